@@ -1,0 +1,142 @@
+//! What a parser makes of a record: an event that refers to others by the source's own ids.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::transcript::Entry;
+use crate::event::{Kind, Timestamp};
+
+/// A step for text that the client put before the model, which nobody typed as a prompt.
+pub(super) const CONTEXT_ADDED: &str = "context_added";
+/// Bookkeeping that keeps a record which is no step, so that none is lost.
+pub(crate) const SOURCE_RECORD: &str = "agentlog.source_record";
+
+#[derive(Clone)]
+pub(super) struct Item {
+    /// Names it among all that a session can hold, and is the same at every import.
+    pub(super) key: String,
+    pub(super) event: String,
+    /// For an amendment, the key of its step.
+    pub(super) subject: Option<String>,
+    /// `None` leaves the fold to follow the agent's previous step.
+    pub(super) deps: Option<Vec<String>>,
+    pub(super) time: Option<Timestamp>,
+    pub(super) task_id: Option<Value>,
+    pub(super) data: Map<String, Value>,
+    pub(super) content: Vec<(String, String)>,
+    pub(super) file: Rc<Path>,
+    pub(super) line: u64,
+}
+
+/// The record that items are being made from.
+#[derive(Clone, Copy)]
+pub(super) struct Origin<'a> {
+    pub(super) entry: &'a Entry,
+    pub(super) time: Option<Timestamp>,
+}
+
+impl Origin<'_> {
+    pub(super) fn custom(self, event: &str, key: impl Into<String>) -> Item {
+        Item {
+            key: key.into(),
+            event: event.to_owned(),
+            subject: None,
+            deps: None,
+            time: self.time,
+            task_id: None,
+            data: Map::new(),
+            content: Vec::new(),
+            file: self.entry.file.clone(),
+            line: self.entry.line,
+        }
+    }
+
+    pub(super) fn step(self, kind: Kind, key: impl Into<String>) -> Item {
+        self.custom(kind.name().unwrap_or_default(), key)
+    }
+
+    /// With an empty key, it counts as new only if it reports more output than its step has.
+    pub(super) fn amendment(self, subject: &str, key: impl Into<String>) -> Item {
+        Item { subject: Some(subject.to_owned()), ..self.step(Kind::StepAmended, key) }
+    }
+
+    pub(super) fn source_record(self, record_type: &str, key: impl Into<String>) -> Item {
+        let item = self.custom(SOURCE_RECORD, key).set("record_type", record_type);
+        item.content("record", Some(self.entry.json.clone()))
+    }
+}
+
+impl Item {
+    /// Sets a field of `data`, unless the value is null or empty.
+    pub(super) fn set(mut self, field: &str, value: impl Serialize) -> Self {
+        let value = serde_json::to_value(value).unwrap_or_default();
+        if !value.is_null() && value != "" {
+            self.data.insert(field.to_owned(), value);
+        }
+        self
+    }
+
+    pub(super) fn content(mut self, name: &str, text: Option<String>) -> Self {
+        self.content.extend(text.map(|text| (name.to_owned(), text)));
+        self
+    }
+
+    pub(super) fn after(self, deps: Vec<String>) -> Self {
+        Self { deps: Some(deps), ..self }
+    }
+
+    /// Lists `paths` under `reads` or `writes`. Paths are content, so the list only names them.
+    ///
+    /// `all` is every path of the call, which gives each one name in the call and its result.
+    pub(super) fn files(mut self, field: &str, paths: &[String], all: &[String]) -> Self {
+        let mut list = Vec::new();
+        for (index, path) in all.iter().enumerate().filter(|(_, path)| paths.contains(path)) {
+            let name = numbered("path", index + 1);
+            list.push(json!({ "path_in": name }));
+            self.content.push((name, path.clone()));
+        }
+        self.set(field, Some(list).filter(|list| !list.is_empty()))
+    }
+
+    /// Sets `duration_ms` to the time since `start`, if both times are known and in order.
+    pub(super) fn since(self, start: Option<Timestamp>) -> Self {
+        let duration = self.time.zip(start).map(|(end, start)| end.millis() - start.millis());
+        self.set("duration_ms", duration.filter(|duration| *duration >= 0))
+    }
+
+    pub(super) fn is_step(&self) -> bool {
+        Kind::of(&self.event).is_step()
+    }
+}
+
+/// `text`, `text_2`, `text_3` and so on.
+pub(super) fn numbered(name: &str, number: usize) -> String {
+    if number <= 1 { name.to_owned() } else { format!("{name}_{number}") }
+}
+
+/// Counts how often each name has come up, from 1.
+#[derive(Default)]
+pub(super) struct Counter(foldhash::HashMap<String, usize>);
+
+impl Counter {
+    pub(super) fn next(&mut self, name: &str) -> usize {
+        let count = self.0.entry(name.to_owned()).or_default();
+        *count += 1;
+        *count
+    }
+}
+
+/// `path` as an absolute path, if it is relative and `folder` is known. The source may come from
+/// any system, so this is done on text.
+pub(super) fn in_folder(folder: Option<&str>, path: &str) -> String {
+    let absolute = path.starts_with(['/', '\\']) || path.get(1..2) == Some(":");
+    match folder.filter(|_| !absolute) {
+        Some(folder) => {
+            format!("{}/{}", folder.trim_end_matches('/'), path.trim_start_matches("./"))
+        }
+        None => path.to_owned(),
+    }
+}

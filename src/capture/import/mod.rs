@@ -1,0 +1,108 @@
+//! Imports the transcripts that agents write for themselves.
+//!
+//! Each file is [`survey`]ed for its format and session. The format's parser then reads it from the
+//! start and hands [`item::Item`]s to a [`sink::Sink`], which drops those that the log already has.
+//! So nothing but the log remembers what was imported, and a file that grew adds only its new part.
+
+mod claude;
+mod codex;
+mod exec;
+mod item;
+mod ledger;
+mod raw;
+mod sink;
+mod survey;
+mod target;
+#[cfg(test)]
+mod tests;
+mod trace;
+mod transcript;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+pub(crate) use self::item::SOURCE_RECORD;
+use self::survey::{Format, Group};
+use self::target::Importer;
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::SessionId;
+use crate::store::Store;
+
+/// What an import did to one session.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Imported {
+    pub(crate) session_id: SessionId,
+    pub(crate) format: &'static str,
+    pub(crate) created: bool,
+    /// The session that already held the start of this transcript, if it was made a fork of one.
+    pub(crate) parent: Option<SessionId>,
+    pub(crate) new_events: u64,
+    pub(crate) new_steps: u64,
+    /// Items of content that were stored for events imported earlier without it.
+    pub(crate) content_added: u64,
+}
+
+/// Something that the user should know about a file. The import goes on.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Problem {
+    pub(crate) file: String,
+    pub(crate) line: Option<u64>,
+    pub(crate) message: String,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Report {
+    pub(crate) sessions: Vec<Imported>,
+    pub(crate) content_kept: bool,
+    /// The first of the problems.
+    pub(crate) problems: Vec<Problem>,
+    pub(crate) problem_count: u64,
+    /// Files in a folder that are in no known format.
+    pub(crate) files_skipped: u64,
+    /// Transcripts that could not be imported, or only in part.
+    #[serde(skip)]
+    pub(crate) failures: Vec<Error>,
+}
+
+impl Report {
+    fn problem(&mut self, file: &Path, line: Option<u64>, message: impl ToString) {
+        const MAX_LISTED: usize = 1000;
+        self.problem_count += 1;
+        if self.problems.len() < MAX_LISTED {
+            let (file, message) = (file.display().to_string(), message.to_string());
+            self.problems.push(Problem { file, line, message });
+        }
+    }
+}
+
+/// Imports the files, and the transcripts in the folders, at `paths`.
+pub(crate) fn import(store: &Store, paths: &[PathBuf], keep_content: bool) -> Result<Report> {
+    let config = store.config()?;
+    let mut report = Report { content_kept: keep_content || config.content, ..Report::default() };
+    let groups = survey::plan(paths, store.root(), &mut report)?;
+    if groups.is_empty() {
+        return Ok(report);
+    }
+    let _lock = store.lock_imports()?;
+    let mut importer = Importer::new(store, config.masker, report.content_kept);
+    for group in &groups {
+        if let Err(error) = import_group(&mut importer, group, &mut report) {
+            let store_failed = error.kind() == ErrorKind::Io;
+            report.failures.push(error.at(group.first().path.display()));
+            if store_failed {
+                break;
+            }
+        }
+    }
+    Ok(report)
+}
+
+fn import_group(importer: &mut Importer<'_>, group: &Group, report: &mut Report) -> Result<()> {
+    match group.first().format {
+        Format::ClaudeCode => importer.run(group, report, claude::read),
+        Format::Codex => importer.run(group, report, codex::read),
+        Format::CodexExec => importer.run(group, report, exec::read),
+        Format::TraceEvents => trace::import(importer, group, report),
+    }
+}

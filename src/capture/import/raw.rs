@@ -1,0 +1,159 @@
+//! Reads foreign JSON one level at a time. A field of an unexpected type counts as absent.
+
+use std::fmt;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::event::Timestamp;
+
+/// A JSON value as the source wrote it.
+#[derive(Clone, Copy)]
+pub(super) struct Raw<'a>(&'a RawValue);
+
+impl<'a> Raw<'a> {
+    pub(super) fn json(self) -> &'a str {
+        self.0.get()
+    }
+
+    /// The string, with any lone surrogate replaced by U+FFFD.
+    pub(super) fn as_string(self) -> Option<String> {
+        let mut json = serde_json::Deserializer::from_str(self.json());
+        self.json().starts_with('"').then(|| json.deserialize_bytes(LossyString).ok()).flatten()
+    }
+
+    pub(super) fn items(self) -> Vec<Raw<'a>> {
+        let items: Vec<&RawValue> = serde_json::from_str(self.json()).unwrap_or_default();
+        items.into_iter().map(Raw).collect()
+    }
+
+    pub(super) fn object(self) -> Object<'a> {
+        Object::parse(self.json())
+    }
+
+    /// The text of a string or a list of parts. Whatever is not text stays, as its JSON.
+    pub(super) fn text(self) -> String {
+        let part = |part: Self| {
+            (part.as_string().or_else(|| part.object().string("text")))
+                .unwrap_or_else(|| part.json().to_owned())
+        };
+        match self.json().starts_with('[') {
+            true => self.items().into_iter().map(part).collect::<Vec<_>>().join("\n"),
+            false => self.as_string().unwrap_or_else(|| self.json().to_owned()),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Object<'a>(Vec<(&'a RawValue, &'a RawValue)>);
+
+impl<'a> Object<'a> {
+    /// Empty if `json` is not an object.
+    pub(super) fn parse(json: &'a str) -> Self {
+        serde_json::Deserializer::from_str(json).deserialize_map(Members).unwrap_or_default()
+    }
+
+    fn find(&self, key: &str) -> Option<Raw<'a>> {
+        let is_key = |name: &RawValue| name.get().get(1..name.get().len() - 1) == Some(key);
+        self.0.iter().rfind(|(name, _)| is_key(name)).map(|(_, value)| Raw(value))
+    }
+
+    pub(super) fn fields(&self) -> impl Iterator<Item = (String, Raw<'a>)> + use<'a> {
+        let fields = self.0.clone().into_iter();
+        fields.filter_map(|(name, value)| Some((Raw(name).as_string()?, Raw(value))))
+    }
+
+    /// Whether the key is there, even with a null.
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.find(key).is_some()
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<Raw<'a>> {
+        self.find(key).filter(|value| value.json() != "null")
+    }
+
+    pub(super) fn string(&self, key: &str) -> Option<String> {
+        self.get(key)?.as_string().filter(|text| !text.is_empty())
+    }
+
+    /// A string that goes into the log as a name, and so must stay short.
+    pub(super) fn name(&self, key: &str) -> Option<String> {
+        let mut name = self.string(key)?;
+        name.truncate(name.floor_char_boundary(200));
+        Some(name)
+    }
+
+    /// The record's `type`; empty if it has none.
+    pub(super) fn kind(&self) -> String {
+        self.name("type").unwrap_or_default()
+    }
+
+    pub(super) fn text(&self, key: &str) -> Option<String> {
+        self.get(key).map(Raw::text).filter(|text| !text.is_empty())
+    }
+
+    pub(super) fn is_true(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|value| value.json() == "true")
+    }
+
+    /// A whole number that a log can hold, whether written as `7`, `7.0` or `"7"`.
+    pub(super) fn integer(&self, key: &str) -> Option<i64> {
+        let number: f64 = self.get(key)?.json().trim_matches('"').parse().ok()?;
+        (number.fract() == 0.0 && number.abs() < 1e15).then_some(number as i64)
+    }
+
+    pub(super) fn count(&self, key: &str) -> Option<u64> {
+        self.integer(key)?.try_into().ok()
+    }
+
+    pub(super) fn object(&self, key: &str) -> Object<'a> {
+        self.get(key).map(Raw::object).unwrap_or_default()
+    }
+
+    pub(super) fn items(&self, key: &str) -> Vec<Raw<'a>> {
+        self.get(key).map(Raw::items).unwrap_or_default()
+    }
+
+    pub(super) fn time(&self) -> Option<Timestamp> {
+        Timestamp::parse(self.get("timestamp")?.json().trim_matches('"'))
+    }
+}
+
+struct Members;
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Object<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Object)
+    }
+}
+
+/// As bytes, serde_json lets a lone surrogate through, in the three bytes of WTF-8.
+struct LossyString;
+
+impl Visitor<'_> for LossyString {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        if let Ok(text) = str::from_utf8(bytes) {
+            return Ok(text.to_owned());
+        }
+        let mut text = String::new();
+        for chunk in bytes.utf8_chunks() {
+            text.push_str(chunk.valid());
+            text.extend(
+                chunk.invalid().starts_with(&[0xed]).then_some(char::REPLACEMENT_CHARACTER),
+            );
+        }
+        Ok(text)
+    }
+}

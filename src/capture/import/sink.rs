@@ -1,0 +1,340 @@
+//! Takes a parser's items, and appends those that the session does not yet hold.
+//!
+//! Items wait in a window before they are written. An amendment to a step that is still waiting is
+//! merged into it, so a finished call is one event, and only a result that comes late is two.
+
+use foldhash::HashMap;
+use serde_json::{Value, json};
+
+use super::item::Item;
+use super::ledger::{Ledger, Logged};
+use super::target::Importer;
+use super::{Imported, Report};
+use crate::error::{ErrorKind, Result};
+use crate::event::{
+    ContentId, Digest, Draft, Drafter, EventHash, Payload, Source, Timestamp, Usage,
+};
+use crate::store::{self, Content, Writer};
+
+const WINDOW_ITEMS: usize = if cfg!(test) { 16 } else { 4096 };
+const WINDOW_BYTES: usize = 32 << 20;
+
+struct Waiting {
+    item: Item,
+    keys: Vec<String>,
+    /// Its place in the ledger; for an amendment, its subject's.
+    logged: usize,
+    /// The places in the ledger of its dependencies.
+    deps: Option<Vec<usize>>,
+    payloads: Vec<Payload>,
+}
+
+/// What a trial run found out about a transcript, against the session it may be a copy of.
+#[derive(Default)]
+pub(super) struct Overlap {
+    last_shared: Option<usize>,
+    pub(super) has_more: bool,
+}
+
+pub(super) struct Sink<'a> {
+    /// `None` in a trial run, which writes nothing.
+    writer: Option<Writer<'a>>,
+    /// The event that says where the session came from, until it has been written.
+    source: Option<Source>,
+    ledger: Ledger,
+    drafter: Drafter,
+    content: Content,
+    keep_content: bool,
+    waiting: Vec<Waiting>,
+    waiting_bytes: usize,
+    /// Where in `waiting` each place in the ledger is.
+    waiting_at: HashMap<usize, usize>,
+    /// For a step that was refused, what its dependents follow in its place.
+    refused: HashMap<usize, Vec<usize>>,
+    unkept: Vec<(ContentId, Payload)>,
+    clock: Timestamp,
+    pub(super) overlap: Overlap,
+    pub(super) imported: Imported,
+}
+
+impl<'a> Sink<'a> {
+    /// With no `writer`, a trial run. `source` is given if the session does not yet name one.
+    pub(super) fn new(
+        importer: &Importer<'a>,
+        writer: Option<Writer<'a>>,
+        ledger: Ledger,
+        source: Option<Source>,
+        imported: Imported,
+    ) -> Self {
+        Self {
+            keep_content: importer.keep_content && writer.is_some(),
+            writer,
+            source,
+            ledger,
+            drafter: Drafter::new(importer.masker.clone()),
+            content: importer.store.content(),
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+            waiting_at: HashMap::default(),
+            refused: HashMap::default(),
+            unkept: Vec::new(),
+            clock: store::now(),
+            overlap: Overlap::default(),
+            imported,
+        }
+    }
+
+    /// Sets the stand-in time for items that come before any with a time.
+    pub(super) fn start_clock(&mut self, time: Option<Timestamp>) {
+        self.clock = time.unwrap_or(self.clock);
+    }
+
+    /// A key that masking would change, or a long one, is stored as its hash.
+    fn stored_key(&self, key: &str) -> String {
+        match key.len() > 200 || self.drafter.masker().mask(key).is_some() {
+            true => Digest::of(key.as_bytes()).to_string(),
+            false => key.to_owned(),
+        }
+    }
+
+    fn index_of(&self, key: &str) -> Option<usize> {
+        self.ledger.by_key.get(&self.stored_key(key)).copied()
+    }
+
+    pub(super) fn logged(&self, key: &str) -> Option<&Logged> {
+        self.ledger.get(&self.stored_key(key))
+    }
+
+    pub(super) fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// A key for an item that has no id but its data, taken after masking. Refuses invalid data.
+    pub(super) fn key_from_data(&mut self, item: &Item) -> Result<String> {
+        let line = json!({ "event": item.event, "task_id": item.task_id, "data": item.data });
+        let draft = self.drafter.own(&line, item.time.unwrap_or(Timestamp::EPOCH))?;
+        Ok(draft.fingerprint().hex().as_str()[..24].to_owned())
+    }
+
+    /// Whether the log has `key` with the same content as `item`, as far as can be told.
+    pub(super) fn holds_same(&mut self, key: &str, item: &Item) -> Result<bool> {
+        let Some(index) = self.index_of(key) else {
+            return Ok(false);
+        };
+        for (name, text) in &item.content {
+            let payload = self.drafter.payload(name, text.clone(), false)?;
+            let logged = &self.ledger.events[index];
+            let waiting = self.waiting_at.get(&index).map(|at| &self.waiting[*at].payloads);
+            let same = match (logged.content.iter().rfind(|(its, _)| its == name), waiting) {
+                // What was masked depends on the rules of the day, so it cannot be compared.
+                (Some((_, old)), _) if old.masked || payload.masked => true,
+                (Some((_, old)), _) => self.content.names(old.id, payload.digest)?.unwrap_or(true),
+                (None, Some(payloads)) => payloads.iter().any(|old| old.digest == payload.digest),
+                (None, None) => !logged.is_old,
+            };
+            if !same {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The last step that a trial run found in both, or else the last before `ordinal`.
+    pub(super) fn shared_boundary(&self, ordinal: Option<u64>) -> Option<EventHash> {
+        let before = |logged: &Logged| {
+            logged.is_step && logged.ordinal.zip(ordinal).is_some_and(|(its, end)| its < end)
+        };
+        let last =
+            self.overlap.last_shared.or_else(|| self.ledger.events.iter().rposition(before))?;
+        self.ledger.events[last].hash
+    }
+
+    /// Takes an item, and says whether it was new.
+    pub(super) fn emit(&mut self, mut item: Item, report: &mut Report) -> Result<bool> {
+        let untimed = item.time.is_none() && item.is_step();
+        self.clock = *item.time.get_or_insert(self.clock);
+        let subject = item.subject.as_deref().map(|subject| self.index_of(subject));
+        let usage = item
+            .data
+            .get("usage")
+            .and_then(|usage| serde_json::from_value::<Usage>(usage.clone()).ok());
+        let known = match subject {
+            Some(None) => return Ok(false),
+            Some(Some(step)) if item.key.is_empty() => {
+                let output = |usage: Option<Usage>| usage.map(|usage| usage.output);
+                (output(self.ledger.events[step].usage) >= output(usage)).then_some(step)
+            }
+            _ => self.index_of(&item.key),
+        };
+        if let Some(index) = known {
+            return self.note_known(index, item).map(|()| false);
+        }
+        self.overlap.has_more |= item.is_step() || subject.is_some();
+        let logged = subject.flatten().unwrap_or(self.ledger.events.len());
+        if subject.is_none() {
+            self.ledger.events.push(Logged { is_step: item.is_step(), ..Logged::default() });
+        }
+        self.ledger.events[logged].usage = usage.or(self.ledger.events[logged].usage);
+        let deps =
+            item.deps.take().map(|keys| keys.iter().filter_map(|key| self.index_of(key)).collect());
+        let keys: Vec<_> =
+            Some(self.stored_key(&item.key)).filter(|key| !key.is_empty()).into_iter().collect();
+        self.ledger.by_key.extend(keys.iter().map(|key| (key.clone(), logged)));
+        if self.writer.is_some() {
+            let payloads = self.payloads(&mut item, report);
+            let item = item.set("untimed", untimed.then_some(true));
+            self.wait(Waiting { item, keys, logged, deps, payloads });
+            if self.waiting.len() >= WINDOW_ITEMS || self.waiting_bytes >= WINDOW_BYTES {
+                self.flush(report)?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// An old event may have been imported without its content, which can now be filled in.
+    fn note_known(&mut self, index: usize, item: Item) -> Result<()> {
+        let logged = &self.ledger.events[index];
+        if logged.is_old && logged.is_step {
+            self.overlap.last_shared = self.overlap.last_shared.max(Some(index));
+        }
+        for (name, text) in item.content.into_iter().filter(|_| self.keep_content) {
+            if let Some((_, old)) = logged.content.iter().rfind(|(its, _)| *its == name) {
+                self.waiting_bytes += text.len();
+                self.unkept.push((old.id, self.drafter.payload(&name, text, true)?));
+            }
+        }
+        if self.waiting_bytes >= WINDOW_BYTES { self.fill_in() } else { Ok(()) }
+    }
+
+    fn fill_in(&mut self) -> Result<()> {
+        let unkept = std::mem::take(&mut self.unkept);
+        self.waiting_bytes -=
+            self.waiting_bytes.min(unkept.iter().map(|(_, item)| item.bytes.len()).sum());
+        self.imported.content_added += self.content.fill_in(&unkept)?;
+        Ok(())
+    }
+
+    fn payloads(&mut self, item: &mut Item, report: &mut Report) -> Vec<Payload> {
+        let mut payloads = Vec::new();
+        for (name, text) in std::mem::take(&mut item.content) {
+            self.waiting_bytes += text.len();
+            match self.drafter.payload(&name, text, self.keep_content) {
+                Ok(payload) => payloads.push(payload),
+                Err(error) => report.problem(&item.file, Some(item.line), error),
+            }
+        }
+        payloads
+    }
+
+    fn wait(&mut self, new: Waiting) {
+        let merged = self.waiting_at.get(&new.logged).map(|at| &mut self.waiting[*at]);
+        let (step, payloads) = match merged {
+            Some(step) => {
+                step.item.data.extend(new.item.data);
+                step.keys.extend(new.keys);
+                (step, new.payloads)
+            }
+            None => {
+                self.waiting_at.insert(new.logged, self.waiting.len());
+                let payloads = new.payloads;
+                (self.waiting.push_mut(Waiting { payloads: Vec::new(), ..new }), payloads)
+            }
+        };
+        for payload in payloads {
+            step.payloads.retain(|old| old.name != payload.name);
+            step.payloads.push(payload);
+        }
+    }
+
+    /// How a draft names the event at `index` of the ledger.
+    fn link(&self, index: usize) -> String {
+        self.ledger.events[index].hash.map_or_else(|| format!("@{index}"), |hash| hash.to_string())
+    }
+
+    fn draft(&mut self, waiting: Waiting, deps: Option<&[usize]>) -> Result<Draft> {
+        let Waiting { item, keys, logged, payloads, .. } = waiting;
+        let mut line = json!({ "event": item.event, "task_id": item.task_id, "data": item.data });
+        line["data"]["source_ids"] = keys.into();
+        match item.subject {
+            Some(_) => line["data"]["subject"] = self.link(logged).into(),
+            None => line["mark"] = logged.to_string().into(),
+        }
+        line["deps"] =
+            deps.map_or(Value::Null, |deps| deps.iter().map(|dep| self.link(*dep)).collect());
+        let mut draft = self.drafter.own(&line, item.time.unwrap_or(self.clock))?;
+        draft.links_mut().content = payloads;
+        draft.check_size(&self.imported.session_id).map(|()| draft)
+    }
+
+    /// The dependencies as steps that exist, each once.
+    fn surviving(&self, deps: &[usize]) -> Vec<usize> {
+        let standing_in =
+            |dep| self.refused.get(dep).map_or(std::slice::from_ref(dep), Vec::as_slice);
+        let mut deps: Vec<_> = deps.iter().flat_map(standing_in).copied().collect();
+        deps.retain(|dep| self.ledger.events[*dep].is_step);
+        deps.sort_unstable();
+        deps.dedup();
+        deps
+    }
+
+    fn flush(&mut self, report: &mut Report) -> Result<()> {
+        self.fill_in()?;
+        let (mut drafts, mut places) = (Vec::new(), Vec::new());
+        if let Some(source) = self.source.take_if(|_| !self.waiting.is_empty()) {
+            drafts.push(
+                self.drafter
+                    .own(&json!({ "event": Source::EVENT, "data": source }), store::now())?,
+            );
+            places.push(None);
+        }
+        self.waiting_at.clear();
+        self.waiting_bytes = 0;
+        for waiting in std::mem::take(&mut self.waiting) {
+            let (file, line) = (waiting.item.file.clone(), waiting.item.line);
+            let place = Some(waiting.logged).filter(|_| waiting.item.subject.is_none());
+            if self.refused.contains_key(&waiting.logged) {
+                continue;
+            }
+            let deps = waiting.deps.as_deref().map(|deps| self.surviving(deps));
+            match self.draft(waiting, deps.as_deref()) {
+                Ok(draft) => {
+                    drafts.push(draft);
+                    places.push(place);
+                }
+                Err(error) if error.kind() == ErrorKind::Refused => {
+                    report.problem(&file, Some(line), format_args!("skipped: {error}"));
+                    self.refused.extend(place.map(|place| (place, deps.unwrap_or_default())));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let Some(writer) = &mut self.writer else {
+            return Ok(());
+        };
+        let appended = writer.append(&drafts)?;
+        self.imported.created |= appended.created;
+        for (hash, place) in appended.all()?.into_iter().zip(places) {
+            place.into_iter().for_each(|place| self.ledger.events[place].hash = Some(hash));
+        }
+        self.imported.new_events += drafts.len() as u64;
+        self.imported.new_steps +=
+            drafts.iter().filter(|draft| draft.kind.is_step()).count() as u64;
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self, report: &mut Report) -> Result<()> {
+        self.flush(report)?;
+        let new = self.imported;
+        match report.sessions.iter_mut().rfind(|old| old.session_id == new.session_id) {
+            Some(old) => {
+                old.new_events += new.new_events;
+                old.new_steps += new.new_steps;
+                old.content_added += new.content_added;
+            }
+            // A transcript with nothing to record makes no session.
+            None if self.source.is_some() && !new.created => {}
+            None => report.sessions.push(new),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,214 @@
+//! Finds the transcripts, tells their formats from their bytes, and puts them in order.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::raw::Object;
+use super::transcript::Transcript;
+use super::{Report, claude, codex, exec, trace};
+use crate::capture::open_input;
+use crate::error::{Error, Result};
+use crate::event::{Digest, Source, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Format {
+    ClaudeCode,
+    Codex,
+    CodexExec,
+    TraceEvents,
+}
+
+impl Format {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => "claude-code",
+            Self::Codex => "codex",
+            Self::CodexExec => "codex-exec",
+            Self::TraceEvents => "trace-events",
+        }
+    }
+}
+
+/// What the start of a file says about it.
+#[derive(Clone, Debug)]
+pub(super) struct Survey {
+    pub(super) path: PathBuf,
+    pub(super) format: Format,
+    /// The source's id for the session that this file belongs to.
+    pub(super) session: String,
+    pub(super) subagent: Option<Subagent>,
+    /// The session that it says it continues, and the ordinal at which it left it.
+    pub(super) forked_from: Option<String>,
+    pub(super) forked_at: Option<u64>,
+    /// Whether it says it is a copy of some other session.
+    pub(super) is_copy: bool,
+    pub(super) family: Option<String>,
+    pub(super) client_version: Option<String>,
+    pub(super) started: Option<Timestamp>,
+    /// Whether reading further could tell more.
+    pub(super) tentative: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Subagent {
+    pub(super) id: String,
+    pub(super) agent_type: Option<String>,
+    /// The call that started it, or else the digest of the prompt that the call gave it.
+    pub(super) call: Option<String>,
+    pub(super) prompt: Option<Digest>,
+}
+
+impl Survey {
+    /// With no `session`, the file's own name stands in.
+    pub(super) fn new(
+        path: &Path,
+        format: Format,
+        session: Option<String>,
+        record: &Object<'_>,
+    ) -> Self {
+        Self {
+            path: path.to_owned(),
+            format,
+            session: session.unwrap_or_else(|| stem(path)),
+            subagent: None,
+            forked_from: None,
+            forked_at: None,
+            is_copy: false,
+            family: None,
+            client_version: None,
+            started: record.time(),
+            tentative: false,
+        }
+    }
+
+    /// `None` for a file in no known format.
+    pub(super) fn of(path: &Path) -> Result<Option<Self>> {
+        const MAX_LINES: usize = 2000;
+        const MAX_BAD_LINES: u64 = 20;
+        let Ok(mut transcript) = Transcript::open(path) else {
+            return open_input(path).map(|_| None);
+        };
+        let (mut found, mut unheard) = (None, Report::default());
+        for _ in 0..MAX_LINES {
+            if unheard.problem_count > MAX_BAD_LINES || !transcript.read_line(&mut unheard)? {
+                break;
+            }
+            for entry in transcript.take_ready() {
+                let record = Object::parse(&entry.json);
+                let detectors = [claude::detect, codex::detect, exec::detect, trace::detect];
+                match detectors.iter().find_map(|detect| detect(path, &record)) {
+                    Some(survey) if !survey.tentative => return Ok(Some(survey)),
+                    survey => found = found.or(survey),
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    pub(super) fn source(&self) -> Source {
+        Source {
+            format: self.format.name().to_owned(),
+            session_id: self.session.clone(),
+            family: self.family.clone(),
+            client_version: self.client_version.clone(),
+        }
+    }
+}
+
+/// A file's name up to its first dot.
+pub(super) fn stem(path: &Path) -> String {
+    path.file_prefix().unwrap_or_default().display().to_string()
+}
+
+/// The files of one session: its transcript, or snapshots of it, and its subagents'.
+pub(super) struct Group {
+    /// Never empty. Transcripts come before subagents.
+    files: Vec<Survey>,
+}
+
+impl Group {
+    pub(super) fn first(&self) -> &Survey {
+        &self.files[0]
+    }
+
+    pub(super) fn transcripts(&self) -> impl Iterator<Item = &Survey> {
+        self.files.iter().filter(|file| file.subagent.is_none())
+    }
+
+    pub(super) fn subagents(&self) -> impl Iterator<Item = &Survey> {
+        self.files.iter().filter(|file| file.subagent.is_some())
+    }
+}
+
+/// The sessions to import, each after the one it was forked from.
+pub(super) fn plan(paths: &[PathBuf], store: &Path, report: &mut Report) -> Result<Vec<Group>> {
+    if let Some(absent) = paths.iter().find(|path| !path.exists()) {
+        return Err(Error::refused(format!("there is no file or folder {}", absent.display())));
+    }
+    let mut found = Vec::new();
+    for path in paths {
+        let before = (found.len(), report.failures.len());
+        survey_path(path, store, &mut found, report);
+        if before == (found.len(), report.failures.len()) {
+            let what = if path.is_dir() { "holds no transcript" } else { "is not a transcript" };
+            report
+                .failures
+                .push(Error::refused(format!("{} {what} in a known format", path.display())).hint(
+                "import reads Claude Code transcripts, Codex rollouts, `codex exec --json` output \
+                 and events.jsonl traces; an archive goes to `agentlog restore`",
+            ));
+        }
+    }
+    let mut seen = HashSet::new();
+    found.retain(|file| seen.insert(file.path.clone()));
+    claude::add_subagents_beside(&mut found, report);
+    codex::put_subagents_with_root(&mut found);
+    Ok(in_order(found))
+}
+
+fn survey_path(path: &Path, store: &Path, found: &mut Vec<Survey>, report: &mut Report) {
+    let store = store.canonicalize().ok();
+    let is_input = |entry: &walkdir::DirEntry| {
+        let own = || {
+            [".agentlog", ".git"].iter().any(|name| entry.file_name() == *name)
+                || entry.path().canonicalize().ok() == store
+        };
+        entry.depth() == 0 || !entry.file_type().is_dir() || !own()
+    };
+    for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_input) {
+        let surveyed = match entry {
+            Ok(entry) if entry.path().is_file() => Survey::of(entry.path()),
+            Ok(entry) if entry.depth() == 0 && !entry.path().is_dir() => {
+                Err(Error::refused(format!("{} is not a regular file", path.display()))
+                    .hint("import reads a transcript more than once, so save it to a file first"))
+            }
+            Ok(_) => continue,
+            Err(cause) => Err(Error::refused(cause.to_string())),
+        };
+        match surveyed {
+            Ok(Some(survey)) => found.push(survey),
+            Ok(None) => report.files_skipped += u64::from(path.is_dir()),
+            Err(error) => report.failures.push(error),
+        }
+    }
+}
+
+fn in_order(files: Vec<Survey>) -> Vec<Group> {
+    let mut sessions = BTreeMap::<_, Vec<_>>::new();
+    for file in files {
+        sessions.entry((file.format, file.session.clone())).or_default().push(file);
+    }
+    sessions.values_mut().for_each(|files| files.sort_by_key(|file| file.subagent.is_some()));
+    let parent =
+        |file: &&Survey| Some(&sessions.get(&(file.format, file.forked_from.clone()?))?[0]);
+    let depth = |file| std::iter::successors(Some(file), parent).take(sessions.len()).count();
+    let ranks: Vec<_> = sessions
+        .values()
+        .map(|files| (depth(&files[0]), files[0].is_copy, files[0].started))
+        .collect();
+    let mut groups: Vec<_> = ranks.into_iter().zip(sessions.into_values()).collect();
+    groups.sort_by_key(|(rank, _)| *rank);
+    groups.into_iter().map(|(_, files)| Group { files }).collect()
+}

@@ -1,0 +1,194 @@
+//! Chooses the session that a transcript goes to: its own, or a fork of the one it was copied from.
+
+use foldhash::HashMap;
+
+use super::ledger::Ledger;
+use super::sink::Sink;
+use super::survey::{Group, Survey};
+use super::{Imported, Report};
+use crate::error::Result;
+use crate::event::{Digest, Draft, EventHash, Masker, SessionForked, SessionId, Source};
+use crate::store::{self, Store};
+
+type Parser = fn(&Group, &mut Sink<'_>, &mut Report) -> Result<()>;
+
+pub(super) struct Importer<'a> {
+    pub(super) store: &'a Store,
+    pub(super) masker: Masker,
+    pub(super) keep_content: bool,
+    /// The sessions of each family. Filled in when first needed.
+    families: Option<HashMap<String, Vec<SessionId>>>,
+}
+
+/// Where a transcript stands towards the sessions already in the store.
+enum Kinship {
+    Stranger,
+    /// This session holds every step of it.
+    ContainedIn(SessionId),
+    ForkOf(SessionId, EventHash),
+}
+
+impl<'a> Importer<'a> {
+    pub(super) fn new(store: &'a Store, masker: Masker, keep_content: bool) -> Self {
+        Self { store, masker, keep_content, families: None }
+    }
+
+    pub(super) fn run(&mut self, group: &Group, report: &mut Report, read: Parser) -> Result<()> {
+        let mut survey = group.first().clone();
+        let session = self.session_for(&survey, report)?;
+        let mut parent = None;
+        if self.store.residence(&session)?.is_none() {
+            match self.kinship(group, read)? {
+                Kinship::Stranger => {}
+                Kinship::ContainedIn(holder) => {
+                    let message = format!("every step of it is already in session {holder}");
+                    report.problem(&survey.path, None, message);
+                    return Ok(());
+                }
+                Kinship::ForkOf(original, boundary) => {
+                    self.fork(&session, &original, boundary)?;
+                    let source = self.store.summary(&original)?.source;
+                    survey.family = source.and_then(|source| source.family).or(survey.family);
+                    parent = Some(original);
+                }
+            }
+        }
+        let mut sink = self.sink(&session, &survey)?;
+        (sink.imported.created, sink.imported.parent) = (parent.is_some(), parent);
+        // What was read before a failure is kept.
+        let outcome = read(group, &mut sink, report);
+        outcome.and(sink.finish(report))?;
+        if let (Some(families), Some(family)) = (&mut self.families, survey.family) {
+            families.entry(family).or_default().push(session);
+        }
+        Ok(())
+    }
+
+    /// The source's own id, unless a session from elsewhere has taken it.
+    pub(super) fn session_for(&self, survey: &Survey, report: &mut Report) -> Result<SessionId> {
+        let wanted = self.session_named(&survey.session);
+        let format = survey.format.name();
+        if self.store.residence(&wanted)?.is_none() {
+            return Ok(wanted);
+        }
+        let summary = self.store.summary(&wanted)?;
+        // An import that was killed can leave a fork that does not yet name its source.
+        let just_forked =
+            summary.parent.is_some() && summary.events == 1 && survey.family.is_some();
+        if just_forked || summary.source.is_some_and(|source| source.format == format) {
+            return Ok(wanted);
+        }
+        let session = SessionId::from_foreign(&format!("{wanted}.{format}"));
+        if self.store.residence(&session)?.is_none() {
+            let message =
+                format!("session {wanted} came from elsewhere, so this goes to {session}");
+            report.problem(&survey.path, None, message);
+        }
+        Ok(session)
+    }
+
+    fn session_named(&self, source_id: &str) -> SessionId {
+        match self.masker.mask(source_id) {
+            Some(_) => SessionId::from_foreign(&Digest::of(source_id.as_bytes()).to_string()),
+            None => SessionId::from_foreign(source_id),
+        }
+    }
+
+    pub(super) fn sink(&self, session: &SessionId, survey: &Survey) -> Result<Sink<'a>> {
+        let (mut ledger, mut source) = (Ledger::default(), Some(survey.source()));
+        if self.store.residence(session)?.is_some() {
+            ledger = Ledger::of(&self.store.history(session)?)?;
+            if self.store.summary(session)?.source.is_some() {
+                source = None;
+            }
+        }
+        let mut sink = Sink::new(
+            self,
+            Some(self.store.writer(session)),
+            ledger,
+            source,
+            blank(session, survey),
+        );
+        sink.start_clock(survey.started);
+        Ok(sink)
+    }
+
+    /// Reads the transcript against each session it could be a copy of, writing nothing.
+    fn kinship(&mut self, group: &Group, read: Parser) -> Result<Kinship> {
+        let survey = group.first();
+        let mut best = (0, Kinship::Stranger);
+        for relative in self.relatives(survey)? {
+            // A damaged relative must not keep this transcript out; it then stands alone.
+            let Ok(mut ledger) =
+                self.store.history(&relative).and_then(|history| Ledger::of(&history))
+            else {
+                continue;
+            };
+            ledger.events.iter_mut().for_each(|logged| logged.inherited = true);
+            let mut trial = Sink::new(self, None, ledger, None, blank(&relative, survey));
+            read(group, &mut trial, &mut Report::default())?;
+            let Some(boundary) = trial.shared_boundary(survey.forked_at) else { continue };
+            if !trial.overlap.has_more {
+                return Ok(Kinship::ContainedIn(relative));
+            }
+            let shared =
+                trial.ledger().events.iter().position(|logged| logged.hash == Some(boundary));
+            let shared = shared.map_or(0, |last| last + 1);
+            if shared > best.0 {
+                best = (shared, Kinship::ForkOf(relative, boundary));
+            }
+        }
+        Ok(best.1)
+    }
+
+    fn relatives(&mut self, survey: &Survey) -> Result<Vec<SessionId>> {
+        const MAX_TRIED: usize = 16;
+        if let Some(parent) = survey.forked_from.as_deref().map(|id| self.session_named(id)) {
+            let same_format = |source: Source| source.format == survey.format.name();
+            if self
+                .store
+                .summary(&parent)
+                .is_ok_and(|summary| summary.source.is_some_and(same_format))
+            {
+                return Ok(vec![parent]);
+            }
+        }
+        // Codex forks name their parent, and their siblings' counters could match by chance.
+        let Some(family) =
+            survey.family.as_ref().filter(|_| survey.format == super::Format::ClaudeCode)
+        else {
+            return Ok(Vec::new());
+        };
+        if self.families.is_none() {
+            let mut families = HashMap::<_, Vec<_>>::default();
+            for summary in self.store.summaries()?.0 {
+                if let Some(family) = summary.source.and_then(|source| source.family) {
+                    families.entry(family).or_default().push(summary.session_id);
+                }
+            }
+            self.families = Some(families);
+        }
+        let members = self.families.as_ref().and_then(|families| families.get(family));
+        Ok(members.into_iter().flatten().take(MAX_TRIED).cloned().collect())
+    }
+
+    /// The agent forked whether or not anyone trusted the boundary, so the fork is a forced one.
+    fn fork(&self, child: &SessionId, parent: &SessionId, boundary: EventHash) -> Result<()> {
+        self.store.fork(child, parent, |history| {
+            let data = SessionForked { forced: true, ..history.fork_data(Some(boundary)) };
+            Ok((Draft::fork(&data, store::now())?, ()))
+        })
+    }
+}
+
+fn blank(session: &SessionId, survey: &Survey) -> Imported {
+    Imported {
+        session_id: session.clone(),
+        format: survey.format.name(),
+        created: false,
+        parent: None,
+        new_events: 0,
+        new_steps: 0,
+        content_added: 0,
+    }
+}

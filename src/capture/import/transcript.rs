@@ -1,0 +1,164 @@
+//! The records of a transcript, in file order. A bad line costs only itself, and is reported.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::rc::Rc;
+
+use serde::de::IgnoredAny;
+
+use super::Report;
+use super::raw::Object;
+use crate::capture::records::{Record, Records, open_input};
+use crate::error::{ErrorKind, Result};
+use crate::event::Timestamp;
+
+/// One JSON object of a transcript.
+pub(super) struct Entry {
+    pub(super) file: Rc<Path>,
+    pub(super) line: u64,
+    pub(super) json: String,
+}
+
+pub(super) struct Transcript {
+    file: Rc<Path>,
+    records: Records,
+    ready: VecDeque<Entry>,
+    /// The time of the first entry in `ready`, once it has been looked up.
+    next_time: Option<Option<Timestamp>>,
+}
+
+impl Transcript {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let records = Records::new(open_input(path)?, 64 << 10)?;
+        Ok(Self { file: path.into(), records, ready: VecDeque::new(), next_time: None })
+    }
+
+    pub(super) fn next(&mut self, report: &mut Report) -> Result<Option<Entry>> {
+        self.peek(report)?;
+        self.next_time = None;
+        Ok(self.ready.pop_front())
+    }
+
+    pub(super) fn peek(&mut self, report: &mut Report) -> Result<Option<&Entry>> {
+        while self.ready.is_empty() && self.read_line(report)? {}
+        Ok(self.ready.front())
+    }
+
+    /// Reads one line, which may hold any number of entries. False at the end.
+    pub(super) fn read_line(&mut self, report: &mut Report) -> Result<bool> {
+        match self.records.next(&mut || {}) {
+            Ok(Some(record)) => split(&record, &self.file, &mut self.ready, report),
+            Ok(None) => return Ok(false),
+            Err(error) if error.kind() == ErrorKind::Refused => {
+                report.problem(&self.file, None, error)
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(true)
+    }
+
+    pub(super) fn take_ready(&mut self) -> impl Iterator<Item = Entry> + '_ {
+        self.ready.drain(..)
+    }
+
+    /// `None` at the end. An entry without a time is due at once.
+    fn next_time(&mut self, report: &mut Report) -> Result<Option<Option<Timestamp>>> {
+        if self.next_time.is_none() {
+            self.next_time = self.peek(report)?.map(|entry| Object::parse(&entry.json).time());
+        }
+        Ok(self.next_time)
+    }
+}
+
+fn split(record: &Record<'_>, file: &Rc<Path>, ready: &mut VecDeque<Entry>, report: &mut Report) {
+    let line = record.line;
+    let text = String::from_utf8_lossy(record.bytes);
+    // A crash can leave zeros where a line was, and the next line right after them.
+    let mut rest = text.trim_matches('\0').trim_start();
+    let mut problem = (rest.len() < text.len())
+        .then_some("skipped zero bytes, which a crash leaves where data was lost");
+    if text.len() != record.bytes.len() {
+        problem = Some("replaced bytes that are not UTF-8");
+    }
+    while !rest.is_empty() {
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+        if rest.starts_with('{') && matches!(values.next(), Some(Ok(_))) {
+            let (json, after) = rest.split_at(values.byte_offset());
+            ready.push_back(Entry { file: file.clone(), line, json: json.to_owned() });
+            rest = after.trim_start();
+            continue;
+        }
+        problem = Some(match record.terminated {
+            true => "skipped what is not a whole JSON object",
+            false => "the last line is incomplete; import again once it has been written",
+        });
+        rest = &rest[next_record_start(rest)..];
+    }
+    problem.into_iter().for_each(|problem| report.problem(file, Some(line), problem));
+}
+
+/// After half a line, the next whole record may follow with no newline between.
+fn next_record_start(text: &str) -> usize {
+    const OPENINGS: [&str; 3] = ["{\"parentUuid\":", "{\"timestamp\":", "{\"event\":"];
+    let starts_record =
+        |at: &usize| *at > 0 && OPENINGS.iter().any(|opening| text[*at..].starts_with(opening));
+    // The bound keeps a hostile line from being parsed again at every brace.
+    let last_few: Vec<_> =
+        memchr::memrchr_iter(b'{', text.as_bytes()).filter(starts_record).take(8).collect();
+    last_few.last().copied().unwrap_or(text.len())
+}
+
+/// The transcripts of subagents that are being read beside their parent's, each with a `T`.
+///
+/// Within a file, position decides the order. Between files only time can.
+pub(super) struct Merged<T> {
+    open: Vec<(T, Transcript)>,
+}
+
+impl<T: Clone + PartialEq> Merged<T> {
+    pub(super) fn new() -> Self {
+        Self { open: Vec::new() }
+    }
+
+    pub(super) fn add(&mut self, owner: T, path: &Path) -> Result<()> {
+        self.open.push((owner, Transcript::open(path)?));
+        Ok(())
+    }
+
+    /// The earliest entry that is not later than `until`; with no limit, the earliest of all.
+    pub(super) fn next_until(
+        &mut self,
+        until: Option<Timestamp>,
+        report: &mut Report,
+    ) -> Result<Option<(T, Entry)>> {
+        let mut times = Vec::new();
+        for (_, transcript) in &mut self.open {
+            times.push(transcript.next_time(report)?);
+        }
+        let mut unfinished = times.iter();
+        self.open.retain(|_| unfinished.next().is_some_and(Option::is_some));
+        let earliest =
+            times.into_iter().flatten().zip(&mut self.open).min_by_key(|(time, _)| *time);
+        match earliest.filter(|(time, _)| until.is_none() || *time <= until) {
+            Some((_, (owner, transcript))) => {
+                Ok(transcript.next(report)?.map(|entry| (owner.clone(), entry)))
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// The next entry of `owner`, whatever its time, if it is `wanted`.
+    pub(super) fn next_of(
+        &mut self,
+        owner: &T,
+        report: &mut Report,
+        wanted: impl Fn(&Entry) -> bool,
+    ) -> Result<Option<Entry>> {
+        for (_, transcript) in self.open.iter_mut().filter(|(its_owner, _)| its_owner == owner) {
+            if transcript.peek(report)?.is_some_and(&wanted) {
+                return transcript.next(report);
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,71 @@
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::PathBuf;
+
+use crate::capture::append::{Progress, Request, append};
+use crate::capture::open_input;
+use crate::cli::output::Output;
+use crate::cli::{Context, SessionArg};
+use crate::error::Result;
+use crate::event::EventHash;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The input; it may be compressed with gzip or zstd [default: standard input]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    session: SessionArg,
+    /// Refuse if the session's head is another; `none` expects a new session
+    #[arg(long, value_name = "HASH", value_parser = parse_head)]
+    expect_head: Option<Head>,
+}
+
+#[derive(Clone, Copy)]
+struct Head(Option<EventHash>);
+
+fn parse_head(text: &str) -> Result<Head> {
+    Some(text).filter(|text| *text != "none").map(str::parse).transpose().map(Head)
+}
+
+pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+    let file = args.file.as_ref().filter(|file| *file != "-");
+    let input: Box<dyn Read + Send> = match file {
+        Some(file) => Box::new(open_input(file)?),
+        None => Box::new(io::stdin()),
+    };
+    if file.is_none() && io::stdin().is_terminal() {
+        out.note("reading events from the terminal, one JSON object a line; Ctrl-D ends");
+    }
+    let request = Request {
+        session: args.session.scope()?.chosen,
+        expect_head: args.expect_head.map(|head| head.0),
+    };
+    let unnamed = request.session.is_none();
+    append(store, input, request, |progress| {
+        match progress {
+            Progress::Durable(hashes) => acknowledge(out, hashes)?,
+            Progress::Started(session) if unnamed || out.is_terminal => out.note(format_args!("started session {session}")),
+            Progress::Started(_) => {}
+            Progress::SetAside { session, torn_bytes } => out.warn(format_args!(
+                "{torn_bytes} bytes of an interrupted write were moved from the end of {session} to a torn-*.bin file beside it"
+            )),
+            Progress::Redirected { line, named } => out.warn(format_args!(
+                "line {line} names session {named}, but every line goes to the session that was chosen"
+            )),
+        }
+        Ok(())
+    })
+}
+
+/// If nobody is reading the hashes any more, the rest of the input must still be appended.
+fn acknowledge(out: &mut Output, hashes: &[EventHash]) -> io::Result<()> {
+    let mut print = || {
+        for hash in hashes {
+            out.write_all(hash.hex().as_bytes())?;
+            out.write_all(b"\n")?;
+        }
+        out.flush()
+    };
+    print().or_else(
+        |cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) },
+    )
+}

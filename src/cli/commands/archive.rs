@@ -1,0 +1,97 @@
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::cli::render::text::{clean, counted, shell_word};
+use crate::cli::{Context, JsonArg, SessionArg};
+use crate::error::{Error, Result};
+use crate::resume::{Fate, Retention, View, archive_old};
+use crate::store;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    session: SessionArg,
+    /// Write to this file [default: SESSION.tar.gz]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Leave out prompts, outputs and all other content, and the salts that would let it be guessed
+    #[arg(long)]
+    no_content: bool,
+    /// Move every ended session whose last event is this old, such as 7d, to the store's archive
+    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration, conflicts_with_all = ["session", "output"])]
+    older_than: Option<Duration>,
+    /// With --older-than, also move sessions that never recorded their end, as transcripts do not
+    #[arg(long, requires = "older_than")]
+    unended: bool,
+    #[command(flatten)]
+    format: JsonArg,
+}
+
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    if let Some(age) = args.older_than {
+        return move_old(args, age, context);
+    }
+    let session = context.session(&args.session)?;
+    let path = args.output.clone().unwrap_or_else(|| format!("{session}.tar.gz").into());
+    if path.as_os_str() == "-" || path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Err(Error::refused(format!("{} is not a regular file", path.display()))
+            .hint("an archive is read back and verified, so give -o the name of a file"));
+    }
+    let mut history = context.store.history(&session)?;
+    if !history.ancestors().is_empty() {
+        let mut view = View::cached(&context.store, &session)?;
+        context.copy_withdrawals(&mut view)?;
+        history = view.history;
+    }
+    let Context { store, out } = context;
+    let manifest = store.archive(&history, &path, !args.no_content)?;
+    let name = path.display().to_string();
+    if args.format.json {
+        return out.json(&json!({ "path": name, "head": history.head(), "manifest": manifest }));
+    }
+    let (events, sessions) =
+        (counted(history.len(), "event"), counted(manifest.sessions.len(), "session"));
+    writeln!(
+        out,
+        "Wrote {}: {events} from {sessions}, and {} of content",
+        clean(&name),
+        counted(manifest.content_present, "item")
+    )?;
+    writeln!(out, "Head: {}", history.head())?;
+    out.hint(format_args!("send the head by another route; `agentlog verify {} --expect HEAD` then shows that this is that history", shell_word(&name)));
+    Ok(())
+}
+
+fn move_old(args: &Args, age: Duration, Context { store, out }: &mut Context<'_>) -> Result<()> {
+    let age_ms = i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
+    let retention = Retention {
+        now: store::now(),
+        age_ms,
+        unended: args.unended,
+        with_content: !args.no_content,
+    };
+    let (fates, failures) = archive_old(store, &retention)?;
+    if args.format.json {
+        out.json(&json!({ "sessions": fates }))?;
+        return out.fail_with(failures);
+    }
+    if fates.is_empty() {
+        writeln!(out, "No session is that old.")?;
+    }
+    for old in &fates {
+        let fate = match &old.fate {
+            Fate::Moved { path } => format!("moved to {}", clean(path)),
+            Fate::NotEnded => "kept: it has not ended".to_owned(),
+            Fate::NeededByFork => "kept: a fork that stays needs it".to_owned(),
+            Fate::InUse => "kept: it was written to meanwhile".to_owned(),
+        };
+        writeln!(out, "{}  {fate}", old.session_id)?;
+    }
+    if fates.iter().any(|old| old.fate == Fate::NotEnded) {
+        out.hint("--unended also moves sessions that never recorded their end");
+    }
+    out.fail_with(failures)
+}

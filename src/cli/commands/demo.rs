@@ -1,0 +1,146 @@
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use crate::cli::Context;
+use crate::cli::output::{BOLD, DIM, Output};
+use crate::cli::render::text::shell_word;
+use crate::error::{Error, Result};
+
+const FILES: [(&str, &str); 2] = [
+    ("revenue.jsonl", include_str!("../../../examples/revenue/revenue.jsonl")),
+    ("agent-writer.jsonl", include_str!("../../../examples/revenue/agent-writer.jsonl")),
+];
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// Work in this new folder, and keep it to explore [default: a temporary one]
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+}
+
+pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<()> {
+    let temporary = tempfile::tempdir()
+        .map_err(|cause| Error::io("write in", &std::env::temp_dir(), &cause))?;
+    let dir = args.dir.as_deref().unwrap_or(temporary.path());
+    if dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(Error::refused(format!("{} is not empty", dir.display()))
+            .hint("give --dir a new folder"));
+    }
+    std::fs::create_dir_all(dir).map_err(|cause| Error::io("create", dir, &cause))?;
+    for (name, text) in FILES {
+        std::fs::write(dir.join(name), text)
+            .map_err(|cause| Error::io("write", &dir.join(name), &cause))?;
+    }
+    let program = std::env::current_exe()
+        .map_err(|cause| Error::io("find", "this program".as_ref(), &cause))?;
+    Demo { program, dir, out }.tell()?;
+    match &args.dir {
+        Some(dir) => out.hint(format_args!("the stores are in {}; try `agentlog sessions` there", dir.display())),
+        None => out.hint("`agentlog demo --dir DIR` keeps these stores; `agentlog import PATH --content` reads a transcript of yours"),
+    }
+    Ok(())
+}
+
+struct Demo<'a> {
+    program: PathBuf,
+    dir: &'a Path,
+    out: &'a mut Output,
+}
+
+impl Demo<'_> {
+    fn tell(&mut self) -> Result<()> {
+        self.say("An agent was asked for a revenue report, and its total is too high. The transcript is\nan example written for this demo. Every command below is really run.")?;
+        self.show(&["import", "revenue.jsonl", "--content"])?;
+        self.show(&["replay"])?;
+        self.say(
+            "Every call succeeded, but the edit counts refunds as income. Mark it as failed.",
+        )?;
+        self.show(&[
+            "judge",
+            "Edit",
+            "failed",
+            "--by",
+            "auditor",
+            "--reason",
+            "abs() turns refunds into revenue",
+        ])?;
+        self.show(&["status"])?;
+        self.show(&["why", "report.md"])?;
+        self.say("The work before the edit is right. Trust it, and fork there.")?;
+        let candidate = self.ask(&["status", "--json"], "boundary_candidate")?;
+        let boundary = candidate.get(..12).unwrap_or_default();
+        self.show(&["judge", boundary, "trusted", "--upstream", "--by", "auditor"])?;
+        self.show(&["fork", boundary, "--name", "retry"])?;
+        self.show(&["sessions"])?;
+        self.say("Hand the fork to someone else, who checks it in a store of their own.")?;
+        self.show(&["archive", "-s", "retry", "-o", "retry.tar.gz"])?;
+        let head = self.ask(&["status", "--json"], "head")?;
+        self.show(&["--store", "theirs", "restore", "retry.tar.gz"])?;
+        self.show(&["--store", "theirs", "verify", "-s", "retry", "--expect", &head])?;
+        self.say("Now change `failed` to `trusted` in their copy of the log, as a forger would.")?;
+        let log = self.dir.join("theirs/sessions/revenue/events.jsonl");
+        let forge = |text: String| std::fs::write(&log, text.replace("\"failed\"", "\"trusted\""));
+        std::fs::read_to_string(&log)
+            .and_then(forge)
+            .map_err(|cause| Error::io("edit", &log, &cause))?;
+        self.show_exiting(&["--store", "theirs", "verify", "-s", "retry"], 1)?;
+        self.say("The forgery is caught, by file and line. That is the whole job.")
+    }
+
+    fn say(&mut self, text: &str) -> Result<()> {
+        Ok(writeln!(
+            self.out,
+            "{}\n",
+            self.out.paint.with(DIM, format_args!("# {}", text.replace('\n', "\n# ")))
+        )?)
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.program);
+        // Without this, a store above the folder would be found and written to.
+        command.env("AGENTLOG_STORE", ".agentlog").env_remove("AGENTLOG_SESSION");
+        command.args(arguments).current_dir(self.dir).stdin(Stdio::null());
+        command
+    }
+
+    fn show(&mut self, arguments: &[&str]) -> Result<()> {
+        self.show_exiting(arguments, 0)
+    }
+
+    fn show_exiting(&mut self, arguments: &[&str], expected: i32) -> Result<()> {
+        let words: Vec<_> = arguments.iter().map(|word| shell_word(word)).collect();
+        writeln!(
+            self.out,
+            "{}",
+            self.out.paint.with(BOLD, format_args!("$ agentlog {}", words.join(" ")))
+        )?;
+        self.out.flush()?;
+        let status = self
+            .command(arguments)
+            .status()
+            .map_err(|cause| Error::io("run", &self.program, &cause))?;
+        writeln!(self.out)?;
+        match status.code() == Some(expected) {
+            true => Ok(()),
+            false => {
+                Err(Error::refused(format!("that command ended with {status}, not {expected}")))
+            }
+        }
+    }
+
+    /// A string field of a command's JSON output.
+    fn ask(&self, arguments: &[&str], field: &str) -> Result<String> {
+        let output = self
+            .command(arguments)
+            .output()
+            .map_err(|cause| Error::io("run", &self.program, &cause))?;
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        report[field]
+            .as_str()
+            .map(str::to_owned)
+            .ok_or_else(|| Error::refused(format!("`agentlog {}` gave no {field}", arguments[0])))
+    }
+}

@@ -1,0 +1,138 @@
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::one_of;
+use crate::cli::output::{Output, Streamed};
+use crate::cli::render::step::Steps;
+use crate::cli::render::text::counted;
+use crate::cli::{Context, JsonArg, SessionArg};
+use crate::error::{Error, Result};
+use crate::event::{EventHash, Verdict};
+use crate::fold::{Seq, State, Withdrawal};
+use crate::resume::{Judged, Judgement, View, copy_withdrawals, judge};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The step
+    #[arg(value_name = "REF", required_unless_present = "from_ancestors")]
+    reference: Option<String>,
+    /// The verdict
+    #[arg(value_parser = one_of(&Verdict::ALL, Verdict::name), required_unless_present = "from_ancestors")]
+    verdict: Option<Verdict>,
+    #[command(flatten)]
+    session: SessionArg,
+    /// With `trusted`: also trust every step upstream that has no verdict of its own
+    #[arg(long)]
+    upstream: bool,
+    /// Record who judged
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+    /// Record why, as content
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Copy into a fork the trust that its ancestors have since withdrawn
+    #[arg(long, conflicts_with_all = ["reference", "upstream", "by", "reason"])]
+    from_ancestors: bool,
+    #[command(flatten)]
+    format: JsonArg,
+}
+
+#[derive(Serialize)]
+struct Report<'a, C> {
+    hash: EventHash,
+    session_id: &'a str,
+    subject: EventHash,
+    state: State,
+    changed: C,
+}
+
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let (Some(reference), Some(verdict)) = (&args.reference, args.verdict) else {
+        return from_ancestors(args, context);
+    };
+    if args.upstream && verdict != Verdict::Trusted {
+        return Err(Error::usage("--upstream goes only with `trusted`")
+            .hint("a bad step taints what is downstream by itself"));
+    }
+    let (mut view, subject) = context.resolve(&args.session, reference)?;
+    let Context { store, out } = context;
+    let judgement = Judgement {
+        verdict,
+        upstream: args.upstream,
+        by: args.by.clone(),
+        reason: args.reason.clone(),
+    };
+    let judged = judge(store, &mut view, subject, &judgement)?;
+    let (graph, trust) = (&view.graph, &judged.trust);
+    if args.format.json {
+        let change = |(step, was): &(Seq, State)| json!({ "hash": graph.hash(*step), "from": was, "to": trust.state(*step) });
+        let (session_id, changed) =
+            (view.session().as_str(), Streamed(judged.changed.iter().map(change)));
+        return out.json(&Report {
+            hash: judged.hash,
+            session_id,
+            subject: graph.hash(subject),
+            state: trust.state(subject),
+            changed,
+        });
+    }
+    print(out, &mut Steps::new(store, &view, out.paint), subject, &judged)?;
+    let (short, session) = (graph.hash(subject).short(), view.session());
+    out.hint(match trust.state(subject) {
+        State::Trusted if graph.is_live(subject) => {
+            format!("it is a trusted boundary: `agentlog fork {short} -s {session}`")
+        }
+        State::Provisional | State::Tainted => {
+            format!("it is not a trusted boundary; `agentlog why {short} -s {session}` says why")
+        }
+        _ => format!("`agentlog status -s {session}` shows where to go on from"),
+    });
+    Ok(())
+}
+
+fn print(out: &mut Output, steps: &mut Steps<'_>, subject: Seq, judged: &Judged) -> Result<()> {
+    writeln!(out, "{}", judged.hash)?;
+    writeln!(out, "{}", steps.with_state(&judged.trust, subject)?)?;
+    let mut moves = BTreeMap::<_, u64>::new();
+    for (step, was) in judged.changed.iter().filter(|(step, _)| *step != subject) {
+        *moves.entry((judged.trust.state(*step), *was)).or_default() += 1;
+    }
+    if moves.is_empty() {
+        writeln!(out, "No other step changed state.")?;
+    }
+    for ((now, was), count) in moves {
+        writeln!(
+            out,
+            "{} went from {was} to {}.",
+            counted(count, "other step"),
+            out.paint.state(now, now)
+        )?;
+    }
+    Ok(())
+}
+
+fn from_ancestors(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let session = context.session(&args.session)?;
+    let Context { store, out } = context;
+    let mut view = View::cached(store, &session)?;
+    let copied = copy_withdrawals(store, &mut view)?;
+    if args.format.json {
+        return out.json(&json!({ "session_id": session, "copied": copied.iter().map(Withdrawal::origin).collect::<Vec<_>>() }));
+    }
+    if copied.is_empty() {
+        writeln!(out, "No ancestor of {session} has withdrawn trust that it relies on.")?;
+    }
+    let (trust, mut steps) = (view.trust()?, Steps::new(store, &view, out.paint));
+    for withdrawal in &copied {
+        writeln!(
+            out,
+            "Copied from {}: {}",
+            withdrawal.event.get().session_id(),
+            steps.with_state(&trust, withdrawal.subject)?
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! One file a command. The doc comments here and on each `Args` are the help text.
+
+mod append;
+mod archive;
+mod cat;
+mod demo;
+mod fork;
+mod import;
+mod judge;
+mod metrics;
+mod replay;
+mod restore;
+mod sessions;
+mod show;
+mod status;
+mod verify;
+mod why;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::Context;
+use crate::error::{Error, Result};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Import Claude Code or Codex transcripts, or events.jsonl traces
+    ///
+    /// The format is told from the bytes. A Claude Code transcript brings the subagent files that lie beside it. Importing again adds only what is new. A bad line is reported and skipped.
+    Import(import::Args),
+    /// Append events, one JSON object a line, and print each hash once it is durable
+    ///
+    /// A line is {event, timestamp?, session_id?, task_id?, data?, deps?, parts?, content?, mark?}. It stops at the first bad line, and keeps what came before. Without -s, a line goes to its own session_id.
+    Append(append::Args),
+    /// List the sessions, each fork under its parent
+    Sessions(sessions::Args),
+    /// Check a session's history, and print it as a timeline
+    Replay(replay::Args),
+    /// Print one event in full, with its links, verdicts and content
+    Show(show::Args),
+    /// Print one item of an event's content
+    Cat(cat::Args),
+    /// Name the root causes, what they taint, and where to fork
+    Status(status::Args),
+    /// Explain a step's state, or say which step produced a file
+    Why(why::Args),
+    /// Record a verdict on a step, and print what it changed
+    Judge(judge::Args),
+    /// Start a new session from a trusted step, keeping the work before it
+    ///
+    /// Nothing is copied and the parent does not change. The report says what must be redone, what is kept, and what the dropped steps did that a fork cannot undo.
+    Fork(fork::Args),
+    /// Check every byte of the store, a session or an archive
+    Verify(verify::Args),
+    /// Write a session to a tar.gz, or move old sessions to the store's archive
+    Archive(archive::Args),
+    /// Verify an archive, and bring all of it into the store
+    ///
+    /// It extends a shorter copy of the same history, and never overwrites a different one. Restoring twice is harmless.
+    Restore(restore::Args),
+    /// Count agents, tool calls, model calls and tokens
+    Metrics(metrics::Args),
+    /// Run the whole job on an example: import, replay, judge, fork, archive, verify
+    Demo(demo::Args),
+}
+
+impl Command {
+    pub(super) fn run(self, context: &mut Context<'_>) -> Result<()> {
+        match self {
+            Self::Import(args) => import::run(&args, context),
+            Self::Append(args) => append::run(&args, context),
+            Self::Sessions(args) => sessions::run(&args, context),
+            Self::Replay(args) => replay::run(&args, context),
+            Self::Show(args) => show::run(&args, context),
+            Self::Cat(args) => cat::run(&args, context),
+            Self::Status(args) => status::run(&args, context),
+            Self::Why(args) => why::run(&args, context),
+            Self::Judge(args) => judge::run(&args, context),
+            Self::Fork(args) => fork::run(&args, context),
+            Self::Verify(args) => verify::run(&args, context),
+            Self::Archive(args) => archive::run(&args, context),
+            Self::Restore(args) => restore::run(&args, context),
+            Self::Metrics(args) => metrics::run(&args, context),
+            Self::Demo(args) => demo::run(&args, context),
+        }
+    }
+}
+
+/// Parses one of `values` by its name, and lists the names in the help.
+fn one_of<T: Copy + Send + Sync + 'static>(
+    values: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(values.iter().map(|value| name(*value))).try_map(move |text| {
+        values.iter().copied().find(|value| name(*value) == text).ok_or("unknown value")
+    })
+}
+
+#[derive(clap::Args)]
+struct MaxSizeArg {
+    /// Refuse an archive that unpacks to more than this many bytes; K, M, G and T are powers of 1024
+    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = parse_size)]
+    max_size: u64,
+}
+
+fn parse_size(text: &str) -> Result<u64> {
+    let digits = text.trim_end_matches(|unit: char| unit.is_ascii_alphabetic());
+    let unit = text[digits.len()..].to_ascii_uppercase();
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|known| *known == unit.trim_end_matches(['I', 'B']));
+    let bytes = digits
+        .parse::<u64>()
+        .ok()
+        .zip(power)
+        .and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
+    bytes.ok_or_else(|| Error::usage("write a size such as 500M or 20G"))
+}

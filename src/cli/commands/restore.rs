@@ -1,0 +1,53 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::MaxSizeArg;
+use crate::audit::open_archive;
+use crate::cli::render::text::counted;
+use crate::cli::{Context, JsonArg};
+use crate::error::Result;
+use crate::event::EventHash;
+use crate::store::archive::Change;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The archive
+    #[arg(value_name = "FILE.tar.gz")]
+    archive: PathBuf,
+    /// Refuse unless its history holds this hash
+    #[arg(long, value_name = "HASH")]
+    expect: Option<EventHash>,
+    #[command(flatten)]
+    limit: MaxSizeArg,
+    #[command(flatten)]
+    format: JsonArg,
+}
+
+pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+    let (archive, verification) = open_archive(&args.archive, args.limit.max_size, args.expect)?;
+    out.fail_with(verification.damage)?;
+    let manifest = &archive.manifest;
+    let changes = manifest.sessions.iter().zip(store.restore(&archive)?);
+    if args.format.json {
+        let sessions: Vec<_> = changes
+            .map(|(held, change)| json!({ "session_id": held.session_id, "change": change }))
+            .collect();
+        return out.json(&json!({ "session_id": manifest.session_id, "sessions": sessions }));
+    }
+    for (held, change) in changes {
+        let events = counted(held.events, "event");
+        let what = match change {
+            Change::Created if held.session_id != manifest.session_id => {
+                format!("restored as a read-only ancestor: {events}")
+            }
+            Change::Created => format!("restored: {events}"),
+            Change::Extended => format!("extended to {events}"),
+            Change::Unchanged => "already here".to_owned(),
+        };
+        writeln!(out, "{}  {what}", held.session_id)?;
+    }
+    out.hint(format_args!("`agentlog replay -s {}` shows it", manifest.session_id));
+    Ok(())
+}

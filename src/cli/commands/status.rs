@@ -1,0 +1,259 @@
+use std::io::Write;
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cli::output::{BOLD, Output, Streamed};
+use crate::cli::render::step::Steps;
+use crate::cli::render::text::{clip, counted, number};
+use crate::cli::{Context, JsonArg, SessionArg};
+use crate::error::Result;
+use crate::event::{EventHash, Outcome, SessionId};
+use crate::fold::{Graph, Seq, Standing, State, Trust};
+use crate::resume::{Inheritance, View};
+
+const MAX_LISTED: usize = 5;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    session: SessionArg,
+    /// List every live step with its state
+    #[arg(long)]
+    steps: bool,
+    /// With --steps, list the steps that are no longer live too
+    #[arg(long, requires = "steps")]
+    all: bool,
+    #[command(flatten)]
+    format: JsonArg,
+}
+
+#[derive(Serialize)]
+struct Report<'a, S> {
+    session_id: &'a SessionId,
+    head: EventHash,
+    counts: serde_json::Map<String, serde_json::Value>,
+    root_causes: Vec<EventHash>,
+    resume_from: Option<EventHash>,
+    /// A later step than `resume_from` that `judge trusted --upstream` would make the boundary.
+    boundary_candidate: Option<EventHash>,
+    withdrawn: Vec<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steps: Option<S>,
+}
+
+#[derive(Serialize)]
+struct Step<'a> {
+    hash: EventHash,
+    name: &'a str,
+    state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    live: Option<bool>,
+}
+
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let session = context.session(&args.session)?;
+    let Context { store, out } = context;
+    let view = View::cached(store, &session)?;
+    let (graph, trust) = (&view.graph, view.trust()?);
+    let standing = Standing::of(graph, &trust);
+    let inheritance = Inheritance::of(store, &view, &trust)?;
+    let listed = (0..graph.len())
+        .filter(|seq| if args.all { graph.is_step(*seq) } else { graph.is_live(*seq) });
+    if args.format.json {
+        let step = |step| Step {
+            hash: graph.hash(step),
+            name: graph.name(step),
+            state: trust.state(step),
+            live: args.all.then(|| graph.is_live(step)),
+        };
+        let withdrawn = inheritance.withdrawn.iter().map(|it| {
+            json!({ "subject": graph.hash(it.subject), "verdict": it.verdict(), "hash": it.origin(), "session_id": it.event.get().session_id() })
+        });
+        out.json(&Report {
+            session_id: &session,
+            head: view.history.head(),
+            counts: counts(graph, &trust)
+                .map(|(state, count)| (state.name().to_owned(), count.into()))
+                .collect(),
+            root_causes: standing.root_causes.iter().map(|step| graph.hash(*step)).collect(),
+            resume_from: standing.resume_from.map(|step| graph.hash(step)),
+            boundary_candidate: standing.candidate.map(|step| graph.hash(step)),
+            withdrawn: withdrawn.collect(),
+            steps: args.steps.then(|| Streamed(listed.map(step))),
+        })?;
+    } else {
+        let mut steps = Steps::new(store, &view, out.paint);
+        print_heading(out, &view, &trust)?;
+        for step in listed.filter(|_| args.steps) {
+            let state =
+                out.paint.state(trust.state(step), format_args!("{:11}", trust.state(step)));
+            let gone = if graph.is_live(step) { "" } else { " (no longer live)" };
+            writeln!(
+                out,
+                "  {}  {state}  {}{gone}",
+                steps.short(step),
+                clip(graph.name(step), 80)
+            )?;
+        }
+        print_causes(out, &mut steps, &trust, &standing)?;
+        print_way_on(out, &mut steps, &trust, &standing)?;
+    }
+    warn_of_ancestors(out, &view, &inheritance);
+    Ok(())
+}
+
+fn counts(graph: &Graph, trust: &Trust) -> impl Iterator<Item = (State, u64)> + Clone + use<> {
+    let mut counts = [0; State::ALL.len()];
+    graph.live().for_each(|step| counts[trust.state(step) as usize] += 1);
+    State::ALL.into_iter().zip(counts)
+}
+
+fn print_heading(out: &mut Output, view: &View, trust: &Trust) -> Result<()> {
+    let origin = view.history.own().fork.as_ref().map_or(String::new(), |fork| {
+        let at = fork.boundary.map_or(String::new(), |hash| format!(" at {}", hash.short()));
+        format!(", a {}fork of {}{at}", if fork.forced { "forced " } else { "" }, fork.parent)
+    });
+    writeln!(out, "Session {}{origin}", out.paint.with(BOLD, view.session()))?;
+    let counts = counts(&view.graph, trust).filter(|(_, count)| *count > 0);
+    let total = counted(counts.clone().map(|(_, count)| count).sum::<u64>(), "live step");
+    let each: Vec<_> = counts
+        .map(|(state, count)| out.paint.state(state, format_args!("{} {state}", number(count))))
+        .collect();
+    Ok(writeln!(out, "{total}{}{}", if each.is_empty() { "" } else { ": " }, each.join(", "))?)
+}
+
+fn print_list(out: &mut Output, steps: &mut Steps<'_>, indent: &str, list: &[Seq]) -> Result<()> {
+    for step in list.iter().take(MAX_LISTED) {
+        writeln!(out, "{indent}{}", steps.describe(*step)?)?;
+    }
+    if list.len() > MAX_LISTED {
+        writeln!(out, "{indent}… and {} more", number((list.len() - MAX_LISTED) as u64))?;
+    }
+    Ok(())
+}
+
+fn print_causes(
+    out: &mut Output,
+    steps: &mut Steps<'_>,
+    trust: &Trust,
+    standing: &Standing,
+) -> Result<()> {
+    let graph = &steps.view.graph;
+    for root in standing.root_causes.iter().copied().take(MAX_LISTED) {
+        writeln!(out, "\nRoot cause: {}", steps.describe(root)?)?;
+        if let Some((_, Some(verdict))) = trust.ground(graph, root) {
+            writeln!(out, "  It was {}", steps.verdict(verdict)?)?;
+        }
+        let mut tainted = graph.live_downstream(root);
+        tainted.retain(|step| trust.state(*step) == State::Tainted);
+        match tainted.len() {
+            0 => writeln!(out, "  It taints no other step.")?,
+            count => writeln!(out, "  It taints {}:", counted(count, "step"))?,
+        }
+        print_list(out, steps, "    ", &tainted)?;
+    }
+    if let Some(more @ 1..) = standing.root_causes.len().checked_sub(MAX_LISTED) {
+        writeln!(out, "\n… and {}; --json lists them all.", counted(more, "more root cause"))?;
+    }
+    if standing.root_causes.is_empty() {
+        writeln!(out, "\nNo live step has been judged failed or suspect.")?;
+        let went_wrong = |step: &Seq| {
+            graph.outcome(*step) == Some(Outcome::Failed) && trust.verdict(*step).is_none()
+        };
+        let unjudged: Vec<_> = graph.live().filter(went_wrong).collect();
+        if !unjudged.is_empty() {
+            writeln!(out, "These reported a failure, and have no verdict yet:")?;
+            print_list(out, steps, "  ", &unjudged)?;
+        }
+    }
+    Ok(())
+}
+
+fn print_way_on(
+    out: &mut Output,
+    steps: &mut Steps<'_>,
+    trust: &Trust,
+    standing: &Standing,
+) -> Result<()> {
+    let (graph, session) = (&steps.view.graph, steps.view.session());
+    let has_fault = !standing.root_causes.is_empty();
+    let fork = |out: &Output, step: Seq| {
+        let later_trusted =
+            graph.live().any(|later| later > step && trust.state(later) == State::Trusted);
+        let keep = if later_trusted { " --keep-trusted" } else { "" };
+        out.command(format_args!("fork {}{keep} -s {session}", graph.hash(step).short()))
+    };
+    if let Some(boundary) = standing.resume_from {
+        writeln!(
+            out,
+            "\n{}: {}",
+            if has_fault { "Resume from" } else { "Last trusted step" },
+            steps.describe(boundary)?
+        )?;
+        writeln!(out, "  {}", fork(out, boundary))?;
+    }
+    match standing.candidate.filter(|_| has_fault || standing.resume_from.is_none()) {
+        Some(step) => {
+            let lead = match (standing.resume_from, has_fault) {
+                (Some(_), _) => {
+                    "A later boundary would keep more. The last step before the fault is"
+                }
+                (None, true) => {
+                    "There is no trusted boundary yet. The last step before the fault is"
+                }
+                (None, false) => {
+                    "There is no trusted boundary yet. The last step that could be one is"
+                }
+            };
+            writeln!(out, "\n{lead}\n  {}", steps.describe(step)?)?;
+            writeln!(
+                out,
+                "If it and all that led to it are right, trust them{}:",
+                if has_fault { " and fork there" } else { "" }
+            )?;
+            let judge =
+                format!("judge {} trusted --upstream -s {session}", graph.hash(step).short());
+            writeln!(out, "  {}", out.command(judge))?;
+            if has_fault {
+                writeln!(out, "  {}", fork(out, step))?;
+            } else {
+                out.hint(format_args!(
+                    "`agentlog judge REF failed -s {session}` marks a step that went wrong"
+                ));
+            }
+        }
+        None if has_fault && standing.resume_from.is_none() => {
+            let keep = if graph.live().any(|step| trust.state(step) == State::Trusted) {
+                " --keep-trusted"
+            } else {
+                ""
+            };
+            writeln!(out, "\nNo step before the fault can be a boundary. To start again:")?;
+            writeln!(out, "  {}", out.command(format_args!("fork --restart{keep} -s {session}")))?;
+        }
+        None => {}
+    }
+    Ok(())
+}
+
+pub(super) fn warn_of_ancestors(out: &mut Output, view: &View, inheritance: &Inheritance) {
+    for withdrawal in inheritance.withdrawn.iter().take(MAX_LISTED) {
+        let (step, ancestor) = (withdrawal.subject, withdrawal.event.get().session_id());
+        let what = withdrawal
+            .verdict()
+            .map_or("gave it a new outcome".to_owned(), |verdict| format!("judged it {verdict}"));
+        let (short, name) = (view.graph.hash(step).short(), view.graph.name(step));
+        out.warn(format_args!("trust in the inherited step {short} ({name}) was withdrawn: since the fork, {ancestor} {what}"));
+    }
+    if !inheritance.withdrawn.is_empty() {
+        out.hint(format_args!(
+            "the states here do not show that yet; `agentlog judge --from-ancestors -s {}` copies it in ({}), as fork and archive do",
+            view.session(),
+            counted(inheritance.withdrawn.len(), "event")
+        ));
+    }
+    for ancestor in &inheritance.unreadable {
+        out.warn(format_args!("{ancestor} is damaged after the part that is inherited, so a verdict given there may be lost"));
+    }
+}

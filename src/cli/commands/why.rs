@@ -1,0 +1,273 @@
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use super::status::warn_of_ancestors;
+use crate::audit::{Lineage, lineage, place_name};
+use crate::cli::output::{DIM, Output};
+use crate::cli::render::step::Steps;
+use crate::cli::render::text::{clean, counted};
+use crate::cli::{Context, JsonArg, SessionArg};
+use crate::error::{Error, Result, excerpt};
+use crate::event::{Access, ContentId, HashPrefix};
+use crate::fold::{EdgeKind, Ground, Seq, State, Trust};
+use crate::resume::{Inheritance, View, no_such_event};
+
+/// A longer path is shown by its two ends.
+const MAX_PATH: usize = 10;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// A step, or a file or table that a step wrote
+    #[arg(value_name = "REF|FILE")]
+    subject: String,
+    #[command(flatten)]
+    session: SessionArg,
+    #[command(flatten)]
+    format: JsonArg,
+}
+
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let (view, found) = find(args, context)?;
+    let Context { store, out } = context;
+    let trust = view.trust()?;
+    let mut steps = Steps::new(store, &view, out.paint);
+    match found {
+        Found::Step(step) if args.format.json => out.json(&step_json(&view, &trust, step))?,
+        Found::Step(step) => print_step(out, &mut steps, &trust, step)?,
+        Found::File(lineage) => {
+            let file = File::of(&mut steps, lineage)?;
+            if args.format.json {
+                out.json(&file.json(&view, &trust))
+            } else {
+                file.print(out, &mut steps, &trust)
+            }?;
+        }
+    }
+    warn_of_ancestors(out, &view, &Inheritance::of(store, &view, &trust)?);
+    Ok(())
+}
+
+enum Found {
+    Step(Seq),
+    File(Lineage),
+}
+
+/// A step of the session comes first, then a file, then a step of another session.
+fn find(args: &Args, context: &mut Context<'_>) -> Result<(View, Found)> {
+    let text = args.subject.as_str();
+    let view = View::cached(&context.store, &context.session(&args.session)?)?;
+    let (view, seq) = match view.find(text)? {
+        Some(seq) => (view, seq),
+        None => match lineage(&view.history, &mut context.store.content(), text)? {
+            Some(lineage) => return Ok((view, Found::File(lineage))),
+            None if HashPrefix::parse(text).is_some() || text.contains('@') => {
+                context.resolve(&args.session, text)?
+            }
+            None if !text.contains(['/', '\\', '.']) => return Err(no_such_event(&view, text)),
+            None => {
+                return Err(Error::refused(format!("no step of session {} is known to have written {}", view.session(), excerpt(text)))
+                    .hint("files that a shell command wrote are not seen; where content was not kept, give the whole path as the agent saw it"));
+            }
+        },
+    };
+    let graph = &view.graph;
+    let about = graph.judgement_at(seq).map(|(subject, _)| subject).or(graph.amended_at(seq));
+    let step = about.or(graph.is_step(seq).then_some(seq)).ok_or_else(|| {
+        Error::refused(format!("{} is not a step, so it has no state", graph.hash(seq).short()))
+            .hint("`agentlog show` prints any event")
+    })?;
+    Ok((view, Found::Step(step)))
+}
+
+fn step_json(view: &View, trust: &Trust, step: Seq) -> Value {
+    let graph = &view.graph;
+    let describe = |step: Seq| json!({ "hash": graph.hash(step), "name": graph.name(step), "state": trust.state(step) });
+    let hop = |(step, edge)| {
+        let mut hop = describe(step);
+        hop["edge"] = json!(edge);
+        hop
+    };
+    let ground = trust.ground(graph, step);
+    let mut report = describe(step);
+    report["live"] = graph.is_live(step).into();
+    report["verdict"] = json!(trust.verdict(step));
+    report["verdict_rule"] = json!(ground.map(|(ground, _)| ground));
+    report["verdict_hash"] = json!(ground.and_then(|(_, at)| at).map(|at| graph.hash(at)));
+    report["path"] = trust.cause(graph, step).into_iter().map(hop).collect();
+    report
+}
+
+fn edge_phrase(edge: EdgeKind) -> &'static str {
+    match edge {
+        EdgeKind::Part => "contains",
+        EdgeKind::Read => "read from",
+        EdgeKind::Dep => "used",
+        EdgeKind::Awaited => "waited for",
+        EdgeKind::Previous => "followed",
+    }
+}
+
+fn print_step(out: &mut Output, steps: &mut Steps<'_>, trust: &Trust, step: Seq) -> Result<()> {
+    let graph = &steps.view.graph;
+    writeln!(out, "{}", steps.with_state(trust, step)?)?;
+    writeln!(out, "\n{}", ground_sentence(steps, trust, step)?)?;
+    let path = trust.cause(graph, step);
+    let Some((cause, _)) = path.last().copied() else {
+        if trust.state(step) == State::Trusted {
+            writeln!(
+                out,
+                "Every step upstream has a verdict and none is bad, so it is a trusted boundary."
+            )?;
+        }
+        return Ok(());
+    };
+    match trust.state(step) {
+        State::Tainted => writeln!(
+            out,
+            "It is tainted because it rests on a step that is {}:\n",
+            trust.state(cause)
+        )?,
+        _ => writeln!(
+            out,
+            "It is only provisional because it rests on a step that has no verdict:\n"
+        )?,
+    }
+    let hidden =
+        if path.len() > MAX_PATH + 1 { MAX_PATH / 2..path.len() - MAX_PATH / 2 } else { 0..0 };
+    for (index, (step, edge)) in path.iter().enumerate() {
+        if !hidden.contains(&index) {
+            writeln!(
+                out,
+                "  {}  {}",
+                out.paint.with(DIM, format_args!("{:10}", edge_phrase(*edge))),
+                steps.with_state(trust, *step)?
+            )?;
+        } else if index == hidden.start {
+            writeln!(out, "  … {}", counted(hidden.len(), "more step"))?;
+        }
+    }
+    match trust.ground(graph, cause) {
+        Some((_, Some(verdict))) => writeln!(out, "\nThat step was {}", steps.verdict(verdict)?)?,
+        _ if trust.could_be_boundary(step) => out.hint(format_args!(
+            "`agentlog judge {} trusted --upstream -s {}` trusts all that led to it",
+            graph.hash(step).short(),
+            steps.view.session()
+        )),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn ground_sentence(steps: &mut Steps<'_>, trust: &Trust, step: Seq) -> Result<String> {
+    let graph = &steps.view.graph;
+    let (ground, verdict) = match trust.ground(graph, step) {
+        Some((ground, Some(verdict))) => (ground, verdict),
+        Some(_) => {
+            return Ok("It is only a statement between stages, so it needs no verdict.".to_owned());
+        }
+        None if graph.verdicts_on(step).next().is_some() => {
+            return Ok("It was trusted, but a new outcome has cancelled that.".to_owned());
+        }
+        None => return Ok("No verdict covers it.".to_owned()),
+    };
+    let subject = graph.judgement_at(verdict).map_or(step, |(subject, _)| subject);
+    let (other, verdict) = (steps.short(subject), steps.verdict(verdict)?);
+    Ok(match ground {
+        _ if subject == step => format!("It was {verdict}"),
+        Ground::Enclosing => {
+            format!("It ran inside {other}, or a step the same as it, which was {verdict}")
+        }
+        Ground::Upstream => format!("It led to {other}, which with all upstream was {verdict}"),
+        Ground::SameAs => {
+            format!("It is the same as a step that is trusted because {other} was {verdict}")
+        }
+        Ground::Own | Ground::Glue => format!("It is the same as {other}, which was {verdict}"),
+    })
+}
+
+/// A file, and the step that last wrote it.
+struct File {
+    name: String,
+    producer: Seq,
+    others: Vec<Seq>,
+    /// What the producer read; `None` for a path that was not kept.
+    reads: Vec<Option<String>>,
+    /// Whether the file on disk is what the producer wrote, where both are known.
+    matches_disk: Option<bool>,
+}
+
+impl File {
+    fn of(steps: &mut Steps<'_>, lineage: Lineage) -> Result<Self> {
+        let graph = &steps.view.graph;
+        let mut others = graph.writers(&lineage.places);
+        let last =
+            others.iter().rposition(|step| graph.is_live(*step)).or(others.len().checked_sub(1));
+        let producer = others
+            .remove(last.ok_or_else(|| Error::refused(format!("no step wrote {}", lineage.name)))?);
+        let (mut reads, mut written) = (Vec::new(), None::<ContentId>);
+        for event in steps.view.with_amendments(producer)? {
+            let (event, facts) = (event.get(), event.get().facts());
+            for read in Access::list(event, facts.reads) {
+                let is_itself = lineage.places.contains(&read.place).then(|| lineage.name.clone());
+                reads.push(place_name(&read.place, event, &mut steps.content)?.or(is_itself));
+            }
+            let this = Access::list(event, facts.writes)
+                .filter(|write| lineage.places.contains(&write.place));
+            written = this.last().and_then(|write| write.content).or(written);
+        }
+        let matches_disk =
+            written.zip(lineage.on_disk).map(|(written, on_disk)| on_disk.contains(&written));
+        Ok(Self { name: lineage.name, producer, others, reads, matches_disk })
+    }
+
+    fn json(&self, view: &View, trust: &Trust) -> Value {
+        let graph = &view.graph;
+        let used = graph
+            .upstream(self.producer)
+            .map(|(step, edge)| json!({ "hash": graph.hash(step), "edge": edge }));
+        json!({
+            "file": self.name,
+            "producer": step_json(view, trust, self.producer),
+            "reads": self.reads,
+            "upstream": used.collect::<Vec<_>>(),
+            "other_writers": self.others.iter().map(|step| graph.hash(*step)).collect::<Vec<_>>(),
+            "matches_disk": self.matches_disk,
+        })
+    }
+
+    fn print(&self, out: &mut Output, steps: &mut Steps<'_>, trust: &Trust) -> Result<()> {
+        let graph = &steps.view.graph;
+        writeln!(out, "{} was produced by\n", clean(&self.name))?;
+        print_step(out, steps, trust, self.producer)?;
+        if !self.reads.is_empty() || graph.upstream(self.producer).next().is_some() {
+            writeln!(out, "\nIt was made from:")?;
+        }
+        for read in self.reads.iter().take(MAX_PATH) {
+            writeln!(
+                out,
+                "  {}",
+                clean(read.as_deref().unwrap_or("a file whose path was not kept"))
+            )?;
+        }
+        for (step, _) in graph.upstream(self.producer).take(MAX_PATH) {
+            writeln!(out, "  {}", steps.with_state(trust, step)?)?;
+        }
+        if !self.others.is_empty() {
+            writeln!(
+                out,
+                "\nIt was also written by {}, latest first:",
+                counted(self.others.len(), "other step")
+            )?;
+        }
+        for step in self.others.iter().rev().take(MAX_PATH) {
+            writeln!(out, "  {}", steps.with_state(trust, *step)?)?;
+        }
+        match self.matches_disk {
+            Some(true) => writeln!(out, "\nThe file on disk is what that step wrote.")?,
+            Some(false) => writeln!(out, "\nThe file on disk is NOT what that step wrote.")?,
+            None => {}
+        }
+        Ok(())
+    }
+}

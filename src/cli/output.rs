@@ -1,0 +1,149 @@
+//! Results go to stdout; notes, warnings and errors to stderr. Colour is for terminals only.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::path::Path;
+
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::render::text::{clean, is_unsafe, shell_word};
+use crate::error::{Error, Result};
+use crate::fold::State;
+
+pub(super) const DIM: Style = Style::new().dimmed();
+pub(super) const BOLD: Style = Style::new().bold();
+pub(super) const GOOD: Style = AnsiColor::Green.on_default();
+pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(super) const DOUBT: Style = AnsiColor::Yellow.on_default();
+pub(super) const HASH: Style = AnsiColor::Cyan.on_default();
+
+pub(super) struct Output {
+    stdout: BufWriter<Stdout>,
+    pub(super) paint: Paint,
+    pub(super) is_terminal: bool,
+    /// How to start a command that is printed for the user to run.
+    program: String,
+}
+
+/// Styles text for stdout, or leaves it plain.
+#[derive(Clone, Copy)]
+pub(super) struct Paint(bool);
+
+impl Paint {
+    pub(super) fn with(self, style: Style, text: impl Display) -> String {
+        if self.0 { format!("{style}{text}{style:#}") } else { text.to_string() }
+    }
+
+    /// `text` in the colour of `state`.
+    pub(super) fn state(self, state: State, text: impl Display) -> String {
+        let style = match state {
+            State::Trusted => GOOD,
+            State::Failed | State::Suspect => BAD,
+            State::Tainted | State::Provisional => DOUBT,
+            State::Unreviewed | State::Superseded | State::NotPipelineStep => DIM,
+        };
+        self.with(style, text)
+    }
+}
+
+impl Output {
+    /// `store` is the `--store` that printed commands have to repeat.
+    pub(super) fn new(store: Option<&Path>) -> Self {
+        let stdout = io::stdout();
+        let program = match store {
+            Some(store) => format!("agentlog --store {}", shell_word(&store.display().to_string())),
+            None => "agentlog".to_owned(),
+        };
+        Self {
+            paint: Paint(AutoStream::choice(&stdout) != ColorChoice::Never),
+            is_terminal: stdout.is_terminal(),
+            stdout: BufWriter::with_capacity(64 << 10, stdout),
+            program,
+        }
+    }
+
+    /// A command for the user to run, on the store that is in use.
+    pub(super) fn command(&self, arguments: impl Display) -> String {
+        self.paint.with(BOLD, format_args!("{} {arguments}", clean(&self.program)))
+    }
+
+    pub(super) fn json(&mut self, value: &impl Serialize) -> Result<()> {
+        if self.is_terminal {
+            return self.json_line(&serde_json::to_string(value).map_err(io::Error::from)?);
+        }
+        serde_json::to_writer(&mut self.stdout, value).map_err(io::Error::from)?;
+        Ok(writeln!(self.stdout)?)
+    }
+
+    /// JSON lets through some characters that a terminal acts on; there, they are escaped.
+    pub(super) fn json_line(&mut self, json: &str) -> Result<()> {
+        if !self.is_terminal {
+            self.stdout.write_all(json.as_bytes())?;
+            return Ok(self.stdout.write_all(b"\n")?);
+        }
+        for character in json.chars() {
+            match is_unsafe(character) {
+                true => write!(self.stdout, "\\u{:04x}", u32::from(character))?,
+                false => write!(self.stdout, "{character}")?,
+            }
+        }
+        Ok(writeln!(self.stdout)?)
+    }
+
+    fn remark(&mut self, label: &str, style: Style, text: impl Display) {
+        // Flushing first keeps the two streams in order where they share a screen.
+        let _ = self.stdout.flush();
+        let _ =
+            writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", clean(&text.to_string()));
+    }
+
+    pub(super) fn note(&mut self, text: impl Display) {
+        self.remark("note", BOLD, text);
+    }
+
+    pub(super) fn warn(&mut self, text: impl Display) {
+        self.remark("warning", DOUBT.bold(), text);
+    }
+
+    pub(super) fn hint(&mut self, text: impl Display) {
+        let text = text.to_string().replace("`agentlog ", &format!("`{} ", self.program));
+        self.remark("hint", HASH.bold(), text);
+    }
+
+    pub(super) fn error(&mut self, error: &Error) {
+        self.remark("error", BAD, error);
+        error.advice().into_iter().for_each(|advice| self.hint(advice));
+    }
+
+    /// Reports every error but the last, which it returns for the exit code.
+    pub(super) fn fail_with(&mut self, mut errors: Vec<Error>) -> Result<()> {
+        let last = errors.pop();
+        errors.iter().for_each(|error| self.error(error));
+        last.map_or(Ok(()), Err)
+    }
+
+    pub(super) fn finish(&mut self) -> Result<()> {
+        Ok(self.stdout.flush()?)
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.stdout.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.stdout.flush()
+    }
+}
+
+/// Serialises as an array, without first collecting its items.
+pub(super) struct Streamed<I>(pub(super) I);
+
+impl<I: Iterator<Item: Serialize> + Clone> Serialize for Streamed<I> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.clone())
+    }
+}

@@ -1,0 +1,132 @@
+//! Content as lines of text.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::text::{clean_except, counted};
+use crate::event::{ContentRef, Event};
+use crate::store::Stored;
+
+const MAX_LINES: usize = 6;
+const MAX_FIELD_LINES: usize = 3;
+const MAX_FIELDS: usize = 8;
+const MAX_WIDTH: usize = 240;
+
+pub(in crate::cli) const HOW_TO_KEEP: &str =
+    "import the transcript again with --content, or restore an archive that has its content";
+
+pub(in crate::cli) fn state_name(stored: &Stored) -> &'static str {
+    match stored {
+        Stored::Present(_) => "present",
+        Stored::NotKept => "not_kept",
+        Stored::Missing => "missing",
+    }
+}
+
+/// An event's content in the order of cause and effect, which is not that of the names.
+pub(in crate::cli) fn in_reading_order(event: Event<'_>) -> Vec<(Cow<'_, str>, ContentRef)> {
+    const FIRST: [&str; 5] = ["prompt", "thinking", "text", "input", "path"];
+    let mut items: Vec<_> = event.content().collect();
+    let rank =
+        |name: &str| FIRST.iter().position(|first| name.starts_with(first)).unwrap_or(FIRST.len());
+    items.sort_by_key(|(name, _)| rank(name));
+    items
+}
+
+/// The members of a JSON object, in the order they were written.
+struct Fields(Vec<(String, String)>);
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Fields(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = map.next_entry::<String, &RawValue>()? {
+            self.0.push((
+                name,
+                serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned()),
+            ));
+        }
+        Ok(self)
+    }
+}
+
+/// A call's arguments read better one to a line than as JSON.
+fn fields(name: &str, text: &str) -> Option<Vec<(String, String)>> {
+    let parsed = (name == "input").then(|| serde_json::from_str::<Fields>(text).ok()).flatten();
+    parsed.map(|fields| fields.0).filter(|fields| !fields.is_empty())
+}
+
+/// Cleaned lines to print, and whether anything was left out. With `full`, nothing is.
+pub(in crate::cli) fn lines(name: &str, bytes: &[u8], full: bool) -> (Vec<String>, bool) {
+    let text = String::from_utf8_lossy(bytes);
+    let mut shown = Shown { lines: Vec::new(), cut: false, full };
+    match fields(name, &text) {
+        None => shown.add(&text, "", MAX_LINES),
+        Some(fields) => {
+            let limit = if full { fields.len() } else { MAX_FIELDS };
+            for (name, value) in fields.iter().take(limit) {
+                shown.add(&format!("{name}: {value}"), "  ", MAX_FIELD_LINES);
+            }
+            shown.left_out(fields.len().saturating_sub(limit), "", "more field");
+        }
+    }
+    (shown.lines, shown.cut)
+}
+
+struct Shown {
+    lines: Vec<String>,
+    cut: bool,
+    full: bool,
+}
+
+impl Shown {
+    fn add(&mut self, text: &str, indent: &str, limit: usize) {
+        let total = text.lines().count();
+        // A note that one line is hidden would take as much room as the line.
+        let limit = if self.full || total == limit + 1 { total } else { limit };
+        for (index, line) in text.lines().take(limit).enumerate() {
+            let end = line.char_indices().nth(MAX_WIDTH).filter(|_| !self.full).map(|(end, _)| end);
+            let kept =
+                clean_except(&line[..end.unwrap_or(line.len())], &['\t']).replace('\t', "    ");
+            self.cut |= end.is_some();
+            self.lines.push(format!(
+                "{}{kept}{}",
+                if index == 0 { "" } else { indent },
+                end.map_or("", |_| "…")
+            ));
+        }
+        self.left_out(total.saturating_sub(limit), indent, "more line");
+    }
+
+    fn left_out(&mut self, count: usize, indent: &str, noun: &str) {
+        if count > 0 {
+            self.cut = true;
+            self.lines.push(format!("{indent}… {}", counted(count, noun)));
+        }
+    }
+}
+
+/// The few words that best say what an item is about. They are not yet cleaned.
+pub(in crate::cli) fn gist(name: &str, bytes: &[u8]) -> String {
+    const TELLING: [&str; 6] = ["command", "cmd", "description", "pattern", "url", "query"];
+    let text = String::from_utf8_lossy(bytes);
+    let fields = fields(name, &text).unwrap_or_default();
+    let telling = TELLING.iter().find_map(|wanted| fields.iter().find(|(name, _)| name == wanted));
+    let text = telling.or(fields.first()).map_or(&*text, |(_, value)| value);
+    let words = serde_json::from_str::<Vec<String>>(text).map(|words| words.join(" "));
+    words.as_deref().unwrap_or(text).split_whitespace().take(40).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,102 @@
+//! Small pieces of text. Whatever was recorded passes through [`clean`] before it is printed.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// Whether a terminal would act on `character`, or reorder the text around it.
+pub(in crate::cli) fn is_unsafe(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One line of `text`, with every control character spelt out.
+pub(in crate::cli) fn clean(text: &str) -> Cow<'_, str> {
+    clean_except(text, &[])
+}
+
+pub(in crate::cli) fn clean_except<'a>(text: &'a str, allowed: &[char]) -> Cow<'a, str> {
+    let must_escape = |character: char| is_unsafe(character) && !allowed.contains(&character);
+    if !text.contains(must_escape) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::new();
+    for character in text.chars() {
+        let _ = match character {
+            _ if !must_escape(character) => shown.write_char(character),
+            '\n' | '\r' | '\t' => write!(shown, "{}", character.escape_default()),
+            '\0'..='\x7f' => write!(shown, "\\x{:02x}", u32::from(character)),
+            _ => write!(shown, "{}", character.escape_unicode()),
+        };
+    }
+    Cow::Owned(shown)
+}
+
+/// Cleaned, and cut to `width` characters.
+pub(in crate::cli) fn clip(text: &str, width: usize) -> String {
+    match text.char_indices().nth(width) {
+        Some((cut, _)) => format!("{}…", clean(&text[..cut])),
+        None => clean(text).into(),
+    }
+}
+
+/// `word` as a shell reads it back.
+pub(in crate::cli) fn shell_word(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
+}
+
+/// `1234567` as `1,234,567`.
+pub(in crate::cli) fn number(count: u64) -> String {
+    let digits = count.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// As in `1 step` and `2 steps`.
+pub(in crate::cli) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        count => format!("{} {noun}s", number(count)),
+    }
+}
+
+pub(in crate::cli) fn size(bytes: u64) -> String {
+    match bytes {
+        0..1_000 => format!("{bytes} B"),
+        1_000..999_950 => format!("{:.1} kB", bytes as f64 / 1e3),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+pub(in crate::cli) fn duration(millis: f64) -> String {
+    match (millis / 1000.0) as u64 {
+        0 => format!("{millis:.0} ms"),
+        1..60 => format!("{:.1} s", millis / 1000.0),
+        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_spelt_out() {
+        assert_eq!(
+            clean("a\x1b[2J\r\n\x07\x7f\u{9b}\u{202e}é"),
+            r"a\x1b[2J\r\n\x07\x7f\u{9b}\u{202e}é"
+        );
+        assert_eq!(clean_except("a\tb\x08", &['\t']), "a\tb\\x08");
+        assert_eq!(clip("ééé\x1b", 2), "éé…");
+    }
+
+    #[test]
+    fn figures_read_well() {
+        assert_eq!([0, 999, 1_234_567].map(number), ["0", "999", "1,234,567"]);
+        assert_eq!([999, 1_500, 999_999].map(size), ["999 B", "1.5 kB", "1.0 MB"]);
+        assert_eq!(
+            [12.0, 1500.0, 61e3, 3.9e6].map(duration),
+            ["12 ms", "1.5 s", "1 min 1 s", "1 h 5 min"]
+        );
+    }
+}

@@ -1,0 +1,127 @@
+//! The one error type: what failed, and what to do about it.
+
+use std::fmt;
+use std::io;
+use std::path::Path;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Errors, grouped by what the caller should do next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ErrorKind {
+    /// The request or its input is wrong: correct it.
+    Refused,
+    /// Stored bytes failed a check: salvage or restore them.
+    Damaged,
+    /// The command line is wrong.
+    Usage,
+    /// The system failed: nothing acknowledged is lost, and a retry may work.
+    Io,
+    /// Whoever was reading the output has gone: stop quietly.
+    OutputClosed,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Error {
+    fn new(kind: ErrorKind, message: String) -> Self {
+        Self(Box::new(Details { kind, message, hint: None }))
+    }
+
+    pub(crate) fn refused(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Refused, message.into())
+    }
+
+    pub(crate) fn damaged(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Damaged, message.into())
+    }
+
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message.into())
+    }
+
+    /// A failure to `action` (a verb) the file at `path`.
+    pub(crate) fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
+        let error =
+            Self::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", path.display()));
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                error.hint("free some space and try again; nothing acknowledged is lost")
+            }
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                error.hint("check the permissions; reading commands work on a read-only store")
+            }
+            _ => error,
+        }
+    }
+
+    #[must_use]
+    pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Says where the error arose, as in `line 7: ...`.
+    #[must_use]
+    pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+
+    pub(crate) fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    pub(crate) fn advice(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Lets `?` follow a write to standard output. Files go through [`Error::io`], which names them.
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        let closed = cause.kind() == io::ErrorKind::BrokenPipe;
+        let kind = if closed { ErrorKind::OutputClosed } else { ErrorKind::Io };
+        Self::new(kind, format!("cannot write the output: {cause}"))
+    }
+}
+
+/// The start of `text`, short enough to quote in a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    const LIMIT: usize = 80;
+    match text.char_indices().nth(LIMIT) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text.to_owned(),
+    }
+}
+
+/// The candidate that `typed` is most likely a slip for, if any is close.
+pub(crate) fn nearest<'a>(
+    typed: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let typed = excerpt(typed).to_lowercase();
+    let allowed = (typed.len() / 3).max(2);
+    let distance = |candidate: &str| match excerpt(candidate).to_lowercase() {
+        longer if longer.starts_with(&typed) => 1,
+        other => strsim::osa_distance(&typed, &other),
+    };
+    let scored = candidates.into_iter().map(|candidate| (distance(candidate), candidate));
+    scored.filter(|(distance, _)| *distance <= allowed).min().map(|(_, candidate)| candidate)
+}

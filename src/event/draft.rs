@@ -1,0 +1,224 @@
+//! An event that is valid but not yet part of a chain.
+
+use std::ops::Range;
+
+use super::canonical::{Canonicalizer, push_string};
+use super::envelope::HASH_PREFIX;
+use super::json::compare_keys;
+use super::{
+    Chain, ContentId, Digest, EventHash, Kind, MAX_EVENT_BYTES, SessionForked, SessionId, Timestamp,
+};
+use crate::error::{Error, Result};
+
+/// A reference to an earlier step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Link {
+    Hash(EventHash),
+    /// The event that was given this `mark` earlier in the same input.
+    Mark(String),
+}
+
+/// A named item of content, already masked.
+#[derive(Clone, Debug)]
+pub(crate) struct Payload {
+    pub(crate) name: String,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) digest: Digest,
+    pub(crate) masked: bool,
+    /// Whether to store the bytes, or only what identifies them.
+    pub(crate) keep: bool,
+}
+
+/// A reference inside `data`.
+#[derive(Clone, Debug)]
+pub(crate) struct DataLink {
+    pub(crate) field: &'static str,
+    pub(crate) link: Link,
+    /// In a user's own field, `@bob` is only a mark if one has that name.
+    pub(crate) required: bool,
+    /// Where its string lies in `data`.
+    pub(super) span: Range<usize>,
+}
+
+/// The parts of a draft that most events of a bulk append do not have.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Links {
+    pub(crate) deps: Option<Vec<Link>>,
+    pub(crate) parts: Option<Vec<Link>>,
+    /// In the order they stand in `data`.
+    pub(crate) in_data: Vec<DataLink>,
+    pub(crate) content: Vec<Payload>,
+    pub(crate) marks: Vec<String>,
+}
+
+/// What a draft's [`Links`] turned out to mean, list for list.
+#[derive(Debug, Default)]
+pub(crate) struct Resolved {
+    pub(crate) deps: Vec<EventHash>,
+    pub(crate) parts: Vec<EventHash>,
+    pub(crate) in_data: Vec<Option<EventHash>>,
+    pub(crate) content: Vec<ContentId>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Draft {
+    /// The canonical `data`, `event` and `task_id`, end to end: one allocation for all three.
+    pub(super) text: String,
+    pub(super) data_end: usize,
+    pub(super) event_end: usize,
+    pub(crate) kind: Kind,
+    pub(crate) timestamp: Timestamp,
+    /// The session that the input line asked for.
+    pub(crate) session_id: Option<SessionId>,
+    pub(crate) links: Option<Box<Links>>,
+}
+
+impl Draft {
+    /// A `session_forked`. It is not masked: a pattern that matched the parent would orphan it.
+    pub(crate) fn fork(data: &SessionForked, timestamp: Timestamp) -> Result<Self> {
+        let (kind, data) = (Kind::SessionForked, serde_json::json!(data).to_string());
+        let mut text = Canonicalizer::default().first(&data)?.0.text().to_owned();
+        let data_end = text.len();
+        push_string(&mut text, kind.name().unwrap_or_default());
+        Ok(Self {
+            event_end: text.len(),
+            text,
+            data_end,
+            kind,
+            timestamp,
+            session_id: None,
+            links: None,
+        })
+    }
+
+    pub(crate) fn links_mut(&mut self) -> &mut Links {
+        self.links.get_or_insert_default()
+    }
+
+    /// Refuses a draft that could be too long once sealed, wherever in a chain it stands.
+    pub(crate) fn check_size(&self, session: &SessionId) -> Result<()> {
+        let any = EventHash([0; 32]);
+        let hashes = |list: &Option<Vec<Link>>| vec![any; list.as_ref().map_or(0, Vec::len)];
+        let resolved = self.links.as_ref().map_or_else(Resolved::default, |links| Resolved {
+            deps: hashes(&links.deps),
+            parts: hashes(&links.parts),
+            in_data: vec![Some(any); links.in_data.len()],
+            content: vec![ContentId(any.0); links.content.len()],
+        });
+        let mut chain = Chain { next_seq: u32::MAX.into(), head: Some(any) };
+        self.seal(session, &resolved, &mut chain, &mut Vec::new()).map(drop)
+    }
+
+    /// Equal for drafts with the same type, task, data and time. It is taken after masking.
+    pub(crate) fn fingerprint(&self) -> Digest {
+        Digest::of([&self.text, self.timestamp.as_str()].concat().as_bytes())
+    }
+
+    /// Appends the stored line, newline included, as the next event of `chain`.
+    ///
+    /// If the line would be too long, `out` and `chain` are left as they were.
+    pub(crate) fn seal(
+        &self,
+        session: &SessionId,
+        resolved: &Resolved,
+        chain: &mut Chain,
+        out: &mut Vec<u8>,
+    ) -> Result<EventHash> {
+        let start = out.len();
+        // The last byte of the prefix holds `{` while the event is hashed in place.
+        out.extend_from_slice(&[b'{'; HASH_PREFIX]);
+        self.write_fields(session, resolved, *chain, out);
+        let line = &mut out[start..];
+        if line.len() > MAX_EVENT_BYTES {
+            let length = line.len();
+            out.truncate(start);
+            return Err(Error::refused(format!(
+                "the event would take {length} bytes, past the limit of 1 MiB"
+            ))
+            .hint("move large values from `data` to `content`"));
+        }
+        let hash = EventHash(blake3::hash(&line[HASH_PREFIX - 1..]).into());
+        line[..9].copy_from_slice(b"{\"hash\":\"");
+        line[9..73].copy_from_slice(hash.hex().as_bytes());
+        line[73..HASH_PREFIX].copy_from_slice(b"\",");
+        out.push(b'\n');
+        *chain = Chain { next_seq: chain.next_seq + 1, head: Some(hash) };
+        Ok(hash)
+    }
+
+    fn write_fields(&self, session: &SessionId, resolved: &Resolved, at: Chain, out: &mut Vec<u8>) {
+        let links = self.links.as_deref();
+        let mut put = |text: &str| out.extend_from_slice(text.as_bytes());
+        if let Some(links) = links.filter(|links| !links.content.is_empty()) {
+            put(&content_field(&links.content, &resolved.content));
+        }
+        if self.data_end > 0 {
+            put("\"data\":");
+            let mut copied = 0;
+            for (link, hash) in links.iter().flat_map(|links| &links.in_data).zip(&resolved.in_data)
+            {
+                if let Some(hash) = hash {
+                    put(&self.text[copied..=link.span.start]);
+                    put(hash.hex().as_str());
+                    copied = link.span.end - 1;
+                }
+            }
+            put(&self.text[copied..self.data_end]);
+            put(",");
+        }
+        if links.is_some_and(|links| links.deps.is_some()) {
+            put_hashes("\"deps\":[", &resolved.deps, &mut put);
+        }
+        put("\"event\":");
+        put(&self.text[self.data_end..self.event_end]);
+        put(",");
+        if links.is_some_and(|links| links.parts.is_some()) {
+            put_hashes("\"parts\":[", &resolved.parts, &mut put);
+        }
+        match at.head {
+            Some(prev) => {
+                put("\"prev\":\"");
+                put(prev.hex().as_str());
+                put("\",\"seq\":");
+            }
+            None => put("\"prev\":null,\"seq\":"),
+        }
+        put(itoa::Buffer::new().format(at.next_seq));
+        put(",\"session_id\":\"");
+        put(session.as_str());
+        put("\",");
+        if self.event_end < self.text.len() {
+            put("\"task_id\":");
+            put(&self.text[self.event_end..]);
+            put(",");
+        }
+        put("\"timestamp\":\"");
+        put(self.timestamp.as_str());
+        put("\"}");
+    }
+}
+
+fn put_hashes(opening: &str, hashes: &[EventHash], put: &mut impl FnMut(&str)) {
+    put(opening);
+    for (index, hash) in hashes.iter().enumerate() {
+        put(if index == 0 { "\"" } else { ",\"" });
+        put(hash.hex().as_str());
+        put("\"");
+    }
+    put("],");
+}
+
+fn content_field(payloads: &[Payload], ids: &[ContentId]) -> String {
+    let entry = |(payload, id): (&Payload, &ContentId)| {
+        let mut entry = String::new();
+        push_string(&mut entry, &payload.name);
+        let name_end = entry.len();
+        let masked = if payload.masked { "\"masked\":true," } else { "" };
+        entry += &format!(":{{\"id\":\"{id}\",{masked}\"size\":{}}}", payload.bytes.len());
+        (entry, name_end)
+    };
+    let mut entries: Vec<_> = payloads.iter().zip(ids).map(entry).collect();
+    entries.sort_by(|a, b| compare_keys(&a.0.as_bytes()[..a.1], &b.0.as_bytes()[..b.1]));
+    let entries: Vec<_> = entries.into_iter().map(|(entry, _)| entry).collect();
+    format!("\"content\":{{{}}},", entries.join(","))
+}

@@ -1,0 +1,79 @@
+//! What a step did to the outside world, which a fork cannot undo.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Facts, Json, Kind};
+
+/// A set of kinds of effect.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub(crate) struct Effects(u8);
+
+/// `unknown` is a tool that may or may not change anything.
+const NAMES: [&str; 6] = ["command", "file", "network", "database", "agent", "unknown"];
+
+impl Effects {
+    fn named(name: &str) -> Self {
+        Self(1 << NAMES.iter().position(|known| *known == name).unwrap_or(NAMES.len() - 1))
+    }
+
+    /// What the event states in `effects` and `writes`; without `effects`, what its tool implies.
+    pub(crate) fn of(kind: Kind, facts: &Facts<'_>) -> Self {
+        let mut effects = match (facts.effects, kind) {
+            (Some(stated), _) => {
+                let names = stated.items().filter_map(Json::as_str);
+                names.fold(Self::default(), |all, name| all.with(Self::named(&name)))
+            }
+            (None, Kind::ToolCalled) => {
+                implied_by_tool(facts.tool_name.as_deref().unwrap_or_default())
+                    .map_or(Self::default(), Self::named)
+            }
+            (None, Kind::AgentSpawned) => Self::named("agent"),
+            (None, _) => Self::default(),
+        };
+        for written in facts.writes.into_iter().flat_map(Json::items) {
+            let table = written.get("table").is_some();
+            effects = effects.with(Self::named(if table { "database" } else { "file" }));
+        }
+        effects
+    }
+
+    #[must_use]
+    pub(crate) fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub(crate) fn names(self) -> impl Iterator<Item = &'static str> {
+        (0..).zip(NAMES).filter(move |(bit, _)| self.0 >> bit & 1 == 1).map(|(_, name)| name)
+    }
+}
+
+/// Only tools known to be harmless are left out: a missed effect is worse than a doubtful one.
+fn implied_by_tool(tool: &str) -> Option<&'static str> {
+    let mut buffer = [0; 24];
+    let Some(name) = buffer.get_mut(..tool.len()) else {
+        return Some("unknown");
+    };
+    name.copy_from_slice(tool.as_bytes());
+    name.make_ascii_lowercase();
+    Some(match &*name {
+        b"read" | b"grep" | b"glob" | b"ls" | b"notebookread" | b"read_file" | b"list_dir"
+        | b"view_image" | b"todowrite" | b"todoread" | b"update_plan" | b"enterplanmode"
+        | b"exitplanmode" | b"askuserquestion" | b"toolsearch" | b"tool_search" | b"skill"
+        | b"taskoutput" | b"bashoutput" | b"structuredoutput" | b"websearch" | b"web_search" => {
+            return None;
+        }
+        b"bash" | b"powershell" | b"shell" | b"local_shell" | b"shell_command" | b"exec"
+        | b"exec_command" | b"write_stdin" | b"command_execution" => "command",
+        b"write" | b"edit" | b"multiedit" | b"notebookedit" | b"apply_patch" | b"file_change" => {
+            "file"
+        }
+        b"webfetch" => "network",
+        b"task" | b"agent" | b"spawn_agent" => "agent",
+        _ => "unknown",
+    })
+}

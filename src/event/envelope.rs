@@ -1,0 +1,352 @@
+//! A stored line: how it is checked, and how its fields are read.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::json::{check_string, check_value, is_small_integer, number_literal};
+use super::{
+    ContentId, EventHash, Facts, Json, Kind, MAX_EVENT_BYTES, SessionForked, SessionId, Timestamp,
+};
+
+/// The length of `{"hash":"<64 hex>",`.
+pub(super) const HASH_PREFIX: usize = 75;
+
+/// An entry of an event's `content`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ContentRef {
+    /// The salted id of the bytes.
+    pub(crate) id: ContentId,
+    /// Present, and true, if masking a secret changed the bytes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) masked: bool,
+    /// The number of bytes.
+    pub(crate) size: u64,
+}
+
+/// A byte range of a line; empty if the field is absent.
+#[derive(Clone, Copy, Debug, Default)]
+struct Span(u32, u32);
+
+/// Proof that a line passed [`Layout::check`], and where its fields are.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Layout {
+    hash: EventHash,
+    prev: Option<EventHash>,
+    seq: u64,
+    timestamp: Timestamp,
+    kind: Kind,
+    content: Span,
+    data: Span,
+    deps: Span,
+    event: Span,
+    parts: Span,
+    session_id: Span,
+    task_id: Span,
+}
+
+impl Layout {
+    /// Checks everything that one line can show: its hash, its form and its fields.
+    ///
+    /// The hash is BLAKE3 of `{` and the line from byte 75 on, which is the RFC 8785 form of the
+    /// event without `hash`. `scratch` is only a buffer.
+    pub(crate) fn check(line: &str, scratch: &mut Vec<u8>) -> Result<Self, &'static str> {
+        if line.len() > MAX_EVENT_BYTES {
+            return Err("the line is longer than 1 MiB");
+        }
+        if line.ends_with('\r') {
+            return Err("the line ends in CRLF: Git's autocrlf or an editor rewrote the file");
+        }
+        let (claimed, body) = line
+            .split_at_checked(HASH_PREFIX)
+            .and_then(|(start, body)| {
+                Some((start.strip_prefix("{\"hash\":\"")?.strip_suffix("\",")?, body))
+            })
+            .ok_or("the line is not an event")?;
+        scratch.clear();
+        scratch.push(b'{');
+        scratch.extend_from_slice(body.as_bytes());
+        let hash = EventHash(blake3::hash(scratch).into());
+        if hash.hex().as_str() != claimed {
+            return Err("the hash does not match the line, so the event was changed");
+        }
+        Fields { line, at: HASH_PREFIX }
+            .layout(hash)
+            .ok_or("the hash matches, but the line is not an event in canonical form")
+    }
+}
+
+/// Walks the envelope's fields, which canonical form puts in one order.
+struct Fields<'a> {
+    line: &'a str,
+    at: usize,
+}
+
+impl<'a> Fields<'a> {
+    fn layout(mut self, hash: EventHash) -> Option<Layout> {
+        let content = self.optional("\"content\":", is_content)?;
+        let data = self.optional("\"data\":", Json::is_object)?;
+        let deps = self.optional("\"deps\":", is_hash_list)?;
+        let event = self.string("\"event\":").filter(|span| span.0 < span.1)?;
+        let parts = self.optional("\"parts\":", is_hash_list)?;
+        let prev = match self.eat("\"prev\":null,") {
+            Some(()) => None,
+            None => Some(EventHash::from_hex(self.string("\"prev\":").map(|s| self.text(s))?)?),
+        };
+        self.eat("\"seq\":")?;
+        let digits = number_literal(&self.line.as_bytes()[self.at..]);
+        let seq = is_small_integer(digits)
+            .then(|| digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0')))?;
+        self.at += digits.len();
+        let session_id = self.string(",\"session_id\":")?;
+        let task_id = self.optional("\"task_id\":", |value| value.text().starts_with('"'))?;
+        self.eat("\"timestamp\":\"")?;
+        let timestamp = Timestamp::from_stored(self.line[self.at..].strip_suffix("\"}")?)?;
+        let kind = Kind::of(self.text(event));
+        Some(Layout {
+            hash,
+            prev,
+            seq,
+            timestamp,
+            kind,
+            content,
+            data,
+            deps,
+            event,
+            parts,
+            session_id,
+            task_id,
+        })
+    }
+
+    #[inline]
+    fn eat(&mut self, text: &str) -> Option<()> {
+        self.line.as_bytes()[self.at..].starts_with(text.as_bytes()).then(|| self.at += text.len())
+    }
+
+    fn text(&self, span: Span) -> &'a str {
+        &self.line[span.0 as usize..span.1 as usize]
+    }
+
+    /// Takes the value that ends at `end`, and its comma.
+    #[inline]
+    fn take(&mut self, end: usize) -> Option<Span> {
+        let span = Span(u32::try_from(self.at).ok()?, u32::try_from(end).ok()?);
+        self.at = end;
+        self.eat(",").map(|()| span)
+    }
+
+    /// A required string, without its quotes.
+    #[inline]
+    fn string(&mut self, key: &str) -> Option<Span> {
+        self.eat(key)?;
+        let span = self.take(check_string(self.line.as_bytes(), self.at)?)?;
+        Some(Span(span.0 + 1, span.1 - 1))
+    }
+
+    #[inline]
+    fn optional(&mut self, key: &str, valid: impl Fn(Json<'a>) -> bool) -> Option<Span> {
+        if self.eat(key).is_none() {
+            return Some(Span::default());
+        }
+        let span = self.take(check_value(self.line.as_bytes(), self.at, 1)?)?;
+        valid(Json(self.text(span))).then_some(span)
+    }
+}
+
+fn hash_of(item: Json<'_>) -> Option<EventHash> {
+    EventHash::from_hex(item.text().strip_prefix('"')?.strip_suffix('"')?)
+}
+
+fn is_hash_list(list: Json<'_>) -> bool {
+    list.is_array() && list.items().all(|item| hash_of(item).is_some())
+}
+
+fn content_ref(entry: Json<'_>) -> Option<ContentRef> {
+    let (id, rest) = entry.text().strip_prefix("{\"id\":\"")?.split_at_checked(64)?;
+    let masked = rest.strip_prefix("\",\"masked\":true,");
+    let size = masked.or_else(|| rest.strip_prefix("\","))?.strip_prefix("\"size\":")?;
+    Some(ContentRef {
+        id: ContentId::from_hex(id)?,
+        masked: masked.is_some(),
+        size: size.strip_suffix('}')?.parse().ok()?,
+    })
+}
+
+fn is_content(map: Json<'_>) -> bool {
+    map.is_object() && map.members().all(|(_, entry)| content_ref(entry).is_some())
+}
+
+/// A checked line.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Event<'a> {
+    line: &'a str,
+    layout: &'a Layout,
+}
+
+impl<'a> Event<'a> {
+    /// `layout` must have come from checking `line`.
+    pub(crate) fn new(line: &'a str, layout: &'a Layout) -> Self {
+        Self { line, layout }
+    }
+
+    fn text(self, span: Span) -> &'a str {
+        self.line.get(span.0 as usize..span.1 as usize).unwrap_or_default()
+    }
+
+    /// The stored bytes, without the newline.
+    pub(crate) fn line(self) -> &'a str {
+        self.line
+    }
+
+    pub(crate) fn hash(self) -> EventHash {
+        self.layout.hash
+    }
+
+    pub(crate) fn prev(self) -> Option<EventHash> {
+        self.layout.prev
+    }
+
+    pub(crate) fn seq(self) -> u64 {
+        self.layout.seq
+    }
+
+    pub(crate) fn timestamp(self) -> Timestamp {
+        self.layout.timestamp
+    }
+
+    pub(crate) fn kind(self) -> Kind {
+        self.layout.kind
+    }
+
+    /// The type, with any JSON escapes left in.
+    pub(crate) fn type_name(self) -> &'a str {
+        self.text(self.layout.event)
+    }
+
+    pub(crate) fn session_id(self) -> &'a str {
+        self.text(self.layout.session_id)
+    }
+
+    pub(crate) fn task_id(self) -> Option<Cow<'a, str>> {
+        Json(self.text(self.layout.task_id)).as_str()
+    }
+
+    /// The data; an empty object if there is none.
+    pub(crate) fn data(self) -> Json<'a> {
+        Json(Some(self.text(self.layout.data)).filter(|text| !text.is_empty()).unwrap_or("{}"))
+    }
+
+    pub(crate) fn facts(self) -> Facts<'a> {
+        Facts::of(self.data())
+    }
+
+    /// Whether `deps` is stated; `[]` counts.
+    pub(crate) fn has_deps(self) -> bool {
+        self.layout.deps.1 > 0
+    }
+
+    pub(crate) fn deps(self) -> impl Iterator<Item = EventHash> + 'a {
+        Json(self.text(self.layout.deps)).items().filter_map(hash_of)
+    }
+
+    pub(crate) fn parts(self) -> impl Iterator<Item = EventHash> + 'a {
+        Json(self.text(self.layout.parts)).items().filter_map(hash_of)
+    }
+
+    /// Every hash that must name an earlier step.
+    pub(crate) fn references(self) -> impl Iterator<Item = EventHash> + 'a {
+        let in_data = match self.kind() {
+            Kind::SessionForked => Some("boundary"),
+            kind if kind.has_subject() => Some("subject"),
+            kind => {
+                (kind.is_step() && self.data().text().contains("\"same_as\"")).then_some("same_as")
+            }
+        };
+        let in_data = in_data.and_then(|field| self.data().get(field)).and_then(hash_of);
+        self.deps().chain(self.parts()).chain(in_data)
+    }
+
+    pub(crate) fn content(self) -> impl Iterator<Item = (Cow<'a, str>, ContentRef)> + 'a {
+        let entries = Json(self.text(self.layout.content)).entries();
+        entries.filter_map(|(name, entry)| Some((name.as_str()?, content_ref(entry)?)))
+    }
+
+    pub(crate) fn content_named(self, wanted: &str) -> Option<ContentRef> {
+        self.content().find(|(name, _)| name == wanted).map(|(_, item)| item)
+    }
+
+    /// The data of a well-formed `session_forked`.
+    pub(crate) fn fork(self) -> Option<SessionForked> {
+        let forked = self.kind() == Kind::SessionForked;
+        forked.then(|| serde_json::from_str(self.data().text()).ok()).flatten()
+    }
+
+    pub(crate) fn to_owned(self) -> OwnedEvent {
+        OwnedEvent { line: self.line.to_owned(), layout: *self.layout }
+    }
+}
+
+/// An [`Event`] that holds its own line.
+#[derive(Clone, Debug)]
+pub(crate) struct OwnedEvent {
+    line: String,
+    layout: Layout,
+}
+
+impl OwnedEvent {
+    pub(crate) fn check(line: Vec<u8>) -> Result<Self, &'static str> {
+        let line = String::from_utf8(line).map_err(|_| "the line is not UTF-8")?;
+        let layout = Layout::check(&line, &mut Vec::new())?;
+        Ok(Self { line, layout })
+    }
+
+    pub(crate) fn get(&self) -> Event<'_> {
+        Event::new(&self.line, &self.layout)
+    }
+}
+
+/// The end of a chain: what the next event's `seq` and `prev` must be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Chain {
+    pub(crate) next_seq: u64,
+    pub(crate) head: Option<EventHash>,
+}
+
+impl Chain {
+    pub(crate) fn before(event: Event<'_>) -> Self {
+        Self { next_seq: event.seq(), head: event.prev() }
+    }
+
+    pub(crate) fn after(event: Event<'_>) -> Self {
+        Self { next_seq: event.seq() + 1, head: Some(event.hash()) }
+    }
+
+    /// Checks that `event` can stand in the log of `session`: first in the file, or after `self`.
+    pub(crate) fn check_next(
+        self,
+        event: Event<'_>,
+        session: &SessionId,
+        first_in_file: bool,
+    ) -> Result<(), String> {
+        let forked = event.kind() == Kind::SessionForked;
+        let expected = if first_in_file && forked { Self::before(event) } else { self };
+        if event.seq() != expected.next_seq {
+            Err(format!(
+                "seq is {} where {} was expected: an event was removed, repeated or moved",
+                event.seq(),
+                expected.next_seq
+            ))
+        } else if event.prev() != expected.head {
+            Err("`prev` is not the hash of the event before: one of them was replaced".to_owned())
+        } else if event.session_id() != session.as_str() {
+            Err(format!("the event belongs to another session than {session}"))
+        } else if forked && !(first_in_file && event.prev().is_some() && event.fork().is_some()) {
+            Err("this session_forked is out of place, or does not name its parent".to_owned())
+        } else {
+            Ok(())
+        }
+    }
+}

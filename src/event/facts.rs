@@ -1,0 +1,136 @@
+//! What folds read from an event's `data`. A field of the wrong type counts as absent.
+
+use std::borrow::Cow;
+
+use super::{ContentId, Event, EventHash, Json, Usage};
+
+/// The fields of `data` that have a meaning on any event, found in one pass.
+#[derive(Default)]
+pub(crate) struct Facts<'a> {
+    pub(crate) agent_id: Option<Cow<'a, str>>,
+    pub(crate) agent_type: Option<Cow<'a, str>>,
+    pub(crate) name: Option<Cow<'a, str>>,
+    pub(crate) tool_name: Option<Cow<'a, str>>,
+    pub(crate) run_id: Option<Cow<'a, str>>,
+    pub(crate) status: Option<Cow<'a, str>>,
+    pub(crate) subject: Option<EventHash>,
+    pub(crate) same_as: Option<EventHash>,
+    pub(crate) copied_from: Option<EventHash>,
+    pub(crate) success: Option<bool>,
+    pub(crate) exit_code: Option<f64>,
+    pub(crate) duration_ms: Option<f64>,
+    pub(crate) usage: Option<Usage>,
+    pub(crate) glue: bool,
+    pub(crate) inferred: bool,
+    pub(crate) untimed: bool,
+    pub(crate) reads: Option<Json<'a>>,
+    pub(crate) writes: Option<Json<'a>>,
+    pub(crate) effects: Option<Json<'a>>,
+    pub(crate) source_ids: Option<Json<'a>>,
+    outcome_word: Option<Cow<'a, str>>,
+}
+
+/// How a step ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Succeeded = 1,
+    Failed = 2,
+    /// A status that is neither, such as `partial`.
+    Other = 3,
+}
+
+impl<'a> Facts<'a> {
+    pub(crate) fn of(data: Json<'a>) -> Self {
+        let hash = |value: Json<'_>| EventHash::from_hex(&value.as_str()?);
+        let mut facts = Self::default();
+        for (key, value) in data.members() {
+            match key {
+                "agent_id" => facts.agent_id = value.as_str(),
+                "agent_type" => facts.agent_type = value.as_str(),
+                "name" => facts.name = value.as_str(),
+                "tool_name" => facts.tool_name = value.as_str(),
+                "run_id" => facts.run_id = value.as_str(),
+                "status" => facts.status = value.as_str(),
+                "outcome" => facts.outcome_word = value.as_str(),
+                "subject" => facts.subject = hash(value),
+                "same_as" => facts.same_as = hash(value),
+                "copied_from" => facts.copied_from = hash(value),
+                "success" => facts.success = value.as_bool(),
+                "exit_code" => facts.exit_code = value.as_f64(),
+                "duration_ms" => facts.duration_ms = value.as_f64(),
+                "usage" => facts.usage = usage(value),
+                "glue" => facts.glue = value.is_true(),
+                "inferred" => facts.inferred = value.is_true(),
+                "untimed" => facts.untimed = value.is_true(),
+                "reads" => facts.reads = Some(value),
+                "writes" => facts.writes = Some(value),
+                "effects" => facts.effects = Some(value).filter(|list| list.is_array()),
+                "source_ids" => facts.source_ids = Some(value),
+                _ => {}
+            }
+        }
+        facts
+    }
+
+    /// From `success`, else `exit_code`, else the word in `status` or `outcome`.
+    pub(crate) fn outcome(&self) -> Option<Outcome> {
+        let worked = self.success.or(self.exit_code.map(|code| code == 0.0));
+        if let Some(worked) = worked {
+            return Some(if worked { Outcome::Succeeded } else { Outcome::Failed });
+        }
+        let word = self.status.as_ref().or(self.outcome_word.as_ref())?;
+        Some(match word.to_ascii_lowercase().as_str() {
+            "ok" | "success" | "succeeded" | "completed" | "done" => Outcome::Succeeded,
+            "failed" | "failure" | "error" | "timeout" | "aborted" | "declined" => Outcome::Failed,
+            _ => Outcome::Other,
+        })
+    }
+}
+
+fn usage(value: Json<'_>) -> Option<Usage> {
+    let names = ["input", "output", "cache_read", "cache_write"];
+    let buckets = names.map(|name| value.get(name).and_then(Json::as_u64));
+    let estimated = value.get("estimated").is_some_and(Json::is_true);
+    buckets.iter().any(Option::is_some).then(|| Usage { estimated, ..Usage::from_buckets(buckets) })
+}
+
+/// A file or table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Place<'a> {
+    File(Cow<'a, str>),
+    /// A file whose path is content, as a path from a transcript is.
+    PrivateFile(ContentId),
+    Table(Cow<'a, str>),
+}
+
+impl Place<'_> {
+    /// A fixed-size stand-in, equal for equal places.
+    pub(crate) fn key(&self) -> [u8; 32] {
+        let (tag, bytes): (&[u8], &[u8]) = match self {
+            Self::File(path) => (b"f", path.as_bytes()),
+            Self::PrivateFile(id) => (b"p", &id.0),
+            Self::Table(name) => (b"t", name.as_bytes()),
+        };
+        blake3::Hasher::new().update(tag).update(bytes).finalize().into()
+    }
+}
+
+/// One entry of `reads` or `writes`.
+pub(crate) struct Access<'a> {
+    pub(crate) place: Place<'a>,
+    /// What was read or written, if the step says.
+    pub(crate) content: Option<ContentId>,
+}
+
+impl<'a> Access<'a> {
+    /// The entries of `list`, which belongs to `event`.
+    pub(crate) fn list(event: Event<'a>, list: Option<Json<'a>>) -> impl Iterator<Item = Self> {
+        list.into_iter().flat_map(Json::items).filter_map(move |entry| {
+            let id = |field| event.content_named(&entry.get_str(field)?).map(|item| item.id);
+            let place = (entry.as_str().or_else(|| entry.get_str("path")).map(Place::File))
+                .or_else(|| id("path_in").map(Place::PrivateFile))
+                .or_else(|| entry.get_str("table").map(Place::Table))?;
+            Some(Self { place, content: id("content") })
+        })
+    }
+}

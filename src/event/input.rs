@@ -1,0 +1,306 @@
+//! Turns input into drafts. Every event passes through here: validated, then masked.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::canonical::Canonicalizer;
+use super::draft::{DataLink, Links};
+use super::{
+    Digest, Draft, EventHash, Json, Kind, Link, MAX_CONTENT_BYTES, Masker, Payload, Timestamp, data,
+};
+use crate::error::{Error, Result, excerpt, nearest};
+
+const FIELDS: [&str; 9] =
+    ["event", "timestamp", "session_id", "task_id", "data", "deps", "parts", "content", "mark"];
+const MAX_NAME_BYTES: usize = 256;
+
+pub(crate) struct Drafter {
+    masker: Masker,
+    canonicalizer: Canonicalizer,
+}
+
+impl Drafter {
+    pub(crate) fn new(masker: Masker) -> Self {
+        Self { masker, canonicalizer: Canonicalizer::default() }
+    }
+
+    /// Drafts the first object in a user's `text`, and returns the text after it.
+    pub(crate) fn input<'t>(&mut self, text: &'t str, now: Timestamp) -> Result<(Draft, &'t str)> {
+        let (line, rest) = self.canonicalizer.first(text)?;
+        let line = Line::of(line)?;
+        let draft = line.draft(&self.masker, now)?;
+        line.refuse_unnamed_content(draft.kind)?;
+        if draft.kind.is_reserved() {
+            let name = excerpt(&draft.text[draft.data_end..draft.event_end]);
+            return Err(Error::refused(format!("only agentlog itself writes {name} events"))
+                .hint("choose another type; to make a fork, run `agentlog fork`"));
+        }
+        Ok((draft, rest))
+    }
+
+    /// Drafts an event that agentlog made itself, in the shape of an input line.
+    pub(crate) fn own(&mut self, line: &Value, now: Timestamp) -> Result<Draft> {
+        let text = line.to_string();
+        Line::of(self.canonicalizer.first(&text)?.0)?.draft(&self.masker, now)
+    }
+
+    pub(crate) fn masker(&self) -> &Masker {
+        &self.masker
+    }
+
+    /// Masks `text` and makes it an item of content.
+    pub(crate) fn payload(&self, name: &str, text: String, keep: bool) -> Result<Payload> {
+        payload(&self.masker, name, Cow::Owned(text), keep)
+    }
+}
+
+fn payload(masker: &Masker, name: &str, text: Cow<'_, str>, keep: bool) -> Result<Payload> {
+    let masked = masker.mask(&text);
+    let (masked, bytes) = (masked.is_some(), masked.unwrap_or_else(|| text.into()).into_bytes());
+    if bytes.len() > MAX_CONTENT_BYTES {
+        return Err(Error::refused(format!("content `{name}` is past the limit of 128 MiB")));
+    }
+    Ok(Payload { name: name.to_owned(), digest: Digest::of(&bytes), bytes, masked, keep })
+}
+
+/// The fields of an input line. A null counts as absent.
+#[derive(Default)]
+struct Line<'a> {
+    event: Option<Json<'a>>,
+    timestamp: Option<Json<'a>>,
+    session_id: Option<Json<'a>>,
+    task_id: Option<Json<'a>>,
+    data: Option<Json<'a>>,
+    deps: Option<Json<'a>>,
+    parts: Option<Json<'a>>,
+    content: Option<Json<'a>>,
+    mark: Option<Json<'a>>,
+}
+
+impl<'a> Line<'a> {
+    fn of(object: Json<'a>) -> Result<Self> {
+        if !object.is_object() {
+            return Err(Error::refused("an event must be a JSON object")
+                .hint(r#"write one a line, such as {"event":"tool_called"}"#));
+        }
+        let mut line = Self::default();
+        for (key, value) in object.members() {
+            *match key {
+                "event" => &mut line.event,
+                "timestamp" => &mut line.timestamp,
+                "session_id" => &mut line.session_id,
+                "task_id" => &mut line.task_id,
+                "data" => &mut line.data,
+                "deps" => &mut line.deps,
+                "parts" => &mut line.parts,
+                "content" => &mut line.content,
+                "mark" => &mut line.mark,
+                _ => return Err(unknown_field(key)),
+            } = Some(value).filter(|value| !value.is_null());
+        }
+        Ok(line)
+    }
+
+    fn draft(&self, masker: &Masker, now: Timestamp) -> Result<Draft> {
+        let event = self.event.ok_or_else(|| {
+            Error::refused("the line has no `event`")
+                .hint(r#"name its type, as in {"event":"tool_called"}"#)
+        })?;
+        let kind = Kind::of(&name("event", event)?);
+        if self.data.is_some_and(|data| !data.is_object()) {
+            return Err(wrong_type("data", "an object"));
+        }
+        self.task_id.map(|task| string("task_id", task)).transpose()?;
+        let (text, data_end, event_end) = self.masked_text(event, masker)?;
+        let data = Json(if data_end == 0 { "{}" } else { &text[..data_end] });
+        data::validate(kind, data)?;
+        let links = self.links(kind, data, masker)?;
+        let session_id = self.session_id.map(|id| string("session_id", id)?.parse()).transpose()?;
+        let timestamp = self.timestamp.map_or(Ok(now), timestamp)?;
+        Ok(Draft { text, data_end, event_end, kind, timestamp, session_id, links })
+    }
+
+    /// `data`, `event` and `task_id` end to end, and where the first two end.
+    fn masked_text(&self, event: Json<'_>, masker: &Masker) -> Result<(String, usize, usize)> {
+        let fields = [self.data, Some(event), self.task_id].map(|f| f.map_or("", Json::text));
+        let join = |[data, event, task]: [&str; 3]| {
+            ([data, event, task].concat(), data.len(), data.len() + event.len())
+        };
+        let joined = join(fields);
+        if !masker.may_hold_secret(&joined.0) {
+            return Ok(joined);
+        }
+        let [data, event, task] = fields.map(|field| mask_json(masker, field));
+        Ok(join([&data?, &event?, &task?]))
+    }
+
+    /// An access that names content the event lacks would silently lose its edge.
+    fn refuse_unnamed_content(&self, kind: Kind) -> Result<()> {
+        let Some(data) = self.data.filter(|data| kind != Kind::Custom && data.0.contains('['))
+        else {
+            return Ok(());
+        };
+        let accesses = ["reads", "writes"].into_iter().filter_map(|key| data.get(key));
+        let fields = accesses.flat_map(Json::items).flat_map(Json::members);
+        for (_, name) in fields.filter(|(key, _)| matches!(*key, "path_in" | "content")) {
+            let mut entries = self.content.into_iter().flat_map(Json::entries);
+            if !name.is_null() && !entries.any(|(key, _)| key == name) {
+                let name = excerpt(name.text());
+                return Err(Error::refused(format!(
+                    "{name} is not a name in this event's `content`"
+                ))
+                .hint("in `reads` and `writes`, `content` and `path_in` name its entries"));
+            }
+        }
+        Ok(())
+    }
+
+    fn links(&self, kind: Kind, data: Json<'_>, masker: &Masker) -> Result<Option<Box<Links>>> {
+        let in_data = data_links(kind, data)?;
+        let stated = [self.deps, self.parts, self.content, self.mark];
+        if in_data.is_empty() && stated.iter().all(Option::is_none) {
+            return Ok(None);
+        }
+        let links = Links {
+            deps: self.deps.map(|list| link_list("deps", list)).transpose()?,
+            parts: self.parts.map(|list| link_list("parts", list)).transpose()?,
+            content: self.content.map_or(Ok(Vec::new()), |map| payloads(masker, map))?,
+            marks: self.mark.map_or(Ok(Vec::new()), |m| name("mark", m).map(|m| vec![m.into()]))?,
+            in_data,
+        };
+        refuse_stray_edges(kind, data, &links)?;
+        Ok(Some(Box::new(links)))
+    }
+}
+
+fn unknown_field(key: &str) -> Error {
+    let hint = match (key, nearest(key, FIELDS)) {
+        ("hash" | "prev" | "seq", _) => {
+            "this is a stored event; move sessions with `agentlog archive` and `restore`".to_owned()
+        }
+        (_, Some(field)) => format!("did you mean `{field}`? Fields of your own go inside `data`"),
+        _ => "fields of your own go inside `data`; for a transcript, use `agentlog import`".into(),
+    };
+    Error::refused(format!("unknown field `{}`", excerpt(key))).hint(hint)
+}
+
+fn wrong_type(field: &str, wanted: &str) -> Error {
+    Error::refused(format!("`{field}` must be {wanted}"))
+        .hint("schemas/input.json describes an input line")
+}
+
+fn string<'a>(field: &str, value: Json<'a>) -> Result<Cow<'a, str>> {
+    value.as_str().ok_or_else(|| wrong_type(field, "a string"))
+}
+
+fn name<'a>(field: &str, value: Json<'a>) -> Result<Cow<'a, str>> {
+    let name = value.as_str().filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()));
+    name.ok_or_else(|| wrong_type(field, "a string of 1 to 256 bytes"))
+}
+
+fn timestamp(value: Json<'_>) -> Result<Timestamp> {
+    let text = value.as_str().unwrap_or(Cow::Borrowed(value.text()));
+    Timestamp::parse(&text).ok_or_else(|| {
+        Error::refused(format!("`{}` is not a timestamp", excerpt(&text)))
+            .hint("write the year first, as in 2026-01-04T12:00:00Z, or give Unix time")
+    })
+}
+
+/// Canonical JSON with its secrets masked, again in canonical form.
+fn mask_json<'a>(masker: &Masker, json: &'a str) -> Result<Cow<'a, str>> {
+    if json.is_empty() || !masker.may_hold_secret(json) {
+        return Ok(Cow::Borrowed(json));
+    }
+    let mut value: Value = serde_json::from_str(json)
+        .map_err(|cause| Error::refused(format!("cannot search the JSON for secrets: {cause}")))?;
+    if !masker.mask_value(&mut value) {
+        return Ok(Cow::Borrowed(json));
+    }
+    Ok(Cow::Owned(Canonicalizer::default().first(&value.to_string())?.0.text().to_owned()))
+}
+
+fn payloads(masker: &Masker, map: Json<'_>) -> Result<Vec<Payload>> {
+    if !map.is_object() {
+        return Err(wrong_type("content", "an object of names and values"));
+    }
+    let entry = |(key, value): (Json<'_>, Json<'_>)| {
+        let name = name("a name in content", key)?;
+        if masker.mask(&name).is_some() {
+            return Err(Error::refused("a name in `content` looks like a secret")
+                .hint("names are stored in the log as they are, so choose another"));
+        }
+        let Some(text) = value.as_str() else {
+            let json = mask_json(masker, value.text())?;
+            let (masked, bytes) = (matches!(json, Cow::Owned(_)), json.into_owned().into_bytes());
+            let digest = Digest::of(&bytes);
+            return Ok(Payload { name: name.into(), digest, bytes, masked, keep: true });
+        };
+        let Some(mask) = masker.mask_field(&name, &text) else {
+            return payload(masker, &name, text, true);
+        };
+        Ok(Payload { masked: true, ..payload(masker, &name, Cow::Borrowed(mask), true)? })
+    };
+    map.entries().map(entry).collect()
+}
+
+fn parse_link(text: &str) -> Option<Link> {
+    match text.strip_prefix('@') {
+        Some(mark) => Some(Link::Mark(mark.to_owned())),
+        None => EventHash::from_hex(text).map(Link::Hash),
+    }
+}
+
+fn bad_link(field: &str, value: Json<'_>) -> Error {
+    Error::refused(format!("{} in `{field}` does not name a step", excerpt(value.text()))).hint(
+        "give its whole hash (64 lower-case hex digits), or \"@name\" after \"mark\":\"name\"",
+    )
+}
+
+fn link_list(field: &str, list: Json<'_>) -> Result<Vec<Link>> {
+    if !list.is_array() {
+        return Err(wrong_type(field, "an array of hashes"));
+    }
+    let link = |item: Json<'_>| item.as_str().and_then(|text| parse_link(&text));
+    list.items().map(|item| link(item).ok_or_else(|| bad_link(field, item))).collect()
+}
+
+/// The references in `same_as` and `subject`.
+fn data_links(kind: Kind, data: Json<'_>) -> Result<Vec<DataLink>> {
+    let mut links = Vec::new();
+    let mut end = 0;
+    for (key, value) in data.members() {
+        end += key.len() + value.text().len() + 4;
+        let (field, required) = match key {
+            "same_as" if kind.is_step() => ("data.same_as", kind != Kind::Custom),
+            "subject" => ("data.subject", kind.has_subject()),
+            _ => continue,
+        };
+        let span = end - value.text().len()..end;
+        match value.as_str().and_then(|text| parse_link(&text)) {
+            // Elsewhere a subject is the user's own field, and may be the hash of anything.
+            Some(Link::Hash(_)) if key == "subject" && !required => {}
+            Some(link) => {
+                let required = required || matches!(link, Link::Hash(_));
+                links.push(DataLink { field, link, required, span });
+            }
+            None if required && !value.is_null() => return Err(bad_link(field, value)),
+            None => {}
+        }
+    }
+    Ok(links)
+}
+
+/// Edges that the fold would ignore are refused: a writer would rely on them.
+fn refuse_stray_edges(kind: Kind, data: Json<'_>, links: &Links) -> Result<()> {
+    let stated = |list: &Option<Vec<Link>>| list.as_ref().is_some_and(|list| !list.is_empty());
+    if !kind.is_step() && stated(&links.parts) {
+        return Err(Error::refused("only a step can have `parts`"));
+    }
+    let in_data = || ["reads", "same_as", "dependencies"].iter().any(|key| data.get(key).is_some());
+    if kind == Kind::StepAmended && (stated(&links.deps) || in_data()) {
+        return Err(Error::refused("step_amended adds an outcome, usage or content, never edges")
+            .hint("record a new step that depends on both"));
+    }
+    Ok(())
+}

@@ -1,0 +1,243 @@
+//! Checks and reads canonical JSON (RFC 8785) in place, without building a tree.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use super::{MAX_DEPTH, MAX_SAFE_INTEGER};
+
+/// One value in canonical form. Accessors give `None`, or nothing, for a value of another type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Json<'a>(pub(super) &'a str);
+
+impl<'a> Json<'a> {
+    pub(crate) fn text(self) -> &'a str {
+        self.0
+    }
+
+    pub(crate) fn as_str(self) -> Option<Cow<'a, str>> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if inner.bytes().any(|byte| byte == b'\\') {
+            serde_json::from_str(self.0).ok().map(Cow::Owned)
+        } else {
+            Some(Cow::Borrowed(inner))
+        }
+    }
+
+    pub(crate) fn as_bool(self) -> Option<bool> {
+        self.0.parse().ok()
+    }
+
+    pub(crate) fn as_f64(self) -> Option<f64> {
+        self.0.parse().ok()
+    }
+
+    pub(crate) fn as_u64(self) -> Option<u64> {
+        self.0.parse().ok()
+    }
+
+    pub(crate) fn is_true(self) -> bool {
+        self.0 == "true"
+    }
+
+    pub(crate) fn is_null(self) -> bool {
+        self.0 == "null"
+    }
+
+    pub(crate) fn is_object(self) -> bool {
+        self.0.starts_with('{')
+    }
+
+    pub(crate) fn is_array(self) -> bool {
+        self.0.starts_with('[')
+    }
+
+    pub(crate) fn items(self) -> impl Iterator<Item = Json<'a>> {
+        let mut rest = self.0.strip_prefix('[').unwrap_or_default();
+        std::iter::from_fn(move || take_value(&mut rest))
+    }
+
+    /// Members in stored order. Keys keep their escapes, so compare them with plain names only.
+    pub(crate) fn members(self) -> impl Iterator<Item = (&'a str, Json<'a>)> {
+        self.entries().filter_map(|(key, value)| Some((key.0.get(1..key.0.len() - 1)?, value)))
+    }
+
+    /// Members in stored order, with each key as a JSON string.
+    pub(crate) fn entries(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
+        let mut rest = self.0.strip_prefix('{').unwrap_or_default();
+        std::iter::from_fn(move || Some((take_value(&mut rest)?, take_value(&mut rest)?)))
+    }
+
+    pub(crate) fn get(self, name: &str) -> Option<Json<'a>> {
+        self.members().find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+
+    pub(crate) fn get_str(self, name: &str) -> Option<Cow<'a, str>> {
+        self.get(name)?.as_str()
+    }
+}
+
+/// Takes the leading value and the separator after it.
+fn take_value<'a>(rest: &mut &'a str) -> Option<Json<'a>> {
+    let bytes = rest.as_bytes();
+    let end = match *bytes.first()? {
+        b']' | b'}' => return None,
+        b'"' => skip_string(bytes, 0)?,
+        b'[' | b'{' => skip_container(bytes)?,
+        _ => bytes.iter().position(|byte| matches!(byte, b',' | b']' | b'}'))?,
+    };
+    let value = Json(rest.get(..end)?);
+    *rest = rest.get(end + 1..)?;
+    Some(value)
+}
+
+fn skip_string(bytes: &[u8], start: usize) -> Option<usize> {
+    let mut at = start + 1;
+    loop {
+        at = skip_plain(bytes, at);
+        match *bytes.get(at)? {
+            b'"' => return Some(at + 1),
+            _ => at += 2,
+        }
+    }
+}
+
+fn skip_container(bytes: &[u8]) -> Option<usize> {
+    let (mut at, mut depth) = (0, 0_usize);
+    loop {
+        match *bytes.get(at)? {
+            b'"' => at = skip_string(bytes, at)? - 1,
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' if depth <= 1 => return Some(at + 1),
+            b']' | b'}' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
+}
+
+/// The first quote, backslash or control character at or after `at`, eight bytes at a time.
+#[inline]
+pub(super) fn skip_plain(bytes: &[u8], mut at: usize) -> usize {
+    const ONES: u64 = u64::MAX / 0xff;
+    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*chunk);
+        let found = below(word, 0x20)
+            | below(word ^ (ONES * u64::from(b'"')), 1)
+            | below(word ^ (ONES * u64::from(b'\\')), 1);
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    while bytes.get(at).is_some_and(|&byte| byte >= 0x20 && byte != b'"' && byte != b'\\') {
+        at += 1;
+    }
+    at
+}
+
+/// Orders two canonical JSON strings, quotes included, by their UTF-16 code units.
+#[inline]
+pub(super) fn compare_keys(left: &[u8], right: &[u8]) -> Ordering {
+    for (&a, &b) in left.iter().zip(right).skip(1) {
+        if a == b'\\' || b == b'\\' || (a != b && a.min(b) >= 0x80) {
+            let decode = |key| serde_json::from_slice::<String>(key).unwrap_or_default();
+            return decode(left).encode_utf16().cmp(decode(right).encode_utf16());
+        }
+        if a != b {
+            // The closing quote ends a key, so it sorts before every character.
+            return (a != b'"', a).cmp(&(b != b'"', b));
+        }
+    }
+    Ordering::Equal
+}
+
+/// The end of the value at `start`, if it is canonical. `depth` counts the containers around it.
+pub(super) fn check_value(bytes: &[u8], start: usize, depth: usize) -> Option<usize> {
+    let word = |word: &[u8]| bytes[start..].starts_with(word).then_some(start + word.len());
+    match *bytes.get(start)? {
+        b'"' => check_string(bytes, start),
+        b'{' | b'[' if depth >= MAX_DEPTH => None,
+        b'{' => word(b"{}").or_else(|| check_members(bytes, start + 1, depth + 1)),
+        b'[' => word(b"[]").or_else(|| check_items(bytes, start + 1, depth + 1)),
+        b't' => word(b"true"),
+        b'f' => word(b"false"),
+        b'n' => word(b"null"),
+        _ => check_number(bytes, start),
+    }
+}
+
+fn check_members(bytes: &[u8], mut at: usize, depth: usize) -> Option<usize> {
+    let mut previous: &[u8] = &[];
+    loop {
+        let colon = check_string(bytes, at)?;
+        let key = &bytes[at..colon];
+        let in_order = previous.is_empty() || compare_keys(previous, key).is_lt();
+        if !in_order || bytes.get(colon) != Some(&b':') {
+            return None;
+        }
+        previous = key;
+        at = check_value(bytes, colon + 1, depth)? + 1;
+        match *bytes.get(at - 1)? {
+            b',' => {}
+            b'}' => return Some(at),
+            _ => return None,
+        }
+    }
+}
+
+fn check_items(bytes: &[u8], mut at: usize, depth: usize) -> Option<usize> {
+    loop {
+        at = check_value(bytes, at, depth)? + 1;
+        match *bytes.get(at - 1)? {
+            b',' => {}
+            b']' => return Some(at),
+            _ => return None,
+        }
+    }
+}
+
+#[inline]
+pub(super) fn check_string(bytes: &[u8], start: usize) -> Option<usize> {
+    if bytes.get(start) != Some(&b'"') {
+        return None;
+    }
+    let mut at = start + 1;
+    loop {
+        at = skip_plain(bytes, at);
+        match bytes.get(at..)? {
+            [b'"', ..] => return Some(at + 1),
+            [b'\\', b'"' | b'\\' | b'b' | b'f' | b'n' | b'r' | b't', ..] => at += 2,
+            [b'\\', b'u', b'0', b'0', b'0', b'0'..=b'7' | b'b' | b'e' | b'f', ..]
+            | [b'\\', b'u', b'0', b'0', b'1', b'0'..=b'9' | b'a'..=b'f', ..] => at += 6,
+            _ => return None,
+        }
+    }
+}
+
+fn check_number(bytes: &[u8], start: usize) -> Option<usize> {
+    let literal = number_literal(&bytes[start..]);
+    let canonical = is_small_integer(literal) || {
+        let value: f64 = std::str::from_utf8(literal).ok()?.parse().ok()?;
+        value.abs() <= MAX_SAFE_INTEGER
+            && ryu_js::Buffer::new().format_finite(value).as_bytes() == literal
+    };
+    canonical.then_some(start + literal.len())
+}
+
+/// The leading run of characters that a number can hold.
+#[inline]
+pub(super) fn number_literal(bytes: &[u8]) -> &[u8] {
+    let in_number = |byte: &u8| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E');
+    &bytes[..bytes.iter().take_while(|byte| in_number(byte)).count()]
+}
+
+/// Whether `literal` is canonical as it stands, which spares most numbers a float round trip.
+#[inline]
+pub(super) fn is_small_integer(literal: &[u8]) -> bool {
+    match literal {
+        [b'0'] => true,
+        [b'1'..=b'9', rest @ ..] => rest.len() < 15 && rest.iter().all(u8::is_ascii_digit),
+        _ => false,
+    }
+}

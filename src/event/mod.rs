@@ -1,0 +1,40 @@
+//! The stored format: envelope, kinds, canonical JSON and hashes. Nothing here does I/O.
+//!
+//! Input becomes a [`Draft`] by way of a [`Drafter`], which validates and masks it. A draft is
+//! sealed into a line at the end of a chain, and a line is read back as an [`Event`].
+
+mod canonical;
+mod data;
+mod draft;
+mod effect;
+mod envelope;
+mod facts;
+mod ids;
+mod input;
+mod json;
+mod kind;
+#[cfg(test)]
+mod schema;
+mod secret;
+mod timestamp;
+
+pub(crate) use data::{SessionForked, Source, Usage, Verdict};
+pub(crate) use draft::{Draft, Link, Payload, Resolved};
+pub(crate) use effect::Effects;
+pub(crate) use envelope::{Chain, ContentRef, Event, Layout, OwnedEvent};
+pub(crate) use facts::{Access, Facts, Outcome, Place};
+pub(crate) use ids::{ContentId, Digest, EventHash, HashPrefix, Salt, SessionId};
+pub(crate) use input::Drafter;
+pub(crate) use json::Json;
+pub(crate) use kind::Kind;
+pub(crate) use secret::Masker;
+pub(crate) use timestamp::Timestamp;
+
+/// The longest stored line, without its newline.
+pub(crate) const MAX_EVENT_BYTES: usize = 1 << 20;
+/// The deepest nesting of arrays and objects; the event itself is level 1.
+pub(crate) const MAX_DEPTH: usize = 64;
+/// The largest item of content, and so the longest line of input.
+pub(crate) const MAX_CONTENT_BYTES: usize = 128 << 20;
+/// The largest integer that every JSON reader holds exactly: 2^53 - 1.
+const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;

@@ -1,0 +1,463 @@
+//! The execution graph: steps, the edges between them, and what was said about them.
+
+use bytemuck::{Pod, Zeroable};
+use foldhash::HashMap;
+use petgraph::csr::Csr;
+use petgraph::visit::Dfs;
+use serde::Serialize;
+
+use super::lookup::{HashIndex, NameId, Names};
+use super::{Seq, Trust};
+use crate::error::{Error, Result};
+use crate::event::{
+    Access, ContentId, Effects, Event, EventHash, Facts, Json, Kind, Outcome, Place, Verdict,
+};
+
+/// Why one step is upstream of another. Where several hold, the first is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[repr(u8)]
+pub(crate) enum EdgeKind {
+    /// It is in the step's `parts`.
+    Part,
+    /// It wrote what the step read.
+    Read,
+    /// It is in the step's `deps`.
+    Dep,
+    /// It was the last step of an agent that the spawn waited for.
+    Awaited,
+    /// It was the same agent's previous step.
+    Previous,
+}
+
+/// What is kept of each event. There can be millions, so it is small.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Node {
+    name: NameId,
+    agent: NameId,
+    kind: u8,
+    pub(super) flags: u8,
+    outcome: u8,
+    effects: Effects,
+}
+
+pub(super) const DROPPED: u8 = 1;
+const RETIRED: u8 = 2;
+pub(super) const GLUE: u8 = 4;
+const ENCLOSED: u8 = 8;
+
+/// A verdict as it was recorded.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Judgement {
+    pub(super) at: Seq,
+    pub(super) subject: Seq,
+    verdict: u16,
+    upstream: u16,
+}
+
+impl Judgement {
+    pub(super) fn verdict(&self) -> Verdict {
+        Verdict::ALL.get(usize::from(self.verdict)).copied().unwrap_or(Verdict::Suspect)
+    }
+
+    pub(super) fn covers_upstream(&self) -> bool {
+        self.upstream != 0 && self.verdict() == Verdict::Trusted
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Amendment {
+    pub(super) at: Seq,
+    pub(super) subject: Seq,
+    pub(super) new_outcome: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Write {
+    place: [u8; 32],
+    /// All zeros if the step does not say what it wrote.
+    content: ContentId,
+    pub(super) step: Seq,
+}
+
+/// Ties an event to another event or to a name.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Pair(pub(super) u32, pub(super) u32);
+
+/// Every event of a history is a node, numbered by its `seq`; only steps have edges.
+#[derive(Clone, Default)]
+pub(crate) struct Graph {
+    pub(super) hashes: Vec<EventHash>,
+    pub(super) nodes: Vec<Node>,
+    /// From each step to the steps directly upstream of it.
+    pub(super) edges: Csr<(), EdgeKind>,
+    pub(super) names: Names,
+    pub(super) judgements: Vec<Judgement>,
+    pub(super) amendments: Vec<Amendment>,
+    pub(super) writes: Vec<Write>,
+    /// A step and its `same_as`.
+    pub(super) twins: Vec<Pair>,
+    /// A run and its `command_key`, in the order they started.
+    pub(super) runs: Vec<Pair>,
+    /// A step that no run has retired, and its run.
+    pub(super) run_steps: Vec<Pair>,
+    /// The events of ancestors that have been copied into this history.
+    pub(super) copied: Vec<EventHash>,
+    /// Events that say they change trust in a way this version does not know.
+    pub(super) unknown_rules: Vec<Seq>,
+    pub(super) derived: Derived,
+}
+
+/// Tables that only speed the fold up. Each catches up with the graph when it is next used.
+#[derive(Clone, Default)]
+pub(super) struct Derived {
+    index: HashIndex,
+    /// Stacks, from which steps are popped once they are no longer live.
+    by_agent: HashMap<NameId, Vec<Seq>>,
+    steps_seen: usize,
+    /// Under `None`, every write to a place; under an id, the writes of that content.
+    by_place: HashMap<([u8; 32], Option<ContentId>), Vec<Seq>>,
+    writes_seen: usize,
+}
+
+impl Graph {
+    /// Folds in the next event of the history.
+    pub(crate) fn step(&mut self, event: Event<'_>) -> Result<()> {
+        let at = Seq::try_from(event.seq()).ok().filter(|at| *at == self.len() && *at < Seq::MAX);
+        let at = at.ok_or_else(|| Error::damaged("the event is out of order"))?;
+        let facts = event.facts();
+        let mut node = Node { kind: event.kind() as u8, ..Node::default() };
+        let mut edges = Vec::new();
+        match event.kind() {
+            kind if kind.is_step() => {
+                node = self.step_node(event, &facts);
+                edges = self.step_edges(event, &facts, node.agent)?;
+                if let Some(original) = &facts.same_as {
+                    let original = self.referenced_step(original)?;
+                    self.twins.push(Pair(at, original));
+                }
+                if let Some(run) = &facts.run_id {
+                    self.run_steps.push(Pair(at, self.names.intern(run)));
+                }
+                self.record_writes(at, event, &facts);
+            }
+            Kind::VerdictRecorded => self.judge(at, event.data(), &facts)?,
+            Kind::StepAmended => self.amend(at, event, &facts)?,
+            Kind::SessionForked => self.rewind(event)?,
+            Kind::RunStarted => {
+                if let (Some(run), Some(key)) = (&facts.run_id, event.data().get_str("command_key"))
+                {
+                    self.runs.push(Pair(self.names.intern(run), self.names.intern(&key)));
+                }
+            }
+            Kind::RunFinished if facts.outcome() == Some(Outcome::Succeeded) => {
+                self.retire_before(facts.run_id.as_deref().unwrap_or_default());
+            }
+            Kind::Own if event.data().get("changes_trust").is_some_and(Json::is_true) => {
+                self.unknown_rules.push(at);
+            }
+            _ => {}
+        }
+        self.hashes.push(event.hash());
+        self.nodes.push(node);
+        self.edges.add_node(());
+        for (upstream, kind) in edges {
+            self.edges.add_edge(at, upstream, kind);
+        }
+        Ok(())
+    }
+
+    fn step_node(&mut self, event: Event<'_>, facts: &Facts<'_>) -> Node {
+        let spawned = facts.agent_type.as_ref().filter(|_| event.kind() == Kind::AgentSpawned);
+        let tool = facts.tool_name.as_ref().filter(|_| event.kind() == Kind::ToolCalled);
+        let name = tool.or(spawned).or(facts.name.as_ref()).filter(|name| !name.is_empty());
+        Node {
+            name: self.names.intern(name.map_or(event.type_name(), |name| name)),
+            agent: self.names.intern(facts.agent_id.as_deref().unwrap_or_default()),
+            kind: event.kind() as u8,
+            flags: if facts.glue { GLUE } else { 0 },
+            outcome: facts.outcome().map_or(0, |outcome| outcome as u8),
+            effects: Effects::of(event.kind(), facts),
+        }
+    }
+
+    /// The stated edges and the implied ones, in the order that [`Csr`] appends fastest.
+    fn step_edges(
+        &mut self,
+        event: Event<'_>,
+        facts: &Facts<'_>,
+        agent: NameId,
+    ) -> Result<Vec<(Seq, EdgeKind)>> {
+        let mut edges = Vec::new();
+        for hash in event.parts() {
+            let part = self.referenced_step(&hash)?;
+            if self.flags(part) & ENCLOSED != 0 {
+                return Err(Error::damaged(format!("{} is part of two steps", hash.short())));
+            }
+            self.nodes[part as usize].flags |= ENCLOSED;
+            edges.push((part, EdgeKind::Part));
+        }
+        for hash in event.deps() {
+            edges.push((self.referenced_step(&hash)?, EdgeKind::Dep));
+        }
+        if !event.has_deps() {
+            edges.extend(self.last_live_of(agent).map(|step| (step, EdgeKind::Previous)));
+        }
+        if event.kind() == Kind::AgentSpawned {
+            let awaited = event.data().get("dependencies").into_iter().flat_map(Json::items);
+            for agent in awaited.filter_map(Json::as_str) {
+                let agent = self.names.intern(&agent);
+                edges.extend(self.last_live_of(agent).map(|step| (step, EdgeKind::Awaited)));
+            }
+        }
+        for read in Access::list(event, facts.reads) {
+            edges.extend(self.writer_of(&read).map(|step| (step, EdgeKind::Read)));
+        }
+        edges.sort_unstable();
+        edges.dedup_by_key(|(upstream, _)| *upstream);
+        Ok(edges)
+    }
+
+    fn referenced_step(&mut self, hash: &EventHash) -> Result<Seq> {
+        let found = self.derived.index.find(&self.hashes, hash).filter(|seq| self.is_step(*seq));
+        found.ok_or_else(|| {
+            Error::damaged(format!("it refers to {}, which is no earlier step", hash.short()))
+        })
+    }
+
+    fn subject(&mut self, facts: &Facts<'_>) -> Result<Seq> {
+        let subject = facts.subject.ok_or_else(|| Error::damaged("it has no subject"))?;
+        let subject = self.referenced_step(&subject)?;
+        self.copied.extend(facts.copied_from);
+        Ok(subject)
+    }
+
+    fn last_live_of(&mut self, agent: NameId) -> Option<Seq> {
+        for seq in self.derived.steps_seen as Seq..self.len() {
+            if self.is_step(seq) {
+                self.derived.by_agent.entry(self.nodes[seq as usize].agent).or_default().push(seq);
+            }
+        }
+        self.derived.steps_seen = self.nodes.len();
+        last_live(self.derived.by_agent.get_mut(&agent)?, &self.nodes)
+    }
+
+    /// The last live step that wrote what `read` read. Unstated content matches any content.
+    fn writer_of(&mut self, read: &Access<'_>) -> Option<Seq> {
+        let Derived { by_place, writes_seen, .. } = &mut self.derived;
+        for write in &self.writes[*writes_seen..] {
+            for content in [None, Some(write.content)] {
+                let steps = by_place.entry((write.place, content)).or_default();
+                // An amendment can add a write to an old step.
+                steps.insert(steps.partition_point(|step| *step < write.step), write.step);
+            }
+        }
+        *writes_seen = self.writes.len();
+        let place = read.place.key();
+        let mut last = |content| last_live(by_place.get_mut(&(place, content))?, &self.nodes);
+        last(read.content).max(last(Some(ContentId::zeroed())))
+    }
+
+    fn record_writes(&mut self, step: Seq, event: Event<'_>, facts: &Facts<'_>) {
+        self.writes.extend(Access::list(event, facts.writes).map(|write| Write {
+            place: write.place.key(),
+            content: write.content.unwrap_or_else(ContentId::zeroed),
+            step,
+        }));
+    }
+
+    fn judge(&mut self, at: Seq, data: Json<'_>, facts: &Facts<'_>) -> Result<()> {
+        let verdict = data.get_str("verdict").and_then(|name| Verdict::parse(&name));
+        let verdict = verdict.ok_or_else(|| Error::damaged("its verdict is none of the five"))?;
+        let upstream = data.get("upstream").is_some_and(Json::is_true).into();
+        let subject = self.subject(facts)?;
+        self.judgements.push(Judgement { at, subject, verdict: verdict as u16, upstream });
+        Ok(())
+    }
+
+    fn amend(&mut self, at: Seq, event: Event<'_>, facts: &Facts<'_>) -> Result<()> {
+        let subject = self.subject(facts)?;
+        let new_outcome = self.is_new_outcome(subject, facts);
+        let node = &mut self.nodes[subject as usize];
+        node.outcome = facts.outcome().map_or(node.outcome, |outcome| outcome as u8);
+        node.effects = node.effects.with(Effects::of(Kind::StepAmended, facts));
+        self.amendments.push(Amendment { at, subject, new_outcome: new_outcome.into() });
+        self.record_writes(subject, event, facts);
+        Ok(())
+    }
+
+    /// Only a repeat of a success is surely nothing new: one failure can differ from another.
+    pub(super) fn is_new_outcome(&self, step: Seq, amendment: &Facts<'_>) -> bool {
+        let outcome = amendment.outcome();
+        let repeated = outcome == Some(Outcome::Succeeded) && outcome == self.outcome(step);
+        outcome.is_some() && !repeated
+    }
+
+    fn rewind(&mut self, event: Event<'_>) -> Result<()> {
+        let fork = event.fork().ok_or_else(|| Error::damaged("it does not name its parent"))?;
+        if !fork.salvage {
+            let boundary = fork.boundary.map(|hash| self.referenced_step(&hash)).transpose()?;
+            let trust = fork.keep_trusted.then(|| Trust::of(self)).transpose()?;
+            for step in self.dropped_by_fork(boundary, trust.as_ref()) {
+                self.nodes[step as usize].flags |= DROPPED;
+            }
+        }
+        Ok(())
+    }
+
+    /// Retires the runs of the same command that started before `run`.
+    fn retire_before(&mut self, run: &str) {
+        let run = self.names.intern(run);
+        let Some(at) = self.runs.iter().rposition(|Pair(started, _)| *started == run) else {
+            return;
+        };
+        let key = self.runs[at].1;
+        let same_command = |Pair(earlier, its_key): &mut Pair| *its_key == key && *earlier != run;
+        let retired: Vec<_> = self.runs.extract_if(..at, same_command).map(|pair| pair.0).collect();
+        for Pair(step, _) in self.run_steps.extract_if(.., |pair| retired.contains(&pair.1)) {
+            self.nodes[step as usize].flags |= RETIRED;
+        }
+    }
+}
+
+fn last_live(stack: &mut Vec<Seq>, nodes: &[Node]) -> Option<Seq> {
+    while stack.pop_if(|step| nodes[*step as usize].flags & (DROPPED | RETIRED) != 0).is_some() {}
+    stack.last().copied()
+}
+
+/// Questions about the graph. Each `seq` must be below [`Graph::len`].
+impl Graph {
+    /// The number of events folded.
+    pub(crate) fn len(&self) -> Seq {
+        self.nodes.len() as Seq
+    }
+
+    pub(crate) fn hashes(&self) -> &[EventHash] {
+        &self.hashes
+    }
+
+    pub(crate) fn hash(&self, seq: Seq) -> EventHash {
+        self.hashes[seq as usize]
+    }
+
+    pub(crate) fn kind(&self, seq: Seq) -> Kind {
+        Kind::from_number(self.nodes[seq as usize].kind)
+    }
+
+    pub(crate) fn is_step(&self, seq: Seq) -> bool {
+        self.kind(seq).is_step()
+    }
+
+    pub(super) fn flags(&self, seq: Seq) -> u8 {
+        self.nodes[seq as usize].flags
+    }
+
+    pub(crate) fn is_dropped(&self, seq: Seq) -> bool {
+        self.flags(seq) & DROPPED != 0
+    }
+
+    /// Whether it is a step that no fork has dropped and no later run has retired.
+    pub(crate) fn is_live(&self, seq: Seq) -> bool {
+        self.flags(seq) & (DROPPED | RETIRED) == 0 && self.is_step(seq)
+    }
+
+    pub(crate) fn live(&self) -> impl DoubleEndedIterator<Item = Seq> + Clone + '_ {
+        (0..self.len()).filter(|seq| self.is_live(*seq))
+    }
+
+    /// A step's tool, agent type or `name`; failing those, its type.
+    pub(crate) fn name(&self, step: Seq) -> &str {
+        self.names.get(self.nodes[step as usize].name)
+    }
+
+    /// Empty if the step names no agent.
+    pub(crate) fn agent(&self, step: Seq) -> &str {
+        self.names.get(self.nodes[step as usize].agent)
+    }
+
+    /// The outcome, amendments included.
+    pub(crate) fn outcome(&self, step: Seq) -> Option<Outcome> {
+        let outcomes = [Outcome::Succeeded, Outcome::Failed, Outcome::Other];
+        outcomes.into_iter().find(|outcome| *outcome as u8 == self.nodes[step as usize].outcome)
+    }
+
+    pub(crate) fn effects(&self, step: Seq) -> Effects {
+        self.nodes[step as usize].effects
+    }
+
+    /// The steps directly upstream of `step`, earliest first.
+    pub(crate) fn upstream(&self, step: Seq) -> impl Iterator<Item = (Seq, EdgeKind)> + '_ {
+        let kinds = self.edges.edges_slice(step).iter().copied();
+        self.edges.neighbors_slice(step).iter().copied().zip(kinds)
+    }
+
+    pub(crate) fn directly_downstream(&self, step: Seq) -> impl Iterator<Item = Seq> + '_ {
+        (step + 1..self.len()).filter(move |later| self.edges.contains_edge(*later, step))
+    }
+
+    /// For each event, whether it is one of `steps` or upstream of one.
+    pub(super) fn with_upstream(&self, steps: impl Iterator<Item = Seq>) -> Vec<bool> {
+        let mut reached = vec![false; self.nodes.len()];
+        let mut search = Dfs::empty(&self.edges);
+        search.stack.extend(steps);
+        while let Some(step) = search.next(&self.edges) {
+            reached[step as usize] = true;
+        }
+        reached
+    }
+
+    /// The live steps that have `step` upstream, in log order.
+    pub(crate) fn live_downstream(&self, step: Seq) -> Vec<Seq> {
+        let mut reached = vec![false; self.nodes.len()];
+        reached[step as usize] = true;
+        let mut reaches = |later: Seq| {
+            let found = self.edges.neighbors_slice(later).iter().any(|up| reached[*up as usize]);
+            reached[later as usize] = found;
+            found
+        };
+        (step + 1..self.len()).filter(|later| reaches(*later) && self.is_live(*later)).collect()
+    }
+
+    /// The verdicts given on `step` itself, in log order.
+    pub(crate) fn verdicts_on(&self, step: Seq) -> impl Iterator<Item = Seq> + '_ {
+        self.judgements.iter().filter(move |given| given.subject == step).map(|given| given.at)
+    }
+
+    pub(crate) fn amendments_of(&self, step: Seq) -> impl Iterator<Item = Seq> + '_ {
+        self.amendments.iter().filter(move |change| change.subject == step).map(|change| change.at)
+    }
+
+    /// The subject of the `step_amended` at `seq`.
+    pub(crate) fn amended_at(&self, seq: Seq) -> Option<Seq> {
+        let at = self.amendments.binary_search_by_key(&seq, |change| change.at).ok()?;
+        Some(self.amendments[at].subject)
+    }
+
+    /// The subject and verdict of the `verdict_recorded` at `seq`.
+    pub(crate) fn judgement_at(&self, seq: Seq) -> Option<(Seq, Verdict)> {
+        let at = self.judgements.binary_search_by_key(&seq, |given| given.at).ok()?;
+        Some((self.judgements[at].subject, self.judgements[at].verdict()))
+    }
+
+    /// The steps that wrote to any of `places`, in log order.
+    pub(crate) fn writers(&self, places: &[Place<'_>]) -> Vec<Seq> {
+        let keys: Vec<_> = places.iter().map(Place::key).collect();
+        let writes = self.writes.iter().filter(|write| keys.contains(&write.place));
+        let mut steps: Vec<_> = writes.map(|write| write.step).collect();
+        steps.sort_unstable();
+        steps.dedup();
+        steps
+    }
+
+    /// Whether the session has ended, and has not been started again or forked since.
+    pub(crate) fn has_ended(&self) -> bool {
+        let mut kinds = (0..self.len()).rev().map(|seq| self.kind(seq));
+        let turning = [Kind::SessionStarted, Kind::SessionForked, Kind::SessionEnded];
+        kinds.find(|kind| turning.contains(kind)) == Some(Kind::SessionEnded)
+    }
+}

@@ -1,0 +1,25 @@
+//! Pure folds over a history: no clock, disk, randomness or hash-map order.
+//!
+//! [`Graph`] takes events one at a time. [`Trust`] is a function of a graph, and everything that
+//! is shown or decided about steps comes from those two.
+
+mod graph;
+mod lookup;
+mod metrics;
+mod rewind;
+mod snapshot;
+mod standing;
+#[cfg(test)]
+mod tests;
+mod trust;
+mod withdrawal;
+
+pub(crate) use graph::{EdgeKind, Graph};
+pub(crate) use metrics::{Metrics, MetricsFold};
+pub(crate) use standing::Standing;
+pub(crate) use trust::{Ground, State, Trust};
+pub(crate) use withdrawal::{Withdrawal, Withdrawals};
+
+/// An event's `seq`, which is also its node in the graph. Edges only point to smaller numbers, so
+/// log order is a topological order and no fold needs recursion.
+pub(crate) type Seq = u32;

@@ -1,0 +1,100 @@
+//! A graph as bytes, so that a fold can go on from where it stopped.
+//!
+//! The layout is native and is no stored format: it only ever lives in the cache.
+
+use std::io::{self, Read, Write};
+
+use bytemuck::Pod;
+
+use super::lookup::Names;
+use super::{EdgeKind, Graph, Seq};
+
+impl Graph {
+    /// Change this whenever the layout, or what the fold makes of any event, changes.
+    pub(crate) const SNAPSHOT_VERSION: &str = concat!("graph 1, ", env!("CARGO_PKG_VERSION"));
+
+    pub(crate) fn write_snapshot(&self, out: &mut impl Write) -> io::Result<()> {
+        let steps = 0..self.len();
+        let degrees: Vec<_> = steps.clone().map(|at| self.edges.out_degree(at) as u32).collect();
+        let (targets, kinds): (Vec<Seq>, Vec<u8>) =
+            steps.flat_map(|at| self.upstream(at)).map(|(to, kind)| (to, kind as u8)).unzip();
+        write_list(out, &self.hashes)?;
+        write_list(out, &self.nodes)?;
+        write_list(out, self.names.text.as_bytes())?;
+        write_list(out, &self.names.ends)?;
+        write_list(out, &self.judgements)?;
+        write_list(out, &self.amendments)?;
+        write_list(out, &self.writes)?;
+        write_list(out, &self.twins)?;
+        write_list(out, &self.runs)?;
+        write_list(out, &self.run_steps)?;
+        write_list(out, &self.copied)?;
+        write_list(out, &self.unknown_rules)?;
+        write_list(out, &degrees)?;
+        write_list(out, &targets)?;
+        write_list(out, &kinds)
+    }
+
+    /// `None` if the bytes, of which there are at most `size`, are no snapshot.
+    pub(crate) fn read_snapshot(input: &mut impl Read, size: u64) -> Option<Self> {
+        let mut input = input.take(size);
+        let input = &mut input;
+        let mut graph = Self {
+            hashes: read_list(input)?,
+            nodes: read_list(input)?,
+            names: Names::new(String::from_utf8(read_list(input)?).ok()?, read_list(input)?),
+            judgements: read_list(input)?,
+            amendments: read_list(input)?,
+            writes: read_list(input)?,
+            twins: read_list(input)?,
+            runs: read_list(input)?,
+            run_steps: read_list(input)?,
+            copied: read_list(input)?,
+            unknown_rules: read_list(input)?,
+            ..Self::default()
+        };
+        let degrees: Vec<u32> = read_list(input)?;
+        let mut edges = read_list::<Seq>(input)?.into_iter().zip(read_list::<u8>(input)?);
+        for degree in degrees {
+            let step = graph.edges.add_node(());
+            for (upstream, kind) in edges.by_ref().take(degree as usize) {
+                let kind = EDGE_KINDS.get(usize::from(kind)).filter(|_| upstream < step)?;
+                graph.edges.add_edge(step, upstream, *kind);
+            }
+        }
+        graph.is_in_bounds().then_some(graph)
+    }
+
+    fn is_in_bounds(&self) -> bool {
+        let mut seqs = (self.judgements.iter().flat_map(|given| [given.at, given.subject]))
+            .chain(self.amendments.iter().flat_map(|change| [change.at, change.subject]))
+            .chain(self.writes.iter().map(|write| write.step))
+            .chain(self.twins.iter().flat_map(|pair| [pair.0, pair.1]))
+            .chain(self.run_steps.iter().map(|pair| pair.0))
+            .chain(self.unknown_rules.iter().copied());
+        [self.hashes.len(), self.edges.node_count()] == [self.nodes.len(); 2]
+            && seqs.all(|seq| seq < self.len())
+    }
+}
+
+const EDGE_KINDS: [EdgeKind; 5] =
+    [EdgeKind::Part, EdgeKind::Read, EdgeKind::Dep, EdgeKind::Awaited, EdgeKind::Previous];
+
+fn write_list<T: Pod>(out: &mut impl Write, list: &[T]) -> io::Result<()> {
+    out.write_all(&(list.len() as u64).to_le_bytes())?;
+    out.write_all(bytemuck::cast_slice(list))
+}
+
+fn read_list<T: Pod>(input: &mut io::Take<impl Read>) -> Option<Vec<T>> {
+    // Room for the events since the snapshot, so that folding them in does not move the list.
+    const SPARE: usize = 4096;
+    let mut length = [0; 8];
+    input.read_exact(&mut length).ok()?;
+    let length = u64::from_le_bytes(length);
+    let length =
+        usize::try_from(length).ok().filter(|_| length <= input.limit() / size_of::<T>() as u64)?;
+    let mut list = bytemuck::zeroed_vec(length + SPARE);
+    list.truncate(length);
+    input.read_exact(bytemuck::cast_slice_mut(&mut list)).ok()?;
+    Some(list)
+}

@@ -1,0 +1,141 @@
+//! Finds trust that an ancestor withdrew from an inherited step after the fork was made.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
+use super::lookup::HashIndex;
+use super::{Graph, Seq, Trust};
+use crate::event::{Event, EventHash, Json, Kind, OwnedEvent, Verdict};
+
+/// A verdict or a new outcome, recorded in an ancestor, that the fork should hear of.
+#[derive(Clone, Debug)]
+pub(crate) struct Withdrawal {
+    /// The inherited step.
+    pub(crate) subject: Seq,
+    pub(crate) event: OwnedEvent,
+}
+
+impl Withdrawal {
+    /// The event to cite: the original, if this one is itself a copy.
+    pub(crate) fn origin(&self) -> EventHash {
+        self.event.get().facts().copied_from.unwrap_or(self.event.get().hash())
+    }
+
+    pub(crate) fn verdict(&self) -> Option<Verdict> {
+        verdict_of(self.event.get())
+    }
+}
+
+fn verdict_of(event: Event<'_>) -> Option<Verdict> {
+    let recorded = event.kind() == Kind::VerdictRecorded;
+    Verdict::parse(&event.data().get_str("verdict").filter(|_| recorded)?)
+}
+
+/// What an ancestor's later word is about. A later word on the same topic replaces it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Topic {
+    /// The outcome of one step.
+    Outcome(Seq),
+    /// The verdict of a `same_as` group, named by its first step.
+    Group(Seq),
+    /// `superseded`, which holds for one step only.
+    Superseded(Seq),
+}
+
+/// A fold over what each ancestor recorded after the fork left it.
+pub(crate) struct Withdrawals<'a> {
+    graph: &'a Graph,
+    trust: &'a Trust,
+    index: HashIndex,
+    originals: HashMap<Seq, Seq>,
+    /// The ancestor's later steps that are `same_as` an inherited step.
+    later_twins: HashMap<EventHash, Seq>,
+    latest: BTreeMap<Topic, Withdrawal>,
+    found: Vec<Withdrawal>,
+}
+
+impl<'a> Withdrawals<'a> {
+    pub(crate) fn new(graph: &'a Graph, trust: &'a Trust) -> Self {
+        Self {
+            graph,
+            trust,
+            index: HashIndex::default(),
+            originals: graph.originals(),
+            later_twins: HashMap::default(),
+            latest: BTreeMap::new(),
+            found: Vec::new(),
+        }
+    }
+
+    pub(crate) fn step(&mut self, event: Event<'_>) {
+        let facts = event.facts();
+        let Some(hash) = (if event.kind().is_step() { facts.same_as } else { facts.subject })
+        else {
+            return;
+        };
+        let twin = self.later_twins.get(&hash).copied();
+        let Some(subject) = twin.or_else(|| self.index.find(self.graph.hashes(), &hash)) else {
+            return;
+        };
+        let topic = match (event.kind(), verdict_of(event)) {
+            (kind, _) if kind.is_step() => {
+                self.later_twins.insert(event.hash(), subject);
+                return;
+            }
+            (Kind::StepAmended, _)
+                if twin.is_none() && self.graph.is_new_outcome(subject, &facts) =>
+            {
+                Topic::Outcome(subject)
+            }
+            (_, Some(Verdict::Superseded)) if twin.is_none() => Topic::Superseded(subject),
+            (_, Some(verdict)) if verdict != Verdict::Superseded => {
+                self.latest.remove(&Topic::Superseded(subject));
+                Topic::Group(self.original(subject))
+            }
+            _ => return,
+        };
+        self.latest.insert(topic, Withdrawal { subject, event: event.to_owned() });
+    }
+
+    /// Call after the last event of each ancestor.
+    pub(crate) fn end_ancestor(&mut self) {
+        let latest = std::mem::take(&mut self.latest).into_values();
+        let lowering: Vec<_> = latest.filter(|word| self.lowers_trust(word)).collect();
+        self.found.extend(lowering);
+        self.later_twins.clear();
+    }
+
+    /// The withdrawals that bear on a live step and have not been copied, in the order to copy them.
+    pub(crate) fn finish(mut self) -> Vec<Withdrawal> {
+        let mut cited: HashSet<_> = self.graph.copied.iter().copied().collect();
+        self.found.retain(|withdrawal| cited.insert(withdrawal.origin()));
+        if self.found.is_empty() {
+            return self.found;
+        }
+        let in_use = self.graph.with_upstream(self.graph.live());
+        let used = (0..self.graph.len()).filter(|step| in_use[*step as usize]);
+        let groups: HashSet<_> = used.map(|step| self.original(step)).collect();
+        let mut found = std::mem::take(&mut self.found);
+        found.retain(|withdrawal| groups.contains(&self.original(withdrawal.subject)));
+        // The worst word goes last, so that it wins where two ancestors disagree.
+        found.sort_by_key(|withdrawal| withdrawal.verdict().map(Verdict::taints));
+        found
+    }
+
+    fn original(&self, step: Seq) -> Seq {
+        *self.originals.get(&step).unwrap_or(&step)
+    }
+
+    fn lowers_trust(&self, word: &Withdrawal) -> bool {
+        let held = self.trust.verdict(word.subject);
+        match word.verdict() {
+            Some(verdict) if verdict.taints() => held != Some(verdict),
+            Some(Verdict::Trusted) => {
+                let covers = word.event.get().data().get("upstream").is_some_and(Json::is_true);
+                !covers && self.trust.covers_upstream(self.graph, word.subject)
+            }
+            _ => held == Some(Verdict::Trusted),
+        }
+    }
+}

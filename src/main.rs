@@ -1,0 +1,5 @@
+//! The `agentlog` command.
+
+fn main() -> std::process::ExitCode {
+    agentlog::main()
+}

@@ -1,0 +1,82 @@
+//! Trust that an ancestor has withdrawn since a fork left it, and copying that into the fork.
+
+use serde_json::{Value, json};
+
+use super::View;
+use crate::error::{ErrorKind, Result};
+use crate::event::{Digest, Draft, Drafter, Payload, SessionId};
+use crate::fold::{Trust, Withdrawal, Withdrawals};
+use crate::store::{self, Store, Stored};
+
+#[derive(Default)]
+pub(crate) struct Inheritance {
+    /// In the order to copy them.
+    pub(crate) withdrawn: Vec<Withdrawal>,
+    /// Ancestors whose later events are damaged, and so may hide a withdrawal.
+    pub(crate) unreadable: Vec<SessionId>,
+}
+
+impl Inheritance {
+    pub(crate) fn of(store: &Store, view: &View, trust: &Trust) -> Result<Self> {
+        let mut fold = Withdrawals::new(&view.graph, trust);
+        let mut unreadable = Vec::new();
+        for ancestor in view.history.ancestors() {
+            match store.events_after(ancestor, |event| fold.step(event)) {
+                Ok(0) => {}
+                Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+                _ => unreadable.push(ancestor.session.clone()),
+            }
+            fold.end_ancestor();
+        }
+        Ok(Self { withdrawn: fold.finish(), unreadable })
+    }
+}
+
+/// Appends a copy of each withdrawal, citing the original, and leaves `view` at the new head.
+pub(crate) fn copy_withdrawals(store: &Store, view: &mut View) -> Result<Vec<Withdrawal>> {
+    if view.history.ancestors().is_empty() {
+        return Ok(Vec::new());
+    }
+    let withdrawn = Inheritance::of(store, view, &view.trust()?)?.withdrawn;
+    if !withdrawn.is_empty() {
+        let mut drafter = Drafter::new(store.config()?.masker);
+        let copies =
+            withdrawn.iter().map(|withdrawal| copy_of(store, view, withdrawal, &mut drafter));
+        let copies = copies.collect::<Result<Vec<_>>>()?;
+        let appended =
+            store.writer(view.session()).append(&copies).and_then(|appended| appended.all());
+        appended
+            .map_err(|error| error.at("an ancestor withdrew trust, which must be copied first"))?;
+        view.advance(store.history(view.session())?)?;
+    }
+    Ok(withdrawn)
+}
+
+fn copy_of(
+    store: &Store,
+    view: &View,
+    withdrawal: &Withdrawal,
+    drafter: &mut Drafter,
+) -> Result<Draft> {
+    let original = withdrawal.event.get();
+    let mut data: Value =
+        serde_json::from_str(original.data().text()).unwrap_or_else(|_| json!({}));
+    data["subject"] = json!(view.graph.hash(withdrawal.subject));
+    data["copied_from"] = json!(withdrawal.origin());
+    let mut draft =
+        drafter.own(&json!({ "event": original.type_name(), "data": data }), store::now())?;
+    let mut content = store.content();
+    for (name, item) in original.content() {
+        if let Stored::Present(bytes) = content.read(&item)? {
+            let (name, digest) = (name.into(), Digest::of(&bytes));
+            draft.links_mut().content.push(Payload {
+                name,
+                bytes,
+                digest,
+                masked: item.masked,
+                keep: true,
+            });
+        }
+    }
+    Ok(draft)
+}

@@ -1,0 +1,69 @@
+//! A history together with its graph.
+
+use crate::error::Result;
+use crate::event::{Event, OwnedEvent, SessionId};
+use crate::fold::{Graph, Seq, Trust};
+use crate::store::{Cursor, History, Store};
+
+/// With fewer new events than this, folding them again costs less than saving the graph.
+const SNAPSHOT_AFTER: Seq = if cfg!(test) { 5 } else { 2000 };
+
+pub(crate) struct View {
+    pub(crate) history: History,
+    pub(crate) graph: Graph,
+    cursor: Cursor,
+}
+
+impl View {
+    /// Goes on from the cached graph, if there is a sound one.
+    pub(crate) fn cached(store: &Store, session: &SessionId) -> Result<Self> {
+        let history = store.history(session)?;
+        let snapshot = history.load_snapshot(Graph::SNAPSHOT_VERSION, |mut input, size| {
+            Graph::read_snapshot(&mut input, size)
+        });
+        let (graph, cursor) = snapshot.unwrap_or_default();
+        let folded_before = graph.len();
+        let mut view = Self { history, graph, cursor };
+        view.fold_rest()?;
+        if view.graph.len() - folded_before >= SNAPSHOT_AFTER {
+            let write = |mut out: &mut dyn std::io::Write| view.graph.write_snapshot(&mut out);
+            view.history.save_snapshot(Graph::SNAPSHOT_VERSION, view.cursor, write);
+        }
+        Ok(view)
+    }
+
+    /// Reads and checks every byte of the history, and uses no cache.
+    pub(crate) fn checked(history: History) -> Result<Self> {
+        let mut view = Self { history, graph: Graph::default(), cursor: Cursor::default() };
+        view.fold_rest()?;
+        Ok(view)
+    }
+
+    /// Takes in what the session has gained; `history` is the same session, opened later.
+    pub(crate) fn advance(&mut self, history: History) -> Result<()> {
+        self.history = history;
+        self.fold_rest()
+    }
+
+    fn fold_rest(&mut self) -> Result<()> {
+        let graph = &mut self.graph;
+        self.history.scan_from(&mut self.cursor, |event: Event<'_>| graph.step(event))
+    }
+
+    pub(crate) fn session(&self) -> &SessionId {
+        self.history.session()
+    }
+
+    pub(crate) fn trust(&self) -> Result<Trust> {
+        Trust::of(&self.graph)
+    }
+
+    pub(crate) fn event(&self, seq: Seq) -> Result<OwnedEvent> {
+        self.history.event(seq.into(), self.graph.hash(seq))
+    }
+
+    /// An event and, if it is a step, its amendments.
+    pub(crate) fn with_amendments(&self, seq: Seq) -> Result<Vec<OwnedEvent>> {
+        [seq].into_iter().chain(self.graph.amendments_of(seq)).map(|seq| self.event(seq)).collect()
+    }
+}

@@ -1,0 +1,168 @@
+//! Brings a verified archive into a store: all of it, or nothing.
+
+use serde::Serialize;
+
+use super::Unpacked;
+use crate::error::{Error, Result};
+use crate::event::{Chain, SessionId};
+use crate::store::content::Record;
+use crate::store::disk::Handle;
+use crate::store::log::{self, Log};
+use crate::store::scan::Position;
+use crate::store::{Residence, Store, Summary};
+
+/// What a restore does to one session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Change {
+    Created,
+    /// The store had a shorter copy of the same history.
+    Extended,
+    /// The store had all of it, or more.
+    Unchanged,
+}
+
+/// How to take back a change.
+enum Undo<'a> {
+    Remove(&'a SessionId),
+    Shorten(&'a SessionId, Position),
+}
+
+impl Store {
+    /// Returns what happened to each session, in the order of the manifest.
+    pub(crate) fn restore(&self, archive: &Unpacked) -> Result<Vec<Change>> {
+        let sessions = &archive.manifest.sessions;
+        let locks = sessions.iter().rev().map(|held| self.lock_session(&held.session_id));
+        let _locks = locks.collect::<Result<Vec<_>>>()?;
+        let plan = sessions.iter().map(|held| self.compare(archive, held));
+        let plan = plan.collect::<Result<Vec<_>>>()?;
+        self.restore_content(archive)?;
+        // Ancestors go first, so that a crash leaves only whole histories.
+        let mut undo = Vec::new();
+        let applied = (sessions.iter().zip(&plan))
+            .try_for_each(|(held, change)| self.apply(archive, held, *change, &mut undo))
+            .and_then(|()| sessions.last().map_or(Ok(()), |own| self.make_writable(own)));
+        if applied.is_err() {
+            // If a fork cannot be taken back, what it stands on must stay.
+            let _ = undo.into_iter().rev().try_for_each(|step| match step {
+                Undo::Remove(session) => self.remove_session(session),
+                Undo::Shorten(session, to) => self.open_for_writing(session)?.roll_back(to),
+            });
+        }
+        applied.map(|()| plan)
+    }
+
+    fn open_for_writing(&self, session: &SessionId) -> Result<Log> {
+        Log::open(&self.files, &self.session_dir(session), session)?.recover()
+    }
+
+    fn compare(&self, archive: &Unpacked, held: &Summary) -> Result<Change> {
+        let session = &held.session_id;
+        let Some(residence) = self.residence(session)? else {
+            return Ok(Change::Created);
+        };
+        let advice = "restore into another store with --store DIR; nothing here was changed";
+        let (local, size) = match &residence {
+            Residence::Archived(path) => {
+                let shelved = self.unpack_own(path, session)?;
+                let file = log::open_events(&self.files, &shelved.folder(session))?;
+                let size = file.len()?;
+                (file, size)
+            }
+            _ => {
+                let log = Log::open(&self.files, &self.session_dir(session), session);
+                log.map(|log| (log.file, log.end.offset)).map_err(|error| error.hint(advice))?
+            }
+        };
+        let incoming = log::open_events(&self.files, &archive.folder(session))?;
+        let mut line = 1;
+        incoming.blocks(0, size.min(held.size), |offset, theirs| {
+            let ours = local.read(offset, theirs.len())?;
+            let same = if ours == theirs {
+                ours.len()
+            } else {
+                ours.iter().zip(theirs).take_while(|(a, b)| a == b).count()
+            };
+            line += memchr::memchr_iter(b'\n', &theirs[..same]).count();
+            if same == theirs.len() {
+                return Ok(());
+            }
+            Err(Error::refused(format!(
+                "this store has a different session {session}: the two part at line {line}"
+            ))
+            .hint(advice))
+        })?;
+        let is_own = *session == archive.manifest.session_id;
+        Ok(match residence {
+            Residence::Archived(_) if held.size > size || (is_own && held.size == size) => {
+                Change::Created
+            }
+            _ if held.size > size => Change::Extended,
+            _ => Change::Unchanged,
+        })
+    }
+
+    fn restore_content(&self, archive: &Unpacked) -> Result<()> {
+        const BATCH_BYTES: usize = 32 << 20;
+        let mut content = self.content();
+        let mut batch = content.batch();
+        for item in archive.listed.values() {
+            let record = match item.salt.zip(item.digest) {
+                Some((salt, digest)) => Record::of(salt, digest, item.size),
+                None => Record::id_only(item.id, item.size),
+            };
+            let bytes =
+                archive.offsets.get(&item.id).map(|at| archive.spool.read(*at, item.size as usize));
+            batch.put(record, bytes.transpose()?.as_deref())?;
+            if batch.pending_bytes() > BATCH_BYTES {
+                batch.commit()?;
+                batch = content.batch();
+            }
+        }
+        batch.commit()
+    }
+
+    fn apply<'a>(
+        &self,
+        archive: &Unpacked,
+        held: &'a Summary,
+        change: Change,
+        undo: &mut Vec<Undo<'a>>,
+    ) -> Result<()> {
+        let session = &held.session_id;
+        let incoming = log::open_events(&self.files, &archive.folder(session))?;
+        let copy = |to: &Handle, from: u64| {
+            incoming.blocks(from, held.size, |at, block| to.write_at(at, block))
+        };
+        match change {
+            Change::Created => {
+                let is_own = *session == archive.manifest.session_id;
+                let residence = if is_own { Residence::Live } else { Residence::Prefix };
+                self.create_session(session, Some(held.head), &residence, |file| copy(file, 0))?;
+                undo.push(Undo::Remove(session));
+            }
+            Change::Extended => {
+                let mut log = self.open_for_writing(session)?;
+                let before = log.end;
+                let chain = Log::open(&self.files, &archive.folder(session), session)?.end.chain;
+                log.commit(chain, |file, from| copy(file, from).map(|()| held.size))?;
+                undo.push(Undo::Shorten(session, before));
+            }
+            Change::Unchanged => {}
+        }
+        Ok(())
+    }
+
+    /// A prefix becomes a session like any other once the whole of it has arrived.
+    fn make_writable(&self, own: &Summary) -> Result<()> {
+        let (session, dir) = (&own.session_id, self.session_dir(&own.session_id));
+        if self.residence(session)? == Some(Residence::Prefix) {
+            let Chain { head, .. } = Log::open(&self.files, &dir, session)?.end.chain;
+            if head == Some(own.head) {
+                self.files.remove(&dir.join(log::PREFIX))?;
+                self.files.sync_dir(&dir)?;
+            }
+        }
+        Ok(())
+    }
+}

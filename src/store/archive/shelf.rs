@@ -1,0 +1,115 @@
+//! The store's own `archive/<date>/<id>.tar.gz`: sessions that were moved there stay readable.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError};
+
+use super::{Manifest, Unpacked, unpack};
+use crate::error::{Error, Result};
+use crate::event::{SessionId, Timestamp};
+use crate::store::{History, Store, Summary, log};
+
+const EXTENSION: &str = ".tar.gz";
+
+impl Store {
+    /// The dated folders, newest first.
+    fn shelves(&self) -> Result<Vec<PathBuf>> {
+        let dir = self.root.join("archive");
+        let dates = self.files.list(&dir)?.into_iter().rev();
+        Ok(dates
+            .filter(|name| name.len() == 10 && Timestamp::parse(name).is_some())
+            .map(|date| dir.join(date))
+            .collect())
+    }
+
+    pub(in crate::store) fn archived_sessions(&self) -> Result<Vec<SessionId>> {
+        let mut sessions = Vec::new();
+        for shelf in self.shelves()? {
+            let names = self.files.list(&shelf)?;
+            sessions
+                .extend(names.iter().filter_map(|name| name.strip_suffix(EXTENSION)?.parse().ok()));
+        }
+        Ok(sessions)
+    }
+
+    pub(in crate::store) fn archive_of(&self, session: &SessionId) -> Result<Option<PathBuf>> {
+        for path in self.shelves()?.iter().map(|shelf| shelf.join(format!("{session}{EXTENSION}")))
+        {
+            if self.files.exists(&path)? {
+                return Ok(Some(path));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(in crate::store) fn archived_summary(
+        &self,
+        path: &Path,
+        session: &SessionId,
+    ) -> Result<Summary> {
+        own_summary(&unpack::peek_manifest(&self.files, path)?, path, session).cloned()
+    }
+
+    pub(in crate::store) fn unpack_own(
+        &self,
+        path: &Path,
+        session: &SessionId,
+    ) -> Result<Arc<Unpacked>> {
+        let mut last = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, unpacked)) = last.as_ref().filter(|(last, _)| last == path) {
+            return Ok(unpacked.clone());
+        }
+        let unpacked = Arc::new(Unpacked::read(&self.files, path, u64::MAX)?);
+        own_summary(&unpacked.manifest, path, session)?;
+        *last = Some((path.to_owned(), unpacked.clone()));
+        Ok(unpacked)
+    }
+
+    /// Moves a session to today's shelf, unless it has grown since `history` was opened.
+    pub(crate) fn shelve(
+        &self,
+        history: &History,
+        today: Timestamp,
+        with_content: bool,
+    ) -> Result<Option<PathBuf>> {
+        let session = history.session();
+        let _lock = self.lock_session(session)?;
+        let now = self.history_under_lock(session)?;
+        if now.head() != history.head() || self.require_writable(session).is_err() {
+            return Ok(None);
+        }
+        // The newest shelf is the one that is read, so a clock set back must not hide this copy.
+        let shelf = self.root.join("archive").join(today.date());
+        let path = shelf
+            .join(format!("{session}{EXTENSION}"))
+            .max(self.archive_of(session)?.unwrap_or_default());
+        self.files.create_dir_durably(&self.root.join("archive"))?;
+        self.files.create_dir_durably(&shelf)?;
+        self.archive(&now, &path, with_content)?;
+        self.unpacked.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if now.leftovers != log::Leftovers::default() {
+            log::Log::open(&self.files, &self.session_dir(session), session)?.recover()?;
+        }
+        // Torn bytes that were set aside, and anything a user put there, are in no archive.
+        let dir = self.session_dir(session);
+        for name in self
+            .files
+            .list(&dir)?
+            .iter()
+            .filter(|name| ![log::EVENTS, log::HEAD].contains(&name.as_str()))
+        {
+            self.files.rename(&dir.join(name), &shelf.join(format!("{session}+{name}")))?;
+        }
+        self.files.sync_dir(&shelf)?;
+        self.remove_session(session)?;
+        Ok(Some(path))
+    }
+}
+
+fn own_summary<'a>(
+    manifest: &'a Manifest,
+    path: &Path,
+    session: &SessionId,
+) -> Result<&'a Summary> {
+    let own = manifest.sessions.last().filter(|own| own.session_id == *session);
+    own.ok_or_else(|| Error::damaged(format!("{} does not hold session {session}", path.display())))
+}

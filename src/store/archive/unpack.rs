@@ -1,0 +1,393 @@
+//! Reads an archive from anywhere, trusting nothing in it.
+//!
+//! No name from the archive is used as a path until it has parsed as one of the expected entries.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+use foldhash::HashSet;
+use tempfile::TempDir;
+
+use super::{CONTENT_LIST, FORMAT, Listed, MANIFEST, Manifest};
+use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::event::{ContentId, Digest, MAX_CONTENT_BYTES, MAX_EVENT_BYTES, SessionId};
+use crate::store::disk::{Files, Handle, Mode};
+use crate::store::log::{self, Leftovers, Log};
+use crate::store::{History, Summary};
+
+const MAX_MANIFEST_BYTES: u64 = 16 << 20;
+const MAX_SESSIONS: usize = 20_000;
+/// What tar may read between two entries: padding, a header, and any long name.
+const MAX_HEADER_BYTES: u64 = 64 << 10;
+
+/// An archive that has passed every check, in a private temporary folder.
+pub(crate) struct Unpacked {
+    pub(crate) manifest: Manifest,
+    pub(super) listed: BTreeMap<ContentId, Listed>,
+    /// The offset of each present item in `spool`.
+    pub(super) offsets: BTreeMap<ContentId, u64>,
+    pub(super) spool: Handle,
+    files: Files,
+    path: PathBuf,
+    dir: TempDir,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Name {
+    Manifest,
+    ContentList,
+    SessionFile(SessionId, &'static str),
+    Content(ContentId),
+}
+
+impl Name {
+    fn parse(path: &str) -> Option<Self> {
+        let parts: Vec<_> = path.strip_prefix("./").unwrap_or(path).split('/').collect();
+        Some(match parts[..] {
+            [MANIFEST] => Self::Manifest,
+            [CONTENT_LIST] => Self::ContentList,
+            ["sessions", session, log::EVENTS] => {
+                Self::SessionFile(session.parse().ok()?, log::EVENTS)
+            }
+            ["sessions", session, log::HEAD] => Self::SessionFile(session.parse().ok()?, log::HEAD),
+            ["content", id] => Self::Content(ContentId::from_hex(id)?),
+            _ => return None,
+        })
+    }
+
+    fn max_bytes(&self) -> u64 {
+        match self {
+            Self::Manifest => MAX_MANIFEST_BYTES,
+            Self::SessionFile(_, log::HEAD) => 65,
+            Self::Content(_) => MAX_CONTENT_BYTES as u64,
+            Self::SessionFile(..) | Self::ContentList => u64::MAX,
+        }
+    }
+}
+
+/// The folders that plain `tar` lists when it packs an unpacked archive again.
+fn is_expected_folder(path: &str) -> bool {
+    match path.strip_prefix("./").unwrap_or(path).trim_end_matches('/') {
+        "" | "." | "sessions" | "content" => true,
+        path => path.strip_prefix("sessions/").is_some_and(|id| id.parse::<SessionId>().is_ok()),
+    }
+}
+
+fn unreadable(cause: io::Error) -> Error {
+    Error::damaged(format!("not a whole tar.gz file: {}", excerpt(&cause.to_string())))
+}
+
+/// Stops tar from reading a header of any size into memory.
+struct Metered<'a, R> {
+    inner: R,
+    allowance: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        let left = self.allowance.get().checked_sub(count as u64);
+        self.allowance
+            .set(left.ok_or_else(|| io::Error::other("a header or the padding is too long"))?);
+        Ok(count)
+    }
+}
+
+/// Passes each file of the archive to `each`, until it returns false.
+fn entries(
+    file: &Handle,
+    max_bytes: u64,
+    mut each: impl FnMut(Name, &mut dyn Read) -> Result<bool>,
+) -> Result<()> {
+    let allowance = Cell::new(MAX_HEADER_BYTES);
+    let mut tar = tar::Archive::new(Metered {
+        inner: MultiGzDecoder::new(file.stream(0)),
+        allowance: &allowance,
+    });
+    let (mut seen, mut total) = (HashSet::default(), 0_u64);
+    for entry in tar.entries().map_err(unreadable)? {
+        let mut entry = entry.map_err(unreadable)?;
+        let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        let refuse = |why: &str| Err(Error::refused(format!("entry `{}` {why}", excerpt(&path))));
+        let kind = entry.header().entry_type();
+        total = total.saturating_add(entry.size()).saturating_add(512);
+        if total > max_bytes {
+            return Err(Error::refused(format!(
+                "it unpacks to more than the limit of {max_bytes} bytes"
+            ))
+            .hint("if you expect that size, raise the limit with --max-size"));
+        }
+        if kind.is_dir()
+            && entry.size() == 0
+            && is_expected_folder(&path)
+            && seen.len() < MAX_SESSIONS
+        {
+            allowance.set(MAX_HEADER_BYTES);
+            continue;
+        }
+        let name = match Name::parse(&path) {
+            _ if !kind.is_file() && !kind.is_dir() => return refuse("is a link or a special file"),
+            None => return refuse("is outside the paths of an agentlog archive"),
+            Some(_) if kind.is_dir() => return refuse("is a folder"),
+            Some(name) if entry.size() > name.max_bytes() => {
+                return refuse("is past its size limit");
+            }
+            Some(name) if !seen.insert(name.clone()) => return refuse("is repeated"),
+            Some(name) => name,
+        };
+        allowance.set(entry.size().saturating_add(MAX_HEADER_BYTES));
+        if !each(name, &mut entry)? {
+            return Ok(());
+        }
+    }
+    // Reading to the end checks gzip's checksum, and that nothing hides behind the last entry.
+    let mut rest = Vec::new();
+    tar.into_inner().read_to_end(&mut rest).map_err(unreadable)?;
+    match rest.iter().all(|byte| *byte == 0) {
+        true => Ok(()),
+        false => Err(Error::refused("there is data after its last entry")),
+    }
+}
+
+fn parse_manifest(entry: &mut dyn Read) -> Result<Manifest> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let mut text = Vec::new();
+    entry.read_to_end(&mut text).map_err(unreadable)?;
+    let invalid = |cause: serde_json::Error| {
+        Error::damaged(format!("{MANIFEST}: {}", excerpt(&cause.to_string())))
+    };
+    match serde_json::from_slice::<Versioned>(&text).map_err(invalid)?.format {
+        FORMAT => serde_json::from_slice(&text).map_err(invalid),
+        other => Err(Error::refused(format!(
+            "it has format {other}, and this version reads format {FORMAT}"
+        ))
+        .hint("upgrade agentlog")),
+    }
+}
+
+fn no_manifest() -> Error {
+    Error::refused(format!("it has no {MANIFEST}, so it is not an agentlog archive"))
+}
+
+/// Puts the archive's name on an error, in place of the temporary folder's.
+fn in_archive(error: Error, path: &Path, dir: &Path) -> Error {
+    let folder = format!("{}{}", dir.display(), std::path::MAIN_SEPARATOR);
+    let fresh = "ask for the archive again, or make it anew with `agentlog archive`";
+    match error.kind() {
+        ErrorKind::Damaged => Error::damaged(error.to_string().replace(&folder, "")).hint(fresh),
+        ErrorKind::Refused if error.advice().is_none() => error.hint(fresh),
+        _ => error,
+    }
+    .at(path.display())
+}
+
+/// Reads only as far as the manifest, which is then unchecked.
+pub(super) fn peek_manifest(files: &Files, path: &Path) -> Result<Manifest> {
+    let mut manifest = None;
+    let read = entries(&files.open(path, Mode::Read)?, u64::MAX, |name, entry| {
+        if name == Name::Manifest {
+            manifest = Some(parse_manifest(entry)?);
+        }
+        Ok(manifest.is_none())
+    });
+    read.and_then(|()| manifest.ok_or_else(no_manifest)).map_err(|error| error.at(path.display()))
+}
+
+/// What the entries held, before it is checked.
+#[derive(Default)]
+struct Contents {
+    manifest: Option<Manifest>,
+    sessions: HashSet<SessionId>,
+    listed: BTreeMap<ContentId, Listed>,
+    /// The offset in the spool, size and digest of each item.
+    items: BTreeMap<ContentId, (u64, u64, Digest)>,
+    spooled: u64,
+}
+
+impl Contents {
+    fn take(
+        &mut self,
+        name: Name,
+        entry: &mut dyn Read,
+        files: &Files,
+        dir: &Path,
+        spool: &Handle,
+    ) -> Result<()> {
+        match name {
+            Name::Manifest => self.manifest = Some(parse_manifest(entry)?),
+            Name::ContentList => self.take_list(entry)?,
+            Name::SessionFile(session, file) => {
+                let folder = dir.join("sessions").join(session.as_str());
+                self.sessions.insert(session);
+                if self.sessions.len() > MAX_SESSIONS {
+                    return Err(Error::refused(format!(
+                        "it holds more than {MAX_SESSIONS} sessions"
+                    )));
+                }
+                files.create_dir(&folder)?;
+                copy_lines(entry, &files.create(&folder.join(file))?)?;
+            }
+            Name::Content(id) => {
+                let mut bytes = Vec::new();
+                entry.read_to_end(&mut bytes).map_err(unreadable)?;
+                spool.write_at(self.spooled, &bytes)?;
+                self.items.insert(id, (self.spooled, bytes.len() as u64, Digest::of(&bytes)));
+                self.spooled += bytes.len() as u64;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_list(&mut self, entry: &mut dyn Read) -> Result<()> {
+        let (mut lines, mut line) = (BufReader::new(entry), Vec::new());
+        while lines.by_ref().take(1024).read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
+            let item = serde_json::from_slice::<Listed>(&line).ok();
+            let number = self.listed.len() + 1;
+            if item.is_none_or(|item| self.listed.insert(item.id, item).is_some()) {
+                return Err(Error::damaged(format!(
+                    "{CONTENT_LIST}: line {number} is invalid or repeated"
+                )));
+            }
+            line.clear();
+        }
+        Ok(())
+    }
+
+    fn check_content(&self) -> Result<()> {
+        let stray =
+            self.items.keys().find(|id| !self.listed.get(id).is_some_and(|item| item.present));
+        let is_sound = |item: &Listed| {
+            let held = self.items.get(&item.id).map(|(_, size, digest)| (*size, *digest));
+            item.size <= MAX_CONTENT_BYTES as u64
+                && match item.salt.zip(item.digest) {
+                    None => !item.present,
+                    Some((salt, digest)) => {
+                        ContentId::of(&salt, &digest) == item.id
+                            && (!item.present || held == Some((item.size, digest)))
+                    }
+                }
+        };
+        match stray.or(self.listed.values().find(|item| !is_sound(item)).map(|item| &item.id)) {
+            Some(id) => {
+                Err(Error::damaged(format!("content/{id} is missing, changed or unlisted")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Copies a log, and gives up early on one that is no text of lines, as a bomb of zeros is.
+fn copy_lines(entry: &mut dyn Read, to: &Handle) -> Result<()> {
+    let (mut buffer, mut offset, mut last_newline) = (vec![0; 256 << 10], 0, 0);
+    while offset - last_newline <= 2 * MAX_EVENT_BYTES as u64 {
+        let count = entry.read(&mut buffer).map_err(unreadable)?;
+        if count == 0 {
+            return Ok(());
+        }
+        to.write_at(offset, &buffer[..count])?;
+        last_newline =
+            memchr::memrchr(b'\n', &buffer[..count]).map_or(last_newline, |at| offset + at as u64);
+        offset += count as u64;
+    }
+    Err(Error::damaged(format!("{} has a line past the limit of 1 MiB", to.path.display())))
+}
+
+impl Unpacked {
+    /// Unpacks and checks every byte of the archive at `path`.
+    pub(crate) fn read(files: &Files, path: &Path, max_bytes: u64) -> Result<Self> {
+        let file = files.open_if_present(path)?;
+        let file =
+            file.ok_or_else(|| Error::refused(format!("there is no file {}", path.display())))?;
+        let dir = tempfile::tempdir()
+            .map_err(|cause| Error::io("write in", &std::env::temp_dir(), &cause))?;
+        let folder = dir.path().to_owned();
+        Self::fill(files, &file, dir, max_bytes).map_err(|error| in_archive(error, path, &folder))
+    }
+
+    fn fill(files: &Files, file: &Handle, dir: TempDir, max_bytes: u64) -> Result<Self> {
+        files.create_dir(dir.path())?;
+        let spool = files.create(&dir.path().join("spool"))?;
+        let mut contents = Contents::default();
+        entries(file, max_bytes, |name, entry| {
+            contents.take(name, entry, files, dir.path(), &spool).map(|()| true)
+        })?;
+        let manifest = contents.manifest.take().ok_or_else(no_manifest)?;
+        contents.check_content()?;
+        let offsets = contents.items.iter().map(|(id, (offset, ..))| (*id, *offset)).collect();
+        let unpacked = Self {
+            manifest,
+            listed: contents.listed,
+            offsets,
+            spool,
+            files: files.clone(),
+            path: file.path.clone(),
+            dir,
+        };
+        unpacked.check_history(contents.sessions.len())?;
+        Ok(unpacked)
+    }
+
+    fn check_history(&self, sessions_held: usize) -> Result<()> {
+        let history = self.open_history()?;
+        let mut used = HashSet::default();
+        history.scan(|event| {
+            used.extend(event.content().map(|(_, item)| item.id));
+            event.content().try_for_each(|(name, item)| match self.listed.get(&item.id) {
+                Some(listed) if listed.size == item.size => Ok(()),
+                _ => Err(Error::damaged(format!("content `{name}` is missing"))),
+            })
+        })?;
+        let mut sessions = Vec::new();
+        for segment in history.segments() {
+            let log = Log::open(&self.files, &self.folder(&segment.session), &segment.session)?;
+            if log.leftovers != Leftovers::default() || log.end.offset != segment.size {
+                return Err(Error::damaged(format!(
+                    "{} does not end at its head",
+                    log.file.path.display()
+                )));
+            }
+            sessions.push(Summary::of(&log.file, segment)?);
+        }
+        let (content_items, content_present) = (used.len() as u64, self.offsets.len() as u64);
+        let nothing_else = sessions.len() == sessions_held && used.len() == self.listed.len();
+        let found = Manifest { sessions, content_items, content_present, ..self.manifest.clone() };
+        match nothing_else && found == self.manifest {
+            true => Ok(()),
+            false => {
+                Err(Error::damaged(format!("{MANIFEST} does not describe what the archive holds")))
+            }
+        }
+    }
+
+    /// Rewords an error from reading its history, so that it names the archive.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        in_archive(error, &self.path, self.dir.path())
+    }
+
+    pub(super) fn folder(&self, session: &SessionId) -> PathBuf {
+        self.dir.path().join("sessions").join(session.as_str())
+    }
+
+    pub(in crate::store) fn folder_of(&self, session: &SessionId) -> Option<PathBuf> {
+        let listed = self.manifest.sessions.iter().any(|held| held.session_id == *session);
+        listed.then(|| self.folder(session))
+    }
+
+    fn open_history(&self) -> Result<History> {
+        let session = &self.manifest.session_id;
+        let log = Log::open(&self.files, &self.folder(session), session)?;
+        let mut history = History::ending_in(&self.files, &log, session)?;
+        history.add_ancestors(|parent, _| Ok(self.folder_of(parent)))?;
+        Ok(history)
+    }
+
+    pub(crate) fn history(self: std::sync::Arc<Self>) -> Result<History> {
+        Ok(History { unpacked: vec![self.clone()], ..self.open_history()? })
+    }
+}

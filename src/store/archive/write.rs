@@ -1,0 +1,118 @@
+//! Writes an archive. The same history and content always give the same bytes.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+use flate2::{Compression, GzBuilder};
+
+use super::{CONTENT_LIST, FORMAT, Listed, MANIFEST, Manifest, Unpacked};
+use crate::error::{Error, Result};
+use crate::event::{ContentId, ContentRef};
+use crate::store::content::Knowledge;
+use crate::store::disk::{Handle, parent_of};
+use crate::store::{Content, History, Store, Stored, Summary, log};
+
+impl Store {
+    /// Writes `history` to `path`, which is replaced only by an archive that has been verified.
+    pub(crate) fn archive(
+        &self,
+        history: &History,
+        path: &Path,
+        with_content: bool,
+    ) -> Result<Manifest> {
+        let mut content = self.content();
+        let listed = list_content(history, with_content.then_some(&mut content))?;
+        let summaries =
+            history.segments().map(|segment| Summary::of(&history.open(segment)?, segment));
+        let manifest = Manifest {
+            format: FORMAT,
+            session_id: history.session().clone(),
+            sessions: summaries.collect::<Result<_>>()?,
+            content_items: listed.len() as u64,
+            content_present: listed.iter().filter(|item| item.present).count() as u64,
+        };
+        self.files.replace(path, |file| {
+            write_entries(file, history, &manifest, &listed, &mut content)?;
+            file.sync()?;
+            Unpacked::read(&self.files, &file.path, u64::MAX)
+        })?;
+        self.files.sync_dir(parent_of(path))?;
+        Ok(manifest)
+    }
+}
+
+/// Checks the whole history, and lists what it refers to in the order of the ids.
+fn list_content(history: &History, mut content: Option<&mut Content>) -> Result<Vec<Listed>> {
+    let mut listed = BTreeMap::new();
+    history.scan(|event| {
+        for (name, item) in event.content() {
+            if listed.contains_key(&item.id) {
+                continue;
+            }
+            let found = content.as_mut().map(|content| content.read_with_record(&item));
+            let (stored, record) = found.unwrap_or(Ok((Stored::NotKept, None)))?;
+            if stored == Stored::Missing {
+                return Err(missing(&format!("`{name}`")));
+            }
+            let record = record.filter(|record| record.knowledge > Knowledge::Id);
+            let (salt, digest) = record.map(|record| (record.salt, record.digest)).unzip();
+            let present = stored != Stored::NotKept;
+            listed.insert(item.id, Listed { id: item.id, size: item.size, present, salt, digest });
+        }
+        Ok(())
+    })?;
+    Ok(listed.into_values().collect())
+}
+
+fn missing(what: &str) -> Error {
+    Error::damaged(format!("content {what} is missing or corrupt"))
+        .hint("restore an archive that has it, or leave content out with --no-content")
+}
+
+fn write_entries(
+    file: &Handle,
+    history: &History,
+    manifest: &Manifest,
+    listed: &[Listed],
+    content: &mut Content,
+) -> Result<()> {
+    let failed = |cause: io::Error| Error::io("write", &file.path, &cause);
+    let gzip = GzBuilder::new().write(BufWriter::new(file.stream(0)), Compression::default());
+    let mut tar = tar::Builder::new(gzip);
+    let mut put = |name: &str, size: u64, bytes: &mut dyn Read| {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(size);
+        header.set_mode(0o600);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(0);
+        header.set_entry_type(tar::EntryType::Regular);
+        tar.append_data(&mut header, name, bytes.take(size)).map_err(failed)
+    };
+    let text = serde_json::to_string_pretty(manifest).map_err(|cause| failed(cause.into()))? + "\n";
+    put(MANIFEST, text.len() as u64, &mut text.as_bytes())?;
+    for (segment, summary) in history.segments().zip(&manifest.sessions) {
+        let name = |file: &str| format!("sessions/{}/{file}", segment.session);
+        put(&name(log::EVENTS), segment.size, &mut history.open(segment)?.stream(0))?;
+        let head = log::head_text(summary.head);
+        put(&name(log::HEAD), head.len() as u64, &mut head.as_bytes())?;
+    }
+    let mut list = Vec::new();
+    for item in listed {
+        serde_json::to_writer(&mut list, item).map_err(|cause| failed(cause.into()))?;
+        list.push(b'\n');
+    }
+    put(CONTENT_LIST, list.len() as u64, &mut list.as_slice())?;
+    for &Listed { id, size, .. } in listed.iter().filter(|item| item.present) {
+        let Stored::Present(bytes) = content.read(&ContentRef { id, size, masked: false })? else {
+            return Err(missing(&id.to_string()));
+        };
+        put(&content_entry(id), size, &mut bytes.as_slice())?;
+    }
+    tar.into_inner().and_then(|gzip| gzip.finish()?.flush()).map_err(failed)
+}
+
+fn content_entry(id: ContentId) -> String {
+    format!("content/{id}")
+}

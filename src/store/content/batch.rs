@@ -1,0 +1,161 @@
+//! Adds content: many items, one sync.
+
+use std::io;
+
+use foldhash::HashMap;
+use zstd::bulk::Compressor;
+
+use super::{Content, Knowledge, Location, Record, remember};
+use crate::error::{Error, Result};
+use crate::event::{ContentId, Digest, Payload, Salt};
+use crate::store::disk::{Lock, Mode};
+use crate::store::random_bytes;
+
+const MAX_PACK_BYTES: u64 = if cfg!(test) { 4 << 10 } else { 256 << 20 };
+
+/// Holds the content lock from its first use, so that two writers agree on each salt.
+pub(in crate::store) struct Batch<'a> {
+    content: &'a mut Content,
+    lock: Option<Lock>,
+    compressor: Option<Compressor<'static>>,
+    salts: HashMap<Digest, Salt>,
+    /// What the store will know of each item in this batch once it is committed.
+    known: HashMap<ContentId, Knowledge>,
+    bytes: Vec<u8>,
+    /// The records in `bytes`, with their offsets.
+    records: Vec<(Record, u64)>,
+}
+
+impl Content {
+    pub(in crate::store) fn batch(&mut self) -> Batch<'_> {
+        let (salts, known, bytes, records) = Default::default();
+        Batch { content: self, lock: None, compressor: None, salts, known, bytes, records }
+    }
+
+    /// Stores the bytes of items that were recorded without them. Returns how many it stored.
+    pub(crate) fn fill_in(&mut self, items: &[(ContentId, Payload)]) -> Result<u64> {
+        let mut batch = self.batch();
+        for (id, payload) in items {
+            batch.begin()?;
+            let same = |record: &Record| record.id == *id && record.digest == payload.digest;
+            if let Some((record, _)) = batch.content.records(id.key(), same)?.pop() {
+                batch.put(record, Some(&payload.bytes))?;
+            }
+        }
+        let added = batch.records.len() as u64;
+        batch.commit()?;
+        Ok(added)
+    }
+}
+
+impl Batch<'_> {
+    fn begin(&mut self) -> Result<()> {
+        if self.lock.is_none() {
+            self.lock = Some(self.content.files.lock(&self.content.lock)?);
+            self.content.catch_up()?;
+        }
+        Ok(())
+    }
+
+    /// The id for these bytes, storing nothing yet. Of several, one that is `preferred` wins.
+    pub(in crate::store) fn identify(
+        &mut self,
+        digest: Digest,
+        mut preferred: impl FnMut(ContentId) -> Result<bool>,
+    ) -> Result<ContentId> {
+        self.begin()?;
+        if let Some(salt) = self.salts.get(&digest) {
+            return Ok(ContentId::of(salt, &digest));
+        }
+        let records = self.content.records(digest.key(), |record| record.digest == digest)?;
+        let mut chosen = records.first().map(|(record, _)| *record);
+        if records.iter().any(|(record, _)| Some(record.id) != chosen.map(|first| first.id)) {
+            for (record, _) in records.iter().rev() {
+                chosen = if preferred(record.id)? { Some(*record) } else { chosen };
+            }
+        }
+        let salt = chosen.map_or_else(|| random_bytes().map(Salt), |record| Ok(record.salt))?;
+        self.salts.insert(digest, salt);
+        Ok(ContentId::of(&salt, &digest))
+    }
+
+    /// Stores an item under the id that [`Batch::identify`] gave it.
+    pub(in crate::store) fn add(&mut self, payload: &Payload) -> Result<()> {
+        let salt = self.salts.get(&payload.digest).copied();
+        let salt = salt.map_or_else(|| random_bytes().map(Salt), Ok)?;
+        let record = Record::of(salt, payload.digest, payload.bytes.len() as u64);
+        self.put(record, payload.keep.then_some(&payload.bytes))
+    }
+
+    /// Adds a record, unless the store already knows as much. A corrupt copy does not count.
+    pub(in crate::store) fn put(&mut self, mut record: Record, bytes: Option<&[u8]>) -> Result<()> {
+        self.begin()?;
+        record.knowledge = match bytes {
+            Some(_) => Knowledge::Bytes,
+            None => record.knowledge.min(Knowledge::Identity),
+        };
+        if self.known.get(&record.id) >= Some(&record.knowledge) {
+            return Ok(());
+        }
+        self.known.insert(record.id, record.knowledge);
+        for (old, at) in self.content.records(record.id.key(), |old| old.id == record.id)? {
+            let enough = old.knowledge >= record.knowledge && old.size == record.size;
+            if enough && (bytes.is_none() || self.content.unpack(&old, at, &mut io::sink())?) {
+                return Ok(());
+            }
+        }
+        let frame = bytes.map_or(Ok(Vec::new()), |bytes| self.compress(bytes));
+        let frame = frame.map_err(|cause| Error::io("compress", &self.content.dir, &cause))?;
+        record.stored = frame.len() as u64;
+        self.records.push((record, self.bytes.len() as u64));
+        record.write_header(&mut self.bytes);
+        self.bytes.extend_from_slice(&frame);
+        Ok(())
+    }
+
+    fn compress(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        match &mut self.compressor {
+            Some(compressor) => compressor.compress(bytes),
+            slot => slot.insert(Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?).compress(bytes),
+        }
+    }
+
+    pub(in crate::store) fn pending_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Makes every item of the batch durable, or stores none.
+    ///
+    /// It syncs even with nothing to add: a writer that was killed may have left an item unsynced.
+    pub(in crate::store) fn commit(self) -> Result<()> {
+        if self.known.is_empty() {
+            return Ok(());
+        }
+        let Self { content, bytes, records, .. } = self;
+        let open =
+            |number| content.files.open(&content.dir.join(Content::pack_name(number)), Mode::Write);
+        let (mut at, sound) = content.end;
+        // A pack with a torn end is never added to, or the torn record would swallow what follows.
+        if at.pack() == 0 || !sound || at.offset() >= MAX_PACK_BYTES {
+            match at.pack() {
+                0 => content.files.create_dir_durably(&content.dir)?,
+                last => open(last)?.sync()?,
+            }
+            at = Location::new(at.pack() + 1, 0);
+        }
+        let pack = open(at.pack())?;
+        if at.offset() == 0 {
+            content.files.sync_dir(&content.dir)?;
+        }
+        let stamp_name = Content::stamp_name(at.pack());
+        let stamp = content.cache.stamp(&stamp_name, pack.stat()?);
+        let written = pack.write_at(at.offset(), &bytes).and_then(|()| pack.sync());
+        written.inspect_err(|_| drop(pack.set_len(at.offset())))?;
+        content.cache.carry_stamp(&stamp_name, stamp, &pack);
+        for (record, offset) in &records {
+            remember(&mut content.recent, record, Location(at.0 + offset));
+        }
+        content.end = (Location(at.0 + bytes.len() as u64), true);
+        Ok(())
+    }
+}

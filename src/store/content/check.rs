@@ -1,0 +1,75 @@
+//! Checks content against the packs themselves, with no cache and in bounded memory.
+
+use std::io;
+
+use foldhash::HashMap;
+
+use super::{Content, Knowledge, new_decoder, pack};
+use crate::error::Result;
+use crate::event::{ContentId, ContentRef};
+
+/// Items waiting to be checked, each with a `T` that says who refers to it.
+pub(crate) struct ContentCheck<T> {
+    wanted: HashMap<(ContentId, u64), (Finding, T)>,
+    pub(crate) present: u64,
+    pub(crate) not_kept: u64,
+}
+
+/// Later ones outrank earlier ones, where an item has several records.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Finding {
+    Absent,
+    NotKept,
+    Corrupt,
+    Present,
+}
+
+impl<T: Copy + Ord> ContentCheck<T> {
+    pub(crate) fn new() -> Self {
+        Self { wanted: HashMap::default(), present: 0, not_kept: 0 }
+    }
+
+    pub(crate) fn want(&mut self, item: ContentRef, referrer: T) {
+        self.wanted.entry((item.id, item.size)).or_insert((Finding::Absent, referrer));
+    }
+
+    /// Whether it is time to [`ContentCheck::run`], to keep memory bounded.
+    pub(crate) fn is_full(&self) -> bool {
+        self.wanted.len() >= 100_000
+    }
+
+    /// Checks the waiting items in one pass over the packs. Returns who refers to a missing one.
+    pub(crate) fn run(&mut self, content: &mut Content) -> Result<Vec<T>> {
+        let numbers = if self.wanted.is_empty() { Vec::new() } else { content.pack_numbers()? };
+        let mut decoder = None;
+        for number in numbers {
+            let file = content.pack(number)?;
+            pack::walk(file, 0, |record, offset| {
+                let entry = self.wanted.get_mut(&(record.id, record.size));
+                if let Some((finding, _)) = entry.filter(|_| record.is_genuine()) {
+                    let decoder = decoder.get_or_insert_with(new_decoder);
+                    *finding = (*finding).max(match record.knowledge {
+                        Knowledge::Bytes
+                            if record.unpack(file, offset, decoder, &mut io::sink())? =>
+                        {
+                            Finding::Present
+                        }
+                        Knowledge::Bytes => Finding::Corrupt,
+                        _ => Finding::NotKept,
+                    });
+                }
+                Ok(())
+            })?;
+        }
+        let mut missing = Vec::new();
+        for (_, (finding, referrer)) in self.wanted.drain() {
+            match finding {
+                Finding::Present => self.present += 1,
+                Finding::NotKept => self.not_kept += 1,
+                Finding::Absent | Finding::Corrupt => missing.push(referrer),
+            }
+        }
+        missing.sort_unstable();
+        Ok(missing)
+    }
+}

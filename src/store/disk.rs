@@ -1,0 +1,356 @@
+//! All that the store asks of a disk. Tests put a faulty one in its place.
+
+use std::any::Any;
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Read,
+    /// Read and write, creating the file if need be.
+    Write,
+}
+
+/// A lock, released when dropped or when the process dies.
+pub(crate) type Lock = Box<dyn Any + Send>;
+
+pub(crate) trait Disk: Send + Sync {
+    fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn DiskFile>>;
+    /// Waits for a lock on the file at `path`: shared to read, exclusive to write.
+    fn lock(&self, path: &Path, mode: Mode) -> io::Result<Lock>;
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+    /// Creates `dir` and its parents, private to their owner.
+    fn create_dir(&self, dir: &Path) -> io::Result<()>;
+    fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Removes a file, or a folder and all in it.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+}
+
+pub(crate) trait DiskFile: Send + Sync {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn set_len(&self, len: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    fn stat(&self) -> io::Result<Stat>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stat {
+    pub(crate) len: u64,
+    /// Differs after any write to the file, or its replacement.
+    pub(crate) version: [u64; 3],
+}
+
+pub(crate) struct OsDisk;
+
+impl OsDisk {
+    fn open_file(path: &Path, mode: Mode) -> io::Result<fs::File> {
+        let mut options = fs::File::options();
+        options.read(true).write(mode == Mode::Write).create(mode == Mode::Write);
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.open(path)
+    }
+}
+
+impl Disk for OsDisk {
+    fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(Self::open_file(path, mode)?))
+    }
+
+    fn lock(&self, path: &Path, mode: Mode) -> io::Result<Lock> {
+        let file = Self::open_file(path, mode)?;
+        if mode == Mode::Write { file.lock() } else { file.lock_shared() }?;
+        Ok(Box::new(file))
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().display().to_string());
+        fs::read_dir(dir)?.map(name).collect()
+    }
+
+    fn create_dir(&self, dir: &Path) -> io::Result<()> {
+        fs::create_dir_all(dir)?;
+        #[cfg(unix)]
+        fs::set_permissions(dir, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        Ok(())
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        // Windows cannot open a folder as a file, and journals its entries anyway.
+        if cfg!(unix) { fs::File::open(dir)?.sync_all() } else { Ok(()) }
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let is_dir = fs::symlink_metadata(path)?.is_dir();
+        if is_dir { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+    }
+}
+
+impl DiskFile for fs::File {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        #[cfg(unix)]
+        return std::os::unix::fs::FileExt::read_at(self, buffer, offset);
+        #[cfg(windows)]
+        return std::os::windows::fs::FileExt::seek_read(self, buffer, offset);
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let mut file = self;
+        io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
+        file.write_all(bytes)
+    }
+
+    fn set_len(&self, len: u64) -> io::Result<()> {
+        fs::File::set_len(self, len)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn stat(&self) -> io::Result<Stat> {
+        let meta = self.metadata()?;
+        #[cfg(unix)]
+        let version = {
+            // Unlike the modification time, the change time cannot be set back.
+            use std::os::unix::fs::MetadataExt;
+            [meta.ino(), meta.ctime().cast_unsigned(), meta.ctime_nsec().cast_unsigned()]
+        };
+        #[cfg(windows)]
+        let version = {
+            use std::os::windows::fs::MetadataExt;
+            [meta.creation_time(), meta.last_write_time(), 0]
+        };
+        Ok(Stat { len: meta.len(), version })
+    }
+}
+
+/// A [`Disk`] whose errors name the file.
+#[derive(Clone)]
+pub(crate) struct Files(pub(crate) Arc<dyn Disk>);
+
+fn named<T>(action: &str, path: &Path, result: io::Result<T>) -> Result<T> {
+    result.map_err(|cause| Error::io(action, path, &cause))
+}
+
+fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// A name beside `path` that no other writer uses.
+pub(super) fn temporary_beside(path: &Path) -> PathBuf {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let count = COUNT.fetch_add(1, Ordering::Relaxed);
+    path.with_added_extension(format!("{}-{count}.tmp", std::process::id()))
+}
+
+pub(super) fn parent_of(path: &Path) -> &Path {
+    path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref())
+}
+
+impl Files {
+    pub(crate) fn os() -> Self {
+        Self(Arc::new(OsDisk))
+    }
+
+    pub(super) fn open(&self, path: &Path, mode: Mode) -> Result<Handle> {
+        Ok(Handle { file: named("open", path, self.0.open(path, mode))?, path: path.to_owned() })
+    }
+
+    /// Opens an empty file, in place of any that was there.
+    pub(super) fn create(&self, path: &Path) -> Result<Handle> {
+        let file = self.open(path, Mode::Write)?;
+        if file.len()? > 0 {
+            file.set_len(0)?;
+        }
+        Ok(file)
+    }
+
+    pub(super) fn open_if_present(&self, path: &Path) -> Result<Option<Handle>> {
+        let file = named("open", path, unless_absent(self.0.open(path, Mode::Read)))?;
+        Ok(file.map(|file| Handle { file, path: path.to_owned() }))
+    }
+
+    pub(super) fn exists(&self, path: &Path) -> Result<bool> {
+        Ok(self.open_if_present(path)?.is_some())
+    }
+
+    /// The first `limit` bytes of a file.
+    pub(super) fn read_small(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
+        self.open_if_present(path)?.map(|file| file.read(0, limit)).transpose()
+    }
+
+    pub(super) fn lock(&self, path: &Path) -> Result<Lock> {
+        let lock = unless_absent(self.0.lock(path, Mode::Write)).transpose();
+        let retry =
+            || self.0.create_dir(parent_of(path)).and_then(|()| self.0.lock(path, Mode::Write));
+        named("lock", path, lock.unwrap_or_else(retry))
+    }
+
+    /// Waits out any writer. Where there is no lock file, there has been no writer.
+    pub(super) fn lock_shared(&self, path: &Path) -> Result<Option<Lock>> {
+        named("lock", path, unless_absent(self.0.lock(path, Mode::Read)))
+    }
+
+    /// The names in `dir`, sorted; none if it is absent.
+    pub(super) fn list(&self, dir: &Path) -> Result<Vec<String>> {
+        let mut names = named("list", dir, unless_absent(self.0.list(dir)))?.unwrap_or_default();
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    pub(super) fn create_dir(&self, dir: &Path) -> Result<()> {
+        named("create", dir, self.0.create_dir(dir))
+    }
+
+    /// Creates `dir` so that it survives a crash, given that its parent does.
+    pub(super) fn create_dir_durably(&self, dir: &Path) -> Result<()> {
+        self.create_dir(dir)?;
+        self.sync_dir(parent_of(dir))
+    }
+
+    pub(super) fn sync_dir(&self, dir: &Path) -> Result<()> {
+        named("sync", dir, self.0.sync_dir(dir))
+    }
+
+    pub(super) fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        named("create", to, self.0.rename(from, to))
+    }
+
+    pub(super) fn remove(&self, path: &Path) -> Result<()> {
+        named("remove", path, unless_absent(self.0.remove(path))).map(drop)
+    }
+
+    /// Writes and syncs a whole file. Its folder is the caller's to sync.
+    pub(super) fn write_synced(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let file = self.create(path)?;
+        file.write_at(0, bytes)?;
+        file.sync()
+    }
+
+    /// Puts the file that `fill` writes at `path` in one step, or leaves `path` as it was.
+    pub(super) fn replace<T>(
+        &self,
+        path: &Path,
+        fill: impl FnOnce(&Handle) -> Result<T>,
+    ) -> Result<T> {
+        let temporary = temporary_beside(path);
+        let filled = self.create(&temporary).and_then(|file| fill(&file));
+        let placed = filled.and_then(|value| self.rename(&temporary, path).map(|()| value));
+        if placed.is_err() {
+            let _ = self.remove(&temporary);
+        }
+        placed
+    }
+
+    pub(super) fn replace_durably(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        self.replace(path, |file| file.write_at(0, bytes).and_then(|()| file.sync()))?;
+        self.sync_dir(parent_of(path))
+    }
+}
+
+/// An open file whose errors name it.
+pub(super) struct Handle {
+    file: Box<dyn DiskFile>,
+    pub(super) path: PathBuf,
+}
+
+impl Handle {
+    /// Up to `len` bytes; fewer only at the end of the file.
+    pub(super) fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        let mut filled = 0;
+        while filled < len {
+            match self.file.read_at(offset + filled as u64, &mut bytes[filled..]) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => return Err(Error::io("read", &self.path, &cause)),
+            }
+        }
+        bytes.truncate(filled);
+        Ok(bytes)
+    }
+
+    /// Passes `from..to` to `each` in blocks, with their offsets.
+    pub(super) fn blocks(
+        &self,
+        from: u64,
+        to: u64,
+        mut each: impl FnMut(u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        const BLOCK: u64 = 1 << 20;
+        (from..to).step_by(BLOCK as usize).try_for_each(|offset| {
+            let wanted = (to - offset).min(BLOCK) as usize;
+            let block = self.read(offset, wanted)?;
+            if block.len() < wanted {
+                return Err(Error::io("read", &self.path, &io::ErrorKind::UnexpectedEof.into()));
+            }
+            each(offset, &block)
+        })
+    }
+
+    pub(super) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        named("write", &self.path, self.file.write_at(offset, bytes))
+    }
+
+    pub(super) fn set_len(&self, len: u64) -> Result<()> {
+        named("truncate", &self.path, self.file.set_len(len))
+    }
+
+    pub(super) fn sync(&self) -> Result<()> {
+        named("sync", &self.path, self.file.sync())
+    }
+
+    pub(super) fn stat(&self) -> Result<Stat> {
+        named("read", &self.path, self.file.stat())
+    }
+
+    pub(super) fn len(&self) -> Result<u64> {
+        Ok(self.stat()?.len)
+    }
+
+    /// Reads or writes onward from `offset`.
+    pub(super) fn stream(&self, offset: u64) -> Stream<'_> {
+        Stream { handle: self, offset }
+    }
+}
+
+pub(super) struct Stream<'a> {
+    handle: &'a Handle,
+    offset: u64,
+}
+
+impl Read for Stream<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.handle.file.read_at(self.offset, buffer)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+impl Write for Stream<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.handle.file.write_at(self.offset, bytes)?;
+        self.offset += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,171 @@
+//! One session's `events.jsonl` and `head`: finding the end, recovering, and appending durably.
+//!
+//! A commit writes and syncs the lines, then writes and syncs `head`, and only then is acknowledged.
+//! So damage up to `head` is damage, and invalid bytes after it are a torn write.
+
+use std::path::{Path, PathBuf};
+
+use super::disk::{Files, Handle, Mode};
+use super::scan::{self, Position};
+use crate::error::{Error, Result};
+use crate::event::{Chain, Digest, EventHash, SessionId};
+
+pub(super) const EVENTS: &str = "events.jsonl";
+pub(super) const HEAD: &str = "head";
+/// Marks a copy of the start of a session that lives in another store.
+pub(super) const PREFIX: &str = "prefix";
+
+pub(super) fn head_text(head: EventHash) -> String {
+    format!("{head}\n")
+}
+
+/// What an interrupted writer left at the end of a log. None of it is an error.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Leftovers {
+    /// Bytes after the last valid event.
+    pub(crate) torn_bytes: u64,
+    /// Valid events after `head`. They are part of the history.
+    pub(crate) past_head: u64,
+    /// `head` is absent or unreadable, so nothing shows whether the log was cut short.
+    pub(crate) head_lost: bool,
+}
+
+pub(super) struct Log {
+    files: Files,
+    dir: PathBuf,
+    pub(super) file: Handle,
+    /// Just after the last valid event.
+    pub(super) end: Position,
+    pub(super) leftovers: Leftovers,
+    /// Just after the event that `head` names.
+    acknowledged: u64,
+}
+
+/// The log in `dir`; that it is gone from a session's folder is damage.
+pub(super) fn open_events(files: &Files, dir: &Path) -> Result<Handle> {
+    let path = dir.join(EVENTS);
+    files.open_if_present(&path)?.ok_or_else(|| {
+        Error::damaged(format!("{} is missing", path.display()))
+            .hint("put it back from a backup, or remove its folder and restore an archive")
+    })
+}
+
+impl Log {
+    /// Finds the end. This reads one line, unless a writer was interrupted or the log is damaged.
+    pub(super) fn open(files: &Files, dir: &Path, session: &SessionId) -> Result<Self> {
+        let file = open_events(files, dir)?;
+        let head = files.read_small(&dir.join(HEAD), 128)?.unwrap_or_default();
+        let head = str::from_utf8(&head).ok().and_then(|text| EventHash::from_hex(text.trim_end()));
+        let len = file.len()?;
+        let last = scan::event_before(&file, len)?;
+        let last = last.as_ref().map(|event| event.get());
+        let mut log = Self {
+            files: files.clone(),
+            dir: dir.to_owned(),
+            file,
+            end: Position::default(),
+            leftovers: Leftovers::default(),
+            acknowledged: len,
+        };
+        match last.filter(|last| Some(last.hash()) == head && last.session_id() == session.as_str())
+        {
+            Some(last) => log.end = Position { offset: len, chain: Chain::after(last) },
+            None => log.find_valid_prefix(session, head, len)?,
+        }
+        Ok(log)
+    }
+
+    fn find_valid_prefix(
+        &mut self,
+        session: &SessionId,
+        head: Option<EventHash>,
+        len: u64,
+    ) -> Result<()> {
+        let mut at_head = None;
+        let cause = scan::scan(&self.file, session, &mut self.end, len, |event, offset| {
+            if Some(event.hash()) == head {
+                at_head = Some((offset + event.line().len() as u64 + 1, event.seq() + 1));
+            }
+            Ok(())
+        })?;
+        match (at_head, cause) {
+            (Some((offset, next_seq)), _) => {
+                self.acknowledged = offset;
+                self.leftovers.torn_bytes = len - self.end.offset;
+                self.leftovers.past_head = self.end.chain.next_seq - next_seq;
+            }
+            (None, None) if head.is_none() && len > 0 => self.leftovers.head_lost = true,
+            (None, cause) => {
+                let cut = "the log ends without reaching the event that `head` names: acknowledged \
+                           events were removed";
+                let cause = cause.as_deref().unwrap_or(cut);
+                return Err(scan::damage(&self.file, session, self.end.offset, cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens the log for writing, and leaves it ending exactly at its head. Needs the lock.
+    pub(super) fn recover(mut self) -> Result<Self> {
+        self.file = self.files.open(&self.file.path, Mode::Write)?;
+        let Leftovers { torn_bytes, .. } = self.leftovers;
+        if std::mem::take(&mut self.leftovers) == Leftovers::default() {
+            return Ok(self);
+        }
+        if torn_bytes > 0 {
+            self.set_aside(torn_bytes)?;
+            self.file.set_len(self.end.offset)?;
+        }
+        // A sync may have failed on these pages and left them marked clean, so dirty them again.
+        let file = &self.file;
+        file.blocks(self.acknowledged, self.end.offset, |at, block| file.write_at(at, block))?;
+        file.sync()?;
+        self.write_head(self.end.chain)?;
+        self.files.sync_dir(&self.dir)?;
+        Ok(self)
+    }
+
+    fn set_aside(&self, torn_bytes: u64) -> Result<()> {
+        let from = self.end.offset;
+        let sample = Digest::of(&self.file.read(from, torn_bytes.min(1 << 20) as usize)?);
+        let name = format!("torn-{from}-{torn_bytes}-{}.bin", &sample.hex().as_str()[..8]);
+        let copy = self.files.create(&self.dir.join(name))?;
+        self.file.blocks(from, from + torn_bytes, |at, block| copy.write_at(at - from, block))?;
+        copy.sync()?;
+        self.files.sync_dir(&self.dir)
+    }
+
+    fn write_head(&self, chain: Chain) -> Result<()> {
+        let text = chain.head.map(head_text).unwrap_or_default();
+        let file = self.files.open(&self.dir.join(HEAD), Mode::Write)?;
+        file.write_at(0, text.as_bytes())?;
+        if file.len()? > text.len() as u64 {
+            file.set_len(text.len() as u64)?;
+        }
+        file.sync()
+    }
+
+    /// Makes the bytes that `write` puts at the end durable, ending in `chain`; or rolls back.
+    ///
+    /// `write` gets the file and its length, and returns the new length.
+    pub(super) fn commit(
+        &mut self,
+        chain: Chain,
+        write: impl FnOnce(&Handle, u64) -> Result<u64>,
+    ) -> Result<()> {
+        let before = self.end;
+        let synced =
+            write(&self.file, before.offset).and_then(|len| self.file.sync().map(|()| len));
+        let offset = synced.inspect_err(|_| drop(self.file.set_len(before.offset)))?;
+        self.write_head(chain).inspect_err(|_| drop(self.roll_back(before)))?;
+        self.end = Position { offset, chain };
+        Ok(())
+    }
+
+    /// The head goes back first: a log that is shorter than its head would count as damaged.
+    pub(super) fn roll_back(&self, to: Position) -> Result<()> {
+        self.write_head(to.chain)?;
+        self.file.set_len(to.offset)?;
+        self.file.sync()
+    }
+}

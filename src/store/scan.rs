@@ -1,0 +1,218 @@
+//! Reads the lines of one log file. Lines check independently, so all cores share that work.
+
+use std::ops::Range;
+use std::sync::mpsc;
+use std::thread;
+
+use memchr::{memchr, memchr_iter, memrchr};
+
+use super::disk::Handle;
+use crate::error::{Error, Result};
+use crate::event::{Chain, Event, Layout, MAX_EVENT_BYTES, OwnedEvent, SessionId};
+
+/// Small enough to stay in a core's cache between being read and being hashed.
+const BLOCK: u64 = if cfg!(test) { 2 << 10 } else { 256 << 10 };
+/// Each holds at most two blocks, which bounds memory whatever the machine.
+const MAX_WORKERS: usize = 12;
+const NO_END: &str = "the line has no end, or is longer than 1 MiB";
+
+/// A place between two lines of a log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Position {
+    pub(super) offset: u64,
+    pub(super) chain: Chain,
+}
+
+/// Passes each valid event of `session` from `at` up to byte `end` to `each`, with its offset.
+///
+/// Leaves `at` after the last one. If that is short of `end`, returns what is wrong there.
+pub(super) fn scan(
+    file: &Handle,
+    session: &SessionId,
+    at: &mut Position,
+    end: u64,
+    mut each: impl FnMut(Event<'_>, u64) -> Result<()>,
+) -> Result<Option<String>> {
+    let start = at.offset;
+    let blocks = end.saturating_sub(start).div_ceil(BLOCK);
+    let check = |number: u64| {
+        let from = start + number * BLOCK;
+        Block::read(file, from..end.min(from + BLOCK), number == 0, end)
+    };
+    let mut follow = |block: Result<Block>| -> Result<Option<String>> {
+        let block = block?;
+        for (range, layout) in &block.lines {
+            let event = Event::new(&block.text[range.clone()], layout);
+            if let Err(cause) = at.chain.check_next(event, session, at.offset == 0) {
+                return Ok(Some(cause));
+            }
+            each(event, at.offset)?;
+            *at =
+                Position { offset: at.offset + range.len() as u64 + 1, chain: Chain::after(event) };
+        }
+        Ok(block.damage.map(str::to_owned))
+    };
+    let mut run = |blocks: &mut dyn Iterator<Item = Result<Block>>| {
+        blocks.filter_map(|block| follow(block).transpose()).next().transpose()
+    };
+    let damage = if blocks < 4 {
+        run(&mut (0..blocks).map(check))
+    } else {
+        in_parallel(blocks, check, run)
+    }?;
+    Ok(damage.or_else(|| (at.offset < end).then(|| "the file ends too soon".to_owned())))
+}
+
+/// Gives `consume` the results of `work` on `0..count`, in order.
+fn in_parallel<T: Send, R>(
+    count: u64,
+    work: impl Fn(u64) -> T + Sync,
+    consume: impl FnOnce(&mut dyn Iterator<Item = T>) -> R,
+) -> R {
+    let workers = thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+    thread::scope(|scope| {
+        let work = &work;
+        let spawn = |first: usize| {
+            let (sender, receiver) = mpsc::sync_channel(if workers > 4 { 1 } else { 6 });
+            let mut numbers = (first as u64..count).step_by(workers);
+            let job = move || numbers.try_for_each(|number| sender.send(work(number)).ok());
+            // If no thread can be had, the receiver is closed and this thread does that share.
+            let _ = thread::Builder::new().spawn_scoped(scope, job);
+            receiver
+        };
+        let receivers: Vec<_> = (0..workers).map(spawn).collect();
+        let turns = (0..count).zip(receivers.iter().cycle());
+        consume(&mut turns.map(|(number, from)| from.recv().unwrap_or_else(|_| work(number))))
+    })
+}
+
+/// The lines that start within one stretch of the file, up to the first bad one.
+#[derive(Default)]
+struct Block {
+    text: String,
+    lines: Vec<(Range<usize>, Layout)>,
+    damage: Option<&'static str>,
+}
+
+impl Block {
+    fn read(file: &Handle, own: Range<u64>, starts_a_line: bool, end: u64) -> Result<Self> {
+        const OVERHANG: u64 = 2 << 10;
+        let from = own.start - u64::from(!starts_a_line);
+        let own_len = (own.end - from) as usize;
+        let mut bytes = file.read(from, (end.min(own.end + OVERHANG) - from) as usize)?;
+        let first = match memchr(b'\n', &bytes[..bytes.len().min(own_len - 1)]) {
+            _ if starts_a_line => 0,
+            Some(newline) => newline + 1,
+            None => return Ok(Self::default()),
+        };
+        let last_newline = |bytes: &[u8]| Some(own_len + memchr(b'\n', bytes.get(own_len - 1..)?)?);
+        if last_newline(&bytes).is_none() {
+            let rest = from + bytes.len() as u64;
+            bytes.extend(file.read(rest, (end - rest).min(MAX_EVENT_BYTES as u64) as usize)?);
+        }
+        bytes.truncate(last_newline(&bytes).unwrap_or(bytes.len()));
+        // What comes before the first line may be half a character.
+        bytes[..first].fill(b' ');
+        Ok(Self::check(bytes, first))
+    }
+
+    fn check(bytes: Vec<u8>, mut start: usize) -> Self {
+        let mut damage = None;
+        let text = String::from_utf8(bytes).unwrap_or_else(|error| {
+            damage = Some("the line is not UTF-8");
+            String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]).into()
+        });
+        let (mut lines, mut scratch) = (Vec::with_capacity(text.len() / 250), Vec::new());
+        for newline in memchr_iter(b'\n', text.as_bytes()) {
+            match Layout::check(&text[start..newline], &mut scratch) {
+                Ok(layout) => lines.push((start..newline, layout)),
+                Err(cause) => return Self { text, lines, damage: Some(cause) },
+            }
+            start = newline + 1;
+        }
+        let damage = damage.or((start < text.len()).then_some(NO_END));
+        Self { text, lines, damage }
+    }
+}
+
+/// The bytes from `offset` up to the next newline, if there is one within a line's length.
+fn read_line(file: &Handle, offset: u64) -> Result<Option<Vec<u8>>> {
+    for len in [2 << 10, MAX_EVENT_BYTES + 1] {
+        let mut bytes = file.read(offset, len)?;
+        if let Some(newline) = memchr(b'\n', &bytes) {
+            bytes.truncate(newline);
+            return Ok(Some(bytes));
+        }
+    }
+    Ok(None)
+}
+
+/// The event on the line at `offset`, or what is wrong with it.
+pub(super) fn event_at(file: &Handle, offset: u64) -> Result<Result<OwnedEvent, &'static str>> {
+    Ok(read_line(file, offset)?.ok_or(NO_END).and_then(OwnedEvent::check))
+}
+
+/// The start of the line that holds the byte at `offset`, or as far back as a line can reach.
+pub(super) fn line_start(file: &Handle, offset: u64) -> Result<u64> {
+    let mut from = offset;
+    for reach in [2 << 10, MAX_EVENT_BYTES as u64 + 1] {
+        from = offset.saturating_sub(reach);
+        if let Some(newline) = memrchr(b'\n', &file.read(from, (offset - from) as usize)?) {
+            return Ok(from + newline as u64 + 1);
+        }
+    }
+    Ok(from)
+}
+
+/// The event whose line ends exactly at `end`.
+pub(super) fn event_before(file: &Handle, end: u64) -> Result<Option<OwnedEvent>> {
+    let start = line_start(file, end.saturating_sub(1))?;
+    let ends_there = |event: &OwnedEvent| start + event.get().line().len() as u64 + 1 == end;
+    Ok(event_at(file, start)?.ok().filter(ends_there))
+}
+
+/// Passes on every line in `range` that is valid by itself. Returns how many were not.
+pub(super) fn scan_leniently(
+    file: &Handle,
+    range: Range<u64>,
+    mut each: impl FnMut(Event<'_>),
+) -> Result<u64> {
+    let (mut line, mut scratch, mut bad) = (Vec::new(), Vec::new(), 0);
+    file.blocks(range.start, range.end, |_, block| {
+        for piece in block.split_inclusive(|byte| *byte == b'\n') {
+            if line.len() <= MAX_EVENT_BYTES {
+                line.extend_from_slice(piece);
+            }
+            if piece.ends_with(b"\n") {
+                let text = std::str::from_utf8(&line[..line.len() - 1]).unwrap_or_default();
+                match Layout::check(text, &mut scratch) {
+                    Ok(layout) => each(Event::new(text, &layout)),
+                    Err(_) => bad += 1,
+                }
+                line.clear();
+            }
+        }
+        Ok(())
+    })?;
+    Ok(bad)
+}
+
+/// The error for damage at `offset`, with file, line and the way out.
+pub(super) fn damage(file: &Handle, session: &SessionId, offset: u64, cause: &str) -> Error {
+    let mut line = 1;
+    let counted = file.blocks(0, offset, |_, block| {
+        line += memchr_iter(b'\n', block).count();
+        Ok(())
+    });
+    if let Err(error) = counted {
+        return error;
+    }
+    let hint = if cause.contains("CRLF") {
+        "turn each CRLF back into LF, and keep the store's .gitattributes".to_owned()
+    } else if line == 1 {
+        "no event before it can be salvaged; use a backup or an archive of the session".to_owned()
+    } else {
+        format!("`agentlog fork --salvage -s {session}` goes on from the last valid event")
+    };
+    Error::damaged(format!("{}: line {line}: {cause}", file.path.display())).hint(hint)
+}

@@ -1,0 +1,341 @@
+//! The sessions of a store: where each is, which is current, and how one comes into being.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::archive::Unpacked;
+use super::disk::Handle;
+use super::log::{self, Log};
+use super::scan::{self, Position};
+use super::{Cursor, History, Segment, Store};
+use crate::error::{Error, ErrorKind, Result, nearest};
+use crate::event::{Chain, Event, EventHash, Kind, SessionId, Source, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Residence {
+    Live,
+    /// The start of a session from another store, restored because a fork needs it. Read-only.
+    Prefix,
+    /// Moved to this file. Read-only.
+    Archived(PathBuf),
+}
+
+/// What the two ends of a session's own log say of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Summary {
+    /// The session.
+    pub(crate) session_id: SessionId,
+    /// The session it was forked from.
+    pub(crate) parent: Option<SessionId>,
+    /// The step it was forked at.
+    pub(crate) boundary: Option<EventHash>,
+    /// The number of events in its own log.
+    pub(crate) events: u64,
+    /// The number of bytes in its own log.
+    pub(crate) size: u64,
+    /// The hash of its last event.
+    pub(crate) head: EventHash,
+    /// The time of its first event.
+    pub(crate) first_at: Timestamp,
+    /// The time of its last event.
+    pub(crate) last_at: Timestamp,
+    /// The transcript it was imported from.
+    pub(crate) source: Option<Source>,
+}
+
+impl Summary {
+    pub(super) fn of(file: &Handle, segment: &Segment) -> Result<Self> {
+        let read = |offset| {
+            scan::event_at(file, offset)?
+                .map_err(|cause| scan::damage(file, &segment.session, offset, cause))
+        };
+        let (first, last) =
+            (read(0)?, read(scan::line_start(file, segment.size.saturating_sub(1))?)?);
+        let opening = match first.get().kind() {
+            Kind::SessionForked if segment.events() > 1 => {
+                read(first.get().line().len() as u64 + 1)?
+            }
+            _ => first.clone(),
+        };
+        let imported = Some(opening.get()).filter(|event| event.type_name() == Source::EVENT);
+        Ok(Self {
+            session_id: segment.session.clone(),
+            parent: segment.fork.as_ref().map(|fork| fork.parent.clone()),
+            boundary: segment.fork.as_ref().and_then(|fork| fork.boundary),
+            events: segment.events(),
+            size: segment.size,
+            head: last.get().hash(),
+            first_at: first.get().timestamp(),
+            last_at: last.get().timestamp(),
+            source: imported.and_then(|event| serde_json::from_str(event.data().text()).ok()),
+        })
+    }
+}
+
+impl Store {
+    /// Every session, archived ones included, by name.
+    pub(crate) fn sessions(&self) -> Result<Vec<SessionId>> {
+        let live = self.files.list(&self.root.join("sessions"))?;
+        let mut all: BTreeSet<_> = live.iter().filter_map(|name| name.parse().ok()).collect();
+        all.extend(self.archived_sessions()?);
+        Ok(all.into_iter().collect())
+    }
+
+    pub(crate) fn residence(&self, session: &SessionId) -> Result<Option<Residence>> {
+        let names = self.files.list(&self.session_dir(session))?;
+        if names.iter().any(|name| name == log::PREFIX) {
+            Ok(Some(Residence::Prefix))
+        } else if !names.is_empty() {
+            Ok(Some(Residence::Live))
+        } else {
+            Ok(self.archive_of(session)?.map(Residence::Archived))
+        }
+    }
+
+    /// Like [`Store::residence`], but for a session that is absent, suggests the nearest.
+    pub(crate) fn require(&self, session: &SessionId) -> Result<Residence> {
+        self.residence(session)?.map_or_else(|| Err(self.no_such_session(session)?), Ok)
+    }
+
+    fn no_such_session(&self, session: &SessionId) -> Result<Error> {
+        let sessions = self.sessions()?;
+        if sessions.is_empty() {
+            return Ok(self.no_sessions());
+        }
+        let error =
+            Error::refused(format!("there is no session {session} in {}", self.root.display()));
+        Ok(error.hint(match nearest(session.as_str(), sessions.iter().map(SessionId::as_str)) {
+            Some(near) => format!("did you mean {near}?"),
+            None => "`agentlog sessions` lists them".to_owned(),
+        }))
+    }
+
+    pub(crate) fn no_sessions(&self) -> Error {
+        Error::refused(format!("there are no sessions in {}", self.root.display())).hint(
+            "start with `agentlog import PATH` or `agentlog append`, or name a store with --store",
+        )
+    }
+
+    pub(super) fn require_free(&self, session: &SessionId) -> Result<()> {
+        match self.residence(session)? {
+            None => Ok(()),
+            Some(_) => Err(Error::refused(format!("there is already a session {session}"))
+                .hint("choose another --name, or leave it out")),
+        }
+    }
+
+    /// Refuses a session that is here only to be read.
+    pub(super) fn require_writable(&self, session: &SessionId) -> Result<Option<Residence>> {
+        match self.residence(session)? {
+            Some(Residence::Prefix) => Err(Error::refused(format!(
+                "session {session} is read-only: it is the start of a session in another store"
+            ))
+            .hint("write to a fork of it, or restore the whole session's archive")),
+            Some(Residence::Archived(path)) => {
+                Err(Error::refused(format!("session {session} is archived, and so read-only"))
+                    .hint(format!("`agentlog restore {}` brings it back", path.display())))
+            }
+            residence => Ok(residence),
+        }
+    }
+
+    /// The session that a command last created, or else the only one.
+    pub(crate) fn current(&self) -> Result<Option<SessionId>> {
+        let named = self.files.read_small(&self.root.join("current"), 256)?.unwrap_or_default();
+        match String::from_utf8_lossy(&named).trim().parse() {
+            Ok(session) if self.residence(&session)?.is_some() => Ok(Some(session)),
+            _ => Ok(<[SessionId; 1]>::try_from(self.sessions()?).ok().map(|[only]| only)),
+        }
+    }
+
+    pub(super) fn set_current(&self, session: &SessionId) -> Result<()> {
+        self.files.replace_durably(&self.root.join("current"), format!("{session}\n").as_bytes())
+    }
+
+    pub(crate) fn summary(&self, session: &SessionId) -> Result<Summary> {
+        if let Residence::Archived(path) = self.require(session)? {
+            return self.archived_summary(&path, session);
+        }
+        let _lock = self.files.lock_shared(&self.lock_path(session))?;
+        let log = Log::open(&self.files, &self.session_dir(session), session)?;
+        Summary::of(&log.file, &Segment::new(&log.file, session, log.end)?)
+    }
+
+    /// The summary of every session that can be read, and the errors of the rest.
+    pub(crate) fn summaries(&self) -> Result<(Vec<Summary>, Vec<Error>)> {
+        let (mut summaries, mut failures) = (Vec::new(), Vec::new());
+        for session in self.sessions()? {
+            match self.summary(&session) {
+                Ok(summary) => summaries.push(summary),
+                Err(error) => failures.push(error),
+            }
+        }
+        Ok((summaries, failures))
+    }
+
+    pub(crate) fn history(&self, session: &SessionId) -> Result<History> {
+        // The lock keeps a commit that may yet be rolled back out of sight.
+        let _lock = self.files.lock_shared(&self.lock_path(session))?;
+        self.history_under_lock(session)
+    }
+
+    pub(super) fn history_under_lock(&self, session: &SessionId) -> Result<History> {
+        if let Residence::Archived(path) = self.require(session)? {
+            return self.unpack_own(&path, session)?.history();
+        }
+        let log = Log::open(&self.files, &self.session_dir(session), session)?;
+        let mut history = History::ending_in(&self.files, &log, session)?;
+        history.add_ancestors(|parent, held| self.folder_of(parent, held))?;
+        history.bind(self.cache(), &self.root.join("sessions"))?;
+        Ok(history)
+    }
+
+    /// Each fork tree, as its sessions with their depths, every parent before its forks.
+    pub(crate) fn fork_trees(summaries: &[Summary]) -> Vec<Vec<(usize, &Summary)>> {
+        let ids: BTreeSet<_> = summaries.iter().map(|summary| &summary.session_id).collect();
+        let mut forks = BTreeMap::<_, Vec<_>>::new();
+        for summary in summaries {
+            forks
+                .entry(summary.parent.as_ref().filter(|parent| ids.contains(parent)))
+                .or_default()
+                .push(summary);
+        }
+        let mut trees = Vec::new();
+        // Only a forged loop of parents is left once the roots are done; it is listed all the same.
+        while let Some((_, roots)) = forks.pop_first() {
+            for root in roots {
+                let (mut tree, mut stack) = (Vec::new(), vec![(0, root)]);
+                while let Some((depth, summary)) = stack.pop() {
+                    tree.push((depth, summary));
+                    let children = forks.remove(&Some(&summary.session_id)).unwrap_or_default();
+                    stack.extend(children.into_iter().rev().map(|child| (depth + 1, child)));
+                }
+                trees.push(tree);
+            }
+        }
+        trees
+    }
+
+    /// Where to read an ancestor. An archive that is already open holds all the rest.
+    fn folder_of(
+        &self,
+        session: &SessionId,
+        held: &mut Vec<Arc<Unpacked>>,
+    ) -> Result<Option<PathBuf>> {
+        if held.is_empty() {
+            match self.residence(session)? {
+                None => return Ok(None),
+                Some(Residence::Archived(path)) => held.push(self.unpack_own(&path, session)?),
+                Some(_) => return Ok(Some(self.session_dir(session))),
+            }
+        }
+        Ok(held.first().and_then(|archive| archive.folder_of(session)))
+    }
+
+    /// The valid start of a damaged history, and the damage that ends it.
+    pub(crate) fn valid_prefix(&self, session: &SessionId) -> Result<(History, Error)> {
+        let sound = || {
+            Error::refused(format!(
+                "session {session} is not damaged, so there is nothing to salvage"
+            ))
+        };
+        if let Residence::Archived(_) = self.require(session)? {
+            return Err(self.history(session).err().unwrap_or_else(sound));
+        }
+        let _lock = self.files.lock_shared(&self.lock_path(session))?;
+        let file = log::open_events(&self.files, &self.session_dir(session))?;
+        let (end, at_end) = match Log::open(&self.files, &self.session_dir(session), session) {
+            Ok(log) => (log.end, None),
+            Err(error) if error.kind() != ErrorKind::Damaged => return Err(error),
+            Err(error) => (Position { offset: file.len()?, chain: Chain::default() }, Some(error)),
+        };
+        let mut history = History::of_segment(&self.files, Segment::new(&file, session, end)?);
+        history.add_ancestors(|parent, held| self.folder_of(parent, held))?;
+        let mut cursor = Cursor::default();
+        let damage = history.scan_from(&mut cursor, |_| Ok(())).err().ok_or_else(sound)?;
+        match history.cut_at(cursor).filter(|_| damage.kind() == ErrorKind::Damaged) {
+            Some(prefix) if prefix.session() == session => Ok((prefix, at_end.unwrap_or(damage))),
+            Some(prefix) => Ok((prefix, damage)),
+            None => Err(damage),
+        }
+    }
+
+    /// Passes on what the session of `segment` recorded after it, skipping damaged lines.
+    ///
+    /// Returns how many were damaged. This is for finding warnings, never for building on.
+    pub(crate) fn events_after(
+        &self,
+        segment: &Segment,
+        each: impl FnMut(Event<'_>),
+    ) -> Result<u64> {
+        let session = &segment.session;
+        let lock = self.files.lock_shared(&self.lock_path(session))?;
+        let mut held = Vec::new();
+        let dir = match self.residence(session)? {
+            Some(Residence::Archived(path))
+                if self.archived_summary(&path, session)?.size <= segment.size =>
+            {
+                None
+            }
+            _ => self.folder_of(session, &mut held)?,
+        };
+        let Some(file) = dir.map(|dir| log::open_events(&self.files, &dir)).transpose()? else {
+            return Ok(0);
+        };
+        let len = file.len()?;
+        drop(lock);
+        scan::scan_leniently(&file, segment.size..len, each)
+    }
+
+    /// Makes a session appear whole or not at all. `fill` writes its log. Needs its lock.
+    pub(super) fn create_session(
+        &self,
+        session: &SessionId,
+        head: Option<EventHash>,
+        residence: &Residence,
+        fill: impl FnOnce(&Handle) -> Result<()>,
+    ) -> Result<()> {
+        let (staging, dir) = (self.staging_dir(session)?, self.session_dir(session));
+        let stage = |staging: &Path| {
+            self.files.create_dir(staging)?;
+            let events = self.files.create(&staging.join(log::EVENTS))?;
+            fill(&events)?;
+            events.sync()?;
+            let head = head.map(log::head_text).unwrap_or_default();
+            self.files.write_synced(&staging.join(log::HEAD), head.as_bytes())?;
+            if *residence == Residence::Prefix {
+                self.files.write_synced(&staging.join(log::PREFIX), b"")?;
+            }
+            self.files.sync_dir(staging)?;
+            // Git keeps no empty folder, so a checkout of a store may lack this one.
+            self.files.create_dir_durably(&self.root.join("sessions"))
+        };
+        let placed = stage(&staging).and_then(|()| self.files.rename(&staging, &dir));
+        placed.inspect_err(|_| drop(self.files.remove(&staging)))?;
+        let synced = self.files.sync_dir(&self.root.join("sessions"));
+        let current =
+            |()| if *residence == Residence::Live { self.set_current(session) } else { Ok(()) };
+        synced.and_then(current).inspect_err(|_| drop(self.remove_session(session)))
+    }
+
+    /// Makes a session's folder vanish in one step. Needs its lock.
+    pub(super) fn remove_session(&self, session: &SessionId) -> Result<()> {
+        let staging = self.staging_dir(session)?;
+        self.files.rename(&self.session_dir(session), &staging)?;
+        self.files.sync_dir(&self.root.join("sessions"))?;
+        self.cache().remove(&Segment::cache_name(session, ""));
+        self.files.remove(&staging)
+    }
+
+    /// A free place for a session's folder on its way in or out, cleared of what a crash left.
+    fn staging_dir(&self, session: &SessionId) -> Result<PathBuf> {
+        let staging = self.root.join("tmp").join(session.as_str());
+        self.files.create_dir(&self.root.join("tmp"))?;
+        self.files.remove(&staging)?;
+        Ok(staging)
+    }
+}
