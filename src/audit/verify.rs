@@ -231,12 +231,13 @@ impl References {
     /// A hash cannot name a later event, which would have to hash to it, so order needs no check.
     fn resolve(&mut self, history: &History) -> Result<()> {
         if !self.waiting.is_empty() {
-            history.scan(|event| {
-                if event.kind().is_step() {
-                    self.waiting.remove(&event.hash());
-                }
-                Ok(())
-            })?;
+            let mut steps = Vec::new();
+            let found =
+                |event: Event<'_>| steps.extend(event.kind().is_step().then_some(event.hash()));
+            history.pick(|hash| self.waiting.contains_key(hash), found)?;
+            for step in &steps {
+                self.waiting.remove(step);
+            }
         }
         match self.waiting.iter().map(|(hash, seq)| (seq, hash)).min() {
             Some((seq, hash)) => Err(Error::damaged(format!(

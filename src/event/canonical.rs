@@ -9,6 +9,8 @@ use super::json::{Json, compare_keys, is_small_integer, number_literal, skip_pla
 use super::{MAX_DEPTH, MAX_SAFE_INTEGER};
 use crate::error::{Error, Result, excerpt};
 
+const ONE_A_LINE: &str = r#"write one JSON object a line, such as {"event":"tool_called"}"#;
+
 /// Holds the buffers, which are reused from one text to the next.
 #[derive(Default)]
 pub(super) struct Canonicalizer {
@@ -33,139 +35,169 @@ impl Member {
 }
 
 impl Canonicalizer {
-    /// The canonical form of the first value in `text`, and the text after that value.
-    pub(super) fn first<'t>(&mut self, text: &'t str) -> Result<(Json<'_>, &'t str)> {
+    fn start<'a>(&'a mut self, text: &'a str) -> Pass<'a> {
         self.out.clear();
         self.members.clear();
-        let mut input = Input { text, at: 0 };
-        self.value(&mut input, 0)?;
-        input.peek();
-        Ok((Json(&self.out), &text[input.at..]))
+        Pass { buffers: self, text, at: 0, copied: 0 }
     }
 
-    fn value(&mut self, input: &mut Input<'_>, depth: usize) -> Result<()> {
-        match input.peek() {
-            Some(b'"') => self.string(input),
-            Some(b'{' | b'[') if depth >= MAX_DEPTH => {
-                Err(Error::refused(format!("the JSON nests deeper than {MAX_DEPTH} levels"))
-                    .hint("flatten it, or store it as a string under `content`"))
-            }
-            Some(b'{') => self.object(input, depth + 1),
-            Some(b'[') => self.array(input, depth + 1),
-            Some(b'-' | b'0'..=b'9') => self.number(input),
+    /// The canonical form of the first value in `text`, and the text after that value.
+    pub(super) fn first<'t>(&mut self, text: &'t str) -> Result<(Json<'_>, &'t str)> {
+        let mut pass = self.start(text);
+        pass.value(0)?;
+        let end = pass.finish();
+        Ok((Json(&self.out), &text[end..]))
+    }
+
+    /// Like [`Canonicalizer::first`], but gives the members of an object, unsorted and perhaps
+    /// repeated: an input line is taken apart at once, so ordering it would be wasted.
+    pub(super) fn members<'t>(
+        &mut self,
+        text: &'t str,
+    ) -> Result<(impl Iterator<Item = (&str, Json<'_>)>, &'t str)> {
+        let mut pass = self.start(text);
+        if !pass.eat(b'{') {
+            pass.value(0)?;
+            return Err(Error::refused("an event must be a JSON object").hint(ONE_A_LINE));
+        }
+        pass.unsorted_members(1)?;
+        let end = pass.finish();
+        let split = |member: &Member| {
+            (
+                &self.out[member.start + 1..member.colon - 1],
+                Json(&self.out[member.colon + 1..member.end]),
+            )
+        };
+        Ok((self.members.iter().map(split), &text[end..]))
+    }
+}
+
+/// One pass over a text. Most of a text is canonical already, and is copied in long runs.
+struct Pass<'a> {
+    buffers: &'a mut Canonicalizer,
+    text: &'a str,
+    at: usize,
+    /// The text from here up to `at` belongs in the output as it is, and is not there yet.
+    copied: usize,
+}
+
+impl Pass<'_> {
+    fn flush(&mut self) {
+        self.buffers.out.push_str(&self.text[self.copied..self.at]);
+        self.copied = self.at;
+    }
+
+    /// Where in the output `at` falls.
+    #[inline]
+    fn position(&self) -> usize {
+        self.buffers.out.len() + self.at - self.copied
+    }
+
+    fn finish(mut self) -> usize {
+        self.peek();
+        self.flush();
+        self.at
+    }
+
+    /// The next byte that is not white space.
+    #[inline]
+    fn peek(&mut self) -> Option<u8> {
+        match self.text.as_bytes().get(self.at) {
+            Some(&byte) if byte > b' ' => Some(byte),
+            _ => self.peek_past_space(),
+        }
+    }
+
+    fn peek_past_space(&mut self) -> Option<u8> {
+        self.flush();
+        let rest = self.text[self.at..].bytes();
+        self.at += rest.take_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r')).count();
+        self.copied = self.at;
+        self.text.as_bytes().get(self.at).copied()
+    }
+
+    /// Passes over `byte` if it comes next.
+    #[inline]
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline(always)]
+    fn value(&mut self, depth: usize) -> Result<()> {
+        match self.peek() {
+            Some(b'"') => self.string(),
+            Some(b'{' | b'[') => self.container(depth + 1),
+            Some(b'-' | b'0'..=b'9') => self.number(),
             _ => {
-                let word = ["true", "false", "null"].into_iter().find(|word| input.eat(word));
-                self.out.push_str(word.ok_or_else(|| input.expected("a value"))?);
+                let word = ["true", "false", "null"]
+                    .into_iter()
+                    .find(|word| self.text[self.at..].starts_with(word));
+                self.at += word.ok_or_else(|| self.expected("a value"))?.len();
                 Ok(())
             }
         }
     }
 
-    /// Copies `byte` if it comes next.
-    #[inline]
-    fn copy(&mut self, input: &mut Input<'_>, byte: u8) -> bool {
-        let found = input.peek() == Some(byte);
-        if found {
-            input.at += 1;
-            self.out.push(char::from(byte));
+    fn container(&mut self, depth: usize) -> Result<()> {
+        if depth > MAX_DEPTH {
+            return Err(Error::refused(format!("the JSON nests deeper than {MAX_DEPTH} levels"))
+                .hint("flatten it, or store it as a string under `content`"));
         }
-        found
+        if self.eat(b'{') {
+            let first = self.buffers.members.len();
+            self.unsorted_members(depth)?;
+            self.flush();
+            return self.buffers.sort_members(first);
+        }
+        self.eat(b'[');
+        let mut more = self.peek() != Some(b']');
+        while more {
+            self.value(depth)?;
+            more = self.eat(b',');
+        }
+        if self.eat(b']') { Ok(()) } else { Err(self.expected("`,` or `]`")) }
     }
 
-    fn array(&mut self, input: &mut Input<'_>, depth: usize) -> Result<()> {
-        self.copy(input, b'[');
-        if self.copy(input, b']') {
-            return Ok(());
+    /// From after an object's `{` to after its `}`.
+    fn unsorted_members(&mut self, depth: usize) -> Result<()> {
+        let mut more = self.peek() != Some(b'}');
+        while more {
+            if self.peek() != Some(b'"') {
+                return Err(self.expected("a key in double quotes"));
+            }
+            let start = self.position();
+            self.string()?;
+            let colon = self.position();
+            if !self.eat(b':') {
+                return Err(self.expected("`:`"));
+            }
+            self.value(depth)?;
+            self.buffers.members.push(Member { start, colon, end: self.position() });
+            more = self.eat(b',');
         }
+        if self.eat(b'}') { Ok(()) } else { Err(self.expected("`,` or `}`")) }
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Result<()> {
+        self.at += 1;
         loop {
-            self.value(input, depth)?;
-            if self.copy(input, b']') {
+            self.at = skip_plain(self.text.as_bytes(), self.at);
+            if self.text.as_bytes().get(self.at) == Some(&b'"') {
+                self.at += 1;
                 return Ok(());
             }
-            if !self.copy(input, b',') {
-                return Err(input.expected("`,` or `]`"));
-            }
+            self.rewrite_escape()?;
         }
     }
 
-    fn object(&mut self, input: &mut Input<'_>, depth: usize) -> Result<()> {
-        self.copy(input, b'{');
-        let first = self.members.len();
-        while input.peek() != Some(b'}') || self.members.len() > first {
-            let start = self.out.len();
-            if input.peek() != Some(b'"') {
-                return Err(input.expected("a key in double quotes"));
-            }
-            self.string(input)?;
-            let colon = self.out.len();
-            if !self.copy(input, b':') {
-                return Err(input.expected("`:`"));
-            }
-            self.value(input, depth)?;
-            self.members.push(Member { start, colon, end: self.out.len() });
-            if !self.copy(input, b',') {
-                break;
-            }
-        }
-        self.sort_members(first)?;
-        self.members.truncate(first);
-        if self.copy(input, b'}') { Ok(()) } else { Err(input.expected("`,` or `}`")) }
-    }
-
-    fn sort_members(&mut self, first: usize) -> Result<()> {
-        let (members, out) = (&mut self.members[first..], self.out.as_bytes());
-        let order = |a: &Member, b: &Member| compare_keys(&out[a.key()], &out[b.key()]);
-        if members.is_sorted_by(|a, b| order(a, b).is_lt()) {
-            return Ok(());
-        }
-        let start = members[0].start;
-        members.sort_unstable_by(order);
-        if let Some(pair) = members.windows(2).find(|pair| out[pair[0].key()] == out[pair[1].key()])
-        {
-            let key = excerpt(&self.out[pair[0].key()]);
-            return Err(Error::refused(format!("duplicate key {key}"))
-                .hint("readers disagree on which value wins, so keep only one"));
-        }
-        self.scratch.clear();
-        for member in members {
-            self.scratch.push_str(&self.out[member.start..member.end]);
-            self.scratch.push(',');
-        }
-        self.scratch.pop();
-        self.out.truncate(start);
-        self.out.push_str(&self.scratch);
-        Ok(())
-    }
-
-    fn string(&mut self, input: &mut Input<'_>) -> Result<()> {
-        let bytes = input.text.as_bytes();
-        let mut copied = input.at;
-        input.at += 1;
-        loop {
-            input.at = skip_plain(bytes, input.at);
-            match bytes.get(input.at) {
-                Some(b'"') => {
-                    input.at += 1;
-                    self.out.push_str(&input.text[copied..input.at]);
-                    return Ok(());
-                }
-                Some(b'\\') => {
-                    self.out.push_str(&input.text[copied..input.at]);
-                    push_char(&mut self.out, input.escape()?);
-                    copied = input.at;
-                }
-                Some(_) => return Err(input.expected("an escape for this control character")),
-                None => return Err(input.expected("a closing quote")),
-            }
-        }
-    }
-
-    fn number(&mut self, input: &mut Input<'_>) -> Result<()> {
-        let rest = &input.text[input.at..];
-        let literal = &rest[..number_literal(rest.as_bytes()).len()];
-        if is_small_integer(literal.as_bytes()) {
-            self.out.push_str(literal);
-        } else {
+    fn number(&mut self) -> Result<()> {
+        let start = self.at;
+        let literal =
+            &self.text[start..start + number_literal(&self.text.as_bytes()[start..]).len()];
+        if !is_small_integer(literal.as_bytes()) {
             if literal.parse::<f64>().is_ok_and(|value| value.abs() > MAX_SAFE_INTEGER) {
                 return Err(Error::refused(format!(
                     "the number {} is past ±(2^53-1), where JSON readers lose digits",
@@ -174,35 +206,25 @@ impl Canonicalizer {
                 .hint("write it as a string"));
             }
             let value: f64 =
-                serde_json::from_str(literal).map_err(|_| input.expected("a number"))?;
-            self.out.push_str(ryu_js::Buffer::new().format_finite(value));
+                serde_json::from_str(literal).map_err(|_| self.expected("a number"))?;
+            self.flush();
+            self.buffers.out.push_str(ryu_js::Buffer::new().format_finite(value));
+            self.copied += literal.len();
         }
-        input.at += literal.len();
+        self.at += literal.len();
         Ok(())
     }
-}
 
-struct Input<'a> {
-    text: &'a str,
-    at: usize,
-}
-
-impl Input<'_> {
-    /// The next byte that is not white space.
-    #[inline]
-    fn peek(&mut self) -> Option<u8> {
-        loop {
-            match *self.text.as_bytes().get(self.at)? {
-                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
-                byte => return Some(byte),
-            }
+    fn rewrite_escape(&mut self) -> Result<()> {
+        match self.text.as_bytes().get(self.at) {
+            Some(b'\\') => self.flush(),
+            Some(_) => return Err(self.expected("an escape for this control character")),
+            None => return Err(self.expected("a closing quote")),
         }
-    }
-
-    fn eat(&mut self, word: &str) -> bool {
-        let found = self.text[self.at..].starts_with(word);
-        self.at += if found { word.len() } else { 0 };
-        found
+        let character = self.escape()?;
+        push_char(&mut self.buffers.out, character);
+        self.copied = self.at;
+        Ok(())
     }
 
     fn escape(&mut self) -> Result<char> {
@@ -246,8 +268,39 @@ impl Input<'_> {
             None => "the line ends".to_owned(),
         };
         Error::refused(format!("not valid JSON: expected {what} at column {column}, but {found}"))
-            .hint(r#"write one JSON object a line, such as {"event":"tool_called"}"#)
+            .hint(ONE_A_LINE)
     }
+}
+
+impl Canonicalizer {
+    /// Puts in order the object at the end of the output, whose members start at `first`.
+    fn sort_members(&mut self, first: usize) -> Result<()> {
+        let (members, out) = (&mut self.members[first..], self.out.as_bytes());
+        let order = |a: &Member, b: &Member| compare_keys(&out[a.key()], &out[b.key()]);
+        if !members.is_sorted_by(|a, b| order(a, b).is_lt()) {
+            let start = members[0].start;
+            members.sort_unstable_by(order);
+            if let Some([twice, _]) = members.array_windows().find(|[a, b]| order(a, b).is_eq()) {
+                return Err(duplicate_key(&self.out[twice.start + 1..twice.colon - 1]));
+            }
+            self.scratch.clear();
+            self.scratch.push_str(&self.out[start..]);
+            self.out.truncate(start);
+            for member in members {
+                self.out.push_str(&self.scratch[member.start - start..member.end - start]);
+                self.out.push(',');
+            }
+            self.out.pop();
+            self.out.push('}');
+        }
+        self.members.truncate(first);
+        Ok(())
+    }
+}
+
+pub(super) fn duplicate_key(key: &str) -> Error {
+    Error::refused(format!("duplicate key \"{}\"", excerpt(key)))
+        .hint("readers disagree on which value wins, so keep only one")
 }
 
 fn push_char(out: &mut String, character: char) {

@@ -5,18 +5,31 @@
 
 use std::fmt;
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::field::{Amount, Glance, Reference, Scalar, Text};
 use super::{EventHash, Json, Kind, SessionId};
-use crate::error::{Error, Result, excerpt};
 
 macro_rules! data {
-    ($(#[$doc:meta])* $name:ident { $($fields:tt)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $vis:vis $field:ident: $type:ty,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Serialize, Deserialize)]
         #[cfg_attr(test, derive(schemars::JsonSchema))]
-        pub(crate) struct $name { $($fields)* }
+        pub(crate) struct $name { $($(#[$about])* $vis $field: $type,)* }
+
+        impl Glance for $name {
+            fn plainly_fits(data: Json<'_>) -> bool {
+                let mut required = 0 $(+ usize::from(!<$type>::OPTIONAL))*;
+                let fields_fit = data.members().all(|(key, value)| match key {
+                    $(stringify!($field) => {
+                        required -= usize::from(!<$type>::OPTIONAL);
+                        <$type>::plainly_fits(value)
+                    })*
+                    _ => true,
+                });
+                fields_fit && required == 0
+            }
+        }
     };
 }
 
@@ -376,6 +389,10 @@ impl fmt::Display for Verdict {
     }
 }
 
+impl Glance for Usage {}
+impl Glance for Verdict {}
+impl Glance for Access {}
+
 /// A file or table that a step read or wrote. A plain string is a path.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -402,66 +419,15 @@ enum Access {
     },
 }
 
-/// A string, a number or a boolean.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline))]
-#[serde(untagged, expecting = "expected a string, a number or a boolean")]
-enum Scalar {
-    Text(Text),
-    Number(f64),
-    Flag(bool),
-}
-
-/// The hash of an earlier step. In input, `@name` stands for the event marked `name`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(transparent)]
-struct Reference(
-    #[cfg_attr(test, schemars(regex(pattern = "^([0-9a-f]{64}|@.+)$"), with = "String"))] Text,
-);
-
-/// A number that is not negative.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "f64")]
-pub(super) struct Amount(f64);
-
-impl TryFrom<f64> for Amount {
-    type Error = &'static str;
-
-    fn try_from(value: f64) -> Result<Self, Self::Error> {
-        if value >= 0.0 { Ok(Self(value)) } else { Err("expected a number that is not negative") }
-    }
-}
-
-/// Any string. It is checked and dropped, which spares an allocation for each field.
-#[derive(Clone, Debug, Serialize)]
-pub(super) struct Text;
-
-impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_str(Text)
-    }
-}
-
-impl serde::de::Visitor<'_> for Text {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_str<E>(self, _: &str) -> Result<Self, E> {
-        Ok(self)
-    }
-}
-
 /// Ties each known kind to the type of the same name.
 macro_rules! typed_kinds {
     ($($name:ident)*) => {
-        fn check_type(kind: Kind, data: &str) -> serde_json::Result<()> {
+        pub(super) fn check_type(kind: Kind, data: Json<'_>) -> serde_json::Result<()> {
             match kind {
-                $(Kind::$name => serde_json::from_str::<$name>(data).map(drop),)*
-                Kind::Custom | Kind::Own => serde_json::from_str::<IgnoredAny>(data).map(drop),
+                $(Kind::$name if !$name::plainly_fits(data) => {
+                    serde_json::from_str::<$name>(data.text()).map(drop)
+                })*
+                _ => Ok(()),
             }
         }
 
@@ -476,27 +442,4 @@ typed_kinds! {
     StepCaptured AgentSpawned TaskAssigned LlmCalled ToolCalled ResultReceived DecisionMade
     CheckpointSaved ErrorOccurred IterationStarted SessionStarted SessionEnded SessionForked
     RunStarted RunFinished StepAmended VerdictRecorded RepairApplied ContentErased
-}
-
-/// Refuses `data` that does not fit a known `kind`, naming the field.
-pub(super) fn validate(kind: Kind, data: Json<'_>) -> Result<()> {
-    let (Some(name), Err(error)) = (kind.name(), check_type(kind, data.text())) else {
-        return Ok(());
-    };
-    let message = error.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-    let cause = cause.replace("u64", "a whole number").replace("i64", "a whole number");
-    let cause = match cause.replace("f64", "a number").split_once(", expected ") {
-        Some((found, wanted)) => format!("{}, expected {wanted}", excerpt(found)),
-        None => cause,
-    };
-    // Canonical JSON is one line, so the column is an offset into it.
-    let mut end = 0;
-    let field = data.members().find(|(key, value)| {
-        end += key.len() + value.text().len() + 4;
-        error.column() <= end + 1 && !cause.starts_with("missing field")
-    });
-    let place = field.map_or("data".to_owned(), |(key, _)| format!("data.{}", excerpt(key)));
-    Err(Error::refused(format!("{place} of {name}: {cause}"))
-        .hint(format!("schemas/data/{name}.json lists the fields; fields of your own are kept")))
 }

@@ -193,8 +193,8 @@ impl Draft {
             put(",");
         }
         put("\"timestamp\":\"");
-        put(self.timestamp.as_str());
-        put("\"}");
+        out.extend_from_slice(self.timestamp.as_bytes());
+        out.extend_from_slice(b"\"}");
     }
 }
 

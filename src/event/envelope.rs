@@ -48,6 +48,11 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// The hash that a line says it has.
+    pub(crate) fn claimed_hash(line: &[u8]) -> Option<EventHash> {
+        const_hex::decode_to_array(line.get(9..HASH_PREFIX - 2)?).ok().map(EventHash)
+    }
+
     /// Checks everything that one line can show: its hash, its form and its fields.
     ///
     /// The hash is BLAKE3 of `{` and the line from byte 75 on, which is the RFC 8785 form of the

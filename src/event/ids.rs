@@ -27,8 +27,11 @@ macro_rules! hex_id {
                 const_hex::decode_to_array(text).ok().map(Self)
             }
 
+            #[inline]
             pub(crate) fn hex(&self) -> const_hex::Buffer<32> {
-                const_hex::Buffer::new().const_format(&self.0)
+                let mut digits = const_hex::Buffer::new();
+                digits.format(&self.0);
+                digits
             }
 
             /// The first eight bytes, which are as evenly spread as the whole.

@@ -1,19 +1,25 @@
 //! Turns input into drafts. Every event passes through here: validated, then masked.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use serde_json::Value;
 
-use super::canonical::Canonicalizer;
+use super::canonical::{Canonicalizer, duplicate_key};
 use super::draft::{DataLink, Links};
 use super::{
-    Digest, Draft, EventHash, Json, Kind, Link, MAX_CONTENT_BYTES, Masker, Payload, Timestamp, data,
+    Digest, Draft, EventHash, Json, Kind, Link, MAX_CONTENT_BYTES, Masker, Payload, Timestamp,
+    field,
 };
 use crate::error::{Error, Result, excerpt, nearest};
 
 const FIELDS: [&str; 9] =
     ["event", "timestamp", "session_id", "task_id", "data", "deps", "parts", "content", "mark"];
 const MAX_NAME_BYTES: usize = 256;
+
+static LINK_KEYS: LazyLock<[Finder<'_>; 2]> =
+    LazyLock::new(|| ["\"same_as\"", "\"subject\""].map(Finder::new));
 
 pub(crate) struct Drafter {
     masker: Masker,
@@ -27,7 +33,7 @@ impl Drafter {
 
     /// Drafts the first object in a user's `text`, and returns the text after it.
     pub(crate) fn input<'t>(&mut self, text: &'t str, now: Timestamp) -> Result<(Draft, &'t str)> {
-        let (line, rest) = self.canonicalizer.first(text)?;
+        let (line, rest) = self.canonicalizer.members(text)?;
         let line = Line::of(line)?;
         let draft = line.draft(&self.masker, now)?;
         line.refuse_unnamed_content(draft.kind)?;
@@ -42,7 +48,7 @@ impl Drafter {
     /// Drafts an event that agentlog made itself, in the shape of an input line.
     pub(crate) fn own(&mut self, line: &Value, now: Timestamp) -> Result<Draft> {
         let text = line.to_string();
-        Line::of(self.canonicalizer.first(&text)?.0)?.draft(&self.masker, now)
+        Line::of(self.canonicalizer.members(&text)?.0)?.draft(&self.masker, now)
     }
 
     pub(crate) fn masker(&self) -> &Masker {
@@ -65,7 +71,6 @@ fn payload(masker: &Masker, name: &str, text: Cow<'_, str>, keep: bool) -> Resul
 }
 
 /// The fields of an input line. A null counts as absent.
-#[derive(Default)]
 struct Line<'a> {
     event: Option<Json<'a>>,
     timestamp: Option<Json<'a>>,
@@ -79,27 +84,18 @@ struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    fn of(object: Json<'a>) -> Result<Self> {
-        if !object.is_object() {
-            return Err(Error::refused("an event must be a JSON object")
-                .hint(r#"write one a line, such as {"event":"tool_called"}"#));
+    fn of(members: impl Iterator<Item = (&'a str, Json<'a>)>) -> Result<Self> {
+        let mut fields = [None; FIELDS.len()];
+        for (key, value) in members {
+            let at =
+                FIELDS.iter().position(|field| *field == key).ok_or_else(|| unknown_field(key))?;
+            if fields[at].replace(value).is_some() {
+                return Err(duplicate_key(key));
+            }
         }
-        let mut line = Self::default();
-        for (key, value) in object.members() {
-            *match key {
-                "event" => &mut line.event,
-                "timestamp" => &mut line.timestamp,
-                "session_id" => &mut line.session_id,
-                "task_id" => &mut line.task_id,
-                "data" => &mut line.data,
-                "deps" => &mut line.deps,
-                "parts" => &mut line.parts,
-                "content" => &mut line.content,
-                "mark" => &mut line.mark,
-                _ => return Err(unknown_field(key)),
-            } = Some(value).filter(|value| !value.is_null());
-        }
-        Ok(line)
+        let [event, timestamp, session_id, task_id, data, deps, parts, content, mark] =
+            fields.map(|field| field.filter(|value| !value.is_null()));
+        Ok(Self { event, timestamp, session_id, task_id, data, deps, parts, content, mark })
     }
 
     fn draft(&self, masker: &Masker, now: Timestamp) -> Result<Draft> {
@@ -114,7 +110,7 @@ impl<'a> Line<'a> {
         self.task_id.map(|task| string("task_id", task)).transpose()?;
         let (text, data_end, event_end) = self.masked_text(event, masker)?;
         let data = Json(if data_end == 0 { "{}" } else { &text[..data_end] });
-        data::validate(kind, data)?;
+        field::validate(kind, data)?;
         let links = self.links(kind, data, masker)?;
         let session_id = self.session_id.map(|id| string("session_id", id)?.parse()).transpose()?;
         let timestamp = self.timestamp.map_or(Ok(now), timestamp)?;
@@ -268,6 +264,9 @@ fn link_list(field: &str, list: Json<'_>) -> Result<Vec<Link>> {
 /// The references in `same_as` and `subject`.
 fn data_links(kind: Kind, data: Json<'_>) -> Result<Vec<DataLink>> {
     let mut links = Vec::new();
+    if !LINK_KEYS.iter().any(|key| key.find(data.text().as_bytes()).is_some()) {
+        return Ok(links);
+    }
     let mut end = 0;
     for (key, value) in data.members() {
         end += key.len() + value.text().len() + 4;

@@ -14,9 +14,10 @@ impl<'a> Json<'a> {
         self.0
     }
 
+    #[inline]
     pub(crate) fn as_str(self) -> Option<Cow<'a, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if inner.bytes().any(|byte| byte == b'\\') {
+        if memchr::memchr(b'\\', inner.as_bytes()).is_some() {
             serde_json::from_str(self.0).ok().map(Cow::Owned)
         } else {
             Some(Cow::Borrowed(inner))
@@ -77,6 +78,7 @@ impl<'a> Json<'a> {
 }
 
 /// Takes the leading value and the separator after it.
+#[inline(always)]
 fn take_value<'a>(rest: &mut &'a str) -> Option<Json<'a>> {
     let bytes = rest.as_bytes();
     let end = match *bytes.first()? {
@@ -90,6 +92,7 @@ fn take_value<'a>(rest: &mut &'a str) -> Option<Json<'a>> {
     Some(value)
 }
 
+#[inline(always)]
 fn skip_string(bytes: &[u8], start: usize) -> Option<usize> {
     let mut at = start + 1;
     loop {
@@ -139,6 +142,13 @@ pub(super) fn skip_plain(bytes: &[u8], mut at: usize) -> usize {
 /// Orders two canonical JSON strings, quotes included, by their UTF-16 code units.
 #[inline]
 pub(super) fn compare_keys(left: &[u8], right: &[u8]) -> Ordering {
+    match (left.get(1), right.get(1)) {
+        (Some(a @ b'a'..=b'z'), Some(b @ b'a'..=b'z')) if a != b => a.cmp(b),
+        _ => compare_whole_keys(left, right),
+    }
+}
+
+fn compare_whole_keys(left: &[u8], right: &[u8]) -> Ordering {
     for (&a, &b) in left.iter().zip(right).skip(1) {
         if a == b'\\' || b == b'\\' || (a != b && a.min(b) >= 0x80) {
             let decode = |key| serde_json::from_slice::<String>(key).unwrap_or_default();

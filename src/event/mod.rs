@@ -9,6 +9,7 @@ mod draft;
 mod effect;
 mod envelope;
 mod facts;
+mod field;
 mod ids;
 mod input;
 mod json;

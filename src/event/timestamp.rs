@@ -53,6 +53,10 @@ impl Timestamp {
         std::str::from_utf8(&self.0).unwrap_or_default()
     }
 
+    pub(super) fn as_bytes(&self) -> &[u8; 24] {
+        &self.0
+    }
+
     /// As in `2026-01-04`.
     pub(crate) fn date(&self) -> &str {
         &self.as_str()[..10]

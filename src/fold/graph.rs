@@ -46,6 +46,8 @@ pub(super) const DROPPED: u8 = 1;
 const RETIRED: u8 = 2;
 pub(super) const GLUE: u8 = 4;
 const ENCLOSED: u8 = 8;
+/// It is the subject of a verdict, or joined by `same_as`. For other steps, trust skips the look-ups.
+pub(super) const MENTIONED: u8 = 16;
 
 /// A verdict as it was recorded.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -140,6 +142,8 @@ impl Graph {
                 if let Some(original) = &facts.same_as {
                     let original = self.referenced_step(original)?;
                     self.twins.push(Pair(at, original));
+                    self.nodes[original as usize].flags |= MENTIONED;
+                    node.flags |= MENTIONED;
                 }
                 if let Some(run) = &facts.run_id {
                     self.run_steps.push(Pair(at, self.names.intern(run)));
@@ -276,6 +280,7 @@ impl Graph {
         let verdict = verdict.ok_or_else(|| Error::damaged("its verdict is none of the five"))?;
         let upstream = data.get("upstream").is_some_and(Json::is_true).into();
         let subject = self.subject(facts)?;
+        self.nodes[subject as usize].flags |= MENTIONED;
         self.judgements.push(Judgement { at, subject, verdict: verdict as u16, upstream });
         Ok(())
     }

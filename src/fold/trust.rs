@@ -7,7 +7,7 @@ use std::fmt;
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
-use super::graph::{GLUE, Judgement, Pair};
+use super::graph::{GLUE, Judgement, MENTIONED, Pair};
 use super::{EdgeKind, Graph, Seq};
 use crate::error::{Error, Result};
 use crate::event::Verdict;
@@ -260,7 +260,12 @@ impl<'a> Rules<'a> {
     }
 
     /// Rule 1.
+    #[inline]
     fn own(&self, step: Seq) -> Given {
+        if self.graph.flags(step) & MENTIONED == 0 { 0 } else { self.latest_on(step) }
+    }
+
+    fn latest_on(&self, step: Seq) -> Given {
         let original = self.originals.get(&step).unwrap_or(&step);
         let given = self.latest_in_group.get(original).max(self.superseded.get(&step));
         let stands = |given: &Given| {

@@ -145,20 +145,22 @@ impl Log {
         file.sync()
     }
 
-    /// Makes the bytes that `write` puts at the end durable, ending in `chain`; or rolls back.
+    /// Makes the lines that `write` puts at the end durable, or rolls them back.
     ///
-    /// `write` gets the file and its length, and returns the new length.
+    /// `write` gets the file and its end, and returns the new end.
     pub(super) fn commit(
         &mut self,
-        chain: Chain,
-        write: impl FnOnce(&Handle, u64) -> Result<u64>,
+        write: impl FnOnce(&Handle, Position) -> Result<Position>,
     ) -> Result<()> {
         let before = self.end;
-        let synced =
-            write(&self.file, before.offset).and_then(|len| self.file.sync().map(|()| len));
-        let offset = synced.inspect_err(|_| drop(self.file.set_len(before.offset)))?;
-        self.write_head(chain).inspect_err(|_| drop(self.roll_back(before)))?;
-        self.end = Position { offset, chain };
+        let sync =
+            |after| if after == before { Ok(after) } else { self.file.sync().map(|()| after) };
+        let after = write(&self.file, before).and_then(sync);
+        let after = after.inspect_err(|_| drop(self.file.set_len(before.offset)))?;
+        if after != before {
+            self.write_head(after.chain).inspect_err(|_| drop(self.roll_back(before)))?;
+        }
+        self.end = after;
         Ok(())
     }
 

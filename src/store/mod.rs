@@ -11,12 +11,14 @@ mod cache;
 mod config;
 mod content;
 pub(crate) mod disk;
+mod forking;
 mod history;
 mod index;
 mod log;
 mod references;
 mod root;
 mod scan;
+mod sealer;
 mod sessions;
 #[cfg(test)]
 mod tests;

@@ -118,10 +118,7 @@ impl References {
     /// A step whose hash differs from `hash` by a few digits.
     pub(super) fn nearest(&self, hash: EventHash) -> Result<Option<EventHash>> {
         let (typed, mut found) = (HashPrefix::from(hash), None);
-        self.history.scan(|event| {
-            found = found.or(Some(event.hash()).filter(|near| typed.resembles(near)));
-            Ok(())
-        })?;
+        self.history.pick(|near| typed.resembles(near), |event| found = Some(event.hash()))?;
         Ok(found)
     }
 

@@ -171,26 +171,30 @@ pub(super) fn event_before(file: &Handle, end: u64) -> Result<Option<OwnedEvent>
     Ok(event_at(file, start)?.ok().filter(ends_there))
 }
 
-/// Passes on every line in `range` that is valid by itself. Returns how many were not.
+/// Passes on every `wanted` line in `range` that is valid by itself. Returns how many were not.
 pub(super) fn scan_leniently(
     file: &Handle,
     range: Range<u64>,
+    wanted: impl Fn(&[u8]) -> bool,
     mut each: impl FnMut(Event<'_>),
 ) -> Result<u64> {
     let (mut line, mut scratch, mut bad) = (Vec::new(), Vec::new(), 0);
     file.blocks(range.start, range.end, |_, block| {
-        for piece in block.split_inclusive(|byte| *byte == b'\n') {
-            if line.len() <= MAX_EVENT_BYTES {
-                line.extend_from_slice(piece);
-            }
-            if piece.ends_with(b"\n") {
-                let text = std::str::from_utf8(&line[..line.len() - 1]).unwrap_or_default();
+        let mut start = 0;
+        for newline in memchr_iter(b'\n', block) {
+            line.extend_from_slice(&block[start..newline]);
+            if wanted(&line) {
+                let text = std::str::from_utf8(&line).unwrap_or_default();
                 match Layout::check(text, &mut scratch) {
                     Ok(layout) => each(Event::new(text, &layout)),
                     Err(_) => bad += 1,
                 }
-                line.clear();
             }
+            line.clear();
+            start = newline + 1;
+        }
+        if line.len() <= MAX_EVENT_BYTES {
+            line.extend_from_slice(&block[start..]);
         }
         Ok(())
     })?;

@@ -288,7 +288,7 @@ impl Store {
         };
         let len = file.len()?;
         drop(lock);
-        scan::scan_leniently(&file, segment.size..len, each)
+        scan::scan_leniently(&file, segment.size..len, |_| true, each)
     }
 
     /// Makes a session appear whole or not at all. `fill` writes its log. Needs its lock.

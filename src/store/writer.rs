@@ -1,14 +1,22 @@
-//! Appends drafts to a session, and starts forks. Any number of processes may do so at once.
+//! Appends drafts to a session. Any number of processes may do so at once.
 
-use foldhash::{HashMap, HashSet};
+use std::sync::mpsc;
+use std::{io, thread};
 
-use super::content::Batch;
+use foldhash::HashMap;
+
+use super::disk::Handle;
 use super::log::Log;
 use super::references::{References, Seen};
-use super::{Content, History, Residence, Segment, Store};
-use crate::error::{Error, ErrorKind, Result, excerpt, nearest};
-use crate::event::{Chain, ContentId, Draft, EventHash, Link, Resolved, SessionId};
+use super::scan::Position;
+use super::sealer::Sealer;
+use super::{Content, Residence, Segment, Store};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::{Chain, Draft, EventHash, SessionId};
 
+const CHUNK_BYTES: usize = if cfg!(test) { 1 << 10 } else { 256 << 10 };
+/// With fewer drafts than this, a second thread costs more than it saves.
+const MIN_TO_OVERLAP: usize = if cfg!(test) { 8 } else { 2000 };
 /// How many events a writer remembers before it starts again from the log and its index.
 const MAX_REMEMBERED: usize = 2 << 20;
 
@@ -20,7 +28,6 @@ pub(crate) struct Writer<'a> {
     expected: Option<Option<EventHash>>,
     references: Option<References>,
     content: Content,
-    lines: Vec<u8>,
     failure: Option<Error>,
 }
 
@@ -53,53 +60,8 @@ impl Store {
             expected: None,
             references: None,
             content: self.content(),
-            lines: Vec::new(),
             failure: None,
         }
-    }
-
-    /// Starts `child` at the head of `parent`, with the event that `decide` drafts for that history.
-    ///
-    /// The parent stays locked meanwhile, so no verdict can slip in after the decision.
-    pub(crate) fn fork<T>(
-        &self,
-        child: &SessionId,
-        parent: &SessionId,
-        decide: impl FnOnce(History) -> Result<(Draft, T)>,
-    ) -> Result<T> {
-        self.require(parent)?;
-        let _child_lock = self.lock_new(child)?;
-        let _parent_lock = self.lock_session(parent)?;
-        if !matches!(self.require(parent)?, Residence::Archived(_)) {
-            Log::open(&self.files, &self.session_dir(parent), parent)?.recover()?;
-        }
-        let history = self.history_under_lock(parent)?;
-        let chain = history.own.end;
-        let (draft, decision) = decide(history)?;
-        self.start_fork(child, chain, &draft)?;
-        Ok(decision)
-    }
-
-    /// Starts `child` after the valid `prefix` of a damaged log, which is left as it is.
-    pub(crate) fn fork_prefix(
-        &self,
-        child: &SessionId,
-        prefix: &History,
-        draft: &Draft,
-    ) -> Result<()> {
-        let _lock = self.lock_new(child)?;
-        self.start_fork(child, prefix.own.end, draft)
-    }
-
-    fn lock_new(&self, session: &SessionId) -> Result<super::disk::Lock> {
-        let lock = self.lock_session(session)?;
-        self.require_free(session).map(|()| lock)
-    }
-
-    fn start_fork(&self, child: &SessionId, mut chain: Chain, draft: &Draft) -> Result<()> {
-        let mut line = Vec::new();
-        draft.seal(child, &Resolved::default(), &mut chain, &mut line)?;
-        self.create_session(child, chain.head, &Residence::Live, |file| file.write_at(0, &line))
     }
 }
 
@@ -139,28 +101,50 @@ impl Writer<'_> {
         self.check_head(start.unwrap_or_default().chain.head)?;
         self.references.take_if(|known| Some(known.end()) != start || known.len() > MAX_REMEMBERED);
 
-        let (mut appended, chain, seen) = self.seal(drafts, start.map(|start| start.chain))?;
-        (appended.torn_bytes, appended.created) = (torn_bytes, log.is_none());
-        let lines = &self.lines;
-        match &mut log {
-            _ if appended.hashes.is_empty() => return Ok(Appended { created: false, ..appended }),
-            Some(log) => {
-                let (cache, name) = (store.cache(), Segment::cache_name(&session, "log"));
-                let stamp = cache.stamp(&name, log.file.stat()?);
-                log.commit(chain, |file, at| {
-                    file.write_at(at, lines).map(|()| at + lines.len() as u64)
-                })?;
-                cache.carry_stamp(&name, stamp, &log.file);
-                if let Some(known) = &mut self.references {
-                    known.absorb(seen, log.end);
-                }
-            }
-            None => store.create_session(&session, chain.head, &Residence::Live, |file| {
-                file.write_at(0, lines)
-            })?,
-        }
-        self.expected = self.expected.map(|_| chain.head);
+        let mut appended = Appended { torn_bytes, ..Appended::default() };
+        let end = match &mut log {
+            Some(log) => self.extend(log, drafts, &mut appended)?,
+            None => self.create(drafts, &mut appended)?,
+        };
+        self.expected = self.expected.map(|_| end.head);
         Ok(appended)
+    }
+
+    fn create(&mut self, drafts: &[Draft], appended: &mut Appended) -> Result<Chain> {
+        let mut lines = Vec::new();
+        let (end, _) = self.seal(drafts, None, appended, |chunk| lines.extend(chunk))?;
+        appended.created = !lines.is_empty();
+        if appended.created {
+            self.store.create_session(&self.session, end.head, &Residence::Live, |file| {
+                file.write_at(0, &lines)
+            })?;
+        }
+        Ok(end)
+    }
+
+    fn extend(
+        &mut self,
+        log: &mut Log,
+        drafts: &[Draft],
+        appended: &mut Appended,
+    ) -> Result<Chain> {
+        let (cache, name) = (self.store.cache(), Segment::cache_name(&self.session, "log"));
+        let stamp = cache.stamp(&name, log.file.stat()?);
+        let mut committed = Seen::default();
+        log.commit(|file, start| {
+            let seal = |write: &mut dyn FnMut(Vec<u8>)| {
+                self.seal(drafts, Some(start.chain), appended, write)
+            };
+            let ((chain, seen), offset) =
+                write_chunks(file, start.offset, drafts.len() >= MIN_TO_OVERLAP, seal)?;
+            committed = seen;
+            Ok(Position { offset, chain })
+        })?;
+        cache.carry_stamp(&name, stamp, &log.file);
+        if let Some(known) = &mut self.references {
+            known.absorb(committed, log.end);
+        }
+        Ok(log.end.chain)
     }
 
     /// A request that is bound to be refused must not leave an empty store behind.
@@ -188,19 +172,23 @@ impl Writer<'_> {
         }
     }
 
-    /// Turns drafts into `self.lines`, and makes their content durable. `start` is `None` for a new
-    /// session.
-    fn seal(&mut self, drafts: &[Draft], start: Option<Chain>) -> Result<(Appended, Chain, Seen)> {
+    /// Gives `write` the lines in chunks, each only once its content is durable. `start` is `None`
+    /// for a new session.
+    fn seal(
+        &mut self,
+        drafts: &[Draft],
+        start: Option<Chain>,
+        appended: &mut Appended,
+        mut write: impl FnMut(Vec<u8>),
+    ) -> Result<(Chain, Seen)> {
         let references = start.map(|_| &mut self.references);
         let mut sealer = Sealer::new(self.store, &self.session, &mut self.marks, references);
         // Remembering each event only pays where something may refer to it.
         sealer.remember |= drafts.iter().any(|draft| draft.links.is_some());
-        let mut batch = self.content.batch();
-        let mut chain = start.unwrap_or_default();
-        let mut appended = Appended::default();
-        self.lines.clear();
+        let (mut batch, mut chain, mut lines) =
+            (self.content.batch(), start.unwrap_or_default(), Vec::new());
         for draft in drafts {
-            match sealer.seal(draft, &mut batch, &mut chain, &mut self.lines) {
+            match sealer.seal(draft, &mut batch, &mut chain, &mut lines) {
                 Ok(hash) => appended.hashes.push(hash),
                 Err(error) if error.kind() != ErrorKind::Refused => return Err(error),
                 Err(refusal) => {
@@ -208,165 +196,44 @@ impl Writer<'_> {
                     break;
                 }
             }
+            if lines.len() >= CHUNK_BYTES && batch.is_empty() {
+                write(std::mem::replace(&mut lines, Vec::with_capacity(CHUNK_BYTES + (4 << 10))));
+            }
         }
         batch.commit()?;
-        Ok((appended, chain, sealer.seen))
+        write(lines);
+        Ok((chain, sealer.seen))
     }
 }
 
-/// Resolves and seals the drafts of one commit.
-struct Sealer<'a> {
-    store: &'a Store,
-    session: &'a SessionId,
-    marks: &'a mut HashMap<String, EventHash>,
-    /// `None` for a new session; the inner value is filled in when first needed.
-    references: Option<&'a mut Option<References>>,
-    /// The events of this commit so far.
-    seen: Seen,
-    remember: bool,
-    content_in_history: Option<HashSet<ContentId>>,
-}
-
-impl<'a> Sealer<'a> {
-    fn new(
-        store: &'a Store,
-        session: &'a SessionId,
-        marks: &'a mut HashMap<String, EventHash>,
-        references: Option<&'a mut Option<References>>,
-    ) -> Self {
-        let remember = references.as_ref().is_some_and(|known| known.is_some());
-        Self {
-            store,
-            session,
-            marks,
-            references,
-            seen: Seen::default(),
-            remember,
-            content_in_history: None,
-        }
+/// Writes the chunks that `produce` makes from `offset` on, and returns where they end.
+///
+/// The chain can only be hashed on one thread; with `overlap`, a second writes meanwhile.
+fn write_chunks<T>(
+    file: &Handle,
+    mut offset: u64,
+    overlap: bool,
+    produce: impl FnOnce(&mut dyn FnMut(Vec<u8>)) -> Result<T>,
+) -> Result<(T, u64)> {
+    let (sender, chunks) = mpsc::channel::<Vec<u8>>();
+    let write_all = move || {
+        chunks
+            .iter()
+            .try_for_each(|chunk| {
+                file.write_at(offset, &chunk).map(|()| offset += chunk.len() as u64)
+            })
+            .map(|()| offset)
+    };
+    let produce = move || produce(&mut |chunk| drop(sender.send(chunk)));
+    if !overlap {
+        return Ok((produce()?, { write_all }()?));
     }
-
-    fn seal(
-        &mut self,
-        draft: &Draft,
-        batch: &mut Batch<'_>,
-        chain: &mut Chain,
-        out: &mut Vec<u8>,
-    ) -> Result<EventHash> {
-        let mut resolved = self.resolve(draft)?;
-        let (content, marks) =
-            draft.links.as_ref().map_or((&[][..], &[][..]), |links| (&links.content, &links.marks));
-        for payload in content {
-            resolved.content.push(batch.identify(payload.digest, |id| self.history_has(id))?);
-        }
-        let hash = draft.seal(self.session, &resolved, chain, out)?;
-        content.iter().try_for_each(|payload| batch.add(payload))?;
-        self.marks.extend(marks.iter().map(|mark| (mark.clone(), hash)));
-        if self.remember {
-            self.seen.insert(
-                hash,
-                chain.next_seq - 1,
-                draft.kind.is_step(),
-                resolved.parts.into_iter(),
-            );
-        }
-        Ok(hash)
-    }
-
-    fn earlier(&mut self) -> Result<Option<&mut References>> {
-        let Some(slot) = &mut self.references else {
-            return Ok(None);
-        };
-        if slot.is_none() {
-            **slot = Some(References::new(self.store.history_under_lock(self.session)?));
-        }
-        Ok(slot.as_mut())
-    }
-
-    /// After a restore, equal bytes can have two ids; a session keeps to the one it already uses.
-    fn history_has(&mut self, id: ContentId) -> Result<bool> {
-        if self.content_in_history.is_none() {
-            self.content_in_history =
-                self.earlier()?.map(|known| known.content_ids()).transpose()?;
-        }
-        Ok(self.content_in_history.as_ref().is_some_and(|ids| ids.contains(&id)))
-    }
-
-    fn resolve(&mut self, draft: &Draft) -> Result<Resolved> {
-        let mut resolved = Resolved::default();
-        let Some(links) = &draft.links else {
-            return Ok(resolved);
-        };
-        for link in links.deps.iter().flatten() {
-            resolved.deps.push(self.step("deps", link)?);
-        }
-        let mut listed = HashSet::default();
-        for link in links.parts.iter().flatten() {
-            let part = self.step("parts", link)?;
-            if !listed.insert(part) || self.is_enclosed(&part)? {
-                return Err(Error::refused(format!("{} is already part of a step", part.short()))
-                    .hint("a step is part of one step only; to say that it was used, put it in `deps`"));
-            }
-            resolved.parts.push(part);
-        }
-        for entry in &links.in_data {
-            let plain_text = matches!(&entry.link, Link::Mark(mark) if !entry.required && !self.marks.contains_key(mark));
-            resolved.in_data.push(if plain_text {
-                None
-            } else {
-                Some(self.step(entry.field, &entry.link)?)
-            });
-        }
-        Ok(resolved)
-    }
-
-    fn is_enclosed(&mut self, part: &EventHash) -> Result<bool> {
-        if self.seen.is_enclosed(part) || self.seen.is_step(part).is_some() {
-            return Ok(self.seen.is_enclosed(part));
-        }
-        self.earlier()?.map_or(Ok(false), |known| known.is_enclosed(part))
-    }
-
-    fn step(&mut self, field: &str, link: &Link) -> Result<EventHash> {
-        let hash = match link {
-            Link::Hash(hash) => *hash,
-            Link::Mark(mark) => {
-                *self.marks.get(mark).ok_or_else(|| self.unknown_mark(field, mark))?
-            }
-        };
-        let is_step = match self.seen.is_step(&hash) {
-            None => self.earlier()?.map_or(Ok(None), |known| known.is_step(&hash))?,
-            found => found,
-        };
-        match is_step {
-            Some(true) => Ok(hash),
-            Some(false) => Err(Error::refused(format!(
-                "`{field}` names {}, which is bookkeeping, not a step",
-                hash.short()
-            ))
-            .hint("`agentlog status --steps` lists the steps")),
-            None => {
-                let near = self.earlier()?.map_or(Ok(None), |known| known.nearest(hash))?;
-                let error = Error::refused(format!(
-                    "`{field}` names {hash}, an unknown event in session {}",
-                    self.session
-                ));
-                Err(error.hint(near.map_or_else(
-                    || "a reference must name an earlier step of the same history".to_owned(),
-                    |near| format!("did you mean {near}?"),
-                )))
-            }
-        }
-    }
-
-    fn unknown_mark(&self, field: &str, mark: &str) -> Error {
-        let error = Error::refused(format!(
-            "`{field}` names @{}, but no earlier line has that mark",
-            excerpt(mark)
-        ));
-        error.hint(match nearest(mark, self.marks.keys().map(String::as_str)) {
-            Some(near) => format!("did you mean @{near}?"),
-            None => "a mark lasts for one input; across commands, use the hash".to_owned(),
-        })
-    }
+    thread::scope(|scope| {
+        let failed = |cause| Error::io("write", &file.path, &cause);
+        let writer = thread::Builder::new().spawn_scoped(scope, write_all).map_err(failed)?;
+        let produced = produce();
+        let written =
+            writer.join().map_err(|_| failed(io::Error::other("the writing thread failed")));
+        Ok((produced?, written??))
+    })
 }

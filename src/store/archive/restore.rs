@@ -144,8 +144,8 @@ impl Store {
             Change::Extended => {
                 let mut log = self.open_for_writing(session)?;
                 let before = log.end;
-                let chain = Log::open(&self.files, &archive.folder(session), session)?.end.chain;
-                log.commit(chain, |file, from| copy(file, from).map(|()| held.size))?;
+                let end = Log::open(&self.files, &archive.folder(session), session)?.end;
+                log.commit(|file, from| copy(file, from.offset).map(|()| end))?;
                 undo.push(Undo::Shorten(session, before));
             }
             Change::Unchanged => {}

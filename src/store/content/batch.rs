@@ -120,6 +120,10 @@ impl Batch<'_> {
         }
     }
 
+    pub(in crate::store) fn is_empty(&self) -> bool {
+        self.known.is_empty()
+    }
+
     pub(in crate::store) fn pending_bytes(&self) -> usize {
         self.bytes.len()
     }
@@ -128,7 +132,7 @@ impl Batch<'_> {
     ///
     /// It syncs even with nothing to add: a writer that was killed may have left an item unsynced.
     pub(in crate::store) fn commit(self) -> Result<()> {
-        if self.known.is_empty() {
+        if self.is_empty() {
             return Ok(());
         }
         let Self { content, bytes, records, .. } = self;

@@ -1,0 +1,120 @@
+//! The types of single fields of `data`, and the check of `data` against its type.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::data::check_type;
+use super::{EventHash, Json, Kind, SessionId};
+use crate::error::{Error, Result, excerpt};
+
+/// A short cut past serde for the commonest values. When in doubt it says no, and serde decides.
+pub(super) trait Glance {
+    const OPTIONAL: bool = false;
+
+    fn plainly_fits(_: Json<'_>) -> bool {
+        false
+    }
+}
+
+impl<T: Glance> Glance for Option<T> {
+    const OPTIONAL: bool = true;
+
+    fn plainly_fits(value: Json<'_>) -> bool {
+        T::plainly_fits(value)
+    }
+}
+
+macro_rules! glance {
+    ($($type:ty),* => |$text:ident| $test:expr) => {$(
+        impl Glance for $type {
+            fn plainly_fits(value: Json<'_>) -> bool {
+                let $text = value.text();
+                $test
+            }
+        }
+    )*};
+}
+
+glance!(Text, String, Scalar, Reference => |text| text.starts_with('"'));
+glance!(u64, i64, Amount => |text| text.bytes().all(|byte| byte.is_ascii_digit()));
+glance!(bool => |text| matches!(text, "true" | "false"));
+impl<T> Glance for Vec<T> {}
+impl Glance for EventHash {}
+impl Glance for SessionId {}
+
+/// A string, a number or a boolean.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline))]
+#[serde(untagged, expecting = "expected a string, a number or a boolean")]
+pub(super) enum Scalar {
+    Text(Text),
+    Number(f64),
+    Flag(bool),
+}
+
+/// The hash of an earlier step. In input, `@name` stands for the event marked `name`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(transparent)]
+pub(super) struct Reference(
+    #[cfg_attr(test, schemars(regex(pattern = "^([0-9a-f]{64}|@.+)$"), with = "String"))] Text,
+);
+
+/// A number that is not negative.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub(super) struct Amount(f64);
+
+impl TryFrom<f64> for Amount {
+    type Error = &'static str;
+
+    fn try_from(value: f64) -> Result<Self, Self::Error> {
+        if value >= 0.0 { Ok(Self(value)) } else { Err("expected a number that is not negative") }
+    }
+}
+
+/// Any string. It is checked and dropped, which spares an allocation for each field.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Text;
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(Text)
+    }
+}
+
+impl serde::de::Visitor<'_> for Text {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<Self, E> {
+        Ok(self)
+    }
+}
+
+/// Refuses `data` that does not fit a known `kind`, naming the field.
+pub(super) fn validate(kind: Kind, data: Json<'_>) -> Result<()> {
+    let (Some(name), Err(error)) = (kind.name(), check_type(kind, data)) else {
+        return Ok(());
+    };
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+    let cause = cause.replace("u64", "a whole number").replace("i64", "a whole number");
+    let cause = match cause.replace("f64", "a number").split_once(", expected ") {
+        Some((found, wanted)) => format!("{}, expected {wanted}", excerpt(found)),
+        None => cause,
+    };
+    // Canonical JSON is one line, so the column is an offset into it.
+    let mut end = 0;
+    let field = data.members().find(|(key, value)| {
+        end += key.len() + value.text().len() + 4;
+        error.column() <= end + 1 && !cause.starts_with("missing field")
+    });
+    let place = field.map_or("data".to_owned(), |(key, _)| format!("data.{}", excerpt(key)));
+    Err(Error::refused(format!("{place} of {name}: {cause}"))
+        .hint(format!("schemas/data/{name}.json lists the fields; fields of your own are kept")))
+}

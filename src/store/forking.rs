@@ -1,0 +1,53 @@
+//! Starts a session as a fork of another.
+
+use super::disk::Lock;
+use super::log::Log;
+use super::{History, Residence, Store};
+use crate::error::Result;
+use crate::event::{Chain, Draft, Resolved, SessionId};
+
+impl Store {
+    /// Starts `child` at the head of `parent`, with the event that `decide` drafts for that history.
+    ///
+    /// The parent stays locked meanwhile, so no verdict can slip in after the decision.
+    pub(crate) fn fork<T>(
+        &self,
+        child: &SessionId,
+        parent: &SessionId,
+        decide: impl FnOnce(History) -> Result<(Draft, T)>,
+    ) -> Result<T> {
+        self.require(parent)?;
+        let _child_lock = self.lock_new(child)?;
+        let _parent_lock = self.lock_session(parent)?;
+        if !matches!(self.require(parent)?, Residence::Archived(_)) {
+            Log::open(&self.files, &self.session_dir(parent), parent)?.recover()?;
+        }
+        let history = self.history_under_lock(parent)?;
+        let chain = history.own.end;
+        let (draft, decision) = decide(history)?;
+        self.start_fork(child, chain, &draft)?;
+        Ok(decision)
+    }
+
+    /// Starts `child` after the valid `prefix` of a damaged log, which is left as it is.
+    pub(crate) fn fork_prefix(
+        &self,
+        child: &SessionId,
+        prefix: &History,
+        draft: &Draft,
+    ) -> Result<()> {
+        let _lock = self.lock_new(child)?;
+        self.start_fork(child, prefix.own.end, draft)
+    }
+
+    fn lock_new(&self, session: &SessionId) -> Result<Lock> {
+        let lock = self.lock_session(session)?;
+        self.require_free(session).map(|()| lock)
+    }
+
+    fn start_fork(&self, child: &SessionId, mut chain: Chain, draft: &Draft) -> Result<()> {
+        let mut line = Vec::new();
+        draft.seal(child, &Resolved::default(), &mut chain, &mut line)?;
+        self.create_session(child, chain.head, &Residence::Live, |file| file.write_at(0, &line))
+    }
+}

@@ -1,0 +1,165 @@
+//! Turns the drafts of one commit into lines: resolves their references and names their content.
+
+use foldhash::{HashMap, HashSet};
+
+use super::Store;
+use super::content::Batch;
+use super::references::{References, Seen};
+use crate::error::{Error, Result, excerpt, nearest};
+use crate::event::{Chain, ContentId, Draft, EventHash, Link, Resolved, SessionId};
+
+pub(super) struct Sealer<'a> {
+    store: &'a Store,
+    session: &'a SessionId,
+    marks: &'a mut HashMap<String, EventHash>,
+    /// `None` for a new session; the inner value is filled in when first needed.
+    references: Option<&'a mut Option<References>>,
+    /// The events of this commit so far.
+    pub(super) seen: Seen,
+    pub(super) remember: bool,
+    content_in_history: Option<HashSet<ContentId>>,
+}
+
+impl<'a> Sealer<'a> {
+    pub(super) fn new(
+        store: &'a Store,
+        session: &'a SessionId,
+        marks: &'a mut HashMap<String, EventHash>,
+        references: Option<&'a mut Option<References>>,
+    ) -> Self {
+        let remember = references.as_ref().is_some_and(|known| known.is_some());
+        Self {
+            store,
+            session,
+            marks,
+            references,
+            seen: Seen::default(),
+            remember,
+            content_in_history: None,
+        }
+    }
+
+    pub(super) fn seal(
+        &mut self,
+        draft: &Draft,
+        batch: &mut Batch<'_>,
+        chain: &mut Chain,
+        out: &mut Vec<u8>,
+    ) -> Result<EventHash> {
+        let mut resolved = self.resolve(draft)?;
+        let (content, marks) =
+            draft.links.as_ref().map_or((&[][..], &[][..]), |links| (&links.content, &links.marks));
+        for payload in content {
+            resolved.content.push(batch.identify(payload.digest, |id| self.history_has(id))?);
+        }
+        let hash = draft.seal(self.session, &resolved, chain, out)?;
+        content.iter().try_for_each(|payload| batch.add(payload))?;
+        self.marks.extend(marks.iter().map(|mark| (mark.clone(), hash)));
+        if self.remember {
+            self.seen.insert(
+                hash,
+                chain.next_seq - 1,
+                draft.kind.is_step(),
+                resolved.parts.into_iter(),
+            );
+        }
+        Ok(hash)
+    }
+
+    fn earlier(&mut self) -> Result<Option<&mut References>> {
+        let Some(slot) = &mut self.references else {
+            return Ok(None);
+        };
+        if slot.is_none() {
+            **slot = Some(References::new(self.store.history_under_lock(self.session)?));
+        }
+        Ok(slot.as_mut())
+    }
+
+    /// After a restore, equal bytes can have two ids; a session keeps to the one it already uses.
+    fn history_has(&mut self, id: ContentId) -> Result<bool> {
+        if self.content_in_history.is_none() {
+            self.content_in_history =
+                self.earlier()?.map(|known| known.content_ids()).transpose()?;
+        }
+        Ok(self.content_in_history.as_ref().is_some_and(|ids| ids.contains(&id)))
+    }
+
+    pub(super) fn resolve(&mut self, draft: &Draft) -> Result<Resolved> {
+        let mut resolved = Resolved::default();
+        let Some(links) = &draft.links else {
+            return Ok(resolved);
+        };
+        for link in links.deps.iter().flatten() {
+            resolved.deps.push(self.step("deps", link)?);
+        }
+        let mut listed = HashSet::default();
+        for link in links.parts.iter().flatten() {
+            let part = self.step("parts", link)?;
+            if !listed.insert(part) || self.is_enclosed(&part)? {
+                return Err(Error::refused(format!("{} is already part of a step", part.short()))
+                    .hint("a step is part of one step only; to say that it was used, put it in `deps`"));
+            }
+            resolved.parts.push(part);
+        }
+        for entry in &links.in_data {
+            let plain_text = matches!(&entry.link, Link::Mark(mark) if !entry.required && !self.marks.contains_key(mark));
+            resolved.in_data.push(if plain_text {
+                None
+            } else {
+                Some(self.step(entry.field, &entry.link)?)
+            });
+        }
+        Ok(resolved)
+    }
+
+    fn is_enclosed(&mut self, part: &EventHash) -> Result<bool> {
+        if self.seen.is_enclosed(part) || self.seen.is_step(part).is_some() {
+            return Ok(self.seen.is_enclosed(part));
+        }
+        self.earlier()?.map_or(Ok(false), |known| known.is_enclosed(part))
+    }
+
+    fn step(&mut self, field: &str, link: &Link) -> Result<EventHash> {
+        let hash = match link {
+            Link::Hash(hash) => *hash,
+            Link::Mark(mark) => {
+                *self.marks.get(mark).ok_or_else(|| self.unknown_mark(field, mark))?
+            }
+        };
+        let is_step = match self.seen.is_step(&hash) {
+            None => self.earlier()?.map_or(Ok(None), |known| known.is_step(&hash))?,
+            found => found,
+        };
+        match is_step {
+            Some(true) => Ok(hash),
+            Some(false) => Err(Error::refused(format!(
+                "`{field}` names {}, which is bookkeeping, not a step",
+                hash.short()
+            ))
+            .hint("`agentlog status --steps` lists the steps")),
+            None => {
+                let near = self.earlier()?.map_or(Ok(None), |known| known.nearest(hash))?;
+                let error = Error::refused(format!(
+                    "`{field}` names {hash}, an unknown event in session {}",
+                    self.session
+                ));
+                Err(error.hint(near.map_or_else(
+                    || "a reference must name an earlier step of the same history".to_owned(),
+                    |near| format!("did you mean {near}?"),
+                )))
+            }
+        }
+    }
+
+    fn unknown_mark(&self, field: &str, mark: &str) -> Error {
+        let error = Error::refused(format!(
+            "`{field}` names @{}, but no earlier line has that mark",
+            excerpt(mark)
+        ));
+        error.hint(match nearest(mark, self.marks.keys().map(String::as_str)) {
+            Some(near) => format!("did you mean @{near}?"),
+            None => "a mark lasts for one input; across commands, use the hash".to_owned(),
+        })
+    }
+}
