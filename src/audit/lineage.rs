@@ -1,102 +1,146 @@
-//! Finds a file or table among what the steps of a history wrote.
+//! Which step produced a file or table, and from what.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::error::{Error, Result, excerpt};
-use crate::event::{Access, ContentId, Digest, Event, MAX_CONTENT_BYTES, Place};
+use crate::event::{Access, ContentId, ContentRef, Digest, Event, MAX_CONTENT_BYTES, Place};
+use crate::fold::{Graph, Seq};
 use crate::store::{Content, History, Stored};
 
 pub(crate) struct Lineage {
     /// The name that the log has for it.
     pub(crate) name: String,
-    pub(crate) places: Vec<Place<'static>>,
-    /// The ids that the file on disk has in this store; `None` if it cannot be read.
-    pub(crate) on_disk: Option<Vec<ContentId>>,
+    /// The last live step that wrote it; failing that, the last of all.
+    pub(crate) producer: Seq,
+    /// In log order.
+    pub(crate) other_writers: Vec<Seq>,
+    /// What the producer and its upstream read, latest first. `None` is a path that was not kept.
+    pub(crate) reads: Vec<(Seq, Option<String>)>,
+    /// Whether the file on disk is what the producer wrote, where both are known.
+    pub(crate) matches_disk: Option<bool>,
 }
 
-/// The path or table name of an access by `event`; `None` for a path that was not kept.
-pub(crate) fn place_name(
-    place: &Place<'_>,
-    event: Event<'_>,
-    content: &mut Content,
-) -> Result<Option<String>> {
-    let id = match place {
-        Place::File(name) | Place::Table(name) => return Ok(Some(name.to_string())),
-        Place::PrivateFile(id) => id,
-    };
-    let item = event.content().map(|(_, item)| item).find(|item| item.id == *id);
-    Ok(match item.map(|item| content.read(&item)).transpose()? {
-        Some(Stored::Present(bytes)) => Some(String::from_utf8_lossy(&bytes).into()),
-        _ => None,
-    })
+/// All that the steps of a history did at one place.
+struct Uses {
+    name: Result<String, ContentRef>,
+    readers: Vec<Seq>,
+    writes: Vec<(Seq, Option<ContentId>)>,
 }
 
-/// What was written under `typed`: that very name, its absolute path, or else the end of a path.
-///
-/// A path that was not kept can only be recognised whole, by its id.
+impl Uses {
+    /// `None` for a path that was not kept, unless it is one of `guesses`.
+    fn name(&self, content: &mut Content, guesses: &[&str]) -> Result<Option<String>> {
+        let item = match &self.name {
+            Ok(name) => return Ok(Some(name.clone())),
+            Err(item) => item,
+        };
+        if let Stored::Present(bytes) = content.read(item)? {
+            return Ok(Some(String::from_utf8_lossy(&bytes).into()));
+        }
+        for guess in guesses {
+            if content.names(item.id, Digest::of(guess.as_bytes()))? == Some(true) {
+                return Ok(Some((*guess).to_owned()));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn uses_by_place(history: &History, graph: &Graph) -> Result<Vec<Uses>> {
+    let mut places = BTreeMap::new();
+    history.scan(|event| {
+        let seq = event.seq() as Seq;
+        let Some(step) = graph.amended_at(seq).or(graph.is_step(seq).then_some(seq)) else {
+            return Ok(());
+        };
+        let facts = event.facts();
+        for (list, is_write) in [(facts.reads, false), (facts.writes, true)] {
+            for access in Access::list(event, list) {
+                let Some(name) = name_or_item(&access.place, event) else { continue };
+                let uses = places.entry(access.place.key()).or_insert(Uses {
+                    name,
+                    readers: Vec::new(),
+                    writes: Vec::new(),
+                });
+                if is_write {
+                    uses.writes.push((step, access.content))
+                } else {
+                    uses.readers.push(step)
+                }
+            }
+        }
+        Ok(())
+    })?;
+    Ok(places.into_values().collect())
+}
+
+fn name_or_item(place: &Place<'_>, event: Event<'_>) -> Option<Result<String, ContentRef>> {
+    match place {
+        Place::File(name) | Place::Table(name) => Some(Ok(name.to_string())),
+        Place::PrivateFile(id) => {
+            event.content().map(|(_, item)| item).find(|item| item.id == *id).map(Err)
+        }
+    }
+}
+
+/// The lineage of what was written under `typed`: that very name, its absolute path, or else the
+/// end of a path. A path that was not kept can only be recognised whole.
 pub(crate) fn lineage(
     history: &History,
+    graph: &Graph,
     content: &mut Content,
     typed: &str,
 ) -> Result<Option<Lineage>> {
     let absolute =
         std::path::absolute(typed).map_or(typed.to_owned(), |path| path.display().to_string());
-    let spellings = [typed, typed.trim_start_matches("./"), &absolute];
-    let mut known_ids = Vec::new();
-    for spelling in spellings {
-        known_ids.extend(
-            content.ids_of(Digest::of(spelling.as_bytes()))?.into_iter().map(|id| (id, spelling)),
-        );
+    let spellings = [typed.trim_start_matches("./"), &absolute];
+    let places = uses_by_place(history, graph)?;
+    let mut written = Vec::new();
+    for uses in places.iter().filter(|uses| !uses.writes.is_empty()) {
+        written.extend(uses.name(content, &spellings)?.map(|name| (name, uses)));
     }
-    let mut written = BTreeMap::new();
-    history.scan(|event| {
-        for write in Access::list(event, event.data().get("writes")) {
-            if let std::collections::btree_map::Entry::Vacant(slot) =
-                written.entry(write.place.key())
-            {
-                let known = known_ids.iter().find(|(id, _)| write.place == Place::PrivateFile(*id));
-                let name = place_name(&write.place, event, content)?
-                    .or(known.map(|(_, name)| (*name).to_owned()));
-                slot.insert(name.map(|name| (name, owned(write.place))));
-            }
+    keep_matching(&mut written, spellings)?;
+    let mut writes: Vec<_> = written.iter().flat_map(|(_, uses)| &uses.writes).copied().collect();
+    writes.sort_by_key(|(step, _)| *step);
+    let last = writes.iter().rfind(|(step, _)| graph.is_live(*step)).or(writes.last());
+    let (Some(&(producer, wrote)), Some((name, _))) = (last, written.first()) else {
+        return Ok(None);
+    };
+    let mut other_writers: Vec<_> =
+        writes.iter().map(|(step, _)| *step).filter(|step| *step != producer).collect();
+    other_writers.dedup();
+    let upstream = graph.with_upstream([producer].into_iter());
+    let mut reads = Vec::new();
+    for uses in &places {
+        if let Some(reader) = uses.readers.iter().rfind(|step| upstream[**step as usize]) {
+            reads.push((*reader, uses.name(content, &spellings)?));
         }
-        Ok(())
-    })?;
-    let mut found: Vec<_> = written.into_values().flatten().collect();
-    let is_exact = |name: &str| spellings.contains(&name.trim_start_matches("./"));
+    }
+    reads.sort_by(|a, b| (b.0, &a.1).cmp(&(a.0, &b.1)));
+    let compared = wrote.and_then(|id| Some(content.names(id, digest_of_file(typed.as_ref())?)));
+    let matches_disk = compared.transpose()?.flatten();
+    Ok(Some(Lineage { name: name.clone(), producer, other_writers, reads, matches_disk }))
+}
+
+fn keep_matching<T>(named: &mut Vec<(String, T)>, [relative, absolute]: [&str; 2]) -> Result<()> {
+    let plain = |name: &str| name.trim_start_matches("./").to_owned();
+    let is_exact = |name: &str| [relative, absolute].contains(&plain(name).as_str());
+    if named.iter().any(|(name, _)| is_exact(name)) {
+        named.retain(|(name, _)| is_exact(name));
+        return Ok(());
+    }
     let ends_in = |long: &str, short: &str| {
         long.strip_suffix(short).is_some_and(|rest| rest.ends_with(['/', '\\']))
     };
-    if found.iter().any(|(name, _)| is_exact(name)) {
-        found.retain(|(name, _)| is_exact(name));
-    } else {
-        found.retain(|(name, _)| {
-            ends_in(name, spellings[1]) || ends_in(&absolute, name.trim_start_matches("./"))
-        });
-        found.sort_by(|a, b| a.0.cmp(&b.0));
-        if let Some([(first, _), (second, _)]) = found.array_windows().find(|[a, b]| a.0 != b.0) {
-            return Err(Error::refused(format!(
-                "`{}` could be {first} or {second}",
-                excerpt(typed)
-            ))
-            .hint("give more of the path"));
+    named.retain(|(name, _)| ends_in(name, relative) || ends_in(absolute, &plain(name)));
+    named.sort_by(|a, b| a.0.cmp(&b.0));
+    match named.array_windows().find(|[a, b]| a.0 != b.0) {
+        Some([(first, _), (second, _)]) => {
+            Err(Error::refused(format!("`{}` could be {first} or {second}", excerpt(relative)))
+                .hint("give more of the path"))
         }
-    }
-    let Some((name, _)) = found.first().cloned() else {
-        return Ok(None);
-    };
-    let on_disk =
-        digest_of_file(typed.as_ref()).map(|digest| content.ids_of(digest)).transpose()?;
-    Ok(Some(Lineage { name, places: found.into_iter().map(|(_, place)| place).collect(), on_disk }))
-}
-
-fn owned(place: Place<'_>) -> Place<'static> {
-    match place {
-        Place::File(path) => Place::File(Cow::Owned(path.into())),
-        Place::Table(name) => Place::Table(Cow::Owned(name.into())),
-        Place::PrivateFile(id) => Place::PrivateFile(id),
+        None => Ok(()),
     }
 }
 

@@ -4,6 +4,6 @@ mod lineage;
 mod metrics;
 mod verify;
 
-pub(crate) use lineage::{Lineage, lineage, place_name};
+pub(crate) use lineage::{Lineage, lineage};
 pub(crate) use metrics::{session_metrics, store_metrics};
 pub(crate) use verify::{Verification, open_archive, verify_session, verify_store};

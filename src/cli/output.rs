@@ -8,7 +8,7 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use super::render::text::{clean, is_unsafe, shell_word};
+use super::render::text::{clean, is_unsafe, number, shell_word};
 use crate::error::{Error, Result};
 use crate::fold::State;
 
@@ -90,6 +90,38 @@ impl Output {
             }
         }
         Ok(writeln!(self.stdout)?)
+    }
+
+    /// Prints up to `limit` items, indented, and how many more there are.
+    pub(super) fn list<T>(
+        &mut self,
+        indent: &str,
+        mut items: impl Iterator<Item = T>,
+        limit: usize,
+        mut line: impl FnMut(T) -> Result<String>,
+    ) -> Result<()> {
+        for item in items.by_ref().take(limit) {
+            writeln!(self, "{indent}{}", line(item)?)?;
+        }
+        match items.count() as u64 {
+            0 => Ok(()),
+            more => Ok(writeln!(self, "{indent}… and {} more", number(more))?),
+        }
+    }
+
+    /// A [`Output::list`] under a heading; nothing if there are no items.
+    pub(super) fn section<T>(
+        &mut self,
+        heading: &str,
+        items: impl Iterator<Item = T>,
+        limit: usize,
+        line: impl FnMut(T) -> Result<String>,
+    ) -> Result<()> {
+        let mut items = items.peekable();
+        if items.peek().is_some() {
+            writeln!(self, "\n{heading}")?;
+        }
+        self.list("  ", items, limit, line)
     }
 
     fn remark(&mut self, label: &str, style: Style, text: impl Display) {

@@ -10,7 +10,7 @@ use super::lookup::{HashIndex, NameId, Names};
 use super::{Seq, Trust};
 use crate::error::{Error, Result};
 use crate::event::{
-    Access, ContentId, Effects, Event, EventHash, Facts, Json, Kind, Outcome, Place, Verdict,
+    Access, ContentId, Effects, Event, EventHash, Facts, Json, Kind, Outcome, Verdict,
 };
 
 /// Why one step is upstream of another. Where several hold, the first is kept.
@@ -406,7 +406,7 @@ impl Graph {
     }
 
     /// For each event, whether it is one of `steps` or upstream of one.
-    pub(super) fn with_upstream(&self, steps: impl Iterator<Item = Seq>) -> Vec<bool> {
+    pub(crate) fn with_upstream(&self, steps: impl Iterator<Item = Seq>) -> Vec<bool> {
         let mut reached = vec![false; self.nodes.len()];
         let mut search = Dfs::empty(&self.edges);
         search.stack.extend(steps);
@@ -447,16 +447,6 @@ impl Graph {
     pub(crate) fn judgement_at(&self, seq: Seq) -> Option<(Seq, Verdict)> {
         let at = self.judgements.binary_search_by_key(&seq, |given| given.at).ok()?;
         Some((self.judgements[at].subject, self.judgements[at].verdict()))
-    }
-
-    /// The steps that wrote to any of `places`, in log order.
-    pub(crate) fn writers(&self, places: &[Place<'_>]) -> Vec<Seq> {
-        let keys: Vec<_> = places.iter().map(Place::key).collect();
-        let writes = self.writes.iter().filter(|write| keys.contains(&write.place));
-        let mut steps: Vec<_> = writes.map(|write| write.step).collect();
-        steps.sort_unstable();
-        steps.dedup();
-        steps
     }
 
     /// Whether the session has ended, and has not been started again or forked since.

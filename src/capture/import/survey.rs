@@ -206,7 +206,7 @@ fn in_order(files: Vec<Survey>) -> Vec<Group> {
     let depth = |file| std::iter::successors(Some(file), parent).take(sessions.len()).count();
     let ranks: Vec<_> = sessions
         .values()
-        .map(|files| (depth(&files[0]), files[0].is_copy, files[0].started))
+        .map(|files| (files[0].format, depth(&files[0]), files[0].is_copy, files[0].started))
         .collect();
     let mut groups: Vec<_> = ranks.into_iter().zip(sessions.into_values()).collect();
     groups.sort_by_key(|(rank, _)| *rank);

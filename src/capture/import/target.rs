@@ -4,10 +4,10 @@ use foldhash::HashMap;
 
 use super::ledger::Ledger;
 use super::sink::Sink;
-use super::survey::{Group, Survey};
+use super::survey::{Format, Group, Survey};
 use super::{Imported, Report};
 use crate::error::Result;
-use crate::event::{Digest, Draft, EventHash, Masker, SessionForked, SessionId, Source};
+use crate::event::{Digest, Draft, EventHash, Masker, SessionForked, SessionId};
 use crate::store::{self, Store};
 
 type Parser = fn(&Group, &mut Sink<'_>, &mut Report) -> Result<()>;
@@ -35,6 +35,13 @@ impl<'a> Importer<'a> {
 
     pub(super) fn run(&mut self, group: &Group, report: &mut Report, read: Parser) -> Result<()> {
         let mut survey = group.first().clone();
+        if let Some(rollout) = self.rollout_of(&survey) {
+            let message = format!(
+                "passed over: its thread's rollout, which records more, is session {rollout}"
+            );
+            report.problem(&survey.path, None, message);
+            return Ok(());
+        }
         let session = self.session_for(&survey, report)?;
         let mut parent = None;
         if self.store.residence(&session)?.is_none() {
@@ -64,6 +71,19 @@ impl<'a> Importer<'a> {
         Ok(())
     }
 
+    /// Both record the same calls, which would then count twice.
+    fn rollout_of(&self, stream: &Survey) -> Option<SessionId> {
+        let session = self.session_named(&stream.session);
+        (stream.format == Format::CodexExec && self.came_from(&session, Format::Codex))
+            .then_some(session)
+    }
+
+    fn came_from(&self, session: &SessionId, format: Format) -> bool {
+        let is_here = self.store.residence(session).is_ok_and(|residence| residence.is_some());
+        let source = is_here.then(|| self.store.summary(session).ok()?.source).flatten();
+        source.is_some_and(|source| source.format == format.name())
+    }
+
     /// The source's own id, unless a session from elsewhere has taken it.
     pub(super) fn session_for(&self, survey: &Survey, report: &mut Report) -> Result<SessionId> {
         let wanted = self.session_named(&survey.session);
@@ -80,8 +100,9 @@ impl<'a> Importer<'a> {
         }
         let session = SessionId::from_foreign(&format!("{wanted}.{format}"));
         if self.store.residence(&session)?.is_none() {
-            let message =
-                format!("session {wanted} came from elsewhere, so this goes to {session}");
+            let message = format!(
+                "session {wanted} has another source, so this goes to {session}; totals count both"
+            );
             report.problem(&survey.path, None, message);
         }
         Ok(session)
@@ -143,19 +164,12 @@ impl<'a> Importer<'a> {
 
     fn relatives(&mut self, survey: &Survey) -> Result<Vec<SessionId>> {
         const MAX_TRIED: usize = 16;
-        if let Some(parent) = survey.forked_from.as_deref().map(|id| self.session_named(id)) {
-            let same_format = |source: Source| source.format == survey.format.name();
-            if self
-                .store
-                .summary(&parent)
-                .is_ok_and(|summary| summary.source.is_some_and(same_format))
-            {
-                return Ok(vec![parent]);
-            }
+        let parent = survey.forked_from.as_deref().map(|id| self.session_named(id));
+        if let Some(parent) = parent.filter(|parent| self.came_from(parent, survey.format)) {
+            return Ok(vec![parent]);
         }
         // Codex forks name their parent, and their siblings' counters could match by chance.
-        let Some(family) =
-            survey.family.as_ref().filter(|_| survey.format == super::Format::ClaudeCode)
+        let Some(family) = survey.family.as_ref().filter(|_| survey.format == Format::ClaudeCode)
         else {
             return Ok(Vec::new());
         };

@@ -40,6 +40,9 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         return Err(Error::refused(format!("{} is not a regular file", path.display()))
             .hint("an archive is read back and verified, so give -o the name of a file"));
     }
+    if let Some(folder) = path.parent().filter(|folder| *folder != "" && !folder.is_dir()) {
+        return Err(Error::refused(format!("there is no folder {}", folder.display())));
+    }
     let mut history = context.store.history(&session)?;
     if !history.ancestors().is_empty() {
         let mut view = View::cached(&context.store, &session)?;

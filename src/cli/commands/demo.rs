@@ -56,28 +56,27 @@ impl Demo<'_> {
         self.show(&["import", "revenue.jsonl", "--content"])?;
         self.show(&["replay"])?;
         self.say(
-            "Every call succeeded, but the edit counts refunds as income. Mark it as failed.",
+            "Every call succeeded, but the model took a refund for a typing error. Mark that step.",
         )?;
+        let mistake = self.ask(&["show", "Edit", "--json"], "/upstream/0/hash")?;
         self.show(&[
             "judge",
-            "Edit",
+            mistake.get(..12).unwrap_or_default(),
             "failed",
-            "--by",
-            "auditor",
             "--reason",
-            "abs() turns refunds into revenue",
+            "that was a refund",
         ])?;
         self.show(&["status"])?;
         self.show(&["why", "report.md"])?;
-        self.say("The work before the edit is right. Trust it, and fork there.")?;
-        let candidate = self.ask(&["status", "--json"], "boundary_candidate")?;
+        self.say("The work before that is right. Trust it, and fork there.")?;
+        let candidate = self.ask(&["status", "--json"], "/boundary_candidate")?;
         let boundary = candidate.get(..12).unwrap_or_default();
-        self.show(&["judge", boundary, "trusted", "--upstream", "--by", "auditor"])?;
+        self.show(&["judge", boundary, "trusted", "--upstream"])?;
         self.show(&["fork", boundary, "--name", "retry"])?;
         self.show(&["sessions"])?;
         self.say("Hand the fork to someone else, who checks it in a store of their own.")?;
         self.show(&["archive", "-s", "retry", "-o", "retry.tar.gz"])?;
-        let head = self.ask(&["status", "--json"], "head")?;
+        let head = self.ask(&["status", "--json"], "/head")?;
         self.show(&["--store", "theirs", "restore", "retry.tar.gz"])?;
         self.show(&["--store", "theirs", "verify", "-s", "retry", "--expect", &head])?;
         self.say("Now change `failed` to `trusted` in their copy of the log, as a forger would.")?;
@@ -131,15 +130,16 @@ impl Demo<'_> {
         }
     }
 
-    /// A string field of a command's JSON output.
+    /// The string at the JSON pointer `field` in a command's output.
     fn ask(&self, arguments: &[&str], field: &str) -> Result<String> {
         let output = self
             .command(arguments)
             .output()
             .map_err(|cause| Error::io("run", &self.program, &cause))?;
         let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-        report[field]
-            .as_str()
+        report
+            .pointer(field)
+            .and_then(Value::as_str)
             .map(str::to_owned)
             .ok_or_else(|| Error::refused(format!("`agentlog {}` gave no {field}", arguments[0])))
     }

@@ -10,7 +10,6 @@ use crate::cli::render::text::{counted, number};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
-use crate::fold::Seq;
 use crate::resume::{ForkRequest, Forked, Inheritance, View, fork, salvage};
 
 const MAX_STEPS: usize = 5;
@@ -137,7 +136,7 @@ fn print(out: &mut Output, steps: &mut Steps<'_>, forked: &Forked) -> Result<()>
     writeln!(out, "\nKept: {}{later}", counted(kept, "step"))?;
     if !forked.data.salvage {
         writeln!(out, "To redo: {}", counted(forked.redo(parent).count(), "step"))?;
-        list(out, forked.redo(parent), MAX_STEPS, |step| steps.describe(step))?;
+        out.list("  ", forked.redo(parent), MAX_STEPS, |step| steps.describe(step))?;
     }
     if let count @ 1.. = forked.effects(parent).count() {
         writeln!(
@@ -145,25 +144,10 @@ fn print(out: &mut Output, steps: &mut Steps<'_>, forked: &Forked) -> Result<()>
             "\nNot undone: {} acted on the outside world, or may have",
             counted(count, "dropped step")
         )?;
-        list(out, forked.effects(parent), MAX_EFFECTS, |step| {
+        out.list("  ", forked.effects(parent), MAX_EFFECTS, |step| {
             let kinds: Vec<_> = parent.graph.effects(step).names().collect();
             Ok(format!("{:8} {}", kinds.join("+"), steps.describe(step)?))
         })?;
     }
     Ok(())
-}
-
-fn list(
-    out: &mut Output,
-    mut steps: impl Iterator<Item = Seq>,
-    limit: usize,
-    mut line: impl FnMut(Seq) -> Result<String>,
-) -> Result<()> {
-    for step in steps.by_ref().take(limit) {
-        writeln!(out, "  {}", line(step)?)?;
-    }
-    match steps.count() as u64 {
-        0 => Ok(()),
-        more => Ok(writeln!(out, "  … and {} more", number(more))?),
-    }
 }

@@ -75,7 +75,10 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         suggest_filters(args, &view.graph, out);
     }
     replay.timeline.finish(out)?;
-    while args.follow {
+    if !args.follow {
+        return Ok(());
+    }
+    loop {
         out.flush()?;
         std::thread::sleep(POLL);
         let history = store.history(&session)?;
@@ -85,7 +88,6 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             replay.print_new(&view, out)?;
         }
     }
-    Ok(())
 }
 
 struct Replay<'a> {

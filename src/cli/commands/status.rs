@@ -8,7 +8,7 @@ use crate::cli::render::step::Steps;
 use crate::cli::render::text::{clip, counted, number};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::event::{EventHash, Outcome, SessionId};
+use crate::event::{EventHash, Kind, Outcome, SessionId};
 use crate::fold::{Graph, Seq, Standing, State, Trust};
 use crate::resume::{Inheritance, View};
 
@@ -123,16 +123,6 @@ fn print_heading(out: &mut Output, view: &View, trust: &Trust) -> Result<()> {
     Ok(writeln!(out, "{total}{}{}", if each.is_empty() { "" } else { ": " }, each.join(", "))?)
 }
 
-fn print_list(out: &mut Output, steps: &mut Steps<'_>, indent: &str, list: &[Seq]) -> Result<()> {
-    for step in list.iter().take(MAX_LISTED) {
-        writeln!(out, "{indent}{}", steps.describe(*step)?)?;
-    }
-    if list.len() > MAX_LISTED {
-        writeln!(out, "{indent}… and {} more", number((list.len() - MAX_LISTED) as u64))?;
-    }
-    Ok(())
-}
-
 fn print_causes(
     out: &mut Output,
     steps: &mut Steps<'_>,
@@ -151,7 +141,7 @@ fn print_causes(
             0 => writeln!(out, "  It taints no other step.")?,
             count => writeln!(out, "  It taints {}:", counted(count, "step"))?,
         }
-        print_list(out, steps, "    ", &tainted)?;
+        out.list("    ", tainted.into_iter(), MAX_LISTED, |step| steps.describe(step))?;
     }
     if let Some(more @ 1..) = standing.root_causes.len().checked_sub(MAX_LISTED) {
         writeln!(out, "\n… and {}; --json lists them all.", counted(more, "more root cause"))?;
@@ -161,11 +151,10 @@ fn print_causes(
         let went_wrong = |step: &Seq| {
             graph.outcome(*step) == Some(Outcome::Failed) && trust.verdict(*step).is_none()
         };
-        let unjudged: Vec<_> = graph.live().filter(went_wrong).collect();
-        if !unjudged.is_empty() {
-            writeln!(out, "These reported a failure, and have no verdict yet:")?;
-            print_list(out, steps, "  ", &unjudged)?;
-        }
+        let heading = "These reported a failure, and have no verdict yet:";
+        out.section(heading, graph.live().filter(went_wrong), MAX_LISTED, |step| {
+            steps.describe(step)
+        })?;
     }
     Ok(())
 }
@@ -207,6 +196,16 @@ fn print_way_on(
                 }
             };
             writeln!(out, "\n{lead}\n  {}", steps.describe(step)?)?;
+            let asked = |root: &Seq| {
+                graph.kind(*root) == Kind::ToolCalled
+                    && graph.upstream(*root).any(|(up, _)| up == step)
+            };
+            if graph.kind(step) == Kind::LlmCalled && standing.root_causes.iter().any(asked) {
+                writeln!(
+                    out,
+                    "That response asked for the bad call. If asking was the mistake, judge it failed too."
+                )?;
+            }
             writeln!(
                 out,
                 "If it and all that led to it are right, trust them{}:",

@@ -3,13 +3,13 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use super::status::warn_of_ancestors;
-use crate::audit::{Lineage, lineage, place_name};
+use crate::audit::{Lineage, lineage};
 use crate::cli::output::{DIM, Output};
 use crate::cli::render::step::Steps;
 use crate::cli::render::text::{clean, counted};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result, excerpt};
-use crate::event::{Access, ContentId, HashPrefix};
+use crate::event::HashPrefix;
 use crate::fold::{EdgeKind, Ground, Seq, State, Trust};
 use crate::resume::{Inheritance, View, no_such_event};
 
@@ -35,14 +35,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     match found {
         Found::Step(step) if args.format.json => out.json(&step_json(&view, &trust, step))?,
         Found::Step(step) => print_step(out, &mut steps, &trust, step)?,
-        Found::File(lineage) => {
-            let file = File::of(&mut steps, lineage)?;
-            if args.format.json {
-                out.json(&file.json(&view, &trust))
-            } else {
-                file.print(out, &mut steps, &trust)
-            }?;
-        }
+        Found::File(file) if args.format.json => out.json(&file_json(&view, &trust, &file))?,
+        Found::File(file) => print_file(out, &mut steps, &trust, &file)?,
     }
     warn_of_ancestors(out, &view, &Inheritance::of(store, &view, &trust)?);
     Ok(())
@@ -59,7 +53,7 @@ fn find(args: &Args, context: &mut Context<'_>) -> Result<(View, Found)> {
     let view = View::cached(&context.store, &context.session(&args.session)?)?;
     let (view, seq) = match view.find(text)? {
         Some(seq) => (view, seq),
-        None => match lineage(&view.history, &mut context.store.content(), text)? {
+        None => match lineage(&view.history, &view.graph, &mut context.store.content(), text)? {
             Some(lineage) => return Ok((view, Found::File(lineage))),
             None if HashPrefix::parse(text).is_some() || text.contains('@') => {
                 context.resolve(&args.session, text)?
@@ -186,88 +180,54 @@ fn ground_sentence(steps: &mut Steps<'_>, trust: &Trust, step: Seq) -> Result<St
     })
 }
 
-/// A file, and the step that last wrote it.
-struct File {
-    name: String,
-    producer: Seq,
-    others: Vec<Seq>,
-    /// What the producer read; `None` for a path that was not kept.
-    reads: Vec<Option<String>>,
-    /// Whether the file on disk is what the producer wrote, where both are known.
-    matches_disk: Option<bool>,
+fn file_json(view: &View, trust: &Trust, file: &Lineage) -> Value {
+    let graph = &view.graph;
+    let used = graph
+        .upstream(file.producer)
+        .map(|(step, edge)| json!({ "hash": graph.hash(step), "edge": edge }));
+    let reads =
+        file.reads.iter().map(|(step, name)| json!({ "name": name, "step": graph.hash(*step) }));
+    json!({
+        "file": file.name,
+        "producer": step_json(view, trust, file.producer),
+        "upstream": used.collect::<Vec<_>>(),
+        "reads": reads.collect::<Vec<_>>(),
+        "other_writers": file.other_writers.iter().map(|step| graph.hash(*step)).collect::<Vec<_>>(),
+        "matches_disk": file.matches_disk,
+    })
 }
 
-impl File {
-    fn of(steps: &mut Steps<'_>, lineage: Lineage) -> Result<Self> {
-        let graph = &steps.view.graph;
-        let mut others = graph.writers(&lineage.places);
-        let last =
-            others.iter().rposition(|step| graph.is_live(*step)).or(others.len().checked_sub(1));
-        let producer = others
-            .remove(last.ok_or_else(|| Error::refused(format!("no step wrote {}", lineage.name)))?);
-        let (mut reads, mut written) = (Vec::new(), None::<ContentId>);
-        for event in steps.view.with_amendments(producer)? {
-            let (event, facts) = (event.get(), event.get().facts());
-            for read in Access::list(event, facts.reads) {
-                let is_itself = lineage.places.contains(&read.place).then(|| lineage.name.clone());
-                reads.push(place_name(&read.place, event, &mut steps.content)?.or(is_itself));
-            }
-            let this = Access::list(event, facts.writes)
-                .filter(|write| lineage.places.contains(&write.place));
-            written = this.last().and_then(|write| write.content).or(written);
-        }
-        let matches_disk =
-            written.zip(lineage.on_disk).map(|(written, on_disk)| on_disk.contains(&written));
-        Ok(Self { name: lineage.name, producer, others, reads, matches_disk })
+fn print_file(
+    out: &mut Output,
+    steps: &mut Steps<'_>,
+    trust: &Trust,
+    file: &Lineage,
+) -> Result<()> {
+    let graph = &steps.view.graph;
+    writeln!(out, "{} was produced by", clean(&file.name))?;
+    print_step(out, steps, trust, file.producer)?;
+    let used = graph.upstream(file.producer).map(|(step, _)| step);
+    out.section("It came directly from:", used, MAX_PATH, |step| steps.with_state(trust, step))?;
+    out.section(
+        "These were read on the way to it, latest first:",
+        file.reads.iter(),
+        MAX_PATH,
+        |(step, name)| {
+            Ok(format!(
+                "{}  {}",
+                steps.short(*step),
+                clean(name.as_deref().unwrap_or("(a path that was not kept)"))
+            ))
+        },
+    )?;
+    let others = file.other_writers.iter().rev();
+    out.section("It was also written by, latest first:", others, MAX_PATH, |step| {
+        steps.with_state(trust, *step)
+    })?;
+    match file.matches_disk {
+        Some(true) => writeln!(out, "\nThe file on disk is what that step wrote.")?,
+        Some(false) => writeln!(out, "\nThe file on disk is NOT what that step wrote.")?,
+        None => {}
     }
-
-    fn json(&self, view: &View, trust: &Trust) -> Value {
-        let graph = &view.graph;
-        let used = graph
-            .upstream(self.producer)
-            .map(|(step, edge)| json!({ "hash": graph.hash(step), "edge": edge }));
-        json!({
-            "file": self.name,
-            "producer": step_json(view, trust, self.producer),
-            "reads": self.reads,
-            "upstream": used.collect::<Vec<_>>(),
-            "other_writers": self.others.iter().map(|step| graph.hash(*step)).collect::<Vec<_>>(),
-            "matches_disk": self.matches_disk,
-        })
-    }
-
-    fn print(&self, out: &mut Output, steps: &mut Steps<'_>, trust: &Trust) -> Result<()> {
-        let graph = &steps.view.graph;
-        writeln!(out, "{} was produced by\n", clean(&self.name))?;
-        print_step(out, steps, trust, self.producer)?;
-        if !self.reads.is_empty() || graph.upstream(self.producer).next().is_some() {
-            writeln!(out, "\nIt was made from:")?;
-        }
-        for read in self.reads.iter().take(MAX_PATH) {
-            writeln!(
-                out,
-                "  {}",
-                clean(read.as_deref().unwrap_or("a file whose path was not kept"))
-            )?;
-        }
-        for (step, _) in graph.upstream(self.producer).take(MAX_PATH) {
-            writeln!(out, "  {}", steps.with_state(trust, step)?)?;
-        }
-        if !self.others.is_empty() {
-            writeln!(
-                out,
-                "\nIt was also written by {}, latest first:",
-                counted(self.others.len(), "other step")
-            )?;
-        }
-        for step in self.others.iter().rev().take(MAX_PATH) {
-            writeln!(out, "  {}", steps.with_state(trust, *step)?)?;
-        }
-        match self.matches_disk {
-            Some(true) => writeln!(out, "\nThe file on disk is what that step wrote.")?,
-            Some(false) => writeln!(out, "\nThe file on disk is NOT what that step wrote.")?,
-            None => {}
-        }
-        Ok(())
-    }
+    Ok(())
 }

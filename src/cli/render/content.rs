@@ -95,10 +95,12 @@ struct Shown {
 
 impl Shown {
     fn add(&mut self, text: &str, indent: &str, limit: usize) {
-        let total = text.lines().count();
+        let full = self.full;
+        let lines = || text.lines().filter(|line| full || !line.trim().is_empty());
+        let total = lines().count();
         // A note that one line is hidden would take as much room as the line.
         let limit = if self.full || total == limit + 1 { total } else { limit };
-        for (index, line) in text.lines().take(limit).enumerate() {
+        for (index, line) in lines().take(limit).enumerate() {
             let end = line.char_indices().nth(MAX_WIDTH).filter(|_| !self.full).map(|(end, _)| end);
             let kept =
                 clean_except(&line[..end.unwrap_or(line.len())], &['\t']).replace('\t', "    ");

@@ -54,7 +54,7 @@ pub(in crate::cli) fn title(event: Event<'_>) -> (String, &'static [&'static str
                 .flatten()
                 .collect::<Vec<_>>();
             (
-                format!("imported from {}", client.join(" ")),
+                format!("imported from {} on {}", client.join(" "), event.timestamp().date()),
                 &["format", "client_version", "family", "session_id"],
             )
         }

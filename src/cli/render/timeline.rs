@@ -9,7 +9,7 @@ use super::event::{details, outcome_text, title};
 use super::text::{clip, counted, size};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, HASH, Output};
 use crate::error::{Error, Result};
-use crate::event::{Event, Facts, Json, Kind, Outcome};
+use crate::event::{Event, Facts, Json, Kind, Outcome, Source};
 use crate::fold::{Graph, Seq, Trust};
 use crate::store::{Content, Stored};
 
@@ -62,7 +62,8 @@ impl Timeline {
     ) -> Result<()> {
         let (paint, facts, seq) = (out.paint, event.facts(), event.seq() as Seq);
         let time = event.timestamp();
-        if !facts.untimed && self.date != time.date() {
+        // An import says its own date, which is not that of the events around it.
+        if !facts.untimed && event.type_name() != Source::EVENT && self.date != time.date() {
             time.date().clone_into(&mut self.date);
             writeln!(out, "{}", paint.with(BOLD, format_args!("{} (UTC)", self.date)))?;
         }
@@ -83,8 +84,9 @@ impl Timeline {
         for (name, line) in below {
             writeln!(
                 out,
-                "{}{nest}  {line}",
-                paint.with(DIM, format_args!("{name:>0$} ┆", MARGIN - 2))
+                "{} {nest}{} {line}",
+                paint.with(DIM, format_args!("{name:>0$}", MARGIN - 1)),
+                paint.with(DIM, '┆')
             )?;
         }
         Ok(())

@@ -111,13 +111,6 @@ impl Content {
         Ok((Stored::Missing, None))
     }
 
-    /// The ids that the store has for these bytes: none, one, or after a restore several.
-    pub(crate) fn ids_of(&mut self, digest: Digest) -> Result<Vec<ContentId>> {
-        self.load()?;
-        let records = self.records(digest.key(), |record| record.digest == digest)?;
-        Ok(records.into_iter().map(|(record, _)| record.id).collect())
-    }
-
     /// Whether `id` names the bytes with this digest; `None` if the store lacks its salt.
     pub(crate) fn names(&mut self, id: ContentId, digest: Digest) -> Result<Option<bool>> {
         let mut records = self.records_of(id)?.into_iter().map(|(record, _)| record);

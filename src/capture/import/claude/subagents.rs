@@ -121,6 +121,18 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
+    /// Spawns a subagent that is known only by its result, at the time of the call.
+    fn spawn_unseen(&mut self, origin: Origin<'_>, id: &str) -> Result<()> {
+        if self.agent(id).file.is_none() && self.sink.logged(&format!("agent:{id}")).is_none() {
+            let message = format!(
+                "no transcript of subagent {id} was found, so only its task and result are recorded"
+            );
+            self.report.problem(&origin.entry.file, Some(origin.entry.line), message);
+        }
+        let call = self.agents.get(id).and_then(|agent| self.calls.get(&agent.caller.as_ref()?.0));
+        self.spawn(Origin { time: call.and_then(|call| call.time).or(origin.time), ..origin }, id)
+    }
+
     /// Edges cannot be added to steps that are already in the log, so the user has to know.
     fn unlinked(&mut self, origin: Origin<'_>, agent: &str, when: &str) {
         let message = format!(
@@ -207,7 +219,7 @@ impl Reader<'_, '_> {
             || details.name("status").is_some_and(|status| status == "async_launched")
         {
             self.run_in_background(&agent);
-            return self.spawn(here.origin, &agent);
+            return self.spawn_unseen(here.origin, &agent);
         }
         let status = if success { "completed" } else { "failed" };
         let result = here
@@ -246,7 +258,7 @@ impl Reader<'_, '_> {
         } {
             self.record(&entry, &Object::parse(&entry.json), Some(agent))?;
         }
-        self.spawn(here.origin, agent)?;
+        self.spawn_unseen(here.origin, agent)?;
         self.background.retain(|running| running != agent);
         let (key, turn) = (result.key.clone(), self.last_turn(agent));
         let mut deps = self.turns[turn].frontier.clone();

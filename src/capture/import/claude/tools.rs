@@ -11,7 +11,7 @@ pub(super) struct Call {
     pub(super) turn: usize,
     /// The agent that made the call.
     pub(super) agent: String,
-    time: Option<Timestamp>,
+    pub(super) time: Option<Timestamp>,
     /// The files it writes, if it succeeds.
     writes: Vec<String>,
     /// Set for a call that starts a subagent.
