@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::error::{Error, Result, excerpt};
-use crate::event::{Access, ContentId, ContentRef, Digest, Event, MAX_CONTENT_BYTES, Place};
+use crate::event::{Access, ContentId, ContentRef, Digest, MAX_CONTENT_BYTES, Place};
 use crate::fold::{Graph, Seq};
 use crate::store::{Content, History, Stored};
 
@@ -57,7 +57,10 @@ fn uses_by_place(history: &History, graph: &Graph) -> Result<Vec<Uses>> {
         let facts = event.facts();
         for (list, is_write) in [(facts.reads, false), (facts.writes, true)] {
             for access in Access::list(event, list) {
-                let Some(name) = name_or_item(&access.place, event) else { continue };
+                let name = match &access.place {
+                    Place::File(name) | Place::Table(name) => Ok(name.to_string()),
+                    Place::PrivateFile(path) => Err(*path),
+                };
                 let uses = places.entry(access.place.key()).or_insert(Uses {
                     name,
                     readers: Vec::new(),
@@ -73,15 +76,6 @@ fn uses_by_place(history: &History, graph: &Graph) -> Result<Vec<Uses>> {
         Ok(())
     })?;
     Ok(places.into_values().collect())
-}
-
-fn name_or_item(place: &Place<'_>, event: Event<'_>) -> Option<Result<String, ContentRef>> {
-    match place {
-        Place::File(name) | Place::Table(name) => Some(Ok(name.to_string())),
-        Place::PrivateFile(id) => {
-            event.content().map(|(_, item)| item).find(|item| item.id == *id).map(Err)
-        }
-    }
 }
 
 /// The lineage of what was written under `typed`: that very name, its absolute path, or else the

@@ -79,11 +79,8 @@ impl Verification {
 
     fn check_end(&mut self, history: &History) -> Result<()> {
         let (session, leftovers) = (history.session(), history.leftovers);
-        if leftovers.head_lost && self.after_expected.is_none() {
-            return Err(Error::damaged(format!(
-                "the `head` file of {session} is missing or unreadable, so nothing shows that its log is whole"
-            ))
-            .hint("its events are valid; check them against a hash kept elsewhere with --expect. The next append writes a new head"));
+        if self.after_expected.is_none() {
+            history.require_head()?;
         }
         if leftovers.torn_bytes > 0 {
             self.warnings.push(format!(

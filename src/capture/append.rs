@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use super::records::Records;
 use crate::error::{Error, Result};
 use crate::event::{Draft, Drafter, EventHash, SessionId};
-use crate::store::{self, Store, Writer};
+use crate::store::{self, Leftovers, Store, Writer};
 
 const READ_BYTES: usize = 512 << 10;
 const MAX_BATCHES_A_COMMIT: usize = 8;
@@ -28,9 +28,9 @@ pub(crate) struct Request {
 pub(crate) enum Progress<'a> {
     Durable(&'a [EventHash]),
     Started(&'a SessionId),
-    SetAside {
+    Repaired {
         session: &'a SessionId,
-        torn_bytes: u64,
+        leftovers: Leftovers,
     },
     /// A line named another session than the one asked for. Reported once.
     Redirected {
@@ -69,6 +69,11 @@ pub(crate) fn append(
             done += run.len();
         }
         batch.error.map_or(Ok(()), Err)?;
+    }
+    if let Some(head) = router.request.expect_head {
+        let mut writer = store.writer(&router.session_for(None)?);
+        writer.expect_head(head);
+        writer.confirm_head()?;
     }
     let died = std::io::Error::other("the reading thread failed");
     reader.join().map_err(|_| Error::io("read", "the input".as_ref(), &died))
@@ -139,6 +144,13 @@ struct Router<'a> {
 }
 
 impl Router<'_> {
+    fn session_for(&self, named: Option<&SessionId>) -> Result<SessionId> {
+        match self.request.session.as_ref().or(named).or(self.fallback.as_ref()) {
+            Some(session) => Ok(session.clone()),
+            None => self.store.current()?.map_or_else(new_session_id, Ok),
+        }
+    }
+
     fn commit(
         &mut self,
         drafts: &[Draft],
@@ -146,15 +158,13 @@ impl Router<'_> {
         progress: &mut impl FnMut(Progress<'_>) -> Result<()>,
     ) -> Result<()> {
         let named = drafts.first().and_then(|draft| draft.session_id.as_ref());
-        let session = match self.request.session.as_ref().or(named).or(self.fallback.as_ref()) {
-            Some(session) => session.clone(),
-            None => self.store.current()?.map_or_else(new_session_id, Ok)?,
-        };
+        let session = self.session_for(named)?;
         if let Some(named) = named.filter(|named| **named != session && !self.warned) {
             self.warned = true;
             progress(Progress::Redirected { line: lines[0], named })?;
         }
-        self.fallback = Some(session.clone());
+        let left = self.fallback.replace(session.clone()).filter(|last| *last != session);
+        left.and_then(|last| self.writers.get_mut(&last)).into_iter().for_each(Writer::rest);
         let writer =
             self.writers.entry(session.clone()).or_insert_with(|| self.store.writer(&session));
         if let Some(head) = self.request.expect_head.take() {
@@ -165,8 +175,8 @@ impl Router<'_> {
         if appended.created {
             progress(Progress::Started(&session))?;
         }
-        if appended.torn_bytes > 0 {
-            progress(Progress::SetAside { session: &session, torn_bytes: appended.torn_bytes })?;
+        if appended.repaired != Leftovers::default() {
+            progress(Progress::Repaired { session: &session, leftovers: appended.repaired })?;
         }
         let at_line =
             |error: Error| error.at(format_args!("line {}", lines[appended.hashes.len()]));

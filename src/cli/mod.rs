@@ -5,6 +5,7 @@ mod output;
 #[cfg(test)]
 mod reference;
 mod render;
+mod warnings;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,7 +17,7 @@ use self::output::Output;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::SessionId;
 use crate::fold::Seq;
-use crate::resume::{Scope, View, copy_withdrawals};
+use crate::resume::{Scope, View};
 use crate::store::Store;
 use crate::store::disk::Files;
 
@@ -73,7 +74,7 @@ impl Context<'_> {
         choice.scope()?.session(&self.store)
     }
 
-    /// Says so if the REF led out of the session that was chosen.
+    /// Says so if the REF led out of the session that was chosen, or could have meant another step.
     fn resolve(&mut self, choice: &SessionArg, reference: &str) -> Result<(View, Seq)> {
         let scope = choice.scope()?;
         let (view, seq) = scope.resolve(&self.store, reference)?;
@@ -85,20 +86,15 @@ impl Context<'_> {
                 view.session()
             ));
         }
-        Ok((view, seq))
-    }
-
-    /// Brings a fork up to date with the trust that its ancestors withdrew, and says so.
-    fn copy_withdrawals(&mut self, view: &mut View) -> Result<()> {
-        let copied = copy_withdrawals(&self.store, view)?;
-        if !copied.is_empty() {
-            let count = render::text::counted(copied.len(), "event");
-            self.out.warn(format_args!(
-                "an ancestor withdrew trust, so that was first copied into {} ({count})",
-                view.session()
-            ));
+        let graph = &view.graph;
+        if graph.is_step(seq)
+            && graph.name(seq) == reference
+            && let count @ 2.. = graph.live().filter(|step| graph.name(*step) == reference).count()
+        {
+            self.out
+                .note(format_args!("{count} live steps are named {reference}; this is the latest"));
         }
-        Ok(())
+        Ok((view, seq))
     }
 }
 

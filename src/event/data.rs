@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::field::{Amount, Glance, Reference, Scalar, Text};
+use super::field::{Amount, Glance, Reference, Scalar, Shaped, Text};
 use super::{EventHash, Json, Kind, SessionId};
 
 macro_rules! data {
@@ -47,7 +47,7 @@ macro_rules! outcome_data {
             /// How long it took.
             duration_ms: Option<Amount>,
             /// The tokens it used.
-            usage: Option<Usage>,
+            usage: Option<Shaped<Usage>>,
             /// The files and tables it wrote.
             writes: Option<Vec<Access>>,
             /// What it did to the outside world: `command`, `file`, `network`, `database`, `agent`.
@@ -283,7 +283,7 @@ data! {
         /// The step.
         subject: Reference,
         /// The judgement.
-        verdict: Verdict,
+        verdict: Shaped<Verdict>,
         /// With `trusted`: also trust every step upstream that has no verdict of its own.
         upstream: Option<bool>,
         /// Who judged.
@@ -389,8 +389,6 @@ impl fmt::Display for Verdict {
     }
 }
 
-impl Glance for Usage {}
-impl Glance for Verdict {}
 impl Glance for Access {}
 
 /// A file or table that a step read or wrote. A plain string is a path.

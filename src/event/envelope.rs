@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::json::{check_string, check_value, is_small_integer, number_literal};
 use super::{
     ContentId, EventHash, Facts, Json, Kind, MAX_EVENT_BYTES, SessionForked, SessionId, Timestamp,
+    Verdict,
 };
 
 /// The length of `{"hash":"<64 hex>",`.
@@ -283,6 +284,24 @@ impl<'a> Event<'a> {
         self.content().find(|(name, _)| name == wanted).map(|(_, item)| item)
     }
 
+    fn lacks_subject_or_verdict(self) -> bool {
+        match self.kind() {
+            Kind::VerdictRecorded if self.verdict().is_none() => true,
+            Kind::VerdictRecorded | Kind::StepAmended => self.facts().subject.is_none(),
+            _ => false,
+        }
+    }
+
+    /// The verdict of a `verdict_recorded`.
+    pub(crate) fn verdict(self) -> Option<Verdict> {
+        let recorded = self.kind() == Kind::VerdictRecorded;
+        Verdict::parse(&recorded.then(|| self.data().get_str("verdict"))??)
+    }
+
+    pub(crate) fn to_value(self) -> serde_json::Value {
+        Json(self.line).to_value()
+    }
+
     /// The data of a well-formed `session_forked`.
     pub(crate) fn fork(self) -> Option<SessionForked> {
         let forked = self.kind() == Kind::SessionForked;
@@ -350,6 +369,8 @@ impl Chain {
             Err(format!("the event belongs to another session than {session}"))
         } else if forked && !(first_in_file && event.prev().is_some() && event.fork().is_some()) {
             Err("this session_forked is out of place, or does not name its parent".to_owned())
+        } else if event.lacks_subject_or_verdict() {
+            Err(format!("this {} lacks its subject or verdict", event.type_name()))
         } else {
             Ok(())
         }

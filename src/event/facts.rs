@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{ContentId, Event, EventHash, Json, Usage};
+use foldhash::HashMap;
+
+use super::{ContentId, ContentRef, Event, EventHash, Json, Usage};
 
 /// The fields of `data` that have a meaning on any event, found in one pass.
 #[derive(Default)]
@@ -99,7 +101,7 @@ fn usage(value: Json<'_>) -> Option<Usage> {
 pub(crate) enum Place<'a> {
     File(Cow<'a, str>),
     /// A file whose path is content, as a path from a transcript is.
-    PrivateFile(ContentId),
+    PrivateFile(ContentRef),
     Table(Cow<'a, str>),
 }
 
@@ -108,7 +110,7 @@ impl Place<'_> {
     pub(crate) fn key(&self) -> [u8; 32] {
         let (tag, bytes): (&[u8], &[u8]) = match self {
             Self::File(path) => (b"f", path.as_bytes()),
-            Self::PrivateFile(id) => (b"p", &id.0),
+            Self::PrivateFile(path) => (b"p", &path.id.0),
             Self::Table(name) => (b"t", name.as_bytes()),
         };
         blake3::Hasher::new().update(tag).update(bytes).finalize().into()
@@ -125,12 +127,13 @@ pub(crate) struct Access<'a> {
 impl<'a> Access<'a> {
     /// The entries of `list`, which belongs to `event`.
     pub(crate) fn list(event: Event<'a>, list: Option<Json<'a>>) -> impl Iterator<Item = Self> {
+        let items = list.map(|_| event.content().collect::<HashMap<_, _>>());
         list.into_iter().flat_map(Json::items).filter_map(move |entry| {
-            let id = |field| event.content_named(&entry.get_str(field)?).map(|item| item.id);
+            let item = |field| items.as_ref()?.get(&entry.get_str(field)?).copied();
             let place = (entry.as_str().or_else(|| entry.get_str("path")).map(Place::File))
-                .or_else(|| id("path_in").map(Place::PrivateFile))
+                .or_else(|| item("path_in").map(Place::PrivateFile))
                 .or_else(|| entry.get_str("table").map(Place::Table))?;
-            Some(Self { place, content: id("content") })
+            Some(Self { place, content: item("content").map(|item| item.id) })
         })
     }
 }

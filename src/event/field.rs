@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::de::{IntoDeserializer, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::data::check_type;
 use super::{EventHash, Json, Kind, SessionId};
@@ -40,6 +41,7 @@ glance!(Text, String, Scalar, Reference => |text| text.starts_with('"'));
 glance!(u64, i64, Amount => |text| text.bytes().all(|byte| byte.is_ascii_digit()));
 glance!(bool => |text| matches!(text, "true" | "false"));
 impl<T> Glance for Vec<T> {}
+impl<T> Glance for Shaped<T> {}
 impl Glance for EventHash {}
 impl Glance for SessionId {}
 
@@ -55,11 +57,47 @@ pub(super) enum Scalar {
 
 /// The hash of an earlier step. In input, `@name` stands for the event marked `name`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
-pub(super) struct Reference(
-    #[cfg_attr(test, schemars(regex(pattern = "^([0-9a-f]{64}|@.+)$"), with = "String"))] Text,
-);
+pub(super) struct Reference(Text);
+
+/// An enum written as a string, or a struct written as an object.
+///
+/// Left alone, serde also takes `{"trusted":null}` for a variant and an array for a struct, and no
+/// other reader would.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline))]
+#[serde(transparent)]
+pub(super) struct Shaped<T>(T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Shaped<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::deserialize(Strict(deserializer)).map(Self)
+    }
+}
+
+struct Strict<D>(D);
+
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<D> {
+    type Error = D::Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.0.deserialize_map(visitor)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
+        visitor.visit_enum(String::deserialize(self.0)?.into_deserializer())
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map struct identifier ignored_any
+    }
+}
 
 /// A number that is not negative.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,12 +117,12 @@ impl TryFrom<f64> for Amount {
 pub(super) struct Text;
 
 impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_str(Text)
     }
 }
 
-impl serde::de::Visitor<'_> for Text {
+impl Visitor<'_> for Text {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

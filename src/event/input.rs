@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use foldhash::HashSet;
 use memchr::memmem::Finder;
 use serde_json::Value;
 
 use super::canonical::{Canonicalizer, duplicate_key};
 use super::draft::{DataLink, Links};
 use super::{
-    Digest, Draft, EventHash, Json, Kind, Link, MAX_CONTENT_BYTES, Masker, Payload, Timestamp,
-    field,
+    Digest, Draft, EventHash, Json, Kind, Link, MAX_CONTENT_BYTES, Masker, Payload, SessionId,
+    Timestamp, field,
 };
 use crate::error::{Error, Result, excerpt, nearest};
 
@@ -57,13 +58,18 @@ impl Drafter {
 
     /// Masks `text` and makes it an item of content.
     pub(crate) fn payload(&self, name: &str, text: String, keep: bool) -> Result<Payload> {
-        payload(&self.masker, name, Cow::Owned(text), keep)
+        masked_payload(&self.masker, name, Cow::Owned(text), keep)
     }
 }
 
-fn payload(masker: &Masker, name: &str, text: Cow<'_, str>, keep: bool) -> Result<Payload> {
+fn masked_payload(masker: &Masker, name: &str, text: Cow<'_, str>, keep: bool) -> Result<Payload> {
     let masked = masker.mask(&text);
-    let (masked, bytes) = (masked.is_some(), masked.unwrap_or_else(|| text.into()).into_bytes());
+    let was_masked = masked.is_some();
+    payload(name, masked.unwrap_or_else(|| text.into()), was_masked, keep)
+}
+
+fn payload(name: &str, text: String, masked: bool, keep: bool) -> Result<Payload> {
+    let bytes = text.into_bytes();
     if bytes.len() > MAX_CONTENT_BYTES {
         return Err(Error::refused(format!("content `{name}` is past the limit of 128 MiB")));
     }
@@ -112,7 +118,7 @@ impl<'a> Line<'a> {
         let data = Json(if data_end == 0 { "{}" } else { &text[..data_end] });
         field::validate(kind, data)?;
         let links = self.links(kind, data, masker)?;
-        let session_id = self.session_id.map(|id| string("session_id", id)?.parse()).transpose()?;
+        let session_id = self.session_id.map(session_id).transpose()?;
         let timestamp = self.timestamp.map_or(Ok(now), timestamp)?;
         Ok(Draft { text, data_end, event_end, kind, timestamp, session_id, links })
     }
@@ -139,9 +145,10 @@ impl<'a> Line<'a> {
         };
         let accesses = ["reads", "writes"].into_iter().filter_map(|key| data.get(key));
         let fields = accesses.flat_map(Json::items).flat_map(Json::members);
+        let entries = self.content.into_iter().flat_map(Json::entries);
+        let names: HashSet<_> = entries.map(|(key, _)| key.text()).collect();
         for (_, name) in fields.filter(|(key, _)| matches!(*key, "path_in" | "content")) {
-            let mut entries = self.content.into_iter().flat_map(Json::entries);
-            if !name.is_null() && !entries.any(|(key, _)| key == name) {
+            if !name.is_null() && !names.contains(name.text()) {
                 let name = excerpt(name.text());
                 return Err(Error::refused(format!(
                     "{name} is not a name in this event's `content`"
@@ -195,6 +202,15 @@ fn name<'a>(field: &str, value: Json<'a>) -> Result<Cow<'a, str>> {
     name.ok_or_else(|| wrong_type(field, "a string of 1 to 256 bytes"))
 }
 
+fn session_id(value: Json<'_>) -> Result<SessionId> {
+    let id = string("session_id", value)?;
+    if Masker::holds_known_secret(&id) {
+        return Err(Error::refused("`session_id` looks like a secret")
+            .hint("it becomes the name of a folder, so choose another"));
+    }
+    id.parse()
+}
+
 fn timestamp(value: Json<'_>) -> Result<Timestamp> {
     let text = value.as_str().unwrap_or(Cow::Borrowed(value.text()));
     Timestamp::parse(&text).ok_or_else(|| {
@@ -208,8 +224,7 @@ fn mask_json<'a>(masker: &Masker, json: &'a str) -> Result<Cow<'a, str>> {
     if json.is_empty() || !masker.may_hold_secret(json) {
         return Ok(Cow::Borrowed(json));
     }
-    let mut value: Value = serde_json::from_str(json)
-        .map_err(|cause| Error::refused(format!("cannot search the JSON for secrets: {cause}")))?;
+    let mut value = Json(json).to_value();
     if !masker.mask_value(&mut value) {
         return Ok(Cow::Borrowed(json));
     }
@@ -228,14 +243,13 @@ fn payloads(masker: &Masker, map: Json<'_>) -> Result<Vec<Payload>> {
         }
         let Some(text) = value.as_str() else {
             let json = mask_json(masker, value.text())?;
-            let (masked, bytes) = (matches!(json, Cow::Owned(_)), json.into_owned().into_bytes());
-            let digest = Digest::of(&bytes);
-            return Ok(Payload { name: name.into(), digest, bytes, masked, keep: true });
+            let masked = matches!(json, Cow::Owned(_));
+            return payload(&name, json.into(), masked, true);
         };
-        let Some(mask) = masker.mask_field(&name, &text) else {
-            return payload(masker, &name, text, true);
-        };
-        Ok(Payload { masked: true, ..payload(masker, &name, Cow::Borrowed(mask), true)? })
+        match masker.mask_field(&name, &text) {
+            Some(mask) => payload(&name, mask.to_owned(), true, true),
+            None => masked_payload(masker, &name, text, true),
+        }
     };
     map.entries().map(entry).collect()
 }

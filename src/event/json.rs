@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+use serde_json::Value;
+
 use super::{MAX_DEPTH, MAX_SAFE_INTEGER};
 
 /// One value in canonical form. Accessors give `None`, or nothing, for a value of another type.
@@ -66,6 +68,18 @@ impl<'a> Json<'a> {
     pub(crate) fn entries(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
         let mut rest = self.0.strip_prefix('{').unwrap_or_default();
         std::iter::from_fn(move || Some((take_value(&mut rest)?, take_value(&mut rest)?)))
+    }
+
+    /// Not by `serde_json::from_str`, which gives one rare key a meaning of its own.
+    pub(crate) fn to_value(self) -> Value {
+        if self.is_object() {
+            let member = |(key, value): (Self, Self)| Some((key.as_str()?, value.to_value()));
+            self.entries().filter_map(member).collect()
+        } else if self.is_array() {
+            self.items().map(Self::to_value).collect()
+        } else {
+            serde_json::from_str(self.0).unwrap_or_default()
+        }
     }
 
     pub(crate) fn get(self, name: &str) -> Option<Json<'a>> {

@@ -3,6 +3,9 @@
 /// Types that start with this are agentlog's own bookkeeping; input may not use it.
 const OWN_PREFIX: &str = "agentlog.";
 
+/// Says that the subagent in `agent_id` was imported apart from its parent, so edges are missing.
+pub(crate) const UNLINKED: &str = "agentlog.unlinked";
+
 macro_rules! kinds {
     (steps { $($step:ident = $step_name:literal,)* } bookkeeping { $($other:ident = $name:literal,)* }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]

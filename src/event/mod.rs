@@ -17,6 +17,7 @@ mod kind;
 #[cfg(test)]
 mod schema;
 mod secret;
+mod secret_rules;
 mod timestamp;
 
 pub(crate) use data::{SessionForked, Source, Usage, Verdict};
@@ -27,7 +28,7 @@ pub(crate) use facts::{Access, Facts, Outcome, Place};
 pub(crate) use ids::{ContentId, Digest, EventHash, HashPrefix, Salt, SessionId};
 pub(crate) use input::Drafter;
 pub(crate) use json::Json;
-pub(crate) use kind::Kind;
+pub(crate) use kind::{Kind, UNLINKED};
 pub(crate) use secret::Masker;
 pub(crate) use timestamp::Timestamp;
 

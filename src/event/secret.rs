@@ -7,120 +7,20 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
+use super::EventHash;
+use super::secret_rules::{RULES, SECRET_FIELD};
 use crate::error::{Error, Result};
 
 const CREDENTIAL: &str = "[masked:credential]";
 
-struct Rule {
-    kind: &'static str,
-    /// Every match holds one of these. They keep the patterns off the hot path, and uncompiled.
-    triggers: &'static [&'static str],
-    /// The first group that took part is the secret.
-    pattern: &'static str,
-}
-
-/// The start of a word. A token may also follow an escape, as in the JSON text `\nghp_...`.
-macro_rules! token {
-    ($pattern:literal) => {
-        concat!(r"(?:\b|_|\\[nrt]|%[0-9A-F]{2})(", $pattern, ")")
-    };
-}
-
-/// A name that ends in a word for a secret: `DB_PASSWORD` and `apiKey`, but not `max_tokens`.
-macro_rules! secret_name {
-    () => {
-        r"(?i:pass(?:word|wd|phrase)|secret|token|(?:api|access|secret|private|account)[_-]?key)"
-    };
-}
-
-const RULES: &[Rule] = &[
-    Rule {
-        kind: "private-key",
-        triggers: &["PRIVATE KEY"],
-        // A key that was cut short has no END line; then mask what still looks like its body.
-        pattern: concat!(
-            r"(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
-            r"(?:(?s:.)*?-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
-            r"|(?:(?:\s|\\[nr])+[A-Za-z0-9+/=]{16,})+))"
-        ),
-    },
-    Rule {
-        kind: "github-token",
-        triggers: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"],
-        pattern: r"(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{22,})",
-    },
-    Rule {
-        kind: "api-key",
-        triggers: &["sk-", "k_live_", "k_test_", "whsec_", "gsk_", "xai-", "AIza", "ya29."],
-        pattern: token!(
-            "sk-(?:ant|proj|svcacct|admin|or)-[A-Za-z0-9_-]{20,}|(?:sk-|gsk_|xai-)[A-Za-z0-9]{20,}\
-             |(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}|(?:AIza|ya29\\.)[A-Za-z0-9_-]{30,}"
-        ),
-    },
-    Rule {
-        kind: "aws-key",
-        triggers: &["AKIA", "ASIA"],
-        pattern: token!(r"A[KS]IA[A-Z0-9]{16}\b"),
-    },
-    Rule {
-        kind: "token",
-        triggers: &["xox", "xapp-", "glpat-", "hf_", "npm_", "pypi-", "SG.", "dop_v1_"],
-        pattern: token!(
-            "(?:xox[abeprs]|xapp)-[A-Za-z0-9-]{10,}|glpat-[A-Za-z0-9_-]{20,}\
-             |(?:hf|npm|dop_v1)_[A-Za-z0-9]{30,}|pypi-[A-Za-z0-9_-]{50,}\
-             |SG\\.[A-Za-z0-9_-]{16,}\\.[A-Za-z0-9_-]{16,}"
-        ),
-    },
-    Rule {
-        kind: "jwt",
-        triggers: &["eyJ"],
-        pattern: r"(eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)",
-    },
-    Rule {
-        kind: "credential",
-        triggers: &["://"],
-        pattern: concat!(
-            r#"://[^\s/:@"']*:([^\s/"'$\{\[][^\s/"']*)@[A-Za-z0-9\[]"#,
-            r"|://hooks\.slack\.com/services/([A-Za-z0-9/]{20,})"
-        ),
-    },
-    Rule {
-        kind: "credential",
-        triggers: &["earer", "EARER", "uthoriz", "UTHORIZ"],
-        pattern: concat!(
-            r#"(?i:authorization)\\?["']?\s*[:=]\s*\\?["']?(?i:bearer|basic|token)\s+"#,
-            r"([A-Za-z0-9._~+/=-]{8,})|(?i:bearer)\s+([A-Za-z0-9._~+/=-]{24,})"
-        ),
-    },
-    Rule {
-        kind: "credential",
-        triggers: &[
-            "assw", "ASSW", "assW", "assph", "ASSPH", "ecret", "ECRET", "oken", "OKEN", "key",
-            "Key", "KEY",
-        ],
-        // Code such as `token = next(tokens)` must survive, so a bare value after a spaced `=` or
-        // a `:` needs a digit.
-        pattern: concat!(
-            secret_name!(),
-            r#"(?:\\?["']?[ \t]*(?:=>|:=|[:=])[ \t]*\\?["']([^\s"'\\$<\{\[][^\s"'\\]{5,})\\?["']"#,
-            r#"|=([A-Za-z0-9_+/~!@#%^*-][A-Za-z0-9_+/~!@#%^*=$.-]{5,})(?:[\s"'\\&;]|$)"#,
-            r#"|[ \t]*[:=][ \t]*([A-Za-z0-9_+/~!@#%^*-]{5,}[0-9][A-Za-z0-9_+/~!@#%^*=.-]*"#,
-            r#"|[A-Za-z0-9_+/~-]*[0-9][A-Za-z0-9_+/~!@#%^*=-]{7,})(?:[\s"'\\]|$))"#
-        ),
-    },
-];
-
-/// The searcher for all triggers, and the rule that each belongs to.
-static TRIGGERS: LazyLock<(Option<AhoCorasick>, Vec<usize>)> = LazyLock::new(|| {
-    let rules = RULES.iter().enumerate();
-    let (words, rules): (Vec<&str>, _) =
-        rules.flat_map(|(at, rule)| rule.triggers.iter().map(move |word| (*word, at))).unzip();
-    (AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(words).ok(), rules)
+/// The searcher for all triggers. Without one, every rule is tried on every text.
+static TRIGGERS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+    let words = RULES.iter().flat_map(|rule| rule.triggers);
+    AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(words).ok()
 });
 
 static PATTERNS: [OnceLock<Regex>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];
-static SECRET_FIELD: LazyLock<Regex> =
-    LazyLock::new(|| built_in(concat!("(?:", secret_name!(), "|^(?i:authorization))$")));
+static FIELD_PATTERN: LazyLock<Regex> = LazyLock::new(|| built_in(SECRET_FIELD));
 
 #[expect(clippy::expect_used, reason = "the patterns are constants, and a test compiles each")]
 fn built_in(pattern: &str) -> Regex {
@@ -143,7 +43,7 @@ impl Masker {
 
     /// A quick test that is true of any text, or canonical JSON, that masking would change.
     pub(crate) fn may_hold_secret(&self, text: &str) -> bool {
-        !self.extra.is_empty() || TRIGGERS.0.as_ref().is_none_or(|words| words.is_match(text))
+        !self.extra.is_empty() || TRIGGERS.as_ref().is_none_or(|words| words.is_match(text))
     }
 
     /// `text` without its secrets, or `None` if it has none.
@@ -162,14 +62,16 @@ impl Masker {
     }
 
     fn find(&self, text: &str) -> Vec<(Range<usize>, &'static str)> {
-        let mut triggered = [TRIGGERS.0.is_none(); RULES.len()];
-        let mut from = 0;
-        // Triggers can overlap, so each search starts just after the last one did.
-        while let Some(found) =
-            TRIGGERS.0.as_ref().and_then(|all| all.find(&text.as_bytes()[from..]))
-        {
-            triggered[TRIGGERS.1[found.pattern()]] = true;
-            from += found.start() + 1;
+        let mut triggered = [TRIGGERS.is_none(); RULES.len()];
+        let mut rest = text.as_bytes();
+        // Triggers can overlap, and rules share some, so each place is tried for every rule.
+        while let Some(found) = TRIGGERS.as_ref().and_then(|all| all.find(rest)) {
+            rest = &rest[found.start()..];
+            for (rule, triggered) in RULES.iter().zip(&mut triggered) {
+                *triggered = *triggered
+                    || rule.triggers.iter().any(|word| rest.starts_with(word.as_bytes()));
+            }
+            rest = &rest[1..];
         }
         let mut secrets = Vec::new();
         for (at, rule) in RULES.iter().enumerate().filter(|(at, _)| triggered[*at]) {
@@ -183,11 +85,18 @@ impl Masker {
         secrets
     }
 
+    /// Like [`Masker::mask`], by the built-in rules alone: a store's own may match any long id.
+    pub(crate) fn holds_known_secret(text: &str) -> bool {
+        Self::default().mask(text).is_some()
+    }
+
+    fn is_secret_name(&self, name: &str) -> bool {
+        self.may_hold_secret(name) && FIELD_PATTERN.is_match(name.as_bytes())
+    }
+
     /// The mask for a whole value whose field is named like a secret.
     pub(super) fn mask_field(&self, name: &str, value: &str) -> Option<&'static str> {
-        let exposed = value.len() >= 4 && !value.starts_with("[masked:");
-        (exposed && self.may_hold_secret(name) && SECRET_FIELD.is_match(name.as_bytes()))
-            .then_some(CREDENTIAL)
+        (is_exposed(value) && self.is_secret_name(name)).then_some(CREDENTIAL)
     }
 
     /// Masks every string and key in `value`, and says whether any changed.
@@ -195,7 +104,14 @@ impl Masker {
         match value {
             Value::String(text) => self.mask(text).map(|masked| *text = masked).is_some(),
             Value::Array(items) => {
-                items.iter_mut().fold(false, |changed, item| self.mask_value(item) | changed)
+                let (mut changed, mut after_flag) = (false, false);
+                for item in items {
+                    changed |= self.mask_value(item) | (after_flag && hide(item));
+                    after_flag = item
+                        .as_str()
+                        .is_some_and(|flag| flag.starts_with("--") && self.is_secret_name(flag));
+                }
+                changed
             }
             Value::Object(members) => self.mask_members(members),
             _ => false,
@@ -205,10 +121,18 @@ impl Masker {
     fn mask_members(&self, members: &mut serde_json::Map<String, Value>) -> bool {
         let mut changed = false;
         let mut renamed = Vec::new();
+        let names_secret = |field| {
+            members.get(field).and_then(Value::as_str).is_some_and(|name| self.is_secret_name(name))
+        };
+        let is_pair = names_secret("name") || names_secret("key");
         for (key, value) in members.iter_mut() {
+            let is_link = matches!(key.as_str(), "subject" | "same_as" | "copied_from");
+            if is_link && value.as_str().and_then(EventHash::from_hex).is_some() {
+                continue;
+            }
             changed |= self.mask_value(value);
-            if let Some(mask) = value.as_str().and_then(|text| self.mask_field(key, text)) {
-                (*value, changed) = (mask.into(), true);
+            if self.is_secret_name(key) || (is_pair && key == "value") {
+                changed |= hide(value);
             }
             renamed.extend(self.mask(key).map(|masked| (key.clone(), masked)));
         }
@@ -222,6 +146,22 @@ impl Masker {
             changed = true;
         }
         changed
+    }
+}
+
+fn is_exposed(text: &str) -> bool {
+    text.len() >= 4 && !text.starts_with("[masked:")
+}
+
+/// Masks a value that is secret because of where it stands, and says whether it changed.
+fn hide(value: &mut Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter_mut().fold(false, |changed, item| hide(item) | changed),
+        Value::String(text) if is_exposed(text) => {
+            CREDENTIAL.clone_into(text);
+            true
+        }
+        _ => false,
     }
 }
 
@@ -275,9 +215,24 @@ mod tests {
             ("password: hunter22\n", "password: #\n"),
             (r#"{"apiKey": "plain-words"}"#, r##"{"apiKey": "#"}"##),
             (r#"{\"client_secret\":\"abcdef\"}"#, r##"{\"client_secret\":\"#\"}"##),
+            ("connect(password=Hunter2222, db=x)", "connect(password=#, db=x)"),
+            ("DB_PASS=\"correct horse 9\" run", "DB_PASS=\"#\" run"),
+            ("`BOT_TOKEN=123456:AA?x` SECRET_KEY_BASE=abcdef", "`BOT_TOKEN=#` SECRET_KEY_BASE=#"),
+            ("login --api-key Hunter2222 -v", "login --api-key # -v"),
+            (r#"["--password", "Hunter2222"]"#, r##"["--password", "#"]"##),
+            (r#"{"name":"API_KEY","value":"Hunter2222"}"#, r##"{"name":"API_KEY","value":"#"}"##),
+            (
+                "curl -s -u admin:hunter x; mysql -u root -phunter db",
+                "curl -s -u admin:# x; mysql -u root -p# db",
+            ),
+            ("https://abcdefghij0123456789@host/x?sig=abcdefghij012345", "https://#@host/x?sig=#"),
+            (
+                "Cookie: session=abcdef12; a=b\n<password>hunter</password>",
+                "Cookie: #\n<password>#</password>",
+            ),
             ("/cb?access_token=abcdef12&x=1", "/cb?access_token=#&x=1"),
         ] {
-            assert_eq!(Masker::default().mask(text).unwrap(), masked.replace('#', CREDENTIAL));
+            assert_eq!(Masker::default().mask(text), Some(masked.replace('#', CREDENTIAL)));
         }
     }
 
@@ -292,6 +247,8 @@ mod tests {
             "the task-management-system-overview and risk-assessment0123456789abcdef",
             "https://example.com:8080/a@b git@example.com:org/repo",
             "the bearer of the token",
+            "MAX_TOKENS=100000 PWD=/home/someone if TOKEN==another: pass --token is required",
+            "http://localhost:3000/@scope/name",
         ] {
             assert_eq!(Masker::default().mask(text), None);
         }
@@ -302,11 +259,13 @@ mod tests {
         let mut value = json!({
             key("ghp_", 36): 1, key("ghp_", 37): 2,
             "env": [{"DB_PASSWORD": "a b c", "tokens": "many", "token": 7}],
+            "argv": ["--token", "abcd", "-v"], "password": ["abcd"], "pair": {"name": "API_KEY", "value": "abcd"},
         });
         assert!(Masker::default().mask_value(&mut value));
         let expected = json!({
             "[masked:github-token]": 1, "[masked:github-token]#2": 2,
             "env": [{"DB_PASSWORD": CREDENTIAL, "tokens": "many", "token": 7}],
+            "argv": ["--token", CREDENTIAL, "-v"], "password": [CREDENTIAL], "pair": {"name": "API_KEY", "value": CREDENTIAL},
         });
         assert_eq!(value, expected);
     }
@@ -316,5 +275,7 @@ mod tests {
         let masker = Masker::new(&["acme-[0-9]+".to_owned(), "x*".to_owned()]).unwrap();
         assert_eq!(masker.mask("use acme-42.").unwrap(), "use [masked:custom].");
         assert!(Masker::new(&["(".to_owned()]).is_err());
+        let mut verdict = json!({ "subject": "ab".repeat(32) });
+        assert!(!Masker::new(&["[0-9a-f]{32}".to_owned()]).unwrap().mask_value(&mut verdict));
     }
 }

@@ -3,14 +3,13 @@
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 use petgraph::csr::Csr;
-use petgraph::visit::Dfs;
 use serde::Serialize;
 
 use super::lookup::{HashIndex, NameId, Names};
 use super::{Seq, Trust};
 use crate::error::{Error, Result};
 use crate::event::{
-    Access, ContentId, Effects, Event, EventHash, Facts, Json, Kind, Outcome, Verdict,
+    Access, ContentId, Effects, Event, EventHash, Facts, Json, Kind, Outcome, UNLINKED, Verdict,
 };
 
 /// Why one step is upstream of another. Where several hold, the first is kept.
@@ -34,16 +33,16 @@ pub(crate) enum EdgeKind {
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Node {
-    name: NameId,
-    agent: NameId,
-    kind: u8,
+    pub(super) name: NameId,
+    pub(super) agent: NameId,
+    pub(super) kind: u8,
     pub(super) flags: u8,
-    outcome: u8,
-    effects: Effects,
+    pub(super) outcome: u8,
+    pub(super) effects: Effects,
 }
 
 pub(super) const DROPPED: u8 = 1;
-const RETIRED: u8 = 2;
+pub(super) const RETIRED: u8 = 2;
 pub(super) const GLUE: u8 = 4;
 const ENCLOSED: u8 = 8;
 /// It is the subject of a verdict, or joined by `same_as`. For other steps, trust skips the look-ups.
@@ -112,6 +111,8 @@ pub(crate) struct Graph {
     pub(super) copied: Vec<EventHash>,
     /// Events that say they change trust in a way this version does not know.
     pub(super) unknown_rules: Vec<Seq>,
+    /// Subagents that were imported apart from their parents, and so lack edges.
+    pub(super) unlinked: Vec<NameId>,
     pub(super) derived: Derived,
 }
 
@@ -132,7 +133,17 @@ impl Graph {
     pub(crate) fn step(&mut self, event: Event<'_>) -> Result<()> {
         let at = Seq::try_from(event.seq()).ok().filter(|at| *at == self.len() && *at < Seq::MAX);
         let at = at.ok_or_else(|| Error::damaged("the event is out of order"))?;
-        let facts = event.facts();
+        self.push(at, event, event.facts())
+    }
+
+    /// Folds in an ancestor's verdict or amendment as if it had been copied onto `subject`.
+    pub(super) fn suppose(&mut self, event: Event<'_>, subject: Seq) -> Result<()> {
+        let mut facts = event.facts();
+        facts.subject = Some(self.hash(subject));
+        self.push(self.len(), event, facts)
+    }
+
+    fn push(&mut self, at: Seq, event: Event<'_>, facts: Facts<'_>) -> Result<()> {
         let mut node = Node { kind: event.kind() as u8, ..Node::default() };
         let mut edges = Vec::new();
         match event.kind() {
@@ -150,7 +161,7 @@ impl Graph {
                 }
                 self.record_writes(at, event, &facts);
             }
-            Kind::VerdictRecorded => self.judge(at, event.data(), &facts)?,
+            Kind::VerdictRecorded => self.judge(at, event, &facts)?,
             Kind::StepAmended => self.amend(at, event, &facts)?,
             Kind::SessionForked => self.rewind(event)?,
             Kind::RunStarted => {
@@ -164,6 +175,10 @@ impl Graph {
             }
             Kind::Own if event.data().get("changes_trust").is_some_and(Json::is_true) => {
                 self.unknown_rules.push(at);
+            }
+            Kind::Own if event.type_name() == UNLINKED => {
+                self.unlinked
+                    .push(self.names.intern(facts.agent_id.as_deref().unwrap_or_default()));
             }
             _ => {}
         }
@@ -275,10 +290,9 @@ impl Graph {
         }));
     }
 
-    fn judge(&mut self, at: Seq, data: Json<'_>, facts: &Facts<'_>) -> Result<()> {
-        let verdict = data.get_str("verdict").and_then(|name| Verdict::parse(&name));
-        let verdict = verdict.ok_or_else(|| Error::damaged("its verdict is none of the five"))?;
-        let upstream = data.get("upstream").is_some_and(Json::is_true).into();
+    fn judge(&mut self, at: Seq, event: Event<'_>, facts: &Facts<'_>) -> Result<()> {
+        let verdict = event.verdict().ok_or_else(|| Error::damaged("it has no verdict"))?;
+        let upstream = event.data().get("upstream").is_some_and(Json::is_true).into();
         let subject = self.subject(facts)?;
         self.nodes[subject as usize].flags |= MENTIONED;
         self.judgements.push(Judgement { at, subject, verdict: verdict as u16, upstream });
@@ -323,6 +337,9 @@ impl Graph {
         };
         let key = self.runs[at].1;
         let same_command = |Pair(earlier, its_key): &mut Pair| *its_key == key && *earlier != run;
+        if !self.runs[..at].iter().any(|earlier| earlier.1 == key) {
+            return;
+        }
         let retired: Vec<_> = self.runs.extract_if(..at, same_command).map(|pair| pair.0).collect();
         for Pair(step, _) in self.run_steps.extract_if(.., |pair| retired.contains(&pair.1)) {
             self.nodes[step as usize].flags |= RETIRED;
@@ -333,126 +350,4 @@ impl Graph {
 fn last_live(stack: &mut Vec<Seq>, nodes: &[Node]) -> Option<Seq> {
     while stack.pop_if(|step| nodes[*step as usize].flags & (DROPPED | RETIRED) != 0).is_some() {}
     stack.last().copied()
-}
-
-/// Questions about the graph. Each `seq` must be below [`Graph::len`].
-impl Graph {
-    /// The number of events folded.
-    pub(crate) fn len(&self) -> Seq {
-        self.nodes.len() as Seq
-    }
-
-    pub(crate) fn hashes(&self) -> &[EventHash] {
-        &self.hashes
-    }
-
-    pub(crate) fn hash(&self, seq: Seq) -> EventHash {
-        self.hashes[seq as usize]
-    }
-
-    pub(crate) fn kind(&self, seq: Seq) -> Kind {
-        Kind::from_number(self.nodes[seq as usize].kind)
-    }
-
-    pub(crate) fn is_step(&self, seq: Seq) -> bool {
-        self.kind(seq).is_step()
-    }
-
-    pub(super) fn flags(&self, seq: Seq) -> u8 {
-        self.nodes[seq as usize].flags
-    }
-
-    pub(crate) fn is_dropped(&self, seq: Seq) -> bool {
-        self.flags(seq) & DROPPED != 0
-    }
-
-    /// Whether it is a step that no fork has dropped and no later run has retired.
-    pub(crate) fn is_live(&self, seq: Seq) -> bool {
-        self.flags(seq) & (DROPPED | RETIRED) == 0 && self.is_step(seq)
-    }
-
-    pub(crate) fn live(&self) -> impl DoubleEndedIterator<Item = Seq> + Clone + '_ {
-        (0..self.len()).filter(|seq| self.is_live(*seq))
-    }
-
-    /// A step's tool, agent type or `name`; failing those, its type.
-    pub(crate) fn name(&self, step: Seq) -> &str {
-        self.names.get(self.nodes[step as usize].name)
-    }
-
-    /// Empty if the step names no agent.
-    pub(crate) fn agent(&self, step: Seq) -> &str {
-        self.names.get(self.nodes[step as usize].agent)
-    }
-
-    /// The outcome, amendments included.
-    pub(crate) fn outcome(&self, step: Seq) -> Option<Outcome> {
-        let outcomes = [Outcome::Succeeded, Outcome::Failed, Outcome::Other];
-        outcomes.into_iter().find(|outcome| *outcome as u8 == self.nodes[step as usize].outcome)
-    }
-
-    pub(crate) fn effects(&self, step: Seq) -> Effects {
-        self.nodes[step as usize].effects
-    }
-
-    /// The steps directly upstream of `step`, earliest first.
-    pub(crate) fn upstream(&self, step: Seq) -> impl Iterator<Item = (Seq, EdgeKind)> + '_ {
-        let kinds = self.edges.edges_slice(step).iter().copied();
-        self.edges.neighbors_slice(step).iter().copied().zip(kinds)
-    }
-
-    pub(crate) fn directly_downstream(&self, step: Seq) -> impl Iterator<Item = Seq> + '_ {
-        (step + 1..self.len()).filter(move |later| self.edges.contains_edge(*later, step))
-    }
-
-    /// For each event, whether it is one of `steps` or upstream of one.
-    pub(crate) fn with_upstream(&self, steps: impl Iterator<Item = Seq>) -> Vec<bool> {
-        let mut reached = vec![false; self.nodes.len()];
-        let mut search = Dfs::empty(&self.edges);
-        search.stack.extend(steps);
-        while let Some(step) = search.next(&self.edges) {
-            reached[step as usize] = true;
-        }
-        reached
-    }
-
-    /// The live steps that have `step` upstream, in log order.
-    pub(crate) fn live_downstream(&self, step: Seq) -> Vec<Seq> {
-        let mut reached = vec![false; self.nodes.len()];
-        reached[step as usize] = true;
-        let mut reaches = |later: Seq| {
-            let found = self.edges.neighbors_slice(later).iter().any(|up| reached[*up as usize]);
-            reached[later as usize] = found;
-            found
-        };
-        (step + 1..self.len()).filter(|later| reaches(*later) && self.is_live(*later)).collect()
-    }
-
-    /// The verdicts given on `step` itself, in log order.
-    pub(crate) fn verdicts_on(&self, step: Seq) -> impl Iterator<Item = Seq> + '_ {
-        self.judgements.iter().filter(move |given| given.subject == step).map(|given| given.at)
-    }
-
-    pub(crate) fn amendments_of(&self, step: Seq) -> impl Iterator<Item = Seq> + '_ {
-        self.amendments.iter().filter(move |change| change.subject == step).map(|change| change.at)
-    }
-
-    /// The subject of the `step_amended` at `seq`.
-    pub(crate) fn amended_at(&self, seq: Seq) -> Option<Seq> {
-        let at = self.amendments.binary_search_by_key(&seq, |change| change.at).ok()?;
-        Some(self.amendments[at].subject)
-    }
-
-    /// The subject and verdict of the `verdict_recorded` at `seq`.
-    pub(crate) fn judgement_at(&self, seq: Seq) -> Option<(Seq, Verdict)> {
-        let at = self.judgements.binary_search_by_key(&seq, |given| given.at).ok()?;
-        Some((self.judgements[at].subject, self.judgements[at].verdict()))
-    }
-
-    /// Whether the session has ended, and has not been started again or forked since.
-    pub(crate) fn has_ended(&self) -> bool {
-        let mut kinds = (0..self.len()).rev().map(|seq| self.kind(seq));
-        let turning = [Kind::SessionStarted, Kind::SessionForked, Kind::SessionEnded];
-        kinds.find(|kind| turning.contains(kind)) == Some(Kind::SessionEnded)
-    }
 }

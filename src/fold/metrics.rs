@@ -85,7 +85,7 @@ impl MetricsFold {
         let facts = event.facts();
         let kind = event.kind();
         let timed = kind.is_step() || matches!(kind, Kind::SessionStarted | Kind::SessionEnded);
-        if (timed || kind == Kind::StepAmended) && !facts.untimed && facts.copied_from.is_none() {
+        if timed && !facts.untimed {
             let time = event.timestamp();
             let (first, last) = self.tree.span.unwrap_or((time, time));
             self.tree.span = Some((first.min(time), last.max(time)));
@@ -97,7 +97,7 @@ impl MetricsFold {
             Kind::SessionForked => {
                 (self.is_fork, self.tree.family, self.metrics.ended_at) = (true, None, None);
             }
-            Kind::Own if event.type_name() == Source::EVENT && !self.is_fork => {
+            Kind::Own if event.type_name() == Source::EVENT => {
                 self.tree.family = event.data().get_str("family").map(Into::into);
             }
             Kind::StepAmended => {
@@ -113,12 +113,19 @@ impl MetricsFold {
 
     /// A fork shares its parent's events, but two transcripts imported apart each hold their own.
     fn is_copy(&mut self, event: Event<'_>, facts: &Facts<'_>) -> bool {
-        let id = facts.source_ids.and_then(|ids| ids.items().next());
+        let record = event.data().get("record_id").map(Json::text);
+        // A response with no record id is keyed first by its mere place, and last by its usage.
+        let by_last = record.is_none() && event.kind() == Kind::LlmCalled;
+        let mut ids = facts.source_ids.into_iter().flat_map(Json::items);
+        let id = if by_last { ids.last() } else { ids.next() };
         let (Some(family), Some(id)) = (&self.tree.family, id) else {
             return false;
         };
-        let scope = event.data().get("record_id").map_or(family.as_str(), Json::text);
-        !self.imported.insert(Digest::of([scope, id.text()].concat().as_bytes()))
+        // Without a record's own id, two forks of one parent could match by chance.
+        let scope = record.or((!self.is_fork).then_some(family));
+        scope.is_some_and(|scope| {
+            !self.imported.insert(Digest::of([scope, id.text()].concat().as_bytes()))
+        })
     }
 
     fn count(&mut self, event: Event<'_>, facts: &Facts<'_>) {

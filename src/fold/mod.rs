@@ -6,6 +6,7 @@
 mod graph;
 mod lookup;
 mod metrics;
+mod query;
 mod rewind;
 mod snapshot;
 mod standing;

@@ -30,6 +30,7 @@ impl Graph {
         write_list(out, &self.run_steps)?;
         write_list(out, &self.copied)?;
         write_list(out, &self.unknown_rules)?;
+        write_list(out, &self.unlinked)?;
         write_list(out, &degrees)?;
         write_list(out, &targets)?;
         write_list(out, &kinds)
@@ -51,6 +52,7 @@ impl Graph {
             run_steps: read_list(input)?,
             copied: read_list(input)?,
             unknown_rules: read_list(input)?,
+            unlinked: read_list(input)?,
             ..Self::default()
         };
         let degrees: Vec<u32> = read_list(input)?;

@@ -225,31 +225,35 @@ struct Rules<'a> {
     graph: &'a Graph,
     same_as: HashMap<Seq, Seq>,
     originals: HashMap<Seq, Seq>,
-    latest_in_group: HashMap<Seq, Given>,
+    /// For each `same_as` group, its latest `trusted` that was not cancelled, and its latest other.
+    latest_in_group: HashMap<Seq, [Given; 2]>,
     superseded: HashMap<Seq, Given>,
     outcome_changed_at: HashMap<Seq, Seq>,
 }
 
 impl<'a> Rules<'a> {
     fn of(graph: &'a Graph) -> Self {
-        let originals = graph.originals();
-        let (mut latest_in_group, mut superseded) = (HashMap::default(), HashMap::default());
-        for (given, judgement) in (1..).zip(&graph.judgements) {
-            let subject = judgement.subject;
-            match judgement.verdict() {
-                Verdict::Superseded => superseded.insert(subject, given),
-                _ => latest_in_group.insert(*originals.get(&subject).unwrap_or(&subject), given),
-            };
-        }
         let outcomes = graph.amendments.iter().filter(|amendment| amendment.new_outcome != 0);
-        Self {
+        let mut rules = Self {
             graph,
             same_as: graph.twins.iter().map(|Pair(step, twin)| (*step, *twin)).collect(),
+            originals: graph.originals(),
+            latest_in_group: HashMap::default(),
+            superseded: HashMap::default(),
             outcome_changed_at: outcomes.map(|change| (change.subject, change.at)).collect(),
-            originals,
-            latest_in_group,
-            superseded,
+        };
+        for (given, Judgement { subject, .. }) in (1..).zip(&graph.judgements) {
+            let group = *rules.originals.get(subject).unwrap_or(subject);
+            match rules.standing(given, *subject) {
+                Some(Verdict::Superseded) => *rules.superseded.entry(*subject).or_default() = given,
+                Some(Verdict::Trusted) => {
+                    rules.latest_in_group.entry(group).or_default()[0] = given
+                }
+                Some(_) => rules.latest_in_group.entry(group).or_default()[1] = given,
+                None => {}
+            }
         }
+        rules
     }
 
     /// The verdict `given`, unless it is a `trusted` older than the outcome of `step`.
@@ -267,12 +271,9 @@ impl<'a> Rules<'a> {
 
     fn latest_on(&self, step: Seq) -> Given {
         let original = self.originals.get(&step).unwrap_or(&step);
-        let given = self.latest_in_group.get(original).max(self.superseded.get(&step));
-        let stands = |given: &Given| {
-            let subject = judgement(self.graph, *given).map_or(step, |given| given.subject);
-            self.standing(*given, step).and(self.standing(*given, subject)).is_some()
-        };
-        given.copied().filter(stands).unwrap_or(0)
+        let shared = self.latest_in_group.get(original).into_iter().flatten();
+        let all = shared.chain(self.superseded.get(&step)).copied();
+        all.filter(|given| self.standing(*given, step).is_some()).max().unwrap_or(0)
     }
 
     /// For each step, the verdicts that rules 2 and 3 would hand it. The first list may be empty.

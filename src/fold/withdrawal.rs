@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::lookup::HashIndex;
-use super::{Graph, Seq, Trust};
+use super::{EdgeKind, Graph, Seq, Trust};
+use crate::error::Result;
 use crate::event::{Event, EventHash, Json, Kind, OwnedEvent, Verdict};
 
 /// A verdict or a new outcome, recorded in an ancestor, that the fork should hear of.
@@ -23,13 +24,17 @@ impl Withdrawal {
     }
 
     pub(crate) fn verdict(&self) -> Option<Verdict> {
-        verdict_of(self.event.get())
+        self.event.get().verdict()
     }
 }
 
-fn verdict_of(event: Event<'_>) -> Option<Verdict> {
-    let recorded = event.kind() == Kind::VerdictRecorded;
-    Verdict::parse(&event.data().get_str("verdict").filter(|_| recorded)?)
+impl Graph {
+    /// This graph as it would be with `withdrawals` copied into it.
+    pub(crate) fn with_withdrawals(&self, withdrawals: &[Withdrawal]) -> Result<Self> {
+        let mut graph = self.clone();
+        withdrawals.iter().try_for_each(|it| graph.suppose(it.event.get(), it.subject))?;
+        Ok(graph)
+    }
 }
 
 /// What an ancestor's later word is about. A later word on the same topic replaces it.
@@ -78,7 +83,7 @@ impl<'a> Withdrawals<'a> {
         let Some(subject) = twin.or_else(|| self.index.find(self.graph.hashes(), &hash)) else {
             return;
         };
-        let topic = match (event.kind(), verdict_of(event)) {
+        let topic = match (event.kind(), event.verdict()) {
             (kind, _) if kind.is_step() => {
                 self.later_twins.insert(event.hash(), subject);
                 return;
@@ -113,14 +118,35 @@ impl<'a> Withdrawals<'a> {
         if self.found.is_empty() {
             return self.found;
         }
-        let in_use = self.graph.with_upstream(self.graph.live());
-        let used = (0..self.graph.len()).filter(|step| in_use[*step as usize]);
-        let groups: HashSet<_> = used.map(|step| self.original(step)).collect();
+        let groups = self.groups_relied_on();
         let mut found = std::mem::take(&mut self.found);
         found.retain(|withdrawal| groups.contains(&self.original(withdrawal.subject)));
-        // The worst word goes last, so that it wins where two ancestors disagree.
-        found.sort_by_key(|withdrawal| withdrawal.verdict().map(Verdict::taints));
+        // The worse a word is, the later it goes, so that nothing copied can undo another.
+        found.sort_by_key(|word| word.verdict().map_or(1, |it| if it.taints() { 2 } else { 0 }));
         found
+    }
+
+    /// The groups of the steps in use, and of dropped steps that enclose or vouch for one of those.
+    fn groups_relied_on(&self) -> HashSet<Seq> {
+        let graph = self.graph;
+        let mut relied_on = graph.with_upstream(graph.live());
+        let mut groups = HashSet::default();
+        for step in 0..graph.len() {
+            let is_part =
+                |(part, edge): (Seq, _)| edge == EdgeKind::Part && relied_on[part as usize];
+            if relied_on[step as usize] || graph.upstream(step).any(is_part) {
+                relied_on[step as usize] = true;
+                let voucher =
+                    self.trust.ground(graph, step).and_then(|(_, at)| graph.judgement_at(at?));
+                groups.extend(
+                    [step]
+                        .into_iter()
+                        .chain(voucher.map(|(subject, _)| subject))
+                        .map(|it| self.original(it)),
+                );
+            }
+        }
+        groups
     }
 
     fn original(&self, step: Seq) -> Seq {

@@ -1,10 +1,10 @@
 //! Starts a new session from a boundary of an old one, by writing one event.
 
-use super::View;
+use super::{Inheritance, View, copy_withdrawals};
 use crate::error::{Error, Result};
 use crate::event::{Draft, SessionForked, SessionId, Verdict};
-use crate::fold::{Seq, State, Trust};
-use crate::store::{self, Store};
+use crate::fold::{Graph, Seq, State, Trust};
+use crate::store::{self, Residence, Store};
 
 pub(crate) struct ForkRequest {
     /// A step, or the verdict that made it trusted. `None` keeps no step.
@@ -21,6 +21,8 @@ pub(crate) struct Forked {
     pub(crate) boundary: Option<Seq>,
     /// The steps that it drops, in log order. Those that were live must be redone.
     pub(crate) dropped: Vec<Seq>,
+    /// The withdrawals that were copied on the way.
+    pub(crate) inherited: Inheritance,
 }
 
 impl Forked {
@@ -45,44 +47,63 @@ impl Forked {
     }
 }
 
-/// Leaves `parent` at the head that the fork starts from. Copy its withdrawals in first.
+/// Leaves `parent` at the head that the fork starts from.
 pub(crate) fn fork(store: &Store, parent: &mut View, request: &ForkRequest) -> Result<Forked> {
     let session =
         request.name.clone().map_or_else(|| free_name(store, parent.session(), "fork"), Ok)?;
-    store.fork(&session, &parent.session().clone(), |history| {
+    // A read-only parent cannot take its withdrawals, so they go into the fork instead.
+    let read_only = store.require(parent.session())? != Residence::Live;
+    let inherited = match read_only {
+        true => Inheritance::of(store, parent, &parent.trust()?)?,
+        false => copy_withdrawals(store, parent)?,
+    };
+    let pending = if read_only { &inherited.withdrawn[..] } else { &[] };
+    let (data, boundary, dropped) = store.fork(&session, &parent.session().clone(), |history| {
         parent.advance(history)?;
-        let trust = parent.trust()?;
+        let (graph, trust) = (&parent.graph, parent.trust()?);
         let boundary = request.at.map(|at| step_meant(parent, at)).transpose()?;
-        let objection = boundary.and_then(|step| objection(parent, &trust, step));
-        let forced = match objection {
+        let supposed = (!pending.is_empty()).then(|| Trust::of(&graph.with_withdrawals(pending)?));
+        let supposed = supposed.transpose()?;
+        let forced = match boundary
+            .and_then(|at| objection(parent, supposed.as_ref().unwrap_or(&trust), at))
+        {
             Some(error) if !request.force => return Err(error),
             objection => objection.is_some(),
         };
-        let plain = parent.history.fork_data(boundary.map(|step| parent.graph.hash(step)));
+        let plain = parent.history.fork_data(boundary.map(|step| graph.hash(step)));
         let data = SessionForked { keep_trusted: request.keep_trusted, forced, ..plain };
-        let dropped =
-            parent.graph.dropped_by_fork(boundary, request.keep_trusted.then_some(&trust));
-        Ok((
-            Draft::fork(&data, store::now())?,
-            Forked { session: session.clone(), data, boundary, dropped },
-        ))
-    })
+        let dropped = graph.dropped_by_fork(boundary, request.keep_trusted.then_some(&trust));
+        Ok((Draft::fork(&data, store::now())?, (data, boundary, dropped)))
+    })?;
+    if !pending.is_empty() {
+        inherited.copy_into(store, &mut View::cached(store, &session)?)?;
+    }
+    Ok(Forked { session, data, boundary, dropped, inherited })
 }
 
 /// Forks from the last valid event of a damaged session, keeping every step before it.
 ///
-/// Returns the valid prefix, the fork, and the damage.
+/// Intact verdicts from after the damage are copied in if they withdraw trust. Returns the valid
+/// prefix, the fork, and the damage.
 pub(crate) fn salvage(
     store: &Store,
     damaged: &SessionId,
     name: Option<SessionId>,
 ) -> Result<(View, Forked, Error)> {
-    let (prefix, damage) = store.valid_prefix(damaged)?;
-    let prefix = View::checked(prefix)?;
+    let mut graph = Graph::default();
+    let found = store.valid_prefix(damaged, |event| graph.step(event))?;
+    let prefix = View::checked(found.prefix)?;
+    let later: Vec<_> = prefix.history.segments().cloned().chain(found.cut_off).collect();
+    let inherited = Inheritance::after(store, &prefix, &prefix.trust()?, &later)?;
     let session = name.map_or_else(|| free_name(store, damaged, "salvage"), Ok)?;
     let data = SessionForked { salvage: true, ..prefix.history.fork_data(None) };
     store.fork_prefix(&session, &prefix.history, &Draft::fork(&data, store::now())?)?;
-    Ok((prefix, Forked { session, data, boundary: None, dropped: Vec::new() }, damage))
+    inherited.copy_into(store, &mut View::cached(store, &session)?)?;
+    Ok((
+        prefix,
+        Forked { session, data, boundary: None, dropped: Vec::new(), inherited },
+        found.damage,
+    ))
 }
 
 fn step_meant(view: &View, at: Seq) -> Result<Seq> {

@@ -1,12 +1,12 @@
 //! Trust that an ancestor has withdrawn since a fork left it, and copying that into the fork.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::View;
 use crate::error::{ErrorKind, Result};
 use crate::event::{Digest, Draft, Drafter, Payload, SessionId};
 use crate::fold::{Trust, Withdrawal, Withdrawals};
-use crate::store::{self, Store, Stored};
+use crate::store::{self, Segment, Store, Stored};
 
 #[derive(Default)]
 pub(crate) struct Inheritance {
@@ -18,11 +18,21 @@ pub(crate) struct Inheritance {
 
 impl Inheritance {
     pub(crate) fn of(store: &Store, view: &View, trust: &Trust) -> Result<Self> {
+        Self::after(store, view, trust, view.history.ancestors())
+    }
+
+    /// What the sessions of `segments` said of the view's steps, after those segments end.
+    pub(super) fn after(
+        store: &Store,
+        view: &View,
+        trust: &Trust,
+        segments: &[Segment],
+    ) -> Result<Self> {
         let mut fold = Withdrawals::new(&view.graph, trust);
         let mut unreadable = Vec::new();
-        for ancestor in view.history.ancestors() {
+        for ancestor in segments {
             match store.events_after(ancestor, |event| fold.step(event)) {
-                Ok(0) => {}
+                Ok(true) => {}
                 Err(error) if error.kind() == ErrorKind::Io => return Err(error),
                 _ => unreadable.push(ancestor.session.clone()),
             }
@@ -30,26 +40,30 @@ impl Inheritance {
         }
         Ok(Self { withdrawn: fold.finish(), unreadable })
     }
-}
 
-/// Appends a copy of each withdrawal, citing the original, and leaves `view` at the new head.
-pub(crate) fn copy_withdrawals(store: &Store, view: &mut View) -> Result<Vec<Withdrawal>> {
-    if view.history.ancestors().is_empty() {
-        return Ok(Vec::new());
-    }
-    let withdrawn = Inheritance::of(store, view, &view.trust()?)?.withdrawn;
-    if !withdrawn.is_empty() {
+    /// Appends a copy of each withdrawal, citing the original, and leaves `view` at the new head.
+    pub(super) fn copy_into(&self, store: &Store, view: &mut View) -> Result<()> {
+        if self.withdrawn.is_empty() {
+            return Ok(());
+        }
         let mut drafter = Drafter::new(store.config()?.masker);
-        let copies =
-            withdrawn.iter().map(|withdrawal| copy_of(store, view, withdrawal, &mut drafter));
+        let copies = self.withdrawn.iter().map(|it| copy_of(store, view, it, &mut drafter));
         let copies = copies.collect::<Result<Vec<_>>>()?;
-        let appended =
-            store.writer(view.session()).append(&copies).and_then(|appended| appended.all());
+        let appended = store.writer(view.session()).append(&copies).and_then(|it| it.all());
         appended
             .map_err(|error| error.at("an ancestor withdrew trust, which must be copied first"))?;
-        view.advance(store.history(view.session())?)?;
+        view.advance(store.history(view.session())?)
     }
-    Ok(withdrawn)
+}
+
+/// Brings a fork up to date with what its ancestors withdrew, and returns what that was.
+pub(crate) fn copy_withdrawals(store: &Store, view: &mut View) -> Result<Inheritance> {
+    if view.history.ancestors().is_empty() {
+        return Ok(Inheritance::default());
+    }
+    view.history.require_head()?;
+    let inheritance = Inheritance::of(store, view, &view.trust()?)?;
+    inheritance.copy_into(store, view).map(|()| inheritance)
 }
 
 fn copy_of(
@@ -59,8 +73,7 @@ fn copy_of(
     drafter: &mut Drafter,
 ) -> Result<Draft> {
     let original = withdrawal.event.get();
-    let mut data: Value =
-        serde_json::from_str(original.data().text()).unwrap_or_else(|_| json!({}));
+    let mut data = original.data().to_value();
     data["subject"] = json!(view.graph.hash(withdrawal.subject));
     data["copied_from"] = json!(withdrawal.origin());
     let mut draft =

@@ -33,12 +33,16 @@ impl Cache {
 
     /// The stamp of the file that the cache knows as `name`, which is now as `stat` says.
     pub(super) fn stamp(&self, name: &str, stat: Stat) -> Digest {
-        let now = fingerprint(stat);
+        self.carried_stamp(name, stat).unwrap_or_else(|| fingerprint(stat))
+    }
+
+    /// The stamp, provided that the file is just as agentlog last left it.
+    pub(super) fn carried_stamp(&self, name: &str, stat: Stat) -> Option<Digest> {
         let record = self.files.read_small(&self.dir.join(format!("{name}.stamp")), 64);
         let record = record.ok().flatten().unwrap_or_default();
         match bytemuck::try_cast_slice::<u8, Digest>(&record) {
-            Ok([then, stamp]) if *then == now => *stamp,
-            _ => now,
+            Ok([then, stamp]) if *then == fingerprint(stat) => Some(*stamp),
+            _ => None,
         }
     }
 

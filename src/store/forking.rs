@@ -19,10 +19,13 @@ impl Store {
         self.require(parent)?;
         let _child_lock = self.lock_new(child)?;
         let _parent_lock = self.lock_session(parent)?;
-        if !matches!(self.require(parent)?, Residence::Archived(_)) {
+        let mut history = self.history_under_lock(parent)?;
+        history.require_head()?;
+        // A fork may only stand on events that are durable.
+        if history.leftovers.past_head > 0 {
             Log::open(&self.files, &self.session_dir(parent), parent)?.recover()?;
+            history = self.history_under_lock(parent)?;
         }
-        let history = self.history_under_lock(parent)?;
         let chain = history.own.end;
         let (draft, decision) = decide(history)?;
         self.start_fork(child, chain, &draft)?;

@@ -166,6 +166,18 @@ impl History {
         self.own.end.head.unwrap_or_else(EventHash::zeroed)
     }
 
+    /// Refuses to vouch for a log that may have been cut short, by a fork or an archive of it.
+    pub(crate) fn require_head(&self) -> Result<()> {
+        if !self.leftovers.head_lost {
+            return Ok(());
+        }
+        Err(Error::damaged(format!(
+            "the `head` file of {} is missing or unreadable, so nothing shows that its log is whole",
+            self.session()
+        ))
+        .hint("its events are valid; check them against a hash kept elsewhere with `agentlog verify --expect`. The next append writes a new head"))
+    }
+
     /// The data of a plain fork from the head of this history.
     pub(crate) fn fork_data(&self, boundary: Option<EventHash>) -> SessionForked {
         let (parent, parent_size) = (self.own.session.clone(), self.own.size);

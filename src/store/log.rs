@@ -105,6 +105,13 @@ impl Log {
         Ok(())
     }
 
+    /// Reads all of the log, where [`Log::open`] may have read only its last line.
+    pub(super) fn check(&self, session: &SessionId) -> Result<()> {
+        let mut at = Position::default();
+        let cause = scan::scan(&self.file, session, &mut at, self.end.offset, |_, _| Ok(()))?;
+        cause.map_or(Ok(()), |cause| Err(scan::damage(&self.file, session, at.offset, &cause)))
+    }
+
     /// Opens the log for writing, and leaves it ending exactly at its head. Needs the lock.
     pub(super) fn recover(mut self) -> Result<Self> {
         self.file = self.files.open(&self.file.path, Mode::Write)?;

@@ -17,6 +17,7 @@ mod index;
 mod log;
 mod references;
 mod root;
+mod salvage;
 mod scan;
 mod sealer;
 mod sessions;
@@ -26,6 +27,7 @@ mod writer;
 
 pub(crate) use content::{Content, ContentCheck, Stored};
 pub(crate) use history::{Cursor, History, Segment};
+pub(crate) use log::Leftovers;
 pub(crate) use root::Store;
 pub(crate) use sessions::{Residence, Summary};
 pub(crate) use writer::Writer;

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::archive::Unpacked;
 use super::disk::Handle;
 use super::log::{self, Log};
-use super::scan::{self, Position};
-use super::{Cursor, History, Segment, Store};
-use crate::error::{Error, ErrorKind, Result, nearest};
-use crate::event::{Chain, Event, EventHash, Kind, SessionId, Source, Timestamp};
+use super::scan;
+use super::{History, Segment, Store};
+use crate::error::{Error, Result, nearest};
+use crate::event::{EventHash, Kind, SessionId, Source, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Residence {
@@ -221,7 +221,7 @@ impl Store {
     }
 
     /// Where to read an ancestor. An archive that is already open holds all the rest.
-    fn folder_of(
+    pub(super) fn folder_of(
         &self,
         session: &SessionId,
         held: &mut Vec<Arc<Unpacked>>,
@@ -234,61 +234,6 @@ impl Store {
             }
         }
         Ok(held.first().and_then(|archive| archive.folder_of(session)))
-    }
-
-    /// The valid start of a damaged history, and the damage that ends it.
-    pub(crate) fn valid_prefix(&self, session: &SessionId) -> Result<(History, Error)> {
-        let sound = || {
-            Error::refused(format!(
-                "session {session} is not damaged, so there is nothing to salvage"
-            ))
-        };
-        if let Residence::Archived(_) = self.require(session)? {
-            return Err(self.history(session).err().unwrap_or_else(sound));
-        }
-        let _lock = self.files.lock_shared(&self.lock_path(session))?;
-        let file = log::open_events(&self.files, &self.session_dir(session))?;
-        let (end, at_end) = match Log::open(&self.files, &self.session_dir(session), session) {
-            Ok(log) => (log.end, None),
-            Err(error) if error.kind() != ErrorKind::Damaged => return Err(error),
-            Err(error) => (Position { offset: file.len()?, chain: Chain::default() }, Some(error)),
-        };
-        let mut history = History::of_segment(&self.files, Segment::new(&file, session, end)?);
-        history.add_ancestors(|parent, held| self.folder_of(parent, held))?;
-        let mut cursor = Cursor::default();
-        let damage = history.scan_from(&mut cursor, |_| Ok(())).err().ok_or_else(sound)?;
-        match history.cut_at(cursor).filter(|_| damage.kind() == ErrorKind::Damaged) {
-            Some(prefix) if prefix.session() == session => Ok((prefix, at_end.unwrap_or(damage))),
-            Some(prefix) => Ok((prefix, damage)),
-            None => Err(damage),
-        }
-    }
-
-    /// Passes on what the session of `segment` recorded after it, skipping damaged lines.
-    ///
-    /// Returns how many were damaged. This is for finding warnings, never for building on.
-    pub(crate) fn events_after(
-        &self,
-        segment: &Segment,
-        each: impl FnMut(Event<'_>),
-    ) -> Result<u64> {
-        let session = &segment.session;
-        let lock = self.files.lock_shared(&self.lock_path(session))?;
-        let mut held = Vec::new();
-        let dir = match self.residence(session)? {
-            Some(Residence::Archived(path))
-                if self.archived_summary(&path, session)?.size <= segment.size =>
-            {
-                None
-            }
-            _ => self.folder_of(session, &mut held)?,
-        };
-        let Some(file) = dir.map(|dir| log::open_events(&self.files, &dir)).transpose()? else {
-            return Ok(0);
-        };
-        let len = file.len()?;
-        drop(lock);
-        scan::scan_leniently(&file, segment.size..len, |_| true, each)
     }
 
     /// Makes a session appear whole or not at all. `fill` writes its log. Needs its lock.

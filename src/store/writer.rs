@@ -6,7 +6,7 @@ use std::{io, thread};
 use foldhash::HashMap;
 
 use super::disk::Handle;
-use super::log::Log;
+use super::log::{Leftovers, Log};
 use super::references::{References, Seen};
 use super::scan::Position;
 use super::sealer::Sealer;
@@ -39,8 +39,8 @@ pub(crate) struct Appended {
     /// Why the draft after those was refused.
     pub(crate) refusal: Option<Error>,
     pub(crate) created: bool,
-    /// Bytes of an interrupted write that were first set aside.
-    pub(crate) torn_bytes: u64,
+    /// What had to be repaired first.
+    pub(crate) repaired: Leftovers,
 }
 
 impl Appended {
@@ -71,6 +71,18 @@ impl Writer<'_> {
         self.expected = Some(head);
     }
 
+    /// Checks the expected head, for a caller that turned out to have nothing to write.
+    pub(crate) fn confirm_head(&self) -> Result<()> {
+        let summary =
+            self.store.residence(&self.session)?.map(|_| self.store.summary(&self.session));
+        self.check_head(summary.transpose()?.map(|summary| summary.head))
+    }
+
+    /// Closes its files and forgets what it can read again. Its marks stay.
+    pub(crate) fn rest(&mut self) {
+        (self.content, self.references) = (self.store.content(), None);
+    }
+
     /// Commits `drafts`, up to the first that is refused.
     ///
     /// After an I/O error nothing of this call is acknowledged, and the writer refuses more work:
@@ -95,13 +107,13 @@ impl Writer<'_> {
             .require_writable(&session)?
             .map(|_| Log::open(&store.files, &store.session_dir(&session), &session));
         let log = log.transpose()?;
-        let torn_bytes = log.as_ref().map_or(0, |log| log.leftovers.torn_bytes);
+        let repaired = log.as_ref().map(|log| log.leftovers).unwrap_or_default();
         let mut log = log.map(Log::recover).transpose()?;
         let start = log.as_ref().map(|log| log.end);
         self.check_head(start.unwrap_or_default().chain.head)?;
         self.references.take_if(|known| Some(known.end()) != start || known.len() > MAX_REMEMBERED);
 
-        let mut appended = Appended { torn_bytes, ..Appended::default() };
+        let mut appended = Appended { repaired, ..Appended::default() };
         let end = match &mut log {
             Some(log) => self.extend(log, drafts, &mut appended)?,
             None => self.create(drafts, &mut appended)?,
@@ -129,7 +141,12 @@ impl Writer<'_> {
         appended: &mut Appended,
     ) -> Result<Chain> {
         let (cache, name) = (self.store.cache(), Segment::cache_name(&self.session, "log"));
-        let stamp = cache.stamp(&name, log.file.stat()?);
+        let stat = log.file.stat()?;
+        // Events after damage could not be salvaged, so a log that may have been edited is read first.
+        let stamp = match cache.carried_stamp(&name, stat) {
+            Some(stamp) => stamp,
+            None => log.check(&self.session).map(|()| cache.stamp(&name, stat))?,
+        };
         let mut committed = Seen::default();
         log.commit(|file, start| {
             let seal = |write: &mut dyn FnMut(Vec<u8>)| {

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::error::Result;
-use crate::event::{ContentRef, Event, EventHash, Json, Usage};
+use crate::event::{ContentRef, Digest, Event, EventHash, Json, Usage};
 use crate::fold::{Graph, Seq};
 use crate::store::History;
 
@@ -18,7 +18,9 @@ pub(super) struct Logged {
     pub(super) inherited: bool,
     pub(super) ordinal: Option<u64>,
     pub(super) usage: Option<Usage>,
+    /// Its content as the log had it, and the digests of what this import gave it.
     pub(super) content: Vec<(String, ContentRef)>,
+    pub(super) digests: Vec<Digest>,
 }
 
 #[derive(Default)]

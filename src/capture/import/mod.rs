@@ -59,7 +59,7 @@ pub(crate) struct Report {
     pub(crate) problems: Vec<Problem>,
     pub(crate) problem_count: u64,
     /// Files in a folder that are in no known format.
-    pub(crate) files_skipped: u64,
+    pub(crate) skipped: Vec<String>,
     /// Transcripts that could not be imported, or only in part.
     #[serde(skip)]
     pub(crate) failures: Vec<Error>,

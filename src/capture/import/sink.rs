@@ -6,13 +6,13 @@
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
-use super::item::Item;
+use super::item::{Item, Origin};
 use super::ledger::{Ledger, Logged};
 use super::target::Importer;
 use super::{Imported, Report};
 use crate::error::{ErrorKind, Result};
 use crate::event::{
-    ContentId, Digest, Draft, Drafter, EventHash, Payload, Source, Timestamp, Usage,
+    ContentId, Digest, Draft, Drafter, EventHash, Payload, Source, Timestamp, UNLINKED, Usage,
 };
 use crate::store::{self, Content, Writer};
 
@@ -124,19 +124,51 @@ impl<'a> Sink<'a> {
         for (name, text) in &item.content {
             let payload = self.drafter.payload(name, text.clone(), false)?;
             let logged = &self.ledger.events[index];
-            let waiting = self.waiting_at.get(&index).map(|at| &self.waiting[*at].payloads);
-            let same = match (logged.content.iter().rfind(|(its, _)| its == name), waiting) {
+            let same = match logged.content.iter().rfind(|(its, _)| its == name) {
                 // What was masked depends on the rules of the day, so it cannot be compared.
-                (Some((_, old)), _) if old.masked || payload.masked => true,
-                (Some((_, old)), _) => self.content.names(old.id, payload.digest)?.unwrap_or(true),
-                (None, Some(payloads)) => payloads.iter().any(|old| old.digest == payload.digest),
-                (None, None) => !logged.is_old,
+                Some((_, old)) if old.masked || payload.masked => true,
+                Some((_, old)) => self.content.names(old.id, payload.digest)?.unwrap_or(true),
+                // A trial run takes no digests.
+                None => {
+                    logged.digests.contains(&payload.digest)
+                        || (!logged.is_old && self.writer.is_none())
+                }
             };
             if !same {
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    /// `key`, or a variant of it if the log has other content under it.
+    ///
+    /// A key that is only a place can be taken: by another file's line, or after a bad line is mended.
+    pub(super) fn free_or_same(&mut self, key: &str, item: &Item) -> Result<String> {
+        let (mut candidate, mut number) = (key.to_owned(), 1);
+        while self.logged(&candidate).is_some() && !self.holds_same(&candidate, item)? {
+            number += 1;
+            candidate = format!("{key}/{number}");
+        }
+        Ok(candidate)
+    }
+
+    /// Records, for good, that edges between a subagent and its parent are missing.
+    pub(super) fn note_unlinked(
+        &mut self,
+        origin: Origin<'_>,
+        agent: &str,
+        report: &mut Report,
+    ) -> Result<()> {
+        let note =
+            origin.custom(UNLINKED, format!("agent:{agent}:unlinked")).set("agent_id", agent);
+        if self.emit(note, report)? {
+            let message = format!(
+                "subagent {agent} was imported apart from its parent, so a fault in one may not taint the other; importing both at once, into a new store, links them"
+            );
+            report.problem(&origin.entry.file, Some(origin.entry.line), message);
+        }
+        Ok(())
     }
 
     /// The last step that a trial run found in both, or else the last before `ordinal`.
@@ -182,6 +214,9 @@ impl<'a> Sink<'a> {
         self.ledger.by_key.extend(keys.iter().map(|key| (key.clone(), logged)));
         if self.writer.is_some() {
             let payloads = self.payloads(&mut item, report);
+            self.ledger.events[logged]
+                .digests
+                .extend(payloads.iter().map(|payload| payload.digest));
             let item = item.set("untimed", untimed.then_some(true));
             self.wait(Waiting { item, keys, logged, deps, payloads });
             if self.waiting.len() >= WINDOW_ITEMS || self.waiting_bytes >= WINDOW_BYTES {

@@ -152,10 +152,8 @@ pub(super) fn plan(paths: &[PathBuf], store: &Path, report: &mut Report) -> Resu
         let before = (found.len(), report.failures.len());
         survey_path(path, store, &mut found, report);
         if before == (found.len(), report.failures.len()) {
-            let what = if path.is_dir() { "holds no transcript" } else { "is not a transcript" };
-            report
-                .failures
-                .push(Error::refused(format!("{} {what} in a known format", path.display())).hint(
+            let what = what_is_wrong(path);
+            report.failures.push(Error::refused(format!("{} {what}", path.display())).hint(
                 "import reads Claude Code transcripts, Codex rollouts, `codex exec --json` output \
                  and events.jsonl traces; an archive goes to `agentlog restore`",
             ));
@@ -168,6 +166,17 @@ pub(super) fn plan(paths: &[PathBuf], store: &Path, report: &mut Report) -> Resu
     Ok(in_order(found))
 }
 
+fn what_is_wrong(path: &Path) -> String {
+    let mut unheard = Report::default();
+    let read = Transcript::open(path).and_then(|mut transcript| transcript.read_line(&mut unheard));
+    match (read, unheard.problems.first()) {
+        _ if path.is_dir() => "holds no transcript in a known format".to_owned(),
+        (Ok(false), _) => "is empty".to_owned(),
+        (_, Some(problem)) => format!("is not a transcript, or is cut short ({})", problem.message),
+        _ => "is not a transcript in a known format".to_owned(),
+    }
+}
+
 fn survey_path(path: &Path, store: &Path, found: &mut Vec<Survey>, report: &mut Report) {
     let store = store.canonicalize().ok();
     let is_input = |entry: &walkdir::DirEntry| {
@@ -178,6 +187,7 @@ fn survey_path(path: &Path, store: &Path, found: &mut Vec<Survey>, report: &mut 
         entry.depth() == 0 || !entry.file_type().is_dir() || !own()
     };
     for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_input) {
+        let file = entry.as_ref().map_or(path, |entry| entry.path()).to_owned();
         let surveyed = match entry {
             Ok(entry) if entry.path().is_file() => Survey::of(entry.path()),
             Ok(entry) if entry.depth() == 0 && !entry.path().is_dir() => {
@@ -189,7 +199,8 @@ fn survey_path(path: &Path, store: &Path, found: &mut Vec<Survey>, report: &mut 
         };
         match surveyed {
             Ok(Some(survey)) => found.push(survey),
-            Ok(None) => report.files_skipped += u64::from(path.is_dir()),
+            Ok(None) if path.is_dir() => report.skipped.push(file.display().to_string()),
+            Ok(None) => {}
             Err(error) => report.failures.push(error),
         }
     }

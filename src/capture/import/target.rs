@@ -109,9 +109,9 @@ impl<'a> Importer<'a> {
     }
 
     fn session_named(&self, source_id: &str) -> SessionId {
-        match self.masker.mask(source_id) {
-            Some(_) => SessionId::from_foreign(&Digest::of(source_id.as_bytes()).to_string()),
-            None => SessionId::from_foreign(source_id),
+        match Masker::holds_known_secret(source_id) {
+            true => SessionId::from_foreign(&Digest::of(source_id.as_bytes()).to_string()),
+            false => SessionId::from_foreign(source_id),
         }
     }
 

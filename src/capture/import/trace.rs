@@ -17,20 +17,32 @@ use crate::event::Kind;
 
 const MAX_OPEN_SESSIONS: usize = 32;
 
-/// Fields that hold content, however short it is.
-const CONTENT_FIELDS: [&str; 12] = [
+/// Text in a field whose name ends in one of these is content, however short it is.
+const CONTENT_ENDINGS: [&str; 24] = [
     "prompt",
     "input",
     "output",
     "arguments",
     "args",
     "command",
+    "cmd",
     "content",
     "text",
     "message",
     "code",
     "path",
-    "file_path",
+    "paths",
+    "file",
+    "files",
+    "url",
+    "query",
+    "stdout",
+    "stderr",
+    "result",
+    "response",
+    "reasoning",
+    "diff",
+    "email",
 ];
 
 pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
@@ -80,9 +92,12 @@ fn read<'a>(
         let at = open.unwrap_or(sinks.len() - 1);
         let sink = &mut sinks[at].1;
         match item(&entry, &record).and_then(|item| Ok((sink.key_from_data(&item)?, item))) {
-            Ok((key, item)) => drop(
-                sink.emit(sessions.entry(session.clone()).or_default().link(key, item), report)?,
-            ),
+            Ok((key, mut item)) => {
+                let links = sessions.entry(session.clone()).or_default();
+                item.key =
+                    sink.free_or_same(&format!("{key}:{}", links.repeats.next(&key)), &item)?;
+                sink.emit(links.link(item), report)?;
+            }
             Err(error) => {
                 report.problem(&entry.file, Some(entry.line), format_args!("skipped: {error}"))
             }
@@ -115,8 +130,7 @@ fn item(entry: &Entry, record: &Object<'_>) -> Result<Item> {
     for (name, raw) in beside.chain(record.object("data").fields()) {
         let value =
             raw.as_string().map(Value::from).or_else(|| serde_json::from_str(raw.json()).ok());
-        match value.filter(|value| is_behaviour(value) && !CONTENT_FIELDS.contains(&name.as_str()))
-        {
+        match value.filter(|value| is_behaviour(&name, value)) {
             Some(value) => drop(data.insert(name, value)),
             None => {
                 item.content.push((name, raw.as_string().unwrap_or_else(|| raw.json().to_owned())))
@@ -128,14 +142,24 @@ fn item(entry: &Entry, record: &Object<'_>) -> Result<Item> {
 
 /// The format should hold no content, but writers put whole prompts in it. Longer text is treated
 /// as content, and so is a number that a log cannot hold.
-fn is_behaviour(value: &Value) -> bool {
+fn is_behaviour(name: &str, value: &Value) -> bool {
     match value {
-        Value::String(text) => text.len() <= 200 && text.split_whitespace().nth(8).is_none(),
+        Value::String(text) => {
+            let is_short = text.len() <= 200 && text.split_whitespace().nth(8).is_none();
+            is_short && !holds_content(name)
+        }
         Value::Number(number) => number.as_f64().is_some_and(|number| number.abs() < 9e15),
-        Value::Array(items) => items.iter().all(is_behaviour),
-        Value::Object(members) => members.values().all(is_behaviour),
+        Value::Array(items) => items.iter().all(|item| is_behaviour(name, item)),
+        Value::Object(members) => members.iter().all(|(key, member)| {
+            is_behaviour(if holds_content(name) { name } else { key }, member)
+        }),
         _ => true,
     }
+}
+
+fn holds_content(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    CONTENT_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 /// Joins the agents of one session. The lead is the agent with no id.
@@ -150,8 +174,7 @@ struct Links {
 }
 
 impl Links {
-    fn link(&mut self, key: String, mut item: Item) -> Item {
-        item.key = format!("{key}:{}", self.repeats.next(&key));
+    fn link(&mut self, item: Item) -> Item {
         if !item.is_step() {
             return item;
         }

@@ -5,8 +5,9 @@ use crate::capture::append::{Progress, Request, append};
 use crate::capture::open_input;
 use crate::cli::output::Output;
 use crate::cli::{Context, SessionArg};
-use crate::error::Result;
-use crate::event::EventHash;
+use crate::error::{Result, nearest};
+use crate::event::{EventHash, SessionId};
+use crate::store::Leftovers;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -43,17 +44,38 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
     append(store, input, request, |progress| {
         match progress {
             Progress::Durable(hashes) => acknowledge(out, hashes)?,
-            Progress::Started(session) if unnamed || out.is_terminal => out.note(format_args!("started session {session}")),
-            Progress::Started(_) => {}
-            Progress::SetAside { session, torn_bytes } => out.warn(format_args!(
-                "{torn_bytes} bytes of an interrupted write were moved from the end of {session} to a torn-*.bin file beside it"
-            )),
+            Progress::Started(session) => {
+                let others = if unnamed { Vec::new() } else { store.sessions()? };
+                match slip_for(session, &others) {
+                    Some(near) => out.note(format_args!("started session {session}; did you mean {near}?")),
+                    None if unnamed || out.is_terminal => out.note(format_args!("started session {session}")),
+                    None => {}
+                }
+            }
+            Progress::Repaired { session, leftovers } => warn_of_repair(out, session, leftovers),
             Progress::Redirected { line, named } => out.warn(format_args!(
                 "line {line} names session {named}, but every line goes to the session that was chosen"
             )),
         }
         Ok(())
     })
+}
+
+/// An existing session that the new name may be a slip for. Numbered sessions are no slips.
+fn slip_for<'a>(new: &SessionId, all: &'a [SessionId]) -> Option<&'a str> {
+    let letters = |id: &str| id.replace(|character: char| character.is_ascii_digit(), "");
+    let others =
+        all.iter().map(SessionId::as_str).filter(|id| letters(id) != letters(new.as_str()));
+    nearest(new.as_str(), others).filter(|near| near.len().min(new.as_str().len()) > 3)
+}
+
+fn warn_of_repair(out: &mut Output, session: &SessionId, leftovers: Leftovers) {
+    if let bytes @ 1.. = leftovers.torn_bytes {
+        out.warn(format_args!("{bytes} bytes of an interrupted write were moved from the end of {session} to a torn-*.bin file beside it"));
+    }
+    if leftovers.head_lost {
+        out.warn(format_args!("{session} had lost its `head` file; a new one was written, so a cut in its log would no longer show"));
+    }
 }
 
 /// If nobody is reading the hashes any more, the rest of the input must still be appended.

@@ -1,13 +1,13 @@
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::json;
 
 use crate::cli::render::text::{clean, counted, shell_word};
-use crate::cli::{Context, JsonArg, SessionArg};
+use crate::cli::{Context, JsonArg, SessionArg, warnings};
 use crate::error::{Error, Result};
-use crate::resume::{Fate, Retention, View, archive_old};
+use crate::resume::{Fate, Retention, View, archive_old, copy_withdrawals};
 use crate::store;
 
 #[derive(clap::Args)]
@@ -36,17 +36,12 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     }
     let session = context.session(&args.session)?;
     let path = args.output.clone().unwrap_or_else(|| format!("{session}.tar.gz").into());
-    if path.as_os_str() == "-" || path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        return Err(Error::refused(format!("{} is not a regular file", path.display()))
-            .hint("an archive is read back and verified, so give -o the name of a file"));
-    }
-    if let Some(folder) = path.parent().filter(|folder| *folder != "" && !folder.is_dir()) {
-        return Err(Error::refused(format!("there is no folder {}", folder.display())));
-    }
+    check_destination(&path, context.store.root())?;
     let mut history = context.store.history(&session)?;
     if !history.ancestors().is_empty() {
         let mut view = View::cached(&context.store, &session)?;
-        context.copy_withdrawals(&mut view)?;
+        let copied = copy_withdrawals(&context.store, &mut view)?;
+        warnings::of_copied(context.out, &view, &copied);
         history = view.history;
     }
     let Context { store, out } = context;
@@ -65,6 +60,30 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     )?;
     writeln!(out, "Head: {}", history.head())?;
     out.hint(format_args!("send the head by another route; `agentlog verify {} --expect HEAD` then shows that this is that history", shell_word(&name)));
+    Ok(())
+}
+
+/// An archive may replace an earlier one, but nothing else.
+fn check_destination(path: &Path, store: &Path) -> Result<()> {
+    if path.as_os_str() == "-" || path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Err(Error::refused(format!("{} is not a regular file", path.display()))
+            .hint("an archive is read back and verified, so give -o the name of a file"));
+    }
+    if let Some(folder) = path.parent().filter(|folder| *folder != "" && !folder.is_dir()) {
+        return Err(Error::refused(format!("there is no folder {}", folder.display())));
+    }
+    let real = path.canonicalize().ok();
+    let in_store =
+        real.zip(store.canonicalize().ok()).is_some_and(|(real, store)| real.starts_with(store));
+    let mut magic = Vec::new();
+    let _ = std::fs::File::open(path).and_then(|file| file.take(2).read_to_end(&mut magic));
+    if in_store || !matches!(magic[..], [] | [0x1f, 0x8b]) {
+        return Err(Error::refused(format!(
+            "{} exists, and is not an archive to replace",
+            path.display()
+        ))
+        .hint("give -o another name"));
+    }
     Ok(())
 }
 
@@ -92,6 +111,9 @@ fn move_old(args: &Args, age: Duration, Context { store, out }: &mut Context<'_>
             Fate::InUse => "kept: it was written to meanwhile".to_owned(),
         };
         writeln!(out, "{}  {fate}", old.session_id)?;
+    }
+    if args.no_content {
+        out.note("the archives hold no content, but the store still does, as other sessions may share it");
     }
     if fates.iter().any(|old| old.fate == Fate::NotEnded) {
         out.hint("--unended also moves sessions that never recorded their end");

@@ -3,14 +3,13 @@ use std::io::Write;
 use serde::Serialize;
 use serde_json::json;
 
-use super::status::warn_of_ancestors;
 use crate::cli::output::{BOLD, DOUBT, Output, Streamed};
 use crate::cli::render::step::Steps;
 use crate::cli::render::text::{counted, number};
-use crate::cli::{Context, JsonArg, SessionArg};
+use crate::cli::{Context, JsonArg, SessionArg, warnings};
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
-use crate::resume::{ForkRequest, Forked, Inheritance, View, fork, salvage};
+use crate::resume::{ForkRequest, Forked, View, fork, salvage};
 
 const MAX_STEPS: usize = 5;
 const MAX_EFFECTS: usize = 15;
@@ -32,7 +31,7 @@ pub(in crate::cli) struct Args {
     /// Fork even if the step is not trusted, and record that
     #[arg(long, conflicts_with_all = ["restart", "salvage"])]
     force: bool,
-    /// Keep no step: start again, with the history as a record
+    /// Start again with no boundary: keep no step, or with --keep-trusted only the trusted ones
     #[arg(long, group = "place")]
     restart: bool,
     /// Go on from the last valid event of a damaged log, which is left as it is
@@ -58,6 +57,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         if args.salvage { run_salvage(args, context)? } else { run_fork(args, context)? };
     let Context { store, out } = context;
     let graph = &parent.graph;
+    warnings::of_copied(out, &parent, &forked.inherited);
     if args.format.json {
         let effect = |step| json!({ "hash": graph.hash(step), "name": graph.name(step), "kinds": graph.effects(step).names().collect::<Vec<_>>() });
         out.json(&Report {
@@ -76,10 +76,6 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             forked.session
         ));
     }
-    if args.salvage {
-        let salvaged = View::cached(store, &forked.session)?;
-        warn_of_ancestors(out, &salvaged, &Inheritance::of(store, &salvaged, &salvaged.trust()?)?);
-    }
     Ok(())
 }
 
@@ -90,7 +86,6 @@ fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked)> {
         }
         None => (View::cached(&context.store, &context.session(&args.session)?)?, None),
     };
-    context.copy_withdrawals(&mut parent)?;
     let request = ForkRequest {
         at,
         name: args.name.clone(),
@@ -128,7 +123,7 @@ fn print(out: &mut Output, steps: &mut Steps<'_>, forked: &Forked) -> Result<()>
     let (kept, later) = forked.kept(parent).fold((0_u64, 0), |(all, later), step| {
         (all + 1, later + u64::from(Some(step) > forked.boundary))
     });
-    let later = if later > 0 && forked.data.keep_trusted {
+    let later = if later > 0 && forked.boundary.is_some() {
         format!(", {} of them after the boundary", number(later))
     } else {
         String::new()

@@ -39,10 +39,10 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
     for imported in &report.sessions {
         writeln!(out, "{}  {}  {}", imported.session_id, imported.format, summary(imported))?;
     }
-    if report.files_skipped > 0 {
+    if let [first, ..] = &report.skipped[..] {
+        let count = counted(report.skipped.len(), "file");
         out.note(format_args!(
-            "passed over {} in no known format",
-            counted(report.files_skipped, "file")
+            "passed over {count} in no known format, such as {first}; --json lists them"
         ));
     }
     if report.sessions.iter().any(|imported| imported.new_events > 0) && !report.content_kept {

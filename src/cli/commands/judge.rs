@@ -8,7 +8,7 @@ use super::one_of;
 use crate::cli::output::{Output, Streamed};
 use crate::cli::render::step::Steps;
 use crate::cli::render::text::counted;
-use crate::cli::{Context, JsonArg, SessionArg};
+use crate::cli::{Context, JsonArg, SessionArg, warnings};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Verdict};
 use crate::fold::{Seq, State, Withdrawal};
@@ -65,7 +65,11 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         by: args.by.clone(),
         reason: args.reason.clone(),
     };
+    if let Err(lost) = view.history.require_head() {
+        out.warn(lost);
+    }
     let judged = judge(store, &mut view, subject, &judgement)?;
+    warnings::check(out, store, &view, &judged.trust)?;
     let (graph, trust) = (&view.graph, &judged.trust);
     if args.format.json {
         let change = |(step, was): &(Seq, State)| json!({ "hash": graph.hash(*step), "from": was, "to": trust.state(*step) });
@@ -118,7 +122,7 @@ fn from_ancestors(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let session = context.session(&args.session)?;
     let Context { store, out } = context;
     let mut view = View::cached(store, &session)?;
-    let copied = copy_withdrawals(store, &mut view)?;
+    let copied = copy_withdrawals(store, &mut view)?.withdrawn;
     if args.format.json {
         return out.json(&json!({ "session_id": session, "copied": copied.iter().map(Withdrawal::origin).collect::<Vec<_>>() }));
     }

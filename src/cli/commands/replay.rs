@@ -7,7 +7,7 @@ use super::one_of;
 use crate::capture::import::SOURCE_RECORD;
 use crate::cli::output::Output;
 use crate::cli::render::timeline::Timeline;
-use crate::cli::{Context, SessionArg};
+use crate::cli::{Context, SessionArg, warnings};
 use crate::error::{Error, Result, nearest};
 use crate::event::{Event, Kind};
 use crate::fold::{Graph, Seq, State, Trust};
@@ -40,7 +40,7 @@ pub(in crate::cli) struct Args {
     /// Stop after this event; states are still those of the whole history
     #[arg(long, value_name = "REF", conflicts_with = "follow")]
     until: Option<String>,
-    /// Go on printing events as they are appended
+    /// Go on printing events as they are appended; rows already printed are not revised
     #[arg(short, long)]
     follow: bool,
     /// Print content whole
@@ -62,8 +62,11 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     if range.is_empty() {
         return Err(Error::usage("--from names a later event than --until"));
     }
-    if view.history.leftovers.head_lost || view.history.leftovers.torn_bytes > 0 {
-        out.warn("the log does not end as it should; `agentlog verify` says how");
+    if view.history.leftovers.torn_bytes > 0 {
+        out.warn("the log ends in an interrupted write, which was never acknowledged");
+    }
+    if let Ok(trust) = view.trust() {
+        warnings::check(out, store, &view, &trust)?;
     }
     let mut replay = Replay {
         args,

@@ -44,9 +44,18 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
             }
             Change::Created => format!("restored: {events}"),
             Change::Extended => format!("extended to {events}"),
-            Change::Unchanged => "already here".to_owned(),
+            Change::Unchanged => "its events are already here".to_owned(),
         };
         writeln!(out, "{}  {what}", held.session_id)?;
+    }
+    match manifest.content_items - manifest.content_present {
+        0 if manifest.content_items == 0 => {}
+        0 => writeln!(
+            out,
+            "All its content is in the store: {}.",
+            counted(manifest.content_items, "item")
+        )?,
+        absent => writeln!(out, "The archive leaves out {} of content.", counted(absent, "item"))?,
     }
     out.hint(format_args!("`agentlog replay -s {}` shows it", manifest.session_id));
     Ok(())

@@ -7,7 +7,7 @@ use crate::cli::render::content::{self, HOW_TO_KEEP, in_reading_order, state_nam
 use crate::cli::render::event::outcome_text;
 use crate::cli::render::step::Steps;
 use crate::cli::render::text::{clean, counted, size};
-use crate::cli::{Context, JsonArg, SessionArg};
+use crate::cli::{Context, JsonArg, SessionArg, warnings};
 use crate::error::Result;
 use crate::event::OwnedEvent;
 use crate::fold::{Seq, Trust};
@@ -33,6 +33,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let (view, seq) = context.resolve(&args.session, &args.reference)?;
     let Context { store, out } = context;
     let (trust, events) = (view.trust()?, view.with_amendments(seq)?);
+    warnings::check(out, store, &view, &trust)?;
     let mut steps = Steps::new(store, &view, out.paint);
     if args.format.json {
         return out.json(&as_json(&mut steps, &trust, seq, &events)?);
@@ -43,8 +44,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
 
 fn as_json(steps: &mut Steps<'_>, trust: &Trust, seq: Seq, events: &[OwnedEvent]) -> Result<Value> {
     let (view, graph) = (steps.view, &steps.view.graph);
-    let stored =
-        |event: &OwnedEvent| serde_json::from_str::<Value>(event.get().line()).unwrap_or_default();
+    let stored = |event: &OwnedEvent| event.get().to_value();
     let mut items = serde_json::Map::new();
     for (name, item) in events.iter().flat_map(|event| event.get().content()) {
         let state = state_name(&steps.content.read(&item)?);

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::cli::output::{BOLD, Output, Streamed};
 use crate::cli::render::step::Steps;
 use crate::cli::render::text::{clip, counted, number};
-use crate::cli::{Context, JsonArg, SessionArg};
+use crate::cli::{Context, JsonArg, SessionArg, warnings};
 use crate::error::Result;
 use crate::event::{EventHash, Kind, Outcome, SessionId};
 use crate::fold::{Graph, Seq, Standing, State, Trust};
@@ -99,7 +99,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         print_causes(out, &mut steps, &trust, &standing)?;
         print_way_on(out, &mut steps, &trust, &standing)?;
     }
-    warn_of_ancestors(out, &view, &inheritance);
+    warnings::of_trust(out, &view, &inheritance);
     Ok(())
 }
 
@@ -234,25 +234,4 @@ fn print_way_on(
         None => {}
     }
     Ok(())
-}
-
-pub(super) fn warn_of_ancestors(out: &mut Output, view: &View, inheritance: &Inheritance) {
-    for withdrawal in inheritance.withdrawn.iter().take(MAX_LISTED) {
-        let (step, ancestor) = (withdrawal.subject, withdrawal.event.get().session_id());
-        let what = withdrawal
-            .verdict()
-            .map_or("gave it a new outcome".to_owned(), |verdict| format!("judged it {verdict}"));
-        let (short, name) = (view.graph.hash(step).short(), view.graph.name(step));
-        out.warn(format_args!("trust in the inherited step {short} ({name}) was withdrawn: since the fork, {ancestor} {what}"));
-    }
-    if !inheritance.withdrawn.is_empty() {
-        out.hint(format_args!(
-            "the states here do not show that yet; `agentlog judge --from-ancestors -s {}` copies it in ({}), as fork and archive do",
-            view.session(),
-            counted(inheritance.withdrawn.len(), "event")
-        ));
-    }
-    for ancestor in &inheritance.unreadable {
-        out.warn(format_args!("{ancestor} is damaged after the part that is inherited, so a verdict given there may be lost"));
-    }
 }

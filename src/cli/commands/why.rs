@@ -2,16 +2,15 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::status::warn_of_ancestors;
 use crate::audit::{Lineage, lineage};
 use crate::cli::output::{DIM, Output};
 use crate::cli::render::step::Steps;
 use crate::cli::render::text::{clean, counted};
-use crate::cli::{Context, JsonArg, SessionArg};
+use crate::cli::{Context, JsonArg, SessionArg, warnings};
 use crate::error::{Error, Result, excerpt};
 use crate::event::HashPrefix;
 use crate::fold::{EdgeKind, Ground, Seq, State, Trust};
-use crate::resume::{Inheritance, View, no_such_event};
+use crate::resume::{View, no_such_event};
 
 /// A longer path is shown by its two ends.
 const MAX_PATH: usize = 10;
@@ -38,8 +37,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         Found::File(file) if args.format.json => out.json(&file_json(&view, &trust, &file))?,
         Found::File(file) => print_file(out, &mut steps, &trust, &file)?,
     }
-    warn_of_ancestors(out, &view, &Inheritance::of(store, &view, &trust)?);
-    Ok(())
+    warnings::check(out, store, &view, &trust)
 }
 
 enum Found {

@@ -76,7 +76,10 @@ fn fork_title(event: Event<'_>) -> String {
         Some(boundary) => format!("at {}", boundary.short()),
         None => "at its start".to_owned(),
     };
-    let flags = [(fork.keep_trusted, ", keeping trusted steps"), (fork.forced, ", forced")];
+    let flags = [
+        (fork.keep_trusted, ", keeping trusted steps"),
+        (fork.forced, ", forced (not a trusted step)"),
+    ];
     let flags: String = flags.into_iter().filter_map(|(set, text)| set.then_some(text)).collect();
     format!("session {} forked from {} {place}{flags}", event.session_id(), fork.parent)
 }
@@ -91,7 +94,7 @@ pub(in crate::cli) fn outcome_text(outcome: Outcome, facts: &Facts<'_>) -> Strin
         (Outcome::Failed, None) => status
             .filter(|status| status != "failed")
             .map_or("failed".into(), |why| format!("failed ({why})")),
-        (Outcome::Other, _) => status.unwrap_or_else(|| "ended".to_owned()),
+        (Outcome::Other, _) => status.unwrap_or_else(|| "returned".to_owned()),
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod restore;
 mod shelf;
+#[cfg(test)]
+mod tests;
 mod unpack;
 mod write;
 
@@ -16,7 +18,9 @@ const FORMAT: u32 = 1;
 const MANIFEST: &str = "manifest.json";
 const CONTENT_LIST: &str = "content.jsonl";
 
-/// The first entry of an archive. Whoever reads the archive checks all of it against the rest.
+// A reader recomputes all of this and requires it to be equal. So a field that is added here, or
+// to `Summary`, must be left out of that comparison when an older archive lacks it.
+/// The first entry of an archive.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Manifest {

@@ -1,5 +1,7 @@
 //! Brings a verified archive into a store: all of it, or nothing.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::Unpacked;
@@ -35,8 +37,8 @@ impl Store {
         let locks = sessions.iter().rev().map(|held| self.lock_session(&held.session_id));
         let _locks = locks.collect::<Result<Vec<_>>>()?;
         let plan = sessions.iter().map(|held| self.compare(archive, held));
-        let plan = plan.collect::<Result<Vec<_>>>()?;
-        self.restore_content(archive)?;
+        let (plan, sizes_held): (Vec<_>, Vec<_>) = plan.collect::<Result<_>>()?;
+        self.restore_content(archive, &sizes_held)?;
         // Ancestors go first, so that a crash leaves only whole histories.
         let mut undo = Vec::new();
         let applied = (sessions.iter().zip(&plan))
@@ -56,22 +58,24 @@ impl Store {
         Log::open(&self.files, &self.session_dir(session), session)?.recover()
     }
 
-    fn compare(&self, archive: &Unpacked, held: &Summary) -> Result<Change> {
+    /// What has to change, and how many bytes of the log the store has already.
+    fn compare(&self, archive: &Unpacked, held: &Summary) -> Result<(Change, u64)> {
         let session = &held.session_id;
         let Some(residence) = self.residence(session)? else {
-            return Ok(Change::Created);
+            return Ok((Change::Created, 0));
         };
         let advice = "restore into another store with --store DIR; nothing here was changed";
-        let (local, size) = match &residence {
+        let (local, size, head_lost) = match &residence {
             Residence::Archived(path) => {
                 let shelved = self.unpack_own(path, session)?;
                 let file = log::open_events(&self.files, &shelved.folder(session))?;
                 let size = file.len()?;
-                (file, size)
+                (file, size, false)
             }
             _ => {
                 let log = Log::open(&self.files, &self.session_dir(session), session);
-                log.map(|log| (log.file, log.end.offset)).map_err(|error| error.hint(advice))?
+                log.map(|log| (log.file, log.end.offset, log.leftovers.head_lost))
+                    .map_err(|error| error.hint(advice))?
             }
         };
         let incoming = log::open_events(&self.files, &archive.folder(session))?;
@@ -93,20 +97,33 @@ impl Store {
             .hint(advice))
         })?;
         let is_own = *session == archive.manifest.session_id;
-        Ok(match residence {
+        let change = match residence {
             Residence::Archived(_) if held.size > size || (is_own && held.size == size) => {
                 Change::Created
             }
-            _ if held.size > size => Change::Extended,
+            // The archive vouches for a log whose head was lost.
+            _ if held.size > size || (head_lost && held.size == size) => Change::Extended,
             _ => Change::Unchanged,
-        })
+        };
+        Ok((change, size))
     }
 
-    fn restore_content(&self, archive: &Unpacked) -> Result<()> {
+    fn restore_content(&self, archive: &Unpacked, sizes_held: &[u64]) -> Result<()> {
         const BATCH_BYTES: usize = 32 << 20;
+        // For an event that was here already, a note that content was left out could hide its loss.
+        let (history, mut of_old_events) = (archive.open_history()?, HashSet::new());
+        for (segment, size) in history.segments().zip(sizes_held).filter(|(_, size)| **size > 0) {
+            history.scan_segment(segment, &mut Position::default(), |event, offset| {
+                of_old_events
+                    .extend(event.content().filter(|_| offset < *size).map(|(_, item)| item.id));
+                Ok(())
+            })?;
+        }
         let mut content = self.content();
         let mut batch = content.batch();
-        for item in archive.listed.values() {
+        for item in
+            archive.listed.values().filter(|item| item.present || !of_old_events.contains(&item.id))
+        {
             let record = match item.salt.zip(item.digest) {
                 Some((salt, digest)) => Record::of(salt, digest, item.size),
                 None => Record::id_only(item.id, item.size),

@@ -379,7 +379,7 @@ impl Unpacked {
         listed.then(|| self.folder(session))
     }
 
-    fn open_history(&self) -> Result<History> {
+    pub(super) fn open_history(&self) -> Result<History> {
         let session = &self.manifest.session_id;
         let log = Log::open(&self.files, &self.folder(session), session)?;
         let mut history = History::ending_in(&self.files, &log, session)?;

@@ -21,6 +21,7 @@ impl Store {
         path: &Path,
         with_content: bool,
     ) -> Result<Manifest> {
+        history.require_head()?;
         let mut content = self.content();
         let listed = list_content(history, with_content.then_some(&mut content))?;
         let summaries =

@@ -36,6 +36,7 @@ pub(super) fn read(group: &Group, sink: &mut Sink<'_>, report: &mut Report) -> R
         sink,
         report,
         session: &group.first().session,
+        is_alone: group.transcripts().next().is_none(),
         turns: Vec::new(),
         turn_of: HashMap::default(),
         responses: HashMap::default(),
@@ -79,6 +80,8 @@ struct Reader<'r, 's> {
     sink: &'r mut Sink<'s>,
     report: &'r mut Report,
     session: &'r str,
+    /// Whether there are only subagents' files, without their parent's.
+    is_alone: bool,
     turns: Vec<Turn>,
     /// The turn of each record, by `uuid`.
     turn_of: HashMap<String, usize>,

@@ -104,12 +104,15 @@ impl Reader<'_, '_> {
             call.as_ref().and_then(|call| self.calls.get(call)?.task.clone()).unwrap_or_default();
         let key = format!("agent:{id}");
         let is_new_call = |call: &String| self.sink.logged(call).is_some_and(|call| !call.is_old);
-        if self.sink.logged(&key).is_some() && call.as_ref().is_some_and(is_new_call) {
-            self.unlinked(
-                origin,
-                id,
-                "before the call that started it, so that call's faults do not reach it",
-            );
+        let before_its_call =
+            self.sink.logged(&key).is_some() && call.as_ref().is_some_and(is_new_call);
+        // Edges cannot be added to steps that are already in the log.
+        if before_its_call
+            || (self.is_alone
+                && self.sink.ledger().last_of_agent.contains_key("")
+                && !self.sink.logged(&format!("{key}:prompt")).is_some_and(|it| it.is_old))
+        {
+            self.sink.note_unlinked(origin, id, self.report)?;
         }
         let spawned =
             origin.step(Kind::AgentSpawned, &key).set("agent_id", id).set("parent_agent", parent);
@@ -131,14 +134,6 @@ impl Reader<'_, '_> {
         }
         let call = self.agents.get(id).and_then(|agent| self.calls.get(&agent.caller.as_ref()?.0));
         self.spawn(Origin { time: call.and_then(|call| call.time).or(origin.time), ..origin }, id)
-    }
-
-    /// Edges cannot be added to steps that are already in the log, so the user has to know.
-    fn unlinked(&mut self, origin: Origin<'_>, agent: &str, when: &str) {
-        let message = format!(
-            "subagent {agent} was imported {when}; to link them, import the whole folder into a new store"
-        );
-        self.report.problem(&origin.entry.file, Some(origin.entry.line), message);
     }
 
     /// A subagent's first prompt is in its own file and in its parent's, not always under one id.
@@ -265,11 +260,7 @@ impl Reader<'_, '_> {
         deps.extend(self.heard_by(agent));
         let is_new = self.emit(result.set("agent_id", agent).after(deps))?;
         if std::mem::take(&mut self.agent(agent).has_new_steps) && !is_new {
-            self.unlinked(
-                here.origin,
-                agent,
-                "after its parent, so its faults do not reach the parent's steps",
-            );
+            self.sink.note_unlinked(here.origin, agent, self.report)?;
         }
         self.push_turn(agent, vec![key.clone()]);
         let last = self.last_turn(&here.agent);

@@ -236,7 +236,7 @@ impl Reader<'_, '_> {
     fn claim(&mut self, here: Here<'_>, plain: String, item: &Item) -> Result<String> {
         let state = &self.threads[here.thread];
         if state.subagent.is_none() && self.inherited.is_empty() {
-            return Ok(plain);
+            return self.sink.free_or_same(&plain, item);
         }
         let own = format!("{plain}~{}", state.id);
         // Without a turn id, a place alone could match by chance once the histories have parted.
@@ -249,7 +249,7 @@ impl Reader<'_, '_> {
             }
         }
         self.threads[here.thread].diverged |= item.is_step();
-        Ok(own)
+        self.sink.free_or_same(&own, item)
     }
 
     fn keep(&mut self, here: Here<'_>, record_type: &str) -> Result<()> {
@@ -284,17 +284,16 @@ impl Reader<'_, '_> {
             .threads
             .iter_mut()
             .filter(is_child)
-            .filter_map(|child| child.unheard.take())
+            .filter_map(|child| Some((child.id.clone(), child.unheard.take()?)))
             .collect();
-        let has_news =
-            heard.iter().any(|key| self.sink.logged(key).is_some_and(|step| !step.is_old));
-        if has_news && self.sink.logged(&step.key).is_some_and(|step| step.is_old) {
-            let message = "a subagent was imported after its parent, so its faults do not reach this \
-                           step; to link them, import the whole folder into a new store";
-            self.report.problem(&step.file, Some(step.line), message);
+        let is_old = |key: &str| self.sink.logged(key).is_some_and(|step| step.is_old);
+        let late = heard.iter().filter(|(_, key)| is_old(&step.key) && !is_old(key));
+        for agent in late.map(|(agent, _)| agent).collect::<Vec<_>>() {
+            self.sink.note_unlinked(here.origin, agent, self.report)?;
         }
-        deps.extend(heard);
-        self.emit_step(here, step.after(deps))
+        deps.extend(heard.into_iter().map(|(_, key)| key));
+        // A fork that holds no copy of its history starts by following the step it was forked at.
+        self.emit_step(here, if deps.is_empty() { step } else { step.after(deps) })
     }
 
     fn emit_step(&mut self, here: Here<'_>, step: Item) -> Result<()> {
@@ -322,6 +321,9 @@ impl Reader<'_, '_> {
         let (parent, mut deps) =
             (subagent.parent, std::mem::replace(&mut state.frontier, vec![step.key.clone()]));
         deps.extend(parent.into_iter().flat_map(|parent| self.threads[parent].frontier.clone()));
+        if parent.is_none() && self.sink.logged(&step.key).is_none() {
+            self.sink.note_unlinked(here.origin, &self.threads[here.thread].id, self.report)?;
+        }
         self.emit_step(here, step.after(deps))
     }
 

@@ -55,9 +55,13 @@ impl Row {
 impl Meter {
     fn is_new_call(&mut self, row: &Row) -> bool {
         let repeated = row.total.is_some() && row.total == self.total;
-        self.total = row.total.clone().or(self.total.take());
-        let paired =
-            self.unpaired.take_if(|last| *last == (!row.is_token_count, row.usage)).is_some();
+        // Totals decide where both rows have one; two calls in a row can cost the same.
+        let by_total = row.total.is_some() && self.total.is_some();
+        self.total.clone_from(&row.total);
+        let paired = self
+            .unpaired
+            .take_if(|last| *last == (!row.is_token_count, row.usage) && !by_total)
+            .is_some();
         if !repeated && !paired {
             self.unpaired = Some((row.is_token_count, row.usage));
         }

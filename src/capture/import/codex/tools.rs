@@ -11,6 +11,8 @@ pub(super) struct Call {
     time: Option<Timestamp>,
     /// The files that its patch touches.
     paths: Vec<String>,
+    /// Whether its output is what subagents reported.
+    awaits_agents: bool,
 }
 
 impl Reader<'_, '_> {
@@ -22,6 +24,8 @@ impl Reader<'_, '_> {
             input.as_deref().unwrap_or_default(),
             self.threads[here.thread].folder.as_deref(),
         );
+        let awaits_agents = tool == "wait_agent"
+            || (tool == "wait" && input.as_ref().is_some_and(|input| input.contains("\"ids\"")));
         let mut step =
             here.origin.step(Kind::ToolCalled, "").set("tool_name", tool).content("input", input);
         step.key = match item.name("call_id").or_else(|| item.name("id")) {
@@ -39,7 +43,7 @@ impl Reader<'_, '_> {
         state.frontier.retain(|key| *key != response);
         state.frontier.push(step.key.clone());
         let step = step.files("reads", &reads, &paths).after(vec![response]);
-        state.calls.insert(step.key.clone(), Call { time: here.origin.time, paths });
+        state.calls.insert(step.key.clone(), Call { time: here.origin.time, paths, awaits_agents });
         self.emit_step(here, step)
     }
 
@@ -55,6 +59,15 @@ impl Reader<'_, '_> {
         state.response.iter_mut().for_each(|response| response.answered = true);
         let call = state.calls.remove(&key).unwrap_or_default();
         let result = here.origin.amendment(&key, format!("{key}:result")).since(call.time);
+        if call.awaits_agents {
+            // The call came before the work that it reports, so the report is a step of its own.
+            self.sink.emit(result.set("status", "returned"), self.report)?;
+            let report = here.origin.custom(CONTEXT_ADDED, format!("{key}:report"));
+            return self.follow(
+                here,
+                report.set("context_type", "subagent_report").content("text", output),
+            );
+        }
         let (result, worked) = outcome(result, output.unwrap_or_default());
         let written = if worked { &call.paths[..] } else { &[] };
         self.sink.emit(result.files("writes", written, &call.paths), self.report).map(drop)

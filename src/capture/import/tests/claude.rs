@@ -1,0 +1,362 @@
+use insta::assert_snapshot;
+use serde_json::{Value, json};
+
+use super::{check_growth, import, jsonl, time};
+use crate::testing::Scratch;
+
+/// Writes the records of one agent. Each is the child of the one before, a second later.
+#[derive(Clone)]
+struct Script {
+    records: Vec<Value>,
+    agent: Option<&'static str>,
+    second: u32,
+}
+
+impl Script {
+    fn new(agent: Option<&'static str>, second: u32) -> Self {
+        Self { records: Vec::new(), agent, second }
+    }
+
+    fn add(mut self, kind: &str, uuid: &str, message: Value) -> Self {
+        self.second += 1;
+        self.records.push(json!({
+            "parentUuid": self.records.last().map(|last| &last["uuid"]), "uuid": uuid, "type": kind, "message": message,
+            "sessionId": "s", "isSidechain": self.agent.is_some(), "agentId": self.agent, "timestamp": time(self.second), "cwd": "/p",
+        }));
+        self
+    }
+
+    fn with(mut self, field: &str, value: Value) -> Self {
+        self.records.last_mut().unwrap()[field] = value;
+        self
+    }
+
+    fn at(self, second: u32) -> Self {
+        Self { second, ..self }
+    }
+
+    fn prompt(self, uuid: &str, text: &str) -> Self {
+        self.add("user", uuid, json!({ "content": text }))
+    }
+
+    fn block(self, response: &str, output_tokens: u32, block: Value) -> Self {
+        let usage = json!({ "input_tokens": 10, "output_tokens": output_tokens, "cache_read_input_tokens": null });
+        let uuid = format!("{response}.{output_tokens}");
+        self.add(
+            "assistant",
+            &uuid,
+            json!({ "id": response, "model": "m", "content": [block], "usage": usage }),
+        )
+    }
+
+    fn say(self, response: &str) -> Self {
+        self.block(response, 1, json!({ "type": "text", "text": format!("words of {response}") }))
+    }
+
+    fn call(self, response: &str, output_tokens: u32, id: &str, tool: &str, input: Value) -> Self {
+        self.block(
+            response,
+            output_tokens,
+            json!({ "type": "tool_use", "id": id, "name": tool, "input": input }),
+        )
+    }
+
+    fn result(self, id: &str, is_error: bool) -> Self {
+        let block = json!({ "type": "tool_result", "tool_use_id": id, "content": format!("result of {id}"), "is_error": is_error });
+        self.add("user", &format!("{id}.result"), json!({ "content": [block] }))
+    }
+
+    fn text(&self) -> String {
+        jsonl(&self.records)
+    }
+}
+
+fn working_session() -> Script {
+    Script::new(None, 0)
+        .prompt("ask", "fix it")
+        .say("m1")
+        .call("m1", 5, "write", "Write", json!({ "file_path": "a.py" }))
+        .call("m1", 9, "test", "Bash", json!({ "command": "pytest" }))
+        .result("test", true)
+        .result("write", false)
+        .with("parentUuid", "m1.5".into())
+        .add("system", "compact", Value::Null)
+        .with("subtype", "compact_boundary".into())
+        .with("parentUuid", Value::Null)
+        .with("logicalParentUuid", "write.result".into())
+        .prompt("summary", "so far")
+        .with("isCompactSummary", true.into())
+        .add("future-record", "novel", Value::Null)
+        .call("m2", 2, "read", "Read", json!({ "file_path": "/p/a.py" }))
+        .result("read", false)
+        .add(
+            "assistant",
+            "oops",
+            json!({ "id": "x", "model": "<synthetic>", "content": "API Error" }),
+        )
+        .with("isApiErrorMessage", true.into())
+}
+
+fn delegating() -> (Script, Script) {
+    let task = json!({ "prompt": "look", "subagent_type": "Explore" });
+    let parent = Script::new(None, 0)
+        .prompt("ask", "go")
+        .call("m1", 1, "task", "Task", task)
+        .at(20)
+        .result("task", false);
+    let child = Script::new(Some("kid"), 5)
+        .prompt("kid.ask", "look")
+        .call("k1", 1, "ls", "Bash", json!({}))
+        .result("ls", false)
+        .say("k2");
+    (
+        parent
+            .with("toolUseResult", json!({ "agentId": "kid", "usage": { "output_tokens": 999 } }))
+            .say("m2"),
+        child,
+    )
+}
+
+#[test]
+fn calls_are_paired_and_linked_through_compaction() {
+    let scratch = Scratch::new();
+    assert_eq!(scratch.import(scratch.input("t.jsonl", working_session().text())).problem_count, 0);
+    assert_snapshot!(scratch.outline("s"), @"
+    ask task_assigned <
+    m1 llm_called < ask
+    write Write Succeeded < m1
+    test Bash Failed < m1
+    compact checkpoint_saved < write test
+    summary context_added < compact
+    m2 llm_called < summary
+    read Read Succeeded < write m2
+    oops error_occurred < read
+    ");
+    let totals = scratch.totals();
+    assert_eq!(
+        [&totals["llm_calls"], &totals["tokens"]["input"], &totals["tokens"]["output"]],
+        [2, 20, 11]
+    );
+    assert_eq!(totals["tokens"]["cache_read"], Value::Null);
+    assert!(scratch.texts("s", "record")[0].contains("future-record"));
+}
+
+#[test]
+fn a_growing_file_ends_as_one_import_would() {
+    check_growth("s", &working_session().text());
+}
+
+#[test]
+fn a_long_session_spills_over_the_window() {
+    let turn = |script: Script, n: u32| {
+        script
+            .call(&format!("m{n}"), 1, &format!("c{n}"), "Bash", json!({}))
+            .result(&format!("c{n}"), n.is_multiple_of(3))
+    };
+    let scratch = Scratch::new();
+    scratch.import(
+        scratch
+            .input("t.jsonl", (0..60).fold(Script::new(None, 0).prompt("ask", "go"), turn).text()),
+    );
+    assert_eq!(
+        scratch.totals()["tools"],
+        json!({ "total_calls": 60, "failed": 20, "by_tool": { "Bash": 60 } })
+    );
+    assert_eq!(scratch.view("s").graph.live_downstream(1).len(), 120);
+}
+
+#[test]
+fn a_rewound_prompt_does_not_follow_the_abandoned_branch() {
+    let script = Script::new(None, 0).prompt("first", "a").say("m1").prompt("bad", "b").say("m2");
+    let scratch = Scratch::new();
+    scratch.import(
+        scratch
+            .input("t.jsonl", script.prompt("again", "c").with("parentUuid", "m1.1".into()).text()),
+    );
+    assert!(scratch.outline("s").ends_with("again task_assigned < m1\n"));
+}
+
+#[test]
+fn a_subagent_is_linked_both_ways_wherever_its_records_are() {
+    let (parent, child) = delegating();
+    let copy = |record: &Value| {
+        let data = json!({ "type": "agent_progress", "agentId": "kid", "message": record });
+        json!({ "type": "progress", "sessionId": "s", "data": data, "parentToolUseID": "task", "timestamp": record["timestamp"] })
+    };
+    let inside = |records: Vec<Value>| {
+        jsonl(&[&parent.records[..2], &records, &parent.records[2..]].concat())
+    };
+    let with_copies = inside(child.records.iter().map(copy).collect());
+    let mut outlines = Vec::new();
+    for (main, child_file) in [
+        (parent.text(), Some("agent-kid.jsonl")),
+        (parent.text(), Some("s/subagents/agent-kid.jsonl")),
+        (with_copies.clone(), Some("agent-kid.jsonl")),
+        (with_copies, None),
+        (inside(child.records.clone()), None),
+    ] {
+        let scratch = Scratch::new();
+        child_file.map(|name| scratch.input(name, child.text()));
+        assert_eq!(scratch.import(scratch.input("s.jsonl", main)).problem_count, 0);
+        assert_eq!([&scratch.totals()["llm_calls"], &scratch.totals()["tokens"]["output"]], [4, 4]);
+        outlines.push(scratch.outline("s"));
+    }
+    outlines.dedup();
+    assert_snapshot!(outlines.concat(), @"
+    ask task_assigned <
+    m1 llm_called < ask
+    task Task Succeeded < m1
+    agent:kid Explore < task
+    agent:kid:prompt task_assigned < agent:kid
+    k1 llm_called < agent:kid:prompt
+    ls Bash Succeeded < k1
+    k2 llm_called < ls
+    task:returned result_received Succeeded < k2
+    m2 llm_called < task task:returned
+    ");
+}
+
+#[test]
+fn a_background_subagent_taints_what_its_parent_did_afterwards() {
+    let (_, child) = delegating();
+    let parent = Script::new(None, 0)
+        .prompt("ask", "go")
+        .call("m1", 1, "task", "Agent", json!({ "prompt": "look" }))
+        .result("task", false)
+        .with("toolUseResult", json!({ "agentId": "kid", "isAsync": true }))
+        .say("meanwhile")
+        .at(30)
+        .prompt(
+            "note",
+            "<task-notification><task-id>kid</task-id><status>failed</status></task-notification>",
+        )
+        .say("after");
+    let scratch = Scratch::new();
+    scratch.input("agent-kid.jsonl", child.text());
+    scratch.import(scratch.input("s.jsonl", parent.text()));
+    assert_snapshot!(scratch.outline("s"), @"
+    ask task_assigned <
+    m1 llm_called < ask
+    task Agent Succeeded < m1
+    agent:kid agent_spawned < task
+    meanwhile llm_called < task agent:kid
+    agent:kid:prompt task_assigned < agent:kid
+    k1 llm_called < agent:kid:prompt
+    ls Bash Succeeded < k1
+    k2 llm_called < ls
+    note:returned result_received Failed < k2
+    note context_added < meanwhile note:returned
+    after llm_called < note
+    ");
+}
+
+#[test]
+fn a_subagent_imported_apart_is_marked_as_unlinked() {
+    let (parent, child) = delegating();
+    for (first, second) in [
+        (("s.jsonl", &parent), ("agent-kid.jsonl", &child)),
+        (("agent-kid.jsonl", &child), ("s.jsonl", &parent)),
+    ] {
+        for import_second_alone in [true, false] {
+            let scratch = Scratch::new();
+            scratch.import(scratch.input(first.0, first.1.text()));
+            let path = scratch.input(second.0, second.1.text());
+            let report =
+                if import_second_alone { scratch.import(path) } else { scratch.import_all() };
+            assert!(report.problems[0].message.contains("apart from its parent"));
+            assert_eq!(scratch.view("s").graph.unlinked_agents().collect::<Vec<_>>(), ["kid"]);
+            assert_eq!(scratch.totals()["llm_calls"], 4);
+        }
+    }
+}
+
+#[test]
+fn a_copied_history_becomes_a_fork_and_counts_once() {
+    let shared = Script::new(None, 0).prompt("ask", "go").say("m1");
+    let original = shared.clone().prompt("more", "a").say("m2");
+    let copy =
+        |script: &Script| script.text().replace("\"sessionId\":\"s\"", "\"sessionId\":\"t\"");
+    let scratch = Scratch::new();
+    scratch.import(scratch.input("s.jsonl", original.text()));
+    let report = scratch.import(scratch.input("t.jsonl", copy(&shared)));
+    assert_eq!(report.problems[0].message, "every step of it is already in session s");
+    scratch.import(scratch.input("t.jsonl", copy(&shared.clone().prompt("other", "b").say("m3"))));
+    assert_snapshot!(scratch.outline("t"), @"
+    ask task_assigned <
+    m1 llm_called < ask
+    other task_assigned < m1
+    m3 llm_called < other
+    ");
+    assert_eq!(
+        (&scratch.totals()["llm_calls"], &scratch.events("t")[0]["event"]),
+        (&json!(3), &json!("session_forked"))
+    );
+
+    // The original was imported before it had all that the copy shares.
+    let late = Scratch::new();
+    late.import(late.input("s.jsonl", shared.text()));
+    late.import(late.input("t.jsonl", copy(&original.clone().say("m3"))));
+    late.import(late.input("s.jsonl", original.text()));
+    assert_eq!(late.totals()["llm_calls"], 3);
+}
+
+#[test]
+fn a_bad_line_costs_only_itself() {
+    let script = (1..=7).fold(Script::new(None, 0), |script, n| {
+        script.prompt(&format!("p{n}"), &format!("text{n}"))
+    });
+    let lines: Vec<_> = script
+        .records
+        .iter()
+        .map(|record| {
+            // As the client writes it, with `parentUuid` first.
+            format!("{{\"parentUuid\":null,{}", &record.to_string()[1..])
+        })
+        .collect();
+    let text = format!(
+        "{}{}\nnot json\n{}{}\n\0\0\0{}\n{}\n{}",
+        lines[0],
+        lines[1],
+        &lines[2][..40],
+        lines[3],
+        lines[4],
+        lines[5].replace("text6", "cut \\ud83d"),
+        &lines[6][..30]
+    );
+    let scratch = Scratch::new();
+    let report = scratch.import(scratch.input("t.jsonl", text));
+    assert_eq!(scratch.texts("s", "prompt"), ["text1", "text2", "text4", "text5", "cut \u{fffd}"]);
+    assert_eq!(
+        report.problems.iter().map(|problem| problem.line.unwrap()).collect::<Vec<_>>(),
+        [2, 3, 4, 6]
+    );
+    assert!(report.problems[3].message.contains("import again"));
+}
+
+#[test]
+fn content_is_kept_only_when_asked_and_secrets_never() {
+    let key = format!("sk-ant-{}", "a1B2".repeat(10));
+    let script = Script::new(None, 0).prompt("ask", &format!("privateword {key}")).call(
+        "m",
+        1,
+        "c",
+        "Read",
+        json!({ "file_path": "privatepath" }),
+    );
+    let scratch = Scratch::new();
+    let path = scratch.input("t.jsonl", script.text());
+    import(&scratch.store, std::slice::from_ref(&path), false).unwrap();
+    let all: Vec<_> =
+        scratch.files("").iter().flat_map(|file| std::fs::read(file).unwrap()).collect();
+    assert!(
+        ["privateword", "privatepath", &key].iter().all(|text| memchr::memmem::find(
+            &all,
+            text.as_bytes()
+        )
+        .is_none())
+    );
+    assert_eq!(scratch.texts("s", "prompt"), ["NotKept"]);
+    let imported = scratch.import(path).sessions.remove(0);
+    assert_eq!((imported.new_events, imported.content_added), (0, 3));
+    assert_eq!(scratch.texts("s", "prompt"), ["privateword [masked:api-key]"]);
+}

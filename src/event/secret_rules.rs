@@ -1,0 +1,140 @@
+//! What a secret looks like.
+
+pub(super) struct Rule {
+    pub(super) kind: &'static str,
+    /// Every match holds one of these. They keep the patterns off the hot path, and uncompiled.
+    pub(super) triggers: &'static [&'static str],
+    /// The first group that took part is the secret.
+    pub(super) pattern: &'static str,
+}
+
+/// The start of a word. A token may also follow an escape, as in the JSON text `\nghp_...`.
+macro_rules! token {
+    ($pattern:literal) => {
+        concat!(r"(?:\b|_|\\[nrt]|%[0-9A-F]{2})(", $pattern, ")")
+    };
+}
+
+/// A name that ends in a word for a secret: `DB_PASSWORD` and `apiKey`, but not `max_tokens`.
+macro_rules! secret_name {
+    () => {
+        r"(?i:pass(?:word|wd|phrase)|secret|token|(?:api|access|secret|private|account)[_-]?key)"
+    };
+}
+
+/// Six or more characters, one of them a digit.
+macro_rules! bare_value {
+    () => {
+        r"[A-Za-z0-9_+/~!@#%^*?-]{5,}[0-9][A-Za-z0-9_+/~!@#%^*?=.:-]*|[A-Za-z0-9_+/~-]*[0-9][A-Za-z0-9_+/~!@#%^*?=-]{7,}"
+    };
+}
+
+pub(super) const SECRET_FIELD: &str =
+    concat!("(?:", secret_name!(), "|_(?:PASS|PWD|KEY)|^(?i:authorization|cookie))$");
+
+pub(super) const RULES: &[Rule] = &[
+    Rule {
+        kind: "private-key",
+        triggers: &["PRIVATE KEY"],
+        // A key that was cut short has no END line; then mask what still looks like its body.
+        pattern: concat!(
+            r"(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
+            r"(?:(?:[^-]|-{1,4}[^-])*-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
+            r"|(?:(?:\s|\\[nr])+[A-Za-z0-9+/=]{16,})+))"
+        ),
+    },
+    Rule {
+        kind: "github-token",
+        triggers: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"],
+        pattern: r"(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{22,})",
+    },
+    Rule {
+        kind: "api-key",
+        triggers: &["sk-", "k_live_", "k_test_", "whsec_", "gsk_", "xai-", "AIza", "ya29."],
+        pattern: token!(
+            "sk-(?:ant|proj|svcacct|admin|or)-[A-Za-z0-9_-]{20,}|(?:sk-|gsk_|xai-)[A-Za-z0-9]{20,}\
+             |(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}|(?:AIza|ya29\\.)[A-Za-z0-9_-]{30,}"
+        ),
+    },
+    Rule {
+        kind: "aws-key",
+        triggers: &["AKIA", "ASIA"],
+        pattern: token!(r"A[KS]IA[A-Z0-9]{16}\b"),
+    },
+    Rule {
+        kind: "token",
+        triggers: &["xox", "xapp-", "glpat-", "hf_", "npm_", "pypi-", "SG.", "dop_v1_"],
+        pattern: token!(
+            "(?:xox[abeprs]|xapp)-[A-Za-z0-9-]{10,}|glpat-[A-Za-z0-9_-]{20,}\
+             |(?:hf|npm|dop_v1)_[A-Za-z0-9]{30,}|pypi-[A-Za-z0-9_-]{50,}\
+             |SG\\.[A-Za-z0-9_-]{16,}\\.[A-Za-z0-9_-]{16,}"
+        ),
+    },
+    Rule {
+        kind: "jwt",
+        triggers: &["eyJ"],
+        pattern: r"(eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)",
+    },
+    Rule {
+        kind: "credential",
+        triggers: &["://"],
+        pattern: concat!(
+            r#"://[^\s/:@"']*:([^\s/"'$\{\[][^\s/"']*|[A-Za-z][^\s"'@]*)@[A-Za-z0-9\[]"#,
+            r"|://([A-Za-z0-9_-]{20,})@",
+            r"|://hooks\.slack\.com/services/([A-Za-z0-9/]{20,})",
+            r"|[?&](?i:sig|(?:x-[a-z]+-)?signature|key)=([A-Za-z0-9%_+/=-]{16,})"
+        ),
+    },
+    Rule {
+        kind: "credential",
+        triggers: &["earer", "EARER", "uthoriz", "UTHORIZ", "ookie"],
+        pattern: concat!(
+            r#"(?i:authorization)\\?["']?\s*[:=]\s*\\?["']?(?i:bearer|basic|token)\s+"#,
+            r"([A-Za-z0-9._~+/=-]{8,})|(?i:bearer)\s+([A-Za-z0-9._~+/=-]{24,})",
+            r#"|[Cc]ookie: *([A-Za-z0-9_.-]+=[^\r\n"'\\]{8,})"#
+        ),
+    },
+    // A password on the command line of a common client.
+    Rule {
+        kind: "credential",
+        triggers: &["curl ", "mysql"],
+        pattern: concat!(
+            r#"curl [^\n]{0,200}?(?:-u|--user) +\\?["']?[^\s:"']+:([^\s"'\\$\[][^\s"'\\]+)"#,
+            r#"|mysql[^\n]{0,200}? -p\\?["']?([^\s"'\\$\[][^\s"'\\]{3,})"#
+        ),
+    },
+    // An environment variable named like a secret, whatever its value.
+    Rule {
+        kind: "credential",
+        triggers: &["PASS", "_PWD", "ECRET", "OKEN", "KEY"],
+        pattern: concat!(
+            r"(?:(?:\b|_)PASS|PASS(?:WORD|WD|PHRASE)|_PWD|TOKEN|_KEY|SECRET[A-Z_]*)=",
+            r#"(?:\\?"([^"\\$\[\n][^"\\\n]{3,})|'([^'$\[\n][^'\n]{3,})"#,
+            r#"|([^\s"'`\\$\[\{<(=][^\s"'`\\]{5,}))"#
+        ),
+    },
+    // A value that its name, flag or tag marks as secret. Code such as `token = next(tokens)` has to
+    // survive, so a value without quotes needs a digit, or to stand alone after a bare `=`.
+    Rule {
+        kind: "credential",
+        triggers: &[
+            "assw", "ASSW", "assW", "assph", "ASSPH", "ecret", "ECRET", "oken", "OKEN", "key",
+            "Key", "KEY",
+        ],
+        pattern: concat!(
+            secret_name!(),
+            r#"(?:(?:\\?["']?[ \t]*(?:=>|:=|[:=])|\\?", *\\?"value\\?":)[ \t]*\[?\\?["']"#,
+            r#"([^\s"'\\$<\{\[][^\s"'\\]{5,})\\?["']"#,
+            r#"|=([A-Za-z0-9_+/~!@#%^*-][A-Za-z0-9_+/~!@#%^*=$.-]{5,})(?:[\s"'`\\&;|]|$)"#,
+            r"|[ \t]*[:=][ \t]*(",
+            bare_value!(),
+            r#")(?:[\s"'`\\&;|,)\]\}]|$)"#,
+            r"|>([^\s<\[$\{][^\s<]{5,})</)",
+            r"|--[a-z-]*",
+            secret_name!(),
+            r#"(?: +|\\?", *\\?")\\?["']?("#,
+            bare_value!(),
+            ")"
+        ),
+    },
+];

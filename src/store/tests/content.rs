@@ -1,0 +1,145 @@
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::event::{ContentRef, Digest};
+use crate::store::Stored;
+use crate::testing::{Scratch, drafts, id};
+
+fn holding(text: impl Into<Value>) -> Value {
+    json!({ "event": "x", "content": { "out": text.into() } })
+}
+
+fn items(scratch: &Scratch) -> Vec<ContentRef> {
+    let item = |event: &Value| serde_json::from_value(event["content"]["out"].clone()).unwrap();
+    scratch.events("s").iter().map(item).collect()
+}
+
+fn read(scratch: &Scratch, item: &ContentRef) -> Stored {
+    scratch.store.content().read(item).unwrap()
+}
+
+fn packed(scratch: &Scratch) -> Vec<u8> {
+    scratch.files("content").iter().flat_map(|pack| fs::read(pack).unwrap()).collect()
+}
+
+#[test]
+fn equal_bytes_get_one_id_in_a_store_and_another_elsewhere() {
+    let (scratch, other) = (Scratch::new(), Scratch::new());
+    scratch.append("s", &[holding("yes"), holding("yes"), holding(json!({ "b": 1.0, "a": [] }))]);
+    let size = packed(&scratch).len();
+    scratch.append("s", &[holding("yes")]);
+    other.append("s", &[holding("yes")]);
+    let [first, second, json, later] = items(&scratch)[..] else { panic!() };
+    assert_eq!((first, first, packed(&scratch).len()), (second, later, size));
+    assert_ne!(first.id, items(&other)[0].id);
+    assert_eq!(read(&scratch, &first), Stored::Present("yes".into()));
+    assert_eq!(read(&scratch, &json), Stored::Present(r#"{"a":[],"b":1}"#.into()));
+    assert!(
+        !fs::read_to_string(scratch.log("s")).unwrap().contains(&Digest::of(b"yes").to_string())
+    );
+}
+
+#[test]
+fn masked_content_is_flagged() {
+    let (scratch, key) = (Scratch::new(), format!("ghp_{}", "a1B2".repeat(9)));
+    scratch.append(
+        "s",
+        &[
+            holding(format!("use {key}")),
+            holding(json!({ "password": "open sesame" })),
+            holding("plain"),
+        ],
+    );
+    let found: Vec<_> =
+        items(&scratch).iter().map(|item| (item.masked, read(&scratch, item))).collect();
+    let expected = [
+        (true, "use [masked:github-token]"),
+        (true, r#"{"password":"[masked:credential]"}"#),
+        (false, "plain"),
+    ];
+    assert_eq!(found, expected.map(|(masked, text)| (masked, Stored::Present(text.into()))));
+}
+
+#[test]
+fn masking_keeps_the_shape_of_data() {
+    let (scratch, odd_key) = (Scratch::new(), "$serde_json::private::RawValue");
+    scratch.append("s", &[json!({ "event": "x", "data": { odd_key: "\"password=hunter2222\"" } })]);
+    assert!(
+        fs::read_to_string(scratch.log("s"))
+            .unwrap()
+            .contains(&format!("{{\"{odd_key}\":\"\\\"password=[masked"))
+    );
+    assert_eq!(scratch.damage(), [""; 0]);
+}
+
+#[test]
+fn content_that_was_not_kept_can_be_filled_in() {
+    let scratch = Scratch::new();
+    let mut draft = drafts(&[holding("private")]).remove(0);
+    let payload = draft.links_mut().content[0].clone();
+    draft.links_mut().content[0].keep = false;
+    scratch.store.writer(&id("s")).append(&[draft]).unwrap();
+    let item = items(&scratch)[0];
+    assert_eq!((read(&scratch, &item), scratch.damage()), (Stored::NotKept, vec![]));
+    assert_eq!(memchr::memmem::find(&packed(&scratch), b"private"), None);
+
+    let wrong = drafts(&[holding("other")]).remove(0).links_mut().content.remove(0);
+    assert_eq!(
+        scratch.store.content().fill_in(&[(item.id, wrong), (item.id, payload)]).unwrap(),
+        1
+    );
+    assert_eq!(read(&scratch, &item), Stored::Present("private".into()));
+}
+
+#[test]
+fn a_refused_line_stores_no_content() {
+    let scratch = Scratch::new();
+    let mut too_long = holding("refused");
+    too_long["data"] = json!({ "a": "a".repeat(1 << 20) });
+    assert!(scratch.try_append("s", &[holding("kept"), too_long, holding("later")]).is_err());
+    let has = |text: &str| memchr::memmem::find(&packed(&scratch), text.as_bytes()).is_some();
+    assert_eq!(["kept", "refused", "later"].map(has), [true, false, false]);
+}
+
+#[test]
+fn damage_to_any_byte_of_a_pack_costs_only_its_item_and_heals() {
+    let scratch = Scratch::new();
+    let texts = ["first", "second", "third"];
+    scratch.append("s", &texts.map(holding));
+    let (items, pack) = (items(&scratch), scratch.files("content").remove(0));
+    let whole = fs::read(&pack).unwrap();
+    for at in 0..whole.len() {
+        let mut flipped = whole.clone();
+        flipped[at] ^= 0x41;
+        fs::write(&pack, flipped).unwrap();
+        let found: Vec<_> = items.iter().map(|item| read(&scratch, item)).collect();
+        let lost: Vec<_> =
+            (0..3).filter(|index| found[*index] != Stored::Present(texts[*index].into())).collect();
+        assert!(
+            matches!(lost[..], [index] if found[index] == Stored::Missing),
+            "flip at {at}: {found:?}"
+        );
+        assert!(
+            scratch.damage()[0].contains(&format!("line {}: its content is missing", lost[0] + 1))
+        );
+    }
+    scratch.append("s", &[holding("third")]);
+    assert_eq!(scratch.damage(), [""; 0]);
+}
+
+#[test]
+fn a_torn_pack_is_left_and_a_new_one_begun() {
+    let scratch = Scratch::new();
+    scratch.append("s", &[holding("before")]);
+    let pack = scratch.files("content").remove(0);
+    let whole = fs::read(&pack).unwrap();
+    for cut in 1..whole.len() {
+        fs::write(&pack, [&whole, &whole[..cut]].concat()).unwrap();
+        scratch.append("t", &[holding(cut)]);
+        assert_eq!(fs::read(&pack).unwrap().len(), whole.len() + cut);
+        assert_eq!((scratch.files("content").len(), scratch.damage()), (2, vec![]), "cut at {cut}");
+        fs::remove_file(scratch.files("content").remove(1)).unwrap();
+        fs::remove_dir_all(scratch.path("sessions/t")).unwrap();
+    }
+}

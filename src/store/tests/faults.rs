@@ -1,0 +1,182 @@
+//! Each operation is run once for every change it makes to the disk, with that change failing.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::error::{ErrorKind, Result};
+use crate::event::{EventHash, Timestamp};
+use crate::resume::{ForkRequest, View, fork};
+use crate::store::Store;
+use crate::store::archive::Unpacked;
+use crate::testing::disk::{Aftermath, Fault, FaultyDisk, unsynced};
+use crate::testing::{Scratch, drafts, id, steps};
+
+fn with_content(tag: &str) -> Vec<Value> {
+    let mut lines = steps(12);
+    lines[9]["content"] = json!({ "out": format!("output of {tag}") });
+    lines
+}
+
+/// Calls `case` with each single failure and each crash, until `case` meets none.
+fn each_fault(mut case: impl FnMut(&FaultyDisk, Option<Aftermath>)) {
+    for aftermath in
+        [None, Some(Aftermath::Landed), Some(Aftermath::Vanished), Some(Aftermath::Garbage)]
+    {
+        let faults_met = (0..).take_while(|at| {
+            let disk = FaultyDisk::new(if aftermath.is_some() {
+                Fault::From(*at)
+            } else {
+                Fault::Once(*at)
+            });
+            case(&disk, aftermath);
+            disk.has_failed()
+        });
+        assert!(faults_met.count() > 5);
+    }
+}
+
+fn run<T>(
+    scratch: &Scratch,
+    disk: &FaultyDisk,
+    crash: Option<Aftermath>,
+    work: impl FnOnce(&Store) -> Result<T>,
+) -> Option<T> {
+    let outcome = scratch.through(disk.files()).and_then(|store| work(&store));
+    crash.into_iter().for_each(|aftermath| disk.cut_power(aftermath));
+    outcome.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Io, "{error}")).ok()
+}
+
+fn append(store: &Store, lines: &[Value]) -> Result<Vec<EventHash>> {
+    store.writer(&id("s")).append(&drafts(lines))?.all()
+}
+
+#[test]
+fn a_commit_syncs_content_then_log_then_head() {
+    let (scratch, disk) = (Scratch::new(), FaultyDisk::new(Fault::None));
+    scratch.append("s", &with_content("old"));
+    append(&scratch.through(disk.files()).unwrap(), &with_content("new")[9..]).unwrap();
+    let mut changes = disk.changes();
+    changes.retain(|change| {
+        (change.starts_with("write") || change.starts_with("sync")) && !change.ends_with("stamp")
+    });
+    let expected = [
+        "write 000001.pack",
+        "sync 000001.pack",
+        "write events.jsonl",
+        "sync events.jsonl",
+        "write head",
+        "sync head",
+    ];
+    assert_eq!(changes, expected);
+}
+
+#[test]
+fn an_append_is_acknowledged_only_if_it_lasts() {
+    for existing in [true, false] {
+        each_fault(|disk, crash| {
+            let scratch = Scratch::new();
+            let before =
+                if existing { scratch.append("s", &with_content("old")) } else { Vec::new() };
+            let acknowledged =
+                run(&scratch, disk, crash, |store| append(store, &with_content("new")));
+            let last = scratch.append("s", &with_content("new"));
+            let stored = scratch.hashes("s").unwrap();
+            let kept = [before, acknowledged.unwrap_or_default()].concat();
+            assert!(stored.starts_with(&kept) && stored.ends_with(&last), "{:?}", disk.changes());
+            // Short of a crash, a failed write leaves no trace.
+            assert!(
+                crash.is_some() || stored.len() == kept.len() + last.len(),
+                "{:?}",
+                disk.changes()
+            );
+            assert_eq!(scratch.damage(), [""; 0], "{:?}", disk.changes());
+        });
+    }
+}
+
+#[test]
+fn recovery_can_itself_be_interrupted() {
+    each_fault(|disk, crash| {
+        let scratch = Scratch::new();
+        let before = scratch.append("s", &steps(2));
+        let torn = [std::fs::read(scratch.log("s")).unwrap(), b"{\"hash\":\"12".to_vec()].concat();
+        std::fs::write(scratch.log("s"), torn).unwrap();
+        run(&scratch, disk, crash, |store| append(store, &steps(1)));
+        scratch.append("s", &steps(1));
+        assert!(scratch.hashes("s").unwrap().starts_with(&before));
+        let kept_aside = |path: &_| {
+            std::fs::read(path).unwrap().starts_with(b"{\"hash\":\"12") && *path != scratch.log("s")
+        };
+        assert!(scratch.files("sessions/s").iter().any(kept_aside), "{:?}", disk.changes());
+    });
+}
+
+#[test]
+fn a_writer_whose_sync_failed_takes_no_more() {
+    let (scratch, probe) = (Scratch::new(), FaultyDisk::new(Fault::None));
+    scratch.append("s", &steps(1));
+    append(&scratch.through(probe.files()).unwrap(), &steps(1)).unwrap();
+    let sync = probe.changes().iter().position(|change| change == "sync events.jsonl").unwrap();
+    let store = scratch.through(FaultyDisk::new(Fault::Once(sync)).files()).unwrap();
+    let mut writer = store.writer(&id("s"));
+    for _ in 0..2 {
+        assert!(writer.append(&drafts(&steps(1))).unwrap_err().to_string().contains("cannot sync"));
+    }
+    assert_eq!(scratch.hashes("s").unwrap().len(), 2);
+}
+
+#[test]
+fn a_fork_is_whole_or_absent() {
+    each_fault(|disk, crash| {
+        let scratch = Scratch::new();
+        let parent = scratch.append("s", &steps(3));
+        let request =
+            ForkRequest { at: None, name: Some(id("f")), keep_trusted: false, force: false };
+        let made = run(&scratch, disk, crash, |store| {
+            fork(store, &mut View::cached(store, &id("s"))?, &request)
+        });
+        let exists = scratch.store.residence(&id("f")).unwrap().is_some();
+        assert!(exists == made.is_some() || (exists && crash.is_some()), "{:?}", disk.changes());
+        assert_eq!((scratch.hashes("s").unwrap(), scratch.damage()), (parent, vec![]));
+    });
+}
+
+#[test]
+fn a_restore_is_all_or_nothing_and_can_be_run_again() {
+    let source = Scratch::new();
+    let archive = |session: &str| {
+        let path = source.dir.path().join(format!("{session}.tar.gz"));
+        source.store.archive(&source.store.history(&id(session)).unwrap(), &path, true).unwrap();
+        Arc::new(Unpacked::read(&unsynced(), &path, u64::MAX).unwrap())
+    };
+    let short = source.append("s", &steps(2));
+    let early = archive("s");
+    source.append("s", &with_content("parent"));
+    source.fork("s", 3, "f");
+    source.fork("f", 1, "g");
+    let late = archive("g");
+    each_fault(|disk, crash| {
+        let scratch = Scratch::new();
+        scratch.store.restore(&early).unwrap();
+        if run(&scratch, disk, crash, |store| store.restore(&late)).is_none() && crash.is_none() {
+            assert_eq!(scratch.store.sessions().unwrap(), [id("s")], "{:?}", disk.changes());
+            assert_eq!(scratch.hashes("s").unwrap(), short);
+        }
+        scratch.store.restore(&late).unwrap();
+        assert_eq!(scratch.hashes("g").unwrap(), source.hashes("g").unwrap());
+        assert_eq!(scratch.damage(), [""; 0], "{:?}", disk.changes());
+    });
+}
+
+#[test]
+fn moving_a_session_to_the_archive_never_loses_it() {
+    each_fault(|disk, crash| {
+        let scratch = Scratch::new();
+        let hashes = scratch.append("s", &with_content("old")[8..]);
+        run(&scratch, disk, crash, |store| {
+            store.shelve(&store.history(&id("s"))?, Timestamp::EPOCH, true)
+        });
+        assert_eq!((scratch.hashes("s").unwrap(), scratch.damage()), (hashes, vec![]));
+    });
+}

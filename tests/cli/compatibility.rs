@@ -1,0 +1,162 @@
+//! What format 1 stored must open, whole, in every version. Never change `tests/fixtures/format-1`.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::sandbox::{Sandbox, project_file};
+
+const FIXTURE: &str = "tests/fixtures/format-1";
+
+fn copy_of_store() -> Sandbox {
+    let (sandbox, store) = (Sandbox::new(), project_file(&format!("{FIXTURE}/store")));
+    for entry in walkdir::WalkDir::new(&store).into_iter().map(Result::unwrap) {
+        let to = sandbox.path(".agentlog").join(entry.path().strip_prefix(&store).unwrap());
+        if entry.file_type().is_dir() {
+            fs::create_dir_all(to).unwrap()
+        } else {
+            fs::write(to, fs::read(entry.path()).unwrap()).unwrap()
+        }
+    }
+    sandbox
+}
+
+fn read_json(path: &str) -> Value {
+    serde_json::from_str(&fs::read_to_string(project_file(path)).unwrap()).unwrap()
+}
+
+fn lines(sandbox: &Sandbox, session: &str) -> Vec<Value> {
+    sandbox
+        .ok(&format!("replay --all --json -s {session}"))
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+/// Only what a release promises is compared, so that output may gain fields.
+fn answers(sandbox: &Sandbox, session: &str) -> Value {
+    let (status, metrics) = (
+        sandbox.json(&format!("status --steps -s {session}")),
+        sandbox.json(&format!("metrics -s {session}")),
+    );
+    let step = |step: &Value| {
+        format!("{} {}", step["name"].as_str().unwrap(), step["state"].as_str().unwrap())
+    };
+    let verified = sandbox.json(&format!("verify -s {session}"));
+    json!({
+        "head": verified["sessions"][0]["head"],
+        "content": [verified["content"]["present"], verified["content"]["not_kept"]],
+        "steps": status["steps"].as_array().unwrap().iter().map(step).collect::<Vec<_>>(),
+        "root_causes": status["root_causes"],
+        "resume_from": status["resume_from"],
+        "calls": [metrics["tools"]["total_calls"], metrics["llm_calls"], metrics["tokens"]["total"]],
+    })
+}
+
+#[test]
+fn the_format_1_store_opens_and_takes_more() {
+    let sandbox = copy_of_store();
+    let expected = read_json(&format!("{FIXTURE}/expected.json"));
+    let expected = expected.as_object().unwrap();
+    assert_eq!(sandbox.json("verify")["sessions"].as_array().unwrap().len(), expected.len());
+    for (session, answer) in expected {
+        assert_eq!(answers(&sandbox, session), *answer, "{session}");
+    }
+    assert_eq!(sandbox.ok("cat job@1 orders"), "order,amount\n1,20\n2,-5\n");
+    sandbox.ok_with(
+        "append -s job",
+        r#"{"event":"x","content":{"orders":"order,amount\n1,20\n2,-5\n"}}"#,
+    );
+    let job = lines(&sandbox, "job");
+    assert_eq!(job.last().unwrap()["content"]["orders"], job[1]["content"]["orders"]);
+    let again =
+        sandbox.json(&format!("import '{}'", project_file(&format!("{FIXTURE}/transcript"))));
+    assert_eq!(again["sessions"][0]["new_events"], 0, "an importer's keys are part of the format");
+}
+
+#[test]
+fn the_format_1_archive_restores() {
+    let (sandbox, archive) = (Sandbox::new(), project_file(&format!("{FIXTURE}/kept.tar.gz")));
+    sandbox.ok(&format!("verify '{archive}'"));
+    sandbox.ok(&format!("restore '{archive}'"));
+    assert_eq!(answers(&sandbox, "kept"), read_json(&format!("{FIXTURE}/expected.json"))["kept"]);
+}
+
+#[test]
+fn plain_tar_opens_an_archive() {
+    let sandbox = copy_of_store();
+    sandbox.ok("archive -s kept");
+    let tar = std::process::Command::new("tar")
+        .arg("-xzf")
+        .arg("kept.tar.gz")
+        .current_dir(sandbox.path(""))
+        .status();
+    assert!(tar.unwrap().success());
+    assert_eq!(
+        fs::read(sandbox.path("sessions/kept/events.jsonl")).unwrap(),
+        fs::read(sandbox.log("kept")).unwrap()
+    );
+    let manifest =
+        serde_json::from_slice(&fs::read(sandbox.path("manifest.json")).unwrap()).unwrap();
+    jsonschema::validate(&read_json("schemas/manifest.json"), &manifest).unwrap();
+}
+
+/// Follows `docs/format.md`, with none of the product's code.
+#[test]
+fn stored_events_fit_the_documented_format_and_the_schemas() {
+    let sandbox = copy_of_store();
+    let envelope = jsonschema::validator_for(&read_json("schemas/event.json")).unwrap();
+    for session in ["kept", "revenue", "shelved"] {
+        let mut prev = Value::Null;
+        for (seq, line) in
+            sandbox.ok(&format!("replay --all --json -s {session}")).lines().enumerate()
+        {
+            let event: Value = serde_json::from_str(line).unwrap();
+            assert_eq!(
+                event["hash"],
+                blake3::hash(format!("{{{}", &line[75..]).as_bytes()).to_string()
+            );
+            assert_eq!((&event["seq"], &event["prev"]), (&json!(seq), &prev));
+            envelope.validate(&event).unwrap();
+            let schema = format!("schemas/data/{}.json", event["event"].as_str().unwrap());
+            if Path::new(&project_file(&schema)).exists() {
+                jsonschema::validate(&read_json(&schema), event.get("data").unwrap_or(&json!({})))
+                    .unwrap();
+            }
+            prev = event["hash"].clone();
+        }
+    }
+    let input = jsonschema::validator_for(&read_json("schemas/input.json")).unwrap();
+    for line in fs::read_to_string(project_file("examples/pipeline.jsonl")).unwrap().lines() {
+        input.validate(&serde_json::from_str(line).unwrap()).unwrap();
+    }
+}
+
+/// Tests may run as root, whom permissions do not stop, so this blocks the cache with a file.
+#[test]
+fn reading_needs_no_write() {
+    let sandbox = copy_of_store();
+    fs::write(sandbox.path(".agentlog/cache"), "").unwrap();
+    let files = || {
+        let entries = walkdir::WalkDir::new(sandbox.path(".agentlog"))
+            .sort_by_file_name()
+            .into_iter()
+            .map(Result::unwrap);
+        entries.map(|entry| (fs::read(entry.path()).ok(), entry.into_path())).collect::<Vec<_>>()
+    };
+    let before = files();
+    for line in [
+        "sessions",
+        "verify",
+        "metrics --all",
+        "replay -s kept",
+        "replay -s shelved",
+        "status -s job",
+        "why clean.csv -s job",
+        "show job@1",
+    ] {
+        sandbox.ok(line);
+    }
+    assert_eq!(files(), before);
+}

@@ -1,0 +1,8 @@
+//! The built binary, driven as a user would. The library's own tests cover the edge cases.
+
+#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod append;
+mod compatibility;
+mod output;
+mod sandbox;
