@@ -48,6 +48,15 @@ struct Batch {
     error: Option<Error>,
 }
 
+impl Batch {
+    /// Leaves an empty batch with room for as many drafts.
+    fn take(&mut self) -> Self {
+        let room = self.drafts.len() + 16;
+        let (drafts, lines) = (Vec::with_capacity(room), Vec::with_capacity(room));
+        std::mem::replace(self, Self { drafts, lines, ..Self::default() })
+    }
+}
+
 /// Appends every line of `input`, stopping at the first bad one. All before it is kept.
 pub(crate) fn append(
     store: &Store,
@@ -100,7 +109,7 @@ fn draft_all(input: impl Read + Send + 'static, mut drafter: Drafter, sender: &S
         while wanted {
             let record = records.next(&mut || {
                 now = None;
-                wanted &= batch.drafts.is_empty() || sender.send(std::mem::take(batch)).is_ok();
+                wanted &= batch.drafts.is_empty() || sender.send(batch.take()).is_ok();
             })?;
             let Some(record) = record else { break };
             let at_line = |error: Error| error.at(format_args!("line {}", record.line));

@@ -36,13 +36,17 @@ impl Drafter {
     pub(crate) fn input<'t>(&mut self, text: &'t str, now: Timestamp) -> Result<(Draft, &'t str)> {
         let (line, rest) = self.canonicalizer.members(text)?;
         let line = Line::of(line)?;
+        if let Some(name) =
+            line.event.and_then(Json::as_str).filter(|it| Kind::of(it).is_reserved())
+        {
+            return Err(Error::refused(format!(
+                "only agentlog itself writes {} events",
+                excerpt(&name)
+            ))
+            .hint("choose another type; to make a fork, run `agentlog fork`"));
+        }
         let draft = line.draft(&self.masker, now)?;
         line.refuse_unnamed_content(draft.kind)?;
-        if draft.kind.is_reserved() {
-            let name = excerpt(&draft.text[draft.data_end..draft.event_end]);
-            return Err(Error::refused(format!("only agentlog itself writes {name} events"))
-                .hint("choose another type; to make a fork, run `agentlog fork`"));
-        }
         Ok((draft, rest))
     }
 
@@ -308,7 +312,9 @@ fn data_links(kind: Kind, data: Json<'_>) -> Result<Vec<DataLink>> {
 fn refuse_stray_edges(kind: Kind, data: Json<'_>, links: &Links) -> Result<()> {
     let stated = |list: &Option<Vec<Link>>| list.as_ref().is_some_and(|list| !list.is_empty());
     if !kind.is_step() && stated(&links.parts) {
-        return Err(Error::refused("only a step can have `parts`"));
+        return Err(
+            Error::refused("only a step can have `parts`").hint("to cite steps, use `deps`")
+        );
     }
     let in_data = || ["reads", "same_as", "dependencies"].iter().any(|key| data.get(key).is_some());
     if kind == Kind::StepAmended && (stated(&links.deps) || in_data()) {

@@ -8,7 +8,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::EventHash;
-use super::secret_rules::{RULES, SECRET_FIELD};
+use super::secret_rules::{RULES, SECRET_FIELD, is_false_alarm};
 use crate::error::{Error, Result};
 
 const CREDENTIAL: &str = "[masked:credential]";
@@ -43,7 +43,14 @@ impl Masker {
 
     /// A quick test that is true of any text, or canonical JSON, that masking would change.
     pub(crate) fn may_hold_secret(&self, text: &str) -> bool {
-        !self.extra.is_empty() || TRIGGERS.as_ref().is_none_or(|words| words.is_match(text))
+        let mut rest = text.as_bytes();
+        while let Some(found) = TRIGGERS.as_ref().and_then(|all| all.find(rest)) {
+            if !is_false_alarm(rest, found.start()) {
+                return true;
+            }
+            rest = &rest[found.start() + 1..];
+        }
+        !self.extra.is_empty() || TRIGGERS.is_none()
     }
 
     /// `text` without its secrets, or `None` if it has none.
@@ -202,6 +209,15 @@ mod tests {
                 assert!(kind.starts_with("[masked:") && kind.ends_with(']'), "{masked}");
                 assert!(kind.len() < 25 && masker.mask(&masked).is_none(), "{masked}");
             }
+        }
+    }
+
+    #[test]
+    fn the_quick_test_passes_over_common_words_only() {
+        let masker = Masker::default();
+        assert!(!masker.may_hold_secret(r#"{"input_tokens":1,"t":"task-1 risk-2"}"#));
+        for text in [r#""\u001ask-1""#, "task-sk-1", r#"{"input_tokens":1,"token":"x"}"#] {
+            assert!(masker.may_hold_secret(text), "{text}");
         }
     }
 

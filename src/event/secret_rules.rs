@@ -138,3 +138,10 @@ pub(super) const RULES: &[Rule] = &[
         ),
     },
 ];
+
+/// Whether the trigger at `at` is only part of a word, common in logs, that no rule can match.
+pub(super) fn is_false_alarm(text: &[u8], at: usize) -> bool {
+    let (before, rest) = text.split_at(at);
+    let in_word = before.ends_with(b"ta") || before.ends_with(b"ri") || before.ends_with(b"di");
+    (in_word && rest.starts_with(b"sk-")) || rest.starts_with(b"okens")
+}

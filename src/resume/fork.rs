@@ -67,7 +67,10 @@ pub(crate) fn fork(store: &Store, parent: &mut View, request: &ForkRequest) -> R
         let forced = match boundary
             .and_then(|at| objection(parent, supposed.as_ref().unwrap_or(&trust), at))
         {
-            Some(error) if !request.force => return Err(error),
+            Some(error) if !request.force && inherited.withdrawn.is_empty() => return Err(error),
+            Some(error) if !request.force => {
+                return Err(error.at("an ancestor has withdrawn trust"));
+            }
             objection => objection.is_some(),
         };
         let plain = parent.history.fork_data(boundary.map(|step| graph.hash(step)));

@@ -107,11 +107,9 @@ impl Sandbox {
         };
         let text =
             Regex::new(r"\b[0-9a-f]{12}(?:[0-9a-f]{52})?\b").unwrap().replace_all(text, number);
-        // Every time in the inputs is from 09:00 to 09:01 on 2 October 2026; any other is the clock's.
+        // Every time in the inputs is on 2 October 2026. Any other, or one with no date, may be now.
         let time = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d\.\d{3}Z)?)?|\d\d:\d\d:\d\d";
-        let hide = |found: &Captures<'_>| match found[0].starts_with("2026-10-02")
-            || found[0].starts_with("09:00:")
-        {
+        let hide = |found: &Captures<'_>| match found[0].starts_with("2026-10-02") {
             true => found[0].to_owned(),
             false => found[0].replace(|digit: char| digit.is_ascii_digit(), "n"),
         };

@@ -58,7 +58,8 @@ impl Demo<'_> {
         self.say(
             "Every call succeeded, but the model took a refund for a typing error. Mark that step.",
         )?;
-        let mistake = self.ask(&["show", "Edit", "--json"], "/upstream/0/hash")?;
+        // The edit follows the write that it changes, and the response that asked for it.
+        let mistake = self.ask(&["show", "Edit", "--json"], "/upstream/1/hash")?;
         self.show(&[
             "judge",
             mistake.get(..12).unwrap_or_default(),
