@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::event::{Draft, Drafter, EventHash, SessionId};
 use crate::store::{self, Leftovers, Store, Writer};
 
-const READ_BYTES: usize = 512 << 10;
+const READ_BYTES: usize = 1 << 20;
 const MAX_BATCHES_A_COMMIT: usize = 8;
 const MAX_COMMIT_BYTES: usize = 32 << 20;
 

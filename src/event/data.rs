@@ -420,12 +420,19 @@ enum Access {
 /// Ties each known kind to the type of the same name.
 macro_rules! typed_kinds {
     ($($name:ident)*) => {
+        /// Whether `data` is valid by the classes of its values alone: strings, digits, booleans.
+        pub(super) fn plainly_fits(kind: Kind, data: Json<'_>) -> bool {
+            match kind {
+                $(Kind::$name => $name::plainly_fits(data),)*
+                Kind::Custom | Kind::Own => true,
+            }
+        }
+
         pub(super) fn check_type(kind: Kind, data: Json<'_>) -> serde_json::Result<()> {
             match kind {
-                $(Kind::$name if !$name::plainly_fits(data) => {
-                    serde_json::from_str::<$name>(data.text()).map(drop)
-                })*
-                _ => Ok(()),
+                _ if plainly_fits(kind, data) => Ok(()),
+                $(Kind::$name => serde_json::from_str::<$name>(data.text()).map(drop),)*
+                Kind::Custom | Kind::Own => Ok(()),
             }
         }
 

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::canonical::{Canonicalizer, duplicate_key};
 use super::draft::{DataLink, Links};
+use super::shape::Shape;
 use super::{
     Digest, Draft, EventHash, Json, Kind, Link, MAX_CONTENT_BYTES, Masker, Payload, SessionId,
     Timestamp, field,
@@ -17,6 +18,7 @@ use crate::error::{Error, Result, excerpt, nearest};
 
 const FIELDS: [&str; 9] =
     ["event", "timestamp", "session_id", "task_id", "data", "deps", "parts", "content", "mark"];
+const MAX_SHAPES: usize = 16;
 const MAX_NAME_BYTES: usize = 256;
 
 static LINK_KEYS: LazyLock<[Finder<'_>; 2]> =
@@ -25,15 +27,29 @@ static LINK_KEYS: LazyLock<[Finder<'_>; 2]> =
 pub(crate) struct Drafter {
     masker: Masker,
     canonicalizer: Canonicalizer,
+    /// The shapes of earlier lines, the last used first.
+    shapes: Vec<Shape>,
 }
 
 impl Drafter {
     pub(crate) fn new(masker: Masker) -> Self {
-        Self { masker, canonicalizer: Canonicalizer::default() }
+        Self { masker, canonicalizer: Canonicalizer::default(), shapes: Vec::new() }
     }
 
     /// Drafts the first object in a user's `text`, and returns the text after it.
     pub(crate) fn input<'t>(&mut self, text: &'t str, now: Timestamp) -> Result<(Draft, &'t str)> {
+        let known = self
+            .shapes
+            .iter()
+            .enumerate()
+            .find_map(|(at, shape)| Some((at, shape.draft(text, now)?)));
+        let is_new_shape = known.is_none();
+        if let Some((at, draft)) =
+            known.filter(|(_, draft)| !self.masker.may_hold_secret(&draft.text))
+        {
+            self.shapes.swap(0, at);
+            return Ok((draft, ""));
+        }
         let (line, rest) = self.canonicalizer.members(text)?;
         let line = Line::of(line)?;
         if let Some(name) =
@@ -47,6 +63,13 @@ impl Drafter {
         }
         let draft = line.draft(&self.masker, now)?;
         line.refuse_unnamed_content(draft.kind)?;
+        if is_new_shape
+            && rest.is_empty()
+            && self.shapes.len() < MAX_SHAPES
+            && !self.masker.may_hold_secret(text)
+        {
+            self.shapes.extend(Shape::learn(text, &draft));
+        }
         Ok((draft, rest))
     }
 

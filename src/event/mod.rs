@@ -18,6 +18,7 @@ mod kind;
 mod schema;
 mod secret;
 mod secret_rules;
+mod shape;
 mod timestamp;
 
 pub(crate) use data::{SessionForked, Source, Usage, Verdict};

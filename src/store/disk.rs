@@ -106,9 +106,11 @@ impl DiskFile for fs::File {
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let mut file = self;
-        io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
-        file.write_all(bytes)
+        #[cfg(unix)]
+        return std::os::unix::fs::FileExt::write_all_at(self, bytes, offset);
+        #[cfg(windows)]
+        return io::Seek::seek(&mut &*self, io::SeekFrom::Start(offset))
+            .and_then(|_| (&mut &*self).write_all(bytes));
     }
 
     fn set_len(&self, len: u64) -> io::Result<()> {

@@ -234,12 +234,17 @@ fn write_chunks<T>(
 ) -> Result<(T, u64)> {
     let (sender, chunks) = mpsc::channel::<Vec<u8>>();
     let write_all = move || {
-        chunks
-            .iter()
-            .try_for_each(|chunk| {
-                file.write_at(offset, &chunk).map(|()| offset += chunk.len() as u64)
-            })
-            .map(|()| offset)
+        let mut synced = offset;
+        for chunk in chunks {
+            file.write_at(offset, &chunk)?;
+            offset += chunk.len() as u64;
+            // Syncing on the way leaves little for the last sync, which hashing has to wait for.
+            if overlap && offset - synced >= 8 * CHUNK_BYTES as u64 {
+                file.sync()?;
+                synced = offset;
+            }
+        }
+        Ok::<_, Error>(offset)
     };
     let produce = move || produce(&mut |chunk| drop(sender.send(chunk)));
     if !overlap {
