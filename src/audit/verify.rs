@@ -205,8 +205,8 @@ struct References {
 }
 
 impl References {
-    const MAX_RECENT: usize = if cfg!(test) { 8 } else { 1 << 15 };
-    const MAX_WAITING: usize = if cfg!(test) { 8 } else { 100_000 };
+    const MAX_RECENT: usize = if cfg!(test) { 8 } else { 25_000 };
+    const MAX_WAITING: usize = if cfg!(test) { 8 } else { 55_000 };
 
     fn step(&mut self, event: Event<'_>, history: &History) -> Result<()> {
         for hash in event.references() {

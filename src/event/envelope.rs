@@ -1,7 +1,9 @@
 //! A stored line: how it is checked, and how its fields are read.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 use super::json::{check_string, check_value, is_small_integer, number_literal};
@@ -12,6 +14,9 @@ use super::{
 
 /// The length of `{"hash":"<64 hex>",`.
 pub(super) const HASH_PREFIX: usize = 75;
+
+/// Few steps have this key, and a search for it costs less than a walk of their members.
+static SAME_AS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("\"same_as\""));
 
 /// An entry of an event's `content`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -267,9 +272,8 @@ impl<'a> Event<'a> {
         let in_data = match self.kind() {
             Kind::SessionForked => Some("boundary"),
             kind if kind.has_subject() => Some("subject"),
-            kind => {
-                (kind.is_step() && self.data().text().contains("\"same_as\"")).then_some("same_as")
-            }
+            kind => (kind.is_step() && SAME_AS.find(self.data().text().as_bytes()).is_some())
+                .then_some("same_as"),
         };
         let in_data = in_data.and_then(|field| self.data().get(field)).and_then(hash_of);
         self.deps().chain(self.parts()).chain(in_data)

@@ -13,7 +13,7 @@ use super::disk::{Files, Handle, parent_of};
 use super::log::{self, Leftovers, Log};
 use super::scan::{self, Position};
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Chain, Digest, Event, EventHash, Layout, OwnedEvent, SessionForked, SessionId};
+use crate::event::{Chain, Digest, Event, EventHash, OwnedEvent, SessionForked, SessionId};
 
 /// The part of one session's log that belongs to a history.
 #[derive(Clone, Debug)]
@@ -239,14 +239,10 @@ impl History {
     /// Passes on the events with a `wanted` hash. It checks only those, and so is quick.
     pub(crate) fn pick(
         &self,
-        wanted: impl Fn(&EventHash) -> bool,
+        wanted: impl Fn(&EventHash) -> bool + Sync,
         mut each: impl FnMut(Event<'_>),
     ) -> Result<()> {
-        let is_wanted = |line: &[u8]| Layout::claimed_hash(line).is_some_and(|hash| wanted(&hash));
-        self.segments().try_for_each(|segment| {
-            scan::scan_leniently(&self.open(segment)?, 0..segment.size, is_wanted, &mut each)
-                .map(drop)
-        })
+        self.segments().try_for_each(|it| scan::pick(&self.open(it)?, it.size, &wanted, &mut each))
     }
 
     /// This history as far as `cursor`, if that is after an event.

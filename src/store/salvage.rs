@@ -79,16 +79,11 @@ impl Store {
         let file = log::open_events(&self.files, &dir)?;
         let (len, mut chain) = (file.len()?, segment.end);
         drop(lock);
-        let bad_lines = scan::scan_leniently(
-            &file,
-            segment.size..len,
-            |_| true,
-            |event| {
-                whole &= Chain::before(event) == chain;
-                chain = Chain::after(event);
-                each(event);
-            },
-        )?;
+        let bad_lines = scan::scan_leniently(&file, segment.size..len, |event| {
+            whole &= Chain::before(event) == chain;
+            chain = Chain::after(event);
+            each(event);
+        })?;
         Ok(whole && bad_lines == 0)
     }
 }

@@ -8,12 +8,12 @@ use memchr::{memchr, memchr_iter, memrchr};
 
 use super::disk::Handle;
 use crate::error::{Error, Result};
-use crate::event::{Chain, Event, Layout, MAX_EVENT_BYTES, OwnedEvent, SessionId};
+use crate::event::{Chain, Event, EventHash, Layout, MAX_EVENT_BYTES, OwnedEvent, SessionId};
 
 /// Small enough to stay in a core's cache between being read and being hashed.
 const BLOCK: u64 = if cfg!(test) { 2 << 10 } else { 256 << 10 };
-/// Each holds at most two blocks, which bounds memory whatever the machine.
-const MAX_WORKERS: usize = 12;
+/// With short queues, this bounds memory whatever the machine.
+const MAX_WORKERS: usize = 8;
 const NO_END: &str = "the line has no end, or is longer than 1 MiB";
 
 /// A place between two lines of a log.
@@ -52,14 +52,10 @@ pub(super) fn scan(
         }
         Ok(block.damage.map(str::to_owned))
     };
-    let mut run = |blocks: &mut dyn Iterator<Item = Result<Block>>| {
+    let run = |blocks: &mut dyn Iterator<Item = Result<Block>>| {
         blocks.filter_map(|block| follow(block).transpose()).next().transpose()
     };
-    let damage = if blocks < 4 {
-        run(&mut (0..blocks).map(check))
-    } else {
-        in_parallel(blocks, check, run)
-    }?;
+    let damage = in_parallel(blocks, check, run)?;
     Ok(damage.or_else(|| (at.offset < end).then(|| "the file ends too soon".to_owned())))
 }
 
@@ -69,11 +65,14 @@ fn in_parallel<T: Send, R>(
     work: impl Fn(u64) -> T + Sync,
     consume: impl FnOnce(&mut dyn Iterator<Item = T>) -> R,
 ) -> R {
+    if count < 4 {
+        return consume(&mut (0..count).map(work));
+    }
     let workers = thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     thread::scope(|scope| {
         let work = &work;
         let spawn = |first: usize| {
-            let (sender, receiver) = mpsc::sync_channel(if workers > 4 { 1 } else { 6 });
+            let (sender, receiver) = mpsc::sync_channel((8 / workers).max(1));
             let mut numbers = (first as u64..count).step_by(workers);
             let job = move || numbers.try_for_each(|number| sender.send(work(number)).ok());
             // If no thread can be had, the receiver is closed and this thread does that share.
@@ -171,11 +170,10 @@ pub(super) fn event_before(file: &Handle, end: u64) -> Result<Option<OwnedEvent>
     Ok(event_at(file, start)?.ok().filter(ends_there))
 }
 
-/// Passes on every `wanted` line in `range` that is valid by itself. Returns how many were not.
+/// Passes on every line in `range` that is valid by itself. Returns how many were not.
 pub(super) fn scan_leniently(
     file: &Handle,
     range: Range<u64>,
-    wanted: impl Fn(&[u8]) -> bool,
     mut each: impl FnMut(Event<'_>),
 ) -> Result<u64> {
     let (mut line, mut scratch, mut bad) = (Vec::new(), Vec::new(), 0);
@@ -183,12 +181,10 @@ pub(super) fn scan_leniently(
         let mut start = 0;
         for newline in memchr_iter(b'\n', block) {
             line.extend_from_slice(&block[start..newline]);
-            if wanted(&line) {
-                let text = std::str::from_utf8(&line).unwrap_or_default();
-                match Layout::check(text, &mut scratch) {
-                    Ok(layout) => each(Event::new(text, &layout)),
-                    Err(_) => bad += 1,
-                }
+            let text = std::str::from_utf8(&line).unwrap_or_default();
+            match Layout::check(text, &mut scratch) {
+                Ok(layout) => each(Event::new(text, &layout)),
+                Err(_) => bad += 1,
             }
             line.clear();
             start = newline + 1;
@@ -199,6 +195,39 @@ pub(super) fn scan_leniently(
         Ok(())
     })?;
     Ok(bad)
+}
+
+/// Passes on the valid events before `end` that have a `wanted` hash. No other line is checked.
+pub(super) fn pick(
+    file: &Handle,
+    end: u64,
+    wanted: &(impl Fn(&EventHash) -> bool + Sync),
+    mut each: impl FnMut(Event<'_>),
+) -> Result<()> {
+    let find = |number: u64| -> Result<Vec<u64>> {
+        let from = number * BLOCK;
+        let own_len = BLOCK.min(end - from) as usize;
+        let bytes = file.read(from, own_len + 128)?;
+        let after_newlines =
+            memchr_iter(b'\n', &bytes[..own_len.min(bytes.len())]).map(|at| at + 1);
+        let starts = (number == 0).then_some(0).into_iter().chain(after_newlines);
+        let is_wanted = |start: &usize| {
+            Layout::claimed_hash(&bytes[*start..]).is_some_and(|hash| wanted(&hash))
+        };
+        Ok(starts
+            .filter(is_wanted)
+            .map(|start| from + start as u64)
+            .filter(|at| *at < end)
+            .collect())
+    };
+    in_parallel(end.div_ceil(BLOCK), find, |blocks| {
+        for offsets in blocks {
+            for offset in offsets? {
+                event_at(file, offset)?.iter().for_each(|event| each(event.get()));
+            }
+        }
+        Ok(())
+    })
 }
 
 /// The error for damage at `offset`, with file, line and the way out.

@@ -76,25 +76,34 @@ fn split(record: &Record<'_>, file: &Rc<Path>, ready: &mut VecDeque<Entry>, repo
     // A crash can leave zeros where a line was, and the next line right after them.
     let mut rest = text.trim_matches('\0').trim_start();
     let mut problem = (rest.len() < text.len())
-        .then_some("skipped zero bytes, which a crash leaves where data was lost");
+        .then(|| "skipped zero bytes, which a crash leaves where data was lost".to_owned());
     if text.len() != record.bytes.len() {
-        problem = Some("replaced bytes that are not UTF-8");
+        problem = Some("replaced bytes that are not UTF-8".into());
     }
     while !rest.is_empty() {
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
-        if rest.starts_with('{') && matches!(values.next(), Some(Ok(_))) {
+        let cause = values.next().and_then(Result::err);
+        if rest.starts_with('{') && cause.is_none() {
             let (json, after) = rest.split_at(values.byte_offset());
             ready.push_back(Entry { file: file.clone(), line, json: json.to_owned() });
             rest = after.trim_start();
             continue;
         }
         problem = Some(match record.terminated {
-            true => "skipped what is not a whole JSON object",
-            false => "the last line is incomplete; import again once it has been written",
+            true => format!(
+                "skipped what is not a JSON object{}",
+                cause.map(explain).unwrap_or_default()
+            ),
+            false => "the last line is incomplete; import again once it has been written".into(),
         });
         rest = &rest[next_record_start(rest)..];
     }
     problem.into_iter().for_each(|problem| report.problem(file, Some(line), problem));
+}
+
+/// The parser counts lines within the record, which would contradict the line that is reported.
+fn explain(cause: serde_json::Error) -> String {
+    format!(": {}", cause.to_string().replace(" at line 1 column ", " at column "))
 }
 
 /// After half a line, the next whole record may follow with no newline between.

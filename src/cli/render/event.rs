@@ -116,10 +116,8 @@ pub(in crate::cli) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]
 }
 
 fn tokens(usage: Usage) -> String {
-    let input = [usage.input, usage.cache_read, usage.cache_write]
-        .into_iter()
-        .flatten()
-        .fold(0, u64::saturating_add);
-    let about = if usage.estimated { "about " } else { "" };
-    format!("{about}{} tokens in, {} out", number(input), number(usage.output.unwrap_or(0)))
+    let inputs = [usage.input, usage.cache_read, usage.cache_write].into_iter().flatten();
+    let [input, output] = [inputs.reduce(u64::saturating_add), usage.output]
+        .map(|count| count.map_or("?".to_owned(), number));
+    format!("{}{input} tokens in, {output} out", if usage.estimated { "about " } else { "" })
 }

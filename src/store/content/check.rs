@@ -35,7 +35,7 @@ impl<T: Copy + Ord> ContentCheck<T> {
 
     /// Whether it is time to [`ContentCheck::run`], to keep memory bounded.
     pub(crate) fn is_full(&self) -> bool {
-        self.wanted.len() >= 100_000
+        self.wanted.len() >= 50_000
     }
 
     /// Checks the waiting items in one pass over the packs. Returns who refers to a missing one.
