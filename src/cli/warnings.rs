@@ -46,7 +46,7 @@ fn of_withdrawals(out: &mut Output, view: &View, inheritance: &Inheritance) {
         };
         let (short, name) = (view.graph.hash(step).short(), view.graph.name(step));
         out.warn(format_args!(
-            "trust in the inherited step {short} ({name}) was withdrawn: {ancestor} later {what}"
+            "trust was withdrawn from the inherited step {short} ({name}): after the fork, session {ancestor} {what}"
         ));
     }
 }

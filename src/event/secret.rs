@@ -139,6 +139,10 @@ impl Masker {
             }
             changed |= self.mask_value(value);
             if self.is_secret_name(key) || (is_pair && key == "value") {
+                // Under other names, such as `token`, a number is more likely a count.
+                if value.as_u64() >= Some(1000) && key.to_ascii_lowercase().contains("pass") {
+                    *value = value.to_string().into();
+                }
                 changed |= hide(value);
             }
             renamed.extend(self.mask(key).map(|masked| (key.clone(), masked)));
@@ -164,6 +168,7 @@ fn is_exposed(text: &str) -> bool {
 fn hide(value: &mut Value) -> bool {
     match value {
         Value::Array(items) => items.iter_mut().fold(false, |changed, item| hide(item) | changed),
+        Value::Object(members) => members.get_mut("value").is_some_and(hide),
         Value::String(text) if is_exposed(text) => {
             CREDENTIAL.clone_into(text);
             true
@@ -275,13 +280,13 @@ mod tests {
         let mut value = json!({
             key("ghp_", 36): 1, key("ghp_", 37): 2,
             "env": [{"DB_PASSWORD": "a b c", "tokens": "many", "token": 7}],
-            "argv": ["--token", "abcd", "-v"], "password": ["abcd"], "pair": {"name": "API_KEY", "value": "abcd"},
+            "argv": ["--token", "abcd", "-v"], "password": ["abcd"], "passwd": 1234, "secret": {"value": "abcd"}, "pair": {"name": "API_KEY", "value": "abcd"},
         });
         assert!(Masker::default().mask_value(&mut value));
         let expected = json!({
             "[masked:github-token]": 1, "[masked:github-token]#2": 2,
             "env": [{"DB_PASSWORD": CREDENTIAL, "tokens": "many", "token": 7}],
-            "argv": ["--token", CREDENTIAL, "-v"], "password": [CREDENTIAL], "pair": {"name": "API_KEY", "value": CREDENTIAL},
+            "argv": ["--token", CREDENTIAL, "-v"], "password": [CREDENTIAL], "passwd": CREDENTIAL, "secret": {"value": CREDENTIAL}, "pair": {"name": "API_KEY", "value": CREDENTIAL},
         });
         assert_eq!(value, expected);
     }

@@ -148,7 +148,11 @@ fn named<T>(action: &str, path: &Path, result: io::Result<T>) -> Result<T> {
 
 fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(cause)
+            if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            Ok(None)
+        }
         result => result.map(Some),
     }
 }

@@ -80,7 +80,13 @@ impl Store {
     /// Every session, archived ones included, by name.
     pub(crate) fn sessions(&self) -> Result<Vec<SessionId>> {
         let live = self.files.list(&self.root.join("sessions"))?;
-        let mut all: BTreeSet<_> = live.iter().filter_map(|name| name.parse().ok()).collect();
+        let mut all = BTreeSet::new();
+        for session in live.iter().filter_map(|name| name.parse().ok()) {
+            // A stray file or an empty folder is no session.
+            if !self.files.list(&self.session_dir(&session))?.is_empty() {
+                all.insert(session);
+            }
+        }
         all.extend(self.archived_sessions()?);
         Ok(all.into_iter().collect())
     }

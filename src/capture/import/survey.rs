@@ -214,11 +214,18 @@ fn in_order(files: Vec<Survey>) -> Vec<Group> {
     sessions.values_mut().for_each(|files| files.sort_by_key(|file| file.subagent.is_some()));
     let parent =
         |file: &&Survey| Some(&sessions.get(&(file.format, file.forked_from.clone()?))?[0]);
-    let depth = |file| std::iter::successors(Some(file), parent).take(sessions.len()).count();
-    let ranks: Vec<_> = sessions
-        .values()
-        .map(|files| (files[0].format, depth(&files[0]), files[0].is_copy, files[0].started))
-        .collect();
+    let depth = |file: &Survey| {
+        let root = &sessions[&(file.format, file.session.clone())][0];
+        std::iter::successors(Some(root), parent).take(sessions.len()).count()
+    };
+    // An unmarked copy starts when its original does, but has none of the earliest subagents' files.
+    let rank = |files: &Vec<Survey>| {
+        let subagents = files.iter().filter(|file| file.subagent.is_some());
+        let earliest = subagents.filter_map(|file| file.started).min();
+        let first = &files[0];
+        (first.format, depth(first), first.is_copy, first.started, earliest.is_none(), earliest)
+    };
+    let ranks: Vec<_> = sessions.values().map(rank).collect();
     let mut groups: Vec<_> = ranks.into_iter().zip(sessions.into_values()).collect();
     groups.sort_by_key(|(rank, _)| *rank);
     groups.into_iter().map(|(_, files)| Group { files }).collect()

@@ -118,7 +118,9 @@ impl<'a> Importer<'a> {
     pub(super) fn sink(&self, session: &SessionId, survey: &Survey) -> Result<Sink<'a>> {
         let (mut ledger, mut source) = (Ledger::default(), Some(survey.source()));
         if self.store.residence(session)?.is_some() {
-            ledger = Ledger::of(&self.store.history(session)?)?;
+            let history = self.store.history(session)?;
+            history.require_head()?;
+            ledger = Ledger::of(&history)?;
             if self.store.summary(session)?.source.is_some() {
                 source = None;
             }

@@ -135,25 +135,30 @@ impl<T: Clone + PartialEq> Merged<T> {
     }
 
     /// The earliest entry that is not later than `until`; with no limit, the earliest of all.
+    ///
+    /// An entry at exactly that time could be on either side of it, and `goes_first` decides.
     pub(super) fn next_until(
         &mut self,
         until: Option<Timestamp>,
         report: &mut Report,
+        goes_first: impl Fn(&T, &Entry) -> bool,
     ) -> Result<Option<(T, Entry)>> {
-        let mut times = Vec::new();
-        for (_, transcript) in &mut self.open {
-            times.push(transcript.next_time(report)?);
-        }
-        let mut unfinished = times.iter();
-        self.open.retain(|_| unfinished.next().is_some_and(Option::is_some));
-        let earliest =
-            times.into_iter().flatten().zip(&mut self.open).min_by_key(|(time, _)| *time);
-        match earliest.filter(|(time, _)| until.is_none() || *time <= until) {
-            Some((_, (owner, transcript))) => {
-                Ok(transcript.next(report)?.map(|entry| (owner.clone(), entry)))
+        let mut earliest = None;
+        for (at, (owner, transcript)) in self.open.iter_mut().enumerate() {
+            let Some(time) = transcript.next_time(report)? else { continue };
+            let wins_tie =
+                || transcript.ready.front().is_some_and(|entry| goes_first(owner, entry));
+            let is_due = until.is_none() || time < until || (time == until && wins_tie());
+            if is_due && earliest.is_none_or(|(best, _)| time < best) {
+                earliest = Some((time, at));
             }
-            None => Ok(None),
         }
+        let Some((_, at)) = earliest else {
+            self.open.retain(|(_, transcript)| !transcript.ready.is_empty());
+            return Ok(None);
+        };
+        let (owner, transcript) = &mut self.open[at];
+        Ok(transcript.next(report)?.map(|entry| (owner.clone(), entry)))
     }
 
     /// The next entry of `owner`, whatever its time, if it is `wanted`.

@@ -144,6 +144,14 @@ fn a_lost_head_fails_verification_until_the_next_append() {
 }
 
 #[test]
+fn a_stray_file_is_no_session() {
+    let scratch = Scratch::new();
+    scratch.append("s", &steps(1));
+    fs::write(scratch.path("sessions/notes.txt"), "mine").unwrap();
+    assert_eq!((scratch.store.sessions().unwrap(), scratch.damage()), (vec![id("s")], vec![]));
+}
+
+#[test]
 fn rewritten_line_ends_are_diagnosed() {
     let scratch = Scratch::new();
     scratch.append("s", &steps(2));

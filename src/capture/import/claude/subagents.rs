@@ -24,6 +24,15 @@ pub(super) struct Agent {
     has_new_steps: bool,
 }
 
+impl Agent {
+    /// A further prompt is the start of other work, which has to wait for the call that gives it.
+    fn can_take(&self, entry: &Entry) -> bool {
+        !self.prompted
+            || self.caller.as_ref().is_some_and(|(_, unheard)| *unheard)
+            || !is_prompt(entry)
+    }
+}
+
 impl Reader<'_, '_> {
     fn agent(&mut self, id: &str) -> &mut Agent {
         self.agents.entry(id.to_owned()).or_default()
@@ -247,9 +256,10 @@ impl Reader<'_, '_> {
     fn receive(&mut self, here: &Here<'_>, agent: &str, result: Item) -> Result<()> {
         // Clocks are not exact, so read on to the end of this piece of work, whatever its times.
         while let Some(entry) = {
-            let prompted = self.agent(agent).prompted;
-            self.children
-                .next_of(&agent.to_owned(), self.report, |entry| !(prompted && is_prompt(entry)))?
+            let state = self.agents.get(agent);
+            self.children.next_of(&agent.to_owned(), self.report, |entry| {
+                state.is_none_or(|state| state.can_take(entry))
+            })?
         } {
             self.record(&entry, &Object::parse(&entry.json), Some(agent))?;
         }
@@ -296,7 +306,11 @@ impl Reader<'_, '_> {
 
     /// Reads what the subagents did up to `until`; with no limit, all of it.
     pub(super) fn read_children(&mut self, until: Option<Timestamp>) -> Result<()> {
-        while let Some((agent, entry)) = self.children.next_until(until, self.report)? {
+        while let Some((agent, entry)) =
+            self.children.next_until(until, self.report, |id, entry| {
+                self.agents.get(id).is_none_or(|agent| agent.can_take(entry))
+            })?
+        {
             self.record(&entry, &Object::parse(&entry.json), Some(&agent))?;
         }
         Ok(())

@@ -344,7 +344,9 @@ impl Reader<'_, '_> {
             self.children.add(self.threads.len(), &file.path)?;
             self.threads.push(Thread { id: subagent.id, subagent: Some(of), ..Thread::default() });
         }
-        while let Some((thread, entry)) = self.children.next_until(until, self.report)? {
+        while let Some((thread, entry)) =
+            self.children.next_until(until, self.report, |_, _| true)?
+        {
             self.record(thread, &entry, &Object::parse(&entry.json))?;
         }
         Ok(())

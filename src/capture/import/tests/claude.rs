@@ -301,6 +301,52 @@ fn a_copied_history_becomes_a_fork_and_counts_once() {
 }
 
 #[test]
+fn of_two_copies_the_one_with_the_subagents_is_the_original() {
+    let (original, child) = delegating();
+    let copy = original
+        .clone()
+        .prompt("more", "b")
+        .text()
+        .replace("\"sessionId\":\"s\"", "\"sessionId\":\"a\"");
+    let scratch = Scratch::new();
+    scratch.input("a.jsonl", copy);
+    scratch.input("s.jsonl", original.text());
+    scratch.input("agent-kid.jsonl", child.text());
+    assert_eq!(scratch.import_all().problem_count, 0);
+    assert!(scratch.outline("a").starts_with(&scratch.outline("s")));
+    assert!(scratch.outline("a").contains("task:returned result_received Succeeded < k2\n"));
+}
+
+#[test]
+fn a_resumed_subagent_follows_the_call_that_resumed_it_even_if_times_tie() {
+    let (parent, child) = delegating();
+    let parent = parent
+        .call("m3", 1, "again", "Task", json!({ "prompt": "more", "resume": "kid" }))
+        .at(50)
+        .result("again", false);
+    let (parent, child) = (
+        parent.with("toolUseResult", json!({ "agentId": "kid" })),
+        child.at(40).prompt("kid.more", "more").say("k3"),
+    );
+    for tied in [false, true] {
+        let text = |script: &Script| {
+            let retimed = |mut record: Value| {
+                record["timestamp"] =
+                    if tied { time(0).into() } else { record["timestamp"].take() };
+                record
+            };
+            jsonl(&script.records.iter().cloned().map(retimed).collect::<Vec<_>>())
+        };
+        let scratch = Scratch::new();
+        scratch.input("agent-kid.jsonl", text(&child));
+        scratch.import(scratch.input("s.jsonl", text(&parent)));
+        let outline = scratch.outline("s");
+        assert!(outline.contains("kid.more task_assigned < k2 again\n"), "{outline}");
+        assert!(outline.ends_with("again:returned result_received Succeeded < k3\n"), "{outline}");
+    }
+}
+
+#[test]
 fn a_bad_line_costs_only_itself() {
     let script = (1..=7).fold(Script::new(None, 0), |script, n| {
         script.prompt(&format!("p{n}"), &format!("text{n}"))
