@@ -83,8 +83,12 @@ fn number_runs(path: &Path, sink: &mut Sink<'_>) -> Result<Vec<usize>> {
     }
     // For each stream, its number of items, and for each run, how many of them that run has.
     let mut streams: Vec<(usize, Vec<usize>)> = Vec::new();
+    let mut seen = HashSet::default();
     parse(path, &mut Report::default(), |stream, item, _| {
         streams.resize(stream.index + 1, (0, vec![0; sizes.len()]));
+        if !seen.insert((stream.index, item.key.clone())) {
+            return Ok(());
+        }
         let (items, shared) = &mut streams[stream.index];
         *items += 1;
         for (run, shared) in shared.iter_mut().enumerate() {
@@ -95,7 +99,7 @@ fn number_runs(path: &Path, sink: &mut Sink<'_>) -> Result<Vec<usize>> {
     let mut unused = sizes.len().max(1)..;
     let mut runs = Vec::new();
     for (items, shared) in streams {
-        let is_same = |run: &usize| sizes[*run] > 0 && shared[*run] == items.min(sizes[*run]);
+        let is_same = |run: &usize| sizes[*run] > 0 && shared[*run] >= items.min(sizes[*run]);
         let same = (0..sizes.len()).filter(is_same).find(|run| !runs.contains(run));
         runs.extend(same.or_else(|| unused.next()));
     }

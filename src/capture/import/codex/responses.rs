@@ -3,6 +3,8 @@
 //! A rollout has no record of a call, only of what the model wrote and, apart, of what it cost. So
 //! a response is `inferred`, and counts as a call once a usage row has been matched to it.
 
+use foldhash::HashSet;
+
 use super::{Here, Reader};
 use crate::capture::import::item::{Counter, Item, numbered};
 use crate::capture::import::raw::Object;
@@ -29,6 +31,7 @@ impl Response {
 #[derive(Default)]
 pub(super) struct Meter {
     total: Option<String>,
+    counted: HashSet<String>,
     /// The last row counted, and whether it was a `token_count`. Newer versions write each twice.
     unpaired: Option<(bool, Usage)>,
 }
@@ -146,6 +149,7 @@ impl Reader<'_, '_> {
         };
         let id = row.total.or_else(|| payload.name("response_id"));
         let plain = id.map_or_else(|| self.place(here, "usage"), |id| format!("usage:{id}"));
+        let is_old = !self.threads[here.thread].meter.counted.insert(plain.clone());
         let mut step = here.origin.step(Kind::LlmCalled, "").set("usage", row.usage);
         step.key = self.claim(here, plain, &step)?;
         match self.threads[here.thread].response.as_mut().filter(|response| !response.metered) {
@@ -154,6 +158,8 @@ impl Reader<'_, '_> {
                 let cost = here.origin.amendment(&response.key, step.key).set("usage", row.usage);
                 self.sink.emit(cost, self.report).map(drop)
             }
+            // An old total that comes up again is no call, and no later output is that call's.
+            None if is_old => Ok(()),
             None => self.start_response(here, step, true),
         }
     }

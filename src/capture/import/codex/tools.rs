@@ -6,7 +6,7 @@ use crate::capture::import::raw::Object;
 use crate::error::Result;
 use crate::event::{Kind, Timestamp};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Call {
     time: Option<Timestamp>,
     /// The files that its patch touches.
@@ -50,14 +50,16 @@ impl Reader<'_, '_> {
     pub(super) fn call_output(&mut self, here: Here<'_>, item: &Object<'_>) -> Result<()> {
         let key = item.name("call_id").unwrap_or_default();
         let output = item.text("output").or_else(|| item.text("tools"));
-        if self.sink.logged(&key).is_none() {
+        // Whether the log has the call must not decide this, or a second import would differ.
+        let call = self.threads[here.thread].calls.get(&key).cloned();
+        if call.is_none() && !self.sink.logged(&key).is_some_and(|call| call.inherited) {
             let step =
                 here.origin.custom(CONTEXT_ADDED, "").set("context_type", "result_without_call");
             return self.input_step(here, "result", step.content("text", output));
         }
         let state = &mut self.threads[here.thread];
         state.response.iter_mut().for_each(|response| response.answered = true);
-        let call = state.calls.remove(&key).unwrap_or_default();
+        let call = call.unwrap_or_default();
         let result = here.origin.amendment(&key, format!("{key}:result")).since(call.time);
         if call.awaits_agents {
             // The call came before the work that it reports, so the report is a step of its own.

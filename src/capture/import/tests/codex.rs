@@ -234,6 +234,30 @@ fn a_subagent_joins_its_parents_session_without_its_replayed_history() {
 }
 
 #[test]
+fn an_output_before_its_call_is_imported_once() {
+    let scratch = Scratch::new();
+    scratch.input(
+        "t.jsonl",
+        rollout(0, &[header("s", json!({})), output("c", "early"), call("c", "shell", "ls")]),
+    );
+    assert_eq!([(); 2].map(|()| scratch.import_all().sessions[0].new_steps), [3, 0]);
+    assert_eq!(scratch.events("s").len(), 5);
+}
+
+#[test]
+fn an_old_usage_row_does_not_take_later_output() {
+    let records = [
+        &[header("s", json!({}))][..],
+        &exchange("one", 1),
+        &exchange("two", 2),
+        &[usage(1), message("assistant", "more")],
+    ];
+    let scratch = Scratch::new();
+    scratch.import(scratch.input("t.jsonl", rollout(0, &records.concat())));
+    assert_eq!(scratch.texts("s", "text"), ["answer to one", "answer to two", "more"]);
+}
+
+#[test]
 fn a_mended_line_is_not_lost() {
     let good =
         rollout(0, &[header("s", json!({})), message("user", "first"), message("user", "second")]);

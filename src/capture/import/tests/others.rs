@@ -58,6 +58,16 @@ fn each_run_of_a_thread_is_kept_and_its_total_counted_once() {
 }
 
 #[test]
+fn a_repeated_line_does_not_make_a_stream_new() {
+    let (scratch, run) = (Scratch::new(), exec_run("make", 0.into(), 9));
+    scratch.input(
+        "t.jsonl",
+        format!("{run}{}\n", run.lines().nth(1).unwrap().replace("same", "last")),
+    );
+    assert_eq!([(); 2].map(|()| scratch.import_all().sessions[0].new_steps), [4, 0]);
+}
+
+#[test]
 fn a_growing_stream_ends_as_one_import_would() {
     let scratch = Scratch::new();
     // A stream that has only begun makes no session.
