@@ -2,6 +2,7 @@
 
 use super::output::Output;
 use super::render::text::counted;
+use crate::capture::import::unlinked_warning;
 use crate::error::Result;
 use crate::event::Verdict;
 use crate::fold::Trust;
@@ -60,8 +61,6 @@ fn of_gaps(out: &mut Output, view: &View, inheritance: &Inheritance) {
         out.warn(lost);
     }
     for agent in view.graph.unlinked_agents().take(MAX_LISTED) {
-        out.warn(format_args!(
-            "subagent {agent} was imported apart from its parent, so a fault in one may not taint the other; importing both at once, into a new store, links them"
-        ));
+        out.warn(unlinked_warning(agent));
     }
 }

@@ -106,3 +106,10 @@ fn import_group(importer: &mut Importer<'_>, group: &Group, report: &mut Report)
         Format::TraceEvents => trace::import(importer, group, report),
     }
 }
+
+/// Said when the subagent is imported, and by every command that shows its states.
+pub(crate) fn unlinked_warning(agent: &str) -> String {
+    format!(
+        "subagent {agent} was imported apart from its parent, so a fault in one may not taint the other; importing both at once, into a new store, links them"
+    )
+}

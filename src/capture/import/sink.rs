@@ -163,9 +163,7 @@ impl<'a> Sink<'a> {
         let note =
             origin.custom(UNLINKED, format!("agent:{agent}:unlinked")).set("agent_id", agent);
         if self.emit(note, report)? {
-            let message = format!(
-                "subagent {agent} was imported apart from its parent, so a fault in one may not taint the other; importing both at once, into a new store, links them"
-            );
+            let message = super::unlinked_warning(agent);
             report.problem(&origin.entry.file, Some(origin.entry.line), message);
         }
         Ok(())
