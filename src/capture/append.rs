@@ -156,7 +156,7 @@ impl Router<'_> {
     fn session_for(&self, named: Option<&SessionId>) -> Result<SessionId> {
         match self.request.session.as_ref().or(named).or(self.fallback.as_ref()) {
             Some(session) => Ok(session.clone()),
-            None => self.store.current()?.map_or_else(new_session_id, Ok),
+            None => self.store.current()?.map_or_else(store::new_session_id, Ok),
         }
     }
 
@@ -191,9 +191,4 @@ impl Router<'_> {
             |error: Error| error.at(format_args!("line {}", lines[appended.hashes.len()]));
         appended.refusal.map(at_line).map_or(Ok(()), Err)
     }
-}
-
-fn new_session_id() -> Result<SessionId> {
-    let random = const_hex::encode(&store::random_bytes()?[..3]);
-    format!("sess_{}_{random}", store::now().date().replace('-', "")).parse()
 }

@@ -1,7 +1,8 @@
-//! Ways in: lines given to `append`, and transcripts that agents wrote themselves.
+//! Ways in: lines given to `append`, transcripts that agents wrote, and scanned scripts.
 
 pub(crate) mod append;
 pub(crate) mod import;
 mod records;
+pub(crate) mod scanner;
 
 pub(crate) use records::open_input;

@@ -120,7 +120,7 @@ pub fn main() -> ExitCode {
     let outcome = run(cli, &mut out);
     let flushed = out.finish();
     let Err(error) = outcome.and(flushed) else {
-        return ExitCode::SUCCESS;
+        return ExitCode::from(out.exit_code);
     };
     let code = match error.kind() {
         ErrorKind::OutputClosed => return ExitCode::SUCCESS,

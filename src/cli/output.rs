@@ -25,6 +25,8 @@ pub(super) struct Output {
     pub(super) is_terminal: bool,
     /// How to start a command that is printed for the user to run.
     program: String,
+    /// The exit code if nothing fails: that of a script, for a command that ran one.
+    pub(super) exit_code: u8,
 }
 
 /// Styles text for stdout, or leaves it plain.
@@ -61,6 +63,7 @@ impl Output {
             is_terminal: stdout.is_terminal(),
             stdout: BufWriter::with_capacity(64 << 10, stdout),
             program,
+ exit_code: 0,
         }
     }
 
@@ -129,6 +132,12 @@ impl Output {
         let _ = self.stdout.flush();
         let _ =
             writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", clean(&text.to_string()));
+    }
+
+    /// A line of a report that cannot go to stdout.
+    pub(super) fn aside(&mut self, text: impl Display) {
+        let _ = self.stdout.flush();
+        let _ = writeln!(io::stderr(), "{}", clean(&text.to_string()));
     }
 
     pub(super) fn note(&mut self, text: impl Display) {

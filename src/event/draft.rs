@@ -22,11 +22,25 @@ pub(crate) enum Link {
 #[derive(Clone, Debug)]
 pub(crate) struct Payload {
     pub(crate) name: String,
+    /// Empty if the store has been given them already.
     pub(crate) bytes: Vec<u8>,
+    pub(crate) size: u64,
     pub(crate) digest: Digest,
     pub(crate) masked: bool,
     /// Whether to store the bytes, or only what identifies them.
     pub(crate) keep: bool,
+}
+
+impl Payload {
+    pub(crate) fn new(name: &str, bytes: Vec<u8>, masked: bool, keep: bool) -> Self {
+        let (size, digest) = (bytes.len() as u64, Digest::of(&bytes));
+        Self { name: name.to_owned(), bytes, size, digest, masked, keep }
+    }
+
+    /// Names the same item again, once the store has it.
+    pub(crate) fn again(&self, name: &str) -> Self {
+        Self { name: name.to_owned(), bytes: Vec::new(), keep: false, ..*self }
+    }
 }
 
 /// A reference inside `data`.
@@ -214,7 +228,7 @@ fn content_field(payloads: &[Payload], ids: &[ContentId]) -> String {
         push_string(&mut entry, &payload.name);
         let name_end = entry.len();
         let masked = if payload.masked { "\"masked\":true," } else { "" };
-        entry += &format!(":{{\"id\":\"{id}\",{masked}\"size\":{}}}", payload.bytes.len());
+        entry += &format!(":{{\"id\":\"{id}\",{masked}\"size\":{}}}", payload.size);
         (entry, name_end)
     };
     let mut entries: Vec<_> = payloads.iter().zip(ids).map(entry).collect();

@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use super::canonical::{Canonicalizer, duplicate_key};
 use super::draft::{DataLink, Links};
+use super::secret::CREDENTIAL;
 use super::shape::Shape;
 use super::{
-    Digest, Draft, EventHash, Json, Kind, Link, MAX_CONTENT_BYTES, Masker, Payload, SessionId,
+    Draft, EventHash, Json, Kind, Link, MAX_CONTENT_BYTES, Masker, Payload, SessionId,
     Timestamp, field,
 };
 use crate::error::{Error, Result, excerpt, nearest};
@@ -87,6 +88,24 @@ impl Drafter {
     pub(crate) fn payload(&self, name: &str, text: String, keep: bool) -> Result<Payload> {
         masked_payload(&self.masker, name, Cow::Owned(text), keep)
     }
+
+    /// Like [`Drafter::payload`], for bytes that need not be text.
+    pub(crate) fn binary(&self, name: &str, bytes: Vec<u8>, keep: bool) -> Result<Payload> {
+        if self.masker.is_secret_name(name) {
+            return payload(name, CREDENTIAL.to_owned(), true, keep);
+        }
+        match String::from_utf8(bytes) {
+            Ok(text) => self.payload(name, text, keep),
+            Err(binary) => match self.masker.mask_binary(binary.as_bytes()) {
+                Some(masked) => payload(name, masked, true, keep),
+                None => payload(name, binary.into_bytes(), false, keep),
+            },
+        }
+    }
+
+    pub(crate) fn masker_mut(&mut self) -> &mut Masker {
+        &mut self.masker
+    }
 }
 
 fn masked_payload(masker: &Masker, name: &str, text: Cow<'_, str>, keep: bool) -> Result<Payload> {
@@ -95,12 +114,12 @@ fn masked_payload(masker: &Masker, name: &str, text: Cow<'_, str>, keep: bool) -
     payload(name, masked.unwrap_or_else(|| text.into()), was_masked, keep)
 }
 
-fn payload(name: &str, text: String, masked: bool, keep: bool) -> Result<Payload> {
-    let bytes = text.into_bytes();
+fn payload(name: &str, bytes: impl Into<Vec<u8>>, masked: bool, keep: bool) -> Result<Payload> {
+    let bytes = bytes.into();
     if bytes.len() > MAX_CONTENT_BYTES {
         return Err(Error::refused(format!("content `{name}` is past the limit of 128 MiB")));
     }
-    Ok(Payload { name: name.to_owned(), digest: Digest::of(&bytes), bytes, masked, keep })
+    Ok(Payload::new(name, bytes, masked, keep))
 }
 
 /// The fields of an input line. A null counts as absent.
@@ -271,7 +290,7 @@ fn payloads(masker: &Masker, map: Json<'_>) -> Result<Vec<Payload>> {
         let Some(text) = value.as_str() else {
             let json = mask_json(masker, value.text())?;
             let masked = matches!(json, Cow::Owned(_));
-            return payload(&name, json.into(), masked, true);
+            return payload(&name, json.into_owned(), masked, true);
         };
         match masker.mask_field(&name, &text) {
             Some(mask) => payload(&name, mask.to_owned(), true, true),

@@ -16,6 +16,7 @@ mod json;
 mod kind;
 #[cfg(test)]
 mod schema;
+mod scanned;
 mod secret;
 mod secret_rules;
 mod shape;
@@ -30,6 +31,7 @@ pub(crate) use ids::{ContentId, Digest, EventHash, HashPrefix, Salt, SessionId};
 pub(crate) use input::Drafter;
 pub(crate) use json::Json;
 pub(crate) use kind::{Kind, UNLINKED};
+pub(crate) use scanned::{Command, Entry, Machine, Record, SOURCE_LOADED, Target};
 pub(crate) use secret::Masker;
 pub(crate) use timestamp::Timestamp;
 

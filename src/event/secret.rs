@@ -11,7 +11,7 @@ use super::EventHash;
 use super::secret_rules::{RULES, SECRET_FIELD, is_false_alarm};
 use crate::error::{Error, Result};
 
-const CREDENTIAL: &str = "[masked:credential]";
+pub(super) const CREDENTIAL: &str = "[masked:credential]";
 
 /// The searcher for all triggers. Without one, every rule is tried on every text.
 static TRIGGERS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
@@ -31,6 +31,8 @@ fn built_in(pattern: &str) -> Regex {
 #[derive(Clone, Default)]
 pub(crate) struct Masker {
     extra: Vec<regex::Regex>,
+    /// The values of environment variables that are named like secrets.
+    known: Vec<String>,
 }
 
 impl Masker {
@@ -38,7 +40,42 @@ impl Masker {
         let compile = |pattern: &String| {
             regex::Regex::new(pattern).map_err(|error| Error::refused(error.to_string()))
         };
-        Ok(Self { extra: extra_patterns.iter().map(compile).collect::<Result<_>>()? })
+        Ok(Self { extra: extra_patterns.iter().map(compile).collect::<Result<_>>()?, known: vec![] })
+    }
+
+    /// From now on, masks the value of a variable that is named like a secret, whatever its shape.
+    pub(crate) fn learn(&mut self, name: &str, value: &str) {
+        const MIN_BYTES: usize = 8;
+        if value.len() >= MIN_BYTES && self.is_secret_name(name) {
+            let quoted = Value::from(value).to_string();
+            for spelling in [value, &quoted[1..quoted.len() - 1]] {
+                if !self.known.iter().any(|known| known == spelling) {
+                    self.known.push(spelling.to_owned());
+                }
+            }
+        }
+    }
+
+    /// Masks each stretch of text in `bytes`. A secret in compressed data is not found.
+    pub(super) fn mask_binary(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        const MIN_TEXT: usize = 8;
+        let is_text = |byte: &u8| matches!(byte, b' '..=b'~' | b'\n' | b'\r' | b'\t');
+        let (mut masked, mut copied, mut start) = (Vec::new(), 0, 0);
+        // No text starts before the last other byte of a window, so most bytes are skipped.
+        while let Some(window) = bytes.get(start..start + MIN_TEXT) {
+            if let Some(other) = window.iter().rposition(|byte| !is_text(byte)) {
+                start += other + 1;
+                continue;
+            }
+            let end = start + bytes[start..].iter().take_while(|byte| is_text(byte)).count();
+            let text = str::from_utf8(&bytes[start..end]).unwrap_or_default();
+            if let Some(clean) = self.may_hold_secret(text).then(|| self.mask(text)).flatten() {
+                masked.extend([&bytes[copied..start], clean.as_bytes()].concat());
+                copied = end;
+            }
+            start = end;
+        }
+        (copied > 0).then(|| [&masked, &bytes[copied..]].concat())
     }
 
     /// A quick test that is true of any text, or canonical JSON, that masking would change.
@@ -50,7 +87,9 @@ impl Masker {
             }
             rest = &rest[found.start() + 1..];
         }
-        !self.extra.is_empty() || TRIGGERS.is_none()
+        !self.extra.is_empty()
+|| TRIGGERS.is_none()
+|| self.known.iter().any(|secret| text.contains(secret))
     }
 
     /// `text` without its secrets, or `None` if it has none.
@@ -89,6 +128,8 @@ impl Masker {
         }
         let extra = self.extra.iter().flat_map(|pattern| pattern.find_iter(text));
         secrets.extend(extra.filter(|m| !m.is_empty()).map(|secret| (secret.range(), "custom")));
+        let known = self.known.iter().flat_map(|secret| text.match_indices(secret));
+        secrets.extend(known.map(|(at, secret)| (at..at + secret.len(), "credential")));
         secrets
     }
 
@@ -97,7 +138,7 @@ impl Masker {
         Self::default().mask(text).is_some()
     }
 
-    fn is_secret_name(&self, name: &str) -> bool {
+    pub(super) fn is_secret_name(&self, name: &str) -> bool {
         self.may_hold_secret(name) && FIELD_PATTERN.is_match(name.as_bytes())
     }
 

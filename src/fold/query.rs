@@ -2,7 +2,7 @@
 
 use petgraph::visit::Dfs;
 
-use super::graph::{DROPPED, RETIRED};
+use super::graph::{DROPPED, GLUE, RETIRED};
 use super::{EdgeKind, Graph, Seq};
 use crate::event::{Effects, EventHash, Kind, Outcome, Verdict};
 
@@ -59,6 +59,29 @@ impl Graph {
     pub(crate) fn outcome(&self, step: Seq) -> Option<Outcome> {
         let outcomes = [Outcome::Succeeded, Outcome::Failed, Outcome::Other];
         outcomes.into_iter().find(|outcome| *outcome as u8 == self.nodes[step as usize].outcome)
+    }
+
+    /// Whether it is only a statement between stages.
+    pub(crate) fn is_glue(&self, step: Seq) -> bool {
+        self.flags(step) & GLUE != 0
+    }
+
+    /// The steps that ran directly inside `step`, earliest first.
+    pub(crate) fn parts(&self, step: Seq) -> impl Iterator<Item = Seq> + '_ {
+        self.upstream(step).filter(|(_, kind)| *kind == EdgeKind::Part).map(|(part, _)| part)
+    }
+
+    /// For each event, the step that it is a part of.
+    pub(crate) fn enclosing(&self) -> Vec<Option<Seq>> {
+        let mut around = vec![None; self.nodes.len()];
+        for step in 0..self.len() {
+            self.parts(step).for_each(|part| around[part as usize] = Some(step));
+        }
+        around
+    }
+
+    pub(crate) fn same_as(&self, step: Seq) -> Option<Seq> {
+        self.twins.binary_search_by_key(&step, |pair| pair.0).ok().map(|at| self.twins[at].1)
     }
 
     pub(crate) fn effects(&self, step: Seq) -> Effects {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::View;
 use crate::error::{ErrorKind, Result};
-use crate::event::{Digest, Draft, Drafter, Payload, SessionId};
+use crate::event::{Draft, Drafter, Payload, SessionId};
 use crate::fold::{Trust, Withdrawal, Withdrawals};
 use crate::store::{self, Segment, Store, Stored};
 
@@ -81,14 +81,7 @@ fn copy_of(
     let mut content = store.content();
     for (name, item) in original.content() {
         if let Stored::Present(bytes) = content.read(&item)? {
-            let (name, digest) = (name.into(), Digest::of(&bytes));
-            draft.links_mut().content.push(Payload {
-                name,
-                bytes,
-                digest,
-                masked: item.masked,
-                keep: true,
-            });
+draft.links_mut().content.push(Payload::new(&name, bytes, item.masked, true));
         }
     }
     Ok(draft)

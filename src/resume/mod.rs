@@ -1,17 +1,23 @@
-//! Deciding what still holds, and going on from there: references, verdicts and forks.
+//! Deciding what still holds, and going on from there: references, verdicts, forks and reuse.
 
+mod checkout;
 mod fork;
 mod inherit;
 mod judge;
 mod reference;
 mod retention;
+mod reuse;
+mod runs;
 #[cfg(test)]
 mod tests;
 mod view;
 
+pub(crate) use checkout::{Checkout, Known, Tree, contained, create, files_of};
 pub(crate) use fork::{ForkRequest, Forked, fork, salvage};
 pub(crate) use inherit::{Inheritance, copy_withdrawals};
 pub(crate) use judge::{Judged, Judgement, judge};
 pub(crate) use reference::{Scope, no_such_event};
 pub(crate) use retention::{Fate, Retention, archive_old};
+pub(crate) use reuse::{Earlier, Twins};
+pub(crate) use runs::{Run, really_ran};
 pub(crate) use view::View;

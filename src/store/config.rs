@@ -1,10 +1,12 @@
 //! A store's settings, in `config.toml`.
 
-use serde::Deserialize;
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Deserializer, de};
 
 use super::Store;
 use crate::error::{Error, Result};
-use crate::event::Masker;
+use crate::event::{MAX_CONTENT_BYTES, Masker};
 
 pub(super) const TEMPLATE: &str = "\
 # Keep prompts, arguments and outputs when importing, as --content does.
@@ -12,6 +14,16 @@ pub(super) const TEMPLATE: &str = "\
 
 # Regular expressions to mask, besides the built-in ones.
 # secret_patterns = ['acme-[0-9a-f]{32}']
+
+[run]
+# A larger value or file is hashed but not stored. At most 128M.
+# max_value_size = '64M'
+
+# After this many calls of a function, or rounds of a loop, the rest are not steps of their own.
+# max_calls = 100
+
+# Libraries that keep no state between calls, so that a step which uses them can be reused.
+# stateless_libraries = ['shapely']
 ";
 
 const MAX_BYTES: usize = 64 << 10;
@@ -21,6 +33,48 @@ pub(crate) struct Config {
     /// Whether imports keep content without being asked.
     pub(crate) content: bool,
     pub(crate) masker: Masker,
+    pub(crate) run: RunSettings,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct RunSettings {
+    #[serde(deserialize_with = "value_size")]
+    pub(crate) max_value_size: u64,
+    pub(crate) max_calls: NonZeroU32,
+    pub(crate) stateless_libraries: Vec<String>,
+}
+
+impl Default for RunSettings {
+    fn default() -> Self {
+        let max_calls = NonZeroU32::MIN.saturating_add(99);
+        Self { max_value_size: 64 << 20, max_calls, stateless_libraries: Vec::new() }
+    }
+}
+
+/// A count of bytes, in which K, M, G and T are powers of 1024.
+pub(crate) fn parse_size(text: &str) -> Result<u64> {
+    let digits = text.trim_end_matches(|unit: char| unit.is_ascii_alphabetic());
+    let unit = text[digits.len()..].to_ascii_uppercase();
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|known| *known == unit.trim_end_matches(['I', 'B']));
+    let bytes = digits
+        .trim()
+        .parse::<u64>()
+        .ok()
+        .zip(power)
+        .and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
+    bytes.ok_or_else(|| Error::usage("write a size such as 500M or 20G"))
+}
+
+fn value_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let size = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) => parse_size(&text).ok(),
+        other => other.as_integer().and_then(|bytes| bytes.try_into().ok()),
+    };
+    let size = size.filter(|size| *size <= MAX_CONTENT_BYTES as u64);
+    size.ok_or_else(|| de::Error::custom("expected a size such as '64M', of at most 128M"))
 }
 
 /// A misspelt setting is refused: ignoring one could leave a secret unmasked.
@@ -29,6 +83,7 @@ pub(crate) struct Config {
 struct Settings {
     content: bool,
     secret_patterns: Vec<String>,
+    run: RunSettings,
 }
 
 impl Store {
@@ -36,7 +91,7 @@ impl Store {
         let path = self.root.join("config.toml");
         let bytes = self.files.read_small(&path, MAX_BYTES + 1)?.unwrap_or_default();
         parse(&bytes).map_err(|error| {
-            error.at(path.display()).hint("the settings are `content` and `secret_patterns`")
+            error.at(path.display()).hint("the settings are `content` and `secret_patterns`, and under [run], `max_value_size`, `max_calls` and `stateless_libraries`")
         })
     }
 }
@@ -50,5 +105,5 @@ fn parse(bytes: &[u8]) -> Result<Config> {
         let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
         Error::refused(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
     })?;
-    Ok(Config { content: settings.content, masker: Masker::new(&settings.secret_patterns)? })
+    Ok(Config { content: settings.content, masker: Masker::new(&settings.secret_patterns)?, run: settings.run })
 }

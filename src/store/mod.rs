@@ -14,6 +14,7 @@ pub(crate) mod disk;
 mod forking;
 mod history;
 mod index;
+mod local;
 mod log;
 mod references;
 mod root;
@@ -25,6 +26,7 @@ mod sessions;
 mod tests;
 mod writer;
 
+pub(crate) use config::{Config, RunSettings, parse_size};
 pub(crate) use content::{Content, ContentCheck, Stored};
 pub(crate) use history::{Cursor, History, Segment};
 pub(crate) use log::Leftovers;
@@ -33,7 +35,7 @@ pub(crate) use sessions::{Residence, Summary};
 pub(crate) use writer::Writer;
 
 use crate::error::{Error, Result};
-use crate::event::Timestamp;
+use crate::event::{SessionId, Timestamp};
 
 #[expect(clippy::disallowed_methods, reason = "the one reading of the clock")]
 pub(crate) fn now() -> Timestamp {
@@ -47,4 +49,9 @@ pub(crate) fn random_bytes() -> Result<[u8; 32]> {
         Error::io("read", "random numbers".as_ref(), &std::io::Error::other(cause.to_string()))
     })?;
     Ok(bytes)
+}
+
+pub(crate) fn new_session_id() -> Result<SessionId> {
+    let random = const_hex::encode(&random_bytes()?[..3]);
+    format!("sess_{}_{random}", now().date().replace('-', "")).parse()
 }

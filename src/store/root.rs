@@ -17,7 +17,7 @@ const FOLDER: &str = ".agentlog";
 const FOLDERS: [&str; 3] = ["sessions", "content", "locks"];
 const FIRST_FILES: [(&str, &str); 3] = [
     (".gitattributes", "* -text\n"),
-    (".gitignore", "/cache/\n/locks/\n/tmp/\n"),
+    (".gitignore", "/cache/\n/local/\n/locks/\n/tmp/\n"),
     ("config.toml", config::TEMPLATE),
 ];
 
@@ -54,12 +54,18 @@ impl Store {
         &self.root
     }
 
+    /// The folder that holds the store. A run names the files under it from there.
+    pub(crate) fn project(&self) -> Result<PathBuf> {
+        let root = std::path::absolute(&self.root).and_then(|root| parent_of(&root).canonicalize());
+        root.map_err(|cause| Error::io("find", &self.root, &cause))
+    }
+
     pub(crate) fn exists(&self) -> Result<bool> {
         self.files.exists(&self.root.join("format"))
     }
 
     /// Makes the store if it is not there. Several processes may do so at once.
-    pub(super) fn create(&self) -> Result<()> {
+    pub(crate) fn create(&self) -> Result<()> {
         let names = match self.exists()? {
             true => return Ok(()),
             false => self.files.list(&self.root)?,

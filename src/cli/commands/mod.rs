@@ -10,6 +10,7 @@ mod judge;
 mod metrics;
 mod replay;
 mod restore;
+mod run;
 mod sessions;
 mod show;
 mod status;
@@ -19,7 +20,8 @@ mod why;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::Context;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::store::parse_size;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -31,6 +33,10 @@ pub(super) enum Command {
     ///
     /// A line is {event, timestamp?, session_id?, task_id?, data?, deps?, parts?, content?, mark?}. It stops at the first bad line, and keeps what came before. Without -s, a line goes to its own session_id.
     Append(append::Args),
+    /// Run a Python script, record its execution graph, and reuse its trusted steps
+    ///
+    /// The script needs no changes. Its input, output and exit code are its own; the report of what was reused, and what ran again and why, goes to stderr. Without -s, a new session is started if the current one has ended or was imported.
+    Run(run::Args),
     /// List the sessions, each fork under its parent
     Sessions(sessions::Args),
     /// Check a session's history, and print it as a timeline
@@ -68,6 +74,7 @@ impl Command {
         match self {
             Self::Import(args) => import::run(&args, context),
             Self::Append(args) => append::run(&args, context),
+            Self::Run(args) => run::run(args, context),
             Self::Sessions(args) => sessions::run(&args, context),
             Self::Replay(args) => replay::run(&args, context),
             Self::Show(args) => show::run(&args, context),
@@ -100,18 +107,4 @@ struct MaxSizeArg {
     /// Refuse an archive that unpacks to more than this many bytes; K, M, G and T are powers of 1024
     #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = parse_size)]
     max_size: u64,
-}
-
-fn parse_size(text: &str) -> Result<u64> {
-    let digits = text.trim_end_matches(|unit: char| unit.is_ascii_alphabetic());
-    let unit = text[digits.len()..].to_ascii_uppercase();
-    let power = ["", "K", "M", "G", "T"]
-        .iter()
-        .position(|known| *known == unit.trim_end_matches(['I', 'B']));
-    let bytes = digits
-        .parse::<u64>()
-        .ok()
-        .zip(power)
-        .and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
-    bytes.ok_or_else(|| Error::usage("write a size such as 500M or 20G"))
 }

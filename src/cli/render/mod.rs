@@ -3,5 +3,6 @@
 pub(super) mod content;
 pub(super) mod event;
 pub(super) mod step;
+pub(super) mod tally;
 pub(super) mod text;
 pub(super) mod timeline;

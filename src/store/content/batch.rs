@@ -32,6 +32,14 @@ impl Content {
         Batch { content: self, lock: None, compressor: None, salts, known, bytes, records }
     }
 
+    /// Stores an item ahead of the events that will name it.
+    pub(crate) fn keep(&mut self, payload: &Payload) -> Result<ContentId> {
+        let mut batch = self.batch();
+        let id = batch.identify(payload.digest, |_| Ok(false))?;
+        batch.add(payload)?;
+        batch.commit().map(|()| id)
+    }
+
     /// Stores the bytes of items that were recorded without them. Returns how many it stored.
     pub(crate) fn fill_in(&mut self, items: &[(ContentId, Payload)]) -> Result<u64> {
         let mut batch = self.batch();
@@ -83,7 +91,7 @@ impl Batch<'_> {
     pub(in crate::store) fn add(&mut self, payload: &Payload) -> Result<()> {
         let salt = self.salts.get(&payload.digest).copied();
         let salt = salt.map_or_else(|| random_bytes().map(Salt), Ok)?;
-        let record = Record::of(salt, payload.digest, payload.bytes.len() as u64);
+        let record = Record::of(salt, payload.digest, payload.size);
         self.put(record, payload.keep.then_some(&payload.bytes))
     }
 

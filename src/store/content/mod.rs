@@ -117,6 +117,23 @@ impl Content {
         Ok(records.find(|record| record.knowledge > Knowledge::Id).map(|it| it.digest == digest))
     }
 
+    /// Every id that these bytes have here. After a restore, there can be more than one.
+    pub(crate) fn ids_of(&mut self, digest: Digest) -> Result<Vec<ContentId>> {
+        self.load()?;
+        let records = self.records(digest.key(), |record| record.digest == digest)?;
+        Ok(records.into_iter().map(|(record, _)| record.id).collect())
+    }
+
+    /// The item's very bytes: not if they are absent, or were changed by masking.
+    pub(crate) fn exact(&mut self, item: &ContentRef) -> Result<Result<Vec<u8>, &'static str>> {
+        Ok(match self.read(item)? {
+            Stored::Present(_) if item.masked => Err("had a secret masked"),
+            Stored::Present(bytes) => Ok(bytes),
+            Stored::NotKept => Err("was not kept"),
+            Stored::Missing => Err("is missing or corrupt"),
+        })
+    }
+
     fn records_of(&mut self, id: ContentId) -> Result<Vec<(Record, Location)>> {
         self.load()?;
         self.records(id.key(), |record| record.id == id)

@@ -1,0 +1,103 @@
+"""What one running step has seen and done.
+
+What matters for reuse is noted in the step and in all that enclose it. What gives edges is noted
+only in the innermost, so that no two steps claim one read or write.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from . import context
+
+# For each step that another depends on, how that was found.
+Edges = dict[int, str]
+# A kind of input and its name, such as ("file", "data.csv").
+Fact = tuple[str, str]
+
+new_id = itertools.count(1).__next__
+
+
+class Written:
+    """A file that a step opened for writing."""
+
+    def __init__(self, given: str, existed: bool) -> None:
+        self.given, self.existed = given, existed
+        self.is_own = False
+
+
+class Activity:
+    # A call must be able to repeat all that was printed inside it; a statement shows only its own.
+    is_call = False
+    is_async = False
+
+    def __init__(self, name: str, parent: Activity | None) -> None:
+        self.id, self.name, self.parent = new_id(), name, parent
+        self.open, self.thread, self.started = False, threading.get_native_id(), perf_counter()
+        self.degraded: str | None = None
+        # Why it was not fully observed; why, though it was, it cannot be skipped.
+        self.unseen: str | None = None
+        self.blocked: str | None = None
+        self.facts: dict[Fact, str] = {}
+        self.incidental: set[Fact] = set()
+        self.signatures: dict[str, object] = {}
+        self.written: dict[str, Written] = {}
+        self.folders: dict[str, str] = {}
+        self.tables: dict[str, None] = {}
+        self.recordings: set[str] = set()
+        self.requests: list[str] = []
+        self.tokens = 0
+        self.output: list[tuple[int, bytes]] = []
+        self.output_size, self.flushed = 0, False
+        self.random: dict[str, Any] = {}
+        self.threads: list[threading.Thread] = []
+
+        self.edges: Edges = {}
+        self.reads: dict[str, dict[str, Any]] = {}
+        self.writes: dict[str, dict[str, Any]] = {}
+        self.databases: list[dict[str, Any]] = []
+        self.effects: set[str] = set()
+        self.notes: dict[str, dict[str, None]] = {}
+        self.draws: list[Any] = []
+        self.served: dict[str, Any] = {}
+        # Each tries to finish something that the step began, and says whether it did.
+        self.pending: list[Callable[[], bool]] = []
+
+    def chain(self) -> list[Activity]:
+        """This step and the running ones around it, innermost first."""
+        chain: list[Activity] = []
+        activity: Activity | None = self
+        while activity is not None:
+            if activity.open:
+                chain.append(activity)
+            activity = activity.parent
+        return chain
+
+    def note(self, name: str, text: str) -> None:
+        """Adds a line to an item of content, such as the SQL that it ran."""
+        lines = self.notes.setdefault(name, {})
+        if len(lines) < 100:
+            lines[text if len(text) <= 20_000 else text[:20_000].rpartition(" ")[0]] = None
+
+
+def lose_sight(reason: str, effect: str = "", steps: list[Activity] | None = None) -> None:
+    """The running steps did something that a stored result could not stand in for."""
+    steps = context.enclosing() if steps is None else steps
+    for step in steps:
+        step.unseen = step.unseen or reason
+    if effect and steps:
+        steps[0].effects.add(effect)
+
+
+def label(recording: str) -> None:
+    for step in context.enclosing():
+        step.recordings.add(recording)
+
+
+def observe(kind: str, name: str, digest: str) -> None:
+    for step in context.enclosing():
+        step.facts.setdefault((kind, name), digest)

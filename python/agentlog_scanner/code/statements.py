@@ -1,0 +1,212 @@
+"""What a statement reads and writes, told from its text."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from .sites import Hook, Source, code_digest
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+# Their text can name the caller's variables, as in `df.query("x > @limit")`.
+_TAKE_QUERIES = {"sql", "query", "execute", "eval"}
+
+
+class Mark(Hook):
+    """A statement, or the header of one that has a body."""
+
+    def __init__(
+        self, source: Source, node: ast.stmt, loop: Loop | None, guard: Mark | None, may_fail: bool
+    ) -> None:
+        self.source, self.position = source, (node.lineno, node.col_offset)
+        self.loop, self.guard, self.may_fail = loop, guard, may_fail
+        self.begins: Loop | None = None
+        self.role, self.whole, self.site = "", self, None
+
+    def part(self, role: str, loop: Loop | None) -> Mark:
+        part = Mark.__new__(Mark)
+        vars(part).update(vars(self), role=role, loop=loop, begins=None)
+        vars(part).pop("text", None)
+        part.site = None
+        return part
+
+    @cached_property
+    def text(self) -> Text:
+        return Text(self.source, self.source.node_at(self.position), self.role)
+
+
+class Loop(Hook):
+    """Past a limit, a loop's marks are switched off and the rest of it is one statement."""
+
+    def __init__(self, header: Mark) -> None:
+        super().__init__(None)
+        self.outer, self.inner = header.loop, list[Loop]()
+        self.as_one = header.part("whole", header.loop)
+        # Between two rounds, a generator may run, or a condition be tested.
+        self.advance = header.part("next", self)
+        self.rounds = self.cost = 0
+        if self.outer is not None:
+            self.outer.inner.append(self)
+
+    def switch_off(self) -> None:
+        self.on = False
+        for loop in self.inner:
+            loop.switch_off()
+
+
+def _walk(nodes: Iterable[ast.AST]) -> Iterator[Any]:
+    """All that is evaluated with `nodes`, which leaves out the bodies of functions."""
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        yield node
+        inner = ast.iter_child_nodes(node)
+        is_function = isinstance(node, _FUNCTIONS)
+        pending += (it for it in inner if not (is_function and isinstance(it, ast.stmt)))
+
+
+def callee(node: ast.Call) -> str:
+    return str(getattr(node.func, "attr", None) or getattr(node.func, "id", ""))
+
+
+def _header(node: Any, role: str) -> tuple[list[Any], int, int]:
+    """The nodes that run at a mark, and the lines that they take."""
+    nodes, lines = [node], (node.lineno, node.end_lineno)
+    if role.startswith("except"):
+        node = node.handlers[int(role.split()[1])]
+        bound = [ast.Name(node.name, ast.Store())] if node.name else []
+        return [*filter(None, [node.type]), *bound], node.lineno, node.lineno
+    if role == "whole" or isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+        return nodes, *lines
+    if hasattr(node, "handlers"):
+        return [], node.lineno, node.lineno
+    if hasattr(node, "iter"):
+        nodes = [node.iter, node.target] if role == "again" else [node.iter]
+    elif isinstance(node, ast.If | ast.While):
+        nodes = [node.test]
+    elif isinstance(node, ast.With | ast.AsyncWith):
+        nodes = [it for item in node.items for it in (item.context_expr, item.optional_vars) if it]
+    elif isinstance(node, ast.Match):
+        tests = [it for case in node.cases for it in (case.pattern, case.guard) if it]
+        return [node.subject, *tests], node.lineno, node.subject.end_lineno or node.lineno
+    return nodes, node.lineno, max(it.end_lineno for it in nodes)
+
+
+class Text:
+    def __init__(self, source: Source, node: Any, role: str) -> None:
+        nodes, self.line, last = _header(node, role)
+        self.digest = code_digest(*nodes)
+        self.is_definition = isinstance(node, (*_FUNCTIONS, ast.ClassDef))
+        self.code = source.lines(self.line, self.line if self.is_definition else last)
+        self.reads: set[str] = set()
+        self.writes: set[str] = set()
+        # The names under which something is stored: `a` for `a.b[0] = 1`.
+        self.stores_into: set[str] = set()
+        self.assigned: set[tuple[str, ...]] = set()
+        # For each function that it calls: the names and the calls that feed the arguments.
+        self.calls: dict[str, tuple[set[str], set[str]]] = {}
+        self.may_mutate = False
+        self._read(nodes)
+        if isinstance(node, ast.ClassDef):
+            self.writes = {node.name}
+        if role == "whole":
+            self.reads |= self.writes
+        if role == "again":
+            # It marks only that a round has begun, and the loop's variable has been set.
+            self.may_mutate, self.writes = False, self.writes if hasattr(node, "iter") else set()
+        self.is_import = isinstance(node, ast.Import | ast.ImportFrom)
+        self.is_silent = (
+            self.is_import
+            or self.is_definition
+            or not nodes
+            or (self.reads == {"__name__"} and isinstance(node, ast.If))
+            or (role in ("", "next") and isinstance(node, ast.For | ast.AsyncFor))
+            or (role == "again" and isinstance(node, ast.While))
+        )
+        self.only_calls = None if role else _only_call(node)
+        self.returns = isinstance(node, ast.Return)
+
+    def _read(self, nodes: list[Any]) -> None:
+        every, private = list(_walk(nodes)), set[int]()
+        for node in every:
+            if isinstance(node, ast.comprehension):
+                private.update(map(id, ast.walk(node.target)))
+        for node in every:
+            if isinstance(node, ast.Name) and id(node) not in private:
+                (self.reads if isinstance(node.ctx, ast.Load) else self.writes).add(node.id)
+            elif isinstance(node, ast.alias):
+                self.writes.add((node.asname or node.name).partition(".")[0])
+            elif isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.MatchAs, ast.MatchStar)):
+                self.writes.update(filter(None, [node.name]))
+            elif isinstance(node, ast.AugAssign):
+                self.reads.update(_names([node.target]))
+                self.may_mutate = True
+            elif isinstance(node, ast.Attribute | ast.Subscript):
+                if not isinstance(node.ctx, ast.Load):
+                    self.stores_into.update(_names([node.value]))
+                    self.assigned.update(filter(None, [_dotted(node)]))
+                    self.may_mutate = True
+            elif isinstance(node, ast.Call):
+                self._add_call(node, [node])
+            elif isinstance(node, _COMPREHENSIONS):
+                for inner in _walk([node]):
+                    if isinstance(inner, ast.Call):
+                        self._add_call(inner, list(node.generators))
+            elif isinstance(node, ast.IfExp | ast.BoolOp):
+                for inner in _walk([node]):
+                    if isinstance(inner, ast.Call):
+                        self._add_call(inner, [node.test] if hasattr(node, "test") else [node])
+        self.may_mutate |= bool(self.calls)
+        for names, _ in self.calls.values():
+            self.reads |= names
+
+    def _add_call(self, call: ast.Call, inputs: list[Any]) -> None:
+        names, calls = self.calls.setdefault(callee(call), (set(), set()))
+        names.update(_names(inputs))
+        for node in _walk(inputs):
+            if isinstance(node, ast.Call) and node is not call:
+                calls.add(callee(node))
+            elif isinstance(getattr(node, "value", None), str) and callee(call) in _TAKE_QUERIES:
+                names.update(re.findall(r"[^\W\d]\w*", node.value))
+
+
+def _dotted(node: Any) -> tuple[str, ...] | None:
+    if isinstance(node, ast.Attribute) and (start := _dotted(node.value)):
+        return (*start, node.attr)
+    return (node.id,) if isinstance(node, ast.Name) else None
+
+
+def _names(nodes: list[Any]) -> Iterator[str]:
+    return (node.id for node in _walk(nodes) if isinstance(node, ast.Name))
+
+
+def _only_call(node: Any) -> str | None:
+    """The function, for a statement that only calls it and names the result."""
+    if not isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr | ast.Return):
+        return None
+    call = node.value.value if isinstance(node.value, ast.Await) else node.value
+    if not isinstance(call, ast.Call):
+        return None
+    inputs = [*call.args, *(keyword.value for keyword in call.keywords)]
+    targets = getattr(node, "targets", None) or filter(None, [getattr(node, "target", None)])
+    names = [it for target in targets for it in getattr(target, "elts", [target])]
+    is_plain = all(isinstance(it, ast.Name | ast.Constant) for it in (*inputs, *names))
+    has_receiver = isinstance(getattr(call.func, "value", call.func), ast.Name)
+    return callee(call) if is_plain and has_receiver else None
+
+
+def call_sites(function: ast.FunctionDef) -> Iterator[tuple[str, bool]]:
+    """Each name that a function calls or passes on, and whether it may run many times."""
+    pending = [(node, False) for node in list[ast.AST](function.body)]
+    while pending:
+        node, looped = pending.pop()
+        if isinstance(node, ast.Call):
+            yield callee(node), looped
+            yield from ((it.id, True) for it in node.args if isinstance(it, ast.Name))
+        if not isinstance(node, _FUNCTIONS):
+            looped |= isinstance(node, (ast.For, ast.AsyncFor, ast.While, *_COMPREHENSIONS))
+            pending += ((inner, looped) for inner in ast.iter_child_nodes(node))

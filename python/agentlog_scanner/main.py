@@ -1,0 +1,149 @@
+"""Sets the scanner up, and runs the script as `python` would have."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import os
+import sys
+from _frozen_importlib_external import SourceFileLoader
+from importlib import import_module
+from types import ModuleType, TracebackType
+from typing import Any, BinaryIO
+
+from . import channel, context, loader, patch
+from .steps import hooks
+from .values import generators, special  # noqa: F401  (no import may run inside a step's walk)
+from .world import draws, engines, environment, native, output, randomness, settings, sqlite
+from .world import system, workers
+
+_NETWORK = {
+    "urllib.request": ("plain", "adapt_urllib"),
+    "requests.adapters": ("plain", "adapt_requests"),
+    "httpx": ("transports", "adapt"),
+    "httpx2": ("transports", "adapt"),
+}
+
+
+def _adapt_network(library: ModuleType) -> None:
+    module, adapter = _NETWORK[library.__name__]
+    getattr(import_module(f"{__package__}.network.{module}"), adapter)(library)
+
+
+def _install(hello: channel.Message) -> None:
+    for name, value in hello["options"].items():
+        setattr(context.options, name, frozenset(value) if isinstance(value, list) else value)
+    # The host set these to start the interpreter; the script and its children must not see that.
+    for name, value in hello["environment"].items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    for descriptor in hello["close"]:
+        os.close(descriptor)
+    if served := hello["served"]:
+        for name, key, tape in served["draws"]:
+            draws.recorded.setdefault((name, key), []).append(bytes.fromhex(tape))
+        import_module(f"{__package__}.world.listings").serve(served["listings"])
+    native.start(hello["watch"])
+    for part in (system, environment, output, draws, randomness, settings, workers, sqlite, engines):
+        part.install()
+    for library in _NETWORK:
+        patch.on_import(library, _adapt_network)
+    loader.install()
+    os.register_at_fork(after_in_child=_after_fork)
+    # Handlers run last to first, so this one sees what the script's own do.
+    atexit.register(_finish)
+    channel.send({"op": "ready", "python": sys.version.split()[0], "watched": native.log >= 0})
+    context.enabled = True
+
+
+def _after_fork() -> None:
+    if context.enabled:
+        channel.disconnect()
+
+
+@context.guarded
+def _finish() -> None:
+    if exchange := sys.modules.get(f"{__package__}.network.exchange"):
+        for give_up in list(exchange.unfinished.values()):
+            give_up()
+    for scope in hooks.module_scopes:
+        scope.at_exit()
+    channel.send({"op": "end", "faults": context.faults})
+    context.enabled = False
+
+
+def _unshadow(folder: str, loaded: set[str]) -> None:
+    """A script may have a module of its own with the name of one that the scanner imported."""
+    try:
+        own = {name.removesuffix(".py") for name in os.listdir(folder) if name.endswith(".py")}
+    except OSError:
+        return
+    for name in [name for name in sys.modules if name not in loaded and name.partition(".")[0] in own]:
+        if getattr(sys.modules[name].__spec__, "origin", None) not in ("built-in", "frozen"):
+            del sys.modules[name]
+
+
+def _without_scanner(error: BaseException | None, seen: set[int]) -> None:
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        kept, trace = [], error.__traceback__
+        while trace is not None:
+            frame = trace.tb_frame
+            if not context.is_own(frame) and frame.f_globals is not _BOOT:
+                kept.append(trace)
+            trace = trace.tb_next
+        for outer, inner in zip(kept, [*kept[1:], None], strict=True) if kept else ():
+            outer.tb_next = inner
+        error.__traceback__ = kept[0] if kept else None
+        _without_scanner(error.__cause__, seen)
+        error = error.__context__
+
+
+def _hide_from_traceback() -> None:
+    original = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        sys.excepthook = original
+        _without_scanner(error, set())
+        original(kind, error, error.__traceback__)
+
+    sys.excepthook = hook
+
+
+_BOOT_MODULE = sys.modules["__main__"]
+_BOOT = vars(_BOOT_MODULE)
+
+
+def run(host: BinaryIO, loaded: set[str]) -> None:
+    hello = channel.connect(host)
+    _install(hello)
+    context.thread.busy = True
+    script, module = hello["script"], hello["module"]
+    main: Any = ModuleType("__main__")
+    main.__builtins__, main.__annotations__ = builtins, {}
+    sys.modules["__main__"] = main
+    sys.argv[:] = [script or "-m", *sys.argv[2:]]
+    sys.orig_argv[1:] = [*(["-m", module] if module else [script]), *sys.argv[1:]]
+    is_file = bool(script) and os.path.isfile(script) and not script.endswith((".zip", ".pyz"))
+    folder = os.path.dirname(os.path.realpath(script)) if is_file else os.path.abspath(script or ".")
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path.insert(0, folder)
+        _unshadow(folder, loaded)
+    try:
+        if is_file:
+            path = os.path.join(os.getcwd(), script)
+            main.__file__, main.__cached__ = path, None
+            main.__loader__ = SourceFileLoader("__main__", path)
+            code = loader.instrumented("__main__", path, main.__loader__.get_data(path))
+            context.thread.busy = False
+            exec(code, vars(main))
+        else:
+            runpy: Any = import_module("runpy")
+            context.thread.busy = False
+            runpy._run_module_as_main(module or "__main__", bool(module))
+    except BaseException:
+        context.thread.busy = False
+        _hide_from_traceback()
+        raise

@@ -1,0 +1,1 @@
+"""Calls and statements as steps: their edges, their records, and their reuse."""

@@ -1,0 +1,280 @@
+"""One call of a user function, from its arguments to its event."""
+
+from __future__ import annotations
+
+import sys
+from functools import cache
+from types import FrameType, FunctionType
+from typing import Any
+
+from .. import channel, context
+from ..code import sites
+from ..code.sites import Site
+from ..code.statements import Mark, call_sites
+from ..values.snapshot import Snapshot
+from ..world import draws, files, native, output, randomness, settings
+from . import flow, plan, report
+from .statement import Scope, Statement, digest_of, is_spent, variables
+from .step import Step, add_used, keepers, origin, touch
+
+_VARARGS, _VARKEYWORDS, _COROUTINE = 4, 8, 0x80
+
+
+@cache
+def _orchestrates(site: Site, known_functions: int) -> bool:
+    """Whether its statements are worth following: they lie between calls of user functions."""
+    found = [looped for name, looped in call_sites(site.node) if name in sites.function_names]
+    return len(found) > 1 or any(found) or site.name == "main"
+
+
+def arguments(frame: FrameType) -> dict[str, Any]:
+    """With the variables of its closure."""
+    code, values = frame.f_code, variables(frame)
+    count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & _VARARGS)
+    found = {name: values[name] for name in code.co_varnames[:count]}
+    if code.co_flags & _VARKEYWORDS:
+        # This dict is the function's own, so a change to it is not seen outside.
+        found[code.co_varnames[count]] = dict(values[code.co_varnames[count]])
+    return found | {name: values[name] for name in code.co_freevars if name in values}
+
+
+def _wrapped_name(site: Site, frame: FrameType, values: dict[str, Any]) -> str | None:
+    """A decorator's wrapper is best known by what it wraps."""
+    for name in frame.f_code.co_freevars if frame.f_code.co_flags & _VARARGS else ():
+        if type(values.get(name)) is FunctionType:
+            return str(values[name].__name__)
+    return None
+
+
+class Call(Step):
+    is_call = True
+
+    def __init__(self, site: Site, frame: FrameType) -> None:
+        super().__init__(site.name, origin())
+        self.site, self.frame = site, frame
+        self.values = arguments(frame)
+        self.called_as = site.name.partition(".")[0] if site.short_name == "__init__" else site.short_name
+        if wrapped := _wrapped_name(site, frame, self.values):
+            self.called_as, self.name = wrapped, f"{wrapped}@{site.key.partition('.')[0]}"
+        self.stack = [*self.stack, self.name]
+        self.is_async = bool(frame.f_code.co_flags & _COROUTINE)
+        self.scope: Scope | None = None
+        self.reused = False
+        self.value: Any = None
+        self.result: Snapshot | None = None
+        self.error: BaseException | None = None
+        self.before = {name: Snapshot(value) for name, value in self.values.items()}
+        self.cost = sum(snapshot.cost for snapshot in self.before.values())
+        self.key = digest_of(site.id, self._arguments())
+        self.settings = settings.current() | {"the interpreter and its packages": settings.runtime()}
+        self.event = report.Event(self.id, self.name, None, self.edges)
+        self.event.data |= {"stack": self.stack, "file": site.source.place, "line": site.position[0]}
+        for name in self.values:
+            if name not in frame.f_code.co_freevars:
+                self.event.describe("input", name, self.values[name])
+        self.event.add_text("code", site.text, conceal=False)
+        if output.is_redirected():
+            self.unseen = "its output was redirected"
+
+    def _arguments(self) -> list[report.Entry]:
+        entries = [("argument", name, it.digest) for name, it in self.before.items()]
+        # Only for a mutable value does it matter whether two arguments are one object.
+        identities = [id(self.values[name]) for name, it in self.before.items() if it.ids]
+        if len(set(identities)) < len(identities):
+            entries.append(("argument", "aliases", str(list(map(identities.index, identities)))))
+        return entries
+
+    def known_at_entry(self) -> list[report.Entry]:
+        return self._arguments() + [("setting", *setting) for setting in self.settings.items()]
+
+    def start(self) -> None:
+        if self.parent is not None:
+            digests = {snapshot.exact for snapshot in self.before.values()}
+            self.edges |= self.parent.edges_for(self.called_as, digests)
+        for name, snapshot in self.before.items():
+            add_used(self, snapshot)
+            if name in self.frame.f_code.co_freevars and (table := self._table_with(name)):
+                self.edges |= flow.compared(table, name, snapshot).edges
+        draws.prepare(self, self.key)
+        self.begin()
+        touch(self.site, keepers(self.chain()))
+        self.cost += sum(watched.before.cost for watched in self.watched.values())
+        self.generators = plan.Generators(self)
+
+    def _table_with(self, name: str) -> flow.Table | None:
+        scopes = (step.scope for step in self.chain() or self._around() if isinstance(step, Statement))
+        return next((it.table for it in scopes if name in it.locals and name in it.table), None)
+
+    def _around(self) -> list[Any]:
+        return self.parent.chain() if self.parent else []
+
+    def run(self) -> None:
+        """It is not reused. If the process dies now, the host will still know of this step."""
+        inside = self.parent.enclosing_call() if self.parent else None
+        deps = list(self.edges.items())
+        channel.send({"op": "begin", "id": self.id, "inside": inside, "deps": deps, "data": self.event.data})
+        uses_locals = {"locals", "vars", "exec", "eval"} & self.site.references.names
+        if not uses_locals and _orchestrates(self.site, len(sites.function_names)):
+            self.scope = Scope(self.site.source, self.frame, self)
+            for name, snapshot in self.before.items():
+                self.scope.table[name] = flow.Version(dict(self.edges), snapshot)
+
+    # The methods that rewritten code calls.
+
+    def at(self, mark: Mark) -> None:
+        if self.scope is not None:
+            _at(self.scope, mark)
+        elif mark.role == "again" and (loop := mark.loop):
+            loop.rounds += 1
+            if is_spent(loop.rounds, 0):
+                loop.switch_off()
+
+    def keep(self, value: Any) -> Any:
+        self.value, self.error = value, None
+        return value
+
+    def take(self) -> Any:
+        value, self.value = self.value, None
+        return value
+
+    def fail(self) -> None:
+        self.value, self.error = None, sys.exc_info()[1]
+
+    def leave(self) -> None:
+        try:
+            _finish(self)
+        finally:
+            self.value = self.error = None
+
+    def finish(self) -> None:
+        try:
+            if self.scope is not None:
+                self.scope.end(self.error)
+            self._report()
+        finally:
+            self.close()
+            self.values, self.watched, self.scope, self.result = {}, {}, None, None
+            del self.frame, self.event, self.generators
+
+    def _report(self) -> None:
+        event, parent = self.event, self.parent
+        undone = [attempt for attempt in self.pending if not attempt()]
+        native.drain()
+        is_outlived = any(self in step.chain()[1:] for step in context.running)
+        if undone or is_outlived or any(thread.is_alive() for thread in self.threads):
+            self.unseen = self.unseen or "it left work unfinished"
+        written, unfinished = files.settle(self)
+        if holder := next(iter(self.chain()[1:]), None):
+            holder.pending += undone
+            for path in unfinished.keys() & holder.written.keys():
+                holder.written[path].is_own = True
+        after, unseeded = randomness.end(self)
+        outputs = [] if self.reused else self._changes()
+        outputs += self._outcome()
+        outputs += [("file", self.written[path].given, it.digest) for path, it in written.items()]
+        outputs += [("random", name, digest_of(state)) for name, state in after.items() if state]
+        outputs.append(("output", "stdout", digest_of(output.joined(self, 1))))
+        plan.add(self, written, after)
+        event.add_text("draws", draws.tape(self, unseeded) or b"", conceal=False)
+        event.add_activity(self)
+        if self.capped:
+            event.data["capped"] = sorted(self.capped)
+        if reason := self.degraded and "its capture is degraded" or self.unseen or self.blocked:
+            event.data["not_reusable"] = reason
+        event.add_record(self.key, self._inputs(), outputs)
+        event.is_comparable = not self.unseen and not self.degraded
+        event.inside = parent.enclosing_call() if parent else None
+        event.edges = self.edges
+        event.send()
+        if parent is not None:
+            digest = self.result.exact if self.result and self.value is not None else None
+            parent.finished_inside(self.id, self.called_as, self.edges, digest)
+            if isinstance(parent, Statement) and parent.open and self.result:
+                parent.result, self.result.stored = self.result, []
+
+    def _inputs(self) -> list[report.Entry]:
+        inputs = self.known_at_entry() + self.generators.entries(self)
+        inputs += [("code", site.id, site.digest) for site in self.sites]
+        inputs += [("global", name, it.before.digest) for name, it in self.watched.items()]
+        return inputs + [(*fact, digest) for fact, digest in self.facts.items()]
+
+    def snapshots(self) -> dict[str, Snapshot]:
+        """Every value that it was given or could reach, as it first saw them."""
+        named = {f"argument {name}": snapshot for name, snapshot in self.before.items()}
+        return named | {f"global {name}": it.before for name, it in self.watched.items()}
+
+    def _changes(self) -> list[report.Entry]:
+        """What it has changed in place, any of which means that it has to run again."""
+        changes = []
+        cells = self.frame.f_code.co_freevars
+        values = self.values | {k: v for k, v in arguments_now(self.frame).items() if k in cells}
+        for name, before in self.before.items():
+            is_fixed = not before.ids and values[name] is self.values[name]
+            now = before if is_fixed else Snapshot(values[name])
+            if now.digest != before.digest or now.is_stateful:
+                flow.mutated(self.id, before.ids)
+                if name in cells and (table := self._table_with(name)):
+                    self.claim(table, name, before, now)
+            if now.digest != before.digest:
+                changes.append(("argument", name, now.digest))
+                self.event.describe("output", name, values[name])
+                self.blocked = self.blocked or f"it changed its argument `{name}`"
+        for name, now in self.changed_globals():
+            changes.append(("global", name, now.digest))
+            self.blocked = self.blocked or f"it changed the global `{plan.spoken(name)}`"
+        now_set = settings.current()
+        for name in self.settings.keys() - {"the interpreter and its packages"} | now_set.keys():
+            if now_set.get(name) != self.settings.get(name):
+                self.unseen = self.unseen or f"it changed the settings of {name}"
+        if output.is_redirected():
+            self.unseen = self.unseen or "it redirected its output"
+        self._check_inputs()
+        return changes
+
+    def _check_inputs(self) -> None:
+        for name, snapshot in self.snapshots().items():
+            if snapshot.unseen:
+                holder = "" if snapshot.is_library else f" (in the {plan.spoken(name)})"
+                self.unseen = self.unseen or f"it uses {snapshot.unseen}{holder}"
+            if snapshot.reads_clock:
+                self.recordings.add("clock")
+        for site in self.sites:
+            references = site.references
+            if references.introspection:
+                self.unseen = self.unseen or f"it uses {references.introspection}"
+            if references.says_now:
+                self.recordings.add("clock")
+        if native.log < 0:
+            names = (name for site in self.sites for name in site.references.names)
+            is_native = any(map(native.NATIVE_IO.fullmatch, names))
+            if is_native or any(watched.is_native for watched in self.watched.values()):
+                self.unseen = self.unseen or "native code cannot be watched on this system"
+        if self.is_async:
+            self.blocked = self.blocked or "it is a coroutine"
+
+    def _outcome(self) -> list[report.Entry]:
+        event = self.event
+        if self.error is not None:
+            self.blocked = f"it raised {type(self.error).__name__}"
+            return [("error", "", digest_of(event.add_error(self.error)))]
+        result = self.result = self.result or Snapshot(self.value, store=True)
+        event.data["success"] = True
+        event.describe("output", "result", self.value)
+        event.add_value("result", result)
+        self.unseen = self.unseen or (result.unseen and f"it returned {result.unseen}")
+        for name, snapshot in self.snapshots().items():
+            if result.shares_with(snapshot):
+                self.blocked = self.blocked or f"its result shares data with the {plan.spoken(name)}"
+        if result.unrestorable:
+            self.blocked = self.blocked or f"its result cannot be restored: {result.unrestorable}"
+        elif result.size > context.options.max_value:
+            self.blocked = self.blocked or "its result is too large to store"
+        return [("result", "", result.exact)]
+
+
+def arguments_now(frame: FrameType) -> dict[str, Any]:
+    return variables(frame) if frame.f_code.co_freevars else {}
+
+
+_at = context.guarded(Scope.at)
+_finish = context.guarded(Call.finish)

@@ -1,0 +1,155 @@
+"""The objects that rewritten code calls."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+from typing import Any
+
+from .. import channel, context
+from ..activity import lose_sight
+from ..code import sites
+from ..code.rewrite import CALL
+from ..code.sites import Hook, Site, Source
+from ..code.statements import Mark
+from ..world import draws, engines
+from . import reuse, step
+from .call import Call
+from .statement import Scope, is_spent
+
+module_scopes: list[Scope] = []
+
+
+class FunctionHook(Hook):
+    __slots__ = ("calls", "cost")
+    site: Site
+
+    def __init__(self, site: Site | None) -> None:
+        super().__init__(site)
+        self.calls = self.cost = 0
+
+    def enter(self) -> Call | None:
+        if not context.enabled:
+            self.on = False
+        return _enter(self, sys._getframe(1), False)
+
+    def start(self) -> None:
+        """A generator's step is its start: what it does later counts for whoever drives it."""
+        _enter(self, sys._getframe(1), True)
+
+    def touch(self) -> None:
+        """Properties and special methods are too small and too many to be steps."""
+        _touch(self)
+
+    source = staticmethod(draws.source)
+
+    @staticmethod
+    def hide(listed: Any) -> Any:
+        """The result of `locals()`, `vars()` or `dir()`, without the scanner's one variable."""
+        if type(listed) is dict:
+            listed.pop(CALL, None)
+        elif type(listed) is list and CALL in listed:
+            listed.remove(CALL)
+        return listed
+
+
+def _rest(hook: FunctionHook) -> list[step.Step]:
+    """Until another step begins, the hook stays silent, in every thread. So all take note."""
+    own = step.keepers(context.enclosing())
+    step.touch(hook.site, own)
+    for other in list(context.running):
+        if other not in own and not any(other in it.chain()[1:] for it in context.running):
+            step.touch(hook.site, step.keepers(other.chain()))
+    hook.on = False
+    step.resting.append(hook)
+    return own
+
+
+@context.guarded
+def _touch(hook: FunctionHook) -> None:
+    _rest(hook)
+
+
+@context.guarded
+def _enter(hook: FunctionHook, frame: FrameType, is_generator: bool) -> Call | None:
+    if is_spent(hook.calls, hook.cost):
+        for keeper in _rest(hook)[:1]:
+            keeper.capped.add(hook.site.name)
+        return None
+    hook.calls += 1
+    call = Call(hook.site, frame)
+    try:
+        call.start()
+        hook.cost += call.cost
+        if is_generator:
+            call.unseen = "it is a generator"
+        elif context.options.reuse:
+            reuse.attempt(call)
+        if call.reused or is_generator:
+            call.finish()
+        else:
+            call.run()
+    except BaseException:
+        call.close()
+        if not call.reused:
+            raise
+    if is_generator:
+        step.touch(hook.site, step.keepers(context.enclosing()))
+    return call
+
+
+class ModuleHook:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.scope: Scope | None = None
+        self.error: BaseException | None = None
+
+    def begin(self) -> None:
+        self.scope = _begin_module(self.source, sys._getframe(1).f_globals)
+
+    def at(self, mark: Mark) -> None:
+        if self.scope is not None and context.enabled:
+            _at(self.scope, mark)
+        elif mark.loop is not None:
+            mark.loop.switch_off()
+
+    def fail(self) -> None:
+        self.error = sys.exc_info()[1]
+
+    def leave(self) -> None:
+        error, self.error = self.error, None
+        if self.scope is not None:
+            _end(self.scope, error)
+
+
+_at = context.guarded(Scope.at)
+_end = context.guarded(Scope.end)
+
+
+def announce(place: str, data: bytes) -> None:
+    channel.send({"op": "source", "path": place, "size": len(data)}, [data])
+
+
+def _begin_module(source: Source, namespace: dict[str, Any]) -> Scope | None:
+    source.namespace = namespace
+    sites.sources[source.name] = source
+    return _open_module(source)
+
+
+@context.guarded
+def _open_module(source: Source) -> Scope:
+    calls = [it for it in context.enclosing() if it.is_call]
+    lose_sight(f"it imported {source.name}, which ran that module's code", steps=calls)
+    module_scopes.append(Scope(source, None, step.innermost()))
+    return module_scopes[-1]
+
+
+def _note_variable(frame: FrameType, name: str) -> None:
+    steps = step.keepers(context.enclosing())
+    homes = (it for it in sites.sources.values() if it.namespace is frame.f_globals)
+    if steps and name in frame.f_globals and (source := next(homes, None)):
+        if name not in frame.f_code.co_varnames:
+            step.watch(steps, source.name, source.namespace, (name,))
+
+
+engines.note_variable = _note_variable

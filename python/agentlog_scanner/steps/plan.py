@@ -1,0 +1,76 @@
+"""What has to be done in a call's place when it is reused, besides giving its result."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from .. import channel, context
+from ..values import generators
+from ..world import disk, output, randomness
+from . import report
+
+if TYPE_CHECKING:
+    from .call import Call
+
+
+def spoken(name: str) -> str:
+    """`global lib:a b` as `global lib.a.b`."""
+    kind, _, rest = name.partition(" ") if name.startswith(("global ", "argument ")) else ("", "", name)
+    dotted = rest.removeprefix("__main__:").replace(":", ".").replace(" ", ".").replace("+", "")
+    return f"{kind} `{dotted}`" if kind else dotted
+
+
+class Generators:
+    """The random generators in a call's inputs, with the states that it found them in."""
+
+    def __init__(self, call: Call) -> None:
+        self.found: dict[str, tuple[Any, str]] = {}
+        self.update(call)
+
+    def update(self, call: Call) -> None:
+        for name, snapshot in call.snapshots().items():
+            for index, (generator, state) in enumerate(snapshot.generators):
+                self.found.setdefault(f"{name} #{index}", (generator, state))
+
+    def entries(self, call: Call) -> list[report.Entry]:
+        self.update(call)
+        return [("random", name, randomness.state_digest(it[1])) for name, it in self.found.items()]
+
+    def moved(self, call: Call) -> dict[str, str | None]:
+        self.update(call)
+        now = {name: generators.state_text(it[0]) for name, it in self.found.items()}
+        return {name: state for name, state in now.items() if state != self.found[name][1]}
+
+
+def add(call: Call, written: dict[str, disk.FileState], random: dict[str, str | None]) -> None:
+    if call.output_size > context.options.max_value:
+        call.unseen = call.unseen or "it printed too much to store"
+    if len(written) > report.MAX_ACCESSES:
+        call.blocked = call.blocked or f"it wrote more than {report.MAX_ACCESSES} files"
+    for path, state in written.items():
+        if not state.blob:
+            call.blocked = call.blocked or f"{call.written[path].given} is not stored"
+    if call.unseen or call.blocked:
+        return
+    folders = [given for path, given in call.folders.items() if os.path.isdir(path)]
+    plan = {
+        "files": [
+            [call.written[path].given, call.event.file(state.access())["content"], _mode(path)]
+            for path, state in written.items()
+        ],
+        "folders": folders + [name for kind, name in call.facts if kind == "ensured"],
+        "turns": output.order(call),
+        "flushed": call.flushed,
+        "random": list((random | call.generators.moved(call)).items()),
+        "tables": list(call.tables),
+        "requests": call.requests,
+        "recordings": sorted(call.recordings),
+        "tokens": call.tokens,
+        "pickle": call.result and call.result.needs_pickle,
+    }
+    call.event.items["restore"] = [channel.to_json(plan)]
+
+
+def _mode(path: str) -> int:
+    return os.stat(path).st_mode & 0o777

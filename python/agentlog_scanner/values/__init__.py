@@ -1,0 +1,1 @@
+"""Values: an exact digest, a stored form, and a short preview of each."""

@@ -1,0 +1,160 @@
+"""Rebuilds a value from its stored form. The caller checks the result against its digest."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from .. import libraries
+from . import generators, safe
+from .encode import CODECS, Node, codec
+
+
+class Refused(Exception):
+    """The value cannot be rebuilt, or may not be."""
+
+
+class Reader:
+    def __init__(self, stored: bytes, pickle: bool) -> None:
+        self.pickle = pickle
+        self.made: list[Any] = []
+        self.buffers: list[memoryview] = []
+        end = stored.find(b"\n")
+        self.tree = json.loads(stored[: end if end >= 0 else None].decode(errors="surrogatepass"))
+        if end >= 0:
+            start = stored.index(b"\n", end + 1) + 1
+            for size in json.loads(stored[end:start]):
+                self.buffers.append(memoryview(stored)[start : start + size])
+                start += size
+
+    def value_of_tree(self) -> Any:
+        return self.value(self.tree)
+
+    def value(self, node: Node) -> Any:
+        if type(node) is list:
+            self.made.append(node)
+            node[:] = map(self.value, node)
+        elif type(node) is dict:
+            if "$" in node and node["$"] != "dict":
+                return self._tagged(node)
+            self.made.append(made := dict[Any, Any]())
+            made.update(self.members(node))
+            return made
+        return node
+
+    def values(self, nodes: list[Node]) -> list[Any]:
+        return list(map(self.value, nodes))
+
+    def members(self, node: Node) -> dict[Any, Any]:
+        if "$" in node:
+            return dict(zip(self.values(node["keys"]), self.values(node["values"]), strict=True))
+        return {key: self.value(item) for key, item in node.items()}
+
+    def remembered(self, make: Callable[[], Any]) -> Any:
+        """For a mutable object that can be made only from its parts."""
+        self.made.append(Refused)
+        index = len(self.made) - 1
+        self.made[index] = make()
+        return self.made[index]
+
+    def _tagged(self, node: Node) -> Any:
+        library, _, kind = node["$"].partition(".")
+        if library in CODECS:
+            import_module(library)
+            return codec(library).decode(self, kind, node)
+        if library not in _KINDS:
+            raise Refused(f"it holds a {library}")
+        return _KINDS[library](self, node)
+
+    def require(self, allowed: bool, what: object) -> None:
+        if not allowed and not self.pickle:
+            raise Refused(f"rebuilding {getattr(what, '__qualname__', what)} needs --pickle")
+
+
+def _reference(reader: Reader, node: Node) -> Any:
+    if reader.made[node["to"]] is Refused:
+        raise Refused("it holds itself")
+    return reader.made[node["to"]]
+
+
+def _name(reader: Reader, node: Node) -> Any:
+    module = node["name"].partition(":")[0]
+    is_program = module.endswith("__main__")
+    if module not in sys.modules and not libraries.objection(module, "Thread") and not is_program:
+        import_module(module)
+    found = safe.find(node["name"])
+    if found is None:
+        raise Refused(f"{node['name']} is not defined")
+    return found
+
+
+def _object(reader: Reader, node: Node) -> Any:
+    kind = _name(reader, node["of"])
+    reader.require(safe.has_plain_fields(kind), kind)
+    reader.made.append(made := object.__new__(kind))
+    fields = reader.members(node["fields"])
+    if "__pydantic_fields_set__" in fields:
+        fields["__pydantic_fields_set__"] = set(fields["__pydantic_fields_set__"])
+    for name, slot in safe.slots(kind):
+        if name in fields:
+            slot.__set__(made, fields.pop(name))
+    if fields:
+        object.__getattribute__(made, "__dict__").update(fields)
+    return made
+
+
+def _reduced(reader: Reader, node: Node) -> Any:
+    def make() -> Any:
+        function, args = reader.value(node["call"]), reader.values(node["args"])
+        reader.require(safe.may_call(function, args), function)
+        return function(*args)
+
+    made = reader.remembered(make) if node["mutable"] else make()
+    state = reader.value(node["state"])
+    if state is not None and hasattr(made, "__setstate__"):
+        made.__setstate__(state)
+    elif state is not None:
+        fields, slots = state if isinstance(state, tuple) else (state, {})
+        if fields:
+            vars(made).update(fields)
+        for name, value in slots.items():
+            setattr(made, name, value)
+    for item in reader.values(node["items"]):
+        made.append(item)
+    pairs = reader.values(node["pairs"])
+    for key, value in zip(pairs[::2], pairs[1::2], strict=True):
+        made[key] = value
+    return made
+
+
+def _generator(reader: Reader, node: Node) -> Any:
+    if node["kind"] not in generators.GLOBAL:
+        raise Refused("it holds a random generator")
+    module = import_module(node["kind"])
+    reader.made.append(made := (getattr(module, "Random", None) or module.RandomState)(0))
+    generators.set_state(made, str(reader.buffers[node["state"]], "utf-8"))
+    return made
+
+
+_KINDS: dict[str, Callable[[Reader, Node], Any]] = {
+    "ref": _reference,
+    "name": _name,
+    "object": _object,
+    "reduce": _reduced,
+    "generator": _generator,
+    "member": lambda reader, node: _name(reader, node["of"]).__members__[node["name"]],
+    "zone": lambda _, node: import_module("zoneinfo").ZoneInfo(node["key"]),
+    "float": lambda _, node: float(node["value"]),
+    "int": lambda _, node: int(node["value"], 16),
+    "complex": lambda _, node: complex(node["value"]),
+    "tuple": lambda reader, node: tuple(reader.values(node["items"])),
+    "frozenset": lambda reader, node: frozenset(reader.values(node["items"])),
+    "set": lambda reader, node: reader.remembered(lambda: set(reader.values(node["items"]))),
+    "bytes": lambda reader, node: bytes(reader.buffers[node["buffer"]]),
+    "bytearray": lambda reader, node: reader.remembered(
+        lambda: bytearray(reader.buffers[node["buffer"]])
+    ),
+}

@@ -1,0 +1,123 @@
+"""What the classes, functions and modules in a value consist of.
+
+The code of a function that has hooks is left out: a step depends on it only if it runs.
+"""
+
+from __future__ import annotations
+
+import sys
+from hashlib import sha256
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from .. import libraries
+from ..code.references import Chain, Missing, References, Resolved
+from ..code.sites import Hook, site_of
+from .encode import Node, Walker, members
+
+# Derived from the rest of a class, and either filled in late or different in each process.
+_DERIVED = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "__signature__"}
+_DERIVED |= {"__static_attributes__", "_value2member_map_", "__abstractmethods__"}
+_DERIVED |= {"__protocol_attrs__", "__non_callable_proto_members__", "_hashable_values_"}
+_PYDANTIC = ("__pydantic_fields__", "__pydantic_decorators__")
+_DATA = (str, int, float, bool, bytes, list, dict, set, tuple, frozenset, type(None))
+_references: dict[CodeType, References] = {}
+
+
+def describe(walker: Walker, value: Any, used: list[Resolved]) -> Node:
+    """Adds to `used` the globals that code without hooks refers to."""
+    if isinstance(value, ModuleType):
+        return members(walker, {k: v for k, v in vars(value).items() if not k.startswith("__")})
+    if isinstance(value, type):
+        return _class(walker, value)
+    if type(value) is FunctionType:
+        return _function(walker, value, used)
+    return walker.opaque(value)
+
+
+def _class(walker: Walker, kind: type) -> Node:
+    fields = {
+        name: member
+        for name, member in vars(kind).items()
+        if name not in _DERIVED and (name in _PYDANTIC or not name.startswith("__pydantic_"))
+    }
+    if fields.get("__annotations__") == {}:
+        del fields["__annotations__"]
+    values = [it._value_ for it in getattr(kind, "_member_map_", {}).values()]
+    return [walker.nodes([type(kind), *kind.__bases__, *values]), members(walker, fields)]
+
+
+def _function(walker: Walker, function: FunctionType, used: list[Resolved]) -> Node:
+    code = function.__code__
+    cells = []
+    for cell in function.__closure__ or ():
+        try:
+            cells.append(cell.cell_contents)
+        except ValueError:
+            cells.append(Missing.__name__)
+    count = code.co_argcount + code.co_kwonlyargcount
+    parts = [function.__defaults__, function.__kwdefaults__, function.__doc__, *cells]
+    parts += [*code.co_varnames[:count], *vars(function).items()]
+    parts += [repr(it) for it in function.__annotations__.values()]
+    if site := site_of(code):
+        return [site.id, walker.nodes(parts)]
+    if libraries.is_library_file(code.co_filename) or code.co_filename.startswith("<frozen"):
+        walker.uses_library(function.__globals__.get("__name__"), code.co_name)
+        return [code.co_name, code.co_firstlineno, walker.nodes(parts)]
+    is_written = libraries.is_user_file(code.co_filename)
+    if code not in _references:
+        _references[code] = References(code)
+    references = _references[code]
+    if is_written and references.introspection:
+        walker.unseen = f"code that uses {references.introspection}"
+    reached = []
+    for chain in sorted(references.all_chains(function.__globals__)):
+        found = Resolved(function.__globals__, chain)
+        # What dataclasses generate refers to the library's own helpers.
+        if is_written or found.library is None:
+            used.append(found)
+            reached.append([".".join(found.chain), walker.node(reference(walker, found)[1])])
+    return [_bytecode_digest(code), walker.nodes(parts), reached]
+
+
+def _bytecode_digest(code: CodeType) -> str:
+    def text(constant: object) -> str:
+        if isinstance(constant, CodeType):
+            return _bytecode_digest(constant)
+        return "" if isinstance(constant, Hook) else repr(constant)
+
+    parts = [code.co_code, code.co_names, code.co_varnames, *map(text, code.co_consts)]
+    parts.append(getattr(code, "co_exceptiontable", b""))
+    return sha256(repr(parts).encode(errors="replace")).hexdigest()
+
+
+def reference(walker: Walker, found: Resolved) -> tuple[bool, object]:
+    """Whether a global is a library's own code, and what of it counts. Such code is covered by
+    the library's version, and may be loaded late, so only the library's name counts."""
+    value = found.value
+    if found.library is None:
+        return False, ("unbound", ()) if value is Missing else value
+    is_data = type(value) in _DATA or hasattr(type(value), "readline")
+    if is_data and found.name != "__name__":
+        if found.library not in libraries.ONLY:
+            walker.uses_library(found.library, "")
+        return False, walker.opaque(value) if value is sys.modules else value
+    if is_user_made(value):
+        return False, value
+    if found.name not in ("environ", "__name__", "version_info", "float_info"):
+        walker.uses_library(found.library, found.name)
+    elif found.library not in libraries.ONLY:
+        walker.uses_library(found.library, "")
+    walker.reads_clock |= found.chain[-1] in ("now", "utcnow", "today")
+    return True, ("library", found.outermost)
+
+
+def is_user_made(value: object) -> bool:
+    if type(value) is FunctionType:
+        return libraries.is_user_file(value.__code__.co_filename)
+    kind = value if isinstance(value, type) else type(value)
+    return kind.__module__ == "unittest.mock" or libraries.is_user_name(kind.__module__)
+
+
+def chain_name(module: str, chain: Chain) -> str:
+    return f"{module}:{' '.join(chain)}"

@@ -1,0 +1,316 @@
+"""Walks a value into a tree of JSON and a list of buffers. Nothing is sampled or cut short.
+
+Plain data stays as it is. Anything else is an object whose `$` names its kind; `docs/format.md`
+lists them. A value that cannot be walked to its end is opaque, and no step that reads it is reused.
+"""
+
+from __future__ import annotations
+
+import copyreg
+import math
+import sys
+from collections.abc import Callable
+from enum import Enum
+from importlib import import_module
+from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
+from typing import Any
+
+from .. import context, libraries
+from ..channel import Bytes
+from ..patch import Patched
+from . import safe
+
+Node = Any
+ATOMS = frozenset({str, int, float, bool, type(None)})
+# The modules that know each library's values.
+CODECS = {"numpy": "arrays", "pandas": "frames", "pyarrow": "arrow", "polars": "polars"}
+_HEAP_TYPE = 1 << 9
+
+
+def codec(library: str) -> Any:
+    name = f"{__package__}.{CODECS[library]}"
+    return sys.modules.get(name) or import_module(name)
+
+
+def class_name(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+class Walker:
+    def __init__(self, careful: bool) -> None:
+        # Tags numbers that JSON lacks. Looking for them is slow, so it is done on a second try.
+        self.careful = careful
+        self.buffers: list[Bytes] = []
+        self.seen: dict[int, int] = {}
+        # Every mutable object met. Holding them keeps a temporary's id from being used again.
+        self.held: list[object] = []
+        self.memory: dict[int, object] = {}
+        # Memory that frames hold. With copy on write, they cannot change one another through it.
+        self.viewed: list[object] = []
+        self.definitions: list[Any] = []
+        self.generators: list[tuple[Any, str]] = []
+        self.states: set[int] = set()
+        self.unseen: str | None = None
+        self.unrestorable: str | None = None
+        self.needs_pickle: str | None = None
+        self.is_stateful = self.reads_clock = False
+
+    def node(self, value: Any) -> Node:
+        kind = type(value)
+        if kind in ATOMS:
+            return _tagged_atom(value) if self.careful else value
+        if id(value) in self.seen:
+            return {"$": "ref", "to": self.seen[id(value)]}
+        return (_EXACT.get(kind) or _other)(self, value)
+
+    def nodes(self, values: Any) -> list[Node]:
+        if not self.careful and ATOMS.issuperset(map(type, values)):
+            return values if type(values) is list else list(values)
+        return list(map(self.node, values))
+
+    def remember(self, value: object) -> int:
+        """Numbers a mutable object. A reader numbers them in the same order."""
+        self.seen[id(value)] = len(self.held)
+        self.held.append(value)
+        return len(self.held) - 1
+
+    def buffer(self, data: Any) -> int:
+        view = memoryview(data)
+        self.buffers.append(view.cast("B") if view.nbytes else b"")
+        return len(self.buffers) - 1
+
+    def uses_memory(self, owner: object) -> None:
+        """Notes memory that views can share."""
+        if id(owner) in self.memory:
+            self.unrestorable = "its arrays share memory"
+        self.memory[id(owner)] = owner
+
+    def generator(self, value: Any, kind: str) -> Node:
+        """Its state lies apart, as drawing a number is not to count as changing an input."""
+        from . import generators
+
+        if generators.is_global(value):
+            self.unrestorable = "it holds a library's own random generator"
+            return {"$": "global generator"}
+        self.remember(value)
+        self.generators.append((value, text := generators.state_text(value)))
+        self.states.add(state := self.buffer(text.encode()))
+        return {"$": "generator", "kind": kind, "state": state}
+
+    def opaque(self, value: object, is_stateful: bool = True) -> Node:
+        name = type(value).__qualname__
+        self.unseen = self.unseen or f"a {name}, whose state the scanner cannot see"
+        if is_stateful:
+            self.is_stateful = True
+            self.remember(value)
+        return {"$": "opaque", "type": class_name(type(value))}
+
+    def uses_library(self, module: object, name: str) -> None:
+        if not self.unseen and (objection := libraries.objection(str(module), name)):
+            self.unseen = objection.removeprefix("it uses ")
+
+
+def _tagged_atom(value: Any) -> Node:
+    if type(value) is float and not math.isfinite(value):
+        return {"$": "float", "value": repr(value)}
+    if type(value) is int and value.bit_length() > 2000:
+        return {"$": "int", "value": hex(value)}
+    return value
+
+
+def _list(walker: Walker, value: list[Any]) -> Node:
+    walker.remember(value)
+    return walker.nodes(value)
+
+
+def _dict(walker: Walker, value: dict[Any, Any]) -> Node:
+    walker.remember(value)
+    return members(walker, value)
+
+
+_TEXT = frozenset({str})
+
+
+def members(walker: Walker, value: Any) -> Node:
+    if not _TEXT.issuperset(map(type, value)) or "$" in value:
+        return {"$": "dict", "keys": walker.nodes(value), "values": walker.nodes(value.values())}
+    if not walker.careful and ATOMS.issuperset(map(type, value.values())):
+        return value if type(value) is dict else dict(value)
+    return {key: walker.node(item) for key, item in value.items()}
+
+
+def _set(walker: Walker, value: set[Any]) -> Node:
+    walker.remember(value)
+    return {"$": "set", "items": walker.nodes(value)}
+
+
+def _bytes(walker: Walker, value: bytes | bytearray) -> Node:
+    if isinstance(value, bytearray):
+        walker.remember(value)
+    return {"$": type(value).__name__, "buffer": walker.buffer(bytes(value))}
+
+
+def _method(walker: Walker, value: Any) -> Node:
+    owner = getattr(value, "__self__", None)
+    if type(value) is not MethodType and (owner is None or isinstance(owner, ModuleType)):
+        return named(walker, value)
+    walker.reads_clock |= value.__name__ in ("now", "utcnow", "today")
+    walker.unrestorable = "it holds a method"
+    function = walker.node(value.__func__) if type(value) is MethodType else value.__name__
+    return {"$": "method", "of": walker.node(owner), "function": function}
+
+
+def named(walker: Walker, value: Any) -> Node:
+    """A class or function. User code, and what a library made on the spot, is walked later."""
+    module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", "")
+    module = module or type(getattr(value, "__self__", None)).__module__
+    is_found = safe.find(f"{module}:{name}") is value
+    if type(value) is FunctionType:
+        is_library = is_found and libraries.is_library_file(value.__code__.co_filename)
+        is_library |= is_found and value.__code__.co_filename.startswith("<frozen")
+        is_library &= not libraries.is_user_name(module)
+    else:
+        is_library = not libraries.is_user_name(module)
+    if is_library:
+        if not isinstance(value, type) or libraries.root_of(module) not in libraries.ONLY:
+            walker.uses_library(module, name)
+        walker.reads_clock |= module == "time" and name != "sleep"
+    elif not any(known is value for known in walker.definitions):
+        walker.definitions.append(value)
+    if not is_found:
+        walker.unrestorable = f"it holds {name}, which cannot be found by its name"
+    return {"$": "name", "name": f"{module}:{name}"}
+
+
+def _module(walker: Walker, value: ModuleType) -> Node:
+    walker.unrestorable = "it holds a module"
+    if not libraries.is_user_module(value):
+        walker.uses_library(value.__name__, "")
+    elif value not in walker.definitions:
+        walker.definitions.append(value)
+    return {"$": "module", "name": value.__name__}
+
+
+def _mapping_view(walker: Walker, value: Any) -> Node:
+    walker.unrestorable = "it holds a view of a dict"
+    items = list(value.items() if type(value) is MappingProxyType else value)
+    return {"$": type(value).__name__, "items": walker.nodes(items)}
+
+
+def _sentinel(walker: Walker, value: object) -> Node:
+    walker.remember(value)
+    walker.unrestorable = "it holds a sentinel"
+    return {"$": "sentinel"}
+
+
+_EXACT: dict[type, Callable[[Walker, Any], Node]] = {
+    list: _list,
+    dict: _dict,
+    set: _set,
+    tuple: lambda walker, value: {"$": "tuple", "items": walker.nodes(value)},
+    frozenset: lambda walker, value: {"$": "frozenset", "items": walker.nodes(value)},
+    bytes: _bytes,
+    bytearray: _bytes,
+    complex: lambda walker, value: {"$": "complex", "value": repr(value)},
+    object: _sentinel,
+    FunctionType: named,
+    MethodType: _method,
+    BuiltinFunctionType: _method,
+    Patched: lambda walker, value: walker.node(value.__wrapped__),
+    MappingProxyType: _mapping_view,
+    type({}.keys()): _mapping_view,
+    type({}.values()): _mapping_view,
+    type({}.items()): _mapping_view,
+}
+
+
+def _other(walker: Walker, value: Any) -> Node:
+    from . import special
+
+    kind = type(value)
+    if issubclass(kind, type):
+        return named(walker, value)
+    if issubclass(kind, ModuleType):
+        return _module(walker, value)
+    if issubclass(kind, Enum) and kind.__members__.get(value._name_) is value:
+        return {"$": "member", "of": named(walker, kind), "name": value._name_}
+    library = str(kind.__module__).partition(".")[0]
+    node = codec(library).encode(walker, value) if library in CODECS else None
+    if node is None:
+        node = special.encode(walker, value)
+    if node is not None:
+        return node
+    if hasattr(kind, "__del__"):
+        walker.unrestorable = f"a {kind.__qualname__} has a finalizer"
+    if _is_pure_python(kind) and (safe.has_plain_fields(kind) or not _says_how_to_pickle(kind)):
+        return _fields(walker, value)
+    return walker.opaque(value) if hasattr(kind, "__next__") else reduced(walker, value)
+
+
+def _is_pure_python(kind: type) -> bool:
+    """Whether all of an instance's state is in its `__dict__` and slots."""
+    return all(
+        base.__flags__ & _HEAP_TYPE
+        and type(vars(base).get("__new__")) is not BuiltinFunctionType
+        and ("__slots__" in vars(base) or base.__dictoffset__)
+        for base in kind.__mro__[:-1]
+    )
+
+
+def _says_how_to_pickle(kind: type) -> bool:
+    hooks = ("__reduce__", "__reduce_ex__", "__getstate__")
+    return any(hook in vars(base) for base in kind.__mro__[:-1] for hook in hooks)
+
+
+def _fields(walker: Walker, value: Any) -> Node:
+    """Reads the fields directly, so that none of the user's code runs."""
+    kind = type(value)
+    walker.remember(value)
+    fields = {}
+    for name, slot in safe.slots(kind):
+        try:
+            fields[name] = slot.__get__(value)
+        except AttributeError:
+            continue
+    if kind.__dictoffset__:
+        fields.update(object.__getattribute__(value, "__dict__"))
+    if type(fields.get("__pydantic_fields_set__")) is set:
+        fields["__pydantic_fields_set__"] = sorted(fields["__pydantic_fields_set__"])
+    if not safe.has_plain_fields(kind):
+        walker.needs_pickle = walker.needs_pickle or kind.__qualname__
+    of = {"$": "name", "name": class_name(kind)} if kind is safe.namespace() else named(walker, kind)
+    return {"$": "object", "of": of, "fields": members(walker, fields)}
+
+
+def reduced(walker: Walker, value: Any) -> Node:
+    """By the protocol that pickle uses."""
+    kind = type(value)
+    try:
+        reducer: Any = copyreg.dispatch_table.get(kind)
+        recipe = reducer(value) if reducer else value.__reduce_ex__(4)
+    except Exception as error:
+        if context.is_interruption(error):
+            raise
+        return walker.opaque(value)
+    if isinstance(recipe, str):
+        module = getattr(value, "__module__", None) or kind.__module__
+        if safe.find(f"{module}:{recipe}") is not value:
+            walker.unrestorable = f"it holds {recipe}, which cannot be found by its name"
+        walker.uses_library(kind.__module__, recipe)
+        return {"$": "name", "name": f"{module}:{recipe}"}
+    make, args, state, items, pairs, set_state = (*recipe, None, None, None, None)[:6]
+    if not safe.is_immutable(kind):
+        walker.remember(value)
+    if not safe.may_call(make, args):
+        walker.needs_pickle = walker.needs_pickle or kind.__qualname__
+    if set_state is not None:
+        walker.unrestorable = f"a {kind.__qualname__} has its own way to be restored"
+    return {
+        "$": "reduce",
+        "mutable": not safe.is_immutable(kind),
+        "call": walker.node(make),
+        "args": walker.nodes(args),
+        "state": walker.node(state),
+        "items": walker.nodes(list(items or ())),
+        "pairs": walker.nodes([part for pair in pairs or () for part in pair]),
+    }

@@ -1,0 +1,81 @@
+"""What may be rebuilt without `--pickle`: only things whose making runs no chosen code."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import MemberDescriptorType
+from typing import Any
+
+from .. import libraries
+from ..patch import Patched
+
+_VALUES = """builtins:range builtins:slice datetime:datetime datetime:date datetime:time
+datetime:timedelta datetime:timezone decimal:Decimal fractions:Fraction uuid:UUID re:Pattern
+pathlib:PosixPath pathlib:PurePosixPath pathlib:PureWindowsPath ipaddress:IPv4Address
+ipaddress:IPv6Address time:struct_time os:stat_result dateutil:tzutc dateutil:tzoffset
+pandas:Timestamp pandas:Timedelta pandas:NaTType pandas:Period pandas:Interval"""
+_MAKERS = """collections:OrderedDict collections:Counter collections:defaultdict collections:deque
+types:SimpleNamespace re:_compile pytz:_p pytz:_UTC pandas:_unpickle_timestamp
+pandas:_timedelta_unpickle pandas:_nat_unpickle"""
+_IMMUTABLE = frozenset(_VALUES.split())
+_CALLABLE = _IMMUTABLE | frozenset(_MAKERS.split())
+_FACTORIES = (None, list, dict, set, int, float, str)
+_CONTAINERS = (tuple, list, dict, str, int, float)
+
+
+def find(name: str) -> Any:
+    """The loaded object called `module:qualified.name`, or None. It imports nothing."""
+    module, _, path = name.partition(":")
+    found: Any = sys.modules.get(module)
+    for part in path.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+        found = found.__func__ if type(found) is staticmethod else found
+    return found.__wrapped__ if type(found) is Patched else found
+
+
+def _short_name(value: Any) -> str:
+    return f"{libraries.root_of(str(getattr(value, '__module__', '')))}:{value.__qualname__}"
+
+
+def is_immutable(kind: type) -> bool:
+    """Of such values it does not matter whether two are one object."""
+    is_constant = kind.__module__.startswith(("pandas._libs.tslibs", "pytz", "typing", "polars.data"))
+    is_record = issubclass(kind, tuple) and not kind.__dictoffset__
+    return is_constant or is_record or _short_name(kind) in _IMMUTABLE
+
+
+def namespace() -> Any:
+    return find("argparse:Namespace")
+
+
+def has_plain_fields(kind: type) -> bool:
+    """The user's own classes, dataclasses and pydantic models, but no estimator of a library."""
+    bases = (base for base in kind.__mro__ if not libraries.is_user_name(base.__module__))
+    allowed = ("builtins", "abc", "typing", "pydantic")
+    is_plain = all(libraries.root_of(base.__module__) in allowed for base in bases)
+    is_model = libraries.root_of(kind.__module__) in ("openai", "anthropic") and hasattr(
+        kind, "model_fields"
+    )
+    return is_model or kind is namespace() or (is_plain and libraries.is_user_name(kind.__module__))
+
+
+def slots(kind: type) -> Iterator[tuple[str, Any]]:
+    for base in kind.__mro__[:-1]:
+        for name, member in vars(base).items():
+            if type(member) is MemberDescriptorType and name != "__dict__":
+                yield name, member
+
+
+def may_call(make: Any, args: Any) -> bool:
+    if not hasattr(make, "__qualname__"):
+        return False
+    name = _short_name(make)
+    if name in ("copyreg:__newobj__", "copyreg:_reconstructor"):
+        kind = args[0]
+        is_container = issubclass(kind, _CONTAINERS) and has_plain_fields(kind)
+        return is_container or _short_name(kind) in _CALLABLE
+    if name == "collections:defaultdict":
+        return all(any(arg is factory for factory in _FACTORIES) for arg in args)
+    is_offset = getattr(make, "__module__", "") == "pandas._libs.tslibs.offsets"
+    return name in _CALLABLE or (is_offset and isinstance(make, type))

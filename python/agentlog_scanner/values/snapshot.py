@@ -1,0 +1,118 @@
+"""A value at one moment: its digest, what it shares with others, and its stored form."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections import deque
+from hashlib import sha256
+from typing import Any
+
+from .. import context
+from ..channel import Bytes
+from ..code.references import Resolved
+from . import definitions
+from .encode import ATOMS, Walker
+
+_encode = json.JSONEncoder(
+    separators=(",", ":"), ensure_ascii=False, allow_nan=False, check_circular=False
+).encode
+
+
+def _text(tree: object) -> bytes:
+    text = _encode(tree)
+    # A replay runs in a scratch folder, and its paths must compare equal to the recorded ones.
+    if scratch := context.options.scratch:
+        text = text.replace(scratch, "")
+    return text.encode(errors="surrogatepass")
+
+
+class Snapshot:
+    """`digest` covers the classes and functions that the value holds, but not the states of its
+    random generators. `exact` covers just what is stored."""
+
+    def __init__(self, value: Any, store: bool = False) -> None:
+        self.of = id(value)
+        self.used: list[Resolved] = []
+        self.stored: list[Bytes] = []
+        for careful in (False, True):
+            self.walker = walker = Walker(careful)
+            try:
+                self._walk(walker, value, store)
+                break
+            except Exception as error:
+                if context.is_interruption(error):
+                    raise
+                if careful or not isinstance(error, ValueError):
+                    self._give_up(value)
+                    break
+        walker = self.walker
+        self.unseen, self.generators = walker.unseen, walker.generators
+        self.is_stateful, self.reads_clock = walker.is_stateful, walker.reads_clock
+        self.viewed = frozenset(map(id, walker.viewed))
+        self.ids = _lasting_ids(walker)
+        del self.walker
+
+    def _walk(self, walker: Walker, value: Any, store: bool) -> None:
+        if type(value) is Resolved:
+            self.is_library, value = definitions.reference(walker, value)
+        text = _text(walker.node(value))
+        self.unrestorable = walker.unseen and f"it holds {walker.unseen}"
+        self.unrestorable = self.unrestorable or walker.unrestorable
+        self.needs_pickle = walker.needs_pickle
+        self.own_ids = {*walker.seen, *walker.memory} if store else set()
+        own = list(walker.buffers)
+        self.size = len(text) + sum(map(len, own))
+        self.cost = self.size + 1000 * len(walker.held)
+        hasher = sha256(text)
+        _add(hasher, walker, 0)
+        exact = hasher.copy()
+        for index in sorted(walker.states):
+            exact.update(own[index])
+        self.exact = exact.hexdigest()
+        if store and self.size <= context.options.max_value:
+            sizes = [b"\n", _text(list(map(len, own))), b"\n"] if own else []
+            self.stored = [text, *sizes, *own]
+        # The list grows while it is read.
+        for definition in walker.definitions:
+            hasher.update(_text(definitions.describe(walker, definition, self.used)))
+        _add(hasher, walker, len(own))
+        self.digest = hasher.hexdigest()
+
+    def _give_up(self, value: object) -> None:
+        self.walker = Walker(False)
+        self.digest = self.exact = sha256(_text(self.walker.opaque(value))).hexdigest()
+        self.unrestorable, self.needs_pickle = f"it is {self.walker.unseen}", None
+        self.size = self.cost = 0
+        self.stored, self.own_ids = [], set()
+
+    is_library = False
+
+    def shares_with(self, other: Snapshot) -> bool:
+        """For a snapshot taken with `store`: whether a change to `other` could show in it."""
+        is_view = not (self.own_ids.isdisjoint(other.viewed) and self.viewed.isdisjoint(other.ids))
+        return is_view or not self.own_ids.isdisjoint(other.ids)
+
+
+def _add(hasher: Any, walker: Walker, start: int) -> None:
+    for index in range(start, len(walker.buffers)):
+        if index not in walker.states:
+            hasher.update(len(walker.buffers[index]).to_bytes(8, "little"))
+            hasher.update(walker.buffers[index])
+
+
+def _lasting_ids(walker: Walker) -> frozenset[int]:
+    """The mutable objects of the value, without those that only the walk made: their ids will
+    be given to others. Letting go of each in turn frees what only it referred to."""
+    pending = deque([*walker.held, *walker.memory.values()])
+    walker.held, walker.memory, walker.buffers = [], {}, []
+    ids = {id(kind) for kind in walker.definitions if isinstance(kind, type)}
+    while pending:
+        held = pending.popleft()
+        if sys.getrefcount(held) > 2:
+            ids.add(id(held))
+    return frozenset(ids)
+
+
+def is_atom(value: object) -> bool:
+    return type(value) in ATOMS

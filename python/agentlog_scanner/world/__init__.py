@@ -1,0 +1,1 @@
+"""All that a step can read or change besides values."""

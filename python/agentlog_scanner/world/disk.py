@@ -1,0 +1,140 @@
+"""Files as they are now: their digests, and their bytes on the way to the store."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import time
+from hashlib import sha256
+from typing import Any
+
+from .. import channel, context
+
+ABSENT = "absent"
+# Masking goes by pattern, and these hold secrets that follow none.
+_PRIVATE = re.compile(r"\.env(\..*)?|\.(netrc|pgpass)|credentials(\.json)?|id_\w+|.*\.(pem|key|p12)")
+# How many times the limit on one value a run may store of files in all.
+_FILE_BUDGET = 16
+_MAX_LISTED = 5000
+
+_states: dict[str, FileState] = {}
+_sent: dict[str, int] = {}
+_sent_bytes = 0
+
+
+def real(path: str) -> str:
+    """The one name of a file. In a replay, that is its name in the scratch folder."""
+    scratch = context.options.scratch
+    full = os.path.realpath(path)
+    return full[len(scratch) :] if scratch and full.startswith(scratch + os.sep) else full
+
+
+def place(real_path: str) -> str:
+    """Its name in the log: relative to the folder that holds the store, if it lies there."""
+    root = os.path.join(context.options.root, "")
+    return "." if real_path == context.options.root else real_path.removeprefix(root)
+
+
+def look(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except (OSError, ValueError):
+        return None
+
+
+def signature(path: str) -> object:
+    found = look(path)
+    return found and (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+
+
+class FileState:
+    def __init__(self, path: str, keep: bool) -> None:
+        self.path, self.signature = path, signature(path)
+        self.digest, self.blob, self.is_settled = ABSENT, 0, False
+        try:
+            with open(path, "rb", buffering=0) as file:
+                self._read(file, keep)
+        except OSError as error:
+            self.digest = ABSENT if self.signature is None else f"error {error.errno}"
+
+    def _read(self, file: Any, keep: bool) -> None:
+        global _sent_bytes
+        found = os.fstat(file.fileno())
+        # A second write within one tick of the file system's clock would leave the same times.
+        tick = 2e9 if found.st_ctime_ns % 1_000_000_000 == 0 else 5e7
+        self.is_settled = keep and time.time_ns() - found.st_ctime_ns > tick
+        limit = context.options.max_value
+        keep &= found.st_size <= min(limit, _FILE_BUDGET * limit - _sent_bytes)
+        if not keep or _PRIVATE.fullmatch(os.path.basename(self.path)):
+            hasher = sha256()
+            while block := file.read(1 << 20):
+                hasher.update(block)
+            self.digest = hasher.hexdigest()
+            self.blob = _sent.get(self.digest, 0)
+            return
+        data = file.readall()
+        self.digest = sha256(data).hexdigest()
+        if self.digest not in _sent:
+            _sent[self.digest] = len(_sent) + 1
+            _sent_bytes += len(data)
+            channel.send({"op": "blob", "id": len(_sent), "size": len(data)}, [data])
+        self.blob = _sent[self.digest]
+
+    def access(self) -> dict[str, Any]:
+        return {"path": place(self.path), "blob": self.blob, "absent": self.digest == ABSENT}
+
+
+def state(real_path: str) -> FileState:
+    known = _states.get(real_path)
+    if known is None or not known.is_settled or known.signature != signature(real_path):
+        known = _states[real_path] = FileState(real_path, keep=True)
+    return known
+
+
+def fact(kind: str, path: str) -> str:
+    """The present answer to a question about `path`."""
+    found = look(path)
+    if kind in ("file", "database"):
+        if found is not None and not stat.S_ISREG(found.st_mode):
+            return fact("kind", path)
+        known = _states.get(real(path))
+        is_fresh = known is not None and known.is_settled and known.signature == signature(path)
+        return known.digest if known and is_fresh else FileState(real(path), keep=False).digest
+    if kind in ("listing", "entries"):
+        return _listing(path, kind == "entries")
+    link = f" via {os.readlink(path)}" if os.path.islink(path) else ""
+    if found is None:
+        return ABSENT + link
+    details = {"size": [found.st_size], "status": [found.st_size, found.st_mtime_ns, found.st_mode]}
+    return f"{stat.filemode(found.st_mode)[0]}{details.get(kind, '')}{link}"
+
+
+def _listing(path: str, with_status: bool) -> str:
+    """The names themselves, if they are few, so that a replay can list them too."""
+    try:
+        with os.scandir(path) as found:
+            entries = list(found)
+    except OSError:
+        return ABSENT
+    names = [it.name + "/" * it.is_dir() for it in entries]
+    details = [fact("status", it.path) for it in entries if with_status]
+    digest = sha256(ascii([names, details]).encode()).hexdigest()
+    return "\0".join([digest, *names]) if len(names) <= _MAX_LISTED else digest
+
+
+def open_files() -> set[tuple[int, int]]:
+    """The files that this process has open, by device and inode."""
+    opened = set()
+    for name in os.listdir("/proc/self/fd" if os.path.isdir("/proc/self/fd") else "/dev/fd"):
+        try:
+            found = os.fstat(int(name))
+        except OSError:
+            continue
+        opened.add((found.st_dev, found.st_ino))
+    return opened
+
+
+def is_open(path: str, opened: set[tuple[int, int]]) -> bool:
+    found = look(path)
+    return found is not None and (found.st_dev, found.st_ino) in opened

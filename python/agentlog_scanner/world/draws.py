@@ -1,0 +1,109 @@
+"""The clock and the system's entropy: kept as they are read, and served back in a replay."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from .. import context, patch
+from ..activity import Activity, label
+from ..values.decode import Reader
+from ..values.snapshot import Snapshot
+from . import origin
+
+MAX_DRAWS = 10_000
+# For each function that formats a time, how many arguments it has when it reads the clock itself.
+_FORMATTERS = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
+
+# In a replay: what the recorded steps drew, in order, by their names and keys.
+recorded: dict[tuple[str, str], list[bytes]] = {}
+
+
+def prepare(step: Activity, key: str) -> None:
+    if tapes := recorded.get((step.name, key)):
+        step.served = Reader(tapes.pop(0), pickle=False).value_of_tree()
+        step.served["draws"].reverse()
+
+
+def tape(step: Activity, unseeded: dict[str, str]) -> bytes | None:
+    if not step.draws and not unseeded:
+        return None
+    return b"".join(Snapshot({"draws": step.draws, "random": unseeded}, store=True).stored)
+
+
+@context.guarded
+def _drawn(kind: str, value: Any, is_labelled: bool) -> Any:
+    if is_labelled:
+        label("random" if kind == "entropy" else "clock")
+    step = context.innermost()
+    if step is None:
+        return value
+    served = step.served.get("draws")
+    if served and served[-1][0] == kind:
+        value = served.pop()[1]
+    if len(step.draws) < MAX_DRAWS:
+        step.draws.append([kind, value])
+    return value
+
+
+def _draw(kind: str, value: Any, is_labelled: bool = True) -> Any:
+    step = context.innermost()
+    if step is None or (len(step.draws) >= MAX_DRAWS and step.recordings):
+        return value
+    drawn = _drawn(kind, value, is_labelled)
+    return value if drawn is None else drawn
+
+
+def source(function: Any) -> Any:
+    """`function` itself, unless it reads the clock. Rewritten code passes likely ones here."""
+    kind = type(function).__name__
+    if kind not in ("builtin_function_or_method", "method", "function") or not context.observing():
+        return function
+    owner, name = getattr(function, "__self__", None), function.__name__
+    if owner is not time:
+        module = owner.__module__ if isinstance(owner, type) else function.__module__
+        if not str(module).startswith(("datetime", "pandas", "uuid")) or name in _FORMATTERS:
+            return function
+        if name not in ("now", "utcnow", "today", "uuid1"):
+            return function
+
+    def read(*args: Any, **keywords: Any) -> Any:
+        value = function(*args, **keywords)
+        return _draw(name, value) if len(args) <= _FORMATTERS.get(name, 2) else value
+
+    return read
+
+
+def _entropy(original: Callable[[int], bytes], size: int) -> Any:
+    value, frames = original(size), origin.library_frames()
+    if origin.is_housekeeping(frames) or "tempfile" in origin.modules(frames):
+        return value
+    drawn = _draw("entropy", value)
+    return drawn if len(drawn) == size else value
+
+
+def _seed_from_entropy(original: patch.Around, /, self: Any, *args: Any, **keywords: Any) -> Any:
+    if args[:1] in ((), (None,)) and keywords.get("a") is None:
+        return original(self, int.from_bytes(os.urandom(32), "little"))
+    return original(self, *args, **keywords)
+
+
+def _adapt_random(random: Any) -> None:
+    random._urandom = os.urandom
+    patch.wrap(random.Random, "seed", _seed_from_entropy)
+
+
+class _LoggingClock:
+    """The times in log lines are served in a replay too."""
+
+    def __getattr__(self, name: str) -> Any:
+        function = getattr(time, name)
+        return source(function) if name in ("time", "time_ns") else function
+
+
+def install() -> None:
+    patch.wrap(os, "urandom", _entropy)
+    patch.on_import("random", _adapt_random)
+    patch.on_import("logging", lambda logging: setattr(logging, "time", _LoggingClock()))

@@ -1,0 +1,88 @@
+"""What native code did to files, as `watch.c` has logged it. Python's own hooks see none of it."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .. import channel, context
+from ..activity import Activity, lose_sight
+from . import disk, files
+
+# Without the watcher, a step whose code has such a name may read files unseen.
+NATIVE_IO = re.compile(r"(read|scan|write|sink|to)_(parquet|feather|orc|hdf|ipc)|pyarrow|polars|duckdb")
+_SETTINGS = (".pem", ".crt", ".cnf", "/.duckdb", "/etc/")
+
+log = -1
+_offset = 0
+
+
+def start(descriptor: int) -> None:
+    """The watcher wakes when it sees this path. If it is not loaded, there is no such file."""
+    global log
+    descriptor = channel.moved_high(descriptor)
+    if os.access(f"agentlog-watch:{descriptor}:{context.options.scratch}", os.F_OK):
+        log = descriptor
+    else:
+        os.close(descriptor)
+
+
+def drain() -> None:
+    """Call before the running steps change, and before anything else is noted of a file."""
+    global _offset
+    while log >= 0 and (chunk := os.pread(log, 1 << 16, _offset)):
+        *records, rest = chunk.split(b"\0")
+        if not records:
+            return
+        _offset += len(chunk) - len(rest)
+        for record in dict.fromkeys(records):
+            action, thread, size, changed, given = os.fsdecode(record).split(" ", 4)
+            suspects = _suspects(int(thread))
+            for step in suspects:
+                _note(step.chain(), action, given, int(size), int(changed), len(suspects) == 1)
+
+
+def _suspects(thread: int) -> list[Activity]:
+    """The innermost steps of that thread. A library's own threads could be serving any step."""
+    steps = [step for step in context.running if step.thread == thread] or list(context.running)
+    outer = {around for step in steps for around in step.chain()[1:]}
+    return [step for step in steps if step not in outer]
+
+
+def _note(
+    steps: list[Activity], action: str, given: str, size: int, changed: int, is_sure: bool
+) -> None:
+    if action == "p":
+        return lose_sight("it started a process", "command", steps)
+    if action == "c":
+        return lose_sight("native code used the network", "network", steps)
+    path, existed = disk.real(given), size >= 0
+    if files.is_ignored(path, False) or files.is_database(path) or given.startswith("/proc/"):
+        return None
+    if action in "rsl" and any(part in path for part in _SETTINGS):
+        return None
+    if action in "rs":
+        found = disk.look(path)
+        is_same = (found is not None) == existed
+        if action == "r" and found is not None and not os.path.isdir(path):
+            is_same &= (found.st_size, found.st_ctime_ns) == (size, changed)
+        if action == "s":
+            files.ask(steps, "kind", given, True, "" if is_same else "changed")
+        elif is_same:
+            files.read(steps, given)
+        else:
+            strangers = [step for step in steps if path not in step.written]
+            lose_sight(f"{given} changed after it was read", steps=strangers)
+            if steps[0] in strangers:
+                steps[0].reads.setdefault(path, {"path": disk.place(path)})
+    elif action == "l":
+        files.ask(steps, "listing", given)
+    elif action == "m":
+        files.make_folder(steps, given, False)
+    elif action == "d":
+        files.remove(steps, given)
+    else:
+        (files.write if action == "w" else files.update)(steps, given, existed)
+    if action in "wudm" and not is_sure:
+        lose_sight(f"it ran beside another step while {given} was written", steps=steps[:1])
+    return None

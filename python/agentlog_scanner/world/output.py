@@ -1,0 +1,93 @@
+"""Standard output and error: copied as they are written, and written again on reuse."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from .. import context, patch
+from ..activity import Activity, lose_sight
+
+_streams: dict[int, Any] = {}
+_buffers: dict[int, Any] = {}
+
+
+def _copy(number: int, stream: Any) -> None:
+    """Hooks the stream's own buffer, so that the stream stays the object that it was."""
+    buffer, write, flush = stream.buffer, stream.buffer.write, stream.buffer.flush
+
+    def copying_write(data: Any) -> Any:
+        written = write(data)
+        if context.enabled and not context.thread.busy:
+            note(number, bytes(data) if written is None else bytes(data)[:written])
+        return written
+
+    def noting_flush() -> None:
+        flush()
+        if number == 1 and (step := context.innermost()):
+            for around in step.chain():
+                around.flushed = True
+
+    stream.reconfigure(write_through=True)
+    buffer.write, buffer.flush = copying_write, noting_flush
+    _streams[number], _buffers[number] = stream, buffer
+
+
+def note(number: int, data: bytes) -> None:
+    """Takes no lock: a library may hold one of its own while it prints."""
+    step = first = context.innermost()
+    while step is not None:
+        if step.is_call or step is first:
+            step.output_size += len(data)
+            if step.output_size <= context.options.max_value:
+                step.output.append((number, data))
+        step = step.parent
+
+
+def is_redirected() -> bool:
+    return sys.stdout is not _streams.get(1) or sys.stderr is not _streams.get(2)
+
+
+def encoding() -> str:
+    return ascii([(it.encoding, it.errors, it.closed or it.isatty()) for it in _streams.values()])
+
+
+def joined(step: Activity, number: int) -> bytes:
+    data = b"".join(data for stream, data in step.output if stream == number)
+    scratch = context.options.scratch
+    return data.replace(scratch.encode(), b"") if scratch else data
+
+
+def order(step: Activity) -> list[list[int]]:
+    """How the two streams took turns: a stream and a count of bytes for each turn."""
+    turns: list[list[int]] = []
+    for number, data in step.output:
+        if not turns or turns[-1][0] != number:
+            turns.append([number, 0])
+        turns[-1][1] += len(data)
+    return turns
+
+
+def repeat(streams: dict[int, bytes], turns: list[list[int]], flushed: bool) -> None:
+    starts = dict.fromkeys(streams, 0)
+    for number, size in turns:
+        data = streams[number][starts[number] : starts[number] + size]
+        starts[number] += size
+        note(number, data)
+        _buffers[number].write(data)
+        if flushed or _streams[number].line_buffering:
+            _buffers[number].flush()
+
+
+def _logged(handler: Any, record: object) -> None:
+    kind = type(handler).__name__
+    is_captured = getattr(handler, "stream", None) in _streams.values()
+    if kind != "NullHandler" and not (is_captured and kind in ("StreamHandler", "_StderrHandler")):
+        lose_sight(f"it logged to a {kind}")
+
+
+def install() -> None:
+    for number, stream in ((1, sys.stdout), (2, sys.stderr)):
+        if stream is not None:
+            _copy(number, stream)
+    patch.on_import("logging", lambda logging: patch.before(logging.Handler, "handle", _logged))

@@ -1,0 +1,144 @@
+"""What libraries keep for the whole process. A step depends on it, and may not change it.
+
+A setting at its default is left out, so that it does not matter when a library is imported.
+"""
+
+from __future__ import annotations
+
+import _locale  # type: ignore[import-not-found,unused-ignore]
+import os
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+from hashlib import sha256
+from typing import Any
+
+from .. import context, libraries, patch
+from ..activity import lose_sight
+from ..code.references import Chain, Resolved
+from ..values.snapshot import Snapshot
+from . import origin, output
+
+# Native code reads these, unseen.
+_VARIABLES = (b"POLARS_", b"OMP_", b"OPENBLAS_", b"MKL_", b"ARROW_", b"TZ")
+
+
+def _logging(logging: Any) -> object:
+    def handler(it: Any) -> object:
+        style = (getattr(it.formatter, name, None) for name in ("_fmt", "datefmt", "__class__"))
+        stream = getattr(getattr(it, "stream", None), "name", None)
+        return type(it).__name__, it.level, stream, *style, [type(test) for test in it.filters]
+
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    found = [
+        (it.name, it.level, it.disabled, len(it.filters), [handler(each) for each in handlers])
+        for it in loggers
+        if isinstance(it, logging.Logger)
+        for handlers in [[h for h in it.handlers if not isinstance(h, logging.NullHandler)]]
+        if handlers or it.level or it.disabled or it.filters
+    ]
+    return sorted(found, key=lambda logger: str(logger[0])), logging.root.manager.disable
+
+
+def _warnings(warnings: Any) -> object:
+    # Libraries add narrow filters of their own whenever they are imported.
+    wide = (it for it in warnings.filters if it[1] is None and it[2].__module__ == "builtins")
+    return [*wide, *(it for it in warnings.filters if it[0] == "error")]
+
+
+def _decimal(decimal: Any) -> object:
+    it = decimal.getcontext()
+    return it.prec, it.rounding, it.Emin, it.Emax, it.capitals, it.clamp, dict(it.traps)
+
+
+def _csv(csv: Any) -> object:
+    fields = ("delimiter", "quotechar", "escapechar", "doublequote", "lineterminator", "quoting")
+    dialects = {name: csv.get_dialect(name) for name in csv.list_dialects()}
+    described = {name: [getattr(it, field) for field in fields] for name, it in dialects.items()}
+    return csv.field_size_limit(), described
+
+
+_PROBES: dict[str, Callable[[Any], object]] = {
+    "logging": _logging,
+    "warnings": _warnings,
+    "decimal": _decimal,
+    "csv": _csv,
+    "calendar": lambda calendar: calendar.firstweekday(),
+    "urllib.request": lambda it: [type(h) for h in getattr(it._opener, "handlers", ()) if _is_own(h)],
+    "numpy": lambda numpy: (numpy.geterr(), numpy.get_printoptions()),
+    "pandas": lambda pandas: pandas._config.config._global_config,
+    "sklearn": lambda sklearn: sklearn.get_config(),
+    "matplotlib": lambda it: {k: v for k, v in dict.items(it.rcParams) if k != "backend"},
+}
+_defaults: dict[str, str] = {}
+# Members of libraries that the user's code assigns to.
+_patched: dict[str, tuple[dict[str, Any], Chain]] = {}
+
+
+def _is_own(handler: object) -> bool:
+    return libraries.is_user_name(type(handler).__module__)
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()
+
+
+@cache
+def runtime() -> str:
+    """The interpreter, and the name and version of each installed package."""
+    packages = []
+    for folder in sys.path:
+        if os.path.basename(folder).endswith("-packages") and os.path.isdir(folder):
+            packages += [name for name in os.listdir(folder) if name.endswith("-info")]
+    return _digest(repr([sys.version, sys.flags.optimize, hash("agentlog"), sorted(packages)]))
+
+
+def watch_patches(namespace: dict[str, Any], assigned: set[Chain]) -> None:
+    for chain in assigned:
+        _patched[".".join(chain)] = namespace, chain
+
+
+def current() -> dict[str, str]:
+    found = {}
+    for name, default in _defaults.items():
+        if (text := repr(_PROBES[name](sys.modules.get(name)))) != default:
+            found[name] = _digest(text)
+    for name, (namespace, chain) in _patched.items():
+        target = Resolved(namespace, chain)
+        if target.chain != chain and isinstance(target.value, type):
+            value = vars(target.value).get(chain[len(target.chain)])
+            if not libraries.is_user_name(target.value.__module__):
+                found[name] = Snapshot(value).digest
+        elif target.library is not None and target.chain == chain:
+            found[name] = Snapshot(target.value).digest
+    native = [item for item in os.environ._data.items() if item[0].startswith(_VARIABLES)]  # type: ignore[attr-defined]
+    process = [_locale.setlocale(_locale.LC_ALL), time.tzname, sorted(native), output.encoding()]
+    found["the process"] = _digest(repr(process))
+    return found
+
+
+def _plotted(*_: Any, **__: Any) -> None:
+    if not origin.is_housekeeping(origin.library_frames()):
+        lose_sight("it draws with pyplot, which keeps the figure")
+
+
+def _adapt_pyplot(helpers: Any) -> None:
+    for name in ("get_active", "get_fig_manager", "_set_new_active_manager", "destroy_all"):
+        original = getattr(helpers.Gcf, name)
+        note = context.guarded(_plotted)
+
+        def around(function: patch.Around, /, *args: Any, note: Any = note) -> Any:
+            note()
+            return function(*args)
+
+        setattr(helpers.Gcf, name, patch.Patched(original, around, binds=False))
+
+
+def install() -> None:
+    def note_default(module: Any) -> None:
+        _defaults[module.__name__] = repr(_PROBES[module.__name__](module))
+
+    for name in _PROBES:
+        patch.on_import(name, note_default)
+    patch.on_import("matplotlib._pylab_helpers", _adapt_pyplot)

@@ -1,0 +1,151 @@
+"""The tables that a piece of SQL reads and writes, and what that means for the running steps."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .. import context
+from ..activity import label, lose_sight
+from . import disk, files, native
+
+_TOKEN = r"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*'|"[^"]*"|`[^`]*`|[\w$]+|[(),.;])"""
+_VOLATILE = r"(?i)\b(?:now|random|uuid|gen_random_uuid|today|current_(?:time|date|timestamp))\b"
+_QUERIES = {"select", "with", "from", "values", "describe", "show", "summarize", "explain", "table"}
+_QUERIES |= {"pivot", "unpivot", "("}
+_CHANGES = {"insert", "update", "delete", "merge", "create", "drop", "alter", "truncate", "replace"}
+_NEUTRAL = {"begin", "commit", "rollback", "start", "end"}
+_FILLERS = {"if", "not", "exists", "only", "table", "lateral", "overwrite", "into"}
+_CLAUSES = {"where", "group", "order", "limit", "having", "union", "except", "intersect", "select"}
+_CLAUSES |= {"set", "values", "window", "qualify", "returning"}
+# In these, `FROM` is followed by an expression.
+_FUNCTIONS = {"extract", "substring", "trim", "overlay"}
+
+
+class Tables:
+    def __init__(self) -> None:
+        self.read: dict[str, None] = {}
+        # For each, whether what it held before is gone.
+        self.written: dict[str, bool] = {}
+        self.changes_state = False
+
+
+def parse(sql: str) -> Tables:
+    """For databases that cannot be asked. A statement that is not understood changes state."""
+    tables, statement = Tables(), list[str]()
+    for token in [*filter(None, re.findall(_TOKEN, sql, re.DOTALL)), ";"]:
+        if token != ";":
+            statement.append(token)
+        elif statement:
+            _statement(statement, tables)
+            statement = []
+    return tables
+
+
+def _name(tokens: list[str], at: int) -> tuple[str, int]:
+    while at < len(tokens) and tokens[at].lower() in _FILLERS:
+        at += 1
+    parts = []
+    while at < len(tokens) and tokens[at][0] not in "'(),":
+        parts.append(tokens[at].strip('"`').lower())
+        at += 1
+        if tokens[at : at + 1] != ["."]:
+            break
+        at += 1
+    return ".".join(parts[1:] if parts[:1] in (["main"], ["public"]) and parts[1:] else parts), at
+
+
+def _statement(tokens: list[str], tables: Tables) -> None:
+    words = [token.lower() for token in tokens]
+    verb = next((it for it in words if it in _CHANGES), "") if words[0] == "with" else words[0]
+    is_export = verb == "copy" and "to" in words
+    tables.changes_state |= verb not in {"", *_QUERIES, *_NEUTRAL} and not is_export
+    aliases = {words[at - 1] for at in range(1, len(words) - 1) if words[at : at + 2] == ["as", "("]}
+    target = ""
+    if verb in _CHANGES or verb == "copy":
+        at = words.index(verb) + 1
+        marks = (index for index in range(at, len(words)) if words[index] in ("into", "table", "view"))
+        at = at + 1 if verb == "delete" else at if verb in ("update", "copy") else next(marks, at - 1) + 1
+        target = _name(tokens, at)[0] if "index" not in words[:3] else ""
+        is_emptied = verb == "delete" and "where" not in words
+        is_new = verb in ("create", "drop", "truncate") and words[at : at + 2] != ["if", "not"]
+        if target and is_export:
+            tables.read[target] = None
+        elif target:
+            tables.written[target] = is_new or is_emptied or "overwrite" in words[:2]
+    # For each open bracket: whether a comma there is followed by a table, and what opened it.
+    levels = [[False, ""]]
+    for at, word in enumerate(words):
+        if word == "(":
+            levels.append([False, words[at - 1] if at else ""])
+        elif word == ")" and len(levels) > 1:
+            levels.pop()
+        elif word in _CLAUSES:
+            levels[-1][0] = False
+        elif word in ("from", "join", "using") or (word == "," and levels[-1][0]):
+            if levels[-1][1] in _FUNCTIONS or words[at - 1] in ("distinct", "delete"):
+                continue
+            levels[-1][0] = True
+            name, end = _name(tokens, at + 1)
+            if name and name not in aliases - {target} and words[end : end + 1] != ["("]:
+                tables.read[name] = None
+
+
+def note(database: str, sql: str, tables: Tables, is_private: bool = False) -> None:
+    """A private database is in memory, and was made by all of the steps that can reach it."""
+    steps = context.enclosing()
+    if not steps:
+        return
+    native.drain()
+    step = steps[0]
+    if sql:
+        step.note("sql", sql.strip())
+    if re.search(_VOLATILE, sql):
+        label("clock")
+    # Rows that are added to a table join those that were there.
+    kept = [name for name, is_replaced in tables.written.items() if not is_replaced]
+    for name in (*tables.read, *kept):
+        table = f"{database}/{name}"
+        if table not in step.writes:
+            step.reads.setdefault(table, {"table": table})
+        for around in steps:
+            around.tables[table] = None
+    for name in tables.written:
+        step.writes[f"{database}/{name}"] = {"table": f"{database}/{name}"}
+    if (tables.changes_state or tables.written) and not is_private:
+        lose_sight("it changed a database", "database" if tables.written else "")
+
+
+def opened(given: str) -> str:
+    """Call before a database file is opened. Returns the start of its tables' names."""
+    path, steps = disk.real(given), context.enclosing()
+    native.drain()
+    files.databases.add(path)
+    is_busy = disk.is_open(path, disk.open_files())
+    if is_busy or any(os.path.exists(path + end) for end in ("-wal", "-journal", ".wal")):
+        lose_sight(f"{given} was in use, so its state could not be read")
+    elif steps:
+        state = disk.state(path)
+        files.ask(steps, "database", given, answer=state.digest)
+        for step in steps:
+            step.signatures.setdefault(path, state.signature)
+        if state.digest == disk.ABSENT:
+            lose_sight("it made a database", "database")
+        steps[0].databases.append(state.access())
+    return disk.place(path)
+
+
+def changed(path: str) -> None:
+    """The step's last word on a database file is known only if it has closed it by its end."""
+    step = context.innermost()
+    entry = {"path": disk.place(path), "written": True}
+    if step is None or entry in step.databases:
+        return
+    step.databases.append(entry)
+
+    def settle() -> bool:
+        if not disk.is_open(path, disk.open_files()):
+            entry.update(disk.state(path).access())
+        return True
+
+    step.pending.append(settle)

@@ -1,0 +1,244 @@
+"""Python's own calls on the system: an audit hook, and wrappers for what raises no event."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .. import context, patch
+from ..activity import Activity, lose_sight, observe
+from . import disk, files, native, origin
+
+_ASK_FOR_KIND = {"exists", "lexists", "isfile", "isdir", "islink", "is_file", "is_dir", "is_symlink"}
+_ASK_FOR_KIND |= {"realpath", "_joinrealpath", "resolve", "makedirs", "mkdir", "samefile", "_stat"}
+_ASK_FOR_KIND |= {"_samefile", "rmtree"}
+_PATH_HELPERS = {"os", "genericpath", "posixpath", "pathlib", "glob", "shutil", "tarfile", "zipfile"}
+_PATH_HELPERS |= {"filecmp", "gzip", "codecs"}
+
+
+def _path(target: Any, folder: Any = None) -> str | None:
+    if isinstance(target, int):
+        return None
+    path = os.fsdecode("." if target is None else target)
+    if folder not in (None, -1) and not os.path.isabs(path):
+        return os.path.join(os.path.realpath(f"/proc/self/fd/{folder}"), path)
+    return path
+
+
+def _concerned(given: str | None, is_write: bool = False) -> list[Activity]:
+    """The steps that an access to `given` counts for: none, if it is a library's own business."""
+    if given is None or not context.running or "\0" in given:
+        return []
+    if files.is_ignored(given, by_user=True):
+        return []
+    frames = origin.library_frames()
+    by_user = origin.modules(frames) <= _PATH_HELPERS
+    if origin.is_housekeeping(frames) or files.is_ignored(given, by_user or is_write):
+        return []
+    native.drain()
+    return context.enclosing()
+
+
+def _opened(target: Any, mode: object, flags: int) -> None:
+    if target == 0:
+        lose_sight("it read its standard input")
+    given = _path(target)
+    is_write = bool(flags & (os.O_WRONLY | os.O_RDWR))
+    steps = _concerned(given, is_write)
+    if given is None or not steps:
+        return
+    # `os.open` may be relative to another folder, and an opener decides for itself what to open.
+    callers = origin.modules(origin.library_frames()[:1])
+    if callers == {"shutil"} and mode is None:
+        return
+    if is_write and os.path.isdir(given):
+        return
+    existed = os.path.exists(given)
+    if not is_write:
+        files.read(steps, given)
+        return
+    _refuse_outside_scratch(given)
+    if flags & os.O_EXCL:
+        files.ask(steps, "kind", given)
+    if flags & os.O_EXCL and existed:
+        return
+    (files.write if flags & (os.O_TRUNC | os.O_EXCL) else files.update)(steps, given, existed)
+
+
+class Forbidden(BaseException):
+    """Carries a refusal through the guard, which would take an Exception for a fault."""
+
+
+def _refuse_outside_scratch(given: str) -> None:
+    scratch = context.options.scratch
+    if scratch and native.log < 0 and not os.path.realpath(given).startswith(scratch):
+        raise Forbidden(f"a replay may not change {given}, which is outside its scratch folder")
+
+
+def _listed(target: Any, kind: str = "listing") -> None:
+    if (given := _path(target)) is not None and (steps := _concerned(given)):
+        files.ask(steps, kind, given)
+
+
+def _scanned(target: Any) -> None:
+    # The entries can tell their sizes and times without another call that can be seen.
+    _listed(target, "listing" if origin.library_frames() else "entries")
+
+
+def _made_folder(target: Any, mode: int, folder: Any) -> None:
+    if (given := _path(target, folder)) is not None and (steps := _concerned(given, True)):
+        files.ask(steps, "kind", given)
+        if not os.path.lexists(given):
+            files.make_folder(steps, given, is_new=True)
+
+
+def _removed(target: Any, folder: Any = None) -> None:
+    if (given := _path(target, folder)) is not None and (steps := _concerned(given, True)):
+        _refuse_outside_scratch(given)
+        files.remove(steps, given)
+
+
+def _renamed(source: Any, target: Any, source_folder: Any, target_folder: Any) -> None:
+    old, new = _path(source, source_folder), _path(target, target_folder)
+    if old is None or new is None or not (steps := _concerned(new, True)):
+        return
+    _refuse_outside_scratch(new)
+    if os.path.isdir(old):
+        lose_sight(f"it renamed the folder {old}", "file")
+        return
+    files.read(steps, old)
+    files.remove(steps, old)
+    files.write(steps, new, os.path.exists(new))
+
+
+def _altered(target: Any, *_: Any) -> None:
+    if steps := _concerned(given := _path(target), True):
+        lose_sight(f"it changed {given} in a way that cannot be restored", "file", steps)
+
+
+def _changed_folder(*_: Any) -> None:
+    native.drain()
+    lose_sight("it changed the working folder")
+
+
+def started_process(program: Any = "", words: Any = None, *_: Any) -> None:
+    if origin.is_housekeeping(origin.library_frames()):
+        return
+    lose_sight("it started a process", "command")
+    words = words if isinstance(words, list | tuple) else [program]
+    line = shlex.join(map(os.fsdecode, words)) if len(words) > 1 else os.fsdecode(words[0])
+    if line and (step := context.innermost()):
+        step.note("command", line)
+
+
+def _connected(*_: Any) -> None:
+    if "py4j" in origin.modules(origin.library_frames()):
+        lose_sight("it used Spark")
+    elif context.options.scratch:
+        raise Forbidden("a replay may not use the network")
+    else:
+        lose_sight("it used the network in a way that cannot be recorded", "network")
+
+
+def _set_variable(*_: Any) -> None:
+    if not origin.is_housekeeping(origin.library_frames()):
+        lose_sight("it changed the environment")
+
+
+_EVENTS: dict[str, Callable[..., None]] = {
+    "open": _opened,
+    "os.listdir": _listed,
+    "os.scandir": _scanned,
+    "os.mkdir": _made_folder,
+    "os.remove": _removed,
+    "os.rmdir": _removed,
+    "os.rename": _renamed,
+    "os.chdir": _changed_folder,
+    **dict.fromkeys(["os.chmod", "os.chown", "os.utime", "os.truncate"], _altered),
+    **dict.fromkeys(["os.link", "os.symlink"], lambda _, name, *rest: _altered(name)),
+    **dict.fromkeys(["subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"], started_process),
+    **dict.fromkeys(["os.fork", "os.forkpty"], started_process),
+    **dict.fromkeys(["socket.connect", "socket.sendto"], _connected),
+    **dict.fromkeys(["os.putenv", "os.unsetenv"], _set_variable),
+    "builtins.input": lambda *_: lose_sight("it read its standard input"),
+}
+_GUARDED = {event: context.guarded(note) for event, note in _EVENTS.items()}
+
+
+def _audit(event: str, args: tuple[Any, ...]) -> None:
+    if event in _GUARDED and context.observing():
+        try:
+            _GUARDED[event](*args)
+        except Forbidden as refusal:
+            raise PermissionError(str(refusal)) from None
+
+
+def _asked(path: Any = None, *_: Any, dir_fd: Any = None, **__: Any) -> None:
+    if not isinstance(path, str | bytes | os.PathLike) or not (given := _path(path, dir_fd)):
+        return
+    if steps := _concerned(given):
+        frames = origin.library_frames()
+        names = {frame.f_code.co_name for frame in frames}
+        by_user = origin.modules(frames) <= _PATH_HELPERS
+        kind = "status" if by_user and "getsize" not in names else "size"
+        kind = "kind" if names & _ASK_FOR_KIND else kind
+        files.ask(steps, kind, given, incidental=not by_user or "copyfile" in names)
+
+
+def _ensuring(position: int) -> patch.Around:
+    """With `exist_ok`, it does not matter to the step whether the folder was there."""
+
+    @context.guarded
+    def note(path: Any) -> None:
+        if steps := _concerned(given := os.fsdecode(path), True):
+            files.make_folder(steps, given, is_new=False)
+
+    def around(original: patch.Around, /, *args: Any, **keywords: Any) -> Any:
+        if not args or not keywords.get("exist_ok", any(args[position : position + 1])):
+            return original(*args, **keywords)
+        token = context.suspended.set(True)
+        try:
+            original(*args, **keywords)
+        except OSError:
+            lose_sight("it failed to make a folder")
+            raise
+        finally:
+            context.suspended.reset(token)
+        return note(args[0])
+
+    return around
+
+
+def _asked_for_folder() -> None:
+    if context.running and not origin.is_housekeeping(origin.library_frames()):
+        observe("folder", ".", files.working_folder())
+
+
+def _adapt_pathlib(pathlib: Any) -> None:
+    patch.wrap(pathlib.Path, "mkdir", _ensuring(3))
+    # Python 3.10 keeps its own references to the functions of `os`.
+    if accessor := getattr(pathlib, "_NormalAccessor", None):
+        accessor.stat, accessor.getcwd = os.stat, os.getcwd
+
+
+def install() -> None:
+    for name in ("stat", "lstat", "access"):
+        original = getattr(os, name)
+        patch.before(os, name, _asked)
+        for supported in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+            if original in supported:
+                supported.add(getattr(os, name))
+    patch.before(os, "getcwd", _asked_for_folder)
+    patch.wrap(os, "makedirs", _ensuring(2))
+    patch.on_import("pathlib", _adapt_pathlib)
+    sys.addaudithook(_audit)
+
+
+def current(kind: str, name: str) -> str:
+    """The present value of a fact that this module or `files` noted."""
+    if kind == "ensured":
+        return ""
+    return files.working_folder() if kind == "folder" else disk.fact(kind, name)

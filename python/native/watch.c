@@ -1,0 +1,228 @@
+/* Logs the files that native libraries touch, which Python's audit hooks never see.
+ *
+ * `agentlog run` preloads this into the interpreter. It does nothing until the scanner wakes it,
+ * and nothing in a child process. Each record is "ACTION THREAD SIZE CTIME PATH\0", with a size of
+ * -1 for a file that was not there; world/native.py reads them.
+ *
+ * In a replay it also moves absolute paths into the scratch folder, and refuses the network.
+ */
+#undef _FORTIFY_SOURCE
+#undef _FILE_OFFSET_BITS
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define CALLER __builtin_return_address(0)
+#define REAL(name) \
+    ({ \
+        static void *real; \
+        if (!real) real = dlsym(RTLD_NEXT, #name); \
+        (__typeof__(&name))real; \
+    })
+
+static const char WAKE[] = "agentlog-watch:";
+static int log_fd = -1;
+static pid_t watched;
+static char scratch[PATH_MAX];
+/* The interpreter's own code, whose calls the audit hook reports. */
+static char *python_start, *python_end;
+
+static int look(int dir, const char *path, struct statx *found) {
+    return (int)syscall(SYS_statx, dir, path, 0, STATX_SIZE | STATX_CTIME, found);
+}
+
+static void note(char action, int dir, const char *path, void *caller) {
+    int is_python = (char *)caller >= python_start && (char *)caller < python_end;
+    if (log_fd < 0 || is_python || !path || !*path || getpid() != watched) return;
+    int saved = errno;
+    char folder[PATH_MAX] = "", record[2 * PATH_MAX + 80];
+    if (*path != '/' && dir != AT_FDCWD) {
+        snprintf(record, sizeof record, "/proc/self/fd/%d", dir);
+        ssize_t length = readlink(record, folder, sizeof folder - 2);
+        if (length > 0) memcpy(folder + length, "/", 2);
+    }
+    struct statx found;
+    long long size = -1, changed = 0;
+    if (look(dir, path, &found) == 0) {
+        size = (long long)found.stx_size;
+        changed = found.stx_ctime.tv_sec * 1000000000LL + found.stx_ctime.tv_nsec;
+    }
+    int length = snprintf(record, sizeof record, "%c %ld %lld %lld %s%s", action,
+                          (long)syscall(SYS_gettid), size, changed, folder, path);
+    if (length > 0 && (size_t)length < sizeof record && write(log_fd, record, length + 1) < 0) {
+        log_fd = -1;
+    }
+    errno = saved;
+}
+
+static int starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* A read goes to the scratch folder if the file is there, and a write always does. */
+static const char *redirect(char action, const char *path, char *moved) {
+    if (!*scratch || !path || *path != '/' || starts_with(path, scratch)) return path;
+    if (starts_with(path, "/dev/") || starts_with(path, "/proc/")) return path;
+    int saved = errno, is_write = strchr("wudm", action) != NULL;
+    struct statx found;
+    if (snprintf(moved, PATH_MAX, "%s%s", scratch, path) >= PATH_MAX) return is_write ? "" : path;
+    for (char *at = moved + strlen(scratch) + 1; is_write && (at = strchr(at, '/')); at++) {
+        *at = 0;
+        if (look(AT_FDCWD, moved + strlen(scratch), &found) == 0) {
+            syscall(SYS_mkdirat, AT_FDCWD, moved, 0700);
+        }
+        *at = '/';
+    }
+    path = is_write || look(AT_FDCWD, moved, &found) == 0 ? moved : path;
+    errno = saved;
+    return path;
+}
+
+#define SEE(action, dir, path) \
+    char moved_##path[PATH_MAX]; \
+    path = redirect(action, path, moved_##path); \
+    note(action, dir, path, CALLER)
+
+static char by_flags(int flags) {
+    if ((flags & O_TMPFILE) == O_TMPFILE) return 's';
+    if ((flags & O_ACCMODE) == O_RDONLY) return flags & O_DIRECTORY ? 'l' : 'r';
+    return flags & (O_TRUNC | O_EXCL) ? 'w' : 'u';
+}
+
+static char by_mode(const char *mode) {
+    return *mode == 'w' ? 'w' : *mode == 'r' && !strchr(mode, '+') ? 'r' : 'u';
+}
+
+#define OPEN(name, dir, ...) \
+    { \
+        va_list rest; \
+        va_start(rest, flags); \
+        int has_mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE; \
+        mode_t mode = has_mode ? va_arg(rest, mode_t) : 0; \
+        va_end(rest); \
+        SEE(by_flags(flags), dir, path); \
+        return REAL(name)(__VA_ARGS__, flags, mode); \
+    }
+
+int open(const char *path, int flags, ...) OPEN(open, AT_FDCWD, path)
+int openat(int dir, const char *path, int flags, ...) OPEN(openat, dir, dir, path)
+
+#define WRAP(type, name, action, dir, parameters, arguments) \
+    type name parameters { \
+        SEE(action, dir, path); \
+        return REAL(name) arguments; \
+    }
+#define WRAP_PATH(name, action, parameters, arguments) \
+    WRAP(int, name, action, AT_FDCWD, parameters, arguments)
+
+WRAP(FILE *, fopen, by_mode(mode), AT_FDCWD, (const char *path, const char *mode), (path, mode))
+WRAP(DIR *, opendir, 'l', AT_FDCWD, (const char *path), (path))
+WRAP(char *, realpath, 's', AT_FDCWD, (const char *path, char *out), (path, out))
+WRAP_PATH(creat, 'w', (const char *path, mode_t mode), (path, mode))
+WRAP_PATH(mkdir, 'm', (const char *path, mode_t mode), (path, mode))
+WRAP_PATH(unlink, 'd', (const char *path), (path))
+WRAP_PATH(rmdir, 'd', (const char *path), (path))
+WRAP_PATH(remove, 'd', (const char *path), (path))
+WRAP_PATH(truncate, 'u', (const char *path, off_t size), (path, size))
+WRAP_PATH(chmod, 'u', (const char *path, mode_t mode), (path, mode))
+WRAP_PATH(chdir, 's', (const char *path), (path))
+WRAP_PATH(stat, 's', (const char *path, struct stat *out), (path, out))
+WRAP_PATH(lstat, 's', (const char *path, struct stat *out), (path, out))
+WRAP(int, unlinkat, 'd', dir, (int dir, const char *path, int flags), (dir, path, flags))
+WRAP(int, fstatat, 's', dir, (int dir, const char *path, struct stat *out, int flags),
+     (dir, path, out, flags))
+
+#ifdef __GLIBC__
+int open64(const char *path, int flags, ...) OPEN(open64, AT_FDCWD, path)
+int openat64(int dir, const char *path, int flags, ...) OPEN(openat64, dir, dir, path)
+WRAP(FILE *, fopen64, by_mode(mode), AT_FDCWD, (const char *path, const char *mode), (path, mode))
+WRAP_PATH(__open_2, by_flags(flags), (const char *path, int flags), (path, flags))
+WRAP_PATH(__open64_2, by_flags(flags), (const char *path, int flags), (path, flags))
+WRAP_PATH(stat64, 's', (const char *path, struct stat64 *out), (path, out))
+WRAP_PATH(lstat64, 's', (const char *path, struct stat64 *out), (path, out))
+WRAP(int, fstatat64, 's', dir, (int dir, const char *path, struct stat64 *out, int flags),
+     (dir, path, out, flags))
+WRAP(int, statx, 's', dir, (int dir, const char *path, int flags, unsigned mask, struct statx *out),
+     (dir, path, flags, mask, out))
+
+/* Wheels are built against a glibc in which `stat` was one of these. */
+#define OLD_STAT(name, flags) \
+    int name(int version, const char *path, void *out) { \
+        (void)version; \
+        SEE('s', AT_FDCWD, path); \
+        return (int)syscall(SYS_newfstatat, AT_FDCWD, path, out, flags); \
+    }
+#ifdef __LP64__
+OLD_STAT(__xstat, 0)
+OLD_STAT(__xstat64, 0)
+OLD_STAT(__lxstat, AT_SYMLINK_NOFOLLOW)
+OLD_STAT(__lxstat64, AT_SYMLINK_NOFOLLOW)
+#endif
+#endif
+
+int rename(const char *source, const char *target) {
+    SEE('w', AT_FDCWD, target);
+    SEE('d', AT_FDCWD, source);
+    return REAL(rename)(source, target);
+}
+
+int system(const char *command) {
+    note('p', AT_FDCWD, "-", CALLER);
+    return REAL(system)(command);
+}
+
+FILE *popen(const char *command, const char *mode) {
+    note('p', AT_FDCWD, "-", CALLER);
+    return REAL(popen)(command, mode);
+}
+
+int connect(int socket, const struct sockaddr *address, socklen_t length) {
+    Dl_info caller;
+    char *from = CALLER;
+    int is_python = from >= python_start && from < python_end;
+    if (log_fd >= 0 && !is_python && getpid() == watched && dladdr(from, &caller) &&
+        !strstr(caller.dli_fname, "/_socket.")) {
+        note('c', AT_FDCWD, "-", from);
+        if (*scratch) return errno = EACCES, -1;
+    }
+    return REAL(connect)(socket, address, length);
+}
+
+static int find_python(struct dl_phdr_info *object, size_t size, void *inside) {
+    (void)size;
+    for (int at = 0; at < object->dlpi_phnum; at++) {
+        char *start = (char *)(object->dlpi_addr + object->dlpi_phdr[at].p_vaddr);
+        char *end = start + object->dlpi_phdr[at].p_memsz;
+        if (object->dlpi_phdr[at].p_type == PT_LOAD && start <= (char *)inside && (char *)inside < end) {
+            python_start = start, python_end = end;
+        }
+    }
+    return python_end != NULL;
+}
+
+/* The scanner asks for "agentlog-watch:DESCRIPTOR:SCRATCH". */
+int access(const char *path, int mode) {
+    if (!watched && starts_with(path, WAKE)) {
+        char *rest;
+        dl_iterate_phdr(find_python, CALLER);
+        watched = getpid();
+        log_fd = (int)strtol(path + strlen(WAKE), &rest, 10);
+        snprintf(scratch, sizeof scratch, "%s", *rest ? rest + 1 : rest);
+        return 0;
+    }
+    SEE('s', AT_FDCWD, path);
+    return REAL(access)(path, mode);
+}

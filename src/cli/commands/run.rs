@@ -1,0 +1,91 @@
+use std::path::PathBuf;
+
+use crate::capture::scanner::{RunOptions, RunRequest, default_python, run as scan, session_for_run};
+use crate::cli::render::tally::print;
+use crate::cli::{Context, SessionArg, variable, warnings};
+use crate::error::{Error, Result};
+use crate::event::Target;
+use crate::store::new_session_id;
+
+#[derive(clap::Args)]
+#[command(override_usage = "agentlog run [OPTIONS] SCRIPT [ARG]...\n       agentlog run [OPTIONS] -m MODULE [ARG]...")]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    session: SessionArg,
+    /// Start a new session, even if the current one is open
+    #[arg(long, conflicts_with = "session")]
+    new: bool,
+    #[command(flatten)]
+    python: PythonArgs,
+    /// Record the steps as this agent's [default: $AGENTLOG_AGENT]
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
+    /// Run every step, and reuse none
+    #[arg(long)]
+    fresh: bool,
+    /// Keep no values, files, output or code; such steps cannot be reused or replayed
+    #[arg(long)]
+    no_content: bool,
+    /// Run a module, as `python -m` does
+    #[arg(short = 'm', value_name = "MODULE", num_args = 1.., allow_hyphen_values = true, conflicts_with = "script")]
+    module: Vec<String>,
+    /// The script and its arguments
+    #[arg(value_name = "SCRIPT", trailing_var_arg = true, required_unless_present = "module")]
+    script: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct PythonArgs {
+    /// Use this interpreter [default: that of the active environment, or python3]
+    #[arg(long, value_name = "EXE")]
+    pub(super) python: Option<PathBuf>,
+    /// Also reuse results, such as fitted models, that only pickle's protocol can rebuild
+    #[arg(long)]
+    pub(super) pickle: bool,
+}
+
+/// A path is made absolute, as the script may start in another folder; a bare name stays one.
+pub(super) fn interpreter(chosen: Option<PathBuf>) -> PathBuf {
+    let python = chosen.unwrap_or_else(default_python);
+    let is_path = python.components().count() > 1;
+    is_path.then(|| std::path::absolute(&python).ok()).flatten().unwrap_or(python)
+}
+
+pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
+    let session = match args.session.scope()?.chosen {
+        _ if args.new => new_session_id()?,
+        Some(session) => session,
+        None => session_for_run(&context.store)?,
+    };
+    let is_module = !args.module.is_empty();
+    let mut words = args.module.into_iter().chain(args.script);
+    let first = words.next().ok_or_else(|| Error::usage("name a script"))?;
+    let agent = args.agent.or_else(|| Some(variable("AGENTLOG_AGENT")?.to_string_lossy().into()));
+    let request = RunRequest {
+        session,
+        python: interpreter(args.python.python),
+        folder: ".".into(),
+        target: if is_module { Target::Module(first) } else { Target::Script(first) },
+        args: words.collect(),
+        options: RunOptions {
+            agent,
+            fresh: args.fresh,
+            no_content: args.no_content,
+            pickle: args.python.pickle,
+        },
+    };
+    scan_and_report(&request, context)
+}
+
+/// The script's exit code becomes this command's.
+pub(super) fn scan_and_report(request: &RunRequest, context: &mut Context<'_>) -> Result<()> {
+    let Context { store, out } = context;
+    out.finish()?;
+    let ran = scan(store, request, |view, copied| warnings::of_copied(out, view, copied))?;
+    print(out, &request.session, &ran.id, &ran.tally, ran.exit_code);
+    if !ran.watched && ran.tally.faults.is_empty() {
+        out.note("native code cannot be watched here, so steps that may read files through it are not reused");
+    }
+    out.exit_code = u8::try_from(ran.exit_code).unwrap_or(1);
+    Ok(())
+}

@@ -1,0 +1,193 @@
+//! The files that a history knows of, as they were at one moment, and writing them out.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::path::{Component, Path, PathBuf};
+
+use super::View;
+use super::runs::Run;
+use crate::error::{Error, Result};
+use crate::event::{ContentRef, Event, Json};
+use crate::fold::Seq;
+use crate::store::Content;
+
+/// Where a file goes that lay outside the folder that is checked out.
+const OUTSIDE: &str = "_outside";
+
+#[derive(Clone, Copy)]
+pub(crate) enum Known {
+    As(ContentRef),
+    /// It was there, but the log does not hold its bytes.
+    Unrecorded,
+    Absent,
+}
+
+/// Files by their names in the log.
+#[derive(Default)]
+pub(crate) struct Tree(pub(crate) BTreeMap<String, Known>);
+
+/// Each file that a step names, what it held, and whether the step left it so.
+pub(crate) fn files_of(event: Event<'_>) -> Vec<(String, Known, bool)> {
+    let content: foldhash::HashMap<_, _> = event.content().collect();
+    let mut files = Vec::new();
+    for field in ["reads", "databases", "writes"] {
+        for entry in event.data().get(field).into_iter().flat_map(Json::items) {
+            let Some(path) = entry.as_str().or_else(|| entry.get_str("path")) else { continue };
+            let is_set = |name| entry.get(name).is_some_and(Json::is_true);
+            let known = match entry.get_str("content").and_then(|name| content.get(&name)) {
+                Some(item) => Known::As(*item),
+                None if is_set("absent") => Known::Absent,
+                None => Known::Unrecorded,
+            };
+            files.push((path.into(), known, field == "writes" || is_set("written")));
+        }
+    }
+    files
+}
+
+impl Tree {
+    /// Takes in a step that had run by the moment in question.
+    fn add_past(&mut self, event: Event<'_>) {
+        for (path, known, is_write) in files_of(event) {
+            // A read that says nothing of the bytes does not make them unknown.
+            if is_write || !matches!(known, Known::Unrecorded) || !self.0.contains_key(&path) {
+                self.0.insert(path, known);
+            }
+        }
+    }
+
+    /// Takes in a later step: what it is the first to read was there already.
+    fn add_future(&mut self, event: Event<'_>) {
+        for (path, known, is_write) in files_of(event) {
+            self.0.entry(path).or_insert(if is_write { Known::Absent } else { known });
+        }
+    }
+
+    fn add_sources(&mut self, run: &Run) {
+        self.0.extend(run.sources.iter().map(|(path, item)| (path.clone(), Known::As(*item))));
+    }
+
+    /// The sources of `run`, and the files that it found.
+    pub(crate) fn before(view: &View, run: &Run) -> Result<Self> {
+        let mut tree = Self::default();
+        view.history.scan(|event| {
+            if run.has(event.seq() as Seq) {
+                tree.add_future(event);
+            }
+            Ok(())
+        })?;
+        tree.add_sources(run);
+        Ok(tree)
+    }
+
+    /// The files once the steps that are `kept` had run, with the inputs of the runs to `redo`.
+    pub(crate) fn after(view: &View, runs: &[Run], kept: &[Seq], redo: &[&Run]) -> Result<Self> {
+        let (mut tree, mut later) = (Self::default(), Self::default());
+        let is_kept = |seq: Seq| kept.binary_search(&seq).is_ok();
+        let mut starts = runs.iter().filter(|run| run.steps.iter().any(|it| is_kept(it.seq))).peekable();
+        view.history.scan(|event| {
+            let seq = event.seq() as Seq;
+            if let Some(run) = starts.next_if(|run| run.started == seq) {
+                tree.add_sources(run);
+            } else if is_kept(view.graph.amended_at(seq).unwrap_or(seq)) {
+                tree.add_past(event);
+            } else if redo.iter().any(|run| run.has(seq)) {
+                later.add_future(event);
+            }
+            Ok(())
+        })?;
+        redo.iter().for_each(|run| later.add_sources(run));
+        later.0.extend(tree.0);
+        Ok(later)
+    }
+
+    /// Writes each file to `target(name)`, and returns those that it could not, with the reason.
+    pub(crate) fn write(
+        &self,
+        content: &mut Content,
+        target: impl Fn(&str) -> PathBuf,
+    ) -> Result<Written> {
+        let mut written = Written::default();
+        for (name, known) in &self.0 {
+            let bytes = match known {
+                Known::Absent => continue,
+                Known::Unrecorded => Err("was not stored"),
+                Known::As(item) => content.exact(item)?,
+            };
+            match bytes.and_then(|bytes| Ok((bytes, Some(target(name)).filter(|it| !it.exists()).ok_or("is also a folder, or another file")?))) {
+                Ok((bytes, path)) => {
+                    create(&path, &bytes)?;
+                    written.files.push(path);
+                }
+                Err(problem) => written.left_out.push((name.clone(), problem)),
+            }
+        }
+        Ok(written)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Written {
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) left_out: Vec<(String, &'static str)>,
+}
+
+pub(crate) fn create(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::File::create_new(path)?.write_all(bytes)
+    };
+    write().map_err(|cause| Error::io("write", path, &cause))
+}
+
+/// `path` as an absolute path would be, without its root: whatever the log says, it leads nowhere else.
+pub(crate) fn contained(path: &Path) -> PathBuf {
+    let mut inside = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::Normal(name) => inside.push(name),
+            Component::ParentDir => drop(inside.pop()),
+            _ => {}
+        }
+    }
+    inside
+}
+
+/// A new or empty folder, which stands for the nearest one that holds all the working folders.
+pub(crate) struct Checkout {
+    pub(crate) dir: PathBuf,
+    root: PathBuf,
+    base: PathBuf,
+}
+
+impl Checkout {
+    pub(crate) fn require_unused(dir: &Path) -> Result<()> {
+        match fs::read_dir(dir).map(|mut entries| entries.next().is_none()) {
+            Ok(true) => Ok(()),
+            Err(_) if dir.symlink_metadata().is_err() => Ok(()),
+            _ => Err(Error::refused(format!("{} is not a new or empty folder", dir.display()))
+                .hint("a checkout never overwrites anything; name another folder")),
+        }
+    }
+
+    /// `folders` are the runs' working folders, named as files are, from `root`.
+    pub(crate) fn new(dir: &Path, root: &Path, folders: &[String]) -> Result<Self> {
+        Self::require_unused(dir)?;
+        fs::create_dir_all(dir).map_err(|cause| Error::io("create", dir, &cause))?;
+        let mut folders = folders.iter().map(|folder| contained(&root.join(folder)));
+        let mut base = folders.next().unwrap_or_else(|| contained(root));
+        for folder in folders {
+            while !folder.starts_with(&base) && base.pop() {}
+        }
+        Ok(Self { dir: dir.to_owned(), root: root.to_owned(), base })
+    }
+
+    pub(crate) fn path_of(&self, name: &str) -> PathBuf {
+        let full = contained(&self.root.join(name));
+        match full.strip_prefix(&self.base) {
+            Ok(inside) => self.dir.join(inside),
+            Err(_) => self.dir.join(OUTSIDE).join(full),
+        }
+    }
+}

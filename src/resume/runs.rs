@@ -1,0 +1,156 @@
+//! The runs of a history: how each was started, what it loaded, and its steps.
+
+use foldhash::HashMap;
+use serde::de::DeserializeOwned;
+
+use super::View;
+use crate::error::{Error, Result};
+use crate::event::{Command, ContentRef, Event, Json, Kind, Machine, Outcome, SOURCE_LOADED};
+use crate::fold::Seq;
+use crate::store::{Content, Store};
+
+pub(crate) struct Run {
+    pub(crate) id: String,
+    pub(crate) agent: Option<String>,
+    pub(crate) command_key: Option<String>,
+    pub(crate) started: Seq,
+    pub(crate) finished: Option<Seq>,
+    pub(crate) succeeded: bool,
+    pub(crate) exit_code: Option<i64>,
+    command: Option<ContentRef>,
+    machine: Option<ContentRef>,
+    /// Each module's path and text.
+    pub(crate) sources: Vec<(String, ContentRef)>,
+    pub(crate) steps: Vec<Captured>,
+}
+
+/// What reuse needs to know of a step without reading it again.
+pub(crate) struct Captured {
+    pub(crate) seq: Seq,
+    pub(crate) record: Option<ContentRef>,
+    pub(crate) not_reusable: Option<String>,
+    pub(crate) reused: bool,
+    /// How long it took when it last really ran.
+    pub(crate) cost_ms: f64,
+}
+
+impl Run {
+    /// In the order they started. What claims to be of a run after its end is not.
+    pub(crate) fn all(view: &View) -> Result<Vec<Self>> {
+        let (mut runs, mut open) = (Vec::<Self>::new(), HashMap::default());
+        if !(0..view.graph.len()).any(|seq| view.graph.kind(seq) == Kind::RunStarted) {
+            return Ok(runs);
+        }
+        view.history.scan(|event| {
+            let Some(id) = event.data().get_str("run_id") else { return Ok(()) };
+            if event.kind() == Kind::RunStarted {
+                open.insert(id.to_string(), runs.len());
+                runs.push(Self::started_by(event, id.into()));
+            } else if let Some(at) = open.get(&*id) {
+                runs[*at].add(event);
+                if event.kind() == Kind::RunFinished {
+                    open.remove(&*id);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(runs)
+    }
+
+    fn started_by(event: Event<'_>, id: String) -> Self {
+        Self {
+            id,
+            agent: event.data().get_str("agent_id").map(Into::into),
+            command_key: event.data().get_str("command_key").map(Into::into),
+            started: event.seq() as Seq,
+            finished: None,
+            succeeded: false,
+            exit_code: None,
+            command: event.content_named("command"),
+            machine: event.content_named("machine"),
+            sources: Vec::new(),
+            steps: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, event: Event<'_>) {
+        let (seq, data) = (event.seq() as Seq, event.data());
+        if event.kind() == Kind::RunFinished {
+            self.finished = Some(seq);
+            self.succeeded = event.facts().outcome() == Some(Outcome::Succeeded);
+            self.exit_code = event.facts().exit_code.map(|code| code as i64);
+        } else if event.kind().is_step() {
+            let time = ["saved_ms", "duration_ms"].iter().find_map(|name| data.get(name)?.as_f64());
+            self.steps.push(Captured {
+                seq,
+                record: event.content_named("record"),
+                not_reusable: data.get_str("not_reusable").map(Into::into),
+                reused: data.get("reused").is_some_and(Json::is_true),
+                cost_ms: time.unwrap_or(0.0),
+            });
+        } else if event.type_name() == SOURCE_LOADED {
+            let path = data.get_str("path").map(String::from);
+            self.sources.extend(path.zip(event.content_named("source")));
+        }
+    }
+
+    pub(crate) fn has(&self, seq: Seq) -> bool {
+        let is_step = self.steps.binary_search_by_key(&seq, |step| step.seq).is_ok();
+        is_step || seq == self.started || Some(seq) == self.finished
+    }
+
+    /// Whether the scanner made it, as against someone who appended its events.
+    pub(crate) fn is_scanned(&self) -> bool {
+        self.command.is_some()
+    }
+
+    /// Whether it was made in this store, and so by someone who can write there anyway.
+    pub(crate) fn is_local(&self, store: &Store, view: &View) -> Result<bool> {
+        self.finished.map_or(Ok(false), |last| store.is_local(view.graph.hash(last)))
+    }
+
+    pub(crate) fn command(&self, content: &mut Content) -> Result<Command> {
+        self.parsed("command", self.command, content)
+    }
+
+    pub(crate) fn machine(&self, content: &mut Content) -> Result<Machine> {
+        self.parsed("machine", self.machine, content)
+    }
+
+    fn parsed<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        item: Option<ContentRef>,
+        content: &mut Content,
+    ) -> Result<T> {
+        let bytes = item.map_or(Ok(Err("was not recorded")), |item| content.exact(&item))?;
+        let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(|_| "cannot be read");
+        bytes.and_then(parse).map_err(|problem| {
+            Error::refused(format!("the {name} of {} {problem}", self.id))
+                .hint("start the script yourself, with `agentlog run`")
+        })
+    }
+}
+
+/// A run's steps, with each that was reused replaced by the one that really ran, and its parts.
+pub(crate) fn really_ran(view: &View, runs: &[Run], run: &Run) -> Vec<Seq> {
+    let all = runs.iter().flat_map(|run| &run.steps);
+    let reused: foldhash::HashSet<_> = all.filter(|it| it.reused).map(|it| it.seq).collect();
+    let mut steps = Vec::new();
+    for step in &run.steps {
+        // A step is listed after its parts, as it is in the log.
+        let mut pending = vec![(step.seq, !step.reused)];
+        while let Some((step, is_ready)) = pending.pop() {
+            match view.graph.same_as(step).filter(|_| reused.contains(&step)) {
+                Some(original) => pending.push((original, false)),
+                None if is_ready => steps.push(step),
+                None => {
+                    pending.push((step, true));
+                    let parts: Vec<_> = view.graph.parts(step).collect();
+                    pending.extend(parts.into_iter().rev().map(|part| (part, false)));
+                }
+            }
+        }
+    }
+    steps
+}
