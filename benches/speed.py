@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
+
 from workloads import tool_calls, transcript, write_lines
 
 # A child starts with its parent's peak memory, so a small fresh process does the measuring.

@@ -47,9 +47,11 @@ class Activity:
         self.signatures: dict[str, object] = {}
         self.written: dict[str, Written] = {}
         self.folders: dict[str, str] = {}
+        self.ensured: set[str] = set()
         self.tables: dict[str, None] = {}
         self.recordings: set[str] = set()
-        self.requests: list[str] = []
+        # The requests and recordings made inside it, by their keys.
+        self.turns: list[str] = []
         self.tokens = 0
         self.output: list[tuple[int, bytes]] = []
         self.output_size, self.flushed = 0, False

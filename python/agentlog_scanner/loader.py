@@ -31,7 +31,9 @@ def _rewritten(name: str, path: str, data: bytes) -> CodeType:
     hooks.announce(source.place, data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return Rewriter(source, hooks.FunctionHook).compile(source.parse(), hooks.ModuleHook(source))
+        return Rewriter(source, hooks.FunctionHook).compile(
+            source.parse(), hooks.ModuleHook(source)
+        )
 
 
 def _get_code(loader: Any, name: str | None = None) -> Any:

@@ -14,8 +14,18 @@ from typing import Any, BinaryIO
 from . import channel, context, loader, patch
 from .steps import hooks
 from .values import generators, special  # noqa: F401  (no import may run inside a step's walk)
-from .world import draws, engines, environment, native, output, randomness, settings, sqlite
-from .world import system, workers
+from .world import (
+    draws,
+    engines,
+    environment,
+    native,
+    output,
+    randomness,
+    settings,
+    sqlite,
+    system,
+    workers,
+)
 
 _NETWORK = {
     "urllib.request": ("plain", "adapt_urllib"),
@@ -46,7 +56,17 @@ def _install(hello: channel.Message) -> None:
             draws.recorded.setdefault((name, key), []).append(bytes.fromhex(tape))
         import_module(f"{__package__}.world.listings").serve(served["listings"])
     native.start(hello["watch"])
-    for part in (system, environment, output, draws, randomness, settings, workers, sqlite, engines):
+    for part in (
+        system,
+        environment,
+        output,
+        draws,
+        randomness,
+        settings,
+        workers,
+        sqlite,
+        engines,
+    ):
         part.install()
     for library in _NETWORK:
         patch.on_import(library, _adapt_network)
@@ -80,7 +100,9 @@ def _unshadow(folder: str, loaded: set[str]) -> None:
         own = {name.removesuffix(".py") for name in os.listdir(folder) if name.endswith(".py")}
     except OSError:
         return
-    for name in [name for name in sys.modules if name not in loaded and name.partition(".")[0] in own]:
+    for name in [
+        name for name in sys.modules if name not in loaded and name.partition(".")[0] in own
+    ]:
         if getattr(sys.modules[name].__spec__, "origin", None) not in ("built-in", "frozen"):
             del sys.modules[name]
 
@@ -127,7 +149,9 @@ def run(host: BinaryIO, loaded: set[str]) -> None:
     sys.argv[:] = [script or "-m", *sys.argv[2:]]
     sys.orig_argv[1:] = [*(["-m", module] if module else [script]), *sys.argv[1:]]
     is_file = bool(script) and os.path.isfile(script) and not script.endswith((".zip", ".pyz"))
-    folder = os.path.dirname(os.path.realpath(script)) if is_file else os.path.abspath(script or ".")
+    folder = (
+        os.path.dirname(os.path.realpath(script)) if is_file else os.path.abspath(script or ".")
+    )
     if not getattr(sys.flags, "safe_path", False):
         sys.path.insert(0, folder)
         _unshadow(folder, loaded)

@@ -2,6 +2,7 @@
 
 mod commands;
 mod output;
+mod recorded;
 #[cfg(test)]
 mod reference;
 mod render;

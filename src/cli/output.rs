@@ -63,7 +63,7 @@ impl Output {
             is_terminal: stdout.is_terminal(),
             stdout: BufWriter::with_capacity(64 << 10, stdout),
             program,
- exit_code: 0,
+            exit_code: 0,
         }
     }
 

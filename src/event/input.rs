@@ -12,8 +12,8 @@ use super::draft::{DataLink, Links};
 use super::secret::CREDENTIAL;
 use super::shape::Shape;
 use super::{
-    Draft, EventHash, Json, Kind, Link, MAX_CONTENT_BYTES, Masker, Payload, SessionId,
-    Timestamp, field,
+    Draft, EventHash, Json, Kind, Link, MAX_CONTENT_BYTES, Masker, Payload, SessionId, Timestamp,
+    field,
 };
 use crate::error::{Error, Result, excerpt, nearest};
 

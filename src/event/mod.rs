@@ -14,9 +14,9 @@ mod ids;
 mod input;
 mod json;
 mod kind;
+mod scanned;
 #[cfg(test)]
 mod schema;
-mod scanned;
 mod secret;
 mod secret_rules;
 mod shape;

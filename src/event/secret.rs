@@ -40,7 +40,10 @@ impl Masker {
         let compile = |pattern: &String| {
             regex::Regex::new(pattern).map_err(|error| Error::refused(error.to_string()))
         };
-        Ok(Self { extra: extra_patterns.iter().map(compile).collect::<Result<_>>()?, known: vec![] })
+        Ok(Self {
+            extra: extra_patterns.iter().map(compile).collect::<Result<_>>()?,
+            known: vec![],
+        })
     }
 
     /// From now on, masks the value of a variable that is named like a secret, whatever its shape.
@@ -88,8 +91,8 @@ impl Masker {
             rest = &rest[found.start() + 1..];
         }
         !self.extra.is_empty()
-|| TRIGGERS.is_none()
-|| self.known.iter().any(|secret| text.contains(secret))
+            || TRIGGERS.is_none()
+            || self.known.iter().any(|secret| text.contains(secret))
     }
 
     /// `text` without its secrets, or `None` if it has none.
@@ -148,7 +151,7 @@ impl Masker {
     }
 
     /// Masks every string and key in `value`, and says whether any changed.
-    pub(super) fn mask_value(&self, value: &mut Value) -> bool {
+    pub(crate) fn mask_value(&self, value: &mut Value) -> bool {
         match value {
             Value::String(text) => self.mask(text).map(|masked| *text = masked).is_some(),
             Value::Array(items) => {

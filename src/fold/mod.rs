@@ -3,9 +3,12 @@
 //! [`Graph`] takes events one at a time. [`Trust`] is a function of a graph, and everything that
 //! is shown or decided about steps comes from those two.
 
+mod compare;
+mod data;
 mod graph;
 mod lookup;
 mod metrics;
+mod outline;
 mod query;
 mod rewind;
 mod snapshot;
@@ -15,8 +18,11 @@ mod tests;
 mod trust;
 mod withdrawal;
 
+pub(crate) use compare::{Comparison, Pair, Trace};
+pub(crate) use data::DataChange;
 pub(crate) use graph::{EdgeKind, Graph};
 pub(crate) use metrics::{Metrics, MetricsFold};
+pub(crate) use outline::{Outline, OutlineNode};
 pub(crate) use standing::Standing;
 pub(crate) use trust::{Ground, State, Trust};
 pub(crate) use withdrawal::{Withdrawal, Withdrawals};

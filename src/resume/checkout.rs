@@ -5,12 +5,12 @@ use std::fs;
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
-use super::View;
 use super::runs::Run;
+use super::{Forked, View};
 use crate::error::{Error, Result};
 use crate::event::{ContentRef, Event, Json};
 use crate::fold::Seq;
-use crate::store::Content;
+use crate::store::{Content, Store};
 
 /// Where a file goes that lay outside the folder that is checked out.
 const OUTSIDE: &str = "_outside";
@@ -82,10 +82,11 @@ impl Tree {
     }
 
     /// The files once the steps that are `kept` had run, with the inputs of the runs to `redo`.
-    pub(crate) fn after(view: &View, runs: &[Run], kept: &[Seq], redo: &[&Run]) -> Result<Self> {
+    fn after(view: &View, runs: &[Run], kept: &[Seq], redo: &[&Run]) -> Result<Self> {
         let (mut tree, mut later) = (Self::default(), Self::default());
         let is_kept = |seq: Seq| kept.binary_search(&seq).is_ok();
-        let mut starts = runs.iter().filter(|run| run.steps.iter().any(|it| is_kept(it.seq))).peekable();
+        let mut starts =
+            runs.iter().filter(|run| run.steps.iter().any(|it| is_kept(it.seq))).peekable();
         view.history.scan(|event| {
             let seq = event.seq() as Seq;
             if let Some(run) = starts.next_if(|run| run.started == seq) {
@@ -102,23 +103,28 @@ impl Tree {
         Ok(later)
     }
 
-    /// Writes each file to `target(name)`, and returns those that it could not, with the reason.
+    /// Writes each file to `target(name, is_masked)`.
     pub(crate) fn write(
         &self,
         content: &mut Content,
-        target: impl Fn(&str) -> PathBuf,
+        target: impl Fn(&str, bool) -> PathBuf,
     ) -> Result<Written> {
         let mut written = Written::default();
         for (name, known) in &self.0 {
             let bytes = match known {
                 Known::Absent => continue,
                 Known::Unrecorded => Err("was not stored"),
-                Known::As(item) => content.exact(item)?,
+                Known::As(item) => content.exact(&ContentRef { masked: false, ..*item })?,
             };
-            match bytes.and_then(|bytes| Ok((bytes, Some(target(name)).filter(|it| !it.exists()).ok_or("is also a folder, or another file")?))) {
-                Ok((bytes, path)) => {
+            let is_masked = matches!(known, Known::As(item) if item.masked);
+            let path = target(name, is_masked);
+            match bytes {
+                Ok(_) if path.exists() || path.ancestors().any(Path::is_file) => {
+                    written.left_out.push((name.clone(), "would take the place of another"));
+                }
+                Ok(bytes) => {
                     create(&path, &bytes)?;
-                    written.files.push(path);
+                    if is_masked { &mut written.masked } else { &mut written.files }.push(path);
                 }
                 Err(problem) => written.left_out.push((name.clone(), problem)),
             }
@@ -130,6 +136,8 @@ impl Tree {
 #[derive(Default)]
 pub(crate) struct Written {
     pub(crate) files: Vec<PathBuf>,
+    /// These differ from what the run had: a secret was masked in each.
+    pub(crate) masked: Vec<PathBuf>,
     pub(crate) left_out: Vec<(String, &'static str)>,
 }
 
@@ -154,6 +162,33 @@ pub(crate) fn contained(path: &Path) -> PathBuf {
     inside
 }
 
+/// Writes the sources and files of `parent`, as they were at the fork's boundary, into `dir`.
+pub(crate) fn check_out(
+    store: &Store,
+    parent: &View,
+    forked: &Forked,
+    dir: &Path,
+) -> Result<(Checkout, Written)> {
+    let (runs, mut content) = (Run::all(parent)?, store.content());
+    let kept: Vec<_> = forked.kept(parent).collect();
+    let redo = Run::to_redo(&runs, parent, forked.boundary, &forked.dropped);
+    let has_kept = |run: &&Run| run.steps.iter().any(|it| kept.binary_search(&it.seq).is_ok());
+    let involved: Vec<_> = runs.iter().filter(has_kept).chain(redo.iter().copied()).collect();
+    let folders: Vec<_> =
+        involved.iter().filter_map(|run| Some(run.command(&mut content).ok()?.folder)).collect();
+    let root = involved.last().and_then(|run| run.machine(&mut content).ok());
+    let root = root.map_or_else(|| store.project(), |machine| Ok(machine.root.into()))?;
+    let checkout = Checkout::new(dir, &root, &folders)?;
+    for folder in folders.iter().map(|folder| checkout.path_of(folder)) {
+        fs::create_dir_all(&folder).map_err(|cause| Error::io("create", &folder, &cause))?;
+    }
+    let tree = Tree::after(parent, &runs, &kept, &redo)?;
+    let written = tree.write(&mut content, |name, is_masked| {
+        checkout.path_of(&if is_masked { format!("{name}.masked") } else { name.to_owned() })
+    })?;
+    Ok((checkout, written))
+}
+
 /// A new or empty folder, which stands for the nearest one that holds all the working folders.
 pub(crate) struct Checkout {
     pub(crate) dir: PathBuf,
@@ -172,7 +207,7 @@ impl Checkout {
     }
 
     /// `folders` are the runs' working folders, named as files are, from `root`.
-    pub(crate) fn new(dir: &Path, root: &Path, folders: &[String]) -> Result<Self> {
+    fn new(dir: &Path, root: &Path, folders: &[String]) -> Result<Self> {
         Self::require_unused(dir)?;
         fs::create_dir_all(dir).map_err(|cause| Error::io("create", dir, &cause))?;
         let mut folders = folders.iter().map(|folder| contained(&root.join(folder)));

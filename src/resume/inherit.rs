@@ -81,7 +81,7 @@ fn copy_of(
     let mut content = store.content();
     for (name, item) in original.content() {
         if let Stored::Present(bytes) = content.read(&item)? {
-draft.links_mut().content.push(Payload::new(&name, bytes, item.masked, true));
+            draft.links_mut().content.push(Payload::new(&name, bytes, item.masked, true));
         }
     }
     Ok(draft)

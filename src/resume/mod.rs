@@ -10,9 +10,10 @@ mod reuse;
 mod runs;
 #[cfg(test)]
 mod tests;
+mod traces;
 mod view;
 
-pub(crate) use checkout::{Checkout, Known, Tree, contained, create, files_of};
+pub(crate) use checkout::{Checkout, Known, Tree, Written, check_out, contained, create, files_of};
 pub(crate) use fork::{ForkRequest, Forked, fork, salvage};
 pub(crate) use inherit::{Inheritance, copy_withdrawals};
 pub(crate) use judge::{Judged, Judgement, judge};
@@ -20,4 +21,5 @@ pub(crate) use reference::{Scope, no_such_event};
 pub(crate) use retention::{Fate, Retention, archive_old};
 pub(crate) use reuse::{Earlier, Twins};
 pub(crate) use runs::{Run, really_ran};
+pub(crate) use traces::{ChangedStep, Outputs, traces};
 pub(crate) use view::View;

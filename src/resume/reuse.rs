@@ -79,7 +79,17 @@ impl<'a> Earlier<'a> {
             }
         }
         let (trust, content, loaded) = (view.trust()?, store.content(), HashMap::default());
-        Ok(Self { store, view, trust, is_in_doubt: false, ancestor_heads: Vec::new(), content, runs, by_name, loaded })
+        Ok(Self {
+            store,
+            view,
+            trust,
+            is_in_doubt: false,
+            ancestor_heads: Vec::new(),
+            content,
+            runs,
+            by_name,
+            loaded,
+        })
     }
 
     pub(crate) fn names(&self) -> BTreeSet<&str> {
@@ -127,10 +137,16 @@ impl<'a> Earlier<'a> {
             let Some(item) = step.record.filter(|it| seen.insert((it.id, is_dropped))) else {
                 continue;
             };
-            let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(|_| "is unreadable");
-            let record: Result<Rc<Record>, _> = self.content.exact(&item)?.and_then(parse).map(Rc::new);
+            let parse =
+                |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(|_| "is unreadable");
+            let record: Result<Rc<Record>, _> =
+                self.content.exact(&item)?.and_then(parse).map(Rc::new);
             if let Ok(record) = &record {
-                namesakes.by_key.entry(record.key.clone()).or_default().push((place, record.clone()));
+                namesakes
+                    .by_key
+                    .entry(record.key.clone())
+                    .or_default()
+                    .push((place, record.clone()));
             }
             namesakes.latest.get_or_insert((place, record));
         }
@@ -159,19 +175,25 @@ impl<'a> Earlier<'a> {
         Ok(())
     }
 
-    /// The steps with this key that no fork dropped, latest first. After them come a dropped one
+    /// The steps with these keys that no fork dropped, latest first. After them come a dropped one
     /// and the latest of the name, by which the scanner explains why it has to run the step.
-    pub(crate) fn find(&mut self, name: &str, key: &str) -> Result<Vec<Candidate<'_>>> {
+    pub(crate) fn find(&mut self, name: &str, keys: &[String]) -> Result<Vec<Candidate<'_>>> {
         self.load(name)?;
-        if self.loaded[name].by_key.contains_key(key) {
+        if keys.iter().any(|key| self.loaded[name].by_key.contains_key(key)) {
             self.catch_up()?;
         }
         let namesakes = &self.loaded[name];
-        let same_key = namesakes.by_key.get(key).into_iter().flatten();
-        let is_dropped = |(run, step): Place| self.view.graph.is_dropped(self.runs[run].steps[step].seq);
+        let mut same_key: Vec<_> =
+            keys.iter().filter_map(|key| namesakes.by_key.get(key)).flatten().collect();
+        same_key
+            .sort_by_key(|((run, step), _)| std::cmp::Reverse(self.runs[*run].steps[*step].seq));
+        let same_key = same_key.into_iter();
+        let is_dropped =
+            |(run, step): Place| self.view.graph.is_dropped(self.runs[run].steps[step].seq);
         let kept = same_key.clone().filter(|(place, _)| !is_dropped(*place)).take(MAX_CANDIDATES);
         let dropped = same_key.filter(|(place, _)| is_dropped(*place)).take(1);
-        let mut found: Vec<_> = kept.chain(dropped).map(|(place, it)| (*place, Ok(&**it))).collect();
+        let mut found: Vec<_> =
+            kept.chain(dropped).map(|(place, it)| (*place, Ok(&**it))).collect();
         if let (true, Some((place, record))) = (found.is_empty(), &namesakes.latest) {
             found.push((*place, record.as_deref().map_err(|problem| *problem)));
         }
@@ -183,7 +205,7 @@ impl<'a> Earlier<'a> {
             let local = run.is_local(self.store, &self.view)?;
             candidates.push(Candidate {
                 step: step.seq,
-                same_key: record.is_ok_and(|record| record.key == key),
+                same_key: record.is_ok_and(|record| keys.contains(&record.key)),
                 dropped: self.view.graph.is_dropped(step.seq),
                 state: self.trust.state(step.seq),
                 local,
@@ -196,7 +218,11 @@ impl<'a> Earlier<'a> {
     }
 
     /// The exact bytes of each item, or why one of them cannot be had. One it lacks is empty.
-    pub(crate) fn fetch(&mut self, step: Seq, names: &[String]) -> Result<Result<Vec<Vec<u8>>, String>> {
+    pub(crate) fn fetch(
+        &mut self,
+        step: Seq,
+        names: &[String],
+    ) -> Result<Result<Vec<Vec<u8>>, String>> {
         if step >= self.view.graph.len() {
             return Ok(Err("it is not in this history".to_owned()));
         }
@@ -207,7 +233,11 @@ impl<'a> Earlier<'a> {
                 None => items.push(Vec::new()),
                 Some(Ok(bytes)) => items.push(bytes),
                 Some(Err(problem)) => {
-                    let what = if name.starts_with("file:") { "a file it wrote" } else { &format!("its {name}") };
+                    let what = if name.starts_with("file:") {
+                        "a file it wrote"
+                    } else {
+                        &format!("its {name}")
+                    };
                     return Ok(Err(format!("{what} {problem}")));
                 }
             }

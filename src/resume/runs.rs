@@ -94,6 +94,41 @@ impl Run {
         }
     }
 
+    /// The latest run of each command that a fork drops a live step of; failing that, the boundary's.
+    pub(crate) fn to_redo<'a>(
+        runs: &'a [Self],
+        view: &View,
+        boundary: Option<Seq>,
+        dropped: &[Seq],
+    ) -> Vec<&'a Self> {
+        let is_lost =
+            |it: &Captured| view.graph.is_live(it.seq) && dropped.binary_search(&it.seq).is_ok();
+        let scanned = || runs.iter().filter(|run| run.is_scanned());
+        // A run that failed is not done either, even if all that it did is kept.
+        let is_undone = |run: &Self| !run.succeeded && boundary.is_some_and(|it| run.has(it));
+        let mut chosen =
+            Self::latest(scanned().filter(|run| run.steps.iter().any(is_lost) || is_undone(run)));
+        if chosen.is_empty() {
+            chosen.extend(scanned().find(|run| boundary.is_some_and(|it| run.has(it))));
+        }
+        chosen
+    }
+
+    /// Of each command its last run, in the order that the commands first ran.
+    pub(crate) fn latest<'a>(runs: impl Iterator<Item = &'a Self>) -> Vec<&'a Self> {
+        let mut latest: Vec<&Self> = Vec::new();
+        for run in runs {
+            match latest
+                .iter_mut()
+                .find(|it| it.command_key.is_some() && it.command_key == run.command_key)
+            {
+                Some(earlier) => *earlier = run,
+                None => latest.push(run),
+            }
+        }
+        latest
+    }
+
     pub(crate) fn has(&self, seq: Seq) -> bool {
         let is_step = self.steps.binary_search_by_key(&seq, |step| step.seq).is_ok();
         is_step || seq == self.started || Some(seq) == self.finished

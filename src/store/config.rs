@@ -105,5 +105,9 @@ fn parse(bytes: &[u8]) -> Result<Config> {
         let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
         Error::refused(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
     })?;
-    Ok(Config { content: settings.content, masker: Masker::new(&settings.secret_patterns)?, run: settings.run })
+    Ok(Config {
+        content: settings.content,
+        masker: Masker::new(&settings.secret_patterns)?,
+        run: settings.run,
+    })
 }

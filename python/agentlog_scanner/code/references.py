@@ -82,7 +82,7 @@ class Resolved:
     """Where a chain leads, without running any code. It stops at the first thing that is no
     module, and no class of a library."""
 
-    __slots__ = ("chain", "library", "outermost", "name", "namespace", "value")
+    __slots__ = ("chain", "library", "name", "namespace", "outermost", "value")
 
     def __init__(self, namespace: dict[str, Any], chain: Chain) -> None:
         name = chain[0]
@@ -106,7 +106,9 @@ class Resolved:
                 self.outermost = self.outermost or self.library
                 name, value = member, namespace.get(member, Missing)
             elif self.library and value is not Missing and issubclass(type(value), type):
-                value = next((vars(it)[member] for it in value.__mro__ if member in vars(it)), value)
+                value = next(
+                    (vars(it)[member] for it in value.__mro__ if member in vars(it)), value
+                )
             else:
                 break
             used += 1

@@ -153,7 +153,9 @@ class Rewriter:
         start = _first_statement(node.body)
         rest, place = node.body[start:], _place(node.body[min(start, len(node.body) - 1)])
         is_special = node.name.startswith("__") and node.name.endswith("__")
-        is_accessor = any(last_name(it).endswith(("property", "setter")) for it in node.decorator_list)
+        is_accessor = any(
+            last_name(it).endswith(("property", "setter")) for it in node.decorator_list
+        )
         entry = "enter"
         if is_accessor or (is_special and node.name not in _STEP_METHODS):
             entry = "touch"
@@ -200,7 +202,8 @@ class _Body:
         last = _place(body[-1])
         last.update(lineno=last["end_lineno"], col_offset=0)
         self.marked = self.is_module or any(
- isinstance(node, ast.Call) for statement in body for node in ast.walk(statement))
+            isinstance(node, ast.Call) for statement in body for node in ast.walk(statement)
+        )
         body = self._block(body, None, None, False)
         self.rewriter.at = last
         if not self.is_module:

@@ -32,7 +32,9 @@ unfinished: dict[Exchange, Callable[[], object]] = {}
 
 
 class Reply:
-    def __init__(self, status: int, reason: str, headers: Iterable[tuple[str, str]], body: bytes) -> None:
+    def __init__(
+        self, status: int, reason: str, headers: Iterable[tuple[str, str]], body: bytes
+    ) -> None:
         self.status, self.reason, self.headers, self.body = status, reason, list(headers), body
 
     def header(self, name: str) -> str:
@@ -74,8 +76,7 @@ class Exchange:
         self.method, self.url, self.body = method, url, body
         self.model = models.requested(method, url, body)
         self.request = self._digest(headers)
-        self.occurrence = reuse.occurrences.get(self.request, 0)
-        reuse.occurrences[self.request] = self.occurrence + 1
+        self.occurrence = step.take_turn(self.request)
         self.key = digest_of(self.request, self.occurrence)
         self.name = self.model or f"{method} {urlsplit(url).hostname}"
         edges = self.holder.edges_for("", set()) if self.holder else {}
@@ -84,8 +85,7 @@ class Exchange:
         self.served: Reply | None = None
         if body is None:
             lose_sight("it sent a request whose body was a stream")
-        else:
-            self._look_up()
+        self._look_up()
         if self.served is not None:
             self.finish(self.served, True)
 
@@ -104,6 +104,8 @@ class Exchange:
         found = [it for it in reuse.find(self.name, self.key) if it["same_key"]]
         try:
             if found:
+                if self.body is None:
+                    raise reuse.RunAgain("its body is a stream")
                 if not context.options.scratch:
                     if not context.options.reuse:
                         raise reuse.RunAgain("--fresh was given")
@@ -129,7 +131,9 @@ class Exchange:
         if len(reply.body) > context.options.max_value:
             is_whole = False
         reply.decompress()
-        reply.without(*_FRAMING if self.method != "HEAD" else (), *["set-cookie"] * bool(self.model))
+        reply.without(
+            *_FRAMING if self.method != "HEAD" else (), *["set-cookie"] * bool(self.model)
+        )
         answer = models.Answer(reply.body) if self.model else None
         is_whole |= bool(answer and answer.has_ended)
         if self.method != "HEAD":
@@ -164,10 +168,10 @@ class Exchange:
         """A failed attempt is no occurrence: the retry that follows takes its place."""
         event, data = self.event, self.event.data
         if not counts:
-            reuse.occurrences[self.request] -= 1
+            step.turns[self.request] -= 1
         for around in self.steps:
             around.recordings.add("model" if self.model else "network")
-            around.requests += [self.request] * counts
+            around.turns += [self.request] * counts
         data["duration_ms"] = round((perf_counter() - self.started) * 1000, 3)
         data["recording"] = ["model" if self.model else "network"]
         data |= {"model": self.model} if self.model else {}
@@ -194,4 +198,6 @@ fail = context.guarded(Exchange.fail)
 
 def refuse_in_replay(exchange: Exchange | None) -> None:
     if context.options.scratch:
-        raise ConnectionRefusedError("the log holds no reply to this request, and a replay sends none")
+        raise ConnectionRefusedError(
+            "the log holds no reply to this request, and a replay sends none"
+        )

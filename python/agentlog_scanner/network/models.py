@@ -55,7 +55,9 @@ class Answer:
 
 def _texts(event: dict[str, Any]) -> Iterator[Any]:
     for choice in _list(event.get("choices")):
-        yield from (_at(choice, *it) for it in (("message", "content"), ("delta", "content"), ["text"]))
+        yield from (
+            _at(choice, *it) for it in (("message", "content"), ("delta", "content"), ["text"])
+        )
     for part in (event, *_list(event.get("output"))):
         yield from (_at(block, "text") for block in _list(_at(part, "content")))
     yield _at(event, "delta", "text")

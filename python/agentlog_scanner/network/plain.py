@@ -93,9 +93,7 @@ class _Tee(io.RawIOBase):
             self.source.close()
 
 
-def _perform(
-    call: Exchange | None, send: Callable[[], Any], inner: Callable[[Any], Any]
-) -> Any:
+def _perform(call: Exchange | None, send: Callable[[], Any], inner: Callable[[Any], Any]) -> Any:
     exchange.refuse_in_replay(call)
     token = context.suspended.set(True)
     try:
@@ -126,7 +124,9 @@ def _body(data: Any) -> bytes | None:
 
 
 def _urllib(original: patch.Around, handler: Any, kind: Any, request: Any, **options: Any) -> Any:
-    call = exchange.start(request.get_method(), request.full_url, request.header_items(), _body(request.data))
+    call = exchange.start(
+        request.get_method(), request.full_url, request.header_items(), _body(request.data)
+    )
     if call is not None and call.served is not None:
         response = _served(call)
         response.url, response.msg = request.get_full_url(), response.reason
@@ -134,7 +134,9 @@ def _urllib(original: patch.Around, handler: Any, kind: Any, request: Any, **opt
     return _perform(call, lambda: original(handler, kind, request, **options), lambda it: it)
 
 
-def _requests(original: patch.Around, adapter: Any, request: Any, *args: Any, **options: Any) -> Any:
+def _requests(
+    original: patch.Around, adapter: Any, request: Any, *args: Any, **options: Any
+) -> Any:
     headers = [(str(name), str(value)) for name, value in request.headers.items()]
     call = exchange.start(request.method, request.url, headers, _body(request.body))
     if call is not None and call.served is not None:

@@ -64,16 +64,31 @@ class _Tee:
         reply.body = bytes(self.copy)
         if reply.header("content-encoding") in ("br", "zstd"):
             with suppress(self.httpx.DecodingError):
-                reply.body = self.httpx.Response(200, headers=reply.headers, content=reply.body).content
+                reply.body = self.httpx.Response(
+                    200, headers=reply.headers, content=reply.body
+                ).content
                 reply.without("content-encoding")
-        (Exchange.finish if context.thread.busy else exchange.finish)(self.call, reply, self.is_whole)
+        (Exchange.finish if context.thread.busy else exchange.finish)(
+            self.call, reply, self.is_whole
+        )
+
+
+def _form(stream: Any) -> bytes | None:
+    """A multipart form can be read more than once, unless it holds a file that cannot."""
+    fields = getattr(stream, "fields", None)
+    if fields is None or not all(
+        isinstance(getattr(it, "file", b""), bytes | str) for it in fields
+    ):
+        return None
+    return b"".join(stream)
 
 
 def adapt(httpx: Any) -> None:
     tee = type("Stream", (_Tee, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
     def start(request: Any) -> Exchange | None:
-        body = getattr(request, "_content", None)
+        is_plain = isinstance(request.stream, httpx.ByteStream)
+        body = b"".join(request.stream) if is_plain else _form(request.stream)
         return exchange.start(request.method, str(request.url), request.headers.multi_items(), body)
 
     def served(reply: Reply) -> Any:

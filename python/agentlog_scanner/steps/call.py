@@ -13,9 +13,9 @@ from ..code.sites import Site
 from ..code.statements import Mark, call_sites
 from ..values.snapshot import Snapshot
 from ..world import draws, files, native, output, randomness, settings
-from . import flow, plan, report
-from .statement import Scope, Statement, digest_of, is_spent, variables
-from .step import Step, add_used, keepers, origin, touch
+from . import flow, plan, report, sharing
+from .statement import SHOW_LOCALS, Scope, Statement, digest_of, is_spent, variables
+from .step import Step, add_used, keepers, origin, take_turn, touch
 
 _VARARGS, _VARKEYWORDS, _COROUTINE = 4, 8, 0x80
 
@@ -53,22 +53,33 @@ class Call(Step):
         super().__init__(site.name, origin())
         self.site, self.frame = site, frame
         self.values = arguments(frame)
-        self.called_as = site.name.partition(".")[0] if site.short_name == "__init__" else site.short_name
+        self.called_as = (
+            site.name.partition(".")[0] if site.short_name == "__init__" else site.short_name
+        )
         if wrapped := _wrapped_name(site, frame, self.values):
             self.called_as, self.name = wrapped, f"{wrapped}@{site.key.partition('.')[0]}"
         self.stack = [*self.stack, self.name]
         self.is_async = bool(frame.f_code.co_flags & _COROUTINE)
         self.scope: Scope | None = None
         self.reused = False
+        self.shared: sharing.Shared = {}
         self.value: Any = None
         self.result: Snapshot | None = None
         self.error: BaseException | None = None
         self.before = {name: Snapshot(value) for name, value in self.values.items()}
         self.cost = sum(snapshot.cost for snapshot in self.before.values())
         self.key = digest_of(site.id, self._arguments())
-        self.settings = settings.current() | {"the interpreter and its packages": settings.runtime()}
+        # Two calls of what asks a model or reads the clock are two recordings, and not one.
+        self.turn_key = digest_of(self.key, take_turn(self.key))
+        self.settings = settings.current() | {
+            "the interpreter and its packages": settings.runtime()
+        }
         self.event = report.Event(self.id, self.name, None, self.edges)
-        self.event.data |= {"stack": self.stack, "file": site.source.place, "line": site.position[0]}
+        self.event.data |= {
+            "stack": self.stack,
+            "file": site.source.place,
+            "line": site.position[0],
+        }
         for name in self.values:
             if name not in frame.f_code.co_freevars:
                 self.event.describe("input", name, self.values[name])
@@ -95,14 +106,16 @@ class Call(Step):
             add_used(self, snapshot)
             if name in self.frame.f_code.co_freevars and (table := self._table_with(name)):
                 self.edges |= flow.compared(table, name, snapshot).edges
-        draws.prepare(self, self.key)
+        draws.prepare(self, self.turn_key, self.key)
         self.begin()
         touch(self.site, keepers(self.chain()))
         self.cost += sum(watched.before.cost for watched in self.watched.values())
         self.generators = plan.Generators(self)
 
     def _table_with(self, name: str) -> flow.Table | None:
-        scopes = (step.scope for step in self.chain() or self._around() if isinstance(step, Statement))
+        scopes = (
+            step.scope for step in self.chain() or self._around() if isinstance(step, Statement)
+        )
         return next((it.table for it in scopes if name in it.locals and name in it.table), None)
 
     def _around(self) -> list[Any]:
@@ -112,8 +125,10 @@ class Call(Step):
         """It is not reused. If the process dies now, the host will still know of this step."""
         inside = self.parent.enclosing_call() if self.parent else None
         deps = list(self.edges.items())
-        channel.send({"op": "begin", "id": self.id, "inside": inside, "deps": deps, "data": self.event.data})
-        uses_locals = {"locals", "vars", "exec", "eval"} & self.site.references.names
+        channel.send(
+            {"op": "begin", "id": self.id, "inside": inside, "deps": deps, "data": self.event.data}
+        )
+        uses_locals = SHOW_LOCALS & self.site.references.names
         if not uses_locals and _orchestrates(self.site, len(sites.function_names)):
             self.scope = Scope(self.site.source, self.frame, self)
             for name, snapshot in self.before.items():
@@ -179,10 +194,12 @@ class Call(Step):
         event.add_activity(self)
         if self.capped:
             event.data["capped"] = sorted(self.capped)
-        if reason := self.degraded and "its capture is degraded" or self.unseen or self.blocked:
+        if reason := (self.degraded and "its capture is degraded") or self.unseen or self.blocked:
             event.data["not_reusable"] = reason
-        event.add_record(self.key, self._inputs(), outputs)
+        event.add_record(self.turn_key if self.recordings else self.key, self._inputs(), outputs)
         event.is_comparable = not self.unseen and not self.degraded
+        for around in self.chain()[1:] if self.recordings else ():
+            around.turns.append(self.key)
         event.inside = parent.enclosing_call() if parent else None
         event.edges = self.edges
         event.send()
@@ -262,9 +279,12 @@ class Call(Step):
         event.describe("output", "result", self.value)
         event.add_value("result", result)
         self.unseen = self.unseen or (result.unseen and f"it returned {result.unseen}")
-        for name, snapshot in self.snapshots().items():
-            if result.shares_with(snapshot):
-                self.blocked = self.blocked or f"its result shares data with the {plan.spoken(name)}"
+        if not self.blocked and not self.unseen:
+            shared = sharing.find(self, result)
+            if isinstance(shared, str):
+                self.blocked = f"its result shares data with the {plan.spoken(shared)}"
+            else:
+                self.shared = shared
         if result.unrestorable:
             self.blocked = self.blocked or f"its result cannot be restored: {result.unrestorable}"
         elif result.size > context.options.max_value:

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 def spoken(name: str) -> str:
     """`global lib:a b` as `global lib.a.b`."""
-    kind, _, rest = name.partition(" ") if name.startswith(("global ", "argument ")) else ("", "", name)
+    kind, _, rest = (
+        name.partition(" ") if name.startswith(("global ", "argument ")) else ("", "", name)
+    )
     dotted = rest.removeprefix("__main__:").replace(":", ".").replace(" ", ".").replace("+", "")
     return f"{kind} `{dotted}`" if kind else dotted
 
@@ -60,11 +62,12 @@ def add(call: Call, written: dict[str, disk.FileState], random: dict[str, str | 
             for path, state in written.items()
         ],
         "folders": folders + [name for kind, name in call.facts if kind == "ensured"],
-        "turns": output.order(call),
+        "output": output.order(call),
         "flushed": call.flushed,
         "random": list((random | call.generators.moved(call)).items()),
         "tables": list(call.tables),
-        "requests": call.requests,
+        "turns": call.turns,
+        "shared": call.shared,
         "recordings": sorted(call.recordings),
         "tokens": call.tokens,
         "pickle": call.result and call.result.needs_pickle,

@@ -85,7 +85,9 @@ class Event:
                     event.send()
 
     def _overflow(self, field: str) -> Event:
-        event = Event(new_id(), field[:-1], self.inside, {} if field == "reads" else {self.id: "call"})
+        event = Event(
+            new_id(), field[:-1], self.inside, {} if field == "reads" else {self.id: "call"}
+        )
         event.data["glue"] = True
         if field == "reads":
             self.edges[event.id] = "read"

@@ -17,25 +17,23 @@ from ..values import generators
 from ..values.decode import Reader, Refused
 from ..values.snapshot import Snapshot
 from ..world import disk, environment, files, output, randomness, system
-from . import plan
+from . import plan, sharing
 from .call import Call
 from .statement import digest_of
-from .step import keepers, touch, watch
+from .step import Step, keepers, take_turn, touch, watch
 
 Candidate = dict[str, Any]
-# How often each request has been made in this run, those inside reused steps included.
-occurrences: dict[str, int] = {}
 
 
 class RunAgain(Exception):
     """Its argument says why."""
 
 
-def find(name: str, key: str) -> list[Candidate]:
-    """The steps with this key that no fork dropped, latest first; then others to explain by."""
+def find(name: str, *keys: str) -> list[Candidate]:
+    """The steps with these keys that no fork dropped, latest first; then others to explain by."""
     if name not in context.options.known:
         return []
-    found: list[Candidate] = channel.ask({"op": "find", "name": name, "key": key})[0]["found"]
+    found: list[Candidate] = channel.ask({"op": "find", "name": name, "keys": keys})[0]["found"]
     return found
 
 
@@ -67,16 +65,18 @@ def attempt(call: Call) -> None:
     except Exception as error:
         if context.is_interruption(error):
             raise
-        call.event.data["ran_again"] = f"its stored result could not be used ({type(error).__name__})"
+        call.event.data["ran_again"] = (
+            f"its stored result could not be used ({type(error).__name__})"
+        )
 
 
 def _latest_match(call: Call) -> Candidate | None:
     present, reason = _Present(call), None
-    for candidate in find(call.name, call.key):
+    for candidate in find(call.name, call.key, call.turn_key):
         if not candidate["record"]:
             raise RunAgain(candidate["not_reusable"] or "its record is not stored")
         changed = present.first_change(candidate["record"]["inputs"])
-        if changed is None:
+        if changed is None and candidate["same_key"]:
             return candidate
         reason = reason or changed
     if reason:
@@ -151,7 +151,11 @@ def _restore(call: Call, candidate: Candidate) -> None:
         raise RunAgain("it came from another store, so its result is not unpickled")
     items = fetch(candidate, ["result", "stdout", "stderr", *(it[1] for it in todo["files"])])
     streams = {1: environment.reveal(items["stdout"]), 2: environment.reveal(items["stderr"])}
-    value, result = _rebuilt(environment.reveal(items["result"]), bool(todo["pickle"]))
+    _watch_globals(candidate["record"]["inputs"], [call])
+    stand_ins = sharing.stand_ins(call, todo["shared"])
+    value, result = _rebuilt(
+        Reader(environment.reveal(items["result"]), bool(todo["pickle"]), stand_ins)
+    )
     is_exact = result.exact == expected["result", ""]
     is_exact &= digest_of(streams[1]) == expected["output", "stdout"]
     for given, item, _ in todo["files"]:
@@ -173,7 +177,7 @@ def _restore(call: Call, candidate: Candidate) -> None:
     _adopt_effects(call, todo)
     call.value, call.result, call.reused = value, result, True
     mark_reused(call.event.data, candidate, todo["tokens"])
-    output.repeat(streams, todo["turns"], todo["flushed"])
+    output.repeat(streams, todo["output"], todo["flushed"])
 
 
 def mark_reused(data: dict[str, Any], candidate: Candidate, tokens: int) -> None:
@@ -182,29 +186,34 @@ def mark_reused(data: dict[str, Any], candidate: Candidate, tokens: int) -> None
         data["saved_tokens"] = tokens
 
 
-def _rebuilt(stored: bytes, pickle: bool) -> tuple[Any, Snapshot]:
+def _rebuilt(reader: Reader) -> tuple[Any, Snapshot]:
     try:
-        value = Reader(stored, pickle).value_of_tree()
+        value = reader.value_of_tree()
     except Refused as refusal:
         raise RunAgain(f"its result cannot be restored: {refusal}") from None
     return value, Snapshot(value, store=True)
 
 
+def _watch_globals(inputs: list[list[str]], steps: list[Step]) -> None:
+    for kind, name, _ in inputs:
+        if kind == "global":
+            module, _, chain = name.partition(":")
+            watch(steps, module, sources[module].namespace, tuple(chain.split(" ")))
+
+
 def _adopt_inputs(call: Call, inputs: list[list[str]]) -> None:
     """The steps around a reused one depend on all that it did, though none of it happens now."""
     steps = call.chain()
+    _watch_globals(inputs, keepers(steps))
     for kind, name, digest in inputs:
         if kind == "code" and (site := site_named(name)):
             touch(site, keepers(steps))
-        elif kind == "global":
-            module, _, chain = name.partition(":")
-            watch(keepers(steps), module, sources[module].namespace, tuple(chain.split(" ")))
         elif kind == "file":
             files.read(steps, name)
         elif kind in ("env", "folder"):
             for step in steps:
                 step.facts.setdefault((kind, name), digest)
-        elif kind not in ("argument", "setting", "random", "ensured"):
+        elif kind not in ("argument", "code", "global", "setting", "random", "ensured"):
             files.ask(steps, kind, name, answer=digest)
             if kind == "database" and not disk.is_open(name, disk.open_files()):
                 call.databases.append(disk.state(disk.real(name)).access())
@@ -218,16 +227,18 @@ def _redo_files(call: Call, todo: dict[str, Any], items: dict[str, bytes]) -> No
         files.make_folder(steps, given, is_new=False)
     for given, item, mode in todo["files"]:
         files.write(steps, given, os.path.exists(given))
-        with open(os.open(given, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode & 0o777), "wb") as file:
+        with open(
+            os.open(given, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode & 0o777), "wb"
+        ) as file:
             file.write(items[item])
 
 
 def _adopt_effects(call: Call, todo: dict[str, Any]) -> None:
     call.reads |= {table: {"table": table} for table in todo["tables"]}
-    for request in todo["requests"]:
-        occurrences[request] = occurrences.get(request, 0) + 1
+    for key in todo["turns"]:
+        take_turn(key)
     for step in call.chain():
         step.tables |= dict.fromkeys(todo["tables"])
         step.recordings.update(todo["recordings"])
-        step.requests += todo["requests"]
+        step.turns += todo["turns"]
         step.tokens += todo["tokens"]

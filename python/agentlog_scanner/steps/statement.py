@@ -9,7 +9,8 @@ from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from .. import context
-from ..activity import Edges, Written, new_id
+from ..activity import Edges, new_id
+from ..code.rewrite import CALL
 from ..code.sites import Source
 from ..code.statements import Mark, Text
 from ..values.snapshot import Snapshot, is_atom
@@ -20,6 +21,7 @@ from .step import Step, add_used
 # Past this many bytes hashed, and ten rounds, a loop or a function is no longer followed.
 MAX_COST = 1 << 30
 MIN_ROUNDS = 10
+SHOW_LOCALS = frozenset({"locals", "vars", "exec", "eval"})
 _UNBOUND = object()
 
 
@@ -36,8 +38,9 @@ def variables(frame: FrameType) -> dict[str, Any]:
         return dict(frame.f_locals)
     # The frame keeps this dict, which would keep deleted variables alive.
     found = dict(shared := frame.f_locals)
-    if not {"locals", "vars", "exec", "eval"} & {*frame.f_code.co_names}:
+    if SHOW_LOCALS.isdisjoint(frame.f_code.co_names):
         shared.clear()
+    shared.pop(CALL, None)
     return found
 
 
@@ -61,15 +64,17 @@ class Scope:
         self.headers: dict[Mark, Edges] = {}
         # Steps that ended after the statement that began them, in a thread or a task.
         self.late: Edges = {}
-        # Files that are still open, with the steps since each was opened.
-        self.unfinished: dict[str, tuple[Written, Edges]] = {}
+        # Files that are still open, with the steps since each was opened, and their keys.
+        self.unfinished: dict[str, tuple[Edges, list[str]]] = {}
 
     def table_of(self, name: str) -> flow.Table:
         return self.table if name in self.locals else flow.module_table(self.source.namespace)
 
     def values(self, names: set[str]) -> dict[str, Any]:
         own = variables(self.frame) if self.frame and names & self.locals else {}
-        homes = {name: own if name in self.locals else self.source.namespace for name in sorted(names)}
+        homes = {
+            name: own if name in self.locals else self.source.namespace for name in sorted(names)
+        }
         return {name: home.get(name, _UNBOUND) for name, home in homes.items()}
 
     def at(self, mark: Mark) -> None:
@@ -95,12 +100,15 @@ class Scope:
 
     def _report_closed(self, opened: set[tuple[int, int]], is_known: bool = True) -> None:
         for path in [path for path in self.unfinished if not disk.is_open(path, opened)]:
-            edges = self.unfinished.pop(path)[1]
+            edges, keys = self.unfinished.pop(path)
             inside = self.parent.enclosing_call() if self.parent else None
             event = report.Event(new_id(), "write", inside, edges)
             event.data |= {"glue": True, "stack": self.parent.stack if self.parent else []}
             access = disk.state(path).access() if is_known else {"path": disk.place(path)}
             event.add_accesses({}, {path: access})
+            digest = disk.fact("file", path) if is_known else ""
+            inputs = [("statements", "", digest_of(keys))]
+            event.add_record(access["path"], inputs, [("file", access["path"], digest)])
             event.send()
 
     def end(self, error: BaseException | None) -> None:
@@ -182,7 +190,9 @@ class Statement(Step):
         matched: dict[str, list[int]] = {}
         for step, sibling, digest in self.children:
             is_named = sibling in text.calls and feeding is not None
-            if digest in digests and (sibling == name or not is_named or sibling in (feeding or ())):
+            if digest in digests and (
+                sibling == name or not is_named or sibling in (feeding or ())
+            ):
                 matched[sibling] = [step]
             elif sibling in (feeding or ()) or (not is_named and sibling != name):
                 by_name.setdefault(sibling, []).append(step)
@@ -209,7 +219,15 @@ class Statement(Step):
         native.drain()
         unfinished = files.settle(self)[1]
         unseeded = randomness.end(self)[1]
-        own = (self.reads, self.writes, self.effects, self.notes, self.draws, self.output, self.sites)
+        own = (
+            self.reads,
+            self.writes,
+            self.effects,
+            self.notes,
+            self.draws,
+            self.output,
+            self.sites,
+        )
         is_busy = any(own) or error is not None or bool(unfinished)
         edges = {**self._sources(text.reads), **dict.fromkeys(self.frontier, "call"), **self.edges}
         only = self.children[0] if len(self.children) == 1 else None
@@ -228,9 +246,10 @@ class Statement(Step):
             scope.guards[self.mark.whole] = scope.guards[self.mark]
         elif self.mark.begins is not None or self.mark.role == "next":
             scope.headers[self.mark.whole] = scope.guards.get(self.mark, {})
-        for path, written in unfinished.items():
-            scope.unfinished.setdefault(path, (written, {}))
-        for _, writers in scope.unfinished.values():
+        for path in unfinished:
+            scope.unfinished.setdefault(path, ({}, []))
+        for writers, keys in scope.unfinished.values():
+            keys[:] = [digest_of(keys, self.key)]
             for step in edges:
                 writers.pop(step, None)
             writers |= dict.fromkeys(scope.last, "order")
@@ -245,7 +264,9 @@ class Statement(Step):
             names = self.scope.source.namespace.keys() - table.keys()
         for name, value in self.scope.values(names).items():
             is_same = snapshot is not None and snapshot.of == id(value)
-            version = flow.Version(dict.fromkeys(edges, f"name:{name}"), snapshot if is_same else None)
+            version = flow.Version(
+                dict.fromkeys(edges, f"name:{name}"), snapshot if is_same else None
+            )
             self.scope.table_of(name)[name] = version
 
     def _report(self, edges: Edges, error: BaseException | None, unseeded: dict[str, str]) -> None:
@@ -285,7 +306,9 @@ class Statement(Step):
             self._bind({self.id: ""}, None)
             return outputs
         suspects = {name for name, version in self.versions.items() if version.ids}
-        for name, value in scope.values(text.writes | (suspects if text.may_mutate else set())).items():
+        for name, value in scope.values(
+            text.writes | (suspects if text.may_mutate else set())
+        ).items():
             table, old = scope.table_of(name), self.versions.get(name)
             if value is _UNBOUND:
                 table.pop(name, None)

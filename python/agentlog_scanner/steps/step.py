@@ -15,6 +15,13 @@ from . import flow, report
 
 # The hooks of functions past their limit that the running steps have already taken note of.
 resting: list[Hook] = []
+# How often each call or request has been made in this run, those inside reused steps included.
+turns: dict[str, int] = {}
+
+
+def take_turn(key: str) -> int:
+    turns[key] = turns.get(key, 0) + 1
+    return turns[key] - 1
 
 
 class Watched:

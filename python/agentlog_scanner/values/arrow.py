@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 pa: Any = sys.modules["pyarrow"]
 compute: Any = import_module("pyarrow.compute")
-_NUMBERS = {f"{kind}{bits}": f"<{kind[0]}{bits // 8}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
+_NUMBERS = {
+    f"{kind}{bits}": f"<{kind[0]}{bits // 8}"
+    for kind in ("int", "uint")
+    for bits in (8, 16, 32, 64)
+}
 _NUMBERS |= {"float": "<f4", "double": "<f8"}
 
 

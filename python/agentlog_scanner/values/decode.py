@@ -18,8 +18,10 @@ class Refused(Exception):
 
 
 class Reader:
-    def __init__(self, stored: bytes, pickle: bool) -> None:
-        self.pickle = pickle
+    def __init__(
+        self, stored: bytes, pickle: bool, stand_ins: dict[int, Any] | None = None
+    ) -> None:
+        self.pickle, self.stand_ins = pickle, stand_ins or {}
         self.made: list[Any] = []
         self.buffers: list[memoryview] = []
         end = stored.find(b"\n")
@@ -34,6 +36,15 @@ class Reader:
         return self.value(self.tree)
 
     def value(self, node: Node) -> Any:
+        if type(node) is not list and type(node) is not dict:
+            return node
+        number = len(self.made)
+        made = self._make(node)
+        if number in self.stand_ins and number < len(self.made) and self.made[number] is made:
+            made = self.made[number] = self.stand_ins[number]
+        return made
+
+    def _make(self, node: Node) -> Any:
         if type(node) is list:
             self.made.append(node)
             node[:] = map(self.value, node)
@@ -139,6 +150,10 @@ def _generator(reader: Reader, node: Node) -> Any:
     return made
 
 
+def _path_class(name: str) -> Any:
+    return getattr(import_module("pathlib"), {it: it for it in safe.PATHS}[name])
+
+
 _KINDS: dict[str, Callable[[Reader, Node], Any]] = {
     "ref": _reference,
     "name": _name,
@@ -147,6 +162,7 @@ _KINDS: dict[str, Callable[[Reader, Node], Any]] = {
     "generator": _generator,
     "member": lambda reader, node: _name(reader, node["of"]).__members__[node["name"]],
     "zone": lambda _, node: import_module("zoneinfo").ZoneInfo(node["key"]),
+    "path": lambda _, node: _path_class(node["class"])(node["text"]),
     "float": lambda _, node: float(node["value"]),
     "int": lambda _, node: int(node["value"], 16),
     "complex": lambda _, node: complex(node["value"]),

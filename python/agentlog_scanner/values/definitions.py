@@ -41,6 +41,12 @@ def _class(walker: Walker, kind: type) -> Node:
         for name, member in vars(kind).items()
         if name not in _DERIVED and (name in _PYDANTIC or not name.startswith("__pydantic_"))
     }
+    if decorators := fields.get("__pydantic_decorators__"):
+        # Each also holds the address of its class.
+        groups = (getattr(decorators, group) for group in decorators.__dataclass_fields__)
+        fields["__pydantic_decorators__"] = [
+            (it.func, it.info) for group in groups for it in group.values()
+        ]
     if fields.get("__annotations__") == {}:
         del fields["__annotations__"]
     values = [it._value_ for it in getattr(kind, "_member_map_", {}).values()]

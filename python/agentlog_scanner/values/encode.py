@@ -25,6 +25,11 @@ ATOMS = frozenset({str, int, float, bool, type(None)})
 # The modules that know each library's values.
 CODECS = {"numpy": "arrays", "pandas": "frames", "pyarrow": "arrow", "polars": "polars"}
 _HEAP_TYPE = 1 << 9
+_COMPILED_FUNCTIONS = (
+    "cython_function_or_method",
+    "fused_cython_function",
+    "_ArrayFunctionDispatcher",
+)
 
 
 def codec(library: str) -> Any:
@@ -156,8 +161,15 @@ def _method(walker: Walker, value: Any) -> Node:
         return named(walker, value)
     walker.reads_clock |= value.__name__ in ("now", "utcnow", "today")
     walker.unrestorable = "it holds a method"
-    function = walker.node(value.__func__) if type(value) is MethodType else value.__name__
-    return {"$": "method", "of": walker.node(owner), "function": function}
+    of = walker.node(owner)
+    is_users = type(value) is MethodType and libraries.is_user_name(
+        getattr(value, "__module__", "builtins")
+    )
+    return {
+        "$": "method",
+        "of": of,
+        "function": walker.node(value.__func__) if is_users else value.__name__,
+    }
 
 
 def named(walker: Walker, value: Any) -> Node:
@@ -228,7 +240,7 @@ def _other(walker: Walker, value: Any) -> Node:
     from . import special
 
     kind = type(value)
-    if issubclass(kind, type):
+    if issubclass(kind, type) or kind.__name__ in _COMPILED_FUNCTIONS:
         return named(walker, value)
     if issubclass(kind, ModuleType):
         return _module(walker, value)
@@ -278,7 +290,9 @@ def _fields(walker: Walker, value: Any) -> Node:
         fields["__pydantic_fields_set__"] = sorted(fields["__pydantic_fields_set__"])
     if not safe.has_plain_fields(kind):
         walker.needs_pickle = walker.needs_pickle or kind.__qualname__
-    of = {"$": "name", "name": class_name(kind)} if kind is safe.namespace() else named(walker, kind)
+    of = (
+        {"$": "name", "name": class_name(kind)} if kind is safe.namespace() else named(walker, kind)
+    )
     return {"$": "object", "of": of, "fields": members(walker, fields)}
 
 

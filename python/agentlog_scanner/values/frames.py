@@ -30,7 +30,9 @@ def encode(walker: Walker, value: Any) -> Node | None:
         walker.remember(value)
         return {"$": "pandas.array", "data": _column(walker, value, True)}
     if kind is not pd.DataFrame and kind is not pd.Series:
-        is_lazy = kind.__module__.startswith(("pandas.io", "pandas.core.groupby", "pandas.core.win"))
+        is_lazy = kind.__module__.startswith(
+            ("pandas.io", "pandas.core.groupby", "pandas.core.win")
+        )
         return walker.opaque(value, kind.__module__.startswith("pandas.io")) if is_lazy else None
     walker.remember(value)
     if kind is pd.Series:
@@ -100,7 +102,12 @@ def _column(walker: Walker, column: Any, shared: bool) -> Node:
         return {"$": "periods", "dtype": str(dtype), "data": cells(column._ndarray)}
     if kind == "Categorical":
         levels = _index(walker, dtype.categories)
-        return {"$": "categories", "of": levels, "ordered": dtype.ordered, "data": cells(column._codes)}
+        return {
+            "$": "categories",
+            "of": levels,
+            "ordered": dtype.ordered,
+            "data": cells(column._codes),
+        }
     if kind == "IntervalArray":
         sides = [_column(walker, side, shared) for side in (column._left, column._right)]
         return {"$": "intervals", "closed": column.closed, "sides": sides}
@@ -150,7 +157,9 @@ def _read_column(reader: Reader, node: Node) -> Any:
         return pd.Categorical.from_codes(_read_column(reader, node["data"]), dtype=dtype)
     if kind == "masked":
         mask = _read_column(reader, node["mask"])
-        classes = {it: getattr(pd.arrays, it) for it in ("IntegerArray", "FloatingArray", "BooleanArray")}
+        classes = {
+            it: getattr(pd.arrays, it) for it in ("IntegerArray", "FloatingArray", "BooleanArray")
+        }
         return classes[node["class"]](_read_column(reader, node["data"]), mask)
     data = _read_column(reader, node["data"])
     if kind == "periods":

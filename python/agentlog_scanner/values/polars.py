@@ -12,7 +12,11 @@ if TYPE_CHECKING:
     from .decode import Reader
 
 pl: Any = sys.modules["polars"]
-_NUMBERS = {f"{kind}{bits}": f"<{kind[0].lower()}{bits // 8}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)}
+_NUMBERS = {
+    f"{kind}{bits}": f"<{kind[0].lower()}{bits // 8}"
+    for kind in ("Int", "UInt")
+    for bits in (8, 16, 32, 64)
+}
 _NUMBERS |= {"Float32": "<f4", "Float64": "<f8"}
 _PLAIN = {*_NUMBERS, "String", "Boolean"}
 

@@ -62,7 +62,9 @@ def _items(items: Any, count: int, depth: int) -> str:
 
 def _pairs(pairs: dict[Any, Any], depth: int, as_fields: bool) -> str:
     shown = [
-        f"{key}={_show(item, depth - 1)}" if as_fields else f"{_show(key, 0)}: {_show(item, depth - 1)}"
+        f"{key}={_show(item, depth - 1)}"
+        if as_fields
+        else f"{_show(key, 0)}: {_show(item, depth - 1)}"
         for key, item in islice(pairs.items(), MAX_ITEMS if depth else 0)
     ]
     return ", ".join(shown + ["…"] * (len(pairs) > len(shown)))
@@ -134,7 +136,10 @@ def _arrow_rows(table: Any) -> tuple[list[Any], Any]:
 
 _TABLES: dict[str, Any] = {
     "pandas.DataFrame": _pandas_rows,
-    "polars.DataFrame": lambda it: (it.columns, (r[:MAX_COLUMNS] for r in it.head(MAX_ROWS).rows())),
+    "polars.DataFrame": lambda it: (
+        it.columns,
+        (r[:MAX_COLUMNS] for r in it.head(MAX_ROWS).rows()),
+    ),
     "pyarrow.Table": _arrow_rows,
     "pyarrow.RecordBatch": _arrow_rows,
     "pyspark.DataFrame": lambda it: ([f"{name} {kind}" for name, kind in it.dtypes], ()),

@@ -12,12 +12,13 @@ from ..patch import Patched
 
 _VALUES = """builtins:range builtins:slice datetime:datetime datetime:date datetime:time
 datetime:timedelta datetime:timezone decimal:Decimal fractions:Fraction uuid:UUID re:Pattern
-pathlib:PosixPath pathlib:PurePosixPath pathlib:PureWindowsPath ipaddress:IPv4Address
+pathlib:PosixPath ipaddress:IPv4Address
 ipaddress:IPv6Address time:struct_time os:stat_result dateutil:tzutc dateutil:tzoffset
 pandas:Timestamp pandas:Timedelta pandas:NaTType pandas:Period pandas:Interval"""
 _MAKERS = """collections:OrderedDict collections:Counter collections:defaultdict collections:deque
 types:SimpleNamespace re:_compile pytz:_p pytz:_UTC pandas:_unpickle_timestamp
 pandas:_timedelta_unpickle pandas:_nat_unpickle"""
+PATHS = ("PosixPath", "PurePosixPath", "PureWindowsPath")
 _IMMUTABLE = frozenset(_VALUES.split())
 _CALLABLE = _IMMUTABLE | frozenset(_MAKERS.split())
 _FACTORIES = (None, list, dict, set, int, float, str)
@@ -40,7 +41,9 @@ def _short_name(value: Any) -> str:
 
 def is_immutable(kind: type) -> bool:
     """Of such values it does not matter whether two are one object."""
-    is_constant = kind.__module__.startswith(("pandas._libs.tslibs", "pytz", "typing", "polars.data"))
+    is_constant = kind.__module__.startswith(
+        ("pandas._libs.tslibs", "pytz", "typing", "polars.data")
+    )
     is_record = issubclass(kind, tuple) and not kind.__dictoffset__
     return is_constant or is_record or _short_name(kind) in _IMMUTABLE
 

@@ -31,7 +31,7 @@ class Snapshot:
     """`digest` covers the classes and functions that the value holds, but not the states of its
     random generators. `exact` covers just what is stored."""
 
-    def __init__(self, value: Any, store: bool = False) -> None:
+    def __init__(self, value: Any, store: bool = False, hold: bool = False) -> None:
         self.of = id(value)
         self.used: list[Resolved] = []
         self.stored: list[Bytes] = []
@@ -49,6 +49,7 @@ class Snapshot:
         walker = self.walker
         self.unseen, self.generators = walker.unseen, walker.generators
         self.is_stateful, self.reads_clock = walker.is_stateful, walker.reads_clock
+        self.objects = list(walker.held) if hold else []
         self.viewed = frozenset(map(id, walker.viewed))
         self.ids = _lasting_ids(walker)
         del self.walker

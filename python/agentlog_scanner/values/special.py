@@ -8,6 +8,7 @@ from hashlib import sha256
 from typing import Any
 
 from .. import libraries
+from . import safe
 from .encode import Node, Walker, class_name, members
 
 # What they hold is watched where it is used, or lies in a database whose tables give the edges.
@@ -29,6 +30,8 @@ _CLIENT_NAMES = ("Client", "Session", "OpenAI", "Anthropic")
 def encode(walker: Walker, value: Any) -> Node | None:
     kind = type(value)
     name, library = kind.__name__, libraries.root_of(str(kind.__module__))
+    if library == "pathlib" and name in safe.PATHS:
+        return {"$": "path", "class": name, "text": str(value)}
     if library == "zoneinfo" and value.key:
         return {"$": "zone", "key": value.key}
     if library == "random" and name == "Random":

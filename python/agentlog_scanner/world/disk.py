@@ -13,7 +13,9 @@ from .. import channel, context
 
 ABSENT = "absent"
 # Masking goes by pattern, and these hold secrets that follow none.
-_PRIVATE = re.compile(r"\.env(\..*)?|\.(netrc|pgpass)|credentials(\.json)?|id_\w+|.*\.(pem|key|p12)")
+_PRIVATE = re.compile(
+    r"\.env(\..*)?|\.(netrc|pgpass)|credentials(\.json)?|id_\w+|.*\.(pem|key|p12)"
+)
 # How many times the limit on one value a run may store of files in all.
 _FILE_BUDGET = 16
 _MAX_LISTED = 5000

@@ -17,12 +17,15 @@ MAX_DRAWS = 10_000
 # For each function that formats a time, how many arguments it has when it reads the clock itself.
 _FORMATTERS = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
 
+# These draw only to name a temporary file or a request.
+_MAKE_NAMES = frozenset({"tempfile", "urllib3", "httpx", "httpx2", "openai", "anthropic"})
+
 # In a replay: what the recorded steps drew, in order, by their names and keys.
 recorded: dict[tuple[str, str], list[bytes]] = {}
 
 
-def prepare(step: Activity, key: str) -> None:
-    if tapes := recorded.get((step.name, key)):
+def prepare(step: Activity, *keys: str) -> None:
+    if tapes := next(filter(None, (recorded.get((step.name, key)) for key in keys)), None):
         step.served = Reader(tapes.pop(0), pickle=False).value_of_tree()
         step.served["draws"].reverse()
 
@@ -78,7 +81,7 @@ def source(function: Any) -> Any:
 
 def _entropy(original: Callable[[int], bytes], size: int) -> Any:
     value, frames = original(size), origin.library_frames()
-    if origin.is_housekeeping(frames) or "tempfile" in origin.modules(frames):
+    if origin.is_housekeeping(frames) or not _MAKE_NAMES.isdisjoint(origin.modules(frames)):
         return value
     drawn = _draw("entropy", value)
     return drawn if len(drawn) == size else value

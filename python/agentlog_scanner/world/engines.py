@@ -24,7 +24,9 @@ _shared_has_state = False
 def _tables(read: Any = None, written: Any = None, is_replaced: bool = True) -> sql.Tables:
     tables = sql.Tables()
     tables.read = dict.fromkeys([read.lower()] if isinstance(read, str) else ())
-    tables.written = dict.fromkeys([written.lower()] if isinstance(written, str) else (), is_replaced)
+    tables.written = dict.fromkeys(
+        [written.lower()] if isinstance(written, str) else (), is_replaced
+    )
     tables.changes_state = bool(tables.written)
     return tables
 
@@ -32,7 +34,9 @@ def _tables(read: Any = None, written: Any = None, is_replaced: bool = True) -> 
 def _note_duckdb(connection: Any, text: str, tables: sql.Tables) -> None:
     """The module's own functions use one connection, which outlasts any step."""
     global _shared_has_state
-    name, path = (_SHARED, None) if connection is None else _databases.get(connection, (_SHARED, None))
+    name, path = (
+        (_SHARED, None) if connection is None else _databases.get(connection, (_SHARED, None))
+    )
     if frame := origin.user_frame():
         variables = {variable.lower(): variable for variable in (*frame.f_globals, *frame.f_locals)}
         for table in [it for it in tables.read if it in variables]:
@@ -58,7 +62,9 @@ def _in_callers_frame(function: Any, args: Any, keywords: Any) -> Any:
 _CALL = compile("__call[0](*__call[1], **__call[2])", "<agentlog_scanner.duckdb>", "eval")
 
 
-def _duckdb_call(owner: Any, name: str, describe: Callable[[Any], sql.Tables], is_sql: bool) -> None:
+def _duckdb_call(
+    owner: Any, name: str, describe: Callable[[Any], sql.Tables], is_sql: bool
+) -> None:
     is_method = isinstance(owner, type)
 
     @context.guarded
@@ -149,7 +155,9 @@ def _adapt_sqlalchemy(sqlalchemy: Any) -> None:
         if not hasattr(getattr(cursor, "connection", None), "_agentlog"):
             lose_sight("it used a database server, whose state the scanner cannot see")
             server = f"{url.host or ''}{f':{url.port}' if url.port else ''}"
-            sql.note(f"{url.get_backend_name()}://{server}/{url.database or ''}", text, sql.parse(text))
+            sql.note(
+                f"{url.get_backend_name()}://{server}/{url.database or ''}", text, sql.parse(text)
+            )
 
     sqlalchemy.event.listen(sqlalchemy.engine.Engine, "before_cursor_execute", executing)
 
@@ -164,7 +172,9 @@ def _spark_paths(is_write: bool) -> patch.Around:
         for given in paths if step else ():
             given = os.fsdecode(given).removeprefix("file://").removeprefix("file:")
             local = [] if "://" in given else sys.modules["glob"].glob(given)
-            inside = [os.path.join(at, it) for top in local for at, _, all in os.walk(top) for it in all]
+            inside = [
+                os.path.join(at, it) for top in local for at, _, all in os.walk(top) for it in all
+            ]
             parts = [it for it in inside if not os.path.basename(it).startswith((".", "_"))]
             for path in [*map(disk.real, local + parts)] or [given]:
                 if step is not None:

@@ -57,6 +57,8 @@ def ask(steps: Steps, kind: str, given: str, incidental: bool = False, answer: s
     """The steps depend on an answer about `given`, unless they made that file themselves."""
     path, given = disk.real(given), _named(steps, given)
     for step in steps:
+        if kind in ("kind", "size") and path in step.ensured:
+            continue
         if not incidental:
             step.incidental.discard((kind, given))
         if (kind, given) not in step.facts and not _is_made_by(step, path):
@@ -125,6 +127,10 @@ def make_folder(steps: Steps, given: str, is_new: bool) -> None:
             step.folders[disk.real(given)] = _named(steps, given)
         else:
             step.facts.setdefault(("ensured", _named(steps, given)), "")
+            folder = disk.real(given)
+            while folder not in step.ensured:
+                step.ensured.add(folder)
+                folder = os.path.dirname(folder)
 
 
 def remove(steps: Steps, given: str) -> None:

@@ -37,7 +37,8 @@ def serve(recorded: dict[str, list[str]]) -> None:
             return original(path)
         ranks = {name.rstrip("/"): rank for rank, name in enumerate(names)}
         found = sorted(
-            original(path), key=lambda it: ranks.get(os.fsdecode(getattr(it, "name", it)), len(ranks))
+            original(path),
+            key=lambda it: ranks.get(os.fsdecode(getattr(it, "name", it)), len(ranks)),
         )
         return found if original.__name__ == "listdir" else _Entries(found)
 

@@ -10,7 +10,9 @@ from ..activity import Activity, lose_sight
 from . import disk, files
 
 # Without the watcher, a step whose code has such a name may read files unseen.
-NATIVE_IO = re.compile(r"(read|scan|write|sink|to)_(parquet|feather|orc|hdf|ipc)|pyarrow|polars|duckdb")
+NATIVE_IO = re.compile(
+    r"(read|scan|write|sink|to)_(parquet|feather|orc|hdf|ipc)|pyarrow|polars|duckdb"
+)
 _SETTINGS = (".pem", ".crt", ".cnf", "/.duckdb", "/etc/")
 
 log = -1

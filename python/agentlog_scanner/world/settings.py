@@ -65,7 +65,9 @@ _PROBES: dict[str, Callable[[Any], object]] = {
     "decimal": _decimal,
     "csv": _csv,
     "calendar": lambda calendar: calendar.firstweekday(),
-    "urllib.request": lambda it: [type(h) for h in getattr(it._opener, "handlers", ()) if _is_own(h)],
+    "urllib.request": lambda it: [
+        type(h) for h in getattr(it._opener, "handlers", ()) if _is_own(h)
+    ],
     "numpy": lambda numpy: (numpy.geterr(), numpy.get_printoptions()),
     "pandas": lambda pandas: pandas._config.config._global_config,
     "sklearn": lambda sklearn: sklearn.get_config(),

@@ -60,12 +60,22 @@ def _statement(tokens: list[str], tables: Tables) -> None:
     verb = next((it for it in words if it in _CHANGES), "") if words[0] == "with" else words[0]
     is_export = verb == "copy" and "to" in words
     tables.changes_state |= verb not in {"", *_QUERIES, *_NEUTRAL} and not is_export
-    aliases = {words[at - 1] for at in range(1, len(words) - 1) if words[at : at + 2] == ["as", "("]}
+    aliases = {
+        words[at - 1] for at in range(1, len(words) - 1) if words[at : at + 2] == ["as", "("]
+    }
     target = ""
     if verb in _CHANGES or verb == "copy":
         at = words.index(verb) + 1
-        marks = (index for index in range(at, len(words)) if words[index] in ("into", "table", "view"))
-        at = at + 1 if verb == "delete" else at if verb in ("update", "copy") else next(marks, at - 1) + 1
+        marks = (
+            index for index in range(at, len(words)) if words[index] in ("into", "table", "view")
+        )
+        at = (
+            at + 1
+            if verb == "delete"
+            else at
+            if verb in ("update", "copy")
+            else next(marks, at - 1) + 1
+        )
         target = _name(tokens, at)[0] if "index" not in words[:3] else ""
         is_emptied = verb == "delete" and "where" not in words
         is_new = verb in ("create", "drop", "truncate") and words[at : at + 2] != ["if", "not"]

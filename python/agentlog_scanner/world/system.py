@@ -12,10 +12,28 @@ from .. import context, patch
 from ..activity import Activity, lose_sight, observe
 from . import disk, files, native, origin
 
-_ASK_FOR_KIND = {"exists", "lexists", "isfile", "isdir", "islink", "is_file", "is_dir", "is_symlink"}
+_ASK_FOR_KIND = {
+    "exists",
+    "lexists",
+    "isfile",
+    "isdir",
+    "islink",
+    "is_file",
+    "is_dir",
+    "is_symlink",
+}
 _ASK_FOR_KIND |= {"realpath", "_joinrealpath", "resolve", "makedirs", "mkdir", "samefile", "_stat"}
 _ASK_FOR_KIND |= {"_samefile", "rmtree"}
-_PATH_HELPERS = {"os", "genericpath", "posixpath", "pathlib", "glob", "shutil", "tarfile", "zipfile"}
+_PATH_HELPERS = {
+    "os",
+    "genericpath",
+    "posixpath",
+    "pathlib",
+    "glob",
+    "shutil",
+    "tarfile",
+    "zipfile",
+}
 _PATH_HELPERS |= {"filecmp", "gzip", "codecs"}
 
 
@@ -159,7 +177,9 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.chdir": _changed_folder,
     **dict.fromkeys(["os.chmod", "os.chown", "os.utime", "os.truncate"], _altered),
     **dict.fromkeys(["os.link", "os.symlink"], lambda _, name, *rest: _altered(name)),
-    **dict.fromkeys(["subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"], started_process),
+    **dict.fromkeys(
+        ["subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"], started_process
+    ),
     **dict.fromkeys(["os.fork", "os.forkpty"], started_process),
     **dict.fromkeys(["socket.connect", "socket.sendto"], _connected),
     **dict.fromkeys(["os.putenv", "os.unsetenv"], _set_variable),

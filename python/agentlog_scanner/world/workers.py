@@ -76,7 +76,8 @@ def install() -> None:
             pools, lambda it: patch.before(it.ProcessPoolExecutor, "submit", _in_another_process)
         )
     patch.on_import(
-        "multiprocessing.process", lambda it: patch.before(it.BaseProcess, "start", _in_another_process)
+        "multiprocessing.process",
+        lambda it: patch.before(it.BaseProcess, "start", _in_another_process),
     )
     patch.on_import(
         "asyncio.base_events", lambda it: patch.before(it.BaseEventLoop, "create_task", _scheduled)

@@ -32,7 +32,9 @@ pub(super) fn converse(
     loop {
         match Message::read(&mut input) {
             Ok(None) => break,
-            Err(cause) => break ending.faults.push(format!("the scanner's message is unreadable: {cause}")),
+            Err(cause) => {
+                break ending.faults.push(format!("the scanner's message is unreadable: {cause}"));
+            }
             Ok(Some(Message::End { faults })) => break ending.faults.extend(faults),
             Ok(Some(Message::Ready { python, watched })) => {
                 (ending.python, ending.watched) = (Some(python), watched);
@@ -54,16 +56,25 @@ pub(super) fn converse(
 }
 
 pub(super) fn wait(mut child: Child) -> Result<i32> {
-    child.wait().map(exit_code).map_err(|cause| Error::io("wait for", "the script".as_ref(), &cause))
+    child
+        .wait()
+        .map(exit_code)
+        .map_err(|cause| Error::io("wait for", "the script".as_ref(), &cause))
 }
 
-fn answer(question: &Message, earlier: Option<&mut Earlier<'_>>, output: &mut PipeWriter) -> Result<()> {
+fn answer(
+    question: &Message,
+    earlier: Option<&mut Earlier<'_>>,
+    output: &mut PipeWriter,
+) -> Result<()> {
     let (reply, items) = match (question, earlier) {
-        (Message::Find { name, key }, Some(earlier)) => {
-            (json!({ "found": earlier.find(name, key)? }), Vec::new())
+        (Message::Find { name, keys }, Some(earlier)) => {
+            (json!({ "found": earlier.find(name, keys)? }), Vec::new())
         }
         (Message::Fetch { step, names }, Some(earlier)) => match earlier.fetch(*step, names)? {
-            Ok(items) => (json!({ "sizes": items.iter().map(Vec::len).collect::<Vec<_>>() }), items),
+            Ok(items) => {
+                (json!({ "sizes": items.iter().map(Vec::len).collect::<Vec<_>>() }), items)
+            }
             Err(problem) => (json!({ "problem": problem }), Vec::new()),
         },
         _ => (json!({ "found": [], "problem": "the store cannot be read" }), Vec::new()),

@@ -193,7 +193,8 @@ mod system {
     #[cfg(target_os = "linux")]
     pub(super) fn in_memory(bytes: &[u8]) -> Option<File> {
         let memory = rustix::fs::memfd_create("agentlog", rustix::fs::MemfdFlags::CLOEXEC);
-        let mut file = File::from(memory.ok().filter(|_| std::path::Path::new("/proc/self/fd").exists())?);
+        let mut file =
+            File::from(memory.ok().filter(|_| std::path::Path::new("/proc/self/fd").exists())?);
         file.write_all(bytes).ok().map(|()| file)
     }
 
@@ -215,7 +216,8 @@ mod system {
         pub(in crate::capture::scanner) fn pass_to(child: &Child) -> Self {
             let child = Pid::from_child(child);
             let watch = || {
-                let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP])?;
+                let mut signals =
+                    signal_hook::iterator::Signals::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP])?;
                 let handle = signals.handle();
                 std::thread::Builder::new().spawn(move || {
                     // A terminal sends the other two to the script as well.

@@ -16,7 +16,10 @@ pub(super) type StepId = u64;
 #[serde(tag = "op", rename_all = "snake_case")]
 pub(super) enum Message {
     /// The scanner is set up, and the script is about to start.
-    Ready { python: String, watched: bool },
+    Ready {
+        python: String,
+        watched: bool,
+    },
     Source {
         path: String,
         size: usize,
@@ -31,12 +34,23 @@ pub(super) enum Message {
         bytes: Vec<u8>,
     },
     /// The script has set an environment variable.
-    Variable { name: String, value: String },
+    Variable {
+        name: String,
+        value: String,
+    },
     Begin(Step),
     Step(Step),
-    Find { name: String, key: String },
-    Fetch { step: Seq, names: Vec<String> },
-    End { faults: Vec<String> },
+    Find {
+        name: String,
+        keys: Vec<String>,
+    },
+    Fetch {
+        step: Seq,
+        names: Vec<String>,
+    },
+    End {
+        faults: Vec<String>,
+    },
 }
 
 #[derive(Default, Deserialize)]

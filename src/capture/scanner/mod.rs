@@ -5,9 +5,21 @@ mod conversation;
 mod launch;
 mod message;
 mod recorder;
+mod reproduce;
 mod run;
 mod tally;
 
 pub(crate) use launch::default_python;
+pub(crate) use reproduce::{Reproduction, reproduce};
 pub(crate) use run::{RunOptions, RunRequest, run, session_for_run};
 pub(crate) use tally::Tally;
+
+use crate::event::{Drafter, Masker};
+
+/// It also masks the secrets in this process's environment, which the script inherits.
+fn drafter(mut masker: Masker) -> Drafter {
+    for (name, value) in std::env::vars_os() {
+        masker.learn(&name.to_string_lossy(), &value.to_string_lossy());
+    }
+    Drafter::new(masker)
+}

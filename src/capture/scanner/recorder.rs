@@ -89,8 +89,12 @@ impl<'a> Recorder<'a> {
     pub(super) fn take(&mut self, message: Message, time: Timestamp) -> Result<()> {
         match message {
             Message::Source { path, bytes, .. } => {
-                let mut draft = self.draft(json!({ "event": SOURCE_LOADED, "data": { "path": path } }), time)?;
-                draft.links_mut().content.extend(self.drafter.binary("source", bytes, self.keep).ok());
+                let mut draft =
+                    self.draft(json!({ "event": SOURCE_LOADED, "data": { "path": path } }), time)?;
+                draft
+                    .links_mut()
+                    .content
+                    .extend(self.drafter.binary("source", bytes, self.keep).ok());
                 self.push(draft);
             }
             Message::Blob { id, bytes, .. } => {
@@ -142,7 +146,10 @@ impl<'a> Recorder<'a> {
         })?;
         self.push(draft);
         self.recorded.insert(step.id);
-        self.parts.entry(step.inside.unwrap_or(0)).or_default().extend(step.inside.map(|_| step.id));
+        self.parts
+            .entry(step.inside.unwrap_or(0))
+            .or_default()
+            .extend(step.inside.map(|_| step.id));
         self.tally.add(&step);
         Ok(())
     }
@@ -165,12 +172,14 @@ impl<'a> Recorder<'a> {
         for (name, bytes) in std::mem::take(&mut step.content) {
             items.push(self.drafter.binary(&name, bytes, self.keep)?);
         }
-        let blobs = step.blobs.iter().filter_map(|(name, id)| Some(self.blobs.get(id)?.again(name)));
+        let blobs =
+            step.blobs.iter().filter_map(|(name, id)| Some(self.blobs.get(id)?.again(name)));
         items.extend(blobs);
         let (used, mut via): (Vec<_>, Vec<_>) = step.deps.iter().cloned().unzip();
         let (mut deps, mut data) = (marks(&used), Value::from(step.data.clone()));
         let named = step.data.get("same_as").and_then(Value::as_u64);
-        let original = named.and_then(|seq| self.twins.steps.get(&Seq::try_from(seq).ok()?)).copied();
+        let original =
+            named.and_then(|seq| self.twins.steps.get(&Seq::try_from(seq).ok()?)).copied();
         if let Some((hash, true)) = original {
             deps.push(hash.to_string());
             via.push("reuse".to_owned());

@@ -14,7 +14,7 @@ use super::message::Message;
 use super::recorder::Recorder;
 use super::tally::Tally;
 use crate::error::{Error, Result};
-use crate::event::{Command, Drafter, Kind, Machine, SessionId, Target, Timestamp};
+use crate::event::{Command, Kind, Machine, SessionId, Target, Timestamp};
 use crate::resume::{Earlier, Inheritance, Run, Twins, View, copy_withdrawals};
 use crate::store::{self, Store};
 
@@ -73,8 +73,9 @@ pub(crate) fn run(
     inherited: impl FnOnce(&View, &Inheritance),
 ) -> Result<Ran> {
     let (config, RunRequest { session, options, .. }) = (store.config()?, request);
-    let folder = (request.folder.canonicalize())
-        .map_err(|cause| Error::refused(format!("cannot run in {}: {cause}", request.folder.display())))?;
+    let folder = (request.folder.canonicalize()).map_err(|cause| {
+        Error::refused(format!("cannot run in {}: {cause}", request.folder.display()))
+    })?;
     require_startable(request, &folder)?;
     store.create()?;
     let root = store.project()?;
@@ -105,10 +106,7 @@ pub(crate) fn run(
     if let Some(agent) = &options.agent {
         common["agent_id"] = agent.as_str().into();
     }
-    let mut drafter = Drafter::new(config.masker);
-    for (name, value) in std::env::vars_os() {
-        drafter.masker_mut().learn(&name.to_string_lossy(), &value.to_string_lossy());
-    }
+    let drafter = super::drafter(config.masker);
     let twins = earlier.as_ref().map_or_else(Twins::default, Earlier::twins);
     let mut recorder = Recorder::new(store, session, drafter, !options.no_content, common, twins);
     start(&mut recorder, &command, &machine)?;
@@ -155,7 +153,8 @@ fn require_startable(request: &RunRequest, folder: &Path) -> Result<()> {
     }
     let path = std::env::var_os("PATH").unwrap_or_default();
     let is_named = request.python.components().count() == 1;
-    let mut places = std::env::split_paths(&path).filter(|_| is_named).map(|it| it.join(&request.python));
+    let mut places =
+        std::env::split_paths(&path).filter(|_| is_named).map(|it| it.join(&request.python));
     if places.any(|it| it.is_file()) || (!is_named && request.python.is_file()) {
         return Ok(());
     }
@@ -225,7 +224,12 @@ fn store_all(
     Ok(())
 }
 
-fn finish(store: &Store, recorder: &mut Recorder<'_>, ending: &Ending, took: Duration) -> Result<()> {
+fn finish(
+    store: &Store,
+    recorder: &mut Recorder<'_>,
+    ending: &Ending,
+    took: Duration,
+) -> Result<()> {
     recorder.abort_unfinished()?;
     recorder.tally.faults.extend(ending.faults.iter().cloned());
     let mut data = json!({
@@ -239,7 +243,8 @@ fn finish(store: &Store, recorder: &mut Recorder<'_>, ending: &Ending, took: Dur
     if let Some(fault) = recorder.tally.faults.first() {
         data["degraded"] = fault.as_str().into();
     }
-    let draft = recorder.draft(json!({ "event": Kind::RunFinished.name(), "data": data }), store::now())?;
+    let draft =
+        recorder.draft(json!({ "event": Kind::RunFinished.name(), "data": data }), store::now())?;
     recorder.push(draft);
     recorder.commit()?.map_or(Ok(()), |last| store.mark_local(last))
 }

@@ -42,7 +42,6 @@ pub(crate) struct Tally {
     pub(crate) failed: Option<String>,
     pub(crate) capped: BTreeSet<String>,
     pub(crate) faults: BTreeSet<String>,
-    failure: Option<(Option<String>, usize)>,
 }
 
 impl Tally {
@@ -54,6 +53,7 @@ impl Tally {
         };
         self.capped.extend(texts("capped").map(Into::into));
         self.faults.extend(step.text("degraded").map(Into::into));
+        self.follow_error(step, name);
         if step.is("glue") {
             self.statements += 1;
             return;
@@ -68,13 +68,14 @@ impl Tally {
             let list = if step.is("repeated") { &mut self.repeated } else { &mut self.ran_again };
             list.add(name, reason);
         }
-        if step.data.get("success") == Some(&false.into()) || step.text("status").is_some() {
-            let (error, depth) = (step.text("error_type").map(String::from), texts("stack").count());
-            let passes_on = self.failure.take().is_some_and(|(its, below)| its == error && below > depth);
-            if !passes_on {
-                self.failed = Some(name.to_owned());
-            }
-            self.failure = Some((error, depth));
+    }
+
+    /// Follows an error outward from the call that raised it, for as long as nothing handles it.
+    fn follow_error(&mut self, step: &Step, name: &str) {
+        if step.data.get("success") == Some(&true.into()) {
+            self.failed = None;
+        } else if !step.is("glue") && self.failed.is_none() {
+            self.failed = Some(name.to_owned());
         }
     }
 }

@@ -1,15 +1,20 @@
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::json;
 
+use super::run::{PythonArgs, scan_and_report};
+use crate::capture::scanner::{RunOptions, RunRequest};
 use crate::cli::output::{BOLD, DOUBT, Output, Streamed};
+use crate::cli::recorded::{Recorded, confirm};
 use crate::cli::render::step::Steps;
-use crate::cli::render::text::{counted, number};
+use crate::cli::render::text::{clean, counted, number};
 use crate::cli::{Context, JsonArg, SessionArg, warnings};
-use crate::error::Result;
-use crate::event::{EventHash, SessionId};
-use crate::resume::{ForkRequest, Forked, View, fork, salvage};
+use crate::error::{Error, Result};
+use crate::event::{Command, EventHash, SessionId, Target};
+use crate::fold::Seq;
+use crate::resume::{Checkout, ForkRequest, Forked, Run, View, Written, check_out, fork, salvage};
 
 const MAX_STEPS: usize = 5;
 const MAX_EFFECTS: usize = 15;
@@ -37,6 +42,17 @@ pub(in crate::cli) struct Args {
     /// Go on from the last valid event of a damaged log, which is left as it is
     #[arg(long, group = "place", conflicts_with = "keep_trusted")]
     salvage: bool,
+    /// Write the sources and files, as they were at the boundary, into this new or empty folder
+    #[arg(long, value_name = "DIR", conflicts_with = "salvage")]
+    checkout: Option<PathBuf>,
+    /// Then run the recorded command again, in the checkout if there is one
+    #[arg(long, conflicts_with_all = ["json", "salvage"])]
+    run: bool,
+    #[command(flatten)]
+    python: PythonArgs,
+    /// With --run: do not ask before running a command that came from another store
+    #[arg(long, requires = "run")]
+    yes: bool,
     #[command(flatten)]
     format: JsonArg,
 }
@@ -50,14 +66,27 @@ struct Report<'a, R, K, E> {
     redo: R,
     kept: K,
     effects: E,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checkout: Option<serde_json::Value>,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let (parent, forked) =
+    if !args.run && (args.python.pickle || args.python.python.is_some()) {
+        return Err(Error::usage("--python and --pickle are for --run"));
+    }
+    args.checkout.as_deref().map_or(Ok(()), Checkout::require_unused)?;
+    let (parent, forked, redo) =
         if args.salvage { run_salvage(args, context)? } else { run_fork(args, context)? };
     let Context { store, out } = context;
     let graph = &parent.graph;
     warnings::of_copied(out, &parent, &forked.inherited);
+    let checkout = args.checkout.as_ref().map(|dir| check_out(store, &parent, &forked, dir));
+    let (checkout, written) = checkout
+        .transpose()
+        .map_err(|error| {
+            error.at(format_args!("{} was made, but not checked out", forked.session))
+        })?
+        .unzip();
     if args.format.json {
         let effect = |step| json!({ "hash": graph.hash(step), "name": graph.name(step), "kinds": graph.effects(step).names().collect::<Vec<_>>() });
         out.json(&Report {
@@ -68,18 +97,119 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             redo: Streamed(forked.redo(&parent).map(|step| graph.hash(step))),
             kept: Streamed(forked.kept(&parent).map(|step| graph.hash(step))),
             effects: Streamed(forked.effects(&parent).map(effect)),
+            checkout: written.as_ref().map(|written| {
+let [files, masked] = [&written.files, &written.masked].map(|paths| paths.iter().map(|it| it.to_string_lossy()).collect::<Vec<_>>());
+                let left_out = written
+                    .left_out
+                    .iter()
+                    .map(|(path, reason)| json!({ "path": path, "reason": reason }));
+                json!({ "files": files, "masked": masked, "left_out": left_out.collect::<Vec<_>>() })
+            }),
         })?;
     } else {
         print(out, &mut Steps::new(store, &parent, out.paint), &forked)?;
-        out.hint(format_args!(
-            "it is now the current session; `agentlog replay -s {}` shows what it starts from",
-            forked.session
-        ));
+        if let Some((checkout, written)) = checkout.as_ref().zip(written.as_ref()) {
+            print_checkout(out, checkout, written)?;
+        }
+        if !args.run {
+            out.hint(format_args!(
+                "it is now the current session; `agentlog replay -s {}` shows what it starts from",
+                forked.session
+            ));
+        }
+    }
+    run_again(args, context, &forked.session, redo, checkout.as_ref())
+}
+
+/// Stops at the first that fails: the later ones would build on it.
+fn run_again(
+    args: &Args,
+    context: &mut Context<'_>,
+    session: &SessionId,
+    redo: Redo,
+    checkout: Option<&Checkout>,
+) -> Result<()> {
+    for (recorded, agent) in redo.commands.into_iter().zip(redo.agents) {
+        writeln!(
+            context.out,
+            "\nRunning {}",
+            context.out.paint.with(BOLD, clean(&recorded.line()))
+        )?;
+        let Command { folder, mut target, args: words } = recorded.command;
+        let home = context.store.project()?.join(&folder);
+        if let (Some(checkout), Target::Script(script)) = (checkout, &mut target) {
+            // A path that leaves the working folder would lead to the user's own copy.
+            let moved = checkout.path_of(&Path::new(&folder).join(&script).to_string_lossy());
+            if moved != checkout.path_of(&folder).join(&script) {
+                *script = std::path::absolute(&moved).unwrap_or(moved).to_string_lossy().into();
+            }
+        }
+        let folder = checkout.map_or(home, |checkout| checkout.path_of(&folder));
+        let options = RunOptions { agent, pickle: args.python.pickle, ..RunOptions::default() };
+        let (session, python) = (session.clone(), recorded.python);
+        scan_and_report(
+            &RunRequest { session, python, folder, target, args: words, options },
+            context,
+        )?;
+        if context.out.exit_code != 0 {
+            break;
+        }
     }
     Ok(())
 }
 
-fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked)> {
+/// What --run is to start.
+#[derive(Default)]
+struct Redo {
+    commands: Vec<Recorded>,
+    agents: Vec<Option<String>>,
+}
+
+/// It is settled before the fork is made, so that a refusal leaves nothing behind.
+fn plan_redo(
+    args: &Args,
+    context: &mut Context<'_>,
+    parent: &View,
+    at: Option<Seq>,
+) -> Result<Redo> {
+    let boundary = at.map(|at| parent.graph.judgement_at(at).map_or(at, |(subject, _)| subject));
+    let trust = args.keep_trusted.then(|| parent.trust()).transpose()?;
+    let runs = Run::all(parent)?;
+    let chosen = Run::to_redo(
+        &runs,
+        parent,
+        boundary,
+        &parent.graph.dropped_by_fork(boundary, trust.as_ref()),
+    );
+    if chosen.is_empty() {
+        return Err(Error::refused(
+            "no command was recorded for these steps, so there is none to run",
+        )
+        .hint("--run is for what `agentlog run` recorded; fork without it"));
+    }
+    let commands = chosen
+        .iter()
+        .map(|run| Recorded::of(&context.store, parent, run, args.python.python.clone()));
+    let commands = commands.collect::<Result<Vec<_>>>()?;
+    confirm(context.out, &commands, args.yes)?;
+    Ok(Redo { commands, agents: chosen.iter().map(|run| run.agent.clone()).collect() })
+}
+
+fn print_checkout(out: &mut Output, checkout: &Checkout, written: &Written) -> Result<()> {
+    let dir = clean(&checkout.dir.display().to_string()).into_owned();
+    writeln!(out, "\nChecked out: {} in {dir}", counted(written.files.len(), "file"))?;
+    out.section(
+        "A secret was masked in these; put it back, and rename them:",
+        written.masked.iter(),
+        MAX_EFFECTS,
+        |path| Ok(clean(&path.display().to_string()).into()),
+    )?;
+    out.section("Not checked out:", written.left_out.iter(), MAX_EFFECTS, |(path, problem)| {
+        Ok(format!("{} {problem}", clean(path)))
+    })
+}
+
+fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Redo)> {
     let (mut parent, at) = match &args.reference {
         Some(reference) => {
             context.resolve(&args.session, reference).map(|(view, seq)| (view, Some(seq)))?
@@ -92,15 +222,16 @@ fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked)> {
         keep_trusted: args.keep_trusted,
         force: args.force,
     };
+    let redo = if args.run { plan_redo(args, context, &parent, at)? } else { Redo::default() };
     let forked = fork(&context.store, &mut parent, &request)?;
-    Ok((parent, forked))
+    Ok((parent, forked, redo))
 }
 
-fn run_salvage(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked)> {
+fn run_salvage(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Redo)> {
     let (prefix, forked, damage) =
         salvage(&context.store, &context.session(&args.session)?, args.name.clone())?;
     context.out.warn(format_args!("nothing from here on is in the fork: {damage}"));
-    Ok((prefix, forked))
+    Ok((prefix, forked, Redo::default()))
 }
 
 fn print(out: &mut Output, steps: &mut Steps<'_>, forked: &Forked) -> Result<()> {

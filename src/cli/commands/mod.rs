@@ -4,7 +4,9 @@ mod append;
 mod archive;
 mod cat;
 mod demo;
+mod diff;
 mod fork;
+mod graph;
 mod import;
 mod judge;
 mod metrics;
@@ -19,6 +21,7 @@ mod why;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+pub(super) use self::run::interpreter;
 use super::Context;
 use crate::error::Result;
 use crate::store::parse_size;
@@ -40,7 +43,15 @@ pub(super) enum Command {
     /// List the sessions, each fork under its parent
     Sessions(sessions::Args),
     /// Check a session's history, and print it as a timeline
+    ///
+    /// With --execute, it runs the recorded code instead, with model and network replies, the clock and random numbers served from the log, and says whether every step reproduced.
     Replay(replay::Args),
+    /// Print the execution graph with its trust states, folded to stages
+    ///
+    /// All the runs and agents of the session are in it, joined by the files and tables they share.
+    Graph(graph::Args),
+    /// Compare two runs, sessions or forks: their code, data and trust
+    Diff(diff::Args),
     /// Print one event in full, with its links, verdicts and content
     Show(show::Args),
     /// Print one item of an event's content
@@ -77,6 +88,8 @@ impl Command {
             Self::Run(args) => run::run(args, context),
             Self::Sessions(args) => sessions::run(&args, context),
             Self::Replay(args) => replay::run(&args, context),
+            Self::Graph(args) => graph::run(&args, context),
+            Self::Diff(args) => diff::run(&args, context),
             Self::Show(args) => show::run(&args, context),
             Self::Cat(args) => cat::run(&args, context),
             Self::Status(args) => status::run(&args, context),

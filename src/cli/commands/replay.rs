@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::one_of;
 use crate::capture::import::SOURCE_RECORD;
 use crate::cli::output::Output;
+use crate::cli::recorded::{ExecuteArgs, execute};
 use crate::cli::render::timeline::Timeline;
 use crate::cli::{Context, SessionArg, warnings};
 use crate::error::{Error, Result, nearest};
@@ -49,10 +50,15 @@ pub(in crate::cli) struct Args {
     /// Print the stored lines
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    execution: ExecuteArgs,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let session = context.session(&args.session)?;
+    if args.execution.execute {
+        return execute(&args.execution, &session, args.json, context);
+    }
     let Context { store, out } = context;
     let mut view = View::checked(store.history(&session)?)?;
     let find = |text: &String| view.find(text)?.ok_or_else(|| no_such_event(&view, text));

@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
-use crate::capture::scanner::{RunOptions, RunRequest, default_python, run as scan, session_for_run};
+use crate::capture::scanner::{
+    RunOptions, RunRequest, default_python, run as scan, session_for_run,
+};
 use crate::cli::render::tally::print;
 use crate::cli::{Context, SessionArg, variable, warnings};
 use crate::error::{Error, Result};
@@ -8,7 +10,9 @@ use crate::event::Target;
 use crate::store::new_session_id;
 
 #[derive(clap::Args)]
-#[command(override_usage = "agentlog run [OPTIONS] SCRIPT [ARG]...\n       agentlog run [OPTIONS] -m MODULE [ARG]...")]
+#[command(
+    override_usage = "agentlog run [OPTIONS] SCRIPT [ARG]...\n       agentlog run [OPTIONS] -m MODULE [ARG]..."
+)]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     session: SessionArg,
@@ -45,7 +49,7 @@ pub(super) struct PythonArgs {
 }
 
 /// A path is made absolute, as the script may start in another folder; a bare name stays one.
-pub(super) fn interpreter(chosen: Option<PathBuf>) -> PathBuf {
+pub(in crate::cli) fn interpreter(chosen: Option<PathBuf>) -> PathBuf {
     let python = chosen.unwrap_or_else(default_python);
     let is_path = python.components().count() > 1;
     is_path.then(|| std::path::absolute(&python).ok()).flatten().unwrap_or(python)

@@ -29,12 +29,20 @@ pub(in crate::cli) fn state_name(stored: &Stored) -> &'static str {
 
 /// An event's content in the order of cause and effect, which is not that of the names.
 pub(in crate::cli) fn in_reading_order(event: Event<'_>) -> Vec<(Cow<'_, str>, ContentRef)> {
-    const FIRST: [&str; 5] = ["prompt", "thinking", "text", "input", "path"];
+    const FIRST: [&str; 8] =
+        ["prompt", "thinking", "code", "url", "request", "text", "input", "path"];
     let mut items: Vec<_> = event.content().collect();
     let rank =
         |name: &str| FIRST.iter().position(|first| name.starts_with(first)).unwrap_or(FIRST.len());
     items.sort_by_key(|(name, _)| rank(name));
     items
+}
+
+/// Whether the item is the scanner's own, or a whole value or file of which the step has a preview.
+pub(in crate::cli) fn is_bulk(event: Event<'_>, name: &str) -> bool {
+    const NAMES: [&str; 7] = ["record", "restore", "draws", "head", "result", "machine", "source"];
+    let is_named = NAMES.contains(&name) || name.starts_with("file:") || name.starts_with("value:");
+    is_named && event.data().get("run_id").is_some()
 }
 
 /// The members of a JSON object, in the order they were written.
@@ -66,7 +74,10 @@ impl<'de> Visitor<'de> for Fields {
 
 /// A call's arguments read better one to a line than as JSON.
 fn fields(name: &str, text: &str) -> Option<Vec<(String, String)>> {
-    let parsed = (name == "input").then(|| serde_json::from_str::<Fields>(text).ok()).flatten();
+    let parsed = ["input", "output"]
+        .contains(&name)
+        .then(|| serde_json::from_str::<Fields>(text).ok())
+        .flatten();
     parsed.map(|fields| fields.0).filter(|fields| !fields.is_empty())
 }
 

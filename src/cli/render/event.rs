@@ -2,10 +2,10 @@
 
 use super::text::{clean, clip, duration, number};
 use crate::capture::import::SOURCE_RECORD;
-use crate::event::{Event, Facts, Json, Kind, Outcome, Source, Usage};
+use crate::event::{Event, Facts, Json, Kind, Outcome, SOURCE_LOADED, Source, Usage};
 
 /// Fields of `data` that the headline shows in its own way, or that only link events.
-const NOT_DETAILS: [&str; 16] = [
+const NOT_DETAILS: &[&str] = &[
     "agent_id",
     "source_ids",
     "record_id",
@@ -22,6 +22,24 @@ const NOT_DETAILS: [&str; 16] = [
     "subject",
     "same_as",
     "copied_from",
+];
+
+/// Likewise for a step of a scanned run; `show` prints them.
+const NOT_DETAILS_OF_SCANNED: &[&str] = &[
+    "run_id",
+    "stack",
+    "file",
+    "line",
+    "glue",
+    "via",
+    "inputs",
+    "outputs",
+    "databases",
+    "reused",
+    "saved_ms",
+    "saved_tokens",
+    "model",
+    "name",
 ];
 
 /// What to call a step or other event, and the fields of `data` that this uses up.
@@ -46,6 +64,9 @@ pub(in crate::cli) fn title(event: Event<'_>) -> (String, &'static [&'static str
         (Kind::CheckpointSaved, _) => {
             (labelled("checkpoint", "checkpoint_type"), &["checkpoint_type"])
         }
+        (Kind::RunStarted, _) => (labelled("run", "name"), &["name", "command_key"]),
+        (Kind::RunFinished, _) => ("run ended".into(), &[]),
+        (_, SOURCE_LOADED) => (labelled("source", "path"), &["path", "run_id"]),
         (_, "context_added") => (labelled("context", "context_type"), &["context_type"]),
         (_, SOURCE_RECORD) => (labelled("source record", "record_type"), &["record_type"]),
         (_, Source::EVENT) => {
@@ -105,7 +126,12 @@ pub(in crate::cli) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]
     phrases.extend(facts.same_as.map(|hash| format!("same as {}", hash.short())));
     phrases.extend(facts.copied_from.map(|hash| format!("copied from {}", hash.short())));
     phrases.extend(event.task_id().map(|task| format!("task {}", clip(&task, 40))));
-    let shown = |key: &str| !NOT_DETAILS.contains(&key) && !used.contains(&key);
+    let is_scanned = event.data().get("stack").is_some() && facts.run_id.is_some();
+    let hidden = if is_scanned { NOT_DETAILS_OF_SCANNED } else { &[] };
+    if is_scanned && event.data().get("reused").is_some_and(Json::is_true) {
+        phrases.insert(0, "reused".to_owned());
+    }
+    let shown = |key: &str| ![NOT_DETAILS, hidden, used].iter().any(|list| list.contains(&key));
     let plain = |value: Json<'_>| clip(&value.as_str().unwrap_or(value.text().into()), 80);
     let mut fields = event.data().members().filter(|(key, _)| shown(key));
     phrases.extend(

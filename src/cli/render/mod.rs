@@ -1,7 +1,9 @@
 //! Events, steps and content as text for people.
 
+pub(super) mod change;
 pub(super) mod content;
 pub(super) mod event;
+pub(super) mod map;
 pub(super) mod step;
 pub(super) mod tally;
 pub(super) mod text;

@@ -6,9 +6,14 @@ use super::text::clip;
 use crate::cli::output::{DIM, HASH, Paint};
 use crate::error::Result;
 use crate::event::OwnedEvent;
-use crate::fold::{Seq, Trust};
+use crate::fold::{Seq, State, Trust};
 use crate::resume::View;
 use crate::store::{Content, Store, Stored};
+
+/// A statement is `not_pipeline_step` unless it is judged, which is better said in a short word.
+pub(in crate::cli) fn state_word(is_glue: bool, state: State) -> &'static str {
+    if is_glue && state == State::NotPipelineStep { "statement" } else { state.name() }
+}
 
 pub(in crate::cli) struct Steps<'a> {
     pub(in crate::cli) view: &'a View,
@@ -33,7 +38,10 @@ impl<'a> Steps<'a> {
 
     /// Like [`Steps::describe`], with the state in a column after the hash.
     pub(in crate::cli) fn with_state(&mut self, trust: &Trust, step: Seq) -> Result<String> {
-        let state = self.paint.state(trust.state(step), format_args!("{:11}", trust.state(step)));
+        let state = self.paint.state(
+            trust.state(step),
+            format_args!("{:11}", state_word(self.view.graph.is_glue(step), trust.state(step))),
+        );
         Ok(format!("{}  {state}  {}", self.short(step), self.what(step)?))
     }
 
@@ -44,8 +52,12 @@ impl<'a> Steps<'a> {
         } else {
             " (no longer live)"
         };
-        let about =
-            self.about(&event, &["path", "prompt", "input", "text", "thinking", "message"])?;
+        let about = match self.view.graph.is_glue(step) {
+            true => self.about(&event, &["code"])?,
+            false => {
+                self.about(&event, &["path", "prompt", "input", "text", "thinking", "message"])?
+            }
+        };
         let about =
             about.map_or(String::new(), |about| format!("  {}", self.paint.with(DIM, about)));
         Ok(format!("{}{gone}{about}", title(event.get()).0))

@@ -7,7 +7,13 @@ use crate::event::SessionId;
 
 const MAX_LINES: usize = 12;
 
-pub(in crate::cli) fn print(out: &mut Output, session: &SessionId, id: &str, tally: &Tally, exit_code: i32) {
+pub(in crate::cli) fn print(
+    out: &mut Output,
+    session: &SessionId,
+    id: &str,
+    tally: &Tally,
+    exit_code: i32,
+) {
     let ending = match (exit_code, &tally.failed) {
         (0, _) => "finished".to_owned(),
         (code, Some(step)) => format!("failed in {} (exit {code})", clip(step, 60)),
@@ -23,7 +29,11 @@ pub(in crate::cli) fn print(out: &mut Output, session: &SessionId, id: &str, tal
             0 => String::new(),
             tokens => format!(" and {}", counted(tokens, "token")),
         };
-        out.aside(format_args!("Reused {}, saving {}{tokens}:", number(count), duration(tally.saved_ms)));
+        out.aside(format_args!(
+            "Reused {}, saving {}{tokens}:",
+            number(count),
+            duration(tally.saved_ms)
+        ));
         list(out, &tally.reused.0, |recorded| format!("a recording ({recorded})"));
     }
     if let count @ 1.. = tally.ran_again.count() {
@@ -36,7 +46,10 @@ pub(in crate::cli) fn print(out: &mut Output, session: &SessionId, id: &str, tal
     }
     if !tally.capped.is_empty() {
         let names: Vec<_> = tally.capped.iter().take(5).map(|name| clip(name, 60)).collect();
-        out.note(format_args!("only the first calls of {} are steps of their own", names.join(", ")));
+        out.note(format_args!(
+            "only the first calls of {} are steps of their own",
+            names.join(", ")
+        ));
     }
     for fault in tally.faults.iter().take(3) {
         out.warn(format_args!("the capture is degraded: {fault}"));

@@ -39,6 +39,17 @@ pub(in crate::cli) fn clip(text: &str, width: usize) -> String {
     }
 }
 
+/// Up to `limit` names, and how many more there are.
+pub(in crate::cli) fn listed<'a>(
+    names: impl ExactSizeIterator<Item = &'a String>,
+    limit: usize,
+) -> String {
+    let more = names.len().saturating_sub(limit) as u64;
+    let mut shown: Vec<_> = names.take(limit).map(|name| clip(name, 60)).collect();
+    shown.extend((more > 0).then(|| format!("{} more", number(more))));
+    shown.join(", ")
+}
+
 /// `word` as a shell reads it back.
 pub(in crate::cli) fn shell_word(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)

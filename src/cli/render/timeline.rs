@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::content::{self, HOW_TO_KEEP};
 use super::event::{details, outcome_text, title};
+use super::step::state_word;
 use super::text::{clip, counted, size};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, HASH, Output};
 use crate::error::{Error, Result};
@@ -69,9 +70,15 @@ impl Timeline {
         }
         let step = if graph.is_step(seq) { Some(seq) } else { graph.amended_at(seq) };
         let agent = step.map_or("", |step| graph.agent(step));
-        let nest = paint.with(DIM, "│ ".repeat(self.depths.get(agent).copied().unwrap_or(0)));
+        let calls = event.data().get("stack").map_or(0, |stack| stack.items().count());
+        let depth = self.depths.get(agent).copied().unwrap_or(0)
+            + calls.saturating_sub(usize::from(!facts.glue));
+        let nest = paint.with(DIM, "│ ".repeat(depth.min(MAX_DEPTH)));
         let state = match graph.is_step(seq) {
-            true => paint.state(trust.state(seq), format_args!("{:11}", trust.state(seq))),
+            true => paint.state(
+                trust.state(seq),
+                format_args!("{:11}", state_word(graph.is_glue(seq), trust.state(seq))),
+            ),
             false => " ".repeat(11),
         };
         let mut row = self.headline(out, graph, event, &facts);
@@ -140,6 +147,10 @@ impl Timeline {
         let (mut below, mut absent) = (Vec::new(), Vec::new());
         let has_input = event.content_named("input").is_some();
         for (name, item) in content::in_reading_order(event) {
+            let is_source = name == "source" && self.full;
+            if content::is_bulk(event, &name) && !is_source {
+                continue;
+            }
             let stored = self.content.read(&item)?;
             let label = clip(&name, 20);
             // A call's paths were taken from its input, which is shown.
