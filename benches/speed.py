@@ -7,13 +7,12 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 
+from timing import race, ratio, row
 from workloads import tool_calls, transcript, write_lines
 
 # A child starts with its parent's peak memory, so a small fresh process does the measuring.
@@ -23,24 +22,6 @@ subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNUL
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(peak / (1 << 20 if sys.platform == "darwin" else 1 << 10))
 """
-
-
-def race(rounds: int, *contenders: Callable[[], object]) -> list[float]:
-    """The best time of each. They take turns, so that a busy spell hits them alike."""
-    best = [float("inf")] * len(contenders)
-    for _, (index, contender) in itertools.product(range(rounds), enumerate(contenders)):
-        start = time.perf_counter()
-        contender()
-        best[index] = min(best[index], time.perf_counter() - start)
-    return best
-
-
-def row(what: str, result: str, target: str) -> None:
-    print(f"| {what} | {result} | {target} |", flush=True)
-
-
-def ratio(what: str, ours: float, theirs: float, target: str) -> None:
-    row(what, f"{ours / theirs:.2f} ({ours * 1000:,.0f} ms / {theirs * 1000:,.0f} ms)", target)
 
 
 @dataclass

@@ -41,13 +41,11 @@ class Package:
 def compiled(sources: bytes, cache: str) -> dict[str, CodeType]:
     """`sources` holds a name and a text for each module, each ended by a zero byte."""
     path = f"{cache}.{sys.hexversion:x}.{sys.flags.optimize}"
-    modules: dict[str, CodeType]
     try:
         with open(path, "rb") as file:
             checksum, kept = file.read(4), file.read()
         if cache and checksum == zlib.crc32(kept).to_bytes(4, "little"):
-            modules = marshal.loads(kept)
-            return modules
+            return dict(marshal.loads(kept))
     except OSError:
         pass
     fields = sources.decode().split("\0")

@@ -71,7 +71,7 @@ def stage():
     frame.attrs["unit"] = "kg"
     twins = pd.DataFrame([[1, 2]], columns=["a", "a"])
     grouped = frame.groupby(["kind", "count"], observed=True).real.agg(["sum", "max"])
-    return frame, twins, grouped, grouped["sum"], pd.DataFrame(), days, days[0], pd.NA, pd.NaT
+    return frame, twins, grouped, grouped["sum"].copy(), pd.DataFrame(), days, days[0], pd.NA, pd.NaT
 frame, *rest = stage()
 print(frame.to_dict(), frame.dtypes, frame.index, frame.attrs, *map(repr, rest))"""),
     "a filter of a frame": Case(REUSED, PANDAS + """

@@ -246,7 +246,9 @@ pub(crate) fn diff(store: &Store, a: &Side, b: &Side) -> Result<Diff> {
     };
     let edited = comparison.pairs.iter().flat_map(|pair| {
         let in_both = |name| code_of(&old[pair.before], name) && code_of(&new[pair.after], name);
-        pair.inputs.iter().filter(move |(kind, name)| kind == "code" && name != "statement" && in_both(name))
+        pair.inputs
+            .iter()
+            .filter(move |(kind, name)| kind == "code" && name != "statement" && in_both(name))
     });
     let hashes = a.view.graph.hashes().iter().zip(b.view.graph.hashes());
     let shared_events = hashes.take_while(|(a, b)| a == b).count();

@@ -53,7 +53,7 @@ fn of_withdrawals(out: &mut Output, view: &View, inheritance: &Inheritance) {
 }
 
 /// What may be missing from the history or its graph.
-fn of_gaps(out: &mut Output, view: &View, inheritance: &Inheritance) {
+pub(super) fn of_gaps(out: &mut Output, view: &View, inheritance: &Inheritance) {
     for ancestor in &inheritance.unreadable {
         out.warn(format_args!("{ancestor} is damaged after the part that is inherited, so a verdict given there may be lost"));
     }

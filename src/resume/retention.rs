@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::{View, copy_withdrawals};
+use super::{Inheritance, View, copy_withdrawals};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{SessionId, Timestamp};
 use crate::store::{Residence, Store, Summary};
@@ -43,6 +43,7 @@ pub(crate) enum Fate {
 pub(crate) fn archive_old(
     store: &Store,
     retention: &Retention,
+    mut inherited: impl FnMut(&View, &Inheritance),
 ) -> Result<(Vec<OldSession>, Vec<Error>)> {
     let (summaries, mut failures) = store.summaries()?;
     let (mut fates, mut needed) = (Vec::new(), HashSet::new());
@@ -53,7 +54,7 @@ pub(crate) fn archive_old(
         let is_old = retention.now.millis() - summary.last_at.millis() >= retention.age_ms;
         let mut stays = !matches!(residence, Residence::Archived(_));
         if residence == Residence::Live && is_old {
-            match decide(store, summary, retention, needed.contains(session)) {
+            match decide(store, summary, retention, needed.contains(session), &mut inherited) {
                 Ok(fate) => {
                     stays = !matches!(fate, Fate::Moved { .. });
                     fates.push(OldSession { session_id: session.clone(), fate });
@@ -68,7 +69,13 @@ pub(crate) fn archive_old(
     Ok((fates, failures))
 }
 
-fn decide(store: &Store, summary: &Summary, retention: &Retention, needed: bool) -> Result<Fate> {
+fn decide(
+    store: &Store,
+    summary: &Summary,
+    retention: &Retention,
+    needed: bool,
+    inherited: &mut impl FnMut(&View, &Inheritance),
+) -> Result<Fate> {
     let mut view = View::cached(store, &summary.session_id)?;
     if !view.graph.has_ended() && !retention.unended {
         return Ok(Fate::NotEnded);
@@ -79,7 +86,8 @@ fn decide(store: &Store, summary: &Summary, retention: &Retention, needed: bool)
     if view.history.head() != summary.head {
         return Ok(Fate::InUse);
     }
-    copy_withdrawals(store, &mut view)?;
+    let copied = copy_withdrawals(store, &mut view)?;
+    inherited(&view, &copied);
     let moved = store.shelve(&view.history, retention.now, retention.with_content)?;
     Ok(moved.map_or(Fate::InUse, |path| Fate::Moved { path: path.display().to_string() }))
 }

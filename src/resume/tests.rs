@@ -205,7 +205,7 @@ fn old_sessions_move_unless_a_fork_needs_them() {
         with_content: true,
     };
     let fates = || {
-        archive_old(&scratch.store, &retention)
+        archive_old(&scratch.store, &retention, |_, _| {})
             .unwrap()
             .0
             .into_iter()

@@ -86,6 +86,7 @@ class Resolved:
 
     def __init__(self, namespace: dict[str, Any], chain: Chain) -> None:
         name = chain[0]
+        value: Any
         # The library that holds the value, if no user module does.
         self.library: str | None = None
         if name.startswith("+"):

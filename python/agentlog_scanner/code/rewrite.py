@@ -3,6 +3,7 @@
 A function becomes the following, where `HOOK` is a constant and `call` has a name that no
 program can spell:
 
+    if not HOOK.on: ...                         # a small function's own body
     call = HOOK.on and HOOK.enter()
     if call and call.reused: return call.take()
     try:
@@ -35,6 +36,7 @@ _LISTS_LOCALS = ("locals", "vars", "dir")
 _OF_INTEREST = re.compile(rf"\b(?:{'|'.join([*_CLOCK_NAMES, *_LISTS_LOCALS])})\s*\(|\btime import")
 # These read a function's bytecode, and could not compile the hooks.
 _COMPILERS = re.compile(r"(?:n|p|auto|register_)?jit(?:able|class)?|(?:gu)?vectorize|cfunc|stencil")
+_MAX_SMALL_LINES = 15
 _STEP_METHODS = ("__init__", "__call__")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
@@ -61,6 +63,32 @@ def is_generator(function: ast.AST) -> bool:
 def _place(like: ast.AST) -> dict[str, Any]:
     fields = ("lineno", "col_offset", "end_lineno", "end_col_offset")
     return {field: getattr(like, field) for field in fields}
+
+
+def _end_of(node: ast.AST) -> dict[str, Any]:
+    place = _place(node)
+    return place | {"lineno": place["end_lineno"], "col_offset": 0}
+
+
+def _is_small(function: Any) -> bool:
+    """Such a function also gets its body as it was, to run once its hook is off."""
+    if function.end_lineno - function.lineno > _MAX_SMALL_LINES:
+        return False
+    pending = list(function.body)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.Global, ast.Nonlocal)):
+            return False
+        pending += (inner for block in _blocks(node) for inner in block)
+    return True
+
+
+def _copied(node: Any) -> Any:
+    """The rewrite changes statements, and a small function needs the originals too."""
+    fields = {name: list(it) if type(it) is list else it for name, it in vars(node).items()}
+    for clauses in fields.keys() & {"handlers", "cases"}:
+        fields[clauses] = list(map(_copied, fields[clauses]))
+    return type(node)(**fields)
 
 
 class Rewriter:
@@ -163,7 +191,7 @@ class Rewriter:
             entry = "start"
         self.at = place
         on, enter = (self.member(self.constant(hook), name) for name in ("on", entry))
-        entered = ast.BoolOp(ast.And(), [on, ast.Call(enter, [], [], **place)], **place)
+        entered: Any = ast.BoolOp(ast.And(), [on, ast.Call(enter, [], [], **place)], **place)
         if entry != "enter":
             for inner in rest:
                 self.definition(inner, scope)
@@ -171,7 +199,13 @@ class Rewriter:
             return
         body = _Body(self, lambda: ast.Name(CALL, ast.Load(), **self.at), scope, False)
         reused = ast.BoolOp(ast.And(), [body.call(), self.member(body.call(), "reused")], **place)
+        shortcut: list[ast.stmt] = []
+        if _is_small(node):
+            plain = [*rest, ast.Return(None, **_end_of(node.body[-1]))]
+            shortcut.append(ast.If(ast.UnaryOp(ast.Not(), on, **place), plain, [], **place))
+            entered = entered.values[1]
         node.body[start:] = [
+            *shortcut,
             ast.Assign([ast.Name(CALL, ast.Store(), **place)], entered, **place),
             ast.If(reused, [ast.Return(body.method("take"), **place)], [], **place),
             body.protected(rest or [ast.Pass(**place)]),
@@ -194,13 +228,12 @@ class _Body:
         at, test = self.rewriter.at, self.call()
         if loop is not None:
             loop_on = self.rewriter.member(self.rewriter.constant(loop), "on")
-            test = loop_on if self.is_module else ast.BoolOp(ast.And(), [test, loop_on], **at)
+            test = loop_on if self.is_module else ast.BoolOp(ast.And(), [loop_on, test], **at)
         notice = ast.Expr(self.method(name, *args), **at)
         return notice if self.is_module and loop is None else ast.If(test, [notice], [], **at)
 
     def protected(self, body: list[ast.stmt]) -> ast.stmt:
-        last = _place(body[-1])
-        last.update(lineno=last["end_lineno"], col_offset=0)
+        last = _end_of(body[-1])
         self.marked = self.is_module or any(
             isinstance(node, ast.Call) for statement in body for node in ast.walk(statement)
         )
@@ -211,7 +244,7 @@ class _Body:
         failed = ast.ExceptHandler(None, None, [self._notify("fail"), ast.Raise(**last)], **last)
         return ast.Try(body, [failed], [], [self._notify("leave")], **last)
 
-    def _mark(self, mark: Mark, like: ast.AST, loop: Loop | None) -> list[ast.stmt]:
+    def _mark(self, mark: Mark, like: ast.AST, loop: Loop | None) -> list[Any]:
         self.rewriter.at = _place(like)
         return [self._notify("at", self.rewriter.constant(mark), loop=loop)] if self.marked else []
 
@@ -221,6 +254,7 @@ class _Body:
         rewritten: list[ast.stmt] = []
         for node in block:
             if not isinstance(node, _SILENT):
+                node = _copied(node)
                 mark = Mark(self.rewriter.source, node, loop, guard, may_fail)
                 rewritten += self._mark(mark, node, loop)
                 self._statement(node, mark)
@@ -239,8 +273,14 @@ class _Body:
         elif isinstance(node, _LOOPS):
             loop = mark.begins = Loop(mark)
             again = self._mark(mark.part("again", loop), node, loop)
-            node.body = again + self._block(node.body, loop, mark, mark.may_fail)
-            node.body += self._mark(loop.advance, node, loop)
+            is_marked = self.marked and not isinstance(node.body[0], _SILENT)
+            node.body = self._block(node.body, loop, mark, mark.may_fail)
+            # A hot loop pays for each test of whether its marks are on, so two share one.
+            if is_marked:
+                again[0].body.append(node.body.pop(0))
+            node.body[:0] = again
+            if last_name(getattr(node, "iter", node)) != "range":
+                node.body += self._mark(loop.advance, node, loop)
             node.orelse = self._block(node.orelse, mark.loop, mark, mark.may_fail)
         elif hasattr(node, "handlers"):
             node.body = self._block(node.body, mark.loop, mark.guard, True)

@@ -88,7 +88,7 @@ class Site:
 
     @cached_property
     def text(self) -> str:
-        first = min(part.lineno for part in (self.node, *self.node.decorator_list))
+        first = min([self.node.lineno, *(it.lineno for it in self.node.decorator_list)])
         return self.source.lines(first, self.node.end_lineno or first)
 
     @cached_property

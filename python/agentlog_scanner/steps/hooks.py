@@ -147,9 +147,9 @@ def _open_module(source: Source) -> Scope:
 def _note_variable(frame: FrameType, name: str) -> None:
     steps = step.keepers(context.enclosing())
     homes = (it for it in sites.sources.values() if it.namespace is frame.f_globals)
-    if steps and name in frame.f_globals and (source := next(homes, None)):
-        if name not in frame.f_code.co_varnames:
-            step.watch(steps, source.name, source.namespace, (name,))
+    is_global = name in frame.f_globals and name not in frame.f_code.co_varnames
+    if steps and is_global and (source := next(homes, None)):
+        step.watch(steps, source.name, source.namespace, (name,))
 
 
-engines.note_variable = _note_variable
+engines.variable_watchers.append(_note_variable)

@@ -65,7 +65,9 @@ class Event:
         self.items["record"] = [channel.to_json(record)]
 
     def file(self, access: dict[str, Any]) -> dict[str, Any]:
-        entry = {key: access[key] for key in ("path", "table", "written") if key in access}
+        entry: dict[str, Any] = {
+            key: access[key] for key in ("path", "table", "written") if key in access
+        }
         if blob := access.get("blob"):
             self.blobs[entry.setdefault("content", f"file:{blob}")] = blob
         elif access.get("absent"):

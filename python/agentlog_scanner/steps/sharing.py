@@ -54,7 +54,7 @@ def find(call: Call, result: Snapshot) -> Shared | str:
 
 def stand_ins(call: Call, shared: Shared) -> dict[int, Any]:
     """The objects to put in the place of those that the stored result would make."""
-    found = {}
+    found: dict[int, Any] = {}
     for label, numbers in shared.items():
         objects = _objects(call, label)
         found |= {

@@ -244,7 +244,7 @@ def _other(walker: Walker, value: Any) -> Node:
         return named(walker, value)
     if issubclass(kind, ModuleType):
         return _module(walker, value)
-    if issubclass(kind, Enum) and kind.__members__.get(value._name_) is value:
+    if issubclass(kind, Enum) and value in kind.__members__.values():
         return {"$": "member", "of": named(walker, kind), "name": value._name_}
     library = str(kind.__module__).partition(".")[0]
     node = codec(library).encode(walker, value) if library in CODECS else None

@@ -81,8 +81,8 @@ def _show(value: Any, depth: int) -> str:
     if kind in (bytes, bytearray):
         return repr(value) if len(value) <= MAX_TEXT else f"<{len(value)} bytes>"
     if kind in (list, tuple, set, frozenset):
-        opening, closing = {list: "[]", tuple: "()"}.get(kind, "{}")
-        return opening + _items(value, len(value), depth) + closing
+        brackets = "[]" if kind is list else "()" if kind is tuple else "{}"
+        return brackets[0] + _items(value, len(value), depth) + brackets[1]
     name = type_name(value)
     if kind is dict or name in ("collections.Counter", "collections.defaultdict"):
         return "{" + _pairs(value, depth, False) + "}"

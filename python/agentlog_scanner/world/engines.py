@@ -13,12 +13,17 @@ from .. import context, patch
 from ..activity import lose_sight
 from . import disk, origin, sql
 
-# Set by `steps`: makes a variable that a query names an input of the running steps.
-note_variable: Callable[[FrameType, str], None]
+# Given by `steps`: each makes a variable that a query names an input of the running steps.
+variable_watchers: list[Callable[[FrameType, str], None]] = []
 
 _SHARED = f"memory:{os.urandom(4).hex()}"
 _databases: weakref.WeakKeyDictionary[Any, tuple[str, str | None]] = weakref.WeakKeyDictionary()
 _shared_has_state = False
+
+
+def note_variable(frame: FrameType, name: str) -> None:
+    for watch in variable_watchers:
+        watch(frame, name)
 
 
 def _tables(read: Any = None, written: Any = None, is_replaced: bool = True) -> sql.Tables:
@@ -70,7 +75,7 @@ def _duckdb_call(
     @context.guarded
     def note(args: Any, keywords: dict[str, Any]) -> None:
         connection = args[0] if is_method else keywords.get("connection")
-        first = next(iter([*args[is_method:], *keywords.values(), None]))
+        first: Any = next(iter([*args[is_method:], *keywords.values(), None]))
         if type(connection).__name__ == "DuckDBPyRelation":
             connection = _last_connection and _last_connection()
         elif connection is not None:

@@ -29,6 +29,10 @@ class _Entries:
         self.entries = iter(())
 
 
+def _name(entry: Any) -> str:
+    return os.fsdecode(entry if isinstance(entry, str | bytes) else entry.name)
+
+
 def serve(recorded: dict[str, list[str]]) -> None:
     def ordered(original: patch.Around, path: Any = ".") -> Any:
         given = "" if isinstance(path, int) else os.fsdecode(path or ".")
@@ -38,7 +42,7 @@ def serve(recorded: dict[str, list[str]]) -> None:
         ranks = {name.rstrip("/"): rank for rank, name in enumerate(names)}
         found = sorted(
             original(path),
-            key=lambda it: ranks.get(os.fsdecode(getattr(it, "name", it)), len(ranks)),
+            key=lambda it: ranks.get(_name(it), len(ranks)),
         )
         return found if original.__name__ == "listdir" else _Entries(found)
 

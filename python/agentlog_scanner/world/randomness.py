@@ -27,6 +27,7 @@ class Start:
     def __init__(self, name: str) -> None:
         self.state, self.was_seeded = generators.state(_loaded[name]), name in _seeded
         self.is_touched = self.drew_unseeded = False
+        self.put_back: str | None = None
 
     def digest(self) -> str:
         return state_digest(json.dumps(self.state)) if self.was_seeded else UNSEEDED
@@ -38,9 +39,14 @@ def state_digest(text: str) -> str:
 
 def begin(step: Activity) -> None:
     for name in _loaded.keys() - step.random.keys():
+        found = None
         if text := step.served.get("random", {}).get(name):
+            found = generators.state_text(_loaded[name])
             generators.set_state(_loaded[name], text)
         step.random[name] = Start(name)
+        # A step that was reused drew in another run, and left this run's generator as it was.
+        if found != text:
+            step.random[name].put_back = found
 
 
 def current(name: str) -> str:
@@ -66,17 +72,20 @@ def end(step: Activity) -> tuple[dict[str, str | None], dict[str, str]]:
             after[name] = generators.state_text(_loaded[name]) if name in _seeded else None
         if start.drew_unseeded:
             unseeded[name] = json.dumps(start.state)
+        if start.put_back and name not in _seeded:
+            generators.set_state(_loaded[name], start.put_back)
     return after, unseeded
 
 
 def restore(name: str, text: str | None) -> None:
     if name not in _loaded:
         _adapt(import_module(name))
+    was_seeded = name in _seeded
     _touch(name, text is not None)
-    if text is None:
-        _loaded[name].seed()
-    else:
+    if text is not None:
         generators.set_state(_loaded[name], text)
+    elif was_seeded:
+        _loaded[name].seed()
 
 
 def _touch(name: str, seeded: bool | None) -> None:

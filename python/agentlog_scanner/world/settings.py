@@ -10,7 +10,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -96,6 +96,11 @@ def runtime() -> str:
     return _digest(repr([sys.version, sys.flags.optimize, hash("agentlog"), sorted(packages)]))
 
 
+@lru_cache(maxsize=1)
+def _native_variables(variables: tuple[tuple[bytes, bytes], ...]) -> str:
+    return repr(sorted(item for item in variables if item[0].startswith(_VARIABLES)))
+
+
 def watch_patches(namespace: dict[str, Any], assigned: set[Chain]) -> None:
     for chain in assigned:
         _patched[".".join(chain)] = namespace, chain
@@ -114,8 +119,8 @@ def current() -> dict[str, str]:
                 found[name] = Snapshot(value).digest
         elif target.library is not None and target.chain == chain:
             found[name] = Snapshot(target.value).digest
-    native = [item for item in os.environ._data.items() if item[0].startswith(_VARIABLES)]  # type: ignore[attr-defined]
-    process = [_locale.setlocale(_locale.LC_ALL), time.tzname, sorted(native), output.encoding()]
+    native = _native_variables(tuple(vars(os.environ)["_data"].items()))
+    process = [_locale.setlocale(_locale.LC_ALL), time.tzname, native, output.encoding()]
     found["the process"] = _digest(repr(process))
     return found
 

@@ -143,7 +143,9 @@ fn stage_props(recorded: &[Trace], place: impl Fn(&str) -> PathBuf) -> BTreeMap<
                     path if path.exists() || path.ancestors().any(|it| settled.contains(it)) => {}
                     path if name.ends_with('/') => drop(fs::create_dir_all(path)),
                     path => {
-                        if create(&path, b"").is_ok() && resize(&path, size).is_ok() { empty.insert(path); }
+                        if create(&path, b"").is_ok() && resize(&path, size).is_ok() {
+                            empty.insert(path);
+                        }
                     }
                 }
             }

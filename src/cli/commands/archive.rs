@@ -95,7 +95,8 @@ fn move_old(args: &Args, age: Duration, Context { store, out }: &mut Context<'_>
         unended: args.unended,
         with_content: !args.no_content,
     };
-    let (fates, failures) = archive_old(store, &retention)?;
+    let (fates, failures) =
+        archive_old(store, &retention, |view, copied| warnings::of_copied(out, view, copied))?;
     if args.format.json {
         out.json(&json!({ "sessions": fates }))?;
         return out.fail_with(failures);

@@ -122,7 +122,9 @@ fn from_ancestors(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let session = context.session(&args.session)?;
     let Context { store, out } = context;
     let mut view = View::cached(store, &session)?;
-    let copied = copy_withdrawals(store, &mut view)?.withdrawn;
+    let inherited = copy_withdrawals(store, &mut view)?;
+    warnings::of_gaps(out, &view, &inherited);
+    let copied = inherited.withdrawn;
     if args.format.json {
         return out.json(&json!({ "session_id": session, "copied": copied.iter().map(Withdrawal::origin).collect::<Vec<_>>() }));
     }
