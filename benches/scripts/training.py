@@ -27,7 +27,7 @@ def per_customer(orders: pd.DataFrame) -> pd.DataFrame:
 
 def features(orders: pd.DataFrame, customers: pd.DataFrame) -> pd.DataFrame:
     table = orders.merge(customers, on="customer")
-    table["weekday"] = table.day.dt.weekday
+    table["weekday"] = table.day.dt.day_of_week
     table["share"] = table.amount / table["max"]
     return pd.get_dummies(table.drop(columns=["day", "order"]), columns=["city", "band"])
 

@@ -44,6 +44,8 @@ current: ContextVar[Activity | None] = ContextVar("agentlog", default=None)
 suspended: ContextVar[bool] = ContextVar("agentlog_suspended", default=False)
 running: dict[Activity, None] = {}
 faults: list[str] = []
+# What has to wait for the network before a step can end, with that step.
+waits: list[tuple[Activity, Callable[[], object]]] = []
 
 
 def observing() -> bool:
@@ -77,6 +79,14 @@ def guarded(work: Callable[P, T]) -> Callable[P, T | None]:
             thread.busy = False
 
     return run
+
+
+def wait_for(*steps: object) -> None:
+    """Call without the lock: the other end may be a thread of this very script."""
+    for entry in [entry for entry in waits if entry[0] in steps]:
+        waits.remove(entry)
+        if observing():
+            entry[1]()
 
 
 def is_interruption(error: Exception) -> bool:

@@ -181,6 +181,11 @@ def test_edges_follow_the_data(name, in_main, project):
     assert project.upstream("use") == expected
 
 
+def test_a_nested_call_has_only_its_direct_edges(project):
+    project.scan(SOURCES + "def double(x): return x * 2\nx = a()\nuse(sorted(double(x)))")
+    assert project.edges() == {("a", "double"), ("double", "use")}
+
+
 def test_each_edge_says_how_it_was_found(project):
     project.scan(SOURCES + "x = a()\ny = x\ny.append(1)\nuse(x)")
     assert project.step("use")["data"]["via"] == ["name:x", "mutation:x"]

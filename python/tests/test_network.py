@@ -161,6 +161,22 @@ def test_a_failed_attempt_is_not_served_and_does_not_shift_the_others(project, s
     assert len(server.requests) == 2
 
 
+def test_a_server_inside_the_script_can_answer_while_its_client_waits(project):
+    done = project.scan("""
+        import http.server, threading, time, urllib.request
+        def body(): return b"late"
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.send_response(200), self.send_header("Content-Length", 4), self.end_headers()
+                time.sleep(0.2)
+                self.wfile.write(body())
+        server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        reply = urllib.request.urlopen(f"http://127.0.0.1:{server.server_port}")
+        print(reply.read())""")
+    assert done.stdout == "b'late'\n"
+
+
 def test_a_socket_cannot_be_recorded_so_its_step_runs_again(project, server):
     project.scan(f"""
         import http.client

@@ -99,6 +99,10 @@ def stage():
     frame.to_parquet("out.parquet"), frame.to_csv("out.csv")
     return pd.read_parquet("out.parquet")
 print(stage())""", {"in.csv": "a\n1\n"}, between="open('out.parquet', 'w')"),
+    "a folder named like one of the system's": Case("changed", """
+        import polars as pl
+        def stage(): return pl.read_csv("etc/a.pem.csv").item()
+        print(stage())""", {"etc/a.pem.csv": "a\n‹1|2›\n"}),
     "polars and Arrow": Case(REUSED, """
         import datetime, polars as pl, pyarrow as pa
         def stage():

@@ -227,6 +227,20 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn text_among_other_bytes_is_masked_wherever_it_starts() {
+        let mut masker = Masker::default();
+        masker.learn("DB_PASSWORD", "two \"words\"");
+        masker.learn("CITY", "somewhere");
+        for padding in 0..20 {
+            let around = |text: &str| [&vec![0xff; padding][..], text.as_bytes(), b"\0ab"].concat();
+            for secret in ["two \"words\"", "two \\\"words\\\""] {
+                assert_eq!(masker.mask_binary(&around(secret)), Some(around(CREDENTIAL)));
+            }
+            assert_eq!(masker.mask_binary(&around("somewhere")), None);
+        }
+    }
+
     /// Made at run time, so that no scanner takes this file for a leak.
     fn key(prefix: &str, length: usize) -> String {
         prefix.to_owned() + &"Q7ZK2M9XW4".repeat(10)[..length]

@@ -254,7 +254,10 @@ impl Shape {
                 let lines = serde_json::Deserializer::from_slice(bytes).into_iter();
                 lines.collect::<Result<Vec<_>, _>>().ok().map(|items| plain.list(&items))
             }
-            _ => serde_json::from_slice(bytes).ok().map(|tree| plain.shape(&tree)),
+            _ => {
+                let tree = serde_json::from_slice::<Value>(bytes).ok();
+                tree.filter(|it| it.is_object() || it.is_array()).map(|it| plain.shape(&it))
+            }
         };
         parsed.or_else(|| str::from_utf8(bytes).ok().map(Self::text)).unwrap_or_else(Self::other)
     }

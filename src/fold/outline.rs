@@ -67,7 +67,6 @@ impl Outline {
             for (upstream, kind) in graph.upstream(step).filter(|(it, _)| graph.is_live(*it)) {
                 let reader = (kind == EdgeKind::Read).then_some(step);
                 match stands_for(upstream) {
-                    _ if kind == EdgeKind::Part && stands_for(step).is_some() => {}
                     Some(source) => drop(sources.insert((source, reader))),
                     None => sources.extend(
                         passed[upstream as usize]
@@ -80,7 +79,10 @@ impl Outline {
                 passed[step as usize] = sources;
                 continue;
             };
-            for (source, reader) in sources.into_iter().filter(|(source, _)| *source != target) {
+            for (source, reader) in sources
+                .into_iter()
+                .filter(|(source, _)| *source != target && nodes[source].parent != Some(target))
+            {
                 edges.entry((source, target)).or_default().extend(reader);
             }
         }

@@ -226,3 +226,23 @@ impl Checkout {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_in_a_log_leads_out_of_a_checkout() {
+        let dir = tempfile::tempdir().unwrap();
+        let folders = ["jobs/a", "jobs/b"].map(String::from);
+        let checkout = Checkout::new(dir.path(), "/srv/shop".as_ref(), &folders).unwrap();
+        for (name, place) in [
+            ("jobs/a/in.csv", "a/in.csv"),
+            ("/srv/shop/jobs/b/./x", "b/x"),
+            ("rates.csv", "_outside/srv/shop/rates.csv"),
+            ("jobs/../../../../../etc/passwd", "_outside/etc/passwd"),
+        ] {
+            assert_eq!(checkout.path_of(name), dir.path().join(place));
+        }
+    }
+}

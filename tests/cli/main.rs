@@ -4,5 +4,6 @@
 
 mod append;
 mod compatibility;
+mod graph;
 mod output;
 mod sandbox;

@@ -107,7 +107,7 @@ class Text:
         # The names under which something is stored: `a` for `a.b[0] = 1`.
         self.stores_into: set[str] = set()
         self.assigned: set[tuple[str, ...]] = set()
-        # For each function that it calls: the names and the calls that feed the arguments.
+        # For each function that it calls: the names and the calls directly in the arguments.
         self.calls: dict[str, tuple[set[str], set[str]]] = {}
         self.may_mutate = False
         self._read(nodes)
@@ -127,7 +127,7 @@ class Text:
             or (role in ("", "next") and isinstance(node, ast.For | ast.AsyncFor))
             or (role == "again" and isinstance(node, ast.While))
         )
-        self.only_calls = None if role else _only_call(node)
+        self.only_calls = [] if role else _only_calls(node)
         self.returns = isinstance(node, ast.Return)
 
     def _read(self, nodes: list[Any]) -> None:
@@ -166,12 +166,28 @@ class Text:
 
     def _add_call(self, call: ast.Call, inputs: list[Any]) -> None:
         names, calls = self.calls.setdefault(callee(call), (set(), set()))
-        names.update(_names(inputs))
-        for node in _walk(inputs):
+        pending = list(inputs)
+        while pending:
+            node = pending.pop()
             if isinstance(node, ast.Call) and node is not call:
                 calls.add(callee(node))
+                continue
+            pending += ast.iter_child_nodes(node)
+            if isinstance(node, ast.Name):
+                names.add(node.id)
             elif isinstance(getattr(node, "value", None), str) and callee(call) in _TAKE_QUERIES:
                 names.update(re.findall(r"[^\W\d]\w*", node.value))
+
+    def feeding(self, name: str, steps: set[str]) -> tuple[set[str], set[str]]:
+        """The names and the calls that reach the arguments of `name`. What feeds one of `steps`
+        reaches them through that step."""
+        names, calls, pending = set[str](), set[str](), [name]
+        while pending:
+            direct, inner = self.calls[pending.pop()]
+            names |= direct
+            pending += inner - calls - steps
+            calls |= inner
+        return names, calls
 
 
 def _dotted(node: Any) -> tuple[str, ...] | None:
@@ -184,19 +200,26 @@ def _names(nodes: list[Any]) -> Iterator[str]:
     return (node.id for node in _walk(nodes) if isinstance(node, ast.Name))
 
 
-def _only_call(node: Any) -> str | None:
-    """The function, for a statement that only calls it and names the result."""
+def _only_calls(node: Any) -> list[str]:
+    """The functions, in the order they end, of a statement that only calls and names the result."""
     if not isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr | ast.Return):
-        return None
-    call = node.value.value if isinstance(node.value, ast.Await) else node.value
-    if not isinstance(call, ast.Call):
-        return None
-    inputs = [*call.args, *(keyword.value for keyword in call.keywords)]
+        return []
     targets = getattr(node, "targets", None) or filter(None, [getattr(node, "target", None)])
     names = [it for target in targets for it in getattr(target, "elts", [target])]
-    is_plain = all(isinstance(it, ast.Name | ast.Constant) for it in (*inputs, *names))
-    has_receiver = isinstance(getattr(call.func, "value", call.func), ast.Name)
-    return callee(call) if is_plain and has_receiver else None
+    calls: list[str] = []
+    is_plain = all(isinstance(it, ast.Name) for it in names) and _is_plain(node.value, calls)
+    return calls if is_plain else []
+
+
+def _is_plain(node: Any, calls: list[str]) -> bool:
+    node = node.value if isinstance(node, ast.Await) else node
+    if not isinstance(node, ast.Call):
+        return isinstance(node, ast.Name | ast.Constant)
+    inputs = [*node.args, *(keyword.value for keyword in node.keywords)]
+    has_receiver = isinstance(getattr(node.func, "value", node.func), ast.Name)
+    is_plain = has_receiver and all(_is_plain(it, calls) for it in inputs)
+    calls.append(callee(node))
+    return is_plain
 
 
 def call_sites(function: ast.FunctionDef) -> Iterator[tuple[str, bool]]:

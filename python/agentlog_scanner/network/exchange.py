@@ -119,11 +119,15 @@ class Exchange:
         except reuse.RunAgain as reason:
             self.event.data |= {"ran_again": str(reason), "repeated": True}
 
-    def follow(self, settle: Callable[[], bool], give_up: Callable[[], object]) -> None:
+    def follow(
+        self, give_up: Callable[[], object], settle: Callable[[], bool] | None = None
+    ) -> None:
         """The reply is still arriving. `settle` is tried when the step that asked for it ends."""
         unfinished[self] = give_up
         if self.steps:
-            self.steps[0].pending.append(lambda: self not in unfinished or settle())
+            self.steps[0].pending.append(lambda: self not in unfinished)
+            if settle is not None:
+                context.waits.append((self.steps[0], settle))
 
     def finish(self, reply: Reply, is_whole: bool) -> None:
         unfinished.pop(self, None)

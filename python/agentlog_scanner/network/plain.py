@@ -41,7 +41,7 @@ class _Tee(io.RawIOBase):
         self.reply = Reply(response.status, response.reason, response.headers.items(), b"")
         self.copy, self.ahead, self.is_at_end = bytearray(), b"", False
         response.fp = io.BufferedReader(self)
-        call.follow(self.settle, self.report)
+        call.follow(self.report, self.settle)
 
     def readable(self) -> bool:
         return True
@@ -62,6 +62,8 @@ class _Tee(io.RawIOBase):
 
     def settle(self) -> bool:
         """Reads ahead to the end of a reply of known length, which the script may never do."""
+        if self.call not in exchange.unfinished:
+            return True
         if self.length is None or self.length > context.options.max_value:
             return False
         try:
@@ -91,6 +93,7 @@ class _Tee(io.RawIOBase):
             if context.enabled and not context.thread.busy and not self.settle():
                 self.report()
             self.source.close()
+            self.copy.clear()
 
 
 def _perform(call: Exchange | None, send: Callable[[], Any], inner: Callable[[Any], Any]) -> Any:

@@ -33,7 +33,7 @@ class _Tee:
         headers = [(k.decode("latin-1"), v.decode("latin-1")) for k, v in response.headers.raw]
         self.reply = Reply(response.status_code, response.reason_phrase, headers, b"")
         self.copy, self.is_whole = bytearray(), False
-        call.follow(lambda: False, self.report)
+        call.follow(self.report)
 
     def _keep(self, chunk: bytes) -> bytes:
         if len(self.copy) <= context.options.max_value:

@@ -138,6 +138,8 @@ class Call(Step):
 
     def at(self, mark: Mark) -> None:
         if self.scope is not None:
+            if context.waits:
+                context.wait_for(self.scope.statement)
             _at(self.scope, mark)
         elif mark.role == "again" and (loop := mark.loop):
             loop.rounds += 1
@@ -157,6 +159,8 @@ class Call(Step):
 
     def leave(self) -> None:
         try:
+            if context.waits:
+                context.wait_for(self, self.scope and self.scope.statement)
             _finish(self)
         finally:
             self.value = self.error = None

@@ -109,6 +109,7 @@ class ModuleHook:
 
     def at(self, mark: Mark) -> None:
         if self.scope is not None and context.enabled:
+            context.wait_for(self.scope.statement)
             _at(self.scope, mark)
         elif mark.loop is not None:
             mark.loop.switch_off()
@@ -119,6 +120,7 @@ class ModuleHook:
     def leave(self) -> None:
         error, self.error = self.error, None
         if self.scope is not None:
+            context.wait_for(self.scope.statement)
             _end(self.scope, error)
 
 

@@ -41,7 +41,8 @@ def require_trusted(candidate: Candidate) -> None:
     if candidate["dropped"]:
         raise RunAgain("a fork dropped it")
     if candidate["state"] != "trusted":
-        raise RunAgain(f"it is {candidate['state']}")
+        is_verdict = candidate["state"] not in ("unreviewed", "provisional", "tainted")
+        raise RunAgain(f"it {'was judged' if is_verdict else 'is'} {candidate['state']}")
     if candidate["not_reusable"]:
         raise RunAgain(candidate["not_reusable"])
 

@@ -185,7 +185,9 @@ class Statement(Step):
         text = self.text
         if self.mark.role == "whole" or not name:
             return {**self.frontier, **self._sources(text.reads), **self.edges}
-        names, feeding = text.calls.get(name, (text.reads, None))
+        steps = {sibling for _, sibling, _ in self.children} - {name}
+        steps -= {capped.rpartition(".")[2] for capped in self.capped}
+        names, feeding = text.feeding(name, steps) if name in text.calls else (text.reads, None)
         by_name: dict[str, list[int]] = {}
         matched: dict[str, list[int]] = {}
         for step, sibling, digest in self.children:
@@ -230,10 +232,10 @@ class Statement(Step):
         )
         is_busy = any(own) or error is not None or bool(unfinished)
         edges = {**self._sources(text.reads), **dict.fromkeys(self.frontier, "call"), **self.edges}
-        only = self.children[0] if len(self.children) == 1 else None
-        if not is_busy and only and only[1] == text.only_calls and self.result:
-            self._bind({only[0]: "name"}, self.result if len(text.writes) == 1 else None)
-            scope.last = {only[0]: "call"}
+        called = [name for _, name, _ in self.children]
+        if not is_busy and called and called == text.only_calls and self.result:
+            scope.last = {self.children[-1][0]: "call"}
+            self._bind(scope.last, self.result)
         elif not is_busy and text.is_silent and not self.frontier:
             if text.is_definition and self._sources(text.reads):
                 self._report(edges, error, unseeded)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 import time
 from hashlib import sha256
@@ -13,8 +14,12 @@ from . import disk
 
 Steps = list[Activity]
 
-_SYSTEM = ("/usr/share/", "/usr/lib", "/lib", "/etc/ssl/", "/etc/localtime", "/etc/fonts/")
-_MACHINE = ("/proc/", "/sys/", "/dev/")
+# What libraries read of the system for themselves.
+_SYSTEM = re.compile(
+    r"/(usr/share|usr/lib|etc)/(zoneinfo|fonts|locale|ca-certificates|ssl|pki|localtime|timezone)\b"
+    r"|.*(\.so(\.\d+)*|/ssl/[^/]*\.(pem|cnf))$|.*/\.duckdb(/|$)"
+)
+_MACHINE = re.compile(r"/(proc|sys|dev(?!/shm/))/")
 _BESIDE_DATABASE = ("", "-journal", "-wal", "-shm", ".wal", ".tmp")
 
 databases: set[str] = set()
@@ -25,8 +30,8 @@ processes: list[tuple[int, int, int]] = []
 def is_ignored(path: str, by_user: bool) -> bool:
     if path == os.devnull or "__pycache__" in path:
         return True
-    is_installed = libraries.is_library_file(path) or path.startswith(_SYSTEM + _MACHINE)
-    return is_installed and not by_user
+    is_installed = libraries.is_library_file(path) or _SYSTEM.match(path) or _MACHINE.match(path)
+    return bool(is_installed) and not by_user
 
 
 def is_database(path: str) -> bool:
@@ -73,7 +78,7 @@ def read(steps: Steps, given: str) -> None:
     found = disk.look(path)
     if found is not None and stat.S_ISDIR(found.st_mode):
         return ask(steps, "kind", given)
-    if found is not None and (not stat.S_ISREG(found.st_mode) or path.startswith(_MACHINE)):
+    if found is not None and (not stat.S_ISREG(found.st_mode) or _MACHINE.match(path)):
         return lose_sight(f"it read {given}, which is no ordinary file", steps=steps)
     # Closing a file of our own on a database would drop the locks that the process holds on it.
     if is_database(path) and disk.is_open(path, disk.open_files()):
@@ -96,7 +101,7 @@ def write(steps: Steps, given: str, existed: bool) -> None:
     """The whole file is being replaced."""
     path = disk.real(given)
     found = disk.look(path)
-    if (found is not None and not stat.S_ISREG(found.st_mode)) or path.startswith(_MACHINE):
+    if (found is not None and not stat.S_ISREG(found.st_mode)) or _MACHINE.match(path):
         return lose_sight(f"it wrote to {given}, which is no ordinary file", "file", steps)
     ask(steps, "kind", os.path.dirname(given) or ".")
     given = _named(steps, given)

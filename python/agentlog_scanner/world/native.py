@@ -13,7 +13,6 @@ from . import disk, files
 NATIVE_IO = re.compile(
     r"(read|scan|write|sink|to)_(parquet|feather|orc|hdf|ipc)|pyarrow|polars|duckdb"
 )
-_SETTINGS = (".pem", ".crt", ".cnf", "/.duckdb", "/etc/")
 
 log = -1
 _offset = 0
@@ -60,8 +59,6 @@ def _note(
         return lose_sight("native code used the network", "network", steps)
     path, existed = disk.real(given), size >= 0
     if files.is_ignored(path, False) or files.is_database(path) or given.startswith("/proc/"):
-        return None
-    if action in "rsl" and any(part in path for part in _SETTINGS):
         return None
     if action in "rs":
         found = disk.look(path)

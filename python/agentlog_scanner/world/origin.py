@@ -32,6 +32,9 @@ def library_frames() -> list[FrameType]:
         if libraries.is_user_file(frame.f_code.co_filename):
             break
         frames.append(frame)
+        # An import can be hundreds of frames deep, and nothing beyond it matters.
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            break
     return frames
 
 

@@ -40,8 +40,8 @@ def _start(original: patch.Around, thread: threading.Thread) -> Any:
             run()
 
         thread.run = run_for_step  # type: ignore[method-assign]
-        if not module.startswith(("multiprocessing", "anyio")):
-            for around in context.enclosing():
+        if step and not module.startswith(("multiprocessing", "anyio")):
+            for around in step.chain():
                 around.threads.append(thread)
     return original(thread)
 

@@ -115,11 +115,13 @@ fn print(out: &mut Output, diff: &Diff, is_one_history: bool) -> Result<()> {
             Ok(paint.with(style.map_or(DIM, |(_, style)| style), clean_except(line, &['\t'])))
         })?;
     }
-    if !diff.data.is_empty() {
+    let first = diff.first_divergence.as_ref().map(|first| first.b);
+    let mut others = diff.data.iter().filter(|it| Some(it.b) != first).peekable();
+    if others.peek().is_some() {
         writeln!(out, "\nChanged data:")?;
     }
-    diff.data.iter().take(MAX_STEPS).try_for_each(|it| step(out, it))?;
-    out.list("  ", diff.data.iter().skip(MAX_STEPS), 0, |_| Ok(String::new()))?;
+    others.by_ref().take(MAX_STEPS).try_for_each(|it| step(out, it))?;
+    out.list("  ", others, 0, |_| Ok(String::new()))?;
     let trust = diff.trust.iter().map(|it| {
         let [from, to] = [it.from, it.to].map(|state| paint.state(state, state));
         format!("{}  {from} → {to}  {}", clip(&it.name, 60), hashes(out, &[it.a, it.b]))

@@ -122,10 +122,14 @@ impl Batch<'_> {
     }
 
     fn compress(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>> {
-        match &mut self.compressor {
-            Some(compressor) => compressor.compress(bytes),
-            slot => slot.insert(Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?).compress(bytes),
-        }
+        // A large item is mostly numbers, on which a higher level gains little for twice the time.
+        let level = if bytes.len() > 1 << 20 { 1 } else { zstd::DEFAULT_COMPRESSION_LEVEL };
+        let compressor = match &mut self.compressor {
+            Some(compressor) => compressor,
+            slot => slot.insert(Compressor::new(level)?),
+        };
+        compressor.set_compression_level(level)?;
+        compressor.compress(bytes)
     }
 
     pub(in crate::store) fn is_empty(&self) -> bool {
