@@ -15,15 +15,18 @@ from . import channel, context, loader, patch
 from .steps import hooks
 from .values import generators, special  # noqa: F401  (no import may run inside a step's walk)
 from .world import (
+    alchemy,
     draws,
-    engines,
+    duck,
     environment,
     native,
     output,
     randomness,
     settings,
+    spark,
     sqlite,
     system,
+    variables,
     workers,
 )
 
@@ -65,7 +68,10 @@ def _install(hello: channel.Message) -> None:
         settings,
         workers,
         sqlite,
-        engines,
+        alchemy,
+        duck,
+        spark,
+        variables,
     ):
         part.install()
     for library in _NETWORK:

@@ -1,11 +1,12 @@
 //! The command line: parse, call, print.
 
 mod commands;
+mod execute;
 mod output;
-mod recorded;
 #[cfg(test)]
 mod reference;
 mod render;
+mod scripts;
 mod warnings;
 
 use std::path::PathBuf;

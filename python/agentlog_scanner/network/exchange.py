@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from time import perf_counter
 from urllib.parse import urlsplit
@@ -197,11 +198,22 @@ class Exchange:
 
 start = context.guarded(Exchange)
 finish = context.guarded(Exchange.finish)
-fail = context.guarded(Exchange.fail)
+_fail = context.guarded(Exchange.fail)
 
 
-def refuse_in_replay(exchange: Exchange | None) -> None:
+@contextmanager
+def sending(call: Exchange | None) -> Iterator[None]:
+    """Around the real request, whose sockets and certificates are no business of the step's."""
     if context.options.scratch:
         raise ConnectionRefusedError(
             "the log holds no reply to this request, and a replay sends none"
         )
+    token = context.suspended.set(True)
+    try:
+        yield
+    except BaseException as error:
+        if call is not None:
+            _fail(call, error)
+        raise
+    finally:
+        context.suspended.reset(token)

@@ -97,16 +97,8 @@ class _Tee(io.RawIOBase):
 
 
 def _perform(call: Exchange | None, send: Callable[[], Any], inner: Callable[[Any], Any]) -> Any:
-    exchange.refuse_in_replay(call)
-    token = context.suspended.set(True)
-    try:
+    with exchange.sending(call):
         response = send()
-    except BaseException as error:
-        if call is not None:
-            exchange.fail(call, error)
-        raise
-    finally:
-        context.suspended.reset(token)
     if call is not None:
         _follow(call, inner(response))
     return response

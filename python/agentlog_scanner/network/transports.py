@@ -3,26 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from .. import context, patch
 from . import exchange
 from .exchange import Exchange, Reply
-
-
-@contextmanager
-def _sending(call: Exchange | None) -> Iterator[None]:
-    exchange.refuse_in_replay(call)
-    token = context.suspended.set(True)
-    try:
-        yield
-    except BaseException as error:
-        if call is not None:
-            exchange.fail(call, error)
-        raise
-    finally:
-        context.suspended.reset(token)
 
 
 class _Tee:
@@ -106,14 +92,14 @@ def adapt(httpx: Any) -> None:
         call = start(request)
         if call is not None and call.served is not None:
             return served(call.served)
-        with _sending(call):
+        with exchange.sending(call):
             return followed(call, original(transport, request))
 
     async def send_async(original: patch.Around, transport: Any, request: Any) -> Any:
         call = start(request)
         if call is not None and call.served is not None:
             return served(call.served)
-        with _sending(call):
+        with exchange.sending(call):
             return followed(call, await original(transport, request))
 
     patch.wrap(httpx.HTTPTransport, "handle_request", send)

@@ -12,7 +12,7 @@ from ..code import sites
 from ..code.rewrite import CALL
 from ..code.sites import Hook, Site, Source
 from ..code.statements import Mark
-from ..world import draws, engines
+from ..world import draws, variables
 from . import reuse, step
 from .call import Call
 from .statement import Scope, is_spent
@@ -154,4 +154,4 @@ def _note_variable(frame: FrameType, name: str) -> None:
         step.watch(steps, source.name, source.namespace, (name,))
 
 
-engines.variable_watchers.append(_note_variable)
+variables.watchers.append(_note_variable)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from typing import Any
 
 from .. import context
 from ..activity import label, lose_sight
@@ -28,6 +29,16 @@ class Tables:
         # For each, whether what it held before is gone.
         self.written: dict[str, bool] = {}
         self.changes_state = False
+
+
+def named(read: Any = None, written: Any = None, is_replaced: bool = True) -> Tables:
+    tables = Tables()
+    tables.read = dict.fromkeys([read.lower()] if isinstance(read, str) else ())
+    tables.written = dict.fromkeys(
+        [written.lower()] if isinstance(written, str) else (), is_replaced
+    )
+    tables.changes_state = bool(tables.written)
+    return tables
 
 
 def parse(sql: str) -> Tables:

@@ -5,8 +5,9 @@ use std::process::Child;
 
 use serde_json::json;
 
-use super::launch::{Running, Signals, exit_code};
+use super::launch::{Running, exit_code};
 use super::message::Message;
+use super::system::Signals;
 use crate::error::{Error, Result};
 use crate::resume::Earlier;
 

@@ -12,6 +12,7 @@ use std::process::{self, Child, ExitStatus, Stdio};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::system;
 use crate::error::{Error, Result};
 use crate::event::{Command, Digest, Target};
 
@@ -62,13 +63,20 @@ pub(super) struct Running {
 }
 
 /// The interpreter of the active environment, or else the first on the `PATH`.
-pub(crate) fn default_python() -> PathBuf {
+fn default_python() -> PathBuf {
     let environments = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os);
     let own = environments.filter(|it| !it.is_empty()).map(|it| Path::new(&it).join("bin/python"));
     let path = std::env::var_os("PATH").unwrap_or_default();
     let named = |name| std::env::split_paths(&path).map(move |folder| folder.join(name));
     let mut candidates = own.chain(named("python3")).chain(named("python"));
     candidates.find(|it| it.is_file()).unwrap_or_else(|| "python3".into())
+}
+
+/// A path is made absolute, as the script may start in another folder; a bare name stays one.
+pub(crate) fn interpreter(chosen: Option<PathBuf>) -> PathBuf {
+    let python = chosen.unwrap_or_else(default_python);
+    let is_path = python.components().count() > 1;
+    is_path.then(|| std::path::absolute(&python).ok()).flatten().unwrap_or(python)
 }
 
 /// Sets are ordered by it, so with a random one, equal work would give unequal values.
@@ -157,116 +165,5 @@ impl Launch<'_> {
         // An interpreter that does not take it never says that it is ready, which is noticed.
         let _ = output.write_all(&greeting);
         Ok(Running { child, input, output })
-    }
-}
-
-pub(super) use system::Signals;
-
-#[cfg(unix)]
-mod system {
-    use std::fs::File;
-    use std::io::{self, Write};
-    use std::os::fd::{AsFd, AsRawFd};
-    use std::os::unix::process::ExitStatusExt;
-    use std::process::{Child, ExitStatus};
-
-    use rustix::process::{Pid, Signal, kill_process};
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-    use signal_hook::iterator::Handle;
-
-    /// Lets a child have the descriptor, and returns its number.
-    pub(super) fn inherit(file: &impl AsFd) -> io::Result<i32> {
-        rustix::io::fcntl_setfd(file, rustix::io::FdFlags::empty())?;
-        Ok(file.as_fd().as_raw_fd())
-    }
-
-    pub(super) fn signal_of(status: ExitStatus) -> Option<i32> {
-        status.signal()
-    }
-
-    pub(super) fn log_file() -> io::Result<File> {
-        let file = in_memory(b"").map_or_else(tempfile::tempfile, Ok)?;
-        rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::APPEND)?;
-        Ok(file)
-    }
-
-    #[cfg(target_os = "linux")]
-    pub(super) fn in_memory(bytes: &[u8]) -> Option<File> {
-        let memory = rustix::fs::memfd_create("agentlog", rustix::fs::MemfdFlags::CLOEXEC);
-        let mut file =
-            File::from(memory.ok().filter(|_| std::path::Path::new("/proc/self/fd").exists())?);
-        file.write_all(bytes).ok().map(|()| file)
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    pub(super) fn in_memory(_: &[u8]) -> Option<File> {
-        None
-    }
-
-    /// A larger buffer means fewer turns for a large value.
-    pub(super) fn widen(_pipe: &impl AsFd) {
-        #[cfg(target_os = "linux")]
-        let _ = rustix::pipe::fcntl_setpipe_size(_pipe, 1 << 20);
-    }
-
-    /// While it lasts, signals are the script's to act on, and the host stays to record the end.
-    pub(in crate::capture::scanner) struct Signals(Option<Handle>);
-
-    impl Signals {
-        pub(in crate::capture::scanner) fn pass_to(child: &Child) -> Self {
-            let child = Pid::from_child(child);
-            let watch = || {
-                let mut signals =
-                    signal_hook::iterator::Signals::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP])?;
-                let handle = signals.handle();
-                std::thread::Builder::new().spawn(move || {
-                    // A terminal sends the other two to the script as well.
-                    for signal in signals.forever().filter(|it| [SIGTERM, SIGHUP].contains(it)) {
-                        let _ = Signal::from_named_raw(signal).map(|it| kill_process(child, it));
-                    }
-                })?;
-                Ok::<_, io::Error>(handle)
-            };
-            Self(watch().ok())
-        }
-    }
-
-    impl Drop for Signals {
-        fn drop(&mut self) {
-            self.0.iter().for_each(Handle::close);
-        }
-    }
-}
-
-#[cfg(not(unix))]
-mod system {
-    use std::fs::File;
-    use std::io;
-    use std::process::{Child, ExitStatus};
-
-    pub(super) fn inherit<T>(_: &T) -> io::Result<i32> {
-        Err(io::Error::other("scanning needs Linux or macOS; on Windows, use WSL"))
-    }
-
-    pub(super) fn signal_of(_: ExitStatus) -> Option<i32> {
-        None
-    }
-
-    pub(super) fn log_file() -> io::Result<File> {
-        tempfile::tempfile()
-    }
-
-    pub(super) fn in_memory(_: &[u8]) -> Option<File> {
-        None
-    }
-
-    pub(super) fn widen<T>(_: &T) {}
-
-    pub(in crate::capture::scanner) struct Signals;
-
-    impl Signals {
-        pub(in crate::capture::scanner) fn pass_to(_: &Child) -> Self {
-            Self
-        }
     }
 }

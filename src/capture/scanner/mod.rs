@@ -7,9 +7,12 @@ mod message;
 mod recorder;
 mod reproduce;
 mod run;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(not(unix), path = "elsewhere.rs")]
+mod system;
 mod tally;
 
-pub(crate) use launch::default_python;
+pub(crate) use launch::interpreter;
 pub(crate) use reproduce::{Reproduction, reproduce};
 pub(crate) use run::{RunOptions, RunRequest, run, session_for_run};
 pub(crate) use tally::Tally;

@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::conversation::{Ending, converse, wait};
-use super::launch::{Launch, Options, Signals, hash_seed};
+use super::launch::{Launch, Options, hash_seed};
 use super::message::Message;
 use super::recorder::Recorder;
+use super::system::Signals;
 use super::tally::Tally;
 use crate::error::{Error, Result};
 use crate::event::{Command, Kind, Machine, SessionId, Target, Timestamp};

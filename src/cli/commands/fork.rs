@@ -1,18 +1,17 @@
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::json;
 
-use super::run::{PythonArgs, scan_and_report};
-use crate::capture::scanner::{RunOptions, RunRequest};
+use super::run::PythonArgs;
 use crate::cli::output::{BOLD, DOUBT, Output, Streamed};
-use crate::cli::recorded::{Recorded, confirm};
 use crate::cli::render::step::Steps;
 use crate::cli::render::text::{clean, counted, number};
+use crate::cli::scripts::{Recorded, confirm, run_again};
 use crate::cli::{Context, JsonArg, SessionArg, warnings};
 use crate::error::{Error, Result};
-use crate::event::{Command, EventHash, SessionId, Target};
+use crate::event::{EventHash, SessionId};
 use crate::fold::Seq;
 use crate::resume::{Checkout, ForkRequest, Forked, Run, View, Written, check_out, fork, salvage};
 
@@ -118,51 +117,7 @@ let [files, masked] = [&written.files, &written.masked].map(|paths| paths.iter()
             ));
         }
     }
-    run_again(args, context, &forked.session, redo, checkout.as_ref())
-}
-
-/// Stops at the first that fails: the later ones would build on it.
-fn run_again(
-    args: &Args,
-    context: &mut Context<'_>,
-    session: &SessionId,
-    redo: Redo,
-    checkout: Option<&Checkout>,
-) -> Result<()> {
-    for (recorded, agent) in redo.commands.into_iter().zip(redo.agents) {
-        writeln!(
-            context.out,
-            "\nRunning {}",
-            context.out.paint.with(BOLD, clean(&recorded.line()))
-        )?;
-        let Command { folder, mut target, args: words } = recorded.command;
-        let home = context.store.project()?.join(&folder);
-        if let (Some(checkout), Target::Script(script)) = (checkout, &mut target) {
-            // A path that leaves the working folder would lead to the user's own copy.
-            let moved = checkout.path_of(&Path::new(&folder).join(&script).to_string_lossy());
-            if moved != checkout.path_of(&folder).join(&script) {
-                *script = std::path::absolute(&moved).unwrap_or(moved).to_string_lossy().into();
-            }
-        }
-        let folder = checkout.map_or(home, |checkout| checkout.path_of(&folder));
-        let options = RunOptions { agent, pickle: args.python.pickle, ..RunOptions::default() };
-        let (session, python) = (session.clone(), recorded.python);
-        scan_and_report(
-            &RunRequest { session, python, folder, target, args: words, options },
-            context,
-        )?;
-        if context.out.exit_code != 0 {
-            break;
-        }
-    }
-    Ok(())
-}
-
-/// What --run is to start.
-#[derive(Default)]
-struct Redo {
-    commands: Vec<Recorded>,
-    agents: Vec<Option<String>>,
+    run_again(context, &forked.session, redo, checkout.as_ref(), args.python.pickle)
 }
 
 /// It is settled before the fork is made, so that a refusal leaves nothing behind.
@@ -171,7 +126,7 @@ fn plan_redo(
     context: &mut Context<'_>,
     parent: &View,
     at: Option<Seq>,
-) -> Result<Redo> {
+) -> Result<Vec<Recorded>> {
     let boundary = at.map(|at| parent.graph.judgement_at(at).map_or(at, |(subject, _)| subject));
     let trust = args.keep_trusted.then(|| parent.trust()).transpose()?;
     let runs = Run::all(parent)?;
@@ -191,8 +146,7 @@ fn plan_redo(
         .iter()
         .map(|run| Recorded::of(&context.store, parent, run, args.python.python.clone()));
     let commands = commands.collect::<Result<Vec<_>>>()?;
-    confirm(context.out, &commands, args.yes)?;
-    Ok(Redo { commands, agents: chosen.iter().map(|run| run.agent.clone()).collect() })
+    confirm(context.out, &commands, args.yes).map(|()| commands)
 }
 
 fn print_checkout(out: &mut Output, checkout: &Checkout, written: &Written) -> Result<()> {
@@ -209,7 +163,7 @@ fn print_checkout(out: &mut Output, checkout: &Checkout, written: &Written) -> R
     })
 }
 
-fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Redo)> {
+fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Vec<Recorded>)> {
     let (mut parent, at) = match &args.reference {
         Some(reference) => {
             context.resolve(&args.session, reference).map(|(view, seq)| (view, Some(seq)))?
@@ -222,16 +176,16 @@ fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Red
         keep_trusted: args.keep_trusted,
         force: args.force,
     };
-    let redo = if args.run { plan_redo(args, context, &parent, at)? } else { Redo::default() };
+    let redo = if args.run { plan_redo(args, context, &parent, at)? } else { Vec::new() };
     let forked = fork(&context.store, &mut parent, &request)?;
     Ok((parent, forked, redo))
 }
 
-fn run_salvage(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Redo)> {
+fn run_salvage(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Vec<Recorded>)> {
     let (prefix, forked, damage) =
         salvage(&context.store, &context.session(&args.session)?, args.name.clone())?;
     context.out.warn(format_args!("nothing from here on is in the fork: {damage}"));
-    Ok((prefix, forked, Redo::default()))
+    Ok((prefix, forked, Vec::new()))
 }
 
 fn print(out: &mut Output, steps: &mut Steps<'_>, forked: &Forked) -> Result<()> {

@@ -21,7 +21,6 @@ mod why;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-pub(super) use self::run::interpreter;
 use super::Context;
 use crate::error::Result;
 use crate::store::parse_size;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::one_of;
 use crate::capture::import::SOURCE_RECORD;
+use crate::cli::execute::{ExecuteArgs, execute};
 use crate::cli::output::Output;
-use crate::cli::recorded::{ExecuteArgs, execute};
 use crate::cli::render::timeline::Timeline;
 use crate::cli::{Context, SessionArg, warnings};
 use crate::error::{Error, Result, nearest};

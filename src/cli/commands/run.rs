@@ -1,10 +1,8 @@
 use std::path::PathBuf;
 
-use crate::capture::scanner::{
-    RunOptions, RunRequest, default_python, run as scan, session_for_run,
-};
-use crate::cli::render::tally::print;
-use crate::cli::{Context, SessionArg, variable, warnings};
+use crate::capture::scanner::{RunOptions, RunRequest, interpreter, session_for_run};
+use crate::cli::scripts::scan_and_report;
+use crate::cli::{Context, SessionArg, variable};
 use crate::error::{Error, Result};
 use crate::event::Target;
 use crate::store::new_session_id;
@@ -48,13 +46,6 @@ pub(super) struct PythonArgs {
     pub(super) pickle: bool,
 }
 
-/// A path is made absolute, as the script may start in another folder; a bare name stays one.
-pub(in crate::cli) fn interpreter(chosen: Option<PathBuf>) -> PathBuf {
-    let python = chosen.unwrap_or_else(default_python);
-    let is_path = python.components().count() > 1;
-    is_path.then(|| std::path::absolute(&python).ok()).flatten().unwrap_or(python)
-}
-
 pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
     let session = match args.session.scope()?.chosen {
         _ if args.new => new_session_id()?,
@@ -79,17 +70,4 @@ pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
         },
     };
     scan_and_report(&request, context)
-}
-
-/// The script's exit code becomes this command's.
-pub(super) fn scan_and_report(request: &RunRequest, context: &mut Context<'_>) -> Result<()> {
-    let Context { store, out } = context;
-    out.finish()?;
-    let ran = scan(store, request, |view, copied| warnings::of_copied(out, view, copied))?;
-    print(out, &request.session, &ran.id, &ran.tally, ran.exit_code);
-    if !ran.watched && ran.tally.faults.is_empty() {
-        out.note("native code cannot be watched here, so steps that may read files through it are not reused");
-    }
-    out.exit_code = u8::try_from(ran.exit_code).unwrap_or(1);
-    Ok(())
 }

@@ -1,70 +1,17 @@
-//! Starting what a log says was run. That is someone's code, so the user is told, and may be asked.
+//! `replay --execute`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
-use super::commands::interpreter;
 use super::output::{BOLD, Output};
 use super::render::change;
-use super::render::text::{clip, counted, shell_word};
+use super::render::text::{clip, counted};
+use super::scripts::{Recorded, confirm};
 use super::{Context, warnings};
 use crate::capture::scanner::{Reproduction, reproduce};
 use crate::error::{Error, Result};
-use crate::event::{Command, SessionId};
+use crate::event::{EventHash, SessionId};
 use crate::resume::{Run, View};
-use crate::store::Store;
-
-/// A run that can be started again.
-pub(super) struct Recorded {
-    pub(super) command: Command,
-    pub(super) python: PathBuf,
-    is_local: bool,
-}
-
-impl Recorded {
-    /// The recorded interpreter is used only for a local run: it too is a program to execute.
-    pub(super) fn of(
-        store: &Store,
-        view: &View,
-        run: &Run,
-        python: Option<PathBuf>,
-    ) -> Result<Self> {
-        let (mut content, is_local) = (store.content(), run.is_local(store, view)?);
-        let command = run.command(&mut content)?;
-        let recorded = run.machine(&mut content).ok().map(|it| PathBuf::from(it.python));
-        let recorded = recorded.filter(|it| is_local && (it.is_relative() || it.is_file()));
-        Ok(Self { command, python: interpreter(python.or(recorded)), is_local })
-    }
-
-    pub(super) fn line(&self) -> String {
-        let words: Vec<_> = self.command.words().into_iter().map(shell_word).collect();
-        format!("python {}", words.join(" "))
-    }
-}
-
-/// Refuses unless all were made in this store, or the user agrees.
-pub(super) fn confirm(out: &mut Output, all: &[Recorded], agreed: bool) -> Result<()> {
-    let foreign: Vec<_> =
-        all.iter().filter(|it| !it.is_local).map(|it| format!("`{}`", it.line())).collect();
-    if foreign.is_empty() || agreed {
-        return Ok(());
-    }
-    let danger = format!(
-        "{} was not recorded in this store, and would run with all your rights",
-        foreign.join(" and ")
-    );
-    let mut answer = String::new();
-    if io::stdin().is_terminal() && io::stderr().is_terminal() {
-        out.warn(&danger);
-        write!(io::stderr(), "Execute it? [y/N] ")?;
-        io::stdin().read_line(&mut answer)?;
-    }
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => Err(Error::refused(format!("nothing was executed: {danger}"))
-            .hint("read its source with `agentlog replay --full`; if you trust it, add --yes")),
-    }
-}
 
 #[derive(clap::Args)]
 pub(super) struct ExecuteArgs {
@@ -146,9 +93,8 @@ pub(super) fn execute(
 
 fn print(out: &mut Output, result: &Reproduction) -> Result<()> {
     let id = out.paint.with(BOLD, clip(&result.run_id, 60));
-    let hash = |hash: Option<crate::event::EventHash>| {
-        hash.map_or(String::new(), |it| format!(" ({})", it.short()))
-    };
+    let hash =
+        |hash: Option<EventHash>| hash.map_or(String::new(), |it| format!(" ({})", it.short()));
     if result.reproduced {
         writeln!(
             out,

@@ -1,0 +1,123 @@
+//! Starting scripts: one that the user names, or one that a log says was run. That one is
+//! someone's code, so the user is told, and may be asked.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use super::output::{BOLD, Output};
+use super::render::tally::print;
+use super::render::text::{clean, shell_word};
+use super::{Context, warnings};
+use crate::capture::scanner::{RunOptions, RunRequest, interpreter, run as scan};
+use crate::error::{Error, Result};
+use crate::event::{Command, SessionId, Target};
+use crate::resume::{Checkout, Run, View};
+use crate::store::Store;
+
+/// The script's exit code becomes this command's.
+pub(super) fn scan_and_report(request: &RunRequest, context: &mut Context<'_>) -> Result<()> {
+    let Context { store, out } = context;
+    out.finish()?;
+    let ran = scan(store, request, |view, copied| warnings::of_copied(out, view, copied))?;
+    print(out, &request.session, &ran.id, &ran.tally, ran.exit_code);
+    if !ran.watched && ran.tally.faults.is_empty() {
+        out.note("native code cannot be watched here, so steps that may read files through it are not reused");
+    }
+    out.exit_code = u8::try_from(ran.exit_code).unwrap_or(1);
+    Ok(())
+}
+
+/// A run that can be started again.
+pub(super) struct Recorded {
+    command: Command,
+    agent: Option<String>,
+    pub(super) python: PathBuf,
+    is_local: bool,
+}
+
+impl Recorded {
+    /// The recorded interpreter is used only for a local run: it too is a program to execute.
+    pub(super) fn of(
+        store: &Store,
+        view: &View,
+        run: &Run,
+        python: Option<PathBuf>,
+    ) -> Result<Self> {
+        let (mut content, is_local) = (store.content(), run.is_local(store, view)?);
+        let command = run.command(&mut content)?;
+        let recorded = run.machine(&mut content).ok().map(|it| PathBuf::from(it.python));
+        let recorded = recorded.filter(|it| is_local && (it.is_relative() || it.is_file()));
+        Ok(Self {
+            command,
+            agent: run.agent.clone(),
+            python: interpreter(python.or(recorded)),
+            is_local,
+        })
+    }
+
+    pub(super) fn line(&self) -> String {
+        let words: Vec<_> = self.command.words().into_iter().map(shell_word).collect();
+        format!("python {}", words.join(" "))
+    }
+}
+
+/// Refuses unless all were made in this store, or the user agrees.
+pub(super) fn confirm(out: &mut Output, all: &[Recorded], agreed: bool) -> Result<()> {
+    let foreign: Vec<_> =
+        all.iter().filter(|it| !it.is_local).map(|it| format!("`{}`", it.line())).collect();
+    if foreign.is_empty() || agreed {
+        return Ok(());
+    }
+    let danger = format!(
+        "{} was not recorded in this store, and would run with all your rights",
+        foreign.join(" and ")
+    );
+    let mut answer = String::new();
+    if io::stdin().is_terminal() && io::stderr().is_terminal() {
+        out.warn(&danger);
+        write!(io::stderr(), "Execute it? [y/N] ")?;
+        io::stdin().read_line(&mut answer)?;
+    }
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::refused(format!("nothing was executed: {danger}"))
+            .hint("read its source with `agentlog replay --full`; if you trust it, add --yes")),
+    }
+}
+
+/// Stops at the first that fails: the later ones would build on it.
+pub(super) fn run_again(
+    context: &mut Context<'_>,
+    session: &SessionId,
+    all: Vec<Recorded>,
+    checkout: Option<&Checkout>,
+    pickle: bool,
+) -> Result<()> {
+    for recorded in all {
+        writeln!(
+            context.out,
+            "\nRunning {}",
+            context.out.paint.with(BOLD, clean(&recorded.line()))
+        )?;
+        let Command { folder, mut target, args: words } = recorded.command;
+        let home = context.store.project()?.join(&folder);
+        if let (Some(checkout), Target::Script(script)) = (checkout, &mut target) {
+            // A path that leaves the working folder would lead to the user's own copy.
+            let moved = checkout.path_of(&Path::new(&folder).join(&script).to_string_lossy());
+            if moved != checkout.path_of(&folder).join(&script) {
+                *script = std::path::absolute(&moved).unwrap_or(moved).to_string_lossy().into();
+            }
+        }
+        let folder = checkout.map_or(home, |checkout| checkout.path_of(&folder));
+        let options = RunOptions { agent: recorded.agent, pickle, ..RunOptions::default() };
+        let (session, python) = (session.clone(), recorded.python);
+        scan_and_report(
+            &RunRequest { session, python, folder, target, args: words, options },
+            context,
+        )?;
+        if context.out.exit_code != 0 {
+            break;
+        }
+    }
+    Ok(())
+}
