@@ -27,7 +27,7 @@ class Written:
 
     def __init__(self, given: str, existed: bool) -> None:
         self.given, self.existed = given, existed
-        self.is_own = False
+        self.is_own = self.has_mode = False
 
 
 class Activity:
@@ -53,6 +53,7 @@ class Activity:
         # The requests and recordings made inside it, by their keys.
         self.turns: list[str] = []
         self.tokens = 0
+        self.shows_lines = False
         self.output: list[tuple[int, bytes]] = []
         self.output_size, self.flushed = 0, False
         self.random: dict[str, Any] = {}

@@ -18,7 +18,7 @@ posixpath pprint queue quopri random re reprlib secrets shlex shutil sqlite3 sta
 struct sys tarfile tempfile textwrap threading time timeit tomllib traceback types typing
 unicodedata urllib uuid warnings weakref xml zipfile zlib zoneinfo configparser future thread
 blake2 sha3 sha256 sha2 md5 sre frozen_importlib_external sitebuiltins pydecimal
-numpy pandas polars polars_runtime pyarrow scipy sklearn joblib statsmodels patsy xgboost lightgbm
+numpy pandas polars polars_runtime pyarrow scipy sklearn joblib statsmodels xgboost lightgbm
 duckdb sqlalchemy requests urllib3 httpx httpx2 openai anthropic pydantic pydantic_core
 annotated_types typing_extensions typing_inspection attr attrs yaml tomli orjson dateutil pytz tqdm
 bs4 tenacity openpyxl matplotlib seaborn PIL
@@ -41,7 +41,10 @@ ONLY["posix"] = ONLY["os"]
 # Ways to read or change what no digest covers.
 _UNSEEN = """builtins.globals builtins.eval builtins.exec builtins.__import__ builtins.breakpoint
 builtins.input builtins.id codecs.register codecs.register_error copyreg.pickle time.tzset
-traceback.extract_stack traceback.format_stack traceback.print_stack"""
+traceback.extract_stack traceback.format_stack traceback.print_stack polars.sql
+polars.SQLContext"""
+# These read their caller's variables, or change a library by being imported.
+_UNSEEN_MODULES = ("statsmodels.formula", "sklearn.experimental")
 UNSEEN = frozenset(_UNSEEN.split())
 
 _STANDARD = os.path.dirname(os.__file__) + os.sep
@@ -82,6 +85,8 @@ def objection(module_name: str, name: str = "") -> str | None:
         return None
     if root not in KNOWN:
         return f"it uses {root}, whose state the scanner cannot see"
+    if module_name.startswith(_UNSEEN_MODULES):
+        return f"it uses {module_name}, which the scanner cannot follow"
     if f"{root}.{name}" in UNSEEN or (root in ONLY and name not in ONLY[root]):
         return f"it uses {root}{'.' * bool(name)}{name}, which the scanner cannot follow"
     return None

@@ -210,7 +210,7 @@ VALUES = {
     "the order of keys": Case("argument", "def stage(d): return list(d)\nprint(stage(‹dict(a=1, b=1)|dict(b=1, a=1)›))"),
     "the sign of zero": Case("argument", "def stage(n): return str(n)\nprint(stage(‹0.0|-0.0›))"),
     "a tuple for a list": Case("argument", "def stage(n): return str(n)\nprint(stage(‹[1]|(1,)›))"),
-    "two arguments that are one": Case("argument", "def stage(a, b): return a is b\nx = []\nprint(stage(x, ‹x|[]›))"),
+    "two arguments that are one": Case("are one object", "def stage(a, b): return a is b\nx = []\nprint(stage(x, ‹x|[]›))"),
     "a result inside an argument": Case(REUSED, """
         def stage(table): return {"first": table[0]}
         table = [[1]]
@@ -452,7 +452,92 @@ WORLD = {
         print(stage(dice))"""),
 }  # fmt: skip
 
-CASES = CODE | VALUES | WORLD
+HIDDEN = {
+    "a method of a builtin": Case("argument", "def stage(f): return f('Ab')\nprint(stage(str.‹lower|upper›))"),
+    "a module that it imports and passes on": Case("global `config`", """
+        import config
+        def stage():
+            import config as settings
+            return vars(settings)["RATE"]
+        print(stage())""", {"config.py": "RATE = ‹1|2›"}),
+    "a member that it adds to a module": Case("changed the global", """
+        import state
+        def stage():
+            import state
+            state.words = []
+        stage(), print(state.words)""", {"state.py": ""}),
+    "two modules under one name": Case(REUSED, """
+        import importlib.util
+        def load(path):
+            spec = importlib.util.spec_from_file_location("plugin", path)
+            spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+            return module
+        print([it.stage(5) for it in [load("a.py"), load("b.py")]])""",
+        {"a.py": "def stage(n): return n + 1", "b.py": "def stage(n): return n * 2"}),
+    "a library that it sets up": Case("sets a library up", """
+        import xml.etree.ElementTree as tree
+        def stage(): tree.register_namespace("x", "urn:x")
+        stage(), print(tree.tostring(tree.Element("{urn:x}a")))"""),
+    "a library that was set up otherwise": Case("setting of the libraries", """
+        import csv
+        csv.register_dialect("own", skipinitialspace=‹False|True›)
+        def stage(): return list(csv.reader(["a, b"], "own"))
+        print(stage())"""),
+    "an object swapped for an equal one": Case("changed its argument", """
+        def stage(job, log): job["log"] = log
+        job, log = {"log": []}, []
+        stage(job, log), job["log"].append(1), print(log)"""),
+    "an argument that is part of another": Case("are one object", """
+        class Node: pass
+        nodes = [Node(), Node()]
+        def stage(node): return nodes.index(node)
+        print(stage(nodes[‹0|1›]))"""),
+    "a class in an annotation": Case("argument `tool`", """
+        import dataclasses, typing
+        @dataclasses.dataclass
+        class Args:
+            ‹city|town›: str
+        def weather(args: "list[Args]"): pass
+        def stage(tool): return list(typing.get_type_hints(tool)["args"].__args__[0].__annotations__)
+        print(stage(weather))"""),
+    "the class of what it unpickles": Case("global `Model`", """
+        import pickle
+        class Model: LIMIT = ‹1|2›
+        SAVED = pickle.dumps(Model())
+        def stage(): return pickle.loads(SAVED).LIMIT
+        print(stage())"""),
+    "a field of a container's subclass": Case("changed its argument", """
+        import collections
+        class Words(collections.Counter):
+            def stage(self): self.ids = list(self)
+        words = Words("ab")
+        words.stage(), print(words.ids)"""),
+    "a field of an enum's member": Case("argument", """
+        import enum
+        class Size(enum.Enum):
+            SMALL = "small"
+            def __init__(self, _): self.price = ‹1|2›
+        def stage(size): return size.price
+        print(stage(Size.SMALL))"""),
+    "line numbers in its log": Case("line numbers", """
+        ‹|pass; #›import logging
+        import logging
+        logging.basicConfig(format="%(lineno)d")
+        def stage(): logging.error("")
+        stage()"""),
+    "a stream that was rebuilt": Case("redirected", """
+        import codecs, sys
+        sys.stdout = codecs.getwriter("utf-8")(sys.stdout.detach())
+        def stage(): print("a")
+        stage()"""),
+    "a copy with its mode": Case(REUSED, """
+        import os, shutil
+        def stage(): shutil.copy("in.sh", "out.sh")
+        stage(), print(os.access("out.sh", os.X_OK))""", {"in.sh": ""},
+        setup="import os; os.chmod('in.sh', 0o755)", between="import os; os.chmod('out.sh', 0o644)"),
+}  # fmt: skip
+
+CASES = CODE | VALUES | WORLD | HIDDEN
 
 
 @pytest.mark.parametrize("name", CASES)

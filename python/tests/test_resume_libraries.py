@@ -110,6 +110,29 @@ print(stage())""", {"in.csv": "a\n1\n"}, between="open('out.parquet', 'w')"),
             pl.DataFrame(columns).write_parquet("out.parquet")
             return pl.DataFrame(columns), pl.Series("s", [1]), pa.table(columns).slice(1), pa.array(["a", None])
         print(*stage())"""),
+    "the chunks of a table": Case(REUSED, """
+        import pyarrow as pa
+        def stage(): return pa.concat_tables([pa.table({"a": [n]}) for n in range(3)])
+        print(len(stage().to_batches()))"""),
+    "polars' own generator": Case("", """
+        import polars as pl
+        pl.set_random_seed(1)
+        def stage(): return pl.Series(range(99)).sample(3).to_list()
+        print(stage(), pl.Series(range(99)).sample(3).to_list())"""),
+    "a frame that a query names without FROM": Case("global `sales`", """
+        import duckdb, polars as pl
+        sales = pl.DataFrame({"a": [‹1|2›]})
+        def stage(): return duckdb.sql("summarize sales").fetchall()
+        print(stage())"""),
+    "a client that it sets up": Case("changed its argument", """
+        import requests
+        def stage(session): session.mount("http://", requests.adapters.HTTPAdapter(max_retries=5))
+        stage(session := requests.Session()), print(session.adapters["http://"].max_retries)"""),
+    "a function among pandas' options": Case(REUSED, """
+        import pandas as pd
+        pd.options.display.float_format = "{:.2f}".format
+        def stage(): print(pd.Series([1 / 3]))
+        stage()"""),
     "a lazy frame": Case("LazyFrame", """
         import polars as pl
         def stage(lazy): return lazy.collect().item()

@@ -16,66 +16,90 @@ Chain = tuple[str, ...]
 
 _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "DELETE_ATTR"}
 _GLOBALS = {"LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL"}
-_INTROSPECTION = {"__subclasses__", "__globals__", "__builtins__", "f_back", "f_globals"}
+_INTROSPECTION = {
+    "__subclasses__",
+    "__globals__",
+    "__builtins__",
+    "f_back",
+    "f_globals",
+    "from_formula",
+}
 
 
 class Missing:
     """The value of a name that is not bound."""
 
 
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _operands(step: dis.Instruction) -> tuple[str, ...]:
+    """Python 3.13 joins two instructions on variables into one."""
+    return step.argval if isinstance(step.argval, tuple) else (step.argval,)
+
+
 class References:
     def __init__(self, code: CodeType) -> None:
         self.chains: set[Chain] = set()
         self.assigned: set[Chain] = set()
-        self.names: set[str] = set()
-        self.imports: set[tuple[int, str]] = set()
-        self.says_now = False
-        self._read(code)
+        self._imported: dict[str, set[Chain]] = {}
+        codes = list(_codes(code))
+        self.names = {name for it in codes for name in it.co_names}
+        texts = (text for it in codes for text in it.co_consts if type(text) is str)
+        self.says_now = not {"now", "today"}.isdisjoint(texts)
         self.introspection = min(self.names & _INTROSPECTION, default=None)
+        steps = [
+            it for one in codes for it in dis.get_instructions(one) if it.opname != "EXTENDED_ARG"
+        ]
+        self._read_imports(steps)
+        self._read_chains(steps)
 
-    def _read(self, code: CodeType) -> None:
-        self.names.update(code.co_names)
-        chain: Chain = ()
-        constants: list[Any] = [0, None]
-        for step in dis.get_instructions(code):
-            if step.opname == "EXTENDED_ARG":
-                continue
-            if chain and step.opname in _ATTRIBUTES:
-                chain += (step.argval,)
+    def _read_imports(self, steps: list[dis.Instruction]) -> None:
+        """Finds the variables that imports set, which then count as globals do."""
+        module: Chain = ()
+        top: Chain = ()
+        is_from = False
+        for at, step in enumerate(steps):
+            if step.opname == "IMPORT_NAME":
+                level, is_from = steps[at - 2].argval, bool(steps[at - 1].argval)
+                name = "." * level + step.argval if type(level) is int else step.argval
+                self.chains.add((f"+{name}", "__name__"))
+                top = module = (f"+{name if is_from else name.partition('.')[0]}",)
+            elif step.opname == "IMPORT_FROM":
+                top = (*(module if is_from else top), step.argval)
+            elif top and step.opname.startswith("STORE_"):
+                self._imported.setdefault(_operands(step)[0], set()).add(top)
+                top = ()
+
+    def _read_chains(self, steps: list[dis.Instruction]) -> None:
+        chains: set[Chain] = set()
+        for step in steps:
+            if chains and step.opname in _ATTRIBUTES:
+                chains = {(*chain, step.argval) for chain in chains}
                 if step.opname.startswith("LOAD"):
                     continue
-                self.assigned.add(chain)
-            if chain:
-                self.chains.add(chain)
-            chain = (step.argval,) if step.opname in _GLOBALS else ()
-            if step.opname == "IMPORT_NAME":
-                self.imports.add((constants[-2], step.argval))
-            elif step.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
-                constants.append(step.argval)
-        for constant in code.co_consts:
-            if isinstance(constant, CodeType):
-                self._read(constant)
-            elif type(constant) is str and constant in ("now", "today"):
-                self.says_now = True
+                self.assigned |= chains
+            self.chains |= chains
+            chains = set()
+            if step.opname in _GLOBALS:
+                chains = {(step.argval,)}
+            elif "LOAD_FAST" in step.opname or step.opname == "LOAD_DEREF":
+                *earlier, last = _operands(step)
+                for name in earlier if step.opname.startswith("LOAD") else ():
+                    self.chains |= self._imported.get(name, set())
+                chains = self._imported.get(last, set())
 
-    def all_chains(self, namespace: dict[str, Any]) -> Iterator[Chain]:
-        """A module imported in the body lands in a local, so any name used may be one of its."""
-        yield from self.chains
-        for level, name in self.imports:
-            if level:
-                package = (namespace.get("__package__") or "").rsplit(".", level - 1)[0]
-                name = f"{package}.{name}".strip(".")
-            yield from self._members(f"+{name}", name, 0)
 
-    def _members(self, root: str, name: str, depth: int) -> Iterator[Chain]:
-        yield (root, "__name__")
-        module = sys.modules.get(name)
-        for member in self.names & vars(module).keys() if module else ():
-            value = vars(module)[member]
-            if not isinstance(value, ModuleType):
-                yield (root, member)
-            elif depth < 3 and libraries.is_user_module(value):
-                yield from self._members(f"+{value.__name__}", value.__name__, depth + 1)
+def _imported_module(namespace: dict[str, Any], root: str) -> str:
+    name = root[1:].lstrip(".")
+    if level := len(root) - 1 - len(name):
+        package = (namespace.get("__package__") or "").rsplit(".", level - 1)[0]
+        return f"{package}.{name}".strip(".")
+    return name
 
 
 class Resolved:
@@ -90,9 +114,10 @@ class Resolved:
         # The library that holds the value, if no user module does.
         self.library: str | None = None
         if name.startswith("+"):
-            value = sys.modules.get(name[1:], Missing)
+            module = _imported_module(namespace, name)
+            value = sys.modules.get(module, Missing)
             if value is Missing:
-                self.library, name = name[1:], "__name__"
+                self.library, name = module, "__name__"
         elif name in namespace:
             value = namespace[name]
         else:
@@ -107,9 +132,8 @@ class Resolved:
                 self.outermost = self.outermost or self.library
                 name, value = member, namespace.get(member, Missing)
             elif self.library and value is not Missing and issubclass(type(value), type):
-                value = next(
-                    (vars(it)[member] for it in value.__mro__ if member in vars(it)), value
-                )
+                owners = (vars(base) for base in value.__mro__ if member in vars(base))
+                value = next(owners, {member: value})[member]
             else:
                 break
             used += 1

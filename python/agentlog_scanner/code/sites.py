@@ -24,10 +24,18 @@ class Source:
     """The text of one module."""
 
     def __init__(self, name: str, path: str, text: str, place: str) -> None:
+        # Plugins are often loaded under one name, and a module can be loaded twice.
+        while name in sources:
+            name += "'"
+        sources[name] = self
         self.name, self.path, self.text, self.place = name, path, text, place
         self.label = path.rpartition("/")[2]
         self.namespace: dict[str, Any] = {}
         self.sites: dict[str, Site] = {}
+
+    @cached_property
+    def digest(self) -> str:
+        return sha256(self.text.encode(errors="replace")).hexdigest()
 
     def parse(self) -> ast.Module:
         """Silently: the script has had its warnings."""

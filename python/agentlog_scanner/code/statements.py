@@ -106,6 +106,7 @@ class Text:
         self.writes: set[str] = set()
         # The names under which something is stored: `a` for `a.b[0] = 1`.
         self.stores_into: set[str] = set()
+        self.chains: set[tuple[str, ...]] = set()
         self.assigned: set[tuple[str, ...]] = set()
         # For each function that it calls: the names and the calls directly in the arguments.
         self.calls: dict[str, tuple[set[str], set[str]]] = {}
@@ -152,6 +153,7 @@ class Text:
                     self.may_mutate = True
             elif isinstance(node, ast.Call):
                 self._add_call(node, [node])
+                self.chains.update(filter(None, map(_dotted, [node.func, *node.args])))
             elif isinstance(node, _COMPREHENSIONS):
                 for inner in _walk([node]):
                     if isinstance(inner, ast.Call):

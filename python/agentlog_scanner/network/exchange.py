@@ -205,9 +205,7 @@ _fail = context.guarded(Exchange.fail)
 def sending(call: Exchange | None) -> Iterator[None]:
     """Around the real request, whose sockets and certificates are no business of the step's."""
     if context.options.scratch:
-        raise ConnectionRefusedError(
-            "the log holds no reply to this request, and a replay sends none"
-        )
+        raise ConnectionRefusedError("the log has no reply to this request")
     token = context.suspended.set(True)
     try:
         yield

@@ -12,7 +12,7 @@ from ..code import sites
 from ..code.sites import Site
 from ..code.statements import Mark, call_sites
 from ..values.snapshot import Snapshot
-from ..world import draws, files, native, output, randomness, settings
+from ..world import configuring, draws, files, native, output, randomness, settings
 from . import flow, plan, report, sharing
 from .statement import SHOW_LOCALS, Scope, Statement, digest_of, is_spent, variables
 from .step import Step, add_used, keepers, origin, take_turn, touch
@@ -88,12 +88,7 @@ class Call(Step):
             self.unseen = "its output was redirected"
 
     def _arguments(self) -> list[report.Entry]:
-        entries = [("argument", name, it.digest) for name, it in self.before.items()]
-        # Only for a mutable value does it matter whether two arguments are one object.
-        identities = [id(self.values[name]) for name, it in self.before.items() if it.ids]
-        if len(set(identities)) < len(identities):
-            entries.append(("argument", "aliases", str(list(map(identities.index, identities)))))
-        return entries
+        return [("argument", name, it.digest) for name, it in self.before.items()]
 
     def known_at_entry(self) -> list[report.Entry]:
         return self._arguments() + [("setting", *setting) for setting in self.settings.items()]
@@ -217,6 +212,7 @@ class Call(Step):
         inputs = self.known_at_entry() + self.generators.entries(self)
         inputs += [("code", site.id, site.digest) for site in self.sites]
         inputs += [("global", name, it.before.digest) for name, it in self.watched.items()]
+        inputs.append(("overlap", "", sharing.overlap(self.snapshots())))
         return inputs + [(*fact, digest) for fact, digest in self.facts.items()]
 
     def snapshots(self) -> dict[str, Snapshot]:
@@ -232,11 +228,11 @@ class Call(Step):
         for name, before in self.before.items():
             is_fixed = not before.ids and values[name] is self.values[name]
             now = before if is_fixed else Snapshot(values[name])
-            if now.digest != before.digest or now.is_stateful:
+            if now.differs_from(before) or now.is_stateful:
                 flow.mutated(self.id, before.ids)
                 if name in cells and (table := self._table_with(name)):
                     self.claim(table, name, before, now)
-            if now.digest != before.digest:
+            if now.differs_from(before):
                 changes.append(("argument", name, now.digest))
                 self.event.describe("output", name, values[name])
                 self.blocked = self.blocked or f"it changed its argument `{name}`"
@@ -270,6 +266,16 @@ class Call(Step):
             is_native = any(map(native.NATIVE_IO.fullmatch, names))
             if is_native or any(watched.is_native for watched in self.watched.values()):
                 self.unseen = self.unseen or "native code cannot be watched on this system"
+        for site in self.sites:
+            if call := configuring.find(site.source.namespace, site.references.chains):
+                self.unseen = self.unseen or f"it sets a library up, with {call}"
+                digests = sorted((name, it.digest) for name, it in self.snapshots().items())
+                configuring.note(call, site.digest, digests)
+            if configuring.seeded and not site.references.names.isdisjoint(("sample", "shuffle")):
+                self.unseen = self.unseen or "it may draw from polars' seeded generator"
+            self.shows_lines |= any("traceback" in chain[0] for chain in site.references.chains)
+        for site in self.sites if self.shows_lines else ():
+            self.facts["text", site.source.name] = site.source.digest
         if self.is_async:
             self.blocked = self.blocked or "it is a coroutine"
 

@@ -12,7 +12,7 @@ from ..code import sites
 from ..code.rewrite import CALL
 from ..code.sites import Hook, Site, Source
 from ..code.statements import Mark
-from ..world import draws, variables
+from ..world import draws, system, variables
 from . import reuse, step
 from .call import Call
 from .statement import Scope, is_spent
@@ -134,7 +134,6 @@ def announce(place: str, data: bytes) -> None:
 
 def _begin_module(source: Source, namespace: dict[str, Any]) -> Scope | None:
     source.namespace = namespace
-    sites.sources[source.name] = source
     return _open_module(source)
 
 
@@ -150,8 +149,17 @@ def _note_variable(frame: FrameType, name: str) -> None:
     steps = step.keepers(context.enclosing())
     homes = (it for it in sites.sources.values() if it.namespace is frame.f_globals)
     is_global = name in frame.f_globals and name not in frame.f_code.co_varnames
+    # Any word of a query is offered, and a column may share its name with a function.
+    is_global = is_global and not callable(frame.f_globals[name])
     if steps and is_global and (source := next(homes, None)):
         step.watch(steps, source.name, source.namespace, (name,))
 
 
+def _note_class(module: str, name: str) -> None:
+    """What is unpickled has the attributes that its class has now."""
+    if (source := sites.sources.get(module)) and (steps := step.keepers(context.enclosing())):
+        step.watch(steps, source.name, source.namespace, (name.partition(".")[0],))
+
+
 variables.watchers.append(_note_variable)
+system.listen("pickle.find_class", _note_class)

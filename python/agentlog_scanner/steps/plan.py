@@ -61,6 +61,7 @@ def add(call: Call, written: dict[str, disk.FileState], random: dict[str, str | 
             [call.written[path].given, call.event.file(state.access())["content"], _mode(path)]
             for path, state in written.items()
         ],
+        "modes": [it.given for it in call.written.values() if it.has_mode],
         "folders": folders + [name for kind, name in call.facts if kind == "ensured"],
         "output": output.order(call),
         "flushed": call.flushed,

@@ -92,6 +92,7 @@ class _Present:
         self.call = call
         self.at_entry = {(kind, name): digest for kind, name, digest in call.known_at_entry()}
         self.known = dict(self.at_entry)
+        self.snapshots = call.snapshots()
         self.known |= {("global", name): it.before.digest for name, it in call.watched.items()}
         self.known |= {(kind, name): digest for kind, name, digest in call.generators.entries(call)}
 
@@ -101,7 +102,11 @@ class _Present:
         entries = sorted(inputs, key=lambda entry: entry[0] != "code")
         entries += [[*fact, ""] for fact in self.at_entry.keys() - listed]
         for kind, name, digest in entries:
-            if (kind, name) not in self.known:
+            if kind == "overlap":
+                labels = (f"{it[0]} {it[1]}" for it in inputs)
+                present = {it: self.snapshots[it] for it in labels if it in self.snapshots}
+                self.known[kind, name] = sharing.overlap(present)
+            elif (kind, name) not in self.known:
                 self.known[kind, name] = self._look(kind, name)
             if self.known[kind, name] != digest:
                 return _changed(kind, name)
@@ -116,9 +121,12 @@ class _Present:
             if module not in sources:
                 return "gone"
             snapshot = Snapshot(Resolved(sources[module].namespace, tuple(chain.split(" "))))
+            self.snapshots[f"global {name}"] = snapshot
             for index, (_, state) in enumerate(snapshot.generators):
                 self.known["random", f"global {name} #{index}"] = randomness.state_digest(state)
             return snapshot.digest
+        if kind == "text":
+            return sources[name].digest if name in sources else "gone"
         if kind == "random":
             return randomness.current(name) if name in generators.GLOBAL else "gone"
         if kind == "env":
@@ -132,6 +140,8 @@ def _changed(kind: str, name: str) -> str:
         "argument": f"the argument `{name}`",
         "global": f"the global `{plan.spoken(name)}`",
         "setting": f"a setting of {name}",
+        "overlap": "which of its inputs are one object",
+        "text": f"the text of {name}, whose line numbers it shows,",
         "random": "the state of a random generator",
         "env": "the environment" if name == environment.EVERYTHING else f"the variable {name}",
         "folder": "the working folder",
@@ -211,10 +221,10 @@ def _adopt_inputs(call: Call, inputs: list[list[str]]) -> None:
             touch(site, keepers(steps))
         elif kind == "file":
             files.read(steps, name)
-        elif kind in ("env", "folder"):
+        elif kind in ("env", "folder", "text"):
             for step in steps:
                 step.facts.setdefault((kind, name), digest)
-        elif kind not in ("argument", "code", "global", "setting", "random", "ensured"):
+        elif kind not in ("argument", "code", "global", "setting", "random", "ensured", "overlap"):
             files.ask(steps, kind, name, answer=digest)
             if kind == "database" and not disk.is_open(name, disk.open_files()):
                 call.databases.append(disk.state(disk.real(name)).access())
@@ -232,6 +242,10 @@ def _redo_files(call: Call, todo: dict[str, Any], items: dict[str, bytes]) -> No
             os.open(given, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode & 0o777), "wb"
         ) as file:
             file.write(items[item])
+        if given in todo["modes"]:
+            os.chmod(given, mode & 0o777)
+            for step in steps:
+                step.written[disk.real(given)].has_mode = True
 
 
 def _adopt_effects(call: Call, todo: dict[str, Any]) -> None:

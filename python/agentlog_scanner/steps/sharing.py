@@ -6,6 +6,7 @@ number. What is shared in any other way, as by a view of an array, cannot be res
 
 from __future__ import annotations
 
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from ..code.references import Resolved
@@ -50,6 +51,19 @@ def find(call: Call, result: Snapshot) -> Shared | str:
         if not (memory.isdisjoint(snapshot.ids) and snapshot.viewed.isdisjoint(rest.memory)):
             return label
     return shared
+
+
+def overlap(inputs: dict[str, Snapshot]) -> str:
+    """A digest of which objects the inputs have in common. Code can tell, as with `is`."""
+    first: dict[int, tuple[str, int]] = {}
+    repeats = []
+    for label, snapshot in sorted(inputs.items()):
+        others = (it for it in inputs.values() if it is not snapshot)
+        if snapshot.order and any(not snapshot.ids.isdisjoint(it.ids) for it in others):
+            for number, identity in enumerate(snapshot.order):
+                if first.setdefault(identity, (label, number))[0] != label:
+                    repeats.append((label, number, first[identity]))
+    return sha256(ascii(repeats).encode()).hexdigest()
 
 
 def stand_ins(call: Call, shared: Shared) -> dict[int, Any]:

@@ -14,7 +14,7 @@ from ..code.rewrite import CALL
 from ..code.sites import Source
 from ..code.statements import Mark, Text
 from ..values.snapshot import Snapshot, is_atom
-from ..world import disk, draws, files, native, output, randomness, settings
+from ..world import configuring, disk, draws, files, native, output, randomness, settings
 from . import flow, report
 from .step import Step, add_used
 
@@ -219,6 +219,7 @@ class Statement(Step):
         if scope.parent is not None:
             scope.parent.pending += undone
         native.drain()
+        self._note_configuring()
         unfinished = files.settle(self)[1]
         unseeded = randomness.end(self)[1]
         own = (
@@ -258,6 +259,18 @@ class Statement(Step):
         if self.mark.loop is not None:
             self.mark.loop.cost += self.cost
         self.result = None
+
+    def _note_configuring(self) -> None:
+        found = [configuring.find(self.scope.source.namespace, self.text.chains)]
+        found += [configuring.find(it.source.namespace, it.references.chains) for it in self.sites]
+        if call := next(filter(None, found), None):
+            values = self.scope.values(self.text.reads - self.text.writes).values()
+            digests = [
+                Snapshot(it).digest
+                for it in values
+                if it is not _UNBOUND and not isinstance(it, ModuleType)
+            ]
+            configuring.note(call, self.text.digest, digests, [it.digest for it in self.sites])
 
     def _bind(self, edges: Edges, snapshot: Snapshot | None) -> None:
         names = self.text.writes

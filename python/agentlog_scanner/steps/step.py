@@ -97,7 +97,7 @@ class Step(Activity):
             if watched.before.is_library and watched.chain not in self.assigned:
                 continue
             now = watched.now()
-            if now.digest != watched.before.digest or now.is_stateful:
+            if now.differs_from(watched.before) or now.is_stateful:
                 changed.append((name, now))
                 self.claim(flow.module_table(watched.home), watched.name, watched.before, now)
         return changed
@@ -105,7 +105,12 @@ class Step(Activity):
     def claim(self, table: flow.Table, name: str, before: Snapshot, now: Snapshot) -> None:
         """A step inside this one that made the change stays the source of it."""
         version = table.get(name)
-        if version is None or version.digest != now.digest or now.is_stateful:
+        if (
+            version is None
+            or version.digest != now.digest
+            or version.ids != now.ids
+            or now.is_stateful
+        ):
             flow.mutated(self.id, before.ids)
             table[name] = flow.Version({self.id: f"mutation:{name}"}, now)
 
@@ -161,5 +166,9 @@ def touch(site: Site, steps: list[Step]) -> None:
         step.sites[site] = None
         step.assigned |= references.assigned
     settings.watch_patches(source.namespace, references.assigned)
-    for chain in references.all_chains(source.namespace):
+    for chain in references.chains:
         watch(steps, source.name, source.namespace, chain)
+    # A library can make an instance of a class that no step names.
+    owner = site.key.partition(".")[0]
+    if owner != site.key and isinstance(source.namespace.get(owner), type):
+        watch(steps, source.name, source.namespace, (owner,))

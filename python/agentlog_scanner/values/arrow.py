@@ -1,9 +1,10 @@
-"""Arrow's tables and arrays. How a column is cut into chunks does not count."""
+"""Arrow's tables and arrays."""
 
 from __future__ import annotations
 
 import sys
 from importlib import import_module
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from .encode import Node, Walker
@@ -29,15 +30,28 @@ def encode(walker: Walker, value: Any) -> Node | None:
             "rows": value.num_rows,
             "names": value.schema.names,
             "schema": walker.buffer(value.schema.serialize()),
-            "data": [column(walker, it) for it in value.columns],
+            "data": [_chunked(walker, it) for it in value.columns],
         }
     if isinstance(value, pa.Array | pa.ChunkedArray):
-        is_chunked = isinstance(value, pa.ChunkedArray)
-        return {"$": "pyarrow.array", "chunked": is_chunked, "data": column(walker, value)}
+        return {"$": "pyarrow.array", "data": _chunked(walker, value)}
     if isinstance(value, pa.Schema):
         return {"$": "pyarrow.Schema", "schema": walker.buffer(value.serialize())}
     is_plain = isinstance(value, pa.DataType | pa.Field | pa.Scalar)
     return None if is_plain else walker.opaque(value)
+
+
+def _chunked(walker: Walker, array: Any) -> Node:
+    """Arrow's own tables show their chunks, as batches."""
+    chunks = list(map(len, array.chunks)) if isinstance(array, pa.ChunkedArray) else None
+    return {**column(walker, array), "chunks": chunks}
+
+
+def _read_chunked(reader: Reader, node: Node) -> Any:
+    array = read_column(reader, node)
+    if node["chunks"] is None:
+        return array
+    starts = accumulate(node["chunks"], initial=0)
+    return pa.chunked_array(list(map(array.slice, starts, node["chunks"])), array.type)
 
 
 def _values(array: Any) -> Any:
@@ -93,10 +107,9 @@ def _numbers(kind: Any, data: bytes) -> Any:
 
 def decode(reader: Reader, kind: str, node: Node) -> Any:
     if kind == "array":
-        array = read_column(reader, node["data"])
-        return pa.chunked_array([array]) if node["chunked"] else array
+        return _read_chunked(reader, node["data"])
     schema = pa.ipc.read_schema(pa.py_buffer(bytes(reader.buffers[node["schema"]])))
     if kind == "Schema":
         return schema
     table = pa.Table if kind == "Table" else pa.RecordBatch
-    return table.from_arrays([read_column(reader, it) for it in node["data"]], schema=schema)
+    return table.from_arrays([_read_chunked(reader, it) for it in node["data"]], schema=schema)

@@ -138,6 +138,8 @@ def _reduced(reader: Reader, node: Node) -> Any:
     pairs = reader.values(node["pairs"])
     for key, value in zip(pairs[::2], pairs[1::2], strict=True):
         made[key] = value
+    if own := reader.members(node["own"]):
+        getattr(made, "__dict__", {}).update(own)
     return made
 
 

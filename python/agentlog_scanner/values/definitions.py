@@ -5,7 +5,9 @@ The code of a function that has hooks is left out: a step depends on it only if 
 
 from __future__ import annotations
 
+import re
 import sys
+from collections.abc import Iterable
 from hashlib import sha256
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -19,6 +21,8 @@ from .encode import Node, Walker, members
 _DERIVED = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "__signature__"}
 _DERIVED |= {"__static_attributes__", "_value2member_map_", "__abstractmethods__"}
 _DERIVED |= {"__protocol_attrs__", "__non_callable_proto_members__", "_hashable_values_"}
+_MACHINERY = {"__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__"}
+_MACHINERY |= {"__annotations__", "__warningregistry__"}
 _PYDANTIC = ("__pydantic_fields__", "__pydantic_decorators__")
 _DATA = (str, int, float, bool, bytes, list, dict, set, tuple, frozenset, type(None))
 _references: dict[CodeType, References] = {}
@@ -27,7 +31,7 @@ _references: dict[CodeType, References] = {}
 def describe(walker: Walker, value: Any, used: list[Resolved]) -> Node:
     """Adds to `used` the globals that code without hooks refers to."""
     if isinstance(value, ModuleType):
-        return members(walker, {k: v for k, v in vars(value).items() if not k.startswith("__")})
+        return members(walker, {k: v for k, v in vars(value).items() if k not in _MACHINERY})
     if isinstance(value, type):
         return _class(walker, value)
     if type(value) is FunctionType:
@@ -49,8 +53,31 @@ def _class(walker: Walker, kind: type) -> Node:
         ]
     if fields.get("__annotations__") == {}:
         del fields["__annotations__"]
-    values = [it._value_ for it in getattr(kind, "_member_map_", {}).values()]
+    values: list[Any] = [vars(it) for it in getattr(kind, "_member_map_", {}).values()]
+    module = getattr(sys.modules.get(kind.__module__), "__dict__", {})
+    values += _annotated(fields.get("__annotations__", {}).values(), module)
     return [walker.nodes([type(kind), *kind.__bases__, *values]), members(walker, fields)]
+
+
+def _annotated(annotations: Iterable[Any], namespace: dict[str, Any]) -> list[type]:
+    """The user's classes in annotations, of which a library can make a schema."""
+    found, pending, seen = [], list(annotations), set()
+    while pending:
+        annotation = pending.pop()
+        if id(annotation) in seen:
+            continue
+        seen.add(id(annotation))
+        if type(annotation).__name__ == "ForwardRef":
+            pending.append(annotation.__forward_arg__)
+        elif type(annotation) is str:
+            chains = (tuple(it.split(".")) for it in re.findall(r"[\w.]+", annotation))
+            named = (Resolved(namespace, chain).value for chain in chains)
+            pending += (it for it in named if it is not Missing and type(it) is not str)
+        elif type(annotation).__module__ in ("typing", "types"):
+            pending += getattr(annotation, "__args__", ())
+        elif issubclass(type(annotation), type) and is_user_made(annotation):
+            found.append(annotation)
+    return found
 
 
 def _function(walker: Walker, function: FunctionType, used: list[Resolved]) -> Node:
@@ -64,7 +91,8 @@ def _function(walker: Walker, function: FunctionType, used: list[Resolved]) -> N
     count = code.co_argcount + code.co_kwonlyargcount
     parts = [function.__defaults__, function.__kwdefaults__, function.__doc__, *cells]
     parts += [*code.co_varnames[:count], *vars(function).items()]
-    parts += [repr(it) for it in function.__annotations__.values()]
+    parts += [function.__name__, *map(repr, function.__annotations__.values())]
+    parts += _annotated(function.__annotations__.values(), function.__globals__)
     if site := site_of(code):
         return [site.id, walker.nodes(parts)]
     if libraries.is_library_file(code.co_filename) or code.co_filename.startswith("<frozen"):
@@ -77,7 +105,7 @@ def _function(walker: Walker, function: FunctionType, used: list[Resolved]) -> N
     if is_written and references.introspection:
         walker.unseen = f"code that uses {references.introspection}"
     reached = []
-    for chain in sorted(references.all_chains(function.__globals__)):
+    for chain in sorted(references.chains):
         found = Resolved(function.__globals__, chain)
         # What dataclasses generate refers to the library's own helpers.
         if is_written or found.library is None:
@@ -118,7 +146,9 @@ def reference(walker: Walker, found: Resolved) -> tuple[bool, object]:
     return True, ("library", found.outermost)
 
 
-def is_user_made(value: object) -> bool:
+def is_user_made(value: Any) -> bool:
+    if issubclass(type(value), ModuleType):
+        return libraries.is_user_module(value)
     if type(value) is FunctionType:
         return libraries.is_user_file(value.__code__.co_filename)
     kind = value if isinstance(value, type) else type(value)

@@ -54,6 +54,8 @@ class Walker:
         self.viewed: list[object] = []
         self.definitions: list[Any] = []
         self.generators: list[tuple[Any, str]] = []
+        # What a step may not change, though its result does not depend on it.
+        self.details: list[object] = []
         self.states: set[int] = set()
         self.unseen: str | None = None
         self.unrestorable: str | None = None
@@ -274,18 +276,23 @@ def _says_how_to_pickle(kind: type) -> bool:
     return any(hook in vars(base) for base in kind.__mro__[:-1] for hook in hooks)
 
 
-def _fields(walker: Walker, value: Any) -> Node:
-    """Reads the fields directly, so that none of the user's code runs."""
-    kind = type(value)
-    walker.remember(value)
+def _own_fields(value: Any) -> dict[str, Any]:
     fields = {}
-    for name, slot in safe.slots(kind):
+    for name, slot in safe.slots(type(value)):
         try:
             fields[name] = slot.__get__(value)
         except AttributeError:
             continue
-    if kind.__dictoffset__:
+    if type(value).__dictoffset__:
         fields.update(object.__getattribute__(value, "__dict__"))
+    return fields
+
+
+def _fields(walker: Walker, value: Any) -> Node:
+    """Reads the fields directly, so that none of the user's code runs."""
+    kind = type(value)
+    walker.remember(value)
+    fields = _own_fields(value)
     if type(fields.get("__pydantic_fields_set__")) is set:
         fields["__pydantic_fields_set__"] = sorted(fields["__pydantic_fields_set__"])
     if not safe.has_plain_fields(kind):
@@ -317,7 +324,7 @@ def reduced(walker: Walker, value: Any) -> Node:
         walker.remember(value)
     if not safe.may_call(make, args):
         walker.needs_pickle = walker.needs_pickle or kind.__qualname__
-    if set_state is not None:
+    if set_state is not None or issubclass(kind, BaseException):
         walker.unrestorable = f"a {kind.__qualname__} has its own way to be restored"
     return {
         "$": "reduce",
@@ -327,4 +334,8 @@ def reduced(walker: Walker, value: Any) -> Node:
         "state": walker.node(state),
         "items": walker.nodes(list(items or ())),
         "pairs": walker.nodes([part for pair in pairs or () for part in pair]),
+        # A library's recipe knows nothing of what a subclass adds.
+        "own": members(walker, _own_fields(value))
+        if libraries.is_user_name(kind.__module__)
+        else {},
     }

@@ -14,6 +14,7 @@ _VALUES = """builtins:range builtins:slice datetime:datetime datetime:date datet
 datetime:timedelta datetime:timezone decimal:Decimal fractions:Fraction uuid:UUID re:Pattern
 pathlib:PosixPath ipaddress:IPv4Address
 ipaddress:IPv6Address time:struct_time os:stat_result dateutil:tzutc dateutil:tzoffset
+pydantic_core:TzInfo
 pandas:Timestamp pandas:Timedelta pandas:NaTType pandas:Period pandas:Interval"""
 _MAKERS = """collections:OrderedDict collections:Counter collections:defaultdict collections:deque
 types:SimpleNamespace re:_compile pytz:_p pytz:_UTC pandas:_unpickle_timestamp
@@ -21,7 +22,8 @@ pandas:_timedelta_unpickle pandas:_nat_unpickle"""
 PATHS = ("PosixPath", "PurePosixPath", "PureWindowsPath")
 _IMMUTABLE = frozenset(_VALUES.split())
 _CALLABLE = _IMMUTABLE | frozenset(_MAKERS.split())
-_FACTORIES = (None, list, dict, set, int, float, str)
+_FACTORIES = {f"builtins:{it}" for it in ("list", "dict", "set", "int", "float", "str")}
+_FACTORIES |= {"collections:Counter", "collections:OrderedDict", "collections:deque"}
 _CONTAINERS = (tuple, list, dict, str, int, float)
 
 
@@ -36,7 +38,8 @@ def find(name: str) -> Any:
 
 
 def _short_name(value: Any) -> str:
-    return f"{libraries.root_of(str(getattr(value, '__module__', '')))}:{value.__qualname__}"
+    library = libraries.root_of(str(getattr(value, "__module__", "")))
+    return f"{library}:{getattr(value, '__qualname__', '')}"
 
 
 def is_immutable(kind: type) -> bool:
@@ -60,7 +63,12 @@ def has_plain_fields(kind: type) -> bool:
     is_model = libraries.root_of(kind.__module__) in ("openai", "anthropic") and hasattr(
         kind, "model_fields"
     )
-    return is_model or kind is namespace() or (is_plain and libraries.is_user_name(kind.__module__))
+    return (
+        is_model
+        or kind.__module__.startswith("scipy.sparse")
+        or kind is namespace()
+        or (is_plain and libraries.is_user_name(kind.__module__))
+    )
 
 
 def slots(kind: type) -> Iterator[tuple[str, Any]]:
@@ -79,6 +87,6 @@ def may_call(make: Any, args: Any) -> bool:
         is_container = issubclass(kind, _CONTAINERS) and has_plain_fields(kind)
         return is_container or _short_name(kind) in _CALLABLE
     if name == "collections:defaultdict":
-        return all(any(arg is factory for factory in _FACTORIES) for arg in args)
+        return all(arg is None or _short_name(arg) in _FACTORIES for arg in args)
     is_offset = getattr(make, "__module__", "") == "pandas._libs.tslibs.offsets"
     return name in _CALLABLE or (is_offset and isinstance(make, type))

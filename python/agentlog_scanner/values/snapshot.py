@@ -51,7 +51,9 @@ class Snapshot:
         self.is_stateful, self.reads_clock = walker.is_stateful, walker.reads_clock
         self.objects = list(walker.held) if hold else []
         self.viewed = frozenset(map(id, walker.viewed))
-        self.ids = _lasting_ids(walker)
+        classes = (id(kind) for kind in walker.definitions if isinstance(kind, type))
+        self.order, self.details = _lasting_ids(walker), walker.details
+        self.ids = frozenset([*self.order, *classes])
         del self.walker
 
     def _walk(self, walker: Walker, value: Any, store: bool) -> None:
@@ -89,6 +91,14 @@ class Snapshot:
 
     is_library = False
 
+    def differs_from(self, earlier: Snapshot) -> bool:
+        """In one process. To swap a list for an equal one is a change: others hold the old one."""
+        return (self.digest, self.order, self.details) != (
+            earlier.digest,
+            earlier.order,
+            earlier.details,
+        )
+
     def shares_with(self, other: Snapshot) -> bool:
         """For a snapshot taken with `store`: whether a change to `other` could show in it."""
         is_view = not (self.own_ids.isdisjoint(other.viewed) and self.viewed.isdisjoint(other.ids))
@@ -102,17 +112,17 @@ def _add(hasher: Any, walker: Walker, start: int) -> None:
             hasher.update(walker.buffers[index])
 
 
-def _lasting_ids(walker: Walker) -> frozenset[int]:
+def _lasting_ids(walker: Walker) -> list[int]:
     """The mutable objects of the value, without those that only the walk made: their ids will
     be given to others. Letting go of each in turn frees what only it referred to."""
     pending = deque([*walker.held, *walker.memory.values()])
     walker.held, walker.memory, walker.buffers = [], {}, []
-    ids = {id(kind) for kind in walker.definitions if isinstance(kind, type)}
+    ids = []
     while pending:
         held = pending.popleft()
         if sys.getrefcount(held) > 2:
-            ids.add(id(held))
-    return frozenset(ids)
+            ids.append(id(held))
+    return ids
 
 
 def is_atom(value: object) -> bool:

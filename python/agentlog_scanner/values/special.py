@@ -9,12 +9,10 @@ from typing import Any
 
 from .. import libraries
 from . import safe
-from .encode import Node, Walker, class_name, members
+from .encode import ATOMS, Node, Walker, class_name, members
 
 # What they hold is watched where it is used, or lies in a database whose tables give the edges.
-_CONSTANT = {"lock", "RLock", "ABCMeta", "_abc_data", "getset_descriptor", "member_descriptor"}
-_CONSTANT |= {"_tuplegetter", "_lru_list_elem", "method_descriptor", "wrapper_descriptor"}
-_CONSTANT |= {"classmethod_descriptor"}
+_CONSTANT = {"RLock", "_abc_data", "_tuplegetter", "_lru_list_elem"}
 _HANDLES = {"sqlite3", "duckdb", "sqlalchemy", "pyspark", "agentlog_scanner"}
 _WORKERS = {"asyncio", "concurrent", "multiprocessing", "queue", "threading", "io", "matplotlib"}
 _CLIENTS = {
@@ -48,12 +46,14 @@ def encode(walker: Walker, value: Any) -> Node | None:
 def _describe(walker: Walker, value: Any, name: str, library: str) -> Node | None:
     if library in ("builtins", "thread", "abc", "collections", "functools") and name in _CONSTANT:
         return ""
+    if library == "builtins" and name.endswith("_descriptor"):
+        return f"{class_name(value.__objclass__)}.{value.__name__}"
     if value is os.environ or value is sys.__stdout__ or value is sys.__stderr__:
         return getattr(value, "name", "environ")
     if library == "logging" and name.endswith("Logger"):
         return value.name
-    if library in _WORKERS and name.endswith(("Semaphore", "Lock")):
-        return ""
+    if library in (*_WORKERS, "thread") and name.endswith(("Semaphore", "Lock", "lock")):
+        return [getattr(value, "_value", 0), hasattr(value, "locked") and value.locked()]
     if (library, name) in (("random", "SystemRandom"), ("pandas", "DictWrapper")):
         return ""
     if isinstance(value, staticmethod | classmethod):
@@ -87,8 +87,19 @@ def _client(walker: Walker, client: Any, settings: tuple[str, ...]) -> Node:
         if name in ("hooks", "event_hooks"):
             found[name] = [hook for hooks in (setting or {}).values() for hook in hooks]
         else:
-            text = repr(dict(setting)) if setting and hasattr(setting, "keys") else str(setting)
+            setting = dict(setting) if setting and hasattr(setting, "keys") else setting
+            text = (
+                repr(vars(setting))
+                if name == "auth" and hasattr(setting, "__dict__")
+                else str(setting)
+            )
             found[name] = sha256(text.encode(errors="replace")).hexdigest()
+    public = [
+        (name, it) for name, it in vars(client).items() if type(it) in ATOMS and name[0] != "_"
+    ]
+    walker.details += [public, *map(id, transports)]
+    walker.details += [repr(getattr(client, name, None)) for name in ("proxies", "timeout")]
+    walker.details += [repr(getattr(it, "max_retries", None)) for it in transports]
     auth = getattr(client, "_auth", None)
     found["credentials"] = sha256(repr(auth and vars(auth)).encode(errors="replace")).hexdigest()
     return members(walker, found)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -24,8 +25,9 @@ def _note_duckdb(connection: Any, text: str, tables: sql.Tables) -> None:
     )
     if frame := origin.user_frame():
         named = {variable.lower(): variable for variable in (*frame.f_globals, *frame.f_locals)}
-        for table in [it for it in tables.read if it in named]:
-            variables.note(frame, named[table])
+        for word in {*tables.read, *re.findall(r"\w+", text.lower())} & named.keys():
+            variables.note(frame, named[word])
+    tables.changes_state |= "setseed" in text.lower()
     if name == _SHARED:
         if _shared_has_state:
             lose_sight("it used DuckDB's default connection after that was changed")
@@ -127,9 +129,8 @@ def _adapt_duckdb(duckdb: Any) -> None:
             _duckdb_call(owner, name, _changes_state, False)
     for name in ("create", "to_table", "create_view", "to_view"):
         _duckdb_call(duckdb.DuckDBPyRelation, name, lambda table: sql.named(written=table), False)
-    _duckdb_call(
-        duckdb.DuckDBPyRelation, "insert_into", lambda it: sql.named(None, it, False), False
-    )
+    relation = duckdb.DuckDBPyRelation
+    _duckdb_call(relation, "insert_into", lambda it: sql.named(None, it, False), False)
     for name in ("insert", "update"):
         _duckdb_call(duckdb.DuckDBPyRelation, name, _changes_state, False)
 

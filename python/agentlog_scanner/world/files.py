@@ -106,7 +106,9 @@ def write(steps: Steps, given: str, existed: bool) -> None:
     ask(steps, "kind", os.path.dirname(given) or ".")
     given = _named(steps, given)
     for step in steps:
-        step.written.setdefault(path, Written(given, existed)).is_own = step is steps[0]
+        # Files are restored in the order that they were last written.
+        step.written[path] = step.written.pop(path, Written(given, existed))
+        step.written[path].is_own = step is steps[0]
         step.signatures.pop(path, None)
         # A library looks before it writes, and on a second run finds what the first one left.
         for fact in [it for it in step.incidental if disk.real(it[1]) == path]:

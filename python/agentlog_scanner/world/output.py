@@ -45,11 +45,12 @@ def note(number: int, data: bytes) -> None:
 
 
 def is_redirected() -> bool:
-    return sys.stdout is not _streams.get(1) or sys.stderr is not _streams.get(2)
+    streams = ((sys.stdout, _streams.get(1)), (sys.stderr, _streams.get(2)))
+    return not all(now is first and getattr(now, "write_through", False) for now, first in streams)
 
 
 def encoding() -> str:
-    return ascii([(it.encoding, it.errors, it.closed or it.isatty()) for it in _streams.values()])
+    return ascii([(it.encoding, it.errors, it.line_buffering) for it in _streams.values()])
 
 
 def joined(step: Activity, number: int) -> bytes:
@@ -79,7 +80,10 @@ def repeat(streams: dict[int, bytes], turns: list[list[int]], flushed: bool) -> 
             _buffers[number].flush()
 
 
-def _logged(handler: Any, record: object) -> None:
+def _logged(handler: Any, record: Any) -> None:
+    if record.exc_info or "lineno" in str(getattr(handler.formatter, "_fmt", "")):
+        for step in context.enclosing():
+            step.shows_lines = True
     kind = type(handler).__name__
     is_captured = getattr(handler, "stream", None) in _streams.values()
     if kind != "NullHandler" and not (is_captured and kind in ("StreamHandler", "_StderrHandler")):

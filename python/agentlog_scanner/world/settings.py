@@ -17,8 +17,9 @@ from typing import Any
 from .. import context, libraries, patch
 from ..activity import lose_sight
 from ..code.references import Chain, Resolved
+from ..values.definitions import is_user_made
 from ..values.snapshot import Snapshot
-from . import origin, output
+from . import configuring, origin, output
 
 # Native code reads these, unseen.
 _VARIABLES = (b"POLARS_", b"OMP_", b"OPENBLAS_", b"MKL_", b"ARROW_", b"TZ")
@@ -26,17 +27,31 @@ _VARIABLES = (b"POLARS_", b"OMP_", b"OPENBLAS_", b"MKL_", b"ARROW_", b"TZ")
 
 def _logging(logging: Any) -> object:
     def handler(it: Any) -> object:
-        style = (getattr(it.formatter, name, None) for name in ("_fmt", "datefmt", "__class__"))
         stream = getattr(getattr(it, "stream", None), "name", None)
-        return type(it).__name__, it.level, stream, *style, [type(test) for test in it.filters]
+        style = [getattr(it.formatter, name, None) for name in ("_fmt", "datefmt")]
+        own = [it.formatter] if is_user_made(it.formatter) else []
+        return (
+            type(it).__name__,
+            it.level,
+            stream == "<stdout>",
+            style,
+            _digests([*own, *it.filters]),
+        )
 
     loggers = [logging.root, *logging.root.manager.loggerDict.values()]
     found = [
-        (it.name, it.level, it.disabled, len(it.filters), [handler(each) for each in handlers])
+        (
+            it.name,
+            it.level,
+            it.disabled,
+            it.propagate,
+            _digests(it.filters),
+            [handler(each) for each in handlers],
+        )
         for it in loggers
         if isinstance(it, logging.Logger)
         for handlers in [[h for h in it.handlers if not isinstance(h, logging.NullHandler)]]
-        if handlers or it.level or it.disabled or it.filters
+        if handlers or it.level or it.disabled or it.filters or not it.propagate
     ]
     return sorted(found, key=lambda logger: str(logger[0])), logging.root.manager.disable
 
@@ -52,22 +67,22 @@ def _decimal(decimal: Any) -> object:
     return it.prec, it.rounding, it.Emin, it.Emax, it.capitals, it.clamp, dict(it.traps)
 
 
-def _csv(csv: Any) -> object:
-    fields = ("delimiter", "quotechar", "escapechar", "doublequote", "lineterminator", "quoting")
-    dialects = {name: csv.get_dialect(name) for name in csv.list_dialects()}
-    described = {name: [getattr(it, field) for field in fields] for name, it in dialects.items()}
-    return csv.field_size_limit(), described
+def _digests(values: list[Any]) -> list[str]:
+    return [Snapshot(value).digest for value in values]
+
+
+def _probe(name: str) -> str:
+    """A function among the settings would be shown by its address, which is new in each run."""
+    state = _PROBES[name](sys.modules.get(name))
+    return _digests([state])[0] if " at 0x" in (text := repr(state)) else text
 
 
 _PROBES: dict[str, Callable[[Any], object]] = {
     "logging": _logging,
     "warnings": _warnings,
     "decimal": _decimal,
-    "csv": _csv,
+    "csv": lambda csv: csv.field_size_limit(),
     "calendar": lambda calendar: calendar.firstweekday(),
-    "urllib.request": lambda it: [
-        type(h) for h in getattr(it._opener, "handlers", ()) if _is_own(h)
-    ],
     "numpy": lambda numpy: (numpy.geterr(), numpy.get_printoptions()),
     "pandas": lambda pandas: pandas._config.config._global_config,
     "sklearn": lambda sklearn: sklearn.get_config(),
@@ -76,10 +91,6 @@ _PROBES: dict[str, Callable[[Any], object]] = {
 _defaults: dict[str, str] = {}
 # Members of libraries that the user's code assigns to.
 _patched: dict[str, tuple[dict[str, Any], Chain]] = {}
-
-
-def _is_own(handler: object) -> bool:
-    return libraries.is_user_name(type(handler).__module__)
 
 
 def _digest(text: str) -> str:
@@ -109,7 +120,7 @@ def watch_patches(namespace: dict[str, Any], assigned: set[Chain]) -> None:
 def current() -> dict[str, str]:
     found = {}
     for name, default in _defaults.items():
-        if (text := repr(_PROBES[name](sys.modules.get(name)))) != default:
+        if (text := _probe(name)) != default:
             found[name] = _digest(text)
     for name, (namespace, chain) in _patched.items():
         target = Resolved(namespace, chain)
@@ -121,6 +132,8 @@ def current() -> dict[str, str]:
             found[name] = Snapshot(target.value).digest
     native = _native_variables(tuple(vars(os.environ)["_data"].items()))
     process = [_locale.setlocale(_locale.LC_ALL), time.tzname, native, output.encoding()]
+    if configuring.history:
+        found["the libraries"] = configuring.history
     found["the process"] = _digest(repr(process))
     return found
 
@@ -144,7 +157,7 @@ def _adapt_pyplot(helpers: Any) -> None:
 
 def install() -> None:
     def note_default(module: Any) -> None:
-        _defaults[module.__name__] = repr(_PROBES[module.__name__](module))
+        _defaults[module.__name__] = _probe(module.__name__)
 
     for name in _PROBES:
         patch.on_import(name, note_default)

@@ -137,6 +137,17 @@ def _altered(target: Any, *_: Any) -> None:
         lose_sight(f"it changed {given} in a way that cannot be restored", "file", steps)
 
 
+def _changed_mode(target: Any, *_: Any) -> None:
+    """As `shutil.copy` does, to a file that it has just written."""
+    if (given := _path(target)) and (steps := _concerned(given, True)):
+        path = disk.real(given)
+        for step in steps:
+            if path in step.written:
+                step.written[path].has_mode = True
+            else:
+                lose_sight(f"it changed the mode of {given}", "file", [step])
+
+
 def _changed_folder(*_: Any) -> None:
     native.drain()
     lose_sight("it changed the working folder")
@@ -174,8 +185,9 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.remove": _removed,
     "os.rmdir": _removed,
     "os.rename": _renamed,
+    "os.chmod": _changed_mode,
     "os.chdir": _changed_folder,
-    **dict.fromkeys(["os.chmod", "os.chown", "os.utime", "os.truncate"], _altered),
+    **dict.fromkeys(["os.chown", "os.utime", "os.truncate"], _altered),
     **dict.fromkeys(["os.link", "os.symlink"], lambda _, name, *rest: _altered(name)),
     **dict.fromkeys(
         ["subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"], started_process
@@ -186,6 +198,10 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "builtins.input": lambda *_: lose_sight("it read its standard input"),
 }
 _GUARDED = {event: context.guarded(note) for event, note in _EVENTS.items()}
+
+
+def listen(event: str, note: Callable[..., None]) -> None:
+    _GUARDED[event] = context.guarded(note)
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
