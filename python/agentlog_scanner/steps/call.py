@@ -11,7 +11,7 @@ from .. import channel, context
 from ..code import sites
 from ..code.sites import Site
 from ..code.statements import Mark, call_sites
-from ..values.snapshot import Snapshot
+from ..values.snapshot import Snapshot, is_atom
 from ..world import configuring, draws, files, native, output, randomness, settings
 from . import flow, plan, report, sharing
 from .statement import SHOW_LOCALS, Scope, Statement, digest_of, is_spent, variables
@@ -226,7 +226,7 @@ class Call(Step):
         cells = self.frame.f_code.co_freevars
         values = self.values | {k: v for k, v in arguments_now(self.frame).items() if k in cells}
         for name, before in self.before.items():
-            is_fixed = not before.ids and values[name] is self.values[name]
+            is_fixed = is_atom(values[name]) and values[name] is self.values[name]
             now = before if is_fixed else Snapshot(values[name])
             if now.differs_from(before) or now.is_stateful:
                 flow.mutated(self.id, before.ids)

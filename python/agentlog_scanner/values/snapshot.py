@@ -115,7 +115,8 @@ def _add(hasher: Any, walker: Walker, start: int) -> None:
 def _lasting_ids(walker: Walker) -> list[int]:
     """The mutable objects of the value, without those that only the walk made: their ids will
     be given to others. Letting go of each in turn frees what only it referred to."""
-    pending = deque([*walker.held, *walker.memory.values()])
+    pending = deque(walker.held)
+    pending += (it for key, it in walker.memory.items() if key not in walker.seen)
     walker.held, walker.memory, walker.buffers = [], {}, []
     ids = []
     while pending:

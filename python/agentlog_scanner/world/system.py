@@ -24,6 +24,7 @@ _ASK_FOR_KIND = {
 }
 _ASK_FOR_KIND |= {"realpath", "_joinrealpath", "resolve", "makedirs", "mkdir", "samefile", "_stat"}
 _ASK_FOR_KIND |= {"_samefile", "rmtree"}
+_COPY_STATUS = ("copymode", "copystat")
 _PATH_HELPERS = {
     "os",
     "genericpath",
@@ -220,8 +221,8 @@ def _asked(path: Any = None, *_: Any, dir_fd: Any = None, **__: Any) -> None:
         names = {frame.f_code.co_name for frame in frames}
         by_user = origin.modules(frames) <= _PATH_HELPERS
         kind = "status" if by_user and "getsize" not in names else "size"
-        kind = "kind" if names & _ASK_FOR_KIND else kind
-        files.ask(steps, kind, given, incidental=not by_user or "copyfile" in names)
+        kind = "kind" if names & _ASK_FOR_KIND and names.isdisjoint(_COPY_STATUS) else kind
+        files.ask(steps, kind, given, incidental=not by_user or "shutil" in origin.modules(frames))
 
 
 def _ensuring(position: int) -> patch.Around:
