@@ -63,6 +63,7 @@ class Activity:
         self.reads: dict[str, dict[str, Any]] = {}
         self.writes: dict[str, dict[str, Any]] = {}
         self.databases: list[dict[str, Any]] = []
+        self.provides: set[Fact] = set()
         self.effects: set[str] = set()
         self.notes: dict[str, dict[str, None]] = {}
         self.draws: list[Any] = []
@@ -99,6 +100,11 @@ def lose_sight(reason: str, effect: str = "", steps: list[Activity] | None = Non
 def label(recording: str) -> None:
     for step in context.enclosing():
         step.recordings.add(recording)
+
+
+def provide(kind: str, name: str) -> None:
+    if step := context.innermost():
+        step.provides.add((kind, name))
 
 
 def observe(kind: str, name: str, digest: str) -> None:

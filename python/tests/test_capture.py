@@ -159,6 +159,10 @@ FLOWS = {
     "a condition": ("x = a()\nif b():\n    use(x)", {"a", "b"}),
     "a handler": ("def bad(): 1 / 0\ntry: bad()\nexcept Exception: use()", {"bad"}),
     "a global": ("def put():\n    global G\n    G = 1\ndef use(): G\nput(); a(); use()", {"put"}),
+    "a closure's sibling": ("def make():\n    n = 0\n    def put():\n        nonlocal n\n        n = 1\n    def use(): n\n    return put, use\nput, get = make()\nput()\nget()", {"make", "put"}),
+    "a lambda's global": ("global G\nf = lambda: G\nG = a(); b()\nx = f()\nuse(x)", {"a"}),
+    "a variable": ("import os\ndef put(): os.environ['RATE'] = '3'\ndef use(): os.environ['RATE']\nput(); a(); use()", {"put"}),
+    "a seed": ("import random\ndef put(): random.seed(1)\ndef use(): random.random()\nput(); a(); use()", {"put"}),
     "a closure": ("x = a(); b()\ndef use(): x\nuse()", {"a"}),
     "rounds that share nothing": ("for make in (a, b):\n    x = make()\n    use(x)", {"b"}),
     "a long loop": ("x = []\nfor n in range(500):\n    x += a() if n == 400 else []\nuse(x)", {"a"}),
@@ -179,6 +183,15 @@ def test_edges_follow_the_data(name, in_main, project):
         body = "def main():\n" + "".join(f"    {line}\n" for line in body.splitlines()) + "main()"
     project.scan(SOURCES + body)
     assert project.upstream("use") == expected
+
+
+@pytest.mark.parametrize(
+    "use", ["from config import RATE\nuse(RATE)", "import config\nuse(config.RATE)"]
+)
+def test_edges_cross_modules(use, project):
+    project.write("config.py", SOURCES + "RATE = a()\nOTHER = b()")
+    project.scan(f"def use(value): pass\n{use}")
+    assert project.upstream("use") == {"a"}
 
 
 def test_a_nested_call_has_only_its_direct_edges(project):
@@ -317,11 +330,13 @@ def test_a_large_value_is_hashed_but_not_stored(project):
 def test_secrets_and_variables_are_never_stored(project):
     token = "ghp_" + "aB3" * 12
     project.env |= {"SERVICE_PASSWORD": "correct horse", "CUSTOMER": "a-private-name"}
+    project.write("api.key", "shapeless12345")
     project.write(".env", "ODD=an unremarkable phrase")
     project.scan(f"""
         import os, numpy as np, pandas as pd
         def read():
             open(".env").close()
+            print(open("api.key").read())
             os.environ["LATE_TOKEN"] = "-".join(["set", "at", "run", "time"])
             with open("out.bin", "wb") as file: file.write(b"\\xff" + os.environ["SERVICE_PASSWORD"].encode())
             print(os.environ["CUSTOMER"])
@@ -335,6 +350,7 @@ def test_secrets_and_variables_are_never_stored(project):
         "correct horse",
         "a-private-name",
         "unremarkable",
+        "shapeless",
         "set-at-run",
         "'reversed'",
     ):

@@ -82,6 +82,15 @@ def test_trust_that_the_parent_withdraws_stops_reuse_in_the_fork(project):
     assert "clean" not in reused(project)
 
 
+def test_a_file_that_a_dropped_step_left_behind_carries_its_verdict(project):
+    project.scan("def good(): pass\ndef bad(): open('made.txt', 'w').write('wrong')\ngood(), bad()")
+    project.agentlog("judge", "good", "trusted"), project.agentlog("judge", "bad", "failed")
+    project.agentlog("fork", "good")
+    project.write("later.py", "def use(): return open('made.txt').read()\nuse()")
+    project.run("later.py")
+    assert project.states()["use"] == "tainted"
+
+
 def test_a_damaged_result_is_not_reused(project):
     project.scan("def stage(): return 'a-' + 'result'\nprint(stage())")
     project.trust_all()
@@ -141,6 +150,36 @@ def test_a_checkout_has_the_files_of_the_boundary_and_can_be_resumed(project):
     done = project.agentlog("fork", "clean", "--checkout", "../away", "--run")
     assert done.stdout.endswith("{'sum': 24}\n")
     assert reused(project)[:2] == ["load", "clean"]
+
+
+def test_a_checkout_holds_the_folders_above_and_beside_the_script(project):
+    project.write("data/in.txt", "old")
+    project.write("data/parts/out.txt", "")
+    project.write("src/main.py", """
+        def load(): return open("../data/in.txt").read()
+        def save(text): open("../data/parts/out.txt", "w").write(text)
+        save(load())""")  # fmt: skip
+    project.run(cwd=project.folder / "src")
+    project.agentlog("judge", "load", "trusted")
+    project.write("data/parts/out.txt", "precious")
+    project.agentlog("fork", "load", "--checkout", "old", "--run")
+    assert [project.read(it + "data/parts/out.txt") for it in ("", "old/")] == ["precious", "old"]
+    assert project.json("diff")["code"] == []
+
+
+def test_a_replay_has_what_was_appended_to_and_misses_no_inner_call(project):
+    project.write("log.txt", "first")
+    project.env["AUDIT"] = "1"
+    project.scan("""
+        import os
+        def audit(): pass
+        def stage():
+            open("log.txt", "a").write("more")
+            os.getenv("AUDIT") and audit()
+        stage()""")
+    project.agentlog("replay", "--execute")
+    del project.env["AUDIT"]
+    assert project.json("replay", "--execute", code=1)["runs"][0]["missing"]["name"] == "audit"
 
 
 def test_a_checkout_leaves_out_what_is_not_exact(project):

@@ -73,6 +73,7 @@ again()""")
         ("create or replace table a as from read_csv('x'); delete from b", "", {"a": True, "b": True}),
         ("create table if not exists a (x int); delete from b where x", "", {"a": False, "b": False}),
         ("update a set x = 1 from b; copy c to 'f'; copy d from 'f'", "b c", {"a": False, "d": False}),
+        ("alter table a rename to b", "", {"a": False, "b": True}),
         ("insert overwrite table a select x is distinct from y from b", "b", {"a": True}),
     ],
 )  # fmt: skip

@@ -66,7 +66,9 @@ impl Side {
         let [before, after] = [(); 2].map(|()| View::cached(store, session).and_then(Self::of));
         let (before, after) = (before?, after?);
         let earlier = after.runs.split_last().and_then(|(last, earlier)| {
-            earlier.iter().rposition(|run| run.command_key == last.command_key)
+            // A checkout is another folder, and so another command.
+            let same_script = || earlier.iter().rposition(|run| run.name == last.name);
+            earlier.iter().rposition(|run| run.command_key == last.command_key).or_else(same_script)
         });
         let earlier = earlier.ok_or_else(|| {
             Error::refused(format!("the last command in {session} has not been run twice"))
@@ -110,12 +112,17 @@ impl Side {
             .collect()
     }
 
-    fn sources(&self) -> BTreeMap<&String, ContentRef> {
-        self.current_runs()
-            .into_iter()
-            .flat_map(|run| &run.sources)
-            .map(|(path, item)| (path, *item))
-            .collect()
+    /// By their names from the working folder, which are the same in a checkout.
+    fn sources(&self, content: &mut Content) -> BTreeMap<&str, ContentRef> {
+        let mut sources = BTreeMap::new();
+        for run in self.current_runs() {
+            let folder = run.command(content).map_or(String::new(), |it| it.folder + "/");
+            for (path, item) in &run.sources {
+                let short = path.strip_prefix(&folder).filter(|it| !sources.contains_key(it));
+                sources.insert(short.unwrap_or(path), *item);
+            }
+        }
+        sources
     }
 
     /// These have no steps inside them.
@@ -170,7 +177,7 @@ pub(crate) struct ChangedTrust {
 }
 
 fn changed_code(a: &Side, b: &Side, content: &mut Content) -> Result<Vec<ChangedCode>> {
-    let (old, new, mut changes) = (a.sources(), b.sources(), Vec::new());
+    let (old, new, mut changes) = (a.sources(content), b.sources(content), Vec::new());
     for path in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
         let items = [old.get(path), new.get(path)];
         if items[0].map(|it| it.id) == items[1].map(|it| it.id) {
@@ -190,7 +197,7 @@ fn changed_code(a: &Side, b: &Side, content: &mut Content) -> Result<Vec<Changed
             lines.unified_diff().context_radius(2).to_string()
         });
         if patch.as_deref() != Some("") {
-            changes.push(ChangedCode { path: (*path).clone(), patch });
+            changes.push(ChangedCode { path: (*path).to_owned(), patch });
         }
     }
     Ok(changes)

@@ -93,6 +93,9 @@ pub(super) fn run_again(
     checkout: Option<&Checkout>,
     pickle: bool,
 ) -> Result<()> {
+    if checkout.is_some() && !all.is_empty() {
+        context.out.note("an absolute path in the script, its arguments or PYTHONPATH still leads to your own files");
+    }
     for recorded in all {
         writeln!(
             context.out,

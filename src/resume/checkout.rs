@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
 use super::runs::Run;
-use super::{Forked, View};
+use super::{Forked, View, stage_props, traces};
 use crate::error::{Error, Result};
 use crate::event::{ContentRef, Event, Json};
 use crate::fold::Seq;
@@ -178,18 +178,33 @@ pub(crate) fn check_out(
         involved.iter().filter_map(|run| Some(run.command(&mut content).ok()?.folder)).collect();
     let root = involved.last().and_then(|run| run.machine(&mut content).ok());
     let root = root.map_or_else(|| store.project(), |machine| Ok(machine.root.into()))?;
-    let checkout = Checkout::new(dir, &root, &folders)?;
+    let tree = Tree::after(parent, &runs, &kept, &redo)?;
+    // A script that reaches up to `../data` must find the checkout's copy there, and not the user's.
+    let in_project = tree.0.keys().map(Path::new).filter(|name| name.is_relative());
+    let homes = in_project.filter_map(|name| Some(name.parent()?.to_str()?.to_owned()));
+    let checkout =
+        Checkout::new(dir, &root, &folders.iter().cloned().chain(homes).collect::<Vec<_>>())?;
     for folder in folders.iter().map(|folder| checkout.path_of(folder)) {
         fs::create_dir_all(&folder).map_err(|cause| Error::io("create", &folder, &cause))?;
     }
-    let tree = Tree::after(parent, &runs, &kept, &redo)?;
     let written = tree.write(&mut content, |name, is_masked| {
         checkout.path_of(&if is_masked { format!("{name}.masked") } else { name.to_owned() })
     })?;
+    for run in redo {
+        let steps: Vec<_> = run.steps.iter().map(|step| step.seq).collect();
+        let Ok(command) = run.command(&mut content) else { continue };
+        let place =
+            |name: &str| checkout.path_of(&Path::new(&command.folder).join(name).to_string_lossy());
+        stage_props(&traces(parent, &mut content, &steps)?, false, |name| {
+            Some(place(name))
+                .filter(|it| !it.starts_with(dir.join(OUTSIDE)))
+                .unwrap_or_else(|| dir.into())
+        });
+    }
     Ok((checkout, written))
 }
 
-/// A new or empty folder, which stands for the nearest one that holds all the working folders.
+/// A new or empty folder, which stands for the nearest one that holds the working folders and the project's files.
 pub(crate) struct Checkout {
     pub(crate) dir: PathBuf,
     root: PathBuf,

@@ -4,6 +4,7 @@ mod checkout;
 mod fork;
 mod inherit;
 mod judge;
+mod props;
 mod reference;
 mod retention;
 mod reuse;
@@ -17,6 +18,7 @@ pub(crate) use checkout::{Checkout, Known, Tree, Written, check_out, contained, 
 pub(crate) use fork::{ForkRequest, Forked, fork, salvage};
 pub(crate) use inherit::{Inheritance, copy_withdrawals};
 pub(crate) use judge::{Judged, Judgement, judge};
+pub(crate) use props::stage_props;
 pub(crate) use reference::{Scope, no_such_event};
 pub(crate) use retention::{Fate, Retention, archive_old};
 pub(crate) use reuse::{Earlier, Twins};

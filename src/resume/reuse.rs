@@ -52,12 +52,15 @@ pub(crate) struct Earlier<'a> {
     loaded: HashMap<String, Namesakes>,
 }
 
-/// What a new step can be the same as.
+/// The earlier steps that a new one may have to name.
 #[derive(Default)]
 pub(crate) struct Twins {
     pub(crate) by_record: HashMap<ContentId, EventHash>,
     /// For each step: its hash, and whether a reuse of it must also depend on it.
     pub(crate) steps: HashMap<Seq, (EventHash, bool)>,
+    /// A fork leaves files on the disk. The graph joins a reader only to a live writer, so whoever
+    /// reads these bytes at this path has to name the step itself, or would escape its verdict.
+    pub(crate) leftovers: HashMap<String, (ContentId, EventHash)>,
 }
 
 impl<'a> Earlier<'a> {
@@ -120,6 +123,18 @@ impl<'a> Earlier<'a> {
                     false => twins.by_record.insert(record.id, hash),
                 };
             }
+        }
+        let mut writes: Vec<_> = self.runs.iter().flat_map(|run| &run.writes).collect();
+        writes.sort_by_key(|(step, ..)| *step);
+        let mut live = HashSet::default();
+        for (step, path, content) in writes {
+            if graph.is_live(*step) {
+                live.insert((path, content));
+            }
+            match content.filter(|_| !live.contains(&(path, content))) {
+                Some(id) => twins.leftovers.insert(path.clone(), (id, graph.hash(*step))),
+                None => twins.leftovers.remove(path),
+            };
         }
         twins
     }

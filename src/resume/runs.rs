@@ -5,12 +5,16 @@ use serde::de::DeserializeOwned;
 
 use super::View;
 use crate::error::{Error, Result};
-use crate::event::{Command, ContentRef, Event, Json, Kind, Machine, Outcome, SOURCE_LOADED};
+use crate::event::{
+    Access, Command, ContentId, ContentRef, Event, Json, Kind, Machine, Outcome, Place,
+    SOURCE_LOADED,
+};
 use crate::fold::Seq;
 use crate::store::{Content, Store};
 
 pub(crate) struct Run {
     pub(crate) id: String,
+    pub(crate) name: Option<String>,
     pub(crate) agent: Option<String>,
     pub(crate) command_key: Option<String>,
     pub(crate) started: Seq,
@@ -22,6 +26,8 @@ pub(crate) struct Run {
     /// Each module's path and text.
     pub(crate) sources: Vec<(String, ContentRef)>,
     pub(crate) steps: Vec<Captured>,
+    /// Each file that a step wrote, with what it wrote there, if that is known.
+    pub(crate) writes: Vec<(Seq, String, Option<ContentId>)>,
 }
 
 /// What reuse needs to know of a step without reading it again.
@@ -60,6 +66,7 @@ impl Run {
     fn started_by(event: Event<'_>, id: String) -> Self {
         Self {
             id,
+            name: event.data().get_str("name").map(Into::into),
             agent: event.data().get_str("agent_id").map(Into::into),
             command_key: event.data().get_str("command_key").map(Into::into),
             started: event.seq() as Seq,
@@ -70,6 +77,7 @@ impl Run {
             machine: event.content_named("machine"),
             sources: Vec::new(),
             steps: Vec::new(),
+            writes: Vec::new(),
         }
     }
 
@@ -81,6 +89,11 @@ impl Run {
             self.exit_code = event.facts().exit_code.map(|code| code as i64);
         } else if event.kind().is_step() {
             let time = ["saved_ms", "duration_ms"].iter().find_map(|name| data.get(name)?.as_f64());
+            for write in Access::list(event, data.get("writes")) {
+                if let Place::File(path) = write.place {
+                    self.writes.push((seq, path.into(), write.content));
+                }
+            }
             self.steps.push(Captured {
                 seq,
                 record: event.content_named("record"),

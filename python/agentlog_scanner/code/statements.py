@@ -106,6 +106,7 @@ class Text:
         self.writes: set[str] = set()
         # The names under which something is stored: `a` for `a.b[0] = 1`.
         self.stores_into: set[str] = set()
+        self.members: set[str] = set()
         self.chains: set[tuple[str, ...]] = set()
         self.assigned: set[tuple[str, ...]] = set()
         # For each function that it calls: the names and the calls directly in the arguments.
@@ -119,6 +120,10 @@ class Text:
         if role == "again":
             # It marks only that a round has begun, and the loop's variable has been set.
             self.may_mutate, self.writes = False, self.writes if hasattr(node, "iter") else set()
+        self.reads_all = not self.reads.isdisjoint(("locals", "vars", "globals", "eval", "exec"))
+        self.imports_from = (
+            getattr(node, "module", None) or "" if isinstance(node, ast.ImportFrom) else None
+        )
         self.is_import = isinstance(node, ast.Import | ast.ImportFrom)
         self.is_silent = (
             self.is_import
@@ -141,12 +146,14 @@ class Text:
                 (self.reads if isinstance(node.ctx, ast.Load) else self.writes).add(node.id)
             elif isinstance(node, ast.alias):
                 self.writes.add((node.asname or node.name).partition(".")[0])
+                self.members.add(node.name)
             elif isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.MatchAs, ast.MatchStar)):
                 self.writes.update(filter(None, [node.name]))
             elif isinstance(node, ast.AugAssign):
                 self.reads.update(_names([node.target]))
                 self.may_mutate = True
             elif isinstance(node, ast.Attribute | ast.Subscript):
+                self.members.add(getattr(node, "attr", ""))
                 if not isinstance(node.ctx, ast.Load):
                     self.stores_into.update(_names([node.value]))
                     self.assigned.update(filter(None, [_dotted(node)]))

@@ -99,19 +99,20 @@ class Call(Step):
             self.edges |= self.parent.edges_for(self.called_as, digests)
         for name, snapshot in self.before.items():
             add_used(self, snapshot)
-            if name in self.frame.f_code.co_freevars and (table := self._table_with(name)):
-                self.edges |= flow.compared(table, name, snapshot).edges
+            if name in self.frame.f_code.co_freevars:
+                self.edges |= flow.compared(self._table_with(name), name, snapshot).edges
         draws.prepare(self, self.turn_key, self.key)
         self.begin()
         touch(self.site, keepers(self.chain()))
         self.cost += sum(watched.before.cost for watched in self.watched.values())
         self.generators = plan.Generators(self)
 
-    def _table_with(self, name: str) -> flow.Table | None:
+    def _table_with(self, name: str) -> flow.Table:
+        outlived = flow.closure_table(self.site.id.rpartition(".")[0])
         scopes = (
             step.scope for step in self.chain() or self._around() if isinstance(step, Statement)
         )
-        return next((it.table for it in scopes if name in it.locals and name in it.table), None)
+        return next((it.table for it in scopes if name in it.locals and name in it.table), outlived)
 
     def _around(self) -> list[Any]:
         return self.parent.chain() if self.parent else []
@@ -188,6 +189,7 @@ class Call(Step):
         outputs += [("file", self.written[path].given, it.digest) for path, it in written.items()]
         outputs += [("random", name, digest_of(state)) for name, state in after.items() if state]
         outputs.append(("output", "stdout", digest_of(output.joined(self, 1))))
+        self.link_state()
         plan.add(self, written, after)
         event.add_text("draws", draws.tape(self, unseeded) or b"", conceal=False)
         event.add_activity(self)
@@ -230,8 +232,8 @@ class Call(Step):
             now = before if is_fixed else Snapshot(values[name])
             if now.differs_from(before) or now.is_stateful:
                 flow.mutated(self.id, before.ids)
-                if name in cells and (table := self._table_with(name)):
-                    self.claim(table, name, before, now)
+                if name in cells:
+                    self.claim(self._table_with(name), name, before, now)
             if now.differs_from(before):
                 changes.append(("argument", name, now.digest))
                 self.event.describe("output", name, values[name])

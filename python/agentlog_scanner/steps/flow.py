@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
-from ..activity import Edges
+from ..activity import Edges, Fact
 from ..values.snapshot import Snapshot
 
 # Each step that changed a value in place, with the objects that the value was made of.
 _mutations: list[tuple[int, frozenset[int]]] = []
 _module_tables: dict[int, Table] = {}
+_closure_tables: dict[str, Table] = {}
+# The step that last set each environment variable, or seeded each generator.
+providers: dict[Fact, int] = {}
 
 
 class Version:
@@ -31,6 +35,22 @@ Table = dict[str, Version]
 
 def module_table(namespace: dict[str, Any]) -> Table:
     return _module_tables.setdefault(id(namespace), {})
+
+
+def closure_table(function: str) -> Table:
+    """For the variables of a function that has returned, which its closures still share."""
+    return _closure_tables.setdefault(function, {})
+
+
+def from_module(module: object, members: set[str], depth: int = 3) -> Edges:
+    """The sources of a user module's members, and of those of its submodules."""
+    edges: Edges = {}
+    if type(module) is ModuleType and depth:
+        table = _module_tables.get(id(vars(module)), {})
+        for name in sorted(table if "*" in members else members):
+            edges |= table[name].edges if name in table else {}
+            edges |= from_module(vars(module).get(name), members, depth - 1)
+    return edges
 
 
 def mutated(step: int, ids: frozenset[int]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from .. import context
 from ..activity import Edges, new_id
 from ..code.rewrite import CALL
-from ..code.sites import Source
+from ..code.sites import Source, sources
 from ..code.statements import Mark, Text
 from ..values.snapshot import Snapshot, is_atom
 from ..world import configuring, disk, draws, files, native, output, randomness, settings
@@ -153,13 +153,21 @@ class Statement(Step):
 
     def _read(self, text: Text) -> None:
         scope = self.scope
+        if text.reads_all:
+            for version in [*scope.table.values(), *scope.table_of("").values()]:
+                self.edges |= version.edges
         for name, value in scope.values(text.reads - self.versions.keys()).items():
             table = scope.table_of(name)
+            if type(value) is FunctionType and value.__name__ == "<lambda>":
+                self._look(value)
             is_followed = name in text.stores_into and not isinstance(value, ModuleType)
             if value is not _UNBOUND and (is_followed or not _is_definition(value)):
                 self.versions[name] = flow.refreshed(table, name, partial(self._look, value))
-            elif name in table:
-                self.versions[name] = flow.Version(table[name].edges, None)
+            else:
+                edges = table[name].edges if name in table else {}
+                self.versions[name] = flow.Version(
+                    edges | flow.from_module(value, text.members), None
+                )
         settings.watch_patches(scope.source.namespace, text.assigned)
 
     def _widen(self) -> None:
@@ -222,6 +230,11 @@ class Statement(Step):
         self._note_configuring()
         unfinished = files.settle(self)[1]
         unseeded = randomness.end(self)[1]
+        self.link_state()
+        if text.imports_from is not None:
+            for source in sources.values():
+                if not text.imports_from or source.name.rstrip("'").endswith(text.imports_from):
+                    self.edges |= flow.from_module(sys.modules.get(source.name), text.members, 1)
         own = (
             self.reads,
             self.writes,
@@ -231,7 +244,7 @@ class Statement(Step):
             self.output,
             self.sites,
         )
-        is_busy = any(own) or error is not None or bool(unfinished)
+        is_busy = any(own) or self.provides or error is not None or bool(unfinished)
         edges = {**self._sources(text.reads), **dict.fromkeys(self.frontier, "call"), **self.edges}
         called = [name for _, name, _ in self.children]
         if not is_busy and called and called == text.only_calls and self.result:

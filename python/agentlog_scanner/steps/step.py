@@ -90,6 +90,12 @@ class Step(Activity):
             event.send()
             self.reads, self.edges[event.id] = {}, "read"
 
+    def link_state(self) -> None:
+        """Only a step that is about to be reported may become the source of anything."""
+        for fact in self.facts.keys() & flow.providers.keys():
+            self.edges.setdefault(flow.providers[fact], "state")
+        flow.providers.update(dict.fromkeys(self.provides, self.id))
+
     def changed_globals(self) -> list[tuple[str, Snapshot]]:
         """Also makes this step the source of their new values."""
         changed = []

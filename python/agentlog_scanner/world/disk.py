@@ -50,6 +50,17 @@ def signature(path: str) -> object:
     return found and (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 
 
+def _have_masked(text: str) -> None:
+    """What a script reads from a file of secrets may turn up in its values."""
+    for line in text.splitlines():
+        setting = re.fullmatch(
+            r"\W*(?:export +)?([\w.-]+)\W*? *[=:] *['\"]?(.+?)['\",]*", line.strip()
+        )
+        name, value = setting.groups() if setting else ("SECRET", line.strip())
+        if not value.startswith(("#", "-----")):
+            channel.send({"op": "variable", "name": name, "value": value})
+
+
 class FileState:
     def __init__(self, path: str, keep: bool) -> None:
         self.path, self.signature = path, signature(path)
@@ -68,7 +79,10 @@ class FileState:
         self.is_settled = keep and time.time_ns() - found.st_ctime_ns > tick
         limit = context.options.max_value
         keep &= found.st_size <= min(limit, _FILE_BUDGET * limit - _sent_bytes)
-        if not keep or _PRIVATE.fullmatch(os.path.basename(self.path)):
+        is_private = _PRIVATE.fullmatch(os.path.basename(self.path))
+        if is_private and found.st_size < 1 << 16:
+            _have_masked(os.pread(file.fileno(), 1 << 16, 0).decode(errors="replace"))
+        if not keep or is_private:
             hasher = sha256()
             while block := file.read(1 << 20):
                 hasher.update(block)

@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any
 
 from .. import channel, context, patch
-from ..activity import observe
+from ..activity import observe, provide
 from . import origin
 
 EVERYTHING = "*"
@@ -75,6 +75,8 @@ def _listed(environ: object) -> None:
 def _set(environ: object, name: Any, value: Any) -> None:
     """The host masks secrets that were in its own environment; it has to be told of others."""
     if isinstance(name, str) and isinstance(value, str):
+        if not origin.is_housekeeping(origin.library_frames()):
+            provide("env", name)
         channel.send({"op": "variable", "name": name, "value": value})
 
 

@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import Any
 
 from .. import context, patch
-from ..activity import Activity
+from ..activity import Activity, provide
 from ..values import generators, safe
 
 UNSEEDED = "unseeded"
@@ -92,6 +92,8 @@ def _touch(name: str, seeded: bool | None) -> None:
     for step in context.running:
         _check(step, name)
         step.random[name].is_touched = True
+    if seeded:
+        provide("random", name)
     if seeded is not None:
         (_seeded.add if seeded else _seeded.discard)(name)
 

@@ -94,6 +94,8 @@ def _statement(tokens: list[str], tables: Tables) -> None:
             tables.read[target] = None
         elif target:
             tables.written[target] = is_new or is_emptied or "overwrite" in words[:2]
+    if verb == "alter" and words[-3:-1] == ["rename", "to"]:
+        tables.written[_name(tokens, len(tokens) - 1)[0]] = True
     # For each open bracket: whether a comma there is followed by a table, and what opened it.
     levels = [[False, ""]]
     for at, word in enumerate(words):

@@ -50,7 +50,7 @@ class _Watch:
         if tables.read or tables.written or tables.changes_state:
             # The authorizer cannot tell a table that was emptied, or one that was there already.
             for name, is_replaced in sql.parse(text).written.items():
-                if name in tables.written:
+                if name in tables.written or "rename" in text.lower():
                     tables.written[name] = is_replaced
             if len(self.known) > _MAX_REMEMBERED:
                 del self.known[next(iter(self.known))]

@@ -84,7 +84,10 @@ def _opened(target: Any, mode: object, flags: int) -> None:
         files.ask(steps, "kind", given)
     if flags & os.O_EXCL and existed:
         return
-    (files.write if flags & (os.O_TRUNC | os.O_EXCL) else files.update)(steps, given, existed)
+    is_whole = flags & (os.O_TRUNC | os.O_EXCL)
+    if existed and not is_whole:
+        files.read(steps, given)
+    (files.write if is_whole else files.update)(steps, given, existed)
 
 
 class Forbidden(BaseException):
@@ -127,6 +130,10 @@ def _renamed(source: Any, target: Any, source_folder: Any, target_folder: Any) -
     _refuse_outside_scratch(new)
     if os.path.isdir(old):
         lose_sight(f"it renamed the folder {old}", "file")
+        for moved in [os.path.join(at, name) for at, _, names in os.walk(old) for name in names]:
+            files.read(steps, moved)
+            files.remove(steps, moved)
+            files.write(steps, os.path.join(new, os.path.relpath(moved, old)), False)
         return
     files.read(steps, old)
     files.remove(steps, old)

@@ -1,7 +1,7 @@
 //! Makes events of the scanner's messages. It has a thread of its own, so that the script does
 //! not wait for masking, compression or the disk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use super::message::{Message, Step, StepId};
 use super::tally::Tally;
 use crate::error::Result;
-use crate::event::{Draft, Drafter, EventHash, Kind, Payload, SOURCE_LOADED, SessionId, Timestamp};
+use crate::event::{
+    ContentId, Draft, Drafter, EventHash, Kind, Payload, SOURCE_LOADED, SessionId, Timestamp,
+};
 use crate::fold::Seq;
 use crate::resume::Twins;
 use crate::store::{self, Content, Store, Writer};
@@ -27,7 +29,7 @@ pub(super) struct Recorder<'a> {
     common: Value,
     twins: Twins,
     drafts: Vec<Draft>,
-    blobs: HashMap<u64, Payload>,
+    blobs: HashMap<u64, (Payload, ContentId)>,
     recorded: HashSet<StepId>,
     parts: HashMap<StepId, Vec<StepId>>,
     unfinished: BTreeMap<StepId, Step>,
@@ -77,8 +79,8 @@ impl<'a> Recorder<'a> {
     }
 
     /// Stores an item now, and returns its id.
-    pub(super) fn keep(&mut self, payload: &Payload) -> Result<String> {
-        Ok(self.content.keep(payload)?.to_string())
+    pub(super) fn keep(&mut self, payload: &Payload) -> Result<ContentId> {
+        self.content.keep(payload)
     }
 
     /// Returns the hash of the last event.
@@ -99,8 +101,8 @@ impl<'a> Recorder<'a> {
             }
             Message::Blob { id, bytes, .. } => {
                 if let Ok(payload) = self.drafter.binary("file", bytes, self.keep) {
-                    self.keep(&payload)?;
-                    self.blobs.insert(id, payload.again("file"));
+                    let kept = self.keep(&payload)?;
+                    self.blobs.insert(id, (payload.again("file"), kept));
                 }
             }
             Message::Variable { name, value } => self.drafter.masker_mut().learn(&name, &value),
@@ -173,7 +175,7 @@ impl<'a> Recorder<'a> {
             items.push(self.drafter.binary(&name, bytes, self.keep)?);
         }
         let blobs =
-            step.blobs.iter().filter_map(|(name, id)| Some(self.blobs.get(id)?.again(name)));
+            step.blobs.iter().filter_map(|(name, id)| Some(self.blobs.get(id)?.0.again(name)));
         items.extend(blobs);
         let (used, mut via): (Vec<_>, Vec<_>) = step.deps.iter().cloned().unzip();
         let (mut deps, mut data) = (marks(&used), Value::from(step.data.clone()));
@@ -183,6 +185,10 @@ impl<'a> Recorder<'a> {
         if let Some((hash, true)) = original {
             deps.push(hash.to_string());
             via.push("reuse".to_owned());
+        }
+        for writer in self.leftovers_read_by(step) {
+            deps.push(writer.to_string());
+            via.push("leftover".to_owned());
         }
         let twin = match items.iter().find(|item| item.name == "record" && !item.masked) {
             Some(record) if step.comparable && original.is_none() => self.twin_of(record)?,
@@ -206,6 +212,20 @@ impl<'a> Recorder<'a> {
         let mut draft = self.draft(line, time)?;
         draft.links_mut().content.extend(items);
         draft.check_size(&self.session).map(|()| draft)
+    }
+
+    fn leftovers_read_by(&mut self, step: &Step) -> BTreeSet<EventHash> {
+        let listed = |field| step.data.get(field).and_then(Value::as_array).into_iter().flatten();
+        let writer = |read: &Value| {
+            let (left, writer) = self.twins.leftovers.get(read["path"].as_str()?)?;
+            let (_, found) = self.blobs.get(step.blobs.get(read["content"].as_str()?)?)?;
+            (found == left).then_some(*writer)
+        };
+        let writers = listed("reads").filter_map(writer).collect();
+        for path in listed("writes").filter_map(|write| write["path"].as_str()) {
+            self.twins.leftovers.remove(path);
+        }
+        writers
     }
 
     fn twin_of(&mut self, record: &Payload) -> Result<Option<EventHash>> {

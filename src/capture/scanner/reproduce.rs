@@ -3,7 +3,6 @@
 //! The scratch folder stands for `/`, so that every recorded path has a place in it. Nothing is
 //! added to the log.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -18,7 +17,8 @@ use crate::error::{Error, Result};
 use crate::event::{Drafter, EventHash, Record, SessionId};
 use crate::fold::{Comparison, Pair, Seq, Trace};
 use crate::resume::{
-    ChangedStep, Earlier, Outputs, Run, Tree, View, Written, contained, create, really_ran, traces,
+    ChangedStep, Earlier, Outputs, Run, Tree, View, Written, contained, create, really_ran,
+    stage_props, traces,
 };
 use crate::store::{Content, Store, Stored};
 
@@ -111,50 +111,6 @@ impl Collector {
     }
 }
 
-/// Makes what the run only looked at, empty, and returns the order of each folder that it listed.
-fn stage_props(recorded: &[Trace], place: impl Fn(&str) -> PathBuf) -> BTreeMap<&str, Vec<&str>> {
-    let (mut listings, mut settled) = (BTreeMap::new(), HashSet::default());
-    let mut empty = HashSet::default();
-    let resize = |path: &Path, size| fs::File::create(path)?.set_len(size);
-    for record in recorded.iter().map(|trace| &trace.record) {
-        for (kind, name, answer) in &record.inputs {
-            let mut props = Vec::new();
-            match kind.as_str() {
-                "listing" | "entries" if answer != "absent" => {
-                    let names: Vec<_> = answer.split('\0').skip(1).collect();
-                    props.push((format!("{name}/"), 0));
-                    props.extend(names.iter().map(|it| (format!("{name}/{it}"), 0)));
-                    listings.entry(name.as_str()).or_insert(names);
-                }
-                "kind" | "size" | "status" if answer.starts_with(['-', 'd']) => {
-                    let size = answer.split(['[', ',', ']']).nth(1).and_then(|it| it.parse().ok());
-                    let end = if answer.starts_with('d') { "/" } else { "" };
-                    props.push((format!("{name}{end}"), size.unwrap_or(0)));
-                }
-                "kind" | "size" | "status" | "file" | "ensured" => {
-                    settled.insert(place(name));
-                }
-                _ => {}
-            }
-            // One that cannot be made shows as a difference, if it matters.
-            for (name, size) in props {
-                match place(&name) {
-                    path if empty.contains(&path) && size > 0 => drop(resize(&path, size)),
-                    path if path.exists() || path.ancestors().any(|it| settled.contains(it)) => {}
-                    path if name.ends_with('/') => drop(fs::create_dir_all(path)),
-                    path => {
-                        if create(&path, b"").is_ok() && resize(&path, size).is_ok() {
-                            empty.insert(path);
-                        }
-                    }
-                }
-            }
-        }
-        settled.extend(record.outputs.iter().filter(|it| it.0 == "file").map(|it| place(&it.1)));
-    }
-    listings
-}
-
 /// What each step drew from the clock and from entropy, under its name and key.
 fn draws(view: &View, content: &mut Content, recorded: &[Trace]) -> Result<Vec<[String; 3]>> {
     let mut tapes = Vec::new();
@@ -186,6 +142,9 @@ pub(crate) fn reproduce(
         .map(|it| it.seq)
         .collect();
     steps.retain(|step| with_record.contains(step));
+    if steps.is_empty() {
+        return Err(Error::refused(format!("{run_id} recorded no step that could be compared")));
+    }
     let recorded = traces(&view, &mut content, &steps)?;
 
     let failed = |cause| Error::io("create", "a scratch folder".as_ref(), &cause);
@@ -207,9 +166,10 @@ pub(crate) fn reproduce(
             "{run_id} cannot be executed: its source {path} {problem}"
         )));
     }
-    let listings = stage_props(&recorded, |name| in_scratch(folder.join(name)));
+    let listings = stage_props(&recorded, true, |name| in_scratch(folder.join(name)));
     let served = json!({ "draws": draws(&view, &mut content, &recorded)?, "listings": listings });
 
+    let has_reused = run.steps.iter().any(|step| step.reused);
     let (exit_code, is_whole) = (run.exit_code, run.finished.is_some());
     let mut earlier = Earlier::new(store, View::cached(store, session)?, runs, Some(&steps))?;
     let options = Options {
@@ -250,7 +210,12 @@ pub(crate) fn reproduce(
     let is_masked = |pair: &&Pair| {
         recorded[pair.before].glue && pair.inputs.iter().any(|it| it.1 == "statement")
     };
-    let first = comparison.changed().find(|pair| !is_masked(pair)).map(|pair| {
+    // A run that was stopped has no record of what it would have gone on to do.
+    let was_killed = !is_whole || exit_code >= Some(128);
+    let was_cut = |pair: &&Pair| {
+        was_killed && recorded[pair.before].record.outputs.iter().any(|it| it.0 == "error")
+    };
+    let first = comparison.changed().find(|pair| !is_masked(pair) && !was_cut(pair)).map(|pair| {
         let (old, new) = (&recorded[pair.before], &replayed.traces[pair.after]);
         let now = replayed.outputs.remove(&pair.after).unwrap_or_default();
         Ok::<_, Error>(ChangedStep::new(
@@ -263,14 +228,17 @@ pub(crate) fn reproduce(
     let first_difference = first.transpose()?;
     let unpaired = |trace: &Trace| Unpaired { name: trace.name.clone(), hash: trace.hash };
     let only_recorded = comparison.only_before.iter().map(|at| &recorded[*at]);
-    let missing = only_recorded.clone().find(|it| it.is_top).map(unpaired);
-    // A run that was killed has no record of what it would have gone on to do.
-    let was_killed = !is_whole || exit_code >= Some(128);
+    // Reuse shifts which calls fall past their limit, and a failed request is not tried again.
+    let is_required = |it: &&Trace| {
+        let is_request = it.record.inputs.iter().any(|input| input.0 == "request");
+        !is_request && (it.is_top || !has_reused)
+    };
+    let missing = only_recorded.clone().find(is_required).map(unpaired);
     let extra = comparison
         .only_after
         .iter()
         .map(|at| &replayed.traces[*at])
-        .find(|it| it.is_top && !was_killed)
+        .find(|it| is_required(it) && !was_killed)
         .map(unpaired);
     let exit_codes = [exit_code, Some(ending.exit_code.into())];
     let is_alike = first_difference.is_none() && missing.is_none() && extra.is_none();

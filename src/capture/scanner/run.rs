@@ -172,7 +172,7 @@ fn start(recorder: &mut Recorder<'_>, command: &Command, machine: &Machine) -> R
     // The item's id is equal for equal commands, and lets nobody test a guess at the arguments.
     let mut draft = recorder.draft(line.clone(), store::now())?;
     for item in draft.links_mut().content.iter().filter(|item| item.name == "command") {
-        line["data"]["command_key"] = recorder.keep(item)?.into();
+        line["data"]["command_key"] = json!(recorder.keep(item)?);
     }
     let draft = recorder.draft(line, store::now())?;
     recorder.push(draft);
