@@ -2,7 +2,7 @@
 
 
 def work(rows: list[int], salt: int) -> list[int]:
-    return [sum(row * step % 7 for step in range(40_000)) + salt for row in rows]
+    return [sum(row * step % 7 for step in range(20_000)) + salt for row in rows]
 
 
 def first(rows: list[int]) -> list[int]:

@@ -53,8 +53,8 @@ class Event:
             shown = b"".join(environment.conceal([text.encode(errors="replace")]))
             self.previews.setdefault(side, {})[name] = shown.decode(errors="replace")
 
-    def add_value(self, name: str, snapshot: Snapshot) -> None:
-        if snapshot.size > context.options.max_value:
+    def add_value(self, name: str, snapshot: Snapshot, share: int = 1) -> None:
+        if snapshot.size > context.options.max_value // share:
             self.not_stored(name)
         elif snapshot.stored and context.options.content:
             self.items[name] = environment.conceal(snapshot.stored)

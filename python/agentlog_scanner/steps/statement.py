@@ -21,6 +21,8 @@ from .step import Step, add_used
 # Past this many bytes hashed, and ten rounds, a loop or a function is no longer followed.
 MAX_COST = 1 << 30
 MIN_ROUNDS = 10
+# A statement is never reused, so its values get this fraction of the limit on a result.
+_STATEMENT_SHARE = 8
 SHOW_LOCALS = frozenset({"locals", "vars", "exec", "eval"})
 _UNBOUND = object()
 
@@ -356,7 +358,7 @@ class Statement(Step):
             outputs.append(("value", name, now.exact))
             event.describe("output", name, value)
             if is_stored and len(outputs) <= report.MAX_VALUES:
-                event.add_value(f"value:{name}", now)
+                event.add_value(f"value:{name}", now, _STATEMENT_SHARE)
         for name, value in scope.values(text.stores_into).items():
             if isinstance(value, ModuleType):
                 flow.mutated(self.id, frozenset())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from importlib import import_module
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ _NUMBERS = {
     for bits in (8, 16, 32, 64)
 }
 _NUMBERS |= {"float": "<f4", "double": "<f8"}
+_texts: dict[int, tuple[Node, list[tuple[bytes, int]]]] = {}
 
 
 def encode(walker: Walker, value: Any) -> Node | None:
@@ -60,6 +62,19 @@ def _values(array: Any) -> Any:
 
 
 def column(walker: Walker, array: Any) -> Node:
+    """Arrow's text cannot change, so it is joined and hashed once, and not at every call."""
+    if not walker.store and (known := _texts.get(id(array))):
+        node, digests = known
+        sizes, lines = map(walker.known_buffer, digests)
+        return {**node, "lengths": sizes, "buffer": lines}
+    node = _column(walker, array)
+    if node["$"] == "pyarrow.text" and id(array) not in _texts:
+        _texts[id(array)] = node, walker.digests[-2:]
+        weakref.finalize(array, _texts.pop, id(array), None).atexit = False
+    return node
+
+
+def _column(walker: Walker, array: Any) -> Node:
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     kind = str(array.type)

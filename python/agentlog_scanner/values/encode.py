@@ -11,6 +11,7 @@ import math
 import sys
 from collections.abc import Callable
 from enum import Enum
+from hashlib import sha256
 from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
@@ -42,10 +43,12 @@ def class_name(kind: type) -> str:
 
 
 class Walker:
-    def __init__(self, careful: bool) -> None:
+    def __init__(self, careful: bool, store: bool = False) -> None:
         # Tags numbers that JSON lacks. Looking for them is slow, so it is done on a second try.
         self.careful = careful
+        self.store = store
         self.buffers: list[Bytes] = []
+        self.digests: list[tuple[bytes, int]] = []
         self.seen: dict[int, int] = {}
         # Every mutable object met. Holding them keeps a temporary's id from being used again.
         self.held: list[object] = []
@@ -83,8 +86,15 @@ class Walker:
 
     def buffer(self, data: Any) -> int:
         view = memoryview(data)
-        self.buffers.append(view.cast("B") if view.nbytes else b"")
-        return len(self.buffers) - 1
+        view = view.cast("B") if view.nbytes else memoryview(b"")
+        if self.store:
+            self.buffers.append(view)
+        return self.known_buffer((sha256(view).digest(), view.nbytes))
+
+    def known_buffer(self, digest_and_size: tuple[bytes, int]) -> int:
+        """Enough for a walk that stores nothing."""
+        self.digests.append(digest_and_size)
+        return len(self.digests) - 1
 
     def uses_memory(self, owner: object) -> None:
         """Notes memory that views can share."""

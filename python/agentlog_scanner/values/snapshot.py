@@ -36,7 +36,7 @@ class Snapshot:
         self.used: list[Resolved] = []
         self.stored: list[Bytes] = []
         for careful in (False, True):
-            self.walker = walker = Walker(careful)
+            self.walker = walker = Walker(careful, store)
             try:
                 self._walk(walker, value, store)
                 break
@@ -64,14 +64,14 @@ class Snapshot:
         self.unrestorable = self.unrestorable or walker.unrestorable
         self.needs_pickle = walker.needs_pickle
         self.own_ids = {*walker.seen, *walker.memory} if store else set()
-        own = list(walker.buffers)
-        self.size = len(text) + sum(map(len, own))
+        own, count = list(walker.buffers), len(walker.digests)
+        self.size = len(text) + sum(size for _, size in walker.digests)
         self.cost = self.size + 1000 * len(walker.held)
         hasher = sha256(text)
         _add(hasher, walker, 0)
         exact = hasher.copy()
         for index in sorted(walker.states):
-            exact.update(own[index])
+            exact.update(walker.digests[index][0])
         self.exact = exact.hexdigest()
         if store and self.size <= context.options.max_value:
             sizes = [b"\n", _text(list(map(len, own))), b"\n"] if own else []
@@ -79,7 +79,7 @@ class Snapshot:
         # The list grows while it is read.
         for definition in walker.definitions:
             hasher.update(_text(definitions.describe(walker, definition, self.used)))
-        _add(hasher, walker, len(own))
+        _add(hasher, walker, count)
         self.digest = hasher.hexdigest()
 
     def _give_up(self, value: object) -> None:
@@ -106,10 +106,9 @@ class Snapshot:
 
 
 def _add(hasher: Any, walker: Walker, start: int) -> None:
-    for index in range(start, len(walker.buffers)):
+    for index in range(start, len(walker.digests)):
         if index not in walker.states:
-            hasher.update(len(walker.buffers[index]).to_bytes(8, "little"))
-            hasher.update(walker.buffers[index])
+            hasher.update(walker.digests[index][0])
 
 
 def _lasting_ids(walker: Walker) -> list[int]:

@@ -21,6 +21,8 @@ use crate::store::{self, Store};
 
 /// The script waits once this much of what it has reported is still to be stored.
 const MAX_WAITING_BYTES: usize = 256 << 20;
+/// Steps that end within this time of one another share a commit.
+const GATHER_FOR: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Default)]
 pub(crate) struct RunOptions {
@@ -204,7 +206,6 @@ fn record(
     })
 }
 
-/// Each commit takes all that has arrived, so a lone step is durable at once.
 fn store_all(
     recorder: &mut Recorder<'_>,
     messages: &Receiver<(Message, Timestamp)>,
@@ -212,7 +213,9 @@ fn store_all(
 ) -> Result<()> {
     while let Ok(first) = messages.recv() {
         let mut taken = 0;
-        for (message, time) in [first].into_iter().chain(messages.try_iter()) {
+        let due = Instant::now() + GATHER_FOR;
+        let more = || messages.recv_timeout(due.saturating_duration_since(Instant::now())).ok();
+        for (message, time) in [first].into_iter().chain(std::iter::from_fn(more)) {
             taken += message.weight();
             recorder.take(message, time)?;
             if taken > MAX_WAITING_BYTES / 8 {
