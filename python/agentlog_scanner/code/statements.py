@@ -119,7 +119,7 @@ class Text:
             self.reads |= self.writes
         if role == "again":
             # It marks only that a round has begun, and the loop's variable has been set.
-            self.may_mutate, self.writes = False, self.writes if hasattr(node, "iter") else set()
+            self.writes = self.writes if hasattr(node, "iter") else set()
         self.reads_all = not self.reads.isdisjoint(("locals", "vars", "globals", "eval", "exec"))
         self.imports_from = (
             getattr(node, "module", None) or "" if isinstance(node, ast.ImportFrom) else None
@@ -131,7 +131,6 @@ class Text:
             or not nodes
             or (self.reads == {"__name__"} and isinstance(node, ast.If))
             or (role in ("", "next") and isinstance(node, ast.For | ast.AsyncFor))
-            or (role == "again" and isinstance(node, ast.While))
         )
         self.only_calls = [] if role else _only_calls(node)
         self.returns = isinstance(node, ast.Return)

@@ -88,7 +88,16 @@ class Scope:
             loop.rounds += 1
         elif mark.begins and not mark.begins.on:
             mark = mark.begins.as_one
-        self.statement = Statement(self, mark)
+        if mark.role == "again":
+            self._begin_round(mark)
+        else:
+            self.statement = Statement(self, mark)
+
+    def _begin_round(self, mark: Mark) -> None:
+        """No step: the loop's variable and its body only depend on what the header did."""
+        edges = self.guards[mark.whole] = self.headers.get(mark.whole, {})
+        for name in mark.text.writes:
+            self.table_of(name)[name] = flow.Version(dict.fromkeys(edges, f"name:{name}"), None)
 
     def end_statement(self, error: BaseException | None) -> None:
         statement, self.statement = self.statement, None
@@ -136,7 +145,7 @@ class Statement(Step):
         self.result: Snapshot | None = None
         self.versions: dict[str, flow.Version] = {}
         self.edges |= scope.guards.get(mark.guard, {}) if mark.guard else {}
-        if mark.role in ("again", "next"):
+        if mark.role == "next":
             self.edges |= scope.headers.get(mark.whole, {})
         if mark.role.startswith("except"):
             self.edges |= dict.fromkeys(scope.last, "control")
@@ -260,9 +269,7 @@ class Statement(Step):
                 scope.guards[self.mark] = edges
         else:
             self._report(edges, error, unseeded)
-        if self.mark.role == "again":
-            scope.guards[self.mark.whole] = scope.guards[self.mark]
-        elif self.mark.begins is not None or self.mark.role == "next":
+        if self.mark.begins is not None or self.mark.role == "next":
             scope.headers[self.mark.whole] = scope.guards.get(self.mark, {})
         for path in unfinished:
             scope.unfinished.setdefault(path, ({}, []))
