@@ -11,7 +11,7 @@ import pytest
 @pytest.fixture
 def database():
     """The server listens only on a socket in its own folder, and refuses to run as root."""
-    folder, user = tempfile.mkdtemp(), "nobody" if os.geteuid() == 0 else None
+    folder, user = tempfile.mkdtemp(dir="/tmp"), "nobody" if os.geteuid() == 0 else None
     if user:
         shutil.chown(folder, user)
 

@@ -109,13 +109,8 @@ class Call(Step):
 
     def _table_with(self, name: str) -> flow.Table:
         outlived = flow.closure_table(self.site.id.rpartition(".")[0])
-        scopes = (
-            step.scope for step in self.chain() or self._around() if isinstance(step, Statement)
-        )
+        scopes = (step.scope for step in self.chain() if isinstance(step, Statement))
         return next((it.table for it in scopes if name in it.locals and name in it.table), outlived)
-
-    def _around(self) -> list[Any]:
-        return self.parent.chain() if self.parent else []
 
     def run(self) -> None:
         """It is not reused. If the process dies now, the host will still know of this step."""
