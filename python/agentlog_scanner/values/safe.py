@@ -18,7 +18,7 @@ pydantic_core:TzInfo
 pandas:Timestamp pandas:Timedelta pandas:NaTType pandas:Period pandas:Interval"""
 _MAKERS = """collections:OrderedDict collections:Counter collections:defaultdict collections:deque
 types:SimpleNamespace re:_compile pytz:_p pytz:_UTC pandas:_unpickle_timestamp
-pandas:_timedelta_unpickle pandas:_nat_unpickle"""
+pandas:_timedelta_unpickle pandas:_nat_unpickle pandas:__nat_unpickle"""
 PATHS = ("PosixPath", "PurePosixPath", "PureWindowsPath")
 _IMMUTABLE = frozenset(_VALUES.split())
 _CALLABLE = _IMMUTABLE | frozenset(_MAKERS.split())
