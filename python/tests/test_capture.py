@@ -62,14 +62,14 @@ SAME_AS_PLAIN = {
     "a module of its own with a library's name": "import json\nprint(json.MINE)",
     "an alarm": """
         import signal
-        def ring(*_): raise TimeoutError
+        def ring(*_): raise LookupError
         def size(rows): return len(rows)
         signal.signal(signal.SIGALRM, ring)
         rows = [{"a": [n]} for n in range(20000)]
         try:
             signal.setitimer(signal.ITIMER_REAL, 0.05)
             while True: size(rows)
-        except TimeoutError: print("rang")""",
+        except LookupError: print("rang")""",
     "a fork": """
         import os
         def child(): print("child", flush=True); os._exit(0)
