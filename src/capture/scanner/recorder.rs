@@ -148,10 +148,9 @@ impl<'a> Recorder<'a> {
         })?;
         self.push(draft);
         self.recorded.insert(step.id);
-        self.parts
-            .entry(step.inside.unwrap_or(0))
-            .or_default()
-            .extend(step.inside.map(|_| step.id));
+        if let Some(call) = step.inside {
+            self.parts.entry(call).or_default().push(step.id);
+        }
         self.tally.add(&step);
         Ok(())
     }
@@ -196,7 +195,6 @@ impl<'a> Recorder<'a> {
         };
         if let Some(twin) = twin {
             data["same_as"] = json!(twin);
-            step.data.insert("same_as".into(), json!(twin));
         }
         if !via.is_empty() {
             data["via"] = via.into();
