@@ -1,5 +1,9 @@
+import subprocess
+from pathlib import Path
+
 import pytest
 
+from agents import Agent
 from project import Project
 from server import Server
 
@@ -10,6 +14,21 @@ def project(tmp_path):
 
 
 @pytest.fixture
+def agent(project):
+    return Agent(project.folder.parent / "agent")
+
+
+@pytest.fixture
 def server():
     with Server() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def killer(tmp_path_factory):
+    library = tmp_path_factory.mktemp("kill") / "kill.so"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", Path(__file__).parent / "tests/kill.c", "-o", library],
+        check=True,
+    )
+    return str(library)

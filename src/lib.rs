@@ -8,6 +8,7 @@
 //! | Layer | Job |
 //! |---|---|
 //! | `cli` | parse, call, print; one file a command |
+//! | `review` | units, packages, reviewers, the repair loop, jobs |
 //! | `capture`, `resume`, `audit` | append and import; judge and fork; verify and retain |
 //! | `fold`, `store` | graph, trust and metrics, all pure; the only code that touches the store |
 //! | `event` | envelope, kinds, canonical JSON, hashes and masking, all pure |
@@ -19,6 +20,7 @@ mod error;
 mod event;
 mod fold;
 mod resume;
+mod review;
 mod store;
 #[cfg(test)]
 mod testing;

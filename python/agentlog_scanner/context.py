@@ -27,6 +27,8 @@ class Options:
     reuse: bool = False
     root: str = ""
     scratch: str = ""
+    copied: str = ""
+    replay: bool = False
     stateless: tuple[str, ...] = ()
     known: frozenset[str] = frozenset()
 

@@ -4,7 +4,8 @@
  * and nothing in a child process. Each record is "ACTION THREAD SIZE CTIME PATH\0", with a size of
  * -1 for a file that was not there; world/native.py reads them.
  *
- * In a replay it also moves absolute paths into the scratch folder, and refuses the network.
+ * In a replay or a copy it also moves absolute paths into the scratch folder. In a replay it
+ * refuses the network.
  */
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
@@ -23,6 +24,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define CALLER __builtin_return_address(0)
@@ -36,7 +38,9 @@
 static const char WAKE[] = "agentlog-watch:";
 static int log_fd = -1;
 static pid_t watched;
-static char scratch[PATH_MAX];
+static int is_replay;
+/* `copied` is a folder that is all there in `scratch`. */
+static char scratch[PATH_MAX], copied[PATH_MAX];
 /* The interpreter's own code, whose calls the audit hook reports. */
 static char *python_start, *python_end;
 
@@ -79,6 +83,10 @@ static const char *redirect(char action, const char *path, char *moved) {
     int saved = errno, is_write = strchr("wudm", action) != NULL;
     struct statx found;
     if (snprintf(moved, PATH_MAX, "%s%s", scratch, path) >= PATH_MAX) return is_write ? "" : path;
+    /* A folder that the copy shares is a link to itself, and is to be seen as the folder. */
+    char target[PATH_MAX];
+    long length = syscall(SYS_readlinkat, AT_FDCWD, moved, target, sizeof target);
+    if (length == (long)strlen(path) && memcmp(target, path, length) == 0) return errno = saved, path;
     for (char *at = moved + strlen(scratch) + 1; is_write && (at = strchr(at, '/')); at++) {
         *at = 0;
         if (look(AT_FDCWD, moved + strlen(scratch), &found) == 0) {
@@ -86,7 +94,8 @@ static const char *redirect(char action, const char *path, char *moved) {
         }
         *at = '/';
     }
-    path = is_write || look(AT_FDCWD, moved, &found) == 0 ? moved : path;
+    int is_copied = *copied && starts_with(path, copied) && path[strlen(copied)] == '/';
+    path = is_write || is_copied || look(AT_FDCWD, moved, &found) == 0 ? moved : path;
     errno = saved;
     return path;
 }
@@ -179,6 +188,20 @@ int rename(const char *source, const char *target) {
     return REAL(rename)(source, target);
 }
 
+/* The scanner hears of these from Python, so they are only moved. */
+#define MOVE(type, name, action, parameters, arguments) \
+    type name parameters { \
+        char moved[PATH_MAX]; \
+        path = redirect(action, path, moved); \
+        return REAL(name) arguments; \
+    }
+
+MOVE(ssize_t, readlink, 's', (const char *path, char *out, size_t size), (path, out, size))
+MOVE(int, symlink, 'w', (const char *target, const char *path), (target, path))
+MOVE(int, utimensat, 'u', (int dir, const char *path, const struct timespec times[2], int flags),
+     (dir, path, times, flags))
+MOVE(ssize_t, listxattr, 's', (const char *path, char *out, size_t size), (path, out, size))
+
 int system(const char *command) {
     note('p', AT_FDCWD, "-", CALLER);
     return REAL(system)(command);
@@ -196,7 +219,7 @@ int connect(int socket, const struct sockaddr *address, socklen_t length) {
     if (log_fd >= 0 && !is_python && getpid() == watched && dladdr(from, &caller) &&
         !strstr(caller.dli_fname, "/_socket.")) {
         note('c', AT_FDCWD, "-", from);
-        if (*scratch) return errno = EACCES, -1;
+        if (is_replay) return errno = EACCES, -1;
     }
     return REAL(connect)(socket, address, length);
 }
@@ -213,14 +236,17 @@ static int find_python(struct dl_phdr_info *object, size_t size, void *inside) {
     return python_end != NULL;
 }
 
-/* The scanner asks for "agentlog-watch:DESCRIPTOR:SCRATCH". */
+/* The scanner asks for "agentlog-watch:DESCRIPTOR:IS_REPLAY:LENGTH_OF_SCRATCH:SCRATCH", then COPIED. */
 int access(const char *path, int mode) {
     if (!watched && starts_with(path, WAKE)) {
         char *rest;
         dl_iterate_phdr(find_python, CALLER);
         watched = getpid();
         log_fd = (int)strtol(path + strlen(WAKE), &rest, 10);
-        snprintf(scratch, sizeof scratch, "%s", *rest ? rest + 1 : rest);
+        is_replay = (int)strtol(rest + 1, &rest, 10);
+        int length = (int)strtol(rest + 1, &rest, 10);
+        snprintf(scratch, sizeof scratch, "%.*s", length, rest + 1);
+        snprintf(copied, sizeof copied, "%s", rest + 1 + length);
         return 0;
     }
     SEE('s', AT_FDCWD, path);

@@ -190,12 +190,7 @@ fn changed_code(a: &Side, b: &Side, content: &mut Content) -> Result<Vec<Changed
                 }
                 absent => Ok(absent.is_none().then(String::new)),
             });
-        let patch = before?.zip(after?).map(|(before, after)| {
-            let lines = similar::TextDiff::configure()
-                .timeout(Duration::from_secs(2))
-                .diff_lines(&before, &after);
-            lines.unified_diff().context_radius(2).to_string()
-        });
+        let patch = before?.zip(after?).map(|(before, after)| hunks(&before, &after));
         if patch.as_deref() != Some("") {
             changes.push(ChangedCode { path: (*path).to_owned(), patch });
         }
@@ -273,4 +268,11 @@ pub(crate) fn diff(store: &Store, a: &Side, b: &Side) -> Result<Diff> {
         only_a: unpaired(a, &old, &comparison.only_before, &for_a),
         only_b: unpaired(b, &new, &comparison.only_after, &for_b),
     })
+}
+
+/// A unified diff without its header.
+pub(crate) fn hunks(before: &str, after: &str) -> String {
+    let lines =
+        similar::TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(before, after);
+    lines.unified_diff().context_radius(2).to_string()
 }

@@ -88,7 +88,6 @@ fn details(view: &View) -> Result<(HashMap<Seq, Details>, Vec<MapRun>)> {
     Ok((steps, runs))
 }
 
-/// The functions that only hold a run's stages: the one call at its top, if it has calls inside.
 fn entries(view: &View, details: &HashMap<Seq, Details>) -> HashSet<Seq> {
     let (graph, enclosing) = (&view.graph, view.graph.enclosing());
     let mut tops = BTreeMap::<_, Vec<_>>::new();
@@ -98,25 +97,7 @@ fn entries(view: &View, details: &HashMap<Seq, Details>) -> HashSet<Seq> {
             tops.entry(run).or_default().push(step);
         }
     }
-    let calls = |step| graph.parts(step).filter(|it| !graph.is_glue(*it)).collect::<Vec<_>>();
-    let mut entries = HashSet::default();
-    for mut level in tops.into_values() {
-        // Beside `main`, a script may have made a call or two to set itself up.
-        if let Some(main) = level.iter().find(|step| graph.name(**step) == "main") {
-            level = vec![*main];
-        }
-        while let [only] = level[..] {
-            level = calls(only);
-            let is_stage = level.iter().all(|it| {
-                graph.kind(*it) != Kind::StepCaptured || graph.name(*it) == graph.name(level[0])
-            });
-            if level.is_empty() || (is_stage && graph.name(only) != "main") {
-                break;
-            }
-            entries.insert(only);
-        }
-    }
-    entries
+    tops.into_values().flat_map(|tops| graph.entries(tops)).collect()
 }
 
 /// With `statements`, all of them are shown, and not only those that touch a file or table.

@@ -7,7 +7,7 @@ mod map;
 mod metrics;
 mod verify;
 
-pub(crate) use diff::{Diff, Named, Side, diff};
+pub(crate) use diff::{Diff, Named, Side, diff, hunks};
 pub(crate) use lineage::{Lineage, lineage};
 pub(crate) use map::{Map, MapEdge, MapNode, map};
 pub(crate) use metrics::{session_metrics, store_metrics};

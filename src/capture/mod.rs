@@ -1,8 +1,10 @@
 //! Ways in: lines given to `append`, transcripts that agents wrote, and scanned scripts.
 
 pub(crate) mod append;
+pub(crate) mod child;
 pub(crate) mod import;
 mod records;
 pub(crate) mod scanner;
+mod signals;
 
 pub(crate) use records::open_input;

@@ -140,6 +140,11 @@ impl Output {
         let _ = writeln!(io::stderr(), "{}", clean(&text.to_string()));
     }
 
+    /// What a long command is doing.
+    pub(super) fn progress(&mut self, text: impl Display) {
+        self.remark("agentlog", DIM, text);
+    }
+
     pub(super) fn note(&mut self, text: impl Display) {
         self.remark("note", BOLD, text);
     }

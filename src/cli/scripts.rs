@@ -2,17 +2,16 @@
 //! someone's code, so the user is told, and may be asked.
 
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::output::{BOLD, Output};
 use super::render::tally::print;
 use super::render::text::{clean, shell_word};
 use super::{Context, warnings};
-use crate::capture::scanner::{RunOptions, RunRequest, interpreter, run as scan};
+use crate::capture::scanner::{Recorded, RunOptions, RunRequest, run as scan};
 use crate::error::{Error, Result};
 use crate::event::{Command, SessionId, Target};
-use crate::resume::{Checkout, Run, View};
-use crate::store::Store;
+use crate::resume::Checkout;
 
 /// The script's exit code becomes this command's.
 pub(super) fn scan_and_report(request: &RunRequest, context: &mut Context<'_>) -> Result<()> {
@@ -27,34 +26,7 @@ pub(super) fn scan_and_report(request: &RunRequest, context: &mut Context<'_>) -
     Ok(())
 }
 
-/// A run that can be started again.
-pub(super) struct Recorded {
-    command: Command,
-    agent: Option<String>,
-    pub(super) python: PathBuf,
-    is_local: bool,
-}
-
 impl Recorded {
-    /// The recorded interpreter is used only for a local run: it too is a program to execute.
-    pub(super) fn of(
-        store: &Store,
-        view: &View,
-        run: &Run,
-        python: Option<PathBuf>,
-    ) -> Result<Self> {
-        let (mut content, is_local) = (store.content(), run.is_local(store, view)?);
-        let command = run.command(&mut content)?;
-        let recorded = run.machine(&mut content).ok().map(|it| PathBuf::from(it.python));
-        let recorded = recorded.filter(|it| is_local && (it.is_relative() || it.is_file()));
-        Ok(Self {
-            command,
-            agent: run.agent.clone(),
-            python: interpreter(python.or(recorded)),
-            is_local,
-        })
-    }
-
     pub(super) fn line(&self) -> String {
         let words: Vec<_> = self.command.words().into_iter().map(shell_word).collect();
         format!("python {}", words.join(" "))

@@ -67,12 +67,7 @@ struct Stored<'a> {
 
 impl<'a> Stored<'a> {
     fn parse(bytes: &'a [u8]) -> Option<(Value, Self)> {
-        let mut parts = bytes.splitn(3, |byte| *byte == b'\n');
-        let tree = serde_json::from_slice(parts.next()?).ok()?;
-        let sizes: Vec<usize> = parts.next().map_or(Ok(Vec::new()), serde_json::from_slice).ok()?;
-        let mut rest = parts.next().unwrap_or_default();
-        let buffers =
-            sizes.into_iter().map(|size| rest.split_off(..size)).collect::<Option<_>>()?;
+        let (tree, buffers) = super::decode::split(bytes)?;
         Some((tree, Self { buffers }))
     }
 

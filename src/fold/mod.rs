@@ -5,6 +5,8 @@
 
 mod compare;
 mod data;
+mod datum;
+mod decode;
 mod graph;
 mod lookup;
 mod metrics;
@@ -20,6 +22,7 @@ mod withdrawal;
 
 pub(crate) use compare::{Comparison, Pair, Trace};
 pub(crate) use data::DataChange;
+pub(crate) use datum::{Datum, Table};
 pub(crate) use graph::{EdgeKind, Graph};
 pub(crate) use metrics::{Metrics, MetricsFold};
 pub(crate) use outline::{Outline, OutlineNode};

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{EdgeKind, Graph, Seq, Trust};
+use crate::event::Kind;
 
 pub(crate) struct Outline {
     /// For each live step, the shown one that stands for it: itself, or the nearest around it.
@@ -87,5 +88,28 @@ impl Outline {
             }
         }
         Self { shown_as, nodes: nodes.into_values().collect(), edges }
+    }
+}
+
+impl Graph {
+    /// The functions that only hold a run's stages: the one call at its top, if it has calls inside.
+    /// `level` lists the calls at the top.
+    pub(crate) fn entries(&self, mut level: Vec<Seq>) -> Vec<Seq> {
+        let mut entries = Vec::new();
+        // Beside `main`, a script may have made a call or two to set itself up.
+        if let Some(main) = level.iter().find(|step| self.name(**step) == "main") {
+            level = vec![*main];
+        }
+        while let [only] = level[..] {
+            level = self.parts(only).filter(|it| !self.is_glue(*it)).collect();
+            let is_stage = level.iter().all(|it| {
+                self.kind(*it) != Kind::StepCaptured || self.name(*it) == self.name(level[0])
+            });
+            if level.is_empty() || (is_stage && self.name(only) != "main") {
+                break;
+            }
+            entries.push(only);
+        }
+        entries
     }
 }

@@ -15,7 +15,7 @@ use crate::store::{Content, Store};
 /// Where a file goes that lay outside the folder that is checked out.
 const OUTSIDE: &str = "_outside";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Known {
     As(ContentRef),
     /// It was there, but the log does not hold its bytes.

@@ -162,7 +162,7 @@ fn objection(view: &View, trust: &Trust, step: Seq) -> Option<Error> {
 }
 
 /// `<root>-fork-<n>`. Forks of forks share the numbering, so names stay short.
-fn free_name(store: &Store, parent: &SessionId, word: &str) -> Result<SessionId> {
+pub(crate) fn free_name(store: &Store, parent: &SessionId, word: &str) -> Result<SessionId> {
     let is_number = |text: &str| text.parse::<u32>().is_ok();
     let suffixed = parent.as_str().rsplit_once("-fork-").filter(|(_, number)| is_number(number));
     let stem = suffixed.map_or(parent.as_str(), |(stem, _)| stem);

@@ -15,7 +15,7 @@ mod traces;
 mod view;
 
 pub(crate) use checkout::{Checkout, Known, Tree, Written, check_out, contained, create, files_of};
-pub(crate) use fork::{ForkRequest, Forked, fork, salvage};
+pub(crate) use fork::{ForkRequest, Forked, fork, free_name, salvage};
 pub(crate) use inherit::{Inheritance, copy_withdrawals};
 pub(crate) use judge::{Judged, Judgement, judge};
 pub(crate) use props::stage_props;

@@ -18,14 +18,25 @@ pub(crate) struct Run {
     pub(crate) agent: Option<String>,
     pub(crate) command_key: Option<String>,
     pub(crate) started: Seq,
+    /// Its last event before the end.
+    last: Seq,
     pub(crate) finished: Option<Seq>,
     pub(crate) succeeded: bool,
     pub(crate) exit_code: Option<i64>,
+    pub(crate) duration_ms: f64,
+    /// Whether a signal came for it.
+    pub(crate) interrupted: bool,
+    /// Whether it ran in a copy, so that its sources and outputs are not the user's files.
+    pub(crate) in_copy: bool,
+    /// The end of its stderr, if it failed with nobody watching.
+    pub(crate) error: Option<ContentRef>,
     command: Option<ContentRef>,
     machine: Option<ContentRef>,
     /// Each module's path and text.
     pub(crate) sources: Vec<(String, ContentRef)>,
     pub(crate) steps: Vec<Captured>,
+    /// Each file that a step read, with what it found there, if that is known.
+    pub(crate) reads: Vec<(String, Option<ContentId>)>,
     /// Each file that a step wrote, with what it wrote there, if that is known.
     pub(crate) writes: Vec<(Seq, String, Option<ContentId>)>,
 }
@@ -70,13 +81,19 @@ impl Run {
             agent: event.data().get_str("agent_id").map(Into::into),
             command_key: event.data().get_str("command_key").map(Into::into),
             started: event.seq() as Seq,
+            last: event.seq() as Seq,
             finished: None,
             succeeded: false,
             exit_code: None,
+            duration_ms: 0.0,
+            interrupted: false,
+            in_copy: event.data().get("in_copy").is_some_and(Json::is_true),
+            error: None,
             command: event.content_named("command"),
             machine: event.content_named("machine"),
             sources: Vec::new(),
             steps: Vec::new(),
+            reads: Vec::new(),
             writes: Vec::new(),
         }
     }
@@ -87,11 +104,22 @@ impl Run {
             self.finished = Some(seq);
             self.succeeded = event.facts().outcome() == Some(Outcome::Succeeded);
             self.exit_code = event.facts().exit_code.map(|code| code as i64);
-        } else if event.kind().is_step() {
+            self.duration_ms = event.facts().duration_ms.unwrap_or(0.0);
+            self.interrupted = data.get("interrupted").is_some_and(Json::is_true);
+            self.error = event.content_named("error");
+            return;
+        }
+        self.last = seq;
+        if event.kind().is_step() {
             let time = ["saved_ms", "duration_ms"].iter().find_map(|name| data.get(name)?.as_f64());
             for write in Access::list(event, data.get("writes")) {
                 if let Place::File(path) = write.place {
                     self.writes.push((seq, path.into(), write.content));
+                }
+            }
+            for read in Access::list(event, data.get("reads")) {
+                if let Place::File(path) = read.place {
+                    self.reads.push((path.into(), read.content));
                 }
             }
             self.steps.push(Captured {
@@ -147,6 +175,22 @@ impl Run {
         is_step || seq == self.started || Some(seq) == self.finished
     }
 
+    /// The step that really ran for `step`: itself, unless it was reused.
+    pub(crate) fn original(runs: &[Self], view: &View, mut step: Seq) -> Seq {
+        let is_reused = |step| {
+            let captured = |run: &Self| {
+                run.steps
+                    .binary_search_by_key(&step, |it| it.seq)
+                    .is_ok_and(|at| run.steps[at].reused)
+            };
+            runs.iter().any(captured)
+        };
+        while let Some(original) = view.graph.same_as(step).filter(|_| is_reused(step)) {
+            step = original;
+        }
+        step
+    }
+
     /// Whether the scanner made it, as against someone who appended its events.
     pub(crate) fn is_scanned(&self) -> bool {
         self.command.is_some()
@@ -154,7 +198,7 @@ impl Run {
 
     /// Whether it was made in this store, and so by someone who can write there anyway.
     pub(crate) fn is_local(&self, store: &Store, view: &View) -> Result<bool> {
-        self.finished.map_or(Ok(false), |last| store.is_local(view.graph.hash(last)))
+        Ok(self.finished.is_some() && store.is_local(&view.graph.hash(self.last).0)?)
     }
 
     pub(crate) fn command(&self, content: &mut Content) -> Result<Command> {

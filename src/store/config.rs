@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, de};
 
 use super::Store;
@@ -26,7 +27,7 @@ pub(super) const TEMPLATE: &str = "\
 # stateless_libraries = ['shapely']
 ";
 
-const MAX_BYTES: usize = 64 << 10;
+pub(crate) const MAX_SETTINGS_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub(crate) struct Config {
@@ -89,22 +90,27 @@ struct Settings {
 impl Store {
     pub(crate) fn config(&self) -> Result<Config> {
         let path = self.root.join("config.toml");
-        let bytes = self.files.read_small(&path, MAX_BYTES + 1)?.unwrap_or_default();
+        let bytes = self.files.read_small(&path, MAX_SETTINGS_BYTES + 1)?.unwrap_or_default();
         parse(&bytes).map_err(|error| {
             error.at(path.display()).hint("the settings are `content` and `secret_patterns`, and under [run], `max_value_size`, `max_calls` and `stateless_libraries`")
         })
     }
 }
 
-fn parse(bytes: &[u8]) -> Result<Config> {
-    if bytes.len() > MAX_BYTES {
+/// A file of settings, as any editor may have saved it.
+pub(crate) fn parse_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    if bytes.len() > MAX_SETTINGS_BYTES {
         return Err(Error::refused("the file is past the limit of 64 KiB"));
     }
     let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
-    let settings: Settings = toml::from_str(&text).map_err(|error| {
+    toml::from_str(&text).map_err(|error| {
         let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
         Error::refused(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
-    })?;
+    })
+}
+
+fn parse(bytes: &[u8]) -> Result<Config> {
+    let settings: Settings = parse_toml(bytes)?;
     Ok(Config {
         content: settings.content,
         masker: Masker::new(&settings.secret_patterns)?,

@@ -26,7 +26,7 @@ mod sessions;
 mod tests;
 mod writer;
 
-pub(crate) use config::parse_size;
+pub(crate) use config::{MAX_SETTINGS_BYTES, parse_size, parse_toml};
 pub(crate) use content::{Content, ContentCheck, Stored};
 pub(crate) use history::{Cursor, History, Segment};
 pub(crate) use log::Leftovers;

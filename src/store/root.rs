@@ -27,6 +27,7 @@ pub(crate) struct Store {
     pub(super) files: Files,
     /// The archived session last read, so that one command unpacks it once.
     pub(super) unpacked: Mutex<Option<(PathBuf, Arc<Unpacked>)>>,
+    pub(super) keeps_current: bool,
 }
 
 impl Store {
@@ -37,7 +38,7 @@ impl Store {
     }
 
     pub(crate) fn open(root: PathBuf, files: Files) -> Result<Self> {
-        let store = Self { root, files, unpacked: Mutex::default() };
+        let store = Self { root, files, unpacked: Mutex::default(), keeps_current: false };
         let format = store.files.read_small(&store.root.join("format"), 64)?;
         match format.as_deref().map(String::from_utf8_lossy) {
             Some(format) if format.trim() != FORMAT => Err(Error::refused(format!(
@@ -48,6 +49,11 @@ impl Store {
             .hint("upgrade agentlog")),
             _ => Ok(store),
         }
+    }
+
+    /// From now on, a new session does not become the current one.
+    pub(crate) fn keep_current(&mut self) {
+        self.keeps_current = true;
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -109,6 +115,12 @@ impl Store {
     pub(super) fn lock_session(&self, session: &SessionId) -> Result<Lock> {
         self.create()?;
         self.files.lock(&self.lock_path(session))
+    }
+
+    /// Keeps two reviews of one tree of forks from both paying for an answer.
+    pub(crate) fn lock_reviews(&self, root: &SessionId) -> Result<Lock> {
+        self.create()?;
+        self.files.lock(&self.root.join("locks").join(format!("{root}.review")))
     }
 
     /// Keeps two imports from both finding that an event is new.

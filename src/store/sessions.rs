@@ -158,7 +158,10 @@ impl Store {
         }
     }
 
-    pub(super) fn set_current(&self, session: &SessionId) -> Result<()> {
+    pub(crate) fn set_current(&self, session: &SessionId) -> Result<()> {
+        if self.keeps_current {
+            return Ok(());
+        }
         self.files.replace_durably(&self.root.join("current"), format!("{session}\n").as_bytes())
     }
 

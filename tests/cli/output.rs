@@ -19,7 +19,28 @@ fn pipeline() -> Sandbox {
 #[test]
 fn the_demo_tells_the_whole_story() {
     let sandbox = Sandbox::new();
-    assert_snapshot!(sandbox.transcript(&["demo --dir kept", "demo --dir kept"]));
+    let told = sandbox.transcript(&["demo --dir kept", "demo --dir kept"]);
+    let mut rest = &told[..];
+    for part in [
+        "failed       size_accounts  by checks",
+        "Root cause: #1__________  size_accounts",
+        "skipped      synthesis      synthesis.py large: `score` is 0.465",
+        "This patch ships with the example",
+        "Trusted: 25 of 25 stages in session market-fork-1",
+        "- out/brief-mid.md",
+        "The expected hash is the head.",
+        "The forgery is caught",
+        "! agentlog: reused load_accounts",
+        "the event was changed",
+        "! error: kept is not empty",
+    ] {
+        rest = rest
+            .split_once(part)
+            .unwrap_or_else(|| panic!("no `{part}` in its place in\n{told}"))
+            .1;
+    }
+    let brief = fs::read_to_string(sandbox.path("kept/out/brief-small.md")).unwrap();
+    assert!(brief.contains("Lead with: "), "{brief}");
     assert_eq!(
         fs::read_dir(sandbox.path(".agentlog")).unwrap().count(),
         0,

@@ -107,7 +107,7 @@ class Exchange:
             if found:
                 if self.body is None:
                     raise reuse.RunAgain("its body is a stream")
-                if not context.options.scratch:
+                if not context.options.replay:
                     if not context.options.reuse:
                         raise reuse.RunAgain("--fresh was given")
                     reuse.require_trusted(found[0])
@@ -204,7 +204,7 @@ _fail = context.guarded(Exchange.fail)
 @contextmanager
 def sending(call: Exchange | None) -> Iterator[None]:
     """Around the real request, whose sockets and certificates are no business of the step's."""
-    if context.options.scratch:
+    if context.options.replay:
         raise ConnectionRefusedError("the log has no reply to this request")
     token = context.suspended.set(True)
     try:

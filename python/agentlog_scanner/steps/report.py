@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from time import perf_counter
 from typing import Any
 
@@ -125,7 +124,7 @@ class Event:
         lines, trace = [text], error.__traceback__
         while trace is not None and len(lines) <= 100:
             if not context.is_own(frame := trace.tb_frame):
-                path = disk.place(os.path.abspath(frame.f_code.co_filename))
+                path = disk.place(disk.real(frame.f_code.co_filename))
                 lines.append(f"  {path}:{trace.tb_lineno} in {frame.f_code.co_name}")
             trace = trace.tb_next
         self.add_text("error", "\n".join(lines))

@@ -26,7 +26,7 @@ _sent_bytes = 0
 
 
 def real(path: str) -> str:
-    """The one name of a file. In a replay, that is its name in the scratch folder."""
+    """The one name of a file. In a replay or a copy, that is its name in the scratch folder."""
     scratch = context.options.scratch
     full = os.path.realpath(path)
     return full[len(scratch) :] if scratch and full.startswith(scratch + os.sep) else full

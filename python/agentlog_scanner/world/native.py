@@ -22,7 +22,9 @@ def start(descriptor: int) -> None:
     """The watcher wakes when it sees this path. If it is not loaded, there is no such file."""
     global log
     descriptor = channel.moved_high(descriptor)
-    if os.access(f"agentlog-watch:{descriptor}:{context.options.scratch}", os.F_OK):
+    options = context.options
+    settings = f"{descriptor}:{options.replay:d}:{len(os.fsencode(options.scratch))}"
+    if os.access(f"agentlog-watch:{settings}:{options.scratch}{options.copied}", os.F_OK):
         log = descriptor
     else:
         os.close(descriptor)

@@ -97,7 +97,7 @@ class Forbidden(BaseException):
 def _refuse_outside_scratch(given: str) -> None:
     scratch = context.options.scratch
     if scratch and native.log < 0 and not os.path.realpath(given).startswith(scratch):
-        raise Forbidden(f"a replay may not change {given}, which is outside its scratch folder")
+        raise Forbidden(f"this run may not change {given}, which is outside its scratch folder")
 
 
 def _listed(target: Any, kind: str = "listing") -> None:
@@ -174,7 +174,7 @@ def started_process(program: Any = "", words: Any = None, *_: Any) -> None:
 def _connected(*_: Any) -> None:
     if "py4j" in origin.modules(origin.library_frames()):
         lose_sight("it used Spark")
-    elif context.options.scratch:
+    elif context.options.replay:
         raise Forbidden("a replay may not use the network")
     else:
         lose_sight("it used the network in a way that cannot be recorded", "network")

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::launch::{Running, exit_code};
 use super::message::Message;
-use super::system::Signals;
+use crate::capture::signals::Signals;
 use crate::error::{Error, Result};
 use crate::resume::Earlier;
 
@@ -18,6 +18,8 @@ pub(super) struct Ending {
     pub(super) python: Option<String>,
     /// Whether native code was watched.
     pub(super) watched: bool,
+    /// Whether the user asked for it to stop.
+    pub(super) interrupted: bool,
     /// What went wrong in the scanner, or between it and the host.
     pub(super) faults: Vec<String>,
 }
@@ -28,7 +30,7 @@ pub(super) fn converse(
     mut earlier: Option<&mut Earlier<'_>>,
     mut report: impl FnMut(Message),
 ) -> Result<Ending> {
-    let _signals = Signals::pass_to(&child);
+    let signals = Signals::pass_to(&child);
     let (mut input, mut ending) = (BufReader::with_capacity(1 << 16, input), Ending::default());
     loop {
         match Message::read(&mut input) {
@@ -53,7 +55,7 @@ pub(super) fn converse(
     }
     // A scanner that is still talking finds the pipe closed, and leaves the script alone.
     drop((input, output));
-    Ok(Ending { exit_code: wait(child)?, ..ending })
+    Ok(Ending { exit_code: wait(child)?, interrupted: signals.was_interrupted(), ..ending })
 }
 
 pub(super) fn wait(mut child: Child) -> Result<i32> {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::process::{Child, ExitStatus};
+use std::process::ExitStatus;
 
 pub(super) fn inherit<T>(_: &T) -> io::Result<i32> {
     Err(io::Error::other("scanning needs Linux or macOS; on Windows, use WSL"))
@@ -21,11 +21,3 @@ pub(super) fn in_memory(_: &[u8]) -> Option<File> {
 }
 
 pub(super) fn widen<T>(_: &T) {}
-
-pub(super) struct Signals;
-
-impl Signals {
-    pub(super) fn pass_to(_: &Child) -> Self {
-        Self
-    }
-}

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, ExitStatus, Stdio};
@@ -40,8 +41,12 @@ pub(super) struct Options<'a> {
     pub(super) reuse: bool,
     /// The folder from which files are named.
     pub(super) root: &'a str,
-    /// In a replay, the folder that stands for `/`. Otherwise empty.
+    /// In a replay or a copy, the folder that stands for `/`. Otherwise empty.
     pub(super) scratch: &'a str,
+    /// A folder that is all there in `scratch`, so that what it lacks is not looked for outside.
+    pub(super) copied: &'a str,
+    /// Whether the network is served from the log, and otherwise refused.
+    pub(super) replay: bool,
     pub(super) stateless: &'a [String],
     /// The names of the earlier steps: there is no use in asking for another.
     pub(super) known: BTreeSet<&'a str>,
@@ -52,8 +57,8 @@ pub(super) struct Launch<'a> {
     pub(super) command: &'a Command,
     pub(super) folder: &'a Path,
     pub(super) hash_seed: &'a str,
-    /// Whether the script gets no input, and its output is dropped.
-    pub(super) is_quiet: bool,
+    /// With this file for its stderr, the script gets no input, and its stdout is dropped.
+    pub(super) errors: Option<&'a File>,
 }
 
 pub(super) struct Running {
@@ -102,8 +107,9 @@ impl Launch<'_> {
     fn process(&self) -> process::Command {
         let mut process = process::Command::new(self.python);
         process.current_dir(self.folder);
-        if self.is_quiet {
-            process.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        if let Some(errors) = self.errors {
+            let errors = errors.try_clone().map_or_else(|_| Stdio::null(), Stdio::from);
+            process.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors);
         }
         process
     }

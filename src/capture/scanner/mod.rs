@@ -4,6 +4,7 @@
 mod conversation;
 mod launch;
 mod message;
+mod recorded;
 mod recorder;
 mod reproduce;
 mod run;
@@ -13,16 +14,17 @@ mod system;
 mod tally;
 
 pub(crate) use launch::interpreter;
+pub(crate) use recorded::Recorded;
 pub(crate) use reproduce::{Reproduction, reproduce};
-pub(crate) use run::{RunOptions, RunRequest, run, session_for_run};
+pub(crate) use run::{RunOptions, RunRequest, Unattended, command_in, run, session_for_run};
 pub(crate) use tally::Tally;
 
-use crate::event::{Drafter, Masker};
+use crate::event::Masker;
 
 /// It also masks the secrets in this process's environment, which the script inherits.
-fn drafter(mut masker: Masker) -> Drafter {
+pub(crate) fn masker(mut masker: Masker) -> Masker {
     for (name, value) in std::env::vars_os() {
         masker.learn(&name.to_string_lossy(), &value.to_string_lossy());
     }
-    Drafter::new(masker)
+    masker
 }

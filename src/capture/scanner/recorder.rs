@@ -29,6 +29,7 @@ pub(super) struct Recorder<'a> {
     common: Value,
     twins: Twins,
     drafts: Vec<Draft>,
+    last: Option<EventHash>,
     blobs: HashMap<u64, (Payload, ContentId)>,
     recorded: HashSet<StepId>,
     parts: HashMap<StepId, Vec<StepId>>,
@@ -55,6 +56,7 @@ impl<'a> Recorder<'a> {
             common,
             twins,
             drafts: Vec::new(),
+            last: None,
             blobs: HashMap::default(),
             recorded: HashSet::default(),
             parts: HashMap::default(),
@@ -83,9 +85,11 @@ impl<'a> Recorder<'a> {
         self.content.keep(payload)
     }
 
-    /// Returns the hash of the last event.
+    /// Returns the hash of the run's last event so far.
     pub(super) fn commit(&mut self) -> Result<Option<EventHash>> {
-        Ok(self.writer.append(&std::mem::take(&mut self.drafts))?.all()?.pop())
+        self.last =
+            self.writer.append(&std::mem::take(&mut self.drafts))?.all()?.pop().or(self.last);
+        Ok(self.last)
     }
 
     pub(super) fn take(&mut self, message: Message, time: Timestamp) -> Result<()> {

@@ -180,6 +180,8 @@ pub(crate) fn reproduce(
         reuse: false,
         root: &machine.root,
         scratch: &scratch.to_string_lossy(),
+        copied: "",
+        replay: true,
         stateless: &config.run.stateless_libraries,
         known: earlier.names(),
     };
@@ -189,12 +191,12 @@ pub(crate) fn reproduce(
         command: &command,
         folder: &folder,
         hash_seed: &machine.hash_seed,
-        is_quiet: true,
+        errors: Some(&tempfile::tempfile().map_err(failed)?),
     };
     let running = launch.scanned(&options, served)?;
     let mut replayed = Collector {
         recorded_outputs: recorded.iter().map(|it| it.record.outputs.clone()).collect(),
-        drafter: super::drafter(config.masker),
+        drafter: Drafter::new(super::masker(config.masker)),
         traces: Vec::new(),
         outputs: HashMap::default(),
         blobs: temporary.path().join("blobs"),

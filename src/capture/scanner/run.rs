@@ -12,11 +12,12 @@ use super::conversation::{Ending, converse, wait};
 use super::launch::{Launch, Options, hash_seed};
 use super::message::Message;
 use super::recorder::Recorder;
-use super::system::Signals;
 use super::tally::Tally;
+use crate::capture::child::last_lines;
+use crate::capture::signals::{Signals, kill};
 use crate::error::{Error, Result};
-use crate::event::{Command, Kind, Machine, SessionId, Target, Timestamp};
-use crate::resume::{Earlier, Inheritance, Run, Twins, View, copy_withdrawals};
+use crate::event::{Command, Drafter, Kind, Machine, SessionId, Target, Timestamp};
+use crate::resume::{Earlier, Inheritance, Run, Twins, View, contained, copy_withdrawals};
 use crate::store::{self, Store};
 
 /// The script waits once this much of what it has reported is still to be stored.
@@ -30,6 +31,16 @@ pub(crate) struct RunOptions {
     pub(crate) fresh: bool,
     pub(crate) no_content: bool,
     pub(crate) pickle: bool,
+    pub(crate) unattended: Option<Unattended>,
+}
+
+/// A run that nobody watches. It gets no input, and its output goes only to the log.
+#[derive(Clone)]
+pub(crate) struct Unattended {
+    pub(crate) limit: Option<Duration>,
+    /// A folder that stands for `/`, and holds a copy of the working folder. The run changes only
+    /// that, and names its files as if it had run in place.
+    pub(crate) scratch: Option<PathBuf>,
 }
 
 pub(crate) struct RunRequest {
@@ -47,6 +58,8 @@ pub(crate) struct Ran {
     pub(crate) tally: Tally,
     /// Whether native code was watched.
     pub(crate) watched: bool,
+    /// Whether a signal came for it.
+    pub(crate) interrupted: bool,
 }
 
 /// The current session, unless it is over or is the import of a transcript.
@@ -69,6 +82,17 @@ fn text(path: &Path) -> Result<&str> {
     })
 }
 
+/// `folder` is canonical.
+pub(crate) fn command_in(
+    root: &Path,
+    folder: &Path,
+    target: Target,
+    args: Vec<String>,
+) -> Result<Command> {
+    let place = text(folder.strip_prefix(root).unwrap_or(folder))?;
+    Ok(Command { folder: if place.is_empty() { "." } else { place }.to_owned(), target, args })
+}
+
 /// `inherited` is told what the session's ancestors had withdrawn, before the script starts.
 pub(crate) fn run(
     store: &Store,
@@ -79,7 +103,9 @@ pub(crate) fn run(
     let folder = (request.folder.canonicalize()).map_err(|cause| {
         Error::refused(format!("cannot run in {}: {cause}", request.folder.display()))
     })?;
-    require_startable(request, &folder)?;
+    let scratch = options.unattended.as_ref().and_then(|it| it.scratch.as_deref());
+    let start_in = scratch.map_or_else(|| folder.clone(), |it| it.join(contained(&folder)));
+    require_startable(request, &start_in)?;
     store.create()?;
     let root = store.project()?;
     let mut earlier = match store.residence(session)? {
@@ -92,12 +118,7 @@ pub(crate) fn run(
             Some(Earlier::new(store, view, runs, None)?)
         }
     };
-    let place = text(folder.strip_prefix(&root).unwrap_or(&folder))?;
-    let command = Command {
-        folder: if place.is_empty() { "." } else { place }.to_owned(),
-        target: request.target.clone(),
-        args: request.args.clone(),
-    };
+    let command = command_in(&root, &folder, request.target.clone(), request.args.clone())?;
     let machine = Machine {
         root: text(&root)?.to_owned(),
         python: text(&request.python)?.to_owned(),
@@ -109,17 +130,20 @@ pub(crate) fn run(
     if let Some(agent) = &options.agent {
         common["agent_id"] = agent.as_str().into();
     }
-    let drafter = super::drafter(config.masker);
+    let drafter = Drafter::new(super::masker(config.masker));
     let twins = earlier.as_ref().map_or_else(Twins::default, Earlier::twins);
     let mut recorder = Recorder::new(store, session, drafter, !options.no_content, common, twins);
-    start(&mut recorder, &command, &machine)?;
+    let failed = |cause| Error::io("write in", &std::env::temp_dir(), &cause);
+    let errors = options.unattended.as_ref().map(|_| tempfile::tempfile());
+    let mut errors = errors.transpose().map_err(failed)?;
+    start(&mut recorder, &command, &machine, scratch.is_some())?;
 
     let launch = Launch {
         python: &request.python,
         command: &command,
-        folder: &folder,
+        folder: &start_in,
         hash_seed: &machine.hash_seed,
-        is_quiet: false,
+        errors: errors.as_ref(),
     };
     let scanner_options = Options {
         content: !options.no_content,
@@ -128,22 +152,51 @@ pub(crate) fn run(
         pickle: options.pickle,
         reuse: !options.fresh,
         root: &machine.root,
-        scratch: "",
+        scratch: scratch.map_or(Ok(""), text)?,
+        copied: text(&folder)?,
+        replay: false,
         stateless: &config.run.stateless_libraries,
         known: earlier.iter().flat_map(Earlier::names).collect(),
     };
     let began = Instant::now();
     let running = launch.scanned(&scanner_options, Value::Null)?;
-    let mut ending = record(&mut recorder, |report| converse(running, earlier.as_mut(), report))?;
+    let limit = options.unattended.as_ref().and_then(|it| it.limit);
+    let (ending, is_late) = within(limit, running.child.id(), || {
+        record(&mut recorder, |report| converse(running, earlier.as_mut(), report))
+    });
+    let mut ending = ending?;
     // A signal is the user's wish to stop. Anything else that stopped the scanner is its own fault.
-    if ending.python.is_none() && ending.exit_code < 128 {
+    if ending.python.is_none() && ending.exit_code < 128 && errors.is_none() {
         ending.faults.push("the scanner could not start, so the script ran without it".to_owned());
         let child = launch.plain()?;
         let _signals = Signals::pass_to(&child);
         ending.exit_code = wait(child)?;
     }
-    finish(store, &mut recorder, &ending, began.elapsed())?;
-    Ok(Ran { id, exit_code: ending.exit_code, tally: recorder.tally, watched: ending.watched })
+    let last_words = match (limit.filter(|_| is_late), errors.as_mut()) {
+        (Some(limit), _) => {
+            Some(format!("it was stopped after {}", humantime::format_duration(limit)))
+        }
+        (None, Some(errors)) if ending.exit_code != 0 => Some(last_lines(errors).map_err(failed)?),
+        _ => None,
+    };
+    let last_words =
+        last_words.map(|it| it.replace(scratch.and_then(Path::to_str).unwrap_or("\0"), ""));
+    finish(store, &mut recorder, &ending, last_words, began.elapsed())?;
+    let Ending { exit_code, watched, interrupted, .. } = ending;
+    Ok(Ran { id, exit_code, tally: recorder.tally, watched, interrupted })
+}
+
+/// Kills the process `script` if `work` takes longer than `limit`, and says whether it did.
+fn within<T>(limit: Option<Duration>, script: u32, work: impl FnOnce() -> T) -> (T, bool) {
+    let Some(limit) = limit else { return (work(), false) };
+    let (done, waiting) = mpsc::channel::<()>();
+    let watchdog = thread::Builder::new().spawn(move || {
+        let is_late = waiting.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout);
+        is_late.then(|| kill(script)).is_some()
+    });
+    let result = work();
+    drop(done);
+    (result, watchdog.is_ok_and(|it| it.join().unwrap_or(false)))
 }
 
 /// A slip must not leave a run, or a store, behind.
@@ -165,12 +218,20 @@ fn require_startable(request: &RunRequest, folder: &Path) -> Result<()> {
         .hint("activate a virtual environment, or name an interpreter with --python"))
 }
 
-fn start(recorder: &mut Recorder<'_>, command: &Command, machine: &Machine) -> Result<()> {
+fn start(
+    recorder: &mut Recorder<'_>,
+    command: &Command,
+    machine: &Machine,
+    is_copy: bool,
+) -> Result<()> {
     let mut line = json!({
         "event": Kind::RunStarted.name(),
         "data": { "name": command.words().into_iter().find(|word| *word != "-m") },
         "content": { "command": command, "machine": machine },
     });
+    if is_copy {
+        line["data"]["in_copy"] = true.into();
+    }
     // The item's id is equal for equal commands, and lets nobody test a guess at the arguments.
     let mut draft = recorder.draft(line.clone(), store::now())?;
     for item in draft.links_mut().content.iter().filter(|item| item.name == "command") {
@@ -232,9 +293,12 @@ fn finish(
     store: &Store,
     recorder: &mut Recorder<'_>,
     ending: &Ending,
+    last_words: Option<String>,
     took: Duration,
 ) -> Result<()> {
     recorder.abort_unfinished()?;
+    // The mark goes before the end, so that no crash leaves a finished run without one.
+    recorder.commit()?.map_or(Ok(()), |last| store.mark_local(&last.0))?;
     recorder.tally.faults.extend(ending.faults.iter().cloned());
     let mut data = json!({
         "success": ending.exit_code == 0,
@@ -247,8 +311,12 @@ fn finish(
     if let Some(fault) = recorder.tally.faults.first() {
         data["degraded"] = fault.as_str().into();
     }
-    let draft =
-        recorder.draft(json!({ "event": Kind::RunFinished.name(), "data": data }), store::now())?;
+    if ending.interrupted {
+        data["interrupted"] = true.into();
+    }
+    let content = last_words.map(|text| json!({ "error": text }));
+    let line = json!({ "event": Kind::RunFinished.name(), "data": data, "content": content });
+    let draft = recorder.draft(line, store::now())?;
     recorder.push(draft);
-    recorder.commit()?.map_or(Ok(()), |last| store.mark_local(last))
+    recorder.commit().map(drop)
 }

@@ -8,11 +8,20 @@ use crate::cli::Context;
 use crate::cli::output::{BOLD, DIM, Output};
 use crate::cli::render::text::shell_word;
 use crate::error::{Error, Result};
+use crate::resume::create;
 
-const FILES: [(&str, &str); 2] = [
-    ("revenue.jsonl", include_str!("../../../examples/revenue/revenue.jsonl")),
-    ("agent-writer.jsonl", include_str!("../../../examples/revenue/agent-writer.jsonl")),
-];
+macro_rules! example {
+    ($($name:literal)*) => {
+        &[$(($name, include_str!(concat!("../../../examples/market/", $name)))),*]
+    };
+}
+
+const FILES: &[(&str, &str)] = example! {
+    "jobs.toml" "fix.patch" "segment.py" "market_demand.py" "coverage.py" "synthesis.py"
+    "data/accounts.csv" "data/mentions.csv" "data/capabilities.csv"
+};
+
+const FORK: &str = "market-fork-1";
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -29,17 +38,16 @@ pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<
         return Err(Error::refused(format!("{} is not empty", dir.display()))
             .hint("give --dir a new folder"));
     }
-    std::fs::create_dir_all(dir).map_err(|cause| Error::io("create", dir, &cause))?;
+
     for (name, text) in FILES {
-        std::fs::write(dir.join(name), text)
-            .map_err(|cause| Error::io("write", &dir.join(name), &cause))?;
+        create(&dir.join(name), text.as_bytes())?;
     }
     let program = std::env::current_exe()
         .map_err(|cause| Error::io("find", "this program".as_ref(), &cause))?;
     Demo { program, dir, out }.tell()?;
     match &args.dir {
         Some(dir) => out.hint(format_args!("the stores are in {}; try `agentlog sessions` there", dir.display())),
-        None => out.hint("`agentlog demo --dir DIR` keeps these stores; `agentlog import PATH --content` reads a transcript of yours"),
+        None => out.hint("`agentlog demo --dir DIR` keeps these stores; `agentlog run SCRIPT` records a pipeline of yours"),
     }
     Ok(())
 }
@@ -52,41 +60,28 @@ struct Demo<'a> {
 
 impl Demo<'_> {
     fn tell(&mut self) -> Result<()> {
-        self.say("An agent was asked for a revenue report, and its total is too high. The transcript is\nan example written for this demo. Every command below is really run.")?;
-        self.show(&["import", "revenue.jsonl", "--content"])?;
-        self.show(&["replay"])?;
-        self.say(
-            "Every call succeeded, but the model took a refund for a typing error. Mark that step.",
-        )?;
-        // The edit follows the write that it changes, and the response that asked for it.
-        let mistake = self.ask(&["show", "Edit", "--json"], "/upstream/1/hash")?;
-        self.show(&[
-            "judge",
-            mistake.get(..12).unwrap_or_default(),
-            "failed",
-            "--reason",
-            "that was a refund",
-        ])?;
-        self.show(&["status"])?;
-        self.show(&["why", "report.md"])?;
-        self.say("The work before that is right. Trust it, and fork there.")?;
-        let candidate = self.ask(&["status", "--json"], "/boundary_candidate")?;
-        let boundary = candidate.get(..12).unwrap_or_default();
-        self.show(&["judge", boundary, "trusted", "--upstream"])?;
-        self.show(&["fork", boundary, "--name", "retry"])?;
+        self.say("Four jobs do market research: segment, market demand, coverage and synthesis. They and\ntheir data were made for this demo. Every command below is really run, and no model is used.")?;
+        self.show_exiting(&["drive", "jobs.toml", "-s", "market"], 1)?;
+        self.say("The script ended well, and its output looks plausible. A check found the fault before\nany other job could build on it. This is what was captured:")?;
+        self.show(&["graph"])?;
+        self.say("An agent could write the repair. Here it is a patch that ships with the demo. It is tried\nin a fork, on a copy, and the work before the fault is reused.")?;
+        self.show(&["drive", "jobs.toml", "--patch", "fix.patch", "--apply"])?;
         self.show(&["sessions"])?;
+        self.say("The next agent is told this, and none of how it was made:")?;
+        self.show(&["context", "--max-bytes", "2500"])?;
         self.say("Hand the fork to someone else, who checks it in a store of their own.")?;
-        self.show(&["archive", "-s", "retry", "-o", "retry.tar.gz"])?;
+        self.show(&["archive", "-o", "market.tar.gz"])?;
         let head = self.ask(&["status", "--json"], "/head")?;
-        self.show(&["--store", "theirs", "restore", "retry.tar.gz"])?;
-        self.show(&["--store", "theirs", "verify", "-s", "retry", "--expect", &head])?;
+        self.show(&["--store", "theirs", "restore", "market.tar.gz"])?;
+        self.show(&["--store", "theirs", "verify", "-s", FORK, "--expect", &head])?;
         self.say("Now change `failed` to `trusted` in their copy of the log, as a forger would.")?;
-        let log = self.dir.join("theirs/sessions/revenue/events.jsonl");
-        let forge = |text: String| std::fs::write(&log, text.replace("\"failed\"", "\"trusted\""));
+        let log = self.dir.join("theirs/sessions/market/events.jsonl");
+        let forge =
+            |text: String| std::fs::write(&log, text.replace(":\"failed\"", ":\"trusted\""));
         std::fs::read_to_string(&log)
             .and_then(forge)
             .map_err(|cause| Error::io("edit", &log, &cause))?;
-        self.show_exiting(&["--store", "theirs", "verify", "-s", "retry"], 1)?;
+        self.show_exiting(&["--store", "theirs", "verify", "-s", FORK], 1)?;
         self.say("The forgery is caught, by file and line. That is the whole job.")
     }
 

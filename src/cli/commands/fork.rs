@@ -5,10 +5,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::run::PythonArgs;
+use crate::capture::scanner::Recorded;
 use crate::cli::output::{BOLD, DOUBT, Output, Streamed};
 use crate::cli::render::step::Steps;
 use crate::cli::render::text::{clean, counted, number};
-use crate::cli::scripts::{Recorded, confirm, run_again};
+use crate::cli::scripts::{confirm, run_again};
 use crate::cli::{Context, JsonArg, SessionArg, warnings};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, SessionId};

@@ -3,8 +3,11 @@
 mod append;
 mod archive;
 mod cat;
+mod context;
 mod demo;
 mod diff;
+mod drive;
+mod experiment;
 mod fork;
 mod graph;
 mod import;
@@ -12,6 +15,7 @@ mod judge;
 mod metrics;
 mod replay;
 mod restore;
+mod review;
 mod run;
 mod sessions;
 mod show;
@@ -65,6 +69,18 @@ pub(super) enum Command {
     ///
     /// Nothing is copied and the parent does not change. The report says what must be redone, what is kept, and what the dropped steps did that a fork cannot undo.
     Fork(fork::Args),
+    /// Judge a session's stages, by checks or by a model, and repair what is wrong
+    ///
+    /// With --repair it takes the root cause, gets new source for that scope, forks at the last trusted boundary, runs a copy of your files, and reviews what changed, until all is trusted or the budget ends. If it is stopped, the same command goes on from there. It exits with 0 only if all is trusted.
+    Review(review::Args),
+    /// Run the jobs in a TOML file, each only once the jobs that it needs are trusted
+    ///
+    /// Each job is run, reviewed and, with --repair, repaired. A drive that stopped short goes on from there.
+    Drive(drive::Args),
+    /// Print a hand-off for the next agent: trusted outputs, open problems and failed attempts
+    Context(context::Args),
+    /// Compare ways of showing a run to a reviewer, in forks of one capture, with a blind judge
+    Experiment(experiment::Args),
     /// Check every byte of the store, a session or an archive
     Verify(verify::Args),
     /// Write a session to a tar.gz, or move old sessions to the store's archive
@@ -75,7 +91,7 @@ pub(super) enum Command {
     Restore(restore::Args),
     /// Count agents, tool calls, model calls and tokens
     Metrics(metrics::Args),
-    /// Run the whole job on an example: import, replay, judge, fork, archive, verify
+    /// Run the whole job on an example: capture, review, repair, resume, archive, verify
     Demo(demo::Args),
 }
 
@@ -95,6 +111,10 @@ impl Command {
             Self::Why(args) => why::run(&args, context),
             Self::Judge(args) => judge::run(&args, context),
             Self::Fork(args) => fork::run(&args, context),
+            Self::Review(args) => review::run(args, context),
+            Self::Drive(args) => drive::run(args, context),
+            Self::Context(args) => context::run(&args, context),
+            Self::Experiment(args) => experiment::run(args, context),
             Self::Verify(args) => verify::run(&args, context),
             Self::Archive(args) => archive::run(&args, context),
             Self::Restore(args) => restore::run(&args, context),

@@ -67,6 +67,7 @@ pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
             fresh: args.fresh,
             no_content: args.no_content,
             pickle: args.python.pickle,
+            unattended: None,
         },
     };
     scan_and_report(&request, context)

@@ -1,0 +1,391 @@
+//! Reads a value in the scanner's stored form, which `docs/format.md` describes, as plain data.
+
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+
+use super::datum::{Datum, Table};
+
+/// Shared parts are spelt out wherever they stand, so a small value could stand for a vast one.
+const MAX_SHARED_NODES: usize = 10_000_000;
+const MAX_SHARED_DEPTH: usize = 32;
+
+/// The tree and its buffers. Masking changes a buffer's size, and then none can be found.
+pub(super) fn split<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, Vec<&[u8]>)> {
+    let mut parts = bytes.splitn(3, |byte| *byte == b'\n');
+    let tree = serde_json::from_slice(parts.next()?).ok()?;
+    let sizes: Vec<usize> = parts.next().map_or(Ok(Vec::new()), serde_json::from_slice).ok()?;
+    let mut rest = parts.next().unwrap_or_default();
+    let buffers = sizes.into_iter().map(|size| rest.split_off(..size)).collect::<Option<_>>()?;
+    rest.is_empty().then_some((tree, buffers))
+}
+
+impl Datum {
+    pub(crate) fn of_value(bytes: &[u8]) -> Self {
+        let Some((tree, buffers)) = split::<Self>(bytes) else {
+            return Self::Unreadable("a value that was masked or is too deep".into());
+        };
+        Decoder { buffers, met: Vec::new(), lost_count: false, allowance: MAX_SHARED_NODES }
+            .value(&tree)
+    }
+
+    /// Takes its size from `allowance`, unless it is too large or too deep.
+    fn fits(&self, allowance: &mut usize, depth: usize) -> Option<()> {
+        *allowance = allowance.checked_sub(1 + self.as_str().map_or(0, |it| it.len() / 16))?;
+        let mut inside = |it: &Self| it.fits(allowance, depth.checked_sub(1)?);
+        match self {
+            Self::List(items) => items.iter().try_for_each(inside),
+            Self::Map(members) => members.iter().try_for_each(|it| inside(&it.1)),
+            Self::Table(table) => table.columns.iter().flat_map(|it| &it.1).try_for_each(inside),
+            _ => Some(()),
+        }
+    }
+}
+
+struct Decoder<'a> {
+    buffers: Vec<&'a [u8]>,
+    /// The mutable objects, numbered as the scanner numbered them. `None` while one is being read.
+    met: Vec<Option<Datum>>,
+    /// Whether something was passed over that may have held such objects.
+    lost_count: bool,
+    allowance: usize,
+}
+
+fn text<'n>(node: &'n Datum, field: &str) -> Option<&'n str> {
+    node.get(field)?.as_str()
+}
+
+fn count(node: &Datum) -> Option<usize> {
+    let Datum::Number(number) = node else { return None };
+    number.as_u64()?.try_into().ok()
+}
+
+impl<'a> Decoder<'a> {
+    fn value(&mut self, node: &Datum) -> Datum {
+        let kind = matches!(node, Datum::Map(_)).then(|| text(node, "$")).flatten();
+        let is_mutable = match kind {
+            None => matches!(node, Datum::List(_) | Datum::Map(_)),
+            Some("reduce") => node.get("mutable") == Some(&Datum::Bool(true)),
+            Some(kind) => MUTABLE.contains(&kind),
+        };
+        let number = (is_mutable && !self.lost_count).then(|| {
+            self.met.push(None);
+            self.met.len() - 1
+        });
+        let value = match (kind, node) {
+            (Some(kind), _) => self.tagged(kind, node).unwrap_or_else(|| {
+                self.lost_count = true;
+                Datum::Unreadable(text(node, "type").unwrap_or(kind).into())
+            }),
+            (None, Datum::List(items)) => Datum::List(self.values(items).into()),
+            (None, other) => self.members(other),
+        };
+        number.into_iter().for_each(|at| self.met[at] = Some(value.clone()));
+        value
+    }
+
+    fn values(&mut self, nodes: &[Datum]) -> Vec<Datum> {
+        nodes.iter().map(|node| self.value(node)).collect()
+    }
+
+    fn field(&mut self, node: &Datum, name: &str) -> Option<Vec<Datum>> {
+        Some(self.values(node.get(name)?.items()))
+    }
+
+    fn members(&mut self, node: &Datum) -> Datum {
+        match node {
+            _ if text(node, "$") == Some("dict") => {
+                self.tagged("dict", node).unwrap_or(Datum::Null)
+            }
+            Datum::Map(members) => {
+                Datum::Map(members.iter().map(|(key, it)| (key.clone(), self.value(it))).collect())
+            }
+            atom => atom.clone(),
+        }
+    }
+
+    fn buffer(&self, node: &Datum, field: &str) -> Option<&'a [u8]> {
+        self.buffers.get(count(node.get(field)?)?).copied()
+    }
+
+    fn tagged(&mut self, kind: &str, node: &Datum) -> Option<Datum> {
+        Some(match kind {
+            "ref" => {
+                let shared = self.met.get(count(node.get("to")?)?).cloned().flatten();
+                let shared =
+                    shared.filter(|it| it.fits(&mut self.allowance, MAX_SHARED_DEPTH).is_some());
+                shared.unwrap_or_else(|| Datum::Unreadable("a shared object".into()))
+            }
+            "tuple" | "set" | "frozenset" => Datum::List(self.field(node, "items")?.into()),
+            "dict" => {
+                let (keys, values) = (self.field(node, "keys")?, self.field(node, "values")?);
+                Datum::Map(keys.iter().map(|key| key.spelt().into()).zip(values).collect())
+            }
+            "float" => Datum::float(text(node, "value")?.parse().ok()?),
+            "complex" | "int" => node.get("value")?.clone(),
+            "path" => node.get("text")?.clone(),
+            "zone" => node.get("key")?.clone(),
+            "name" | "member" => node.get("name")?.clone(),
+            "bytes" | "bytearray" => Datum::Unreadable(kind.into()),
+            "pandas.NA" => Datum::Null,
+            "object" => match self.members(node.get("fields")?) {
+                Datum::Map(fields) => Datum::Map(
+                    fields.iter().filter(|it| !it.0.starts_with("__")).cloned().collect(),
+                ),
+                other => other,
+            },
+            "reduce" => self.reduced(node)?,
+            "numpy.scalar" => self.cells(node)?.pop()?,
+            "numpy.array" => shaped(self.cells(node)?, node)?,
+            "pandas.array" | "pyarrow.array" | "pandas.index" => {
+                Datum::List(self.cells(node)?.into())
+            }
+            _ => self.table(node)?,
+        })
+    }
+
+    fn reduced(&mut self, node: &Datum) -> Option<Datum> {
+        let call = text(node.get("call")?, "name")?;
+        let packed = node.get("args")?.get("0").and_then(|it| self.buffer(it, "buffer"));
+        let (args, state) = (self.field(node, "args")?, self.value(node.get("state")?));
+        let (items, pairs) = (self.field(node, "items")?, self.field(node, "pairs")?);
+        self.members(node.get("own")?);
+        let pair = |[key, value]: &[Datum; 2]| (key.spelt().into(), value.clone());
+        Some(match (call, packed) {
+            ("datetime:date" | "datetime:datetime", Some([high, low, month, day, time @ ..])) => {
+                let date =
+                    format!("{:04}-{:02}-{day:02}", u16::from_be_bytes([*high, *low]), month & 127);
+                let time = match time {
+                    [h, m, s, 0, 0, 0] => format!("T{h:02}:{m:02}:{s:02}"),
+                    [h, m, s, a, b, c] => {
+                        format!("T{h:02}:{m:02}:{s:02}.{:06}", u32::from_be_bytes([0, *a, *b, *c]))
+                    }
+                    _ => String::new(),
+                };
+                Datum::Text((date + &time).into())
+            }
+            ("decimal:Decimal", _) => Datum::float(args.first()?.as_str()?.parse().ok()?),
+            ("collections:Counter", _) => args.first()?.clone(),
+            ("collections:OrderedDict" | "collections:defaultdict", _) => {
+                Datum::Map(pairs.as_chunks().0.iter().map(pair).collect())
+            }
+            ("collections:deque", _) => Datum::List(items.into()),
+            // A named tuple, or an object that is all in its state.
+            ("copyreg:__newobj__", _) if args.len() > 1 => Datum::List(args[1..].into()),
+            ("copyreg:__newobj__", _) if matches!(state, Datum::Map(_)) => {
+                state.get("__dict__").unwrap_or(&state).clone()
+            }
+            _ => Datum::Unreadable(call.into()),
+        })
+    }
+
+    /// An index with names, as grouping leaves one, becomes the first columns.
+    fn table(&mut self, node: &Datum) -> Option<Datum> {
+        let rows = count(node.get("rows")?)?;
+        let mut columns = Vec::new();
+        for (name, data) in node.get("names")?.items().iter().zip(node.get("data")?.items()) {
+            let name =
+                name.as_str().filter(|it| *it != "None" && !it.is_empty()).unwrap_or("value");
+            columns.push((Rc::from(name), self.cells(data).filter(|it| it.len() == rows)));
+        }
+        if let Some(index) = node.get("index") {
+            let levels =
+                index.get("levels").map(Datum::items).zip(index.get("codes").map(Datum::items));
+            for (at, name) in index.get("names")?.items().iter().enumerate().rev() {
+                let is_new = |name: &&str| columns.iter().all(|it| *it.0 != **name);
+                let Some(name) = name.as_str().filter(is_new) else { continue };
+                let cells = match levels {
+                    Some((levels, codes)) => self.coded(levels.get(at)?, codes.get(at)?),
+                    None => self.cells(index),
+                };
+                columns.insert(0, (name.into(), cells.filter(|it| it.len() == rows)));
+            }
+            self.lost_count |=
+                ["attrs", "extra"].iter().any(|it| node.get(it).and_then(Datum::len) > Some(0));
+        }
+        let mut filled = Vec::new();
+        for (name, cells) in columns {
+            let unread = || {
+                self.allowance = self.allowance.checked_sub(rows)?;
+                Some(vec![Datum::Unreadable("a column of this type".into()); rows])
+            };
+            filled.push((name, cells.or_else(unread)?));
+        }
+        (!filled.is_empty() || rows <= MAX_SHARED_NODES)
+            .then(|| Datum::Table(Rc::new(Table { rows, columns: filled })))
+    }
+
+    fn coded(&mut self, levels: &Datum, codes: &Datum) -> Option<Vec<Datum>> {
+        let levels = self.cells(levels)?;
+        let level = |code: &Datum| {
+            count(code).and_then(|at| levels.get(at).cloned()).unwrap_or(Datum::Null)
+        };
+        Some(self.cells(codes)?.iter().map(level).collect())
+    }
+
+    fn cells(&mut self, node: &Datum) -> Option<Vec<Datum>> {
+        if node.get("items").is_some() {
+            return self.field(node, "items");
+        }
+        if let Some(lengths) = self.buffer(node, "lengths") {
+            let mut rest = self.buffer(node, "buffer")?;
+            let next = |length: &[u8; 8]| {
+                let length = usize::try_from(i64::from_le_bytes(*length)).ok();
+                let text = str::from_utf8(rest.split_off(..length.unwrap_or(0))?).ok()?;
+                rest.split_off_first();
+                Some(length.map_or(Datum::Null, |_| Datum::Text(text.into())))
+            };
+            return lengths.as_chunks().0.iter().map(next).collect();
+        }
+        if let Some(bytes) = self.buffer(node, "buffer") {
+            return numbers(text(node, "dtype")?, bytes);
+        }
+        if let Some([start, stop, step]) = node.get("range").map(Datum::items) {
+            let [start, stop, step] = [start.as_f64()?, stop.as_f64()?, step.as_f64()?];
+            let length = ((stop - start) / step).ceil() as usize;
+            self.allowance = self.allowance.checked_sub(length)?;
+            return Some(
+                (0..length)
+                    .map(|at| Datum::Number(((start + step * at as f64) as i64).into()))
+                    .collect(),
+            );
+        }
+        match text(node, "$")? {
+            "categories" => self.coded(node.get("of")?, node.get("data")?),
+            "masked" => {
+                let cells =
+                    self.cells(node.get("data")?)?.into_iter().zip(self.cells(node.get("mask")?)?);
+                Some(
+                    cells
+                        .map(
+                            |(cell, hidden)| {
+                                if hidden == Datum::Bool(true) { Datum::Null } else { cell }
+                            },
+                        )
+                        .collect(),
+                )
+            }
+            "periods" => None,
+            _ => self.cells(node.get("data")?),
+        }
+    }
+}
+
+/// The tagged kinds that the scanner numbers.
+const MUTABLE: [&str; 11] = [
+    "dict",
+    "set",
+    "bytearray",
+    "object",
+    "numpy.array",
+    "pandas.array",
+    "pandas.index",
+    "pandas.DataFrame",
+    "pandas.Series",
+    "polars.DataFrame",
+    "polars.Series",
+];
+
+/// An array of one dimension is a list, and of two, a table whose columns are numbered.
+fn shaped(mut cells: Vec<Datum>, node: &Datum) -> Option<Datum> {
+    let shape: Vec<_> = node.get("shape")?.items().iter().map(count).collect::<Option<_>>()?;
+    let [rows, width] = shape[..] else {
+        return if shape.is_empty() {
+            cells.pop()
+        } else {
+            (shape.len() == 1).then(|| Datum::List(cells.into()))
+        };
+    };
+    if rows.checked_mul(width) != Some(cells.len()) || cells.is_empty() {
+        return (rows == 0).then(|| Datum::List([].into()));
+    }
+    let (down, across) = if text(node, "order") == Some("F") { (1, rows) } else { (width, 1) };
+    let column = |at: usize| {
+        (
+            at.to_string().into(),
+            (0..rows).map(|row| cells[row * down + at * across].clone()).collect(),
+        )
+    };
+    Some(Datum::Table(Rc::new(Table { rows, columns: (0..width).map(column).collect() })))
+}
+
+fn numbers(dtype: &str, bytes: &[u8]) -> Option<Vec<Datum>> {
+    macro_rules! read {
+        ($type:ty, $make:expr) => {
+            bytes.as_chunks().0.iter().map(|it| $make(<$type>::from_le_bytes(*it).into())).collect()
+        };
+    }
+    Some(match dtype.strip_prefix(['<', '|'])? {
+        "b1" => bytes.iter().map(|it| Datum::Bool(*it != 0)).collect(),
+        "i1" => read!(i8, Datum::Number),
+        "i2" => read!(i16, Datum::Number),
+        "i4" => read!(i32, Datum::Number),
+        "i8" => read!(i64, Datum::Number),
+        "u1" => read!(u8, Datum::Number),
+        "u2" => read!(u16, Datum::Number),
+        "u4" => read!(u32, Datum::Number),
+        "u8" => read!(u64, Datum::Number),
+        "f4" => read!(f32, Datum::float),
+        "f8" => read!(f64, Datum::float),
+        other => {
+            let nanos: i128 = match other.strip_prefix("M8")? {
+                "[D]" => 86_400_000_000_000,
+                "[s]" => 1_000_000_000,
+                "[ms]" => 1_000_000,
+                "[us]" => 1000,
+                "[ns]" => 1,
+                _ => return None,
+            };
+            read!(i64, |ticks| moment(ticks, nanos))
+        }
+    })
+}
+
+fn moment(ticks: i128, nanos_in_tick: i128) -> Datum {
+    let nanos = ticks * nanos_in_tick;
+    let seconds = i64::try_from(nanos.div_euclid(1_000_000_000)).ok();
+    match seconds
+        .and_then(|it| chrono::DateTime::from_timestamp(it, nanos.rem_euclid(1_000_000_000) as u32))
+    {
+        _ if ticks == i64::MIN.into() => Datum::Null,
+        Some(time) => Datum::Text(format!("{:?}", time.naive_utc()).into()),
+        None => Datum::Unreadable("a time".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plain(stored: &str) -> String {
+        Datum::of_value(stored.as_bytes()).to_string()
+    }
+
+    #[test]
+    fn a_shared_object_stands_wherever_it_is_named_and_a_cycle_is_cut() {
+        assert_eq!(
+            plain(
+                r#"{"z":{"$":"tuple","items":[[1]]},"a":{"$":"ref","to":1},"me":{"$":"ref","to":0}}"#
+            ),
+            r#"{"z":[[1]],"a":[1],"me":{"$unreadable":"a shared object"}}"#
+        );
+    }
+
+    #[test]
+    fn after_what_cannot_be_read_no_number_is_guessed() {
+        assert_eq!(
+            plain(r#"[{"$":"opaque","type":"t"},[1],[2],{"$":"ref","to":2}]"#),
+            r#"[{"$unreadable":"t"},[1],[2],{"$unreadable":"a shared object"}]"#
+        );
+    }
+
+    #[test]
+    fn sizes_that_lie_give_no_data() {
+        let table = r#"{"$":"t","rows":99999999999,"names":["a"],"data":[{"$":"x"}]}"#;
+        let longer = "{\"$\":\"numpy.scalar\",\"dtype\":\"|u1\",\"buffer\":0}\n[1]\nab";
+        let wide = r#"{"$":"numpy.array","shape":[99999999999,0],"items":[]}"#;
+        for stored in [table, longer, wide] {
+            assert!(matches!(Datum::of_value(stored.as_bytes()), Datum::Unreadable(_)), "{stored}");
+        }
+    }
+}

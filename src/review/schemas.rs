@@ -1,0 +1,48 @@
+//! Generates `schemas/review/`. The binary embeds the receipts' schemas from there.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, schema_for};
+use serde_json::json;
+
+use super::package::{AuthorPackage, Package};
+use super::receipt::{AuthorReceipt, RepairReceipt, ReviewReceipt};
+use crate::event::Verdict;
+use crate::testing::check_generated;
+
+pub(super) fn verdict(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "string", "enum": Verdict::ALL })
+}
+
+/// As OpenAI's strict mode wants it: every field required, no others allowed, and no extra keywords.
+fn strict<T: JsonSchema>() -> Schema {
+    let tighten = |schema: &mut Schema| {
+        ["default", "format", "minimum"].into_iter().for_each(|it| drop(schema.remove(it)));
+        if let Some(fields) = schema.get("properties").and_then(|it| it.as_object()) {
+            let names = json!(fields.keys().collect::<Vec<_>>());
+            schema.insert("required".into(), names);
+            schema.insert("additionalProperties".into(), false.into());
+        }
+    };
+    let settings = SchemaSettings::default().with(|it| it.inline_subschemas = true);
+    settings
+        .with_transform(RecursiveTransform(tighten))
+        .into_generator()
+        .into_root_schema_for::<T>()
+}
+
+#[test]
+fn committed_schemas_are_current() {
+    for (name, schema) in [
+        ("package", schema_for!(Package)),
+        ("author-package", schema_for!(AuthorPackage)),
+        ("receipt", strict::<ReviewReceipt>()),
+        ("repair-receipt", strict::<RepairReceipt>()),
+        ("author-receipt", strict::<AuthorReceipt>()),
+    ] {
+        check_generated(
+            &format!("schemas/review/{name}.json"),
+            &(serde_json::to_string_pretty(&schema).unwrap() + "\n"),
+        );
+    }
+}
