@@ -62,15 +62,12 @@ def test_a_good_review_is_recorded_and_is_not_paid_for_again(project, agent):
 
 def test_a_helper_is_collapsed_until_it_is_asked_for_and_can_be_the_root_cause(project, agent):
     capture(project)
-    report = project.json(
-        "review",
-        code=1,
-        *agent.does("""
+    flags = agent.does("""
         if turn == 1:
             answer(expand_helper_prefixes=["main/load/parse"])
         answer(units=[verdict("load", "failed", ["parse"]), *map(verdict, ["clean", "total", "save"])])
-    """),
-    )
+    """)
+    report = project.json("review", *flags, code=1)
     before, after = (
         it["visible_evidence_by_unit"][it["section"]["assigned_units"][0]]
         for it in agent.packages()

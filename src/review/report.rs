@@ -218,9 +218,6 @@ impl Controller<'_> {
         let judged = |steps: Vec<Seq>| {
             steps.into_iter().map(|it| Judged::of(journal, &survey, it)).collect::<Result<Vec<_>>>()
         };
-        warnings.extend(overlay.superseded.iter().map(|it| {
-            format!("{it} has changed since it was repaired, so its repair is left out")
-        }));
         let is_shown = |it: &&Attempt| {
             journal.ledger.recent_attempts().any(|recent| recent.planned == it.planned)
                 || (it.is_applied && it.planned > journal.ledger.applied)
