@@ -1,0 +1,78 @@
+"""A scripted model on loopback, in the streaming forms that Codex and Claude Code ask for."""
+
+import json
+import threading
+from http.server import ThreadingHTTPServer
+
+from server import Handler
+
+
+def responses(reply, number):
+    if "tool" in reply:
+        item = {"type": "function_call", "call_id": f"call_{number}", "name": reply["tool"], "arguments": json.dumps(reply["input"])}
+    else:
+        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply["text"]}]}
+    usage = {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 10}, "output_tokens": 20, "total_tokens": 120}
+    return [
+        {"type": "response.created", "response": {"id": f"resp_{number}"}},
+        {"type": "response.output_item.done", "output_index": 0, "item": item | {"id": f"item_{number}"}},
+        {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}},
+    ]
+
+
+def messages(reply, number):
+    if "tool" in reply:
+        block = {"type": "tool_use", "id": f"toolu_{number}", "name": reply["tool"], "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply["input"])}
+    else:
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply["text"]}
+    usage = {"input_tokens": 90, "cache_read_input_tokens": 10, "output_tokens": 1}
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage}
+    stop = "tool_use" if "tool" in reply else "end_turn"
+    return [
+        {"type": "message_start", "message": message},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 20}},
+        {"type": "message_stop"},
+    ]
+
+
+class ModelHandler(Handler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        form = {"responses": responses, "messages": messages}.get(self.path.partition("?")[0].rpartition("/")[2])
+        if form is None or not body:
+            return self.whole(b"{}", 404, {})
+        self.server.requests.append(request := json.loads(body))
+        reply = self.server.script(request)
+        if "status" in reply:
+            error = {"type": "error", "error": {"type": "invalid_request_error", "message": "scripted error"}}
+            return self.whole(json.dumps(error).encode(), reply["status"], {"Content-Type": "application/json"})
+        return self.chunked(map(self.event, form(reply, len(self.server.requests))), "text/event-stream")
+
+    do_GET = do_POST
+
+
+class Model(ThreadingHTTPServer):
+    """`script` takes a request, and gives `{text}`, `{tool, input}` or `{status}`."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), ModelHandler)
+        self.url, self.requests, self.script = f"http://127.0.0.1:{self.server_port}", [], None
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def handle_error(self, request, address):
+        """A client may hang up at the last event of a stream."""
+
+    def __exit__(self, *args):
+        self.shutdown()
+        self.server_close()
+
+
+def texts(request):
+    """What the user has said, in either client's form."""
+    for message in request.get("input") or request["messages"]:
+        content = message.get("content") if message.get("role") == "user" else ()
+        yield from [content] if isinstance(content, str) else (it.get("text", "") for it in content)
