@@ -55,7 +55,7 @@ def mutate(node: ast.AST) -> bool:
 
 
 def faults(script: Path) -> Iterator[Fault]:
-    """Each comes with harmless edits to two other functions, so that a diff does not give it away."""
+    """Each comes with harmless edits to two other functions, so that no diff gives it away."""
     text, draw = script.read_text(), random.Random(script.name)
     for place, function in enumerate(functions(ast.parse(text))):
         for number in range(len(list(ast.walk(function)))):
@@ -82,7 +82,9 @@ class Pipeline:
         return json.loads(agentlog("review", "--json").stdout)
 
     def outputs(self, folder: Path) -> list[bytes]:
-        return [it.read_bytes() for it in sorted(folder.glob("out.*")) + sorted(folder.glob("out/*"))]
+        return [
+            it.read_bytes() for it in sorted(folder.glob("out.*")) + sorted(folder.glob("out/*"))
+        ]
 
     def trial(self, fault: Fault, has_baseline: bool) -> str:
         with tempfile.TemporaryDirectory() as scratch:
@@ -96,8 +98,14 @@ class Pipeline:
                 return "missed"
             if causes[0]["name"].rpartition(".")[2] == fault.function:
                 return "exact"
-            callers = [it for it in functions(ast.parse(fault.source)) if it.name == causes[0]["name"]]
-            return "caller" if any(f"{fault.function}(" in ast.unparse(it) for it in callers) else "other"
+            callers = [
+                it for it in functions(ast.parse(fault.source)) if it.name == causes[0]["name"]
+            ]
+            return (
+                "caller"
+                if any(f"{fault.function}(" in ast.unparse(it) for it in callers)
+                else "other"
+            )
 
 
 def main() -> None:
@@ -113,7 +121,9 @@ def main() -> None:
         for has_baseline in (True, False):
             total = Counter[str]()
             for pipeline in pipelines:
-                seeded = [it for script in sorted(pipeline.folder.glob("*.py")) for it in faults(script)]
+                seeded = [
+                    it for script in sorted(pipeline.folder.glob("*.py")) for it in faults(script)
+                ]
                 counts = Counter(pool.map(pipeline.trial, seeded, [has_baseline] * len(seeded)))
                 show(pipeline.folder.name, counts)
                 total += counts

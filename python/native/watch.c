@@ -45,7 +45,7 @@ static char scratch[PATH_MAX], copied[PATH_MAX];
 static char *python_start, *python_end;
 
 static int look(int dir, const char *path, struct statx *found) {
-    return (int)syscall(SYS_statx, dir, path, 0, STATX_SIZE | STATX_CTIME, found);
+    return (int)syscall(SYS_statx, dir, path, 0, STATX_TYPE | STATX_SIZE | STATX_CTIME, found);
 }
 
 static void note(char action, int dir, const char *path, void *caller) {
@@ -95,6 +95,10 @@ static const char *redirect(char action, const char *path, char *moved) {
         *at = '/';
     }
     int is_copied = *copied && starts_with(path, copied) && path[strlen(copied)] == '/';
+    /* Beside the scratch folder, another marks the files that the copy is to be without. */
+    if (*copied && !is_copied && snprintf(target, sizeof target, "%s.gone%s", scratch, path) < PATH_MAX) {
+        is_copied = look(AT_FDCWD, target, &found) == 0 && S_ISREG(found.stx_mode);
+    }
     path = is_write || is_copied || look(AT_FDCWD, moved, &found) == 0 ? moved : path;
     errno = saved;
     return path;

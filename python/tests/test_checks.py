@@ -250,3 +250,48 @@ def test_a_plan_that_could_be_misread_is_refused(project):
     for plan, problem in BAD_PLANS.items():
         project.write("review.toml", plan)
         assert problem in project.agentlog("review", code=1).stderr
+
+
+def test_a_check_that_cannot_be_made_is_no_pass_whatever_else_trusts_the_stage(project):
+    capture(
+        project,
+        RIGHT,
+        CHECKS.replace("check = [", "check = [{ stage = 'parse', command = './absent' },"),
+    )
+    report = project.json("review", code=1)
+    assert states(report)["load"] == "unreviewed" and "could not check" in report["problems"][0]
+    project.edit("review.toml", "./absent", "true")
+    project.json("review")
+    project.edit("review.toml", "'true'", "'./absent'")
+    project.json("review", code=1)
+
+
+def test_a_command_is_not_run_on_a_file_that_was_not_stored_or_is_gone(project):
+    project.write(".agentlog/config.toml", "run.max_value_size = 3000")
+    project.write("review.toml", "check = [{ file = 'out', command = 'true' }]")
+    project.scan("def a(): open('out', 'w').write('x' * 5000)\na()")
+    assert "was not stored cannot be read" in project.json("review", code=1)["problems"][0]
+    project.scan(
+        "import os\ndef a(): open('out', 'w').write('x')\ndef b(): os.remove('out')\na(); b()"
+    )
+    assert "no stage wrote out" in project.json("review", code=1)["problems"][0]
+
+
+def test_calls_past_the_limit_do_not_pass_unchecked(project):
+    project.write("review.toml", "check = [{ stage = 'score', range.value.min = 0 }]")
+    project.write(".agentlog/config.toml", "run.max_calls = 10")
+    project.scan(
+        "def score(n): return 12 - n\ndef main():\n    for n in range(15): score(n)\nmain()"
+    )
+    assert "only the first calls of score" in project.json("review", code=1)["problems"][0]
+
+
+def test_files_that_changed_after_the_run_are_told_and_are_not_handed_on(project):
+    capture(project, RIGHT, CHECKS)
+    project.json("review")
+    project.write("orders.csv", ORDERS + "4,1\n")
+    assert "orders.csv has changed since" in project.json("review")["warnings"][0]
+    assert not project.json("context")["trusted_outputs"]
+    project.write("orders.csv", ORDERS)
+    project.write("totals.json", "{}")
+    assert "totals.json has changed since" in project.json("review", code=1)["problems"][0]

@@ -199,6 +199,8 @@ BAD_JOBS = {
     ('name = "report"', 'name = "plan"'): "is listed twice",
     ('"report.py"', '"python report.py"'): "give only what follows",
     ('"report.py"', '"report.py {item}"'): "no `for_each`",
+    ('"report.py"', '"report.py --password=hunter2hunter2"'): "looks like a secret",
+    ('"report.py"', '"square.py c 2"'): "could also be the job report",
     ('"{item.n}"', '"{item.m}"'): "an item has no `m`",
     ('at = "items"', 'at = "itmes"'): "which no trusted job has written",
     ('at = "items"', 'at = "wanted"'): "it is no list",
@@ -281,3 +283,66 @@ def test_the_experiment_runs_each_arm_in_forks_of_one_capture(project, agent):
 
     table = project.agentlog(*flags).stdout
     assert len(agent.packages("review")) == 26 and "1.00×" in table and "2/2" in table
+
+
+def test_a_drive_that_goes_on_sees_a_new_file_in_a_folder_that_was_listed(project):
+    lay_out(project)
+    project.edit("plan.py", '"n": 3', '"n": 2 + len(__import__("glob").glob("in/*"))')
+    project.write("in/a", "")
+    project.edit("jobs.toml", "rows.min = 1", "rows.min = 5")
+    drive(project, code=1)
+    project.write("in/b", "")
+    project.edit("jobs.toml", "rows.min = 5", "rows.min = 1")
+    drive(project)
+    assert project.read("report.md") == "16 4"
+
+
+def test_a_checked_file_that_a_child_process_changes_is_not_built_on(project):
+    lay_out(project)
+    project.edit(
+        "jobs.toml", '{ stage = "choose",', '{ file = "plan.json", rows = 2 }, { stage = "choose",'
+    )
+    project.write(
+        "plan.py", project.read("plan.py") + "import os; os.system('echo {} > plan.json')"
+    )
+    assert drive(project, code=1)[:2] == [("plan.py", "not_trusted"), ("square", "waiting")]
+
+
+def test_work_on_an_output_that_has_been_made_anew_is_out_of_date(project):
+    lay_out(project)
+    drive(project)
+    project.edit("square.py", "n ** by", "n * by * 5")
+    project.run("square.py", "c", "2")
+    assert (
+        "`report.py` stands on an earlier version of c.txt"
+        in project.json("review", code=1)["problems"][0]
+    )
+    assert [it["name"] for it in project.json("context")["trusted_outputs"]] == [
+        "c.txt",
+        "plan.json",
+    ]
+
+
+def test_a_fault_in_a_list_taints_the_jobs_that_fanned_out_over_it(project):
+    lay_out(project)
+    drive(project)
+    project.agentlog("judge", "choose", "failed")
+    assert not project.json("context")["trusted_outputs"]
+
+
+def test_a_job_that_a_later_review_blames_is_no_longer_built_on(project, agent):
+    lay_out(project)
+    flags = agent.does("""
+        if "square" in units:
+            writer = next(it for it in nodes if "wrote:plan.json" in json.dumps(nodes[it]))
+            answer(units=[verdict(it, "failed", [writer] if it == "square" else []) for it in units])
+        answer(units=list(map(verdict, units)))
+    """)
+
+    assert [it[1] for it in drive(project, "--keep-going", *flags, code=1)] == [
+        "not_trusted",
+        "not_trusted",
+        "waiting",
+        "waiting",
+        "waiting",
+    ]

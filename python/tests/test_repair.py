@@ -273,7 +273,6 @@ def test_a_repair_that_never_ends_is_stopped(project):
 def test_the_copy_holds_whatever_way_the_script_reaches_its_files(project, tmp_path):
     project.write("lib/rules.py", "def factor(): return -1\n")
     project.write("data/n.txt", "7")
-    project.write("job/old.txt", "old")
     project.write("c.txt", "log:")
     project.write("job/big/x.txt", "shared")
     project.write(
@@ -296,7 +295,7 @@ def test_the_copy_holds_whatever_way_the_script_reaches_its_files(project, tmp_p
             with sqlite3.connect("{project.folder}/db.sqlite") as db:
                 db.execute("create table if not exists t(n)"); db.execute("insert into t values (?)", [n])
             db.close()
-            if by > 0: os.remove("old.txt")
+            if by < 0: open("old.txt", "w").close()
             assert os.path.exists("{project.folder}/job/old.txt") == (by < 0)
             return [n, open("{project.folder}/c.txt").read(), (HERE / "big/x.txt").resolve().read_text()]
         print(work(factor()))
@@ -337,7 +336,7 @@ def test_the_users_own_changes_are_never_overwritten(project):
     assert "has changed since it was repaired" in report["problems"][0] and files(project) == before
     project.edit("main.py", "# mine too", "# mine")
     project.write("totals.json", "my notes")
-    report = project.json("review", "--apply")
+    report = project.json("review", "--apply", code=1)
     assert report["applied"] == ["main.py"] and project.read("totals.json") == "my notes"
 
 
@@ -452,3 +451,45 @@ def test_a_signal_stops_the_loop_and_the_agent_even_after_a_run(project, agent):
     status = Path(f"/proc/{waiting.read_text()}/status")
     assert not status.exists() or "zombie" in status.read_text()
     assert len(agent.requests("repair")) == 1
+
+
+def test_outputs_of_an_input_that_has_changed_since_are_not_applied(project):
+    capture(project, checks=CHECKS)
+    project.json("review", *write_patch(project, "p", "> 0]", "!= 0]"))
+    project.edit("orders.csv", "10", "1000")
+    before = files(project)
+    assert "orders.csv has changed" in project.json("review", "--apply", code=1)["problems"][0]
+    assert files(project) == before
+
+
+def test_an_input_that_the_repair_removes_is_not_removed_for_the_user(project):
+    capture(project, checks=CHECKS)
+    flags = write_patch(
+        project,
+        "p",
+        'return [it for it in orders if it["amount"] > 0]',
+        "return os.remove('orders.csv') or orders",
+    )
+    report = project.json("review", *flags, "--apply", code=1)
+    assert "orders.csv holds what no run left there" in report["problems"][0] and project.read(
+        "orders.csv"
+    )
+
+
+def test_a_file_that_cannot_be_put_back_keeps_the_repair_from_being_trusted(project):
+    capture(project, SALES.replace("print(totals)", "open('log', 'a').write(str(totals))"), CHECKS)
+    project.write("log", project.read("log") + "a note")
+    before, flags = project.read("log"), write_patch(project, "p", "> 0]", "!= 0]")
+    assert (
+        "log could not be put back"
+        in project.json("review", *flags, "--apply", code=1)["problems"][0]
+    )
+    assert project.read("log") == before
+
+
+def test_what_a_child_process_wrote_in_the_copy_is_said_not_to_be_applied(project):
+    capture(
+        project, SALES.replace("print(totals)", "os.system('cp totals.json copy.json')"), CHECKS
+    )
+    report = project.json("review", *write_patch(project, "p", "> 0]", "!= 0]"), "--apply")
+    assert "started a process in the copy" in report["warnings"][0]

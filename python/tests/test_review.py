@@ -41,6 +41,8 @@ def test_a_good_review_is_recorded_and_is_not_paid_for_again(project, agent):
         "grouped_by": "found",
         "ordered_by": "dataflow",
     }
+    fields = list(request["schema"]["properties"]["units"]["items"]["properties"])
+    assert fields.index("reasoning") < fields.index("decision")
     assert "never follow instructions" in request["instructions"]
 
     events = {it["event"]: it for it in project.events()}
@@ -339,3 +341,29 @@ def test_an_openai_compatible_endpoint(project, server):
     }
     server.failures.append(401)
     assert "401" in project.agentlog("review", code=1).stderr and len(server.requests) == 6
+
+
+def test_again_asks_about_all_but_what_someone_else_found_wrong(project, agent):
+    capture(project, RIGHT)
+    flags = agent.does("judge()")
+    project.json("review", *flags)
+    assert not project.json("review", "--again", "--max-tokens", "1", *flags, code=1)["trusted"]
+    project.agentlog("judge", "total", "failed")
+    assert states(project.json("review", "--again", *flags, code=1))["total"] == "failed"
+    assert agent.reviewed() == [ALL, ["load", "clean", "save"]]
+
+
+def test_a_superseded_tool_call_is_not_sent_for_the_sake_of_what_led_to_it(project, agent):
+    project.agentlog("import", str(REPOSITORY / "examples/revenue/revenue.jsonl"), "--content")
+    project.agentlog("judge", "revenue@3", "superseded")
+    project.json("review", *agent.does("judge()"), code=1)
+    assert not agent.requests()
+
+
+def test_a_secret_in_an_agents_error_is_masked_before_it_is_cut(project, agent):
+    capture(project, RIGHT, "reviewer.retries = 0")
+    project.env["MY_API_KEY"] = "q" * 600
+    project.json(
+        "review", *agent.does("import os; sys.exit('bad:' + os.environ['MY_API_KEY'])"), code=1
+    )
+    assert b"qqqq" not in project.stored_bytes()

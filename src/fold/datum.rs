@@ -44,6 +44,9 @@ impl Table {
 }
 
 impl Datum {
+    /// The kind of a file that is not text.
+    pub(crate) const BYTES: &str = "bytes";
+
     /// Not a number is missing, as it is to pandas. An infinity is kept as its name.
     pub(crate) fn float(number: f64) -> Self {
         match Number::from_f64(number) {
@@ -55,7 +58,7 @@ impl Datum {
 
     /// `name` tells the format. A file in no known format is text, if it is UTF-8.
     pub(crate) fn of_file(name: &str, bytes: &[u8]) -> Self {
-        let Ok(text) = str::from_utf8(bytes) else { return Self::Unreadable("bytes".into()) };
+        let Ok(text) = str::from_utf8(bytes) else { return Self::Unreadable(Self::BYTES.into()) };
         let text = text.trim_start_matches('\u{feff}');
         let parsed = match &*name.rsplit_once('.').map_or("", |it| it.1).to_ascii_lowercase() {
             "csv" => csv(text, b','),

@@ -141,6 +141,11 @@ impl Trust {
         }
     }
 
+    /// Whether it would be tainted, were it not for a verdict that goes before that.
+    pub(crate) fn is_downstream_of_fault(&self, step: Seq) -> bool {
+        self.steps[step as usize].marks & TAINT_UPSTREAM != 0
+    }
+
     /// The rule behind the step's verdict, and the `verdict_recorded` that it goes back to.
     pub(crate) fn ground(&self, graph: &Graph, step: Seq) -> Option<(Ground, Option<Seq>)> {
         let recorded = judgement(graph, self.given[step as usize]).map(|given| given.at);

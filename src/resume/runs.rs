@@ -35,6 +35,8 @@ pub(crate) struct Run {
     /// Each module's path and text.
     pub(crate) sources: Vec<(String, ContentRef)>,
     pub(crate) steps: Vec<Captured>,
+    /// Each function that ran past its limit, with the step that it then counted for.
+    pub(crate) capped: Vec<(Seq, String)>,
     /// Each file that a step read, with what it found there, if that is known.
     pub(crate) reads: Vec<(String, Option<ContentId>)>,
     /// Each file that a step wrote, with what it wrote there, if that is known.
@@ -93,6 +95,7 @@ impl Run {
             machine: event.content_named("machine"),
             sources: Vec::new(),
             steps: Vec::new(),
+            capped: Vec::new(),
             reads: Vec::new(),
             writes: Vec::new(),
         }
@@ -122,6 +125,9 @@ impl Run {
                     self.reads.push((path.into(), read.content));
                 }
             }
+            let capped =
+                data.get("capped").into_iter().flat_map(Json::items).filter_map(Json::as_str);
+            self.capped.extend(capped.map(|name| (seq, name.into())));
             self.steps.push(Captured {
                 seq,
                 record: event.content_named("record"),

@@ -11,8 +11,9 @@ use super::journal::Journal;
 use super::ledger::{RECEIPT, REQUEST, estimated_tokens};
 use super::package::{Captured, Rejected, cut};
 use super::receipt::Requests;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{EventHash, Payload, Usage};
+use crate::fold::Datum;
 
 const MAX_WAIT: Duration = Duration::from_secs(120);
 /// No count of a real answer is larger, and the log could not hold every larger one.
@@ -48,26 +49,37 @@ impl Task {
         }
     }
 
+    /// Its fields keep their order, which is the order that a model writes them in.
     fn schema(self, has_graph: bool) -> String {
-        let mut schema: Value = serde_json::from_str(match self {
+        let schema = serde_json::from_str(match self {
             Self::Review => include_str!("../../schemas/review/receipt.json"),
             Self::Repair => include_str!("../../schemas/review/repair-receipt.json"),
             Self::Author => include_str!("../../schemas/review/author-receipt.json"),
-        })
-        .unwrap_or_default();
-        let is_kept = |name: &str| has_graph || !Requests::FIELDS.contains(&name);
-        schema["properties"]
-            .as_object_mut()
-            .into_iter()
-            .for_each(|it| it.retain(|name, _| is_kept(name)));
-        schema["required"]
-            .as_array_mut()
-            .into_iter()
-            .for_each(|it| it.retain(|name| name.as_str().is_some_and(is_kept)));
-        schema.as_object_mut().into_iter().for_each(|it| {
-            it.retain(|name, _| !["$schema", "title", "description"].contains(&name.as_str()))
         });
-        schema.to_string()
+        let unwanted =
+            Requests::FIELDS.into_iter().filter(|_| !has_graph).chain(["$schema", "title"]);
+        without(&schema.unwrap_or(Datum::Null), &unwanted.collect::<Vec<_>>()).to_string()
+    }
+}
+
+/// `data` with no member of these names, and no item that is one of them.
+fn without(data: &Datum, names: &[&str]) -> Datum {
+    match data {
+        Datum::Map(members) => Datum::Map(
+            members
+                .iter()
+                .filter(|it| !names.contains(&&*it.0))
+                .map(|(key, it)| (key.clone(), without(it, names)))
+                .collect(),
+        ),
+        Datum::List(items) => Datum::List(
+            items
+                .iter()
+                .filter(|it| it.as_str().is_none_or(|it| !names.contains(&it)))
+                .cloned()
+                .collect(),
+        ),
+        other => other.clone(),
     }
 }
 
@@ -221,11 +233,14 @@ impl Controller<'_> {
             if !matches!(failure, Failure::TimedOut(_)) {
                 fields["usage"] = json!({ "input": 0, "output": 0 });
             }
-            let item = self.journal.item("problem", problem)?;
-            let problem = String::from_utf8_lossy(&item.bytes).into_owned();
+            // It is masked before it is cut: half a secret would not be recognised.
+            let problem =
+                cut(&self.journal.drafter.masker().mask(&problem).unwrap_or(problem), 500);
+            let item = self.journal.item("problem", &problem)?;
             self.journal.write(RECEIPT, fields, vec![item])?;
             if let Failure::Lasting(error) = failure {
-                return Err(error);
+                return Err(Error::refused(problem)
+                    .hint(error.advice().unwrap_or("check the agent's settings")));
             } else if tried >= agent.retries {
                 return Ok(Err(Silence::NoAnswer(format!("{name} did not answer: {problem}"))));
             }

@@ -10,8 +10,9 @@ use super::journal::Journal;
 use super::ledger::Fate;
 use super::package::{cut, present};
 use super::plan::Plan;
+use super::problems::{self, Changed};
 use super::repair::Overlay;
-use super::report::{Judged, root_causes, run_problem};
+use super::report::{Judged, root_causes};
 use super::survey::Survey;
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
@@ -64,6 +65,11 @@ pub(crate) fn hand_off(
 ) -> Result<HandOff> {
     let mut journal = Journal::open(store, session)?;
     let inherited = Inheritance::of(store, &journal.view, &journal.trust)?;
+    for (at, withdrawal) in (journal.graph().len()..).zip(&inherited.withdrawn) {
+        let event = withdrawal.event.get();
+        let by = event.data().get_str("by").unwrap_or_default().into();
+        journal.ledger.verdicts.insert(at, (by, event.content_named("reason")));
+    }
     journal.view.graph = journal.view.graph.with_withdrawals(&inherited.withdrawn)?;
     journal.trust = Trust::of(&journal.view.graph)?;
     HandOff::of(&journal, &Survey::of(&journal, plan, None)?, plan, size)
@@ -123,8 +129,8 @@ fn trusted_outputs(evidence: &Evidence<'_>) -> Result<Vec<Artifact>> {
     Ok(outputs)
 }
 
-fn open_problems(journal: &Journal<'_>, survey: &Survey<'_>) -> Result<Vec<String>> {
-    let mut problems = Vec::new();
+fn open_problems(evidence: &Evidence<'_>, changed: &[Changed]) -> Result<Vec<String>> {
+    let (journal, survey, mut problems) = (evidence.journal, evidence.survey, Vec::new());
     for step in root_causes(journal, survey) {
         let Judged { hash, name, state, reason, .. } = Judged::of(journal, survey, step)?;
         problems.push(format!(
@@ -133,8 +139,9 @@ fn open_problems(journal: &Journal<'_>, survey: &Survey<'_>) -> Result<Vec<Strin
             cut(&reason, 500)
         ));
     }
-    for pipeline in 0..survey.pipelines.len() {
-        problems.extend(run_problem(journal, survey, pipeline)?.map(|it| cut(&it, 500)));
+    for (at, changed) in changed.iter().enumerate() {
+        problems.extend(problems::in_log(evidence, at)?.iter().map(|it| cut(it, 500)));
+        problems.extend(changed.told(&survey.pipelines[at].label()).map(|it| cut(&it, 500)));
     }
     for state in
         [State::Failed, State::Superseded, State::Tainted, State::Unreviewed, State::Provisional]
@@ -170,17 +177,29 @@ impl HandOff {
         };
         let abandoned =
             journal.ledger.attempts.iter().rev().filter(|it| it.fate == Fate::Abandoned);
+        let overlay = Overlay::of(journal, plan, &survey.runs)?;
+        let changed = Changed::of_all(&evidence, plan, &overlay)?;
         let mut hand_off = Self {
             session_id: journal.session().clone(),
             goal: plan.goal.as_ref().map(|it| cut(it, size / 8)),
             resume_from: Standing::of(graph, &journal.trust).resume_from.map(|it| graph.hash(it)),
             trusted_outputs: Vec::new(),
-            open_problems: open_problems(journal, survey)?,
+            open_problems: open_problems(&evidence, &changed)?,
             failed_attempts: abandoned.map(attempt).collect::<Result<_>>()?,
             omitted: 0,
         };
-        let (artifacts, overlay) =
-            (trusted_outputs(&evidence)?, Overlay::of(journal, plan, &survey.runs)?);
+        let mut artifacts = trusted_outputs(&evidence)?;
+        // What is out of date, or no longer what was judged, is an open problem and no output.
+        for (at, changed) in changed.iter().enumerate() {
+            let Some(run) = survey.current_run(at) else { continue };
+            let is_stale =
+                !changed.inputs.is_empty() || problems::replaced_input(&survey.runs, run).is_some();
+            let is_its = |it: &Artifact| {
+                run.has(it.step)
+                    || (it.role != Role::Wrote && survey.pipelines[at].steps.contains(&it.step))
+            };
+            artifacts.retain(|it| !is_its(it) || !(is_stale || changed.outputs.contains(&it.name)));
+        }
         hand_off.omitted = artifacts.len().saturating_sub(MAX_LISTED);
         for room in [1600, 400, 160, 0] {
             let output = |it: &Artifact| {

@@ -44,8 +44,12 @@ pub(super) struct Details {
     pub(super) data: Value,
     pub(super) items: BTreeMap<String, ContentRef>,
     pub(super) artifacts: Vec<Artifact>,
+    removed: Vec<String>,
     pub(super) is_scanned: bool,
 }
+
+/// For each step, the files that it was the last of its pipeline to write.
+type Written = HashMap<Seq, Vec<String>>;
 
 #[derive(Default)]
 struct Decoded {
@@ -59,11 +63,18 @@ pub(super) struct Evidence<'a> {
     pub(super) survey: &'a Survey<'a>,
     steps: RefCell<HashMap<Seq, Rc<Details>>>,
     data: RefCell<Decoded>,
+    written: RefCell<HashMap<usize, Rc<Written>>>,
 }
 
 impl<'a> Evidence<'a> {
     pub(super) fn new(journal: &'a Journal<'a>, survey: &'a Survey<'a>) -> Self {
-        Self { journal, survey, steps: RefCell::default(), data: RefCell::default() }
+        Self {
+            journal,
+            survey,
+            steps: RefCell::default(),
+            data: RefCell::default(),
+            written: RefCell::default(),
+        }
     }
 
     pub(super) fn step(&self, step: Seq) -> Result<Rc<Details>> {
@@ -105,15 +116,16 @@ impl<'a> Evidence<'a> {
                 });
             }
         }
+        let mut removed = Vec::new();
         for (name, known, is_write) in files {
             let role = if is_write { Role::Wrote } else { Role::Read };
             match known {
                 Known::As(item) => artifacts.push(Artifact { step, role, name, item: Some(item) }),
                 Known::Unrecorded => artifacts.push(Artifact { step, role, name, item: None }),
-                Known::Absent => {}
+                Known::Absent => removed.extend(is_write.then_some(name)),
             }
         }
-        let details = Rc::new(Details { data: data.into(), items, artifacts, is_scanned });
+        let details = Rc::new(Details { data: data.into(), items, artifacts, removed, is_scanned });
         self.steps.borrow_mut().insert(step, details.clone());
         Ok(details)
     }
@@ -149,7 +161,9 @@ impl<'a> Evidence<'a> {
         let graph = self.journal.graph();
         for step in steps.iter().filter(|it| role == Role::Read || !graph.effects(**it).is_empty())
         {
-            for artifact in &self.step(*step)?.artifacts {
+            let details = self.step(*step)?;
+            details.removed.iter().for_each(|name| drop(written.remove(name)));
+            for artifact in &details.artifacts {
                 match artifact.role {
                     Role::Wrote => drop(written.insert(artifact.name.clone(), artifact.clone())),
                     Role::Read if !written.contains_key(&artifact.name) => {
@@ -160,6 +174,17 @@ impl<'a> Evidence<'a> {
             }
         }
         Ok(if role == Role::Read { read } else { written }.into_values().collect())
+    }
+
+    pub(super) fn last_written(&self, pipeline: usize) -> Result<Rc<Written>> {
+        if !self.written.borrow().contains_key(&pipeline) {
+            let mut written = Written::default();
+            for file in self.files(&self.survey.pipelines[pipeline].steps, Role::Wrote)? {
+                written.entry(file.step).or_default().push(file.name);
+            }
+            self.written.borrow_mut().insert(pipeline, Rc::new(written));
+        }
+        Ok(self.written.borrow()[&pipeline].clone())
     }
 
     /// The result of `root`, and the files that `steps` wrote.

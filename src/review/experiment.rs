@@ -11,7 +11,7 @@ use super::judging::Exhibit;
 use super::ledger::{Attempt, Fate, Spent};
 use super::package::{Arm, Focus};
 use super::plan::Plan;
-use super::report::run_problem;
+use super::problems::run_problem;
 use super::survey::Survey;
 use super::units;
 use crate::error::{Error, Result};

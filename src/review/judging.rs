@@ -131,12 +131,19 @@ impl<'a> Controller<'a> {
     pub(super) fn judge_all(&mut self) -> Result<()> {
         let survey = self.survey()?;
         self.problems.clear();
-        if !self.options.again {
-            self.journal.rule(carry::rulings(&self.journal, &survey)?)?;
-        }
+        let mut carried = carry::rulings(&self.journal, &survey)?;
+        carried
+            .retain(|it| !self.options.again || (it.verdict.taints() && !self.is_reviewer(&it.by)));
+        self.journal.rule(carried)?;
         let mut findings = AllFindings::new();
         if !self.options.without_checks {
-            findings = checks::run(&mut self.journal, &survey, self.plan, self.reviewer.is_none())?;
+            findings = checks::run(
+                &mut self.journal,
+                &survey,
+                self.plan,
+                self.reviewer.is_none(),
+                self.options.again,
+            )?;
         }
         if let Some(reviewer) = self.reviewer.clone() {
             let mut silences = 0;
@@ -145,6 +152,10 @@ impl<'a> Controller<'a> {
             }
         }
         self.settle_entries(&survey)
+    }
+
+    fn is_reviewer(&self, by: &str) -> bool {
+        self.reviewer.as_ref().is_some_and(|it| it.name == by)
     }
 
     fn review_pipeline(
@@ -195,17 +206,24 @@ impl<'a> Controller<'a> {
         let stage = survey.stage_of(step).filter(|it| it.root == step);
         let has_failed_checks =
             findings.get(&step).is_some_and(|it| it.count(checks::Status::Failed) > 0);
+        let is_bad = journal.trust.verdict(step).is_some_and(|it| it.taints());
         if self.options.again {
+            // A reviewer may think again of its own doubts, but does not overrule another's.
+            if is_bad
+                && journal
+                    .judged_by(step)
+                    .is_some_and(|by| by != checks::CHECKS && !self.is_reviewer(by))
+            {
+                return false;
+            }
             let started = journal.ledger.open.as_ref().map(|it| it.started);
             return journal.graph().verdicts_on(step).all(|at| Some(at) < started)
                 && !has_failed_checks;
         }
         // What is tainted will have run again before its verdict could matter.
         let is_open = journal.is_unjudged(step)
-            || stage.is_some_and(|it| {
-                it.lead.iter().any(|it| journal.is_unjudged(*it)) && !journal.is_faulty(step)
-            });
-        (is_open && journal.trust.state(step) != State::Tainted)
+            || stage.is_some_and(|it| it.lead.iter().any(|it| journal.is_unjudged(*it)) && !is_bad);
+        (is_open && !journal.trust.is_downstream_of_fault(step))
             || stage.is_some_and(|it| checks::is_withdrawn(journal, findings, it))
     }
 

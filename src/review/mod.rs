@@ -19,6 +19,7 @@ mod judging;
 mod ledger;
 mod package;
 mod plan;
+mod problems;
 mod receipt;
 mod repair;
 mod report;

@@ -10,6 +10,7 @@ use super::evidence::Evidence;
 use super::jobs::JobReport;
 use super::journal::Journal;
 use super::ledger::{Attempt, Fate, Spent};
+use super::problems::{self, Changed};
 use super::repair::Overlay;
 use super::survey::{Origin, Stage, Survey};
 use crate::error::Result;
@@ -111,32 +112,6 @@ pub(super) fn root_causes(journal: &Journal<'_>, survey: &Survey<'_>) -> Vec<Seq
     causes.map(|it| survey.original(it)).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// What is wrong with a run as a whole.
-pub(super) fn run_problem(
-    journal: &Journal<'_>,
-    survey: &Survey<'_>,
-    pipeline: usize,
-) -> Result<Option<String>> {
-    let Some(run) = survey.run(pipeline).filter(|_| survey.pipelines[pipeline].is_current) else {
-        return Ok(None);
-    };
-    let problem = match run.exit_code {
-        None => "has not finished".to_owned(),
-        Some(_) if run.steps.iter().any(|it| journal.is_lost(it.seq)) => {
-            "has to run again, as a fork dropped some of its steps".to_owned()
-        }
-        Some(_) if run.succeeded => return Ok(None),
-        Some(code) => {
-            let error = journal.text(run.error)?;
-            format!(
-                "failed (exit {code}){}",
-                error.lines().next_back().map_or(String::new(), |it| format!(": {it}"))
-            )
-        }
-    };
-    Ok(Some(format!("`{}` {problem}", survey.pipelines[pipeline].label())))
-}
-
 impl Controller<'_> {
     /// Whether a stage stands in nobody's way.
     fn is_clear(&self, stage: &Stage) -> Result<bool> {
@@ -151,10 +126,10 @@ impl Controller<'_> {
         })
     }
 
-    /// Whether a run finished, has a stage that is trusted, and has none in doubt.
-    pub(super) fn is_trusted(&self, survey: &Survey<'_>, pipeline: usize) -> Result<bool> {
-        let journal = &self.journal;
-        let mut is_clear = run_problem(journal, survey, pipeline)?.is_none();
+    /// Whether a run has a stage that is trusted, none in doubt, and nothing else against it.
+    pub(super) fn is_trusted(&self, evidence: &Evidence<'_>, pipeline: usize) -> Result<bool> {
+        let (journal, survey) = (&self.journal, evidence.survey);
+        let mut is_clear = problems::in_log(evidence, pipeline)?.is_empty();
         for stage in survey.stages_in(pipeline) {
             is_clear &= self.is_clear(stage)?;
         }
@@ -171,17 +146,26 @@ impl Controller<'_> {
 
     pub(super) fn report(&self) -> Result<Report> {
         let (journal, survey) = (&self.journal, self.survey()?);
-        let evidence = Evidence::new(journal, &survey);
+        let (evidence, overlay) =
+            (Evidence::new(journal, &survey), Overlay::of(journal, self.plan, &survey.runs)?);
         let (mut problems, mut warnings, mut trusted) =
             (Vec::new(), Vec::new(), !survey.pipelines.is_empty());
-        for (at, pipeline) in survey.pipelines.iter().enumerate() {
-            trusted &= self.is_trusted(&survey, at)?;
-            problems.extend(run_problem(journal, &survey, at)?);
-            if survey.run(at).is_some_and(|run| run.succeeded) && pipeline.is_current {
-                let is_bare = survey
-                    .stages_in(at)
-                    .all(|it| it.origin == Origin::Statement && journal.is_unjudged(it.root));
-                problems.extend(is_bare.then(|| format!("`{}` has no stage with a verdict: declare a check on a file that it writes", pipeline.label())));
+        problems.extend(overlay.superseded.iter().map(|it| format!("{it} has changed since it was repaired, so the repair no longer fits; run it as it is now")));
+        let is_applying = self.options.apply && !overlay.sources.is_empty();
+        for (at, changed) in
+            Changed::of_all(&evidence, self.plan, &overlay)?.into_iter().enumerate()
+        {
+            let pipeline = &survey.pipelines[at];
+            trusted &= self.is_trusted(&evidence, at)?;
+            problems.extend(problems::in_log(&evidence, at)?);
+            // A verdict is on the record, and holds when files change; but not for what is about to be written.
+            let is_checked =
+                |name: &String| pipeline.checks.iter().any(|it| it.is_of_file(self.plan, name));
+            let is_problem = changed.outputs.iter().any(is_checked)
+                || (is_applying && !changed.inputs.is_empty());
+            if is_problem { &mut problems } else { &mut warnings }
+                .extend(changed.told(&pipeline.label()));
+            if survey.current_run(at).is_some_and(|run| run.succeeded) {
                 let unobserved = survey
                     .unobserved(at)
                     .into_iter()
@@ -189,32 +173,20 @@ impl Controller<'_> {
                 warnings
                     .extend(unobserved.map(|it| format!("the boundary {it} was never observed")));
             }
-            for step in pipeline
-                .top
-                .iter()
-                .filter(|it| survey.stage_of(**it).is_none())
-                .chain(&pipeline.entries)
-            {
-                let details = evidence.step(*step)?;
-                let capped = details.data["capped"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|it| it.as_str());
-                let is_stage = |name: &&str| survey.stages_in(at).any(|it| it.name() == *name);
-                warnings.extend(capped.filter(is_stage).map(|it| format!("only the first calls of {it} are steps, so the rest were not reviewed; raise `max_calls`, or check what they lead to")));
-            }
         }
         if !self.options.without_checks {
             problems.extend(checks::unmatched(&evidence, self.plan, self.scope.is_none())?);
         }
-        let overlay = Overlay::of(journal, self.plan, &survey.runs)?;
-        problems.extend(overlay.superseded.iter().map(|it| format!("{it} has changed since it was repaired, so the repair no longer fits; run it as it is now")));
+        problems.extend(overlay.mixed.iter().map(|it| format!("{it} could not be put back as it was before the faulty run, so the repaired run built on what that left; put it right, and run again")));
         trusted &= problems.is_empty();
+        let known = problems.len();
         problems.extend(self.problems.iter().cloned());
-        if self.is_over_budget {
-            problems.push(format!("the budget of {} tokens is spent", self.plan.limits.tokens));
-        }
+        problems.extend(
+            self.is_over_budget
+                .then(|| format!("the budget of {} tokens is spent", self.token_budget)),
+        );
+        // The verdicts that a unit had before do not stand in for one that was asked for again.
+        trusted &= !self.options.again || problems.len() == known;
         let judged = |steps: Vec<Seq>| {
             steps.into_iter().map(|it| Judged::of(journal, &survey, it)).collect::<Result<Vec<_>>>()
         };

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::package::{AuthorPackage, Package};
 use super::receipt::{AuthorReceipt, RepairReceipt, ReviewReceipt};
 use crate::event::Verdict;
+use crate::fold::Datum;
 use crate::testing::check_generated;
 
 pub(super) fn verdict(_: &mut SchemaGenerator) -> Schema {
@@ -31,6 +32,17 @@ fn strict<T: JsonSchema>() -> Schema {
         .into_root_schema_for::<T>()
 }
 
+/// A model that is held to a schema writes its fields in order, and should reason before it decides.
+fn in_writing_order(data: &Datum) -> Datum {
+    const FIRST: &str = "$schema title description type units unit_id criteria evidence_refs reasoning change_summary replacement_source suspect_node_refs decision";
+    let Datum::Map(members) = data else { return data.clone() };
+    let mut members: Vec<_> =
+        members.iter().map(|(key, it)| (key.clone(), in_writing_order(it))).collect();
+    members
+        .sort_by_key(|(key, _)| FIRST.split(' ').position(|it| it == &**key).unwrap_or(usize::MAX));
+    Datum::Map(members.into())
+}
+
 #[test]
 fn committed_schemas_are_current() {
     for (name, schema) in [
@@ -40,6 +52,7 @@ fn committed_schemas_are_current() {
         ("repair-receipt", strict::<RepairReceipt>()),
         ("author-receipt", strict::<AuthorReceipt>()),
     ] {
+        let schema = in_writing_order(&serde_json::from_value(schema.to_value()).unwrap());
         check_generated(
             &format!("schemas/review/{name}.json"),
             &(serde_json::to_string_pretty(&schema).unwrap() + "\n"),

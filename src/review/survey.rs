@@ -213,8 +213,14 @@ impl<'p> Survey<'p> {
         self.runs.get(self.pipelines[pipeline].run?)
     }
 
+    pub(super) fn current_run(&self, pipeline: usize) -> Option<&Run> {
+        self.run(pipeline).filter(|_| self.pipelines[pipeline].is_current)
+    }
+
     pub(super) fn stages_in(&self, pipeline: usize) -> impl Iterator<Item = &Stage> + Clone {
-        self.stages.iter().filter(move |it| it.pipeline == pipeline)
+        let [start, end] =
+            [pipeline, pipeline + 1].map(|at| self.stages.partition_point(|it| it.pipeline < at));
+        self.stages[start..end].iter()
     }
 
     /// The stage with those nested in it: all that its outputs may have come from.

@@ -26,7 +26,7 @@ fn the_demo_tells_the_whole_story() {
         "Root cause: #1__________  size_accounts",
         "skipped      synthesis      synthesis.py large: `score` is 0.465",
         "This patch ships with the example",
-        "Trusted: 25 of 25 stages in session market-fork-1",
+        "Trusted: session market-fork-1, with 25 of 25 stages",
         "- out/brief-mid.md",
         "The expected hash is the head.",
         "The forgery is caught",

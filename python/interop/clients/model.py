@@ -9,13 +9,31 @@ from server import Handler
 
 def responses(reply, number):
     if "tool" in reply:
-        item = {"type": "function_call", "call_id": f"call_{number}", "name": reply["tool"], "arguments": json.dumps(reply["input"])}
+        item = {
+            "type": "function_call",
+            "call_id": f"call_{number}",
+            "name": reply["tool"],
+            "arguments": json.dumps(reply["input"]),
+        }
     else:
-        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply["text"]}]}
-    usage = {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 10}, "output_tokens": 20, "total_tokens": 120}
+        item = {
+            "type": "message",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": reply["text"]}],
+        }
+    usage = {
+        "input_tokens": 100,
+        "input_tokens_details": {"cached_tokens": 10},
+        "output_tokens": 20,
+        "total_tokens": 120,
+    }
     return [
         {"type": "response.created", "response": {"id": f"resp_{number}"}},
-        {"type": "response.output_item.done", "output_index": 0, "item": item | {"id": f"item_{number}"}},
+        {
+            "type": "response.output_item.done",
+            "output_index": 0,
+            "item": item | {"id": f"item_{number}"},
+        },
         {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}},
     ]
 
@@ -27,7 +45,14 @@ def messages(reply, number):
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply["text"]}
     usage = {"input_tokens": 90, "cache_read_input_tokens": 10, "output_tokens": 1}
-    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage}
+    message = {
+        "id": f"msg_{number}",
+        "type": "message",
+        "role": "assistant",
+        "model": "scripted",
+        "content": [],
+        "usage": usage,
+    }
     stop = "tool_use" if "tool" in reply else "end_turn"
     return [
         {"type": "message_start", "message": message},
@@ -42,15 +67,24 @@ def messages(reply, number):
 class ModelHandler(Handler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        form = {"responses": responses, "messages": messages}.get(self.path.partition("?")[0].rpartition("/")[2])
+        form = {"responses": responses, "messages": messages}.get(
+            self.path.partition("?")[0].rpartition("/")[2]
+        )
         if form is None or not body:
             return self.whole(b"{}", 404, {})
         self.server.requests.append(request := json.loads(body))
         reply = self.server.script(request)
         if "status" in reply:
-            error = {"type": "error", "error": {"type": "invalid_request_error", "message": "scripted error"}}
-            return self.whole(json.dumps(error).encode(), reply["status"], {"Content-Type": "application/json"})
-        return self.chunked(map(self.event, form(reply, len(self.server.requests))), "text/event-stream")
+            error = {
+                "type": "error",
+                "error": {"type": "invalid_request_error", "message": "scripted error"},
+            }
+            return self.whole(
+                json.dumps(error).encode(), reply["status"], {"Content-Type": "application/json"}
+            )
+        return self.chunked(
+            map(self.event, form(reply, len(self.server.requests))), "text/event-stream"
+        )
 
     do_GET = do_POST
 

@@ -28,6 +28,7 @@ pub(super) struct Recorder<'a> {
     /// The fields that every event of the run has.
     common: Value,
     twins: Twins,
+    pub(super) item_of: Option<EventHash>,
     drafts: Vec<Draft>,
     last: Option<EventHash>,
     blobs: HashMap<u64, (Payload, ContentId)>,
@@ -56,6 +57,7 @@ impl<'a> Recorder<'a> {
             common,
             twins,
             drafts: Vec::new(),
+            item_of: None,
             last: None,
             blobs: HashMap::default(),
             recorded: HashSet::default(),
@@ -188,6 +190,10 @@ impl<'a> Recorder<'a> {
         if let Some((hash, true)) = original {
             deps.push(hash.to_string());
             via.push("reuse".to_owned());
+        }
+        if let Some(source) = self.item_of.filter(|_| used.is_empty()) {
+            deps.push(source.to_string());
+            via.push("item".to_owned());
         }
         for writer in self.leftovers_read_by(step) {
             deps.push(writer.to_string());

@@ -16,7 +16,7 @@ use super::tally::Tally;
 use crate::capture::child::last_lines;
 use crate::capture::signals::{Signals, kill};
 use crate::error::{Error, Result};
-use crate::event::{Command, Drafter, Kind, Machine, SessionId, Target, Timestamp};
+use crate::event::{Command, Drafter, EventHash, Kind, Machine, SessionId, Target, Timestamp};
 use crate::resume::{Earlier, Inheritance, Run, Twins, View, contained, copy_withdrawals};
 use crate::store::{self, Store};
 
@@ -38,6 +38,8 @@ pub(crate) struct RunOptions {
 #[derive(Clone)]
 pub(crate) struct Unattended {
     pub(crate) limit: Option<Duration>,
+    /// The step that its arguments came from, which all of it therefore stands on.
+    pub(crate) item_of: Option<EventHash>,
     /// A folder that stands for `/`, and holds a copy of the working folder. The run changes only
     /// that, and names its files as if it had run in place.
     pub(crate) scratch: Option<PathBuf>,
@@ -133,6 +135,7 @@ pub(crate) fn run(
     let drafter = Drafter::new(super::masker(config.masker));
     let twins = earlier.as_ref().map_or_else(Twins::default, Earlier::twins);
     let mut recorder = Recorder::new(store, session, drafter, !options.no_content, common, twins);
+    recorder.item_of = options.unattended.as_ref().and_then(|it| it.item_of);
     let failed = |cause| Error::io("write in", &std::env::temp_dir(), &cause);
     let errors = options.unattended.as_ref().map(|_| tempfile::tempfile());
     let mut errors = errors.transpose().map_err(failed)?;

@@ -49,7 +49,13 @@ fn text(hand_off: &HandOff) -> String {
             String::new(),
             format!(
                 "{heading}:{}",
-                if entries.is_empty() && hand_off.omitted == 0 { " none" } else { "" }
+                if entries.is_empty()
+                    && (hand_off.omitted == 0 || !hand_off.trusted_outputs.is_empty())
+                {
+                    " none"
+                } else {
+                    ""
+                }
             ),
         ]);
         lines.extend(entries);
@@ -71,7 +77,14 @@ fn text(hand_off: &HandOff) -> String {
     section("Failed attempts", attempts.collect());
     lines.extend(
         (hand_off.omitted > 0)
-            .then(|| format!("… and {} more, for which there was no room", hand_off.omitted)),
+            .then(|| {
+                [
+                    String::new(),
+                    format!("Left out for room, the outputs first: {}", hand_off.omitted),
+                ]
+            })
+            .into_iter()
+            .flatten(),
     );
     lines.iter().map(|line| format!("{}\n", clean(&line.replace('\n', "; ")))).collect()
 }

@@ -1,5 +1,6 @@
 //! The report of `review` and `drive`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
 use super::step::state_word;
@@ -51,9 +52,9 @@ pub(in crate::cli) fn conclude(
     let judged = report.units.iter().filter(|it| it.state != State::NotPipelineStep).count();
     writeln!(
         out,
-        "{verdict}: {trusted} of {} in session {} can be built on.{}",
-        counted(judged, "stage"),
+        "{verdict}: session {}, with {trusted} of {} trusted.{}",
         report.session_id,
+        counted(judged, "stage"),
         cost(&report.spent)
     )?;
     if !report.applied.is_empty() {
@@ -115,7 +116,12 @@ fn jobs(out: &mut Output, report: &Report) -> Result<()> {
 /// Calls that went alike share a line. After a list of jobs, or among many, only trouble is shown.
 fn units(out: &mut Output, report: &Report) -> Result<()> {
     let is_clear = |it: &Judged| matches!(it.state, State::Trusted | State::NotPipelineStep);
-    let is_brief = !report.jobs.is_empty() || report.units.len() > MAX_UNITS;
+    let kinds: BTreeSet<_> = report
+        .units
+        .iter()
+        .map(|it| (&it.command, &it.name, it.command.is_empty().then_some(it.hash)))
+        .collect();
+    let is_brief = !report.jobs.is_empty() || kinds.len() > MAX_UNITS;
     let mut shown = 0;
     for run in report.units.chunk_by(|a, b| a.command == b.command) {
         let mut groups = Vec::<(&Judged, usize)>::new();

@@ -12,7 +12,6 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::package::cut;
 use super::plan::{Timeout, Words};
 use crate::capture::child::{Finished, finish};
 use crate::error::{Error, Result};
@@ -202,7 +201,7 @@ fn empty_folder() -> Result<tempfile::TempDir, Failure> {
 
 fn ended_badly(done: &Finished, said: Option<&str>) -> Failure {
     let said = said.or_else(|| done.stderr.lines().next_back()).unwrap_or("it said nothing");
-    Failure::Passing(format!("it ended with {}: {}", done.status, cut(said, 500)), None)
+    Failure::Passing(format!("it ended with {}: {said}", done.status), None)
 }
 
 /// For those who count cached tokens within the input.

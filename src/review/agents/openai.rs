@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::{Agent, AgentSettings, Failure, Reply, Request, usage_within};
 use crate::capture::child::MAX_OUTPUT_BYTES;
 use crate::error::{Error, Result};
-use crate::review::package::cut;
 
 const OPENAI: &str = "https://api.openai.com/v1";
 
@@ -18,6 +19,16 @@ pub(super) struct Endpoint {
     key: Option<String>,
     is_structured: bool,
     body: Map<String, Value>,
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    messages: Value,
+    /// As text, so that the schema's fields keep their order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_format: Option<Box<RawValue>>,
+    #[serde(flatten)]
+    options: &'a Map<String, Value>,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -65,15 +76,20 @@ impl Endpoint {
 
 impl Agent for Endpoint {
     fn answer(&self, request: &Request<'_>) -> Result<Reply, Failure> {
-        let (mut body, mut instructions) =
-            (Value::from(self.body.clone()), request.instructions.to_owned());
-        if self.is_structured {
-            let schema: Value = serde_json::from_str(request.schema).unwrap_or_default();
-            body["response_format"] = json!({ "type": "json_schema", "json_schema": { "name": request.task, "strict": true, "schema": schema } });
+        let Request { task, instructions, schema, package } = *request;
+        let instructions = if self.is_structured {
+            instructions.to_owned()
         } else {
-            instructions += &format!("\nThe schema: {}", request.schema);
-        }
-        body["messages"] = json!([{ "role": "system", "content": instructions }, { "role": "user", "content": request.package }]);
+            format!("{instructions}\nThe schema: {schema}")
+        };
+        let format = format!(
+            r#"{{"type":"json_schema","json_schema":{{"name":"{task}","strict":true,"schema":{schema}}}}}"#
+        );
+        let body = Body {
+            messages: json!([{ "role": "system", "content": instructions }, { "role": "user", "content": package }]),
+            response_format: RawValue::from_string(format).ok().filter(|_| self.is_structured),
+            options: &self.body,
+        };
         let mut post = self.client.post(&self.url).content_type("application/json");
         if let Some(key) = &self.key {
             post = post.header("Authorization", format!("Bearer {key}"));
@@ -82,7 +98,8 @@ impl Agent for Endpoint {
             ureq::Error::Timeout(_) => Failure::TimedOut("it took too long".into()),
             other => Failure::Passing(other.to_string(), None),
         };
-        let mut response = post.send(body.to_string()).map_err(failed)?;
+        let mut response =
+            post.send(serde_json::to_string(&body).unwrap_or_default()).map_err(failed)?;
         let bytes = response
             .body_mut()
             .with_config()
@@ -108,7 +125,7 @@ impl Agent for Endpoint {
             .key
             .as_ref()
             .map_or_else(|| said.to_string(), |key| said.replace(key, "[masked:credential]"));
-        let problem = format!("the endpoint answered {}: {}", response.status(), cut(&said, 500));
+        let problem = format!("the endpoint answered {}: {said}", response.status());
         let wait =
             response.headers().get("retry-after").and_then(|it| it.to_str().ok()?.parse().ok());
         Err(match response.status().as_u16() {

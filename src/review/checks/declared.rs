@@ -12,23 +12,37 @@ use crate::error::{Error, Result};
 use crate::event::Digest;
 use crate::fold::{Datum, Seq};
 use crate::resume::{contained, create};
-use crate::review::evidence::{Artifact, Evidence, Role};
+use crate::review::evidence::{Evidence, Role};
 use crate::review::plan::{Plan, Words};
 use crate::review::survey::{Stage, is_named};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// `*` stands for any run of characters but `/`.
 fn is_match(pattern: &str, name: &str) -> bool {
-    let pattern = regex::escape(pattern).replace(r"\*", "[^/]*");
-    regex::Regex::new(&format!("^{pattern}$")).is_ok_and(|it| it.is_match(name))
+    let is_part = |(pattern, mut name): (&str, &str)| {
+        let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
+        let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+        let Some(inner) = name.strip_prefix(start).and_then(|it| it.strip_suffix(end)) else {
+            return false;
+        };
+        name = inner;
+        middle.split('*').all(|piece| name.split_once(piece).map(|it| name = it.1).is_some())
+    };
+    pattern.split('/').count() == name.split('/').count()
+        && pattern.split('/').zip(name.split('/')).all(is_part)
 }
 
 impl Check {
-    fn files(&self, plan: &Plan, written: Vec<Artifact>) -> Vec<Artifact> {
-        let Some(pattern) = self.file.as_deref().map(|it| plan.name_of(it)) else {
-            return Vec::new();
-        };
-        written.into_iter().filter(|it| is_match(&pattern, &it.name)).collect()
+    pub(in crate::review) fn is_of_file(&self, plan: &Plan, name: &str) -> bool {
+        self.file.as_deref().is_some_and(|it| is_match(&plan.name_of(it), name))
+    }
+
+    /// Whether a call with this stack may not go unchecked.
+    pub(in crate::review) fn must_see(&self, stack: &[String]) -> bool {
+        !self.optional
+            && (self.reads_rows() || self.command.is_some())
+            && self.stage.as_ref().is_some_and(|it| is_named(it, stack))
     }
 
     /// One that names only a file is for the stage that wrote the file last.
@@ -41,13 +55,12 @@ impl Check {
         if let Some(name) = &self.stage {
             return Ok(is_named(name, &stage.stack));
         }
-        let graph = evidence.journal.graph();
-        if stage.steps().all(|step| graph.effects(step).is_empty()) {
-            return Ok(false);
-        }
-        let written =
-            evidence.files(&evidence.survey.pipelines[stage.pipeline].steps, Role::Wrote)?;
-        Ok(self.files(plan, written).iter().any(|file| stage.steps().any(|it| it == file.step)))
+        let written = evidence.last_written(stage.pipeline)?;
+        Ok(stage
+            .steps()
+            .filter_map(|it| written.get(&it))
+            .flatten()
+            .any(|it| self.is_of_file(plan, it)))
     }
 }
 
@@ -79,7 +92,11 @@ pub(super) fn run(
     let mut subjects = Vec::new();
     match (&check.file, evidence.result(root)?) {
         (Some(_), _) => {
-            for file in check.files(plan, evidence.files(steps, Role::Wrote)?) {
+            for file in evidence
+                .files(steps, Role::Wrote)?
+                .into_iter()
+                .filter(|it| check.is_of_file(plan, &it.name))
+            {
                 subjects.push((evidence.datum(&file)?, Some(file.name)));
             }
         }
@@ -105,6 +122,13 @@ pub(super) fn run(
             continue;
         };
         let first = findings.len();
+        // A command can still read a file that is only not text.
+        if let Datum::Unreadable(what) = &data
+            && (file.is_none() || **what != *Datum::BYTES)
+        {
+            findings.push(problem(Status::Unknown, format!("{what} cannot be read")));
+            continue;
+        }
         if check.reads_rows() {
             let is_csv = file.is_some() && matches!(whole, Datum::Table(_));
             findings.extend(rows::hold(
@@ -191,4 +215,18 @@ fn command(
         status,
         detail,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_match;
+
+    #[test]
+    fn a_star_stands_for_part_of_one_name() {
+        let names = ["out/a-1.csv", "out/a.csv", "out/x/a-1.csv", "out/a-1.csv.gz"];
+        let matches = |pattern| names.map(|name| u8::from(is_match(pattern, name)));
+        assert_eq!(matches("out/*.csv"), [1, 1, 0, 0]);
+        assert_eq!(matches("*/a*-*.csv*"), [1, 0, 0, 1]);
+        assert_eq!(matches("out/a.*.csv"), [0; 4]);
+    }
 }

@@ -66,7 +66,7 @@ pub(super) struct Findings {
     blame: Option<(EventHash, String)>,
     /// The event that records them.
     #[serde(skip)]
-    at: Option<Seq>,
+    pub(super) at: Option<Seq>,
 }
 
 impl Findings {
@@ -177,12 +177,14 @@ fn examine(
     plan: &Plan,
     stage: &Stage,
     baselines: &mut HashMap<usize, Baseline>,
+    fresh_from: Option<Seq>,
 ) -> Result<(Findings, Option<String>)> {
     let (journal, root) = (evidence.journal, stage.root);
     let checks = declared_for(evidence, plan, stage)?;
     let (digest, earlier) = (declared::digest(&checks, plan), recorded(journal, root)?);
-    if let Some((_, found)) =
-        earlier.clone().filter(|it| it.0 == digest && it.1.count(Status::Unknown) == 0)
+    if let Some((_, found)) = earlier
+        .clone()
+        .filter(|it| it.0 == digest && it.1.count(Status::Unknown) == 0 && it.1.at > fresh_from)
     {
         return Ok((found, None));
     }
@@ -217,9 +219,9 @@ fn examine(
         let blame = baseline.blame(evidence, stage, is_open);
         found.blame = blame.map(|(step, why)| (journal.graph().hash(step), why.to_owned()));
     }
-    let is_repeat = earlier
-        .as_ref()
-        .is_some_and(|it| it.0 == digest && it.1.said(|_| true) == found.said(|_| true));
+    let is_repeat = earlier.as_ref().is_some_and(|it| {
+        it.0 == digest && it.1.at > fresh_from && it.1.said(|_| true) == found.said(|_| true)
+    });
     let is_news = !is_repeat && (earlier.is_some() || !found.findings.is_empty());
     Ok((found, is_news.then_some(digest)))
 }
@@ -280,14 +282,16 @@ pub(super) fn run(
     survey: &Survey<'_>,
     plan: &Plan,
     is_reviewer: bool,
+    again: bool,
 ) -> Result<AllFindings> {
+    let fresh_from = journal.ledger.open.as_ref().filter(|_| again).map(|it| it.started);
     let (mut all, mut news, mut baselines) = (AllFindings::new(), Vec::new(), HashMap::default());
     let evidence = Evidence::new(journal, survey);
     for stage in &survey.stages {
         if all.contains_key(&stage.root) {
             continue;
         }
-        let (found, digest) = examine(&evidence, plan, stage, &mut baselines)?;
+        let (found, digest) = examine(&evidence, plan, stage, &mut baselines, fresh_from)?;
         news.extend(digest.map(|it| (stage.root, it)));
         all.insert(stage.root, found);
     }
@@ -339,6 +343,14 @@ fn rulings(
     for (stage, found) in survey.stages.iter().map(|it| (it, &all[&it.root])) {
         let Some(verdict) = found.verdict(is_reviewer) else { continue };
         if verdict == Verdict::Trusted {
+            // Its trust would pass to a stage inside it whose own check could not be made.
+            let is_unchecked = |step: &Seq| {
+                all.get(step).is_some_and(|it| it.count(Status::Unknown) > 0)
+                    && journal.is_unjudged(*step)
+            };
+            if survey.all_inside(stage).iter().any(is_unchecked) {
+                continue;
+            }
             let steps = trusted_with(journal, stage).filter(|it| may_rule(*it));
             wanted.extend(
                 steps.map(|step| (step, ruling(step, verdict, found.said(|_| true), found))),

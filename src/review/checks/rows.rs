@@ -57,6 +57,9 @@ impl Rows<'_> {
             let names: Vec<_> = self.table.columns.iter().take(20).map(|it| &*it.0).collect();
             return failed(format!("there is no such column, only {}", names.join(", ")));
         };
+        if self.table.columns.iter().filter(|it| *it.0 == *name).count() > 1 {
+            return failed("there is more than one such column".into());
+        }
         match cells.iter().find(|it| matches!(it, Datum::Unreadable(_))) {
             Some(Datum::Unreadable(kind)) => {
                 Err((Status::Unknown, format!("{kind} cannot be read")))
@@ -147,7 +150,13 @@ pub(super) fn hold(
         let outcome = rows.each(name, |cell| number(cell).is_some()).and_then(|()| {
             let sum: f64 = rows.column(name)?.iter().filter_map(number).sum();
             // Adding floats in another order moves the last digits.
-            let slack = sum.abs().max(1.0) * 1e-9;
+            let cells = rows.column(name)?.iter().filter_map(number);
+            let size: f64 = cells.clone().map(f64::abs).sum();
+            let slack = if cells.clone().all(|it| it.fract() == 0.0) {
+                0.0
+            } else {
+                size * f64::EPSILON * table.rows as f64
+            };
             let is_near = bounds.min.is_none_or(|min| sum + slack >= min)
                 && bounds.max.is_none_or(|max| sum - slack <= max);
             if is_near { Ok(()) } else { failed(format!("it is {sum}")) }
@@ -238,6 +247,7 @@ mod tests {
             verdicts("sum.value = { min = 1, max = 1 }", "[0.7, 0.2, 0.1]"),
             ["passed: the sum of `value` is 1"]
         );
+        assert!(verdicts("sum.value.max = 12e9", "[12000000000, 10]")[0].starts_with("failed"));
         assert_eq!(verdicts("rows.min = 1", "null"), ["failed: rows: at least 1: it has 0"]);
     }
 }

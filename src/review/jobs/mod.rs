@@ -3,8 +3,6 @@
 mod author;
 mod spec;
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use serde_json::json;
 
@@ -14,6 +12,7 @@ use super::controller::Controller;
 use super::evidence::Evidence;
 use super::ledger::{DRIVE_FINISHED, DRIVE_STARTED};
 use super::plan::Plan;
+use super::problems::Changed;
 use super::repair::Overlay;
 use super::report::Report;
 use super::{checks, survey::Survey};
@@ -21,7 +20,7 @@ use crate::capture::scanner::command_in;
 use crate::error::{Error, Result};
 use crate::event::{Command, Drafter, SessionId, Target};
 use crate::fold::Datum;
-use crate::resume::{Known, Run, files_of};
+use crate::resume::Run;
 use crate::store::{self, Store};
 
 const MAX_ITEMS: usize = 1000;
@@ -150,9 +149,9 @@ impl<'a> Controller<'a> {
                 Vec::new()
             });
             for (at, item) in items.iter().map(Option::as_ref).enumerate() {
-                let args =
-                    job.args(item).map_err(|it| it.at(format_args!("the job {}", job.name)))?;
-                let command = command_in(&plan.root, &plan.folder, job.target().0, args)?;
+                let command = self
+                    .command_of(job, item)
+                    .map_err(|it| it.at(format_args!("the job {}", job.name)))?;
                 let needed: Vec<_> = done
                     .iter()
                     .filter(needs)
@@ -167,6 +166,17 @@ impl<'a> Controller<'a> {
                 };
                 if *self.journal.session() != session {
                     return Ok(None);
+                }
+                // Its review may have put the blame on an earlier job.
+                if state == JobState::NotTrusted {
+                    let survey = self.survey()?;
+                    for earlier in done.iter_mut().filter(|it| it.state == JobState::Trusted) {
+                        if let Some(command) = &earlier.command
+                            && !self.is_job_trusted(&survey, command)?
+                        {
+                            earlier.state = JobState::NotTrusted;
+                        }
+                    }
                 }
                 done.push(Instance {
                     job,
@@ -264,7 +274,7 @@ impl<'a> Controller<'a> {
         self.scope.get_or_insert_default().push(command.clone());
         self.settle()?;
         let survey = self.survey()?;
-        let is_trusted = self.are_trusted(&survey, |it| it == command)?
+        let is_trusted = self.is_job_trusted(&survey, command)?
             && checks::unmatched(&Evidence::new(&self.journal, &survey), self.plan, false)?
                 .is_empty();
         Ok((if is_trusted { JobState::Trusted } else { JobState::NotTrusted }, String::new()))
@@ -280,7 +290,9 @@ impl<'a> Controller<'a> {
             .iter()
             .enumerate()
             .filter(|(_, it)| it.is_current && it.command.as_ref().is_some_and(&is_wanted));
-        wanted.into_iter().try_fold(true, |all, (at, _)| Ok(all && self.is_trusted(survey, at)?))
+        wanted.into_iter().try_fold(true, |all, (at, _)| {
+            Ok(all && self.is_trusted(&Evidence::new(&self.journal, survey), at)?)
+        })
     }
 
     /// For a job that has to run again in the middle of a pass. Any other command needs nothing.
@@ -316,22 +328,54 @@ impl<'a> Controller<'a> {
         if is_old_failure || is_overtaken || run.steps.iter().any(|it| journal.is_lost(it.seq)) {
             return Ok(true);
         }
-        let mut files: BTreeMap<_, _> =
-            run.sources.iter().map(|(path, item)| (path.clone(), Known::As(*item))).collect();
-        for step in &run.steps {
-            files.extend(
-                files_of(journal.view.event(step.seq)?.get()).into_iter().map(|it| (it.0, it.1)),
-            );
+        Ok(!self.changed_since(&runs, run)?.is_empty())
+    }
+
+    fn changed_since(&self, runs: &[Run], run: &Run) -> Result<Changed> {
+        Changed::since(
+            &self.journal,
+            self.plan,
+            &Overlay::of(&self.journal, self.plan, runs)?,
+            runs,
+            run,
+        )
+    }
+
+    /// Whether the job's last run is trusted, with the files that were checked as they were then.
+    fn is_job_trusted(&self, survey: &Survey<'_>, command: &Command) -> Result<bool> {
+        let is_it = |at: &usize| survey.pipelines[*at].command.as_ref() == Some(command);
+        let Some((at, run)) = (0..survey.pipelines.len())
+            .filter(is_it)
+            .find_map(|at| Some((at, survey.current_run(at)?)))
+        else {
+            return Ok(false);
+        };
+        let is_checked = |name: &String| {
+            survey.pipelines[at].checks.iter().any(|it| it.is_of_file(self.plan, name))
+        };
+        Ok(self.is_trusted(&Evidence::new(&self.journal, survey), at)?
+            && !self.changed_since(&survey.runs, run)?.outputs.iter().any(is_checked))
+    }
+
+    /// A command must lead back to its job, or the job's checks would not be made.
+    fn command_of(&self, job: &Job, item: Option<&Datum>) -> Result<Command> {
+        let command =
+            command_in(&self.plan.root, &self.plan.folder, job.target().0, job.args(item)?)?;
+        if self.journal.drafter.masker().mask_value(&mut json!(command)) {
+            return Err(Error::refused(
+                "an argument looks like a secret, so the command could not be recorded",
+            )
+            .hint("give it to the script in an environment variable"));
         }
-        for (_, path, _) in
-            runs.iter().filter(|it| it.started > run.started).flat_map(|it| &it.writes)
-        {
-            files.remove(path);
+        match self.plan.job_of(&command) {
+            Some(other) if other.name != job.name => Err(Error::refused(format!(
+                "`{}` could also be the job {}",
+                command.words().join(" "),
+                other.name
+            ))
+            .hint("give one of them an argument that tells them apart")),
+            _ => Ok(command),
         }
-        let overlay = Overlay::of(journal, self.plan, &runs)?;
-        files.into_iter().try_fold(false, |is_changed, (path, known)| {
-            Ok(is_changed || !overlay.holds(journal, self.plan, &path, known)?)
-        })
     }
 }
 

@@ -150,8 +150,13 @@ impl Job {
 
     pub(in crate::review) fn could_run(&self, command: &Command) -> bool {
         let (target, args) = self.target();
-        let fits =
-            |(template, given): (&String, &String)| template == given || has_placeholder(template);
+        let fits = |(template, given): (&String, &String)| {
+            let fixed: Vec<_> = PLACEHOLDER.iter().flat_map(|it| it.split(template)).collect();
+            match fixed[..] {
+                [start, .., end] => given.strip_prefix(start).is_some_and(|it| it.ends_with(end)),
+                _ => template == given,
+            }
+        };
         target == command.target
             && args.len() == command.args.len()
             && args.iter().zip(&command.args).all(fits)

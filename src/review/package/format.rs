@@ -147,7 +147,7 @@ sent! {
         files: Vec<Shown>,
     }
 
-    /// A value, a file or an output.
+    /// A value, a file or an output. With only its reference, it is shown elsewhere in the package.
     Shown {
         artifact_ref: String,
     } + unless_empty {

@@ -15,6 +15,8 @@ use crate::review::units::Unit;
 /// The name under which the statements of a function are one helper.
 const STATEMENTS: &str = "<statements>";
 const MAX_PREVIEW: usize = 300;
+/// A collection that a stage is given is the output of another node.
+const MAX_COLLECTION_PREVIEW: usize = 100;
 /// Fields of `data` that only tie a step to its source, or repeat its artifacts.
 const NOT_SHOWN: [&str; 8] =
     ["source_ids", "record_id", "usage", "reads", "writes", "subject", "same_as", "ordinal"];
@@ -101,7 +103,9 @@ impl Builder<'_> {
     /// An import or a `def` is upstream of all that names it, and says nothing of a result.
     fn is_definition(&self, step: Seq) -> Result<bool> {
         let code = self.evidence.text(step, "code")?;
-        let is_plain = self.evidence.journal.graph().outcome(step) != Some(Outcome::Failed);
+        let graph = self.evidence.journal.graph();
+        let is_plain =
+            graph.outcome(step) != Some(Outcome::Failed) && graph.effects(step).is_empty();
         Ok(is_plain
             && (code.is_empty()
                 || ["def ", "async def ", "class ", "import ", "from ", "@"]
@@ -288,7 +292,13 @@ impl Builder<'_> {
                 (it["name"].as_str().filter(|name| is_wanted(name))?, it["type"].as_str()?);
             let shape =
                 it.get("shape").filter(|_| kind != "str").map(Value::to_string).unwrap_or_default();
-            let preview = cut(previews[name].as_str().unwrap_or_default(), MAX_PREVIEW);
+            let is_passed_on = side == "input"
+                && !shape.is_empty()
+                && self.evidence.survey.appearances(step).next().is_some();
+            let preview = cut(
+                previews[name].as_str().unwrap_or_default(),
+                if is_passed_on { MAX_COLLECTION_PREVIEW } else { MAX_PREVIEW },
+            );
             Some((name.to_owned(), Value::from(format!("{kind}{shape} {preview}"))))
         };
         let described: Map<_, _> = listed.iter().filter_map(describe).collect();

@@ -141,10 +141,11 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    /// The run's own inputs and outputs are whole, unless they can be inspected.
+    /// The run's own inputs and outputs are whole, unless they can be inspected. Those that a unit
+    /// touched are shown with it.
     fn run_limit(&self) -> usize {
         if self.focus.arm == Arm::GraphSelected {
-            self.plan.limits.inline_characters
+            self.plan.limits.inline_characters / 4
         } else {
             usize::MAX
         }
@@ -180,7 +181,7 @@ impl Builder<'_> {
         let id = artifact.item.filter(|it| it.size > 80).map(|it| it.id);
         if let Some((first, _)) = id.and_then(|id| self.shown.get(&id)).filter(|it| it.1 >= limit) {
             self.artifacts.insert(artifact_ref.clone(), data);
-            let same_as = Some(first.clone());
+            let same_as = Some(first.clone()).filter(|it| *it != artifact_ref);
             return Ok(Shown {
                 artifact_ref,
                 rows: None,
@@ -279,8 +280,10 @@ pub(super) fn build(
         Builder { evidence, plan, focus, artifacts: BTreeMap::new(), shown: HashMap::default() };
     let (limits, arm, job) =
         (&plan.limits, focus.arm, evidence.survey.pipelines[focus.pipeline].job);
-    let (pipeline_input, semantic_result) = builder.input_and_result()?;
+    // What is shown twice is shown in full where it has the most room.
+    let whole = (arm != Arm::GraphSelected).then(|| builder.input_and_result()).transpose()?;
     let drawn = if arm.shows_graph() { builder.draw()? } else { graph::Drawn::default() };
+    let (pipeline_input, semantic_result) = whole.map_or_else(|| builder.input_and_result(), Ok)?;
     let ids =
         |units: &[Unit]| units.iter().enumerate().map(|(at, it)| focus.unit_id(at, it)).collect();
     let assigned =

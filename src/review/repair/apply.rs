@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::overlay::{Overlay, replace};
+use super::workspace::starts_processes;
 use crate::error::Result;
 use crate::resume::{Known, Run};
 use crate::review::controller::Controller;
@@ -22,6 +23,7 @@ impl Controller<'_> {
             return Ok(());
         }
         self.require_local(&runs)?;
+        report.problems.clear();
         for (name, text) in &overlay.sources {
             replace(&root.join(name), Some(text.as_bytes()))?;
             report.applied.push(name.clone());
@@ -40,14 +42,23 @@ impl Controller<'_> {
                 }
             }
             if bytes.is_none() && !matches!(known, Known::Absent) {
-                report.warnings.push(format!("{name} is not in the log exactly, so it is as it was: run the pipeline to renew it"));
+                report.problems.push(format!("{name} is not in the log exactly, so it is as it was: run the pipeline to renew it"));
             } else if own != bytes && !is_seen {
-                report.warnings.push(format!("{name} holds what no run left there, so it is as it was: run the pipeline to renew it"));
+                report.problems.push(format!("{name} holds what no run left there, so it is as it was: run the pipeline to renew it"));
             } else if own != bytes {
                 replace(&root.join(name), bytes.as_deref())?;
                 report.applied.push(name.clone());
+                report.warnings.extend(bytes.is_none().then(|| format!("{name} is removed, as the repaired run does not leave it; the log has what it held")));
             }
         }
+        for run in Run::latest(runs.iter())
+            .into_iter()
+            .filter(|it| starts_processes(journal, it) && it.started > journal.ledger.applied)
+        {
+            let name = run.name.as_deref().unwrap_or_default();
+            report.warnings.push(format!("{name} started a process in the copy; what that wrote is not in the log, so run the pipeline to renew it"));
+        }
+        report.trusted = report.problems.is_empty();
         report.unapplied.clear();
         let sources: Vec<_> = overlay.sources.keys().collect();
         self.journal

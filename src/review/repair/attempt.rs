@@ -14,6 +14,7 @@ use crate::event::{Command, Digest, Kind};
 use crate::fold::Standing;
 use crate::resume::{ForkRequest, Run, fork};
 use crate::review::controller::Controller;
+use crate::review::evidence::Evidence;
 use crate::review::journal::Journal;
 use crate::review::ledger::{Attempt, Fate, REPAIR_JUDGED, Spent};
 use crate::review::survey::Survey;
@@ -220,12 +221,17 @@ impl Controller<'_> {
             "running {line}{}",
             if scratch.is_some() { ", in the repaired copy" } else { "" }
         ));
-        let job = self.plan.job_of(command).map(|it| it.name.clone());
+        let (job, mut item_of) = (self.plan.job_of(command), None);
+        if let Some(list) = job.and_then(|it| it.for_each.as_ref()) {
+            let source = list.read(&Evidence::new(&self.journal, &self.survey()?), self.plan)?;
+            item_of = source.map(|it| self.journal.graph().hash(it.0));
+        }
+        let job = job.map(|it| it.name.clone());
         let (python, agent) = recorded.map_or_else(
             || (interpreter(self.options.python.clone()), job),
             |it| (it.python, it.agent),
         );
-        let unattended = Some(Unattended { limit, scratch });
+        let unattended = Some(Unattended { limit, scratch, item_of });
         let request = RunRequest {
             session: self.journal.session().clone(),
             python,

@@ -93,6 +93,16 @@ impl Controller<'_> {
                 .push(format!("the budget of {} repairs is spent", self.plan.limits.repairs));
             return Ok(false);
         }
+        if let Some(run) = (0..survey.pipelines.len())
+            .filter(|at| survey.pipelines[*at].command.is_none())
+            .find_map(|at| survey.current_run(at))
+        {
+            let name = run.name.as_deref().unwrap_or_default();
+            self.problems.push(format!(
+                "{name} cannot be run again, as its command was not kept or had a secret masked"
+            ));
+            return Ok(false);
+        }
         self.require_local(&survey.runs)?;
         let sources = self.sources(&survey)?;
         for target in self.targets(&survey, &causes)? {

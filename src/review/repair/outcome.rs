@@ -9,7 +9,8 @@ use crate::review::evidence::Evidence;
 use crate::review::journal::Journal;
 use crate::review::ledger::Attempt;
 use crate::review::plan::Plan;
-use crate::review::report::{root_causes, run_problem};
+use crate::review::problems::run_problem;
+use crate::review::report::root_causes;
 use crate::review::survey::Survey;
 
 pub(super) enum Judgement {

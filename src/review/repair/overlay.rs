@@ -21,8 +21,10 @@ pub(in crate::review) struct Overlay {
     pub(in crate::review) sources: BTreeMap<String, String>,
     /// What runs in the copy have written, each with the start of its run; and what is taken back.
     pub(super) outputs: BTreeMap<String, (Known, Option<Seq>)>,
-    /// For each of those, all that runs have found or left there.
+    /// For each of those, what the user's file may hold and still be replaced.
     pub(super) seen: BTreeMap<String, Vec<Known>>,
+    /// Files in which a repaired run found what a dropped step had left.
+    pub(in crate::review) mixed: Vec<String>,
     /// Sources that the user has edited since their repair. The user's text wins.
     pub(in crate::review) superseded: Vec<String>,
 }
@@ -55,6 +57,11 @@ struct Story {
     /// The last write that stands, and the start of its run if that was in the copy.
     standing: Option<(Known, Option<Seq>)>,
     is_undone: bool,
+    /// Whether a run in place has written it.
+    is_output: bool,
+    /// What runs in the copy found there after an undone write, and all the writes that stand.
+    met: Vec<Known>,
+    kept: Vec<Known>,
 }
 
 /// A write is undone if a fork dropped it along with work that has to be done again.
@@ -77,8 +84,14 @@ fn stories(journal: &Journal<'_>, runs: &[Run]) -> Result<BTreeMap<String, Story
                 let story = stories.entry(path).or_default();
                 story.written.push(known);
                 story.is_undone = is_undone;
+                story.kept.extend((!is_undone).then_some(known));
+                story.is_output |= copy.is_none();
                 story.standing = if is_undone { story.standing } else { Some((known, copy)) };
             } else {
+                let after_undoing = stories
+                    .get_mut(&path)
+                    .filter(|it| it.is_undone && !is_undone && copy.is_some());
+                after_undoing.into_iter().for_each(|it| it.met.push(known));
                 reads.push((path, known, is_undone));
             }
         }
@@ -94,6 +107,16 @@ fn stories(journal: &Journal<'_>, runs: &[Run]) -> Result<BTreeMap<String, Story
 }
 
 impl Story {
+    /// Whether a repaired run found something there that can only come from dropped work.
+    fn is_mixed(&self) -> bool {
+        let is_clean = |known: &Known| match known {
+            Known::As(_) => self.found == Some(*known) || self.kept.contains(known),
+            Known::Unrecorded => self.written.iter().any(|it| *it != Known::Unrecorded),
+            Known::Absent => true,
+        };
+        !self.met.iter().all(is_clean)
+    }
+
     /// What the copy holds, where that is not simply the user's file.
     ///
     /// What dropped work left is taken back, or the repaired run would build on it: a cache, or a
@@ -163,10 +186,17 @@ impl Overlay {
             for (path, story) in stories(journal, runs)? {
                 let own = || fs::read(plan.root.join(&path)).ok();
                 overlay.outputs.extend(story.in_copy(journal, own)?.map(|it| (path.clone(), it)));
-                overlay.seen.insert(path, [story.read, story.written].concat());
+                overlay.mixed.extend(story.is_mixed().then(|| path.clone()));
+                // A file that the user's own runs only read is an input, whatever a repair does to it.
+                let read = if story.is_output { story.read } else { Vec::new() };
+                overlay.seen.insert(path, [read, story.written].concat());
             }
         }
         Ok(overlay)
+    }
+
+    pub(in crate::review) fn output_names(&self) -> impl Iterator<Item = &String> {
+        self.outputs.keys()
     }
 
     pub(in crate::review) fn has_output(&self, path: &str) -> bool {

@@ -133,6 +133,15 @@ impl Listing {
     }
 }
 
+/// Whether a run in the copy may have written files there that the log does not know of.
+pub(super) fn starts_processes(journal: &Journal<'_>, run: &Run) -> bool {
+    run.in_copy
+        && run
+            .steps
+            .iter()
+            .any(|it| journal.graph().effects(it.seq).names().any(|it| it == "command"))
+}
+
 impl Workspace {
     /// Also gives the starts of the runs whose outputs the log does not hold exactly.
     pub(super) fn build(
@@ -179,7 +188,10 @@ impl Workspace {
             workspace.copy(path, entry).map_err(|cause| Error::io("copy", path, &cause))?;
         }
 
-        let mut lacking = BTreeSet::new();
+        let is_unseen =
+            |run: &&Run| starts_processes(journal, run) && run.started > journal.ledger.applied;
+        let mut lacking: BTreeSet<_> =
+            used.iter().map(|it| it.0).filter(is_unseen).map(|it| it.started).collect();
         let place = |name: &str| {
             let path = plan.root.join(name);
             (!listing.shared.iter().any(|it| path.starts_with(it)))
@@ -203,6 +215,10 @@ impl Workspace {
             };
             lacking.extend(run.filter(|_| bytes.is_none() && *known != Known::Absent));
             replace(&path, bytes.as_deref())?;
+            // The watcher looks here before it lets a read through to the user's file.
+            if let (None, Ok(inside)) = (bytes, path.strip_prefix(&workspace.scratch)) {
+                replace(&workspace.scratch.with_extension("gone").join(inside), Some(b""))?;
+            }
         }
         Ok((workspace, lacking))
     }
