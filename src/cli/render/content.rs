@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::text::{clean_except, counted};
-use crate::event::{ContentRef, Event};
+use crate::event::{ContentRef, Event, Kind};
 use crate::store::Stored;
 
 const MAX_LINES: usize = 6;
@@ -38,11 +38,14 @@ pub(in crate::cli) fn in_reading_order(event: Event<'_>) -> Vec<(Cow<'_, str>, C
     items
 }
 
-/// Whether the item is the scanner's own, or a whole value or file of which the step has a preview.
+/// Whether the item is the scanner's own, a whole value or file of which the step has a preview,
+/// or what a review sent or started from.
 pub(in crate::cli) fn is_bulk(event: Event<'_>, name: &str) -> bool {
     const NAMES: [&str; 7] = ["record", "restore", "draws", "head", "result", "machine", "source"];
     let is_named = NAMES.contains(&name) || name.starts_with("file:") || name.starts_with("value:");
-    is_named && event.data().get("run_id").is_some()
+    const OF_REVIEWS: [&str; 8] = ["instructions", "schema", "package", "plan", "scope", "given", "before", "after"];
+    let is_of_review = event.kind() == Kind::Own && name.split(':').next().is_some_and(|it| OF_REVIEWS.contains(&it));
+    is_of_review || (is_named && event.data().get("run_id").is_some())
 }
 
 /// The members of a JSON object, in the order they were written.
