@@ -43,8 +43,10 @@ pub(in crate::cli) fn in_reading_order(event: Event<'_>) -> Vec<(Cow<'_, str>, C
 pub(in crate::cli) fn is_bulk(event: Event<'_>, name: &str) -> bool {
     const NAMES: [&str; 7] = ["record", "restore", "draws", "head", "result", "machine", "source"];
     let is_named = NAMES.contains(&name) || name.starts_with("file:") || name.starts_with("value:");
-    const OF_REVIEWS: [&str; 8] = ["instructions", "schema", "package", "plan", "scope", "given", "before", "after"];
-    let is_of_review = event.kind() == Kind::Own && name.split(':').next().is_some_and(|it| OF_REVIEWS.contains(&it));
+    const OF_REVIEWS: [&str; 8] =
+        ["instructions", "schema", "package", "plan", "scope", "given", "before", "after"];
+    let is_of_review = event.kind() == Kind::Own
+        && name.split(':').next().is_some_and(|it| OF_REVIEWS.contains(&it));
     is_of_review || (is_named && event.data().get("run_id").is_some())
 }
 
