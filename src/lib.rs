@@ -18,6 +18,7 @@ mod capture;
 mod cli;
 mod error;
 mod event;
+mod figures;
 mod fold;
 mod resume;
 mod review;

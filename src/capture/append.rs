@@ -10,8 +10,9 @@ use std::thread;
 use foldhash::HashMap;
 
 use super::records::Records;
+use crate::audit::write_reports;
 use crate::error::{Error, Result};
-use crate::event::{Draft, Drafter, EventHash, SessionId};
+use crate::event::{Draft, Drafter, EventHash, Kind, SessionId};
 use crate::store::{self, Leftovers, Store, Writer};
 
 const READ_BYTES: usize = 1 << 20;
@@ -37,6 +38,8 @@ pub(crate) enum Progress<'a> {
         line: u64,
         named: &'a SessionId,
     },
+    /// The session's end is durable, but its `metrics.json` or `summary.md` could not be written.
+    Unreported(Error),
 }
 
 #[derive(Default)]
@@ -186,6 +189,11 @@ impl Router<'_> {
         }
         if appended.repaired != Leftovers::default() {
             progress(Progress::Repaired { session: &session, leftovers: appended.repaired })?;
+        }
+        let has_ended =
+            drafts[..appended.hashes.len()].iter().any(|it| it.kind == Kind::SessionEnded);
+        if has_ended && let Err(error) = write_reports(self.store, &session) {
+            progress(Progress::Unreported(error))?;
         }
         let at_line =
             |error: Error| error.at(format_args!("line {}", lines[appended.hashes.len()]));

@@ -2,6 +2,7 @@
 
 mod commands;
 mod execute;
+mod meter;
 mod output;
 #[cfg(test)]
 mod reference;

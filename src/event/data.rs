@@ -123,6 +123,8 @@ step_data! {
         model: Option<Text>,
         /// Whether the source shows only the answer, not the call. It is counted once it has `usage`.
         inferred: Option<bool>,
+        /// How many calls it stands for, if not one.
+        call_count: Option<u64>,
     }
 }
 step_data! {
@@ -339,6 +341,15 @@ impl Usage {
 
     pub(crate) fn from_buckets([input, output, cache_read, cache_write]: [Option<u64>; 4]) -> Self {
         Self { input, output, cache_read, cache_write, estimated: false }
+    }
+
+    /// For a source that counts cached tokens as input too. `None` if it counts nothing.
+    pub(crate) fn from_gross_input(
+        [input, output, read, written]: [Option<u64>; 4],
+    ) -> Option<Self> {
+        let cached = read.unwrap_or(0).saturating_add(written.unwrap_or(0));
+        let uncached = input.map(|all| all.saturating_sub(cached));
+        input.or(output).map(|_| Self::from_buckets([uncached, output, read, written]))
     }
 }
 

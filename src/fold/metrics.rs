@@ -16,6 +16,8 @@ pub(crate) struct Metrics {
     pub(crate) started_at: Option<Timestamp>,
     pub(crate) ended_at: Option<Timestamp>,
     pub(crate) duration_ms: Option<i64>,
+    /// How it ended, as `session_ended` says.
+    pub(crate) status: Option<String>,
     pub(crate) agents: Agents,
     pub(crate) tools: Tools,
     pub(crate) llm_calls: Option<u64>,
@@ -31,6 +33,9 @@ pub(crate) struct Agents {
     pub(crate) succeeded: u64,
     pub(crate) failed: u64,
     pub(crate) by_type: BTreeMap<String, u64>,
+    /// Those whose result says how they did, `partial` included.
+    #[serde(skip)]
+    pub(crate) finished: u64,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize)]
@@ -38,6 +43,9 @@ pub(crate) struct Tools {
     pub(crate) total_calls: u64,
     pub(crate) failed: Option<u64>,
     pub(crate) by_tool: BTreeMap<String, u64>,
+    /// The calls that name no agent.
+    #[serde(skip)]
+    pub(crate) by_lead: u64,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize)]
@@ -49,12 +57,16 @@ pub(crate) struct Tokens {
     pub(crate) estimated_input: Option<u64>,
     pub(crate) estimated_output: Option<u64>,
     pub(crate) total: Option<u64>,
+    /// Claude Code can save a placeholder for a response's output, and never correct it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) output_is_lower_bound: bool,
 }
 
 /// The figures of one step that an amendment can still change.
 struct Counted {
     kind: Kind,
     inferred: bool,
+    calls: u32,
     outcome: Option<Outcome>,
     usage: Option<Box<Usage>>,
 }
@@ -92,17 +104,23 @@ impl MetricsFold {
         }
         match kind {
             Kind::SessionEnded => {
-                self.metrics.ended_at = self.metrics.ended_at.max(Some(event.timestamp()));
+                let time = Some(event.timestamp()).filter(|_| !facts.untimed);
+                self.metrics.ended_at = self.metrics.ended_at.max(time);
+                self.metrics.status = facts.status.map(Into::into);
             }
             Kind::SessionForked => {
                 (self.is_fork, self.tree.family, self.metrics.ended_at) = (true, None, None);
+                self.metrics.status = None;
             }
             Kind::Own if event.type_name() == Source::EVENT => {
                 self.tree.family = event.data().get_str("family").map(Into::into);
+                self.metrics.tokens.output_is_lower_bound |=
+                    event.data().get_str("format").is_some_and(|it| it == "claude-code");
             }
             Kind::StepAmended => {
                 if let Some(step) = facts.subject.and_then(|hash| self.tree.steps.get_mut(&hash)) {
                     step.outcome = facts.outcome().or(step.outcome);
+                    step.calls = calls(&facts).unwrap_or(step.calls);
                     step.usage = facts.usage.map(Box::new).or(step.usage.take());
                 }
             }
@@ -137,6 +155,7 @@ impl MetricsFold {
             }
             Kind::ToolCalled => {
                 metrics.tools.total_calls += 1;
+                metrics.tools.by_lead += u64::from(facts.agent_id.is_none());
                 tally(&mut metrics.tools.by_tool, facts.tool_name.as_deref());
             }
             Kind::ResultReceived => {
@@ -153,7 +172,13 @@ impl MetricsFold {
             _ => {}
         }
         let (outcome, usage) = (facts.outcome(), facts.usage.map(Box::new));
-        let counted = Counted { kind: event.kind(), inferred: facts.inferred, outcome, usage };
+        let counted = Counted {
+            kind: event.kind(),
+            inferred: facts.inferred,
+            calls: calls(facts).unwrap_or(1),
+            outcome,
+            usage,
+        };
         tree.steps.insert(event.hash(), counted);
     }
 
@@ -172,10 +197,11 @@ impl MetricsFold {
                 Kind::ToolCalled => add(&mut metrics.tools.failed, failed),
                 Kind::ResultReceived => {
                     metrics.agents.failed += failed.unwrap_or(0);
+                    metrics.agents.finished += u64::from(step.outcome.is_some());
                     metrics.agents.succeeded += u64::from(step.outcome == Some(Outcome::Succeeded));
                 }
                 Kind::LlmCalled if !step.inferred || step.usage.is_some() => {
-                    add(&mut metrics.llm_calls, Some(1));
+                    add(&mut metrics.llm_calls, Some(step.calls.into()));
                 }
                 _ => {}
             }
@@ -190,11 +216,21 @@ impl MetricsFold {
         if self.metrics.tools.total_calls == 0 {
             self.metrics.tools.failed = Some(0);
         }
+        self.metrics.status.take_if(|_| session_id.is_none());
         Metrics { session_id, ..self.metrics }
     }
 }
 
 impl Tokens {
+    /// A cached prefix is read again at every call, so it measures the count of calls, not the work.
+    pub(crate) fn without_cache_reads(&self) -> Option<u64> {
+        Some(self.total?.saturating_sub(self.cache_read.unwrap_or(0)))
+    }
+
+    pub(crate) fn has_estimates(&self) -> bool {
+        self.estimated_input.or(self.estimated_output).is_some()
+    }
+
     fn add(&mut self, usage: &Usage) {
         let (input, output) = match usage.estimated {
             true => (&mut self.estimated_input, &mut self.estimated_output),
@@ -206,6 +242,10 @@ impl Tokens {
             add(&mut self.total, count);
         }
     }
+}
+
+fn calls(facts: &Facts<'_>) -> Option<u32> {
+    facts.call_count.map(|count| count.try_into().unwrap_or(u32::MAX))
 }
 
 fn add(total: &mut Option<u64>, count: Option<u64>) {

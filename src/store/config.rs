@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, de};
 
 use super::Store;
+use super::bands::Indicators;
 use crate::error::{Error, Result};
 use crate::event::{MAX_CONTENT_BYTES, Masker};
 
@@ -25,6 +26,14 @@ pub(super) const TEMPLATE: &str = "\
 
 # Libraries that keep no state between calls, so that a step which uses them can be reused.
 # stateless_libraries = ['shapely']
+
+[indicators]
+# A value past a bound is in that band. A target may be a range.
+# agent_success_rate = { target = 90, warning = 80, critical = 60 }
+# tools_per_agent = { target = [10, 20], warning = 30, critical = 50 }
+# iterations = { target = [1, 2], warning = 2, critical = 4 }
+# tokens = { target = 100_000, warning = 150_000, critical = 200_000 }
+# minutes = { target = 15, warning = 30, critical = 60 }
 ";
 
 pub(crate) const MAX_SETTINGS_BYTES: usize = 64 << 10;
@@ -35,6 +44,7 @@ pub(crate) struct Config {
     pub(crate) content: bool,
     pub(crate) masker: Masker,
     pub(crate) run: RunSettings,
+    pub(crate) indicators: Indicators,
 }
 
 #[derive(Clone, Deserialize)]
@@ -85,6 +95,7 @@ struct Settings {
     content: bool,
     secret_patterns: Vec<String>,
     run: RunSettings,
+    indicators: Indicators,
 }
 
 impl Store {
@@ -92,7 +103,7 @@ impl Store {
         let path = self.root.join("config.toml");
         let bytes = self.files.read_small(&path, MAX_SETTINGS_BYTES + 1)?.unwrap_or_default();
         parse(&bytes).map_err(|error| {
-            error.at(path.display()).hint("the settings are `content` and `secret_patterns`, and under [run], `max_value_size`, `max_calls` and `stateless_libraries`")
+            error.at(path.display()).hint("the settings are `content`, `secret_patterns`, and the tables [run] and [indicators]; a new store's config.toml shows each")
         })
     }
 }
@@ -115,5 +126,6 @@ fn parse(bytes: &[u8]) -> Result<Config> {
         content: settings.content,
         masker: Masker::new(&settings.secret_patterns)?,
         run: settings.run,
+        indicators: settings.indicators.checked()?,
     })
 }

@@ -7,6 +7,7 @@
 //! Locks are taken in one order: an import, a fork, its ancestors, then the content.
 
 pub(crate) mod archive;
+mod bands;
 mod cache;
 mod config;
 mod content;
@@ -26,6 +27,7 @@ mod sessions;
 mod tests;
 mod writer;
 
+pub(crate) use bands::{Band, Bands, Indicators};
 pub(crate) use config::{MAX_SETTINGS_BYTES, parse_size, parse_toml};
 pub(crate) use content::{Content, ContentCheck, Stored};
 pub(crate) use history::{Cursor, History, Segment};

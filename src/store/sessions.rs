@@ -174,6 +174,16 @@ impl Store {
         Summary::of(&log.file, &Segment::new(&log.file, session, log.end)?)
     }
 
+    /// Puts a file beside a session's log that can be made again from it.
+    pub(crate) fn write_derived(&self, session: &SessionId, name: &str, text: &str) -> Result<()> {
+        let _lock = self.lock_session(session)?;
+        if self.residence(session)? != Some(Residence::Live) {
+            return Ok(());
+        }
+        let path = self.session_dir(session).join(name);
+        self.files.replace(&path, |file| file.write_at(0, text.as_bytes()))
+    }
+
     /// The summary of every session that can be read, and the errors of the rest.
     pub(crate) fn summaries(&self) -> Result<(Vec<Summary>, Vec<Error>)> {
         let (mut summaries, mut failures) = (Vec::new(), Vec::new());

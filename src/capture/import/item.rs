@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::raw::Raw;
 use super::transcript::Entry;
 use crate::event::{Kind, Timestamp};
 
@@ -58,7 +59,7 @@ impl Origin<'_> {
         self.custom(kind.name().unwrap_or_default(), key)
     }
 
-    /// With an empty key, it counts as new only if it reports more output than its step has.
+    /// With an empty key, it counts as new only if it reports more tokens than its step has.
     pub(super) fn amendment(self, subject: &str, key: impl Into<String>) -> Item {
         Item { subject: Some(subject.to_owned()), ..self.step(Kind::StepAmended, key) }
     }
@@ -66,6 +67,17 @@ impl Origin<'_> {
     pub(super) fn source_record(self, record_type: &str, key: impl Into<String>) -> Item {
         let item = self.custom(SOURCE_RECORD, key).set("record_type", record_type);
         item.content("record", Some(self.entry.json.clone()))
+    }
+
+    /// A [`Origin::source_record`] for one part of a document.
+    pub(super) fn source_part(
+        self,
+        record_type: &str,
+        key: impl Into<String>,
+        part: Option<Raw<'_>>,
+    ) -> Item {
+        let item = self.custom(SOURCE_RECORD, key).set("record_type", record_type);
+        item.content("record", part.map(|part| part.json().to_owned()))
     }
 }
 
@@ -86,6 +98,11 @@ impl Item {
 
     pub(super) fn after(self, deps: Vec<String>) -> Self {
         Self { deps: Some(deps), ..self }
+    }
+
+    /// Records that a call came back. Where the source does not say how, no success is claimed.
+    pub(super) fn returned(self, success: Option<bool>) -> Self {
+        self.set("success", success).set("status", success.is_none().then_some("returned"))
     }
 
     /// Lists `paths` under `reads` or `writes`. Paths are content, so the list only names them.

@@ -18,6 +18,9 @@ pub(super) struct Logged {
     pub(super) inherited: bool,
     pub(super) ordinal: Option<u64>,
     pub(super) usage: Option<Usage>,
+    pub(super) parent_span: Option<Box<str>>,
+    /// Whether a later step in the log states an edge to it.
+    pub(super) is_followed: bool,
     /// Its content as the log had it, and the digests of what this import gave it.
     pub(super) content: Vec<(String, ContentRef)>,
     pub(super) digests: Vec<Digest>,
@@ -67,6 +70,9 @@ impl Ledger {
             }
             let (hash, ordinal) =
                 (Some(event.hash()), event.data().get("ordinal").and_then(Json::as_u64));
+            for upstream in event.deps().filter_map(|hash| by_hash.get(&hash)) {
+                self.events[*upstream].is_followed = true;
+            }
             by_hash.insert(event.hash(), self.events.len());
             self.events.push(Logged {
                 hash,
@@ -74,6 +80,7 @@ impl Ledger {
                 is_old: true,
                 inherited,
                 ordinal,
+                parent_span: event.data().get_str("parent_span").map(Into::into),
                 ..Logged::default()
             });
             self.events.len() - 1

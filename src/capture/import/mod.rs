@@ -4,14 +4,19 @@
 //! start and hands [`item::Item`]s to a [`sink::Sink`], which drops those that the log already has.
 //! So nothing but the log remembers what was imported, and a file that grew adds only its new part.
 
+mod atif;
 mod claude;
 mod codex;
+mod document;
 mod exec;
 mod item;
 mod ledger;
+mod mini;
+mod otlp;
 mod raw;
 mod sink;
 mod survey;
+mod swe;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -76,18 +81,36 @@ impl Report {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Progress {
+    /// This many files have been looked at.
+    Searching(u64),
+    Importing {
+        done: u64,
+        of: u64,
+    },
+}
+
 /// Imports the files, and the transcripts in the folders, at `paths`.
-pub(crate) fn import(store: &Store, paths: &[PathBuf], keep_content: bool) -> Result<Report> {
+pub(crate) fn import(
+    store: &Store,
+    paths: &[PathBuf],
+    keep_content: bool,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Report> {
     let config = store.config()?;
     let mut report = Report { content_kept: keep_content || config.content, ..Report::default() };
-    let groups = survey::plan(paths, store.root(), &mut report)?;
+    let groups = survey::plan(paths, store.root(), &mut report, progress)?;
     if groups.is_empty() {
         return Ok(report);
     }
     let _lock = store.lock_imports()?;
     let mut importer = Importer::new(store, config.masker, report.content_kept);
-    for group in &groups {
-        if let Err(error) = import_group(&mut importer, group, &mut report) {
+    let (mut done, of) = (0, groups.iter().map(Group::len).sum());
+    for group in groups {
+        progress(Progress::Importing { done, of });
+        done += group.len();
+        if let Err(error) = import_group(&mut importer, &group, &mut report) {
             let store_failed = error.kind() == ErrorKind::Io;
             report.failures.push(error.at(group.first().path.display()));
             if store_failed {
@@ -104,6 +127,12 @@ fn import_group(importer: &mut Importer<'_>, group: &Group, report: &mut Report)
         Format::Codex => importer.run(group, report, codex::read),
         Format::CodexExec => importer.run(group, report, exec::read),
         Format::TraceEvents => trace::import(importer, group, report),
+        Format::Otlp => otlp::import(importer, group, report),
+        Format::MiniSweAgent => mini::import(importer, group, report),
+        Format::Atif => (group.transcripts())
+            .try_for_each(|file| document::import_file(importer, file, report, atif::parse)),
+        Format::SweAgent => (group.transcripts())
+            .try_for_each(|file| document::import_file(importer, file, report, swe::parse)),
     }
 }
 

@@ -22,6 +22,15 @@ impl<'a> Raw<'a> {
         self.json().starts_with('"').then(|| json.deserialize_bytes(LossyString).ok()).flatten()
     }
 
+    fn number(self) -> Option<f64> {
+        self.json().trim_matches('"').parse().ok().filter(|number: &f64| number.abs() < 1e15)
+    }
+
+    /// A whole number that a log can hold, whether written as `7`, `7.0` or `"7"`.
+    pub(super) fn integer(self) -> Option<i64> {
+        self.number().filter(|number| number.fract() == 0.0).map(|number| number as i64)
+    }
+
     pub(super) fn items(self) -> Vec<Raw<'a>> {
         let items: Vec<&RawValue> = serde_json::from_str(self.json()).unwrap_or_default();
         items.into_iter().map(Raw).collect()
@@ -96,10 +105,21 @@ impl<'a> Object<'a> {
         self.get(key).is_some_and(|value| value.json() == "true")
     }
 
-    /// A whole number that a log can hold, whether written as `7`, `7.0` or `"7"`.
+    pub(super) fn flag(&self, key: &str) -> Option<bool> {
+        self.get(key)?.json().parse().ok()
+    }
+
+    pub(super) fn number(&self, key: &str) -> Option<f64> {
+        self.get(key)?.number().filter(|number| number.abs() < 1e12)
+    }
+
     pub(super) fn integer(&self, key: &str) -> Option<i64> {
-        let number: f64 = self.get(key)?.json().trim_matches('"').parse().ok()?;
-        (number.fract() == 0.0 && number.abs() < 1e15).then_some(number as i64)
+        self.get(key)?.integer()
+    }
+
+    /// The first value that is not null, for an object that stands for one of several types.
+    pub(super) fn only(&self) -> Option<Raw<'a>> {
+        self.0.iter().map(|(_, value)| Raw(value)).find(|value| value.json() != "null")
     }
 
     pub(super) fn count(&self, key: &str) -> Option<u64> {

@@ -9,12 +9,14 @@ use serde_json::{Value, json};
 use super::item::{Item, Origin};
 use super::ledger::{Ledger, Logged};
 use super::target::Importer;
+use super::transcript::Entry;
 use super::{Imported, Report};
+use crate::audit::write_reports;
 use crate::error::{ErrorKind, Result};
 use crate::event::{
-    ContentId, Digest, Draft, Drafter, EventHash, Payload, Source, Timestamp, UNLINKED, Usage,
+    ContentId, Digest, Draft, Drafter, EventHash, Kind, Payload, Source, Timestamp, UNLINKED, Usage,
 };
-use crate::store::{self, Content, Writer};
+use crate::store::{self, Content, Store, Writer};
 
 const WINDOW_ITEMS: usize = if cfg!(test) { 16 } else { 4096 };
 const WINDOW_BYTES: usize = 32 << 20;
@@ -37,6 +39,9 @@ pub(super) struct Overlap {
 }
 
 pub(super) struct Sink<'a> {
+    store: &'a Store,
+    /// Whether the source says that the session has ended.
+    has_ended: bool,
     /// `None` in a trial run, which writes nothing.
     writer: Option<Writer<'a>>,
     /// The event that says where the session came from, until it has been written.
@@ -53,6 +58,8 @@ pub(super) struct Sink<'a> {
     refused: HashMap<usize, Vec<usize>>,
     unkept: Vec<(ContentId, Payload)>,
     clock: Timestamp,
+    /// What the next new step follows, besides what it states.
+    loose_ends: Vec<usize>,
     pub(super) overlap: Overlap,
     pub(super) imported: Imported,
 }
@@ -67,6 +74,8 @@ impl<'a> Sink<'a> {
         imported: Imported,
     ) -> Self {
         Self {
+            store: importer.store,
+            has_ended: false,
             keep_content: importer.keep_content && writer.is_some(),
             writer,
             source,
@@ -79,6 +88,7 @@ impl<'a> Sink<'a> {
             refused: HashMap::default(),
             unkept: Vec::new(),
             clock: store::now(),
+            loose_ends: Vec::new(),
             overlap: Overlap::default(),
             imported,
         }
@@ -87,6 +97,13 @@ impl<'a> Sink<'a> {
     /// Sets the stand-in time for items that come before any with a time.
     pub(super) fn start_clock(&mut self, time: Option<Timestamp>) {
         self.clock = time.unwrap_or(self.clock);
+    }
+
+    /// For input that may go on from steps which it does not repeat.
+    pub(super) fn follow_loose_ends(&mut self) {
+        let events = self.ledger.events.iter().enumerate();
+        self.loose_ends =
+            events.filter(|(_, it)| it.is_step && !it.is_followed).map(|(at, _)| at).collect();
     }
 
     /// A key that masking would change, or a long one, is stored as its hash.
@@ -179,8 +196,29 @@ impl<'a> Sink<'a> {
         self.ledger.events[last].hash
     }
 
+    /// Takes the items of a whole document, and notes any that came too late for their edges.
+    pub(super) fn emit_all(&mut self, items: Vec<Item>, report: &mut Report) -> Result<()> {
+        let mut new_steps = HashMap::<String, String>::default();
+        for item in items {
+            let is_old = self.logged(&item.key).is_some_and(|logged| logged.is_old);
+            let agent = item.data.get("agent_id").and_then(Value::as_str).unwrap_or("main");
+            if item.is_step() && !is_old {
+                new_steps.insert(item.key.clone(), agent.to_owned());
+            }
+            let late =
+                item.deps.iter().flatten().filter(|_| is_old).find_map(|it| new_steps.get(it));
+            if let Some(agent) = late {
+                let entry = Entry { file: item.file.clone(), line: item.line, json: String::new() };
+                self.note_unlinked(Origin { entry: &entry, time: item.time }, agent, report)?;
+            }
+            self.emit(item, report)?;
+        }
+        Ok(())
+    }
+
     /// Takes an item, and says whether it was new.
     pub(super) fn emit(&mut self, mut item: Item, report: &mut Report) -> Result<bool> {
+        self.has_ended |= Kind::of(&item.event) == Kind::SessionEnded;
         let untimed = item.time.is_none() && item.is_step();
         self.clock = *item.time.get_or_insert(self.clock);
         let subject = item.subject.as_deref().map(|subject| self.index_of(subject));
@@ -191,7 +229,7 @@ impl<'a> Sink<'a> {
         let known = match subject {
             Some(None) => return Ok(false),
             Some(Some(step)) if item.key.is_empty() => {
-                let output = |usage: Option<Usage>| usage.map(|usage| usage.output);
+                let output = |usage: Option<Usage>| usage.map(|usage| (usage.output, usage.input));
                 (output(self.ledger.events[step].usage) >= output(usage)).then_some(step)
             }
             _ => self.index_of(&item.key),
@@ -205,8 +243,9 @@ impl<'a> Sink<'a> {
             self.ledger.events.push(Logged { is_step: item.is_step(), ..Logged::default() });
         }
         self.ledger.events[logged].usage = usage.or(self.ledger.events[logged].usage);
-        let deps =
+        let mut deps: Option<Vec<_>> =
             item.deps.take().map(|keys| keys.iter().filter_map(|key| self.index_of(key)).collect());
+        deps.iter_mut().for_each(|deps| deps.append(&mut self.loose_ends));
         let keys: Vec<_> =
             Some(self.stored_key(&item.key)).filter(|key| !key.is_empty()).into_iter().collect();
         self.ledger.by_key.extend(keys.iter().map(|key| (key.clone(), logged)));
@@ -358,6 +397,12 @@ impl<'a> Sink<'a> {
     pub(super) fn finish(mut self, report: &mut Report) -> Result<()> {
         self.flush(report)?;
         let new = self.imported;
+        if self.has_ended
+            && new.new_events > 0
+            && let Err(error) = write_reports(self.store, &new.session_id)
+        {
+            report.problem(self.store.root(), None, error);
+        }
         match report.sessions.iter_mut().rfind(|old| old.session_id == new.session_id) {
             Some(old) => {
                 old.new_events += new.new_events;

@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use super::raw::Object;
 use super::transcript::Transcript;
-use super::{Report, claude, codex, exec, trace};
+use super::{Progress, Report, atif, claude, codex, exec, mini, otlp, swe, trace};
 use crate::capture::open_input;
 use crate::error::{Error, Result};
 use crate::event::{Digest, Source, Timestamp};
@@ -18,6 +18,10 @@ pub(super) enum Format {
     Codex,
     CodexExec,
     TraceEvents,
+    Otlp,
+    Atif,
+    SweAgent,
+    MiniSweAgent,
 }
 
 impl Format {
@@ -27,6 +31,10 @@ impl Format {
             Self::Codex => "codex",
             Self::CodexExec => "codex-exec",
             Self::TraceEvents => "trace-events",
+            Self::Otlp => "otlp",
+            Self::Atif => "atif",
+            Self::SweAgent => "swe-agent",
+            Self::MiniSweAgent => "mini-swe-agent",
         }
     }
 }
@@ -49,6 +57,10 @@ pub(super) struct Survey {
     pub(super) started: Option<Timestamp>,
     /// Whether reading further could tell more.
     pub(super) tentative: bool,
+    /// The files that are read with this one, as parts of it.
+    pub(super) refers_to: Vec<PathBuf>,
+    /// Whether it is a bare list of messages, in a format that may also wrap them.
+    pub(super) is_list: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -80,6 +92,8 @@ impl Survey {
             client_version: None,
             started: record.time(),
             tentative: false,
+            refers_to: Vec::new(),
+            is_list: false,
         }
     }
 
@@ -96,15 +110,19 @@ impl Survey {
                 break;
             }
             for entry in transcript.take_ready() {
-                let record = Object::parse(&entry.json);
-                let detectors = [claude::detect, codex::detect, exec::detect, trace::detect];
-                match detectors.iter().find_map(|detect| detect(path, &record)) {
+                match Self::of_record(path, &Object::parse(&entry.json)) {
                     Some(survey) if !survey.tentative => return Ok(Some(survey)),
                     survey => found = found.or(survey),
                 }
             }
         }
         Ok(found)
+    }
+
+    pub(super) fn of_record(path: &Path, record: &Object<'_>) -> Option<Self> {
+        let documents = [atif::detect, otlp::detect, swe::detect, mini::detect];
+        let lines = [claude::detect, codex::detect, exec::detect, trace::detect];
+        lines.iter().chain(&documents).find_map(|detect| detect(path, record))
     }
 
     pub(super) fn source(&self) -> Source {
@@ -133,6 +151,10 @@ impl Group {
         &self.files[0]
     }
 
+    pub(super) fn len(&self) -> u64 {
+        self.files.len() as u64
+    }
+
     pub(super) fn transcripts(&self) -> impl Iterator<Item = &Survey> {
         self.files.iter().filter(|file| file.subagent.is_none())
     }
@@ -143,19 +165,24 @@ impl Group {
 }
 
 /// The sessions to import, each after the one it was forked from.
-pub(super) fn plan(paths: &[PathBuf], store: &Path, report: &mut Report) -> Result<Vec<Group>> {
+pub(super) fn plan(
+    paths: &[PathBuf],
+    store: &Path,
+    report: &mut Report,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Vec<Group>> {
     if let Some(absent) = paths.iter().find(|path| !path.exists()) {
         return Err(Error::refused(format!("there is no file or folder {}", absent.display())));
     }
     let mut found = Vec::new();
     for path in paths {
         let before = (found.len(), report.failures.len());
-        survey_path(path, store, &mut found, report);
+        survey_path(path, store, &mut found, report, progress);
         if before == (found.len(), report.failures.len()) {
             let what = what_is_wrong(path);
             report.failures.push(Error::refused(format!("{} {what}", path.display())).hint(
-                "import reads Claude Code transcripts, Codex rollouts, `codex exec --json` output \
-                 and events.jsonl traces; an archive goes to `agentlog restore`",
+                "import reads Claude Code, Codex, OTLP/JSON, ATIF, SWE-agent, mini-swe-agent and \
+                 events.jsonl; an archive goes to `agentlog restore`",
             ));
         }
     }
@@ -163,21 +190,33 @@ pub(super) fn plan(paths: &[PathBuf], store: &Path, report: &mut Report) -> Resu
     found.retain(|file| seen.insert(file.path.clone()));
     claude::add_subagents_beside(&mut found, report);
     codex::put_subagents_with_root(&mut found);
+    atif::drop_referenced(&mut found);
     Ok(in_order(found))
 }
 
 fn what_is_wrong(path: &Path) -> String {
-    let mut unheard = Report::default();
-    let read = Transcript::open(path).and_then(|mut transcript| transcript.read_line(&mut unheard));
-    match (read, unheard.problems.first()) {
+    let read = Transcript::open(path).and_then(|mut it| it.read_line(&mut Report::default()));
+    match (read, first_flaw(path)) {
         _ if path.is_dir() => "holds no transcript in a known format".to_owned(),
         (Ok(false), _) => "is empty".to_owned(),
-        (_, Some(problem)) => format!("is not a transcript, or is cut short ({})", problem.message),
+        (_, Some(flaw)) => format!("is not a transcript, or is cut short ({flaw})"),
         _ => "is not a transcript in a known format".to_owned(),
     }
 }
 
-fn survey_path(path: &Path, store: &Path, found: &mut Vec<Survey>, report: &mut Report) {
+fn first_flaw(path: &Path) -> Option<String> {
+    let mut heard = Report::default();
+    Transcript::open(path).and_then(|mut transcript| transcript.read_line(&mut heard)).ok()?;
+    Some(heard.problems.into_iter().next()?.message)
+}
+
+fn survey_path(
+    path: &Path,
+    store: &Path,
+    found: &mut Vec<Survey>,
+    report: &mut Report,
+    progress: &mut dyn FnMut(Progress),
+) {
     let store = store.canonicalize().ok();
     let is_input = |entry: &walkdir::DirEntry| {
         let own = || {
@@ -197,9 +236,19 @@ fn survey_path(path: &Path, store: &Path, found: &mut Vec<Survey>, report: &mut 
             Ok(_) => continue,
             Err(cause) => Err(Error::refused(cause.to_string())),
         };
+        progress(Progress::Searching((found.len() + report.skipped.len()) as u64));
         match surveyed {
             Ok(Some(survey)) => found.push(survey),
-            Ok(None) if path.is_dir() => report.skipped.push(file.display().to_string()),
+            Ok(None) if path.is_dir() => {
+                // A file that is merely something else needs no warning; a broken trace does.
+                let name = file.file_name().unwrap_or_default().to_string_lossy();
+                if (name.contains(".json") || name.contains(".traj"))
+                    && let Some(flaw) = first_flaw(&file)
+                {
+                    report.problem(&file, None, format_args!("passed over: {flaw}"));
+                }
+                report.skipped.push(file.display().to_string());
+            }
             Ok(None) => {}
             Err(error) => report.failures.push(error),
         }

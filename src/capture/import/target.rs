@@ -73,9 +73,12 @@ impl<'a> Importer<'a> {
 
     /// Both record the same calls, which would then count twice.
     fn rollout_of(&self, stream: &Survey) -> Option<SessionId> {
-        let session = self.session_named(&stream.session);
-        (stream.format == Format::CodexExec && self.came_from(&session, Format::Codex))
-            .then_some(session)
+        (stream.format == Format::CodexExec && self.has_imported(&stream.session, Format::Codex))
+            .then(|| self.session_named(&stream.session))
+    }
+
+    pub(super) fn has_imported(&self, source_id: &str, format: Format) -> bool {
+        self.came_from(&self.session_named(source_id), format)
     }
 
     fn came_from(&self, session: &SessionId, format: Format) -> bool {

@@ -146,7 +146,7 @@ fn is_behaviour(name: &str, value: &Value) -> bool {
     match value {
         Value::String(text) => {
             let is_short = text.len() <= 200 && text.split_whitespace().nth(8).is_none();
-            is_short && !holds_content(name)
+            is_short && !holds_content(name) && !text.split_whitespace().any(is_personal)
         }
         Value::Number(number) => number.as_f64().is_some_and(|number| number.abs() < 9e15),
         Value::Array(items) => items.iter().all(|item| is_behaviour(name, item)),
@@ -155,6 +155,18 @@ fn is_behaviour(name: &str, value: &Value) -> bool {
         }),
         _ => true,
     }
+}
+
+/// An email address, a URL or a path. A model's name has a slash too, but no file's ending.
+fn is_personal(word: &str) -> bool {
+    let word = word.trim_matches(['"', '\'', '`', '(', ')', ',']).trim_end_matches('.');
+    let has_ending = word
+        .rsplit_once('.')
+        .is_some_and(|(_, ending)| ending.bytes().all(|byte| byte.is_ascii_alphabetic()));
+    word.starts_with(['/', '~'])
+        || word.contains("://")
+        || word.contains(":\\")
+        || (has_ending && word.contains(['@', '/', '\\']))
 }
 
 fn holds_content(name: &str) -> bool {

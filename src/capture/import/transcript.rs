@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use super::Report;
 use super::raw::Object;
 use crate::capture::records::{Record, Records, open_input};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::Timestamp;
 
 /// One JSON object of a transcript.
@@ -29,7 +29,8 @@ pub(super) struct Transcript {
 
 impl Transcript {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let records = Records::new(open_input(path)?, 64 << 10)?;
+        let records =
+            Records::new(open_input(path).map_err(of_input)?, 64 << 10).map_err(of_input)?;
         Ok(Self { file: path.into(), records, ready: VecDeque::new(), next_time: None })
     }
 
@@ -52,7 +53,7 @@ impl Transcript {
             Err(error) if error.kind() == ErrorKind::Refused => {
                 report.problem(&self.file, None, error)
             }
-            Err(error) => return Err(error),
+            Err(error) => return Err(of_input(error)),
         }
         Ok(true)
     }
@@ -68,6 +69,11 @@ impl Transcript {
         }
         Ok(self.next_time)
     }
+}
+
+/// A file that cannot be read says nothing of the store, so the import goes on to the next.
+fn of_input(error: Error) -> Error {
+    Error::refused(error.to_string())
 }
 
 fn split(record: &Record<'_>, file: &Rc<Path>, ready: &mut VecDeque<Entry>, report: &mut Report) {

@@ -53,6 +53,7 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
                 }
             }
             Progress::Repaired { session, leftovers } => warn_of_repair(out, session, leftovers),
+            Progress::Unreported(error) => out.warn(error),
             Progress::Redirected { line, named } => out.warn(format_args!(
                 "line {line} names session {named}, but every line goes to the session that was chosen"
             )),

@@ -1,7 +1,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::capture::import::{Imported, import};
+use crate::capture::import::{Imported, Progress, import};
+use crate::cli::meter::Meter;
 use crate::cli::render::text::counted;
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
@@ -21,7 +22,13 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
-    let report = import(store, &args.paths, args.content)?;
+    let mut meter = Meter::new();
+    let report = import(store, &args.paths, args.content, &mut |progress| match progress {
+        Progress::Searching(files) => meter.show("looking at files", files, None),
+        Progress::Importing { done, of } => meter.show("importing files", done, Some(of)),
+    });
+    drop(meter);
+    let report = report?;
     for problem in report.problems.iter().take(MAX_WARNINGS) {
         let line = problem.line.map_or(String::new(), |line| format!(" line {line}:"));
         out.warn(format_args!("{}:{line} {}", problem.file, problem.message));

@@ -5,6 +5,7 @@ mod archive;
 mod cat;
 mod context;
 mod demo;
+mod diagnose;
 mod diff;
 mod drive;
 mod experiment;
@@ -31,7 +32,7 @@ use crate::store::parse_size;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// Import Claude Code or Codex transcripts, or events.jsonl traces
+    /// Import transcripts and traces: Claude Code, Codex, OTLP, ATIF, SWE-agent, events.jsonl
     ///
     /// The format is told from the bytes. A Claude Code transcript brings the subagent files that lie beside it. Importing again adds only what is new. A bad line is reported and skipped.
     Import(import::Args),
@@ -89,8 +90,10 @@ pub(super) enum Command {
     ///
     /// It extends a shorter copy of the same history, and never overwrites a different one. Restoring twice is harmless.
     Restore(restore::Args),
-    /// Count agents, tool calls, model calls and tokens
+    /// Count agents, tool calls, model calls and tokens, and rate them
     Metrics(metrics::Args),
+    /// Say where a session's errors cluster, what was unusual, and which step to review first
+    Diagnose(diagnose::Args),
     /// Run the whole job on an example: capture, review, repair, resume, archive, verify
     Demo(demo::Args),
 }
@@ -119,6 +122,7 @@ impl Command {
             Self::Archive(args) => archive::run(&args, context),
             Self::Restore(args) => restore::run(&args, context),
             Self::Metrics(args) => metrics::run(&args, context),
+            Self::Diagnose(args) => diagnose::run(&args, context),
             Self::Demo(args) => demo::run(&args, context),
         }
     }

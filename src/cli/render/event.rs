@@ -10,6 +10,7 @@ const NOT_DETAILS: &[&str] = &[
     "source_ids",
     "record_id",
     "ordinal",
+    "parent_span",
     "untimed",
     "inferred",
     "reads",

@@ -1,6 +1,8 @@
 //! Small pieces of text. Whatever was recorded passes through [`clean`] before it is printed.
 
 use std::borrow::Cow;
+
+pub(in crate::cli) use crate::figures::{counted, duration, number, size};
 use std::fmt::Write;
 
 /// Whether a terminal would act on `character`, or reorder the text around it.
@@ -55,38 +57,6 @@ pub(in crate::cli) fn shell_word(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
 }
 
-/// `1234567` as `1,234,567`.
-pub(in crate::cli) fn number(count: u64) -> String {
-    let digits = count.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
-}
-
-/// As in `1 step` and `2 steps`.
-pub(in crate::cli) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    match count.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        count => format!("{} {noun}s", number(count)),
-    }
-}
-
-pub(in crate::cli) fn size(bytes: u64) -> String {
-    match bytes {
-        0..1_000 => format!("{bytes} B"),
-        1_000..999_950 => format!("{:.1} kB", bytes as f64 / 1e3),
-        _ => format!("{:.1} MB", bytes as f64 / 1e6),
-    }
-}
-
-pub(in crate::cli) fn duration(millis: f64) -> String {
-    match (millis / 1000.0) as u64 {
-        0 => format!("{millis:.0} ms"),
-        1..60 => format!("{:.1} s", millis / 1000.0),
-        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
-        seconds => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -99,15 +69,5 @@ mod tests {
         );
         assert_eq!(clean_except("a\tb\x08", &['\t']), "a\tb\\x08");
         assert_eq!(clip("ééé\x1b", 2), "éé…");
-    }
-
-    #[test]
-    fn figures_read_well() {
-        assert_eq!([0, 999, 1_234_567].map(number), ["0", "999", "1,234,567"]);
-        assert_eq!([999, 1_500, 999_999].map(size), ["999 B", "1.5 kB", "1.0 MB"]);
-        assert_eq!(
-            [12.0, 1500.0, 61e3, 3.9e6].map(duration),
-            ["12 ms", "1.5 s", "1 min 1 s", "1 h 5 min"]
-        );
     }
 }

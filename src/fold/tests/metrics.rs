@@ -45,7 +45,7 @@ fn every_figure_is_counted() {
     ]);
     let expected = json!({
         "session_id": null, "started_at": "2026-01-04T12:00:00.000Z", "ended_at": "2026-01-04T12:15:00.000Z",
-        "duration_ms": 900_000,
+        "status": null, "duration_ms": 900_000,
         "agents": { "spawned": 2, "succeeded": 1, "failed": 1, "by_type": { "coder": 1, "unknown": 1 } },
         "tools": { "total_calls": 2, "failed": 1, "by_tool": { "bash": 2 } },
         "llm_calls": 2,

@@ -77,15 +77,10 @@ impl Meter {
     }
 }
 
-/// Codex counts cached tokens as input too; here each token is in one bucket.
 pub(in crate::capture::import) fn usage_of(usage: &Object<'_>) -> Option<Usage> {
     let names =
         ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"];
-    let [input, output, read, written] = names.map(|name| usage.count(name));
-    let cached = read.unwrap_or(0) + written.unwrap_or(0);
-    input.or(output).map(|_| {
-        Usage::from_buckets([input.map(|all| all.saturating_sub(cached)), output, read, written])
-    })
+    Usage::from_gross_input(names.map(|name| usage.count(name)))
 }
 
 impl Reader<'_, '_> {

@@ -380,6 +380,23 @@ fn a_bad_line_costs_only_itself() {
 }
 
 #[test]
+fn a_line_of_fifteen_megabytes_is_read_whole() {
+    let script = Script::new(None, 0).prompt("ask", &"#".repeat(15 << 20)).say("m");
+    let scratch = Scratch::new();
+    assert_eq!(scratch.import(scratch.input("t.jsonl", script.text())).problem_count, 0);
+    assert_eq!(scratch.events("s")[1]["content"]["prompt"]["size"], 15 << 20);
+    assert_eq!(scratch.outline("s"), "ask task_assigned <\nm llm_called < ask\n");
+}
+
+#[test]
+fn output_tokens_that_may_be_placeholders_are_a_lower_bound() {
+    let scratch = Scratch::new();
+    scratch.import(scratch.input("t.jsonl", Script::new(None, 0).say("m").text()));
+    let tokens = &scratch.totals()["tokens"];
+    assert_eq!((&tokens["output"], &tokens["output_is_lower_bound"]), (&json!(1), &json!(true)));
+}
+
+#[test]
 fn content_is_kept_only_when_asked_and_secrets_never() {
     let key = format!("sk-ant-{}", "a1B2".repeat(10));
     let script = Script::new(None, 0).prompt("ask", &format!("privateword {key}")).call(
@@ -391,7 +408,7 @@ fn content_is_kept_only_when_asked_and_secrets_never() {
     );
     let scratch = Scratch::new();
     let path = scratch.input("t.jsonl", script.text());
-    import(&scratch.store, std::slice::from_ref(&path), false).unwrap();
+    import(&scratch.store, std::slice::from_ref(&path), false, &mut drop).unwrap();
     let all: Vec<_> =
         scratch.files("").iter().flat_map(|file| std::fs::read(file).unwrap()).collect();
     assert!(

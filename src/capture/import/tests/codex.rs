@@ -35,7 +35,7 @@ fn output(id: &str, text: &str) -> Value {
 }
 
 fn tokens(calls: u32) -> Value {
-    json!({ "input_tokens": 100 * calls, "cached_input_tokens": 30 * calls, "output_tokens": 10 * calls })
+    json!({ "input_tokens": 100 * calls, "cached_input_tokens": 30 * calls, "output_tokens": 10 * calls, "reasoning_output_tokens": 4 * calls })
 }
 
 /// The row after call number `calls` of a thread; every call costs the same.

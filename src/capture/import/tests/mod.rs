@@ -2,7 +2,9 @@
 
 mod claude;
 mod codex;
+mod documents;
 mod others;
+mod otlp;
 
 use std::fs;
 use std::path::PathBuf;
@@ -10,7 +12,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::{Report, import};
-use crate::audit::store_metrics;
+use crate::audit::assess_store;
 use crate::testing::Scratch;
 
 fn jsonl(records: &[Value]) -> String {
@@ -30,7 +32,7 @@ impl Scratch {
     }
 
     fn import(&self, path: PathBuf) -> Report {
-        let report = import(&self.store, &[path], true).unwrap();
+        let report = import(&self.store, &[path], true, &mut drop).unwrap();
         assert!(report.failures.is_empty(), "{:?}", report.failures);
         report
     }
@@ -40,7 +42,7 @@ impl Scratch {
     }
 
     fn totals(&self) -> Value {
-        json!(store_metrics(&self.store).unwrap().0)
+        json!(assess_store(&self.store).unwrap().metrics)
     }
 
     /// Each live step as `key name outcome < the keys it follows`.

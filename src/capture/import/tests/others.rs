@@ -187,7 +187,8 @@ fn what_is_no_transcript_creates_nothing() {
         ("picture.png", b"\x89PNG\r\n\0\xff", "or is cut short"),
         ("cut.zst", b"\x28\xb5\x2f\xfd\0", "cannot decompress"),
     ] {
-        let report = import(&scratch.store, &[scratch.input(name, bytes)], true).unwrap();
+        let report =
+            import(&scratch.store, &[scratch.input(name, bytes)], true, &mut drop).unwrap();
         assert!(report.failures[0].to_string().contains(cause), "{:?}", report.failures);
     }
     assert!(!scratch.store.root().exists());

@@ -1,0 +1,102 @@
+//! OpenTelemetry traces in OTLP/JSON, by the GenAI and OpenInference conventions.
+
+mod span;
+mod steps;
+mod tree;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use self::span::{Role, Span};
+use super::Report;
+use super::raw::Object;
+use super::survey::{Format, Group, Survey};
+use super::target::Importer;
+use super::transcript::{Entry, Transcript};
+use crate::error::Result;
+
+/// The spans of a trace are put in order together, as far as they lie within this many bytes.
+const WINDOW_BYTES: usize = 256 << 20;
+
+pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
+    let resources = span::resources(record)?.items();
+    let mut scopes = resources.iter().flat_map(|resource| span::scopes(&resource.object()));
+    let first = scopes.find_map(|scope| Some(scope.object().items("spans").first()?.object()));
+    let tentative = first.is_none();
+    let first = first.unwrap_or_default();
+    Some(Survey {
+        started: span::time(span::start(&first)),
+        // One span can reach two sessions, if its trace names a conversation only later.
+        family: Some(Format::Otlp.name().to_owned()),
+        tentative,
+        ..Survey::new(path, Format::Otlp, span::trace_id(&first), record)
+    })
+}
+
+pub(super) fn import(
+    importer: &mut Importer<'_>,
+    group: &Group,
+    report: &mut Report,
+) -> Result<()> {
+    let (mut window, mut bytes) = (Vec::new(), 0);
+    for file in group.transcripts() {
+        let mut transcript = Transcript::open(&file.path)?;
+        while let Some(entry) = transcript.next(report)? {
+            bytes += entry.json.len();
+            window.push(entry);
+            if bytes >= WINDOW_BYTES {
+                import_exports(importer, group.first(), &std::mem::take(&mut window), report)?;
+                bytes = 0;
+            }
+        }
+    }
+    import_exports(importer, group.first(), &window, report)
+}
+
+fn import_exports(
+    importer: &Importer<'_>,
+    file: &Survey,
+    exports: &[Entry],
+    report: &mut Report,
+) -> Result<()> {
+    let mut traces = BTreeMap::<_, Vec<_>>::new();
+    for export in exports {
+        for span in span::spans(export) {
+            match span {
+                Some(span) => traces.entry(span.trace.clone()).or_default().push(span),
+                None => {
+                    report.problem(&export.file, Some(export.line), "skipped a span with no ids")
+                }
+            }
+        }
+    }
+    let mut sessions = BTreeMap::<_, Vec<_>>::new();
+    for (trace, spans) in traces {
+        sessions.entry(session_of(importer, trace, &spans)).or_default().extend(spans);
+    }
+    for (session, spans) in sessions {
+        let survey = Survey { session, ..file.clone() };
+        let mut sink = importer.sink(&importer.session_for(&survey, report)?, &survey)?;
+        sink.follow_loose_ends();
+        let items = steps::items(&tree::Tree::of(spans, sink.ledger()));
+        let outcome = sink.emit_all(items, report);
+        outcome.and(sink.finish(report))?;
+    }
+    Ok(())
+}
+
+/// Its conversation, or else the trace itself. Traces with no agent in them share their service's.
+fn session_of(importer: &Importer<'_>, trace: String, spans: &[Span<'_>]) -> String {
+    if importer.has_imported(&trace, Format::Otlp) {
+        return trace;
+    }
+    let named = spans.iter().filter_map(|span| Some((span.start, span.conversation.as_ref()?)));
+    match named.min() {
+        Some((_, conversation)) => conversation.clone(),
+        None if spans.iter().any(|it| it.role != Role::Unrelated || it.usage().is_some()) => trace,
+        None => {
+            let service = spans.iter().find_map(|span| span.service.as_deref());
+            format!("otlp-{}", service.unwrap_or("spans"))
+        }
+    }
+}
