@@ -8,7 +8,8 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Errors, grouped by what the caller should do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ErrorKind {
+#[non_exhaustive]
+pub enum ErrorKind {
     /// The request or its input is wrong: correct it.
     Refused,
     /// Stored bytes failed a check: salvage or restore them.
@@ -21,8 +22,9 @@ pub(crate) enum ErrorKind {
     OutputClosed,
 }
 
+/// What failed, and often what to do about it.
 #[derive(Clone, Debug)]
-pub(crate) struct Error(Box<Details>);
+pub struct Error(Box<Details>);
 
 #[derive(Clone, Debug)]
 struct Details {
@@ -76,11 +78,13 @@ impl Error {
         self
     }
 
-    pub(crate) fn kind(&self) -> ErrorKind {
+    /// What the caller should do next.
+    pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    pub(crate) fn advice(&self) -> Option<&str> {
+    /// A way forward, in words for a user.
+    pub fn advice(&self) -> Option<&str> {
         self.0.hint.as_deref()
     }
 }

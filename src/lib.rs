@@ -1,18 +1,32 @@
 //! A tamper-evident event log for AI agents, with replay, trust and fork.
 //!
-//! The interface is the `agentlog` command, its JSON output and the stored format. This library is
-//! that command; [`main`] is all of it that is public.
+//! A [`Log`] is a store, and gives a [`Session`], to which you append an [`Event`] at a time. A
+//! [`Verdict`] on a step changes the [`State`] of all that follows it, and a fork goes on from a
+//! trusted step. The `agentlog` command, which is [`main`], does the rest.
+//!
+//! ```
+//! use agentlog::{Event, Log, State, Verdict};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let session = Log::open(folder.path().join(".agentlog"))?.session("job")?;
+//! let search = session.append(&Event::new("tool_called").data("tool_name", "search"))?;
+//! session.append(&Event::new("decision_made").after([search]))?;
+//! session.judge(search, Verdict::Failed)?;
+//! assert_eq!(session.status()?.steps[1].state, State::Tainted);
+//! # Ok::<_, Box<dyn std::error::Error>>(())
+//! ```
 //!
 //! Each layer imports only from those below it:
 //!
 //! | Layer | Job |
 //! |---|---|
-//! | `cli` | parse, call, print; one file a command |
+//! | `cli`, `api` | parse, call, print, in one file a command; the public types |
 //! | `review` | units, packages, reviewers, the repair loop, jobs |
 //! | `capture`, `resume`, `audit` | append and import; judge and fork; verify and retain |
 //! | `fold`, `store` | graph, trust and metrics, all pure; the only code that touches the store |
 //! | `event` | envelope, kinds, canonical JSON, hashes and masking, all pure |
 
+mod api;
 mod audit;
 mod capture;
 mod cli;
@@ -26,4 +40,8 @@ mod store;
 #[cfg(test)]
 mod testing;
 
+pub use api::{Event, Hash, Log, Session, Status, Step};
 pub use cli::main;
+pub use error::{Error, ErrorKind};
+pub use event::Verdict;
+pub use fold::State;

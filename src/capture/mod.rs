@@ -1,7 +1,9 @@
-//! Ways in: lines given to `append`, transcripts that agents wrote, and scanned scripts.
+//! Ways in: lines given to `append`, transcripts that agents wrote, hooks, and scanned scripts.
 
 pub(crate) mod append;
 pub(crate) mod child;
+pub(crate) mod handover;
+pub(crate) mod hook;
 pub(crate) mod import;
 mod records;
 pub(crate) mod scanner;

@@ -113,7 +113,11 @@ fn run(cli: Cli, out: &mut Output) -> Result<()> {
                 .map_err(|cause| Error::io("find", "the current folder".as_ref(), &cause))?,
         ),
     };
-    cli.command.run(&mut Context { store: Store::open(root, Files::os())?, out })
+    let store = Store::open(root, Files::os())?;
+    if !matches!(cli.command, Command::Hook(_)) {
+        warnings::await_hooks(out, &store);
+    }
+    cli.command.run(&mut Context { store, out })
 }
 
 /// Runs the `agentlog` command with the arguments of this process.

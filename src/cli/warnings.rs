@@ -1,7 +1,10 @@
 //! Reasons to doubt the states that a command shows. Every such command gives the same ones.
 
+use std::time::Duration;
+
 use super::output::Output;
 use super::render::text::counted;
+use crate::capture::hook::lost_warning;
 use crate::capture::import::unlinked_warning;
 use crate::error::Result;
 use crate::event::Verdict;
@@ -10,6 +13,21 @@ use crate::resume::{Inheritance, View};
 use crate::store::Store;
 
 const MAX_LISTED: usize = 5;
+
+/// Lets the hooks finish, so that a command run straight after an agent sees all that it did.
+pub(super) fn await_hooks(out: &mut Output, store: &Store) {
+    let tickets = store.tickets();
+    if tickets.is_empty() {
+        return;
+    }
+    if !store.await_tickets(&tickets, Duration::from_secs(30)) {
+        out.warn("a hook is still recording, so the latest events may be missing");
+    }
+    if let Some((ticket, cause)) = store.lost_tickets().first() {
+        out.warn(lost_warning(ticket, cause));
+        out.hint("`agentlog import TRANSCRIPT` adds what is missing, and notes the gap in the log");
+    }
+}
 
 /// [`of_trust`], for a command that has no other use for the inheritance.
 pub(super) fn check(out: &mut Output, store: &Store, view: &View, trust: &Trust) -> Result<()> {
@@ -59,6 +77,14 @@ pub(super) fn of_gaps(out: &mut Output, view: &View, inheritance: &Inheritance) 
     }
     if let Err(lost) = view.history.require_head() {
         out.warn(lost);
+    }
+    for cause in view.graph.gaps().take(MAX_LISTED) {
+        out.warn(match cause {
+            "no_transcript" => "the client kept no transcript, so model calls and tokens were not recorded",
+            "files_not_recorded" => "a hook could not record the files that a step changed",
+            "transcript_unreadable" => "a hook could not read all of the transcript; importing it says why",
+            _ => "a hook stopped before it had recorded all; importing the transcript adds any steps that are missing",
+        });
     }
     for agent in view.graph.unlinked_agents().take(MAX_LISTED) {
         out.warn(unlinked_warning(agent));

@@ -357,7 +357,8 @@ impl Usage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
+#[non_exhaustive]
+pub enum Verdict {
     /// The step is right.
     Trusted,
     /// The step is wrong.

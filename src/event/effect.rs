@@ -25,8 +25,7 @@ impl Effects {
                 names.fold(Self::default(), |all, name| all.with(Self::named(&name)))
             }
             (None, Kind::ToolCalled) => {
-                implied_by_tool(facts.tool_name.as_deref().unwrap_or_default())
-                    .map_or(Self::default(), Self::named)
+                Self::of_tool(facts.tool_name.as_deref().unwrap_or_default())
             }
             (None, Kind::AgentSpawned) => Self::named("agent"),
             (None, _) => Self::default(),
@@ -36,6 +35,18 @@ impl Effects {
             effects = effects.with(Self::named(if table { "database" } else { "file" }));
         }
         effects
+    }
+
+    pub(crate) fn of_tool(tool: &str) -> Self {
+        implied_by_tool(tool).map_or(Self::default(), Self::named)
+    }
+
+    pub(crate) fn may_change_files(self) -> bool {
+        self.may_change_unnamed_files() || self.0 & Self::named("file").0 != 0
+    }
+
+    pub(crate) fn may_change_unnamed_files(self) -> bool {
+        self.0 & Self::named("command").with(Self::named("unknown")).0 != 0
     }
 
     #[must_use]

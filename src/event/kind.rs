@@ -6,6 +6,11 @@ const OWN_PREFIX: &str = "agentlog.";
 /// Says that the subagent in `agent_id` was imported apart from its parent, so edges are missing.
 pub(crate) const UNLINKED: &str = "agentlog.unlinked";
 
+/// Says that a hook could not record something, for the reason in `cause`.
+pub(crate) const GAP: &str = "agentlog.gap";
+/// Lists a project's files, or those that changed while the agent was waiting for a prompt.
+pub(crate) const FILES_SEEN: &str = "agentlog.files_seen";
+
 macro_rules! kinds {
     (steps { $($step:ident = $step_name:literal,)* } bookkeeping { $($other:ident = $name:literal,)* }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]

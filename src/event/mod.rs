@@ -22,7 +22,8 @@ mod secret_rules;
 mod shape;
 mod timestamp;
 
-pub(crate) use data::{SessionForked, Source, Usage, Verdict};
+pub use data::Verdict;
+pub(crate) use data::{SessionForked, Source, Usage};
 pub(crate) use draft::{Draft, Link, Payload, Resolved};
 pub(crate) use effect::Effects;
 pub(crate) use envelope::{Chain, ContentRef, Event, Layout, OwnedEvent};
@@ -30,7 +31,7 @@ pub(crate) use facts::{Access, Facts, Outcome, Place};
 pub(crate) use ids::{ContentId, Digest, EventHash, HashPrefix, Salt, SessionId};
 pub(crate) use input::Drafter;
 pub(crate) use json::Json;
-pub(crate) use kind::{Kind, UNLINKED};
+pub(crate) use kind::{FILES_SEEN, GAP, Kind, UNLINKED};
 pub(crate) use scanned::{Command, Entry, Machine, Record, SOURCE_LOADED, Target};
 pub(crate) use secret::Masker;
 pub(crate) use timestamp::Timestamp;

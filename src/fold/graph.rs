@@ -9,7 +9,8 @@ use super::lookup::{HashIndex, NameId, Names};
 use super::{Seq, Trust};
 use crate::error::{Error, Result};
 use crate::event::{
-    Access, ContentId, Effects, Event, EventHash, Facts, Json, Kind, Outcome, UNLINKED, Verdict,
+    Access, ContentId, Effects, Event, EventHash, Facts, GAP, Json, Kind, Outcome, UNLINKED,
+    Verdict,
 };
 
 /// Why one step is upstream of another. Where several hold, the first is kept.
@@ -113,6 +114,8 @@ pub(crate) struct Graph {
     pub(super) unknown_rules: Vec<Seq>,
     /// Subagents that were imported apart from their parents, and so lack edges.
     pub(super) unlinked: Vec<NameId>,
+    /// Why hooks failed to record something.
+    pub(super) gaps: Vec<NameId>,
     pub(super) derived: Derived,
 }
 
@@ -175,6 +178,10 @@ impl Graph {
             }
             Kind::Own if event.data().get("changes_trust").is_some_and(Json::is_true) => {
                 self.unknown_rules.push(at);
+            }
+            Kind::Own if event.type_name() == GAP => {
+                self.gaps
+                    .push(self.names.intern(&event.data().get_str("cause").unwrap_or_default()));
             }
             Kind::Own if event.type_name() == UNLINKED => {
                 self.unlinked

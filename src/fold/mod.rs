@@ -29,7 +29,8 @@ pub(crate) use metrics::{Metrics, MetricsFold};
 pub(crate) use outline::{Outline, OutlineNode};
 pub(crate) use profile::{AgentProfile, Profile, StepProfile};
 pub(crate) use standing::Standing;
-pub(crate) use trust::{Ground, State, Trust};
+pub use trust::State;
+pub(crate) use trust::{Ground, Trust};
 pub(crate) use withdrawal::{Withdrawal, Withdrawals};
 
 /// An event's `seq`, which is also its node in the graph. Edges only point to smaller numbers, so

@@ -147,6 +147,10 @@ impl Graph {
         self.unlinked.iter().map(|agent| self.names.get(*agent))
     }
 
+    pub(crate) fn gaps(&self) -> impl Iterator<Item = &str> {
+        self.gaps.iter().map(|cause| self.names.get(*cause))
+    }
+
     /// Whether the session has ended, and has not been started again or forked since.
     pub(crate) fn has_ended(&self) -> bool {
         let mut kinds = (0..self.len()).rev().map(|seq| self.kind(seq));

@@ -12,15 +12,25 @@ use super::{EdgeKind, Graph, Seq};
 use crate::error::{Error, Result};
 use crate::event::Verdict;
 
+/// How far a step can be trusted, given its own verdict and those upstream of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum State {
+#[non_exhaustive]
+pub enum State {
+    /// It is trusted, and so is all that is upstream: a fork can start here.
     Trusted,
+    /// It is trusted, but something upstream has no verdict.
     Provisional,
+    /// It has no verdict.
     Unreviewed,
+    /// Something upstream is failed, suspect or superseded.
     Tainted,
+    /// It was judged wrong.
     Failed,
+    /// It was judged doubtful.
     Suspect,
+    /// It has been replaced.
     Superseded,
+    /// It is no part of the work.
     NotPipelineStep,
 }
 

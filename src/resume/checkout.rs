@@ -117,17 +117,7 @@ impl Tree {
                 Known::As(item) => content.exact(&ContentRef { masked: false, ..*item })?,
             };
             let is_masked = matches!(known, Known::As(item) if item.masked);
-            let path = target(name, is_masked);
-            match bytes {
-                Ok(_) if path.exists() || path.ancestors().any(Path::is_file) => {
-                    written.left_out.push((name.clone(), "would take the place of another"));
-                }
-                Ok(bytes) => {
-                    create(&path, &bytes)?;
-                    if is_masked { &mut written.masked } else { &mut written.files }.push(path);
-                }
-                Err(problem) => written.left_out.push((name.clone(), problem)),
-            }
+            written.place(target(name, is_masked), name, bytes, is_masked)?;
         }
         Ok(written)
     }
@@ -139,6 +129,36 @@ pub(crate) struct Written {
     /// These differ from what the run had: a secret was masked in each.
     pub(crate) masked: Vec<PathBuf>,
     pub(crate) left_out: Vec<(String, &'static str)>,
+    /// Of the files, those that may have been changed in ways that were not recorded.
+    pub(crate) doubtful: Vec<PathBuf>,
+    /// Whether there may have been files of which the log knows nothing.
+    pub(crate) is_partial: bool,
+}
+
+impl Written {
+    /// Writes the file that the log calls `name`, or notes why not. Returns `path` if it did.
+    pub(super) fn place(
+        &mut self,
+        path: PathBuf,
+        name: &str,
+        bytes: Result<Vec<u8>, &'static str>,
+        is_masked: bool,
+    ) -> Result<Option<PathBuf>> {
+        let is_free = !path.exists() && !path.ancestors().any(Path::is_file);
+        match bytes
+            .and_then(|bytes| is_free.then_some(bytes).ok_or("would take the place of another"))
+        {
+            Ok(bytes) => {
+                create(&path, &bytes)?;
+                if is_masked { &mut self.masked } else { &mut self.files }.push(path.clone());
+                Ok(Some(path))
+            }
+            Err(problem) => {
+                self.left_out.push((name.to_owned(), problem));
+                Ok(None)
+            }
+        }
+    }
 }
 
 pub(crate) fn create(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -187,9 +207,7 @@ pub(crate) fn check_out(
     for folder in folders.iter().map(|folder| checkout.path_of(folder)) {
         fs::create_dir_all(&folder).map_err(|cause| Error::io("create", &folder, &cause))?;
     }
-    let written = tree.write(&mut content, |name, is_masked| {
-        checkout.path_of(&if is_masked { format!("{name}.masked") } else { name.to_owned() })
-    })?;
+    let written = tree.write(&mut content, |name, is_masked| checkout.path_for(name, is_masked))?;
     for run in redo {
         let steps: Vec<_> = run.steps.iter().map(|step| step.seq).collect();
         let Ok(command) = run.command(&mut content) else { continue };
@@ -222,7 +240,7 @@ impl Checkout {
     }
 
     /// `folders` are the runs' working folders, named as files are, from `root`.
-    fn new(dir: &Path, root: &Path, folders: &[String]) -> Result<Self> {
+    pub(super) fn new(dir: &Path, root: &Path, folders: &[String]) -> Result<Self> {
         Self::require_unused(dir)?;
         fs::create_dir_all(dir).map_err(|cause| Error::io("create", dir, &cause))?;
         let mut folders = folders.iter().map(|folder| contained(&root.join(folder)));
@@ -231,6 +249,11 @@ impl Checkout {
             while !folder.starts_with(&base) && base.pop() {}
         }
         Ok(Self { dir: dir.to_owned(), root: root.to_owned(), base })
+    }
+
+    /// A file with a masked secret must not pass for the real one.
+    pub(super) fn path_for(&self, name: &str, is_masked: bool) -> PathBuf {
+        self.path_of(&if is_masked { format!("{name}.masked") } else { name.to_owned() })
     }
 
     pub(crate) fn path_of(&self, name: &str) -> PathBuf {

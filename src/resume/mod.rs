@@ -13,6 +13,7 @@ mod runs;
 mod tests;
 mod traces;
 mod view;
+mod workspace;
 
 pub(crate) use checkout::{Checkout, Known, Tree, Written, check_out, contained, create, files_of};
 pub(crate) use fork::{ForkRequest, Forked, fork, free_name, salvage};
@@ -25,3 +26,4 @@ pub(crate) use reuse::{Earlier, Twins};
 pub(crate) use runs::{Run, really_ran};
 pub(crate) use traces::{ChangedStep, Outputs, traces};
 pub(crate) use view::View;
+pub(crate) use workspace::check_out_workspace;

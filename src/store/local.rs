@@ -1,14 +1,15 @@
-//! Which runs and repairs were made in this very store, as against restored, pulled or copied into it.
+//! Which runs and repairs were made in this very store, as against restored, pulled or copied into it,
+//! and where this machine keeps the transcripts.
 //!
 //! Only a local run's code is executed without asking, and only its results are unpickled. A mark
 //! is named after the `format` file's place on disk, so a copy of the store has none that hold.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Store;
 use super::disk::Mode;
 use crate::error::Result;
-use crate::event::Digest;
+use crate::event::{Digest, SessionId};
 
 impl Store {
     fn local_mark(&self, hash: &[u8; 32]) -> Result<PathBuf> {
@@ -25,5 +26,25 @@ impl Store {
 
     pub(crate) fn is_local(&self, hash: &[u8; 32]) -> Result<bool> {
         self.files.exists(&self.local_mark(hash)?)
+    }
+
+    fn transcript_note(&self, session: &SessionId) -> PathBuf {
+        self.root.join("local").join(format!("{session}.transcript"))
+    }
+
+    /// The path means nothing on another machine, so it stays out of the log.
+    pub(crate) fn remember_transcript(&self, session: &SessionId, transcript: &Path) -> Result<()> {
+        let path = std::path::absolute(transcript).unwrap_or_default();
+        if self.transcript_of(session).as_ref() == Some(&path) {
+            return Ok(());
+        }
+        self.files.create_dir(&self.root.join("local"))?;
+        let text = path.to_string_lossy();
+        self.files.replace(&self.transcript_note(session), |file| file.write_at(0, text.as_bytes()))
+    }
+
+    pub(crate) fn transcript_of(&self, session: &SessionId) -> Option<PathBuf> {
+        let text = self.files.read_small(&self.transcript_note(session), 16 << 10).ok()??;
+        String::from_utf8(text).ok().map(PathBuf::from)
     }
 }

@@ -25,6 +25,7 @@ mod sealer;
 mod sessions;
 #[cfg(test)]
 mod tests;
+mod tickets;
 mod writer;
 
 pub(crate) use bands::{Band, Bands, Indicators};
@@ -34,6 +35,7 @@ pub(crate) use history::{Cursor, History, Segment};
 pub(crate) use log::Leftovers;
 pub(crate) use root::Store;
 pub(crate) use sessions::{Residence, Summary};
+pub(crate) use tickets::Ticket;
 pub(crate) use writer::Writer;
 
 use crate::error::{Error, Result};

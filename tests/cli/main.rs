@@ -5,5 +5,7 @@
 mod append;
 mod compatibility;
 mod graph;
+mod library;
 mod output;
+mod reports;
 mod sandbox;

@@ -31,7 +31,7 @@ def model(project):
     # The PATH holds only these, so that no other copy of a client can be found.
     (programs / "codex").symlink_to(installed / ".bin/codex")
     (programs / "claude").symlink_to(next(installed.glob("@anthropic-ai/claude-code-*/claude")))
-    for name in ("node", "sh", "bash", "env", "cat"):
+    for name in ("node", "sh", "bash", "env", "cat", "rm", "chmod"):
         (programs / name).symlink_to(shutil.which(name))
     with Model() as running:
         (home / ".codex/config.toml").write_text(CODEX_SETTINGS.format(url=running.url))

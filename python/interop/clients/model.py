@@ -1,14 +1,23 @@
 """A scripted model on loopback, in the streaming forms that Codex and Claude Code ask for."""
 
+import itertools
 import json
 import threading
+import time
 from http.server import ThreadingHTTPServer
 
 from server import Handler
 
 
 def responses(reply, number):
-    if "tool" in reply:
+    if isinstance(reply.get("input"), str):
+        item = {
+            "type": "custom_tool_call",
+            "call_id": f"call_{number}",
+            "name": reply["tool"],
+            "input": reply["input"],
+        }
+    elif "tool" in reply:
         item = {
             "type": "function_call",
             "call_id": f"call_{number}",
@@ -74,6 +83,7 @@ class ModelHandler(Handler):
             return self.whole(b"{}", 404, {})
         self.server.requests.append(request := json.loads(body))
         reply = self.server.script(request)
+        time.sleep(reply.get("delay", 0))
         if "status" in reply:
             error = {
                 "type": "error",
@@ -83,18 +93,19 @@ class ModelHandler(Handler):
                 json.dumps(error).encode(), reply["status"], {"Content-Type": "application/json"}
             )
         return self.chunked(
-            map(self.event, form(reply, len(self.server.requests))), "text/event-stream"
+            map(self.event, form(reply, next(self.server.numbers))), "text/event-stream"
         )
 
     do_GET = do_POST
 
 
 class Model(ThreadingHTTPServer):
-    """`script` takes a request, and gives `{text}`, `{tool, input}` or `{status}`."""
+    """`script` takes a request, and gives `{text}`, `{tool, input}` or `{status}`, with any `delay`."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), ModelHandler)
         self.url, self.requests, self.script = f"http://127.0.0.1:{self.server_port}", [], None
+        self.numbers = itertools.count(1)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def handle_error(self, request, address):

@@ -116,22 +116,22 @@ fn against_peers(profile: &Profile, peers: &Peers) -> Vec<Finding> {
         ("tokens", "Tokens", whole, 1e3, greatest(profile.steps.iter(), tokens)),
     ];
     let own = totals(profile);
-    let finding = |(at, (kind, label, show, floor, steps)): (
-        usize,
-        (_, _, fn(f64) -> String, f64, Vec<_>),
-    )| {
-        let samples: Vec<_> = peers.0.iter().filter_map(|peer| peer[at]).collect();
-        let count = samples.len();
-        let (median, bound) = usual(samples)?;
-        let value = own[at].filter(|value| *value > bound.max(floor))?;
-        let text = format!(
-            "{label}: {}, where the median of {count} other sessions is {}",
-            show(value),
-            show(median)
-        );
-        Some(Finding::new(Topic::Anomalies, kind, text, steps.into_iter().take(MAX_OF_A_KIND)))
-    };
-    measures.into_iter().enumerate().filter_map(finding).collect()
+    measures
+        .into_iter()
+        .enumerate()
+        .filter_map(|(at, (kind, label, show, floor, steps))| {
+            let samples: Vec<_> = peers.0.iter().filter_map(|peer| peer[at]).collect();
+            let count = samples.len();
+            let (median, bound) = usual(samples)?;
+            let value = own[at].filter(|value| *value > bound.max(floor))?;
+            let text = format!(
+                "{label}: {}, where the median of {count} other sessions is {}",
+                show(value),
+                show(median)
+            );
+            Some(Finding::new(Topic::Anomalies, kind, text, steps.into_iter().take(MAX_OF_A_KIND)))
+        })
+        .collect()
 }
 
 fn greatest<'a>(

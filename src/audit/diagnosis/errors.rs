@@ -14,9 +14,7 @@ pub(super) fn clusters(profile: &Profile) -> Vec<Finding> {
     let failures = || profile.steps.iter().filter(|step| step.is_failure());
     let total = failures().count();
     let by_name = largest_first(failures().map(|step| (&*step.name, step)));
-    let named =
-        by_name.iter().take(MAX_OF_A_KIND).map(|(name, all)| format!("{name} {}", all.len()));
-    let text = format!("{}: {}", counted(total, "failure"), named.collect::<Vec<_>>().join(", "));
+    let text = format!("{}: {}", counted(total, "failure"), tallied(&by_name));
     let mut findings = vec![Finding::new(Topic::Errors, "failures", text, failures())];
     let mut add = |kind, places: Vec<Option<String>>, phrase: &str| {
         let placed = || {
@@ -36,7 +34,7 @@ pub(super) fn clusters(profile: &Profile) -> Vec<Finding> {
     };
     add("agent", agents(profile), "belong to");
     add("phase", phases(profile), "lie in");
-    findings.extend(preceded_by(profile, total));
+    findings.push(preceded_by(profile));
     findings
 }
 
@@ -73,8 +71,8 @@ fn phases(profile: &Profile) -> Vec<Option<String>> {
     profile.steps.iter().enumerate().map(phase).collect()
 }
 
-/// The tool whose calls most often worked just before a failure of the same agent.
-fn preceded_by(profile: &Profile, total: usize) -> Option<Finding> {
+/// A failure is often only the sign of what the same agent did just before.
+fn preceded_by(profile: &Profile) -> Finding {
     let (mut last_call, mut pairs) = (HashMap::<&str, &StepProfile>::default(), Vec::new());
     for step in &profile.steps {
         if step.is_failure() {
@@ -83,18 +81,17 @@ fn preceded_by(profile: &Profile, total: usize) -> Option<Finding> {
             last_call.insert(&step.agent, step);
         }
     }
-    let (tool, mut calls) = largest_first(pairs).into_iter().next()?;
-    let text = match (calls.len(), total) {
-        (_, 1) => format!("The last call before the failure was to {tool}"),
-        (count, _) if count * 2 >= total => {
-            format!(
-                "Before {count} of {total} failures, the last call that did not fail was to {tool}"
-            )
-        }
-        _ => return None,
-    };
+    let by_tool = largest_first(pairs);
+    let text = format!("The last call before each that did not itself fail: {}", tallied(&by_tool));
+    let mut calls: Vec<_> = by_tool.into_iter().flat_map(|(_, calls)| calls).collect();
     calls.dedup_by_key(|call| call.seq);
-    Some(Finding::new(Topic::Errors, "preceded_by", text, calls))
+    Finding::new(Topic::Errors, "preceded_by", text, calls)
+}
+
+fn tallied(groups: &[(&str, Vec<&StepProfile>)]) -> String {
+    let named = groups.iter().take(MAX_OF_A_KIND).map(|(name, all)| format!("{name} {}", all.len()));
+    let more = groups.get(MAX_OF_A_KIND).map(|_| "…".to_owned());
+    named.chain(more).collect::<Vec<_>>().join(", ")
 }
 
 /// The same call failing with no success between, or else one tool failing several times in a row.

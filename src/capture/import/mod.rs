@@ -7,10 +7,12 @@
 mod atif;
 mod claude;
 mod codex;
+mod cut;
 mod document;
 mod exec;
 mod item;
 mod ledger;
+mod live;
 mod mini;
 mod otlp;
 mod raw;
@@ -27,9 +29,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+pub(crate) use self::cut::Cut;
 pub(crate) use self::item::SOURCE_RECORD;
+pub(crate) use self::live::{Client, Gap, Live};
 use self::survey::{Format, Group};
 use self::target::Importer;
+pub(crate) use self::target::session_named;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::SessionId;
 use crate::store::Store;

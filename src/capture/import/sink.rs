@@ -6,8 +6,10 @@
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
+use super::cut::Trace;
 use super::item::{Item, Origin};
 use super::ledger::{Ledger, Logged};
+use super::live::status_after;
 use super::target::Importer;
 use super::transcript::Entry;
 use super::{Imported, Report};
@@ -61,6 +63,12 @@ pub(super) struct Sink<'a> {
     /// What the next new step follows, besides what it states.
     loose_ends: Vec<usize>,
     pub(super) overlap: Overlap,
+    /// Set to learn which lines give which steps.
+    pub(super) trail: Option<Vec<Trace>>,
+    /// How the session ends, if it ends here.
+    pub(super) status: Option<&'static str>,
+    /// Whether the agent is at work, so that one of its files may be ahead of another.
+    pub(super) is_mid_turn: bool,
     pub(super) imported: Imported,
 }
 
@@ -90,6 +98,9 @@ impl<'a> Sink<'a> {
             clock: store::now(),
             loose_ends: Vec::new(),
             overlap: Overlap::default(),
+            trail: None,
+            status: None,
+            is_mid_turn: importer.moment.is_some_and(|moment| !moment.is_idle),
             imported,
         }
     }
@@ -208,7 +219,7 @@ impl<'a> Sink<'a> {
             let late =
                 item.deps.iter().flatten().filter(|_| is_old).find_map(|it| new_steps.get(it));
             if let Some(agent) = late {
-                let entry = Entry { file: item.file.clone(), line: item.line, json: String::new() };
+                let entry = Entry { line: item.line, ..Entry::blank(&item.file) };
                 self.note_unlinked(Origin { entry: &entry, time: item.time }, agent, report)?;
             }
             self.emit(item, report)?;
@@ -219,6 +230,17 @@ impl<'a> Sink<'a> {
     /// Takes an item, and says whether it was new.
     pub(super) fn emit(&mut self, mut item: Item, report: &mut Report) -> Result<bool> {
         self.has_ended |= Kind::of(&item.event) == Kind::SessionEnded;
+        self.status = status_after(&item).or(self.status);
+        if self.trail.is_some() && (item.is_step() || item.subject.is_some()) {
+            let key = item.subject.as_ref().unwrap_or(&item.key).clone();
+            let step = self.logged(&key).and_then(|logged| logged.hash);
+            self.trail.get_or_insert_default().push(Trace {
+                file: item.file.clone(),
+                line: item.line,
+                key,
+                step,
+            });
+        }
         let untimed = item.time.is_none() && item.is_step();
         self.clock = *item.time.get_or_insert(self.clock);
         let subject = item.subject.as_deref().map(|subject| self.index_of(subject));

@@ -128,7 +128,10 @@ impl Survey {
     pub(super) fn source(&self) -> Source {
         Source {
             format: self.format.name().to_owned(),
-            session_id: self.session.clone(),
+            session_id: match self.session.contains('@') {
+                true => super::session_named(&self.session).to_string(),
+                false => self.session.clone(),
+            },
             family: self.family.clone(),
             client_version: self.client_version.clone(),
         }
@@ -188,10 +191,14 @@ pub(super) fn plan(
     }
     let mut seen = HashSet::new();
     found.retain(|file| seen.insert(file.path.clone()));
+    Ok(grouped(found, report))
+}
+
+pub(super) fn grouped(mut found: Vec<Survey>, report: &mut Report) -> Vec<Group> {
     claude::add_subagents_beside(&mut found, report);
     codex::put_subagents_with_root(&mut found);
     atif::drop_referenced(&mut found);
-    Ok(in_order(found))
+    in_order(found)
 }
 
 fn what_is_wrong(path: &Path) -> String {

@@ -1,14 +1,18 @@
 //! Chooses the session that a transcript goes to: its own, or a fork of the one it was copied from.
 
+use std::cell::OnceCell;
+
 use foldhash::HashMap;
 
 use super::ledger::Ledger;
+use super::live::{Client, Moment};
 use super::sink::Sink;
 use super::survey::{Format, Group, Survey};
+use super::transcript::Entry;
 use super::{Imported, Report};
 use crate::error::Result;
 use crate::event::{Digest, Draft, EventHash, Masker, SessionForked, SessionId};
-use crate::store::{self, Store};
+use crate::store::{self, History, Store};
 
 type Parser = fn(&Group, &mut Sink<'_>, &mut Report) -> Result<()>;
 
@@ -18,6 +22,10 @@ pub(super) struct Importer<'a> {
     pub(super) keep_content: bool,
     /// The sessions of each family. Filled in when first needed.
     families: Option<HashMap<String, Vec<SessionId>>>,
+    /// The forks that were handed to a client, by the client's id. Likewise.
+    handed_over: OnceCell<HashMap<String, SessionId>>,
+    /// Set where a hook is importing.
+    pub(super) moment: Option<Moment>,
 }
 
 /// Where a transcript stands towards the sessions already in the store.
@@ -30,7 +38,14 @@ enum Kinship {
 
 impl<'a> Importer<'a> {
     pub(super) fn new(store: &'a Store, masker: Masker, keep_content: bool) -> Self {
-        Self { store, masker, keep_content, families: None }
+        Self {
+            store,
+            masker,
+            keep_content,
+            families: None,
+            handed_over: OnceCell::new(),
+            moment: None,
+        }
     }
 
     pub(super) fn run(&mut self, group: &Group, report: &mut Report, read: Parser) -> Result<()> {
@@ -62,9 +77,23 @@ impl<'a> Importer<'a> {
         }
         let mut sink = self.sink(&session, &survey)?;
         (sink.imported.created, sink.imported.parent) = (parent.is_some(), parent);
+        let entry = Entry::blank(&survey.path);
+        if self.moment.is_some() {
+            sink.emit(Moment::opening(&entry, survey.started), report)?;
+        }
         // What was read before a failure is kept.
         let outcome = read(group, &mut sink, report);
+        if let Some(closing) = self.moment.and_then(|moment| moment.closing(&entry, sink.status)) {
+            sink.emit(closing, report)?;
+        }
         outcome.and(sink.finish(report))?;
+        if let Some(last) = group
+            .transcripts()
+            .last()
+            .filter(|_| self.keep_content && survey.format != Format::CodexExec)
+        {
+            self.store.remember_transcript(&session, &last.path)?;
+        }
         if let (Some(families), Some(family)) = (&mut self.families, survey.family) {
             families.entry(family).or_default().push(session);
         }
@@ -74,11 +103,11 @@ impl<'a> Importer<'a> {
     /// Both record the same calls, which would then count twice.
     fn rollout_of(&self, stream: &Survey) -> Option<SessionId> {
         (stream.format == Format::CodexExec && self.has_imported(&stream.session, Format::Codex))
-            .then(|| self.session_named(&stream.session))
+            .then(|| session_named(&stream.session))
     }
 
     pub(super) fn has_imported(&self, source_id: &str, format: Format) -> bool {
-        self.came_from(&self.session_named(source_id), format)
+        self.came_from(&session_named(source_id), format)
     }
 
     fn came_from(&self, session: &SessionId, format: Format) -> bool {
@@ -89,10 +118,10 @@ impl<'a> Importer<'a> {
 
     /// The source's own id, unless a session from elsewhere has taken it.
     pub(super) fn session_for(&self, survey: &Survey, report: &mut Report) -> Result<SessionId> {
-        let wanted = self.session_named(&survey.session);
+        let wanted = session_named(&survey.session);
         let format = survey.format.name();
         if self.store.residence(&wanted)?.is_none() {
-            return Ok(wanted);
+            return Ok(self.fork_called(survey).unwrap_or(wanted));
         }
         let summary = self.store.summary(&wanted)?;
         // An import that was killed can leave a fork that does not yet name its source.
@@ -111,11 +140,21 @@ impl<'a> Importer<'a> {
         Ok(session)
     }
 
-    fn session_named(&self, source_id: &str) -> SessionId {
-        match Masker::holds_known_secret(source_id) {
-            true => SessionId::from_foreign(&Digest::of(source_id.as_bytes()).to_string()),
-            false => SessionId::from_foreign(source_id),
-        }
+    fn fork_called(&self, survey: &Survey) -> Option<SessionId> {
+        Client::ALL.iter().find(|client| client.format() == survey.format)?;
+        let forks = self.handed_over.get_or_init(|| {
+            let summaries = self.store.summaries().unwrap_or_default().0.into_iter();
+            let forks = summaries.filter(|summary| summary.parent.is_some());
+            forks.filter_map(|fork| Some((fork.source?.session_id, fork.session_id))).collect()
+        });
+        forks.get(&survey.session).cloned()
+    }
+
+    /// A sink that writes nothing, and takes all of `history` for inherited.
+    pub(super) fn trial(&self, history: &History, survey: &Survey) -> Result<Sink<'a>> {
+        let mut ledger = Ledger::of(history)?;
+        ledger.events.iter_mut().for_each(|logged| logged.inherited = true);
+        Ok(Sink::new(self, None, ledger, None, blank(history.session(), survey)))
     }
 
     pub(super) fn sink(&self, session: &SessionId, survey: &Survey) -> Result<Sink<'a>> {
@@ -145,13 +184,11 @@ impl<'a> Importer<'a> {
         let mut best = (0, Kinship::Stranger);
         for relative in self.relatives(survey)? {
             // A damaged relative must not keep this transcript out; it then stands alone.
-            let Ok(mut ledger) =
-                self.store.history(&relative).and_then(|history| Ledger::of(&history))
+            let Ok(mut trial) =
+                self.store.history(&relative).and_then(|it| self.trial(&it, survey))
             else {
                 continue;
             };
-            ledger.events.iter_mut().for_each(|logged| logged.inherited = true);
-            let mut trial = Sink::new(self, None, ledger, None, blank(&relative, survey));
             read(group, &mut trial, &mut Report::default())?;
             let Some(boundary) = trial.shared_boundary(survey.forked_at) else { continue };
             if !trial.overlap.has_more {
@@ -169,7 +206,7 @@ impl<'a> Importer<'a> {
 
     fn relatives(&mut self, survey: &Survey) -> Result<Vec<SessionId>> {
         const MAX_TRIED: usize = 16;
-        let parent = survey.forked_from.as_deref().map(|id| self.session_named(id));
+        let parent = survey.forked_from.as_deref().map(session_named);
         if let Some(parent) = parent.filter(|parent| self.came_from(parent, survey.format)) {
             return Ok(vec![parent]);
         }
@@ -197,6 +234,14 @@ impl<'a> Importer<'a> {
             let data = SessionForked { forced: true, ..history.fork_data(Some(boundary)) };
             Ok((Draft::fork(&data, store::now())?, ()))
         })
+    }
+}
+
+/// An id that holds a secret or a person's address must not become the name of a folder.
+pub(crate) fn session_named(source_id: &str) -> SessionId {
+    match Masker::holds_known_secret(source_id) || source_id.contains('@') {
+        true => SessionId::from_foreign(&Digest::of(source_id.as_bytes()).to_string()),
+        false => SessionId::from_foreign(source_id),
     }
 }
 

@@ -19,6 +19,13 @@ pub(super) struct Entry {
     pub(super) json: String,
 }
 
+impl Entry {
+    /// For an item that no record gave.
+    pub(super) fn blank(file: &Path) -> Self {
+        Self { file: file.into(), line: 0, json: String::new() }
+    }
+}
+
 pub(super) struct Transcript {
     file: Rc<Path>,
     records: Records,

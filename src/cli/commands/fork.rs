@@ -5,16 +5,21 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::run::PythonArgs;
+use crate::capture::handover::{Handover, client_of, cut_transcript, hand_over};
+use crate::capture::import::Cut;
 use crate::capture::scanner::Recorded;
 use crate::cli::output::{BOLD, DOUBT, Output, Streamed};
+use crate::cli::render::checkout::{print_checkout, print_handover, written_json};
 use crate::cli::render::step::Steps;
-use crate::cli::render::text::{clean, counted, number};
+use crate::cli::render::text::{counted, number};
 use crate::cli::scripts::{confirm, run_again};
 use crate::cli::{Context, JsonArg, SessionArg, warnings};
 use crate::error::{Error, Result};
-use crate::event::{EventHash, SessionId};
+use crate::event::{EventHash, Kind, SessionId};
 use crate::fold::Seq;
-use crate::resume::{Checkout, ForkRequest, Forked, Run, View, Written, check_out, fork, salvage};
+use crate::resume::{
+    Checkout, ForkRequest, Forked, Run, View, check_out, check_out_workspace, fork, salvage,
+};
 
 const MAX_STEPS: usize = 5;
 const MAX_EFFECTS: usize = 15;
@@ -43,8 +48,13 @@ pub(in crate::cli) struct Args {
     #[arg(long, group = "place", conflicts_with = "keep_trusted")]
     salvage: bool,
     /// Write the sources and files, as they were at the boundary, into this new or empty folder
+    ///
+    /// For a session of Claude Code or Codex, it also gives the client a transcript that ends at the boundary, installs the hooks in the folder, and prints the command that resumes the agent.
     #[arg(long, value_name = "DIR", conflicts_with = "salvage")]
     checkout: Option<PathBuf>,
+    /// With --checkout: the agent's transcript, if it is no longer where it was recorded from
+    #[arg(long, value_name = "FILE", requires = "checkout")]
+    transcript: Option<PathBuf>,
     /// Then run the recorded command again, in the checkout if there is one
     #[arg(long, conflicts_with_all = ["json", "salvage"])]
     run: bool,
@@ -68,6 +78,8 @@ struct Report<'a, R, K, E> {
     effects: E,
     #[serde(skip_serializing_if = "Option::is_none")]
     checkout: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resume: Option<&'a Handover>,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
@@ -75,18 +87,26 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         return Err(Error::usage("--python and --pickle are for --run"));
     }
     args.checkout.as_deref().map_or(Ok(()), Checkout::require_unused)?;
-    let (parent, forked, redo) =
+    let (parent, forked, Sequel { redo, cut }) =
         if args.salvage { run_salvage(args, context)? } else { run_fork(args, context)? };
     let Context { store, out } = context;
     let graph = &parent.graph;
     warnings::of_copied(out, &parent, &forked.inherited);
-    let checkout = args.checkout.as_ref().map(|dir| check_out(store, &parent, &forked, dir));
-    let (checkout, written) = checkout
-        .transpose()
-        .map_err(|error| {
-            error.at(format_args!("{} was made, but not checked out", forked.session))
-        })?
-        .unzip();
+    let unfinished =
+        |error: Error| error.at(format_args!("{} was made, but not checked out", forked.session));
+    let mut handover = None;
+    let checkout = args.checkout.as_ref().map(|dir| {
+        if client_of(store, &parent).is_none() || args.run {
+            return check_out(store, &parent, &forked, dir);
+        }
+        let kept: Vec<_> = forked.kept(&parent).collect();
+        let folder = cut.as_ref().and_then(|cut| cut.folder.as_deref());
+        let checkout = check_out_workspace(store, &parent, &kept, folder, dir)?;
+        handover =
+            cut.as_ref().map(|cut| hand_over(store, &forked.session, cut, dir)).transpose()?;
+        Ok(checkout)
+    });
+    let (checkout, written) = checkout.transpose().map_err(unfinished)?.unzip();
     if args.format.json {
         let effect = |step| json!({ "hash": graph.hash(step), "name": graph.name(step), "kinds": graph.effects(step).names().collect::<Vec<_>>() });
         out.json(&Report {
@@ -97,21 +117,17 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             redo: Streamed(forked.redo(&parent).map(|step| graph.hash(step))),
             kept: Streamed(forked.kept(&parent).map(|step| graph.hash(step))),
             effects: Streamed(forked.effects(&parent).map(effect)),
-            checkout: written.as_ref().map(|written| {
-let [files, masked] = [&written.files, &written.masked].map(|paths| paths.iter().map(|it| it.to_string_lossy()).collect::<Vec<_>>());
-                let left_out = written
-                    .left_out
-                    .iter()
-                    .map(|(path, reason)| json!({ "path": path, "reason": reason }));
-                json!({ "files": files, "masked": masked, "left_out": left_out.collect::<Vec<_>>() })
-            }),
+            checkout: written.as_ref().map(written_json),
+            resume: handover.as_ref(),
         })?;
     } else {
         print(out, &mut Steps::new(store, &parent, out.paint), &forked)?;
         if let Some((checkout, written)) = checkout.as_ref().zip(written.as_ref()) {
             print_checkout(out, checkout, written)?;
         }
-        if !args.run {
+        if let Some((handover, dir)) = handover.as_ref().zip(args.checkout.as_ref()) {
+            print_handover(out, handover, dir)?;
+        } else if !args.run {
             out.hint(format_args!(
                 "it is now the current session; `agentlog replay -s {}` shows what it starts from",
                 forked.session
@@ -121,22 +137,59 @@ let [files, masked] = [&written.files, &written.masked].map(|paths| paths.iter()
     run_again(context, &forked.session, redo, checkout.as_ref(), args.python.pickle)
 }
 
-/// It is settled before the fork is made, so that a refusal leaves nothing behind.
+/// How the work goes on. It is settled before the fork is made, so that a refusal leaves nothing behind.
+#[derive(Default)]
+struct Sequel {
+    redo: Vec<Recorded>,
+    cut: Option<Cut>,
+}
+
+fn plan(args: &Args, context: &mut Context<'_>, parent: &View, at: Option<Seq>) -> Result<Sequel> {
+    if !args.run && args.checkout.is_none() {
+        return Ok(Sequel::default());
+    }
+    let boundary = at.map(|at| parent.graph.judgement_at(at).map_or(at, |(subject, _)| subject));
+    let trust = args.keep_trusted.then(|| parent.trust()).transpose()?;
+    let dropped = parent.graph.dropped_by_fork(boundary, trust.as_ref());
+    if args.run {
+        return Ok(Sequel {
+            redo: plan_redo(args, context, parent, boundary, &dropped)?,
+            cut: None,
+        });
+    }
+    let kept: Vec<_> =
+        parent.graph.live().filter(|step| dropped.binary_search(step).is_err()).collect();
+    let is_agents = args.transcript.is_some() || client_of(&context.store, parent).is_some();
+    if !is_agents || kept.is_empty() {
+        return Ok(Sequel::default());
+    }
+    let cut = match cut_transcript(&context.store, parent, &kept, args.transcript.as_deref()) {
+        Err(error) if args.transcript.is_none() => {
+            context.out.warn(format_args!("the agent cannot be resumed: {error}"));
+            error.advice().into_iter().for_each(|advice| context.out.hint(advice));
+            None
+        }
+        cut => Some(cut?),
+    };
+    if cut.is_some()
+        && boundary.is_some_and(|step| {
+            !parent.graph.agent(step).is_empty() && parent.graph.kind(step) != Kind::ResultReceived
+        })
+    {
+        context.out.warn("a subagent cannot be resumed midway: the agent will see the call that started it, with no result");
+    }
+    Ok(Sequel { redo: Vec::new(), cut })
+}
+
 fn plan_redo(
     args: &Args,
     context: &mut Context<'_>,
     parent: &View,
-    at: Option<Seq>,
+    boundary: Option<Seq>,
+    dropped: &[Seq],
 ) -> Result<Vec<Recorded>> {
-    let boundary = at.map(|at| parent.graph.judgement_at(at).map_or(at, |(subject, _)| subject));
-    let trust = args.keep_trusted.then(|| parent.trust()).transpose()?;
     let runs = Run::all(parent)?;
-    let chosen = Run::to_redo(
-        &runs,
-        parent,
-        boundary,
-        &parent.graph.dropped_by_fork(boundary, trust.as_ref()),
-    );
+    let chosen = Run::to_redo(&runs, parent, boundary, dropped);
     if chosen.is_empty() {
         return Err(Error::refused(
             "no command was recorded for these steps, so there is none to run",
@@ -150,21 +203,7 @@ fn plan_redo(
     confirm(context.out, &commands, args.yes).map(|()| commands)
 }
 
-fn print_checkout(out: &mut Output, checkout: &Checkout, written: &Written) -> Result<()> {
-    let dir = clean(&checkout.dir.display().to_string()).into_owned();
-    writeln!(out, "\nChecked out: {} in {dir}", counted(written.files.len(), "file"))?;
-    out.section(
-        "A secret was masked in these; put it back, and rename them:",
-        written.masked.iter(),
-        MAX_EFFECTS,
-        |path| Ok(clean(&path.display().to_string()).into()),
-    )?;
-    out.section("Not checked out:", written.left_out.iter(), MAX_EFFECTS, |(path, problem)| {
-        Ok(format!("{} {problem}", clean(path)))
-    })
-}
-
-fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Vec<Recorded>)> {
+fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Sequel)> {
     let (mut parent, at) = match &args.reference {
         Some(reference) => {
             context.resolve(&args.session, reference).map(|(view, seq)| (view, Some(seq)))?
@@ -177,16 +216,16 @@ fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Vec
         keep_trusted: args.keep_trusted,
         force: args.force,
     };
-    let redo = if args.run { plan_redo(args, context, &parent, at)? } else { Vec::new() };
+    let sequel = plan(args, context, &parent, at)?;
     let forked = fork(&context.store, &mut parent, &request)?;
-    Ok((parent, forked, redo))
+    Ok((parent, forked, sequel))
 }
 
-fn run_salvage(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Vec<Recorded>)> {
+fn run_salvage(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Sequel)> {
     let (prefix, forked, damage) =
         salvage(&context.store, &context.session(&args.session)?, args.name.clone())?;
     context.out.warn(format_args!("nothing from here on is in the fork: {damage}"));
-    Ok((prefix, forked, Vec::new()))
+    Ok((prefix, forked, Sequel::default()))
 }
 
 fn print(out: &mut Output, steps: &mut Steps<'_>, forked: &Forked) -> Result<()> {

@@ -1,6 +1,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use crate::capture::hook::record_lost;
 use crate::capture::import::{Imported, Progress, import};
 use crate::cli::meter::Meter;
 use crate::cli::render::text::counted;
@@ -29,6 +30,7 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
     });
     drop(meter);
     let report = report?;
+    record_lost(store)?;
     for problem in report.problems.iter().take(MAX_WARNINGS) {
         let line = problem.line.map_or(String::new(), |line| format!(" line {line}:"));
         out.warn(format_args!("{}:{line} {}", problem.file, problem.message));

@@ -11,6 +11,7 @@ mod drive;
 mod experiment;
 mod fork;
 mod graph;
+mod hook;
 mod import;
 mod judge;
 mod metrics;
@@ -36,6 +37,11 @@ pub(super) enum Command {
     ///
     /// The format is told from the bytes. A Claude Code transcript brings the subagent files that lie beside it. Importing again adds only what is new. A bad line is reported and skipped.
     Import(import::Args),
+    /// Record Claude Code or Codex as it runs
+    ///
+    /// The hooks never block or fail the agent. They record what `import` would, so importing the transcript later adds nothing twice.
+    #[command(subcommand)]
+    Hook(hook::Args),
     /// Append events, one JSON object a line, and print each hash once it is durable
     ///
     /// A line is {event, timestamp?, session_id?, task_id?, data?, deps?, parts?, content?, mark?}. It stops at the first bad line, and keeps what came before. Without -s, a line goes to its own session_id.
@@ -102,6 +108,7 @@ impl Command {
     pub(super) fn run(self, context: &mut Context<'_>) -> Result<()> {
         match self {
             Self::Import(args) => import::run(&args, context),
+            Self::Hook(args) => hook::run(&args, context),
             Self::Append(args) => append::run(&args, context),
             Self::Run(args) => run::run(args, context),
             Self::Sessions(args) => sessions::run(&args, context),

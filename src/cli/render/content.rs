@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::text::{clean_except, counted};
-use crate::event::{ContentRef, Event, Kind};
+use crate::event::{ContentRef, Event, FILES_SEEN, Kind};
 use crate::store::Stored;
 
 const MAX_LINES: usize = 6;
@@ -39,7 +39,7 @@ pub(in crate::cli) fn in_reading_order(event: Event<'_>) -> Vec<(Cow<'_, str>, C
 }
 
 /// Whether the item is the scanner's own, a whole value or file of which the step has a preview,
-/// or what a review sent or started from.
+/// what a review sent or started from, or one of an agent's files.
 pub(in crate::cli) fn is_bulk(event: Event<'_>, name: &str) -> bool {
     const NAMES: [&str; 7] = ["record", "restore", "draws", "head", "result", "machine", "source"];
     let is_named = NAMES.contains(&name) || name.starts_with("file:") || name.starts_with("value:");
@@ -47,7 +47,15 @@ pub(in crate::cli) fn is_bulk(event: Event<'_>, name: &str) -> bool {
         ["instructions", "schema", "package", "plan", "scope", "given", "before", "after"];
     let is_of_review = event.kind() == Kind::Own
         && name.split(':').next().is_some_and(|it| OF_REVIEWS.contains(&it));
-    is_of_review || (is_named && event.data().get("run_id").is_some())
+    let is_of_agents_files = (is_snapshot(event)
+        && (name.starts_with("file_") || name == "folder"))
+        || (name == "before" && event.data().get("source_ids").is_some());
+    is_of_review || is_of_agents_files || (is_named && event.data().get("run_id").is_some())
+}
+
+/// Whether it lists files as a hook saw them.
+pub(in crate::cli) fn is_snapshot(event: Event<'_>) -> bool {
+    event.type_name() == FILES_SEEN || event.data().get("files_seen").is_some()
 }
 
 /// The members of a JSON object, in the order they were written.

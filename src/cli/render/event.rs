@@ -1,8 +1,10 @@
 //! What an event is, in a line.
 
-use super::text::{clean, clip, duration, number};
+use super::text::{clean, clip, counted, duration, number};
 use crate::capture::import::SOURCE_RECORD;
-use crate::event::{Event, Facts, Json, Kind, Outcome, SOURCE_LOADED, Source, Usage};
+use crate::event::{
+    Event, FILES_SEEN, Facts, GAP, Json, Kind, Outcome, SOURCE_LOADED, Source, Usage,
+};
 
 /// Fields of `data` that the headline shows in its own way, or that only link events.
 const NOT_DETAILS: &[&str] = &[
@@ -69,6 +71,13 @@ pub(in crate::cli) fn title(event: Event<'_>) -> (String, &'static [&'static str
         (Kind::RunFinished, _) => ("run ended".into(), &[]),
         (_, SOURCE_LOADED) => (labelled("source", "path"), &["path", "run_id"]),
         (_, "context_added") => (labelled("context", "context_type"), &["context_type"]),
+        (_, GAP) => (labelled("gap in the record:", "cause"), &["cause"]),
+        (_, FILES_SEEN) => {
+            let count = counted(data.get("files").map_or(0, |list| list.items().count()), "file");
+            let what =
+                if event.content_named("folder").is_some() { "listed" } else { "found changes to" };
+            (format!("{what} {count}"), &["files", "unsettled", "after"])
+        }
         (_, SOURCE_RECORD) => (labelled("source record", "record_type"), &["record_type"]),
         (_, Source::EVENT) => {
             let client = [field("format"), field("client_version")]

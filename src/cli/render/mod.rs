@@ -1,6 +1,7 @@
 //! Events, steps and content as text for people.
 
 pub(super) mod change;
+pub(super) mod checkout;
 pub(super) mod content;
 pub(super) mod event;
 pub(super) mod map;

@@ -109,6 +109,13 @@ impl Timeline {
                 let reach = if upstream { ", with all upstream" } else { "" };
                 (format!("verdict on {}: {verdict}{reach}", named(step)), &["verdict", "upstream"])
             }
+            (_, Some(step)) if content::is_snapshot(event) => {
+                let count = event.data().get("writes").map_or(0, |list| list.items().count());
+                (
+                    format!("{} changed {}", named(step), counted(count, "file")),
+                    &["files_seen", "unsettled"],
+                )
+            }
             (_, Some(step)) => (format!("added to {}", named(step)), &[]),
             _ => title(event),
         };
@@ -137,6 +144,28 @@ impl Timeline {
         phrases.join(" · ")
     }
 
+    fn changed_files(&mut self, event: Event<'_>) -> Result<Vec<(String, String)>> {
+        let limit = if self.full { usize::MAX } else { 5 };
+        let is_whole = event.content_named("folder").is_some();
+        let listed = event.data().get("writes").or(event.data().get("files"));
+        let mut files = listed.into_iter().flat_map(Json::items).filter(|_| !is_whole || self.full);
+        let mut lines = Vec::new();
+        for file in files.by_ref().take(limit) {
+            let path = file.get_str("path_in").and_then(|name| event.content_named(&name));
+            if let Some(Stored::Present(path)) =
+                path.map(|path| self.content.read(&path)).transpose()?
+            {
+                let label = if file.get("absent").is_some() { "deleted" } else { "file" };
+                lines.push((label.to_owned(), clip(&String::from_utf8_lossy(&path), 240)));
+            }
+        }
+        if let more @ 1.. = files.count() {
+            self.shortened = true;
+            lines.push((String::new(), format!("… {}", counted(more, "more file"))));
+        }
+        Ok(lines)
+    }
+
     /// Each line with the name it stands under. What cannot be shown is noted in `row`.
     fn content_lines(
         &mut self,
@@ -145,6 +174,9 @@ impl Timeline {
         out: &Output,
     ) -> Result<Vec<(String, String)>> {
         let (mut below, mut absent) = (Vec::new(), Vec::new());
+        if content::is_snapshot(event) {
+            return self.changed_files(event);
+        }
         let has_input = event.content_named("input").is_some();
         for (name, item) in content::in_reading_order(event) {
             let is_source = name == "source" && self.full;

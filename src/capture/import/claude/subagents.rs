@@ -320,6 +320,10 @@ impl Reader<'_, '_> {
     pub(super) fn read_remaining_children(&mut self) -> Result<()> {
         self.unopened.sort_by_key(|file| file.started);
         self.read_children(None)?;
+        // Its call may be about to reach the parent's file.
+        if self.sink.is_mid_turn {
+            return Ok(());
+        }
         while let Some(agent) = self.unopened.first().and_then(|file| file.subagent.as_ref()) {
             self.open_files_of(&agent.id)?;
             self.read_children(None)?;

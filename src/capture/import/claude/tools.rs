@@ -14,6 +14,7 @@ pub(super) struct Call {
     pub(super) time: Option<Timestamp>,
     /// The files it writes, if it succeeds.
     writes: Vec<String>,
+    names_file: bool,
     /// Set for a call that starts a subagent.
     pub(super) task: Option<Task>,
 }
@@ -63,7 +64,10 @@ impl Reader<'_, '_> {
         });
         let prompt = input.string("prompt").filter(|_| task.is_some());
         let (agent, time, writes) = (here.agent.clone(), here.origin.time, writes.to_vec());
-        self.calls.insert(key.clone(), Call { turn, agent, time, writes, task });
+        self.calls.insert(
+            key.clone(),
+            Call { turn, agent, time, writes, names_file: !paths.is_empty(), task },
+        );
         let addressed = input.name("resume").or_else(|| input.name("to"));
         self.call_made(here, &key, addressed, prompt.map(|prompt| Digest::of(prompt.as_bytes())))
     }
@@ -91,11 +95,33 @@ impl Reader<'_, '_> {
             self.task_returned(here, &key, success, &mut output)?;
         }
         let result = here.origin.amendment(&key, format!("{key}:result")).since(call.time);
+        let decision = here.record.object("permissionDecision").name("decision");
+        let is_denied =
+            decision.is_some_and(|it| it != "accept") || output.as_deref().is_some_and(is_refusal);
+        let result = result
+            .set("success", success)
+            .set("status", (!success && is_denied).then_some("denied"));
+        let result = result.set("exit_code", exit_code).content("output", output);
         let result =
-            result.set("success", success).set("exit_code", exit_code).content("output", output);
+            result.content("before", call.names_file.then(|| text_before(here.record)).flatten());
         let written = if success { &call.writes[..] } else { &[] };
         self.emit(result.files("writes", written, &call.writes)).map(drop)
     }
+}
+
+fn is_refusal(output: &str) -> bool {
+    let openings =
+        ["The user doesn't want to ", "Claude requested permissions to ", "Permission to use "];
+    openings.iter().any(|opening| output.starts_with(opening))
+}
+
+/// All that the file held when the tool opened it, if the result says.
+fn text_before(record: &Object<'_>) -> Option<String> {
+    let details = record.object("toolUseResult");
+    let file = details.object("file");
+    let is_whole =
+        file.count("startLine") == Some(1) && file.count("numLines") == file.count("totalLines");
+    details.get("originalFile").or(file.get("content").filter(|_| is_whole))?.as_string()
 }
 
 fn exit_code(output: &str) -> Option<i32> {

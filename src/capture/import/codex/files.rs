@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use walkdir::WalkDir;
 
 use crate::capture::import::raw::Object;
 use crate::capture::import::survey::{Format, Subagent, Survey};
@@ -56,4 +59,26 @@ pub(in crate::capture::import) fn put_subagents_with_root(found: &mut [Survey]) 
         let line = std::iter::successors(Some(&file.session), |id| sessions.get(*id));
         file.session = line.take(sessions.len() + 1).last().cloned().unwrap_or_default();
     }
+}
+
+/// A rollout with the others of its session, which Codex files by the day on which each began.
+pub(in crate::capture::import) fn with_relatives(own: Survey) -> Vec<Survey> {
+    let Some(shelf) = own.path.ancestors().nth(4).filter(|folder| folder.ends_with("sessions"))
+    else {
+        return vec![own];
+    };
+    let since = Duration::from_millis(own.started.map_or(0, |time| time.millis().unsigned_abs()));
+    let is_recent = |entry: &walkdir::DirEntry| {
+        let changed = entry.metadata().ok().and_then(|file| file.modified().ok());
+        entry.file_type().is_file()
+            && entry.path() != own.path
+            && changed >= UNIX_EPOCH.checked_add(since)
+    };
+    let others = WalkDir::new(shelf).sort_by_file_name().into_iter().flatten().filter(is_recent);
+    let mut found: Vec<_> = others.filter_map(|entry| Survey::of(entry.path()).ok()?).collect();
+    found.insert(0, own);
+    put_subagents_with_root(&mut found);
+    let session = found[0].session.clone();
+    found.retain(|file| file.format == Format::Codex && file.session == session);
+    found
 }

@@ -9,7 +9,7 @@ mod tools;
 
 use foldhash::HashMap;
 
-pub(super) use self::files::{detect, put_subagents_with_root};
+pub(super) use self::files::{detect, put_subagents_with_root, with_relatives};
 pub(super) use self::responses::usage_of;
 use self::responses::{Meter, Response};
 use self::tools::Call;
