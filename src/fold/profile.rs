@@ -115,7 +115,7 @@ impl Profile {
             Kind::ToolCalled => (facts.tool_name.clone(), false),
             Kind::LlmCalled => (Some("model call".into()), false),
             Kind::ResultReceived => (Some("agent result".into()), false),
-Kind::AgentSpawned => (facts.agent_type.clone(), true),
+            Kind::AgentSpawned => (facts.agent_type.clone(), true),
             Kind::ErrorOccurred => (data.get_str("error_type"), true),
             Kind::DecisionMade => (data.get_str("decision_type"), true),
             kind => (facts.name.clone(), kind == Kind::IterationStarted),

@@ -89,7 +89,8 @@ fn preceded_by(profile: &Profile) -> Finding {
 }
 
 fn tallied(groups: &[(&str, Vec<&StepProfile>)]) -> String {
-    let named = groups.iter().take(MAX_OF_A_KIND).map(|(name, all)| format!("{name} {}", all.len()));
+    let named =
+        groups.iter().take(MAX_OF_A_KIND).map(|(name, all)| format!("{name} {}", all.len()));
     let more = groups.get(MAX_OF_A_KIND).map(|_| "…".to_owned());
     named.chain(more).collect::<Vec<_>>().join(", ")
 }

@@ -179,12 +179,19 @@ impl<'a> Span<'a> {
 
     pub(super) fn tool_name(&self) -> String {
         let named = self.attributes.name(&["gen_ai.tool.name", "tool.name", "tool_name"]);
-        named.unwrap_or_else(|| self.name.trim_start_matches("execute_tool ").to_owned())
+        named.unwrap_or_else(|| self.name_after("execute_tool"))
     }
 
     pub(super) fn agent_name(&self) -> String {
         let named = self.attributes.name(&["gen_ai.agent.name", "agent.name"]);
-        named.unwrap_or_else(|| self.name.trim_start_matches("invoke_agent").trim().to_owned())
+        named.unwrap_or_else(|| self.name_after("invoke_agent"))
+    }
+
+    /// Some writers name a span after its input, which is content; then this is empty.
+    fn name_after(&self, operation: &str) -> String {
+        let name = self.name.trim_start_matches(operation).trim();
+        let is_plain = name.chars().all(|it| it.is_alphanumeric() || "_-.: ".contains(it));
+        if is_plain && name.split(' ').nth(3).is_none() { name.to_owned() } else { String::new() }
     }
 
     pub(super) fn input(&self) -> Option<String> {

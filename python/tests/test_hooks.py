@@ -1,0 +1,178 @@
+"""Recording by hook, and checking an agent's session out."""
+
+import fcntl
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from claude import Claude
+
+SETTINGS = {"claude-code": ".claude/settings.local.json", "codex": ".codex/hooks.json"}
+
+
+@pytest.fixture
+def claude(project):
+    project.agentlog("hook", "install", "claude-code", "--content")
+    return Claude(project)
+
+
+def names(paths):
+    return sorted(Path(it if isinstance(it, str) else it["path"]).name for it in paths)
+
+
+@pytest.mark.parametrize("client", SETTINGS)
+def test_installing_keeps_what_is_there_and_can_be_repeated_and_undone(project, client):
+    theirs = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint hook record"}]}
+    text = json.dumps({"z": 1.5, "hooks": {"Stop": [theirs], "Other": []}, "a": [None, "é"]}, indent=2, ensure_ascii=False) + "\n"
+    project.write(SETTINGS[client], text)
+    assert "Installed in" in project.agentlog("hook", "install", client).stdout
+    installed = project.read(SETTINGS[client])
+    assert "Already in" in project.agentlog("hook", "install", client).stdout
+    assert project.read(SETTINGS[client]) == installed
+    project.agentlog("hook", "install", client, "--content")
+    first, ours = json.loads(project.read(SETTINGS[client]))["hooks"]["Stop"]
+    assert first == theirs and "--content" in ours["hooks"][0]["command"]
+    project.agentlog("hook", "uninstall", client)
+    assert project.read(SETTINGS[client]) == text
+
+    for broken in ["{", "[]", '{"hooks": []}', '{"hooks": {"Stop": 1}}']:
+        project.write(SETTINGS[client], broken)
+        assert "nothing was changed" in project.agentlog("hook", "install", client, code=1).stderr
+        assert project.read(SETTINGS[client]) == broken
+
+
+def test_a_folder_with_an_awkward_name_stays_one_word(tmp_path, project):
+    odd = type(project)(tmp_path / "it's $(touch x) é")
+    odd.agentlog("hook", "install", "claude-code")
+    Claude(odd).prompt("hello")
+    assert len(odd.json("status", "--steps")["steps"]) == 1
+    odd.agentlog("hook", "uninstall", "claude-code")
+    assert [it.name for it in odd.folder.iterdir()] == [".agentlog"]
+
+
+def test_a_hook_returns_while_the_store_is_busy_and_a_killed_recorder_leaves_a_gap(project, claude):
+    claude.prompt("go")
+    with (project.folder / ".agentlog/locks/import").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        claude.ask(("a", "Bash", {}))
+        assert claude.hook("PreToolUse") == ""
+        [ticket] = (project.folder / ".agentlog/locks/hooks").iterdir()
+        is_its = lambda process: any(it.resolve() == ticket for it in process.glob("fd/2"))  # noqa: E731
+        [worker] = filter(is_its, (it for it in Path("/proc").glob("[0-9]*") if os.access(it / "fd", os.R_OK)))
+        os.kill(int(worker.name), signal.SIGKILL)
+    assert "its process was stopped" in project.agentlog("status").stderr
+    assert "could not record session live" in json.loads(claude.hook("Stop"))["systemMessage"]
+    assert "a hook stopped before it had recorded all" in project.agentlog("status").stderr
+    assert project.json("metrics")["tools"]["total_calls"] == 1
+    assert claude.hook("Stop") == ""
+
+
+def test_what_a_hook_cannot_record_is_said_and_never_fails_the_agent(project, claude):
+    assert "could not record" in json.loads(claude.hook("Stop", text="private words"))["systemMessage"]
+    project.write(".agentlog/config.toml", "contnet = true")
+    claude.prompt("go")
+    assert "contnet" in json.loads(claude.hook("SessionStart"))["systemMessage"]
+    project.write(".agentlog/config.toml", "")
+    project.agentlog("import", str(claude.transcript))
+    assert [it["data"]["cause"] for it in project.events() if it["event"] == "agentlog.gap"] == ["recorder_stopped"]
+    claude.transcript.write_text("no transcript\n")
+    claude.hook("Stop")
+    assert "could not read all of the transcript" in project.agentlog("status").stderr
+
+
+def test_each_boundary_has_the_files_of_its_moment(project, claude):
+    project.write(".gitignore", "build/")
+    project.write("kept.txt", "0")
+    claude.prompt("go")
+    claude.bash("a", r"mkdir d build; printf '\377\0' > d/raw; echo x > build/x; ln -s kept.txt link")
+    # The same length and modification time, so that only its change time tells.
+    claude.bash("b", "cp -p kept.txt build/; printf 1 > kept.txt; touch -r build/kept.txt kept.txt; rm -r d")
+    project.write("by_user.txt", "u")
+    claude.prompt("more")
+    [prompt] = [it["data"]["source_ids"][0] for it in project.events() if it["event"] == "task_assigned"][1:]
+    (project.folder / ".agentlog/cache/listings/live").unlink()
+    claude.bash("c", f"printf 2 > kept.txt; echo token=ghp_{'a1B2' * 9} > env")
+
+    base = {".gitignore": b"build/", "kept.txt": b"1"}
+    assert claude.check_out("u1")[1] == base | {"kept.txt": b"0"}
+    report, files = claude.check_out("a")
+    assert files == base | {"kept.txt": b"0", "d/raw": b"\xff\0"}
+    assert names(report["checkout"]["left_out"]) == ["link"]
+    assert claude.check_out("b")[1] == base
+    assert claude.check_out(prompt)[1] == base | {"by_user.txt": b"u"}
+    report, files = claude.check_out("c")
+    assert (files["kept.txt"], names(report["checkout"]["masked"])) == (b"2", ["env.masked"])
+
+
+def test_a_file_that_changes_before_it_is_read_is_not_claimed(project, claude):
+    claude.prompt("go")
+    claude.ask(("a", "Bash", {}))
+    project.write("calm.txt", "a")
+    claude.write("user", [{"type": "tool_result", "tool_use_id": "a", "content": ""}])
+    time.sleep(0.02)
+    # As if the recorder had been slow to start, and the next call quick.
+    ticket = f"{time.time_ns() // 10**6}.1.claude-code.live"
+    time.sleep(0.02)
+    project.write("racing.txt", "b")
+    notice = {"session_id": "live", "transcript_path": str(claude.transcript), "hook_event_name": "PostToolUse", "tool_name": "Bash", "tool_use_id": "a"}
+    project.agentlog("hook", "work", "claude-code", "--content", "--ticket", ticket, input=json.dumps(notice))
+    claude.bash("b", "true")
+    report, files = claude.check_out("a")
+    assert (files, names(report["checkout"]["left_out"])) == ({"calm.txt": b"a"}, ["racing.txt"])
+    assert claude.check_out("b")[1] == {"calm.txt": b"a", "racing.txt": b"b"}
+
+
+def test_an_import_knows_the_files_that_the_tools_touched(project):
+    claude = Claude(project)
+
+    def use(id, tool, name, before=None, **given):
+        claude.ask((id, tool, {"file_path": str(project.folder / name), **given}))
+        claude.answer(id, tool, details={"originalFile": before})
+
+    claude.prompt("go")
+    use("a", "Write", "src/new.py", content="one\n")
+    use("b", "Edit", "src/new.py", old_string="one", new_string="two")
+    use("c", "Edit", "unknown.py", old_string="a", new_string="b")
+    use("d", "Edit", "old.py", before="was\n", old_string="was", new_string="is")
+    claude.bash("e", "true")
+    use("f", "Write", "../../../../../../../../outside", content="x")
+    project.agentlog("import", "--content", str(claude.transcript))
+    report, files = claude.check_out("c")
+    assert files == {"src/new.py": b"two\n", "old.py": b"was\n"}
+    assert (names(report["checkout"]["left_out"]), report["checkout"]["doubtful"]) == (["unknown.py"], [])
+    report, files = claude.check_out("f")
+    assert files["_outside/outside"] == b"x"
+    assert names(report["checkout"]["doubtful"]) == ["new.py", "old.py"]
+
+
+def test_the_cut_transcript_holds_no_call_that_was_dropped(project):
+    claude = Claude(project)
+    claude.prompt("go")
+    claude.ask(("kept", "Bash", {"command": "FIRST"}), ("dropped", "Bash", {"command": "SECOND"}))
+    claude.answer("dropped", "Bash", "OUT_SECOND")
+    claude.answer("kept", "Bash", "OUT_FIRST")
+    claude.prompt("LATER")
+    project.agentlog("import", "--content", str(claude.transcript))
+    original = claude.transcript.read_bytes()
+    report, _ = claude.check_out("kept", "--name", "again")
+    cut = Path(report["resume"]["transcript"])
+    assert cut.is_relative_to(project.env["CLAUDE_CONFIG_DIR"]) and cut.stat().st_mode & 0o777 == 0o600
+    assert "OUT_FIRST" in cut.read_text() and "SECOND" not in cut.read_text() and "LATER" not in cut.read_text()
+    records = list(map(json.loads, cut.read_text().splitlines()))
+    assert [it["parentUuid"] for it in records] == [None, *(it["uuid"] for it in records[:-1])]
+    assert report["resume"]["command"] == ["claude", "--resume", records[0]["sessionId"]]
+    [imported] = project.json("import", str(cut))["sessions"]
+    assert (imported["session_id"], imported["new_events"]) == ("again", 0)
+    assert claude.transcript.read_bytes() == original
+
+    moved = claude.transcript.rename(claude.transcript.with_name("moved.jsonl"))
+    assert "resume" not in claude.check_out("kept")[0]
+    assert "resume" in claude.check_out("kept", "--transcript", str(moved))[0]
+    before = project.agentlog("sessions").stdout
+    words = ["fork", claude.step("kept"), "--force", "--checkout", "x", "--transcript", ".agentlog/config.toml"]
+    assert "is no transcript" in project.agentlog(*words, code=1).stderr
+    assert project.agentlog("sessions").stdout == before
