@@ -20,17 +20,33 @@ class Claude:
     def hook(self, event, text=None, **fields):
         settings = self.project.folder / ".claude/settings.local.json"
         groups = json.loads(settings.read_text())["hooks"][event] if settings.exists() else []
-        notice = {"session_id": self.session, "transcript_path": str(self.transcript), "cwd": str(self.project.folder)}
+        notice = {
+            "session_id": self.session,
+            "transcript_path": str(self.transcript),
+            "cwd": str(self.project.folder),
+        }
         text = text or json.dumps(notice | {"hook_event_name": event} | fields)
         for group in groups:
             options = {"input": text, "env": self.project.env, "timeout": 20, "check": True}
-            return subprocess.run(group["hooks"][0]["command"], shell=True, capture_output=True, text=True, **options).stdout
+            return subprocess.run(
+                group["hooks"][0]["command"], shell=True, capture_output=True, text=True, **options
+            ).stdout
         return None
 
     def write(self, kind, content, message=None, **more):
         uuid = f"u{next(self.numbers)}"
-        record = {"parentUuid": self.parent, "uuid": uuid, "type": kind, "sessionId": self.session, "cwd": str(self.project.folder)}
-        record |= {"timestamp": datetime.now(timezone.utc).isoformat(), "message": {"content": content, **(message or {})}, **more}
+        record = {
+            "parentUuid": self.parent,
+            "uuid": uuid,
+            "type": kind,
+            "sessionId": self.session,
+            "cwd": str(self.project.folder),
+        }
+        record |= {
+            "timestamp": datetime.now(timezone.utc).isoformat(),
+            "message": {"content": content, **(message or {})},
+            **more,
+        }
         with self.transcript.open("a") as file:
             print(json.dumps(record), file=file)
         self.parent = uuid
@@ -46,11 +62,20 @@ class Claude:
 
     def ask(self, *calls):
         """One response that makes each `(id, tool, input)`."""
-        blocks = [{"type": "tool_use", "id": id, "name": tool, "input": given} for id, tool, given in calls]
-        self.write("assistant", blocks, {"id": f"m{next(self.numbers)}", "usage": {"output_tokens": 1}})
+        blocks = [
+            {"type": "tool_use", "id": id, "name": tool, "input": given}
+            for id, tool, given in calls
+        ]
+        self.write(
+            "assistant", blocks, {"id": f"m{next(self.numbers)}", "usage": {"output_tokens": 1}}
+        )
 
     def answer(self, id, tool, output="done", details=None):
-        self.write("user", [{"type": "tool_result", "tool_use_id": id, "content": output}], toolUseResult=details)
+        self.write(
+            "user",
+            [{"type": "tool_result", "tool_use_id": id, "content": output}],
+            toolUseResult=details,
+        )
         # A file's change time comes from a clock that ticks only every few milliseconds.
         time.sleep(0.02)
         self.hook("PostToolUse", tool_name=tool, tool_use_id=id, tool_response=output)
@@ -68,6 +93,8 @@ class Claude:
     def check_out(self, id, *words):
         """The fork's report, and the files that it wrote."""
         folder = self.project.folder.parent / f"out{next(self.numbers)}"
-        report = self.project.json("fork", self.step(id), "-s", self.session, "--force", "--checkout", str(folder), *words)
+        report = self.project.json(
+            "fork", self.step(id), "-s", self.session, "--force", "--checkout", str(folder), *words
+        )
         found = (it for it in folder.rglob("*") if it.is_file() and ".claude" not in it.parts)
         return report, {str(it.relative_to(folder)): it.read_bytes() for it in found}

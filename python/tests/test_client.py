@@ -21,7 +21,10 @@ def test_the_example_forks_past_its_mistake(project):
     done = project.python("-W", "error", str(REPOSITORY / "examples/orchestrator/orchestrate.py"))
     assert (done.stdout, done.stderr) == ("first try: 260\nrevenue-fork-1: 220, trusted\n", "")
     metrics = json.loads(project.read(".agentlog/sessions/revenue-fork-1/metrics.json"))
-    assert (metrics["own"]["tools"]["total_calls"], metrics["own"]["tokens"]["estimated_input"]) == (0, 40)
+    assert (
+        metrics["own"]["tools"]["total_calls"],
+        metrics["own"]["tokens"]["estimated_input"],
+    ) == (0, 40)
 
 
 def test_a_block_is_timed_and_its_exception_is_recorded_and_raised(project, log):
@@ -40,7 +43,11 @@ def test_a_block_is_timed_and_its_exception_is_recorded_and_raised(project, log)
     assert outcome["data"]["duration_ms"] > 0
     assert project.cat(outcome, "message") == "'no such row'"
     metrics = project.json("metrics")
-    assert (metrics["status"], metrics["agents"]["failed"], metrics["tools"]["failed"]) == ("failed", 1, 1)
+    assert (metrics["status"], metrics["agents"]["failed"], metrics["tools"]["failed"]) == (
+        "failed",
+        1,
+        1,
+    )
 
 
 def test_agents_in_threads_taint_their_parent_and_not_one_another(log):

@@ -27,7 +27,14 @@ def names(paths):
 @pytest.mark.parametrize("client", SETTINGS)
 def test_installing_keeps_what_is_there_and_can_be_repeated_and_undone(project, client):
     theirs = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint hook record"}]}
-    text = json.dumps({"z": 1.5, "hooks": {"Stop": [theirs], "Other": []}, "a": [None, "é"]}, indent=2, ensure_ascii=False) + "\n"
+    text = (
+        json.dumps(
+            {"z": 1.5, "hooks": {"Stop": [theirs], "Other": []}, "a": [None, "é"]},
+            indent=2,
+            ensure_ascii=False,
+        )
+        + "\n"
+    )
     project.write(SETTINGS[client], text)
     assert "Installed in" in project.agentlog("hook", "install", client).stdout
     installed = project.read(SETTINGS[client])
@@ -62,7 +69,9 @@ def test_a_hook_returns_while_the_store_is_busy_and_a_killed_recorder_leaves_a_g
         assert claude.hook("PreToolUse") == ""
         [ticket] = (project.folder / ".agentlog/locks/hooks").iterdir()
         is_its = lambda process: any(it.resolve() == ticket for it in process.glob("fd/2"))  # noqa: E731
-        [worker] = filter(is_its, (it for it in Path("/proc").glob("[0-9]*") if os.access(it / "fd", os.R_OK)))
+        [worker] = filter(
+            is_its, (it for it in Path("/proc").glob("[0-9]*") if os.access(it / "fd", os.R_OK))
+        )
         os.kill(int(worker.name), signal.SIGKILL)
     assert "its process was stopped" in project.agentlog("status").stderr
     assert "could not record session live" in json.loads(claude.hook("Stop"))["systemMessage"]
@@ -72,13 +81,17 @@ def test_a_hook_returns_while_the_store_is_busy_and_a_killed_recorder_leaves_a_g
 
 
 def test_what_a_hook_cannot_record_is_said_and_never_fails_the_agent(project, claude):
-    assert "could not record" in json.loads(claude.hook("Stop", text="private words"))["systemMessage"]
+    assert (
+        "could not record" in json.loads(claude.hook("Stop", text="private words"))["systemMessage"]
+    )
     project.write(".agentlog/config.toml", "contnet = true")
     claude.prompt("go")
     assert "contnet" in json.loads(claude.hook("SessionStart"))["systemMessage"]
     project.write(".agentlog/config.toml", "")
     project.agentlog("import", str(claude.transcript))
-    assert [it["data"]["cause"] for it in project.events() if it["event"] == "agentlog.gap"] == ["recorder_stopped"]
+    assert [it["data"]["cause"] for it in project.events() if it["event"] == "agentlog.gap"] == [
+        "recorder_stopped"
+    ]
     claude.transcript.write_text("no transcript\n")
     claude.hook("Stop")
     assert "could not read all of the transcript" in project.agentlog("status").stderr
@@ -88,12 +101,18 @@ def test_each_boundary_has_the_files_of_its_moment(project, claude):
     project.write(".gitignore", "build/")
     project.write("kept.txt", "0")
     claude.prompt("go")
-    claude.bash("a", r"mkdir d build; printf '\377\0' > d/raw; echo x > build/x; ln -s kept.txt link")
+    claude.bash(
+        "a", r"mkdir d build; printf '\377\0' > d/raw; echo x > build/x; ln -s kept.txt link"
+    )
     # The same length and modification time, so that only its change time tells.
-    claude.bash("b", "cp -p kept.txt build/; printf 1 > kept.txt; touch -r build/kept.txt kept.txt; rm -r d")
+    claude.bash(
+        "b", "cp -p kept.txt build/; printf 1 > kept.txt; touch -r build/kept.txt kept.txt; rm -r d"
+    )
     project.write("by_user.txt", "u")
     claude.prompt("more")
-    [prompt] = [it["data"]["source_ids"][0] for it in project.events() if it["event"] == "task_assigned"][1:]
+    [prompt] = [
+        it["data"]["source_ids"][0] for it in project.events() if it["event"] == "task_assigned"
+    ][1:]
     (project.folder / ".agentlog/cache/listings/live").unlink()
     claude.bash("c", f"printf 2 > kept.txt; echo token=ghp_{'a1B2' * 9} > env")
 
@@ -118,8 +137,16 @@ def test_a_file_that_changes_before_it_is_read_is_not_claimed(project, claude):
     ticket = f"{time.time_ns() // 10**6}.1.claude-code.live"
     time.sleep(0.02)
     project.write("racing.txt", "b")
-    notice = {"session_id": "live", "transcript_path": str(claude.transcript), "hook_event_name": "PostToolUse", "tool_name": "Bash", "tool_use_id": "a"}
-    project.agentlog("hook", "work", "claude-code", "--content", "--ticket", ticket, input=json.dumps(notice))
+    notice = {
+        "session_id": "live",
+        "transcript_path": str(claude.transcript),
+        "hook_event_name": "PostToolUse",
+        "tool_name": "Bash",
+        "tool_use_id": "a",
+    }
+    project.agentlog(
+        "hook", "work", "claude-code", "--content", "--ticket", ticket, input=json.dumps(notice)
+    )
     claude.bash("b", "true")
     report, files = claude.check_out("a")
     assert (files, names(report["checkout"]["left_out"])) == ({"calm.txt": b"a"}, ["racing.txt"])
@@ -143,7 +170,10 @@ def test_an_import_knows_the_files_that_the_tools_touched(project):
     project.agentlog("import", "--content", str(claude.transcript))
     report, files = claude.check_out("c")
     assert files == {"src/new.py": b"two\n", "old.py": b"was\n"}
-    assert (names(report["checkout"]["left_out"]), report["checkout"]["doubtful"]) == (["unknown.py"], [])
+    assert (names(report["checkout"]["left_out"]), report["checkout"]["doubtful"]) == (
+        ["unknown.py"],
+        [],
+    )
     report, files = claude.check_out("f")
     assert files["_outside/outside"] == b"x"
     assert names(report["checkout"]["doubtful"]) == ["new.py", "old.py"]
@@ -160,8 +190,14 @@ def test_the_cut_transcript_holds_no_call_that_was_dropped(project):
     original = claude.transcript.read_bytes()
     report, _ = claude.check_out("kept", "--name", "again")
     cut = Path(report["resume"]["transcript"])
-    assert cut.is_relative_to(project.env["CLAUDE_CONFIG_DIR"]) and cut.stat().st_mode & 0o777 == 0o600
-    assert "OUT_FIRST" in cut.read_text() and "SECOND" not in cut.read_text() and "LATER" not in cut.read_text()
+    assert (
+        cut.is_relative_to(project.env["CLAUDE_CONFIG_DIR"]) and cut.stat().st_mode & 0o777 == 0o600
+    )
+    assert (
+        "OUT_FIRST" in cut.read_text()
+        and "SECOND" not in cut.read_text()
+        and "LATER" not in cut.read_text()
+    )
     records = list(map(json.loads, cut.read_text().splitlines()))
     assert [it["parentUuid"] for it in records] == [None, *(it["uuid"] for it in records[:-1])]
     assert report["resume"]["command"] == ["claude", "--resume", records[0]["sessionId"]]
@@ -173,6 +209,14 @@ def test_the_cut_transcript_holds_no_call_that_was_dropped(project):
     assert "resume" not in claude.check_out("kept")[0]
     assert "resume" in claude.check_out("kept", "--transcript", str(moved))[0]
     before = project.agentlog("sessions").stdout
-    words = ["fork", claude.step("kept"), "--force", "--checkout", "x", "--transcript", ".agentlog/config.toml"]
+    words = [
+        "fork",
+        claude.step("kept"),
+        "--force",
+        "--checkout",
+        "x",
+        "--transcript",
+        ".agentlog/config.toml",
+    ]
     assert "is no transcript" in project.agentlog(*words, code=1).stderr
     assert project.agentlog("sessions").stdout == before

@@ -19,42 +19,119 @@ ARGUMENTS = {"file_path": PATH, "content": TEXT}
 def rollout():
     items = [
         {"type": "message", "role": "user", "content": [{"type": "input_text", "text": TEXT}]},
-        {"type": "custom_tool_call", "call_id": "c", "name": "apply_patch", "input": f"*** Begin Patch\n*** Add File: {PATH}\n+{TEXT}\n"},
+        {
+            "type": "custom_tool_call",
+            "call_id": "c",
+            "name": "apply_patch",
+            "input": f"*** Begin Patch\n*** Add File: {PATH}\n+{TEXT}\n",
+        },
         {"type": "custom_tool_call_output", "call_id": "c", "output": TEXT},
     ]
-    header = {"type": "session_meta", "payload": {"id": "s", "cwd": PATH, "base_instructions": TEXT}}
+    header = {
+        "type": "session_meta",
+        "payload": {"id": "s", "cwd": PATH, "base_instructions": TEXT},
+    }
     return [header, *({"type": "response_item", "payload": it} for it in items)]
 
 
 def otlp():
     def span(id, name, attributes):
         pairs = [{"key": key, "value": {"stringValue": value}} for key, value in attributes.items()]
-        return {"traceId": "a" * 32, "spanId": id * 16, "name": name, "attributes": pairs, "status": {"code": 2, "message": TEXT}}
+        return {
+            "traceId": "a" * 32,
+            "spanId": id * 16,
+            "name": name,
+            "attributes": pairs,
+            "status": {"code": 2, "message": TEXT},
+        }
 
     said = {"input.value": TEXT, "output.value": TEXT, "user.email": EMAIL, "session.id": EMAIL}
-    spans = [span(str(at), name, said | {"openinference.span.kind": kind}) for at, (kind, name) in enumerate([("LLM", TEXT), ("TOOL", f"read {PATH}"), ("AGENT", TEXT), ("CHAIN", TEXT)], 1)]
-    return [{"resourceSpans": [{"scopeSpans": [{"spans": [*spans, span("f", f"GET {PATH}", {"url": TEXT})]}]}]}]
+    spans = [
+        span(str(at), name, said | {"openinference.span.kind": kind})
+        for at, (kind, name) in enumerate(
+            [("LLM", TEXT), ("TOOL", f"read {PATH}"), ("AGENT", TEXT), ("CHAIN", TEXT)], 1
+        )
+    ]
+    return [
+        {
+            "resourceSpans": [
+                {"scopeSpans": [{"spans": [*spans, span("f", f"GET {PATH}", {"url": TEXT})]}]}
+            ]
+        }
+    ]
 
 
 CALL = {"tool_call_id": "c", "function_name": "write", "arguments": ARGUMENTS}
-RESULT = {"source_call_id": "c", "content": TEXT, "subagent_trajectory_ref": [{"trajectory_path": PATH}]}
-ANSWER = {"source": "agent", "message": TEXT, "reasoning_content": TEXT, "tool_calls": [CALL], "observation": {"results": [RESULT]}}
+RESULT = {
+    "source_call_id": "c",
+    "content": TEXT,
+    "subagent_trajectory_ref": [{"trajectory_path": PATH}],
+}
+ANSWER = {
+    "source": "agent",
+    "message": TEXT,
+    "reasoning_content": TEXT,
+    "tool_calls": [CALL],
+    "observation": {"results": [RESULT]},
+}
 FILES = {
     "codex": rollout(),
     "codex exec": [
         {"type": "thread.started", "thread_id": "s"},
-        {"type": "item.completed", "item": {"id": "i", "type": "command_execution", "command": TEXT, "aggregated_output": TEXT}},
-        {"type": "item.completed", "item": {"id": "j", "type": "file_change", "changes": [{"path": PATH}]}},
+        {
+            "type": "item.completed",
+            "item": {
+                "id": "i",
+                "type": "command_execution",
+                "command": TEXT,
+                "aggregated_output": TEXT,
+            },
+        },
+        {
+            "type": "item.completed",
+            "item": {"id": "j", "type": "file_change", "changes": [{"path": PATH}]},
+        },
         {"type": "turn.failed", "error": {"message": TEXT}},
     ],
     "trace": [
-        {"event": "agent_spawned", "session_id": "s", "data": {"description": TEXT, "prompt": PROMPT, "code": CODE, "owner": EMAIL, "note": KEY}},
+        {
+            "event": "agent_spawned",
+            "session_id": "s",
+            "data": {
+                "description": TEXT,
+                "prompt": PROMPT,
+                "code": CODE,
+                "owner": EMAIL,
+                "note": KEY,
+            },
+        },
         {"event": "checkpoint_saved", "session_id": "s", "data": {"location": PATH}},
     ],
     "otlp": otlp(),
-    "atif": [{"schema_version": "ATIF-v1.7", "agent": {"name": "a", "extra": {"by": EMAIL}}, "notes": TEXT, "steps": [{"source": "user", "message": TEXT}, ANSWER]}],
-    "swe-agent": [{"trajectory": [{"action": f"{PATH} {TEXT}", "observation": TEXT, "response": TEXT}], "history": [{"role": "user", "content": TEXT}], "info": {"exit_status": TEXT, "submission": TEXT}}],
-    "mini-swe-agent": [{"trajectory_format": "mini-swe-agent-1.1", "messages": [{"role": "assistant", "content": f"```bash\n{TEXT}\n```"}, {"role": "user", "content": TEXT}]}],
+    "atif": [
+        {
+            "schema_version": "ATIF-v1.7",
+            "agent": {"name": "a", "extra": {"by": EMAIL}},
+            "notes": TEXT,
+            "steps": [{"source": "user", "message": TEXT}, ANSWER],
+        }
+    ],
+    "swe-agent": [
+        {
+            "trajectory": [{"action": f"{PATH} {TEXT}", "observation": TEXT, "response": TEXT}],
+            "history": [{"role": "user", "content": TEXT}],
+            "info": {"exit_status": TEXT, "submission": TEXT},
+        }
+    ],
+    "mini-swe-agent": [
+        {
+            "trajectory_format": "mini-swe-agent-1.1",
+            "messages": [
+                {"role": "assistant", "content": f"```bash\n{TEXT}\n```"},
+                {"role": "user", "content": TEXT},
+            ],
+        }
+    ],
 }
 
 
@@ -67,7 +144,14 @@ def by_claude(project, content, installed, has_transcript=True):
         project.agentlog("hook", "install", "claude-code", *content)
     if not has_transcript:
         claude.hook("UserPromptSubmit", prompt=TEXT, transcript_path=None)
-        claude.hook("PostToolUseFailure", transcript_path=None, tool_name="Write", tool_use_id="c", tool_input=ARGUMENTS, error=TEXT)
+        claude.hook(
+            "PostToolUseFailure",
+            transcript_path=None,
+            tool_name="Write",
+            tool_use_id="c",
+            tool_input=ARGUMENTS,
+            error=TEXT,
+        )
         return
     claude.prompt(TEXT)
     claude.ask(("c", "Write", ARGUMENTS))
@@ -79,7 +163,11 @@ def by_claude(project, content, installed, has_transcript=True):
 
 def by_client(project, content):
     log = agentlog.Log(project.env["AGENTLOG_STORE"], binary=BINARY, content=bool(content))
-    with pytest.raises(ValueError), log.session() as session, session.spawn("helper", TEXT) as helper:
+    with (
+        pytest.raises(ValueError),
+        log.session() as session,
+        session.spawn("helper", TEXT) as helper,
+    ):
         session.judge(helper.decision("plan", "a", reasoning=TEXT), "failed", reason=TEXT)
         helper.checkpoint("memory", ARGUMENTS)
         with helper.tool("write", ARGUMENTS) as call:
@@ -89,12 +177,18 @@ def by_client(project, content):
 
 def by_append(project, content):
     # What is given to `append` as content is content that was asked for.
-    line = {"event": "tool_called", "data": {"note": KEY}, "content": ARGUMENTS if content else None}
+    line = {
+        "event": "tool_called",
+        "data": {"note": KEY},
+        "content": ARGUMENTS if content else None,
+    }
     project.agentlog("append", input=json.dumps(line))
 
 
 def by_run(project, content):
-    project.write("main.py", f"def stage(text):\n    print(text)\n    return text\nstage({TEXT!r})\n")
+    project.write(
+        "main.py", f"def stage(text):\n    print(text)\n    return text\nstage({TEXT!r})\n"
+    )
     project.run(*([] if content else ["--no-content"]), "main.py", EMAIL, KEY)
 
 
@@ -109,7 +203,9 @@ def by_import(name):
 ROUTES = {name: by_import(name) for name in FILES} | {
     "claude-code": lambda *given: by_claude(*given, installed=False),
     "hook": lambda *given: by_claude(*given, installed=True),
-    "hook with no transcript": lambda *given: by_claude(*given, installed=True, has_transcript=False),
+    "hook with no transcript": lambda *given: by_claude(
+        *given, installed=True, has_transcript=False
+    ),
     "python client": by_client,
     "append": by_append,
     "run": by_run,
@@ -123,7 +219,11 @@ def everything_in(store):
         found += [str(path.relative_to(store)).encode(), rest := path.read_bytes()]
         while path.suffix == ".pack" and rest:
             size, stored = (int.from_bytes(rest[at : at + 8], "little") for at in (104, 112))
-            found += [pyarrow.decompress(rest[124 : 124 + stored], size, "zstd", asbytes=True)] if stored else []
+            found += (
+                [pyarrow.decompress(rest[124 : 124 + stored], size, "zstd", asbytes=True)]
+                if stored
+                else []
+            )
             rest = rest[124 + stored :]
     return b"\n".join(found)
 

@@ -8,5 +8,6 @@ pub(crate) mod import;
 mod records;
 pub(crate) mod scanner;
 mod signals;
+mod skim;
 
 pub(crate) use records::open_input;

@@ -10,6 +10,7 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
+use super::skim;
 use crate::error::{Error, Result};
 use crate::event::MAX_CONTENT_BYTES;
 
@@ -76,21 +77,28 @@ struct Nesting {
 }
 
 impl Nesting {
-    fn ends_at(&mut self, byte: u8) -> bool {
-        match byte {
-            _ if self.escaped => self.escaped = false,
-            b'"' => self.in_string = !self.in_string,
-            b'\\' => self.escaped = self.in_string,
-            _ if self.in_string => {}
-            b'{' | b'[' => self.depth += 1,
-            b'}' | b']' | b',' if self.depth == 0 => return true,
-            b'}' | b']' => {
-                self.depth -= 1;
-                return self.depth == 0;
+    /// The place of the value's last byte, if that is among these next `bytes`.
+    fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
+        let mut at = usize::from(std::mem::take(&mut self.escaped));
+        loop {
+            if self.in_string {
+                let Some(length) = skim::string_end(&bytes[at..], 0) else {
+                    self.escaped = skim::ends_in_escape(&bytes[at..]);
+                    return None;
+                };
+                (at, self.in_string) = (at + length, false);
             }
-            _ => {}
+            at += bytes[at..].iter().position(|byte| b"\"{}[],".contains(byte))?;
+            match bytes[at] {
+                b'"' => self.in_string = true,
+                b'{' | b'[' => self.depth += 1,
+                _ if self.depth == 0 => return Some(at),
+                b',' => {}
+                _ if self.depth == 1 => return Some(at),
+                _ => self.depth -= 1,
+            }
+            at += 1;
         }
-        false
     }
 }
 
@@ -129,8 +137,7 @@ impl Records {
         if self.shape != Shape::Lines {
             let mut nesting =
                 Nesting { depth: usize::from(!self.record.is_empty()), ..Nesting::default() };
-            terminated = self
-                .take_until(idle, |bytes| bytes.iter().position(|byte| nesting.ends_at(*byte)))?;
+            terminated = self.take_until(idle, |bytes| nesting.end_in(bytes))?;
         }
         let Some(terminated) = terminated else {
             (self.overlong, self.ended) = (true, self.shape != Shape::Lines);

@@ -54,7 +54,8 @@ impl Index {
         covered: u64,
         mut entries: Vec<Entry>,
     ) -> Self {
-        entries.sort_unstable();
+        // All but the last few are in order already, which this sort takes advantage of.
+        entries.sort();
         let header = Header { stamp, covered, count: entries.len() as u64 };
         let pages = || (0..).zip(entries.chunks(PAGE_ENTRIES));
         cache.save(name, |out| {

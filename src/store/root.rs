@@ -51,6 +51,15 @@ impl Store {
         }
     }
 
+    pub(crate) fn reopen(&self) -> Self {
+        Self {
+            root: self.root.clone(),
+            files: self.files.clone(),
+            unpacked: Mutex::default(),
+            ..*self
+        }
+    }
+
     /// From now on, a new session does not become the current one.
     pub(crate) fn keep_current(&mut self) {
         self.keeps_current = true;

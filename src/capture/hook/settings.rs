@@ -40,9 +40,15 @@ pub(crate) fn install(store: &Store, hook: &Hook) -> Result<Edited> {
             .hint("rename the project's folder, or give another --store")
     })?;
     // Exit code 2 would block the agent, and that is what a usage error gives.
-    let handler = json!({ "type": "command", "command": format!("{command} || exit 1") });
-    let group: Node =
-        serde_json::from_value(json!({ "hooks": [handler] })).map_err(io::Error::from)?;
+    let command = format!("{command} || exit 1");
+    let group_for = |event: &str| {
+        let mut handler = json!({ "type": "command", "command": command });
+        // Only a hook after a call has to run before the next one, so as to tell whose changes are whose.
+        if hook.client == Client::ClaudeCode && ["PreToolUse", "PostToolBatch"].contains(&event) {
+            handler["async"] = true.into();
+        }
+        serde_json::from_value::<Node>(json!({ "hooks": [handler] })).map_err(io::Error::from)
+    };
     let more = if hook.client == Client::ClaudeCode { &CLAUDE_EVENTS[..] } else { &[] };
     edit(hook.client, &hook.project, |events| {
         for event in EVENTS.iter().chain(more) {
@@ -51,9 +57,10 @@ pub(crate) fn install(store: &Store, hook: &Hook) -> Result<Edited> {
             else {
                 return Err(Error::refused(format!("`hooks.{event}` is not a list")));
             };
+            let group = group_for(event)?;
             let place = groups.iter().position(|old| *old == group);
             remove_ours(groups);
-            groups.insert(place.unwrap_or(usize::MAX).min(groups.len()), group.clone());
+            groups.insert(place.unwrap_or(usize::MAX).min(groups.len()), group);
         }
         store.create()
     })

@@ -18,20 +18,22 @@ use crate::event::{Digest, Kind};
 type Parser = fn(&Entry, &Object<'_>, &mut Report) -> Vec<Item>;
 
 /// A file may hold several documents, in an array or one a line.
-pub(super) fn import_file(
+pub(super) fn import(
     importer: &mut Importer<'_>,
     file: &Survey,
     report: &mut Report,
     parse: Parser,
 ) -> Result<()> {
     let mut transcript = Transcript::open(&file.path)?;
+    let mut is_first = true;
     while let Some(entry) = transcript.next(report)? {
+        let is_only = std::mem::take(&mut is_first) && transcript.peek(report)?.is_none();
+        importer.claim(is_only.then(|| vec![file.session.as_str()]));
         let record = Object::parse(&entry.json);
-        match Survey::of_record(&file.path, &record).filter(|it| it.format == file.format) {
-            Some(survey) => {
-                let items = parse(&entry, &record, report);
-                import_run(importer, survey, items, report)?;
-            }
+        let survey =
+            if is_only { Some(file.clone()) } else { Survey::of_record(&file.path, &record) };
+        match survey.filter(|it| it.format == file.format) {
+            Some(survey) => import_run(importer, survey, parse(&entry, &record, report), report)?,
             None => report.problem(&file.path, Some(entry.line), "skipped: it is no trajectory"),
         }
     }

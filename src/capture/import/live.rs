@@ -135,7 +135,7 @@ impl<'a> Live<'a> {
 
     /// Records what the hook's own input says, under the ids that a transcript would give.
     pub(crate) fn without_transcript(&mut self, input: &str) -> Result<Option<SessionId>> {
-        let (entry, notice) = (Entry::blank(&self.unseen.path), Object::parse(input));
+        let (entry, notice) = (Entry::blank(&self.unseen.path), Object::in_text(input));
         let origin = Origin { entry: &entry, time: Some(self.time) };
         let event = notice.name("hook_event_name").unwrap_or_default();
         let agent = notice.name("agent_id");

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::document::{self, Thread};
 use super::item::{CONTEXT_ADDED, Item, Origin};
 use super::raw::{Object, Raw};
-use super::survey::{Format, Group, Survey};
+use super::survey::{Format, Survey};
 use super::target::Importer;
 use super::transcript::{Entry, Transcript};
 use super::{Report, swe};
@@ -28,21 +28,18 @@ pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
 
 pub(super) fn import(
     importer: &mut Importer<'_>,
-    group: &Group,
+    file: &Survey,
     report: &mut Report,
 ) -> Result<()> {
-    for file in group.transcripts() {
-        if !file.is_list {
-            document::import_file(importer, file, report, parse)?;
-            continue;
-        }
-        let (mut transcript, mut chat) = (Transcript::open(&file.path)?, Chat::default());
-        while let Some(entry) = transcript.next(report)? {
-            chat.message(&entry, &Object::parse(&entry.json));
-        }
-        document::import_run(importer, file.clone(), chat.thread.items, report)?;
+    if !file.is_list {
+        return document::import(importer, file, report, parse);
     }
-    Ok(())
+    importer.claim(Some(vec![&file.session]));
+    let (mut transcript, mut chat) = (Transcript::open(&file.path)?, Chat::default());
+    while let Some(entry) = transcript.next(report)? {
+        chat.message(&entry, &Object::parse(&entry.json));
+    }
+    document::import_run(importer, file.clone(), chat.thread.items, report)
 }
 
 fn parse(entry: &Entry, document: &Object<'_>, _: &mut Report) -> Vec<Item> {

@@ -24,8 +24,10 @@ mod target;
 mod tests;
 mod trace;
 mod transcript;
+mod turns;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 
@@ -35,6 +37,7 @@ pub(crate) use self::live::{Client, Gap, Live};
 use self::survey::{Format, Group};
 use self::target::Importer;
 pub(crate) use self::target::session_named;
+use self::turns::{Turns, in_parallel};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::SessionId;
 use crate::store::Store;
@@ -73,13 +76,36 @@ pub(crate) struct Report {
     /// Transcripts that could not be imported, or only in part.
     #[serde(skip)]
     pub(crate) failures: Vec<Error>,
+    /// Where in `sessions` each is.
+    #[serde(skip)]
+    places: foldhash::HashMap<SessionId, usize>,
 }
 
+const MAX_PROBLEMS: usize = 1000;
+
 impl Report {
+    fn add(&mut self, new: Imported) {
+        let place = *self.places.entry(new.session_id.clone()).or_insert(self.sessions.len());
+        match self.sessions.get_mut(place) {
+            Some(old) => {
+                old.new_events += new.new_events;
+                old.new_steps += new.new_steps;
+                old.content_added += new.content_added;
+            }
+            None => self.sessions.push(new),
+        }
+    }
+
+    fn absorb(&mut self, part: Self) {
+        part.sessions.into_iter().for_each(|session| self.add(session));
+        self.problems.extend(part.problems.into_iter().take(MAX_PROBLEMS - self.problems.len()));
+        self.problem_count += part.problem_count;
+        self.failures.extend(part.failures);
+    }
+
     fn problem(&mut self, file: &Path, line: Option<u64>, message: impl ToString) {
-        const MAX_LISTED: usize = 1000;
         self.problem_count += 1;
-        if self.problems.len() < MAX_LISTED {
+        if self.problems.len() < MAX_PROBLEMS {
             let (file, message) = (file.display().to_string(), message.to_string());
             self.problems.push(Problem { file, line, message });
         }
@@ -110,18 +136,30 @@ pub(crate) fn import(
         return Ok(report);
     }
     let _lock = store.lock_imports()?;
-    let mut importer = Importer::new(store, config.masker, report.content_kept);
-    let (mut done, of) = (0, groups.iter().map(Group::len).sum());
-    for group in groups {
-        progress(Progress::Importing { done, of });
-        done += group.len();
-        if let Err(error) = import_group(&mut importer, &group, &mut report) {
-            let store_failed = error.kind() == ErrorKind::Io;
+    // Each new session would otherwise become the current one, at the cost of two syncs.
+    let mut quiet = store.reopen();
+    quiet.keep_current();
+    let importer = Importer::new(&quiet, config.masker, report.content_kept);
+    let (turns, has_store_failed) = (Turns::default(), AtomicBool::new(false));
+    let work = |number, group: &Group| {
+        let (mut importer, mut report) = (importer.in_turn(turns.take(number)), Report::default());
+        if !has_store_failed.load(Ordering::Relaxed)
+            && let Err(error) = import_group(&mut importer, group, &mut report)
+        {
+            has_store_failed.fetch_or(error.kind() == ErrorKind::Io, Ordering::Relaxed);
             report.failures.push(error.at(group.first().path.display()));
-            if store_failed {
-                break;
-            }
         }
+        report
+    };
+    let (mut done, of) = (0, groups.iter().map(Group::len).sum());
+    let heaviest = groups.iter().map(Group::weight).max().unwrap_or(0);
+    in_parallel(&groups, heaviest, work, |group, part| {
+        report.absorb(part);
+        done += group.len();
+        progress(Progress::Importing { done, of });
+    });
+    if let Some(last) = report.sessions.iter().rfind(|imported| imported.created) {
+        report.failures.extend(store.set_current(&last.session_id).err());
     }
     Ok(report)
 }
@@ -133,11 +171,9 @@ fn import_group(importer: &mut Importer<'_>, group: &Group, report: &mut Report)
         Format::CodexExec => importer.run(group, report, exec::read),
         Format::TraceEvents => trace::import(importer, group, report),
         Format::Otlp => otlp::import(importer, group, report),
-        Format::MiniSweAgent => mini::import(importer, group, report),
-        Format::Atif => (group.transcripts())
-            .try_for_each(|file| document::import_file(importer, file, report, atif::parse)),
-        Format::SweAgent => (group.transcripts())
-            .try_for_each(|file| document::import_file(importer, file, report, swe::parse)),
+        Format::MiniSweAgent => mini::import(importer, group.first(), report),
+        Format::Atif => document::import(importer, group.first(), report, atif::parse),
+        Format::SweAgent => document::import(importer, group.first(), report, swe::parse),
     }
 }
 

@@ -2,24 +2,27 @@
 
 use std::fmt;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::{Deserializer, IgnoredAny, Visitor};
 
+use crate::capture::skim::inner_values;
 use crate::event::Timestamp;
 
 /// A JSON value as the source wrote it.
 #[derive(Clone, Copy)]
-pub(super) struct Raw<'a>(&'a RawValue);
+pub(super) struct Raw<'a>(&'a str);
 
 impl<'a> Raw<'a> {
     pub(super) fn json(self) -> &'a str {
-        self.0.get()
+        self.0
     }
 
     /// The string, with any lone surrogate replaced by U+FFFD.
     pub(super) fn as_string(self) -> Option<String> {
-        let mut json = serde_json::Deserializer::from_str(self.json());
-        self.json().starts_with('"').then(|| json.deserialize_bytes(LossyString).ok()).flatten()
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
+            return Some(inner.to_owned());
+        }
+        serde_json::Deserializer::from_str(self.0).deserialize_bytes(LossyString).ok()
     }
 
     fn number(self) -> Option<f64> {
@@ -32,8 +35,7 @@ impl<'a> Raw<'a> {
     }
 
     pub(super) fn items(self) -> Vec<Raw<'a>> {
-        let items: Vec<&RawValue> = serde_json::from_str(self.json()).unwrap_or_default();
-        items.into_iter().map(Raw).collect()
+        if self.0.starts_with('[') { inner_values(self.0).map(Raw).collect() } else { Vec::new() }
     }
 
     pub(super) fn object(self) -> Object<'a> {
@@ -54,16 +56,31 @@ impl<'a> Raw<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Object<'a>(Vec<(&'a RawValue, &'a RawValue)>);
+pub(super) struct Object<'a>(Vec<(&'a str, &'a str)>);
 
 impl<'a> Object<'a> {
-    /// Empty if `json` is not an object.
+    /// `json` must be known to be valid, as an entry's is. Empty if it is not an object.
     pub(super) fn parse(json: &'a str) -> Self {
-        serde_json::Deserializer::from_str(json).deserialize_map(Members).unwrap_or_default()
+        if !json.starts_with('{') {
+            return Self::default();
+        }
+        let (mut values, mut members) = (inner_values(json), Vec::with_capacity(8));
+        while let Some(member) = values.next().zip(values.next()) {
+            members.push(member);
+        }
+        Self(members)
+    }
+
+    /// Empty unless `text` starts with a JSON object.
+    pub(super) fn in_text(text: &'a str) -> Self {
+        let text = text.trim_start();
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+        if matches!(values.next(), Some(Ok(_))) { Self::parse(text) } else { Self::default() }
     }
 
     fn find(&self, key: &str) -> Option<Raw<'a>> {
-        let is_key = |name: &RawValue| name.get().get(1..name.get().len() - 1) == Some(key);
+        let is_key =
+            |name: &str| name.len() == key.len() + 2 && name.get(1..=key.len()) == Some(key);
         self.0.iter().rfind(|(name, _)| is_key(name)).map(|(_, value)| Raw(value))
     }
 
@@ -136,20 +153,6 @@ impl<'a> Object<'a> {
 
     pub(super) fn time(&self) -> Option<Timestamp> {
         Timestamp::parse(self.get("timestamp")?.json().trim_matches('"'))
-    }
-}
-
-struct Members;
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Object<'de>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Object)
     }
 }
 

@@ -425,15 +425,9 @@ impl<'a> Sink<'a> {
         {
             report.problem(self.store.root(), None, error);
         }
-        match report.sessions.iter_mut().rfind(|old| old.session_id == new.session_id) {
-            Some(old) => {
-                old.new_events += new.new_events;
-                old.new_steps += new.new_steps;
-                old.content_added += new.content_added;
-            }
-            // A transcript with nothing to record makes no session.
-            None if self.source.is_some() && !new.created => {}
-            None => report.sessions.push(new),
+        // A transcript with nothing to record makes no session.
+        if self.source.is_none() || new.created {
+            report.add(new);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use walkdir::WalkDir;
 
 use super::raw::Object;
 use super::transcript::Transcript;
+use super::turns::in_parallel;
 use super::{Progress, Report, atif, claude, codex, exec, mini, otlp, swe, trace};
 use crate::capture::open_input;
 use crate::error::{Error, Result};
@@ -25,6 +26,11 @@ pub(super) enum Format {
 }
 
 impl Format {
+    /// Whether each file is a run of its own, whatever id it gives.
+    fn is_document(self) -> bool {
+        matches!(self, Self::Atif | Self::SweAgent | Self::MiniSweAgent)
+    }
+
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::ClaudeCode => "claude-code",
@@ -158,6 +164,10 @@ impl Group {
         self.files.len() as u64
     }
 
+    pub(super) fn weight(&self) -> u64 {
+        self.files.iter().filter_map(|file| file.path.metadata().ok()).map(|file| file.len()).sum()
+    }
+
     pub(super) fn transcripts(&self) -> impl Iterator<Item = &Survey> {
         self.files.iter().filter(|file| file.subagent.is_none())
     }
@@ -232,34 +242,46 @@ fn survey_path(
         };
         entry.depth() == 0 || !entry.file_type().is_dir() || !own()
     };
+    let (mut files, mut heaviest) = (Vec::new(), 0);
     for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_input) {
-        let file = entry.as_ref().map_or(path, |entry| entry.path()).to_owned();
-        let surveyed = match entry {
-            Ok(entry) if entry.path().is_file() => Survey::of(entry.path()),
-            Ok(entry) if entry.depth() == 0 && !entry.path().is_dir() => {
-                Err(Error::refused(format!("{} is not a regular file", path.display()))
-                    .hint("import reads a transcript more than once, so save it to a file first"))
+        match entry.map(|entry| (entry.path().metadata(), entry.depth(), entry.into_path())) {
+            Ok((Ok(file), _, path)) if file.is_file() => {
+                heaviest = heaviest.max(file.len());
+                files.push(path);
             }
-            Ok(_) => continue,
-            Err(cause) => Err(Error::refused(cause.to_string())),
-        };
-        progress(Progress::Searching((found.len() + report.skipped.len()) as u64));
-        match surveyed {
-            Ok(Some(survey)) => found.push(survey),
-            Ok(None) if path.is_dir() => {
-                // A file that is merely something else needs no warning; a broken trace does.
-                let name = file.file_name().unwrap_or_default().to_string_lossy();
-                if (name.contains(".json") || name.contains(".traj"))
-                    && let Some(flaw) = first_flaw(&file)
-                {
-                    report.problem(&file, None, format_args!("passed over: {flaw}"));
-                }
-                report.skipped.push(file.display().to_string());
-            }
-            Ok(None) => {}
-            Err(error) => report.failures.push(error),
+            Ok((Ok(file), 0, _)) if !file.is_dir() => report.failures.push(
+                Error::refused(format!("{} is not a regular file", path.display()))
+                    .hint("import reads a transcript more than once, so save it to a file first"),
+            ),
+            Ok(_) => {}
+            Err(cause) => report.failures.push(Error::refused(cause.to_string())),
         }
     }
+    in_parallel(
+        &files,
+        heaviest,
+        |_, file| Survey::of(file),
+        |file, surveyed| {
+            progress(Progress::Searching((found.len() + report.skipped.len()) as u64));
+            match surveyed {
+                Ok(Some(survey)) => found.push(survey),
+                Ok(None) if path.is_dir() => pass_over(file, report),
+                Ok(None) => {}
+                Err(error) => report.failures.push(error),
+            }
+        },
+    );
+}
+
+/// A file that is merely something else needs no warning; a broken trace does.
+fn pass_over(file: &Path, report: &mut Report) {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    if (name.contains(".json") || name.contains(".traj"))
+        && let Some(flaw) = first_flaw(file)
+    {
+        report.problem(file, None, format_args!("passed over: {flaw}"));
+    }
+    report.skipped.push(file.display().to_string());
 }
 
 fn in_order(files: Vec<Survey>) -> Vec<Group> {
@@ -284,5 +306,9 @@ fn in_order(files: Vec<Survey>) -> Vec<Group> {
     let ranks: Vec<_> = sessions.values().map(rank).collect();
     let mut groups: Vec<_> = ranks.into_iter().zip(sessions.into_values()).collect();
     groups.sort_by_key(|(rank, _)| *rank);
-    groups.into_iter().map(|(_, files)| Group { files }).collect()
+    let split = |files: Vec<Survey>| match files[0].format.is_document() {
+        true => files.into_iter().map(|file| Group { files: vec![file] }).collect(),
+        false => vec![Group { files }],
+    };
+    groups.into_iter().flat_map(|(_, files)| split(files)).collect()
 }

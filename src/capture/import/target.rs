@@ -1,6 +1,6 @@
 //! Chooses the session that a transcript goes to: its own, or a fork of the one it was copied from.
 
-use std::cell::OnceCell;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashMap;
 
@@ -9,10 +9,11 @@ use super::live::{Client, Moment};
 use super::sink::Sink;
 use super::survey::{Format, Group, Survey};
 use super::transcript::Entry;
+use super::turns::Turn;
 use super::{Imported, Report};
 use crate::error::Result;
 use crate::event::{Digest, Draft, EventHash, Masker, SessionForked, SessionId};
-use crate::store::{self, History, Store};
+use crate::store::{self, History, Store, Summary};
 
 type Parser = fn(&Group, &mut Sink<'_>, &mut Report) -> Result<()>;
 
@@ -20,12 +21,20 @@ pub(super) struct Importer<'a> {
     pub(super) store: &'a Store,
     pub(super) masker: Masker,
     pub(super) keep_content: bool,
-    /// The sessions of each family. Filled in when first needed.
-    families: Option<HashMap<String, Vec<SessionId>>>,
-    /// The forks that were handed to a client, by the client's id. Likewise.
-    handed_over: OnceCell<HashMap<String, SessionId>>,
+    /// Filled in when first needed.
+    kin: Arc<Mutex<Option<Kin>>>,
+    /// Set where other files are being imported at the same time.
+    turn: Option<Turn<'a>>,
     /// Set where a hook is importing.
     pub(super) moment: Option<Moment>,
+}
+
+/// How the store's sessions are related, by the ids that their sources use.
+#[derive(Default)]
+struct Kin {
+    families: HashMap<String, Vec<SessionId>>,
+    /// Forks, among them those that were handed to a client under an id of its own.
+    forks: HashMap<String, SessionId>,
 }
 
 /// Where a transcript stands towards the sessions already in the store.
@@ -38,18 +47,42 @@ enum Kinship {
 
 impl<'a> Importer<'a> {
     pub(super) fn new(store: &'a Store, masker: Masker, keep_content: bool) -> Self {
-        Self {
-            store,
-            masker,
-            keep_content,
-            families: None,
-            handed_over: OnceCell::new(),
-            moment: None,
+        Self { store, masker, keep_content, kin: Arc::default(), turn: None, moment: None }
+    }
+
+    pub(super) fn in_turn<'t>(&'t self, turn: Turn<'t>) -> Importer<'t> {
+        Importer { masker: self.masker.clone(), kin: self.kin.clone(), turn: Some(turn), ..*self }
+    }
+
+    /// Waits for earlier files that bear on these sessions of the source; with `None`, for all.
+    pub(super) fn claim(&self, source_ids: Option<Vec<&str>>) {
+        let sessions = source_ids.map(|ids| ids.into_iter().map(session_named).collect());
+        if let Some(turn) = &self.turn {
+            turn.claim(sessions);
         }
+    }
+
+    fn with_kin<T>(&self, use_it: impl FnOnce(&mut Kin) -> T) -> Result<T> {
+        let mut known = self.kin.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.is_none() {
+            let mut kin = Kin::default();
+            for Summary { session_id, parent, source, .. } in self.store.summaries()?.0 {
+                let Some(source) = source else { continue };
+                kin.forks.extend(parent.map(|_| (source.session_id, session_id.clone())));
+                source
+                    .family
+                    .into_iter()
+                    .for_each(|it| kin.families.entry(it).or_default().push(session_id.clone()));
+            }
+            *known = Some(kin);
+        }
+        Ok(use_it(known.get_or_insert_default()))
     }
 
     pub(super) fn run(&mut self, group: &Group, report: &mut Report, read: Parser) -> Result<()> {
         let mut survey = group.first().clone();
+        let related = [Some(&survey.session), survey.family.as_ref(), survey.forked_from.as_ref()];
+        self.claim(Some(related.into_iter().flatten().map(String::as_str).collect()));
         if let Some(rollout) = self.rollout_of(&survey) {
             let message = format!(
                 "passed over: its thread's rollout, which records more, is session {rollout}"
@@ -94,8 +127,9 @@ impl<'a> Importer<'a> {
         {
             self.store.remember_transcript(&session, &last.path)?;
         }
-        if let (Some(families), Some(family)) = (&mut self.families, survey.family) {
-            families.entry(family).or_default().push(session);
+        let mut kin = self.kin.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((kin, family)) = kin.as_mut().zip(survey.family) {
+            kin.families.entry(family).or_default().push(session);
         }
         Ok(())
     }
@@ -121,7 +155,7 @@ impl<'a> Importer<'a> {
         let wanted = session_named(&survey.session);
         let format = survey.format.name();
         if self.store.residence(&wanted)?.is_none() {
-            return Ok(self.fork_called(survey).unwrap_or(wanted));
+            return Ok(self.fork_called(survey)?.unwrap_or(wanted));
         }
         let summary = self.store.summary(&wanted)?;
         // An import that was killed can leave a fork that does not yet name its source.
@@ -140,14 +174,11 @@ impl<'a> Importer<'a> {
         Ok(session)
     }
 
-    fn fork_called(&self, survey: &Survey) -> Option<SessionId> {
-        Client::ALL.iter().find(|client| client.format() == survey.format)?;
-        let forks = self.handed_over.get_or_init(|| {
-            let summaries = self.store.summaries().unwrap_or_default().0.into_iter();
-            let forks = summaries.filter(|summary| summary.parent.is_some());
-            forks.filter_map(|fork| Some((fork.source?.session_id, fork.session_id))).collect()
-        });
-        forks.get(&survey.session).cloned()
+    fn fork_called(&self, survey: &Survey) -> Result<Option<SessionId>> {
+        match Client::ALL.iter().any(|client| client.format() == survey.format) {
+            true => self.with_kin(|kin| kin.forks.get(&survey.session).cloned()),
+            false => Ok(None),
+        }
     }
 
     /// A sink that writes nothing, and takes all of `history` for inherited.
@@ -215,17 +246,9 @@ impl<'a> Importer<'a> {
         else {
             return Ok(Vec::new());
         };
-        if self.families.is_none() {
-            let mut families = HashMap::<_, Vec<_>>::default();
-            for summary in self.store.summaries()?.0 {
-                if let Some(family) = summary.source.and_then(|source| source.family) {
-                    families.entry(family).or_default().push(summary.session_id);
-                }
-            }
-            self.families = Some(families);
-        }
-        let members = self.families.as_ref().and_then(|families| families.get(family));
-        Ok(members.into_iter().flatten().take(MAX_TRIED).cloned().collect())
+        self.with_kin(|kin| {
+            kin.families.get(family).into_iter().flatten().take(MAX_TRIED).cloned().collect()
+        })
     }
 
     /// The agent forked whether or not anyone trusted the boundary, so the fork is a forced one.

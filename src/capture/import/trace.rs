@@ -59,6 +59,7 @@ pub(super) fn import(
     group: &Group,
     report: &mut Report,
 ) -> Result<()> {
+    importer.claim(None);
     group.transcripts().try_for_each(|survey| {
         let mut sinks = Vec::new();
         let outcome = read(importer, survey, &mut sinks, report);

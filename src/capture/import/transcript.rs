@@ -85,7 +85,9 @@ fn of_input(error: Error) -> Error {
 
 fn split(record: &Record<'_>, file: &Rc<Path>, ready: &mut VecDeque<Entry>, report: &mut Report) {
     let line = record.line;
-    let text = String::from_utf8_lossy(record.bytes);
+    // The strict check is several times as fast.
+    let text = str::from_utf8(record.bytes)
+        .map_or_else(|_| String::from_utf8_lossy(record.bytes), Into::into);
     // A crash can leave zeros where a line was, and the next line right after them.
     let mut rest = text.trim_matches('\0').trim_start();
     let mut problem = (rest.len() < text.len())

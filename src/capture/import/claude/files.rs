@@ -29,7 +29,7 @@ pub(in crate::capture::import) fn detect(path: &Path, record: &Object<'_>) -> Op
         record.name("agentId").or(named_agent).filter(|_| record.is_true("isSidechain"))
     {
         let meta = read_meta(&path.with_file_name(format!("{}.meta.json", stem(path))));
-        let meta = Object::parse(&meta);
+        let meta = Object::in_text(&meta);
         let prompt =
             record.object("message").text("content").map(|text| Digest::of(text.as_bytes()));
         survey.subagent = Some(Subagent {

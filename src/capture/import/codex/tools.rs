@@ -78,7 +78,7 @@ impl Reader<'_, '_> {
 
 /// Adds what `output` says of the call, and tells whether the call surely did its work.
 fn outcome(result: Item, output: String) -> (Item, bool) {
-    let wrapped = Object::parse(&output);
+    let wrapped = Object::in_text(&output);
     let header = output.split("Output:").next().unwrap_or_default();
     let stated = |line: &str| {
         let code = line
@@ -115,7 +115,7 @@ fn patched_files(input: &str, folder: Option<&str>) -> (Vec<String>, Vec<String>
     if !input.contains("*** Begin Patch") {
         return (all, read);
     }
-    let arguments = Object::parse(input);
+    let arguments = Object::in_text(input);
     let workdir = arguments.string("workdir").map(|workdir| in_folder(folder, &workdir));
     let patch = ["command", "cmd", "input"].iter().find_map(|field| arguments.text(field));
     // In a script, the patch is a string with its newlines escaped.

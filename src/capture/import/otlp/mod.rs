@@ -45,6 +45,7 @@ pub(super) fn import(
             bytes += entry.json.len();
             window.push(entry);
             if bytes >= WINDOW_BYTES {
+                importer.claim(None);
                 import_exports(importer, group.first(), &std::mem::take(&mut window), report)?;
                 bytes = 0;
             }
@@ -70,9 +71,13 @@ fn import_exports(
             }
         }
     }
+    let homes: Vec<_> = traces.iter().map(|(trace, spans)| session_of(trace, spans)).collect();
+    importer.claim(Some(traces.keys().chain(&homes).map(String::as_str).collect()));
     let mut sessions = BTreeMap::<_, Vec<_>>::new();
-    for (trace, spans) in traces {
-        sessions.entry(session_of(importer, trace, &spans)).or_default().extend(spans);
+    for ((trace, spans), home) in traces.into_iter().zip(homes) {
+        // Its first spans may have come before any that names a conversation.
+        let session = if importer.has_imported(&trace, Format::Otlp) { trace } else { home };
+        sessions.entry(session).or_default().extend(spans);
     }
     for (session, spans) in sessions {
         let survey = Survey { session, ..file.clone() };
@@ -86,14 +91,13 @@ fn import_exports(
 }
 
 /// Its conversation, or else the trace itself. Traces with no agent in them share their service's.
-fn session_of(importer: &Importer<'_>, trace: String, spans: &[Span<'_>]) -> String {
-    if importer.has_imported(&trace, Format::Otlp) {
-        return trace;
-    }
+fn session_of(trace: &str, spans: &[Span<'_>]) -> String {
     let named = spans.iter().filter_map(|span| Some((span.start, span.conversation.as_ref()?)));
     match named.min() {
         Some((_, conversation)) => conversation.clone(),
-        None if spans.iter().any(|it| it.role != Role::Unrelated || it.usage().is_some()) => trace,
+        None if spans.iter().any(|it| it.role != Role::Unrelated || it.usage().is_some()) => {
+            trace.to_owned()
+        }
         None => {
             let service = spans.iter().find_map(|span| span.service.as_deref());
             format!("otlp-{}", service.unwrap_or("spans"))

@@ -231,7 +231,7 @@ fn a_folder_is_imported_past_its_bad_files_with_progress() {
     };
     let report =
         import(&scratch.store, &[scratch.dir.path().join("in")], false, &mut progress).unwrap();
-    assert_eq!((report.sessions.len(), report.skipped.len(), seen), (2, 2, vec![(0, 2), (1, 2)]));
+    assert_eq!((report.sessions.len(), report.skipped.len(), seen), (2, 2, vec![(1, 2), (2, 2)]));
     let warned: Vec<_> =
         report.problems.iter().map(|it| it.file.rsplit('/').next().unwrap()).collect();
     assert_eq!(warned, ["b.json", "c.json.zst"]);

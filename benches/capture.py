@@ -1,0 +1,107 @@
+"""Times a hook beside one that does nothing, and `import` beside Python's JSON parser."""
+
+import argparse
+import itertools
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from timing import race, row
+from transcripts import FORMATS, write_folder
+
+PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"""
+
+
+class Bench:
+    def __init__(self, binary: Path, folder: Path) -> None:
+        self.binary, self.folder, self.names = binary, folder, map(str, itertools.count())
+
+    def fresh(self) -> Path:
+        return self.folder / next(self.names)
+
+    def hooks(self) -> None:
+        """Codex waits for two hooks at each tool call, and Claude Code for one."""
+        project, transcripts = self.fresh(), self.fresh()
+        write_folder(project, "ATIF", files=500, turns=1)
+        write_folder(transcripts, "Claude Code", files=1, turns=100)
+        [transcript] = transcripts.iterdir()
+        agentlog = [self.binary, "--store", project / ".agentlog"]
+        run = partial(subprocess.run, cwd=project, capture_output=True, check=True)
+        run([*agentlog, "hook", "install", "claude-code", "--content"])
+        settings = json.loads((project / ".claude/settings.local.json").read_text())
+        notice = {
+            "session_id": transcript.stem,
+            "transcript_path": str(transcript),
+            "tool_name": "Bash",
+        }
+        notice |= {"tool_use_id": transcript.stem[:16] + "0", "tool_response": "x" * 8000}
+
+        def call(command: str) -> float:
+            start = time.perf_counter()
+            for event in ("PreToolUse", "PostToolUse"):
+                run(
+                    command,
+                    shell=True,
+                    input=json.dumps(notice | {"hook_event_name": event}).encode(),
+                )
+            elapsed = time.perf_counter() - start
+            run([*agentlog, "sessions"])
+            return elapsed * 1000
+
+        commands = (settings["hooks"]["Stop"][0]["hooks"][0]["command"], "cat >/dev/null")
+        ours, idle = zip(*([call(it) for it in commands] for _ in range(100)), strict=True)
+        median, floor = statistics.median(ours), statistics.median(idle)
+        worst = statistics.quantiles(ours, n=20)[-1]
+        result = (
+            f"{median / floor:.1f} ({median:.1f} ms / {floor:.1f} ms); 95% within {worst:.1f} ms"
+        )
+        row("the two hooks of a call / two that do nothing", result, "at most 15 ms")
+
+    def importing(self, runs: Path, *before: str) -> str:
+        words = [*before, str(self.binary), "--store", str(self.fresh()), "import", str(runs)]
+        return subprocess.run(words, capture_output=True, text=True, check=True).stderr
+
+    def speed(self, form: str, files: int, turns: int) -> None:
+        size = write_folder(runs := self.fresh(), form, files, turns)
+
+        def parse() -> None:
+            for text in map(Path.read_text, runs.iterdir()):
+                for record in [text] if text.startswith("{\n") else text.splitlines():
+                    json.loads(record)
+
+        subprocess.run(["sync"], check=True)
+        ours, theirs = race(3, lambda: self.importing(runs), parse)
+        what = f"`import` / only parsing: {form}, {files:,} files of {size // files // 1000:,} kB"
+        row(what, f"{ours / theirs:.1f} ({size / ours / 1e6:.0f} MB/s)", "at least 100 MB/s")
+
+    def memory(self) -> None:
+        peaks = []
+        for files in (500, 5000):
+            write_folder(runs := self.fresh(), "Claude Code", files, turns=10)
+            kilobytes = int(self.importing(runs, sys.executable, "-c", PEAK).splitlines()[-1])
+            peaks.append(f"{kilobytes // 1024} MiB for {files:,} files")
+        row("memory of `import`", ", ".join(peaks), "no growth")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(parser.parse_args().binary.resolve(), Path(folder))
+        print("| Measure | Result | Target |\n| --- | --- | --- |")
+        bench.hooks()
+        for form in FORMATS:
+            bench.speed(form, files=200, turns=100)
+        bench.speed("Claude Code", files=2000, turns=10)
+        bench.memory()
+
+
+if __name__ == "__main__":
+    main()

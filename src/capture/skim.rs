@@ -1,0 +1,92 @@
+//! Finds where JSON values end, without parsing them. Most of a transcript is long strings full of
+//! escapes, at each of which a parser has to stop; this stops only at quotes.
+
+/// The place just past the quote that closes a string, searching from `at`, which is inside it.
+pub(super) fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr::memchr(b'"', bytes.get(at..)?)?;
+        let is_escaped = ends_in_escape(&bytes[..at]);
+        at += 1;
+        if !is_escaped {
+            return Some(at);
+        }
+    }
+}
+
+pub(super) fn ends_in_escape(bytes: &[u8]) -> bool {
+    bytes.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
+}
+
+fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+    let mut depth = 0_usize;
+    loop {
+        at = match *bytes.get(at)? {
+            b'"' => string_end(bytes, at + 1)?,
+            b'{' | b'[' => {
+                depth += 1;
+                at + 1
+            }
+            b'}' | b']' => {
+                depth = depth.checked_sub(1)?;
+                at + 1
+            }
+            _ if depth > 0 => at + bytes[at..].iter().position(|byte| b"\"{}[]".contains(byte))?,
+            _ => at + bytes[at..].iter().position(|byte| b",]} \t\r\n".contains(byte))?,
+        };
+        if depth == 0 {
+            return Some(at);
+        }
+    }
+}
+
+/// The text of each value in an array, or of each key and value in turn in an object. It means
+/// something only if `json` is valid.
+pub(super) fn inner_values(json: &str) -> impl Iterator<Item = &str> {
+    let (bytes, mut at) = (json.as_bytes(), 1);
+    std::iter::from_fn(move || {
+        let start = at + bytes.get(at..)?.iter().position(|byte| !b",: \t\r\n".contains(byte))?;
+        at = value_end(bytes, start)?;
+        json.get(start..at)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn values() -> impl Strategy<Value = Value> {
+        let text = "[\"\\\\{}\\[\\],: é\n]{0,6}";
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<i8>().prop_map(Value::from),
+            text.prop_map(Value::from)
+        ];
+        leaf.prop_recursive(3, 20, 4, move |inner| {
+            let members = prop::collection::vec((text, inner.clone()), 0..4);
+            prop_oneof![
+                prop::collection::vec(inner, 0..4).prop_map(Value::from),
+                members.prop_map(Value::from_iter)
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn it_agrees_with_a_parser_and_survives_any_cut(items in prop::collection::vec(values(), 0..5)) {
+            let whole = Value::from(items.clone());
+            for json in [format!("{whole}"), format!("{whole:#}")] {
+                let found: Vec<Value> = inner_values(&json).map(|it| serde_json::from_str(it).unwrap()).collect();
+                prop_assert_eq!(&found, &items);
+                for (cut, _) in json.char_indices() {
+                    prop_assert!(inner_values(&json[..cut]).count() <= items.len());
+                }
+            }
+        }
+    }
+}
