@@ -1,4 +1,4 @@
-"""Makes folders of agent runs in each format, whose tool outputs are slices of Python's own library."""
+"""Makes folders of agent runs in each format. Tool outputs are slices of the standard library."""
 
 import json
 import random

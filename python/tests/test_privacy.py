@@ -140,6 +140,7 @@ def by_claude(project, content, installed, has_transcript=True):
     claude.transcript = project.folder.parent / "privatefolder" / "s.jsonl"
     claude.transcript.parent.mkdir()
     project.write("privatefile.py", TEXT)
+    project.write(".env", "DSN=Zq7x")
     if installed:
         project.agentlog("hook", "install", "claude-code", *content)
     if not has_transcript:

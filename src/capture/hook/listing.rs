@@ -25,7 +25,7 @@ pub(super) enum Held {
         masked: bool,
         executable: bool,
     },
-    /// A link, or a file that is too large or cannot be read.
+    /// A link, or a file that holds secrets, is too large or cannot be read.
     Skipped,
     Unsettled,
 }
@@ -75,7 +75,9 @@ impl Listing {
                 ));
             }
             let (name, stamp) = (entry.path().to_string_lossy().into_owned(), stamp(&metadata));
-            let is_readable = metadata.is_file() && metadata.len() <= MAX_FILE_BYTES.min(room);
+            let is_readable = metadata.is_file()
+                && !holds_secrets(entry.path())
+                && metadata.len() <= MAX_FILE_BYTES.min(room);
             let held = match known.by_path.get(&name) {
                 _ if stamp.0 > called => Held::Unsettled,
                 Some((then, held)) if *then == stamp && *held != Held::Unsettled => *held,
@@ -108,6 +110,19 @@ impl Listing {
         let folder = Path::new(name).ancestors().skip(1).find(|folder| folder.exists());
         folder.is_some_and(|folder| self.restless.iter().any(|restless| restless == folder))
     }
+}
+
+/// Masking goes by pattern, and these files hold secrets of any shape.
+fn holds_secrets(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_sample =
+        [".example", ".sample", ".template", ".pub"].iter().any(|it| name.ends_with(it));
+    let starts = [".env.", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "credentials.json"];
+    let ends = [".env", ".netrc", ".pgpass", ".pem", ".key", ".p12", ".pfx"];
+    !is_sample
+        && (name == "credentials"
+            || starts.iter().any(|it| name.starts_with(it))
+            || ends.iter().any(|it| name.ends_with(it)))
 }
 
 /// Only the project's own rules count: those of a folder above it could hide all of it.

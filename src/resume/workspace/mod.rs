@@ -220,7 +220,9 @@ impl Workspace {
             let body = match seen {
                 Seen::Unsettled if !is_command && snapshot.folder.is_none() => continue,
                 Seen::Unsettled => Body::Unknown("changed again before it could be read"),
-                Seen::Skipped => Body::Unknown("is a link, ignored, too large or unreadable"),
+                Seen::Skipped => {
+                    Body::Unknown("is a link, a file of secrets, ignored, too large or unreadable")
+                }
                 Seen::Absent => Body::Absent,
                 Seen::As { bytes, .. } => Body::Stored(*bytes),
             };
