@@ -78,6 +78,24 @@ class Bench:
         ratio("`verify` / DuckDB's unchecked scan", verify, scan, "at most 2")
         ratio("`fork` with a warm cache / `verify`", fork, verify, "at most 0.2")
 
+    def signing(self, middle: str) -> None:
+        key, more = self.folder / "key", write_lines(self.folder / "more", tool_calls(1000))
+        self.run("key", "new", "bench", "-o", key)
+        sign = ("checkpoint", "-s", "large", "--key", key)
+
+        def first() -> None:
+            shutil.rmtree(self.folder / "store/cache", ignore_errors=True)
+            self.log.with_name("checkpoint").unlink(missing_ok=True)
+            self.run(*sign)
+
+        signed, verify = race(5, first, lambda: self.run("verify", "-s", "large"))
+        ratio("a first `checkpoint` / `verify`", signed, verify, "at most 2")
+        _, later = race(5, lambda: self.run("append", "-s", "large", more), lambda: self.run(*sign))
+        ratio("a `checkpoint` 1,000 events later / the first", later, signed, "small")
+        proof = subprocess.check_output(self.command("prove", middle, "-s", "large"))
+        beside = sum(len(it) for it in proof.splitlines(True) if not it.startswith(b"extra "))
+        row("a proof, beside its event", f"{beside:,} bytes", "under 2 KiB")
+
     def one_append(self, middle: str) -> None:
         self.run("append", "-s", "small", write_lines(self.folder / "ten", tool_calls(10)))
         plain = write_lines(self.folder / "plain", tool_calls(1))
@@ -116,6 +134,7 @@ class Bench:
         row("---", "---", "---")
         self.bulk_append(source)
         self.verify_and_fork(middle)
+        self.signing(middle)
         self.one_append(middle)
         self.memory()
         self.import_with_content()

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::audit::{verify_session, write_reports};
+use crate::audit::{close_session, verify_session};
 use crate::error::{Error, Result};
 use crate::event::{Drafter, EventHash, Kind, SessionId, Verdict};
 use crate::fold::{Seq, Standing, State, Trust};
-use crate::resume::{self, ForkRequest, Inheritance, Judgement, View};
+use crate::resume::{self, ForkRequest, Judgement, View};
 use crate::store::disk::Files;
 use crate::store::{self, Store};
 
@@ -131,7 +131,7 @@ impl Session {
         let hash = store.writer(&self.id).append(&[draft])?.all()?[0];
         if has_ended {
             // An error would say that the event was not stored, and the reports can be made again.
-            let _ = write_reports(store, &self.id);
+            let _ = close_session(store, &self.id);
         }
         Ok(Hash(hash))
     }
@@ -139,15 +139,13 @@ impl Session {
     /// Records a verdict on a step, and returns the verdict's own hash.
     pub fn judge(&self, step: Hash, verdict: Verdict) -> Result<Hash> {
         let (mut view, step) = self.find(step)?;
-        let judgement = Judgement { verdict, upstream: false, by: None, reason: None };
+        let judgement = Judgement { verdict, upstream: false, by: None, reason: None, key: None };
         resume::judge(&self.log.0, &mut view, step, &judgement).map(|judged| Hash(judged.hash))
     }
 
-    /// The states allow for any trust that an ancestor has withdrawn since the fork.
+    /// The states allow for the policy in the settings, and for trust that an ancestor has withdrawn.
     pub fn status(&self) -> Result<Status> {
-        let view = View::cached(&self.log.0, &self.id)?;
-        let withdrawn = Inheritance::of(&self.log.0, &view, &view.trust()?)?.withdrawn;
-        let graph = view.graph.with_withdrawals(&withdrawn)?;
+        let graph = View::cached(&self.log.0, &self.id)?.settled_graph(&self.log.0)?;
         let trust = Trust::of(&graph)?;
         let (standing, hash) = (Standing::of(&graph, &trust), |step| Hash(graph.hash(step)));
         let step = |step| Step {

@@ -71,6 +71,23 @@ def test_agents_in_threads_taint_their_parent_and_not_one_another(log):
     assert status.root_causes == [agentlog.Step(calls[3].hash)]
 
 
+def test_a_forked_process_gets_an_appender_of_its_own(project):
+    script = f"""
+        import multiprocessing, agentlog
+        def work(number):
+            return session.checkpoint("part").hash
+        with agentlog.Log(binary={BINARY!r}).session() as session:
+            session.checkpoint("start")
+            pool = multiprocessing.get_context("fork").Pool(2)
+            print(len(set(pool.map(work, range(4)))))
+        pool.terminate()
+    """
+    project.write("main.py", script)
+    project.env["PYTHONPATH"] = str(REPOSITORY / "python/client")
+    assert project.python("main.py").stdout == "4\n"
+    assert project.json("metrics")["checkpoints"] == 5
+
+
 def test_a_refusal_says_why_and_the_session_goes_on(log):
     session = log.session("s")
     step = session.checkpoint("first")

@@ -143,7 +143,12 @@ def test_a_checkout_has_the_files_of_the_boundary_and_can_be_resumed(project):
 
     report = project.json("fork", "clean", "--checkout", "old")["checkout"]
     names = ["clean.txt", "in/orders.csv", "main.py", "rate.txt", "rules.py"]
-    assert report == {"files": [f"old/{name}" for name in names], "masked": [], "left_out": []}
+    assert report == {
+        "files": [f"old/{name}" for name in names],
+        "masked": [],
+        "left_out": [],
+        "doubtful": [],
+    }
     assert [project.read(f"old/{it}") for it in ("clean.txt", "rate.txt")] == ["2", "2"]
     assert (project.read("old/main.py"), project.read("main.py")) == (PIPELINE.lstrip(), "edited")
 

@@ -131,12 +131,14 @@ def test_a_file_that_changes_before_it_is_read_is_not_claimed(project, claude):
     claude.prompt("go")
     claude.ask(("a", "Bash", {}))
     project.write("calm.txt", "a")
+    project.write("before/moved.txt", "m")
     claude.write("user", [{"type": "tool_result", "tool_use_id": "a", "content": ""}])
     time.sleep(0.02)
     # As if the recorder had been slow to start, and the next call quick.
     ticket = f"{time.time_ns() // 10**6}.1.claude-code.live"
     time.sleep(0.02)
     project.write("racing.txt", "b")
+    (project.folder / "before").rename(project.folder / "after")
     notice = {
         "session_id": "live",
         "transcript_path": str(claude.transcript),
@@ -149,8 +151,15 @@ def test_a_file_that_changes_before_it_is_read_is_not_claimed(project, claude):
     )
     claude.bash("b", "true")
     report, files = claude.check_out("a")
-    assert (files, names(report["checkout"]["left_out"])) == ({"calm.txt": b"a"}, ["racing.txt"])
-    assert claude.check_out("b")[1] == {"calm.txt": b"a", "racing.txt": b"b"}
+    assert (files, names(report["checkout"]["left_out"])) == (
+        {"calm.txt": b"a"},
+        ["moved.txt", "racing.txt"],
+    )
+    assert claude.check_out("b")[1] == {
+        "calm.txt": b"a",
+        "racing.txt": b"b",
+        "after/moved.txt": b"m",
+    }
 
 
 def test_an_import_knows_the_files_that_the_tools_touched(project):
@@ -220,3 +229,44 @@ def test_the_cut_transcript_holds_no_call_that_was_dropped(project):
     ]
     assert "is no transcript" in project.agentlog(*words, code=1).stderr
     assert project.agentlog("sessions").stdout == before
+
+
+def test_a_checkout_holds_no_later_edit_no_other_folder_and_no_file_of_secrets(project, claude):
+    project.write("a.txt", "first")
+    project.write(".ENV", "DB=hunter2")
+    project.write("../other/diary.txt", "dear diary")
+    claude.prompt("talk")
+    project.write("a.txt", "second")
+    claude.prompt("work")
+    claude.ask(("read", "Read", {"file_path": str(project.folder / ".ENV")}))
+    claude.answer("read", "Read", details={"file": {"content": "DB=hunter2", "startLine": 1}})
+    claude.ask(("away", "Bash", {}))
+    claude.hook(
+        "PostToolUse",
+        tool_name="Bash",
+        tool_use_id="away",
+        cwd=str(project.folder.parent / "other"),
+    )
+    assert claude.check_out("u1")[1] == {"a.txt": b"first"}
+    report, files = claude.check_out("away")
+    assert (files, names(report["checkout"]["left_out"])) == ({"a.txt": b"second"}, [".ENV"])
+    assert "a.txt" in names(report["checkout"]["doubtful"])
+
+
+def test_a_call_follows_the_writer_beside_it_and_a_fork_names_a_fault_that_it_keeps(project):
+    claude = Claude(project)
+    claude.prompt("go")
+    claude.ask(("look", "Grep", {}), ("edit", "Edit", {}), ("show", "Read", {}))
+    claude.write("system", "", subtype="compact_boundary")
+    boundary = claude.parent
+    claude.write("user", "SUMMARY", isCompactSummary=True)
+    project.agentlog("import", "--content", str(claude.transcript))
+    project.agentlog("judge", "Grep", "failed")
+    project.agentlog("judge", "Read", "trusted", "--upstream")
+    assert "the fork keeps" in project.agentlog("fork", "Read").stderr
+    project.agentlog("judge", "Edit", "failed")
+    assert project.states()["Read"] == "tainted"
+    project.env["AGENTLOG_SESSION"] = "live"
+    # Without its summary, a compaction would hide all that came before it.
+    cut = Path(claude.check_out(boundary)[0]["resume"]["transcript"]).read_text()
+    assert '"go"' in cut and "compact_boundary" not in cut

@@ -85,13 +85,19 @@ pub(super) fn profile(view: &View) -> Result<Profile> {
     Ok(profile)
 }
 
-/// Puts `metrics.json` and `summary.md` beside the log of a session that has ended.
-pub(crate) fn write_reports(store: &Store, session: &SessionId) -> Result<()> {
+/// Puts beside the log of a session that has ended its reports, and if a key is set, a checkpoint.
+pub(crate) fn close_session(store: &Store, session: &SessionId) -> Result<()> {
+    let sign =
+        || store.signing_key()?.map(|key| store.sign(&store.history(session)?, &key)).transpose();
+    let signed = sign().map_err(|error| error.at(format_args!("{session} was not signed")));
     let write = || {
         let assessment = assess_session(store, session)?;
         let json = serde_json::to_string_pretty(&assessment).map_err(std::io::Error::from)?;
         store.write_derived(session, "metrics.json", &(json + "\n"))?;
         store.write_derived(session, "summary.md", &summary(store, session, &assessment)?)
     };
-    write().map_err(|error| error.at(format_args!("the reports on {session} were not written")))
+    signed.and(
+        write()
+            .map_err(|error| error.at(format_args!("the reports on {session} were not written"))),
+    )
 }

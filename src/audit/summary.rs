@@ -1,6 +1,7 @@
 //! `summary.md`: a session on one page.
 
 use super::Assessment;
+use super::markdown::as_text;
 use super::metrics::profile;
 use crate::error::Result;
 use crate::event::{Kind, Outcome, SessionId};
@@ -115,23 +116,4 @@ fn figures(metrics: &Metrics) -> Vec<String> {
         format!("- Checkpoints saved: {}", number(metrics.checkpoints)),
         format!("- Errors: {}", number(metrics.errors)),
     ]
-}
-
-/// So that neither Markdown nor a terminal acts on a name from the log.
-fn as_text(text: &str) -> String {
-    let mut plain = String::new();
-    let mut long = text.chars();
-    for character in long.by_ref().take(300) {
-        match character {
-            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | ':' | '@' | '$' => {
-                plain.extend(['\\', character]);
-            }
-            '"' | '\'' => plain.push(character),
-            _ if character.is_whitespace() => plain.push(' '),
-            _ if character.is_alphanumeric() => plain.push(character),
-            _ => plain.extend(character.escape_debug()),
-        }
-    }
-    plain.extend(long.next().map(|_| '…'));
-    plain
 }

@@ -7,7 +7,8 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Event, EventHash, SessionId};
+use crate::event::{Event, EventHash, Kind, SessionId};
+use crate::figures::counted;
 use crate::store::archive::Unpacked;
 use crate::store::disk::Files;
 use crate::store::{Content, ContentCheck, Cursor, History, Residence, Store};
@@ -26,6 +27,7 @@ pub(crate) struct Verification {
     pub(crate) sessions: Vec<Verified>,
     pub(crate) content_present: u64,
     pub(crate) content_not_kept: u64,
+    pub(crate) content_erased: u64,
     /// How many events follow the expected one.
     pub(crate) after_expected: Option<u64>,
     pub(crate) warnings: Vec<String>,
@@ -36,12 +38,25 @@ pub(crate) struct Verification {
 impl Verification {
     pub(crate) fn of_archive(archive: &Arc<Unpacked>, expect: Option<EventHash>) -> Result<Self> {
         let (history, manifest) = (archive.clone().history()?, &archive.manifest);
+        let mut unexplained: HashSet<_> = archive.erased().collect();
+        let content_erased = unexplained.len() as u64;
         let mut verification = Self {
+            content_erased,
             content_present: manifest.content_present,
-            content_not_kept: manifest.content_items - manifest.content_present,
+            content_not_kept: manifest.content_items - manifest.content_present - content_erased,
             ..Self::default()
         };
-        let checked = verification.check_events(&history, Cursor::default(), expect, |_| Ok(()));
+        let checked = verification.check_events(&history, Cursor::default(), expect, |event| {
+            let named = event.content().filter(|_| event.kind() == Kind::ContentErased);
+            named.for_each(|(_, item)| _ = unexplained.remove(&item.id));
+            Ok(())
+        });
+        if !unexplained.is_empty() {
+            verification.warnings.push(format!(
+                "it calls content erased ({}) that no event in it records as erased",
+                counted(unexplained.len(), "item")
+            ));
+        }
         verification.damage.extend(checked.err().map(|error| archive.explain(error)));
         Ok(verification)
     }
@@ -150,6 +165,7 @@ fn verify(
     items.run()?;
     (verification.content_present, verification.content_not_kept) =
         (items.check.present, items.check.not_kept);
+    verification.content_erased = items.check.erased;
     for (index, (seq, count)) in items.missing {
         let session = &sessions[index];
         let place = match store.require(session)? {

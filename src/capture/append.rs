@@ -10,9 +10,10 @@ use std::thread;
 use foldhash::HashMap;
 
 use super::records::Records;
-use crate::audit::write_reports;
+use crate::audit::close_session;
 use crate::error::{Error, Result};
 use crate::event::{Draft, Drafter, EventHash, Kind, SessionId};
+use crate::resume::{View, adopt_policy};
 use crate::store::{self, Leftovers, Store, Writer};
 
 const READ_BYTES: usize = 1 << 20;
@@ -38,7 +39,7 @@ pub(crate) enum Progress<'a> {
         line: u64,
         named: &'a SessionId,
     },
-    /// The session's end is durable, but its `metrics.json` or `summary.md` could not be written.
+    /// The session's end is durable, but its reports or its checkpoint could not be written.
     Unreported(Error),
 }
 
@@ -67,13 +68,22 @@ pub(crate) fn append(
     request: Request,
     mut progress: impl FnMut(Progress<'_>) -> Result<()>,
 ) -> Result<()> {
-    let drafter = Drafter::new(store.config()?.masker);
+    let config = store.config()?;
+    // An event that the caller did not send would upset one who is tracking the head.
+    let adopts_policy = config.policy.is_some() && request.expect_head.is_none();
+    let drafter = Drafter::new(config.masker);
     let (sender, batches) = mpsc::sync_channel(MAX_BATCHES_A_COMMIT);
     // The thread is not joined after an error: it may be waiting on an input that stays open.
     let reader = thread::Builder::new().spawn(move || draft_all(input, drafter, &sender));
     let reader = reader.map_err(|cause| Error::io("start", "a thread".as_ref(), &cause))?;
-    let mut router =
-        Router { store, request, writers: HashMap::default(), fallback: None, warned: false };
+    let mut router = Router {
+        store,
+        request,
+        writers: HashMap::default(),
+        fallback: None,
+        warned: false,
+        adopts_policy,
+    };
     while let Some(batch) = next_batch(&batches) {
         let mut done = 0;
         for run in batch.drafts.chunk_by(|a, b| a.session_id == b.session_id) {
@@ -153,6 +163,8 @@ struct Router<'a> {
     /// Where a line that names no session goes: where the line before it went.
     fallback: Option<SessionId>,
     warned: bool,
+    /// Whether a verdict is followed by the policy, if the log lacks it.
+    adopts_policy: bool,
 }
 
 impl Router<'_> {
@@ -190,9 +202,14 @@ impl Router<'_> {
         if appended.repaired != Leftovers::default() {
             progress(Progress::Repaired { session: &session, leftovers: appended.repaired })?;
         }
+        let has_judged =
+            drafts[..appended.hashes.len()].iter().any(|it| it.kind == Kind::VerdictRecorded);
+        if has_judged && self.adopts_policy {
+            adopt_policy(self.store, &mut View::cached(self.store, &session)?)?;
+        }
         let has_ended =
             drafts[..appended.hashes.len()].iter().any(|it| it.kind == Kind::SessionEnded);
-        if has_ended && let Err(error) = write_reports(self.store, &session) {
+        if has_ended && let Err(error) = close_session(self.store, &session) {
             progress(Progress::Unreported(error))?;
         }
         let at_line =

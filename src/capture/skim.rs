@@ -50,6 +50,24 @@ pub(super) fn inner_values(json: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Python writes `NaN` and `Infinity` into JSON. `None` unless this is an object that has any.
+pub(super) fn with_nulls_for_nans(json: &str) -> Option<String> {
+    let (mut mended, mut rest, mut has_any) =
+        (String::new(), json.strip_prefix('{').and(Some(json))?, false);
+    while !rest.is_empty() {
+        let (bare, after) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
+        let nulls = ["-Infinity", "Infinity", "NaN"]
+            .iter()
+            .fold(bare.to_owned(), |text, word| text.replace(word, "null"));
+        let (string, after) =
+            after.split_at(string_end(after.as_bytes(), 1).unwrap_or(after.len()));
+        has_any |= nulls != bare;
+        mended.extend([&nulls, string]);
+        rest = after;
+    }
+    has_any.then_some(mended)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -2,6 +2,7 @@
 
 mod commands;
 mod execute;
+mod keys;
 mod meter;
 mod output;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use clap::{Args, Parser};
 
 use self::commands::Command;
 use self::output::Output;
+use crate::audit::finish_erasure;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::SessionId;
 use crate::fold::Seq;
@@ -116,6 +118,16 @@ fn run(cli: Cli, out: &mut Output) -> Result<()> {
     let store = Store::open(root, Files::os())?;
     if !matches!(cli.command, Command::Hook(_)) {
         warnings::await_hooks(out, &store);
+    }
+    if store.is_erasing() {
+        match cli.command {
+            Command::Erase(_) => {}
+            // These would carry the content on.
+            Command::Archive(_) | Command::Restore(_) | Command::Export(_) => {
+                finish_erasure(&store)?.iter().flatten().for_each(|problem| out.warn(problem));
+            }
+            _ => out.warn("an erasure is not finished; `agentlog erase --finish` finishes it"),
+        }
     }
     cli.command.run(&mut Context { store, out })
 }

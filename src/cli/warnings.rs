@@ -9,7 +9,7 @@ use crate::capture::import::unlinked_warning;
 use crate::error::Result;
 use crate::event::Verdict;
 use crate::fold::Trust;
-use crate::resume::{Inheritance, View};
+use crate::resume::{Inheritance, View, pending_policy};
 use crate::store::Store;
 
 const MAX_LISTED: usize = 5;
@@ -32,6 +32,23 @@ pub(super) fn await_hooks(out: &mut Output, store: &Store) {
 /// [`of_trust`], for a command that has no other use for the inheritance.
 pub(super) fn check(out: &mut Output, store: &Store, view: &View, trust: &Trust) -> Result<()> {
     of_trust(out, view, &Inheritance::of(store, view, trust)?);
+    of_policy(out, store, view, trust)
+}
+
+pub(super) fn of_policy(out: &mut Output, store: &Store, view: &View, trust: &Trust) -> Result<()> {
+    // Reading must not depend on the settings being in order.
+    if let Ok(Some(policy)) = pending_policy(store, view)
+        && view.trust_under(&policy)? != *trust
+    {
+        out.warn("the policy in config.toml is not in this log yet, and bars verdicts that the states here count");
+        out.hint(
+            "the next judge, fork, run or archive records it; --require-trusted applies it already",
+        );
+    }
+    if let barred @ [first, ..] = &view.graph.barred_verdicts()[..] {
+        let (count, first) = (counted(barred.len(), "verdict"), view.graph.hash(*first).short());
+        out.note(format_args!("the policy bars {count}, such as {first}"));
+    }
     Ok(())
 }
 
@@ -44,6 +61,14 @@ pub(super) fn of_trust(out: &mut Output, view: &View, inheritance: &Inheritance)
         ));
     }
     of_gaps(out, view, inheritance);
+}
+
+/// For a command whose states allow for the withdrawals already.
+pub(super) fn of_settled(out: &mut Output, store: &Store, view: &View) -> Result<()> {
+    let inheritance = Inheritance::of(store, view, &view.trust()?)?;
+    of_withdrawals(out, view, &inheritance);
+    of_gaps(out, view, &inheritance);
+    Ok(())
 }
 
 /// For a command that has just copied the withdrawals.

@@ -288,7 +288,7 @@ data! {
         verdict: Shaped<Verdict>,
         /// With `trusted`: also trust every step upstream that has no verdict of its own.
         upstream: Option<bool>,
-        /// Who judged.
+        /// Who judged. `judge --key` proves it, with a `signature`.
         by: Option<Text>,
         /// The event in an ancestor that this one repeats.
         copied_from: Option<EventHash>,

@@ -6,7 +6,8 @@ use super::canonical::{Canonicalizer, push_string};
 use super::envelope::HASH_PREFIX;
 use super::json::compare_keys;
 use super::{
-    Chain, ContentId, Digest, EventHash, Kind, MAX_EVENT_BYTES, SessionForked, SessionId, Timestamp,
+    Chain, ContentId, ContentRef, Digest, EventHash, Kind, MAX_EVENT_BYTES, SessionForked,
+    SessionId, Timestamp,
 };
 use crate::error::{Error, Result};
 
@@ -29,12 +30,22 @@ pub(crate) struct Payload {
     pub(crate) masked: bool,
     /// Whether to store the bytes, or only what identifies them.
     pub(crate) keep: bool,
+    /// Set if it only names an item, of which nothing more is known or stored.
+    pub(crate) id: Option<ContentId>,
 }
 
 impl Payload {
     pub(crate) fn new(name: &str, bytes: Vec<u8>, masked: bool, keep: bool) -> Self {
         let (size, digest) = (bytes.len() as u64, Digest::of(&bytes));
-        Self { name: name.to_owned(), bytes, size, digest, masked, keep }
+        Self { name: name.to_owned(), bytes, size, digest, masked, keep, id: None }
+    }
+
+    pub(crate) fn naming(name: &str, item: ContentRef) -> Self {
+        Self {
+            id: Some(item.id),
+            size: item.size,
+            ..Self::new(name, Vec::new(), item.masked, false)
+        }
     }
 
     /// Names the same item again, once the store has it.

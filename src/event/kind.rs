@@ -8,6 +8,8 @@ pub(crate) const UNLINKED: &str = "agentlog.unlinked";
 
 /// Says that a hook could not record something, for the reason in `cause`.
 pub(crate) const GAP: &str = "agentlog.gap";
+/// Places a legal hold on its session, or lifts it, as `held` says.
+pub(crate) const HOLD: &str = "agentlog.hold";
 /// Lists a project's files, or those that changed while the agent was waiting for a prompt.
 pub(crate) const FILES_SEEN: &str = "agentlog.files_seen";
 

@@ -4,6 +4,7 @@
 //! sealed into a line at the end of a chain, and a line is read back as an [`Event`].
 
 mod canonical;
+mod checkpoint;
 mod data;
 mod draft;
 mod effect;
@@ -13,7 +14,10 @@ mod field;
 mod ids;
 mod input;
 mod json;
+mod key;
 mod kind;
+pub(crate) mod merkle;
+mod policy;
 mod scanned;
 #[cfg(test)]
 mod schema;
@@ -22,6 +26,7 @@ mod secret_rules;
 mod shape;
 mod timestamp;
 
+pub(crate) use checkpoint::{Checkpoint, decimal, tree_hash};
 pub use data::Verdict;
 pub(crate) use data::{SessionForked, Source, Usage};
 pub(crate) use draft::{Draft, Link, Payload, Resolved};
@@ -31,7 +36,9 @@ pub(crate) use facts::{Access, Facts, Outcome, Place};
 pub(crate) use ids::{ContentId, Digest, EventHash, HashPrefix, Salt, SessionId};
 pub(crate) use input::Drafter;
 pub(crate) use json::Json;
-pub(crate) use kind::{FILES_SEEN, GAP, Kind, UNLINKED};
+pub(crate) use key::{PrivateKey, PublicKey};
+pub(crate) use kind::{FILES_SEEN, GAP, HOLD, Kind, UNLINKED};
+pub(crate) use policy::{Policy, sign_verdict, signer_of};
 pub(crate) use scanned::{Command, Entry, Machine, Record, SOURCE_LOADED, Target};
 pub(crate) use secret::Masker;
 pub(crate) use timestamp::Timestamp;

@@ -44,6 +44,11 @@ pub(super) const RULES: &[Rule] = &[
         ),
     },
     Rule {
+        kind: "private-key",
+        triggers: &["PRIVATE+KEY+"],
+        pattern: r"(PRIVATE\+KEY\+[^\s+]+\+[0-9a-f]{8}\+[A-Za-z0-9+/]{44})",
+    },
+    Rule {
         kind: "github-token",
         triggers: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"],
         pattern: r"(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{22,})",

@@ -9,8 +9,8 @@ use super::lookup::{HashIndex, NameId, Names};
 use super::{Seq, Trust};
 use crate::error::{Error, Result};
 use crate::event::{
-    Access, ContentId, Effects, Event, EventHash, Facts, GAP, Json, Kind, Outcome, UNLINKED,
-    Verdict,
+    Access, ContentId, Effects, Event, EventHash, Facts, GAP, Json, Kind, Outcome, Policy,
+    UNLINKED, Verdict, signer_of,
 };
 
 /// Why one step is upstream of another. Where several hold, the first is kept.
@@ -55,6 +55,9 @@ pub(super) const MENTIONED: u8 = 16;
 pub(super) struct Judgement {
     pub(super) at: Seq,
     pub(super) subject: Seq,
+    /// Who says they judged, and the public key that proves it, if any does.
+    pub(super) by: NameId,
+    pub(super) signer: NameId,
     verdict: u16,
     upstream: u16,
 }
@@ -114,6 +117,8 @@ pub(crate) struct Graph {
     pub(super) unknown_rules: Vec<Seq>,
     /// Subagents that were imported apart from their parents, and so lack edges.
     pub(super) unlinked: Vec<NameId>,
+    /// Each policy, and its JSON.
+    pub(super) policies: Vec<Pair>,
     /// Why hooks failed to record something.
     pub(super) gaps: Vec<NameId>,
     pub(super) derived: Derived,
@@ -175,6 +180,12 @@ impl Graph {
             }
             Kind::RunFinished if facts.outcome() == Some(Outcome::Succeeded) => {
                 self.retire_before(facts.run_id.as_deref().unwrap_or_default());
+            }
+            Kind::Own
+                if event.type_name() == Policy::EVENT
+                    && let Some(policy) = Policy::of(event) =>
+            {
+                self.adopt(&policy)
             }
             Kind::Own if event.data().get("changes_trust").is_some_and(Json::is_true) => {
                 self.unknown_rules.push(at);
@@ -302,8 +313,30 @@ impl Graph {
         let upstream = event.data().get("upstream").is_some_and(Json::is_true).into();
         let subject = self.subject(facts)?;
         self.nodes[subject as usize].flags |= MENTIONED;
-        self.judgements.push(Judgement { at, subject, verdict: verdict as u16, upstream });
+        // A copy has no signature, so a policy may bar it; it must narrow the trust all the same.
+        if facts.copied_from.is_some() && upstream == 0 && !self.policies.is_empty() {
+            self.judgements
+                .iter_mut()
+                .filter(|it| it.subject == subject)
+                .for_each(|it| it.upstream = 0);
+        }
+        let by = self.names.intern(&event.data().get_str("by").unwrap_or_default());
+        let signer = signer_of(event).map_or(0, |key| self.names.intern(&key.to_string()));
+        self.judgements.push(Judgement {
+            at,
+            subject,
+            by,
+            signer,
+            verdict: verdict as u16,
+            upstream,
+        });
         Ok(())
+    }
+
+    /// Puts `policy` in force from the next event on.
+    pub(crate) fn adopt(&mut self, policy: &Policy) {
+        let json = self.names.intern(&serde_json::json!(policy).to_string());
+        self.policies.push(Pair(self.len(), json));
     }
 
     fn amend(&mut self, at: Seq, event: Event<'_>, facts: &Facts<'_>) -> Result<()> {

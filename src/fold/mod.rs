@@ -3,6 +3,7 @@
 //! [`Graph`] takes events one at a time. [`Trust`] is a function of a graph, and everything that
 //! is shown or decided about steps comes from those two.
 
+mod admission;
 mod compare;
 mod data;
 mod datum;

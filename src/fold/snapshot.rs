@@ -11,7 +11,7 @@ use super::{EdgeKind, Graph, Seq};
 
 impl Graph {
     /// Change this whenever the layout, or what the fold makes of any event, changes.
-    pub(crate) const SNAPSHOT_VERSION: &str = concat!("graph 2, ", env!("CARGO_PKG_VERSION"));
+    pub(crate) const SNAPSHOT_VERSION: &str = concat!("graph 3, ", env!("CARGO_PKG_VERSION"));
 
     pub(crate) fn write_snapshot(&self, out: &mut impl Write) -> io::Result<()> {
         let steps = 0..self.len();
@@ -32,6 +32,7 @@ impl Graph {
         write_list(out, &self.unknown_rules)?;
         write_list(out, &self.unlinked)?;
         write_list(out, &self.gaps)?;
+        write_list(out, &self.policies)?;
         write_list(out, &degrees)?;
         write_list(out, &targets)?;
         write_list(out, &kinds)
@@ -55,6 +56,7 @@ impl Graph {
             unknown_rules: read_list(input)?,
             unlinked: read_list(input)?,
             gaps: read_list(input)?,
+            policies: read_list(input)?,
             ..Self::default()
         };
         let degrees: Vec<u32> = read_list(input)?;

@@ -7,6 +7,7 @@ use std::fmt;
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
+use super::admission::Admission;
 use super::graph::{GLUE, Judgement, MENTIONED, Pair};
 use super::{EdgeKind, Graph, Seq};
 use crate::error::{Error, Result};
@@ -238,10 +239,12 @@ impl Graph {
 /// The sparse facts that the rules ask about.
 struct Rules<'a> {
     graph: &'a Graph,
+    admission: Admission<'a>,
     same_as: HashMap<Seq, Seq>,
     originals: HashMap<Seq, Seq>,
-    /// For each `same_as` group, its latest `trusted` that was not cancelled, and its latest other.
-    latest_in_group: HashMap<Seq, [Given; 2]>,
+    /// For each `same_as` group, its latest `trusted`, `not_pipeline_step` and fault. They are kept
+    /// apart, since one of the first two may not count for every step of the group.
+    latest_in_group: HashMap<Seq, [Given; 3]>,
     superseded: HashMap<Seq, Given>,
     outcome_changed_at: HashMap<Seq, Seq>,
 }
@@ -251,6 +254,7 @@ impl<'a> Rules<'a> {
         let outcomes = graph.amendments.iter().filter(|amendment| amendment.new_outcome != 0);
         let mut rules = Self {
             graph,
+            admission: Admission::of(graph),
             same_as: graph.twins.iter().map(|Pair(step, twin)| (*step, *twin)).collect(),
             originals: graph.originals(),
             latest_in_group: HashMap::default(),
@@ -261,19 +265,21 @@ impl<'a> Rules<'a> {
             let group = *rules.originals.get(subject).unwrap_or(subject);
             match rules.standing(given, *subject) {
                 Some(Verdict::Superseded) => *rules.superseded.entry(*subject).or_default() = given,
-                Some(Verdict::Trusted) => {
-                    rules.latest_in_group.entry(group).or_default()[0] = given
+                Some(verdict) => {
+                    let class =
+                        usize::from(verdict != Verdict::Trusted) + usize::from(verdict.taints());
+                    rules.latest_in_group.entry(group).or_default()[class] = given;
                 }
-                Some(_) => rules.latest_in_group.entry(group).or_default()[1] = given,
                 None => {}
             }
         }
         rules
     }
 
-    /// The verdict `given`, unless it is a `trusted` older than the outcome of `step`.
+    /// The verdict `given`, unless a policy bars it, or it is a `trusted` older than the outcome of `step`.
     fn standing(&self, given: Given, step: Seq) -> Option<Verdict> {
-        let judgement = judgement(self.graph, given)?;
+        let judgement =
+            judgement(self.graph, given).filter(|it| self.admission.admits(it, step))?;
         let outdated = self.outcome_changed_at.get(&step).is_some_and(|at| *at > judgement.at);
         Some(judgement.verdict()).filter(|verdict| !(outdated && *verdict == Verdict::Trusted))
     }

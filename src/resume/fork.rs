@@ -1,6 +1,6 @@
 //! Starts a new session from a boundary of an old one, by writing one event.
 
-use super::{Inheritance, View, copy_withdrawals};
+use super::{Inheritance, View, adopt_policy, copy_withdrawals, pending_policy};
 use crate::error::{Error, Result};
 use crate::event::{Draft, SessionForked, SessionId, Verdict};
 use crate::fold::{Graph, Seq, State, Trust};
@@ -21,6 +21,8 @@ pub(crate) struct Forked {
     pub(crate) boundary: Option<Seq>,
     /// The steps that it drops, in log order. Those that were live must be redone.
     pub(crate) dropped: Vec<Seq>,
+    /// The first failed or suspect step before a trusted boundary. It is kept, like all before it.
+    pub(crate) kept_fault: Option<(Seq, State)>,
     /// The withdrawals that were copied on the way.
     pub(crate) inherited: Inheritance,
 }
@@ -51,18 +53,24 @@ impl Forked {
 pub(crate) fn fork(store: &Store, parent: &mut View, request: &ForkRequest) -> Result<Forked> {
     let session =
         request.name.clone().map_or_else(|| free_name(store, parent.session(), "fork"), Ok)?;
-    // A read-only parent cannot take its withdrawals, so they go into the fork instead.
+    // A read-only parent cannot take its withdrawals or a policy, so they go into the fork instead.
     let read_only = store.require(parent.session())? != Residence::Live;
     let inherited = match read_only {
         true => Inheritance::of(store, parent, &parent.trust()?)?,
         false => copy_withdrawals(store, parent)?,
     };
     let pending = if read_only { &inherited.withdrawn[..] } else { &[] };
+    let policy = pending_policy(store, parent)?;
+    let mut kept_fault = None;
     let (data, boundary, dropped) = store.fork(&session, &parent.session().clone(), |history| {
         parent.advance(history)?;
         let (graph, trust) = (&parent.graph, parent.trust()?);
         let boundary = request.at.map(|at| step_meant(parent, at)).transpose()?;
-        let supposed = (!pending.is_empty()).then(|| Trust::of(&graph.with_withdrawals(pending)?));
+        let supposed = (!pending.is_empty() || policy.is_some()).then(|| {
+            let mut graph = graph.with_withdrawals(pending)?;
+            policy.iter().for_each(|policy| graph.adopt(policy));
+            Trust::of(&graph)
+        });
         let supposed = supposed.transpose()?;
         let forced = match boundary
             .and_then(|at| objection(parent, supposed.as_ref().unwrap_or(&trust), at))
@@ -73,15 +81,25 @@ pub(crate) fn fork(store: &Store, parent: &mut View, request: &ForkRequest) -> R
             }
             objection => objection.is_some(),
         };
+        let is_fault = |step: &Seq| {
+            graph.is_live(*step) && trust.verdict(*step).is_some_and(Verdict::is_fault)
+        };
+        kept_fault = (0..boundary.filter(|_| !forced).unwrap_or(0))
+            .find(is_fault)
+            .map(|step| (step, trust.state(step)));
         let plain = parent.history.fork_data(boundary.map(|step| graph.hash(step)));
         let data = SessionForked { keep_trusted: request.keep_trusted, forced, ..plain };
         let dropped = graph.dropped_by_fork(boundary, request.keep_trusted.then_some(&trust));
         Ok((Draft::fork(&data, store::now())?, (data, boundary, dropped)))
     })?;
-    if !pending.is_empty() {
-        inherited.copy_into(store, &mut View::cached(store, &session)?)?;
+    if !pending.is_empty() || policy.is_some() {
+        let mut view = View::cached(store, &session)?;
+        adopt_policy(store, &mut view)?;
+        if read_only {
+            inherited.copy_into(store, &mut view)?;
+        }
     }
-    Ok(Forked { session, data, boundary, dropped, inherited })
+    Ok(Forked { session, data, boundary, dropped, kept_fault, inherited })
 }
 
 /// Forks from the last valid event of a damaged session, keeping every step before it.
@@ -104,7 +122,7 @@ pub(crate) fn salvage(
     inherited.copy_into(store, &mut View::cached(store, &session)?)?;
     Ok((
         prefix,
-        Forked { session, data, boundary: None, dropped: Vec::new(), inherited },
+        Forked { session, data, boundary: None, dropped: Vec::new(), kept_fault: None, inherited },
         found.damage,
     ))
 }

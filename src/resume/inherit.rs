@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::View;
+use super::{View, adopt_policy};
 use crate::error::{ErrorKind, Result};
 use crate::event::{Draft, Drafter, Payload, SessionId};
 use crate::fold::{Trust, Withdrawal, Withdrawals};
@@ -56,8 +56,9 @@ impl Inheritance {
     }
 }
 
-/// Brings a fork up to date with what its ancestors withdrew, and returns what that was.
+/// Brings a session up to date with the policy, and with what its ancestors withdrew, which it returns.
 pub(crate) fn copy_withdrawals(store: &Store, view: &mut View) -> Result<Inheritance> {
+    adopt_policy(store, view)?;
     if view.history.ancestors().is_empty() {
         return Ok(Inheritance::default());
     }
@@ -76,6 +77,8 @@ fn copy_of(
     let mut data = original.data().to_value();
     data["subject"] = json!(view.graph.hash(withdrawal.subject));
     data["copied_from"] = json!(withdrawal.origin());
+    // A signature holds only in its own place.
+    data.as_object_mut().and_then(|data| data.remove("signature"));
     let mut draft =
         drafter.own(&json!({ "event": original.type_name(), "data": data }), store::now())?;
     let mut content = store.content();

@@ -4,6 +4,7 @@ mod checkout;
 mod fork;
 mod inherit;
 mod judge;
+mod policy;
 mod props;
 mod reference;
 mod retention;
@@ -19,6 +20,7 @@ pub(crate) use checkout::{Checkout, Known, Tree, Written, check_out, contained, 
 pub(crate) use fork::{ForkRequest, Forked, fork, free_name, salvage};
 pub(crate) use inherit::{Inheritance, copy_withdrawals};
 pub(crate) use judge::{Judged, Judgement, judge};
+pub(crate) use policy::{adopt_policy, pending_policy};
 pub(crate) use props::stage_props;
 pub(crate) use reference::{Scope, no_such_event};
 pub(crate) use retention::{Fate, Retention, archive_old};

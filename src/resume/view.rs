@@ -1,12 +1,15 @@
 //! A history together with its graph.
 
+use super::{Inheritance, pending_policy};
 use crate::error::Result;
-use crate::event::{Event, OwnedEvent, SessionId};
+use crate::event::{Event, OwnedEvent, Policy, SessionId};
 use crate::fold::{Graph, Seq, Trust};
 use crate::store::{Cursor, History, Store};
 
 /// With fewer new events than this, folding them again costs less than saving the graph.
 const SNAPSHOT_AFTER: Seq = if cfg!(test) { 5 } else { 2000 };
+
+const GRAPH: (&str, &str) = ("graph", Graph::SNAPSHOT_VERSION);
 
 pub(crate) struct View {
     pub(crate) history: History,
@@ -18,16 +21,15 @@ impl View {
     /// Goes on from the cached graph, if there is a sound one.
     pub(crate) fn cached(store: &Store, session: &SessionId) -> Result<Self> {
         let history = store.history(session)?;
-        let snapshot = history.load_snapshot(Graph::SNAPSHOT_VERSION, |mut input, size| {
-            Graph::read_snapshot(&mut input, size)
-        });
+        let snapshot =
+            history.load_snapshot(GRAPH, |mut input, size| Graph::read_snapshot(&mut input, size));
         let (graph, cursor) = snapshot.unwrap_or_default();
         let folded_before = graph.len();
         let mut view = Self { history, graph, cursor };
         view.fold_rest()?;
         if view.graph.len() - folded_before >= SNAPSHOT_AFTER {
             let write = |mut out: &mut dyn std::io::Write| view.graph.write_snapshot(&mut out);
-            view.history.save_snapshot(Graph::SNAPSHOT_VERSION, view.cursor, write);
+            view.history.save_snapshot(GRAPH, view.cursor, write);
         }
         Ok(view)
     }
@@ -56,6 +58,21 @@ impl View {
 
     pub(crate) fn trust(&self) -> Result<Trust> {
         Trust::of(&self.graph)
+    }
+
+    /// As it would be if `policy` were recorded now.
+    pub(crate) fn trust_under(&self, policy: &Policy) -> Result<Trust> {
+        let mut graph = self.graph.clone();
+        graph.adopt(policy);
+        Trust::of(&graph)
+    }
+
+    /// The graph as it will be once the policy in the settings, and what ancestors withdrew, are in it.
+    pub(crate) fn settled_graph(&self, store: &Store) -> Result<Graph> {
+        let withdrawn = Inheritance::of(store, self, &self.trust()?)?.withdrawn;
+        let mut graph = self.graph.with_withdrawals(&withdrawn)?;
+        pending_policy(store, self)?.iter().for_each(|policy| graph.adopt(policy));
+        Ok(graph)
     }
 
     pub(crate) fn event(&self, seq: Seq) -> Result<OwnedEvent> {

@@ -1,6 +1,8 @@
 //! A store's settings, in `config.toml`.
 
 use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, de};
@@ -8,7 +10,7 @@ use serde::{Deserialize, Deserializer, de};
 use super::Store;
 use super::bands::Indicators;
 use crate::error::{Error, Result};
-use crate::event::{MAX_CONTENT_BYTES, Masker};
+use crate::event::{MAX_CONTENT_BYTES, Masker, Policy};
 
 pub(super) const TEMPLATE: &str = "\
 # Keep prompts, arguments and outputs when importing, as --content does.
@@ -16,6 +18,18 @@ pub(super) const TEMPLATE: &str = "\
 
 # Regular expressions to mask, besides the built-in ones.
 # secret_patterns = ['acme-[0-9a-f]{32}']
+
+# Sign each session when it ends, and each archive. A relative path starts at the store's parent.
+# signing_key = '/etc/agentlog/audit.key'
+
+# Whose verdicts can make a step trusted: public keys, and names that need no signature.
+# [policy]
+# judges = ['checks']
+# forbid_self_trust = true
+
+[retention]
+# Content cannot be erased while an event that names it is younger than this.
+# keep_for = '180d'
 
 [run]
 # A larger value or file is hashed but not stored. At most 128M.
@@ -45,6 +59,9 @@ pub(crate) struct Config {
     pub(crate) masker: Masker,
     pub(crate) run: RunSettings,
     pub(crate) indicators: Indicators,
+    pub(crate) signing_key: Option<PathBuf>,
+    pub(crate) policy: Option<Policy>,
+    pub(crate) keep_for: Option<Duration>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -96,6 +113,15 @@ struct Settings {
     secret_patterns: Vec<String>,
     run: RunSettings,
     indicators: Indicators,
+    signing_key: Option<PathBuf>,
+    policy: Option<Policy>,
+    retention: RetentionSettings,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RetentionSettings {
+    keep_for: Option<String>,
 }
 
 impl Store {
@@ -103,7 +129,7 @@ impl Store {
         let path = self.root.join("config.toml");
         let bytes = self.files.read_small(&path, MAX_SETTINGS_BYTES + 1)?.unwrap_or_default();
         parse(&bytes).map_err(|error| {
-            error.at(path.display()).hint("the settings are `content`, `secret_patterns`, and the tables [run] and [indicators]; a new store's config.toml shows each")
+            error.at(path.display()).hint("the settings are `content`, `secret_patterns`, `signing_key`, and the tables [policy], [retention], [run] and [indicators]; a new store's config.toml shows each")
         })
     }
 }
@@ -122,10 +148,16 @@ pub(crate) fn parse_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 
 fn parse(bytes: &[u8]) -> Result<Config> {
     let settings: Settings = parse_toml(bytes)?;
+    let keep_for =
+        settings.retention.keep_for.as_deref().map(humantime::parse_duration).transpose();
     Ok(Config {
         content: settings.content,
         masker: Masker::new(&settings.secret_patterns)?,
         run: settings.run,
         indicators: settings.indicators.checked()?,
+        signing_key: settings.signing_key,
+        policy: settings.policy.map(Policy::checked).transpose()?,
+        keep_for: keep_for
+            .map_err(|cause| Error::refused(format!("retention.keep_for: {cause}")))?,
     })
 }

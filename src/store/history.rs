@@ -295,7 +295,7 @@ impl History {
     /// Caches the state of a fold that has reached `cursor`.
     pub(crate) fn save_snapshot(
         &self,
-        version: &str,
+        (name, version): (&str, &str),
         cursor: Cursor,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) {
@@ -303,7 +303,7 @@ impl History {
         let stamp = self.stamp_through(segment, version);
         if let (Some(cache), Some(stamp), Some(head)) = (&self.cache, stamp, chain.head) {
             let header = SnapshotHeader { stamp, head, segment, offset, next_seq: chain.next_seq };
-            cache.save_whole(&Segment::cache_name(self.session(), "graph"), |out| {
+            cache.save_whole(&Segment::cache_name(self.session(), name), |out| {
                 out.write_all(bytemuck::bytes_of(&header))?;
                 write(out)
             });
@@ -313,12 +313,12 @@ impl History {
     /// The nearest cached fold of a start of this history: the session's own, or an ancestor's.
     pub(crate) fn load_snapshot<T>(
         &self,
-        version: &str,
+        (name, version): (&str, &str),
         read: impl Fn(&mut dyn Read, u64) -> Option<T>,
     ) -> Option<(T, Cursor)> {
         let cache = self.cache.as_ref()?;
         self.segments().rev().find_map(|owner| {
-            cache.load_whole(&Segment::cache_name(&owner.session, "graph"), |input, size| {
+            cache.load_whole(&Segment::cache_name(&owner.session, name), |input, size| {
                 let mut header = SnapshotHeader::zeroed();
                 input.read_exact(bytemuck::bytes_of_mut(&mut header)).ok()?;
                 let SnapshotHeader { stamp, head, segment, offset, next_seq } = header;

@@ -4,14 +4,16 @@
 //! holds what events refer to, and [`archive`] moves sessions between stores. All of them reach
 //! the disk through the [`disk::Disk`] trait.
 //!
-//! Locks are taken in one order: an import, a fork, its ancestors, then the content.
+//! Locks are taken in one order: an erasure or an import, a fork, its ancestors, then the content.
 
 pub(crate) mod archive;
 mod bands;
 mod cache;
+mod checkpoints;
 mod config;
 mod content;
 pub(crate) mod disk;
+mod erasure;
 mod forking;
 mod history;
 mod index;
@@ -29,8 +31,10 @@ mod tickets;
 mod writer;
 
 pub(crate) use bands::{Band, Bands, Indicators};
+pub(crate) use checkpoints::{read_key, read_text};
 pub(crate) use config::{MAX_SETTINGS_BYTES, parse_size, parse_toml};
 pub(crate) use content::{Content, ContentCheck, Stored};
+pub(crate) use erasure::Erasure;
 pub(crate) use history::{Cursor, History, Segment};
 pub(crate) use log::Leftovers;
 pub(crate) use root::Store;

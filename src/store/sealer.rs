@@ -50,10 +50,13 @@ impl<'a> Sealer<'a> {
         let (content, marks) =
             draft.links.as_ref().map_or((&[][..], &[][..]), |links| (&links.content, &links.marks));
         for payload in content {
-            resolved.content.push(batch.identify(payload.digest, |id| self.history_has(id))?);
+            resolved.content.push(match payload.id {
+                Some(id) => id,
+                None => batch.identify(payload.digest, |id| self.history_has(id))?,
+            });
         }
         let hash = draft.seal(self.session, &resolved, chain, out)?;
-        content.iter().try_for_each(|payload| batch.add(payload))?;
+        content.iter().filter(|it| it.id.is_none()).try_for_each(|payload| batch.add(payload))?;
         self.marks.extend(marks.iter().map(|mark| (mark.clone(), hash)));
         if self.remember {
             self.seen.insert(

@@ -4,6 +4,7 @@
 
 mod append;
 mod compatibility;
+mod governance;
 mod graph;
 mod library;
 mod output;

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import threading
 import weakref
@@ -65,6 +66,17 @@ class Appender:
         self.lock = threading.RLock()
         self.process: subprocess.Popen[str] | None = None
         self.stop: Any = None
+        APPENDERS.add(self)
+
+    def disown(self) -> None:
+        """After a fork of the process, the pipes and the lock are the parent's."""
+        if self.process and self.stop.detach():
+            for pipe in filter(
+                None, (self.process.stdin, self.process.stdout, self.process.stderr)
+            ):
+                with open(os.devnull, "r+b") as nothing:
+                    os.dup2(nothing.fileno(), pipe.fileno())
+        self.lock, self.process, self.stop = threading.RLock(), None, None
 
     def append(self, event: dict[str, Any]) -> str:
         """Returns the event's hash, once it is durable."""
@@ -93,3 +105,15 @@ class Appender:
         with self.lock:
             stop, self.stop, self.process = self.stop, None, None
             return str(stop() or "") if stop else ""
+
+
+APPENDERS: "weakref.WeakSet[Appender]" = weakref.WeakSet()
+
+
+def disown_all() -> None:
+    for appender in APPENDERS:
+        appender.disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=disown_all)

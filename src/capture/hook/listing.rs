@@ -90,6 +90,17 @@ impl Listing {
             listing.files.by_path.insert(name, (stamp, held));
         }
         folders.retain(|folder| !folder.metadata().is_ok_and(|it| stamp(&it).0 <= called));
+        // Moving a folder changes it and its parent, but none of the files in it.
+        let may_have_moved =
+            |folder: &&PathBuf| folders.iter().any(|it| Some(&**it) == folder.parent());
+        let moved: Vec<_> = folders.iter().filter(may_have_moved).collect();
+        for (name, entry) in &mut listing.files.by_path {
+            if moved.iter().any(|folder| Path::new(name).starts_with(folder))
+                && known.by_path.get(name) != Some(entry)
+            {
+                entry.1 = Held::Unsettled;
+            }
+        }
         Ok(Self { restless: folders, ..listing })
     }
 
@@ -114,7 +125,7 @@ impl Listing {
 
 /// Masking goes by pattern, and these files hold secrets of any shape.
 fn holds_secrets(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_sample =
         [".example", ".sample", ".template", ".pub"].iter().any(|it| name.ends_with(it));
     let starts = [".env.", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "credentials.json"];

@@ -67,6 +67,13 @@ impl Notice {
         Ok((notice, text))
     }
 
+    /// Of an agent that works elsewhere, the project's files would say nothing.
+    fn is_in(&self, project: &Path) -> bool {
+        self.cwd
+            .as_ref()
+            .is_none_or(|folder| folder.canonicalize().is_ok_and(|it| it.starts_with(project)))
+    }
+
     fn transcript(&self) -> Option<&Path> {
         self.transcript_path.as_deref().filter(|path| path.is_file())
     }

@@ -167,6 +167,7 @@ fn payloads(
                 digest,
                 masked,
                 keep,
+                id: None,
             });
         }
     }

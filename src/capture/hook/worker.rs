@@ -24,10 +24,8 @@ pub(crate) fn work(store: &Store, hook: &Hook, ticket: &Ticket, input: impl Read
     let config = store.config()?;
     let keep_content = hook.keep_content || config.content;
     // The files are read first and in no order, since the agent may be about to change them.
-    let listing = occasion(&notice).filter(|_| keep_content).map(|occasion| {
-        let elsewhere = notice.cwd.as_deref().filter(|folder| !folder.starts_with(&hook.project));
-        (occasion, Listing::of(store, elsewhere.unwrap_or(&hook.project), ticket, &config.masker))
-    });
+    let listing = occasion(&notice).filter(|_| keep_content && notice.is_in(&hook.project));
+    let listing = listing.map(|it| (it, Listing::of(store, &hook.project, ticket, &config.masker)));
     let of_session = || store.tickets().into_iter().filter(|it| it.session == ticket.session);
     store.await_tickets(&of_session().filter(|it| it < ticket).collect::<Vec<_>>(), PATIENCE);
 

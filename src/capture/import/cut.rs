@@ -94,6 +94,7 @@ impl Cut {
         let (mut transcript, mut is_usage_kept) = (Transcript::open(path)?, false);
         // For each record that is left out, the parent that its children take in its place.
         let mut bypassed = HashMap::<String, String>::default();
+        let dropped: BTreeSet<_> = lines.values().flat_map(|line| &line.dropped).collect();
         let last = lines.iter().rfind(|(_, line)| line.has_kept).map_or(0, |(number, _)| *number);
         while let Some(entry) = transcript.next(&mut Report::default())? {
             let (record, line) = (Object::parse(&entry.json), lines.get(&entry.line));
@@ -105,6 +106,13 @@ impl Cut {
                 None if is_usage => is_usage_kept.then(|| entry.json.clone()),
                 // Claude Code's other records are no part of the conversation, and can tell of later steps.
                 None if self.client == Client::ClaudeCode && !record.has("uuid") => None,
+                None if payload
+                    .name("call_id")
+                    .or(payload.object("item").name("id"))
+                    .is_some_and(|id| dropped.contains(&id)) =>
+                {
+                    None
+                }
                 _ => (entry.line <= last).then(|| entry.json.clone()),
             };
             if is_usage && line.is_some() {
@@ -120,16 +128,21 @@ impl Cut {
                 self.folder.take().or_else(|| record.string("cwd").or(payload.string("cwd")));
             self.records.push(with_field(&text, "parentUuid", stated, &parent));
         }
-        self.drop_idle_reasoning();
+        self.drop_loose_ends();
         Ok(())
     }
 
-    /// The API refuses reasoning that leads to nothing.
-    fn drop_idle_reasoning(&mut self) {
+    /// The API refuses reasoning that leads to nothing, and a compaction without its summary hides all.
+    fn drop_loose_ends(&mut self) {
         for at in (0..self.records.len()).rev() {
             let record = Object::parse(&self.records[at]);
             match (record.kind().as_str(), record.object("payload").kind().as_str()) {
                 ("response_item", "reasoning") => drop(self.records.remove(at)),
+                ("system", _)
+                    if record.name("subtype").is_some_and(|it| it == "compact_boundary") =>
+                {
+                    self.records.truncate(at)
+                }
                 ("response_item" | "user" | "assistant", _) => break,
                 _ => {}
             }

@@ -5,7 +5,7 @@
 use serde_json::json;
 
 use super::Report;
-use super::item::Item;
+use super::item::{Item, Siblings};
 use super::raw::Object;
 use super::sink::Sink;
 use super::survey::Survey;
@@ -94,6 +94,7 @@ pub(super) struct Thread {
     pub(super) items: Vec<Item>,
     /// The keys of the steps that the next step follows.
     pub(super) frontier: Vec<String>,
+    siblings: Siblings,
 }
 
 impl Thread {
@@ -106,6 +107,6 @@ impl Thread {
     pub(super) fn branch(&mut self, response: &str, call: Item) {
         self.frontier.retain(|key| key != response);
         self.frontier.push(call.key.clone());
-        self.items.push(call.after(vec![response.to_owned()]));
+        self.items.push(self.siblings.link(response, call));
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::raw::Raw;
 use super::transcript::Entry;
-use crate::event::{Kind, Timestamp};
+use crate::event::{Effects, Kind, Timestamp};
 
 /// A step for text that the client put before the model, which nobody typed as a prompt.
 pub(super) const CONTEXT_ADDED: &str = "context_added";
@@ -126,6 +126,22 @@ impl Item {
 
     pub(super) fn is_step(&self) -> bool {
         Kind::of(&self.event).is_step()
+    }
+}
+
+/// The calls of one response may run in order, so each follows the last that could change a file.
+#[derive(Default)]
+pub(super) struct Siblings(Option<(String, String)>);
+
+impl Siblings {
+    pub(super) fn link(&mut self, response: &str, call: Item) -> Item {
+        self.0.take_if(|(its_response, _)| its_response != response);
+        let writer = self.0.as_ref().map(|(_, writer)| writer.clone());
+        let tool = call.data.get("tool_name").and_then(Value::as_str).unwrap_or_default();
+        if Effects::of_tool(tool).may_change_files() {
+            self.0 = Some((response.to_owned(), call.key.clone()));
+        }
+        call.after([response.to_owned()].into_iter().chain(writer).collect())
     }
 }
 

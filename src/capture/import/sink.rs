@@ -13,7 +13,7 @@ use super::live::status_after;
 use super::target::Importer;
 use super::transcript::Entry;
 use super::{Imported, Report};
-use crate::audit::write_reports;
+use crate::audit::close_session;
 use crate::error::{ErrorKind, Result};
 use crate::event::{
     ContentId, Digest, Draft, Drafter, EventHash, Kind, Payload, Source, Timestamp, UNLINKED, Usage,
@@ -421,7 +421,7 @@ impl<'a> Sink<'a> {
         let new = self.imported;
         if self.has_ended
             && new.new_events > 0
-            && let Err(error) = write_reports(self.store, &new.session_id)
+            && let Err(error) = close_session(self.store, &new.session_id)
         {
             report.problem(self.store.root(), None, error);
         }

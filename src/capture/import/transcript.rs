@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use super::Report;
 use super::raw::Object;
 use crate::capture::records::{Record, Records, open_input};
+use crate::capture::skim;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Timestamp;
 
@@ -103,6 +104,12 @@ fn split(record: &Record<'_>, file: &Rc<Path>, ready: &mut VecDeque<Entry>, repo
             ready.push_back(Entry { file: file.clone(), line, json: json.to_owned() });
             rest = after.trim_start();
             continue;
+        }
+        if let Some(json) = skim::with_nulls_for_nans(rest)
+            .filter(|it| serde_json::from_str::<IgnoredAny>(it).is_ok())
+        {
+            ready.push_back(Entry { file: file.clone(), line, json });
+            break;
         }
         problem = Some(match record.terminated {
             true => format!(

@@ -38,7 +38,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let path = args.output.clone().unwrap_or_else(|| format!("{session}.tar.gz").into());
     check_destination(&path, context.store.root())?;
     let mut history = context.store.history(&session)?;
-    if !history.ancestors().is_empty() {
+    if !history.ancestors().is_empty() || context.store.config()?.policy.is_some() {
         let mut view = View::cached(&context.store, &session)?;
         let copied = copy_withdrawals(&context.store, &mut view)?;
         warnings::of_copied(context.out, &view, &copied);
@@ -46,6 +46,9 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     }
     let Context { store, out } = context;
     let manifest = store.archive(&history, &path, !args.no_content)?;
+    if !args.no_content {
+        store.note_copy(&session, &path);
+    }
     let name = path.display().to_string();
     if args.format.json {
         return out.json(&json!({ "path": name, "head": history.head(), "manifest": manifest }));

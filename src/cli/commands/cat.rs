@@ -45,6 +45,10 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     };
     let bytes = match store.content().read(item)? {
         Stored::Present(bytes) => bytes,
+        Stored::Erased => {
+            return Err(Error::refused(format!("`{name}` of {short} was erased"))
+                .hint("`agentlog replay --type content_erased` says by whom, and why"));
+        }
         Stored::NotKept => {
             return Err(
                 Error::refused(format!("`{name}` of {short} was not kept")).hint(HOW_TO_KEEP)

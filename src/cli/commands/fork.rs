@@ -92,6 +92,12 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let Context { store, out } = context;
     let graph = &parent.graph;
     warnings::of_copied(out, &parent, &forked.inherited);
+    if let Some((fault, state)) = forked.kept_fault {
+        out.warn(format_args!(
+            "the fork keeps {} ({}), which is {}: it came before the boundary, though the boundary does not rest on it",
+            graph.hash(fault).short(), graph.name(fault), state
+        ));
+    }
     let unfinished =
         |error: Error| error.at(format_args!("{} was made, but not checked out", forked.session));
     let mut handover = None;
@@ -107,6 +113,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         Ok(checkout)
     });
     let (checkout, written) = checkout.transpose().map_err(unfinished)?.unzip();
+    args.checkout.iter().for_each(|dir| store.note_copy(&forked.session, dir));
     if args.format.json {
         let effect = |step| json!({ "hash": graph.hash(step), "name": graph.name(step), "kinds": graph.effects(step).names().collect::<Vec<_>>() });
         out.json(&Report {

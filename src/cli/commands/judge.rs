@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::json;
@@ -13,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::event::{EventHash, Verdict};
 use crate::fold::{Seq, State, Withdrawal};
 use crate::resume::{Judged, Judgement, View, copy_withdrawals, judge};
+use crate::store::read_key;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -30,11 +32,14 @@ pub(in crate::cli) struct Args {
     /// Record who judged
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
+    /// Sign the verdict with this private key, whose name is then the judge's
+    #[arg(long, value_name = "FILE", conflicts_with = "by")]
+    key: Option<PathBuf>,
     /// Record why, as content
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     /// Copy into a fork the trust that its ancestors have since withdrawn
-    #[arg(long, conflicts_with_all = ["reference", "upstream", "by", "reason"])]
+    #[arg(long, conflicts_with_all = ["reference", "upstream", "by", "key", "reason"])]
     from_ancestors: bool,
     #[command(flatten)]
     format: JsonArg,
@@ -64,6 +69,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         upstream: args.upstream,
         by: args.by.clone(),
         reason: args.reason.clone(),
+        key: args.key.as_deref().map(read_key).transpose()?,
     };
     if let Err(lost) = view.history.require_head() {
         out.warn(lost);

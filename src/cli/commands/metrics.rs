@@ -37,16 +37,18 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         Some(session) => assess_session(store, session)?,
         None => assess_store(store)?,
     };
-    match session.filter(|_| args.summary) {
-        Some(session) => write!(out, "{}", summary(store, &session, &assessment)?)?,
-        None if args.format.json => out.json(&assessment)?,
-        None => print(out, &assessment)?,
-    }
+    let printed = match session.filter(|_| args.summary) {
+        Some(session) => {
+            write!(out, "{}", summary(store, &session, &assessment)?).map_err(Into::into)
+        }
+        None if args.format.json => out.json(&assessment),
+        None => print(out, &assessment),
+    };
     let failing =
         assessment.indicators.iter().filter(|it| args.fail_on.is_some() && it.band >= args.fail_on);
     let failing: Vec<_> = failing.map(|it| format!("{} is {}", it.name, it.text())).collect();
     if failing.is_empty() {
-        return Ok(());
+        return printed;
     }
     Err(Error::refused(failing.join("; ")).hint(
         "`agentlog diagnose` looks for the cause; [indicators] in config.toml sets the bands",

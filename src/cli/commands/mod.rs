@@ -3,18 +3,24 @@
 mod append;
 mod archive;
 mod cat;
+mod checkpoint;
 mod context;
 mod demo;
 mod diagnose;
 mod diff;
 mod drive;
+mod erase;
 mod experiment;
+mod export;
 mod fork;
 mod graph;
+mod hold;
 mod hook;
 mod import;
 mod judge;
+mod key;
 mod metrics;
+mod prove;
 mod replay;
 mod restore;
 mod review;
@@ -88,7 +94,16 @@ pub(super) enum Command {
     Context(context::Args),
     /// Compare ways of showing a run to a reviewer, in forks of one capture, with a blind judge
     Experiment(experiment::Args),
-    /// Check every byte of the store, a session or an archive
+    /// Make a key to sign checkpoints and verdicts with
+    #[command(subcommand)]
+    Key(key::Args),
+    /// Sign a session's history, and print the checkpoint
+    Checkpoint(checkpoint::Args),
+    /// Print a proof that one event is in a signed log, or that the log has only grown
+    ///
+    /// `agentlog verify --proof` checks it, with no store.
+    Prove(prove::Args),
+    /// Check every byte of the store, a session or an archive, and any signature or proof
     Verify(verify::Args),
     /// Write a session to a tar.gz, or move old sessions to the store's archive
     Archive(archive::Args),
@@ -96,6 +111,14 @@ pub(super) enum Command {
     ///
     /// It extends a shorter copy of the same history, and never overwrites a different one. Restoring twice is harmless.
     Restore(restore::Args),
+    /// Write a verified session, or one step's lineage, for another tool, or as an audit report
+    Export(export::Args),
+    /// Remove content for good, from every session, cache and archive of the store
+    ///
+    /// The logs stay whole, and record who erased and why. Equal content is stored once, so it goes from every session that has it; --dry-run shows which.
+    Erase(erase::Args),
+    /// Place a legal hold on a session, which blocks the erasure of its content
+    Hold(hold::Args),
     /// Count agents, tool calls, model calls and tokens, and rate them
     Metrics(metrics::Args),
     /// Say where a session's errors cluster, what was unusual, and which step to review first
@@ -125,9 +148,15 @@ impl Command {
             Self::Drive(args) => drive::run(args, context),
             Self::Context(args) => context::run(&args, context),
             Self::Experiment(args) => experiment::run(args, context),
+            Self::Key(args) => key::run(&args, context),
+            Self::Checkpoint(args) => checkpoint::run(&args, context),
+            Self::Prove(args) => prove::run(&args, context),
             Self::Verify(args) => verify::run(&args, context),
             Self::Archive(args) => archive::run(&args, context),
             Self::Restore(args) => restore::run(&args, context),
+            Self::Export(args) => export::run(&args, context),
+            Self::Erase(args) => erase::run(&args, context),
+            Self::Hold(args) => hold::run(&args, context),
             Self::Metrics(args) => metrics::run(&args, context),
             Self::Diagnose(args) => diagnose::run(&args, context),
             Self::Demo(args) => demo::run(&args, context),

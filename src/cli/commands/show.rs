@@ -169,7 +169,7 @@ fn print_content(
             [format!("{} ({}, {state}{masked})", clean(&name), size(item.size))],
         )?;
         let Stored::Present(bytes) = stored else {
-            absent = true;
+            absent |= stored != Stored::Erased;
             continue;
         };
         let (lines, cut) = content::lines(&name, &bytes, full);

@@ -3,6 +3,7 @@ use std::io::Write;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::audit::require_trusted;
 use crate::cli::output::{BOLD, Output, Streamed};
 use crate::cli::render::step::Steps;
 use crate::cli::render::text::{clip, counted, number};
@@ -10,7 +11,8 @@ use crate::cli::{Context, JsonArg, SessionArg, warnings};
 use crate::error::Result;
 use crate::event::{EventHash, Kind, Outcome, SessionId};
 use crate::fold::{Graph, Seq, Standing, State, Trust};
-use crate::resume::{Inheritance, View};
+use crate::resume::{Inheritance, View, no_such_event};
+use crate::store::Store;
 
 const MAX_LISTED: usize = 5;
 
@@ -24,6 +26,9 @@ pub(in crate::cli) struct Args {
     /// With --steps, list the steps that are no longer live too
     #[arg(long, requires = "steps")]
     all: bool,
+    /// Check every event, and exit with 1 unless this step is a trusted boundary under the policy
+    #[arg(long, value_name = "REF")]
+    require_trusted: Option<String>,
     #[command(flatten)]
     format: JsonArg,
 }
@@ -54,10 +59,23 @@ struct Step<'a> {
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let session = context.session(&args.session)?;
     let Context { store, out } = context;
-    let view = View::cached(store, &session)?;
+    let view = match args.require_trusted {
+        Some(_) => View::checked(store.history(&session)?)?,
+        None => View::cached(store, &session)?,
+    };
+    // The step must be in this very session: in another, it may well be trusted.
+    let gate = args.require_trusted.as_deref().map(|text| {
+        require_trusted(store, &view, view.find(text)?.ok_or_else(|| no_such_event(&view, text))?)
+    });
+    // A closed pipe must not pass for a gate that held.
+    let printed = print(args, store, out, &view);
+    gate.unwrap_or(Ok(())).and(printed)
+}
+
+fn print(args: &Args, store: &Store, out: &mut Output, view: &View) -> Result<()> {
     let (graph, trust) = (&view.graph, view.trust()?);
     let standing = Standing::of(graph, &trust);
-    let inheritance = Inheritance::of(store, &view, &trust)?;
+    let inheritance = Inheritance::of(store, view, &trust)?;
     let listed = (0..graph.len())
         .filter(|seq| if args.all { graph.is_step(*seq) } else { graph.is_live(*seq) });
     if args.format.json {
@@ -71,7 +89,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             json!({ "subject": graph.hash(it.subject), "verdict": it.verdict(), "hash": it.origin(), "session_id": it.event.get().session_id() })
         });
         out.json(&Report {
-            session_id: &session,
+            session_id: view.session(),
             head: view.history.head(),
             counts: counts(graph, &trust)
                 .map(|(state, count)| (state.name().to_owned(), count.into()))
@@ -83,8 +101,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             steps: args.steps.then(|| Streamed(listed.map(step))),
         })?;
     } else {
-        let mut steps = Steps::new(store, &view, out.paint);
-        print_heading(out, &view, &trust)?;
+        let mut steps = Steps::new(store, view, out.paint);
+        print_heading(out, view, &trust)?;
         for step in listed.filter(|_| args.steps) {
             let state =
                 out.paint.state(trust.state(step), format_args!("{:11}", trust.state(step)));
@@ -99,8 +117,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         print_causes(out, &mut steps, &trust, &standing)?;
         print_way_on(out, &mut steps, &trust, &standing)?;
     }
-    warnings::of_trust(out, &view, &inheritance);
-    Ok(())
+    warnings::of_trust(out, view, &inheritance);
+    warnings::of_policy(out, store, view, &trust)
 }
 
 fn counts(graph: &Graph, trust: &Trust) -> impl Iterator<Item = (State, u64)> + Clone + use<> {

@@ -27,7 +27,7 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let (view, found) = find(args, context)?;
+    let (view, found) = find(&args.subject, &args.session, context)?;
     let Context { store, out } = context;
     let trust = view.trust()?;
     let mut steps = Steps::new(store, &view, out.paint);
@@ -40,21 +40,24 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     warnings::check(out, store, &view, &trust)
 }
 
-enum Found {
+pub(super) enum Found {
     Step(Seq),
     File(Lineage),
 }
 
 /// A step of the session comes first, then a file, then a step of another session.
-fn find(args: &Args, context: &mut Context<'_>) -> Result<(View, Found)> {
-    let text = args.subject.as_str();
-    let view = View::cached(&context.store, &context.session(&args.session)?)?;
+pub(super) fn find(
+    text: &str,
+    session: &SessionArg,
+    context: &mut Context<'_>,
+) -> Result<(View, Found)> {
+    let view = View::cached(&context.store, &context.session(session)?)?;
     let (view, seq) = match view.find(text)? {
         Some(seq) => (view, seq),
         None => match lineage(&view.history, &view.graph, &mut context.store.content(), text)? {
             Some(lineage) => return Ok((view, Found::File(lineage))),
             None if HashPrefix::parse(text).is_some() || text.contains('@') => {
-                context.resolve(&args.session, text)?
+                context.resolve(session, text)?
             }
             None if !text.contains(['/', '\\', '.']) => return Err(no_such_event(&view, text)),
             None => {

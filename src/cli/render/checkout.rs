@@ -44,7 +44,7 @@ pub(in crate::cli) fn print_checkout(
         Ok(format!("{} {problem}", clean(path)))
     })?;
     if written.is_partial {
-        out.note("no hook had listed the project by then, so only files that the agent's own tools read or wrote are known");
+        out.note("no hook had listed the project at that step, so files that only commands made or used may be missing");
     }
     Ok(())
 }

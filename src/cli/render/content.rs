@@ -23,6 +23,7 @@ pub(in crate::cli) fn state_name(stored: &Stored) -> &'static str {
     match stored {
         Stored::Present(_) => "present",
         Stored::NotKept => "not_kept",
+        Stored::Erased => "erased",
         Stored::Missing => "missing",
     }
 }

@@ -3,7 +3,7 @@
 use super::text::{clean, clip, counted, duration, number};
 use crate::capture::import::SOURCE_RECORD;
 use crate::event::{
-    Event, FILES_SEEN, Facts, GAP, Json, Kind, Outcome, SOURCE_LOADED, Source, Usage,
+    Event, FILES_SEEN, Facts, GAP, Json, Kind, Outcome, SOURCE_LOADED, Source, Usage, signer_of,
 };
 
 /// Fields of `data` that the headline shows in its own way, or that only link events.
@@ -25,6 +25,8 @@ const NOT_DETAILS: &[&str] = &[
     "subject",
     "same_as",
     "copied_from",
+    "signature",
+    "changes_trust",
 ];
 
 /// Likewise for a step of a scanned run; `show` prints them.
@@ -133,6 +135,12 @@ pub(in crate::cli) fn outcome_text(outcome: Outcome, facts: &Facts<'_>) -> Strin
 pub(in crate::cli) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]) -> Vec<String> {
     let mut phrases: Vec<_> = facts.duration_ms.map(duration).into_iter().collect();
     phrases.extend(facts.usage.map(tokens));
+    if event.data().get("signature").is_some() && event.kind() == Kind::VerdictRecorded {
+        phrases.push(
+            if signer_of(event).is_some() { "signed" } else { "its signature is invalid" }
+                .to_owned(),
+        );
+    }
     phrases.extend(facts.same_as.map(|hash| format!("same as {}", hash.short())));
     phrases.extend(facts.copied_from.map(|hash| format!("copied from {}", hash.short())));
     phrases.extend(event.task_id().map(|task| format!("task {}", clip(&task, 40))));

@@ -5,7 +5,7 @@ use super::event::title;
 use super::text::clip;
 use crate::cli::output::{DIM, HASH, Paint};
 use crate::error::Result;
-use crate::event::OwnedEvent;
+use crate::event::{OwnedEvent, signer_of};
 use crate::fold::{Seq, State, Trust};
 use crate::resume::View;
 use crate::store::{Content, Store, Stored};
@@ -86,7 +86,10 @@ impl<'a> Steps<'a> {
     pub(in crate::cli) fn verdict(&mut self, seq: Seq) -> Result<String> {
         let event = self.view.event(seq)?;
         let (data, time) = (event.get().data(), event.get().timestamp());
-        let by = data.get_str("by").map_or(String::new(), |by| format!(" by {}", clip(&by, 60)));
+        let by = signer_of(event.get())
+            .map(|key| format!("{} (signed)", key.label()))
+            .or(data.get_str("by").map(Into::into));
+        let by = by.map_or(String::new(), |by| format!(" by {}", clip(&by, 120)));
         let reason = match event
             .get()
             .content_named("reason")

@@ -174,6 +174,10 @@ impl Timeline {
         out: &Output,
     ) -> Result<Vec<(String, String)>> {
         let (mut below, mut absent) = (Vec::new(), Vec::new());
+        if event.kind() == Kind::ContentErased {
+            *row += &format!(" · {}", counted(event.content().count(), "item"));
+            return Ok(below);
+        }
         if content::is_snapshot(event) {
             return self.changed_files(event);
         }
@@ -194,6 +198,7 @@ impl Timeline {
                     below.push((label, out.paint.with(BAD, "missing or corrupt")));
                 }
                 _ if repeats => {}
+                Stored::Erased => below.push((label, out.paint.with(DIM, "erased"))),
                 Stored::NotKept => absent.push(format!("{label} {}", size(item.size))),
                 Stored::Present(bytes) => {
                     let (lines, cut) = content::lines(&name, &bytes, self.full);

@@ -117,7 +117,7 @@ fn a_cancelled_verdict_is_as_if_never_given() {
 fn an_unknown_rule_stops_trust_but_not_the_fold() {
     let mut story = Story::of(&[step("a"), json!({ "event": "agentlog.note" })]);
     assert_eq!(story.states(), [Unreviewed]);
-    story.add(&json!({ "event": "agentlog.policy", "data": { "changes_trust": true } }));
+    story.add(&json!({ "event": "agentlog.quorum", "data": { "changes_trust": true } }));
     assert!(Trust::of(&story.graph).unwrap_err().to_string().contains("does not know"));
 }
 

@@ -41,6 +41,10 @@ struct Workspace {
     listed: Option<String>,
     /// The files that the hooks have seen, and so do not ignore.
     watched: foldhash::HashSet<String>,
+    /// The files of patches that failed since the last snapshot, as the patches name them.
+    half_patched: Vec<String>,
+    /// Whether a command has run since then.
+    is_behind: bool,
 }
 
 /// Writes the files into `dir`, which stands for `folder`, unless the hooks name another.
@@ -60,6 +64,8 @@ pub(crate) fn check_out_workspace(
         files: BTreeMap::new(),
         listed: None,
         watched: <_>::default(),
+        half_patched: Vec::new(),
+        is_behind: false,
     };
     let mut disturbed = Vec::new();
     for change in &changes[..end] {
@@ -142,12 +148,20 @@ impl Workspace {
     /// A command can hold a patch too, as Codex's scripts do.
     fn run_unseen(&mut self, call: &Call) {
         self.files.values_mut().for_each(|file| file.is_doubtful = true);
+        self.is_behind = true;
         self.play(call);
     }
 
     fn play(&mut self, call: &Call) {
         let paths = self.paths(call);
-        let Some(path) = paths.first().filter(|_| call.worked) else { return };
+        if !call.worked {
+            return self.note_failed_patch(call);
+        }
+        let Some(path) = paths.first() else { return };
+        // What the hooks do not keep is left out on purpose.
+        if self.listed.is_some() && call.tool.ends_with("Read") {
+            return;
+        }
         // A snapshot has the very bytes, where a tool reports only their text.
         let is_exact = |file: &File| !file.is_doubtful && matches!(file.body, Body::Stored(_));
         if let Some(before) = call.before.filter(|_| !self.files.get(path).is_some_and(is_exact)) {
@@ -173,6 +187,15 @@ impl Workspace {
                 self.change(path, path, masked, |text| edits::edited(text, &fields));
             }
             _ => self.patch(&paths, &input, masked),
+        }
+    }
+
+    /// A patch can fail halfway, and the client then calls no hook.
+    fn note_failed_patch(&mut self, call: &Call) {
+        let input =
+            call.input.filter(|_| call.tool == "apply_patch").and_then(|it| self.text(&it).ok());
+        for patch in input.iter().flat_map(|(input, _)| edits::patches_in(input)) {
+            self.half_patched.extend(edits::sections(&patch).iter().map(|it| it.path.to_owned()));
         }
     }
 
@@ -211,14 +234,18 @@ impl Workspace {
             self.listed = self.text(&folder).ok().map(|it| it.0);
             (self.files, self.watched) = Default::default();
         }
-        // Had a command that was not seen changed a watched file, this snapshot would list it.
+        // Had anything changed a watched file unseen, this snapshot would list it.
+        (self.half_patched, self.is_behind) = (Vec::new(), false);
         for (path, file) in &mut self.files {
-            file.is_doubtful = !self.watched.contains(path) && (file.is_doubtful || is_command);
+            file.is_doubtful = !self.watched.contains(path);
         }
         for (path, seen) in &snapshot.files {
             let Ok((path, _)) = self.text(path) else { continue };
             let body = match seen {
-                Seen::Unsettled if !is_command && snapshot.folder.is_none() => continue,
+                Seen::Unsettled if !is_command && snapshot.folder.is_none() => {
+                    self.files.entry(path).and_modify(|file| file.is_doubtful = false);
+                    continue;
+                }
                 Seen::Unsettled => Body::Unknown("changed again before it could be read"),
                 Seen::Skipped => {
                     Body::Unknown("is a link, a file of secrets, ignored, too large or unreadable")
@@ -266,7 +293,13 @@ impl Workspace {
     }
 
     fn write(mut self, checkout: &Checkout) -> Result<Written> {
-        let mut written = Written { is_partial: self.listed.is_none(), ..Written::default() };
+        let mut written =
+            Written { is_partial: self.listed.is_none() || self.is_behind, ..Written::default() };
+        written.left_out.extend(
+            self.half_patched
+                .into_iter()
+                .map(|it| (it, "may have been changed by a patch that failed")),
+        );
         for (name, file) in self.files {
             let (bytes, is_masked) = match file.body {
                 Body::Absent => continue,

@@ -81,10 +81,11 @@ pub(super) fn changes(view: &View) -> Result<Vec<Change>> {
         Ok(())
     })?;
     let first_call = calls.values().map(|call| call.millis).min();
-    for change in loose.iter_mut().filter(|change| first_call.is_some_and(|it| it < change.millis))
-    {
-        change.step =
-            prompts.iter().min_by_key(|(time, _)| time.abs_diff(change.millis)).map(|it| it.1);
+    for change in &mut loose {
+        let nearest = prompts.iter().min_by_key(|(time, _)| time.abs_diff(change.millis));
+        let is_start =
+            nearest == prompts.first() && first_call.is_none_or(|it| it >= change.millis);
+        change.step = nearest.filter(|_| !is_start).map(|it| it.1);
     }
     let mut changes: Vec<_> = loose.into_iter().chain(calls.into_values()).collect();
     // A transcript's own order is surer than its times.

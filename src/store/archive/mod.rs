@@ -42,6 +42,8 @@ struct Listed {
     id: ContentId,
     size: u64,
     present: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    erased: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     salt: Option<Salt>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

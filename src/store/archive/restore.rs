@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::Unpacked;
+use super::{Listed, Unpacked};
 use crate::error::{Error, Result};
 use crate::event::{Chain, SessionId};
+use crate::store::checkpoints::CHECKPOINT;
 use crate::store::content::Record;
 use crate::store::disk::Handle;
 use crate::store::log::{self, Log};
@@ -43,7 +44,8 @@ impl Store {
         let mut undo = Vec::new();
         let applied = (sessions.iter().zip(&plan))
             .try_for_each(|(held, change)| self.apply(archive, held, *change, &mut undo))
-            .and_then(|()| sessions.last().map_or(Ok(()), |own| self.make_writable(own)));
+            .and_then(|()| sessions.last().map_or(Ok(()), |own| self.make_writable(own)))
+            .and_then(|()| self.restore_checkpoint(archive));
         if applied.is_err() {
             // If a fork cannot be taken back, what it stands on must stay.
             let _ = undo.into_iter().rev().try_for_each(|step| match step {
@@ -120,11 +122,18 @@ impl Store {
             })?;
         }
         let mut content = self.content();
+        // Taking away what the store has is an erasure, which a hold can forbid: that is the caller's.
+        let mut known = HashSet::new();
+        for id in archive.erased() {
+            known.extend(content.describe(id)?.map(|_| id));
+        }
         let mut batch = content.batch();
-        for item in
-            archive.listed.values().filter(|item| item.present || !of_old_events.contains(&item.id))
-        {
+        let is_wanted = |item: &&Listed| {
+            !known.contains(&item.id) && (item.present || !of_old_events.contains(&item.id))
+        };
+        for item in archive.listed.values().filter(is_wanted) {
             let record = match item.salt.zip(item.digest) {
+                _ if item.erased => Record::tombstone(item.id, item.size),
                 Some((salt, digest)) => Record::of(salt, digest, item.size),
                 None => Record::id_only(item.id, item.size),
             };
@@ -168,6 +177,21 @@ impl Store {
             Change::Unchanged => {}
         }
         Ok(())
+    }
+
+    /// One that is here already may be this store's own, and stays.
+    fn restore_checkpoint(&self, archive: &Unpacked) -> Result<()> {
+        let session = &archive.manifest.session_id;
+        let path = self.session_dir(session).join(CHECKPOINT);
+        match archive.open_history()?.checkpoint()? {
+            Some(carried)
+                if self.residence(session)? == Some(Residence::Live)
+                    && !self.files.exists(&path)? =>
+            {
+                self.files.replace_durably(&path, carried.text.as_bytes())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A prefix becomes a session like any other once the whole of it has arrived.

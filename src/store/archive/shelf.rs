@@ -5,14 +5,16 @@ use std::sync::{Arc, PoisonError};
 
 use super::{Manifest, Unpacked, unpack};
 use crate::error::{Error, Result};
-use crate::event::{SessionId, Timestamp};
-use crate::store::{History, Store, Summary, log};
+use crate::event::{Draft, SessionId, Timestamp};
+use crate::store::checkpoints::CHECKPOINT;
+use crate::store::disk::parent_of;
+use crate::store::{History, Residence, Store, Summary, log};
 
 const EXTENSION: &str = ".tar.gz";
 
 impl Store {
     /// The dated folders, newest first.
-    fn shelves(&self) -> Result<Vec<PathBuf>> {
+    pub(in crate::store) fn shelves(&self) -> Result<Vec<PathBuf>> {
         let dir = self.root.join("archive");
         let dates = self.files.list(&dir)?.into_iter().rev();
         Ok(dates
@@ -64,6 +66,35 @@ impl Store {
         Ok(unpacked)
     }
 
+    pub(in crate::store) fn unpack(&self, path: &Path) -> Result<Arc<Unpacked>> {
+        Unpacked::read(&self.files, path, u64::MAX).map(Arc::new)
+    }
+
+    pub(crate) fn forget_unpacked(&self) {
+        self.unpacked.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    /// An archived session is brought back for this, and then returned to its shelf. A crash between
+    /// leaves it in the store, whole.
+    pub(crate) fn append_even_if_archived(
+        &self,
+        session: &SessionId,
+        drafts: &[Draft],
+    ) -> Result<()> {
+        let append = || self.writer(session).append(drafts)?.all().map(drop);
+        let Residence::Archived(path) = self.require(session)? else { return append() };
+        let archive = self.unpack_own(&path, session)?;
+        self.restore(&archive)?;
+        append()?;
+        let date = parent_of(&path).file_name().and_then(|date| Timestamp::parse(date.to_str()?));
+        self.shelve(
+            &self.history(session)?,
+            date.unwrap_or(Timestamp::EPOCH),
+            archive.has_content(),
+        )
+        .map(drop)
+    }
+
     /// Moves a session to today's shelf, unless it has grown since `history` was opened.
     pub(crate) fn shelve(
         &self,
@@ -85,7 +116,7 @@ impl Store {
         self.files.create_dir_durably(&self.root.join("archive"))?;
         self.files.create_dir_durably(&shelf)?;
         self.archive(&now, &path, with_content)?;
-        self.unpacked.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.forget_unpacked();
         if now.leftovers != log::Leftovers::default() {
             log::Log::open(&self.files, &self.session_dir(session), session)?.recover()?;
         }
@@ -95,7 +126,7 @@ impl Store {
             .files
             .list(&dir)?
             .iter()
-            .filter(|name| ![log::EVENTS, log::HEAD].contains(&name.as_str()))
+            .filter(|name| ![log::EVENTS, log::HEAD, CHECKPOINT].contains(&name.as_str()))
         {
             self.files.rename(&dir.join(name), &shelf.join(format!("{session}+{name}")))?;
         }

@@ -13,7 +13,9 @@ use tempfile::TempDir;
 
 use super::{CONTENT_LIST, FORMAT, Listed, MANIFEST, Manifest};
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::event::{ContentId, Digest, MAX_CONTENT_BYTES, MAX_EVENT_BYTES, SessionId};
+use crate::event::merkle::{self, Tree};
+use crate::event::{Checkpoint, ContentId, Digest, MAX_CONTENT_BYTES, MAX_EVENT_BYTES, SessionId};
+use crate::store::checkpoints::CHECKPOINT;
 use crate::store::disk::{Files, Handle, Mode};
 use crate::store::log::{self, Leftovers, Log};
 use crate::store::{History, Summary};
@@ -53,6 +55,9 @@ impl Name {
                 Self::SessionFile(session.parse().ok()?, log::EVENTS)
             }
             ["sessions", session, log::HEAD] => Self::SessionFile(session.parse().ok()?, log::HEAD),
+            ["sessions", session, CHECKPOINT] => {
+                Self::SessionFile(session.parse().ok()?, CHECKPOINT)
+            }
             ["content", id] => Self::Content(ContentId::from_hex(id)?),
             _ => return None,
         })
@@ -62,6 +67,7 @@ impl Name {
         match self {
             Self::Manifest => MAX_MANIFEST_BYTES,
             Self::SessionFile(_, log::HEAD) => 65,
+            Self::SessionFile(_, CHECKPOINT) => Checkpoint::MAX_BYTES as u64,
             Self::Content(_) => MAX_CONTENT_BYTES as u64,
             Self::SessionFile(..) | Self::ContentList => u64::MAX,
         }
@@ -267,6 +273,7 @@ impl Contents {
             item.size <= MAX_CONTENT_BYTES as u64
                 && match item.salt.zip(item.digest) {
                     None => !item.present,
+                    Some(_) if item.erased => false,
                     Some((salt, digest)) => {
                         ContentId::of(&salt, &digest) == item.id
                             && (!item.present || held == Some((item.size, digest)))
@@ -335,14 +342,21 @@ impl Unpacked {
 
     fn check_history(&self, sessions_held: usize) -> Result<()> {
         let history = self.open_history()?;
-        let mut used = HashSet::default();
+        let (mut used, mut tree, checkpoint) =
+            (HashSet::default(), Tree::default(), history.checkpoint()?);
         history.scan(|event| {
+            if checkpoint.as_ref().is_some_and(|it| event.seq() < it.size) {
+                tree.push(merkle::leaf(event.hash()));
+            }
             used.extend(event.content().map(|(_, item)| item.id));
             event.content().try_for_each(|(name, item)| match self.listed.get(&item.id) {
                 Some(listed) if listed.size == item.size => Ok(()),
                 _ => Err(Error::damaged(format!("content `{name}` is missing"))),
             })
         })?;
+        if checkpoint.is_some_and(|it| it.tree() != (tree.size, tree.root())) {
+            return Err(Error::damaged("its events are not those that its own checkpoint covers"));
+        }
         let mut sessions = Vec::new();
         for segment in history.segments() {
             let log = Log::open(&self.files, &self.folder(&segment.session), &segment.session)?;
@@ -355,7 +369,10 @@ impl Unpacked {
             sessions.push(Summary::of(&log.file, segment)?);
         }
         let (content_items, content_present) = (used.len() as u64, self.offsets.len() as u64);
-        let nothing_else = sessions.len() == sessions_held && used.len() == self.listed.len();
+        let has_stray =
+            history.ancestors().iter().any(|it| self.folder(&it.session).join(CHECKPOINT).exists());
+        let nothing_else =
+            !has_stray && sessions.len() == sessions_held && used.len() == self.listed.len();
         let found = Manifest { sessions, content_items, content_present, ..self.manifest.clone() };
         match nothing_else && found == self.manifest {
             true => Ok(()),
@@ -363,6 +380,22 @@ impl Unpacked {
                 Err(Error::damaged(format!("{MANIFEST} does not describe what the archive holds")))
             }
         }
+    }
+
+    pub(crate) fn items(&self) -> impl Iterator<Item = ContentId> {
+        self.listed.keys().copied()
+    }
+
+    pub(crate) fn erased(&self) -> impl Iterator<Item = ContentId> {
+        self.listed.values().filter(|item| item.erased).map(|item| item.id)
+    }
+
+    pub(super) fn has_content(&self) -> bool {
+        self.listed.values().any(|item| item.salt.is_some())
+    }
+
+    pub(in crate::store) fn knows_any(&self, items: &BTreeMap<ContentId, u64>) -> bool {
+        self.listed.values().any(|item| item.salt.is_some() && items.contains_key(&item.id))
     }
 
     /// Rewords an error from reading its history, so that it names the archive.

@@ -8,8 +8,9 @@ use flate2::{Compression, GzBuilder};
 
 use super::{CONTENT_LIST, FORMAT, Listed, MANIFEST, Manifest, Unpacked};
 use crate::error::{Error, Result};
-use crate::event::{ContentId, ContentRef};
-use crate::store::content::Knowledge;
+use crate::event::{Checkpoint, ContentId, ContentRef};
+use crate::store::checkpoints::CHECKPOINT;
+use crate::store::content::Record;
 use crate::store::disk::{Handle, parent_of};
 use crate::store::{Content, History, Store, Stored, Summary, log};
 
@@ -22,8 +23,11 @@ impl Store {
         with_content: bool,
     ) -> Result<Manifest> {
         history.require_head()?;
+        let signed = self.signing_key()?.map(|key| self.sign(history, &key)).transpose()?;
+        // One that was signed after this history was opened may cover more.
+        let checkpoint = signed.or(history.checkpoint()?).filter(|it| it.size <= history.len());
         let mut content = self.content();
-        let listed = list_content(history, with_content.then_some(&mut content))?;
+        let listed = list_content(history, &mut content, with_content)?;
         let summaries =
             history.segments().map(|segment| Summary::of(&history.open(segment)?, segment));
         let manifest = Manifest {
@@ -34,7 +38,7 @@ impl Store {
             content_present: listed.iter().filter(|item| item.present).count() as u64,
         };
         self.files.replace(path, |file| {
-            write_entries(file, history, &manifest, &listed, &mut content)?;
+            write_entries(file, history, &manifest, checkpoint.as_ref(), &listed, &mut content)?;
             file.sync()?;
             Unpacked::read(&self.files, &file.path, u64::MAX)
         })?;
@@ -44,22 +48,35 @@ impl Store {
 }
 
 /// Checks the whole history, and lists what it refers to in the order of the ids.
-fn list_content(history: &History, mut content: Option<&mut Content>) -> Result<Vec<Listed>> {
+fn list_content(
+    history: &History,
+    content: &mut Content,
+    with_content: bool,
+) -> Result<Vec<Listed>> {
     let mut listed = BTreeMap::new();
     history.scan(|event| {
         for (name, item) in event.content() {
             if listed.contains_key(&item.id) {
                 continue;
             }
-            let found = content.as_mut().map(|content| content.read_with_record(&item));
-            let (stored, record) = found.unwrap_or(Ok((Stored::NotKept, None)))?;
+            let (stored, record) = match with_content {
+                true => content.read_with_record(&item)?,
+                false => (
+                    if content.is_erased(item.id)? { Stored::Erased } else { Stored::NotKept },
+                    None,
+                ),
+            };
             if stored == Stored::Missing {
                 return Err(missing(&format!("`{name}`")));
             }
-            let record = record.filter(|record| record.knowledge > Knowledge::Id);
+            let record = record.filter(Record::has_salt);
             let (salt, digest) = record.map(|record| (record.salt, record.digest)).unzip();
-            let present = stored != Stored::NotKept;
-            listed.insert(item.id, Listed { id: item.id, size: item.size, present, salt, digest });
+            let (present, erased) =
+                (matches!(stored, Stored::Present(_)), stored == Stored::Erased);
+            listed.insert(
+                item.id,
+                Listed { id: item.id, size: item.size, present, erased, salt, digest },
+            );
         }
         Ok(())
     })?;
@@ -75,6 +92,7 @@ fn write_entries(
     file: &Handle,
     history: &History,
     manifest: &Manifest,
+    checkpoint: Option<&Checkpoint>,
     listed: &[Listed],
     content: &mut Content,
 ) -> Result<()> {
@@ -98,6 +116,13 @@ fn write_entries(
         put(&name(log::EVENTS), segment.size, &mut history.open(segment)?.stream(0))?;
         let head = log::head_text(summary.head);
         put(&name(log::HEAD), head.len() as u64, &mut head.as_bytes())?;
+    }
+    if let Some(Checkpoint { text, .. }) = checkpoint {
+        put(
+            &format!("sessions/{}/{CHECKPOINT}", history.session()),
+            text.len() as u64,
+            &mut text.as_bytes(),
+        )?;
     }
     let mut list = Vec::new();
     for item in listed {

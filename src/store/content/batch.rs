@@ -75,7 +75,13 @@ impl Batch<'_> {
         if let Some(salt) = self.salts.get(&digest) {
             return Ok(ContentId::of(salt, &digest));
         }
-        let records = self.content.records(digest.key(), |record| record.digest == digest)?;
+        let mut records = self.content.records(digest.key(), |record| record.digest == digest)?;
+        // While an erasure is under way, its salts are still here, and must not be used again.
+        for at in (0..records.len()).rev() {
+            if self.content.is_erased(records[at].0.id)? {
+                records.remove(at);
+            }
+        }
         let mut chosen = records.first().map(|(record, _)| *record);
         if records.iter().any(|(record, _)| Some(record.id) != chosen.map(|first| first.id)) {
             for (record, _) in records.iter().rev() {
@@ -99,6 +105,7 @@ impl Batch<'_> {
     pub(in crate::store) fn put(&mut self, mut record: Record, bytes: Option<&[u8]>) -> Result<()> {
         self.begin()?;
         record.knowledge = match bytes {
+            _ if record.knowledge == Knowledge::Erased => Knowledge::Erased,
             Some(_) => Knowledge::Bytes,
             None => record.knowledge.min(Knowledge::Identity),
         };
@@ -108,7 +115,9 @@ impl Batch<'_> {
         self.known.insert(record.id, record.knowledge);
         for (old, at) in self.content.records(record.id.key(), |old| old.id == record.id)? {
             let enough = old.knowledge >= record.knowledge && old.size == record.size;
-            if enough && (bytes.is_none() || self.content.unpack(&old, at, &mut io::sink())?) {
+            if old.knowledge == Knowledge::Erased
+                || enough && (bytes.is_none() || self.content.unpack(&old, at, &mut io::sink())?)
+            {
                 return Ok(());
             }
         }
@@ -172,6 +181,9 @@ impl Batch<'_> {
             remember(&mut content.recent, record, Location(at.0 + offset));
         }
         content.end = (Location(at.0 + bytes.len() as u64), true);
+        if content.numbers.last() != Some(&at.pack()) {
+            content.numbers.push(at.pack());
+        }
         Ok(())
     }
 }

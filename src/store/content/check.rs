@@ -4,7 +4,7 @@ use std::io;
 
 use foldhash::HashMap;
 
-use super::{Content, Knowledge, new_decoder, pack};
+use super::{Content, Knowledge, new_decoder};
 use crate::error::Result;
 use crate::event::{ContentId, ContentRef};
 
@@ -13,6 +13,7 @@ pub(crate) struct ContentCheck<T> {
     wanted: HashMap<(ContentId, u64), (Finding, T)>,
     pub(crate) present: u64,
     pub(crate) not_kept: u64,
+    pub(crate) erased: u64,
 }
 
 /// Later ones outrank earlier ones, where an item has several records.
@@ -22,11 +23,12 @@ enum Finding {
     NotKept,
     Corrupt,
     Present,
+    Erased,
 }
 
 impl<T: Copy + Ord> ContentCheck<T> {
     pub(crate) fn new() -> Self {
-        Self { wanted: HashMap::default(), present: 0, not_kept: 0 }
+        Self { wanted: HashMap::default(), present: 0, not_kept: 0, erased: 0 }
     }
 
     pub(crate) fn want(&mut self, item: ContentRef, referrer: T) {
@@ -40,32 +42,32 @@ impl<T: Copy + Ord> ContentCheck<T> {
 
     /// Checks the waiting items in one pass over the packs. Returns who refers to a missing one.
     pub(crate) fn run(&mut self, content: &mut Content) -> Result<Vec<T>> {
-        let numbers = if self.wanted.is_empty() { Vec::new() } else { content.pack_numbers()? };
-        let mut decoder = None;
-        for number in numbers {
-            let file = content.pack(number)?;
-            pack::walk(file, 0, |record, offset| {
-                let entry = self.wanted.get_mut(&(record.id, record.size));
-                if let Some((finding, _)) = entry.filter(|_| record.is_genuine()) {
-                    let decoder = decoder.get_or_insert_with(new_decoder);
-                    *finding = (*finding).max(match record.knowledge {
-                        Knowledge::Bytes
-                            if record.unpack(file, offset, decoder, &mut io::sink())? =>
-                        {
-                            Finding::Present
-                        }
-                        Knowledge::Bytes => Finding::Corrupt,
-                        _ => Finding::NotKept,
-                    });
-                }
-                Ok(())
-            })?;
+        if self.wanted.is_empty() {
+            return Ok(Vec::new());
         }
+        let mut decoder = new_decoder();
+        content.walk_all(|file, record, offset| {
+            let entry = self.wanted.get_mut(&(record.id, record.size));
+            if let Some((finding, _)) = entry.filter(|_| record.is_genuine()) {
+                *finding = (*finding).max(match record.knowledge {
+                    Knowledge::Bytes
+                        if record.unpack(file, offset, &mut decoder, &mut io::sink())? =>
+                    {
+                        Finding::Present
+                    }
+                    Knowledge::Bytes => Finding::Corrupt,
+                    Knowledge::Erased => Finding::Erased,
+                    Knowledge::Id | Knowledge::Identity => Finding::NotKept,
+                });
+            }
+            Ok(())
+        })?;
         let mut missing = Vec::new();
         for (_, (finding, referrer)) in self.wanted.drain() {
             match finding {
                 Finding::Present => self.present += 1,
                 Finding::NotKept => self.not_kept += 1,
+                Finding::Erased => self.erased += 1,
                 Finding::Absent | Finding::Corrupt => missing.push(referrer),
             }
         }

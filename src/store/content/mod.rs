@@ -6,6 +6,7 @@
 mod batch;
 mod check;
 mod pack;
+mod purge;
 
 use std::collections::hash_map::Entry;
 use std::path::PathBuf;
@@ -30,6 +31,7 @@ const INDEX: &str = "content/index";
 pub(crate) enum Stored {
     Present(Vec<u8>),
     NotKept,
+    Erased,
     /// Absent or corrupt. Only this is damage.
     Missing,
 }
@@ -66,6 +68,8 @@ pub(crate) struct Content {
     index: Option<Index>,
     /// The records that the index does not cover, under the keys of their ids and digests.
     recent: HashMap<u64, Vec<Location>>,
+    /// The packs that there were at the last look. If one has gone, an erasure has moved its records.
+    numbers: Vec<u32>,
     /// How far the packs have been read, and whether a record may be put there.
     end: (Location, bool),
 }
@@ -81,6 +85,7 @@ impl Store {
             decoder: None,
             index: None,
             recent: HashMap::default(),
+            numbers: Vec::new(),
             end: Default::default(),
         }
     }
@@ -97,6 +102,11 @@ impl Content {
         item: &ContentRef,
     ) -> Result<(Stored, Option<Record>)> {
         let mut records = self.records_of(item.id)?;
+        if let Some((tombstone, _)) =
+            records.iter().find(|(it, _)| it.knowledge == Knowledge::Erased)
+        {
+            return Ok((Stored::Erased, Some(*tombstone)));
+        }
         records.retain(|(record, _)| record.size == item.size);
         let best = records.iter().map(|(record, _)| *record).max_by_key(|record| record.knowledge);
         if best.is_some_and(|best| best.knowledge < Knowledge::Bytes) {
@@ -114,7 +124,7 @@ impl Content {
     /// Whether `id` names the bytes with this digest; `None` if the store lacks its salt.
     pub(crate) fn names(&mut self, id: ContentId, digest: Digest) -> Result<Option<bool>> {
         let mut records = self.records_of(id)?.into_iter().map(|(record, _)| record);
-        Ok(records.find(|record| record.knowledge > Knowledge::Id).map(|it| it.digest == digest))
+        Ok(records.find(Record::has_salt).map(|it| it.digest == digest))
     }
 
     /// Every id that these bytes have here. After a restore, there can be more than one.
@@ -130,13 +140,15 @@ impl Content {
             Stored::Present(_) if item.masked => Err("had a secret masked"),
             Stored::Present(bytes) => Ok(bytes),
             Stored::NotKept => Err("was not kept"),
+            Stored::Erased => Err("was erased"),
             Stored::Missing => Err("is missing or corrupt"),
         })
     }
 
     fn records_of(&mut self, id: ContentId) -> Result<Vec<(Record, Location)>> {
         self.load()?;
-        self.records(id.key(), |record| record.id == id)
+        let look = |content: &mut Self| content.records(id.key(), |record| record.id == id);
+        look(self).or_else(|_| self.refresh().and_then(|()| look(self)))
     }
 
     /// Takes in what other processes have added since the first look-up.
@@ -176,7 +188,7 @@ impl Content {
         at: Location,
         out: &mut impl std::io::Write,
     ) -> Result<bool> {
-        if record.knowledge < Knowledge::Bytes {
+        if record.knowledge != Knowledge::Bytes {
             return Ok(false);
         }
         let mut decoder = self.decoder.take().unwrap_or_else(new_decoder);
@@ -243,10 +255,35 @@ impl Content {
         self.save_index_if_due()
     }
 
+    fn forget_packs(&mut self) {
+        (self.packs, self.recent, self.numbers, self.index) = Default::default();
+    }
+
+    /// Every record, from the packs themselves. An erasure meanwhile moves records only to later packs.
+    fn walk_all(&self, mut each: impl FnMut(&Handle, Record, u64) -> Result<()>) -> Result<()> {
+        let mut last = None;
+        while let Some(number) =
+            self.pack_numbers()?.into_iter().find(|number| Some(*number) > last)
+        {
+            if let Some(file) =
+                self.files.open_if_present(&self.dir.join(Self::pack_name(number)))?
+            {
+                pack::walk(&file, 0, |record, offset| each(&file, record, offset))?;
+            }
+            last = Some(number);
+        }
+        Ok(())
+    }
+
     fn walk_new(&mut self) -> Result<()> {
-        let (from, was_sound) = self.end;
+        let numbers = self.pack_numbers()?;
+        if !numbers.starts_with(&self.numbers) {
+            self.forget_packs();
+            self.start_from(Index::empty());
+        }
+        self.numbers.clone_from(&numbers);
+        let ((from, was_sound), numbers) = (self.end, numbers.into_iter());
         let mut recent = std::mem::take(&mut self.recent);
-        let numbers = self.pack_numbers()?.into_iter();
         let walked = numbers.filter(|number| *number >= from.pack()).try_for_each(|number| {
             let resumed = number == from.pack();
             let (len, sound) = pack::walk(
@@ -292,14 +329,15 @@ impl Drop for Content {
         if !self.recent.is_empty()
             && let Ok(_lock) = self.files.lock_shared(&self.lock)
         {
-            let _ = self.save_index_if_due();
+            // Without another look, it could put back the index that an erasure removed.
+            let _ = self.walk_new().and_then(|()| self.save_index_if_due());
         }
     }
 }
 
 fn remember(recent: &mut HashMap<u64, Vec<Location>>, record: &Record, at: Location) {
     recent.entry(record.id.key()).or_default().push(at);
-    if record.knowledge > Knowledge::Id {
+    if record.has_salt() {
         recent.entry(record.digest.key()).or_default().push(at);
     }
 }

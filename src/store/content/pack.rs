@@ -19,6 +19,8 @@ pub(in crate::store) enum Knowledge {
     /// Its salt and digest, by which equal bytes are known again.
     Identity,
     Bytes,
+    /// That it was erased. This outranks all else, so that no copy brings it back.
+    Erased,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +44,14 @@ impl Record {
         Self { knowledge: Knowledge::Id, id, ..Self::of(Salt([0; 32]), Digest([0; 32]), size) }
     }
 
+    pub(in crate::store) fn tombstone(id: ContentId, size: u64) -> Self {
+        Self { knowledge: Knowledge::Erased, ..Self::id_only(id, size) }
+    }
+
+    pub(in crate::store) fn has_salt(&self) -> bool {
+        matches!(self.knowledge, Knowledge::Identity | Knowledge::Bytes)
+    }
+
     pub(super) fn write_header(&self, out: &mut Vec<u8>) {
         let start = out.len();
         out.extend_from_slice(MAGIC);
@@ -56,7 +66,7 @@ impl Record {
         if !fields.starts_with(MAGIC) || crc32fast::hash(fields).to_le_bytes() != *checksum {
             return None;
         }
-        let levels = [Knowledge::Id, Knowledge::Identity, Knowledge::Bytes];
+        let levels = [Knowledge::Id, Knowledge::Identity, Knowledge::Bytes, Knowledge::Erased];
         let record = Self {
             knowledge: *levels.get(u32::from_le_bytes(*fields[4..].first_chunk()?) as usize)?,
             id: ContentId(*fields[8..].first_chunk()?),
@@ -74,7 +84,7 @@ impl Record {
 
     /// Whether the id really comes from this salt and digest.
     pub(super) fn is_genuine(&self) -> bool {
-        self.knowledge == Knowledge::Id || ContentId::of(&self.salt, &self.digest) == self.id
+        !self.has_salt() || ContentId::of(&self.salt, &self.digest) == self.id
     }
 
     /// Streams the bytes of the record at `offset` to `out`, and says whether they are intact.

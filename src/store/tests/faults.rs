@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::audit::{Plan, Selection, erase, finish_erasure, items_of_session, verify_store};
 use crate::error::{ErrorKind, Result};
-use crate::event::{EventHash, Timestamp};
+use crate::event::{Digest, EventHash, Timestamp};
 use crate::resume::{ForkRequest, View, fork};
-use crate::store::Store;
 use crate::store::archive::Unpacked;
+use crate::store::{Store, Stored};
 use crate::testing::disk::{Aftermath, Fault, FaultyDisk, unsynced};
 use crate::testing::{Scratch, drafts, id, steps};
 
@@ -179,4 +180,63 @@ fn moving_a_session_to_the_archive_never_loses_it() {
         });
         assert_eq!((scratch.hashes("s").unwrap(), scratch.damage()), (hashes, vec![]));
     });
+}
+
+#[test]
+fn an_erasure_that_is_cut_short_is_finished_and_takes_nothing_else() {
+    each_fault(|disk, crash| {
+        let scratch = Scratch::new();
+        scratch.append("s", &with_content("gone")[9..10]);
+        let ids = items_of_session(&scratch.view("s").history).unwrap();
+        scratch.append("s", &with_content("kept")[9..10]);
+        scratch.fork("s", 0, "f");
+        let (selection, store) =
+            (Selection { ids, with_quotes: false, only_of: None }, &scratch.store);
+        let plan = Plan::of(store, &selection).unwrap();
+        run(&scratch, disk, crash, |store| erase(store, &plan, "dpo", "asked"));
+        // The next writer replaces a head that the crash garbled.
+        let _ = ["s", "f"].map(|session| scratch.append(session, &steps(1)));
+        assert_eq!(scratch.damage(), [""; 0]);
+        // Unless it had not even begun, there is then nothing left to ask for.
+        let had_begun = finish_erasure(store).unwrap().is_some();
+        let rest = Plan::of(store, &selection).unwrap();
+        assert!(!had_begun || rest.items.is_empty());
+        erase(store, &rest, "dpo", "asked").unwrap();
+
+        let verified = verify_store(store).unwrap();
+        assert_eq!((verified.content_present, verified.content_erased), (1, 1));
+        for session in ["s", "f"] {
+            assert_eq!(
+                scratch.events(session).iter().filter(|it| it["event"] == "content_erased").count(),
+                1
+            );
+        }
+        let digest = Digest::of(b"output of gone");
+        let holds =
+            |file: &_| memchr::memmem::find(&std::fs::read(file).unwrap(), &digest.0).is_some();
+        assert_eq!(scratch.files("").iter().find(|file| holds(file)), None);
+    });
+}
+
+#[test]
+fn a_writer_and_a_reader_that_were_open_before_an_erasure_see_it() {
+    let scratch = Scratch::new();
+    let (mut writer, mut reader) = (scratch.store.writer(&id("s")), scratch.store.content());
+    let mut write = |tag| writer.append(&drafts(&with_content(tag)[9..10])).unwrap();
+    let item = |at: usize| {
+        serde_json::from_value(scratch.events("s")[at]["content"]["out"].clone()).unwrap()
+    };
+    write("gone");
+    let ids = items_of_session(&scratch.view("s").history).unwrap();
+    write("kept");
+    reader.refresh().unwrap();
+    let plan =
+        Plan::of(&scratch.store, &Selection { ids, with_quotes: false, only_of: None }).unwrap();
+    erase(&scratch.store, &plan, "dpo", "asked").unwrap();
+    let _ = ["kept", "gone"].map(write);
+    reader.refresh().unwrap();
+    let stored = [0, 3, 4].map(|at| reader.read(&item(at)).unwrap());
+    let present = |text: &str| Stored::Present(text.into());
+    assert_eq!(stored, [Stored::Erased, present("output of kept"), present("output of gone")]);
+    assert_eq!(scratch.damage(), [""; 0]);
 }

@@ -128,9 +128,15 @@ impl Reader<'_> {
         if step.is_true("is_copied_context") {
             return self.thread.follow(here.context(here.key, "copied", message));
         }
-        let item = match step.name("source").as_deref() {
-            Some("user") => here.step(Kind::TaskAssigned, here.key).content("prompt", message),
-            Some("agent") => {
+        let source = step.name("source").unwrap_or_default().trim().to_ascii_lowercase();
+        if !["user", "agent", "system"].contains(&source.as_str()) {
+            let message =
+                format!("step {} has no known `source`, and is taken for the system's", here.key);
+            self.report.problem(&here.origin.entry.file, None, message);
+        }
+        let item = match source.as_str() {
+            "user" => here.step(Kind::TaskAssigned, here.key).content("prompt", message),
+            "agent" => {
                 let count = step.count("llm_call_count");
                 let item = match count {
                     Some(0) => here.origin.custom(DISPATCHED, here.key).set("agent_id", here.agent),

@@ -13,7 +13,7 @@ pub(super) use self::files::{add_subagents_beside, detect};
 use self::subagents::Agent;
 use self::tools::Call;
 use super::Report;
-use super::item::{CONTEXT_ADDED, Counter, Item, Origin, numbered};
+use super::item::{CONTEXT_ADDED, Counter, Item, Origin, Siblings, numbered};
 use super::raw::{Object, Raw};
 use super::sink::Sink;
 use super::survey::{Group, Survey};
@@ -67,6 +67,7 @@ struct Turn {
     agent: String,
     /// The keys of the steps that the next step follows.
     frontier: Vec<String>,
+    siblings: Siblings,
 }
 
 /// One response, which is written as several records.
@@ -170,7 +171,7 @@ impl Reader<'_, '_> {
     }
 
     fn push_turn(&mut self, agent: &str, frontier: Vec<String>) -> usize {
-        self.turns.push(Turn { agent: agent.to_owned(), frontier });
+        self.turns.push(Turn { agent: agent.to_owned(), frontier, siblings: Siblings::default() });
         self.agents.entry(agent.to_owned()).or_default().last_turn = Some(self.turns.len() - 1);
         self.turns.len() - 1
     }

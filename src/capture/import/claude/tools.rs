@@ -52,7 +52,8 @@ impl Reader<'_, '_> {
         let step =
             here.step(Kind::ToolCalled, &key).set("tool_name", &tool).files("reads", reads, &paths);
         let step = step.content("input", block.get("input").map(|input| input.json().to_owned()));
-        self.emit_for(&here.agent, step.after(vec![response.to_owned()]))?;
+        let step = self.turns[turn].siblings.link(response, step);
+        self.emit_for(&here.agent, step)?;
         let frontier = &mut self.turns[turn].frontier;
         frontier.retain(|step| step != response);
         frontier.push(key.clone());

@@ -14,7 +14,7 @@ pub(super) use self::responses::usage_of;
 use self::responses::{Meter, Response};
 use self::tools::Call;
 use super::Report;
-use super::item::{CONTEXT_ADDED, Counter, Item, Origin};
+use super::item::{CONTEXT_ADDED, Counter, Item, Origin, Siblings};
 use super::raw::Object;
 use super::sink::Sink;
 use super::survey::{Group, Survey};
@@ -88,6 +88,7 @@ struct Thread {
     /// The keys of the steps that its next step follows.
     frontier: Vec<String>,
     response: Option<Response>,
+    siblings: Siblings,
     meter: Meter,
     calls: HashMap<String, Call>,
     /// Its latest step, until its parent's next step has followed it.

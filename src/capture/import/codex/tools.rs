@@ -42,7 +42,7 @@ impl Reader<'_, '_> {
         let state = &mut self.threads[here.thread];
         state.frontier.retain(|key| *key != response);
         state.frontier.push(step.key.clone());
-        let step = step.files("reads", &reads, &paths).after(vec![response]);
+        let step = state.siblings.link(&response, step.files("reads", &reads, &paths));
         state.calls.insert(step.key.clone(), Call { time: here.origin.time, paths, awaits_agents });
         self.emit_step(here, step)
     }

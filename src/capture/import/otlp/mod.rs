@@ -76,7 +76,20 @@ fn import_exports(
     let mut sessions = BTreeMap::<_, Vec<_>>::new();
     for ((trace, spans), home) in traces.into_iter().zip(homes) {
         // Its first spans may have come before any that names a conversation.
-        let session = if importer.has_imported(&trace, Format::Otlp) { trace } else { home };
+        let mut session = home;
+        if session != trace && importer.has_imported(&trace, Format::Otlp) {
+            let message = if repeats_all(importer, file, &trace, &spans)? {
+                format!(
+                    "session {trace} is only the start of a trace that is now whole in {session}; totals count it once"
+                )
+            } else {
+                let conversation = std::mem::replace(&mut session, trace.clone());
+                format!(
+                    "trace {trace} was begun apart from its conversation, so a fault in it will not taint {conversation}; import both parts at once to join them"
+                )
+            };
+            report.problem(&file.path, None, message);
+        }
         sessions.entry(session).or_default().extend(spans);
     }
     for (session, spans) in sessions {
@@ -88,6 +101,21 @@ fn import_exports(
         outcome.and(sink.finish(report))?;
     }
     Ok(())
+}
+
+fn repeats_all(
+    importer: &Importer<'_>,
+    file: &Survey,
+    trace: &str,
+    spans: &[Span<'_>],
+) -> Result<bool> {
+    let earlier = importer.trial(&importer.store.history(&super::session_named(trace))?, file)?;
+    let ids: foldhash::HashSet<_> = spans.iter().map(|span| span.id.as_str()).collect();
+    Ok(earlier
+        .ledger()
+        .by_key
+        .keys()
+        .all(|key| key.split(':').nth(1).is_some_and(|id| ids.contains(id))))
 }
 
 /// Its conversation, or else the trace itself. Traces with no agent in them share their service's.

@@ -125,7 +125,7 @@ fn calls_are_paired_and_linked_through_compaction() {
     ask task_assigned <
     m1 llm_called < ask
     write Write Succeeded < m1
-    test Bash Failed < m1
+    test Bash Failed < m1 write
     compact checkpoint_saved < write test
     summary context_added < compact
     m2 llm_called < summary

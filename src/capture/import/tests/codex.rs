@@ -104,7 +104,7 @@ fn calls_usage_and_failures_are_each_counted_once() {
     add apply_patch Succeeded < response#1
     run:response llm_called < add
     run exec_command Failed < run:response
-    wait exec_command Other < run:response
+    wait exec_command Other < run:response run
     compacted#1 checkpoint_saved < run wait
     edit:response llm_called < compacted#1
     edit exec Failed < add edit:response

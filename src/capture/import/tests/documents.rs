@@ -136,6 +136,20 @@ fn runs_that_share_an_id_stay_apart_and_one_that_grew_is_extended() {
     assert_eq!(scratch.texts("s", "text"), ["a", "b", "e"]);
 }
 
+#[test]
+fn the_nan_that_python_writes_is_no_number_and_an_unknown_source_is_reported() {
+    let steps =
+        json!([with(answer("NaN"), json!({ "source": "Agent", "cost": 7 })), { "source": "tool" }]);
+    let scratch = Scratch::new();
+    let report = scratch
+        .import(scratch.input("t.json", trajectory(steps).to_string().replace(":7", ":NaN")));
+    assert!(matches!(&report.problems[..], [only] if only.message.contains("no known `source`")));
+    assert_eq!(
+        (counts(&scratch), &scratch.texts("s", "text")[0][..]),
+        (json!([1, 70, 30, 10]), "NaN")
+    );
+}
+
 fn swe(actions: &[&str], sent: u32) -> Value {
     let step =
         |action: &&str| json!({ "action": action, "observation": "seen", "response": "why" });

@@ -163,6 +163,23 @@ fn a_conversation_is_one_session_and_a_later_trace_follows_the_earlier() {
 }
 
 #[test]
+fn a_trace_joins_its_conversation_once_a_span_names_it() {
+    let mut root = agent("lead");
+    root["gen_ai.conversation.id"] = "talk".into();
+    let spans = [span(2, 1, [1, 2], metered("chat")), span(1, 0, [0, 9], root)];
+    for (later, joined) in [(&spans[..], true), (&spans[1..], false)] {
+        let scratch = Scratch::new();
+        scratch.import(scratch.input("t.json", export(&spans[..1]).to_string()));
+        let report = scratch.import(scratch.input("t.json", export(later).to_string()));
+        assert_eq!(
+            (report.sessions[0].session_id.as_str() == "talk", report.problem_count > 0),
+            (joined, true)
+        );
+        assert_eq!(counts(&scratch), json!([1, 20, 3]));
+    }
+}
+
+#[test]
 fn claude_codes_spans_have_their_own_names_and_a_loop_of_parents_is_no_hang() {
     let named = |name: &str, mut span: Value| {
         span["name"] = format!("claude_code.{name}").into();

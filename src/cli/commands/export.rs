@@ -1,0 +1,81 @@
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use super::one_of;
+use super::why::{Found, find};
+use crate::audit::{Export, Format};
+use crate::cli::keys::KeyArg;
+use crate::cli::render::text::clean_except;
+use crate::cli::{Context, SessionArg, warnings};
+use crate::error::{Error, Result};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The format; `report` is an audit report in Markdown
+    #[arg(value_parser = one_of(&Format::ALL, Format::name))]
+    format: Format,
+    /// Export only the lineage of this step, file or table
+    #[arg(value_name = "REF|FILE")]
+    subject: Option<String>,
+    #[command(flatten)]
+    session: SessionArg,
+    /// Write to this file [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Include prompts, outputs, private paths and all other content
+    #[arg(long)]
+    content: bool,
+    #[command(flatten)]
+    key: KeyArg,
+}
+
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    if args.key.key.is_some() && args.format != Format::InToto {
+        return Err(Error::usage("only in-toto is signed, so only it takes --key"));
+    }
+    let key =
+        (args.format == Format::InToto).then(|| args.key.require(&context.store)).transpose()?;
+    let found =
+        args.subject.as_deref().map(|subject| find(subject, &args.session, context)).transpose()?;
+    let session = found
+        .as_ref()
+        .map_or_else(|| context.session(&args.session), |it| Ok(it.0.session().clone()))?;
+    let Context { store, out } = context;
+    let mut export = Export::of(store, &session, args.content)?;
+    match found.map(|(_, found)| found) {
+        Some(Found::Step(step)) => export.narrow_to(step, None),
+        Some(Found::File(file)) => export.narrow_to(file.producer, Some(file.name)),
+        None => {}
+    }
+    warnings::of_settled(out, store, &export.view)?;
+    let Some(path) = &args.output else {
+        if !out.is_terminal {
+            return export.write(args.format, key.as_ref(), &mut **out);
+        }
+        let mut text = Vec::new();
+        export.write(args.format, key.as_ref(), &mut text)?;
+        let text = String::from_utf8_lossy(&text).replace("\r\n", "\n");
+        return Ok(write!(out, "{}", clean_except(text.trim_start_matches('\u{feff}'), &['\n']))?);
+    };
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref());
+    let is_in_store = folder
+        .canonicalize()
+        .ok()
+        .zip(store.root().canonicalize().ok())
+        .is_some_and(|(it, root)| it.starts_with(root));
+    if is_in_store || path.metadata().is_ok_and(|existing| !existing.is_file()) || !folder.is_dir()
+    {
+        return Err(Error::refused(format!("cannot export to {}", path.display()))
+            .hint("give -o the name of a file, in a folder outside the store"));
+    }
+    // Half an export must not pass for a whole one.
+    let failed = |cause: std::io::Error| Error::io("write", path, &cause);
+    let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(folder).map_err(failed)?);
+    export.write(args.format, key.as_ref(), &mut file)?;
+    let file = file.into_inner().map_err(|error| failed(error.into_error()))?;
+    file.persist(path).map_err(|error| failed(error.error))?;
+    if args.content {
+        store.note_copy(&session, path);
+    }
+    Ok(())
+}

@@ -1,0 +1,58 @@
+//! Which verdicts the policies let count.
+//!
+//! Only `trusted` and `not_pipeline_step` are restricted: anyone may raise a doubt. Such a verdict
+//! must satisfy the policy in force when it was given, and the latest. So a stricter policy reaches
+//! back, and a looser one does not.
+
+use super::graph::Judgement;
+use super::{Graph, Seq};
+use crate::event::Policy;
+
+/// The policies of a history, each with its place.
+pub(super) struct Admission<'a> {
+    graph: &'a Graph,
+    policies: Vec<(Seq, Policy)>,
+}
+
+impl<'a> Admission<'a> {
+    pub(super) fn of(graph: &'a Graph) -> Self {
+        let parsed = graph
+            .policies
+            .iter()
+            .filter_map(|it| Some((it.0, serde_json::from_str(graph.names.get(it.1)).ok()?)));
+        Self { graph, policies: parsed.collect() }
+    }
+
+    /// Whether `judgement` counts for `step`, which need not be its subject.
+    #[inline]
+    pub(super) fn admits(&self, judgement: &Judgement, step: Seq) -> bool {
+        self.policies.is_empty() || judgement.verdict().taints() || self.allow(judgement, step)
+    }
+
+    fn allow(&self, judgement: &Judgement, step: Seq) -> bool {
+        let [by, signer] = [judgement.by, judgement.signer].map(|name| self.graph.names.get(name));
+        let then =
+            self.policies[..self.policies.partition_point(|(at, _)| *at < judgement.at)].last();
+        then.into_iter().chain(self.policies.last()).all(|(_, policy)| {
+            policy.admits(by, signer)
+                && !(policy.forbid_self_trust && self.graph.is_work_of(step, by))
+        })
+    }
+}
+
+impl Graph {
+    pub(crate) fn policy(&self) -> Option<Policy> {
+        serde_json::from_str(self.names.get(self.policies.last()?.1)).ok()
+    }
+
+    pub(crate) fn is_work_of(&self, step: Seq, judge: &str) -> bool {
+        judge == Some(self.agent(step)).filter(|agent| !agent.is_empty()).unwrap_or(Policy::LEAD)
+    }
+
+    /// The verdicts that a policy keeps from counting for their own subjects, in log order.
+    pub(crate) fn barred_verdicts(&self) -> Vec<Seq> {
+        let admission = Admission::of(self);
+        let barred = self.judgements.iter().filter(|it| !admission.admits(it, it.subject));
+        barred.map(|judgement| judgement.at).collect()
+    }
+}
