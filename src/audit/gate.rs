@@ -8,6 +8,7 @@ use crate::store::Store;
 /// `view` must have been read with no cache.
 pub(crate) fn require_trusted(store: &Store, view: &View, step: Seq) -> Result<()> {
     view.history.require_head()?;
+    view.history.require_signed_length()?;
     let (graph, session, trust) = (&view.graph, view.session(), view.trust()?);
     let (short, inheritance) = (graph.hash(step).short(), Inheritance::of(store, view, &trust)?);
     let why = format!("`agentlog why {short} -s {session}` says why");

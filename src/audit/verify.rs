@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Event, EventHash, Kind, SessionId};
+use crate::event::{Event, EventHash, SessionId};
 use crate::figures::counted;
 use crate::store::archive::Unpacked;
 use crate::store::disk::Files;
@@ -38,23 +38,18 @@ pub(crate) struct Verification {
 impl Verification {
     pub(crate) fn of_archive(archive: &Arc<Unpacked>, expect: Option<EventHash>) -> Result<Self> {
         let (history, manifest) = (archive.clone().history()?, &archive.manifest);
-        let mut unexplained: HashSet<_> = archive.erased().collect();
-        let content_erased = unexplained.len() as u64;
+        let content_erased = archive.erased().count() as u64;
         let mut verification = Self {
             content_erased,
             content_present: manifest.content_present,
             content_not_kept: manifest.content_items - manifest.content_present - content_erased,
             ..Self::default()
         };
-        let checked = verification.check_events(&history, Cursor::default(), expect, |event| {
-            let named = event.content().filter(|_| event.kind() == Kind::ContentErased);
-            named.for_each(|(_, item)| _ = unexplained.remove(&item.id));
-            Ok(())
-        });
-        if !unexplained.is_empty() {
+        let checked = verification.check_events(&history, Cursor::default(), expect, |_| Ok(()));
+        if archive.unexplained > 0 {
             verification.warnings.push(format!(
-                "it calls content erased ({}) that no event in it records as erased",
-                counted(unexplained.len(), "item")
+                "it calls content erased ({}) that no event in it records as erased, so that counts as not kept",
+                counted(archive.unexplained, "item")
             ));
         }
         verification.damage.extend(checked.err().map(|error| archive.explain(error)));
@@ -97,6 +92,7 @@ impl Verification {
         if self.after_expected.is_none() {
             history.require_head()?;
         }
+        history.require_signed_length()?;
         if leftovers.torn_bytes > 0 {
             self.warnings.push(format!(
                 "{session} ends in {} bytes of an interrupted write, never acknowledged; the next append sets them aside",

@@ -46,13 +46,18 @@ impl Policy {
         serde_json::from_value(data).ok()
     }
 
+    /// Whether it lists a key. The other writers' word then carries no trust anywhere.
+    pub(crate) fn relies_on_signatures(&self) -> bool {
+        self.judges.iter().flatten().any(|judge| judge.contains('+'))
+    }
+
     /// `signer` is empty unless the verdict's signature holds.
     pub(crate) fn admits(&self, by: &str, signer: &str) -> bool {
         let is_it = |judge: &String| {
             !judge.is_empty() && judge == if judge.contains('+') { signer } else { by }
         };
         self.judges.as_ref().is_none_or(|judges| judges.iter().any(is_it))
-            && !(self.forbid_self_trust && by.is_empty())
+            && !(self.forbid_self_trust && by.trim().is_empty())
     }
 }
 

@@ -46,7 +46,12 @@ impl Graph {
     }
 
     pub(crate) fn is_work_of(&self, step: Seq, judge: &str) -> bool {
-        judge == Some(self.agent(step)).filter(|agent| !agent.is_empty()).unwrap_or(Policy::LEAD)
+        judge.trim()
+            == Some(self.agent(step)).filter(|agent| !agent.is_empty()).unwrap_or(Policy::LEAD)
+    }
+
+    pub(super) fn relies_on_signatures(&self) -> bool {
+        self.policy().is_some_and(|policy| policy.relies_on_signatures())
     }
 
     /// The verdicts that a policy keeps from counting for their own subjects, in log order.

@@ -245,32 +245,33 @@ struct Rules<'a> {
     /// For each `same_as` group, its latest `trusted`, `not_pipeline_step` and fault. They are kept
     /// apart, since one of the first two may not count for every step of the group.
     latest_in_group: HashMap<Seq, [Given; 3]>,
-    superseded: HashMap<Seq, Given>,
+    /// Likewise for the verdicts that count only for their subjects.
+    unshared: HashMap<Seq, [Given; 3]>,
     outcome_changed_at: HashMap<Seq, Seq>,
 }
 
 impl<'a> Rules<'a> {
     fn of(graph: &'a Graph) -> Self {
-        let outcomes = graph.amendments.iter().filter(|amendment| amendment.new_outcome != 0);
+        // A signature covers neither what is added to its step, nor a step that claims to be the same.
+        let is_strict = graph.relies_on_signatures();
+        let outcomes = graph.amendments.iter().filter(|it| it.new_outcome != 0 || is_strict);
+        let twins = graph.twins.iter().filter(|_| !is_strict);
         let mut rules = Self {
             graph,
             admission: Admission::of(graph),
-            same_as: graph.twins.iter().map(|Pair(step, twin)| (*step, *twin)).collect(),
+            same_as: twins.map(|Pair(step, twin)| (*step, *twin)).collect(),
             originals: graph.originals(),
             latest_in_group: HashMap::default(),
-            superseded: HashMap::default(),
+            unshared: HashMap::default(),
             outcome_changed_at: outcomes.map(|change| (change.subject, change.at)).collect(),
         };
         for (given, Judgement { subject, .. }) in (1..).zip(&graph.judgements) {
             let group = *rules.originals.get(subject).unwrap_or(subject);
-            match rules.standing(given, *subject) {
-                Some(Verdict::Superseded) => *rules.superseded.entry(*subject).or_default() = given,
-                Some(verdict) => {
-                    let class =
-                        usize::from(verdict != Verdict::Trusted) + usize::from(verdict.taints());
-                    rules.latest_in_group.entry(group).or_default()[class] = given;
-                }
-                None => {}
+            let Some(verdict) = rules.standing(given, *subject) else { continue };
+            let class = usize::from(verdict != Verdict::Trusted) + usize::from(verdict.taints());
+            match verdict == Verdict::Superseded || (is_strict && !verdict.taints()) {
+                true => rules.unshared.entry(*subject).or_default()[class] = given,
+                false => rules.latest_in_group.entry(group).or_default()[class] = given,
             }
         }
         rules
@@ -292,8 +293,8 @@ impl<'a> Rules<'a> {
 
     fn latest_on(&self, step: Seq) -> Given {
         let original = self.originals.get(&step).unwrap_or(&step);
-        let shared = self.latest_in_group.get(original).into_iter().flatten();
-        let all = shared.chain(self.superseded.get(&step)).copied();
+        let shared = self.latest_in_group.get(original).into_iter();
+        let all = shared.chain(self.unshared.get(&step)).flatten().copied();
         all.filter(|given| self.standing(*given, step).is_some()).max().unwrap_or(0)
     }
 

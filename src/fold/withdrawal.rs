@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::lookup::HashIndex;
 use super::{EdgeKind, Graph, Seq, Trust};
 use crate::error::Result;
-use crate::event::{Event, EventHash, Json, Kind, OwnedEvent, Verdict};
+use crate::event::{Event, EventHash, Json, Kind, OwnedEvent, Policy, Verdict, signer_of};
 
 /// A verdict or a new outcome, recorded in an ancestor, that the fork should hear of.
 #[derive(Clone, Debug)]
@@ -56,7 +56,9 @@ pub(crate) struct Withdrawals<'a> {
     originals: HashMap<Seq, Seq>,
     /// The ancestor's later steps that are `same_as` an inherited step.
     later_twins: HashMap<EventHash, Seq>,
-    latest: BTreeMap<Topic, Withdrawal>,
+    /// What the ancestor said, in order, and the policies that it may have to satisfy.
+    words: Vec<(Topic, Withdrawal)>,
+    policies: Vec<Policy>,
     found: Vec<Withdrawal>,
 }
 
@@ -68,12 +70,16 @@ impl<'a> Withdrawals<'a> {
             index: HashIndex::default(),
             originals: graph.originals(),
             later_twins: HashMap::default(),
-            latest: BTreeMap::new(),
+            words: Vec::new(),
+            policies: graph.policy().into_iter().collect(),
             found: Vec::new(),
         }
     }
 
     pub(crate) fn step(&mut self, event: Event<'_>) {
+        if event.type_name() == Policy::EVENT {
+            self.policies.extend(Policy::of(event));
+        }
         let facts = event.facts();
         let Some(hash) = (if event.kind().is_step() { facts.same_as } else { facts.subject })
         else {
@@ -89,24 +95,53 @@ impl<'a> Withdrawals<'a> {
                 return;
             }
             (Kind::StepAmended, _)
-                if twin.is_none() && self.graph.is_new_outcome(subject, &facts) =>
+                if twin.is_none()
+                    && (self.graph.is_new_outcome(subject, &facts) || self.is_strict()) =>
             {
                 Topic::Outcome(subject)
             }
             (_, Some(Verdict::Superseded)) if twin.is_none() => Topic::Superseded(subject),
             (_, Some(verdict)) if verdict != Verdict::Superseded => {
-                self.latest.remove(&Topic::Superseded(subject));
                 Topic::Group(self.original(subject))
             }
             _ => return,
         };
-        self.latest.insert(topic, Withdrawal { subject, event: event.to_owned() });
+        self.words.push((topic, Withdrawal { subject, event: event.to_owned() }));
+    }
+
+    fn is_strict(&self) -> bool {
+        self.policies.iter().any(Policy::relies_on_signatures)
+    }
+
+    /// A verdict that may be barred must not hide the doubt before it.
+    fn counts(&self, word: &Withdrawal) -> bool {
+        let event = word.event.get();
+        let by = event.data().get_str("by").unwrap_or_default();
+        let admits = |policy: &Policy| {
+            let signer = signer_of(event).map(|key| key.to_string()).unwrap_or_default();
+            let is_on_twin = event.facts().subject != Some(self.graph.hash(word.subject));
+            policy.admits(&by, &signer)
+                && !(policy.forbid_self_trust && self.graph.is_work_of(word.subject, &by))
+                && !(policy.relies_on_signatures() && is_on_twin)
+        };
+        word.verdict().is_none_or(Verdict::taints) || self.policies.iter().all(admits)
     }
 
     /// Call after the last event of each ancestor.
     pub(crate) fn end_ancestor(&mut self) {
-        let latest = std::mem::take(&mut self.latest).into_values();
-        let lowering: Vec<_> = latest.filter(|word| self.lowers_trust(word)).collect();
+        let mut latest = BTreeMap::new();
+        for (topic, word) in std::mem::take(&mut self.words) {
+            // A copy has lost its signature, and narrows the trust all the same.
+            let is_copy = word.origin() != word.event.get().hash();
+            if self.counts(&word) || (is_copy && !latest.contains_key(&topic)) {
+                if let Topic::Group(_) = topic {
+                    latest.remove(&Topic::Superseded(word.subject));
+                }
+                latest.insert(topic, word);
+            }
+        }
+        let lowering: Vec<_> =
+            latest.into_values().filter(|word| self.lowers_trust(word)).collect();
         self.found.extend(lowering);
         self.later_twins.clear();
     }

@@ -17,7 +17,7 @@ use super::survey::Survey;
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
 use crate::fold::{Seq, Standing, State, Trust};
-use crate::resume::Inheritance;
+use crate::resume::{Inheritance, pending_policy};
 use crate::store::Store;
 
 pub(crate) const DEFAULT_SIZE: usize = 8000;
@@ -71,6 +71,7 @@ pub(crate) fn hand_off(
         journal.ledger.verdicts.insert(at, (by, event.content_named("reason")));
     }
     journal.view.graph = journal.view.graph.with_withdrawals(&inherited.withdrawn)?;
+    pending_policy(store, &journal.view)?.iter().for_each(|it| journal.view.graph.adopt(it));
     journal.trust = Trust::of(&journal.view.graph)?;
     HandOff::of(&journal, &Survey::of(&journal, plan, None)?, plan, size)
 }

@@ -179,6 +179,10 @@ impl Controller<'_> {
         }
         problems.extend(overlay.mixed.iter().map(|it| format!("{it} could not be put back as it was before the faulty run, so the repaired run built on what that left; put it right, and run again")));
         trusted &= problems.is_empty();
+        if let Some(barred) = journal.graph().barred_verdicts().last().filter(|_| !trusted) {
+            let short = journal.graph().hash(*barred).short();
+            problems.push(format!("the policy bars verdicts such as {short}; list the reviewer among its judges, or have a judge sign"));
+        }
         let known = problems.len();
         problems.extend(self.problems.iter().cloned());
         problems.extend(

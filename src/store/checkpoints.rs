@@ -44,6 +44,20 @@ impl History {
         parsed.map_err(|error| error.at(path.display()))
     }
 
+    /// Needs no key, and so stops only someone who forgot to remove the checkpoint too.
+    pub(crate) fn require_signed_length(&self) -> Result<()> {
+        match self.checkpoint()?.filter(|signed| signed.size > self.len()) {
+            Some(signed) => Err(Error::damaged(format!(
+                "{} was cut short: {} events were signed, and it has {}",
+                self.session(),
+                signed.size,
+                self.len()
+            ))
+            .hint("restore it from an archive")),
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn origin_of(&self, segment: &Segment) -> Result<String> {
         let file = self.open(segment)?;
         let first = scan::event_at(&file, 0)?

@@ -86,7 +86,9 @@ fn a_log_that_was_cut_short_or_rewritten_is_exposed_and_never_signed_again() {
     let sandbox = signed();
     let log = fs::read_to_string(sandbox.log("s")).unwrap();
     sandbox.forge("s", &log.lines().take(2).collect::<Vec<_>>());
-    sandbox.ok("verify");
+    for line in ["verify", "export csv", "status --require-trusted a"] {
+        sandbox.refuses(line, "cut short");
+    }
     sandbox.refuses(
         "verify --public-key public --checkpoint kept",
         "cut short: 4 events were signed, and it has 2",
@@ -186,6 +188,37 @@ fn only_a_listed_judge_makes_a_boundary_and_a_signature_cannot_be_used_again() {
 }
 
 #[test]
+fn a_writer_without_the_key_cannot_stretch_or_restore_a_signed_approval() {
+    let sandbox = Sandbox::new();
+    let [a, b] = ["a", "b"].map(|name| sandbox.step("s", name, json!({ "deps": [] })));
+    let key = sandbox.ok("key new lena");
+    let append = |event: &str, data| {
+        sandbox.ok_with("append -s s", &json!({ "event": event, "data": data }).to_string())
+    };
+    sandbox.ok("judge b trusted --by mallory");
+    sandbox.configure(&format!("[policy]\njudges = ['{}']", key.trim()));
+    assert!(sandbox.json("context")["resume_from"].is_null());
+    assert!(sandbox.ok("export report").contains("By the settings"));
+    sandbox.ok("judge a trusted --key lena.key");
+    sandbox.step("s", "wrap", json!({ "deps": [], "parts": [b], "data": { "same_as": a } }));
+    assert_eq!(
+        ["a", "b", "wrap"].map(|it| sandbox.state_of(it)),
+        ["trusted", "unreviewed", "unreviewed"]
+    );
+
+    sandbox.ok("fork a --name amended");
+    append("step_amended", json!({ "subject": a, "writes": ["out.csv"] }));
+    sandbox.refuses("status -s s --require-trusted a", "it is unreviewed");
+    sandbox.refuses("status -s amended --require-trusted a", "an ancestor has withdrawn");
+
+    sandbox.ok("judge a trusted --key lena.key -s s");
+    sandbox.ok("fork a --name doubted -s s");
+    sandbox.ok("judge a failed -s s");
+    append("verdict_recorded", json!({ "subject": a, "verdict": "trusted", "by": "mallory" }));
+    sandbox.refuses("status -s doubted --require-trusted a", "an ancestor has withdrawn");
+}
+
+#[test]
 fn no_agent_trusts_its_own_work_by_any_route() {
     let sandbox = Sandbox::new();
     let coded = sandbox.step("s", "code", json!({ "data": { "agent_id": "coder" } }));
@@ -195,7 +228,7 @@ fn no_agent_trusts_its_own_work_by_any_route() {
     sandbox.ok_with("append", &own.to_string());
     assert_eq!(sandbox.state_of("code"), "unreviewed");
     sandbox.refuses("judge merge trusted", "does not admit");
-    sandbox.refuses("judge merge trusted --by lead", "its own work");
+    sandbox.refuses("judge merge trusted --by 'lead '", "its own work");
     sandbox.ok("judge merge trusted --upstream --by coder");
     sandbox.refuses("status --require-trusted merge", "it is provisional");
     sandbox.ok("judge code trusted --by lead");
@@ -285,6 +318,25 @@ fn after_an_erasure_no_file_holds_the_bytes_their_digest_or_their_salt() {
     // Given anew, the same text is new content.
     sandbox.step("s", "again", json!({ "content": { "prompt": PERSONAL } }));
     assert_eq!(sandbox.ok("cat again prompt -s s"), PERSONAL);
+}
+
+#[test]
+fn neither_an_edited_archive_nor_an_erasure_begun_before_a_hold_takes_content() {
+    let sandbox = Sandbox::new();
+    sandbox.step("s", "a", json!({ "content": { "prompt": PERSONAL } }));
+    sandbox.ok("archive -o plain.tar.gz --no-content");
+    let edit = "mkdir x && tar xzf plain.tar.gz -C x && sed -i 's/}$/,\"erased\":true}/' x/content.jsonl && tar czf edited.tar.gz -C x .";
+    let edited =
+        std::process::Command::new("sh").args(["-c", edit]).current_dir(sandbox.path("")).status();
+    assert!(edited.unwrap().success());
+    assert!(sandbox.transcript(&["restore edited.tar.gz"]).contains("counts as not kept"));
+    assert_eq!(sandbox.ok("cat a"), PERSONAL);
+
+    let note = json!({ "by": "dpo", "reason": "asked", "items": sandbox.json("erase a --dry-run")["items"] });
+    fs::write(sandbox.path(".agentlog/erasing.json"), note.to_string()).unwrap();
+    sandbox.ok("hold --by legal --reason 'case 7'");
+    sandbox.refuses("erase --finish", "given up: session s is under a legal hold");
+    assert_eq!(sandbox.ok("cat a"), PERSONAL);
 }
 
 #[test]

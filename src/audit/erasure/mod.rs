@@ -32,10 +32,11 @@ pub(crate) fn erase(store: &Store, plan: &Plan, by: &str, reason: &str) -> Resul
         return Err(Error::usage("say who erases and why, in at most 2,000 bytes"));
     }
     let _lock = store.lock_erasures()?;
-    let mut problems = finish(store)?;
+    let mut problems = resume(store)?;
     if !plan.items.is_empty() {
-        store.begin_erasure(&Erasure { by, reason, items: plan.items.clone() })?;
-        problems.extend(finish(store)?);
+        let erasure = Erasure { by, reason, items: plan.items.clone() };
+        store.begin_erasure(&erasure)?;
+        problems.extend(finish(store, &erasure)?);
     }
     Ok(problems)
 }
@@ -43,11 +44,22 @@ pub(crate) fn erase(store: &Store, plan: &Plan, by: &str, reason: &str) -> Resul
 /// Finishes an erasure that was cut short, and says whether there was one.
 pub(crate) fn finish_erasure(store: &Store) -> Result<Option<Vec<Error>>> {
     let lock = store.is_erasing().then(|| store.lock_erasures()).transpose()?;
-    lock.filter(|_| store.is_erasing()).map(|_lock| finish(store)).transpose()
+    lock.filter(|_| store.is_erasing()).map(|_lock| resume(store)).transpose()
 }
 
-fn finish(store: &Store) -> Result<Vec<Error>> {
-    let Some(erasure) = store.unfinished_erasure()? else { return Ok(Vec::new()) };
+/// A hold that was placed in the meantime saves whatever is not yet gone.
+fn resume(store: &Store) -> Result<Vec<Error>> {
+    let Some(mut erasure) = store.unfinished_erasure()? else { return Ok(Vec::new()) };
+    let ids = erasure.items.keys().copied().collect();
+    let rest = Plan::of(store, &Selection { ids, with_quotes: false, only_of: None })?;
+    let Some(blocker) = rest.blockers.first() else { return finish(store, &erasure) };
+    erasure.items.retain(|id, _| !rest.items.contains_key(id));
+    let mut problems = finish(store, &erasure)?;
+    problems.push(Error::refused(format!("an erasure that was cut short is given up: {blocker}")));
+    Ok(problems)
+}
+
+fn finish(store: &Store, erasure: &Erasure) -> Result<Vec<Error>> {
     let (mut content, mut digests) = (store.content(), Vec::new());
     content.bury(&erasure.items)?;
     for id in erasure.items.keys() {
@@ -68,7 +80,7 @@ fn finish(store: &Store) -> Result<Vec<Error>> {
     quiet.keep_current();
     for session in store.sessions()? {
         tolerate(
-            record(&quiet, &session, &erasure),
+            record(&quiet, &session, erasure),
             format!("the erasure is not recorded in {session}"),
         )?;
     }

@@ -75,6 +75,13 @@ pub(super) struct Record {
 }
 
 impl Record {
+    /// For an `agentlog.policy`.
+    pub(super) fn policy(&self) -> crate::event::Policy {
+        let mut data = self.data.clone();
+        data.remove("changes_trust");
+        serde_json::from_value(data.into()).unwrap_or_default()
+    }
+
     pub(super) fn text(&self, field: &str) -> Option<&str> {
         self.data.get(field)?.as_str()
     }

@@ -66,7 +66,13 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
         found.in_short(export)
     )?;
     let work = found.work_done();
-    let Findings { verdicts, rules, failures, repairs, erasures, gaps, erased, .. } = found;
+    let Findings { verdicts, mut rules, failures, repairs, erasures, gaps, erased, .. } = found;
+    if let Some(policy) =
+        export.graph.policy().filter(|it| Some(it) != export.view.graph.policy().as_ref())
+    {
+        let sentence = policy_sentence(&policy);
+        rules.push(format!("- By the settings of the store that this was read in: {sentence}"));
+    }
     let approvals = verdicts.or(
         "A signed judgement was made with the key named. An unsigned name is only what the writer claimed.\n\n\
          | When | Who | Judged | Step | Evidence | Record |\n|---|---|---|---|---|---|\n",
@@ -162,9 +168,9 @@ impl Findings {
                 "- {time}: part of the work may be missing: {}. Record {id}.",
                 as_text(&record.text("cause").unwrap_or_default().replace('_', " "))
             )),
-            (_, Policy::EVENT) => {
-                self.rules.push(format!("- From {time}: {} Record {id}.", policy_sentence(record)))
-            }
+            (_, Policy::EVENT) => self
+                .rules
+                .push(format!("- From {time}: {} Record {id}.", policy_sentence(&record.policy()))),
             (kind, _) if kind.is_step() => {
                 if !record.data.contains_key("untimed") {
                     self.span = Some((first.min(record.timestamp), last.max(record.end())));
@@ -209,7 +215,10 @@ impl Findings {
 
     fn in_short(&self, export: &Export) -> String {
         let scope = export.lineage.as_ref().map_or("the whole session".to_owned(), |(step, _)| {
-            format!("{} and all that it rests on", step_named(export, *step))
+            let step = step_named(export, *step);
+            let file =
+                export.file.as_deref().map(|it| format!("{}, as it was written by ", as_text(it)));
+            format!("{}{step}, and all that it rests on", file.unwrap_or_default())
         });
         let span = self.span.map_or(String::new(), |(first, last)| {
             format!(", from {} to {}", when(first), when(last))
@@ -223,8 +232,8 @@ impl Findings {
         lines.extend(self.states.iter().map(|(state, count)| {
             let meaning = match state {
                 State::Trusted => "approved, as is all that they rest on",
-                State::Provisional => "approved, but resting on work that nobody has judged",
-                State::Unreviewed => "not judged by anyone",
+                State::Provisional => "approved, but resting on work with no judgement that counts",
+                State::Unreviewed => "with no judgement that counts",
                 State::Tainted => "resting on a step that is wrong, doubtful or replaced",
                 State::Failed => "judged wrong",
                 State::Suspect => "judged doubtful",
@@ -330,23 +339,19 @@ fn fork_sentence(record: &Record, boundary: Option<String>) -> String {
     }
 }
 
-fn policy_sentence(record: &Record) -> String {
-    let names = record.data.get("judges").and_then(|judges| judges.as_array()).map(|judges| {
+fn policy_sentence(policy: &Policy) -> String {
+    let names = policy.judges.as_ref().map(|judges| {
         let name = |judge: &str| {
             judge
                 .split_once('+')
                 .map_or(as_text(judge), |(name, _)| format!("{} (by signature)", as_text(name)))
         };
-        judges.iter().filter_map(|judge| judge.as_str()).map(name).collect::<Vec<_>>().join(", ")
+        judges.iter().map(String::as_str).map(name).collect::<Vec<_>>().join(", ")
     });
     let who = names.map_or("anyone".to_owned(), |names| {
         if names.is_empty() { "nobody".to_owned() } else { format!("only {names}") }
     });
-    let own = if record.data.get("forbid_self_trust") == Some(&true.into()) {
-        ", and no agent its own work"
-    } else {
-        ""
-    };
+    let own = if policy.forbid_self_trust { ", and no agent its own work" } else { "" };
     format!("{who} may approve{own}.")
 }
 
@@ -364,9 +369,10 @@ fn how_to_check(export: &Export) -> Result<String> {
          1. Ask for the record as an archive, and get the signer's public key by another route.\n\
          2. Run the first command below, adding `--checkpoint FILE` if you kept a checkpoint. It fails if the record was changed.\n\
          3. Run the others. They make this report again, and `show` prints any record cited in it.\n\n\
-         ```sh\nagentlog verify ARCHIVE --public-key KEY --expect {}\nagentlog restore ARCHIVE\nagentlog export report -s {}\nagentlog show RECORD\n```",
+         ```sh\nagentlog verify ARCHIVE --public-key KEY --expect {}\nagentlog restore ARCHIVE\nagentlog export report{} -s {}\nagentlog show RECORD\n```",
         counted(history.len(), "event"),
         history.head(),
+        export.lineage_of().map_or(String::new(), |step| format!(" {}", step.short())),
         history.session(),
     ))
 }

@@ -44,7 +44,12 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let mut export = Export::of(store, &session, args.content)?;
     match found.map(|(_, found)| found) {
         Some(Found::Step(step)) => export.narrow_to(step, None),
-        Some(Found::File(file)) => export.narrow_to(file.producer, Some(file.name)),
+        Some(Found::File(file)) => {
+            if file.matches_disk == Some(false) {
+                out.warn("the file on disk is not the one that was recorded, which this is about");
+            }
+            export.narrow_to(file.producer, Some(file.name));
+        }
         None => {}
     }
     warnings::of_settled(out, store, &export.view)?;

@@ -30,6 +30,7 @@ pub(in crate::cli) struct Args {
 pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
     let (archive, verification) = open_archive(&args.archive, args.limit.max_size, args.expect)?;
     out.fail_with(verification.damage)?;
+    verification.warnings.iter().for_each(|warning| out.warn(warning));
     let manifest = &archive.manifest;
     let changes = manifest.sessions.iter().zip(store.restore(&archive)?);
     if manifest.content_present > 0 {

@@ -14,7 +14,9 @@ use tempfile::TempDir;
 use super::{CONTENT_LIST, FORMAT, Listed, MANIFEST, Manifest};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::event::merkle::{self, Tree};
-use crate::event::{Checkpoint, ContentId, Digest, MAX_CONTENT_BYTES, MAX_EVENT_BYTES, SessionId};
+use crate::event::{
+    Checkpoint, ContentId, Digest, Kind, MAX_CONTENT_BYTES, MAX_EVENT_BYTES, SessionId,
+};
 use crate::store::checkpoints::CHECKPOINT;
 use crate::store::disk::{Files, Handle, Mode};
 use crate::store::log::{self, Leftovers, Log};
@@ -32,6 +34,8 @@ pub(crate) struct Unpacked {
     /// The offset of each present item in `spool`.
     pub(super) offsets: BTreeMap<ContentId, u64>,
     pub(super) spool: Handle,
+    /// How many items it called erased with no event to say so.
+    pub(crate) unexplained: usize,
     files: Files,
     path: PathBuf,
     dir: TempDir,
@@ -327,7 +331,8 @@ impl Unpacked {
         let manifest = contents.manifest.take().ok_or_else(no_manifest)?;
         contents.check_content()?;
         let offsets = contents.items.iter().map(|(id, (offset, ..))| (*id, *offset)).collect();
-        let unpacked = Self {
+        let mut unpacked = Self {
+            unexplained: 0,
             manifest,
             listed: contents.listed,
             offsets,
@@ -337,7 +342,22 @@ impl Unpacked {
             dir,
         };
         unpacked.check_history(contents.sessions.len())?;
-        Ok(unpacked)
+        unpacked.doubt_erasures().map(|()| unpacked)
+    }
+
+    /// The list is not signed, and a restore would carry an erasure out; so an event must back each.
+    fn doubt_erasures(&mut self) -> Result<()> {
+        let mut claimed: HashSet<_> = self.erased().collect();
+        if !claimed.is_empty() {
+            self.open_history()?.scan(|event| {
+                let named = event.content().filter(|_| event.kind() == Kind::ContentErased);
+                named.for_each(|(_, item)| _ = claimed.remove(&item.id));
+                Ok(())
+            })?;
+        }
+        self.listed.values_mut().for_each(|item| item.erased &= !claimed.contains(&item.id));
+        self.unexplained = claimed.len();
+        Ok(())
     }
 
     fn check_history(&self, sessions_held: usize) -> Result<()> {
