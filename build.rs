@@ -1,10 +1,11 @@
-//! Bundles the Python scanner, and compiles its watcher of native code, for the binary to embed.
+//! Bundles the Python scanner and the viewer, and compiles the watcher of native code, to embed them.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 const PACKAGE: &str = "python/agentlog_scanner";
+const WEB: &str = "web";
 const WATCHER: &str = "python/native/watch.c";
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -12,6 +13,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={WATCHER}");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("scanner"), bundle()?)?;
+    fs::write(out.join("viewer.js"), viewer_script()?)?;
+    fs::write(out.join("viewer.css"), web_files("styles")?.concat())?;
     let watcher = out.join("watch.so");
     if env::var("CARGO_CFG_TARGET_OS")? != "linux" {
         return Ok(fs::write(watcher, "")?);
@@ -37,4 +40,30 @@ fn bundle() -> Result<String, Box<dyn Error>> {
         }
     }
     Ok(bundle)
+}
+
+/// The text of each file in a folder of the viewer, by name. A browser hashes them with plain line ends.
+fn web_files(folder: &str) -> Result<Vec<String>, Box<dyn Error>> {
+    println!("cargo::rerun-if-changed={WEB}/{folder}");
+    let files = walkdir::WalkDir::new(Path::new(WEB).join(folder)).min_depth(1).sort_by_file_name();
+    files.into_iter().map(|it| Ok(fs::read_to_string(it?.path())?.replace("\r\n", "\n"))).collect()
+}
+
+/// The modules become one scope, so their top-level names must differ, and none may act until `start`.
+fn viewer_script() -> Result<String, Box<dyn Error>> {
+    // The layout library and its licence. Its source map is not shipped.
+    let mut script = web_files("vendor")?.concat().replace("//# sourceMappingURL=", "// ");
+    script += "(() => {\n\"use strict\";\n";
+    for module in web_files("src")? {
+        let mut is_import = false;
+        for line in module.lines() {
+            is_import |= line.starts_with("import ");
+            if !is_import {
+                script += line.strip_prefix("export ").unwrap_or(line);
+                script.push('\n');
+            }
+            is_import &= !line.ends_with(';');
+        }
+    }
+    Ok(script + "start();\n})();\n")
 }

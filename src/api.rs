@@ -188,7 +188,7 @@ impl Session {
 
     fn find(&self, event: Hash) -> Result<(View, Seq)> {
         let (view, text) = (View::cached(&self.log.0, &self.id)?, event.to_string());
-        let seq = view.find(&text)?.ok_or_else(|| resume::no_such_event(&view, &text))?;
+        let seq = view.require(&text)?;
         Ok((view, seq))
     }
 }

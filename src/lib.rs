@@ -21,6 +21,8 @@
 //! | Layer | Job |
 //! |---|---|
 //! | `cli`, `api` | parse, call, print, in one file a command; the public types |
+//! | `serve` | the HTTP API, the viewer and the MCP tools |
+//! | `report` | the answers that those all give |
 //! | `review` | units, packages, reviewers, the repair loop, jobs |
 //! | `capture`, `resume`, `audit` | append and import; judge and fork; verify and retain |
 //! | `fold`, `store` | graph, trust and metrics, all pure; the only code that touches the store |
@@ -34,8 +36,10 @@ mod error;
 mod event;
 mod figures;
 mod fold;
+mod report;
 mod resume;
 mod review;
+mod serve;
 mod store;
 #[cfg(test)]
 mod testing;

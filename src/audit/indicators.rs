@@ -23,12 +23,17 @@ pub(crate) struct Indicator {
 }
 
 impl Indicator {
+    /// As in `75%`.
+    pub(crate) fn shown(&self) -> Option<String> {
+        Some(format!("{}{}", if self.estimated { "about " } else { "" }, (self.show)(self.value?)))
+    }
+
     /// As in `75%: warning (the target is over 90%)`.
     pub(crate) fn text(&self) -> String {
-        let (Some(value), Some(band)) = (self.value, self.band) else {
+        let (Some(value), Some(band)) = (self.shown(), self.band) else {
             return "not recorded".to_owned();
         };
-        let value = format!("{}{}", if self.estimated { "about " } else { "" }, (self.show)(value));
+
         match band {
             Band::Target => format!("{value}: on target ({})", self.bands.target(self.show)),
             _ => {

@@ -4,12 +4,12 @@
 //! flood shares each sync among thousands.
 
 use std::io::Read;
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
 use foldhash::HashMap;
 
-use super::records::Records;
+use super::batch::{Batch, draft_all};
 use crate::audit::close_session;
 use crate::error::{Error, Result};
 use crate::event::{Draft, Drafter, EventHash, Kind, SessionId};
@@ -43,24 +43,6 @@ pub(crate) enum Progress<'a> {
     Unreported(Error),
 }
 
-#[derive(Default)]
-struct Batch {
-    drafts: Vec<Draft>,
-    lines: Vec<u64>,
-    bytes: usize,
-    /// What stopped the input after these drafts.
-    error: Option<Error>,
-}
-
-impl Batch {
-    /// Leaves an empty batch with room for as many drafts.
-    fn take(&mut self) -> Self {
-        let room = self.drafts.len() + 16;
-        let (drafts, lines) = (Vec::with_capacity(room), Vec::with_capacity(room));
-        std::mem::replace(self, Self { drafts, lines, ..Self::default() })
-    }
-}
-
 /// Appends every line of `input`, stopping at the first bad one. All before it is kept.
 pub(crate) fn append(
     store: &Store,
@@ -71,10 +53,13 @@ pub(crate) fn append(
     let config = store.config()?;
     // An event that the caller did not send would upset one who is tracking the head.
     let adopts_policy = config.policy.is_some() && request.expect_head.is_none();
-    let drafter = Drafter::new(config.masker);
+    let mut drafter = Drafter::new(config.masker);
     let (sender, batches) = mpsc::sync_channel(MAX_BATCHES_A_COMMIT);
     // The thread is not joined after an error: it may be waiting on an input that stays open.
-    let reader = thread::Builder::new().spawn(move || draft_all(input, drafter, &sender));
+    let reader = thread::Builder::new().spawn(move || {
+        let last = draft_all(input, READ_BYTES, &mut drafter, |it| sender.send(it.take()).is_ok());
+        let _ = sender.send(last);
+    });
     let reader = reader.map_err(|cause| Error::io("start", "a thread".as_ref(), &cause))?;
     let mut router = Router {
         store,
@@ -112,47 +97,6 @@ fn next_batch(batches: &Receiver<Batch>) -> Option<Batch> {
         }
     }
     Some(all)
-}
-
-fn draft_all(input: impl Read + Send + 'static, mut drafter: Drafter, sender: &SyncSender<Batch>) {
-    let mut batch = Batch::default();
-    let mut drafted = |batch: &mut Batch, input| -> Result<()> {
-        let mut records = Records::new(input, READ_BYTES)?;
-        let (mut now, mut wanted) = (None, true);
-        while wanted {
-            let record = records.next(&mut || {
-                now = None;
-                wanted &= batch.drafts.is_empty() || sender.send(batch.take()).is_ok();
-            })?;
-            let Some(record) = record else { break };
-            let at_line = |error: Error| error.at(format_args!("line {}", record.line));
-            let mut text = str::from_utf8(record.bytes).map_err(|_| at_line(not_utf8()))?;
-            batch.bytes += text.len();
-            while !text.is_empty() {
-                let (draft, rest) =
-                    drafter.input(text, *now.get_or_insert_with(store::now)).map_err(at_line)?;
-                // Another object may follow on the line, but anything else spoils the whole of it.
-                if !rest.is_empty() && !rest.starts_with('{') {
-                    return Err(at_line(trailing_text(rest)));
-                }
-                batch.drafts.push(draft);
-                batch.lines.push(record.line);
-                text = rest;
-            }
-        }
-        Ok(())
-    };
-    batch.error = drafted(&mut batch, input).err();
-    let _ = sender.send(batch);
-}
-
-fn not_utf8() -> Error {
-    Error::refused("the line is not UTF-8").hint("save the file as UTF-8, or as UTF-16 with a BOM")
-}
-
-fn trailing_text(rest: &str) -> Error {
-    Error::refused(format!("not valid JSON: `{}` follows the object", crate::error::excerpt(rest)))
-        .hint("write one JSON object a line, with nothing after it")
 }
 
 /// Sends each run of drafts to the writer of its session.
@@ -202,18 +146,38 @@ impl Router<'_> {
         if appended.repaired != Leftovers::default() {
             progress(Progress::Repaired { session: &session, leftovers: appended.repaired })?;
         }
-        let has_judged =
-            drafts[..appended.hashes.len()].iter().any(|it| it.kind == Kind::VerdictRecorded);
-        if has_judged && self.adopts_policy {
-            adopt_policy(self.store, &mut View::cached(self.store, &session)?)?;
-        }
-        let has_ended =
-            drafts[..appended.hashes.len()].iter().any(|it| it.kind == Kind::SessionEnded);
-        if has_ended && let Err(error) = close_session(self.store, &session) {
+        let written = &drafts[..appended.hashes.len()];
+        if let Some(error) = follow_up(self.store, &session, written, self.adopts_policy)? {
             progress(Progress::Unreported(error))?;
         }
         let at_line =
             |error: Error| error.at(format_args!("line {}", lines[appended.hashes.len()]));
         appended.refusal.map(at_line).map_or(Ok(()), Err)
     }
+}
+
+/// Puts the policy after a verdict, and reports on a session that has ended. Returns why that failed.
+pub(super) fn follow_up(
+    store: &Store,
+    session: &SessionId,
+    written: &[Draft],
+    adopts_policy: bool,
+) -> Result<Option<Error>> {
+    let has = |kind| written.iter().any(|draft| draft.kind == kind);
+    if adopts_policy && has(Kind::VerdictRecorded) {
+        adopt_policy(store, &mut View::cached(store, session)?)?;
+    }
+    Ok(has(Kind::SessionEnded).then(|| close_session(store, session).err()).flatten())
+}
+
+pub(crate) fn repair_warnings(
+    session: &SessionId,
+    found: Leftovers,
+) -> impl Iterator<Item = String> {
+    let torn = (found.torn_bytes > 0).then(|| {
+        format!("{} bytes of an interrupted write were moved from the end of {session} to a torn-*.bin file beside it", found.torn_bytes)
+    });
+    torn.into_iter().chain(found.head_lost.then(|| {
+        format!("{session} had lost its `head` file; a new one was written, so a cut in its log would no longer show")
+    }))
 }

@@ -1,7 +1,9 @@
 //! Ways in: lines given to `append`, transcripts that agents wrote, hooks, and scanned scripts.
 
 pub(crate) mod append;
+mod batch;
 pub(crate) mod child;
+pub(crate) mod group;
 pub(crate) mod handover;
 pub(crate) mod hook;
 pub(crate) mod import;
@@ -10,4 +12,4 @@ pub(crate) mod scanner;
 mod signals;
 mod skim;
 
-pub(crate) use records::open_input;
+pub(crate) use records::{is_compressed, open_input};

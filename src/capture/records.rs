@@ -28,15 +28,21 @@ pub(crate) fn open_input(path: &Path) -> Result<File> {
     }
 }
 
+/// Whether it starts as gzip or zstd does.
+pub(crate) fn is_compressed(bytes: &[u8]) -> bool {
+    matches!(
+        bytes,
+        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]
+    )
+}
+
 fn decode(mut input: Input) -> io::Result<Input> {
     let mut magic = Vec::new();
     input.by_ref().take(4).read_to_end(&mut magic)?;
     let whole = io::Cursor::new(magic.clone()).chain(input);
     let bytes: Input = match magic[..] {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(whole)),
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-            Box::new(zstd::Decoder::new(whole)?)
-        }
+        _ if is_compressed(&magic) => Box::new(zstd::Decoder::new(whole)?),
         _ => Box::new(whole),
     };
     Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))

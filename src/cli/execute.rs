@@ -3,15 +3,16 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use super::Context;
 use super::output::{BOLD, Output};
 use super::render::change;
-use super::render::text::{clip, counted};
 use super::scripts::confirm;
-use super::{Context, warnings};
 use crate::capture::scanner::Recorded;
 use crate::capture::scanner::{Reproduction, reproduce};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, SessionId};
+use crate::report::text::{clip, counted};
+use crate::report::warnings;
 use crate::resume::{Run, View};
 
 #[derive(clap::Args)]
@@ -51,7 +52,7 @@ pub(super) fn execute(
 ) -> Result<()> {
     let Context { store, out } = context;
     let view = View::checked(store.history(session)?)?;
-    warnings::check(out, store, &view, &view.trust()?)?;
+    warnings::check(*out, store, &view, &view.trust()?)?;
     let runs = Run::all(&view)?;
     let chosen = chosen(&runs, args.run.as_deref(), session)?;
     let recorded = chosen.iter().map(|run| Recorded::of(store, &view, run, args.python.clone()));

@@ -1,6 +1,7 @@
 //! The command line: parse, call, print.
 
 mod commands;
+mod destination;
 mod execute;
 mod keys;
 mod meter;
@@ -9,7 +10,6 @@ mod output;
 mod reference;
 mod render;
 mod scripts;
-mod warnings;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -22,6 +22,7 @@ use crate::audit::finish_erasure;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::SessionId;
 use crate::fold::Seq;
+use crate::report::warnings;
 use crate::resume::{Scope, View};
 use crate::store::Store;
 use crate::store::disk::Files;
@@ -123,7 +124,7 @@ fn run(cli: Cli, out: &mut Output) -> Result<()> {
         match cli.command {
             Command::Erase(_) => {}
             // These would carry the content on.
-            Command::Archive(_) | Command::Restore(_) | Command::Export(_) => {
+            Command::Archive(_) | Command::Restore(_) | Command::Export(_) | Command::View(_) => {
                 finish_erasure(&store)?.iter().flatten().for_each(|problem| out.warn(problem));
             }
             _ => out.warn("an erasure is not finished; `agentlog erase --finish` finishes it"),

@@ -8,9 +8,10 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use super::render::text::{clean, is_unsafe, number, shell_word};
 use crate::error::{Error, Result};
 use crate::fold::State;
+use crate::report::text::{clean, is_unsafe, number, shell_word};
+use crate::report::warnings::Remarks;
 
 pub(super) const DIM: Style = Style::new().dimmed();
 pub(super) const BOLD: Style = Style::new().bold();
@@ -130,8 +131,7 @@ impl Output {
     fn remark(&mut self, label: &str, style: Style, text: impl Display) {
         // Flushing first keeps the two streams in order where they share a screen.
         let _ = self.stdout.flush();
-        let _ =
-            writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", clean(&text.to_string()));
+        remark(label, style, &text.to_string());
     }
 
     /// A line of a report that cannot go to stdout.
@@ -175,6 +175,15 @@ impl Output {
     }
 }
 
+fn remark(label: &str, style: Style, text: &str) {
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", clean(text));
+}
+
+/// A warning from a thread that has no [`Output`].
+pub(super) fn warn(text: &str) {
+    remark("warning", DOUBT.bold(), text);
+}
+
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.stdout.write(bytes)
@@ -185,11 +194,16 @@ impl Write for Output {
     }
 }
 
-/// Serialises as an array, without first collecting its items.
-pub(super) struct Streamed<I>(pub(super) I);
+impl Remarks for Output {
+    fn note(&mut self, text: &dyn Display) {
+        Self::note(self, text);
+    }
 
-impl<I: Iterator<Item: Serialize> + Clone> Serialize for Streamed<I> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.clone())
+    fn warn(&mut self, text: &dyn Display) {
+        Self::warn(self, text);
+    }
+
+    fn hint(&mut self, text: &dyn Display) {
+        Self::hint(self, text);
     }
 }

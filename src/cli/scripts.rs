@@ -4,20 +4,21 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
+use super::Context;
 use super::output::{BOLD, Output};
 use super::render::tally::print;
-use super::render::text::{clean, shell_word};
-use super::{Context, warnings};
 use crate::capture::scanner::{Recorded, RunOptions, RunRequest, run as scan};
 use crate::error::{Error, Result};
 use crate::event::{Command, SessionId, Target};
+use crate::report::text::{clean, shell_word};
+use crate::report::warnings;
 use crate::resume::Checkout;
 
 /// The script's exit code becomes this command's.
 pub(super) fn scan_and_report(request: &RunRequest, context: &mut Context<'_>) -> Result<()> {
     let Context { store, out } = context;
     out.finish()?;
-    let ran = scan(store, request, |view, copied| warnings::of_copied(out, view, copied))?;
+    let ran = scan(store, request, |view, copied| warnings::of_copied(*out, view, copied))?;
     print(out, &request.session, &ran.id, &ran.tally, ran.exit_code);
     if !ran.watched && ran.tally.faults.is_empty() {
         out.note("native code cannot be watched here, so steps that may read files through it are not reused");

@@ -56,6 +56,11 @@ fn place(text: &str) -> Option<(&str, Seq)> {
 }
 
 impl View {
+    /// Like [`View::find`], for an event that has to be in this very history.
+    pub(crate) fn require(&self, text: &str) -> Result<Seq> {
+        self.find(text)?.ok_or_else(|| no_such_event(self, text))
+    }
+
     /// The event that `text` names in this history. Refuses if it could be more than one.
     pub(crate) fn find(&self, text: &str) -> Result<Option<Seq>> {
         let graph = &self.graph;

@@ -3,7 +3,7 @@
 use super::{Inheritance, pending_policy};
 use crate::error::Result;
 use crate::event::{Event, OwnedEvent, Policy, SessionId};
-use crate::fold::{Graph, Seq, Trust};
+use crate::fold::{Frame, Graph, Playback, Seq, Trust};
 use crate::store::{Cursor, History, Store};
 
 /// With fewer new events than this, folding them again costs less than saving the graph.
@@ -39,6 +39,18 @@ impl View {
         let mut view = Self { history, graph: Graph::default(), cursor: Cursor::default() };
         view.fold_rest()?;
         Ok(view)
+    }
+
+    /// Like [`View::checked`], with the frames to replay it; one is for the moment `wanted`.
+    pub(crate) fn played(
+        history: History,
+        wanted: Option<Seq>,
+        mut each: impl FnMut(Event<'_>),
+    ) -> Result<(Self, Trust, Vec<Frame>)> {
+        let (mut playback, mut cursor) = (Playback::new(history.len(), wanted), Cursor::default());
+        history.scan_from(&mut cursor, |event| playback.step(event).map(|()| each(event)))?;
+        let (graph, trust, frames) = playback.finish()?;
+        Ok((Self { history, graph, cursor }, trust, frames))
     }
 
     /// Takes in what the session has gained; `history` is the same session, opened later.

@@ -34,7 +34,7 @@ pub(crate) use controller::{Controller, Options};
 pub(crate) use experiment::{Experiment, Results, Spread, experiment};
 pub(crate) use jobs::{JobState, start_session};
 pub(crate) use ledger::{Fate, Spent};
-pub(crate) use package::Arm;
+pub(crate) use package::{Arm, inspect, summary};
 pub(crate) use plan::Plan;
 pub(crate) use repair::Patch;
 pub(crate) use report::{Judged, Report};

@@ -91,7 +91,7 @@ impl Requests {
 #[derive(Deserialize, Default)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
-pub(super) struct Inspection {
+pub(crate) struct Inspection {
     unit_id: String,
     artifact_ref: String,
     /// Keys joined by dots, or empty.

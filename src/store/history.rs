@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -254,9 +255,12 @@ impl History {
         Some(Self { own, cache: None, leftovers: Leftovers::default(), ..self })
     }
 
+    fn segment_index(&self, seq: u64) -> usize {
+        self.ancestors.partition_point(|segment| segment.end.next_seq <= seq)
+    }
+
     fn segment_of(&self, seq: u64) -> &Segment {
-        let index = self.ancestors.partition_point(|segment| segment.end.next_seq <= seq);
-        self.ancestors.get(index).unwrap_or(&self.own)
+        self.ancestors.get(self.segment_index(seq)).unwrap_or(&self.own)
     }
 
     /// The file and line of an event.
@@ -268,6 +272,28 @@ impl History {
 
     /// The event numbered `seq`, found by bisecting its file. It must have this `hash`.
     pub(crate) fn event(&self, seq: u64, hash: EventHash) -> Result<OwnedEvent> {
+        self.locate(seq, Some(hash)).map(|(event, _)| event)
+    }
+
+    /// Like [`History::scan`], for the events whose numbers are in `range`.
+    pub(crate) fn scan_range(
+        &self,
+        range: Range<u64>,
+        each: impl FnMut(Event<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let end = range.end.min(self.len());
+        if range.start >= end {
+            return Ok(());
+        }
+        let after = |seq| self.locate(seq, None).map(|(_, after)| after);
+        let mut from = range.start.checked_sub(1).map(after).transpose()?.unwrap_or_default();
+        self.clone()
+            .cut_at(after(end - 1)?)
+            .map_or(Ok(()), |start| start.scan_from(&mut from, each))
+    }
+
+    /// An event, and the place just after it.
+    fn locate(&self, seq: u64, hash: Option<EventHash>) -> Result<(OwnedEvent, Cursor)> {
         let segment = self.segment_of(seq);
         let file = self.open(segment)?;
         let (mut low, mut high) = (0, segment.size);
@@ -275,10 +301,14 @@ impl History {
             let start = scan::line_start(&file, low.midpoint(high))?.max(low);
             let event = scan::event_at(&file, start)?
                 .map_err(|cause| scan::damage(&file, &segment.session, start, cause))?;
+            let offset = start + event.get().line().len() as u64 + 1;
             match event.get().seq().cmp(&seq) {
-                Ordering::Equal if event.get().hash() == hash => return Ok(event),
+                Ordering::Equal if hash.is_none_or(|hash| event.get().hash() == hash) => {
+                    let at = Position { offset, chain: Chain::after(event.get()) };
+                    return Ok((event, Cursor { segment: self.segment_index(seq), at }));
+                }
                 Ordering::Equal => break,
-                Ordering::Less => low = start + event.get().line().len() as u64 + 1,
+                Ordering::Less => low = offset,
                 Ordering::Greater => high = start,
             }
         }

@@ -16,6 +16,7 @@ pub(crate) mod disk;
 mod erasure;
 mod forking;
 mod history;
+mod incoming;
 mod index;
 mod local;
 mod log;

@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::raw::Raw;
 use super::transcript::Entry;
-use crate::event::{Effects, Kind, Timestamp};
+use crate::error::Result;
+use crate::event::{Digest, Drafter, Effects, Kind, Payload, Timestamp};
 
 /// A step for text that the client put before the model, which nobody typed as a prompt.
 pub(super) const CONTEXT_ADDED: &str = "context_added";
@@ -28,8 +29,33 @@ pub(super) struct Item {
     pub(super) task_id: Option<Value>,
     pub(super) data: Map<String, Value>,
     pub(super) content: Vec<(String, String)>,
+    /// Content that was masked before the item was made.
+    pub(super) sealed: Vec<Payload>,
     pub(super) file: Rc<Path>,
     pub(super) line: u64,
+}
+
+/// Content that may have to wait on disk for its event.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Text {
+    /// As it came, and so never to be written.
+    #[serde(skip)]
+    Plain(String),
+    /// Masked; and unless content is kept, only what identifies it.
+    Sealed { kept: Option<String>, digest: Digest, size: u64, masked: bool },
+}
+
+impl Text {
+    pub(super) fn seal(&mut self, drafter: &Drafter, keep: bool) -> Result<()> {
+        if let Self::Plain(text) = self {
+            let Payload { bytes, digest, size, masked, .. } =
+                drafter.payload("text", std::mem::take(text), keep)?;
+            let kept = String::from_utf8(bytes).ok().filter(|_| keep);
+            *self = Self::Sealed { kept, digest, size, masked };
+        }
+        Ok(())
+    }
 }
 
 /// The record that items are being made from.
@@ -50,6 +76,7 @@ impl Origin<'_> {
             task_id: None,
             data: Map::new(),
             content: Vec::new(),
+            sealed: Vec::new(),
             file: self.entry.file.clone(),
             line: self.entry.line,
         }
@@ -93,6 +120,19 @@ impl Item {
 
     pub(super) fn content(mut self, name: &str, text: Option<String>) -> Self {
         self.content.extend(text.map(|text| (name.to_owned(), text)));
+        self
+    }
+
+    pub(super) fn text(mut self, name: &str, text: &Option<Text>) -> Self {
+        match text.clone() {
+            Some(Text::Plain(text)) => self.content.push((name.to_owned(), text)),
+            Some(Text::Sealed { kept, digest, size, masked }) => {
+                let (keep, bytes) = (kept.is_some(), kept.unwrap_or_default().into_bytes());
+                let name = name.to_owned();
+                self.sealed.push(Payload { name, bytes, size, digest, masked, keep, id: None });
+            }
+            None => {}
+        }
         self
     }
 

@@ -34,6 +34,7 @@ use serde::Serialize;
 pub(crate) use self::cut::Cut;
 pub(crate) use self::item::SOURCE_RECORD;
 pub(crate) use self::live::{Client, Gap, Live};
+pub(crate) use self::otlp::{file_waiting_traces, receive_traces};
 use self::survey::{Format, Group};
 use self::target::Importer;
 pub(crate) use self::target::session_named;

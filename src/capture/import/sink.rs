@@ -309,7 +309,7 @@ impl<'a> Sink<'a> {
     }
 
     fn payloads(&mut self, item: &mut Item, report: &mut Report) -> Vec<Payload> {
-        let mut payloads = Vec::new();
+        let mut payloads = std::mem::take(&mut item.sealed);
         for (name, text) in std::mem::take(&mut item.content) {
             self.waiting_bytes += text.len();
             match self.drafter.payload(&name, text, self.keep_content) {

@@ -27,6 +27,12 @@ impl Entry {
     }
 }
 
+impl Default for Entry {
+    fn default() -> Self {
+        Self::blank("".as_ref())
+    }
+}
+
 pub(super) struct Transcript {
     file: Rc<Path>,
     records: Records,

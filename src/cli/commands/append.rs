@@ -1,13 +1,12 @@
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::PathBuf;
 
-use crate::capture::append::{Progress, Request, append};
+use crate::capture::append::{Progress, Request, append, repair_warnings};
 use crate::capture::open_input;
 use crate::cli::output::Output;
 use crate::cli::{Context, SessionArg};
 use crate::error::{Result, nearest};
 use crate::event::{EventHash, SessionId};
-use crate::store::Leftovers;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -52,7 +51,7 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
                     None => {}
                 }
             }
-            Progress::Repaired { session, leftovers } => warn_of_repair(out, session, leftovers),
+            Progress::Repaired { session, leftovers } => { repair_warnings(session, leftovers).for_each(|it| out.warn(it)); }
             Progress::Unreported(error) => out.warn(error),
             Progress::Redirected { line, named } => out.warn(format_args!(
                 "line {line} names session {named}, but every line goes to the session that was chosen"
@@ -68,15 +67,6 @@ fn slip_for<'a>(new: &SessionId, all: &'a [SessionId]) -> Option<&'a str> {
     let others =
         all.iter().map(SessionId::as_str).filter(|id| letters(id) != letters(new.as_str()));
     nearest(new.as_str(), others).filter(|near| near.len().min(new.as_str().len()) > 3)
-}
-
-fn warn_of_repair(out: &mut Output, session: &SessionId, leftovers: Leftovers) {
-    if let bytes @ 1.. = leftovers.torn_bytes {
-        out.warn(format_args!("{bytes} bytes of an interrupted write were moved from the end of {session} to a torn-*.bin file beside it"));
-    }
-    if leftovers.head_lost {
-        out.warn(format_args!("{session} had lost its `head` file; a new one was written, so a cut in its log would no longer show"));
-    }
 }
 
 /// If nobody is reading the hashes any more, the rest of the input must still be appended.

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::cli::render::text::{clean, counted, shell_word};
-use crate::cli::{Context, JsonArg, SessionArg, warnings};
+use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
+use crate::report::text::{clean, counted, shell_word};
+use crate::report::warnings;
 use crate::resume::{Fate, Retention, View, archive_old, copy_withdrawals};
 use crate::store;
 
@@ -99,7 +100,7 @@ fn move_old(args: &Args, age: Duration, Context { store, out }: &mut Context<'_>
         with_content: !args.no_content,
     };
     let (fates, failures) =
-        archive_old(store, &retention, |view, copied| warnings::of_copied(out, view, copied))?;
+        archive_old(store, &retention, |view, copied| warnings::of_copied(*out, view, copied))?;
     if args.format.json {
         out.json(&json!({ "sessions": fates }))?;
         return out.fail_with(failures);

@@ -1,9 +1,9 @@
 use std::io::Write;
 
 use super::review::PlanArg;
-use crate::cli::render::text::{clean, counted};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
+use crate::report::text::{clean, counted};
 use crate::review::{DEFAULT_SIZE, HandOff, Plan, hand_off};
 
 #[derive(clap::Args)]

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::cli::Context;
 use crate::cli::output::{BOLD, DIM, Output};
-use crate::cli::render::text::shell_word;
 use crate::error::{Error, Result};
+use crate::report::text::shell_word;
 use crate::resume::create;
 
 macro_rules! example {

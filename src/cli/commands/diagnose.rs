@@ -3,9 +3,10 @@ use std::io::Write;
 use crate::audit::{Diagnosis, Patterns, Topic, diagnose, success_patterns};
 use crate::cli::output::{BOLD, DIM, HASH, Output};
 use crate::cli::render::step::Steps;
-use crate::cli::render::text::{clean, clip, counted, number};
-use crate::cli::{Context, JsonArg, SessionArg, warnings};
+use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
+use crate::report::text::{clean, clip, counted, number};
+use crate::report::warnings;
 use crate::resume::View;
 
 const MAX_CITED: usize = 5;
@@ -33,7 +34,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     }
     let view = View::cached(&context.store, &context.session(&args.session)?)?;
     let (Context { store, out }, trust) = (context, view.trust()?);
-    warnings::check(out, store, &view, &trust)?;
+    warnings::check(*out, store, &view, &trust)?;
     let diagnosis = diagnose(store, &view, &trust)?;
     if args.format.json {
         return out.json(&diagnosis);

@@ -1,14 +1,13 @@
 use std::io::Write;
 
-use serde_json::json;
-
 use crate::audit::{Diff, Named, Side, diff};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, HASH, Output};
 use crate::cli::render::change;
-use crate::cli::render::text::{clean_except, clip, counted, listed, number};
-use crate::cli::{Context, JsonArg, SessionArg, warnings};
+use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::EventHash;
+use crate::report::text::{clean_except, clip, counted, listed, number};
+use crate::report::{changes, warnings};
 use crate::resume::ChangedStep;
 
 const MAX_STEPS: usize = 12;
@@ -37,15 +36,11 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     };
     let distinct = if sides[0].view.session() == sides[1].view.session() { 1 } else { 2 };
     for side in &sides[..distinct] {
-        warnings::check(out, store, &side.view, &side.view.trust()?)?;
+        warnings::check(*out, store, &side.view, &side.view.trust()?)?;
     }
     let diff = diff(store, &sides[0], &sides[1])?;
     if args.format.json {
-        let mut report = json!(diff);
-        for (letter, side) in ["a", "b"].into_iter().zip(&sides) {
-            report[letter] = json!({ "session_id": side.view.session(), "run_id": side.run_id() });
-        }
-        return out.json(&report);
+        return out.json(&changes::compared(&sides, &diff));
     }
     for (letter, side) in ["A", "B"].into_iter().zip(&sides) {
         let run = side.run_id().map_or(String::new(), |id| format!("{} in ", clip(id, 60)));

@@ -1,14 +1,16 @@
 use std::collections::BTreeSet;
 use std::io::Write;
+use std::time::Duration;
 
 use serde_json::json;
 
 use crate::audit::{Plan, Selection, erase, finish_erasure, items_of_event, items_of_session};
+use crate::capture::import::file_waiting_traces;
 use crate::cli::output::Output;
-use crate::cli::render::text::{clean, counted, size};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
 use crate::event::{ContentId, SessionId};
+use crate::report::text::{clean, counted, size};
 
 const MAX_LISTED: usize = 20;
 
@@ -67,6 +69,11 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             }
         )?;
         return context.out.fail_with(finished.unwrap_or_default());
+    }
+    // Spans that are waiting may hold the content too, and only a log can have it erased.
+    if !args.dry_run {
+        let filed = file_waiting_traces(&context.store, Duration::ZERO)?;
+        filed.failures.iter().for_each(|failure| context.out.warn(failure));
     }
     let (ids, owner) = selected(args, context)?;
     let Context { store, out } = context;

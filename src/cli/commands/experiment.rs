@@ -3,10 +3,10 @@ use std::io::Write;
 use super::one_of;
 use super::review::{AgentArgs, PlanArg};
 use crate::cli::output::Output;
-use crate::cli::render::text::{clean, counted, number};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::SessionId;
+use crate::report::text::{clean, counted, number};
 use crate::review::{Arm, Experiment, Results, Spread, experiment};
 
 #[derive(clap::Args)]

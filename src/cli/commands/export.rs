@@ -1,13 +1,16 @@
-use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
 use super::one_of;
-use super::why::{Found, find};
+use super::why::find;
 use crate::audit::{Export, Format};
+use crate::cli::destination::write_whole;
 use crate::cli::keys::KeyArg;
-use crate::cli::render::text::clean_except;
-use crate::cli::{Context, SessionArg, warnings};
+use crate::cli::{Context, SessionArg};
 use crate::error::{Error, Result};
+use crate::report::step::Found;
+use crate::report::text::clean_except;
+use crate::report::warnings;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -52,7 +55,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         }
         None => {}
     }
-    warnings::of_settled(out, store, &export.view)?;
+    warnings::of_settled(*out, store, &export.view)?;
     let Some(path) = &args.output else {
         if !out.is_terminal {
             return export.write(args.format, key.as_ref(), &mut **out);
@@ -62,23 +65,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         let text = String::from_utf8_lossy(&text).replace("\r\n", "\n");
         return Ok(write!(out, "{}", clean_except(text.trim_start_matches('\u{feff}'), &['\n']))?);
     };
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref());
-    let is_in_store = folder
-        .canonicalize()
-        .ok()
-        .zip(store.root().canonicalize().ok())
-        .is_some_and(|(it, root)| it.starts_with(root));
-    if is_in_store || path.metadata().is_ok_and(|existing| !existing.is_file()) || !folder.is_dir()
-    {
-        return Err(Error::refused(format!("cannot export to {}", path.display()))
-            .hint("give -o the name of a file, in a folder outside the store"));
-    }
-    // Half an export must not pass for a whole one.
-    let failed = |cause: std::io::Error| Error::io("write", path, &cause);
-    let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(folder).map_err(failed)?);
-    export.write(args.format, key.as_ref(), &mut file)?;
-    let file = file.into_inner().map_err(|error| failed(error.into_error()))?;
-    file.persist(path).map_err(|error| failed(error.error))?;
+    write_whole(store, path, |file| export.write(args.format, key.as_ref(), file))?;
     if args.content {
         store.note_copy(&session, path);
     }

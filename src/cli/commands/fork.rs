@@ -2,21 +2,21 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use serde_json::json;
 
 use super::run::PythonArgs;
 use crate::capture::handover::{Handover, client_of, cut_transcript, hand_over};
 use crate::capture::import::Cut;
 use crate::capture::scanner::Recorded;
-use crate::cli::output::{BOLD, DOUBT, Output, Streamed};
+use crate::cli::output::{BOLD, DOUBT, Output};
 use crate::cli::render::checkout::{print_checkout, print_handover, written_json};
 use crate::cli::render::step::Steps;
-use crate::cli::render::text::{counted, number};
 use crate::cli::scripts::{confirm, run_again};
-use crate::cli::{Context, JsonArg, SessionArg, warnings};
+use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
-use crate::event::{EventHash, Kind, SessionId};
+use crate::event::{Kind, SessionId};
 use crate::fold::Seq;
+use crate::report::text::{counted, number};
+use crate::report::{changes, warnings};
 use crate::resume::{
     Checkout, ForkRequest, Forked, Run, View, check_out, check_out_workspace, fork, salvage,
 };
@@ -68,14 +68,9 @@ pub(in crate::cli) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report<'a, R, K, E> {
-    session_id: &'a SessionId,
-    parent: &'a SessionId,
-    boundary: Option<EventHash>,
-    forced: bool,
-    redo: R,
-    kept: K,
-    effects: E,
+struct Report<'a, F> {
+    #[serde(flatten)]
+    fork: F,
     #[serde(skip_serializing_if = "Option::is_none")]
     checkout: Option<serde_json::Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,14 +85,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let (parent, forked, Sequel { redo, cut }) =
         if args.salvage { run_salvage(args, context)? } else { run_fork(args, context)? };
     let Context { store, out } = context;
-    let graph = &parent.graph;
-    warnings::of_copied(out, &parent, &forked.inherited);
-    if let Some((fault, state)) = forked.kept_fault {
-        out.warn(format_args!(
-            "the fork keeps {} ({}), which is {}: it came before the boundary, though the boundary does not rest on it",
-            graph.hash(fault).short(), graph.name(fault), state
-        ));
-    }
+    warnings::of_fork(*out, &parent, &forked);
     let unfinished =
         |error: Error| error.at(format_args!("{} was made, but not checked out", forked.session));
     let mut handover = None;
@@ -115,15 +103,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let (checkout, written) = checkout.transpose().map_err(unfinished)?.unzip();
     args.checkout.iter().for_each(|dir| store.note_copy(&forked.session, dir));
     if args.format.json {
-        let effect = |step| json!({ "hash": graph.hash(step), "name": graph.name(step), "kinds": graph.effects(step).names().collect::<Vec<_>>() });
         out.json(&Report {
-            session_id: &forked.session,
-            parent: parent.session(),
-            boundary: forked.data.boundary,
-            forced: forked.data.forced,
-            redo: Streamed(forked.redo(&parent).map(|step| graph.hash(step))),
-            kept: Streamed(forked.kept(&parent).map(|step| graph.hash(step))),
-            effects: Streamed(forked.effects(&parent).map(effect)),
+            fork: changes::forked(&parent, &forked),
             checkout: written.as_ref().map(written_json),
             resume: handover.as_ref(),
         })?;

@@ -4,8 +4,9 @@ use serde_json::json;
 
 use crate::audit::map;
 use crate::cli::render::map as render;
-use crate::cli::{Context, JsonArg, SessionArg, warnings};
+use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
+use crate::report::warnings;
 use crate::resume::View;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -37,7 +38,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let view = View::cached(&context.store, &context.session(&args.session)?)?;
     let Context { store, out } = context;
     let trust = view.trust()?;
-    warnings::check(out, store, &view, &trust)?;
+    warnings::check(*out, store, &view, &trust)?;
     let map = map(&view, &trust, args.depth.get(), args.statements)?;
     match if args.json.json { Format::Json } else { args.format } {
         Format::Json => out.json(&json!({

@@ -7,8 +7,8 @@ use super::one_of;
 use crate::capture::hook::{Hook, install, record, uninstall, work};
 use crate::capture::import::Client;
 use crate::cli::Context;
-use crate::cli::render::text::clean;
 use crate::error::{Error, Result};
+use crate::report::text::clean;
 use crate::store::Ticket;
 
 #[derive(clap::Subcommand)]

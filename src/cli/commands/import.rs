@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use crate::capture::hook::record_lost;
 use crate::capture::import::{Imported, Progress, import};
 use crate::cli::meter::Meter;
-use crate::cli::render::text::counted;
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
+use crate::report::text::counted;
 
 const MAX_WARNINGS: usize = 20;
 

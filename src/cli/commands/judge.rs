@@ -2,17 +2,17 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
-use serde::Serialize;
 use serde_json::json;
 
 use super::one_of;
-use crate::cli::output::{Output, Streamed};
+use crate::cli::output::Output;
 use crate::cli::render::step::Steps;
-use crate::cli::render::text::counted;
-use crate::cli::{Context, JsonArg, SessionArg, warnings};
+use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
-use crate::event::{EventHash, Verdict};
+use crate::event::Verdict;
 use crate::fold::{Seq, State, Withdrawal};
+use crate::report::text::counted;
+use crate::report::{changes, warnings};
 use crate::resume::{Judged, Judgement, View, copy_withdrawals, judge};
 use crate::store::read_key;
 
@@ -45,15 +45,6 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-#[derive(Serialize)]
-struct Report<'a, C> {
-    hash: EventHash,
-    session_id: &'a str,
-    subject: EventHash,
-    state: State,
-    changed: C,
-}
-
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let (Some(reference), Some(verdict)) = (&args.reference, args.verdict) else {
         return from_ancestors(args, context);
@@ -75,19 +66,10 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         out.warn(lost);
     }
     let judged = judge(store, &mut view, subject, &judgement)?;
-    warnings::check(out, store, &view, &judged.trust)?;
+    warnings::check(*out, store, &view, &judged.trust)?;
     let (graph, trust) = (&view.graph, &judged.trust);
     if args.format.json {
-        let change = |(step, was): &(Seq, State)| json!({ "hash": graph.hash(*step), "from": was, "to": trust.state(*step) });
-        let (session_id, changed) =
-            (view.session().as_str(), Streamed(judged.changed.iter().map(change)));
-        return out.json(&Report {
-            hash: judged.hash,
-            session_id,
-            subject: graph.hash(subject),
-            state: trust.state(subject),
-            changed,
-        });
+        return out.json(&changes::judged(&view, subject, &judged));
     }
     print(out, &mut Steps::new(store, &view, out.paint), subject, &judged)?;
     let (short, session) = (graph.hash(subject).short(), view.session());
@@ -129,7 +111,7 @@ fn from_ancestors(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let Context { store, out } = context;
     let mut view = View::cached(store, &session)?;
     let inherited = copy_withdrawals(store, &mut view)?;
-    warnings::of_gaps(out, &view, &inherited);
+    warnings::of_gaps(*out, &view, &inherited);
     let copied = inherited.withdrawn;
     if args.format.json {
         return out.json(&json!({ "session_id": session, "copied": copied.iter().map(Withdrawal::origin).collect::<Vec<_>>() }));

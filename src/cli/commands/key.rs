@@ -2,9 +2,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crate::cli::Context;
-use crate::cli::render::text::shell_word;
 use crate::error::{Error, Result};
 use crate::event::PrivateKey;
+use crate::report::text::shell_word;
 use crate::store::{self, read_key};
 
 #[derive(clap::Subcommand)]

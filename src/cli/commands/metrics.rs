@@ -5,10 +5,10 @@ use super::one_of;
 
 use crate::audit::{Assessment, assess_session, assess_store, summary};
 use crate::cli::output::{BAD, DIM, DOUBT, GOOD, Output};
-use crate::cli::render::text::{clip, counted, duration, number};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
 use crate::fold::Metrics;
+use crate::report::text::{clip, counted, duration, number};
 use crate::store::Band;
 
 const NOT_RECORDED: &str = "not recorded";

@@ -19,16 +19,19 @@ mod hook;
 mod import;
 mod judge;
 mod key;
+mod mcp;
 mod metrics;
 mod prove;
 mod replay;
 mod restore;
 mod review;
 mod run;
+mod serve;
 mod sessions;
 mod show;
 mod status;
 mod verify;
+mod view;
 mod why;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -66,6 +69,10 @@ pub(super) enum Command {
     ///
     /// All the runs and agents of the session are in it, joined by the files and tables they share.
     Graph(graph::Args),
+    /// Look at the store in a browser, or write a session to one HTML file
+    ///
+    /// The page has the graph, a slider that replays the log, a timeline, search, and forks side by side. You can judge and fork from it.
+    View(view::Args),
     /// Compare two runs, sessions or forks: their code, data and trust
     Diff(diff::Args),
     /// Print one event in full, with its links, verdicts and content
@@ -123,6 +130,12 @@ pub(super) enum Command {
     Metrics(metrics::Args),
     /// Say where a session's errors cluster, what was unusual, and which step to review first
     Diagnose(diagnose::Args),
+    /// Serve the HTTP API, an OTLP receiver and the viewer
+    ///
+    /// Every call needs a token, and only what is durable is acknowledged. GET /v1/openapi.json describes the API.
+    Serve(serve::Args),
+    /// Give an agent its own graph as MCP tools, on standard input and output
+    Mcp(mcp::Args),
     /// Run the whole job on an example: capture, review, repair, resume, archive, verify
     Demo(demo::Args),
 }
@@ -159,6 +172,9 @@ impl Command {
             Self::Hold(args) => hold::run(&args, context),
             Self::Metrics(args) => metrics::run(&args, context),
             Self::Diagnose(args) => diagnose::run(&args, context),
+            Self::View(args) => view::run(&args, context),
+            Self::Serve(args) => serve::run(&args, context),
+            Self::Mcp(args) => mcp::run(&args, context),
             Self::Demo(args) => demo::run(&args, context),
         }
     }

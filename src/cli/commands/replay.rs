@@ -8,11 +8,12 @@ use crate::capture::import::SOURCE_RECORD;
 use crate::cli::execute::{ExecuteArgs, execute};
 use crate::cli::output::Output;
 use crate::cli::render::timeline::Timeline;
-use crate::cli::{Context, SessionArg, warnings};
+use crate::cli::{Context, SessionArg};
 use crate::error::{Error, Result, nearest};
 use crate::event::{Event, Kind};
 use crate::fold::{Graph, Seq, State, Trust};
-use crate::resume::{View, no_such_event};
+use crate::report::warnings;
+use crate::resume::View;
 use crate::store::Cursor;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -61,7 +62,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     }
     let Context { store, out } = context;
     let mut view = View::checked(store.history(&session)?)?;
-    let find = |text: &String| view.find(text)?.ok_or_else(|| no_such_event(&view, text));
+    let find = |text: &String| view.require(text);
     let (from, until) =
         (args.from.as_ref().map(find).transpose()?, args.until.as_ref().map(find).transpose()?);
     let range = from.unwrap_or(0)..until.map_or(Seq::MAX, |last| last + 1);
@@ -72,7 +73,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         out.warn("the log ends in an interrupted write, which was never acknowledged");
     }
     if let Ok(trust) = view.trust() {
-        warnings::check(out, store, &view, &trust)?;
+        warnings::check(*out, store, &view, &trust)?;
     }
     let mut replay = Replay {
         args,

@@ -6,10 +6,10 @@ use serde_json::json;
 use super::MaxSizeArg;
 use crate::audit::{Plan, Selection, erase, open_archive};
 use crate::cli::output::Output;
-use crate::cli::render::text::counted;
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
 use crate::event::EventHash;
+use crate::report::text::counted;
 use crate::store::Store;
 use crate::store::archive::{Change, Unpacked};
 

@@ -1,12 +1,11 @@
 use std::io::Write;
-
-use serde::Serialize;
+use std::time::Duration;
 
 use crate::cli::output::{BOLD, DIM};
-use crate::cli::render::text::{clean, number};
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
-use crate::store::{Residence, Store, Summary};
+use crate::report::store::{Row, sessions};
+use crate::report::text::{clean, counted, number};
 
 /// Past this depth a fork names its parent and is indented no further.
 const MAX_INDENT: usize = 8;
@@ -17,32 +16,13 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    #[serde(flatten)]
-    summary: &'a Summary,
-    depth: usize,
-    current: bool,
-    /// Only the start of a session from another store.
-    prefix: bool,
-    archive: Option<String>,
-}
-
 pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
-    let (mut summaries, failures) = store.summaries()?;
-    summaries.sort_by_key(|summary| summary.first_at);
-    let current = store.current()?;
-    let mut rows = Vec::new();
-    for (depth, summary) in Store::fork_trees(&summaries).into_iter().flatten() {
-        let residence = store.require(&summary.session_id)?;
-        let archive = match &residence {
-            Residence::Archived(path) => {
-                Some(path.strip_prefix(store.root()).unwrap_or(path).display().to_string())
-            }
-            _ => None,
-        };
-        let current = current.as_ref() == Some(&summary.session_id);
-        rows.push(Row { summary, depth, current, prefix: residence == Residence::Prefix, archive });
+    let (rows, failures) = sessions(store)?;
+    if let count @ 1.. = store.incoming().waiting(Duration::ZERO)?.len() {
+        let traces = counted(count, "unfinished trace");
+        out.note(format_args!(
+            "the spans of {traces} are not in a session yet; `agentlog serve` files them"
+        ));
     }
     if args.format.json {
         out.json(&serde_json::json!({ "sessions": rows }))?;
@@ -83,7 +63,7 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
     out.fail_with(failures)
 }
 
-fn name(row: &Row<'_>) -> String {
+fn name(row: &Row) -> String {
     let branch = match row.depth.min(MAX_INDENT) {
         0 => String::new(),
         depth => format!("{}└ ", "  ".repeat(depth - 1)),
@@ -91,8 +71,8 @@ fn name(row: &Row<'_>) -> String {
     format!("{} {branch}{}", if row.current { '*' } else { ' ' }, row.summary.session_id)
 }
 
-fn notes(row: &Row<'_>) -> String {
-    let summary = row.summary;
+fn notes(row: &Row) -> String {
+    let summary = &row.summary;
     let fork = summary.parent.as_ref().map(|parent| {
         let of = if row.depth > MAX_INDENT { format!(" of {parent}") } else { String::new() };
         format!(

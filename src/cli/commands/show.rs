@@ -1,16 +1,16 @@
 use std::io::Write;
 
-use serde_json::{Value, json};
-
 use crate::cli::output::{DIM, Output};
-use crate::cli::render::content::{self, HOW_TO_KEEP, in_reading_order, state_name};
-use crate::cli::render::event::outcome_text;
 use crate::cli::render::step::Steps;
-use crate::cli::render::text::{clean, counted, size};
-use crate::cli::{Context, JsonArg, SessionArg, warnings};
+use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::OwnedEvent;
 use crate::fold::{Seq, Trust};
+use crate::report::content::{self, HOW_TO_KEEP, in_reading_order, state_name};
+use crate::report::event::outcome_text;
+use crate::report::step::shown;
+use crate::report::text::{clean, counted, size};
+use crate::report::warnings;
 use crate::store::Stored;
 
 const MAX_LINKS: usize = 20;
@@ -33,41 +33,13 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let (view, seq) = context.resolve(&args.session, &args.reference)?;
     let Context { store, out } = context;
     let (trust, events) = (view.trust()?, view.with_amendments(seq)?);
-    warnings::check(out, store, &view, &trust)?;
+    warnings::check(*out, store, &view, &trust)?;
     let mut steps = Steps::new(store, &view, out.paint);
     if args.format.json {
-        return out.json(&as_json(&mut steps, &trust, seq, &events)?);
+        return out.json(&shown(store, &view, &trust, seq)?);
     }
     print_facts(out, &mut steps, &trust, seq, &events)?;
     print_content(out, &mut steps, &events, args.full)
-}
-
-fn as_json(steps: &mut Steps<'_>, trust: &Trust, seq: Seq, events: &[OwnedEvent]) -> Result<Value> {
-    let (view, graph) = (steps.view, &steps.view.graph);
-    let stored = |event: &OwnedEvent| event.get().to_value();
-    let mut items = serde_json::Map::new();
-    for (name, item) in events.iter().flat_map(|event| event.get().content()) {
-        let state = state_name(&steps.content.read(&item)?);
-        items.insert(
-            name.into(),
-            json!({ "id": item.id, "size": item.size, "masked": item.masked, "state": state }),
-        );
-    }
-    let verdicts = graph.verdicts_on(seq).map(|at| view.event(at).map(|event| stored(&event)));
-    let upstream =
-        graph.upstream(seq).map(|(step, edge)| json!({ "hash": graph.hash(step), "edge": edge }));
-    let is_step = graph.is_step(seq);
-    Ok(json!({
-        "session_id": view.session(),
-        "event": events.first().map(stored),
-        "amendments": events.iter().skip(1).map(stored).collect::<Vec<_>>(),
-        "verdicts": verdicts.collect::<Result<Vec<_>>>()?,
-        "state": is_step.then(|| trust.state(seq)),
-        "live": is_step.then(|| graph.is_live(seq)),
-        "upstream": upstream.collect::<Vec<_>>(),
-        "downstream": graph.directly_downstream(seq).map(|step| graph.hash(step)).collect::<Vec<_>>(),
-        "content": items,
-    }))
 }
 
 /// Prints `lines` beside one label.

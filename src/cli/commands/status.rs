@@ -1,17 +1,16 @@
 use std::io::Write;
 
-use serde::Serialize;
-use serde_json::json;
-
 use crate::audit::require_trusted;
-use crate::cli::output::{BOLD, Output, Streamed};
+use crate::cli::output::{BOLD, Output};
 use crate::cli::render::step::Steps;
-use crate::cli::render::text::{clip, counted, number};
-use crate::cli::{Context, JsonArg, SessionArg, warnings};
+use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::event::{EventHash, Kind, Outcome, SessionId};
-use crate::fold::{Graph, Seq, Standing, State, Trust};
-use crate::resume::{Inheritance, View, no_such_event};
+use crate::event::{Kind, Outcome};
+use crate::fold::{Seq, Standing, State, Trust};
+use crate::report::status::{Listing, counts, status};
+use crate::report::text::{clip, counted, number};
+use crate::report::warnings;
+use crate::resume::{Inheritance, View};
 use crate::store::Store;
 
 const MAX_LISTED: usize = 5;
@@ -33,29 +32,6 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-#[derive(Serialize)]
-struct Report<'a, S> {
-    session_id: &'a SessionId,
-    head: EventHash,
-    counts: serde_json::Map<String, serde_json::Value>,
-    root_causes: Vec<EventHash>,
-    resume_from: Option<EventHash>,
-    /// A later step than `resume_from` that `judge trusted --upstream` would make the boundary.
-    boundary_candidate: Option<EventHash>,
-    withdrawn: Vec<serde_json::Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    steps: Option<S>,
-}
-
-#[derive(Serialize)]
-struct Step<'a> {
-    hash: EventHash,
-    name: &'a str,
-    state: State,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    live: Option<bool>,
-}
-
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let session = context.session(&args.session)?;
     let Context { store, out } = context;
@@ -64,9 +40,10 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         None => View::cached(store, &session)?,
     };
     // The step must be in this very session: in another, it may well be trusted.
-    let gate = args.require_trusted.as_deref().map(|text| {
-        require_trusted(store, &view, view.find(text)?.ok_or_else(|| no_such_event(&view, text))?)
-    });
+    let gate = args
+        .require_trusted
+        .as_deref()
+        .map(|text| require_trusted(store, &view, view.require(text)?));
     // A closed pipe must not pass for a gate that held.
     let printed = print(args, store, out, &view);
     gate.unwrap_or(Ok(())).and(printed)
@@ -76,34 +53,13 @@ fn print(args: &Args, store: &Store, out: &mut Output, view: &View) -> Result<()
     let (graph, trust) = (&view.graph, view.trust()?);
     let standing = Standing::of(graph, &trust);
     let inheritance = Inheritance::of(store, view, &trust)?;
-    let listed = (0..graph.len())
-        .filter(|seq| if args.all { graph.is_step(*seq) } else { graph.is_live(*seq) });
+    let listing = if args.all { Listing::All } else { Listing::Live };
     if args.format.json {
-        let step = |step| Step {
-            hash: graph.hash(step),
-            name: graph.name(step),
-            state: trust.state(step),
-            live: args.all.then(|| graph.is_live(step)),
-        };
-        let withdrawn = inheritance.withdrawn.iter().map(|it| {
-            json!({ "subject": graph.hash(it.subject), "verdict": it.verdict(), "hash": it.origin(), "session_id": it.event.get().session_id() })
-        });
-        out.json(&Report {
-            session_id: view.session(),
-            head: view.history.head(),
-            counts: counts(graph, &trust)
-                .map(|(state, count)| (state.name().to_owned(), count.into()))
-                .collect(),
-            root_causes: standing.root_causes.iter().map(|step| graph.hash(*step)).collect(),
-            resume_from: standing.resume_from.map(|step| graph.hash(step)),
-            boundary_candidate: standing.candidate.map(|step| graph.hash(step)),
-            withdrawn: withdrawn.collect(),
-            steps: args.steps.then(|| Streamed(listed.map(step))),
-        })?;
+        out.json(&status(view, &trust, &standing, &inheritance, args.steps.then_some(listing)))?;
     } else {
         let mut steps = Steps::new(store, view, out.paint);
         print_heading(out, view, &trust)?;
-        for step in listed.filter(|_| args.steps) {
+        for step in listing.steps(graph).filter(|_| args.steps) {
             let state =
                 out.paint.state(trust.state(step), format_args!("{:11}", trust.state(step)));
             let gone = if graph.is_live(step) { "" } else { " (no longer live)" };
@@ -119,12 +75,6 @@ fn print(args: &Args, store: &Store, out: &mut Output, view: &View) -> Result<()
     }
     warnings::of_trust(out, view, &inheritance);
     warnings::of_policy(out, store, view, &trust)
-}
-
-fn counts(graph: &Graph, trust: &Trust) -> impl Iterator<Item = (State, u64)> + Clone + use<> {
-    let mut counts = [0; State::ALL.len()];
-    graph.live().for_each(|step| counts[trust.state(step) as usize] += 1);
-    State::ALL.into_iter().zip(counts)
 }
 
 fn print_heading(out: &mut Output, view: &View, trust: &Trust) -> Result<()> {

@@ -10,10 +10,11 @@ use crate::audit::{
 };
 use crate::cli::keys::{public_key, read_checkpoint};
 use crate::cli::output::{GOOD, Output};
-use crate::cli::render::text::{clean, counted, number};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{ErrorKind, Result};
 use crate::event::{Checkpoint, EventHash, PublicKey};
+use crate::report::store::verified;
+use crate::report::text::{clean, counted, number};
 use crate::store::{History, read_text};
 
 #[derive(clap::Args)]
@@ -68,16 +69,9 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let out = &mut *context.out;
     verification.warnings.iter().for_each(|warning| out.warn(warning));
     let printed = match args.format.json {
-        true => out.json(&json!({
-            "ok": verification.damage.is_empty(),
-            "sessions": verification.sessions,
-            "content": { "present": verification.content_present, "not_kept": verification.content_not_kept, "erased": verification.content_erased },
-            "events_after_expected": verification.after_expected,
-            "signed": signed,
-"warnings": verification.warnings,
-            "damage": verification.damage.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        })),
-        false => print(out, &verification).and_then(|()| signed.map_or(Ok(()), |it| print_signed(out, &it))),
+        true => out.json(&verified(&verification, signed.as_ref())),
+        false => print(out, &verification)
+            .and_then(|()| signed.map_or(Ok(()), |it| print_signed(out, &it))),
     };
     // Damage decides the exit code even if nobody is reading the output.
     out.fail_with(verification.damage).and(printed)

@@ -1,16 +1,15 @@
 use std::io::Write;
 
-use serde_json::{Value, json};
-
-use crate::audit::{Lineage, lineage};
+use crate::audit::Lineage;
 use crate::cli::output::{DIM, Output};
 use crate::cli::render::step::Steps;
-use crate::cli::render::text::{clean, counted};
-use crate::cli::{Context, JsonArg, SessionArg, warnings};
-use crate::error::{Error, Result, excerpt};
-use crate::event::HashPrefix;
+use crate::cli::{Context, JsonArg, SessionArg};
+use crate::error::Result;
 use crate::fold::{EdgeKind, Ground, Seq, State, Trust};
-use crate::resume::{View, no_such_event};
+use crate::report::step::Found;
+use crate::report::text::{clean, counted};
+use crate::report::warnings;
+use crate::resume::View;
 
 /// A longer path is shown by its two ends.
 const MAX_PATH: usize = 10;
@@ -32,17 +31,12 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let trust = view.trust()?;
     let mut steps = Steps::new(store, &view, out.paint);
     match found {
-        Found::Step(step) if args.format.json => out.json(&step_json(&view, &trust, step))?,
+        _ if args.format.json => out.json(&found.explained(&view, &trust))?,
         Found::Step(step) => print_step(out, &mut steps, &trust, step)?,
-        Found::File(file) if args.format.json => out.json(&file_json(&view, &trust, &file))?,
+
         Found::File(file) => print_file(out, &mut steps, &trust, &file)?,
     }
-    warnings::check(out, store, &view, &trust)
-}
-
-pub(super) enum Found {
-    Step(Seq),
-    File(Lineage),
+    warnings::check(*out, store, &view, &trust)
 }
 
 /// A step of the session comes first, then a file, then a step of another session.
@@ -52,45 +46,13 @@ pub(super) fn find(
     context: &mut Context<'_>,
 ) -> Result<(View, Found)> {
     let view = View::cached(&context.store, &context.session(session)?)?;
-    let (view, seq) = match view.find(text)? {
-        Some(seq) => (view, seq),
-        None => match lineage(&view.history, &view.graph, &mut context.store.content(), text)? {
-            Some(lineage) => return Ok((view, Found::File(lineage))),
-            None if HashPrefix::parse(text).is_some() || text.contains('@') => {
-                context.resolve(session, text)?
-            }
-            None if !text.contains(['/', '\\', '.']) => return Err(no_such_event(&view, text)),
-            None => {
-                return Err(Error::refused(format!("no step of session {} is known to have written {}", view.session(), excerpt(text)))
-                    .hint("files that a shell command wrote are not seen; where content was not kept, give the whole path as the agent saw it"));
-            }
-        },
-    };
-    let graph = &view.graph;
-    let about = graph.judgement_at(seq).map(|(subject, _)| subject).or(graph.amended_at(seq));
-    let step = about.or(graph.is_step(seq).then_some(seq)).ok_or_else(|| {
-        Error::refused(format!("{} is not a step, so it has no state", graph.hash(seq).short()))
-            .hint("`agentlog show` prints any event")
-    })?;
-    Ok((view, Found::Step(step)))
-}
-
-fn step_json(view: &View, trust: &Trust, step: Seq) -> Value {
-    let graph = &view.graph;
-    let describe = |step: Seq| json!({ "hash": graph.hash(step), "name": graph.name(step), "state": trust.state(step) });
-    let hop = |(step, edge)| {
-        let mut hop = describe(step);
-        hop["edge"] = json!(edge);
-        hop
-    };
-    let ground = trust.ground(graph, step);
-    let mut report = describe(step);
-    report["live"] = graph.is_live(step).into();
-    report["verdict"] = json!(trust.verdict(step));
-    report["verdict_rule"] = json!(ground.map(|(ground, _)| ground));
-    report["verdict_hash"] = json!(ground.and_then(|(_, at)| at).map(|at| graph.hash(at)));
-    report["path"] = trust.cause(graph, step).into_iter().map(hop).collect();
-    report
+    match Found::in_session(&context.store, &view, text)? {
+        Some(found) => Ok((view, found)),
+        None => {
+            let (view, seq) = context.resolve(session, text)?;
+            Found::at(&view, seq).map(|found| (view, found))
+        }
+    }
 }
 
 fn edge_phrase(edge: EdgeKind) -> &'static str {
@@ -178,23 +140,6 @@ fn ground_sentence(steps: &mut Steps<'_>, trust: &Trust, step: Seq) -> Result<St
             format!("It is the same as a step that is trusted because {other} was {verdict}")
         }
         Ground::Own | Ground::Glue => format!("It is the same as {other}, which was {verdict}"),
-    })
-}
-
-fn file_json(view: &View, trust: &Trust, file: &Lineage) -> Value {
-    let graph = &view.graph;
-    let used = graph
-        .upstream(file.producer)
-        .map(|(step, edge)| json!({ "hash": graph.hash(step), "edge": edge }));
-    let reads =
-        file.reads.iter().map(|(step, name)| json!({ "name": name, "step": graph.hash(*step) }));
-    json!({
-        "file": file.name,
-        "producer": step_json(view, trust, file.producer),
-        "upstream": used.collect::<Vec<_>>(),
-        "reads": reads.collect::<Vec<_>>(),
-        "other_writers": file.other_writers.iter().map(|step| graph.hash(*step)).collect::<Vec<_>>(),
-        "matches_disk": file.matches_disk,
     })
 }
 

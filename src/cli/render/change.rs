@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use super::text::{clip, counted, listed, number};
 use crate::cli::output::{BAD, GOOD, Output};
 use crate::error::Result;
 use crate::fold::DataChange;
+use crate::report::text::{clip, counted, listed, number};
 use crate::resume::ChangedStep;
 
 const MAX_NAMES: usize = 8;

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::text::{clean, counted, shell_word};
 use crate::capture::handover::Handover;
 use crate::capture::import::Client;
 use crate::cli::output::{BOLD, Output};
 use crate::error::Result;
+use crate::report::text::{clean, counted, shell_word};
 use crate::resume::{Checkout, Written};
 
 const MAX_LISTED: usize = 15;

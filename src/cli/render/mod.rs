@@ -2,11 +2,8 @@
 
 pub(super) mod change;
 pub(super) mod checkout;
-pub(super) mod content;
-pub(super) mod event;
 pub(super) mod map;
 pub(super) mod review;
 pub(super) mod step;
 pub(super) mod tally;
-pub(super) mod text;
 pub(super) mod timeline;

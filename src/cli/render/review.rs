@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::io::Write;
 
 use super::step::state_word;
-use super::text::{clean, clean_except, clip, counted, listed, number};
 use crate::cli::output::{BAD, BOLD, DIM, DOUBT, GOOD, HASH, Output};
 use crate::error::Result;
 use crate::fold::State;
+use crate::report::text::{clean, clean_except, clip, counted, listed, number};
 use crate::review::{Fate, JobState, Judged, Report, Spent};
 
 const MAX_UNITS: usize = 60;

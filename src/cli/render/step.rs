@@ -1,12 +1,12 @@
 //! A step in a few words, wherever a command has to name one.
 
-use super::content::{gist, in_reading_order};
-use super::event::title;
-use super::text::clip;
 use crate::cli::output::{DIM, HASH, Paint};
 use crate::error::Result;
-use crate::event::{OwnedEvent, signer_of};
+use crate::event::signer_of;
 use crate::fold::{Seq, State, Trust};
+use crate::report::content::about;
+use crate::report::event::title;
+use crate::report::text::clip;
 use crate::resume::View;
 use crate::store::{Content, Store, Stored};
 
@@ -52,34 +52,9 @@ impl<'a> Steps<'a> {
         } else {
             " (no longer live)"
         };
-        let about = match self.view.graph.is_glue(step) {
-            true => self.about(&event, &["code"])?,
-            false => {
-                self.about(&event, &["path", "prompt", "input", "text", "thinking", "message"])?
-            }
-        };
-        let about =
-            about.map_or(String::new(), |about| format!("  {}", self.paint.with(DIM, about)));
+        let about = about(event.get(), &mut self.content)?
+            .map_or(String::new(), |about| format!("  {}", self.paint.with(DIM, about)));
         Ok(format!("{}{gone}{about}", title(event.get()).0))
-    }
-
-    /// The gist of the first of `names` that the event has and the store kept.
-    fn about(&mut self, event: &OwnedEvent, names: &[&str]) -> Result<Option<String>> {
-        let items = in_reading_order(event.get());
-        for (name, item) in
-            names.iter().filter_map(|wanted| items.iter().find(|(name, _)| name == wanted))
-        {
-            if let Stored::Present(bytes) = self.content.read(item)? {
-                let gist = gist(name, &bytes);
-                // The end of a path says more than its start.
-                let tail = gist.char_indices().rev().nth(69).filter(|_| name == "path");
-                return Ok(Some(tail.map_or_else(
-                    || clip(&gist, 70),
-                    |(start, _)| format!("…{}", clip(&gist[start..], 70)),
-                )));
-            }
-        }
-        Ok(None)
     }
 
     /// Who gave the verdict at `seq`, when and why.

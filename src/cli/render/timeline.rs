@@ -4,14 +4,14 @@ use std::io::Write;
 
 use foldhash::HashMap;
 
-use super::content::{self, HOW_TO_KEEP};
-use super::event::{details, outcome_text, title};
 use super::step::state_word;
-use super::text::{clip, counted, size};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, HASH, Output};
 use crate::error::{Error, Result};
 use crate::event::{Event, Facts, Json, Kind, Outcome, Source};
 use crate::fold::{Graph, Seq, Trust};
+use crate::report::content::{self, HOW_TO_KEEP};
+use crate::report::event::{details, outcome_text, title};
+use crate::report::text::{clip, counted, size};
 use crate::store::{Content, Stored};
 
 /// The width of the hash, time and state columns.

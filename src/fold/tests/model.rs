@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::{Graph, Seq, State, Story, Trust, fork, step_with};
 use crate::event::Verdict;
+use crate::fold::playback::{GONE, Playback};
 use crate::testing::{seeded, verdict};
 
 #[derive(Clone, Debug)]
@@ -268,6 +269,32 @@ proptest! {
         }
         prop_assert_eq!(snapshot(&graph), snapshot(&story.graph));
         prop_assert_eq!(Trust::of(&graph).unwrap(), story.trust());
+    }
+
+    #[test]
+    fn playback_shows_each_moment_as_it_was(actions in actions(), wanted in any::<Index>(), claimed in 0..2_u64) {
+        let events = play(&actions).1.events;
+        prop_assume!(!events.is_empty());
+        let wanted = wanted.index(events.len()) as Seq;
+        // A history that claims to be long has its frames thinned out.
+        let mut playback = Playback::new(events.len() as u64 + claimed * 5000, Some(wanted));
+        events.iter().for_each(|event| playback.step(event.get()).unwrap());
+        let frames = playback.finish().unwrap().2;
+        prop_assert!(frames.iter().any(|frame| (frame.from..=frame.to).contains(&wanted)));
+        let (mut codes, mut graph) = (vec![0; events.len()], Graph::default());
+        for frame in frames {
+            for [first, count, code] in frame.changes {
+                codes[first as usize..][..count as usize].fill(code as u8);
+            }
+            for moment in frame.from..=frame.to {
+                events[graph.len() as usize..=moment as usize].iter().for_each(|it| graph.step(it.get()).unwrap());
+                let trust = Trust::of(&graph).unwrap();
+                for step in (0..=moment).filter(|seq| graph.is_step(*seq)) {
+                    let gone = if graph.is_live(step) { 0 } else { GONE };
+                    prop_assert_eq!(codes[step as usize], trust.state(step) as u8 + gone);
+                }
+            }
+        }
     }
 
     #[test]

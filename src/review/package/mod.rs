@@ -11,7 +11,8 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 pub(super) use self::format::*;
-pub(super) use self::present::{cut, inspect, present, summary};
+pub(super) use self::present::{cut, present};
+pub(crate) use self::present::{inspect, summary};
 use super::checks::AllFindings;
 use super::evidence::{Artifact, Evidence, Role};
 use super::plan::Plan;

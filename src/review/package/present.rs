@@ -129,7 +129,7 @@ pub(in crate::review) fn present(data: &Datum, limit: usize) -> (Value, bool) {
 }
 
 /// What the first rows cannot tell of a table.
-pub(in crate::review) fn summary(data: &Datum) -> Option<Value> {
+pub(crate) fn summary(data: &Datum) -> Option<Value> {
     let column = |(name, cells): &(Rc<str>, Vec<Datum>)| {
         let present = || cells.iter().filter(|it| **it != Datum::Null);
         let distinct: foldhash::HashSet<_> = present().map(Datum::spelt).collect();
@@ -179,10 +179,7 @@ fn rows_of(data: &Datum) -> Option<Rc<Table>> {
 }
 
 /// How many rows match, and the slice of them. An error says what is wrong with the request.
-pub(in crate::review) fn inspect(
-    data: &Datum,
-    wanted: &Inspection,
-) -> Result<(usize, Value), String> {
+pub(crate) fn inspect(data: &Datum, wanted: &Inspection) -> Result<(usize, Value), String> {
     let part =
         data.at(&wanted.path).ok_or_else(|| format!("there is nothing at `{}`", wanted.path))?;
     let table = rows_of(&part).ok_or("it cannot be read as rows")?;

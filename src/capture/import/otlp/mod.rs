@@ -1,5 +1,7 @@
 //! OpenTelemetry traces in OTLP/JSON, by the GenAI and OpenInference conventions.
 
+mod conventions;
+mod receiver;
 mod span;
 mod steps;
 mod tree;
@@ -7,8 +9,11 @@ mod tree;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use self::span::{Role, Span};
+use self::conventions::Role;
+pub(crate) use self::receiver::{file_waiting_traces, receive_traces};
+use self::span::Span;
 use super::Report;
+use super::item::{Item, Origin};
 use super::raw::Object;
 use super::survey::{Format, Group, Survey};
 use super::target::Importer;
@@ -17,6 +22,8 @@ use crate::error::Result;
 
 /// The spans of a trace are put in order together, as far as they lie within this many bytes.
 const WINDOW_BYTES: usize = 256 << 20;
+
+type Traces = BTreeMap<String, Vec<Span>>;
 
 pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
     let resources = span::resources(record)?.items();
@@ -38,39 +45,37 @@ pub(super) fn import(
     group: &Group,
     report: &mut Report,
 ) -> Result<()> {
-    let (mut window, mut bytes) = (Vec::new(), 0);
+    let (mut window, mut bytes) = (Traces::new(), 0);
     for file in group.transcripts() {
         let mut transcript = Transcript::open(&file.path)?;
         while let Some(entry) = transcript.next(report)? {
             bytes += entry.json.len();
-            window.push(entry);
+            take_spans(&entry, &mut window, report);
             if bytes >= WINDOW_BYTES {
                 importer.claim(None);
-                import_exports(importer, group.first(), &std::mem::take(&mut window), report)?;
+                import_traces(importer, group.first(), std::mem::take(&mut window), report)?;
                 bytes = 0;
             }
         }
     }
-    import_exports(importer, group.first(), &window, report)
+    import_traces(importer, group.first(), window, report)
 }
 
-fn import_exports(
-    importer: &Importer<'_>,
-    file: &Survey,
-    exports: &[Entry],
-    report: &mut Report,
-) -> Result<()> {
-    let mut traces = BTreeMap::<_, Vec<_>>::new();
-    for export in exports {
-        for span in span::spans(export) {
-            match span {
-                Some(span) => traces.entry(span.trace.clone()).or_default().push(span),
-                None => {
-                    report.problem(&export.file, Some(export.line), "skipped a span with no ids")
-                }
-            }
+fn take_spans(export: &Entry, traces: &mut Traces, report: &mut Report) {
+    for span in span::spans(export) {
+        match span {
+            Some(span) => traces.entry(span.trace.clone()).or_default().push(span),
+            None => report.problem(&export.file, Some(export.line), "skipped a span with no ids"),
         }
     }
+}
+
+fn import_traces(
+    importer: &Importer<'_>,
+    file: &Survey,
+    traces: Traces,
+    report: &mut Report,
+) -> Result<()> {
     let homes: Vec<_> = traces.iter().map(|(trace, spans)| session_of(trace, spans)).collect();
     importer.claim(Some(traces.keys().chain(&homes).map(String::as_str).collect()));
     let mut sessions = BTreeMap::<_, Vec<_>>::new();
@@ -93,21 +98,34 @@ fn import_exports(
         sessions.entry(session).or_default().extend(spans);
     }
     for (session, spans) in sessions {
-        let survey = Survey { session, ..file.clone() };
-        let mut sink = importer.sink(&importer.session_for(&survey, report)?, &survey)?;
-        sink.follow_loose_ends();
-        let items = steps::items(&tree::Tree::of(spans, sink.ledger()));
-        let outcome = sink.emit_all(items, report);
-        outcome.and(sink.finish(report))?;
+        import_spans(importer, &Survey { session, ..file.clone() }, spans, &[], report)?;
     }
     Ok(())
+}
+
+/// `late` are the ids of spans whose parents were imported without them.
+fn import_spans(
+    importer: &Importer<'_>,
+    survey: &Survey,
+    spans: Vec<Span>,
+    late: &[String],
+    report: &mut Report,
+) -> Result<()> {
+    let mut sink = importer.sink(&importer.session_for(survey, report)?, survey)?;
+    sink.follow_loose_ends();
+    let items = steps::items(&tree::Tree::of(spans, sink.ledger()));
+    let (entry, has_steps) = (Entry::blank(&survey.path), items.iter().any(Item::is_step));
+    let outcome = late.iter().filter(|_| has_steps).try_for_each(|span| {
+        sink.note_unlinked(Origin { entry: &entry, time: survey.started }, span, report)
+    });
+    outcome.and_then(|()| sink.emit_all(items, report)).and(sink.finish(report))
 }
 
 fn repeats_all(
     importer: &Importer<'_>,
     file: &Survey,
     trace: &str,
-    spans: &[Span<'_>],
+    spans: &[Span],
 ) -> Result<bool> {
     let earlier = importer.trial(&importer.store.history(&super::session_named(trace))?, file)?;
     let ids: foldhash::HashSet<_> = spans.iter().map(|span| span.id.as_str()).collect();
@@ -119,11 +137,11 @@ fn repeats_all(
 }
 
 /// Its conversation, or else the trace itself. Traces with no agent in them share their service's.
-fn session_of(trace: &str, spans: &[Span<'_>]) -> String {
+fn session_of(trace: &str, spans: &[Span]) -> String {
     let named = spans.iter().filter_map(|span| Some((span.start, span.conversation.as_ref()?)));
     match named.min() {
         Some((_, conversation)) => conversation.clone(),
-        None if spans.iter().any(|it| it.role != Role::Unrelated || it.usage().is_some()) => {
+        None if spans.iter().any(|it| it.role != Role::Unrelated || it.usage.is_some()) => {
             trace.to_owned()
         }
         None => {

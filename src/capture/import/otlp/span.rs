@@ -1,26 +1,20 @@
-//! One span, in any of the ways that exporters write it, and what the conventions say it is.
+//! One span, in any of the ways that exporters write it.
 
 use base64::Engine;
+use serde::{Deserialize, Serialize};
 
-use crate::capture::import::item::Origin;
+use super::conventions::{Attributes, Role, role};
+use crate::capture::import::item::{Origin, Text};
 use crate::capture::import::raw::{Object, Raw};
 use crate::capture::import::transcript::Entry;
-use crate::event::{Timestamp, Usage};
+use crate::error::Result;
+use crate::event::{Digest, Drafter, Timestamp, Usage};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
-    Model,
-    Tool,
-    Agent,
-    Retrieval,
-    /// Part of an agent's work, such as a chain, but no step of its own.
-    Frame,
-    Unrelated,
-}
-
-pub(super) struct Span<'a> {
-    entry: &'a Entry,
-    pub(super) raw: Raw<'a>,
+#[derive(Serialize, Deserialize)]
+pub(super) struct Span {
+    /// Only its file and line.
+    #[serde(skip)]
+    place: Entry,
     pub(super) trace: String,
     pub(super) id: String,
     pub(super) parent: Option<String>,
@@ -30,10 +24,18 @@ pub(super) struct Span<'a> {
     pub(super) end: u64,
     pub(super) role: Role,
     pub(super) failed: bool,
-    pub(super) message: Option<String>,
+
     pub(super) conversation: Option<String>,
     pub(super) service: Option<String>,
-    attributes: Attributes<'a>,
+    pub(super) usage: Option<Usage>,
+    pub(super) model: Option<String>,
+    pub(super) tool_name: String,
+    pub(super) agent_name: String,
+    pub(super) input: Option<Text>,
+    pub(super) output: Option<Text>,
+    pub(super) message: Option<Text>,
+    /// The whole span, for one that may turn out to be no step.
+    pub(super) record: Option<Text>,
 }
 
 /// The resources in an export, whichever way it is wrapped.
@@ -45,7 +47,7 @@ pub(super) fn resources<'a>(export: &Object<'a>) -> Option<Raw<'a>> {
 }
 
 /// Every span of an export; `None` for one without ids.
-pub(super) fn spans<'a>(entry: &'a Entry) -> Vec<Option<Span<'a>>> {
+pub(super) fn spans(entry: &Entry) -> Vec<Option<Span>> {
     let mut spans = Vec::new();
     let listed = resources(&Object::parse(&entry.json)).map(Raw::items).unwrap_or_default();
     for resource in listed.into_iter().map(Raw::object) {
@@ -97,8 +99,8 @@ fn id(raw: Raw<'_>) -> Option<String> {
     Some(hex).filter(|hex| hex.bytes().any(|digit| digit != b'0'))
 }
 
-impl<'a> Span<'a> {
-    fn read(entry: &'a Entry, raw: Raw<'a>, resource: &Attributes<'a>) -> Option<Self> {
+impl Span {
+    fn read(entry: &Entry, raw: Raw<'_>, resource: &Attributes<'_>) -> Option<Self> {
         let span = raw.object();
         let (attributes, status) = (Attributes::of(&span), span.object("status"));
         let (name, start) = (span.name("name").unwrap_or_default(), start(&span));
@@ -107,9 +109,10 @@ impl<'a> Span<'a> {
         let refused = name.starts_with("claude_code.")
             && attributes.text(&["success"]).is_some_and(|it| it == "false");
         let conversation = ["gen_ai.conversation.id", "session.id"];
+        let (role, usage) = (role(&name, &attributes), attributes.usage(&name));
+        let is_step = matches!(role, Role::Tool | Role::Retrieval);
         Some(Self {
-            entry,
-            raw,
+            place: Entry { file: entry.file.clone(), line: entry.line, json: String::new() },
             trace: trace_id(&span)?,
             id: id(field(&span, "spanId", "span_id")?)?,
             parent: field(&span, "parentSpanId", "parent_span_id").and_then(id),
@@ -117,13 +120,25 @@ impl<'a> Span<'a> {
             end: nanos(field(&span, "endTimeUnixNano", "end_time_unix_nano"))
                 .unwrap_or(0)
                 .max(start),
-            role: role(&name, &attributes),
+            role,
             failed: is_error || refused || attributes.get("error.type").is_some(),
-            message: status.text("message"),
+
             conversation: attributes.name(&conversation).or_else(|| resource.name(&conversation)),
             service: resource.name(&["service.name"]),
-            name,
-            attributes,
+            usage,
+            model: attributes.model(),
+            tool_name: if role == Role::Tool { attributes.tool_name(&name) } else { String::new() },
+            agent_name: if role == Role::Agent {
+                attributes.agent_name(&name)
+            } else {
+                String::new()
+            },
+            input: attributes.input().map(Text::Plain),
+            output: attributes.output().map(Text::Plain),
+            message: status.text("message").map(Text::Plain),
+            record: (!is_step).then(|| Text::Plain(raw.json().to_owned())),
+            // A name can be content, and only a client's own names are needed again.
+            name: if name.starts_with("claude_code.") { name } else { String::new() },
         })
     }
 
@@ -131,150 +146,28 @@ impl<'a> Span<'a> {
         format!("{}:{id}", self.trace)
     }
 
-    pub(super) fn origin(&self, nanos: u64) -> Origin<'a> {
-        Origin { entry: self.entry, time: time(nanos) }
+    pub(super) fn origin(&self, nanos: u64) -> Origin<'_> {
+        Origin { entry: &self.place, time: time(nanos) }
     }
 
     pub(super) fn duration_ms(&self) -> Option<u64> {
         (self.start > 0).then(|| (self.end - self.start) / 1_000_000)
     }
 
-    pub(super) fn usage(&self) -> Option<Usage> {
-        let count = |names: &[&str]| self.attributes.count(names);
-        if self.name == "claude_code.llm_request" {
-            let names =
-                ["input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens"];
-            let buckets = names.map(|name| count(&[name]));
-            if buckets.iter().any(Option::is_some) {
-                return Some(Usage::from_buckets(buckets));
-            }
+    /// Masks it, so that it can be written down.
+    pub(super) fn seal(&mut self, drafter: &Drafter, keep_content: bool) -> Result<()> {
+        let mask = |text: &str| drafter.masker().mask(text);
+        let names = [&mut self.name, &mut self.tool_name, &mut self.agent_name];
+        for name in names.into_iter().chain(&mut self.model).chain(&mut self.service) {
+            *name = mask(name).unwrap_or(std::mem::take(name));
         }
-        Usage::from_gross_input([
-            count(&[
-                "gen_ai.usage.input_tokens",
-                "gen_ai.usage.prompt_tokens",
-                "llm.token_count.prompt",
-            ]),
-            count(&[
-                "gen_ai.usage.output_tokens",
-                "gen_ai.usage.completion_tokens",
-                "llm.token_count.completion",
-            ]),
-            count(&[
-                "gen_ai.usage.cache_read.input_tokens",
-                "gen_ai.usage.cache_read_input_tokens",
-                "llm.token_count.prompt_details.cache_read",
-            ]),
-            count(&[
-                "gen_ai.usage.cache_creation.input_tokens",
-                "gen_ai.usage.cache_creation_input_tokens",
-                "llm.token_count.prompt_details.cache_write",
-            ]),
-        ])
-    }
-
-    pub(super) fn model(&self) -> Option<String> {
-        self.attributes.name(&["gen_ai.response.model", "gen_ai.request.model", "llm.model_name"])
-    }
-
-    pub(super) fn tool_name(&self) -> String {
-        let named = self.attributes.name(&["gen_ai.tool.name", "tool.name", "tool_name"]);
-        named.unwrap_or_else(|| self.name_after("execute_tool"))
-    }
-
-    pub(super) fn agent_name(&self) -> String {
-        let named = self.attributes.name(&["gen_ai.agent.name", "agent.name"]);
-        named.unwrap_or_else(|| self.name_after("invoke_agent"))
-    }
-
-    /// Some writers name a span after its input, which is content; then this is empty.
-    fn name_after(&self, operation: &str) -> String {
-        let name = self.name.trim_start_matches(operation).trim();
-        let is_plain = name.chars().all(|it| it.is_alphanumeric() || "_-.: ".contains(it));
-        if is_plain && name.split(' ').nth(3).is_none() { name.to_owned() } else { String::new() }
-    }
-
-    pub(super) fn input(&self) -> Option<String> {
-        let names = [
-            "gen_ai.tool.call.arguments",
-            "gen_ai.input.messages",
-            "input.value",
-            "gen_ai.prompt",
-            "user_prompt",
-        ];
-        let listed = || self.attributes.flattened(&["gen_ai.prompt.", "llm.input_messages."]);
-        self.attributes.text(&names).or_else(listed)
-    }
-
-    pub(super) fn output(&self) -> Option<String> {
-        let names = [
-            "gen_ai.tool.call.result",
-            "gen_ai.output.messages",
-            "output.value",
-            "gen_ai.completion",
-        ];
-        let prefixes = ["gen_ai.completion.", "llm.output_messages.", "retrieval.documents."];
-        self.attributes.text(&names).or_else(|| self.attributes.flattened(&prefixes))
-    }
-}
-
-fn role(name: &str, attributes: &Attributes<'_>) -> Role {
-    let operation = attributes.name(&["gen_ai.operation.name"]);
-    let kind = attributes.name(&["openinference.span.kind"]).map(|kind| kind.to_ascii_uppercase());
-    match (name, operation.as_deref(), kind.as_deref()) {
-        ("claude_code.tool", ..) | (_, Some("execute_tool"), _) | (.., Some("TOOL")) => Role::Tool,
-        ("claude_code.llm_request", ..) => Role::Model,
-        _ if name.starts_with("claude_code.") => Role::Frame,
-        (_, None, _) if attributes.get("gen_ai.tool.name").is_some() => Role::Tool,
-        (_, Some("chat" | "generate_content" | "text_completion" | "embeddings"), _)
-        | (.., Some("LLM" | "EMBEDDING")) => Role::Model,
-        (_, Some("invoke_agent"), _) | (.., Some("AGENT")) => Role::Agent,
-        (_, Some("retrieval"), _) | (.., Some("RETRIEVER")) => Role::Retrieval,
-        (_, None, None) => Role::Unrelated,
-        _ => Role::Frame,
-    }
-}
-
-/// Each key, with the value inside its `AnyValue`.
-struct Attributes<'a>(Vec<(&'a str, Raw<'a>)>);
-
-impl<'a> Attributes<'a> {
-    fn of(holder: &Object<'a>) -> Self {
-        let pair = |pair: Raw<'a>| {
-            let pair = pair.object();
-            let value = pair.get("value")?;
-            Some((
-                pair.get("key")?.json().trim_matches('"'),
-                value.object().only().unwrap_or(value),
-            ))
-        };
-        Self(holder.items("attributes").into_iter().filter_map(pair).collect())
-    }
-
-    fn get(&self, key: &str) -> Option<Raw<'a>> {
-        self.0.iter().find(|(its, _)| *its == key).map(|(_, value)| *value)
-    }
-
-    fn text(&self, keys: &[&str]) -> Option<String> {
-        keys.iter().filter_map(|key| self.get(key)).map(Raw::text).find(|text| !text.is_empty())
-    }
-
-    fn name(&self, keys: &[&str]) -> Option<String> {
-        let mut name = self.text(keys).filter(|text| !text.starts_with('{'))?;
-        name.truncate(name.floor_char_boundary(200));
-        Some(name)
-    }
-
-    fn count(&self, keys: &[&str]) -> Option<u64> {
-        keys.iter().find_map(|key| self.get(key)?.integer()?.try_into().ok())
-    }
-
-    /// The attributes that spell out a list, such as `gen_ai.prompt.0.role`, one a line.
-    fn flattened(&self, prefixes: &[&str]) -> Option<String> {
-        let line = |(key, value): &(&str, Raw<'_>)| {
-            let place = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix))?;
-            Some(format!("{place}: {}\n", value.text()))
-        };
-        Some(self.0.iter().filter_map(line).collect::<String>()).filter(|text| !text.is_empty())
+        // A mask would make two conversations one.
+        if let Some(id) =
+            self.conversation.as_mut().filter(|id| mask(id).is_some() || id.contains('@'))
+        {
+            *id = Digest::of(id.as_bytes()).to_string();
+        }
+        let texts = [&mut self.input, &mut self.output, &mut self.message, &mut self.record];
+        texts.into_iter().flatten().try_for_each(|text| text.seal(drafter, keep_content))
     }
 }

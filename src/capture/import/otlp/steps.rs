@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::span::Role;
+use super::conventions::Role;
 use super::tree::{Node, Tree};
 use crate::capture::import::item::Item;
 use crate::event::{Kind, Usage};
@@ -18,15 +18,15 @@ struct Frontier {
     beside: Option<(Vec<String>, u64)>,
 }
 
-struct Builder<'t, 'a> {
-    nodes: &'t [Node<'a>],
+struct Builder<'t> {
+    nodes: &'t [Node],
     /// For each span, that of its agent, and the nearest tool that it lies in.
     owners: Vec<(Option<usize>, Option<usize>)>,
     frontiers: HashMap<Option<usize>, Frontier>,
     items: Vec<Item>,
 }
 
-pub(super) fn items(tree: &Tree<'_>) -> Vec<Item> {
+pub(super) fn items(tree: &Tree) -> Vec<Item> {
     let nodes = &tree.nodes[..];
     let mut builder =
         Builder { nodes, owners: owners(nodes), frontiers: HashMap::default(), items: Vec::new() };
@@ -52,7 +52,7 @@ pub(super) fn items(tree: &Tree<'_>) -> Vec<Item> {
 }
 
 /// Two nested agent spans are one agent, unless their names differ or a tool lies between them.
-fn owners(nodes: &[Node<'_>]) -> Vec<(Option<usize>, Option<usize>)> {
+fn owners(nodes: &[Node]) -> Vec<(Option<usize>, Option<usize>)> {
     let mut owners = Vec::<(Option<usize>, Option<usize>)>::with_capacity(nodes.len());
     for (at, node) in nodes.iter().enumerate() {
         let (agent, tool) = node.parent.map_or((None, None), |parent| {
@@ -60,8 +60,8 @@ fn owners(nodes: &[Node<'_>]) -> Vec<(Option<usize>, Option<usize>)> {
             (owners[parent].0, is_tool.then_some(parent).or(owners[parent].1))
         });
         let is_same = |outer: usize| {
-            let letters = |name: String| name.to_lowercase().replace(['-', '_', ' '], "");
-            let names = [node, &nodes[outer]].map(|it| letters(it.span.agent_name()));
+            let letters = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
+            let names = [node, &nodes[outer]].map(|it| letters(&it.span.agent_name));
             tool < Some(outer) && (names[0] == names[1] || names.iter().any(String::is_empty))
         };
         let is_new = node.span.role == Role::Agent && !agent.is_some_and(is_same);
@@ -70,7 +70,7 @@ fn owners(nodes: &[Node<'_>]) -> Vec<(Option<usize>, Option<usize>)> {
     owners
 }
 
-impl Builder<'_, '_> {
+impl Builder<'_> {
     fn is_agent(&self, at: usize) -> bool {
         self.owners[at].0 == Some(at)
     }
@@ -88,37 +88,35 @@ impl Builder<'_, '_> {
         let (span, origin) = (&node.span, node.span.origin(node.span.start));
         let ran = |step: Item, output: &str| {
             let step = step.set("success", !span.failed).set("duration_ms", span.duration_ms());
-            let step = step.content("input", span.input()).content(output, span.output());
-            step.content("message", span.message.clone())
+            let step = step.text("input", &span.input).text(output, &span.output);
+            step.text("message", &span.message)
         };
         let model_call = |key: &str| {
-            let step = origin.step(Kind::LlmCalled, key).set("model", span.model());
+            let step = origin.step(Kind::LlmCalled, key).set("model", &span.model);
             step.set("usage", node.usage).set("inferred", node.usage.is_none().then_some(true))
         };
         let is_call = node.usage.is_some() || (span.role == Role::Model && !node.wraps_model);
-        let prompt = || span.input().filter(|_| span.parent.is_none());
         let step = match span.role {
             Role::Agent if self.is_agent(at) => {
                 let outer = self.outer_agent(at);
                 let keys = self.frontiers.entry(outer).or_default().keys.clone();
                 self.frontiers.insert(Some(at), Frontier { keys, beside: None });
-                let step = origin.step(Kind::AgentSpawned, &node.key).set("model", span.model());
-                let step =
-                    step.set("agent_type", span.agent_name()).content("prompt", span.input());
+                let step = origin.step(Kind::AgentSpawned, &node.key).set("model", &span.model);
+                let step = step.set("agent_type", &span.agent_name).text("prompt", &span.input);
                 step.set("parent_agent", self.agent_id(outer))
             }
             Role::Tool => ran(
-                origin.step(Kind::ToolCalled, &node.key).set("tool_name", span.tool_name()),
+                origin.step(Kind::ToolCalled, &node.key).set("tool_name", &span.tool_name),
                 "output",
             ),
             Role::Retrieval => {
                 ran(origin.step(Kind::StepCaptured, &node.key).set("name", "retrieval"), "output")
             }
             _ if is_call => ran(model_call(&node.key), "text"),
-            Role::Frame if prompt().is_some() => {
-                origin.step(Kind::TaskAssigned, &node.key).content("prompt", prompt())
+            Role::Frame if span.input.is_some() && span.parent.is_none() => {
+                origin.step(Kind::TaskAssigned, &node.key).text("prompt", &span.input)
             }
-            _ => origin.source_part("span", &node.key, Some(span.raw)),
+            _ => origin.source_part("span", &node.key, None).text("record", &span.record),
         };
         let hides_call = is_call && Kind::of(&step.event) != Kind::LlmCalled;
         self.add(at, step);
@@ -134,7 +132,13 @@ impl Builder<'_, '_> {
         if self.is_agent(at) {
             let result = origin.step(Kind::ResultReceived, &key).set("success", !span.failed);
             let result = result.set("duration_ms", span.duration_ms());
-            self.add(at, result.content("output", span.output().or(span.message.clone())));
+            self.add(
+                at,
+                result.text(
+                    "output",
+                    if span.output.is_some() { &span.output } else { &span.message },
+                ),
+            );
             let outer = self.frontiers.entry(self.outer_agent(at)).or_default();
             outer.keys.push(key);
         } else if span.role == Role::Frame
@@ -143,7 +147,7 @@ impl Builder<'_, '_> {
             && self.owners[at].1.is_none()
         {
             let error = origin.step(Kind::ErrorOccurred, key).set("error_type", "span_error");
-            self.add(at, error.content("message", span.message.clone()));
+            self.add(at, error.text("message", &span.message));
         } else if span.name == "claude_code.tool.execution" && span.failed {
             // Only this child says how its tool did.
             let tool = span.parent.as_ref().map(|tool| span.key_of(tool)).unwrap_or_default();

@@ -2,12 +2,13 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::span::{Role, Span};
+use super::conventions::Role;
+use super::span::Span;
 use crate::capture::import::ledger::Ledger;
 use crate::event::Usage;
 
-pub(super) struct Node<'a> {
-    pub(super) span: Span<'a>,
+pub(super) struct Node {
+    pub(super) span: Span,
     pub(super) key: String,
     pub(super) parent: Option<usize>,
     /// Clocks differ between services, so these are widened to put each span within its parent.
@@ -19,15 +20,15 @@ pub(super) struct Node<'a> {
     pub(super) wraps_failure: bool,
 }
 
-pub(super) struct Tree<'a> {
+pub(super) struct Tree {
     /// Each parent comes before its children.
-    pub(super) nodes: Vec<Node<'a>>,
+    pub(super) nodes: Vec<Node>,
     /// Spans that an earlier import counted, and whose usage a late child turns out to hold.
     pub(super) overcounted: Vec<String>,
 }
 
-impl<'a> Tree<'a> {
-    pub(super) fn of(mut spans: Vec<Span<'a>>, ledger: &Ledger) -> Self {
+impl Tree {
+    pub(super) fn of(mut spans: Vec<Span>, ledger: &Ledger) -> Self {
         // An exporter that retries sends a span twice.
         let mut seen = HashSet::default();
         spans.retain(|span| seen.insert(span.key_of(&span.id)));
@@ -55,7 +56,7 @@ impl<'a> Tree<'a> {
 }
 
 /// A span whose parent is absent, or that is in a loop of parents, becomes a root.
-fn parents_first<'a>(spans: Vec<Span<'a>>, present: &HashSet<String>) -> Vec<Node<'a>> {
+fn parents_first(spans: Vec<Span>, present: &HashSet<String>) -> Vec<Node> {
     let (mut children, mut roots) = (HashMap::<_, Vec<_>>::default(), Vec::new());
     for (at, span) in spans.iter().enumerate() {
         match span.parent.as_ref().map(|id| span.key_of(id)).filter(|key| present.contains(key)) {
@@ -64,7 +65,7 @@ fn parents_first<'a>(spans: Vec<Span<'a>>, present: &HashSet<String>) -> Vec<Nod
         }
     }
     let mut spans: Vec<_> = spans.into_iter().map(Some).collect();
-    let mut nodes = Vec::<Node<'_>>::with_capacity(spans.len());
+    let mut nodes = Vec::<Node>::with_capacity(spans.len());
     for root in roots.into_iter().chain(0..spans.len()) {
         let mut stack = vec![(root, None)];
         while let Some((at, parent)) = stack.pop() {
@@ -73,7 +74,7 @@ fn parents_first<'a>(spans: Vec<Span<'a>>, present: &HashSet<String>) -> Vec<Nod
             let below = children.remove(&key).unwrap_or_default();
             stack.extend(below.into_iter().rev().map(|child| (child, Some(nodes.len()))));
             let start = span.start.max(parent.map_or(0, |parent: usize| nodes[parent].start));
-            let (end, usage) = (span.end.max(start), span.usage());
+            let (end, usage) = (span.end.max(start), span.usage);
             let (wraps_model, wraps_failure) = (false, false);
             nodes.push(Node { span, key, parent, start, end, usage, wraps_model, wraps_failure });
         }
@@ -82,7 +83,7 @@ fn parents_first<'a>(spans: Vec<Span<'a>>, present: &HashSet<String>) -> Vec<Nod
 }
 
 /// The keys of the spans above any that has usage, whether it is here or in the log.
-fn above_usage(nodes: &[Node<'_>], ledger: &Ledger) -> HashSet<String> {
+fn above_usage(nodes: &[Node], ledger: &Ledger) -> HashSet<String> {
     let parent_key = |key: &str, parent: &str| Some(format!("{}:{parent}", key.split(':').next()?));
     let (mut parents, mut metered) = (HashMap::default(), Vec::new());
     for (key, at) in &ledger.by_key {

@@ -2,21 +2,21 @@
 
 use std::borrow::Cow;
 
-pub(in crate::cli) use crate::figures::{counted, duration, number, size};
+pub(crate) use crate::figures::{counted, duration, number, size};
 use std::fmt::Write;
 
 /// Whether a terminal would act on `character`, or reorder the text around it.
-pub(in crate::cli) fn is_unsafe(character: char) -> bool {
+pub(crate) fn is_unsafe(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// One line of `text`, with every control character spelt out.
-pub(in crate::cli) fn clean(text: &str) -> Cow<'_, str> {
+pub(crate) fn clean(text: &str) -> Cow<'_, str> {
     clean_except(text, &[])
 }
 
-pub(in crate::cli) fn clean_except<'a>(text: &'a str, allowed: &[char]) -> Cow<'a, str> {
+pub(crate) fn clean_except<'a>(text: &'a str, allowed: &[char]) -> Cow<'a, str> {
     let must_escape = |character: char| is_unsafe(character) && !allowed.contains(&character);
     if !text.contains(must_escape) {
         return Cow::Borrowed(text);
@@ -34,7 +34,7 @@ pub(in crate::cli) fn clean_except<'a>(text: &'a str, allowed: &[char]) -> Cow<'
 }
 
 /// Cleaned, and cut to `width` characters.
-pub(in crate::cli) fn clip(text: &str, width: usize) -> String {
+pub(crate) fn clip(text: &str, width: usize) -> String {
     match text.char_indices().nth(width) {
         Some((cut, _)) => format!("{}…", clean(&text[..cut])),
         None => clean(text).into(),
@@ -42,10 +42,7 @@ pub(in crate::cli) fn clip(text: &str, width: usize) -> String {
 }
 
 /// Up to `limit` names, and how many more there are.
-pub(in crate::cli) fn listed<'a>(
-    names: impl ExactSizeIterator<Item = &'a String>,
-    limit: usize,
-) -> String {
+pub(crate) fn listed<'a>(names: impl ExactSizeIterator<Item = &'a String>, limit: usize) -> String {
     let more = names.len().saturating_sub(limit) as u64;
     let mut shown: Vec<_> = names.take(limit).map(|name| clip(name, 60)).collect();
     shown.extend((more > 0).then(|| format!("{} more", number(more))));
@@ -53,7 +50,7 @@ pub(in crate::cli) fn listed<'a>(
 }
 
 /// `word` as a shell reads it back.
-pub(in crate::cli) fn shell_word(word: &str) -> String {
+pub(crate) fn shell_word(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
 }
 

@@ -7,19 +7,20 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::text::{clean_except, counted};
+use super::text::{clean_except, clip, counted};
+use crate::error::Result;
 use crate::event::{ContentRef, Event, FILES_SEEN, Kind};
-use crate::store::Stored;
+use crate::store::{Content, Stored};
 
 const MAX_LINES: usize = 6;
 const MAX_FIELD_LINES: usize = 3;
 const MAX_FIELDS: usize = 8;
 const MAX_WIDTH: usize = 240;
 
-pub(in crate::cli) const HOW_TO_KEEP: &str =
+pub(crate) const HOW_TO_KEEP: &str =
     "import the transcript again with --content, or restore an archive that has its content";
 
-pub(in crate::cli) fn state_name(stored: &Stored) -> &'static str {
+pub(crate) fn state_name(stored: &Stored) -> &'static str {
     match stored {
         Stored::Present(_) => "present",
         Stored::NotKept => "not_kept",
@@ -29,7 +30,7 @@ pub(in crate::cli) fn state_name(stored: &Stored) -> &'static str {
 }
 
 /// An event's content in the order of cause and effect, which is not that of the names.
-pub(in crate::cli) fn in_reading_order(event: Event<'_>) -> Vec<(Cow<'_, str>, ContentRef)> {
+pub(crate) fn in_reading_order(event: Event<'_>) -> Vec<(Cow<'_, str>, ContentRef)> {
     const FIRST: [&str; 8] =
         ["prompt", "thinking", "code", "url", "request", "text", "input", "path"];
     let mut items: Vec<_> = event.content().collect();
@@ -41,7 +42,7 @@ pub(in crate::cli) fn in_reading_order(event: Event<'_>) -> Vec<(Cow<'_, str>, C
 
 /// Whether the item is the scanner's own, a whole value or file of which the step has a preview,
 /// what a review sent or started from, or one of an agent's files.
-pub(in crate::cli) fn is_bulk(event: Event<'_>, name: &str) -> bool {
+pub(crate) fn is_bulk(event: Event<'_>, name: &str) -> bool {
     const NAMES: [&str; 7] = ["record", "restore", "draws", "head", "result", "machine", "source"];
     let is_named = NAMES.contains(&name) || name.starts_with("file:") || name.starts_with("value:");
     const OF_REVIEWS: [&str; 8] =
@@ -55,7 +56,7 @@ pub(in crate::cli) fn is_bulk(event: Event<'_>, name: &str) -> bool {
 }
 
 /// Whether it lists files as a hook saw them.
-pub(in crate::cli) fn is_snapshot(event: Event<'_>) -> bool {
+pub(crate) fn is_snapshot(event: Event<'_>) -> bool {
     event.type_name() == FILES_SEEN || event.data().get("files_seen").is_some()
 }
 
@@ -96,7 +97,7 @@ fn fields(name: &str, text: &str) -> Option<Vec<(String, String)>> {
 }
 
 /// Cleaned lines to print, and whether anything was left out. With `full`, nothing is.
-pub(in crate::cli) fn lines(name: &str, bytes: &[u8], full: bool) -> (Vec<String>, bool) {
+pub(crate) fn lines(name: &str, bytes: &[u8], full: bool) -> (Vec<String>, bool) {
     let text = String::from_utf8_lossy(bytes);
     let mut shown = Shown { lines: Vec::new(), cut: false, full };
     match fields(name, &text) {
@@ -147,8 +148,28 @@ impl Shown {
     }
 }
 
+/// What an event was about, from the first telling item of its content that the store kept.
+pub(crate) fn about(event: Event<'_>, content: &mut Content) -> Result<Option<String>> {
+    let names: &[&str] = match event.facts().glue {
+        true => &["code"],
+        false => &["path", "prompt", "input", "text", "thinking", "message"],
+    };
+    for (name, item) in names.iter().filter_map(|name| Some((*name, event.content_named(name)?))) {
+        if let Stored::Present(bytes) = content.read(&item)? {
+            let gist = gist(name, &bytes);
+            // The end of a path says more than its start.
+            let tail = gist.char_indices().rev().nth(69).filter(|_| name == "path");
+            return Ok(Some(tail.map_or_else(
+                || clip(&gist, 70),
+                |(start, _)| format!("…{}", clip(&gist[start..], 70)),
+            )));
+        }
+    }
+    Ok(None)
+}
+
 /// The few words that best say what an item is about. They are not yet cleaned.
-pub(in crate::cli) fn gist(name: &str, bytes: &[u8]) -> String {
+pub(crate) fn gist(name: &str, bytes: &[u8]) -> String {
     const TELLING: [&str; 6] = ["command", "cmd", "description", "pattern", "url", "query"];
     let text = String::from_utf8_lossy(bytes);
     let fields = fields(name, &text).unwrap_or_default();

@@ -48,7 +48,7 @@ const NOT_DETAILS_OF_SCANNED: &[&str] = &[
 ];
 
 /// What to call a step or other event, and the fields of `data` that this uses up.
-pub(in crate::cli) fn title(event: Event<'_>) -> (String, &'static [&'static str]) {
+pub(crate) fn title(event: Event<'_>) -> (String, &'static [&'static str]) {
     let data = event.data();
     let field = |name: &str| data.get_str(name).map(|text| clip(&text, 80));
     let labelled = |label: &str, name: &str| {
@@ -118,7 +118,7 @@ fn fork_title(event: Event<'_>) -> String {
 }
 
 /// As in `ok`, `failed (exit 2)` or `partial`. `outcome` may be a later one than the event's own.
-pub(in crate::cli) fn outcome_text(outcome: Outcome, facts: &Facts<'_>) -> String {
+pub(crate) fn outcome_text(outcome: Outcome, facts: &Facts<'_>) -> String {
     let own = facts.outcome() == Some(outcome);
     let status = facts.status.as_deref().filter(|_| own).map(|status| clip(status, 40));
     match (outcome, facts.exit_code.filter(|code| own && *code != 0.0)) {
@@ -132,7 +132,7 @@ pub(in crate::cli) fn outcome_text(outcome: Outcome, facts: &Facts<'_>) -> Strin
 }
 
 /// Time, tokens, links and the rest of `data`, each as a short phrase.
-pub(in crate::cli) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]) -> Vec<String> {
+pub(crate) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]) -> Vec<String> {
     let mut phrases: Vec<_> = facts.duration_ms.map(duration).into_iter().collect();
     phrases.extend(facts.usage.map(tokens));
     if event.data().get("signature").is_some() && event.kind() == Kind::VerdictRecorded {

@@ -1,0 +1,85 @@
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use super::serve::{parse_address, url_of};
+use crate::cli::destination::write_whole;
+use crate::cli::{Context, SessionArg, output};
+use crate::error::Result;
+use crate::report::warnings;
+use crate::resume::View;
+use crate::serve::http::{self, Access, Settings, Token};
+use crate::serve::viewer::write_file;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    session: SessionArg,
+    /// Write the session to one HTML file, which opens with no server
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["listen", "no_open", "read_only"])]
+    output: Option<PathBuf>,
+    /// With -o: include prompts, code, outputs and all other content
+    #[arg(long, requires = "output")]
+    content: bool,
+    /// Listen on this address, or on this port of loopback [default: any free port]
+    #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
+    listen: Option<SocketAddr>,
+    /// Only print the link
+    #[arg(long)]
+    no_open: bool,
+    /// Allow no verdict and no fork from the page
+    #[arg(long)]
+    read_only: bool,
+}
+
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    if let Some(path) = &args.output {
+        return export(args, path, context);
+    }
+    let Context { store, out } = context;
+    let session =
+        args.session.scope()?.chosen.map_or_else(|| store.current(), |it| Ok(Some(it)))?;
+    match &session {
+        Some(session) => drop(store.require(session)?),
+        None if store.sessions()?.is_empty() => return Err(store.no_sessions()),
+        None => {}
+    }
+    let address = args.listen.map_or_else(|| parse_address("0"), Ok)?;
+    let (listener, secret) = (http::listen(address)?, Token::fresh()?);
+    let place = session.map_or(String::new(), |session| format!("&session={session}"));
+    let link = format!("{}/#token={secret}{place}", url_of(&listener)?);
+    let token = Some(Token::of(&secret)?);
+    let (write, read) = if args.read_only { (None, token) } else { (token, None) };
+    let access = Access { write, read, hosts: Vec::new(), is_loopback: address.ip().is_loopback() };
+    let settings = Settings {
+        access,
+        max_body: 1 << 20,
+        max_requests: 256,
+        trace_wait: None,
+        warn: output::warn,
+    };
+    http::serve(store, listener, settings, || {
+        writeln!(out, "{link}")?;
+        let is_open = !args.no_open && open::that_detached(&link).is_ok();
+        out.note(match is_open {
+            true => "opening that link in your browser; Ctrl-C stops",
+            false => "open that link in a browser; Ctrl-C stops",
+        });
+        out.finish()
+    })
+}
+
+fn export(args: &Args, path: &Path, context: &mut Context<'_>) -> Result<()> {
+    let session = context.session(&args.session)?;
+    let Context { store, out } = context;
+    write_whole(store, path, |file| write_file(store, &session, args.content, file))?;
+    let view = View::cached(store, &session)?;
+    warnings::check(*out, store, &view, &view.trust()?)?;
+    let holds =
+        if args.content { "with its content" } else { "without content; --content adds it" };
+    out.note(format_args!("wrote {session} to {}, {holds}", path.display()));
+    if args.content {
+        store.note_copy(&session, path);
+    }
+    Ok(())
+}

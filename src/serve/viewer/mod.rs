@@ -1,0 +1,44 @@
+//! What the page in `web/` is given. It draws; every state that it shows is worked out here.
+
+mod card;
+mod file;
+mod page;
+mod scene;
+mod search;
+
+use serde_json::{Value, json};
+
+pub(super) use self::card::{Cards, Detail};
+pub(crate) use self::file::write_file;
+pub(super) use self::page::served_page;
+pub(super) use self::scene::Scene;
+pub(super) use self::search::search;
+use crate::audit::assess_session;
+use crate::error::Result;
+use crate::event::{Digest, SessionId};
+use crate::fold::{Standing, Trust};
+use crate::report::status::counts;
+use crate::resume::View;
+use crate::store::{History, Store};
+
+/// Changes when the session grows, and when an ancestor does, which may withdraw trust.
+pub(super) fn pulse(store: &Store, history: &History) -> Digest {
+    let ancestors = history.ancestors().iter().filter_map(|it| store.summary(&it.session).ok());
+    let heads = ancestors.map(|summary| summary.head).chain([history.head()]);
+    Digest::of(&heads.flat_map(|head| head.0).collect::<Vec<_>>())
+}
+
+/// A session's row in the list. Its states allow for what an ancestor has withdrawn.
+pub(super) fn overview(store: &Store, session: &SessionId) -> Result<Value> {
+    let graph = View::cached(store, session)?.settled_graph(store)?;
+    let (trust, assessment) = (Trust::of(&graph)?, assess_session(store, session)?);
+    let indicators = assessment.indicators.iter().map(
+        |it| json!({ "label": it.label, "value": it.shown(), "band": it.band, "text": it.text() }),
+    );
+    let cause = Standing::of(&graph, &trust).root_causes.first().map(|step| graph.name(*step));
+    Ok(json!({
+        "counts": counts(&graph, &trust).map(|(state, count)| (state.name(), count)).collect::<Value>(),
+        "root_cause": cause,
+        "indicators": indicators.collect::<Vec<_>>(),
+    }))
+}

@@ -1,0 +1,198 @@
+//! A whole history in columns, one entry an event: all that the page needs to draw any moment of it.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use indexmap::IndexSet;
+use serde::Serialize;
+
+use super::pulse;
+use crate::error::{Error, Result};
+use crate::event::{Digest, Event, EventHash, Json, Kind, Outcome, SessionId};
+use crate::figures::number;
+use crate::fold::{Frame, Graph, Seq, Standing, State};
+use crate::report::event::title;
+use crate::report::text::clip;
+use crate::report::warnings;
+use crate::resume::View;
+use crate::store::{History, Store};
+
+const MAX_EVENTS: u64 = 1_000_000;
+const HASH_DIGITS: usize = 16;
+
+const STEP: u8 = 1;
+const STATEMENT: u8 = 2;
+const REUSED: u8 = 4;
+const FAILED: u8 = 8;
+/// A function such as `main`, which only holds the stages.
+const ENTRY: u8 = 16;
+const TOUCHES_FILES: u8 = 32;
+const UNTIMED: u8 = 64;
+/// The scanner records a step when it ends; a transcript, when it starts.
+const TIMED_AT_END: u8 = 128;
+
+/// Text is a place in `texts`, and an event is its `seq`, or -1 for none.
+#[derive(Default, Serialize)]
+struct Columns {
+    texts: IndexSet<String, foldhash::fast::RandomState>,
+    /// The first digits of each hash, end to end.
+    hashes: String,
+    types: Vec<u32>,
+    titles: Vec<u32>,
+    agents: Vec<u32>,
+    runs: Vec<u32>,
+    /// Milliseconds since the event before.
+    gaps: Vec<i64>,
+    durations: Vec<f32>,
+    flags: Vec<u8>,
+    parents: Vec<i64>,
+    /// The step that a verdict, amendment, check or repair is about, or that a fork starts from.
+    subjects: Vec<i64>,
+    /// The verdict that covers a step at the head.
+    grounds: Vec<i64>,
+    /// How many entries of `edges` each event has. Each is 8 times the distance back, plus its kind.
+    degrees: Vec<u32>,
+    edges: Vec<u64>,
+    #[serde(skip)]
+    last_time: i64,
+    #[serde(skip)]
+    named_subjects: Vec<(Seq, EventHash)>,
+}
+
+#[derive(Serialize)]
+pub(in crate::serve) struct Scene {
+    session_id: SessionId,
+    head: EventHash,
+    pulse: Digest,
+    /// Each session of the history, and the number of events up to its end.
+    segments: Vec<(SessionId, u64)>,
+    /// Their names, in the order of their numbers.
+    states: [State; 8],
+    frames: Vec<Frame>,
+    resume_from: Option<Seq>,
+    boundary_candidate: Option<Seq>,
+    warnings: Vec<String>,
+    #[serde(flatten)]
+    columns: Columns,
+}
+
+impl Scene {
+    /// The moment `at` is sure to have a frame.
+    pub(in crate::serve) fn of(store: &Store, history: History, at: Option<Seq>) -> Result<Self> {
+        if history.len() > MAX_EVENTS {
+            return Err(Error::refused(format!(
+                "the history of {} is past the viewer's limit of {} events",
+                history.session(),
+                number(MAX_EVENTS)
+            ))
+            .hint("`agentlog status`, `graph` and `replay` have no such limit"));
+        }
+        let (mut columns, mut doubts, pulse) =
+            (Columns::default(), Vec::new(), pulse(store, &history));
+        columns.text("");
+        let (view, trust, frames) = View::played(history, at, |event| columns.add(event))?;
+        warnings::check(&mut doubts, store, &view, &trust)?;
+        let (graph, standing) = (&view.graph, Standing::of(&view.graph, &trust));
+        columns.link(graph);
+        let ground = |seq| trust.ground(graph, seq).and_then(|(_, verdict)| verdict);
+        columns.grounds = (0..graph.len()).map(|seq| or_none(ground(seq))).collect();
+        Ok(Self {
+            session_id: view.session().clone(),
+            head: view.history.head(),
+            pulse,
+            segments: view
+                .history
+                .segments()
+                .map(|it| (it.session.clone(), it.end.next_seq))
+                .collect(),
+            states: State::ALL,
+            frames,
+            resume_from: standing.resume_from,
+            boundary_candidate: standing.candidate,
+            warnings: doubts,
+            columns,
+        })
+    }
+}
+
+fn or_none(event: Option<Seq>) -> i64 {
+    event.map_or(-1, i64::from)
+}
+
+impl Columns {
+    fn text(&mut self, text: &str) -> u32 {
+        let known = self.texts.get_index_of(text);
+        known.unwrap_or_else(|| self.texts.insert_full(text.to_owned()).0) as u32
+    }
+
+    fn add(&mut self, event: Event<'_>) {
+        let (facts, data) = (event.facts(), event.data());
+        let title = match event.kind() {
+            Kind::VerdictRecorded => data.get_str("verdict").unwrap_or_default().into(),
+            Kind::SessionForked => event.session_id().to_owned(),
+            Kind::RunStarted => clip(facts.name.as_deref().unwrap_or("run"), 80),
+            _ => title(event).0,
+        };
+        let [agent, run] =
+            [&facts.agent_id, &facts.run_id].map(|it| it.as_deref().unwrap_or_default());
+        let texts = [event.type_name(), &title, agent, run].map(|text| self.text(text));
+        let columns = [&mut self.types, &mut self.titles, &mut self.agents, &mut self.runs];
+        columns.into_iter().zip(texts).for_each(|(column, text)| column.push(text));
+        self.hashes += &event.hash().hex().as_str()[..HASH_DIGITS];
+        let time = event.timestamp().millis();
+        self.gaps.push(time - std::mem::replace(&mut self.last_time, time));
+        self.durations.push(facts.duration_ms.unwrap_or(0.0).max(0.0) as f32);
+        let is_scanned = facts.run_id.is_some() && data.get("stack").is_some();
+        let flags = [
+            (STEP, event.kind().is_step()),
+            (STATEMENT, facts.glue),
+            (REUSED, is_scanned && data.get("reused").is_some_and(Json::is_true)),
+            (TOUCHES_FILES, facts.reads.or(facts.writes).is_some()),
+            (UNTIMED, facts.untimed),
+            (
+                TIMED_AT_END,
+                is_scanned || matches!(event.kind(), Kind::ResultReceived | Kind::RunFinished),
+            ),
+        ];
+        self.flags
+            .push(flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).sum());
+        let subject = match event.kind() {
+            Kind::SessionForked => event.fork().and_then(|fork| fork.boundary),
+            Kind::Own => data.get_str("step").and_then(|hash| EventHash::from_hex(&hash)),
+            kind => facts.subject.filter(|_| kind.has_subject()),
+        };
+        self.named_subjects.extend(subject.map(|hash| (event.seq() as Seq, hash)));
+    }
+
+    /// Fills in what only the whole graph tells.
+    fn link(&mut self, graph: &Graph) {
+        let enclosing = graph.enclosing();
+        let mut tops = BTreeMap::<_, Vec<_>>::new();
+        for seq in 0..graph.len() {
+            let (at, known) = (seq as usize, self.edges.len());
+            let edge = |(upstream, kind)| u64::from(seq - upstream) * 8 + kind as u64;
+            self.edges.extend(graph.upstream(seq).map(edge));
+            self.degrees.push((self.edges.len() - known) as u32);
+            self.flags[at] |= if graph.outcome(seq) == Some(Outcome::Failed) { FAILED } else { 0 };
+            if self.flags[at] & (STEP | STATEMENT) == STEP
+                && self.runs[at] > 0
+                && enclosing[at].is_none()
+            {
+                tops.entry(self.runs[at]).or_default().push(seq);
+            }
+        }
+        for entry in tops.into_values().flat_map(|tops| graph.entries(tops)) {
+            self.flags[entry as usize] |= ENTRY;
+        }
+        self.parents = enclosing.into_iter().map(or_none).collect();
+        self.subjects = vec![-1; self.parents.len()];
+        let places: HashMap<_, Seq> = graph.hashes().iter().zip(0..).collect();
+        for (seq, hash) in &self.named_subjects {
+            let (at, subject) = (*seq as usize, places.get(hash).copied());
+            self.subjects[at] = or_none(subject);
+            if let Some(step) = graph.amended_at(*seq).filter(|_| self.durations[at] > 0.0) {
+                self.durations[step as usize] = self.durations[at];
+            }
+        }
+    }
+}

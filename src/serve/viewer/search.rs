@@ -1,0 +1,60 @@
+//! Finds the events whose hash, type, data or content holds some text, in any case.
+
+use foldhash::HashMap;
+use regex::bytes::RegexBuilder;
+use serde::Serialize;
+
+use super::card::is_shown;
+use crate::error::{Error, Result};
+use crate::event::SessionId;
+use crate::report::items::Item;
+use crate::store::{Store, Stored};
+
+const MAX_QUERY: usize = 200;
+const MAX_FOUND: usize = 200;
+const MAX_CONTENT_BYTES: u64 = 256 << 20;
+
+#[derive(Serialize)]
+pub(in crate::serve) struct Found {
+    events: Vec<u64>,
+    /// False if there are more, or if some content was not looked at.
+    complete: bool,
+}
+
+pub(in crate::serve) fn search(store: &Store, session: &SessionId, text: &str) -> Result<Found> {
+    let pattern = (1..=MAX_QUERY).contains(&text.chars().count()).then(|| regex::escape(text));
+    let pattern = pattern.and_then(|it| RegexBuilder::new(&it).case_insensitive(true).build().ok());
+    let pattern =
+        pattern.ok_or_else(|| Error::usage(format!("search for 1 to {MAX_QUERY} characters")))?;
+    let (mut content, mut room, mut seen) =
+        (store.content(), MAX_CONTENT_BYTES, HashMap::default());
+    let mut found = Found { events: Vec::new(), complete: true };
+    store.history(session)?.scan(|event| {
+        if found.events.len() == MAX_FOUND {
+            found.complete = false;
+            return Ok(());
+        }
+        let mut is_match = (text.len() >= 4 && event.hash().hex().as_str().starts_with(text))
+            || [event.type_name(), event.data().text()]
+                .iter()
+                .any(|it| pattern.is_match(it.as_bytes()));
+        for item in
+            Item::all(event).iter().filter(|item| is_shown(event, item)).map(|it| it.reference)
+        {
+            if !is_match && !seen.contains_key(&item.id) {
+                let Some(left) = room.checked_sub(item.size) else {
+                    found.complete = false;
+                    continue;
+                };
+                room = left;
+                let holds =
+                    matches!(content.read(&item)?, Stored::Present(it) if pattern.is_match(&it));
+                seen.insert(item.id, holds);
+            }
+            is_match |= seen.get(&item.id) == Some(&true);
+        }
+        found.events.extend(is_match.then_some(event.seq()));
+        Ok(())
+    })?;
+    Ok(found)
+}
