@@ -1,7 +1,7 @@
 // Panning and zooming.
 
 /** Smaller than this, a label cannot be read, so a large graph starts on its focus and not whole. */
-const READABLE = 0.72;
+const READABLE = 0.66;
 
 export class Camera {
   x = 0;
@@ -70,7 +70,7 @@ export class Camera {
     const { clientWidth: width, clientHeight: height } = this.canvas;
     if (!width || !(layout.width > 0)) return;
     const whole = Math.min(1.15, width / layout.width, height / layout.height);
-    const scale = focus && whole < READABLE ? 0.85 : whole;
+    const scale = focus && whole < READABLE ? 0.8 : whole;
     const along = (
       /** @type {number} */ room,
       /** @type {number} */ size,

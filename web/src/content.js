@@ -1,7 +1,7 @@
 // Items of content: tables as tables, and patches as patches.
 
 import { h } from "./dom.js";
-import { bytes, counted, figure } from "./words.js";
+import { bytes, counted, figure, sentence } from "./words.js";
 
 /** @type {Record<string, string>} */
 const ABSENCES = {
@@ -77,7 +77,8 @@ export function drawView(view, name = "") {
     name === "patch"
       ? drawPatch(view.text)
       : h("pre", { class: isCode && "code", tabindex: view.text.length > 200 && 0 }, view.text),
-    view.cut && h("p", { class: "quiet small" }, "Shortened; `agentlog cat` prints it whole."),
+    view.cut &&
+      h("p", { class: "quiet small" }, sentence("Shortened; `agentlog cat` prints it whole.")),
   ];
 }
 
@@ -88,7 +89,9 @@ export function drawItem(item, label = item.file ?? item.name.replace(/^value:/,
     "div",
     { class: "item" },
     label && h("h4", {}, label, h("span", { class: "quiet" }, facts)),
-    item.view ? drawView(item.view, item.name) : h("p", { class: "quiet" }, ABSENCES[item.state]),
+    item.view
+      ? drawView(item.view, item.name)
+      : h("p", { class: "quiet" }, sentence(ABSENCES[item.state])),
   );
 }
 

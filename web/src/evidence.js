@@ -3,7 +3,7 @@
 import { drawItem, drawView, section } from "./content.js";
 import { h } from "./dom.js";
 import { PART_EDGE } from "./scene.js";
-import { badge, utc } from "./words.js";
+import { badge, sentence, utc } from "./words.js";
 
 const MAX_REMARKS = 40;
 const MAX_FEEDERS = 3;
@@ -19,7 +19,9 @@ function itemOf(card, name) {
 function prose(item) {
   return (
     item &&
-    (item.view && "text" in item.view ? h("p", { class: "prose" }, item.view.text) : drawItem(item))
+    (item.view && "text" in item.view
+      ? h("p", { class: "prose" }, sentence(item.view.text))
+      : drawItem(item))
   );
 }
 
@@ -37,7 +39,7 @@ function findings(item) {
       "li",
       {},
       badge(look, status),
-      h("span", {}, rule, detail && h("span", { class: "quiet" }, `: ${detail}`)),
+      h("span", {}, sentence(rule), detail && h("span", { class: "quiet" }, `: ${detail}`)),
     );
   };
   return h("ul", { class: "findings" }, table.rows.map(finding));
@@ -46,6 +48,12 @@ function findings(item) {
 /** @param {import("./scene.js").Scene} scene @param {Card} card @param {Card[]} others */
 function drawVerdict(scene, card, others) {
   const { by, upstream, basis, evidence, copied_from } = card.data ?? {};
+  const rules = itemOf(
+    others.find((it) => it.hash === basis),
+    "findings",
+  );
+  // The reason that the checks give only repeats their findings.
+  const items = by === "checks" && rules?.view ? [] : card.items;
   const who = card.signer ? `${card.signer} (signed)` : String(by ?? "an unnamed judge");
   const notes = [
     upstream && "with its upstream",
@@ -62,13 +70,8 @@ function drawVerdict(scene, card, others) {
       notes.filter(Boolean).join(", "),
       h("span", { class: "quiet small" }, utc(scene.times[card.seq])),
     ),
-    card.items?.map((item) => (item.name === "reason" ? prose(item) : drawItem(item))),
-    findings(
-      itemOf(
-        others.find((it) => it.hash === basis),
-        "findings",
-      ),
-    ),
+    items?.map((item) => (item.name === "reason" ? prose(item) : drawItem(item))),
+    findings(rules),
     Boolean(evidence) &&
       drawView({ text: `Evidence: ${JSON.stringify(evidence, null, 1)}`, cut: false }),
   );
@@ -172,5 +175,10 @@ export async function evidenceOf(source, moment, seq) {
     h("summary", {}, "Recorded data"),
     drawView({ text: `${cards[0].hash}\n${JSON.stringify(data, null, 2)}`, cut: false }),
   );
-  return { sections, record, outcome: own.findLast((card) => card.outcome)?.outcome };
+  return {
+    sections,
+    record,
+    details: own.flatMap((card) => card.details),
+    outcome: own.findLast((card) => card.outcome)?.outcome,
+  };
 }

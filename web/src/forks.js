@@ -37,6 +37,21 @@ function drawDiff(diff, [a, b]) {
   const first =
     diff.first_divergence &&
     ` The first with equal inputs and another output is ${diff.first_divergence.name}.`;
+  const files = diff.code.map(({ path, patch }) => {
+    const isOneSided = /^@@ (-0,0 |\S+ \+0,0 )/.test(patch ?? "");
+    const summary = h(
+      "summary",
+      {},
+      path,
+      isOneSided && h("span", { class: "quiet" }, " is on one side only"),
+    );
+    return h(
+      "details",
+      { open: !isOneSided },
+      summary,
+      drawPatch(patch ?? "Its text was not kept."),
+    );
+  });
   return [
     h(
       "p",
@@ -46,10 +61,8 @@ function drawDiff(diff, [a, b]) {
     ),
     section(
       "Changed code",
-      diff.code.map((it) => [
-        h("h4", {}, it.path),
-        drawPatch(it.patch ?? "Its text was not kept."),
-      ]),
+      files.filter((it) => it.open),
+      files.filter((it) => !it.open),
     ),
     h(
       "div",

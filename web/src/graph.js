@@ -6,7 +6,7 @@ import { button, fill, focusKey, h, iconButton, svg } from "./dom.js";
 import { layOut } from "./layout.js";
 import { outlineOf } from "./outline.js";
 import { STEP } from "./scene.js";
-import { clipped, figure } from "./words.js";
+import { clipped, figure, isBad } from "./words.js";
 
 /** @type {Record<string, number[] | undefined>} */
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -147,6 +147,7 @@ export class GraphView {
       };
       return drawBox(moment, node, /** @type {Box} */ (layout.boxes.get(node.step)), look);
     });
+    this.world.classList.toggle("taints", selected >= 0 && isBad(moment.state(selected)));
     fill(this.world, groups, lines, boxes);
     const [[before, earlier], [after, later]] = [outline.earlier, outline.later];
     fill(

@@ -1,7 +1,14 @@
 // Places the boxes left to right, inside their agents, runs and opened stages.
 
-/** Room for a group's label, which dagre does not know of. */
-const LABEL_ROOM = 8;
+/** Dagre's own groups also hold the edges that pass through them. @param {Box[]} boxes */
+function around(boxes) {
+  const [x, y] = [
+    Math.min(...boxes.map((it) => it.x)) - 12,
+    Math.min(...boxes.map((it) => it.y)) - 27,
+  ];
+  const width = Math.max(...boxes.map((it) => it.x + it.width)) + 12 - x;
+  return { x, y, width, height: Math.max(...boxes.map((it) => it.y + it.height)) + 15 - y };
+}
 
 /** @param {{ x: number, y: number }[]} points */
 function curve([first, ...rest]) {
@@ -43,32 +50,39 @@ export function layOut(scene, outline, sizeOf) {
   const graph = new dagre.graphlib.Graph({ compound: true });
   graph.setGraph({
     rankdir: "LR",
-    nodesep: 18,
-    ranksep: 16,
-    edgesep: 26,
+    nodesep: 24,
+    ranksep: 34,
+    edgesep: 24,
     marginx: 16,
-    marginy: 20,
+    marginy: 24,
   });
   const nodes = new Map(outline.nodes.map((node) => [node.step, node]));
-  const groups = new Map();
+  const [groups, homes] = [new Map(), new Map()];
   for (const node of outline.nodes) {
     let outer;
     for (const [key, kind, label] of groupsOf(scene, node, nodes)) {
       if (!groups.has(key)) graph.setNode(key, {});
       if (!groups.has(key) && outer) graph.setParent(key, outer);
-      groups.set(key, { kind, label });
+      if (!groups.has(key)) groups.set(key, { kind, label, outer, inner: [] });
       outer = key;
     }
     graph.setNode(`n${node.step}`, sizeOf(node));
     if (outer) graph.setParent(`n${node.step}`, outer);
+    homes.set(node.step, outer);
   }
-  if (!groups.size) graph.graph().ranksep = 40;
+
   for (const [from, to] of outline.edges) graph.setEdge(`n${from}`, `n${to}`, {});
   dagre.layout(graph);
-  const boxOf = (/** @type {string} */ key, lift = 0) => {
-    const { x, y, width, height } = graph.node(key);
-    return { x: x - width / 2, y: y - height / 2 - lift, width, height: height + lift / 4 };
-  };
+  const boxes = new Map();
+  for (const { step } of outline.nodes) {
+    const { x, y, width, height } = graph.node(`n${step}`);
+    boxes.set(step, { x: x - width / 2, y: y - height / 2, width, height });
+    groups.get(homes.get(step))?.inner.push(boxes.get(step));
+  }
+  for (const group of [...groups.values()].reverse()) {
+    groups.get(group.outer)?.inner.push(group);
+    Object.assign(group, around(group.inner));
+  }
   const line = (/** @type {number[]} */ [from, to]) => {
     const [a, b] = [graph.node(`n${from}`), graph.node(`n${to}`)];
     const bends = graph.edge(`n${from}`, `n${to}`).points.slice(1, -1);
@@ -84,8 +98,8 @@ export function layOut(scene, outline, sizeOf) {
   return {
     width: graph.graph().width,
     height: graph.graph().height,
-    boxes: new Map(outline.nodes.map(({ step }) => [step, boxOf(`n${step}`)])),
-    groups: [...groups].map(([key, group]) => ({ ...group, ...boxOf(key, LABEL_ROOM) })),
+    boxes,
+    groups: [...groups.values()],
     lines: outline.edges.map(line),
   };
 }

@@ -1,6 +1,6 @@
 // Folds a moment to the boxes that the graph draws, and finds the edges between them.
 
-import { ENTRY, FAILED, PART_EDGE, STATEMENT, STEP, TOUCHES_FILES } from "./scene.js";
+import { ENTRY, FAILED, STATEMENT, STEP, TOUCHES_FILES } from "./scene.js";
 import { isBad } from "./words.js";
 
 const MAX_BOXES = 120;
@@ -74,35 +74,37 @@ function edgesOf(moment, nodes, standIn) {
   const boxOf = new Map(nodes.flatMap((node) => node.members.map((step) => [step, node.step])));
   /** @type {Map<number, number[]>} */
   const passed = new Map();
-  /** @type {Map<string, { ends: [number, number], isPart: boolean }>} */
-  const edges = new Map();
+  const feeds = new Map(nodes.map((node) => [node.step, /** @type {Set<number>} */ (new Set())]));
   for (let step = 0; step <= moment.at; step++) {
     const to = boxOf.get(standIn[step]);
     if (!moment.isLive(step) || (to === undefined && standIn[step] >= 0)) continue;
     /** @type {Set<number>} */
-    const sources = new Set();
-    moment.scene.eachUpstream(step, (up, kind) => {
+    const sources = feeds.get(to ?? -1) ?? new Set();
+    moment.scene.eachUpstream(step, (up) => {
       for (const from of standIn[up] < 0 ? (passed.get(up) ?? []) : [boxOf.get(standIn[up])]) {
-        if (from === undefined || from === to) continue;
-        if (to === undefined) sources.add(from);
-        else if (kind !== PART_EDGE || !edges.has(`${from} ${to}`)) {
-          edges.set(`${from} ${to}`, { ends: [from, to], isPart: kind === PART_EDGE });
-        }
+        if (from !== undefined && from !== to) sources.add(from);
       }
     });
-    if (sources.size) passed.set(step, [...sources].slice(-MAX_PASSED));
+    if (to === undefined && sources.size) passed.set(step, [...sources].slice(-MAX_PASSED));
   }
-  // Every part leads to its step; only the last of a chain needs to show it.
-  const leadsOn = new Map();
-  for (const {
-    ends: [from, to],
-    isPart,
-  } of edges.values()) {
-    if (!isPart && from < to) leadsOn.set(from, Math.min(to, leadsOn.get(from) ?? to));
+  return reduced(feeds);
+}
+
+/** Leaves out each edge that a longer path implies. @param {Map<number, Set<number>>} feeds */
+function reduced(feeds) {
+  /** @type {Map<number, Set<number>>} */
+  const reached = new Map();
+  /** @type {[number, number][]} */
+  const edges = [];
+  for (const [to, sources] of feeds) {
+    const above = new Set();
+    for (const from of [...sources].sort((a, b) => b - a)) {
+      if (!above.has(from)) edges.push([from, to]);
+      for (const box of [from, ...(reached.get(from) ?? [])]) above.add(box);
+    }
+    reached.set(to, above);
   }
-  return [...edges.values()]
-    .filter(({ ends, isPart }) => !(isPart && leadsOn.get(ends[0]) < ends[1]))
-    .map((it) => it.ends);
+  return edges;
 }
 
 /** @param {Moment} moment @param {Choices} choices @returns {Outline} */

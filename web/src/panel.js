@@ -85,6 +85,31 @@ function neighbours(moment, step) {
   ];
 }
 
+/** The latest first. Each leads to its own moment. @param {PanelMoment} moment */
+function turningPoints({ scene, at }) {
+  const entries = [];
+  for (let seq = at; seq >= 0 && entries.length < MAX_LINKS; seq--) {
+    const [type, title, subject] = [scene.type(seq), scene.title(seq), scene.data.subjects[seq]];
+    const isVerdict = type === "verdict_recorded" && title !== "not_pipeline_step";
+    if (!isVerdict && type !== "session_forked" && type !== "repair_applied") continue;
+    const label = isVerdict
+      ? [badge(title), h("span", {}, scene.title(subject))]
+      : [
+          h("span", { class: "flag" }, type === "session_forked" ? "fork" : "repair"),
+          h("span", {}, scene.describe(seq)),
+        ];
+    const visit = () =>
+      go({
+        at: seq === scene.length - 1 ? undefined : String(seq),
+        step: scene.hash(isVerdict ? subject : seq),
+      });
+    entries.push(
+      h("li", {}, button([label, h("code", {}, utc(scene.times[seq]).slice(11, 19))], visit)),
+    );
+  }
+  return entries.length > 0 && h("ul", { class: "steps" }, entries);
+}
+
 export class Panel {
   element = h("aside", { "aria-label": "Details", tabindex: -1 });
   latest = new Latest();
@@ -143,6 +168,7 @@ export class Panel {
         hasFault &&
         candidate !== null &&
         section("A boundary, once it is trusted with its upstream", stepList(moment, [candidate])),
+      section("Latest verdicts, repairs and forks", turningPoints(moment)),
       isNow &&
         indicators.length > 0 &&
         section(
@@ -168,7 +194,7 @@ export class Panel {
         button("Go to its moment", () => go({ at: String(seq) })),
       ];
     }
-    const { sections, record, outcome } = await evidenceOf(this.source, moment, seq);
+    const { sections, record, details, outcome } = await evidenceOf(this.source, moment, seq);
     const [isStep, duration, subject] = [
       scene.has(seq, STEP),
       scene.data.durations[seq],
@@ -184,6 +210,7 @@ export class Panel {
       ["Agent", scene.agent(seq) && scene.agentLabel(scene.agent(seq))],
       ["Time", !scene.has(seq, UNTIMED) && utc(scene.times[seq])],
       ["Outcome", [outcome, duration > 0 && `took ${span(duration)}`].filter(Boolean).join(", ")],
+      ["Details", isStep && details.join(", ")],
     ];
     return [
       heading,

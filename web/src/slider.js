@@ -13,8 +13,8 @@ const MARK_PLACES = 90;
 /** The sign and look of an event that is marked on the track. @param {import("./scene.js").Scene} scene @param {number} seq */
 function markOf(scene, seq) {
   const [type, title] = [scene.type(seq), scene.title(seq)];
-  if (type === "session_forked") return { sign: "⑂", look: "fork", rank: 3 };
-  if (type === "repair_applied") return { sign: "✎", look: "fork", rank: 2 };
+  if (type === "session_forked") return { sign: "↳", look: "fork", rank: 3 };
+  if (type === "repair_applied") return { sign: "±", look: "fork", rank: 2 };
   if (type !== "verdict_recorded" || title === "not_pipeline_step") return null;
   return { sign: signOf(title), look: title, rank: title === "trusted" ? 1 : 4 };
 }

@@ -81,6 +81,11 @@ export function clipped(text, width) {
   return letters.length > width ? `${letters.slice(0, width - 1).join("")}…` : text;
 }
 
+/** What a message puts between backticks is set as code. @param {string} text */
+export function sentence(text) {
+  return text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
+}
+
 /** @param {unknown} error */
 export function problem(error) {
   const hint = error instanceof Error && typeof error.cause === "string" && error.cause;
@@ -88,12 +93,14 @@ export function problem(error) {
   return h(
     "div",
     { class: "notice bad", role: "alert" },
-    h("strong", {}, message),
-    hint && h("p", {}, hint),
+    h("strong", {}, sentence(message)),
+    hint && h("p", {}, sentence(hint)),
   );
 }
 
 /** @param {string[]} warnings */
 export function notices(warnings) {
-  return warnings.map((text) => h("div", { class: "notice" }, h("strong", {}, "Warning: "), text));
+  return warnings.map((text) =>
+    h("div", { class: "notice" }, h("strong", {}, "Warning: "), sentence(text)),
+  );
 }

@@ -62,7 +62,9 @@ impl Cards {
     }
 
     pub(in crate::serve) fn card(&mut self, event: Event<'_>) -> Result<Card> {
-        let facts = event.facts();
+        // The page has the duration already.
+        let mut facts = event.facts();
+        facts.duration_ms = None;
         let mut card = Card {
             seq: event.seq(),
             hash: event.hash(),
