@@ -23,7 +23,7 @@
 //! | `cli`, `api` | parse, call, print, in one file a command; the public types |
 //! | `serve` | the HTTP API, the viewer and the MCP tools |
 //! | `report` | the answers that those all give |
-//! | `review` | units, packages, reviewers, the repair loop, jobs |
+//! | `review`, `remote` | reviewers, the repair loop and jobs; push and pull |
 //! | `capture`, `resume`, `audit` | append and import; judge and fork; verify and retain |
 //! | `fold`, `store` | graph, trust and metrics, all pure; the only code that touches the store |
 //! | `event` | envelope, kinds, canonical JSON, hashes and masking, all pure |
@@ -36,6 +36,7 @@ mod error;
 mod event;
 mod figures;
 mod fold;
+mod remote;
 mod report;
 mod resume;
 mod review;

@@ -6,6 +6,8 @@ mod diagnosis;
 mod diff;
 mod erasure;
 mod export;
+#[cfg(feature = "parquet")]
+mod fleet;
 mod gate;
 mod indicators;
 mod lineage;
@@ -23,9 +25,12 @@ pub(crate) use attestation::{
 pub(crate) use diagnosis::{Diagnosis, Topic, diagnose};
 pub(crate) use diff::{Diff, Named, Side, diff, hunks};
 pub(crate) use erasure::{
-    Plan, Selection, erase, finish_erasure, items_of_event, items_of_session, set_hold,
+    Plan, Selection, erase, erasure_of, finish_erasure, follow_erasure, items_of_event,
+    items_of_session, set_hold,
 };
 pub(crate) use export::{Export, Format};
+#[cfg(feature = "parquet")]
+pub(crate) use fleet::export_fleet;
 pub(crate) use gate::require_trusted;
 pub(crate) use lineage::{Lineage, lineage};
 pub(crate) use map::{Map, MapEdge, MapNode, map};

@@ -124,7 +124,12 @@ fn run(cli: Cli, out: &mut Output) -> Result<()> {
         match cli.command {
             Command::Erase(_) => {}
             // These would carry the content on.
-            Command::Archive(_) | Command::Restore(_) | Command::Export(_) | Command::View(_) => {
+            Command::Archive(_)
+            | Command::Restore(_)
+            | Command::Export(_)
+            | Command::View(_)
+            | Command::Push(_)
+            | Command::Pull(_) => {
                 finish_erasure(&store)?.iter().flatten().for_each(|problem| out.warn(problem));
             }
             _ => out.warn("an erasure is not finished; `agentlog erase --finish` finishes it"),

@@ -18,6 +18,7 @@ mod key;
 mod kind;
 pub(crate) mod merkle;
 mod policy;
+mod reseal;
 mod scanned;
 #[cfg(test)]
 mod schema;

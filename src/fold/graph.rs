@@ -172,6 +172,9 @@ impl Graph {
             Kind::VerdictRecorded => self.judge(at, event, &facts)?,
             Kind::StepAmended => self.amend(at, event, &facts)?,
             Kind::SessionForked => self.rewind(event)?,
+            Kind::RepairApplied => {
+                facts.subject.iter().try_for_each(|hash| self.referenced_step(hash).map(drop))?;
+            }
             Kind::RunStarted => {
                 if let (Some(run), Some(key)) = (&facts.run_id, event.data().get_str("command_key"))
                 {

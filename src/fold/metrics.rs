@@ -78,8 +78,7 @@ struct Tree {
     /// Only an agent's last result says how it did.
     last_results: HashMap<String, EventHash>,
     span: Option<(Timestamp, Timestamp)>,
-    /// Set while reading a transcript that may repeat another's history.
-    family: Option<String>,
+    repeats: Repeats,
 }
 
 /// Takes each event once: one history, or each session of a store after its parent.
@@ -89,13 +88,43 @@ pub(crate) struct MetricsFold {
     tree: Tree,
     /// The imported calls seen so far, so that copied history counts once.
     imported: HashSet<Digest>,
+}
+
+/// Tells which steps are one call. A fork shares its parent's events, but two transcripts that were
+/// imported apart each hold their own.
+#[derive(Default)]
+pub(crate) struct Repeats {
+    /// Set while reading a transcript that may repeat another's history.
+    family: Option<String>,
     is_fork: bool,
+}
+
+impl Repeats {
+    /// Takes each event of a session in turn. Steps with the same key count once.
+    pub(crate) fn key(&mut self, event: Event<'_>, facts: &Facts<'_>) -> Option<Digest> {
+        match event.kind() {
+            Kind::SessionForked => (self.is_fork, self.family) = (true, None),
+            Kind::Own if event.type_name() == Source::EVENT => {
+                self.family = event.data().get_str("family").map(Into::into);
+            }
+            _ => {}
+        }
+        let family = self.family.as_ref().filter(|_| event.kind().is_step())?;
+        let record = event.data().get("record_id").map(Json::text);
+        // A response with no record id is keyed first by its mere place, and last by its usage.
+        let by_last = record.is_none() && event.kind() == Kind::LlmCalled;
+        let mut ids = facts.source_ids.into_iter().flat_map(Json::items);
+        let id = if by_last { ids.last() } else { ids.next() }?;
+        // Without a record's own id, two forks of one parent could match by chance.
+        let scope = record.or((!self.is_fork).then_some(family))?;
+        Some(Digest::of([scope, id.text()].concat().as_bytes()))
+    }
 }
 
 impl MetricsFold {
     pub(crate) fn step(&mut self, event: Event<'_>) {
         let facts = event.facts();
-        let kind = event.kind();
+        let (kind, key) = (event.kind(), self.tree.repeats.key(event, &facts));
         let timed = kind.is_step() || matches!(kind, Kind::SessionStarted | Kind::SessionEnded);
         if timed && !facts.untimed {
             let time = event.timestamp();
@@ -109,11 +138,9 @@ impl MetricsFold {
                 self.metrics.status = facts.status.map(Into::into);
             }
             Kind::SessionForked => {
-                (self.is_fork, self.tree.family, self.metrics.ended_at) = (true, None, None);
-                self.metrics.status = None;
+                (self.metrics.ended_at, self.metrics.status) = (None, None);
             }
             Kind::Own if event.type_name() == Source::EVENT => {
-                self.tree.family = event.data().get_str("family").map(Into::into);
                 self.metrics.tokens.output_is_lower_bound |=
                     event.data().get_str("format").is_some_and(|it| it == "claude-code");
             }
@@ -124,26 +151,11 @@ impl MetricsFold {
                     step.usage = facts.usage.map(Box::new).or(step.usage.take());
                 }
             }
-            _ if kind.is_step() && !self.is_copy(event, &facts) => self.count(event, &facts),
+            _ if kind.is_step() && key.is_none_or(|key| self.imported.insert(key)) => {
+                self.count(event, &facts)
+            }
             _ => {}
         }
-    }
-
-    /// A fork shares its parent's events, but two transcripts imported apart each hold their own.
-    fn is_copy(&mut self, event: Event<'_>, facts: &Facts<'_>) -> bool {
-        let record = event.data().get("record_id").map(Json::text);
-        // A response with no record id is keyed first by its mere place, and last by its usage.
-        let by_last = record.is_none() && event.kind() == Kind::LlmCalled;
-        let mut ids = facts.source_ids.into_iter().flat_map(Json::items);
-        let id = if by_last { ids.last() } else { ids.next() };
-        let (Some(family), Some(id)) = (&self.tree.family, id) else {
-            return false;
-        };
-        // Without a record's own id, two forks of one parent could match by chance.
-        let scope = record.or((!self.is_fork).then_some(family));
-        scope.is_some_and(|scope| {
-            !self.imported.insert(Digest::of([scope, id.text()].concat().as_bytes()))
-        })
     }
 
     fn count(&mut self, event: Event<'_>, facts: &Facts<'_>) {
@@ -185,7 +197,6 @@ impl MetricsFold {
     /// Call between fork trees, to free their steps. Sums do not depend on the map's order.
     pub(crate) fn end_tree(&mut self) {
         let (tree, metrics) = (std::mem::take(&mut self.tree), &mut self.metrics);
-        self.is_fork = false;
         if let Some((first, last)) = tree.span {
             metrics.started_at = Some(metrics.started_at.map_or(first, |known| known.min(first)));
             let duration = metrics.duration_ms.get_or_insert(0);

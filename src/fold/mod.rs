@@ -27,6 +27,8 @@ pub(crate) use compare::{Comparison, Pair, Trace};
 pub(crate) use data::DataChange;
 pub(crate) use datum::{Datum, Table};
 pub(crate) use graph::{EdgeKind, Graph};
+#[cfg(feature = "parquet")]
+pub(crate) use metrics::Repeats;
 pub(crate) use metrics::{Metrics, MetricsFold};
 pub(crate) use outline::{Outline, OutlineNode};
 pub(crate) use playback::{Frame, Playback};

@@ -1,5 +1,6 @@
 //! Reasons to doubt the states that a command shows. Every such command gives the same ones.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -149,10 +150,12 @@ pub(crate) fn of_gaps(out: &mut dyn Remarks, view: &View, inheritance: &Inherita
     if let Err(lost) = view.history.require_head() {
         out.warn(&lost);
     }
-    for cause in view.graph.gaps().take(MAX_LISTED) {
+    for cause in view.graph.gaps().collect::<BTreeSet<_>>().into_iter().take(MAX_LISTED) {
         out.warn(&match cause {
             "no_transcript" => "the client kept no transcript, so model calls and tokens were not recorded",
-            "files_not_recorded" => "a hook could not record the files that a step changed",
+            "spans_out_of_order" => "some spans arrived after later ones were filed, so a fault in them may not taint those",
+"trace_filed_apart" => "a trace was filed in a session of its own before it named this conversation, so a fault in it may not taint this",
+"files_not_recorded" => "a hook could not record the files that a step changed",
             "transcript_unreadable" => "a hook could not read all of the transcript; importing it says why",
             _ => "a hook stopped before it had recorded all; importing the transcript adds any steps that are missing",
         });

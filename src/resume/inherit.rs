@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::{View, adopt_policy};
 use crate::error::{ErrorKind, Result};
-use crate::event::{Draft, Drafter, Payload, SessionId};
+use crate::event::{Digest, Draft, Drafter, Payload, SessionId};
 use crate::fold::{Trust, Withdrawal, Withdrawals};
-use crate::store::{self, Segment, Store, Stored};
+use crate::store::{self, History, Segment, Store, Stored};
 
 #[derive(Default)]
 pub(crate) struct Inheritance {
@@ -54,6 +54,13 @@ impl Inheritance {
             .map_err(|error| error.at("an ancestor withdrew trust, which must be copied first"))?;
         view.advance(store.history(view.session())?)
     }
+}
+
+/// Changes when the session grows, and when an ancestor does, which may withdraw trust.
+pub(crate) fn pulse(store: &Store, history: &History) -> Digest {
+    let ancestors = history.ancestors().iter().filter_map(|it| store.summary(&it.session).ok());
+    let heads = ancestors.map(|summary| summary.head).chain([history.head()]);
+    Digest::of(&heads.flat_map(|head| head.0).collect::<Vec<_>>())
 }
 
 /// Brings a session up to date with the policy, and with what its ancestors withdrew, which it returns.

@@ -18,7 +18,7 @@ mod workspace;
 
 pub(crate) use checkout::{Checkout, Known, Tree, Written, check_out, contained, create, files_of};
 pub(crate) use fork::{ForkRequest, Forked, fork, free_name, salvage};
-pub(crate) use inherit::{Inheritance, copy_withdrawals};
+pub(crate) use inherit::{Inheritance, copy_withdrawals, pulse};
 pub(crate) use judge::{Judged, Judgement, judge};
 pub(crate) use policy::{adopt_policy, pending_policy};
 pub(crate) use props::stage_props;

@@ -281,15 +281,17 @@ impl History {
         range: Range<u64>,
         each: impl FnMut(Event<'_>) -> Result<()>,
     ) -> Result<()> {
-        let end = range.end.min(self.len());
-        if range.start >= end {
+        let Some(start) = self.first(range.end)?.filter(|start| range.start < start.len()) else {
             return Ok(());
-        }
-        let after = |seq| self.locate(seq, None).map(|(_, after)| after);
-        let mut from = range.start.checked_sub(1).map(after).transpose()?.unwrap_or_default();
-        self.clone()
-            .cut_at(after(end - 1)?)
-            .map_or(Ok(()), |start| start.scan_from(&mut from, each))
+        };
+        let after = range.start.checked_sub(1).map(|seq| self.locate(seq, None)).transpose()?;
+        start.scan_from(&mut after.map(|(_, after)| after).unwrap_or_default(), each)
+    }
+
+    /// The history of its first `count` events, or of all if it has fewer.
+    pub(crate) fn first(&self, count: u64) -> Result<Option<Self>> {
+        let Some(last) = count.min(self.len()).checked_sub(1) else { return Ok(None) };
+        Ok(self.clone().cut_at(self.locate(last, None)?.1))
     }
 
     /// An event, and the place just after it.

@@ -29,6 +29,7 @@ mod sessions;
 #[cfg(test)]
 mod tests;
 mod tickets;
+mod transfer;
 mod writer;
 
 pub(crate) use bands::{Band, Bands, Indicators};
@@ -41,6 +42,7 @@ pub(crate) use log::Leftovers;
 pub(crate) use root::Store;
 pub(crate) use sessions::{Residence, Summary};
 pub(crate) use tickets::Ticket;
+pub(crate) use transfer::Portable;
 pub(crate) use writer::Writer;
 
 use crate::error::{Error, Result};

@@ -14,6 +14,13 @@ pub(crate) struct Salvage {
 }
 
 impl Store {
+    /// Writes a new `head` for a log that has lost its own, and whose every line is valid.
+    #[cfg(test)]
+    pub(crate) fn mend_head(&self, session: &SessionId) -> Result<()> {
+        let _lock = self.lock_session(session)?;
+        Log::open(&self.files, &self.session_dir(session), session)?.recover().map(drop)
+    }
+
     /// The start of a damaged history, as far as its events are valid and pass `check`.
     pub(crate) fn valid_prefix(
         &self,

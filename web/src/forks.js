@@ -93,8 +93,10 @@ function drawDiff(diff, [a, b]) {
 export class ForksView {
   element = h("div", { class: "forks scroll" });
   latest = new Latest();
-  /** @type {unknown[]} */
-  shown = [];
+  /** @type {[import("./scene.js").Scene?, string?]} */
+shown = [];
+/** @type {import("./scene.js").Scene | undefined} */
+other;
 
   /** @param {Source} source */
   constructor(source) {
@@ -123,6 +125,15 @@ export class ForksView {
     );
   }
 
+  /** The other side has a log of its own to follow. */
+  async refresh() {
+    const [{ other }, [scene, chosen]] = [this, this.shown];
+    if (!scene || !other || !this.element.isConnected) return;
+    if ((await this.source.pulse(other.session)) === other.data.pulse) return;
+    this.shown = [];
+    await this.show(scene, chosen);
+  }
+
   /** @param {import("./scene.js").Scene} scene @param {string} [chosen] */
   async show(scene, chosen) {
     if (this.shown[0] === scene && this.shown[1] === chosen) return;
@@ -136,7 +147,8 @@ export class ForksView {
         chosen ?? family.find(isThis)?.parent ?? family.find((row) => !isThis(row))?.session_id;
       const pair = other && [await this.source.scene(other), scene];
       if (!isLatest()) return;
-      const choice = (/** @type {string} */ id) =>
+      this.other = pair ? pair[0] : undefined;
+const choice = (/** @type {string} */ id) =>
         id === scene.session || id === other
           ? h(
               "span",

@@ -1,5 +1,8 @@
 // Places the boxes left to right, inside their agents, runs and opened stages.
 
+/** Dagre's time grows steeply with the depth of its groups. */
+const MAX_NESTING = 8;
+
 /** Dagre's own groups also hold the edges that pass through them. @param {Box[]} boxes */
 function around(boxes) {
   const [x, y] = [
@@ -30,7 +33,7 @@ function groupsOf(scene, node, nodes) {
   for (let up = node.within; up >= 0; up = nodes.get(up)?.within ?? -1) stages.unshift(up);
   const top = stages[0] ?? node.step;
   const [agent, run] = [scene.agent(top), scene.run(top)];
-  const groups = stages.map((step) => [`stage ${step}`, "stage", scene.title(step)]);
+  const groups = stages.slice(0, MAX_NESTING).map((step) => [`stage ${step}`, "stage", scene.title(step)]);
   if (run)
     groups.unshift([
       `run ${scene.data.agents[top]} ${scene.data.runs[top]}`,

@@ -66,10 +66,22 @@ export class SessionPage {
     );
   }
 
-  /** Loads the history again if it has changed. */
   async refresh() {
+    try {
+      await this.load();
+    } catch (error) {
+      // What is on the screen can no longer be vouched for, and is loaded again when it can be.
+      if (this.scene) this.scene.data.pulse = "";
+      fill(this.seal, badge("tainted", "Not verified"));
+      throw error;
+    }
+  }
+
+  /** Loads the history again if it has changed. */
+  async load() {
     const { source, session } = this;
-    if (this.scene && (await source.pulse(session)) === this.scene.data.pulse) return;
+    const pulse = this.scene && (await source.pulse(session));
+    if (this.scene && pulse === this.scene.data.pulse) return this.forks.refresh();
     const isLatest = this.latest.ask();
     const [scene, canWrite] = await Promise.all([
       source.scene(session, address().at),

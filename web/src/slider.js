@@ -75,7 +75,7 @@ export class Slider {
           `${figure(at + 1)} of ${figure(scene.length)} · ${utc(scene.times[at])}`,
         ),
       ),
-      button("Latest", () => slide({ at: undefined }), { disabled: isHead }),
+      button("Latest", () => slide({ at: undefined }), { "aria-disabled": String(isHead) }),
     );
   }
 

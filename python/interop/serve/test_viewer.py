@@ -98,6 +98,8 @@ def test_from_the_failed_stage_to_its_root_cause_and_a_fork(demo, page):
         press(page, "Compare with market-fork-1")
         expect(page.locator(".sides h2")).to_have_text(["market-fork-1", "again"])
         expect(page.get_by_text("They share")).to_be_visible()
+        demo.agentlog("judge", "write_brief", "suspect", "-s", "market-fork-1")
+        expect(page.locator(".sides")).to_contain_text("1 suspect")
         page.get_by_role("link", name="agentlog").click()
         expect(page.get_by_role("row", name="root cause: size_accounts")).to_have_count(1)
 
@@ -152,6 +154,14 @@ def test_judging_by_keyboard_and_live_updates(project, page):
 def test_a_damaged_log_is_said_to_be_and_is_not_exported(project, page):
     append(project, *[{"event": "tool_called", "data": {"tool_name": "one"}}] * 3)
     log = project.folder / ".agentlog/sessions/job/events.jsonl"
+    with viewing(project) as link:
+        page.goto(link)
+        expect(page.get_by_text("Log verified")).to_be_visible()
+        whole = log.read_text()
+        log.write_text(whole[:-9])
+        expect(page.get_by_text("Not verified")).to_be_visible()
+        log.write_text(whole)
+        expect(page.get_by_text("Log verified")).to_be_visible()
     log.write_text(
         log.read_text().replace(
             '"seq":1,"session_id":"job","timestamp":"2', '"seq":1,"session_id":"job","timestamp":"3'

@@ -12,8 +12,9 @@ use serde_json::json;
 
 pub(crate) use self::hold::set_hold;
 pub(crate) use self::plan::{Plan, Selection, items_of_event, items_of_session};
-use crate::error::{Error, ErrorKind, Result};
-use crate::event::{ContentRef, Drafter, Kind, Payload, SessionId};
+use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::event::{ContentId, ContentRef, Drafter, Kind, Payload, SessionId};
+use crate::figures::counted;
 use crate::store::{self, Erasure, Residence, Store};
 
 /// So that an event stays well under its limit.
@@ -39,6 +40,39 @@ pub(crate) fn erase(store: &Store, plan: &Plan, by: &str, reason: &str) -> Resul
         problems.extend(finish(store, &erasure)?);
     }
     Ok(problems)
+}
+
+/// What it would take to erase those of `ids` that are known here, and not yet erased.
+pub(crate) fn erasure_of(
+    store: &Store,
+    ids: impl Iterator<Item = ContentId>,
+) -> Result<Option<Plan>> {
+    let (mut content, mut known) = (store.content(), BTreeSet::new());
+    for id in ids {
+        known.extend((content.describe(id)?.is_some() && !content.is_erased(id)?).then_some(id));
+    }
+    let selection = Selection { ids: known, with_quotes: false, only_of: None };
+    (!selection.ids.is_empty()).then(|| Plan::of(store, &selection)).transpose()
+}
+
+/// What is erased in `source` goes from this store too, unless it has to be kept here.
+/// Returns how many items went, and what the user should know.
+pub(crate) fn follow_erasure(
+    store: &Store,
+    ids: impl Iterator<Item = ContentId>,
+    by: &str,
+    source: &str,
+) -> Result<(u64, Vec<String>)> {
+    let Some(plan) = erasure_of(store, ids)? else { return Ok((0, Vec::new())) };
+    if let Some(blocker) = plan.blockers.first() {
+        let count = counted(plan.items.len(), "item");
+        return Ok((
+            0,
+            vec![format!("{source} calls {count} erased, which this store keeps: {blocker}")],
+        ));
+    }
+    let problems = erase(store, &plan, by, &format!("it is erased in {}", excerpt(source)))?;
+    Ok((plan.items.len() as u64, problems.iter().map(Error::to_string).collect()))
 }
 
 /// Finishes an erasure that was cut short, and says whether there was one.

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::error::Result;
-use crate::event::{ContentRef, Digest, Event, EventHash, Json, Usage};
+use crate::event::{ContentRef, Digest, Event, EventHash, Json, Timestamp, Usage};
 use crate::fold::{Graph, Seq};
 use crate::store::History;
 
@@ -33,6 +33,8 @@ pub(super) struct Ledger {
     pub(super) by_key: HashMap<String, usize>,
     /// The key of each agent's last step.
     pub(super) last_of_agent: HashMap<String, String>,
+    /// The latest time of any step.
+    pub(super) latest: Option<Timestamp>,
 }
 
 impl Ledger {
@@ -64,6 +66,7 @@ impl Ledger {
             *index
         } else {
             let is_step = event.kind().is_step();
+            self.latest = self.latest.max(is_step.then(|| event.timestamp()));
             if let (true, Some(key)) = (is_step, keys.first()) {
                 self.last_of_agent
                     .insert(facts.agent_id.as_deref().unwrap_or_default().into(), key.clone());

@@ -150,7 +150,7 @@ fn print(out: &mut Output, plan: &Plan, is_dry: bool) -> Result<()> {
     )?;
     out.section("Out of reach, and may hold a copy:", plan.out_of_reach.iter(), MAX_LISTED, line)?;
     if !plan.items.is_empty() {
-        out.note("nor can it reach backups, other stores, the files and transcripts that the content came from, or what was sent to a model");
+        out.note("a remote loses it at the next push, and other stores at their next pull. It cannot reach backups, the files and transcripts that the content came from, or what was sent to a model");
     }
     Ok(())
 }

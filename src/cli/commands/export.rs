@@ -1,7 +1,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use super::one_of;
+use clap::builder::PossibleValuesParser;
+
 use super::why::find;
 use crate::audit::{Export, Format};
 use crate::cli::destination::write_whole;
@@ -12,17 +13,19 @@ use crate::report::step::Found;
 use crate::report::text::clean_except;
 use crate::report::warnings;
 
+const PARQUET: &str = "parquet";
+
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The format; `report` is an audit report in Markdown
-    #[arg(value_parser = one_of(&Format::ALL, Format::name))]
-    format: Format,
+    /// The format; `report` is an audit report in Markdown, and `parquet` is tables of the whole store
+    #[arg(value_parser = PossibleValuesParser::new(Format::ALL.map(Format::name).into_iter().chain([PARQUET])))]
+    format: String,
     /// Export only the lineage of this step, file or table
     #[arg(value_name = "REF|FILE")]
     subject: Option<String>,
     #[command(flatten)]
     session: SessionArg,
-    /// Write to this file [default: standard output]
+    /// Write to this file [default: standard output]; for parquet, add what is new to this folder
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Include prompts, outputs, private paths and all other content
@@ -32,12 +35,42 @@ pub(in crate::cli) struct Args {
     key: KeyArg,
 }
 
+#[cfg(feature = "parquet")]
+fn run_parquet(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+    use crate::figures::counted;
+    let has_others = args.subject.is_some() || args.content || args.key.key.is_some();
+    let folder = args.output.as_ref().filter(|_| !has_others);
+    let folder = folder.ok_or_else(|| {
+        Error::usage("parquet needs -o FOLDER, and takes no REF, --content or --key")
+    })?;
+    let mut meter = crate::cli::meter::Meter::new();
+    let mut progress = |done, of| meter.show("exporting sessions", done, Some(of));
+    let exported = crate::audit::export_fleet(
+        store,
+        args.session.scope()?.chosen.as_ref(),
+        folder,
+        &mut progress,
+    )?;
+    drop(meter);
+    let (events, all) =
+        (counted(exported.new_events, "new event"), counted(exported.sessions, "session"));
+    writeln!(out, "Exported {events}; {} of {all} had changed", exported.changed_sessions)?;
+    out.fail_with(exported.failures)
+}
+
+#[cfg(not(feature = "parquet"))]
+fn run_parquet(_: &Args, _: &mut Context<'_>) -> Result<()> {
+    Err(Error::refused("this agentlog was built without the `parquet` feature"))
+}
+
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    if args.key.key.is_some() && args.format != Format::InToto {
+    let Some(format) = Format::ALL.into_iter().find(|format| format.name() == args.format) else {
+        return run_parquet(args, context);
+    };
+    if args.key.key.is_some() && format != Format::InToto {
         return Err(Error::usage("only in-toto is signed, so only it takes --key"));
     }
-    let key =
-        (args.format == Format::InToto).then(|| args.key.require(&context.store)).transpose()?;
+    let key = (format == Format::InToto).then(|| args.key.require(&context.store)).transpose()?;
     let found =
         args.subject.as_deref().map(|subject| find(subject, &args.session, context)).transpose()?;
     let session = found
@@ -58,14 +91,14 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     warnings::of_settled(*out, store, &export.view)?;
     let Some(path) = &args.output else {
         if !out.is_terminal {
-            return export.write(args.format, key.as_ref(), &mut **out);
+            return export.write(format, key.as_ref(), &mut **out);
         }
         let mut text = Vec::new();
-        export.write(args.format, key.as_ref(), &mut text)?;
+        export.write(format, key.as_ref(), &mut text)?;
         let text = String::from_utf8_lossy(&text).replace("\r\n", "\n");
         return Ok(write!(out, "{}", clean_except(text.trim_start_matches('\u{feff}'), &['\n']))?);
     };
-    write_whole(store, path, |file| export.write(args.format, key.as_ref(), file))?;
+    write_whole(store, path, |file| export.write(format, key.as_ref(), file))?;
     if args.content {
         store.note_copy(&session, path);
     }

@@ -22,6 +22,8 @@ mod key;
 mod mcp;
 mod metrics;
 mod prove;
+mod pull;
+mod push;
 mod replay;
 mod restore;
 mod review;
@@ -118,6 +120,14 @@ pub(super) enum Command {
     ///
     /// It extends a shorter copy of the same history, and never overwrites a different one. Restoring twice is harmless.
     Restore(restore::Args),
+    /// Send a session, its ancestors and their content to a bucket or a folder
+    ///
+    /// It sends only what is new, and overwrites nothing. Whatever was erased in this store is erased there too.
+    Push(push::Args),
+    /// Verify and take sessions from a bucket or a folder
+    ///
+    /// It takes only what is new. Whatever is erased there is erased in this store too, unless a hold forbids it.
+    Pull(pull::Args),
     /// Write a verified session, or one step's lineage, for another tool, or as an audit report
     Export(export::Args),
     /// Remove content for good, from every session, cache and archive of the store
@@ -167,6 +177,8 @@ impl Command {
             Self::Verify(args) => verify::run(&args, context),
             Self::Archive(args) => archive::run(&args, context),
             Self::Restore(args) => restore::run(&args, context),
+            Self::Push(args) => push::run(&args, context),
+            Self::Pull(args) => pull::run(&args, context),
             Self::Export(args) => export::run(&args, context),
             Self::Erase(args) => erase::run(&args, context),
             Self::Hold(args) => hold::run(&args, context),

@@ -4,14 +4,12 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::MaxSizeArg;
-use crate::audit::{Plan, Selection, erase, open_archive};
-use crate::cli::output::Output;
+use crate::audit::{follow_erasure, open_archive};
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
 use crate::event::EventHash;
 use crate::report::text::counted;
-use crate::store::Store;
-use crate::store::archive::{Change, Unpacked};
+use crate::store::archive::Change;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -36,7 +34,12 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
     if manifest.content_present > 0 {
         store.note_copy(&manifest.session_id, &args.archive);
     }
-    carry_out_erasures(store, out, &archive)?;
+    let source = format!("the archive of {}", manifest.session_id);
+    let (erased, warnings) = follow_erasure(store, archive.erased(), "restore", &source)?;
+    warnings.iter().for_each(|warning| out.warn(warning));
+    if erased > 0 {
+        out.note(format_args!("erased {} here too, as the archive has", counted(erased, "item")));
+    }
     if args.format.json {
         let sessions: Vec<_> = changes
             .map(|(held, change)| json!({ "session_id": held.session_id, "change": change }))
@@ -68,28 +71,5 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
         absent => writeln!(out, "The archive leaves out {} of content.", counted(absent, "item"))?,
     }
     out.hint(format_args!("`agentlog replay -s {}` shows it", manifest.session_id));
-    Ok(())
-}
-
-/// What the archive calls erased goes from this store too, unless it has to be kept here.
-fn carry_out_erasures(store: &Store, out: &mut Output, archive: &Unpacked) -> Result<()> {
-    let (mut content, mut ids) = (store.content(), std::collections::BTreeSet::new());
-    for id in archive.erased() {
-        ids.extend((!content.is_erased(id)?).then_some(id));
-    }
-    if ids.is_empty() {
-        return Ok(());
-    }
-    let plan = Plan::of(store, &Selection { ids, with_quotes: false, only_of: None })?;
-    let count = counted(plan.items.len(), "item");
-    if let Some(blocker) = plan.blockers.first() {
-        out.warn(format_args!(
-            "the archive calls {count} erased, which this store keeps: {blocker}"
-        ));
-        return Ok(());
-    }
-    let reason = format!("it is erased in an archive of {}", archive.manifest.session_id);
-    erase(store, &plan, "restore", &reason)?.iter().for_each(|problem| out.warn(problem));
-    out.note(format_args!("erased {count} here too, as the archive has"));
     Ok(())
 }

@@ -7,3 +7,4 @@ pub(super) mod review;
 pub(super) mod step;
 pub(super) mod tally;
 pub(super) mod timeline;
+pub(super) mod transfer;

@@ -9,7 +9,7 @@ mod pages;
 mod traces;
 
 use std::net::{SocketAddr, TcpListener};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
@@ -48,6 +48,8 @@ struct App {
     requests: Semaphore,
     followers: Arc<Semaphore>,
     stopping: watch::Receiver<bool>,
+    /// A client that polls would have it repeated for ever.
+    last_warning: Mutex<String>,
 }
 
 type Shared = State<Arc<App>>;
@@ -90,6 +92,7 @@ pub(crate) fn serve(
         followers: Arc::new(Semaphore::new(settings.max_requests)),
         settings,
         stopping,
+        last_warning: Mutex::default(),
     });
     listener.set_nonblocking(true).map_err(failed)?;
     runtime()?.block_on(async {
@@ -166,7 +169,10 @@ async fn guard(State(app): Shared, request: Request, next: Next) -> Response {
     };
     let mut response = answer.await.into_response();
     if let Some(Failure { error, .. }) = response.extensions().get() {
-        (app.settings.warn)(&error.to_string());
+        let mut last = app.last_warning.lock().unwrap_or_else(PoisonError::into_inner);
+        if std::mem::replace(&mut *last, error.to_string()) != *last {
+            (app.settings.warn)(&last);
+        }
     }
     for (name, value) in [
         (header::CACHE_CONTROL, "no-store"),

@@ -16,7 +16,7 @@ use crate::audit::Side;
 use crate::error::Error;
 use crate::event::SessionId;
 use crate::fold::Seq;
-use crate::resume::Scope;
+use crate::resume::{self, Scope};
 use crate::serve::calls;
 use crate::serve::viewer::{self, Cards, Detail, Scene};
 
@@ -55,7 +55,7 @@ async fn scene(State(app): Shared, place: Place, Options(moment): Options<Moment
 
 async fn pulse(State(app): Shared, place: Place) -> Answer {
     app.with_store(move |store| {
-        Ok(json_response(&viewer::pulse(store, &store.history(place.existing(store)?)?)))
+        Ok(json_response(&resume::pulse(store, &store.history(place.existing(store)?)?)))
     })
     .await
 }

@@ -228,6 +228,12 @@ impl Call for Inspect {
         let wanted = json!({ "path": path, "search": search, "columns": columns, "start": start, "count": count });
         let wanted = serde_json::from_value(wanted).map_err(std::io::Error::from)?;
         let (matching, mut answer) = inspect(&data, &wanted).map_err(Error::refused)?;
+        let rows = answer["rows"].as_array().map_or(&[][..], Vec::as_slice);
+        let is_cut = |cell: &Value| cell.as_str().is_some_and(|text| text.ends_with('…'));
+        let last_is_cut = rows.len() > 1
+            && rows.last().and_then(Value::as_array).is_some_and(|it| it.iter().any(is_cut));
+        let next = start.saturating_add(rows.len() - usize::from(last_is_cut));
+        answer["next_start"] = Some(next).filter(|next| *next < matching).into();
         answer["matching"] = matching.into();
         answer["masked"] = item.reference.masked.into();
         answer["summary"] = summary(&data).into();
@@ -314,10 +320,12 @@ impl Call for Fork {
     fn answer(self, store: &Store, mut view: View, _: &str) -> Result<Value> {
         let (at, name) =
             (Some(view.require(&self.boundary)?), self.name.map(|it| it.parse()).transpose()?);
-        calls::fork(
-            store,
-            &mut view,
-            &ForkRequest { at, name, keep_trusted: self.keep_trusted, force: false },
-        )
+        let request = ForkRequest { at, name, keep_trusted: self.keep_trusted, force: false };
+        calls::fork(store, &mut view, &request).map_err(|error| {
+            let hint = error
+                .advice()
+                .and_then(|hint| Some(hint.split_once(". With --force")?.0.to_owned()));
+            hint.into_iter().fold(error, Error::hint)
+        })
     }
 }

@@ -15,18 +15,11 @@ pub(super) use self::scene::Scene;
 pub(super) use self::search::search;
 use crate::audit::assess_session;
 use crate::error::Result;
-use crate::event::{Digest, SessionId};
+use crate::event::SessionId;
 use crate::fold::{Standing, Trust};
 use crate::report::status::counts;
 use crate::resume::View;
-use crate::store::{History, Store};
-
-/// Changes when the session grows, and when an ancestor does, which may withdraw trust.
-pub(super) fn pulse(store: &Store, history: &History) -> Digest {
-    let ancestors = history.ancestors().iter().filter_map(|it| store.summary(&it.session).ok());
-    let heads = ancestors.map(|summary| summary.head).chain([history.head()]);
-    Digest::of(&heads.flat_map(|head| head.0).collect::<Vec<_>>())
-}
+use crate::store::Store;
 
 /// A session's row in the list. Its states allow for what an ancestor has withdrawn.
 pub(super) fn overview(store: &Store, session: &SessionId) -> Result<Value> {

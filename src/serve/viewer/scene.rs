@@ -6,7 +6,6 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::pulse;
 use crate::error::{Error, Result};
 use crate::event::{Digest, Event, EventHash, Json, Kind, Outcome, SessionId};
 use crate::figures::number;
@@ -14,10 +13,12 @@ use crate::fold::{Frame, Graph, Seq, Standing, State};
 use crate::report::event::title;
 use crate::report::text::clip;
 use crate::report::warnings;
-use crate::resume::View;
+use crate::resume::{View, pulse};
 use crate::store::{History, Store};
 
 const MAX_EVENTS: u64 = 1_000_000;
+/// With more, a step could end past the last date that a browser has.
+const MAX_DURATION_MS: f64 = 1e12;
 const HASH_DIGITS: usize = 16;
 
 const STEP: u8 = 1;
@@ -141,7 +142,7 @@ impl Columns {
         self.hashes += &event.hash().hex().as_str()[..HASH_DIGITS];
         let time = event.timestamp().millis();
         self.gaps.push(time - std::mem::replace(&mut self.last_time, time));
-        self.durations.push(facts.duration_ms.unwrap_or(0.0).max(0.0) as f32);
+        self.durations.push(facts.duration_ms.unwrap_or(0.0).clamp(0.0, MAX_DURATION_MS) as f32);
         let is_scanned = facts.run_id.is_some() && data.get("stack").is_some();
         let flags = [
             (STEP, event.kind().is_step()),

@@ -22,7 +22,10 @@ pub(in crate::serve) struct Found {
 }
 
 pub(in crate::serve) fn search(store: &Store, session: &SessionId, text: &str) -> Result<Found> {
-    let pattern = (1..=MAX_QUERY).contains(&text.chars().count()).then(|| regex::escape(text));
+    // Data, and much content, is JSON, which spells some characters in its own way.
+    let quoted = serde_json::Value::from(text).to_string();
+    let either = || [text, &quoted[1..quoted.len() - 1]].map(regex::escape).join("|");
+    let pattern = (1..=MAX_QUERY).contains(&text.chars().count()).then(either);
     let pattern = pattern.and_then(|it| RegexBuilder::new(&it).case_insensitive(true).build().ok());
     let pattern =
         pattern.ok_or_else(|| Error::usage(format!("search for 1 to {MAX_QUERY} characters")))?;

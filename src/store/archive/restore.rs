@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Listed, Unpacked};
 use crate::error::{Error, Result};
-use crate::event::{Chain, SessionId};
+use crate::event::{Chain, EventHash, SessionId};
 use crate::store::checkpoints::CHECKPOINT;
 use crate::store::content::Record;
 use crate::store::disk::Handle;
@@ -44,7 +44,9 @@ impl Store {
         let mut undo = Vec::new();
         let applied = (sessions.iter().zip(&plan))
             .try_for_each(|(held, change)| self.apply(archive, held, *change, &mut undo))
-            .and_then(|()| sessions.last().map_or(Ok(()), |own| self.make_writable(own)))
+            .and_then(|()| {
+                sessions.last().map_or(Ok(()), |own| self.make_writable(&own.session_id, own.head))
+            })
             .and_then(|()| self.restore_checkpoint(archive));
         if applied.is_err() {
             // If a fork cannot be taken back, what it stands on must stay.
@@ -195,11 +197,15 @@ impl Store {
     }
 
     /// A prefix becomes a session like any other once the whole of it has arrived.
-    fn make_writable(&self, own: &Summary) -> Result<()> {
-        let (session, dir) = (&own.session_id, self.session_dir(&own.session_id));
+    pub(in crate::store) fn make_writable(
+        &self,
+        session: &SessionId,
+        whole: EventHash,
+    ) -> Result<()> {
+        let dir = self.session_dir(session);
         if self.residence(session)? == Some(Residence::Prefix) {
             let Chain { head, .. } = Log::open(&self.files, &dir, session)?.end.chain;
-            if head == Some(own.head) {
+            if head == Some(whole) {
                 self.files.remove(&dir.join(log::PREFIX))?;
                 self.files.sync_dir(&dir)?;
             }

@@ -3,7 +3,7 @@
 //! Other processes hold places in the packs, so a pack is never changed in place. What it still has
 //! to hold goes to a new pack, and then it is removed, which tells them to look again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Content, Knowledge, Record, pack};
 use crate::error::Result;
@@ -19,6 +19,16 @@ impl Content {
 
     pub(crate) fn is_erased(&mut self, id: ContentId) -> Result<bool> {
         Ok(self.records_of(id)?.iter().any(|(record, _)| record.knowledge == Knowledge::Erased))
+    }
+
+    /// Every item that has been erased.
+    pub(crate) fn tombstones(&self) -> Result<BTreeSet<ContentId>> {
+        let mut ids = BTreeSet::new();
+        self.walk_all(|_, record, _| {
+            ids.extend((record.knowledge == Knowledge::Erased).then_some(record.id));
+            Ok(())
+        })?;
+        Ok(ids)
     }
 
     /// Its size, and its digest if that is known. `None` if the store has never heard of it.

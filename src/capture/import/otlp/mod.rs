@@ -13,7 +13,8 @@ use self::conventions::Role;
 pub(crate) use self::receiver::{file_waiting_traces, receive_traces};
 use self::span::Span;
 use super::Report;
-use super::item::{Item, Origin};
+use super::item::Item;
+use super::ledger::Ledger;
 use super::raw::Object;
 use super::survey::{Format, Group, Survey};
 use super::target::Importer;
@@ -98,27 +99,24 @@ fn import_traces(
         sessions.entry(session).or_default().extend(spans);
     }
     for (session, spans) in sessions {
-        import_spans(importer, &Survey { session, ..file.clone() }, spans, &[], report)?;
+        import_spans(importer, &Survey { session, ..file.clone() }, spans, |_, _| None, report)?;
     }
     Ok(())
 }
 
-/// `late` are the ids of spans whose parents were imported without them.
+/// `gap` may add a note, given what the log has and what is about to join it.
 fn import_spans(
     importer: &Importer<'_>,
     survey: &Survey,
     spans: Vec<Span>,
-    late: &[String],
+    gap: impl FnOnce(&Ledger, &[Item]) -> Option<Item>,
     report: &mut Report,
 ) -> Result<()> {
     let mut sink = importer.sink(&importer.session_for(survey, report)?, survey)?;
     sink.follow_loose_ends();
-    let items = steps::items(&tree::Tree::of(spans, sink.ledger()));
-    let (entry, has_steps) = (Entry::blank(&survey.path), items.iter().any(Item::is_step));
-    let outcome = late.iter().filter(|_| has_steps).try_for_each(|span| {
-        sink.note_unlinked(Origin { entry: &entry, time: survey.started }, span, report)
-    });
-    outcome.and_then(|()| sink.emit_all(items, report)).and(sink.finish(report))
+    let mut items = steps::items(&tree::Tree::of(spans, sink.ledger()));
+    items.splice(..0, gap(sink.ledger(), &items));
+    sink.emit_all(items, report).and(sink.finish(report))
 }
 
 fn repeats_all(

@@ -12,12 +12,14 @@ use serde::{Deserialize, Serialize};
 use super::span::{self, Span};
 use super::{Traces, import_spans, session_of, take_spans};
 use crate::capture::import::Report;
+use crate::capture::import::item::{Item, Origin};
+use crate::capture::import::ledger::Ledger;
 use crate::capture::import::raw::Object;
 use crate::capture::import::survey::{Format, Survey};
 use crate::capture::import::target::Importer;
 use crate::capture::import::transcript::Entry;
 use crate::error::{Error, Result};
-use crate::event::{Digest, Drafter};
+use crate::event::{Digest, Drafter, GAP};
 use crate::store::{self, Store};
 
 /// What is remembered of a trace that has been filed, for its retries and its stragglers.
@@ -66,8 +68,10 @@ pub(crate) fn receive_traces(store: &Store, json: &str) -> Result<(u64, Report)>
         .map_err(|cause| Error::refused(format!("the body is not valid JSON: {cause}")))?;
     let export = Entry { json: json.trim_start().to_owned(), ..Entry::default() };
     let is_empty = json.split_whitespace().flat_map(str::chars).eq("{}".chars());
-    if !is_empty && span::resources(&Object::parse(&export.json)).is_none() {
-        return Err(Error::refused("the body is no OTLP export: it has no `resourceSpans`"));
+    if !is_empty && !span::is_well_formed(&Object::parse(&export.json)) {
+        return Err(Error::refused(
+            "the body is no OTLP export: it needs lists of `resourceSpans`, `scopeSpans` and `spans`",
+        ));
     }
     let (mut traces, mut rejected) = (Traces::new(), Report::default());
     take_spans(&export, &mut traces, &mut rejected);
@@ -104,13 +108,15 @@ pub(crate) fn file_waiting_traces(store: &Store, idle: Duration) -> Result<Repor
         return Ok(report);
     }
     let _lock = store.lock_imports()?;
+    // They are filed together, so that those of one conversation are put in order.
+    let mut due = Vec::new();
     for key in store.incoming().waiting(idle)? {
         match Filed::of(store, key).and_then(|filed| Trace::held(store, key, filed)) {
-            Ok(trace) => file(store, vec![trace], &mut report)?,
+            Ok(trace) => due.push(trace),
             Err(error) => report.failures.push(error),
         }
     }
-    Ok(report)
+    file(store, due, &mut report).map(|()| report)
 }
 
 /// A trace that cannot be filed goes on waiting.
@@ -141,21 +147,43 @@ fn file_in(
     mut traces: Vec<Trace>,
     report: &mut Report,
 ) -> Result<()> {
-    let (mut spans, mut late) = (Vec::new(), Vec::new());
-    for trace in &mut traces {
-        let is_late =
-            |span: &&Span| span.parent.as_ref().is_some_and(|it| trace.filed.spans.contains(it));
-        late.extend(trace.spans.iter().find(is_late).map(|span| span.id.clone()));
-        trace.filed.spans.extend(trace.spans.iter().map(|span| span.id.clone()));
-        spans.append(&mut trace.spans);
-    }
-    let (root, format) = (importer.store.root(), Format::Otlp);
-    let survey = Survey {
-        started: spans.iter().filter_map(|it| span::time(it.start)).min().or(Some(store::now())),
+    let (root, format, blank) = (importer.store.root(), Format::Otlp, Entry::default());
+    let survey = |session: &str, started| Survey {
+        started: Some(started),
         family: Some(format.name().to_owned()),
         ..Survey::new(root, format, Some(session.to_owned()), &Object::default())
     };
-    import_spans(importer, &survey, spans, &late, report)?;
+    let gap = |key: &str, cause| {
+        Origin { entry: &blank, time: None }.custom(GAP, format!("{key}:gap")).set("cause", cause)
+    };
+    let (mut spans, mut is_straggling) = (Vec::new(), false);
+    for trace in &mut traces {
+        let named = trace.spans.iter().find_map(|span| Some((span, span.conversation.as_ref()?)));
+        let is_apart = |(span, its): &(&Span, &String)| span.trace == session && *its != session;
+        if let Some((span, conversation)) = named.filter(is_apart) {
+            let note = gap(&span.key_of(&span.id), "trace_filed_apart");
+            import_spans(
+                importer,
+                &survey(conversation, store::now()),
+                Vec::new(),
+                |_, _| Some(note),
+                report,
+            )?;
+        }
+        is_straggling |=
+            trace.spans.iter().flat_map(|it| &it.parent).any(|it| trace.filed.spans.contains(it));
+        trace.filed.spans.extend(trace.spans.iter().map(|span| span.id.clone()));
+        spans.append(&mut trace.spans);
+    }
+    let started =
+        spans.iter().filter_map(|span| span::time(span.start)).min().unwrap_or_else(store::now);
+    let if_late = |ledger: &Ledger, items: &[Item]| {
+        let mut new = items.iter().filter(|item| item.is_step() && ledger.get(&item.key).is_none());
+        let late =
+            new.find(|item| is_straggling || (item.time.is_some() && item.time < ledger.latest));
+        late.map(|item| gap(&item.key, "spans_out_of_order"))
+    };
+    import_spans(importer, &survey(session, started), spans, if_late, report)?;
     traces.iter().try_for_each(|trace| {
         let note = serde_json::to_vec(&trace.filed).map_err(std::io::Error::from)?;
         importer.store.incoming().note_filed(trace.key, &note)?;

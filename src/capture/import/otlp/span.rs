@@ -46,6 +46,18 @@ pub(super) fn resources<'a>(export: &Object<'a>) -> Option<Raw<'a>> {
     listed(export).or_else(|| ["trace", "result"].iter().find_map(|it| listed(&export.object(it))))
 }
 
+/// Whether it has its lists, and not something else in their places, which would hide spans.
+pub(super) fn is_well_formed(export: &Object<'_>) -> bool {
+    let is_list = |raw: Raw<'_>| raw.json().starts_with('[');
+    let lists = |holder: &Object<'_>, field| holder.get(field).is_none_or(is_list);
+    resources(export).filter(|it| is_list(*it)).is_some_and(|listed| {
+        listed.items().into_iter().map(Raw::object).all(|resource| {
+            lists(&resource, "scopeSpans")
+                && scopes(&resource).iter().all(|it| lists(&it.object(), "spans"))
+        })
+    })
+}
+
 /// Every span of an export; `None` for one without ids.
 pub(super) fn spans(entry: &Entry) -> Vec<Option<Span>> {
     let mut spans = Vec::new();

@@ -1,0 +1,37 @@
+use crate::cli::meter::Meter;
+use crate::cli::render::transfer;
+use crate::cli::{Context, JsonArg, SessionArg};
+use crate::error::Result;
+use crate::event::SessionId;
+use crate::remote::{Pull, Remote, pull};
+
+#[derive(clap::Args)]
+#[command(mut_arg("session", |arg| arg.help("Pull this session and its ancestors, and make it the current one [default: $AGENTLOG_SESSION, or every session]")))]
+pub(in crate::cli) struct Args {
+    /// A folder, or s3://BUCKET/PREFIX
+    #[arg(env = "AGENTLOG_REMOTE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    remote: String,
+    #[command(flatten)]
+    session: SessionArg,
+    /// Leave out prompts, outputs and all other content; a later pull can add it
+    #[arg(long)]
+    no_content: bool,
+    /// If both sides extended the session, first move this machine's events to a new session
+    #[arg(long, value_name = "NAME", requires = "session")]
+    move_mine: Option<SessionId>,
+    #[command(flatten)]
+    format: JsonArg,
+}
+
+pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+    let request = Pull {
+        session: args.session.scope()?.chosen,
+        with_content: !args.no_content,
+        move_mine: args.move_mine.clone(),
+    };
+    let (remote, mut meter) = (Remote::open(&args.remote, false)?, Meter::new());
+    let report =
+        pull(store, &remote, &request, &mut |doing, done, of| meter.show(doing, done, Some(of)));
+    drop(meter);
+    transfer::print(out, report?, args.format.json, ["received", "this store has more; push it"])
+}

@@ -1,0 +1,269 @@
+//! Takes sessions, each after its ancestors. Nothing is written before it has been checked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::items::Items;
+use super::pieces::{Piece, RemoteLog, SESSIONS};
+use super::push::{CHECKPOINTS, items_of};
+use super::split::move_mine;
+use super::{Change, Progress, Remote, Report, Transferred, diverged, held_back, numbered_name};
+use crate::audit::{erasure_of, follow_erasure};
+use crate::error::{Error, ErrorKind, Result, nearest};
+use crate::event::{Chain, Checkpoint, Event, SessionId};
+use crate::fold::Graph;
+use crate::resume::View;
+use crate::store::{Content, History, Residence, Store};
+
+pub(crate) struct Pull {
+    /// With none, every session of the remote.
+    pub(crate) session: Option<SessionId>,
+    pub(crate) with_content: bool,
+    /// If that session has diverged, where this machine's events go.
+    pub(crate) move_mine: Option<SessionId>,
+}
+
+struct Puller<'a> {
+    store: &'a Store,
+    remote: &'a Remote,
+    request: &'a Pull,
+    logs: BTreeMap<SessionId, Vec<u64>>,
+    checkpoints: BTreeMap<SessionId, Vec<u64>>,
+    items: Items<'a>,
+    content: Content,
+    went_well: BTreeMap<SessionId, bool>,
+    report: Report,
+}
+
+/// Whatever is erased on the remote is erased here too, unless it has to be kept.
+pub(crate) fn pull(
+    store: &Store,
+    remote: &Remote,
+    request: &Pull,
+    progress: Progress<'_>,
+) -> Result<Report> {
+    if !remote.exists()? {
+        return Err(Error::refused(format!("nothing has been pushed to {}", remote.place)));
+    }
+    // The logs are listed first, so that all which they name was sent before the items are listed.
+    let (checkpoints, logs) = (remote.numbered(CHECKPOINTS)?, remote.numbered(SESSIONS)?);
+    let wanted = match &request.session {
+        Some(session) if logs.contains_key(session) => vec![session.clone()],
+        Some(session) => {
+            let near = nearest(session.as_str(), logs.keys().map(SessionId::as_str));
+            return Err(Error::refused(format!(
+                "there is no session {session} in {}",
+                remote.place
+            ))
+            .hint(near.map_or("without -s, it pulls them all".into(), |near| {
+                format!("did you mean {near}?")
+            })));
+        }
+        None => logs.keys().cloned().collect(),
+    };
+    let (mut items, mut quiet) = (Items::list(remote)?, store.reopen());
+    if !request.with_content {
+        items.overlook();
+    }
+    quiet.keep_current();
+    quiet.create()?;
+    let (content, went_well, report) = (store.content(), BTreeMap::new(), Report::default());
+    let mut puller = Puller {
+        store: &quiet,
+        remote,
+        request,
+        logs,
+        checkpoints,
+        items,
+        content,
+        went_well,
+        report,
+    };
+    puller.take_all(&wanted, progress)?;
+    if let Some(plan) = erasure_of(store, puller.items.erased.iter().copied())? {
+        // Their own record of the erasure comes first, or this store would write another and diverge.
+        let affected = plan.sessions.iter().map(|it| it.session_id.clone());
+        let affected: Vec<_> = affected.filter(|it| puller.logs.contains_key(it)).collect();
+        puller.take_all(&affected, progress)?;
+        let ids = plan.items.keys().copied();
+        let (count, warnings) = follow_erasure(store, ids, "pull", &remote.place)?;
+        puller.report.content_erased = count;
+        puller.report.warnings.extend(warnings);
+    }
+    if let Some(session) =
+        request.session.as_ref().filter(|it| puller.went_well.get(it) == Some(&true))
+    {
+        store.set_current(session)?;
+    }
+    Ok(puller.report)
+}
+
+impl Puller<'_> {
+    fn take_all(&mut self, sessions: &[SessionId], progress: Progress<'_>) -> Result<()> {
+        for (done, wanted) in sessions.iter().enumerate() {
+            let (mut line, mut met) = (vec![wanted.clone()], BTreeSet::new());
+            while let Some(session) = line.pop().filter(|it| !self.went_well.contains_key(it)) {
+                let starts = self.logs.get(&session).cloned().unwrap_or_default();
+                let log = RemoteLog::open(self.remote, &session, starts);
+                let parent = log.as_ref().ok().and_then(|log| log.tip.as_ref()?.parent.clone());
+                let outcome =
+                    match parent.map(|parent| (self.went_well.get(&parent).copied(), parent)) {
+                        Some((None, parent)) if met.insert(parent.clone()) => {
+                            line.extend([session, parent]);
+                            continue;
+                        }
+                        Some((None | Some(false), parent)) => Err(held_back(&session, &parent)),
+                        _ => log.and_then(|log| {
+                            self.take(&session, &log, &mut |doing| {
+                                progress(doing, done as u64, sessions.len() as u64)
+                            })
+                        }),
+                    };
+                let went_well = self.report.settle(outcome)?;
+                self.went_well.insert(session, went_well);
+            }
+        }
+        Ok(())
+    }
+
+    fn local(&self, session: &SessionId) -> Result<Option<History>> {
+        self.store.residence(session)?.map(|_| self.store.history(session)).transpose()
+    }
+
+    fn take(
+        &mut self,
+        session: &SessionId,
+        log: &RemoteLog<'_>,
+        progress: &mut dyn FnMut(&str),
+    ) -> Result<()> {
+        progress("pulling sessions");
+        let missing = || self.remote.damage(&numbered_name(SESSIONS, session, 0), "it is missing");
+        let (tip, mut local) = (log.tip.as_ref().ok_or_else(missing)?, self.local(session)?);
+        if let Some(history) = local.take() {
+            let is_asked = self.request.session.as_ref() == Some(session);
+            local = match self.request.move_mine.as_ref().filter(|_| is_asked) {
+                _ if log.agrees_with(&history)? => Some(history),
+                Some(name) => {
+                    self.report.warnings.push(move_mine(
+                        self.store,
+                        &history,
+                        log.shared_with(&history)?,
+                        name,
+                    )?);
+                    self.local(session)?
+                }
+                None => {
+                    let (session_id, change) = (session.clone(), Change::Diverged);
+                    self.report.sessions.push(Transferred {
+                        session_id,
+                        change,
+                        new_events: 0,
+                        head: history.head(),
+                    });
+                    return Err(diverged(self.remote, session));
+                }
+            };
+        }
+        let mut got = |count| self.report.content_items += count;
+        if let Some(history) = &local {
+            self.items.receive(&mut self.content, &items_of(history)?, false, &mut got)?;
+        }
+        let (had, events) = local.as_ref().map_or((0, 0), |it| (it.own().size, it.own().events()));
+        let (mut size, mut graph) = (had, None);
+        while size < tip.size {
+            progress(&format!("{} items received; pulling sessions", self.report.content_items));
+            let piece = log.piece_at(size)?;
+            self.take_piece(session, &piece, size, &mut graph)?;
+            size = piece.header.size;
+        }
+        if !tip.prefix && self.store.residence(session)? == Some(Residence::Prefix) {
+            self.store.make_whole(session, tip.head)?;
+        }
+        let history = self.store.history(session)?;
+        let change = match had {
+            0 => Change::Created,
+            _ if had < tip.size => Change::Extended,
+            _ if had > tip.size => Change::Ahead,
+            _ => Change::Unchanged,
+        };
+        let (new_events, head) = (history.own().events().saturating_sub(events), history.head());
+        self.report.sessions.push(Transferred {
+            session_id: session.clone(),
+            change,
+            new_events,
+            head,
+        });
+        self.take_checkpoint(&history)
+    }
+
+    /// The graph of all that comes before `first`.
+    fn graph_before(&self, session: &SessionId, first: Event<'_>, start: u64) -> Result<Graph> {
+        let Some(fork) = first.fork() else {
+            return if start == 0 {
+                Ok(Graph::default())
+            } else {
+                Ok(View::cached(self.store, session)?.graph)
+            };
+        };
+        let inherited = self.store.history(&fork.parent)?.first(first.seq())?;
+        match inherited
+            .filter(|it| *it.session() == fork.parent && it.own().size == fork.parent_size)
+        {
+            Some(inherited) => Ok(View::checked(inherited)?.graph),
+            None => Err(Error::damaged(format!("it does not continue its parent {}", fork.parent))),
+        }
+    }
+
+    /// Its events from byte `start` of the log on, and their content.
+    fn take_piece(
+        &mut self,
+        session: &SessionId,
+        piece: &Piece,
+        start: u64,
+        graph: &mut Option<Graph>,
+    ) -> Result<()> {
+        let damage = |cause: &dyn std::fmt::Display| self.remote.damage(&piece.name, cause);
+        let new =
+            piece.events.iter().skip_while(|(at, _)| *at != start).map(|(_, event)| event.get());
+        let (first, last) = new
+            .clone()
+            .next()
+            .zip(new.clone().last())
+            .ok_or_else(|| damage(&"it does not continue the log"))?;
+        let graph = match graph {
+            Some(graph) => graph,
+            None => graph.insert(self.graph_before(session, first, start)?),
+        };
+        if graph.hashes().last().copied() != first.prev() {
+            return Err(damage(&"it does not continue the log"));
+        }
+        new.clone().try_for_each(|event| graph.step(event).map_err(|cause| damage(&cause)))?;
+        let items = new.flat_map(Event::content).map(|(_, item)| (item.id, item)).collect();
+        self.items
+            .receive(&mut self.content, &items, true, |count| self.report.content_items += count)?;
+        let lines = (&piece.lines[(start - piece.start) as usize..], Chain::after(last));
+        let residence = if piece.header.prefix { Residence::Prefix } else { Residence::Live };
+        self.store.receive_lines(session, (start, first.prev()), lines, &residence)
+    }
+
+    fn take_checkpoint(&self, history: &History) -> Result<()> {
+        let (session, have) = (history.session(), history.checkpoint()?.map_or(0, |it| it.size));
+        let sizes = self.checkpoints.get(session).into_iter().flatten();
+        let size = sizes.copied().rfind(|size| (have + 1..=history.len()).contains(size));
+        let Some(size) =
+            size.filter(|_| matches!(self.store.residence(session), Ok(Some(Residence::Live))))
+        else {
+            return Ok(());
+        };
+        let name = numbered_name(CHECKPOINTS, session, size);
+        let text = self.remote.objects.get(&name, Checkpoint::MAX_BYTES)?.unwrap_or_default();
+        let taken = Checkpoint::parse(&String::from_utf8_lossy(&text)).and_then(|checkpoint| {
+            match checkpoint.size == size {
+                true => self.store.receive_checkpoint(history, &checkpoint),
+                false => Err(Error::damaged("it is not of the size that its name says")),
+            }
+        });
+        taken.map_err(|error| {
+            if error.kind() == ErrorKind::Io { error } else { self.remote.damage(&name, error) }
+        })
+    }
+}

@@ -1,0 +1,228 @@
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Change, Pull, Report, pull, push};
+use crate::audit::{Plan, Selection, erase, set_hold};
+use crate::event::{PrivateKey, Verdict};
+use crate::fold::State;
+use crate::resume::Inheritance;
+use crate::store::{Residence, Stored};
+use crate::testing::objects::MemoryObjects;
+use crate::testing::{Scratch, id, step, steps, verdict};
+
+fn send(from: &Scratch, remote: &MemoryObjects, session: &str) -> Report {
+    push(&from.store, &remote.remote(), &[id(session)], true, &mut |_, _, _| {}).unwrap()
+}
+
+fn take_with(into: &Scratch, remote: &MemoryObjects, session: &str, mine: Option<&str>) -> Report {
+    let request = Pull { session: Some(id(session)), with_content: true, move_mine: mine.map(id) };
+    pull(&into.store, &remote.remote(), &request, &mut |_, _, _| {}).unwrap()
+}
+
+fn take(into: &Scratch, remote: &MemoryObjects, session: &str) -> Report {
+    take_with(into, remote, session, None)
+}
+
+fn changes(report: &Report) -> Vec<Change> {
+    report.sessions.iter().map(|it| it.change).collect()
+}
+
+fn saying(text: &str) -> Value {
+    json!({ "event": "said", "content": { "text": text } })
+}
+
+fn said(scratch: &Scratch, session: &str, seq: u32) -> Stored {
+    let item = scratch.view(session).event(seq).unwrap().get().content_named("text").unwrap();
+    scratch.store.content().read(&item).unwrap()
+}
+
+/// Two machines that both have session `s`, which says `hello` and takes several pieces.
+fn pair() -> (Scratch, Scratch, MemoryObjects) {
+    let (a, b, remote) = (Scratch::new(), Scratch::new(), MemoryObjects::default());
+    a.append("s", &[vec![saying("hello")], steps(9)].concat());
+    assert_eq!(changes(&send(&a, &remote, "s")), [Change::Created]);
+    assert_eq!(changes(&take(&b, &remote, "s")), [Change::Created]);
+    (a, b, remote)
+}
+
+#[test]
+fn only_what_is_new_travels() {
+    let (a, b, remote) = pair();
+    let before = remote.held().objects.clone();
+    b.append("s", &[saying("hello"), saying("more")]);
+    let sent = send(&b, &remote, "s");
+    assert_eq!((sent.sessions[0].new_events, sent.content_items), (2, 1));
+    assert_eq!(remote.held().objects.len(), before.len() + 2);
+    assert_eq!(changes(&send(&a, &remote, "s")), [Change::Ahead]);
+    remote.held().touched.clear();
+    assert_eq!(changes(&take(&a, &remote, "s")), [Change::Extended]);
+    assert!(
+        !remote
+            .held()
+            .touched
+            .iter()
+            .any(|name| name.starts_with("content/") && before.contains_key(name))
+    );
+    assert_eq!((a.events("s"), said(&a, "s", 11)), (b.events("s"), Stored::Present("more".into())));
+    assert_eq!(changes(&take(&a, &remote, "s")), [Change::Unchanged]);
+}
+
+#[test]
+fn content_that_was_left_out_can_follow() {
+    let (a, b, remote) = (Scratch::new(), Scratch::new(), MemoryObjects::default());
+    a.append("s", &[saying("hello")]);
+    push(&a.store, &remote.remote(), &[id("s")], false, &mut |_, _, _| {}).unwrap();
+    take(&b, &remote, "s");
+    assert_eq!(
+        (said(&b, "s", 0), b.damage(), remote.held().objects.len()),
+        (Stored::NotKept, vec![], 2)
+    );
+    send(&a, &remote, "s");
+    take(&b, &remote, "s");
+    assert_eq!(said(&b, "s", 0), Stored::Present("hello".into()));
+}
+
+#[test]
+fn the_loser_of_a_race_keeps_its_events_and_can_move_them() {
+    let (a, b, remote) = pair();
+    a.append("s", &[step("theirs")]);
+    let mine = b.append("s", &[step("mine")]);
+    b.append("s", &[verdict(mine[0], Verdict::Failed, false), saying("after")]);
+    let (before, log) = (remote.held().objects.clone(), std::fs::read(b.log("s")).unwrap());
+    send(&a, &remote, "s");
+    let after = std::mem::replace(&mut remote.held().objects, before);
+    remote.held().rival = after;
+    for report in [send(&b, &remote, "s"), take(&b, &remote, "s")] {
+        assert_eq!(changes(&report), [Change::Diverged]);
+        assert!(report.failures[0].advice().unwrap().contains("--move-mine"));
+    }
+    assert_eq!(std::fs::read(b.log("s")).unwrap(), log);
+
+    assert!(take_with(&b, &remote, "s", Some("mine")).failures.is_empty());
+    assert_eq!((b.events("s"), b.damage()), (a.events("s"), vec![]));
+    assert_eq!(std::fs::read(&b.files("moved")[0]).unwrap(), log);
+    send(&b, &remote, "mine");
+    take(&a, &remote, "mine");
+    assert_eq!(a.states("mine")[9..], [State::Unreviewed, State::Failed, State::Tainted]);
+    assert_eq!(said(&a, "mine", 13), Stored::Present("after".into()));
+}
+
+#[test]
+fn two_forks_of_one_name_can_be_parted_unless_one_was_forked_again() {
+    let (a, b, remote) = pair();
+    a.fork("s", 2, "f");
+    b.fork("s", 5, "f");
+    send(&a, &remote, "f");
+    assert_eq!(changes(&send(&b, &remote, "f")), [Change::Unchanged, Change::Diverged]);
+    take_with(&b, &remote, "f", Some("g"));
+    assert_eq!((b.states("f").len(), b.states("g").len(), b.damage()), (3, 6, vec![]));
+
+    a.fork("s", 1, "g");
+    b.fork("g", 5, "h");
+    send(&a, &remote, "g");
+    assert!(send(&b, &remote, "h").failures[1].to_string().contains("h was left out"));
+    assert!(
+        take_with(&b, &remote, "g", Some("i")).failures[0].to_string().contains("h is a fork of")
+    );
+}
+
+#[test]
+fn a_pulled_fork_hears_what_its_parent_withdrew_and_a_prefix_stays_one() {
+    let (a, b, remote) = (Scratch::new(), Scratch::new(), MemoryObjects::default());
+    let first = a.append("s", &steps(1))[0];
+    a.append("s", &[verdict(first, Verdict::Trusted, false)]);
+    a.fork("s", 0, "f");
+    let (courier, file) = (Scratch::new(), a.dir.path().join("f.tar.gz"));
+    a.store.archive(&a.store.history(&id("f")).unwrap(), &file, true).unwrap();
+    courier.store.restore(&crate::audit::open_archive(&file, u64::MAX, None).unwrap().0).unwrap();
+    send(&courier, &remote, "f");
+    take(&b, &remote, "f");
+    assert_eq!(b.store.residence(&id("s")).unwrap(), Some(Residence::Prefix));
+
+    a.append("s", &[verdict(first, Verdict::Failed, false)]);
+    send(&a, &remote, "s");
+    take(&b, &remote, "f");
+    let view = b.view("f");
+    assert_eq!(
+        Inheritance::of(&b.store, &view, &view.trust().unwrap()).unwrap().withdrawn.len(),
+        1
+    );
+    assert_eq!(b.store.residence(&id("s")).unwrap(), Some(Residence::Live));
+}
+
+#[test]
+fn an_erasure_reaches_the_remote_and_other_stores_and_never_comes_back() {
+    let (a, b, remote) = pair();
+    let held = Scratch::new();
+    take(&held, &remote, "s");
+    held.fork("s", 0, "evidence");
+    set_hold(&held.store, &id("evidence"), true, "law", "a case").unwrap();
+    b.append("other", &[step("x")]);
+    send(&b, &remote, "other");
+    let ids = [a.view("s").event(0).unwrap().get().content_named("text").unwrap().id].into();
+    let plan = Plan::of(&a.store, &Selection { ids, with_quotes: false, only_of: None }).unwrap();
+    erase(&a.store, &plan, "dpo", "asked").unwrap();
+    take(&a, &remote, "s");
+    assert_eq!(said(&a, "s", 0), Stored::Erased);
+
+    assert_eq!(send(&a, &remote, "s").content_erased, 1);
+    send(&b, &remote, "s");
+    assert_eq!(take(&b, &remote, "other").content_erased, 1);
+    assert_eq!((said(&b, "s", 0), b.events("s")), (Stored::Erased, a.events("s")));
+    assert!(take(&held, &remote, "s").warnings[0].contains("legal hold"));
+    assert_eq!(said(&held, "s", 0), Stored::Present("hello".into()));
+    send(&held, &remote, "evidence");
+    assert!(!remote.held().objects.keys().any(|name| name.starts_with("content/")));
+    let fresh = Scratch::new();
+    take(&fresh, &remote, "s");
+    assert_eq!((said(&fresh, "s", 0), fresh.damage()), (Stored::Erased, vec![]));
+}
+
+#[test]
+fn no_change_to_an_object_gets_into_a_store() {
+    let (a, _, remote) = pair();
+    let key = PrivateKey::new("acme", &[7; 32]).unwrap();
+    let signed = a.store.sign(&a.store.history(&id("s")).unwrap(), &key).unwrap();
+    send(&a, &remote, "s");
+    let whole: BTreeMap<_, _> = remote.held().objects.clone();
+    let b = Scratch::new();
+    take(&b, &remote, "s");
+    assert_eq!(b.store.history(&id("s")).unwrap().checkpoint().unwrap(), Some(signed));
+    for (name, bytes) in whole.iter().filter(|(name, _)| name.contains('/')) {
+        let flipped = |at: usize| [&bytes[..at], &[bytes[at] ^ 1], &bytes[at + 1..]].concat();
+        let changed =
+            [flipped(9), flipped(bytes.len() / 3), bytes[..bytes.len() / 2].into(), Vec::new()];
+        for changed in changed {
+            remote.held().objects = whole.clone();
+            remote.held().objects.insert(name.clone(), changed);
+            let b = Scratch::new();
+            let report = take(&b, &remote, "s");
+            let has_all =
+                b.hashes("s").ok() == a.hashes("s").ok() && said(&b, "s", 0) == said(&a, "s", 0);
+            assert!(has_all || report.failures[0].to_string().contains("remote/"), "{name}");
+            assert!(
+                a.hashes("s").unwrap().starts_with(&b.hashes("s").unwrap_or_default())
+                    && b.damage().is_empty()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_transfer_that_stops_at_any_request_goes_on_from_there() {
+    let (a, _, _) = pair();
+    for (requests, takes_effect) in (0..24).flat_map(|it| [(it, false), (it, true)]) {
+        let (b, remote) = (Scratch::new(), MemoryObjects::default());
+        remote.held().fault = Some((requests, takes_effect));
+        let _ = push(&a.store, &remote.remote(), &[id("s")], true, &mut |_, _, _| {});
+        remote.held().fault = None;
+        send(&a, &remote, "s");
+        remote.held().fault = Some((requests, takes_effect));
+        let request = Pull { session: None, with_content: true, move_mine: None };
+        let _ = pull(&b.store, &remote.remote(), &request, &mut |_, _, _| {});
+        remote.held().fault = None;
+        take(&b, &remote, "s");
+        assert_eq!((b.events("s"), said(&b, "s", 0)), (a.events("s"), said(&a, "s", 0)));
+    }
+}

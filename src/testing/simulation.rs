@@ -1,0 +1,285 @@
+//! Two machines and a remote do random work on disks that fail and crash, beside a model of what each
+//! was told is durable. `CRASHES=100000` makes a long run, and `SEED` starts it elsewhere.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde_json::json;
+
+use super::memory::MemoryDisk;
+use super::objects::MemoryObjects;
+use super::{Dice, drafts, id, setting};
+use crate::audit::{Plan, Selection, erase, finish_erasure, follow_erasure, verify_store};
+use crate::capture::import::import;
+use crate::error::{ErrorKind, Result};
+use crate::event::{ContentId, ContentRef, EventHash, SessionId, Timestamp};
+use crate::remote::{Pull, pull, push};
+use crate::resume::{ForkRequest, View, fork};
+use crate::store::archive::Unpacked;
+use crate::store::disk::{Disk, Mode};
+use crate::store::{Store, Stored};
+
+const ROOT: &str = "/store";
+const ACTIONS_A_LIFE: usize = 30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Action {
+    Append,
+    Import,
+    Fork,
+    Archive,
+    Shelve,
+    Restore,
+    Erase,
+    Push,
+    Pull,
+}
+
+/// What a machine has been told.
+#[derive(Default)]
+struct Model {
+    histories: BTreeMap<SessionId, Vec<EventHash>>,
+    items: BTreeMap<ContentId, (ContentRef, Vec<u8>)>,
+    erased: BTreeSet<ContentId>,
+}
+
+struct Machine {
+    disk: MemoryDisk,
+    model: Model,
+}
+
+struct World {
+    machines: [Machine; 2],
+    remote: MemoryObjects,
+    /// The last archive that either wrote.
+    archive: Option<Vec<u8>>,
+    /// The texts that anyone has set out to erase.
+    doomed: BTreeSet<Vec<u8>>,
+    folder: tempfile::TempDir,
+    transcript: String,
+    dice: Dice,
+}
+
+impl Machine {
+    fn store(&self) -> Result<Store> {
+        Store::open(ROOT.into(), self.disk.files())
+    }
+
+    /// All that the session holds now counts as acknowledged.
+    fn learn(&mut self, session: &SessionId) {
+        let store = self.store().unwrap();
+        let (mut hashes, mut content, history) =
+            (Vec::new(), store.content(), store.history(session).unwrap());
+        let acknowledged = history.len() - history.leftovers.past_head;
+        let scanned = history.scan_range(0..acknowledged, |event| {
+            hashes.push(event.hash());
+            for (_, item) in event.content() {
+                if let Stored::Present(bytes) = content.read(&item)? {
+                    self.model.items.insert(item.id, (item, bytes));
+                }
+            }
+            Ok(())
+        });
+        scanned.unwrap();
+        let known = self.model.histories.insert(session.clone(), hashes.clone());
+        assert!(hashes.starts_with(&known.unwrap_or_default()), "{session} lost events");
+    }
+
+    /// What a user is told to do after a crash; then nothing may be lost or damaged.
+    fn recover_and_check(&mut self, doomed: &BTreeSet<Vec<u8>>) {
+        let store = self.store().unwrap();
+        for session in store.sessions().unwrap() {
+            if store.history(&session).unwrap().leftovers.head_lost {
+                store.mend_head(&session).unwrap();
+            }
+        }
+        let problems = finish_erasure(&store).unwrap().unwrap_or_default();
+        assert!(problems.is_empty(), "{problems:?}");
+        if store.exists().unwrap() {
+            let damage = verify_store(&store).unwrap().damage;
+            assert!(damage.is_empty(), "{damage:?}");
+        }
+        for (session, hashes) in &self.model.histories {
+            let view = View::cached(&store, session).unwrap();
+            assert!(view.graph.hashes().starts_with(hashes), "{session} lost events");
+            assert_eq!(view.graph.hashes().last(), Some(&view.history.head()));
+        }
+        let mut content = store.content();
+        for (item, bytes) in self.model.items.values() {
+            match content.read(item).unwrap() {
+                Stored::Erased => assert!(doomed.contains(bytes), "{} was erased unasked", item.id),
+                stored => assert_eq!(
+                    (stored, self.model.erased.contains(&item.id)),
+                    (Stored::Present(bytes.clone()), false)
+                ),
+            }
+        }
+    }
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        Self {
+            machines: [(); 2]
+                .map(|()| Machine { disk: MemoryDisk::new(), model: Model::default() }),
+            remote: MemoryObjects::default(),
+            archive: None,
+            doomed: BTreeSet::new(),
+            folder: tempfile::tempdir().unwrap(),
+            transcript: String::new(),
+            dice: Dice(seed),
+        }
+    }
+
+    /// Returns the sessions whose events it acknowledged.
+    fn act(&mut self, action: Action, who: usize) -> Result<Vec<SessionId>> {
+        let Self { machines, dice, .. } = self;
+        let Machine { disk, model } = &mut machines[who];
+        let store = Store::open(ROOT.into(), disk.files())?;
+        let known: Vec<_> = model.histories.keys().cloned().chain([id(["a", "b"][who])]).collect();
+        let (session, file) = (dice.pick(&known).clone(), Path::new("/archive.tar.gz"));
+        match action {
+            Action::Append => {
+                let text =
+                    |dice: &mut Dice| format!("{:016x}", Dice(dice.below(1000) as u64).roll());
+                let lines: Vec<_> = (0..=dice.below(4))
+                    .map(|_| json!({ "event": "step", "content": { "text": text(dice) } }))
+                    .collect();
+                store.writer(&session).append(&drafts(&lines))?.all()?;
+            }
+            Action::Import => {
+                let (number, path) =
+                    (self.transcript.lines().count(), self.folder.path().join("t.jsonl"));
+                let line = json!({
+                    "type": "user", "sessionId": "talk", "uuid": format!("u{number}"), "parentUuid": null,
+                    "timestamp": "2026-01-04T12:00:00.000Z", "message": { "content": format!("prompt {number}") },
+                });
+                self.transcript += &format!("{line}\n");
+                std::fs::write(&path, &self.transcript).unwrap();
+                let mut report = import(&store, &[path], true, &mut |_| {})?;
+                report.failures.pop().map_or(Ok(()), Err)?;
+                return Ok(report.sessions.into_iter().map(|it| it.session_id).collect());
+            }
+            Action::Fork => {
+                let mut view = View::cached(&store, &session)?;
+                let (at, name) =
+                    (view.graph.live().next_back(), Some(id(&format!("f{}", dice.below(1000)))));
+                return Ok(vec![
+                    fork(
+                        &store,
+                        &mut view,
+                        &ForkRequest { at, name, keep_trusted: false, force: true },
+                    )?
+                    .session,
+                ]);
+            }
+            Action::Archive => {
+                store.archive(&store.history(&session)?, file, true)?;
+                self.archive = disk.read(file);
+                return Ok(Vec::new());
+            }
+            Action::Shelve => {
+                drop(store.shelve(&store.history(&session)?, Timestamp::EPOCH, true)?)
+            }
+            Action::Restore => {
+                let Some(bytes) = &self.archive else { return Ok(Vec::new()) };
+                let copy = disk.open(file, Mode::Write)?;
+                copy.set_len(0).and_then(|()| copy.write_at(0, bytes))?;
+                let archive = Unpacked::read(&disk.files(), file, u64::MAX)?;
+                store.restore(&archive)?;
+                follow_erasure(&store, archive.erased(), "restore", "an archive")?;
+                return Ok(vec![archive.manifest.session_id.clone()]);
+            }
+            Action::Erase => {
+                let Some((item, bytes)) =
+                    model.items.values().nth(dice.below(model.items.len() + 1))
+                else {
+                    return Ok(Vec::new());
+                };
+                self.doomed.insert(bytes.clone());
+                let plan = Plan::of(
+                    &store,
+                    &Selection { ids: [item.id].into(), with_quotes: false, only_of: None },
+                )?;
+                erase(&store, &plan, "dpo", "asked")?.pop().map_or(Ok(()), Err)?;
+                if !plan.items.is_empty() && bytes.len() == 16 {
+                    let left = disk.everything_in(&Path::new(ROOT).join("content"));
+                    assert!(memchr::memmem::find(&left, bytes).is_none(), "erased bytes are left");
+                }
+                model.erased.insert(item.id);
+                return Ok(Vec::new());
+            }
+            Action::Push => {
+                return push(&store, &self.remote.remote(), &[session], true, &mut |_, _, _| {})
+                    .map(|_| Vec::new());
+            }
+            Action::Pull => {
+                let request = Pull { session: None, with_content: true, move_mine: None };
+                let report = pull(&store, &self.remote.remote(), &request, &mut |_, _, _| {})?;
+                return Ok(report
+                    .sessions
+                    .into_iter()
+                    .filter(|it| it.new_events > 0)
+                    .map(|it| it.session_id)
+                    .collect());
+            }
+        }
+        Ok(vec![session])
+    }
+
+    /// Returns how many crashes there were.
+    fn live(&mut self, done: &mut BTreeMap<Action, u64>) -> u64 {
+        use Action::*;
+        let (mut crashes, all) = (
+            0,
+            [Append, Append, Append, Import, Fork, Archive, Shelve, Restore, Erase, Push, Pull],
+        );
+        for _ in 0..ACTIONS_A_LIFE {
+            let (action, who, trouble) =
+                (*self.dice.pick(&all), self.dice.below(2), self.dice.below(5));
+            let (disk, is_crash) = (self.machines[who].disk.clone(), trouble >= 2);
+            if trouble > 0 {
+                // An action takes from tens of calls to thousands.
+                let reach = 50 << self.dice.below(6);
+                disk.fail_in(1 + self.dice.below(reach) as u64, is_crash);
+            }
+            self.remote.held().fault =
+                (trouble == 0).then(|| (self.dice.below(40), self.dice.below(2) == 0));
+            let outcome = self.act(action, who);
+            let has_failed = disk.mend();
+            if is_crash {
+                disk.crash(&mut self.dice);
+                crashes += 1;
+            }
+            let machine = &mut self.machines[who];
+            match outcome {
+                Ok(sessions) => {
+                    *done.entry(action).or_default() += 1;
+                    machine.recover_and_check(&self.doomed);
+                    sessions.iter().for_each(|session| machine.learn(session));
+                }
+                Err(error) => {
+                    assert!(
+                        has_failed || error.kind() != ErrorKind::Damaged,
+                        "{action:?}: {error}"
+                    );
+                    machine.recover_and_check(&self.doomed);
+                }
+            }
+        }
+        crashes
+    }
+}
+
+#[test]
+fn nothing_acknowledged_is_lost() {
+    let (wanted, mut seed) = (setting("CRASHES", 150), setting("SEED", 0));
+    let (mut crashes, mut done) = (0, BTreeMap::new());
+    while crashes < wanted {
+        println!("SEED={seed}");
+        crashes += World::new(seed).live(&mut done);
+        seed += 1;
+    }
+    println!("{crashes} crashes; finished: {done:?}");
+    assert!(wanted < 150 || done.len() == 9, "some action never got to its end: {done:?}");
+}
