@@ -3,6 +3,7 @@
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+use super::meter::reading;
 use crate::error::{Error, Result};
 use crate::store::Store;
 
@@ -26,7 +27,7 @@ pub(super) fn write_whole(
     // Half an export must not pass for a whole one.
     let failed = |cause: std::io::Error| Error::io("write", path, &cause);
     let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(folder).map_err(failed)?);
-    fill(&mut file)?;
+    reading("exporting", None, || fill(&mut file))?;
     let file = file.into_inner().map_err(|error| failed(error.into_error()))?;
     file.persist(path).map_err(|error| failed(error.error))?;
     Ok(())

@@ -1,44 +1,63 @@
-//! Shows how far long work has come: as a bar on a terminal, and elsewhere as a line now and then.
+//! Shows how far long work has come, on a terminal and nowhere else.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::figures::number;
+use crate::figures::{number, size};
+use crate::store::disk::bytes_read;
 
 /// Work that is over sooner than this shows nothing.
 const QUIET: Duration = Duration::from_millis(300);
-const BETWEEN_LINES: Duration = Duration::from_secs(2);
 
 pub(super) struct Meter {
     bar: Option<ProgressBar>,
-    next: Instant,
+    /// `None` where there is no terminal.
+    from: Option<Instant>,
 }
 
 impl Meter {
     pub(super) fn new() -> Self {
-        let wait = if io::stderr().is_terminal() { QUIET } else { BETWEEN_LINES };
-        Self { bar: None, next: Instant::now() + wait }
+        Self { bar: None, from: io::stderr().is_terminal().then(|| Instant::now() + QUIET) }
     }
 
     pub(super) fn show(&mut self, doing: &str, done: u64, of: Option<u64>) {
-        if Instant::now() < self.next {
+        self.draw(doing, done, of, number);
+    }
+
+    fn draw(&mut self, doing: &str, done: u64, of: Option<u64>, spell: fn(u64) -> String) {
+        if self.from.is_none_or(|from| Instant::now() < from) {
             return;
         }
-        let total = of.map_or(String::new(), |of| format!(" of {}", number(of)));
-        let text = format!("{doing}: {}{total}", number(done));
-        if !io::stderr().is_terminal() {
-            self.next = Instant::now() + BETWEEN_LINES;
-            return drop(writeln!(io::stderr(), "agentlog: {text}"));
-        }
-        let bar = self.bar.get_or_insert_with(|| {
-            let style = ProgressStyle::with_template("{bar:30} {msg}");
-            let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-            ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
-        });
+        let bar = self
+            .bar
+            .get_or_insert_with(|| ProgressBar::no_length().with_finish(ProgressFinish::AndClear));
+        let template = if of.is_some() { "{bar:30} {wide_msg}" } else { "{spinner} {wide_msg}" };
+        ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
         of.into_iter().for_each(|of| bar.set_length(of));
         bar.set_position(done);
-        bar.set_message(text);
+        let total = of.map_or(String::new(), |of| format!(" of {}", spell(of)));
+        bar.set_message(format!("{doing}: {}{total}", spell(done)));
+        bar.tick();
     }
+}
+
+/// Runs `work`, which must print nothing, and shows how much it has read: of `total`, if that is known.
+pub(super) fn reading<T>(doing: &str, total: Option<u64>, work: impl FnOnce() -> T) -> T {
+    let (mut meter, start, (running, ended)) = (Meter::new(), bytes_read(), mpsc::channel::<()>());
+    thread::scope(|scope| {
+        let has_terminal = meter.from.is_some();
+        let watch = move || {
+            while ended.recv_timeout(QUIET / 3) == Err(RecvTimeoutError::Timeout) {
+                let done = bytes_read() - start;
+                meter.draw(doing, done, total.filter(|total| done <= *total), size);
+            }
+        };
+        let _ = has_terminal.then(|| thread::Builder::new().spawn_scoped(scope, watch));
+        let _running = running;
+        work()
+    })
 }

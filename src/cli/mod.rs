@@ -3,6 +3,7 @@
 mod commands;
 mod destination;
 mod execute;
+mod help;
 mod keys;
 mod meter;
 mod output;
@@ -14,7 +15,7 @@ mod scripts;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
+use clap::{Args, FromArgMatches, Parser};
 
 use self::commands::Command;
 use self::output::Output;
@@ -32,7 +33,7 @@ A REF is a hash or 4 or more of its first digits, SESSION@SEQ, or a name (its la
 
 Exit codes: 0 fine; 1 a check failed or the request was refused; 2 usage; 3 I/O or internal.
 
-New here? `agentlog demo` runs the whole job on an example.";
+`agentlog COMMAND --help` says more. New here? Try `agentlog demo`.";
 
 /// A tamper-evident log of what AI agents did: replay it, judge it, and fork from what holds
 #[derive(Parser)]
@@ -140,7 +141,7 @@ fn run(cli: Cli, out: &mut Output) -> Result<()> {
 
 /// Runs the `agentlog` command with the arguments of this process.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|it| it.exit());
     let mut out = Output::new(cli.store.as_deref());
     let outcome = run(cli, &mut out);
     let flushed = out.finish();

@@ -64,6 +64,16 @@ impl Layout {
     /// The hash is BLAKE3 of `{` and the line from byte 75 on, which is the RFC 8785 form of the
     /// event without `hash`. `scratch` is only a buffer.
     pub(crate) fn check(line: &str, scratch: &mut Vec<u8>) -> Result<Self, &'static str> {
+        Self::check_hashed(line, None, scratch)
+    }
+
+    /// Likewise, given the line's `hash` if that has been worked out already.
+    #[inline]
+    pub(crate) fn check_hashed(
+        line: &str,
+        hash: Option<EventHash>,
+        scratch: &mut Vec<u8>,
+    ) -> Result<Self, &'static str> {
         if line.len() > MAX_EVENT_BYTES {
             return Err("the line is longer than 1 MiB");
         }
@@ -76,10 +86,12 @@ impl Layout {
                 Some((start.strip_prefix("{\"hash\":\"")?.strip_suffix("\",")?, body))
             })
             .ok_or("the line is not an event")?;
-        scratch.clear();
-        scratch.push(b'{');
-        scratch.extend_from_slice(body.as_bytes());
-        let hash = EventHash(blake3::hash(scratch).into());
+        let hash = hash.unwrap_or_else(|| {
+            scratch.clear();
+            scratch.push(b'{');
+            scratch.extend_from_slice(body.as_bytes());
+            EventHash(blake3::hash(scratch).into())
+        });
         if hash.hex().as_str() != claimed {
             return Err("the hash does not match the line, so the event was changed");
         }
@@ -104,7 +116,12 @@ impl<'a> Fields<'a> {
         let parts = self.optional("\"parts\":", is_hash_list)?;
         let prev = match self.eat("\"prev\":null,") {
             Some(()) => None,
-            None => Some(EventHash::from_hex(self.string("\"prev\":").map(|s| self.text(s))?)?),
+            None => {
+                self.eat("\"prev\":\"")?;
+                let prev = EventHash::from_hex(self.line.get(self.at..self.at + 64)?)?;
+                self.at += 64;
+                self.eat("\",").map(|()| Some(prev))?
+            }
         };
         self.eat("\"seq\":")?;
         let digits = number_literal(&self.line.as_bytes()[self.at..]);
@@ -132,7 +149,7 @@ impl<'a> Fields<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn eat(&mut self, text: &str) -> Option<()> {
         self.line.as_bytes()[self.at..].starts_with(text.as_bytes()).then(|| self.at += text.len())
     }
@@ -142,7 +159,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Takes the value that ends at `end`, and its comma.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, end: usize) -> Option<Span> {
         let span = Span(u32::try_from(self.at).ok()?, u32::try_from(end).ok()?);
         self.at = end;
@@ -150,14 +167,14 @@ impl<'a> Fields<'a> {
     }
 
     /// A required string, without its quotes.
-    #[inline]
+    #[inline(always)]
     fn string(&mut self, key: &str) -> Option<Span> {
         self.eat(key)?;
         let span = self.take(check_string(self.line.as_bytes(), self.at)?)?;
         Some(Span(span.0 + 1, span.1 - 1))
     }
 
-    #[inline]
+    #[inline(always)]
     fn optional(&mut self, key: &str, valid: impl Fn(Json<'a>) -> bool) -> Option<Span> {
         if self.eat(key).is_none() {
             return Some(Span::default());

@@ -178,15 +178,18 @@ fn compare_whole_keys(left: &[u8], right: &[u8]) -> Ordering {
 
 /// The end of the value at `start`, if it is canonical. `depth` counts the containers around it.
 pub(super) fn check_value(bytes: &[u8], start: usize, depth: usize) -> Option<usize> {
-    let word = |word: &[u8]| bytes[start..].starts_with(word).then_some(start + word.len());
+    #[inline(always)]
+    fn word_at<const N: usize>(bytes: &[u8], start: usize, word: &[u8; N]) -> Option<usize> {
+        (bytes[start..].first_chunk() == Some(word)).then_some(start + N)
+    }
     match *bytes.get(start)? {
         b'"' => check_string(bytes, start),
         b'{' | b'[' if depth >= MAX_DEPTH => None,
-        b'{' => word(b"{}").or_else(|| check_members(bytes, start + 1, depth + 1)),
-        b'[' => word(b"[]").or_else(|| check_items(bytes, start + 1, depth + 1)),
-        b't' => word(b"true"),
-        b'f' => word(b"false"),
-        b'n' => word(b"null"),
+        b'{' => word_at(bytes, start, b"{}").or_else(|| check_members(bytes, start + 1, depth + 1)),
+        b'[' => word_at(bytes, start, b"[]").or_else(|| check_items(bytes, start + 1, depth + 1)),
+        b't' => word_at(bytes, start, b"true"),
+        b'f' => word_at(bytes, start, b"false"),
+        b'n' => word_at(bytes, start, b"null"),
         _ => check_number(bytes, start),
     }
 }
@@ -221,7 +224,7 @@ fn check_items(bytes: &[u8], mut at: usize, depth: usize) -> Option<usize> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn check_string(bytes: &[u8], start: usize) -> Option<usize> {
     if bytes.get(start) != Some(&b'"') {
         return None;

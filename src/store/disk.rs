@@ -47,6 +47,13 @@ pub(crate) struct Stat {
     pub(crate) version: [u64; 3],
 }
 
+static BYTES_READ: AtomicU64 = AtomicU64::new(0);
+
+/// By this process so far, for showing progress.
+pub(crate) fn bytes_read() -> u64 {
+    BYTES_READ.load(Ordering::Relaxed)
+}
+
 pub(crate) struct OsDisk;
 
 impl OsDisk {
@@ -100,9 +107,11 @@ impl Disk for OsDisk {
 impl DiskFile for fs::File {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         #[cfg(unix)]
-        return std::os::unix::fs::FileExt::read_at(self, buffer, offset);
+        let count = std::os::unix::fs::FileExt::read_at(self, buffer, offset)?;
         #[cfg(windows)]
-        return std::os::windows::fs::FileExt::seek_read(self, buffer, offset);
+        let count = std::os::windows::fs::FileExt::seek_read(self, buffer, offset)?;
+        BYTES_READ.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {

@@ -81,11 +81,15 @@ impl Log {
         head: Option<EventHash>,
         len: u64,
     ) -> Result<()> {
-        let mut at_head = None;
+        let (mut at_head, mut is_garbled) = (None, head.is_none());
         let cause = scan::scan(&self.file, session, &mut self.end, len, |event, offset| {
             if Some(event.hash()) == head {
                 at_head = Some((offset + event.line().len() as u64 + 1, event.seq() + 1));
             }
+            // A write that was torn leaves the start of the new hash, and the end of the old.
+            let its = event.hash().0;
+            is_garbled |=
+                head.is_some_and(|head| head.0[..8] == its[..8] || head.0[24..] == its[24..]);
             Ok(())
         })?;
         match (at_head, cause) {
@@ -94,7 +98,7 @@ impl Log {
                 self.leftovers.torn_bytes = len - self.end.offset;
                 self.leftovers.past_head = self.end.chain.next_seq - next_seq;
             }
-            (None, None) if head.is_none() && len > 0 => self.leftovers.head_lost = true,
+            (None, None) if is_garbled && len > 0 => self.leftovers.head_lost = true,
             (None, cause) => {
                 let cut = "the log ends without reaching the event that `head` names: acknowledged \
                            events were removed";

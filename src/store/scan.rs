@@ -8,7 +8,9 @@ use memchr::{memchr, memchr_iter, memrchr};
 
 use super::disk::Handle;
 use crate::error::{Error, Result};
-use crate::event::{Chain, Event, EventHash, Layout, MAX_EVENT_BYTES, OwnedEvent, SessionId};
+use crate::event::{
+    Chain, Event, EventHash, Layout, MAX_EVENT_BYTES, OwnedEvent, SessionId, hash_lines,
+};
 
 /// Small enough to stay in a core's cache between being read and being hashed.
 const BLOCK: u64 = if cfg!(test) { 2 << 10 } else { 256 << 10 };
@@ -115,19 +117,27 @@ impl Block {
         Ok(Self::check(bytes, first))
     }
 
-    fn check(bytes: Vec<u8>, mut start: usize) -> Self {
+    fn check(mut bytes: Vec<u8>, mut start: usize) -> Self {
+        let mut from = start;
+        let ranges =
+            memchr_iter(b'\n', &bytes).map(|end| std::mem::replace(&mut from, end + 1)..end);
+        let ranges: Vec<_> = ranges.collect();
+        let hashes = hash_lines(&mut bytes, &ranges);
         let mut damage = None;
         let text = String::from_utf8(bytes).unwrap_or_else(|error| {
             damage = Some("the line is not UTF-8");
             String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]).into()
         });
-        let (mut lines, mut scratch) = (Vec::with_capacity(text.len() / 250), Vec::new());
-        for newline in memchr_iter(b'\n', text.as_bytes()) {
-            match Layout::check(&text[start..newline], &mut scratch) {
-                Ok(layout) => lines.push((start..newline, layout)),
+        let (mut lines, mut scratch) = (Vec::with_capacity(ranges.len()), Vec::new());
+        for (range, hash) in ranges.into_iter().zip(hashes) {
+            if range.end >= text.len() {
+                break;
+            }
+            start = range.end + 1;
+            match Layout::check_hashed(&text[range.clone()], hash, &mut scratch) {
+                Ok(layout) => lines.push((range, layout)),
                 Err(cause) => return Self { text, lines, damage: Some(cause) },
             }
-            start = newline + 1;
         }
         let damage = damage.or((start < text.len()).then_some(NO_END));
         Self { text, lines, damage }

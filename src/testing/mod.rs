@@ -1,6 +1,8 @@
 //! What the unit tests share: a scratch store, seeded cases, and generated files.
 
 pub(crate) mod disk;
+mod fuzz;
+mod layers;
 mod memory;
 pub(crate) mod objects;
 mod simulation;

@@ -57,6 +57,7 @@ struct World {
     doomed: BTreeSet<Vec<u8>>,
     folder: tempfile::TempDir,
     transcript: String,
+    story: String,
     dice: Dice,
 }
 
@@ -117,6 +118,14 @@ impl Machine {
     }
 }
 
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.story);
+        }
+    }
+}
+
 impl World {
     fn new(seed: u64) -> Self {
         Self {
@@ -127,6 +136,7 @@ impl World {
             doomed: BTreeSet::new(),
             folder: tempfile::tempdir().unwrap(),
             transcript: String::new(),
+            story: format!("SEED={seed}\n"),
             dice: Dice(seed),
         }
     }
@@ -247,6 +257,9 @@ impl World {
                 (trouble == 0).then(|| (self.dice.below(40), self.dice.below(2) == 0));
             let outcome = self.act(action, who);
             let has_failed = disk.mend();
+            self.story += &format!(
+                "{who} {action:?}, failed {has_failed}, crashed {is_crash}: {outcome:?}\n"
+            );
             if is_crash {
                 disk.crash(&mut self.dice);
                 crashes += 1;
@@ -276,7 +289,6 @@ fn nothing_acknowledged_is_lost() {
     let (wanted, mut seed) = (setting("CRASHES", 150), setting("SEED", 0));
     let (mut crashes, mut done) = (0, BTreeMap::new());
     while crashes < wanted {
-        println!("SEED={seed}");
         crashes += World::new(seed).live(&mut done);
         seed += 1;
     }

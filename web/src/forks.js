@@ -94,9 +94,9 @@ export class ForksView {
   element = h("div", { class: "forks scroll" });
   latest = new Latest();
   /** @type {[import("./scene.js").Scene?, string?]} */
-shown = [];
-/** @type {import("./scene.js").Scene | undefined} */
-other;
+  shown = [];
+  /** @type {import("./scene.js").Scene | undefined} */
+  other;
 
   /** @param {Source} source */
   constructor(source) {
@@ -148,7 +148,7 @@ other;
       const pair = other && [await this.source.scene(other), scene];
       if (!isLatest()) return;
       this.other = pair ? pair[0] : undefined;
-const choice = (/** @type {string} */ id) =>
+      const choice = (/** @type {string} */ id) =>
         id === scene.session || id === other
           ? h(
               "span",

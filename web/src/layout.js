@@ -33,7 +33,9 @@ function groupsOf(scene, node, nodes) {
   for (let up = node.within; up >= 0; up = nodes.get(up)?.within ?? -1) stages.unshift(up);
   const top = stages[0] ?? node.step;
   const [agent, run] = [scene.agent(top), scene.run(top)];
-  const groups = stages.slice(0, MAX_NESTING).map((step) => [`stage ${step}`, "stage", scene.title(step)]);
+  const groups = stages
+    .slice(0, MAX_NESTING)
+    .map((step) => [`stage ${step}`, "stage", scene.title(step)]);
   if (run)
     groups.unshift([
       `run ${scene.data.agents[top]} ${scene.data.runs[top]}`,

@@ -3,7 +3,9 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
+import sysconfig
 import threading
 import weakref
 from typing import Any
@@ -15,6 +17,11 @@ class AgentlogError(Exception):
     def __init__(self, message: str, exit_code: int | None = None) -> None:
         super().__init__(message)
         self.exit_code = exit_code
+
+
+def installed() -> str:
+    """The one that came in this wheel, even if its environment is not active; else that on PATH."""
+    return shutil.which("agentlog", path=sysconfig.get_path("scripts")) or "agentlog"
 
 
 class Binary:

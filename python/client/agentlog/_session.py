@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import Literal
 
-from ._binary import AgentlogError, Appender, Binary
+from ._binary import AgentlogError, Appender, Binary, installed
 from ._recording import Agent, Step, present
 
 Verdict = Literal["trusted", "failed", "suspect", "superseded", "not_pipeline_step"]
@@ -37,10 +37,11 @@ class Log:
         store: str | os.PathLike[str] | None = None,
         *,
         content: bool = False,
-        binary: str | os.PathLike[str] = "agentlog",
+        binary: str | os.PathLike[str] | None = None,
     ) -> None:
         options = [] if store is None else [f"--store={os.path.abspath(store)}"]
-        self._binary, self._keeps_content = Binary([os.fspath(binary), *options]), content
+        program = installed() if binary is None else os.fspath(binary)
+        self._binary, self._keeps_content = Binary([program, *options]), content
 
     def session(
         self,

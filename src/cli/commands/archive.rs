@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use crate::cli::meter::reading;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
 use crate::report::text::{clean, counted, shell_word};
@@ -46,7 +47,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         history = view.history;
     }
     let Context { store, out } = context;
-    let manifest = store.archive(&history, &path, !args.no_content)?;
+    let manifest = reading("archiving", None, || store.archive(&history, &path, !args.no_content))?;
     if !args.no_content {
         store.note_copy(&session, &path);
     }

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::audit::{Plan, Selection, erase, finish_erasure, items_of_event, items_of_session};
 use crate::capture::import::file_waiting_traces;
+use crate::cli::meter::reading;
 use crate::cli::output::Output;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
@@ -82,9 +83,12 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         with_quotes: args.with_quotes,
         only_of: owner.filter(|_| args.keep_shared),
     };
-    let (plan, mut problems) = (Plan::of(store, &selection)?, finished.unwrap_or_default());
+    let (plan, mut problems) = (
+        reading("looking for the content", None, || Plan::of(store, &selection))?,
+        finished.unwrap_or_default(),
+    );
     if let (Some(by), Some(reason), false) = (&args.by, &args.reason, args.dry_run) {
-        problems.extend(erase(store, &plan, by, reason)?);
+        problems.extend(reading("erasing", None, || erase(store, &plan, by, reason))?);
     }
     let printed = match args.format.json {
         true => {

@@ -4,6 +4,7 @@ use std::io::Write;
 use super::one_of;
 
 use crate::audit::{Assessment, assess_session, assess_store, summary};
+use crate::cli::meter::reading;
 use crate::cli::output::{BAD, DIM, DOUBT, GOOD, Output};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
@@ -35,7 +36,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let Context { store, out } = context;
     let assessment = match &session {
         Some(session) => assess_session(store, session)?,
-        None => assess_store(store)?,
+        None => reading("counting", None, || assess_store(store))?,
     };
     let printed = match session.filter(|_| args.summary) {
         Some(session) => {

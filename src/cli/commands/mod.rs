@@ -4,6 +4,7 @@ mod append;
 mod archive;
 mod cat;
 mod checkpoint;
+mod completions;
 mod context;
 mod demo;
 mod diagnose;
@@ -19,6 +20,7 @@ mod hook;
 mod import;
 mod judge;
 mod key;
+mod man;
 mod mcp;
 mod metrics;
 mod prove;
@@ -148,6 +150,12 @@ pub(super) enum Command {
     Mcp(mcp::Args),
     /// Run the whole job on an example: capture, review, repair, resume, archive, verify
     Demo(demo::Args),
+    /// Print completions for a shell
+    ///
+    /// For bash, put `source <(agentlog completions bash)` in ~/.bashrc; likewise for zsh. For fish, save them as ~/.config/fish/completions/agentlog.fish.
+    Completions(completions::Args),
+    /// Print the man page, or write one for each command
+    Man(man::Args),
 }
 
 impl Command {
@@ -187,6 +195,8 @@ impl Command {
             Self::View(args) => view::run(&args, context),
             Self::Serve(args) => serve::run(&args, context),
             Self::Mcp(args) => mcp::run(&args, context),
+            Self::Completions(args) => completions::run(&args, context),
+            Self::Man(args) => man::run(&args, context),
             Self::Demo(args) => demo::run(&args, context),
         }
     }

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::MaxSizeArg;
 use crate::audit::{follow_erasure, open_archive};
+use crate::cli::meter::reading;
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
 use crate::event::EventHash;
@@ -26,11 +27,14 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
-    let (archive, verification) = open_archive(&args.archive, args.limit.max_size, args.expect)?;
+    let (archive, verification) = reading("verifying", None, || {
+        open_archive(&args.archive, args.limit.max_size, args.expect)
+    })?;
     out.fail_with(verification.damage)?;
     verification.warnings.iter().for_each(|warning| out.warn(warning));
     let manifest = &archive.manifest;
-    let changes = manifest.sessions.iter().zip(store.restore(&archive)?);
+    let changes =
+        manifest.sessions.iter().zip(reading("restoring", None, || store.restore(&archive))?);
     if manifest.content_present > 0 {
         store.note_copy(&manifest.session_id, &args.archive);
     }

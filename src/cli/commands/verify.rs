@@ -9,6 +9,7 @@ use crate::audit::{
     verify_session, verify_store,
 };
 use crate::cli::keys::{public_key, read_checkpoint};
+use crate::cli::meter::reading;
 use crate::cli::output::{GOOD, Output};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{ErrorKind, Result};
@@ -121,7 +122,9 @@ fn check(
     kept: Option<&Checkpoint>,
 ) -> Result<(Verification, Option<History>)> {
     if let Some(path) = &args.archive {
-        return match open_archive(path, args.limit.max_size, args.expect) {
+        return match reading("verifying", None, || {
+            open_archive(path, args.limit.max_size, args.expect)
+        }) {
             Ok((archive, verification)) => Ok((verification, Some(archive.history()?))),
             Err(error) if error.kind() == ErrorKind::Io => Err(error),
             Err(error) => {
@@ -131,13 +134,15 @@ fn check(
     }
     let session = match args.session.scope()?.chosen.or_else(|| kept?.session()) {
         None if args.expect.is_none() && args.public_key.is_none() => {
-            return Ok((verify_store(&context.store)?, None));
+            return Ok((reading("verifying", None, || verify_store(&context.store))?, None));
         }
         session => session.map_or_else(|| context.session(&args.session), Ok)?,
     };
     // It is opened first, so that it holds no event that was not checked.
     let history = context.store.history(&session);
-    let verification = verify_session(&context.store, &session, args.expect)?;
+    let total = history.as_ref().ok().map(|it| it.segments().map(|segment| segment.size).sum());
+    let verification =
+        reading("verifying", total, || verify_session(&context.store, &session, args.expect))?;
     let history = verification.damage.is_empty().then_some(history).transpose()?;
     Ok((verification, history))
 }

@@ -1,0 +1,19 @@
+use std::io::Write;
+
+use clap_complete::Shell;
+
+use crate::cli::{Context, help};
+use crate::error::Result;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The shell
+    shell: Shell,
+}
+
+pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<()> {
+    // The generator panics if a write fails, and one to memory cannot.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut help::command(), "agentlog", &mut script);
+    Ok(out.write_all(&script)?)
+}
