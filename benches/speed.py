@@ -63,7 +63,7 @@ class Bench:
             database.close()
 
         ours, theirs = race(3, append, insert)
-        ratio("bulk `append` / batched SQLite inserts", ours, theirs, "at most 0.33")
+        ratio("bulk `append` / batched SQLite inserts", ours, theirs, "at most 0.2")
         shutil.rmtree(self.folder / "scratch")
 
     def verify_and_fork(self, middle: str) -> None:
@@ -75,7 +75,7 @@ class Bench:
             lambda: duckdb.execute(query, [str(self.log)]).fetchall(),
             lambda: self.run("fork", middle, "-s", "large"),
         )
-        ratio("`verify` / DuckDB's unchecked scan", verify, scan, "at most 2")
+        ratio("`verify` / DuckDB's unchecked scan", verify, scan, "below 1")
         ratio("`fork` with a warm cache / `verify`", fork, verify, "at most 0.2")
 
     def signing(self, middle: str) -> None:

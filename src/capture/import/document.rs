@@ -63,7 +63,7 @@ pub(super) fn import_run(
 }
 
 fn goes_on_from(sink: &mut Sink<'_>, items: &[Item]) -> Result<bool> {
-    if sink.ledger().events.is_empty() {
+    if !sink.ledger().events.iter().any(|logged| logged.is_step) {
         return Ok(true);
     }
     let mut shares_a_step = false;

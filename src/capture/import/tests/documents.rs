@@ -250,3 +250,12 @@ fn a_folder_is_imported_past_its_bad_files_with_progress() {
         report.problems.iter().map(|it| it.file.rsplit('/').next().unwrap()).collect();
     assert_eq!(warned, ["b.json", "c.json.zst"]);
 }
+
+#[test]
+fn a_run_that_has_no_steps_yet_is_one_session() {
+    let scratch = Scratch::new();
+    for steps in [json!([]), json!([]), json!([answer("done")])] {
+        scratch.import(scratch.input("t.json", trajectory(steps).to_string()));
+    }
+    assert_eq!((scratch.store.sessions().unwrap().len(), scratch.states("s").len()), (1, 1));
+}
