@@ -50,9 +50,10 @@ def many_sessions(folder: Path, count: int, measure: Measure) -> None:
 def deep_fork(folder: Path, count: int, measure: Measure) -> None:
     source = write_lines(folder / "input", tool_calls(3))
     measure("", "append", "-s", "s", source)
-    measure("", "judge", "@0", "trusted")
     for depth in range(1, count + 1):
-        measure("fork" if depth == count else "", "fork", "@0")
+        last = f"@{5 * depth - 3}"
+        measure("", "judge", last, "trusted", "--upstream")
+        measure("fork" if depth == count else "", "fork", last)
         measure("", "append", source)
     measure("status", "status")
     measure("archive", "archive", "-o", "deep.tar.gz")

@@ -15,18 +15,6 @@
 //! assert_eq!(session.status()?.steps[1].state, State::Tainted);
 //! # Ok::<_, Box<dyn std::error::Error>>(())
 //! ```
-//!
-//! Each layer imports only from those below it:
-//!
-//! | Layer | Job |
-//! |---|---|
-//! | `cli`, `api` | parse, call, print, in one file a command; the public types |
-//! | `serve` | the HTTP API, the viewer and the MCP tools |
-//! | `report` | the answers that those all give |
-//! | `review`, `remote` | reviewers, the repair loop and jobs; push and pull |
-//! | `capture`, `resume`, `audit` | append and import; judge and fork; verify and retain |
-//! | `fold`, `store` | graph, trust and metrics, all pure; the only code that touches the store |
-//! | `event` | envelope, kinds, canonical JSON, hashes and masking, all pure |
 
 mod api;
 mod audit;

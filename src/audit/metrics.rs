@@ -57,10 +57,10 @@ pub(crate) fn assess_session(store: &Store, session: &SessionId) -> Result<Asses
 pub(crate) fn assess_store(store: &Store) -> Result<Assessment> {
     let (summaries, mut failures) = store.summaries()?;
     failures.pop().map_or(Ok(()), Err)?;
-    let mut fold = MetricsFold::default();
+    let (mut fold, mut histories) = (MetricsFold::default(), store.histories());
     for tree in Store::fork_trees(&summaries) {
         for (depth, summary) in tree {
-            let history = store.history(&summary.session_id)?;
+            let history = histories.open(&summary.session_id)?;
             let mut from = if depth == 0 { Cursor::default() } else { history.own_start() };
             history.scan_from(&mut from, |event| {
                 fold.step(event);

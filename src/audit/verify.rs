@@ -148,8 +148,9 @@ fn verify(
     let mut verification = Verification::default();
     let mut items =
         Items { check: ContentCheck::new(), content: store.content(), missing: Default::default() };
+    let mut histories = store.histories();
     for (index, session) in sessions.iter().enumerate() {
-        let checked = store.history(session).and_then(|history| {
+        let checked = histories.open(session).and_then(|history| {
             verification
                 .check_events(&history, start(&history), expect, |event| items.want(index, event))
         });
@@ -239,11 +240,14 @@ impl References {
 
     /// A hash cannot name a later event, which would have to hash to it, so order needs no check.
     fn resolve(&mut self, history: &History) -> Result<()> {
-        if !self.waiting.is_empty() {
+        for segment in history.segments().rev() {
+            if self.waiting.is_empty() {
+                break;
+            }
             let mut steps = Vec::new();
             let found =
                 |event: Event<'_>| steps.extend(event.kind().is_step().then_some(event.hash()));
-            history.pick(|hash| self.waiting.contains_key(hash), found)?;
+            history.pick(segment, |hash| self.waiting.contains_key(hash), found)?;
             for step in &steps {
                 self.waiting.remove(step);
             }

@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result, nearest};
 use crate::event::{Chain, Checkpoint, Event, SessionId};
 use crate::fold::Graph;
 use crate::resume::View;
-use crate::store::{Content, History, Residence, Store};
+use crate::store::{Content, Histories, History, Residence, Store};
 
 pub(crate) struct Pull {
     /// With none, every session of the remote.
@@ -24,12 +24,15 @@ pub(crate) struct Pull {
 
 struct Puller<'a> {
     store: &'a Store,
+    histories: Histories<'a>,
     remote: &'a Remote,
     request: &'a Pull,
     logs: BTreeMap<SessionId, Vec<u64>>,
     checkpoints: BTreeMap<SessionId, Vec<u64>>,
     items: Items<'a>,
     content: Content,
+    /// Up to the last event that was taken. The next session is often a fork from there.
+    graph: Option<Graph>,
     went_well: BTreeMap<SessionId, bool>,
     report: Report,
 }
@@ -69,6 +72,8 @@ pub(crate) fn pull(
     let (content, went_well, report) = (store.content(), BTreeMap::new(), Report::default());
     let mut puller = Puller {
         store: &quiet,
+        histories: quiet.histories(),
+        graph: None,
         remote,
         request,
         logs,
@@ -125,8 +130,8 @@ impl Puller<'_> {
         Ok(())
     }
 
-    fn local(&self, session: &SessionId) -> Result<Option<History>> {
-        self.store.residence(session)?.map(|_| self.store.history(session)).transpose()
+    fn local(&mut self, session: &SessionId) -> Result<Option<History>> {
+        self.store.residence(session)?.map(|_| self.histories.open(session)).transpose()
     }
 
     fn take(
@@ -168,17 +173,17 @@ impl Puller<'_> {
             self.items.receive(&mut self.content, &items_of(history)?, false, &mut got)?;
         }
         let (had, events) = local.as_ref().map_or((0, 0), |it| (it.own().size, it.own().events()));
-        let (mut size, mut graph) = (had, None);
+        let mut size = had;
         while size < tip.size {
             progress(&format!("{} items received; pulling sessions", self.report.content_items));
             let piece = log.piece_at(size)?;
-            self.take_piece(session, &piece, size, &mut graph)?;
+            self.take_piece(session, &piece, size)?;
             size = piece.header.size;
         }
         if !tip.prefix && self.store.residence(session)? == Some(Residence::Prefix) {
             self.store.make_whole(session, tip.head)?;
         }
-        let history = self.store.history(session)?;
+        let history = self.histories.open(session)?;
         let change = match had {
             0 => Change::Created,
             _ if had < tip.size => Change::Extended,
@@ -196,32 +201,28 @@ impl Puller<'_> {
     }
 
     /// The graph of all that comes before `first`.
-    fn graph_before(&self, session: &SessionId, first: Event<'_>, start: u64) -> Result<Graph> {
+    fn graph_before(&mut self, session: &SessionId, first: Event<'_>, start: u64) -> Result<Graph> {
+        let at_hand = self.graph.take().filter(|it| it.hashes().last().copied() == first.prev());
         let Some(fork) = first.fork() else {
-            return if start == 0 {
-                Ok(Graph::default())
-            } else {
-                Ok(View::cached(self.store, session)?.graph)
+            return match at_hand {
+                _ if start == 0 => Ok(Graph::default()),
+                Some(graph) => Ok(graph),
+                None => Ok(View::cached(self.store, session)?.graph),
             };
         };
-        let inherited = self.store.history(&fork.parent)?.first(first.seq())?;
+        let inherited = self.histories.open(&fork.parent)?.first(first.seq())?;
         match inherited
             .filter(|it| *it.session() == fork.parent && it.own().size == fork.parent_size)
         {
-            Some(inherited) => Ok(View::checked(inherited)?.graph),
+            Some(inherited) => at_hand.map_or_else(|| Ok(View::checked(inherited)?.graph), Ok),
             None => Err(Error::damaged(format!("it does not continue its parent {}", fork.parent))),
         }
     }
 
     /// Its events from byte `start` of the log on, and their content.
-    fn take_piece(
-        &mut self,
-        session: &SessionId,
-        piece: &Piece,
-        start: u64,
-        graph: &mut Option<Graph>,
-    ) -> Result<()> {
-        let damage = |cause: &dyn std::fmt::Display| self.remote.damage(&piece.name, cause);
+    fn take_piece(&mut self, session: &SessionId, piece: &Piece, start: u64) -> Result<()> {
+        let remote = self.remote;
+        let damage = |cause: &dyn std::fmt::Display| remote.damage(&piece.name, cause);
         let new =
             piece.events.iter().skip_while(|(at, _)| *at != start).map(|(_, event)| event.get());
         let (first, last) = new
@@ -229,10 +230,7 @@ impl Puller<'_> {
             .next()
             .zip(new.clone().last())
             .ok_or_else(|| damage(&"it does not continue the log"))?;
-        let graph = match graph {
-            Some(graph) => graph,
-            None => graph.insert(self.graph_before(session, first, start)?),
-        };
+        let mut graph = self.graph_before(session, first, start)?;
         if graph.hashes().last().copied() != first.prev() {
             return Err(damage(&"it does not continue the log"));
         }
@@ -242,7 +240,9 @@ impl Puller<'_> {
             .receive(&mut self.content, &items, true, |count| self.report.content_items += count)?;
         let lines = (&piece.lines[(start - piece.start) as usize..], Chain::after(last));
         let residence = if piece.header.prefix { Residence::Prefix } else { Residence::Live };
-        self.store.receive_lines(session, (start, first.prev()), lines, &residence)
+        self.store.receive_lines(session, (start, first.prev()), lines, &residence)?;
+        self.graph = Some(graph);
+        Ok(())
     }
 
     fn take_checkpoint(&self, history: &History) -> Result<()> {

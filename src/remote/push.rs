@@ -7,12 +7,13 @@ use super::pieces::{Header, PIECE_BYTES, RemoteLog, SESSIONS};
 use super::{Change, Progress, Remote, Report, Transferred, diverged, held_back, numbered_name};
 use crate::error::{Error, Result};
 use crate::event::{ContentId, ContentRef, MAX_EVENT_BYTES, SessionId};
-use crate::store::{Content, History, Residence, Store};
+use crate::store::{Content, Histories, History, Residence, Store};
 
 pub(super) const CHECKPOINTS: &str = "checkpoints";
 
 struct Pusher<'a> {
     store: &'a Store,
+    histories: Histories<'a>,
     remote: &'a Remote,
     with_content: bool,
     logs: BTreeMap<SessionId, Vec<u64>>,
@@ -44,6 +45,7 @@ pub(crate) fn push(
     remote.prepare()?;
     let mut pusher = Pusher {
         store,
+        histories: store.histories(),
         remote,
         with_content,
         logs: remote.numbered(SESSIONS)?,
@@ -90,7 +92,7 @@ pub(crate) fn push(
 impl Pusher<'_> {
     fn send(&mut self, session: &SessionId, progress: &mut dyn FnMut(&str)) -> Result<()> {
         progress("pushing sessions");
-        let history = self.store.history(session)?;
+        let history = self.histories.open(session)?;
         history.require_head()?;
         let (items, starts) = (items_of(&history)?, self.logs.remove(session).unwrap_or_default());
         let mut log = RemoteLog::open(self.remote, session, starts)?;

@@ -3,11 +3,12 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Change, Pull, Report, pull, push};
-use crate::audit::{Plan, Selection, erase, set_hold};
+use crate::audit::{Plan, Selection, assess_store, erase, set_hold, verify_store};
 use crate::event::{PrivateKey, Verdict};
 use crate::fold::State;
 use crate::resume::Inheritance;
 use crate::store::{Residence, Stored};
+use crate::testing::disk::{Fault, FaultyDisk};
 use crate::testing::objects::MemoryObjects;
 use crate::testing::{Scratch, id, step, steps, verdict};
 
@@ -225,4 +226,27 @@ fn a_transfer_that_stops_at_any_request_goes_on_from_there() {
         take(&b, &remote, "s");
         assert_eq!((b.events("s"), said(&b, "s", 0)), (a.events("s"), said(&a, "s", 0)));
     }
+}
+
+#[test]
+fn a_pass_over_a_chain_of_forks_opens_files_in_proportion_to_its_depth() {
+    let opened = |depth: u32| {
+        let (a, b, remote) = (Scratch::new(), Scratch::new(), MemoryObjects::default());
+        a.append("s0", &steps(1));
+        for at in 0..depth {
+            a.fork(&format!("s{at}"), 2 * at, &format!("s{}", at + 1));
+            a.append(&format!("s{}", at + 1), &steps(1));
+        }
+        let (disk, last) = (FaultyDisk::new(Fault::None), format!("s{depth}"));
+        let [from, into] = [&a, &b].map(|it| it.through(disk.files()).unwrap());
+        push(&from, &remote.remote(), &[id(&last)], true, &mut |_, _, _| {}).unwrap();
+        let all = Pull { session: None, with_content: true, move_mine: None };
+        pull(&into, &remote.remote(), &all, &mut |_, _, _| {}).unwrap();
+        assert_eq!(verify_store(&into).unwrap().sessions.len(), depth as usize + 1);
+        assert_eq!(assess_store(&into).unwrap().sessions, Some(depth as usize + 1));
+        assert_eq!(a.hashes(&last).unwrap(), b.hashes(&last).unwrap());
+        disk.opened()
+    };
+    let (shallow, deep) = (opened(15), opened(45));
+    assert!(deep < shallow * 7 / 2, "{shallow}, then {deep}");
 }

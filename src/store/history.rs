@@ -11,6 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use super::archive::Unpacked;
 use super::cache::{self, Cache};
 use super::disk::{Files, Handle, parent_of};
+use super::histories::Ancestry;
 use super::log::{self, Leftovers, Log};
 use super::scan::{self, Position};
 use crate::error::{Error, ErrorKind, Result};
@@ -92,11 +93,16 @@ impl History {
     /// Follows each `session_forked` back to the root. `folder_of` says where a session is.
     pub(super) fn add_ancestors(
         &mut self,
+        known: &Ancestry,
         mut folder_of: impl FnMut(&SessionId, &mut Vec<Arc<Unpacked>>) -> Result<Option<PathBuf>>,
     ) -> Result<()> {
         while let child @ Segment { fork: Some(fork), .. } =
             self.ancestors.last().unwrap_or(&self.own)
         {
+            if let Some(parent) = known.parent(fork, child.start) {
+                self.ancestors.push(parent.clone());
+                continue;
+            }
             let missing = || {
                 Error::damaged(format!(
                     "session {} is a fork of {}, which is missing",
@@ -119,14 +125,14 @@ impl History {
 
     /// Checks that each ancestor holds the event its child was forked from, and takes the stamps.
     pub(super) fn bind(&mut self, cache: Cache, sessions_dir: &Path) -> Result<()> {
-        for segment in &self.ancestors {
+        for segment in self.ancestors.iter().filter(|it| it.stamp.is_none()) {
             let last = scan::event_before(&self.open(segment)?, segment.size)?;
             if last.map(|last| Chain::after(last.get())) != Some(segment.end) {
                 self.scan_segment(segment, &mut Position::default(), |_, _| Ok(()))?;
             }
         }
         for segment in self.ancestors.iter_mut().chain([&mut self.own]) {
-            if segment.path.starts_with(sessions_dir) {
+            if segment.stamp.is_none() && segment.path.starts_with(sessions_dir) {
                 let stat = log::open_events(&self.files, parent_of(&segment.path))?.stat()?;
                 segment.stamp =
                     Some(cache.stamp(&Segment::cache_name(&segment.session, "log"), stat));
@@ -237,13 +243,14 @@ impl History {
         }
     }
 
-    /// Passes on the events with a `wanted` hash. It checks only those, and so is quick.
+    /// Passes on its events with a `wanted` hash. It checks only those, and so is quick.
     pub(crate) fn pick(
         &self,
+        segment: &Segment,
         wanted: impl Fn(&EventHash) -> bool + Sync,
-        mut each: impl FnMut(Event<'_>),
+        each: impl FnMut(Event<'_>),
     ) -> Result<()> {
-        self.segments().try_for_each(|it| scan::pick(&self.open(it)?, it.size, &wanted, &mut each))
+        scan::pick(&self.open(segment)?, segment.size, &wanted, each)
     }
 
     /// This history as far as `cursor`, if that is after an event.

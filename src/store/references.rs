@@ -118,7 +118,13 @@ impl References {
     /// A step whose hash differs from `hash` by a few digits.
     pub(super) fn nearest(&self, hash: EventHash) -> Result<Option<EventHash>> {
         let (typed, mut found) = (HashPrefix::from(hash), None);
-        self.history.pick(|near| typed.resembles(near), |event| found = Some(event.hash()))?;
+        for segment in self.history.segments() {
+            self.history.pick(
+                segment,
+                |near| typed.resembles(near),
+                |it| found = Some(it.hash()),
+            )?;
+        }
         Ok(found)
     }
 

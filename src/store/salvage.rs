@@ -43,7 +43,7 @@ impl Store {
             Err(error) => (Position { offset: file.len()?, chain: Chain::default() }, Some(error)),
         };
         let mut history = History::of_segment(&self.files, Segment::new(&file, session, end)?);
-        history.add_ancestors(|parent, held| self.folder_of(parent, held))?;
+        history.add_ancestors(&<_>::default(), |parent, held| self.folder_of(parent, held))?;
         let mut cursor = Cursor::default();
         let damage = history.scan_from(&mut cursor, check).err().ok_or_else(sound)?;
         let unread = |segment: &Segment| Segment { size: 0, end: segment.start, ..segment.clone() };

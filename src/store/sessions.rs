@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::Unpacked;
 use super::disk::Handle;
+use super::histories::Ancestry;
 use super::log::{self, Log};
 use super::scan;
 use super::{History, Segment, Store};
@@ -197,18 +198,20 @@ impl Store {
     }
 
     pub(crate) fn history(&self, session: &SessionId) -> Result<History> {
-        // The lock keeps a commit that may yet be rolled back out of sight.
-        let _lock = self.files.lock_shared(&self.lock_path(session))?;
-        self.history_under_lock(session)
+        self.histories().open(session)
     }
 
     pub(super) fn history_under_lock(&self, session: &SessionId) -> Result<History> {
+        self.history_given(session, &Ancestry::default())
+    }
+
+    pub(super) fn history_given(&self, session: &SessionId, known: &Ancestry) -> Result<History> {
         if let Residence::Archived(path) = self.require(session)? {
             return self.unpack_own(&path, session)?.history();
         }
         let log = Log::open(&self.files, &self.session_dir(session), session)?;
         let mut history = History::ending_in(&self.files, &log, session)?;
-        history.add_ancestors(|parent, held| self.folder_of(parent, held))?;
+        history.add_ancestors(known, |parent, held| self.folder_of(parent, held))?;
         history.bind(self.cache(), &self.root.join("sessions"))?;
         Ok(history)
     }

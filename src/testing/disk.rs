@@ -34,13 +34,19 @@ pub(crate) struct FaultyDisk(Arc<Mutex<State>>);
 struct State {
     fault: Fault,
     changes: Vec<String>,
+    opened: usize,
     /// For each file with unsynced changes, its bytes at its last sync.
     synced: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl FaultyDisk {
     pub(crate) fn new(fault: Fault) -> Self {
-        Self(Arc::new(Mutex::new(State { fault, changes: Vec::new(), synced: Vec::new() })))
+        Self(Arc::new(Mutex::new(State {
+            fault,
+            changes: Vec::new(),
+            opened: 0,
+            synced: Vec::new(),
+        })))
     }
 
     pub(crate) fn files(&self) -> Files {
@@ -50,6 +56,11 @@ impl FaultyDisk {
     /// Each change that was tried, as in `sync events.jsonl`.
     pub(crate) fn changes(&self) -> Vec<String> {
         self.0.lock().unwrap().changes.clone()
+    }
+
+    /// How many times a file was opened.
+    pub(crate) fn opened(&self) -> usize {
+        self.0.lock().unwrap().opened
     }
 
     pub(crate) fn has_failed(&self) -> bool {
@@ -97,6 +108,7 @@ impl FaultyDisk {
 
 impl Disk for FaultyDisk {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn DiskFile>> {
+        self.0.lock().unwrap().opened += 1;
         if mode == Mode::Write {
             self.attempt("open", path)?;
         }

@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Digest, EventHash, SessionId};
 use crate::fold::Repeats;
 use crate::resume::{View, pulse};
-use crate::store::Store;
+use crate::store::{History, Store};
 
 /// The first three only grow, and gain a file at each export. The others are replaced.
 const TABLES: [(&str, Schema); 5] = [
@@ -107,11 +107,14 @@ pub(crate) fn export_fleet(
     for (name, schema) in TABLES {
         Table::new(file_of(folder, name, "1970-01-01", "-empty"), schema).finish()?;
     }
-    let mut exported = Exported::default();
+    let (mut exported, mut histories) = (Exported::default(), store.histories());
     for session in &sessions {
         progress(exported.sessions, sessions.len() as u64);
         exported.sessions += 1;
-        match export_session(store, session, folder, &mut exported) {
+        match histories
+            .open(session)
+            .and_then(|it| export_session(store, it, folder, &mut exported))
+        {
             Err(error) if error.kind() == ErrorKind::Io => return Err(error),
             outcome => exported.failures.extend(outcome.err()),
         }
@@ -121,12 +124,12 @@ pub(crate) fn export_fleet(
 
 fn export_session(
     store: &Store,
-    session: &SessionId,
+    history: History,
     folder: &Path,
     exported: &mut Exported,
 ) -> Result<()> {
-    let (history, note_path) =
-        (store.history(session)?, folder.join(NOTES).join(format!("{session}.json")));
+    let session = &history.session().clone();
+    let note_path = folder.join(NOTES).join(format!("{session}.json"));
     let stamp = serde_json::json!([pulse(store, &history), store.config()?.policy]).to_string();
     let stamp = Digest::of(stamp.as_bytes());
     let mut note =

@@ -436,7 +436,7 @@ impl Unpacked {
         let session = &self.manifest.session_id;
         let log = Log::open(&self.files, &self.folder(session), session)?;
         let mut history = History::ending_in(&self.files, &log, session)?;
-        history.add_ancestors(|parent, _| Ok(self.folder_of(parent)))?;
+        history.add_ancestors(&<_>::default(), |parent, _| Ok(self.folder_of(parent)))?;
         Ok(history)
     }
 
