@@ -36,15 +36,28 @@ def main() -> None:
                 graph.add_object("tool_called", call)
 
         def compare(what: str, ours: float, theirs: float) -> None:
-            row(what, f"{ours / theirs:.3f} ({ours * 1000:,.0f} ms / {theirs * 1000:,.0f} ms)", "below 1")
+            row(
+                what,
+                f"{ours / theirs:.3f} ({ours * 1000:,.0f} ms / {theirs * 1000:,.0f} ms)",
+                "below 1",
+            )
 
-        compare("`append` / adding an object for each", *race(2, add, lambda: run("append", "-s", f"s{next(numbers)}", source))[::-1])
+        compare(
+            "`append` / adding an object for each",
+            *race(2, add, lambda: run("append", "-s", f"s{next(numbers)}", source))[::-1],
+        )
         database = str(folder / "0.db")
-        compare("`replay --json` / loading the run", *race(2, lambda: run("replay", "--json"), lambda: Runtime.load(database, behaviors=[])))
+        compare(
+            "`replay --json` / loading the run",
+            *race(2, lambda: run("replay", "--json"), lambda: Runtime.load(database, behaviors=[])),
+        )
         loaded, middle = Runtime.load(database, behaviors=[]), f"s1@{arguments.events // 2}"
         event = loaded.graph.events[arguments.events // 2].id
         run("judge", middle, "trusted", "--upstream")
-        compare("`fork` in the middle / the same", *race(2, lambda: run("fork", middle), lambda: loaded.fork(event, behaviors=[])))
+        compare(
+            "`fork` in the middle / the same",
+            *race(2, lambda: run("fork", middle), lambda: loaded.fork(event, behaviors=[])),
+        )
 
 
 if __name__ == "__main__":

@@ -67,7 +67,9 @@ def whole_store(measure: Measure) -> None:
     measure("export parquet", "export", "parquet", "-o", "tables")
 
 
-def figures(binary: Path, case: Callable[[Path, int, Measure], None], count: int) -> dict[str, list[float]]:
+def figures(
+    binary: Path, case: Callable[[Path, int, Measure], None], count: int
+) -> dict[str, list[float]]:
     folder, found = Path(tempfile.mkdtemp()), {}
 
     def measure(label: str, *words: object) -> None:
@@ -75,7 +77,9 @@ def figures(binary: Path, case: Callable[[Path, int, Measure], None], count: int
         if not label:
             subprocess.run(command, cwd=folder, capture_output=True, check=True)
             return
-        printed = subprocess.check_output([sys.executable, "-S", "-c", MEASURE, *command], cwd=folder)
+        printed = subprocess.check_output(
+            [sys.executable, "-S", "-c", MEASURE, *command], cwd=folder
+        )
         found[label] = [float(it) for it in printed.split()]
 
     try:
@@ -87,7 +91,11 @@ def figures(binary: Path, case: Callable[[Path, int, Measure], None], count: int
 
 
 def main() -> None:
-    cases = {"events": (many_events, 10_000_000), "sessions": (many_sessions, 10_000), "forks deep": (deep_fork, 1000)}
+    cases = {
+        "events": (many_events, 10_000_000),
+        "sessions": (many_sessions, 10_000),
+        "forks deep": (deep_fork, 1000),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--only", choices=cases)
@@ -96,9 +104,15 @@ def main() -> None:
     row("---", "---", "---")
     for name in [arguments.only] if arguments.only else cases:
         case, count = cases[name]
-        small, large = (figures(arguments.binary.resolve(), case, it) for it in (count // 10, count))
+        small, large = (
+            figures(arguments.binary.resolve(), case, it) for it in (count // 10, count)
+        )
         for label, (seconds, peak) in large.items():
-            row(f"{count:,} {name}: `{label}`", f"{seconds:.2f} s, ×{seconds / small[label][0]:.0f}", f"{peak:,.0f} MiB, ×{peak / small[label][1]:.1f}")
+            row(
+                f"{count:,} {name}: `{label}`",
+                f"{seconds:.2f} s, ×{seconds / small[label][0]:.0f}",
+                f"{peak:,.0f} MiB, ×{peak / small[label][1]:.1f}",
+            )
 
 
 if __name__ == "__main__":

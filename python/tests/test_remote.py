@@ -60,7 +60,16 @@ def test_of_machines_that_race_one_wins_and_none_loses_an_event(project, tmp_pat
     for machine in machines:
         machine.agentlog("pull", remote)
         say(machine, machine.folder.name)
-    pushes = [subprocess.Popen([BINARY, "push", remote], env=it.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) for it in machines]
+    pushes = [
+        subprocess.Popen(
+            [BINARY, "push", remote],
+            env=it.env,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for it in machines
+    ]
     told = [it.communicate()[1] for it in pushes]
     assert sorted(it.returncode for it in pushes) == [0, 1, 1, 1]
     for machine, words in zip(machines, told, strict=True):
@@ -69,14 +78,21 @@ def test_of_machines_that_race_one_wins_and_none_loses_an_event(project, tmp_pat
             machine.agentlog("pull", remote, "-s", "job", "--move-mine", machine.folder.name)
             machine.agentlog("push", remote, "--all")
     sessions = [it["session_id"] for it in project.json("pull", remote)["sessions"]]
-    assert sorted(project.agentlog("cat", "said", "-s", it).stdout for it in sessions) == ["m0", "m1", "m2", "m3"]
+    assert sorted(project.agentlog("cat", "said", "-s", it).stdout for it in sessions) == [
+        "m0",
+        "m1",
+        "m2",
+        "m3",
+    ]
     project.agentlog("verify")
 
 
 def test_a_push_that_is_killed_goes_on_and_an_erasure_follows(project, other, remote):
     [secret, *_] = say(project, *(f"text {it}" for it in range(300)))
     for pause in (0.05, 0.1, 0.2):
-        with subprocess.Popen([BINARY, "push", remote], env=project.env, stdout=subprocess.DEVNULL) as push:
+        with subprocess.Popen(
+            [BINARY, "push", remote], env=project.env, stdout=subprocess.DEVNULL
+        ) as push:
             time.sleep(pause)
             push.kill()
     project.agentlog("push", remote)

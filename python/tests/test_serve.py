@@ -273,7 +273,11 @@ def test_no_span_waits_for_ever_and_a_late_one_is_flagged(project):
         assert partly["partialSuccess"]["rejectedSpans"] == "1"
         status = api.ok("/v1/sessions/talk/status?steps=true")
         assert status["steps"][-1]["name"] == "search" and "may not taint" in status["warnings"][0]
-        for body, media in [("[", "json"), ('{"resourceSpans":5}', "json"), (b"\xff\xff", "x-protobuf")]:
+        for body, media in [
+            ("[", "json"),
+            ('{"resourceSpans":5}', "json"),
+            (b"\xff\xff", "x-protobuf"),
+        ]:
             assert api.ask("/v1/traces", body, Content_Type=f"application/{media}").status == 400
         assert api.ask("/v1/traces", "{}", Content_Type="text/plain").status == 415
     assert len(project.json("sessions")["sessions"]) == 3
@@ -282,14 +286,23 @@ def test_no_span_waits_for_ever_and_a_late_one_is_flagged(project):
 def turn(number, parent=0):
     root = span(number * 10, parent, "invoke_agent", trace=number, gen_ai__conversation__id="talk")
     root["endTimeUnixNano"] = str((1_800_000_000 + number * 10 + 5) * 10**9)
-    return root, span(number * 10 + 1, number * 10, "execute_tool", trace=number, gen_ai__tool__name=f"t{number}")
+    return root, span(
+        number * 10 + 1, number * 10, "execute_tool", trace=number, gen_ai__tool__name=f"t{number}"
+    )
 
 
 def test_traces_that_wait_together_are_filed_in_order(project):
     with Serving(project) as api:
         for number in range(1, 7):
             api.ok("/v1/traces", export(*turn(number, parent=99)))
-    assert [it for it in project.states() if it[1].isdigit()] == ["t1", "t2", "t3", "t4", "t5", "t6"]
+    assert [it for it in project.states() if it[1].isdigit()] == [
+        "t1",
+        "t2",
+        "t3",
+        "t4",
+        "t5",
+        "t6",
+    ]
     assert project.agentlog("status").stderr.count("warning") == 0
 
 
