@@ -340,6 +340,15 @@ def test_the_users_own_changes_are_never_overwritten(project):
     assert report["applied"] == ["main.py"] and project.read("totals.json") == "my notes"
 
 
+def test_an_erased_repair_is_not_taken_for_a_change_of_the_users(project):
+    capture(project, checks=CHECKS)
+    project.json("review", *write_patch(project, "p", "> 0]", "!= 0]"))
+    session, before = project.json("status")["session_id"], files(project)
+    project.agentlog("erase", "--all", "-s", session, "--by", "dpo", "--reason", "asked")
+    problems = project.json("review", "--apply", code=1)["problems"]
+    assert "the repair of main.py was erased" in problems[0] and files(project) == before
+
+
 def test_a_secret_in_the_source_stays_there_and_nowhere_else(project, agent):
     key = "sk-ant-api03-" + "x7Qp" * 12
     capture(

@@ -150,7 +150,7 @@ impl Controller<'_> {
             (Evidence::new(journal, &survey), Overlay::of(journal, self.plan, &survey.runs)?);
         let (mut problems, mut warnings, mut trusted) =
             (Vec::new(), Vec::new(), !survey.pipelines.is_empty());
-        problems.extend(overlay.superseded.iter().map(|it| format!("{it} has changed since it was repaired, so the repair no longer fits; run it as it is now")));
+        problems.extend(overlay.left_out.iter().cloned());
         let is_applying = self.options.apply && !overlay.sources.is_empty();
         for (at, changed) in
             Changed::of_all(&evidence, self.plan, &overlay)?.into_iter().enumerate()

@@ -25,8 +25,8 @@ pub(in crate::review) struct Overlay {
     pub(super) seen: BTreeMap<String, Vec<Known>>,
     /// Files in which a repaired run found what a dropped step had left.
     pub(in crate::review) mixed: Vec<String>,
-    /// Sources that the user has edited since their repair. The user's text wins.
-    pub(in crate::review) superseded: Vec<String>,
+    /// Why repairs are left out, as when the user has edited the source since. The user's text wins.
+    pub(in crate::review) left_out: Vec<String>,
 }
 
 /// Puts back the secrets that were masked in `text`, from the lines of `exact` that held them.
@@ -173,13 +173,18 @@ impl Overlay {
             for version in &versions {
                 is_known |= journal.is_item(version, own.as_bytes())?;
             }
-            let text = journal.bytes(&latest)?.and_then(|it| String::from_utf8(it).ok());
-            match text
+            let Some(repaired) = journal.bytes(&latest)? else {
+                overlay.left_out.push(format!(
+                    "the repair of {path} was erased or not kept; run the file as it is now"
+                ));
+                continue;
+            };
+            match String::from_utf8(repaired).ok()
                 .and_then(|it| unmask(&it, &own, journal.drafter.masker()))
                 .filter(|_| is_known)
             {
                 Some(text) => drop(overlay.sources.insert(path.clone(), text)),
-                None => overlay.superseded.push(path.clone()),
+                None => overlay.left_out.push(format!("{path} has changed since it was repaired, so the repair no longer fits; run it as it is now")),
             }
         }
         if !overlay.sources.is_empty() {
