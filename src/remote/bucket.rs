@@ -82,8 +82,12 @@ impl Bucket {
     fn failed(&self, action: &str, cause: &object_store::Error) -> Error {
         let text = cause.to_string();
         let cause = io::Error::other(&text[..text.floor_char_boundary(600)]);
+        let suspects = match self.place.starts_with("s3://") {
+            true => "the address, the bucket and the credentials",
+            false => "the folder's permissions and free space",
+        };
         Error::io(action, self.place.as_ref(), &cause)
-            .hint("check the address, the bucket and the credentials; the same command goes on where it stopped")
+            .hint(format!("check {suspects}; the same command goes on where it stopped"))
     }
 }
 
