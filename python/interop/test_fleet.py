@@ -142,3 +142,10 @@ def test_states_edges_and_times_are_those_of_the_log(fleet):
     assert rows(
         "SELECT count(*) - count(DISTINCT repeat_key) > 0 FROM events WHERE repeat_key IS NOT NULL"
     ) == [(True,)]
+
+
+def test_a_file_that_was_removed_is_written_again(fleet):
+    before = query(fleet, "duckdb", "fleet/queries/indicators.sql")
+    next(fleet.folder.glob("fleet/events/*/job+*.parquet")).unlink()
+    assert "; 1 of" in export(fleet)
+    assert query(fleet, "duckdb", "fleet/queries/indicators.sql") == before

@@ -25,8 +25,8 @@ pub(crate) use attestation::{
 pub(crate) use diagnosis::{Diagnosis, Topic, diagnose};
 pub(crate) use diff::{Diff, Named, Side, diff, hunks};
 pub(crate) use erasure::{
-    Plan, Selection, erase, erasure_of, finish_erasure, follow_erasure, items_of_event,
-    items_of_session, set_hold,
+    Plan, Selection, erase, finish_erasure, follow_erasure, items_of_event, items_of_session,
+    set_hold, share_hold,
 };
 pub(crate) use export::{Export, Format};
 #[cfg(feature = "parquet")]

@@ -148,14 +148,19 @@ impl<'a> Withdrawals<'a> {
 
     /// The withdrawals that bear on a live step and have not been copied, in the order to copy them.
     pub(crate) fn finish(mut self) -> Vec<Withdrawal> {
-        let mut cited: HashSet<_> = self.graph.copied.iter().copied().collect();
-        self.found.retain(|withdrawal| cited.insert(withdrawal.origin()));
-        if self.found.is_empty() {
-            return self.found;
+        let mut found = self.take_all();
+        if !found.is_empty() {
+            let groups = self.groups_relied_on();
+            found.retain(|withdrawal| groups.contains(&self.original(withdrawal.subject)));
         }
-        let groups = self.groups_relied_on();
+        found
+    }
+
+    /// Like [`Withdrawals::finish`], with those on steps that only a fork may still rely on.
+    pub(crate) fn take_all(&mut self) -> Vec<Withdrawal> {
+        let mut cited: HashSet<_> = self.graph.copied.iter().copied().collect();
         let mut found = std::mem::take(&mut self.found);
-        found.retain(|withdrawal| groups.contains(&self.original(withdrawal.subject)));
+        found.retain(|withdrawal| cited.insert(withdrawal.origin()));
         // The worse a word is, the later it goes, so that nothing copied can undo another.
         found.sort_by_key(|word| word.verdict().map_or(1, |it| if it.taints() { 2 } else { 0 }));
         found

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Remote, overlapped};
 use crate::error::{Error, Result};
-use crate::event::{ContentId, ContentRef, Digest, MAX_CONTENT_BYTES, Salt};
-use crate::store::{Content, Portable};
+use crate::event::{ContentId, ContentRef, Digest, Event, Kind, MAX_CONTENT_BYTES, Salt};
+use crate::store::{Content, History, Portable};
 
 /// The salt, and then the bytes as one zstd frame.
 const BYTES: &str = "content";
@@ -15,6 +15,33 @@ const IDENTITIES: &str = "identities";
 const ERASED: &str = "erased";
 const BATCH_BYTES: u64 = 64 << 20;
 const BATCH_ITEMS: usize = 512;
+
+/// The items that some events name.
+#[derive(Default)]
+pub(super) struct Named {
+    pub(super) items: BTreeMap<ContentId, ContentRef>,
+    /// Those of them that an event records as erased.
+    pub(super) erased: BTreeSet<ContentId>,
+}
+
+impl Named {
+    pub(super) fn add(&mut self, event: Event<'_>) {
+        self.items.extend(event.content().map(|(_, item)| (item.id, item)));
+        if event.kind() == Kind::ContentErased {
+            self.erased.extend(event.content().map(|(_, item)| item.id));
+        }
+    }
+
+    /// By the session's own events, each of which it checks.
+    pub(super) fn by(history: &History) -> Result<Self> {
+        let mut named = Self::default();
+        history.scan_from(&mut history.own_start(), |event| {
+            named.add(event);
+            Ok(())
+        })?;
+        Ok(named)
+    }
+}
 
 pub(super) struct Items<'a> {
     remote: &'a Remote,
@@ -86,7 +113,7 @@ impl<'a> Items<'a> {
         Ok(())
     }
 
-    pub(super) fn holds(&self, id: &ContentId) -> bool {
+    fn holds(&self, id: &ContentId) -> bool {
         self.bytes.contains(id) || self.identities.contains(id)
     }
 
@@ -138,17 +165,19 @@ impl<'a> Items<'a> {
         read().ok_or_else(|| self.remote.damage(&name, "it is not the item that its name says"))
     }
 
-    /// Takes what the remote knows of `items` beyond what is known here, and tells `got` how many.
+    /// Takes what the remote knows of the items beyond what is known here, and tells `got` how many.
+    /// Returns how many of them neither side knows anything of.
     ///
     /// If they are those of `new` events, the rest are noted as not kept. For an event that is here
     /// already, such a note could hide a loss.
     pub(super) fn receive(
-        &self,
+        &mut self,
         content: &mut Content,
-        items: &BTreeMap<ContentId, ContentRef>,
+        Named { items, erased }: Named,
         are_new: bool,
         mut got: impl FnMut(u64),
-    ) -> Result<()> {
+    ) -> Result<usize> {
+        self.erased.extend(erased);
         let (mut wanted, mut noted) = (Vec::new(), Vec::new());
         for item @ ContentRef { id, .. } in items.values() {
             let is_known = content.describe(*id)?.is_some();
@@ -169,7 +198,7 @@ impl<'a> Items<'a> {
             content.receive(&overlapped(batch, |item| Ok((*item, self.fetch(item)?)))?)?;
             got(batch.len() as u64);
         }
-        Ok(())
+        Ok(noted.iter().filter(|(_, it)| matches!(it, Portable::Unknown)).count())
     }
 
     /// From here on, it is as if the remote had no content. Its erasures still count.

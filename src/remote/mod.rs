@@ -19,7 +19,7 @@ use std::thread;
 use serde::Serialize;
 
 pub(crate) use self::pull::{Pull, pull};
-pub(crate) use self::push::push;
+pub(crate) use self::push::{Push, push};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::event::{EventHash, SessionId};
 
@@ -73,8 +73,15 @@ pub(crate) struct Report {
     pub(crate) content_erased: u64,
     pub(crate) warnings: Vec<String>,
     /// Why sessions were left as they are. The others were still transferred.
-    #[serde(skip)]
+    #[serde(serialize_with = "as_texts")]
     pub(crate) failures: Vec<Error>,
+}
+
+fn as_texts<S: serde::Serializer>(
+    errors: &[Error],
+    serializer: S,
+) -> std::result::Result<S::Ok, S::Error> {
+    serializer.collect_seq(errors.iter().map(Error::to_string))
 }
 
 impl Report {
@@ -162,7 +169,7 @@ impl Remote {
 
     fn damage(&self, name: &str, cause: impl std::fmt::Display) -> Error {
         Error::damaged(format!("{}/{name}: {cause}", self.place.trim_end_matches('/')))
-            .hint("nothing of it was taken; remove that object, and push again from a machine that has it")
+            .hint("nothing of it was taken; remove that object if it is there, and run `agentlog push --mend` on a machine that has the session")
     }
 }
 

@@ -1,5 +1,7 @@
 //! A session's own log on a remote, and how it stands to the one here.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Remote, numbered_name};
@@ -8,6 +10,8 @@ use crate::event::{Chain, EventHash, MAX_EVENT_BYTES, OwnedEvent, SessionId};
 use crate::store::History;
 
 pub(super) const SESSIONS: &str = "sessions";
+/// Marks that a log of this size is the whole session, though its last piece came as a prefix.
+const WHOLE: &str = "whole";
 /// A piece ends with the line that reaches this many bytes.
 pub(super) const PIECE_BYTES: usize = if cfg!(test) { 1 << 10 } else { 8 << 20 };
 const MAX_PIECE_BYTES: usize = (8 << 20) + MAX_EVENT_BYTES + 1;
@@ -133,15 +137,43 @@ impl<'a> RemoteLog<'a> {
         Ok(0)
     }
 
-    /// Moves the head, unless another machine has moved it since. Says whether it did.
-    pub(super) fn extend(&mut self, lines: &[u8], header: Header) -> Result<bool> {
+    /// Whether it has only the start of the session.
+    pub(super) fn is_prefix(&self) -> Result<bool> {
+        let mark = numbered_name(WHOLE, self.session, self.size());
+        Ok(self.tip.as_ref().is_some_and(|tip| tip.prefix)
+            && self.remote.objects.get(&mark, 0)?.is_none())
+    }
+
+    pub(super) fn mark_whole(&self) -> Result<()> {
+        self.remote
+            .objects
+            .create(&numbered_name(WHOLE, self.session, self.size()), Vec::new())
+            .map(drop)
+    }
+
+    /// The bytes before the last piece that no piece holds. It reads and checks them all.
+    pub(super) fn gaps(&self) -> Result<Vec<Range<u64>>> {
+        let (mut gaps, mut end) = (Vec::new(), 0);
+        for start in &self.starts {
+            gaps.extend((end < *start).then_some(end..*start));
+            end = self.piece_at(*start)?.header.size;
+        }
+        Ok(gaps)
+    }
+
+    /// Says whether the place was free.
+    pub(super) fn put(&self, start: u64, lines: &[u8], header: &Header) -> Result<bool> {
         let mut bytes = serde_json::json!(header).to_string().into_bytes();
         bytes.push(b'\n');
         zstd::stream::copy_encode(lines, &mut bytes, 3)
             .map_err(|cause| Error::io("compress", SESSIONS.as_ref(), &cause))?;
+        self.remote.objects.create(&numbered_name(SESSIONS, self.session, start), bytes)
+    }
+
+    /// Moves the head, unless another machine has moved it since. Says whether it did.
+    pub(super) fn extend(&mut self, lines: &[u8], header: Header) -> Result<bool> {
         let start = self.size();
-        let is_ours =
-            self.remote.objects.create(&numbered_name(SESSIONS, self.session, start), bytes)?;
+        let is_ours = self.put(start, lines, &header)?;
         self.starts.push(start);
         self.tip = Some(if is_ours { header } else { self.fetch(start, MAX_HEADER_BYTES)?.0 });
         Ok(is_ours)

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::items::Items;
+use super::items::{Items, Named};
 use super::pieces::{Piece, RemoteLog, SESSIONS};
-use super::push::{CHECKPOINTS, items_of};
-use super::split::move_mine;
+use super::push::CHECKPOINTS;
+use super::split::{keep_restrictions, move_mine, was_moved};
 use super::{Change, Progress, Remote, Report, Transferred, diverged, held_back, numbered_name};
-use crate::audit::{erasure_of, follow_erasure};
+use crate::audit::follow_erasure;
 use crate::error::{Error, ErrorKind, Result, nearest};
 use crate::event::{Chain, Checkpoint, Event, SessionId};
+use crate::figures::counted;
 use crate::fold::Graph;
 use crate::resume::View;
 use crate::store::{Content, Histories, History, Residence, Store};
@@ -33,6 +34,9 @@ struct Puller<'a> {
     content: Content,
     /// Up to the last event that was taken. The next session is often a fork from there.
     graph: Option<Graph>,
+    /// How many items of the new events the remote knows nothing of.
+    lacking: usize,
+    has_moved: bool,
     went_well: BTreeMap<SessionId, bool>,
     report: Report,
 }
@@ -74,6 +78,8 @@ pub(crate) fn pull(
         store: &quiet,
         histories: quiet.histories(),
         graph: None,
+        lacking: 0,
+        has_moved: false,
         remote,
         request,
         logs,
@@ -84,15 +90,18 @@ pub(crate) fn pull(
         report,
     };
     puller.take_all(&wanted, progress)?;
-    if let Some(plan) = erasure_of(store, puller.items.erased.iter().copied())? {
-        // Their own record of the erasure comes first, or this store would write another and diverge.
-        let affected = plan.sessions.iter().map(|it| it.session_id.clone());
-        let affected: Vec<_> = affected.filter(|it| puller.logs.contains_key(it)).collect();
-        puller.take_all(&affected, progress)?;
-        let ids = plan.items.keys().copied();
-        let (count, warnings) = follow_erasure(store, ids, "pull", &remote.place)?;
-        puller.report.content_erased = count;
-        puller.report.warnings.extend(warnings);
+    if let Some((session, name)) = request.session.as_ref().zip(request.move_mine.as_ref()) {
+        puller.finish_move(session, name)?;
+    }
+    let (erased, shared) = (puller.items.erased.iter().copied(), puller.logs.into_keys().collect());
+    let (count, warnings) = follow_erasure(store, erased, "pull", &remote.place, shared)?;
+    puller.report.content_erased = count;
+    puller.report.warnings.extend(warnings);
+    if request.with_content && puller.lacking > 0 {
+        puller.report.warnings.push(format!(
+            "the remote lacks {} of content: it was pushed with --no-content, or is lost there",
+            counted(puller.lacking, "item")
+        ));
     }
     if let Some(session) =
         request.session.as_ref().filter(|it| puller.went_well.get(it) == Some(&true))
@@ -130,6 +139,21 @@ impl Puller<'_> {
         Ok(())
     }
 
+    /// Also for a move whose pull was cut short.
+    fn finish_move(&mut self, session: &SessionId, name: &SessionId) -> Result<()> {
+        let is_taken = self.went_well.get(session) == Some(&true);
+        let warning = match was_moved(self.store, session, name)? {
+            true if is_taken => keep_restrictions(self.store, session, name)?,
+            true => Some(format!(
+                "until this command succeeds, {session} lacks the verdicts that moved to {name}"
+            )),
+            false => (is_taken && !self.has_moved)
+                .then(|| format!("{session} had not diverged, so nothing moved")),
+        };
+        self.report.warnings.extend(warning);
+        Ok(())
+    }
+
     fn local(&mut self, session: &SessionId) -> Result<Option<History>> {
         self.store.residence(session)?.map(|_| self.histories.open(session)).transpose()
     }
@@ -154,6 +178,7 @@ impl Puller<'_> {
                         log.shared_with(&history)?,
                         name,
                     )?);
+                    self.has_moved = true;
                     self.local(session)?
                 }
                 None => {
@@ -170,7 +195,7 @@ impl Puller<'_> {
         }
         let mut got = |count| self.report.content_items += count;
         if let Some(history) = &local {
-            self.items.receive(&mut self.content, &items_of(history)?, false, &mut got)?;
+            self.items.receive(&mut self.content, Named::by(history)?, false, &mut got)?;
         }
         let (had, events) = local.as_ref().map_or((0, 0), |it| (it.own().size, it.own().events()));
         let mut size = had;
@@ -180,7 +205,7 @@ impl Puller<'_> {
             self.take_piece(session, &piece, size)?;
             size = piece.header.size;
         }
-        if !tip.prefix && self.store.residence(session)? == Some(Residence::Prefix) {
+        if self.store.residence(session)? == Some(Residence::Prefix) && !log.is_prefix()? {
             self.store.make_whole(session, tip.head)?;
         }
         let history = self.histories.open(session)?;
@@ -197,7 +222,17 @@ impl Puller<'_> {
             new_events,
             head,
         });
-        self.take_checkpoint(&history)
+        // A checkpoint is sent after its events, and was listed before them.
+        let signed = self.checkpoints.get(session).and_then(|sizes| sizes.last());
+        if let Some(signed) = signed.filter(|signed| **signed > history.len()) {
+            let name = numbered_name(SESSIONS, session, tip.size);
+            return Err(self
+                .remote
+                .damage(&name, format!("it is missing, since {signed} events were signed")));
+        }
+        // Its forks need only its events.
+        let taken = self.take_checkpoint(&history);
+        self.report.settle(taken).map(drop)
     }
 
     /// The graph of all that comes before `first`.
@@ -235,9 +270,11 @@ impl Puller<'_> {
             return Err(damage(&"it does not continue the log"));
         }
         new.clone().try_for_each(|event| graph.step(event).map_err(|cause| damage(&cause)))?;
-        let items = new.flat_map(Event::content).map(|(_, item)| (item.id, item)).collect();
-        self.items
-            .receive(&mut self.content, &items, true, |count| self.report.content_items += count)?;
+        let mut named = Named::default();
+        new.for_each(|event| named.add(event));
+        self.lacking += self
+            .items
+            .receive(&mut self.content, named, true, |count| self.report.content_items += count)?;
         let lines = (&piece.lines[(start - piece.start) as usize..], Chain::after(last));
         let residence = if piece.header.prefix { Residence::Prefix } else { Residence::Live };
         self.store.receive_lines(session, (start, first.prev()), lines, &residence)?;

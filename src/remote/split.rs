@@ -2,9 +2,11 @@
 
 use foldhash::HashMap;
 
+use crate::audit::share_hold;
 use crate::error::{Error, Result};
-use crate::event::{Chain, Draft, Event, Resolved, SessionForked, SessionId};
+use crate::event::{Chain, Draft, Event, Policy, Resolved, SessionForked, SessionId};
 use crate::figures::counted;
+use crate::resume::{View, copy_moved_withdrawals, record_policy};
 use crate::store::{self, History, Store};
 
 /// The two logs start with `shared` bytes alike. Returns what the user should know.
@@ -57,8 +59,43 @@ pub(super) fn move_mine(
     })?;
     let kept = store.move_tail(history, shared, name, (&lines, chain))?;
     Ok(format!(
-        "{} of {session} moved to {name}, under new hashes; verdicts among them now hold only there, and signed ones must be signed again. The log as it was is in {}",
+        "{} of {session} moved to {name}, under new hashes; trust that they gave now holds only there, and signed verdicts must be signed again. The log as it was is in {}",
         counted(renamed.len(), "event"),
         kept.display()
     ))
+}
+
+/// Whether `name` holds events that were moved out of `session`, after a start that the two share.
+pub(super) fn was_moved(store: &Store, session: &SessionId, name: &SessionId) -> Result<bool> {
+    let is_of_it = |history: History| {
+        history.own().fork.as_ref().is_some_and(|fork| fork.salvage && fork.parent == *session)
+    };
+    Ok(store.residence(name)?.is_some() && is_of_it(store.history(name)?))
+}
+
+/// Writes into `session` again whatever the moved events forbade: a move must loosen nothing.
+/// It can be done twice. Returns what the user should know.
+pub(super) fn keep_restrictions(
+    store: &Store,
+    session: &SessionId,
+    name: &SessionId,
+) -> Result<Option<String>> {
+    let (moved, mut view) = (store.history(name)?, View::cached(store, session)?);
+    let (mut policy, mut kept) = (None, Vec::new());
+    moved.scan_from(&mut moved.own_start(), |event| {
+        if event.type_name() == Policy::EVENT {
+            policy = Policy::of(event);
+        }
+        Ok(())
+    })?;
+    let known = [Policy::default(), view.graph.policy().unwrap_or_default()];
+    if let Some(policy) = policy.filter(|it| !known.contains(it)) {
+        record_policy(store, &mut view, &policy)?;
+        kept.push("the policy".to_owned());
+    }
+    let withdrawn = copy_moved_withdrawals(store, &mut view, &moved)?;
+    kept.extend((withdrawn > 0).then(|| counted(withdrawn, "withdrawal") + " of trust"));
+    kept.extend(share_hold(store, session, name)?.then(|| "the legal hold".to_owned()));
+    Ok((!kept.is_empty())
+        .then(|| format!("{session} and {name} both keep {}; push both", kept.join(", "))))
 }

@@ -2,18 +2,18 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Change, Pull, Report, pull, push};
+use super::{Change, Pull, Push, Report, pull, push};
 use crate::audit::{Plan, Selection, assess_store, erase, set_hold, verify_store};
-use crate::event::{PrivateKey, Verdict};
+use crate::event::{Policy, PrivateKey, Verdict};
 use crate::fold::State;
-use crate::resume::Inheritance;
+use crate::resume::{Inheritance, record_policy, salvage};
 use crate::store::{Residence, Stored};
 use crate::testing::disk::{Fault, FaultyDisk};
 use crate::testing::objects::MemoryObjects;
 use crate::testing::{Scratch, id, step, steps, verdict};
 
 fn send(from: &Scratch, remote: &MemoryObjects, session: &str) -> Report {
-    push(&from.store, &remote.remote(), &[id(session)], true, &mut |_, _, _| {}).unwrap()
+    push(&from.store, &remote.remote(), &[id(session)], Push::default(), &mut |_, _, _| {}).unwrap()
 }
 
 fn take_with(into: &Scratch, remote: &MemoryObjects, session: &str, mine: Option<&str>) -> Report {
@@ -36,6 +36,19 @@ fn saying(text: &str) -> Value {
 fn said(scratch: &Scratch, session: &str, seq: u32) -> Stored {
     let item = scratch.view(session).event(seq).unwrap().get().content_named("text").unwrap();
     scratch.store.content().read(&item).unwrap()
+}
+
+fn plan_on_hello(scratch: &Scratch) -> Plan {
+    let ids = [scratch.view("s").event(0).unwrap().get().content_named("text").unwrap().id].into();
+    Plan::of(&scratch.store, &Selection { ids, with_quotes: false, only_of: None }).unwrap()
+}
+
+fn erase_hello(scratch: &Scratch) {
+    erase(&scratch.store, &plan_on_hello(scratch), "dpo", "asked").unwrap();
+}
+
+fn names_in(remote: &MemoryObjects, folder: &str) -> Vec<String> {
+    remote.held().objects.keys().filter(|name| name.starts_with(folder)).cloned().collect()
 }
 
 /// Two machines that both have session `s`, which says `hello` and takes several pieces.
@@ -73,7 +86,14 @@ fn only_what_is_new_travels() {
 fn content_that_was_left_out_can_follow() {
     let (a, b, remote) = (Scratch::new(), Scratch::new(), MemoryObjects::default());
     a.append("s", &[saying("hello")]);
-    push(&a.store, &remote.remote(), &[id("s")], false, &mut |_, _, _| {}).unwrap();
+    push(
+        &a.store,
+        &remote.remote(),
+        &[id("s")],
+        Push { without_content: true, mend: false },
+        &mut |_, _, _| {},
+    )
+    .unwrap();
     take(&b, &remote, "s");
     assert_eq!(
         (said(&b, "s", 0), b.damage(), remote.held().objects.len()),
@@ -141,6 +161,11 @@ fn a_pulled_fork_hears_what_its_parent_withdrew_and_a_prefix_stays_one() {
     take(&b, &remote, "f");
     assert_eq!(b.store.residence(&id("s")).unwrap(), Some(Residence::Prefix));
 
+    send(&a, &remote, "s");
+    let later = Scratch::new();
+    take(&later, &remote, "f");
+    assert_eq!(later.store.residence(&id("s")).unwrap(), Some(Residence::Live));
+
     a.append("s", &[verdict(first, Verdict::Failed, false)]);
     send(&a, &remote, "s");
     take(&b, &remote, "f");
@@ -161,16 +186,17 @@ fn an_erasure_reaches_the_remote_and_other_stores_and_never_comes_back() {
     set_hold(&held.store, &id("evidence"), true, "law", "a case").unwrap();
     b.append("other", &[step("x")]);
     send(&b, &remote, "other");
-    let ids = [a.view("s").event(0).unwrap().get().content_named("text").unwrap().id].into();
-    let plan = Plan::of(&a.store, &Selection { ids, with_quotes: false, only_of: None }).unwrap();
-    erase(&a.store, &plan, "dpo", "asked").unwrap();
+    erase_hello(&a);
     take(&a, &remote, "s");
     assert_eq!(said(&a, "s", 0), Stored::Erased);
 
     assert_eq!(send(&a, &remote, "s").content_erased, 1);
     send(&b, &remote, "s");
     assert_eq!(take(&b, &remote, "other").content_erased, 1);
-    assert_eq!((said(&b, "s", 0), b.events("s")), (Stored::Erased, a.events("s")));
+    assert_eq!(
+        (said(&b, "s", 0), changes(&take(&b, &remote, "s"))),
+        (Stored::Erased, vec![Change::Extended])
+    );
     assert!(take(&held, &remote, "s").warnings[0].contains("legal hold"));
     assert_eq!(said(&held, "s", 0), Stored::Present("hello".into()));
     send(&held, &remote, "evidence");
@@ -216,7 +242,7 @@ fn a_transfer_that_stops_at_any_request_goes_on_from_there() {
     for (requests, takes_effect) in (0..24).flat_map(|it| [(it, false), (it, true)]) {
         let (b, remote) = (Scratch::new(), MemoryObjects::default());
         remote.held().fault = Some((requests, takes_effect));
-        let _ = push(&a.store, &remote.remote(), &[id("s")], true, &mut |_, _, _| {});
+        let _ = push(&a.store, &remote.remote(), &[id("s")], Push::default(), &mut |_, _, _| {});
         remote.held().fault = None;
         send(&a, &remote, "s");
         remote.held().fault = Some((requests, takes_effect));
@@ -239,7 +265,7 @@ fn a_pass_over_a_chain_of_forks_opens_files_in_proportion_to_its_depth() {
         }
         let (disk, last) = (FaultyDisk::new(Fault::None), format!("s{depth}"));
         let [from, into] = [&a, &b].map(|it| it.through(disk.files()).unwrap());
-        push(&from, &remote.remote(), &[id(&last)], true, &mut |_, _, _| {}).unwrap();
+        push(&from, &remote.remote(), &[id(&last)], Push::default(), &mut |_, _, _| {}).unwrap();
         let all = Pull { session: None, with_content: true, move_mine: None };
         pull(&into, &remote.remote(), &all, &mut |_, _, _| {}).unwrap();
         assert_eq!(verify_store(&into).unwrap().sessions.len(), depth as usize + 1);
@@ -249,4 +275,128 @@ fn a_pass_over_a_chain_of_forks_opens_files_in_proportion_to_its_depth() {
     };
     let (shallow, deep) = (opened(15), opened(45));
     assert!(deep < shallow * 7 / 2, "{shallow}, then {deep}");
+}
+
+#[test]
+fn a_move_keeps_the_withdrawals_the_policy_and_the_hold_even_if_it_is_cut_short() {
+    for stops_at in 0..16 {
+        let (a, b, remote) = pair();
+        let first = a.hashes("s").unwrap()[0];
+        a.append("s", &[verdict(first, Verdict::Trusted, false)]);
+        send(&a, &remote, "s");
+        take(&b, &remote, "s");
+        b.fork("s", 0, "f");
+        b.append("s", &[verdict(first, Verdict::Failed, false)]);
+        let policy = Policy { judges: None, forbid_self_trust: true };
+        record_policy(&b.store, &mut b.view("s"), &policy).unwrap();
+        set_hold(&b.store, &id("s"), true, "law", "a case").unwrap();
+        a.append("s", &[step("theirs")]);
+        send(&a, &remote, "s");
+
+        remote.held().fault = Some((stops_at, false));
+        let request =
+            Pull { session: Some(id("s")), with_content: true, move_mine: Some(id("mine")) };
+        let _ = pull(&b.store, &remote.remote(), &request, &mut |_, _, _| {});
+        remote.held().fault = None;
+        assert!(take_with(&b, &remote, "s", Some("mine")).failures.is_empty());
+        assert_eq!(send(&b, &remote, "s").sessions[0].new_events, 3);
+        take(&a, &remote, "s");
+        assert_eq!((a.states("s")[0], a.view("s").graph.policy()), (State::Failed, Some(policy)));
+        assert!(plan_on_hello(&a).blockers[0].contains("legal hold"));
+        let settled = b.view("f").settled_graph(&b.store).unwrap();
+        assert_eq!(crate::fold::Trust::of(&settled).unwrap().state(0), State::Failed);
+    }
+}
+
+#[test]
+fn an_erasure_is_known_by_its_event_or_its_mark_alone() {
+    let (a, b, remote) = pair();
+    let (held, second) = (Scratch::new(), MemoryObjects::default());
+    take(&held, &remote, "s");
+    held.fork("s", 0, "evidence");
+    set_hold(&held.store, &id("evidence"), true, "law", "a case").unwrap();
+    erase_hello(&a);
+    send(&a, &remote, "s");
+    remote.held().objects.retain(|name, _| !name.starts_with("erased/"));
+    take(&b, &remote, "s");
+    assert_eq!(said(&b, "s", 0), Stored::Erased);
+    take(&held, &remote, "s");
+    send(&held, &second, "s");
+    assert_eq!((names_in(&second, "content/").len(), names_in(&second, "erased/").len()), (0, 1));
+
+    let third = MemoryObjects::default();
+    a.append("other", &steps(1));
+    assert_eq!(send(&a, &third, "other").content_erased, 1);
+}
+
+#[test]
+fn machines_that_follow_an_erasure_do_not_diverge() {
+    let (a, b, remote) = pair();
+    b.fork("s", 0, "f");
+    send(&b, &remote, "f");
+    let c = Scratch::new();
+    take(&c, &remote, "f");
+    erase_hello(&a);
+    a.append("other", &steps(1));
+    send(&a, &remote, "other");
+    for machine in [&b, &c] {
+        assert_eq!(take(machine, &remote, "f").content_erased, 1);
+        assert_eq!(changes(&send(machine, &remote, "f")), [Change::Unchanged; 2]);
+        assert_eq!((said(machine, "f", 0), machine.damage()), (Stored::Erased, vec![]));
+    }
+    assert_eq!(changes(&send(&a, &remote, "s")), [Change::Extended]);
+}
+
+#[test]
+fn any_lost_piece_of_a_signed_log_is_noticed_and_can_be_mended() {
+    let (a, _, remote) = pair();
+    let key = PrivateKey::new("acme", &[7; 32]).unwrap();
+    a.store.sign(&a.store.history(&id("s")).unwrap(), &key).unwrap();
+    send(&a, &remote, "s");
+    for piece in names_in(&remote, "sessions/") {
+        let b = Scratch::new();
+        remote.held().objects.remove(&piece);
+        assert!(
+            take(&b, &remote, "s").failures[0]
+                .to_string()
+                .contains(&format!("{piece}: it is missing"))
+        );
+        let mend = Push { without_content: false, mend: true };
+        push(&a.store, &remote.remote(), &[id("s")], mend, &mut |_, _, _| {}).unwrap();
+        assert!(take(&b, &remote, "s").failures.is_empty());
+        assert_eq!(b.events("s"), a.events("s"));
+    }
+}
+
+#[test]
+fn a_checkpoint_that_cannot_travel_is_reported_and_holds_nothing_back() {
+    let (a, b, remote) = pair();
+    for (machine, seed) in [(&a, 1), (&b, 2)] {
+        let key = PrivateKey::new("acme", &[seed; 32]).unwrap();
+        machine.store.sign(&machine.store.history(&id("s")).unwrap(), &key).unwrap();
+    }
+    a.fork("s", 0, "f");
+    send(&a, &remote, "f");
+    assert!(send(&b, &remote, "s").warnings[0].contains("was not sent"));
+    let name = names_in(&remote, "checkpoints/").remove(0);
+    remote.held().objects.insert(name, "x".into());
+    let report = take(&Scratch::new(), &remote, "f");
+    assert_eq!((changes(&report), report.failures.len()), (vec![Change::Created; 2], 1));
+}
+
+#[test]
+fn a_salvage_goes_with_the_start_of_its_damaged_parent_and_a_plain_fork_does_not() {
+    let (a, b, remote) = (Scratch::new(), Scratch::new(), MemoryObjects::default());
+    a.append("s", &steps(2));
+    a.fork("s", 0, "f");
+    a.append("s", &[step("spoilt"), step("last")]);
+    let log = std::fs::read_to_string(a.log("s")).unwrap();
+    std::fs::write(a.log("s"), log.replace("spoilt", "Spoilt")).unwrap();
+    assert!(send(&a, &remote, "f").failures[1].to_string().contains("f was left out"));
+    salvage(&a.store, &id("s"), Some(id("saved"))).unwrap();
+    let report = send(&a, &remote, "saved");
+    assert!(report.failures.is_empty() && report.warnings[0].contains("only the start of s"));
+    take(&b, &remote, "saved");
+    assert_eq!((b.hashes("saved").unwrap(), b.damage()), (a.hashes("saved").unwrap(), vec![]));
+    assert_eq!(b.store.residence(&id("s")).unwrap(), Some(Residence::Prefix));
 }

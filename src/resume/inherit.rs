@@ -74,6 +74,23 @@ pub(crate) fn copy_withdrawals(store: &Store, view: &mut View) -> Result<Inherit
     inheritance.copy_into(store, view).map(|()| inheritance)
 }
 
+/// Copies what `moved` withdrew in its own log, which was once the end of the view's session.
+pub(crate) fn copy_moved_withdrawals(
+    store: &Store,
+    view: &mut View,
+    moved: &History,
+) -> Result<usize> {
+    let trust = view.trust()?;
+    let mut fold = Withdrawals::new(&view.graph, &trust);
+    moved.scan_from(&mut moved.own_start(), |event| {
+        fold.step(event);
+        Ok(())
+    })?;
+    fold.end_ancestor();
+    let inheritance = Inheritance { withdrawn: fold.take_all(), unreadable: Vec::new() };
+    inheritance.copy_into(store, view).map(|()| inheritance.withdrawn.len())
+}
+
 fn copy_of(
     store: &Store,
     view: &View,

@@ -18,9 +18,9 @@ mod workspace;
 
 pub(crate) use checkout::{Checkout, Known, Tree, Written, check_out, contained, create, files_of};
 pub(crate) use fork::{ForkRequest, Forked, fork, free_name, salvage};
-pub(crate) use inherit::{Inheritance, copy_withdrawals, pulse};
+pub(crate) use inherit::{Inheritance, copy_moved_withdrawals, copy_withdrawals, pulse};
 pub(crate) use judge::{Judged, Judgement, judge};
-pub(crate) use policy::{adopt_policy, pending_policy};
+pub(crate) use policy::{adopt_policy, pending_policy, record_policy};
 pub(crate) use props::stage_props;
 pub(crate) use reference::{Scope, no_such_event};
 pub(crate) use retention::{Fate, Retention, archive_old};

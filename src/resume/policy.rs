@@ -12,7 +12,10 @@ pub(crate) fn pending_policy(store: &Store, view: &View) -> Result<Option<Policy
 
 /// Leaves `view` at the new head. A read-only session is left as it is.
 pub(crate) fn adopt_policy(store: &Store, view: &mut View) -> Result<()> {
-    let Some(policy) = pending_policy(store, view)? else { return Ok(()) };
+    pending_policy(store, view)?.map_or(Ok(()), |policy| record_policy(store, view, &policy))
+}
+
+pub(crate) fn record_policy(store: &Store, view: &mut View, policy: &Policy) -> Result<()> {
     if store.require(view.session())? != Residence::Live {
         return Ok(());
     }

@@ -1,6 +1,6 @@
 //! The store's side of an erasure: the note that one is under way, and the copies outside the packs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Store;
 use super::disk::Lock;
 use crate::error::{Error, Result};
-use crate::event::{ContentId, Digest};
+use crate::event::{ContentId, Digest, SessionId};
 
 /// All that is needed to finish one.
 #[derive(Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub(crate) struct Erasure {
     pub(crate) reason: String,
     /// Each with its size.
     pub(crate) items: BTreeMap<ContentId, u64>,
+    /// Sessions that get no event for it: every machine that has them would write another.
+    #[serde(default)]
+    pub(crate) shared: BTreeSet<SessionId>,
 }
 
 impl Store {

@@ -18,7 +18,7 @@ use crate::capture::append::{Request, append};
 use crate::capture::import::{file_waiting_traces, import, receive_traces};
 use crate::event::{Chain, Checkpoint, Masker, OwnedEvent, PrivateKey, PublicKey, Timestamp};
 use crate::fold::{DataChange, Datum, Graph, MetricsFold, Trust};
-use crate::remote::{Pull, pull, push};
+use crate::remote::{Pull, Push, pull, push};
 use crate::report::event::{details, title};
 use crate::review::{Patch, Plan, summary};
 use crate::store::Store;
@@ -322,7 +322,8 @@ fn archives_packs_and_remotes() {
 
     let ((disk, store), remote, pack) =
         (restore(&archive), MemoryObjects::default(), Path::new("/store/content/000001.pack"));
-    push(&store, &remote.remote(), &store.sessions().unwrap(), true, &mut |_, _, _| {}).unwrap();
+    push(&store, &remote.remote(), &store.sessions().unwrap(), Push::default(), &mut |_, _, _| {})
+        .unwrap();
     fuzz(&[disk.read(pack).unwrap()], 10, |input| {
         put(&disk, pack, input);
         verify_store(&store).unwrap();

@@ -13,7 +13,7 @@ use crate::audit::{Plan, Selection, erase, finish_erasure, follow_erasure, verif
 use crate::capture::import::import;
 use crate::error::{ErrorKind, Result};
 use crate::event::{ContentId, ContentRef, EventHash, SessionId, Timestamp};
-use crate::remote::{Pull, pull, push};
+use crate::remote::{Pull, Push, pull, push};
 use crate::resume::{ForkRequest, View, fork};
 use crate::store::archive::Unpacked;
 use crate::store::disk::{Disk, Mode};
@@ -197,7 +197,7 @@ impl World {
                 copy.set_len(0).and_then(|()| copy.write_at(0, bytes))?;
                 let archive = Unpacked::read(&disk.files(), file, u64::MAX)?;
                 store.restore(&archive)?;
-                follow_erasure(&store, archive.erased(), "restore", "an archive")?;
+                follow_erasure(&store, archive.erased(), "restore", "an archive", [].into())?;
                 return Ok(vec![archive.manifest.session_id.clone()]);
             }
             Action::Erase => {
@@ -220,8 +220,14 @@ impl World {
                 return Ok(Vec::new());
             }
             Action::Push => {
-                return push(&store, &self.remote.remote(), &[session], true, &mut |_, _, _| {})
-                    .map(|_| Vec::new());
+                return push(
+                    &store,
+                    &self.remote.remote(),
+                    &[session],
+                    Push::default(),
+                    &mut |_, _, _| {},
+                )
+                .map(|_| Vec::new());
             }
             Action::Pull => {
                 let request = Pull { session: None, with_content: true, move_mine: None };

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-pub(crate) use self::hold::set_hold;
+pub(crate) use self::hold::{set_hold, share_hold};
 pub(crate) use self::plan::{Plan, Selection, items_of_event, items_of_session};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::event::{ContentId, ContentRef, Drafter, Kind, Payload, SessionId};
@@ -22,6 +22,15 @@ const ITEMS_AN_EVENT: usize = 2000;
 
 /// Returns what could not be done.
 pub(crate) fn erase(store: &Store, plan: &Plan, by: &str, reason: &str) -> Result<Vec<Error>> {
+    carry_out(store, plan, [by, reason], BTreeSet::new())
+}
+
+fn carry_out(
+    store: &Store,
+    plan: &Plan,
+    [by, reason]: [&str; 2],
+    shared: BTreeSet<SessionId>,
+) -> Result<Vec<Error>> {
     if let Some(blocker) = plan.blockers.first() {
         return Err(Error::refused(format!("nothing was erased: {blocker}"))
             .hint("--dry-run lists all that stands in the way, and --keep-shared spares what other sessions use"));
@@ -35,7 +44,7 @@ pub(crate) fn erase(store: &Store, plan: &Plan, by: &str, reason: &str) -> Resul
     let _lock = store.lock_erasures()?;
     let mut problems = resume(store)?;
     if !plan.items.is_empty() {
-        let erasure = Erasure { by, reason, items: plan.items.clone() };
+        let erasure = Erasure { by, reason, items: plan.items.clone(), shared };
         store.begin_erasure(&erasure)?;
         problems.extend(finish(store, &erasure)?);
     }
@@ -43,10 +52,7 @@ pub(crate) fn erase(store: &Store, plan: &Plan, by: &str, reason: &str) -> Resul
 }
 
 /// What it would take to erase those of `ids` that are known here, and not yet erased.
-pub(crate) fn erasure_of(
-    store: &Store,
-    ids: impl Iterator<Item = ContentId>,
-) -> Result<Option<Plan>> {
+fn erasure_of(store: &Store, ids: impl Iterator<Item = ContentId>) -> Result<Option<Plan>> {
     let (mut content, mut known) = (store.content(), BTreeSet::new());
     for id in ids {
         known.extend((content.describe(id)?.is_some() && !content.is_erased(id)?).then_some(id));
@@ -62,6 +68,7 @@ pub(crate) fn follow_erasure(
     ids: impl Iterator<Item = ContentId>,
     by: &str,
     source: &str,
+    shared: BTreeSet<SessionId>,
 ) -> Result<(u64, Vec<String>)> {
     let Some(plan) = erasure_of(store, ids)? else { return Ok((0, Vec::new())) };
     if let Some(blocker) = plan.blockers.first() {
@@ -71,7 +78,8 @@ pub(crate) fn follow_erasure(
             vec![format!("{source} calls {count} erased, which this store keeps: {blocker}")],
         ));
     }
-    let problems = erase(store, &plan, by, &format!("it is erased in {}", excerpt(source)))?;
+    let problems =
+        carry_out(store, &plan, [by, &format!("it is erased in {}", excerpt(source))], shared)?;
     Ok((plan.items.len() as u64, problems.iter().map(Error::to_string).collect()))
 }
 
@@ -112,7 +120,7 @@ fn finish(store: &Store, erasure: &Erasure) -> Result<Vec<Error>> {
     };
     let mut quiet = store.reopen();
     quiet.keep_current();
-    for session in store.sessions()? {
+    for session in store.sessions()?.into_iter().filter(|it| !erasure.shared.contains(it)) {
         tolerate(
             record(&quiet, &session, erasure),
             format!("the erasure is not recorded in {session}"),

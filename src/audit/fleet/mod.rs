@@ -19,7 +19,8 @@ use crate::fold::Repeats;
 use crate::resume::{View, pulse};
 use crate::store::{History, Store};
 
-/// The first three only grow, and gain a file at each export. The others are replaced.
+/// The first so many tables gain a file at each export. The others are replaced.
+const GROWING: usize = 3;
 const TABLES: [(&str, Schema); 5] = [
     ("events", rows::EVENTS),
     ("edges", rows::EDGES),
@@ -41,8 +42,24 @@ struct Note {
     /// How long the history was, and its last event.
     length: u64,
     head: EventHash,
-    /// The `seq` that each of its files starts at.
-    parts: Vec<u64>,
+    /// Its files in the tables that only grow, by the table's place and the `seq` that they start at.
+    parts: Vec<(usize, u64)>,
+}
+
+impl Note {
+    fn files(&self, folder: &Path, session: &SessionId) -> Vec<PathBuf> {
+        let part = |(table, from): &(usize, u64)| {
+            Some(file_of(
+                folder,
+                TABLES.get(*table)?.0,
+                &self.date,
+                format_args!("{session}+{from}"),
+            ))
+        };
+        let replaced =
+            TABLES[GROWING..].iter().map(|it| file_of(folder, it.0, &self.date, session));
+        self.parts.iter().filter_map(part).chain(replaced).collect()
+    }
 }
 
 #[derive(Default)]
@@ -134,7 +151,8 @@ fn export_session(
     let stamp = Digest::of(stamp.as_bytes());
     let mut note =
         fs::read(&note_path).ok().and_then(|json| serde_json::from_slice::<Note>(&json).ok());
-    if note.as_ref().is_some_and(|note| note.stamp == stamp) {
+    let is_whole = note.iter().flat_map(|it| it.files(folder, session)).all(|it| it.is_file());
+    if is_whole && note.as_ref().is_some_and(|note| note.stamp == stamp) {
         return Ok(());
     }
     history.require_head()?;
@@ -143,20 +161,15 @@ fn export_session(
     let is_extended = |note: &Note| {
         graph.hashes().get((note.length as usize).wrapping_sub(1)) == Some(&note.head)
     };
-    if let Some(old) = note.take_if(|note| !is_extended(note)) {
-        for (name, _) in TABLES {
-            old.parts.iter().try_for_each(|part| {
-                remove(&file_of(folder, name, &old.date, format_args!("{session}+{part}")))
-            })?;
-            remove(&file_of(folder, name, &old.date, session))?;
-        }
+    if let Some(old) = note.take_if(|note| !is_whole || !is_extended(note)) {
+        old.files(folder, session).iter().try_for_each(|file| remove(file))?;
         remove(&note_path)?;
     }
     let (from, mut parts) = note.map_or((0, Vec::new()), |note| (note.length, note.parts));
     let date = summary.first_at.date();
     let [mut events, mut edges, mut artifacts, mut states, mut sessions] =
         std::array::from_fn(|at| {
-            let name = if at < 3 { format!("{session}+{from}") } else { session.to_string() };
+            let name = if at < GROWING { format!("{session}+{from}") } else { session.to_string() };
             Table::new(file_of(folder, TABLES[at].0, date, name), TABLES[at].1)
         });
     let (mut repeats, mut count) = (Repeats::default(), 0);
@@ -173,12 +186,14 @@ fn export_session(
     })?;
     rows::states(&mut states, history, &view.settled_graph(store)?)?;
     rows::session(&mut sessions, history, &summary)?;
-    [events, edges, artifacts]
-        .into_iter()
-        .filter(|table| !table.is_empty())
-        .try_for_each(Table::finish)?;
+    for (at, table) in [events, edges, artifacts].into_iter().enumerate() {
+        if !table.is_empty() {
+            table.finish()?;
+            parts.push((at, from));
+        }
+    }
     states.finish().and_then(|()| sessions.finish())?;
-    parts.extend((count > 0).then_some(from));
+
     let note =
         Note { stamp, date: date.to_owned(), length: history.len(), head: history.head(), parts };
     put(&note_path, &serde_json::json!(note).to_string())?;

@@ -91,7 +91,7 @@ pub(super) enum Command {
     Judge(judge::Args),
     /// Start a new session from a trusted step, keeping the work before it
     ///
-    /// Nothing is copied and the parent does not change. The report says what must be redone, what is kept, and what the dropped steps did that a fork cannot undo.
+    /// Nothing is copied, and the parent keeps all its steps. The report says what must be redone, what is kept, and what the dropped steps did that a fork cannot undo.
     Fork(fork::Args),
     /// Judge a session's stages, by checks or by a model, and repair what is wrong
     ///

@@ -13,6 +13,9 @@ pub(in crate::cli) struct Args {
     remote: String,
     #[command(flatten)]
     session: SessionArg,
+    /// Pull every session, even if $AGENTLOG_SESSION is set
+    #[arg(long, conflicts_with_all = ["session", "move_mine"])]
+    all: bool,
     /// Leave out prompts, outputs and all other content; a later pull can add it
     #[arg(long)]
     no_content: bool,
@@ -25,7 +28,7 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
     let request = Pull {
-        session: args.session.scope()?.chosen,
+        session: args.session.scope()?.chosen.filter(|_| !args.all),
         with_content: !args.no_content,
         move_mine: args.move_mine.clone(),
     };

@@ -2,7 +2,7 @@ use crate::cli::meter::Meter;
 use crate::cli::render::transfer;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::remote::{Remote, push};
+use crate::remote::{Push, Remote, push};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -17,6 +17,9 @@ pub(in crate::cli) struct Args {
     /// Leave out prompts, outputs and all other content, and the salts that would let it be guessed
     #[arg(long)]
     no_content: bool,
+    /// Read all of the log that the remote has, and send any piece that is missing
+    #[arg(long)]
+    mend: bool,
     #[command(flatten)]
     format: JsonArg,
 }
@@ -27,7 +30,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let Context { store, out } = context;
     store.require(sessions.first().ok_or_else(|| store.no_sessions())?)?;
     let (remote, mut meter) = (Remote::open(&args.remote, true)?, Meter::new());
-    let report = push(store, &remote, &sessions, !args.no_content, &mut |doing, done, of| {
+    let request = Push { without_content: args.no_content, mend: args.mend };
+    let report = push(store, &remote, &sessions, request, &mut |doing, done, of| {
         meter.show(doing, done, Some(of))
     });
     drop(meter);

@@ -39,7 +39,8 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
         store.note_copy(&manifest.session_id, &args.archive);
     }
     let source = format!("the archive of {}", manifest.session_id);
-    let (erased, warnings) = follow_erasure(store, archive.erased(), "restore", &source)?;
+    let (erased, warnings) =
+        follow_erasure(store, archive.erased(), "restore", &source, [].into())?;
     warnings.iter().for_each(|warning| out.warn(warning));
     if erased > 0 {
         out.note(format_args!("erased {} here too, as the archive has", counted(erased, "item")));

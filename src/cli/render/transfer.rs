@@ -12,12 +12,12 @@ const MAX_LISTED: usize = 50;
 /// `verb` is `sent` or `received`, and `ahead` is what to say if the receiving side has more.
 pub(in crate::cli) fn print(
     out: &mut Output,
-    mut report: Report,
+    report: Report,
     json: bool,
     [verb, ahead]: [&str; 2],
 ) -> Result<()> {
     report.warnings.iter().for_each(|warning| out.warn(warning));
-    let failures = std::mem::take(&mut report.failures);
+
     let mut print = || {
         if json {
             return out.json(&report);
@@ -45,5 +45,5 @@ pub(in crate::cli) fn print(
         Ok(())
     };
     let printed = print();
-    out.fail_with(failures).and(printed)
+    out.fail_with(report.failures).and(printed)
 }

@@ -172,7 +172,6 @@ impl Job {
                     .map(|it| format!("; did you mean {it}?"));
                 format!("needs {name}, which is no job{}", near.unwrap_or_default())
             }
-            _ if self.name.trim().is_empty() => "has no name".into(),
             _ if all.iter().filter(|it| it.name == self.name).count() > 1 => {
                 "is listed twice".into()
             }
@@ -211,6 +210,9 @@ impl Job {
 
     /// Checks the jobs, and puts each after those that it needs.
     pub(in crate::review) fn put_in_order(jobs: &mut [Self]) -> Result<()> {
+        if let Some(at) = jobs.iter().position(|it| it.name.trim().is_empty()) {
+            return Err(Error::refused(format!("job number {} has no name", at + 1)));
+        }
         if let Some(problem) =
             jobs.iter().find_map(|it| Some(format!("the job {} {}", it.name, it.problem(jobs)?)))
         {
