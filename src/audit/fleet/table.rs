@@ -51,6 +51,7 @@ pub(super) struct Table {
 pub(super) fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(path);
     std::fs::create_dir_all(folder)?;
+    #[cfg_attr(not(unix), expect(unused_mut))]
     let mut builder = tempfile::Builder::new();
     // An engine often runs as another user, so the umask decides who may read.
     #[cfg(unix)]

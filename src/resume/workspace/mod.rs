@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use self::record::{Call, Seen, Snapshot};
 use super::{Checkout, View, Written, contained};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::ContentRef;
 use crate::fold::Seq;
 use crate::store::{Content, Store};
@@ -318,7 +318,7 @@ impl Workspace {
             if file.executable {
                 let mode = std::os::unix::fs::PermissionsExt::from_mode(0o755);
                 std::fs::set_permissions(&path, mode)
-                    .map_err(|cause| Error::io("write", &path, &cause))?;
+                    .map_err(|cause| crate::error::Error::io("write", &path, &cause))?;
             }
             written.doubtful.extend(file.is_doubtful.then_some(path));
         }
