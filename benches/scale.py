@@ -13,7 +13,8 @@ from pathlib import Path
 from timing import row
 from workloads import tool_calls, write_lines
 
-CAP_BYTES = 2 << 30
+# The cap counts address space, and the allocator reserves that a gibibyte at a time.
+CAP_BYTES = 3 << 30
 # A child starts with its parent's peak memory, so a small fresh process does the measuring.
 MEASURE = f"""
 import resource, subprocess, sys, time
