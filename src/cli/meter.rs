@@ -28,6 +28,11 @@ impl Meter {
         self.draw(doing, done, of, number);
     }
 
+    /// Makes way for a message. The next `show` draws again.
+    pub(super) fn clear(&mut self) {
+        self.bar = None;
+    }
+
     fn draw(&mut self, doing: &str, done: u64, of: Option<u64>, spell: fn(u64) -> String) {
         if self.from.is_none_or(|from| Instant::now() < from) {
             return;

@@ -33,6 +33,7 @@ const QUERIES: [(&str, &str); 2] = [
     ("bad_artifact.sql", include_str!("../../../examples/fleet/bad_artifact.sql")),
 ];
 const NOTES: &str = "_exported";
+const EVENTS_PER_REPORT: u64 = 10_000;
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -97,7 +98,7 @@ pub(crate) fn export_fleet(
     store: &Store,
     session: Option<&SessionId>,
     folder: &Path,
-    progress: &mut dyn FnMut(u64, u64),
+    progress: &mut dyn FnMut(&str, u64, u64),
 ) -> Result<Exported> {
     let sessions = match session {
         Some(session) => store.history(session)?.segments().map(|it| it.session.clone()).collect(),
@@ -126,11 +127,11 @@ pub(crate) fn export_fleet(
     }
     let (mut exported, mut histories) = (Exported::default(), store.histories());
     for session in &sessions {
-        progress(exported.sessions, sessions.len() as u64);
+        progress("exporting sessions", exported.sessions, sessions.len() as u64);
         exported.sessions += 1;
         match histories
             .open(session)
-            .and_then(|it| export_session(store, it, folder, &mut exported))
+            .and_then(|it| export_session(store, it, folder, &mut exported, progress))
         {
             Err(error) if error.kind() == ErrorKind::Io => return Err(error),
             outcome => exported.failures.extend(outcome.err()),
@@ -144,6 +145,7 @@ fn export_session(
     history: History,
     folder: &Path,
     exported: &mut Exported,
+    progress: &mut dyn FnMut(&str, u64, u64),
 ) -> Result<()> {
     let session = &history.session().clone();
     let note_path = folder.join(NOTES).join(format!("{session}.json"));
@@ -180,6 +182,9 @@ fn export_session(
             return Ok(());
         }
         count += 1;
+        if count % EVENTS_PER_REPORT == 0 {
+            progress("exporting events", event.seq() + 1, history.len());
+        }
         rows::event(&mut events, graph, event, &facts, key)?;
         rows::edges(&mut edges, graph, event)?;
         rows::artifacts(&mut artifacts, graph, event, &facts)

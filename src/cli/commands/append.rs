@@ -3,6 +3,7 @@ use std::path::PathBuf;
 
 use crate::capture::append::{Progress, Request, append, repair_warnings};
 use crate::capture::open_input;
+use crate::cli::meter::Meter;
 use crate::cli::output::Output;
 use crate::cli::{Context, SessionArg};
 use crate::error::{Result, nearest};
@@ -40,9 +41,21 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
         expect_head: args.expect_head.map(|head| head.0),
     };
     let unnamed = request.session.is_none();
+    // Hashes on a terminal show progress themselves, and a pipe may stay open as long as its agent runs.
+    let is_metered = file.is_some() && !out.is_terminal;
+    let (mut meter, mut appended) = (Meter::new(), 0);
     append(store, input, request, |progress| {
+        if !matches!(progress, Progress::Durable(_)) {
+            meter.clear();
+        }
         match progress {
-            Progress::Durable(hashes) => acknowledge(out, hashes)?,
+            Progress::Durable(hashes) => {
+                acknowledge(out, hashes)?;
+                appended += hashes.len() as u64;
+                if is_metered {
+                    meter.show("appending events", appended, None);
+                }
+            }
             Progress::Started(session) => {
                 let others = if unnamed { Vec::new() } else { store.sessions()? };
                 match slip_for(session, &others) {
@@ -51,7 +64,9 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
                     None => {}
                 }
             }
-            Progress::Repaired { session, leftovers } => { repair_warnings(session, leftovers).for_each(|it| out.warn(it)); }
+            Progress::Repaired { session, leftovers } => {
+                repair_warnings(session, leftovers).for_each(|it| out.warn(it));
+            }
             Progress::Unreported(error) => out.warn(error),
             Progress::Redirected { line, named } => out.warn(format_args!(
                 "line {line} names session {named}, but every line goes to the session that was chosen"

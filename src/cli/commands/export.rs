@@ -44,7 +44,7 @@ fn run_parquet(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<
         Error::usage("parquet needs -o FOLDER, and takes no REF, --content or --key")
     })?;
     let mut meter = crate::cli::meter::Meter::new();
-    let mut progress = |done, of| meter.show("exporting sessions", done, Some(of));
+    let mut progress = |doing: &str, done, of| meter.show(doing, done, Some(of));
     let exported = crate::audit::export_fleet(
         store,
         args.session.scope()?.chosen.as_ref(),
