@@ -1,5 +1,8 @@
 //! Counts, sizes and times, as a reader wants them.
 
+/// Gets what is being done, how much of it is done, and how much there is.
+pub(crate) type Progress<'a> = &'a mut dyn FnMut(&str, u64, u64);
+
 /// `1234567` as `1,234,567`.
 pub(crate) fn number(count: u64) -> String {
     let digits = count.to_string();

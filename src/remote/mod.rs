@@ -96,9 +96,6 @@ impl Report {
     }
 }
 
-/// Gets what is being done, how much of it is done, and how much there is.
-pub(crate) type Progress<'a> = &'a mut dyn FnMut(&str, u64, u64);
-
 impl Remote {
     pub(crate) fn new(objects: Box<dyn Objects>, place: &str) -> Self {
         Self { objects, place: place.to_owned() }

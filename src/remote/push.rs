@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use super::items::{Items, Named};
 use super::pieces::{Header, PIECE_BYTES, RemoteLog, SESSIONS};
-use super::{Change, Progress, Remote, Report, Transferred, diverged, held_back, numbered_name};
+use super::{Change, Remote, Report, Transferred, diverged, held_back, numbered_name};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Checkpoint, ContentId, MAX_EVENT_BYTES, SessionForked, SessionId};
+use crate::figures::Progress;
 use crate::store::{Content, Histories, History, Residence, Store};
 
 pub(super) const CHECKPOINTS: &str = "checkpoints";

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use self::table::{Schema, Table, temporary_beside};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Digest, EventHash, SessionId};
+use crate::figures::Progress;
 use crate::fold::Repeats;
 use crate::resume::{View, pulse};
 use crate::store::{History, Store};
@@ -98,7 +99,7 @@ pub(crate) fn export_fleet(
     store: &Store,
     session: Option<&SessionId>,
     folder: &Path,
-    progress: &mut dyn FnMut(&str, u64, u64),
+    progress: Progress<'_>,
 ) -> Result<Exported> {
     let sessions = match session {
         Some(session) => store.history(session)?.segments().map(|it| it.session.clone()).collect(),
@@ -145,7 +146,7 @@ fn export_session(
     history: History,
     folder: &Path,
     exported: &mut Exported,
-    progress: &mut dyn FnMut(&str, u64, u64),
+    progress: Progress<'_>,
 ) -> Result<()> {
     let session = &history.session().clone();
     let note_path = folder.join(NOTES).join(format!("{session}.json"));
