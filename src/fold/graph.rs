@@ -2,9 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
-use petgraph::csr::Csr;
 use serde::Serialize;
 
+use super::edges::Edges;
 use super::lookup::{HashIndex, NameId, Names};
 use super::{Seq, Trust};
 use crate::error::{Error, Result};
@@ -99,8 +99,7 @@ pub(super) struct Pair(pub(super) u32, pub(super) u32);
 pub(crate) struct Graph {
     pub(super) hashes: Vec<EventHash>,
     pub(super) nodes: Vec<Node>,
-    /// From each step to the steps directly upstream of it.
-    pub(super) edges: Csr<(), EdgeKind>,
+    pub(super) edges: Edges,
     pub(super) names: Names,
     pub(super) judgements: Vec<Judgement>,
     pub(super) amendments: Vec<Amendment>,
@@ -205,10 +204,7 @@ impl Graph {
         }
         self.hashes.push(event.hash());
         self.nodes.push(node);
-        self.edges.add_node(());
-        for (upstream, kind) in edges {
-            self.edges.add_edge(at, upstream, kind);
-        }
+        self.edges.push(&edges);
         Ok(())
     }
 

@@ -8,6 +8,7 @@ mod compare;
 mod data;
 mod datum;
 mod decode;
+mod edges;
 mod graph;
 mod lookup;
 mod metrics;

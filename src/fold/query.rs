@@ -1,7 +1,5 @@
 //! Questions about a graph. Each `seq` must be below [`Graph::len`].
 
-use petgraph::visit::Dfs;
-
 use super::graph::{DROPPED, GLUE, RETIRED};
 use super::{EdgeKind, Graph, Seq};
 use crate::event::{Effects, EventHash, Kind, Outcome, Verdict};
@@ -90,23 +88,17 @@ impl Graph {
 
     /// The steps directly upstream of `step`, earliest first.
     pub(crate) fn upstream(&self, step: Seq) -> impl Iterator<Item = (Seq, EdgeKind)> + '_ {
-        let kinds = self.edges.edges_slice(step).iter().copied();
-        self.edges.neighbors_slice(step).iter().copied().zip(kinds)
+        self.edges.of(step)
     }
 
     pub(crate) fn directly_downstream(&self, step: Seq) -> impl Iterator<Item = Seq> + '_ {
-        (step + 1..self.len()).filter(move |later| self.edges.contains_edge(*later, step))
+        (step + 1..self.len())
+            .filter(move |later| self.edges.targets_of(*later).binary_search(&step).is_ok())
     }
 
     /// For each event, whether it is one of `steps` or upstream of one.
     pub(crate) fn with_upstream(&self, steps: impl Iterator<Item = Seq>) -> Vec<bool> {
-        let mut reached = vec![false; self.nodes.len()];
-        let mut search = Dfs::empty(&self.edges);
-        search.stack.extend(steps);
-        while let Some(step) = search.next(&self.edges) {
-            reached[step as usize] = true;
-        }
-        reached
+        self.edges.reached_from(steps)
     }
 
     /// The live steps that have `step` upstream, in log order.
@@ -114,7 +106,7 @@ impl Graph {
         let mut reached = vec![false; self.nodes.len()];
         reached[step as usize] = true;
         let mut reaches = |later: Seq| {
-            let found = self.edges.neighbors_slice(later).iter().any(|up| reached[*up as usize]);
+            let found = self.edges.targets_of(later).iter().any(|up| reached[*up as usize]);
             reached[later as usize] = found;
             found
         };

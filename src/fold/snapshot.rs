@@ -6,18 +6,15 @@ use std::io::{self, Read, Write};
 
 use bytemuck::Pod;
 
+use super::Graph;
+use super::edges::Edges;
 use super::lookup::Names;
-use super::{EdgeKind, Graph, Seq};
 
 impl Graph {
     /// Change this whenever the layout, or what the fold makes of any event, changes.
-    pub(crate) const SNAPSHOT_VERSION: &str = concat!("graph 3, ", env!("CARGO_PKG_VERSION"));
+    pub(crate) const SNAPSHOT_VERSION: &str = concat!("graph 4, ", env!("CARGO_PKG_VERSION"));
 
     pub(crate) fn write_snapshot(&self, out: &mut impl Write) -> io::Result<()> {
-        let steps = 0..self.len();
-        let degrees: Vec<_> = steps.clone().map(|at| self.edges.out_degree(at) as u32).collect();
-        let (targets, kinds): (Vec<Seq>, Vec<u8>) =
-            steps.flat_map(|at| self.upstream(at)).map(|(to, kind)| (to, kind as u8)).unzip();
         write_list(out, &self.hashes)?;
         write_list(out, &self.nodes)?;
         write_list(out, self.names.text.as_bytes())?;
@@ -33,16 +30,16 @@ impl Graph {
         write_list(out, &self.unlinked)?;
         write_list(out, &self.gaps)?;
         write_list(out, &self.policies)?;
-        write_list(out, &degrees)?;
-        write_list(out, &targets)?;
-        write_list(out, &kinds)
+        write_list(out, &self.edges.ends)?;
+        write_list(out, &self.edges.targets)?;
+        write_list(out, &self.edges.kinds)
     }
 
     /// `None` if the bytes, of which there are at most `size`, are no snapshot.
     pub(crate) fn read_snapshot(input: &mut impl Read, size: u64) -> Option<Self> {
         let mut input = input.take(size);
         let input = &mut input;
-        let mut graph = Self {
+        let graph = Self {
             hashes: read_list(input)?,
             nodes: read_list(input)?,
             names: Names::new(String::from_utf8(read_list(input)?).ok()?, read_list(input)?),
@@ -57,17 +54,13 @@ impl Graph {
             unlinked: read_list(input)?,
             gaps: read_list(input)?,
             policies: read_list(input)?,
+            edges: Edges {
+                ends: read_list(input)?,
+                targets: read_list(input)?,
+                kinds: read_list(input)?,
+            },
             ..Self::default()
         };
-        let degrees: Vec<u32> = read_list(input)?;
-        let mut edges = read_list::<Seq>(input)?.into_iter().zip(read_list::<u8>(input)?);
-        for degree in degrees {
-            let step = graph.edges.add_node(());
-            for (upstream, kind) in edges.by_ref().take(degree as usize) {
-                let kind = EDGE_KINDS.get(usize::from(kind)).filter(|_| upstream < step)?;
-                graph.edges.add_edge(step, upstream, *kind);
-            }
-        }
         graph.is_in_bounds().then_some(graph)
     }
 
@@ -78,13 +71,11 @@ impl Graph {
             .chain(self.twins.iter().flat_map(|pair| [pair.0, pair.1]))
             .chain(self.run_steps.iter().map(|pair| pair.0))
             .chain(self.unknown_rules.iter().copied());
-        [self.hashes.len(), self.edges.node_count()] == [self.nodes.len(); 2]
+        [self.hashes.len(), self.edges.ends.len()] == [self.nodes.len(); 2]
+            && self.edges.is_sound()
             && seqs.all(|seq| seq < self.len())
     }
 }
-
-const EDGE_KINDS: [EdgeKind; 5] =
-    [EdgeKind::Part, EdgeKind::Read, EdgeKind::Dep, EdgeKind::Awaited, EdgeKind::Previous];
 
 fn write_list<T: Pod>(out: &mut impl Write, list: &[T]) -> io::Result<()> {
     out.write_all(&(list.len() as u64).to_le_bytes())?;

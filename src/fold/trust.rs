@@ -126,7 +126,7 @@ impl Trust {
             let twin = rules.same_as.get(&step).map(|twin| *twin as usize);
             let twin = twin.filter(|twin| steps[*twin].verdict == Some(Verdict::Trusted));
             let (mut judged, by) = rules.verdict(step, around, given[at], twin.map(|at| given[at]));
-            for upstream in graph.edges.neighbors_slice(step) {
+            for upstream in graph.edges.targets_of(step) {
                 judged.marks |= steps[*upstream as usize].passed_down();
             }
             (steps[at], given[at]) = (judged, by);
@@ -291,6 +291,7 @@ impl<'a> Rules<'a> {
         if self.graph.flags(step) & MENTIONED == 0 { 0 } else { self.latest_on(step) }
     }
 
+    #[cold]
     fn latest_on(&self, step: Seq) -> Given {
         let original = self.originals.get(&step).unwrap_or(&step);
         let shared = self.latest_in_group.get(original).into_iter();
@@ -338,9 +339,17 @@ impl<'a> Rules<'a> {
             (Ground::Upstream, cover),
             (Ground::SameAs, twin.unwrap_or(0)),
         ];
-        for (ground, given) in offers.into_iter().take(if inside_bad { 1 } else { offers.len() }) {
-            if let Some(verdict) = self.standing(given, step) {
-                return (Judged { verdict: Some(verdict), ground: Some(ground), marks: 0 }, given);
+        // Most steps of a long log are offered nothing.
+        if offers.iter().any(|(_, given)| *given != 0) {
+            for (ground, given) in
+                offers.into_iter().take(if inside_bad { 1 } else { offers.len() })
+            {
+                if let Some(verdict) = self.standing(given, step) {
+                    return (
+                        Judged { verdict: Some(verdict), ground: Some(ground), marks: 0 },
+                        given,
+                    );
+                }
             }
         }
         let judged = if self.graph.flags(step) & GLUE != 0 {
