@@ -24,7 +24,7 @@ pub(super) struct Edges {
 }
 
 impl Edges {
-    /// Adds the next event.
+    /// Adds the next event. `upstream` must name each step once, earliest first.
     pub(super) fn push(&mut self, upstream: &[(Seq, EdgeKind)]) {
         self.targets.extend(upstream.iter().map(|(target, _)| target));
         self.kinds.extend(upstream.iter().map(|(_, kind)| *kind as u8));

@@ -222,7 +222,7 @@ impl Graph {
         }
     }
 
-    /// The stated edges and the implied ones, in the order that [`Csr`] appends fastest.
+    /// The stated edges and the implied ones, in the order that [`Edges::push`] needs.
     fn step_edges(
         &mut self,
         event: Event<'_>,
