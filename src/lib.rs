@@ -16,24 +16,28 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(())
 //! ```
 
-mod api;
-mod audit;
-mod capture;
+mod analysis;
+mod checkout;
 mod cli;
 mod error;
 mod event;
-mod figures;
+mod export;
 mod fold;
+mod governance;
+mod import;
+mod ops;
 mod remote;
-mod report;
-mod resume;
 mod review;
+mod run;
 mod serve;
+mod session;
 mod store;
 #[cfg(test)]
 mod testing;
+mod text;
+mod value;
 
-pub use api::{Event, Hash, Log, Session, Status, Step};
+pub use crate::ops::library::{Event, Hash, Log, Session, Status, Step};
 pub use cli::main;
 pub use error::{Error, ErrorKind};
 pub use event::Verdict;

@@ -7,13 +7,12 @@ use super::Context;
 use super::output::{BOLD, Output};
 use super::render::change;
 use super::scripts::confirm;
-use crate::capture::scanner::Recorded;
-use crate::capture::scanner::{Reproduction, reproduce};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, SessionId};
-use crate::report::text::{clip, counted};
-use crate::report::warnings;
-use crate::resume::{Run, View};
+use crate::ops::warnings;
+use crate::run::{Recorded, Reproduction, reproduce};
+use crate::session::{Run, View};
+use crate::text::{clip, counted};
 
 #[derive(clap::Args)]
 pub(super) struct ExecuteArgs {

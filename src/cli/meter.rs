@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::figures::{number, size};
 use crate::store::disk::bytes_read;
+use crate::text::{number, size};
 
 /// Work that is over sooner than this shows nothing.
 const QUIET: Duration = Duration::from_millis(300);

@@ -19,12 +19,12 @@ use clap::{Args, FromArgMatches, Parser};
 
 use self::commands::Command;
 use self::output::Output;
-use crate::audit::finish_erasure;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::SessionId;
 use crate::fold::Seq;
-use crate::report::warnings;
-use crate::resume::{Scope, View};
+use crate::governance::finish_erasure;
+use crate::ops::warnings;
+use crate::session::{Scope, View};
 use crate::store::Store;
 use crate::store::disk::Files;
 

@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::fold::State;
-use crate::report::text::{clean, is_unsafe, number, shell_word};
-use crate::report::warnings::Remarks;
+use crate::ops::warnings::Remarks;
+use crate::text::{clean, is_unsafe, number, shell_word};
 
 pub(super) const DIM: Style = Style::new().dimmed();
 pub(super) const BOLD: Style = Style::new().bold();

@@ -7,12 +7,12 @@ use std::path::Path;
 use super::Context;
 use super::output::{BOLD, Output};
 use super::render::tally::print;
-use crate::capture::scanner::{Recorded, RunOptions, RunRequest, run as scan};
+use crate::checkout::Checkout;
 use crate::error::{Error, Result};
 use crate::event::{Command, SessionId, Target};
-use crate::report::text::{clean, shell_word};
-use crate::report::warnings;
-use crate::resume::Checkout;
+use crate::ops::warnings;
+use crate::run::{Recorded, RunOptions, RunRequest, run as scan};
+use crate::text::{clean, shell_word};
 
 /// The script's exit code becomes this command's.
 pub(super) fn scan_and_report(request: &RunRequest, context: &mut Context<'_>) -> Result<()> {

@@ -2,8 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::ids::{EventHash, SessionId};
+use super::key::{PrivateKey, PublicKey};
 use super::merkle::TreeHash;
-use super::{EventHash, PrivateKey, PublicKey, SessionId};
 use crate::error::{Error, Result};
 
 const SIGNATURE: &str = "— ";

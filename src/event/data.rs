@@ -8,7 +8,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::field::{Amount, Glance, Reference, Scalar, Shaped, Text};
-use super::{EventHash, Json, Kind, SessionId};
+use super::ids::{EventHash, SessionId};
+use super::json::Json;
+use super::kind::Kind;
 
 macro_rules! data {
     ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $vis:vis $field:ident: $type:ty,)* }) => {

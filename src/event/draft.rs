@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+use super::MAX_EVENT_BYTES;
 use super::canonical::{Canonicalizer, push_string};
-use super::envelope::HASH_PREFIX;
+use super::data::SessionForked;
+use super::envelope::{Chain, ContentRef, HASH_PREFIX};
+use super::ids::{ContentId, Digest, EventHash, SessionId};
 use super::json::compare_keys;
-use super::{
-    Chain, ContentId, ContentRef, Digest, EventHash, Kind, MAX_EVENT_BYTES, SessionForked,
-    SessionId, Timestamp,
-};
+use super::kind::Kind;
+use super::timestamp::Timestamp;
 use crate::error::{Error, Result};
 
 /// A reference to an earlier step.

@@ -2,7 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Facts, Json, Kind};
+use super::facts::Facts;
+use super::json::Json;
+use super::kind::Kind;
 
 /// A set of kinds of effect.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]

@@ -6,11 +6,13 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
-use super::json::{check_string, check_value, is_small_integer, number_literal};
-use super::{
-    ContentId, EventHash, Facts, Json, Kind, MAX_EVENT_BYTES, SessionForked, SessionId, Timestamp,
-    Verdict,
-};
+use super::MAX_EVENT_BYTES;
+use super::data::{SessionForked, Verdict};
+use super::facts::Facts;
+use super::ids::{ContentId, EventHash, SessionId};
+use super::json::{Json, check_string, check_value, is_small_integer, number_literal};
+use super::kind::Kind;
+use super::timestamp::Timestamp;
 
 /// The length of `{"hash":"<64 hex>",`.
 pub(super) const HASH_PREFIX: usize = 75;

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
-use super::{ContentId, ContentRef, Event, EventHash, Json, Usage};
+use super::data::Usage;
+use super::envelope::{ContentRef, Event};
+use super::ids::{ContentId, EventHash};
+use super::json::Json;
 
 /// The fields of `data` that have a meaning on any event, found in one pass.
 #[derive(Default)]

@@ -6,7 +6,9 @@ use serde::de::{IntoDeserializer, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::data::check_type;
-use super::{EventHash, Json, Kind, SessionId};
+use super::ids::{EventHash, SessionId};
+use super::json::Json;
+use super::kind::Kind;
 use crate::error::{Error, Result, excerpt};
 
 /// A short cut past serde for the commonest values. When in doubt it says no, and serde decides.

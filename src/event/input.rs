@@ -8,13 +8,14 @@ use memchr::memmem::Finder;
 use serde_json::Value;
 
 use super::canonical::{Canonicalizer, duplicate_key};
-use super::draft::{DataLink, Links};
-use super::secret::CREDENTIAL;
+use super::draft::{DataLink, Draft, Link, Links, Payload};
+use super::ids::{EventHash, SessionId};
+use super::json::Json;
+use super::kind::Kind;
+use super::secret::{CREDENTIAL, Masker};
 use super::shape::Shape;
-use super::{
-    Draft, EventHash, Json, Kind, Link, MAX_CONTENT_BYTES, Masker, Payload, SessionId, Timestamp,
-    field,
-};
+use super::timestamp::Timestamp;
+use super::{MAX_CONTENT_BYTES, field};
 use crate::error::{Error, Result, excerpt, nearest};
 
 const FIELDS: [&str; 9] =

@@ -8,6 +8,8 @@ pub(crate) const UNLINKED: &str = "agentlog.unlinked";
 
 /// Says that a hook could not record something, for the reason in `cause`.
 pub(crate) const GAP: &str = "agentlog.gap";
+/// Bookkeeping that keeps a record which is no step, so that none is lost.
+pub(crate) const SOURCE_RECORD: &str = "agentlog.source_record";
 /// Places a legal hold on its session, or lifts it, as `held` says.
 pub(crate) const HOLD: &str = "agentlog.hold";
 /// Lists a project's files, or those that changed while the agent was waiting for a prompt.

@@ -8,8 +8,8 @@ use std::ops::Range;
 use blake3::IncrementCounter;
 use blake3::platform::{Platform, le_bytes_from_words_32, words_from_le_bytes_32};
 
-use super::EventHash;
 use super::envelope::HASH_PREFIX;
+use super::ids::EventHash;
 
 const BLOCK: usize = blake3::BLOCK_LEN;
 /// From section 2 of the BLAKE3 specification.

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use sha2::{Digest, Sha256};
 
-use super::EventHash;
+use super::ids::EventHash;
 
 pub(crate) type TreeHash = [u8; 32];
 

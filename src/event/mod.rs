@@ -11,6 +11,7 @@ mod effect;
 mod envelope;
 mod facts;
 mod field;
+mod files;
 mod ids;
 mod input;
 mod json;
@@ -28,6 +29,8 @@ mod secret_rules;
 mod shape;
 mod timestamp;
 
+pub(crate) use self::files::{Known, files_of};
+pub(crate) use self::kind::SOURCE_RECORD;
 pub(crate) use checkpoint::{Checkpoint, decimal, tree_hash};
 pub use data::Verdict;
 pub(crate) use data::{SessionForked, Source, Usage};

@@ -4,7 +4,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Event, EventHash, Json, PrivateKey, PublicKey, Verdict};
+use super::data::Verdict;
+use super::envelope::Event;
+use super::ids::EventHash;
+use super::json::Json;
+use super::key::{PrivateKey, PublicKey};
 use crate::error::{Result, excerpt};
 
 /// The `[policy]` table of the settings, and the `data` of `agentlog.policy`.

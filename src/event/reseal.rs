@@ -4,7 +4,8 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::canonical::Canonicalizer;
-use super::{Chain, Event, EventHash, OwnedEvent, SessionId};
+use super::envelope::{Chain, Event, OwnedEvent};
+use super::ids::{EventHash, SessionId};
 use crate::error::{Error, Result};
 
 fn rename(value: &mut Value, renamed: &HashMap<EventHash, EventHash>) {

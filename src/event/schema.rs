@@ -6,10 +6,14 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, schema_for};
 use serde_json::{Map, Value, json};
 
+use super::data::{self, Source};
+use super::envelope::ContentRef;
 use super::field::{Amount, Reference, Text};
-use super::{
-    ContentId, ContentRef, Drafter, EventHash, Kind, Masker, SessionId, Source, Timestamp, data,
-};
+use super::ids::{ContentId, EventHash, SessionId};
+use super::input::Drafter;
+use super::kind::Kind;
+use super::secret::Masker;
+use super::timestamp::Timestamp;
 use crate::testing::check_generated;
 
 macro_rules! inline_schema {

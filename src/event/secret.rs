@@ -7,7 +7,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::EventHash;
+use super::ids::EventHash;
 use super::secret_rules::{RULES, SECRET_FIELD, is_false_alarm};
 use crate::error::{Error, Result};
 

@@ -5,8 +5,10 @@
 
 use std::ops::Range;
 
-use super::json::{is_small_integer, number_literal, skip_plain};
-use super::{Draft, Json, Timestamp, data};
+use super::data;
+use super::draft::Draft;
+use super::json::{Json, is_small_integer, number_literal, skip_plain};
+use super::timestamp::Timestamp;
 
 /// The most values that a shape leaves open.
 const MAX_HOLES: usize = 24;
@@ -159,7 +161,8 @@ mod tests {
     use proptest::sample::select;
 
     use super::*;
-    use crate::event::{Drafter, Masker};
+    use crate::event::input::Drafter;
+    use crate::event::secret::Masker;
     use crate::testing::seeded;
 
     const LINES: [&str; 6] = [

@@ -8,7 +8,8 @@ use std::slice;
 
 use petgraph::visit::{Dfs, GraphBase, IntoNeighbors, VisitMap};
 
-use super::{EdgeKind, Seq};
+use super::Seq;
+use super::graph::EdgeKind;
 
 /// In the order of their numbers.
 const KINDS: [EdgeKind; 5] =

@@ -4,9 +4,10 @@ use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::Seq;
 use super::edges::Edges;
 use super::lookup::{HashIndex, NameId, Names};
-use super::{Seq, Trust};
+use super::trust::Trust;
 use crate::error::{Error, Result};
 use crate::event::{
     Access, ContentId, Effects, Event, EventHash, Facts, GAP, Json, Kind, Outcome, Policy,

@@ -5,9 +5,6 @@
 
 mod admission;
 mod compare;
-mod data;
-mod datum;
-mod decode;
 mod edges;
 mod graph;
 mod lookup;
@@ -25,8 +22,6 @@ mod trust;
 mod withdrawal;
 
 pub(crate) use compare::{Comparison, Pair, Trace};
-pub(crate) use data::DataChange;
-pub(crate) use datum::{Datum, Table};
 pub(crate) use graph::{EdgeKind, Graph};
 #[cfg(feature = "parquet")]
 pub(crate) use metrics::Repeats;

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{EdgeKind, Graph, Seq, Trust};
+use super::Seq;
+use super::graph::{EdgeKind, Graph};
+use super::trust::Trust;
 use crate::event::Kind;
 
 pub(crate) struct Outline {

@@ -5,7 +5,10 @@
 
 use serde::Serialize;
 
-use super::{Graph, Seq, Standing, Trust};
+use super::Seq;
+use super::graph::Graph;
+use super::standing::Standing;
+use super::trust::Trust;
 use crate::error::Result;
 use crate::event::{Event, Kind, Policy};
 

@@ -1,7 +1,7 @@
 //! Questions about a graph. Each `seq` must be below [`Graph::len`].
 
-use super::graph::{DROPPED, GLUE, RETIRED};
-use super::{EdgeKind, Graph, Seq};
+use super::Seq;
+use super::graph::{DROPPED, EdgeKind, GLUE, Graph, RETIRED};
 use crate::event::{Effects, EventHash, Kind, Outcome, Verdict};
 
 impl Graph {

@@ -1,6 +1,8 @@
 //! Which steps a fork drops.
 
-use super::{Graph, Seq, State, Trust};
+use super::Seq;
+use super::graph::Graph;
+use super::trust::{State, Trust};
 
 impl Graph {
     /// The steps, in log order, that a fork at `boundary` would drop; with no boundary, all.

@@ -6,8 +6,8 @@ use std::io::{self, Read, Write};
 
 use bytemuck::Pod;
 
-use super::Graph;
 use super::edges::Edges;
+use super::graph::Graph;
 use super::lookup::Names;
 
 impl Graph {

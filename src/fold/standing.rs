@@ -1,6 +1,8 @@
 //! Where a history stands: what went wrong first, and where to go on from.
 
-use super::{Graph, Seq, State, Trust};
+use super::Seq;
+use super::graph::Graph;
+use super::trust::{State, Trust};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Standing {

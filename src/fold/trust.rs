@@ -7,9 +7,9 @@ use std::fmt;
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
+use super::Seq;
 use super::admission::Admission;
-use super::graph::{GLUE, Judgement, MENTIONED, Pair};
-use super::{EdgeKind, Graph, Seq};
+use super::graph::{EdgeKind, GLUE, Graph, Judgement, MENTIONED, Pair};
 use crate::error::{Error, Result};
 use crate::event::Verdict;
 

@@ -7,13 +7,13 @@ use super::pieces::{Piece, RemoteLog, SESSIONS};
 use super::push::CHECKPOINTS;
 use super::split::{keep_restrictions, move_mine, was_moved};
 use super::{Change, Remote, Report, Transferred, diverged, held_back, numbered_name};
-use crate::audit::follow_erasure;
 use crate::error::{Error, ErrorKind, Result, nearest};
 use crate::event::{Chain, Checkpoint, Event, SessionId};
-use crate::figures::{Progress, counted};
 use crate::fold::Graph;
-use crate::resume::View;
+use crate::governance::follow_erasure;
+use crate::session::View;
 use crate::store::{Content, Histories, History, Residence, Store};
+use crate::text::{Progress, counted};
 
 pub(crate) struct Pull {
     /// With none, every session of the remote.

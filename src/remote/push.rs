@@ -8,8 +8,8 @@ use super::pieces::{Header, PIECE_BYTES, RemoteLog, SESSIONS};
 use super::{Change, Remote, Report, Transferred, diverged, held_back, numbered_name};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Checkpoint, ContentId, MAX_EVENT_BYTES, SessionForked, SessionId};
-use crate::figures::Progress;
 use crate::store::{Content, Histories, History, Residence, Store};
+use crate::text::Progress;
 
 pub(super) const CHECKPOINTS: &str = "checkpoints";
 

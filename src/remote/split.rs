@@ -2,12 +2,12 @@
 
 use foldhash::HashMap;
 
-use crate::audit::share_hold;
 use crate::error::{Error, Result};
 use crate::event::{Chain, Draft, Event, Policy, Resolved, SessionForked, SessionId};
-use crate::figures::counted;
-use crate::resume::{View, copy_moved_withdrawals, record_policy};
+use crate::governance::share_hold;
+use crate::session::{View, copy_moved_withdrawals, record_policy};
 use crate::store::{self, History, Store};
+use crate::text::counted;
 
 /// The two logs start with `shared` bytes alike. Returns what the user should know.
 pub(super) fn move_mine(

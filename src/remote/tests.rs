@@ -2,11 +2,14 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Change, Pull, Push, Report, pull, push};
-use crate::audit::{Plan, Selection, assess_store, erase, set_hold, verify_store};
+use super::pull::{Pull, pull};
+use super::push::{Push, push};
+use super::{Change, Report};
+use crate::analysis::assess_store;
 use crate::event::{Policy, PrivateKey, Verdict};
 use crate::fold::State;
-use crate::resume::{Inheritance, record_policy, salvage};
+use crate::governance::{Plan, Selection, erase, set_hold, verify_store};
+use crate::session::{Inheritance, record_policy, salvage};
 use crate::store::{Residence, Stored};
 use crate::testing::disk::{Fault, FaultyDisk};
 use crate::testing::objects::MemoryObjects;
@@ -156,7 +159,10 @@ fn a_pulled_fork_hears_what_its_parent_withdrew_and_a_prefix_stays_one() {
     a.fork("s", 0, "f");
     let (courier, file) = (Scratch::new(), a.dir.path().join("f.tar.gz"));
     a.store.archive(&a.store.history(&id("f")).unwrap(), &file, true).unwrap();
-    courier.store.restore(&crate::audit::open_archive(&file, u64::MAX, None).unwrap().0).unwrap();
+    courier
+        .store
+        .restore(&crate::governance::open_archive(&file, u64::MAX, None).unwrap().0)
+        .unwrap();
     send(&courier, &remote, "f");
     take(&b, &remote, "f");
     assert_eq!(b.store.residence(&id("s")).unwrap(), Some(Residence::Prefix));

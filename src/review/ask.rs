@@ -13,7 +13,7 @@ use super::package::{Captured, Rejected, cut};
 use super::receipt::Requests;
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Payload, Usage};
-use crate::fold::Datum;
+use crate::value::Datum;
 
 const MAX_WAIT: Duration = Duration::from_secs(120);
 /// No count of a real answer is larger, and the log could not hold every larger one.

@@ -17,7 +17,7 @@ use super::survey::Survey;
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
 use crate::fold::{Seq, Standing, State, Trust};
-use crate::resume::{Inheritance, pending_policy};
+use crate::session::{Inheritance, pending_policy};
 use crate::store::Store;
 
 pub(crate) const DEFAULT_SIZE: usize = 8000;

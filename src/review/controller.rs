@@ -17,7 +17,7 @@ use super::report::Report;
 use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::event::{Command, SessionId};
-use crate::resume::copy_withdrawals;
+use crate::session::copy_withdrawals;
 use crate::store::Store;
 use crate::store::disk::Lock;
 

@@ -10,9 +10,9 @@ use serde_json::Value;
 use super::journal::Journal;
 use super::survey::Survey;
 use crate::error::Result;
-use crate::event::{ContentId, ContentRef, Json};
-use crate::fold::{Datum, Seq};
-use crate::resume::{Known, files_of};
+use crate::event::{ContentId, ContentRef, Json, Known, files_of};
+use crate::fold::Seq;
+use crate::value::Datum;
 
 /// Items that are the scanner's own, or that a step's record shows in another way.
 const NOT_ARTIFACTS: [&str; 7] = ["code", "record", "restore", "draws", "head", "input", "output"];

@@ -17,7 +17,7 @@ use super::units;
 use crate::error::{Error, Result};
 use crate::event::{EventHash, SessionId};
 use crate::fold::Seq;
-use crate::resume::{ForkRequest, View, fork};
+use crate::session::{ForkRequest, View, fork};
 use crate::store::Store;
 
 pub(crate) struct Experiment {

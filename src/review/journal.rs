@@ -5,13 +5,13 @@ use std::cell::RefCell;
 use serde_json::{Value, json};
 
 use super::ledger::Ledger;
-use crate::capture::scanner::masker;
 use crate::error::Result;
 use crate::event::{
     ContentId, ContentRef, Digest, Draft, Drafter, EventHash, Kind, Payload, SessionId, Verdict,
 };
 use crate::fold::{Graph, Ground, Seq, Trust};
-use crate::resume::View;
+use crate::run::masker;
+use crate::session::View;
 use crate::store::{self, Content, Cursor, Store, Stored};
 
 pub(super) struct Journal<'a> {

@@ -10,9 +10,9 @@ use serde::{Deserialize, Deserializer, de};
 use super::agents::AgentSettings;
 use super::checks::Check;
 use super::jobs::Job;
+use crate::checkout::contained;
 use crate::error::{Error, Result};
 use crate::event::Command;
-use crate::resume::contained;
 use crate::store::{MAX_SETTINGS_BYTES, Store, parse_size, parse_toml};
 
 /// A misspelt key is refused: a check that was ignored would let a fault be trusted.

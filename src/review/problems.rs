@@ -10,8 +10,8 @@ use super::plan::Plan;
 use super::repair::Overlay;
 use super::survey::{Origin, Survey};
 use crate::error::Result;
-use crate::event::Record;
-use crate::resume::{Known, Run, files_of};
+use crate::event::{Known, Record, files_of};
+use crate::session::Run;
 
 /// Why a run did not reach a good end.
 pub(super) fn run_problem(

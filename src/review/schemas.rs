@@ -8,8 +8,8 @@ use serde_json::json;
 use super::package::{AuthorPackage, Package};
 use super::receipt::{AuthorReceipt, RepairReceipt, ReviewReceipt};
 use crate::event::Verdict;
-use crate::fold::Datum;
 use crate::testing::check_generated;
+use crate::value::Datum;
 
 pub(super) fn verdict(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "string", "enum": Verdict::ALL })

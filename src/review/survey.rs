@@ -12,7 +12,7 @@ use super::plan::Plan;
 use crate::error::Result;
 use crate::event::{Command, Kind, Outcome};
 use crate::fold::{Graph, Seq};
-use crate::resume::{Run, really_ran};
+use crate::session::{Run, really_ran};
 
 /// Why a step is a stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

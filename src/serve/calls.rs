@@ -3,13 +3,14 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::audit::{Side, diff};
+use crate::analysis::{Side, diff};
 use crate::error::{Error, Result};
 use crate::event::Verdict;
 use crate::fold::{Seq, Standing};
-use crate::report::status::Listing;
-use crate::report::{self, changes, warnings};
-use crate::resume::{self, ForkRequest, Inheritance, Judgement, View};
+use crate::ops::status::Listing;
+use crate::ops::{self, changes, warnings};
+use crate::session;
+use crate::session::{ForkRequest, Inheritance, Judgement, View};
 use crate::store::Store;
 
 fn with_warnings(answer: impl Serialize, warnings: Vec<String>) -> Value {
@@ -34,10 +35,7 @@ pub(super) fn status(store: &Store, view: &View, listing: Option<Listing>) -> Re
         (Standing::of(&view.graph, &trust), Inheritance::of(store, view, &trust)?);
     warnings::of_trust(&mut doubts, view, &inheritance);
     warnings::of_policy(&mut doubts, store, view, &trust)?;
-    Ok(with_warnings(
-        report::status::status(view, &trust, &standing, &inheritance, listing),
-        doubts,
-    ))
+    Ok(with_warnings(ops::status::status(view, &trust, &standing, &inheritance, listing), doubts))
 }
 
 pub(super) fn judge(
@@ -52,13 +50,13 @@ pub(super) fn judge(
     }
     let mut doubts: Vec<_> =
         view.history.require_head().err().iter().map(Error::to_string).collect();
-    let judged = resume::judge(store, view, subject, judgement)?;
+    let judged = session::judge(store, view, subject, judgement)?;
     warnings::check(&mut doubts, store, view, &judged.trust)?;
     Ok(with_warnings(changes::judged(view, subject, &judged), doubts))
 }
 
 pub(super) fn fork(store: &Store, view: &mut View, request: &ForkRequest) -> Result<Value> {
-    let (forked, mut doubts) = (resume::fork(store, view, request)?, Vec::new());
+    let (forked, mut doubts) = (session::fork(store, view, request)?, Vec::new());
     warnings::of_fork(&mut doubts, view, &forked);
     Ok(with_warnings(changes::forked(view, &forked), doubts))
 }

@@ -10,8 +10,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Store;
 use super::disk::{Files, Handle, Mode, Stat, parent_of};
+use super::root::Store;
 use crate::error::Error;
 use crate::event::{Digest, SessionId};
 

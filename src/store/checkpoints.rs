@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::disk::parent_of;
-use super::{Cursor, History, Residence, Segment, Store, scan};
+use super::history::{Cursor, History, Segment};
+use super::root::Store;
+use super::scan;
+use super::sessions::Residence;
 use crate::error::{Error, Result};
 use crate::event::merkle::{self, Tree};
 use crate::event::{Checkpoint, PrivateKey};

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, de};
 
-use super::Store;
 use super::bands::Indicators;
+use super::root::Store;
 use crate::error::{Error, Result};
 use crate::event::{MAX_CONTENT_BYTES, Masker, Policy};
 

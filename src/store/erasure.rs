@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Store;
 use super::disk::Lock;
+use super::root::Store;
 use crate::error::{Error, Result};
 use crate::event::{ContentId, Digest, SessionId};
 

@@ -1,8 +1,10 @@
 //! Starts a session as a fork of another.
 
 use super::disk::Lock;
+use super::history::History;
 use super::log::Log;
-use super::{History, Residence, Store};
+use super::root::Store;
+use super::sessions::Residence;
 use crate::error::Result;
 use crate::event::{Chain, Draft, Resolved, SessionId};
 

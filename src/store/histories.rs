@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::{History, Segment, Store};
+use super::history::{History, Segment};
+use super::root::Store;
 use crate::error::Result;
 use crate::event::{Chain, EventHash, SessionForked, SessionId};
 

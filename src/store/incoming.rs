@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::disk::Files;
-use super::{Store, now};
+use super::now;
+use super::root::Store;
 use crate::error::Result;
 use crate::event::{Digest, Timestamp};
 

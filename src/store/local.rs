@@ -7,8 +7,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Store;
 use super::disk::Mode;
+use super::root::Store;
 use crate::error::Result;
 use crate::event::{Digest, SessionId};
 

@@ -5,9 +5,9 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::history::{History, Segment};
 use super::index::Index;
 use super::scan::{self, Position};
-use super::{History, Segment};
 use crate::error::Result;
 use crate::event::{Chain, ContentId, Event, EventHash, HashPrefix};
 

@@ -2,9 +2,9 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::Store;
 use super::content::Batch;
 use super::references::{References, Seen};
+use super::root::Store;
 use crate::error::{Error, Result, excerpt, nearest};
 use crate::event::{Chain, ContentId, Draft, EventHash, Link, Resolved, SessionId};
 

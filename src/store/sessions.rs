@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::archive::Unpacked;
 use super::disk::Handle;
 use super::histories::Ancestry;
+use super::history::{History, Segment};
 use super::log::{self, Log};
+use super::root::Store;
 use super::scan;
-use super::{History, Segment, Store};
 use crate::error::{Error, Result, nearest};
 use crate::event::{EventHash, Kind, SessionId, Source, Timestamp};
 

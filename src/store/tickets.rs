@@ -8,7 +8,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::Store;
+use super::root::Store;
 use crate::error::{Error, Result};
 use crate::event::{SessionId, Timestamp};
 

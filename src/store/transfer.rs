@@ -4,11 +4,13 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use super::checkpoints::CHECKPOINT;
-use super::content::Record;
+use super::content::{Content, Record, Stored};
 use super::disk::Mode;
+use super::history::History;
 use super::log::{self, Log};
+use super::root::Store;
 use super::scan::{self, Position};
-use super::{Content, History, Residence, Store, Stored};
+use super::sessions::Residence;
 use crate::error::{Error, Result};
 use crate::event::merkle::{self, Tree};
 use crate::event::{Chain, Checkpoint, ContentRef, Digest, EventHash, Salt, SessionId};

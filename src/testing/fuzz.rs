@@ -13,17 +13,18 @@ use serde_json::{Value, json};
 use super::memory::MemoryDisk;
 use super::objects::MemoryObjects;
 use super::{Dice, Scratch, id, setting, steps};
-use crate::audit::{assess_store, check_proof, prove_event, prove_growth, verify_store};
-use crate::capture::append::{Request, append};
-use crate::capture::import::{file_waiting_traces, import, receive_traces};
+use crate::analysis::{assess_store, details, title};
 use crate::event::{Chain, Checkpoint, Masker, OwnedEvent, PrivateKey, PublicKey, Timestamp};
-use crate::fold::{DataChange, Datum, Graph, MetricsFold, Trust};
+use crate::fold::{Graph, MetricsFold, Trust};
+use crate::governance::{check_proof, prove_event, prove_growth, verify_store};
+use crate::import::{file_waiting_traces, import, receive_traces};
+use crate::ops::append::stream::{Request, append};
 use crate::remote::{Pull, Push, pull, push};
-use crate::report::event::{details, title};
 use crate::review::{Patch, Plan, summary};
 use crate::store::Store;
 use crate::store::archive::Unpacked;
 use crate::store::disk::{Disk, Mode};
+use crate::value::{DataChange, Datum};
 
 const PIECES: [&str; 18] = [
     "\"",

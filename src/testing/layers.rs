@@ -4,16 +4,19 @@ use std::path::Path;
 
 /// From the bottom up. A module may import those in earlier rows, and no other of its own row.
 const LAYERS: &[&[&str]] = &[
-    &["error", "figures"],
+    &["error"],
+    &["text"],
     &["event"],
+    &["value"],
     &["fold", "store"],
-    &["resume"],
-    &["audit"],
-    &["capture", "remote"],
+    &["session"],
+    &["analysis", "checkout", "governance"],
+    &["import", "run"],
+    &["export", "remote"],
     &["review"],
-    &["report"],
+    &["ops"],
     &["serve"],
-    &["api", "cli"],
+    &["cli"],
 ];
 /// What a pure module has no business with.
 const IMPURE: [&str; 6] =

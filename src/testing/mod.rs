@@ -14,11 +14,12 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::audit::verify_store;
 use crate::error::Result;
 use crate::event::{Draft, Drafter, EventHash, Masker, SessionId, Timestamp, Verdict};
 use crate::fold::{Seq, State};
-use crate::resume::{self, ForkRequest, View};
+use crate::governance::verify_store;
+use crate::session;
+use crate::session::{ForkRequest, View};
 use crate::store::Store;
 use crate::store::disk::Files;
 
@@ -141,7 +142,7 @@ impl Scratch {
     pub(crate) fn fork(&self, parent: &str, at: Seq, child: &str) {
         let request =
             ForkRequest { at: Some(at), name: Some(id(child)), keep_trusted: false, force: true };
-        resume::fork(&self.store, &mut self.view(parent), &request).unwrap();
+        session::fork(&self.store, &mut self.view(parent), &request).unwrap();
     }
 
     /// All the damage that `verify` finds in the store.

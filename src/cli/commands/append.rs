@@ -1,13 +1,13 @@
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::PathBuf;
 
-use crate::capture::append::{Progress, Request, append, repair_warnings};
-use crate::capture::open_input;
 use crate::cli::meter::Meter;
 use crate::cli::output::Output;
 use crate::cli::{Context, SessionArg};
 use crate::error::{Result, nearest};
 use crate::event::{EventHash, SessionId};
+use crate::import::open_input;
+use crate::ops::append::stream::{Progress, Request, append, repair_warnings};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {

@@ -7,10 +7,11 @@ use serde_json::json;
 use crate::cli::meter::reading;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
-use crate::report::text::{clean, counted, shell_word};
-use crate::report::warnings;
-use crate::resume::{Fate, Retention, View, archive_old, copy_withdrawals};
+use crate::governance::{Fate, Retention, archive_old};
+use crate::ops::warnings;
+use crate::session::{View, copy_withdrawals};
 use crate::store;
+use crate::text::{clean, counted, shell_word};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::report::items::Item;
-use crate::report::text::clean_except;
+use crate::session::Item;
+use crate::text::clean_except;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {

@@ -3,8 +3,8 @@ use std::io::Write;
 use super::review::PlanArg;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::report::text::{clean, counted};
 use crate::review::{DEFAULT_SIZE, HandOff, Plan, hand_off};
+use crate::text::{clean, counted};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {

@@ -4,11 +4,11 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+use crate::checkout::create;
 use crate::cli::Context;
 use crate::cli::output::{BOLD, DIM, Output};
 use crate::error::{Error, Result};
-use crate::report::text::shell_word;
-use crate::resume::create;
+use crate::text::shell_word;
 
 macro_rules! example {
     ($($name:literal)*) => {

@@ -1,13 +1,13 @@
 use std::io::Write;
 
-use crate::audit::{Diagnosis, Patterns, Topic, diagnose, success_patterns};
+use crate::analysis::{Diagnosis, Patterns, Topic, diagnose, success_patterns};
 use crate::cli::output::{BOLD, DIM, HASH, Output};
 use crate::cli::render::step::Steps;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::report::text::{clean, clip, counted, number};
-use crate::report::warnings;
-use crate::resume::View;
+use crate::ops::warnings;
+use crate::session::View;
+use crate::text::{clean, clip, counted, number};
 
 const MAX_CITED: usize = 5;
 const MAX_PATTERNS: usize = 15;

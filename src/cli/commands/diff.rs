@@ -1,14 +1,13 @@
 use std::io::Write;
 
-use crate::audit::{Diff, Named, Side, diff};
+use crate::analysis::{ChangedStep, Diff, Named, Side, diff};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, HASH, Output};
 use crate::cli::render::change;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::EventHash;
-use crate::report::text::{clean_except, clip, counted, listed, number};
-use crate::report::{changes, warnings};
-use crate::resume::ChangedStep;
+use crate::ops::{changes, warnings};
+use crate::text::{clean_except, clip, counted, listed, number};
 
 const MAX_STEPS: usize = 12;
 const MAX_PATCH_LINES: usize = 60;

@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use super::review::{AgentArgs, RepairArgs};
-use crate::capture::scanner::session_for_run;
 use crate::cli::render::review::conclude;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::review::{Controller, start_session};
+use crate::run::session_for_run;
 use crate::store::new_session_id;
 
 #[derive(clap::Args)]

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::audit::{Plan, Selection, erase, finish_erasure, items_of_event, items_of_session};
-use crate::capture::import::file_waiting_traces;
 use crate::cli::meter::reading;
 use crate::cli::output::Output;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
 use crate::event::{ContentId, SessionId};
-use crate::report::text::{clean, counted, size};
+use crate::governance::{Plan, Selection, erase, finish_erasure, items_of_event, items_of_session};
+use crate::import::file_waiting_traces;
+use crate::text::{clean, counted, size};
 
 const MAX_LISTED: usize = 20;
 

@@ -6,8 +6,8 @@ use crate::cli::output::Output;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::SessionId;
-use crate::report::text::{clean, counted, number};
 use crate::review::{Arm, Experiment, Results, Spread, experiment};
+use crate::text::{clean, counted, number};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use clap::builder::PossibleValuesParser;
 
 use super::why::find;
-use crate::audit::{Export, Format};
 use crate::cli::destination::write_whole;
 use crate::cli::keys::KeyArg;
 use crate::cli::{Context, SessionArg};
 use crate::error::{Error, Result};
-use crate::report::step::Found;
-use crate::report::text::clean_except;
-use crate::report::warnings;
+use crate::export::{Export, Format};
+use crate::ops::step::Found;
+use crate::ops::warnings;
+use crate::text::clean_except;
 
 const PARQUET: &str = "parquet";
 
@@ -37,7 +37,7 @@ pub(in crate::cli) struct Args {
 
 #[cfg(feature = "parquet")]
 fn run_parquet(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
-    use crate::figures::counted;
+    use crate::text::counted;
     let has_others = args.subject.is_some() || args.content || args.key.key.is_some();
     let folder = args.output.as_ref().filter(|_| !has_others);
     let folder = folder.ok_or_else(|| {
@@ -45,7 +45,7 @@ fn run_parquet(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<
     })?;
     let mut meter = crate::cli::meter::Meter::new();
     let mut progress = |doing: &str, done, of| meter.show(doing, done, Some(of));
-    let exported = crate::audit::export_fleet(
+    let exported = crate::export::export_fleet(
         store,
         args.session.scope()?.chosen.as_ref(),
         folder,

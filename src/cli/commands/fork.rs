@@ -4,9 +4,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::run::PythonArgs;
-use crate::capture::handover::{Handover, client_of, cut_transcript, hand_over};
-use crate::capture::import::Cut;
-use crate::capture::scanner::Recorded;
+use crate::checkout::{Checkout, check_out, check_out_workspace};
 use crate::cli::output::{BOLD, DOUBT, Output};
 use crate::cli::render::checkout::{print_checkout, print_handover, written_json};
 use crate::cli::render::step::Steps;
@@ -15,11 +13,11 @@ use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
 use crate::event::{Kind, SessionId};
 use crate::fold::Seq;
-use crate::report::text::{counted, number};
-use crate::report::{changes, warnings};
-use crate::resume::{
-    Checkout, ForkRequest, Forked, Run, View, check_out, check_out_workspace, fork, salvage,
-};
+use crate::import::{Cut, Handover, client_of, cut_transcript, hand_over};
+use crate::ops::{changes, warnings};
+use crate::run::Recorded;
+use crate::session::{ForkRequest, Forked, Run, View, fork, salvage};
+use crate::text::{counted, number};
 
 const MAX_STEPS: usize = 5;
 const MAX_EFFECTS: usize = 15;

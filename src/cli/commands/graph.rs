@@ -2,12 +2,12 @@ use std::num::NonZeroU32;
 
 use serde_json::json;
 
-use crate::audit::map;
+use crate::analysis::map;
 use crate::cli::render::map as render;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::report::warnings;
-use crate::resume::View;
+use crate::ops::warnings;
+use crate::session::View;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {

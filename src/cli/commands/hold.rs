@@ -1,8 +1,8 @@
 use std::io::Write;
 
-use crate::audit::set_hold;
 use crate::cli::{Context, SessionArg};
 use crate::error::Result;
+use crate::governance::set_hold;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {

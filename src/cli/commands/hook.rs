@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::one_of;
-use crate::capture::hook::{Hook, install, record, uninstall, work};
-use crate::capture::import::Client;
 use crate::cli::Context;
 use crate::error::{Error, Result};
-use crate::report::text::clean;
+use crate::import::Client;
+use crate::import::hook::{Hook, install, record, uninstall, work};
 use crate::store::Ticket;
+use crate::text::clean;
 
 #[derive(clap::Subcommand)]
 pub(in crate::cli) enum Args {

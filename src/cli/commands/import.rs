@@ -1,12 +1,12 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::capture::hook::record_lost;
-use crate::capture::import::{Imported, Progress, import};
 use crate::cli::meter::Meter;
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
-use crate::report::text::counted;
+use crate::import::hook::record_lost;
+use crate::import::{Imported, Progress, import};
+use crate::text::counted;
 
 const MAX_WARNINGS: usize = 20;
 

@@ -11,10 +11,10 @@ use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
 use crate::event::Verdict;
 use crate::fold::{Seq, State, Withdrawal};
-use crate::report::text::counted;
-use crate::report::{changes, warnings};
-use crate::resume::{Judged, Judgement, View, copy_withdrawals, judge};
+use crate::ops::{changes, warnings};
+use crate::session::{Judged, Judgement, View, copy_withdrawals, judge};
 use crate::store::read_key;
+use crate::text::counted;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {

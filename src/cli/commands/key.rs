@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use crate::cli::Context;
 use crate::error::{Error, Result};
 use crate::event::PrivateKey;
-use crate::report::text::shell_word;
 use crate::store::{self, read_key};
+use crate::text::shell_word;
 
 #[derive(clap::Subcommand)]
 pub(in crate::cli) enum Args {

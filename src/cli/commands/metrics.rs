@@ -3,14 +3,14 @@ use std::io::Write;
 
 use super::one_of;
 
-use crate::audit::{Assessment, assess_session, assess_store, summary};
+use crate::analysis::{Assessment, assess_session, assess_store, summary};
 use crate::cli::meter::reading;
 use crate::cli::output::{BAD, DIM, DOUBT, GOOD, Output};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
 use crate::fold::Metrics;
-use crate::report::text::{clip, counted, duration, number};
 use crate::store::Band;
+use crate::text::{clip, counted, duration, number};
 
 const NOT_RECORDED: &str = "not recorded";
 

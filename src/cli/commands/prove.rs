@@ -1,11 +1,11 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::audit::{carried_by, prove_event, prove_growth};
 use crate::cli::keys::read_checkpoint;
 use crate::cli::{Context, SessionArg};
 use crate::error::Result;
 use crate::event::Checkpoint;
+use crate::governance::{carried_by, prove_event, prove_growth};
 use crate::store::{History, Store};
 
 #[derive(clap::Args)]

@@ -4,16 +4,15 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::one_of;
-use crate::capture::import::SOURCE_RECORD;
 use crate::cli::execute::{ExecuteArgs, execute};
 use crate::cli::output::Output;
 use crate::cli::render::timeline::Timeline;
 use crate::cli::{Context, SessionArg};
 use crate::error::{Error, Result, nearest};
-use crate::event::{Event, Kind};
+use crate::event::{Event, Kind, SOURCE_RECORD};
 use crate::fold::{Graph, Seq, State, Trust};
-use crate::report::warnings;
-use crate::resume::View;
+use crate::ops::warnings;
+use crate::session::View;
 use crate::store::Cursor;
 
 const POLL: Duration = Duration::from_millis(200);

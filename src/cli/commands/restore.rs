@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::MaxSizeArg;
-use crate::audit::{follow_erasure, open_archive};
 use crate::cli::meter::reading;
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
 use crate::event::EventHash;
-use crate::report::text::counted;
+use crate::governance::{follow_erasure, open_archive};
 use crate::store::archive::Change;
+use crate::text::counted;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
-use crate::capture::scanner::{RunOptions, RunRequest, interpreter, session_for_run};
 use crate::cli::scripts::scan_and_report;
 use crate::cli::{Context, SessionArg, variable};
 use crate::error::{Error, Result};
 use crate::event::Target;
+use crate::run::{RunOptions, RunRequest, interpreter, session_for_run};
 use crate::store::new_session_id;
 
 #[derive(clap::Args)]

@@ -4,8 +4,8 @@ use std::time::Duration;
 use crate::cli::output::{BOLD, DIM};
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
-use crate::report::store::{Row, sessions};
-use crate::report::text::{clean, counted, number};
+use crate::ops::sessions::{Row, sessions};
+use crate::text::{clean, counted, number};
 
 /// Past this depth a fork names its parent and is indented no further.
 const MAX_INDENT: usize = 8;

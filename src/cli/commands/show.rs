@@ -1,17 +1,17 @@
 use std::io::Write;
 
+use crate::analysis::{in_reading_order, outcome_text, preview, state_name};
 use crate::cli::output::{DIM, Output};
 use crate::cli::render::step::Steps;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::OwnedEvent;
 use crate::fold::{Seq, Trust};
-use crate::report::content::{self, HOW_TO_KEEP, in_reading_order, state_name};
-use crate::report::event::outcome_text;
-use crate::report::step::shown;
-use crate::report::text::{clean, counted, size};
-use crate::report::warnings;
+use crate::ops::step::shown;
+use crate::ops::warnings;
+use crate::session::HOW_TO_KEEP;
 use crate::store::Stored;
+use crate::text::{clean, counted, size};
 
 const MAX_LINKS: usize = 20;
 
@@ -144,7 +144,7 @@ fn print_content(
             absent |= stored != Stored::Erased;
             continue;
         };
-        let (lines, cut) = content::lines(&name, &bytes, full);
+        let (lines, cut) = preview::lines(&name, &bytes, full);
         shortened |= cut;
         field(out, "", lines.into_iter().map(|line| format!("┆ {line}")))?;
     }

@@ -1,17 +1,17 @@
 use std::io::Write;
 
-use crate::audit::require_trusted;
 use crate::cli::output::{BOLD, Output};
 use crate::cli::render::step::Steps;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::{Kind, Outcome};
 use crate::fold::{Seq, Standing, State, Trust};
-use crate::report::status::{Listing, counts, status};
-use crate::report::text::{clip, counted, number};
-use crate::report::warnings;
-use crate::resume::{Inheritance, View};
+use crate::governance::require_trusted;
+use crate::ops::status::{Listing, counts, status};
+use crate::ops::warnings;
+use crate::session::{Inheritance, View};
 use crate::store::Store;
+use crate::text::{clip, counted, number};
 
 const MAX_LISTED: usize = 5;
 

@@ -4,19 +4,19 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::MaxSizeArg;
-use crate::audit::{
-    MAX_PROOF_BYTES, Proved, Signed, Verification, check_proof, check_signed, open_archive,
-    verify_session, verify_store,
-};
 use crate::cli::keys::{public_key, read_checkpoint};
 use crate::cli::meter::reading;
 use crate::cli::output::{GOOD, Output};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{ErrorKind, Result};
 use crate::event::{Checkpoint, EventHash, PublicKey};
-use crate::report::store::verified;
-use crate::report::text::{clean, counted, number};
+use crate::governance::{
+    MAX_PROOF_BYTES, Proved, Signed, Verification, check_proof, check_signed, open_archive,
+    verify_session, verify_store,
+};
+use crate::ops::sessions::verified;
 use crate::store::{History, read_text};
+use crate::text::{clean, counted, number};
 
 #[derive(clap::Args)]
 #[command(mut_arg("session", |arg| arg.help("Check this session and its history [default: $AGENTLOG_SESSION, or every session]")))]

@@ -6,10 +6,10 @@ use super::serve::{parse_address, url_of};
 use crate::cli::destination::write_whole;
 use crate::cli::{Context, SessionArg, output};
 use crate::error::Result;
-use crate::report::warnings;
-use crate::resume::View;
+use crate::ops::warnings;
 use crate::serve::http::{self, Access, Settings, Token};
 use crate::serve::viewer::write_file;
+use crate::session::View;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {

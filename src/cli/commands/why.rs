@@ -1,15 +1,15 @@
 use std::io::Write;
 
-use crate::audit::Lineage;
+use crate::analysis::Lineage;
 use crate::cli::output::{DIM, Output};
 use crate::cli::render::step::Steps;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::fold::{EdgeKind, Ground, Seq, State, Trust};
-use crate::report::step::Found;
-use crate::report::text::{clean, counted};
-use crate::report::warnings;
-use crate::resume::View;
+use crate::ops::step::Found;
+use crate::ops::warnings;
+use crate::session::View;
+use crate::text::{clean, counted};
 
 /// A longer path is shown by its two ends.
 const MAX_PATH: usize = 10;

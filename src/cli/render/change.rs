@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
+use crate::analysis::ChangedStep;
 use crate::cli::output::{BAD, GOOD, Output};
 use crate::error::Result;
-use crate::fold::DataChange;
-use crate::report::text::{clip, counted, listed, number};
-use crate::resume::ChangedStep;
+use crate::text::{clip, counted, listed, number};
+use crate::value::DataChange;
 
 const MAX_NAMES: usize = 8;
 

@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::capture::handover::Handover;
-use crate::capture::import::Client;
+use crate::checkout::{Checkout, Written};
 use crate::cli::output::{BOLD, Output};
 use crate::error::Result;
-use crate::report::text::{clean, counted, shell_word};
-use crate::resume::{Checkout, Written};
+use crate::import::{Client, Handover};
+use crate::text::{clean, counted, shell_word};
 
 const MAX_LISTED: usize = 15;
 

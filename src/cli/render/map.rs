@@ -6,12 +6,12 @@ use std::io::Write;
 use foldhash::HashMap;
 
 use super::step::state_word;
-use crate::audit::{Map, MapEdge, MapNode};
+use crate::analysis::{Map, MapEdge, MapNode};
 use crate::cli::output::{BAD, BOLD, DIM, HASH, Output};
 use crate::error::Result;
 use crate::event::EventHash;
 use crate::fold::State;
-use crate::report::text::{clip, counted, listed};
+use crate::text::{clip, counted, listed};
 
 const MAX_NAME: usize = 60;
 const MAX_LISTED: usize = 4;

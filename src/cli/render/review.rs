@@ -7,8 +7,8 @@ use super::step::state_word;
 use crate::cli::output::{BAD, BOLD, DIM, DOUBT, GOOD, HASH, Output};
 use crate::error::Result;
 use crate::fold::State;
-use crate::report::text::{clean, clean_except, clip, counted, listed, number};
 use crate::review::{Fate, JobState, Judged, Report, Spent};
+use crate::text::{clean, clean_except, clip, counted, listed, number};
 
 const MAX_UNITS: usize = 60;
 const MAX_REASON_LINES: usize = 4;

@@ -1,14 +1,13 @@
 //! A step in a few words, wherever a command has to name one.
 
+use crate::analysis::{about, title};
 use crate::cli::output::{DIM, HASH, Paint};
 use crate::error::Result;
 use crate::event::signer_of;
 use crate::fold::{Seq, State, Trust};
-use crate::report::content::about;
-use crate::report::event::title;
-use crate::report::text::clip;
-use crate::resume::View;
+use crate::session::View;
 use crate::store::{Content, Store, Stored};
+use crate::text::clip;
 
 /// A statement is `not_pipeline_step` unless it is judged, which is better said in a short word.
 pub(in crate::cli) fn state_word(is_glue: bool, state: State) -> &'static str {

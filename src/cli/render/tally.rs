@@ -1,9 +1,9 @@
 //! What `run` says at its end. It goes to stderr, as stdout is the script's.
 
-use crate::capture::scanner::Tally;
 use crate::cli::output::Output;
 use crate::event::SessionId;
-use crate::report::text::{clip, counted, duration, number};
+use crate::run::Tally;
+use crate::text::{clip, counted, duration, number};
 
 const MAX_LINES: usize = 12;
 

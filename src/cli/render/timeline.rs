@@ -5,14 +5,14 @@ use std::io::Write;
 use foldhash::HashMap;
 
 use super::step::state_word;
+use crate::analysis::{details, outcome_text, preview, title};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, HASH, Output};
 use crate::error::{Error, Result};
 use crate::event::{Event, Facts, Json, Kind, Outcome, Source};
 use crate::fold::{Graph, Seq, Trust};
-use crate::report::content::{self, HOW_TO_KEEP};
-use crate::report::event::{details, outcome_text, title};
-use crate::report::text::{clip, counted, size};
+use crate::session::HOW_TO_KEEP;
 use crate::store::{Content, Stored};
+use crate::text::{clip, counted, size};
 
 /// The width of the hash, time and state columns.
 const MARGIN: usize = 12 + 2 + 8 + 2 + 11 + 2;
@@ -109,7 +109,7 @@ impl Timeline {
                 let reach = if upstream { ", with all upstream" } else { "" };
                 (format!("verdict on {}: {verdict}{reach}", named(step)), &["verdict", "upstream"])
             }
-            (_, Some(step)) if content::is_snapshot(event) => {
+            (_, Some(step)) if preview::is_snapshot(event) => {
                 let count = event.data().get("writes").map_or(0, |list| list.items().count());
                 (
                     format!("{} changed {}", named(step), counted(count, "file")),
@@ -178,13 +178,13 @@ impl Timeline {
             *row += &format!(" · {}", counted(event.content().count(), "item"));
             return Ok(below);
         }
-        if content::is_snapshot(event) {
+        if preview::is_snapshot(event) {
             return self.changed_files(event);
         }
         let has_input = event.content_named("input").is_some();
-        for (name, item) in content::in_reading_order(event) {
+        for (name, item) in preview::in_reading_order(event) {
             let is_source = name == "source" && self.full;
-            if content::is_bulk(event, &name) && !is_source {
+            if preview::is_bulk(event, &name) && !is_source {
                 continue;
             }
             let stored = self.content.read(&item)?;
@@ -201,7 +201,7 @@ impl Timeline {
                 Stored::Erased => below.push((label, out.paint.with(DIM, "erased"))),
                 Stored::NotKept => absent.push(format!("{label} {}", size(item.size))),
                 Stored::Present(bytes) => {
-                    let (lines, cut) = content::lines(&name, &bytes, self.full);
+                    let (lines, cut) = preview::lines(&name, &bytes, self.full);
                     self.shortened |= cut;
                     let mut label =
                         Some(if item.masked { format!("{label} (masked)") } else { label });

@@ -5,7 +5,7 @@ use std::io::Write;
 use crate::cli::output::Output;
 use crate::error::Result;
 use crate::remote::{Change, Report};
-use crate::report::text::counted;
+use crate::text::counted;
 
 const MAX_LISTED: usize = 50;
 

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::Story;
-use crate::fold::MetricsFold;
+use crate::fold::metrics::MetricsFold;
 
 fn metrics(lines: &[Value]) -> Value {
     let mut fold = MetricsFold::default();

@@ -8,7 +8,10 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{Graph, Seq, Standing, State, Trust};
+use super::Seq;
+use super::graph::Graph;
+use super::standing::Standing;
+use super::trust::{State, Trust};
 use crate::event::{Chain, ContentId, EventHash, Link, OwnedEvent, Resolved, Salt};
 use crate::testing::{drafts, id};
 

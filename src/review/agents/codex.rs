@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Agent, Failure, Program, Reply, Request, empty_folder, ended_badly, usage_within};
-use crate::resume::create;
+use crate::checkout::create;
 
 /// With a shell, even a read-only one, it could send the model files that were never masked.
 const FLAGS: &str = "exec --json --ephemeral --skip-git-repo-check --sandbox read-only \

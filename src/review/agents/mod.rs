@@ -13,9 +13,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::plan::{Timeout, Words};
-use crate::capture::child::{Finished, finish};
 use crate::error::{Error, Result};
 use crate::event::Usage;
+use crate::run::{Finished, finish};
 
 pub(super) struct Request<'a> {
     /// `review`, `repair` or `author`.

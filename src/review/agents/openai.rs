@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::{Agent, AgentSettings, Failure, Reply, Request, usage_within};
-use crate::capture::child::MAX_OUTPUT_BYTES;
 use crate::error::{Error, Result};
+use crate::run::MAX_OUTPUT_BYTES;
 
 const OPENAI: &str = "https://api.openai.com/v1";
 

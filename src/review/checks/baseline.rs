@@ -4,9 +4,9 @@ use foldhash::HashMap;
 
 use crate::error::Result;
 use crate::fold::{Comparison, Pair, Seq, State};
-use crate::resume::{Run, really_ran, traces};
 use crate::review::evidence::Evidence;
 use crate::review::survey::{Stage, raised_here};
+use crate::session::{Run, really_ran, traces};
 
 /// The kinds of input that an edit alone can change.
 const FROM_CODE: [&str; 4] = ["code", "global", "text", "overlap"];

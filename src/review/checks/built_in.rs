@@ -5,9 +5,10 @@ use super::spec::BuiltIn;
 use super::{Finding, Status};
 use crate::error::Result;
 use crate::event::{Kind, Outcome};
-use crate::fold::{Datum, Seq};
+use crate::fold::Seq;
 use crate::review::evidence::{Artifact, Evidence, Role};
 use crate::review::survey::Stage;
+use crate::value::Datum;
 
 /// With other inputs, rows are in doubt once they have grown or shrunk this much more than those did.
 const DRIFT: f64 = 2.0;

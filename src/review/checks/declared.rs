@@ -7,14 +7,15 @@ use serde::Serialize;
 
 use super::spec::Check;
 use super::{Finding, Status, rows};
-use crate::capture::child::finish;
+use crate::checkout::{contained, create};
 use crate::error::{Error, Result};
 use crate::event::Digest;
-use crate::fold::{Datum, Seq};
-use crate::resume::{contained, create};
+use crate::fold::Seq;
 use crate::review::evidence::{Evidence, Role};
 use crate::review::plan::{Plan, Words};
 use crate::review::survey::{Stage, is_named};
+use crate::run::finish;
+use crate::value::Datum;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::spec::{Check, Type};
 use super::{Finding, Status};
 use crate::error::excerpt;
-use crate::fold::{Datum, Table};
+use crate::value::{Datum, Table};
 
 impl Type {
     /// A CSV file does not say which of its cells are text.

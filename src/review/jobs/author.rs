@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Job;
-use crate::capture::scanner::interpreter;
+use super::spec::Job;
+use crate::checkout::create;
 use crate::error::{Error, Result};
 use crate::event::{Command, Target};
-use crate::resume::create;
 use crate::review::ask::{Dialogue, Silence, Task, Turn};
 use crate::review::context::{DEFAULT_SIZE, HandOff};
 use crate::review::controller::{Controller, hire};
@@ -18,6 +17,7 @@ use crate::review::ledger::AUTHORED;
 use crate::review::package::{AuthorPackage, Captured, JobRequest, Rejected};
 use crate::review::receipt::{AuthorReceipt, parse};
 use crate::review::repair::syntax_problem;
+use crate::run::interpreter;
 
 const MAX_BOUNDARIES: usize = 100;
 

@@ -8,6 +8,7 @@ use serde_json::json;
 
 pub(super) use self::spec::Job;
 use self::spec::Output;
+use super::checks;
 use super::controller::Controller;
 use super::evidence::Evidence;
 use super::ledger::{DRIVE_FINISHED, DRIVE_STARTED};
@@ -15,13 +16,13 @@ use super::plan::Plan;
 use super::problems::Changed;
 use super::repair::Overlay;
 use super::report::Report;
-use super::{checks, survey::Survey};
-use crate::capture::scanner::command_in;
+use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::event::{Command, Drafter, SessionId, Target};
-use crate::fold::Datum;
-use crate::resume::Run;
+use crate::run::command_in;
+use crate::session::Run;
 use crate::store::{self, Store};
+use crate::value::Datum;
 
 const MAX_ITEMS: usize = 1000;
 

@@ -7,11 +7,12 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result, excerpt, nearest};
 use crate::event::{Command, Target};
-use crate::fold::{Datum, Seq};
-use crate::resume::Run;
+use crate::fold::Seq;
 use crate::review::checks::{Bounds, Check};
 use crate::review::evidence::{Evidence, Role};
 use crate::review::plan::{Plan, Words};
+use crate::session::Run;
+use crate::value::Datum;
 
 /// `{item}`, or a path into it, such as `{item.id}`.
 static PLACEHOLDER: LazyLock<Option<Regex>> =

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
-use super::{Arm, Builder, Captured, Node, Relationship, Visible, cut, node_ref, present};
+use super::present::{cut, present};
+use super::{Arm, Builder, Captured, Node, Relationship, Visible, node_ref};
 use crate::error::Result;
 use crate::event::Outcome;
-use crate::fold::{Datum, Seq, State};
+use crate::fold::{Seq, State};
 use crate::review::evidence::Role;
 use crate::review::survey::Stage;
 use crate::review::units::Unit;
+use crate::value::Datum;
 
 /// The name under which the statements of a function are one helper.
 const STATEMENTS: &str = "<statements>";

@@ -19,7 +19,8 @@ use super::plan::Plan;
 use super::units::Unit;
 use crate::error::Result;
 use crate::event::{ContentId, Kind};
-use crate::fold::{Datum, Seq};
+use crate::fold::Seq;
+use crate::value::Datum;
 
 /// What a reviewer is shown. All but the first are for the experiment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value, json};
 
-use crate::fold::{Datum, Table};
 use crate::review::receipt::Inspection;
+use crate::value::{Datum, Table};
 
 const MAX_INSPECTED_ROWS: usize = 100;
 const MAX_INSPECTED_CHARACTERS: usize = 20_000;

@@ -2,11 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Builder, Captured, Shown, present};
+use super::present::present;
+use super::{Builder, Captured, Shown};
 use crate::error::Result;
-use crate::fold::Datum;
-use crate::resume::really_ran;
 use crate::review::evidence::Role;
+use crate::session::really_ran;
+use crate::value::Datum;
 
 impl Builder<'_> {
     pub(super) fn sources(&mut self) -> Result<Vec<Shown>> {

@@ -7,10 +7,11 @@ use serde_json::json;
 use super::overlay::{Overlay, replace};
 use super::workspace::starts_processes;
 use crate::error::Result;
-use crate::resume::{Known, Run};
+use crate::event::Known;
 use crate::review::controller::Controller;
 use crate::review::ledger::FILES_APPLIED;
 use crate::review::report::Report;
+use crate::session::Run;
 
 impl Controller<'_> {
     /// Writes the repaired sources, and what the runs in the copy wrote. An output is left alone if

@@ -8,16 +8,16 @@ use serde_json::json;
 use super::outcome::{Judgement, weigh};
 use super::overlay::Overlay;
 use super::workspace::Workspace;
-use crate::capture::scanner::{self, Recorded, RunOptions, RunRequest, Unattended, interpreter};
 use crate::error::{Error, Result};
 use crate::event::{Command, Digest, Kind};
 use crate::fold::Standing;
-use crate::resume::{ForkRequest, Run, fork};
 use crate::review::controller::Controller;
 use crate::review::evidence::Evidence;
 use crate::review::journal::Journal;
 use crate::review::ledger::{Attempt, Fate, REPAIR_JUDGED, Spent};
 use crate::review::survey::Survey;
+use crate::run::{self, Recorded, RunOptions, RunRequest, Unattended, interpreter};
+use crate::session::{ForkRequest, Run, fork};
 
 /// A repaired run is stopped once it has taken this long, and this many times its slowest run.
 const MIN_PATIENCE: Duration = Duration::from_secs(600);
@@ -246,7 +246,7 @@ impl Controller<'_> {
                 unattended,
             },
         };
-        let ran = scanner::run(self.journal.store, &request, |_, _| {})?;
+        let ran = run::run(self.journal.store, &request, |_, _| {})?;
         if ran.interrupted {
             return Err(Error::refused(format!("`{line}` was interrupted"))
                 .hint("the same command goes on from here"));

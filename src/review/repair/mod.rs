@@ -24,12 +24,12 @@ use super::ledger::{Fate, REPAIR_PLANNED};
 use super::report::root_causes;
 use super::survey::Survey;
 use super::units;
-use crate::audit::hunks;
-use crate::capture::scanner::interpreter;
+use crate::analysis::hunks;
 use crate::error::{Error, Result};
 use crate::event::Verdict;
 use crate::fold::{Seq, Standing};
-use crate::resume::free_name;
+use crate::run::interpreter;
+use crate::session::free_name;
 
 /// A step whose source can be replaced.
 struct Target {

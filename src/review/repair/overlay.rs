@@ -5,12 +5,12 @@ use std::fs;
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::event::{ContentRef, Masker};
+use crate::event::{ContentRef, Known, Masker, files_of};
 use crate::fold::Seq;
-use crate::resume::{Known, Run, files_of};
 use crate::review::journal::Journal;
 use crate::review::ledger::Fate;
 use crate::review::plan::Plan;
+use crate::session::Run;
 
 const MASK: &str = "[masked:";
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::capture::child::finish;
 use crate::error::{Error, Result};
+use crate::run::finish;
 
 const SCRIPT: &str = include_str!("../../../python/repair/scope.py");
 

@@ -6,11 +6,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::overlay::{Overlay, replace};
+use crate::checkout::contained;
 use crate::error::{Error, Result};
+use crate::event::Known;
 use crate::fold::Seq;
-use crate::resume::{Known, Run, contained, really_ran, traces};
 use crate::review::journal::Journal;
 use crate::review::plan::Plan;
+use crate::session::{Run, really_ran, traces};
 
 const MAX_FILES: usize = 200_000;
 /// A folder with one of these names, or that holds one of the next, is linked to and not copied.

@@ -9,14 +9,14 @@ use serde_json::json;
 use super::Shared;
 use super::body::Body;
 use super::failure::{Answer, Failure, Options, Place, json_response};
-use crate::audit::{assess_session, verify_session};
+use crate::analysis::assess_session;
 use crate::error::Error;
 use crate::event::{SessionId, Verdict};
-use crate::report::items::Item;
-use crate::report::status::Listing;
-use crate::report::{self, step};
-use crate::resume::{ForkRequest, Judgement};
+use crate::governance::verify_session;
+use crate::ops::status::Listing;
+use crate::ops::{self, step};
 use crate::serve::calls;
+use crate::session::{ForkRequest, Item, Judgement};
 
 pub(super) async fn description() -> Response {
     let json = include_str!("../../../schemas/openapi.json");
@@ -25,7 +25,7 @@ pub(super) async fn description() -> Response {
 
 pub(super) async fn sessions(State(app): Shared) -> Answer {
     app.with_store(|store| {
-        let (rows, failures) = report::store::sessions(store)?;
+        let (rows, failures) = ops::sessions::sessions(store)?;
         let warnings: Vec<_> = failures.iter().map(Error::to_string).collect();
         Ok(json_response(&json!({ "sessions": rows, "warnings": warnings })))
     })
@@ -82,7 +82,7 @@ pub(super) async fn status(
 pub(super) async fn verification(State(app): Shared, place: Place) -> Answer {
     app.with_store(move |store| {
         let verification = verify_session(store, place.existing(store)?, None)?;
-        Ok(json_response(&report::store::verified(&verification, None)))
+        Ok(json_response(&ops::sessions::verified(&verification, None)))
     })
     .await
 }

@@ -12,10 +12,10 @@ use serde::de::DeserializeOwned;
 
 use super::App;
 use super::failure::{Answer, Failure};
-use crate::capture::is_compressed;
 use crate::error::{Error, excerpt};
-use crate::figures::size;
+use crate::import::is_compressed;
 use crate::serve::blocking;
+use crate::text::size;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -27,7 +27,7 @@ impl Body {
         serde_json::from_slice(&self.0).map_err(|cause| {
             let message = format!(
                 "the body is not as described: {}",
-                crate::report::text::clip(&cause.to_string(), 300)
+                crate::text::clip(&cause.to_string(), 300)
             );
             Error::usage(message).hint("/v1/openapi.json describes it").into()
         })

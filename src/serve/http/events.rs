@@ -16,9 +16,9 @@ use tokio::sync::oneshot;
 use super::Shared;
 use super::body::Body;
 use super::failure::{Answer, Failure, Options, Place, json_response};
-use crate::capture::group::{Committed, Request};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, SessionId};
+use crate::ops::append::group::{Committed, Request};
 use crate::store::Store;
 
 const MAX_PAGE_EVENTS: u64 = 1000;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::error::{Error, ErrorKind};
 use crate::event::SessionId;
 use crate::fold::Seq;
-use crate::resume::{View, no_such_event};
+use crate::session::{View, no_such_event};
 use crate::store::Store;
 
 pub(super) type Answer<T = Response> = Result<T, Failure>;

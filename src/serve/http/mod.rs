@@ -24,8 +24,8 @@ use tokio::sync::{Semaphore, watch};
 pub(crate) use self::access::{Access, Token};
 use self::failure::{Answer, Failure};
 use super::{blocking, runtime};
-use crate::capture::group::Committer;
 use crate::error::{Error, Result};
+use crate::ops::append::group::Committer;
 use crate::store::Store;
 
 /// How long requests that are under way get to finish, once the server is told to stop.

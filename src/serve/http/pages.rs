@@ -12,13 +12,14 @@ use serde_json::json;
 use super::access::Role;
 use super::failure::{Answer, Options, Place, json_response};
 use super::{App, Shared};
-use crate::audit::Side;
+use crate::analysis::Side;
 use crate::error::Error;
 use crate::event::SessionId;
 use crate::fold::Seq;
-use crate::resume::{self, Scope};
 use crate::serve::calls;
 use crate::serve::viewer::{self, Cards, Detail, Scene};
+use crate::session;
+use crate::session::Scope;
 
 const MAX_CARDS: usize = 200;
 
@@ -55,7 +56,7 @@ async fn scene(State(app): Shared, place: Place, Options(moment): Options<Moment
 
 async fn pulse(State(app): Shared, place: Place) -> Answer {
     app.with_store(move |store| {
-        Ok(json_response(&resume::pulse(store, &store.history(place.existing(store)?)?)))
+        Ok(json_response(&session::pulse(store, &store.history(place.existing(store)?)?)))
     })
     .await
 }

@@ -17,8 +17,8 @@ use serde_json::json;
 use super::body::Body;
 use super::failure::{Answer, Failure, json_response};
 use super::{App, Shared};
-use crate::capture::import::{Report, file_waiting_traces, receive_traces};
 use crate::error::Error;
+use crate::import::{Report, file_waiting_traces, receive_traces};
 
 const PROTOBUF: &str = "application/x-protobuf";
 const NO_IDS: &str = "a span needs a trace id and a span id";

@@ -15,9 +15,9 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use self::tools::{Entry, entries};
 use super::{blocking, runtime};
 use crate::error::{Error, Result, excerpt};
-use crate::report::text::clip;
-use crate::resume::Scope;
+use crate::session::Scope;
 use crate::store::Store;
+use crate::text::clip;
 
 const INSTRUCTIONS: &str = "\
 agentlog records a run as a graph of steps, each with a trust state. Call `status` to see what is \

@@ -7,16 +7,15 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Settings;
-use crate::audit::{Side, map};
+use crate::analysis::{Side, map};
 use crate::error::{Error, Result};
 use crate::event::{SessionId, Verdict};
 use crate::fold::{EdgeKind, Seq, Standing, Trust};
-use crate::report::items::Item;
-use crate::report::status::Listing;
-use crate::report::step::{Found, shown};
-use crate::resume::{ForkRequest, Judgement, Scope, View, no_such_event};
+use crate::ops::status::Listing;
+use crate::ops::step::{Found, shown};
 use crate::review::{DEFAULT_SIZE, Plan, hand_off, inspect, summary};
 use crate::serve::calls;
+use crate::session::{ForkRequest, Item, Judgement, Scope, View, no_such_event};
 use crate::store::Store;
 
 const PAGE: usize = 50;

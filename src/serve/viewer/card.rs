@@ -3,13 +3,12 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::analysis::{about, details, in_reading_order, is_bulk, outcome_text, state_name, title};
 use crate::error::Result;
 use crate::event::{Event, EventHash, signer_of};
-use crate::fold::{Datum, Table};
-use crate::report::content::{about, in_reading_order, is_bulk, state_name};
-use crate::report::event::{details, outcome_text, title};
-use crate::report::items::Item;
+use crate::session::Item;
 use crate::store::{Content, Store, Stored};
+use crate::value::{Datum, Table};
 
 const MAX_ITEMS: usize = 40;
 const MAX_ITEM_BYTES: u64 = 8 << 20;

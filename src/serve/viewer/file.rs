@@ -5,12 +5,14 @@ use std::io::Write;
 use serde::Serialize;
 use serde_json::json;
 
+use super::card::{Cards, Detail};
+use super::overview;
 use super::page::document;
-use super::{Cards, Detail, Scene, overview};
-use crate::audit::verify_session;
+use super::scene::Scene;
 use crate::error::Result;
 use crate::event::SessionId;
-use crate::report::store::verified;
+use crate::governance::verify_session;
+use crate::ops::sessions::verified;
 use crate::store::{self, Store};
 
 /// The page parses the cards a block at a time, as it needs them.

@@ -13,12 +13,12 @@ pub(crate) use self::file::write_file;
 pub(super) use self::page::served_page;
 pub(super) use self::scene::Scene;
 pub(super) use self::search::search;
-use crate::audit::assess_session;
+use crate::analysis::assess_session;
 use crate::error::Result;
 use crate::event::SessionId;
 use crate::fold::{Standing, Trust};
-use crate::report::status::counts;
-use crate::resume::View;
+use crate::ops::status::counts;
+use crate::session::View;
 use crate::store::Store;
 
 /// A session's row in the list. Its states allow for what an ancestor has withdrawn.

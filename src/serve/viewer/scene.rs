@@ -6,15 +6,14 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 use serde::Serialize;
 
+use crate::analysis::title;
 use crate::error::{Error, Result};
 use crate::event::{Digest, Event, EventHash, Json, Kind, Outcome, SessionId};
-use crate::figures::number;
 use crate::fold::{Frame, Graph, Seq, Standing, State};
-use crate::report::event::title;
-use crate::report::text::clip;
-use crate::report::warnings;
-use crate::resume::{View, pulse};
+use crate::ops::warnings;
+use crate::session::{View, pulse};
 use crate::store::{History, Store};
+use crate::text::{clip, number};
 
 const MAX_EVENTS: u64 = 1_000_000;
 /// With more, a step could end past the last date that a browser has.

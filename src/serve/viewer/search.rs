@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::card::is_shown;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
-use crate::report::items::Item;
+use crate::session::Item;
 use crate::store::{Store, Stored};
 
 const MAX_QUERY: usize = 200;

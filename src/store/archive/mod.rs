@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::restore::Change;
 pub(crate) use self::unpack::Unpacked;
-use super::Summary;
+use super::sessions::Summary;
 use crate::event::{ContentId, Digest, Salt, SessionId};
 
 const FORMAT: u32 = 1;

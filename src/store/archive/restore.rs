@@ -4,15 +4,17 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::{Listed, Unpacked};
+use super::Listed;
+use super::unpack::Unpacked;
 use crate::error::{Error, Result};
 use crate::event::{Chain, EventHash, SessionId};
 use crate::store::checkpoints::CHECKPOINT;
 use crate::store::content::Record;
 use crate::store::disk::Handle;
 use crate::store::log::{self, Log};
+use crate::store::root::Store;
 use crate::store::scan::Position;
-use crate::store::{Residence, Store, Summary};
+use crate::store::sessions::{Residence, Summary};
 
 /// What a restore does to one session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -3,12 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
-use super::{Manifest, Unpacked, unpack};
+use super::Manifest;
+use super::unpack::{self, Unpacked};
 use crate::error::{Error, Result};
 use crate::event::{Draft, SessionId, Timestamp};
 use crate::store::checkpoints::CHECKPOINT;
 use crate::store::disk::parent_of;
-use crate::store::{History, Residence, Store, Summary, log};
+use crate::store::history::History;
+use crate::store::log;
+use crate::store::root::Store;
+use crate::store::sessions::{Residence, Summary};
 
 const EXTENSION: &str = ".tar.gz";
 

@@ -4,9 +4,12 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Change, Manifest, Unpacked};
+use super::Manifest;
+use super::restore::Change;
+use super::unpack::Unpacked;
 use crate::error::{ErrorKind, Result};
-use crate::store::{Residence, Stored};
+use crate::store::content::Stored;
+use crate::store::sessions::Residence;
 use crate::testing::disk::unsynced;
 use crate::testing::{Scratch, check_generated, id, step, steps};
 

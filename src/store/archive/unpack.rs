@@ -19,8 +19,9 @@ use crate::event::{
 };
 use crate::store::checkpoints::CHECKPOINT;
 use crate::store::disk::{Files, Handle, Mode};
+use crate::store::history::History;
 use crate::store::log::{self, Leftovers, Log};
-use crate::store::{History, Summary};
+use crate::store::sessions::Summary;
 
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 const MAX_SESSIONS: usize = 20_000;

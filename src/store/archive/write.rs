@@ -6,13 +6,17 @@ use std::path::Path;
 
 use flate2::{Compression, GzBuilder};
 
-use super::{CONTENT_LIST, FORMAT, Listed, MANIFEST, Manifest, Unpacked};
+use super::unpack::Unpacked;
+use super::{CONTENT_LIST, FORMAT, Listed, MANIFEST, Manifest};
 use crate::error::{Error, Result};
 use crate::event::{Checkpoint, ContentId, ContentRef};
 use crate::store::checkpoints::CHECKPOINT;
-use crate::store::content::Record;
+use crate::store::content::{Content, Record, Stored};
 use crate::store::disk::{Handle, parent_of};
-use crate::store::{Content, History, Store, Stored, Summary, log};
+use crate::store::history::History;
+use crate::store::log;
+use crate::store::root::Store;
+use crate::store::sessions::Summary;
 
 impl Store {
     /// Writes `history` to `path`, which is replaced only by an archive that has been verified.

@@ -5,7 +5,8 @@ use std::io;
 use foldhash::HashMap;
 use zstd::bulk::Compressor;
 
-use super::{Content, Knowledge, Location, Record, remember};
+use super::pack::{Knowledge, Record};
+use super::{Content, Location, remember};
 use crate::error::{Error, Result};
 use crate::event::{ContentId, Digest, Payload, Salt};
 use crate::store::disk::{Lock, Mode};

@@ -17,10 +17,10 @@ use zstd::zstd_safe::{DCtx, DParameter};
 pub(super) use self::batch::Batch;
 pub(crate) use self::check::ContentCheck;
 pub(super) use self::pack::{Knowledge, Record};
-use super::Store;
 use super::cache::{self, Cache};
 use super::disk::{Files, Handle, Mode};
 use super::index::Index;
+use super::root::Store;
 use crate::error::Result;
 use crate::event::{ContentId, ContentRef, Digest};
 

@@ -5,7 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Content, Knowledge, Record, pack};
+use super::Content;
+use super::pack::{self, Knowledge, Record};
 use crate::error::Result;
 use crate::event::{ContentId, Digest};
 

@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::event::{ContentRef, Digest};
-use crate::store::Stored;
+use crate::store::content::Stored;
 use crate::testing::{Scratch, drafts, id};
 
 fn holding(text: impl Into<Value>) -> Value {

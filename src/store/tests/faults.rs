@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::audit::{Plan, Selection, erase, finish_erasure, items_of_session, verify_store};
 use crate::error::{ErrorKind, Result};
 use crate::event::{Digest, EventHash, Timestamp};
-use crate::resume::{ForkRequest, View, fork};
+use crate::governance::{Plan, Selection, erase, finish_erasure, items_of_session, verify_store};
+use crate::session::{ForkRequest, View, fork};
 use crate::store::archive::Unpacked;
-use crate::store::{Store, Stored};
+use crate::store::content::Stored;
+use crate::store::root::Store;
 use crate::testing::disk::{Aftermath, Fault, FaultyDisk, unsynced};
 use crate::testing::{Scratch, drafts, id, steps};
 

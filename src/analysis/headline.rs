@@ -1,0 +1,167 @@
+//! What an event is, in a line.
+
+use crate::event::{
+    Event, FILES_SEEN, Facts, GAP, Json, Kind, Outcome, SOURCE_LOADED, SOURCE_RECORD, Source,
+    Usage, signer_of,
+};
+use crate::text::{clean, clip, counted, duration, number};
+
+/// Fields of `data` that the headline shows in its own way, or that only link events.
+const NOT_DETAILS: &[&str] = &[
+    "agent_id",
+    "source_ids",
+    "record_id",
+    "ordinal",
+    "parent_span",
+    "untimed",
+    "inferred",
+    "reads",
+    "writes",
+    "usage",
+    "success",
+    "exit_code",
+    "duration_ms",
+    "status",
+    "subject",
+    "same_as",
+    "copied_from",
+    "signature",
+    "changes_trust",
+];
+
+/// Likewise for a step of a scanned run; `show` prints them.
+const NOT_DETAILS_OF_SCANNED: &[&str] = &[
+    "run_id",
+    "stack",
+    "file",
+    "line",
+    "glue",
+    "via",
+    "inputs",
+    "outputs",
+    "databases",
+    "reused",
+    "saved_ms",
+    "saved_tokens",
+    "model",
+    "name",
+];
+
+/// What to call a step or other event, and the fields of `data` that this uses up.
+pub(crate) fn title(event: Event<'_>) -> (String, &'static [&'static str]) {
+    let data = event.data();
+    let field = |name: &str| data.get_str(name).map(|text| clip(&text, 80));
+    let labelled = |label: &str, name: &str| {
+        field(name).map_or(label.to_owned(), |text| format!("{label} {text}"))
+    };
+    let type_name = || clip(event.type_name(), 80);
+    match (event.kind(), event.type_name()) {
+        (Kind::ToolCalled, _) => (field("tool_name").unwrap_or_else(type_name), &["tool_name"]),
+        (Kind::LlmCalled, _) => (labelled("model", "model"), &["model"]),
+        (Kind::TaskAssigned, _) if event.content_named("prompt").is_some() => {
+            ("prompt".into(), &[])
+        }
+        (Kind::AgentSpawned, _) => {
+            (labelled("start agent", "agent_type"), &["agent_type", "parent_agent"])
+        }
+        (Kind::ResultReceived, _) => ("agent finished".into(), &[]),
+        (Kind::ErrorOccurred, _) => (labelled("error", "error_type"), &["error_type"]),
+        (Kind::CheckpointSaved, _) => {
+            (labelled("checkpoint", "checkpoint_type"), &["checkpoint_type"])
+        }
+        (Kind::RunStarted, _) => (labelled("run", "name"), &["name", "command_key"]),
+        (Kind::RunFinished, _) => ("run ended".into(), &[]),
+        (_, SOURCE_LOADED) => (labelled("source", "path"), &["path", "run_id"]),
+        (_, "context_added") => (labelled("context", "context_type"), &["context_type"]),
+        (_, GAP) => (labelled("gap in the record:", "cause"), &["cause"]),
+        (_, FILES_SEEN) => {
+            let count = counted(data.get("files").map_or(0, |list| list.items().count()), "file");
+            let what =
+                if event.content_named("folder").is_some() { "listed" } else { "found changes to" };
+            (format!("{what} {count}"), &["files", "unsettled", "after"])
+        }
+        (_, SOURCE_RECORD) => (labelled("source record", "record_type"), &["record_type"]),
+        (_, Source::EVENT) => {
+            let client = [field("format"), field("client_version")]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>();
+            (
+                format!("imported from {} on {}", client.join(" "), event.timestamp().date()),
+                &["format", "client_version", "family", "session_id"],
+            )
+        }
+        (Kind::SessionForked, _) => (
+            fork_title(event),
+            &["boundary", "forced", "keep_trusted", "parent", "parent_size", "salvage"],
+        ),
+        (kind, _) if kind.is_step() => (field("name").unwrap_or_else(type_name), &["name"]),
+        _ => (type_name(), &[]),
+    }
+}
+
+fn fork_title(event: Event<'_>) -> String {
+    let Some(fork) = event.fork() else {
+        return "forked".to_owned();
+    };
+    let place = match fork.boundary {
+        _ if fork.salvage => "after its last valid event".to_owned(),
+        Some(boundary) => format!("at {}", boundary.short()),
+        None => "at its start".to_owned(),
+    };
+    let flags = [
+        (fork.keep_trusted, ", keeping trusted steps"),
+        (fork.forced, ", forced (not a trusted step)"),
+    ];
+    let flags: String = flags.into_iter().filter_map(|(set, text)| set.then_some(text)).collect();
+    format!("session {} forked from {} {place}{flags}", event.session_id(), fork.parent)
+}
+
+/// As in `ok`, `failed (exit 2)` or `partial`. `outcome` may be a later one than the event's own.
+pub(crate) fn outcome_text(outcome: Outcome, facts: &Facts<'_>) -> String {
+    let own = facts.outcome() == Some(outcome);
+    let status = facts.status.as_deref().filter(|_| own).map(|status| clip(status, 40));
+    match (outcome, facts.exit_code.filter(|code| own && *code != 0.0)) {
+        (Outcome::Succeeded, _) => "ok".to_owned(),
+        (Outcome::Failed, Some(code)) => format!("failed (exit {code})"),
+        (Outcome::Failed, None) => status
+            .filter(|status| status != "failed")
+            .map_or("failed".into(), |why| format!("failed ({why})")),
+        (Outcome::Other, _) => status.unwrap_or_else(|| "returned".to_owned()),
+    }
+}
+
+/// Time, tokens, links and the rest of `data`, each as a short phrase.
+pub(crate) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]) -> Vec<String> {
+    let mut phrases: Vec<_> = facts.duration_ms.map(duration).into_iter().collect();
+    phrases.extend(facts.usage.map(tokens));
+    if event.data().get("signature").is_some() && event.kind() == Kind::VerdictRecorded {
+        phrases.push(
+            if signer_of(event).is_some() { "signed" } else { "its signature is invalid" }
+                .to_owned(),
+        );
+    }
+    phrases.extend(facts.same_as.map(|hash| format!("same as {}", hash.short())));
+    phrases.extend(facts.copied_from.map(|hash| format!("copied from {}", hash.short())));
+    phrases.extend(event.task_id().map(|task| format!("task {}", clip(&task, 40))));
+    let is_scanned = event.data().get("stack").is_some() && facts.run_id.is_some();
+    let hidden = if is_scanned { NOT_DETAILS_OF_SCANNED } else { &[] };
+    if is_scanned && event.data().get("reused").is_some_and(Json::is_true) {
+        phrases.insert(0, "reused".to_owned());
+    }
+    let shown = |key: &str| ![NOT_DETAILS, hidden, used].iter().any(|list| list.contains(&key));
+    let plain = |value: Json<'_>| clip(&value.as_str().unwrap_or(value.text().into()), 80);
+    let mut fields = event.data().members().filter(|(key, _)| shown(key));
+    phrases.extend(
+        fields.by_ref().take(8).map(|(key, value)| format!("{}={}", clean(key), plain(value))),
+    );
+    phrases.extend(fields.next().map(|_| "…".to_owned()));
+    phrases
+}
+
+fn tokens(usage: Usage) -> String {
+    let inputs = [usage.input, usage.cache_read, usage.cache_write].into_iter().flatten();
+    let [input, output] = [inputs.reduce(u64::saturating_add), usage.output]
+        .map(|count| count.map_or("?".to_owned(), number));
+    format!("{}{input} tokens in, {output} out", if usage.estimated { "about " } else { "" })
+}

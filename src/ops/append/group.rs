@@ -1,0 +1,178 @@
+//! Group commit: requests that reach a session while it is syncing all share its next sync.
+
+use std::collections::VecDeque;
+use std::io::{self, Cursor};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::batch::{Batch, draft_all};
+use super::stream::{follow_up, repair_warnings};
+use crate::error::{Error, Result};
+use crate::event::{Drafter, EventHash, SessionId};
+use crate::store::{Store, Writer};
+
+/// How long a session's thread waits for more work before it ends.
+const LINGER: Duration = Duration::from_millis(100);
+const MAX_GROUP_BYTES: usize = 32 << 20;
+
+pub(crate) struct Request {
+    /// Input for `append`.
+    pub(crate) lines: Vec<u8>,
+    /// The head that the first event must follow; `Some(None)` for a new session.
+    pub(crate) expect_head: Option<Option<EventHash>>,
+    /// Called once the events are durable. After an error, none of them is acknowledged.
+    pub(crate) reply: Box<dyn FnOnce(Result<Committed>) + Send>,
+}
+
+#[derive(Default)]
+pub(crate) struct Committed {
+    pub(crate) hashes: Vec<EventHash>,
+    /// What was wrong with the line after those.
+    pub(crate) refusal: Option<Error>,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// Gives each session that is being written a thread and a queue.
+pub(crate) struct Committer {
+    store: Store,
+    queues: Mutex<HashMap<SessionId, Sender<Request>>>,
+}
+
+struct Drafted {
+    batch: Batch,
+    expect_head: Option<Option<EventHash>>,
+    reply: Box<dyn FnOnce(Result<Committed>) + Send>,
+}
+
+impl Drafted {
+    /// Marks and an expected head belong to one request, and so need a writer of their own.
+    fn can_share(&self) -> bool {
+        let mut links = self.batch.drafts.iter().filter_map(|draft| draft.links.as_ref());
+        self.expect_head.is_none() && links.all(|links| links.marks.is_empty())
+    }
+}
+
+impl Committer {
+    /// The sessions that it creates do not become the current one.
+    pub(crate) fn new(store: &Store) -> Arc<Self> {
+        let mut store = store.reopen();
+        store.keep_current();
+        Arc::new(Self { store, queues: Mutex::default() })
+    }
+
+    fn queues(&self) -> MutexGuard<'_, HashMap<SessionId, Sender<Request>>> {
+        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn submit(self: &Arc<Self>, session: SessionId, request: Request) -> Result<()> {
+        let mut queues = self.queues();
+        let request = match queues.get(&session) {
+            Some(queue) => match queue.send(request) {
+                Ok(()) => return Ok(()),
+                Err(unsent) => unsent.0,
+            },
+            None => request,
+        };
+        let ((queue, requests), this, its) = (mpsc::channel(), self.clone(), session.clone());
+        let started = thread::Builder::new().spawn(move || this.work(&its, request, &requests));
+        started.map_err(|cause| Error::io("start", "a thread".as_ref(), &cause))?;
+        queues.insert(session, queue);
+        Ok(())
+    }
+
+    fn work(&self, session: &SessionId, first: Request, requests: &Receiver<Request>) {
+        let (mut writer, mut next) = (self.store.writer(session), Some(first));
+        while let Some(first) = next {
+            let (mut bytes, mut group) = (first.lines.len(), vec![first]);
+            while bytes < MAX_GROUP_BYTES
+                && let Ok(request) = requests.try_recv()
+            {
+                bytes += request.lines.len();
+                group.push(request);
+            }
+            self.commit_all(session, &mut writer, group);
+            next = requests.recv_timeout(LINGER).ok().or_else(|| {
+                // Under the lock, nothing can join the queue between this look and its removal.
+                let mut queues = self.queues();
+                requests.try_recv().inspect_err(|_| drop(queues.remove(session))).ok()
+            });
+        }
+    }
+
+    fn commit_all<'a>(&'a self, session: &SessionId, writer: &mut Writer<'a>, group: Vec<Request>) {
+        // The settings are read each time, so that a new secret pattern holds at once.
+        let config = match self.store.config() {
+            Ok(config) => config,
+            Err(error) => return group.into_iter().for_each(|it| (it.reply)(Err(error.clone()))),
+        };
+        let (has_policy, mut drafter) = (config.policy.is_some(), Drafter::new(config.masker));
+        let draft = |Request { lines, expect_head, reply }| {
+            let room = lines.len().clamp(1, 1 << 20);
+            let batch = draft_all(Cursor::new(lines), room, &mut drafter, |_| true);
+            Drafted { batch, expect_head, reply }
+        };
+        let (mut shared, alone): (VecDeque<_>, VecDeque<_>) =
+            group.into_iter().map(draft).partition(Drafted::can_share);
+        while !shared.is_empty() {
+            self.commit(session, writer, &mut shared, has_policy);
+        }
+        for request in alone {
+            let mut writer = self.store.writer(session);
+            request.expect_head.into_iter().for_each(|head| writer.expect_head(head));
+            let adopts_policy = has_policy && request.expect_head.is_none();
+            self.commit(session, &mut writer, &mut VecDeque::from([request]), adopts_policy);
+        }
+    }
+
+    /// Answers requests from the front, up to the first that has a line refused.
+    fn commit<'a>(
+        &'a self,
+        session: &SessionId,
+        writer: &mut Writer<'a>,
+        requests: &mut VecDeque<Drafted>,
+        adopts_policy: bool,
+    ) {
+        let mut drafts = Vec::new();
+        requests.iter_mut().for_each(|it| drafts.append(&mut it.batch.drafts));
+        let expects_head = requests.iter().any(|it| it.expect_head.is_some());
+        let confirmed =
+            if drafts.is_empty() && expects_head { writer.confirm_head() } else { Ok(()) };
+        let mut appended = match confirmed.and_then(|()| writer.append(&drafts)) {
+            Ok(appended) => appended,
+            Err(error) => {
+                *writer = self.store.writer(session);
+                return requests.drain(..).for_each(|it| (it.reply)(Err(error.clone())));
+            }
+        };
+        let written = &drafts[..appended.hashes.len()];
+        let problem = follow_up(&self.store, session, written, adopts_policy).unwrap_or_else(Some);
+        let mut warnings: Vec<_> = problem.iter().map(ToString::to_string).collect();
+        warnings.extend(repair_warnings(session, appended.repaired));
+        let (mut hashes, mut drafts) = (appended.hashes.into_iter(), drafts.into_iter());
+        while let Some(Drafted { batch, reply, .. }) = requests.pop_front() {
+            let (count, mut warnings) = (batch.lines.len(), warnings.clone());
+            let named = drafts.by_ref().take(count).filter_map(|it| it.session_id);
+            let other = named.filter(|named| named != session).last();
+            warnings.extend(
+                other.map(|it| format!("a line names session {it}, and went to {session}")),
+            );
+            let hashes: Vec<_> = hashes.by_ref().take(count).collect();
+            let refused_line = batch.lines.get(hashes.len());
+            let refusal = refused_line.map_or(batch.error, |line| {
+                let lost = || io::Error::other("a draft was neither written nor refused").into();
+                Some(appended.refusal.take().unwrap_or_else(lost).at(format_args!("line {line}")))
+            });
+            reply(Ok(Committed { hashes, refusal, warnings }));
+            if refused_line.is_some() {
+                break;
+            }
+        }
+        for request in requests {
+            request.batch.drafts.extend(drafts.by_ref().take(request.batch.lines.len()));
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! The host of the Python scanner: it starts the interpreter, answers its questions about earlier
+//! steps, and makes events of what it reports. `python/` holds the scanner itself.
+
+mod child;
+mod conversation;
+mod launch;
+mod message;
+mod recorded;
+mod recorder;
+mod reproduce;
+mod reuse;
+mod script;
+mod signals;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(not(unix), path = "elsewhere.rs")]
+mod system;
+mod tally;
+
+pub(crate) use self::child::{Finished, MAX_OUTPUT_BYTES, finish};
+pub(crate) use self::script::{
+    RunOptions, RunRequest, Unattended, command_in, run, session_for_run,
+};
+pub(crate) use launch::interpreter;
+pub(crate) use recorded::Recorded;
+pub(crate) use reproduce::{Reproduction, reproduce};
+pub(crate) use tally::Tally;
+
+use crate::event::Masker;
+
+/// It also masks the secrets in this process's environment, which the script inherits.
+pub(crate) fn masker(mut masker: Masker) -> Masker {
+    for (name, value) in std::env::vars_os() {
+        masker.learn(&name.to_string_lossy(), &value.to_string_lossy());
+    }
+    masker
+}

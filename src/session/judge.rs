@@ -1,0 +1,108 @@
+//! Records a verdict, and works out what it changed.
+
+use serde_json::json;
+
+use super::open::View;
+use super::policy::adopt_policy;
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::{Drafter, EventHash, Kind, PrivateKey, Verdict, sign_verdict};
+use crate::fold::{Seq, State, Trust};
+use crate::store::{self, Store};
+
+pub(crate) struct Judgement {
+    pub(crate) verdict: Verdict,
+    pub(crate) upstream: bool,
+    pub(crate) by: Option<String>,
+    /// Stored as content.
+    pub(crate) reason: Option<String>,
+    /// Its name takes the place of `by`.
+    pub(crate) key: Option<PrivateKey>,
+}
+
+pub(crate) struct Judged {
+    pub(crate) hash: EventHash,
+    /// Each step whose state changed, with the state it had. Only the subject may be other than live.
+    pub(crate) changed: Vec<(Seq, State)>,
+    pub(crate) trust: Trust,
+}
+
+/// Leaves `view` at the new head.
+pub(crate) fn judge(
+    store: &Store,
+    view: &mut View,
+    subject: Seq,
+    judgement: &Judgement,
+) -> Result<Judged> {
+    let hash = view.graph.hash(subject);
+    if !view.graph.is_step(subject) {
+        let kind = view.event(subject)?.get().type_name().to_owned();
+        return Err(Error::refused(format!(
+            "{} is a {kind}, and only a step can be judged",
+            hash.short()
+        ))
+        .hint("`agentlog status --steps` lists the steps"));
+    }
+    let (before, known) = (view.trust()?, view.graph.len());
+    adopt_policy(store, view)?;
+    let by = judgement.key.as_ref().map(|key| &key.public.name).or(judgement.by.as_ref());
+    require_admitted(view, subject, judgement, by.map_or("", |by| by))?;
+    let mut line = json!({
+        "event": Kind::VerdictRecorded.name(),
+        "data": { "subject": hash, "verdict": judgement.verdict },
+        "content": judgement.reason.as_ref().map(|reason| json!({ "reason": reason })),
+    });
+    if judgement.upstream {
+        line["data"]["upstream"] = true.into();
+    }
+    if let Some(by) = by {
+        line["data"]["by"] = by.as_str().into();
+    }
+    let mut drafter = Drafter::new(store.config()?.masker);
+    let hash = loop {
+        let (mut writer, head) = (store.writer(view.session()), view.history.head());
+        if let Some(key) = &judgement.key {
+            line["data"]["signature"] =
+                sign_verdict(key, head, hash, judgement.verdict, judgement.upstream);
+            writer.expect_head(Some(head));
+            if drafter.masker().mask_value(&mut line["data"].clone()) {
+                return Err(Error::refused("masking would change the signature")
+                    .hint("narrow `secret_patterns` in config.toml"));
+            }
+        }
+        let appended = writer.append(&[drafter.own(&line, store::now())?]).and_then(|it| it.all());
+        view.advance(store.history(view.session())?)?;
+        // A signature names the event before it, so if another writer came first it is made again.
+        match appended {
+            Err(error)
+                if error.kind() == ErrorKind::Refused
+                    && judgement.key.is_some()
+                    && view.history.head() != head => {}
+            appended => break appended?[0],
+        }
+    };
+    let trust = view.trust()?;
+    let steps = (0..known).filter(|step| view.graph.is_live(*step) || *step == subject);
+    let changed = steps
+        .map(|step| (step, before.state(step)))
+        .filter(|(step, was)| trust.state(*step) != *was);
+    Ok(Judged { hash, changed: changed.collect(), trust })
+}
+
+fn require_admitted(view: &View, subject: Seq, judgement: &Judgement, by: &str) -> Result<()> {
+    let Some(policy) = view.graph.policy().filter(|_| !judgement.verdict.taints()) else {
+        return Ok(());
+    };
+    let signer = judgement.key.as_ref().map(|key| key.public.to_string()).unwrap_or_default();
+    if !policy.admits(by, &signer) {
+        return Err(Error::refused(format!(
+            "the policy does not admit `{}` from this judge",
+            judgement.verdict
+        ))
+        .hint("sign with --key, or say who judges with --by, as [policy] in config.toml asks"));
+    }
+    if policy.forbid_self_trust && view.graph.is_work_of(subject, by) {
+        return Err(Error::refused(format!("the policy forbids {by} to vouch for its own work"))
+            .hint("have someone else judge it"));
+    }
+    Ok(())
+}

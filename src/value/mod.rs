@@ -1,0 +1,8 @@
+//! Stored values and tables as plain data, and how two of them differ. Pure.
+
+mod change;
+mod datum;
+mod decode;
+
+pub(crate) use self::change::DataChange;
+pub(crate) use self::datum::{Datum, Table};
