@@ -1,11 +1,14 @@
 //! Any server that speaks OpenAI's Chat Completions.
 
+use std::io::Read;
 use std::time::Duration;
 
+use reqwest::blocking::Client;
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::redirect::Policy;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-use ureq::tls::{RootCerts, TlsConfig};
 
 use super::{Agent, AgentSettings, Failure, Reply, Request, usage_within};
 use crate::error::{Error, Result};
@@ -14,7 +17,8 @@ use crate::run::MAX_OUTPUT_BYTES;
 const OPENAI: &str = "https://api.openai.com/v1";
 
 pub(super) struct Endpoint {
-    client: ureq::Agent,
+    client: Client,
+    time_limit: Duration,
     url: String,
     key: Option<String>,
     is_structured: bool,
@@ -33,6 +37,20 @@ struct Body<'a> {
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|it| !it.is_empty())
+}
+
+/// An error and its causes, in one line.
+fn describe(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// Why a request got no reply. The address is left out, since its query may hold a key.
+fn failure_of(error: reqwest::Error) -> Failure {
+    match error.is_timeout() {
+        true => Failure::TimedOut("it took too long".into()),
+        false => Failure::Passing(describe(&error.without_url()), None),
+    }
 }
 
 impl Endpoint {
@@ -59,13 +77,16 @@ impl Endpoint {
             "{}/chat/completions{query}",
             path.trim_end_matches('/').trim_end_matches("/chat/completions")
         );
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-        let config =
-            ureq::Agent::config_builder().tls_config(tls.build()).timeout_global(Some(limit));
+        // This fails only if a provider is installed already, which serves as well.
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let client = Client::builder().redirect(Policy::none()).build().map_err(|cause| {
+            Error::refused(format!("cannot make a client for the endpoint: {}", describe(&cause)))
+        })?;
         let mut body = settings.options.clone();
         body.extend(settings.model.as_deref().map(|model| ("model".to_owned(), model.into())));
         Ok(Self {
-            client: config.http_status_as_error(false).max_redirects(0).build().into(),
+            client,
+            time_limit: limit,
             url,
             key,
             is_structured: settings.structured.unwrap_or(true),
@@ -90,22 +111,23 @@ impl Agent for Endpoint {
             response_format: RawValue::from_string(format).ok().filter(|_| self.is_structured),
             options: &self.body,
         };
-        let mut post = self.client.post(&self.url).content_type("application/json");
+        let mut post = (self.client.post(&self.url).timeout(self.time_limit))
+            .header(CONTENT_TYPE, "application/json")
+            .body(serde_json::to_string(&body).unwrap_or_default());
         if let Some(key) = &self.key {
-            post = post.header("Authorization", format!("Bearer {key}"));
+            post = post.bearer_auth(key);
         }
-        let failed = |error| match error {
-            ureq::Error::Timeout(_) => Failure::TimedOut("it took too long".into()),
-            other => Failure::Passing(other.to_string(), None),
-        };
-        let mut response =
-            post.send(serde_json::to_string(&body).unwrap_or_default()).map_err(failed)?;
-        let bytes = response
-            .body_mut()
-            .with_config()
-            .limit(MAX_OUTPUT_BYTES)
-            .read_to_vec()
-            .map_err(failed)?;
+        let mut response = post.send().map_err(failure_of)?;
+        let mut bytes = Vec::new();
+        let read = response.by_ref().take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes);
+        read.map_err(|cause| match cause.downcast() {
+            Ok(cause) => failure_of(cause),
+            Err(cause) => Failure::Passing(cause.to_string(), None),
+        })?;
+        if bytes.len() as u64 > MAX_OUTPUT_BYTES {
+            let problem = format!("the reply is longer than {MAX_OUTPUT_BYTES} bytes");
+            return Err(Failure::Passing(problem, None));
+        }
         let reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         let (message, usage) = (&reply["choices"][0]["message"], &reply["usage"]);
         if response.status().is_success() && message.is_object() {
@@ -127,7 +149,7 @@ impl Agent for Endpoint {
             .map_or_else(|| said.to_string(), |key| said.replace(key, "[masked:credential]"));
         let problem = format!("the endpoint answered {}: {said}", response.status());
         let wait =
-            response.headers().get("retry-after").and_then(|it| it.to_str().ok()?.parse().ok());
+            response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
         Err(match response.status().as_u16() {
             200..300 | 408 | 409 | 429 | 500.. => Failure::Passing(problem, wait.map(Duration::from_secs)),
             _ => Failure::Lasting(Error::refused(problem).hint(
