@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::io;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
+use std::sync::Arc;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -23,6 +25,9 @@ pub enum ErrorKind {
 }
 
 /// What failed, and often what to do about it.
+///
+/// The message is complete in itself. Where the system or a parser reported the failure, its own
+/// error is also kept as the [source](std::error::Error::source).
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
@@ -31,11 +36,26 @@ struct Details {
     kind: ErrorKind,
     message: String,
     hint: Option<String>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    /// Whether the request named a session, an event or an item that does not exist.
+    is_not_found: bool,
 }
+
+// An error is never changed once it is returned, so a panic cannot leave it half-made. The compiler
+// cannot see that through the boxed source.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 impl Error {
     fn new(kind: ErrorKind, message: String) -> Self {
-        Self(Box::new(Details { kind, message, hint: None }))
+        Self(Box::new(Details { kind, message, hint: None, source: None, is_not_found: false }))
+    }
+
+    /// A refusal of a request that names something which does not exist.
+    pub(crate) fn not_found(message: impl Into<String>) -> Self {
+        let mut error = Self::refused(message);
+        error.0.is_not_found = true;
+        error
     }
 
     pub(crate) fn refused(message: impl Into<String>) -> Self {
@@ -51,10 +71,10 @@ impl Error {
     }
 
     /// A failure to `action` (a verb) the file at `path`.
-    pub(crate) fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
+    pub(crate) fn io(action: &str, path: &Path, cause: io::Error) -> Self {
         let error =
             Self::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", path.display()));
-        match cause.kind() {
+        let error = match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                 error.hint("free some space and try again; nothing acknowledged is lost")
             }
@@ -62,9 +82,33 @@ impl Error {
                 error.hint("check the permissions; reading commands work on a read-only store")
             }
             _ => error,
-        }
+        };
+        error.caused_by(cause)
     }
 
+    /// A failure to write to standard output, or to a writer that the caller gave.
+    pub(crate) fn output(cause: io::Error) -> Self {
+        let is_closed = cause.kind() == io::ErrorKind::BrokenPipe;
+        let kind = if is_closed { ErrorKind::OutputClosed } else { ErrorKind::Io };
+        Self::new(kind, format!("cannot write the output: {cause}")).caused_by(cause)
+    }
+
+    /// A failure to turn one of the program's own values into JSON.
+    pub(crate) fn encoding(cause: serde_json::Error) -> Self {
+        Self::new(ErrorKind::Io, format!("cannot make JSON: {cause}")).caused_by(cause)
+    }
+
+    /// Keeps the error that led to this one. It does not change the message.
+    #[must_use]
+    pub(crate) fn caused_by(
+        mut self,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        self.0.source = Some(Arc::new(source));
+        self
+    }
+
+    /// Adds a way forward, in words for a user.
     #[must_use]
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
@@ -76,6 +120,10 @@ impl Error {
     pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);
         self
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.0.is_not_found
     }
 
     /// What the caller should do next.
@@ -95,14 +143,10 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
-
-/// Lets `?` follow a write to standard output. Files go through [`Error::io`], which names them.
-impl From<io::Error> for Error {
-    fn from(cause: io::Error) -> Self {
-        let closed = cause.kind() == io::ErrorKind::BrokenPipe;
-        let kind = if closed { ErrorKind::OutputClosed } else { ErrorKind::Io };
-        Self::new(kind, format!("cannot write the output: {cause}"))
+// There is no `From<io::Error>` on purpose: each failure has to say what was being done, to what.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
     }
 }
 

@@ -10,7 +10,7 @@ use super::step_change::{ChangedStep, Outputs};
 use crate::error::{Error, Result, excerpt};
 use crate::event::{ContentRef, EventHash, SessionId};
 use crate::fold::{Comparison, Pair, Seq, State, Trace};
-use crate::session::{Run, Scope, View, traces};
+use crate::session::{OpenSession, Run, SessionChoice, traces};
 use crate::store::{Content, Store, Stored};
 
 /// Only so many changed steps have their data read and compared; the rest are only named.
@@ -18,27 +18,29 @@ const MAX_DETAILED: usize = 100;
 
 /// A whole session, or one run in it.
 pub(crate) struct Side {
-    pub(crate) view: View,
+    pub(crate) view: OpenSession,
     runs: Vec<Run>,
     run: Option<usize>,
 }
 
 impl Side {
-    fn of(view: View) -> Result<Self> {
+    fn of(view: OpenSession) -> Result<Self> {
         Ok(Self { runs: Run::all(&view)?, view, run: None })
     }
 
     /// A session, a run's id or the start of one, or a REF that is part of a run.
-    pub(crate) fn named(store: &Store, scope: &Scope, text: &str) -> Result<Self> {
+    pub(crate) fn named(store: &Store, scope: &SessionChoice, text: &str) -> Result<Self> {
         if let Ok(session) = text.parse::<SessionId>()
             && store.residence(&session)?.is_some()
         {
-            return Self::of(View::cached(store, &session)?);
+            return Self::of(OpenSession::open(store, &session)?);
         }
         if text.starts_with("run_") {
-            for session in scope.session(store).into_iter().chain(store.sessions()?) {
+            for session in scope.id(store).into_iter().chain(store.sessions()?) {
                 // Damage elsewhere in the store is for `verify` to report, not for this search.
-                let Ok(side) = View::cached(store, &session).and_then(Self::of) else { continue };
+                let Ok(side) = OpenSession::open(store, &session).and_then(Self::of) else {
+                    continue;
+                };
                 let mut found = (0..).zip(&side.runs).filter(|(_, run)| run.id.starts_with(text));
                 match (found.next().map(|(at, _)| at), found.next()) {
                     (Some(_), Some(_)) => {
@@ -64,7 +66,8 @@ impl Side {
 
     /// The session's last run, and the run of the same command before it.
     pub(crate) fn last_two(store: &Store, session: &SessionId) -> Result<[Self; 2]> {
-        let [before, after] = [(); 2].map(|()| View::cached(store, session).and_then(Self::of));
+        let [before, after] =
+            [(); 2].map(|()| OpenSession::open(store, session).and_then(Self::of));
         let (before, after) = (before?, after?);
         let earlier = after.runs.split_last().and_then(|(last, earlier)| {
             // A checkout is another folder, and so another command.
@@ -253,11 +256,11 @@ pub(crate) fn diff(store: &Store, a: &Side, b: &Side) -> Result<Diff> {
             .iter()
             .filter(move |(kind, name)| kind == "code" && name != "statement" && in_both(name))
     });
-    let hashes = a.view.graph.hashes().iter().zip(b.view.graph.hashes());
+    let hashes = a.view.hashes().iter().zip(b.view.hashes());
     let shared_events = hashes.take_while(|(a, b)| a == b).count();
     Ok(Diff {
         shared_events,
-        shared_head: shared_events.checked_sub(1).map(|last| a.view.graph.hashes()[last]),
+        shared_head: shared_events.checked_sub(1).map(|last| a.view.hashes()[last]),
         unchanged: comparison.pairs.len() - data.len(),
         first_divergence,
         functions: edited

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::event::{Access, EventHash, Json, Kind, Outcome, Place};
 use crate::fold::{Outline, Seq, State, Trust};
-use crate::session::View;
+use crate::session::OpenSession;
 
 #[derive(Serialize)]
 pub(crate) struct Map {
@@ -59,7 +59,7 @@ struct Details {
     writes: Vec<String>,
 }
 
-fn details(view: &View) -> Result<(HashMap<Seq, Details>, Vec<MapRun>)> {
+fn details(view: &OpenSession) -> Result<(HashMap<Seq, Details>, Vec<MapRun>)> {
     let (mut steps, mut runs) = (HashMap::<Seq, Details>::default(), Vec::new());
     view.history.scan(|event| {
         let (seq, facts) = (event.seq() as Seq, event.facts());
@@ -88,7 +88,7 @@ fn details(view: &View) -> Result<(HashMap<Seq, Details>, Vec<MapRun>)> {
     Ok((steps, runs))
 }
 
-fn entries(view: &View, details: &HashMap<Seq, Details>) -> HashSet<Seq> {
+fn entries(view: &OpenSession, details: &HashMap<Seq, Details>) -> HashSet<Seq> {
     let (graph, enclosing) = (&view.graph, view.graph.enclosing());
     let mut tops = BTreeMap::<_, Vec<_>>::new();
     for step in graph.live().filter(|it| !graph.is_glue(*it)) {
@@ -101,7 +101,7 @@ fn entries(view: &View, details: &HashMap<Seq, Details>) -> HashSet<Seq> {
 }
 
 /// With `statements`, all of them are shown, and not only those that touch a file or table.
-pub(crate) fn map(view: &View, trust: &Trust, depth: u32, statements: bool) -> Result<Map> {
+pub(crate) fn map(view: &OpenSession, trust: &Trust, depth: u32, statements: bool) -> Result<Map> {
     let graph = &view.graph;
     let (details, mut runs) = details(view)?;
     let entries = entries(view, &details);

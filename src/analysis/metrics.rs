@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use super::indicators::{Indicator, rate};
 use super::summary::summary;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::fold::{Metrics, MetricsFold, Profile};
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::store::{Cursor, Store};
 
 /// What `metrics.json` holds.
@@ -75,7 +75,7 @@ pub(crate) fn assess_store(store: &Store) -> Result<Assessment> {
 }
 
 /// The live steps only.
-pub(super) fn profile(view: &View) -> Result<Profile> {
+pub(super) fn profile(view: &OpenSession) -> Result<Profile> {
     let mut profile = Profile::default();
     view.history.scan(|event| {
         profile.step(event);
@@ -92,7 +92,7 @@ pub(crate) fn close_session(store: &Store, session: &SessionId) -> Result<()> {
     let signed = sign().map_err(|error| error.at(format_args!("{session} was not signed")));
     let write = || {
         let assessment = assess_session(store, session)?;
-        let json = serde_json::to_string_pretty(&assessment).map_err(std::io::Error::from)?;
+        let json = serde_json::to_string_pretty(&assessment).map_err(Error::encoding)?;
         store.write_derived(session, "metrics.json", &(json + "\n"))?;
         store.write_derived(session, "summary.md", &summary(store, session, &assessment)?)
     };

@@ -8,7 +8,7 @@ use super::metrics::profile;
 use crate::error::Result;
 use crate::event::{EventHash, Outcome, SessionId};
 use crate::fold::{AgentProfile, Profile, Standing, State};
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::store::Store;
 
 const MAX_EXAMPLES: usize = 3;
@@ -44,7 +44,7 @@ pub(crate) fn success_patterns(store: &Store) -> Result<Patterns> {
     let (mut found, mut tables) =
         (Patterns::default(), <[BTreeMap<String, Pattern>; 3]>::default());
     for session in store.sessions()? {
-        let view = View::cached(store, &session)?;
+        let view = OpenSession::open(store, &session)?;
         let profile = profile(&view)?;
         found.sessions += 1;
         let Some(succeeded) = has_succeeded(&view, &profile)? else {
@@ -73,7 +73,7 @@ pub(crate) fn success_patterns(store: &Store) -> Result<Patterns> {
 }
 
 /// Verdicts say it best; then the session's own last word; then its last run.
-fn has_succeeded(view: &View, profile: &Profile) -> Result<Option<bool>> {
+fn has_succeeded(view: &OpenSession, profile: &Profile) -> Result<Option<bool>> {
     let trust = view.trust()?;
     if !Standing::of(&view.graph, &trust).root_causes.is_empty() {
         return Ok(Some(false));

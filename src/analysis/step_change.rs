@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::error::Result;
 use crate::event::{Event, EventHash, Known, files_of};
 use crate::fold::{Pair, Seq, Trace};
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::store::{Content, Stored};
 use crate::value::DataChange;
 
@@ -22,7 +22,7 @@ pub(crate) struct Outputs {
 }
 
 impl Outputs {
-    pub(crate) fn of(view: &View, content: &mut Content, step: Seq) -> Result<Self> {
+    pub(crate) fn of(view: &OpenSession, content: &mut Content, step: Seq) -> Result<Self> {
         let mut outputs = Self::default();
         view.with_amendments(step)?.iter().try_for_each(|it| outputs.add(it.get(), content))?;
         let previews = outputs.items.get("output").and_then(|it| serde_json::from_slice(it).ok());

@@ -4,7 +4,7 @@ use super::metrics::{Assessment, profile};
 use crate::error::Result;
 use crate::event::{Kind, Outcome, SessionId};
 use crate::fold::{Metrics, Profile};
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::store::Store;
 use crate::text::{as_text, counted, duration, number};
 
@@ -12,7 +12,7 @@ const NOT_RECORDED: &str = "not recorded";
 const MAX_ROWS: usize = 100;
 
 pub(crate) fn summary(store: &Store, session: &SessionId, rated: &Assessment) -> Result<String> {
-    let profile = profile(&View::cached(store, session)?)?;
+    let profile = profile(&OpenSession::open(store, session)?)?;
     let mut sections = vec![
         ("Overview", overview(&profile, &rated.metrics)),
         ("Agent Activity", activity(&profile)),

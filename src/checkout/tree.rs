@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::event::{ContentRef, Event};
 use crate::event::{Known, files_of};
 use crate::fold::Seq;
-use crate::session::{Forked, Run, View, traces};
+use crate::session::{Forked, OpenSession, Run, traces};
 use crate::store::{Content, Store};
 
 /// Where a file goes that lay outside the folder that is checked out.
@@ -43,7 +43,7 @@ impl Tree {
     }
 
     /// The sources of `run`, and the files that it found.
-    pub(crate) fn before(view: &View, run: &Run) -> Result<Self> {
+    pub(crate) fn before(view: &OpenSession, run: &Run) -> Result<Self> {
         let mut tree = Self::default();
         view.history.scan(|event| {
             if run.has(event.seq() as Seq) {
@@ -56,7 +56,7 @@ impl Tree {
     }
 
     /// The files once the steps that are `kept` had run, with the inputs of the runs to `redo`.
-    fn after(view: &View, runs: &[Run], kept: &[Seq], redo: &[&Run]) -> Result<Self> {
+    fn after(view: &OpenSession, runs: &[Run], kept: &[Seq], redo: &[&Run]) -> Result<Self> {
         let (mut tree, mut later) = (Self::default(), Self::default());
         let is_kept = |seq: Seq| kept.binary_search(&seq).is_ok();
         let mut starts =
@@ -140,7 +140,7 @@ pub(crate) fn create(path: &Path, bytes: &[u8]) -> Result<()> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::File::create_new(path)?.write_all(bytes)
     };
-    write().map_err(|cause| Error::io("write", path, &cause))
+    write().map_err(|cause| Error::io("write", path, cause))
 }
 
 /// `path` as an absolute path would be, without its root: whatever the log says, it leads nowhere else.
@@ -159,7 +159,7 @@ pub(crate) fn contained(path: &Path) -> PathBuf {
 /// Writes the sources and files of `parent`, as they were at the fork's boundary, into `dir`.
 pub(crate) fn check_out(
     store: &Store,
-    parent: &View,
+    parent: &OpenSession,
     forked: &Forked,
     dir: &Path,
 ) -> Result<(Checkout, Written)> {
@@ -179,7 +179,7 @@ pub(crate) fn check_out(
     let checkout =
         Checkout::new(dir, &root, &folders.iter().cloned().chain(homes).collect::<Vec<_>>())?;
     for folder in folders.iter().map(|folder| checkout.path_of(folder)) {
-        fs::create_dir_all(&folder).map_err(|cause| Error::io("create", &folder, &cause))?;
+        fs::create_dir_all(&folder).map_err(|cause| Error::io("create", &folder, cause))?;
     }
     let written = tree.write(&mut content, |name, is_masked| checkout.path_for(name, is_masked))?;
     for run in redo {
@@ -216,7 +216,7 @@ impl Checkout {
     /// `folders` are the runs' working folders, named as files are, from `root`.
     pub(super) fn new(dir: &Path, root: &Path, folders: &[String]) -> Result<Self> {
         Self::require_unused(dir)?;
-        fs::create_dir_all(dir).map_err(|cause| Error::io("create", dir, &cause))?;
+        fs::create_dir_all(dir).map_err(|cause| Error::io("create", dir, cause))?;
         let mut folders = folders.iter().map(|folder| contained(&root.join(folder)));
         let mut base = folders.next().unwrap_or_else(|| contained(root));
         for folder in folders {

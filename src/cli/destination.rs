@@ -25,7 +25,7 @@ pub(super) fn write_whole(
             .hint("give -o the name of a file, in a folder outside the store"));
     }
     // Half an export must not pass for a whole one.
-    let failed = |cause: std::io::Error| Error::io("write", path, &cause);
+    let failed = |cause: std::io::Error| Error::io("write", path, cause);
     let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(folder).map_err(failed)?);
     reading("exporting", None, || fill(&mut file))?;
     let file = file.into_inner().map_err(|error| failed(error.into_error()))?;

@@ -1,6 +1,5 @@
 //! `replay --execute`.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use super::Context;
@@ -11,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::event::{EventHash, SessionId};
 use crate::ops::warnings;
 use crate::run::{Recorded, Reproduction, reproduce};
-use crate::session::{Run, View};
+use crate::session::{OpenSession, Run};
 use crate::text::{clip, counted};
 
 #[derive(clap::Args)]
@@ -49,9 +48,9 @@ pub(super) fn execute(
     json: bool,
     context: &mut Context<'_>,
 ) -> Result<()> {
-    let Context { store, out } = context;
-    let view = View::checked(store.history(session)?)?;
-    warnings::check(*out, store, &view, &view.trust()?)?;
+    let Context { store, out, .. } = context;
+    let view = OpenSession::open_uncached(store, store.history(session)?)?;
+    warnings::of_trust(*out, &view);
     let runs = Run::all(&view)?;
     let chosen = chosen(&runs, args.run.as_deref(), session)?;
     let recorded = chosen.iter().map(|run| Recorded::of(store, &view, run, args.python.clone()));

@@ -1,18 +1,19 @@
 //! Shows how far long work has come, on a terminal and nowhere else.
 
 use std::io::{self, IsTerminal};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::store::disk::bytes_read;
+use crate::ops::bytes_read;
 use crate::text::{number, size};
 
 /// Work that is over sooner than this shows nothing.
 const QUIET: Duration = Duration::from_millis(300);
 
+/// A progress bar, which appears only once the work has taken a while.
 pub(super) struct Meter {
     bar: Option<ProgressBar>,
     /// `None` where there is no terminal.
@@ -50,19 +51,39 @@ impl Meter {
     }
 }
 
-/// Runs `work`, which must print nothing, and shows how much it has read: of `total`, if that is known.
-pub(super) fn reading<T>(doing: &str, total: Option<u64>, work: impl FnOnce() -> T) -> T {
-    let (mut meter, start, (running, ended)) = (Meter::new(), bytes_read(), mpsc::channel::<()>());
-    thread::scope(|scope| {
-        let has_terminal = meter.from.is_some();
-        let watch = move || {
-            while ended.recv_timeout(QUIET / 3) == Err(RecvTimeoutError::Timeout) {
+/// Shows how much of the store has been read, from a thread of its own, until it is dropped.
+pub(super) struct ReadMeter(Option<(Sender<()>, JoinHandle<()>)>);
+
+impl ReadMeter {
+    /// `total` is the number of bytes to be read, if that is known.
+    pub(super) fn start(doing: &str, total: Option<u64>) -> Self {
+        let (mut meter, doing, start) = (Meter::new(), doing.to_owned(), bytes_read());
+        if meter.from.is_none() {
+            return Self(None);
+        }
+        let (stop, stopped) = mpsc::channel();
+        let watcher = thread::Builder::new().spawn(move || {
+            while stopped.recv_timeout(QUIET / 3) == Err(RecvTimeoutError::Timeout) {
                 let done = bytes_read() - start;
-                meter.draw(doing, done, total.filter(|total| done <= *total), size);
+                meter.draw(&doing, done, total.filter(|total| done <= *total), size);
             }
-        };
-        let _ = has_terminal.then(|| thread::Builder::new().spawn_scoped(scope, watch));
-        let _running = running;
-        work()
-    })
+        });
+        Self(watcher.ok().map(|watcher| (stop, watcher)))
+    }
+}
+
+impl Drop for ReadMeter {
+    /// Returns once the bar is off the screen.
+    fn drop(&mut self) {
+        if let Some((stop, watcher)) = self.0.take() {
+            drop(stop);
+            let _ = watcher.join();
+        }
+    }
+}
+
+// LEGACY: an operation calls `Context::reading` instead.
+pub(super) fn reading<T>(doing: &str, total: Option<u64>, work: impl FnOnce() -> T) -> T {
+    let _shown = ReadMeter::start(doing, total);
+    work()
 }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod destination;
+mod diagnostics;
 mod execute;
 mod help;
 mod keys;
@@ -22,9 +23,8 @@ use self::output::Output;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::SessionId;
 use crate::fold::Seq;
-use crate::governance::finish_erasure;
-use crate::ops::warnings;
-use crate::session::{Scope, View};
+use crate::ops::{self, Remarks, SessionChoice, StoreHandle};
+use crate::session::OpenSession;
 use crate::store::Store;
 use crate::store::disk::Files;
 
@@ -42,6 +42,9 @@ struct Cli {
     /// Use this store [default: $AGENTLOG_STORE, or the nearest .agentlog upward]
     #[arg(long, global = true, value_name = "DIR", display_order = 100)]
     store: Option<PathBuf>,
+    /// Print diagnostics on stderr; twice for more [default: as $AGENTLOG_LOG says]
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 101)]
+    verbose: u8,
     #[command(subcommand)]
     command: Command,
 }
@@ -54,12 +57,14 @@ struct SessionArg {
 }
 
 impl SessionArg {
-    fn scope(&self) -> Result<Scope> {
+    /// The session that the flag names, or else the one that the environment does.
+    fn choice(&self) -> Result<SessionChoice> {
         let from_environment = || {
             let id = variable("AGENTLOG_SESSION").map(|id| id.display().to_string().parse());
             id.transpose().map_err(|error: Error| error.at("AGENTLOG_SESSION"))
         };
-        Ok(Scope { chosen: self.session.clone().map_or_else(from_environment, |id| Ok(Some(id)))? })
+        let named = self.session.clone().map_or_else(from_environment, |id| Ok(Some(id)))?;
+        Ok(named.map_or(SessionChoice::Current, SessionChoice::Preferred))
     }
 }
 
@@ -72,25 +77,47 @@ struct JsonArg {
 
 /// What every command is given.
 struct Context<'a> {
-    store: Store,
+    handle: StoreHandle,
     out: &'a mut Output,
+    // LEGACY: for commands that do not go through `ops` yet.
+    store: Store,
 }
 
 impl Context<'_> {
-    fn session(&self, choice: &SessionArg) -> Result<SessionId> {
-        choice.scope()?.session(&self.store)
+    /// The context for an operation whose remarks and progress are shown as they come.
+    fn ops(&mut self) -> ops::Context<'_> {
+        self.handle.context(self.out)
     }
 
+    /// Calls an operation and holds back its remarks, which a long answer would push off the screen.
+    fn call_holding_remarks<T>(
+        &mut self,
+        operation: impl FnOnce(&mut ops::Context<'_>) -> Result<T>,
+    ) -> Result<(T, Remarks)> {
+        let mut remarks = Remarks::default();
+        match operation(&mut self.handle.context(&mut remarks)) {
+            Ok(answer) => Ok((answer, remarks)),
+            Err(error) => {
+                remarks.pass_on(self.out);
+                Err(error)
+            }
+        }
+    }
+
+    // LEGACY
+    fn session(&self, choice: &SessionArg) -> Result<SessionId> {
+        choice.choice()?.id(&self.store)
+    }
+
+    // LEGACY
     /// Says so if the REF led out of the session that was chosen, or could have meant another step.
-    fn resolve(&mut self, choice: &SessionArg, reference: &str) -> Result<(View, Seq)> {
-        let scope = choice.scope()?;
+    fn resolve(&mut self, choice: &SessionArg, reference: &str) -> Result<(OpenSession, Seq)> {
+        let scope = choice.choice()?;
         let (view, seq) = scope.resolve(&self.store, reference)?;
-        if scope.session(&self.store).ok().as_ref() != Some(view.session())
-            && !reference.contains('@')
-        {
+        if scope.id(&self.store).ok().as_ref() != Some(view.id()) && !reference.contains('@') {
             self.out.note(format_args!(
                 "{reference} is in session {}, so that session is used",
-                view.session()
+                view.id()
             ));
         }
         let graph = &view.graph;
@@ -110,33 +137,13 @@ fn variable(name: &str) -> Option<std::ffi::OsString> {
 }
 
 fn run(cli: Cli, out: &mut Output) -> Result<()> {
-    let root = match cli.store.or_else(|| variable("AGENTLOG_STORE").map(PathBuf::from)) {
-        Some(root) => root,
-        None => Store::nearest(
-            &std::env::current_dir()
-                .map_err(|cause| Error::io("find", "the current folder".as_ref(), &cause))?,
-        ),
+    diagnostics::start(cli.verbose)?;
+    let handle = match cli.store.or_else(|| variable("AGENTLOG_STORE").map(PathBuf::from)) {
+        Some(folder) => StoreHandle::open(folder)?,
+        None => StoreHandle::open_nearest()?,
     };
-    let store = Store::open(root, Files::os())?;
-    if !matches!(cli.command, Command::Hook(_)) {
-        warnings::await_hooks(out, &store);
-    }
-    if store.is_erasing() {
-        match cli.command {
-            Command::Erase(_) => {}
-            // These would carry the content on.
-            Command::Archive(_)
-            | Command::Restore(_)
-            | Command::Export(_)
-            | Command::View(_)
-            | Command::Push(_)
-            | Command::Pull(_) => {
-                finish_erasure(&store)?.iter().flatten().for_each(|problem| out.warn(problem));
-            }
-            _ => out.warn("an erasure is not finished; `agentlog erase --finish` finishes it"),
-        }
-    }
-    cli.command.run(&mut Context { store, out })
+    let store = Store::open(handle.folder().into(), Files::os())?;
+    cli.command.run(&mut Context { handle, out, store })
 }
 
 /// Runs the `agentlog` command with the arguments of this process.
@@ -144,7 +151,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|it| it.exit());
     let mut out = Output::new(cli.store.as_deref());
     let outcome = run(cli, &mut out);
-    let flushed = out.finish();
+    let flushed = out.flush();
     let Err(error) = outcome.and(flushed) else {
         return ExitCode::from(out.exit_code);
     };

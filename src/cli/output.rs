@@ -1,5 +1,6 @@
 //! Results go to stdout; notes, warnings and errors to stderr. Colour is for terminals only.
 
+use std::any::Any;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::path::Path;
@@ -8,9 +9,10 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use super::meter::{Meter, ReadMeter};
 use crate::error::{Error, Result};
 use crate::fold::State;
-use crate::ops::warnings::Remarks;
+use crate::ops::Observer;
 use crate::text::{clean, is_unsafe, number, shell_word};
 
 pub(super) const DIM: Style = Style::new().dimmed();
@@ -20,8 +22,11 @@ pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(super) const DOUBT: Style = AnsiColor::Yellow.on_default();
 pub(super) const HASH: Style = AnsiColor::Cyan.on_default();
 
+/// The standard output and error of a command.
 pub(super) struct Output {
     stdout: BufWriter<Stdout>,
+    /// Shows an operation's progress, until anything else is printed.
+    meter: Meter,
     pub(super) paint: Paint,
     pub(super) is_terminal: bool,
     /// How to start a command that is printed for the user to run.
@@ -63,6 +68,7 @@ impl Output {
             paint: Paint(AutoStream::choice(&stdout) != ColorChoice::Never),
             is_terminal: stdout.is_terminal(),
             stdout: BufWriter::with_capacity(64 << 10, stdout),
+            meter: Meter::new(),
             program,
             exit_code: 0,
         }
@@ -73,27 +79,52 @@ impl Output {
         self.paint.with(BOLD, format_args!("{} {arguments}", clean(&self.program)))
     }
 
+    /// Lets `write!` and `writeln!` print to stdout, and fail with an [`Error`].
+    pub(super) fn write_fmt(&mut self, text: std::fmt::Arguments<'_>) -> Result<()> {
+        self.meter.clear();
+        self.stdout.write_fmt(text).map_err(Error::output)
+    }
+
+    /// Prints `bytes` as they are.
+    pub(super) fn write_all(&mut self, bytes: &[u8]) -> Result<()> {
+        self.meter.clear();
+        self.stdout.write_all(bytes).map_err(Error::output)
+    }
+
+    /// Stdout as a plain writer, for a library that prints by itself.
+    pub(super) fn stream(&mut self) -> &mut dyn Write {
+        &mut self.stdout
+    }
+
+    pub(super) fn flush(&mut self) -> Result<()> {
+        self.meter.clear();
+        self.stdout.flush().map_err(Error::output)
+    }
+
+    /// Prints `value` as one line of JSON.
     pub(super) fn json(&mut self, value: &impl Serialize) -> Result<()> {
+        self.meter.clear();
+        let failed = |cause: serde_json::Error| Error::output(cause.into());
         if self.is_terminal {
-            return self.json_line(&serde_json::to_string(value).map_err(io::Error::from)?);
+            return self.json_line(&serde_json::to_string(value).map_err(failed)?);
         }
-        serde_json::to_writer(&mut self.stdout, value).map_err(io::Error::from)?;
-        Ok(writeln!(self.stdout)?)
+        serde_json::to_writer(&mut self.stdout, value).map_err(failed)?;
+        writeln!(self)
     }
 
     /// JSON lets through some characters that a terminal acts on; there, they are escaped.
     pub(super) fn json_line(&mut self, json: &str) -> Result<()> {
         if !self.is_terminal {
-            self.stdout.write_all(json.as_bytes())?;
-            return Ok(self.stdout.write_all(b"\n")?);
+            self.write_all(json.as_bytes())?;
+            return self.write_all(b"\n");
         }
         for character in json.chars() {
             match is_unsafe(character) {
-                true => write!(self.stdout, "\\u{:04x}", u32::from(character))?,
-                false => write!(self.stdout, "{character}")?,
+                true => write!(self, "\\u{:04x}", u32::from(character))?,
+                false => write!(self, "{character}")?,
             }
         }
-        Ok(writeln!(self.stdout)?)
+        writeln!(self)
     }
 
     /// Prints up to `limit` items, indented, and how many more there are.
@@ -109,7 +140,7 @@ impl Output {
         }
         match items.count() as u64 {
             0 => Ok(()),
-            more => Ok(writeln!(self, "{indent}… and {} more", number(more))?),
+            more => writeln!(self, "{indent}… and {} more", number(more)),
         }
     }
 
@@ -130,18 +161,18 @@ impl Output {
 
     fn remark(&mut self, label: &str, style: Style, text: impl Display) {
         // Flushing first keeps the two streams in order where they share a screen.
-        let _ = self.stdout.flush();
+        let _ = self.flush();
         remark(label, style, &text.to_string());
     }
 
     /// A line of a report that cannot go to stdout.
     pub(super) fn aside(&mut self, text: impl Display) {
-        let _ = self.stdout.flush();
+        let _ = self.flush();
         let _ = writeln!(io::stderr(), "{}", clean(&text.to_string()));
     }
 
-    /// What a long command is doing.
-    pub(super) fn progress(&mut self, text: impl Display) {
+    /// A line that says what a long command is doing.
+    pub(super) fn activity(&mut self, text: impl Display) {
         self.remark("agentlog", DIM, text);
     }
 
@@ -169,10 +200,6 @@ impl Output {
         errors.iter().for_each(|error| self.error(error));
         last.map_or(Ok(()), Err)
     }
-
-    pub(super) fn finish(&mut self) -> Result<()> {
-        Ok(self.stdout.flush()?)
-    }
 }
 
 fn remark(label: &str, style: Style, text: &str) {
@@ -184,17 +211,7 @@ pub(super) fn warn(text: &str) {
     remark("warning", DOUBT.bold(), text);
 }
 
-impl Write for Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.stdout.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.stdout.flush()
-    }
-}
-
-impl Remarks for Output {
+impl Observer for Output {
     fn note(&mut self, text: &dyn Display) {
         Self::note(self, text);
     }
@@ -205,5 +222,14 @@ impl Remarks for Output {
 
     fn hint(&mut self, text: &dyn Display) {
         Self::hint(self, text);
+    }
+
+    fn progress(&mut self, doing: &str, done: u64, total: Option<u64>) {
+        self.meter.show(doing, done, total);
+    }
+
+    fn reading(&mut self, doing: &str, total: Option<u64>) -> Box<dyn Any> {
+        self.meter.clear();
+        Box::new(ReadMeter::start(doing, total))
     }
 }

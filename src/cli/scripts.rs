@@ -16,8 +16,8 @@ use crate::text::{clean, shell_word};
 
 /// The script's exit code becomes this command's.
 pub(super) fn scan_and_report(request: &RunRequest, context: &mut Context<'_>) -> Result<()> {
-    let Context { store, out } = context;
-    out.finish()?;
+    let Context { store, out, .. } = context;
+    out.flush()?;
     let ran = scan(store, request, |view, copied| warnings::of_copied(*out, view, copied))?;
     print(out, &request.session, &ran.id, &ran.tally, ran.exit_code);
     if !ran.watched && ran.tally.faults.is_empty() {
@@ -48,8 +48,10 @@ pub(super) fn confirm(out: &mut Output, all: &[Recorded], agreed: bool) -> Resul
     let mut answer = String::new();
     if io::stdin().is_terminal() && io::stderr().is_terminal() {
         out.warn(&danger);
-        write!(io::stderr(), "Execute it? [y/N] ")?;
-        io::stdin().read_line(&mut answer)?;
+        io::Write::write_all(&mut io::stderr(), b"Execute it? [y/N] ").map_err(Error::output)?;
+        io::stdin()
+            .read_line(&mut answer)
+            .map_err(|cause| Error::io("read", "the answer".as_ref(), cause))?;
     }
     match answer.trim().to_lowercase().as_str() {
         "y" | "yes" => Ok(()),

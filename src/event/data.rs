@@ -16,7 +16,7 @@ macro_rules! data {
     ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $vis:vis $field:ident: $type:ty,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Serialize, Deserialize)]
-        #[cfg_attr(test, derive(schemars::JsonSchema))]
+        #[derive(schemars::JsonSchema)]
         pub(crate) struct $name { $($(#[$about])* $vis $field: $type,)* }
 
         impl Glance for $name {
@@ -316,8 +316,9 @@ data! {
 }
 
 /// Tokens, in four buckets that do not overlap. Absent: not recorded.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub(crate) struct Usage {
     /// Input that was neither read from a cache nor written to one.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -356,8 +357,7 @@ impl Usage {
 }
 
 /// A judgement of a step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
@@ -406,8 +406,7 @@ impl fmt::Display for Verdict {
 impl Glance for Access {}
 
 /// A file or table that a step read or wrote. A plain string is a path.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(untagged, expecting = "expected a path, or an object with `path`, `path_in` or `table`")]
 enum Access {
     Path(Text),

@@ -21,8 +21,7 @@ pub(super) const HASH_PREFIX: usize = 75;
 static SAME_AS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("\"same_as\""));
 
 /// An entry of an event's `content`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ContentRef {
     /// The salted id of the bytes.

@@ -48,8 +48,8 @@ impl Glance for EventHash {}
 impl Glance for SessionId {}
 
 /// A string, a number or a boolean.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline))]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(inline)]
 #[serde(untagged, expecting = "expected a string, a number or a boolean")]
 pub(super) enum Scalar {
     Text(Text),
@@ -66,8 +66,8 @@ pub(super) struct Reference(Text);
 ///
 /// Left alone, serde also takes `{"trusted":null}` for a variant and an array for a struct, and no
 /// other reader would.
-#[derive(Clone, Debug, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline))]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
+#[schemars(inline)]
 #[serde(transparent)]
 pub(super) struct Shaped<T>(T);
 

@@ -28,6 +28,7 @@ mod secret;
 mod secret_rules;
 mod shape;
 mod timestamp;
+mod value_schemas;
 
 pub(crate) use self::files::{Known, files_of};
 pub(crate) use self::kind::SOURCE_RECORD;

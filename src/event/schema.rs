@@ -1,48 +1,19 @@
 //! Generates the files in `schemas/`, and checks them against what the code accepts and writes.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, schema_for};
+use schemars::{JsonSchema, Schema, schema_for};
 use serde_json::{Map, Value, json};
 
 use super::data::{self, Source};
 use super::envelope::ContentRef;
-use super::field::{Amount, Reference, Text};
-use super::ids::{ContentId, EventHash, SessionId};
+use super::field::{Reference, Text};
+use super::ids::{EventHash, SessionId};
 use super::input::Drafter;
 use super::kind::Kind;
 use super::secret::Masker;
 use super::timestamp::Timestamp;
 use crate::testing::check_generated;
-
-macro_rules! inline_schema {
-    ($($type:ty => $schema:tt)*) => {$(
-        impl JsonSchema for $type {
-            fn inline_schema() -> bool {
-                true
-            }
-
-            fn schema_name() -> Cow<'static, str> {
-                stringify!($type).into()
-            }
-
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!($schema)
-            }
-        }
-    )*};
-}
-
-inline_schema! {
-    Text => { "type": "string" }
-    Amount => { "type": "number", "minimum": 0 }
-    Reference => { "type": "string", "pattern": "^([0-9a-f]{64}|@.+)$" }
-    EventHash => { "type": "string", "pattern": "^[0-9a-f]{64}$" }
-    ContentId => { "type": "string", "pattern": "^[0-9a-f]{64}$" }
-    SessionId => { "type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$" }
-    Timestamp => { "type": "string", "pattern": r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$" }
-}
 
 /// One line of `events.jsonl`. The schema of a known type's `data` is in `data/<type>.json`.
 #[derive(JsonSchema)]

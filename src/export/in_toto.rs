@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::Export;
 use super::spool::{Spool, failed};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::PrivateKey;
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
@@ -65,12 +65,13 @@ pub(super) fn write(export: &Export, key: &PrivateKey, out: &mut dyn Write) -> R
     });
     let signature =
         signature.ok_or_else(|| failed(io::Error::other("a temporary file changed")))?;
-    write!(out, r#"{{"payloadType":"{PAYLOAD_TYPE}","payload":""#)?;
+    write!(out, r#"{{"payloadType":"{PAYLOAD_TYPE}","payload":""#).map_err(Error::output)?;
     let mut encoder = EncoderWriter::new(&mut *out, &BASE64_STANDARD);
-    io::copy(&mut payload().map_err(failed)?, &mut encoder)?;
+    io::copy(&mut payload().map_err(failed)?, &mut encoder).map_err(Error::output)?;
     let signatures =
         json!([{ "keyid": key.public.label(), "sig": BASE64_STANDARD.encode(signature) }]);
-    Ok(writeln!(encoder.finish()?, r#"","signatures":{signatures}}}"#)?)
+    writeln!(encoder.finish().map_err(Error::output)?, r#"","signatures":{signatures}}}"#)
+        .map_err(Error::output)
 }
 
 struct Feed<'a>(&'a mut dyn FnMut(&[u8]));

@@ -21,10 +21,11 @@ pub(crate) use self::fleet::export_fleet;
 use self::record::{Reader, Record};
 use crate::error::{Error, Result};
 use crate::event::{ContentRef, EventHash, Kind, PrivateKey, SessionId};
-use crate::fold::{Graph, Seq, Trust};
+use crate::fold::{Seq, Trust};
 use crate::governance::verify_session;
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::store::Store;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -47,10 +48,8 @@ impl Format {
 
 pub(crate) struct Export {
     store: Store,
-    pub(crate) view: View,
-    /// The view's graph, under the policy in the settings and with all trust withdrawn that has been.
-    graph: Graph,
-    trust: Trust,
+    pub(crate) view: OpenSession,
+    trust: Arc<Trust>,
     with_content: bool,
     /// The step whose lineage it is, and which events belong to that.
     lineage: Option<(Seq, Vec<bool>)>,
@@ -63,30 +62,25 @@ impl Export {
     pub(crate) fn of(store: &Store, session: &SessionId, with_content: bool) -> Result<Self> {
         let refused = |error: Error| error.at("nothing was exported");
         // It is opened first, so that it holds no event that was not checked.
-        let view = store.history(session).and_then(View::checked).map_err(refused)?;
+        let view = store
+            .history(session)
+            .and_then(|history| OpenSession::open_uncached(store, history))
+            .map_err(refused)?;
         verify_session(store, session, None)?
             .damage
             .into_iter()
             .next()
             .map_or(Ok(()), Err)
             .map_err(refused)?;
-        let graph = view.settled_graph(store)?;
-        let trust = Trust::of(&graph)?;
-        Ok(Self {
-            store: store.reopen(),
-            view,
-            graph,
-            trust,
-            with_content,
-            lineage: None,
-            file: None,
-        })
+        view.require_settings()?;
+        let trust = view.trust()?;
+        Ok(Self { store: store.reopen(), view, trust, with_content, lineage: None, file: None })
     }
 
     /// Keeps the step, its upstream, and the verdicts that bear on those. Repairs, forks, erasures
     /// and policies stay too, since they tell how it came to be.
     pub(crate) fn narrow_to(&mut self, step: Seq, file: Option<String>) {
-        let graph = &self.graph;
+        let graph = &self.view.graph;
         let mut covered = graph.with_upstream([step].into_iter());
         let grounds: Vec<_> = (0..=step)
             .filter(|it| covered[*it as usize])
@@ -110,12 +104,12 @@ impl Export {
     }
 
     fn lineage_of(&self) -> Option<EventHash> {
-        self.lineage.as_ref().map(|(step, _)| self.graph.hash(*step))
+        self.lineage.as_ref().map(|(step, _)| self.view.graph.hash(*step))
     }
 
     /// The session's own first event, which no other session has.
     fn identity(&self) -> EventHash {
-        self.graph.hash(self.view.history.own().start.next_seq as Seq)
+        self.view.graph.hash(self.view.history.own().start.next_seq as Seq)
     }
 
     fn each(&self, mut take: impl FnMut(Record) -> Result<()>) -> Result<()> {

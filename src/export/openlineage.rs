@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Export;
 use super::record::{Artifact, Record};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{Digest, Timestamp};
 
 const PRODUCER: &str = "urn:agentlog";
@@ -25,7 +25,7 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     let (mut last, mut has_failed) = (None, false);
     export.each(|record| {
         if last.is_none() {
-            writeln!(out, "{}", event("START", record.timestamp, session.clone()))?;
+            writeln!(out, "{}", event("START", record.timestamp, session.clone())).map_err(Error::output)?;
         }
         last = last.max(Some(record.end()));
         has_failed |= record.live == Some(true) && record.state == Some(crate::fold::State::Failed);
@@ -37,12 +37,14 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
             "run": { "runId": id, "facets": { "parent": parent } },
             "inputs": datasets(&record, false),
         });
-        writeln!(out, "{}", event("START", record.timestamp, run.clone()))?;
+        writeln!(out, "{}", event("START", record.timestamp, run.clone())).map_err(Error::output)?;
         run["run"]["facets"]["agentlog_event"] = facet(OWN_FACET, json!(record));
         run["outputs"] = datasets(&record, true);
-        Ok(writeln!(out, "{}", event(ending(record.has_failed()), record.end(), run))?)
+        writeln!(out, "{}", event(ending(record.has_failed()), record.end(), run)).map_err(Error::output)
     })?;
-    last.map_or(Ok(()), |time| Ok(writeln!(out, "{}", event(ending(has_failed), time, session))?))
+    last.map_or(Ok(()), |time| {
+        writeln!(out, "{}", event(ending(has_failed), time, session)).map_err(Error::output)
+    })
 }
 
 fn ending(has_failed: bool) -> &'static str {

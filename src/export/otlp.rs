@@ -8,18 +8,18 @@ use serde_json::{Value, json};
 
 use super::Export;
 use super::record::Record;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{EventHash, Kind, Timestamp};
 
 pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     let (history, graph, identity) =
-        (&export.view.history, &export.graph, export.identity().to_string());
+        (&export.view.history, &export.view.graph, export.identity().to_string());
     let (trace, root) = (&identity[..32], &identity[48..]);
     let resource = json!({ "attributes": attributes([("service.name", "agentlog".into())]) });
     write!(
         out,
         r#"{{"resourceSpans":[{{"resource":{resource},"scopeSpans":[{{"scope":{{"name":"agentlog"}},"spans":["#
-    )?;
+    ).map_err(Error::output)?;
     let (enclosing, mut spawns) = (graph.enclosing(), foldhash::HashMap::default());
     let mut times = None::<(Timestamp, Timestamp)>;
     export.each(|record| {
@@ -33,7 +33,8 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
         spawns.extend(
             record.text("agent_id").filter(|_| is_spawn).map(|it| (it.to_owned(), record.hash)),
         );
-        Ok(write!(out, "{},", span(&record, trace, &parent.map_or(root.to_owned(), span_id)))?)
+        write!(out, "{},", span(&record, trace, &parent.map_or(root.to_owned(), span_id)))
+            .map_err(Error::output)
     })?;
     let (first, last) = times.unwrap_or((Timestamp::EPOCH, Timestamp::EPOCH));
     let about = [
@@ -46,7 +47,7 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
         "traceId": trace, "spanId": root, "name": history.session(), "kind": 1,
         "startTimeUnixNano": nanos(first), "endTimeUnixNano": nanos(last), "attributes": attributes(about),
     });
-    Ok(writeln!(out, "{session}]}}]}}]}}")?)
+    writeln!(out, "{session}]}}]}}]}}").map_err(Error::output)
 }
 
 fn span_id(event: EventHash) -> String {

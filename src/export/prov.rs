@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::Export;
 use super::record::{Artifact, Record, short_id};
 use super::spool::Spool;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{Kind, Policy};
 
 const SECTIONS: [&str; 8] = [
@@ -40,13 +40,13 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
         .into_iter()
         .chain([("agentlog".to_owned(), json!("urn:agentlog:term:"))])
         .collect();
-    write!(out, "{{\"prefix\":{}", Value::from(prefixes))?;
+    write!(out, "{{\"prefix\":{}", Value::from(prefixes)).map_err(Error::output)?;
     for (name, section) in SECTIONS.iter().zip(document.sections).filter(|(_, it)| it.count > 0) {
-        write!(out, ",\n\"{name}\":{{")?;
-        io::copy(&mut section.into_file()?, out)?;
-        write!(out, "}}")?;
+        write!(out, ",\n\"{name}\":{{").map_err(Error::output)?;
+        io::copy(&mut section.into_file()?, out).map_err(Error::output)?;
+        write!(out, "}}").map_err(Error::output)?;
     }
-    Ok(writeln!(out, "}}")?)
+    writeln!(out, "}}").map_err(Error::output)
 }
 
 fn qualified(name: &str) -> Value {

@@ -144,7 +144,7 @@ impl<'a> Reader<'a> {
         for (seq, step) in (0..graph.len()).filter_map(|seq| Some((seq, graph.amended_at(seq)?))) {
             amendments.entry(step).or_default().push(seq);
         }
-        let barred = export.graph.barred_verdicts();
+        let barred = export.view.graph.barred_verdicts();
         Self {
             export,
             content,
@@ -157,7 +157,8 @@ impl<'a> Reader<'a> {
 
     /// `None` for an event that is left out.
     pub(super) fn read(&mut self, event: Event<'_>) -> Result<Option<Record>> {
-        let (Export { graph, trust, view, .. }, seq) = (self.export, event.seq() as Seq);
+        let (Export { trust, view, .. }, seq) = (self.export, event.seq() as Seq);
+        let graph = &view.graph;
         let is_told = match event.kind() {
             Kind::StepAmended => false,
             Kind::Own => [Policy::EVENT, HOLD, GAP].contains(&event.type_name()),
@@ -203,7 +204,7 @@ impl<'a> Reader<'a> {
     }
 
     fn links(&self, event: Event<'_>) -> Vec<Link> {
-        let (graph, facts) = (&self.export.graph, event.facts());
+        let (graph, facts) = (&self.export.view.graph, event.facts());
         let upstream = graph.upstream(event.seq() as Seq).map(|(step, edge)| {
             let relation = match edge {
                 EdgeKind::Part => "part",

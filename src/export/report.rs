@@ -5,7 +5,7 @@ use std::io::Write;
 
 use super::Export;
 use super::record::Record;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{EventHash, GAP, HOLD, Kind, Policy, Timestamp};
 use crate::fold::{Seq, Standing, State};
 use crate::text::{as_text, counted, number};
@@ -63,11 +63,12 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
         "# Audit report: {}\n\n{}",
         as_text(history.session().as_str()),
         found.in_short(export)
-    )?;
+    )
+    .map_err(Error::output)?;
     let work = found.work_done();
     let Findings { verdicts, mut rules, failures, repairs, erasures, gaps, erased, .. } = found;
     if let Some(policy) =
-        export.graph.policy().filter(|it| Some(it) != export.view.graph.policy().as_ref())
+        export.view.graph.policy().filter(|it| Some(it) != export.view.graph.policy().as_ref())
     {
         let sentence = policy_sentence(&policy);
         rules.push(format!("- By the settings of the store that this was read in: {sentence}"));
@@ -106,7 +107,9 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
         ("Gaps in the record", gaps.or("", "The recorder reported none.")),
         ("How to check this", how_to_check(export)?),
     ];
-    sections.iter().try_for_each(|(title, text)| Ok(writeln!(out, "\n## {title}\n\n{text}")?))
+    sections.iter().try_for_each(|(title, text)| {
+        writeln!(out, "\n## {title}\n\n{text}").map_err(Error::output)
+    })
 }
 
 fn when(time: Timestamp) -> String {
@@ -114,7 +117,11 @@ fn when(time: Timestamp) -> String {
 }
 
 fn step_named(export: &Export, step: Seq) -> String {
-    format!("{} (`{}`)", as_text(export.graph.name(step)), export.graph.hash(step).short())
+    format!(
+        "{} (`{}`)",
+        as_text(export.view.graph.name(step)),
+        export.view.graph.hash(step).short()
+    )
 }
 
 impl Findings {
@@ -190,7 +197,7 @@ impl Findings {
             .into_iter()
             .for_each(|it| *self.states.entry(it).or_default() += 1);
         let name = if record.kind == Kind::LlmCalled { "model call" } else { &record.name };
-        if !export.graph.is_glue(record.seq) {
+        if !export.view.graph.is_glue(record.seq) {
             *self
                 .work
                 .entry(record.agent.clone().unwrap_or_default())
@@ -241,7 +248,7 @@ impl Findings {
             };
             format!("- {} {meaning}", number(*count))
         }));
-        let causes = Standing::of(&export.graph, &export.trust)
+        let causes = Standing::of(&export.view.graph, &export.trust)
             .root_causes
             .into_iter()
             .filter(|it| export.covers(*it));

@@ -12,7 +12,7 @@ pub(super) struct Spool {
 }
 
 pub(super) fn failed(cause: io::Error) -> Error {
-    Error::io("write in", &std::env::temp_dir(), &cause)
+    Error::io("write in", &std::env::temp_dir(), cause)
 }
 
 impl Spool {

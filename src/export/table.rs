@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::Export;
 use super::record::Record;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const COLUMNS: [&str; 19] = [
     "seq",
@@ -32,18 +32,21 @@ const COLUMNS: [&str; 19] = [
 
 pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     // Without this mark, Excel takes the file for the machine's old code page.
-    write!(out, "\u{feff}")?;
+    write!(out, "\u{feff}").map_err(Error::output)?;
     let mut table = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(out);
     let unwrapped = |error: csv::Error| match error.into_kind() {
         csv::ErrorKind::Io(cause) => cause,
         other => io::Error::other(format!("{other:?}")),
     };
-    table.write_record(COLUMNS).map_err(unwrapped)?;
+    table.write_record(COLUMNS).map_err(unwrapped).map_err(Error::output)?;
     export.each(|record| {
         let cells = cells(&record);
-        Ok(table.write_record(COLUMNS.map(|column| inert(cells.get(column)))).map_err(unwrapped)?)
+        table
+            .write_record(COLUMNS.map(|column| inert(cells.get(column))))
+            .map_err(unwrapped)
+            .map_err(Error::output)
     })?;
-    Ok(table.flush()?)
+    table.flush().map_err(Error::output)
 }
 
 fn cells(record: &Record) -> Map<String, Value> {

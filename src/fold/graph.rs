@@ -144,11 +144,17 @@ impl Graph {
         self.push(at, event, event.facts())
     }
 
-    /// Folds in an ancestor's verdict or amendment as if it had been copied onto `subject`.
-    pub(super) fn suppose(&mut self, event: Event<'_>, subject: Seq) -> Result<()> {
-        let mut facts = event.facts();
+    /// Folds in an ancestor's verdict or amendment exactly as a copy of it on `subject` would be.
+    pub(super) fn step_as_copy(&mut self, event: Event<'_>, subject: Seq) -> Result<()> {
+        let (at, mut facts) = (self.len(), event.facts());
         facts.subject = Some(self.hash(subject));
-        self.push(self.len(), event, facts)
+        facts.copied_from.get_or_insert(event.hash());
+        self.push(at, event, facts)?;
+        // A copy has no signature, since a signature holds only in its own place.
+        if let Some(judgement) = self.judgements.last_mut().filter(|last| last.at == at) {
+            judgement.signer = 0;
+        }
+        Ok(())
     }
 
     fn push(&mut self, at: Seq, event: Event<'_>, facts: Facts<'_>) -> Result<()> {

@@ -3,6 +3,8 @@
 //! Most events change the state of no earlier step. So trust is only worked out just before each
 //! *turning* event, and that frame holds for every moment since the turning event before it.
 
+use std::ops::RangeInclusive;
+
 use serde::Serialize;
 
 use super::Seq;
@@ -27,13 +29,21 @@ pub(crate) struct Frame {
     root_causes: Vec<Seq>,
 }
 
+/// The frames so far, and what is needed to say how the next one differs.
+#[derive(Default)]
+struct Frames {
+    all: Vec<Frame>,
+    /// Each step's state in the last frame, by its number.
+    codes: Vec<u8>,
+    steps_evaluated: u64,
+}
+
+/// A fold that builds a graph, and the frames that replay it.
 #[derive(Default)]
 pub(crate) struct Playback {
     graph: Graph,
-    frames: Vec<Frame>,
-    codes: Vec<u8>,
+    frames: Frames,
     last_turn: Seq,
-    spent: u64,
     length: u64,
     /// A moment that must have a frame, whatever it costs.
     wanted: Option<Seq>,
@@ -50,8 +60,11 @@ impl Playback {
         if at > 0 && self.is_turning(event) {
             let is_wanted = self.wanted.is_some_and(|it| (self.last_turn..at).contains(&it));
             let allowed = BUDGET * u64::from(at) / self.length.max(1);
-            if is_wanted || self.spent <= allowed || event.kind() == Kind::SessionForked {
-                self.cut()?;
+            if is_wanted
+                || self.frames.steps_evaluated <= allowed
+                || event.kind() == Kind::SessionForked
+            {
+                self.frames.add(&self.graph, self.last_turn..=at - 1)?;
             }
             self.last_turn = at;
         }
@@ -69,8 +82,31 @@ impl Playback {
         }
     }
 
-    fn cut(&mut self) -> Result<Trust> {
-        let (graph, trust) = (&self.graph, Trust::of(&self.graph)?);
+    /// The graph of the events so far.
+    pub(crate) fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// Ends the replay. The last frame is that of the head, and shows `at_head` if that is given.
+    pub(crate) fn finish(mut self, at_head: Option<&Graph>) -> Result<(Graph, Vec<Frame>)> {
+        let head = self.graph.len().saturating_sub(1);
+        match at_head {
+            None => self.frames.add(&self.graph, self.last_turn..=head)?,
+            Some(graph) => {
+                if self.last_turn < head {
+                    self.frames.add(&self.graph, self.last_turn..=head - 1)?;
+                }
+                self.frames.add(graph, head..=head)?;
+            }
+        }
+        Ok((self.graph, self.frames.all))
+    }
+}
+
+impl Frames {
+    /// Adds a frame that shows the states of `graph` during `moments`.
+    fn add(&mut self, graph: &Graph, moments: RangeInclusive<Seq>) -> Result<()> {
+        let trust = Trust::of(graph)?;
         let mut changes = Vec::<[u32; 3]>::new();
         self.codes.resize(graph.len() as usize, u8::MAX);
         let mut is_open = false;
@@ -87,15 +123,9 @@ impl Playback {
             }
         }
         let root_causes = Standing::of(graph, &trust).root_causes;
-        let to = graph.len().saturating_sub(1);
-        self.frames.push(Frame { from: self.last_turn, to, changes, root_causes });
-        self.spent += u64::from(graph.len());
-        Ok(trust)
-    }
-
-    /// The last frame is that of the head.
-    pub(crate) fn finish(mut self) -> Result<(Graph, Trust, Vec<Frame>)> {
-        let trust = self.cut()?;
-        Ok((self.graph, trust, self.frames))
+        let (from, to) = moments.into_inner();
+        self.all.push(Frame { from, to, changes, root_causes });
+        self.steps_evaluated += u64::from(graph.len());
+        Ok(())
     }
 }

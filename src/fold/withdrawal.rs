@@ -31,11 +31,14 @@ impl Withdrawal {
 }
 
 impl Graph {
-    /// This graph as it would be with `withdrawals` copied into it.
-    pub(crate) fn with_withdrawals(&self, withdrawals: &[Withdrawal]) -> Result<Self> {
-        let mut graph = self.clone();
-        withdrawals.iter().try_for_each(|it| graph.suppose(it.event.get(), it.subject))?;
-        Ok(graph)
+    /// Folds in `withdrawal` as the next event, as if it had been copied into this history.
+    pub(crate) fn withdraw(&mut self, withdrawal: &Withdrawal) -> Result<()> {
+        self.step_as_copy(withdrawal.event.get(), withdrawal.subject)
+    }
+
+    /// Whether this history holds a copy of `withdrawal`.
+    pub(crate) fn has_copy_of(&self, withdrawal: &Withdrawal) -> bool {
+        self.copied.contains(&withdrawal.origin())
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{SessionId, Timestamp};
-use crate::session::{Inheritance, View, copy_withdrawals};
+use crate::session::{Inheritance, OpenSession};
 use crate::store::{Residence, Store, Summary};
 
 pub(crate) struct Retention {
@@ -43,7 +43,7 @@ pub(crate) enum Fate {
 pub(crate) fn archive_old(
     store: &Store,
     retention: &Retention,
-    mut inherited: impl FnMut(&View, &Inheritance),
+    mut inherited: impl FnMut(&OpenSession, &Inheritance),
 ) -> Result<(Vec<OldSession>, Vec<Error>)> {
     let (summaries, mut failures) = store.summaries()?;
     let (mut fates, mut needed) = (Vec::new(), HashSet::new());
@@ -74,9 +74,9 @@ fn decide(
     summary: &Summary,
     retention: &Retention,
     needed: bool,
-    inherited: &mut impl FnMut(&View, &Inheritance),
+    inherited: &mut impl FnMut(&OpenSession, &Inheritance),
 ) -> Result<Fate> {
-    let mut view = View::cached(store, &summary.session_id)?;
+    let mut view = OpenSession::open(store, &summary.session_id)?;
     if !view.graph.has_ended() && !retention.unended {
         return Ok(Fate::NotEnded);
     }
@@ -86,7 +86,7 @@ fn decide(
     if view.history.head() != summary.head {
         return Ok(Fate::InUse);
     }
-    let copied = copy_withdrawals(store, &mut view)?;
+    let copied = view.record_pending(store)?;
     inherited(&view, &copied);
     let moved = store.shelve(&view.history, retention.now, retention.with_content)?;
     Ok(moved.map_or(Fate::InUse, |path| Fate::Moved { path: path.display().to_string() }))

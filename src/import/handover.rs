@@ -13,7 +13,7 @@ use super::live::Client;
 use crate::error::{Error, Result};
 use crate::event::{Drafter, EventHash, SessionId, Source};
 use crate::fold::Seq;
-use crate::session::View;
+use crate::session::{OpenSession, SessionWriter};
 use crate::store::{self, Store};
 
 /// Claude Code names a folder with a longer path by a hash of its own.
@@ -30,7 +30,7 @@ pub(crate) struct Handover {
 }
 
 /// The client whose transcript the history came from, if it came from one.
-pub(crate) fn client_of(store: &Store, view: &View) -> Option<Client> {
+pub(crate) fn client_of(store: &Store, view: &OpenSession) -> Option<Client> {
     let format = |session| Some(store.summary(session).ok()?.source?.format);
     let format = view.history.segments().rev().find_map(|segment| format(&segment.session))?;
     Client::ALL.into_iter().find(|client| client.name() == format)
@@ -39,7 +39,7 @@ pub(crate) fn client_of(store: &Store, view: &View) -> Option<Client> {
 /// `kept` is in log order. With no `transcript`, it is the one that gave the last of them.
 pub(crate) fn cut_transcript(
     store: &Store,
-    parent: &View,
+    parent: &OpenSession,
     kept: &[Seq],
     transcript: Option<&Path>,
 ) -> Result<Cut> {
@@ -63,7 +63,7 @@ pub(crate) fn hand_over(
     cut: &Cut,
     dir: &Path,
 ) -> Result<Handover> {
-    let project = dir.canonicalize().map_err(|cause| Error::io("find", dir, &cause))?;
+    let project = dir.canonicalize().map_err(|cause| Error::io("find", dir, cause))?;
     let (random, now) = (store::random_bytes()?, store::now());
     let (id, transcript, command) = match cut.client {
         Client::ClaudeCode => {
@@ -98,8 +98,10 @@ pub(crate) fn hand_over(
     let (text, source) = cut.renamed(&id, &project);
     // By this event an import knows the new id for the fork's.
     let line = json!({ "event": Source::EVENT, "data": source });
-    store.writer(fork).append(&[Drafter::new(store.config()?.masker).own(&line, now)?])?.all()?;
-    write_private(&transcript, &text).map_err(|cause| Error::io("write", &transcript, &cause))?;
+    SessionWriter::new(store, fork)
+        .append(&[Drafter::new(store.config()?.masker).own(&line, now)?])?
+        .all()?;
+    write_private(&transcript, &text).map_err(|cause| Error::io("write", &transcript, cause))?;
     store.remember_transcript(fork, &transcript)?;
     hook::install(store, &Hook { client: cut.client, project, keep_content: true })?;
     Ok(Handover { client: cut.client.name(), id, transcript, command: command.into() })

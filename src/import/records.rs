@@ -7,12 +7,12 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use super::skim;
 use crate::error::{Error, Result};
 use crate::event::MAX_CONTENT_BYTES;
+use crate::text::decode_stream;
 
 type Input = Box<dyn Read + Send>;
 
@@ -24,7 +24,7 @@ pub(crate) fn open_input(path: &Path) -> Result<File> {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
             Err(Error::refused(format!("there is no file {}", path.display())))
         }
-        Err(cause) => Err(Error::io("open", path, &cause)),
+        Err(cause) => Err(Error::io("open", path, cause)),
     }
 }
 
@@ -45,7 +45,7 @@ fn decode(mut input: Input) -> io::Result<Input> {
         _ if is_compressed(&magic) => Box::new(zstd::Decoder::new(whole)?),
         _ => Box::new(whole),
     };
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
+    Ok(Box::new(decode_stream(bytes)))
 }
 
 pub(crate) struct Record<'a> {
@@ -110,7 +110,7 @@ impl Nesting {
 
 impl Records {
     pub(crate) fn new(input: impl Read + Send + 'static, buffer_bytes: usize) -> Result<Self> {
-        let input = decode(Box::new(input)).map_err(|cause| unreadable(1, &cause))?;
+        let input = decode(Box::new(input)).map_err(|cause| unreadable(1, cause))?;
         Ok(Self {
             input: BufReader::with_capacity(buffer_bytes, input),
             shape: Shape::Unknown,
@@ -160,7 +160,7 @@ impl Records {
             idle();
             let filled = self.input.fill_buf().map(|bytes| !bytes.is_empty());
             self.ended = !matches!(filled, Ok(true));
-            filled.map_err(|cause| unreadable(self.line, &cause))?;
+            filled.map_err(|cause| unreadable(self.line, cause))?;
         }
         Ok(!self.ended)
     }
@@ -216,11 +216,12 @@ impl Records {
     }
 }
 
-fn unreadable(line: u64, cause: &io::Error) -> Error {
+fn unreadable(line: u64, cause: io::Error) -> Error {
     match cause.raw_os_error() {
         Some(_) => Error::io("read", "the input".as_ref(), cause),
         None => Error::refused(format!("line {line}: cannot decompress the input: {cause}"))
-            .hint("the file is cut short or corrupt"),
+            .hint("the file is cut short or corrupt")
+            .caused_by(cause),
     }
 }
 

@@ -18,7 +18,8 @@ use crate::error::{ErrorKind, Result};
 use crate::event::{
     ContentId, Digest, Draft, Drafter, EventHash, Kind, Payload, Source, Timestamp, UNLINKED, Usage,
 };
-use crate::store::{self, Content, Store, Writer};
+use crate::session::SessionWriter;
+use crate::store::{self, Content, Store};
 
 const WINDOW_ITEMS: usize = if cfg!(test) { 16 } else { 4096 };
 const WINDOW_BYTES: usize = 32 << 20;
@@ -45,7 +46,7 @@ pub(super) struct Sink<'a> {
     /// Whether the source says that the session has ended.
     has_ended: bool,
     /// `None` in a trial run, which writes nothing.
-    writer: Option<Writer<'a>>,
+    writer: Option<SessionWriter<'a>>,
     /// The event that says where the session came from, until it has been written.
     source: Option<Source>,
     ledger: Ledger,
@@ -76,7 +77,7 @@ impl<'a> Sink<'a> {
     /// With no `writer`, a trial run. `source` is given if the session does not yet name one.
     pub(super) fn new(
         importer: &Importer<'a>,
-        writer: Option<Writer<'a>>,
+        writer: Option<SessionWriter<'a>>,
         ledger: Ledger,
         source: Option<Source>,
         imported: Imported,

@@ -13,6 +13,7 @@ use super::turns::Turn;
 use super::{Imported, Report};
 use crate::error::Result;
 use crate::event::{Digest, Draft, EventHash, Masker, SessionForked, SessionId};
+use crate::session::SessionWriter;
 use crate::store::{self, History, Store, Summary};
 
 type Parser = fn(&Group, &mut Sink<'_>, &mut Report) -> Result<()>;
@@ -200,7 +201,7 @@ impl<'a> Importer<'a> {
         }
         let mut sink = Sink::new(
             self,
-            Some(self.store.writer(session)),
+            Some(SessionWriter::new(self.store, session)),
             ledger,
             source,
             blank(session, survey),

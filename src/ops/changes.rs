@@ -7,7 +7,7 @@ use super::Streamed;
 use crate::analysis::{Diff, Side};
 use crate::event::{EventHash, SessionId};
 use crate::fold::{Seq, State};
-use crate::session::{Forked, Judged, View};
+use crate::session::{Forked, Judged, OpenSession};
 
 #[derive(Serialize)]
 struct JudgeReport<'a, C> {
@@ -18,12 +18,17 @@ struct JudgeReport<'a, C> {
     changed: C,
 }
 
-pub(crate) fn judged(view: &View, subject: Seq, judged: &Judged) -> impl Serialize {
-    let (graph, trust) = (&view.graph, &judged.trust);
+pub(crate) fn judged(
+    view: &OpenSession,
+    trust: &crate::fold::Trust,
+    subject: Seq,
+    judged: &Judged,
+) -> impl Serialize {
+    let graph = &view.graph;
     let change = |(step, was): &(Seq, State)| json!({ "hash": graph.hash(*step), "from": was, "to": trust.state(*step) });
     JudgeReport {
         hash: judged.hash,
-        session_id: view.session().as_str(),
+        session_id: view.id().as_str(),
         subject: graph.hash(subject),
         state: trust.state(subject),
         changed: Streamed(judged.changed.iter().map(change)),
@@ -41,7 +46,7 @@ struct ForkReport<'a, R, K, E> {
     effects: E,
 }
 
-pub(crate) fn forked<'a>(parent: &'a View, forked: &'a Forked) -> impl Serialize {
+pub(crate) fn forked<'a>(parent: &'a OpenSession, forked: &'a Forked) -> impl Serialize {
     let graph = &parent.graph;
     let effect = |step| {
         let kinds: Vec<_> = graph.effects(step).names().collect();
@@ -49,7 +54,7 @@ pub(crate) fn forked<'a>(parent: &'a View, forked: &'a Forked) -> impl Serialize
     };
     ForkReport {
         session_id: &forked.session,
-        parent: parent.session(),
+        parent: parent.id(),
         boundary: forked.data.boundary,
         forced: forked.data.forced,
         redo: Streamed(forked.redo(parent).map(|step| graph.hash(step))),
@@ -61,7 +66,7 @@ pub(crate) fn forked<'a>(parent: &'a View, forked: &'a Forked) -> impl Serialize
 pub(crate) fn compared(sides: &[Side; 2], diff: &Diff) -> Value {
     let mut report = json!(diff);
     for (letter, side) in ["a", "b"].into_iter().zip(sides) {
-        report[letter] = json!({ "session_id": side.view.session(), "run_id": side.run_id() });
+        report[letter] = json!({ "session_id": side.view.id(), "run_id": side.run_id() });
     }
     report
 }

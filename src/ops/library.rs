@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use crate::analysis::close_session;
 use crate::error::{Error, Result};
 use crate::event::{Drafter, EventHash, Kind, SessionId, Verdict};
-use crate::fold::{Seq, Standing, State, Trust};
+use crate::fold::{Seq, Standing, State};
 use crate::governance::verify_session;
 use crate::session;
-use crate::session::{ForkRequest, Judgement, View};
+use crate::session::{ForkOptions, Judgement, OpenSession, SessionWriter};
 use crate::store::disk::Files;
 use crate::store::{self, Store};
 
@@ -130,7 +130,7 @@ impl Session {
         let (draft, _) =
             Drafter::new(store.config()?.masker).input(&event.0.to_string(), store::now())?;
         let has_ended = draft.kind == Kind::SessionEnded;
-        let hash = store.writer(&self.id).append(&[draft])?.all()?[0];
+        let hash = SessionWriter::new(store, &self.id).append(&[draft])?.all()?[0];
         if has_ended {
             // An error would say that the event was not stored, and the reports can be made again.
             let _ = close_session(store, &self.id);
@@ -147,9 +147,10 @@ impl Session {
 
     /// The states allow for the policy in the settings, and for trust that an ancestor has withdrawn.
     pub fn status(&self) -> Result<Status> {
-        let graph = View::cached(&self.log.0, &self.id)?.settled_graph(&self.log.0)?;
-        let trust = Trust::of(&graph)?;
-        let (standing, hash) = (Standing::of(&graph, &trust), |step| Hash(graph.hash(step)));
+        let session = OpenSession::open(&self.log.0, &self.id)?;
+        session.require_settings()?;
+        let (graph, trust) = (&session.graph, session.trust()?);
+        let (standing, hash) = (Standing::of(graph, &trust), |step| Hash(graph.hash(step)));
         let step = |step| Step {
             hash: hash(step),
             name: graph.name(step).to_owned(),
@@ -165,7 +166,7 @@ impl Session {
     /// Starts a session that keeps the work up to `boundary`. Refuses a step that is not trusted.
     pub fn fork(&self, boundary: Hash) -> Result<Self> {
         let (mut view, at) = self.find(boundary)?;
-        let request = ForkRequest { at: Some(at), name: None, keep_trusted: false, force: false };
+        let request = ForkOptions { at: Some(at), name: None, keep_trusted: false, force: false };
         let forked = session::fork(&self.log.0, &mut view, &request)?;
         Ok(Self { log: self.log.clone(), id: forked.session })
     }
@@ -188,8 +189,8 @@ impl Session {
         history.require_head()
     }
 
-    fn find(&self, event: Hash) -> Result<(View, Seq)> {
-        let (view, text) = (View::cached(&self.log.0, &self.id)?, event.to_string());
+    fn find(&self, event: Hash) -> Result<(OpenSession, Seq)> {
+        let (view, text) = (OpenSession::open(&self.log.0, &self.id)?, event.to_string());
         let seq = view.require(&text)?;
         Ok((view, seq))
     }

@@ -6,11 +6,11 @@ use crate::analysis::{Lineage, lineage, state_name};
 use crate::error::{Error, Result, excerpt};
 use crate::event::{HashPrefix, OwnedEvent};
 use crate::fold::{Seq, Trust};
-use crate::session::{View, no_such_event};
+use crate::session::{OpenSession, no_such_event};
 use crate::store::Store;
 
 /// An event in full, with its links and verdicts.
-pub(crate) fn shown(store: &Store, view: &View, trust: &Trust, seq: Seq) -> Result<Value> {
+pub(crate) fn shown(store: &Store, view: &OpenSession, trust: &Trust, seq: Seq) -> Result<Value> {
     let (graph, events, mut content) = (&view.graph, view.with_amendments(seq)?, store.content());
     let stored = |event: &OwnedEvent| event.get().to_value();
     let mut items = serde_json::Map::new();
@@ -26,7 +26,7 @@ pub(crate) fn shown(store: &Store, view: &View, trust: &Trust, seq: Seq) -> Resu
         graph.upstream(seq).map(|(step, edge)| json!({ "hash": graph.hash(step), "edge": edge }));
     let is_step = graph.is_step(seq);
     Ok(json!({
-        "session_id": view.session(),
+        "session_id": view.id(),
         "event": events.first().map(stored),
         "amendments": events.iter().skip(1).map(stored).collect::<Vec<_>>(),
         "verdicts": verdicts.collect::<Result<Vec<_>>>()?,
@@ -46,7 +46,11 @@ pub(crate) enum Found {
 
 impl Found {
     /// A step comes before a file. `None` if `text` could name an event of another session.
-    pub(crate) fn in_session(store: &Store, view: &View, text: &str) -> Result<Option<Self>> {
+    pub(crate) fn in_session(
+        store: &Store,
+        view: &OpenSession,
+        text: &str,
+    ) -> Result<Option<Self>> {
         if let Some(seq) = view.find(text)? {
             return Self::at(view, seq).map(Some);
         }
@@ -56,7 +60,7 @@ impl Found {
             None if !text.contains(['/', '\\', '.']) => Err(no_such_event(view, text)),
             None => Err(Error::refused(format!(
                 "no step of session {} is known to have written {}",
-                view.session(),
+                view.id(),
                 excerpt(text)
             ))
             .hint("files that a shell command wrote are not seen; where content was not kept, give the whole path as the agent saw it")),
@@ -64,7 +68,7 @@ impl Found {
     }
 
     /// A verdict or an amendment stands for its step.
-    pub(crate) fn at(view: &View, seq: Seq) -> Result<Self> {
+    pub(crate) fn at(view: &OpenSession, seq: Seq) -> Result<Self> {
         let graph = &view.graph;
         let about = graph.judgement_at(seq).map(|(subject, _)| subject).or(graph.amended_at(seq));
         about.or(graph.is_step(seq).then_some(seq)).map(Self::Step).ok_or_else(|| {
@@ -73,7 +77,7 @@ impl Found {
         })
     }
 
-    pub(crate) fn explained(&self, view: &View, trust: &Trust) -> Value {
+    pub(crate) fn explained(&self, view: &OpenSession, trust: &Trust) -> Value {
         match self {
             Self::Step(step) => step_json(view, trust, *step),
             Self::File(file) => file_json(view, trust, file),
@@ -81,7 +85,7 @@ impl Found {
     }
 }
 
-fn step_json(view: &View, trust: &Trust, step: Seq) -> Value {
+fn step_json(view: &OpenSession, trust: &Trust, step: Seq) -> Value {
     let graph = &view.graph;
     let describe = |step: Seq| json!({ "hash": graph.hash(step), "name": graph.name(step), "state": trust.state(step) });
     let hop = |(step, edge)| {
@@ -99,7 +103,7 @@ fn step_json(view: &View, trust: &Trust, step: Seq) -> Value {
     report
 }
 
-fn file_json(view: &View, trust: &Trust, file: &Lineage) -> Value {
+fn file_json(view: &OpenSession, trust: &Trust, file: &Lineage) -> Value {
     let graph = &view.graph;
     let used = graph
         .upstream(file.producer)

@@ -39,13 +39,13 @@ fn s3(bucket: &str) -> object_store::Result<Box<dyn ObjectStore>> {
 
 fn folder(path: &Path, may_create: bool) -> Result<Box<dyn ObjectStore>> {
     if may_create && !path.exists() {
-        std::fs::create_dir_all(path).map_err(|cause| Error::io("create", path, &cause))?;
+        std::fs::create_dir_all(path).map_err(|cause| Error::io("create", path, cause))?;
     }
     if !path.is_dir() {
         return Err(Error::refused(format!("there is no folder {}", path.display())));
     }
     let store = LocalFileSystem::new_with_prefix(path)
-        .map_err(|cause| Error::io("open", path, &cause.into()))?;
+        .map_err(|cause| Error::io("open", path, cause.into()))?;
     Ok(Box::new(store.with_fsync(true)))
 }
 
@@ -73,7 +73,7 @@ impl Bucket {
             store,
             prefix: Key::parse(prefix).map_err(|cause| wrong(&cause))?,
             place: place.to_owned(),
-            runtime: runtime.map_err(|cause| Error::io("start", "threads".as_ref(), &cause))?,
+            runtime: runtime.map_err(|cause| Error::io("start", "threads".as_ref(), cause))?,
         })
     }
 
@@ -88,7 +88,7 @@ impl Bucket {
             true => "the address, the bucket and the credentials",
             false => "the folder's permissions and free space",
         };
-        Error::io(action, self.place.as_ref(), &cause)
+        Error::io(action, self.place.as_ref(), cause)
             .hint(format!("check {suspects}; the same command goes on where it stopped"))
     }
 }

@@ -100,7 +100,7 @@ impl<'a> Items<'a> {
                 let mut object = salt.0.to_vec();
                 match *folder {
                     BYTES => zstd::stream::copy_encode(&rest[..], &mut object, 3)
-                        .map_err(|cause| Error::io("compress", BYTES.as_ref(), &cause))?,
+                        .map_err(|cause| Error::io("compress", BYTES.as_ref(), cause))?,
                     _ => object.extend(rest),
                 }
                 self.remote.objects.create(&format!("{folder}/{id}"), object)

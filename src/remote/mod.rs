@@ -184,7 +184,7 @@ fn overlapped<T: Sync, U: Send>(
     if jobs.len() < 2 || cfg!(test) {
         return work(jobs);
     }
-    let failed = |cause| Error::io("run", "a thread".as_ref(), &cause);
+    let failed = |cause| Error::io("run", "a thread".as_ref(), cause);
     thread::scope(|scope| {
         let shares = jobs.chunks(jobs.len().div_ceil(REQUESTS_AT_ONCE));
         let threads: Vec<_> = shares

@@ -166,7 +166,7 @@ impl<'a> RemoteLog<'a> {
         let mut bytes = serde_json::json!(header).to_string().into_bytes();
         bytes.push(b'\n');
         zstd::stream::copy_encode(lines, &mut bytes, 3)
-            .map_err(|cause| Error::io("compress", SESSIONS.as_ref(), &cause))?;
+            .map_err(|cause| Error::io("compress", SESSIONS.as_ref(), cause))?;
         self.remote.objects.create(&numbered_name(SESSIONS, self.session, start), bytes)
     }
 

@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result, nearest};
 use crate::event::{Chain, Checkpoint, Event, SessionId};
 use crate::fold::Graph;
 use crate::governance::follow_erasure;
-use crate::session::View;
+use crate::session::{recorded_graph, recorded_graph_uncached};
 use crate::store::{Content, Histories, History, Residence, Store};
 use crate::text::{Progress, counted};
 
@@ -242,14 +242,14 @@ impl Puller<'_> {
             return match at_hand {
                 _ if start == 0 => Ok(Graph::default()),
                 Some(graph) => Ok(graph),
-                None => Ok(View::cached(self.store, session)?.graph),
+                None => recorded_graph(self.store, session),
             };
         };
         let inherited = self.histories.open(&fork.parent)?.first(first.seq())?;
         match inherited
             .filter(|it| *it.session() == fork.parent && it.own().size == fork.parent_size)
         {
-            Some(inherited) => at_hand.map_or_else(|| Ok(View::checked(inherited)?.graph), Ok),
+            Some(inherited) => at_hand.map_or_else(|| recorded_graph_uncached(&inherited), Ok),
             None => Err(Error::damaged(format!("it does not continue its parent {}", fork.parent))),
         }
     }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::error::{Error, Result};
 use crate::event::{Chain, Draft, Event, Policy, Resolved, SessionForked, SessionId};
 use crate::governance::share_hold;
-use crate::session::{View, copy_moved_withdrawals, record_policy};
+use crate::session::OpenSession;
 use crate::store::{self, History, Store};
 use crate::text::counted;
 
@@ -80,7 +80,7 @@ pub(super) fn keep_restrictions(
     session: &SessionId,
     name: &SessionId,
 ) -> Result<Option<String>> {
-    let (moved, mut view) = (store.history(name)?, View::cached(store, session)?);
+    let (moved, mut view) = (store.history(name)?, OpenSession::open(store, session)?);
     let (mut policy, mut kept) = (None, Vec::new());
     moved.scan_from(&mut moved.own_start(), |event| {
         if event.type_name() == Policy::EVENT {
@@ -88,12 +88,12 @@ pub(super) fn keep_restrictions(
         }
         Ok(())
     })?;
-    let known = [Policy::default(), view.graph.policy().unwrap_or_default()];
+    let known = [Policy::default(), view.recorded_policy().unwrap_or_default()];
     if let Some(policy) = policy.filter(|it| !known.contains(it)) {
-        record_policy(store, &mut view, &policy)?;
+        view.record_policy(store, &policy)?;
         kept.push("the policy".to_owned());
     }
-    let withdrawn = copy_moved_withdrawals(store, &mut view, &moved)?;
+    let withdrawn = view.copy_moved_withdrawals(store, &moved)?;
     kept.extend((withdrawn > 0).then(|| counted(withdrawn, "withdrawal") + " of trust"));
     kept.extend(share_hold(store, session, name)?.then(|| "the legal hold".to_owned()));
     Ok((!kept.is_empty())

@@ -9,7 +9,7 @@ use crate::analysis::assess_store;
 use crate::event::{Policy, PrivateKey, Verdict};
 use crate::fold::State;
 use crate::governance::{Plan, Selection, erase, set_hold, verify_store};
-use crate::session::{Inheritance, record_policy, salvage};
+use crate::session::salvage;
 use crate::store::{Residence, Stored};
 use crate::testing::disk::{Fault, FaultyDisk};
 use crate::testing::objects::MemoryObjects;
@@ -176,10 +176,7 @@ fn a_pulled_fork_hears_what_its_parent_withdrew_and_a_prefix_stays_one() {
     send(&a, &remote, "s");
     take(&b, &remote, "f");
     let view = b.view("f");
-    assert_eq!(
-        Inheritance::of(&b.store, &view, &view.trust().unwrap()).unwrap().withdrawn.len(),
-        1
-    );
+    assert_eq!(view.pending().inheritance.withdrawn.len(), 1);
     assert_eq!(b.store.residence(&id("s")).unwrap(), Some(Residence::Live));
 }
 
@@ -294,7 +291,7 @@ fn a_move_keeps_the_withdrawals_the_policy_and_the_hold_even_if_it_is_cut_short(
         b.fork("s", 0, "f");
         b.append("s", &[verdict(first, Verdict::Failed, false)]);
         let policy = Policy { judges: None, forbid_self_trust: true };
-        record_policy(&b.store, &mut b.view("s"), &policy).unwrap();
+        b.view("s").record_policy(&b.store, &policy).unwrap();
         set_hold(&b.store, &id("s"), true, "law", "a case").unwrap();
         a.append("s", &[step("theirs")]);
         send(&a, &remote, "s");
@@ -309,7 +306,7 @@ fn a_move_keeps_the_withdrawals_the_policy_and_the_hold_even_if_it_is_cut_short(
         take(&a, &remote, "s");
         assert_eq!((a.states("s")[0], a.view("s").graph.policy()), (State::Failed, Some(policy)));
         assert!(plan_on_hello(&a).blockers[0].contains("legal hold"));
-        let settled = b.view("f").settled_graph(&b.store).unwrap();
+        let settled = b.view("f").graph;
         assert_eq!(crate::fold::Trust::of(&settled).unwrap().state(0), State::Failed);
     }
 }

@@ -16,8 +16,7 @@ use super::report::{Judged, root_causes};
 use super::survey::Survey;
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
-use crate::fold::{Seq, Standing, State, Trust};
-use crate::session::{Inheritance, pending_policy};
+use crate::fold::{Seq, Standing, State};
 use crate::store::Store;
 
 pub(crate) const DEFAULT_SIZE: usize = 8000;
@@ -56,23 +55,14 @@ pub(crate) struct FailedAttempt {
     pub(crate) outcome: String,
 }
 
-/// It writes nothing. Trust that an ancestor has withdrawn counts as withdrawn.
+/// What the next agent needs to know of a session, in about `size` tokens. It writes nothing.
 pub(crate) fn hand_off(
     store: &Store,
     session: &SessionId,
     plan: &Plan,
     size: usize,
 ) -> Result<HandOff> {
-    let mut journal = Journal::open(store, session)?;
-    let inherited = Inheritance::of(store, &journal.view, &journal.trust)?;
-    for (at, withdrawal) in (journal.graph().len()..).zip(&inherited.withdrawn) {
-        let event = withdrawal.event.get();
-        let by = event.data().get_str("by").unwrap_or_default().into();
-        journal.ledger.verdicts.insert(at, (by, event.content_named("reason")));
-    }
-    journal.view.graph = journal.view.graph.with_withdrawals(&inherited.withdrawn)?;
-    pending_policy(store, &journal.view)?.iter().for_each(|it| journal.view.graph.adopt(it));
-    journal.trust = Trust::of(&journal.view.graph)?;
+    let journal = Journal::open(store, session)?;
     HandOff::of(&journal, &Survey::of(&journal, plan, None)?, plan, size)
 }
 

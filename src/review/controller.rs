@@ -17,7 +17,6 @@ use super::report::Report;
 use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::event::{Command, SessionId};
-use crate::session::copy_withdrawals;
 use crate::store::Store;
 use crate::store::disk::Lock;
 
@@ -93,7 +92,7 @@ impl<'a> Controller<'a> {
     fn journal_of(store: &'a Store, session: &SessionId) -> Result<Journal<'a>> {
         let mut journal = Journal::open(store, session)?;
         journal.view.history.require_head()?;
-        let inherited = copy_withdrawals(store, &mut journal.view)?;
+        let inherited = journal.view.record_pending(store)?;
         if let Some(ancestor) = inherited.unreadable.first() {
             return Err(Error::damaged(format!("{ancestor} is damaged after the part that {session} inherits, so a verdict may be lost"))
                 .hint("`agentlog verify` names the damage"));

@@ -17,7 +17,7 @@ use super::units;
 use crate::error::{Error, Result};
 use crate::event::{EventHash, SessionId};
 use crate::fold::Seq;
-use crate::session::{ForkRequest, View, fork};
+use crate::session::{ForkOptions, OpenSession, fork};
 use crate::store::Store;
 
 pub(crate) struct Experiment {
@@ -101,12 +101,12 @@ impl Forks<'_> {
     fn named(&mut self, suffix: &str) -> Result<(SessionId, Seq)> {
         let session: SessionId = format!("{}-{suffix}", self.setup.name).parse()?;
         if self.store.residence(&session)?.is_none() {
-            let mut capture = View::cached(self.store, &self.setup.capture)?;
+            let mut capture = OpenSession::open(self.store, &self.setup.capture)?;
             let at = capture.graph.live().next_back();
             fork(
                 self.store,
                 &mut capture,
-                &ForkRequest { at, name: Some(session.clone()), keep_trusted: false, force: true },
+                &ForkOptions { at, name: Some(session.clone()), keep_trusted: false, force: true },
             )?;
         }
         let history = self.store.history(&session)?;

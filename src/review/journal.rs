@@ -1,6 +1,7 @@
 //! One session as the controller reads and writes it, with its folds always at the head.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
@@ -11,13 +12,13 @@ use crate::event::{
 };
 use crate::fold::{Graph, Ground, Seq, Trust};
 use crate::run::masker;
-use crate::session::View;
+use crate::session::{OpenSession, SessionWriter};
 use crate::store::{self, Content, Cursor, Store, Stored};
 
 pub(super) struct Journal<'a> {
     pub(super) store: &'a Store,
-    pub(super) view: View,
-    pub(super) trust: Trust,
+    pub(super) view: OpenSession,
+    pub(super) trust: Arc<Trust>,
     pub(super) ledger: Ledger,
     pub(super) drafter: Drafter,
     pub(super) content: RefCell<Content>,
@@ -37,7 +38,7 @@ pub(super) struct Ruling {
 
 impl<'a> Journal<'a> {
     pub(super) fn open(store: &'a Store, session: &SessionId) -> Result<Self> {
-        let view = View::cached(store, session)?;
+        let view = OpenSession::open(store, session)?;
         let mut journal = Self {
             store,
             trust: view.trust()?,
@@ -51,7 +52,7 @@ impl<'a> Journal<'a> {
     }
 
     pub(super) fn session(&self) -> &SessionId {
-        self.view.session()
+        self.view.id()
     }
 
     pub(super) fn graph(&self) -> &Graph {
@@ -63,12 +64,20 @@ impl<'a> Journal<'a> {
         self.view.history.scan_from(&mut self.cursor, |event| {
             ledger.step(event);
             Ok(())
-        })
+        })?;
+        // In the graph, the withdrawals that are not copied yet follow the history's own events.
+        let withdrawn = &self.view.pending().inheritance.withdrawn;
+        for (at, withdrawal) in (self.view.hashes().len() as Seq..).zip(withdrawn) {
+            let event = withdrawal.event.get();
+            let by = event.data().get_str("by").unwrap_or_default().into();
+            ledger.verdicts.insert(at, (by, event.content_named("reason")));
+        }
+        Ok(())
     }
 
     /// Takes in what this process, or any other, has written.
     pub(super) fn refresh(&mut self) -> Result<()> {
-        self.view.advance(self.store.history(self.view.session())?)?;
+        self.view.refresh(self.store)?;
         self.trust = self.view.trust()?;
         self.content.get_mut().refresh()?;
         self.fold_ledger()
@@ -86,7 +95,7 @@ impl<'a> Journal<'a> {
     }
 
     pub(super) fn commit(&mut self, drafts: &[Draft]) -> Result<Vec<EventHash>> {
-        let hashes = self.store.writer(self.session()).append(drafts)?.all()?;
+        let hashes = SessionWriter::new(self.store, self.session()).append(drafts)?.all()?;
         self.refresh().map(|()| hashes)
     }
 

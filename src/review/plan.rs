@@ -165,7 +165,7 @@ impl Plan {
             .and_then(Path::parent)
             .filter(|it| !it.as_os_str().is_empty())
             .unwrap_or(".".as_ref());
-        plan.folder = folder.canonicalize().map_err(|cause| Error::io("find", folder, &cause))?;
+        plan.folder = folder.canonicalize().map_err(|cause| Error::io("find", folder, cause))?;
         plan.root = store.project()?;
         Ok(plan)
     }
@@ -179,7 +179,7 @@ impl Plan {
             .map_err(|cause| Error::refused(cause.to_string()))?;
         let mut plan: Self = parse_toml(&bytes)
             .map_err(|it| it.hint("docs/review.md and docs/jobs.md list the keys"))?;
-        plan.text = encoding_rs::UTF_8.decode(&bytes).0.into();
+        plan.text = crate::text::decode(&bytes).into();
         plan.all_checks().try_for_each(Check::validate)?;
         Job::put_in_order(&mut plan.jobs)?;
         Ok(plan)

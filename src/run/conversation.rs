@@ -59,10 +59,7 @@ pub(super) fn converse(
 }
 
 pub(super) fn wait(mut child: Child) -> Result<i32> {
-    child
-        .wait()
-        .map(exit_code)
-        .map_err(|cause| Error::io("wait for", "the script".as_ref(), &cause))
+    child.wait().map(exit_code).map_err(|cause| Error::io("wait for", "the script".as_ref(), cause))
 }
 
 fn answer(

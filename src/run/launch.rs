@@ -114,7 +114,7 @@ impl Launch<'_> {
         process
     }
 
-    fn failed(&self, cause: &io::Error) -> Error {
+    fn failed(&self, cause: io::Error) -> Error {
         match cause.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => {
                 Error::refused(format!("cannot start {}: {cause}", self.python.display()))
@@ -126,12 +126,12 @@ impl Launch<'_> {
 
     /// The script as `python` alone would run it.
     pub(super) fn plain(&self) -> Result<Child> {
-        self.process().args(self.command.words()).spawn().map_err(|cause| self.failed(&cause))
+        self.process().args(self.command.words()).spawn().map_err(|cause| self.failed(cause))
     }
 
     /// `served` is what a replay gives the scanner from the log.
     pub(super) fn scanned(&self, options: &Options<'_>, served: Value) -> Result<Running> {
-        self.start(options, served).map_err(|cause| self.failed(&cause))
+        self.start(options, served).map_err(|cause| self.failed(cause))
     }
 
     fn start(&self, options: &Options<'_>, served: Value) -> io::Result<Running> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::launch::interpreter;
 use crate::error::Result;
 use crate::event::Command;
-use crate::session::{Run, View};
+use crate::session::{OpenSession, Run};
 use crate::store::Store;
 
 /// A run that can be started again.
@@ -20,7 +20,7 @@ impl Recorded {
     /// The recorded interpreter is used only for a local run: it too is a program to execute.
     pub(crate) fn of(
         store: &Store,
-        view: &View,
+        view: &OpenSession,
         run: &Run,
         python: Option<PathBuf>,
     ) -> Result<Self> {

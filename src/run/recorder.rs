@@ -14,14 +14,15 @@ use crate::event::{
     ContentId, Draft, Drafter, EventHash, Kind, Payload, SOURCE_LOADED, SessionId, Timestamp,
 };
 use crate::fold::Seq;
-use crate::store::{self, Content, Store, Writer};
+use crate::session::SessionWriter;
+use crate::store::{self, Content, Store};
 
 /// An event holds at most 1 MiB, so longer lists of steps are gathered into steps of their own.
 const MAX_LINKS: usize = 2000;
 
 pub(super) struct Recorder<'a> {
     session: SessionId,
-    writer: Writer<'a>,
+    writer: SessionWriter<'a>,
     content: Content,
     pub(super) drafter: Drafter,
     keep: bool,
@@ -50,7 +51,7 @@ impl<'a> Recorder<'a> {
     ) -> Self {
         Self {
             session: session.clone(),
-            writer: store.writer(session),
+            writer: SessionWriter::new(store, session),
             content: store.content(),
             drafter,
             keep,

@@ -19,7 +19,7 @@ use crate::checkout::{Tree, Written, contained, create, stage_props};
 use crate::error::{Error, Result};
 use crate::event::{Drafter, EventHash, Record, SessionId};
 use crate::fold::{Comparison, Pair, Seq, Trace};
-use crate::session::{Run, View, really_ran, traces};
+use crate::session::{OpenSession, Run, really_ran, traces};
 use crate::store::{Content, Store, Stored};
 
 /// The outputs of so many steps that match no recorded one are held, to say how they differ.
@@ -112,7 +112,11 @@ impl Collector {
 }
 
 /// What each step drew from the clock and from entropy, under its name and key.
-fn draws(view: &View, content: &mut Content, recorded: &[Trace]) -> Result<Vec<[String; 3]>> {
+fn draws(
+    view: &OpenSession,
+    content: &mut Content,
+    recorded: &[Trace],
+) -> Result<Vec<[String; 3]>> {
     let mut tapes = Vec::new();
     for trace in recorded {
         let item = view.event(trace.step)?.get().content_named("draws");
@@ -129,7 +133,7 @@ pub(crate) fn reproduce(
     run_id: &str,
     python: &Path,
 ) -> Result<Reproduction> {
-    let view = View::checked(store.history(session)?)?;
+    let view = OpenSession::open_uncached(store, store.history(session)?)?;
     let (runs, config, mut content) = (Run::all(&view)?, store.config()?, store.content());
     let run = runs.iter().rfind(|run| run.id == run_id);
     let run = run.ok_or_else(|| Error::refused(format!("there is no run {run_id}")))?;
@@ -147,7 +151,7 @@ pub(crate) fn reproduce(
     }
     let recorded = traces(&view, &mut content, &steps)?;
 
-    let failed = |cause| Error::io("create", "a scratch folder".as_ref(), &cause);
+    let failed = |cause| Error::io("create", "a scratch folder".as_ref(), cause);
     let temporary =
         tempfile::Builder::new().prefix("agentlog-replay-").tempdir().map_err(failed)?;
     let scratch = temporary.path().canonicalize().map_err(failed)?.join("root");
@@ -171,7 +175,7 @@ pub(crate) fn reproduce(
 
     let has_reused = run.steps.iter().any(|step| step.reused);
     let (exit_code, is_whole) = (run.exit_code, run.finished.is_some());
-    let mut earlier = Earlier::new(store, View::cached(store, session)?, runs, Some(&steps))?;
+    let mut earlier = Earlier::new(store, OpenSession::open(store, session)?, runs, Some(&steps))?;
     let options = Options {
         content: true,
         max_calls: machine.max_calls,

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
@@ -10,7 +11,7 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::event::{ContentId, EventHash, Kind, Record};
 use crate::fold::{Seq, State, Trust};
-use crate::session::{Inheritance, Run, View};
+use crate::session::{OpenSession, Run};
 use crate::store::{Content, Store};
 
 /// Of steps with the same key and different records, only so many of the latest are offered.
@@ -40,8 +41,8 @@ struct Namesakes {
 
 pub(crate) struct Earlier<'a> {
     store: &'a Store,
-    view: View,
-    trust: Trust,
+    view: OpenSession,
+    trust: Arc<Trust>,
     /// Whether an ancestor has withdrawn trust since the run began, which is not copied in yet.
     is_in_doubt: bool,
     ancestor_heads: Vec<Option<EventHash>>,
@@ -66,7 +67,7 @@ impl<'a> Earlier<'a> {
     /// With `only`, no other steps are offered.
     pub(crate) fn new(
         store: &'a Store,
-        view: View,
+        view: OpenSession,
         runs: Vec<Run>,
         only: Option<&[Seq]>,
     ) -> Result<Self> {
@@ -170,8 +171,8 @@ impl<'a> Earlier<'a> {
 
     /// A long run must not go on reusing what someone has meanwhile judged wrong.
     fn catch_up(&mut self) -> Result<()> {
-        let known = self.view.graph.len();
-        self.view.advance(self.store.history(self.view.session())?)?;
+        let known = self.view.hashes().len() as Seq;
+        self.view.advance_to(self.store.history(self.view.id())?)?;
         let graph = &self.view.graph;
         let changes_trust =
             |seq| matches!(graph.kind(seq), Kind::VerdictRecorded | Kind::StepAmended | Kind::Own);
@@ -182,9 +183,9 @@ impl<'a> Earlier<'a> {
         let heads = ancestors.map(|it| self.store.summary(&it.session).ok().map(|now| now.head));
         let heads: Vec<_> = heads.collect();
         if heads != self.ancestor_heads {
+            self.view.refresh(self.store)?;
             (self.trust, self.ancestor_heads) = (self.view.trust()?, heads);
-            let inheritance = Inheritance::of(self.store, &self.view, &self.trust)?;
-            self.is_in_doubt = !inheritance.withdrawn.is_empty();
+            self.is_in_doubt = !self.view.pending().inheritance.withdrawn.is_empty();
         }
         Ok(())
     }
@@ -237,7 +238,7 @@ impl<'a> Earlier<'a> {
         step: Seq,
         names: &[String],
     ) -> Result<Result<Vec<Vec<u8>>, String>> {
-        if step >= self.view.graph.len() {
+        if step as usize >= self.view.hashes().len() {
             return Ok(Err("it is not in this history".to_owned()));
         }
         let (event, mut items) = (self.view.event(step)?, Vec::new());

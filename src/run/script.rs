@@ -19,7 +19,7 @@ use super::tally::Tally;
 use crate::checkout::contained;
 use crate::error::{Error, Result};
 use crate::event::{Command, Drafter, EventHash, Kind, Machine, SessionId, Target, Timestamp};
-use crate::session::{Inheritance, Run, View, copy_withdrawals};
+use crate::session::{Inheritance, OpenSession, Run, recorded_graph};
 use crate::store::{self, Store};
 
 /// The script waits once this much of what it has reported is still to be stored.
@@ -72,7 +72,7 @@ pub(crate) fn session_for_run(store: &Store) -> Result<SessionId> {
         Some(session)
             if store.require(&session)? == store::Residence::Live
                 && store.summary(&session)?.source.is_none()
-                && !View::cached(store, &session)?.graph.has_ended() =>
+                && !recorded_graph(store, &session)?.has_ended() =>
         {
             Ok(session)
         }
@@ -101,7 +101,7 @@ pub(crate) fn command_in(
 pub(crate) fn run(
     store: &Store,
     request: &RunRequest,
-    inherited: impl FnOnce(&View, &Inheritance),
+    inherited: impl FnOnce(&OpenSession, &Inheritance),
 ) -> Result<Ran> {
     let (config, RunRequest { session, options, .. }) = (store.config()?, request);
     let folder = (request.folder.canonicalize()).map_err(|cause| {
@@ -115,8 +115,8 @@ pub(crate) fn run(
     let mut earlier = match store.residence(session)? {
         None => None,
         Some(_) => {
-            let mut view = View::cached(store, session)?;
-            let withdrawn = copy_withdrawals(store, &mut view)?;
+            let mut view = OpenSession::open(store, session)?;
+            let withdrawn = view.record_pending(store)?;
             inherited(&view, &withdrawn);
             let runs = Run::all(&view)?;
             Some(Earlier::new(store, view, runs, None)?)
@@ -138,7 +138,7 @@ pub(crate) fn run(
     let twins = earlier.as_ref().map_or_else(Twins::default, Earlier::twins);
     let mut recorder = Recorder::new(store, session, drafter, !options.no_content, common, twins);
     recorder.item_of = options.unattended.as_ref().and_then(|it| it.item_of);
-    let failed = |cause| Error::io("write in", &std::env::temp_dir(), &cause);
+    let failed = |cause| Error::io("write in", &std::env::temp_dir(), cause);
     let errors = options.unattended.as_ref().map(|_| tempfile::tempfile());
     let mut errors = errors.transpose().map_err(failed)?;
     start(&mut recorder, &command, &machine, scratch.is_some())?;
@@ -255,7 +255,7 @@ fn record(
     let (sender, messages) = mpsc::channel();
     let waiting = &AtomicUsize::new(0);
     thread::scope(|scope| {
-        let failed = |cause| Error::io("start", "a thread".as_ref(), &cause);
+        let failed = |cause| Error::io("start", "a thread".as_ref(), cause);
         let store_all = move || store_all(recorder, &messages, waiting);
         let storing = thread::Builder::new().spawn_scoped(scope, store_all).map_err(failed)?;
         let ending = listen(&mut |message: Message| {

@@ -6,41 +6,43 @@ use serde_json::{Value, json};
 use crate::analysis::{Side, diff};
 use crate::error::{Error, Result};
 use crate::event::Verdict;
-use crate::fold::{Seq, Standing};
+use crate::fold::Seq;
 use crate::ops::status::Listing;
-use crate::ops::{self, changes, warnings};
+use crate::ops::{self, Observer, Remarks, changes, warnings};
 use crate::session;
-use crate::session::{ForkRequest, Inheritance, Judgement, View};
+use crate::session::{ForkOptions, Judgement, OpenSession};
 use crate::store::Store;
 
-fn with_warnings(answer: impl Serialize, warnings: Vec<String>) -> Value {
+fn with_warnings(answer: impl Serialize, warnings: Remarks) -> Value {
     let mut answer = json!(answer);
-    answer["warnings"] = warnings.into();
+    answer["warnings"] = warnings.into_lines().into();
     answer
 }
 
 /// `answer`, with the reasons to doubt the states in it.
-pub(super) fn qualified(store: &Store, views: &[&View], answer: impl Serialize) -> Result<Value> {
-    let mut doubts = Vec::new();
+pub(super) fn qualified(
+    _: &Store,
+    views: &[&OpenSession],
+    answer: impl Serialize,
+) -> Result<Value> {
+    let mut doubts = Remarks::default();
     for view in views {
-        warnings::check(&mut doubts, store, view, &view.trust()?)?;
+        warnings::of_trust(&mut doubts, view);
     }
-    doubts.dedup();
     Ok(with_warnings(answer, doubts))
 }
 
-pub(super) fn status(store: &Store, view: &View, listing: Option<Listing>) -> Result<Value> {
-    let (trust, mut doubts) = (view.trust()?, Vec::new());
-    let (standing, inheritance) =
-        (Standing::of(&view.graph, &trust), Inheritance::of(store, view, &trust)?);
-    warnings::of_trust(&mut doubts, view, &inheritance);
-    warnings::of_policy(&mut doubts, store, view, &trust)?;
-    Ok(with_warnings(ops::status::status(view, &trust, &standing, &inheritance, listing), doubts))
+pub(super) fn status(store: &Store, view: &OpenSession, listing: Option<Listing>) -> Result<Value> {
+    let (handle, mut remarks) = (ops::StoreHandle::open(store.root().into())?, Remarks::default());
+    let session = ops::SessionChoice::Only(view.id().clone());
+    let request = ops::status::StatusRequest { session, listing, require_trusted: None };
+    let status = ops::status::status(&mut handle.context(&mut remarks), &request)?;
+    Ok(with_warnings(status, remarks))
 }
 
 pub(super) fn judge(
     store: &Store,
-    view: &mut View,
+    view: &mut OpenSession,
     subject: Seq,
     judgement: &Judgement,
 ) -> Result<Value> {
@@ -48,15 +50,15 @@ pub(super) fn judge(
         return Err(Error::usage("`upstream` goes only with `trusted`")
             .hint("a bad step taints what is downstream by itself"));
     }
-    let mut doubts: Vec<_> =
-        view.history.require_head().err().iter().map(Error::to_string).collect();
+    let mut doubts = Remarks::default();
+    view.history.require_head().err().iter().for_each(|lost| doubts.warn(lost));
     let judged = session::judge(store, view, subject, judgement)?;
-    warnings::check(&mut doubts, store, view, &judged.trust)?;
-    Ok(with_warnings(changes::judged(view, subject, &judged), doubts))
+    warnings::of_trust(&mut doubts, view);
+    Ok(with_warnings(changes::judged(view, &*view.trust()?, subject, &judged), doubts))
 }
 
-pub(super) fn fork(store: &Store, view: &mut View, request: &ForkRequest) -> Result<Value> {
-    let (forked, mut doubts) = (session::fork(store, view, request)?, Vec::new());
+pub(super) fn fork(store: &Store, view: &mut OpenSession, request: &ForkOptions) -> Result<Value> {
+    let (forked, mut doubts) = (session::fork(store, view, request)?, Remarks::default());
     warnings::of_fork(&mut doubts, view, &forked);
     Ok(with_warnings(changes::forked(view, &forked), doubts))
 }

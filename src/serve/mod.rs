@@ -14,11 +14,11 @@ const MAX_WORKERS: usize = 32;
 
 fn runtime() -> Result<Runtime> {
     let built = Builder::new_multi_thread().max_blocking_threads(MAX_WORKERS).enable_all().build();
-    built.map_err(|cause| Error::io("start", "threads".as_ref(), &cause))
+    built.map_err(|cause| Error::io("start", "threads".as_ref(), cause))
 }
 
 /// Runs work that waits on the disk.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|cause| Error::io("finish", "the request".as_ref(), &cause.into()))
+    done.map_err(|cause| Error::io("finish", "the request".as_ref(), cause.into()))
 }

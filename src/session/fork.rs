@@ -1,14 +1,14 @@
 //! Starts a new session from a boundary of an old one, by writing one event.
 
-use super::open::View;
-use super::policy::{adopt_policy, pending_policy};
-use super::withdrawals::{Inheritance, copy_withdrawals};
+use super::open::OpenSession;
+use super::pending::Inheritance;
 use crate::error::{Error, Result};
 use crate::event::{Draft, SessionForked, SessionId, Verdict};
 use crate::fold::{Graph, Seq, State, Trust};
 use crate::store::{self, Residence, Store};
 
-pub(crate) struct ForkRequest {
+/// Where and how to fork.
+pub(crate) struct ForkOptions {
     /// A step, or the verdict that made it trusted. `None` keeps no step.
     pub(crate) at: Option<Seq>,
     pub(crate) name: Option<SessionId>,
@@ -30,11 +30,17 @@ pub(crate) struct Forked {
 }
 
 impl Forked {
-    pub(crate) fn redo<'a>(&'a self, parent: &'a View) -> impl Iterator<Item = Seq> + Clone + 'a {
+    pub(crate) fn redo<'a>(
+        &'a self,
+        parent: &'a OpenSession,
+    ) -> impl Iterator<Item = Seq> + Clone + 'a {
         self.dropped.iter().copied().filter(|step| parent.graph.is_live(*step))
     }
 
-    pub(crate) fn kept<'a>(&'a self, parent: &'a View) -> impl Iterator<Item = Seq> + Clone + 'a {
+    pub(crate) fn kept<'a>(
+        &'a self,
+        parent: &'a OpenSession,
+    ) -> impl Iterator<Item = Seq> + Clone + 'a {
         let mut dropped = self.dropped.iter().peekable();
         parent.graph.live().filter(move |step| {
             while dropped.next_if(|next| **next < *step).is_some() {}
@@ -45,40 +51,33 @@ impl Forked {
     /// The dropped steps that did something to the outside world.
     pub(crate) fn effects<'a>(
         &'a self,
-        parent: &'a View,
+        parent: &'a OpenSession,
     ) -> impl Iterator<Item = Seq> + Clone + 'a {
         self.dropped.iter().copied().filter(|step| !parent.graph.effects(*step).is_empty())
     }
 }
 
-/// Leaves `parent` at the head that the fork starts from.
-pub(crate) fn fork(store: &Store, parent: &mut View, request: &ForkRequest) -> Result<Forked> {
-    let session =
-        request.name.clone().map_or_else(|| free_name(store, parent.session(), "fork"), Ok)?;
-    // A read-only parent cannot take its withdrawals or a policy, so they go into the fork instead.
-    let read_only = store.require(parent.session())? != Residence::Live;
-    let inherited = match read_only {
-        true => Inheritance::of(store, parent, &parent.trust()?)?,
-        false => copy_withdrawals(store, parent)?,
+/// Starts a session from `parent`, which is left at the head that the fork starts from.
+pub(crate) fn fork(
+    store: &Store,
+    parent: &mut OpenSession,
+    options: &ForkOptions,
+) -> Result<Forked> {
+    let session = options.name.clone().map_or_else(|| free_name(store, parent.id(), "fork"), Ok)?;
+    parent.require_settings()?;
+    // A read-only parent cannot record what is pending, so that goes into the fork instead.
+    let inherited = match store.require(parent.id())? {
+        Residence::Live => parent.record_pending(store)?,
+        _ => parent.pending().inheritance.clone(),
     };
-    let pending = if read_only { &inherited.withdrawn[..] } else { &[] };
-    let policy = pending_policy(store, parent)?;
     let mut kept_fault = None;
-    let (data, boundary, dropped) = store.fork(&session, &parent.session().clone(), |history| {
-        parent.advance(history)?;
+    let (data, boundary, dropped) = store.fork(&session, &parent.id().clone(), |history| {
+        parent.advance_to(history)?;
         let (graph, trust) = (&parent.graph, parent.trust()?);
-        let boundary = request.at.map(|at| step_meant(parent, at)).transpose()?;
-        let supposed = (!pending.is_empty() || policy.is_some()).then(|| {
-            let mut graph = graph.with_withdrawals(pending)?;
-            policy.iter().for_each(|policy| graph.adopt(policy));
-            Trust::of(&graph)
-        });
-        let supposed = supposed.transpose()?;
-        let forced = match boundary
-            .and_then(|at| objection(parent, supposed.as_ref().unwrap_or(&trust), at))
-        {
-            Some(error) if !request.force && inherited.withdrawn.is_empty() => return Err(error),
-            Some(error) if !request.force => {
+        let boundary = options.at.map(|at| step_meant(parent, at)).transpose()?;
+        let forced = match boundary.and_then(|at| objection(parent, &trust, at)) {
+            Some(error) if !options.force && inherited.withdrawn.is_empty() => return Err(error),
+            Some(error) if !options.force => {
                 return Err(error.at("an ancestor has withdrawn trust"));
             }
             objection => objection.is_some(),
@@ -90,18 +89,38 @@ pub(crate) fn fork(store: &Store, parent: &mut View, request: &ForkRequest) -> R
             .find(is_fault)
             .map(|step| (step, trust.state(step)));
         let plain = parent.history.fork_data(boundary.map(|step| graph.hash(step)));
-        let data = SessionForked { keep_trusted: request.keep_trusted, forced, ..plain };
-        let dropped = graph.dropped_by_fork(boundary, request.keep_trusted.then_some(&trust));
+        let data = SessionForked { keep_trusted: options.keep_trusted, forced, ..plain };
+        let dropped = dropped_from(parent.recorded_graph(), boundary, options.keep_trusted)?;
         Ok((Draft::fork(&data, store::now())?, (data, boundary, dropped)))
     })?;
-    if !pending.is_empty() || policy.is_some() {
-        let mut view = View::cached(store, &session)?;
-        adopt_policy(store, &mut view)?;
-        if read_only {
-            inherited.copy_into(store, &mut view)?;
-        }
+    tracing::info!(parent = %parent.id(), fork = %session, dropped = dropped.len(), "forked");
+    let pending = parent.pending();
+    if pending.policy.is_some() || !pending.inheritance.withdrawn.is_empty() {
+        let mut child = OpenSession::open(store, &session)?;
+        child.record_pending_policy(store)?;
+        child.copy_withdrawals(store, &pending.inheritance.withdrawn)?;
     }
     Ok(Forked { session, data, boundary, dropped, kept_fault, inherited })
+}
+
+/// The steps that a fork of `parent` at the step `boundary` would drop, if it were made now.
+pub(crate) fn steps_dropped_by_fork(
+    store: &Store,
+    parent: &OpenSession,
+    boundary: Option<Seq>,
+    keep_trusted: bool,
+) -> Result<Vec<Seq>> {
+    // A fork event acts on the log before it, which holds what is pending unless it is read-only.
+    let graph = match store.require(parent.id())? {
+        Residence::Live => &parent.graph,
+        _ => parent.recorded_graph(),
+    };
+    dropped_from(graph, boundary, keep_trusted)
+}
+
+fn dropped_from(graph: &Graph, boundary: Option<Seq>, keep_trusted: bool) -> Result<Vec<Seq>> {
+    let trust = keep_trusted.then(|| Trust::of(graph)).transpose()?;
+    Ok(graph.dropped_by_fork(boundary, trust.as_ref()))
 }
 
 /// Forks from the last valid event of a damaged session, keeping every step before it.
@@ -112,16 +131,18 @@ pub(crate) fn salvage(
     store: &Store,
     damaged: &SessionId,
     name: Option<SessionId>,
-) -> Result<(View, Forked, Error)> {
+) -> Result<(OpenSession, Forked, Error)> {
     let mut graph = Graph::default();
     let found = store.valid_prefix(damaged, |event| graph.step(event))?;
-    let prefix = View::checked(found.prefix)?;
+    let prefix = OpenSession::open_uncached(store, found.prefix)?;
     let later: Vec<_> = prefix.history.segments().cloned().chain(found.cut_off).collect();
-    let inherited = Inheritance::after(store, &prefix, &prefix.trust()?, &later)?;
+    // Past a rule that this version does not know, withdrawals could be missed.
+    prefix.trust()?;
+    let inherited = Inheritance::after(store, &later, prefix.recorded_graph(), None)?;
     let session = name.map_or_else(|| free_name(store, damaged, "salvage"), Ok)?;
     let data = SessionForked { salvage: true, ..prefix.history.fork_data(None) };
     store.fork_prefix(&session, &prefix.history, &Draft::fork(&data, store::now())?)?;
-    inherited.copy_into(store, &mut View::cached(store, &session)?)?;
+    OpenSession::open(store, &session)?.copy_withdrawals(store, &inherited.withdrawn)?;
     Ok((
         prefix,
         Forked { session, data, boundary: None, dropped: Vec::new(), kept_fault: None, inherited },
@@ -129,21 +150,21 @@ pub(crate) fn salvage(
     ))
 }
 
-fn step_meant(view: &View, at: Seq) -> Result<Seq> {
-    match view.graph.judgement_at(at) {
-        None if view.graph.is_step(at) => Ok(at),
+fn step_meant(session: &OpenSession, at: Seq) -> Result<Seq> {
+    match session.graph.judgement_at(at) {
+        None if session.graph.is_step(at) => Ok(at),
         Some((subject, Verdict::Trusted)) => Ok(subject),
         _ => Err(Error::refused(format!(
             "{} is neither a step nor a verdict of trusted",
-            view.graph.hash(at).short()
+            session.graph.hash(at).short()
         ))
         .hint("`agentlog status` prints the fork command to run")),
     }
 }
 
 /// Why `step` is no boundary, if it is none.
-fn objection(view: &View, trust: &Trust, step: Seq) -> Option<Error> {
-    let (graph, session) = (&view.graph, view.session());
+fn objection(session: &OpenSession, trust: &Trust, step: Seq) -> Option<Error> {
+    let (graph, session) = (&session.graph, session.id());
     let short = |step: Seq| graph.hash(step).short();
     let named = |step: Seq| format!("{} ({})", short(step), graph.name(step));
     let cause =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::open::View;
+use super::open::OpenSession;
 use crate::error::{Error, Result, excerpt};
 use crate::event::{ContentRef, Event, Known, files_of};
 use crate::fold::Seq;
@@ -36,8 +36,8 @@ impl Item {
     }
 
     /// By its name or its file's. With no name, the only one. An amendment's replaces the step's.
-    pub(crate) fn named(view: &View, seq: Seq, name: Option<&str>) -> Result<Self> {
-        let (events, short) = (view.with_amendments(seq)?, view.graph.hash(seq).short());
+    pub(crate) fn named(session: &OpenSession, seq: Seq, name: Option<&str>) -> Result<Self> {
+        let (events, short) = (session.with_amendments(seq)?, session.graph.hash(seq).short());
         let all = events.iter().flat_map(|event| Self::all(event.get()));
         let mut items = BTreeMap::new();
         items.extend(all.map(|item| (item.name.clone(), item)));
@@ -61,8 +61,8 @@ impl Item {
     }
 
     /// Refuses, saying why, unless the bytes are there. `seq` is its event.
-    pub(crate) fn bytes(&self, store: &Store, view: &View, seq: Seq) -> Result<Vec<u8>> {
-        let it = format!("`{}` of {}", self.name, view.graph.hash(seq).short());
+    pub(crate) fn bytes(&self, store: &Store, session: &OpenSession, seq: Seq) -> Result<Vec<u8>> {
+        let it = format!("`{}` of {}", self.name, session.graph.hash(seq).short());
         match store.content().read(&self.reference)? {
             Stored::Present(bytes) => Ok(bytes),
             Stored::Erased => Err(Error::refused(format!("{it} was erased"))

@@ -2,13 +2,14 @@
 
 use serde_json::json;
 
-use super::open::View;
-use super::policy::adopt_policy;
+use super::open::OpenSession;
+use super::writer::SessionWriter;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Drafter, EventHash, Kind, PrivateKey, Verdict, sign_verdict};
-use crate::fold::{Seq, State, Trust};
+use crate::fold::{Seq, State};
 use crate::store::{self, Store};
 
+/// A verdict to record, with who gives it and why.
 pub(crate) struct Judgement {
     pub(crate) verdict: Verdict,
     pub(crate) upstream: bool,
@@ -19,33 +20,33 @@ pub(crate) struct Judgement {
     pub(crate) key: Option<PrivateKey>,
 }
 
+/// A verdict that was recorded, and what it changed.
 pub(crate) struct Judged {
     pub(crate) hash: EventHash,
     /// Each step whose state changed, with the state it had. Only the subject may be other than live.
     pub(crate) changed: Vec<(Seq, State)>,
-    pub(crate) trust: Trust,
 }
 
-/// Leaves `view` at the new head.
+/// Records a verdict on the step `subject`, and leaves `session` at the new head.
 pub(crate) fn judge(
     store: &Store,
-    view: &mut View,
+    session: &mut OpenSession,
     subject: Seq,
     judgement: &Judgement,
 ) -> Result<Judged> {
-    let hash = view.graph.hash(subject);
-    if !view.graph.is_step(subject) {
-        let kind = view.event(subject)?.get().type_name().to_owned();
+    let hash = session.graph.hash(subject);
+    if !session.graph.is_step(subject) {
+        let kind = session.event(subject)?.get().type_name().to_owned();
         return Err(Error::refused(format!(
             "{} is a {kind}, and only a step can be judged",
             hash.short()
         ))
         .hint("`agentlog status --steps` lists the steps"));
     }
-    let (before, known) = (view.trust()?, view.graph.len());
-    adopt_policy(store, view)?;
+    let (before, known) = (session.trust()?, session.hashes().len() as Seq);
+    session.record_pending_policy(store)?;
     let by = judgement.key.as_ref().map(|key| &key.public.name).or(judgement.by.as_ref());
-    require_admitted(view, subject, judgement, by.map_or("", |by| by))?;
+    require_admitted(session, subject, judgement, by.map_or("", |by| by))?;
     let mut line = json!({
         "event": Kind::VerdictRecorded.name(),
         "data": { "subject": hash, "verdict": judgement.verdict },
@@ -59,7 +60,7 @@ pub(crate) fn judge(
     }
     let mut drafter = Drafter::new(store.config()?.masker);
     let hash = loop {
-        let (mut writer, head) = (store.writer(view.session()), view.history.head());
+        let (mut writer, head) = (SessionWriter::new(store, session.id()), session.history.head());
         if let Some(key) = &judgement.key {
             line["data"]["signature"] =
                 sign_verdict(key, head, hash, judgement.verdict, judgement.upstream);
@@ -70,26 +71,31 @@ pub(crate) fn judge(
             }
         }
         let appended = writer.append(&[drafter.own(&line, store::now())?]).and_then(|it| it.all());
-        view.advance(store.history(view.session())?)?;
+        session.refresh(store)?;
         // A signature names the event before it, so if another writer came first it is made again.
         match appended {
             Err(error)
                 if error.kind() == ErrorKind::Refused
                     && judgement.key.is_some()
-                    && view.history.head() != head => {}
+                    && session.history.head() != head => {}
             appended => break appended?[0],
         }
     };
-    let trust = view.trust()?;
-    let steps = (0..known).filter(|step| view.graph.is_live(*step) || *step == subject);
+    let trust = session.trust()?;
+    let steps = (0..known).filter(|step| session.graph.is_live(*step) || *step == subject);
     let changed = steps
         .map(|step| (step, before.state(step)))
         .filter(|(step, was)| trust.state(*step) != *was);
-    Ok(Judged { hash, changed: changed.collect(), trust })
+    Ok(Judged { hash, changed: changed.collect() })
 }
 
-fn require_admitted(view: &View, subject: Seq, judgement: &Judgement, by: &str) -> Result<()> {
-    let Some(policy) = view.graph.policy().filter(|_| !judgement.verdict.taints()) else {
+fn require_admitted(
+    session: &OpenSession,
+    subject: Seq,
+    judgement: &Judgement,
+    by: &str,
+) -> Result<()> {
+    let Some(policy) = session.graph.policy().filter(|_| !judgement.verdict.taints()) else {
         return Ok(());
     };
     let signer = judgement.key.as_ref().map(|key| key.public.to_string()).unwrap_or_default();
@@ -100,7 +106,7 @@ fn require_admitted(view: &View, subject: Seq, judgement: &Judgement, by: &str) 
         ))
         .hint("sign with --key, or say who judges with --by, as [policy] in config.toml asks"));
     }
-    if policy.forbid_self_trust && view.graph.is_work_of(subject, by) {
+    if policy.forbid_self_trust && session.graph.is_work_of(subject, by) {
         return Err(Error::refused(format!("the policy forbids {by} to vouch for its own work"))
             .hint("have someone else judge it"));
     }

@@ -1,23 +1,28 @@
 //! One open session: its references, its trust, and recording, judging and forking in it.
+//!
+//! [`OpenSession::trust`] is the one source of trust, and [`SessionWriter`] the one way to append.
 
 mod fork;
 mod items;
 mod judge;
 mod open;
-mod policy;
+mod pending;
+mod record;
+mod recorded;
 mod reference;
 mod runs;
 #[cfg(test)]
 mod tests;
 mod traces;
-mod withdrawals;
+mod writer;
 
-pub(crate) use self::fork::{ForkRequest, Forked, fork, free_name, salvage};
+pub(crate) use self::fork::{ForkOptions, Forked, fork, free_name, salvage, steps_dropped_by_fork};
 pub(crate) use self::items::{HOW_TO_KEEP, Item};
 pub(crate) use self::judge::{Judged, Judgement, judge};
-pub(crate) use self::open::View;
-pub(crate) use self::policy::{adopt_policy, pending_policy, record_policy};
-pub(crate) use self::reference::{Scope, no_such_event};
+pub(crate) use self::open::OpenSession;
+pub(crate) use self::pending::{Inheritance, heads_digest};
+pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
+pub(crate) use self::reference::{SessionChoice, no_such_event};
 pub(crate) use self::runs::{Run, really_ran};
 pub(crate) use self::traces::traces;
-pub(crate) use self::withdrawals::{Inheritance, copy_moved_withdrawals, copy_withdrawals, pulse};
+pub(crate) use self::writer::SessionWriter;

@@ -1,95 +1,144 @@
-//! A history together with its graph.
+//! A session's history, with its graph and the one answer for its trust.
 
-use super::policy::pending_policy;
-use super::withdrawals::Inheritance;
+use std::sync::{Arc, OnceLock};
+
+use super::pending::Pending;
+use super::recorded::{fold_with_cache, fold_without_cache};
 use crate::error::Result;
-use crate::event::{Event, OwnedEvent, Policy, SessionId};
+use crate::event::{Event, EventHash, OwnedEvent, SessionId};
 use crate::fold::{Frame, Graph, Playback, Seq, Trust};
 use crate::store::{Cursor, History, Store};
 
-/// With fewer new events than this, folding them again costs less than saving the graph.
-const SNAPSHOT_AFTER: Seq = if cfg!(test) { 5 } else { 2000 };
-
-const GRAPH: (&str, &str) = ("graph", Graph::SNAPSHOT_VERSION);
-
-pub(crate) struct View {
+/// A session as it stood when it was opened or last refreshed. Opening one writes nothing.
+///
+/// Its graph and trust are *settled*: they apply the policy in the settings and all that an ancestor
+/// has withdrawn, whether or not the log has recorded those yet.
+pub(crate) struct OpenSession {
     pub(crate) history: History,
+    /// The settled graph. After the history's events, it has one for each pending withdrawal.
     pub(crate) graph: Graph,
+    /// The graph of the history alone, kept only where that differs.
+    recorded: Option<Graph>,
+    pending: Pending,
+    trust: OnceLock<Result<Arc<Trust>>>,
+    /// Where in the history the graph ends.
     cursor: Cursor,
 }
 
-impl View {
-    /// Goes on from the cached graph, if there is a sound one.
-    pub(crate) fn cached(store: &Store, session: &SessionId) -> Result<Self> {
-        let history = store.history(session)?;
-        let snapshot =
-            history.load_snapshot(GRAPH, |mut input, size| Graph::read_snapshot(&mut input, size));
-        let (graph, cursor) = snapshot.unwrap_or_default();
-        let folded_before = graph.len();
-        let mut view = Self { history, graph, cursor };
-        view.fold_rest()?;
-        if view.graph.len() - folded_before >= SNAPSHOT_AFTER {
-            let write = |mut out: &mut dyn std::io::Write| view.graph.write_snapshot(&mut out);
-            view.history.save_snapshot(GRAPH, view.cursor, write);
-        }
-        Ok(view)
+impl OpenSession {
+    /// Opens a session, going on from its cached graph if that is sound.
+    pub(crate) fn open(store: &Store, id: &SessionId) -> Result<Self> {
+        let history = store.history(id)?;
+        let (graph, cursor) = fold_with_cache(&history)?;
+        Self::settled(store, history, graph, cursor)
     }
 
-    /// Reads and checks every byte of the history, and uses no cache.
-    pub(crate) fn checked(history: History) -> Result<Self> {
-        let mut view = Self { history, graph: Graph::default(), cursor: Cursor::default() };
-        view.fold_rest()?;
-        Ok(view)
+    /// Opens `history`, reading and checking every byte of it.
+    pub(crate) fn open_uncached(store: &Store, history: History) -> Result<Self> {
+        let (graph, cursor) = fold_without_cache(&history)?;
+        Self::settled(store, history, graph, cursor)
     }
 
-    /// Like [`View::checked`], with the frames to replay it; one is for the moment `wanted`.
-    pub(crate) fn played(
+    /// Like [`OpenSession::open_uncached`], and also returns the frames that replay the history.
+    ///
+    /// The moment `wanted` is sure to have a frame. `each` is given every event in order.
+    pub(crate) fn open_with_frames(
+        store: &Store,
         history: History,
         wanted: Option<Seq>,
         mut each: impl FnMut(Event<'_>),
-    ) -> Result<(Self, Trust, Vec<Frame>)> {
+    ) -> Result<(Self, Vec<Frame>)> {
         let (mut playback, mut cursor) = (Playback::new(history.len(), wanted), Cursor::default());
         history.scan_from(&mut cursor, |event| playback.step(event).map(|()| each(event)))?;
-        let (graph, trust, frames) = playback.finish()?;
-        Ok((Self { history, graph, cursor }, trust, frames))
+        let pending = Pending::find(store, &history, playback.graph())?;
+        let settled = pending.applied_to(playback.graph())?;
+        let (graph, frames) = playback.finish(settled.as_ref())?;
+        let mut session =
+            Self { history, graph, recorded: None, pending, trust: OnceLock::new(), cursor };
+        session.use_graph(settled);
+        Ok((session, frames))
     }
 
-    /// Takes in what the session has gained; `history` is the same session, opened later.
-    pub(crate) fn advance(&mut self, history: History) -> Result<()> {
-        self.history = history;
-        self.fold_rest()
+    fn settled(store: &Store, history: History, graph: Graph, cursor: Cursor) -> Result<Self> {
+        let pending = Pending::find(store, &history, &graph)?;
+        let mut session =
+            Self { history, graph, recorded: None, pending, trust: OnceLock::new(), cursor };
+        session.apply_pending().map(|()| session)
     }
 
-    fn fold_rest(&mut self) -> Result<()> {
+    /// Takes in what the session, its ancestors and the settings have gained.
+    pub(crate) fn refresh(&mut self, store: &Store) -> Result<()> {
+        self.fold_new_events(store.history(self.id())?)?;
+        self.pending = Pending::find(store, &self.history, &self.graph)?;
+        self.apply_pending()
+    }
+
+    /// Takes in the new events of `history`, which is this session opened later.
+    ///
+    /// Unlike [`OpenSession::refresh`], it does not read the ancestors or the settings again. So it
+    /// is quick, and safe while a lock is held.
+    pub(crate) fn advance_to(&mut self, history: History) -> Result<()> {
+        self.fold_new_events(history)?;
+        self.pending.drop_recorded(&self.graph);
+        self.apply_pending()
+    }
+
+    /// Leaves `graph` as the graph of `history` alone.
+    fn fold_new_events(&mut self, history: History) -> Result<()> {
+        if let Some(recorded) = self.recorded.take() {
+            self.graph = recorded;
+        }
+        (self.history, self.trust) = (history, OnceLock::new());
         let graph = &mut self.graph;
-        self.history.scan_from(&mut self.cursor, |event: Event<'_>| graph.step(event))
+        self.history.scan_from(&mut self.cursor, |event| graph.step(event))
     }
 
-    pub(crate) fn session(&self) -> &SessionId {
+    fn apply_pending(&mut self) -> Result<()> {
+        let settled = self.pending.applied_to(&self.graph)?;
+        self.use_graph(settled);
+        Ok(())
+    }
+
+    fn use_graph(&mut self, settled: Option<Graph>) {
+        self.recorded = settled.map(|settled| std::mem::replace(&mut self.graph, settled));
+    }
+
+    pub(crate) fn id(&self) -> &SessionId {
         self.history.session()
     }
 
-    pub(crate) fn trust(&self) -> Result<Trust> {
-        Trust::of(&self.graph)
+    /// The state of every step. Refuses if the history holds a rule that this version does not know.
+    pub(crate) fn trust(&self) -> Result<Arc<Trust>> {
+        self.trust.get_or_init(|| Trust::of(&self.graph).map(Arc::new)).clone()
     }
 
-    /// As it would be if `policy` were recorded now.
-    pub(crate) fn trust_under(&self, policy: &Policy) -> Result<Trust> {
-        let mut graph = self.graph.clone();
-        graph.adopt(policy);
-        Trust::of(&graph)
+    /// What the graph applies, and the log does not hold yet.
+    pub(crate) fn pending(&self) -> &Pending {
+        &self.pending
     }
 
-    /// The graph as it will be once the policy in the settings, and what ancestors withdrew, are in it.
-    pub(crate) fn settled_graph(&self, store: &Store) -> Result<Graph> {
-        let withdrawn = Inheritance::of(store, self, &self.trust()?)?.withdrawn;
-        let mut graph = self.graph.with_withdrawals(&withdrawn)?;
-        pending_policy(store, self)?.iter().for_each(|policy| graph.adopt(policy));
-        Ok(graph)
+    /// Refuses if the settings could not be read, for an answer that cannot carry a warning.
+    pub(crate) fn require_settings(&self) -> Result<()> {
+        self.pending.settings_error.clone().map_or(Ok(()), Err)
     }
 
+    /// The graph of the history alone. A fork event is folded against this one.
+    pub(super) fn recorded_graph(&self) -> &Graph {
+        self.recorded.as_ref().unwrap_or(&self.graph)
+    }
+
+    /// The hashes of the history's own events, in order.
+    pub(crate) fn hashes(&self) -> &[EventHash] {
+        self.recorded_graph().hashes()
+    }
+
+    /// The event at `seq` in the graph. For a pending withdrawal, that is the ancestor's event.
     pub(crate) fn event(&self, seq: Seq) -> Result<OwnedEvent> {
-        self.history.event(seq.into(), self.graph.hash(seq))
+        let past_head = (seq as usize).checked_sub(self.hashes().len());
+        match past_head.and_then(|index| self.pending.inheritance.withdrawn.get(index)) {
+            Some(withdrawal) => Ok(withdrawal.event.clone()),
+            None => self.history.event(seq.into(), self.graph.hash(seq)),
+        }
     }
 
     /// An event and, if it is a step, its amendments.

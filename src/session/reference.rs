@@ -2,61 +2,73 @@
 
 use std::collections::BTreeSet;
 
-use super::open::View;
+use super::open::OpenSession;
 use crate::error::{Error, Result, excerpt, nearest};
 use crate::event::{HashPrefix, SessionId};
 use crate::fold::Seq;
 use crate::store::Store;
 
-/// The session that a command works on, unless a REF leads to another.
-#[derive(Clone, Debug)]
-pub(crate) struct Scope {
-    /// The session that the user chose, if they chose one.
-    pub(crate) chosen: Option<SessionId>,
+/// Which session a request is about.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum SessionChoice {
+    /// The one that was last created, unless a REF leads to another.
+    #[default]
+    Current,
+    /// This one, unless a REF leads to another.
+    Preferred(SessionId),
+    /// This one and no other.
+    Only(SessionId),
 }
 
-impl Scope {
-    pub(crate) fn session(&self, store: &Store) -> Result<SessionId> {
-        let session = self.chosen.clone().map_or_else(|| store.current(), |id| Ok(Some(id)))?;
-        match session {
-            Some(session) => Ok(session),
+impl SessionChoice {
+    /// The session that was named, if one was.
+    pub(crate) fn named(&self) -> Option<&SessionId> {
+        match self {
+            Self::Current => None,
+            Self::Preferred(id) | Self::Only(id) => Some(id),
+        }
+    }
+
+    /// The session that is meant. One that was named need not exist yet.
+    pub(crate) fn id(&self, store: &Store) -> Result<SessionId> {
+        match self.named().cloned().map_or_else(|| store.current(), |id| Ok(Some(id)))? {
+            Some(id) => Ok(id),
             None if store.sessions()?.is_empty() => Err(store.no_sessions()),
             None => Err(Error::refused("no session is current")
                 .hint("choose one with -s; `agentlog sessions` lists them")),
         }
     }
 
-    /// Looks in this scope's session, and then in the session that wrote the event.
-    pub(crate) fn resolve(&self, store: &Store, text: &str) -> Result<(View, Seq)> {
-        let named = place(text).and_then(|(session, _)| session.parse().ok());
-        let first = match (&self.chosen, &named) {
-            (None, Some(named)) => SessionId::clone(named),
-            _ => self.session(store)?,
+    /// Finds the event that the REF `text` names: in the chosen session, and then, where the choice
+    /// allows it, in the session that wrote the event.
+    pub(crate) fn resolve(&self, store: &Store, text: &str) -> Result<(OpenSession, Seq)> {
+        let named = session_and_seq(text).and_then(|(session, _)| session.parse().ok());
+        let first = match (self, &named) {
+            (Self::Current, Some(named)) => SessionId::clone(named),
+            _ => self.id(store)?,
         };
-        let view = View::cached(store, &first)?;
-        if let Some(seq) = view.find(text)? {
-            return Ok((view, seq));
+        let session = OpenSession::open(store, &first)?;
+        if let Some(seq) = session.find(text)? {
+            return Ok((session, seq));
         }
-        let writer = match named {
-            Some(named) => Some(named).filter(|named| *named != first),
-            None => writer_of(store, &view, text)?,
+        let writer = match (self, named) {
+            (Self::Only(_), _) => None,
+            (_, Some(named)) => Some(named).filter(|named| *named != first),
+            (_, None) => writer_of(store, &session, text)?,
         };
-        let view = writer.map_or(Ok(view), |writer| View::cached(store, &writer))?;
-        match view.find(text)? {
-            Some(seq) => Ok((view, seq)),
-            None => Err(no_such_event(&view, text)),
-        }
+        let session = writer.map_or(Ok(session), |writer| OpenSession::open(store, &writer))?;
+        session.require(text).map(|seq| (session, seq))
     }
 }
 
 /// `SESSION@SEQ`, where the session may be left out.
-fn place(text: &str) -> Option<(&str, Seq)> {
+fn session_and_seq(text: &str) -> Option<(&str, Seq)> {
     let (session, seq) = text.rsplit_once('@')?;
     Some((session, seq.parse().ok()?))
 }
 
-impl View {
-    /// Like [`View::find`], for an event that has to be in this very history.
+impl OpenSession {
+    /// Like [`OpenSession::find`], for an event that has to be in this very history.
     pub(crate) fn require(&self, text: &str) -> Result<Seq> {
         self.find(text)?.ok_or_else(|| no_such_event(self, text))
     }
@@ -64,7 +76,7 @@ impl View {
     /// The event that `text` names in this history. Refuses if it could be more than one.
     pub(crate) fn find(&self, text: &str) -> Result<Option<Seq>> {
         let graph = &self.graph;
-        if let Some((session, seq)) = place(text) {
+        if let Some((session, seq)) = session_and_seq(text) {
             let mut segments = self.history.segments().rev();
             let segment =
                 segments.find(|segment| session.is_empty() || segment.session.as_str() == session);
@@ -73,7 +85,7 @@ impl View {
             }
         }
         let prefix = HashPrefix::parse(text);
-        let hashes = (0..).zip(graph.hashes());
+        let hashes = (0..).zip(self.hashes());
         let mut found: Vec<Seq> = match prefix {
             Some(prefix) => hashes
                 .filter(|(_, hash)| prefix.matches(hash))
@@ -102,12 +114,12 @@ impl View {
 }
 
 /// The other session whose own log has an event with this hash.
-fn writer_of(store: &Store, searched: &View, text: &str) -> Result<Option<SessionId>> {
+fn writer_of(store: &Store, searched: &OpenSession, text: &str) -> Result<Option<SessionId>> {
     let Some(prefix) = HashPrefix::parse(text) else {
         return Ok(None);
     };
     let mut writers = Vec::new();
-    for session in store.sessions()?.into_iter().filter(|session| session != searched.session()) {
+    for session in store.sessions()?.into_iter().filter(|session| session != searched.id()) {
         let mut wrote = false;
         // Damage elsewhere in the store is for `verify` to report, not for this search.
         let _ = store.history(&session).and_then(|history| {
@@ -128,22 +140,22 @@ fn writer_of(store: &Store, searched: &View, text: &str) -> Result<Option<Sessio
 }
 
 /// The error for a REF that names nothing, with the nearest that does.
-pub(crate) fn no_such_event(view: &View, text: &str) -> Error {
+pub(crate) fn no_such_event(session: &OpenSession, text: &str) -> Error {
     const MAX_NAMES: usize = 10_000;
-    let graph = &view.graph;
-    let error = Error::refused(format!(
+    let graph = &session.graph;
+    let error = Error::not_found(format!(
         "nothing in session {} is called `{}`",
-        view.session(),
+        session.id(),
         excerpt(text)
     ));
     let near_hash = HashPrefix::parse(text)
-        .and_then(|typed| graph.hashes().iter().find(|hash| typed.resembles(hash)));
+        .and_then(|typed| session.hashes().iter().find(|hash| typed.resembles(hash)));
     let names: BTreeSet<_> =
         graph.live().rev().take(MAX_NAMES).map(|step| graph.name(step)).collect();
     let is_gone =
         (0..graph.len()).rev().find(|seq| graph.is_step(*seq) && graph.name(*seq) == text);
     error.hint(match (near_hash, is_gone, nearest(text, names)) {
-        _ if place(text).is_some() => format!("its events are numbered 0 to {}", graph.len() - 1),
+        _ if session_and_seq(text).is_some() => format!("its events are numbered 0 to {}", session.history.len() - 1),
         (Some(hash), ..) => format!("did you mean {}?", hash.short()),
         (_, Some(step), _) => format!("the last step of that name, {}, is no longer live", graph.hash(step).short()),
         (_, _, Some(name)) => format!("did you mean `{}`?", excerpt(name)),

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 
-use super::open::View;
+use super::open::OpenSession;
 use crate::error::{Error, Result};
 use crate::event::{
     Access, Command, ContentId, ContentRef, Event, Json, Kind, Machine, Outcome, Place,
@@ -55,7 +55,7 @@ pub(crate) struct Captured {
 
 impl Run {
     /// In the order they started. What claims to be of a run after its end is not.
-    pub(crate) fn all(view: &View) -> Result<Vec<Self>> {
+    pub(crate) fn all(view: &OpenSession) -> Result<Vec<Self>> {
         let (mut runs, mut open) = (Vec::<Self>::new(), HashMap::default());
         if !(0..view.graph.len()).any(|seq| view.graph.kind(seq) == Kind::RunStarted) {
             return Ok(runs);
@@ -144,7 +144,7 @@ impl Run {
     /// The latest run of each command that a fork drops a live step of; failing that, the boundary's.
     pub(crate) fn to_redo<'a>(
         runs: &'a [Self],
-        view: &View,
+        view: &OpenSession,
         boundary: Option<Seq>,
         dropped: &[Seq],
     ) -> Vec<&'a Self> {
@@ -182,7 +182,7 @@ impl Run {
     }
 
     /// The step that really ran for `step`: itself, unless it was reused.
-    pub(crate) fn original(runs: &[Self], view: &View, mut step: Seq) -> Seq {
+    pub(crate) fn original(runs: &[Self], view: &OpenSession, mut step: Seq) -> Seq {
         let is_reused = |step| {
             let captured = |run: &Self| {
                 run.steps
@@ -203,7 +203,7 @@ impl Run {
     }
 
     /// Whether it was made in this store, and so by someone who can write there anyway.
-    pub(crate) fn is_local(&self, store: &Store, view: &View) -> Result<bool> {
+    pub(crate) fn is_local(&self, store: &Store, view: &OpenSession) -> Result<bool> {
         Ok(self.finished.is_some() && store.is_local(&view.graph.hash(self.last).0)?)
     }
 
@@ -231,7 +231,7 @@ impl Run {
 }
 
 /// A run's steps, with each that was reused replaced by the one that really ran, and its parts.
-pub(crate) fn really_ran(view: &View, runs: &[Run], run: &Run) -> Vec<Seq> {
+pub(crate) fn really_ran(view: &OpenSession, runs: &[Run], run: &Run) -> Vec<Seq> {
     let all = runs.iter().flat_map(|run| &run.steps);
     let reused: foldhash::HashSet<_> = all.filter(|it| it.reused).map(|it| it.seq).collect();
     let mut steps = Vec::new();

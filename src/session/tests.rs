@@ -4,9 +4,8 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::{Value, json};
 
-use super::fork::{ForkRequest, fork, salvage};
-use super::open::View;
-use super::withdrawals::{Inheritance, copy_withdrawals};
+use super::fork::{ForkOptions, fork, salvage};
+use super::open::OpenSession;
 use crate::event::{EventHash, Timestamp, Verdict};
 use crate::fold::State::{Failed, Provisional, Suspect, Tainted, Trusted, Unreviewed};
 use crate::governance::{Fate, Retention, archive_old};
@@ -24,11 +23,11 @@ fn trusted_fork() -> (Scratch, Vec<EventHash>) {
 
 fn withdrawn(scratch: &Scratch, session: &str) -> usize {
     let view = scratch.view(session);
-    Inheritance::of(&scratch.store, &view, &view.trust().unwrap()).unwrap().withdrawn.len()
+    view.pending().inheritance.withdrawn.len()
 }
 
 fn copy(scratch: &Scratch, session: &str) -> usize {
-    copy_withdrawals(&scratch.store, &mut scratch.view(session)).unwrap().withdrawn.len()
+    scratch.view(session).record_pending(&scratch.store).unwrap().withdrawn.len()
 }
 
 #[test]
@@ -93,7 +92,7 @@ fn a_read_only_fork_passes_its_withdrawals_on() {
     scratch.store.shelve(&scratch.view("f").history, Timestamp::EPOCH, true).unwrap();
     scratch.append("s", &[verdict(hashes[1], Verdict::Failed, false)]);
     let at =
-        |at| ForkRequest { at: Some(at), name: Some(id("g")), keep_trusted: false, force: false };
+        |at| ForkOptions { at: Some(at), name: Some(id("g")), keep_trusted: false, force: false };
     let error = fork(&scratch.store, &mut scratch.view("f"), &at(1)).err().unwrap();
     assert!(error.to_string().contains("it is failed"), "{error}");
     fork(&scratch.store, &mut scratch.view("f"), &at(0)).unwrap();
@@ -109,10 +108,7 @@ fn a_verdict_cut_from_an_ancestor_is_missed_aloud() {
         let mut lines: Vec<_> = log.split_inclusive('\n').collect();
         lines.remove(cut);
         fs::write(scratch.log("s"), lines.concat()).unwrap();
-        assert_eq!(
-            copy_withdrawals(&scratch.store, &mut scratch.view("f")).unwrap().unreadable,
-            [id("s")]
-        );
+        assert_eq!(scratch.view("f").record_pending(&scratch.store).unwrap().unreadable, [id("s")]);
     }
 }
 
@@ -120,7 +116,7 @@ fn a_verdict_cut_from_an_ancestor_is_missed_aloud() {
 fn a_log_that_lost_its_head_is_neither_forked_nor_archived() {
     let (scratch, _) = trusted_fork();
     fs::remove_file(scratch.path("sessions/s/head")).unwrap();
-    let request = ForkRequest { at: Some(0), name: None, keep_trusted: false, force: true };
+    let request = ForkOptions { at: Some(0), name: None, keep_trusted: false, force: true };
     assert!(fork(&scratch.store, &mut scratch.view("s"), &request).is_err());
     assert!(
         scratch
@@ -147,7 +143,7 @@ fn a_verdict_that_lands_during_a_fork_is_seen() {
     let (scratch, hashes) = trusted_fork();
     let mut stale = scratch.view("s");
     scratch.append("s", &[verdict(hashes[0], Verdict::Failed, false)]);
-    let request = ForkRequest { at: Some(1), name: None, keep_trusted: false, force: false };
+    let request = ForkOptions { at: Some(1), name: None, keep_trusted: false, force: false };
     let error = fork(&scratch.store, &mut stale, &request).err().unwrap();
     assert!(error.to_string().contains("it is tainted by"), "{error}");
 }
@@ -242,7 +238,9 @@ fn an_edited_log_is_noticed_through_a_warm_cache() {
     .unwrap();
     fs::rename(scratch.path("edited"), scratch.log("s")).unwrap();
     assert!(scratch.try_append("s", &steps(1)).unwrap_err().to_string().contains("line 4"));
-    assert!(View::cached(&scratch.store, &id("s")).err().unwrap().to_string().contains("line 4"));
+    assert!(
+        OpenSession::open(&scratch.store, &id("s")).err().unwrap().to_string().contains("line 4")
+    );
 }
 
 #[derive(Clone, Debug)]
@@ -348,7 +346,7 @@ proptest! {
             }
         }
         for session in &sessions {
-            let (cached, checked) = (scratch.view(session), View::checked(scratch.store.history(&id(session)).unwrap()).unwrap());
+            let (cached, checked) = (scratch.view(session), OpenSession::open_uncached(&scratch.store, scratch.store.history(&id(session)).unwrap()).unwrap());
             prop_assert_eq!(cached.graph.hashes(), checked.graph.hashes());
             prop_assert!(cached.graph.live().eq(checked.graph.live()));
             prop_assert_eq!(cached.trust().unwrap(), checked.trust().unwrap());

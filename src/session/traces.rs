@@ -1,17 +1,21 @@
 //! Steps as they are compared, by `diff` and by a replay.
 
-use super::open::View;
+use super::open::OpenSession;
 use crate::error::Result;
 use crate::event::{Json, OwnedEvent, Record};
 use crate::fold::{Seq, Trace};
 use crate::store::{Content, Stored};
 
 /// The traces of `steps`, in that order.
-pub(crate) fn traces(view: &View, content: &mut Content, steps: &[Seq]) -> Result<Vec<Trace>> {
-    let graph = &view.graph;
+pub(crate) fn traces(
+    session: &OpenSession,
+    content: &mut Content,
+    steps: &[Seq],
+) -> Result<Vec<Trace>> {
+    let graph = &session.graph;
     let mut events: foldhash::HashMap<_, Vec<OwnedEvent>> =
         steps.iter().map(|it| (*it, Vec::new())).collect();
-    view.history.scan(|event| {
+    session.history.scan(|event| {
         let seq = event.seq() as Seq;
         events
             .get_mut(&graph.amended_at(seq).unwrap_or(seq))

@@ -73,7 +73,7 @@ impl Cache {
                 let mut out = BufWriter::new(file.stream(0));
                 fill(&mut out)
                     .and_then(|()| out.flush())
-                    .map_err(|cause| Error::io("write", &path, &cause))
+                    .map_err(|cause| Error::io("write", &path, cause))
             })
         });
     }

@@ -26,7 +26,7 @@ pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
             limit >> 10
         )));
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").trim().to_owned() + "\n")
+    Ok(crate::text::decode(&bytes).replace("\r\n", "\n").trim().to_owned() + "\n")
 }
 
 pub(crate) fn read_key(path: &Path) -> Result<PrivateKey> {

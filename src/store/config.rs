@@ -11,6 +11,7 @@ use super::bands::Indicators;
 use super::root::Store;
 use crate::error::{Error, Result};
 use crate::event::{MAX_CONTENT_BYTES, Masker, Policy};
+use crate::text::decode;
 
 pub(super) const TEMPLATE: &str = "\
 # Keep prompts, arguments and outputs when importing, as --content does.
@@ -125,7 +126,19 @@ struct RetentionSettings {
 }
 
 impl Store {
+    /// The store's settings, read afresh.
     pub(crate) fn config(&self) -> Result<Config> {
+        self.read_settings(parse)
+    }
+
+    /// The policy in the settings. It costs less than [`Store::config`], which compiles patterns.
+    pub(crate) fn policy(&self) -> Result<Option<Policy>> {
+        self.read_settings(|bytes| {
+            parse_toml::<Settings>(bytes)?.policy.map(Policy::checked).transpose()
+        })
+    }
+
+    fn read_settings<T>(&self, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
         let path = self.root.join("config.toml");
         let bytes = self.files.read_small(&path, MAX_SETTINGS_BYTES + 1)?.unwrap_or_default();
         parse(&bytes).map_err(|error| {
@@ -139,7 +152,7 @@ pub(crate) fn parse_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     if bytes.len() > MAX_SETTINGS_BYTES {
         return Err(Error::refused("the file is past the limit of 64 KiB"));
     }
-    let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
+    let text = decode(bytes);
     toml::from_str(&text).map_err(|error| {
         let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
         Error::refused(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))

@@ -152,7 +152,7 @@ impl DiskFile for fs::File {
 pub(crate) struct Files(pub(crate) Arc<dyn Disk>);
 
 fn named<T>(action: &str, path: &Path, result: io::Result<T>) -> Result<T> {
-    result.map_err(|cause| Error::io(action, path, &cause))
+    result.map_err(|cause| Error::io(action, path, cause))
 }
 
 fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -294,7 +294,7 @@ impl Handle {
                 Ok(0) => break,
                 Ok(count) => filled += count,
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-                Err(cause) => return Err(Error::io("read", &self.path, &cause)),
+                Err(cause) => return Err(Error::io("read", &self.path, cause)),
             }
         }
         bytes.truncate(filled);
@@ -313,7 +313,7 @@ impl Handle {
             let wanted = (to - offset).min(BLOCK) as usize;
             let block = self.read(offset, wanted)?;
             if block.len() < wanted {
-                return Err(Error::io("read", &self.path, &io::ErrorKind::UnexpectedEof.into()));
+                return Err(Error::io("read", &self.path, io::ErrorKind::UnexpectedEof.into()));
             }
             each(offset, &block)
         })

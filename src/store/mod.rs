@@ -59,7 +59,7 @@ pub(crate) fn now() -> Timestamp {
 pub(crate) fn random_bytes() -> Result<[u8; 32]> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(|cause| {
-        Error::io("read", "random numbers".as_ref(), &std::io::Error::other(cause.to_string()))
+        Error::io("read", "random numbers".as_ref(), std::io::Error::other(cause.to_string()))
     })?;
     Ok(bytes)
 }

@@ -72,7 +72,7 @@ impl Store {
     /// The folder that holds the store. A run names the files under it from there.
     pub(crate) fn project(&self) -> Result<PathBuf> {
         let root = std::path::absolute(&self.root).and_then(|root| parent_of(&root).canonicalize());
-        root.map_err(|cause| Error::io("find", &self.root, &cause))
+        root.map_err(|cause| Error::io("find", &self.root, cause))
     }
 
     pub(crate) fn exists(&self) -> Result<bool> {

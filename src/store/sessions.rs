@@ -26,8 +26,7 @@ pub(crate) enum Residence {
 }
 
 /// What the two ends of a session's own log say of it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub(crate) struct Summary {
     /// The session.
     pub(crate) session_id: SessionId,

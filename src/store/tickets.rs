@@ -71,7 +71,7 @@ impl Store {
             file.lock()?;
             fs::rename(&new, &path).map(|()| file)
         };
-        Ok((ticket, take().map_err(|cause| Error::io("create", &path, &cause))?))
+        Ok((ticket, take().map_err(|cause| Error::io("create", &path, cause))?))
     }
 
     /// The earliest first.

@@ -254,7 +254,7 @@ fn write_chunks<T>(
         return Ok((produce()?, { write_all }()?));
     }
     thread::scope(|scope| {
-        let failed = |cause| Error::io("write", &file.path, &cause);
+        let failed = |cause| Error::io("write", &file.path, cause);
         let writer = thread::Builder::new().spawn_scoped(scope, write_all).map_err(failed)?;
         let produced = produce();
         let written =

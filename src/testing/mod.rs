@@ -19,7 +19,7 @@ use crate::event::{Draft, Drafter, EventHash, Masker, SessionId, Timestamp, Verd
 use crate::fold::{Seq, State};
 use crate::governance::verify_store;
 use crate::session;
-use crate::session::{ForkRequest, View};
+use crate::session::{ForkOptions, OpenSession};
 use crate::store::Store;
 use crate::store::disk::Files;
 
@@ -118,12 +118,14 @@ impl Scratch {
         self.try_append(session, lines).unwrap()
     }
 
-    pub(crate) fn view(&self, session: &str) -> View {
-        View::cached(&self.store, &id(session)).unwrap()
+    pub(crate) fn view(&self, session: &str) -> OpenSession {
+        OpenSession::open(&self.store, &id(session)).unwrap()
     }
 
     pub(crate) fn hashes(&self, session: &str) -> Result<Vec<EventHash>> {
-        Ok(View::checked(self.store.history(&id(session))?)?.graph.hashes().to_vec())
+        Ok(crate::session::recorded_graph_uncached(&self.store.history(&id(session))?)?
+            .hashes()
+            .to_vec())
     }
 
     pub(crate) fn events(&self, session: &str) -> Vec<Value> {
@@ -141,7 +143,7 @@ impl Scratch {
     /// Forks at the event numbered `at`, trusted or not.
     pub(crate) fn fork(&self, parent: &str, at: Seq, child: &str) {
         let request =
-            ForkRequest { at: Some(at), name: Some(id(child)), keep_trusted: false, force: true };
+            ForkOptions { at: Some(at), name: Some(id(child)), keep_trusted: false, force: true };
         session::fork(&self.store, &mut self.view(parent), &request).unwrap();
     }
 

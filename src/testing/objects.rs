@@ -39,7 +39,7 @@ impl MemoryObjects {
         if takes_effect {
             effect(&mut held);
         }
-        Err(Error::io("reach", "remote".as_ref(), &std::io::ErrorKind::TimedOut.into()))
+        Err(Error::io("reach", "remote".as_ref(), std::io::ErrorKind::TimedOut.into()))
     }
 }
 

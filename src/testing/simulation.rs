@@ -14,7 +14,7 @@ use crate::event::{ContentId, ContentRef, EventHash, SessionId, Timestamp};
 use crate::governance::{Plan, Selection, erase, finish_erasure, follow_erasure, verify_store};
 use crate::import::import;
 use crate::remote::{Pull, Push, pull, push};
-use crate::session::{ForkRequest, View, fork};
+use crate::session::{ForkOptions, OpenSession, fork};
 use crate::store::archive::Unpacked;
 use crate::store::disk::{Disk, Mode};
 use crate::store::{Store, Stored};
@@ -101,7 +101,7 @@ impl Machine {
             assert!(damage.is_empty(), "{damage:?}");
         }
         for (session, hashes) in &self.model.histories {
-            let view = View::cached(&store, session).unwrap();
+            let view = OpenSession::open(&store, session).unwrap();
             assert!(view.graph.hashes().starts_with(hashes), "{session} lost events");
             assert_eq!(view.graph.hashes().last(), Some(&view.history.head()));
         }
@@ -171,14 +171,14 @@ impl World {
                 return Ok(report.sessions.into_iter().map(|it| it.session_id).collect());
             }
             Action::Fork => {
-                let mut view = View::cached(&store, &session)?;
+                let mut view = OpenSession::open(&store, &session)?;
                 let (at, name) =
                     (view.graph.live().next_back(), Some(id(&format!("f{}", dice.below(1000)))));
                 return Ok(vec![
                     fork(
                         &store,
                         &mut view,
-                        &ForkRequest { at, name, keep_trusted: false, force: true },
+                        &ForkOptions { at, name, keep_trusted: false, force: true },
                     )?
                     .session,
                 ]);
@@ -193,8 +193,10 @@ impl World {
             }
             Action::Restore => {
                 let Some(bytes) = &self.archive else { return Ok(Vec::new()) };
-                let copy = disk.open(file, Mode::Write)?;
-                copy.set_len(0).and_then(|()| copy.write_at(0, bytes))?;
+                let copy = disk.open(file, Mode::Write).map_err(crate::error::Error::output)?;
+                copy.set_len(0)
+                    .and_then(|()| copy.write_at(0, bytes))
+                    .map_err(crate::error::Error::output)?;
                 let archive = Unpacked::read(&disk.files(), file, u64::MAX)?;
                 store.restore(&archive)?;
                 follow_erasure(&store, archive.erased(), "restore", "an archive", [].into())?;

@@ -4,7 +4,7 @@ use super::{Finding, MAX_OF_A_KIND, Topic, largest_first};
 use crate::error::Result;
 use crate::event::Kind;
 use crate::fold::{Profile, StepProfile};
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::store::Store;
 use crate::text::{duration, number};
 
@@ -18,7 +18,7 @@ pub(super) struct Peers(Vec<Totals>);
 
 impl Peers {
     /// The latest sessions that are no forks and no ancestors: those would repeat the same work.
-    pub(super) fn of(store: &Store, view: &View) -> Result<Self> {
+    pub(super) fn of(store: &Store, view: &OpenSession) -> Result<Self> {
         let (mut others, _) = store.summaries()?;
         others.retain(|other| {
             other.parent.is_none()

@@ -10,7 +10,7 @@ use super::metrics::profile;
 use crate::error::Result;
 use crate::event::{EventHash, Kind, Outcome, SessionId};
 use crate::fold::{Profile, Seq, Standing, State, StepProfile, Trust};
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::store::Store;
 
 const MAX_CITED: usize = 20;
@@ -67,7 +67,7 @@ pub(crate) struct Diagnosis {
     pub(crate) review_first: Option<ReviewFirst>,
 }
 
-pub(crate) fn diagnose(store: &Store, view: &View, trust: &Trust) -> Result<Diagnosis> {
+pub(crate) fn diagnose(store: &Store, view: &OpenSession, trust: &Trust) -> Result<Diagnosis> {
     let profile = profile(view)?;
     let peers = anomalies::Peers::of(store, view)?;
     let findings: Vec<_> = [
@@ -82,7 +82,7 @@ pub(crate) fn diagnose(store: &Store, view: &View, trust: &Trust) -> Result<Diag
     .collect();
     let first = review_first(view, trust, &profile, &findings);
     Ok(Diagnosis {
-        session_id: view.session().clone(),
+        session_id: view.id().clone(),
         status: profile.status().map(str::to_owned),
         steps: profile.steps.len(),
         failures: profile.steps.iter().filter(|step| step.is_failure()).count(),
@@ -99,7 +99,7 @@ pub(crate) fn diagnose(store: &Store, view: &View, trust: &Trust) -> Result<Diag
 
 /// A verdict outranks any guess, and a step that someone has trusted needs no second look.
 fn review_first(
-    view: &View,
+    view: &OpenSession,
     trust: &Trust,
     profile: &Profile,
     findings: &[Finding],

@@ -16,7 +16,7 @@ use super::tree::{Checkout, Written, contained};
 use crate::error::Result;
 use crate::event::ContentRef;
 use crate::fold::Seq;
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::store::{Content, Store};
 
 const NOT_STORED: &str = "was not stored";
@@ -51,7 +51,7 @@ struct Workspace {
 /// Writes the files into `dir`, which stands for `folder`, unless the hooks name another.
 pub(crate) fn check_out_workspace(
     store: &Store,
-    parent: &View,
+    parent: &OpenSession,
     kept: &[Seq],
     folder: Option<&str>,
     dir: &Path,
@@ -319,7 +319,7 @@ impl Workspace {
             if file.executable {
                 let mode = std::os::unix::fs::PermissionsExt::from_mode(0o755);
                 std::fs::set_permissions(&path, mode)
-                    .map_err(|cause| crate::error::Error::io("write", &path, &cause))?;
+                    .map_err(|cause| crate::error::Error::io("write", &path, cause))?;
             }
             written.doubtful.extend(file.is_doubtful.then_some(path));
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::error::Result;
 use crate::event::{ContentRef, Effects, Event, EventHash, FILES_SEEN, Json, Kind, Outcome};
 use crate::fold::Seq;
-use crate::session::View;
+use crate::session::OpenSession;
 
 #[derive(Clone, Copy)]
 pub(super) enum Seen {
@@ -46,7 +46,7 @@ pub(super) struct Change {
 }
 
 /// In the order in which they ended.
-pub(super) fn changes(view: &View) -> Result<Vec<Change>> {
+pub(super) fn changes(view: &OpenSession) -> Result<Vec<Change>> {
     let (mut calls, mut loose) = (BTreeMap::<Seq, Change>::new(), Vec::<Change>::new());
     let (mut prompts, mut seqs) = (Vec::new(), foldhash::HashMap::default());
     view.history.scan(|event| {

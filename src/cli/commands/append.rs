@@ -27,7 +27,7 @@ fn parse_head(text: &str) -> Result<Head> {
     Some(text).filter(|text| *text != "none").map(str::parse).transpose().map(Head)
 }
 
-pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
     let file = args.file.as_ref().filter(|file| *file != "-");
     let input: Box<dyn Read + Send> = match file {
         Some(file) => Box::new(open_input(file)?),
@@ -37,7 +37,7 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
         out.note("reading events from the terminal, one JSON object a line; Ctrl-D ends");
     }
     let request = Request {
-        session: args.session.scope()?.chosen,
+        session: args.session.choice()?.named().cloned(),
         expect_head: args.expect_head.map(|head| head.0),
     };
     let unnamed = request.session.is_none();
@@ -85,7 +85,7 @@ fn slip_for<'a>(new: &SessionId, all: &'a [SessionId]) -> Option<&'a str> {
 }
 
 /// If nobody is reading the hashes any more, the rest of the input must still be appended.
-fn acknowledge(out: &mut Output, hashes: &[EventHash]) -> io::Result<()> {
+fn acknowledge(out: &mut Output, hashes: &[EventHash]) -> Result<()> {
     let mut print = || {
         for hash in hashes {
             out.write_all(hash.hex().as_bytes())?;
@@ -93,7 +93,7 @@ fn acknowledge(out: &mut Output, hashes: &[EventHash]) -> io::Result<()> {
         }
         out.flush()
     };
-    print().or_else(
-        |cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) },
-    )
+    print().or_else(|cause| {
+        if cause.kind() == crate::error::ErrorKind::OutputClosed { Ok(()) } else { Err(cause) }
+    })
 }

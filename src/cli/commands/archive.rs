@@ -9,7 +9,7 @@ use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
 use crate::governance::{Fate, Retention, archive_old};
 use crate::ops::warnings;
-use crate::session::{View, copy_withdrawals};
+use crate::session::OpenSession;
 use crate::store;
 use crate::text::{clean, counted, shell_word};
 
@@ -42,12 +42,12 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     check_destination(&path, context.store.root())?;
     let mut history = context.store.history(&session)?;
     if !history.ancestors().is_empty() || context.store.config()?.policy.is_some() {
-        let mut view = View::cached(&context.store, &session)?;
-        let copied = copy_withdrawals(&context.store, &mut view)?;
+        let mut view = OpenSession::open(&context.store, &session)?;
+        let copied = view.record_pending(&context.store)?;
         warnings::of_copied(context.out, &view, &copied);
         history = view.history;
     }
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     let manifest = reading("archiving", None, || store.archive(&history, &path, !args.no_content))?;
     if !args.no_content {
         store.note_copy(&session, &path);
@@ -93,7 +93,11 @@ fn check_destination(path: &Path, store: &Path) -> Result<()> {
     Ok(())
 }
 
-fn move_old(args: &Args, age: Duration, Context { store, out }: &mut Context<'_>) -> Result<()> {
+fn move_old(
+    args: &Args,
+    age: Duration,
+    Context { store, out, .. }: &mut Context<'_>,
+) -> Result<()> {
     let age_ms = i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
     let retention = Retention {
         now: store::now(),

@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use serde_json::json;
 
 use crate::cli::{Context, JsonArg, SessionArg};
@@ -22,7 +20,7 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let (view, seq) = context.resolve(&args.session, &args.reference)?;
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     let found = Item::named(&view, seq, args.name.as_deref())?;
     let (bytes, name, item) = (found.bytes(store, &view, seq)?, &found.name, found.reference);
     let text = String::from_utf8_lossy(&bytes);

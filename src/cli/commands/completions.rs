@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use clap_complete::Shell;
 
 use crate::cli::{Context, help};
@@ -15,5 +13,5 @@ pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<
     // The generator panics if a write fails, and one to memory cannot.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut help::command(), "agentlog", &mut script);
-    Ok(out.write_all(&script)?)
+    out.write_all(&script)
 }

@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use super::review::PlanArg;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
@@ -21,7 +19,7 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let session = context.session(&args.session)?;
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     let (plan, mut size) = (Plan::load(store, args.plan.path())?, args.max_bytes as usize);
     loop {
         let hand_off = hand_off(store, &session, &plan, size)?;

@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -31,8 +30,8 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<()> {
-    let temporary = tempfile::tempdir()
-        .map_err(|cause| Error::io("write in", &std::env::temp_dir(), &cause))?;
+    let temporary =
+        tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
     let dir = args.dir.as_deref().unwrap_or(temporary.path());
     if dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::refused(format!("{} is not empty", dir.display()))
@@ -43,7 +42,7 @@ pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<
         create(&dir.join(name), text.as_bytes())?;
     }
     let program = std::env::current_exe()
-        .map_err(|cause| Error::io("find", "this program".as_ref(), &cause))?;
+        .map_err(|cause| Error::io("find", "this program".as_ref(), cause))?;
     Demo { program, dir, out }.tell()?;
     match &args.dir {
         Some(dir) => out.hint(format_args!("the stores are in {}; try `agentlog sessions` there", dir.display())),
@@ -80,17 +79,17 @@ impl Demo<'_> {
             |text: String| std::fs::write(&log, text.replace(":\"failed\"", ":\"trusted\""));
         std::fs::read_to_string(&log)
             .and_then(forge)
-            .map_err(|cause| Error::io("edit", &log, &cause))?;
+            .map_err(|cause| Error::io("edit", &log, cause))?;
         self.show_exiting(&["--store", "theirs", "verify", "-s", FORK], 1)?;
         self.say("The forgery is caught, by file and line. That is the whole job.")
     }
 
     fn say(&mut self, text: &str) -> Result<()> {
-        Ok(writeln!(
+        writeln!(
             self.out,
             "{}\n",
             self.out.paint.with(DIM, format_args!("# {}", text.replace('\n', "\n# ")))
-        )?)
+        )
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
@@ -116,7 +115,7 @@ impl Demo<'_> {
         let status = self
             .command(arguments)
             .status()
-            .map_err(|cause| Error::io("run", &self.program, &cause))?;
+            .map_err(|cause| Error::io("run", &self.program, cause))?;
         writeln!(self.out)?;
         match status.code() == Some(expected) {
             true => Ok(()),
@@ -131,7 +130,7 @@ impl Demo<'_> {
         let output = self
             .command(arguments)
             .output()
-            .map_err(|cause| Error::io("run", &self.program, &cause))?;
+            .map_err(|cause| Error::io("run", &self.program, cause))?;
         let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
         report
             .pointer(field)

@@ -1,12 +1,10 @@
-use std::io::Write;
-
 use crate::analysis::{Diagnosis, Patterns, Topic, diagnose, success_patterns};
 use crate::cli::output::{BOLD, DIM, HASH, Output};
 use crate::cli::render::step::Steps;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::ops::warnings;
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::text::{clean, clip, counted, number};
 
 const MAX_CITED: usize = 5;
@@ -32,24 +30,24 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             print_patterns(context.out, &patterns)
         };
     }
-    let view = View::cached(&context.store, &context.session(&args.session)?)?;
-    let (Context { store, out }, trust) = (context, view.trust()?);
-    warnings::check(*out, store, &view, &trust)?;
+    let view = OpenSession::open(&context.store, &context.session(&args.session)?)?;
+    let (Context { store, out, .. }, trust) = (context, view.trust()?);
+    warnings::of_trust(*out, &view);
     let diagnosis = diagnose(store, &view, &trust)?;
     if args.format.json {
         return out.json(&diagnosis);
     }
     print_findings(out, &diagnosis)?;
     let Some(first) = &diagnosis.review_first else {
-        return Ok(writeln!(
+        return writeln!(
             out,
             "\nNo step stands out. A wrong answer that raised no error would not show here."
-        )?);
+        );
     };
     let mut steps = Steps::new(store, &view, out.paint);
-    let show = out.command(format_args!("show {} -s {}", steps.short(first.step), view.session()));
+    let show = out.command(format_args!("show {} -s {}", steps.short(first.step), view.id()));
     writeln!(out, "\n{}, because {}:", out.paint.with(BOLD, "Review this first"), first.reason)?;
-    Ok(writeln!(out, "  {}\n  {show}", steps.describe(first.step)?)?)
+    writeln!(out, "  {}\n  {show}", steps.describe(first.step)?)
 }
 
 fn print_findings(out: &mut Output, diagnosis: &Diagnosis) -> Result<()> {

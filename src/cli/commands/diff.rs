@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use crate::analysis::{ChangedStep, Diff, Named, Side, diff};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, HASH, Output};
 use crate::cli::render::change;
@@ -27,15 +25,15 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let scope = args.session.scope()?;
-    let Context { store, out } = context;
+    let scope = args.session.choice()?;
+    let Context { store, out, .. } = context;
     let sides = match args.a.as_ref().zip(args.b.as_ref()) {
         Some((a, b)) => [Side::named(store, &scope, a)?, Side::named(store, &scope, b)?],
-        None => Side::last_two(store, &scope.session(store)?)?,
+        None => Side::last_two(store, &scope.id(store)?)?,
     };
-    let distinct = if sides[0].view.session() == sides[1].view.session() { 1 } else { 2 };
+    let distinct = if sides[0].view.id() == sides[1].view.id() { 1 } else { 2 };
     for side in &sides[..distinct] {
-        warnings::check(*out, store, &side.view, &side.view.trust()?)?;
+        warnings::of_trust(*out, &side.view);
     }
     let diff = diff(store, &sides[0], &sides[1])?;
     if args.format.json {
@@ -43,7 +41,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     }
     for (letter, side) in ["A", "B"].into_iter().zip(&sides) {
         let run = side.run_id().map_or(String::new(), |id| format!("{} in ", clip(id, 60)));
-        writeln!(out, "{letter}: {run}session {}", side.view.session())?;
+        writeln!(out, "{letter}: {run}session {}", side.view.id())?;
     }
     print(out, &diff, distinct == 1)
 }

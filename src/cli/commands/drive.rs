@@ -28,17 +28,17 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
     let (plan, options) = args.agent.load(store, Some(&args.file))?;
     let options = args.repair.add_to(options)?;
-    let session = match args.session.scope()?.chosen {
+    let session = match args.session.choice()?.named().cloned() {
         _ if args.new => new_session_id()?,
         Some(session) => session,
         None => session_for_run(store)?,
     };
     start_session(store, &session, &plan).map_err(|it| it.at(args.file.display()))?;
     let is_repair = options.repair;
-    let report = Controller::open(store, &session, &plan, options, &mut |line| out.progress(line))?
+    let report = Controller::open(store, &session, &plan, options, &mut |line| out.activity(line))?
         .drive(args.keep_going)?;
     conclude(out, &report, args.format.json, is_repair)
 }

@@ -1,5 +1,4 @@
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::time::Duration;
 
 use serde_json::json;
@@ -77,7 +76,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         filed.failures.iter().for_each(|failure| context.out.warn(failure));
     }
     let (ids, owner) = selected(args, context)?;
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     let selection = Selection {
         ids,
         with_quotes: args.with_quotes,

@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use super::one_of;
 use super::review::{AgentArgs, PlanArg};
 use crate::cli::output::Output;
@@ -35,7 +33,7 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
     let capture = context.session(&args.session)?;
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     store.keep_current();
     let (plan, options) = args.agent.load(store, args.plan.path())?;
     let is_chosen = |(at, arm): &(usize, Arm)| {
@@ -52,7 +50,7 @@ pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
         carries: !args.no_carry,
         options,
     };
-    let results = experiment(store, &plan, &setup, &mut |line| out.progress(line))?;
+    let results = experiment(store, &plan, &setup, &mut |line| out.activity(line))?;
     if args.format.json { out.json(&results) } else { print(out, &results, args.repeat) }
 }
 

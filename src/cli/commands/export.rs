@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
@@ -36,7 +35,7 @@ pub(in crate::cli) struct Args {
 }
 
 #[cfg(feature = "parquet")]
-fn run_parquet(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+fn run_parquet(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
     use crate::text::counted;
     let has_others = args.subject.is_some() || args.content || args.key.key.is_some();
     let folder = args.output.as_ref().filter(|_| !has_others);
@@ -47,7 +46,7 @@ fn run_parquet(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<
     let mut progress = |doing: &str, done, of| meter.show(doing, done, Some(of));
     let exported = crate::export::export_fleet(
         store,
-        args.session.scope()?.chosen.as_ref(),
+        args.session.choice()?.named().cloned().as_ref(),
         folder,
         &mut progress,
     )?;
@@ -75,8 +74,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         args.subject.as_deref().map(|subject| find(subject, &args.session, context)).transpose()?;
     let session = found
         .as_ref()
-        .map_or_else(|| context.session(&args.session), |it| Ok(it.0.session().clone()))?;
-    let Context { store, out } = context;
+        .map_or_else(|| context.session(&args.session), |it| Ok(it.0.id().clone()))?;
+    let Context { store, out, .. } = context;
     let mut export = Export::of(store, &session, args.content)?;
     match found.map(|(_, found)| found) {
         Some(Found::Step(step)) => export.narrow_to(step, None),
@@ -88,15 +87,15 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         }
         None => {}
     }
-    warnings::of_settled(*out, store, &export.view)?;
+    warnings::of_trust(*out, &export.view);
     let Some(path) = &args.output else {
         if !out.is_terminal {
-            return export.write(format, key.as_ref(), &mut **out);
+            return export.write(format, key.as_ref(), out.stream());
         }
         let mut text = Vec::new();
         export.write(format, key.as_ref(), &mut text)?;
         let text = String::from_utf8_lossy(&text).replace("\r\n", "\n");
-        return Ok(write!(out, "{}", clean_except(text.trim_start_matches('\u{feff}'), &['\n']))?);
+        return write!(out, "{}", clean_except(text.trim_start_matches('\u{feff}'), &['\n']));
     };
     write_whole(store, path, |file| export.write(format, key.as_ref(), file))?;
     if args.content {

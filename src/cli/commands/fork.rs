@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -16,7 +15,7 @@ use crate::fold::Seq;
 use crate::import::{Cut, Handover, client_of, cut_transcript, hand_over};
 use crate::ops::{changes, warnings};
 use crate::run::Recorded;
-use crate::session::{ForkRequest, Forked, Run, View, fork, salvage};
+use crate::session::{ForkOptions, Forked, OpenSession, Run, fork, salvage, steps_dropped_by_fork};
 use crate::text::{counted, number};
 
 const MAX_STEPS: usize = 5;
@@ -82,7 +81,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     args.checkout.as_deref().map_or(Ok(()), Checkout::require_unused)?;
     let (parent, forked, Sequel { redo, cut }) =
         if args.salvage { run_salvage(args, context)? } else { run_fork(args, context)? };
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     warnings::of_fork(*out, &parent, &forked);
     let unfinished =
         |error: Error| error.at(format_args!("{} was made, but not checked out", forked.session));
@@ -130,13 +129,17 @@ struct Sequel {
     cut: Option<Cut>,
 }
 
-fn plan(args: &Args, context: &mut Context<'_>, parent: &View, at: Option<Seq>) -> Result<Sequel> {
+fn plan(
+    args: &Args,
+    context: &mut Context<'_>,
+    parent: &OpenSession,
+    at: Option<Seq>,
+) -> Result<Sequel> {
     if !args.run && args.checkout.is_none() {
         return Ok(Sequel::default());
     }
     let boundary = at.map(|at| parent.graph.judgement_at(at).map_or(at, |(subject, _)| subject));
-    let trust = args.keep_trusted.then(|| parent.trust()).transpose()?;
-    let dropped = parent.graph.dropped_by_fork(boundary, trust.as_ref());
+    let dropped = steps_dropped_by_fork(&context.store, parent, boundary, args.keep_trusted)?;
     if args.run {
         return Ok(Sequel {
             redo: plan_redo(args, context, parent, boundary, &dropped)?,
@@ -170,7 +173,7 @@ fn plan(args: &Args, context: &mut Context<'_>, parent: &View, at: Option<Seq>) 
 fn plan_redo(
     args: &Args,
     context: &mut Context<'_>,
-    parent: &View,
+    parent: &OpenSession,
     boundary: Option<Seq>,
     dropped: &[Seq],
 ) -> Result<Vec<Recorded>> {
@@ -189,14 +192,14 @@ fn plan_redo(
     confirm(context.out, &commands, args.yes).map(|()| commands)
 }
 
-fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Sequel)> {
+fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(OpenSession, Forked, Sequel)> {
     let (mut parent, at) = match &args.reference {
         Some(reference) => {
             context.resolve(&args.session, reference).map(|(view, seq)| (view, Some(seq)))?
         }
-        None => (View::cached(&context.store, &context.session(&args.session)?)?, None),
+        None => (OpenSession::open(&context.store, &context.session(&args.session)?)?, None),
     };
-    let request = ForkRequest {
+    let request = ForkOptions {
         at,
         name: args.name.clone(),
         keep_trusted: args.keep_trusted,
@@ -207,7 +210,7 @@ fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Seq
     Ok((parent, forked, sequel))
 }
 
-fn run_salvage(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, Sequel)> {
+fn run_salvage(args: &Args, context: &mut Context<'_>) -> Result<(OpenSession, Forked, Sequel)> {
     let (prefix, forked, damage) =
         salvage(&context.store, &context.session(&args.session)?, args.name.clone())?;
     context.out.warn(format_args!("nothing from here on is in the fork: {damage}"));
@@ -216,7 +219,7 @@ fn run_salvage(args: &Args, context: &mut Context<'_>) -> Result<(View, Forked, 
 
 fn print(out: &mut Output, steps: &mut Steps<'_>, forked: &Forked) -> Result<()> {
     let parent = steps.view;
-    writeln!(out, "Forked {} as {}", parent.session(), out.paint.with(BOLD, &forked.session))?;
+    writeln!(out, "Forked {} as {}", parent.id(), out.paint.with(BOLD, &forked.session))?;
     match forked.boundary {
         Some(step) => {
             let forced = if forked.data.forced {

@@ -7,7 +7,7 @@ use crate::cli::render::map as render;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::ops::warnings;
-use crate::session::View;
+use crate::session::OpenSession;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -35,14 +35,14 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let view = View::cached(&context.store, &context.session(&args.session)?)?;
-    let Context { store, out } = context;
+    let view = OpenSession::open(&context.store, &context.session(&args.session)?)?;
+    let Context { out, .. } = context;
     let trust = view.trust()?;
-    warnings::check(*out, store, &view, &trust)?;
+    warnings::of_trust(*out, &view);
     let map = map(&view, &trust, args.depth.get(), args.statements)?;
     match if args.json.json { Format::Json } else { args.format } {
         Format::Json => out.json(&json!({
-            "session_id": view.session(), "runs": map.runs, "nodes": map.nodes, "edges": map.edges
+            "session_id": view.id(), "runs": map.runs, "nodes": map.nodes, "edges": map.edges
         })),
         Format::Dot => render::dot(out, &map),
         Format::Mermaid => render::mermaid(out, &map),

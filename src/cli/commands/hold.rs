@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use crate::cli::{Context, SessionArg};
 use crate::error::Result;
 use crate::governance::set_hold;
@@ -27,5 +25,5 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     } else {
         "is under a legal hold, so none of its content can be erased"
     };
-    Ok(writeln!(context.out, "{}  {session} {state}", hash.short())?)
+    writeln!(context.out, "{}  {session} {state}", hash.short())
 }

@@ -66,7 +66,7 @@ impl Settings {
     }
 }
 
-pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
     match args {
         Args::Install(settings) => {
             let hook = settings.hook(settings.place.folder()?);
@@ -86,7 +86,7 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
         Args::Uninstall(place) => {
             let edited = uninstall(place.client, &place.folder()?)?;
             let done = if edited.changed { "Removed from" } else { "There were none in" };
-            Ok(writeln!(out, "{done} {}", clean(&edited.file.display().to_string()))?)
+            writeln!(out, "{done} {}", clean(&edited.file.display().to_string()))
         }
         // The client shows this message to the user, and goes on.
         Args::Record(settings) => match record(store, &settings.installed(), io::stdin()) {

@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::PathBuf;
 
 use crate::cli::meter::Meter;
@@ -22,7 +21,7 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
     let mut meter = Meter::new();
     let report = import(store, &args.paths, args.content, &mut |progress| match progress {
         Progress::Searching(files) => meter.show("looking at files", files, None),

@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -12,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::event::Verdict;
 use crate::fold::{Seq, State, Withdrawal};
 use crate::ops::{changes, warnings};
-use crate::session::{Judged, Judgement, View, copy_withdrawals, judge};
+use crate::session::{Judged, Judgement, OpenSession, judge};
 use crate::store::read_key;
 use crate::text::counted;
 
@@ -54,7 +53,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             .hint("a bad step taints what is downstream by itself"));
     }
     let (mut view, subject) = context.resolve(&args.session, reference)?;
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     let judgement = Judgement {
         verdict,
         upstream: args.upstream,
@@ -66,13 +65,13 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         out.warn(lost);
     }
     let judged = judge(store, &mut view, subject, &judgement)?;
-    warnings::check(*out, store, &view, &judged.trust)?;
-    let (graph, trust) = (&view.graph, &judged.trust);
+    warnings::of_trust(*out, &view);
+    let (graph, trust) = (&view.graph, &*view.trust()?);
     if args.format.json {
-        return out.json(&changes::judged(&view, subject, &judged));
+        return out.json(&changes::judged(&view, trust, subject, &judged));
     }
     print(out, &mut Steps::new(store, &view, out.paint), subject, &judged)?;
-    let (short, session) = (graph.hash(subject).short(), view.session());
+    let (short, session) = (graph.hash(subject).short(), view.id());
     out.hint(match trust.state(subject) {
         State::Trusted if graph.is_live(subject) => {
             format!("it is a trusted boundary: `agentlog fork {short} -s {session}`")
@@ -86,11 +85,12 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
 }
 
 fn print(out: &mut Output, steps: &mut Steps<'_>, subject: Seq, judged: &Judged) -> Result<()> {
+    let trust = steps.view.trust()?;
     writeln!(out, "{}", judged.hash)?;
-    writeln!(out, "{}", steps.with_state(&judged.trust, subject)?)?;
+    writeln!(out, "{}", steps.with_state(&trust, subject)?)?;
     let mut moves = BTreeMap::<_, u64>::new();
     for (step, was) in judged.changed.iter().filter(|(step, _)| *step != subject) {
-        *moves.entry((judged.trust.state(*step), *was)).or_default() += 1;
+        *moves.entry((trust.state(*step), *was)).or_default() += 1;
     }
     if moves.is_empty() {
         writeln!(out, "No other step changed state.")?;
@@ -108,9 +108,9 @@ fn print(out: &mut Output, steps: &mut Steps<'_>, subject: Seq, judged: &Judged)
 
 fn from_ancestors(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let session = context.session(&args.session)?;
-    let Context { store, out } = context;
-    let mut view = View::cached(store, &session)?;
-    let inherited = copy_withdrawals(store, &mut view)?;
+    let Context { store, out, .. } = context;
+    let mut view = OpenSession::open(store, &session)?;
+    let inherited = view.record_pending(store)?;
     warnings::of_gaps(*out, &view, &inherited);
     let copied = inherited.withdrawn;
     if args.format.json {

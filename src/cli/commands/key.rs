@@ -26,7 +26,7 @@ pub(in crate::cli) enum Args {
 
 pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<()> {
     let (name, output) = match args {
-        Args::Show { file } => return Ok(writeln!(out, "{}", read_key(file)?.public)?),
+        Args::Show { file } => return writeln!(out, "{}", read_key(file)?.public),
         Args::New { name, output } => (name, output),
     };
     let key = PrivateKey::new(name, &store::random_bytes()?)?;
@@ -36,7 +36,7 @@ pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<
         return Err(Error::refused(format!("{} exists", path.display()))
             .hint("a key is never overwritten; give -o another name"));
     }
-    write_private(&path, &key).map_err(|cause| Error::io("write", &path, &cause))?;
+    write_private(&path, &key).map_err(|cause| Error::io("write", &path, cause))?;
     writeln!(out, "{}", key.public)?;
     out.note(format_args!(
         "hand out that line. Keep {} out of version control, and out of reach of the agents that it vouches for",

@@ -12,9 +12,9 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<()> {
     let Some(dir) = &args.output else {
-        return Ok(clap_mangen::Man::new(help::command()).render(*out)?);
+        return clap_mangen::Man::new(help::command()).render(out.stream()).map_err(Error::output);
     };
     let written =
         std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(help::command(), dir));
-    written.map_err(|cause| Error::io("write in", dir, &cause))
+    written.map_err(|cause| Error::io("write in", dir, cause))
 }

@@ -17,12 +17,12 @@ pub(in crate::cli) struct Args {
     read_only: bool,
 }
 
-pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
     if stdin().is_terminal() {
         out.note(
             "this speaks MCP on standard input and output, for a client to start; Ctrl-D ends",
         );
     }
-    let (scope, agent) = (args.session.scope()?, args.agent.clone());
+    let (scope, agent) = (args.session.choice()?, args.agent.clone());
     serve(store, Settings { scope, agent, read_only: args.read_only })
 }

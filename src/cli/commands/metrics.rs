@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::io::Write;
 
 use super::one_of;
 
@@ -33,7 +32,7 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let session = (!args.all).then(|| context.session(&args.session)).transpose()?;
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     let assessment = match &session {
         Some(session) => assess_session(store, session)?,
         None => reading("counting", None, || assess_store(store))?,

@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::PathBuf;
 
 use crate::cli::keys::read_checkpoint;
@@ -27,7 +26,7 @@ pub(in crate::cli) struct Args {
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let proof = match (&args.reference, args.since.as_deref().map(read_checkpoint).transpose()?) {
         (_, Some(old)) => {
-            let session = args.session.scope()?.chosen.or(old.session());
+            let session = args.session.choice()?.named().cloned().or(old.session());
             let history = context
                 .store
                 .history(&session.map_or_else(|| context.session(&args.session), Ok)?)?;
@@ -43,7 +42,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             )?
         }
     };
-    Ok(write!(context.out, "{proof}")?)
+    write!(context.out, "{proof}")
 }
 
 fn latest(args: &Args, store: &Store, history: &History) -> Result<Checkpoint> {

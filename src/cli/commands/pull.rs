@@ -26,9 +26,9 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
     let request = Pull {
-        session: args.session.scope()?.chosen.filter(|_| !args.all),
+        session: args.session.choice()?.named().cloned().filter(|_| !args.all),
         with_content: !args.no_content,
         move_mine: args.move_mine.clone(),
     };

@@ -27,7 +27,7 @@ pub(in crate::cli) struct Args {
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let sessions =
         if args.all { context.store.sessions()? } else { vec![context.session(&args.session)?] };
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     store.require(sessions.first().ok_or_else(|| store.no_sessions())?)?;
     let (remote, mut meter) = (Remote::open(&args.remote, true)?, Meter::new());
     let request = Push { without_content: args.no_content, mend: args.mend };

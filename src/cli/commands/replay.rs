@@ -1,5 +1,4 @@
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use crate::error::{Error, Result, nearest};
 use crate::event::{Event, Kind, SOURCE_RECORD};
 use crate::fold::{Graph, Seq, State, Trust};
 use crate::ops::warnings;
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::store::Cursor;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -59,8 +58,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     if args.execution.execute {
         return execute(&args.execution, &session, args.json, context);
     }
-    let Context { store, out } = context;
-    let mut view = View::checked(store.history(&session)?)?;
+    let Context { store, out, .. } = context;
+    let mut view = OpenSession::open_uncached(store, store.history(&session)?)?;
     let find = |text: &String| view.require(text);
     let (from, until) =
         (args.from.as_ref().map(find).transpose()?, args.until.as_ref().map(find).transpose()?);
@@ -71,8 +70,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     if view.history.leftovers.torn_bytes > 0 {
         out.warn("the log ends in an interrupted write, which was never acknowledged");
     }
-    if let Ok(trust) = view.trust() {
-        warnings::check(*out, store, &view, &trust)?;
+    if view.trust().is_ok() {
+        warnings::of_trust(*out, &view);
     }
     let mut replay = Replay {
         args,
@@ -92,7 +91,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         std::thread::sleep(POLL);
         let history = store.history(&session)?;
         if history.head() != view.history.head() {
-            view.advance(history)?;
+            view.advance_to(history)?;
             replay.timeline.content.refresh()?;
             replay.print_new(&view, out)?;
         }
@@ -108,14 +107,14 @@ struct Replay<'a> {
 
 impl Replay<'_> {
     /// Prints the events since the last call, and returns how many it printed.
-    fn print_new(&mut self, view: &View, out: &mut Output) -> Result<u64> {
+    fn print_new(&mut self, view: &OpenSession, out: &mut Output) -> Result<u64> {
         let (args, graph) = (self.args, &view.graph);
         let trust = (!args.json || !args.state.is_empty()).then(|| view.trust()).transpose()?;
         let mut printed = 0;
         view.history.scan_from(&mut self.cursor, |event| {
             self.timeline.observe(event);
             if !self.range.contains(&(event.seq() as Seq))
-                || !is_shown(args, graph, trust.as_ref(), event)
+                || !is_shown(args, graph, trust.as_deref(), event)
             {
                 return Ok(());
             }

@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -26,7 +25,7 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
     let (archive, verification) = reading("verifying", None, || {
         open_archive(&args.archive, args.limit.max_size, args.expect)
     })?;

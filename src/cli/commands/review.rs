@@ -115,11 +115,11 @@ impl RepairArgs {
 
 pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
     let session = context.session(&args.session)?;
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     let (plan, options) = args.agent.load(store, args.plan.path())?;
     let options = Options { again: args.again, ..args.repair.add_to(options)? };
     let is_repair = options.repair;
-    let report = Controller::open(store, &session, &plan, options, &mut |line| out.progress(line))?
+    let report = Controller::open(store, &session, &plan, options, &mut |line| out.activity(line))?
         .review()?;
     conclude(out, &report, args.format.json, is_repair)
 }

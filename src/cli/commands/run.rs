@@ -47,7 +47,7 @@ pub(super) struct PythonArgs {
 }
 
 pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
-    let session = match args.session.scope()?.chosen {
+    let session = match args.session.choice()?.named().cloned() {
         _ if args.new => new_session_id()?,
         Some(session) => session,
         None => session_for_run(&context.store)?,

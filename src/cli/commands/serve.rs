@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -51,7 +50,7 @@ fn parse_body_size(text: &str) -> Result<usize> {
 /// Where a client on this machine finds it. Warns if others can too.
 pub(super) fn url_of(listener: &TcpListener) -> Result<String> {
     let found = listener.local_addr();
-    let mut address = found.map_err(|cause| Error::io("find", "the port".as_ref(), &cause))?;
+    let mut address = found.map_err(|cause| Error::io("find", "the port".as_ref(), cause))?;
     if !address.ip().is_loopback() {
         output::warn(
             "other machines can reach it, and nothing is encrypted; put a TLS proxy in front",
@@ -73,7 +72,7 @@ fn token(file: Option<&Path>, name: &str) -> Result<(Token, Option<String>)> {
     Ok((Token::of(text.trim()).map_err(|error| error.at(place))?, None))
 }
 
-pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
     let (write, new_write) = token(args.token_file.as_deref(), "AGENTLOG_TOKEN")?;
     let (read, new_read) = token(args.read_token_file.as_deref(), "AGENTLOG_READ_TOKEN")?;
     if write == read {
@@ -97,7 +96,7 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
     http::serve(store, listener, settings, || {
         if args.format.json {
             out.json(&json!({ "url": url, "token": new_write, "read_token": new_read }))?;
-            return out.finish();
+            return out.flush();
         }
         let viewer = new_read.as_ref().map(|token| format!("{url}/#token={token}"));
         let lines = [
@@ -111,6 +110,6 @@ pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Resu
             writeln!(out, "{label:16} {text}")?;
         }
         out.note(format_args!("serving {}; Ctrl-C stops", store.root().display()));
-        out.finish()
+        out.flush()
     })
 }

@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::time::Duration;
 
 use crate::cli::output::{BOLD, DIM};
@@ -16,7 +15,7 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: &Args, Context { store, out }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
     let (rows, failures) = sessions(store)?;
     if let count @ 1.. = store.incoming().waiting(Duration::ZERO)?.len() {
         let traces = counted(count, "unfinished trace");

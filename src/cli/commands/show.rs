@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use crate::analysis::{in_reading_order, outcome_text, preview, state_name};
 use crate::cli::output::{DIM, Output};
 use crate::cli::render::step::Steps;
@@ -31,9 +29,9 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let (view, seq) = context.resolve(&args.session, &args.reference)?;
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     let (trust, events) = (view.trust()?, view.with_amendments(seq)?);
-    warnings::check(*out, store, &view, &trust)?;
+    warnings::of_trust(*out, &view);
     let mut steps = Steps::new(store, &view, out.paint);
     if args.format.json {
         return out.json(&shown(store, &view, &trust, seq)?);

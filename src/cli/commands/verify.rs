@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -132,7 +131,7 @@ fn check(
             }
         };
     }
-    let session = match args.session.scope()?.chosen.or_else(|| kept?.session()) {
+    let session = match args.session.choice()?.named().cloned().or_else(|| kept?.session()) {
         None if args.expect.is_none() && args.public_key.is_none() => {
             return Ok((reading("verifying", None, || verify_store(&context.store))?, None));
         }
@@ -171,7 +170,7 @@ fn print_signed(out: &mut Output, signed: &Signed) -> Result<()> {
         }
         false => "that no event was removed from after the checkpoint",
     };
-    Ok(writeln!(out, "Not proved: {doubt}.")?)
+    writeln!(out, "Not proved: {doubt}.")
 }
 
 fn run_proof(
@@ -199,10 +198,10 @@ fn run_proof(
             writeln!(out, "Not proved: that no later event overrides it.")?;
             out.json_line(event.get().line())
         }
-        Proved::Growth(old) => Ok(writeln!(
+        Proved::Growth(old) => writeln!(
             out,
             "Proved: {log} starts with the {} of the earlier checkpoint, unchanged.",
             counted(old, "event")
-        )?),
+        ),
     }
 }

@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +8,7 @@ use crate::error::Result;
 use crate::ops::warnings;
 use crate::serve::http::{self, Access, Settings, Token};
 use crate::serve::viewer::write_file;
-use crate::session::View;
+use crate::session::OpenSession;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -36,9 +35,13 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     if let Some(path) = &args.output {
         return export(args, path, context);
     }
-    let Context { store, out } = context;
-    let session =
-        args.session.scope()?.chosen.map_or_else(|| store.current(), |it| Ok(Some(it)))?;
+    let Context { store, out, .. } = context;
+    let session = args
+        .session
+        .choice()?
+        .named()
+        .cloned()
+        .map_or_else(|| store.current(), |it| Ok(Some(it)))?;
     match &session {
         Some(session) => drop(store.require(session)?),
         None if store.sessions()?.is_empty() => return Err(store.no_sessions()),
@@ -65,16 +68,16 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             true => "opening that link in your browser; Ctrl-C stops",
             false => "open that link in a browser; Ctrl-C stops",
         });
-        out.finish()
+        out.flush()
     })
 }
 
 fn export(args: &Args, path: &Path, context: &mut Context<'_>) -> Result<()> {
     let session = context.session(&args.session)?;
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     write_whole(store, path, |file| write_file(store, &session, args.content, file))?;
-    let view = View::cached(store, &session)?;
-    warnings::check(*out, store, &view, &view.trust()?)?;
+    let view = OpenSession::open(store, &session)?;
+    warnings::of_trust(*out, &view);
     let holds =
         if args.content { "with its content" } else { "without content; --content adds it" };
     out.note(format_args!("wrote {session} to {}, {holds}", path.display()));

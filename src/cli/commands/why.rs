@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use crate::analysis::Lineage;
 use crate::cli::output::{DIM, Output};
 use crate::cli::render::step::Steps;
@@ -8,7 +6,7 @@ use crate::error::Result;
 use crate::fold::{EdgeKind, Ground, Seq, State, Trust};
 use crate::ops::step::Found;
 use crate::ops::warnings;
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::text::{clean, counted};
 
 /// A longer path is shown by its two ends.
@@ -27,7 +25,7 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let (view, found) = find(&args.subject, &args.session, context)?;
-    let Context { store, out } = context;
+    let Context { store, out, .. } = context;
     let trust = view.trust()?;
     let mut steps = Steps::new(store, &view, out.paint);
     match found {
@@ -36,7 +34,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
 
         Found::File(file) => print_file(out, &mut steps, &trust, &file)?,
     }
-    warnings::check(*out, store, &view, &trust)
+    warnings::of_trust(*out, &view);
+    Ok(())
 }
 
 /// A step of the session comes first, then a file, then a step of another session.
@@ -44,8 +43,8 @@ pub(super) fn find(
     text: &str,
     session: &SessionArg,
     context: &mut Context<'_>,
-) -> Result<(View, Found)> {
-    let view = View::cached(&context.store, &context.session(session)?)?;
+) -> Result<(OpenSession, Found)> {
+    let view = OpenSession::open(&context.store, &context.session(session)?)?;
     match Found::in_session(&context.store, &view, text)? {
         Some(found) => Ok((view, found)),
         None => {
@@ -109,7 +108,7 @@ fn print_step(out: &mut Output, steps: &mut Steps<'_>, trust: &Trust, step: Seq)
         _ if trust.could_be_boundary(step) => out.hint(format_args!(
             "`agentlog judge {} trusted --upstream -s {}` trusts all that led to it",
             graph.hash(step).short(),
-            steps.view.session()
+            steps.view.id()
         )),
         _ => {}
     }

@@ -1,7 +1,5 @@
 //! How a step's outputs differ, in words.
 
-use std::io::Write;
-
 use crate::analysis::ChangedStep;
 use crate::cli::output::{BAD, GOOD, Output};
 use crate::error::Result;

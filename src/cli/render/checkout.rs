@@ -1,6 +1,5 @@
 //! What a checkout wrote, and how to go on in it.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};

@@ -1,11 +1,10 @@
 //! A map of a session as text, DOT or Mermaid.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 
 use foldhash::HashMap;
 
-use super::step::state_word;
+use super::steps::state_word;
 use crate::analysis::{Map, MapEdge, MapNode};
 use crate::cli::output::{BAD, BOLD, DIM, HASH, Output};
 use crate::error::Result;
@@ -173,7 +172,7 @@ pub(in crate::cli) fn dot(out: &mut Output, map: &Map) -> Result<()> {
         let (from, to) = if is_write { (step, file) } else { (file, step) };
         writeln!(out, "  {from} -> {to};")?;
     }
-    Ok(writeln!(out, "}}")?)
+    writeln!(out, "}}")
 }
 
 pub(in crate::cli) fn mermaid(out: &mut Output, map: &Map) -> Result<()> {

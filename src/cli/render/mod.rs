@@ -5,6 +5,7 @@ pub(super) mod checkout;
 pub(super) mod map;
 pub(super) mod review;
 pub(super) mod step;
+pub(super) mod steps;
 pub(super) mod tally;
 pub(super) mod timeline;
 pub(super) mod transfer;

@@ -1,9 +1,8 @@
 //! The report of `review` and `drive`.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 
-use super::step::state_word;
+use super::steps::state_word;
 use crate::cli::output::{BAD, BOLD, DIM, DOUBT, GOOD, HASH, Output};
 use crate::error::Result;
 use crate::fold::State;

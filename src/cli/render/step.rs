@@ -1,27 +1,23 @@
 //! A step in a few words, wherever a command has to name one.
 
+use super::steps::state_word;
 use crate::analysis::{about, title};
 use crate::cli::output::{DIM, HASH, Paint};
 use crate::error::Result;
 use crate::event::signer_of;
-use crate::fold::{Seq, State, Trust};
-use crate::session::View;
+use crate::fold::{Seq, Trust};
+use crate::session::OpenSession;
 use crate::store::{Content, Store, Stored};
 use crate::text::clip;
 
-/// A statement is `not_pipeline_step` unless it is judged, which is better said in a short word.
-pub(in crate::cli) fn state_word(is_glue: bool, state: State) -> &'static str {
-    if is_glue && state == State::NotPipelineStep { "statement" } else { state.name() }
-}
-
 pub(in crate::cli) struct Steps<'a> {
-    pub(in crate::cli) view: &'a View,
+    pub(in crate::cli) view: &'a OpenSession,
     pub(in crate::cli) content: Content,
     paint: Paint,
 }
 
 impl<'a> Steps<'a> {
-    pub(in crate::cli) fn new(store: &Store, view: &'a View, paint: Paint) -> Self {
+    pub(in crate::cli) fn new(store: &Store, view: &'a OpenSession, paint: Paint) -> Self {
         Self { view, content: store.content(), paint }
     }
 

@@ -1,10 +1,8 @@
 //! The rows that `replay` prints: one for each event, with its content below it.
 
-use std::io::Write;
-
 use foldhash::HashMap;
 
-use super::step::state_word;
+use super::steps::state_word;
 use crate::analysis::{details, outcome_text, preview, title};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, HASH, Output};
 use crate::error::{Error, Result};

@@ -1,7 +1,5 @@
 //! What a push or a pull did.
 
-use std::io::Write;
-
 use crate::cli::output::Output;
 use crate::error::Result;
 use crate::remote::{Change, Report};

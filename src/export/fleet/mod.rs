@@ -16,7 +16,7 @@ use self::table::{Schema, Table, temporary_beside};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Digest, EventHash, SessionId};
 use crate::fold::Repeats;
-use crate::session::{View, pulse};
+use crate::session::{OpenSession, heads_digest};
 use crate::store::{History, Store};
 use crate::text::Progress;
 
@@ -78,13 +78,13 @@ fn put(path: &Path, text: &str) -> Result<()> {
         file.write_all(text.as_bytes())?;
         file.persist(path).map(drop).map_err(|error| error.error)
     };
-    write().map_err(|cause| Error::io("write", path, &cause))
+    write().map_err(|cause| Error::io("write", path, cause))
 }
 
 fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
-            Err(Error::io("remove", path, &cause))
+            Err(Error::io("remove", path, cause))
         }
         _ => Ok(()),
     }
@@ -120,7 +120,7 @@ pub(crate) fn export_fleet(
         .and_then(|()| fs::File::create(folder.join(NOTES).join(".lock")));
     let _lock = lock
         .and_then(|file| file.lock().map(|()| file))
-        .map_err(|cause| Error::io("write in", folder, &cause))?;
+        .map_err(|cause| Error::io("write in", folder, cause))?;
     QUERIES.iter().try_for_each(|(name, text)| put(&folder.join("queries").join(name), text))?;
     // An engine cannot read a table that has no file.
     for (name, schema) in TABLES {
@@ -150,7 +150,8 @@ fn export_session(
 ) -> Result<()> {
     let session = &history.session().clone();
     let note_path = folder.join(NOTES).join(format!("{session}.json"));
-    let stamp = serde_json::json!([pulse(store, &history), store.config()?.policy]).to_string();
+    let stamp =
+        serde_json::json!([heads_digest(store, &history), store.config()?.policy]).to_string();
     let stamp = Digest::of(stamp.as_bytes());
     let mut note =
         fs::read(&note_path).ok().and_then(|json| serde_json::from_slice::<Note>(&json).ok());
@@ -159,11 +160,10 @@ fn export_session(
         return Ok(());
     }
     history.require_head()?;
-    let (view, summary) = (View::checked(history)?, store.summary(session)?);
+    let (view, summary) = (OpenSession::open_uncached(store, history)?, store.summary(session)?);
     let (history, graph) = (&view.history, &view.graph);
-    let is_extended = |note: &Note| {
-        graph.hashes().get((note.length as usize).wrapping_sub(1)) == Some(&note.head)
-    };
+    let is_extended =
+        |note: &Note| view.hashes().get((note.length as usize).wrapping_sub(1)) == Some(&note.head);
     if let Some(old) = note.take_if(|note| !is_whole || !is_extended(note)) {
         old.files(folder, session).iter().try_for_each(|file| remove(file))?;
         remove(&note_path)?;
@@ -190,7 +190,7 @@ fn export_session(
         rows::edges(&mut edges, graph, event)?;
         rows::artifacts(&mut artifacts, graph, event, &facts)
     })?;
-    rows::states(&mut states, history, &view.settled_graph(store)?)?;
+    rows::states(&mut states, history, graph)?;
     rows::session(&mut sessions, history, &summary)?;
     for (at, table) in [events, edges, artifacts].into_iter().enumerate() {
         if !table.is_empty() {

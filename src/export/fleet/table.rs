@@ -96,7 +96,7 @@ impl Table {
     }
 
     fn failed(&self, cause: ParquetError) -> Error {
-        Error::io("write", &self.path, &io::Error::other(cause))
+        Error::io("write", &self.path, io::Error::other(cause))
     }
 
     fn open(&self) -> Result<SerializedFileWriter<NamedTempFile>, ParquetError> {

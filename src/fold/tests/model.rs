@@ -279,7 +279,7 @@ proptest! {
         // A history that claims to be long has its frames thinned out.
         let mut playback = Playback::new(events.len() as u64 + claimed * 5000, Some(wanted));
         events.iter().for_each(|event| playback.step(event.get()).unwrap());
-        let frames = playback.finish().unwrap().2;
+        let frames = playback.finish(None).unwrap().1;
         prop_assert!(frames.iter().any(|frame| (frame.from..=frame.to).contains(&wanted)));
         let (mut codes, mut graph) = (vec![0; events.len()], Graph::default());
         for frame in frames {

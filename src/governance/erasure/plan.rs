@@ -9,7 +9,7 @@ use super::hold::hold_in;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::event::{ContentId, ContentRef, Kind, SessionId, Timestamp};
 use crate::fold::Seq;
-use crate::session::View;
+use crate::session::OpenSession;
 use crate::store::{self, Content, History, Store, Stored};
 
 /// A shorter text turns up by chance, and a longer one is looked for by its middle.
@@ -50,7 +50,7 @@ pub(crate) struct Plan {
 
 /// The content of an event and its amendments: all of it, or the item called `name`.
 pub(crate) fn items_of_event(
-    view: &View,
+    view: &OpenSession,
     seq: Seq,
     name: Option<&str>,
 ) -> Result<BTreeSet<ContentId>> {

@@ -32,7 +32,7 @@ pub(crate) struct Hook {
 impl Hook {
     /// The command line of `hook <verb>`, from the program on.
     fn words(&self, store: &Store, verb: &str) -> Result<Vec<PathBuf>> {
-        let find = |what: &Path, cause| Error::io("find", what, &cause);
+        let find = |what: &Path, cause| Error::io("find", what, cause);
         let program =
             std::env::current_exe().map_err(|cause| find("this program".as_ref(), cause))?;
         let root = std::path::absolute(store.root()).map_err(|cause| find(store.root(), cause))?;
@@ -59,7 +59,7 @@ impl Notice {
     fn read(input: impl Read) -> Result<(Self, String)> {
         let mut bytes = Vec::new();
         let read = input.take(MAX_CONTENT_BYTES as u64).read_to_end(&mut bytes);
-        read.map_err(|cause| Error::io("read", "the hook's input".as_ref(), &cause))?;
+        read.map_err(|cause| Error::io("read", "the hook's input".as_ref(), cause))?;
         let text = String::from_utf8_lossy(&bytes).into_owned();
         // The parser's own message could quote the input.
         let notice = serde_json::from_str(&text).map_err(|_| {
@@ -106,7 +106,7 @@ pub(crate) fn record(store: &Store, hook: &Hook, input: impl Read) -> Result<Opt
         Some(mut pipe) => pipe.write_all(text.as_bytes()),
         None => Ok(()),
     });
-    handed.map_err(|cause| Error::io("start", &words[0], &cause)).map(|()| warning)
+    handed.map_err(|cause| Error::io("start", &words[0], cause)).map(|()| warning)
 }
 
 pub(crate) fn lost_warning(ticket: &store::Ticket, cause: &str) -> String {

@@ -47,7 +47,7 @@ pub(crate) fn install(store: &Store, hook: &Hook) -> Result<Edited> {
         if hook.client == Client::ClaudeCode && ["PreToolUse", "PostToolBatch"].contains(&event) {
             handler["async"] = true.into();
         }
-        serde_json::from_value::<Node>(json!({ "hooks": [handler] })).map_err(io::Error::from)
+        serde_json::from_value::<Node>(json!({ "hooks": [handler] })).map_err(Error::encoding)
     };
     let more = if hook.client == Client::ClaudeCode { &CLAUDE_EVENTS[..] } else { &[] };
     edit(hook.client, &hook.project, |events| {
@@ -112,7 +112,7 @@ fn edit(
     };
     let bytes = match fs::read(&file) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
-        read => read.map_err(|cause| Error::io("read", &file, &cause))?,
+        read => read.map_err(|cause| Error::io("read", &file, cause))?,
     };
     let mut settings = match bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii() {
         [] => IndexMap::<String, Node>::new(),
@@ -133,7 +133,7 @@ fn edit(
         true => settings.shift_remove("hooks"),
         false => settings.insert("hooks".into(), Node::Object(events)),
     };
-    save(&file, &settings).map_err(|cause| Error::io("write", &file, &cause))?;
+    save(&file, &settings).map_err(|cause| Error::io("write", &file, cause))?;
     Ok(Edited { file, changed: true })
 }
 

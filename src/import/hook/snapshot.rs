@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::listing::{Files, Held, Listing};
 use crate::error::Result;
 use crate::event::{Draft, Drafter, EventHash, FILES_SEEN, Json, Kind, Masker, Payload, SessionId};
+use crate::session::SessionWriter;
 use crate::store::{Store, Ticket};
 
 /// So that an event stays well under its limit.
@@ -93,7 +94,7 @@ pub(super) fn record(
     }
     // Should this stop halfway, the next listing must not be taken against an outdated one.
     store.forget_listing(&ticket.session);
-    store.writer(session).append(&drafts)?.all()?;
+    SessionWriter::new(store, session).append(&drafts)?.all()?;
     store.save_listing(&ticket.session, &listing.files);
     Ok(())
 }

@@ -88,7 +88,7 @@ pub(crate) fn receive_traces(store: &Store, json: &str) -> Result<(u64, Report)>
         }
         spans.iter_mut().try_for_each(|span| span.seal(&drafter, config.content))?;
         let is_root = |span: &Span| span.parent.as_ref().is_none_or(|it| filed.spans.contains(it));
-        let json = serde_json::to_vec(&spans).map_err(std::io::Error::from)?;
+        let json = serde_json::to_vec(&spans).map_err(Error::encoding)?;
         // A long trace is not read again and again while its root is still to come.
         if store.incoming().hold(key, &json, spans.iter().any(is_root))? {
             match Trace::held(store, key, filed) {
@@ -185,7 +185,7 @@ fn file_in(
     };
     import_spans(importer, &survey(session, started), spans, if_late, report)?;
     traces.iter().try_for_each(|trace| {
-        let note = serde_json::to_vec(&trace.filed).map_err(std::io::Error::from)?;
+        let note = serde_json::to_vec(&trace.filed).map_err(Error::encoding)?;
         importer.store.incoming().note_filed(trace.key, &note)?;
         importer.store.incoming().release(trace.key)
     })

@@ -1,7 +1,7 @@
 //! Group commit: requests that reach a session while it is syncing all share its next sync.
 
 use std::collections::VecDeque;
-use std::io::{self, Cursor};
+use std::io::Cursor;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -10,10 +10,11 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::batch::{Batch, draft_all};
-use super::stream::{follow_up, repair_warnings};
+use super::stream::{close_if_ended, repair_warnings};
 use crate::error::{Error, Result};
 use crate::event::{Drafter, EventHash, SessionId};
-use crate::store::{Store, Writer};
+use crate::session::SessionWriter;
+use crate::store::Store;
 
 /// How long a session's thread waits for more work before it ends.
 const LINGER: Duration = Duration::from_millis(100);
@@ -79,13 +80,13 @@ impl Committer {
         };
         let ((queue, requests), this, its) = (mpsc::channel(), self.clone(), session.clone());
         let started = thread::Builder::new().spawn(move || this.work(&its, request, &requests));
-        started.map_err(|cause| Error::io("start", "a thread".as_ref(), &cause))?;
+        started.map_err(|cause| Error::io("start", "a thread".as_ref(), cause))?;
         queues.insert(session, queue);
         Ok(())
     }
 
     fn work(&self, session: &SessionId, first: Request, requests: &Receiver<Request>) {
-        let (mut writer, mut next) = (self.store.writer(session), Some(first));
+        let (mut writer, mut next) = (SessionWriter::new(&self.store, session), Some(first));
         while let Some(first) = next {
             let (mut bytes, mut group) = (first.lines.len(), vec![first]);
             while bytes < MAX_GROUP_BYTES
@@ -103,13 +104,18 @@ impl Committer {
         }
     }
 
-    fn commit_all<'a>(&'a self, session: &SessionId, writer: &mut Writer<'a>, group: Vec<Request>) {
+    fn commit_all<'a>(
+        &'a self,
+        session: &SessionId,
+        writer: &mut SessionWriter<'a>,
+        group: Vec<Request>,
+    ) {
         // The settings are read each time, so that a new secret pattern holds at once.
         let config = match self.store.config() {
             Ok(config) => config,
             Err(error) => return group.into_iter().for_each(|it| (it.reply)(Err(error.clone()))),
         };
-        let (has_policy, mut drafter) = (config.policy.is_some(), Drafter::new(config.masker));
+        let mut drafter = Drafter::new(config.masker);
         let draft = |Request { lines, expect_head, reply }| {
             let room = lines.len().clamp(1, 1 << 20);
             let batch = draft_all(Cursor::new(lines), room, &mut drafter, |_| true);
@@ -118,13 +124,12 @@ impl Committer {
         let (mut shared, alone): (VecDeque<_>, VecDeque<_>) =
             group.into_iter().map(draft).partition(Drafted::can_share);
         while !shared.is_empty() {
-            self.commit(session, writer, &mut shared, has_policy);
+            self.commit(session, writer, &mut shared);
         }
         for request in alone {
-            let mut writer = self.store.writer(session);
+            let mut writer = SessionWriter::new(&self.store, session);
             request.expect_head.into_iter().for_each(|head| writer.expect_head(head));
-            let adopts_policy = has_policy && request.expect_head.is_none();
-            self.commit(session, &mut writer, &mut VecDeque::from([request]), adopts_policy);
+            self.commit(session, &mut writer, &mut VecDeque::from([request]));
         }
     }
 
@@ -132,9 +137,8 @@ impl Committer {
     fn commit<'a>(
         &'a self,
         session: &SessionId,
-        writer: &mut Writer<'a>,
+        writer: &mut SessionWriter<'a>,
         requests: &mut VecDeque<Drafted>,
-        adopts_policy: bool,
     ) {
         let mut drafts = Vec::new();
         requests.iter_mut().for_each(|it| drafts.append(&mut it.batch.drafts));
@@ -144,13 +148,14 @@ impl Committer {
         let mut appended = match confirmed.and_then(|()| writer.append(&drafts)) {
             Ok(appended) => appended,
             Err(error) => {
-                *writer = self.store.writer(session);
+                *writer = SessionWriter::new(&self.store, session);
                 return requests.drain(..).for_each(|it| (it.reply)(Err(error.clone())));
             }
         };
         let written = &drafts[..appended.hashes.len()];
-        let problem = follow_up(&self.store, session, written, adopts_policy).unwrap_or_else(Some);
-        let mut warnings: Vec<_> = problem.iter().map(ToString::to_string).collect();
+        let problems =
+            [appended.policy_error.take(), close_if_ended(&self.store, session, written).err()];
+        let mut warnings: Vec<_> = problems.iter().flatten().map(ToString::to_string).collect();
         warnings.extend(repair_warnings(session, appended.repaired));
         let (mut hashes, mut drafts) = (appended.hashes.into_iter(), drafts.into_iter());
         while let Some(Drafted { batch, reply, .. }) = requests.pop_front() {
@@ -163,7 +168,7 @@ impl Committer {
             let hashes: Vec<_> = hashes.by_ref().take(count).collect();
             let refused_line = batch.lines.get(hashes.len());
             let refusal = refused_line.map_or(batch.error, |line| {
-                let lost = || io::Error::other("a draft was neither written nor refused").into();
+                let lost = || Error::damaged("a draft was neither written nor refused");
                 Some(appended.refusal.take().unwrap_or_else(lost).at(format_args!("line {line}")))
             });
             reply(Ok(Committed { hashes, refusal, warnings }));

@@ -13,8 +13,8 @@ use super::batch::{Batch, draft_all};
 use crate::analysis::close_session;
 use crate::error::{Error, Result};
 use crate::event::{Draft, Drafter, EventHash, Kind, SessionId};
-use crate::session::{View, adopt_policy};
-use crate::store::{self, Leftovers, Store, Writer};
+use crate::session::SessionWriter;
+use crate::store::{self, Leftovers, Store};
 
 const READ_BYTES: usize = 1 << 20;
 const MAX_BATCHES_A_COMMIT: usize = 8;
@@ -51,8 +51,6 @@ pub(crate) fn append(
     mut progress: impl FnMut(Progress<'_>) -> Result<()>,
 ) -> Result<()> {
     let config = store.config()?;
-    // An event that the caller did not send would upset one who is tracking the head.
-    let adopts_policy = config.policy.is_some() && request.expect_head.is_none();
     let mut drafter = Drafter::new(config.masker);
     let (sender, batches) = mpsc::sync_channel(MAX_BATCHES_A_COMMIT);
     // The thread is not joined after an error: it may be waiting on an input that stays open.
@@ -60,15 +58,9 @@ pub(crate) fn append(
         let last = draft_all(input, READ_BYTES, &mut drafter, |it| sender.send(it.take()).is_ok());
         let _ = sender.send(last);
     });
-    let reader = reader.map_err(|cause| Error::io("start", "a thread".as_ref(), &cause))?;
-    let mut router = Router {
-        store,
-        request,
-        writers: HashMap::default(),
-        fallback: None,
-        warned: false,
-        adopts_policy,
-    };
+    let reader = reader.map_err(|cause| Error::io("start", "a thread".as_ref(), cause))?;
+    let mut router =
+        Router { store, request, writers: HashMap::default(), fallback: None, warned: false };
     while let Some(batch) = next_batch(&batches) {
         let mut done = 0;
         for run in batch.drafts.chunk_by(|a, b| a.session_id == b.session_id) {
@@ -83,7 +75,7 @@ pub(crate) fn append(
         writer.confirm_head()?;
     }
     let died = std::io::Error::other("the reading thread failed");
-    reader.join().map_err(|_| Error::io("read", "the input".as_ref(), &died))
+    reader.join().map_err(|_| Error::io("read", "the input".as_ref(), died))
 }
 
 fn next_batch(batches: &Receiver<Batch>) -> Option<Batch> {
@@ -103,12 +95,10 @@ fn next_batch(batches: &Receiver<Batch>) -> Option<Batch> {
 struct Router<'a> {
     store: &'a Store,
     request: Request,
-    writers: HashMap<SessionId, Writer<'a>>,
+    writers: HashMap<SessionId, SessionWriter<'a>>,
     /// Where a line that names no session goes: where the line before it went.
     fallback: Option<SessionId>,
     warned: bool,
-    /// Whether a verdict is followed by the policy, if the log lacks it.
-    adopts_policy: bool,
 }
 
 impl Router<'_> {
@@ -132,9 +122,13 @@ impl Router<'_> {
             progress(Progress::Redirected { line: lines[0], named })?;
         }
         let left = self.fallback.replace(session.clone()).filter(|last| *last != session);
-        left.and_then(|last| self.writers.get_mut(&last)).into_iter().for_each(Writer::rest);
-        let writer =
-            self.writers.entry(session.clone()).or_insert_with(|| self.store.writer(&session));
+        left.and_then(|last| self.writers.get_mut(&last))
+            .into_iter()
+            .for_each(SessionWriter::release_files);
+        let writer = self
+            .writers
+            .entry(session.clone())
+            .or_insert_with(|| SessionWriter::new(self.store, &session));
         if let Some(head) = self.request.expect_head.take() {
             writer.expect_head(head);
         }
@@ -147,7 +141,8 @@ impl Router<'_> {
             progress(Progress::Repaired { session: &session, leftovers: appended.repaired })?;
         }
         let written = &drafts[..appended.hashes.len()];
-        if let Some(error) = follow_up(self.store, &session, written, self.adopts_policy)? {
+        appended.policy_error.map_or(Ok(()), Err)?;
+        if let Err(error) = close_if_ended(self.store, &session, written) {
             progress(Progress::Unreported(error))?;
         }
         let at_line =
@@ -156,18 +151,10 @@ impl Router<'_> {
     }
 }
 
-/// Puts the policy after a verdict, and reports on a session that has ended. Returns why that failed.
-pub(super) fn follow_up(
-    store: &Store,
-    session: &SessionId,
-    written: &[Draft],
-    adopts_policy: bool,
-) -> Result<Option<Error>> {
-    let has = |kind| written.iter().any(|draft| draft.kind == kind);
-    if adopts_policy && has(Kind::VerdictRecorded) {
-        adopt_policy(store, &mut View::cached(store, session)?)?;
-    }
-    Ok(has(Kind::SessionEnded).then(|| close_session(store, session).err()).flatten())
+/// Writes a session's reports and its checkpoint, if `written` ended it.
+pub(super) fn close_if_ended(store: &Store, session: &SessionId, written: &[Draft]) -> Result<()> {
+    let has_ended = written.iter().any(|draft| draft.kind == Kind::SessionEnded);
+    if has_ended { close_session(store, session) } else { Ok(()) }
 }
 
 pub(crate) fn repair_warnings(

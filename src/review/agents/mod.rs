@@ -196,7 +196,7 @@ impl Program {
 /// For a client to start in, so that it finds no project's instructions, hooks or files.
 fn empty_folder() -> Result<tempfile::TempDir, Failure> {
     tempfile::tempdir()
-        .map_err(|cause| Failure::Lasting(Error::io("write in", &std::env::temp_dir(), &cause)))
+        .map_err(|cause| Failure::Lasting(Error::io("write in", &std::env::temp_dir(), cause)))
 }
 
 fn ended_badly(done: &Finished, said: Option<&str>) -> Failure {

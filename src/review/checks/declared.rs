@@ -176,8 +176,8 @@ fn command(
     (root, steps): (Seq, &[Seq]),
 ) -> Result<Finding> {
     let graph = evidence.journal.graph();
-    let folder = tempfile::tempdir()
-        .map_err(|cause| Error::io("write in", &std::env::temp_dir(), &cause))?;
+    let folder =
+        tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
     let mut input =
         Input { stage: graph.name(root), value, upstream: BTreeMap::new(), files: BTreeMap::new() };
     for step in evidence.survey.inputs(graph, steps, false) {

@@ -20,7 +20,7 @@ use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::event::{Command, Drafter, SessionId, Target};
 use crate::run::command_in;
-use crate::session::Run;
+use crate::session::{Run, SessionWriter};
 use crate::store::{self, Store};
 use crate::value::Datum;
 
@@ -70,7 +70,7 @@ pub(crate) fn start_session(store: &Store, session: &SessionId, plan: &Plan) -> 
     if store.residence(session)?.is_none() {
         let draft = Drafter::new(store.config()?.masker)
             .own(&json!({ "event": DRIVE_STARTED }), store::now())?;
-        store.writer(session).append(&[draft])?.all()?;
+        SessionWriter::new(store, session).append(&[draft])?.all()?;
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ use crate::review::journal::Journal;
 use crate::review::ledger::{Attempt, Fate, REPAIR_JUDGED, Spent};
 use crate::review::survey::Survey;
 use crate::run::{self, Recorded, RunOptions, RunRequest, Unattended, interpreter};
-use crate::session::{ForkRequest, Run, fork};
+use crate::session::{ForkOptions, Run, fork};
 
 /// A repaired run is stopped once it has taken this long, and this many times its slowest run.
 const MIN_PATIENCE: Duration = Duration::from_secs(600);
@@ -53,7 +53,7 @@ impl Controller<'_> {
             {
                 if store.residence(&attempt.fork)?.is_none() {
                     let at = Standing::of(self.journal.graph(), &self.journal.trust).resume_from;
-                    let request = ForkRequest {
+                    let request = ForkOptions {
                         at,
                         name: Some(attempt.fork.clone()),
                         keep_trusted: true,

@@ -265,7 +265,7 @@ pub(super) fn replace(path: &Path, bytes: Option<&[u8]>) -> Result<()> {
         staged.persist(path).map(drop).map_err(|it| it.error)
     };
     let remove = || if path.is_file() { fs::remove_file(path) } else { Ok(()) };
-    bytes.map_or_else(remove, write).map_err(|cause| Error::io("write", path, &cause))
+    bytes.map_or_else(remove, write).map_err(|cause| Error::io("write", path, cause))
 }
 
 #[cfg(test)]

@@ -32,7 +32,7 @@ impl Patch {
         if read.map_err(|cause| refused(cause.to_string()))? as u64 > MAX_BYTES {
             return Err(refused("the file is past the limit of 4 MiB".into()));
         }
-        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
+        let text = crate::text::decode(&bytes).replace("\r\n", "\n");
         let name = path.file_name().unwrap_or_default().to_string_lossy().into();
         let patch = Self { name, text: if text.ends_with('\n') { text } else { text + "\n" } };
         patch.files().map(drop).map_err(refused).map(|()| patch)

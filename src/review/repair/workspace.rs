@@ -152,7 +152,7 @@ impl Workspace {
         runs: &[Run],
         overlay: &Overlay,
     ) -> Result<(Self, BTreeSet<Seq>)> {
-        let failed = |cause| Error::io("write in", &std::env::temp_dir(), &cause);
+        let failed = |cause| Error::io("write in", &std::env::temp_dir(), cause);
         let folder = tempfile::Builder::new().prefix("agentlog-copy-").tempdir().map_err(failed)?;
         let own = folder.path().canonicalize().map_err(failed)?;
         let shared = plan
@@ -187,7 +187,7 @@ impl Workspace {
         used.iter()
             .try_for_each(|(run, folder)| listing.add_used(journal, plan, runs, run, folder))?;
         for (path, entry) in &listing.entries {
-            workspace.copy(path, entry).map_err(|cause| Error::io("copy", path, &cause))?;
+            workspace.copy(path, entry).map_err(|cause| Error::io("copy", path, cause))?;
         }
 
         let is_unseen =

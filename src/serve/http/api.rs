@@ -16,7 +16,7 @@ use crate::governance::verify_session;
 use crate::ops::status::Listing;
 use crate::ops::{self, step};
 use crate::serve::calls;
-use crate::session::{ForkRequest, Item, Judgement};
+use crate::session::{ForkOptions, Item, Judgement};
 
 pub(super) async fn description() -> Response {
     let json = include_str!("../../../schemas/openapi.json");
@@ -39,7 +39,7 @@ pub(super) async fn session(State(app): Shared, place: Place) -> Answer {
 pub(super) async fn event(State(app): Shared, place: Place) -> Answer {
     app.with_store(move |store| {
         let (view, seq) = place.event(store)?;
-        let shown = step::shown(store, &view, &view.trust()?, seq)?;
+        let shown = step::shown(store, &view, &*view.trust()?, seq)?;
         Ok(json_response(&calls::qualified(store, &[&view], shown)?))
     })
     .await
@@ -135,7 +135,7 @@ pub(super) async fn fork(State(app): Shared, place: Place, body: Body) -> Answer
         Ok(json_response(&calls::fork(
             store,
             &mut view,
-            &ForkRequest { at, name, keep_trusted, force },
+            &ForkOptions { at, name, keep_trusted, force },
         )?))
     })
     .await

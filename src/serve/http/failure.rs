@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::error::{Error, ErrorKind};
 use crate::event::SessionId;
 use crate::fold::Seq;
-use crate::session::{View, no_such_event};
+use crate::session::{OpenSession, no_such_event};
 use crate::store::Store;
 
 pub(super) type Answer<T = Response> = Result<T, Failure>;
@@ -113,11 +113,11 @@ impl Place {
         Ok(&self.session)
     }
 
-    pub(super) fn view(&self, store: &Store) -> Answer<View> {
-        Ok(View::cached(store, self.existing(store)?)?)
+    pub(super) fn view(&self, store: &Store) -> Answer<OpenSession> {
+        Ok(OpenSession::open(store, self.existing(store)?)?)
     }
 
-    pub(super) fn event(&self, store: &Store) -> Answer<(View, Seq)> {
+    pub(super) fn event(&self, store: &Store) -> Answer<(OpenSession, Seq)> {
         let view = self.view(store)?;
         match view.find(&self.reference)? {
             Some(seq) => Ok((view, seq)),

@@ -71,7 +71,7 @@ impl App {
 
 pub(crate) fn listen(address: SocketAddr) -> Result<TcpListener> {
     TcpListener::bind(address).map_err(|cause| {
-        Error::io("listen on", address.to_string().as_ref(), &cause)
+        Error::io("listen on", address.to_string().as_ref(), cause)
             .hint("choose another address with --listen; port 0 takes any that is free")
     })
 }
@@ -83,7 +83,7 @@ pub(crate) fn serve(
     settings: Settings,
     ready: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
-    let failed = |cause| Error::io("serve", "HTTP".as_ref(), &cause);
+    let failed = |cause| Error::io("serve", "HTTP".as_ref(), cause);
     let (stop, stopping) = watch::channel(false);
     let app = Arc::new(App {
         store: store.reopen(),

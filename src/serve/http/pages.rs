@@ -19,7 +19,7 @@ use crate::fold::Seq;
 use crate::serve::calls;
 use crate::serve::viewer::{self, Cards, Detail, Scene};
 use crate::session;
-use crate::session::Scope;
+use crate::session::SessionChoice;
 
 const MAX_CARDS: usize = 200;
 
@@ -56,7 +56,7 @@ async fn scene(State(app): Shared, place: Place, Options(moment): Options<Moment
 
 async fn pulse(State(app): Shared, place: Place) -> Answer {
     app.with_store(move |store| {
-        Ok(json_response(&session::pulse(store, &store.history(place.existing(store)?)?)))
+        Ok(json_response(&session::heads_digest(store, &store.history(place.existing(store)?)?)))
     })
     .await
 }
@@ -115,7 +115,7 @@ async fn diff(State(app): Shared, place: Place, Options(other): Options<Other>) 
     app.with_store(move |store| {
         store.require(&other.with)?;
         let side =
-            |id: &SessionId| Side::named(store, &Scope { chosen: Some(id.clone()) }, id.as_str());
+            |id: &SessionId| Side::named(store, &SessionChoice::Preferred(id.clone()), id.as_str());
         let sides = [side(&other.with)?, side(place.existing(store)?)?];
         Ok(json_response(&calls::compare(store, &sides)?))
     })

@@ -11,11 +11,10 @@ use crate::analysis::{Side, map};
 use crate::error::{Error, Result};
 use crate::event::{SessionId, Verdict};
 use crate::fold::{EdgeKind, Seq, Standing, Trust};
-use crate::ops::status::Listing;
 use crate::ops::step::{Found, shown};
 use crate::review::{DEFAULT_SIZE, Plan, hand_off, inspect, summary};
 use crate::serve::calls;
-use crate::session::{ForkRequest, Item, Judgement, Scope, View, no_such_event};
+use crate::session::{ForkOptions, Item, Judgement, OpenSession, SessionChoice, no_such_event};
 use crate::store::Store;
 
 const PAGE: usize = 50;
@@ -30,7 +29,7 @@ trait Call: DeserializeOwned + JsonSchema + 'static {
     const ABOUT: &str;
     const WRITES: bool = false;
 
-    fn answer(self, store: &Store, view: View, agent: &str) -> Result<Value>;
+    fn answer(self, store: &Store, view: OpenSession, agent: &str) -> Result<Value>;
 }
 
 fn entry<T: Call>() -> Entry {
@@ -43,11 +42,11 @@ fn entry<T: Call>() -> Entry {
     let call = |store: &Store, settings: &Settings, mut arguments: JsonObject| {
         let wrong = |cause| Error::usage(format!("the arguments are wrong: {cause}"));
         let named = serde_json::from_value::<Option<SessionId>>(arguments.remove("session").into());
-        let session = named.map_err(wrong)?.map_or_else(|| settings.scope.session(store), Ok)?;
+        let session = named.map_err(wrong)?.map_or_else(|| settings.scope.id(store), Ok)?;
         let call: T = serde_json::from_value(arguments.into()).map_err(wrong)?;
         // A hook may still be recording the agent's last call.
         store.await_tickets(&store.tickets(), std::time::Duration::from_secs(5));
-        call.answer(store, View::cached(store, &session)?, &settings.agent)
+        call.answer(store, OpenSession::open(store, &session)?, &settings.agent)
     };
     Entry { tool: tool.annotate(hints), call }
 }
@@ -65,7 +64,7 @@ pub(super) fn entries(read_only: bool) -> Vec<Entry> {
     all
 }
 
-fn named(view: &View, trust: &Trust, step: Seq) -> Value {
+fn named(view: &OpenSession, trust: &Trust, step: Seq) -> Value {
     json!({ "hash": view.graph.hash(step), "name": view.graph.name(step), "state": trust.state(step) })
 }
 
@@ -87,8 +86,8 @@ impl Call for Context {
     const ABOUT: &str =
         "A hand-off to start from: trusted outputs, open problems and failed attempts.";
 
-    fn answer(self, store: &Store, view: View, _: &str) -> Result<Value> {
-        Ok(json!(hand_off(store, view.session(), &Plan::load(store, None)?, DEFAULT_SIZE)?))
+    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
+        Ok(json!(hand_off(store, view.id(), &Plan::load(store, None)?, DEFAULT_SIZE)?))
     }
 }
 
@@ -103,14 +102,14 @@ impl Call for Status {
     const NAME: &str = "status";
     const ABOUT: &str = "How many steps are in each trust state, the root causes, and the trusted step to resume from.";
 
-    fn answer(self, store: &Store, view: View, _: &str) -> Result<Value> {
+    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
         let (mut answer, trust) = (calls::status(store, &view, None)?, view.trust()?);
         let Standing { root_causes, resume_from, candidate } = Standing::of(&view.graph, &trust);
         let mentioned = resume_from.into_iter().chain(candidate).chain(root_causes).take(PAGE);
         answer["names"] =
             mentioned.map(|it| (view.graph.hash(it).to_string(), view.graph.name(it))).collect();
         let Some(start) = self.start else { return Ok(answer) };
-        let live: Vec<_> = Listing::Live.steps(&view.graph).collect();
+        let live: Vec<_> = view.graph.live().collect();
         Ok(page(answer, live.into_iter().map(|step| named(&view, &trust, step)), start))
     }
 }
@@ -127,7 +126,7 @@ impl Call for Lineage {
     const ABOUT: &str =
         "Why a step has its state, what it used and what used it; or which step produced a file.";
 
-    fn answer(self, store: &Store, view: View, _: &str) -> Result<Value> {
+    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
         let found = Found::in_session(store, &view, &self.subject)?;
         let (found, trust) =
             (found.ok_or_else(|| no_such_event(&view, &self.subject))?, view.trust()?);
@@ -161,7 +160,7 @@ impl Call for Expand {
     const ABOUT: &str =
         "The helpers that ran inside a stage, or with no step, the stages themselves.";
 
-    fn answer(self, store: &Store, view: View, _: &str) -> Result<Value> {
+    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
         let (graph, trust) = (&view.graph, view.trust()?);
         let Some(text) = &self.step else {
             let stages =
@@ -208,11 +207,11 @@ impl Call for Inspect {
     const NAME: &str = "inspect";
     const ABOUT: &str = "A step's record, or a slice of its code, value, output or file, as rows.";
 
-    fn answer(self, store: &Store, view: View, _: &str) -> Result<Value> {
+    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
         let Self { step, item, path, search, columns, start, count } = self;
         let seq = view.require(&step)?;
         let Some(name) = item else {
-            let mut record = shown(store, &view, &view.trust()?, seq)?;
+            let mut record = shown(store, &view, &*view.trust()?, seq)?;
             // The other tools give these with their names.
             record
                 .as_object_mut()
@@ -225,7 +224,8 @@ impl Call for Inspect {
         let data = item.datum(&item.bytes(store, &view, seq)?);
         let count = count.unwrap_or(20);
         let wanted = json!({ "path": path, "search": search, "columns": columns, "start": start, "count": count });
-        let wanted = serde_json::from_value(wanted).map_err(std::io::Error::from)?;
+        let wanted =
+            serde_json::from_value(wanted).map_err(|cause| Error::usage(cause.to_string()))?;
         let (matching, mut answer) = inspect(&data, &wanted).map_err(Error::refused)?;
         let rows = answer["rows"].as_array().map_or(&[][..], Vec::as_slice);
         let is_cut = |cell: &Value| cell.as_str().is_some_and(|text| text.ends_with('…'));
@@ -253,8 +253,8 @@ impl Call for Diff {
     const NAME: &str = "diff";
     const ABOUT: &str = "What differs between two runs, sessions or forks: code, data and trust.";
 
-    fn answer(self, store: &Store, view: View, _: &str) -> Result<Value> {
-        let (session, scope) = (view.session(), Scope { chosen: Some(view.session().clone()) });
+    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
+        let (session, scope) = (view.id(), SessionChoice::Preferred(view.id().clone()));
         let side = |text: Option<String>| {
             Side::named(store, &scope, text.as_deref().unwrap_or(session.as_str()))
         };
@@ -287,7 +287,7 @@ impl Call for Judge {
         "Record your verdict on a step, in your name and for good, and see what it changed.";
     const WRITES: bool = true;
 
-    fn answer(self, store: &Store, mut view: View, agent: &str) -> Result<Value> {
+    fn answer(self, store: &Store, mut view: OpenSession, agent: &str) -> Result<Value> {
         let Self { step, verdict, reason, upstream } = self;
         let (step, by) = (view.require(&step)?, Some(agent.to_owned()));
         calls::judge(
@@ -316,10 +316,10 @@ impl Call for Fork {
     const ABOUT: &str = "Start a new session from a trusted step. It says what must be redone, and what cannot be undone.";
     const WRITES: bool = true;
 
-    fn answer(self, store: &Store, mut view: View, _: &str) -> Result<Value> {
+    fn answer(self, store: &Store, mut view: OpenSession, _: &str) -> Result<Value> {
         let (at, name) =
             (Some(view.require(&self.boundary)?), self.name.map(|it| it.parse()).transpose()?);
-        let request = ForkRequest { at, name, keep_trusted: self.keep_trusted, force: false };
+        let request = ForkOptions { at, name, keep_trusted: self.keep_trusted, force: false };
         calls::fork(store, &mut view, &request).map_err(|error| {
             let hint = error
                 .advice()

@@ -9,7 +9,7 @@ use super::card::{Cards, Detail};
 use super::overview;
 use super::page::document;
 use super::scene::Scene;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::governance::verify_session;
 use crate::ops::sessions::verified;
@@ -20,7 +20,7 @@ const CARDS_A_BLOCK: usize = 500;
 
 /// With no `<` in it, nothing in the data can end its element.
 fn block(id: &str, data: &impl Serialize) -> Result<String> {
-    let json = serde_json::to_string(data).map_err(std::io::Error::from)?.replace('<', "\\u003c");
+    let json = serde_json::to_string(data).map_err(Error::encoding)?.replace('<', "\\u003c");
     Ok(format!("<script type=\"application/json\" id=\"{id}\">{json}</script>\n"))
 }
 
@@ -47,14 +47,16 @@ pub(crate) fn write_file(
         "written_at": store::now(),
         "cards_a_block": CARDS_A_BLOCK,
     });
-    out.write_all(document(&block("bundle", &Bundle { scene, about })?, "'none'").as_bytes())?;
+    out.write_all(document(&block("bundle", &Bundle { scene, about })?, "'none'").as_bytes())
+        .map_err(Error::output)?;
     let mut maker = Cards::new(store, if with_content { Detail::Full } else { Detail::Bare });
     let mut cards = Vec::new();
     history.scan(|event| {
         cards.push(maker.card(event)?);
         if cards.len() == CARDS_A_BLOCK || event.seq() + 1 == history.len() {
             let id = format!("cards-{}", event.seq() / CARDS_A_BLOCK as u64);
-            out.write_all(block(&id, &std::mem::take(&mut cards))?.as_bytes())?;
+            out.write_all(block(&id, &std::mem::take(&mut cards))?.as_bytes())
+                .map_err(Error::output)?;
         }
         Ok(())
     })

@@ -16,21 +16,21 @@ pub(super) use self::search::search;
 use crate::analysis::assess_session;
 use crate::error::Result;
 use crate::event::SessionId;
-use crate::fold::{Standing, Trust};
-use crate::ops::status::counts;
-use crate::session::View;
+use crate::fold::Standing;
+use crate::ops::status::StateCounts;
+use crate::session::OpenSession;
 use crate::store::Store;
 
 /// A session's row in the list. Its states allow for what an ancestor has withdrawn.
 pub(super) fn overview(store: &Store, session: &SessionId) -> Result<Value> {
-    let graph = View::cached(store, session)?.settled_graph(store)?;
-    let (trust, assessment) = (Trust::of(&graph)?, assess_session(store, session)?);
+    let open = OpenSession::open(store, session)?;
+    let (graph, trust, assessment) = (&open.graph, open.trust()?, assess_session(store, session)?);
     let indicators = assessment.indicators.iter().map(
         |it| json!({ "label": it.label, "value": it.shown(), "band": it.band, "text": it.text() }),
     );
     let cause = Standing::of(&graph, &trust).root_causes.first().map(|step| graph.name(*step));
     Ok(json!({
-        "counts": counts(&graph, &trust).map(|(state, count)| (state.name(), count)).collect::<Value>(),
+        "counts": StateCounts::of(graph, &trust),
         "root_cause": cause,
         "indicators": indicators.collect::<Vec<_>>(),
     }))

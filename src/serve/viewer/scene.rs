@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::event::{Digest, Event, EventHash, Json, Kind, Outcome, SessionId};
 use crate::fold::{Frame, Graph, Seq, Standing, State};
 use crate::ops::warnings;
-use crate::session::{View, pulse};
+use crate::session::{OpenSession, heads_digest};
 use crate::store::{History, Store};
 use crate::text::{clip, number};
 
@@ -88,16 +88,19 @@ impl Scene {
             .hint("`agentlog status`, `graph` and `replay` have no such limit"));
         }
         let (mut columns, mut doubts, pulse) =
-            (Columns::default(), Vec::new(), pulse(store, &history));
+            (Columns::default(), crate::ops::Remarks::default(), heads_digest(store, &history));
         columns.text("");
-        let (view, trust, frames) = View::played(history, at, |event| columns.add(event))?;
-        warnings::check(&mut doubts, store, &view, &trust)?;
+        let (view, frames) =
+            OpenSession::open_with_frames(store, history, at, |event| columns.add(event))?;
+        let (trust, length) = (view.trust()?, view.hashes().len() as Seq);
+        warnings::of_trust(&mut doubts, &view);
         let (graph, standing) = (&view.graph, Standing::of(&view.graph, &trust));
-        columns.link(graph);
+        columns.link(graph, length);
         let ground = |seq| trust.ground(graph, seq).and_then(|(_, verdict)| verdict);
-        columns.grounds = (0..graph.len()).map(|seq| or_none(ground(seq))).collect();
+        columns.grounds =
+            (0..length).map(|seq| or_none(ground(seq).filter(|at| *at < length))).collect();
         Ok(Self {
-            session_id: view.session().clone(),
+            session_id: view.id().clone(),
             head: view.history.head(),
             pulse,
             segments: view
@@ -109,7 +112,7 @@ impl Scene {
             frames,
             resume_from: standing.resume_from,
             boundary_candidate: standing.candidate,
-            warnings: doubts,
+            warnings: doubts.into_lines(),
             columns,
         })
     }
@@ -165,10 +168,11 @@ impl Columns {
     }
 
     /// Fills in what only the whole graph tells.
-    fn link(&mut self, graph: &Graph) {
-        let enclosing = graph.enclosing();
+    fn link(&mut self, graph: &Graph, length: Seq) {
+        let mut enclosing = graph.enclosing();
+        enclosing.truncate(length as usize);
         let mut tops = BTreeMap::<_, Vec<_>>::new();
-        for seq in 0..graph.len() {
+        for seq in 0..length {
             let (at, known) = (seq as usize, self.edges.len());
             let edge = |(upstream, kind)| u64::from(seq - upstream) * 8 + kind as u64;
             self.edges.extend(graph.upstream(seq).map(edge));

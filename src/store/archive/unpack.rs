@@ -317,7 +317,7 @@ impl Unpacked {
         let file =
             file.ok_or_else(|| Error::refused(format!("there is no file {}", path.display())))?;
         let dir = tempfile::tempdir()
-            .map_err(|cause| Error::io("write in", &std::env::temp_dir(), &cause))?;
+            .map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
         let folder = dir.path().to_owned();
         Self::fill(files, &file, dir, max_bytes).map_err(|error| in_archive(error, path, &folder))
     }

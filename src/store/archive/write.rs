@@ -100,7 +100,7 @@ fn write_entries(
     listed: &[Listed],
     content: &mut Content,
 ) -> Result<()> {
-    let failed = |cause: io::Error| Error::io("write", &file.path, &cause);
+    let failed = |cause: io::Error| Error::io("write", &file.path, cause);
     let gzip = GzBuilder::new().write(BufWriter::new(file.stream(0)), Compression::default());
     let mut tar = tar::Builder::new(gzip);
     let mut put = |name: &str, size: u64, bytes: &mut dyn Read| {

@@ -123,7 +123,7 @@ impl Batch<'_> {
             }
         }
         let frame = bytes.map_or(Ok(Vec::new()), |bytes| self.compress(bytes));
-        let frame = frame.map_err(|cause| Error::io("compress", &self.content.dir, &cause))?;
+        let frame = frame.map_err(|cause| Error::io("compress", &self.content.dir, cause))?;
         record.stored = frame.len() as u64;
         self.records.push((record, self.bytes.len() as u64));
         record.write_header(&mut self.bytes);

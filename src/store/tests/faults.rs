@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::error::{ErrorKind, Result};
 use crate::event::{Digest, EventHash, Timestamp};
 use crate::governance::{Plan, Selection, erase, finish_erasure, items_of_session, verify_store};
-use crate::session::{ForkRequest, View, fork};
+use crate::session::{ForkOptions, OpenSession, fork};
 use crate::store::archive::Unpacked;
 use crate::store::content::Stored;
 use crate::store::root::Store;
@@ -134,9 +134,9 @@ fn a_fork_is_whole_or_absent() {
         let scratch = Scratch::new();
         let parent = scratch.append("s", &steps(3));
         let request =
-            ForkRequest { at: None, name: Some(id("f")), keep_trusted: false, force: false };
+            ForkOptions { at: None, name: Some(id("f")), keep_trusted: false, force: false };
         let made = run(&scratch, disk, crash, |store| {
-            fork(store, &mut View::cached(store, &id("s"))?, &request)
+            fork(store, &mut OpenSession::open(store, &id("s"))?, &request)
         });
         let exists = scratch.store.residence(&id("f")).unwrap().is_some();
         assert!(exists == made.is_some() || (exists && crash.is_some()), "{:?}", disk.changes());

@@ -1,0 +1,170 @@
+//! What every operation is given: the store, behind the checks that come before any use of it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::observer::Observer;
+use crate::error::{Error, Result};
+use crate::event::SessionId;
+use crate::fold::Seq;
+use crate::governance::finish_erasure;
+use crate::import::hook::lost_warning;
+use crate::session::{OpenSession, SessionChoice};
+use crate::store::Store;
+use crate::store::disk::Files;
+
+/// A store, as a front end holds it. Only an operation can read or write through it.
+pub(crate) struct StoreHandle {
+    store: Store,
+    /// How long an operation waits for hooks that are still recording.
+    hook_wait: Duration,
+}
+
+impl StoreHandle {
+    /// Opens the store in `folder`, which the first write creates.
+    pub(crate) fn open(folder: PathBuf) -> Result<Self> {
+        tracing::debug!(folder = %folder.display(), "opening the store");
+        Ok(Self { store: Store::open(folder, Files::os())?, hook_wait: Duration::from_secs(30) })
+    }
+
+    /// Opens the nearest `.agentlog` from the current folder upward, or else a new one here.
+    pub(crate) fn open_nearest() -> Result<Self> {
+        let here = std::env::current_dir()
+            .map_err(|cause| Error::io("find", "the current folder".as_ref(), cause))?;
+        Self::open(Store::nearest(&here))
+    }
+
+    /// A handle for one request to a server, whose caller may be the agent that a hook is recording.
+    ///
+    /// It remembers nothing that this one has read, which an erasure may since have removed.
+    pub(crate) fn for_request(&self) -> Self {
+        Self { store: self.store.reopen(), hook_wait: Duration::from_secs(5) }
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.store.root()
+    }
+
+    /// The context for one operation, which reports to `observer`.
+    pub(crate) fn context<'a>(&'a self, observer: &'a mut dyn Observer) -> Context<'a> {
+        Context { handle: self, observer, has_awaited_hooks: false, has_checked_erasure: false }
+    }
+}
+
+/// The first argument of every operation.
+pub(crate) struct Context<'a> {
+    handle: &'a StoreHandle,
+    pub(super) observer: &'a mut dyn Observer,
+    has_awaited_hooks: bool,
+    has_checked_erasure: bool,
+}
+
+impl<'a> Context<'a> {
+    /// The store, once the hooks have finished. Warns if an erasure was left unfinished.
+    pub(super) fn store(&mut self) -> &'a Store {
+        let store = self.store_for_erasing();
+        if !std::mem::replace(&mut self.has_checked_erasure, true) && store.is_erasing() {
+            self.observer
+                .warn(&"an erasure is not finished; `agentlog erase --finish` finishes it");
+        }
+        store
+    }
+
+    /// The store, for an operation that carries content into it or out of it.
+    ///
+    /// An unfinished erasure is finished first, so that what it was to remove cannot spread.
+    pub(super) fn store_for_copying(&mut self) -> Result<&'a Store> {
+        let store = self.store_for_erasing();
+        if store.is_erasing() {
+            finish_erasure(store)?.iter().flatten().for_each(|problem| self.observer.warn(problem));
+        }
+        self.has_checked_erasure = true;
+        Ok(store)
+    }
+
+    /// The store, once the hooks have finished, for an operation that deals with erasures itself.
+    pub(super) fn store_for_erasing(&mut self) -> &'a Store {
+        if !std::mem::replace(&mut self.has_awaited_hooks, true) {
+            self.await_hooks();
+        }
+        self.store_at_once()
+    }
+
+    /// The store with no wait and no check, for a hook and for a server's polls and appends.
+    pub(super) fn store_at_once(&self) -> &'a Store {
+        &self.handle.store
+    }
+
+    /// Lets the hooks finish, so that a question asked straight after an agent sees all that it did.
+    fn await_hooks(&mut self) {
+        let store = self.store_at_once();
+        let tickets = store.tickets();
+        if tickets.is_empty() {
+            return;
+        }
+        tracing::debug!(hooks = tickets.len(), "waiting for hooks");
+        if !store.await_tickets(&tickets, self.handle.hook_wait) {
+            self.observer.warn(&"a hook is still recording, so the latest events may be missing");
+        }
+        if let Some((ticket, cause)) = store.lost_tickets().first() {
+            self.observer.warn(&lost_warning(ticket, cause));
+            self.observer.hint(
+                &"`agentlog import TRANSCRIPT` adds what is missing, and notes the gap in the log",
+            );
+        }
+    }
+
+    /// The id of the session that `choice` means.
+    pub(super) fn session_id(&mut self, choice: &SessionChoice) -> Result<SessionId> {
+        choice.id(self.store())
+    }
+
+    /// Opens the session that `choice` means.
+    pub(super) fn open(&mut self, choice: &SessionChoice) -> Result<OpenSession> {
+        OpenSession::open(self.store(), &self.session_id(choice)?)
+    }
+
+    /// Opens the session that `choice` means, reading and checking every byte of its history.
+    pub(super) fn open_uncached(&mut self, choice: &SessionChoice) -> Result<OpenSession> {
+        let store = self.store();
+        OpenSession::open_uncached(store, store.history(&choice.id(store)?)?)
+    }
+
+    /// Finds the event that a REF names. Notes if it led out of the chosen session, or could have
+    /// meant another step.
+    pub(super) fn resolve(
+        &mut self,
+        choice: &SessionChoice,
+        reference: &str,
+    ) -> Result<(OpenSession, Seq)> {
+        let store = self.store();
+        let (session, seq) = choice.resolve(store, reference)?;
+        if choice.id(store).ok().as_ref() != Some(session.id()) && !reference.contains('@') {
+            self.observer.note(&format_args!(
+                "{reference} is in session {}, so that session is used",
+                session.id()
+            ));
+        }
+        let graph = &session.graph;
+        if graph.is_step(seq)
+            && graph.name(seq) == reference
+            && let count @ 2.. = graph.live().filter(|step| graph.name(*step) == reference).count()
+        {
+            self.observer.note(&format_args!(
+                "{count} live steps are named {reference}; this is the latest"
+            ));
+        }
+        Ok((session, seq))
+    }
+
+    /// Runs `work`, and lets the observer show how much of the store it has read.
+    pub(super) fn reading<T>(
+        &mut self,
+        doing: &str,
+        total_bytes: Option<u64>,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let _shown = self.observer.reading(doing, total_bytes);
+        work()
+    }
+}

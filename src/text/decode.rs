@@ -1,0 +1,16 @@
+//! Turns the bytes of a file that a user saved into text: UTF-8, or what its byte order mark says.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// The text of a whole file, without its mark. Bytes that spell no character become U+FFFD.
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// A stream as UTF-8, without its mark. Bad UTF-8 passes through, so the reader can name its line.
+pub(crate) fn decode_stream(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
