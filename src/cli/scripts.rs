@@ -1,7 +1,7 @@
 //! Starting scripts: one that the user names, or one that a log says was run. That one is
 //! someone's code, so the user is told, and may be asked.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use super::Context;

@@ -12,6 +12,7 @@ use super::draft::{DataLink, Draft, Link, Links, Payload};
 use super::ids::{EventHash, SessionId};
 use super::json::Json;
 use super::kind::Kind;
+use super::own::OwnData;
 use super::secret::{CREDENTIAL, Masker};
 use super::shape::Shape;
 use super::timestamp::Timestamp;
@@ -79,6 +80,11 @@ impl Drafter {
     pub(crate) fn own(&mut self, line: &Value, now: Timestamp) -> Result<Draft> {
         let text = line.to_string();
         Line::of(self.canonicalizer.members(&text)?.0)?.draft(&self.masker, now)
+    }
+
+    /// Drafts one of agentlog's own `agentlog.*` events. Content can then be added to its links.
+    pub(crate) fn own_event<T: OwnData>(&mut self, data: &T, now: Timestamp) -> Result<Draft> {
+        self.own(&serde_json::json!({ "event": T::TYPE, "data": data }), now)
     }
 
     pub(crate) fn masker(&self) -> &Masker {

@@ -19,6 +19,7 @@ mod key;
 mod kind;
 mod lanes;
 pub(crate) mod merkle;
+pub(crate) mod own;
 mod policy;
 mod reseal;
 mod scanned;

@@ -109,6 +109,9 @@ fn committed_schemas_are_current() {
     check("event", &schema_for!(Stored));
     check("input", &schema_for!(Input));
     check(&format!("data/{}", Source::EVENT), &schema_for!(Source));
+    for (name, schema) in super::own::schemas() {
+        check(&format!("data/{name}"), &schema);
+    }
     let schemas = data::schemas();
     assert_eq!(schemas.len(), Kind::known().count());
     for (kind, schema) in schemas {

@@ -67,10 +67,8 @@ pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
     .map_err(Error::output)?;
     let work = found.work_done();
     let Findings { verdicts, mut rules, failures, repairs, erasures, gaps, erased, .. } = found;
-    if let Some(policy) =
-        export.view.graph.policy().filter(|it| Some(it) != export.view.graph.policy().as_ref())
-    {
-        let sentence = policy_sentence(&policy);
+    if let Some(policy) = &export.view.pending().policy {
+        let sentence = policy_sentence(policy);
         rules.push(format!("- By the settings of the store that this was read in: {sentence}"));
     }
     let approvals = verdicts.or(

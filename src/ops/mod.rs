@@ -5,14 +5,37 @@
 //! said on the way goes to the context's [`Observer`]. No operation prints.
 
 pub(crate) mod append;
+pub(crate) mod archive;
 pub(crate) mod changes;
+pub(crate) mod checkpoint;
 mod context;
+pub(crate) mod diagnose;
+pub(crate) mod diff;
+pub(crate) mod drive;
+pub(crate) mod erase;
+pub(crate) mod experiment;
+pub(crate) mod export;
+pub(crate) mod fork;
+pub(crate) mod graph;
+pub(crate) mod hand_off;
+pub(crate) mod hold;
+pub(crate) mod hook;
+pub(crate) mod import;
+pub(crate) mod key;
 pub(crate) mod library;
+pub(crate) mod metrics;
 mod observer;
+pub(crate) mod prove;
+pub(crate) mod replay;
+pub(crate) mod restore;
+pub(crate) mod review;
+pub(crate) mod run;
 pub(crate) mod sessions;
 pub(crate) mod status;
 pub(crate) mod step;
 pub(crate) mod steps;
+pub(crate) mod transfer;
+pub(crate) mod verify;
 pub(crate) mod warnings;
 
 use serde::Serialize;

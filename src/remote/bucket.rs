@@ -22,8 +22,6 @@ pub(super) struct Bucket {
 }
 
 fn s3(bucket: &str) -> object_store::Result<Box<dyn ObjectStore>> {
-    // This fails only if a provider is installed already, which serves as well.
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let retries =
         RetryConfig { max_retries: 5, retry_timeout: Duration::from_secs(60), ..<_>::default() };
     let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retries);

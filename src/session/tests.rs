@@ -37,7 +37,7 @@ fn withdrawn_trust_is_copied_once_citing_the_original() {
     let mut failed = verdict(hashes[0], Verdict::Failed, false);
     failed["content"] = json!({ "reason": "wrong file" });
     let original = scratch.append("s", &[failed])[0];
-    assert_eq!((withdrawn(&scratch, "g"), scratch.states("g")), (1, vec![Trusted, Trusted]));
+    assert_eq!((withdrawn(&scratch, "g"), scratch.states("g")), (1, vec![Failed, Tainted]));
     // `g` now hears it from two ancestors.
     assert_eq!([copy(&scratch, "f"), copy(&scratch, "g"), copy(&scratch, "g")], [1, 1, 0]);
     let copied = &scratch.events("g")[1];
@@ -163,7 +163,7 @@ fn salvage_keeps_the_valid_prefix_and_its_later_withdrawals() {
     scratch.append("s-salvage-1", &[step("next")]);
     assert_eq!(scratch.states("s-salvage-1"), [Trusted, Failed, Tainted, Tainted]);
     assert_eq!(fs::read_to_string(scratch.log("s")).unwrap(), damaged);
-    assert_eq!(scratch.states("f"), [Trusted, Trusted], "an earlier fork is untouched");
+    assert_eq!(scratch.states("f"), [Trusted, Failed], "an earlier fork hears of it too");
 }
 
 #[test]

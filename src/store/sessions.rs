@@ -114,7 +114,7 @@ impl Store {
             return Ok(self.no_sessions());
         }
         let error =
-            Error::refused(format!("there is no session {session} in {}", self.root.display()));
+            Error::not_found(format!("there is no session {session} in {}", self.root.display()));
         Ok(error.hint(match nearest(session.as_str(), sessions.iter().map(SessionId::as_str)) {
             Some(near) => format!("did you mean {near}?"),
             None => "`agentlog sessions` lists them".to_owned(),
@@ -122,7 +122,7 @@ impl Store {
     }
 
     pub(crate) fn no_sessions(&self) -> Error {
-        Error::refused(format!("there are no sessions in {}", self.root.display())).hint(
+        Error::not_found(format!("there are no sessions in {}", self.root.display())).hint(
             "start with `agentlog import PATH` or `agentlog append`, or name a store with --store",
         )
     }

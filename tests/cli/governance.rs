@@ -154,7 +154,7 @@ fn only_a_listed_judge_makes_a_boundary_and_a_signature_cannot_be_used_again() {
     let key = sandbox.ok("key new lena");
     sandbox.ok("key new lena -o false.key");
     sandbox.configure(&format!("[policy]\njudges = ['{}']", key.trim()));
-    sandbox.refuses("status --require-trusted b", "the policy in config.toml does not admit");
+    sandbox.refuses("status --require-trusted b", "unreviewed under the policy in config.toml");
     sandbox.refuses("fork b", "is not a trusted boundary");
     for judge in ["", "--by lena", "--key false.key"] {
         sandbox.refuses(&format!("judge b trusted {judge}"), "does not admit");

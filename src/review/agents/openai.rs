@@ -77,8 +77,6 @@ impl Endpoint {
             "{}/chat/completions{query}",
             path.trim_end_matches('/').trim_end_matches("/chat/completions")
         );
-        // This fails only if a provider is installed already, which serves as well.
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let client = Client::builder().redirect(Policy::none()).build().map_err(|cause| {
             Error::refused(format!("cannot make a client for the endpoint: {}", describe(&cause)))
         })?;

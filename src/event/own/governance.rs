@@ -1,0 +1,3 @@
+//! Policies and legal holds.
+
+super::own_events! {}

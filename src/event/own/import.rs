@@ -1,0 +1,3 @@
+//! What importers and hooks record besides steps.
+
+super::own_events! {}

@@ -1,0 +1,3 @@
+//! What a review, a repair and a drive record.
+
+super::own_events! {}

@@ -1,0 +1,3 @@
+//! What the scanner records besides steps.
+
+super::own_events! {}

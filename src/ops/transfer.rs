@@ -1,0 +1,1 @@
+//! LEGACY: not moved here yet.
