@@ -8,14 +8,14 @@ use base64::write::EncoderWriter;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::Export;
+use super::ExportSource;
 use super::spool::{Spool, failed};
 use crate::error::{Error, Result};
 use crate::event::PrivateKey;
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 
-pub(super) fn write(export: &Export, key: &PrivateKey, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write(export: &ExportSource, key: &PrivateKey, out: &mut dyn Write) -> Result<()> {
     let history = &export.view.history;
     let (mut records, mut files) = (Spool::new()?, BTreeMap::new());
     export.each(|record| {

@@ -3,6 +3,7 @@
 //! Nothing here reads the clock, so one log always gives the same bytes. Records are written as
 //! they are read; only the graph is held.
 
+mod file;
 #[cfg(feature = "parquet")]
 mod fleet;
 mod in_toto;
@@ -16,8 +17,8 @@ mod table;
 
 use std::io::Write;
 
-#[cfg(feature = "parquet")]
-pub(crate) use self::fleet::export_fleet;
+pub(crate) use self::file::write_file_atomically;
+pub(crate) use self::fleet::{ParquetExported, export_fleet};
 use self::record::{Reader, Record};
 use crate::error::{Error, Result};
 use crate::event::{ContentRef, EventHash, Kind, PrivateKey, SessionId};
@@ -28,7 +29,7 @@ use crate::store::Store;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Format {
+pub(crate) enum ExportFormat {
     Prov,
     OpenLineage,
     InToto,
@@ -37,18 +38,45 @@ pub(crate) enum Format {
     Report,
 }
 
-impl Format {
-    pub(crate) const ALL: [Self; 6] =
+impl ExportFormat {
+    const ALL: [Self; 6] =
         [Self::Prov, Self::OpenLineage, Self::InToto, Self::Otlp, Self::Csv, Self::Report];
 
     pub(crate) fn name(self) -> &'static str {
         ["prov", "openlineage", "in-toto", "otlp", "csv", "report"][self as usize]
     }
+
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter()
+    }
+
+    pub(crate) fn is_signed(self) -> bool {
+        self == Self::InToto
+    }
+
+    pub(crate) fn write(
+        self,
+        source: &ExportSource,
+        key: Option<&PrivateKey>,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        source.write(self, key, out)?;
+        out.flush().map_err(Error::output)
+    }
 }
 
-pub(crate) struct Export {
+impl std::str::FromStr for ExportFormat {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let found = Self::all().find(|format| format.name() == name);
+        found.ok_or_else(|| Error::usage(format!("there is no export format `{name}`")))
+    }
+}
+
+pub(crate) struct ExportSource {
     store: Store,
-    pub(crate) view: OpenSession,
+    view: OpenSession,
     trust: Arc<Trust>,
     with_content: bool,
     /// The step whose lineage it is, and which events belong to that.
@@ -57,9 +85,9 @@ pub(crate) struct Export {
     file: Option<String>,
 }
 
-impl Export {
+impl ExportSource {
     /// Refuses a log that does not verify.
-    pub(crate) fn of(store: &Store, session: &SessionId, with_content: bool) -> Result<Self> {
+    pub(crate) fn open(store: &Store, session: &SessionId, with_content: bool) -> Result<Self> {
         let refused = |error: Error| error.at("nothing was exported");
         // It is opened first, so that it holds no event that was not checked.
         let view = store
@@ -75,6 +103,10 @@ impl Export {
         view.require_settings()?;
         let trust = view.trust()?;
         Ok(Self { store: store.reopen(), view, trust, with_content, lineage: None, file: None })
+    }
+
+    pub(crate) fn session(&self) -> &OpenSession {
+        &self.view
     }
 
     /// Keeps the step, its upstream, and the verdicts that bear on those. Repairs, forks, erasures
@@ -127,20 +159,22 @@ impl Export {
     }
 
     /// Only an in-toto statement needs `key`.
-    pub(crate) fn write(
+    fn write(
         &self,
-        format: Format,
+        format: ExportFormat,
         key: Option<&PrivateKey>,
         out: &mut dyn Write,
     ) -> Result<()> {
         match (format, key) {
-            (Format::Prov, _) => prov::write(self, out),
-            (Format::OpenLineage, _) => openlineage::write(self, out),
-            (Format::InToto, Some(key)) => in_toto::write(self, key, out),
-            (Format::InToto, None) => Err(Error::refused("an in-toto statement has to be signed")),
-            (Format::Otlp, _) => otlp::write(self, out),
-            (Format::Csv, _) => table::write(self, out),
-            (Format::Report, _) => report::write(self, out),
+            (ExportFormat::Prov, _) => prov::write(self, out),
+            (ExportFormat::OpenLineage, _) => openlineage::write(self, out),
+            (ExportFormat::InToto, Some(key)) => in_toto::write(self, key, out),
+            (ExportFormat::InToto, None) => {
+                Err(Error::refused("an in-toto statement has to be signed"))
+            }
+            (ExportFormat::Otlp, _) => otlp::write(self, out),
+            (ExportFormat::Csv, _) => table::write(self, out),
+            (ExportFormat::Report, _) => report::write(self, out),
         }
     }
 }

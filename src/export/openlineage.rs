@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::Export;
+use super::ExportSource;
 use super::record::{Artifact, Record};
 use crate::error::{Error, Result};
 use crate::event::{Digest, Timestamp};
@@ -15,7 +15,7 @@ const PARENT: &str =
     "https://openlineage.io/spec/facets/1-2-0/ParentRunFacet.json#/$defs/ParentRunFacet";
 const OWN_FACET: &str = "urn:agentlog:facet:1";
 
-pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write(export: &ExportSource, out: &mut dyn Write) -> Result<()> {
     let (history, identity) = (&export.view.history, export.identity());
     let job = json!({ "namespace": "agentlog", "name": history.session() });
     let id = run_id(&[&identity.0]);

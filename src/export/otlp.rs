@@ -6,12 +6,12 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::Export;
+use super::ExportSource;
 use super::record::Record;
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Kind, Timestamp};
 
-pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write(export: &ExportSource, out: &mut dyn Write) -> Result<()> {
     let (history, graph, identity) =
         (&export.view.history, &export.view.graph, export.identity().to_string());
     let (trace, root) = (&identity[..32], &identity[48..]);

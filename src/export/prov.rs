@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use foldhash::HashSet;
 use serde_json::{Map, Value, json};
 
-use super::Export;
+use super::ExportSource;
 use super::record::{Artifact, Record, short_id};
 use super::spool::Spool;
 use crate::error::{Error, Result};
@@ -27,7 +27,7 @@ struct Document {
     declared: HashSet<String>,
 }
 
-pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write(export: &ExportSource, out: &mut dyn Write) -> Result<()> {
     let sections = SECTIONS.iter().map(|_| Spool::new()).collect::<Result<_>>()?;
     let mut document = Document { sections, declared: HashSet::default() };
     let history = &export.view.history;

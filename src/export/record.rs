@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::Export;
+use super::ExportSource;
 use crate::error::Result;
 use crate::event::{
     Access, ContentId, ContentRef, Digest, Event, EventHash, GAP, HOLD, Json, Kind, Outcome, Place,
@@ -128,7 +128,7 @@ impl Record {
 
 /// Reads the records of an export in log order.
 pub(super) struct Reader<'a> {
-    export: &'a Export,
+    export: &'a ExportSource,
     content: Content,
     amendments: BTreeMap<Seq, Vec<Seq>>,
     barred: Vec<Seq>,
@@ -139,7 +139,7 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(export: &'a Export, content: Content) -> Self {
+    pub(super) fn new(export: &'a ExportSource, content: Content) -> Self {
         let (graph, mut amendments) = (&export.view.graph, BTreeMap::<_, Vec<_>>::new());
         for (seq, step) in (0..graph.len()).filter_map(|seq| Some((seq, graph.amended_at(seq)?))) {
             amendments.entry(step).or_default().push(seq);
@@ -157,7 +157,7 @@ impl<'a> Reader<'a> {
 
     /// `None` for an event that is left out.
     pub(super) fn read(&mut self, event: Event<'_>) -> Result<Option<Record>> {
-        let (Export { trust, view, .. }, seq) = (self.export, event.seq() as Seq);
+        let (ExportSource { trust, view, .. }, seq) = (self.export, event.seq() as Seq);
         let graph = &view.graph;
         let is_told = match event.kind() {
             Kind::StepAmended => false,

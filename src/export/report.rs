@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
-use super::Export;
+use super::ExportSource;
 use super::record::Record;
 use crate::error::{Error, Result};
 use crate::event::{EventHash, GAP, HOLD, Kind, Policy, Timestamp};
@@ -51,7 +51,7 @@ struct Findings {
     gaps: Lines,
 }
 
-pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write(export: &ExportSource, out: &mut dyn Write) -> Result<()> {
     let mut found = Findings::default();
     export.each(|record| {
         found.add(export, &record);
@@ -114,7 +114,7 @@ fn when(time: Timestamp) -> String {
     format!("{} {}", time.date(), &time.as_str()[11..16])
 }
 
-fn step_named(export: &Export, step: Seq) -> String {
+fn step_named(export: &ExportSource, step: Seq) -> String {
     format!(
         "{} (`{}`)",
         as_text(export.view.graph.name(step)),
@@ -123,7 +123,7 @@ fn step_named(export: &Export, step: Seq) -> String {
 }
 
 impl Findings {
-    fn add(&mut self, export: &Export, record: &Record) {
+    fn add(&mut self, export: &ExportSource, record: &Record) {
         let (first, last) = self.span.unwrap_or((record.timestamp, record.timestamp));
         let (id, time) = (format!("`{}`", record.hash.short()), when(record.timestamp));
         let who = record.agent.as_deref().map_or("someone unnamed".to_owned(), as_text);
@@ -186,7 +186,7 @@ impl Findings {
         self.erased.extend(items.filter(|item| item.erased).map(|item| item.id));
     }
 
-    fn add_step(&mut self, export: &Export, record: &Record) {
+    fn add_step(&mut self, export: &ExportSource, record: &Record) {
         self.steps.insert(record.hash, record.seq);
         let is_live = record.live == Some(true);
         record
@@ -217,7 +217,7 @@ impl Findings {
         ));
     }
 
-    fn in_short(&self, export: &Export) -> String {
+    fn in_short(&self, export: &ExportSource) -> String {
         let scope = export.lineage.as_ref().map_or("the whole session".to_owned(), |(step, _)| {
             let step = step_named(export, *step);
             let file =
@@ -359,7 +359,7 @@ fn policy_sentence(policy: &Policy) -> String {
     format!("{who} may approve{own}.")
 }
 
-fn how_to_check(export: &Export) -> Result<String> {
+fn how_to_check(export: &ExportSource) -> Result<String> {
     let history = &export.view.history;
     let signed = match history.checkpoint()? {
         Some(checkpoint) => format!(

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::{Map, Value, json};
 
-use super::Export;
+use super::ExportSource;
 use super::record::Record;
 use crate::error::{Error, Result};
 
@@ -30,7 +30,7 @@ const COLUMNS: [&str; 19] = [
     "content",
 ];
 
-pub(super) fn write(export: &Export, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write(export: &ExportSource, out: &mut dyn Write) -> Result<()> {
     // Without this mark, Excel takes the file for the machine's old code page.
     write!(out, "\u{feff}").map_err(Error::output)?;
     let mut table = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(out);

@@ -4,6 +4,7 @@
 //! only grew has the form of a C2SP tlog-witness request.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::{Error, Result, excerpt};
@@ -14,16 +15,25 @@ use crate::store::History;
 const OF_EVENT: &str = "c2sp.org/tlog-proof@v1\n";
 pub(crate) const MAX_PROOF_BYTES: usize = 2 << 20;
 
-/// What a checkpoint vouches for.
-#[derive(Debug, Serialize)]
-pub(crate) struct Signed {
+/// The start of a history that a signed checkpoint vouches for.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct SignedPrefix {
+    /// The public key that signed the checkpoint.
     pub(crate) key: String,
+    /// The name in that key.
+    #[serde(skip)]
+    pub(crate) signer: String,
+    /// The name that the checkpoint gives the log.
     pub(crate) origin: String,
+    /// How many events were signed.
     pub(crate) events: u64,
+    /// How many events follow those.
     pub(crate) events_after: u64,
+    /// The first event that was not signed.
     pub(crate) first_after: Option<EventHash>,
-    /// Whether it came with the record, in which case an older one could have taken its place.
-    pub(crate) carried: bool,
+    /// Whether the checkpoint came with the record. If so, an older one could have taken its place.
+    #[serde(rename = "carried")]
+    pub(crate) came_with_record: bool,
 }
 
 /// With no `kept` checkpoint, the one that lies with the history is used.
@@ -31,25 +41,26 @@ pub(crate) fn check_signed(
     history: &History,
     key: &PublicKey,
     kept: Option<&Checkpoint>,
-) -> Result<Signed> {
-    let checkpoint = kept.cloned().map_or_else(|| carried_by(history), Ok)?;
+) -> Result<SignedPrefix> {
+    let checkpoint = kept.cloned().map_or_else(|| stored_checkpoint(history), Ok)?;
     checkpoint.require_signed_by(key)?;
     let mut first_after = None;
     roots_under(history, &checkpoint, Vec::new(), |seq, hash| {
         first_after = first_after.or((seq == checkpoint.size).then_some(hash));
     })?;
     let (events, origin) = (checkpoint.size, checkpoint.origin);
-    Ok(Signed {
+    Ok(SignedPrefix {
         key: key.to_string(),
+        signer: key.name.clone(),
         origin,
         events,
         events_after: history.len() - events,
         first_after,
-        carried: kept.is_none(),
+        came_with_record: kept.is_none(),
     })
 }
 
-pub(crate) fn carried_by(history: &History) -> Result<Checkpoint> {
+pub(crate) fn stored_checkpoint(history: &History) -> Result<Checkpoint> {
     history.checkpoint()?.ok_or_else(|| {
         Error::refused(format!("{} has no checkpoint", history.session())).hint(
             "give one with --checkpoint; the key's owner makes one with `agentlog checkpoint`",
@@ -148,10 +159,12 @@ fn require_growth(old: &Checkpoint, proof: &[TreeHash], new: &Checkpoint) -> Res
     }
 }
 
-pub(crate) enum Proved {
-    Event(OwnedEvent),
-    /// The size of the checkpoint that it extends.
-    Growth(u64),
+/// What a proof shows about the log that its checkpoint names.
+pub(crate) enum ProvedClaim {
+    /// The log holds this event.
+    Includes(OwnedEvent),
+    /// The log starts with the events of an earlier checkpoint, unchanged.
+    Extends { earlier_events: u64 },
 }
 
 /// Returns the checkpoint in the proof too. `kept` is the earlier one, for a proof of growth.
@@ -159,7 +172,7 @@ pub(crate) fn check_proof(
     text: &str,
     key: &PublicKey,
     kept: Option<&Checkpoint>,
-) -> Result<(Proved, Checkpoint)> {
+) -> Result<(ProvedClaim, Checkpoint)> {
     let malformed =
         || Error::damaged("it is no proof, or is not whole").hint("`agentlog prove` makes one");
     let (head, note) = text.split_once("\n\n").ok_or_else(malformed)?;
@@ -178,7 +191,7 @@ pub(crate) fn check_proof(
                 .hint("give that one with --checkpoint")
         })?;
         return require_growth(old, &proof, &checkpoint)
-            .map(|()| (Proved::Growth(number), checkpoint));
+            .map(|()| (ProvedClaim::Extends { earlier_events: number }, checkpoint));
     };
     if kept
         .is_some_and(|kept| (&kept.origin, kept.tree()) != (&checkpoint.origin, checkpoint.tree()))
@@ -190,7 +203,7 @@ pub(crate) fn check_proof(
     let event = event
         .map_err(|cause| Error::damaged(format!("the event in the proof is invalid: {cause}")))?;
     match merkle::is_included(number, merkle::leaf(event.get().hash()), &proof, checkpoint.tree()) {
-        true => Ok((Proved::Event(event), checkpoint)),
+        true => Ok((ProvedClaim::Includes(event), checkpoint)),
         false => Err(Error::damaged("the proof does not show that the event is in the signed log")),
     }
 }

@@ -3,17 +3,42 @@
 mod attestation;
 mod erasure;
 mod gate;
+mod keys;
 mod retention;
 mod verify;
 
 pub(crate) use self::attestation::{
-    MAX_PROOF_BYTES, Proved, Signed, carried_by, check_proof, check_signed, prove_event,
-    prove_growth,
+    MAX_PROOF_BYTES, ProvedClaim, SignedPrefix, check_proof, check_signed, prove_event,
+    prove_growth, stored_checkpoint,
 };
 pub(crate) use self::erasure::{
-    Plan, Selection, erase, finish_erasure, follow_erasure, items_of_event, items_of_session,
-    set_hold, share_hold,
+    ErasurePlan, ErasureScope, erase, finish_erasure, follow_erasure, items_of_event,
+    items_of_session, set_hold, share_hold,
 };
 pub(crate) use self::gate::require_trusted;
-pub(crate) use self::retention::{Fate, Retention, archive_old};
-pub(crate) use self::verify::{Verification, open_archive, verify_session, verify_store};
+pub(crate) use self::keys::{
+    read_checkpoint, read_public_key, require_signing_key, write_private_key,
+};
+pub(crate) use self::retention::{
+    OldSession, RetentionDecision, RetentionOutcome, RetentionRule, archive_old_sessions,
+};
+pub(crate) use self::verify::{
+    DEFAULT_MAX_ARCHIVE_BYTES, Verification, VerifiedSession, open_archive, verify_session,
+    verify_store,
+};
+
+pub(crate) use SignedPrefix as Signed; // LEGACY
+#[cfg(test)]
+pub(crate) use {ErasurePlan as Plan, ErasureScope as Selection}; // LEGACY
+#[cfg(test)]
+pub(crate) use {RetentionDecision as Fate, RetentionRule as Retention}; // LEGACY
+
+// LEGACY
+#[cfg(test)]
+pub(crate) fn archive_old(
+    store: &crate::store::Store,
+    rule: &RetentionRule,
+    mut on_copied: impl FnMut(&crate::session::OpenSession, &crate::session::Inheritance),
+) -> crate::error::Result<(Vec<OldSession>, Vec<crate::error::Error>)> {
+    archive_old_sessions(store, rule, &mut on_copied).map(|done| (done.sessions, done.failures))
+}

@@ -9,29 +9,42 @@ use crate::event::{SessionId, Timestamp};
 use crate::session::{Inheritance, OpenSession};
 use crate::store::{Residence, Store, Summary};
 
-pub(crate) struct Retention {
+/// Which sessions move to the store's archive, and what goes with them.
+pub(crate) struct RetentionRule {
     pub(crate) now: Timestamp,
     /// A session is old if its last event is at least this many milliseconds before `now`.
     pub(crate) age_ms: i64,
-    /// Whether a session that never recorded its end may go too.
+    /// Whether a session that never recorded its end may move too.
     pub(crate) unended: bool,
+    /// Whether each archive gets a copy of its session's content.
     pub(crate) with_content: bool,
 }
 
+/// What applying a [`RetentionRule`] did.
+#[derive(Debug, Serialize)]
+pub(crate) struct RetentionOutcome {
+    /// The old sessions, each fork after its parent.
+    pub(crate) sessions: Vec<OldSession>,
+    /// The errors of the sessions that could not be read or moved.
+    #[serde(skip)]
+    pub(crate) failures: Vec<Error>,
+}
+
+/// A session that is old enough to move, and what became of it.
 #[derive(Debug, Serialize)]
 pub(crate) struct OldSession {
     pub(crate) session_id: SessionId,
     #[serde(flatten)]
-    pub(crate) fate: Fate,
+    pub(crate) fate: RetentionDecision,
 }
 
-/// What became of an old session.
+/// Where an old session was moved, or why it stays.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
-pub(crate) enum Fate {
-    Moved {
-        path: String,
-    },
+pub(crate) enum RetentionDecision {
+    /// It is now in this archive file.
+    Moved { path: String },
+    /// It has not recorded its end.
     NotEnded,
     /// A fork that stays in the store inherits from it.
     NeededByFork,
@@ -39,55 +52,68 @@ pub(crate) enum Fate {
     InUse,
 }
 
-/// Returns the fate of each old session, and the errors of those that could not be read.
-pub(crate) fn archive_old(
+/// Hears of each session that is about to move, and of the withdrawals just copied into its log.
+type OnCopied<'a> = &'a mut dyn FnMut(&OpenSession, &Inheritance);
+
+/// Moves each session that `rule` calls old, unless it has to stay.
+///
+/// A damaged session is left where it is, and does not stop the others.
+pub(crate) fn archive_old_sessions(
     store: &Store,
-    retention: &Retention,
-    mut inherited: impl FnMut(&OpenSession, &Inheritance),
-) -> Result<(Vec<OldSession>, Vec<Error>)> {
-    let (summaries, mut failures) = store.summaries()?;
-    let (mut fates, mut needed) = (Vec::new(), HashSet::new());
+    rule: &RetentionRule,
+    on_copied: OnCopied<'_>,
+) -> Result<RetentionOutcome> {
+    let (summaries, failures) = store.summaries()?;
+    let mut outcome = RetentionOutcome { sessions: Vec::new(), failures };
+    let mut needed_by_forks = HashSet::new();
     // Forks come first, so that by a parent's turn it is known whether any of them stays.
     for (_, summary) in Store::fork_trees(&summaries).into_iter().flatten().rev() {
-        let session = &summary.session_id;
-        let residence = store.require(session)?;
-        let is_old = retention.now.millis() - summary.last_at.millis() >= retention.age_ms;
+        let session_id = &summary.session_id;
+        let residence = store.require(session_id)?;
+        let is_old = rule.now.millis() - summary.last_at.millis() >= rule.age_ms;
         let mut stays = !matches!(residence, Residence::Archived(_));
         if residence == Residence::Live && is_old {
-            match decide(store, summary, retention, needed.contains(session), &mut inherited) {
+            let is_needed = needed_by_forks.contains(session_id);
+            match move_if_allowed(store, summary, rule, is_needed, on_copied) {
                 Ok(fate) => {
-                    stays = !matches!(fate, Fate::Moved { .. });
-                    fates.push(OldSession { session_id: session.clone(), fate });
+                    tracing::debug!(session = %session_id, decision = ?fate, "an old session");
+                    stays = !matches!(fate, RetentionDecision::Moved { .. });
+                    outcome.sessions.push(OldSession { session_id: session_id.clone(), fate });
                 }
                 Err(error) if error.kind() == ErrorKind::Io => return Err(error),
-                Err(error) => failures.push(error),
+                Err(error) => outcome.failures.push(error),
             }
         }
-        needed.extend(summary.parent.as_ref().filter(|_| stays));
+        if stays && let Some(parent) = &summary.parent {
+            needed_by_forks.insert(parent);
+        }
     }
-    fates.reverse();
-    Ok((fates, failures))
+    outcome.sessions.reverse();
+    Ok(outcome)
 }
 
-fn decide(
+/// Moves one old session, or says why it stays.
+fn move_if_allowed(
     store: &Store,
     summary: &Summary,
-    retention: &Retention,
-    needed: bool,
-    inherited: &mut impl FnMut(&OpenSession, &Inheritance),
-) -> Result<Fate> {
-    let mut view = OpenSession::open(store, &summary.session_id)?;
-    if !view.graph.has_ended() && !retention.unended {
-        return Ok(Fate::NotEnded);
+    rule: &RetentionRule,
+    is_needed_by_fork: bool,
+    on_copied: OnCopied<'_>,
+) -> Result<RetentionDecision> {
+    let mut session = OpenSession::open(store, &summary.session_id)?;
+    if !session.graph.has_ended() && !rule.unended {
+        return Ok(RetentionDecision::NotEnded);
     }
-    if needed {
-        return Ok(Fate::NeededByFork);
+    if is_needed_by_fork {
+        return Ok(RetentionDecision::NeededByFork);
     }
-    if view.history.head() != summary.head {
-        return Ok(Fate::InUse);
+    if session.history.head() != summary.head {
+        return Ok(RetentionDecision::InUse);
     }
-    let copied = view.record_pending(store)?;
-    inherited(&view, &copied);
-    let moved = store.shelve(&view.history, retention.now, retention.with_content)?;
-    Ok(moved.map_or(Fate::InUse, |path| Fate::Moved { path: path.display().to_string() }))
+    let copied = session.record_pending(store)?;
+    on_copied(&session, &copied);
+    Ok(match store.shelve(&session.history, rule.now, rule.with_content)? {
+        Some(path) => RetentionDecision::Moved { path: path.display().to_string() },
+        None => RetentionDecision::InUse,
+    })
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -13,18 +14,24 @@ use crate::store::disk::Files;
 use crate::store::{Content, ContentCheck, Cursor, History, Residence, Store};
 use crate::text::counted;
 
-#[derive(Debug, Serialize)]
-pub(crate) struct Verified {
+/// The most bytes that an archive may unpack to, unless the user allows more.
+pub(crate) const DEFAULT_MAX_ARCHIVE_BYTES: u64 = 8 << 30;
+
+/// A session whose history is intact.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct VerifiedSession {
     pub(crate) session_id: SessionId,
     /// The length of its history, inherited events included.
     pub(crate) events: u64,
+    /// Its last event.
     pub(crate) head: EventHash,
 }
 
+/// What a check of a store, a session or an archive found.
 #[derive(Debug, Default)]
 pub(crate) struct Verification {
     /// The sessions whose events are whole.
-    pub(crate) sessions: Vec<Verified>,
+    pub(crate) sessions: Vec<VerifiedSession>,
     pub(crate) content_present: u64,
     pub(crate) content_not_kept: u64,
     pub(crate) content_erased: u64,
@@ -36,7 +43,12 @@ pub(crate) struct Verification {
 }
 
 impl Verification {
-    pub(crate) fn of_archive(archive: &Arc<Unpacked>, expect: Option<EventHash>) -> Result<Self> {
+    /// Fails with the first damage that was found, if any was.
+    pub(crate) fn require_intact(&self) -> Result<()> {
+        self.damage.first().cloned().map_or(Ok(()), Err)
+    }
+
+    fn of_archive(archive: &Arc<Unpacked>, expect: Option<EventHash>) -> Result<Self> {
         let (history, manifest) = (archive.clone().history()?, &archive.manifest);
         let content_erased = archive.erased().count() as u64;
         let mut verification = Self {
@@ -79,7 +91,7 @@ impl Verification {
             )));
         }
         self.check_end(history)?;
-        self.sessions.push(Verified {
+        self.sessions.push(VerifiedSession {
             session_id: session.clone(),
             events: history.len(),
             head: history.head(),

@@ -1,1 +1,28 @@
-//! LEGACY: not moved here yet.
+//! Signs a session as it stands.
+
+use std::path::PathBuf;
+
+use super::context::Context;
+use crate::error::Result;
+use crate::event::Checkpoint;
+use crate::governance::require_signing_key;
+use crate::session::SessionChoice;
+
+/// Which session to sign, and with which key.
+pub(crate) struct CheckpointRequest {
+    pub(crate) session: SessionChoice,
+    /// A file with the private key. By default, the one that the settings name.
+    pub(crate) key_file: Option<PathBuf>,
+}
+
+/// Signs a session's history, and keeps the checkpoint beside its log.
+pub(crate) fn checkpoint(
+    context: &mut Context<'_>,
+    request: &CheckpointRequest,
+) -> Result<Checkpoint> {
+    let store = context.store();
+    let history = store.history(&context.session_id(&request.session)?)?;
+    let key = require_signing_key(store, request.key_file.as_deref())?;
+    tracing::debug!(session = %history.session(), events = history.len(), "signing a checkpoint");
+    store.sign(&history, &key)
+}

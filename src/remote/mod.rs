@@ -18,10 +18,13 @@ use std::thread;
 
 use serde::Serialize;
 
-pub(crate) use self::pull::{Pull, pull};
-pub(crate) use self::push::{Push, push};
+pub(crate) use self::pull::{PullOptions, pull};
+pub(crate) use self::push::{PushOptions, push};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::event::{EventHash, SessionId};
+
+#[cfg(test)]
+pub(crate) use {PullOptions as Pull, PushOptions as Push}; // LEGACY
 
 const MARK: &str = "agentlog-remote";
 const FORMAT: &str = "1";
@@ -46,7 +49,7 @@ pub(crate) struct Remote {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Change {
+pub(crate) enum TransferChange {
     Created,
     Extended,
     Unchanged,
@@ -57,17 +60,17 @@ pub(crate) enum Change {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Transferred {
+pub(crate) struct TransferredSession {
     pub(crate) session_id: SessionId,
-    pub(crate) change: Change,
+    pub(crate) change: TransferChange,
     pub(crate) new_events: u64,
     /// On the receiving side.
     pub(crate) head: EventHash,
 }
 
 #[derive(Debug, Default, Serialize)]
-pub(crate) struct Report {
-    pub(crate) sessions: Vec<Transferred>,
+pub(crate) struct TransferReport {
+    pub(crate) sessions: Vec<TransferredSession>,
     /// How many items of content were sent or received, and erased on the receiving side.
     pub(crate) content_items: u64,
     pub(crate) content_erased: u64,
@@ -84,7 +87,7 @@ fn as_texts<S: serde::Serializer>(
     serializer.collect_seq(errors.iter().map(Error::to_string))
 }
 
-impl Report {
+impl TransferReport {
     /// Says whether the session went well. A failure of the system stops all.
     fn settle(&mut self, outcome: Result<()>) -> Result<bool> {
         match outcome {
@@ -101,14 +104,22 @@ impl Remote {
         Self { objects, place: place.to_owned() }
     }
 
+    pub(crate) fn open(place: &str) -> Result<Self> {
+        Self::connect(place, false)
+    }
+
+    pub(crate) fn open_or_create(place: &str) -> Result<Self> {
+        Self::connect(place, true)
+    }
+
     /// `place` is a folder, or `s3://bucket/prefix`.
     #[cfg(feature = "remote")]
-    pub(crate) fn open(place: &str, may_create: bool) -> Result<Self> {
+    fn connect(place: &str, may_create: bool) -> Result<Self> {
         Ok(Self::new(Box::new(bucket::Bucket::open(place, may_create)?), place))
     }
 
     #[cfg(not(feature = "remote"))]
-    pub(crate) fn open(_: &str, _: bool) -> Result<Self> {
+    fn connect(_: &str, _: bool) -> Result<Self> {
         Err(Error::refused("this agentlog was built without the `remote` feature"))
     }
 

@@ -6,7 +6,9 @@ use super::items::{Items, Named};
 use super::pieces::{Piece, RemoteLog, SESSIONS};
 use super::push::CHECKPOINTS;
 use super::split::{keep_restrictions, move_mine, was_moved};
-use super::{Change, Remote, Report, Transferred, diverged, held_back, numbered_name};
+use super::{
+    Remote, TransferChange, TransferReport, TransferredSession, diverged, held_back, numbered_name,
+};
 use crate::error::{Error, ErrorKind, Result, nearest};
 use crate::event::{Chain, Checkpoint, Event, SessionId};
 use crate::fold::Graph;
@@ -15,7 +17,7 @@ use crate::session::{recorded_graph, recorded_graph_uncached};
 use crate::store::{Content, Histories, History, Residence, Store};
 use crate::text::{Progress, counted};
 
-pub(crate) struct Pull {
+pub(crate) struct PullOptions {
     /// With none, every session of the remote.
     pub(crate) session: Option<SessionId>,
     pub(crate) with_content: bool,
@@ -27,7 +29,7 @@ struct Puller<'a> {
     store: &'a Store,
     histories: Histories<'a>,
     remote: &'a Remote,
-    request: &'a Pull,
+    request: &'a PullOptions,
     logs: BTreeMap<SessionId, Vec<u64>>,
     checkpoints: BTreeMap<SessionId, Vec<u64>>,
     items: Items<'a>,
@@ -38,16 +40,16 @@ struct Puller<'a> {
     lacking: usize,
     has_moved: bool,
     went_well: BTreeMap<SessionId, bool>,
-    report: Report,
+    report: TransferReport,
 }
 
 /// Whatever is erased on the remote is erased here too, unless it has to be kept.
 pub(crate) fn pull(
     store: &Store,
     remote: &Remote,
-    request: &Pull,
+    request: &PullOptions,
     progress: Progress<'_>,
-) -> Result<Report> {
+) -> Result<TransferReport> {
     if !remote.exists()? {
         return Err(Error::refused(format!("nothing has been pushed to {}", remote.place)));
     }
@@ -73,7 +75,8 @@ pub(crate) fn pull(
     }
     quiet.keep_current();
     quiet.create()?;
-    let (content, went_well, report) = (store.content(), BTreeMap::new(), Report::default());
+    let (content, went_well, report) =
+        (store.content(), BTreeMap::new(), TransferReport::default());
     let mut puller = Puller {
         store: &quiet,
         histories: quiet.histories(),
@@ -94,9 +97,9 @@ pub(crate) fn pull(
         puller.finish_move(session, name)?;
     }
     let (erased, shared) = (puller.items.erased.iter().copied(), puller.logs.into_keys().collect());
-    let (count, warnings) = follow_erasure(store, erased, "pull", &remote.place, shared)?;
-    puller.report.content_erased = count;
-    puller.report.warnings.extend(warnings);
+    let followed = follow_erasure(store, erased, "pull", &remote.place, shared)?;
+    puller.report.content_erased = followed.items_erased;
+    puller.report.warnings.extend(followed.warnings);
     if request.with_content && puller.lacking > 0 {
         puller.report.warnings.push(format!(
             "the remote lacks {} of content: it was pushed with --no-content, or is lost there",
@@ -182,8 +185,8 @@ impl Puller<'_> {
                     self.local(session)?
                 }
                 None => {
-                    let (session_id, change) = (session.clone(), Change::Diverged);
-                    self.report.sessions.push(Transferred {
+                    let (session_id, change) = (session.clone(), TransferChange::Diverged);
+                    self.report.sessions.push(TransferredSession {
                         session_id,
                         change,
                         new_events: 0,
@@ -210,13 +213,13 @@ impl Puller<'_> {
         }
         let history = self.histories.open(session)?;
         let change = match had {
-            0 => Change::Created,
-            _ if had < tip.size => Change::Extended,
-            _ if had > tip.size => Change::Ahead,
-            _ => Change::Unchanged,
+            0 => TransferChange::Created,
+            _ if had < tip.size => TransferChange::Extended,
+            _ if had > tip.size => TransferChange::Ahead,
+            _ => TransferChange::Unchanged,
         };
         let (new_events, head) = (history.own().events().saturating_sub(events), history.head());
-        self.report.sessions.push(Transferred {
+        self.report.sessions.push(TransferredSession {
             session_id: session.clone(),
             change,
             new_events,

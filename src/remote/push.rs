@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use super::items::{Items, Named};
 use super::pieces::{Header, PIECE_BYTES, RemoteLog, SESSIONS};
-use super::{Change, Remote, Report, Transferred, diverged, held_back, numbered_name};
+use super::{
+    Remote, TransferChange, TransferReport, TransferredSession, diverged, held_back, numbered_name,
+};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Checkpoint, ContentId, MAX_EVENT_BYTES, SessionForked, SessionId};
 use crate::store::{Content, Histories, History, Residence, Store};
@@ -14,7 +16,7 @@ use crate::text::Progress;
 pub(super) const CHECKPOINTS: &str = "checkpoints";
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Push {
+pub(crate) struct PushOptions {
     pub(crate) without_content: bool,
     /// Whether to read the remote's whole log, and fill its gaps.
     pub(crate) mend: bool,
@@ -24,14 +26,14 @@ struct Pusher<'a> {
     store: &'a Store,
     histories: Histories<'a>,
     remote: &'a Remote,
-    request: Push,
+    request: PushOptions,
     logs: BTreeMap<SessionId, Vec<u64>>,
     items: Items<'a>,
     content: Content,
     went_well: BTreeMap<SessionId, bool>,
     /// Why sessions cannot be read here.
     damaged: BTreeMap<SessionId, Error>,
-    report: Report,
+    report: TransferReport,
 }
 
 /// Whatever was erased here is erased on the remote too, in whichever session it is.
@@ -39,9 +41,9 @@ pub(crate) fn push(
     store: &Store,
     remote: &Remote,
     sessions: &[SessionId],
-    request: Push,
+    request: PushOptions,
     progress: Progress<'_>,
-) -> Result<Report> {
+) -> Result<TransferReport> {
     remote.prepare()?;
     let mut pusher = Pusher {
         store,
@@ -53,7 +55,7 @@ pub(crate) fn push(
         content: store.content(),
         went_well: BTreeMap::new(),
         damaged: BTreeMap::new(),
-        report: Report::default(),
+        report: TransferReport::default(),
     };
     pusher.report.content_erased += pusher.items.erase(store.content().tombstones()?)?;
     for (done, wanted) in sessions.iter().enumerate() {
@@ -170,14 +172,14 @@ impl Pusher<'_> {
             }
         }
         let change = match new_events {
-            _ if !agrees => Change::Diverged,
-            0 if log.size() > size => Change::Ahead,
-            0 => Change::Unchanged,
-            _ if is_new => Change::Created,
-            _ => Change::Extended,
+            _ if !agrees => TransferChange::Diverged,
+            0 if log.size() > size => TransferChange::Ahead,
+            0 => TransferChange::Unchanged,
+            _ if is_new => TransferChange::Created,
+            _ => TransferChange::Extended,
         };
         let head = log.tip.as_ref().map_or(history.head(), |tip| tip.head);
-        self.report.sessions.push(Transferred {
+        self.report.sessions.push(TransferredSession {
             session_id: session.clone(),
             change,
             new_events,

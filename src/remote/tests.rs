@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::pull::{Pull, pull};
-use super::push::{Push, push};
-use super::{Change, Report};
+use super::pull::{PullOptions, pull};
+use super::push::{PushOptions, push};
+use super::{TransferChange, TransferReport};
 use crate::analysis::assess_store;
 use crate::event::{Policy, PrivateKey, Verdict};
 use crate::fold::State;
@@ -15,20 +15,27 @@ use crate::testing::disk::{Fault, FaultyDisk};
 use crate::testing::objects::MemoryObjects;
 use crate::testing::{Scratch, id, step, steps, verdict};
 
-fn send(from: &Scratch, remote: &MemoryObjects, session: &str) -> Report {
-    push(&from.store, &remote.remote(), &[id(session)], Push::default(), &mut |_, _, _| {}).unwrap()
+fn send(from: &Scratch, remote: &MemoryObjects, session: &str) -> TransferReport {
+    push(&from.store, &remote.remote(), &[id(session)], PushOptions::default(), &mut |_, _, _| {})
+        .unwrap()
 }
 
-fn take_with(into: &Scratch, remote: &MemoryObjects, session: &str, mine: Option<&str>) -> Report {
-    let request = Pull { session: Some(id(session)), with_content: true, move_mine: mine.map(id) };
+fn take_with(
+    into: &Scratch,
+    remote: &MemoryObjects,
+    session: &str,
+    mine: Option<&str>,
+) -> TransferReport {
+    let request =
+        PullOptions { session: Some(id(session)), with_content: true, move_mine: mine.map(id) };
     pull(&into.store, &remote.remote(), &request, &mut |_, _, _| {}).unwrap()
 }
 
-fn take(into: &Scratch, remote: &MemoryObjects, session: &str) -> Report {
+fn take(into: &Scratch, remote: &MemoryObjects, session: &str) -> TransferReport {
     take_with(into, remote, session, None)
 }
 
-fn changes(report: &Report) -> Vec<Change> {
+fn changes(report: &TransferReport) -> Vec<TransferChange> {
     report.sessions.iter().map(|it| it.change).collect()
 }
 
@@ -58,8 +65,8 @@ fn names_in(remote: &MemoryObjects, folder: &str) -> Vec<String> {
 fn pair() -> (Scratch, Scratch, MemoryObjects) {
     let (a, b, remote) = (Scratch::new(), Scratch::new(), MemoryObjects::default());
     a.append("s", &[vec![saying("hello")], steps(9)].concat());
-    assert_eq!(changes(&send(&a, &remote, "s")), [Change::Created]);
-    assert_eq!(changes(&take(&b, &remote, "s")), [Change::Created]);
+    assert_eq!(changes(&send(&a, &remote, "s")), [TransferChange::Created]);
+    assert_eq!(changes(&take(&b, &remote, "s")), [TransferChange::Created]);
     (a, b, remote)
 }
 
@@ -71,9 +78,9 @@ fn only_what_is_new_travels() {
     let sent = send(&b, &remote, "s");
     assert_eq!((sent.sessions[0].new_events, sent.content_items), (2, 1));
     assert_eq!(remote.held().objects.len(), before.len() + 2);
-    assert_eq!(changes(&send(&a, &remote, "s")), [Change::Ahead]);
+    assert_eq!(changes(&send(&a, &remote, "s")), [TransferChange::Ahead]);
     remote.held().touched.clear();
-    assert_eq!(changes(&take(&a, &remote, "s")), [Change::Extended]);
+    assert_eq!(changes(&take(&a, &remote, "s")), [TransferChange::Extended]);
     assert!(
         !remote
             .held()
@@ -82,7 +89,7 @@ fn only_what_is_new_travels() {
             .any(|name| name.starts_with("content/") && before.contains_key(name))
     );
     assert_eq!((a.events("s"), said(&a, "s", 11)), (b.events("s"), Stored::Present("more".into())));
-    assert_eq!(changes(&take(&a, &remote, "s")), [Change::Unchanged]);
+    assert_eq!(changes(&take(&a, &remote, "s")), [TransferChange::Unchanged]);
 }
 
 #[test]
@@ -93,7 +100,7 @@ fn content_that_was_left_out_can_follow() {
         &a.store,
         &remote.remote(),
         &[id("s")],
-        Push { without_content: true, mend: false },
+        PushOptions { without_content: true, mend: false },
         &mut |_, _, _| {},
     )
     .unwrap();
@@ -118,7 +125,7 @@ fn the_loser_of_a_race_keeps_its_events_and_can_move_them() {
     let after = std::mem::replace(&mut remote.held().objects, before);
     remote.held().rival = after;
     for report in [send(&b, &remote, "s"), take(&b, &remote, "s")] {
-        assert_eq!(changes(&report), [Change::Diverged]);
+        assert_eq!(changes(&report), [TransferChange::Diverged]);
         assert!(report.failures[0].advice().unwrap().contains("--move-mine"));
     }
     assert_eq!(std::fs::read(b.log("s")).unwrap(), log);
@@ -138,7 +145,10 @@ fn two_forks_of_one_name_can_be_parted_unless_one_was_forked_again() {
     a.fork("s", 2, "f");
     b.fork("s", 5, "f");
     send(&a, &remote, "f");
-    assert_eq!(changes(&send(&b, &remote, "f")), [Change::Unchanged, Change::Diverged]);
+    assert_eq!(
+        changes(&send(&b, &remote, "f")),
+        [TransferChange::Unchanged, TransferChange::Diverged]
+    );
     take_with(&b, &remote, "f", Some("g"));
     assert_eq!((b.states("f").len(), b.states("g").len(), b.damage()), (3, 6, vec![]));
 
@@ -198,7 +208,7 @@ fn an_erasure_reaches_the_remote_and_other_stores_and_never_comes_back() {
     assert_eq!(take(&b, &remote, "other").content_erased, 1);
     assert_eq!(
         (said(&b, "s", 0), changes(&take(&b, &remote, "s"))),
-        (Stored::Erased, vec![Change::Extended])
+        (Stored::Erased, vec![TransferChange::Extended])
     );
     assert!(take(&held, &remote, "s").warnings[0].contains("legal hold"));
     assert_eq!(said(&held, "s", 0), Stored::Present("hello".into()));
@@ -245,11 +255,12 @@ fn a_transfer_that_stops_at_any_request_goes_on_from_there() {
     for (requests, takes_effect) in (0..24).flat_map(|it| [(it, false), (it, true)]) {
         let (b, remote) = (Scratch::new(), MemoryObjects::default());
         remote.held().fault = Some((requests, takes_effect));
-        let _ = push(&a.store, &remote.remote(), &[id("s")], Push::default(), &mut |_, _, _| {});
+        let _ =
+            push(&a.store, &remote.remote(), &[id("s")], PushOptions::default(), &mut |_, _, _| {});
         remote.held().fault = None;
         send(&a, &remote, "s");
         remote.held().fault = Some((requests, takes_effect));
-        let request = Pull { session: None, with_content: true, move_mine: None };
+        let request = PullOptions { session: None, with_content: true, move_mine: None };
         let _ = pull(&b.store, &remote.remote(), &request, &mut |_, _, _| {});
         remote.held().fault = None;
         take(&b, &remote, "s");
@@ -268,8 +279,9 @@ fn a_pass_over_a_chain_of_forks_opens_files_in_proportion_to_its_depth() {
         }
         let (disk, last) = (FaultyDisk::new(Fault::None), format!("s{depth}"));
         let [from, into] = [&a, &b].map(|it| it.through(disk.files()).unwrap());
-        push(&from, &remote.remote(), &[id(&last)], Push::default(), &mut |_, _, _| {}).unwrap();
-        let all = Pull { session: None, with_content: true, move_mine: None };
+        push(&from, &remote.remote(), &[id(&last)], PushOptions::default(), &mut |_, _, _| {})
+            .unwrap();
+        let all = PullOptions { session: None, with_content: true, move_mine: None };
         pull(&into, &remote.remote(), &all, &mut |_, _, _| {}).unwrap();
         assert_eq!(verify_store(&into).unwrap().sessions.len(), depth as usize + 1);
         assert_eq!(assess_store(&into).unwrap().sessions, Some(depth as usize + 1));
@@ -298,7 +310,7 @@ fn a_move_keeps_the_withdrawals_the_policy_and_the_hold_even_if_it_is_cut_short(
 
         remote.held().fault = Some((stops_at, false));
         let request =
-            Pull { session: Some(id("s")), with_content: true, move_mine: Some(id("mine")) };
+            PullOptions { session: Some(id("s")), with_content: true, move_mine: Some(id("mine")) };
         let _ = pull(&b.store, &remote.remote(), &request, &mut |_, _, _| {});
         remote.held().fault = None;
         assert!(take_with(&b, &remote, "s", Some("mine")).failures.is_empty());
@@ -344,10 +356,10 @@ fn machines_that_follow_an_erasure_do_not_diverge() {
     send(&a, &remote, "other");
     for machine in [&b, &c] {
         assert_eq!(take(machine, &remote, "f").content_erased, 1);
-        assert_eq!(changes(&send(machine, &remote, "f")), [Change::Unchanged; 2]);
+        assert_eq!(changes(&send(machine, &remote, "f")), [TransferChange::Unchanged; 2]);
         assert_eq!((said(machine, "f", 0), machine.damage()), (Stored::Erased, vec![]));
     }
-    assert_eq!(changes(&send(&a, &remote, "s")), [Change::Extended]);
+    assert_eq!(changes(&send(&a, &remote, "s")), [TransferChange::Extended]);
 }
 
 #[test]
@@ -364,7 +376,7 @@ fn any_lost_piece_of_a_signed_log_is_noticed_and_can_be_mended() {
                 .to_string()
                 .contains(&format!("{piece}: it is missing"))
         );
-        let mend = Push { without_content: false, mend: true };
+        let mend = PushOptions { without_content: false, mend: true };
         push(&a.store, &remote.remote(), &[id("s")], mend, &mut |_, _, _| {}).unwrap();
         assert!(take(&b, &remote, "s").failures.is_empty());
         assert_eq!(b.events("s"), a.events("s"));
@@ -384,7 +396,7 @@ fn a_checkpoint_that_cannot_travel_is_reported_and_holds_nothing_back() {
     let name = names_in(&remote, "checkpoints/").remove(0);
     remote.held().objects.insert(name, "x".into());
     let report = take(&Scratch::new(), &remote, "f");
-    assert_eq!((changes(&report), report.failures.len()), (vec![Change::Created; 2], 1));
+    assert_eq!((changes(&report), report.failures.len()), (vec![TransferChange::Created; 2], 1));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Read;
+use std::path::Path;
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
@@ -235,10 +236,10 @@ fn no_agent_trusts_its_own_work_by_any_route() {
     sandbox.ok("status --require-trusted merge");
 }
 
-/// Every file of the store, with its archives and its items of content unpacked.
-fn everything(sandbox: &Sandbox) -> Vec<u8> {
+/// Every file under `folder`, with archives and items of content unpacked.
+fn everything_under(folder: &Path) -> Vec<u8> {
     let mut all = Vec::new();
-    for entry in walkdir::WalkDir::new(sandbox.path(".agentlog")).into_iter().flatten() {
+    for entry in walkdir::WalkDir::new(folder).into_iter().flatten() {
         let bytes = fs::read(entry.path()).unwrap_or_default();
         if bytes.starts_with(&[0x1f, 0x8b]) {
             flate2::read::GzDecoder::new(&bytes[..]).read_to_end(&mut all).unwrap();
@@ -284,9 +285,8 @@ fn after_an_erasure_no_file_holds_the_bytes_their_digest_or_their_salt() {
         const_hex::encode(salt).into_bytes(),
     ];
     let found = || {
-        traces
-            .clone()
-            .map(|trace: Vec<u8>| memchr::memmem::find(&everything(&sandbox), &trace).is_some())
+        let stored = everything_under(&sandbox.path(".agentlog"));
+        traces.each_ref().map(|trace: &Vec<u8>| memchr::memmem::find(&stored, trace).is_some())
     };
     let erase = "erase ask prompt -s s --by dpo --reason 'request 41'";
     assert_snapshot!(sandbox.transcript(&[&format!("{erase} --dry-run")]));
@@ -337,6 +337,45 @@ fn neither_an_edited_archive_nor_an_erasure_begun_before_a_hold_takes_content() 
     sandbox.ok("hold --by legal --reason 'case 7'");
     sandbox.refuses("erase --finish", "given up: session s is under a legal hold");
     assert_eq!(sandbox.ok("cat a"), PERSONAL);
+}
+
+#[test]
+fn a_command_that_copies_content_finishes_an_interrupted_erasure_first() {
+    let mut lines = vec![
+        "archive -o out.tar.gz",
+        "archive --older-than 0s --unended",
+        "restore before.tar.gz",
+        "export csv --content",
+        "export csv --content -o out.csv",
+    ];
+    if cfg!(feature = "parquet") {
+        lines.push("export parquet -o tables");
+    }
+    if cfg!(feature = "remote") {
+        lines.extend(["push remote", "pull remote"]);
+    }
+    for line in lines {
+        let sandbox = Sandbox::new();
+        sandbox.step("s", "a", json!({ "content": { "prompt": PERSONAL } }));
+        sandbox.ok("archive -o before.tar.gz");
+        if line.starts_with("pull") {
+            sandbox.ok("push remote");
+        }
+        let items = &sandbox.json("erase a --dry-run")["items"];
+        let note = sandbox.path(".agentlog/erasing.json");
+        fs::write(&note, json!({ "by": "dpo", "reason": "asked", "items": items }).to_string())
+            .unwrap();
+        assert!(sandbox.transcript(&["verify"]).contains("an erasure is not finished"));
+
+        let printed = sandbox.ok(line);
+        assert!(!note.exists() && !printed.contains(PERSONAL), "{line}");
+        fs::remove_file(sandbox.path("before.tar.gz")).unwrap();
+        let written = everything_under(&sandbox.path(""));
+        let is_kept = memchr::memmem::find(&written, PERSONAL.as_bytes()).is_some();
+        // A pull leaves the remote as it was.
+        assert_eq!(is_kept, line.starts_with("pull"), "{line}");
+        sandbox.refuses("cat a", "was erased");
+    }
 }
 
 #[test]

@@ -1,6 +1,9 @@
+//! `agentlog checkpoint`
+
 use crate::cli::keys::KeyArg;
 use crate::cli::{Context, SessionArg};
 use crate::error::Result;
+use crate::ops::checkpoint::{CheckpointRequest, checkpoint};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -11,11 +14,12 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let history = context.store.history(&context.session(&args.session)?)?;
-    let Context { store, out, .. } = context;
-    write!(out, "{}", store.sign(&history, &args.key.require(store)?)?.text)?;
-    if out.is_terminal {
-        out.hint("keep a copy where the log's writers cannot reach; `agentlog verify --public-key KEY --checkpoint FILE` uses it");
+    let request =
+        CheckpointRequest { session: args.session.choice()?, key_file: args.key.key.clone() };
+    let signed = checkpoint(&mut context.ops(), &request)?;
+    write!(context.out, "{}", signed.text)?;
+    if context.out.is_terminal {
+        context.out.hint("keep a copy where the log's writers cannot reach; `agentlog verify --public-key KEY --checkpoint FILE` uses it");
     }
     Ok(())
 }

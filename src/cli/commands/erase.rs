@@ -1,18 +1,14 @@
-use std::collections::BTreeSet;
-use std::time::Duration;
+//! `agentlog erase`
 
-use serde_json::json;
-
-use crate::cli::meter::reading;
 use crate::cli::output::Output;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
-use crate::event::{ContentId, SessionId};
-use crate::governance::{Plan, Selection, erase, finish_erasure, items_of_event, items_of_session};
-use crate::import::file_waiting_traces;
+use crate::event::ContentId;
+use crate::ops::erase::{EraseMode, EraseRequest, EraseTarget, Erased, erase, finish_erasure};
 use crate::text::{clean, counted, size};
 
 const MAX_LISTED: usize = 20;
+const MAX_SPARED_LISTED: usize = 5;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true))]
@@ -56,102 +52,74 @@ fn parse_id(text: &str) -> Result<ContentId> {
     ContentId::from_hex(text).ok_or_else(|| Error::usage("an id is 64 lower-case hex digits"))
 }
 
+impl Args {
+    fn request(&self) -> Result<EraseRequest> {
+        let target = match self.reference.clone() {
+            Some(reference) => EraseTarget::Event { reference, name: self.name.clone() },
+            None if self.all => EraseTarget::Session,
+            None => EraseTarget::Items(self.id.clone()),
+        };
+        let mode = match (self.by.clone(), self.reason.clone()) {
+            (Some(by), Some(reason)) if !self.dry_run => EraseMode::Erase { by, reason },
+            _ => EraseMode::DryRun,
+        };
+        Ok(EraseRequest {
+            session: self.session.choice()?,
+            target,
+            with_quotes: self.with_quotes,
+            keep_shared: self.keep_shared,
+            mode,
+        })
+    }
+}
+
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let finished = (!args.dry_run).then(|| finish_erasure(&context.store)).transpose()?.flatten();
     if args.finish {
-        writeln!(
-            context.out,
-            "{}",
-            if finished.is_some() {
-                "The erasure is finished."
-            } else {
-                "No erasure was under way."
-            }
-        )?;
-        return context.out.fail_with(finished.unwrap_or_default());
+        return run_finish(context);
     }
-    // Spans that are waiting may hold the content too, and only a log can have it erased.
-    if !args.dry_run {
-        let filed = file_waiting_traces(&context.store, Duration::ZERO)?;
-        filed.failures.iter().for_each(|failure| context.out.warn(failure));
-    }
-    let (ids, owner) = selected(args, context)?;
-    let Context { store, out, .. } = context;
-    let selection = Selection {
-        ids,
-        with_quotes: args.with_quotes,
-        only_of: owner.filter(|_| args.keep_shared),
-    };
-    let (plan, mut problems) = (
-        reading("looking for the content", None, || Plan::of(store, &selection))?,
-        finished.unwrap_or_default(),
-    );
-    if let (Some(by), Some(reason), false) = (&args.by, &args.reason, args.dry_run) {
-        problems.extend(reading("erasing", None, || erase(store, &plan, by, reason))?);
-    }
-    let printed = match args.format.json {
-        true => {
-            let mut report = json!(plan);
-            report["erased"] = (!args.dry_run).into();
-            out.json(&report)
-        }
-        false => print(out, &plan, args.dry_run),
-    };
-    problems.extend(
-        (!plan.blockers.is_empty()).then(|| Error::refused("this erasure would be refused")),
-    );
-    out.fail_with(problems).and(printed)
+    let erased = erase(&mut context.ops(), &args.request()?)?;
+    let out = &mut *context.out;
+    let printed = if args.format.json { out.json(&erased) } else { print(out, &erased) };
+    // A problem decides the exit code even if nobody is reading the output.
+    out.fail_with(erased.problems).and(printed)
 }
 
-fn selected(
-    args: &Args,
-    context: &mut Context<'_>,
-) -> Result<(BTreeSet<ContentId>, Option<SessionId>)> {
-    if let Some(reference) = &args.reference {
-        let (view, seq) = context.resolve(&args.session, reference)?;
-        let writer = view.event(seq)?.get().session_id().parse()?;
-        return Ok((items_of_event(&view, seq, args.name.as_deref())?, Some(writer)));
-    }
-    if args.all {
-        let session = context.session(&args.session)?;
-        return Ok((items_of_session(&context.store.history(&session)?)?, Some(session)));
-    }
-    let mut content = context.store.content();
-    for id in &args.id {
-        content
-            .describe(*id)?
-            .ok_or_else(|| Error::refused(format!("the store has no content {id}")))?;
-    }
-    Ok((args.id.iter().copied().collect(), None))
+fn run_finish(context: &mut Context<'_>) -> Result<()> {
+    let finished = finish_erasure(&mut context.ops())?;
+    let outcome = if finished.was_under_way {
+        "The erasure is finished."
+    } else {
+        "No erasure was under way."
+    };
+    writeln!(context.out, "{outcome}")?;
+    context.out.fail_with(finished.problems)
 }
 
-fn print(out: &mut Output, plan: &Plan, is_dry: bool) -> Result<()> {
-    let (verb, bytes) = (if is_dry { "Would erase" } else { "Erased" }, plan.items.values().sum());
-    match plan.items.len() {
-        0 => writeln!(out, "There is nothing left to erase.")?,
-        count => writeln!(out, "{verb} {} of content, {}", counted(count, "item"), size(bytes))?,
+fn print(out: &mut Output, answer: &Erased) -> Result<()> {
+    let plan = &answer.plan;
+    if plan.items.is_empty() {
+        writeln!(out, "There is nothing left to erase.")?;
+    } else {
+        let verb = if answer.erased { "Erased" } else { "Would erase" };
+        let items = counted(plan.items.len(), "item");
+        writeln!(out, "{verb} {items} of content, {}", size(plan.items.values().sum()))?;
     }
-    out.section("From:", plan.sessions.iter(), MAX_LISTED, |it| {
-        Ok(format!(
-            "{}  {} in {}",
-            it.session_id,
-            counted(it.items, "item"),
-            counted(it.events, "event")
-        ))
+    out.section("From:", plan.sessions.iter(), MAX_LISTED, |session| {
+        let (items, events) = (counted(session.items, "item"), counted(session.events, "event"));
+        Ok(format!("{}  {items} in {events}", session.session_id))
     })?;
-    let line = |text: &String| Ok(clean(text).into_owned());
-    out.section("And from these archives:", plan.archives.iter(), MAX_LISTED, line)?;
-    out.section("It is blocked:", plan.blockers.iter(), MAX_LISTED, line)?;
-    out.section("Spared, as other sessions use them:", plan.shared.iter(), 5, |id| {
-        Ok(id.to_string())
-    })?;
+    let text = |line: &String| Ok(clean(line).into_owned());
+    let id = |id: &ContentId| Ok(id.to_string());
+    out.section("And from these archives:", plan.archives.iter(), MAX_LISTED, text)?;
+    out.section("It is blocked:", plan.blockers.iter(), MAX_LISTED, text)?;
+    out.section("Spared, as other sessions use them:", plan.shared.iter(), MAX_SPARED_LISTED, id)?;
     out.section(
         "These items repeat the text, and stay; `--with-quotes` or `--id` erases them:",
         plan.quoted_in.iter(),
         MAX_LISTED,
-        |id| Ok(id.to_string()),
+        id,
     )?;
-    out.section("Out of reach, and may hold a copy:", plan.out_of_reach.iter(), MAX_LISTED, line)?;
+    out.section("Out of reach, and may hold a copy:", plan.out_of_reach.iter(), MAX_LISTED, text)?;
     if !plan.items.is_empty() {
         out.note("a remote loses it at the next push, and other stores at their next pull. It cannot reach backups, the files and transcripts that the content came from, or what was sent to a model");
     }

@@ -1,6 +1,8 @@
+//! `agentlog hold`
+
 use crate::cli::{Context, SessionArg};
 use crate::error::Result;
-use crate::governance::set_hold;
+use crate::ops::hold::{HoldRequest, hold};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -18,12 +20,17 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let session = context.session(&args.session)?;
-    let hash = set_hold(&context.store, &session, !args.release, &args.by, &args.reason)?;
-    let state = if args.release {
-        "is under no hold"
-    } else {
-        "is under a legal hold, so none of its content can be erased"
+    let request = HoldRequest {
+        session: args.session.choice()?,
+        held: !args.release,
+        by: args.by.clone(),
+        reason: args.reason.clone(),
     };
-    writeln!(context.out, "{}  {session} {state}", hash.short())
+    let recorded = hold(&mut context.ops(), &request)?;
+    let state = if request.held {
+        "is under a legal hold, so none of its content can be erased"
+    } else {
+        "is under no hold"
+    };
+    writeln!(context.out, "{}  {} {state}", recorded.hash.short(), recorded.session_id)
 }

@@ -1,11 +1,10 @@
+//! `agentlog prove`
+
 use std::path::PathBuf;
 
-use crate::cli::keys::read_checkpoint;
 use crate::cli::{Context, SessionArg};
 use crate::error::Result;
-use crate::event::Checkpoint;
-use crate::governance::{carried_by, prove_event, prove_growth};
-use crate::store::{History, Store};
+use crate::ops::prove::{Claim, ProveRequest, prove};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("claim").required(true))]
@@ -24,32 +23,16 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let proof = match (&args.reference, args.since.as_deref().map(read_checkpoint).transpose()?) {
-        (_, Some(old)) => {
-            let session = args.session.choice()?.named().cloned().or(old.session());
-            let history = context
-                .store
-                .history(&session.map_or_else(|| context.session(&args.session), Ok)?)?;
-            prove_growth(&history, &old, &latest(args, &context.store, &history)?)?
-        }
-        (reference, None) => {
-            let (view, seq) =
-                context.resolve(&args.session, reference.as_deref().unwrap_or_default())?;
-            prove_event(
-                &view.history,
-                &view.event(seq)?,
-                &latest(args, &context.store, &view.history)?,
-            )?
-        }
+    // The parser requires exactly one of the two.
+    let claim = match args.since.clone() {
+        Some(earlier) => Claim::Extends(earlier),
+        None => Claim::Includes(args.reference.clone().unwrap_or_default()),
     };
-    write!(context.out, "{proof}")
-}
-
-fn latest(args: &Args, store: &Store, history: &History) -> Result<Checkpoint> {
-    match &args.checkpoint {
-        Some(file) => read_checkpoint(file),
-        None => store
-            .signing_key()?
-            .map_or_else(|| carried_by(history), |key| store.sign(history, &key)),
-    }
+    let request = ProveRequest {
+        session: args.session.choice()?,
+        claim,
+        checkpoint: args.checkpoint.clone(),
+    };
+    let proof = prove(&mut context.ops(), &request)?;
+    write!(context.out, "{}", proof.text)
 }

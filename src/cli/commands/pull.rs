@@ -1,9 +1,10 @@
-use crate::cli::meter::Meter;
-use crate::cli::render::transfer;
+//! `agentlog pull`
+
+use crate::cli::render::transfer::{self, Direction};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::SessionId;
-use crate::remote::{Pull, Remote, pull};
+use crate::ops::transfer::{PullRequest, pull};
 
 #[derive(clap::Args)]
 #[command(mut_arg("session", |arg| arg.help("Pull this session and its ancestors, and make it the current one [default: $AGENTLOG_SESSION, or every session]")))]
@@ -26,15 +27,13 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
-    let request = Pull {
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let request = PullRequest {
+        remote: args.remote.clone(),
         session: args.session.choice()?.named().cloned().filter(|_| !args.all),
-        with_content: !args.no_content,
+        without_content: args.no_content,
         move_mine: args.move_mine.clone(),
     };
-    let (remote, mut meter) = (Remote::open(&args.remote, false)?, Meter::new());
-    let report =
-        pull(store, &remote, &request, &mut |doing, done, of| meter.show(doing, done, Some(of)));
-    drop(meter);
-    transfer::print(out, report?, args.format.json, ["received", "this store has more; push it"])
+    let report = pull(&mut context.ops(), &request)?;
+    transfer::print(context.out, report, Direction::Pull, &args.format)
 }

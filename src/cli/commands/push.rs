@@ -1,8 +1,9 @@
-use crate::cli::meter::Meter;
-use crate::cli::render::transfer;
+//! `agentlog push`
+
+use crate::cli::render::transfer::{self, Direction};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::remote::{Push, Remote, push};
+use crate::ops::transfer::{PushRequest, push};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -25,15 +26,12 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let sessions =
-        if args.all { context.store.sessions()? } else { vec![context.session(&args.session)?] };
-    let Context { store, out, .. } = context;
-    store.require(sessions.first().ok_or_else(|| store.no_sessions())?)?;
-    let (remote, mut meter) = (Remote::open(&args.remote, true)?, Meter::new());
-    let request = Push { without_content: args.no_content, mend: args.mend };
-    let report = push(store, &remote, &sessions, request, &mut |doing, done, of| {
-        meter.show(doing, done, Some(of))
-    });
-    drop(meter);
-    transfer::print(out, report?, args.format.json, ["sent", "the remote has more; pull it"])
+    let request = PushRequest {
+        remote: args.remote.clone(),
+        session: if args.all { None } else { Some(args.session.choice()?) },
+        without_content: args.no_content,
+        mend: args.mend,
+    };
+    let report = push(&mut context.ops(), &request)?;
+    transfer::print(context.out, report, Direction::Push, &args.format)
 }

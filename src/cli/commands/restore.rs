@@ -1,14 +1,13 @@
+//! `agentlog restore`
+
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::MaxSizeArg;
-use crate::cli::meter::reading;
+use crate::cli::output::Output;
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
 use crate::event::EventHash;
-use crate::governance::{follow_erasure, open_archive};
-use crate::store::archive::Change;
+use crate::ops::restore::{RestoreChange, RestoreRequest, Restored, RestoredContent, restore};
 use crate::text::counted;
 
 #[derive(clap::Args)]
@@ -25,55 +24,41 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
-    let (archive, verification) = reading("verifying", None, || {
-        open_archive(&args.archive, args.limit.max_size, args.expect)
-    })?;
-    out.fail_with(verification.damage)?;
-    verification.warnings.iter().for_each(|warning| out.warn(warning));
-    let manifest = &archive.manifest;
-    let changes =
-        manifest.sessions.iter().zip(reading("restoring", None, || store.restore(&archive))?);
-    if manifest.content_present > 0 {
-        store.note_copy(&manifest.session_id, &args.archive);
-    }
-    let source = format!("the archive of {}", manifest.session_id);
-    let (erased, warnings) =
-        follow_erasure(store, archive.erased(), "restore", &source, [].into())?;
-    warnings.iter().for_each(|warning| out.warn(warning));
-    if erased > 0 {
-        out.note(format_args!("erased {} here too, as the archive has", counted(erased, "item")));
-    }
-    if args.format.json {
-        let sessions: Vec<_> = changes
-            .map(|(held, change)| json!({ "session_id": held.session_id, "change": change }))
-            .collect();
-        return out.json(&json!({ "session_id": manifest.session_id, "sessions": sessions }));
-    }
-    for (held, change) in changes {
-        let events = counted(held.events, "event");
-        let what = match change {
-            Change::Created if held.session_id != manifest.session_id => {
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let request = RestoreRequest {
+        archive: args.archive.clone(),
+        expect: args.expect,
+        max_bytes: Some(args.limit.max_size),
+    };
+    let restored = restore(&mut context.ops(), &request)?;
+    if args.format.json { context.out.json(&restored) } else { print(context.out, &restored) }
+}
+
+fn print(out: &mut Output, restored: &Restored) -> Result<()> {
+    for session in &restored.sessions {
+        let events = counted(session.events, "event");
+        let change = match session.change {
+            RestoreChange::Created if session.session_id != restored.session_id => {
                 format!("restored as a read-only ancestor: {events}")
             }
-            Change::Created => format!("restored: {events}"),
-            Change::Extended => format!("extended to {events}"),
-            Change::Unchanged => "its events are already here".to_owned(),
+            RestoreChange::Created => format!("restored: {events}"),
+            RestoreChange::Extended => format!("extended to {events}"),
+            RestoreChange::Unchanged => "its events are already here".to_owned(),
         };
-        writeln!(out, "{}  {what}", held.session_id)?;
+        writeln!(out, "{}  {change}", session.session_id)?;
     }
-    let mut content = store.content();
-    let has_erased = archive.items().any(|id| content.is_erased(id).unwrap_or(false));
-    match manifest.content_items - manifest.content_present {
-        0 if manifest.content_items == 0 => {}
-        0 if has_erased => writeln!(out, "Content that was erased here stays erased.")?,
-        0 => writeln!(
-            out,
-            "All its content is in the store: {}.",
-            counted(manifest.content_items, "item")
-        )?,
-        absent => writeln!(out, "The archive leaves out {} of content.", counted(absent, "item"))?,
+    match restored.content {
+        RestoredContent::Complete { items: 0 } => {}
+        RestoredContent::Complete { items } => {
+            writeln!(out, "All its content is in the store: {}.", counted(items, "item"))?;
+        }
+        RestoredContent::PartlyErasedHere => {
+            writeln!(out, "Content that was erased here stays erased.")?;
+        }
+        RestoredContent::LeftOut { items } => {
+            writeln!(out, "The archive leaves out {} of content.", counted(items, "item"))?;
+        }
     }
-    out.hint(format_args!("`agentlog replay -s {}` shows it", manifest.session_id));
+    out.hint(format_args!("`agentlog replay -s {}` shows it", restored.session_id));
     Ok(())
 }

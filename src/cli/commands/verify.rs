@@ -1,20 +1,17 @@
-use std::path::{Path, PathBuf};
+//! `agentlog verify`
 
-use serde_json::json;
+use std::path::PathBuf;
 
 use super::MaxSizeArg;
-use crate::cli::keys::{public_key, read_checkpoint};
-use crate::cli::meter::reading;
 use crate::cli::output::{GOOD, Output};
 use crate::cli::{Context, JsonArg, SessionArg};
-use crate::error::{ErrorKind, Result};
-use crate::event::{Checkpoint, EventHash, PublicKey};
-use crate::governance::{
-    MAX_PROOF_BYTES, Proved, Signed, Verification, check_proof, check_signed, open_archive,
-    verify_session, verify_store,
+use crate::error::Result;
+use crate::event::EventHash;
+use crate::governance::{ProvedClaim, SignedPrefix};
+use crate::ops::verify::{
+    ContentCounts, RequiredSignature, Verified, VerifiedProof, VerifyProofRequest, VerifyRequest,
+    VerifyTarget, verify, verify_proof,
 };
-use crate::ops::sessions::verified;
-use crate::store::{History, read_text};
 use crate::text::{clean, counted, number};
 
 #[derive(clap::Args)]
@@ -43,66 +40,52 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let key = args.public_key.as_deref().map(public_key).transpose()?;
-    let kept = args.checkpoint.as_deref().map(read_checkpoint).transpose()?;
-    if let Some((proof, key)) = args.proof.as_ref().zip(key.as_ref()) {
-        return run_proof(args, context.out, proof, key, kept.as_ref());
+impl Args {
+    fn target(&self) -> Result<VerifyTarget> {
+        if let Some(path) = self.archive.clone() {
+            return Ok(VerifyTarget::Archive { path, max_bytes: Some(self.limit.max_size) });
+        }
+        let named = self.session.choice()?.named().cloned();
+        Ok(named.map_or(VerifyTarget::Store, VerifyTarget::Session))
     }
-    let (mut verification, history) = check(args, context, kept.as_ref())?;
-    let history = history.filter(|_| verification.damage.is_empty());
-    let signed =
-        match history.as_ref().zip(key).map(|(it, key)| check_signed(it, &key, kept.as_ref())) {
-            Some(Err(error)) if error.kind() == ErrorKind::Io => return Err(error),
-            Some(Err(error)) => {
-                verification = Verification { damage: vec![error], ..Verification::default() };
-                None
-            }
-            signed => signed.transpose()?,
-        };
-    if args.public_key.is_none() && history.is_some_and(|it| matches!(it.checkpoint(), Ok(Some(_))))
-    {
-        context
-            .out
-            .note("it has a checkpoint, whose signature was not checked; --public-key does that");
+
+    fn signature(&self) -> Option<RequiredSignature> {
+        let public_key = self.public_key.clone()?;
+        Some(RequiredSignature { public_key, checkpoint: self.checkpoint.clone() })
     }
-    let out = &mut *context.out;
-    verification.warnings.iter().for_each(|warning| out.warn(warning));
-    let printed = match args.format.json {
-        true => out.json(&verified(&verification, signed.as_ref())),
-        false => print(out, &verification)
-            .and_then(|()| signed.map_or(Ok(()), |it| print_signed(out, &it))),
-    };
-    // Damage decides the exit code even if nobody is reading the output.
-    out.fail_with(verification.damage).and(printed)
 }
 
-fn print(out: &mut Output, verification: &Verification) -> Result<()> {
-    for session in &verification.sessions {
-        let ok = out.paint.with(GOOD, "ok");
-        writeln!(
-            out,
-            "{ok}  {}  {}  head {}",
-            session.session_id,
-            counted(session.events, "event"),
-            session.head
-        )?;
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    if let (Some(proof), Some(signature)) = (args.proof.clone(), args.signature()) {
+        let proof = verify_proof(&VerifyProofRequest { proof, signature })?;
+        let out = &mut *context.out;
+        return if args.format.json { out.json(&proof) } else { print_proof(out, &proof) };
     }
-    if !verification.damage.is_empty() {
+    let request =
+        VerifyRequest { target: args.target()?, expect: args.expect, signature: args.signature() };
+    let verified = verify(&mut context.ops(), &request)?;
+    let out = &mut *context.out;
+    if verified.has_unchecked_checkpoint {
+        out.note("it has a checkpoint, whose signature was not checked; --public-key does that");
+    }
+    for warning in &verified.warnings {
+        out.warn(warning);
+    }
+    let printed = if args.format.json { out.json(&verified) } else { print(out, &verified) };
+    // Damage decides the exit code even if nobody is reading the output.
+    out.fail_with(verified.damage).and(printed)
+}
+
+fn print(out: &mut Output, verified: &Verified) -> Result<()> {
+    for session in &verified.sessions {
+        let (ok, events) = (out.paint.with(GOOD, "ok"), counted(session.events, "event"));
+        writeln!(out, "{ok}  {}  {events}  head {}", session.session_id, session.head)?;
+    }
+    if !verified.ok {
         return Ok(());
     }
-    let (present, not_kept) = (verification.content_present, verification.content_not_kept);
-    write!(out, "Checked each event's hash, form, place in the chain and references")?;
-    if present > 0 {
-        write!(out, ", and {} of content", counted(present, "item"))?;
-    }
-    for (count, what) in [(not_kept, "not kept"), (verification.content_erased, "erased")] {
-        if count > 0 {
-            write!(out, ". Content {what}: {}", counted(count, "item"))?;
-        }
-    }
-    writeln!(out, ".")?;
-    match verification.after_expected {
+    print_what_was_checked(out, verified.content)?;
+    match verified.events_after_expected {
         Some(0) => writeln!(out, "The expected hash is the head.")?,
         Some(later) => writeln!(
             out,
@@ -111,48 +94,30 @@ fn print(out: &mut Output, verification: &Verification) -> Result<()> {
         )?,
         None => {}
     }
-    Ok(())
+    verified.signed.as_ref().map_or(Ok(()), |signed| print_signed(out, signed))
 }
 
-/// Returns the history too, unless it is the whole store that is checked.
-fn check(
-    args: &Args,
-    context: &Context<'_>,
-    kept: Option<&Checkpoint>,
-) -> Result<(Verification, Option<History>)> {
-    if let Some(path) = &args.archive {
-        return match reading("verifying", None, || {
-            open_archive(path, args.limit.max_size, args.expect)
-        }) {
-            Ok((archive, verification)) => Ok((verification, Some(archive.history()?))),
-            Err(error) if error.kind() == ErrorKind::Io => Err(error),
-            Err(error) => {
-                Ok((Verification { damage: vec![error], ..Verification::default() }, None))
-            }
-        };
+fn print_what_was_checked(out: &mut Output, content: ContentCounts) -> Result<()> {
+    write!(out, "Checked each event's hash, form, place in the chain and references")?;
+    if content.present > 0 {
+        write!(out, ", and {} of content", counted(content.present, "item"))?;
     }
-    let session = match args.session.choice()?.named().cloned().or_else(|| kept?.session()) {
-        None if args.expect.is_none() && args.public_key.is_none() => {
-            return Ok((reading("verifying", None, || verify_store(&context.store))?, None));
-        }
-        session => session.map_or_else(|| context.session(&args.session), Ok)?,
-    };
-    // It is opened first, so that it holds no event that was not checked.
-    let history = context.store.history(&session);
-    let total = history.as_ref().ok().map(|it| it.segments().map(|segment| segment.size).sum());
-    let verification =
-        reading("verifying", total, || verify_session(&context.store, &session, args.expect))?;
-    let history = verification.damage.is_empty().then_some(history).transpose()?;
-    Ok((verification, history))
+    if content.not_kept > 0 {
+        write!(out, ". Content not kept: {}", counted(content.not_kept, "item"))?;
+    }
+    if content.erased > 0 {
+        write!(out, ". Content erased: {}", counted(content.erased, "item"))?;
+    }
+    writeln!(out, ".")
 }
 
-fn print_signed(out: &mut Output, signed: &Signed) -> Result<()> {
-    let (signer, origin) =
-        (signed.key.split('+').next().unwrap_or_default(), clean(&signed.origin));
+fn print_signed(out: &mut Output, signed: &SignedPrefix) -> Result<()> {
     writeln!(
         out,
-        "Proved: its first {} are, unchanged, those that {signer} signed as {origin}.",
-        counted(signed.events, "event")
+        "Proved: its first {} are, unchanged, those that {} signed as {}.",
+        counted(signed.events, "event"),
+        signed.signer,
+        clean(&signed.origin)
     )?;
     match signed.first_after {
         Some(first) => writeln!(
@@ -164,44 +129,31 @@ fn print_signed(out: &mut Output, signed: &Signed) -> Result<()> {
         )?,
         None => writeln!(out, "No event comes after the checkpoint.")?,
     }
-    let doubt = match signed.carried {
-        true => {
-            "that this is the latest checkpoint. It came with the record, so one kept elsewhere says more"
-        }
-        false => "that no event was removed from after the checkpoint",
+    let doubt = if signed.came_with_record {
+        "that this is the latest checkpoint. It came with the record, so one kept elsewhere says more"
+    } else {
+        "that no event was removed from after the checkpoint"
     };
     writeln!(out, "Not proved: {doubt}.")
 }
 
-fn run_proof(
-    args: &Args,
-    out: &mut Output,
-    file: &Path,
-    key: &PublicKey,
-    kept: Option<&Checkpoint>,
-) -> Result<()> {
-    let (proved, checkpoint) = check_proof(&read_text(file, MAX_PROOF_BYTES)?, key, kept)
-        .map_err(|error| error.at(file.display()))?;
-    let (origin, size) = (clean(&checkpoint.origin), checkpoint.size);
-    if args.format.json {
-        let mut report = json!({ "ok": true, "key": key.to_string(), "origin": checkpoint.origin, "events": size });
-        match proved {
-            Proved::Event(event) => report["event"] = event.get().to_value(),
-            Proved::Growth(old) => report["extends"] = old.into(),
-        }
-        return out.json(&report);
-    }
-    let log = format!("the log of {} that {} signed as {origin}", counted(size, "event"), key.name);
-    match proved {
-        Proved::Event(event) => {
+fn print_proof(out: &mut Output, proof: &VerifiedProof) -> Result<()> {
+    let log = format!(
+        "the log of {} that {} signed as {}",
+        counted(proof.checkpoint.size, "event"),
+        proof.key.name,
+        clean(&proof.checkpoint.origin)
+    );
+    match &proof.claim {
+        ProvedClaim::Includes(event) => {
             writeln!(out, "Proved: this is event number {} of {log}.", event.get().seq())?;
             writeln!(out, "Not proved: that no later event overrides it.")?;
             out.json_line(event.get().line())
         }
-        Proved::Growth(old) => writeln!(
+        ProvedClaim::Extends { earlier_events } => writeln!(
             out,
             "Proved: {log} starts with the {} of the earlier checkpoint, unchanged.",
-            counted(old, "event")
+            counted(*earlier_events, "event")
         ),
     }
 }

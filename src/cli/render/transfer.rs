@@ -1,47 +1,60 @@
 //! What a push or a pull did.
 
+use crate::cli::JsonArg;
 use crate::cli::output::Output;
 use crate::error::Result;
-use crate::remote::{Change, Report};
+use crate::ops::transfer::{TransferChange, TransferReport};
 use crate::text::counted;
 
 const MAX_LISTED: usize = 50;
 
-/// `verb` is `sent` or `received`, and `ahead` is what to say if the receiving side has more.
+/// Which way a transfer went.
+#[derive(Clone, Copy)]
+pub(in crate::cli) enum Direction {
+    Push,
+    Pull,
+}
+
+/// Prints the report with its warnings, and fails if any session could not be transferred.
 pub(in crate::cli) fn print(
     out: &mut Output,
-    report: Report,
-    json: bool,
-    [verb, ahead]: [&str; 2],
+    report: TransferReport,
+    direction: Direction,
+    format: &JsonArg,
 ) -> Result<()> {
-    report.warnings.iter().for_each(|warning| out.warn(warning));
-
-    let mut print = || {
-        if json {
-            return out.json(&report);
-        }
-        let (same, changed): (Vec<_>, Vec<_>) =
-            report.sessions.iter().partition(|it| it.change == Change::Unchanged);
-        out.list("", changed.into_iter(), MAX_LISTED, |it| {
-            let what = match it.change {
-                Change::Created => format!("new: {} {verb}", counted(it.new_events, "event")),
-                Change::Ahead => ahead.to_owned(),
-                Change::Diverged => "diverged".to_owned(),
-                _ => format!("{} {verb}", counted(it.new_events, "event")),
-            };
-            Ok(format!("{}  {what}", it.session_id))
-        })?;
-        for (count, what, noun) in [
-            (same.len() as u64, "Up to date", "session"),
-            (report.content_items, &format!("Content {verb}"), "item"),
-            (report.content_erased, "Content erased", "item"),
-        ] {
-            if count > 0 {
-                writeln!(out, "{what}: {}", counted(count, noun))?;
-            }
-        }
-        Ok(())
-    };
-    let printed = print();
+    for warning in &report.warnings {
+        out.warn(warning);
+    }
+    let printed = if format.json { out.json(&report) } else { print_text(out, &report, direction) };
+    // A failure decides the exit code even if nobody is reading the output.
     out.fail_with(report.failures).and(printed)
+}
+
+fn print_text(out: &mut Output, report: &TransferReport, direction: Direction) -> Result<()> {
+    let (verb, receiver_is_ahead) = match direction {
+        Direction::Push => ("sent", "the remote has more; pull it"),
+        Direction::Pull => ("received", "this store has more; push it"),
+    };
+    let (unchanged, changed): (Vec<_>, Vec<_>) =
+        report.sessions.iter().partition(|session| session.change == TransferChange::Unchanged);
+    out.list("", changed.into_iter(), MAX_LISTED, |session| {
+        let events = counted(session.new_events, "event");
+        let change = match session.change {
+            TransferChange::Created => &format!("new: {events} {verb}"),
+            TransferChange::Extended | TransferChange::Unchanged => &format!("{events} {verb}"),
+            TransferChange::Ahead => receiver_is_ahead,
+            TransferChange::Diverged => "diverged",
+        };
+        Ok(format!("{}  {change}", session.session_id))
+    })?;
+    if !unchanged.is_empty() {
+        writeln!(out, "Up to date: {}", counted(unchanged.len(), "session"))?;
+    }
+    if report.content_items > 0 {
+        writeln!(out, "Content {verb}: {}", counted(report.content_items, "item"))?;
+    }
+    if report.content_erased > 0 {
+        writeln!(out, "Content erased: {}", counted(report.content_erased, "item"))?;
+    }
+    Ok(())
 }

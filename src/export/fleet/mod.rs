@@ -65,7 +65,7 @@ impl Note {
 }
 
 #[derive(Default)]
-pub(crate) struct Exported {
+pub(crate) struct ParquetExported {
     pub(crate) sessions: u64,
     pub(crate) changed_sessions: u64,
     pub(crate) new_events: u64,
@@ -100,7 +100,7 @@ pub(crate) fn export_fleet(
     session: Option<&SessionId>,
     folder: &Path,
     progress: Progress<'_>,
-) -> Result<Exported> {
+) -> Result<ParquetExported> {
     let sessions = match session {
         Some(session) => store.history(session)?.segments().map(|it| it.session.clone()).collect(),
         None => store.sessions()?,
@@ -126,7 +126,7 @@ pub(crate) fn export_fleet(
     for (name, schema) in TABLES {
         Table::new(file_of(folder, name, "1970-01-01", "-empty"), schema).finish()?;
     }
-    let (mut exported, mut histories) = (Exported::default(), store.histories());
+    let (mut exported, mut histories) = (ParquetExported::default(), store.histories());
     for session in &sessions {
         progress("exporting sessions", exported.sessions, sessions.len() as u64);
         exported.sessions += 1;
@@ -145,7 +145,7 @@ fn export_session(
     store: &Store,
     history: History,
     folder: &Path,
-    exported: &mut Exported,
+    exported: &mut ParquetExported,
     progress: Progress<'_>,
 ) -> Result<()> {
     let session = &history.session().clone();

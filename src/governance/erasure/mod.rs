@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 pub(crate) use self::hold::{set_hold, share_hold};
-pub(crate) use self::plan::{Plan, Selection, items_of_event, items_of_session};
+pub(crate) use self::plan::{ErasurePlan, ErasureScope, items_of_event, items_of_session};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::event::{ContentId, ContentRef, Drafter, Kind, Payload, SessionId};
 use crate::store::{self, Erasure, Residence, Store};
@@ -21,13 +21,18 @@ use crate::text::counted;
 const ITEMS_AN_EVENT: usize = 2000;
 
 /// Returns what could not be done.
-pub(crate) fn erase(store: &Store, plan: &Plan, by: &str, reason: &str) -> Result<Vec<Error>> {
+pub(crate) fn erase(
+    store: &Store,
+    plan: &ErasurePlan,
+    by: &str,
+    reason: &str,
+) -> Result<Vec<Error>> {
     carry_out(store, plan, [by, reason], BTreeSet::new())
 }
 
 fn carry_out(
     store: &Store,
-    plan: &Plan,
+    plan: &ErasurePlan,
     [by, reason]: [&str; 2],
     shared: BTreeSet<SessionId>,
 ) -> Result<Vec<Error>> {
@@ -52,13 +57,21 @@ fn carry_out(
 }
 
 /// What it would take to erase those of `ids` that are known here, and not yet erased.
-fn erasure_of(store: &Store, ids: impl Iterator<Item = ContentId>) -> Result<Option<Plan>> {
+fn erasure_of(store: &Store, ids: impl Iterator<Item = ContentId>) -> Result<Option<ErasurePlan>> {
     let (mut content, mut known) = (store.content(), BTreeSet::new());
     for id in ids {
         known.extend((content.describe(id)?.is_some() && !content.is_erased(id)?).then_some(id));
     }
-    let selection = Selection { ids: known, with_quotes: false, only_of: None };
-    (!selection.ids.is_empty()).then(|| Plan::of(store, &selection)).transpose()
+    let selection = ErasureScope { ids: known, with_quotes: false, only_of: None };
+    (!selection.ids.is_empty()).then(|| ErasurePlan::of(store, &selection)).transpose()
+}
+
+/// What came of following an erasure that was made elsewhere.
+#[derive(Default)]
+pub(crate) struct FollowedErasure {
+    pub(crate) items_erased: u64,
+    /// Why items were kept, or what else could not be done.
+    pub(crate) warnings: Vec<String>,
 }
 
 /// What is erased in `source` goes from this store too, unless it has to be kept here.
@@ -69,18 +82,19 @@ pub(crate) fn follow_erasure(
     by: &str,
     source: &str,
     shared: BTreeSet<SessionId>,
-) -> Result<(u64, Vec<String>)> {
-    let Some(plan) = erasure_of(store, ids)? else { return Ok((0, Vec::new())) };
+) -> Result<FollowedErasure> {
+    let Some(plan) = erasure_of(store, ids)? else { return Ok(FollowedErasure::default()) };
     if let Some(blocker) = plan.blockers.first() {
         let count = counted(plan.items.len(), "item");
-        return Ok((
-            0,
-            vec![format!("{source} calls {count} erased, which this store keeps: {blocker}")],
-        ));
+        let warning = format!("{source} calls {count} erased, which this store keeps: {blocker}");
+        return Ok(FollowedErasure { items_erased: 0, warnings: vec![warning] });
     }
     let problems =
         carry_out(store, &plan, [by, &format!("it is erased in {}", excerpt(source))], shared)?;
-    Ok((plan.items.len() as u64, problems.iter().map(Error::to_string).collect()))
+    Ok(FollowedErasure {
+        items_erased: plan.items.len() as u64,
+        warnings: problems.iter().map(Error::to_string).collect(),
+    })
 }
 
 /// Finishes an erasure that was cut short, and says whether there was one.
@@ -93,7 +107,7 @@ pub(crate) fn finish_erasure(store: &Store) -> Result<Option<Vec<Error>>> {
 fn resume(store: &Store) -> Result<Vec<Error>> {
     let Some(mut erasure) = store.unfinished_erasure()? else { return Ok(Vec::new()) };
     let ids = erasure.items.keys().copied().collect();
-    let rest = Plan::of(store, &Selection { ids, with_quotes: false, only_of: None })?;
+    let rest = ErasurePlan::of(store, &ErasureScope { ids, with_quotes: false, only_of: None })?;
     let Some(blocker) = rest.blockers.first() else { return finish(store, &erasure) };
     erasure.items.retain(|id, _| !rest.items.contains_key(id));
     let mut problems = finish(store, &erasure)?;

@@ -16,7 +16,7 @@ use crate::store::{self, Content, History, Store, Stored};
 const QUOTE_BYTES: std::ops::RangeInclusive<usize> = 12..=200;
 const MAX_QUOTED: usize = 1000;
 
-pub(crate) struct Selection {
+pub(crate) struct ErasureScope {
     pub(crate) ids: BTreeSet<ContentId>,
     /// Also take the items that repeat one of them.
     pub(crate) with_quotes: bool,
@@ -25,7 +25,7 @@ pub(crate) struct Selection {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Affected {
+pub(crate) struct AffectedSession {
     pub(crate) session_id: SessionId,
     pub(crate) items: usize,
     /// How many events of its history name them.
@@ -33,10 +33,10 @@ pub(crate) struct Affected {
 }
 
 #[derive(Default, Serialize)]
-pub(crate) struct Plan {
+pub(crate) struct ErasurePlan {
     /// Each with its size.
     pub(crate) items: BTreeMap<ContentId, u64>,
-    pub(crate) sessions: Vec<Affected>,
+    pub(crate) sessions: Vec<AffectedSession>,
     /// The store's own archives that hold any.
     pub(crate) archives: Vec<String>,
     pub(crate) blockers: Vec<String>,
@@ -89,8 +89,8 @@ struct Use {
     lineage: Vec<SessionId>,
 }
 
-impl Plan {
-    pub(crate) fn of(store: &Store, selection: &Selection) -> Result<Self> {
+impl ErasurePlan {
+    pub(crate) fn of(store: &Store, selection: &ErasureScope) -> Result<Self> {
         let (mut plan, mut content) = (Self::default(), store.content());
         plan.take(&mut content, &selection.ids)?;
         plan.quoted_in = quotes(&mut content, &plan.items)?;
@@ -170,7 +170,11 @@ impl Plan {
         }
         self.out_of_reach.extend(store.copies_of(&session));
         let events = found.items.values().map(|(_, count)| count).sum();
-        self.sessions.push(Affected { session_id: session, items: found.items.len(), events });
+        self.sessions.push(AffectedSession {
+            session_id: session,
+            items: found.items.len(),
+            events,
+        });
     }
 }
 
