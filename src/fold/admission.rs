@@ -23,20 +23,38 @@ impl<'a> Admission<'a> {
         Self { graph, policies: parsed.collect() }
     }
 
+    /// Admits every verdict, whatever the policies of `graph` say.
+    pub(super) fn of_everyone(graph: &'a Graph) -> Self {
+        Self { graph, policies: Vec::new() }
+    }
+
     /// Whether `judgement` counts for `step`, which need not be its subject.
     #[inline]
     pub(super) fn admits(&self, judgement: &Judgement, step: Seq) -> bool {
-        self.policies.is_empty() || judgement.verdict().taints() || self.allow(judgement, step)
+        self.policies.is_empty()
+            || judgement.verdict().taints()
+            || self.policies_allow(judgement, step)
     }
 
-    fn allow(&self, judgement: &Judgement, step: Seq) -> bool {
+    /// Whether the policies admit the judge of `judgement`, leaving aside whose work it is about.
+    pub(super) fn admits_judge(&self, judgement: &Judgement) -> bool {
         let [by, signer] = [judgement.by, judgement.signer].map(|name| self.graph.names.get(name));
-        let then =
-            self.policies[..self.policies.partition_point(|(at, _)| *at < judgement.at)].last();
-        then.into_iter().chain(self.policies.last()).all(|(_, policy)| {
+        self.policies_over(judgement).all(|policy| policy.admits(by, signer))
+    }
+
+    fn policies_allow(&self, judgement: &Judgement, step: Seq) -> bool {
+        let [by, signer] = [judgement.by, judgement.signer].map(|name| self.graph.names.get(name));
+        self.policies_over(judgement).all(|policy| {
             policy.admits(by, signer)
                 && !(policy.forbid_self_trust && self.graph.is_work_of(step, by))
         })
+    }
+
+    /// The policy that was in force when `judgement` was given, and the latest.
+    fn policies_over(&self, judgement: &Judgement) -> impl Iterator<Item = &Policy> {
+        let earlier = self.policies.partition_point(|(at, _)| *at < judgement.at);
+        let in_force = self.policies[..earlier].last();
+        in_force.into_iter().chain(self.policies.last()).map(|(_, policy)| policy)
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod admission;
 mod compare;
+mod discount;
 mod edges;
 mod graph;
 mod lookup;
@@ -22,6 +23,7 @@ mod trust;
 mod withdrawal;
 
 pub(crate) use compare::{Comparison, Pair, Trace};
+pub(crate) use discount::{DiscountReason, DiscountedVerdict};
 pub(crate) use graph::{EdgeKind, Graph};
 #[cfg(feature = "parquet")]
 pub(crate) use metrics::Repeats;

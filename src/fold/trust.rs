@@ -129,7 +129,12 @@ impl Trust {
             ))
             .hint("upgrade agentlog; `verify` and `replay --all --json` still work"));
         }
-        let rules = Rules::of(graph);
+        Ok(Self::under(&Rules::of(graph)))
+    }
+
+    /// Applies `rules` to every step of their graph.
+    pub(super) fn under(rules: &Rules<'_>) -> Self {
+        let graph = rules.graph;
         let (around, mut given) = rules.inherited();
         let mut steps = vec![Judged::default(); graph.nodes.len()];
         for step in (0..graph.len()).filter(|seq| graph.is_step(*seq)) {
@@ -143,7 +148,7 @@ impl Trust {
             }
             (steps[at], given[at]) = (judged, by);
         }
-        Ok(Self { steps, given })
+        Self { steps, given }
     }
 
     pub(crate) fn verdict(&self, step: Seq) -> Option<Verdict> {
@@ -173,6 +178,15 @@ impl Trust {
     pub(crate) fn ground(&self, graph: &Graph, step: Seq) -> Option<(Ground, Option<Seq>)> {
         let recorded = judgement(graph, self.given[step as usize]).map(|given| given.at);
         self.steps[step as usize].ground.map(|ground| (ground, recorded))
+    }
+
+    /// The recorded verdict that gave the step its verdict, by whichever rule.
+    pub(super) fn deciding_judgement<'a>(
+        &self,
+        graph: &'a Graph,
+        step: Seq,
+    ) -> Option<&'a Judgement> {
+        judgement(graph, self.given[step as usize])
     }
 
     /// Whether the step's own verdict is `trusted` for its upstream too.
@@ -249,9 +263,9 @@ impl Graph {
 }
 
 /// The sparse facts that the rules ask about.
-struct Rules<'a> {
+pub(super) struct Rules<'a> {
     graph: &'a Graph,
-    admission: Admission<'a>,
+    pub(super) admission: Admission<'a>,
     same_as: HashMap<Seq, Seq>,
     originals: HashMap<Seq, Seq>,
     /// For each `same_as` group, its latest `trusted`, `not_pipeline_step` and fault. They are kept
@@ -259,23 +273,38 @@ struct Rules<'a> {
     latest_in_group: HashMap<Seq, [Given; 3]>,
     /// Likewise for the verdicts that count only for their subjects.
     unshared: HashMap<Seq, [Given; 3]>,
-    outcome_changed_at: HashMap<Seq, Seq>,
+    pub(super) outcome_changed_at: HashMap<Seq, Seq>,
 }
 
 impl<'a> Rules<'a> {
-    fn of(graph: &'a Graph) -> Self {
+    pub(super) fn of(graph: &'a Graph) -> Self {
         // A signature covers neither what is added to its step, nor a step that claims to be the same.
         let is_strict = graph.relies_on_signatures();
         let outcomes = graph.amendments.iter().filter(|it| it.new_outcome != 0 || is_strict);
+        let outcome_changed_at = outcomes.map(|change| (change.subject, change.at)).collect();
+        Self::new(graph, Admission::of(graph), outcome_changed_at, is_strict)
+    }
+
+    /// The rules as they would be if the history had no policy and no amendment.
+    pub(super) fn unrestricted(graph: &'a Graph) -> Self {
+        Self::new(graph, Admission::of_everyone(graph), HashMap::default(), false)
+    }
+
+    fn new(
+        graph: &'a Graph,
+        admission: Admission<'a>,
+        outcome_changed_at: HashMap<Seq, Seq>,
+        is_strict: bool,
+    ) -> Self {
         let twins = graph.twins.iter().filter(|_| !is_strict);
         let mut rules = Self {
             graph,
-            admission: Admission::of(graph),
+            admission,
             same_as: twins.map(|Pair(step, twin)| (*step, *twin)).collect(),
             originals: graph.originals(),
             latest_in_group: HashMap::default(),
             unshared: HashMap::default(),
-            outcome_changed_at: outcomes.map(|change| (change.subject, change.at)).collect(),
+            outcome_changed_at,
         };
         for (given, Judgement { subject, .. }) in (1..).zip(&graph.judgements) {
             let group = *rules.originals.get(subject).unwrap_or(subject);
@@ -299,7 +328,7 @@ impl<'a> Rules<'a> {
 
     /// Rule 1.
     #[inline]
-    fn own(&self, step: Seq) -> Given {
+    pub(super) fn own(&self, step: Seq) -> Given {
         if self.graph.flags(step) & MENTIONED == 0 { 0 } else { self.latest_on(step) }
     }
 

@@ -1,5 +1,6 @@
 //! The folds on histories built in memory.
 
+mod discount;
 mod metrics;
 mod model;
 mod rules;
