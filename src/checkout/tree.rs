@@ -102,11 +102,20 @@ pub(crate) struct Written {
     pub(crate) files: Vec<PathBuf>,
     /// These differ from what the run had: a secret was masked in each.
     pub(crate) masked: Vec<PathBuf>,
-    pub(crate) left_out: Vec<(String, &'static str)>,
+    pub(crate) left_out: Vec<LeftOutFile>,
     /// Of the files, those that may have been changed in ways that were not recorded.
     pub(crate) doubtful: Vec<PathBuf>,
     /// Whether there may have been files of which the log knows nothing.
     pub(crate) is_partial: bool,
+}
+
+/// A file that could not be written.
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub(crate) struct LeftOutFile {
+    /// Its name in the log.
+    pub(crate) path: String,
+    /// Why, in words that follow its name, such as `was erased`.
+    pub(crate) reason: &'static str,
 }
 
 impl Written {
@@ -128,7 +137,7 @@ impl Written {
                 Ok(Some(path))
             }
             Err(problem) => {
-                self.left_out.push((name.to_owned(), problem));
+                self.left_out.push(LeftOutFile { path: name.to_owned(), reason: problem });
                 Ok(None)
             }
         }

@@ -1,9 +1,9 @@
 //! The command line: parse, call, print.
 
 mod commands;
+mod confirm;
 mod destination;
 mod diagnostics;
-mod execute;
 mod help;
 mod keys;
 mod meter;
@@ -11,7 +11,7 @@ mod output;
 #[cfg(test)]
 mod reference;
 mod render;
-mod scripts;
+mod shared_output;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

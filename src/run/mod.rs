@@ -17,13 +17,14 @@ mod system;
 mod tally;
 
 pub(crate) use self::child::{Finished, MAX_OUTPUT_BYTES, finish};
+pub(crate) use self::launch::interpreter;
+pub(crate) use self::recorded::RecordedCommand;
+pub(crate) use self::reproduce::{Reproduction, reproduce};
 pub(crate) use self::script::{
-    RunOptions, RunRequest, Unattended, command_in, run, session_for_run,
+    RunOptions, RunOutcome, ScriptRun, Unattended, command_in, run_script, session_for_run,
 };
-pub(crate) use launch::interpreter;
-pub(crate) use recorded::Recorded;
-pub(crate) use reproduce::{Reproduction, reproduce};
-pub(crate) use tally::Tally;
+pub(crate) use self::tally::Tally;
+pub(crate) use self::{RecordedCommand as Recorded, ScriptRun as RunRequest, run_script as run}; // LEGACY
 
 use crate::event::Masker;
 

@@ -7,16 +7,17 @@ use crate::error::Result;
 use crate::event::Command;
 use crate::session::{OpenSession, Run};
 use crate::store::Store;
+use crate::text::shell_word;
 
 /// A run that can be started again.
-pub(crate) struct Recorded {
+pub(crate) struct RecordedCommand {
     pub(crate) command: Command,
     pub(crate) agent: Option<String>,
     pub(crate) python: PathBuf,
     pub(crate) is_local: bool,
 }
 
-impl Recorded {
+impl RecordedCommand {
     /// The recorded interpreter is used only for a local run: it too is a program to execute.
     pub(crate) fn of(
         store: &Store,
@@ -34,5 +35,11 @@ impl Recorded {
             python: interpreter(python.or(recorded)),
             is_local,
         })
+    }
+
+    /// The command as a user would type it into a shell.
+    pub(crate) fn shell_line(&self) -> String {
+        let words: Vec<_> = self.command.words().into_iter().map(shell_word).collect();
+        format!("python {}", words.join(" "))
     }
 }

@@ -15,7 +15,7 @@ use super::launch::{Launch, Options};
 use super::message::{Message, Step};
 use super::reuse::Earlier;
 use crate::analysis::{ChangedStep, Outputs};
-use crate::checkout::{Tree, Written, contained, create, stage_props};
+use crate::checkout::{LeftOutFile, Tree, Written, contained, create, stage_props};
 use crate::error::{Error, Result};
 use crate::event::{Drafter, EventHash, Record, SessionId};
 use crate::fold::{Comparison, Pair, Seq, Trace};
@@ -39,10 +39,15 @@ pub(crate) struct Reproduction {
     /// As recorded, and now.
     pub(crate) exit_codes: [Option<i64>; 2],
     /// The inputs that could not be put in the scratch folder, each with the reason.
-    pub(crate) left_out: Vec<(String, &'static str)>,
+    #[serde(serialize_with = "as_pairs")]
+    pub(crate) left_out: Vec<LeftOutFile>,
     /// The sources and inputs that were used with a secret masked in them.
     pub(crate) masked: Vec<String>,
     pub(crate) faults: Vec<String>,
+}
+
+fn as_pairs<S: serde::Serializer>(files: &[LeftOutFile], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(files.iter().map(|file| (&file.path, file.reason)))
 }
 
 #[derive(Serialize)]
@@ -163,8 +168,8 @@ pub(crate) fn reproduce(
         tree.write(&mut content, |name, _| in_scratch(Path::new(&machine.root).join(name)))?;
     let masked =
         masked.iter().filter_map(|path| Some(path.file_name()?.to_string_lossy().into())).collect();
-    if let Some((path, problem)) =
-        left_out.iter().find(|(name, _)| run.sources.iter().any(|it| it.0 == *name))
+    if let Some(LeftOutFile { path, reason: problem }) =
+        left_out.iter().find(|file| run.sources.iter().any(|it| it.0 == file.path))
     {
         return Err(Error::refused(format!(
             "{run_id} cannot be executed: its source {path} {problem}"

@@ -47,7 +47,7 @@ pub(crate) struct Unattended {
     pub(crate) scratch: Option<PathBuf>,
 }
 
-pub(crate) struct RunRequest {
+pub(crate) struct ScriptRun {
     pub(crate) session: SessionId,
     pub(crate) python: PathBuf,
     pub(crate) folder: PathBuf,
@@ -56,7 +56,8 @@ pub(crate) struct RunRequest {
     pub(crate) options: RunOptions,
 }
 
-pub(crate) struct Ran {
+pub(crate) struct RunOutcome {
+    pub(crate) session_id: SessionId,
     pub(crate) id: String,
     pub(crate) exit_code: i32,
     pub(crate) tally: Tally,
@@ -98,12 +99,12 @@ pub(crate) fn command_in(
 }
 
 /// `inherited` is told what the session's ancestors had withdrawn, before the script starts.
-pub(crate) fn run(
+pub(crate) fn run_script(
     store: &Store,
-    request: &RunRequest,
+    request: &ScriptRun,
     inherited: impl FnOnce(&OpenSession, &Inheritance),
-) -> Result<Ran> {
-    let (config, RunRequest { session, options, .. }) = (store.config()?, request);
+) -> Result<RunOutcome> {
+    let (config, ScriptRun { session, options, .. }) = (store.config()?, request);
     let folder = (request.folder.canonicalize()).map_err(|cause| {
         Error::refused(format!("cannot run in {}: {cause}", request.folder.display()))
     })?;
@@ -188,7 +189,14 @@ pub(crate) fn run(
         last_words.map(|it| it.replace(scratch.and_then(Path::to_str).unwrap_or("\0"), ""));
     finish(store, &mut recorder, &ending, last_words, began.elapsed())?;
     let Ending { exit_code, watched, interrupted, .. } = ending;
-    Ok(Ran { id, exit_code, tally: recorder.tally, watched, interrupted })
+    Ok(RunOutcome {
+        session_id: session.clone(),
+        id,
+        exit_code,
+        tally: recorder.tally,
+        watched,
+        interrupted,
+    })
 }
 
 /// Kills the process `script` if `work` takes longer than `limit`, and says whether it did.
@@ -205,7 +213,7 @@ fn within<T>(limit: Option<Duration>, script: u32, work: impl FnOnce() -> T) -> 
 }
 
 /// A slip must not leave a run, or a store, behind.
-fn require_startable(request: &RunRequest, folder: &Path) -> Result<()> {
+fn require_startable(request: &ScriptRun, folder: &Path) -> Result<()> {
     if let Target::Script(script) = &request.target
         && !folder.join(script).exists()
     {

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use self::record::{Call, Seen, Snapshot};
-use super::tree::{Checkout, Written, contained};
+use super::tree::{Checkout, LeftOutFile, Written, contained};
 use crate::error::Result;
 use crate::event::ContentRef;
 use crate::fold::Seq;
@@ -296,11 +296,10 @@ impl Workspace {
     fn write(mut self, checkout: &Checkout) -> Result<Written> {
         let mut written =
             Written { is_partial: self.listed.is_none() || self.is_behind, ..Written::default() };
-        written.left_out.extend(
-            self.half_patched
-                .into_iter()
-                .map(|it| (it, "may have been changed by a patch that failed")),
-        );
+        written.left_out.extend(self.half_patched.into_iter().map(|path| LeftOutFile {
+            path,
+            reason: "may have been changed by a patch that failed",
+        }));
         for (name, file) in self.files {
             let (bytes, is_masked) = match file.body {
                 Body::Absent => continue,

@@ -1,22 +1,20 @@
+//! `agentlog fork`
+
 use std::path::PathBuf;
 
-use serde::Serialize;
-
-use super::run::PythonArgs;
-use crate::checkout::{Checkout, check_out, check_out_workspace};
+use super::run::{PythonArgs, own_exit_code};
+use crate::cli::confirm::ask_to_execute;
 use crate::cli::output::{BOLD, DOUBT, Output};
-use crate::cli::render::checkout::{print_checkout, print_handover, written_json};
-use crate::cli::render::step::Steps;
-use crate::cli::scripts::{confirm, run_again};
+use crate::cli::render::checkout::{print_checkout, print_handover};
+use crate::cli::render::tally::print_outcome;
+use crate::cli::shared_output::SharedOutput;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
-use crate::event::{Kind, SessionId};
-use crate::fold::Seq;
-use crate::import::{Cut, Handover, client_of, cut_transcript, hand_over};
-use crate::ops::{changes, warnings};
-use crate::run::Recorded;
-use crate::session::{ForkOptions, Forked, OpenSession, Run, fork, salvage, steps_dropped_by_fork};
-use crate::text::{counted, number};
+use crate::event::SessionId;
+use crate::ops::fork::{
+    CheckoutRequest, Fork, ForkPoint, ForkRequest, RerunOptions, RerunProgress, fork, fork_and_run,
+};
+use crate::text::{clean, counted, number};
 
 const MAX_STEPS: usize = 5;
 const MAX_EFFECTS: usize = 15;
@@ -64,198 +62,111 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-#[derive(Serialize)]
-struct Report<'a, F> {
-    #[serde(flatten)]
-    fork: F,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    checkout: Option<serde_json::Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    resume: Option<&'a Handover>,
+impl Args {
+    fn request(&self) -> Result<ForkRequest> {
+        let at = match &self.reference {
+            Some(reference) => ForkPoint::Boundary(reference.clone()),
+            None if self.salvage => ForkPoint::Salvage,
+            None => ForkPoint::Restart,
+        };
+        let checkout = |folder| CheckoutRequest { folder, transcript: self.transcript.clone() };
+        Ok(ForkRequest {
+            name: self.name.clone(),
+            keep_trusted: self.keep_trusted,
+            force: self.force,
+            checkout: self.checkout.clone().map(checkout),
+            ..ForkRequest::new(self.session.choice()?, at)
+        })
+    }
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    if !args.run && (args.python.pickle || args.python.python.is_some()) {
+    if args.run {
+        return run_again(args, context);
+    }
+    if args.python.pickle || args.python.python.is_some() {
         return Err(Error::usage("--python and --pickle are for --run"));
     }
-    args.checkout.as_deref().map_or(Ok(()), Checkout::require_unused)?;
-    let (parent, forked, Sequel { redo, cut }) =
-        if args.salvage { run_salvage(args, context)? } else { run_fork(args, context)? };
-    let Context { store, out, .. } = context;
-    warnings::of_fork(*out, &parent, &forked);
-    let unfinished =
-        |error: Error| error.at(format_args!("{} was made, but not checked out", forked.session));
-    let mut handover = None;
-    let checkout = args.checkout.as_ref().map(|dir| {
-        if client_of(store, &parent).is_none() || args.run {
-            return check_out(store, &parent, &forked, dir);
-        }
-        let kept: Vec<_> = forked.kept(&parent).collect();
-        let folder = cut.as_ref().and_then(|cut| cut.folder.as_deref());
-        let checkout = check_out_workspace(store, &parent, &kept, folder, dir)?;
-        handover =
-            cut.as_ref().map(|cut| hand_over(store, &forked.session, cut, dir)).transpose()?;
-        Ok(checkout)
-    });
-    let (checkout, written) = checkout.transpose().map_err(unfinished)?.unzip();
-    args.checkout.iter().for_each(|dir| store.note_copy(&forked.session, dir));
+    let fork = fork(&mut context.ops(), &args.request()?)?;
+    let out = &mut *context.out;
     if args.format.json {
-        out.json(&Report {
-            fork: changes::forked(&parent, &forked),
-            checkout: written.as_ref().map(written_json),
-            resume: handover.as_ref(),
-        })?;
-    } else {
-        print(out, &mut Steps::new(store, &parent, out.paint), &forked)?;
-        if let Some((checkout, written)) = checkout.as_ref().zip(written.as_ref()) {
-            print_checkout(out, checkout, written)?;
-        }
-        if let Some((handover, dir)) = handover.as_ref().zip(args.checkout.as_ref()) {
-            print_handover(out, handover, dir)?;
-        } else if !args.run {
-            out.hint(format_args!(
-                "it is now the current session; `agentlog replay -s {}` shows what it starts from",
-                forked.session
-            ));
-        }
+        return out.json(&fork);
     }
-    run_again(context, &forked.session, redo, checkout.as_ref(), args.python.pickle)
+    print(out, &fork)?;
+    if let (Some(handover), Some(checkout)) = (&fork.resume, &fork.checkout) {
+        return print_handover(out, handover, &checkout.folder);
+    }
+    out.hint(format_args!(
+        "it is now the current session; `agentlog replay -s {}` shows what it starts from",
+        fork.session_id
+    ));
+    Ok(())
 }
 
-/// How the work goes on. It is settled before the fork is made, so that a refusal leaves nothing behind.
-#[derive(Default)]
-struct Sequel {
-    redo: Vec<Recorded>,
-    cut: Option<Cut>,
+/// `fork --run`, whose exit code is that of the last script.
+fn run_again(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let options = RerunOptions { python: args.python.python.clone(), pickle: args.python.pickle };
+    let out = SharedOutput::new(context.out);
+    let exit_code = fork_and_run(
+        &mut context.handle.context(&mut &out),
+        &args.request()?,
+        &options,
+        &mut |danger| Ok(args.yes || ask_to_execute(danger)?),
+        &mut |progress| print_progress(&mut out.get(), progress),
+    )?;
+    context.out.exit_code = own_exit_code(exit_code);
+    Ok(())
 }
 
-fn plan(
-    args: &Args,
-    context: &mut Context<'_>,
-    parent: &OpenSession,
-    at: Option<Seq>,
-) -> Result<Sequel> {
-    if !args.run && args.checkout.is_none() {
-        return Ok(Sequel::default());
-    }
-    let boundary = at.map(|at| parent.graph.judgement_at(at).map_or(at, |(subject, _)| subject));
-    let dropped = steps_dropped_by_fork(&context.store, parent, boundary, args.keep_trusted)?;
-    if args.run {
-        return Ok(Sequel {
-            redo: plan_redo(args, context, parent, boundary, &dropped)?,
-            cut: None,
-        });
-    }
-    let kept: Vec<_> =
-        parent.graph.live().filter(|step| dropped.binary_search(step).is_err()).collect();
-    let is_agents = args.transcript.is_some() || client_of(&context.store, parent).is_some();
-    if !is_agents || kept.is_empty() {
-        return Ok(Sequel::default());
-    }
-    let cut = match cut_transcript(&context.store, parent, &kept, args.transcript.as_deref()) {
-        Err(error) if args.transcript.is_none() => {
-            context.out.warn(format_args!("the agent cannot be resumed: {error}"));
-            error.advice().into_iter().for_each(|advice| context.out.hint(advice));
-            None
+fn print_progress(out: &mut Output, progress: RerunProgress<'_>) -> Result<()> {
+    match progress {
+        RerunProgress::Forked(fork) => print(out, fork)?,
+        RerunProgress::Starting(command) => {
+            writeln!(out, "\nRunning {}", out.paint.with(BOLD, clean(command)))?;
         }
-        cut => Some(cut?),
+        RerunProgress::Finished(outcome) => print_outcome(out, outcome),
+    }
+    // The next script writes to the same stdout.
+    out.flush()
+}
+
+fn print(out: &mut Output, fork: &Fork) -> Result<()> {
+    print_heading(out, fork)?;
+    print_steps(out, fork)?;
+    fork.checkout.as_ref().map_or(Ok(()), |checkout| print_checkout(out, checkout))
+}
+
+fn print_heading(out: &mut Output, fork: &Fork) -> Result<()> {
+    let paint = out.paint;
+    writeln!(out, "Forked {} as {}", fork.parent, paint.with(BOLD, &fork.session_id))?;
+    match (&fork.boundary, fork.salvaged_events) {
+        (Some(step), _) if fork.forced => {
+            let forced = paint.with(DOUBT, "  (not trusted: forced)");
+            writeln!(out, "Boundary: {}{forced}", paint.step(step)?)
+        }
+        (Some(step), _) => writeln!(out, "Boundary: {}", paint.step(step)?),
+        (None, Some(events)) => writeln!(out, "Salvaged: the first {}", counted(events, "event")),
+        (None, None) => writeln!(out, "Boundary: none, so it starts again"),
+    }
+}
+
+fn print_steps(out: &mut Output, fork: &Fork) -> Result<()> {
+    let paint = out.paint;
+    let later = match fork.kept_after_boundary() {
+        0 => String::new(),
+        count => format!(", {} of them after the boundary", number(count as u64)),
     };
-    if cut.is_some()
-        && boundary.is_some_and(|step| {
-            !parent.graph.agent(step).is_empty() && parent.graph.kind(step) != Kind::ResultReceived
-        })
-    {
-        context.out.warn("a subagent cannot be resumed midway: the agent will see the call that started it, with no result");
+    writeln!(out, "\nKept: {}{later}", counted(fork.kept.len(), "step"))?;
+    if fork.salvaged_events.is_none() {
+        writeln!(out, "To redo: {}", counted(fork.redo.len(), "step"))?;
+        out.list("  ", fork.redo.iter(), MAX_STEPS, |step| paint.step(&step))?;
     }
-    Ok(Sequel { redo: Vec::new(), cut })
-}
-
-fn plan_redo(
-    args: &Args,
-    context: &mut Context<'_>,
-    parent: &OpenSession,
-    boundary: Option<Seq>,
-    dropped: &[Seq],
-) -> Result<Vec<Recorded>> {
-    let runs = Run::all(parent)?;
-    let chosen = Run::to_redo(&runs, parent, boundary, dropped);
-    if chosen.is_empty() {
-        return Err(Error::refused(
-            "no command was recorded for these steps, so there is none to run",
-        )
-        .hint("--run is for what `agentlog run` recorded; fork without it"));
-    }
-    let commands = chosen
-        .iter()
-        .map(|run| Recorded::of(&context.store, parent, run, args.python.python.clone()));
-    let commands = commands.collect::<Result<Vec<_>>>()?;
-    confirm(context.out, &commands, args.yes).map(|()| commands)
-}
-
-fn run_fork(args: &Args, context: &mut Context<'_>) -> Result<(OpenSession, Forked, Sequel)> {
-    let (mut parent, at) = match &args.reference {
-        Some(reference) => {
-            context.resolve(&args.session, reference).map(|(view, seq)| (view, Some(seq)))?
-        }
-        None => (OpenSession::open(&context.store, &context.session(&args.session)?)?, None),
-    };
-    let request = ForkOptions {
-        at,
-        name: args.name.clone(),
-        keep_trusted: args.keep_trusted,
-        force: args.force,
-    };
-    let sequel = plan(args, context, &parent, at)?;
-    let forked = fork(&context.store, &mut parent, &request)?;
-    Ok((parent, forked, sequel))
-}
-
-fn run_salvage(args: &Args, context: &mut Context<'_>) -> Result<(OpenSession, Forked, Sequel)> {
-    let (prefix, forked, damage) =
-        salvage(&context.store, &context.session(&args.session)?, args.name.clone())?;
-    context.out.warn(format_args!("nothing from here on is in the fork: {damage}"));
-    Ok((prefix, forked, Sequel::default()))
-}
-
-fn print(out: &mut Output, steps: &mut Steps<'_>, forked: &Forked) -> Result<()> {
-    let parent = steps.view;
-    writeln!(out, "Forked {} as {}", parent.id(), out.paint.with(BOLD, &forked.session))?;
-    match forked.boundary {
-        Some(step) => {
-            let forced = if forked.data.forced {
-                out.paint.with(DOUBT, "  (not trusted: forced)")
-            } else {
-                String::new()
-            };
-            writeln!(out, "Boundary: {}{forced}", steps.describe(step)?)?;
-        }
-        None if forked.data.salvage => {
-            writeln!(out, "Salvaged: the first {}", counted(parent.history.len(), "event"))?
-        }
-        None => writeln!(out, "Boundary: none, so it starts again")?,
-    }
-    let (kept, later) = forked.kept(parent).fold((0_u64, 0), |(all, later), step| {
-        (all + 1, later + u64::from(Some(step) > forked.boundary))
-    });
-    let later = if later > 0 && forked.boundary.is_some() {
-        format!(", {} of them after the boundary", number(later))
-    } else {
-        String::new()
-    };
-    writeln!(out, "\nKept: {}{later}", counted(kept, "step"))?;
-    if !forked.data.salvage {
-        writeln!(out, "To redo: {}", counted(forked.redo(parent).count(), "step"))?;
-        out.list("  ", forked.redo(parent), MAX_STEPS, |step| steps.describe(step))?;
-    }
-    if let count @ 1.. = forked.effects(parent).count() {
-        writeln!(
-            out,
-            "\nNot undone: {} acted on the outside world, or may have",
-            counted(count, "dropped step")
-        )?;
-        out.list("  ", forked.effects(parent), MAX_EFFECTS, |step| {
-            let kinds: Vec<_> = parent.graph.effects(step).names().collect();
-            Ok(format!("{:8} {}", kinds.join("+"), steps.describe(step)?))
+    let with_effects = fork.effects.steps();
+    if !with_effects.is_empty() {
+        let count = counted(with_effects.len(), "dropped step");
+        writeln!(out, "\nNot undone: {count} acted on the outside world, or may have")?;
+        out.list("  ", with_effects.iter(), MAX_EFFECTS, |step| {
+            Ok(format!("{:8} {}", step.effect_kinds().join("+"), paint.step(&step)?))
         })?;
     }
     Ok(())

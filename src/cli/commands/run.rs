@@ -1,11 +1,14 @@
+//! `agentlog run`
+
 use std::path::PathBuf;
 
-use crate::cli::scripts::scan_and_report;
+use crate::cli::render::tally::print_outcome;
 use crate::cli::{Context, SessionArg, variable};
 use crate::error::{Error, Result};
 use crate::event::Target;
-use crate::run::{RunOptions, RunRequest, interpreter, session_for_run};
-use crate::store::new_session_id;
+use crate::ops;
+use crate::ops::run::{RunRequest, RunSession};
+use crate::run::RunOptions;
 
 #[derive(clap::Args)]
 #[command(
@@ -36,6 +39,7 @@ pub(in crate::cli) struct Args {
     script: Vec<String>,
 }
 
+// The flags of every command that runs Python.
 #[derive(clap::Args)]
 pub(super) struct PythonArgs {
     /// Use this interpreter [default: that of the active environment, or python3]
@@ -47,21 +51,20 @@ pub(super) struct PythonArgs {
 }
 
 pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
-    let session = match args.session.choice()?.named().cloned() {
-        _ if args.new => new_session_id()?,
-        Some(session) => session,
-        None => session_for_run(&context.store)?,
+    let session = match args.session.choice()?.named() {
+        _ if args.new => RunSession::New,
+        Some(id) => RunSession::Named(id.clone()),
+        None => RunSession::Current,
     };
     let is_module = !args.module.is_empty();
     let mut words = args.module.into_iter().chain(args.script);
-    let first = words.next().ok_or_else(|| Error::usage("name a script"))?;
+    let name = words.next().ok_or_else(|| Error::usage("name a script"))?;
     let agent = args.agent.or_else(|| Some(variable("AGENTLOG_AGENT")?.to_string_lossy().into()));
     let request = RunRequest {
         session,
-        python: interpreter(args.python.python),
-        folder: ".".into(),
-        target: if is_module { Target::Module(first) } else { Target::Script(first) },
+        target: if is_module { Target::Module(name) } else { Target::Script(name) },
         args: words.collect(),
+        python: args.python.python,
         options: RunOptions {
             agent,
             fresh: args.fresh,
@@ -70,5 +73,13 @@ pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
             unattended: None,
         },
     };
-    scan_and_report(&request, context)
+    let outcome = ops::run::run(&mut context.ops(), &request)?;
+    print_outcome(context.out, &outcome);
+    context.out.exit_code = own_exit_code(outcome.exit_code);
+    Ok(())
+}
+
+/// The exit code of a command whose script ended with `script_code`: the same, if it fits.
+pub(super) fn own_exit_code(script_code: i32) -> u8 {
+    u8::try_from(script_code).unwrap_or(1)
 }

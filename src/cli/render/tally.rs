@@ -1,19 +1,14 @@
 //! What `run` says at its end. It goes to stderr, as stdout is the script's.
 
 use crate::cli::output::Output;
-use crate::event::SessionId;
-use crate::run::Tally;
+use crate::run::RunOutcome;
 use crate::text::{clip, counted, duration, number};
 
 const MAX_LINES: usize = 12;
 
-pub(in crate::cli) fn print(
-    out: &mut Output,
-    session: &SessionId,
-    id: &str,
-    tally: &Tally,
-    exit_code: i32,
-) {
+pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
+    let RunOutcome { session_id: session, id, tally, .. } = outcome;
+    let exit_code = outcome.exit_code;
     let ending = match (exit_code, &tally.failed) {
         (0, _) => "finished".to_owned(),
         (code, Some(step)) => format!("failed in {} (exit {code})", clip(step, 60)),
@@ -56,6 +51,9 @@ pub(in crate::cli) fn print(
     }
     if tally.reused.count() == 0 || exit_code != 0 {
         out.hint("`agentlog graph` shows the steps; those that `agentlog judge` trusts are reused");
+    }
+    if !outcome.watched && tally.faults.is_empty() {
+        out.note("native code cannot be watched here, so steps that may read files through it are not reused");
     }
 }
 

@@ -1,0 +1,152 @@
+//! Starts a new session from a boundary of an old one, and checks it out or runs it again.
+//!
+//! Whatever is to follow a fork is planned before the fork is made, so that a refusal leaves no
+//! session behind.
+
+mod agent;
+mod answer;
+mod preview;
+mod request;
+mod rerun;
+
+use self::agent::cut_agent_transcript;
+pub(crate) use self::answer::{CheckedOutFiles, Fork};
+pub(crate) use self::request::{CheckoutRequest, ForkPoint, ForkRequest};
+pub(crate) use self::rerun::{RerunOptions, RerunProgress};
+use self::rerun::{commands_to_rerun, rerun};
+use super::context::Context;
+use super::run::{ConfirmForeign, require_local_or_confirmed};
+use super::warnings;
+use crate::checkout::{Checkout, check_out, check_out_workspace};
+use crate::error::{Error, Result};
+use crate::fold::Seq;
+use crate::import::{client_of, hand_over};
+use crate::session::{self, ForkOptions, Forked, OpenSession, salvage};
+use crate::store::Store;
+
+/// Forks a session, and makes the fork the current one.
+///
+/// With a checkout, it also writes the files as they were at the boundary. If the session is that of
+/// Claude Code or Codex, the client is then given a transcript from which it can resume.
+pub(crate) fn fork(context: &mut Context<'_>, request: &ForkRequest) -> Result<Fork> {
+    let store = check_request(context, request)?;
+    if request.at == ForkPoint::Salvage {
+        return fork_valid_prefix(context, request);
+    }
+    let (mut parent, options) = open_parent(context, request)?;
+    let Some(checkout) = &request.checkout else {
+        let forked = make_fork(context, &mut parent, &options)?;
+        return Fork::new(store, parent, forked);
+    };
+
+    let cut = cut_agent_transcript(context, &parent, &options, checkout.transcript.as_deref())?;
+    let forked = make_fork(context, &mut parent, &options)?;
+    let (folder, failed) = (&checkout.folder, |error| not_checked_out(&forked, error));
+    let (written, resume) = if client_of(store, &parent).is_some() {
+        let kept: Vec<_> = forked.kept(&parent).collect();
+        let project = cut.as_ref().and_then(|cut| cut.folder.as_deref());
+        let (_, written) =
+            check_out_workspace(store, &parent, &kept, project, folder).map_err(failed)?;
+        let resume = cut.map(|cut| hand_over(store, &forked.session, &cut, folder));
+        (written, resume.transpose().map_err(failed)?)
+    } else {
+        let (_, written) = check_out(store, &parent, &forked, folder).map_err(failed)?;
+        (written, None)
+    };
+    store.note_copy(&forked.session, folder);
+    let mut fork = Fork::new(store, parent, forked)?;
+    fork.checkout = Some(CheckedOutFiles::new(folder, written));
+    fork.resume = resume;
+    Ok(fork)
+}
+
+/// Forks a session, and then runs each recorded command that lost a step again, in the checkout if
+/// there is one.
+///
+/// `report` is given the fork before the first command starts. Returns the exit code of the last
+/// command that ran.
+pub(crate) fn fork_and_run(
+    context: &mut Context<'_>,
+    request: &ForkRequest,
+    rerun_options: &RerunOptions,
+    confirm: ConfirmForeign<'_>,
+    report: &mut dyn FnMut(RerunProgress<'_>) -> Result<()>,
+) -> Result<i32> {
+    if request.at == ForkPoint::Salvage {
+        return Err(Error::usage("a salvage drops no step, so there is nothing to run again"));
+    }
+    check_request(context, request)?;
+    let store = context.store_for_copying()?;
+    let (mut parent, options) = open_parent(context, request)?;
+    let commands = commands_to_rerun(store, &parent, &options, rerun_options)?;
+    require_local_or_confirmed(&commands, confirm)?;
+
+    let forked = make_fork(context, &mut parent, &options)?;
+    let (mut checkout, mut files) = (None, None);
+    if let Some(CheckoutRequest { folder, .. }) = &request.checkout {
+        let (made, written) = check_out(store, &parent, &forked, folder)
+            .map_err(|error| not_checked_out(&forked, error))?;
+        store.note_copy(&forked.session, folder);
+        checkout = Some(made);
+        files = Some(CheckedOutFiles::new(folder, written));
+    }
+    let session_id = forked.session.clone();
+    let mut fork = Fork::new(store, parent, forked)?;
+    fork.checkout = files;
+    report(RerunProgress::Forked(&fork))?;
+    // It holds the parent's whole graph, which the scripts have no use for.
+    drop(fork);
+    rerun(context, &session_id, commands, checkout.as_ref(), rerun_options, report)
+}
+
+/// Refuses a request that cannot be carried out, and returns the store to carry it out in.
+fn check_request<'a>(context: &mut Context<'a>, request: &ForkRequest) -> Result<&'a Store> {
+    if request.at == ForkPoint::Salvage && (request.keep_trusted || request.checkout.is_some()) {
+        return Err(Error::usage("a salvage keeps every valid step, and cannot be checked out")
+            .hint("salvage the session first, and then fork the result"));
+    }
+    let Some(checkout) = &request.checkout else { return Ok(context.store()) };
+    Checkout::require_unused(&checkout.folder)?;
+    context.store_for_copying()
+}
+
+/// Opens the session to fork, and finds the boundary in it.
+fn open_parent(
+    context: &mut Context<'_>,
+    request: &ForkRequest,
+) -> Result<(OpenSession, ForkOptions)> {
+    let options = |at: Option<Seq>| ForkOptions {
+        at,
+        name: request.name.clone(),
+        keep_trusted: request.keep_trusted,
+        force: request.force,
+    };
+    if let ForkPoint::Boundary(reference) = &request.at {
+        let (parent, seq) = context.resolve(&request.session, reference)?;
+        return Ok((parent, options(Some(seq))));
+    }
+    Ok((context.open(&request.session)?, options(None)))
+}
+
+fn make_fork(
+    context: &mut Context<'_>,
+    parent: &mut OpenSession,
+    options: &ForkOptions,
+) -> Result<Forked> {
+    let forked = session::fork(context.store(), parent, options)?;
+    warnings::of_fork(context.observer, parent, &forked);
+    Ok(forked)
+}
+
+/// Forks from the last valid event of a damaged session.
+fn fork_valid_prefix(context: &mut Context<'_>, request: &ForkRequest) -> Result<Fork> {
+    let (store, damaged) = (context.store(), context.session_id(&request.session)?);
+    let (prefix, forked, damage) = salvage(store, &damaged, request.name.clone())?;
+    context.observer.warn(&format_args!("nothing from here on is in the fork: {damage}"));
+    warnings::of_fork(context.observer, &prefix, &forked);
+    Fork::new(store, prefix, forked)
+}
+
+fn not_checked_out(forked: &Forked, error: Error) -> Error {
+    error.at(format_args!("{} was made, but not checked out", forked.session))
+}

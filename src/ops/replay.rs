@@ -1,1 +1,0 @@
-//! LEGACY: not moved here yet.

@@ -1,0 +1,94 @@
+//! Which events a timeline shows.
+
+use std::collections::BTreeSet;
+
+use crate::error::nearest;
+use crate::event::{Event, Kind, SOURCE_RECORD};
+use crate::fold::{Graph, Seq, State, Trust};
+use crate::ops::observer::Observer;
+
+/// What to call the agent of steps that have no `agent_id`.
+const MAIN_AGENT: &str = "main";
+const MAX_AGENTS_LISTED: usize = 20;
+
+/// The events to show. An event has to match one value of each list that is not empty.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct EventFilter {
+    /// Whether to include the steps that a fork dropped, and a transcript's other records.
+    pub(crate) all: bool,
+    /// Agents' ids. `main` is the agent that has none.
+    pub(crate) agents: Vec<String>,
+    /// Types of event, such as `tool_called`.
+    pub(crate) types: Vec<String>,
+    pub(crate) states: Vec<State>,
+}
+
+impl EventFilter {
+    /// Whether `event` gets a row. An amendment is shown or hidden together with its step.
+    pub(super) fn shows_row(&self, graph: &Graph, trust: &Trust, event: Event<'_>) -> bool {
+        let step = step_of(graph, event);
+        let is_hidden = step.is_some_and(|step| graph.is_dropped(step))
+            || (event.type_name() == SOURCE_RECORD && self.types.is_empty());
+        let step_type = step.and_then(|step| graph.kind(step).name());
+        (self.all || !is_hidden)
+            && (self.wants_type(event.type_name())
+                || step_type.is_some_and(|name| self.wants_type(name)))
+            && self.wants_step(graph, Some(trust), step)
+    }
+
+    /// Whether the stored line of `event` is shown. Only a dropped step is hidden unasked.
+    ///
+    /// `trust` is needed only if there are states to match.
+    pub(super) fn shows_line(
+        &self,
+        graph: &Graph,
+        trust: Option<&Trust>,
+        event: Event<'_>,
+    ) -> bool {
+        (self.all || !graph.is_dropped(event.seq() as Seq))
+            && self.wants_type(event.type_name())
+            && self.wants_step(graph, trust, step_of(graph, event))
+    }
+
+    fn wants_type(&self, name: &str) -> bool {
+        self.types.is_empty() || self.types.iter().any(|wanted| wanted == name)
+    }
+
+    /// Whether `step` has a wanted agent and state. An event that belongs to no step has neither.
+    fn wants_step(&self, graph: &Graph, trust: Option<&Trust>, step: Option<Seq>) -> bool {
+        let has_agent =
+            |wanted: &String| step.is_some_and(|step| agent_name(graph, step) == wanted);
+        let has_state = |wanted: &State| {
+            step.zip(trust).is_some_and(|(step, trust)| trust.state(step) == *wanted)
+        };
+        (self.agents.is_empty() || self.agents.iter().any(has_agent))
+            && (self.states.is_empty() || self.states.iter().any(has_state))
+    }
+
+    /// Says that no event matched, and which agent or type may have been meant.
+    pub(super) fn explain_no_match(&self, graph: &Graph, observer: &mut dyn Observer) {
+        observer.note(&"no event matches");
+        let agents: BTreeSet<_> = graph.live().map(|step| agent_name(graph, step)).collect();
+        if self.agents.iter().any(|agent| !agents.contains(agent.as_str())) {
+            let listed: Vec<_> = agents.into_iter().take(MAX_AGENTS_LISTED).collect();
+            observer.hint(&format_args!("the agents are {}", listed.join(", ")));
+        }
+        let mut unknown = self.types.iter().filter(|name| Kind::of(name) == Kind::Custom);
+        if let Some(near) = unknown.find_map(|name| nearest(name, Kind::known())) {
+            observer.hint(&format_args!("did you mean --type {near}?"));
+        }
+    }
+}
+
+/// The step that `event` is, or that it amends.
+pub(super) fn step_of(graph: &Graph, event: Event<'_>) -> Option<Seq> {
+    let seq = event.seq() as Seq;
+    if graph.is_step(seq) { Some(seq) } else { graph.amended_at(seq) }
+}
+
+fn agent_name(graph: &Graph, step: Seq) -> &str {
+    match graph.agent(step) {
+        "" => MAIN_AGENT,
+        agent => agent,
+    }
+}
