@@ -17,13 +17,13 @@ use crate::store::{Content, Store, Stored};
 const MAX_DETAILED: usize = 100;
 
 /// A whole session, or one run in it.
-pub(crate) struct Side {
+pub(crate) struct DiffSide {
     pub(crate) view: OpenSession,
     runs: Vec<Run>,
     run: Option<usize>,
 }
 
-impl Side {
+impl DiffSide {
     fn of(view: OpenSession) -> Result<Self> {
         Ok(Self { runs: Run::all(&view)?, view, run: None })
     }
@@ -65,7 +65,7 @@ impl Side {
     }
 
     /// The session's last run, and the run of the same command before it.
-    pub(crate) fn last_two(store: &Store, session: &SessionId) -> Result<[Self; 2]> {
+    pub(crate) fn last_two_runs(store: &Store, session: &SessionId) -> Result<[Self; 2]> {
         let [before, after] =
             [(); 2].map(|()| OpenSession::open(store, session).and_then(Self::of));
         let (before, after) = (before?, after?);
@@ -82,6 +82,11 @@ impl Side {
             Self { run: Some(earlier), ..before },
             Self { run: Some(after.runs.len() - 1), ..after },
         ])
+    }
+
+    // LEGACY
+    pub(crate) fn last_two(store: &Store, session: &SessionId) -> Result<[Self; 2]> {
+        Self::last_two_runs(store, session)
     }
 
     pub(crate) fn run_id(&self) -> Option<&str> {
@@ -154,12 +159,12 @@ pub(crate) struct Diff {
     pub(crate) functions: BTreeSet<String>,
     pub(crate) data: Vec<ChangedStep>,
     pub(crate) trust: Vec<ChangedTrust>,
-    pub(crate) only_a: Vec<Named>,
-    pub(crate) only_b: Vec<Named>,
+    pub(crate) only_a: Vec<UnpairedStep>,
+    pub(crate) only_b: Vec<UnpairedStep>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Named {
+pub(crate) struct UnpairedStep {
     pub(crate) name: String,
     pub(crate) hash: Option<EventHash>,
 }
@@ -180,7 +185,7 @@ pub(crate) struct ChangedTrust {
     pub(crate) to: State,
 }
 
-fn changed_code(a: &Side, b: &Side, content: &mut Content) -> Result<Vec<ChangedCode>> {
+fn changed_code(a: &DiffSide, b: &DiffSide, content: &mut Content) -> Result<Vec<ChangedCode>> {
     let (old, new, mut changes) = (a.sources(content), b.sources(content), Vec::new());
     for path in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
         let items = [old.get(path), new.get(path)];
@@ -203,7 +208,12 @@ fn changed_code(a: &Side, b: &Side, content: &mut Content) -> Result<Vec<Changed
 }
 
 /// A step that has no partner only because the one around it was reused is no difference.
-fn unpaired(side: &Side, all: &[Trace], alone: &[usize], stand_ins: &HashSet<Seq>) -> Vec<Named> {
+fn unpaired(
+    side: &DiffSide,
+    all: &[Trace],
+    alone: &[usize],
+    stand_ins: &HashSet<Seq>,
+) -> Vec<UnpairedStep> {
     let enclosing = side.view.graph.enclosing();
     let is_covered = |step: Seq| {
         let mut around =
@@ -211,17 +221,17 @@ fn unpaired(side: &Side, all: &[Trace], alone: &[usize], stand_ins: &HashSet<Seq
         around.any(|it| stand_ins.contains(&it))
     };
     let alone = alone.iter().map(|at| &all[*at]).filter(|it| !it.glue && !is_covered(it.step));
-    alone.map(|it| Named { name: it.name.clone(), hash: it.hash }).collect()
+    alone.map(|it| UnpairedStep { name: it.name.clone(), hash: it.hash }).collect()
 }
 
-pub(crate) fn diff(store: &Store, a: &Side, b: &Side) -> Result<Diff> {
+pub(crate) fn diff(store: &Store, a: &DiffSide, b: &DiffSide) -> Result<Diff> {
     let mut content = store.content();
     let old = traces(&a.view, &mut content, &a.steps())?;
     let new = traces(&b.view, &mut content, &b.steps())?;
     let comparison = Comparison::of(&old, &new);
     let mut changed_step = |pair: &Pair, is_detailed: bool| {
         let (old, new) = (&old[pair.before], &new[pair.after]);
-        let mut outputs = |side: &Side, trace: &Trace| match is_detailed {
+        let mut outputs = |side: &DiffSide, trace: &Trace| match is_detailed {
             true => Outputs::of(&side.view, &mut content, trace.step),
             false => Ok(Outputs::default()),
         };

@@ -1,20 +1,25 @@
 //! The five figures that say at a glance how a session went.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::fold::Metrics;
 use crate::store::{Band, Bands, Indicators};
 use crate::text::{duration, number};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Indicator {
     pub(crate) name: &'static str,
     /// `None` where the log does not record it.
     pub(crate) value: Option<f64>,
+    // LEGACY: until `Band` derives its schema.
+    #[schemars(with = "Option<String>")]
     pub(crate) band: Option<Band>,
     /// Whether the value includes estimates.
     pub(crate) estimated: bool,
     #[serde(flatten)]
+    // LEGACY: until `Bands` derives its schema.
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     bands: Bands,
     #[serde(skip)]
     pub(crate) label: &'static str,

@@ -11,21 +11,21 @@ use crate::fold::{Outline, Seq, State, Trust};
 use crate::session::OpenSession;
 
 #[derive(Serialize)]
-pub(crate) struct Map {
-    pub(crate) runs: Vec<MapRun>,
-    pub(crate) nodes: Vec<MapNode>,
-    pub(crate) edges: Vec<MapEdge>,
+pub(crate) struct StageGraph {
+    pub(crate) runs: Vec<StageRun>,
+    pub(crate) nodes: Vec<StageNode>,
+    pub(crate) edges: Vec<StageEdge>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct MapRun {
+pub(crate) struct StageRun {
     pub(crate) run_id: String,
     pub(crate) name: Option<String>,
     pub(crate) agent_id: Option<String>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct MapNode {
+pub(crate) struct StageNode {
     pub(crate) hash: EventHash,
     pub(crate) name: String,
     pub(crate) state: State,
@@ -44,7 +44,7 @@ pub(crate) struct MapNode {
 }
 
 #[derive(Serialize)]
-pub(crate) struct MapEdge {
+pub(crate) struct StageEdge {
     pub(crate) from: EventHash,
     pub(crate) to: EventHash,
     /// The files and tables that the one wrote and the other read.
@@ -59,14 +59,14 @@ struct Details {
     writes: Vec<String>,
 }
 
-fn details(view: &OpenSession) -> Result<(HashMap<Seq, Details>, Vec<MapRun>)> {
+fn details(view: &OpenSession) -> Result<(HashMap<Seq, Details>, Vec<StageRun>)> {
     let (mut steps, mut runs) = (HashMap::<Seq, Details>::default(), Vec::new());
     view.history.scan(|event| {
         let (seq, facts) = (event.seq() as Seq, event.facts());
         let step = view.graph.amended_at(seq).unwrap_or(seq);
         if let (Kind::RunStarted, Some(run)) = (event.kind(), &facts.run_id) {
             let (name, agent_id) = (facts.name.map(Into::into), facts.agent_id.map(Into::into));
-            runs.push(MapRun { run_id: run.to_string(), name, agent_id });
+            runs.push(StageRun { run_id: run.to_string(), name, agent_id });
         } else if view.graph.is_live(step)
             && (facts.run_id.is_some() || facts.reads.or(facts.writes).is_some())
         {
@@ -101,7 +101,12 @@ fn entries(view: &OpenSession, details: &HashMap<Seq, Details>) -> HashSet<Seq> 
 }
 
 /// With `statements`, all of them are shown, and not only those that touch a file or table.
-pub(crate) fn map(view: &OpenSession, trust: &Trust, depth: u32, statements: bool) -> Result<Map> {
+pub(crate) fn stage_graph(
+    view: &OpenSession,
+    trust: &Trust,
+    depth: u32,
+    statements: bool,
+) -> Result<StageGraph> {
     let graph = &view.graph;
     let (details, mut runs) = details(view)?;
     let entries = entries(view, &details);
@@ -116,7 +121,7 @@ pub(crate) fn map(view: &OpenSession, trust: &Trust, depth: u32, statements: boo
     let outline = Outline::of(graph, trust, depth, notable, |step| entries.contains(&step));
     let node = |it: &crate::fold::OutlineNode| {
         let own = details.get(&it.step);
-        let node = MapNode {
+        let node = StageNode {
             hash: graph.hash(it.step),
             name: graph.name(it.step).to_owned(),
             state: trust.state(it.step),
@@ -143,7 +148,7 @@ pub(crate) fn map(view: &OpenSession, trust: &Trust, depth: u32, statements: boo
     let edge = |((from, to), readers): (&(Seq, Seq), &BTreeSet<Seq>)| {
         let read = readers.iter().filter_map(|it| details.get(it)).flat_map(|it| &it.reads);
         let shared: BTreeSet<_> = read.filter(|it| nodes[from].writes.contains(*it)).collect();
-        MapEdge {
+        StageEdge {
             from: graph.hash(*from),
             to: graph.hash(*to),
             via: shared.into_iter().cloned().collect(),
@@ -152,5 +157,5 @@ pub(crate) fn map(view: &OpenSession, trust: &Trust, depth: u32, statements: boo
     let edges = outline.edges.iter().map(edge).collect();
     let used: HashSet<_> = nodes.values().filter_map(|node| node.run_id.as_ref()).collect();
     runs.retain(|run| used.contains(&run.run_id));
-    Ok(Map { runs, nodes: nodes.into_values().collect(), edges })
+    Ok(StageGraph { runs, nodes: nodes.into_values().collect(), edges })
 }

@@ -1,9 +1,10 @@
 //! Feeds the metrics fold from a session or from a whole store, and rates what it gives.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::indicators::{Indicator, rate};
-use super::summary::summary;
+use super::summary::summary_markdown;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::fold::{Metrics, MetricsFold, Profile};
@@ -11,26 +12,26 @@ use crate::session::OpenSession;
 use crate::store::{Cursor, Store};
 
 /// What `metrics.json` holds.
-#[derive(Serialize)]
-pub(crate) struct Assessment {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct RatedMetrics {
     /// Over the whole history: work that a fork dropped was still done, and paid for.
     #[serde(flatten)]
     pub(crate) metrics: Metrics,
     #[serde(flatten)]
-    pub(crate) fork: Option<Shares>,
+    pub(crate) fork: Option<ForkMetrics>,
     /// For a fork, those of its own part: else the failure that it left behind would count for ever.
     pub(crate) indicators: [Indicator; 5],
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) sessions: Option<usize>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct Shares {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ForkMetrics {
     pub(crate) own: Metrics,
     pub(crate) inherited: Metrics,
 }
 
-pub(crate) fn assess_session(store: &Store, session: &SessionId) -> Result<Assessment> {
+pub(crate) fn assess_session(store: &Store, session: &SessionId) -> Result<RatedMetrics> {
     let history = store.history(session)?;
     let parent = history.own().fork.as_ref().map(|fork| fork.parent.clone());
     let [mut whole, mut own, mut inherited] = <[MetricsFold; 3]>::default();
@@ -44,17 +45,17 @@ pub(crate) fn assess_session(store: &Store, session: &SessionId) -> Result<Asses
         Ok(())
     })?;
     let metrics = whole.finish(Some(session.clone()));
-    let fork = parent.map(|parent| Shares {
+    let fork = parent.map(|parent| ForkMetrics {
         own: own.finish(Some(session.clone())),
         inherited: inherited.finish(Some(parent)),
     });
     let rated = fork.as_ref().map_or(&metrics, |fork| &fork.own);
     let indicators = rate(rated, 1, &store.config()?.indicators);
-    Ok(Assessment { metrics, fork, indicators, sessions: None })
+    Ok(RatedMetrics { metrics, fork, indicators, sessions: None })
 }
 
 /// Each event counts once, however many forks share it.
-pub(crate) fn assess_store(store: &Store) -> Result<Assessment> {
+pub(crate) fn assess_store(store: &Store) -> Result<RatedMetrics> {
     let (summaries, mut failures) = store.summaries()?;
     failures.pop().map_or(Ok(()), Err)?;
     let (mut fold, mut histories) = (MetricsFold::default(), store.histories());
@@ -71,7 +72,7 @@ pub(crate) fn assess_store(store: &Store) -> Result<Assessment> {
     }
     let metrics = fold.finish(None);
     let indicators = rate(&metrics, summaries.len(), &store.config()?.indicators);
-    Ok(Assessment { metrics, fork: None, indicators, sessions: Some(summaries.len()) })
+    Ok(RatedMetrics { metrics, fork: None, indicators, sessions: Some(summaries.len()) })
 }
 
 /// The live steps only.
@@ -94,7 +95,7 @@ pub(crate) fn close_session(store: &Store, session: &SessionId) -> Result<()> {
         let assessment = assess_session(store, session)?;
         let json = serde_json::to_string_pretty(&assessment).map_err(Error::encoding)?;
         store.write_derived(session, "metrics.json", &(json + "\n"))?;
-        store.write_derived(session, "summary.md", &summary(store, session, &assessment)?)
+        store.write_derived(session, "summary.md", &summary_markdown(store, session, &assessment)?)
     };
     signed.and(
         write()

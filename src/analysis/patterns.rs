@@ -31,7 +31,7 @@ pub(crate) struct Pattern {
 }
 
 #[derive(Default, Serialize)]
-pub(crate) struct Patterns {
+pub(crate) struct SuccessPatterns {
     pub(crate) sessions: u64,
     /// Sessions whose log does not say how they went. They are in no pattern.
     pub(crate) undecided: u64,
@@ -40,9 +40,9 @@ pub(crate) struct Patterns {
     pub(crate) iterations: Vec<Pattern>,
 }
 
-pub(crate) fn success_patterns(store: &Store) -> Result<Patterns> {
+pub(crate) fn success_patterns(store: &Store) -> Result<SuccessPatterns> {
     let (mut found, mut tables) =
-        (Patterns::default(), <[BTreeMap<String, Pattern>; 3]>::default());
+        (SuccessPatterns::default(), <[BTreeMap<String, Pattern>; 3]>::default());
     for session in store.sessions()? {
         let view = OpenSession::open(store, &session)?;
         let profile = profile(&view)?;

@@ -1,6 +1,6 @@
 //! `summary.md`: a session on one page.
 
-use super::metrics::{Assessment, profile};
+use super::metrics::{RatedMetrics, profile};
 use crate::error::Result;
 use crate::event::{Kind, Outcome, SessionId};
 use crate::fold::{Metrics, Profile};
@@ -11,7 +11,11 @@ use crate::text::{as_text, counted, duration, number};
 const NOT_RECORDED: &str = "not recorded";
 const MAX_ROWS: usize = 100;
 
-pub(crate) fn summary(store: &Store, session: &SessionId, rated: &Assessment) -> Result<String> {
+pub(crate) fn summary_markdown(
+    store: &Store,
+    session: &SessionId,
+    rated: &RatedMetrics,
+) -> Result<String> {
     let profile = profile(&OpenSession::open(store, session)?)?;
     let mut sections = vec![
         ("Overview", overview(&profile, &rated.metrics)),

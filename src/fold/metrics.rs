@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::event::{
@@ -10,7 +11,7 @@ use crate::event::{
 };
 
 /// `None` means that the log does not record the figure; it is never a zero.
-#[derive(Debug, Default, PartialEq, Serialize)]
+#[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub(crate) struct Metrics {
     pub(crate) session_id: Option<SessionId>,
     pub(crate) started_at: Option<Timestamp>,
@@ -18,17 +19,17 @@ pub(crate) struct Metrics {
     pub(crate) duration_ms: Option<i64>,
     /// How it ended, as `session_ended` says.
     pub(crate) status: Option<String>,
-    pub(crate) agents: Agents,
-    pub(crate) tools: Tools,
+    pub(crate) agents: AgentCounts,
+    pub(crate) tools: ToolCounts,
     pub(crate) llm_calls: Option<u64>,
-    pub(crate) tokens: Tokens,
+    pub(crate) tokens: TokenCounts,
     pub(crate) iterations: u64,
     pub(crate) checkpoints: u64,
     pub(crate) errors: u64,
 }
 
-#[derive(Debug, Default, PartialEq, Serialize)]
-pub(crate) struct Agents {
+#[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub(crate) struct AgentCounts {
     pub(crate) spawned: u64,
     pub(crate) succeeded: u64,
     pub(crate) failed: u64,
@@ -38,8 +39,8 @@ pub(crate) struct Agents {
     pub(crate) finished: u64,
 }
 
-#[derive(Debug, Default, PartialEq, Serialize)]
-pub(crate) struct Tools {
+#[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub(crate) struct ToolCounts {
     pub(crate) total_calls: u64,
     pub(crate) failed: Option<u64>,
     pub(crate) by_tool: BTreeMap<String, u64>,
@@ -48,8 +49,8 @@ pub(crate) struct Tools {
     pub(crate) by_lead: u64,
 }
 
-#[derive(Debug, Default, PartialEq, Serialize)]
-pub(crate) struct Tokens {
+#[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub(crate) struct TokenCounts {
     pub(crate) input: Option<u64>,
     pub(crate) output: Option<u64>,
     pub(crate) cache_read: Option<u64>,
@@ -232,7 +233,7 @@ impl MetricsFold {
     }
 }
 
-impl Tokens {
+impl TokenCounts {
     /// A cached prefix is read again at every call, so it measures the count of calls, not the work.
     pub(crate) fn without_cache_reads(&self) -> Option<u64> {
         Some(self.total?.saturating_sub(self.cache_read.unwrap_or(0)))

@@ -27,7 +27,7 @@ pub(crate) use discount::{DiscountReason, DiscountedVerdict};
 pub(crate) use graph::{EdgeKind, Graph};
 #[cfg(feature = "parquet")]
 pub(crate) use metrics::Repeats;
-pub(crate) use metrics::{Metrics, MetricsFold};
+pub(crate) use metrics::{AgentCounts, Metrics, MetricsFold, TokenCounts, ToolCounts};
 pub(crate) use outline::{Outline, OutlineNode};
 pub(crate) use playback::{Frame, Playback};
 pub(crate) use profile::{AgentProfile, Profile, StepProfile};

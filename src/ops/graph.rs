@@ -1,1 +1,38 @@
-//! LEGACY: not moved here yet.
+//! A session's live steps as a graph of stages, with the files and tables between them.
+
+use std::num::NonZeroU32;
+
+use serde::Serialize;
+
+use super::context::Context;
+use super::warnings;
+use crate::analysis::{StageGraph, stage_graph};
+use crate::error::Result;
+use crate::event::SessionId;
+use crate::session::SessionChoice;
+
+/// What to ask of [`graph`].
+pub(crate) struct GraphRequest {
+    pub(crate) session: SessionChoice,
+    /// How far down to show calls: 1 is the stages, 2 the calls inside them.
+    pub(crate) depth: NonZeroU32,
+    /// Show every statement, and not only those that touch a file or table, or went wrong.
+    pub(crate) all_statements: bool,
+}
+
+/// A session's graph of stages.
+#[derive(Serialize)]
+pub(crate) struct GraphAnswer {
+    pub(crate) session_id: SessionId,
+    #[serde(flatten)]
+    pub(crate) graph: StageGraph,
+}
+
+/// Gives a session's live steps down to a depth, with their states and the edges between them.
+pub(crate) fn graph(context: &mut Context<'_>, request: &GraphRequest) -> Result<GraphAnswer> {
+    let session = context.open(&request.session)?;
+    let trust = session.trust()?;
+    warnings::of_trust(context.observer, &session);
+    let graph = stage_graph(&session, &trust, request.depth.get(), request.all_statements)?;
+    Ok(GraphAnswer { session_id: session.id().clone(), graph })
+}

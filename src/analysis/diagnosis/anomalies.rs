@@ -1,6 +1,6 @@
 //! Figures that are far above what is usual: for the store's other sessions, or within this one.
 
-use super::{Finding, MAX_OF_A_KIND, Topic, largest_first};
+use super::{Finding, FindingTopic, MAX_OF_A_KIND, largest_first};
 use crate::error::Result;
 use crate::event::Kind;
 use crate::fold::{Profile, StepProfile};
@@ -84,7 +84,7 @@ pub(super) fn findings(profile: &Profile, peers: &Peers) -> Vec<Finding> {
             "A model call took {most} tokens, where this session's median is {}",
             whole(median)
         );
-        Finding::new(Topic::Anomalies, "token_spike", text, steps)
+        Finding::new(FindingTopic::Anomalies, "token_spike", text, steps)
     }));
     let slow = largest_first(calls().map(|step| (&step.name, step))).into_iter().filter_map(
         |(tool, all)| {
@@ -94,7 +94,7 @@ pub(super) fn findings(profile: &Profile, peers: &Peers) -> Vec<Finding> {
                 "A call to {tool} took {most}, where its median here is {}",
                 duration(median)
             );
-            Some(Finding::new(Topic::Anomalies, "slow_call", text, steps))
+            Some(Finding::new(FindingTopic::Anomalies, "slow_call", text, steps))
         },
     );
     findings.extend(slow.take(MAX_OF_A_KIND));
@@ -129,7 +129,12 @@ fn against_peers(profile: &Profile, peers: &Peers) -> Vec<Finding> {
                 show(value),
                 show(median)
             );
-            Some(Finding::new(Topic::Anomalies, kind, text, steps.into_iter().take(MAX_OF_A_KIND)))
+            Some(Finding::new(
+                FindingTopic::Anomalies,
+                kind,
+                text,
+                steps.into_iter().take(MAX_OF_A_KIND),
+            ))
         })
         .collect()
 }

@@ -1,6 +1,6 @@
 //! What was planned and decided, against what then happened.
 
-use super::{Finding, MAX_OF_A_KIND, Topic, largest_first};
+use super::{Finding, FindingTopic, MAX_OF_A_KIND, largest_first};
 use crate::error::excerpt;
 use crate::event::Kind;
 use crate::fold::{Profile, StepProfile};
@@ -23,7 +23,8 @@ pub(super) fn findings(profile: &Profile, iterations: &Bands) -> Vec<Finding> {
             let text = format!("The task of {} {misjudged}: {calls}", agent.label());
             let is_known = agent.tool_calls > 0 && findings.len() < 2 * MAX_OF_A_KIND;
             findings.extend(
-                is_known.then(|| Finding::new(Topic::Decisions, "complexity", text, [spawn])),
+                is_known
+                    .then(|| Finding::new(FindingTopic::Decisions, "complexity", text, [spawn])),
             );
         }
     }
@@ -38,7 +39,7 @@ fn path(profile: &Profile) -> Option<Finding> {
     let mut shown: Vec<_> = decisions.clone().take(MAX_SHOWN).map(choice).collect();
     shown.extend(decisions.clone().nth(MAX_SHOWN).map(|_| "…".to_owned()));
     let text = format!("{}: {}", counted(decisions.clone().count(), "decision"), shown.join(" → "));
-    (!shown.is_empty()).then(|| Finding::new(Topic::Decisions, "decisions", text, decisions))
+    (!shown.is_empty()).then(|| Finding::new(FindingTopic::Decisions, "decisions", text, decisions))
 }
 
 fn choice(step: &StepProfile) -> String {
@@ -61,15 +62,19 @@ fn doubts(profile: &Profile) -> Option<Finding> {
         "{} of low confidence came before a failure",
         counted(doubts.clone().count(), "decision")
     );
-    Some(Finding::new(Topic::Decisions, "low_confidence", text, doubts))
+    Some(Finding::new(FindingTopic::Decisions, "low_confidence", text, doubts))
 }
 
 fn plan(profile: &Profile) -> Vec<Finding> {
     let Some((started, data)) = &profile.started else { return Vec::new() };
     let [calls, agents] =
         [Kind::ToolCalled, Kind::AgentSpawned].map(|it| profile.of_kind(it).count() as u64);
-    let finding =
-        |kind, text| Finding { topic: Topic::Decisions, kind, text, evidence: vec![*started] };
+    let finding = |kind, text| Finding {
+        topic: FindingTopic::Decisions,
+        kind,
+        text,
+        evidence: vec![*started],
+    };
     let complexity =
         misjudged(profile.planned("complexity_assessment"), calls, agents).map(|misjudged| {
             let (calls, agents) = (counted(calls, "tool call"), counted(agents, "subagent"));
@@ -113,8 +118,13 @@ fn rounds(profile: &Profile, bands: &Bands) -> Vec<Finding> {
         counted(stalled.clone().count(), "round")
     );
     vec![
-        Finding::new(Topic::Decisions, "excess_iterations", text, excess.map(|(_, step)| *step)),
-        Finding::new(Topic::Decisions, "no_progress", idle, stalled.map(|pair| pair[0])),
+        Finding::new(
+            FindingTopic::Decisions,
+            "excess_iterations",
+            text,
+            excess.map(|(_, step)| *step),
+        ),
+        Finding::new(FindingTopic::Decisions, "no_progress", idle, stalled.map(|pair| pair[0])),
     ]
 }
 
@@ -128,5 +138,6 @@ fn overlap(profile: &Profile) -> Option<Finding> {
     let mut writers: Vec<_> = files.into_iter().flat_map(|(_, writers)| writers).collect();
     writers.sort_by_key(|step| step.seq);
     writers.dedup_by_key(|step| step.seq);
-    (!writers.is_empty()).then(|| Finding::new(Topic::Decisions, "shared_files", text, writers))
+    (!writers.is_empty())
+        .then(|| Finding::new(FindingTopic::Decisions, "shared_files", text, writers))
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Finding, MAX_OF_A_KIND, Topic, largest_first};
+use super::{Finding, FindingTopic, MAX_OF_A_KIND, largest_first};
 use crate::event::{Kind, Outcome};
 use crate::fold::{Profile, StepProfile};
 use crate::text::counted;
@@ -15,7 +15,7 @@ pub(super) fn clusters(profile: &Profile) -> Vec<Finding> {
     let total = failures().count();
     let by_name = largest_first(failures().map(|step| (&*step.name, step)));
     let text = format!("{}: {}", counted(total, "failure"), tallied(&by_name));
-    let mut findings = vec![Finding::new(Topic::Errors, "failures", text, failures())];
+    let mut findings = vec![Finding::new(FindingTopic::Errors, "failures", text, failures())];
     let mut add = |kind, places: Vec<Option<String>>, phrase: &str| {
         let placed = || {
             places.iter().zip(&profile.steps).filter_map(|(it, step)| Some((it.as_ref()?, step)))
@@ -29,7 +29,7 @@ pub(super) fn clusters(profile: &Profile) -> Vec<Finding> {
                 steps.len(),
                 profile.steps.len()
             );
-            findings.push(Finding::new(Topic::Errors, kind, text, steps));
+            findings.push(Finding::new(FindingTopic::Errors, kind, text, steps));
         }
     };
     add("agent", agents(profile), "belong to");
@@ -85,7 +85,7 @@ fn preceded_by(profile: &Profile) -> Finding {
     let text = format!("The last call before each that did not itself fail: {}", tallied(&by_tool));
     let mut calls: Vec<_> = by_tool.into_iter().flat_map(|(_, calls)| calls).collect();
     calls.dedup_by_key(|call| call.seq);
-    Finding::new(Topic::Errors, "preceded_by", text, calls)
+    Finding::new(FindingTopic::Errors, "preceded_by", text, calls)
 }
 
 fn tallied(groups: &[(&str, Vec<&StepProfile>)]) -> String {
@@ -119,7 +119,7 @@ pub(super) fn loops(profile: &Profile) -> Vec<Finding> {
     let finding = |(kind, run): (&'static str, Vec<&StepProfile>)| {
         let how = if kind == "same_call" { "with the same arguments" } else { "in a row" };
         let text = format!("{} failed {} times {how}", run[0].name, run.len());
-        Finding::new(Topic::Loops, kind, text, run)
+        Finding::new(FindingTopic::Loops, kind, text, run)
     };
     runs.into_iter().take(MAX_OF_A_KIND).map(finding).collect()
 }

@@ -18,7 +18,7 @@ const MAX_OF_A_KIND: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Topic {
+pub(crate) enum FindingTopic {
     Errors,
     Loops,
     Decisions,
@@ -27,7 +27,7 @@ pub(crate) enum Topic {
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Finding {
-    pub(crate) topic: Topic,
+    pub(crate) topic: FindingTopic,
     pub(crate) kind: &'static str,
     pub(crate) text: String,
     /// The first of the events that show it. Never empty.
@@ -36,7 +36,7 @@ pub(crate) struct Finding {
 
 impl Finding {
     fn new<'a>(
-        topic: Topic,
+        topic: FindingTopic,
         kind: &'static str,
         text: String,
         steps: impl IntoIterator<Item = &'a StepProfile>,
@@ -115,13 +115,13 @@ fn review_first(
             State::Trusted | State::Provisional | State::NotPipelineStep
         )
     };
-    let cited = |topic: Topic| {
+    let cited = |topic: FindingTopic| {
         let of_topic = findings.iter().filter(|it| it.topic == topic && it.kind != "decisions");
         let firsts: Vec<_> = of_topic.map(|finding| finding.evidence[0]).collect();
         profile.steps.iter().filter(is_open).find(|step| firsts.contains(&step.hash))
     };
     let candidates = [
-        (cited(Topic::Loops), "it is the first of a run of failing calls"),
+        (cited(FindingTopic::Loops), "it is the first of a run of failing calls"),
         (
             unrecovered(profile).into_iter().find(is_open),
             "it is the first failure that nothing later made good",
@@ -130,8 +130,11 @@ fn review_first(
             profile.steps.iter().filter(is_open).find(|it| it.is_failure()),
             "it is the first failure",
         ),
-        (cited(Topic::Anomalies), "nothing failed, and it is the first step that stands out"),
-        (cited(Topic::Decisions), "nothing failed, and the plan went astray here"),
+        (
+            cited(FindingTopic::Anomalies),
+            "nothing failed, and it is the first step that stands out",
+        ),
+        (cited(FindingTopic::Decisions), "nothing failed, and the plan went astray here"),
         (
             profile
                 .steps

@@ -1,10 +1,10 @@
-use crate::analysis::{Diagnosis, Patterns, Topic, diagnose, success_patterns};
-use crate::cli::output::{BOLD, DIM, HASH, Output};
-use crate::cli::render::step::Steps;
+//! `agentlog diagnose`
+
+use crate::analysis::{Diagnosis, FindingTopic, SuccessPatterns};
+use crate::cli::output::{BOLD, DIM, Output};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::ops::warnings;
-use crate::session::OpenSession;
+use crate::ops::diagnose::{DiagnoseAnswer, DiagnoseRequest, diagnose, success_patterns};
 use crate::text::{clean, clip, counted, number};
 
 const MAX_CITED: usize = 5;
@@ -23,56 +23,34 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     if args.all {
-        let patterns = success_patterns(&context.store)?;
-        return if args.format.json {
-            context.out.json(&patterns)
-        } else {
-            print_patterns(context.out, &patterns)
-        };
+        let patterns = success_patterns(&mut context.ops())?;
+        let out = &mut *context.out;
+        return if args.format.json { out.json(&patterns) } else { print_patterns(out, &patterns) };
     }
-    let view = OpenSession::open(&context.store, &context.session(&args.session)?)?;
-    let (Context { store, out, .. }, trust) = (context, view.trust()?);
-    warnings::of_trust(*out, &view);
-    let diagnosis = diagnose(store, &view, &trust)?;
+    let answer =
+        diagnose(&mut context.ops(), &DiagnoseRequest { session: args.session.choice()? })?;
     if args.format.json {
-        return out.json(&diagnosis);
+        return context.out.json(&answer);
     }
-    print_findings(out, &diagnosis)?;
-    let Some(first) = &diagnosis.review_first else {
-        return writeln!(
-            out,
-            "\nNo step stands out. A wrong answer that raised no error would not show here."
-        );
-    };
-    let mut steps = Steps::new(store, &view, out.paint);
-    let show = out.command(format_args!("show {} -s {}", steps.short(first.step), view.id()));
-    writeln!(out, "\n{}, because {}:", out.paint.with(BOLD, "Review this first"), first.reason)?;
-    writeln!(out, "  {}\n  {show}", steps.describe(first.step)?)
+    print_findings(context.out, &answer.diagnosis)?;
+    print_step_to_review(context.out, &answer)
 }
 
 fn print_findings(out: &mut Output, diagnosis: &Diagnosis) -> Result<()> {
-    writeln!(
-        out,
-        "{}: {}, {}{}",
-        diagnosis.session_id,
-        counted(diagnosis.steps, "live step"),
-        counted(diagnosis.failures, "failure"),
-        diagnosis
-            .status
-            .as_ref()
-            .map_or(String::new(), |it| format!("; ended as {}", clip(it, 40)))
-    )?;
+    let steps = counted(diagnosis.steps, "live step");
+    let failures = counted(diagnosis.failures, "failure");
+    let ending = diagnosis.status.as_ref().map(|status| format!("; ended as {}", clip(status, 40)));
+    writeln!(out, "{}: {steps}, {failures}{}", diagnosis.session_id, ending.unwrap_or_default())?;
     let paint = out.paint;
     for (topic, heading) in [
-        (Topic::Errors, "Errors"),
-        (Topic::Loops, "Loops"),
-        (Topic::Decisions, "Decision path"),
-        (Topic::Anomalies, "Anomalies"),
+        (FindingTopic::Errors, "Errors"),
+        (FindingTopic::Loops, "Loops"),
+        (FindingTopic::Decisions, "Decision path"),
+        (FindingTopic::Anomalies, "Anomalies"),
     ] {
         let findings = diagnosis.findings.iter().filter(|finding| finding.topic == topic);
         out.section(&paint.with(BOLD, heading), findings, usize::MAX, |finding| {
-            let cited =
-                finding.evidence.iter().take(MAX_CITED).map(|it| paint.with(HASH, it.short()));
+            let cited = finding.evidence.iter().take(MAX_CITED).map(|hash| paint.hash(*hash));
             let more = finding.evidence.get(MAX_CITED).map(|_| "…".to_owned());
             let cited: Vec<_> = cited.chain(more).collect();
             Ok(format!("{}\n    {}", clean(&finding.text), cited.join(" ")))
@@ -85,7 +63,22 @@ fn print_findings(out: &mut Output, diagnosis: &Diagnosis) -> Result<()> {
     Ok(())
 }
 
-fn print_patterns(out: &mut Output, patterns: &Patterns) -> Result<()> {
+fn print_step_to_review(out: &mut Output, answer: &DiagnoseAnswer) -> Result<()> {
+    let DiagnoseAnswer { diagnosis, step_to_review } = answer;
+    let (Some(first), Some(step)) = (&diagnosis.review_first, step_to_review) else {
+        return writeln!(
+            out,
+            "\nNo step stands out. A wrong answer that raised no error would not show here."
+        );
+    };
+    let paint = out.paint;
+    let show =
+        out.command(format_args!("show {} -s {}", paint.hash(step.hash()), diagnosis.session_id));
+    writeln!(out, "\n{}, because {}:", paint.with(BOLD, "Review this first"), first.reason)?;
+    writeln!(out, "  {}\n  {show}", paint.step(step)?)
+}
+
+fn print_patterns(out: &mut Output, patterns: &SuccessPatterns) -> Result<()> {
     let decided = patterns.sessions - patterns.undecided;
     writeln!(
         out,

@@ -1,10 +1,12 @@
-use crate::analysis::{ChangedStep, Diff, Named, Side, diff};
-use crate::cli::output::{BAD, BOLD, DIM, GOOD, HASH, Output};
+//! `agentlog diff`
+
+use crate::analysis::{ChangedStep, Diff, UnpairedStep};
+use crate::cli::output::{BAD, BOLD, DIM, GOOD, Output, Paint};
 use crate::cli::render::change;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::EventHash;
-use crate::ops::{changes, warnings};
+use crate::ops::diff::{DiffAnswer, DiffRequest, DiffSides, diff};
 use crate::text::{clean_except, clip, counted, listed, number};
 
 const MAX_STEPS: usize = 12;
@@ -25,106 +27,113 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let scope = args.session.choice()?;
-    let Context { store, out, .. } = context;
-    let sides = match args.a.as_ref().zip(args.b.as_ref()) {
-        Some((a, b)) => [Side::named(store, &scope, a)?, Side::named(store, &scope, b)?],
-        None => Side::last_two(store, &scope.id(store)?)?,
+    let sides = match (&args.a, &args.b) {
+        (Some(a), Some(b)) => DiffSides::Named { a: a.clone(), b: b.clone() },
+        _ => DiffSides::LastTwoRuns,
     };
-    let distinct = if sides[0].view.id() == sides[1].view.id() { 1 } else { 2 };
-    for side in &sides[..distinct] {
-        warnings::of_trust(*out, &side.view);
-    }
-    let diff = diff(store, &sides[0], &sides[1])?;
-    if args.format.json {
-        return out.json(&changes::compared(&sides, &diff));
-    }
-    for (letter, side) in ["A", "B"].into_iter().zip(&sides) {
-        let run = side.run_id().map_or(String::new(), |id| format!("{} in ", clip(id, 60)));
-        writeln!(out, "{letter}: {run}session {}", side.view.id())?;
-    }
-    print(out, &diff, distinct == 1)
+    let answer = diff(&mut context.ops(), &DiffRequest { session: args.session.choice()?, sides })?;
+    if args.format.json { context.out.json(&answer) } else { print(context.out, &answer) }
 }
 
-fn hashes(out: &Output, hashes: &[Option<EventHash>]) -> String {
-    let mut shown: Vec<_> =
-        hashes.iter().flatten().map(|it| out.paint.with(HASH, it.short())).collect();
-    shown.dedup();
-    shown.join(" → ")
+fn print(out: &mut Output, answer: &DiffAnswer) -> Result<()> {
+    print_heading(out, answer)?;
+    print_first_divergence(out, &answer.diff)?;
+    print_code(out, &answer.diff)?;
+    print_data(out, &answer.diff)?;
+    print_trust(out, &answer.diff)?;
+    print_unpaired(out, "Only in A:", &answer.diff.only_a)?;
+    print_unpaired(out, "Only in B:", &answer.diff.only_b)
 }
 
-fn step(out: &mut Output, step: &ChangedStep) -> Result<()> {
-    writeln!(
-        out,
-        "  {}  {}",
-        out.paint.with(BOLD, clip(&step.name, 60)),
-        hashes(out, &[step.a, step.b])
-    )?;
-    change::print(out, step, "    ")
-}
-
-fn print(out: &mut Output, diff: &Diff, is_one_history: bool) -> Result<()> {
-    match diff.shared_head {
-        _ if is_one_history => writeln!(out, "Shared history: all of it")?,
-        Some(head) => writeln!(
-            out,
-            "Shared history: {}, up to {}",
-            counted(diff.shared_events, "event"),
-            hashes(out, &[Some(head)])
-        )?,
-        None => writeln!(out, "Shared history: none")?,
+fn print_heading(out: &mut Output, DiffAnswer { a, b, diff }: &DiffAnswer) -> Result<()> {
+    for (letter, side) in [("A", a), ("B", b)] {
+        let run = side.run_id.as_ref().map_or(String::new(), |id| format!("{} in ", clip(id, 60)));
+        writeln!(out, "{letter}: {run}session {}", side.session_id)?;
     }
-    writeln!(
-        out,
-        "{} gave the same output, and {} another",
-        counted(diff.unchanged, "step"),
-        number(diff.data.len() as u64)
-    )?;
+    let shared = match diff.shared_head {
+        _ if a.session_id == b.session_id => "all of it".to_owned(),
+        Some(head) => {
+            format!("{}, up to {}", counted(diff.shared_events, "event"), out.paint.hash(head))
+        }
+        None => "none".to_owned(),
+    };
+    writeln!(out, "Shared history: {shared}")?;
+    let (unchanged, changed) = (counted(diff.unchanged, "step"), number(diff.data.len() as u64));
+    writeln!(out, "{unchanged} gave the same output, and {changed} another")
+}
+
+fn print_first_divergence(out: &mut Output, diff: &Diff) -> Result<()> {
     match &diff.first_divergence {
-        Some(first) => {
+        Some(step) => {
             writeln!(out, "\nFirst step with equal inputs and a different output:")?;
-            step(out, first)?;
+            print_step(out, step)
         }
-        None if !diff.data.is_empty() => {
-            writeln!(out, "No step with equal inputs gave a different output")?
-        }
-        None => {}
+        None if diff.data.is_empty() => Ok(()),
+        None => writeln!(out, "No step with equal inputs gave a different output"),
     }
+}
+
+fn print_code(out: &mut Output, diff: &Diff) -> Result<()> {
     if !diff.code.is_empty() {
-        writeln!(
-            out,
-            "{}",
-            format!("\nChanged code: {}", listed(diff.functions.iter(), MAX_STEPS)).trim_end()
-        )?;
+        let heading = format!("\nChanged code: {}", listed(diff.functions.iter(), MAX_STEPS));
+        writeln!(out, "{}", heading.trim_end())?;
     }
     let paint = out.paint;
     for file in &diff.code {
         writeln!(out, "  {}", paint.with(BOLD, clip(&file.path, 200)))?;
         let lines = file.patch.as_deref().unwrap_or("(its text was not kept)").lines();
         out.list("    ", lines, MAX_PATCH_LINES, |line| {
-            let style =
-                [('+', GOOD), ('-', BAD)].into_iter().find(|(sign, _)| line.starts_with(*sign));
-            Ok(paint.with(style.map_or(DIM, |(_, style)| style), clean_except(line, &['\t'])))
+            let style = match line.chars().next() {
+                Some('+') => GOOD,
+                Some('-') => BAD,
+                _ => DIM,
+            };
+            Ok(paint.with(style, clean_except(line, &['\t'])))
         })?;
     }
-    let first = diff.first_divergence.as_ref().map(|first| first.b);
-    let mut others = diff.data.iter().filter(|it| Some(it.b) != first).peekable();
-    if others.peek().is_some() {
+    Ok(())
+}
+
+/// Prints the steps whose outputs differ, but for the first divergence.
+fn print_data(out: &mut Output, diff: &Diff) -> Result<()> {
+    let already_shown = diff.first_divergence.as_ref().map(|step| step.b);
+    let mut steps = diff.data.iter().filter(|step| Some(step.b) != already_shown).peekable();
+    if steps.peek().is_some() {
         writeln!(out, "\nChanged data:")?;
     }
-    others.by_ref().take(MAX_STEPS).try_for_each(|it| step(out, it))?;
-    out.list("  ", others, 0, |_| Ok(String::new()))?;
-    let trust = diff.trust.iter().map(|it| {
-        let [from, to] = [it.from, it.to].map(|state| paint.state(state, state));
-        format!("{}  {from} → {to}  {}", clip(&it.name, 60), hashes(out, &[it.a, it.b]))
-    });
-    let named = |it: &Named| format!("{}  {}", clip(&it.name, 60), hashes(out, &[it.hash]));
-    let sections: [(_, Vec<_>); 3] = [
-        ("Changed trust:", trust.collect()),
-        ("Only in A:", diff.only_a.iter().map(named).collect()),
-        ("Only in B:", diff.only_b.iter().map(named).collect()),
-    ];
-    sections
-        .into_iter()
-        .try_for_each(|(heading, lines)| out.section(heading, lines.into_iter(), MAX_STEPS, Ok))
+    for step in steps.by_ref().take(MAX_STEPS) {
+        print_step(out, step)?;
+    }
+    match steps.count() as u64 {
+        0 => Ok(()),
+        more => writeln!(out, "  … and {} more", number(more)),
+    }
+}
+
+fn print_trust(out: &mut Output, diff: &Diff) -> Result<()> {
+    let paint = out.paint;
+    out.section("Changed trust:", diff.trust.iter(), MAX_STEPS, |step| {
+        let [from, to] = [step.from, step.to].map(|state| paint.state(state, state));
+        Ok(format!("{}  {from} → {to}  {}", clip(&step.name, 60), hashes(paint, &[step.a, step.b])))
+    })
+}
+
+fn print_unpaired(out: &mut Output, heading: &str, steps: &[UnpairedStep]) -> Result<()> {
+    let paint = out.paint;
+    out.section(heading, steps.iter(), MAX_STEPS, |step| {
+        Ok(format!("{}  {}", clip(&step.name, 60), hashes(paint, &[step.hash])))
+    })
+}
+
+fn print_step(out: &mut Output, step: &ChangedStep) -> Result<()> {
+    let name = out.paint.with(BOLD, clip(&step.name, 60));
+    writeln!(out, "  {name}  {}", hashes(out.paint, &[step.a, step.b]))?;
+    change::print(out, step, "    ")
+}
+
+/// A step's hash on each side, as in `A → B`, or only once if the sides share the step.
+fn hashes(paint: Paint, hashes: &[Option<EventHash>]) -> String {
+    let mut shown: Vec<_> = hashes.iter().flatten().map(|hash| paint.hash(*hash)).collect();
+    shown.dedup();
+    shown.join(" → ")
 }

@@ -1,13 +1,13 @@
+//! `agentlog graph`
+
 use std::num::NonZeroU32;
 
-use serde_json::json;
-
-use crate::analysis::map;
+use crate::analysis::StageGraph;
+use crate::cli::output::Output;
 use crate::cli::render::map as render;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::ops::warnings;
-use crate::session::OpenSession;
+use crate::ops::graph::{GraphRequest, graph};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -35,28 +35,27 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let view = OpenSession::open(&context.store, &context.session(&args.session)?)?;
-    let Context { out, .. } = context;
-    let trust = view.trust()?;
-    warnings::of_trust(*out, &view);
-    let map = map(&view, &trust, args.depth.get(), args.statements)?;
+    let request = GraphRequest {
+        session: args.session.choice()?,
+        depth: args.depth,
+        all_statements: args.statements,
+    };
+    let answer = graph(&mut context.ops(), &request)?;
+    let out = &mut *context.out;
     match if args.json.json { Format::Json } else { args.format } {
-        Format::Json => out.json(&json!({
-            "session_id": view.id(), "runs": map.runs, "nodes": map.nodes, "edges": map.edges
-        })),
-        Format::Dot => render::dot(out, &map),
-        Format::Mermaid => render::mermaid(out, &map),
-        Format::Text => {
-            render::text(out, &map)?;
-            if map.nodes.is_empty() {
-                out.note("there is no live step to show, besides any statements");
-            } else if map.nodes.iter().any(|node| node.folded > 0) {
-                out.hint(format_args!(
-                    "--depth {} opens the folded steps",
-                    args.depth.saturating_add(1)
-                ));
-            }
-            Ok(())
-        }
+        Format::Text => print_text(out, &answer.graph, args.depth),
+        Format::Json => out.json(&answer),
+        Format::Dot => render::dot(out, &answer.graph),
+        Format::Mermaid => render::mermaid(out, &answer.graph),
     }
+}
+
+fn print_text(out: &mut Output, graph: &StageGraph, depth: NonZeroU32) -> Result<()> {
+    render::text(out, graph)?;
+    if graph.nodes.is_empty() {
+        out.note("there is no live step to show, besides any statements");
+    } else if graph.nodes.iter().any(|node| node.folded > 0) {
+        out.hint(format_args!("--depth {} opens the folded steps", depth.saturating_add(1)));
+    }
+    Ok(())
 }

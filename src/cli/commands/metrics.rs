@@ -1,14 +1,14 @@
+//! `agentlog metrics`
+
 use std::collections::BTreeMap;
 
 use super::one_of;
-
-use crate::analysis::{Assessment, assess_session, assess_store, summary};
-use crate::cli::meter::reading;
+use crate::analysis::{Indicator, RatedMetrics};
 use crate::cli::output::{BAD, DIM, DOUBT, GOOD, Output};
 use crate::cli::{Context, JsonArg, SessionArg};
-use crate::error::{Error, Result};
-use crate::fold::Metrics;
-use crate::store::Band;
+use crate::error::Result;
+use crate::fold::{AgentCounts, Metrics, TokenCounts, ToolCounts};
+use crate::ops::metrics::{Band, MetricsRequest, MetricsScope, metrics};
 use crate::text::{clip, counted, duration, number};
 
 const NOT_RECORDED: &str = "not recorded";
@@ -31,73 +31,101 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let session = (!args.all).then(|| context.session(&args.session)).transpose()?;
-    let Context { store, out, .. } = context;
-    let assessment = match &session {
-        Some(session) => assess_session(store, session)?,
-        None => reading("counting", None, || assess_store(store))?,
-    };
-    let printed = match session.filter(|_| args.summary) {
-        Some(session) => {
-            write!(out, "{}", summary(store, &session, &assessment)?).map_err(Into::into)
+    let scope = match args.all {
+        true => MetricsScope::Store,
+        false => {
+            MetricsScope::Session { session: args.session.choice()?, with_summary: args.summary }
         }
-        None if args.format.json => out.json(&assessment),
-        None => print(out, &assessment),
     };
-    let failing =
-        assessment.indicators.iter().filter(|it| args.fail_on.is_some() && it.band >= args.fail_on);
-    let failing: Vec<_> = failing.map(|it| format!("{} is {}", it.name, it.text())).collect();
-    if failing.is_empty() {
-        return printed;
-    }
-    Err(Error::refused(failing.join("; ")).hint(
-        "`agentlog diagnose` looks for the cause; [indicators] in config.toml sets the bands",
-    ))
+    let answer = metrics(&mut context.ops(), &MetricsRequest { scope, fail_on: args.fail_on })?;
+    let out = &mut *context.out;
+    let printed = match &answer.summary {
+        Some(summary) => write!(out, "{summary}"),
+        None if args.format.json => out.json(&answer),
+        None => print(out, &answer.rated),
+    };
+    // A closed pipe must not pass for a gate that held.
+    answer.gate_failure.map_or(printed, Err)
 }
 
-fn print(out: &mut Output, assessment: &Assessment) -> Result<()> {
-    let Assessment { metrics, fork, indicators, sessions } = assessment;
-    let name = |metrics: &Metrics| {
+fn print(out: &mut Output, rated: &RatedMetrics) -> Result<()> {
+    let session_of = |metrics: &Metrics| {
         metrics.session_id.as_ref().map(ToString::to_string).unwrap_or_default()
     };
-    let blocks = match (fork, sessions) {
-        (Some(fork), _) => vec![
-            ("fork", format!("{}, its own work", name(metrics)), &fork.own),
-            (
-                "inherited",
-                format!("from {}, with the steps that were dropped", name(&fork.inherited)),
-                &fork.inherited,
-            ),
-        ],
-        (_, Some(count)) => vec![("store", counted(*count, "session"), metrics)],
-        _ => vec![("session", name(metrics), metrics)],
-    };
-    for (label, title, metrics) in blocks {
-        for (label, text) in [(label, title)].into_iter().chain(rows(metrics)) {
-            writeln!(out, "{} {text}", out.paint.with(DIM, format_args!("{label:12}")))?;
-        }
-        writeln!(out)?;
+    if let Some(fork) = &rated.fork {
+        let (session, parent) = (session_of(&rated.metrics), session_of(&fork.inherited));
+        print_row(out, "fork", &format!("{session}, its own work"))?;
+        print_metrics(out, &fork.own)?;
+        print_row(out, "inherited", &format!("from {parent}, with the steps that were dropped"))?;
+        print_metrics(out, &fork.inherited)?;
+        writeln!(out, "For the fork's own work:")?;
+    } else if let Some(sessions) = rated.sessions {
+        print_row(out, "store", &counted(sessions, "session"))?;
+        print_metrics(out, &rated.metrics)?;
+        writeln!(out, "For the average session:")?;
+    } else {
+        print_row(out, "session", &session_of(&rated.metrics))?;
+        print_metrics(out, &rated.metrics)?;
     }
-    let scope =
-        fork.as_ref().map(|_| "the fork's own work").or(sessions.map(|_| "the average session"));
-    scope.map_or(Ok(()), |scope| writeln!(out, "For {scope}:"))?;
-    for indicator in indicators {
-        let style = match indicator.band {
-            Some(Band::Critical) => BAD,
-            Some(Band::Warning) => DOUBT,
-            Some(Band::Target) => GOOD,
-            Some(Band::Fair) | None => DIM,
-        };
-        let label = out.paint.with(DIM, format_args!("{:19}", indicator.label));
-        writeln!(out, "{label} {}", out.paint.with(style, indicator.text()))?;
-    }
-    Ok(())
+    rated.indicators.iter().try_for_each(|indicator| print_indicator(out, indicator))
 }
 
-fn rows(metrics: &Metrics) -> Vec<(&'static str, String)> {
-    let Metrics { agents, tools, tokens, .. } = metrics;
+/// Prints a row for each figure, and then an empty line.
+fn print_metrics(out: &mut Output, metrics: &Metrics) -> Result<()> {
     let recorded = |text: Option<String>| text.unwrap_or_else(|| NOT_RECORDED.to_owned());
-    let buckets = [
+    let rows = [
+        ("started", recorded(metrics.started_at.map(|time| time.to_string()))),
+        ("ended", recorded(metrics.ended_at.map(|time| time.to_string()))),
+        ("status", metrics.status.as_deref().map(|status| clip(status, 40)).unwrap_or_default()),
+        ("duration", recorded(metrics.duration_ms.map(|millis| duration(millis as f64)))),
+        ("agents", agents_text(&metrics.agents)),
+        ("", commonest_first(&metrics.agents.by_type)),
+        ("tool calls", tools_text(&metrics.tools)),
+        ("", commonest_first(&metrics.tools.by_tool)),
+        ("model calls", recorded(metrics.llm_calls.map(number))),
+        ("tokens", recorded(tokens_text(&metrics.tokens))),
+        ("iterations", number(metrics.iterations)),
+        ("checkpoints", number(metrics.checkpoints)),
+        ("errors", number(metrics.errors)),
+    ];
+    for (label, text) in rows.iter().filter(|(_, text)| !text.is_empty()) {
+        print_row(out, label, text)?;
+    }
+    writeln!(out)
+}
+
+fn print_row(out: &mut Output, label: &str, text: &str) -> Result<()> {
+    writeln!(out, "{} {text}", out.paint.with(DIM, format_args!("{label:12}")))
+}
+
+fn print_indicator(out: &mut Output, indicator: &Indicator) -> Result<()> {
+    let style = match indicator.band {
+        Some(Band::Critical) => BAD,
+        Some(Band::Warning) => DOUBT,
+        Some(Band::Target) => GOOD,
+        Some(Band::Fair) | None => DIM,
+    };
+    let label = out.paint.with(DIM, format_args!("{:19}", indicator.label));
+    writeln!(out, "{label} {}", out.paint.with(style, indicator.text()))
+}
+
+fn agents_text(agents: &AgentCounts) -> String {
+    let [spawned, succeeded, failed] =
+        [agents.spawned, agents.succeeded, agents.failed].map(number);
+    format!("{spawned} spawned, {succeeded} succeeded, {failed} failed")
+}
+
+fn tools_text(tools: &ToolCounts) -> String {
+    let total = number(tools.total_calls);
+    match tools.failed {
+        Some(failed) => format!("{total}, {} failed", number(failed)),
+        None => format!("{total}, outcomes not recorded"),
+    }
+}
+
+/// The total, and each kind of token that was recorded. `None` if none was.
+fn tokens_text(tokens: &TokenCounts) -> Option<String> {
+    let kinds = [
         (tokens.input, "input"),
         (tokens.output, if tokens.output_is_lower_bound { "or more output" } else { "output" }),
         (tokens.cache_read, "cache read"),
@@ -105,47 +133,15 @@ fn rows(metrics: &Metrics) -> Vec<(&'static str, String)> {
         (tokens.estimated_input, "estimated input"),
         (tokens.estimated_output, "estimated output"),
     ];
-    let buckets: Vec<_> = buckets
+    let recorded: Vec<_> = kinds
         .into_iter()
-        .filter_map(|(count, name)| Some(format!("{} {name}", number(count?))))
+        .filter_map(|(count, kind)| Some(format!("{} {kind}", number(count?))))
         .collect();
-    let failed = tools
-        .failed
-        .map_or("outcomes not recorded".to_owned(), |count| format!("{} failed", number(count)));
-    let mut rows = vec![
-        ("started", recorded(metrics.started_at.map(|time| time.to_string()))),
-        ("ended", recorded(metrics.ended_at.map(|time| time.to_string()))),
-        ("status", metrics.status.as_deref().map(|it| clip(it, 40)).unwrap_or_default()),
-        ("duration", recorded(metrics.duration_ms.map(|millis| duration(millis as f64)))),
-        (
-            "agents",
-            format!(
-                "{} spawned, {} succeeded, {} failed",
-                number(agents.spawned),
-                number(agents.succeeded),
-                number(agents.failed)
-            ),
-        ),
-        ("", by_name(&agents.by_type)),
-        ("tool calls", format!("{}, {failed}", number(tools.total_calls))),
-        ("", by_name(&tools.by_tool)),
-        ("model calls", recorded(metrics.llm_calls.map(number))),
-        (
-            "tokens",
-            recorded(
-                tokens.total.map(|total| format!("{}: {}", number(total), buckets.join(", "))),
-            ),
-        ),
-        ("iterations", number(metrics.iterations)),
-        ("checkpoints", number(metrics.checkpoints)),
-        ("errors", number(metrics.errors)),
-    ];
-    rows.retain(|(_, text)| !text.is_empty());
-    rows
+    Some(format!("{}: {}", number(tokens.total?), recorded.join(", ")))
 }
 
-/// The commonest first.
-fn by_name(counts: &BTreeMap<String, u64>) -> String {
+/// Lists the commonest names with their counts, as in `bash 12, edit 3`.
+fn commonest_first(counts: &BTreeMap<String, u64>) -> String {
     const MAX_NAMES: usize = 12;
     let mut sorted: Vec<_> = counts.iter().collect();
     sorted.sort_by_key(|(_, count)| std::cmp::Reverse(**count));

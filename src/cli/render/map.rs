@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::steps::state_word;
-use crate::analysis::{Map, MapEdge, MapNode};
+use crate::analysis::{StageEdge, StageGraph, StageNode};
 use crate::cli::output::{BAD, BOLD, DIM, HASH, Output};
 use crate::error::Result;
 use crate::event::EventHash;
@@ -16,7 +16,7 @@ const MAX_NAME: usize = 60;
 const MAX_LISTED: usize = 4;
 
 /// The nodes of each run, or of each agent outside any run, under a title. A parent comes first.
-fn groups(map: &Map) -> Vec<(String, Vec<&MapNode>)> {
+fn groups(map: &StageGraph) -> Vec<(String, Vec<&StageNode>)> {
     let mut inside = HashMap::<_, Vec<_>>::default();
     map.nodes.iter().for_each(|node| inside.entry(node.parent).or_default().push(node));
     let runs: HashMap<_, _> = map.runs.iter().map(|run| (&run.run_id, run)).collect();
@@ -38,17 +38,17 @@ fn groups(map: &Map) -> Vec<(String, Vec<&MapNode>)> {
     groups
 }
 
-fn remarks(node: &MapNode) -> Vec<String> {
+fn remarks(node: &StageNode) -> Vec<String> {
     let folded = (node.folded > 0).then(|| format!("{} inside", counted(node.folded, "step")));
     folded.into_iter().chain(node.reused.then(|| "reused".to_owned())).collect()
 }
 
-pub(in crate::cli) fn text(out: &mut Output, map: &Map) -> Result<()> {
+pub(in crate::cli) fn text(out: &mut Output, map: &StageGraph) -> Result<()> {
     let names: HashMap<_, _> = map.nodes.iter().map(|node| (node.hash, &node.name)).collect();
     let mut uses = HashMap::<_, usize>::default();
     map.nodes.iter().for_each(|node| *uses.entry(&node.name).or_default() += 1);
     let mut sources = HashMap::<_, Vec<_>>::default();
-    for MapEdge { from, to, .. } in &map.edges {
+    for StageEdge { from, to, .. } in &map.edges {
         let name = names[from];
         let source =
             if uses[name] > 1 { format!("{name} {}", &from.short()[..6]) } else { name.clone() };
@@ -96,7 +96,7 @@ fn colour(state: State) -> &'static str {
     }
 }
 
-fn label(node: &MapNode) -> [String; 2] {
+fn label(node: &StageNode) -> [String; 2] {
     let error = (node.success == Some(false)).then(|| "error".to_owned());
     let about: Vec<_> = [state_word(node.glue, node.state).to_owned()]
         .into_iter()
@@ -111,7 +111,7 @@ fn id(hash: EventHash) -> String {
 }
 
 /// The files and tables that come from no step or go to none, with the step at their other end.
-fn loose_ends(map: &Map) -> Vec<(usize, &String, EventHash, bool)> {
+fn loose_ends(map: &StageGraph) -> Vec<(usize, &String, EventHash, bool)> {
     let joined: BTreeSet<_> = (map.edges.iter())
         .flat_map(|edge| {
             edge.via.iter().flat_map(|name| [(name, edge.from, true), (name, edge.to, false)])
@@ -135,7 +135,7 @@ fn loose_ends(map: &Map) -> Vec<(usize, &String, EventHash, bool)> {
     ends
 }
 
-pub(in crate::cli) fn dot(out: &mut Output, map: &Map) -> Result<()> {
+pub(in crate::cli) fn dot(out: &mut Output, map: &StageGraph) -> Result<()> {
     let escaped =
         |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
     writeln!(
@@ -175,7 +175,7 @@ pub(in crate::cli) fn dot(out: &mut Output, map: &Map) -> Result<()> {
     writeln!(out, "}}")
 }
 
-pub(in crate::cli) fn mermaid(out: &mut Output, map: &Map) -> Result<()> {
+pub(in crate::cli) fn mermaid(out: &mut Output, map: &StageGraph) -> Result<()> {
     // Labels are read as HTML and as Markdown, so all but the plainest characters become codes.
     let escaped = |text: &str| -> String {
         let is_plain = |it: char| it.is_alphanumeric() || " ,./·…".contains(it);
