@@ -15,7 +15,7 @@ use super::raw::Object;
 use super::survey::{self, Format, Survey};
 use super::target::Importer;
 use super::transcript::Transcript;
-use super::{Report, claude, codex};
+use super::{ImportReport, claude, codex};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Source};
 use crate::store::{History, Store};
@@ -63,7 +63,7 @@ impl Cut {
                 path.display()
             )));
         };
-        let (source, mut unheard) = (survey.source(), Report::default());
+        let (source, mut unheard) = (survey.source(), ImportReport::default());
         let importer = Importer::new(store, store.config()?.masker, false);
         let mut lines = BTreeMap::<u64, Line>::new();
         for group in survey::grouped(vec![survey], &mut unheard) {
@@ -97,7 +97,7 @@ impl Cut {
         let mut bypassed = HashMap::<String, String>::default();
         let dropped: BTreeSet<_> = lines.values().flat_map(|line| &line.dropped).collect();
         let last = lines.iter().rfind(|(_, line)| line.has_kept).map_or(0, |(number, _)| *number);
-        while let Some(entry) = transcript.next(&mut Report::default())? {
+        while let Some(entry) = transcript.next(&mut ImportReport::default())? {
             let (record, line) = (Object::parse(&entry.json), lines.get(&entry.line));
             let payload = record.object("payload");
             let is_usage = record.kind() == "token_usage_record" || payload.kind() == "token_count";

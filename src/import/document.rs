@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use super::Report;
+use super::ImportReport;
 use super::item::{Item, Siblings};
 use super::raw::Object;
 use super::sink::Sink;
@@ -15,13 +15,13 @@ use crate::error::Result;
 use crate::event::{Digest, Kind};
 
 /// Turns a document into its items, in order.
-type Parser = fn(&Entry, &Object<'_>, &mut Report) -> Vec<Item>;
+type Parser = fn(&Entry, &Object<'_>, &mut ImportReport) -> Vec<Item>;
 
 /// A file may hold several documents, in an array or one a line.
 pub(super) fn import(
     importer: &mut Importer<'_>,
     file: &Survey,
-    report: &mut Report,
+    report: &mut ImportReport,
     parse: Parser,
 ) -> Result<()> {
     let mut transcript = Transcript::open(&file.path)?;
@@ -34,7 +34,7 @@ pub(super) fn import(
             if is_only { Some(file.clone()) } else { Survey::of_record(&file.path, &record) };
         match survey.filter(|it| it.format == file.format) {
             Some(survey) => import_run(importer, survey, parse(&entry, &record, report), report)?,
-            None => report.problem(&file.path, Some(entry.line), "skipped: it is no trajectory"),
+            None => report.skip(&file.path, Some(entry.line), "skipped: it is no trajectory"),
         }
     }
     Ok(())
@@ -44,7 +44,7 @@ pub(super) fn import_run(
     importer: &mut Importer<'_>,
     mut survey: Survey,
     items: Vec<Item>,
-    report: &mut Report,
+    report: &mut ImportReport,
 ) -> Result<()> {
     survey.started = items.iter().find_map(|item| item.time);
     let wanted = survey.session.clone();

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use foldhash::HashSet;
 
-use super::Report;
+use super::ImportReport;
 use super::codex::usage_of;
 use super::item::{Counter, Item, Origin};
 use super::raw::Object;
@@ -24,7 +24,7 @@ pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
     ours.then(|| Survey::new(path, Format::CodexExec, record.name("thread_id"), record))
 }
 
-pub(super) fn read(group: &Group, sink: &mut Sink<'_>, report: &mut Report) -> Result<()> {
+pub(super) fn read(group: &Group, sink: &mut Sink<'_>, report: &mut ImportReport) -> Result<()> {
     for survey in group.transcripts() {
         let runs = number_runs(&survey.path, sink)?;
         // A file can hold the runs of several threads, and each thread has its own running total.
@@ -84,7 +84,7 @@ fn number_runs(path: &Path, sink: &mut Sink<'_>) -> Result<Vec<usize>> {
     // For each stream, its number of items, and for each run, how many of them that run has.
     let mut streams: Vec<(usize, Vec<usize>)> = Vec::new();
     let mut seen = HashSet::default();
-    parse(path, &mut Report::default(), |stream, item, _| {
+    parse(path, &mut ImportReport::default(), |stream, item, _| {
         streams.resize(stream.index + 1, (0, vec![0; sizes.len()]));
         if !seen.insert((stream.index, item.key.clone())) {
             return Ok(());
@@ -117,8 +117,8 @@ struct Stream {
 
 fn parse(
     path: &Path,
-    report: &mut Report,
-    mut each: impl FnMut(&Stream, Item, &mut Report) -> Result<()>,
+    report: &mut ImportReport,
+    mut each: impl FnMut(&Stream, Item, &mut ImportReport) -> Result<()>,
 ) -> Result<()> {
     let mut transcript = Transcript::open(path)?;
     let (mut stream, mut begun) = (Stream::default(), false);

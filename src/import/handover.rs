@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::cut::Cut;
-use super::hook::{self, Hook};
+use super::hook::{self, HookConfig};
 use super::live::Client;
 use crate::error::{Error, Result};
 use crate::event::{Drafter, EventHash, SessionId, Source};
@@ -103,7 +103,7 @@ pub(crate) fn hand_over(
         .all()?;
     write_private(&transcript, &text).map_err(|cause| Error::io("write", &transcript, cause))?;
     store.remember_transcript(fork, &transcript)?;
-    hook::install(store, &Hook { client: cut.client, project, keep_content: true })?;
+    hook::install(store, &HookConfig { client: cut.client, project, keep_content: true })?;
     Ok(Handover { client: cut.client.name(), id, transcript, command: command.into() })
 }
 

@@ -7,7 +7,7 @@ use super::raw::Object;
 use super::survey::{self, Format, Survey};
 use super::target::Importer;
 use super::transcript::Entry;
-use super::{Report, codex, import_group};
+use super::{ImportReport, codex, import_group};
 use crate::error::{Error, Result};
 use crate::event::{GAP, Kind, Masker, SessionId, Timestamp};
 use crate::store::disk::Lock;
@@ -121,13 +121,13 @@ impl<'a> Live<'a> {
             None if path.metadata().is_ok_and(|file| file.len() == 0) => return Ok(None),
             _ => return Err(Error::refused("the transcript is not in the client's format")),
         };
-        let mut report = Report::default();
+        let mut report = ImportReport::default();
         let files =
             if own.format == Format::Codex { codex::with_relatives(own) } else { vec![own] };
         for group in survey::grouped(files, &mut report) {
             import_group(&mut self.importer, &group, &mut report)?;
         }
-        if report.problems.iter().any(|problem| problem.message.starts_with("skipped")) {
+        if report.warnings.iter().any(|problem| problem.message.starts_with("skipped")) {
             self.gap(Gap::Transcript, None)?;
         }
         Ok(report.sessions.pop().map(|imported| imported.session_id))
@@ -205,7 +205,7 @@ impl<'a> Live<'a> {
     }
 
     fn write(&mut self, items: Vec<Item>) -> Result<SessionId> {
-        let mut report = Report::default();
+        let mut report = ImportReport::default();
         let session = self.importer.session_for(&self.unseen, &mut report)?;
         let mut sink = self.importer.sink(&session, &self.unseen)?;
         // The input does not say what used what, so a step follows all that has no follower yet.

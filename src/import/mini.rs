@@ -9,7 +9,7 @@ use super::raw::{Object, Raw};
 use super::survey::{Format, Survey};
 use super::target::Importer;
 use super::transcript::{Entry, Transcript};
-use super::{Report, swe};
+use super::{ImportReport, swe};
 use crate::error::Result;
 use crate::event::{Kind, Timestamp, Usage};
 
@@ -29,7 +29,7 @@ pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
 pub(super) fn import(
     importer: &mut Importer<'_>,
     file: &Survey,
-    report: &mut Report,
+    report: &mut ImportReport,
 ) -> Result<()> {
     if !file.is_list {
         return document::import(importer, file, report, parse);
@@ -42,7 +42,7 @@ pub(super) fn import(
     document::import_run(importer, file.clone(), chat.thread.items, report)
 }
 
-fn parse(entry: &Entry, document: &Object<'_>, _: &mut Report) -> Vec<Item> {
+fn parse(entry: &Entry, document: &Object<'_>, _: &mut ImportReport) -> Vec<Item> {
     let mut chat = Chat::default();
     document.items("messages").into_iter().for_each(|it| chat.message(entry, &it.object()));
     swe::close(Origin { entry, time: chat.last_time }, &document.object("info"), chat.thread)

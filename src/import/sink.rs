@@ -12,7 +12,7 @@ use super::ledger::{Ledger, Logged};
 use super::live::status_after;
 use super::target::Importer;
 use super::transcript::Entry;
-use super::{Imported, Report};
+use super::{ImportReport, ImportedSession};
 use crate::analysis::close_session;
 use crate::error::{ErrorKind, Result};
 use crate::event::{
@@ -70,7 +70,7 @@ pub(super) struct Sink<'a> {
     pub(super) status: Option<&'static str>,
     /// Whether the agent is at work, so that one of its files may be ahead of another.
     pub(super) is_mid_turn: bool,
-    pub(super) imported: Imported,
+    pub(super) imported: ImportedSession,
 }
 
 impl<'a> Sink<'a> {
@@ -80,7 +80,7 @@ impl<'a> Sink<'a> {
         writer: Option<SessionWriter<'a>>,
         ledger: Ledger,
         source: Option<Source>,
-        imported: Imported,
+        imported: ImportedSession,
     ) -> Self {
         Self {
             store: importer.store,
@@ -187,13 +187,13 @@ impl<'a> Sink<'a> {
         &mut self,
         origin: Origin<'_>,
         agent: &str,
-        report: &mut Report,
+        report: &mut ImportReport,
     ) -> Result<()> {
         let note =
             origin.custom(UNLINKED, format!("agent:{agent}:unlinked")).set("agent_id", agent);
         if self.emit(note, report)? {
             let message = super::unlinked_warning(agent);
-            report.problem(&origin.entry.file, Some(origin.entry.line), message);
+            report.warn(&origin.entry.file, Some(origin.entry.line), message);
         }
         Ok(())
     }
@@ -209,7 +209,7 @@ impl<'a> Sink<'a> {
     }
 
     /// Takes the items of a whole document, and notes any that came too late for their edges.
-    pub(super) fn emit_all(&mut self, items: Vec<Item>, report: &mut Report) -> Result<()> {
+    pub(super) fn emit_all(&mut self, items: Vec<Item>, report: &mut ImportReport) -> Result<()> {
         let mut new_steps = HashMap::<String, String>::default();
         for item in items {
             let is_old = self.logged(&item.key).is_some_and(|logged| logged.is_old);
@@ -229,7 +229,7 @@ impl<'a> Sink<'a> {
     }
 
     /// Takes an item, and says whether it was new.
-    pub(super) fn emit(&mut self, mut item: Item, report: &mut Report) -> Result<bool> {
+    pub(super) fn emit(&mut self, mut item: Item, report: &mut ImportReport) -> Result<bool> {
         self.has_ended |= Kind::of(&item.event) == Kind::SessionEnded;
         self.status = status_after(&item).or(self.status);
         if self.trail.is_some() && (item.is_step() || item.subject.is_some()) {
@@ -309,13 +309,13 @@ impl<'a> Sink<'a> {
         Ok(())
     }
 
-    fn payloads(&mut self, item: &mut Item, report: &mut Report) -> Vec<Payload> {
+    fn payloads(&mut self, item: &mut Item, report: &mut ImportReport) -> Vec<Payload> {
         let mut payloads = std::mem::take(&mut item.sealed);
         for (name, text) in std::mem::take(&mut item.content) {
             self.waiting_bytes += text.len();
             match self.drafter.payload(&name, text, self.keep_content) {
                 Ok(payload) => payloads.push(payload),
-                Err(error) => report.problem(&item.file, Some(item.line), error),
+                Err(error) => report.warn(&item.file, Some(item.line), error),
             }
         }
         payloads
@@ -372,7 +372,7 @@ impl<'a> Sink<'a> {
         deps
     }
 
-    fn flush(&mut self, report: &mut Report) -> Result<()> {
+    fn flush(&mut self, report: &mut ImportReport) -> Result<()> {
         self.fill_in()?;
         let (mut drafts, mut places) = (Vec::new(), Vec::new());
         if let Some(source) = self.source.take_if(|_| !self.waiting.is_empty()) {
@@ -397,7 +397,7 @@ impl<'a> Sink<'a> {
                     places.push(place);
                 }
                 Err(error) if error.kind() == ErrorKind::Refused => {
-                    report.problem(&file, Some(line), format_args!("skipped: {error}"));
+                    report.skip(&file, Some(line), format_args!("skipped: {error}"));
                     self.refused.extend(place.map(|place| (place, deps.unwrap_or_default())));
                 }
                 Err(error) => return Err(error),
@@ -417,18 +417,18 @@ impl<'a> Sink<'a> {
         Ok(())
     }
 
-    pub(super) fn finish(mut self, report: &mut Report) -> Result<()> {
+    pub(super) fn finish(mut self, report: &mut ImportReport) -> Result<()> {
         self.flush(report)?;
         let new = self.imported;
         if self.has_ended
             && new.new_events > 0
             && let Err(error) = close_session(self.store, &new.session_id)
         {
-            report.problem(self.store.root(), None, error);
+            report.warn(self.store.root(), None, error);
         }
         // A transcript with nothing to record makes no session.
         if self.source.is_none() || new.created {
-            report.add(new);
+            report.sessions.push(new);
         }
         Ok(())
     }

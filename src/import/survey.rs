@@ -9,7 +9,7 @@ use super::raw::Object;
 use super::records::open_input;
 use super::transcript::Transcript;
 use super::turns::in_parallel;
-use super::{Progress, Report, atif, claude, codex, exec, mini, otlp, swe, trace};
+use super::{ImportProgress, ImportReport, atif, claude, codex, exec, mini, otlp, swe, trace};
 use crate::error::{Error, Result};
 use crate::event::{Digest, Source, Timestamp};
 
@@ -110,9 +110,9 @@ impl Survey {
         let Ok(mut transcript) = Transcript::open(path) else {
             return open_input(path).map(|_| None);
         };
-        let (mut found, mut unheard) = (None, Report::default());
+        let (mut found, mut unheard) = (None, ImportReport::default());
         for _ in 0..MAX_LINES {
-            if unheard.problem_count > MAX_BAD_LINES || !transcript.read_line(&mut unheard)? {
+            if unheard.warning_count > MAX_BAD_LINES || !transcript.read_line(&mut unheard)? {
                 break;
             }
             for entry in transcript.take_ready() {
@@ -181,8 +181,8 @@ impl Group {
 pub(super) fn plan(
     paths: &[PathBuf],
     store: &Path,
-    report: &mut Report,
-    progress: &mut dyn FnMut(Progress),
+    report: &mut ImportReport,
+    progress: &mut dyn FnMut(ImportProgress),
 ) -> Result<Vec<Group>> {
     if let Some(absent) = paths.iter().find(|path| !path.exists()) {
         return Err(Error::refused(format!("there is no file or folder {}", absent.display())));
@@ -193,7 +193,7 @@ pub(super) fn plan(
         survey_path(path, store, &mut found, report, progress);
         if before == (found.len(), report.failures.len()) {
             let what = what_is_wrong(path);
-            report.failures.push(Error::refused(format!("{} {what}", path.display())).hint(
+            report.fail(path, Error::refused(format!("{} {what}", path.display())).hint(
                 "import reads Claude Code, Codex, OTLP/JSON, ATIF, SWE-agent, mini-swe-agent and \
                  events.jsonl; an archive goes to `agentlog restore`",
             ));
@@ -204,7 +204,7 @@ pub(super) fn plan(
     Ok(grouped(found, report))
 }
 
-pub(super) fn grouped(mut found: Vec<Survey>, report: &mut Report) -> Vec<Group> {
+pub(super) fn grouped(mut found: Vec<Survey>, report: &mut ImportReport) -> Vec<Group> {
     claude::add_subagents_beside(&mut found, report);
     codex::put_subagents_with_root(&mut found);
     atif::drop_referenced(&mut found);
@@ -212,7 +212,7 @@ pub(super) fn grouped(mut found: Vec<Survey>, report: &mut Report) -> Vec<Group>
 }
 
 fn what_is_wrong(path: &Path) -> String {
-    let read = Transcript::open(path).and_then(|mut it| it.read_line(&mut Report::default()));
+    let read = Transcript::open(path).and_then(|mut it| it.read_line(&mut ImportReport::default()));
     match (read, first_flaw(path)) {
         _ if path.is_dir() => "holds no transcript in a known format".to_owned(),
         (Ok(false), _) => "is empty".to_owned(),
@@ -222,17 +222,17 @@ fn what_is_wrong(path: &Path) -> String {
 }
 
 fn first_flaw(path: &Path) -> Option<String> {
-    let mut heard = Report::default();
+    let mut heard = ImportReport::default();
     Transcript::open(path).and_then(|mut transcript| transcript.read_line(&mut heard)).ok()?;
-    Some(heard.problems.into_iter().next()?.message)
+    Some(heard.warnings.into_iter().next()?.message)
 }
 
 fn survey_path(
     path: &Path,
     store: &Path,
     found: &mut Vec<Survey>,
-    report: &mut Report,
-    progress: &mut dyn FnMut(Progress),
+    report: &mut ImportReport,
+    progress: &mut dyn FnMut(ImportProgress),
 ) {
     let store = store.canonicalize().ok();
     let is_input = |entry: &walkdir::DirEntry| {
@@ -249,12 +249,13 @@ fn survey_path(
                 heaviest = heaviest.max(file.len());
                 files.push(path);
             }
-            Ok((Ok(file), 0, _)) if !file.is_dir() => report.failures.push(
+            Ok((Ok(file), 0, _)) if !file.is_dir() => report.fail(
+                path,
                 Error::refused(format!("{} is not a regular file", path.display()))
                     .hint("import reads a transcript more than once, so save it to a file first"),
             ),
             Ok(_) => {}
-            Err(cause) => report.failures.push(Error::refused(cause.to_string())),
+            Err(cause) => report.fail(path, Error::refused(cause.to_string())),
         }
     }
     in_parallel(
@@ -262,26 +263,28 @@ fn survey_path(
         heaviest,
         |_, file| Survey::of(file),
         |file, surveyed| {
-            progress(Progress::Searching((found.len() + report.skipped.len()) as u64));
+            progress(ImportProgress::Searching {
+                files: (found.len() + report.skipped_files.len()) as u64,
+            });
             match surveyed {
                 Ok(Some(survey)) => found.push(survey),
                 Ok(None) if path.is_dir() => pass_over(file, report),
                 Ok(None) => {}
-                Err(error) => report.failures.push(error),
+                Err(error) => report.fail(file, error),
             }
         },
     );
 }
 
 /// A file that is merely something else needs no warning; a broken trace does.
-fn pass_over(file: &Path, report: &mut Report) {
+fn pass_over(file: &Path, report: &mut ImportReport) {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     if (name.contains(".json") || name.contains(".traj"))
         && let Some(flaw) = first_flaw(file)
     {
-        report.problem(file, None, format_args!("passed over: {flaw}"));
+        report.warn(file, None, format_args!("passed over: {flaw}"));
     }
-    report.skipped.push(file.display().to_string());
+    report.skipped_files.push(file.to_owned());
 }
 
 fn in_order(files: Vec<Survey>) -> Vec<Group> {

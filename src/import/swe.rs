@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Report;
+use super::ImportReport;
 use super::document::Thread;
 use super::item::{CONTEXT_ADDED, Item, Origin};
 use super::raw::{Object, Raw};
@@ -18,7 +18,7 @@ pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
     Some(survey)
 }
 
-pub(super) fn parse(entry: &Entry, document: &Object<'_>, _: &mut Report) -> Vec<Item> {
+pub(super) fn parse(entry: &Entry, document: &Object<'_>, _: &mut ImportReport) -> Vec<Item> {
     let (origin, mut thread) = (Origin { entry, time: None }, Thread::default());
     let history: Vec<_> = document.items("history").into_iter().map(Raw::object).collect();
     let is_answer = |message: &Object<'_>| {

@@ -10,13 +10,13 @@ use super::sink::Sink;
 use super::survey::{Format, Group, Survey};
 use super::transcript::Entry;
 use super::turns::Turn;
-use super::{Imported, Report};
+use super::{ImportReport, ImportedSession};
 use crate::error::Result;
 use crate::event::{Digest, Draft, EventHash, Masker, SessionForked, SessionId};
 use crate::session::SessionWriter;
 use crate::store::{self, History, Store, Summary};
 
-type Parser = fn(&Group, &mut Sink<'_>, &mut Report) -> Result<()>;
+type Parser = fn(&Group, &mut Sink<'_>, &mut ImportReport) -> Result<()>;
 
 pub(super) struct Importer<'a> {
     pub(super) store: &'a Store,
@@ -80,7 +80,12 @@ impl<'a> Importer<'a> {
         Ok(use_it(known.get_or_insert_default()))
     }
 
-    pub(super) fn run(&mut self, group: &Group, report: &mut Report, read: Parser) -> Result<()> {
+    pub(super) fn run(
+        &mut self,
+        group: &Group,
+        report: &mut ImportReport,
+        read: Parser,
+    ) -> Result<()> {
         let mut survey = group.first().clone();
         let related = [Some(&survey.session), survey.family.as_ref(), survey.forked_from.as_ref()];
         self.claim(Some(related.into_iter().flatten().map(String::as_str).collect()));
@@ -88,7 +93,7 @@ impl<'a> Importer<'a> {
             let message = format!(
                 "passed over: its thread's rollout, which records more, is session {rollout}"
             );
-            report.problem(&survey.path, None, message);
+            report.warn(&survey.path, None, message);
             return Ok(());
         }
         let session = self.session_for(&survey, report)?;
@@ -98,7 +103,7 @@ impl<'a> Importer<'a> {
                 Kinship::Stranger => {}
                 Kinship::ContainedIn(holder) => {
                     let message = format!("every step of it is already in session {holder}");
-                    report.problem(&survey.path, None, message);
+                    report.warn(&survey.path, None, message);
                     return Ok(());
                 }
                 Kinship::ForkOf(original, boundary) => {
@@ -152,7 +157,11 @@ impl<'a> Importer<'a> {
     }
 
     /// The source's own id, unless a session from elsewhere has taken it.
-    pub(super) fn session_for(&self, survey: &Survey, report: &mut Report) -> Result<SessionId> {
+    pub(super) fn session_for(
+        &self,
+        survey: &Survey,
+        report: &mut ImportReport,
+    ) -> Result<SessionId> {
         let wanted = session_named(&survey.session);
         let format = survey.format.name();
         if self.store.residence(&wanted)?.is_none() {
@@ -170,7 +179,7 @@ impl<'a> Importer<'a> {
             let message = format!(
                 "session {wanted} has another source, so this goes to {session}; totals count both"
             );
-            report.problem(&survey.path, None, message);
+            report.warn(&survey.path, None, message);
         }
         Ok(session)
     }
@@ -186,7 +195,13 @@ impl<'a> Importer<'a> {
     pub(super) fn trial(&self, history: &History, survey: &Survey) -> Result<Sink<'a>> {
         let mut ledger = Ledger::of(history)?;
         ledger.events.iter_mut().for_each(|logged| logged.inherited = true);
-        Ok(Sink::new(self, None, ledger, None, blank(history.session(), survey)))
+        Ok(Sink::new(
+            self,
+            None,
+            ledger,
+            None,
+            ImportedSession::unchanged(history.session().clone(), survey.format.name()),
+        ))
     }
 
     pub(super) fn sink(&self, session: &SessionId, survey: &Survey) -> Result<Sink<'a>> {
@@ -204,7 +219,7 @@ impl<'a> Importer<'a> {
             Some(SessionWriter::new(self.store, session)),
             ledger,
             source,
-            blank(session, survey),
+            ImportedSession::unchanged(session.clone(), survey.format.name()),
         );
         sink.start_clock(survey.started);
         Ok(sink)
@@ -221,7 +236,7 @@ impl<'a> Importer<'a> {
             else {
                 continue;
             };
-            read(group, &mut trial, &mut Report::default())?;
+            read(group, &mut trial, &mut ImportReport::default())?;
             let Some(boundary) = trial.shared_boundary(survey.forked_at) else { continue };
             if !trial.overlap.has_more {
                 return Ok(Kinship::ContainedIn(relative));
@@ -266,17 +281,5 @@ pub(crate) fn session_named(source_id: &str) -> SessionId {
     match Masker::holds_known_secret(source_id) || source_id.contains('@') {
         true => SessionId::from_foreign(&Digest::of(source_id.as_bytes()).to_string()),
         false => SessionId::from_foreign(source_id),
-    }
-}
-
-fn blank(session: &SessionId, survey: &Survey) -> Imported {
-    Imported {
-        session_id: session.clone(),
-        format: survey.format.name(),
-        created: false,
-        parent: None,
-        new_events: 0,
-        new_steps: 0,
-        content_added: 0,
     }
 }

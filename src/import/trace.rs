@@ -5,7 +5,7 @@ use std::path::Path;
 use foldhash::HashMap;
 use serde_json::{Map, Value};
 
-use super::Report;
+use super::ImportReport;
 use super::item::{Counter, Item, Origin};
 use super::raw::Object;
 use super::sink::Sink;
@@ -57,7 +57,7 @@ pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
 pub(super) fn import(
     importer: &mut Importer<'_>,
     group: &Group,
-    report: &mut Report,
+    report: &mut ImportReport,
 ) -> Result<()> {
     importer.claim(None);
     group.transcripts().try_for_each(|survey| {
@@ -71,7 +71,7 @@ fn read<'a>(
     importer: &Importer<'a>,
     survey: &Survey,
     sinks: &mut Vec<(String, Sink<'a>)>,
-    report: &mut Report,
+    report: &mut ImportReport,
 ) -> Result<()> {
     let mut transcript = Transcript::open(&survey.path)?;
     let mut sessions = HashMap::<String, Links>::default();
@@ -100,7 +100,7 @@ fn read<'a>(
                 sink.emit(links.link(item), report)?;
             }
             Err(error) => {
-                report.problem(&entry.file, Some(entry.line), format_args!("skipped: {error}"))
+                report.skip(&entry.file, Some(entry.line), format_args!("skipped: {error}"))
             }
         }
     }

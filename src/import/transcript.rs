@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::raw::Object;
 use super::records::{Record, Records, open_input};
-use super::{Report, skim};
+use super::{ImportReport, skim};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Timestamp;
 
@@ -47,24 +47,24 @@ impl Transcript {
         Ok(Self { file: path.into(), records, ready: VecDeque::new(), next_time: None })
     }
 
-    pub(super) fn next(&mut self, report: &mut Report) -> Result<Option<Entry>> {
+    pub(super) fn next(&mut self, report: &mut ImportReport) -> Result<Option<Entry>> {
         self.peek(report)?;
         self.next_time = None;
         Ok(self.ready.pop_front())
     }
 
-    pub(super) fn peek(&mut self, report: &mut Report) -> Result<Option<&Entry>> {
+    pub(super) fn peek(&mut self, report: &mut ImportReport) -> Result<Option<&Entry>> {
         while self.ready.is_empty() && self.read_line(report)? {}
         Ok(self.ready.front())
     }
 
     /// Reads one line, which may hold any number of entries. False at the end.
-    pub(super) fn read_line(&mut self, report: &mut Report) -> Result<bool> {
+    pub(super) fn read_line(&mut self, report: &mut ImportReport) -> Result<bool> {
         match self.records.next(&mut || {}) {
             Ok(Some(record)) => split(&record, &self.file, &mut self.ready, report),
             Ok(None) => return Ok(false),
             Err(error) if error.kind() == ErrorKind::Refused => {
-                report.problem(&self.file, None, error)
+                report.warn(&self.file, None, error)
             }
             Err(error) => return Err(of_input(error)),
         }
@@ -76,7 +76,7 @@ impl Transcript {
     }
 
     /// `None` at the end. An entry without a time is due at once.
-    fn next_time(&mut self, report: &mut Report) -> Result<Option<Option<Timestamp>>> {
+    fn next_time(&mut self, report: &mut ImportReport) -> Result<Option<Option<Timestamp>>> {
         if self.next_time.is_none() {
             self.next_time = self.peek(report)?.map(|entry| Object::parse(&entry.json).time());
         }
@@ -89,7 +89,12 @@ fn of_input(error: Error) -> Error {
     Error::refused(error.to_string())
 }
 
-fn split(record: &Record<'_>, file: &Rc<Path>, ready: &mut VecDeque<Entry>, report: &mut Report) {
+fn split(
+    record: &Record<'_>,
+    file: &Rc<Path>,
+    ready: &mut VecDeque<Entry>,
+    report: &mut ImportReport,
+) {
     let line = record.line;
     // The strict check is several times as fast.
     let text = str::from_utf8(record.bytes)
@@ -125,7 +130,11 @@ fn split(record: &Record<'_>, file: &Rc<Path>, ready: &mut VecDeque<Entry>, repo
         });
         rest = &rest[next_record_start(rest)..];
     }
-    problem.into_iter().for_each(|problem| report.problem(file, Some(line), problem));
+    match problem {
+        Some(problem) if problem.starts_with("skipped") => report.skip(file, Some(line), problem),
+        Some(problem) => report.warn(file, Some(line), problem),
+        None => {}
+    }
 }
 
 /// The parser counts lines within the record, which would contradict the line that is reported.
@@ -167,7 +176,7 @@ impl<T: Clone + PartialEq> Merged<T> {
     pub(super) fn next_until(
         &mut self,
         until: Option<Timestamp>,
-        report: &mut Report,
+        report: &mut ImportReport,
         goes_first: impl Fn(&T, &Entry) -> bool,
     ) -> Result<Option<(T, Entry)>> {
         let mut earliest = None;
@@ -192,7 +201,7 @@ impl<T: Clone + PartialEq> Merged<T> {
     pub(super) fn next_of(
         &mut self,
         owner: &T,
-        report: &mut Report,
+        report: &mut ImportReport,
         wanted: impl Fn(&Entry) -> bool,
     ) -> Result<Option<Entry>> {
         for (_, transcript) in self.open.iter_mut().filter(|(its_owner, _)| its_owner == owner) {

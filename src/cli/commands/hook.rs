@@ -1,35 +1,38 @@
+//! `agentlog hook`
+
 use std::io;
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::one_of;
 use crate::cli::Context;
-use crate::error::{Error, Result};
-use crate::import::Client;
-use crate::import::hook::{Hook, install, record, uninstall, work};
-use crate::store::Ticket;
+use crate::cli::output::Output;
+use crate::error::Result;
+use crate::ops::hook::{
+    Client, HookRequest, InstalledHooks, SettingsEdit, UninstallHooksRequest, install_hooks,
+    record_hook_call, run_hook_worker, uninstall_hooks,
+};
 use crate::text::clean;
 
 #[derive(clap::Subcommand)]
 pub(in crate::cli) enum Args {
     /// Add the hooks to this folder's settings for the client, keeping what is there
-    Install(Settings),
+    Install(RecordingArgs),
     /// Take the hooks out again
-    Uninstall(Place),
+    Uninstall(ProjectArgs),
     /// Take one call from the client on standard input; this is what the hooks run
-    Record(Settings),
+    Record(RecordingArgs),
+    // The background process that `record` starts.
     #[command(hide = true)]
     Work {
         #[command(flatten)]
-        settings: Settings,
+        recording: RecordingArgs,
         #[arg(long)]
         ticket: String,
     },
 }
 
 #[derive(clap::Args)]
-pub(in crate::cli) struct Place {
+pub(in crate::cli) struct ProjectArgs {
     /// The agent to record
     #[arg(value_parser = one_of(&Client::ALL, Client::name))]
     client: Client,
@@ -39,68 +42,62 @@ pub(in crate::cli) struct Place {
 }
 
 #[derive(clap::Args)]
-pub(in crate::cli) struct Settings {
+pub(in crate::cli) struct RecordingArgs {
     #[command(flatten)]
-    place: Place,
+    target: ProjectArgs,
     /// Keep prompts, arguments, outputs and changed files, with secrets masked; a checkout needs them
     #[arg(long)]
     content: bool,
 }
 
-impl Place {
-    fn folder(&self) -> Result<PathBuf> {
-        let folder = self.project.canonicalize().ok().filter(|folder| folder.is_dir());
-        folder
-            .ok_or_else(|| Error::refused(format!("there is no folder {}", self.project.display())))
+impl RecordingArgs {
+    fn request(&self) -> HookRequest {
+        HookRequest {
+            client: self.target.client,
+            project: self.target.project.clone(),
+            keep_content: self.content,
+        }
     }
 }
 
-impl Settings {
-    fn hook(&self, project: PathBuf) -> Hook {
-        Hook { client: self.place.client, project, keep_content: self.content }
-    }
-
-    /// A project that has been moved must not stop the recording.
-    fn installed(&self) -> Hook {
-        self.hook(self.place.folder().unwrap_or_else(|_| self.place.project.clone()))
-    }
-}
-
-pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     match args {
-        Args::Install(settings) => {
-            let hook = settings.hook(settings.place.folder()?);
-            let keeps_content = hook.keep_content || store.config()?.content;
-            let edited = install(store, &hook)?;
-            let done = if edited.changed { "Installed in" } else { "Already in" };
-            writeln!(out, "{done} {}", clean(&edited.file.display().to_string()))?;
-            if hook.client == Client::Codex && edited.changed {
-                out.note("Codex passes over a hook until you approve it: start `codex` here, trust the project, and review the hooks");
-            }
-            if !keeps_content {
-                out.note("prompts, outputs and files will not be kept, so a fork cannot resume the agent; --content keeps them");
-            }
-            out.hint("sessions that start here from now on are recorded; `agentlog diagnose` examines the last one");
-            Ok(())
+        Args::Install(recording) => {
+            let request = recording.request();
+            let installed = install_hooks(&mut context.ops(), &request)?;
+            print_installed(context.out, request.client, &installed)
         }
-        Args::Uninstall(place) => {
-            let edited = uninstall(place.client, &place.folder()?)?;
-            let done = if edited.changed { "Removed from" } else { "There were none in" };
-            writeln!(out, "{done} {}", clean(&edited.file.display().to_string()))
+        Args::Uninstall(ProjectArgs { client, project }) => {
+            let request = UninstallHooksRequest { client: *client, project: project.clone() };
+            let edit = uninstall_hooks(&mut context.ops(), &request)?;
+            let done = if edit.changed { "Removed from" } else { "There were none in" };
+            print_edit(context.out, done, &edit)
         }
-        // The client shows this message to the user, and goes on.
-        Args::Record(settings) => match record(store, &settings.installed(), io::stdin()) {
-            Ok(None) => Ok(()),
-            Ok(Some(warning)) => {
-                out.json(&json!({ "systemMessage": format!("agentlog: {warning}") }))
+        Args::Record(recording) => {
+            match record_hook_call(&mut context.ops(), &recording.request(), &mut io::stdin()) {
+                Some(reply) => context.out.json(&reply),
+                None => Ok(()),
             }
-            Err(error) => {
-                out.json(&json!({ "systemMessage": format!("agentlog could not record: {error}") }))
-            }
-        },
-        Args::Work { settings, ticket } => {
-            let ticket = Ticket::parse(ticket).ok_or_else(|| Error::usage("that is no ticket"))?;
-            work(store, &settings.installed(), &ticket, io::stdin())
+        }
+        Args::Work { recording, ticket } => {
+            run_hook_worker(&mut context.ops(), &recording.request(), ticket, &mut io::stdin())
         }
     }
+}
+
+fn print_installed(out: &mut Output, client: Client, installed: &InstalledHooks) -> Result<()> {
+    let edit = &installed.edit;
+    print_edit(out, if edit.changed { "Installed in" } else { "Already in" }, edit)?;
+    if client == Client::Codex && edit.changed {
+        out.note("Codex passes over a hook until you approve it: start `codex` here, trust the project, and review the hooks");
+    }
+    if !installed.keeps_content {
+        out.note("prompts, outputs and files will not be kept, so a fork cannot resume the agent; --content keeps them");
+    }
+    out.hint("sessions that start here from now on are recorded; `agentlog diagnose` examines the last one");
+    Ok(())
+}
+
+fn print_edit(out: &mut Output, done: &str, edit: &SettingsEdit) -> Result<()> {
+    writeln!(out, "{done} {}", clean(&edit.file.display().to_string()))
 }

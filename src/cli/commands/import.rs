@@ -1,13 +1,14 @@
+//! `agentlog import`
+
 use std::path::PathBuf;
 
-use crate::cli::meter::Meter;
+use crate::cli::output::Output;
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
-use crate::import::hook::record_lost;
-use crate::import::{Imported, Progress, import};
+use crate::ops::import::{ImportReport, ImportRequest, ImportedSession, import};
 use crate::text::counted;
 
-const MAX_WARNINGS: usize = 20;
+const MAX_PRINTED_WARNINGS: usize = 20;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -21,39 +22,42 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
-    let mut meter = Meter::new();
-    let report = import(store, &args.paths, args.content, &mut |progress| match progress {
-        Progress::Searching(files) => meter.show("looking at files", files, None),
-        Progress::Importing { done, of } => meter.show("importing files", done, Some(of)),
-    });
-    drop(meter);
-    let report = report?;
-    record_lost(store)?;
-    for problem in report.problems.iter().take(MAX_WARNINGS) {
-        let line = problem.line.map_or(String::new(), |line| format!(" line {line}:"));
-        out.warn(format_args!("{}:{line} {}", problem.file, problem.message));
-    }
-    if let Some(more @ 1..) = report.problem_count.checked_sub(MAX_WARNINGS as u64) {
-        out.warn(format_args!(
-            "{} like these; --json lists the first 1,000",
-            counted(more, "more warning")
-        ));
-    }
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let request = ImportRequest { paths: args.paths.clone(), keep_content: args.content };
+    let report = import(&mut context.ops(), &request)?;
+    let out = &mut *context.out;
+    print_warnings(out, &report);
     if args.format.json {
         out.json(&report)?;
-        return out.fail_with(report.failures);
+    } else {
+        print_sessions(out, &report)?;
     }
-    for imported in &report.sessions {
-        writeln!(out, "{}  {}  {}", imported.session_id, imported.format, summary(imported))?;
+    out.fail_with(report.failures.into_iter().map(|failure| failure.error).collect())
+}
+
+fn print_warnings(out: &mut Output, report: &ImportReport) {
+    for warning in report.warnings.iter().take(MAX_PRINTED_WARNINGS) {
+        let line = warning.line.map_or(String::new(), |line| format!(" line {line}:"));
+        out.warn(format_args!("{}:{line} {}", warning.file.display(), warning.message));
     }
-    if let [first, ..] = &report.skipped[..] {
-        let count = counted(report.skipped.len(), "file");
+    if let Some(more @ 1..) = report.warning_count.checked_sub(MAX_PRINTED_WARNINGS as u64) {
+        let more = counted(more, "more warning");
+        out.warn(format_args!("{more} like these; --json lists the first 1,000"));
+    }
+}
+
+fn print_sessions(out: &mut Output, report: &ImportReport) -> Result<()> {
+    for session in &report.sessions {
+        writeln!(out, "{}  {}  {}", session.session_id, session.format, summary(session))?;
+    }
+    if let Some(first) = report.skipped_files.first() {
         out.note(format_args!(
-            "passed over {count} in no known format, such as {first}; --json lists them"
+            "passed over {} in no known format, such as {}; --json lists them",
+            counted(report.skipped_files.len(), "file"),
+            first.display()
         ));
     }
-    if report.sessions.iter().any(|imported| imported.new_events > 0) && !report.content_kept {
+    if report.sessions.iter().any(|session| session.new_events > 0) && !report.content_kept {
         out.note(
             "prompts, arguments and outputs were not kept; import again with --content to add them",
         );
@@ -61,26 +65,24 @@ pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> 
     match &report.sessions[..] {
         [] => {}
         [only] => {
-            out.hint(format_args!("`agentlog replay -s {}` shows what happened", only.session_id))
+            out.hint(format_args!("`agentlog replay -s {}` shows what happened", only.session_id));
         }
         _ => out.hint("`agentlog replay -s SESSION` shows what happened in one"),
     }
-    out.fail_with(report.failures)
+    Ok(())
 }
 
-fn summary(imported: &Imported) -> String {
-    let added = format!(
-        "{} in {}",
-        counted(imported.new_steps, "step"),
-        counted(imported.new_events, "event")
-    );
-    let events = match &imported.parent {
+/// What a session gained, in a few words.
+fn summary(session: &ImportedSession) -> String {
+    let steps = counted(session.new_steps, "step");
+    let added = format!("{steps} in {}", counted(session.new_events, "event"));
+    let events = match &session.parent {
         Some(parent) => format!("new fork of {parent}: {added}"),
-        None if imported.created => format!("new session: {added}"),
-        None if imported.new_events > 0 => format!("added {added}"),
+        None if session.created => format!("new session: {added}"),
+        None if session.new_events > 0 => format!("added {added}"),
         None => "no new events".to_owned(),
     };
-    match imported.content_added {
+    match session.content_added {
         0 => events,
         count => format!("{events}; filled in {} of content", counted(count, "item")),
     }

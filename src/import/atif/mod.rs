@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 pub(super) use self::files::{detect, drop_referenced};
-use super::Report;
+use super::ImportReport;
 use super::document::Thread;
 use super::item::{CONTEXT_ADDED, Item, Origin};
 use super::raw::{Object, Raw};
@@ -17,7 +17,7 @@ const MAX_DEPTH: usize = 32;
 /// A step that an agent's own code took, with no model call.
 const DISPATCHED: &str = "action_dispatched";
 
-pub(super) fn parse(entry: &Entry, document: &Object<'_>, report: &mut Report) -> Vec<Item> {
+pub(super) fn parse(entry: &Entry, document: &Object<'_>, report: &mut ImportReport) -> Vec<Item> {
     let opened = entry.file.canonicalize().into_iter().collect();
     let mut reader = Reader { thread: Thread::default(), report, opened };
     reader.agent(entry, document, "", 0);
@@ -26,7 +26,7 @@ pub(super) fn parse(entry: &Entry, document: &Object<'_>, report: &mut Report) -
 
 struct Reader<'r> {
     thread: Thread,
-    report: &'r mut Report,
+    report: &'r mut ImportReport,
     opened: HashSet<PathBuf>,
 }
 
@@ -94,7 +94,7 @@ impl Reader<'_> {
             let message = format!(
                 "no step refers to the embedded subagent {id}, so it is kept as a source record and not counted"
             );
-            self.report.problem(&entry.file, None, message);
+            self.report.warn(&entry.file, None, message);
             let (origin, key) = (Origin { entry, time: None }, format!("{prefix}.embedded:{id}"));
             self.thread.items.push(origin.source_part("subagent_trajectory", key, Some(child)));
         }
@@ -113,7 +113,7 @@ impl Reader<'_> {
             },
         };
         let message = format!("the {what} {name} {problem}, so its steps are left out");
-        self.report.problem(&referrer.file, None, message);
+        self.report.warn(&referrer.file, None, message);
         None
     }
 
@@ -132,7 +132,7 @@ impl Reader<'_> {
         if !["user", "agent", "system"].contains(&source.as_str()) {
             let message =
                 format!("step {} has no known `source`, and is taken for the system's", here.key);
-            self.report.problem(&here.origin.entry.file, None, message);
+            self.report.warn(&here.origin.entry.file, None, message);
         }
         let item = match source.as_str() {
             "user" => here.step(Kind::TaskAssigned, here.key).content("prompt", message),
@@ -207,7 +207,7 @@ impl Reader<'_> {
         if path.is_none() {
             let message =
                 format!("the subagent {wanted} is not embedded, so its steps are left out");
-            self.report.problem(&here.origin.entry.file, None, message);
+            self.report.warn(&here.origin.entry.file, None, message);
         }
         match path.and_then(|path| self.open(here.origin.entry, &path, "subagent's file")) {
             Some(entry) => {
@@ -236,7 +236,7 @@ impl Reader<'_> {
         match child {
             Some(_) if here.depth >= MAX_DEPTH => {
                 let message = "subagents nested past the limit of 32 are left out";
-                self.report.problem(&here.origin.entry.file, None, message);
+                self.report.warn(&here.origin.entry.file, None, message);
             }
             Some((entry, document)) => self.agent(entry, document, &id, here.depth + 1),
             None => {}

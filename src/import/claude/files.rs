@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use crate::event::Digest;
-use crate::import::Report;
+use crate::import::ImportReport;
 use crate::import::raw::Object;
 use crate::import::survey::{Format, Subagent, Survey, stem};
 use crate::import::transcript::Transcript;
@@ -61,7 +61,8 @@ fn mentions_session(path: &Path, session: &str) -> bool {
     let Ok(mut transcript) = Transcript::open(path) else {
         return false;
     };
-    let mut entries = std::iter::from_fn(|| transcript.next(&mut Report::default()).ok().flatten());
+    let mut entries =
+        std::iter::from_fn(|| transcript.next(&mut ImportReport::default()).ok().flatten());
     entries.any(|entry| {
         entry.json.contains(session)
             && Object::parse(&entry.json).name("sessionId").is_some_and(|id| id == session)
@@ -71,7 +72,7 @@ fn mentions_session(path: &Path, session: &str) -> bool {
 /// Adds each transcript's subagents: without them, their faults could never reach its steps.
 ///
 /// They are `agent-<id>.jsonl`, beside it or under `<session>/subagents/`.
-pub(in crate::import) fn add_subagents_beside(found: &mut Vec<Survey>, report: &mut Report) {
+pub(in crate::import) fn add_subagents_beside(found: &mut Vec<Survey>, report: &mut ImportReport) {
     let mut wanted = BTreeMap::<(PathBuf, usize), HashSet<String>>::new();
     for file in
         found.iter().filter(|file| file.format == Format::ClaudeCode && file.subagent.is_none())
@@ -96,7 +97,7 @@ pub(in crate::import) fn add_subagents_beside(found: &mut Vec<Survey>, report: &
                 Ok(file) => found.extend(
                     file.filter(|file| file.subagent.is_some() && sessions.contains(&file.session)),
                 ),
-                Err(error) => report.problem(&path, None, error),
+                Err(error) => report.warn(&path, None, error),
             }
         }
     }

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 pub(super) use self::files::{add_subagents_beside, detect};
 use self::subagents::Agent;
 use self::tools::Call;
-use super::Report;
+use super::ImportReport;
 use super::item::{CONTEXT_ADDED, Counter, Item, Origin, Siblings, numbered};
 use super::raw::{Object, Raw};
 use super::sink::Sink;
@@ -31,7 +31,7 @@ const INJECTED: [(&str, &str); 6] = [
     ("[Request interrupted", "interruption"),
 ];
 
-pub(super) fn read(group: &Group, sink: &mut Sink<'_>, report: &mut Report) -> Result<()> {
+pub(super) fn read(group: &Group, sink: &mut Sink<'_>, report: &mut ImportReport) -> Result<()> {
     let mut reader = Reader {
         sink,
         report,
@@ -79,7 +79,7 @@ struct Response {
 
 struct Reader<'r, 's> {
     sink: &'r mut Sink<'s>,
-    report: &'r mut Report,
+    report: &'r mut ImportReport,
     session: &'r str,
     /// Whether there are only subagents' files, without their parent's.
     is_alone: bool,

@@ -139,7 +139,7 @@ impl Reader<'_, '_> {
             let message = format!(
                 "no transcript of subagent {id} was found, so only its task and result are recorded"
             );
-            self.report.problem(&origin.entry.file, Some(origin.entry.line), message);
+            self.report.warn(&origin.entry.file, Some(origin.entry.line), message);
         }
         let call = self.agents.get(id).and_then(|agent| self.calls.get(&agent.caller.as_ref()?.0));
         self.spawn(Origin { time: call.and_then(|call| call.time).or(origin.time), ..origin }, id)

@@ -13,7 +13,7 @@ pub(super) use self::files::{detect, put_subagents_with_root, with_relatives};
 pub(super) use self::responses::usage_of;
 use self::responses::{Meter, Response};
 use self::tools::Call;
-use super::Report;
+use super::ImportReport;
 use super::item::{CONTEXT_ADDED, Counter, Item, Origin, Siblings};
 use super::raw::Object;
 use super::sink::Sink;
@@ -45,7 +45,7 @@ const REPEATS: [&str; 9] = [
     "context_compacted",
 ];
 
-pub(super) fn read(group: &Group, sink: &mut Sink<'_>, report: &mut Report) -> Result<()> {
+pub(super) fn read(group: &Group, sink: &mut Sink<'_>, report: &mut ImportReport) -> Result<()> {
     let mut inherited = HashMap::<_, Vec<_>>::default();
     for (key, _) in
         sink.ledger().by_key.iter().filter(|(_, at)| sink.ledger().events[**at].inherited)
@@ -104,7 +104,7 @@ struct SubagentOf {
 
 struct Reader<'r, 's> {
     sink: &'r mut Sink<'s>,
-    report: &'r mut Report,
+    report: &'r mut ImportReport,
     /// The keys that this session inherits, under what they are without their thread.
     inherited: HashMap<String, Vec<String>>,
     threads: Vec<Thread>,

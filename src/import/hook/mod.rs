@@ -14,8 +14,8 @@ use std::process::{Command, Stdio};
 
 use serde::Deserialize;
 
-pub(crate) use self::settings::{install, uninstall};
-pub(crate) use self::worker::{record_lost, work};
+pub(crate) use self::settings::{SettingsEdit, install, uninstall};
+pub(crate) use self::worker::{record_call, record_lost_calls};
 use super::live::Client;
 use super::target::session_named;
 use crate::error::{Error, Result};
@@ -23,13 +23,13 @@ use crate::event::MAX_CONTENT_BYTES;
 use crate::store::{self, Store};
 
 /// What was settled when the hooks were installed.
-pub(crate) struct Hook {
+pub(crate) struct HookConfig {
     pub(crate) client: Client,
     pub(crate) project: PathBuf,
     pub(crate) keep_content: bool,
 }
 
-impl Hook {
+impl HookConfig {
     /// The command line of `hook <verb>`, from the program on.
     fn words(&self, store: &Store, verb: &str) -> Result<Vec<PathBuf>> {
         let find = |what: &Path, cause| Error::io("find", what, cause);
@@ -81,7 +81,11 @@ impl Notice {
 }
 
 /// Takes one call from the client. Returns a warning for the user, if there is one to give.
-pub(crate) fn record(store: &Store, hook: &Hook, input: impl Read) -> Result<Option<String>> {
+pub(crate) fn accept_call(
+    store: &Store,
+    hook: &HookConfig,
+    input: impl Read,
+) -> Result<Option<String>> {
     let called = store::now();
     let (notice, text) = Notice::read(input)?;
     let event = notice.hook_event_name.as_str();

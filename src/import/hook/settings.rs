@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Hook;
+use super::HookConfig;
 use crate::error::{Error, Result};
 use crate::import::live::Client;
 use crate::store::Store;
@@ -27,12 +27,12 @@ enum Node {
     Other(Value),
 }
 
-pub(crate) struct Edited {
+pub(crate) struct SettingsEdit {
     pub(crate) file: PathBuf,
     pub(crate) changed: bool,
 }
 
-pub(crate) fn install(store: &Store, hook: &Hook) -> Result<Edited> {
+pub(crate) fn install(store: &Store, hook: &HookConfig) -> Result<SettingsEdit> {
     let words = hook.words(store, "record")?;
     let words = words.iter().map(|word| word.to_str()).collect::<Option<Vec<_>>>();
     let command = words.and_then(|words| shlex::try_join(words).ok()).ok_or_else(|| {
@@ -66,7 +66,7 @@ pub(crate) fn install(store: &Store, hook: &Hook) -> Result<Edited> {
     })
 }
 
-pub(crate) fn uninstall(client: Client, project: &Path) -> Result<Edited> {
+pub(crate) fn uninstall(client: Client, project: &Path) -> Result<SettingsEdit> {
     edit(client, project, |events| {
         events.retain(|_, groups| match groups {
             Node::List(groups) => !(remove_ours(groups) && groups.is_empty()),
@@ -101,7 +101,7 @@ fn edit(
     client: Client,
     project: &Path,
     change: impl FnOnce(&mut IndexMap<String, Node>) -> Result<()>,
-) -> Result<Edited> {
+) -> Result<SettingsEdit> {
     // The command holds this machine's paths, so for Claude Code it goes in the personal file.
     let file = project.join(match client {
         Client::ClaudeCode => ".claude/settings.local.json",
@@ -127,14 +127,14 @@ fn edit(
     let mut events = before.clone();
     change(&mut events).map_err(refuse)?;
     if events == before {
-        return Ok(Edited { file, changed: false });
+        return Ok(SettingsEdit { file, changed: false });
     }
     match events.is_empty() {
         true => settings.shift_remove("hooks"),
         false => settings.insert("hooks".into(), Node::Object(events)),
     };
     save(&file, &settings).map_err(|cause| Error::io("write", &file, cause))?;
-    Ok(Edited { file, changed: true })
+    Ok(SettingsEdit { file, changed: true })
 }
 
 /// The client may read the file at any moment, so it is replaced in one step. A link stays a link.

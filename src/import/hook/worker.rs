@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::listing::Listing;
 use super::snapshot::{self, Occasion, Place};
-use super::{Hook, Notice};
+use super::{HookConfig, Notice};
 use crate::error::{Error, Result};
 use crate::event::Effects;
 use crate::import::live::{Client, Gap, Live};
@@ -19,7 +19,12 @@ const MAX_TRIES: u32 = 30;
 const PATIENCE: Duration = Duration::from_secs(600);
 
 /// On an error the ticket stays, as the record that something was not recorded.
-pub(crate) fn work(store: &Store, hook: &Hook, ticket: &Ticket, input: impl Read) -> Result<()> {
+pub(crate) fn record_call(
+    store: &Store,
+    hook: &HookConfig,
+    ticket: &Ticket,
+    input: impl Read,
+) -> Result<()> {
     let (notice, text) = Notice::read(input)?;
     let config = store.config()?;
     let keep_content = hook.keep_content || config.content;
@@ -35,7 +40,7 @@ pub(crate) fn work(store: &Store, hook: &Hook, ticket: &Ticket, input: impl Read
     if is_superseded && notice.transcript().is_some() {
         return store.return_ticket(ticket);
     }
-    record_lost(store)?;
+    record_lost_calls(store)?;
     let (occasion, listing) = listing.unzip();
     let mut tries = 0..MAX_TRIES;
     let (mut live, place) = loop {
@@ -104,7 +109,7 @@ fn settle(transcript: Option<&Path>, ticket: &Ticket) {
 }
 
 /// Turns each lost ticket into a gap in its session's log.
-pub(crate) fn record_lost(store: &Store) -> Result<()> {
+pub(crate) fn record_lost_calls(store: &Store) -> Result<()> {
     for (ticket, cause) in store.lost_tickets() {
         if let Some(client) = Client::ALL.into_iter().find(|it| it.name() == ticket.client) {
             // What the lost process knew of the files may not be what the log knows.

@@ -10,9 +10,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use self::conventions::Role;
-pub(crate) use self::receiver::{file_waiting_traces, receive_traces};
+pub(crate) use self::receiver::{TraceFiling, file_waiting_traces, receive_traces};
 use self::span::Span;
-use super::Report;
+use super::ImportReport;
 use super::item::Item;
 use super::ledger::Ledger;
 use super::raw::Object;
@@ -44,7 +44,7 @@ pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
 pub(super) fn import(
     importer: &mut Importer<'_>,
     group: &Group,
-    report: &mut Report,
+    report: &mut ImportReport,
 ) -> Result<()> {
     let (mut window, mut bytes) = (Traces::new(), 0);
     for file in group.transcripts() {
@@ -62,11 +62,11 @@ pub(super) fn import(
     import_traces(importer, group.first(), window, report)
 }
 
-fn take_spans(export: &Entry, traces: &mut Traces, report: &mut Report) {
+fn take_spans(export: &Entry, traces: &mut Traces, report: &mut ImportReport) {
     for span in span::spans(export) {
         match span {
             Some(span) => traces.entry(span.trace.clone()).or_default().push(span),
-            None => report.problem(&export.file, Some(export.line), "skipped a span with no ids"),
+            None => report.skip(&export.file, Some(export.line), "skipped a span with no ids"),
         }
     }
 }
@@ -75,7 +75,7 @@ fn import_traces(
     importer: &Importer<'_>,
     file: &Survey,
     traces: Traces,
-    report: &mut Report,
+    report: &mut ImportReport,
 ) -> Result<()> {
     let homes: Vec<_> = traces.iter().map(|(trace, spans)| session_of(trace, spans)).collect();
     importer.claim(Some(traces.keys().chain(&homes).map(String::as_str).collect()));
@@ -94,7 +94,7 @@ fn import_traces(
                     "trace {trace} was begun apart from its conversation, so a fault in it will not taint {conversation}; import both parts at once to join them"
                 )
             };
-            report.problem(&file.path, None, message);
+            report.warn(&file.path, None, message);
         }
         sessions.entry(session).or_default().extend(spans);
     }
@@ -110,7 +110,7 @@ fn import_spans(
     survey: &Survey,
     spans: Vec<Span>,
     gap: impl FnOnce(&Ledger, &[Item]) -> Option<Item>,
-    report: &mut Report,
+    report: &mut ImportReport,
 ) -> Result<()> {
     let mut sink = importer.sink(&importer.session_for(survey, report)?, survey)?;
     sink.follow_loose_ends();

@@ -13,7 +13,7 @@ use super::span::{self, Span};
 use super::{Traces, import_spans, session_of, take_spans};
 use crate::error::{Error, Result};
 use crate::event::{Digest, Drafter, GAP};
-use crate::import::Report;
+use crate::import::ImportReport;
 use crate::import::item::{Item, Origin};
 use crate::import::ledger::Ledger;
 use crate::import::raw::Object;
@@ -21,6 +21,20 @@ use crate::import::survey::{Format, Survey};
 use crate::import::target::Importer;
 use crate::import::transcript::Entry;
 use crate::store::{self, Store};
+
+/// What went wrong while traces were filed in their sessions.
+pub(crate) struct TraceFiling {
+    pub(crate) problems: Vec<crate::import::report::ImportWarning>,
+    /// One error for each trace or session that goes on waiting.
+    pub(crate) failures: Vec<Error>,
+}
+
+impl From<ImportReport> for TraceFiling {
+    fn from(report: ImportReport) -> Self {
+        let failures = report.failures.into_iter().map(Error::from).collect();
+        Self { problems: report.warnings, failures }
+    }
+}
 
 /// What is remembered of a trace that has been filed, for its retries and its stragglers.
 #[derive(Default, Serialize, Deserialize)]
@@ -63,7 +77,7 @@ impl Trace {
 }
 
 /// Returns how many spans were rejected. The rest are durable, even if the report has failures.
-pub(crate) fn receive_traces(store: &Store, json: &str) -> Result<(u64, Report)> {
+pub(crate) fn receive_traces(store: &Store, json: &str) -> Result<(u64, TraceFiling)> {
     serde_json::from_str::<IgnoredAny>(json)
         .map_err(|cause| Error::refused(format!("the body is not valid JSON: {cause}")))?;
     let export = Entry { json: json.trim_start().to_owned(), ..Entry::default() };
@@ -73,12 +87,12 @@ pub(crate) fn receive_traces(store: &Store, json: &str) -> Result<(u64, Report)>
             "the body is no OTLP export: it needs lists of `resourceSpans`, `scopeSpans` and `spans`",
         ));
     }
-    let (mut traces, mut rejected) = (Traces::new(), Report::default());
+    let (mut traces, mut rejected) = (Traces::new(), ImportReport::default());
     take_spans(&export, &mut traces, &mut rejected);
     let config = store.config()?;
     let (drafter, mut whole) = (Drafter::new(config.masker), Vec::new());
     let _lock = store.lock_imports()?;
-    let mut report = Report::default();
+    let mut report = ImportReport::default();
     for (id, mut spans) in traces {
         let key = Digest::of(id.as_bytes());
         let filed = Filed::of(store, key)?;
@@ -93,19 +107,19 @@ pub(crate) fn receive_traces(store: &Store, json: &str) -> Result<(u64, Report)>
         if store.incoming().hold(key, &json, spans.iter().any(is_root))? {
             match Trace::held(store, key, filed) {
                 Ok(trace) => whole.extend(Some(trace).filter(Trace::is_whole)),
-                Err(error) => report.failures.push(error),
+                Err(error) => report.fail(store.root(), error),
             }
         }
     }
     file(store, whole, &mut report)?;
-    Ok((rejected.problem_count, report))
+    Ok((rejected.warning_count, report.into()))
 }
 
 /// Files, as far as they go, the traces that have gained nothing for `idle`.
-pub(crate) fn file_waiting_traces(store: &Store, idle: Duration) -> Result<Report> {
-    let mut report = Report::default();
+pub(crate) fn file_waiting_traces(store: &Store, idle: Duration) -> Result<TraceFiling> {
+    let mut report = ImportReport::default();
     if store.incoming().waiting(idle)?.is_empty() {
-        return Ok(report);
+        return Ok(report.into());
     }
     let _lock = store.lock_imports()?;
     // They are filed together, so that those of one conversation are put in order.
@@ -113,14 +127,14 @@ pub(crate) fn file_waiting_traces(store: &Store, idle: Duration) -> Result<Repor
     for key in store.incoming().waiting(idle)? {
         match Filed::of(store, key).and_then(|filed| Trace::held(store, key, filed)) {
             Ok(trace) => due.push(trace),
-            Err(error) => report.failures.push(error),
+            Err(error) => report.fail(store.root(), error),
         }
     }
-    file(store, due, &mut report).map(|()| report)
+    file(store, due, &mut report).map(|()| report.into())
 }
 
 /// A trace that cannot be filed goes on waiting.
-fn file(store: &Store, traces: Vec<Trace>, report: &mut Report) -> Result<()> {
+fn file(store: &Store, traces: Vec<Trace>, report: &mut ImportReport) -> Result<()> {
     let (config, mut quiet) = (store.config()?, store.reopen());
     quiet.keep_current();
     let importer = Importer::new(&quiet, config.masker, config.content);
@@ -136,7 +150,9 @@ fn file(store: &Store, traces: Vec<Trace>, report: &mut Report) -> Result<()> {
     }
     for (session, traces) in sessions {
         let outcome = file_in(&importer, &session, traces, report);
-        report.failures.extend(outcome.err().map(|it| it.at("spans are waiting to be filed")));
+        if let Err(error) = outcome {
+            report.fail(store.root(), error.at("spans are waiting to be filed"));
+        }
     }
     Ok(())
 }
@@ -145,7 +161,7 @@ fn file_in(
     importer: &Importer<'_>,
     session: &str,
     mut traces: Vec<Trace>,
-    report: &mut Report,
+    report: &mut ImportReport,
 ) -> Result<()> {
     let (root, format, blank) = (importer.store.root(), Format::Otlp, Entry::default());
     let survey = |session: &str, started| Survey {

@@ -1,7 +1,7 @@
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use super::{check_growth, import, jsonl, time};
+use super::{check_growth, import_paths, jsonl, time};
 use crate::testing::Scratch;
 
 /// Writes the records of one agent. Each is the child of the one before, a second later.
@@ -120,7 +120,7 @@ fn delegating() -> (Script, Script) {
 #[test]
 fn calls_are_paired_and_linked_through_compaction() {
     let scratch = Scratch::new();
-    assert_eq!(scratch.import(scratch.input("t.jsonl", working_session().text())).problem_count, 0);
+    assert_eq!(scratch.import(scratch.input("t.jsonl", working_session().text())).warning_count, 0);
     assert_snapshot!(scratch.outline("s"), @"
     ask task_assigned <
     m1 llm_called < ask
@@ -197,7 +197,7 @@ fn a_subagent_is_linked_both_ways_wherever_its_records_are() {
     ] {
         let scratch = Scratch::new();
         child_file.map(|name| scratch.input(name, child.text()));
-        assert_eq!(scratch.import(scratch.input("s.jsonl", main)).problem_count, 0);
+        assert_eq!(scratch.import(scratch.input("s.jsonl", main)).warning_count, 0);
         assert_eq!([&scratch.totals()["llm_calls"], &scratch.totals()["tokens"]["output"]], [4, 4]);
         outlines.push(scratch.outline("s"));
     }
@@ -263,7 +263,7 @@ fn a_subagent_imported_apart_is_marked_as_unlinked() {
             let path = scratch.input(second.0, second.1.text());
             let report =
                 if import_second_alone { scratch.import(path) } else { scratch.import_all() };
-            assert!(report.problems[0].message.contains("apart from its parent"));
+            assert!(report.warnings[0].message.contains("apart from its parent"));
             assert_eq!(scratch.view("s").graph.unlinked_agents().collect::<Vec<_>>(), ["kid"]);
             assert_eq!(scratch.totals()["llm_calls"], 4);
         }
@@ -279,7 +279,7 @@ fn a_copied_history_becomes_a_fork_and_counts_once() {
     let scratch = Scratch::new();
     scratch.import(scratch.input("s.jsonl", original.text()));
     let report = scratch.import(scratch.input("t.jsonl", copy(&shared)));
-    assert_eq!(report.problems[0].message, "every step of it is already in session s");
+    assert_eq!(report.warnings[0].message, "every step of it is already in session s");
     scratch.import(scratch.input("t.jsonl", copy(&shared.clone().prompt("other", "b").say("m3"))));
     assert_snapshot!(scratch.outline("t"), @"
     ask task_assigned <
@@ -312,7 +312,7 @@ fn of_two_copies_the_one_with_the_subagents_is_the_original() {
     scratch.input("a.jsonl", copy);
     scratch.input("s.jsonl", original.text());
     scratch.input("agent-kid.jsonl", child.text());
-    assert_eq!(scratch.import_all().problem_count, 0);
+    assert_eq!(scratch.import_all().warning_count, 0);
     assert!(scratch.outline("a").starts_with(&scratch.outline("s")));
     assert!(scratch.outline("a").contains("task:returned result_received Succeeded < k2\n"));
 }
@@ -373,17 +373,17 @@ fn a_bad_line_costs_only_itself() {
     let report = scratch.import(scratch.input("t.jsonl", text));
     assert_eq!(scratch.texts("s", "prompt"), ["text1", "text2", "text4", "text5", "cut \u{fffd}"]);
     assert_eq!(
-        report.problems.iter().map(|problem| problem.line.unwrap()).collect::<Vec<_>>(),
+        report.warnings.iter().map(|problem| problem.line.unwrap()).collect::<Vec<_>>(),
         [2, 3, 4, 6]
     );
-    assert!(report.problems[3].message.contains("import again"));
+    assert!(report.warnings[3].message.contains("import again"));
 }
 
 #[test]
 fn a_line_of_fifteen_megabytes_is_read_whole() {
     let script = Script::new(None, 0).prompt("ask", &"#".repeat(15 << 20)).say("m");
     let scratch = Scratch::new();
-    assert_eq!(scratch.import(scratch.input("t.jsonl", script.text())).problem_count, 0);
+    assert_eq!(scratch.import(scratch.input("t.jsonl", script.text())).warning_count, 0);
     assert_eq!(scratch.events("s")[1]["content"]["prompt"]["size"], 15 << 20);
     assert_eq!(scratch.outline("s"), "ask task_assigned <\nm llm_called < ask\n");
 }
@@ -408,7 +408,7 @@ fn content_is_kept_only_when_asked_and_secrets_never() {
     );
     let scratch = Scratch::new();
     let path = scratch.input("t.jsonl", script.text());
-    import(&scratch.store, std::slice::from_ref(&path), false, &mut drop).unwrap();
+    import_paths(&scratch.store, std::slice::from_ref(&path), false, &mut drop).unwrap();
     let all: Vec<_> =
         scratch.files("").iter().flat_map(|file| std::fs::read(file).unwrap()).collect();
     assert!(

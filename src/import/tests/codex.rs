@@ -96,7 +96,7 @@ fn working_session() -> String {
 fn calls_usage_and_failures_are_each_counted_once() {
     let scratch = Scratch::new();
     let packed = zstd::encode_all(working_session().as_bytes(), 1).unwrap();
-    assert_eq!(scratch.import(scratch.input("t.jsonl.zst", packed)).problem_count, 0);
+    assert_eq!(scratch.import(scratch.input("t.jsonl.zst", packed)).warning_count, 0);
     assert_snapshot!(scratch.outline("s"), @"
     context#1 context_added <
     prompt#1 task_assigned < context#1
@@ -210,7 +210,7 @@ fn a_subagent_joins_its_parents_session_without_its_replayed_history() {
     let scratch = Scratch::new();
     scratch.input("p.jsonl", &parent);
     scratch.input("kid.jsonl", &child);
-    assert_eq!(scratch.import_all().problem_count, 0);
+    assert_eq!(scratch.import_all().warning_count, 0);
     assert_snapshot!(scratch.outline("p"), @"
     prompt#1 task_assigned <
     spawn:response llm_called < prompt#1

@@ -1,7 +1,7 @@
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use super::{import, jsonl};
+use super::{import_paths, jsonl};
 use crate::testing::Scratch;
 
 fn trajectory(steps: Value) -> Value {
@@ -93,7 +93,7 @@ fn a_subagent_is_linked_both_ways_whether_embedded_or_in_a_file() {
     filed.input("sub/c.json", child.to_string());
     for scratch in [&embedded, &filed] {
         let report = scratch.import_all();
-        assert_eq!((report.sessions.len(), report.problem_count), (1, 0));
+        assert_eq!((report.sessions.len(), report.warning_count), (1, 0));
         assert_eq!(counts(scratch), json!([3, 210, 90, 30]));
     }
     assert_eq!(embedded.outline("s"), filed.outline("s"));
@@ -114,7 +114,7 @@ fn a_reference_never_leads_out_of_its_folder_and_a_late_subagent_is_marked() {
     for (folder, path) in [("up", "../outside.json"), ("absolute", outside.to_str().unwrap())] {
         let parent = delegating(json!({ "trajectory_path": path }));
         let report = scratch.import(scratch.input(&format!("{folder}/t.json"), parent.to_string()));
-        assert!(report.problems[0].message.contains("is not in the trajectory's folder"));
+        assert!(report.warnings[0].message.contains("is not in the trajectory's folder"));
     }
     assert_eq!(scratch.texts("s", "text"), ["go", "done"]);
     scratch.input("absolute/outside.json", trajectory(json!([answer("late")])).to_string());
@@ -143,7 +143,7 @@ fn the_nan_that_python_writes_is_no_number_and_an_unknown_source_is_reported() {
     let scratch = Scratch::new();
     let report = scratch
         .import(scratch.input("t.json", trajectory(steps).to_string().replace(":7", ":NaN")));
-    assert!(matches!(&report.problems[..], [only] if only.message.contains("no known `source`")));
+    assert!(matches!(&report.warnings[..], [only] if only.message.contains("no known `source`")));
     assert_eq!(
         (counts(&scratch), &scratch.texts("s", "text")[0][..]),
         (json!([1, 70, 30, 10]), "NaN")
@@ -213,7 +213,7 @@ fn mini_swe_agent_is_read_bare_or_wrapped() {
         "chat.json",
         json!([say("user", "hi"), say("assistant", "```bash\nls\n```")]).to_string(),
     );
-    assert_eq!(scratch.import_all().skipped.len(), 1);
+    assert_eq!(scratch.import_all().skipped_files.len(), 1);
     assert_snapshot!(scratch.outline("bare") + &scratch.outline("new"), @"
     message1 task_assigned <
     message2 llm_called < message1
@@ -239,15 +239,19 @@ fn a_folder_is_imported_past_its_bad_files_with_progress() {
     scratch.input("d.json", good("d"));
     let mut seen = Vec::new();
     let mut progress = |progress| {
-        if let super::super::Progress::Importing { done, of } = progress {
-            seen.push((done, of));
+        if let super::super::ImportProgress::Importing { done, total } = progress {
+            seen.push((done, total));
         }
     };
     let report =
-        import(&scratch.store, &[scratch.dir.path().join("in")], false, &mut progress).unwrap();
-    assert_eq!((report.sessions.len(), report.skipped.len(), seen), (2, 2, vec![(1, 2), (2, 2)]));
+        import_paths(&scratch.store, &[scratch.dir.path().join("in")], false, &mut progress)
+            .unwrap();
+    assert_eq!(
+        (report.sessions.len(), report.skipped_files.len(), seen),
+        (2, 2, vec![(1, 2), (2, 2)])
+    );
     let warned: Vec<_> =
-        report.problems.iter().map(|it| it.file.rsplit('/').next().unwrap()).collect();
+        report.warnings.iter().map(|warning| warning.file.file_name().unwrap()).collect();
     assert_eq!(warned, ["b.json", "c.json.zst"]);
 }
 

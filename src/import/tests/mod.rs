@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Report, import};
+use super::{ImportReport, import_paths};
 use crate::analysis::assess_store;
 use crate::testing::Scratch;
 
@@ -31,13 +31,13 @@ impl Scratch {
         path
     }
 
-    fn import(&self, path: PathBuf) -> Report {
-        let report = import(&self.store, &[path], true, &mut drop).unwrap();
+    fn import(&self, path: PathBuf) -> ImportReport {
+        let report = import_paths(&self.store, &[path], true, &mut drop).unwrap();
         assert!(report.failures.is_empty(), "{:?}", report.failures);
         report
     }
 
-    fn import_all(&self) -> Report {
+    fn import_all(&self) -> ImportReport {
         self.import(self.dir.path().join("in"))
     }
 

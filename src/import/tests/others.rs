@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use super::{check_growth, import, jsonl, time};
+use super::{check_growth, import_paths, jsonl, time};
 use crate::testing::Scratch;
 
 fn exec_run(command: &str, exit_code: Value, input_tokens: u32) -> String {
@@ -157,7 +157,7 @@ fn an_invalid_trace_line_is_reported_and_the_rest_imported() {
     let scratch = Scratch::new();
     let report = scratch.import(scratch.input("t.jsonl", text));
     assert_eq!(
-        report.problems.iter().map(|problem| problem.line.unwrap()).collect::<Vec<_>>(),
+        report.warnings.iter().map(|problem| problem.line.unwrap()).collect::<Vec<_>>(),
         [2, 3, 4, 5]
     );
     assert_eq!(
@@ -188,10 +188,10 @@ fn what_is_no_transcript_creates_nothing() {
         ("cut.zst", b"\x28\xb5\x2f\xfd\0", "cannot decompress"),
     ] {
         let report =
-            import(&scratch.store, &[scratch.input(name, bytes)], true, &mut drop).unwrap();
-        assert!(report.failures[0].to_string().contains(cause), "{:?}", report.failures);
+            import_paths(&scratch.store, &[scratch.input(name, bytes)], true, &mut drop).unwrap();
+        assert!(report.failures[0].error.to_string().contains(cause), "{:?}", report.failures);
     }
     assert!(!scratch.store.root().exists());
     scratch.input("t.jsonl", orchestrated());
-    assert_eq!(scratch.import_all().skipped.len(), 4);
+    assert_eq!(scratch.import_all().skipped_files.len(), 4);
 }

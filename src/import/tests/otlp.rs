@@ -172,7 +172,7 @@ fn a_trace_joins_its_conversation_once_a_span_names_it() {
         scratch.import(scratch.input("t.json", export(&spans[..1]).to_string()));
         let report = scratch.import(scratch.input("t.json", export(later).to_string()));
         assert_eq!(
-            (report.sessions[0].session_id.as_str() == "talk", report.problem_count > 0),
+            (report.sessions[0].session_id.as_str() == "talk", report.warning_count > 0),
             (joined, true)
         );
         assert_eq!(counts(&scratch), json!([1, 20, 3]));
