@@ -7,8 +7,9 @@ point down this list only:
 - `network`: HTTP and model calls.
 - `steps`: calls and statements, the edges between them, and reuse.
 - `world`: files, databases, the network, output, the clock: all that is not a value.
-- `activity`: what one running step has seen and done.
+- `observations`: notes what has just happened in the steps that are running.
 - `values`: digests, encodings and previews.
 - `code`: the rewrite of a module, and what can be told from its text.
 - `context`, `channel`, `libraries`, `patch`: the ground that the rest stands on.
+- `activity`: what one running step has seen and done.
 """

@@ -12,8 +12,6 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from . import context
-
 # For each step that another depends on, how that was found.
 Edges = dict[int, str]
 # A kind of input and its name, such as ("file", "data.csv").
@@ -86,27 +84,3 @@ class Activity:
         lines = self.notes.setdefault(name, {})
         if len(lines) < 100:
             lines[text if len(text) <= 20_000 else text[:20_000].rpartition(" ")[0]] = None
-
-
-def lose_sight(reason: str, effect: str = "", steps: list[Activity] | None = None) -> None:
-    """The running steps did something that a stored result could not stand in for."""
-    steps = context.enclosing() if steps is None else steps
-    for step in steps:
-        step.unseen = step.unseen or reason
-    if effect and steps:
-        steps[0].effects.add(effect)
-
-
-def label(recording: str) -> None:
-    for step in context.enclosing():
-        step.recordings.add(recording)
-
-
-def provide(kind: str, name: str) -> None:
-    if step := context.innermost():
-        step.provides.add((kind, name))
-
-
-def observe(kind: str, name: str, digest: str) -> None:
-    for step in context.enclosing():
-        step.facts.setdefault((kind, name), digest)

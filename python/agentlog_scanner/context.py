@@ -8,10 +8,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import FrameType
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-if TYPE_CHECKING:
-    from .activity import Activity
+from .activity import Activity
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -13,7 +13,6 @@ from typing import Any, BinaryIO
 
 from . import channel, context, loader, patch
 from .steps import hooks
-from .values import generators, special  # noqa: F401  (no import may run inside a step's walk)
 from .world import (
     alchemy,
     draws,

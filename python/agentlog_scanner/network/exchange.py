@@ -11,7 +11,8 @@ from time import perf_counter
 from urllib.parse import urlsplit
 
 from .. import context
-from ..activity import lose_sight, new_id
+from ..activity import new_id
+from ..observations import lose_sight
 from ..steps import report, reuse, step
 from ..steps.statement import digest_of
 from ..world import environment

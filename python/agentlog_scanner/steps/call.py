@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import channel, context
 from ..code import sites
+from ..code.references import Resolved
 from ..code.sites import Site
 from ..code.statements import Mark, call_sites
 from ..values.snapshot import Snapshot, is_atom
@@ -105,7 +106,7 @@ class Call(Step):
         self.begin()
         touch(self.site, keepers(self.chain()))
         self.cost += sum(watched.before.cost for watched in self.watched.values())
-        self.generators = plan.Generators(self)
+        self.generators = plan.Generators(self.snapshots())
 
     def _table_with(self, name: str) -> flow.Table:
         outlived = flow.closure_table(self.site.id.rpartition(".")[0])
@@ -185,7 +186,10 @@ class Call(Step):
         outputs += [("random", name, digest_of(state)) for name, state in after.items() if state]
         outputs.append(("output", "stdout", digest_of(output.joined(self, 1))))
         self.link_state()
-        plan.add(self, written, after)
+        plan.check_size(self, written)
+        if not self.unseen and not self.blocked:
+            random = after | self.generators.moved(self.snapshots())
+            plan.add(self, event, written, random, self.shared, self.result)
         event.add_text("draws", draws.tape(self, unseeded) or b"", conceal=False)
         event.add_activity(self)
         if self.capped:
@@ -206,7 +210,7 @@ class Call(Step):
                 parent.result, self.result.stored = self.result, []
 
     def _inputs(self) -> list[report.Entry]:
-        inputs = self.known_at_entry() + self.generators.entries(self)
+        inputs = self.known_at_entry() + self.generators.entries(self.snapshots())
         inputs += [("code", site.id, site.digest) for site in self.sites]
         inputs += [("global", name, it.before.digest) for name, it in self.watched.items()]
         inputs.append(("overlap", "", sharing.overlap(self.snapshots())))
@@ -216,6 +220,14 @@ class Call(Step):
         """Every value that it was given or could reach, as it first saw them."""
         named = {f"argument {name}": snapshot for name, snapshot in self.before.items()}
         return named | {f"global {name}": it.before for name, it in self.watched.items()}
+
+    def objects_of(self, label: str) -> list[Any]:
+        """The mutable objects that are now in the input which `snapshots` gives that label."""
+        kind, _, name = label.partition(" ")
+        if kind == "argument":
+            return Snapshot(self.values[name], hold=True).objects
+        watched = self.watched[name]
+        return Snapshot(Resolved(watched.namespace, watched.chain), hold=True).objects
 
     def _changes(self) -> list[report.Entry]:
         """What it has changed in place, any of which means that it has to run again."""
@@ -287,7 +299,7 @@ class Call(Step):
         event.add_value("result", result)
         self.unseen = self.unseen or (result.unseen and f"it returned {result.unseen}")
         if not self.blocked and not self.unseen:
-            shared = sharing.find(self, result)
+            shared = sharing.find(self.value, result, self.snapshots(), self.objects_of)
             if isinstance(shared, str):
                 self.blocked = f"its result shares data with the {plan.spoken(shared)}"
             else:

@@ -7,11 +7,11 @@ from types import FrameType
 from typing import Any
 
 from .. import channel, context
-from ..activity import lose_sight
 from ..code import sites
 from ..code.rewrite import CALL
 from ..code.sites import Hook, Site, Source
 from ..code.statements import Mark
+from ..observations import lose_sight
 from ..world import draws, system, variables
 from . import reuse, step
 from .call import Call

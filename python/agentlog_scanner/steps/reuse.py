@@ -94,7 +94,9 @@ class _Present:
         self.known = dict(self.at_entry)
         self.snapshots = call.snapshots()
         self.known |= {("global", name): it.before.digest for name, it in call.watched.items()}
-        self.known |= {(kind, name): digest for kind, name, digest in call.generators.entries(call)}
+        self.known |= {
+            (kind, name): digest for kind, name, digest in call.generators.entries(call.snapshots())
+        }
 
     def first_change(self, inputs: list[list[str]]) -> str | None:
         listed = {(kind, name) for kind, name, _ in inputs}
@@ -163,7 +165,7 @@ def _restore(call: Call, candidate: Candidate) -> None:
     items = fetch(candidate, ["result", "stdout", "stderr", *(it[1] for it in todo["files"])])
     streams = {1: environment.reveal(items["stdout"]), 2: environment.reveal(items["stderr"])}
     _watch_globals(candidate["record"]["inputs"], [call])
-    stand_ins = sharing.stand_ins(call, todo["shared"])
+    stand_ins = sharing.stand_ins(todo["shared"], call.objects_of)
     value, result = _rebuilt(
         Reader(environment.reveal(items["result"]), bool(todo["pickle"]), stand_ins)
     )
@@ -228,7 +230,7 @@ def _adopt_inputs(call: Call, inputs: list[list[str]]) -> None:
             files.ask(steps, kind, name, answer=digest)
             if kind == "database" and not disk.is_open(name, disk.open_files()):
                 call.databases.append(disk.state(disk.real(name)).access())
-    call.generators.update(call)
+    call.generators.update(call.snapshots())
 
 
 def _redo_files(call: Call, todo: dict[str, Any], items: dict[str, bytes]) -> None:

@@ -6,46 +6,42 @@ number. What is shared in any other way, as by a view of an array, cannot be res
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..code.references import Resolved
-from ..values.encode import Walker
+from ..values.encode import Encoder
 from ..values.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from .call import Call
 
 # For each input: the number of an object in the result, then its number in that input, and so on.
 Shared = dict[str, list[int]]
+# Given an input's label, its mutable objects as they are now, in the order of a walk.
+ObjectsOf = Callable[[str], list[Any]]
 
 
-def _objects(call: Call, label: str) -> list[Any]:
-    kind, _, name = label.partition(" ")
-    if kind == "argument":
-        return Snapshot(call.values[name], hold=True).objects
-    watched = call.watched[name]
-    return Snapshot(Resolved(watched.namespace, watched.chain), hold=True).objects
+def find(
+    value: Any, result: Snapshot, given: dict[str, Snapshot], objects_of: ObjectsOf
+) -> Shared | str:
+    """What `value`, whose snapshot is `result`, shares with the inputs in `given`.
 
-
-def find(call: Call, result: Snapshot) -> Shared | str:
-    """Or else the input that it shares with in a way that cannot be restored."""
-    inputs = {label: it for label, it in call.snapshots().items() if result.shares_with(it)}
+    Or else the input that it shares with in a way that cannot be restored.
+    """
+    inputs = {label: it for label, it in given.items() if result.shares_with(it)}
     if not inputs:
         return {}
-    held = Snapshot(call.value, hold=True).objects
+    held = Snapshot(value, hold=True).objects
     numbers = {id(it): number for number, it in enumerate(held)}
     shared: Shared = {}
-    rest = Walker(careful=False)
+    rest = Encoder(careful=False)
     for label, snapshot in inputs.items():
-        for number, it in enumerate(_objects(call, label)):
+        for number, it in enumerate(objects_of(label)):
             if id(it) in numbers and id(it) in snapshot.ids:
                 # Another run's inputs may be equal, and yet not overlap as these do.
                 if id(it) in rest.seen:
                     return label
                 rest.seen[id(it)] = -1
                 shared.setdefault(label, []).extend((numbers[id(it)], number))
-    rest.node(call.value)
+    rest.node(value)
     for label, snapshot in inputs.items():
         memory = {*rest.memory, *map(id, rest.viewed)}
         if not (memory.isdisjoint(snapshot.ids) and snapshot.viewed.isdisjoint(rest.memory)):
@@ -66,11 +62,11 @@ def overlap(inputs: dict[str, Snapshot]) -> str:
     return sha256(ascii(repeats).encode()).hexdigest()
 
 
-def stand_ins(call: Call, shared: Shared) -> dict[int, Any]:
+def stand_ins(shared: Shared, objects_of: ObjectsOf) -> dict[int, Any]:
     """The objects to put in the place of those that the stored result would make."""
     found: dict[int, Any] = {}
     for label, numbers in shared.items():
-        objects = _objects(call, label)
+        objects = objects_of(label)
         found |= {
             at: objects[number] for at, number in zip(numbers[::2], numbers[1::2], strict=True)
         }

@@ -6,7 +6,7 @@ import ast
 import sys
 from typing import TYPE_CHECKING, Any
 
-from .encode import Node, Walker
+from .walker import Node, Walker
 
 if TYPE_CHECKING:
     from .decode import Reader

@@ -8,7 +8,7 @@ from importlib import import_module
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from .encode import Node, Walker
+from .walker import Node, Walker
 
 if TYPE_CHECKING:
     from .decode import Reader

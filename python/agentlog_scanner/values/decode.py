@@ -10,7 +10,8 @@ from typing import Any
 
 from .. import libraries
 from . import generators, safe
-from .encode import CODECS, Node, codec
+from .encode import CODECS, codec
+from .walker import Node
 
 
 class Refused(Exception):

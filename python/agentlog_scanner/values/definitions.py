@@ -15,7 +15,7 @@ from typing import Any
 from .. import libraries
 from ..code.references import Chain, Missing, References, Resolved
 from ..code.sites import Hook, site_of
-from .encode import Node, Walker, members
+from .walker import Node, Walker, members
 
 # Derived from the rest of a class, and either filled in late or different in each process.
 _DERIVED = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "__signature__"}

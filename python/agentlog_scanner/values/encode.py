@@ -11,18 +11,15 @@ import math
 import sys
 from collections.abc import Callable
 from enum import Enum
-from hashlib import sha256
 from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 from .. import context, libraries
-from ..channel import Bytes
 from ..patch import Patched
-from . import safe
+from . import safe, special
+from .walker import ATOMS, Node, Walker, class_name, members
 
-Node = Any
-ATOMS = frozenset({str, int, float, bool, type(None)})
 # The modules that know each library's values.
 CODECS = {"numpy": "arrays", "pandas": "frames", "pyarrow": "arrow", "polars": "polars"}
 _HEAP_TYPE = 1 << 9
@@ -38,32 +35,8 @@ def codec(library: str) -> Any:
     return sys.modules.get(name) or import_module(name)
 
 
-def class_name(kind: type) -> str:
-    return f"{kind.__module__}:{kind.__qualname__}"
-
-
-class Walker:
-    def __init__(self, careful: bool, store: bool = False) -> None:
-        # Tags numbers that JSON lacks. Looking for them is slow, so it is done on a second try.
-        self.careful = careful
-        self.store = store
-        self.buffers: list[Bytes] = []
-        self.digests: list[tuple[bytes, int]] = []
-        self.seen: dict[int, int] = {}
-        # Every mutable object met. Holding them keeps a temporary's id from being used again.
-        self.held: list[object] = []
-        self.memory: dict[int, object] = {}
-        # Memory that frames hold. With copy on write, they cannot change one another through it.
-        self.viewed: list[object] = []
-        self.definitions: list[Any] = []
-        self.generators: list[tuple[Any, str]] = []
-        # What a step may not change, though its result does not depend on it.
-        self.details: list[object] = []
-        self.states: set[int] = set()
-        self.unseen: str | None = None
-        self.unrestorable: str | None = None
-        self.needs_pickle: str | None = None
-        self.is_stateful = self.reads_clock = False
+class Encoder(Walker):
+    """A walker that chooses how to walk each value by its type."""
 
     def node(self, value: Any) -> Node:
         kind = type(value)
@@ -72,59 +45,6 @@ class Walker:
         if id(value) in self.seen:
             return {"$": "ref", "to": self.seen[id(value)]}
         return (_EXACT.get(kind) or _other)(self, value)
-
-    def nodes(self, values: Any) -> list[Node]:
-        if not self.careful and ATOMS.issuperset(map(type, values)):
-            return values if type(values) is list else list(values)
-        return list(map(self.node, values))
-
-    def remember(self, value: object) -> int:
-        """Numbers a mutable object. A reader numbers them in the same order."""
-        self.seen[id(value)] = len(self.held)
-        self.held.append(value)
-        return len(self.held) - 1
-
-    def buffer(self, data: Any) -> int:
-        view = memoryview(data)
-        view = view.cast("B") if view.nbytes else memoryview(b"")
-        if self.store:
-            self.buffers.append(view)
-        return self.known_buffer((sha256(view).digest(), view.nbytes))
-
-    def known_buffer(self, digest_and_size: tuple[bytes, int]) -> int:
-        """Enough for a walk that stores nothing."""
-        self.digests.append(digest_and_size)
-        return len(self.digests) - 1
-
-    def uses_memory(self, owner: object) -> None:
-        """Notes memory that views can share."""
-        if id(owner) in self.memory:
-            self.unrestorable = "its arrays share memory"
-        self.memory[id(owner)] = owner
-
-    def generator(self, value: Any, kind: str) -> Node:
-        """Its state lies apart, as drawing a number is not to count as changing an input."""
-        from . import generators
-
-        if generators.is_global(value):
-            self.unrestorable = "it holds a library's own random generator"
-            return {"$": "global generator"}
-        self.remember(value)
-        self.generators.append((value, text := generators.state_text(value)))
-        self.states.add(state := self.buffer(text.encode()))
-        return {"$": "generator", "kind": kind, "state": state}
-
-    def opaque(self, value: object, is_stateful: bool = True) -> Node:
-        name = type(value).__qualname__
-        self.unseen = self.unseen or f"a {name}, whose state the scanner cannot see"
-        if is_stateful:
-            self.is_stateful = True
-            self.remember(value)
-        return {"$": "opaque", "type": class_name(type(value))}
-
-    def uses_library(self, module: object, name: str) -> None:
-        if not self.unseen and (objection := libraries.objection(str(module), name)):
-            self.unseen = objection.removeprefix("it uses ")
 
 
 def _tagged_atom(value: Any) -> Node:
@@ -143,17 +63,6 @@ def _list(walker: Walker, value: list[Any]) -> Node:
 def _dict(walker: Walker, value: dict[Any, Any]) -> Node:
     walker.remember(value)
     return members(walker, value)
-
-
-_TEXT = frozenset({str})
-
-
-def members(walker: Walker, value: Any) -> Node:
-    if not _TEXT.issuperset(map(type, value)) or "$" in value:
-        return {"$": "dict", "keys": walker.nodes(value), "values": walker.nodes(value.values())}
-    if not walker.careful and ATOMS.issuperset(map(type, value.values())):
-        return value if type(value) is dict else dict(value)
-    return {key: walker.node(item) for key, item in value.items()}
 
 
 def _set(walker: Walker, value: set[Any]) -> Node:
@@ -249,8 +158,6 @@ _EXACT: dict[type, Callable[[Walker, Any], Node]] = {
 
 
 def _other(walker: Walker, value: Any) -> Node:
-    from . import special
-
     kind = type(value)
     if issubclass(kind, type) or kind.__name__ in _COMPILED_FUNCTIONS:
         return named(walker, value)

@@ -6,7 +6,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from . import arrays
-from .encode import Node, Walker, codec, members
+from .encode import codec
+from .walker import Node, Walker, members
 
 if TYPE_CHECKING:
     from .decode import Reader

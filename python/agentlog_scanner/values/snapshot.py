@@ -12,7 +12,8 @@ from .. import context
 from ..channel import Bytes
 from ..code.references import Resolved
 from . import definitions
-from .encode import ATOMS, Walker
+from .encode import Encoder
+from .walker import ATOMS
 
 _encode = json.JSONEncoder(
     separators=(",", ":"), ensure_ascii=False, allow_nan=False, check_circular=False
@@ -36,7 +37,7 @@ class Snapshot:
         self.used: list[Resolved] = []
         self.stored: list[Bytes] = []
         for careful in (False, True):
-            self.walker = walker = Walker(careful, store)
+            self.walker = walker = Encoder(careful, store)
             try:
                 self._walk(walker, value, store)
                 break
@@ -56,7 +57,7 @@ class Snapshot:
         self.ids = frozenset([*self.order, *classes])
         del self.walker
 
-    def _walk(self, walker: Walker, value: Any, store: bool) -> None:
+    def _walk(self, walker: Encoder, value: Any, store: bool) -> None:
         if type(value) is Resolved:
             self.is_library, value = definitions.reference(walker, value)
         text = _text(walker.node(value))
@@ -83,7 +84,7 @@ class Snapshot:
         self.digest = hasher.hexdigest()
 
     def _give_up(self, value: object) -> None:
-        self.walker = Walker(False)
+        self.walker = Encoder(False)
         self.digest = self.exact = sha256(_text(self.walker.opaque(value))).hexdigest()
         self.unrestorable, self.needs_pickle = f"it is {self.walker.unseen}", None
         self.size = self.cost = 0
@@ -105,13 +106,13 @@ class Snapshot:
         return is_view or not self.own_ids.isdisjoint(other.ids)
 
 
-def _add(hasher: Any, walker: Walker, start: int) -> None:
+def _add(hasher: Any, walker: Encoder, start: int) -> None:
     for index in range(start, len(walker.digests)):
         if index not in walker.states:
             hasher.update(walker.digests[index][0])
 
 
-def _lasting_ids(walker: Walker) -> list[int]:
+def _lasting_ids(walker: Encoder) -> list[int]:
     """The mutable objects of the value, without those that only the walk made: their ids will
     be given to others. Letting go of each in turn frees what only it referred to."""
     pending = deque(walker.held)

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import libraries
 from . import safe
-from .encode import ATOMS, Node, Walker, class_name, members
+from .walker import ATOMS, Node, Walker, class_name, members
 
 # What they hold is watched where it is used, or lies in a database whose tables give the edges.
 _CONSTANT = {"RLock", "_abc_data", "_tuplegetter", "_lru_list_elem"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .. import context, patch
-from ..activity import lose_sight
+from ..observations import lose_sight
 from . import sql
 
 

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import context, patch
-from ..activity import Activity, label
+from ..activity import Activity
+from ..observations import label
 from ..values.decode import Reader
 from ..values.snapshot import Snapshot
 from . import origin

@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any
 
 from .. import channel, context, patch
-from ..activity import observe, provide
+from ..observations import observe, provide
 from . import origin
 
 EVERYTHING = "*"

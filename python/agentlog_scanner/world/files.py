@@ -9,7 +9,8 @@ import time
 from hashlib import sha256
 
 from .. import context, libraries
-from ..activity import Activity, Written, lose_sight
+from ..activity import Activity, Written
+from ..observations import lose_sight
 from . import disk
 
 Steps = list[Activity]

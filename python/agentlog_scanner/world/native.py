@@ -6,7 +6,8 @@ import os
 import re
 
 from .. import channel, context
-from ..activity import Activity, lose_sight
+from ..activity import Activity
+from ..observations import lose_sight
 from . import disk, files
 
 # Without the watcher, a step whose code has such a name may read files unseen.

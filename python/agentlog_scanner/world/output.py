@@ -6,7 +6,8 @@ import sys
 from typing import Any
 
 from .. import context, patch
-from ..activity import Activity, lose_sight
+from ..activity import Activity
+from ..observations import lose_sight
 
 _streams: dict[int, Any] = {}
 _buffers: dict[int, Any] = {}

@@ -13,7 +13,8 @@ from importlib import import_module
 from typing import Any
 
 from .. import context, patch
-from ..activity import Activity, provide
+from ..activity import Activity
+from ..observations import provide
 from ..values import generators, safe
 
 UNSEEDED = "unseeded"

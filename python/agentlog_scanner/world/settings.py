@@ -15,8 +15,8 @@ from hashlib import sha256
 from typing import Any
 
 from .. import context, libraries, patch
-from ..activity import lose_sight
 from ..code.references import Chain, Resolved
+from ..observations import lose_sight
 from ..values.definitions import is_user_made
 from ..values.snapshot import Snapshot
 from . import configuring, origin, output

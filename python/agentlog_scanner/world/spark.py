@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import context, patch
-from ..activity import lose_sight
+from ..observations import lose_sight
 from . import disk, sql
 
 

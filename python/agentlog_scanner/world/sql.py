@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from .. import context
-from ..activity import label, lose_sight
+from ..observations import label, lose_sight
 from . import disk, files, native
 
 _TOKEN = r"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*'|"[^"]*"|`[^`]*`|[\w$]+|[(),.;])"""

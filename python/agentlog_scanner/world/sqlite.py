@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from .. import context, patch
-from ..activity import lose_sight
+from ..observations import lose_sight
 from . import disk, sql
 
 # The authorizer's action codes.

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import context, patch
-from ..activity import Activity, lose_sight, observe
+from ..activity import Activity
+from ..observations import lose_sight, observe
 from . import disk, files, native, origin
 
 _ASK_FOR_KIND = {
