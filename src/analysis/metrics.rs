@@ -4,11 +4,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::indicators::{Indicator, rate};
-use super::summary::summary_markdown;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::SessionId;
-use crate::fold::{Metrics, MetricsFold, Profile};
-use crate::session::OpenSession;
+use crate::fold::{Metrics, MetricsFold};
 use crate::store::{Cursor, Store};
 
 /// What `metrics.json` holds.
@@ -73,32 +71,4 @@ pub(crate) fn assess_store(store: &Store) -> Result<RatedMetrics> {
     let metrics = fold.finish(None);
     let indicators = rate(&metrics, summaries.len(), &store.config()?.indicators);
     Ok(RatedMetrics { metrics, fork: None, indicators, sessions: Some(summaries.len()) })
-}
-
-/// The live steps only.
-pub(super) fn profile(view: &OpenSession) -> Result<Profile> {
-    let mut profile = Profile::default();
-    view.history.scan(|event| {
-        profile.step(event);
-        Ok(())
-    })?;
-    profile.keep_only(|step| view.graph.is_live(step));
-    Ok(profile)
-}
-
-/// Puts beside the log of a session that has ended its reports, and if a key is set, a checkpoint.
-pub(crate) fn close_session(store: &Store, session: &SessionId) -> Result<()> {
-    let sign =
-        || store.signing_key()?.map(|key| store.sign(&store.history(session)?, &key)).transpose();
-    let signed = sign().map_err(|error| error.at(format_args!("{session} was not signed")));
-    let write = || {
-        let assessment = assess_session(store, session)?;
-        let json = serde_json::to_string_pretty(&assessment).map_err(Error::encoding)?;
-        store.write_derived(session, "metrics.json", &(json + "\n"))?;
-        store.write_derived(session, "summary.md", &summary_markdown(store, session, &assessment)?)
-    };
-    signed.and(
-        write()
-            .map_err(|error| error.at(format_args!("the reports on {session} were not written"))),
-    )
 }

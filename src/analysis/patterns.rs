@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::metrics::profile;
+use super::profile::profile;
 use crate::error::Result;
 use crate::event::{EventHash, Outcome, SessionId};
 use crate::fold::{AgentProfile, Profile, Standing, State};

@@ -1,6 +1,7 @@
 //! `summary.md`: a session on one page.
 
-use super::metrics::{RatedMetrics, profile};
+use super::metrics::RatedMetrics;
+use super::profile::profile;
 use crate::error::Result;
 use crate::event::{Kind, Outcome, SessionId};
 use crate::fold::{Metrics, Profile};

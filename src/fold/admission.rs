@@ -4,8 +4,8 @@
 //! must satisfy the policy in force when it was given, and the latest. So a stricter policy reaches
 //! back, and a looser one does not.
 
-use super::Seq;
 use super::graph::{Graph, Judgement};
+use super::seq::Seq;
 use crate::event::Policy;
 
 /// The policies of a history, each with its place.

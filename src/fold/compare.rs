@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::Seq;
+use super::seq::Seq;
 use crate::event::{Entry, Event, EventHash, Json, Record};
 
 /// One step, as far as comparing goes.

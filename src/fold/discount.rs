@@ -10,9 +10,10 @@ use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Seq;
 use super::graph::{Graph, Judgement};
-use super::trust::{Ground, Rules, Trust};
+use super::rules::{Ground, Rules};
+use super::seq::Seq;
+use super::trust::Trust;
 use crate::event::Verdict;
 
 /// A verdict that would decide a step, were it not for a policy or an amendment.

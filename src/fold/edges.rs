@@ -7,9 +7,26 @@ use std::ops::Range;
 use std::slice;
 
 use petgraph::visit::{Dfs, GraphBase, IntoNeighbors, VisitMap};
+use serde::Serialize;
 
-use super::Seq;
-use super::graph::EdgeKind;
+use super::seq::Seq;
+
+/// Why one step is upstream of another. Where several hold, the first is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[repr(u8)]
+pub(crate) enum EdgeKind {
+    /// It is in the step's `parts`.
+    Part,
+    /// It wrote what the step read.
+    Read,
+    /// It is in the step's `deps`.
+    Dep,
+    /// It was the last step of an agent that the spawn waited for.
+    Awaited,
+    /// It was the same agent's previous step.
+    Previous,
+}
 
 /// In the order of their numbers.
 const KINDS: [EdgeKind; 5] =

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
-use super::Seq;
+use super::seq::Seq;
 use crate::event::EventHash;
 
 /// Finds a hash in a list that only grows.

@@ -8,15 +8,20 @@ mod compare;
 mod discount;
 mod edges;
 mod graph;
+mod graph_fold;
 mod lookup;
 mod metrics;
 mod outline;
 mod playback;
 mod profile;
 mod query;
+mod repeats;
 mod rewind;
+mod rules;
+mod seq;
 mod snapshot;
 mod standing;
+mod state;
 #[cfg(test)]
 mod tests;
 mod trust;
@@ -24,18 +29,17 @@ mod withdrawal;
 
 pub(crate) use compare::{Comparison, Pair, Trace};
 pub(crate) use discount::{DiscountReason, DiscountedVerdict};
-pub(crate) use graph::{EdgeKind, Graph};
-#[cfg(feature = "parquet")]
-pub(crate) use metrics::Repeats;
+pub(crate) use edges::EdgeKind;
+pub(crate) use graph::Graph;
 pub(crate) use metrics::{AgentCounts, Metrics, MetricsFold, TokenCounts, ToolCounts};
 pub(crate) use outline::{Outline, OutlineNode};
 pub(crate) use playback::{Frame, Playback};
 pub(crate) use profile::{AgentProfile, Profile, StepProfile};
+#[cfg(feature = "parquet")]
+pub(crate) use repeats::Repeats;
+pub(crate) use rules::Ground;
+pub(crate) use seq::Seq;
 pub(crate) use standing::Standing;
-pub use trust::State;
-pub(crate) use trust::{Ground, Trust};
+pub use state::State;
+pub(crate) use trust::Trust;
 pub(crate) use withdrawal::{Withdrawal, Withdrawals};
-
-/// An event's `seq`, which is also its node in the graph. Edges only point to smaller numbers, so
-/// log order is a topological order and no fold needs recursion.
-pub(crate) type Seq = u32;

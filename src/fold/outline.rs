@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Seq;
-use super::graph::{EdgeKind, Graph};
+use super::edges::EdgeKind;
+use super::graph::Graph;
+use super::seq::Seq;
 use super::trust::Trust;
 use crate::event::Kind;
 

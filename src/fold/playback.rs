@@ -7,8 +7,8 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
-use super::Seq;
 use super::graph::Graph;
+use super::seq::Seq;
 use super::standing::Standing;
 use super::trust::Trust;
 use crate::error::Result;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Seq;
+use super::seq::Seq;
 use crate::event::{Access, ContentId, Event, EventHash, Facts, Json, Kind, Outcome};
 
 #[derive(Clone)]

@@ -1,7 +1,8 @@
 //! Questions about a graph. Each `seq` must be below [`Graph::len`].
 
-use super::Seq;
-use super::graph::{DROPPED, EdgeKind, GLUE, Graph, RETIRED};
+use super::edges::EdgeKind;
+use super::graph::{DROPPED, GLUE, Graph, RETIRED};
+use super::seq::Seq;
 use crate::event::{Effects, EventHash, Kind, Outcome, Verdict};
 
 impl Graph {

@@ -1,8 +1,9 @@
 //! Which steps a fork drops.
 
-use super::Seq;
 use super::graph::Graph;
-use super::trust::{State, Trust};
+use super::seq::Seq;
+use super::state::State;
+use super::trust::Trust;
 
 impl Graph {
     /// The steps, in log order, that a fork at `boundary` would drop; with no boundary, all.

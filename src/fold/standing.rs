@@ -1,8 +1,9 @@
 //! Where a history stands: what went wrong first, and where to go on from.
 
-use super::Seq;
 use super::graph::Graph;
-use super::trust::{State, Trust};
+use super::seq::Seq;
+use super::state::State;
+use super::trust::Trust;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Standing {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Seq;
-use super::graph::{EdgeKind, Graph};
+use super::edges::EdgeKind;
+use super::graph::Graph;
 use super::lookup::HashIndex;
+use super::seq::Seq;
 use super::trust::Trust;
 use crate::error::Result;
 use crate::event::{Event, EventHash, Json, Kind, OwnedEvent, Policy, Verdict, signer_of};

@@ -1,6 +1,7 @@
 //! Figures that are far above what is usual: for the store's other sessions, or within this one.
 
-use super::{Finding, FindingTopic, MAX_OF_A_KIND, largest_first};
+use super::finding::{Finding, FindingTopic, MAX_OF_A_KIND};
+use super::grouping::largest_first;
 use crate::error::Result;
 use crate::event::Kind;
 use crate::fold::{Profile, StepProfile};

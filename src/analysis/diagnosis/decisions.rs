@@ -1,6 +1,7 @@
 //! What was planned and decided, against what then happened.
 
-use super::{Finding, FindingTopic, MAX_OF_A_KIND, largest_first};
+use super::finding::{Finding, FindingTopic, MAX_OF_A_KIND};
+use super::grouping::largest_first;
 use crate::error::excerpt;
 use crate::event::Kind;
 use crate::fold::{Profile, StepProfile};

@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::{Finding, FindingTopic, MAX_OF_A_KIND, largest_first};
+use super::finding::{Finding, FindingTopic, MAX_OF_A_KIND};
+use super::grouping::largest_first;
 use crate::event::{Kind, Outcome};
 use crate::fold::{Profile, StepProfile};
 use crate::text::counted;

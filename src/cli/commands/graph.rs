@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use crate::analysis::StageGraph;
 use crate::cli::output::Output;
-use crate::cli::render::map as render;
+use crate::cli::render::graph as render;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::ops::graph::{GraphRequest, graph};

@@ -2,7 +2,7 @@
 
 pub(super) mod change;
 pub(super) mod checkout;
-pub(super) mod map;
+pub(super) mod graph;
 pub(super) mod reproduction;
 pub(super) mod review;
 pub(super) mod step;

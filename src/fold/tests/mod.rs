@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use super::Seq;
 use super::graph::Graph;
 use super::standing::Standing;
-use super::trust::{State, Trust};
+use super::state::State;
+use super::trust::Trust;
 use crate::event::{Chain, ContentId, EventHash, Link, OwnedEvent, Resolved, Salt};
 use crate::testing::{drafts, id};
 

@@ -1,0 +1,279 @@
+//! The fold that builds a graph, one event at a time.
+
+use bytemuck::Zeroable;
+
+use super::edges::EdgeKind;
+use super::graph::{
+    Amendment, DROPPED, Derived, ENCLOSED, GLUE, Graph, Judgement, MENTIONED, Node, Pair, RETIRED,
+    Write,
+};
+use super::lookup::NameId;
+use super::seq::Seq;
+use super::trust::Trust;
+use crate::error::{Error, Result};
+use crate::event::{
+    Access, ContentId, Effects, Event, EventHash, Facts, GAP, Json, Kind, Outcome, Policy,
+    UNLINKED, Verdict, signer_of,
+};
+
+impl Graph {
+    /// Folds in the next event of the history.
+    pub(crate) fn step(&mut self, event: Event<'_>) -> Result<()> {
+        let at = Seq::try_from(event.seq()).ok().filter(|at| *at == self.len() && *at < Seq::MAX);
+        let at = at.ok_or_else(|| Error::damaged("the event is out of order"))?;
+        self.push(at, event, event.facts())
+    }
+
+    /// Folds in an ancestor's verdict or amendment exactly as a copy of it on `subject` would be.
+    pub(super) fn step_as_copy(&mut self, event: Event<'_>, subject: Seq) -> Result<()> {
+        let (at, mut facts) = (self.len(), event.facts());
+        facts.subject = Some(self.hash(subject));
+        facts.copied_from.get_or_insert(event.hash());
+        self.push(at, event, facts)?;
+        // A copy has no signature, since a signature holds only in its own place.
+        if let Some(judgement) = self.judgements.last_mut().filter(|last| last.at == at) {
+            judgement.signer = 0;
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, at: Seq, event: Event<'_>, facts: Facts<'_>) -> Result<()> {
+        let mut node = Node { kind: event.kind() as u8, ..Node::default() };
+        let mut edges = Vec::new();
+        match event.kind() {
+            kind if kind.is_step() => {
+                node = self.step_node(event, &facts);
+                edges = self.step_edges(event, &facts, node.agent)?;
+                if let Some(original) = &facts.same_as {
+                    let original = self.referenced_step(original)?;
+                    self.twins.push(Pair(at, original));
+                    self.nodes[original as usize].flags |= MENTIONED;
+                    node.flags |= MENTIONED;
+                }
+                if let Some(run) = &facts.run_id {
+                    self.run_steps.push(Pair(at, self.names.intern(run)));
+                }
+                self.record_writes(at, event, &facts);
+            }
+            Kind::VerdictRecorded => self.judge(at, event, &facts)?,
+            Kind::StepAmended => self.amend(at, event, &facts)?,
+            Kind::SessionForked => self.rewind(event)?,
+            Kind::RepairApplied => {
+                facts.subject.iter().try_for_each(|hash| self.referenced_step(hash).map(drop))?;
+            }
+            Kind::RunStarted => {
+                if let (Some(run), Some(key)) = (&facts.run_id, event.data().get_str("command_key"))
+                {
+                    self.runs.push(Pair(self.names.intern(run), self.names.intern(&key)));
+                }
+            }
+            Kind::RunFinished if facts.outcome() == Some(Outcome::Succeeded) => {
+                self.retire_before(facts.run_id.as_deref().unwrap_or_default());
+            }
+            Kind::Own
+                if event.type_name() == Policy::EVENT
+                    && let Some(policy) = Policy::of(event) =>
+            {
+                self.adopt(&policy)
+            }
+            Kind::Own if event.data().get("changes_trust").is_some_and(Json::is_true) => {
+                self.unknown_rules.push(at);
+            }
+            Kind::Own if event.type_name() == GAP => {
+                self.gaps
+                    .push(self.names.intern(&event.data().get_str("cause").unwrap_or_default()));
+            }
+            Kind::Own if event.type_name() == UNLINKED => {
+                self.unlinked
+                    .push(self.names.intern(facts.agent_id.as_deref().unwrap_or_default()));
+            }
+            _ => {}
+        }
+        self.hashes.push(event.hash());
+        self.nodes.push(node);
+        self.edges.push(&edges);
+        Ok(())
+    }
+
+    fn step_node(&mut self, event: Event<'_>, facts: &Facts<'_>) -> Node {
+        let spawned = facts.agent_type.as_ref().filter(|_| event.kind() == Kind::AgentSpawned);
+        let tool = facts.tool_name.as_ref().filter(|_| event.kind() == Kind::ToolCalled);
+        let name = tool.or(spawned).or(facts.name.as_ref()).filter(|name| !name.is_empty());
+        Node {
+            name: self.names.intern(name.map_or(event.type_name(), |name| name)),
+            agent: self.names.intern(facts.agent_id.as_deref().unwrap_or_default()),
+            kind: event.kind() as u8,
+            flags: if facts.glue { GLUE } else { 0 },
+            outcome: facts.outcome().map_or(0, |outcome| outcome as u8),
+            effects: Effects::of(event.kind(), facts),
+        }
+    }
+
+    /// The stated edges and the implied ones, in the order that [`Edges::push`] needs.
+    fn step_edges(
+        &mut self,
+        event: Event<'_>,
+        facts: &Facts<'_>,
+        agent: NameId,
+    ) -> Result<Vec<(Seq, EdgeKind)>> {
+        let mut edges = Vec::new();
+        for hash in event.parts() {
+            let part = self.referenced_step(&hash)?;
+            if self.flags(part) & ENCLOSED != 0 {
+                return Err(Error::damaged(format!("{} is part of two steps", hash.short())));
+            }
+            self.nodes[part as usize].flags |= ENCLOSED;
+            edges.push((part, EdgeKind::Part));
+        }
+        for hash in event.deps() {
+            edges.push((self.referenced_step(&hash)?, EdgeKind::Dep));
+        }
+        if !event.has_deps() {
+            edges.extend(self.last_live_of(agent).map(|step| (step, EdgeKind::Previous)));
+        }
+        if event.kind() == Kind::AgentSpawned {
+            let awaited = event.data().get("dependencies").into_iter().flat_map(Json::items);
+            for agent in awaited.filter_map(Json::as_str) {
+                let agent = self.names.intern(&agent);
+                edges.extend(self.last_live_of(agent).map(|step| (step, EdgeKind::Awaited)));
+            }
+        }
+        for read in Access::list(event, facts.reads) {
+            edges.extend(self.writer_of(&read).map(|step| (step, EdgeKind::Read)));
+        }
+        edges.sort_unstable();
+        edges.dedup_by_key(|(upstream, _)| *upstream);
+        Ok(edges)
+    }
+
+    fn referenced_step(&mut self, hash: &EventHash) -> Result<Seq> {
+        let found = self.derived.index.find(&self.hashes, hash).filter(|seq| self.is_step(*seq));
+        found.ok_or_else(|| {
+            Error::damaged(format!("it refers to {}, which is no earlier step", hash.short()))
+        })
+    }
+
+    fn subject(&mut self, facts: &Facts<'_>) -> Result<Seq> {
+        let subject = facts.subject.ok_or_else(|| Error::damaged("it has no subject"))?;
+        let subject = self.referenced_step(&subject)?;
+        self.copied.extend(facts.copied_from);
+        Ok(subject)
+    }
+
+    fn last_live_of(&mut self, agent: NameId) -> Option<Seq> {
+        for seq in self.derived.steps_seen as Seq..self.len() {
+            if self.is_step(seq) {
+                self.derived.by_agent.entry(self.nodes[seq as usize].agent).or_default().push(seq);
+            }
+        }
+        self.derived.steps_seen = self.nodes.len();
+        last_live(self.derived.by_agent.get_mut(&agent)?, &self.nodes)
+    }
+
+    /// The last live step that wrote what `read` read. Unstated content matches any content.
+    fn writer_of(&mut self, read: &Access<'_>) -> Option<Seq> {
+        let Derived { by_place, writes_seen, .. } = &mut self.derived;
+        for write in &self.writes[*writes_seen..] {
+            for content in [None, Some(write.content)] {
+                let steps = by_place.entry((write.place, content)).or_default();
+                // An amendment can add a write to an old step.
+                steps.insert(steps.partition_point(|step| *step < write.step), write.step);
+            }
+        }
+        *writes_seen = self.writes.len();
+        let place = read.place.key();
+        let mut last = |content| last_live(by_place.get_mut(&(place, content))?, &self.nodes);
+        last(read.content).max(last(Some(ContentId::zeroed())))
+    }
+
+    fn record_writes(&mut self, step: Seq, event: Event<'_>, facts: &Facts<'_>) {
+        self.writes.extend(Access::list(event, facts.writes).map(|write| Write {
+            place: write.place.key(),
+            content: write.content.unwrap_or_else(ContentId::zeroed),
+            step,
+        }));
+    }
+
+    fn judge(&mut self, at: Seq, event: Event<'_>, facts: &Facts<'_>) -> Result<()> {
+        let verdict = event.verdict().ok_or_else(|| Error::damaged("it has no verdict"))?;
+        let upstream = event.data().get("upstream").is_some_and(Json::is_true).into();
+        let subject = self.subject(facts)?;
+        self.nodes[subject as usize].flags |= MENTIONED;
+        // A copy has no signature, so a policy may bar it; it must narrow the trust all the same.
+        if facts.copied_from.is_some() && upstream == 0 && !self.policies.is_empty() {
+            self.judgements
+                .iter_mut()
+                .filter(|it| it.subject == subject)
+                .for_each(|it| it.upstream = 0);
+        }
+        let by = self.names.intern(&event.data().get_str("by").unwrap_or_default());
+        let signer = signer_of(event).map_or(0, |key| self.names.intern(&key.to_string()));
+        self.judgements.push(Judgement {
+            at,
+            subject,
+            by,
+            signer,
+            verdict: verdict as u16,
+            upstream,
+        });
+        Ok(())
+    }
+
+    /// Puts `policy` in force from the next event on.
+    pub(crate) fn adopt(&mut self, policy: &Policy) {
+        let json = self.names.intern(&serde_json::json!(policy).to_string());
+        self.policies.push(Pair(self.len(), json));
+    }
+
+    fn amend(&mut self, at: Seq, event: Event<'_>, facts: &Facts<'_>) -> Result<()> {
+        let subject = self.subject(facts)?;
+        let new_outcome = self.is_new_outcome(subject, facts);
+        let node = &mut self.nodes[subject as usize];
+        node.outcome = facts.outcome().map_or(node.outcome, |outcome| outcome as u8);
+        node.effects = node.effects.with(Effects::of(Kind::StepAmended, facts));
+        self.amendments.push(Amendment { at, subject, new_outcome: new_outcome.into() });
+        self.record_writes(subject, event, facts);
+        Ok(())
+    }
+
+    /// Only a repeat of a success is surely nothing new: one failure can differ from another.
+    pub(super) fn is_new_outcome(&self, step: Seq, amendment: &Facts<'_>) -> bool {
+        let outcome = amendment.outcome();
+        let repeated = outcome == Some(Outcome::Succeeded) && outcome == self.outcome(step);
+        outcome.is_some() && !repeated
+    }
+
+    fn rewind(&mut self, event: Event<'_>) -> Result<()> {
+        let fork = event.fork().ok_or_else(|| Error::damaged("it does not name its parent"))?;
+        if !fork.salvage {
+            let boundary = fork.boundary.map(|hash| self.referenced_step(&hash)).transpose()?;
+            let trust = fork.keep_trusted.then(|| Trust::of(self)).transpose()?;
+            for step in self.dropped_by_fork(boundary, trust.as_ref()) {
+                self.nodes[step as usize].flags |= DROPPED;
+            }
+        }
+        Ok(())
+    }
+
+    /// Retires the runs of the same command that started before `run`.
+    fn retire_before(&mut self, run: &str) {
+        let run = self.names.intern(run);
+        let Some(at) = self.runs.iter().rposition(|Pair(started, _)| *started == run) else {
+            return;
+        };
+        let key = self.runs[at].1;
+        let same_command = |Pair(earlier, its_key): &mut Pair| *its_key == key && *earlier != run;
+        if !self.runs[..at].iter().any(|earlier| earlier.1 == key) {
+            return;
+        }
+        let retired: Vec<_> = self.runs.extract_if(..at, same_command).map(|pair| pair.0).collect();
+        for Pair(step, _) in self.run_steps.extract_if(.., |pair| retired.contains(&pair.1)) {
+            self.nodes[step as usize].flags |= RETIRED;
+        }
+    }
+}
+
+fn last_live(stack: &mut Vec<Seq>, nodes: &[Node]) -> Option<Seq> {
+    while stack.pop_if(|step| nodes[*step as usize].flags & (DROPPED | RETIRED) != 0).is_some() {}
+    stack.last().copied()
+}
