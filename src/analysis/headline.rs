@@ -6,8 +6,9 @@ use crate::event::{
 };
 use crate::text::{clean, clip, counted, duration, number};
 
-/// Fields of `data` that the headline shows in its own way, or that only link events.
-const NOT_DETAILS: &[&str] = &[
+/// Fields of `data` that [`details`] leaves out: it shows them in its own way, or they only link
+/// events.
+const HIDDEN_FIELDS: &[&str] = &[
     "agent_id",
     "source_ids",
     "record_id",
@@ -29,8 +30,8 @@ const NOT_DETAILS: &[&str] = &[
     "changes_trust",
 ];
 
-/// Likewise for a step of a scanned run; `show` prints them.
-const NOT_DETAILS_OF_SCANNED: &[&str] = &[
+/// The further fields that are left out for a step of a scanned run. `show` prints them.
+const HIDDEN_FIELDS_OF_SCANNED: &[&str] = &[
     "run_id",
     "stack",
     "file",
@@ -47,15 +48,29 @@ const NOT_DETAILS_OF_SCANNED: &[&str] = &[
     "name",
 ];
 
-/// What to call a step or other event, and the fields of `data` that this uses up.
+/// What to call a step or other event.
+pub(crate) struct EventTitle {
+    /// A few words that are safe to print.
+    pub(crate) text: String,
+    /// The fields of `data` that the text shows, and that [`details`] should leave out.
+    pub(crate) fields_used: &'static [&'static str],
+}
+
+// LEGACY
 pub(crate) fn title(event: Event<'_>) -> (String, &'static [&'static str]) {
+    let EventTitle { text, fields_used } = event_title(event);
+    (text, fields_used)
+}
+
+/// The title of `event`: its type in plain words, and its name if it has one.
+pub(crate) fn event_title(event: Event<'_>) -> EventTitle {
     let data = event.data();
     let field = |name: &str| data.get_str(name).map(|text| clip(&text, 80));
     let labelled = |label: &str, name: &str| {
         field(name).map_or(label.to_owned(), |text| format!("{label} {text}"))
     };
     let type_name = || clip(event.type_name(), 80);
-    match (event.kind(), event.type_name()) {
+    let (text, fields_used): (_, &[&str]) = match (event.kind(), event.type_name()) {
         (Kind::ToolCalled, _) => (field("tool_name").unwrap_or_else(type_name), &["tool_name"]),
         (Kind::LlmCalled, _) => (labelled("model", "model"), &["model"]),
         (Kind::TaskAssigned, _) if event.content_named("prompt").is_some() => {
@@ -97,9 +112,11 @@ pub(crate) fn title(event: Event<'_>) -> (String, &'static [&'static str]) {
         ),
         (kind, _) if kind.is_step() => (field("name").unwrap_or_else(type_name), &["name"]),
         _ => (type_name(), &[]),
-    }
+    };
+    EventTitle { text, fields_used }
 }
 
+/// Says which session a `session_forked` left, where, and on what terms.
 fn fork_title(event: Event<'_>) -> String {
     let Some(fork) = event.fork() else {
         return "forked".to_owned();
@@ -117,7 +134,8 @@ fn fork_title(event: Event<'_>) -> String {
     format!("session {} forked from {} {place}{flags}", event.session_id(), fork.parent)
 }
 
-/// As in `ok`, `failed (exit 2)` or `partial`. `outcome` may be a later one than the event's own.
+/// An outcome in words, as in `ok`, `failed (exit 2)` or `partial`. It may be a later one than that
+/// in `facts`, whose exit code and status are then left out.
 pub(crate) fn outcome_text(outcome: Outcome, facts: &Facts<'_>) -> String {
     let own = facts.outcome() == Some(outcome);
     let status = facts.status.as_deref().filter(|_| own).map(|status| clip(status, 40));
@@ -131,10 +149,10 @@ pub(crate) fn outcome_text(outcome: Outcome, facts: &Facts<'_>) -> String {
     }
 }
 
-/// Time, tokens, links and the rest of `data`, each as a short phrase.
+/// Time, tokens, links and the rest of `data` but for the fields in `used`, each as a short phrase.
 pub(crate) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]) -> Vec<String> {
     let mut phrases: Vec<_> = facts.duration_ms.map(duration).into_iter().collect();
-    phrases.extend(facts.usage.map(tokens));
+    phrases.extend(facts.usage.map(usage_text));
     if event.data().get("signature").is_some() && event.kind() == Kind::VerdictRecorded {
         phrases.push(
             if signer_of(event).is_some() { "signed" } else { "its signature is invalid" }
@@ -145,11 +163,11 @@ pub(crate) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]) -> Vec
     phrases.extend(facts.copied_from.map(|hash| format!("copied from {}", hash.short())));
     phrases.extend(event.task_id().map(|task| format!("task {}", clip(&task, 40))));
     let is_scanned = event.data().get("stack").is_some() && facts.run_id.is_some();
-    let hidden = if is_scanned { NOT_DETAILS_OF_SCANNED } else { &[] };
+    let hidden = if is_scanned { HIDDEN_FIELDS_OF_SCANNED } else { &[] };
     if is_scanned && event.data().get("reused").is_some_and(Json::is_true) {
         phrases.insert(0, "reused".to_owned());
     }
-    let shown = |key: &str| ![NOT_DETAILS, hidden, used].iter().any(|list| list.contains(&key));
+    let shown = |key: &str| ![HIDDEN_FIELDS, hidden, used].iter().any(|list| list.contains(&key));
     let plain = |value: Json<'_>| clip(&value.as_str().unwrap_or(value.text().into()), 80);
     let mut fields = event.data().members().filter(|(key, _)| shown(key));
     phrases.extend(
@@ -159,7 +177,8 @@ pub(crate) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]) -> Vec
     phrases
 }
 
-fn tokens(usage: Usage) -> String {
+/// As in `1,200 tokens in, 80 out`.
+fn usage_text(usage: Usage) -> String {
     let inputs = [usage.input, usage.cache_read, usage.cache_write].into_iter().flatten();
     let [input, output] = [inputs.reduce(u64::saturating_add), usage.output]
         .map(|count| count.map_or("?".to_owned(), number));

@@ -7,10 +7,12 @@ use crate::fold::Metrics;
 use crate::store::{Band, Bands, Indicators};
 use crate::text::{duration, number};
 
+/// One figure, the band that it falls in, and the bounds of its bands.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Indicator {
+    /// Its name in the settings.
     pub(crate) name: &'static str,
-    /// `None` where the log does not record it.
+    /// Null where the log does not record it.
     pub(crate) value: Option<f64>,
     // LEGACY: until `Band` derives its schema.
     #[schemars(with = "Option<String>")]
@@ -21,34 +23,51 @@ pub(crate) struct Indicator {
     // LEGACY: until `Bands` derives its schema.
     #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     bands: Bands,
+    /// Its name in a report.
     #[serde(skip)]
     pub(crate) label: &'static str,
     #[serde(skip)]
-    show: fn(f64) -> String,
+    format_value: fn(f64) -> String,
 }
 
 impl Indicator {
-    /// As in `75%`.
+    // LEGACY
     pub(crate) fn shown(&self) -> Option<String> {
-        Some(format!("{}{}", if self.estimated { "about " } else { "" }, (self.show)(self.value?)))
+        self.value_text()
     }
 
-    /// As in `75%: warning (the target is over 90%)`.
+    /// Its value, as in `75%`.
+    pub(crate) fn value_text(&self) -> Option<String> {
+        Some(format!(
+            "{}{}",
+            if self.estimated { "about " } else { "" },
+            (self.format_value)(self.value?)
+        ))
+    }
+
+    /// Its value and band, as in `75%: warning (the target is over 90%)`.
     pub(crate) fn text(&self) -> String {
-        let (Some(value), Some(band)) = (self.shown(), self.band) else {
+        let (Some(value), Some(band)) = (self.value_text(), self.band) else {
             return "not recorded".to_owned();
         };
 
         match band {
-            Band::Target => format!("{value}: on target ({})", self.bands.target(self.show)),
+            Band::Target => {
+                format!("{value}: on target ({})", self.bands.target(self.format_value))
+            }
             _ => {
-                format!("{value}: {} (the target is {})", band.name(), self.bands.target(self.show))
+                format!(
+                    "{value}: {} (the target is {})",
+                    band.name(),
+                    self.bands.target(self.format_value)
+                )
             }
         }
     }
 }
 
-/// For several `sessions`, the figures are those of the average one.
+/// Works out the five indicators. Where `metrics` totals several `sessions`, they are those of the
+/// average one.
 pub(super) fn rate(metrics: &Metrics, sessions: usize, bands: &Indicators) -> [Indicator; 5] {
     let Metrics { agents, tools, tokens, .. } = metrics;
     let ratio = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
@@ -57,14 +76,14 @@ pub(super) fn rate(metrics: &Metrics, sessions: usize, bands: &Indicators) -> [I
     let lead_works =
         tools.by_lead > 0 && (tools.by_lead < tools.total_calls || agents.spawned == 0);
     let workers = (agents.spawned + if lead_works { sessions } else { 0 }).max(sessions);
-    let indicator = |name, label, value: Option<f64>, bands: Bands, show| Indicator {
+    let indicator = |name, label, value: Option<f64>, bands: Bands, format_value| Indicator {
         name,
         label,
         value,
         band: value.map(|value| bands.band_of(value)),
         estimated: name == "tokens" && tokens.has_estimates(),
         bands,
-        show,
+        format_value,
     };
     [
         indicator(
@@ -72,21 +91,21 @@ pub(super) fn rate(metrics: &Metrics, sessions: usize, bands: &Indicators) -> [I
             "Agent success rate",
             ratio(agents.succeeded * 100, agents.finished),
             bands.agent_success_rate,
-            |rate| format!("{}%", plain(rate)),
+            |rate| format!("{}%", one_decimal(rate)),
         ),
         indicator(
             "tools_per_agent",
             "Tools per agent",
             ratio(tools.total_calls, workers).filter(|_| tools.total_calls > 0),
             bands.tools_per_agent,
-            plain,
+            one_decimal,
         ),
         indicator(
             "iterations",
             "Iteration count",
             ratio(metrics.iterations, sessions).filter(|_| metrics.iterations > 0),
             bands.iterations,
-            plain,
+            one_decimal,
         ),
         indicator(
             "tokens",
@@ -105,6 +124,7 @@ pub(super) fn rate(metrics: &Metrics, sessions: usize, bands: &Indicators) -> [I
     ]
 }
 
-fn plain(value: f64) -> String {
+/// As in `2.5` or `3`.
+fn one_decimal(value: f64) -> String {
     format!("{value:.1}").trim_end_matches(".0").to_owned()
 }

@@ -8,12 +8,13 @@ use crate::event::{Access, ContentId, ContentRef, Digest, MAX_CONTENT_BYTES, Pla
 use crate::fold::{Graph, Seq};
 use crate::store::{Content, History, Stored};
 
+/// Where a file or table came from.
 pub(crate) struct Lineage {
     /// The name that the log has for it.
     pub(crate) name: String,
     /// The last live step that wrote it; failing that, the last of all.
     pub(crate) producer: Seq,
-    /// In log order.
+    /// The other steps that wrote it, in log order.
     pub(crate) other_writers: Vec<Seq>,
     /// What the producer and its upstream read, latest first. `None` is a path that was not kept.
     pub(crate) reads: Vec<(Seq, Option<String>)>,
@@ -21,19 +22,35 @@ pub(crate) struct Lineage {
     pub(crate) matches_disk: Option<bool>,
 }
 
-/// All that the steps of a history did at one place.
-struct Uses {
-    name: Result<String, ContentRef>,
+/// All that the steps of a history did with one file or table.
+struct PlaceUses {
+    name: PlaceName,
+    /// In log order.
     readers: Vec<Seq>,
-    writes: Vec<(Seq, Option<ContentId>)>,
+    writes: Vec<StepWrite>,
 }
 
-impl Uses {
-    /// `None` for a path that was not kept, unless it is one of `guesses`.
+/// The name of a file or table.
+enum PlaceName {
+    InLog(String),
+    /// A path that is stored as content, and so may not have been kept.
+    InContent(ContentRef),
+}
+
+/// A step that wrote to a place, and what it wrote, if it says.
+#[derive(Clone, Copy)]
+struct StepWrite {
+    step: Seq,
+    content: Option<ContentId>,
+}
+
+impl PlaceUses {
+    /// The name of the file or table. `None` for a path that was not kept, unless it is one of
+    /// `guesses`.
     fn name(&self, content: &mut Content, guesses: &[&str]) -> Result<Option<String>> {
         let item = match &self.name {
-            Ok(name) => return Ok(Some(name.clone())),
-            Err(item) => item,
+            PlaceName::InLog(name) => return Ok(Some(name.clone())),
+            PlaceName::InContent(item) => item,
         };
         if let Stored::Present(bytes) = content.read(item)? {
             return Ok(Some(String::from_utf8_lossy(&bytes).into()));
@@ -47,7 +64,8 @@ impl Uses {
     }
 }
 
-fn uses_by_place(history: &History, graph: &Graph) -> Result<Vec<Uses>> {
+/// Reads the whole history, and gathers the uses of each file and table.
+fn uses_by_place(history: &History, graph: &Graph) -> Result<Vec<PlaceUses>> {
     let mut places = BTreeMap::new();
     history.scan(|event| {
         let seq = event.seq() as Seq;
@@ -58,18 +76,18 @@ fn uses_by_place(history: &History, graph: &Graph) -> Result<Vec<Uses>> {
         for (list, is_write) in [(facts.reads, false), (facts.writes, true)] {
             for access in Access::list(event, list) {
                 let name = match &access.place {
-                    Place::File(name) | Place::Table(name) => Ok(name.to_string()),
-                    Place::PrivateFile(path) => Err(*path),
+                    Place::File(name) | Place::Table(name) => PlaceName::InLog(name.to_string()),
+                    Place::PrivateFile(path) => PlaceName::InContent(*path),
                 };
-                let uses = places.entry(access.place.key()).or_insert(Uses {
+                let uses = places.entry(access.place.key()).or_insert(PlaceUses {
                     name,
                     readers: Vec::new(),
                     writes: Vec::new(),
                 });
                 if is_write {
-                    uses.writes.push((step, access.content))
+                    uses.writes.push(StepWrite { step, content: access.content });
                 } else {
-                    uses.readers.push(step)
+                    uses.readers.push(step);
                 }
             }
         }
@@ -96,13 +114,15 @@ pub(crate) fn lineage(
     }
     keep_matching(&mut written, spellings)?;
     let mut writes: Vec<_> = written.iter().flat_map(|(_, uses)| &uses.writes).copied().collect();
-    writes.sort_by_key(|(step, _)| *step);
-    let last = writes.iter().rfind(|(step, _)| graph.is_live(*step)).or(writes.last());
-    let (Some(&(producer, wrote)), Some((name, _))) = (last, written.first()) else {
+    writes.sort_by_key(|write| write.step);
+    let last = writes.iter().rfind(|write| graph.is_live(write.step)).or(writes.last());
+    let (Some(&StepWrite { step: producer, content: wrote }), Some((name, _))) =
+        (last, written.first())
+    else {
         return Ok(None);
     };
     let mut other_writers: Vec<_> =
-        writes.iter().map(|(step, _)| *step).filter(|step| *step != producer).collect();
+        writes.iter().map(|write| write.step).filter(|step| *step != producer).collect();
     other_writers.dedup();
     let upstream = graph.with_upstream([producer].into_iter());
     let mut reads = Vec::new();
@@ -117,6 +137,8 @@ pub(crate) fn lineage(
     Ok(Some(Lineage { name: name.clone(), producer, other_writers, reads, matches_disk }))
 }
 
+/// Keeps the entries whose names match the path that was typed: exactly, or if none does, by one
+/// ending in the other. Refuses if that leaves two different names.
 fn keep_matching<T>(named: &mut Vec<(String, T)>, [relative, absolute]: [&str; 2]) -> Result<()> {
     let plain = |name: &str| name.trim_start_matches("./").to_owned();
     let is_exact = |name: &str| [relative, absolute].contains(&plain(name).as_str());
@@ -138,6 +160,7 @@ fn keep_matching<T>(named: &mut Vec<(String, T)>, [relative, absolute]: [&str; 2
     }
 }
 
+/// The digest of a regular file that is small enough to have been stored, if it can be read.
 fn digest_of_file(path: &Path) -> Option<Digest> {
     path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_CONTENT_BYTES as u64)?;
     std::fs::read(path).ok().map(|bytes| Digest::of(&bytes))

@@ -1,4 +1,4 @@
-//! Content as lines of text.
+//! Stored content as a few lines of text, or as a few words.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -17,6 +17,7 @@ const MAX_FIELD_LINES: usize = 3;
 const MAX_FIELDS: usize = 8;
 const MAX_WIDTH: usize = 240;
 
+/// The name in JSON of whether an item is stored.
 pub(crate) fn state_name(stored: &Stored) -> &'static str {
     match stored {
         Stored::Present(_) => "present",
@@ -37,15 +38,17 @@ pub(crate) fn in_reading_order(event: Event<'_>) -> Vec<(Cow<'_, str>, ContentRe
     items
 }
 
-/// Whether the item is the scanner's own, a whole value or file of which the step has a preview,
-/// what a review sent or started from, or one of an agent's files.
+/// Whether the item `name` is too large or too internal for a timeline to show.
+///
+/// Such are the scanner's own items, a whole value or file of which the step has a preview, what a
+/// review sent or started from, and an agent's files.
 pub(crate) fn is_bulk(event: Event<'_>, name: &str) -> bool {
     const NAMES: [&str; 7] = ["record", "restore", "draws", "head", "result", "machine", "source"];
     let is_named = NAMES.contains(&name) || name.starts_with("file:") || name.starts_with("value:");
-    const OF_REVIEWS: [&str; 8] =
+    const REVIEW_ITEMS: [&str; 8] =
         ["instructions", "schema", "package", "plan", "scope", "given", "before", "after"];
     let is_of_review = event.kind() == Kind::Own
-        && name.split(':').next().is_some_and(|it| OF_REVIEWS.contains(&it));
+        && name.split(':').next().is_some_and(|prefix| REVIEW_ITEMS.contains(&prefix));
     let is_of_agents_files = (is_snapshot(event)
         && (name.starts_with("file_") || name == "folder"))
         || (name == "before" && event.data().get("source_ids").is_some());
@@ -57,16 +60,23 @@ pub(crate) fn is_snapshot(event: Event<'_>) -> bool {
     event.type_name() == FILES_SEEN || event.data().get("files_seen").is_some()
 }
 
-/// The members of a JSON object, in the order they were written.
-struct Fields(Vec<(String, String)>);
+/// A member of a JSON object.
+struct Field {
+    name: String,
+    /// A string's own text, or any other value's JSON.
+    text: String,
+}
 
-impl<'de> Deserialize<'de> for Fields {
+/// The members of a JSON object, in the order they were written.
+struct ObjectFields(Vec<Field>);
+
+impl<'de> Deserialize<'de> for ObjectFields {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Fields(Vec::new()))
+        deserializer.deserialize_map(ObjectFields(Vec::new()))
     }
 }
 
-impl<'de> Visitor<'de> for Fields {
+impl<'de> Visitor<'de> for ObjectFields {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -75,48 +85,52 @@ impl<'de> Visitor<'de> for Fields {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((name, value)) = map.next_entry::<String, &RawValue>()? {
-            self.0.push((
-                name,
-                serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned()),
-            ));
+            let text = serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned());
+            self.0.push(Field { name, text });
         }
         Ok(self)
     }
 }
 
-/// A call's arguments read better one to a line than as JSON.
-fn fields(name: &str, text: &str) -> Option<Vec<(String, String)>> {
-    let parsed = ["input", "output"]
-        .contains(&name)
-        .then(|| serde_json::from_str::<Fields>(text).ok())
-        .flatten();
-    parsed.map(|fields| fields.0).filter(|fields| !fields.is_empty())
+/// The fields of a call's `input` or `output`, if that is a JSON object with any. They read better
+/// one to a line than as JSON.
+fn call_fields(name: &str, text: &str) -> Option<Vec<Field>> {
+    if !["input", "output"].contains(&name) {
+        return None;
+    }
+    let ObjectFields(fields) = serde_json::from_str(text).ok()?;
+    (!fields.is_empty()).then_some(fields)
 }
 
-/// Cleaned lines to print, and whether anything was left out. With `full`, nothing is.
+/// The item `name` as lines that are safe to print, and whether anything was left out. With `full`,
+/// nothing is.
 pub(crate) fn lines(name: &str, bytes: &[u8], full: bool) -> (Vec<String>, bool) {
     let text = String::from_utf8_lossy(bytes);
-    let mut shown = Shown { lines: Vec::new(), cut: false, full };
-    match fields(name, &text) {
-        None => shown.add(&text, "", MAX_LINES),
+    let mut preview = PreviewLines { lines: Vec::new(), is_cut: false, full };
+    match call_fields(name, &text) {
+        None => preview.add(&text, "", MAX_LINES),
         Some(fields) => {
             let limit = if full { fields.len() } else { MAX_FIELDS };
-            for (name, value) in fields.iter().take(limit) {
-                shown.add(&format!("{name}: {value}"), "  ", MAX_FIELD_LINES);
+            for Field { name, text } in fields.iter().take(limit) {
+                preview.add(&format!("{name}: {text}"), "  ", MAX_FIELD_LINES);
             }
-            shown.left_out(fields.len().saturating_sub(limit), "", "more field");
+            preview.note_omitted(fields.len().saturating_sub(limit), "", "more field");
         }
     }
-    (shown.lines, shown.cut)
+    (preview.lines, preview.is_cut)
 }
 
-struct Shown {
+/// The lines of a preview, while it is being made.
+struct PreviewLines {
     lines: Vec<String>,
-    cut: bool,
+    /// Whether anything has been left out.
+    is_cut: bool,
+    /// Whether to leave nothing out.
     full: bool,
 }
 
-impl Shown {
+impl PreviewLines {
+    /// Adds up to `limit` lines of `text`, all but the first after `indent`.
     fn add(&mut self, text: &str, indent: &str, limit: usize) {
         let full = self.full;
         let lines = || text.lines().filter(|line| full || !line.trim().is_empty());
@@ -127,25 +141,27 @@ impl Shown {
             let end = line.char_indices().nth(MAX_WIDTH).filter(|_| !self.full).map(|(end, _)| end);
             let kept =
                 clean_except(&line[..end.unwrap_or(line.len())], &['\t']).replace('\t', "    ");
-            self.cut |= end.is_some();
+            self.is_cut |= end.is_some();
             self.lines.push(format!(
                 "{}{kept}{}",
                 if index == 0 { "" } else { indent },
                 end.map_or("", |_| "…")
             ));
         }
-        self.left_out(total.saturating_sub(limit), indent, "more line");
+        self.note_omitted(total.saturating_sub(limit), indent, "more line");
     }
 
-    fn left_out(&mut self, count: usize, indent: &str, noun: &str) {
+    /// Adds a line that says how many lines or fields were left out, if any were.
+    fn note_omitted(&mut self, count: usize, indent: &str, noun: &str) {
         if count > 0 {
-            self.cut = true;
+            self.is_cut = true;
             self.lines.push(format!("{indent}… {}", counted(count, noun)));
         }
     }
 }
 
-/// What an event was about, from the first telling item of its content that the store kept.
+/// What an event was about, in a few words: from its path, prompt, input or the like, whichever the
+/// store kept first.
 pub(crate) fn about(event: Event<'_>, content: &mut Content) -> Result<Option<String>> {
     let names: &[&str] = match event.facts().glue {
         true => &["code"],
@@ -167,11 +183,12 @@ pub(crate) fn about(event: Event<'_>, content: &mut Content) -> Result<Option<St
 
 /// The few words that best say what an item is about. They are not yet cleaned.
 pub(crate) fn gist(name: &str, bytes: &[u8]) -> String {
-    const TELLING: [&str; 6] = ["command", "cmd", "description", "pattern", "url", "query"];
+    const KEY_ARGUMENTS: [&str; 6] = ["command", "cmd", "description", "pattern", "url", "query"];
     let text = String::from_utf8_lossy(bytes);
-    let fields = fields(name, &text).unwrap_or_default();
-    let telling = TELLING.iter().find_map(|wanted| fields.iter().find(|(name, _)| name == wanted));
-    let text = telling.or(fields.first()).map_or(&*text, |(_, value)| value);
+    let fields = call_fields(name, &text).unwrap_or_default();
+    let key_argument =
+        KEY_ARGUMENTS.iter().find_map(|wanted| fields.iter().find(|field| field.name == *wanted));
+    let text = key_argument.or(fields.first()).map_or(&*text, |field| &field.text);
     let words = serde_json::from_str::<Vec<String>>(text).map(|words| words.join(" "));
     words.as_deref().unwrap_or(text).split_whitespace().take(40).collect::<Vec<_>>().join(" ")
 }

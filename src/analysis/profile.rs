@@ -2,15 +2,11 @@
 
 use crate::error::Result;
 use crate::fold::Profile;
-use crate::session::OpenSession;
+use crate::session::{OpenSession, fold_history};
 
-/// The live steps only.
-pub(super) fn profile(view: &OpenSession) -> Result<Profile> {
-    let mut profile = Profile::default();
-    view.history.scan(|event| {
-        profile.step(event);
-        Ok(())
-    })?;
-    profile.keep_only(|step| view.graph.is_live(step));
+/// Reads the whole history of `session`, and keeps the profiles of its live steps.
+pub(super) fn live_profile(session: &OpenSession) -> Result<Profile> {
+    let (mut profile, _) = fold_history::<Profile>(&session.history)?;
+    profile.keep_only(|step| session.graph.is_live(step));
     Ok(profile)
 }

@@ -1,4 +1,4 @@
-//! One map of a session: its stages, the runs they belong to, and the files and tables between.
+//! A session's graph of stages: the runs they belong to, and the files and tables between them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,16 +7,20 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::event::{Access, EventHash, Json, Kind, Outcome, Place};
-use crate::fold::{Outline, Seq, State, Trust};
+use crate::fold::{Graph, Outline, OutlineNode, Seq, State, Trust};
 use crate::session::OpenSession;
 
+/// The shown steps of a session, with all that is needed to draw them.
 #[derive(Serialize)]
 pub(crate) struct StageGraph {
+    /// The runs that the nodes belong to.
     pub(crate) runs: Vec<StageRun>,
+    /// In log order.
     pub(crate) nodes: Vec<StageNode>,
     pub(crate) edges: Vec<StageEdge>,
 }
 
+/// A run, as the title of its nodes.
 #[derive(Serialize)]
 pub(crate) struct StageRun {
     pub(crate) run_id: String,
@@ -24,6 +28,7 @@ pub(crate) struct StageRun {
     pub(crate) agent_id: Option<String>,
 }
 
+/// A shown step as an answer reports it. It also stands for the hidden steps inside it.
 #[derive(Serialize)]
 pub(crate) struct StageNode {
     pub(crate) hash: EventHash,
@@ -31,18 +36,26 @@ pub(crate) struct StageNode {
     pub(crate) state: State,
     pub(crate) agent_id: Option<String>,
     pub(crate) run_id: Option<String>,
+    /// The node that it ran inside.
     pub(crate) parent: Option<EventHash>,
+    /// 1 for a stage.
     pub(crate) depth: u32,
     /// How many steps are folded into it.
     pub(crate) folded: u64,
-    pub(crate) glue: bool,
+    /// Whether it is only a statement between stages.
+    #[serde(rename = "glue")]
+    pub(crate) is_statement: bool,
+    /// Whether its result was served from an earlier run.
     pub(crate) reused: bool,
+    /// Null if it reported no outcome.
     pub(crate) success: Option<bool>,
-    /// With those of the steps folded into it.
+    /// The files and tables that it read, with those of the steps folded into it.
     pub(crate) reads: BTreeSet<String>,
+    /// The files and tables that it wrote, likewise.
     pub(crate) writes: BTreeSet<String>,
 }
 
+/// An edge from a node to one that is downstream of it.
 #[derive(Serialize)]
 pub(crate) struct StageEdge {
     pub(crate) from: EventHash,
@@ -51,111 +64,145 @@ pub(crate) struct StageEdge {
     pub(crate) via: Vec<String>,
 }
 
+/// The stages of `session`, and the calls inside them down to `depth`.
+///
+/// A statement is shown if it touches a file or table, or went wrong; with `all_statements`, always.
+pub(crate) fn stage_graph(
+    session: &OpenSession,
+    trust: &Trust,
+    depth: u32,
+    all_statements: bool,
+) -> Result<StageGraph> {
+    let graph = &session.graph;
+    let (details, mut runs) = read_details(session)?;
+    let entry_points = entry_points(graph, &details);
+    let is_notable = |step: Seq| {
+        details.get(&step).is_some_and(StepDetails::has_accesses)
+            || is_origin_of_failure(graph, step)
+            || (all_statements && graph.is_statement(step))
+    };
+    let outline = Outline::of(graph, trust, depth, is_notable, |step| entry_points.contains(&step));
+    let mut nodes: BTreeMap<_, _> = (outline.nodes.iter())
+        .map(|shown| (shown.step, StageNode::new(graph, trust, shown, details.get(&shown.step))))
+        .collect();
+    for (step, accesses) in &details {
+        if let Some(node) = outline.shown_as[*step as usize].and_then(|shown| nodes.get_mut(&shown))
+        {
+            node.reads.extend(accesses.reads.iter().cloned());
+            node.writes.extend(accesses.writes.iter().cloned());
+        }
+    }
+    let edges = outline.edges.iter().map(|((from, to), readers)| {
+        let read =
+            readers.iter().filter_map(|step| details.get(step)).flat_map(|reader| &reader.reads);
+        let via: BTreeSet<_> = read.filter(|name| nodes[from].writes.contains(*name)).collect();
+        StageEdge {
+            from: graph.hash(*from),
+            to: graph.hash(*to),
+            via: via.into_iter().cloned().collect(),
+        }
+    });
+    let edges = edges.collect();
+    let shown_runs: HashSet<_> = nodes.values().filter_map(|node| node.run_id.as_ref()).collect();
+    runs.retain(|run| shown_runs.contains(&run.run_id));
+    tracing::debug!(depth, nodes = nodes.len(), runs = runs.len(), "made the graph of stages");
+    Ok(StageGraph { runs, nodes: nodes.into_values().collect(), edges })
+}
+
+impl StageNode {
+    /// The node of a shown step, as yet without reads and writes.
+    fn new(
+        graph: &Graph,
+        trust: &Trust,
+        shown: &OutlineNode,
+        details: Option<&StepDetails>,
+    ) -> Self {
+        let step = shown.step;
+        Self {
+            hash: graph.hash(step),
+            name: graph.name(step).to_owned(),
+            state: trust.state(step),
+            agent_id: Some(graph.agent(step)).filter(|agent| !agent.is_empty()).map(Into::into),
+            run_id: details.and_then(|details| details.run_id.clone()),
+            parent: shown.parent.map(|parent| graph.hash(parent)),
+            depth: shown.depth,
+            folded: shown.folded,
+            is_statement: graph.is_statement(step),
+            reused: details.is_some_and(|details| details.reused),
+            success: graph.outcome(step).map(|outcome| outcome == Outcome::Succeeded),
+            reads: BTreeSet::new(),
+            writes: BTreeSet::new(),
+        }
+    }
+}
+
+/// What a node needs of a step that the [`Graph`] does not keep, and so has to be read from the log.
 #[derive(Default)]
-struct Details {
-    run: Option<String>,
+struct StepDetails {
+    run_id: Option<String>,
     reused: bool,
     reads: Vec<String>,
     writes: Vec<String>,
 }
 
-fn details(view: &OpenSession) -> Result<(HashMap<Seq, Details>, Vec<StageRun>)> {
-    let (mut steps, mut runs) = (HashMap::<Seq, Details>::default(), Vec::new());
-    view.history.scan(|event| {
+impl StepDetails {
+    /// Whether the step read or wrote a file or table.
+    fn has_accesses(&self) -> bool {
+        !self.reads.is_empty() || !self.writes.is_empty()
+    }
+}
+
+/// Reads the details of each live step that has any, and every run.
+fn read_details(session: &OpenSession) -> Result<(HashMap<Seq, StepDetails>, Vec<StageRun>)> {
+    let mut steps = HashMap::<Seq, StepDetails>::default();
+    let mut runs = Vec::new();
+    session.history.scan(|event| {
         let (seq, facts) = (event.seq() as Seq, event.facts());
-        let step = view.graph.amended_at(seq).unwrap_or(seq);
-        if let (Kind::RunStarted, Some(run)) = (event.kind(), &facts.run_id) {
-            let (name, agent_id) = (facts.name.map(Into::into), facts.agent_id.map(Into::into));
-            runs.push(StageRun { run_id: run.to_string(), name, agent_id });
-        } else if view.graph.is_live(step)
+        let step = session.graph.amended_at(seq).unwrap_or(seq);
+        if let (Kind::RunStarted, Some(run_id)) = (event.kind(), &facts.run_id) {
+            runs.push(StageRun {
+                run_id: run_id.to_string(),
+                name: facts.name.map(Into::into),
+                agent_id: facts.agent_id.map(Into::into),
+            });
+        } else if session.graph.is_live(step)
             && (facts.run_id.is_some() || facts.reads.or(facts.writes).is_some())
         {
-            // A path that is content stays out of a map, as it does out of the log.
+            // A path that is stored as content stays out of the graph, as it does out of the log.
             let names = |list| {
                 Access::list(event, list).filter_map(|access| match access.place {
                     Place::File(name) | Place::Table(name) => Some(name.into_owned()),
                     Place::PrivateFile(_) => None,
                 })
             };
-            let known = steps.entry(step).or_default();
-            known.run = known.run.take().or(facts.run_id.map(Into::into));
-            known.reused |= event.data().get("reused").is_some_and(Json::is_true);
-            known.reads.extend(names(facts.reads));
-            known.writes.extend(names(facts.writes));
+            let details = steps.entry(step).or_default();
+            details.run_id = details.run_id.take().or(facts.run_id.map(Into::into));
+            details.reused |= event.data().get("reused").is_some_and(Json::is_true);
+            details.reads.extend(names(facts.reads));
+            details.writes.extend(names(facts.writes));
         }
         Ok(())
     })?;
     Ok((steps, runs))
 }
 
-fn entries(view: &OpenSession, details: &HashMap<Seq, Details>) -> HashSet<Seq> {
-    let (graph, enclosing) = (&view.graph, view.graph.enclosing());
-    let mut tops = BTreeMap::<_, Vec<_>>::new();
-    for step in graph.live().filter(|it| !graph.is_glue(*it)) {
-        let is_top = enclosing[step as usize].is_none_or(|around| !graph.is_live(around));
-        if let (true, Some(run)) = (is_top, details.get(&step).and_then(|it| it.run.as_ref())) {
-            tops.entry(run).or_default().push(step);
+/// The functions such as `main`, in every run, that only hold its stages.
+fn entry_points(graph: &Graph, details: &HashMap<Seq, StepDetails>) -> HashSet<Seq> {
+    let enclosing = graph.enclosing();
+    let mut top_calls_by_run = BTreeMap::<_, Vec<_>>::new();
+    for step in graph.live().filter(|step| !graph.is_statement(*step)) {
+        let is_top = enclosing[step as usize].is_none_or(|outer| !graph.is_live(outer));
+        if is_top
+            && let Some(run_id) = details.get(&step).and_then(|details| details.run_id.as_ref())
+        {
+            top_calls_by_run.entry(run_id).or_default().push(step);
         }
     }
-    tops.into_values().flat_map(|tops| graph.entries(tops)).collect()
+    top_calls_by_run.into_values().flat_map(|calls| graph.entry_points(calls)).collect()
 }
 
-/// With `statements`, all of them are shown, and not only those that touch a file or table.
-pub(crate) fn stage_graph(
-    view: &OpenSession,
-    trust: &Trust,
-    depth: u32,
-    statements: bool,
-) -> Result<StageGraph> {
-    let graph = &view.graph;
-    let (details, mut runs) = details(view)?;
-    let entries = entries(view, &details);
-    let raised_here = |step| {
-        let failed = |step| graph.outcome(step) == Some(Outcome::Failed);
-        failed(step) && !graph.upstream(step).any(|(earlier, _)| failed(earlier))
-    };
-    let notable = |step: Seq| {
-        let has_files = details.get(&step).is_some_and(|it| it.reads.len() + it.writes.len() > 0);
-        has_files || raised_here(step) || (statements && graph.is_glue(step))
-    };
-    let outline = Outline::of(graph, trust, depth, notable, |step| entries.contains(&step));
-    let node = |it: &crate::fold::OutlineNode| {
-        let own = details.get(&it.step);
-        let node = StageNode {
-            hash: graph.hash(it.step),
-            name: graph.name(it.step).to_owned(),
-            state: trust.state(it.step),
-            agent_id: Some(graph.agent(it.step)).filter(|it| !it.is_empty()).map(Into::into),
-            run_id: own.and_then(|own| own.run.clone()),
-            parent: it.parent.map(|parent| graph.hash(parent)),
-            depth: it.depth,
-            folded: it.folded,
-            glue: graph.is_glue(it.step),
-            reused: own.is_some_and(|own| own.reused),
-            success: graph.outcome(it.step).map(|outcome| outcome == Outcome::Succeeded),
-            reads: BTreeSet::new(),
-            writes: BTreeSet::new(),
-        };
-        (it.step, node)
-    };
-    let mut nodes: BTreeMap<_, _> = outline.nodes.iter().map(node).collect();
-    for (step, own) in &details {
-        if let Some(node) = outline.shown_as[*step as usize].and_then(|it| nodes.get_mut(&it)) {
-            node.reads.extend(own.reads.iter().cloned());
-            node.writes.extend(own.writes.iter().cloned());
-        }
-    }
-    let edge = |((from, to), readers): (&(Seq, Seq), &BTreeSet<Seq>)| {
-        let read = readers.iter().filter_map(|it| details.get(it)).flat_map(|it| &it.reads);
-        let shared: BTreeSet<_> = read.filter(|it| nodes[from].writes.contains(*it)).collect();
-        StageEdge {
-            from: graph.hash(*from),
-            to: graph.hash(*to),
-            via: shared.into_iter().cloned().collect(),
-        }
-    };
-    let edges = outline.edges.iter().map(edge).collect();
-    let used: HashSet<_> = nodes.values().filter_map(|node| node.run_id.as_ref()).collect();
-    runs.retain(|run| used.contains(&run.run_id));
-    Ok(StageGraph { runs, nodes: nodes.into_values().collect(), edges })
+/// Whether `step` failed, and no step directly upstream of it did.
+fn is_origin_of_failure(graph: &Graph, step: Seq) -> bool {
+    let has_failed = |step| graph.outcome(step) == Some(Outcome::Failed);
+    has_failed(step) && !graph.upstream(step).any(|(upstream, _)| has_failed(upstream))
 }

@@ -7,124 +7,174 @@ use serde_json::Value;
 
 use crate::error::Result;
 use crate::event::{Event, EventHash, Known, files_of};
-use crate::fold::{Pair, Seq, Trace};
+use crate::fold::{ComparableStep, ObservationKey, Seq, StepPair};
 use crate::session::OpenSession;
 use crate::store::{Content, Stored};
 use crate::value::DataChange;
 
 /// What a step gave: the bytes of its items by name, and of its files by their paths.
 #[derive(Default)]
-pub(crate) struct Outputs {
+pub(crate) struct StepOutputs {
     pub(crate) items: BTreeMap<String, Vec<u8>>,
     pub(crate) files: BTreeMap<String, Vec<u8>>,
     /// The short form of each value.
     pub(crate) previews: Value,
 }
 
-impl Outputs {
-    pub(crate) fn of(view: &OpenSession, content: &mut Content, step: Seq) -> Result<Self> {
+impl StepOutputs {
+    /// Reads what `step` and its amendments gave, as far as it is stored.
+    pub(crate) fn of(session: &OpenSession, content: &mut Content, step: Seq) -> Result<Self> {
         let mut outputs = Self::default();
-        view.with_amendments(step)?.iter().try_for_each(|it| outputs.add(it.get(), content))?;
-        let previews = outputs.items.get("output").and_then(|it| serde_json::from_slice(it).ok());
+        for event in session.with_amendments(step)? {
+            outputs.add(event.get(), content)?;
+        }
+        let previews =
+            outputs.items.get("output").and_then(|json| serde_json::from_slice(json).ok());
         Ok(Self { previews: previews.unwrap_or_default(), ..outputs })
     }
 
+    /// Takes in the items of `event`, and the files that it wrote.
     fn add(&mut self, event: Event<'_>, content: &mut Content) -> Result<()> {
-        let items = event.content().filter(|(name, _)| !name.starts_with("file:"));
-        let items = items.map(|(name, item)| (name.into_owned(), item, false));
-        let files = files_of(event).into_iter().filter_map(|(path, known, is_write)| match known {
-            Known::As(item) if is_write => Some((path, item, true)),
-            _ => None,
-        });
-        for (name, item, is_file) in items.chain(files) {
+        for (name, item) in event.content().filter(|(name, _)| !name.starts_with("file:")) {
             if let Stored::Present(bytes) = content.read(&item)? {
-                if is_file { &mut self.files } else { &mut self.items }.insert(name, bytes);
+                self.items.insert(name.into_owned(), bytes);
+            }
+        }
+        for (path, known, is_write) in files_of(event) {
+            if is_write
+                && let Known::As(item) = known
+                && let Stored::Present(bytes) = content.read(&item)?
+            {
+                self.files.insert(path, bytes);
             }
         }
         Ok(())
+    }
+
+    /// The bytes of the output that `key` names, if they are stored.
+    fn bytes(&self, ObservationKey { kind, name }: &ObservationKey) -> Option<&[u8]> {
+        let bytes = match kind.as_str() {
+            "result" | "error" => self.items.get(kind),
+            "value" => self.items.get(&format!("value:{name}")),
+            "reply" if name == "body" => self.items.get("response"),
+            "output" | "content" => self.items.get(name),
+            "file" => self.file(name),
+            _ => None,
+        };
+        bytes.map(Vec::as_slice)
+    }
+
+    /// The file that a record calls `name`. That is the name which the script gave it, and so may
+    /// be longer or shorter than its path in the log.
+    fn file(&self, name: &str) -> Option<&Vec<u8>> {
+        let is_named =
+            |path: &str| path.ends_with(name.trim_start_matches("./")) || name.ends_with(path);
+        self.files
+            .get(name)
+            .or_else(|| self.files.iter().find(|(path, _)| is_named(path)).map(|(_, bytes)| bytes))
+    }
+
+    /// The short form of the value `name`.
+    fn preview(&self, name: &str) -> Option<String> {
+        self.previews[name].as_str().map(Into::into)
     }
 }
 
 /// One output of a step, and how it differs.
 #[derive(Serialize)]
-pub(crate) struct Difference {
+pub(crate) struct OutputDifference {
     /// Such as `result`, `stdout`, `value df` or `file out.csv`.
     pub(crate) output: String,
-    /// Null if either side's bytes are not stored.
+    /// How the data differs. Null if either side's bytes are not stored.
     pub(crate) data: Option<DataChange>,
     /// A short form of each side, where there is one.
     pub(crate) before: Option<String>,
     pub(crate) after: Option<String>,
 }
 
-/// Each side's first line that the other does not have at that place.
-fn first_lines(before: Option<&Vec<u8>>, after: Option<&Vec<u8>>) -> [Option<String>; 2] {
-    let texts = [before, after].map(|it| it.map_or(Some(""), |bytes| str::from_utf8(bytes).ok()));
+impl OutputDifference {
+    fn new(key: &ObservationKey, before: &StepOutputs, after: &StepOutputs) -> Self {
+        let ObservationKey { kind, name } = key;
+        let (old, new) = (before.bytes(key), after.bytes(key));
+        let [before, after] = match kind.as_str() {
+            "result" => [before.preview("result"), after.preview("result")],
+            "value" | "argument" => [before.preview(name), after.preview(name)],
+            _ => first_different_lines(old, new),
+        };
+        let is_value = matches!(kind.as_str(), "result" | "value");
+        let data = old.zip(new).map(|(old, new)| DataChange::between(name, old, new, is_value));
+        let output = match kind.as_str() {
+            "output" | "content" => name.clone(),
+            _ => label(kind, name),
+        };
+        Self { output, data, before, after }
+    }
+}
+
+/// Each side's first line that the other does not have at that place. None unless both are text.
+fn first_different_lines(before: Option<&[u8]>, after: Option<&[u8]>) -> [Option<String>; 2] {
+    let texts = [before, after].map(|bytes| str::from_utf8(bytes.unwrap_or_default()).ok());
     let [Some(before), Some(after)] = texts else { return [None, None] };
     let same = before.lines().zip(after.lines()).take_while(|(a, b)| a == b).count();
     [before, after].map(|text| text.lines().nth(same).map(|line| line.chars().take(300).collect()))
 }
 
-fn differences(pair: &Pair, before: &Outputs, after: &Outputs) -> Vec<Difference> {
-    let difference = |(kind, name): &(String, String)| {
-        let (item, is_value) = match (kind.as_str(), name.as_str()) {
-            ("result", _) => ("result".to_owned(), true),
-            ("value", _) => (format!("value:{name}"), true),
-            ("reply", "body") => ("response".to_owned(), false),
-            ("error", _) => ("error".to_owned(), false),
-            ("output" | "content", _) => (name.clone(), false),
-            _ => (String::new(), false),
-        };
-        // A record has a file by the name that the script gave it.
-        let is_named =
-            |path: &&String| path.ends_with(name.trim_start_matches("./")) || name.ends_with(*path);
-        let [old, new] = [before, after].map(|side| match kind.as_str() {
-            "file" => {
-                side.files.get(name).or_else(|| side.files.get(side.files.keys().find(is_named)?))
-            }
-            _ => side.items.get(&item),
-        });
-        let shown = if kind == "result" { kind } else { name };
-        let [before, after] = match kind.as_str() {
-            "result" | "value" | "argument" => {
-                [before, after].map(|side| side.previews[shown].as_str().map(Into::into))
-            }
-            _ => first_lines(old, new),
-        };
-        let data = old.zip(new).map(|(old, new)| DataChange::between(name, old, new, is_value));
-        let output = match kind.as_str() {
-            "output" | "content" => name.clone(),
-            _ => format!("{kind} {name}").trim_end().to_owned(),
-        };
-        Difference { output, data, before, after }
-    };
-    pair.outputs.iter().map(difference).collect()
-}
-
+/// A pair of steps whose outputs differ, as an answer reports it.
 #[derive(Serialize)]
 pub(crate) struct ChangedStep {
     pub(crate) name: String,
+    /// Its hash on the first side.
     pub(crate) a: Option<EventHash>,
+    /// Its hash on the second side. Null for a step of a replay, which is not recorded.
     pub(crate) b: Option<EventHash>,
+    /// Such as `argument rows` or `code clean`.
     pub(crate) changed_inputs: Vec<String>,
-    pub(crate) differences: Vec<Difference>,
+    pub(crate) differences: Vec<OutputDifference>,
 }
 
 impl ChangedStep {
-    pub(crate) fn new(pair: &Pair, old: &Trace, new: &Trace, outputs: [Outputs; 2]) -> Self {
-        let input = |(kind, name): &(String, String)| {
-            let name = match kind.as_str() {
-                "code" | "global" => name.trim_start_matches("__main__:").replace([':', ' '], "."),
-                _ => name.clone(),
-            };
-            format!("{kind} {name}").trim_end().to_owned()
-        };
+    /// Describes `pair`, whose steps are `old` and `new`, from the outputs that each gave.
+    pub(crate) fn new(
+        pair: &StepPair,
+        old: &ComparableStep,
+        new: &ComparableStep,
+        [before, after]: [StepOutputs; 2],
+    ) -> Self {
+        let difference = |key| OutputDifference::new(key, &before, &after);
         Self {
             name: new.name.clone(),
             a: old.hash,
             b: new.hash,
-            changed_inputs: pair.inputs.iter().map(input).collect(),
-            differences: differences(pair, &outputs[0], &outputs[1]),
+            changed_inputs: pair.changed_inputs.iter().map(input_label).collect(),
+            differences: pair.outputs.iter().map(difference).collect(),
         }
     }
+}
+
+/// A step that has no partner on the other side, as an answer reports it.
+#[derive(Serialize)]
+pub(crate) struct UnpairedStep {
+    pub(crate) name: String,
+    /// Null for a step of a replay, which is not recorded.
+    pub(crate) hash: Option<EventHash>,
+}
+
+impl UnpairedStep {
+    pub(crate) fn of(step: &ComparableStep) -> Self {
+        Self { name: step.name.clone(), hash: step.hash }
+    }
+}
+
+/// An input's kind and name, with a function or a global named as Python would name it.
+fn input_label(ObservationKey { kind, name }: &ObservationKey) -> String {
+    match kind.as_str() {
+        "code" | "global" => {
+            label(kind, &name.trim_start_matches("__main__:").replace([':', ' '], "."))
+        }
+        _ => label(kind, name),
+    }
+}
+
+fn label(kind: &str, name: &str) -> String {
+    format!("{kind} {name}").trim_end().to_owned()
 }

@@ -1,167 +1,237 @@
 //! Pairs the steps of two runs or histories, and says where they part.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 
 use super::seq::Seq;
 use crate::event::{Entry, Event, EventHash, Json, Record};
 
-/// One step, as far as comparing goes.
-pub(crate) struct Trace {
+/// An item of content whose name starts with one of these is an input.
+const INPUT_PREFIXES: [&str; 6] = ["input", "prompt", "path", "code", "url", "request"];
+/// Items of content that can differ between two steps which did the same.
+const IGNORED_OUTPUTS: [&str; 5] = ["record", "restore", "draws", "stderr", "head"];
+
+/// A step as the digests of its inputs and outputs: all that is needed to pair and compare it.
+///
+/// It need not be in any log, since a replay compares steps that it does not record.
+pub(crate) struct ComparableStep {
     /// Its `seq`, or for a step that is in no log, any number of its own.
     pub(crate) step: Seq,
+    /// `None` for a step that is in no log.
     pub(crate) hash: Option<EventHash>,
     pub(crate) name: String,
-    /// The same for steps that stand at the same place in their runs.
-    place: String,
+    /// Equal for steps that are called from the same place in their runs.
+    call_site: String,
     pub(crate) record: Record,
+    /// Whether it is only a statement between stages.
     pub(crate) glue: bool,
     /// Whether it ran inside no other.
     pub(crate) is_top: bool,
     /// Whether its record lists all that it read. If not, what is upstream counts as input too.
-    is_complete: bool,
+    lists_all_inputs: bool,
+    /// The steps directly upstream of it.
     pub(crate) upstream: Vec<Seq>,
 }
 
-impl Trace {
-    /// A step that the scanner captured.
+impl ComparableStep {
+    /// A step that the scanner captured, and so has a record of its own.
     pub(crate) fn scanned(
         step: Seq,
         name: &str,
         stack: &[&str],
-        glue: bool,
+        is_statement: bool,
         record: Record,
     ) -> Self {
         // A statement's name is its line, which any edit above it changes.
-        let code = record.inputs.iter().find(|(_, name, _)| glue && name == "statement");
-        let place = format!("{stack:?} {}", code.map_or(name, |(_, _, digest)| digest));
-        let (name, upstream) = (name.to_owned(), Vec::new());
+        let code = record.inputs.iter().find(|(_, name, _)| is_statement && name == "statement");
         Self {
             step,
             hash: None,
-            name,
-            place,
+            name: name.to_owned(),
+            call_site: format!("{stack:?} {}", code.map_or(name, |(_, _, digest)| digest)),
             record,
-            glue,
-            is_top: stack.len() <= usize::from(!glue),
-            is_complete: !glue,
-            upstream,
+            glue: is_statement,
+            is_top: stack.len() <= usize::from(!is_statement),
+            lists_all_inputs: !is_statement,
+            upstream: Vec::new(),
         }
     }
 
-    /// Any other step, by the ids of its content, which are equal for equal bytes.
-    pub(crate) fn plain(step: Seq, name: &str, agent: &str, events: &[Event<'_>]) -> Self {
-        let mut record = Record::default();
-        for event in events {
-            let reads = event.data().get("reads").into_iter().flat_map(Json::items);
-            let read: Vec<_> = reads.filter_map(|it| it.get_str("content")).collect();
-            for (name, item) in event.content() {
-                let is_input = ["input", "prompt", "path", "code", "url", "request"]
-                    .iter()
-                    .any(|it| name.starts_with(it));
-                let list = if is_input || read.contains(&name) {
-                    &mut record.inputs
-                } else {
-                    &mut record.outputs
-                };
-                list.push(("content".to_owned(), name.into(), item.id.to_string()));
-            }
-            let outcome = event.facts().outcome();
-            record
-                .outputs
-                .extend(outcome.map(|it| ("outcome".to_owned(), String::new(), format!("{it:?}"))));
-        }
-        record.outputs.retain(|(_, name, _)| {
-            !["record", "restore", "draws", "stderr", "head"].contains(&name.as_str())
-        });
-        record.outputs.sort();
-        record.key = format!("{:?}", record.inputs);
-        let glue = events.first().is_some_and(|event| event.facts().glue);
+    /// Any other step, from its event and its amendments.
+    pub(crate) fn from_events(step: Seq, name: &str, agent: &str, events: &[Event<'_>]) -> Self {
+        let is_statement = events.first().is_some_and(|event| event.facts().glue);
         Self {
-            place: format!("{agent} {name}"),
-            is_complete: false,
-            ..Self::scanned(step, name, &[], glue, record)
+            call_site: format!("{agent} {name}"),
+            lists_all_inputs: false,
+            ..Self::scanned(step, name, &[], is_statement, record_of(events))
         }
+    }
+
+    /// Whether it ran the code of the function `name`.
+    pub(crate) fn ran_code(&self, name: &str) -> bool {
+        self.record.inputs.iter().any(|(kind, input, _)| kind == "code" && input == name)
     }
 }
 
-/// A step of each side, by their places in the lists that were compared.
-pub(crate) struct Pair {
+/// A record made of a step's outcome and the ids of its content, which are equal for equal bytes.
+fn record_of(events: &[Event<'_>]) -> Record {
+    let mut record = Record::default();
+    for event in events {
+        let reads = event.data().get("reads").into_iter().flat_map(Json::items);
+        let items_read: Vec<_> = reads.filter_map(|read| read.get_str("content")).collect();
+        for (name, item) in event.content() {
+            let is_input = INPUT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+                || items_read.contains(&name);
+            if is_input || !IGNORED_OUTPUTS.contains(&&*name) {
+                let list = if is_input { &mut record.inputs } else { &mut record.outputs };
+                list.push(("content".to_owned(), name.into(), item.id.to_string()));
+            }
+        }
+        if let Some(outcome) = event.facts().outcome() {
+            record.outputs.push(("outcome".to_owned(), String::new(), format!("{outcome:?}")));
+        }
+    }
+    record.outputs.sort();
+    record.key = format!("{:?}", record.inputs);
+    record
+}
+
+/// Names one input or output of a step, whatever its digest.
+#[derive(PartialEq, Eq)]
+pub(crate) struct ObservationKey {
+    /// Such as `argument`, `code`, `file` or `result`.
+    pub(crate) kind: String,
+    /// Empty where a step has only one of that kind.
+    pub(crate) name: String,
+}
+
+/// Two steps that correspond, one on each side, and how they differ.
+pub(crate) struct StepPair {
+    /// The position of the one in the first list that was compared.
     pub(crate) before: usize,
+    /// The position of the other in the second.
     pub(crate) after: usize,
-    /// The kind and name of each input and output that differs.
+    /// The inputs that differ, or that only one of the two has.
+    pub(crate) changed_inputs: Vec<ObservationKey>,
+    // LEGACY: `changed_inputs`, as kinds and names.
     pub(crate) inputs: Vec<(String, String)>,
-    pub(crate) outputs: Vec<(String, String)>,
+    /// The outputs that differ, or that only one of the two has.
+    pub(crate) outputs: Vec<ObservationKey>,
+    /// Whether they were given the same, so that a difference in their outputs starts here.
     pub(crate) has_equal_inputs: bool,
 }
 
+/// How the steps of two sides correspond.
 #[derive(Default)]
 pub(crate) struct Comparison {
     /// In the order of the second side.
-    pub(crate) pairs: Vec<Pair>,
+    pub(crate) pairs: Vec<StepPair>,
+    /// The positions of the first side's steps that have no partner.
     pub(crate) only_before: Vec<usize>,
+    /// The positions of the second side's steps that have no partner.
     pub(crate) only_after: Vec<usize>,
 }
 
-fn differing(before: &[Entry], after: &[Entry]) -> Vec<(String, String)> {
-    let [before, after] =
-        [before, after].map(|it| it.iter().collect::<std::collections::BTreeSet<_>>());
-    let mut found: Vec<_> =
-        before.symmetric_difference(&after).map(|it| (it.0.clone(), it.1.clone())).collect();
-    found.dedup();
-    found
-}
-
 impl Comparison {
-    /// Threads end in any order, so steps are paired by their arguments first, and then in order.
-    pub(crate) fn of(before: &[Trace], after: &[Trace]) -> Self {
-        let (mut partners, mut taken) = (vec![None; after.len()], vec![false; before.len()]);
-        let criteria: [fn(&Trace) -> Option<String>; 4] = [
-            |it| it.hash.map(|hash| hash.to_string()),
-            |it| Some(format!("{} {}", it.place, it.record.key)),
-            |it| Some(it.place.clone()),
-            |it| (it.glue && it.name.contains(':')).then(|| it.name.clone()),
-        ];
-        for criterion in criteria {
-            let mut waiting = HashMap::<_, VecDeque<_>>::default();
-            for (at, trace) in before.iter().enumerate().filter(|(at, _)| !taken[*at]) {
-                criterion(trace)
-                    .into_iter()
-                    .for_each(|key| waiting.entry(key).or_default().push_back(at));
-            }
-            for (trace, partner) in after.iter().zip(&mut partners).filter(|(_, it)| it.is_none()) {
-                *partner = criterion(trace).and_then(|key| waiting.get_mut(&key)?.pop_front());
-                partner.iter().for_each(|at| taken[*at] = true);
-            }
-        }
+    /// Pairs the steps of `before` with those of `after`, and compares each pair.
+    pub(crate) fn of(before: &[ComparableStep], after: &[ComparableStep]) -> Self {
+        let Pairing { partners, is_taken } = Pairing::of(before, after);
         let mut comparison = Self::default();
-        let mut is_same = HashMap::default();
-        for (at, (new, partner)) in after.iter().zip(partners).enumerate() {
+        let mut has_same_outputs = HashMap::default();
+        for (position, (new, partner)) in after.iter().zip(partners).enumerate() {
             let Some(partner) = partner else {
-                is_same.insert(new.step, false);
-                comparison.only_after.push(at);
+                has_same_outputs.insert(new.step, false);
+                comparison.only_after.push(position);
                 continue;
             };
             let old = &before[partner];
-            let inputs = differing(&old.record.inputs, &new.record.inputs);
+            let changed_inputs = differing(&old.record.inputs, &new.record.inputs);
             let outputs = differing(&old.record.outputs, &new.record.outputs);
-            let is_fed_alike = new.upstream.iter().all(|it| is_same.get(it) != Some(&false));
-            is_same.insert(new.step, outputs.is_empty());
-            let has_equal_inputs = inputs.is_empty() && (new.is_complete || is_fed_alike);
-            comparison.pairs.push(Pair {
+            let is_upstream_same =
+                new.upstream.iter().all(|step| has_same_outputs.get(step) != Some(&false));
+            has_same_outputs.insert(new.step, outputs.is_empty());
+            comparison.pairs.push(StepPair {
                 before: partner,
-                after: at,
-                inputs,
+                after: position,
+                has_equal_inputs: changed_inputs.is_empty()
+                    && (new.lists_all_inputs || is_upstream_same),
+                inputs: changed_inputs
+                    .iter()
+                    .map(|key| (key.kind.clone(), key.name.clone()))
+                    .collect(), // LEGACY
+                changed_inputs,
                 outputs,
-                has_equal_inputs,
             });
         }
-        comparison.only_before = (0..before.len()).filter(|at| !taken[*at]).collect();
+        comparison.only_before =
+            (0..before.len()).filter(|position| !is_taken[*position]).collect();
         comparison
     }
 
-    pub(crate) fn changed(&self) -> impl Iterator<Item = &Pair> + Clone {
+    /// The pairs whose outputs differ.
+    pub(crate) fn changed(&self) -> impl Iterator<Item = &StepPair> + Clone {
         self.pairs.iter().filter(|pair| !pair.outputs.is_empty())
     }
+}
+
+/// The keys on which steps are paired, from the surest to the loosest.
+///
+/// Threads end in any order, so equal arguments count for more than the order of calls.
+const PAIRING_KEYS: [fn(&ComparableStep) -> Option<String>; 4] = [
+    // The very same event.
+    |step| step.hash.map(|hash| hash.to_string()),
+    // The same call, with the same arguments.
+    |step| Some(format!("{} {}", step.call_site, step.record.key)),
+    // The same call.
+    |step| Some(step.call_site.clone()),
+    // An edited statement on the same line.
+    |step| (step.glue && step.name.contains(':')).then(|| step.name.clone()),
+];
+
+/// Which step of the first side goes with each step of the second.
+struct Pairing {
+    /// For each step of the second side, its partner's position in the first.
+    partners: Vec<Option<usize>>,
+    /// For each step of the first side, whether it is a partner.
+    is_taken: Vec<bool>,
+}
+
+impl Pairing {
+    /// Tries each key in turn on the steps that are left. Steps with equal keys are paired in order.
+    fn of(before: &[ComparableStep], after: &[ComparableStep]) -> Self {
+        let mut partners = vec![None; after.len()];
+        let mut is_taken = vec![false; before.len()];
+        for key_of in PAIRING_KEYS {
+            let mut waiting = HashMap::<_, VecDeque<_>>::default();
+            for (position, step) in before.iter().enumerate() {
+                if !is_taken[position]
+                    && let Some(key) = key_of(step)
+                {
+                    waiting.entry(key).or_default().push_back(position);
+                }
+            }
+            for (step, partner) in after.iter().zip(&mut partners) {
+                if partner.is_none()
+                    && let Some(position) =
+                        key_of(step).and_then(|key| waiting.get_mut(&key)?.pop_front())
+                {
+                    *partner = Some(position);
+                    is_taken[position] = true;
+                }
+            }
+        }
+        Self { partners, is_taken }
+    }
+}
+
+/// The inputs or outputs that are not alike on both sides, in order of kind and name.
+fn differing(before: &[Entry], after: &[Entry]) -> Vec<ObservationKey> {
+    let [before, after] = [before, after].map(|side| side.iter().collect::<BTreeSet<_>>());
+    let mut keys: Vec<_> = before
+        .symmetric_difference(&after)
+        .map(|(kind, name, _)| ObservationKey { kind: kind.clone(), name: name.clone() })
+        .collect();
+    keys.dedup();
+    keys
 }

@@ -10,11 +10,10 @@ use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::graph::{Graph, Judgement};
-use super::rules::{Ground, Rules};
+use super::graph::{Graph, VerdictRecord};
+use super::rules::{Rules, VerdictSource};
 use super::seq::Seq;
 use super::trust::Trust;
-use crate::event::Verdict;
 
 /// A verdict that would decide a step, were it not for a policy or an amendment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,10 +54,10 @@ impl Trust {
         if steps.is_empty() || !can_discount(graph) {
             return vec![None; steps.len()];
         }
-        let explainer = Explainer::new(graph);
+        let finder = DiscountFinder::new(graph);
         let discounted = |&step: &Seq| {
-            let differs = explainer.unrestricted.verdict(step) != self.verdict(step);
-            differs.then(|| explainer.explain(step)).flatten()
+            let differs = finder.unrestricted.verdict(step) != self.verdict(step);
+            differs.then(|| finder.explain(step)).flatten()
         };
         steps.iter().map(discounted).collect()
     }
@@ -66,13 +65,13 @@ impl Trust {
 
 /// Whether the graph has a verdict, and either a policy or an amendment after that verdict.
 fn can_discount(graph: &Graph) -> bool {
-    let Some(first_verdict) = graph.judgements.first() else { return false };
+    let Some(first_verdict) = graph.verdicts.first() else { return false };
     !graph.policies.is_empty()
         || graph.amendments.last().is_some_and(|amendment| amendment.at > first_verdict.at)
 }
 
 /// The rules as they are, beside the trust that would hold with no policy and no amendment.
-struct Explainer<'a> {
+struct DiscountFinder<'a> {
     graph: &'a Graph,
     rules: Rules<'a>,
     unrestricted_rules: Rules<'a>,
@@ -84,52 +83,55 @@ struct Explainer<'a> {
 }
 
 /// How a verdict would get from its subject to a step.
-struct Route {
+struct VerdictRoute {
     /// The steps for which it has to count on the way, starting with its subject.
     steps: Vec<Seq>,
     passes_through_same_as: bool,
 }
 
-impl<'a> Explainer<'a> {
+impl<'a> DiscountFinder<'a> {
     fn new(graph: &'a Graph) -> Self {
         let unrestricted_rules = Rules::unrestricted(graph);
-        let new_outcomes = graph.amendments.iter().filter(|amendment| amendment.new_outcome != 0);
+        let new_outcomes = graph.amendments.iter().filter(|amendment| amendment.has_new_outcome());
         Self {
             graph,
             rules: Rules::of(graph),
             unrestricted: Trust::under(&unrestricted_rules),
             unrestricted_rules,
             relies_on_signatures: graph.relies_on_signatures(),
-            new_outcome_at: new_outcomes.map(|change| (change.subject, change.at)).collect(),
+            new_outcome_at: new_outcomes
+                .map(|amendment| (amendment.subject, amendment.at))
+                .collect(),
             enclosing: OnceCell::new(),
         }
     }
 
     /// The verdict that decides `step` when nothing is restricted, and what really stops it.
     fn explain(&self, step: Seq) -> Option<DiscountedVerdict> {
-        let judgement = self.unrestricted.deciding_judgement(self.graph, step)?;
-        let route = self.route(judgement, step)?;
+        let record = self.unrestricted.deciding_record(self.graph, step)?;
+        let route = self.route(record, step)?;
         let is_unshared = self.relies_on_signatures && route.passes_through_same_as;
-        let mut obstacles = route.steps.iter().map(|step| self.obstacle(judgement, *step));
+        let mut obstacles = route.steps.iter().map(|step| self.obstacle(record, *step));
         let at_subject = obstacles.next().flatten();
         let reason = at_subject
             .or(is_unshared.then_some(DiscountReason::SignatureNotShared))
             .or_else(|| obstacles.flatten().next())?;
-        Some(DiscountedVerdict { at: judgement.at, reason })
+        Some(DiscountedVerdict { at: record.at, reason })
     }
 
-    /// Follows the unrestricted rules back from `step` to the subject of `judgement`.
-    fn route(&self, judgement: &Judgement, mut step: Seq) -> Option<Route> {
-        let mut route = Route { steps: vec![step], passes_through_same_as: false };
-        while step != judgement.subject {
-            let (source, _) = self.unrestricted.ground(self.graph, step)?;
+    /// Follows the unrestricted rules back from `step` to the subject of `record`.
+    fn route(&self, record: &VerdictRecord, mut step: Seq) -> Option<VerdictRoute> {
+        let mut route = VerdictRoute { steps: vec![step], passes_through_same_as: false };
+        while step != record.subject {
+            let source = self.unrestricted.verdict_source(step)?;
             // A step's own verdict was given on another step only if `same_as` joins the two.
-            route.passes_through_same_as |= matches!(source, Ground::Own | Ground::SameAs);
+            route.passes_through_same_as |=
+                matches!(source, VerdictSource::Own | VerdictSource::SameAs);
             step = match source {
-                Ground::Own | Ground::Upstream => judgement.subject,
-                Ground::Enclosing => self.nearest_judged_around(step)?,
-                Ground::SameAs => self.graph.same_as(step)?,
-                Ground::Glue => return None,
+                VerdictSource::Own | VerdictSource::Upstream => record.subject,
+                VerdictSource::Enclosing => self.nearest_judged_around(step)?,
+                VerdictSource::SameAs => self.graph.same_as(step)?,
+                VerdictSource::Statement => return None,
             };
             route.steps.push(step);
         }
@@ -141,27 +143,21 @@ impl<'a> Explainer<'a> {
     fn nearest_judged_around(&self, step: Seq) -> Option<Seq> {
         let enclosing = self.enclosing.get_or_init(|| self.graph.enclosing());
         std::iter::successors(enclosing[step as usize], |outer| enclosing[*outer as usize])
-            .find(|outer| self.unrestricted_rules.own(*outer) != 0)
+            .find(|outer| self.unrestricted_rules.has_own_verdict(*outer))
     }
 
-    /// The policy or amendment that keeps `judgement` from counting for `step` itself, if any does.
-    fn obstacle(&self, judgement: &Judgement, step: Seq) -> Option<DiscountReason> {
-        let admission = &self.rules.admission;
-        if !admission.admits(judgement, step) {
-            return Some(match admission.admits_judge(judgement) {
+    /// The policy or amendment that keeps `record` from counting for `step` itself, if any does.
+    fn obstacle(&self, record: &VerdictRecord, step: Seq) -> Option<DiscountReason> {
+        let admission = self.rules.admission();
+        if !admission.admits(record, step) {
+            return Some(match admission.admits_judge(record) {
                 true => DiscountReason::SelfTrust,
                 false => DiscountReason::JudgeNotAdmitted,
             });
         }
-        let is_later = |amended_at: &Seq| *amended_at > judgement.at;
-        if judgement.verdict() != Verdict::Trusted {
-            None
-        } else if self.new_outcome_at.get(&step).is_some_and(is_later) {
-            Some(DiscountReason::NewOutcome)
-        } else if self.rules.outcome_changed_at.get(&step).is_some_and(is_later) {
-            Some(DiscountReason::AmendedAfterSigning)
-        } else {
-            None
-        }
+        self.rules.is_cancelled(record, step).then(|| match self.new_outcome_at.get(&step) {
+            Some(amended_at) if *amended_at > record.at => DiscountReason::NewOutcome,
+            _ => DiscountReason::AmendedAfterSigning,
+        })
     }
 }

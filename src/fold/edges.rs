@@ -28,7 +28,7 @@ pub(crate) enum EdgeKind {
     Previous,
 }
 
-/// In the order of their numbers.
+/// Every kind of edge, in the order of their numbers.
 const KINDS: [EdgeKind; 5] =
     [EdgeKind::Part, EdgeKind::Read, EdgeKind::Dep, EdgeKind::Awaited, EdgeKind::Previous];
 
@@ -37,7 +37,9 @@ const KINDS: [EdgeKind; 5] =
 pub(super) struct Edges {
     /// For each event, where its edges end in the other two lists.
     pub(super) ends: Vec<usize>,
+    /// The upstream step of each edge.
     pub(super) targets: Vec<Seq>,
+    /// The number of each edge's kind.
     pub(super) kinds: Vec<u8>,
 }
 
@@ -49,21 +51,24 @@ impl Edges {
         self.ends.push(self.targets.len());
     }
 
+    /// Where the edges of the event `at` lie in `targets` and `kinds`.
     fn span(&self, at: Seq) -> Range<usize> {
         at.checked_sub(1).map_or(0, |before| self.ends[before as usize])..self.ends[at as usize]
     }
 
+    /// The steps directly upstream of the event `at`.
     pub(super) fn targets_of(&self, at: Seq) -> &[Seq] {
         &self.targets[self.span(at)]
     }
 
+    /// Like [`Edges::targets_of`], with the kind of each edge.
     pub(super) fn of(&self, at: Seq) -> impl Iterator<Item = (Seq, EdgeKind)> + '_ {
         self.span(at).map(|edge| (self.targets[edge], KINDS[usize::from(self.kinds[edge])]))
     }
 
     /// For each event, whether it is one of `steps` or upstream of one.
     pub(super) fn reached_from(&self, steps: impl Iterator<Item = Seq>) -> Vec<bool> {
-        let mut search = Dfs::from_parts(steps.collect(), Reached(vec![false; self.ends.len()]));
+        let mut search = Dfs::from_parts(steps.collect(), VisitedSet(vec![false; self.ends.len()]));
         while search.next(self).is_some() {}
         search.discovered.0
     }
@@ -94,9 +99,10 @@ impl<'a> IntoNeighbors for &'a Edges {
     }
 }
 
-struct Reached(Vec<bool>);
+/// For each event, whether a search has reached it.
+struct VisitedSet(Vec<bool>);
 
-impl VisitMap<Seq> for Reached {
+impl VisitMap<Seq> for VisitedSet {
     fn visit(&mut self, at: Seq) -> bool {
         !std::mem::replace(&mut self.0[at as usize], true)
     }

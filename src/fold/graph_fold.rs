@@ -4,26 +4,29 @@ use bytemuck::Zeroable;
 
 use super::edges::EdgeKind;
 use super::graph::{
-    Amendment, DROPPED, Derived, ENCLOSED, GLUE, Graph, Judgement, MENTIONED, Node, Pair, RETIRED,
-    Write,
+    AmendmentRecord, DROPPED, ENCLOSED, FoldIndexes, Graph, MAY_HAVE_OWN_VERDICT, Node,
+    PolicyRecord, RETIRED, RunMembership, RunRecord, STATEMENT, SameAsLink, VerdictRecord,
+    WriteRecord,
 };
 use super::lookup::NameId;
 use super::seq::Seq;
+use super::traits::Fold;
 use super::trust::Trust;
 use crate::error::{Error, Result};
 use crate::event::{
     Access, ContentId, Effects, Event, EventHash, Facts, GAP, Json, Kind, Outcome, Policy,
-    UNLINKED, Verdict, signer_of,
+    UNLINKED, signer_of,
 };
 
-impl Graph {
-    /// Folds in the next event of the history.
-    pub(crate) fn step(&mut self, event: Event<'_>) -> Result<()> {
+impl Fold for Graph {
+    fn step(&mut self, event: Event<'_>) -> Result<()> {
         let at = Seq::try_from(event.seq()).ok().filter(|at| *at == self.len() && *at < Seq::MAX);
         let at = at.ok_or_else(|| Error::damaged("the event is out of order"))?;
         self.push(at, event, event.facts())
     }
+}
 
+impl Graph {
     /// Folds in an ancestor's verdict or amendment exactly as a copy of it on `subject` would be.
     pub(super) fn step_as_copy(&mut self, event: Event<'_>, subject: Seq) -> Result<()> {
         let (at, mut facts) = (self.len(), event.facts());
@@ -31,12 +34,13 @@ impl Graph {
         facts.copied_from.get_or_insert(event.hash());
         self.push(at, event, facts)?;
         // A copy has no signature, since a signature holds only in its own place.
-        if let Some(judgement) = self.judgements.last_mut().filter(|last| last.at == at) {
-            judgement.signer = 0;
+        if let Some(record) = self.verdicts.last_mut().filter(|last| last.at == at) {
+            record.signer = 0;
         }
         Ok(())
     }
 
+    /// Adds the node at `at` with its edges, and applies what the event says about earlier steps.
     fn push(&mut self, at: Seq, event: Event<'_>, facts: Facts<'_>) -> Result<()> {
         let mut node = Node { kind: event.kind() as u8, ..Node::default() };
         let mut edges = Vec::new();
@@ -44,31 +48,36 @@ impl Graph {
             kind if kind.is_step() => {
                 node = self.step_node(event, &facts);
                 edges = self.step_edges(event, &facts, node.agent)?;
-                if let Some(original) = &facts.same_as {
-                    let original = self.referenced_step(original)?;
-                    self.twins.push(Pair(at, original));
-                    self.nodes[original as usize].flags |= MENTIONED;
-                    node.flags |= MENTIONED;
+                if let Some(hash) = &facts.same_as {
+                    let earlier = self.referenced_step(hash)?;
+                    self.same_as_links.push(SameAsLink { step: at, earlier });
+                    self.nodes[earlier as usize].flags |= MAY_HAVE_OWN_VERDICT;
+                    node.flags |= MAY_HAVE_OWN_VERDICT;
                 }
                 if let Some(run) = &facts.run_id {
-                    self.run_steps.push(Pair(at, self.names.intern(run)));
+                    self.run_steps.push(RunMembership { step: at, run_id: self.names.intern(run) });
                 }
                 self.record_writes(at, event, &facts);
             }
-            Kind::VerdictRecorded => self.judge(at, event, &facts)?,
-            Kind::StepAmended => self.amend(at, event, &facts)?,
+            Kind::VerdictRecorded => self.record_verdict(at, event, &facts)?,
+            Kind::StepAmended => self.record_amendment(at, event, &facts)?,
             Kind::SessionForked => self.rewind(event)?,
             Kind::RepairApplied => {
-                facts.subject.iter().try_for_each(|hash| self.referenced_step(hash).map(drop))?;
+                if let Some(subject) = &facts.subject {
+                    self.referenced_step(subject)?;
+                }
             }
             Kind::RunStarted => {
                 if let (Some(run), Some(key)) = (&facts.run_id, event.data().get_str("command_key"))
                 {
-                    self.runs.push(Pair(self.names.intern(run), self.names.intern(&key)));
+                    self.runs.push(RunRecord {
+                        run_id: self.names.intern(run),
+                        command_key: self.names.intern(&key),
+                    });
                 }
             }
             Kind::RunFinished if facts.outcome() == Some(Outcome::Succeeded) => {
-                self.retire_before(facts.run_id.as_deref().unwrap_or_default());
+                self.retire_earlier_runs(facts.run_id.as_deref().unwrap_or_default());
             }
             Kind::Own
                 if event.type_name() == Policy::EVENT
@@ -95,6 +104,7 @@ impl Graph {
         Ok(())
     }
 
+    /// The node of a step, before anything later changes it.
     fn step_node(&mut self, event: Event<'_>, facts: &Facts<'_>) -> Node {
         let spawned = facts.agent_type.as_ref().filter(|_| event.kind() == Kind::AgentSpawned);
         let tool = facts.tool_name.as_ref().filter(|_| event.kind() == Kind::ToolCalled);
@@ -103,13 +113,13 @@ impl Graph {
             name: self.names.intern(name.map_or(event.type_name(), |name| name)),
             agent: self.names.intern(facts.agent_id.as_deref().unwrap_or_default()),
             kind: event.kind() as u8,
-            flags: if facts.glue { GLUE } else { 0 },
+            flags: if facts.glue { STATEMENT } else { 0 },
             outcome: facts.outcome().map_or(0, |outcome| outcome as u8),
             effects: Effects::of(event.kind(), facts),
         }
     }
 
-    /// The stated edges and the implied ones, in the order that [`Edges::push`] needs.
+    /// A step's stated edges and its implied ones, in the order that `Edges::push` needs.
     fn step_edges(
         &mut self,
         event: Event<'_>,
@@ -146,13 +156,16 @@ impl Graph {
         Ok(edges)
     }
 
+    /// The earlier step that has `hash`. A reference to anything else is damage.
     fn referenced_step(&mut self, hash: &EventHash) -> Result<Seq> {
-        let found = self.derived.index.find(&self.hashes, hash).filter(|seq| self.is_step(*seq));
+        let found = self.indexes.by_hash.find(&self.hashes, hash).filter(|seq| self.is_step(*seq));
         found.ok_or_else(|| {
             Error::damaged(format!("it refers to {}, which is no earlier step", hash.short()))
         })
     }
 
+    /// The step that a verdict or an amendment is about. If the event is a copy, notes its
+    /// original.
     fn subject(&mut self, facts: &Facts<'_>) -> Result<Seq> {
         let subject = facts.subject.ok_or_else(|| Error::damaged("it has no subject"))?;
         let subject = self.referenced_step(&subject)?;
@@ -160,55 +173,56 @@ impl Graph {
         Ok(subject)
     }
 
+    /// The last live step of `agent`.
     fn last_live_of(&mut self, agent: NameId) -> Option<Seq> {
-        for seq in self.derived.steps_seen as Seq..self.len() {
+        for seq in self.indexes.nodes_indexed as Seq..self.len() {
             if self.is_step(seq) {
-                self.derived.by_agent.entry(self.nodes[seq as usize].agent).or_default().push(seq);
+                self.indexes.by_agent.entry(self.nodes[seq as usize].agent).or_default().push(seq);
             }
         }
-        self.derived.steps_seen = self.nodes.len();
-        last_live(self.derived.by_agent.get_mut(&agent)?, &self.nodes)
+        self.indexes.nodes_indexed = self.nodes.len();
+        last_live(self.indexes.by_agent.get_mut(&agent)?, &self.nodes)
     }
 
     /// The last live step that wrote what `read` read. Unstated content matches any content.
     fn writer_of(&mut self, read: &Access<'_>) -> Option<Seq> {
-        let Derived { by_place, writes_seen, .. } = &mut self.derived;
-        for write in &self.writes[*writes_seen..] {
+        let FoldIndexes { by_place, writes_indexed, .. } = &mut self.indexes;
+        for write in &self.writes[*writes_indexed..] {
             for content in [None, Some(write.content)] {
                 let steps = by_place.entry((write.place, content)).or_default();
                 // An amendment can add a write to an old step.
                 steps.insert(steps.partition_point(|step| *step < write.step), write.step);
             }
         }
-        *writes_seen = self.writes.len();
+        *writes_indexed = self.writes.len();
         let place = read.place.key();
         let mut last = |content| last_live(by_place.get_mut(&(place, content))?, &self.nodes);
         last(read.content).max(last(Some(ContentId::zeroed())))
     }
 
     fn record_writes(&mut self, step: Seq, event: Event<'_>, facts: &Facts<'_>) {
-        self.writes.extend(Access::list(event, facts.writes).map(|write| Write {
+        self.writes.extend(Access::list(event, facts.writes).map(|write| WriteRecord {
             place: write.place.key(),
             content: write.content.unwrap_or_else(ContentId::zeroed),
             step,
         }));
     }
 
-    fn judge(&mut self, at: Seq, event: Event<'_>, facts: &Facts<'_>) -> Result<()> {
+    fn record_verdict(&mut self, at: Seq, event: Event<'_>, facts: &Facts<'_>) -> Result<()> {
         let verdict = event.verdict().ok_or_else(|| Error::damaged("it has no verdict"))?;
         let upstream = event.data().get("upstream").is_some_and(Json::is_true).into();
         let subject = self.subject(facts)?;
-        self.nodes[subject as usize].flags |= MENTIONED;
-        // A copy has no signature, so a policy may bar it; it must narrow the trust all the same.
+        self.nodes[subject as usize].flags |= MAY_HAVE_OWN_VERDICT;
+        // A copy without `--upstream` takes that from the earlier verdicts on its step. It has no
+        // signature, so a policy may bar it, and it must narrow the trust all the same.
         if facts.copied_from.is_some() && upstream == 0 && !self.policies.is_empty() {
-            self.judgements
-                .iter_mut()
-                .filter(|it| it.subject == subject)
-                .for_each(|it| it.upstream = 0);
+            for earlier in self.verdicts.iter_mut().filter(|earlier| earlier.subject == subject) {
+                earlier.upstream = 0;
+            }
         }
         let by = self.names.intern(&event.data().get_str("by").unwrap_or_default());
         let signer = signer_of(event).map_or(0, |key| self.names.intern(&key.to_string()));
-        self.judgements.push(Judgement {
+        self.verdicts.push(VerdictRecord {
             at,
             subject,
             by,
@@ -222,27 +236,29 @@ impl Graph {
     /// Puts `policy` in force from the next event on.
     pub(crate) fn adopt(&mut self, policy: &Policy) {
         let json = self.names.intern(&serde_json::json!(policy).to_string());
-        self.policies.push(Pair(self.len(), json));
+        self.policies.push(PolicyRecord { at: self.len(), json });
     }
 
-    fn amend(&mut self, at: Seq, event: Event<'_>, facts: &Facts<'_>) -> Result<()> {
+    fn record_amendment(&mut self, at: Seq, event: Event<'_>, facts: &Facts<'_>) -> Result<()> {
         let subject = self.subject(facts)?;
         let new_outcome = self.is_new_outcome(subject, facts);
         let node = &mut self.nodes[subject as usize];
         node.outcome = facts.outcome().map_or(node.outcome, |outcome| outcome as u8);
         node.effects = node.effects.with(Effects::of(Kind::StepAmended, facts));
-        self.amendments.push(Amendment { at, subject, new_outcome: new_outcome.into() });
+        self.amendments.push(AmendmentRecord { at, subject, new_outcome: new_outcome.into() });
         self.record_writes(subject, event, facts);
         Ok(())
     }
 
-    /// Only a repeat of a success is surely nothing new: one failure can differ from another.
+    /// Whether `amendment` gives `step` a new outcome. Any is new but a repeat of a success, since
+    /// one failure can differ from another.
     pub(super) fn is_new_outcome(&self, step: Seq, amendment: &Facts<'_>) -> bool {
         let outcome = amendment.outcome();
         let repeated = outcome == Some(Outcome::Succeeded) && outcome == self.outcome(step);
         outcome.is_some() && !repeated
     }
 
+    /// Drops the steps that the `session_forked` in `event` does not keep.
     fn rewind(&mut self, event: Event<'_>) -> Result<()> {
         let fork = event.fork().ok_or_else(|| Error::damaged("it does not name its parent"))?;
         if !fork.salvage {
@@ -256,23 +272,26 @@ impl Graph {
     }
 
     /// Retires the runs of the same command that started before `run`.
-    fn retire_before(&mut self, run: &str) {
-        let run = self.names.intern(run);
-        let Some(at) = self.runs.iter().rposition(|Pair(started, _)| *started == run) else {
+    fn retire_earlier_runs(&mut self, run: &str) {
+        let run_id = self.names.intern(run);
+        let Some(position) = self.runs.iter().rposition(|run| run.run_id == run_id) else {
             return;
         };
-        let key = self.runs[at].1;
-        let same_command = |Pair(earlier, its_key): &mut Pair| *its_key == key && *earlier != run;
-        if !self.runs[..at].iter().any(|earlier| earlier.1 == key) {
+        let command_key = self.runs[position].command_key;
+        if !self.runs[..position].iter().any(|run| run.command_key == command_key) {
             return;
         }
-        let retired: Vec<_> = self.runs.extract_if(..at, same_command).map(|pair| pair.0).collect();
-        for Pair(step, _) in self.run_steps.extract_if(.., |pair| retired.contains(&pair.1)) {
-            self.nodes[step as usize].flags |= RETIRED;
+        let is_retired =
+            |run: &mut RunRecord| run.command_key == command_key && run.run_id != run_id;
+        let retired: Vec<_> =
+            self.runs.extract_if(..position, is_retired).map(|run| run.run_id).collect();
+        for member in self.run_steps.extract_if(.., |member| retired.contains(&member.run_id)) {
+            self.nodes[member.step as usize].flags |= RETIRED;
         }
     }
 }
 
+/// The last live step in `stack`. Pops those after it, since a step never becomes live again.
 fn last_live(stack: &mut Vec<Seq>, nodes: &[Node]) -> Option<Seq> {
     while stack.pop_if(|step| nodes[*step as usize].flags & (DROPPED | RETIRED) != 0).is_some() {}
     stack.last().copied()

@@ -11,11 +11,14 @@ use crate::event::EventHash;
 /// Finds a hash in a list that only grows.
 #[derive(Clone, Default)]
 pub(super) struct HashIndex {
+    /// Positions in the list. It covers as many of the first hashes as it has entries.
     table: HashTable<Seq>,
+    /// How many searches have had to go past the most recent hashes.
     long_searches: u8,
 }
 
 impl HashIndex {
+    /// The position of `wanted` in `hashes`, which must start with the list of every earlier call.
     pub(super) fn find(&mut self, hashes: &[EventHash], wanted: &EventHash) -> Option<Seq> {
         const RECENT: usize = 32;
         // A few plain searches cost less than a table, and most references are recent.
@@ -44,6 +47,7 @@ pub(super) type NameId = u32;
 #[derive(Clone, Default)]
 pub(super) struct Names {
     pub(super) text: String,
+    /// Where each string ends in `text`.
     pub(super) ends: Vec<u64>,
     table: HashTable<NameId>,
 }
@@ -53,10 +57,12 @@ impl Names {
         Self { text, ends, table: HashTable::new() }
     }
 
+    /// The string that has the number `id`, or else the empty one.
     pub(super) fn get(&self, id: NameId) -> &str {
-        slice(&self.text, &self.ends, id)
+        name_in(&self.text, &self.ends, id)
     }
 
+    /// The number of `name`, which is added if it is new.
     pub(super) fn intern(&mut self, name: &str) -> NameId {
         if name.is_empty() {
             return 0;
@@ -64,11 +70,11 @@ impl Names {
         let Self { text, ends, table } = self;
         let hash = |name: &str| FixedState::default().hash_one(name);
         while table.len() < ends.len() {
-            let key = |id: &NameId| hash(slice(text, ends, *id));
+            let key = |id: &NameId| hash(name_in(text, ends, *id));
             let id = table.len() as NameId + 1;
             table.insert_unique(key(&id), id, key);
         }
-        if let Some(id) = table.find(hash(name), |id| slice(text, ends, *id) == name) {
+        if let Some(id) = table.find(hash(name), |id| name_in(text, ends, *id) == name) {
             return *id;
         }
         text.push_str(name);
@@ -77,7 +83,8 @@ impl Names {
     }
 }
 
-fn slice<'a>(text: &'a str, ends: &[u64], id: NameId) -> &'a str {
+/// [`Names::get`], for a caller that has borrowed the table apart from the strings.
+fn name_in<'a>(text: &'a str, ends: &[u64], id: NameId) -> &'a str {
     let end_of = |id: NameId| Some(*ends.get(id.checked_sub(1)? as usize)? as usize);
     let start = end_of(id.saturating_sub(1)).unwrap_or(0);
     end_of(id).and_then(|end| text.get(start..end)).unwrap_or_default()

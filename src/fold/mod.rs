@@ -1,7 +1,9 @@
 //! Pure folds over a history: no clock, disk, randomness or hash-map order.
 //!
-//! [`Graph`] takes events one at a time. [`Trust`] is a function of a graph, and everything that
-//! is shown or decided about steps comes from those two.
+//! A [`Fold`] takes events one at a time. The main one builds the [`Graph`] of steps. [`Trust`] is
+//! a function of a graph, and everything that is shown or decided about steps comes from those two.
+//! The other folds count ([`MetricsFold`], [`Profile`]), replay ([`Playback`]), or follow a fork's
+//! ancestors ([`Withdrawals`]).
 
 mod admission;
 mod compare;
@@ -9,6 +11,7 @@ mod discount;
 mod edges;
 mod graph;
 mod graph_fold;
+mod legacy; // LEGACY
 mod lookup;
 mod metrics;
 mod outline;
@@ -20,26 +23,34 @@ mod rewind;
 mod rules;
 mod seq;
 mod snapshot;
-mod standing;
 mod state;
 #[cfg(test)]
 mod tests;
+mod traits;
 mod trust;
+mod trust_summary;
 mod withdrawal;
 
-pub(crate) use compare::{Comparison, Pair, Trace};
-pub(crate) use discount::{DiscountReason, DiscountedVerdict};
-pub(crate) use edges::EdgeKind;
-pub(crate) use graph::Graph;
-pub(crate) use metrics::{AgentCounts, Metrics, MetricsFold, TokenCounts, ToolCounts};
-pub(crate) use outline::{Outline, OutlineNode};
-pub(crate) use playback::{Frame, Playback};
-pub(crate) use profile::{AgentProfile, Profile, StepProfile};
+pub(crate) use self::compare::ComparableStep as Trace; // LEGACY
+pub(crate) use self::compare::StepPair as Pair; // LEGACY
+pub(crate) use self::compare::{ComparableStep, Comparison, ObservationKey, StepPair};
+pub(crate) use self::discount::{DiscountReason, DiscountedVerdict};
+pub(crate) use self::edges::EdgeKind;
+pub(crate) use self::graph::Graph;
+pub(crate) use self::metrics::{AgentCounts, Metrics, MetricsFold, TokenCounts, ToolCounts};
+pub(crate) use self::outline::{Outline, OutlineNode};
+pub(crate) use self::playback::{Frame, Playback};
+pub(crate) use self::profile::{AgentProfile, Profile, StepProfile};
 #[cfg(feature = "parquet")]
-pub(crate) use repeats::Repeats;
-pub(crate) use rules::Ground;
-pub(crate) use seq::Seq;
-pub(crate) use standing::Standing;
-pub use state::State;
-pub(crate) use trust::Trust;
-pub(crate) use withdrawal::{Withdrawal, Withdrawals};
+pub(crate) use self::repeats::RepeatDetector;
+#[cfg(feature = "parquet")]
+pub(crate) use self::repeats::RepeatDetector as Repeats; // LEGACY
+pub(crate) use self::rules::VerdictSource;
+pub(crate) use self::rules::VerdictSource as Ground; // LEGACY
+pub(crate) use self::seq::Seq;
+pub use self::state::State;
+pub(crate) use self::traits::{Fold, ResumableFold};
+pub(crate) use self::trust::Trust;
+pub(crate) use self::trust_summary::TrustSummary;
+pub(crate) use self::trust_summary::TrustSummary as Standing; // LEGACY
+pub(crate) use self::withdrawal::{Withdrawal, Withdrawals};

@@ -1,4 +1,4 @@
-//! The live graph folded to its stages: what `graph` draws.
+//! The live graph collapsed to its stages: the structure that `graph` draws.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,113 +6,141 @@ use super::edges::EdgeKind;
 use super::graph::Graph;
 use super::seq::Seq;
 use super::trust::Trust;
-use crate::event::Kind;
+use crate::event::{Kind, Verdict};
 
+/// The steps to show down to some depth, and the edges between them.
 pub(crate) struct Outline {
     /// For each live step, the shown one that stands for it: itself, or the nearest around it.
     pub(crate) shown_as: Vec<Option<Seq>>,
     /// In log order.
     pub(crate) nodes: Vec<OutlineNode>,
-    /// From upstream to downstream, each with the step whose read made it, if one did.
-    pub(crate) edges: BTreeMap<(Seq, Seq), BTreeSet<Seq>>,
+    pub(crate) edges: OutlineEdges,
 }
 
+/// Each edge from upstream to downstream, with the steps whose reads made it, if any did.
+type OutlineEdges = BTreeMap<(Seq, Seq), BTreeSet<Seq>>;
+
+/// Where a shown step lies in an [`Outline`].
 pub(crate) struct OutlineNode {
     pub(crate) step: Seq,
     /// The shown step that it ran inside.
     pub(crate) parent: Option<Seq>,
     /// 1 for a stage.
     pub(crate) depth: u32,
-    /// How many steps, statements aside, are folded into it.
+    /// How many hidden steps, statements aside, are inside it.
     pub(crate) folded: u64,
 }
 
+/// A shown step that is upstream of another, directly or through hidden steps.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct EdgeSource {
+    shown: Seq,
+    /// The last step on the way that is joined to the one before it by a read.
+    reader: Option<Seq>,
+}
+
 impl Outline {
-    /// Shows steps down to `depth`. A statement is shown only if it is `notable` or judged bad;
-    /// edges pass through the others. `is_entry` marks functions such as `main`, which only hold
-    /// the stages, and are treated likewise.
+    /// The outline that shows steps down to `max_depth`.
+    ///
+    /// A statement is shown only if it `is_notable` or is judged bad, and edges pass through the
+    /// others. The same goes for an entry point: a function such as `main`, which only holds stages.
     pub(crate) fn of(
         graph: &Graph,
         trust: &Trust,
-        depth: u32,
-        notable: impl Fn(Seq) -> bool,
-        is_entry: impl Fn(Seq) -> bool,
+        max_depth: u32,
+        is_notable: impl Fn(Seq) -> bool,
+        is_entry_point: impl Fn(Seq) -> bool,
     ) -> Self {
         let enclosing = graph.enclosing();
-        let around = |step: Seq| enclosing[step as usize].filter(|it| graph.is_live(*it));
-        let count = graph.len() as usize;
-        let (mut shown_as, mut depths) = (vec![None; count], vec![0; count]);
+        let mut shown_as: Vec<Option<Seq>> = vec![None; graph.len() as usize];
+        let mut depths = vec![0; graph.len() as usize];
         let mut nodes = BTreeMap::new();
         // A step comes after its parts, so this order meets it first.
         for step in graph.live().rev() {
-            let above = around(step).map_or(0, |it| depths[it as usize]);
-            let holder: Option<Seq> = around(step).and_then(|it| shown_as[it as usize]);
-            let is_minor = graph.is_glue(step) || is_entry(step);
-            depths[step as usize] = above + u32::from(!is_minor);
-            let is_bad = trust.verdict(step).is_some_and(|verdict| verdict.taints());
-            let parent = holder.filter(|it| !is_entry(*it));
+            let outer = enclosing[step as usize].filter(|outer| graph.is_live(*outer));
+            let outer_depth = outer.map_or(0, |outer| depths[outer as usize]);
+            let parent = outer
+                .and_then(|outer| shown_as[outer as usize])
+                .filter(|shown| !is_entry_point(*shown));
+            let is_minor = graph.is_statement(step) || is_entry_point(step);
+            let is_bad = trust.verdict(step).is_some_and(Verdict::taints);
+            depths[step as usize] = outer_depth + u32::from(!is_minor);
             shown_as[step as usize] = parent;
-            if above < depth && (!is_minor || is_bad || notable(step)) {
+            if outer_depth < max_depth && (!is_minor || is_bad || is_notable(step)) {
                 shown_as[step as usize] = Some(step);
-                nodes.insert(step, OutlineNode { step, parent, depth: above + 1, folded: 0 });
-            } else if let Some(node) = parent.and_then(|it| nodes.get_mut(&it)) {
+                nodes.insert(step, OutlineNode { step, parent, depth: outer_depth + 1, folded: 0 });
+            } else if let Some(node) = parent.and_then(|parent| nodes.get_mut(&parent)) {
                 node.folded += u64::from(!is_minor);
             }
         }
-        // What is hidden inside an opened step is passed through, and stands for nothing.
-        let stands_for = |step: Seq| {
+        // A hidden step belongs to the one around it only if none of that one's parts are shown.
+        let edge_end = |step: Seq| {
             let shown = shown_as[step as usize]?;
-            (shown == step || depths[shown as usize] >= depth).then_some(shown)
+            (shown == step || depths[shown as usize] >= max_depth).then_some(shown)
         };
-        let mut edges = BTreeMap::<_, BTreeSet<_>>::new();
-        let mut passed = vec![BTreeSet::new(); count];
-        for step in graph.live() {
-            let mut sources = BTreeSet::new();
-            for (upstream, kind) in graph.upstream(step).filter(|(it, _)| graph.is_live(*it)) {
-                let reader = (kind == EdgeKind::Read).then_some(step);
-                match stands_for(upstream) {
-                    Some(source) => drop(sources.insert((source, reader))),
-                    None => sources.extend(
-                        passed[upstream as usize]
-                            .iter()
-                            .map(|it: &(Seq, Option<Seq>)| (it.0, reader.or(it.1))),
-                    ),
-                }
-            }
-            let Some(target) = stands_for(step) else {
-                passed[step as usize] = sources;
-                continue;
-            };
-            for (source, reader) in sources
-                .into_iter()
-                .filter(|(source, _)| *source != target && nodes[source].parent != Some(target))
-            {
-                edges.entry((source, target)).or_default().extend(reader);
-            }
-        }
+        let edges = edges_between(graph, &nodes, edge_end);
         Self { shown_as, nodes: nodes.into_values().collect(), edges }
     }
 }
 
+/// The edges between `nodes`. `edge_end` gives the node at which a step's edges end, or `None` for a
+/// step that they pass through.
+fn edges_between(
+    graph: &Graph,
+    nodes: &BTreeMap<Seq, OutlineNode>,
+    edge_end: impl Fn(Seq) -> Option<Seq>,
+) -> OutlineEdges {
+    let mut edges = OutlineEdges::new();
+    let mut passed_through = vec![BTreeSet::<EdgeSource>::new(); graph.len() as usize];
+    for step in graph.live() {
+        let mut sources = BTreeSet::new();
+        for (upstream, kind) in
+            graph.upstream(step).filter(|(upstream, _)| graph.is_live(*upstream))
+        {
+            let reader = (kind == EdgeKind::Read).then_some(step);
+            if let Some(shown) = edge_end(upstream) {
+                sources.insert(EdgeSource { shown, reader });
+            } else {
+                let further = passed_through[upstream as usize].iter();
+                sources.extend(
+                    further
+                        .map(|source| EdgeSource { reader: reader.or(source.reader), ..*source }),
+                );
+            }
+        }
+        let Some(target) = edge_end(step) else {
+            passed_through[step as usize] = sources;
+            continue;
+        };
+        for EdgeSource { shown, reader } in sources {
+            if shown != target && nodes[&shown].parent != Some(target) {
+                edges.entry((shown, target)).or_default().extend(reader);
+            }
+        }
+    }
+    edges
+}
+
 impl Graph {
-    /// The functions that only hold a run's stages: the one call at its top, if it has calls inside.
-    /// `level` lists the calls at the top.
-    pub(crate) fn entries(&self, mut level: Vec<Seq>) -> Vec<Seq> {
-        let mut entries = Vec::new();
+    /// The functions that only hold a run's stages: the one call at its top, if it has calls inside,
+    /// and so on down. `level` lists the calls at the top.
+    pub(crate) fn entry_points(&self, mut level: Vec<Seq>) -> Vec<Seq> {
+        let mut entry_points = Vec::new();
         // Beside `main`, a script may have made a call or two to set itself up.
         if let Some(main) = level.iter().find(|step| self.name(**step) == "main") {
             level = vec![*main];
         }
         while let [only] = level[..] {
-            level = self.parts(only).filter(|it| !self.is_glue(*it)).collect();
-            let is_stage = level.iter().all(|it| {
-                self.kind(*it) != Kind::StepCaptured || self.name(*it) == self.name(level[0])
+            level = self.parts(only).filter(|part| !self.is_statement(*part)).collect();
+            // A function that calls only one other, however often, is itself a stage.
+            let is_stage = level.iter().all(|part| {
+                self.kind(*part) != Kind::StepCaptured || self.name(*part) == self.name(level[0])
             });
             if level.is_empty() || (is_stage && self.name(only) != "main") {
                 break;
             }
-            entries.push(only);
+            entry_points.push(only);
         }
-        entries
+        entry_points
     }
 }

@@ -6,39 +6,50 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 
 use super::seq::Seq;
-use crate::event::{Access, ContentId, Event, EventHash, Facts, Json, Kind, Outcome};
+use super::traits::Fold;
+use crate::error::Result;
+use crate::event::{Access, ContentId, Event, EventHash, Facts, Kind, Outcome};
 
+/// A step's cost and outcome, amendments included: what a diagnosis and a summary compare.
+///
+/// It holds figures that are too large to keep in the graph, which every command loads.
 #[derive(Clone)]
 pub(crate) struct StepProfile {
     pub(crate) seq: Seq,
     pub(crate) hash: EventHash,
     pub(crate) kind: Kind,
-    /// Empty for the lead.
+    /// The id of its agent. Empty for the lead.
     pub(crate) agent: Rc<str>,
     /// Its tool, its agent type, its type of error or of decision, or its name.
     pub(crate) name: Rc<str>,
+    /// When it happened, in milliseconds since the epoch. `None` if the step is untimed.
     pub(crate) millis: Option<i64>,
     pub(crate) duration_ms: Option<f64>,
     pub(crate) outcome: Option<Outcome>,
-    /// Without cache reads. `None` also where the figure is that of a whole run.
+    /// Its tokens, less cache reads. `None` also where the figure is that of a whole run.
     pub(crate) tokens: Option<u64>,
-    /// Equal arguments have equal ids, even where the content was not kept.
+    /// The id of its arguments. Equal arguments have equal ids, even where the content was not
+    /// kept.
     pub(crate) input: Option<ContentId>,
+    /// The keys of the files and tables that it wrote.
     pub(crate) writes: Vec<[u8; 32]>,
     /// The whole `data` of the rarer kinds: spawns, decisions, errors and iterations.
     data: Option<Box<serde_json::Value>>,
 }
 
 impl StepProfile {
+    /// Whether it is an error, or reported that it failed.
     pub(crate) fn is_failure(&self) -> bool {
         self.kind == Kind::ErrorOccurred || self.outcome == Some(Outcome::Failed)
     }
 
+    /// A field of its `data`. Null if there is none, or if `data` is not kept for its kind.
     pub(crate) fn field(&self, name: &str) -> &serde_json::Value {
         self.data.as_ref().map_or(&serde_json::Value::Null, |data| &data[name])
     }
 
-    fn take_outcome(&mut self, event: Event<'_>, facts: &Facts<'_>) {
+    /// Takes the outcome, figures and writes from the step's own event or from an amendment.
+    fn apply_outcome(&mut self, event: Event<'_>, facts: &Facts<'_>) {
         self.outcome = facts.outcome().or(self.outcome);
         self.duration_ms = facts.duration_ms.or(self.duration_ms);
         if let Some(usage) = facts.usage.filter(|_| event.data().get("usage_of_run").is_none()) {
@@ -52,15 +63,18 @@ impl StepProfile {
 /// One agent's part in a session.
 #[derive(Default)]
 pub(crate) struct AgentProfile<'a> {
+    /// Empty for the lead, and for a spawn that gives no id.
     pub(crate) id: &'a str,
     pub(crate) spawn: Option<&'a StepProfile>,
-    /// Its last.
+    /// Its last result.
     pub(crate) result: Option<&'a StepProfile>,
     pub(crate) tool_calls: u64,
+    /// The times of its first and last steps, in milliseconds.
     pub(crate) span: Option<(i64, i64)>,
 }
 
 impl AgentProfile<'_> {
+    /// What to call it: its type, or else its id.
     pub(crate) fn label(&self) -> &str {
         match self.spawn.filter(|spawn| !spawn.field("agent_type").is_null()) {
             Some(spawn) => &spawn.name,
@@ -70,48 +84,66 @@ impl AgentProfile<'_> {
         }
     }
 
+    /// How long its result says that it took, or else the time between its first and last steps.
     pub(crate) fn duration_ms(&self) -> Option<f64> {
         let stated = self.result.and_then(|result| result.duration_ms);
         stated.or(self.span.map(|(first, last)| (last - first) as f64))
     }
 }
 
+/// An event that starts or ends a session.
+pub(crate) struct SessionEvent {
+    pub(crate) hash: EventHash,
+    pub(crate) data: serde_json::Value,
+}
+
+/// The fold that keeps a [`StepProfile`] of each step, and how the session started and ended.
 #[derive(Default)]
 pub(crate) struct Profile {
     /// In log order.
     pub(crate) steps: Vec<StepProfile>,
-    /// The hash and `data` of the latest such event. A fork has not ended when its parent has.
-    pub(crate) started: Option<(EventHash, serde_json::Value)>,
-    pub(crate) ended: Option<(EventHash, serde_json::Value)>,
+    /// The latest `session_started`.
+    pub(crate) started: Option<SessionEvent>,
+    /// The latest `session_ended`. A fork has not ended when its parent has.
+    pub(crate) ended: Option<SessionEvent>,
+    /// The outcome of the last run since the last fork.
     pub(crate) last_run: Option<Outcome>,
-    at: HashMap<EventHash, usize>,
+    /// Where each step is in `steps`, for its amendments.
+    positions: HashMap<EventHash, usize>,
+    /// Every name, so that the steps can share one copy of each.
     names: HashSet<Rc<str>>,
 }
 
-impl Profile {
-    pub(crate) fn step(&mut self, event: Event<'_>) {
-        let (facts, data) = (event.facts(), event.data());
+impl Fold for Profile {
+    fn step(&mut self, event: Event<'_>) -> Result<()> {
+        let facts = event.facts();
+        let session_event = || SessionEvent { hash: event.hash(), data: event.data().to_value() };
         match event.kind() {
-            Kind::SessionStarted => self.started = Some((event.hash(), data.to_value())),
-            Kind::SessionEnded => self.ended = Some((event.hash(), data.to_value())),
+            Kind::SessionStarted => self.started = Some(session_event()),
+            Kind::SessionEnded => self.ended = Some(session_event()),
             Kind::SessionForked => (self.ended, self.last_run) = (None, None),
             Kind::RunFinished => self.last_run = facts.outcome(),
             Kind::StepAmended => {
-                let step = facts.subject.and_then(|subject| self.at.get(&subject));
-                step.into_iter().for_each(|at| self.steps[*at].take_outcome(event, &facts));
+                if let Some(position) = facts.subject.and_then(|hash| self.positions.get(&hash)) {
+                    self.steps[*position].apply_outcome(event, &facts);
+                }
             }
             kind if kind.is_step() => {
-                let mut step = self.new_step(event, &facts, data);
-                step.take_outcome(event, &facts);
-                self.at.insert(step.hash, self.steps.len());
+                let mut step = self.new_step(event, &facts);
+                step.apply_outcome(event, &facts);
+                self.positions.insert(step.hash, self.steps.len());
                 self.steps.push(step);
             }
             _ => {}
         }
+        Ok(())
     }
+}
 
-    fn new_step(&mut self, event: Event<'_>, facts: &Facts<'_>, data: Json<'_>) -> StepProfile {
-        let (name, is_rare) = match event.kind() {
+impl Profile {
+    fn new_step(&mut self, event: Event<'_>, facts: &Facts<'_>) -> StepProfile {
+        let data = event.data();
+        let (name, keeps_data) = match event.kind() {
             Kind::ToolCalled => (facts.tool_name.clone(), false),
             Kind::LlmCalled => (Some("model call".into()), false),
             Kind::ResultReceived => (Some("agent result".into()), false),
@@ -124,19 +156,20 @@ impl Profile {
             seq: event.seq().try_into().unwrap_or(Seq::MAX),
             hash: event.hash(),
             kind: event.kind(),
-            agent: self.shared(facts.agent_id.as_deref().unwrap_or_default()),
-            name: self.shared(name.as_deref().unwrap_or(event.type_name())),
+            agent: self.intern(facts.agent_id.as_deref().unwrap_or_default()),
+            name: self.intern(name.as_deref().unwrap_or(event.type_name())),
             millis: (!facts.untimed).then(|| event.timestamp().millis()),
             duration_ms: None,
             outcome: None,
             tokens: None,
             input: event.content_named("input").map(|item| item.id),
             writes: Vec::new(),
-            data: is_rare.then(|| Box::new(data.to_value())),
+            data: keeps_data.then(|| Box::new(data.to_value())),
         }
     }
 
-    fn shared(&mut self, name: &str) -> Rc<str> {
+    /// The shared copy of `name`.
+    fn intern(&mut self, name: &str) -> Rc<str> {
         self.names.get(name).cloned().unwrap_or_else(|| {
             let name = Rc::<str>::from(name);
             self.names.insert(name.clone());
@@ -144,37 +177,41 @@ impl Profile {
         })
     }
 
-    /// Call once every event is in.
+    /// Drops the steps that are not wanted. No more events can be folded in after this.
     pub(crate) fn keep_only(&mut self, is_wanted: impl Fn(Seq) -> bool) {
         self.steps.retain(|step| is_wanted(step.seq));
-        self.at = HashMap::default();
+        self.positions = HashMap::default();
     }
 
+    /// The steps of one kind, in log order.
     pub(crate) fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &StepProfile> + Clone {
         self.steps.iter().filter(move |step| step.kind == kind)
     }
 
     /// A text field of `session_started`.
-    pub(crate) fn planned(&self, field: &str) -> Option<&str> {
-        self.started.as_ref()?.1[field].as_str()
+    pub(crate) fn start_field(&self, field: &str) -> Option<&str> {
+        self.started.as_ref()?.data[field].as_str()
     }
 
+    /// How the session says that it ended.
     pub(crate) fn status(&self) -> Option<&str> {
-        self.ended.as_ref()?.1["status"].as_str()
+        self.ended.as_ref()?.data["status"].as_str()
     }
 
-    /// In the order in which they first appear. Each spawn that has no id is an agent of its own.
+    /// The agents, in the order in which they first appear. Each spawn that has no id is an agent
+    /// of its own.
     pub(crate) fn agents(&self) -> Vec<AgentProfile<'_>> {
-        let (mut agents, mut at) = (Vec::<AgentProfile<'_>>::new(), BTreeMap::new());
+        let mut agents = Vec::<AgentProfile<'_>>::new();
+        let mut positions = BTreeMap::new();
         for step in &self.steps {
-            let place = match step.kind == Kind::AgentSpawned && step.agent.is_empty() {
+            let position = match step.kind == Kind::AgentSpawned && step.agent.is_empty() {
                 true => agents.len(),
-                false => *at.entry(&*step.agent).or_insert(agents.len()),
+                false => *positions.entry(&*step.agent).or_insert(agents.len()),
             };
-            if place == agents.len() {
+            if position == agents.len() {
                 agents.push(AgentProfile { id: &step.agent, ..AgentProfile::default() });
             }
-            let agent = &mut agents[place];
+            let agent = &mut agents[position];
             match step.kind {
                 Kind::AgentSpawned => agent.spawn = Some(step),
                 Kind::ResultReceived if !step.agent.is_empty() => agent.result = Some(step),

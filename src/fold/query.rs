@@ -1,7 +1,7 @@
 //! Questions about a graph. Each `seq` must be below [`Graph::len`].
 
 use super::edges::EdgeKind;
-use super::graph::{DROPPED, GLUE, Graph, RETIRED};
+use super::graph::{DROPPED, Graph, RETIRED, STATEMENT};
 use super::seq::Seq;
 use crate::event::{Effects, EventHash, Kind, Outcome, Verdict};
 
@@ -11,6 +11,7 @@ impl Graph {
         self.nodes.len() as Seq
     }
 
+    /// Every event's hash, in log order.
     pub(crate) fn hashes(&self) -> &[EventHash] {
         &self.hashes
     }
@@ -23,6 +24,7 @@ impl Graph {
         Kind::from_number(self.nodes[seq as usize].kind)
     }
 
+    /// Whether the event is a unit of work that can be judged, and no bookkeeping.
     pub(crate) fn is_step(&self, seq: Seq) -> bool {
         self.kind(seq).is_step()
     }
@@ -31,6 +33,7 @@ impl Graph {
         self.nodes[seq as usize].flags
     }
 
+    /// Whether it is a step that a fork has dropped.
     pub(crate) fn is_dropped(&self, seq: Seq) -> bool {
         self.flags(seq) & DROPPED != 0
     }
@@ -40,6 +43,7 @@ impl Graph {
         self.flags(seq) & (DROPPED | RETIRED) == 0 && self.is_step(seq)
     }
 
+    /// The live steps, in log order.
     pub(crate) fn live(&self) -> impl DoubleEndedIterator<Item = Seq> + Clone + '_ {
         (0..self.len()).filter(|seq| self.is_live(*seq))
     }
@@ -49,7 +53,7 @@ impl Graph {
         self.names.get(self.nodes[step as usize].name)
     }
 
-    /// Empty if the step names no agent.
+    /// The id of the step's agent. Empty if it names none.
     pub(crate) fn agent(&self, step: Seq) -> &str {
         self.names.get(self.nodes[step as usize].agent)
     }
@@ -61,8 +65,8 @@ impl Graph {
     }
 
     /// Whether it is only a statement between stages.
-    pub(crate) fn is_glue(&self, step: Seq) -> bool {
-        self.flags(step) & GLUE != 0
+    pub(crate) fn is_statement(&self, step: Seq) -> bool {
+        self.flags(step) & STATEMENT != 0
     }
 
     /// The steps that ran directly inside `step`, earliest first.
@@ -72,17 +76,20 @@ impl Graph {
 
     /// For each event, the step that it is a part of.
     pub(crate) fn enclosing(&self) -> Vec<Option<Seq>> {
-        let mut around = vec![None; self.nodes.len()];
+        let mut enclosing = vec![None; self.nodes.len()];
         for step in 0..self.len() {
-            self.parts(step).for_each(|part| around[part as usize] = Some(step));
+            self.parts(step).for_each(|part| enclosing[part as usize] = Some(step));
         }
-        around
+        enclosing
     }
 
+    /// The earlier step that the `same_as` of `step` names.
     pub(crate) fn same_as(&self, step: Seq) -> Option<Seq> {
-        self.twins.binary_search_by_key(&step, |pair| pair.0).ok().map(|at| self.twins[at].1)
+        let at = self.same_as_links.binary_search_by_key(&step, |link| link.step).ok()?;
+        Some(self.same_as_links[at].earlier)
     }
 
+    /// What the step did to the outside world, amendments included.
     pub(crate) fn effects(&self, step: Seq) -> Effects {
         self.nodes[step as usize].effects
     }
@@ -92,6 +99,7 @@ impl Graph {
         self.edges.of(step)
     }
 
+    /// The steps that have an edge to `step`, earliest first.
     pub(crate) fn directly_downstream(&self, step: Seq) -> impl Iterator<Item = Seq> + '_ {
         (step + 1..self.len())
             .filter(move |later| self.edges.targets_of(*later).binary_search(&step).is_ok())
@@ -107,7 +115,8 @@ impl Graph {
         let mut reached = vec![false; self.nodes.len()];
         reached[step as usize] = true;
         let mut reaches = |later: Seq| {
-            let found = self.edges.targets_of(later).iter().any(|up| reached[*up as usize]);
+            let found =
+                self.edges.targets_of(later).iter().any(|upstream| reached[*upstream as usize]);
             reached[later as usize] = found;
             found
         };
@@ -116,23 +125,27 @@ impl Graph {
 
     /// The verdicts given on `step` itself, in log order.
     pub(crate) fn verdicts_on(&self, step: Seq) -> impl Iterator<Item = Seq> + '_ {
-        self.judgements.iter().filter(move |given| given.subject == step).map(|given| given.at)
+        self.verdicts.iter().filter(move |record| record.subject == step).map(|record| record.at)
     }
 
+    /// The amendments of `step`, in log order.
     pub(crate) fn amendments_of(&self, step: Seq) -> impl Iterator<Item = Seq> + '_ {
-        self.amendments.iter().filter(move |change| change.subject == step).map(|change| change.at)
+        self.amendments
+            .iter()
+            .filter(move |amendment| amendment.subject == step)
+            .map(|amendment| amendment.at)
     }
 
     /// The subject of the `step_amended` at `seq`.
     pub(crate) fn amended_at(&self, seq: Seq) -> Option<Seq> {
-        let at = self.amendments.binary_search_by_key(&seq, |change| change.at).ok()?;
+        let at = self.amendments.binary_search_by_key(&seq, |amendment| amendment.at).ok()?;
         Some(self.amendments[at].subject)
     }
 
     /// The subject and verdict of the `verdict_recorded` at `seq`.
-    pub(crate) fn judgement_at(&self, seq: Seq) -> Option<(Seq, Verdict)> {
-        let at = self.judgements.binary_search_by_key(&seq, |given| given.at).ok()?;
-        Some((self.judgements[at].subject, self.judgements[at].verdict()))
+    pub(crate) fn verdict_at(&self, seq: Seq) -> Option<(Seq, Verdict)> {
+        let at = self.verdicts.binary_search_by_key(&seq, |record| record.at).ok()?;
+        Some((self.verdicts[at].subject, self.verdicts[at].verdict()))
     }
 
     /// The subagents whose faults cannot reach their parents, nor their parents' them.
@@ -140,6 +153,7 @@ impl Graph {
         self.unlinked.iter().map(|agent| self.names.get(*agent))
     }
 
+    /// The cause of each gap that a hook left in the record.
     pub(crate) fn gaps(&self) -> impl Iterator<Item = &str> {
         self.gaps.iter().map(|cause| self.names.get(*cause))
     }
@@ -147,7 +161,7 @@ impl Graph {
     /// Whether the session has ended, and has not been started again or forked since.
     pub(crate) fn has_ended(&self) -> bool {
         let mut kinds = (0..self.len()).rev().map(|seq| self.kind(seq));
-        let turning = [Kind::SessionStarted, Kind::SessionForked, Kind::SessionEnded];
-        kinds.find(|kind| turning.contains(kind)) == Some(Kind::SessionEnded)
+        let milestones = [Kind::SessionStarted, Kind::SessionForked, Kind::SessionEnded];
+        kinds.find(|kind| milestones.contains(kind)) == Some(Kind::SessionEnded)
     }
 }

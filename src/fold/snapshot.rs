@@ -9,20 +9,26 @@ use bytemuck::Pod;
 use super::edges::Edges;
 use super::graph::Graph;
 use super::lookup::Names;
+use super::seq::Seq;
+use super::traits::ResumableFold;
 
-impl Graph {
-    /// Change this whenever the layout, or what the fold makes of any event, changes.
-    pub(crate) const SNAPSHOT_VERSION: &str = concat!("graph 4, ", env!("CARGO_PKG_VERSION"));
+impl ResumableFold for Graph {
+    const SNAPSHOT_NAME: &str = "graph";
+    const SNAPSHOT_VERSION: &str = concat!("graph 4, ", env!("CARGO_PKG_VERSION"));
 
-    pub(crate) fn write_snapshot(&self, out: &mut impl Write) -> io::Result<()> {
+    fn events_folded(&self) -> Seq {
+        self.len()
+    }
+
+    fn write_snapshot(&self, out: &mut dyn Write) -> io::Result<()> {
         write_list(out, &self.hashes)?;
         write_list(out, &self.nodes)?;
         write_list(out, self.names.text.as_bytes())?;
         write_list(out, &self.names.ends)?;
-        write_list(out, &self.judgements)?;
+        write_list(out, &self.verdicts)?;
         write_list(out, &self.amendments)?;
         write_list(out, &self.writes)?;
-        write_list(out, &self.twins)?;
+        write_list(out, &self.same_as_links)?;
         write_list(out, &self.runs)?;
         write_list(out, &self.run_steps)?;
         write_list(out, &self.copied)?;
@@ -35,18 +41,16 @@ impl Graph {
         write_list(out, &self.edges.kinds)
     }
 
-    /// `None` if the bytes, of which there are at most `size`, are no snapshot.
-    pub(crate) fn read_snapshot(input: &mut impl Read, size: u64) -> Option<Self> {
-        let mut input = input.take(size);
-        let input = &mut input;
+    fn read_snapshot(input: &mut dyn Read, size: u64) -> Option<Self> {
+        let input = &mut input.take(size);
         let graph = Self {
             hashes: read_list(input)?,
             nodes: read_list(input)?,
             names: Names::new(String::from_utf8(read_list(input)?).ok()?, read_list(input)?),
-            judgements: read_list(input)?,
+            verdicts: read_list(input)?,
             amendments: read_list(input)?,
             writes: read_list(input)?,
-            twins: read_list(input)?,
+            same_as_links: read_list(input)?,
             runs: read_list(input)?,
             run_steps: read_list(input)?,
             copied: read_list(input)?,
@@ -63,13 +67,16 @@ impl Graph {
         };
         graph.is_in_bounds().then_some(graph)
     }
+}
 
+impl Graph {
+    /// Whether every `seq` in a graph that was read back names one of its nodes.
     fn is_in_bounds(&self) -> bool {
-        let mut seqs = (self.judgements.iter().flat_map(|given| [given.at, given.subject]))
-            .chain(self.amendments.iter().flat_map(|change| [change.at, change.subject]))
+        let mut seqs = (self.verdicts.iter().flat_map(|record| [record.at, record.subject]))
+            .chain(self.amendments.iter().flat_map(|amendment| [amendment.at, amendment.subject]))
             .chain(self.writes.iter().map(|write| write.step))
-            .chain(self.twins.iter().flat_map(|pair| [pair.0, pair.1]))
-            .chain(self.run_steps.iter().map(|pair| pair.0))
+            .chain(self.same_as_links.iter().flat_map(|link| [link.step, link.earlier]))
+            .chain(self.run_steps.iter().map(|member| member.step))
             .chain(self.unknown_rules.iter().copied());
         [self.hashes.len(), self.edges.ends.len()] == [self.nodes.len(); 2]
             && self.edges.is_sound()
@@ -77,11 +84,14 @@ impl Graph {
     }
 }
 
-fn write_list<T: Pod>(out: &mut impl Write, list: &[T]) -> io::Result<()> {
+/// Writes the length of `list`, and then its bytes.
+fn write_list<T: Pod>(out: &mut dyn Write, list: &[T]) -> io::Result<()> {
     out.write_all(&(list.len() as u64).to_le_bytes())?;
     out.write_all(bytemuck::cast_slice(list))
 }
 
+/// Reads what [`write_list`] wrote. A length that `input` cannot hold is refused before anything is
+/// allocated.
 fn read_list<T: Pod>(input: &mut io::Take<impl Read>) -> Option<Vec<T>> {
     // Room for the events since the snapshot, so that folding them in does not move the list.
     const SPARE: usize = 4096;

@@ -29,6 +29,7 @@ pub enum State {
 }
 
 impl State {
+    /// Every state, in the order of their numbers.
     pub(crate) const ALL: [Self; 8] = [
         Self::Trusted,
         Self::Provisional,
@@ -40,6 +41,7 @@ impl State {
         Self::NotPipelineStep,
     ];
 
+    /// Its name in text and in JSON.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Trusted => "trusted",

@@ -1,26 +1,29 @@
-//! The verdict and state of every step, in one pass down the log and one pass up.
-//!
-//! The numbered rules are those of `docs/trust.md`.
+//! The verdict and state of every step of a graph, and what lies behind them.
 
 use super::edges::EdgeKind;
-use super::graph::{Graph, Judgement};
+use super::graph::{Graph, VerdictRecord};
 use super::rules::{
-    FAULT_UPSTREAM, Given, Ground, Judged, Rules, SEALED_OFF, SEALED_OFF_UPSTREAM, TAINT_UPSTREAM,
-    UNJUDGED_UPSTREAM, judgement,
+    FAULT_UPSTREAM, INSIDE_BAD, INSIDE_BAD_UPSTREAM, Rules, StepTrust, TAINT_UPSTREAM,
+    UNJUDGED_UPSTREAM, VerdictNumber, VerdictSource,
 };
 use super::seq::Seq;
 use super::state::State;
 use crate::error::{Error, Result};
 use crate::event::Verdict;
 
+/// The verdict and state of every step of one graph.
+///
+/// A method that takes a graph must be given that same one.
 #[derive(PartialEq, Eq, Debug)]
 pub(crate) struct Trust {
-    steps: Vec<Judged>,
-    given: Vec<Given>,
+    /// For each event, what the rules made of it.
+    steps: Vec<StepTrust>,
+    /// For each event, the recorded verdict that decided it.
+    deciding: Vec<VerdictNumber>,
 }
 
 impl Trust {
-    /// Refuses if the history holds a rule that this version does not know.
+    /// Works out the trust of `graph`. Refuses if it holds a rule that this version does not know.
     pub(crate) fn of(graph: &Graph) -> Result<Self> {
         if let Some(rule) = graph.unknown_rules.first() {
             return Err(Error::refused(format!(
@@ -34,29 +37,18 @@ impl Trust {
 
     /// Applies `rules` to every step of their graph.
     pub(super) fn under(rules: &Rules<'_>) -> Self {
-        let graph = rules.graph;
-        let (around, mut given) = rules.inherited();
-        let mut steps = vec![Judged::default(); graph.nodes.len()];
-        for step in (0..graph.len()).filter(|seq| graph.is_step(*seq)) {
-            let at = step as usize;
-            let around = around.get(at).copied().unwrap_or(0);
-            let twin = rules.same_as.get(&step).map(|twin| *twin as usize);
-            let twin = twin.filter(|twin| steps[*twin].verdict == Some(Verdict::Trusted));
-            let (mut judged, by) = rules.verdict(step, around, given[at], twin.map(|at| given[at]));
-            for upstream in graph.edges.targets_of(step) {
-                judged.marks |= steps[*upstream as usize].passed_down();
-            }
-            (steps[at], given[at]) = (judged, by);
-        }
-        Self { steps, given }
+        let (steps, deciding) = rules.evaluate();
+        Self { steps, deciding }
     }
 
+    /// The step's verdict, by whichever rule it has one.
     pub(crate) fn verdict(&self, step: Seq) -> Option<Verdict> {
         self.steps[step as usize].verdict
     }
 
+    /// The step's state, by the table in `docs/trust.md`.
     pub(crate) fn state(&self, step: Seq) -> State {
-        let Judged { verdict, marks, .. } = self.steps[step as usize];
+        let StepTrust { verdict, marks, .. } = self.steps[step as usize];
         match verdict {
             Some(Verdict::Failed) => State::Failed,
             Some(Verdict::Suspect) => State::Suspect,
@@ -69,42 +61,47 @@ impl Trust {
         }
     }
 
-    /// Whether it would be tainted, were it not for a verdict that goes before that.
+    /// Whether something upstream is failed, suspect or superseded. The step is then tainted,
+    /// unless its state is a verdict of its own.
     pub(crate) fn is_downstream_of_fault(&self, step: Seq) -> bool {
         self.steps[step as usize].marks & TAINT_UPSTREAM != 0
     }
 
-    /// The rule behind the step's verdict, and the `verdict_recorded` that it goes back to.
-    pub(crate) fn ground(&self, graph: &Graph, step: Seq) -> Option<(Ground, Option<Seq>)> {
-        let recorded = judgement(graph, self.given[step as usize]).map(|given| given.at);
-        self.steps[step as usize].ground.map(|ground| (ground, recorded))
+    /// The rule that gave the step its verdict, if it has one.
+    pub(crate) fn verdict_source(&self, step: Seq) -> Option<VerdictSource> {
+        self.steps[step as usize].source
     }
 
-    /// The recorded verdict that gave the step its verdict, by whichever rule.
-    pub(super) fn deciding_judgement<'a>(
+    /// The `verdict_recorded` that the step's verdict goes back to. A statement may need none.
+    pub(crate) fn deciding_verdict(&self, graph: &Graph, step: Seq) -> Option<Seq> {
+        self.deciding_record(graph, step).map(|record| record.at)
+    }
+
+    /// The graph's record of the [`Trust::deciding_verdict`].
+    pub(super) fn deciding_record<'a>(
         &self,
         graph: &'a Graph,
         step: Seq,
-    ) -> Option<&'a Judgement> {
-        judgement(graph, self.given[step as usize])
+    ) -> Option<&'a VerdictRecord> {
+        graph.verdict_numbered(self.deciding[step as usize])
     }
 
     /// Whether the step's own verdict is `trusted` for its upstream too.
     pub(super) fn covers_upstream(&self, graph: &Graph, step: Seq) -> bool {
-        let own = self.steps[step as usize].ground == Some(Ground::Own);
-        own && judgement(graph, self.given[step as usize]).is_some_and(Judgement::covers_upstream)
+        self.verdict_source(step) == Some(VerdictSource::Own)
+            && self.deciding_record(graph, step).is_some_and(VerdictRecord::covers_upstream)
     }
 
     /// Whether it is `failed` or `suspect`, with no such step upstream.
     pub(super) fn is_first_fault(&self, step: Seq) -> bool {
-        let Judged { verdict, marks, .. } = self.steps[step as usize];
+        let StepTrust { verdict, marks, .. } = self.steps[step as usize];
         verdict.is_some_and(Verdict::is_fault) && marks & FAULT_UPSTREAM == 0
     }
 
     /// Whether judging it `trusted` with its upstream would make it a boundary.
     pub(crate) fn could_be_boundary(&self, step: Seq) -> bool {
         matches!(self.state(step), State::Unreviewed | State::Provisional)
-            && self.steps[step as usize].marks & (SEALED_OFF | SEALED_OFF_UPSTREAM) == 0
+            && self.steps[step as usize].marks & (INSIDE_BAD | INSIDE_BAD_UPSTREAM) == 0
     }
 
     /// The path upstream to what makes `step` tainted or provisional; empty for any other state.
@@ -116,12 +113,14 @@ impl Trust {
             State::Provisional => UNJUDGED_UPSTREAM,
             _ => return Vec::new(),
         };
-        let judged = |step: Seq| self.steps[step as usize];
-        let is_cause = |step| Judged { marks: 0, ..judged(step) }.passed_down() & mark != 0;
+        let trust_of = |step: Seq| self.steps[step as usize];
+        let is_cause = |step| StepTrust { marks: 0, ..trust_of(step) }.passed_down() & mark != 0;
         let mut path = Vec::new();
         let mut here = step;
-        while let Some(next) = (graph.upstream(here).find(|(up, _)| is_cause(*up)))
-            .or_else(|| graph.upstream(here).find(|(up, _)| judged(*up).marks & mark != 0))
+        while let Some(next) = (graph.upstream(here).find(|(upstream, _)| is_cause(*upstream)))
+            .or_else(|| {
+                graph.upstream(here).find(|(upstream, _)| trust_of(*upstream).marks & mark != 0)
+            })
         {
             path.push(next);
             here = next.0;

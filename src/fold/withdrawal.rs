@@ -8,6 +8,7 @@ use super::edges::EdgeKind;
 use super::graph::Graph;
 use super::lookup::HashIndex;
 use super::seq::Seq;
+use super::traits::Fold;
 use super::trust::Trust;
 use crate::error::Result;
 use crate::event::{Event, EventHash, Json, Kind, OwnedEvent, Policy, Verdict, signer_of};
@@ -17,6 +18,7 @@ use crate::event::{Event, EventHash, Json, Kind, OwnedEvent, Policy, Verdict, si
 pub(crate) struct Withdrawal {
     /// The inherited step.
     pub(crate) subject: Seq,
+    /// The ancestor's verdict or amendment.
     pub(crate) event: OwnedEvent,
 }
 
@@ -26,6 +28,7 @@ impl Withdrawal {
         self.event.get().facts().copied_from.unwrap_or(self.event.get().hash())
     }
 
+    /// Its verdict. `None` for a new outcome.
     pub(crate) fn verdict(&self) -> Option<Verdict> {
         self.event.get().verdict()
     }
@@ -43,9 +46,10 @@ impl Graph {
     }
 }
 
-/// What an ancestor's later word is about. A later word on the same topic replaces it.
+/// What an ancestor's later verdict or amendment is about. A later one on the same topic replaces
+/// it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Topic {
+enum WithdrawalTopic {
     /// The outcome of one step.
     Outcome(Seq),
     /// The verdict of a `same_as` group, named by its first step.
@@ -54,18 +58,28 @@ enum Topic {
     Superseded(Seq),
 }
 
-/// A fold over what each ancestor recorded after the fork left it.
+/// A fold over what each ancestor recorded after the fork left it, which finds the withdrawals.
 pub(crate) struct Withdrawals<'a> {
+    /// The fork's graph, whose trust is `trust`.
     graph: &'a Graph,
     trust: &'a Trust,
     index: HashIndex,
     originals: HashMap<Seq, Seq>,
     /// The ancestor's later steps that are `same_as` an inherited step.
-    later_twins: HashMap<EventHash, Seq>,
-    /// What the ancestor said, in order, and the policies that it may have to satisfy.
-    words: Vec<(Topic, Withdrawal)>,
+    later_equivalents: HashMap<EventHash, Seq>,
+    /// This ancestor's verdicts and amendments on inherited steps, in order.
+    candidates: Vec<(WithdrawalTopic, Withdrawal)>,
+    /// The fork's policy and the ancestors' later ones, any of which may bar a verdict.
     policies: Vec<Policy>,
+    /// The candidates of the finished ancestors that lower trust.
     found: Vec<Withdrawal>,
+}
+
+impl Fold for Withdrawals<'_> {
+    fn step(&mut self, event: Event<'_>) -> Result<()> {
+        self.take_in(event);
+        Ok(())
+    }
 }
 
 impl<'a> Withdrawals<'a> {
@@ -75,14 +89,15 @@ impl<'a> Withdrawals<'a> {
             trust,
             index: HashIndex::default(),
             originals: graph.originals(),
-            later_twins: HashMap::default(),
-            words: Vec::new(),
+            later_equivalents: HashMap::default(),
+            candidates: Vec::new(),
             policies: graph.policy().into_iter().collect(),
             found: Vec::new(),
         }
     }
 
-    pub(crate) fn step(&mut self, event: Event<'_>) {
+    /// Notes `event`, if it is a policy or bears on an inherited step.
+    pub(super) fn take_in(&mut self, event: Event<'_>) {
         if event.type_name() == Policy::EVENT {
             self.policies.extend(Policy::of(event));
         }
@@ -91,65 +106,72 @@ impl<'a> Withdrawals<'a> {
         else {
             return;
         };
-        let twin = self.later_twins.get(&hash).copied();
-        let Some(subject) = twin.or_else(|| self.index.find(self.graph.hashes(), &hash)) else {
+        let equivalent = self.later_equivalents.get(&hash).copied();
+        let Some(subject) = equivalent.or_else(|| self.index.find(self.graph.hashes(), &hash))
+        else {
             return;
         };
         let topic = match (event.kind(), event.verdict()) {
             (kind, _) if kind.is_step() => {
-                self.later_twins.insert(event.hash(), subject);
+                self.later_equivalents.insert(event.hash(), subject);
                 return;
             }
             (Kind::StepAmended, _)
-                if twin.is_none()
-                    && (self.graph.is_new_outcome(subject, &facts) || self.is_strict()) =>
+                if equivalent.is_none()
+                    && (self.graph.is_new_outcome(subject, &facts)
+                        || self.relies_on_signatures()) =>
             {
-                Topic::Outcome(subject)
+                WithdrawalTopic::Outcome(subject)
             }
-            (_, Some(Verdict::Superseded)) if twin.is_none() => Topic::Superseded(subject),
+            (_, Some(Verdict::Superseded)) if equivalent.is_none() => {
+                WithdrawalTopic::Superseded(subject)
+            }
             (_, Some(verdict)) if verdict != Verdict::Superseded => {
-                Topic::Group(self.original(subject))
+                WithdrawalTopic::Group(self.original(subject))
             }
             _ => return,
         };
-        self.words.push((topic, Withdrawal { subject, event: event.to_owned() }));
+        self.candidates.push((topic, Withdrawal { subject, event: event.to_owned() }));
     }
 
-    fn is_strict(&self) -> bool {
+    fn relies_on_signatures(&self) -> bool {
         self.policies.iter().any(Policy::relies_on_signatures)
     }
 
-    /// A verdict that may be barred must not hide the doubt before it.
-    fn counts(&self, word: &Withdrawal) -> bool {
-        let event = word.event.get();
+    /// Whether every policy admits `candidate`. A verdict that may be barred must not hide the
+    /// doubt before it.
+    fn counts(&self, candidate: &Withdrawal) -> bool {
+        let event = candidate.event.get();
         let by = event.data().get_str("by").unwrap_or_default();
         let admits = |policy: &Policy| {
             let signer = signer_of(event).map(|key| key.to_string()).unwrap_or_default();
-            let is_on_twin = event.facts().subject != Some(self.graph.hash(word.subject));
+            let is_on_equivalent =
+                event.facts().subject != Some(self.graph.hash(candidate.subject));
             policy.admits(&by, &signer)
-                && !(policy.forbid_self_trust && self.graph.is_work_of(word.subject, &by))
-                && !(policy.relies_on_signatures() && is_on_twin)
+                && !(policy.forbid_self_trust && self.graph.is_work_of(candidate.subject, &by))
+                && !(policy.relies_on_signatures() && is_on_equivalent)
         };
-        word.verdict().is_none_or(Verdict::taints) || self.policies.iter().all(admits)
+        candidate.verdict().is_none_or(Verdict::taints) || self.policies.iter().all(admits)
     }
 
-    /// Call after the last event of each ancestor.
+    /// Keeps the latest candidate on each topic, if it lowers trust. Call it after the last event
+    /// of each ancestor.
     pub(crate) fn end_ancestor(&mut self) {
         let mut latest = BTreeMap::new();
-        for (topic, word) in std::mem::take(&mut self.words) {
+        for (topic, candidate) in std::mem::take(&mut self.candidates) {
             // A copy has lost its signature, and narrows the trust all the same.
-            let is_copy = word.origin() != word.event.get().hash();
-            if self.counts(&word) || (is_copy && !latest.contains_key(&topic)) {
-                if let Topic::Group(_) = topic {
-                    latest.remove(&Topic::Superseded(word.subject));
+            let is_copy = candidate.origin() != candidate.event.get().hash();
+            if self.counts(&candidate) || (is_copy && !latest.contains_key(&topic)) {
+                if let WithdrawalTopic::Group(_) = topic {
+                    latest.remove(&WithdrawalTopic::Superseded(candidate.subject));
                 }
-                latest.insert(topic, word);
+                latest.insert(topic, candidate);
             }
         }
         let lowering: Vec<_> =
-            latest.into_values().filter(|word| self.lowers_trust(word)).collect();
+            latest.into_values().filter(|candidate| self.lowers_trust(candidate)).collect();
         self.found.extend(lowering);
-        self.later_twins.clear();
+        self.later_equivalents.clear();
     }
 
     /// The withdrawals that bear on a live step and have not been copied, in the order to copy them.
@@ -167,8 +189,12 @@ impl<'a> Withdrawals<'a> {
         let mut cited: HashSet<_> = self.graph.copied.iter().copied().collect();
         let mut found = std::mem::take(&mut self.found);
         found.retain(|withdrawal| cited.insert(withdrawal.origin()));
-        // The worse a word is, the later it goes, so that nothing copied can undo another.
-        found.sort_by_key(|word| word.verdict().map_or(1, |it| if it.taints() { 2 } else { 0 }));
+        // The more severe goes later, so that nothing copied can undo another.
+        found.sort_by_key(|withdrawal| match withdrawal.verdict() {
+            Some(verdict) if verdict.taints() => 2,
+            None => 1,
+            Some(_) => 0,
+        });
         found
     }
 
@@ -182,32 +208,31 @@ impl<'a> Withdrawals<'a> {
                 |(part, edge): (Seq, _)| edge == EdgeKind::Part && relied_on[part as usize];
             if relied_on[step as usize] || graph.upstream(step).any(is_part) {
                 relied_on[step as usize] = true;
-                let voucher =
-                    self.trust.ground(graph, step).and_then(|(_, at)| graph.judgement_at(at?));
-                groups.extend(
-                    [step]
-                        .into_iter()
-                        .chain(voucher.map(|(subject, _)| subject))
-                        .map(|it| self.original(it)),
-                );
+                groups.insert(self.original(step));
+                if let Some(record) = self.trust.deciding_record(graph, step) {
+                    groups.insert(self.original(record.subject));
+                }
             }
         }
         groups
     }
 
+    /// The first step of the `same_as` group that `step` is in.
     fn original(&self, step: Seq) -> Seq {
         *self.originals.get(&step).unwrap_or(&step)
     }
 
-    fn lowers_trust(&self, word: &Withdrawal) -> bool {
-        let held = self.trust.verdict(word.subject);
-        match word.verdict() {
-            Some(verdict) if verdict.taints() => held != Some(verdict),
+    /// Whether copying `candidate` would leave the fork with less trust than it has.
+    fn lowers_trust(&self, candidate: &Withdrawal) -> bool {
+        let current = self.trust.verdict(candidate.subject);
+        match candidate.verdict() {
+            Some(verdict) if verdict.taints() => current != Some(verdict),
             Some(Verdict::Trusted) => {
-                let covers = word.event.get().data().get("upstream").is_some_and(Json::is_true);
-                !covers && self.trust.covers_upstream(self.graph, word.subject)
+                let covers =
+                    candidate.event.get().data().get("upstream").is_some_and(Json::is_true);
+                !covers && self.trust.covers_upstream(self.graph, candidate.subject)
             }
-            _ => held == Some(Verdict::Trusted),
+            _ => current == Some(Verdict::Trusted),
         }
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! [`OpenSession::trust`] is the one source of trust, and [`SessionWriter`] the one way to append.
 
+mod comparable;
+mod folding;
 mod fork;
 mod items;
 mod judge;
@@ -13,9 +15,11 @@ mod reference;
 mod runs;
 #[cfg(test)]
 mod tests;
-mod traces;
 mod writer;
 
+pub(crate) use self::comparable::comparable_steps;
+pub(crate) use self::comparable::comparable_steps as traces; // LEGACY
+pub(crate) use self::folding::{fold_from, fold_history};
 pub(crate) use self::fork::{ForkOptions, Forked, fork, free_name, salvage, steps_dropped_by_fork};
 pub(crate) use self::items::{HOW_TO_KEEP, Item};
 pub(crate) use self::judge::{Judged, Judgement, judge};
@@ -24,5 +28,4 @@ pub(crate) use self::pending::{Inheritance, heads_digest};
 pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
 pub(crate) use self::reference::{SessionChoice, no_such_event};
 pub(crate) use self::runs::{Run, really_ran};
-pub(crate) use self::traces::traces;
 pub(crate) use self::writer::SessionWriter;

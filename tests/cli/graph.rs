@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::sandbox::Sandbox;
 
+/// Appends a small pipeline to `session`, whose `clean` step gives `cleaned`.
 fn job(sandbox: &Sandbox, session: &str, cleaned: &str) {
     let step = |mark: &str, data, rest: serde_json::Value| {
         let mut line = json!({ "event": "step_captured", "mark": mark, "data": data, "deps": [] });

@@ -11,7 +11,8 @@ use crate::sandbox::Sandbox;
 fn record(sandbox: &Sandbox, session: &str, seconds: u64, events: &[(&str, Value)]) {
     let line = |(at, (event, data)): (u64, &(&str, Value))| {
         let mut data = data.clone();
-        let input = data.as_object_mut().unwrap().remove("input").map(|it| json!({ "input": it }));
+        let input =
+            data.as_object_mut().unwrap().remove("input").map(|input| json!({ "input": input }));
         let timestamp = 1_790_931_600 + at * seconds;
         format!(
             "{}\n",
@@ -37,6 +38,7 @@ fn result(id: &str, status: &str) -> (&'static str, Value) {
     ("result_received", json!({ "agent_id": id, "status": status }))
 }
 
+/// A store with one session, `s`, that loops, overruns its plan and ends as failed.
 fn troubled() -> Sandbox {
     let sandbox = Sandbox::new();
     let round =
@@ -139,7 +141,7 @@ fn a_fork_is_rated_on_its_own_work() {
     );
     let metrics = sandbox.json("metrics --fail-on warning");
     let calls = [&metrics, &metrics["own"], &metrics["inherited"]]
-        .map(|it| it["tools"]["total_calls"].clone());
+        .map(|part| part["tools"]["total_calls"].clone());
     assert_eq!(calls, [10, 1, 9]);
     assert_snapshot!(sandbox.transcript(&["metrics"]));
 }
@@ -150,7 +152,8 @@ fn a_diagnosis_cites_its_events_and_ends_with_the_step_to_review() {
     assert_snapshot!(sandbox.transcript(&["diagnose"]));
     let hash = |seq: usize| sandbox.json(&format!("show s@{seq}"))["event"]["hash"].clone();
     let found = sandbox.json("diagnose");
-    let looping = found["findings"].as_array().unwrap().iter().find(|it| it["kind"] == "same_call");
+    let looping =
+        found["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == "same_call");
     assert_eq!(looping.unwrap()["evidence"], json!([hash(11), hash(13), hash(15)]));
     assert_eq!(found["review_first"]["hash"], hash(11));
     sandbox.ok("judge s@10 suspect");

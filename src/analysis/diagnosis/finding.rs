@@ -5,28 +5,39 @@ use serde::Serialize;
 use crate::event::EventHash;
 use crate::fold::StepProfile;
 
+/// The most events that one finding cites.
 const MAX_CITED: usize = 20;
+/// The most findings of one kind, and the most names in the text of one.
 pub(super) const MAX_OF_A_KIND: usize = 5;
 
+/// The section of a diagnosis that a finding belongs in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum FindingTopic {
+    /// Where the failures lie.
     Errors,
+    /// Calls that fail again and again.
     Loops,
+    /// What was planned and decided, against what happened.
     Decisions,
+    /// Figures that are far above what is usual.
     Anomalies,
 }
 
+/// Something that stands out in a session.
 #[derive(Debug, Serialize)]
 pub(crate) struct Finding {
     pub(crate) topic: FindingTopic,
+    /// Which check found it, such as `same_call`.
     pub(crate) kind: &'static str,
+    /// What was found, in a sentence.
     pub(crate) text: String,
-    /// The first of the events that show it. Never empty.
+    /// The first of the events that show it. A diagnosis drops a finding that has none.
     pub(crate) evidence: Vec<EventHash>,
 }
 
 impl Finding {
+    /// A finding whose evidence is the first of `steps`.
     pub(super) fn new<'a>(
         topic: FindingTopic,
         kind: &'static str,

@@ -1,17 +1,23 @@
 //! Groups steps by a key, and ranks the groups by size.
 
-/// The groups that `key` makes of `items`, the largest first, and of equals the earliest.
-pub(super) fn largest_first<K: Clone + Eq + std::hash::Hash, T>(
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+/// Groups `items` by their keys. The largest group comes first, and of equal ones the earliest.
+pub(super) fn groups_by_size<K: Clone + Eq + Hash, T>(
     items: impl IntoIterator<Item = (K, T)>,
 ) -> Vec<(K, Vec<T>)> {
-    let (mut groups, mut at) = (Vec::<(K, Vec<T>)>::new(), foldhash::HashMap::default());
+    let mut groups = Vec::<(K, Vec<T>)>::new();
+    let mut positions = HashMap::default();
     for (key, item) in items {
-        let place = *at.entry(key.clone()).or_insert(groups.len());
-        match groups.get_mut(place) {
+        let position = *positions.entry(key.clone()).or_insert(groups.len());
+        match groups.get_mut(position) {
             Some((_, group)) => group.push(item),
             None => groups.push((key, vec![item])),
         }
     }
-    groups.sort_by_key(|(_, group)| std::cmp::Reverse(group.len()));
+    groups.sort_by_key(|(_, group)| Reverse(group.len()));
     groups
 }

@@ -10,38 +10,35 @@ mod review_first;
 use serde::Serialize;
 
 pub(crate) use self::finding::{Finding, FindingTopic};
-use self::review_first::review_first;
-use super::profile::profile;
+use self::review_first::StepToReview;
+use super::profile::live_profile;
 use crate::error::Result;
-use crate::event::{EventHash, SessionId};
-use crate::fold::{Seq, Trust};
+use crate::event::SessionId;
+use crate::fold::Trust;
 use crate::session::OpenSession;
 use crate::store::Store;
 
-#[derive(Serialize)]
-pub(crate) struct ReviewFirst {
-    #[serde(skip)]
-    pub(crate) step: Seq,
-    hash: EventHash,
-    name: String,
-    pub(crate) reason: String,
-}
-
+/// What stands out among a session's live steps.
 #[derive(Serialize)]
 pub(crate) struct Diagnosis {
     pub(crate) session_id: SessionId,
+    /// How the session says that it ended.
     pub(crate) status: Option<String>,
+    /// How many live steps it has.
     pub(crate) steps: usize,
+    /// How many of those are errors, or reported a failure.
     pub(crate) failures: usize,
     /// How many other sessions it was compared with; 0 if there are too few.
     pub(crate) compared_with: usize,
     pub(crate) findings: Vec<Finding>,
-    pub(crate) review_first: Option<ReviewFirst>,
+    /// Null if no step stands out.
+    pub(crate) review_first: Option<StepToReview>,
 }
 
-pub(crate) fn diagnose(store: &Store, view: &OpenSession, trust: &Trust) -> Result<Diagnosis> {
-    let profile = profile(view)?;
-    let peers = anomalies::Peers::of(store, view)?;
+/// Runs every check on the live steps of `session`, whose trust is `trust`.
+pub(crate) fn diagnose(store: &Store, session: &OpenSession, trust: &Trust) -> Result<Diagnosis> {
+    let profile = live_profile(session)?;
+    let peers = anomalies::PeerSessions::of(store, session)?;
     let findings: Vec<_> = [
         errors::clusters(&profile),
         errors::loops(&profile),
@@ -52,19 +49,14 @@ pub(crate) fn diagnose(store: &Store, view: &OpenSession, trust: &Trust) -> Resu
     .flatten()
     .filter(|finding| !finding.evidence.is_empty())
     .collect();
-    let first = review_first(view, trust, &profile, &findings);
+    tracing::debug!(session = %session.id(), findings = findings.len(), peers = peers.count(), "diagnosed");
     Ok(Diagnosis {
-        session_id: view.id().clone(),
+        session_id: session.id().clone(),
         status: profile.status().map(str::to_owned),
         steps: profile.steps.len(),
         failures: profile.steps.iter().filter(|step| step.is_failure()).count(),
         compared_with: peers.count(),
-        review_first: first.map(|(step, reason)| ReviewFirst {
-            step,
-            hash: view.graph.hash(step),
-            name: view.graph.name(step).to_owned(),
-            reason,
-        }),
+        review_first: StepToReview::choose(&session.graph, trust, &profile, &findings),
         findings,
     })
 }

@@ -1,54 +1,73 @@
 //! Chooses the one step that a reader should look at first.
 
-use super::finding::{Finding, FindingTopic};
-use crate::event::{Kind, Outcome};
-use crate::fold::{Profile, Seq, Standing, State, StepProfile, Trust};
-use crate::session::OpenSession;
+use serde::Serialize;
 
-/// A verdict outranks any guess, and a step that someone has trusted needs no second look.
-pub(super) fn review_first(
-    view: &OpenSession,
-    trust: &Trust,
-    profile: &Profile,
-    findings: &[Finding],
-) -> Option<(Seq, String)> {
-    if let Some(cause) = Standing::of(&view.graph, trust).root_causes.first() {
-        let reason =
-            format!("it was judged {}, and nothing upstream of it was", trust.state(*cause));
-        return Some((*cause, reason));
+use super::finding::{Finding, FindingTopic};
+use crate::event::{EventHash, Kind, Outcome};
+use crate::fold::{Graph, Profile, Seq, State, StepProfile, Trust, TrustSummary};
+
+/// The step to look at first, and why.
+#[derive(Serialize)]
+pub(crate) struct StepToReview {
+    #[serde(skip)]
+    pub(crate) step: Seq,
+    hash: EventHash,
+    name: String,
+    /// A clause that can follow "because".
+    pub(crate) reason: String,
+}
+
+impl StepToReview {
+    /// The first root cause, since a verdict outranks any guess; or else the likeliest step.
+    pub(super) fn choose(
+        graph: &Graph,
+        trust: &Trust,
+        profile: &Profile,
+        findings: &[Finding],
+    ) -> Option<Self> {
+        let (step, reason) = match TrustSummary::of(graph, trust).root_causes.first() {
+            Some(&cause) => (
+                cause,
+                format!("it was judged {}, and nothing upstream of it was", trust.state(cause)),
+            ),
+            None => likeliest_step(trust, profile, findings)?,
+        };
+        Some(Self { step, hash: graph.hash(step), name: graph.name(step).to_owned(), reason })
     }
-    let is_open = |step: &&StepProfile| {
+}
+
+/// The step with the strongest sign of a fault, and that sign. One that a judge has passed needs no
+/// second look.
+fn likeliest_step(trust: &Trust, profile: &Profile, findings: &[Finding]) -> Option<(Seq, String)> {
+    let needs_review = |step: &&StepProfile| {
         !matches!(
             trust.state(step.seq),
             State::Trusted | State::Provisional | State::NotPipelineStep
         )
     };
-    let cited = |topic: FindingTopic| {
-        let of_topic = findings.iter().filter(|it| it.topic == topic && it.kind != "decisions");
-        let firsts: Vec<_> = of_topic.map(|finding| finding.evidence[0]).collect();
-        profile.steps.iter().filter(is_open).find(|step| firsts.contains(&step.hash))
+    let steps = || profile.steps.iter().filter(needs_review);
+    let first_cited = |topic: FindingTopic| {
+        // The list of all decisions is no sign of a fault.
+        let signs =
+            findings.iter().filter(|finding| finding.topic == topic && finding.kind != "decisions");
+        let cited: Vec<_> = signs.map(|finding| finding.evidence[0]).collect();
+        steps().find(|step| cited.contains(&step.hash))
     };
+    let stopped_short = matches!(profile.status(), Some("failed" | "aborted" | "partial"));
     let candidates = [
-        (cited(FindingTopic::Loops), "it is the first of a run of failing calls"),
+        (first_cited(FindingTopic::Loops), "it is the first of a run of failing calls"),
         (
-            unrecovered(profile).into_iter().find(is_open),
+            unrecovered(profile).into_iter().find(needs_review),
             "it is the first failure that nothing later made good",
         ),
+        (steps().find(|step| step.is_failure()), "it is the first failure"),
         (
-            profile.steps.iter().filter(is_open).find(|it| it.is_failure()),
-            "it is the first failure",
-        ),
-        (
-            cited(FindingTopic::Anomalies),
+            first_cited(FindingTopic::Anomalies),
             "nothing failed, and it is the first step that stands out",
         ),
-        (cited(FindingTopic::Decisions), "nothing failed, and the plan went astray here"),
+        (first_cited(FindingTopic::Decisions), "nothing failed, and the plan went astray here"),
         (
-            profile
-                .steps
-                .iter()
-                .rfind(is_open)
-                .filter(|_| matches!(profile.status(), Some("failed" | "aborted" | "partial"))),
+            steps().next_back().filter(|_| stopped_short),
             "no step failed, and it is the last before the session stopped short",
         ),
     ];
@@ -62,12 +81,10 @@ fn unrecovered(profile: &Profile) -> Vec<&StepProfile> {
     for step in profile.steps.iter().rev() {
         let call = (&step.agent, &step.name, step.input);
         let was_handled = step.kind == Kind::ErrorOccurred && step.field("recoverable") == true;
-        match step.outcome {
-            _ if step.is_failure() && !was_handled && !worked.contains(&call) => {
-                failures.push(step)
-            }
-            Some(Outcome::Succeeded) => drop(worked.insert(call)),
-            _ => {}
+        if step.is_failure() && !was_handled && !worked.contains(&call) {
+            failures.push(step);
+        } else if step.outcome == Some(Outcome::Succeeded) {
+            worked.insert(call);
         }
     }
     failures.reverse();

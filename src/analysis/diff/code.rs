@@ -6,9 +6,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::side::DiffSide;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::event::ContentRef;
 use crate::store::{Content, Stored};
 
+/// A source file that differs between the sides, or that only one of them loaded.
 #[derive(Serialize)]
 pub(crate) struct ChangedCode {
     pub(crate) path: String,
@@ -16,30 +18,35 @@ pub(crate) struct ChangedCode {
     pub(crate) patch: Option<String>,
 }
 
+/// The source files that differ between `a` and `b`, in order of path.
 pub(super) fn changed_code(
     a: &DiffSide,
     b: &DiffSide,
     content: &mut Content,
 ) -> Result<Vec<ChangedCode>> {
-    let (old, new, mut changes) = (a.sources(content), b.sources(content), Vec::new());
-    for path in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-        let items = [old.get(path), new.get(path)];
-        if items[0].map(|it| it.id) == items[1].map(|it| it.id) {
+    let (sources_a, sources_b) = (a.sources(content), b.sources(content));
+    let mut changes = Vec::new();
+    for path in sources_a.keys().chain(sources_b.keys()).collect::<BTreeSet<_>>() {
+        let (old, new) = (sources_a.get(path), sources_b.get(path));
+        if old.map(|item| item.id) == new.map(|item| item.id) {
             continue;
         }
-        let [before, after] =
-            items.map(|item| match item.map(|it| content.read(it)).transpose()? {
-                Some(Stored::Present(bytes)) => {
-                    Ok::<_, Error>(Some(String::from_utf8_lossy(&bytes).into_owned()))
-                }
-                absent => Ok(absent.is_none().then(String::new)),
-            });
-        let patch = before?.zip(after?).map(|(before, after)| hunks(&before, &after));
+        let (before, after) = (source_text(old, content)?, source_text(new, content)?);
+        let patch = before.zip(after).map(|(before, after)| hunks(&before, &after));
         if patch.as_deref() != Some("") {
             changes.push(ChangedCode { path: (*path).to_owned(), patch });
         }
     }
     Ok(changes)
+}
+
+/// The text of a source file: empty if the side has no such file, and `None` if it is not stored.
+fn source_text(item: Option<&ContentRef>, content: &mut Content) -> Result<Option<String>> {
+    let Some(item) = item else { return Ok(Some(String::new())) };
+    Ok(match content.read(item)? {
+        Stored::Present(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
+        _ => None,
+    })
 }
 
 /// A unified diff without its header.

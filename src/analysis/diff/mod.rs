@@ -11,122 +11,188 @@ use serde::Serialize;
 pub(crate) use self::code::hunks;
 use self::code::{ChangedCode, changed_code};
 pub(crate) use self::side::DiffSide;
-use super::step_change::{ChangedStep, Outputs};
-use crate::error::{Error, Result};
+use super::step_change::{ChangedStep, StepOutputs, UnpairedStep};
+use crate::error::Result;
 use crate::event::EventHash;
-use crate::fold::{Comparison, Pair, Seq, State, Trace};
-use crate::session::traces;
-use crate::store::Store;
+use crate::fold::{ComparableStep, Comparison, Graph, ObservationKey, Seq, State, StepPair};
+use crate::session::comparable_steps;
+use crate::store::{Content, Store};
 
 /// Only so many changed steps have their data read and compared; the rest are only named.
 const MAX_DETAILED: usize = 100;
 
+/// How side B differs from side A.
 #[derive(Serialize)]
 pub(crate) struct Diff {
-    /// How many events the two histories start with alike, and the last of them.
+    /// How many events the two histories start with alike.
     pub(crate) shared_events: usize,
+    /// The last of those.
     pub(crate) shared_head: Option<EventHash>,
     /// How many paired steps gave the same output.
     pub(crate) unchanged: usize,
     /// The first step whose inputs were equal and whose output differs.
     pub(crate) first_divergence: Option<ChangedStep>,
+    /// The source files that differ.
     pub(crate) code: Vec<ChangedCode>,
     /// The functions whose code differs.
     pub(crate) functions: BTreeSet<String>,
+    /// The paired steps whose outputs differ.
     pub(crate) data: Vec<ChangedStep>,
+    /// The paired steps whose states differ.
     pub(crate) trust: Vec<ChangedTrust>,
     pub(crate) only_a: Vec<UnpairedStep>,
     pub(crate) only_b: Vec<UnpairedStep>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct UnpairedStep {
-    pub(crate) name: String,
-    pub(crate) hash: Option<EventHash>,
-}
-
+/// A pair of steps that are in different states.
 #[derive(Serialize)]
 pub(crate) struct ChangedTrust {
     pub(crate) name: String,
+    /// Its hash on side A.
     pub(crate) a: Option<EventHash>,
+    /// Its hash on side B.
     pub(crate) b: Option<EventHash>,
+    /// Its state on side A.
     pub(crate) from: State,
+    /// Its state on side B.
     pub(crate) to: State,
 }
 
-/// A step that has no partner only because the one around it was reused is no difference.
-fn unpaired(
-    side: &DiffSide,
-    all: &[Trace],
-    alone: &[usize],
-    stand_ins: &HashSet<Seq>,
-) -> Vec<UnpairedStep> {
-    let enclosing = side.view.graph.enclosing();
-    let is_covered = |step: Seq| {
-        let mut around =
-            std::iter::successors(enclosing[step as usize], |it| enclosing[*it as usize]);
-        around.any(|it| stand_ins.contains(&it))
-    };
-    let alone = alone.iter().map(|at| &all[*at]).filter(|it| !it.glue && !is_covered(it.step));
-    alone.map(|it| UnpairedStep { name: it.name.clone(), hash: it.hash }).collect()
-}
-
+/// Pairs the steps of two sides, and compares their code, data and trust.
 pub(crate) fn diff(store: &Store, a: &DiffSide, b: &DiffSide) -> Result<Diff> {
-    let mut content = store.content();
-    let old = traces(&a.view, &mut content, &a.steps())?;
-    let new = traces(&b.view, &mut content, &b.steps())?;
-    let comparison = Comparison::of(&old, &new);
-    let mut changed_step = |pair: &Pair, is_detailed: bool| {
-        let (old, new) = (&old[pair.before], &new[pair.after]);
-        let mut outputs = |side: &DiffSide, trace: &Trace| match is_detailed {
-            true => Outputs::of(&side.view, &mut content, trace.step),
-            false => Ok(Outputs::default()),
-        };
-        Ok::<_, Error>(ChangedStep::new(pair, old, new, [outputs(a, old)?, outputs(b, new)?]))
-    };
-    let first = comparison.changed().find(|pair| pair.has_equal_inputs);
-    let first_divergence = first.map(|pair| changed_step(pair, true)).transpose()?;
-    let data =
-        comparison.changed().enumerate().map(|(at, pair)| changed_step(pair, at < MAX_DETAILED));
+    let content = &mut store.content();
+    let paired = PairedSides::read(a, b, content)?;
+    let changed = paired.comparison.changed();
+    let first_divergence = changed.clone().find(|pair| pair.has_equal_inputs);
+    let first_divergence =
+        first_divergence.map(|pair| paired.detailed(pair, content)).transpose()?;
+    let data = changed.enumerate().map(|(index, pair)| match index < MAX_DETAILED {
+        true => paired.detailed(pair, content),
+        false => Ok(paired.named(pair)),
+    });
     let data = data.collect::<Result<Vec<_>>>()?;
-
-    let (trust_a, trust_b) = (a.view.trust()?, b.view.trust()?);
-    let paired = || comparison.pairs.iter().map(|pair| (&old[pair.before], &new[pair.after]));
-    let trust = paired().map(|(old, new)| ChangedTrust {
-        name: new.name.clone(),
-        a: old.hash,
-        b: new.hash,
-        from: trust_a.state(old.step),
-        to: trust_b.state(new.step),
-    });
-    let (reused_a, reused_b) = (a.reused(), b.reused());
-    let for_a =
-        paired().filter(|(_, new)| reused_b.contains(&new.step)).map(|(old, _)| old.step).collect();
-    let for_b =
-        paired().filter(|(old, _)| reused_a.contains(&old.step)).map(|(_, new)| new.step).collect();
-    let code_of = |trace: &Trace, name: &String| {
-        trace.record.inputs.iter().any(|it| it.0 == "code" && it.1 == *name)
-    };
-    let edited = comparison.pairs.iter().flat_map(|pair| {
-        let in_both = |name| code_of(&old[pair.before], name) && code_of(&new[pair.after], name);
-        pair.inputs
-            .iter()
-            .filter(move |(kind, name)| kind == "code" && name != "statement" && in_both(name))
-    });
-    let hashes = a.view.hashes().iter().zip(b.view.hashes());
-    let shared_events = hashes.take_while(|(a, b)| a == b).count();
+    let hashes = a.view.hashes();
+    let shared_events = hashes.iter().zip(b.view.hashes()).take_while(|(a, b)| a == b).count();
     Ok(Diff {
         shared_events,
-        shared_head: shared_events.checked_sub(1).map(|last| a.view.hashes()[last]),
-        unchanged: comparison.pairs.len() - data.len(),
+        shared_head: hashes[..shared_events].last().copied(),
+        unchanged: paired.comparison.pairs.len() - data.len(),
         first_divergence,
-        functions: edited
-            .map(|(_, name)| name.trim_start_matches("__main__:").replace(':', "."))
-            .collect(),
-        code: changed_code(a, b, &mut content)?,
+        trust: paired.changed_trust()?,
+        code: changed_code(a, b, content)?,
+        functions: paired.edited_functions(),
         data,
-        trust: trust.filter(|it| it.from != it.to).collect(),
-        only_a: unpaired(a, &old, &comparison.only_before, &for_a),
-        only_b: unpaired(b, &new, &comparison.only_after, &for_b),
+        only_a: paired.only_a(),
+        only_b: paired.only_b(),
     })
+}
+
+/// The steps of two sides, and how they correspond.
+struct PairedSides<'a> {
+    a: &'a DiffSide,
+    b: &'a DiffSide,
+    steps_a: Vec<ComparableStep>,
+    steps_b: Vec<ComparableStep>,
+    comparison: Comparison,
+}
+
+impl<'a> PairedSides<'a> {
+    fn read(a: &'a DiffSide, b: &'a DiffSide, content: &mut Content) -> Result<Self> {
+        let steps_a = comparable_steps(&a.view, content, &a.steps())?;
+        let steps_b = comparable_steps(&b.view, content, &b.steps())?;
+        let comparison = Comparison::of(&steps_a, &steps_b);
+        tracing::debug!(
+            a = steps_a.len(),
+            b = steps_b.len(),
+            pairs = comparison.pairs.len(),
+            "paired the steps"
+        );
+        Ok(Self { a, b, steps_a, steps_b, comparison })
+    }
+
+    /// The step of side A in `pair`, and that of side B.
+    fn steps_of(&self, pair: &StepPair) -> (&ComparableStep, &ComparableStep) {
+        (&self.steps_a[pair.before], &self.steps_b[pair.after])
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (&ComparableStep, &ComparableStep)> {
+        self.comparison.pairs.iter().map(|pair| self.steps_of(pair))
+    }
+
+    /// Reads the outputs of both steps of `pair`, and says how they differ.
+    fn detailed(&self, pair: &StepPair, content: &mut Content) -> Result<ChangedStep> {
+        let (old, new) = self.steps_of(pair);
+        let before = StepOutputs::of(&self.a.view, content, old.step)?;
+        let after = StepOutputs::of(&self.b.view, content, new.step)?;
+        Ok(ChangedStep::new(pair, old, new, [before, after]))
+    }
+
+    /// Names the outputs of `pair` that differ, without reading them.
+    fn named(&self, pair: &StepPair) -> ChangedStep {
+        let (old, new) = self.steps_of(pair);
+        ChangedStep::new(pair, old, new, Default::default())
+    }
+
+    fn changed_trust(&self) -> Result<Vec<ChangedTrust>> {
+        let (trust_a, trust_b) = (self.a.view.trust()?, self.b.view.trust()?);
+        let changed = self.pairs().filter_map(|(old, new)| {
+            let (from, to) = (trust_a.state(old.step), trust_b.state(new.step));
+            (from != to).then(|| ChangedTrust {
+                name: new.name.clone(),
+                a: old.hash,
+                b: new.hash,
+                from,
+                to,
+            })
+        });
+        Ok(changed.collect())
+    }
+
+    /// The functions that both steps of some pair ran, with different code.
+    fn edited_functions(&self) -> BTreeSet<String> {
+        let mut functions = BTreeSet::new();
+        for pair in &self.comparison.pairs {
+            let (old, new) = self.steps_of(pair);
+            for ObservationKey { kind, name } in &pair.changed_inputs {
+                if kind == "code" && name != "statement" && old.ran_code(name) && new.ran_code(name)
+                {
+                    functions.insert(name.trim_start_matches("__main__:").replace(':', "."));
+                }
+            }
+        }
+        functions
+    }
+
+    fn only_a(&self) -> Vec<UnpairedStep> {
+        let reused = self.b.reused_steps();
+        let partners =
+            self.pairs().filter(|(_, new)| reused.contains(&new.step)).map(|(old, _)| old.step);
+        let alone = self.comparison.only_before.iter().map(|position| &self.steps_a[*position]);
+        unpaired(&self.a.view.graph, alone, &partners.collect())
+    }
+
+    fn only_b(&self) -> Vec<UnpairedStep> {
+        let reused = self.a.reused_steps();
+        let partners =
+            self.pairs().filter(|(old, _)| reused.contains(&old.step)).map(|(_, new)| new.step);
+        let alone = self.comparison.only_after.iter().map(|position| &self.steps_b[*position]);
+        unpaired(&self.b.view.graph, alone, &partners.collect())
+    }
+}
+
+/// Those of `alone`, one side's steps with no partner, that count as a difference.
+///
+/// A statement does not. Nor does a step inside one of `partners_of_reused`, since a reused step has
+/// no parts to pair it with.
+fn unpaired<'a>(
+    graph: &Graph,
+    alone: impl Iterator<Item = &'a ComparableStep>,
+    partners_of_reused: &HashSet<Seq>,
+) -> Vec<UnpairedStep> {
+    let enclosing = graph.enclosing();
+    let is_explained = |step: Seq| {
+        std::iter::successors(enclosing[step as usize], |outer| enclosing[*outer as usize])
+            .any(|outer| partners_of_reused.contains(&outer))
+    };
+    alone.filter(|step| !step.glue && !is_explained(step.step)).map(UnpairedStep::of).collect()
 }

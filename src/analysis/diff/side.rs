@@ -1,4 +1,4 @@
-//! One side of a diff: how it is named, and which steps and sources it has.
+//! One side of a diff: how step is named, and which steps and sources step has.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,58 +10,77 @@ use crate::fold::Seq;
 use crate::session::{OpenSession, Run, SessionChoice};
 use crate::store::{Content, Store};
 
-/// A whole session, or one run in it.
+/// One side of a diff: a whole session, or one run in it.
 pub(crate) struct DiffSide {
-    pub(crate) view: OpenSession,
+    pub(crate) view: OpenSession, // LEGACY: to be named `session`.
+    /// Every run of the session.
     runs: Vec<Run>,
+    /// The position in `runs` of the run to compare. `None` for the whole session.
     run: Option<usize>,
 }
 
 impl DiffSide {
-    fn of(view: OpenSession) -> Result<Self> {
-        Ok(Self { runs: Run::all(&view)?, view, run: None })
+    /// The whole of `session`.
+    fn whole(session: OpenSession) -> Result<Self> {
+        Ok(Self { runs: Run::all(&session)?, view: session, run: None })
     }
 
-    /// A session, a run's id or the start of one, or a REF that is part of a run.
-    pub(crate) fn named(store: &Store, scope: &SessionChoice, text: &str) -> Result<Self> {
-        if let Ok(session) = text.parse::<SessionId>()
-            && store.residence(&session)?.is_some()
+    /// The side that `text` names: a session, a run's id or the start of one, or a REF that is part
+    /// of a run.
+    pub(crate) fn named(store: &Store, choice: &SessionChoice, text: &str) -> Result<Self> {
+        if let Ok(session_id) = text.parse::<SessionId>()
+            && store.residence(&session_id)?.is_some()
         {
-            return Self::of(OpenSession::open(store, &session)?);
+            return Self::whole(OpenSession::open(store, &session_id)?);
         }
-        if text.starts_with("run_") {
-            for session in scope.id(store).into_iter().chain(store.sessions()?) {
-                // Damage elsewhere in the store is for `verify` to report, not for this search.
-                let Ok(side) = OpenSession::open(store, &session).and_then(Self::of) else {
-                    continue;
-                };
-                let mut found = (0..).zip(&side.runs).filter(|(_, run)| run.id.starts_with(text));
-                match (found.next().map(|(at, _)| at), found.next()) {
-                    (Some(_), Some(_)) => {
-                        return Err(Error::refused(format!(
-                            "`{}` starts the ids of several runs",
-                            excerpt(text)
-                        )));
-                    }
-                    (Some(at), None) => return Ok(Self { run: Some(at), ..side }),
-                    _ => {}
-                }
+        if text.starts_with("run_")
+            && let Some(side) = Self::run_with_prefix(store, choice, text)?
+        {
+            return Ok(side);
+        }
+        Self::run_with_event(store, choice, text)
+    }
+
+    /// The run whose id starts with `prefix`: in the chosen session, or else in any other.
+    fn run_with_prefix(
+        store: &Store,
+        choice: &SessionChoice,
+        prefix: &str,
+    ) -> Result<Option<Self>> {
+        for session_id in choice.id(store).into_iter().chain(store.sessions()?) {
+            // Damage elsewhere in the store is for `verify` to report, not for this search.
+            let Ok(side) = OpenSession::open(store, &session_id).and_then(Self::whole) else {
+                tracing::debug!(session = %session_id, "skipped a session that cannot be read");
+                continue;
+            };
+            let mut matching =
+                (0..side.runs.len()).filter(|run| side.runs[*run].id.starts_with(prefix));
+            let Some(run) = matching.next() else { continue };
+            if matching.next().is_some() {
+                let prefix = excerpt(prefix);
+                return Err(Error::refused(format!("`{prefix}` starts the ids of several runs")));
             }
+            return Ok(Some(Self { run: Some(run), ..side }));
         }
+        Ok(None)
+    }
+
+    /// The run that holds the event which the REF `text` names.
+    fn run_with_event(store: &Store, choice: &SessionChoice, text: &str) -> Result<Self> {
         let hint =
             "name two sessions, two runs, or a step of each run; `agentlog graph` shows the runs";
-        let (view, seq) = scope.resolve(store, text).map_err(|error| error.hint(hint))?;
-        let side = Self::of(view)?;
+        let (session, seq) = choice.resolve(store, text).map_err(|error| error.hint(hint))?;
+        let side = Self::whole(session)?;
         let run = side.runs.iter().position(|run| run.has(seq));
         let no_run =
             || Error::refused(format!("`{}` is no part of a run", excerpt(text))).hint(hint);
         Ok(Self { run: Some(run.ok_or_else(no_run)?), ..side })
     }
 
-    /// The session's last run, and the run of the same command before it.
-    pub(crate) fn last_two_runs(store: &Store, session: &SessionId) -> Result<[Self; 2]> {
+    /// The session's last run, and the run of the same command before step.
+    pub(crate) fn last_two_runs(store: &Store, session_id: &SessionId) -> Result<[Self; 2]> {
         let [before, after] =
-            [(); 2].map(|()| OpenSession::open(store, session).and_then(Self::of));
+            [(); 2].map(|()| OpenSession::open(store, session_id).and_then(Self::whole));
         let (before, after) = (before?, after?);
         let earlier = after.runs.split_last().and_then(|(last, earlier)| {
             // A checkout is another folder, and so another command.
@@ -69,7 +88,7 @@ impl DiffSide {
             earlier.iter().rposition(|run| run.command_key == last.command_key).or_else(same_script)
         });
         let earlier = earlier.ok_or_else(|| {
-            Error::refused(format!("the last command in {session} has not been run twice"))
+            Error::refused(format!("the last command in {session_id} has not been run twice"))
                 .hint("name two runs or sessions to compare")
         })?;
         Ok([
@@ -79,15 +98,16 @@ impl DiffSide {
     }
 
     // LEGACY
-    pub(crate) fn last_two(store: &Store, session: &SessionId) -> Result<[Self; 2]> {
-        Self::last_two_runs(store, session)
+    pub(crate) fn last_two(store: &Store, session_id: &SessionId) -> Result<[Self; 2]> {
+        Self::last_two_runs(store, session_id)
     }
 
+    /// The id of its run. `None` for a whole session.
     pub(crate) fn run_id(&self) -> Option<&str> {
         self.run.map(|at| self.runs[at].id.as_str())
     }
 
-    /// Of a session, the latest run of each command that has a live step.
+    /// Its one run, or for a session, the latest run of each command that has a live step.
     fn current_runs(&self) -> Vec<&Run> {
         if let Some(at) = self.run {
             return vec![&self.runs[at]];
@@ -95,46 +115,47 @@ impl DiffSide {
         let live = self
             .runs
             .iter()
-            .filter(|run| run.steps.iter().any(|it| self.view.graph.is_live(it.seq)));
+            .filter(|run| run.steps.iter().any(|step| self.view.graph.is_live(step.seq)));
         Run::latest(live)
     }
 
+    /// The steps to compare, in log order: those of the current runs, and for a session, the live
+    /// steps outside any run.
     pub(super) fn steps(&self) -> Vec<Seq> {
-        let of = |runs: Vec<&Run>| {
-            runs.into_iter().flat_map(|run| &run.steps).map(|it| it.seq).collect::<BTreeSet<_>>()
-        };
-        let current = of(self.current_runs());
+        let current = steps_of(self.current_runs());
         if self.run.is_some() {
             return current.into_iter().collect();
         }
-        let in_runs = of(self.runs.iter().collect());
-        self.view
-            .graph
-            .live()
-            .filter(|step| current.contains(step) || !in_runs.contains(step))
-            .collect()
+        let in_runs = steps_of(&self.runs);
+        let live = self.view.graph.live();
+        live.filter(|step| current.contains(step) || !in_runs.contains(step)).collect()
     }
 
-    /// By their names from the working folder, which are the same in a checkout.
+    /// The source files of the current runs, by their paths from the working folder, which are the
+    /// same in a checkout.
     pub(super) fn sources(&self, content: &mut Content) -> BTreeMap<&str, ContentRef> {
         let mut sources = BTreeMap::new();
         for run in self.current_runs() {
-            let folder = run.command(content).map_or(String::new(), |it| it.folder + "/");
+            let folder = run.command(content).map_or(String::new(), |command| command.folder + "/");
             for (path, item) in &run.sources {
-                let short = path.strip_prefix(&folder).filter(|it| !sources.contains_key(it));
+                let short = path.strip_prefix(&folder).filter(|short| !sources.contains_key(short));
                 sources.insert(short.unwrap_or(path), *item);
             }
         }
         sources
     }
 
-    /// These have no steps inside them.
-    pub(super) fn reused(&self) -> HashSet<Seq> {
+    /// The steps that were reused and did not run, and so have no parts.
+    pub(super) fn reused_steps(&self) -> HashSet<Seq> {
         self.runs
             .iter()
             .flat_map(|run| &run.steps)
-            .filter(|it| it.reused)
-            .map(|it| it.seq)
+            .filter(|step| step.reused)
+            .map(|step| step.seq)
             .collect()
     }
+}
+
+fn steps_of<'a>(runs: impl IntoIterator<Item = &'a Run>) -> BTreeSet<Seq> {
+    runs.into_iter().flat_map(|run| &run.steps).map(|step| step.seq).collect()
 }

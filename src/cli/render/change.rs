@@ -8,6 +8,7 @@ use crate::value::DataChange;
 
 const MAX_NAMES: usize = 8;
 
+/// Each way in which the data differs, as a short phrase.
 fn phrases(change: &DataChange) -> Vec<String> {
     let (row, member) = match change.kind.as_str() {
         "table" => ("row", "column"),
@@ -19,10 +20,10 @@ fn phrases(change: &DataChange) -> Vec<String> {
     if let Some([before, after]) = change.rows.filter(|[before, after]| before != after) {
         phrases.push(format!("{} → {}", number(before as u64), counted(after, row)));
     }
-    let is_plain =
+    let has_same_members =
         change.changed.is_empty() && change.added.is_empty() && change.removed.is_empty();
     match change.rows_removed.zip(change.rows_added) {
-        Some((0, 0)) if is_plain => {
+        Some((0, 0)) if has_same_members => {
             phrases.push(format!("the same {row}s, in another order or form"))
         }
         Some((gone, new)) if change.changed.is_empty() && gone + new > 0 => {
@@ -30,10 +31,10 @@ fn phrases(change: &DataChange) -> Vec<String> {
         }
         _ => {}
     }
-    let changed = change.changed.iter().map(|it| match it.rows {
-        Some(0) => format!("{} (type)", it.name),
-        Some(rows) => format!("{} ({})", it.name, counted(rows, row)),
-        None => it.name.clone(),
+    let changed = change.changed.iter().map(|member_change| match member_change.rows {
+        Some(0) => format!("{} (type)", member_change.name),
+        Some(rows) => format!("{} ({})", member_change.name, counted(rows, row)),
+        None => member_change.name.clone(),
     });
     let changed = changed.collect();
     for (verb, list) in
@@ -48,7 +49,8 @@ fn phrases(change: &DataChange) -> Vec<String> {
     phrases
 }
 
-/// One line for each output, and below it both sides, where they are short enough to help.
+/// Prints a line for each output that differs, and below it both sides, where they are short enough
+/// to help.
 pub(in crate::cli) fn print(out: &mut Output, step: &ChangedStep, indent: &str) -> Result<()> {
     if !step.changed_inputs.is_empty() {
         writeln!(
@@ -63,15 +65,16 @@ pub(in crate::cli) fn print(out: &mut Output, step: &ChangedStep, indent: &str) 
         let is_shown = !is_table && difference.before != difference.after;
         let is_one_line =
             difference.data.as_ref().is_some_and(|data| data.rows == Some([1, 1]) && is_shown);
-        let said = difference
+        let summary = difference
             .data
             .iter()
             .filter(|_| !is_one_line)
             .flat_map(phrases)
             .collect::<Vec<_>>()
             .join("; ");
-        let said = if said.is_empty() { " differs".to_owned() } else { format!(": {said}") };
-        writeln!(out, "{indent}{}{said}", clip(&difference.output, 100))?;
+        let summary =
+            if summary.is_empty() { " differs".to_owned() } else { format!(": {summary}") };
+        writeln!(out, "{indent}{}{summary}", clip(&difference.output, 100))?;
         for (sign, style, text) in sides.into_iter().filter(|_| is_shown) {
             if let Some(text) = text {
                 writeln!(

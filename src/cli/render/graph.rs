@@ -1,4 +1,4 @@
-//! A map of a session as text, DOT or Mermaid.
+//! A session's graph of stages as text, DOT or Mermaid.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::steps::state_word;
 use crate::analysis::{StageEdge, StageGraph, StageNode};
-use crate::cli::output::{BAD, BOLD, DIM, HASH, Output};
+use crate::cli::output::{BAD, BOLD, DIM, Output};
 use crate::error::Result;
 use crate::event::EventHash;
 use crate::fold::State;
@@ -15,47 +15,71 @@ use crate::text::{clip, counted, listed};
 const MAX_NAME: usize = 60;
 const MAX_LISTED: usize = 4;
 
-/// The nodes of each run, or of each agent outside any run, under a title. A parent comes first.
-fn groups(map: &StageGraph) -> Vec<(String, Vec<&StageNode>)> {
-    let mut inside = HashMap::<_, Vec<_>>::default();
-    map.nodes.iter().for_each(|node| inside.entry(node.parent).or_default().push(node));
-    let runs: HashMap<_, _> = map.runs.iter().map(|run| (&run.run_id, run)).collect();
-    let (mut groups, mut places) = (Vec::<(String, Vec<_>)>::new(), BTreeMap::new());
-    for top in inside.remove(&None).unwrap_or_default() {
-        let at = *places.entry((&top.run_id, &top.agent_id)).or_insert(groups.len());
-        if at == groups.len() {
+/// The nodes of one run, or of one agent outside any run.
+struct NodeGroup<'a> {
+    title: String,
+    /// Each is followed by the nodes inside character.
+    nodes: Vec<&'a StageNode>,
+}
+
+/// Groups the nodes by run and agent, in the order in which those first appear.
+fn groups(graph: &StageGraph) -> Vec<NodeGroup<'_>> {
+    let mut children = HashMap::<_, Vec<_>>::default();
+    for node in &graph.nodes {
+        children.entry(node.parent).or_default().push(node);
+    }
+    let runs: HashMap<_, _> = graph.runs.iter().map(|run| (&run.run_id, run)).collect();
+    let mut groups = Vec::new();
+    let mut positions = BTreeMap::new();
+    for top in children.remove(&None).unwrap_or_default() {
+        let position = *positions.entry((&top.run_id, &top.agent_id)).or_insert(groups.len());
+        if position == groups.len() {
             let name = top.run_id.as_ref().and_then(|id| runs.get(id)?.name.clone());
             let agent = top.agent_id.as_ref().map(|agent| format!("agent {agent}"));
-            let words: Vec<_> = [name, agent, top.run_id.clone()].into_iter().flatten().collect();
-            groups.push((clip(&words.join(" · "), 2 * MAX_NAME), Vec::new()));
+            let parts: Vec<_> = [name, agent, top.run_id.clone()].into_iter().flatten().collect();
+            groups.push(NodeGroup {
+                title: clip(&parts.join(" · "), 2 * MAX_NAME),
+                nodes: Vec::new(),
+            });
         }
         let mut pending = vec![top];
         while let Some(node) = pending.pop() {
-            groups[at].1.push(node);
-            pending.extend(inside.remove(&Some(node.hash)).into_iter().flatten().rev());
+            groups[position].nodes.push(node);
+            pending.extend(children.remove(&Some(node.hash)).into_iter().flatten().rev());
         }
     }
     groups
 }
 
+/// What else there is to say of a node: how many steps are folded into it, and whether it was
+/// reused.
 fn remarks(node: &StageNode) -> Vec<String> {
     let folded = (node.folded > 0).then(|| format!("{} inside", counted(node.folded, "step")));
     folded.into_iter().chain(node.reused.then(|| "reused".to_owned())).collect()
 }
 
-pub(in crate::cli) fn text(out: &mut Output, map: &StageGraph) -> Result<()> {
-    let names: HashMap<_, _> = map.nodes.iter().map(|node| (node.hash, &node.name)).collect();
+/// For each node, the names of those with an edge to character. A name that is not unique gets a hash.
+fn upstream_names(graph: &StageGraph) -> HashMap<EventHash, Vec<String>> {
+    let names: HashMap<_, _> = graph.nodes.iter().map(|node| (node.hash, &node.name)).collect();
     let mut uses = HashMap::<_, usize>::default();
-    map.nodes.iter().for_each(|node| *uses.entry(&node.name).or_default() += 1);
+    for node in &graph.nodes {
+        *uses.entry(&node.name).or_default() += 1;
+    }
     let mut sources = HashMap::<_, Vec<_>>::default();
-    for StageEdge { from, to, .. } in &map.edges {
+    for StageEdge { from, to, .. } in &graph.edges {
         let name = names[from];
         let source =
             if uses[name] > 1 { format!("{name} {}", &from.short()[..6]) } else { name.clone() };
         sources.entry(*to).or_default().push(source);
     }
+    sources
+}
+
+/// Prints a line for each node, indented by its depth, under the title of its group.
+pub(in crate::cli) fn text(out: &mut Output, graph: &StageGraph) -> Result<()> {
+    let sources = upstream_names(graph);
     let paint = out.paint;
-    for (index, (title, nodes)) in groups(map).into_iter().enumerate() {
+    for (index, NodeGroup { title, nodes }) in groups(graph).into_iter().enumerate() {
         if !title.is_empty() {
             writeln!(out, "{}{}", if index > 0 { "\n" } else { "" }, paint.with(BOLD, title))?;
         }
@@ -63,18 +87,20 @@ pub(in crate::cli) fn text(out: &mut Output, map: &StageGraph) -> Result<()> {
             let mut phrases = vec![paint.with(BOLD, clip(&node.name, MAX_NAME))];
             phrases.extend((node.success == Some(false)).then(|| paint.with(BAD, "error")));
             phrases.extend(
-                sources.get(&node.hash).map(|it| format!("← {}", listed(it.iter(), MAX_LISTED))),
+                sources
+                    .get(&node.hash)
+                    .map(|names| format!("← {}", listed(names.iter(), MAX_LISTED))),
             );
             let places = [("reads", &node.reads), ("writes", &node.writes)];
             let places = places.into_iter().filter(|(_, names)| !names.is_empty());
             let places =
                 places.map(|(verb, names)| format!("{verb} {}", listed(names.iter(), MAX_LISTED)));
             phrases.extend(places.chain(remarks(node)).map(|phrase| paint.with(DIM, phrase)));
-            let state = state_word(node.glue, node.state);
+            let state = state_word(node.is_statement, node.state);
             writeln!(
                 out,
                 "  {}  {}  {}{}",
-                paint.with(HASH, node.hash.short()),
+                paint.hash(node.hash),
                 paint.state(node.state, format_args!("{state:11}")),
                 "  ".repeat(node.depth as usize - 1),
                 phrases.join("  ")
@@ -84,7 +110,7 @@ pub(in crate::cli) fn text(out: &mut Output, map: &StageGraph) -> Result<()> {
     Ok(())
 }
 
-/// The state is always written out too, so the colour is only a help.
+/// The fill of a node. The state is always written out too, so the colour is only a help.
 fn colour(state: State) -> &'static str {
     match state {
         State::Trusted => "#c8e6c9",
@@ -96,9 +122,10 @@ fn colour(state: State) -> &'static str {
     }
 }
 
+/// The two lines of a node's label: its name, and its state with any remarks.
 fn label(node: &StageNode) -> [String; 2] {
     let error = (node.success == Some(false)).then(|| "error".to_owned());
-    let about: Vec<_> = [state_word(node.glue, node.state).to_owned()]
+    let about: Vec<_> = [state_word(node.is_statement, node.state).to_owned()]
         .into_iter()
         .chain(error)
         .chain(remarks(node))
@@ -106,64 +133,73 @@ fn label(node: &StageNode) -> [String; 2] {
     [clip(&node.name, MAX_NAME), about.join(", ")]
 }
 
-fn id(hash: EventHash) -> String {
+/// A node's identifier in DOT and Mermaid, which must start with a letter.
+fn node_id(hash: EventHash) -> String {
     format!("n{}", hash.short())
 }
 
-/// The files and tables that come from no step or go to none, with the step at their other end.
-fn loose_ends(map: &StageGraph) -> Vec<(usize, &String, EventHash, bool)> {
-    let joined: BTreeSet<_> = (map.edges.iter())
+/// A read of a file or table that no node wrote, or a write that no node read.
+struct ExternalAccess<'a> {
+    /// Numbers the box that is drawn for it. All reads of one name share a box, as do all writes.
+    number: usize,
+    name: &'a str,
+    step: EventHash,
+    is_write: bool,
+}
+
+/// The first few reads and writes of each node that no edge shows.
+fn external_accesses(graph: &StageGraph) -> Vec<ExternalAccess<'_>> {
+    let on_edges: BTreeSet<_> = (graph.edges.iter())
         .flat_map(|edge| {
             edge.via.iter().flat_map(|name| [(name, edge.from, true), (name, edge.to, false)])
         })
         .collect();
-    let (mut ends, mut numbers) = (Vec::new(), BTreeMap::new());
-    for node in &map.nodes {
+    let mut accesses = Vec::new();
+    let mut numbers = BTreeMap::new();
+    for node in &graph.nodes {
         for (names, is_write) in [(&node.reads, false), (&node.writes, true)] {
-            let loose = names.iter().filter(|name| !joined.contains(&(*name, node.hash, is_write)));
-            for name in loose.take(MAX_LISTED) {
+            let external =
+                names.iter().filter(|name| !on_edges.contains(&(*name, node.hash, is_write)));
+            for name in external.take(MAX_LISTED) {
                 let next = numbers.len();
-                ends.push((
-                    *numbers.entry((name, is_write)).or_insert(next),
-                    name,
-                    node.hash,
-                    is_write,
-                ));
+                let number = *numbers.entry((name, is_write)).or_insert(next);
+                accesses.push(ExternalAccess { number, name, step: node.hash, is_write });
             }
         }
     }
-    ends
+    accesses
 }
 
-pub(in crate::cli) fn dot(out: &mut Output, map: &StageGraph) -> Result<()> {
+/// Prints the graph in Graphviz's DOT language.
+pub(in crate::cli) fn dot(out: &mut Output, graph: &StageGraph) -> Result<()> {
     let escaped =
         |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
     writeln!(
         out,
         "digraph agentlog {{\n  rankdir=LR;\n  node [shape=box, style=\"rounded,filled\"];"
     )?;
-    for (index, (title, nodes)) in groups(map).into_iter().enumerate() {
+    for (index, NodeGroup { title, nodes }) in groups(graph).into_iter().enumerate() {
         writeln!(out, "  subgraph cluster_{index} {{\n    label=\"{}\";", escaped(&title))?;
         for node in nodes {
             let label = label(node).map(|line| escaped(&line)).join("\\n");
             writeln!(
                 out,
                 "    {} [label=\"{label}\", fillcolor=\"{}\"];",
-                id(node.hash),
+                node_id(node.hash),
                 colour(node.state)
             )?;
         }
         writeln!(out, "  }}")?;
     }
-    for edge in &map.edges {
+    for edge in &graph.edges {
         let label = escaped(&listed(edge.via.iter(), MAX_LISTED));
-        writeln!(out, "  {} -> {} [label=\"{label}\"];", id(edge.from), id(edge.to))?;
+        writeln!(out, "  {} -> {} [label=\"{label}\"];", node_id(edge.from), node_id(edge.to))?;
     }
-    for (node, parent) in map.nodes.iter().filter_map(|node| Some((node.hash, node.parent?))) {
-        writeln!(out, "  {} -> {} [style=dotted];", id(node), id(parent))?;
+    for (node, parent) in graph.nodes.iter().filter_map(|node| Some((node.hash, node.parent?))) {
+        writeln!(out, "  {} -> {} [style=dotted];", node_id(node), node_id(parent))?;
     }
-    for (number, name, step, is_write) in loose_ends(map) {
-        let (file, step) = (format!("f{number}"), id(step));
+    for ExternalAccess { number, name, step, is_write } in external_accesses(graph) {
+        let (file, step) = (format!("f{number}"), node_id(step));
         writeln!(
             out,
             "  {file} [label=\"{}\", shape=note, style=\"\"];",
@@ -175,40 +211,48 @@ pub(in crate::cli) fn dot(out: &mut Output, map: &StageGraph) -> Result<()> {
     writeln!(out, "}}")
 }
 
-pub(in crate::cli) fn mermaid(out: &mut Output, map: &StageGraph) -> Result<()> {
+/// Prints the graph as a Mermaid flowchart.
+pub(in crate::cli) fn mermaid(out: &mut Output, graph: &StageGraph) -> Result<()> {
     // Labels are read as HTML and as Markdown, so all but the plainest characters become codes.
     let escaped = |text: &str| -> String {
-        let is_plain = |it: char| it.is_alphanumeric() || " ,./·…".contains(it);
+        let is_plain =
+            |character: char| character.is_alphanumeric() || " ,./·…".contains(character);
         text.chars()
-            .map(|it| if is_plain(it) { it.into() } else { format!("#{};", u32::from(it)) })
+            .map(|character| {
+                if is_plain(character) {
+                    character.into()
+                } else {
+                    format!("#{};", u32::from(character))
+                }
+            })
             .collect()
     };
     writeln!(out, "flowchart LR")?;
-    for (index, (title, nodes)) in groups(map).into_iter().enumerate() {
+    for (index, NodeGroup { title, nodes }) in groups(graph).into_iter().enumerate() {
         writeln!(out, "  subgraph g{index}[\"{} \"]", escaped(&title))?;
         for node in nodes {
             let label = label(node).map(|line| escaped(&line)).join("<br>");
-            writeln!(out, "    {}[\"{label}\"]:::{}", id(node.hash), node.state)?;
+            writeln!(out, "    {}[\"{label}\"]:::{}", node_id(node.hash), node.state)?;
         }
         writeln!(out, "  end")?;
     }
-    for edge in &map.edges {
+    for edge in &graph.edges {
         let label = match escaped(&listed(edge.via.iter(), MAX_LISTED)) {
             label if label.is_empty() => label,
             label => format!("|\"{label}\"|"),
         };
-        writeln!(out, "  {} -->{label} {}", id(edge.from), id(edge.to))?;
+        writeln!(out, "  {} -->{label} {}", node_id(edge.from), node_id(edge.to))?;
     }
-    for (node, parent) in map.nodes.iter().filter_map(|node| Some((node.hash, node.parent?))) {
-        writeln!(out, "  {} -.-> {}", id(node), id(parent))?;
+    for (node, parent) in graph.nodes.iter().filter_map(|node| Some((node.hash, node.parent?))) {
+        writeln!(out, "  {} -.-> {}", node_id(node), node_id(parent))?;
     }
-    for (number, name, step, is_write) in loose_ends(map) {
+    for ExternalAccess { number, name, step, is_write } in external_accesses(graph) {
         let (file, step) =
-            (format!("f{number}[/\"{}\"/]", escaped(&clip(name, MAX_NAME))), id(step));
+            (format!("f{number}[/\"{}\"/]", escaped(&clip(name, MAX_NAME))), node_id(step));
         let (from, to) = if is_write { (step, file) } else { (file, step) };
         writeln!(out, "  {from} --> {to}")?;
     }
-    for state in map.nodes.iter().map(|node| node.state).collect::<BTreeSet<_>>() {
+    for state in graph.nodes.iter().map(|node| node.state).collect::<BTreeSet<_>>() {
         writeln!(out, "  classDef {state} fill:{},color:#000", colour(state))?;
     }
     Ok(())

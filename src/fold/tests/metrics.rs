@@ -1,11 +1,13 @@
+//! What the metrics fold counts, and what it leaves as not recorded.
+
 use serde_json::{Value, json};
 
-use super::Story;
-use crate::fold::metrics::MetricsFold;
+use super::TestHistory;
+use crate::fold::{Fold, MetricsFold};
 
 fn metrics(lines: &[Value]) -> Value {
     let mut fold = MetricsFold::default();
-    Story::of(lines).events.iter().for_each(|event| fold.step(event.get()));
+    TestHistory::of(lines).events.iter().for_each(|event| fold.step(event.get()).unwrap());
     json!(fold.finish(None))
 }
 

@@ -11,28 +11,29 @@ use serde_json::{Value, json};
 
 use super::Seq;
 use super::graph::Graph;
-use super::standing::Standing;
 use super::state::State;
+use super::traits::Fold;
 use super::trust::Trust;
+use super::trust_summary::TrustSummary;
 use crate::event::{Chain, ContentId, EventHash, Link, OwnedEvent, Resolved, Salt};
 use crate::testing::{drafts, id};
 
 /// A history and its graph. A step is marked with its name, so lines can say `@name`.
 #[derive(Clone, Default)]
-struct Story {
+struct TestHistory {
     events: Vec<OwnedEvent>,
     graph: Graph,
     marks: HashMap<String, EventHash>,
     chain: Chain,
 }
 
-impl Story {
+impl TestHistory {
     fn of(lines: &[Value]) -> Self {
-        let mut story = Self::default();
+        let mut history = Self::default();
         for line in lines {
-            story.add(line);
+            history.add(line);
         }
-        story
+        history
     }
 
     fn seal(&mut self, line: &Value) -> OwnedEvent {
@@ -69,8 +70,8 @@ impl Story {
         Trust::of(&self.graph).unwrap()
     }
 
-    fn standing(&self) -> Standing {
-        Standing::of(&self.graph, &self.trust())
+    fn summary(&self) -> TrustSummary {
+        TrustSummary::of(&self.graph, &self.trust())
     }
 
     fn states(&self) -> Vec<State> {

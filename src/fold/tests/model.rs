@@ -6,9 +6,10 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::json;
 
-use super::{Graph, Seq, State, Story, Trust, fork, step_with};
+use super::{Graph, Seq, State, TestHistory, Trust, fork, step_with};
 use crate::event::Verdict;
-use crate::fold::playback::{GONE, Playback};
+use crate::fold::playback::{NOT_LIVE, Playback, StateChange};
+use crate::fold::{Fold, ResumableFold};
 use crate::testing::{seeded, verdict};
 
 #[derive(Clone, Debug)]
@@ -43,11 +44,11 @@ fn actions() -> impl Strategy<Value = Vec<Action>> {
         parts,
         option::weighted(0.15, any::<Index>()),
     );
-    let word =
+    let given_verdict =
         prop_oneof![3 => Just(Verdict::Trusted), 1 => prop::sample::select(&Verdict::ALL[..])];
     let action = prop_oneof![
         10 => step.prop_map(|(agent, glue, deps, parts, same_as)| Action::Step { agent, glue, deps, parts, same_as }),
-        9 => (any::<Index>(), word, weighted(0.3)).prop_map(|(subject, verdict, upstream)| Action::Judge { subject, verdict, upstream }),
+        9 => (any::<Index>(), given_verdict, weighted(0.3)).prop_map(|(subject, verdict, upstream)| Action::Judge { subject, verdict, upstream }),
         1 => any::<Index>().prop_map(Action::Amend),
         1 => (option::weighted(0.9, any::<Index>()), any::<bool>()).prop_map(|(boundary, keep_trusted)| Action::Fork { boundary, keep_trusted }),
     ];
@@ -67,7 +68,7 @@ struct Step {
 }
 
 #[derive(Clone, Copy)]
-struct Given {
+struct ModelVerdict {
     at: Seq,
     subject: usize,
     verdict: Verdict,
@@ -77,7 +78,7 @@ struct Given {
 #[derive(Default)]
 struct Model {
     steps: Vec<Step>,
-    given: Vec<Given>,
+    given: Vec<ModelVerdict>,
 }
 
 impl Model {
@@ -93,15 +94,15 @@ impl Model {
     }
 
     fn original(&self, step: usize) -> usize {
-        self.steps[step].same_as.map_or(step, |twin| self.original(twin))
+        self.steps[step].same_as.map_or(step, |earlier| self.original(earlier))
     }
 
-    fn holds(&self, given: &Given, step: usize) -> bool {
+    fn holds(&self, given: &ModelVerdict, step: usize) -> bool {
         given.verdict != Verdict::Trusted || given.at > self.steps[step].amended_at
     }
 
-    fn own(&self, step: usize) -> Option<Given> {
-        let shared = |given: &Given| {
+    fn own(&self, step: usize) -> Option<ModelVerdict> {
+        let shared = |given: &ModelVerdict| {
             given.verdict != Verdict::Superseded
                 && self.original(given.subject) == self.original(step)
         };
@@ -110,14 +111,14 @@ impl Model {
         about.rfind(|given| self.holds(given, step) && self.holds(given, given.subject))
     }
 
-    fn given_to(&self, step: usize) -> Option<Given> {
+    fn given_to(&self, step: usize) -> Option<ModelVerdict> {
         let enclosing =
             std::iter::successors(self.steps[step].inside, |outer| self.steps[*outer].inside);
         let around = enclosing.into_iter().find_map(|outer| self.own(outer));
         if self.own(step).is_some() || around.is_some_and(|given| given.verdict.taints()) {
             return self.own(step);
         }
-        let covers = |(later, given): &(usize, Given)| {
+        let covers = |(later, given): &(usize, ModelVerdict)| {
             given.subject == *later
                 && given.upstream
                 && given.verdict == Verdict::Trusted
@@ -125,8 +126,8 @@ impl Model {
         };
         let owned = (0..self.steps.len()).filter_map(|later| Some((later, self.own(later)?)));
         let cover = owned.filter(covers).map(|(_, given)| given).max_by_key(|given| given.at);
-        let twin = self.steps[step].same_as.and_then(|twin| self.given_to(twin));
-        let offers = [around, cover, twin.filter(|given| given.verdict == Verdict::Trusted)];
+        let earlier = self.steps[step].same_as.and_then(|earlier| self.given_to(earlier));
+        let offers = [around, cover, earlier.filter(|given| given.verdict == Verdict::Trusted)];
         offers.into_iter().flatten().find(|given| self.holds(given, step))
     }
 
@@ -155,8 +156,8 @@ impl Model {
         (0..self.steps.len()).filter(|step| self.steps[*step].live)
     }
 
-    /// Applies `action` to the model and to the story.
-    fn apply(&mut self, action: &Action, story: &mut Story) {
+    /// Applies `action` to the model and to the history.
+    fn apply(&mut self, action: &Action, history: &mut TestHistory) {
         let count = self.steps.len();
         let pick = |index: &Index| (count > 0).then(|| index.index(count));
         let name = |step: &usize| format!("@{step}");
@@ -182,7 +183,7 @@ impl Model {
                     .chain(parts.clone())
                     .collect();
                 parts.into_iter().for_each(|part| self.steps[part].inside = Some(count));
-                let (seq, agent, glue) = (story.add(&line), *agent, *glue);
+                let (seq, agent, glue) = (history.add(&line), *agent, *glue);
                 self.steps.push(Step {
                     seq,
                     agent,
@@ -193,15 +194,20 @@ impl Model {
                     ..Step::default()
                 });
             }
-            Action::Judge { subject, verdict: word, upstream } => {
+            Action::Judge { subject, verdict: given_verdict, upstream } => {
                 let Some(subject) = pick(subject) else { return };
-                let at = story.add(&verdict(name(&subject), *word, *upstream));
-                self.given.push(Given { at, subject, verdict: *word, upstream: *upstream });
+                let at = history.add(&verdict(name(&subject), *given_verdict, *upstream));
+                self.given.push(ModelVerdict {
+                    at,
+                    subject,
+                    verdict: *given_verdict,
+                    upstream: *upstream,
+                });
             }
             Action::Amend(subject) => {
                 let Some(subject) = pick(subject) else { return };
                 let line = json!({ "event": "step_amended", "data": { "subject": name(&subject), "success": false } });
-                self.steps[subject].amended_at = story.add(&line);
+                self.steps[subject].amended_at = history.add(&line);
             }
             Action::Fork { boundary, keep_trusted } => {
                 let (boundary, states) = (boundary.as_ref().and_then(pick), self.states());
@@ -216,8 +222,8 @@ impl Model {
                 (0..count)
                     .filter(later)
                     .for_each(|step| self.steps[step].live &= kept.contains(&step));
-                story.add(&fork(
-                    boundary.map(|step| story.graph.hash(self.steps[step].seq)),
+                history.add(&fork(
+                    boundary.map(|step| history.graph.hash(self.steps[step].seq)),
                     *keep_trusted,
                 ));
             }
@@ -225,10 +231,10 @@ impl Model {
     }
 }
 
-fn play(actions: &[Action]) -> (Model, Story) {
-    let (mut model, mut story) = (Model::default(), Story::default());
-    actions.iter().for_each(|action| model.apply(action, &mut story));
-    (model, story)
+fn play(actions: &[Action]) -> (Model, TestHistory) {
+    let (mut model, mut history) = (Model::default(), TestHistory::default());
+    actions.iter().for_each(|action| model.apply(action, &mut history));
+    (model, history)
 }
 
 fn snapshot(graph: &Graph) -> Vec<u8> {
@@ -242,33 +248,33 @@ proptest! {
 
     #[test]
     fn trust_agrees_with_the_model(actions in actions()) {
-        let (model, story) = play(&actions);
-        let (states, trust) = (model.states(), story.trust());
+        let (model, history) = play(&actions);
+        let (states, trust) = (model.states(), history.trust());
         let seq = |step: usize| model.steps[step].seq;
-        prop_assert_eq!(story.graph.live().collect::<Vec<_>>(), model.live().map(seq).collect::<Vec<_>>());
+        prop_assert_eq!(history.graph.live().collect::<Vec<_>>(), model.live().map(seq).collect::<Vec<_>>());
         prop_assert_eq!(model.steps.iter().map(|step| trust.state(step.seq)).collect::<Vec<_>>(), states.clone());
 
         let is_fault = |step: &usize| matches!(states[*step], State::Failed | State::Suspect);
         let relevant: BTreeSet<_> = model.live().flat_map(|step| model.upstream(step).into_iter().chain([step])).collect();
         let roots: Vec<_> = relevant.into_iter().filter(|step| is_fault(step) && !model.upstream(*step).iter().any(is_fault)).collect();
         let resume = model.live().rfind(|step| states[*step] == State::Trusted && roots.first().is_none_or(|root| step < root));
-        prop_assert_eq!(story.standing().root_causes, roots.into_iter().map(seq).collect::<Vec<_>>());
-        prop_assert_eq!(story.standing().resume_from, resume.map(seq));
+        prop_assert_eq!(history.summary().root_causes, roots.into_iter().map(seq).collect::<Vec<_>>());
+        prop_assert_eq!(history.summary().resume_from, resume.map(seq));
     }
 
     #[test]
     fn an_incremental_fold_equals_a_fold_from_nothing(actions in actions(), cuts in any::<[Index; 2]>()) {
-        let (_, story) = play(&actions);
+        let (_, history) = play(&actions);
         let mut graph = Graph::default();
-        for (at, event) in story.events.iter().enumerate() {
-            if cuts.iter().any(|cut| cut.index(story.events.len()) == at) {
+        for (at, event) in history.events.iter().enumerate() {
+            if cuts.iter().any(|cut| cut.index(history.events.len()) == at) {
                 let bytes = snapshot(&graph);
                 graph = Graph::read_snapshot(&mut bytes.as_slice(), bytes.len() as u64).unwrap();
             }
             graph.step(event.get()).unwrap();
         }
-        prop_assert_eq!(snapshot(&graph), snapshot(&story.graph));
-        prop_assert_eq!(Trust::of(&graph).unwrap(), story.trust());
+        prop_assert_eq!(snapshot(&graph), snapshot(&history.graph));
+        prop_assert_eq!(Trust::of(&graph).unwrap(), history.trust());
     }
 
     #[test]
@@ -283,14 +289,14 @@ proptest! {
         prop_assert!(frames.iter().any(|frame| (frame.from..=frame.to).contains(&wanted)));
         let (mut codes, mut graph) = (vec![0; events.len()], Graph::default());
         for frame in frames {
-            for [first, count, code] in frame.changes {
-                codes[first as usize..][..count as usize].fill(code as u8);
+            for StateChange { first, count, code } in frame.changes {
+                codes[first as usize..][..count as usize].fill(code);
             }
             for moment in frame.from..=frame.to {
-                events[graph.len() as usize..=moment as usize].iter().for_each(|it| graph.step(it.get()).unwrap());
+                events[graph.len() as usize..=moment as usize].iter().for_each(|event| graph.step(event.get()).unwrap());
                 let trust = Trust::of(&graph).unwrap();
                 for step in (0..=moment).filter(|seq| graph.is_step(*seq)) {
-                    let gone = if graph.is_live(step) { 0 } else { GONE };
+                    let gone = if graph.is_live(step) { 0 } else { NOT_LIVE };
                     prop_assert_eq!(codes[step as usize], trust.state(step) as u8 + gone);
                 }
             }
@@ -299,17 +305,17 @@ proptest! {
 
     #[test]
     fn the_suggested_verdict_makes_a_boundary(actions in actions()) {
-        let (_, mut story) = play(&actions);
-        if let Some(step) = story.standing().candidate {
-            story.add(&verdict(story.graph.hash(step), Verdict::Trusted, true));
-            prop_assert_eq!(story.trust().state(step), State::Trusted);
+        let (_, mut history) = play(&actions);
+        if let Some(step) = history.summary().candidate {
+            history.add(&verdict(history.graph.hash(step), Verdict::Trusted, true));
+            prop_assert_eq!(history.trust().state(step), State::Trusted);
         }
     }
 
     #[test]
     fn the_path_of_why_ends_at_the_cause(actions in actions()) {
-        let (_, story) = play(&actions);
-        let (graph, trust) = (&story.graph, story.trust());
+        let (_, history) = play(&actions);
+        let (graph, trust) = (&history.graph, history.trust());
         for step in graph.live() {
             let path = trust.cause(graph, step);
             let mut here = step;

@@ -5,8 +5,9 @@ use super::seq::Seq;
 use super::state::State;
 use super::trust::Trust;
 
+/// A history's root causes, and the steps that a fork could start from.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Standing {
+pub(crate) struct TrustSummary {
     /// The `failed` or `suspect` steps, live or upstream of a live one, with none such upstream.
     pub(crate) root_causes: Vec<Seq>,
     /// The last live trusted step before the first root cause.
@@ -16,7 +17,8 @@ pub(crate) struct Standing {
     pub(crate) candidate: Option<Seq>,
 }
 
-impl Standing {
+impl TrustSummary {
+    /// Summarises `trust`, which is that of `graph`.
     pub(crate) fn of(graph: &Graph, trust: &Trust) -> Self {
         let mut root_causes: Vec<_> =
             (0..graph.len()).filter(|step| trust.is_first_fault(*step)).collect();

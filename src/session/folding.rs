@@ -1,0 +1,41 @@
+//! Runs a fold over a history: from its start, or from the fold's cached snapshot.
+
+use crate::error::Result;
+use crate::fold::{Fold, ResumableFold, Seq};
+use crate::store::{Cursor, History};
+
+/// With fewer new events than this, folding them again costs less than saving a snapshot.
+const SNAPSHOT_AFTER: Seq = if cfg!(test) { 5 } else { 2000 };
+
+/// Folds the whole of `history`, reading and checking every byte of it.
+///
+/// Returns the state, and where in the history it ends.
+pub(crate) fn fold_history<F: Fold + Default>(history: &History) -> Result<(F, Cursor)> {
+    let (mut fold, mut cursor) = (F::default(), Cursor::default());
+    fold_from(history, &mut cursor, &mut fold)?;
+    Ok((fold, cursor))
+}
+
+/// Gives `fold` each event of `history` after `cursor`, and leaves `cursor` after the last.
+pub(crate) fn fold_from(
+    history: &History,
+    cursor: &mut Cursor,
+    fold: &mut impl Fold,
+) -> Result<()> {
+    history.scan_from(cursor, |event| fold.step(event))
+}
+
+/// Like [`fold_history`], but goes on from the cached snapshot if there is a sound one, and saves a
+/// new snapshot if many events came after it.
+pub(crate) fn fold_history_with_cache<F: ResumableFold>(history: &History) -> Result<(F, Cursor)> {
+    let key = (F::SNAPSHOT_NAME, F::SNAPSHOT_VERSION);
+    let (mut fold, mut cursor) = history.load_snapshot(key, F::read_snapshot).unwrap_or_default();
+    let cached = fold.events_folded();
+    fold_from(history, &mut cursor, &mut fold)?;
+    let folded = fold.events_folded() - cached;
+    tracing::debug!(session = %history.session(), fold = F::SNAPSHOT_NAME, cached, folded, "folded");
+    if folded >= SNAPSHOT_AFTER {
+        history.save_snapshot(key, cursor, |out| fold.write_snapshot(out));
+    }
+    Ok((fold, cursor))
+}
