@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::agents::{Failure, Hired, Reply, Request};
-use super::controller::Controller;
+use super::controller::ReviewLoop;
 use super::journal::Journal;
 use super::ledger::{RECEIPT, REQUEST, estimated_tokens};
 use super::package::{Captured, Rejected, cut};
@@ -123,7 +123,7 @@ impl Sent {
     }
 }
 
-impl Controller<'_> {
+impl ReviewLoop<'_> {
     /// The outcome and the receipt that gave it. Answers that the log has are read from there.
     pub(super) fn converse<D: Dialogue>(
         &mut self,

@@ -7,19 +7,20 @@ use serde_json::Value;
 
 use super::evidence::{Artifact, Evidence, Role};
 use super::journal::Journal;
-use super::ledger::Fate;
-use super::package::{cut, present};
+use super::ledger::AttemptState;
+use super::package::{Preview, cut, preview};
 use super::plan::Plan;
 use super::problems::{self, Changed};
 use super::repair::Overlay;
-use super::report::{Judged, root_causes};
+use super::report::{StepReport, root_causes};
 use super::survey::Survey;
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
 use crate::fold::{Seq, Standing, State};
+use crate::session::OpenSession;
 use crate::store::Store;
 
-pub(crate) const DEFAULT_SIZE: usize = 8000;
+pub(crate) const DEFAULT_HAND_OFF_BYTES: usize = 8000;
 /// More than this many of any list never fit in a hand-off worth reading.
 const MAX_LISTED: usize = 200;
 
@@ -28,7 +29,7 @@ pub(crate) struct HandOff {
     pub(crate) session_id: SessionId,
     pub(crate) goal: Option<String>,
     pub(crate) resume_from: Option<EventHash>,
-    pub(crate) trusted_outputs: Vec<Output>,
+    pub(crate) trusted_outputs: Vec<TrustedOutput>,
     pub(crate) open_problems: Vec<String>,
     pub(crate) failed_attempts: Vec<FailedAttempt>,
     /// How many entries of those three lists were left out, to keep within the size.
@@ -36,7 +37,7 @@ pub(crate) struct HandOff {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Output {
+pub(crate) struct TrustedOutput {
     /// A file, or what a stage returned.
     pub(crate) name: String,
     pub(crate) step: EventHash,
@@ -55,15 +56,28 @@ pub(crate) struct FailedAttempt {
     pub(crate) outcome: String,
 }
 
-/// What the next agent needs to know of a session, in about `size` tokens. It writes nothing.
-pub(crate) fn hand_off(
+/// The hand-off of `session` in at most `max_bytes` of JSON, made smaller until `fits` accepts it.
+pub(crate) fn hand_off_that_fits(
     store: &Store,
-    session: &SessionId,
+    session: OpenSession,
     plan: &Plan,
-    size: usize,
+    mut max_bytes: usize,
+    fits: &dyn Fn(&HandOff) -> bool,
 ) -> Result<HandOff> {
-    let journal = Journal::open(store, session)?;
-    HandOff::of(&journal, &Survey::of(&journal, plan, None)?, plan, size)
+    let journal = Journal::of(store, session)?;
+    let survey = Survey::of(&journal, plan, None)?;
+    loop {
+        let hand_off = HandOff::of(&journal, &survey, plan, max_bytes)?;
+        if max_bytes == 0 || fits(&hand_off) {
+            return Ok(hand_off);
+        }
+        max_bytes /= 2;
+    }
+}
+
+// LEGACY
+pub(crate) fn hand_off(store: &Store, id: &SessionId, plan: &Plan, size: usize) -> Result<HandOff> {
+    hand_off_that_fits(store, OpenSession::open(store, id)?, plan, size, &|_| true)
 }
 
 /// Trusted, or a statement that stands on trusted work alone.
@@ -123,7 +137,7 @@ fn trusted_outputs(evidence: &Evidence<'_>) -> Result<Vec<Artifact>> {
 fn open_problems(evidence: &Evidence<'_>, changed: &[Changed]) -> Result<Vec<String>> {
     let (journal, survey, mut problems) = (evidence.journal, evidence.survey, Vec::new());
     for step in root_causes(journal, survey) {
-        let Judged { hash, name, state, reason, .. } = Judged::of(journal, survey, step)?;
+        let StepReport { hash, name, state, reason, .. } = StepReport::of(journal, survey, step)?;
         problems.push(format!(
             "root cause: {name} ({}) is {state}: {}",
             hash.short(),
@@ -167,7 +181,7 @@ impl HandOff {
             })
         };
         let abandoned =
-            journal.ledger.attempts.iter().rev().filter(|it| it.fate == Fate::Abandoned);
+            journal.ledger.attempts.iter().rev().filter(|it| it.fate == AttemptState::Abandoned);
         let overlay = Overlay::of(journal, plan, &survey.runs)?;
         let changed = Changed::of_all(&evidence, plan, &overlay)?;
         let mut hand_off = Self {
@@ -195,14 +209,17 @@ impl HandOff {
         for room in [1600, 400, 160, 0] {
             let output = |it: &Artifact| {
                 let data = evidence.datum(it)?;
-                let (preview, is_whole) =
-                    if room == 0 { (Value::Null, false) } else { present(&data, room) };
+                let Preview { value: preview, is_whole } = if room == 0 {
+                    Preview { value: Value::Null, is_whole: false }
+                } else {
+                    preview(&data, room)
+                };
                 let name = if it.role == Role::Wrote {
                     it.name.clone()
                 } else {
                     format!("the result of {}", graph.name(it.step))
                 };
-                Ok(Output {
+                Ok(TrustedOutput {
                     in_copy: overlay.has_output(&name),
                     name,
                     step: graph.hash(it.step),

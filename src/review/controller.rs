@@ -13,7 +13,7 @@ use super::ledger::{REVIEW_FINISHED, REVIEW_STARTED};
 use super::package::Arm;
 use super::plan::Plan;
 use super::repair::{Patch, Workspace};
-use super::report::Report;
+use super::report::ReviewReport;
 use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::event::{Command, SessionId};
@@ -21,24 +21,24 @@ use crate::store::Store;
 use crate::store::disk::Lock;
 
 #[derive(Clone, Default)]
-pub(crate) struct Options {
+pub(crate) struct ReviewOptions {
     pub(crate) repair: bool,
     pub(crate) patches: Vec<Patch>,
     pub(crate) apply: bool,
     /// Whether to put no faith in earlier verdicts: every unit is reviewed, and every step is run.
     pub(crate) again: bool,
     /// Whether to run what was recorded in another store.
-    pub(crate) runs_foreign: bool,
+    pub(crate) allow_foreign: bool,
     pub(crate) python: Option<PathBuf>,
     pub(crate) pickle: bool,
     pub(crate) arm: Arm,
     pub(crate) without_checks: bool,
 }
 
-pub(crate) struct Controller<'a> {
+pub(crate) struct ReviewLoop<'a> {
     pub(super) journal: Journal<'a>,
     pub(super) plan: &'a Plan,
-    pub(super) options: Options,
+    pub(super) options: ReviewOptions,
     pub(super) reviewer: Option<Rc<Hired>>,
     pub(super) repairer: Option<Rc<Hired>>,
     /// The commands to review. `None` is the whole session.
@@ -50,7 +50,7 @@ pub(crate) struct Controller<'a> {
     pub(super) is_over_budget: bool,
     /// The scopes that the repairer had no answer for, and what to say of each.
     pub(super) given_up: BTreeMap<String, String>,
-    progress: &'a mut dyn FnMut(&str),
+    progress: &'a dyn Fn(&str),
     _lock: Option<Lock>,
 }
 
@@ -60,14 +60,14 @@ pub(super) fn hire(plan: &Plan, settings: &[&Option<AgentSettings>]) -> Result<O
     Ok(settings.hire(&plan.folder)?.map(Rc::new))
 }
 
-impl<'a> Controller<'a> {
+impl<'a> ReviewLoop<'a> {
     /// Waits for any other review of the session's tree of forks.
     pub(crate) fn open(
         store: &'a Store,
         session: &SessionId,
         plan: &'a Plan,
-        options: Options,
-        progress: &'a mut dyn FnMut(&str),
+        options: &ReviewOptions,
+        progress: &'a dyn Fn(&str),
     ) -> Result<Self> {
         let (reviewer, repairer) = (hire(plan, &[])?, hire(plan, &[&plan.repairer])?);
         let history = store.history(session)?;
@@ -76,7 +76,7 @@ impl<'a> Controller<'a> {
             _lock: Some(store.lock_reviews(root)?),
             journal: Self::journal_of(store, session)?,
             plan,
-            options,
+            options: options.clone(),
             reviewer,
             repairer,
             scope: None,
@@ -145,8 +145,10 @@ impl<'a> Controller<'a> {
             self.judge_all()?;
             let is_going_on =
                 match self.follows_repairs().then(|| self.conclude_attempt()).transpose()? {
-                    Some(super::ledger::Fate::Abandoned) => true,
-                    Some(super::ledger::Fate::Kept) => self.options.repair && self.plan_repair()?,
+                    Some(super::ledger::AttemptState::Abandoned) => true,
+                    Some(super::ledger::AttemptState::Kept) => {
+                        self.options.repair && self.plan_repair()?
+                    }
                     _ => false,
                 };
             if !is_going_on {
@@ -155,7 +157,11 @@ impl<'a> Controller<'a> {
         }
     }
 
-    pub(crate) fn review(&mut self) -> Result<Report> {
+    pub(crate) fn into_session(self) -> crate::session::OpenSession {
+        self.journal.view
+    }
+
+    pub(crate) fn run(&mut self) -> Result<ReviewReport> {
         if self.options.repair {
             self.require_repairer()?;
         }
@@ -164,7 +170,7 @@ impl<'a> Controller<'a> {
         self.finish(report)
     }
 
-    pub(super) fn finish(&mut self, mut report: Report) -> Result<Report> {
+    pub(super) fn finish(&mut self, mut report: ReviewReport) -> Result<ReviewReport> {
         if self.options.apply && report.trusted {
             self.apply(&mut report)?;
         }

@@ -4,12 +4,13 @@ use serde::Serialize;
 
 use super::ask::{Silence, Task};
 use super::checks::{self, AllFindings};
-use super::controller::{Controller, Options, hire};
+use super::controller::{ReviewLoop, ReviewOptions, hire};
 use super::evidence::Evidence;
 use super::journal::Journal;
 use super::judging::Exhibit;
-use super::ledger::{Attempt, Fate, Spent};
-use super::package::{Arm, Focus};
+use super::ledger::{Attempt, AttemptState, ReviewCost};
+pub(crate) use super::package::Arm;
+use super::package::Focus;
 use super::plan::Plan;
 use super::problems::run_problem;
 use super::survey::Survey;
@@ -27,12 +28,12 @@ pub(crate) struct Experiment {
     pub(crate) arms: Vec<Arm>,
     pub(crate) repeat: u32,
     /// Whether `graph_selected` keeps its verdicts across a repair. No other arm does.
-    pub(crate) carries: bool,
-    pub(crate) options: Options,
+    pub(crate) carry_verdicts: bool,
+    pub(crate) options: ReviewOptions,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Results {
+pub(crate) struct ExperimentResults {
     pub(crate) session_id: SessionId,
     pub(crate) judge: String,
     /// How many units the judge does not trust in the capture itself. Null if it gave no answer.
@@ -57,7 +58,7 @@ pub(crate) struct ArmResult {
 pub(crate) struct Trial {
     /// Where it ended.
     pub(crate) session_id: SessionId,
-    pub(crate) spent: Spent,
+    pub(crate) spent: ReviewCost,
     pub(crate) not_trusted: Option<usize>,
     /// Those after which the judge trusted more.
     pub(crate) effective_repairs: usize,
@@ -122,13 +123,24 @@ impl Forks<'_> {
     }
 }
 
-/// It goes on from whatever an earlier call with the same name has done.
-pub(crate) fn experiment(
+impl Experiment {
+    /// It goes on from whatever an earlier call with the same name has done.
+    pub(crate) fn run(
+        &self,
+        store: &Store,
+        plan: &Plan,
+        progress: &dyn Fn(&str),
+    ) -> Result<ExperimentResults> {
+        experiment(store, plan, self, progress)
+    }
+}
+
+fn experiment(
     store: &Store,
     plan: &Plan,
     setup: &Experiment,
-    progress: &mut dyn FnMut(&str),
-) -> Result<Results> {
+    progress: &dyn Fn(&str),
+) -> Result<ExperimentResults> {
     if hire(plan, &[])?.is_none() {
         return Err(Error::usage(
             "the arms differ in what a model is shown, so checks cannot be their reviewer",
@@ -159,17 +171,22 @@ pub(crate) fn experiment(
     {
         let (session, inherited) = forks.named(&format!("{}-{round}", arm.name()))?;
         progress(&format!("{}, round {round} of {}", arm.name(), setup.repeat));
-        let again = arm != Arm::GraphSelected || !setup.carries;
-        let options =
-            Options { arm, again, repair: true, without_checks: true, ..setup.options.clone() };
-        let mut controller = Controller::open(store, &session, plan, options, progress)?;
+        let again = arm != Arm::GraphSelected || !setup.carry_verdicts;
+        let options = ReviewOptions {
+            arm,
+            again,
+            repair: true,
+            without_checks: true,
+            ..setup.options.clone()
+        };
+        let mut controller = ReviewLoop::open(store, &session, plan, &options, progress)?;
         controller.enter_attempt()?;
         let ledger = &controller.journal.ledger;
         if ledger.finished.is_none_or(|(started, _)| started < inherited) {
             if ledger.open.as_ref().is_none_or(|it| it.started < inherited) {
                 controller.begin_anew()?;
             }
-            for problem in controller.review()?.problems {
+            for problem in controller.run()?.problems {
                 controller.say(problem);
             }
         }
@@ -184,11 +201,11 @@ pub(crate) fn experiment(
         ));
     }
 
-    let mut court = Controller::open(store, &bench, plan, Options::default(), progress)?;
+    let mut court = ReviewLoop::open(store, &bench, plan, &ReviewOptions::default(), progress)?;
     court.reviewer = judge;
     court.token_budget = plan.limits.tokens.saturating_mul(ended.len() as u64);
     court.begin()?;
-    let mut results = Results {
+    let mut results = ExperimentResults {
         session_id: setup.capture.clone(),
         judge: court.reviewer.as_ref().map_or(checks::CHECKS, |it| &it.name).into(),
         not_trusted_at_start: court.not_trusted(&setup.capture)?,
@@ -234,10 +251,15 @@ impl ArmResult {
     }
 }
 
-impl Controller<'_> {
-    fn trial(&mut self, session: &SessionId, spent: Spent, attempts: &[Attempt]) -> Result<Trial> {
+impl ReviewLoop<'_> {
+    fn trial(
+        &mut self,
+        session: &SessionId,
+        spent: ReviewCost,
+        attempts: &[Attempt],
+    ) -> Result<Trial> {
         let mut effective_repairs = 0;
-        for attempt in attempts.iter().filter(|it| it.fate != Fate::Abandoned) {
+        for attempt in attempts.iter().filter(|it| it.fate != AttemptState::Abandoned) {
             let counts = self.not_trusted(&attempt.parent)?.zip(self.not_trusted(&attempt.fork)?);
             effective_repairs += usize::from(counts.is_some_and(|(before, after)| after < before));
         }

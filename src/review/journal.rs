@@ -38,7 +38,10 @@ pub(super) struct Ruling {
 
 impl<'a> Journal<'a> {
     pub(super) fn open(store: &'a Store, session: &SessionId) -> Result<Self> {
-        let view = OpenSession::open(store, session)?;
+        Self::of(store, OpenSession::open(store, session)?)
+    }
+
+    pub(super) fn of(store: &'a Store, view: OpenSession) -> Result<Self> {
         let mut journal = Self {
             store,
             trust: view.trust()?,

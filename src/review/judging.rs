@@ -8,7 +8,7 @@ use super::agents::Hired;
 use super::ask::{Dialogue, Silence, Task, Turn};
 use super::carry;
 use super::checks::{self, AllFindings};
-use super::controller::Controller;
+use super::controller::ReviewLoop;
 use super::evidence::Evidence;
 use super::journal::{Journal, Ruling};
 use super::package::{Built, Focus, Package, Rejected, build, step_in};
@@ -127,7 +127,7 @@ struct Queue {
     left: VecDeque<(usize, Unit)>,
 }
 
-impl<'a> Controller<'a> {
+impl<'a> ReviewLoop<'a> {
     pub(super) fn judge_all(&mut self) -> Result<()> {
         let survey = self.survey()?;
         self.problems.clear();

@@ -23,7 +23,7 @@ pub(super) const AUTHORED: &str = "agentlog.authored";
 /// What a review has cost, with its abandoned forks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Spent {
+pub(crate) struct ReviewCost {
     pub(crate) requests: u64,
     /// Of instructions, schemas and packages.
     pub(crate) bytes_sent: u64,
@@ -33,7 +33,7 @@ pub(crate) struct Spent {
     pub(crate) estimated: bool,
 }
 
-impl Spent {
+impl ReviewCost {
     pub(super) fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
@@ -47,7 +47,7 @@ pub(super) fn estimated_tokens(bytes: usize) -> u64 {
 #[derive(Default)]
 pub(super) struct Open {
     pub(super) started: Seq,
-    pub(super) spent: Spent,
+    pub(super) spent: ReviewCost,
     /// The receipt and the answer that each agent gave to each package.
     pub(super) answers: HashMap<(String, ContentId), (EventHash, ContentRef)>,
     /// A request counts at its estimate until its receipt says more.
@@ -71,7 +71,7 @@ pub(super) struct Change {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Fate {
+pub(crate) enum AttemptState {
     /// It has not been judged yet.
     Open,
     Kept,
@@ -95,7 +95,7 @@ pub(super) struct Attempt {
     pub(super) scope: Option<ContentRef>,
     /// Whether this history goes through its fork.
     pub(super) is_applied: bool,
-    pub(super) fate: Fate,
+    pub(super) fate: AttemptState,
     pub(super) reason: Option<ContentRef>,
 }
 
@@ -103,7 +103,7 @@ pub(super) struct Attempt {
 pub(super) struct Ledger {
     pub(super) open: Option<Open>,
     /// Where the last finished review began, and what it cost.
-    pub(super) finished: Option<(Seq, Spent)>,
+    pub(super) finished: Option<(Seq, ReviewCost)>,
     pub(super) attempts: Vec<Attempt>,
     pub(super) checked: HashMap<EventHash, Checked>,
     /// Who gave each verdict, if it says, and why.
@@ -158,8 +158,11 @@ impl Ledger {
             (_, REPAIR_PLANNED) => self.attempts.push(Attempt::planned_by(event)?),
             (_, REPAIR_JUDGED) => {
                 let attempt = self.attempt_in(&text("fork")?)?;
-                attempt.fate =
-                    if text("outcome")? == "kept" { Fate::Kept } else { Fate::Abandoned };
+                attempt.fate = if text("outcome")? == "kept" {
+                    AttemptState::Kept
+                } else {
+                    AttemptState::Abandoned
+                };
                 attempt.reason = event.content_named("reason");
                 self.open.as_mut()?.spent = serde_json::from_str(data.get("spent")?.text()).ok()?;
             }
@@ -184,7 +187,7 @@ impl Ledger {
         self.attempts.iter().filter(move |it| it.planned > started)
     }
 
-    pub(super) fn spent(&self) -> Spent {
+    pub(super) fn spent(&self) -> ReviewCost {
         self.open.as_ref().map(|it| it.spent).unwrap_or_default()
     }
 }
@@ -236,7 +239,7 @@ impl Attempt {
             given: event.content_named("given"),
             scope: event.content_named("scope"),
             is_applied: false,
-            fate: Fate::Open,
+            fate: AttemptState::Open,
             reason: None,
         })
     }

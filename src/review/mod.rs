@@ -1,6 +1,6 @@
 //! Review and repair over the graph.
 //!
-//! A [`Plan`] says what to check and whom to ask. The [`Controller`] surveys a session for its
+//! A [`Plan`] says what to check and whom to ask. The [`ReviewLoop`] surveys a session for its
 //! stages, runs the checks, sends what is left to a reviewer in bounded packages, and repairs root
 //! causes in forks. All that it does goes into the log through the `journal`, and all that it
 //! remembers comes back from there through the `ledger`.
@@ -12,7 +12,7 @@ mod checks;
 mod context;
 mod controller;
 mod evidence;
-mod experiment;
+pub(crate) mod experiment;
 mod jobs;
 mod journal;
 mod judging;
@@ -28,13 +28,14 @@ mod schemas;
 mod survey;
 mod units;
 
-pub(crate) use agents::AgentKind;
-pub(crate) use context::{DEFAULT_SIZE, HandOff, hand_off};
-pub(crate) use controller::{Controller, Options};
-pub(crate) use experiment::{Experiment, Results, Spread, experiment};
-pub(crate) use jobs::{JobState, start_session};
-pub(crate) use ledger::{Fate, Spent};
-pub(crate) use package::{Arm, inspect, summary};
+pub(crate) use agents::{AgentKind, AgentOverrides};
+pub(crate) use context::{DEFAULT_HAND_OFF_BYTES, HandOff, TrustedOutput, hand_off_that_fits};
+pub(crate) use context::{DEFAULT_HAND_OFF_BYTES as DEFAULT_SIZE, hand_off}; // LEGACY
+pub(crate) use controller::{ReviewLoop, ReviewOptions};
+pub(crate) use jobs::{JobReport, JobState, drive_jobs, prepare_drive};
+pub(crate) use ledger::{AttemptState, ReviewCost};
+pub(crate) use package::inspect; // LEGACY
+pub(crate) use package::{SliceRequest, slice_rows, summary};
 pub(crate) use plan::Plan;
 pub(crate) use repair::Patch;
-pub(crate) use report::{Judged, Report};
+pub(crate) use report::{RepairReport, ReviewReport, StepReport};

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::evidence::Evidence;
-use super::package::{Built, Captured, Focus, Inspected, inspect, step_in};
+use super::package::{Built, Captured, Focus, Inspected, SliceRequest, slice_rows, step_in};
 use crate::error::excerpt;
 use crate::event::Verdict;
 use crate::fold::Seq;
@@ -233,8 +233,16 @@ impl Requests {
                 .artifacts
                 .get(&wanted.artifact_ref)
                 .ok_or_else(|| format!("`{name}` is no artifact of this package"))?;
-            let (matches, slice) =
-                inspect(data, wanted).map_err(|problem| format!("in {name}, {problem}"))?;
+            let request = SliceRequest {
+                path: wanted.path.clone(),
+                search: wanted.search.clone(),
+                columns: wanted.columns.clone(),
+                start: wanted.start,
+                count: wanted.count,
+            };
+            let slice =
+                slice_rows(data, &request).map_err(|problem| format!("in {name}, {problem}"))?;
+            let (matches, slice) = (slice.matching, serde_json::json!(slice.table));
             let assigned = &built.package.section.assigned_units;
             let unit = assigned
                 .iter()

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::checks::{self, Status};
-use super::controller::Controller;
+use super::controller::ReviewLoop;
 use super::evidence::Evidence;
 use super::jobs::JobReport;
 use super::journal::Journal;
-use super::ledger::{Attempt, Fate, Spent};
+use super::ledger::{Attempt, AttemptState, ReviewCost};
 use super::problems::{self, Changed};
 use super::repair::Overlay;
 use super::survey::{Origin, Stage, Survey};
@@ -18,48 +18,49 @@ use crate::event::{EventHash, SessionId};
 use crate::fold::{Seq, Standing, State};
 
 #[derive(Serialize)]
-pub(crate) struct Report {
+pub(crate) struct ReviewReport {
     pub(crate) session_id: SessionId,
     pub(crate) trusted: bool,
-    pub(crate) units: Vec<Judged>,
-    pub(crate) root_causes: Vec<Judged>,
-    pub(crate) repairs: Vec<Repair>,
+    pub(crate) units: Vec<StepReport>,
+    pub(crate) root_causes: Vec<StepReport>,
+    pub(crate) repairs: Vec<RepairReport>,
     /// What, besides the states of the units, stands in the way of trust.
     pub(crate) problems: Vec<String>,
     pub(crate) warnings: Vec<String>,
     /// The repaired sources that are not yet the user's, and the files that have just been made so.
     pub(crate) unapplied: Vec<String>,
     pub(crate) applied: Vec<String>,
-    pub(crate) spent: Spent,
+    pub(crate) spent: ReviewCost,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) jobs: Vec<JobReport>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Judged {
+pub(crate) struct StepReport {
     pub(crate) hash: EventHash,
     pub(crate) name: String,
     /// The script and its arguments.
     pub(crate) command: String,
     pub(crate) state: State,
-    pub(crate) glue: bool,
+    #[serde(rename = "glue")]
+    pub(crate) is_statement: bool,
     pub(crate) by: Option<String>,
     pub(crate) reason: String,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Repair {
+pub(crate) struct RepairReport {
     pub(crate) session_id: SessionId,
     pub(crate) subject: EventHash,
     pub(crate) name: String,
     pub(crate) by: String,
-    pub(crate) outcome: Fate,
+    pub(crate) outcome: AttemptState,
     pub(crate) reason: String,
     pub(crate) summary: String,
     pub(crate) patch: String,
 }
 
-impl Judged {
+impl StepReport {
     pub(super) fn of(journal: &Journal<'_>, survey: &Survey<'_>, step: Seq) -> Result<Self> {
         let graph = journal.graph();
         let mut reason = journal.reason_for(step)?;
@@ -76,14 +77,14 @@ impl Judged {
                 .map(|at| survey.pipelines[at].label())
                 .unwrap_or_default(),
             state: journal.trust.state(step),
-            glue: graph.is_glue(step),
+            is_statement: graph.is_glue(step),
             by: journal.judged_by(step).filter(|it| !it.is_empty()).map(Into::into),
             reason,
         })
     }
 }
 
-impl Repair {
+impl RepairReport {
     pub(super) fn of(journal: &Journal<'_>, attempt: &Attempt) -> Result<Self> {
         Ok(Self {
             session_id: attempt.fork.clone(),
@@ -112,7 +113,7 @@ pub(super) fn root_causes(journal: &Journal<'_>, survey: &Survey<'_>) -> Vec<Seq
     causes.map(|it| survey.original(it)).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-impl Controller<'_> {
+impl ReviewLoop<'_> {
     /// Whether a stage stands in nobody's way.
     fn is_clear(&self, stage: &Stage) -> Result<bool> {
         let journal = &self.journal;
@@ -144,7 +145,7 @@ impl Controller<'_> {
             && !(0..journal.graph().len()).any(is_bad))
     }
 
-    pub(super) fn report(&self) -> Result<Report> {
+    pub(super) fn report(&self) -> Result<ReviewReport> {
         let (journal, survey) = (&self.journal, self.survey()?);
         let (evidence, overlay) =
             (Evidence::new(journal, &survey), Overlay::of(journal, self.plan, &survey.runs)?);
@@ -192,13 +193,16 @@ impl Controller<'_> {
         // The verdicts that a unit had before do not stand in for one that was asked for again.
         trusted &= !self.options.again || problems.len() == known;
         let judged = |steps: Vec<Seq>| {
-            steps.into_iter().map(|it| Judged::of(journal, &survey, it)).collect::<Result<Vec<_>>>()
+            steps
+                .into_iter()
+                .map(|it| StepReport::of(journal, &survey, it))
+                .collect::<Result<Vec<_>>>()
         };
         let is_shown = |it: &&Attempt| {
             journal.ledger.recent_attempts().any(|recent| recent.planned == it.planned)
                 || (it.is_applied && it.planned > journal.ledger.applied)
         };
-        Ok(Report {
+        Ok(ReviewReport {
             session_id: journal.session().clone(),
             trusted,
             units: judged(survey.stages.iter().map(|it| it.root).collect())?,
@@ -208,7 +212,7 @@ impl Controller<'_> {
                 .attempts
                 .iter()
                 .filter(is_shown)
-                .map(|it| Repair::of(journal, it))
+                .map(|it| RepairReport::of(journal, it))
                 .collect::<Result<_>>()?,
             problems: distinct(problems),
             warnings: distinct(warnings),

@@ -1,7 +1,12 @@
+//! `agentlog context`
+
 use super::review::PlanArg;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::review::{DEFAULT_SIZE, HandOff, Plan, hand_off};
+use crate::ops::hand_off::{
+    DEFAULT_HAND_OFF_BYTES, HandOff, HandOffRequest, hand_off, hand_off_fitting,
+};
+use crate::review::TrustedOutput;
 use crate::text::{clean, counted};
 
 #[derive(clap::Args)]
@@ -11,29 +16,26 @@ pub(in crate::cli) struct Args {
     #[command(flatten)]
     plan: PlanArg,
     /// Print at most this many bytes
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_SIZE as u32, value_parser = clap::value_parser!(u32).range(1000..))]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_HAND_OFF_BYTES as u32, value_parser = clap::value_parser!(u32).range(1000..))]
     max_bytes: u32,
     #[command(flatten)]
     format: JsonArg,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let session = context.session(&args.session)?;
-    let Context { store, out, .. } = context;
-    let (plan, mut size) = (Plan::load(store, args.plan.path())?, args.max_bytes as usize);
-    loop {
-        let hand_off = hand_off(store, &session, &plan, size)?;
-        if args.format.json {
-            return out.json(&hand_off);
-        }
-        // The text is shorter than the JSON, unless there is much in it to spell out.
-        match text(&hand_off) {
-            text if text.len() <= args.max_bytes as usize || size == 0 => {
-                return Ok(out.write_all(text.as_bytes())?);
-            }
-            _ => size /= 2,
-        }
+    let request = HandOffRequest {
+        plan: args.plan.choice(),
+        max_bytes: args.max_bytes as usize,
+        ..HandOffRequest::new(args.session.choice()?)
+    };
+    if args.format.json {
+        let answer = hand_off(&mut context.ops(), &request)?;
+        return context.out.json(&answer);
     }
+    // The text is shorter than the JSON, unless it has many control characters to spell out.
+    let fits = |answer: &HandOff| text(answer).len() <= request.max_bytes;
+    let answer = hand_off_fitting(&mut context.ops(), &request, &fits)?;
+    context.out.write_all(text(&answer).as_bytes())
 }
 
 fn text(hand_off: &HandOff) -> String {
@@ -42,47 +44,43 @@ fn text(hand_off: &HandOff) -> String {
         hand_off.session_id
     )];
     lines.extend(hand_off.goal.iter().map(|goal| format!("Goal: {goal}")));
-    let mut section = |heading: &str, entries: Vec<String>| {
-        lines.extend([
-            String::new(),
-            format!(
-                "{heading}:{}",
-                if entries.is_empty()
-                    && (hand_off.omitted == 0 || !hand_off.trusted_outputs.is_empty())
-                {
-                    " none"
-                } else {
-                    ""
-                }
-            ),
-        ]);
-        lines.extend(entries);
-    };
-    let outputs = hand_off.trusted_outputs.iter().flat_map(|it| {
-        let mut about = vec![format!("step {}", it.step.short())];
-        about.extend(it.rows.filter(|_| it.partial).map(|rows| counted(rows, "row")));
-        about.extend(it.in_copy.then(|| "only in the repaired copy".to_owned()));
-        let preview = (!it.preview.is_null())
-            .then(|| format!("  {}{}", it.preview, if it.partial { " …" } else { "" }));
-        [format!("- {} ({})", it.name, about.join(", "))].into_iter().chain(preview)
+
+    let outputs: Vec<_> = hand_off.trusted_outputs.iter().flat_map(output_lines).collect();
+    let problems = hand_off.open_problems.iter().map(|problem| format!("- {problem}"));
+    let attempts = hand_off.failed_attempts.iter().map(|attempt| {
+        let (name, fork) = (&attempt.name, &attempt.session_id);
+        format!("- {name} in {fork}: {}; {}", attempt.summary, attempt.outcome)
     });
-    section("Trusted outputs", outputs.collect());
-    section("Open problems", hand_off.open_problems.iter().map(|it| format!("- {it}")).collect());
-    let attempts = hand_off
-        .failed_attempts
-        .iter()
-        .map(|it| format!("- {} in {}: {}; {}", it.name, it.session_id, it.summary, it.outcome));
-    section("Failed attempts", attempts.collect());
-    lines.extend(
-        (hand_off.omitted > 0)
-            .then(|| {
-                [
-                    String::new(),
-                    format!("Left out for room, the outputs first: {}", hand_off.omitted),
-                ]
-            })
-            .into_iter()
-            .flatten(),
-    );
+    // Outputs are left out first. Once none is left, any empty list may have been cut.
+    let is_empty_list_complete = hand_off.omitted == 0 || !outputs.is_empty();
+    for (heading, entries) in [
+        ("Trusted outputs", outputs),
+        ("Open problems", problems.collect()),
+        ("Failed attempts", attempts.collect()),
+    ] {
+        let none = if entries.is_empty() && is_empty_list_complete { " none" } else { "" };
+        lines.extend([String::new(), format!("{heading}:{none}")]);
+        lines.extend(entries);
+    }
+    if hand_off.omitted > 0 {
+        lines.push(String::new());
+        lines.push(format!("Left out for room, the outputs first: {}", hand_off.omitted));
+    }
     lines.iter().map(|line| format!("{}\n", clean(&line.replace('\n', "; ")))).collect()
+}
+
+/// A line that names the output, and one with its preview if it has any.
+fn output_lines(output: &TrustedOutput) -> Vec<String> {
+    let mut about = vec![format!("step {}", output.step.short())];
+    if let Some(rows) = output.rows.filter(|_| output.partial) {
+        about.push(counted(rows, "row"));
+    }
+    if output.in_copy {
+        about.push("only in the repaired copy".to_owned());
+    }
+    let mut lines = vec![format!("- {} ({})", output.name, about.join(", "))];
+    if !output.preview.is_null() {
+        lines.push(format!("  {}{}", output.preview, if output.partial { " …" } else { "" }));
+    }
+    lines
 }

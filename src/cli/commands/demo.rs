@@ -1,3 +1,5 @@
+//! `agentlog demo`
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -9,6 +11,7 @@ use crate::cli::output::{BOLD, DIM, Output};
 use crate::error::{Error, Result};
 use crate::text::shell_word;
 
+/// Embeds the named files of `examples/market`, each with its name.
 macro_rules! example {
     ($($name:literal)*) => {
         &[$(($name, include_str!(concat!("../../../examples/market/", $name)))),*]
@@ -20,6 +23,7 @@ const FILES: &[(&str, &str)] = example! {
     "data/accounts.csv" "data/mentions.csv" "data/capabilities.csv"
 };
 
+/// The session that the repair is made in.
 const FORK: &str = "market-fork-1";
 
 #[derive(clap::Args)]
@@ -43,7 +47,7 @@ pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<
     }
     let program = std::env::current_exe()
         .map_err(|cause| Error::io("find", "this program".as_ref(), cause))?;
-    Demo { program, dir, out }.tell()?;
+    Demo { program, dir, out }.play()?;
     match &args.dir {
         Some(dir) => out.hint(format_args!("the stores are in {}; try `agentlog sessions` there", dir.display())),
         None => out.hint("`agentlog demo --dir DIR` keeps these stores; `agentlog run SCRIPT` records a pipeline of yours"),
@@ -51,6 +55,7 @@ pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<
     Ok(())
 }
 
+/// Runs this program on the example in `dir`, and explains each command.
 struct Demo<'a> {
     program: PathBuf,
     dir: &'a Path,
@@ -58,33 +63,36 @@ struct Demo<'a> {
 }
 
 impl Demo<'_> {
-    fn tell(&mut self) -> Result<()> {
-        self.say("Four jobs do market research: segment, market demand, coverage and synthesis. They and\ntheir data were made for this demo. Every command below is really run, and no model is used.")?;
-        self.show_exiting(&["drive", "jobs.toml", "-s", "market"], 1)?;
-        self.say("The script ended well, and its output looks plausible. A check found the fault before\nany other job could build on it. This is what was captured:")?;
+    fn play(&mut self) -> Result<()> {
+        self.explain("Four jobs do market research: segment, market demand, coverage and synthesis. They and\ntheir data were made for this demo. Every command below is really run, and no model is used.")?;
+        self.show_expecting_exit(&["drive", "jobs.toml", "-s", "market"], 1)?;
+        self.explain("The script ended well, and its output looks plausible. A check found the fault before\nany other job could build on it. This is what was captured:")?;
         self.show(&["graph"])?;
-        self.say("An agent could write the repair. Here it is a patch that ships with the demo. It is tried\nin a fork, on a copy, and the work before the fault is reused.")?;
+        self.explain("An agent could write the repair. Here it is a patch that ships with the demo. It is tried\nin a fork, on a copy, and the work before the fault is reused.")?;
         self.show(&["drive", "jobs.toml", "--patch", "fix.patch", "--apply"])?;
         self.show(&["sessions"])?;
-        self.say("The next agent is told this, and none of how it was made:")?;
+        self.explain("The next agent is told this, and none of how it was made:")?;
         self.show(&["context", "--max-bytes", "2500"])?;
-        self.say("Hand the fork to someone else, who checks it in a store of their own.")?;
+        self.explain("Hand the fork to someone else, who checks it in a store of their own.")?;
         self.show(&["archive", "-o", "market.tar.gz"])?;
-        let head = self.ask(&["status", "--json"], "/head")?;
+        let head = self.json_field(&["status", "--json"], "/head")?;
         self.show(&["--store", "theirs", "restore", "market.tar.gz"])?;
         self.show(&["--store", "theirs", "verify", "-s", FORK, "--expect", &head])?;
-        self.say("Now change `failed` to `trusted` in their copy of the log, as a forger would.")?;
+        self.explain(
+            "Now change `failed` to `trusted` in their copy of the log, as a forger would.",
+        )?;
         let log = self.dir.join("theirs/sessions/market/events.jsonl");
         let forge =
             |text: String| std::fs::write(&log, text.replace(":\"failed\"", ":\"trusted\""));
         std::fs::read_to_string(&log)
             .and_then(forge)
             .map_err(|cause| Error::io("edit", &log, cause))?;
-        self.show_exiting(&["--store", "theirs", "verify", "-s", FORK], 1)?;
-        self.say("The forgery is caught, by file and line. That is the whole job.")
+        self.show_expecting_exit(&["--store", "theirs", "verify", "-s", FORK], 1)?;
+        self.explain("The forgery is caught, by file and line. That is the whole job.")
     }
 
-    fn say(&mut self, text: &str) -> Result<()> {
+    /// Prints `text` as a shell comment.
+    fn explain(&mut self, text: &str) -> Result<()> {
         writeln!(
             self.out,
             "{}\n",
@@ -101,10 +109,11 @@ impl Demo<'_> {
     }
 
     fn show(&mut self, arguments: &[&str]) -> Result<()> {
-        self.show_exiting(arguments, 0)
+        self.show_expecting_exit(arguments, 0)
     }
 
-    fn show_exiting(&mut self, arguments: &[&str], expected: i32) -> Result<()> {
+    /// Prints a command and runs it. Any exit code but `expected` ends the demo.
+    fn show_expecting_exit(&mut self, arguments: &[&str], expected: i32) -> Result<()> {
         let words: Vec<_> = arguments.iter().map(|word| shell_word(word)).collect();
         writeln!(
             self.out,
@@ -117,16 +126,16 @@ impl Demo<'_> {
             .status()
             .map_err(|cause| Error::io("run", &self.program, cause))?;
         writeln!(self.out)?;
-        match status.code() == Some(expected) {
-            true => Ok(()),
-            false => {
-                Err(Error::refused(format!("that command ended with {status}, not {expected}")))
-            }
+        if status.code() != Some(expected) {
+            return Err(Error::refused(format!(
+                "that command ended with {status}, not {expected}"
+            )));
         }
+        Ok(())
     }
 
     /// The string at the JSON pointer `field` in a command's output.
-    fn ask(&self, arguments: &[&str], field: &str) -> Result<String> {
+    fn json_field(&self, arguments: &[&str], field: &str) -> Result<String> {
         let output = self
             .command(arguments)
             .output()

@@ -1,12 +1,12 @@
+//! `agentlog drive`
+
 use std::path::PathBuf;
 
 use super::review::{AgentArgs, RepairArgs};
-use crate::cli::render::review::conclude;
+use crate::cli::render::review::{ProgressLines, print_report};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::review::{Controller, start_session};
-use crate::run::session_for_run;
-use crate::store::new_session_id;
+use crate::ops::drive::{DriveRequest, drive};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -28,17 +28,16 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
-    let (plan, options) = args.agent.load(store, Some(&args.file))?;
-    let options = args.repair.add_to(options)?;
-    let session = match args.session.choice()?.named().cloned() {
-        _ if args.new => new_session_id()?,
-        Some(session) => session,
-        None => session_for_run(store)?,
+pub(super) fn run(args: Args, Context { handle, out, .. }: &mut Context<'_>) -> Result<()> {
+    let request = DriveRequest {
+        plan: args.file,
+        session: args.session.choice()?,
+        new_session: args.new,
+        keep_going: args.keep_going,
+        overrides: args.agent.overrides()?,
+        execution: args.agent.execution(),
+        repair: args.repair.into_options(),
     };
-    start_session(store, &session, &plan).map_err(|it| it.at(args.file.display()))?;
-    let is_repair = options.repair;
-    let report = Controller::open(store, &session, &plan, options, &mut |line| out.activity(line))?
-        .drive(args.keep_going)?;
-    conclude(out, &report, args.format.json, is_repair)
+    let report = drive(&mut handle.context(&mut ProgressLines(out)), &request)?;
+    print_report(out, &report, args.format.json, request.repair.is_requested())
 }

@@ -1,10 +1,13 @@
+//! `agentlog experiment`
+
 use super::one_of;
 use super::review::{AgentArgs, PlanArg};
 use crate::cli::output::Output;
+use crate::cli::render::review::ProgressLines;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::SessionId;
-use crate::review::{Arm, Experiment, Results, Spread, experiment};
+use crate::ops::experiment::{Arm, ExperimentRequest, ExperimentResults, Spread, experiment};
 use crate::text::{clean, counted, number};
 
 #[derive(clap::Args)]
@@ -31,33 +34,30 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
-    let capture = context.session(&args.session)?;
-    let Context { store, out, .. } = context;
-    store.keep_current();
-    let (plan, options) = args.agent.load(store, args.plan.path())?;
-    let is_chosen = |(at, arm): &(usize, Arm)| {
-        if args.arms.is_empty() { *at < 4 } else { args.arms.contains(arm) }
-    };
-    let setup = Experiment {
-        name: args.name.map_or_else(
-            || format!("{capture}-exp{}", if args.no_carry { "-no-carry" } else { "" }).parse(),
-            Ok,
-        )?,
-        capture,
-        arms: Arm::ALL.into_iter().enumerate().filter(is_chosen).map(|it| it.1).collect(),
+pub(super) fn run(args: Args, Context { handle, out, .. }: &mut Context<'_>) -> Result<()> {
+    let request = ExperimentRequest {
+        session: args.session.choice()?,
+        plan: args.plan.choice(),
+        arms: args.arms,
         repeat: args.repeat,
-        carries: !args.no_carry,
-        options,
+        carry_verdicts: !args.no_carry,
+        name: args.name,
+        overrides: args.agent.overrides()?,
+        execution: args.agent.execution(),
     };
-    let results = experiment(store, &plan, &setup, &mut |line| out.activity(line))?;
-    if args.format.json { out.json(&results) } else { print(out, &results, args.repeat) }
+    let results = experiment(&mut handle.context(&mut ProgressLines(out)), &request)?;
+    if args.format.json {
+        return out.json(&results);
+    }
+    print_table(out, &results)?;
+    print_footnotes(out, &results, request.repeat)
 }
 
-fn print(out: &mut Output, results: &Results, repeat: u32) -> Result<()> {
-    let whole = |it: Spread| {
-        format!("{} ± {}", number(it.mean.round() as u64), number(it.deviation.round() as u64))
+fn print_table(out: &mut Output, results: &ExperimentResults) -> Result<()> {
+    let rounded = |Spread { mean, deviation, .. }| {
+        format!("{} ± {}", number(mean.round() as u64), number(deviation.round() as u64))
     };
+    let to_tenths = |Spread { mean, deviation, .. }| format!("{mean:.1} ± {deviation:.1}");
     let heading = [
         "Arm",
         "Input tokens",
@@ -65,36 +65,38 @@ fn print(out: &mut Output, results: &Results, repeat: u32) -> Result<()> {
         "Relative to semantic",
         "Not trusted",
         "Effective repairs",
-    ]
-    .map(String::from);
-    let rows = results.arms.iter().map(|it| {
+    ];
+    let mut rows = vec![heading.map(String::from)];
+    rows.extend(results.arms.iter().map(|result| {
         [
-            it.arm.name().to_owned(),
-            whole(it.input_tokens),
-            whole(it.bytes_sent),
-            it.relative_to_semantic.map_or("-".into(), |it| format!("{it:.2}×")),
-            it.not_trusted
-                .map_or("no answer".into(), |it| format!("{:.1} ± {:.1}", it.mean, it.deviation)),
-            format!("{}/{}", it.effective_repairs, it.repairs),
+            result.arm.name().to_owned(),
+            rounded(result.input_tokens),
+            rounded(result.bytes_sent),
+            result.relative_to_semantic.map_or("-".into(), |ratio| format!("{ratio:.2}×")),
+            result.not_trusted.map_or("no answer".into(), to_tenths),
+            format!("{}/{}", result.effective_repairs, result.repairs),
         ]
-    });
-    let rows: Vec<_> = [heading].into_iter().chain(rows).collect();
+    }));
     let width =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     for row in &rows {
-        let figures = (1..row.len()).map(|at| format!("  {:>1$}", row[at], width(at)));
+        let figures = (1..row.len()).map(|column| format!("  {:>1$}", row[column], width(column)));
         writeln!(out, "{:1$}{2}", row[0], width(0), figures.collect::<String>())?;
     }
+    Ok(())
+}
+
+fn print_footnotes(out: &mut Output, results: &ExperimentResults, repeat: u32) -> Result<()> {
     let at_start = results
         .not_trusted_at_start
-        .map_or("an unknown number of units".into(), |it| counted(it, "unit"));
+        .map_or("an unknown number of units".into(), |count| counted(count, "unit"));
     writeln!(
         out,
         "\nMean ± standard deviation over {}. The judge, {}, did not trust {at_start} in the capture.",
         counted(repeat, "round"),
         clean(&results.judge)
     )?;
-    if results.arms.iter().flat_map(|it| &it.trials).any(|it| it.spent.estimated) {
+    if results.arms.iter().flat_map(|result| &result.trials).any(|trial| trial.spent.estimated) {
         writeln!(
             out,
             "Where the reviewer gave no count, tokens are estimated as a quarter of the bytes."

@@ -1,12 +1,16 @@
-use std::path::{Path, PathBuf};
+//! `agentlog review`, and the flags that it shares with `drive`, `context` and `experiment`.
+
+use std::path::PathBuf;
 
 use super::one_of;
 use super::run::PythonArgs;
-use crate::cli::render::review::conclude;
+use crate::cli::render::review::{ProgressLines, print_report};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
-use crate::review::{AgentKind, Controller, Options, Patch, Plan};
-use crate::store::Store;
+use crate::ops::review::{
+    AgentKind, AgentOverrides, ExecutionOptions, PlanChoice, PlanOverrides, RepairOptions,
+    ReviewRequest, review,
+};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -33,10 +37,8 @@ pub(super) struct PlanArg {
 }
 
 impl PlanArg {
-    pub(super) fn path(&self) -> Option<&Path> {
-        self.plan.as_deref().or_else(|| {
-            ["review.toml", "jobs.toml"].into_iter().map(Path::new).find(|it| it.is_file())
-        })
+    pub(super) fn choice(&self) -> PlanChoice {
+        self.plan.clone().map_or(PlanChoice::InCurrentFolder, PlanChoice::File)
     }
 }
 
@@ -68,23 +70,27 @@ pub(super) struct AgentArgs {
 }
 
 impl AgentArgs {
-    pub(super) fn load(self, store: &Store, path: Option<&Path>) -> Result<(Plan, Options)> {
-        let mut plan = Plan::load(store, path)?;
-        let words = |line: String| {
-            shlex::split(&line).filter(|it| !it.is_empty()).ok_or_else(|| {
+    pub(super) fn overrides(&self) -> Result<PlanOverrides> {
+        let split = |line: &str| {
+            shlex::split(line).filter(|words| !words.is_empty()).ok_or_else(|| {
                 Error::usage("--command is empty, or has a quote that is not closed")
             })
         };
-        plan.reviewer.overrule(
-            self.reviewer,
-            self.model,
-            self.url,
-            self.command.map(words).transpose()?,
-        );
-        plan.limits.tokens = self.max_tokens.unwrap_or(plan.limits.tokens);
-        plan.limits.repairs = self.max_repairs.unwrap_or(plan.limits.repairs);
-        let PythonArgs { python, pickle } = self.python;
-        Ok((plan, Options { python, pickle, runs_foreign: self.yes, ..Options::default() }))
+        let reviewer = AgentOverrides {
+            kind: self.reviewer,
+            model: self.model.clone(),
+            url: self.url.clone(),
+            command: self.command.as_deref().map(split).transpose()?,
+        };
+        Ok(PlanOverrides { reviewer, max_tokens: self.max_tokens, max_repairs: self.max_repairs })
+    }
+
+    pub(super) fn execution(&self) -> ExecutionOptions {
+        ExecutionOptions {
+            python: self.python.python.clone(),
+            pickle: self.python.pickle,
+            allow_foreign: self.yes,
+        }
     }
 }
 
@@ -102,24 +108,20 @@ pub(super) struct RepairArgs {
 }
 
 impl RepairArgs {
-    pub(super) fn add_to(self, options: Options) -> Result<Options> {
-        let patches: Vec<_> = self.patch.iter().map(|it| Patch::read(it)).collect::<Result<_>>()?;
-        Ok(Options {
-            repair: self.repair || !patches.is_empty(),
-            patches,
-            apply: self.apply,
-            ..options
-        })
+    pub(super) fn into_options(self) -> RepairOptions {
+        RepairOptions { repair: self.repair, patches: self.patch, apply: self.apply }
     }
 }
 
-pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
-    let session = context.session(&args.session)?;
-    let Context { store, out, .. } = context;
-    let (plan, options) = args.agent.load(store, args.plan.path())?;
-    let options = Options { again: args.again, ..args.repair.add_to(options)? };
-    let is_repair = options.repair;
-    let report = Controller::open(store, &session, &plan, options, &mut |line| out.activity(line))?
-        .review()?;
-    conclude(out, &report, args.format.json, is_repair)
+pub(super) fn run(args: Args, Context { handle, out, .. }: &mut Context<'_>) -> Result<()> {
+    let request = ReviewRequest {
+        session: args.session.choice()?,
+        plan: args.plan.choice(),
+        overrides: args.agent.overrides()?,
+        execution: args.agent.execution(),
+        repair: args.repair.into_options(),
+        again: args.again,
+    };
+    let report = review(&mut handle.context(&mut ProgressLines(out)), &request)?;
+    print_report(out, &report, args.format.json, request.repair.is_requested())
 }

@@ -1,208 +1,244 @@
-//! The report of `review` and `drive`.
+//! The progress and the report of `review` and `drive`.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use super::steps::state_word;
-use crate::cli::output::{BAD, BOLD, DIM, DOUBT, GOOD, HASH, Output};
+use crate::cli::output::{BAD, BOLD, DIM, DOUBT, GOOD, Output};
 use crate::error::Result;
 use crate::fold::State;
-use crate::review::{Fate, JobState, Judged, Report, Spent};
+use crate::ops::Observer;
+use crate::review::{
+    AttemptState, JobReport, JobState, RepairReport, ReviewCost, ReviewReport, StepReport,
+};
 use crate::text::{clean, clean_except, clip, counted, listed, number};
 
 const MAX_UNITS: usize = 60;
 const MAX_REASON_LINES: usize = 4;
 const MAX_PATCH_LINES: usize = 60;
 
-/// Prints it, with what to do next, and sets the exit code.
-pub(in crate::cli) fn conclude(
+/// An observer that prints each report of progress as a line of its own, and not on a meter.
+pub(in crate::cli) struct ProgressLines<'a>(pub(in crate::cli) &'a mut Output);
+
+impl Observer for ProgressLines<'_> {
+    fn note(&mut self, text: &dyn Display) {
+        self.0.note(text);
+    }
+
+    fn warn(&mut self, text: &dyn Display) {
+        self.0.warn(text);
+    }
+
+    fn hint(&mut self, text: &dyn Display) {
+        self.0.hint(text);
+    }
+
+    fn progress(&mut self, doing: &str, _done: u64, _total: Option<u64>) {
+        self.0.activity(doing);
+    }
+}
+
+/// Prints the report with a hint at what to do next, and sets the exit code.
+pub(in crate::cli) fn print_report(
     out: &mut Output,
-    report: &Report,
+    report: &ReviewReport,
     as_json: bool,
-    is_repair: bool,
+    was_repair_requested: bool,
 ) -> Result<()> {
     out.exit_code = u8::from(!report.trusted);
-    report.warnings.iter().for_each(|it| out.warn(it));
+    for warning in &report.warnings {
+        out.warn(warning);
+    }
     if as_json {
         return out.json(report);
     }
-    jobs(out, report)?;
-    units(out, report)?;
-    repairs(out, report)?;
+    print_jobs(out, &report.jobs)?;
+    print_units(out, report)?;
+    for repair in &report.repairs {
+        print_repair(out, repair)?;
+    }
     for cause in &report.root_causes {
-        writeln!(
-            out,
-            "Root cause: {}  {}",
-            out.paint.with(HASH, cause.hash.short()),
-            out.paint.with(BOLD, clip(&cause.name, 80))
-        )?;
-        if !report.units.iter().any(|it| it.hash == cause.hash) {
-            reason(out, &cause.reason)?;
+        let name = out.paint.with(BOLD, clip(&cause.name, 80));
+        writeln!(out, "Root cause: {}  {name}", out.paint.hash(cause.hash))?;
+        if !report.units.iter().any(|unit| unit.hash == cause.hash) {
+            print_reason(out, &cause.reason)?;
         }
     }
     for problem in &report.problems {
         writeln!(out, "Problem: {}", clean(problem))?;
     }
-    let trusted = report.units.iter().filter(|it| it.state == State::Trusted).count();
-    let verdict = if report.trusted {
-        out.paint.with(GOOD, "Trusted")
-    } else {
-        out.paint.with(BAD, "Not trusted")
-    };
-    let judged = report.units.iter().filter(|it| it.state != State::NotPipelineStep).count();
-    writeln!(
-        out,
-        "{verdict}: session {}, with {trusted} of {} trusted.{}",
-        report.session_id,
-        counted(judged, "stage"),
-        cost(&report.spent)
-    )?;
-    if !report.applied.is_empty() {
-        writeln!(out, "Applied: {}", listed(report.applied.iter(), 10))?;
-    }
-    let is_unreviewed = report.units.iter().any(|it| it.state == State::Unreviewed);
-    match report.trusted {
-        true if !report.unapplied.is_empty() => out.hint("your files are as they were; the same command with --apply writes the repair and its outputs to them"),
-        false if !report.root_causes.is_empty() && !is_repair => out.hint("add --patch FILE, or --repair with an agent, to repair it in a fork; `agentlog why HASH` explains a state"),
-        false if is_unreviewed && report.problems.is_empty() => out.hint("only a declared check, a model or a person can trust a stage: add a [[check]] to the plan, give --reviewer, or run `agentlog judge HASH trusted`"),
-        _ => {}
+    print_summary(out, report)?;
+    if let Some(hint) = next_step(report, was_repair_requested) {
+        out.hint(hint);
     }
     Ok(())
 }
 
-fn cost(spent: &Spent) -> String {
-    let about = if spent.estimated { "about " } else { "" };
-    match spent.requests {
-        0 => String::new(),
-        requests => format!(
-            " {}: {about}{} tokens in, {} out.",
-            counted(requests, "request"),
-            number(spent.input_tokens),
-            number(spent.output_tokens)
-        ),
+fn print_summary(out: &mut Output, report: &ReviewReport) -> Result<()> {
+    let (style, verdict) = if report.trusted { (GOOD, "Trusted") } else { (BAD, "Not trusted") };
+    let trusted = report.units.iter().filter(|unit| unit.state == State::Trusted).count();
+    let stages = report.units.iter().filter(|unit| unit.state != State::NotPipelineStep).count();
+    writeln!(
+        out,
+        "{}: session {}, with {trusted} of {} trusted.{}",
+        out.paint.with(style, verdict),
+        report.session_id,
+        counted(stages, "stage"),
+        cost_sentence(&report.spent)
+    )?;
+    if !report.applied.is_empty() {
+        writeln!(out, "Applied: {}", listed(report.applied.iter(), 10))?;
+    }
+    Ok(())
+}
+
+fn next_step(report: &ReviewReport, was_repair_requested: bool) -> Option<&'static str> {
+    let has_unreviewed = report.units.iter().any(|unit| unit.state == State::Unreviewed);
+    if report.trusted {
+        (!report.unapplied.is_empty()).then_some("your files are as they were; the same command with --apply writes the repair and its outputs to them")
+    } else if !report.root_causes.is_empty() && !was_repair_requested {
+        Some(
+            "add --patch FILE, or --repair with an agent, to repair it in a fork; `agentlog why HASH` explains a state",
+        )
+    } else if has_unreviewed && report.problems.is_empty() {
+        Some(
+            "only a declared check, a model or a person can trust a stage: add a [[check]] to the plan, give --reviewer, or run `agentlog judge HASH trusted`",
+        )
+    } else {
+        None
     }
 }
 
-fn reason(out: &mut Output, text: &str) -> Result<()> {
+/// A sentence with a space before it, or nothing if no request was sent.
+fn cost_sentence(cost: &ReviewCost) -> String {
+    if cost.requests == 0 {
+        return String::new();
+    }
+    format!(
+        " {}: {}{} tokens in, {} out.",
+        counted(cost.requests, "request"),
+        if cost.estimated { "about " } else { "" },
+        number(cost.input_tokens),
+        number(cost.output_tokens)
+    )
+}
+
+fn print_reason(out: &mut Output, text: &str) -> Result<()> {
     let paint = out.paint;
     out.list("      ", text.lines(), MAX_REASON_LINES, |line| Ok(paint.with(DIM, clip(line, 300))))
 }
 
-fn jobs(out: &mut Output, report: &Report) -> Result<()> {
-    for job in &report.jobs {
-        let (style, word) = match job.state {
+fn print_jobs(out: &mut Output, jobs: &[JobReport]) -> Result<()> {
+    let Some(longest_name) = jobs.iter().map(|job| job.name.chars().count()).max() else {
+        return Ok(());
+    };
+    let width = longest_name.min(40);
+    for job in jobs {
+        let (style, state) = match job.state {
             JobState::Trusted => (GOOD, "trusted"),
             JobState::NotTrusted => (BAD, "not trusted"),
             JobState::Skipped => (DIM, "skipped"),
             JobState::Waiting => (DOUBT, "waiting"),
         };
-        let width = report.jobs.iter().map(|it| it.name.chars().count()).max().unwrap_or(0).min(40);
-        let about: Vec<_> = [&job.command, &job.reason]
-            .into_iter()
-            .filter(|it| !it.is_empty())
-            .map(|it| clip(it, 300))
-            .collect();
-        writeln!(
-            out,
-            "{}  {:width$}  {}",
-            out.paint.with(style, format_args!("{word:11}")),
-            clip(&job.name, 40),
-            about.join(": ")
-        )?;
+        let state = out.paint.with(style, format_args!("{state:11}"));
+        let about = [&job.command, &job.reason].into_iter().filter(|text| !text.is_empty());
+        let about: Vec<_> = about.map(|text| clip(text, 300)).collect();
+        writeln!(out, "{state}  {:width$}  {}", clip(&job.name, 40), about.join(": "))?;
     }
-    Ok(if report.jobs.is_empty() { Ok(()) } else { writeln!(out) }?)
+    writeln!(out)
 }
 
-/// Calls that went alike share a line. After a list of jobs, or among many, only trouble is shown.
-fn units(out: &mut Output, report: &Report) -> Result<()> {
-    let is_clear = |it: &Judged| matches!(it.state, State::Trusted | State::NotPipelineStep);
-    let kinds: BTreeSet<_> = report
-        .units
-        .iter()
-        .map(|it| (&it.command, &it.name, it.command.is_empty().then_some(it.hash)))
+/// Calls of one function that ended in the same state, which share a line.
+struct UnitLine<'a> {
+    first: &'a StepReport,
+    calls: usize,
+}
+
+fn needs_no_attention(unit: &StepReport) -> bool {
+    matches!(unit.state, State::Trusted | State::NotPipelineStep)
+}
+
+/// Lists the units by command. After a list of jobs, or among many, it lists only those in doubt.
+fn print_units(out: &mut Output, report: &ReviewReport) -> Result<()> {
+    let distinct: BTreeSet<_> = (report.units.iter())
+        .map(|unit| (&unit.command, &unit.name, unit.command.is_empty().then_some(unit.hash)))
         .collect();
-    let is_brief = !report.jobs.is_empty() || kinds.len() > MAX_UNITS;
-    let mut shown = 0;
-    for run in report.units.chunk_by(|a, b| a.command == b.command) {
-        let mut groups = Vec::<(&Judged, usize)>::new();
-        for unit in run.iter().filter(|it| !is_brief || !is_clear(it)) {
-            let is_alike = |it: &&mut (&Judged, usize)| {
-                (&it.0.name, it.0.state) == (&unit.name, unit.state) && !unit.command.is_empty()
-            };
-            match groups.iter_mut().take(MAX_UNITS).find(is_alike) {
-                Some(group) => group.1 += 1,
-                None => groups.push((unit, 1)),
-            }
-        }
-        if groups.is_empty() {
+    let is_brief = !report.jobs.is_empty() || distinct.len() > MAX_UNITS;
+    let mut room = MAX_UNITS;
+    for units in report.units.chunk_by(|one, next| one.command == next.command) {
+        let lines = group_alike(units.iter().filter(|unit| !is_brief || !needs_no_attention(unit)));
+        if lines.is_empty() {
             continue;
-        } else if !run[0].command.is_empty() {
-            writeln!(out, "{}", out.paint.with(BOLD, clip(&run[0].command, 200)))?;
         }
-        for (unit, count) in groups.iter().take(MAX_UNITS.saturating_sub(shown)) {
-            let state = out
-                .paint
-                .state(unit.state, format_args!("{:11}", state_word(unit.glue, unit.state)));
-            let times = if *count > 1 { format!(" ×{count}") } else { String::new() };
-            let by = unit
-                .by
-                .as_ref()
-                .filter(|_| unit.state != State::Tainted)
-                .map(|by| out.paint.with(DIM, format_args!("  by {}", clip(by, 60))));
-            writeln!(
-                out,
-                "  {}  {state}  {}{times}{}",
-                out.paint.with(HASH, unit.hash.short()),
-                clip(&unit.name, 80),
-                by.unwrap_or_default()
-            )?;
-            if !is_clear(unit) && !matches!(unit.state, State::Tainted | State::Provisional) {
-                reason(out, &unit.reason)?;
-            }
+        if !units[0].command.is_empty() {
+            writeln!(out, "{}", out.paint.with(BOLD, clip(&units[0].command, 200)))?;
         }
-        if let more @ 1.. = groups.len().saturating_sub(MAX_UNITS.saturating_sub(shown)) {
-            writeln!(out, "  … and {} more", number(more as u64))?;
+        for line in lines.iter().take(room) {
+            print_unit(out, line)?;
         }
-        shown += groups.len();
+        if lines.len() > room {
+            writeln!(out, "  … and {} more", number((lines.len() - room) as u64))?;
+        }
+        room = room.saturating_sub(lines.len());
         writeln!(out)?;
     }
     Ok(())
 }
 
-fn repairs(out: &mut Output, report: &Report) -> Result<()> {
-    for repair in &report.repairs {
-        let outcome = match repair.outcome {
-            Fate::Kept => out.paint.with(GOOD, "kept"),
-            Fate::Abandoned => out.paint.with(BAD, "abandoned"),
-            Fate::Open => out.paint.with(DOUBT, "not yet judged"),
-        };
-        writeln!(
-            out,
-            "Repair of {} by {}, in {}: {outcome}",
-            clip(&repair.name, 80),
-            clip(&repair.by, 60),
-            repair.session_id
-        )?;
-        reason(out, format!("{}\n{}", repair.summary, repair.reason).trim())?;
-        let paint = out.paint;
-        let line = |line: &str| {
-            Ok(paint.with(
-                if line.starts_with('+') {
-                    GOOD
-                } else if line.starts_with('-') {
-                    DOUBT
-                } else {
-                    DIM
-                },
-                clean_except(line, &['\t']),
-            ))
-        };
-        out.list(
-            "    ",
-            repair.patch.lines().filter(|_| repair.outcome != Fate::Abandoned),
-            MAX_PATCH_LINES,
-            line,
-        )?;
-        writeln!(out)?;
+/// Groups units by name and state. Steps that are of no command each keep a line.
+fn group_alike<'a>(units: impl Iterator<Item = &'a StepReport>) -> Vec<UnitLine<'a>> {
+    let mut lines = Vec::<UnitLine<'_>>::new();
+    for unit in units {
+        let alike = lines.iter_mut().take(MAX_UNITS).find(|line| {
+            line.first.name == unit.name
+                && line.first.state == unit.state
+                && !unit.command.is_empty()
+        });
+        match alike {
+            Some(line) => line.calls += 1,
+            None => lines.push(UnitLine { first: unit, calls: 1 }),
+        }
+    }
+    lines
+}
+
+fn print_unit(out: &mut Output, &UnitLine { first: unit, calls }: &UnitLine<'_>) -> Result<()> {
+    let paint = out.paint;
+    let word = state_word(unit.is_statement, unit.state);
+    let state = paint.state(unit.state, format_args!("{word:11}"));
+    let times = if calls > 1 { format!(" ×{calls}") } else { String::new() };
+    let by = match &unit.by {
+        Some(by) if unit.state != State::Tainted => {
+            paint.with(DIM, format_args!("  by {}", clip(by, 60)))
+        }
+        _ => String::new(),
+    };
+    writeln!(out, "  {}  {state}  {}{times}{by}", paint.hash(unit.hash), clip(&unit.name, 80))?;
+    if !needs_no_attention(unit) && !matches!(unit.state, State::Tainted | State::Provisional) {
+        print_reason(out, &unit.reason)?;
     }
     Ok(())
+}
+
+fn print_repair(out: &mut Output, repair: &RepairReport) -> Result<()> {
+    let paint = out.paint;
+    let outcome = match repair.outcome {
+        AttemptState::Kept => paint.with(GOOD, "kept"),
+        AttemptState::Abandoned => paint.with(BAD, "abandoned"),
+        AttemptState::Open => paint.with(DOUBT, "not yet judged"),
+    };
+    let (name, by) = (clip(&repair.name, 80), clip(&repair.by, 60));
+    writeln!(out, "Repair of {name} by {by}, in {}: {outcome}", repair.session_id)?;
+    print_reason(out, format!("{}\n{}", repair.summary, repair.reason).trim())?;
+    if repair.outcome != AttemptState::Abandoned {
+        out.list("    ", repair.patch.lines(), MAX_PATCH_LINES, |line| {
+            let style = match line.chars().next() {
+                Some('+') => GOOD,
+                Some('-') => DOUBT,
+                _ => DIM,
+            };
+            Ok(paint.with(style, clean_except(line, &['\t'])))
+        })?;
+    }
+    writeln!(out)
 }

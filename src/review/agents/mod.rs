@@ -84,6 +84,16 @@ pub(crate) struct AgentSettings {
     backoff: Option<Timeout>,
 }
 
+/// Settings of an agent that take the place of the plan's.
+#[derive(Clone, Default)]
+pub(crate) struct AgentOverrides {
+    pub(crate) kind: Option<AgentKind>,
+    pub(crate) model: Option<String>,
+    pub(crate) url: Option<String>,
+    /// A program and its arguments.
+    pub(crate) command: Option<Vec<String>>,
+}
+
 /// An agent, with how patient to be with it.
 pub(super) struct Hired {
     pub(super) agent: Box<dyn Agent>,
@@ -94,13 +104,8 @@ pub(super) struct Hired {
 
 impl AgentSettings {
     /// Lays flags over the settings. Another kind of agent takes none of this one's but its patience.
-    pub(crate) fn overrule(
-        &mut self,
-        kind: Option<AgentKind>,
-        model: Option<String>,
-        url: Option<String>,
-        command: Option<Vec<String>>,
-    ) {
+    pub(crate) fn override_with(&mut self, overrides: AgentOverrides) {
+        let AgentOverrides { kind, model, url, command } = overrides;
         let command = command.and_then(|it| Some(Words(it.first()?.clone(), it[1..].to_vec())));
         let kind = kind
             .or(command.as_ref().map(|_| AgentKind::Command))

@@ -10,8 +10,8 @@ use crate::checkout::create;
 use crate::error::{Error, Result};
 use crate::event::{Command, Target};
 use crate::review::ask::{Dialogue, Silence, Task, Turn};
-use crate::review::context::{DEFAULT_SIZE, HandOff};
-use crate::review::controller::{Controller, hire};
+use crate::review::context::{DEFAULT_HAND_OFF_BYTES, HandOff};
+use crate::review::controller::{ReviewLoop, hire};
 use crate::review::journal::Journal;
 use crate::review::ledger::AUTHORED;
 use crate::review::package::{AuthorPackage, Captured, JobRequest, Rejected};
@@ -56,7 +56,7 @@ impl Dialogue for Request {
     }
 }
 
-impl Controller<'_> {
+impl ReviewLoop<'_> {
     /// Writes the script if the job asks for that and it is not there. Gives why it could not.
     pub(super) fn author(&mut self, job: &Job, command: &Command) -> Result<Option<String>> {
         let Target::Script(script) = &command.target else { return Ok(None) };
@@ -69,7 +69,7 @@ impl Controller<'_> {
             Error::refused(format!("{script} is not there, and there is nobody to write it"))
                 .hint("name an agent under [author], or with --reviewer")
         })?;
-        let context = HandOff::of(&self.journal, &self.survey()?, plan, DEFAULT_SIZE)?;
+        let context = HandOff::of(&self.journal, &self.survey()?, plan, DEFAULT_HAND_OFF_BYTES)?;
         let mut checks = json!(job.checks);
         for check in checks.as_array_mut().into_iter().flatten().filter_map(|it| it.as_object_mut())
         {

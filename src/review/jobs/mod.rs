@@ -9,13 +9,13 @@ use serde_json::json;
 pub(super) use self::spec::Job;
 use self::spec::Output;
 use super::checks;
-use super::controller::Controller;
+use super::controller::ReviewLoop;
 use super::evidence::Evidence;
 use super::ledger::{DRIVE_FINISHED, DRIVE_STARTED};
 use super::plan::Plan;
 use super::problems::Changed;
 use super::repair::Overlay;
-use super::report::Report;
+use super::report::ReviewReport;
 use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::event::{Command, Drafter, SessionId, Target};
@@ -56,7 +56,7 @@ struct Instance<'p> {
 }
 
 /// Makes the session that a drive is to write to, if it is not there.
-pub(crate) fn start_session(store: &Store, session: &SessionId, plan: &Plan) -> Result<()> {
+pub(crate) fn prepare_drive(store: &Store, session: &SessionId, plan: &Plan) -> Result<()> {
     if plan.jobs.is_empty() {
         return Err(Error::refused("there is no [[job]] in it").hint("docs/jobs.md has an example"));
     }
@@ -75,10 +75,14 @@ pub(crate) fn start_session(store: &Store, session: &SessionId, plan: &Plan) -> 
     Ok(())
 }
 
-impl<'a> Controller<'a> {
+pub(crate) fn drive_jobs(review: &mut ReviewLoop<'_>, keep_going: bool) -> Result<ReviewReport> {
+    review.drive(keep_going)
+}
+
+impl<'a> ReviewLoop<'a> {
     /// A pass that stopped short is taken up where it was. Once one has reached the end, the next
     /// runs every job again, and the scanner decides what can be reused.
-    pub(crate) fn drive(&mut self, keeps_going: bool) -> Result<Report> {
+    pub(crate) fn drive(&mut self, keeps_going: bool) -> Result<ReviewReport> {
         if self.options.repair {
             self.require_repairer()?;
         }

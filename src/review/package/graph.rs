@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
-use super::present::{cut, present};
+use super::present::{cut, preview};
 use super::{Arm, Builder, Captured, Node, Relationship, Visible, node_ref};
 use crate::error::Result;
 use crate::event::Outcome;
@@ -272,7 +272,7 @@ impl Builder<'_> {
             let mut data = details.data.as_object().cloned().unwrap_or_default();
             data.retain(|key, _| !NOT_SHOWN.contains(&key.as_str()));
             let data: Datum = serde_json::from_value(data.into()).unwrap_or(Datum::Null);
-            node.data = Some(Captured::of(present(&data, limit).0));
+            node.data = Some(Captured::of(preview(&data, limit).value));
         }
         Ok(node)
     }

@@ -11,8 +11,8 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 pub(super) use self::format::*;
-pub(super) use self::present::{cut, present};
-pub(crate) use self::present::{inspect, summary};
+pub(super) use self::present::{Preview, cut, preview};
+pub(crate) use self::present::{SliceRequest, inspect, slice_rows, summary};
 use super::checks::AllFindings;
 use super::evidence::{Artifact, Evidence, Role};
 use super::plan::Plan;
@@ -36,6 +36,8 @@ pub(crate) enum Arm {
 }
 
 impl Arm {
+    pub(crate) const DEFAULT: [Self; 4] =
+        [Self::SemanticOnly, Self::HistoryFull, Self::GraphFull, Self::GraphSelected];
     pub(crate) const ALL: [Self; 6] = [
         Self::SemanticOnly,
         Self::HistoryFull,
@@ -154,7 +156,7 @@ impl Builder<'_> {
     }
 
     fn show_data(&mut self, artifact_ref: String, data: Datum, limit: usize) -> Shown {
-        let (content, is_whole) = present(&data, limit);
+        let Preview { value: content, is_whole } = preview(&data, limit);
         let shown = Shown {
             artifact_ref: artifact_ref.clone(),
             rows: data.len().filter(|_| !is_whole),

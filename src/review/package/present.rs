@@ -2,49 +2,65 @@
 
 use std::rc::Rc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::review::receipt::Inspection;
 use crate::value::{Datum, Table};
 
-const MAX_INSPECTED_ROWS: usize = 100;
-const MAX_INSPECTED_CHARACTERS: usize = 20_000;
+const MAX_SLICE_ROWS: usize = 100;
+const MAX_SLICE_CHARACTERS: usize = 20_000;
 const MAX_SUMMARISED_COLUMNS: usize = 40;
 const MAX_LINE: usize = 2000;
+/// The least room that a cell of a table, or a member of an object, is worth showing in.
+const MIN_CELL_ROOM: usize = 40;
 
-/// At most `limit` bytes. It cuts between words where it can.
+/// The first `limit` bytes of `text` at most, with `…` if there is more. It cuts between words
+/// where it can.
 pub(in crate::review) fn cut(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.into();
     }
     let start = &text[..text.floor_char_boundary(limit)];
-    let words = start
-        .rfind(char::is_whitespace)
-        .filter(|at| *at > limit / 2)
-        .map_or(start, |at| &start[..at]);
-    format!("{words}…")
+    let last_space = start.rfind(char::is_whitespace).filter(|at| *at > limit / 2);
+    format!("{}…", last_space.map_or(start, |at| &start[..at]))
 }
 
-/// A list of objects that all have the same keys is a table too.
+/// `data` as a table, if it is one or is a list of objects that all have the same keys.
 fn as_table(data: &Datum) -> Option<Rc<Table>> {
     let width = |row: &Datum| matches!(row, Datum::Map(_)).then(|| row.len()).flatten();
     let is_rows = data.items().len() > 1 && width(&data.items()[0]).is_some();
-    let table = (is_rows || matches!(data, Datum::Table(_))).then(|| data.table())??;
+    if !is_rows && !matches!(data, Datum::Table(_)) {
+        return None;
+    }
+    let table = data.table()?;
     data.items().iter().all(|row| width(row) == Some(table.columns.len())).then_some(table)
 }
 
-/// Spends `room`, in characters, on the start of a value.
+/// The first rows of a table, as JSON.
+#[derive(Debug, PartialEq, Serialize)]
+pub(crate) struct ShownTable {
+    pub(crate) columns: Vec<Value>,
+    pub(crate) rows: Vec<Vec<Value>>,
+}
+
+/// Turns the start of a value into JSON, until it has used a given number of characters.
 struct Clipper {
     room: usize,
+    /// Whether nothing has been left out so far.
     is_whole: bool,
 }
 
 impl Clipper {
+    fn new(room: usize) -> Self {
+        Self { room, is_whole: true }
+    }
+
     fn spend(&mut self, characters: usize) {
         self.room = self.room.saturating_sub(characters);
     }
 
-    fn each<T, U>(
+    /// Shows `items` in order, for as long as there is room.
+    fn show_each<T, U>(
         &mut self,
         items: impl Iterator<Item = T>,
         mut show: impl FnMut(&mut Self, T) -> U,
@@ -61,25 +77,26 @@ impl Clipper {
         shown
     }
 
-    fn rows(&mut self, table: &Table, rows: impl Iterator<Item = usize>) -> Value {
-        let names =
-            self.each(table.columns.iter(), |this, it| this.show(&Datum::Text(it.0.clone())));
-        let rows = self.each(rows, |this, row| {
-            // A row that is cut short would read as one with values missing.
-            let cells = table.columns.iter().take(names.len()).map(|(_, cells)| {
-                this.room = this.room.max(40);
-                this.show(&cells[row])
+    fn show_table(&mut self, table: &Table) -> ShownTable {
+        let columns = self.show_each(table.columns.iter(), |clipper, (name, _)| {
+            clipper.show(&Datum::Text(name.clone()))
+        });
+        let rows = self.show_each(0..table.rows, |clipper, row| {
+            // Every cell gets some room: a row that is cut short would seem to have values missing.
+            let cells = table.columns.iter().take(columns.len()).map(|(_, cells)| {
+                clipper.room = clipper.room.max(MIN_CELL_ROOM);
+                clipper.show(&cells[row])
             });
             let cells: Vec<_> = cells.collect();
-            this.room = if this.room <= 40 { 0 } else { this.room.saturating_sub(cells.len()) };
+            clipper.spend(if clipper.room <= MIN_CELL_ROOM { MIN_CELL_ROOM } else { cells.len() });
             cells
         });
-        json!({ "columns": names, "rows": rows })
+        ShownTable { columns, rows }
     }
 
     fn show(&mut self, data: &Datum) -> Value {
         if let Some(table) = as_table(data) {
-            return self.rows(&table, 0..table.rows);
+            return json!(self.show_table(&table));
         }
         match data {
             Datum::Text(text) => {
@@ -88,16 +105,16 @@ impl Clipper {
                 self.spend(shown.len() + 2);
                 shown.into()
             }
-            Datum::List(items) => self.each(items.iter(), Self::show).into(),
+            Datum::List(items) => self.show_each(items.iter(), Self::show).into(),
             Datum::Map(members) => {
-                let member = |this: &mut Self, (key, value): &(Rc<str>, Datum)| {
-                    this.spend(key.len() + 3);
-                    (cut(key, MAX_LINE), this.show(value))
-                };
-                Value::Object(self.each(members.iter(), member).into_iter().collect())
+                let shown = self.show_each(members.iter(), |clipper, (key, value)| {
+                    clipper.spend(key.len() + 3);
+                    (cut(key, MAX_LINE), clipper.show(value))
+                });
+                Value::Object(shown.into_iter().collect())
             }
-            atom => {
-                let shown = json!(atom);
+            scalar => {
+                let shown = json!(scalar);
                 self.spend(shown.to_string().len());
                 shown
             }
@@ -105,57 +122,95 @@ impl Clipper {
     }
 }
 
+/// A value, or the start of one.
+#[derive(Debug, PartialEq)]
+pub(in crate::review) struct Preview {
+    pub(in crate::review) value: Value,
+    pub(in crate::review) is_whole: bool,
+}
+
 /// The value if it takes at most `limit` characters, and otherwise a quarter as much of its start.
 /// Each member of an object gets a share of that.
-pub(in crate::review) fn present(data: &Datum, limit: usize) -> (Value, bool) {
-    let mut clipper = Clipper { room: limit, is_whole: true };
-    let whole = clipper.show(data);
+pub(in crate::review) fn preview(data: &Datum, limit: usize) -> Preview {
+    let mut clipper = Clipper::new(limit);
+    let value = clipper.show(data);
     if clipper.is_whole {
-        return (whole, true);
+        return Preview { value, is_whole: true };
     }
-    let start = |data: &Datum, room| Clipper { room, is_whole: true }.show(data);
-    match data {
-        Datum::Map(members) if members.len() * 40 <= limit / 4 => {
-            let share = limit / 4 / members.len().max(1);
-            (
-                Value::Object(
-                    members.iter().map(|(key, it)| (cut(key, 80), start(it, share))).collect(),
-                ),
-                false,
-            )
+    let room = limit / 4;
+    let value = match data {
+        Datum::Map(members) if members.len() * MIN_CELL_ROOM <= room => {
+            let share = room / members.len().max(1);
+            let starts = members
+                .iter()
+                .map(|(key, member)| (cut(key, 80), Clipper::new(share).show(member)));
+            Value::Object(starts.collect())
         }
-        _ => (start(data, limit / 4), false),
-    }
-}
-
-/// What the first rows cannot tell of a table.
-pub(crate) fn summary(data: &Datum) -> Option<Value> {
-    let column = |(name, cells): &(Rc<str>, Vec<Datum>)| {
-        let present = || cells.iter().filter(|it| **it != Datum::Null);
-        let distinct: foldhash::HashSet<_> = present().map(Datum::spelt).collect();
-        let mut about =
-            json!({ "missing": cells.len() - present().count(), "distinct": distinct.len() });
-        let numbers = || present().filter_map(|it| Some((it.as_f64()?, it)));
-        let order = |a: &(f64, &Datum), b: &(f64, &Datum)| a.0.total_cmp(&b.0);
-        if let Some((min, max)) = numbers().min_by(order).zip(numbers().max_by(order)) {
-            (about["min"], about["max"]) = (json!(min.1), json!(max.1));
-        }
-        (cut(name, 80), about)
+        _ => Clipper::new(room).show(data),
     };
-    Some(
-        as_table(data)?
-            .columns
-            .iter()
-            .take(MAX_SUMMARISED_COLUMNS)
-            .map(column)
-            .collect::<Map<_, _>>()
-            .into(),
-    )
+    Preview { value, is_whole: false }
 }
 
-/// Text is inspected by lines, and an object by its members.
+/// What the first rows of a table cannot tell of one of its columns.
+#[derive(Serialize)]
+struct ColumnSummary<'a> {
+    missing: usize,
+    distinct: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    min: Option<&'a Datum>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max: Option<&'a Datum>,
+}
+
+impl<'a> ColumnSummary<'a> {
+    fn of(cells: &'a [Datum]) -> Self {
+        let present = || cells.iter().filter(|cell| **cell != Datum::Null);
+        let numbers = || present().filter_map(|cell| Some((cell.as_f64()?, cell)));
+        let by_value = |(a, _): &(f64, &Datum), (b, _): &(f64, &Datum)| a.total_cmp(b);
+        Self {
+            missing: cells.len() - present().count(),
+            distinct: present().map(Datum::spelt).collect::<foldhash::HashSet<_>>().len(),
+            min: numbers().min_by(by_value).map(|(_, cell)| cell),
+            max: numbers().max_by(by_value).map(|(_, cell)| cell),
+        }
+    }
+}
+
+/// For each column of a table: how many values are missing and distinct, and their range.
+pub(crate) fn summary(data: &Datum) -> Option<Value> {
+    let table = as_table(data)?;
+    let columns = table.columns.iter().take(MAX_SUMMARISED_COLUMNS);
+    let summaries = columns.map(|(name, cells)| (cut(name, 80), json!(ColumnSummary::of(cells))));
+    Some(summaries.collect::<Map<_, _>>().into())
+}
+
+/// Which rows and columns of a value to show.
+#[derive(Default, Deserialize)] // LEGACY: `Deserialize` is for the callers of `inspect`.
+pub(crate) struct SliceRequest {
+    /// The part of the value, as keys joined by dots. Empty for all of it.
+    pub(crate) path: String,
+    /// Only the rows that hold this text, in any case.
+    pub(crate) search: String,
+    /// Empty for all.
+    pub(crate) columns: Vec<String>,
+    /// How many of the matching rows to pass over.
+    pub(crate) start: usize,
+    /// How many rows to show. 0, or a number past the limit of 100, means that limit.
+    pub(crate) count: usize,
+}
+
+/// The answer to a [`SliceRequest`].
+#[derive(Debug, PartialEq)]
+pub(crate) struct RowSlice {
+    /// How many rows match the search, in all.
+    pub(crate) matching: usize,
+    /// The first column, `#`, is each row's number.
+    pub(crate) table: ShownTable,
+}
+
+/// `data` as rows: a text has one for each line, and an object one for each member.
 fn rows_of(data: &Datum) -> Option<Rc<Table>> {
-    let columns = match data {
+    let table = match data {
         Datum::Text(text) => {
             let mut pieces = Vec::new();
             for mut line in text.lines() {
@@ -166,47 +221,54 @@ fn rows_of(data: &Datum) -> Option<Rc<Table>> {
                 }
                 pieces.push(Datum::Text(line.into()));
             }
-            vec![("line".into(), pieces)]
+            Table { rows: pieces.len(), columns: vec![("line".into(), pieces)] }
         }
         Datum::Map(members) => {
-            let (keys, values) =
-                members.iter().map(|(key, it)| (Datum::Text(key.clone()), it.clone())).unzip();
-            vec![("key".into(), keys), ("value".into(), values)]
+            let (keys, values) = members
+                .iter()
+                .map(|(key, value)| (Datum::Text(key.clone()), value.clone()))
+                .unzip();
+            Table {
+                rows: members.len(),
+                columns: vec![("key".into(), keys), ("value".into(), values)],
+            }
         }
         other => return other.table(),
     };
-    Some(Rc::new(Table { rows: columns[0].1.len(), columns }))
+    Some(Rc::new(table))
 }
 
-/// How many rows match, and the slice of them. An error says what is wrong with the request.
-pub(crate) fn inspect(data: &Datum, wanted: &Inspection) -> Result<(usize, Value), String> {
+/// Some rows of a value, within a bounded size. An error says what is wrong with the request.
+pub(crate) fn slice_rows(data: &Datum, request: &SliceRequest) -> Result<RowSlice, String> {
     let part =
-        data.at(&wanted.path).ok_or_else(|| format!("there is nothing at `{}`", wanted.path))?;
+        data.at(&request.path).ok_or_else(|| format!("there is nothing at `{}`", request.path))?;
     let table = rows_of(&part).ok_or("it cannot be read as rows")?;
-    if let Some(name) = wanted.columns.iter().find(|name| table.column(name).is_none()) {
+    if let Some(name) = request.columns.iter().find(|name| table.column(name).is_none()) {
         return Err(format!("there is no column `{name}`"));
     }
-    let is_wanted =
-        |name: &str| wanted.columns.is_empty() || wanted.columns.iter().any(|it| it == name);
-    let search = wanted.search.to_lowercase();
-    let holds = |row: &usize| {
-        search.is_empty()
-            || table.columns.iter().any(|it| it.1[*row].spelt().to_lowercase().contains(&search))
+    let search = request.search.to_lowercase();
+    let is_match = |row: &usize| {
+        let mut cells = table.columns.iter().map(|(_, cells)| &cells[*row]);
+        search.is_empty() || cells.any(|cell| cell.spelt().to_lowercase().contains(&search))
     };
-    let matching: Vec<_> = (0..table.rows).filter(holds).collect();
-    let count =
-        if wanted.count == 0 { MAX_INSPECTED_ROWS } else { wanted.count.min(MAX_INSPECTED_ROWS) };
-    let rows = || matching.iter().skip(wanted.start).take(count);
-    let mut columns = vec![("#".into(), rows().map(|row| Datum::Number((*row).into())).collect())];
-    let chosen = table.columns.iter().filter(|it| is_wanted(&it.0));
-    columns.extend(
-        chosen.map(|(name, cells)| (name.clone(), rows().map(|row| cells[*row].clone()).collect())),
-    );
+    let matching: Vec<_> = (0..table.rows).filter(is_match).collect();
+    let count = if request.count == 0 { MAX_SLICE_ROWS } else { request.count.min(MAX_SLICE_ROWS) };
+    let rows = || matching.iter().copied().skip(request.start).take(count);
+
+    let mut columns = vec![("#".into(), rows().map(|row| Datum::Number(row.into())).collect())];
+    for (name, cells) in &table.columns {
+        if request.columns.is_empty() || request.columns.iter().any(|wanted| **wanted == **name) {
+            columns.push((name.clone(), rows().map(|row| cells[row].clone()).collect()));
+        }
+    }
     let slice = Table { rows: rows().count(), columns };
-    Ok((
-        matching.len(),
-        Clipper { room: MAX_INSPECTED_CHARACTERS, is_whole: true }.rows(&slice, 0..slice.rows),
-    ))
+    let table = Clipper::new(MAX_SLICE_CHARACTERS).show_table(&slice);
+    Ok(RowSlice { matching: matching.len(), table })
+}
+
+// LEGACY
+pub(crate) fn inspect(data: &Datum, request: &SliceRequest) -> Result<(usize, Value), String> {
+    slice_rows(data, request).map(|slice| (slice.matching, json!(slice.table)))
 }
 
 #[cfg(test)]
@@ -222,11 +284,9 @@ mod tests {
 
     #[test]
     fn a_small_table_is_whole_and_a_large_one_is_its_start_and_a_summary() {
-        assert_eq!(
-            present(&orders(2), 100),
-            (json!({ "columns": ["id", "town"], "rows": [[0, "Perth"], [1, "Perth"]] }), true)
-        );
-        let (start, is_whole) = present(&orders(5000), 4000);
+        let value = json!({ "columns": ["id", "town"], "rows": [[0, "Perth"], [1, "Perth"]] });
+        assert_eq!(preview(&orders(2), 100), Preview { value, is_whole: true });
+        let Preview { value: start, is_whole } = preview(&orders(5000), 4000);
         assert!(!is_whole && (500..1200).contains(&start.to_string().len()), "{start}");
         assert_eq!(
             summary(&orders(5000)).unwrap(),
@@ -235,24 +295,26 @@ mod tests {
     }
 
     #[test]
-    fn an_inspection_is_by_search_columns_and_range_and_is_bounded() {
-        let ask = |data: &Datum, request| inspect(data, &serde_json::from_value(request).unwrap());
+    fn a_slice_is_by_search_columns_and_range_and_is_bounded() {
+        let all = SliceRequest::default;
+        let request = SliceRequest {
+            search: "AYR".into(),
+            columns: vec!["id".into()],
+            start: 1,
+            count: 2,
+            ..all()
+        };
+        let slice = slice_rows(&orders(500), &request).unwrap();
+        assert_eq!(slice.matching, 10);
         assert_eq!(
-            ask(
-                &orders(500),
-                json!({ "search": "AYR", "columns": ["id"], "start": 1, "count": 2 })
-            ),
-            Ok((10, json!({ "columns": ["#", "id"], "rows": [[57, 57], [107, 107]] })))
+            json!(slice.table),
+            json!({ "columns": ["#", "id"], "rows": [[57, 57], [107, 107]] })
         );
-        assert_eq!(
-            ask(&orders(500), json!({ "count": 400 })).unwrap().1["rows"].as_array().unwrap().len(),
-            100
-        );
-        assert_eq!(
-            ask(&orders(5), json!({ "columns": ["x"] })),
-            Err("there is no column `x`".into())
-        );
-        let (pieces, slice) = ask(&Datum::Text("é".repeat(500_000).into()), json!({})).unwrap();
-        assert!(pieces == 500 && slice.to_string().len() < 21_000);
+        let too_many = SliceRequest { count: 400, ..all() };
+        assert_eq!(slice_rows(&orders(500), &too_many).unwrap().table.rows.len(), 100);
+        let unknown = SliceRequest { columns: vec!["x".into()], ..all() };
+        assert_eq!(slice_rows(&orders(5), &unknown), Err("there is no column `x`".into()));
+        let long = slice_rows(&Datum::Text("é".repeat(500_000).into()), &all()).unwrap();
+        assert!(long.matching == 500 && json!(long.table).to_string().len() < 21_000);
     }
 }

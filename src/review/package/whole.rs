@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::present::present;
+use super::present::preview;
 use super::{Builder, Captured, Shown};
 use crate::error::Result;
 use crate::review::evidence::Role;
@@ -30,7 +30,7 @@ impl Builder<'_> {
             let steps = really_ran(&journal.view, &survey.runs, run);
             let files = |role| {
                 let file = |it: crate::review::evidence::Artifact| {
-                    Ok((it.name.clone(), present(&evidence.datum(&it)?, usize::MAX).0))
+                    Ok((it.name.clone(), preview(&evidence.datum(&it)?, usize::MAX).value))
                 };
                 evidence.files(&steps, role)?.into_iter().map(file).collect::<Result<Map<_, _>>>()
             };

@@ -8,15 +8,15 @@ use super::overlay::{Overlay, replace};
 use super::workspace::starts_processes;
 use crate::error::Result;
 use crate::event::Known;
-use crate::review::controller::Controller;
+use crate::review::controller::ReviewLoop;
 use crate::review::ledger::FILES_APPLIED;
-use crate::review::report::Report;
+use crate::review::report::ReviewReport;
 use crate::session::Run;
 
-impl Controller<'_> {
+impl ReviewLoop<'_> {
     /// Writes the repaired sources, and what the runs in the copy wrote. An output is left alone if
     /// the user's holds something that no run has seen there.
-    pub(in crate::review) fn apply(&mut self, report: &mut Report) -> Result<()> {
+    pub(in crate::review) fn apply(&mut self, report: &mut ReviewReport) -> Result<()> {
         let (journal, root) = (&self.journal, &self.plan.root);
         let runs = Run::all(&journal.view)?;
         let overlay = Overlay::of(journal, self.plan, &runs)?;

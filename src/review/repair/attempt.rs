@@ -11,10 +11,10 @@ use super::workspace::Workspace;
 use crate::error::{Error, Result};
 use crate::event::{Command, Digest, Kind};
 use crate::fold::Standing;
-use crate::review::controller::Controller;
+use crate::review::controller::ReviewLoop;
 use crate::review::evidence::Evidence;
 use crate::review::journal::Journal;
-use crate::review::ledger::{Attempt, Fate, REPAIR_JUDGED, Spent};
+use crate::review::ledger::{Attempt, AttemptState, REPAIR_JUDGED, ReviewCost};
 use crate::review::survey::Survey;
 use crate::run::{self, Recorded, RunOptions, RunRequest, Unattended, interpreter};
 use crate::session::{ForkOptions, Run, fork};
@@ -23,18 +23,19 @@ use crate::session::{ForkOptions, Run, fork};
 const MIN_PATIENCE: Duration = Duration::from_secs(600);
 const PATIENCE: f64 = 10.0;
 
-impl Controller<'_> {
+impl ReviewLoop<'_> {
     /// The attempt whose fork this is, if it has not been judged.
     pub(in crate::review) fn open_attempt(&self) -> Option<Attempt> {
         let last = self.journal.ledger.attempts.last();
-        last.filter(|it| it.fork == *self.journal.session() && it.fate == Fate::Open).cloned()
+        last.filter(|it| it.fork == *self.journal.session() && it.fate == AttemptState::Open)
+            .cloned()
     }
 
     /// Moves to the session where the repairs have got to: into a planned fork, or out of an abandoned one.
     pub(in crate::review) fn enter_attempt(&mut self) -> Result<()> {
         while let Some(attempt) = self.journal.ledger.attempts.last().cloned() {
             let (store, session) = (self.journal.store, self.journal.session());
-            if attempt.fate == Fate::Abandoned && attempt.fork == *session {
+            if attempt.fate == AttemptState::Abandoned && attempt.fork == *session {
                 let (reason, spent) =
                     (self.journal.text(attempt.reason)?, self.journal.ledger.spent());
                 self.switch_to(&attempt.parent)?;
@@ -43,11 +44,11 @@ impl Controller<'_> {
                     .ledger
                     .attempts
                     .last()
-                    .is_some_and(|it| it.fork == attempt.fork && it.fate == Fate::Open)
+                    .is_some_and(|it| it.fork == attempt.fork && it.fate == AttemptState::Open)
                 {
                     self.record(&attempt, "abandoned", reason, spent)?;
                 }
-            } else if attempt.fate == Fate::Open
+            } else if attempt.fate == AttemptState::Open
                 && attempt.parent == *session
                 && self.journal.ledger.last_run < attempt.planned
             {
@@ -152,7 +153,7 @@ impl Controller<'_> {
             is_local &=
                 store.is_local(&Digest::of(journal.text(Some(change.after))?.as_bytes()).0)?;
         }
-        match is_local || self.options.runs_foreign {
+        match is_local || self.options.allow_foreign {
             true => Ok(()),
             false => Err(Error::refused("a run or a repair here was not finished in this store, and would be used with all your rights")
                 .hint("read it with `agentlog replay --full`; if you trust it, add --yes")),
@@ -259,21 +260,21 @@ impl Controller<'_> {
     }
 
     /// `Kept` also where there is no attempt to conclude.
-    pub(in crate::review) fn conclude_attempt(&mut self) -> Result<Fate> {
-        let Some(attempt) = self.open_attempt() else { return Ok(Fate::Kept) };
+    pub(in crate::review) fn conclude_attempt(&mut self) -> Result<AttemptState> {
+        let Some(attempt) = self.open_attempt() else { return Ok(AttemptState::Kept) };
         let parent = Journal::open(self.journal.store, &attempt.parent)?;
         let before = Survey::of(&parent, self.plan, self.scope.as_deref())?;
         let (fate, word, reason) =
             match weigh(&attempt, self.plan, (&parent, &before), (&self.journal, &self.survey()?))?
             {
-                Judgement::Better(reason) => (Fate::Kept, "kept", reason),
-                Judgement::NoBetter(reason) => (Fate::Abandoned, "abandoned", reason),
+                Judgement::Better(reason) => (AttemptState::Kept, "kept", reason),
+                Judgement::NoBetter(reason) => (AttemptState::Abandoned, "abandoned", reason),
                 Judgement::Undecided => {
                     self.problems.push(format!(
                         "the repair of {} has no verdict yet: judge it, and review again",
                         attempt.name
                     ));
-                    return Ok(Fate::Open);
+                    return Ok(AttemptState::Open);
                 }
             };
         self.say(format_args!(
@@ -289,7 +290,7 @@ impl Controller<'_> {
         attempt: &Attempt,
         outcome: &str,
         reason: String,
-        spent: Spent,
+        spent: ReviewCost,
     ) -> Result<()> {
         let data = json!({ "fork": attempt.fork, "name": attempt.name, "outcome": outcome, "spent": spent });
         let reason = self.journal.item("reason", reason)?;

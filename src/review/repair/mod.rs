@@ -18,9 +18,9 @@ use self::overlay::unmask;
 pub(crate) use self::patch::Patch;
 pub(super) use self::scope::syntax_problem;
 pub(super) use self::workspace::Workspace;
-use super::controller::Controller;
+use super::controller::ReviewLoop;
 use super::evidence::Evidence;
-use super::ledger::{Fate, REPAIR_PLANNED};
+use super::ledger::{AttemptState, REPAIR_PLANNED};
 use super::report::root_causes;
 use super::survey::Survey;
 use super::units;
@@ -57,10 +57,10 @@ enum Answer {
     None,
 }
 
-impl Controller<'_> {
+impl ReviewLoop<'_> {
     pub(super) fn require_repairer(&self) -> Result<()> {
         let is_planned =
-            self.journal.ledger.attempts.last().is_some_and(|it| it.fate == Fate::Open);
+            self.journal.ledger.attempts.last().is_some_and(|it| it.fate == AttemptState::Open);
         match self.repairer.is_some() || !self.options.patches.is_empty() || is_planned {
             true => Ok(()),
             false => Err(Error::usage("checks can find a fault, but not write its repair")

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::event::{ContentRef, Known, Masker, files_of};
 use crate::fold::Seq;
 use crate::review::journal::Journal;
-use crate::review::ledger::Fate;
+use crate::review::ledger::AttemptState;
 use crate::review::plan::Plan;
 use crate::session::Run;
 
@@ -148,11 +148,9 @@ impl Overlay {
     pub(in crate::review) fn of(journal: &Journal<'_>, plan: &Plan, runs: &[Run]) -> Result<Self> {
         let (ledger, mut overlay) = (&journal.ledger, Self::default());
         let mut repaired = BTreeMap::<_, (Vec<ContentRef>, ContentRef)>::new();
-        for attempt in ledger
-            .attempts
-            .iter()
-            .filter(|it| it.is_applied && it.fate != Fate::Abandoned && it.planned > ledger.applied)
-        {
+        for attempt in ledger.attempts.iter().filter(|it| {
+            it.is_applied && it.fate != AttemptState::Abandoned && it.planned > ledger.applied
+        }) {
             // Once the user has run their own text again, that is what the session stands on.
             let in_place = || {
                 runs.iter()

@@ -13,11 +13,11 @@ use crate::event::{Digest, Verdict};
 use crate::fold::Seq;
 use crate::review::ask::{Dialogue, Silence, Task, Turn};
 use crate::review::checks::AllFindings;
-use crate::review::controller::Controller;
+use crate::review::controller::ReviewLoop;
 use crate::review::evidence::Evidence;
 use crate::review::journal::{Journal, Ruling};
 use crate::review::judging::Exhibit;
-use crate::review::ledger::{Attempt, Fate};
+use crate::review::ledger::{Attempt, AttemptState};
 use crate::review::package::{Captured, Focus, Rejected, RepairTarget, cut, node_ref};
 use crate::review::receipt::{RepairReceipt, parse, shown_step};
 use crate::review::survey::Survey;
@@ -43,11 +43,9 @@ fn abandoned<'j>(
     journal: &'j Journal<'_>,
     file: &'j str,
 ) -> impl DoubleEndedIterator<Item = &'j Attempt> {
-    journal
-        .ledger
-        .attempts
-        .iter()
-        .filter(move |it| it.fate == Fate::Abandoned && it.changes.iter().any(|it| it.path == file))
+    journal.ledger.attempts.iter().filter(move |it| {
+        it.fate == AttemptState::Abandoned && it.changes.iter().any(|it| it.path == file)
+    })
 }
 
 impl Request<'_> {
@@ -104,7 +102,7 @@ impl Dialogue for Request<'_> {
     }
 }
 
-impl Controller<'_> {
+impl ReviewLoop<'_> {
     pub(super) fn ask_repairer(
         &mut self,
         survey: &Survey<'_>,
@@ -116,7 +114,7 @@ impl Controller<'_> {
             return Ok(Answer::None);
         };
         let is_its = |it: &&Attempt| {
-            it.name == target.name && it.given.is_none() && it.fate == Fate::Abandoned
+            it.name == target.name && it.given.is_none() && it.fate == AttemptState::Abandoned
         };
         let tried = self.journal.ledger.recent_attempts().filter(is_its).count();
         let key = format!("{}:{}", target.file, target.name);
@@ -233,7 +231,7 @@ impl Controller<'_> {
             first_line: found.first_line,
             source: Captured::of(found.source),
             module_outline: Captured::unless_empty(found.outline)
-                .filter(|_| arm == super::super::Arm::GraphSelected),
+                .filter(|_| arm == crate::review::package::Arm::GraphSelected),
             findings: Captured::of(faulty.iter().map(finding).collect::<Result<Vec<_>>>()?),
             failed_attempts: abandoned(journal, &target.file)
                 .rev()
