@@ -9,26 +9,38 @@ use super::envelope::Event;
 use super::ids::EventHash;
 use super::json::Json;
 use super::key::{PrivateKey, PublicKey};
+use super::own::{OwnData, PolicyChanged};
 use crate::error::{Result, excerpt};
 
-/// The `[policy]` table of the settings, and the `data` of `agentlog.policy`.
+/// The rules for who may approve a step.
+///
+/// It is the `[policy]` table of the settings, and a log records it as a [`PolicyChanged`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Policy {
-    /// Public keys, and names that need no signature. Absent: anyone.
+    /// Who may approve: public keys, and names that need no signature. `None` admits anyone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) judges: Option<Vec<String>>,
+    /// Whether an agent is barred from approving its own work.
     pub(crate) forbid_self_trust: bool,
 }
 
 impl Policy {
-    pub(crate) const EVENT: &str = "agentlog.policy";
+    /// The type of the event that puts a policy in force.
+    pub(crate) const EVENT: &str = PolicyChanged::TYPE;
     /// What the agent with no id is called as a judge.
     pub(crate) const LEAD: &str = "lead";
 
-    /// A mistyped key would otherwise be taken for a name, which anyone can claim.
+    /// The policy that `event` puts in force.
+    ///
+    /// `None` if it is another type of event, or has a rule that this version does not know.
+    pub(crate) fn of(event: Event<'_>) -> Option<Self> {
+        PolicyChanged::of(event).map(Self::from)
+    }
+
+    /// Refuses a policy in which a judge looks like a public key and is not a valid one.
     pub(crate) fn checked(self) -> Result<Self> {
-        for judge in self.judges.iter().flatten().filter(|judge| judge.contains('+')) {
+        for judge in self.judges.iter().flatten().filter(|judge| is_public_key(judge)) {
             let name = excerpt(judge.split('+').next().unwrap_or_default());
             judge
                 .parse::<PublicKey>()
@@ -37,42 +49,64 @@ impl Policy {
         Ok(self)
     }
 
+    // LEGACY: draft `PolicyChanged::from(policy)` with `Drafter::own_event` instead.
     pub(crate) fn to_event(&self) -> Value {
-        let mut data = json!(self);
-        data["changes_trust"] = true.into();
-        json!({ "event": Self::EVENT, "data": data })
+        json!({ "event": Self::EVENT, "data": PolicyChanged::from(self) })
     }
 
-    /// `None` if it has a rule that this version does not know.
-    pub(crate) fn of(event: Event<'_>) -> Option<Self> {
-        let mut data = event.data().to_value();
-        data.as_object_mut()?.remove("changes_trust");
-        serde_json::from_value(data).ok()
-    }
-
-    /// Whether it lists a key. The other writers' word then carries no trust anywhere.
+    /// Whether any judge is listed by key.
+    ///
+    /// If so, nothing that an unsigned event claims, such as `same_as`, can extend trust.
     pub(crate) fn relies_on_signatures(&self) -> bool {
-        self.judges.iter().flatten().any(|judge| judge.contains('+'))
+        self.judges.iter().flatten().any(|judge| is_public_key(judge))
     }
 
-    /// `signer` is empty unless the verdict's signature holds.
+    /// Whether a verdict by this judge can count, before asking whose work it is about.
+    ///
+    /// `by` is the name that the verdict gives. `signer` is the key whose signature on it holds, and
+    /// is empty if there is none.
     pub(crate) fn admits(&self, by: &str, signer: &str) -> bool {
-        let is_it = |judge: &String| {
-            !judge.is_empty() && judge == if judge.contains('+') { signer } else { by }
+        let is_this_judge = |listed: &String| {
+            let identity = if is_public_key(listed) { signer } else { by };
+            !listed.is_empty() && listed == identity
         };
-        self.judges.as_ref().is_none_or(|judges| judges.iter().any(is_it))
-            && !(self.forbid_self_trust && by.trim().is_empty())
+        let is_listed = self.judges.as_ref().is_none_or(|judges| judges.iter().any(is_this_judge));
+        // A judge with no name could be the very agent that did the work.
+        is_listed && !(self.forbid_self_trust && by.trim().is_empty())
     }
 }
 
-/// With the event before it in the message, a verdict cannot be used again later, or elsewhere.
-fn message(prev: EventHash, subject: EventHash, verdict: Verdict, upstream: bool) -> String {
+impl From<PolicyChanged> for Policy {
+    fn from(event: PolicyChanged) -> Self {
+        Self { judges: event.judges, forbid_self_trust: event.forbid_self_trust }
+    }
+}
+
+impl From<&Policy> for PolicyChanged {
+    fn from(policy: &Policy) -> Self {
+        Self {
+            judges: policy.judges.clone(),
+            forbid_self_trust: policy.forbid_self_trust,
+            changes_trust: true,
+        }
+    }
+}
+
+/// Whether a listed judge is written as a public key, `NAME+ID+BYTES`, and not as a plain name.
+fn is_public_key(judge: &str) -> bool {
+    judge.contains('+')
+}
+
+/// The text that a judge signs.
+///
+/// It names the event before the verdict, so a signature cannot be used again later, or elsewhere.
+fn signed_text(prev: EventHash, subject: EventHash, verdict: Verdict, upstream: bool) -> String {
     format!(
         "agentlog verdict v1\nprev {prev}\nsubject {subject}\nverdict {verdict}\nupstream {upstream}\n"
     )
 }
 
-/// The `signature` in the `data` of a verdict.
+/// Signs a verdict that is to follow the event `prev`. Returns the `signature` field of its data.
 pub(crate) fn sign_verdict(
     key: &PrivateKey,
     prev: EventHash,
@@ -80,16 +114,17 @@ pub(crate) fn sign_verdict(
     verdict: Verdict,
     upstream: bool,
 ) -> Value {
-    let signature = key.sign(message(prev, subject, verdict, upstream).as_bytes());
+    let signature = key.sign(signed_text(prev, subject, verdict, upstream).as_bytes());
     json!({ "signer": key.public.to_string(), "value": BASE64_STANDARD.encode(signature) })
 }
 
 /// The key that signed a verdict, if its signature holds and its `by` is that key's name.
 pub(crate) fn signer_of(event: Event<'_>) -> Option<PublicKey> {
-    let (data, signature) = (event.data(), event.data().get("signature")?);
+    let data = event.data();
+    let signature = data.get("signature")?;
     let key: PublicKey = signature.get_str("signer")?.parse().ok()?;
     let upstream = data.get("upstream").is_some_and(Json::is_true);
-    let signed = message(event.prev()?, event.facts().subject?, event.verdict()?, upstream);
+    let text = signed_text(event.prev()?, event.facts().subject?, event.verdict()?, upstream);
     let value = BASE64_STANDARD.decode(&*signature.get_str("value")?).ok()?;
-    (data.get_str("by")? == key.name && key.has_signed(signed.as_bytes(), &value)).then_some(key)
+    (data.get_str("by")? == key.name && key.has_signed(text.as_bytes(), &value)).then_some(key)
 }

@@ -1,23 +1,26 @@
-//! Whether a step can be relied on, with no benefit of the doubt.
+//! The strict check behind `status --require-trusted`: any doubt about a step is a refusal.
 
 use crate::error::{Error, Result};
 use crate::fold::{Seq, State};
 use crate::session::OpenSession;
 
-/// Refuses unless `step` is a trusted boundary. `session` must have been opened with no cache.
+/// Refuses unless `step` is a trusted boundary, in a log that is whole and lacks no withdrawal.
+///
+/// `session` must have been opened with no cache, so that every event was checked.
 pub(crate) fn require_trusted(session: &OpenSession, step: Seq) -> Result<()> {
     session.history.require_head()?;
     session.history.require_signed_length()?;
     session.require_settings()?;
-    let (graph, id, trust) = (&session.graph, session.id(), session.trust()?);
-    let (short, pending) = (graph.hash(step).short(), session.pending());
+    let trust = session.trust()?;
+    let (graph, id, pending) = (&session.graph, session.id(), session.pending());
+    let short = graph.hash(step).short();
     let why = format!("`agentlog why {short} -s {id}` says why");
     let (reason, hint) = match trust.state(step) {
         _ if !graph.is_step(step) => {
             ("it is no step".to_owned(), "`agentlog status --steps` lists the steps".to_owned())
         }
         _ if !graph.is_live(step) => ("it is no longer live".to_owned(), why),
-        // The gate vouches for the log too, and whoever is handed this log would not see those.
+        // Passing vouches for the log too, and whoever is handed it would not see these withdrawals.
         _ if !pending.inheritance.withdrawn.is_empty() => (
             "an ancestor has withdrawn trust since the fork".to_owned(),
             format!("`agentlog judge --from-ancestors -s {id}` copies that in"),

@@ -1,12 +1,13 @@
 //! Checks every byte of a session, a store or an archive, with no cache and in bounded memory.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::reference_check::ReferenceCheck;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, EventHash, SessionId};
 use crate::store::archive::Unpacked;
@@ -16,6 +17,25 @@ use crate::text::counted;
 
 /// The most bytes that an archive may unpack to, unless the user allows more.
 pub(crate) const DEFAULT_MAX_ARCHIVE_BYTES: u64 = 8 << 30;
+
+/// What a check of a store, a session or an archive found.
+#[derive(Debug, Default)]
+pub(crate) struct Verification {
+    /// The sessions that are intact.
+    pub(crate) sessions: Vec<VerifiedSession>,
+    /// How many items of content have their bytes, which match their ids.
+    pub(crate) content_present: u64,
+    /// How many had their bytes left out on purpose.
+    pub(crate) content_not_kept: u64,
+    /// How many were erased.
+    pub(crate) content_erased: u64,
+    /// How many events follow the expected one, if one was given and found.
+    pub(crate) after_expected: Option<u64>,
+    /// What is unusual but is no damage, such as the remains of an interrupted write.
+    pub(crate) warnings: Vec<String>,
+    /// The first damage in each session.
+    pub(crate) damage: Vec<Error>,
+}
 
 /// A session whose history is intact.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -27,19 +47,87 @@ pub(crate) struct VerifiedSession {
     pub(crate) head: EventHash,
 }
 
-/// What a check of a store, a session or an archive found.
-#[derive(Debug, Default)]
-pub(crate) struct Verification {
-    /// The sessions whose events are whole.
-    pub(crate) sessions: Vec<VerifiedSession>,
-    pub(crate) content_present: u64,
-    pub(crate) content_not_kept: u64,
-    pub(crate) content_erased: u64,
-    /// How many events follow the expected one.
-    pub(crate) after_expected: Option<u64>,
-    pub(crate) warnings: Vec<String>,
-    /// The first damage in each session.
-    pub(crate) damage: Vec<Error>,
+/// Checks a session's whole history, and the content that it refers to.
+///
+/// With `expect`, a history that does not hold that hash counts as damaged.
+pub(crate) fn verify_session(
+    store: &Store,
+    session: &SessionId,
+    expect: Option<EventHash>,
+) -> Result<Verification> {
+    store.require(session)?;
+    verify_sessions(store, std::slice::from_ref(session), expect, |_| Cursor::default())
+}
+
+/// Checks every session. Each event is read once, in the session that wrote it.
+pub(crate) fn verify_store(store: &Store) -> Result<Verification> {
+    let sessions = store.sessions()?;
+    if !store.exists()? && sessions.is_empty() {
+        return Err(store.no_sessions());
+    }
+    verify_sessions(store, &sessions, None, History::own_start)
+}
+
+/// Unpacks an archive, which checks its content, and then checks its events.
+pub(crate) fn open_archive(
+    path: &Path,
+    max_bytes: u64,
+    expect: Option<EventHash>,
+) -> Result<(Arc<Unpacked>, Verification)> {
+    let archive = Arc::new(Unpacked::read(&Files::os(), path, max_bytes)?);
+    let (history, manifest) = (archive.clone().history()?, &archive.manifest);
+    let content_erased = archive.erased().count() as u64;
+    let mut verification = Verification {
+        content_present: manifest.content_present,
+        content_not_kept: manifest.content_items - manifest.content_present - content_erased,
+        content_erased,
+        ..Verification::default()
+    };
+    if let Err(error) = verification.check_history(&history, Cursor::default(), expect, |_| Ok(()))
+    {
+        verification.damage.push(archive.explain(error));
+    }
+    if archive.unexplained > 0 {
+        verification.warnings.push(format!(
+            "it calls content erased ({}) that no event in it records as erased, so that counts as not kept",
+            counted(archive.unexplained, "item")
+        ));
+    }
+    Ok((archive, verification))
+}
+
+/// Checks each of `sessions` from the place in its history that `start` gives.
+fn verify_sessions(
+    store: &Store,
+    sessions: &[SessionId],
+    expect: Option<EventHash>,
+    start: fn(&History) -> Cursor,
+) -> Result<Verification> {
+    let mut verification = Verification::default();
+    let mut content = ContentAudit::new(store);
+    let mut histories = store.histories();
+    for (session_index, session) in sessions.iter().enumerate() {
+        let checked = histories.open(session).and_then(|history| {
+            let queue_content = |event: Event<'_>| content.queue(session_index, event);
+            verification.check_history(&history, start(&history), expect, queue_content)
+        });
+        match checked {
+            Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+            Err(error) => verification.damage.push(error),
+        }
+    }
+    content.check_queued()?;
+    verification.content_present = content.check.present;
+    verification.content_not_kept = content.check.not_kept;
+    verification.content_erased = content.check.erased;
+    for (session_index, missing) in content.missing {
+        let session = &sessions[session_index];
+        verification.sessions.retain(|verified| verified.session_id != *session);
+        verification.damage.push(missing.to_damage(store, session)?);
+    }
+    tracing::debug!(sessions = sessions.len(), damaged = verification.damage.len(), "verified");
+    Ok(verification)
 }
 
 impl Verification {
@@ -48,34 +136,18 @@ impl Verification {
         self.damage.first().cloned().map_or(Ok(()), Err)
     }
 
-    fn of_archive(archive: &Arc<Unpacked>, expect: Option<EventHash>) -> Result<Self> {
-        let (history, manifest) = (archive.clone().history()?, &archive.manifest);
-        let content_erased = archive.erased().count() as u64;
-        let mut verification = Self {
-            content_erased,
-            content_present: manifest.content_present,
-            content_not_kept: manifest.content_items - manifest.content_present - content_erased,
-            ..Self::default()
-        };
-        let checked = verification.check_events(&history, Cursor::default(), expect, |_| Ok(()));
-        if archive.unexplained > 0 {
-            verification.warnings.push(format!(
-                "it calls content erased ({}) that no event in it records as erased, so that counts as not kept",
-                counted(archive.unexplained, "item")
-            ));
-        }
-        verification.damage.extend(checked.err().map(|error| archive.explain(error)));
-        Ok(verification)
-    }
-
-    fn check_events(
+    /// Checks the events of `history` after `from`, and lists the session if they are intact.
+    ///
+    /// `each` is given every event that has passed.
+    fn check_history(
         &mut self,
         history: &History,
         mut from: Cursor,
         expect: Option<EventHash>,
         mut each: impl FnMut(Event<'_>) -> Result<()>,
     ) -> Result<()> {
-        let mut references = References::default();
+        let mut references = ReferenceCheck::default();
+        // The scan itself checks each event's form, hash and place in the chain.
         history.scan_from(&mut from, |event| {
             if Some(event.hash()) == expect {
                 self.after_expected = Some(history.len() - event.seq() - 1);
@@ -85,12 +157,18 @@ impl Verification {
         })?;
         references.resolve(history)?;
         let session = history.session();
-        if let (Some(expect), None) = (expect, self.after_expected) {
-            return Err(Error::damaged(format!(
-                "the history of {session} does not hold {expect}: it was cut short or rewritten, or that hash is another session's"
-            )));
+        match expect {
+            Some(expected) if self.after_expected.is_none() => {
+                return Err(Error::damaged(format!(
+                    "the history of {session} does not hold {expected}: it was cut short or rewritten, or that hash is another session's"
+                )));
+            }
+            // A hash that was kept elsewhere vouches for a log whose own `head` file is lost.
+            Some(_) => {}
+            None => history.require_head()?,
         }
-        self.check_end(history)?;
+        history.require_signed_length()?;
+        self.warn_of_interrupted_write(history);
         self.sessions.push(VerifiedSession {
             session_id: session.clone(),
             events: history.len(),
@@ -99,12 +177,8 @@ impl Verification {
         Ok(())
     }
 
-    fn check_end(&mut self, history: &History) -> Result<()> {
+    fn warn_of_interrupted_write(&mut self, history: &History) {
         let (session, leftovers) = (history.session(), history.leftovers);
-        if self.after_expected.is_none() {
-            history.require_head()?;
-        }
-        history.require_signed_length()?;
         if leftovers.torn_bytes > 0 {
             self.warnings.push(format!(
                 "{session} ends in {} bytes of an interrupted write, never acknowledged; the next append sets them aside",
@@ -117,160 +191,58 @@ impl Verification {
                 leftovers.past_head
             ));
         }
-        Ok(())
     }
 }
 
-/// Unpacks an archive and checks all of it.
-pub(crate) fn open_archive(
-    path: &Path,
-    max_bytes: u64,
-    expect: Option<EventHash>,
-) -> Result<(Arc<Unpacked>, Verification)> {
-    let archive = Arc::new(Unpacked::read(&Files::os(), path, max_bytes)?);
-    let verification = Verification::of_archive(&archive, expect)?;
-    Ok((archive, verification))
-}
-
-/// Checks a session's whole history, and the content it refers to.
-pub(crate) fn verify_session(
-    store: &Store,
-    session: &SessionId,
-    expect: Option<EventHash>,
-) -> Result<Verification> {
-    store.require(session)?;
-    verify(store, std::slice::from_ref(session), expect, |_| Cursor::default())
-}
-
-/// Checks every session. Each event is read once, in the session that wrote it.
-pub(crate) fn verify_store(store: &Store) -> Result<Verification> {
-    let sessions = store.sessions()?;
-    if !store.exists()? && sessions.is_empty() {
-        return Err(store.no_sessions());
-    }
-    verify(store, &sessions, None, History::own_start)
-}
-
-fn verify(
-    store: &Store,
-    sessions: &[SessionId],
-    expect: Option<EventHash>,
-    start: fn(&History) -> Cursor,
-) -> Result<Verification> {
-    let mut verification = Verification::default();
-    let mut items =
-        Items { check: ContentCheck::new(), content: store.content(), missing: Default::default() };
-    let mut histories = store.histories();
-    for (index, session) in sessions.iter().enumerate() {
-        let checked = histories.open(session).and_then(|history| {
-            verification
-                .check_events(&history, start(&history), expect, |event| items.want(index, event))
-        });
-        match checked {
-            Err(error) if error.kind() == ErrorKind::Io => return Err(error),
-            checked => verification.damage.extend(checked.err()),
-        }
-    }
-    items.run()?;
-    (verification.content_present, verification.content_not_kept) =
-        (items.check.present, items.check.not_kept);
-    verification.content_erased = items.check.erased;
-    for (index, (seq, count)) in items.missing {
-        let session = &sessions[index];
-        let place = match store.require(session)? {
-            Residence::Archived(_) => format!("event {session}@{seq}"),
-            _ => store.history(session)?.place_of(seq),
-        };
-        verification.sessions.retain(|verified| verified.session_id != *session);
-        verification.damage.push(
-            Error::damaged(format!(
-                "{place}: its content is missing or corrupt ({count} such in this session)"
-            ))
-            .hint(
-                "restore an archive of the session, or import its transcript again with --content",
-            ),
-        );
-    }
-    Ok(verification)
-}
-
-/// The content that the events refer to.
-struct Items {
+/// Checks the content that events refer to, in batches, and notes which sessions lack some.
+struct ContentAudit {
+    /// Each item is queued with its session's index and its event's `seq`.
     check: ContentCheck<(usize, u64)>,
     content: Content,
-    /// For each session that lacks some: the first event that does, and how many items.
-    missing: std::collections::BTreeMap<usize, (u64, u64)>,
+    /// By the index of the session.
+    missing: BTreeMap<usize, MissingContent>,
 }
 
-impl Items {
-    fn want(&mut self, session: usize, event: Event<'_>) -> Result<()> {
-        event.content().for_each(|(_, item)| self.check.want(item, (session, event.seq())));
-        if self.check.is_full() { self.run() } else { Ok(()) }
+/// The items that one session refers to and the store cannot produce.
+struct MissingContent {
+    /// The first event that refers to one.
+    first_seq: u64,
+    count: u64,
+}
+
+impl ContentAudit {
+    fn new(store: &Store) -> Self {
+        Self { check: ContentCheck::new(), content: store.content(), missing: BTreeMap::new() }
     }
 
-    fn run(&mut self) -> Result<()> {
-        for (session, seq) in self.check.run(&mut self.content)? {
-            self.missing.entry(session).or_insert((seq, 0)).1 += 1;
+    fn queue(&mut self, session_index: usize, event: Event<'_>) -> Result<()> {
+        for (_, item) in event.content() {
+            self.check.want(item, (session_index, event.seq()));
+        }
+        if self.check.is_full() { self.check_queued() } else { Ok(()) }
+    }
+
+    fn check_queued(&mut self) -> Result<()> {
+        for (session_index, seq) in self.check.run(&mut self.content)? {
+            let first = MissingContent { first_seq: seq, count: 0 };
+            self.missing.entry(session_index).or_insert(first).count += 1;
         }
         Ok(())
     }
 }
 
-/// Checks that each reference names an earlier step, without remembering every step.
-///
-/// Most name a recent one. The rest wait, and are looked for in another pass over the history.
-#[derive(Default)]
-struct References {
-    recent: Vec<EventHash>,
-    /// The first `indexed` of `recent`. It stays empty for a log with no references.
-    index: HashSet<EventHash>,
-    indexed: usize,
-    /// Each with the first event that refers to it.
-    waiting: HashMap<EventHash, u64>,
-}
-
-impl References {
-    const MAX_RECENT: usize = if cfg!(test) { 8 } else { 25_000 };
-    const MAX_WAITING: usize = if cfg!(test) { 8 } else { 55_000 };
-
-    fn step(&mut self, event: Event<'_>, history: &History) -> Result<()> {
-        for hash in event.references() {
-            self.index.extend(&self.recent[self.indexed..]);
-            self.indexed = self.recent.len();
-            if !self.index.contains(&hash) {
-                self.waiting.entry(hash).or_insert(event.seq());
-            }
-        }
-        if self.recent.len() == Self::MAX_RECENT {
-            self.recent.drain(..Self::MAX_RECENT / 2);
-            self.index.clear();
-            self.indexed = 0;
-        }
-        self.recent.extend(event.kind().is_step().then_some(event.hash()));
-        if self.waiting.len() >= Self::MAX_WAITING { self.resolve(history) } else { Ok(()) }
-    }
-
-    /// A hash cannot name a later event, which would have to hash to it, so order needs no check.
-    fn resolve(&mut self, history: &History) -> Result<()> {
-        for segment in history.segments().rev() {
-            if self.waiting.is_empty() {
-                break;
-            }
-            let mut steps = Vec::new();
-            let found =
-                |event: Event<'_>| steps.extend(event.kind().is_step().then_some(event.hash()));
-            history.pick(segment, |hash| self.waiting.contains_key(hash), found)?;
-            for step in &steps {
-                self.waiting.remove(step);
-            }
-        }
-        match self.waiting.iter().map(|(hash, seq)| (seq, hash)).min() {
-            Some((seq, hash)) => Err(Error::damaged(format!(
-                "it refers to {}, which is no earlier step",
-                hash.short()
-            ))
-            .at(history.place_of(*seq))),
-            None => Ok(()),
-        }
+impl MissingContent {
+    /// The damage to report for `session`.
+    fn to_damage(&self, store: &Store, session: &SessionId) -> Result<Error> {
+        let Self { first_seq, count } = *self;
+        let event = match store.require(session)? {
+            Residence::Archived(_) => format!("event {session}@{first_seq}"),
+            _ => store.history(session)?.place_of(first_seq),
+        };
+        let message =
+            format!("{event}: its content is missing or corrupt ({count} such in this session)");
+        Ok(Error::damaged(message).hint(
+            "restore an archive of the session, or import its transcript again with --content",
+        ))
     }
 }

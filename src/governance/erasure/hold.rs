@@ -1,17 +1,18 @@
-//! A legal hold: while a session has one, nothing that its history names can be erased.
-
-use serde_json::json;
+//! Legal holds: while a session has one, nothing that its history names can be erased.
 
 use crate::error::Result;
-use crate::event::{Drafter, Event, EventHash, HOLD, Json, OwnedEvent, SessionId};
+use crate::event::own::{HoldChanged, OwnData};
+use crate::event::{Drafter, Event, EventHash, SessionId};
 use crate::store::{self, Store};
 
-/// Whether `event` places a hold or lifts one. A fork does not inherit either.
-pub(super) fn hold_in(event: Event<'_>, session: &SessionId) -> Option<bool> {
-    let is_its_own = event.type_name() == HOLD && event.session_id() == session.as_str();
-    is_its_own.then(|| event.data().get("held").is_some_and(Json::is_true))
+/// The hold that `event` places on `session`, or lifts from it. An inherited event does neither.
+pub(super) fn hold_change(event: Event<'_>, session: &SessionId) -> Option<HoldChanged> {
+    HoldChanged::of(event).filter(|_| event.session_id() == session.as_str())
 }
 
+/// Places a hold on a session or lifts it, even if the session is in the store's archive.
+///
+/// Returns the session's new head.
 pub(crate) fn set_hold(
     store: &Store,
     session: &SessionId,
@@ -20,32 +21,38 @@ pub(crate) fn set_hold(
     reason: &str,
 ) -> Result<EventHash> {
     store.history(session)?.require_head()?;
-    let line = json!({ "event": HOLD, "data": { "held": held, "by": by, "reason": reason } });
-    let draft = Drafter::new(store.config()?.masker).own(&line, store::now())?;
-    let mut quiet = store.reopen();
-    quiet.keep_current();
-    quiet.append_even_if_archived(session, &[draft])?;
-    Ok(quiet.summary(session)?.head)
+    let change = HoldChanged { held, by: by.to_owned(), reason: reason.to_owned() };
+    let draft = Drafter::new(store.config()?.masker).own_event(&change, store::now())?;
+    // Writing to an archived session brings it back for a moment, which must not make it current.
+    let mut store = store.reopen();
+    store.keep_current();
+    store.append_even_if_archived(session, &[draft])?;
+    tracing::debug!(%session, held, "recorded a legal hold");
+    Ok(store.summary(session)?.head)
 }
 
-/// The last event that placed or lifted its hold.
-fn last_word(store: &Store, session: &SessionId) -> Result<Option<(bool, OwnedEvent)>> {
-    let (history, mut last) = (store.history(session)?, None);
+/// Makes a hold cover both `session` and `moved`, which has the events that once ended `session`.
+///
+/// Returns whether it had to place a hold on either.
+pub(crate) fn share_hold(store: &Store, session: &SessionId, moved: &SessionId) -> Result<bool> {
+    let (hold, unheld) = match (last_hold_change(store, session)?, last_hold_change(store, moved)?)
+    {
+        (None | Some(HoldChanged { held: false, .. }), Some(hold)) if hold.held => (hold, session),
+        (Some(hold), None) if hold.held => (hold, moved),
+        _ => return Ok(false),
+    };
+    set_hold(store, unheld, true, &hold.by, &hold.reason)?;
+    Ok(true)
+}
+
+fn last_hold_change(store: &Store, session: &SessionId) -> Result<Option<HoldChanged>> {
+    let history = store.history(session)?;
+    let mut last = None;
     history.scan_from(&mut history.own_start(), |event| {
-        last = hold_in(event, session).map(|held| (held, event.to_owned())).or(last.take());
+        if let Some(change) = hold_change(event, session) {
+            last = Some(change);
+        }
         Ok(())
     })?;
     Ok(last)
-}
-
-/// A hold on a session covers both parts once its end has `moved` away. Says whether it placed one.
-pub(crate) fn share_hold(store: &Store, session: &SessionId, moved: &SessionId) -> Result<bool> {
-    let (placed, lacking) = match (last_word(store, session)?, last_word(store, moved)?) {
-        (None | Some((false, _)), Some((true, placed))) => (placed, session),
-        (Some((true, placed)), None) => (placed, moved),
-        _ => return Ok(false),
-    };
-    let [by, reason] =
-        ["by", "reason"].map(|it| placed.get().data().get_str(it).unwrap_or_default());
-    set_hold(store, lacking, true, &by, &reason).map(|_| true)
 }

@@ -1,46 +1,36 @@
 //! What an erasure would take, what stands in its way, and what it would leave.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use aho_corasick::AhoCorasick;
 use serde::Serialize;
 
-use super::hold::hold_in;
-use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::event::{ContentId, ContentRef, Kind, SessionId, Timestamp};
-use crate::fold::Seq;
-use crate::session::OpenSession;
-use crate::store::{self, Content, History, Store, Stored};
+use super::hold::hold_change;
+use super::quotes::items_quoting;
+use crate::error::{ErrorKind, Result};
+use crate::event::{ContentId, Kind, SessionId, Timestamp};
+use crate::store::{self, Content, Store};
 
-/// A shorter text turns up by chance, and a longer one is looked for by its middle.
-const QUOTE_BYTES: std::ops::RangeInclusive<usize> = 12..=200;
-const MAX_QUOTED: usize = 1000;
-
+/// The items of content that an erasure is asked to take.
 pub(crate) struct ErasureScope {
     pub(crate) ids: BTreeSet<ContentId>,
-    /// Also take the items that repeat one of them.
+    /// Whether to also take the items that repeat the text of one of them.
     pub(crate) with_quotes: bool,
-    /// Spare the items that a session names which is neither this one nor a fork of it.
+    /// If set, an item is spared if any session names it other than this one and its forks.
     pub(crate) only_of: Option<SessionId>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct AffectedSession {
-    pub(crate) session_id: SessionId,
-    pub(crate) items: usize,
-    /// How many events of its history name them.
-    pub(crate) events: u64,
-}
-
+/// What an erasure would do. Making a plan changes nothing.
 #[derive(Default, Serialize)]
 pub(crate) struct ErasurePlan {
-    /// Each with its size.
+    /// The items to erase, each with its size. Those that are erased already are left out.
     pub(crate) items: BTreeMap<ContentId, u64>,
     pub(crate) sessions: Vec<AffectedSession>,
-    /// The store's own archives that hold any.
+    /// The store's own archives that hold any of the items.
     pub(crate) archives: Vec<String>,
+    /// Why the erasure must not go ahead: a hold, a retention rule, or damage that may hide a hold.
     pub(crate) blockers: Vec<String>,
-    /// Other items that repeat one of them, and that stay.
+    /// Other items that repeat one of the items, and that stay.
     pub(crate) quoted_in: BTreeSet<ContentId>,
     /// Items that stay because other sessions use them.
     pub(crate) shared: BTreeSet<ContentId>,
@@ -48,98 +38,85 @@ pub(crate) struct ErasurePlan {
     pub(crate) out_of_reach: BTreeSet<String>,
 }
 
-/// The content of an event and its amendments: all of it, or the item called `name`.
-pub(crate) fn items_of_event(
-    view: &OpenSession,
-    seq: Seq,
-    name: Option<&str>,
-) -> Result<BTreeSet<ContentId>> {
-    let events = view.with_amendments(seq)?;
-    let all = events.iter().flat_map(|event| event.get().content());
-    let ids: BTreeSet<_> =
-        all.filter(|(its, _)| name.is_none_or(|name| its == name)).map(|(_, it)| it.id).collect();
-    if ids.is_empty() {
-        let (short, what) = (
-            view.graph.hash(seq).short(),
-            name.map_or(String::new(), |it| format!(" called `{}`", excerpt(it))),
-        );
-        return Err(Error::refused(format!("{short} has no content{what}")).hint(format!(
-            "`agentlog show {short}` lists its content; what is in an event itself cannot be erased"
-        )));
-    }
-    Ok(ids)
+/// A session whose history names items that are to be erased.
+#[derive(Serialize)]
+pub(crate) struct AffectedSession {
+    pub(crate) session_id: SessionId,
+    /// How many of the items it names.
+    pub(crate) items: usize,
+    /// How many events of its history name them.
+    pub(crate) events: u64,
 }
 
-/// Of the session's own events: what it inherits belongs to its ancestors.
-pub(crate) fn items_of_session(history: &History) -> Result<BTreeSet<ContentId>> {
-    let mut ids = BTreeSet::new();
-    history.scan_from(&mut history.own_start(), |event| {
-        ids.extend(event.content().map(|(_, item)| item.id));
-        Ok(())
-    })?;
-    Ok(ids)
-}
-
-/// What one history has to do with the items.
-#[derive(Default)]
-struct Use {
-    /// For each item, when it was last named and by how many events.
-    items: BTreeMap<ContentId, (Option<Timestamp>, u64)>,
-    is_held: bool,
+/// What one session's history has to do with the items of a plan.
+struct SessionUse {
+    session_id: SessionId,
+    /// The session's ancestors, and the session itself.
     lineage: Vec<SessionId>,
+    is_held: bool,
+    items: BTreeMap<ContentId, ItemUse>,
+}
+
+/// How a history uses one item.
+#[derive(Default)]
+struct ItemUse {
+    /// The latest time of an event that names it.
+    last_named_at: Option<Timestamp>,
+    /// How many events name it. An event that names several items counts only for the first.
+    events: u64,
+}
+
+impl ErasureScope {
+    /// These items and no others, whoever uses them.
+    pub(super) fn exactly(ids: BTreeSet<ContentId>) -> Self {
+        Self { ids, with_quotes: false, only_of: None }
+    }
 }
 
 impl ErasurePlan {
-    pub(crate) fn of(store: &Store, selection: &ErasureScope) -> Result<Self> {
-        let (mut plan, mut content) = (Self::default(), store.content());
-        plan.take(&mut content, &selection.ids)?;
-        plan.quoted_in = quotes(&mut content, &plan.items)?;
-        if selection.with_quotes {
-            let quotes = std::mem::take(&mut plan.quoted_in);
-            plan.take(&mut content, &quotes)?;
+    /// Plans an erasure. It reads every session and every archive of the store.
+    pub(crate) fn of(store: &Store, scope: &ErasureScope) -> Result<Self> {
+        let mut plan = Self::default();
+        let mut content = store.content();
+        plan.add_items(&mut content, &scope.ids)?;
+        let quoting = items_quoting(&mut content, &plan.items)?;
+        if scope.with_quotes {
+            plan.add_items(&mut content, &quoting)?;
+        } else {
+            plan.quoted_in = quoting;
         }
-        let mut uses = Vec::new();
-        for session in store.sessions()? {
-            let mut found = Use::default();
-            match found.read(store, &session, &plan.items) {
-                Err(error) if error.kind() == ErrorKind::Io => return Err(error),
-                // Past the damage there may be a hold.
-                Err(error) if !found.items.is_empty() => plan
-                    .blockers
-                    .push(format!("session {session} names it, and must be restored or moved out of the store first: {error}")),
-                _ => {}
-            }
-            uses.push((session, found));
-        }
-        if let Some(owner) = &selection.only_of {
-            let strangers = uses.iter().filter(|(_, found)| !found.lineage.contains(owner));
-            plan.shared = strangers.flat_map(|(_, found)| found.items.keys()).copied().collect();
-            plan.items.retain(|id, _| !plan.shared.contains(id));
+        let uses = plan.find_uses(store)?;
+        if let Some(owner) = &scope.only_of {
+            plan.spare_shared(&uses, owner);
         }
         let keep_for = store.config()?.keep_for;
-        for (session, mut found) in uses {
-            found.items.retain(|id, _| plan.items.contains_key(id));
-            if !found.items.is_empty() {
-                plan.add_session(store, session, &found, keep_for);
+        for mut session in uses {
+            session.items.retain(|id, _| plan.items.contains_key(id));
+            if !session.items.is_empty() {
+                plan.add_session(store, session, keep_for);
             }
         }
-        for path in store.shelved_files()?.into_iter().filter(|_| !plan.items.is_empty()) {
-            plan.archives.extend(
-                store
-                    .archive_holds(&path, &plan.items)
-                    .unwrap_or(true)
-                    .then(|| path.display().to_string()),
-            );
-        }
+        plan.add_archives(store)?;
+        tracing::debug!(
+            items = plan.items.len(),
+            sessions = plan.sessions.len(),
+            blockers = plan.blockers.len(),
+            "planned an erasure"
+        );
         Ok(plan)
     }
 
-    /// After a restore, equal bytes can have several ids, and all of those go.
-    fn take(&mut self, content: &mut Content, ids: &BTreeSet<ContentId>) -> Result<()> {
+    /// Adds each of `ids` that the store knows, and any other id that it has for the same bytes.
+    ///
+    /// Equal bytes have several ids if they were salted in different stores, and then restored here.
+    fn add_items(&mut self, content: &mut Content, ids: &BTreeSet<ContentId>) -> Result<()> {
         for id in ids {
             let Some((size, digest)) = content.describe(*id)? else { continue };
-            let twins = digest.map(|digest| content.ids_of(digest)).transpose()?;
-            for id in twins.unwrap_or(vec![*id]) {
+            let same_bytes = match digest {
+                Some(digest) => content.ids_of(digest)?,
+                None => vec![*id],
+            };
+            for id in same_bytes {
                 if !content.is_erased(id)? {
                     self.items.insert(id, size);
                 }
@@ -148,79 +125,95 @@ impl ErasurePlan {
         Ok(())
     }
 
-    fn add_session(
-        &mut self,
-        store: &Store,
-        session: SessionId,
-        found: &Use,
-        keep_for: Option<std::time::Duration>,
-    ) {
-        if found.is_held {
-            self.blockers.push(format!("session {session} is under a legal hold"));
+    /// Reads how each session uses the items.
+    ///
+    /// A damaged session that names one blocks the erasure, since there may be a hold past the damage.
+    fn find_uses(&mut self, store: &Store) -> Result<Vec<SessionUse>> {
+        let mut uses = Vec::new();
+        for session_id in store.sessions()? {
+            let mut session = SessionUse::new(session_id);
+            match session.read(store, &self.items) {
+                Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+                Err(error) if !session.items.is_empty() => self.blockers.push(format!(
+                    "session {} names it, and must be restored or moved out of the store first: {error}",
+                    session.session_id
+                )),
+                _ => {}
+            }
+            uses.push(session);
         }
-        let latest = found.items.values().filter_map(|(time, _)| *time).max();
-        let until = latest.zip(keep_for).map(|(time, floor)| {
-            time.millis().saturating_add(floor.as_millis().try_into().unwrap_or(i64::MAX))
-        });
-        if let Some(until) = until.filter(|until| *until > store::now().millis()) {
-            let date = Timestamp::from_millis(until)
+        Ok(uses)
+    }
+
+    /// Takes out the items that a session uses which is neither `owner` nor a fork of it.
+    fn spare_shared(&mut self, uses: &[SessionUse], owner: &SessionId) {
+        let unrelated = uses.iter().filter(|session| !session.lineage.contains(owner));
+        self.shared = unrelated.flat_map(|session| session.items.keys()).copied().collect();
+        self.items.retain(|id, _| !self.shared.contains(id));
+    }
+
+    /// Adds a session that names some of the items, with whatever it puts in the way.
+    fn add_session(&mut self, store: &Store, session: SessionUse, keep_for: Option<Duration>) {
+        let session_id = &session.session_id;
+        if session.is_held {
+            self.blockers.push(format!("session {session_id} is under a legal hold"));
+        }
+        if let Some(until) = keep_for.and_then(|keep_for| session.must_keep_until(keep_for)) {
+            let period = Timestamp::from_millis(until)
                 .map_or("for ever".to_owned(), |time| format!("until {time}"));
             self.blockers
-                .push(format!("session {session} must keep it {date}, by retention.keep_for"));
+                .push(format!("session {session_id} must keep it {period}, by retention.keep_for"));
         }
-        self.out_of_reach.extend(store.copies_of(&session));
-        let events = found.items.values().map(|(_, count)| count).sum();
+        self.out_of_reach.extend(store.copies_of(session_id));
         self.sessions.push(AffectedSession {
-            session_id: session,
-            items: found.items.len(),
-            events,
+            items: session.items.len(),
+            events: session.items.values().map(|item| item.events).sum(),
+            session_id: session.session_id,
         });
+    }
+
+    /// Lists the store's archives that hold any of the items, or that cannot be read.
+    fn add_archives(&mut self, store: &Store) -> Result<()> {
+        for path in store.shelved_files()? {
+            if !self.items.is_empty() && store.archive_holds(&path, &self.items).unwrap_or(true) {
+                self.archives.push(path.display().to_string());
+            }
+        }
+        Ok(())
     }
 }
 
-impl Use {
-    fn read(
-        &mut self,
-        store: &Store,
-        session: &SessionId,
-        wanted: &BTreeMap<ContentId, u64>,
-    ) -> Result<()> {
-        let history = store.history(session)?;
+impl SessionUse {
+    fn new(session_id: SessionId) -> Self {
+        Self { session_id, lineage: Vec::new(), is_held: false, items: BTreeMap::new() }
+    }
+
+    /// Reads the session's history. After an error, it has what came before the failure.
+    fn read(&mut self, store: &Store, wanted: &BTreeMap<ContentId, u64>) -> Result<()> {
+        let history = store.history(&self.session_id)?;
         self.lineage = history.segments().map(|segment| segment.session.clone()).collect();
         history.scan(|event| {
-            self.is_held = hold_in(event, session).unwrap_or(self.is_held);
-            let named =
-                event.content().map(|(_, item)| item.id).filter(|id| wanted.contains_key(id));
-            for (at, id) in named.filter(|_| event.kind() != Kind::ContentErased).enumerate() {
-                let (time, count) = self.items.entry(id).or_default();
-                (*time, *count) = (Some(event.timestamp()).max(*time), *count + u64::from(at == 0));
+            if let Some(change) = hold_change(event, &self.session_id) {
+                self.is_held = change.held;
+            }
+            if event.kind() == Kind::ContentErased {
+                return Ok(());
+            }
+            let ids = event.content().map(|(_, item)| item.id).filter(|id| wanted.contains_key(id));
+            for (position, id) in ids.enumerate() {
+                let item = self.items.entry(id).or_default();
+                item.last_named_at = item.last_named_at.max(Some(event.timestamp()));
+                item.events += u64::from(position == 0);
             }
             Ok(())
         })
     }
-}
 
-/// The other items that hold the text of one of these, as it is or as a JSON string.
-fn quotes(content: &mut Content, items: &BTreeMap<ContentId, u64>) -> Result<BTreeSet<ContentId>> {
-    let (mut needles, mut found) = (Vec::new(), BTreeSet::new());
-    for (id, size) in items.iter().filter(|_| items.len() <= MAX_QUOTED) {
-        let Stored::Present(bytes) =
-            content.read(&ContentRef { id: *id, size: *size, masked: false })?
-        else {
-            continue;
-        };
-        let text = str::from_utf8(&bytes).unwrap_or_default().trim();
-        let start = text.floor_char_boundary(text.len().saturating_sub(*QUOTE_BYTES.end()) / 2);
-        let middle = &text[start..text.floor_char_boundary(start + QUOTE_BYTES.end())];
-        if middle.len() >= *QUOTE_BYTES.start() {
-            let quoted = serde_json::Value::from(middle).to_string();
-            needles.extend([middle.to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
-        }
+    /// When the items will have been kept for `keep_for`, in Unix milliseconds, unless that is past.
+    fn must_keep_until(&self, keep_for: Duration) -> Option<i64> {
+        let last_named_at = self.items.values().filter_map(|item| item.last_named_at).max()?;
+        let keep_for_ms = i64::try_from(keep_for.as_millis()).unwrap_or(i64::MAX);
+        let until = last_named_at.millis().saturating_add(keep_for_ms);
+        (until > store::now().millis()).then_some(until)
     }
-    if let Some(search) = AhoCorasick::new(&needles).ok().filter(|_| !needles.is_empty()) {
-        content.each_present(|id, bytes| {
-            found.extend((!items.contains_key(&id) && search.is_match(bytes)).then_some(id))
-        })?;
-    }
-    Ok(found)
 }

@@ -1,0 +1,40 @@
+//! Finds the items of content that belong to an event or to a session.
+
+use std::collections::BTreeSet;
+
+use crate::error::{Error, Result, excerpt};
+use crate::event::ContentId;
+use crate::fold::Seq;
+use crate::session::OpenSession;
+use crate::store::History;
+
+/// The items of an event and its amendments, or only those called `name`. Refuses if there are none.
+pub(crate) fn items_of_event(
+    session: &OpenSession,
+    seq: Seq,
+    name: Option<&str>,
+) -> Result<BTreeSet<ContentId>> {
+    let events = session.with_amendments(seq)?;
+    let ids: BTreeSet<_> = (events.iter().flat_map(|event| event.get().content()))
+        .filter(|(item_name, _)| name.is_none_or(|name| item_name == name))
+        .map(|(_, item)| item.id)
+        .collect();
+    if ids.is_empty() {
+        let short = session.graph.hash(seq).short();
+        let called = name.map_or(String::new(), |name| format!(" called `{}`", excerpt(name)));
+        return Err(Error::refused(format!("{short} has no content{called}")).hint(format!(
+            "`agentlog show {short}` lists its content; what is in an event itself cannot be erased"
+        )));
+    }
+    Ok(ids)
+}
+
+/// The items of a session's own events. What it inherits belongs to its ancestors.
+pub(crate) fn items_of_session(history: &History) -> Result<BTreeSet<ContentId>> {
+    let mut ids = BTreeSet::new();
+    history.scan_from(&mut history.own_start(), |event| {
+        ids.extend(event.content().map(|(_, item)| item.id));
+        Ok(())
+    })?;
+    Ok(ids)
+}
