@@ -24,7 +24,8 @@ def other(tmp_path):
 
 
 def say(project, *texts):
-    lines = [json.dumps({"event": "said", "content": {"text": it}}) for it in texts]
+    """Appends an event with each text as its content, and returns their hashes."""
+    lines = [json.dumps({"event": "said", "content": {"text": text}}) for text in texts]
     return project.agentlog("append", "-s", "job", input="\n".join(lines)).stdout.split()
 
 
@@ -48,7 +49,8 @@ def test_another_machine_pulls_forks_and_resumes(project, other, remote):
     assert other.step("load")["data"]["reused"] and "reused" not in other.step("clean")["data"]
 
     other.agentlog("push", remote)
-    changes = {it["session_id"]: it["change"] for it in project.json("pull", remote)["sessions"]}
+    pulled = project.json("pull", remote)["sessions"]
+    changes = {session["session_id"]: session["change"] for session in pulled}
     assert changes == {"job": "unchanged", "again": "created"}
     project.agentlog("verify")
 
@@ -56,39 +58,35 @@ def test_another_machine_pulls_forks_and_resumes(project, other, remote):
 def test_of_machines_that_race_one_wins_and_none_loses_an_event(project, tmp_path, remote):
     say(project, "shared")
     project.agentlog("push", remote)
-    machines = [Project(tmp_path / f"m{it}") for it in range(4)]
+    machines = [Project(tmp_path / f"m{number}") for number in range(4)]
     for machine in machines:
         machine.agentlog("pull", remote)
         say(machine, machine.folder.name)
     pushes = [
         subprocess.Popen(
             [BINARY, "push", remote],
-            env=it.env,
+            env=machine.env,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
         )
-        for it in machines
+        for machine in machines
     ]
-    told = [it.communicate()[1] for it in pushes]
-    assert sorted(it.returncode for it in pushes) == [0, 1, 1, 1]
-    for machine, words in zip(machines, told, strict=True):
-        if words:
-            assert "--move-mine" in words
+    errors = [push.communicate()[1] for push in pushes]
+    assert sorted(push.returncode for push in pushes) == [0, 1, 1, 1]
+    for machine, error in zip(machines, errors, strict=True):
+        if error:
+            assert "--move-mine" in error
             machine.agentlog("pull", remote, "-s", "job", "--move-mine", machine.folder.name)
             machine.agentlog("push", remote, "--all")
-    sessions = [it["session_id"] for it in project.json("pull", remote)["sessions"]]
-    assert sorted(project.agentlog("cat", "said", "-s", it).stdout for it in sessions) == [
-        "m0",
-        "m1",
-        "m2",
-        "m3",
-    ]
+    sessions = [session["session_id"] for session in project.json("pull", remote)["sessions"]]
+    texts = [project.agentlog("cat", "said", "-s", session).stdout for session in sessions]
+    assert sorted(texts) == ["m0", "m1", "m2", "m3"]
     project.agentlog("verify")
 
 
 def test_a_push_that_is_killed_goes_on_and_an_erasure_follows(project, other, remote):
-    [secret, *_] = say(project, *(f"text {it}" for it in range(300)))
+    [secret, *_] = say(project, *(f"text {number}" for number in range(300)))
     for pause in (0.05, 0.1, 0.2):
         with subprocess.Popen(
             [BINARY, "push", remote], env=project.env, stdout=subprocess.DEVNULL

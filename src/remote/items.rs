@@ -2,207 +2,289 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Remote, overlapped};
+use super::layout::Remote;
+use super::objects::in_parallel;
 use crate::error::{Error, Result};
 use crate::event::{ContentId, ContentRef, Digest, Event, Kind, MAX_CONTENT_BYTES, Salt};
 use crate::store::{Content, History, Portable};
 
-/// The salt, and then the bytes as one zstd frame.
-const BYTES: &str = "content";
-/// The salt and the digest, of an item whose bytes were not kept.
-const IDENTITIES: &str = "identities";
-/// Nothing: the name says it all.
+/// The folder of empty objects, each of which marks the item that it is named after as erased.
 const ERASED: &str = "erased";
-const BATCH_BYTES: u64 = 64 << 20;
-const BATCH_ITEMS: usize = 512;
+/// Items travel in batches, of which one at a time is held in memory.
+const MAX_BATCH_BYTES: u64 = 64 << 20;
+const MAX_BATCH_ITEMS: usize = 512;
+const ZSTD_LEVEL: i32 = 3;
 
-/// The items that some events name.
+/// The items of content that some events refer to.
 #[derive(Default)]
-pub(super) struct Named {
+pub(super) struct ReferencedItems {
     pub(super) items: BTreeMap<ContentId, ContentRef>,
     /// Those of them that an event records as erased.
     pub(super) erased: BTreeSet<ContentId>,
 }
 
-impl Named {
+impl ReferencedItems {
+    /// The items of a session's own events. Reading those also checks them.
+    pub(super) fn of_own_events(history: &History) -> Result<Self> {
+        let mut referenced = Self::default();
+        history.scan_from(&mut history.own_start(), |event| {
+            referenced.add(event);
+            Ok(())
+        })?;
+        Ok(referenced)
+    }
+
     pub(super) fn add(&mut self, event: Event<'_>) {
         self.items.extend(event.content().map(|(_, item)| (item.id, item)));
         if event.kind() == Kind::ContentErased {
             self.erased.extend(event.content().map(|(_, item)| item.id));
         }
     }
+}
 
-    /// By the session's own events, each of which it checks.
-    pub(super) fn by(history: &History) -> Result<Self> {
-        let mut named = Self::default();
-        history.scan_from(&mut history.own_start(), |event| {
-            named.add(event);
-            Ok(())
-        })?;
-        Ok(named)
+/// Whether the events whose content is being received are in the store yet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum EventsAre {
+    New,
+    AlreadyHere,
+}
+
+/// The two forms in which a remote holds an item. Each object starts with the item's salt.
+#[derive(Clone, Copy)]
+enum ObjectKind {
+    /// Then come the item's bytes, as one zstd frame.
+    Bytes,
+    /// Then comes the item's digest. It is for an item whose bytes were not kept.
+    Identity,
+}
+
+impl ObjectKind {
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Bytes => "content",
+            Self::Identity => "identities",
+        }
+    }
+
+    fn object_name(self, id: ContentId) -> String {
+        format!("{}/{id}", self.folder())
     }
 }
 
-pub(super) struct Items<'a> {
+/// An item that is about to be sent.
+struct Upload {
+    id: ContentId,
+    kind: ObjectKind,
+    salt: Salt,
+    /// The item's bytes or its digest.
+    body: Vec<u8>,
+}
+
+/// The content of a remote, as it was listed at the start of a transfer and has been changed since.
+pub(super) struct RemoteContent<'a> {
     remote: &'a Remote,
-    bytes: BTreeSet<ContentId>,
-    identities: BTreeSet<ContentId>,
+    /// The items whose bytes it has.
+    with_bytes: BTreeSet<ContentId>,
+    /// The items whose identity it has.
+    with_identity: BTreeSet<ContentId>,
+    /// The items that it marks as erased, or that an event received from it records as erased.
     pub(super) erased: BTreeSet<ContentId>,
 }
 
-fn ids_in(remote: &Remote, folder: &str) -> Result<BTreeSet<ContentId>> {
-    Ok(remote.objects.list(folder)?.iter().filter_map(|name| ContentId::from_hex(name)).collect())
-}
-
-fn batches(items: &[ContentRef]) -> impl Iterator<Item = &[ContentRef]> {
-    let (mut bytes, mut count) = (0_u64, 0);
-    items.chunk_by(move |last, _| {
-        (bytes, count) = (bytes.saturating_add(last.size), count + 1);
-        let has_room = bytes < BATCH_BYTES && count < BATCH_ITEMS;
-        if !has_room {
-            (bytes, count) = (0, 0);
-        }
-        has_room
-    })
-}
-
-impl<'a> Items<'a> {
+impl<'a> RemoteContent<'a> {
     pub(super) fn list(remote: &'a Remote) -> Result<Self> {
-        let (bytes, identities) = (ids_in(remote, BYTES)?, ids_in(remote, IDENTITIES)?);
-        Ok(Self { remote, bytes, identities, erased: ids_in(remote, ERASED)? })
+        Ok(Self {
+            remote,
+            with_bytes: list_ids(remote, ObjectKind::Bytes.folder())?,
+            with_identity: list_ids(remote, ObjectKind::Identity.folder())?,
+            erased: list_ids(remote, ERASED)?,
+        })
     }
 
-    /// Sends those that the remote lacks, and tells `sent` how many at a time.
+    /// From here on, acts as if the remote had no content. Its erasures still count.
+    pub(super) fn ignore_items(&mut self) {
+        self.with_bytes.clear();
+        self.with_identity.clear();
+    }
+
+    fn holds(&self, id: &ContentId) -> bool {
+        self.with_bytes.contains(id) || self.with_identity.contains(id)
+    }
+
+    /// Sends those of `items` that the remote lacks. `on_sent` hears how many each batch had.
     pub(super) fn send(
         &mut self,
         content: &mut Content,
         items: &BTreeMap<ContentId, ContentRef>,
-        mut sent: impl FnMut(u64),
+        mut on_sent: impl FnMut(u64),
     ) -> Result<()> {
-        let is_wanted =
-            |item: &&ContentRef| !self.bytes.contains(&item.id) && !self.erased.contains(&item.id);
-        for batch in batches(&items.values().filter(is_wanted).copied().collect::<Vec<_>>()) {
-            let mut objects = Vec::new();
-            for item @ ContentRef { id, .. } in batch {
-                match content.portable(item)? {
-                    Some(Portable::Bytes(salt, bytes)) => objects.push((*id, BYTES, salt, bytes)),
-                    Some(Portable::Identity(salt, digest)) if !self.identities.contains(id) => {
-                        objects.push((*id, IDENTITIES, salt, digest.0.into()));
-                    }
-                    Some(_) => {}
-                    None => {
-                        return Err(Error::damaged(format!("content {id} is missing or corrupt"))
-                            .hint("restore an archive that has it, or leave content out with --no-content"));
-                    }
-                }
+        let is_lacking = |id| !self.with_bytes.contains(&id) && !self.erased.contains(&id);
+        let lacking: Vec<_> = items.values().filter(|item| is_lacking(item.id)).copied().collect();
+        for batch in batches(&lacking) {
+            let mut uploads = Vec::new();
+            for item in batch {
+                uploads.extend(self.upload_for(content, item)?);
             }
-            overlapped(&objects, |(id, folder, salt, rest)| {
-                let mut object = salt.0.to_vec();
-                match *folder {
-                    BYTES => zstd::stream::copy_encode(&rest[..], &mut object, 3)
-                        .map_err(|cause| Error::io("compress", BYTES.as_ref(), cause))?,
-                    _ => object.extend(rest),
-                }
-                self.remote.objects.create(&format!("{folder}/{id}"), object)
+            in_parallel(&uploads, |upload| {
+                self.remote.objects.create(&upload.kind.object_name(upload.id), upload.encode()?)
             })?;
-            for (id, folder, ..) in &objects {
-                if *folder == BYTES { &mut self.bytes } else { &mut self.identities }.insert(*id);
+            for upload in &uploads {
+                match upload.kind {
+                    ObjectKind::Bytes => self.with_bytes.insert(upload.id),
+                    ObjectKind::Identity => self.with_identity.insert(upload.id),
+                };
             }
-            sent(objects.len() as u64);
+            on_sent(uploads.len() as u64);
         }
         Ok(())
     }
 
-    fn holds(&self, id: &ContentId) -> bool {
-        self.bytes.contains(id) || self.identities.contains(id)
+    /// What to send of an item whose bytes the remote lacks, if this store knows more of it.
+    fn upload_for(&self, content: &mut Content, item: &ContentRef) -> Result<Option<Upload>> {
+        let id = item.id;
+        match content.portable(item)? {
+            Some(Portable::Bytes(salt, body)) => {
+                Ok(Some(Upload { id, kind: ObjectKind::Bytes, salt, body }))
+            }
+            Some(Portable::Identity(salt, digest)) if !self.with_identity.contains(&id) => {
+                Ok(Some(Upload { id, kind: ObjectKind::Identity, salt, body: digest.0.into() }))
+            }
+            Some(_) => Ok(None),
+            None => Err(Error::damaged(format!("content {id} is missing or corrupt"))
+                .hint("restore an archive that has it, or leave content out with --no-content")),
+        }
     }
 
-    /// Marks `ids` as erased, and deletes all that is so marked. Returns how many marks are new.
+    /// Marks `ids` as erased, and deletes every item that is so marked. Returns how many marks are new.
     ///
-    /// A machine that sends an item looks for marks afterwards, and one that marks it deletes it
+    /// A machine that sends an item looks for marks afterwards, and one that marks an item deletes it
     /// afterwards. So however the two overlap, one of them deletes it.
     pub(super) fn erase(&mut self, ids: impl IntoIterator<Item = ContentId>) -> Result<u64> {
-        let new: Vec<_> = ids.into_iter().filter(|id| !self.erased.contains(id)).collect();
-        overlapped(&new, |id| self.remote.objects.create(&format!("{ERASED}/{id}"), Vec::new()))?;
-        self.erased = ids_in(self.remote, ERASED)?;
-        let doomed: Vec<_> =
-            self.erased.iter().filter(|id| self.holds(id)).chain(&new).copied().collect();
-        overlapped(&doomed, |id| {
-            [BYTES, IDENTITIES]
-                .iter()
-                .try_for_each(|folder| self.remote.objects.delete(&format!("{folder}/{id}")))
+        let objects = &self.remote.objects;
+        let newly_marked: Vec<_> = ids.into_iter().filter(|id| !self.erased.contains(id)).collect();
+        in_parallel(&newly_marked, |id| objects.create(&format!("{ERASED}/{id}"), Vec::new()))?;
+        self.erased = list_ids(self.remote, ERASED)?;
+        let still_held = self.erased.iter().filter(|id| self.holds(id));
+        let to_delete: Vec<_> = still_held.chain(&newly_marked).copied().collect();
+        in_parallel(&to_delete, |id| {
+            objects.delete(&ObjectKind::Bytes.object_name(*id))?;
+            objects.delete(&ObjectKind::Identity.object_name(*id))
         })?;
-        doomed.iter().for_each(|id| _ = (self.bytes.remove(id), self.identities.remove(id)));
-        Ok(new.len() as u64)
+        for id in &to_delete {
+            self.with_bytes.remove(id);
+            self.with_identity.remove(id);
+        }
+        Ok(newly_marked.len() as u64)
     }
 
-    /// The item, checked against its id. One that has just been erased is unknown.
-    fn fetch(&self, item: &ContentRef) -> Result<Portable> {
-        let folder = if self.bytes.contains(&item.id) { BYTES } else { IDENTITIES };
-        let (name, size) =
-            (format!("{folder}/{}", item.id), (item.size as usize).min(MAX_CONTENT_BYTES));
-        let Some(object) = self.remote.objects.get(&name, size + size / 64 + 1024)? else {
-            return Ok(Portable::Unknown);
-        };
-        let read = || {
-            let (salt, rest) =
-                object.split_first_chunk().map(|(salt, rest)| (Salt(*salt), rest))?;
-            let (digest, portable) = match folder {
-                BYTES => {
-                    let bytes = zstd::bulk::decompress(rest, size)
-                        .ok()
-                        .filter(|it| it.len() as u64 == item.size)?;
-                    (Digest::of(&bytes), Portable::Bytes(salt, bytes))
-                }
-                _ => rest
-                    .try_into()
-                    .ok()
-                    .map(Digest)
-                    .map(|digest| (digest, Portable::Identity(salt, digest)))?,
-            };
-            (ContentId::of(&salt, &digest) == item.id).then_some(portable)
-        };
-        read().ok_or_else(|| self.remote.damage(&name, "it is not the item that its name says"))
-    }
-
-    /// Takes what the remote knows of the items beyond what is known here, and tells `got` how many.
-    /// Returns how many of them neither side knows anything of.
+    /// Stores what the remote knows of the items beyond what `content` does. `on_received` hears how
+    /// many each batch had.
     ///
-    /// If they are those of `new` events, the rest are noted as not kept. For an event that is here
-    /// already, such a note could hide a loss.
+    /// An item that neither side knows anything of is noted as not kept. Returns how many those are.
     pub(super) fn receive(
         &mut self,
         content: &mut Content,
-        Named { items, erased }: Named,
-        are_new: bool,
-        mut got: impl FnMut(u64),
+        referenced: ReferencedItems,
+        events: EventsAre,
+        mut on_received: impl FnMut(u64),
     ) -> Result<usize> {
-        self.erased.extend(erased);
-        let (mut wanted, mut noted) = (Vec::new(), Vec::new());
-        for item @ ContentRef { id, .. } in items.values() {
-            let is_known = content.describe(*id)?.is_some();
-            match content.portable(item)? {
-                // Taking away what is here is an erasure, which a hold can forbid.
-                _ if self.erased.contains(id) => {
-                    noted.extend((!is_known).then_some((*item, Portable::Erased)))
+        self.erased.extend(referenced.erased);
+        let (mut to_fetch, mut to_note) = (Vec::new(), Vec::new());
+        for item in referenced.items.into_values() {
+            if self.erased.contains(&item.id) {
+                // To take away an item that is here is an erasure, which a hold can forbid. That is
+                // left to the caller.
+                if content.describe(item.id)?.is_none() {
+                    to_note.push((item, Portable::Erased));
                 }
+                continue;
+            }
+            let remote_has_bytes = self.with_bytes.contains(&item.id);
+            match content.portable(&item)? {
                 Some(Portable::Bytes(..) | Portable::Erased) => {}
-                Some(Portable::Identity(..)) if !self.bytes.contains(id) => {}
-                None if !are_new && !self.bytes.contains(id) => {}
-                _ if self.holds(id) => wanted.push(*item),
-                _ => noted.push((*item, Portable::Unknown)),
+                Some(Portable::Identity(..)) if !remote_has_bytes => {}
+                // The store has lost this item, and a note that it was not kept would hide that.
+                None if events == EventsAre::AlreadyHere && !remote_has_bytes => {}
+                _ if self.holds(&item.id) => to_fetch.push(item),
+                _ => to_note.push((item, Portable::Unknown)),
             }
         }
-        content.receive(&noted)?;
-        for batch in batches(&wanted) {
-            content.receive(&overlapped(batch, |item| Ok((*item, self.fetch(item)?)))?)?;
-            got(batch.len() as u64);
+        content.receive(&to_note)?;
+        for batch in batches(&to_fetch) {
+            content.receive(&in_parallel(batch, |item| Ok((*item, self.fetch(item)?)))?)?;
+            on_received(batch.len() as u64);
         }
-        Ok(noted.iter().filter(|(_, it)| matches!(it, Portable::Unknown)).count())
+        Ok(to_note.iter().filter(|(_, note)| matches!(note, Portable::Unknown)).count())
     }
 
-    /// From here on, it is as if the remote had no content. Its erasures still count.
-    pub(super) fn overlook(&mut self) {
-        (self.bytes, self.identities) = Default::default();
+    /// Downloads an item, and checks it against its id. One that has just been deleted is unknown.
+    fn fetch(&self, item: &ContentRef) -> Result<Portable> {
+        let has_bytes = self.with_bytes.contains(&item.id);
+        let kind = if has_bytes { ObjectKind::Bytes } else { ObjectKind::Identity };
+        let name = kind.object_name(item.id);
+        let size = (item.size as usize).min(MAX_CONTENT_BYTES);
+        // Bytes that do not compress grow a little.
+        let max_object_bytes = size + size / 64 + 1024;
+        let Some(object) = self.remote.objects.get(&name, max_object_bytes)? else {
+            return Ok(Portable::Unknown);
+        };
+        decode(&object, kind, item, size).ok_or_else(|| {
+            self.remote.damaged_object(&name, "it is not the item that its name says")
+        })
     }
+}
+
+impl Upload {
+    /// The bytes of its object.
+    fn encode(&self) -> Result<Vec<u8>> {
+        let mut object = self.salt.0.to_vec();
+        match self.kind {
+            ObjectKind::Bytes => zstd::stream::copy_encode(&self.body[..], &mut object, ZSTD_LEVEL)
+                .map_err(|cause| Error::io("compress", "content".as_ref(), cause))?,
+            ObjectKind::Identity => object.extend(&self.body),
+        }
+        Ok(object)
+    }
+}
+
+/// Reads an object, unpacking at most `max_bytes`. `None` unless it is exactly `item`.
+fn decode(
+    object: &[u8],
+    kind: ObjectKind,
+    item: &ContentRef,
+    max_bytes: usize,
+) -> Option<Portable> {
+    let (salt, body) = object.split_first_chunk()?;
+    let salt = Salt(*salt);
+    let is_the_item = |digest: &Digest| ContentId::of(&salt, digest) == item.id;
+    match kind {
+        ObjectKind::Bytes => {
+            let bytes = zstd::bulk::decompress(body, max_bytes).ok()?;
+            (bytes.len() as u64 == item.size && is_the_item(&Digest::of(&bytes)))
+                .then_some(Portable::Bytes(salt, bytes))
+        }
+        ObjectKind::Identity => {
+            let digest = Digest(body.try_into().ok()?);
+            is_the_item(&digest).then_some(Portable::Identity(salt, digest))
+        }
+    }
+}
+
+/// The ids that the objects in `folder` are named after.
+fn list_ids(remote: &Remote, folder: &str) -> Result<BTreeSet<ContentId>> {
+    Ok(remote.objects.list(folder)?.iter().filter_map(|name| ContentId::from_hex(name)).collect())
+}
+
+/// Splits `items` into batches. A batch ends with the item that reaches either limit.
+fn batches(items: &[ContentRef]) -> impl Iterator<Item = &[ContentRef]> {
+    let (mut bytes, mut count) = (0_u64, 0);
+    items.split_inclusive(move |item| {
+        bytes = bytes.saturating_add(item.size);
+        count += 1;
+        let is_full = bytes >= MAX_BATCH_BYTES || count >= MAX_BATCH_ITEMS;
+        if is_full {
+            (bytes, count) = (0, 0);
+        }
+        is_full
+    })
 }

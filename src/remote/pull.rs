@@ -1,14 +1,12 @@
-//! Takes sessions, each after its ancestors. Nothing is written before it has been checked.
+//! Receives sessions, each after its ancestors. Nothing is written before it has been checked.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::items::{Items, Named};
-use super::pieces::{Piece, RemoteLog, SESSIONS};
-use super::push::CHECKPOINTS;
-use super::split::{keep_restrictions, move_mine, was_moved};
-use super::{
-    Remote, TransferChange, TransferReport, TransferredSession, diverged, held_back, numbered_name,
-};
+use super::items::{EventsAre, ReferencedItems, RemoteContent};
+use super::layout::{CHECKPOINTS, NumbersBySession, Remote, SESSIONS, numbered_name};
+use super::pieces::{CheckedPiece, RemoteLog};
+use super::report::{TransferChange, TransferReport, TransferredSession, parent_not_transferred};
+use super::split::{keep_restrictions, move_local_events, was_moved};
 use crate::error::{Error, ErrorKind, Result, nearest};
 use crate::event::{Chain, Checkpoint, Event, SessionId};
 use crate::fold::Graph;
@@ -17,293 +15,361 @@ use crate::session::{recorded_graph, recorded_graph_uncached};
 use crate::store::{Content, Histories, History, Residence, Store};
 use crate::text::{Progress, counted};
 
+/// What to pull, and how.
 pub(crate) struct PullOptions {
-    /// With none, every session of the remote.
+    /// The session to pull, with its ancestors, and to make current. `None` pulls every session.
     pub(crate) session: Option<SessionId>,
     pub(crate) with_content: bool,
-    /// If that session has diverged, where this machine's events go.
+    /// If `session` has diverged, the new session that this machine's events move to.
     pub(crate) move_mine: Option<SessionId>,
 }
 
-struct Puller<'a> {
-    store: &'a Store,
-    histories: Histories<'a>,
-    remote: &'a Remote,
-    request: &'a PullOptions,
-    logs: BTreeMap<SessionId, Vec<u64>>,
-    checkpoints: BTreeMap<SessionId, Vec<u64>>,
-    items: Items<'a>,
-    content: Content,
-    /// Up to the last event that was taken. The next session is often a fork from there.
-    graph: Option<Graph>,
-    /// How many items of the new events the remote knows nothing of.
-    lacking: usize,
-    has_moved: bool,
-    went_well: BTreeMap<SessionId, bool>,
-    report: TransferReport,
-}
-
-/// Whatever is erased on the remote is erased here too, unless it has to be kept.
+/// Receives what this store lacks of the remote's sessions.
+///
+/// Whatever is erased on the remote is erased here too, unless it has to be kept. A session that
+/// cannot be received is listed among the report's failures, and holds back only its own forks.
 pub(crate) fn pull(
     store: &Store,
     remote: &Remote,
-    request: &PullOptions,
+    options: &PullOptions,
     progress: Progress<'_>,
 ) -> Result<TransferReport> {
-    if !remote.exists()? {
-        return Err(Error::refused(format!("nothing has been pushed to {}", remote.place)));
+    if !remote.is_initialised()? {
+        return Err(Error::refused(format!("nothing has been pushed to {}", remote.address)));
     }
-    // The logs are listed first, so that all which they name was sent before the items are listed.
-    let (checkpoints, logs) = (remote.numbered(CHECKPOINTS)?, remote.numbered(SESSIONS)?);
-    let wanted = match &request.session {
-        Some(session) if logs.contains_key(session) => vec![session.clone()],
-        Some(session) => {
-            let near = nearest(session.as_str(), logs.keys().map(SessionId::as_str));
-            return Err(Error::refused(format!(
-                "there is no session {session} in {}",
-                remote.place
-            ))
-            .hint(near.map_or("without -s, it pulls them all".into(), |near| {
-                format!("did you mean {near}?")
-            })));
-        }
-        None => logs.keys().cloned().collect(),
-    };
-    let (mut items, mut quiet) = (Items::list(remote)?, store.reopen());
-    if !request.with_content {
-        items.overlook();
+    // A push sends content, then events, then a checkpoint. These are listed in the opposite order,
+    // so that all which a listed object refers to is listed too.
+    let remote_checkpoints = remote.list_numbered(CHECKPOINTS)?;
+    let remote_logs = remote.list_numbered(SESSIONS)?;
+    let wanted = wanted_sessions(remote, &remote_logs, options.session.as_ref())?;
+    let mut remote_content = RemoteContent::list(remote)?;
+    if !options.with_content {
+        remote_content.ignore_items();
     }
-    quiet.keep_current();
-    quiet.create()?;
-    let (content, went_well, report) =
-        (store.content(), BTreeMap::new(), TransferReport::default());
+    // A session does not become the current one just by arriving.
+    let mut keeping_current = store.reopen();
+    keeping_current.keep_current();
+    keeping_current.create()?;
     let mut puller = Puller {
-        store: &quiet,
-        histories: quiet.histories(),
-        graph: None,
-        lacking: 0,
-        has_moved: false,
+        store: &keeping_current,
+        histories: keeping_current.histories(),
+        content: store.content(),
         remote,
-        request,
-        logs,
-        checkpoints,
-        items,
-        content,
-        went_well,
-        report,
+        remote_logs,
+        remote_checkpoints,
+        remote_content,
+        options,
+        last_graph: None,
+        items_unavailable: 0,
+        has_moved_events: false,
+        succeeded: BTreeMap::new(),
+        report: TransferReport::default(),
     };
-    puller.take_all(&wanted, progress)?;
-    if let Some((session, name)) = request.session.as_ref().zip(request.move_mine.as_ref()) {
-        puller.finish_move(session, name)?;
+    for (done, session) in (0..).zip(&wanted) {
+        puller.pull_with_ancestors(session, &mut |doing| {
+            progress(doing, done, wanted.len() as u64)
+        })?;
     }
-    let (erased, shared) = (puller.items.erased.iter().copied(), puller.logs.into_keys().collect());
-    let followed = follow_erasure(store, erased, "pull", &remote.place, shared)?;
-    puller.report.content_erased = followed.items_erased;
-    puller.report.warnings.extend(followed.warnings);
-    if request.with_content && puller.lacking > 0 {
-        puller.report.warnings.push(format!(
-            "the remote lacks {} of content: it was pushed with --no-content, or is lost there",
-            counted(puller.lacking, "item")
-        ));
+    if let (Some(session), Some(moved_to)) = (&options.session, &options.move_mine) {
+        puller.finish_move(session, moved_to)?;
     }
-    if let Some(session) =
-        request.session.as_ref().filter(|it| puller.went_well.get(it) == Some(&true))
+    puller.finish_content(store)?;
+    if let Some(session) = options.session.as_ref().filter(|session| puller.has_succeeded(session))
     {
         store.set_current(session)?;
     }
     Ok(puller.report)
 }
 
+/// The session that was named, or else all of the remote's. Refuses a name that it does not have.
+fn wanted_sessions(
+    remote: &Remote,
+    remote_logs: &NumbersBySession,
+    named: Option<&SessionId>,
+) -> Result<Vec<SessionId>> {
+    let Some(session) = named else { return Ok(remote_logs.keys().cloned().collect()) };
+    if remote_logs.contains_key(session) {
+        return Ok(vec![session.clone()]);
+    }
+    let hint = match nearest(session.as_str(), remote_logs.keys().map(SessionId::as_str)) {
+        Some(similar) => format!("did you mean {similar}?"),
+        None => "without -s, it pulls them all".to_owned(),
+    };
+    Err(Error::not_found(format!("there is no session {session} in {}", remote.address)).hint(hint))
+}
+
+/// Shows what is being done for the session in hand.
+type Activity<'a> = &'a mut dyn FnMut(&str);
+
+/// The state of one pull.
+struct Puller<'a> {
+    store: &'a Store,
+    histories: Histories<'a>,
+    content: Content,
+    remote: &'a Remote,
+    /// Where the pieces of each log started when the pull began.
+    remote_logs: NumbersBySession,
+    /// How many events each of the remote's checkpoints signs.
+    remote_checkpoints: NumbersBySession,
+    remote_content: RemoteContent<'a>,
+    options: &'a PullOptions,
+    /// The graph up to the last event received. The next piece or fork often goes on from there.
+    last_graph: Option<Graph>,
+    /// How many items of the new events neither side knows anything of.
+    items_unavailable: usize,
+    /// Whether this pull has moved local events to another session.
+    has_moved_events: bool,
+    /// For each session that has been tried, whether this store now has all of it.
+    succeeded: BTreeMap<SessionId, bool>,
+    report: TransferReport,
+}
+
 impl Puller<'_> {
-    fn take_all(&mut self, sessions: &[SessionId], progress: Progress<'_>) -> Result<()> {
-        for (done, wanted) in sessions.iter().enumerate() {
-            let (mut line, mut met) = (vec![wanted.clone()], BTreeSet::new());
-            while let Some(session) = line.pop().filter(|it| !self.went_well.contains_key(it)) {
-                let starts = self.logs.get(&session).cloned().unwrap_or_default();
-                let log = RemoteLog::open(self.remote, &session, starts);
-                let parent = log.as_ref().ok().and_then(|log| log.tip.as_ref()?.parent.clone());
-                let outcome =
-                    match parent.map(|parent| (self.went_well.get(&parent).copied(), parent)) {
-                        Some((None, parent)) if met.insert(parent.clone()) => {
-                            line.extend([session, parent]);
-                            continue;
-                        }
-                        Some((None | Some(false), parent)) => Err(held_back(&session, &parent)),
-                        _ => log.and_then(|log| {
-                            self.take(&session, &log, &mut |doing| {
-                                progress(doing, done as u64, sessions.len() as u64)
-                            })
-                        }),
-                    };
-                let went_well = self.report.settle(outcome)?;
-                self.went_well.insert(session, went_well);
-            }
+    fn has_succeeded(&self, session: &SessionId) -> bool {
+        self.succeeded.get(session) == Some(&true)
+    }
+
+    /// Pulls those of a session and its ancestors that have not been tried, from the oldest on.
+    fn pull_with_ancestors(&mut self, wanted: &SessionId, activity: Activity<'_>) -> Result<()> {
+        let mut stack = vec![wanted.clone()];
+        // Headers could name parents in a cycle, so each parent goes on the stack only once.
+        let mut stacked_parents = BTreeSet::new();
+        while let Some(session) =
+            stack.pop().filter(|session| !self.succeeded.contains_key(session))
+        {
+            let starts = self.remote_logs.get(&session).cloned().unwrap_or_default();
+            let log = RemoteLog::open(self.remote, &session, starts);
+            let parent = log.as_ref().ok().and_then(RemoteLog::parent).cloned();
+            let outcome = match parent.filter(|parent| !self.has_succeeded(parent)) {
+                None => log.and_then(|log| self.pull_session(&session, &log, activity)),
+                Some(parent) => {
+                    let is_untried = !self.succeeded.contains_key(&parent);
+                    if is_untried && stacked_parents.insert(parent.clone()) {
+                        stack.extend([session, parent]);
+                        continue;
+                    }
+                    Err(parent_not_transferred(&session, &parent))
+                }
+            };
+            let succeeded = self.report.record_outcome(outcome)?;
+            self.succeeded.insert(session, succeeded);
         }
         Ok(())
     }
 
-    /// Also for a move whose pull was cut short.
-    fn finish_move(&mut self, session: &SessionId, name: &SessionId) -> Result<()> {
-        let is_taken = self.went_well.get(session) == Some(&true);
-        let warning = match was_moved(self.store, session, name)? {
-            true if is_taken => keep_restrictions(self.store, session, name)?,
-            true => Some(format!(
-                "until this command succeeds, {session} lacks the verdicts that moved to {name}"
+    /// Pulls the content, the events and the checkpoint of a session whose parent is here.
+    fn pull_session(
+        &mut self,
+        session: &SessionId,
+        log: &RemoteLog<'_>,
+        activity: Activity<'_>,
+    ) -> Result<()> {
+        activity("pulling sessions");
+        let last = log.last_header.as_ref().ok_or_else(|| log.damaged_piece(0, "it is missing"))?;
+        let (mut size_before, mut events_before) = (0, 0);
+        if let Some(local) = self.agreeing_local_history(session, log)? {
+            (size_before, events_before) = (local.own().size, local.own().events());
+            // An earlier pull or push may have left content out.
+            self.receive_content(ReferencedItems::of_own_events(&local)?, EventsAre::AlreadyHere)?;
+        }
+        let mut size = size_before;
+        while size < last.size {
+            activity(&format!("{} items received; pulling sessions", self.report.content_items));
+            let checked = log.piece_at(size)?;
+            self.receive_piece(session, &checked, size)?;
+            size = checked.piece.header.size;
+        }
+        if self.store.residence(session)? == Some(Residence::Prefix) && !log.is_prefix()? {
+            self.store.make_whole(session, last.head)?;
+        }
+        let history = self.histories.open(session)?;
+        let change = match size_before {
+            0 => TransferChange::Created,
+            _ if size_before < last.size => TransferChange::Extended,
+            _ if size_before > last.size => TransferChange::Ahead,
+            _ => TransferChange::Unchanged,
+        };
+        self.report.add_session(TransferredSession {
+            session_id: session.clone(),
+            change,
+            new_events: history.own().events().saturating_sub(events_before),
+            head: history.head(),
+        });
+        let most_signed = self.remote_checkpoints.get(session).and_then(|sizes| sizes.last());
+        if let Some(signed) = most_signed.filter(|signed| **signed > history.len()) {
+            let problem = format!("it is missing, since {signed} events were signed");
+            return Err(log.damaged_piece(last.size, &problem));
+        }
+        // A bad checkpoint is reported, but the session counts as pulled: forks need only its events.
+        let outcome = self.receive_checkpoint(&history);
+        self.report.record_outcome(outcome).map(drop)
+    }
+
+    /// This store's history of the session, if it has one, once that agrees with the remote's log.
+    ///
+    /// If the two have diverged, it moves the local events away if that was asked for, or refuses.
+    fn agreeing_local_history(
+        &mut self,
+        session: &SessionId,
+        log: &RemoteLog<'_>,
+    ) -> Result<Option<History>> {
+        let Some(local) = self.local_history(session)? else { return Ok(None) };
+        if log.agrees_with(&local)? {
+            return Ok(Some(local));
+        }
+        let is_named = self.options.session.as_ref() == Some(session);
+        let Some(move_to) = self.options.move_mine.as_ref().filter(|_| is_named) else {
+            self.report.add_session(TransferredSession {
+                session_id: session.clone(),
+                change: TransferChange::Diverged,
+                new_events: 0,
+                head: local.head(),
+            });
+            return Err(self.remote.diverged(session));
+        };
+        let warning =
+            move_local_events(self.store, &local, log.common_prefix_len(&local)?, move_to)?;
+        self.report.warnings.push(warning);
+        self.has_moved_events = true;
+        self.local_history(session)
+    }
+
+    fn local_history(&mut self, session: &SessionId) -> Result<Option<History>> {
+        self.store.residence(session)?.map(|_| self.histories.open(session)).transpose()
+    }
+
+    /// Stores the events of a piece from the byte `from` of the log on, after their content.
+    ///
+    /// They are first folded into the graph, which refuses an event that does not fit the history.
+    fn receive_piece(
+        &mut self,
+        session: &SessionId,
+        checked: &CheckedPiece,
+        from: u64,
+    ) -> Result<()> {
+        let CheckedPiece { piece, name, events } = checked;
+        let remote = self.remote;
+        let does_not_continue = || remote.damaged_object(name, "it does not continue the log");
+        let known = events.iter().take_while(|(offset, _)| *offset != from).count();
+        let new_events = &events[known..];
+        let (Some((_, first)), Some((_, last))) = (new_events.first(), new_events.last()) else {
+            return Err(does_not_continue());
+        };
+        let prev = first.get().prev();
+        let mut graph = self.graph_before(session, first.get(), from)?;
+        if graph.hashes().last().copied() != prev {
+            return Err(does_not_continue());
+        }
+        let mut referenced = ReferencedItems::default();
+        for (_, event) in new_events {
+            graph
+                .step(event.get())
+                .map_err(|cause| remote.damaged_object(name, &cause).caused_by(cause))?;
+            referenced.add(event.get());
+        }
+        self.items_unavailable += self.receive_content(referenced, EventsAre::New)?;
+        let lines = &piece.lines[(from - piece.start) as usize..];
+        let residence = if piece.header.prefix { Residence::Prefix } else { Residence::Live };
+        self.store.receive_lines(
+            session,
+            (from, prev),
+            (lines, Chain::after(last.get())),
+            &residence,
+        )?;
+        self.last_graph = Some(graph);
+        Ok(())
+    }
+
+    /// The graph of all that comes before `first`, which starts at the byte `offset` of its log.
+    fn graph_before(
+        &mut self,
+        session: &SessionId,
+        first: Event<'_>,
+        offset: u64,
+    ) -> Result<Graph> {
+        let reusable =
+            self.last_graph.take().filter(|graph| graph.hashes().last().copied() == first.prev());
+        let Some(fork) = first.fork() else {
+            return match reusable {
+                _ if offset == 0 => Ok(Graph::default()),
+                Some(graph) => Ok(graph),
+                None => recorded_graph(self.store, session),
+            };
+        };
+        let ends_at_fork = |inherited: &History| {
+            *inherited.session() == fork.parent && inherited.own().size == fork.parent_size
+        };
+        match self.histories.open(&fork.parent)?.first(first.seq())?.filter(ends_at_fork) {
+            Some(inherited) => reusable.map_or_else(|| recorded_graph_uncached(&inherited), Ok),
+            None => Err(Error::damaged(format!("it does not continue its parent {}", fork.parent))),
+        }
+    }
+
+    /// Stores what the remote has of the items. Returns how many neither side knows anything of.
+    fn receive_content(&mut self, referenced: ReferencedItems, events: EventsAre) -> Result<usize> {
+        self.remote_content.receive(&mut self.content, referenced, events, |count| {
+            self.report.content_items += count;
+        })
+    }
+
+    /// Stores the remote's latest checkpoint of a writable session, if it signs more than the one here.
+    fn receive_checkpoint(&self, history: &History) -> Result<()> {
+        let session = history.session();
+        let signed_here = history.checkpoint()?.map_or(0, |checkpoint| checkpoint.size);
+        let mut sizes = self.remote_checkpoints.get(session).into_iter().flatten().copied();
+        let Some(size) = sizes.rfind(|size| signed_here < *size && *size <= history.len()) else {
+            return Ok(());
+        };
+        if !matches!(self.store.residence(session), Ok(Some(Residence::Live))) {
+            return Ok(());
+        }
+        let name = numbered_name(CHECKPOINTS, session, size);
+        let text = self.remote.objects.get(&name, Checkpoint::MAX_BYTES)?.unwrap_or_default();
+        let outcome = Checkpoint::parse(&String::from_utf8_lossy(&text)).and_then(|checkpoint| {
+            if checkpoint.size != size {
+                return Err(Error::damaged("it is not of the size that its name says"));
+            }
+            self.store.receive_checkpoint(history, &checkpoint)
+        });
+        outcome.map_err(|error| match error.kind() {
+            ErrorKind::Io => error,
+            _ => self.remote.damaged_object(&name, &error).caused_by(error),
+        })
+    }
+
+    /// Gives `session` back the restrictions that went to `moved_to` with its events.
+    ///
+    /// The move may have been made by an earlier pull that was cut short.
+    fn finish_move(&mut self, session: &SessionId, moved_to: &SessionId) -> Result<()> {
+        let warning = match (was_moved(self.store, session, moved_to)?, self.has_succeeded(session))
+        {
+            (true, true) => keep_restrictions(self.store, session, moved_to)?,
+            (true, false) => Some(format!(
+                "until this command succeeds, {session} lacks the verdicts that moved to {moved_to}"
             )),
-            false => (is_taken && !self.has_moved)
-                .then(|| format!("{session} had not diverged, so nothing moved")),
+            (false, true) if !self.has_moved_events => {
+                Some(format!("{session} had not diverged, so nothing moved"))
+            }
+            (false, _) => None,
         };
         self.report.warnings.extend(warning);
         Ok(())
     }
 
-    fn local(&mut self, session: &SessionId) -> Result<Option<History>> {
-        self.store.residence(session)?.map(|_| self.histories.open(session)).transpose()
-    }
-
-    fn take(
-        &mut self,
-        session: &SessionId,
-        log: &RemoteLog<'_>,
-        progress: &mut dyn FnMut(&str),
-    ) -> Result<()> {
-        progress("pulling sessions");
-        let missing = || self.remote.damage(&numbered_name(SESSIONS, session, 0), "it is missing");
-        let (tip, mut local) = (log.tip.as_ref().ok_or_else(missing)?, self.local(session)?);
-        if let Some(history) = local.take() {
-            let is_asked = self.request.session.as_ref() == Some(session);
-            local = match self.request.move_mine.as_ref().filter(|_| is_asked) {
-                _ if log.agrees_with(&history)? => Some(history),
-                Some(name) => {
-                    self.report.warnings.push(move_mine(
-                        self.store,
-                        &history,
-                        log.shared_with(&history)?,
-                        name,
-                    )?);
-                    self.has_moved = true;
-                    self.local(session)?
-                }
-                None => {
-                    let (session_id, change) = (session.clone(), TransferChange::Diverged);
-                    self.report.sessions.push(TransferredSession {
-                        session_id,
-                        change,
-                        new_events: 0,
-                        head: history.head(),
-                    });
-                    return Err(diverged(self.remote, session));
-                }
-            };
+    /// Erases in `store` what is erased on the remote, and warns of content that did not arrive.
+    fn finish_content(&mut self, store: &Store) -> Result<()> {
+        let erased = self.remote_content.erased.iter().copied();
+        let shared_sessions = self.remote_logs.keys().cloned().collect();
+        let followed =
+            follow_erasure(store, erased, "pull", &self.remote.address, shared_sessions)?;
+        self.report.content_erased = followed.items_erased;
+        self.report.warnings.extend(followed.warnings);
+        if self.options.with_content && self.items_unavailable > 0 {
+            self.report.warnings.push(format!(
+                "the remote lacks {} of content: it was pushed with --no-content, or is lost there",
+                counted(self.items_unavailable, "item")
+            ));
         }
-        let mut got = |count| self.report.content_items += count;
-        if let Some(history) = &local {
-            self.items.receive(&mut self.content, Named::by(history)?, false, &mut got)?;
-        }
-        let (had, events) = local.as_ref().map_or((0, 0), |it| (it.own().size, it.own().events()));
-        let mut size = had;
-        while size < tip.size {
-            progress(&format!("{} items received; pulling sessions", self.report.content_items));
-            let piece = log.piece_at(size)?;
-            self.take_piece(session, &piece, size)?;
-            size = piece.header.size;
-        }
-        if self.store.residence(session)? == Some(Residence::Prefix) && !log.is_prefix()? {
-            self.store.make_whole(session, tip.head)?;
-        }
-        let history = self.histories.open(session)?;
-        let change = match had {
-            0 => TransferChange::Created,
-            _ if had < tip.size => TransferChange::Extended,
-            _ if had > tip.size => TransferChange::Ahead,
-            _ => TransferChange::Unchanged,
-        };
-        let (new_events, head) = (history.own().events().saturating_sub(events), history.head());
-        self.report.sessions.push(TransferredSession {
-            session_id: session.clone(),
-            change,
-            new_events,
-            head,
-        });
-        // A checkpoint is sent after its events, and was listed before them.
-        let signed = self.checkpoints.get(session).and_then(|sizes| sizes.last());
-        if let Some(signed) = signed.filter(|signed| **signed > history.len()) {
-            let name = numbered_name(SESSIONS, session, tip.size);
-            return Err(self
-                .remote
-                .damage(&name, format!("it is missing, since {signed} events were signed")));
-        }
-        // Its forks need only its events.
-        let taken = self.take_checkpoint(&history);
-        self.report.settle(taken).map(drop)
-    }
-
-    /// The graph of all that comes before `first`.
-    fn graph_before(&mut self, session: &SessionId, first: Event<'_>, start: u64) -> Result<Graph> {
-        let at_hand = self.graph.take().filter(|it| it.hashes().last().copied() == first.prev());
-        let Some(fork) = first.fork() else {
-            return match at_hand {
-                _ if start == 0 => Ok(Graph::default()),
-                Some(graph) => Ok(graph),
-                None => recorded_graph(self.store, session),
-            };
-        };
-        let inherited = self.histories.open(&fork.parent)?.first(first.seq())?;
-        match inherited
-            .filter(|it| *it.session() == fork.parent && it.own().size == fork.parent_size)
-        {
-            Some(inherited) => at_hand.map_or_else(|| recorded_graph_uncached(&inherited), Ok),
-            None => Err(Error::damaged(format!("it does not continue its parent {}", fork.parent))),
-        }
-    }
-
-    /// Its events from byte `start` of the log on, and their content.
-    fn take_piece(&mut self, session: &SessionId, piece: &Piece, start: u64) -> Result<()> {
-        let remote = self.remote;
-        let damage = |cause: &dyn std::fmt::Display| remote.damage(&piece.name, cause);
-        let new =
-            piece.events.iter().skip_while(|(at, _)| *at != start).map(|(_, event)| event.get());
-        let (first, last) = new
-            .clone()
-            .next()
-            .zip(new.clone().last())
-            .ok_or_else(|| damage(&"it does not continue the log"))?;
-        let mut graph = self.graph_before(session, first, start)?;
-        if graph.hashes().last().copied() != first.prev() {
-            return Err(damage(&"it does not continue the log"));
-        }
-        new.clone().try_for_each(|event| graph.step(event).map_err(|cause| damage(&cause)))?;
-        let mut named = Named::default();
-        new.for_each(|event| named.add(event));
-        self.lacking += self
-            .items
-            .receive(&mut self.content, named, true, |count| self.report.content_items += count)?;
-        let lines = (&piece.lines[(start - piece.start) as usize..], Chain::after(last));
-        let residence = if piece.header.prefix { Residence::Prefix } else { Residence::Live };
-        self.store.receive_lines(session, (start, first.prev()), lines, &residence)?;
-        self.graph = Some(graph);
         Ok(())
-    }
-
-    fn take_checkpoint(&self, history: &History) -> Result<()> {
-        let (session, have) = (history.session(), history.checkpoint()?.map_or(0, |it| it.size));
-        let sizes = self.checkpoints.get(session).into_iter().flatten();
-        let size = sizes.copied().rfind(|size| (have + 1..=history.len()).contains(size));
-        let Some(size) =
-            size.filter(|_| matches!(self.store.residence(session), Ok(Some(Residence::Live))))
-        else {
-            return Ok(());
-        };
-        let name = numbered_name(CHECKPOINTS, session, size);
-        let text = self.remote.objects.get(&name, Checkpoint::MAX_BYTES)?.unwrap_or_default();
-        let taken = Checkpoint::parse(&String::from_utf8_lossy(&text)).and_then(|checkpoint| {
-            match checkpoint.size == size {
-                true => self.store.receive_checkpoint(history, &checkpoint),
-                false => Err(Error::damaged("it is not of the size that its name says")),
-            }
-        });
-        taken.map_err(|error| {
-            if error.kind() == ErrorKind::Io { error } else { self.remote.damage(&name, error) }
-        })
     }
 }
