@@ -1,339 +1,268 @@
 //! An event as every format needs it: with its amendments, its state, its links and its artifacts.
 
-use std::collections::BTreeMap;
+use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use foldhash::HashMap;
-use serde::Serialize;
-use serde_json::{Map, Value};
-
-use super::ExportSource;
-use crate::error::Result;
 use crate::event::{
-    Access, ContentId, ContentRef, Digest, Event, EventHash, GAP, HOLD, Json, Kind, Outcome, Place,
-    Policy, Timestamp, Usage, signer_of,
+    ContentId, ContentRef, Digest, EventHash, Kind, Outcome, Timestamp, Usage, Verdict,
 };
 use crate::fold::{EdgeKind, Seq, State};
-use crate::store::{Content, Stored};
 
+/// One exported event. The formats that can hold nested JSON write it just as it serialises.
 #[derive(Serialize)]
-pub(super) struct Link {
-    pub(super) relation: &'static str,
-    pub(super) hash: EventHash,
-}
-
-#[derive(Serialize)]
-pub(super) struct Artifact {
-    /// The same for a file as one step wrote it and another read it.
-    pub(super) id: String,
-    /// `file`, `table` or `content`.
-    pub(super) kind: &'static str,
-    pub(super) name: String,
-    pub(super) is_output: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) content: Option<Item>,
-}
-
-#[derive(Serialize)]
-pub(super) struct Item {
-    pub(super) id: ContentId,
-    pub(super) size: u64,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(super) masked: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(super) erased: bool,
-    /// Only if content was asked for: one or the other.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) text: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) base64: Option<String>,
-}
-
-#[derive(Serialize)]
-pub(super) struct Record {
+pub(super) struct EventRecord {
     pub(super) hash: EventHash,
     pub(super) seq: Seq,
+    /// The session that wrote it.
     pub(super) session_id: String,
+    /// Its type.
     pub(super) event: String,
     #[serde(skip)]
     pub(super) kind: Kind,
+    /// A step's name, or else its type.
     pub(super) name: String,
     pub(super) timestamp: Timestamp,
     /// Who took the step, or who judged, repaired or erased.
     pub(super) agent: Option<String>,
-    pub(super) outcome: Option<&'static str>,
-    /// For a step.
+    #[serde(serialize_with = "serialize_outcome")]
+    pub(super) outcome: Option<Outcome>,
+    /// For a step, its settled state.
     pub(super) state: Option<State>,
+    /// For a step, whether no fork has dropped it and no later run has retired it.
     pub(super) live: Option<bool>,
-    /// For a verdict: whether the policy admits it, and the key whose signature on it holds.
+    /// For a verdict, whether the policy admits it.
     pub(super) admitted: Option<bool>,
+    /// For a verdict, the key whose signature on it holds.
     pub(super) signer: Option<String>,
-    /// Only to records that are in the export.
-    pub(super) links: Vec<Link>,
+    /// Its links to the earlier records of the export.
+    pub(super) links: Vec<RecordLink>,
     pub(super) artifacts: Vec<Artifact>,
+    /// Its `data` and that of its amendments, without the fields that became artifacts.
     pub(super) data: Map<String, Value>,
+    /// For a step, the trust that ancestors withdrew from it outside the exported log. The step of
+    /// a lineage also lists what they withdrew from steps that the export leaves out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) withdrawn: Vec<OutsideWithdrawal>,
 }
 
-impl Record {
-    /// For an `agentlog.policy`.
-    pub(super) fn policy(&self) -> crate::event::Policy {
-        let mut data = self.data.clone();
-        data.remove("changes_trust");
-        serde_json::from_value(data.into()).unwrap_or_default()
-    }
+/// A verdict or a new outcome that an ancestor gave an inherited step after the fork.
+///
+/// The exported states count it, although the exported log does not hold it.
+#[derive(Serialize)]
+pub(super) struct OutsideWithdrawal {
+    /// The inherited step.
+    pub(super) subject: EventHash,
+    /// `None` for a new outcome.
+    pub(super) verdict: Option<Verdict>,
+    /// The ancestor's event.
+    pub(super) hash: EventHash,
+    /// The ancestor.
+    pub(super) session_id: String,
+}
 
+/// A link from a record to an earlier one.
+#[derive(Serialize)]
+pub(super) struct RecordLink {
+    pub(super) relation: Relation,
+    pub(super) hash: EventHash,
+}
+
+/// What the earlier record is to the one that links to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Relation {
+    /// A step directly upstream of this step.
+    Upstream(EdgeKind),
+    /// A step that this one repeats.
+    SameAs,
+    /// The step that a verdict or a repair is about.
+    Subject,
+    /// The step at which a fork was made.
+    Boundary,
+    /// An event that a verdict cites.
+    Evidence,
+}
+
+/// Something that an event read or wrote.
+#[derive(Serialize)]
+pub(super) struct Artifact {
+    /// Names one version of it: a file has the same id as one step wrote it and another read it.
+    pub(super) id: String,
+    pub(super) kind: ArtifactKind,
+    pub(super) name: String,
+    pub(super) is_output: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) content: Option<ArtifactContent>,
+}
+
+/// What sort of thing an artifact is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ArtifactKind {
+    File,
+    Table,
+    /// An item of the event's own content, such as a prompt.
+    Content,
+}
+
+/// The item of content that holds an artifact's bytes.
+#[derive(Serialize)]
+pub(super) struct ArtifactContent {
+    pub(super) id: ContentId,
+    pub(super) size: u64,
+    /// Whether masking a secret changed the bytes.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) masked: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) erased: bool,
+    /// The bytes, if content is exported and they are UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) text: Option<String>,
+    /// The bytes, if content is exported and they are not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) base64: Option<String>,
+}
+
+impl EventRecord {
+    /// A field of its data, if that is a string.
     pub(super) fn text(&self, field: &str) -> Option<&str> {
         self.data.get(field)?.as_str()
     }
 
-    pub(super) fn duration_ms(&self) -> Option<f64> {
-        self.data.get("duration_ms")?.as_f64().filter(|it| *it >= 0.0)
+    /// Whether a field of its data is `true`.
+    pub(super) fn flag(&self, field: &str) -> bool {
+        self.data.get(field) == Some(&Value::Bool(true))
     }
 
-    pub(super) fn end(&self) -> Timestamp {
-        let end = self.timestamp.millis().saturating_add(self.duration_ms().unwrap_or(0.0) as i64);
-        Timestamp::from_millis(end).unwrap_or(self.timestamp)
+    /// A field of its data, if that is an event's hash.
+    pub(super) fn hash_in(&self, field: &str) -> Option<EventHash> {
+        EventHash::from_hex(self.text(field)?)
+    }
+
+    /// Its data as a `T`, if it has that shape.
+    pub(super) fn data_as<T: DeserializeOwned>(&self) -> Option<T> {
+        T::deserialize(&self.data).ok()
     }
 
     pub(super) fn usage(&self) -> Option<Usage> {
         serde_json::from_value(self.data.get("usage")?.clone()).ok()
     }
 
-    pub(super) fn has_failed(&self) -> bool {
-        self.outcome == Some("failed") || self.kind == Kind::ErrorOccurred
+    /// When it ended: its timestamp, plus any duration.
+    pub(super) fn end(&self) -> Timestamp {
+        let duration_ms = self.data.get("duration_ms").and_then(Value::as_f64).unwrap_or(0.0);
+        let end = self.timestamp.millis().saturating_add(duration_ms.max(0.0) as i64);
+        Timestamp::from_millis(end).unwrap_or(self.timestamp)
     }
 
-    /// The fields that a flat format can hold, without those that do not apply.
-    pub(super) fn facts(&self) -> Vec<(&'static str, Value)> {
-        let facts = [
+    pub(super) fn is_live_step(&self) -> bool {
+        self.live == Some(true)
+    }
+
+    /// Whether the event itself reported a failure, whatever a judge said of it.
+    pub(super) fn has_failed(&self) -> bool {
+        self.outcome == Some(Outcome::Failed) || self.kind == Kind::ErrorOccurred
+    }
+
+    /// The files and tables that it read.
+    pub(super) fn reads(&self) -> impl Iterator<Item = &Artifact> {
+        self.files_and_tables().filter(|artifact| !artifact.is_output)
+    }
+
+    /// The files and tables that it wrote.
+    pub(super) fn writes(&self) -> impl Iterator<Item = &Artifact> {
+        self.files_and_tables().filter(|artifact| artifact.is_output)
+    }
+
+    fn files_and_tables(&self) -> impl Iterator<Item = &Artifact> {
+        self.artifacts.iter().filter(|artifact| artifact.kind != ArtifactKind::Content)
+    }
+
+    /// Names and plain values, for a format that cannot nest. What does not apply is left out.
+    pub(super) fn flat_fields(&self) -> impl Iterator<Item = (&'static str, Value)> {
+        let verdict = self.text("verdict").filter(|_| self.kind == Kind::VerdictRecorded);
+        let data = (!self.data.is_empty()).then(|| Value::from(self.data.clone()).to_string());
+        let withdrawn = (!self.withdrawn.is_empty()).then(|| json!(self.withdrawn).to_string());
+        let fields: [(_, Value); _] = [
             ("hash", self.hash.to_string().into()),
             ("seq", self.seq.into()),
             ("session_id", self.session_id.as_str().into()),
             ("event", self.event.as_str().into()),
             ("agent", self.agent.as_deref().into()),
-            ("outcome", self.outcome.into()),
+            ("outcome", self.outcome.map(outcome_name).into()),
             ("state", self.state.map(State::name).into()),
             ("live", self.live.into()),
-            ("verdict", self.text("verdict").filter(|_| self.kind == Kind::VerdictRecorded).into()),
+            ("verdict", verdict.into()),
             ("admitted", self.admitted.into()),
             ("signer", self.signer.as_deref().into()),
-            (
-                "data",
-                (!self.data.is_empty()).then(|| Value::from(self.data.clone()).to_string()).into(),
-            ),
+            ("data", data.into()),
+            ("withdrawn", withdrawn.into()),
         ];
-        facts.into_iter().filter(|(_, value): &(_, Value)| !value.is_null()).collect()
+        fields.into_iter().filter(|(_, value)| !value.is_null())
     }
 }
 
-/// Reads the records of an export in log order.
-pub(super) struct Reader<'a> {
-    export: &'a ExportSource,
-    content: Content,
-    amendments: BTreeMap<Seq, Vec<Seq>>,
-    barred: Vec<Seq>,
-    /// The events so far that are in the export.
-    included: foldhash::HashSet<EventHash>,
-    /// For each file or table, what was last written there, and that artifact's id.
-    written: HashMap<[u8; 32], (Option<ContentId>, String)>,
-}
-
-impl<'a> Reader<'a> {
-    pub(super) fn new(export: &'a ExportSource, content: Content) -> Self {
-        let (graph, mut amendments) = (&export.view.graph, BTreeMap::<_, Vec<_>>::new());
-        for (seq, step) in (0..graph.len()).filter_map(|seq| Some((seq, graph.amended_at(seq)?))) {
-            amendments.entry(step).or_default().push(seq);
+impl Relation {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Upstream(EdgeKind::Part) => "part",
+            Self::Upstream(EdgeKind::Read) => "read",
+            Self::Upstream(EdgeKind::Dep) => "dep",
+            Self::Upstream(EdgeKind::Awaited) => "awaited",
+            Self::Upstream(EdgeKind::Previous) => "previous",
+            Self::SameAs => "same_as",
+            Self::Subject => "subject",
+            Self::Boundary => "boundary",
+            Self::Evidence => "evidence",
         }
-        let barred = export.view.graph.barred_verdicts();
-        Self {
-            export,
-            content,
-            amendments,
-            barred,
-            included: <_>::default(),
-            written: <_>::default(),
-        }
-    }
-
-    /// `None` for an event that is left out.
-    pub(super) fn read(&mut self, event: Event<'_>) -> Result<Option<Record>> {
-        let (ExportSource { trust, view, .. }, seq) = (self.export, event.seq() as Seq);
-        let graph = &view.graph;
-        let is_told = match event.kind() {
-            Kind::StepAmended => false,
-            Kind::Own => [Policy::EVENT, HOLD, GAP].contains(&event.type_name()),
-            _ => true,
-        };
-        if !is_told || !self.export.covers(seq) {
-            return Ok(None);
-        }
-        let (step, is_verdict) =
-            (graph.is_step(seq).then_some(seq), event.kind() == Kind::VerdictRecorded);
-        let agent = step.map(|step| {
-            Some(graph.agent(step)).filter(|it| !it.is_empty()).unwrap_or(Policy::LEAD).to_owned()
-        });
-        let outcome = step.map_or_else(|| event.facts().outcome(), |step| graph.outcome(step));
-        let mut record = Record {
-            hash: event.hash(),
-            seq,
-            session_id: event.session_id().to_owned(),
-            event: event.type_name().to_owned(),
-            kind: event.kind(),
-            name: step.map_or(event.type_name(), |step| graph.name(step)).to_owned(),
-            timestamp: event.timestamp(),
-            agent: agent.or_else(|| event.data().get_str("by").map(Into::into)),
-            outcome: outcome.map(|it| match it {
-                Outcome::Succeeded => "succeeded",
-                Outcome::Failed => "failed",
-                Outcome::Other => "other",
-            }),
-            state: step.map(|step| trust.state(step)),
-            live: step.map(|step| graph.is_live(step)),
-            admitted: is_verdict.then(|| self.barred.binary_search(&seq).is_err()),
-            signer: is_verdict.then(|| signer_of(event)).flatten().map(|key| key.to_string()),
-            links: self.links(event),
-            artifacts: Vec::new(),
-            data: Map::new(),
-        };
-        self.add(&mut record, event)?;
-        for amendment in self.amendments.remove(&seq).unwrap_or_default() {
-            self.add(&mut record, view.event(amendment)?.get())?;
-        }
-        self.included.insert(record.hash);
-        Ok(Some(record))
-    }
-
-    fn links(&self, event: Event<'_>) -> Vec<Link> {
-        let (graph, facts) = (&self.export.view.graph, event.facts());
-        let upstream = graph.upstream(event.seq() as Seq).map(|(step, edge)| {
-            let relation = match edge {
-                EdgeKind::Part => "part",
-                EdgeKind::Read => "read",
-                EdgeKind::Dep => "dep",
-                EdgeKind::Awaited => "awaited",
-                EdgeKind::Previous => "previous",
-            };
-            (relation, Some(graph.hash(step)))
-        });
-        let cited = event
-            .data()
-            .get("evidence")
-            .into_iter()
-            .flat_map(Json::items)
-            .filter(|_| event.verdict().is_some());
-        let others = [
-            ("same_as", facts.same_as),
-            ("subject", facts.subject.filter(|_| event.kind().has_subject())),
-            ("boundary", event.fork().and_then(|fork| fork.boundary)),
-        ];
-        let all = upstream.chain(others).chain(
-            cited.map(|it| ("evidence", it.as_str().and_then(|it| EventHash::from_hex(&it)))),
-        );
-        all.filter_map(|(relation, hash)| {
-            Some(Link { relation, hash: hash.filter(|it| self.included.contains(it))? })
-        })
-        .collect()
-    }
-
-    /// Takes in the record's own event, or an amendment to it.
-    fn add(&mut self, record: &mut Record, event: Event<'_>) -> Result<()> {
-        let is_linking = |field: &str| {
-            ["reads", "writes", "source_ids", "unsettled"].contains(&field)
-                || (field == "subject" && event.kind() == Kind::StepAmended)
-        };
-        let data = event
-            .data()
-            .entries()
-            .filter_map(|(key, value)| Some((key.as_str()?.into_owned(), value)));
-        record.data.extend(
-            data.filter(|(key, _)| !is_linking(key)).map(|(key, value)| (key, value.to_value())),
-        );
-        let (facts, mut items) = (event.facts(), event.content().collect::<Vec<_>>());
-        let by_id: HashMap<_, _> = items.iter().map(|(_, item)| (item.id, *item)).collect();
-        for (list, is_output) in [(facts.reads, false), (facts.writes, true)] {
-            for access in Access::list(event, list) {
-                let bytes = access.content.and_then(|id| by_id.get(&id));
-                record.artifacts.push(self.accessed(&access, is_output, bytes, event.hash())?);
-            }
-        }
-        let entries = [facts.reads, facts.writes, event.data().get("unsettled")]
-            .into_iter()
-            .flatten()
-            .flat_map(Json::items);
-        let of_files: foldhash::HashSet<_> = entries
-            .flat_map(|it| [it.get_str("path_in"), it.get_str("content")])
-            .flatten()
-            .collect();
-        items.retain(|(name, _)| !of_files.contains(name));
-        for (name, item) in items {
-            let is_input = ["prompt", "input", "code", "request", "url", "before"]
-                .iter()
-                .any(|it| name.starts_with(it));
-            let id = short_id(&[&event.hash().0, name.as_bytes()]);
-            let is_output = !is_input && record.kind != Kind::ContentErased;
-            record.artifacts.push(Artifact {
-                id,
-                kind: "content",
-                name: name.into(),
-                is_output,
-                content: Some(self.item(&item)?),
-            });
-        }
-        Ok(())
-    }
-
-    fn accessed(
-        &mut self,
-        access: &Access<'_>,
-        is_output: bool,
-        bytes: Option<&ContentRef>,
-        event: EventHash,
-    ) -> Result<Artifact> {
-        let (kind, name) = match &access.place {
-            Place::File(path) => ("file", path.to_string()),
-            Place::Table(name) => ("table", name.to_string()),
-            Place::PrivateFile(path) => (
-                "file",
-                self.item(path)?
-                    .text
-                    .unwrap_or_else(|| format!("private-{}", &path.id.to_string()[..12])),
-            ),
-        };
-        let place = access.place.key();
-        let is_that = |(content, _): &&(Option<ContentId>, _)| {
-            content.zip(access.content).is_none_or(|(a, b)| a == b)
-        };
-        let id = match self.written.get(&place).filter(is_that) {
-            _ if is_output => short_id(&[&place, &event.0]),
-            Some((_, id)) => id.clone(),
-            None => short_id(&[&place, &access.content.map_or([0; 32], |id| id.0)]),
-        };
-        if is_output {
-            self.written.insert(place, (access.content, id.clone()));
-        }
-        Ok(Artifact {
-            id,
-            kind,
-            name,
-            is_output,
-            content: bytes.map(|item| self.item(item)).transpose()?,
-        })
-    }
-
-    fn item(&mut self, item: &ContentRef) -> Result<Item> {
-        let stored = self.export.with_content.then(|| self.content.read(item)).transpose()?;
-        let (text, base64) = match stored {
-            Some(Stored::Present(bytes)) => match String::from_utf8(bytes) {
-                Ok(text) => (Some(text), None),
-                Err(binary) => (None, Some(BASE64_STANDARD.encode(binary.as_bytes()))),
-            },
-            _ => (None, None),
-        };
-        let erased = self.content.is_erased(item.id)?;
-        Ok(Item { id: item.id, size: item.size, masked: item.masked, erased, text, base64 })
     }
 }
 
-pub(super) fn short_id(parts: &[&[u8]]) -> String {
+impl Serialize for Relation {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+impl ArtifactKind {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Table => "table",
+            Self::Content => "content",
+        }
+    }
+}
+
+impl Serialize for ArtifactKind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+impl ArtifactContent {
+    /// How the event refers to the item.
+    pub(super) fn reference(&self) -> ContentRef {
+        ContentRef { id: self.id, size: self.size, masked: self.masked }
+    }
+}
+
+/// The word for an outcome in every export.
+pub(super) fn outcome_name(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Succeeded => "succeeded",
+        Outcome::Failed => "failed",
+        Outcome::Other => "other",
+    }
+}
+
+fn serialize_outcome<S: Serializer>(
+    outcome: &Option<Outcome>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    outcome.map(outcome_name).serialize(serializer)
+}
+
+/// An id for something that has none: the first 32 hex digits of the digest of `parts`, joined.
+pub(super) fn derived_id(parts: &[&[u8]]) -> String {
     Digest::of(&parts.concat()).to_string()[..32].to_owned()
 }

@@ -59,12 +59,12 @@ pub(crate) fn export(
 ) -> Result<Exported> {
     let store = context.store_for_copying()?;
     let key = signing_key(store, request)?;
-    let source = open_source(context, store, request)?;
+    let source = open_source(context, store, request, key)?;
     let session = source.session();
     warnings::of_trust(context.observer, session);
     let (format, with_content) = (request.format, request.with_content);
     tracing::debug!(session = %session.id(), format = format.name(), with_content, "exporting");
-    let write = |out: &mut dyn Write| format.write(&source, key.as_ref(), out);
+    let write = |out: &mut dyn Write| format.write(&source, out);
     match destination {
         ExportDestination::Writer(out) => write(out)?,
         ExportDestination::File(path) => {
@@ -104,8 +104,10 @@ fn open_source(
     context: &mut Context<'_>,
     store: &Store,
     request: &ExportRequest,
+    key: Option<PrivateKey>,
 ) -> Result<ExportSource> {
-    let open = |session_id: &SessionId| ExportSource::open(store, session_id, request.with_content);
+    let open =
+        |session_id: &SessionId| ExportSource::open(store, session_id, request.with_content, key);
     let Some(subject) = &request.lineage_of else {
         return open(&context.session_id(&request.session)?);
     };

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
@@ -12,6 +13,7 @@ use crate::sandbox::{Sandbox, project_file};
 const PERSONAL: &str = "a customer's private address";
 
 impl Sandbox {
+    /// Runs a command, and also writes what it printed to `file`.
     fn save(&self, line: &str, file: &str) -> String {
         let text = self.ok(line);
         fs::write(self.path(file), &text).unwrap();
@@ -22,12 +24,14 @@ impl Sandbox {
         fs::write(self.path(".agentlog/config.toml"), settings).unwrap();
     }
 
+    /// Asserts that a command exits with 1, and says `cause`.
     #[track_caller]
     fn refuses(&self, line: &str, cause: &str) {
         let told = self.transcript(&[line]);
         assert!(told.contains(cause) && told.ends_with("[exit status: 1]\n"), "{told}");
     }
 
+    /// Appends a step with the fields in `more`, and returns its hash.
     fn step(&self, session: &str, name: &str, mut more: Value) -> String {
         (more["event"], more["data"]["name"]) = ("step_captured".into(), name.into());
         self.ok_with(&format!("append -s {session}"), &more.to_string()).trim().to_owned()
@@ -48,13 +52,17 @@ impl Sandbox {
     }
 }
 
+/// A session of four events. The file `public` has its signer's key, and the files `early` and
+/// `kept` have checkpoints of its first event and of all four.
 fn signed() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.step("s", "a", json!({}));
     sandbox.save("key new audit", "public");
     sandbox.configure("signing_key = 'audit.key'");
     sandbox.save("checkpoint", "early");
-    let _ = ["b", "c"].map(|name| sandbox.step("s", name, json!({})));
+    for name in ["b", "c"] {
+        sandbox.step("s", name, json!({}));
+    }
     sandbox.ok_with("append", r#"{"event":"session_ended"}"#);
     fs::copy(sandbox.path(".agentlog/sessions/s/checkpoint"), sandbox.path("kept")).unwrap();
     sandbox
@@ -95,7 +103,9 @@ fn a_log_that_was_cut_short_or_rewritten_is_exposed_and_never_signed_again() {
         "cut short: 4 events were signed, and it has 2",
     );
     sandbox.refuses("checkpoint", "after its last checkpoint");
-    let _ = ["x", "y", "z"].map(|name| sandbox.step("s", name, json!({})));
+    for name in ["x", "y", "z"] {
+        sandbox.step("s", name, json!({}));
+    }
     sandbox.refuses("verify --public-key public --checkpoint kept", "was rewritten");
     sandbox.refuses("archive -o s.tar.gz", "after its last checkpoint");
     // The key's owner signs the new story, which only a checkpoint kept elsewhere contradicts.
@@ -203,7 +213,7 @@ fn a_writer_without_the_key_cannot_stretch_or_restore_a_signed_approval() {
     sandbox.ok("judge a trusted --key lena.key");
     sandbox.step("s", "wrap", json!({ "deps": [], "parts": [b], "data": { "same_as": a } }));
     assert_eq!(
-        ["a", "b", "wrap"].map(|it| sandbox.state_of(it)),
+        ["a", "b", "wrap"].map(|name| sandbox.state_of(name)),
         ["trusted", "unreviewed", "unreviewed"]
     );
 
@@ -405,12 +415,9 @@ fn a_hold_or_a_retention_floor_blocks_an_erasure() {
     sandbox.ok(erase);
     assert_eq!(sandbox.json("verify")["content"]["erased"], 2);
 
-    let _ = [
-        "restore before.tar.gz",
-        "erase --all -s mine --by x --reason y",
-        "archive -o after.tar.gz",
-    ]
-    .map(|line| sandbox.ok(&format!("{line} --store free")));
+    sandbox.ok("restore before.tar.gz --store free");
+    sandbox.ok("erase --all -s mine --by x --reason y --store free");
+    sandbox.ok("archive -o after.tar.gz --store free");
     sandbox.ok("restore before.tar.gz --store floor");
     fs::write(sandbox.path("floor/config.toml"), "[retention]\nkeep_for = '100y'").unwrap();
     assert!(
@@ -421,6 +428,7 @@ fn a_hold_or_a_retention_floor_blocks_an_erasure() {
     assert_eq!(sandbox.ok("cat a own --store floor"), "1");
 }
 
+/// An imported transcript with its content, and a key in `lena.key`.
 fn audited() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.ok(&format!("import --content '{}'", project_file("examples/revenue/revenue.jsonl")));
@@ -470,7 +478,9 @@ fn a_lineage_holds_what_a_file_rests_on_and_no_cell_is_a_formula() {
     sandbox.step("s", "aside", json!({ "deps": [] }));
     sandbox.step("s", "write", json!({ "deps": [source], "data": { "writes": ["+out.csv"] } }));
     sandbox.step("s", "later", json!({}));
-    let _ = ["judge aside failed", "judge later trusted --upstream"].map(|line| sandbox.ok(line));
+    for line in ["judge aside failed", "judge later trusted --upstream"] {
+        sandbox.ok(line);
+    }
     let text = sandbox.ok("export csv +out.csv");
     let rows = csv::Reader::from_reader(text.as_bytes()).into_records().flatten();
     let cells = rows.map(|row| [5, 6, 9, 16].map(|at| &row[at]).join("|"));
@@ -480,6 +490,39 @@ fn a_lineage_holds_what_a_file_rests_on_and_no_cell_is_a_formula() {
         "verdict_recorded|||",
     ];
     assert_eq!(cells.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn an_export_names_each_verdict_that_its_states_count_and_its_log_lacks() {
+    let sandbox = Sandbox::new();
+    sandbox.step("s", "a", json!({}));
+    sandbox.step("s", "b", json!({}));
+    for line in ["key new lena", "judge b trusted --upstream", "fork b --name f"] {
+        sandbox.ok(line);
+    }
+    let verdict = sandbox.json("judge b failed -s s")["hash"].as_str().unwrap().to_owned();
+    let export = |arguments: &str| {
+        let text = sandbox.ok(&format!("export {arguments} -s f"));
+        if !arguments.starts_with("in-toto") {
+            return text;
+        }
+        let envelope: Value = serde_json::from_str(&text).unwrap();
+        let statement = BASE64_STANDARD.decode(envelope["payload"].as_str().unwrap());
+        String::from_utf8(statement.unwrap()).unwrap()
+    };
+    let formats = ["prov", "openlineage", "otlp", "csv", "in-toto --key lena.key", "report"];
+    let says_so = |format: &str, text: &str| {
+        text.contains(if format == "report" { "not in this record" } else { "withdrawn" })
+    };
+    // The lineage of `a` leaves out `b`, whose approval had covered it.
+    for (format, lineage) in formats.iter().flat_map(|format| [(format, ""), (format, "a")]) {
+        let text = export(&format!("{format} {lineage}"));
+        assert!(says_so(format, &text) && text.contains(&verdict[..12]), "{format} {lineage}");
+    }
+    sandbox.ok("judge --from-ancestors -s f");
+    for format in formats {
+        assert!(!says_so(format, &export(format)), "{format}");
+    }
 }
 
 #[test]

@@ -1,0 +1,163 @@
+//! The audit report: a history in Markdown, for a reader who is no engineer.
+//!
+//! `findings` sorts the records into lists, `wording` puts one record into words, and this file
+//! lays out the page.
+
+mod findings;
+mod wording;
+
+use std::cmp::Reverse;
+
+use self::findings::{CappedLines, Findings};
+use self::wording::{policy_sentence, state_meaning, step_label, time_label};
+use super::exporter::{ExportWriter, Exporter};
+use super::source::ExportSource;
+use crate::error::Result;
+use crate::fold::Standing;
+use crate::text::{as_text, counted, number};
+
+const MAX_ROOT_CAUSES: usize = 10;
+const MAX_STEP_NAMES_PER_AGENT: usize = 12;
+
+/// The `report` format.
+pub(super) struct AuditReport;
+
+impl Exporter for AuditReport {
+    fn name(&self) -> &'static str {
+        "report"
+    }
+
+    fn write(&self, source: &ExportSource, out: &mut ExportWriter<'_>) -> Result<()> {
+        let mut findings = Findings::of(source)?;
+        if let Some(policy) = &source.session().pending().policy {
+            let rule = policy_sentence(policy);
+            findings
+                .policies
+                .push(format!("- By the settings of the store that this was read in: {rule}"));
+        }
+        let title = as_text(source.session().id().as_str());
+        writeln!(out, "# Audit report: {title}\n\n{}", summary(source, &findings))?;
+
+        let mut section = |title: &str, text: String| writeln!(out, "\n## {title}\n\n{text}");
+        section("What ran", work_table(&findings))?;
+        section("Who approved what", approvals(&findings))?;
+        let no_failure = "No step reported a failure, and none was judged wrong.";
+        section("What failed", findings.failures.to_markdown("", no_failure))?;
+        let no_repair = "Nothing was repaired, and the work never went back to an earlier point.";
+        section("What was repaired or forced", findings.repairs.to_markdown("", no_repair))?;
+        section("What was erased", erasures(&findings))?;
+        section(
+            "Gaps in the record",
+            findings.gaps.to_markdown("", "The recorder reported none."),
+        )?;
+        section("How to check this", how_to_check(source)?)
+    }
+}
+
+/// The opening: what the report covers, how many steps are in each state, and any fault.
+fn summary(source: &ExportSource, findings: &Findings) -> String {
+    let period = findings.period.as_ref().map_or(String::new(), |period| {
+        format!(", from {} to {}", time_label(period.start), time_label(period.end))
+    });
+    let mut text = format!(
+        "This report covers {}: {}{period}. A step is one thing that an agent or a program did. \
+         Times are in UTC, as their writer stated them.\n\nOf the {} that make up the final work:\n",
+        scope(source),
+        counted(findings.steps.len(), "step"),
+        counted(findings.live_states.values().sum::<u64>(), "step"),
+    );
+    for (state, count) in &findings.live_states {
+        text += &format!("\n- {} {}", number(*count), state_meaning(*state));
+    }
+    let root_causes: Vec<_> = (Standing::of(source.graph(), &source.trust).root_causes.into_iter())
+        .filter(|step| source.includes(*step))
+        .take(MAX_ROOT_CAUSES)
+        .map(|step| step_label(source.graph(), step))
+        .collect();
+    if !root_causes.is_empty() {
+        let steps = root_causes.join(", ");
+        text += &format!("\n\n**The final work still holds a fault**, which starts at {steps}.");
+    }
+    let heading = "\n\n**These figures count later judgements that are not in this record.** \
+                   A reading of this record alone will not show them.\n\n";
+    text + &findings.withdrawals.to_markdown(heading, "")
+}
+
+fn scope(source: &ExportSource) -> String {
+    let Some(lineage) = &source.lineage else { return "the whole session".to_owned() };
+    let step = step_label(source.graph(), lineage.step);
+    match &lineage.file {
+        Some(file) => {
+            format!("{}, as it was written by {step}, and all that it rests on", as_text(file))
+        }
+        None => format!("{step}, and all that it rests on"),
+    }
+}
+
+/// A row for each agent, with the steps that it took most often.
+fn work_table(findings: &Findings) -> String {
+    let mut rows = CappedLines::default();
+    for (agent, counts) in &findings.work {
+        let mut by_frequency: Vec<_> = counts.iter().collect();
+        by_frequency.sort_by_key(|(_, count)| Reverse(**count));
+        let listed: Vec<_> = (by_frequency.iter().take(MAX_STEP_NAMES_PER_AGENT))
+            .map(|(name, count)| format!("{} ({})", as_text(name), number(**count)))
+            .collect();
+        let more = if counts.len() > listed.len() { ", and others" } else { "" };
+        let total = number(counts.values().sum());
+        rows.push(format!("| {} | {total} | {}{more} |", as_text(agent), listed.join(", ")));
+    }
+    rows.to_markdown("| Agent | Steps | What they were |\n|---|---|---|\n", "No step is recorded.")
+}
+
+fn approvals(findings: &Findings) -> String {
+    let no_verdict = if findings.withdrawals.is_empty() {
+        "Nobody has judged any step."
+    } else {
+        "This record itself holds no judgement."
+    };
+    let verdicts = findings.verdicts.to_markdown(
+        "A signed judgement was made with the key named. An unsigned name is only what the writer claimed.\n\n\
+         | When | Who | Judged | Step | Evidence | Record |\n|---|---|---|---|---|---|\n",
+        no_verdict,
+    );
+    let policies = findings.policies.to_markdown("", "No rule limited who could approve.");
+    format!("{verdicts}\n\n{policies}")
+}
+
+fn erasures(findings: &Findings) -> String {
+    let recorded = findings.erasures.to_markdown(
+        "Erasure removes text and files. The record of each step stays.\n\n",
+        "No erasure or legal hold is recorded.",
+    );
+    match findings.unexplained_erasures.len() {
+        0 => recorded,
+        count => format!(
+            "{recorded}\n\nOf {} that are erased, this record does not say who erased them, or why.",
+            counted(count, "item")
+        ),
+    }
+}
+
+/// The commands with which a reader can check the report against the log.
+fn how_to_check(source: &ExportSource) -> Result<String> {
+    let history = source.history();
+    let signed = match history.checkpoint()? {
+        Some(checkpoint) => format!(
+            "It comes with a signed statement, called a checkpoint, for its first {}. This report has not checked that signature.",
+            counted(checkpoint.size, "event")
+        ),
+        None => "It has not been signed, so whoever holds it could have rewritten it.".to_owned(),
+    };
+    Ok(format!(
+        "This report is only a reading of the record, which has {} and was intact when it was read. {signed}\n\n\
+         1. Ask for the record as an archive, and get the signer's public key by another route.\n\
+         2. Run the first command below, adding `--checkpoint FILE` if you kept a checkpoint. It fails if the record was changed.\n\
+         3. Run the others. They make this report again, and `show` prints any record cited in it.\n\n\
+         ```sh\nagentlog verify ARCHIVE --public-key KEY --expect {}\nagentlog restore ARCHIVE\nagentlog export report{} -s {}\nagentlog show RECORD\n```",
+        counted(history.len(), "event"),
+        history.head(),
+        source.lineage_of().map_or(String::new(), |step| format!(" {}", step.short())),
+        history.session(),
+    ))
+}
