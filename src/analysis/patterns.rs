@@ -117,7 +117,7 @@ fn has_succeeded(session: &OpenSession, profile: &Profile) -> Result<Option<bool
         profile.ended.as_ref().and_then(|ended| ended.data["quality_gates_passed"].as_bool());
     let stated = profile.status().map(|status| status.eq_ignore_ascii_case("completed"));
     let is_passed = |step| matches!(trust.state(step), State::Trusted | State::NotPipelineStep);
-    // A fork starts with only trusted steps, before agent has done anything.
+    // A fork starts with only trusted steps, before it has done anything.
     let own_start = session.history.own().start.next_seq;
     let has_own = session.graph.live().next_back().is_some_and(|step| u64::from(step) >= own_start);
     let trusted = (has_own && session.graph.live().all(is_passed)).then_some(true);

@@ -1,7 +1,7 @@
 //! Which verdicts the policies let count.
 //!
 //! Only `trusted` and `not_pipeline_step` are restricted: anyone may raise a doubt. Such a verdict
-//! must satisfy the policy in force when record was given, and the latest. So a stricter policy reaches
+//! must satisfy the policy in force when it was given, and the latest. So a stricter policy reaches
 //! back, and a looser one does not.
 
 use super::graph::{Graph, VerdictRecord};
@@ -35,7 +35,7 @@ impl<'a> Admission<'a> {
         self.policies.is_empty() || record.verdict().taints() || self.policies_allow(record, step)
     }
 
-    /// Whether the policies admit the judge of `record`, leaving aside whose work record is about.
+    /// Whether the policies admit the judge of `record`, leaving aside whose work it is about.
     pub(super) fn admits_judge(&self, record: &VerdictRecord) -> bool {
         let [by, signer] = [record.by, record.signer].map(|name| self.graph.names.get(name));
         self.policies_over(record).all(|policy| policy.admits(by, signer))

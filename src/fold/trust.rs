@@ -115,15 +115,17 @@ impl Trust {
         };
         let trust_of = |step: Seq| self.steps[step as usize];
         let is_cause = |step| StepTrust { marks: 0, ..trust_of(step) }.passed_down() & mark != 0;
+        // An edge straight to a cause goes before one that only leads towards a cause.
+        let next_edge = |step: Seq| {
+            let to_cause = graph.upstream(step).find(|(upstream, _)| is_cause(*upstream));
+            let is_marked = |upstream: Seq| trust_of(upstream).marks & mark != 0;
+            to_cause.or_else(|| graph.upstream(step).find(|(upstream, _)| is_marked(*upstream)))
+        };
         let mut path = Vec::new();
         let mut here = step;
-        while let Some(next) = (graph.upstream(here).find(|(upstream, _)| is_cause(*upstream)))
-            .or_else(|| {
-                graph.upstream(here).find(|(upstream, _)| trust_of(*upstream).marks & mark != 0)
-            })
-        {
-            path.push(next);
-            here = next.0;
+        while let Some((upstream, kind)) = next_edge(here) {
+            path.push((upstream, kind));
+            here = upstream;
             if is_cause(here) {
                 break;
             }

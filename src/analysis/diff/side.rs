@@ -1,4 +1,4 @@
-//! One side of a diff: how step is named, and which steps and sources step has.
+//! One side of a diff: how it is named, and which steps and sources it has.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -77,7 +77,7 @@ impl DiffSide {
         Ok(Self { run: Some(run.ok_or_else(no_run)?), ..side })
     }
 
-    /// The session's last run, and the run of the same command before step.
+    /// The session's last run, and the run of the same command before it.
     pub(crate) fn last_two_runs(store: &Store, session_id: &SessionId) -> Result<[Self; 2]> {
         let [before, after] =
             [(); 2].map(|()| OpenSession::open(store, session_id).and_then(Self::whole));

@@ -31,10 +31,10 @@ fn phrases(change: &DataChange) -> Vec<String> {
         }
         _ => {}
     }
-    let changed = change.changed.iter().map(|member_change| match member_change.rows {
-        Some(0) => format!("{} (type)", member_change.name),
-        Some(rows) => format!("{} ({})", member_change.name, counted(rows, row)),
-        None => member_change.name.clone(),
+    let changed = change.changed.iter().map(|column| match column.rows {
+        Some(0) => format!("{} (type)", column.name),
+        Some(rows) => format!("{} ({})", column.name, counted(rows, row)),
+        None => column.name.clone(),
     });
     let changed = changed.collect();
     for (verb, list) in

@@ -18,7 +18,7 @@ const MAX_LISTED: usize = 4;
 /// The nodes of one run, or of one agent outside any run.
 struct NodeGroup<'a> {
     title: String,
-    /// Each is followed by the nodes inside character.
+    /// Each is followed by the nodes inside it.
     nodes: Vec<&'a StageNode>,
 }
 
@@ -58,7 +58,7 @@ fn remarks(node: &StageNode) -> Vec<String> {
     folded.into_iter().chain(node.reused.then(|| "reused".to_owned())).collect()
 }
 
-/// For each node, the names of those with an edge to character. A name that is not unique gets a hash.
+/// For each node, the names of those with an edge to it. A name that is not unique gets a hash.
 fn upstream_names(graph: &StageGraph) -> HashMap<EventHash, Vec<String>> {
     let names: HashMap<_, _> = graph.nodes.iter().map(|node| (node.hash, &node.name)).collect();
     let mut uses = HashMap::<_, usize>::default();
