@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::json::{Json, compare_keys, is_small_integer, number_literal, skip_plain};
-use super::{MAX_DEPTH, MAX_SAFE_INTEGER};
+use super::limits::{MAX_DEPTH, MAX_SAFE_INTEGER};
 use crate::error::{Error, Result, excerpt};
 
 const ONE_A_LINE: &str = r#"write one JSON object a line, such as {"event":"tool_called"}"#;

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use super::MAX_EVENT_BYTES;
 use super::canonical::{Canonicalizer, push_string};
+use super::chain::Chain;
 use super::data::SessionForked;
-use super::envelope::{Chain, ContentRef, HASH_PREFIX};
+use super::envelope::{ContentRef, HASH_PREFIX};
 use super::ids::{ContentId, Digest, EventHash, SessionId};
 use super::json::compare_keys;
 use super::kind::Kind;
+use super::limits::MAX_EVENT_BYTES;
 use super::timestamp::Timestamp;
 use crate::error::{Error, Result};
 

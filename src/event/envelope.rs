@@ -6,12 +6,12 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
-use super::MAX_EVENT_BYTES;
 use super::data::{SessionForked, Verdict};
 use super::facts::Facts;
-use super::ids::{ContentId, EventHash, SessionId};
+use super::ids::{ContentId, EventHash};
 use super::json::{Json, check_string, check_value, is_small_integer, number_literal};
 use super::kind::Kind;
+use super::limits::MAX_EVENT_BYTES;
 use super::timestamp::Timestamp;
 
 /// The length of `{"hash":"<64 hex>",`.
@@ -306,7 +306,7 @@ impl<'a> Event<'a> {
         self.content().find(|(name, _)| name == wanted).map(|(_, item)| item)
     }
 
-    fn lacks_subject_or_verdict(self) -> bool {
+    pub(super) fn lacks_subject_or_verdict(self) -> bool {
         match self.kind() {
             Kind::VerdictRecorded if self.verdict().is_none() => true,
             Kind::VerdictRecorded | Kind::StepAmended => self.facts().subject.is_none(),
@@ -351,50 +351,5 @@ impl OwnedEvent {
 
     pub(crate) fn get(&self) -> Event<'_> {
         Event::new(&self.line, &self.layout)
-    }
-}
-
-/// The end of a chain: what the next event's `seq` and `prev` must be.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Chain {
-    pub(crate) next_seq: u64,
-    pub(crate) head: Option<EventHash>,
-}
-
-impl Chain {
-    pub(crate) fn before(event: Event<'_>) -> Self {
-        Self { next_seq: event.seq(), head: event.prev() }
-    }
-
-    pub(crate) fn after(event: Event<'_>) -> Self {
-        Self { next_seq: event.seq() + 1, head: Some(event.hash()) }
-    }
-
-    /// Checks that `event` can stand in the log of `session`: first in the file, or after `self`.
-    pub(crate) fn check_next(
-        self,
-        event: Event<'_>,
-        session: &SessionId,
-        first_in_file: bool,
-    ) -> Result<(), String> {
-        let forked = event.kind() == Kind::SessionForked;
-        let expected = if first_in_file && forked { Self::before(event) } else { self };
-        if event.seq() != expected.next_seq {
-            Err(format!(
-                "seq is {} where {} was expected: an event was removed, repeated or moved",
-                event.seq(),
-                expected.next_seq
-            ))
-        } else if event.prev() != expected.head {
-            Err("`prev` is not the hash of the event before: one of them was replaced".to_owned())
-        } else if event.session_id() != session.as_str() {
-            Err(format!("the event belongs to another session than {session}"))
-        } else if forked && !(first_in_file && event.prev().is_some() && event.fork().is_some()) {
-            Err("this session_forked is out of place, or does not name its parent".to_owned())
-        } else if event.lacks_subject_or_verdict() {
-            Err(format!("this {} lacks its subject or verdict", event.type_name()))
-        } else {
-            Ok(())
-        }
     }
 }

@@ -12,11 +12,12 @@ use super::draft::{DataLink, Draft, Link, Links, Payload};
 use super::ids::{EventHash, SessionId};
 use super::json::Json;
 use super::kind::Kind;
+use super::limits::MAX_CONTENT_BYTES;
 use super::own::OwnData;
 use super::secret::{CREDENTIAL, Masker};
 use super::shape::Shape;
 use super::timestamp::Timestamp;
-use super::{MAX_CONTENT_BYTES, field};
+use super::validate::validate;
 use crate::error::{Error, Result, excerpt, nearest};
 
 const FIELDS: [&str; 9] =
@@ -169,7 +170,7 @@ impl<'a> Line<'a> {
         self.task_id.map(|task| string("task_id", task)).transpose()?;
         let (text, data_end, event_end) = self.masked_text(event, masker)?;
         let data = Json(if data_end == 0 { "{}" } else { &text[..data_end] });
-        field::validate(kind, data)?;
+        validate(kind, data)?;
         let links = self.links(kind, data, masker)?;
         let session_id = self.session_id.map(session_id).transpose()?;
         let timestamp = self.timestamp.map_or(Ok(now), timestamp)?;

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use serde_json::Value;
 
-use super::{MAX_DEPTH, MAX_SAFE_INTEGER};
+use super::limits::{MAX_DEPTH, MAX_SAFE_INTEGER};
 
 /// One value in canonical form. Accessors give `None`, or nothing, for a value of another type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,9 @@
 //! Input becomes a [`Draft`] by way of a [`Drafter`], which validates and masks it. A draft is
 //! sealed into a line at the end of a chain, and a line is read back as an [`Event`].
 
+mod access;
 mod canonical;
+mod chain;
 mod checkpoint;
 mod data;
 mod draft;
@@ -18,6 +20,7 @@ mod json;
 mod key;
 mod kind;
 mod lanes;
+mod limits;
 pub(crate) mod merkle;
 pub(crate) mod own;
 mod policy;
@@ -29,33 +32,28 @@ mod secret;
 mod secret_rules;
 mod shape;
 mod timestamp;
+mod validate;
 mod value_schemas;
 
 pub(crate) use self::files::{Known, files_of};
 pub(crate) use self::kind::SOURCE_RECORD;
+pub(crate) use access::{Access, Place};
+pub(crate) use chain::Chain;
 pub(crate) use checkpoint::{Checkpoint, decimal, tree_hash};
 pub use data::Verdict;
 pub(crate) use data::{SessionForked, Source, Usage};
 pub(crate) use draft::{Draft, Link, Payload, Resolved};
 pub(crate) use effect::Effects;
-pub(crate) use envelope::{Chain, ContentRef, Event, Layout, OwnedEvent};
-pub(crate) use facts::{Access, Facts, Outcome, Place};
+pub(crate) use envelope::{ContentRef, Event, Layout, OwnedEvent};
+pub(crate) use facts::{Facts, Outcome};
 pub(crate) use ids::{ContentId, Digest, EventHash, HashPrefix, Salt, SessionId};
 pub(crate) use input::Drafter;
 pub(crate) use json::Json;
 pub(crate) use key::{PrivateKey, PublicKey};
 pub(crate) use kind::{FILES_SEEN, GAP, HOLD, Kind, UNLINKED};
 pub(crate) use lanes::hash_lines;
+pub(crate) use limits::{MAX_CONTENT_BYTES, MAX_EVENT_BYTES};
 pub(crate) use policy::{Policy, sign_verdict, signer_of};
 pub(crate) use scanned::{Command, Entry, Machine, Record, SOURCE_LOADED, Target};
 pub(crate) use secret::Masker;
 pub(crate) use timestamp::Timestamp;
-
-/// The longest stored line, without its newline.
-pub(crate) const MAX_EVENT_BYTES: usize = 1 << 20;
-/// The deepest nesting of arrays and objects; the event itself is level 1.
-pub(crate) const MAX_DEPTH: usize = 64;
-/// The largest item of content, and so the longest line of input.
-pub(crate) const MAX_CONTENT_BYTES: usize = 128 << 20;
-/// The largest integer that every JSON reader holds exactly: 2^53 - 1.
-const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;

@@ -4,7 +4,8 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::canonical::Canonicalizer;
-use super::envelope::{Chain, Event, OwnedEvent};
+use super::chain::Chain;
+use super::envelope::{Event, OwnedEvent};
 use super::ids::{EventHash, SessionId};
 use crate::error::{Error, Result};
 

@@ -7,13 +7,9 @@
 use std::io::{self, BufWriter, Read, Write};
 use std::path::PathBuf;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use super::disk::{Files, Handle, Mode, Stat, parent_of};
-use super::root::Store;
 use crate::error::Error;
-use crate::event::{Digest, SessionId};
+use crate::event::Digest;
 
 #[derive(Clone)]
 pub(super) struct Cache {
@@ -107,26 +103,6 @@ impl Cache {
 
     pub(super) fn remove(&self, name: &str) {
         let _ = self.files.remove(&self.dir.join(name));
-    }
-}
-
-/// What a session's hooks last recorded of the project's files.
-impl Store {
-    pub(crate) fn load_listing<T: DeserializeOwned>(&self, session: &SessionId) -> Option<T> {
-        self.cache().load_whole(&format!("listings/{session}"), |input, size| {
-            let mut json = Vec::new();
-            input.take(size.checked_sub(4)?).read_to_end(&mut json).ok()?;
-            serde_json::from_slice(&json).ok()
-        })
-    }
-
-    pub(crate) fn save_listing(&self, session: &SessionId, listing: &impl Serialize) {
-        let json = serde_json::to_vec(listing).unwrap_or_default();
-        self.cache().save_whole(&format!("listings/{session}"), |out| out.write_all(&json));
-    }
-
-    pub(crate) fn forget_listing(&self, session: &SessionId) {
-        self.cache().remove(&format!("listings/{session}"));
     }
 }
 

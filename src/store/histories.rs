@@ -1,35 +1,21 @@
 //! Opens the histories of many sessions, reading an ancestor that they share only once.
 
-use foldhash::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::history::{History, Segment};
+use super::archive::Unpacked;
+use super::history::History;
+use super::log::Log;
 use super::root::Store;
+use super::segment::Ancestry;
+use super::sessions::Residence;
 use crate::error::Result;
-use crate::event::{Chain, EventHash, SessionForked, SessionId};
-
-/// Inherited parts of logs that have been checked against their forks, by their last event.
-#[derive(Default)]
-pub(super) struct Ancestry(HashMap<Option<EventHash>, Segment>);
-
-impl Ancestry {
-    /// What a fork that starts at `start` inherits from its parent's own log.
-    pub(super) fn parent(&self, fork: &SessionForked, start: Chain) -> Option<&Segment> {
-        let known = self.0.get(&start.head)?;
-        (known.session == fork.parent && known.size == fork.parent_size && known.end == start)
-            .then_some(known)
-    }
-}
+use crate::event::SessionId;
 
 /// For one pass over a store: it does not notice a change to an ancestor that it has met.
 pub(crate) struct Histories<'a> {
     store: &'a Store,
     ancestry: Ancestry,
-}
-
-impl Store {
-    pub(crate) fn histories(&self) -> Histories<'_> {
-        Histories { store: self, ancestry: Ancestry::default() }
-    }
 }
 
 impl Histories<'_> {
@@ -42,5 +28,46 @@ impl Histories<'_> {
             self.ancestry.0.entry(segment.end.head).or_insert_with(|| segment.clone());
         }
         Ok(history)
+    }
+}
+
+impl Store {
+    pub(crate) fn history(&self, session: &SessionId) -> Result<History> {
+        self.histories().open(session)
+    }
+
+    pub(super) fn history_under_lock(&self, session: &SessionId) -> Result<History> {
+        self.history_given(session, &Ancestry::default())
+    }
+
+    pub(super) fn history_given(&self, session: &SessionId, known: &Ancestry) -> Result<History> {
+        if let Residence::Archived(path) = self.require(session)? {
+            return self.unpack_own(&path, session)?.history();
+        }
+        let log = Log::open(&self.files, &self.session_dir(session), session)?;
+        let mut history = History::ending_in(&self.files, &log, session)?;
+        history.add_ancestors(known, |parent, held| self.folder_of(parent, held))?;
+        history.bind(self.cache(), &self.root.join("sessions"))?;
+        Ok(history)
+    }
+
+    /// Where to read an ancestor. An archive that is already open holds all the rest.
+    pub(super) fn folder_of(
+        &self,
+        session: &SessionId,
+        held: &mut Vec<Arc<Unpacked>>,
+    ) -> Result<Option<PathBuf>> {
+        if held.is_empty() {
+            match self.residence(session)? {
+                None => return Ok(None),
+                Some(Residence::Archived(path)) => held.push(self.unpack_own(&path, session)?),
+                Some(_) => return Ok(Some(self.session_dir(session))),
+            }
+        }
+        Ok(held.first().and_then(|archive| archive.folder_of(session)))
+    }
+
+    pub(crate) fn histories(&self) -> Histories<'_> {
+        Histories { store: self, ancestry: Ancestry::default() }
     }
 }

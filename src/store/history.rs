@@ -1,68 +1,26 @@
 //! A session's history: the start of each ancestor's log, then its own.
 
 use std::cmp::Ordering;
-use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 
 use super::archive::Unpacked;
-use super::cache::{self, Cache};
+use super::cache::Cache;
 use super::disk::{Files, Handle, parent_of};
-use super::histories::Ancestry;
 use super::log::{self, Leftovers, Log};
 use super::scan::{self, Position};
+use super::segment::{Ancestry, Segment};
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Chain, Digest, Event, EventHash, OwnedEvent, SessionForked, SessionId};
-
-/// The part of one session's log that belongs to a history.
-#[derive(Clone, Debug)]
-pub(crate) struct Segment {
-    pub(crate) session: SessionId,
-    /// How many bytes of the file belong.
-    pub(crate) size: u64,
-    pub(crate) start: Chain,
-    pub(crate) end: Chain,
-    pub(crate) fork: Option<SessionForked>,
-    pub(super) path: PathBuf,
-    /// `None` where the file is not the store's own, and so is never cached.
-    pub(super) stamp: Option<Digest>,
-}
-
-impl Segment {
-    /// Reads the first line; `end` is taken on trust.
-    pub(super) fn new(file: &Handle, session: &SessionId, end: Position) -> Result<Self> {
-        let damage = |cause: &str| scan::damage(file, session, 0, cause);
-        let first = scan::event_at(file, 0)?.map_err(damage)?;
-        let first = first.get();
-        Chain::default().check_next(first, session, true).map_err(|cause| damage(&cause))?;
-        Ok(Self {
-            session: session.clone(),
-            size: end.offset,
-            start: Chain::before(first),
-            end: end.chain,
-            fork: first.fork(),
-            path: file.path.clone(),
-            stamp: None,
-        })
-    }
-
-    pub(crate) fn events(&self) -> u64 {
-        self.end.next_seq.saturating_sub(self.start.next_seq)
-    }
-
-    pub(super) fn cache_name(session: &SessionId, what: &str) -> String {
-        format!("sessions/{session}/{what}")
-    }
-}
+use crate::event::{Chain, Event, EventHash, OwnedEvent, SessionForked, SessionId};
 
 /// A place between two events of a history. The default is its start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Cursor {
-    segment: usize,
-    at: Position,
+    pub(super) segment: usize,
+    pub(super) at: Position,
 }
 
 /// Fixed at the moment it was opened: later appends are not seen.
@@ -323,60 +281,4 @@ impl History {
         }
         Err(scan::damage(&file, &segment.session, low, &format!("event {seq} is not here")))
     }
-
-    fn stamp_through(&self, segment: u64, version: &str) -> Option<Digest> {
-        let segments = self.segments().take(usize::try_from(segment).ok()?.checked_add(1)?);
-        let stamps = segments.map(|segment| segment.stamp);
-        let stamps = stamps.chain([Some(Digest::of(version.as_bytes()))]);
-        Some(cache::combine(&stamps.collect::<Option<Vec<_>>>()?))
-    }
-
-    /// Caches the state of a fold that has reached `cursor`.
-    pub(crate) fn save_snapshot(
-        &self,
-        (name, version): (&str, &str),
-        cursor: Cursor,
-        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) {
-        let (segment, Position { offset, chain }) = (cursor.segment as u64, cursor.at);
-        let stamp = self.stamp_through(segment, version);
-        if let (Some(cache), Some(stamp), Some(head)) = (&self.cache, stamp, chain.head) {
-            let header = SnapshotHeader { stamp, head, segment, offset, next_seq: chain.next_seq };
-            cache.save_whole(&Segment::cache_name(self.session(), name), |out| {
-                out.write_all(bytemuck::bytes_of(&header))?;
-                write(out)
-            });
-        }
-    }
-
-    /// The nearest cached fold of a start of this history: the session's own, or an ancestor's.
-    pub(crate) fn load_snapshot<T>(
-        &self,
-        (name, version): (&str, &str),
-        read: impl Fn(&mut dyn Read, u64) -> Option<T>,
-    ) -> Option<(T, Cursor)> {
-        let cache = self.cache.as_ref()?;
-        self.segments().rev().find_map(|owner| {
-            cache.load_whole(&Segment::cache_name(&owner.session, name), |input, size| {
-                let mut header = SnapshotHeader::zeroed();
-                input.read_exact(bytemuck::bytes_of_mut(&mut header)).ok()?;
-                let SnapshotHeader { stamp, head, segment, offset, next_seq } = header;
-                let index = usize::try_from(segment).ok()?;
-                let within = offset <= self.segments().nth(index)?.size;
-                let at = Position { offset, chain: Chain { next_seq, head: Some(head) } };
-                (within && self.stamp_through(segment, version) == Some(stamp)).then_some(())?;
-                Some((read(input, size)?, Cursor { segment: index, at }))
-            })
-        })
-    }
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct SnapshotHeader {
-    stamp: Digest,
-    head: EventHash,
-    segment: u64,
-    offset: u64,
-    next_seq: u64,
 }

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::disk::Files;
-use super::now;
 use super::root::Store;
+use super::system::now;
 use crate::error::Result;
 use crate::event::{Digest, Timestamp};
 

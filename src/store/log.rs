@@ -12,6 +12,7 @@ use crate::event::{Chain, Digest, EventHash, SessionId};
 
 pub(super) const EVENTS: &str = "events.jsonl";
 pub(super) const HEAD: &str = "head";
+pub(super) const CHECKPOINT: &str = "checkpoint";
 /// Marks a copy of the start of a session that lives in another store.
 pub(super) const PREFIX: &str = "prefix";
 

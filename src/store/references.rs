@@ -5,9 +5,10 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::history::{History, Segment};
+use super::history::History;
 use super::index::Index;
 use super::scan::{self, Position};
+use super::segment::Segment;
 use crate::error::Result;
 use crate::event::{Chain, ContentId, Event, EventHash, HashPrefix};
 

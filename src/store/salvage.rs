@@ -1,9 +1,10 @@
 //! Reads what can still be read of logs that may be damaged.
 
-use super::history::{Cursor, History, Segment};
+use super::history::{Cursor, History};
 use super::log::{self, Log};
 use super::root::Store;
 use super::scan::{self, Position};
+use super::segment::Segment;
 use super::sessions::Residence;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Chain, Event, SessionId};

@@ -2,19 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::archive::Unpacked;
 use super::disk::Handle;
-use super::histories::Ancestry;
-use super::history::{History, Segment};
 use super::log::{self, Log};
 use super::root::Store;
-use super::scan;
+use super::segment::Segment;
+use super::summary::Summary;
 use crate::error::{Error, Result, nearest};
-use crate::event::{EventHash, Kind, SessionId, Source, Timestamp};
+use crate::event::{EventHash, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Residence {
@@ -23,58 +18,6 @@ pub(crate) enum Residence {
     Prefix,
     /// Moved to this file. Read-only.
     Archived(PathBuf),
-}
-
-/// What the two ends of a session's own log say of it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-pub(crate) struct Summary {
-    /// The session.
-    pub(crate) session_id: SessionId,
-    /// The session it was forked from.
-    pub(crate) parent: Option<SessionId>,
-    /// The step it was forked at.
-    pub(crate) boundary: Option<EventHash>,
-    /// The number of events in its own log.
-    pub(crate) events: u64,
-    /// The number of bytes in its own log.
-    pub(crate) size: u64,
-    /// The hash of its last event.
-    pub(crate) head: EventHash,
-    /// The time of its first event.
-    pub(crate) first_at: Timestamp,
-    /// The time of its last event.
-    pub(crate) last_at: Timestamp,
-    /// The transcript it was imported from.
-    pub(crate) source: Option<Source>,
-}
-
-impl Summary {
-    pub(super) fn of(file: &Handle, segment: &Segment) -> Result<Self> {
-        let read = |offset| {
-            scan::event_at(file, offset)?
-                .map_err(|cause| scan::damage(file, &segment.session, offset, cause))
-        };
-        let (first, last) =
-            (read(0)?, read(scan::line_start(file, segment.size.saturating_sub(1))?)?);
-        let opening = match first.get().kind() {
-            Kind::SessionForked if segment.events() > 1 => {
-                read(first.get().line().len() as u64 + 1)?
-            }
-            _ => first.clone(),
-        };
-        let imported = Some(opening.get()).filter(|event| event.type_name() == Source::EVENT);
-        Ok(Self {
-            session_id: segment.session.clone(),
-            parent: segment.fork.as_ref().map(|fork| fork.parent.clone()),
-            boundary: segment.fork.as_ref().and_then(|fork| fork.boundary),
-            events: segment.events(),
-            size: segment.size,
-            head: last.get().hash(),
-            first_at: first.get().timestamp(),
-            last_at: last.get().timestamp(),
-            source: imported.and_then(|event| serde_json::from_str(event.data().text()).ok()),
-        })
-    }
 }
 
 impl Store {
@@ -197,25 +140,6 @@ impl Store {
         Ok((summaries, failures))
     }
 
-    pub(crate) fn history(&self, session: &SessionId) -> Result<History> {
-        self.histories().open(session)
-    }
-
-    pub(super) fn history_under_lock(&self, session: &SessionId) -> Result<History> {
-        self.history_given(session, &Ancestry::default())
-    }
-
-    pub(super) fn history_given(&self, session: &SessionId, known: &Ancestry) -> Result<History> {
-        if let Residence::Archived(path) = self.require(session)? {
-            return self.unpack_own(&path, session)?.history();
-        }
-        let log = Log::open(&self.files, &self.session_dir(session), session)?;
-        let mut history = History::ending_in(&self.files, &log, session)?;
-        history.add_ancestors(known, |parent, held| self.folder_of(parent, held))?;
-        history.bind(self.cache(), &self.root.join("sessions"))?;
-        Ok(history)
-    }
-
     /// Each fork tree, as its sessions with their depths, every parent before its forks.
     pub(crate) fn fork_trees(summaries: &[Summary]) -> Vec<Vec<(usize, &Summary)>> {
         let ids: BTreeSet<_> = summaries.iter().map(|summary| &summary.session_id).collect();
@@ -240,22 +164,6 @@ impl Store {
             }
         }
         trees
-    }
-
-    /// Where to read an ancestor. An archive that is already open holds all the rest.
-    pub(super) fn folder_of(
-        &self,
-        session: &SessionId,
-        held: &mut Vec<Arc<Unpacked>>,
-    ) -> Result<Option<PathBuf>> {
-        if held.is_empty() {
-            match self.residence(session)? {
-                None => return Ok(None),
-                Some(Residence::Archived(path)) => held.push(self.unpack_own(&path, session)?),
-                Some(_) => return Ok(Some(self.session_dir(session))),
-            }
-        }
-        Ok(held.first().and_then(|archive| archive.folder_of(session)))
     }
 
     /// Makes a session appear whole or not at all. `fill` writes its log. Needs its lock.

@@ -3,11 +3,10 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::checkpoints::CHECKPOINT;
 use super::content::{Content, Record, Stored};
 use super::disk::Mode;
 use super::history::History;
-use super::log::{self, Log};
+use super::log::{self, CHECKPOINT, Log};
 use super::root::Store;
 use super::scan::{self, Position};
 use super::sessions::Residence;

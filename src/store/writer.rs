@@ -7,12 +7,12 @@ use foldhash::HashMap;
 
 use super::content::Content;
 use super::disk::Handle;
-use super::history::Segment;
 use super::log::{Leftovers, Log};
 use super::references::{References, Seen};
 use super::root::Store;
 use super::scan::Position;
 use super::sealer::Sealer;
+use super::segment::Segment;
 use super::sessions::Residence;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Chain, Draft, EventHash, SessionId};

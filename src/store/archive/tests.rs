@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::Manifest;
-use super::restore::Change;
 use super::unpack::Unpacked;
 use crate::error::{ErrorKind, Result};
 use crate::store::content::Stored;
+use crate::store::restore::Change;
 use crate::store::sessions::Residence;
 use crate::testing::disk::unsynced;
 use crate::testing::{Scratch, check_generated, id, step, steps};

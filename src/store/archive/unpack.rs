@@ -1,166 +1,34 @@
 //! Reads an archive from anywhere, trusting nothing in it.
-//!
-//! No name from the archive is used as a path until it has parsed as one of the expected entries.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use flate2::read::MultiGzDecoder;
 use foldhash::HashSet;
 use tempfile::TempDir;
 
-use super::{CONTENT_LIST, FORMAT, Listed, MANIFEST, Manifest};
+use super::entries::{MAX_SESSIONS, Name, entries, unreadable};
+use super::manifest::{CONTENT_LIST, FORMAT, Listed, MANIFEST, Manifest};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::event::merkle::{self, Tree};
-use crate::event::{
-    Checkpoint, ContentId, Digest, Kind, MAX_CONTENT_BYTES, MAX_EVENT_BYTES, SessionId,
-};
-use crate::store::checkpoints::CHECKPOINT;
+use crate::event::{ContentId, Digest, Kind, MAX_CONTENT_BYTES, MAX_EVENT_BYTES, SessionId};
 use crate::store::disk::{Files, Handle, Mode};
 use crate::store::history::History;
-use crate::store::log::{self, Leftovers, Log};
-use crate::store::sessions::Summary;
-
-const MAX_MANIFEST_BYTES: u64 = 16 << 20;
-const MAX_SESSIONS: usize = 20_000;
-/// What tar may read between two entries: padding, a header, and any long name.
-const MAX_HEADER_BYTES: u64 = 64 << 10;
+use crate::store::log::{CHECKPOINT, Leftovers, Log};
+use crate::store::summary::Summary;
 
 /// An archive that has passed every check, in a private temporary folder.
 pub(crate) struct Unpacked {
     pub(crate) manifest: Manifest,
-    pub(super) listed: BTreeMap<ContentId, Listed>,
+    pub(in crate::store) listed: BTreeMap<ContentId, Listed>,
     /// The offset of each present item in `spool`.
-    pub(super) offsets: BTreeMap<ContentId, u64>,
-    pub(super) spool: Handle,
+    pub(in crate::store) offsets: BTreeMap<ContentId, u64>,
+    pub(in crate::store) spool: Handle,
     /// How many items it called erased with no event to say so.
     pub(crate) unexplained: usize,
     files: Files,
     path: PathBuf,
     dir: TempDir,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Name {
-    Manifest,
-    ContentList,
-    SessionFile(SessionId, &'static str),
-    Content(ContentId),
-}
-
-impl Name {
-    fn parse(path: &str) -> Option<Self> {
-        let parts: Vec<_> = path.strip_prefix("./").unwrap_or(path).split('/').collect();
-        Some(match parts[..] {
-            [MANIFEST] => Self::Manifest,
-            [CONTENT_LIST] => Self::ContentList,
-            ["sessions", session, log::EVENTS] => {
-                Self::SessionFile(session.parse().ok()?, log::EVENTS)
-            }
-            ["sessions", session, log::HEAD] => Self::SessionFile(session.parse().ok()?, log::HEAD),
-            ["sessions", session, CHECKPOINT] => {
-                Self::SessionFile(session.parse().ok()?, CHECKPOINT)
-            }
-            ["content", id] => Self::Content(ContentId::from_hex(id)?),
-            _ => return None,
-        })
-    }
-
-    fn max_bytes(&self) -> u64 {
-        match self {
-            Self::Manifest => MAX_MANIFEST_BYTES,
-            Self::SessionFile(_, log::HEAD) => 65,
-            Self::SessionFile(_, CHECKPOINT) => Checkpoint::MAX_BYTES as u64,
-            Self::Content(_) => MAX_CONTENT_BYTES as u64,
-            Self::SessionFile(..) | Self::ContentList => u64::MAX,
-        }
-    }
-}
-
-/// The folders that plain `tar` lists when it packs an unpacked archive again.
-fn is_expected_folder(path: &str) -> bool {
-    match path.strip_prefix("./").unwrap_or(path).trim_end_matches('/') {
-        "" | "." | "sessions" | "content" => true,
-        path => path.strip_prefix("sessions/").is_some_and(|id| id.parse::<SessionId>().is_ok()),
-    }
-}
-
-fn unreadable(cause: io::Error) -> Error {
-    Error::damaged(format!("not a whole tar.gz file: {}", excerpt(&cause.to_string())))
-}
-
-/// Stops tar from reading a header of any size into memory.
-struct Metered<'a, R> {
-    inner: R,
-    allowance: &'a Cell<u64>,
-}
-
-impl<R: Read> Read for Metered<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.read(buffer)?;
-        let left = self.allowance.get().checked_sub(count as u64);
-        self.allowance
-            .set(left.ok_or_else(|| io::Error::other("a header or the padding is too long"))?);
-        Ok(count)
-    }
-}
-
-/// Passes each file of the archive to `each`, until it returns false.
-fn entries(
-    file: &Handle,
-    max_bytes: u64,
-    mut each: impl FnMut(Name, &mut dyn Read) -> Result<bool>,
-) -> Result<()> {
-    let allowance = Cell::new(MAX_HEADER_BYTES);
-    let mut tar = tar::Archive::new(Metered {
-        inner: MultiGzDecoder::new(file.stream(0)),
-        allowance: &allowance,
-    });
-    let (mut seen, mut total) = (HashSet::default(), 0_u64);
-    for entry in tar.entries().map_err(unreadable)? {
-        let mut entry = entry.map_err(unreadable)?;
-        let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let refuse = |why: &str| Err(Error::refused(format!("entry `{}` {why}", excerpt(&path))));
-        let kind = entry.header().entry_type();
-        total = total.saturating_add(entry.size()).saturating_add(512);
-        if total > max_bytes {
-            return Err(Error::refused(format!(
-                "it unpacks to more than the limit of {max_bytes} bytes"
-            ))
-            .hint("if you expect that size, raise the limit with --max-size"));
-        }
-        if kind.is_dir()
-            && entry.size() == 0
-            && is_expected_folder(&path)
-            && seen.len() < MAX_SESSIONS
-        {
-            allowance.set(MAX_HEADER_BYTES);
-            continue;
-        }
-        let name = match Name::parse(&path) {
-            _ if !kind.is_file() && !kind.is_dir() => return refuse("is a link or a special file"),
-            None => return refuse("is outside the paths of an agentlog archive"),
-            Some(_) if kind.is_dir() => return refuse("is a folder"),
-            Some(name) if entry.size() > name.max_bytes() => {
-                return refuse("is past its size limit");
-            }
-            Some(name) if !seen.insert(name.clone()) => return refuse("is repeated"),
-            Some(name) => name,
-        };
-        allowance.set(entry.size().saturating_add(MAX_HEADER_BYTES));
-        if !each(name, &mut entry)? {
-            return Ok(());
-        }
-    }
-    // Reading to the end checks gzip's checksum, and that nothing hides behind the last entry.
-    let mut rest = Vec::new();
-    tar.into_inner().read_to_end(&mut rest).map_err(unreadable)?;
-    match rest.iter().all(|byte| *byte == 0) {
-        true => Ok(()),
-        false => Err(Error::refused("there is data after its last entry")),
-    }
 }
 
 fn parse_manifest(entry: &mut dyn Read) -> Result<Manifest> {
@@ -199,7 +67,7 @@ fn in_archive(error: Error, path: &Path, dir: &Path) -> Error {
 }
 
 /// Reads only as far as the manifest, which is then unchecked.
-pub(super) fn peek_manifest(files: &Files, path: &Path) -> Result<Manifest> {
+pub(in crate::store) fn peek_manifest(files: &Files, path: &Path) -> Result<Manifest> {
     let mut manifest = None;
     let read = entries(&files.open(path, Mode::Read)?, u64::MAX, |name, entry| {
         if name == Name::Manifest {
@@ -411,7 +279,7 @@ impl Unpacked {
         self.listed.values().filter(|item| item.erased).map(|item| item.id)
     }
 
-    pub(super) fn has_content(&self) -> bool {
+    pub(in crate::store) fn has_content(&self) -> bool {
         self.listed.values().any(|item| item.salt.is_some())
     }
 
@@ -424,7 +292,7 @@ impl Unpacked {
         in_archive(error, &self.path, self.dir.path())
     }
 
-    pub(super) fn folder(&self, session: &SessionId) -> PathBuf {
+    pub(in crate::store) fn folder(&self, session: &SessionId) -> PathBuf {
         self.dir.path().join("sessions").join(session.as_str())
     }
 
@@ -433,7 +301,7 @@ impl Unpacked {
         listed.then(|| self.folder(session))
     }
 
-    pub(super) fn open_history(&self) -> Result<History> {
+    pub(in crate::store) fn open_history(&self) -> Result<History> {
         let session = &self.manifest.session_id;
         let log = Log::open(&self.files, &self.folder(session), session)?;
         let mut history = History::ending_in(&self.files, &log, session)?;

@@ -2,57 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
 
 use flate2::{Compression, GzBuilder};
 
-use super::unpack::Unpacked;
-use super::{CONTENT_LIST, FORMAT, Listed, MANIFEST, Manifest};
+use super::manifest::{CONTENT_LIST, Listed, MANIFEST, Manifest};
 use crate::error::{Error, Result};
 use crate::event::{Checkpoint, ContentId, ContentRef};
-use crate::store::checkpoints::CHECKPOINT;
 use crate::store::content::{Content, Record, Stored};
-use crate::store::disk::{Handle, parent_of};
+use crate::store::disk::Handle;
 use crate::store::history::History;
-use crate::store::log;
-use crate::store::root::Store;
-use crate::store::sessions::Summary;
-
-impl Store {
-    /// Writes `history` to `path`, which is replaced only by an archive that has been verified.
-    pub(crate) fn archive(
-        &self,
-        history: &History,
-        path: &Path,
-        with_content: bool,
-    ) -> Result<Manifest> {
-        history.require_head()?;
-        let signed = self.signing_key()?.map(|key| self.sign(history, &key)).transpose()?;
-        // One that was signed after this history was opened may cover more.
-        let checkpoint = signed.or(history.checkpoint()?).filter(|it| it.size <= history.len());
-        let mut content = self.content();
-        let listed = list_content(history, &mut content, with_content)?;
-        let summaries =
-            history.segments().map(|segment| Summary::of(&history.open(segment)?, segment));
-        let manifest = Manifest {
-            format: FORMAT,
-            session_id: history.session().clone(),
-            sessions: summaries.collect::<Result<_>>()?,
-            content_items: listed.len() as u64,
-            content_present: listed.iter().filter(|item| item.present).count() as u64,
-        };
-        self.files.replace(path, |file| {
-            write_entries(file, history, &manifest, checkpoint.as_ref(), &listed, &mut content)?;
-            file.sync()?;
-            Unpacked::read(&self.files, &file.path, u64::MAX)
-        })?;
-        self.files.sync_dir(parent_of(path))?;
-        Ok(manifest)
-    }
-}
+use crate::store::log::{self, CHECKPOINT};
 
 /// Checks the whole history, and lists what it refers to in the order of the ids.
-fn list_content(
+pub(in crate::store) fn list_content(
     history: &History,
     content: &mut Content,
     with_content: bool,
@@ -92,7 +54,7 @@ fn missing(what: &str) -> Error {
         .hint("restore an archive that has it, or leave content out with --no-content")
 }
 
-fn write_entries(
+pub(in crate::store) fn write_entries(
     file: &Handle,
     history: &History,
     manifest: &Manifest,

@@ -5,12 +5,12 @@ use std::io;
 use foldhash::HashMap;
 use zstd::bulk::Compressor;
 
+use super::catalog::{Content, Location, remember};
 use super::pack::{Knowledge, Record};
-use super::{Content, Location, remember};
 use crate::error::{Error, Result};
 use crate::event::{ContentId, Digest, Payload, Salt};
 use crate::store::disk::{Lock, Mode};
-use crate::store::random_bytes;
+use crate::store::system::random_bytes;
 
 const MAX_PACK_BYTES: u64 = if cfg!(test) { 4 << 10 } else { 256 << 20 };
 

@@ -4,8 +4,8 @@ use std::io;
 
 use foldhash::HashMap;
 
+use super::catalog::{Content, new_decoder};
 use super::pack::Knowledge;
-use super::{Content, new_decoder};
 use crate::error::Result;
 use crate::event::{ContentId, ContentRef};
 

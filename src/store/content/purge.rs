@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Content;
+use super::catalog::{Content, new_decoder};
 use super::pack::{self, Knowledge, Record};
 use crate::error::Result;
 use crate::event::{ContentId, Digest};
@@ -41,7 +41,7 @@ impl Content {
 
     /// Passes on the bytes of every item that is present.
     pub(crate) fn each_present(&mut self, mut each: impl FnMut(ContentId, &[u8])) -> Result<()> {
-        let (mut decoder, mut bytes) = (super::new_decoder(), Vec::new());
+        let (mut decoder, mut bytes) = (new_decoder(), Vec::new());
         self.walk_all(|file, record, offset| {
             bytes.clear();
             if record.knowledge == Knowledge::Bytes

@@ -4,17 +4,16 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::Listed;
-use super::unpack::Unpacked;
+use super::archive::{Listed, Unpacked};
+use super::content::Record;
+use super::disk::Handle;
+use super::log::{self, CHECKPOINT, Log};
+use super::root::Store;
+use super::scan::Position;
+use super::sessions::Residence;
+use super::summary::Summary;
 use crate::error::{Error, Result};
 use crate::event::{Chain, EventHash, SessionId};
-use crate::store::checkpoints::CHECKPOINT;
-use crate::store::content::Record;
-use crate::store::disk::Handle;
-use crate::store::log::{self, Log};
-use crate::store::root::Store;
-use crate::store::scan::Position;
-use crate::store::sessions::{Residence, Summary};
 
 /// What a restore does to one session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -199,11 +198,7 @@ impl Store {
     }
 
     /// A prefix becomes a session like any other once the whole of it has arrived.
-    pub(in crate::store) fn make_writable(
-        &self,
-        session: &SessionId,
-        whole: EventHash,
-    ) -> Result<()> {
+    pub(super) fn make_writable(&self, session: &SessionId, whole: EventHash) -> Result<()> {
         let dir = self.session_dir(session);
         if self.residence(session)? == Some(Residence::Prefix) {
             let Chain { head, .. } = Log::open(&self.files, &dir, session)?.end.chain;

@@ -3,22 +3,52 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
-use super::Manifest;
-use super::unpack::{self, Unpacked};
+use super::archive::{Manifest, Unpacked, list_content, peek_manifest, write_entries};
+use super::disk::parent_of;
+use super::history::History;
+use super::log::{self, CHECKPOINT};
+use super::root::Store;
+use super::sessions::Residence;
+use super::summary::Summary;
 use crate::error::{Error, Result};
 use crate::event::{Draft, SessionId, Timestamp};
-use crate::store::checkpoints::CHECKPOINT;
-use crate::store::disk::parent_of;
-use crate::store::history::History;
-use crate::store::log;
-use crate::store::root::Store;
-use crate::store::sessions::{Residence, Summary};
 
 const EXTENSION: &str = ".tar.gz";
 
 impl Store {
+    /// Writes `history` to `path`, which is replaced only by an archive that has been verified.
+    pub(crate) fn archive(
+        &self,
+        history: &History,
+        path: &Path,
+        with_content: bool,
+    ) -> Result<Manifest> {
+        history.require_head()?;
+        let signed = self.signing_key()?.map(|key| self.sign(history, &key)).transpose()?;
+        // One that was signed after this history was opened may cover more.
+        let checkpoint = signed.or(history.checkpoint()?).filter(|it| it.size <= history.len());
+        let mut content = self.content();
+        let listed = list_content(history, &mut content, with_content)?;
+        let summaries =
+            history.segments().map(|segment| Summary::of(&history.open(segment)?, segment));
+        let manifest = Manifest {
+            format: Manifest::FORMAT,
+            session_id: history.session().clone(),
+            sessions: summaries.collect::<Result<_>>()?,
+            content_items: listed.len() as u64,
+            content_present: listed.iter().filter(|item| item.present).count() as u64,
+        };
+        self.files.replace(path, |file| {
+            write_entries(file, history, &manifest, checkpoint.as_ref(), &listed, &mut content)?;
+            file.sync()?;
+            Unpacked::read(&self.files, &file.path, u64::MAX)
+        })?;
+        self.files.sync_dir(parent_of(path))?;
+        Ok(manifest)
+    }
+
     /// The dated folders, newest first.
-    pub(in crate::store) fn shelves(&self) -> Result<Vec<PathBuf>> {
+    pub(super) fn shelves(&self) -> Result<Vec<PathBuf>> {
         let dir = self.root.join("archive");
         let dates = self.files.list(&dir)?.into_iter().rev();
         Ok(dates
@@ -27,7 +57,7 @@ impl Store {
             .collect())
     }
 
-    pub(in crate::store) fn archived_sessions(&self) -> Result<Vec<SessionId>> {
+    pub(super) fn archived_sessions(&self) -> Result<Vec<SessionId>> {
         let mut sessions = Vec::new();
         for shelf in self.shelves()? {
             let names = self.files.list(&shelf)?;
@@ -37,7 +67,7 @@ impl Store {
         Ok(sessions)
     }
 
-    pub(in crate::store) fn archive_of(&self, session: &SessionId) -> Result<Option<PathBuf>> {
+    pub(super) fn archive_of(&self, session: &SessionId) -> Result<Option<PathBuf>> {
         for path in self.shelves()?.iter().map(|shelf| shelf.join(format!("{session}{EXTENSION}")))
         {
             if self.files.exists(&path)? {
@@ -47,19 +77,11 @@ impl Store {
         Ok(None)
     }
 
-    pub(in crate::store) fn archived_summary(
-        &self,
-        path: &Path,
-        session: &SessionId,
-    ) -> Result<Summary> {
-        own_summary(&unpack::peek_manifest(&self.files, path)?, path, session).cloned()
+    pub(super) fn archived_summary(&self, path: &Path, session: &SessionId) -> Result<Summary> {
+        own_summary(&peek_manifest(&self.files, path)?, path, session).cloned()
     }
 
-    pub(in crate::store) fn unpack_own(
-        &self,
-        path: &Path,
-        session: &SessionId,
-    ) -> Result<Arc<Unpacked>> {
+    pub(super) fn unpack_own(&self, path: &Path, session: &SessionId) -> Result<Arc<Unpacked>> {
         let mut last = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, unpacked)) = last.as_ref().filter(|(last, _)| last == path) {
             return Ok(unpacked.clone());
@@ -70,7 +92,7 @@ impl Store {
         Ok(unpacked)
     }
 
-    pub(in crate::store) fn unpack(&self, path: &Path) -> Result<Arc<Unpacked>> {
+    pub(super) fn unpack(&self, path: &Path) -> Result<Arc<Unpacked>> {
         Unpacked::read(&self.files, path, u64::MAX).map(Arc::new)
     }
 

@@ -1,0 +1,26 @@
+//! Reads the small files that a user names: keys, checkpoints and proofs.
+
+use std::path::Path;
+
+use super::disk::Files;
+use crate::error::{Error, Result};
+use crate::event::PrivateKey;
+
+/// A small text file that a user named, as mail or an editor may have left it.
+pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
+    let bytes = Files::os().read_small(path, limit + 1)?;
+    let bytes =
+        bytes.ok_or_else(|| Error::refused(format!("there is no file {}", path.display())))?;
+    if bytes.len() > limit {
+        return Err(Error::refused(format!(
+            "{} is past the limit of {} KiB",
+            path.display(),
+            limit >> 10
+        )));
+    }
+    Ok(crate::text::decode(&bytes).replace("\r\n", "\n").trim().to_owned() + "\n")
+}
+
+pub(crate) fn read_key(path: &Path) -> Result<PrivateKey> {
+    PrivateKey::parse(read_text(path, 1 << 10)?.trim()).map_err(|error| error.at(path.display()))
+}
