@@ -8,17 +8,19 @@ use super::envelope::{ContentRef, Event};
 use super::ids::ContentId;
 use super::json::Json;
 
-/// A file or table.
+/// A file or table that a step read or wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Place<'a> {
+pub(crate) enum Resource<'a> {
+    /// A file whose path is in the log.
     File(Cow<'a, str>),
-    /// A file whose path is content, as a path from a transcript is.
+    /// A file whose path is an item of content, as a path from a transcript is.
     PrivateFile(ContentRef),
+    /// A database table, by name.
     Table(Cow<'a, str>),
 }
 
-impl Place<'_> {
-    /// A fixed-size stand-in, equal for equal places.
+impl Resource<'_> {
+    /// A fixed-size key that is equal for equal resources.
     pub(crate) fn key(&self) -> [u8; 32] {
         let (tag, bytes): (&[u8], &[u8]) = match self {
             Self::File(path) => (b"f", path.as_bytes()),
@@ -31,21 +33,23 @@ impl Place<'_> {
 
 /// One entry of `reads` or `writes`.
 pub(crate) struct Access<'a> {
-    pub(crate) place: Place<'a>,
+    pub(crate) place: Resource<'a>,
     /// What was read or written, if the step says.
     pub(crate) content: Option<ContentId>,
 }
 
 impl<'a> Access<'a> {
-    /// The entries of `list`, which belongs to `event`.
+    /// The entries of `list`, which is the `reads` or `writes` of `event`. Malformed ones are skipped.
     pub(crate) fn list(event: Event<'a>, list: Option<Json<'a>>) -> impl Iterator<Item = Self> {
-        let items = list.map(|_| event.content().collect::<HashMap<_, _>>());
+        let content = list.map(|_| event.content().collect::<HashMap<_, _>>());
         list.into_iter().flat_map(Json::items).filter_map(move |entry| {
-            let item = |field| items.as_ref()?.get(&entry.get_str(field)?).copied();
-            let place = (entry.as_str().or_else(|| entry.get_str("path")).map(Place::File))
-                .or_else(|| item("path_in").map(Place::PrivateFile))
-                .or_else(|| entry.get_str("table").map(Place::Table))?;
-            Some(Self { place, content: item("content").map(|item| item.id) })
+            let item_named_in = |field| content.as_ref()?.get(&entry.get_str(field)?).copied();
+            let path = entry.as_str().or_else(|| entry.get_str("path"));
+            let place = path
+                .map(Resource::File)
+                .or_else(|| item_named_in("path_in").map(Resource::PrivateFile))
+                .or_else(|| entry.get_str("table").map(Resource::Table))?;
+            Some(Self { place, content: item_named_in("content").map(|item| item.id) })
         })
     }
 }

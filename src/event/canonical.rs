@@ -11,12 +11,14 @@ use crate::error::{Error, Result, excerpt};
 
 const ONE_A_LINE: &str = r#"write one JSON object a line, such as {"event":"tool_called"}"#;
 
-/// Holds the buffers, which are reused from one text to the next.
+/// Rewrites JSON in canonical form. It keeps its buffers from one text to the next.
 #[derive(Default)]
 pub(super) struct Canonicalizer {
+    /// The canonical text so far.
     out: String,
     /// The members of every object that is still open, outermost first.
     members: Vec<Member>,
+    /// A copy of an object while its members are put in order.
     scratch: String,
 }
 
@@ -35,17 +37,17 @@ impl Member {
 }
 
 impl Canonicalizer {
-    fn start<'a>(&'a mut self, text: &'a str) -> Pass<'a> {
+    fn start<'a>(&'a mut self, text: &'a str) -> Parser<'a> {
         self.out.clear();
         self.members.clear();
-        Pass { buffers: self, text, at: 0, copied: 0 }
+        Parser { buffers: self, text, at: 0, copied: 0 }
     }
 
     /// The canonical form of the first value in `text`, and the text after that value.
     pub(super) fn first<'t>(&mut self, text: &'t str) -> Result<(Json<'_>, &'t str)> {
-        let mut pass = self.start(text);
-        pass.value(0)?;
-        let end = pass.finish();
+        let mut parser = self.start(text);
+        parser.value(0)?;
+        let end = parser.finish();
         Ok((Json(&self.out), &text[end..]))
     }
 
@@ -55,13 +57,13 @@ impl Canonicalizer {
         &mut self,
         text: &'t str,
     ) -> Result<(impl Iterator<Item = (&str, Json<'_>)>, &'t str)> {
-        let mut pass = self.start(text);
-        if !pass.eat(b'{') {
-            pass.value(0)?;
+        let mut parser = self.start(text);
+        if !parser.eat(b'{') {
+            parser.value(0)?;
             return Err(Error::refused("an event must be a JSON object").hint(ONE_A_LINE));
         }
-        pass.unsorted_members(1)?;
-        let end = pass.finish();
+        parser.unsorted_members(1)?;
+        let end = parser.finish();
         let split = |member: &Member| {
             (
                 &self.out[member.start + 1..member.colon - 1],
@@ -72,8 +74,9 @@ impl Canonicalizer {
     }
 }
 
-/// One pass over a text. Most of a text is canonical already, and is copied in long runs.
-struct Pass<'a> {
+/// One pass over a text, writing its canonical form. Most of a text is canonical already, and is
+/// copied in long runs.
+struct Parser<'a> {
     buffers: &'a mut Canonicalizer,
     text: &'a str,
     at: usize,
@@ -81,7 +84,8 @@ struct Pass<'a> {
     copied: usize,
 }
 
-impl Pass<'_> {
+impl Parser<'_> {
+    /// Copies the pending run of text to the output.
     fn flush(&mut self) {
         self.buffers.out.push_str(&self.text[self.copied..self.at]);
         self.copied = self.at;
@@ -93,6 +97,7 @@ impl Pass<'_> {
         self.buffers.out.len() + self.at - self.copied
     }
 
+    /// Completes the output, and returns the offset of the next value in the text.
     fn finish(mut self) -> usize {
         self.peek();
         self.flush();
@@ -124,6 +129,7 @@ impl Pass<'_> {
         found
     }
 
+    /// Reads any value. `depth` counts the containers around it.
     #[inline(always)]
     fn value(&mut self, depth: usize) -> Result<()> {
         match self.peek() {
@@ -140,6 +146,7 @@ impl Pass<'_> {
         }
     }
 
+    /// Reads an object or an array.
     fn container(&mut self, depth: usize) -> Result<()> {
         if depth > MAX_DEPTH {
             return Err(Error::refused(format!("the JSON nests deeper than {MAX_DEPTH} levels"))
@@ -160,7 +167,7 @@ impl Pass<'_> {
         if self.eat(b']') { Ok(()) } else { Err(self.expected("`,` or `]`")) }
     }
 
-    /// From after an object's `{` to after its `}`.
+    /// Reads from after an object's `{` to after its `}`, and notes where each member lies.
     fn unsorted_members(&mut self, depth: usize) -> Result<()> {
         let mut more = self.peek() != Some(b'}');
         while more {
@@ -215,6 +222,8 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// Writes the escape at `at` in canonical form. Anything else that can end a run of plain
+    /// characters, but for a quote, is an error.
     fn rewrite_escape(&mut self) -> Result<()> {
         match self.text.as_bytes().get(self.at) {
             Some(b'\\') => self.flush(),
@@ -242,6 +251,7 @@ impl Pass<'_> {
         Ok(decoded)
     }
 
+    /// Reads a `\u` escape, or the two of a surrogate pair.
     fn unicode_escape(&mut self) -> Result<char> {
         let first = self.code_unit().ok_or_else(|| self.expected("\\u and four hex digits"))?;
         let second = if (0xd800..0xdc00).contains(&first) { self.code_unit() } else { None };
@@ -260,6 +270,7 @@ impl Pass<'_> {
         u16::try_from(unit).ok()
     }
 
+    /// The error for finding something other than `what` at `at`.
     #[cold]
     fn expected(&self, what: &str) -> Error {
         let column = self.text[..self.at].chars().count() + 1;
@@ -298,11 +309,13 @@ impl Canonicalizer {
     }
 }
 
+/// The error for an object that has `key` twice.
 pub(super) fn duplicate_key(key: &str) -> Error {
     Error::refused(format!("duplicate key \"{}\"", excerpt(key)))
         .hint("readers disagree on which value wins, so keep only one")
 }
 
+/// Appends `character` as it stands in a canonical JSON string.
 fn push_char(out: &mut String, character: char) {
     match character {
         '"' => out.push_str("\\\""),

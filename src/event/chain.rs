@@ -12,10 +12,12 @@ pub(crate) struct Chain {
 }
 
 impl Chain {
+    /// The end of the chain just before `event`.
     pub(crate) fn before(event: Event<'_>) -> Self {
         Self { next_seq: event.seq(), head: event.prev() }
     }
 
+    /// The end of the chain whose last event is `event`.
     pub(crate) fn after(event: Event<'_>) -> Self {
         Self { next_seq: event.seq() + 1, head: Some(event.hash()) }
     }
@@ -28,6 +30,7 @@ impl Chain {
         first_in_file: bool,
     ) -> Result<(), String> {
         let forked = event.kind() == Kind::SessionForked;
+        // The first event of a fork follows its parent's log, which is checked on opening.
         let expected = if first_in_file && forked { Self::before(event) } else { self };
         if event.seq() != expected.next_seq {
             Err(format!(

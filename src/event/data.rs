@@ -1,7 +1,7 @@
 //! The typed `data` of each known event type. The files in `schemas/` are generated from these.
 //!
-//! These types guard the door: they are checked when an event is written. Reading goes through
-//! `Facts`, which never fails, so that a stricter version still opens an older log.
+//! These types are checked only when an event is written. Reading goes through `Facts`, which never
+//! fails, so that a stricter version still opens an older log.
 
 use std::fmt;
 
@@ -12,6 +12,7 @@ use super::ids::{EventHash, SessionId};
 use super::json::Json;
 use super::kind::Kind;
 
+/// Defines the struct for one type's `data`. Its doc comments become its schema's descriptions.
 macro_rules! data {
     ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $vis:vis $field:ident: $type:ty,)* }) => {
         $(#[$doc])*
@@ -338,15 +339,18 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
+    /// The counts of input, output, cache reads and cache writes, in that order.
     pub(crate) fn buckets(&self) -> [Option<u64>; 4] {
         [self.input, self.output, self.cache_read, self.cache_write]
     }
 
+    /// The inverse of [`Usage::buckets`], for figures that are not estimates.
     pub(crate) fn from_buckets([input, output, cache_read, cache_write]: [Option<u64>; 4]) -> Self {
         Self { input, output, cache_read, cache_write, estimated: false }
     }
 
-    /// For a source that counts cached tokens as input too. `None` if it counts nothing.
+    /// Like [`Usage::from_buckets`], for a source whose `input` includes the cached tokens. `None`
+    /// if it gives neither input nor output.
     pub(crate) fn from_gross_input(
         [input, output, read, written]: [Option<u64>; 4],
     ) -> Option<Self> {
@@ -378,6 +382,7 @@ impl Verdict {
     pub(crate) const ALL: [Self; 5] =
         [Self::Trusted, Self::Failed, Self::Suspect, Self::Superseded, Self::NotPipelineStep];
 
+    /// The name that a log stores.
     pub(crate) fn name(self) -> &'static str {
         ["trusted", "failed", "suspect", "superseded", "not_pipeline_step"][self as usize]
     }
@@ -441,6 +446,7 @@ macro_rules! typed_kinds {
             }
         }
 
+        /// Parses `data` as the type of `kind`, and drops the result.
         pub(super) fn check_type(kind: Kind, data: Json<'_>) -> serde_json::Result<()> {
             match kind {
                 _ if plainly_fits(kind, data) => Ok(()),

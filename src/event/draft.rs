@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::canonical::{Canonicalizer, push_string};
 use super::chain::Chain;
 use super::data::SessionForked;
-use super::envelope::{ContentRef, HASH_PREFIX};
+use super::envelope::{ContentRef, HASH_DIGITS, HASH_PREFIX};
 use super::ids::{ContentId, Digest, EventHash, SessionId};
 use super::json::compare_keys;
 use super::kind::Kind;
@@ -25,14 +25,15 @@ pub(crate) enum Link {
 #[derive(Clone, Debug)]
 pub(crate) struct Payload {
     pub(crate) name: String,
-    /// Empty if the store has been given them already.
+    /// Its bytes; empty if the store has been given them already.
     pub(crate) bytes: Vec<u8>,
     pub(crate) size: u64,
     pub(crate) digest: Digest,
+    /// Whether masking a secret changed the bytes.
     pub(crate) masked: bool,
     /// Whether to store the bytes, or only what identifies them.
     pub(crate) keep: bool,
-    /// Set if it only names an item, of which nothing more is known or stored.
+    /// Set if this only refers to an existing item, whose bytes and digest are not known.
     pub(crate) id: Option<ContentId>,
 }
 
@@ -42,6 +43,7 @@ impl Payload {
         Self { name: name.to_owned(), bytes, size, digest, masked, keep, id: None }
     }
 
+    /// A payload that refers to an existing `item`, and stores nothing.
     pub(crate) fn naming(name: &str, item: ContentRef) -> Self {
         Self {
             id: Some(item.id),
@@ -50,7 +52,7 @@ impl Payload {
         }
     }
 
-    /// Names the same item again, once the store has it.
+    /// A payload for the same item under another name, for use once the store has it.
     pub(crate) fn again(&self, name: &str) -> Self {
         Self { name: name.to_owned(), bytes: Vec::new(), keep: false, ..*self }
     }
@@ -59,34 +61,40 @@ impl Payload {
 /// A reference inside `data`.
 #[derive(Clone, Debug)]
 pub(crate) struct DataLink {
+    /// The field's path, for messages.
     pub(crate) field: &'static str,
     pub(crate) link: Link,
-    /// In a user's own field, `@bob` is only a mark if one has that name.
+    /// Whether it must name a step. If not, as in a user's own field, `@bob` is plain text unless a
+    /// mark has that name.
     pub(crate) required: bool,
     /// Where its string lies in `data`.
     pub(super) span: Range<usize>,
 }
 
-/// The parts of a draft that most events of a bulk append do not have.
+/// A draft's references, content and marks. They are boxed apart because most events of a bulk
+/// append have none.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Links {
     pub(crate) deps: Option<Vec<Link>>,
     pub(crate) parts: Option<Vec<Link>>,
-    /// In the order they stand in `data`.
+    /// The references inside `data`, in the order that they stand there.
     pub(crate) in_data: Vec<DataLink>,
     pub(crate) content: Vec<Payload>,
+    /// The names by which later drafts can refer to this one.
     pub(crate) marks: Vec<String>,
 }
 
-/// What a draft's [`Links`] turned out to mean, list for list.
+/// The hashes and ids that a draft's [`Links`] stand for, list for list.
 #[derive(Debug, Default)]
-pub(crate) struct Resolved {
+pub(crate) struct ResolvedLinks {
     pub(crate) deps: Vec<EventHash>,
     pub(crate) parts: Vec<EventHash>,
+    /// `None` for what turned out to be plain text.
     pub(crate) in_data: Vec<Option<EventHash>>,
     pub(crate) content: Vec<ContentId>,
 }
 
+/// An event that is validated and masked, but has no `seq`, `prev` or `hash` yet.
 #[derive(Clone, Debug)]
 pub(crate) struct Draft {
     /// The canonical `data`, `event` and `task_id`, end to end: one allocation for all three.
@@ -101,9 +109,11 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    /// A `session_forked`. It is not masked: a pattern that matched the parent would orphan it.
+    /// Drafts a `session_forked`. It is not masked, since a pattern that matched the parent's id
+    /// would cut the fork off from it.
     pub(crate) fn fork(data: &SessionForked, timestamp: Timestamp) -> Result<Self> {
-        let (kind, data) = (Kind::SessionForked, serde_json::json!(data).to_string());
+        let kind = Kind::SessionForked;
+        let data = serde_json::to_string(data).map_err(Error::encoding)?;
         let mut text = Canonicalizer::default().first(&data)?.0.text().to_owned();
         let data_end = text.len();
         push_string(&mut text, kind.name().unwrap_or_default());
@@ -126,17 +136,18 @@ impl Draft {
     pub(crate) fn check_size(&self, session: &SessionId) -> Result<()> {
         let any = EventHash([0; 32]);
         let hashes = |list: &Option<Vec<Link>>| vec![any; list.as_ref().map_or(0, Vec::len)];
-        let resolved = self.links.as_ref().map_or_else(Resolved::default, |links| Resolved {
-            deps: hashes(&links.deps),
-            parts: hashes(&links.parts),
-            in_data: vec![Some(any); links.in_data.len()],
-            content: vec![ContentId(any.0); links.content.len()],
-        });
+        let resolved =
+            self.links.as_ref().map_or_else(ResolvedLinks::default, |links| ResolvedLinks {
+                deps: hashes(&links.deps),
+                parts: hashes(&links.parts),
+                in_data: vec![Some(any); links.in_data.len()],
+                content: vec![ContentId(any.0); links.content.len()],
+            });
         let mut chain = Chain { next_seq: u32::MAX.into(), head: Some(any) };
         self.seal(session, &resolved, &mut chain, &mut Vec::new()).map(drop)
     }
 
-    /// Equal for drafts with the same type, task, data and time. It is taken after masking.
+    /// A digest that is equal for drafts with the same type, task, data and time, after masking.
     pub(crate) fn fingerprint(&self) -> Digest {
         Digest::of([&self.text, self.timestamp.as_str()].concat().as_bytes())
     }
@@ -147,7 +158,7 @@ impl Draft {
     pub(crate) fn seal(
         &self,
         session: &SessionId,
-        resolved: &Resolved,
+        resolved: &ResolvedLinks,
         chain: &mut Chain,
         out: &mut Vec<u8>,
     ) -> Result<EventHash> {
@@ -165,15 +176,22 @@ impl Draft {
             .hint("move large values from `data` to `content`"));
         }
         let hash = EventHash(blake3::hash(&line[HASH_PREFIX - 1..]).into());
-        line[..9].copy_from_slice(b"{\"hash\":\"");
-        line[9..73].copy_from_slice(hash.hex().as_bytes());
-        line[73..HASH_PREFIX].copy_from_slice(b"\",");
+        line[..HASH_DIGITS.start].copy_from_slice(b"{\"hash\":\"");
+        line[HASH_DIGITS].copy_from_slice(hash.hex().as_bytes());
+        line[HASH_DIGITS.end..HASH_PREFIX].copy_from_slice(b"\",");
         out.push(b'\n');
         *chain = Chain { next_seq: chain.next_seq + 1, head: Some(hash) };
         Ok(hash)
     }
 
-    fn write_fields(&self, session: &SessionId, resolved: &Resolved, at: Chain, out: &mut Vec<u8>) {
+    /// Appends every field after `hash`, in canonical order, and the closing brace.
+    fn write_fields(
+        &self,
+        session: &SessionId,
+        resolved: &ResolvedLinks,
+        at: Chain,
+        out: &mut Vec<u8>,
+    ) {
         let links = self.links.as_deref();
         let mut put = |text: &str| out.extend_from_slice(text.as_bytes());
         if let Some(links) = links.filter(|links| !links.content.is_empty()) {
@@ -225,6 +243,7 @@ impl Draft {
     }
 }
 
+/// Writes `opening`, the `hashes` as strings, and `],`.
 fn put_hashes(opening: &str, hashes: &[EventHash], put: &mut impl FnMut(&str)) {
     put(opening);
     for (index, hash) in hashes.iter().enumerate() {
@@ -235,17 +254,19 @@ fn put_hashes(opening: &str, hashes: &[EventHash], put: &mut impl FnMut(&str)) {
     put("],");
 }
 
+/// The `content` field and its comma, with the entries in canonical order.
 fn content_field(payloads: &[Payload], ids: &[ContentId]) -> String {
-    let entry = |(payload, id): (&Payload, &ContentId)| {
-        let mut entry = String::new();
-        push_string(&mut entry, &payload.name);
-        let name_end = entry.len();
+    let mut entries = Vec::with_capacity(payloads.len());
+    for (payload, id) in payloads.iter().zip(ids) {
+        let mut key = String::new();
+        push_string(&mut key, &payload.name);
+        entries.push((key, payload, id));
+    }
+    entries.sort_by(|(left, ..), (right, ..)| compare_keys(left.as_bytes(), right.as_bytes()));
+    let member = |(key, payload, id): (String, &Payload, &ContentId)| {
         let masked = if payload.masked { "\"masked\":true," } else { "" };
-        entry += &format!(":{{\"id\":\"{id}\",{masked}\"size\":{}}}", payload.size);
-        (entry, name_end)
+        format!("{key}:{{\"id\":\"{id}\",{masked}\"size\":{}}}", payload.size)
     };
-    let mut entries: Vec<_> = payloads.iter().zip(ids).map(entry).collect();
-    entries.sort_by(|a, b| compare_keys(&a.0.as_bytes()[..a.1], &b.0.as_bytes()[..b.1]));
-    let entries: Vec<_> = entries.into_iter().map(|(entry, _)| entry).collect();
-    format!("\"content\":{{{}}},", entries.join(","))
+    let members: Vec<_> = entries.into_iter().map(member).collect();
+    format!("\"content\":{{{}}},", members.join(","))
 }

@@ -11,10 +11,11 @@ use super::kind::Kind;
 #[repr(transparent)]
 pub(crate) struct Effects(u8);
 
-/// `unknown` is a tool that may or may not change anything.
+/// The name of each bit. `unknown` is for a tool that may or may not change anything.
 const NAMES: [&str; 6] = ["command", "file", "network", "database", "agent", "unknown"];
 
 impl Effects {
+    /// The set that holds only `name`, or `unknown` if no effect has that name.
     fn named(name: &str) -> Self {
         Self(1 << NAMES.iter().position(|known| *known == name).unwrap_or(NAMES.len() - 1))
     }
@@ -39,6 +40,7 @@ impl Effects {
         effects
     }
 
+    /// What a call of `tool` is taken to do, going by its name.
     pub(crate) fn of_tool(tool: &str) -> Self {
         implied_by_tool(tool).map_or(Self::default(), Self::named)
     }
@@ -47,10 +49,12 @@ impl Effects {
         self.may_change_unnamed_files() || self.0 & Self::named("file").0 != 0
     }
 
+    /// Whether it may change files that it does not list in `writes`, as a command can.
     pub(crate) fn may_change_unnamed_files(self) -> bool {
         self.0 & Self::named("command").with(Self::named("unknown")).0 != 0
     }
 
+    /// The union of two sets.
     #[must_use]
     pub(crate) fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
@@ -65,7 +69,8 @@ impl Effects {
     }
 }
 
-/// Only tools known to be harmless are left out: a missed effect is worse than a doubtful one.
+/// The effect of a tool, by its name in any case. `None` only for tools known to be harmless, since
+/// a missed effect is worse than a doubtful one.
 fn implied_by_tool(tool: &str) -> Option<&'static str> {
     let mut buffer = [0; 24];
     let Some(name) = buffer.get_mut(..tool.len()) else {

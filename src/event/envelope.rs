@@ -1,6 +1,7 @@
 //! A stored line: how it is checked, and how its fields are read.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
@@ -16,8 +17,11 @@ use super::timestamp::Timestamp;
 
 /// The length of `{"hash":"<64 hex>",`.
 pub(super) const HASH_PREFIX: usize = 75;
+/// Where in a line the digits of its hash are.
+pub(super) const HASH_DIGITS: Range<usize> = 9..73;
 
-/// Few steps have this key, and a search for it costs less than a walk of their members.
+/// Finds the key `same_as`. Few steps have it, and a search costs less than a walk of their
+/// members.
 static SAME_AS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("\"same_as\""));
 
 /// An entry of an event's `content`.
@@ -35,11 +39,15 @@ pub(crate) struct ContentRef {
 
 /// A byte range of a line; empty if the field is absent.
 #[derive(Clone, Copy, Debug, Default)]
-struct Span(u32, u32);
+struct Span {
+    start: u32,
+    end: u32,
+}
 
-/// Proof that a line passed [`Layout::check`], and where its fields are.
+/// The parsed header fields of a stored line, and where its other fields are. Only a line that has
+/// passed [`LineLayout::check`] has one.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Layout {
+pub(crate) struct LineLayout {
     hash: EventHash,
     prev: Option<EventHash>,
     seq: u64,
@@ -54,10 +62,10 @@ pub(crate) struct Layout {
     task_id: Span,
 }
 
-impl Layout {
+impl LineLayout {
     /// The hash that a line says it has.
     pub(crate) fn claimed_hash(line: &[u8]) -> Option<EventHash> {
-        const_hex::decode_to_array(line.get(9..HASH_PREFIX - 2)?).ok().map(EventHash)
+        const_hex::decode_to_array(line.get(HASH_DIGITS)?).ok().map(EventHash)
     }
 
     /// Checks everything that one line can show: its hash, its form and its fields.
@@ -96,24 +104,25 @@ impl Layout {
         if hash.hex().as_str() != claimed {
             return Err("the hash does not match the line, so the event was changed");
         }
-        Fields { line, at: HASH_PREFIX }
+        FieldParser { line, at: HASH_PREFIX }
             .layout(hash)
             .ok_or("the hash matches, but the line is not an event in canonical form")
     }
 }
 
 /// Walks the envelope's fields, which canonical form puts in one order.
-struct Fields<'a> {
+struct FieldParser<'a> {
     line: &'a str,
     at: usize,
 }
 
-impl<'a> Fields<'a> {
-    fn layout(mut self, hash: EventHash) -> Option<Layout> {
+impl<'a> FieldParser<'a> {
+    /// Parses the rest of the line. `None` if it is not an event in canonical form.
+    fn layout(mut self, hash: EventHash) -> Option<LineLayout> {
         let content = self.optional("\"content\":", is_content)?;
         let data = self.optional("\"data\":", Json::is_object)?;
         let deps = self.optional("\"deps\":", is_hash_list)?;
-        let event = self.string("\"event\":").filter(|span| span.0 < span.1)?;
+        let event = self.string("\"event\":").filter(|span| span.start < span.end)?;
         let parts = self.optional("\"parts\":", is_hash_list)?;
         let prev = match self.eat("\"prev\":null,") {
             Some(()) => None,
@@ -134,7 +143,7 @@ impl<'a> Fields<'a> {
         self.eat("\"timestamp\":\"")?;
         let timestamp = Timestamp::from_stored(self.line[self.at..].strip_suffix("\"}")?)?;
         let kind = Kind::of(self.text(event));
-        Some(Layout {
+        Some(LineLayout {
             hash,
             prev,
             seq,
@@ -150,19 +159,20 @@ impl<'a> Fields<'a> {
         })
     }
 
+    /// Passes over `text` if it comes next.
     #[inline(always)]
     fn eat(&mut self, text: &str) -> Option<()> {
         self.line.as_bytes()[self.at..].starts_with(text.as_bytes()).then(|| self.at += text.len())
     }
 
     fn text(&self, span: Span) -> &'a str {
-        &self.line[span.0 as usize..span.1 as usize]
+        &self.line[span.start as usize..span.end as usize]
     }
 
     /// Takes the value that ends at `end`, and its comma.
     #[inline(always)]
     fn take(&mut self, end: usize) -> Option<Span> {
-        let span = Span(u32::try_from(self.at).ok()?, u32::try_from(end).ok()?);
+        let span = Span { start: u32::try_from(self.at).ok()?, end: u32::try_from(end).ok()? };
         self.at = end;
         self.eat(",").map(|()| span)
     }
@@ -172,9 +182,11 @@ impl<'a> Fields<'a> {
     fn string(&mut self, key: &str) -> Option<Span> {
         self.eat(key)?;
         let span = self.take(check_string(self.line.as_bytes(), self.at)?)?;
-        Some(Span(span.0 + 1, span.1 - 1))
+        Some(Span { start: span.start + 1, end: span.end - 1 })
     }
 
+    /// A field that may be absent, which gives an empty span. `None` if it is there and not
+    /// `valid`.
     #[inline(always)]
     fn optional(&mut self, key: &str, valid: impl Fn(Json<'a>) -> bool) -> Option<Span> {
         if self.eat(key).is_none() {
@@ -193,6 +205,7 @@ fn is_hash_list(list: Json<'_>) -> bool {
     list.is_array() && list.items().all(|item| hash_of(item).is_some())
 }
 
+/// Parses an entry of `content`, which has only one canonical spelling.
 fn content_ref(entry: Json<'_>) -> Option<ContentRef> {
     let (id, rest) = entry.text().strip_prefix("{\"id\":\"")?.split_at_checked(64)?;
     let masked = rest.strip_prefix("\",\"masked\":true,");
@@ -208,21 +221,21 @@ fn is_content(map: Json<'_>) -> bool {
     map.is_object() && map.members().all(|(_, entry)| content_ref(entry).is_some())
 }
 
-/// A checked line.
+/// A stored event, borrowed from a line that has been checked. Its fields are read in place.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Event<'a> {
     line: &'a str,
-    layout: &'a Layout,
+    layout: &'a LineLayout,
 }
 
 impl<'a> Event<'a> {
-    /// `layout` must have come from checking `line`.
-    pub(crate) fn new(line: &'a str, layout: &'a Layout) -> Self {
+    /// Pairs `line` with the `layout` that checking it gave.
+    pub(crate) fn new(line: &'a str, layout: &'a LineLayout) -> Self {
         Self { line, layout }
     }
 
     fn text(self, span: Span) -> &'a str {
-        self.line.get(span.0 as usize..span.1 as usize).unwrap_or_default()
+        self.line.get(span.start as usize..span.end as usize).unwrap_or_default()
     }
 
     /// The stored bytes, without the newline.
@@ -274,7 +287,7 @@ impl<'a> Event<'a> {
 
     /// Whether `deps` is stated; `[]` counts.
     pub(crate) fn has_deps(self) -> bool {
-        self.layout.deps.1 > 0
+        self.layout.deps.end > 0
     }
 
     pub(crate) fn deps(self) -> impl Iterator<Item = EventHash> + 'a {
@@ -297,6 +310,7 @@ impl<'a> Event<'a> {
         self.deps().chain(self.parts()).chain(in_data)
     }
 
+    /// The items of content that it refers to, each with its name.
     pub(crate) fn content(self) -> impl Iterator<Item = (Cow<'a, str>, ContentRef)> + 'a {
         let entries = Json(self.text(self.layout.content)).entries();
         entries.filter_map(|(name, entry)| Some((name.as_str()?, content_ref(entry)?)))
@@ -306,6 +320,7 @@ impl<'a> Event<'a> {
         self.content().find(|(name, _)| name == wanted).map(|(_, item)| item)
     }
 
+    /// Whether it is a verdict or an amendment without a field that a fold needs.
     pub(super) fn lacks_subject_or_verdict(self) -> bool {
         match self.kind() {
             Kind::VerdictRecorded if self.verdict().is_none() => true,
@@ -316,8 +331,10 @@ impl<'a> Event<'a> {
 
     /// The verdict of a `verdict_recorded`.
     pub(crate) fn verdict(self) -> Option<Verdict> {
-        let recorded = self.kind() == Kind::VerdictRecorded;
-        Verdict::parse(&recorded.then(|| self.data().get_str("verdict"))??)
+        if self.kind() != Kind::VerdictRecorded {
+            return None;
+        }
+        Verdict::parse(&self.data().get_str("verdict")?)
     }
 
     pub(crate) fn to_value(self) -> serde_json::Value {
@@ -326,8 +343,10 @@ impl<'a> Event<'a> {
 
     /// The data of a well-formed `session_forked`.
     pub(crate) fn fork(self) -> Option<SessionForked> {
-        let forked = self.kind() == Kind::SessionForked;
-        forked.then(|| serde_json::from_str(self.data().text()).ok()).flatten()
+        if self.kind() != Kind::SessionForked {
+            return None;
+        }
+        serde_json::from_str(self.data().text()).ok()
     }
 
     pub(crate) fn to_owned(self) -> OwnedEvent {
@@ -339,13 +358,14 @@ impl<'a> Event<'a> {
 #[derive(Clone, Debug)]
 pub(crate) struct OwnedEvent {
     line: String,
-    layout: Layout,
+    layout: LineLayout,
 }
 
 impl OwnedEvent {
+    /// Checks a stored line, as [`LineLayout::check`] does.
     pub(crate) fn check(line: Vec<u8>) -> Result<Self, &'static str> {
         let line = String::from_utf8(line).map_err(|_| "the line is not UTF-8")?;
-        let layout = Layout::check(&line, &mut Vec::new())?;
+        let layout = LineLayout::check(&line, &mut Vec::new())?;
         Ok(Self { line, layout })
     }
 

@@ -30,6 +30,7 @@ pub(crate) struct Facts<'a> {
     pub(crate) writes: Option<Json<'a>>,
     pub(crate) effects: Option<Json<'a>>,
     pub(crate) source_ids: Option<Json<'a>>,
+    /// The field `outcome`, which some producers write in place of `status`.
     outcome_word: Option<Cow<'a, str>>,
 }
 
@@ -76,7 +77,7 @@ impl<'a> Facts<'a> {
         facts
     }
 
-    /// From `success`, else `exit_code`, else the word in `status` or `outcome`.
+    /// How the step ended: by `success`, else `exit_code`, else the word in `status` or `outcome`.
     pub(crate) fn outcome(&self) -> Option<Outcome> {
         let worked = self.success.or(self.exit_code.map(|code| code == 0.0));
         if let Some(worked) = worked {
@@ -91,6 +92,7 @@ impl<'a> Facts<'a> {
     }
 }
 
+/// Reads `usage`. `None` unless it has at least one count.
 fn usage(value: Json<'_>) -> Option<Usage> {
     let names = ["input", "output", "cache_read", "cache_write"];
     let buckets = names.map(|name| value.get(name).and_then(Json::as_u64));

@@ -70,13 +70,14 @@ pub(super) struct Shaped<T>(T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Shaped<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        T::deserialize(Strict(deserializer)).map(Self)
+        T::deserialize(StrictDeserializer(deserializer)).map(Self)
     }
 }
 
-struct Strict<D>(D);
+/// Reads an enum only from a string, and anything else only from an object.
+struct StrictDeserializer<D>(D);
 
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<D> {
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for StrictDeserializer<D> {
     type Error = D::Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {

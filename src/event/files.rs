@@ -3,29 +3,47 @@
 use super::envelope::{ContentRef, Event};
 use super::json::Json;
 
+/// What the log knows of a file at one moment.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Known {
+pub(crate) enum FileState {
+    /// It held this item of content.
     As(ContentRef),
     /// It was there, but the log does not hold its bytes.
     Unrecorded,
+    /// It did not exist.
     Absent,
 }
 
-/// Each file that a step names, what it held, and whether the step left it so.
-pub(crate) fn files_of(event: Event<'_>) -> Vec<(String, Known, bool)> {
+/// A file that a step read or wrote.
+#[derive(Clone)]
+pub(crate) struct FileAccess {
+    pub(crate) path: String,
+    /// The file as the step left it if it wrote it, and otherwise as the step found it.
+    pub(crate) state: FileState,
+    pub(crate) is_write: bool,
+}
+
+/// Each file that `event` names by a plain path: its reads, then its databases, then its writes.
+pub(crate) fn file_accesses(event: Event<'_>) -> Vec<FileAccess> {
     let content: foldhash::HashMap<_, _> = event.content().collect();
     let mut files = Vec::new();
     for field in ["reads", "databases", "writes"] {
         for entry in event.data().get(field).into_iter().flat_map(Json::items) {
             let Some(path) = entry.as_str().or_else(|| entry.get_str("path")) else { continue };
             let is_set = |name| entry.get(name).is_some_and(Json::is_true);
-            let known = match entry.get_str("content").and_then(|name| content.get(&name)) {
-                Some(item) => Known::As(*item),
-                None if is_set("absent") => Known::Absent,
-                None => Known::Unrecorded,
+            let state = match entry.get_str("content").and_then(|name| content.get(&name)) {
+                Some(item) => FileState::As(*item),
+                None if is_set("absent") => FileState::Absent,
+                None => FileState::Unrecorded,
             };
-            files.push((path.into(), known, field == "writes" || is_set("written")));
+            let is_write = field == "writes" || is_set("written");
+            files.push(FileAccess { path: path.into(), state, is_write });
         }
     }
     files
+}
+
+// LEGACY
+pub(crate) fn files_of(event: Event<'_>) -> Vec<(String, FileState, bool)> {
+    file_accesses(event).into_iter().map(|file| (file.path, file.state, file.is_write)).collect()
 }

@@ -19,6 +19,7 @@ macro_rules! hex_id {
         pub(crate) struct $name(pub(crate) [u8; 32]);
 
         impl $name {
+            /// Parses exactly 64 lower-case hex digits.
             pub(crate) fn from_hex(text: &str) -> Option<Self> {
                 let upper = text.bytes().fold(false, |seen, byte| seen | byte.is_ascii_uppercase());
                 if upper || text.len() != 64 {
@@ -27,6 +28,7 @@ macro_rules! hex_id {
                 const_hex::decode_to_array(text).ok().map(Self)
             }
 
+            /// The digits, without an allocation.
             #[inline]
             pub(crate) fn hex(&self) -> const_hex::Buffer<32> {
                 let mut digits = const_hex::Buffer::new();
@@ -121,6 +123,7 @@ impl ContentId {
 /// The first 4 to 64 digits of an [`EventHash`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HashPrefix {
+    /// The digits, followed by zeros.
     padded: EventHash,
     digits: usize,
 }
@@ -135,11 +138,12 @@ impl HashPrefix {
         hash.0[..2] == self.padded.0[..2] && self.differences(hash) == 0
     }
 
-    /// Whether this could be `hash` with a slip or two of the finger.
+    /// Whether this could be the start of `hash` with a few digits mistyped.
     pub(crate) fn resembles(&self, hash: &EventHash) -> bool {
         self.digits >= 8 && self.differences(hash) <= (self.digits / 6).min(8)
     }
 
+    /// How many of its digits differ from those of `hash`.
     fn differences(&self, hash: &EventHash) -> usize {
         let digit = |of: &EventHash, at: usize| (of.0[at / 2] >> (4 * (1 - at % 2))) & 0xf;
         (0..self.digits).filter(|&at| digit(hash, at) != digit(&self.padded, at)).count()
@@ -152,7 +156,8 @@ impl From<EventHash> for HashPrefix {
     }
 }
 
-/// 1 to 128 of `A-Z a-z 0-9 . _ -`, starting with a letter or digit: safe as a folder name.
+/// The name of a session: 1 to 128 of `A-Z a-z 0-9 . _ -`, starting with a letter or digit, and so
+/// safe as the name of a folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct SessionId(String);

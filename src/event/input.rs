@@ -20,14 +20,17 @@ use super::timestamp::Timestamp;
 use super::validate::validate;
 use crate::error::{Error, Result, excerpt, nearest};
 
+/// The fields that an input line may have, in the order of [`InputLine`]'s.
 const FIELDS: [&str; 9] =
     ["event", "timestamp", "session_id", "task_id", "data", "deps", "parts", "content", "mark"];
 const MAX_SHAPES: usize = 16;
 const MAX_NAME_BYTES: usize = 256;
 
+/// Finds the keys of `data` that can hold a reference, which most events lack.
 static LINK_KEYS: LazyLock<[Finder<'_>; 2]> =
     LazyLock::new(|| ["\"same_as\"", "\"subject\""].map(Finder::new));
 
+/// Validates and masks events, and so makes [`Draft`]s of them.
 pub(crate) struct Drafter {
     masker: Masker,
     canonicalizer: Canonicalizer,
@@ -55,9 +58,9 @@ impl Drafter {
             return Ok((draft, ""));
         }
         let (line, rest) = self.canonicalizer.members(text)?;
-        let line = Line::of(line)?;
+        let line = InputLine::of(line)?;
         if let Some(name) =
-            line.event.and_then(Json::as_str).filter(|it| Kind::of(it).is_reserved())
+            line.event.and_then(Json::as_str).filter(|name| Kind::of(name).is_reserved())
         {
             return Err(Error::refused(format!(
                 "only agentlog itself writes {} events",
@@ -80,7 +83,7 @@ impl Drafter {
     /// Drafts an event that agentlog made itself, in the shape of an input line.
     pub(crate) fn own(&mut self, line: &Value, now: Timestamp) -> Result<Draft> {
         let text = line.to_string();
-        Line::of(self.canonicalizer.members(&text)?.0)?.draft(&self.masker, now)
+        InputLine::of(self.canonicalizer.members(&text)?.0)?.draft(&self.masker, now)
     }
 
     /// Drafts one of agentlog's own `agentlog.*` events. Content can then be added to its links.
@@ -122,6 +125,7 @@ fn masked_payload(masker: &Masker, name: &str, text: Cow<'_, str>, keep: bool) -
     payload(name, masked.unwrap_or_else(|| text.into()), was_masked, keep)
 }
 
+/// Makes an item of content from bytes that are masked already, unless they are too many.
 fn payload(name: &str, bytes: impl Into<Vec<u8>>, masked: bool, keep: bool) -> Result<Payload> {
     let bytes = bytes.into();
     if bytes.len() > MAX_CONTENT_BYTES {
@@ -130,8 +134,22 @@ fn payload(name: &str, bytes: impl Into<Vec<u8>>, masked: bool, keep: bool) -> R
     Ok(Payload::new(name, bytes, masked, keep))
 }
 
+/// A draft's `data`, `event` and `task_id` end to end, and where the first two end.
+struct DraftText {
+    text: String,
+    data_end: usize,
+    event_end: usize,
+}
+
+impl DraftText {
+    fn join([data, event, task]: [&str; 3]) -> Self {
+        let text = [data, event, task].concat();
+        Self { text, data_end: data.len(), event_end: data.len() + event.len() }
+    }
+}
+
 /// The fields of an input line. A null counts as absent.
-struct Line<'a> {
+struct InputLine<'a> {
     event: Option<Json<'a>>,
     timestamp: Option<Json<'a>>,
     session_id: Option<Json<'a>>,
@@ -143,7 +161,8 @@ struct Line<'a> {
     mark: Option<Json<'a>>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> InputLine<'a> {
+    /// Sorts the members of a line into its fields. Refuses an unknown or repeated one.
     fn of(members: impl Iterator<Item = (&'a str, Json<'a>)>) -> Result<Self> {
         let mut fields = [None; FIELDS.len()];
         for (key, value) in members {
@@ -168,7 +187,7 @@ impl<'a> Line<'a> {
             return Err(wrong_type("data", "an object"));
         }
         self.task_id.map(|task| string("task_id", task)).transpose()?;
-        let (text, data_end, event_end) = self.masked_text(event, masker)?;
+        let DraftText { text, data_end, event_end } = self.masked_text(event, masker)?;
         let data = Json(if data_end == 0 { "{}" } else { &text[..data_end] });
         validate(kind, data)?;
         let links = self.links(kind, data, masker)?;
@@ -177,21 +196,20 @@ impl<'a> Line<'a> {
         Ok(Draft { text, data_end, event_end, kind, timestamp, session_id, links })
     }
 
-    /// `data`, `event` and `task_id` end to end, and where the first two end.
-    fn masked_text(&self, event: Json<'_>, masker: &Masker) -> Result<(String, usize, usize)> {
-        let fields = [self.data, Some(event), self.task_id].map(|f| f.map_or("", Json::text));
-        let join = |[data, event, task]: [&str; 3]| {
-            ([data, event, task].concat(), data.len(), data.len() + event.len())
-        };
-        let joined = join(fields);
-        if !masker.may_hold_secret(&joined.0) {
-            return Ok(joined);
+    /// The fields that are stored as text, with their secrets masked.
+    fn masked_text(&self, event: Json<'_>, masker: &Masker) -> Result<DraftText> {
+        let fields =
+            [self.data, Some(event), self.task_id].map(|field| field.map_or("", Json::text));
+        let unmasked = DraftText::join(fields);
+        if !masker.may_hold_secret(&unmasked.text) {
+            return Ok(unmasked);
         }
         let [data, event, task] = fields.map(|field| mask_json(masker, field));
-        Ok(join([&data?, &event?, &task?]))
+        Ok(DraftText::join([&data?, &event?, &task?]))
     }
 
-    /// An access that names content the event lacks would silently lose its edge.
+    /// Refuses an entry of `reads` or `writes` that names content which the event lacks. It would
+    /// silently lose its edge.
     fn refuse_unnamed_content(&self, kind: Kind) -> Result<()> {
         let Some(data) = self.data.filter(|data| kind != Kind::Custom && data.0.contains('['))
         else {
@@ -213,6 +231,7 @@ impl<'a> Line<'a> {
         Ok(())
     }
 
+    /// The line's references, content and mark; `None` if it has none.
     fn links(&self, kind: Kind, data: Json<'_>, masker: &Masker) -> Result<Option<Box<Links>>> {
         let in_data = data_links(kind, data)?;
         let stated = [self.deps, self.parts, self.content, self.mark];
@@ -223,7 +242,10 @@ impl<'a> Line<'a> {
             deps: self.deps.map(|list| link_list("deps", list)).transpose()?,
             parts: self.parts.map(|list| link_list("parts", list)).transpose()?,
             content: self.content.map_or(Ok(Vec::new()), |map| payloads(masker, map))?,
-            marks: self.mark.map_or(Ok(Vec::new()), |m| name("mark", m).map(|m| vec![m.into()]))?,
+            marks: match self.mark {
+                Some(mark) => vec![name("mark", mark)?.into()],
+                None => Vec::new(),
+            },
             in_data,
         };
         refuse_stray_edges(kind, data, &links)?;
@@ -251,6 +273,7 @@ fn string<'a>(field: &str, value: Json<'a>) -> Result<Cow<'a, str>> {
     value.as_str().ok_or_else(|| wrong_type(field, "a string"))
 }
 
+/// A string that is short enough to be a name, and not empty.
 fn name<'a>(field: &str, value: Json<'a>) -> Result<Cow<'a, str>> {
     let name = value.as_str().filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()));
     name.ok_or_else(|| wrong_type(field, "a string of 1 to 256 bytes"))
@@ -285,6 +308,7 @@ fn mask_json<'a>(masker: &Masker, json: &'a str) -> Result<Cow<'a, str>> {
     Ok(Cow::Owned(Canonicalizer::default().first(&value.to_string())?.0.text().to_owned()))
 }
 
+/// The items in a line's `content`, masked.
 fn payloads(masker: &Masker, map: Json<'_>) -> Result<Vec<Payload>> {
     if !map.is_object() {
         return Err(wrong_type("content", "an object of names and values"));
@@ -335,15 +359,12 @@ fn data_links(kind: Kind, data: Json<'_>) -> Result<Vec<DataLink>> {
     if !LINK_KEYS.iter().any(|key| key.find(data.text().as_bytes()).is_some()) {
         return Ok(links);
     }
-    let mut end = 0;
-    for (key, value) in data.members() {
-        end += key.len() + value.text().len() + 4;
+    for (key, value, span) in data.member_spans() {
         let (field, required) = match key {
             "same_as" if kind.is_step() => ("data.same_as", kind != Kind::Custom),
             "subject" => ("data.subject", kind.has_subject()),
             _ => continue,
         };
-        let span = end - value.text().len()..end;
         match value.as_str().and_then(|text| parse_link(&text)) {
             // Elsewhere a subject is the user's own field, and may be the hash of anything.
             Some(Link::Hash(_)) if key == "subject" && !required => {}
@@ -358,7 +379,7 @@ fn data_links(kind: Kind, data: Json<'_>) -> Result<Vec<DataLink>> {
     Ok(links)
 }
 
-/// Edges that the fold would ignore are refused: a writer would rely on them.
+/// Refuses edges that the fold would ignore, since a writer would rely on them.
 fn refuse_stray_edges(kind: Kind, data: Json<'_>, links: &Links) -> Result<()> {
     let stated = |list: &Option<Vec<Link>>| list.as_ref().is_some_and(|list| !list.is_empty());
     if !kind.is_step() && stated(&links.parts) {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use serde_json::Value;
 
@@ -12,10 +13,12 @@ use super::limits::{MAX_DEPTH, MAX_SAFE_INTEGER};
 pub(crate) struct Json<'a>(pub(super) &'a str);
 
 impl<'a> Json<'a> {
+    /// The JSON text itself; a string keeps its quotes.
     pub(crate) fn text(self) -> &'a str {
         self.0
     }
 
+    /// The value of a string, which is borrowed unless it has escapes.
     #[inline]
     pub(crate) fn as_str(self) -> Option<Cow<'a, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
@@ -54,6 +57,7 @@ impl<'a> Json<'a> {
         self.0.starts_with('[')
     }
 
+    /// The items of an array.
     pub(crate) fn items(self) -> impl Iterator<Item = Json<'a>> {
         let mut rest = self.0.strip_prefix('[').unwrap_or_default();
         std::iter::from_fn(move || take_value(&mut rest))
@@ -64,13 +68,28 @@ impl<'a> Json<'a> {
         self.entries().filter_map(|(key, value)| Some((key.0.get(1..key.0.len() - 1)?, value)))
     }
 
+    /// Like [`Json::members`], with the range of this object's text that each value takes up.
+    pub(super) fn member_spans(self) -> impl Iterator<Item = (&'a str, Json<'a>, Range<usize>)> {
+        // Before each value stand a brace or a comma, the key in its quotes, and a colon.
+        const PUNCTUATION: usize = r#","":"#.len();
+        let mut end = 0;
+        self.members().map(move |(key, value)| {
+            let start = end + key.len() + PUNCTUATION;
+            end = start + value.0.len();
+            (key, value, start..end)
+        })
+    }
+
     /// Members in stored order, with each key as a JSON string.
     pub(crate) fn entries(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
         let mut rest = self.0.strip_prefix('{').unwrap_or_default();
         std::iter::from_fn(move || Some((take_value(&mut rest)?, take_value(&mut rest)?)))
     }
 
-    /// Not by `serde_json::from_str`, which gives one rare key a meaning of its own.
+    /// The value as a tree.
+    ///
+    /// Containers are built here, because `serde_json::from_str` gives the key that marks its
+    /// `RawValue` a meaning of its own.
     pub(crate) fn to_value(self) -> Value {
         if self.is_object() {
             let member = |(key, value): (Self, Self)| Some((key.as_str()?, value.to_value()));
@@ -82,6 +101,7 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// The value of the member `name`, found by a walk of the object.
     pub(crate) fn get(self, name: &str) -> Option<Json<'a>> {
         self.members().find(|(key, _)| *key == name).map(|(_, value)| value)
     }
@@ -106,6 +126,7 @@ fn take_value<'a>(rest: &mut &'a str) -> Option<Json<'a>> {
     Some(value)
 }
 
+/// The offset just after the string that starts at `start`.
 #[inline(always)]
 fn skip_string(bytes: &[u8], start: usize) -> Option<usize> {
     let mut at = start + 1;
@@ -118,6 +139,7 @@ fn skip_string(bytes: &[u8], start: usize) -> Option<usize> {
     }
 }
 
+/// The length of the object or array that `bytes` starts with.
 fn skip_container(bytes: &[u8]) -> Option<usize> {
     let (mut at, mut depth) = (0, 0_usize);
     loop {
@@ -136,6 +158,7 @@ fn skip_container(bytes: &[u8]) -> Option<usize> {
 #[inline]
 pub(super) fn skip_plain(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 0xff;
+    // Sets the top bit of the first byte of `word` that is below `limit`, and of no earlier one.
     let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
     while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
         let word = u64::from_le_bytes(*chunk);
@@ -194,6 +217,7 @@ pub(super) fn check_value(bytes: &[u8], start: usize, depth: usize) -> Option<us
     }
 }
 
+/// The end of the object whose first key is at `at`, if it is canonical.
 fn check_members(bytes: &[u8], mut at: usize, depth: usize) -> Option<usize> {
     let mut previous: &[u8] = &[];
     loop {
@@ -213,6 +237,7 @@ fn check_members(bytes: &[u8], mut at: usize, depth: usize) -> Option<usize> {
     }
 }
 
+/// The end of the array whose first item is at `at`, if it is canonical.
 fn check_items(bytes: &[u8], mut at: usize, depth: usize) -> Option<usize> {
     loop {
         at = check_value(bytes, at, depth)? + 1;
@@ -224,6 +249,7 @@ fn check_items(bytes: &[u8], mut at: usize, depth: usize) -> Option<usize> {
     }
 }
 
+/// The end of the string at `start`, if it is canonical.
 #[inline(always)]
 pub(super) fn check_string(bytes: &[u8], start: usize) -> Option<usize> {
     if bytes.get(start) != Some(&b'"') {
@@ -242,6 +268,7 @@ pub(super) fn check_string(bytes: &[u8], start: usize) -> Option<usize> {
     }
 }
 
+/// The end of the number at `start`, if it is canonical.
 fn check_number(bytes: &[u8], start: usize) -> Option<usize> {
     let literal = number_literal(&bytes[start..]);
     let canonical = is_small_integer(literal) || {
@@ -259,7 +286,8 @@ pub(super) fn number_literal(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().take_while(|byte| in_number(byte)).count()]
 }
 
-/// Whether `literal` is canonical as it stands, which spares most numbers a float round trip.
+/// Whether `literal` is a whole number of at most 15 digits with no sign or leading zero. Such a
+/// number is canonical as it stands, and needs no round trip through a float.
 #[inline]
 pub(super) fn is_small_integer(literal: &[u8]) -> bool {
     match literal {

@@ -10,10 +10,11 @@ use sha2::{Digest, Sha256, Sha512};
 
 use crate::error::{Error, Result};
 
+/// The byte that names the algorithm, which comes before a key's own.
 const ED25519: u8 = 1;
-const PRIVATE: &str = "PRIVATE+KEY+";
+const PRIVATE_PREFIX: &str = "PRIVATE+KEY+";
 
-/// Prints and parses as `name+id+key`.
+/// A named key that checks signatures. It prints and parses as `name+id+key`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PublicKey {
     pub(crate) name: String,
@@ -33,18 +34,19 @@ impl PublicKey {
         format!("{}+{}", self.name, const_hex::encode(self.id()))
     }
 
-    fn with(&self, bytes: &[u8; 32]) -> String {
+    /// `name+id+key` for the `bytes` of this key, or of its private half.
+    fn encode(&self, bytes: &[u8; 32]) -> String {
         format!("{}+{}", self.label(), BASE64_STANDARD.encode([&[ED25519], &bytes[..]].concat()))
     }
 
     pub(crate) fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {
         Signature::from_slice(signature)
-            .is_ok_and(|it| self.key.verify_strict(message, &it).is_ok())
+            .is_ok_and(|signature| self.key.verify_strict(message, &signature).is_ok())
     }
 }
 
-/// The name and the key's bytes.
-fn fields(text: &str) -> Option<(String, [u8; 32])> {
+/// The name and the bytes in `name+id+key`. The caller checks the id, by printing the key again.
+fn parse_fields(text: &str) -> Option<(String, [u8; 32])> {
     let mut fields = text.splitn(3, '+');
     let (name, bytes) = (fields.next()?, BASE64_STANDARD.decode(fields.nth(1)?).ok()?);
     Some((name.to_owned(), bytes.strip_prefix(&[ED25519])?.try_into().ok()?))
@@ -58,7 +60,7 @@ fn is_name(name: &str) -> bool {
 
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.with(self.key.as_bytes()))
+        f.write_str(&self.encode(self.key.as_bytes()))
     }
 }
 
@@ -66,10 +68,10 @@ impl FromStr for PublicKey {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let key = fields(text).and_then(|(name, bytes)| {
+        let key = parse_fields(text).and_then(|(name, bytes)| {
             Some(Self { name, key: VerifyingKey::from_bytes(&bytes).ok()? })
         });
-        let what = if text.starts_with(PRIVATE) {
+        let what = if text.starts_with(PRIVATE_PREFIX) {
             "is a private key, which must stay with its owner"
         } else {
             "is no public key, or is not whole"
@@ -81,6 +83,7 @@ impl FromStr for PublicKey {
     }
 }
 
+/// A named key that signs.
 pub(crate) struct PrivateKey {
     pub(crate) public: PublicKey,
     key: SigningKey,
@@ -97,10 +100,11 @@ impl PrivateKey {
         Ok(Self { public: PublicKey { name: name.to_owned(), key: key.verifying_key() }, key })
     }
 
+    /// Parses what [`PrivateKey::secret_text`] wrote.
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let key = text
-            .strip_prefix(PRIVATE)
-            .and_then(fields)
+            .strip_prefix(PRIVATE_PREFIX)
+            .and_then(parse_fields)
             .and_then(|(name, seed)| Self::new(&name, &seed).ok());
         key.filter(|key| key.secret_text() == text).ok_or_else(|| {
             Error::refused("it is no private key, or is not whole")
@@ -108,16 +112,20 @@ impl PrivateKey {
         })
     }
 
+    /// The key as its file holds it: `PRIVATE+KEY+name+id+seed`.
     pub(crate) fn secret_text(&self) -> String {
-        format!("{PRIVATE}{}", self.public.with(self.key.as_bytes()))
+        format!("{PRIVATE_PREFIX}{}", self.public.encode(self.key.as_bytes()))
     }
 
     pub(crate) fn sign(&self, message: &[u8]) -> [u8; 64] {
         self.key.sign(message).to_bytes()
     }
 
-    /// Signs a message too long to hold. `feed` is called twice, and must give the same bytes, since
-    /// two different messages would give the key away; so that is checked.
+    /// Signs a message too long to hold in memory, which `feed` gives in pieces.
+    ///
+    /// `feed` is called twice, and returns whether it gave the whole message. Two different
+    /// messages would give the key away, so the result is `None` unless both calls gave the same
+    /// bytes.
     pub(crate) fn sign_stream(
         &self,
         feed: impl Fn(&mut dyn FnMut(&[u8])) -> bool,

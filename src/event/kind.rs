@@ -15,8 +15,10 @@ pub(crate) const HOLD: &str = "agentlog.hold";
 /// Lists a project's files, or those that changed while the agent was waiting for a prompt.
 pub(crate) const FILES_SEEN: &str = "agentlog.files_seen";
 
+/// Defines [`Kind`]. Steps come first, so that a kind's number tells whether it is one.
 macro_rules! kinds {
     (steps { $($step:ident = $step_name:literal,)* } bookkeeping { $($other:ident = $name:literal,)* }) => {
+        /// The type of an event, as far as this version knows it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[repr(u8)]
         pub(crate) enum Kind {
@@ -32,6 +34,7 @@ macro_rules! kinds {
             /// Every kind, in the order of their numbers.
             const ALL: &[Self] = &[$(Self::$step,)* Self::Custom, $(Self::$other,)* Self::Own];
 
+            /// The kind of the type called `name`.
             pub(crate) fn of(name: &str) -> Self {
                 match name {
                     $($step_name => Self::$step,)*
@@ -80,10 +83,12 @@ kinds! {
 }
 
 impl Kind {
+    /// The inverse of `kind as u8`.
     pub(crate) fn from_number(number: u8) -> Self {
         Self::ALL.get(usize::from(number)).copied().unwrap_or(Self::Own)
     }
 
+    /// The names of the known types.
     pub(crate) fn known() -> impl Iterator<Item = &'static str> {
         Self::ALL.iter().filter_map(|kind| kind.name())
     }

@@ -9,8 +9,17 @@ use sha2::{Digest, Sha256};
 
 use super::ids::EventHash;
 
+/// The hash of a leaf or a node.
 pub(crate) type TreeHash = [u8; 32];
 
+/// What identifies a whole tree: its number of leaves and its root hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TreeHead {
+    pub(crate) size: u64,
+    pub(crate) root: TreeHash,
+}
+
+/// The leaf that stands for an event.
 pub(crate) fn leaf(event: EventHash) -> TreeHash {
     Sha256::new().chain_update([0]).chain_update(event.0).finalize().into()
 }
@@ -23,16 +32,22 @@ fn node(left: &TreeHash, right: &TreeHash) -> TreeHash {
 #[derive(Clone, Default)]
 pub(crate) struct Tree {
     pub(crate) size: u64,
+    /// The roots of the full subtrees, the largest first.
     pub(crate) peaks: Vec<TreeHash>,
 }
 
 impl Tree {
+    /// Adds a leaf.
     pub(crate) fn push(&mut self, mut hash: TreeHash) {
         for _ in 0..self.size.trailing_ones() {
             hash = self.peaks.pop().map_or(hash, |left| node(&left, &hash));
         }
         self.peaks.push(hash);
         self.size += 1;
+    }
+
+    pub(crate) fn head(&self) -> TreeHead {
+        TreeHead { size: self.size, root: self.root() }
     }
 
     pub(crate) fn root(&self) -> TreeHash {
@@ -71,11 +86,12 @@ pub(crate) fn consistency(old: u64, size: u64) -> Vec<Range<u64>> {
     Some(last).filter(|last| last.start > 0).into_iter().chain(siblings).collect()
 }
 
+/// Whether `proof`, made from [`inclusion`], shows that `leaf` is number `index` of the tree.
 pub(crate) fn is_included(
     index: u64,
     leaf: TreeHash,
     proof: &[TreeHash],
-    (size, root): (u64, TreeHash),
+    TreeHead { size, root }: TreeHead,
 ) -> bool {
     let runs = inclusion(index, size);
     let climb = |hash, (run, sibling): (&Range<u64>, _)| {
@@ -84,10 +100,11 @@ pub(crate) fn is_included(
     index < size && runs.len() == proof.len() && runs.iter().zip(proof).fold(leaf, climb) == root
 }
 
+/// Whether `proof`, made from [`consistency`], shows that the second tree extends the first.
 pub(crate) fn is_consistent(
-    (old, old_root): (u64, TreeHash),
+    TreeHead { size: old, root: old_root }: TreeHead,
     proof: &[TreeHash],
-    (size, root): (u64, TreeHash),
+    TreeHead { size, root }: TreeHead,
 ) -> bool {
     let runs = consistency(old, size);
     if !(1..=size).contains(&old) || runs.len() != proof.len() {
@@ -111,12 +128,14 @@ impl Roots {
     }
 
     pub(crate) fn push(&mut self, index: u64, leaf: TreeHash) {
-        self.0
-            .iter_mut()
-            .filter(|(run, _)| run.contains(&index))
-            .for_each(|(_, tree)| tree.push(leaf));
+        for (run, tree) in &mut self.0 {
+            if run.contains(&index) {
+                tree.push(leaf);
+            }
+        }
     }
 
+    /// The root of each run, in the order that the runs were given.
     pub(crate) fn finish(self) -> Vec<TreeHash> {
         self.0.iter().map(|(_, tree)| tree.root()).collect()
     }
@@ -132,7 +151,11 @@ mod tests {
         roots.finish()
     }
 
-    /// As the RFC defines it.
+    fn head(size: u64, root: TreeHash) -> TreeHead {
+        TreeHead { size, root }
+    }
+
+    /// The root over `leaves`, as the RFC defines it.
     fn root(leaves: Range<u64>) -> TreeHash {
         match leaves.end - leaves.start {
             1 => [leaves.start as u8; 32],
@@ -153,7 +176,7 @@ mod tests {
     #[test]
     fn every_small_proof_holds_and_no_damaged_one_does() {
         for size in 1..=20 {
-            let tree = (size, root(0..size));
+            let tree = head(size, root(0..size));
             for index in 0..size {
                 let (proof, leaf) = (roots(inclusion(index, size)), [index as u8; 32]);
                 assert!(is_included(index, leaf, &proof, tree));
@@ -163,19 +186,19 @@ mod tests {
                 );
                 assert!(damaged(&proof).iter().all(|bad| !is_included(index, leaf, bad, tree)));
 
-                let (old, proof) =
-                    ((index + 1, root(0..index + 1)), roots(consistency(index + 1, size)));
+                let old = head(index + 1, root(0..index + 1));
+                let proof = roots(consistency(old.size, size));
                 assert!(is_consistent(old, &proof, tree));
                 assert!(
-                    !is_consistent((old.0, [99; 32]), &proof, tree)
-                        && !is_consistent(old, &proof, (size, [99; 32]))
+                    !is_consistent(head(old.size, [99; 32]), &proof, tree)
+                        && !is_consistent(old, &proof, head(size, [99; 32]))
                 );
                 assert!(damaged(&proof).iter().all(|bad| !is_consistent(old, bad, tree)));
             }
         }
         assert!(
-            !is_consistent((0, [0; 32]), &[], (0, [0; 32]))
-                && !is_included(u64::MAX, [0; 32], &[], (u64::MAX, [0; 32]))
+            !is_consistent(head(0, [0; 32]), &[], head(0, [0; 32]))
+                && !is_included(u64::MAX, [0; 32], &[], head(u64::MAX, [0; 32]))
         );
     }
 }

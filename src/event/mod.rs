@@ -1,7 +1,8 @@
 //! The stored format: envelope, kinds, canonical JSON and hashes. Nothing here does I/O.
 //!
 //! Input becomes a [`Draft`] by way of a [`Drafter`], which validates and masks it. A draft is
-//! sealed into a line at the end of a chain, and a line is read back as an [`Event`].
+//! then *sealed*: given its place at the end of a [`Chain`], hashed, and written out as a line. A
+//! line is read back as an [`Event`].
 
 mod access;
 mod canonical;
@@ -35,16 +36,20 @@ mod timestamp;
 mod validate;
 mod value_schemas;
 
-pub(crate) use self::files::{Known, files_of};
+pub(crate) use self::files::FileState as Known; // LEGACY
+pub(crate) use self::files::files_of; // LEGACY
+pub(crate) use self::files::{FileAccess, FileState, file_accesses};
 pub(crate) use self::kind::SOURCE_RECORD;
-pub(crate) use access::{Access, Place};
+pub(crate) use access::Resource as Place; // LEGACY
+pub(crate) use access::{Access, Resource};
 pub(crate) use chain::Chain;
 pub(crate) use checkpoint::{Checkpoint, decimal, tree_hash};
 pub use data::Verdict;
 pub(crate) use data::{SessionForked, Source, Usage};
-pub(crate) use draft::{Draft, Link, Payload, Resolved};
+pub(crate) use draft::ResolvedLinks as Resolved; // LEGACY
+pub(crate) use draft::{Draft, Link, Payload, ResolvedLinks};
 pub(crate) use effect::Effects;
-pub(crate) use envelope::{ContentRef, Event, Layout, OwnedEvent};
+pub(crate) use envelope::{ContentRef, Event, LineLayout, OwnedEvent};
 pub(crate) use facts::{Facts, Outcome};
 pub(crate) use ids::{ContentId, Digest, EventHash, HashPrefix, Salt, SessionId};
 pub(crate) use input::Drafter;

@@ -1,4 +1,4 @@
-//! Gives an event a place in another chain.
+//! Copies a stored event into another chain, which gives it a new hash.
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
@@ -9,20 +9,25 @@ use super::envelope::{Event, OwnedEvent};
 use super::ids::{EventHash, SessionId};
 use crate::error::{Error, Result};
 
-fn rename(value: &mut Value, renamed: &HashMap<EventHash, EventHash>) {
+/// Replaces each string in `value` that is an old hash in `renamed` with the new one.
+fn replace_hashes(value: &mut Value, renamed: &HashMap<EventHash, EventHash>) {
     match value {
         Value::String(text) => {
-            let new = EventHash::from_hex(text).and_then(|old| renamed.get(&old));
-            new.into_iter().for_each(|new| *text = new.to_string());
+            if let Some(new) = EventHash::from_hex(text).and_then(|old| renamed.get(&old)) {
+                *text = new.to_string();
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| rename(item, renamed)),
-        Value::Object(members) => members.values_mut().for_each(|member| rename(member, renamed)),
+        Value::Array(items) => items.iter_mut().for_each(|item| replace_hashes(item, renamed)),
+        Value::Object(members) => {
+            members.values_mut().for_each(|member| replace_hashes(member, renamed))
+        }
         _ => {}
     }
 }
 
 impl Event<'_> {
-    /// The same event after `chain` in `session`. Wherever it names a `renamed` event, it follows it.
+    /// The same event as the next of `chain` in `session`. `renamed` maps the old hashes of events
+    /// that were copied before it to their new ones, and its references are changed to match.
     pub(crate) fn resealed(
         self,
         session: &SessionId,
@@ -30,9 +35,12 @@ impl Event<'_> {
         renamed: &HashMap<EventHash, EventHash>,
     ) -> Result<OwnedEvent> {
         let mut event = self.to_value();
-        event.as_object_mut().and_then(|fields| fields.remove("hash"));
-        rename(&mut event, renamed);
-        (event["prev"], event["seq"]) = (json!(chain.head), json!(chain.next_seq));
+        if let Some(fields) = event.as_object_mut() {
+            fields.remove("hash");
+        }
+        replace_hashes(&mut event, renamed);
+        event["prev"] = json!(chain.head);
+        event["seq"] = json!(chain.next_seq);
         event["session_id"] = json!(session);
         let body = Canonicalizer::default().first(&event.to_string())?.0.text().to_owned();
         let line = format!("{{\"hash\":\"{}\",{}", blake3::hash(body.as_bytes()), &body[1..]);

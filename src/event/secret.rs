@@ -1,5 +1,6 @@
 //! Finds secrets in text and replaces each with `[masked:<kind>]`.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
@@ -11,6 +12,7 @@ use super::ids::EventHash;
 use super::secret_rules::{RULES, SECRET_FIELD, is_false_alarm};
 use crate::error::{Error, Result};
 
+/// The mask for a value that is secret because of its name or position.
 pub(super) const CREDENTIAL: &str = "[masked:credential]";
 
 /// The searcher for all triggers. Without one, every rule is tried on every text.
@@ -19,30 +21,32 @@ static TRIGGERS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(words).ok()
 });
 
+/// The pattern of each rule, compiled when one of its triggers is first met.
 static PATTERNS: [OnceLock<Regex>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];
-static FIELD_PATTERN: LazyLock<Regex> = LazyLock::new(|| built_in(SECRET_FIELD));
+static FIELD_PATTERN: LazyLock<Regex> = LazyLock::new(|| compile_built_in(SECRET_FIELD));
 
 #[expect(clippy::expect_used, reason = "the patterns are constants, and a test compiles each")]
-fn built_in(pattern: &str) -> Regex {
+fn compile_built_in(pattern: &str) -> Regex {
     RegexBuilder::new(pattern).unicode(false).build().expect("a valid built-in pattern")
 }
 
-/// The built-in rules, and a store's own patterns.
+/// Masks secrets, by the built-in rules and a store's own patterns.
 #[derive(Clone, Default)]
 pub(crate) struct Masker {
-    extra: Vec<regex::Regex>,
+    custom_patterns: Vec<regex::Regex>,
     /// The values of environment variables that are named like secrets.
-    known: Vec<String>,
+    secret_values: Vec<String>,
 }
 
 impl Masker {
     pub(crate) fn new(extra_patterns: &[String]) -> Result<Self> {
         let compile = |pattern: &String| {
-            regex::Regex::new(pattern).map_err(|error| Error::refused(error.to_string()))
+            regex::Regex::new(pattern)
+                .map_err(|cause| Error::refused(cause.to_string()).caused_by(cause))
         };
         Ok(Self {
-            extra: extra_patterns.iter().map(compile).collect::<Result<_>>()?,
-            known: vec![],
+            custom_patterns: extra_patterns.iter().map(compile).collect::<Result<_>>()?,
+            secret_values: vec![],
         })
     }
 
@@ -52,8 +56,8 @@ impl Masker {
         if value.len() >= MIN_BYTES && self.is_secret_name(name) {
             let quoted = Value::from(value).to_string();
             for spelling in [value, &quoted[1..quoted.len() - 1]] {
-                if !self.known.iter().any(|known| known == spelling) {
-                    self.known.push(spelling.to_owned());
+                if !self.secret_values.iter().any(|known| known == spelling) {
+                    self.secret_values.push(spelling.to_owned());
                 }
             }
         }
@@ -90,15 +94,15 @@ impl Masker {
             }
             rest = &rest[found.start() + 1..];
         }
-        !self.extra.is_empty()
+        !self.custom_patterns.is_empty()
             || TRIGGERS.is_none()
-            || self.known.iter().any(|secret| text.contains(secret))
+            || self.secret_values.iter().any(|secret| text.contains(secret))
     }
 
     /// `text` without its secrets, or `None` if it has none.
     pub(crate) fn mask(&self, text: &str) -> Option<String> {
         let mut secrets = self.find(text);
-        secrets.sort_by_key(|(range, _)| (range.start, usize::MAX - range.end));
+        secrets.sort_by_key(|(range, _)| (range.start, Reverse(range.end)));
         let (mut masked, mut copied) = (String::new(), 0);
         for (range, kind) in &secrets {
             if range.start >= copied {
@@ -110,6 +114,7 @@ impl Masker {
         (!secrets.is_empty()).then(|| masked + &text[copied..])
     }
 
+    /// Where each secret in `text` is, and its kind. They may overlap.
     fn find(&self, text: &str) -> Vec<(Range<usize>, &'static str)> {
         let mut triggered = [TRIGGERS.is_none(); RULES.len()];
         let mut rest = text.as_bytes();
@@ -124,30 +129,34 @@ impl Masker {
         }
         let mut secrets = Vec::new();
         for (at, rule) in RULES.iter().enumerate().filter(|(at, _)| triggered[*at]) {
-            let pattern = PATTERNS[at].get_or_init(|| built_in(rule.pattern));
+            let pattern = PATTERNS[at].get_or_init(|| compile_built_in(rule.pattern));
             let found = pattern.captures_iter(text.as_bytes());
             let found = found.filter_map(|groups| groups.iter().skip(1).flatten().next());
             secrets.extend(found.map(|secret| (secret.range(), rule.kind)));
         }
-        let extra = self.extra.iter().flat_map(|pattern| pattern.find_iter(text));
-        secrets.extend(extra.filter(|m| !m.is_empty()).map(|secret| (secret.range(), "custom")));
-        let known = self.known.iter().flat_map(|secret| text.match_indices(secret));
+        let custom = self.custom_patterns.iter().flat_map(|pattern| pattern.find_iter(text));
+        secrets.extend(
+            custom.filter(|found| !found.is_empty()).map(|secret| (secret.range(), "custom")),
+        );
+        let known = self.secret_values.iter().flat_map(|secret| text.match_indices(secret));
         secrets.extend(known.map(|(at, secret)| (at..at + secret.len(), "credential")));
         secrets
     }
 
-    /// Like [`Masker::mask`], by the built-in rules alone: a store's own may match any long id.
+    /// Whether a built-in rule finds a secret in `text`. A store's own patterns are left out, since
+    /// they may match any long id.
     pub(crate) fn holds_known_secret(text: &str) -> bool {
         Self::default().mask(text).is_some()
     }
 
+    /// Whether a field or variable with this name holds a secret, as `DB_PASSWORD` does.
     pub(super) fn is_secret_name(&self, name: &str) -> bool {
         self.may_hold_secret(name) && FIELD_PATTERN.is_match(name.as_bytes())
     }
 
     /// The mask for a whole value whose field is named like a secret.
     pub(super) fn mask_field(&self, name: &str, value: &str) -> Option<&'static str> {
-        (is_exposed(value) && self.is_secret_name(name)).then_some(CREDENTIAL)
+        (needs_mask(value) && self.is_secret_name(name)).then_some(CREDENTIAL)
     }
 
     /// Masks every string and key in `value`, and says whether any changed.
@@ -157,7 +166,7 @@ impl Masker {
             Value::Array(items) => {
                 let (mut changed, mut after_flag) = (false, false);
                 for item in items {
-                    changed |= self.mask_value(item) | (after_flag && hide(item));
+                    changed |= self.mask_value(item) | (after_flag && mask_whole(item));
                     after_flag = item
                         .as_str()
                         .is_some_and(|flag| flag.starts_with("--") && self.is_secret_name(flag));
@@ -169,12 +178,14 @@ impl Masker {
         }
     }
 
+    /// Masks the keys and values of an object, and says whether any changed.
     fn mask_members(&self, members: &mut serde_json::Map<String, Value>) -> bool {
         let mut changed = false;
         let mut renamed = Vec::new();
         let names_secret = |field| {
             members.get(field).and_then(Value::as_str).is_some_and(|name| self.is_secret_name(name))
         };
+        // As in `{"name": "API_KEY", "value": ...}`.
         let is_pair = names_secret("name") || names_secret("key");
         for (key, value) in members.iter_mut() {
             let is_link = matches!(key.as_str(), "subject" | "same_as" | "copied_from");
@@ -187,7 +198,7 @@ impl Masker {
                 if value.as_u64() >= Some(1000) && key.to_ascii_lowercase().contains("pass") {
                     *value = value.to_string().into();
                 }
-                changed |= hide(value);
+                changed |= mask_whole(value);
             }
             renamed.extend(self.mask(key).map(|masked| (key.clone(), masked)));
         }
@@ -204,16 +215,19 @@ impl Masker {
     }
 }
 
-fn is_exposed(text: &str) -> bool {
+/// Whether a value under a secret's name is long enough to be one, and not masked already.
+fn needs_mask(text: &str) -> bool {
     text.len() >= 4 && !text.starts_with("[masked:")
 }
 
 /// Masks a value that is secret because of where it stands, and says whether it changed.
-fn hide(value: &mut Value) -> bool {
+fn mask_whole(value: &mut Value) -> bool {
     match value {
-        Value::Array(items) => items.iter_mut().fold(false, |changed, item| hide(item) | changed),
-        Value::Object(members) => members.get_mut("value").is_some_and(hide),
-        Value::String(text) if is_exposed(text) => {
+        Value::Array(items) => {
+            items.iter_mut().fold(false, |changed, item| mask_whole(item) | changed)
+        }
+        Value::Object(members) => members.get_mut("value").is_some_and(mask_whole),
+        Value::String(text) if needs_mask(text) => {
             CREDENTIAL.clone_into(text);
             true
         }

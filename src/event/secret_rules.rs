@@ -1,14 +1,17 @@
 //! What a secret looks like.
 
+/// One built-in way to find a secret.
 pub(super) struct Rule {
+    /// What the mask calls the secret.
     pub(super) kind: &'static str,
-    /// Every match holds one of these. They keep the patterns off the hot path, and uncompiled.
+    /// Words of which every match holds one. The pattern is compiled and run only where one is
+    /// found.
     pub(super) triggers: &'static [&'static str],
-    /// The first group that took part is the secret.
+    /// A regular expression. The first group that takes part in a match is the secret.
     pub(super) pattern: &'static str,
 }
 
-/// The start of a word. A token may also follow an escape, as in the JSON text `\nghp_...`.
+/// Captures a pattern at the start of a word, or after an escape as in the JSON text `\nghp_...`.
 macro_rules! token {
     ($pattern:literal) => {
         concat!(r"(?:\b|_|\\[nrt]|%[0-9A-F]{2})(", $pattern, ")")
@@ -29,6 +32,7 @@ macro_rules! bare_value {
     };
 }
 
+/// Matches the name of a field or variable whose whole value is a secret.
 pub(super) const SECRET_FIELD: &str =
     concat!("(?:", secret_name!(), "|_(?:PASS|PWD|KEY)|^(?i:authorization|cookie))$");
 

@@ -13,7 +13,7 @@ pub(crate) struct Timestamp([u8; 24]);
 impl Timestamp {
     pub(crate) const EPOCH: Self = Self(*b"1970-01-01T00:00:00.000Z");
 
-    /// Accepts the stored spelling only.
+    /// Parses the stored spelling, and no other.
     pub(crate) fn from_stored(text: &str) -> Option<Self> {
         const SHAPE: &[u8; 24] = b"0000-00-00T00:00:00.000Z";
         let bytes: [u8; 24] = text.as_bytes().try_into().ok()?;
@@ -25,7 +25,7 @@ impl Timestamp {
         (shaped && time.date_time().is_some()).then_some(time)
     }
 
-    /// Accepts RFC 3339 and its relatives, RFC 2822, and Unix time. No zone means UTC.
+    /// Parses RFC 3339 and its relatives, RFC 2822, and Unix time. No zone means UTC.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         Self::from_stored(text).or_else(|| {
             let text = text.trim();
@@ -39,12 +39,14 @@ impl Timestamp {
         })
     }
 
+    /// The time that is `millis` after the Unix epoch; `None` outside the years 0 to 9999.
     pub(crate) fn from_millis(millis: i64) -> Option<Self> {
         let time = DateTime::from_timestamp_millis(millis)?;
         let text = time.to_rfc3339_opts(chrono::SecondsFormat::Millis, true);
         Self::from_stored(&text)
     }
 
+    /// Milliseconds since the Unix epoch.
     pub(crate) fn millis(&self) -> i64 {
         self.date_time().map_or(0, |time| time.and_utc().timestamp_millis())
     }
@@ -57,12 +59,12 @@ impl Timestamp {
         &self.0
     }
 
-    /// As in `2026-01-04`.
+    /// The date, as in `2026-01-04`.
     pub(crate) fn date(&self) -> &str {
         &self.as_str()[..10]
     }
 
-    /// As in `12:00:00`.
+    /// The time to the second, as in `12:00:00`.
     pub(crate) fn time_of_day(&self) -> &str {
         &self.as_str()[11..19]
     }
@@ -76,7 +78,8 @@ impl Timestamp {
     }
 }
 
-/// Seconds, milliseconds, microseconds or nanoseconds, told apart by their number of digits.
+/// Parses Unix time in seconds, milliseconds, microseconds or nanoseconds, which are told apart by
+/// their number of digits.
 fn parse_unix(text: &str) -> Option<DateTime<Utc>> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     if !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
@@ -92,7 +95,8 @@ fn parse_unix(text: &str) -> Option<DateTime<Utc>> {
     DateTime::from_timestamp_millis(millis.parse().ok()?)
 }
 
-/// Year-first spellings only: `01/02/2026` could be either of two days.
+/// Parses the looser spellings that put the year first. No others are taken, since `01/02/2026`
+/// could be either of two days.
 fn parse_iso_like(text: &str) -> Option<DateTime<Utc>> {
     const FORMATS: [&str; 4] =
         ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y%m%d %H%M%S%.f", "%Y-%m-%d %H%M%S%.f"];

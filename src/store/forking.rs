@@ -6,7 +6,7 @@ use super::log::Log;
 use super::root::Store;
 use super::sessions::Residence;
 use crate::error::Result;
-use crate::event::{Chain, Draft, Resolved, SessionId};
+use crate::event::{Chain, Draft, ResolvedLinks, SessionId};
 
 impl Store {
     /// Starts `child` at the head of `parent`, with the event that `decide` drafts for that history.
@@ -52,7 +52,7 @@ impl Store {
 
     fn start_fork(&self, child: &SessionId, mut chain: Chain, draft: &Draft) -> Result<()> {
         let mut line = Vec::new();
-        draft.seal(child, &Resolved::default(), &mut chain, &mut line)?;
+        draft.seal(child, &ResolvedLinks::default(), &mut chain, &mut line)?;
         self.create_session(child, chain.head, &Residence::Live, |file| file.write_at(0, &line))
     }
 }

@@ -9,7 +9,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 use super::disk::Handle;
 use crate::error::{Error, Result};
 use crate::event::{
-    Chain, Event, EventHash, Layout, MAX_EVENT_BYTES, OwnedEvent, SessionId, hash_lines,
+    Chain, Event, EventHash, LineLayout, MAX_EVENT_BYTES, OwnedEvent, SessionId, hash_lines,
 };
 
 /// Small enough to stay in a core's cache between being read and being hashed.
@@ -91,7 +91,7 @@ fn in_parallel<T: Send, R>(
 #[derive(Default)]
 struct Block {
     text: String,
-    lines: Vec<(Range<usize>, Layout)>,
+    lines: Vec<(Range<usize>, LineLayout)>,
     damage: Option<&'static str>,
 }
 
@@ -134,7 +134,7 @@ impl Block {
                 break;
             }
             start = range.end + 1;
-            match Layout::check_hashed(&text[range.clone()], hash, &mut scratch) {
+            match LineLayout::check_hashed(&text[range.clone()], hash, &mut scratch) {
                 Ok(layout) => lines.push((range, layout)),
                 Err(cause) => return Self { text, lines, damage: Some(cause) },
             }
@@ -192,7 +192,7 @@ pub(super) fn scan_leniently(
         for newline in memchr_iter(b'\n', block) {
             line.extend_from_slice(&block[start..newline]);
             let text = std::str::from_utf8(&line).unwrap_or_default();
-            match Layout::check(text, &mut scratch) {
+            match LineLayout::check(text, &mut scratch) {
                 Ok(layout) => each(Event::new(text, &layout)),
                 Err(_) => bad += 1,
             }
@@ -222,7 +222,7 @@ pub(super) fn pick(
             memchr_iter(b'\n', &bytes[..own_len.min(bytes.len())]).map(|at| at + 1);
         let starts = (number == 0).then_some(0).into_iter().chain(after_newlines);
         let is_wanted = |start: &usize| {
-            Layout::claimed_hash(&bytes[*start..]).is_some_and(|hash| wanted(&hash))
+            LineLayout::claimed_hash(&bytes[*start..]).is_some_and(|hash| wanted(&hash))
         };
         Ok(starts
             .filter(is_wanted)

@@ -6,7 +6,7 @@ use super::content::Batch;
 use super::references::{References, Seen};
 use super::root::Store;
 use crate::error::{Error, Result, excerpt, nearest};
-use crate::event::{Chain, ContentId, Draft, EventHash, Link, Resolved, SessionId};
+use crate::event::{Chain, ContentId, Draft, EventHash, Link, ResolvedLinks, SessionId};
 
 pub(super) struct Sealer<'a> {
     store: &'a Store,
@@ -88,8 +88,8 @@ impl<'a> Sealer<'a> {
         Ok(self.content_in_history.as_ref().is_some_and(|ids| ids.contains(&id)))
     }
 
-    pub(super) fn resolve(&mut self, draft: &Draft) -> Result<Resolved> {
-        let mut resolved = Resolved::default();
+    pub(super) fn resolve(&mut self, draft: &Draft) -> Result<ResolvedLinks> {
+        let mut resolved = ResolvedLinks::default();
         let Some(links) = &draft.links else {
             return Ok(resolved);
         };

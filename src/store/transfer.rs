@@ -116,7 +116,7 @@ impl Store {
             tree.push(merkle::leaf(event.hash()));
             Ok(())
         })?;
-        if checkpoint.tree() != (tree.size, tree.root())
+        if checkpoint.tree() != tree.head()
             || checkpoint.origin != history.origin_of(history.own())?
         {
             return Err(Error::damaged("the events are not those that it covers"));

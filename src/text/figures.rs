@@ -1,16 +1,17 @@
 //! Counts, sizes and times, as a reader wants them.
 
-/// Gets what is being done, how much of it is done, and how much there is.
+/// A callback for progress. It is given what is being done, how much of it is done, and how much
+/// there is.
 pub(crate) type Progress<'a> = &'a mut dyn FnMut(&str, u64, u64);
 
-/// `1234567` as `1,234,567`.
+/// A count with its digits in groups, as in `1,234,567`.
 pub(crate) fn number(count: u64) -> String {
     let digits = count.to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     groups.join(",")
 }
 
-/// As in `1 step` and `2 steps`.
+/// A count and its noun, as in `1 step` and `2 steps`.
 pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
@@ -18,6 +19,7 @@ pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
+/// A number of bytes in decimal units, as in `1.5 kB`.
 pub(crate) fn size(bytes: u64) -> String {
     match bytes {
         0..1_000 => format!("{bytes} B"),
@@ -26,6 +28,7 @@ pub(crate) fn size(bytes: u64) -> String {
     }
 }
 
+/// A length of time, as in `12 ms` or `1 h 5 min`.
 pub(crate) fn duration(millis: f64) -> String {
     match (millis / 1000.0) as u64 {
         0 => format!("{millis:.0} ms"),

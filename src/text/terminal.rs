@@ -1,7 +1,7 @@
-//! Small pieces of text. Whatever was recorded passes through [`clean`] before it is printed.
+//! Makes recorded text safe for a terminal. All of it passes through [`clean`] before it is
+//! printed.
 
 use std::borrow::Cow;
-
 use std::fmt::Write;
 
 use super::figures::number;
@@ -17,6 +17,7 @@ pub(crate) fn clean(text: &str) -> Cow<'_, str> {
     clean_except(text, &[])
 }
 
+/// Like [`clean`], but leaves the `allowed` characters as they are.
 pub(crate) fn clean_except<'a>(text: &'a str, allowed: &[char]) -> Cow<'a, str> {
     let must_escape = |character: char| is_unsafe(character) && !allowed.contains(&character);
     if !text.contains(must_escape) {
@@ -34,7 +35,7 @@ pub(crate) fn clean_except<'a>(text: &'a str, allowed: &[char]) -> Cow<'a, str> 
     Cow::Owned(shown)
 }
 
-/// Cleaned, and cut to `width` characters.
+/// The first `width` characters of `text`, cleaned, with an ellipsis if there were more.
 pub(crate) fn clip(text: &str, width: usize) -> String {
     match text.char_indices().nth(width) {
         Some((cut, _)) => format!("{}…", clean(&text[..cut])),
@@ -50,7 +51,7 @@ pub(crate) fn listed<'a>(names: impl ExactSizeIterator<Item = &'a String>, limit
     shown.join(", ")
 }
 
-/// `word` as a shell reads it back.
+/// Quotes `word`, if need be, so that a shell reads it back as it is.
 pub(crate) fn shell_word(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
 }

@@ -243,7 +243,7 @@ impl Unpacked {
                 _ => Err(Error::damaged(format!("content `{name}` is missing"))),
             })
         })?;
-        if checkpoint.is_some_and(|it| it.tree() != (tree.size, tree.root())) {
+        if checkpoint.is_some_and(|it| it.tree() != tree.head()) {
             return Err(Error::damaged("its events are not those that its own checkpoint covers"));
         }
         let mut sessions = Vec::new();
