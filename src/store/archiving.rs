@@ -1,15 +1,16 @@
-//! The store's own `archive/<date>/<id>.tar.gz`: sessions that were moved there stay readable.
+//! Archives sessions: to any file, or to the store's own `archive/<date>/<id>.tar.gz`. A session
+//! that was moved there stays readable.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
-use super::archive::{Manifest, Unpacked, list_content, peek_manifest, write_entries};
+use super::archive::{Manifest, UnpackedArchive, list_content, peek_manifest, write_entries};
 use super::disk::parent_of;
 use super::history::History;
-use super::log::{self, CHECKPOINT};
+use super::log::{self, CHECKPOINT, Log};
 use super::root::Store;
-use super::sessions::Residence;
-use super::summary::Summary;
+use super::sessions::SessionStorage;
+use super::summary::SessionSummary;
 use crate::error::{Error, Result};
 use crate::event::{Draft, SessionId, Timestamp};
 
@@ -26,11 +27,12 @@ impl Store {
         history.require_head()?;
         let signed = self.signing_key()?.map(|key| self.sign(history, &key)).transpose()?;
         // One that was signed after this history was opened may cover more.
-        let checkpoint = signed.or(history.checkpoint()?).filter(|it| it.size <= history.len());
+        let checkpoint =
+            signed.or(history.checkpoint()?).filter(|signed| signed.size <= history.len());
         let mut content = self.content();
         let listed = list_content(history, &mut content, with_content)?;
         let summaries =
-            history.segments().map(|segment| Summary::of(&history.open(segment)?, segment));
+            history.segments().map(|segment| SessionSummary::of(&history.open(segment)?, segment));
         let manifest = Manifest {
             format: Manifest::FORMAT,
             session_id: history.session().clone(),
@@ -41,14 +43,14 @@ impl Store {
         self.files.replace(path, |file| {
             write_entries(file, history, &manifest, checkpoint.as_ref(), &listed, &mut content)?;
             file.sync()?;
-            Unpacked::read(&self.files, &file.path, u64::MAX)
+            UnpackedArchive::read(&self.files, &file.path, u64::MAX)
         })?;
         self.files.sync_dir(parent_of(path))?;
         Ok(manifest)
     }
 
-    /// The dated folders, newest first.
-    pub(super) fn shelves(&self) -> Result<Vec<PathBuf>> {
+    /// The dated folders under `archive`, newest first.
+    pub(super) fn archive_dirs(&self) -> Result<Vec<PathBuf>> {
         let dir = self.root.join("archive");
         let dates = self.files.list(&dir)?.into_iter().rev();
         Ok(dates
@@ -57,18 +59,23 @@ impl Store {
             .collect())
     }
 
+    /// The session of each archive in those folders.
     pub(super) fn archived_sessions(&self) -> Result<Vec<SessionId>> {
         let mut sessions = Vec::new();
-        for shelf in self.shelves()? {
-            let names = self.files.list(&shelf)?;
+        for dated_dir in self.archive_dirs()? {
+            let names = self.files.list(&dated_dir)?;
             sessions
                 .extend(names.iter().filter_map(|name| name.strip_suffix(EXTENSION)?.parse().ok()));
         }
         Ok(sessions)
     }
 
+    /// The newest archive of `session` in those folders.
     pub(super) fn archive_of(&self, session: &SessionId) -> Result<Option<PathBuf>> {
-        for path in self.shelves()?.iter().map(|shelf| shelf.join(format!("{session}{EXTENSION}")))
+        for path in self
+            .archive_dirs()?
+            .iter()
+            .map(|dated_dir| dated_dir.join(format!("{session}{EXTENSION}")))
         {
             if self.files.exists(&path)? {
                 return Ok(Some(path));
@@ -77,43 +84,54 @@ impl Store {
         Ok(None)
     }
 
-    pub(super) fn archived_summary(&self, path: &Path, session: &SessionId) -> Result<Summary> {
+    /// The summary of `session` in the manifest of its archive, which is not unpacked.
+    pub(super) fn archived_summary(
+        &self,
+        path: &Path,
+        session: &SessionId,
+    ) -> Result<SessionSummary> {
         own_summary(&peek_manifest(&self.files, path)?, path, session).cloned()
     }
 
-    pub(super) fn unpack_own(&self, path: &Path, session: &SessionId) -> Result<Arc<Unpacked>> {
+    /// Unpacks the archive of `session` at `path`, unless it is the one that was last unpacked.
+    pub(super) fn unpack_archived(
+        &self,
+        path: &Path,
+        session: &SessionId,
+    ) -> Result<Arc<UnpackedArchive>> {
         let mut last = self.unpacked.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, unpacked)) = last.as_ref().filter(|(last, _)| last == path) {
+        if let Some(unpacked) = last.as_ref().filter(|last| last.path == path) {
             return Ok(unpacked.clone());
         }
-        let unpacked = Arc::new(Unpacked::read(&self.files, path, u64::MAX)?);
+        let unpacked = Arc::new(self.unpack(path)?);
         own_summary(&unpacked.manifest, path, session)?;
-        *last = Some((path.to_owned(), unpacked.clone()));
+        *last = Some(unpacked.clone());
         Ok(unpacked)
     }
 
-    pub(super) fn unpack(&self, path: &Path) -> Result<Arc<Unpacked>> {
-        Unpacked::read(&self.files, path, u64::MAX).map(Arc::new)
+    pub(super) fn unpack(&self, path: &Path) -> Result<UnpackedArchive> {
+        UnpackedArchive::read(&self.files, path, u64::MAX)
     }
 
+    /// Drops the archive that was last unpacked, since its file may have been replaced.
     pub(crate) fn forget_unpacked(&self) {
         self.unpacked.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
-    /// An archived session is brought back for this, and then returned to its shelf. A crash between
-    /// leaves it in the store, whole.
+    /// Appends `drafts` to a session. If it is archived, it is restored for this and then archived
+    /// again; a crash between leaves it in the store, whole.
     pub(crate) fn append_even_if_archived(
         &self,
         session: &SessionId,
         drafts: &[Draft],
     ) -> Result<()> {
         let append = || self.writer(session).append(drafts)?.all().map(drop);
-        let Residence::Archived(path) = self.require(session)? else { return append() };
-        let archive = self.unpack_own(&path, session)?;
+        let SessionStorage::Archived(path) = self.require(session)? else { return append() };
+        let archive = self.unpack_archived(&path, session)?;
         self.restore(&archive)?;
         append()?;
         let date = parent_of(&path).file_name().and_then(|date| Timestamp::parse(date.to_str()?));
-        self.shelve(
+        self.move_to_archive(
             &self.history(session)?,
             date.unwrap_or(Timestamp::EPOCH),
             archive.has_content(),
@@ -121,8 +139,9 @@ impl Store {
         .map(drop)
     }
 
-    /// Moves a session to today's shelf, unless it has grown since `history` was opened.
-    pub(crate) fn shelve(
+    /// Moves a session to an archive in the folder for `today`, and returns that archive's path.
+    /// `None` if the session is read-only, or has grown since `history` was opened.
+    pub(crate) fn move_to_archive(
         &self,
         history: &History,
         today: Timestamp,
@@ -130,21 +149,21 @@ impl Store {
     ) -> Result<Option<PathBuf>> {
         let session = history.session();
         let _lock = self.lock_session(session)?;
-        let now = self.history_under_lock(session)?;
-        if now.head() != history.head() || self.require_writable(session).is_err() {
+        let current = self.history_under_lock(session)?;
+        if current.head() != history.head() || self.require_writable(session).is_err() {
             return Ok(None);
         }
-        // The newest shelf is the one that is read, so a clock set back must not hide this copy.
-        let shelf = self.root.join("archive").join(today.date());
-        let path = shelf
+        // The newest folder is the one that is read, so a clock set back must not hide this copy.
+        let dated_dir = self.root.join("archive").join(today.date());
+        let path = dated_dir
             .join(format!("{session}{EXTENSION}"))
             .max(self.archive_of(session)?.unwrap_or_default());
         self.files.create_dir_durably(&self.root.join("archive"))?;
-        self.files.create_dir_durably(&shelf)?;
-        self.archive(&now, &path, with_content)?;
+        self.files.create_dir_durably(&dated_dir)?;
+        self.archive(&current, &path, with_content)?;
         self.forget_unpacked();
-        if now.leftovers != log::Leftovers::default() {
-            log::Log::open(&self.files, &self.session_dir(session), session)?.recover()?;
+        if !current.leftovers.is_clean() {
+            Log::open(&self.files, &self.session_dir(session), session)?.recover()?;
         }
         // Torn bytes that were set aside, and anything a user put there, are in no archive.
         let dir = self.session_dir(session);
@@ -154,19 +173,21 @@ impl Store {
             .iter()
             .filter(|name| ![log::EVENTS, log::HEAD, CHECKPOINT].contains(&name.as_str()))
         {
-            self.files.rename(&dir.join(name), &shelf.join(format!("{session}+{name}")))?;
+            self.files.rename(&dir.join(name), &dated_dir.join(format!("{session}+{name}")))?;
         }
-        self.files.sync_dir(&shelf)?;
+        self.files.sync_dir(&dated_dir)?;
         self.remove_session(session)?;
+        tracing::debug!(%session, path = %path.display(), "moved the session to an archive");
         Ok(Some(path))
     }
 }
 
+/// The last summary in `manifest`, which must be that of `session`.
 fn own_summary<'a>(
     manifest: &'a Manifest,
     path: &Path,
     session: &SessionId,
-) -> Result<&'a Summary> {
+) -> Result<&'a SessionSummary> {
     let own = manifest.sessions.last().filter(|own| own.session_id == *session);
     own.ok_or_else(|| Error::damaged(format!("{} does not hold session {session}", path.display())))
 }

@@ -15,7 +15,7 @@ impl History {
         parent_of(&self.own.path).join(CHECKPOINT)
     }
 
-    /// The one that lies beside the log, whoever signed it.
+    /// The checkpoint beside the log, whoever signed it. No signature is checked.
     pub(crate) fn checkpoint(&self) -> Result<Option<Checkpoint>> {
         let path = self.checkpoint_path();
         let text = self.files.read_small(&path, Checkpoint::MAX_BYTES)?;
@@ -24,7 +24,8 @@ impl History {
         parsed.map_err(|error| error.at(path.display()))
     }
 
-    /// Needs no key, and so stops only someone who forgot to remove the checkpoint too.
+    /// Refuses a history that is shorter than its checkpoint says. It needs no key, and so stops
+    /// only someone who forgot to remove the checkpoint too.
     pub(crate) fn require_signed_length(&self) -> Result<()> {
         match self.checkpoint()?.filter(|signed| signed.size > self.len()) {
             Some(signed) => Err(Error::damaged(format!(
@@ -38,6 +39,7 @@ impl History {
         }
     }
 
+    /// The origin that a checkpoint of the session of `segment` has.
     pub(crate) fn origin_of(&self, segment: &Segment) -> Result<String> {
         let file = self.open(segment)?;
         let first = scan::event_at(&file, 0)?

@@ -1,18 +1,19 @@
 //! A store's settings, in `config.toml`.
 
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, de};
 
-use super::bands::Indicators;
-use super::root::Store;
+use super::disk::Files;
+use super::thresholds::IndicatorThresholds;
 use crate::error::{Error, Result};
 use crate::event::{MAX_CONTENT_BYTES, Masker, Policy};
 use crate::text::decode;
 
+/// The `config.toml` of a new store: every setting, commented out.
 pub(super) const TEMPLATE: &str = "\
 # Keep prompts, arguments and outputs when importing, as --content does.
 # content = true
@@ -51,20 +52,23 @@ pub(super) const TEMPLATE: &str = "\
 # minutes = { target = 15, warning = 30, critical = 60 }
 ";
 
+/// The largest file of settings.
 pub(crate) const MAX_SETTINGS_BYTES: usize = 64 << 10;
 
+/// A store's settings, checked and ready for use. [`TEMPLATE`] explains each.
 #[derive(Default)]
 pub(crate) struct Config {
     /// Whether imports keep content without being asked.
     pub(crate) content: bool,
     pub(crate) masker: Masker,
     pub(crate) run: RunSettings,
-    pub(crate) indicators: Indicators,
+    pub(crate) indicators: IndicatorThresholds,
     pub(crate) signing_key: Option<PathBuf>,
     pub(crate) policy: Option<Policy>,
     pub(crate) keep_for: Option<Duration>,
 }
 
+/// The `[run]` table: limits on what the recorder keeps.
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RunSettings {
@@ -76,12 +80,12 @@ pub(crate) struct RunSettings {
 
 impl Default for RunSettings {
     fn default() -> Self {
-        let max_calls = NonZeroU32::MIN.saturating_add(99);
+        let max_calls = const { NonZeroU32::new(100).unwrap() };
         Self { max_value_size: 64 << 20, max_calls, stateless_libraries: Vec::new() }
     }
 }
 
-/// A count of bytes, in which K, M, G and T are powers of 1024.
+/// Parses a count of bytes, in which K, M, G and T are powers of 1024.
 pub(crate) fn parse_size(text: &str) -> Result<u64> {
     let digits = text.trim_end_matches(|unit: char| unit.is_ascii_alphabetic());
     let unit = text[digits.len()..].to_ascii_uppercase();
@@ -97,6 +101,7 @@ pub(crate) fn parse_size(text: &str) -> Result<u64> {
     bytes.ok_or_else(|| Error::usage("write a size such as 500M or 20G"))
 }
 
+/// Reads `max_value_size`, which is a number or a size with a unit.
 fn value_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     let size = match toml::Value::deserialize(deserializer)? {
         toml::Value::String(text) => parse_size(&text).ok(),
@@ -106,48 +111,28 @@ fn value_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Erro
     size.ok_or_else(|| de::Error::custom("expected a size such as '64M', of at most 128M"))
 }
 
-/// A misspelt setting is refused: ignoring one could leave a secret unmasked.
+/// `config.toml` as it is written. A misspelt setting is refused, since ignoring one could leave a
+/// secret unmasked.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Settings {
+struct ConfigFile {
     content: bool,
     secret_patterns: Vec<String>,
     run: RunSettings,
-    indicators: Indicators,
+    indicators: IndicatorThresholds,
     signing_key: Option<PathBuf>,
     policy: Option<Policy>,
     retention: RetentionSettings,
 }
 
+/// The `[retention]` table.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct RetentionSettings {
     keep_for: Option<String>,
 }
 
-impl Store {
-    /// The store's settings, read afresh.
-    pub(crate) fn config(&self) -> Result<Config> {
-        self.read_settings(parse)
-    }
-
-    /// The policy in the settings. It costs less than [`Store::config`], which compiles patterns.
-    pub(crate) fn policy(&self) -> Result<Option<Policy>> {
-        self.read_settings(|bytes| {
-            parse_toml::<Settings>(bytes)?.policy.map(Policy::checked).transpose()
-        })
-    }
-
-    fn read_settings<T>(&self, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-        let path = self.root.join("config.toml");
-        let bytes = self.files.read_small(&path, MAX_SETTINGS_BYTES + 1)?.unwrap_or_default();
-        parse(&bytes).map_err(|error| {
-            error.at(path.display()).hint("the settings are `content`, `secret_patterns`, `signing_key`, and the tables [policy], [retention], [run] and [indicators]; a new store's config.toml shows each")
-        })
-    }
-}
-
-/// A file of settings, as any editor may have saved it.
+/// Parses a file of settings, in any encoding that an editor may have saved it in.
 pub(crate) fn parse_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     if bytes.len() > MAX_SETTINGS_BYTES {
         return Err(Error::refused("the file is past the limit of 64 KiB"));
@@ -155,12 +140,38 @@ pub(crate) fn parse_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let text = decode(bytes);
     toml::from_str(&text).map_err(|error| {
         let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
-        Error::refused(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
+        let line = before.matches('\n').count() + 1;
+        Error::refused(format!("line {line}: {}", error.message())).caused_by(error)
+    })
+}
+
+impl Config {
+    /// Reads and checks the file at `path`. An absent file gives the defaults.
+    pub(super) fn read(files: &Files, path: &Path) -> Result<Self> {
+        read_with(files, path, parse)
+    }
+
+    /// Reads and checks only the policy.
+    pub(super) fn read_policy(files: &Files, path: &Path) -> Result<Option<Policy>> {
+        read_with(files, path, |bytes| {
+            parse_toml::<ConfigFile>(bytes)?.policy.map(Policy::checked).transpose()
+        })
+    }
+}
+
+/// Gives `parse` the bytes of the file, and adds the path and a hint to its error.
+fn read_with<T>(files: &Files, path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    let bytes = files.read_small(path, MAX_SETTINGS_BYTES + 1)?.unwrap_or_default();
+    parse(&bytes).map_err(|error| {
+        error.at(path.display()).hint(
+            "the settings are `content`, `secret_patterns`, `signing_key`, and the tables \
+             [policy], [retention], [run] and [indicators]; a new store's config.toml shows each",
+        )
     })
 }
 
 fn parse(bytes: &[u8]) -> Result<Config> {
-    let settings: Settings = parse_toml(bytes)?;
+    let settings: ConfigFile = parse_toml(bytes)?;
     let keep_for =
         settings.retention.keep_for.as_deref().map(humantime::parse_duration).transpose();
     Ok(Config {
@@ -170,7 +181,8 @@ fn parse(bytes: &[u8]) -> Result<Config> {
         indicators: settings.indicators.checked()?,
         signing_key: settings.signing_key,
         policy: settings.policy.map(Policy::checked).transpose()?,
-        keep_for: keep_for
-            .map_err(|cause| Error::refused(format!("retention.keep_for: {cause}")))?,
+        keep_for: keep_for.map_err(|cause| {
+            Error::refused(format!("retention.keep_for: {cause}")).caused_by(cause)
+        })?,
     })
 }

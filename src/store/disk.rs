@@ -1,7 +1,7 @@
 //! All that the store asks of a disk. Tests put a faulty one in its place.
 
 use std::any::Any;
-use std::fs;
+use std::fs::{self, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::error::{Error, Result};
 
+/// How a file is opened or locked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
     Read,
@@ -19,6 +20,7 @@ pub(crate) enum Mode {
 /// A lock, released when dropped or when the process dies.
 pub(crate) type Lock = Box<dyn Any + Send>;
 
+/// The operations on paths. Nothing is durable until it has been synced.
 pub(crate) trait Disk: Send + Sync {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn DiskFile>>;
     /// Waits for a lock on the file at `path`: shared to read, exclusive to write.
@@ -26,12 +28,14 @@ pub(crate) trait Disk: Send + Sync {
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
     /// Creates `dir` and its parents, private to their owner.
     fn create_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Makes the creations, renames and removals in `dir` durable.
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Removes a file, or a folder and all in it.
     fn remove(&self, path: &Path) -> io::Result<()>;
 }
 
+/// The operations on an open file.
 pub(crate) trait DiskFile: Send + Sync {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
@@ -40,6 +44,7 @@ pub(crate) trait DiskFile: Send + Sync {
     fn stat(&self) -> io::Result<Stat>;
 }
 
+/// What tells whether a file has changed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stat {
     pub(crate) len: u64,
@@ -49,11 +54,12 @@ pub(crate) struct Stat {
 
 static BYTES_READ: AtomicU64 = AtomicU64::new(0);
 
-/// By this process so far, for showing progress.
+/// How many bytes this process has read from stores, for showing progress.
 pub(crate) fn bytes_read() -> u64 {
     BYTES_READ.load(Ordering::Relaxed)
 }
 
+/// The operating system's own file system.
 pub(crate) struct OsDisk;
 
 impl OsDisk {
@@ -73,7 +79,16 @@ impl Disk for OsDisk {
 
     fn lock(&self, path: &Path, mode: Mode) -> io::Result<Lock> {
         let file = Self::open_file(path, mode)?;
-        if mode == Mode::Write { file.lock() } else { file.lock_shared() }?;
+        let is_exclusive = mode == Mode::Write;
+        match if is_exclusive { file.try_lock() } else { file.try_lock_shared() } {
+            Ok(()) => {}
+            Err(TryLockError::Error(cause)) => return Err(cause),
+            Err(TryLockError::WouldBlock) => {
+                tracing::debug!(path = %path.display(), is_exclusive, "waiting for a lock");
+                if is_exclusive { file.lock() } else { file.lock_shared() }?;
+                tracing::debug!(path = %path.display(), "got the lock");
+            }
+        }
         Ok(Box::new(file))
     }
 
@@ -151,10 +166,12 @@ impl DiskFile for fs::File {
 #[derive(Clone)]
 pub(crate) struct Files(pub(crate) Arc<dyn Disk>);
 
-fn named<T>(action: &str, path: &Path, result: io::Result<T>) -> Result<T> {
+/// Turns an I/O error into one that says what was being done, and to which file.
+fn with_path<T>(action: &str, path: &Path, result: io::Result<T>) -> Result<T> {
     result.map_err(|cause| Error::io(action, path, cause))
 }
 
+/// Turns the error for a path that does not exist into `None`.
 fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(cause)
@@ -173,6 +190,7 @@ pub(super) fn temporary_beside(path: &Path) -> PathBuf {
     path.with_added_extension(format!("{}-{count}.tmp", std::process::id()))
 }
 
+/// The folder that holds `path`, which is `.` for a bare name.
 pub(super) fn parent_of(path: &Path) -> &Path {
     path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref())
 }
@@ -182,12 +200,15 @@ impl Files {
         Self(Arc::new(OsDisk))
     }
 
-    pub(super) fn open(&self, path: &Path, mode: Mode) -> Result<Handle> {
-        Ok(Handle { file: named("open", path, self.0.open(path, mode))?, path: path.to_owned() })
+    pub(super) fn open(&self, path: &Path, mode: Mode) -> Result<OpenFile> {
+        Ok(OpenFile {
+            file: with_path("open", path, self.0.open(path, mode))?,
+            path: path.to_owned(),
+        })
     }
 
     /// Opens an empty file, in place of any that was there.
-    pub(super) fn create(&self, path: &Path) -> Result<Handle> {
+    pub(super) fn create(&self, path: &Path) -> Result<OpenFile> {
         let file = self.open(path, Mode::Write)?;
         if file.len()? > 0 {
             file.set_len(0)?;
@@ -195,41 +216,45 @@ impl Files {
         Ok(file)
     }
 
-    pub(super) fn open_if_present(&self, path: &Path) -> Result<Option<Handle>> {
-        let file = named("open", path, unless_absent(self.0.open(path, Mode::Read)))?;
-        Ok(file.map(|file| Handle { file, path: path.to_owned() }))
+    pub(super) fn open_if_present(&self, path: &Path) -> Result<Option<OpenFile>> {
+        let file = with_path("open", path, unless_absent(self.0.open(path, Mode::Read)))?;
+        Ok(file.map(|file| OpenFile { file, path: path.to_owned() }))
     }
 
     pub(super) fn exists(&self, path: &Path) -> Result<bool> {
         Ok(self.open_if_present(path)?.is_some())
     }
 
-    /// The first `limit` bytes of a file.
+    /// The first `limit` bytes of a file; `None` if it is absent.
     pub(super) fn read_small(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
         self.open_if_present(path)?.map(|file| file.read(0, limit)).transpose()
     }
 
+    /// Waits for an exclusive lock, creating the lock file and its folder if need be.
     pub(super) fn lock(&self, path: &Path) -> Result<Lock> {
-        let lock = unless_absent(self.0.lock(path, Mode::Write)).transpose();
-        let retry =
-            || self.0.create_dir(parent_of(path)).and_then(|()| self.0.lock(path, Mode::Write));
-        named("lock", path, lock.unwrap_or_else(retry))
+        if let Some(lock) = with_path("lock", path, unless_absent(self.0.lock(path, Mode::Write)))?
+        {
+            return Ok(lock);
+        }
+        with_path("lock", path, self.0.create_dir(parent_of(path)))?;
+        with_path("lock", path, self.0.lock(path, Mode::Write))
     }
 
     /// Waits out any writer. Where there is no lock file, there has been no writer.
     pub(super) fn lock_shared(&self, path: &Path) -> Result<Option<Lock>> {
-        named("lock", path, unless_absent(self.0.lock(path, Mode::Read)))
+        with_path("lock", path, unless_absent(self.0.lock(path, Mode::Read)))
     }
 
     /// The names in `dir`, sorted; none if it is absent.
     pub(super) fn list(&self, dir: &Path) -> Result<Vec<String>> {
-        let mut names = named("list", dir, unless_absent(self.0.list(dir)))?.unwrap_or_default();
+        let mut names =
+            with_path("list", dir, unless_absent(self.0.list(dir)))?.unwrap_or_default();
         names.sort_unstable();
         Ok(names)
     }
 
     pub(super) fn create_dir(&self, dir: &Path) -> Result<()> {
-        named("create", dir, self.0.create_dir(dir))
+        with_path("create", dir, self.0.create_dir(dir))
     }
 
     /// Creates `dir` so that it survives a crash, given that its parent does.
@@ -239,15 +264,16 @@ impl Files {
     }
 
     pub(super) fn sync_dir(&self, dir: &Path) -> Result<()> {
-        named("sync", dir, self.0.sync_dir(dir))
+        with_path("sync", dir, self.0.sync_dir(dir))
     }
 
     pub(super) fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        named("create", to, self.0.rename(from, to))
+        with_path("create", to, self.0.rename(from, to))
     }
 
+    /// Removes a file or a folder, if it is there.
     pub(super) fn remove(&self, path: &Path) -> Result<()> {
-        named("remove", path, unless_absent(self.0.remove(path))).map(drop)
+        with_path("remove", path, unless_absent(self.0.remove(path))).map(drop)
     }
 
     /// Writes and syncs a whole file. Its folder is the caller's to sync.
@@ -261,7 +287,7 @@ impl Files {
     pub(super) fn replace<T>(
         &self,
         path: &Path,
-        fill: impl FnOnce(&Handle) -> Result<T>,
+        fill: impl FnOnce(&OpenFile) -> Result<T>,
     ) -> Result<T> {
         let temporary = temporary_beside(path);
         let filled = self.create(&temporary).and_then(|file| fill(&file));
@@ -272,6 +298,7 @@ impl Files {
         placed
     }
 
+    /// Like [`Files::replace`], and the new file survives a crash.
     pub(super) fn replace_durably(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         self.replace(path, |file| file.write_at(0, bytes).and_then(|()| file.sync()))?;
         self.sync_dir(parent_of(path))
@@ -279,13 +306,13 @@ impl Files {
 }
 
 /// An open file whose errors name it.
-pub(super) struct Handle {
+pub(super) struct OpenFile {
     file: Box<dyn DiskFile>,
     pub(super) path: PathBuf,
 }
 
-impl Handle {
-    /// Up to `len` bytes; fewer only at the end of the file.
+impl OpenFile {
+    /// Reads `len` bytes at `offset`, or fewer if the file ends first.
     pub(super) fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; len];
         let mut filled = 0;
@@ -320,19 +347,19 @@ impl Handle {
     }
 
     pub(super) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        named("write", &self.path, self.file.write_at(offset, bytes))
+        with_path("write", &self.path, self.file.write_at(offset, bytes))
     }
 
     pub(super) fn set_len(&self, len: u64) -> Result<()> {
-        named("truncate", &self.path, self.file.set_len(len))
+        with_path("truncate", &self.path, self.file.set_len(len))
     }
 
     pub(super) fn sync(&self) -> Result<()> {
-        named("sync", &self.path, self.file.sync())
+        with_path("sync", &self.path, self.file.sync())
     }
 
     pub(super) fn stat(&self) -> Result<Stat> {
-        named("read", &self.path, self.file.stat())
+        with_path("read", &self.path, self.file.stat())
     }
 
     pub(super) fn len(&self) -> Result<u64> {
@@ -345,8 +372,9 @@ impl Handle {
     }
 }
 
+/// An [`OpenFile`] as a reader or a writer.
 pub(super) struct Stream<'a> {
-    handle: &'a Handle,
+    handle: &'a OpenFile,
     offset: u64,
 }
 

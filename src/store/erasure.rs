@@ -1,4 +1,5 @@
-//! The store's side of an erasure: the note that one is under way, and the copies outside the packs.
+//! The store's side of an erasure: the record that one is under way, and the copies outside the
+//! packs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -10,67 +11,73 @@ use super::root::Store;
 use crate::error::{Error, Result};
 use crate::event::{ContentId, Digest, SessionId};
 
-/// All that is needed to finish one.
+/// An erasure that has begun, with all that is needed to finish it after a crash.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Erasure {
+pub(crate) struct PendingErasure {
+    /// Who asked for it.
     pub(crate) by: String,
     pub(crate) reason: String,
-    /// Each with its size.
+    /// The items to erase, each with its size.
     pub(crate) items: BTreeMap<ContentId, u64>,
-    /// Sessions that get no event for it: every machine that has them would write another.
+    /// Sessions that get no event for it, since every machine that has them would write another.
     #[serde(default)]
     pub(crate) shared: BTreeSet<SessionId>,
 }
 
 impl Store {
-    fn erasure_note(&self) -> PathBuf {
+    fn erasure_path(&self) -> PathBuf {
         self.root.join("erasing.json")
     }
 
+    /// Waits until no other process is erasing.
     pub(crate) fn lock_erasures(&self) -> Result<Lock> {
         self.create()?;
         self.files.lock(&self.root.join("locks").join("erase"))
     }
 
+    /// Whether an erasure has begun and not ended.
     pub(crate) fn is_erasing(&self) -> bool {
-        self.files.exists(&self.erasure_note()).unwrap_or(false)
+        self.files.exists(&self.erasure_path()).unwrap_or(false)
     }
 
-    pub(crate) fn unfinished_erasure(&self) -> Result<Option<Erasure>> {
-        let Some(file) = self.files.open_if_present(&self.erasure_note())? else { return Ok(None) };
+    /// The erasure that has begun and not ended, if there is one.
+    pub(crate) fn unfinished_erasure(&self) -> Result<Option<PendingErasure>> {
+        let Some(file) = self.files.open_if_present(&self.erasure_path())? else { return Ok(None) };
         serde_json::from_slice(&file.read(0, file.len()? as usize)?).map(Some).map_err(|cause| {
             Error::damaged(format!("{}: {cause}", file.path.display()))
                 .hint("remove that file, and give the erase command again")
+                .caused_by(cause)
         })
     }
 
-    pub(crate) fn begin_erasure(&self, erasure: &Erasure) -> Result<()> {
-        self.files.replace_durably(
-            &self.erasure_note(),
-            serde_json::json!(erasure).to_string().as_bytes(),
-        )
+    /// Durably records `erasure`, before anything is erased.
+    pub(crate) fn begin_erasure(&self, erasure: &PendingErasure) -> Result<()> {
+        let json = serde_json::to_vec(erasure).map_err(Error::encoding)?;
+        self.files.replace_durably(&self.erasure_path(), &json)
     }
 
+    /// Removes the record that [`Store::begin_erasure`] made.
     pub(crate) fn end_erasure(&self) -> Result<()> {
-        self.files.remove(&self.erasure_note())?;
+        self.files.remove(&self.erasure_path())?;
         self.files.sync_dir(&self.root)
     }
 
     /// Removes what was made from these digests, and so would let a guess be tested.
     pub(crate) fn forget_digests(&self, digests: &[Digest]) -> Result<()> {
         self.files.remove(&self.root.join("cache").join("listings"))?;
-        digests.iter().try_for_each(|digest| self.files.remove(&self.local_mark(&digest.0)?))
+        digests.iter().try_for_each(|digest| self.files.remove(&self.local_marker_path(&digest.0)?))
     }
 
-    /// Every archive that the store holds, those of restored sessions included.
-    pub(crate) fn shelved_files(&self) -> Result<Vec<PathBuf>> {
+    /// Every archive that the store holds, including those of restored sessions and any that a
+    /// crash left half written.
+    pub(crate) fn archive_files(&self) -> Result<Vec<PathBuf>> {
         let mut files = Vec::new();
-        for shelf in self.shelves()? {
-            let names = self.files.list(&shelf)?.into_iter();
+        for dated_dir in self.archive_dirs()? {
+            let names = self.files.list(&dated_dir)?.into_iter();
             files.extend(
                 names
                     .filter(|name| name.ends_with(".tar.gz") || name.ends_with(".tmp"))
-                    .map(|name| shelf.join(name)),
+                    .map(|name| dated_dir.join(name)),
             );
         }
         Ok(files)
@@ -82,20 +89,21 @@ impl Store {
         path: &Path,
         items: &BTreeMap<ContentId, u64>,
     ) -> Result<bool> {
-        Ok(self.unpack(path)?.knows_any(items))
+        Ok(self.unpack(path)?.has_salt_of_any(items))
     }
 
-    /// Writes the archive again, without what has been buried. A crash's leftover is removed.
+    /// Writes the archive again if it holds any of `items`, which must have tombstones by now. A
+    /// half-written archive is removed.
     pub(crate) fn scrub_archive(
         &self,
         path: &Path,
         items: &BTreeMap<ContentId, u64>,
     ) -> Result<()> {
-        if path.extension().is_some_and(|it| it == "tmp") {
+        if path.extension().is_some_and(|extension| extension == "tmp") {
             return self.files.remove(path);
         }
         let archive = self.unpack(path)?;
-        if archive.knows_any(items) {
+        if archive.has_salt_of_any(items) {
             self.archive(&archive.history()?, path, true)?;
             self.forget_unpacked();
         }

@@ -4,7 +4,7 @@ use super::disk::Lock;
 use super::history::History;
 use super::log::Log;
 use super::root::Store;
-use super::sessions::Residence;
+use super::sessions::SessionStorage;
 use crate::error::Result;
 use crate::event::{Chain, Draft, ResolvedLinks, SessionId};
 
@@ -45,14 +45,18 @@ impl Store {
         self.start_fork(child, prefix.own.end, draft)
     }
 
+    /// Locks a session that is to be created, and refuses if the name is taken.
     fn lock_new(&self, session: &SessionId) -> Result<Lock> {
         let lock = self.lock_session(session)?;
         self.require_free(session).map(|()| lock)
     }
 
+    /// Creates `child` with `draft` as its one event, which follows `chain`.
     fn start_fork(&self, child: &SessionId, mut chain: Chain, draft: &Draft) -> Result<()> {
         let mut line = Vec::new();
         draft.seal(child, &ResolvedLinks::default(), &mut chain, &mut line)?;
-        self.create_session(child, chain.head, &Residence::Live, |file| file.write_at(0, &line))
+        self.create_session(child, chain.head, &SessionStorage::Live, |file| {
+            file.write_at(0, &line)
+        })
     }
 }

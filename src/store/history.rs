@@ -6,34 +6,38 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
+use tempfile::TempDir;
 
-use super::archive::Unpacked;
 use super::cache::Cache;
-use super::disk::{Files, Handle, parent_of};
-use super::log::{self, Leftovers, Log};
+use super::disk::{Files, OpenFile, parent_of};
+use super::log::{self, Log, UncleanTail};
 use super::scan::{self, Position};
-use super::segment::{Ancestry, Segment};
+use super::segment::{CheckedAncestors, Segment};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Chain, Event, EventHash, OwnedEvent, SessionForked, SessionId};
 
-/// A place between two events of a history. The default is its start.
+/// A position between two events of a history. The default is its start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Cursor {
     pub(super) segment: usize,
     pub(super) at: Position,
 }
 
-/// Fixed at the moment it was opened: later appends are not seen.
+/// All the events of a session, inherited ones included, as they were when it was opened. Later
+/// appends are not seen.
 #[derive(Clone)]
 pub(crate) struct History {
     pub(super) files: Files,
+    /// `None` for a history that must not use the cache, such as that of an archive.
     pub(super) cache: Option<Cache>,
     /// From the root to the session's parent.
     pub(super) ancestors: Vec<Segment>,
+    /// The session's own log.
     pub(super) own: Segment,
-    pub(crate) leftovers: Leftovers,
-    /// Keeps the temporary copies of archived logs in being.
-    pub(super) unpacked: Vec<Arc<Unpacked>>,
+    /// What an interrupted writer left at the end of the session's own log.
+    pub(crate) leftovers: UncleanTail,
+    /// The temporary folder of an unpacked archive, held for as long as its logs may be read.
+    pub(super) archive_dir: Option<Arc<TempDir>>,
 }
 
 impl History {
@@ -43,16 +47,23 @@ impl History {
         Ok(Self { leftovers: log.leftovers, ..Self::of_segment(files, own) })
     }
 
+    /// The history that ends in `own`, before its ancestors are added.
     pub(super) fn of_segment(files: &Files, own: Segment) -> Self {
-        let (ancestors, unpacked, leftovers) = Default::default();
-        Self { files: files.clone(), cache: None, ancestors, own, leftovers, unpacked }
+        Self {
+            files: files.clone(),
+            cache: None,
+            ancestors: Vec::new(),
+            own,
+            leftovers: UncleanTail::default(),
+            archive_dir: None,
+        }
     }
 
     /// Follows each `session_forked` back to the root. `folder_of` says where a session is.
     pub(super) fn add_ancestors(
         &mut self,
-        known: &Ancestry,
-        mut folder_of: impl FnMut(&SessionId, &mut Vec<Arc<Unpacked>>) -> Result<Option<PathBuf>>,
+        known: &CheckedAncestors,
+        mut folder_of: impl FnMut(&SessionId) -> Result<Option<PathBuf>>,
     ) -> Result<()> {
         while let child @ Segment { fork: Some(fork), .. } =
             self.ancestors.last().unwrap_or(&self.own)
@@ -68,7 +79,7 @@ impl History {
                 ))
                 .hint("restore it from an archive of either")
             };
-            let dir = folder_of(&fork.parent, &mut self.unpacked)?.ok_or_else(missing)?;
+            let dir = folder_of(&fork.parent)?.ok_or_else(missing)?;
             let end = Position { offset: fork.parent_size, chain: child.start };
             let parent = Segment::new(&log::open_events(&self.files, &dir)?, &fork.parent, end)?;
             // Each ancestor adds an event, so a forged loop of parents cannot go on for ever.
@@ -81,26 +92,29 @@ impl History {
         Ok(())
     }
 
-    /// Checks that each ancestor holds the event its child was forked from, and takes the stamps.
-    pub(super) fn bind(&mut self, cache: Cache, sessions_dir: &Path) -> Result<()> {
-        for segment in self.ancestors.iter().filter(|it| it.stamp.is_none()) {
+    /// Checks that each ancestor holds the event that its child was forked from, and then lets the
+    /// history use `cache` for the logs under `sessions_dir`.
+    pub(super) fn attach_cache(&mut self, cache: Cache, sessions_dir: &Path) -> Result<()> {
+        for segment in self.ancestors.iter().filter(|segment| segment.generation.is_none()) {
             let last = scan::event_before(&self.open(segment)?, segment.size)?;
             if last.map(|last| Chain::after(last.get())) != Some(segment.end) {
+                // The scan finds the damage, and names its line.
                 self.scan_segment(segment, &mut Position::default(), |_, _| Ok(()))?;
             }
         }
         for segment in self.ancestors.iter_mut().chain([&mut self.own]) {
-            if segment.stamp.is_none() && segment.path.starts_with(sessions_dir) {
+            if segment.generation.is_none() && segment.path.starts_with(sessions_dir) {
                 let stat = log::open_events(&self.files, parent_of(&segment.path))?.stat()?;
-                segment.stamp =
-                    Some(cache.stamp(&Segment::cache_name(&segment.session, "log"), stat));
+                segment.generation =
+                    Some(cache.generation(&Segment::cache_name(&segment.session, "log"), stat));
             }
         }
         self.cache = Some(cache);
         Ok(())
     }
 
-    pub(super) fn open(&self, segment: &Segment) -> Result<Handle> {
+    /// Opens the log of one of its segments.
+    pub(super) fn open(&self, segment: &Segment) -> Result<OpenFile> {
         log::open_events(&self.files, parent_of(&segment.path))
     }
 
@@ -126,12 +140,13 @@ impl History {
         self.own.end.next_seq
     }
 
-    /// A log is never empty, so there always is one.
+    /// The hash of the last event. A log is never empty, so there always is one.
     pub(crate) fn head(&self) -> EventHash {
         self.own.end.head.unwrap_or_else(EventHash::zeroed)
     }
 
-    /// Refuses to vouch for a log that may have been cut short, by a fork or an archive of it.
+    /// Refuses if the `head` file is lost. The log may then have been cut short, which a fork, an
+    /// archive or a signature would hide.
     pub(crate) fn require_head(&self) -> Result<()> {
         if !self.leftovers.head_lost {
             return Ok(());
@@ -145,10 +160,9 @@ impl History {
 
     /// The data of a plain fork from the head of this history.
     pub(crate) fn fork_data(&self, boundary: Option<EventHash>) -> SessionForked {
-        let (parent, parent_size) = (self.own.session.clone(), self.own.size);
         SessionForked {
-            parent,
-            parent_size,
+            parent: self.own.session.clone(),
+            parent_size: self.own.size,
             boundary,
             keep_trusted: false,
             forced: false,
@@ -156,7 +170,7 @@ impl History {
         }
     }
 
-    /// Just before the first event that the session itself wrote.
+    /// The position just before the first event that the session itself wrote.
     pub(crate) fn own_start(&self) -> Cursor {
         Cursor { segment: self.ancestors.len(), at: Position::default() }
     }
@@ -178,7 +192,7 @@ impl History {
             }
             self.scan_segment(segment, &mut cursor.at, |event, _| {
                 each(event).map_err(|error| match error.kind() {
-                    ErrorKind::Damaged => error.at(self.place_of(event.seq())),
+                    ErrorKind::Damaged => error.at(self.file_and_line(event.seq())),
                     _ => error,
                 })
             })?;
@@ -186,6 +200,7 @@ impl History {
         Ok(())
     }
 
+    /// Checks the events of `segment` from `at` on, and passes each to `each` with its offset.
     pub(super) fn scan_segment(
         &self,
         segment: &Segment,
@@ -201,7 +216,8 @@ impl History {
         }
     }
 
-    /// Passes on its events with a `wanted` hash. It checks only those, and so is quick.
+    /// Passes on the events of `segment` that have a `wanted` hash. It checks only those, and so is
+    /// quick.
     pub(crate) fn pick(
         &self,
         segment: &Segment,
@@ -211,13 +227,13 @@ impl History {
         scan::pick(&self.open(segment)?, segment.size, &wanted, each)
     }
 
-    /// This history as far as `cursor`, if that is after an event.
+    /// The start of this history, as far as `cursor`. `None` unless that is just after an event.
     pub(super) fn cut_at(mut self, cursor: Cursor) -> Option<Self> {
         self.ancestors.push(self.own);
         self.ancestors.truncate(cursor.segment + 1);
         let last = self.ancestors.pop().filter(|_| cursor.at.offset > 0)?;
         let own = Segment { size: cursor.at.offset, end: cursor.at.chain, ..last };
-        Some(Self { own, cache: None, leftovers: Leftovers::default(), ..self })
+        Some(Self { own, cache: None, leftovers: UncleanTail::default(), ..self })
     }
 
     fn segment_index(&self, seq: u64) -> usize {
@@ -228,8 +244,8 @@ impl History {
         self.ancestors.get(self.segment_index(seq)).unwrap_or(&self.own)
     }
 
-    /// The file and line of an event.
-    pub(crate) fn place_of(&self, seq: u64) -> String {
+    /// Where an event is stored, as `path: line N`.
+    pub(crate) fn file_and_line(&self, seq: u64) -> String {
         let segment = self.segment_of(seq);
         let line = seq.saturating_sub(segment.start.next_seq) + 1;
         format!("{}: line {line}", segment.path.display())
@@ -259,7 +275,7 @@ impl History {
         Ok(self.clone().cut_at(self.locate(last, None)?.1))
     }
 
-    /// An event, and the place just after it.
+    /// Finds an event by bisecting its file. Returns it with the position just after it.
     fn locate(&self, seq: u64, hash: Option<EventHash>) -> Result<(OwnedEvent, Cursor)> {
         let segment = self.segment_of(seq);
         let file = self.open(segment)?;
@@ -268,14 +284,13 @@ impl History {
             let start = scan::line_start(&file, low.midpoint(high))?.max(low);
             let event = scan::event_at(&file, start)?
                 .map_err(|cause| scan::damage(&file, &segment.session, start, cause))?;
-            let offset = start + event.get().line().len() as u64 + 1;
+            let at = Position::after(event.get(), start);
             match event.get().seq().cmp(&seq) {
                 Ordering::Equal if hash.is_none_or(|hash| event.get().hash() == hash) => {
-                    let at = Position { offset, chain: Chain::after(event.get()) };
                     return Ok((event, Cursor { segment: self.segment_index(seq), at }));
                 }
                 Ordering::Equal => break,
-                Ordering::Less => low = offset,
+                Ordering::Less => low = at.offset,
                 Ordering::Greater => high = start,
             }
         }

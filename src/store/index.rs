@@ -5,40 +5,51 @@
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 
-use super::cache::Cache;
-use super::disk::Handle;
+use super::cache::{CHECKSUM_BYTES, Cache};
+use super::disk::OpenFile;
 use crate::event::Digest;
 
-/// A key, and a place.
-pub(super) type Entry = [u64; 2];
+/// One row of an [`Index`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct IndexEntry {
+    /// The first eight bytes of a hash.
+    pub(super) key: u64,
+    /// Where to look: an offset in a log, or a location in the packs.
+    pub(super) location: u64,
+}
 
 const PAGE_ENTRIES: usize = 256;
-const PAGE_BYTES: usize = PAGE_ENTRIES * size_of::<Entry>() + 4;
+const PAGE_BYTES: usize = PAGE_ENTRIES * size_of::<IndexEntry>() + CHECKSUM_BYTES;
 
+/// The start of an index file.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Header {
-    /// The stamp of what is indexed.
-    pub(super) stamp: Digest,
-    /// The place up to which it is indexed.
+pub(super) struct IndexHeader {
+    /// The generation of the files that are indexed.
+    pub(super) generation: Digest,
+    /// The location up to which they are indexed.
     pub(super) covered: u64,
+    /// The number of entries.
     pub(super) count: u64,
 }
 
+/// A table of [`IndexEntry`], sorted by key, whose pages are read as they are needed.
 pub(super) struct Index {
-    pub(super) header: Header,
-    file: Option<Handle>,
-    pages: HashMap<u64, Vec<Entry>>,
+    pub(super) header: IndexHeader,
+    file: Option<OpenFile>,
+    pages: HashMap<u64, Vec<IndexEntry>>,
 }
 
 impl Index {
     pub(super) fn empty() -> Self {
-        Self { header: Header::zeroed(), file: None, pages: HashMap::default() }
+        Self { header: IndexHeader::zeroed(), file: None, pages: HashMap::default() }
     }
 
+    /// Opens a cached index; `None` if it is absent or damaged. The caller checks its generation.
     pub(super) fn open(cache: &Cache, name: &str) -> Option<Self> {
         let file = cache.open(name)?;
-        let header = file.read(0, size_of::<Header>()).ok()?;
+        let header = file.read(0, size_of::<IndexHeader>()).ok()?;
         let header = bytemuck::try_pod_read_unaligned(&header).ok()?;
         let mut index = Self { header, file: Some(file), pages: HashMap::default() };
         // Each page's checksum covers the header too.
@@ -46,17 +57,17 @@ impl Index {
         Some(index)
     }
 
-    /// Saves the index if it can, and in any case keeps it in memory.
+    /// Makes an index of `entries` in memory, and saves it if it can.
     pub(super) fn build(
         cache: &Cache,
         name: &str,
-        stamp: Digest,
+        generation: Digest,
         covered: u64,
-        mut entries: Vec<Entry>,
+        mut entries: Vec<IndexEntry>,
     ) -> Self {
         // All but the last few are in order already, which this sort takes advantage of.
         entries.sort();
-        let header = Header { stamp, covered, count: entries.len() as u64 };
+        let header = IndexHeader { generation, covered, count: entries.len() as u64 };
         let pages = || (0..).zip(entries.chunks(PAGE_ENTRIES));
         cache.save(name, |out| {
             out.write_all(bytemuck::bytes_of(&header))?;
@@ -73,9 +84,10 @@ impl Index {
         self.header.count.div_ceil(PAGE_ENTRIES as u64)
     }
 
-    fn page(&mut self, number: u64) -> Option<&[Entry]> {
+    /// The entries of a page; `None` if it cannot be read or is damaged.
+    fn page(&mut self, number: u64) -> Option<&[IndexEntry]> {
         if !self.pages.contains_key(&number) {
-            let offset = size_of::<Header>() as u64 + number.checked_mul(PAGE_BYTES as u64)?;
+            let offset = size_of::<IndexHeader>() as u64 + number.checked_mul(PAGE_BYTES as u64)?;
             let bytes = self.file.as_ref()?.read(offset, PAGE_BYTES).ok()?;
             let (entries, stored) = bytes.split_last_chunk()?;
             if *stored != checksum(&self.header, number, entries) {
@@ -86,27 +98,29 @@ impl Index {
         self.pages.get(&number).map(Vec::as_slice)
     }
 
-    /// The places under `key`, in order; `None` if the file is damaged.
+    /// The locations under `key`, in order; `None` if the file is damaged.
     pub(super) fn get(&mut self, key: u64) -> Option<Vec<u64>> {
         let (mut low, mut high) = (0, self.page_count());
         while low < high {
             let middle = low.midpoint(high);
-            if self.page(middle)?.last()?[0] < key { low = middle + 1 } else { high = middle }
+            if self.page(middle)?.last()?.key < key { low = middle + 1 } else { high = middle }
         }
-        let mut places = Vec::new();
+        let mut locations = Vec::new();
         for number in low..self.page_count() {
             let page = self.page(number)?;
-            let from = &page[page.partition_point(|entry| entry[0] < key)..];
-            places.extend(from.iter().take_while(|entry| entry[0] == key).map(|entry| entry[1]));
-            if page.last()?[0] != key {
+            let from = &page[page.partition_point(|entry| entry.key < key)..];
+            locations.extend(
+                from.iter().take_while(|entry| entry.key == key).map(|entry| entry.location),
+            );
+            if page.last()?.key != key {
                 break;
             }
         }
-        Some(places)
+        Some(locations)
     }
 
-    /// `None` if the file is damaged.
-    pub(super) fn into_entries(mut self) -> Option<Vec<Entry>> {
+    /// Every entry, in order; `None` if the file is damaged.
+    pub(super) fn into_entries(mut self) -> Option<Vec<IndexEntry>> {
         let mut entries = Vec::new();
         for number in 0..self.page_count() {
             entries.extend_from_slice(self.page(number)?);
@@ -116,7 +130,8 @@ impl Index {
     }
 }
 
-fn checksum(header: &Header, number: u64, page: &[u8]) -> [u8; 4] {
+/// The checksum of a page, which also covers the header and the page's number.
+fn checksum(header: &IndexHeader, number: u64, page: &[u8]) -> [u8; CHECKSUM_BYTES] {
     let mut sum = crc32fast::Hasher::new();
     for bytes in [bytemuck::bytes_of(header), &number.to_le_bytes(), page] {
         sum.update(bytes);

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::disk::{Files, Handle, Mode};
+use super::disk::{Files, Mode, OpenFile};
 use super::scan::{self, Position};
 use crate::error::{Error, Result};
 use crate::event::{Chain, Digest, EventHash, SessionId};
@@ -16,13 +16,14 @@ pub(super) const CHECKPOINT: &str = "checkpoint";
 /// Marks a copy of the start of a session that lives in another store.
 pub(super) const PREFIX: &str = "prefix";
 
+/// The text of a `head` file.
 pub(super) fn head_text(head: EventHash) -> String {
     format!("{head}\n")
 }
 
 /// What an interrupted writer left at the end of a log. None of it is an error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Leftovers {
+pub(crate) struct UncleanTail {
     /// Bytes after the last valid event.
     pub(crate) torn_bytes: u64,
     /// Valid events after `head`. They are part of the history.
@@ -31,19 +32,27 @@ pub(crate) struct Leftovers {
     pub(crate) head_lost: bool,
 }
 
+impl UncleanTail {
+    /// Whether the log ends exactly at its head.
+    pub(crate) fn is_clean(self) -> bool {
+        self == Self::default()
+    }
+}
+
+/// An open log whose end has been found.
 pub(super) struct Log {
     files: Files,
     dir: PathBuf,
-    pub(super) file: Handle,
+    pub(super) file: OpenFile,
     /// Just after the last valid event.
     pub(super) end: Position,
-    pub(super) leftovers: Leftovers,
+    pub(super) leftovers: UncleanTail,
     /// Just after the event that `head` names.
     acknowledged: u64,
 }
 
-/// The log in `dir`; that it is gone from a session's folder is damage.
-pub(super) fn open_events(files: &Files, dir: &Path) -> Result<Handle> {
+/// Opens the log in `dir` to read. That it is gone from a session's folder is damage.
+pub(super) fn open_events(files: &Files, dir: &Path) -> Result<OpenFile> {
     let path = dir.join(EVENTS);
     files.open_if_present(&path)?.ok_or_else(|| {
         Error::damaged(format!("{} is missing", path.display()))
@@ -52,7 +61,8 @@ pub(super) fn open_events(files: &Files, dir: &Path) -> Result<Handle> {
 }
 
 impl Log {
-    /// Finds the end. This reads one line, unless a writer was interrupted or the log is damaged.
+    /// Opens the log to read, and finds its end. That takes one line, unless a writer was
+    /// interrupted or the log is damaged.
     pub(super) fn open(files: &Files, dir: &Path, session: &SessionId) -> Result<Self> {
         let file = open_events(files, dir)?;
         let head = files.read_small(&dir.join(HEAD), 128)?.unwrap_or_default();
@@ -65,39 +75,45 @@ impl Log {
             dir: dir.to_owned(),
             file,
             end: Position::default(),
-            leftovers: Leftovers::default(),
+            leftovers: UncleanTail::default(),
             acknowledged: len,
         };
         match last.filter(|last| Some(last.hash()) == head && last.session_id() == session.as_str())
         {
             Some(last) => log.end = Position { offset: len, chain: Chain::after(last) },
-            None => log.find_valid_prefix(session, head, len)?,
+            None => {
+                tracing::debug!(%session, "the log does not end at its head, so all of it is read");
+                log.find_valid_prefix(session, head, len)?;
+            }
         }
         Ok(log)
     }
 
+    /// Finds the end by reading from the start, and works out what was left there. It is an error
+    /// if the log does not reach `head`, unless `head` itself is lost or half written.
     fn find_valid_prefix(
         &mut self,
         session: &SessionId,
         head: Option<EventHash>,
         len: u64,
     ) -> Result<()> {
-        let (mut at_head, mut is_garbled) = (None, head.is_none());
+        let mut at_head = None;
+        let mut is_garbled = head.is_none();
         let cause = scan::scan(&self.file, session, &mut self.end, len, |event, offset| {
             if Some(event.hash()) == head {
-                at_head = Some((offset + event.line().len() as u64 + 1, event.seq() + 1));
+                at_head = Some(Position::after(event, offset));
             }
             // A write that was torn leaves the start of the new hash, and the end of the old.
-            let its = event.hash().0;
+            let hash = event.hash().0;
             is_garbled |=
-                head.is_some_and(|head| head.0[..8] == its[..8] || head.0[24..] == its[24..]);
+                head.is_some_and(|head| head.0[..8] == hash[..8] || head.0[24..] == hash[24..]);
             Ok(())
         })?;
         match (at_head, cause) {
-            (Some((offset, next_seq)), _) => {
-                self.acknowledged = offset;
+            (Some(at_head), _) => {
+                self.acknowledged = at_head.offset;
                 self.leftovers.torn_bytes = len - self.end.offset;
-                self.leftovers.past_head = self.end.chain.next_seq - next_seq;
+                self.leftovers.past_head = self.end.chain.next_seq - at_head.chain.next_seq;
             }
             (None, None) if is_garbled && len > 0 => self.leftovers.head_lost = true,
             (None, cause) => {
@@ -120,12 +136,15 @@ impl Log {
     /// Opens the log for writing, and leaves it ending exactly at its head. Needs the lock.
     pub(super) fn recover(mut self) -> Result<Self> {
         self.file = self.files.open(&self.file.path, Mode::Write)?;
-        let Leftovers { torn_bytes, .. } = self.leftovers;
-        if std::mem::take(&mut self.leftovers) == Leftovers::default() {
+        let tail = std::mem::take(&mut self.leftovers);
+        if tail.is_clean() {
             return Ok(self);
         }
+        let UncleanTail { torn_bytes, past_head, head_lost } = tail;
+        let path = self.file.path.display();
+        tracing::info!(%path, torn_bytes, past_head, head_lost, "recovering an interrupted write");
         if torn_bytes > 0 {
-            self.set_aside(torn_bytes)?;
+            self.save_torn_bytes(torn_bytes)?;
             self.file.set_len(self.end.offset)?;
         }
         // A sync may have failed on these pages and left them marked clean, so dirty them again.
@@ -137,7 +156,8 @@ impl Log {
         Ok(self)
     }
 
-    fn set_aside(&self, torn_bytes: u64) -> Result<()> {
+    /// Copies the bytes after the last valid event to a file beside the log.
+    fn save_torn_bytes(&self, torn_bytes: u64) -> Result<()> {
         let from = self.end.offset;
         let sample = Digest::of(&self.file.read(from, torn_bytes.min(1 << 20) as usize)?);
         let name = format!("torn-{from}-{torn_bytes}-{}.bin", &sample.hex().as_str()[..8]);
@@ -162,7 +182,7 @@ impl Log {
     /// `write` gets the file and its end, and returns the new end.
     pub(super) fn commit(
         &mut self,
-        write: impl FnOnce(&Handle, Position) -> Result<Position>,
+        write: impl FnOnce(&OpenFile, Position) -> Result<Position>,
     ) -> Result<()> {
         let before = self.end;
         let sync =
@@ -176,8 +196,10 @@ impl Log {
         Ok(())
     }
 
-    /// The head goes back first: a log that is shorter than its head would count as damaged.
+    /// Cuts the log back to `to`. The head goes back first, since a log that is shorter than its
+    /// head would count as damaged.
     pub(super) fn roll_back(&self, to: Position) -> Result<()> {
+        tracing::debug!(path = %self.file.path.display(), to = to.offset, "rolling back");
         self.write_head(to.chain)?;
         self.file.set_len(to.offset)?;
         self.file.sync()

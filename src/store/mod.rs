@@ -1,14 +1,16 @@
 //! The only code that touches a store's files.
 //!
 //! A [`Store`] gives a [`History`] to read a session and a [`Writer`] to extend it. [`Content`]
-//! holds what events refer to, and [`archive`] moves sessions between stores. All of them reach
-//! the disk through the [`disk::Disk`] trait.
+//! holds what events refer to, and [`archive`] is the file that moves a session between stores. All
+//! of them reach the disk through the [`disk::Disk`] trait.
+//!
+//! `root` defines [`Store`]. Each file that is named for a job, such as `forking` or `signing`, adds
+//! the methods for that job.
 //!
 //! Locks are taken in one order: an erasure or an import, a fork, its ancestors, then the content.
 
 pub(crate) mod archive;
 mod archiving;
-mod bands;
 mod cache;
 mod checkpoints;
 mod config;
@@ -18,8 +20,10 @@ mod erasure;
 mod forking;
 mod histories;
 mod history;
+mod hook_jobs;
 mod incoming;
 mod index;
+mod legacy; // LEGACY
 mod listings;
 mod local;
 mod log;
@@ -37,25 +41,36 @@ mod summary;
 mod system;
 #[cfg(test)]
 mod tests;
-mod tickets;
+mod thresholds;
 mod transfer;
 mod user_files;
 mod writer;
 
-pub(crate) use bands::{Band, Bands, Indicators};
 pub(crate) use config::{MAX_SETTINGS_BYTES, parse_size, parse_toml};
-pub(crate) use content::{Content, ContentCheck, Stored};
-pub(crate) use erasure::Erasure;
+pub(crate) use content::{Content, ContentCheck, StoredItem};
+pub(crate) use erasure::PendingErasure;
 pub(crate) use histories::Histories;
 pub(crate) use history::{Cursor, History};
-pub(crate) use log::Leftovers;
-pub(crate) use restore::Change;
+pub(crate) use hook_jobs::HookJob;
+pub(crate) use log::UncleanTail;
+pub(crate) use restore::RestoreChange;
 pub(crate) use root::Store;
 pub(crate) use segment::Segment;
-pub(crate) use sessions::Residence;
-pub(crate) use summary::Summary;
+pub(crate) use sessions::SessionStorage;
+pub(crate) use snapshot::SnapshotKind;
+pub(crate) use summary::SessionSummary;
 pub(crate) use system::{new_session_id, now, random_bytes};
-pub(crate) use tickets::Ticket;
-pub(crate) use transfer::Portable;
+pub(crate) use thresholds::{Band, IndicatorThresholds, Thresholds};
+pub(crate) use transfer::{CheckedLines, PortableItem};
 pub(crate) use user_files::{read_key, read_text};
 pub(crate) use writer::Writer;
+
+pub(crate) use HookJob as Ticket; // LEGACY
+pub(crate) use IndicatorThresholds as Indicators; // LEGACY
+pub(crate) use PendingErasure as Erasure; // LEGACY
+pub(crate) use PortableItem as Portable;
+pub(crate) use SessionStorage as Residence; // LEGACY
+pub(crate) use SessionSummary as Summary; // LEGACY
+pub(crate) use StoredItem as Stored; // LEGACY
+pub(crate) use Thresholds as Bands; // LEGACY
+pub(crate) use UncleanTail as Leftovers; // LEGACY // LEGACY

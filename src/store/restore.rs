@@ -4,21 +4,22 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::archive::{Listed, Unpacked};
-use super::content::Record;
-use super::disk::Handle;
+use super::archive::{ContentListEntry, UnpackedArchive};
+use super::content::PackRecord;
+use super::disk::OpenFile;
 use super::log::{self, CHECKPOINT, Log};
 use super::root::Store;
 use super::scan::Position;
-use super::sessions::Residence;
-use super::summary::Summary;
+use super::sessions::SessionStorage;
+use super::summary::SessionSummary;
 use crate::error::{Error, Result};
 use crate::event::{Chain, EventHash, SessionId};
 
 /// What a restore does to one session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Change {
+pub(crate) enum RestoreChange {
+    /// The store did not have it, or had it only in an archive.
     Created,
     /// The store had a shorter copy of the same history.
     Extended,
@@ -33,47 +34,65 @@ enum Undo<'a> {
 }
 
 impl Store {
-    /// Returns what happened to each session, in the order of the manifest.
-    pub(crate) fn restore(&self, archive: &Unpacked) -> Result<Vec<Change>> {
+    /// Restores `archive`. Returns what happened to each session, in the order of the manifest.
+    pub(crate) fn restore(&self, archive: &UnpackedArchive) -> Result<Vec<RestoreChange>> {
         let sessions = &archive.manifest.sessions;
-        let locks = sessions.iter().rev().map(|held| self.lock_session(&held.session_id));
+        let locks = sessions.iter().rev().map(|archived| self.lock_session(&archived.session_id));
         let _locks = locks.collect::<Result<Vec<_>>>()?;
-        let plan = sessions.iter().map(|held| self.compare(archive, held));
+        let plan = sessions.iter().map(|archived| self.compare(archive, archived));
         let (plan, sizes_held): (Vec<_>, Vec<_>) = plan.collect::<Result<_>>()?;
+        tracing::debug!(session = %archive.manifest.session_id, ?plan, "restoring");
         self.restore_content(archive, &sizes_held)?;
-        // Ancestors go first, so that a crash leaves only whole histories.
         let mut undo = Vec::new();
-        let applied = (sessions.iter().zip(&plan))
-            .try_for_each(|(held, change)| self.apply(archive, held, *change, &mut undo))
-            .and_then(|()| {
-                sessions.last().map_or(Ok(()), |own| self.make_writable(&own.session_id, own.head))
-            })
-            .and_then(|()| self.restore_checkpoint(archive));
-        if applied.is_err() {
-            // If a fork cannot be taken back, what it stands on must stay.
+        if let Err(error) = self.restore_sessions(archive, &plan, &mut undo) {
+            // This stops at a failure: if a fork cannot be taken back, what it stands on must stay.
             let _ = undo.into_iter().rev().try_for_each(|step| match step {
                 Undo::Remove(session) => self.remove_session(session),
                 Undo::Shorten(session, to) => self.open_for_writing(session)?.roll_back(to),
             });
+            return Err(error);
         }
-        applied.map(|()| plan)
+        Ok(plan)
+    }
+
+    /// Carries out `plan`, and notes in `undo` how to take back each change that it has made.
+    fn restore_sessions<'a>(
+        &self,
+        archive: &'a UnpackedArchive,
+        plan: &[RestoreChange],
+        undo: &mut Vec<Undo<'a>>,
+    ) -> Result<()> {
+        let sessions = &archive.manifest.sessions;
+        // Ancestors go first, so that a crash leaves only whole histories.
+        for (archived, change) in sessions.iter().zip(plan) {
+            self.apply(archive, archived, *change, undo)?;
+        }
+        if let Some(own) = sessions.last() {
+            self.make_writable(&own.session_id, own.head)?;
+        }
+        self.restore_checkpoint(archive)
     }
 
     fn open_for_writing(&self, session: &SessionId) -> Result<Log> {
         Log::open(&self.files, &self.session_dir(session), session)?.recover()
     }
 
-    /// What has to change, and how many bytes of the log the store has already.
-    fn compare(&self, archive: &Unpacked, held: &Summary) -> Result<(Change, u64)> {
-        let session = &held.session_id;
-        let Some(residence) = self.residence(session)? else {
-            return Ok((Change::Created, 0));
+    /// What has to change in one session, and how many bytes of its log the store has already.
+    /// Refuses if the store's log differs from the archive's.
+    fn compare(
+        &self,
+        archive: &UnpackedArchive,
+        archived: &SessionSummary,
+    ) -> Result<(RestoreChange, u64)> {
+        let session = &archived.session_id;
+        let Some(storage) = self.storage_of(session)? else {
+            return Ok((RestoreChange::Created, 0));
         };
         let advice = "restore into another store with --store DIR; nothing here was changed";
-        let (local, size, head_lost) = match &residence {
-            Residence::Archived(path) => {
-                let shelved = self.unpack_own(path, session)?;
-                let file = log::open_events(&self.files, &shelved.folder(session))?;
+        let (local, size, head_lost) = match &storage {
+            SessionStorage::Archived(path) => {
+                let ours = self.unpack_archived(path, session)?;
+                let file = log::open_events(&self.files, &ours.folder(session))?;
                 let size = file.len()?;
                 (file, size, false)
             }
@@ -84,39 +103,35 @@ impl Store {
             }
         };
         let incoming = log::open_events(&self.files, &archive.folder(session))?;
-        let mut line = 1;
-        incoming.blocks(0, size.min(held.size), |offset, theirs| {
-            let ours = local.read(offset, theirs.len())?;
-            let same = if ours == theirs {
-                ours.len()
-            } else {
-                ours.iter().zip(theirs).take_while(|(a, b)| a == b).count()
-            };
-            line += memchr::memchr_iter(b'\n', &theirs[..same]).count();
-            if same == theirs.len() {
-                return Ok(());
-            }
-            Err(Error::refused(format!(
+        if let Some(line) = first_differing_line(&local, &incoming, size.min(archived.size))? {
+            return Err(Error::refused(format!(
                 "this store has a different session {session}: the two part at line {line}"
             ))
-            .hint(advice))
-        })?;
+            .hint(advice));
+        }
         let is_own = *session == archive.manifest.session_id;
-        let change = match residence {
-            Residence::Archived(_) if held.size > size || (is_own && held.size == size) => {
-                Change::Created
+        let change = match storage {
+            SessionStorage::Archived(_)
+                if archived.size > size || (is_own && archived.size == size) =>
+            {
+                RestoreChange::Created
             }
             // The archive vouches for a log whose head was lost.
-            _ if held.size > size || (head_lost && held.size == size) => Change::Extended,
-            _ => Change::Unchanged,
+            _ if archived.size > size || (head_lost && archived.size == size) => {
+                RestoreChange::Extended
+            }
+            _ => RestoreChange::Unchanged,
         };
         Ok((change, size))
     }
 
-    fn restore_content(&self, archive: &Unpacked, sizes_held: &[u64]) -> Result<()> {
+    /// Stores the archive's content. `sizes_held` is how much of each session's log the store had
+    /// already.
+    fn restore_content(&self, archive: &UnpackedArchive, sizes_held: &[u64]) -> Result<()> {
         const BATCH_BYTES: usize = 32 << 20;
         // For an event that was here already, a note that content was left out could hide its loss.
-        let (history, mut of_old_events) = (archive.open_history()?, HashSet::new());
+        let mut of_old_events = HashSet::new();
+        let history = archive.history()?;
         for (segment, size) in history.segments().zip(sizes_held).filter(|(_, size)| **size > 0) {
             history.scan_segment(segment, &mut Position::default(), |event, offset| {
                 of_old_events
@@ -128,17 +143,17 @@ impl Store {
         // Taking away what the store has is an erasure, which a hold can forbid: that is the caller's.
         let mut known = HashSet::new();
         for id in archive.erased() {
-            known.extend(content.describe(id)?.map(|_| id));
+            known.extend(content.metadata(id)?.map(|_| id));
         }
         let mut batch = content.batch();
-        let is_wanted = |item: &&Listed| {
+        let is_wanted = |item: &&ContentListEntry| {
             !known.contains(&item.id) && (item.present || !of_old_events.contains(&item.id))
         };
         for item in archive.listed.values().filter(is_wanted) {
             let record = match item.salt.zip(item.digest) {
-                _ if item.erased => Record::tombstone(item.id, item.size),
-                Some((salt, digest)) => Record::of(salt, digest, item.size),
-                None => Record::id_only(item.id, item.size),
+                _ if item.erased => PackRecord::tombstone(item.id, item.size),
+                Some((salt, digest)) => PackRecord::of(salt, digest, item.size),
+                None => PackRecord::id_only(item.id, item.size),
             };
             let bytes =
                 archive.offsets.get(&item.id).map(|at| archive.spool.read(*at, item.size as usize));
@@ -151,44 +166,45 @@ impl Store {
         batch.commit()
     }
 
+    /// Makes the `change` to one session.
     fn apply<'a>(
         &self,
-        archive: &Unpacked,
-        held: &'a Summary,
-        change: Change,
+        archive: &UnpackedArchive,
+        archived: &'a SessionSummary,
+        change: RestoreChange,
         undo: &mut Vec<Undo<'a>>,
     ) -> Result<()> {
-        let session = &held.session_id;
+        let session = &archived.session_id;
         let incoming = log::open_events(&self.files, &archive.folder(session))?;
-        let copy = |to: &Handle, from: u64| {
-            incoming.blocks(from, held.size, |at, block| to.write_at(at, block))
+        let copy = |to: &OpenFile, from: u64| {
+            incoming.blocks(from, archived.size, |at, block| to.write_at(at, block))
         };
         match change {
-            Change::Created => {
+            RestoreChange::Created => {
                 let is_own = *session == archive.manifest.session_id;
-                let residence = if is_own { Residence::Live } else { Residence::Prefix };
-                self.create_session(session, Some(held.head), &residence, |file| copy(file, 0))?;
+                let storage = if is_own { SessionStorage::Live } else { SessionStorage::Prefix };
+                self.create_session(session, Some(archived.head), &storage, |file| copy(file, 0))?;
                 undo.push(Undo::Remove(session));
             }
-            Change::Extended => {
+            RestoreChange::Extended => {
                 let mut log = self.open_for_writing(session)?;
                 let before = log.end;
                 let end = Log::open(&self.files, &archive.folder(session), session)?.end;
                 log.commit(|file, from| copy(file, from.offset).map(|()| end))?;
                 undo.push(Undo::Shorten(session, before));
             }
-            Change::Unchanged => {}
+            RestoreChange::Unchanged => {}
         }
         Ok(())
     }
 
-    /// One that is here already may be this store's own, and stays.
-    fn restore_checkpoint(&self, archive: &Unpacked) -> Result<()> {
+    /// Stores the archive's checkpoint, unless the session has one, which may be this store's own.
+    fn restore_checkpoint(&self, archive: &UnpackedArchive) -> Result<()> {
         let session = &archive.manifest.session_id;
         let path = self.session_dir(session).join(CHECKPOINT);
-        match archive.open_history()?.checkpoint()? {
+        match archive.history()?.checkpoint()? {
             Some(carried)
-                if self.residence(session)? == Some(Residence::Live)
+                if self.storage_of(session)? == Some(SessionStorage::Live)
                     && !self.files.exists(&path)? =>
             {
                 self.files.replace_durably(&path, carried.text.as_bytes())
@@ -197,10 +213,10 @@ impl Store {
         }
     }
 
-    /// A prefix becomes a session like any other once the whole of it has arrived.
+    /// Makes a prefix a session like any other, if its head is `whole`. Needs its lock.
     pub(super) fn make_writable(&self, session: &SessionId, whole: EventHash) -> Result<()> {
         let dir = self.session_dir(session);
-        if self.residence(session)? == Some(Residence::Prefix) {
+        if self.storage_of(session)? == Some(SessionStorage::Prefix) {
             let Chain { head, .. } = Log::open(&self.files, &dir, session)?.end.chain;
             if head == Some(whole) {
                 self.files.remove(&dir.join(log::PREFIX))?;
@@ -209,4 +225,24 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// The number of the first line at which two logs differ within their first `len` bytes.
+fn first_differing_line(ours: &OpenFile, theirs: &OpenFile, len: u64) -> Result<Option<usize>> {
+    const BLOCK: u64 = 1 << 20;
+    let mut line = 1;
+    for offset in (0..len).step_by(BLOCK as usize) {
+        let wanted = (len - offset).min(BLOCK) as usize;
+        let (ours, theirs) = (ours.read(offset, wanted)?, theirs.read(offset, wanted)?);
+        let same = if ours == theirs {
+            ours.len()
+        } else {
+            ours.iter().zip(&theirs).take_while(|(ours, theirs)| ours == theirs).count()
+        };
+        line += memchr::memchr_iter(b'\n', &theirs[..same]).count();
+        if same < wanted {
+            return Ok(Some(line));
+        }
+    }
+    Ok(None)
 }

@@ -1,24 +1,28 @@
-//! Finding, opening and creating a store.
+//! ItemState, opening and creating a store.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::archive::Unpacked;
+use super::archive::UnpackedArchive;
 use super::cache::Cache;
-use super::config;
+use super::config::{self, Config};
+use super::content::Content;
 use super::disk::{Files, Lock, parent_of};
 use crate::error::{Error, Result, excerpt};
-use crate::event::SessionId;
+use crate::event::{Policy, SessionId};
 
 const FORMAT: &str = "1";
 const FOLDER: &str = ".agentlog";
+const CONFIG: &str = "config.toml";
 
-/// All that a store has before `format`, which is written last, marks it as complete.
+/// The folders of a new store.
 const FOLDERS: [&str; 3] = ["sessions", "content", "locks"];
+/// The files of a new store, with their text. `format` is written after them, and marks the store
+/// as complete.
 const FIRST_FILES: [(&str, &str); 3] = [
     (".gitattributes", "* -text\n"),
     (".gitignore", "/cache/\n/local/\n/locks/\n/tmp/\n"),
-    ("config.toml", config::TEMPLATE),
+    (CONFIG, config::TEMPLATE),
 ];
 
 /// A store, which need not exist until the first write.
@@ -26,7 +30,8 @@ pub(crate) struct Store {
     pub(super) root: PathBuf,
     pub(super) files: Files,
     /// The archived session last read, so that one command unpacks it once.
-    pub(super) unpacked: Mutex<Option<(PathBuf, Arc<Unpacked>)>>,
+    pub(super) unpacked: Mutex<Option<Arc<UnpackedArchive>>>,
+    /// See [`Store::keep_current`].
     pub(super) keeps_current: bool,
 }
 
@@ -37,6 +42,8 @@ impl Store {
         candidates.find(|dir| dir.is_dir()).unwrap_or_else(|| start.join(FOLDER))
     }
 
+    /// Opens the store at `root` without writing to it. Refuses a format that this version cannot
+    /// read.
     pub(crate) fn open(root: PathBuf, files: Files) -> Result<Self> {
         let store = Self { root, files, unpacked: Mutex::default(), keeps_current: false };
         let format = store.files.read_small(&store.root.join("format"), 64)?;
@@ -51,6 +58,7 @@ impl Store {
         }
     }
 
+    /// Another handle on the same store, which shares nothing that this one has read.
     pub(crate) fn reopen(&self) -> Self {
         Self {
             root: self.root.clone(),
@@ -81,20 +89,25 @@ impl Store {
 
     /// Makes the store if it is not there. Several processes may do so at once.
     pub(crate) fn create(&self) -> Result<()> {
-        let names = match self.exists()? {
-            true => return Ok(()),
-            false => self.files.list(&self.root)?,
-        };
+        if self.exists()? {
+            return Ok(());
+        }
+        let names = self.files.list(&self.root)?;
         let own = FOLDERS.into_iter().chain(FIRST_FILES.map(|(name, _)| name));
         let own = own.chain(["format", "lost+found"]);
         let foreign = names.iter().find(|name| !own.clone().any(|own| name.starts_with(own)));
-        if let (Some(name), false) = (foreign, self.exists()?) {
+        // Another process may have made the store, and begun to use it, since the check above.
+        let exists_now = self.exists()?;
+        if let Some(name) = foreign
+            && !exists_now
+        {
             return Err(Error::refused(format!(
                 "{} is not a store: it holds `{name}` and no `format` file",
                 self.root.display()
             ))
             .hint("give --store a new or empty folder"));
         }
+        tracing::debug!(path = %self.root.display(), "creating the store");
         self.files.create_dir(&self.root)?;
         self.files.sync_dir(parent_of(&self.root))?;
         for folder in FOLDERS {
@@ -108,6 +121,22 @@ impl Store {
         Ok(())
     }
 
+    /// The store's settings, read afresh.
+    pub(crate) fn config(&self) -> Result<Config> {
+        Config::read(&self.files, &self.root.join(CONFIG))
+    }
+
+    /// The policy in the settings. It costs less than [`Store::config`], which compiles patterns.
+    pub(crate) fn policy(&self) -> Result<Option<Policy>> {
+        Config::read_policy(&self.files, &self.root.join(CONFIG))
+    }
+
+    /// A new handle on the store's content.
+    pub(crate) fn content(&self) -> Content {
+        let lock = self.root.join("locks").join("content");
+        Content::new(self.files.clone(), self.cache(), self.root.join("content"), lock)
+    }
+
     pub(super) fn cache(&self) -> Cache {
         Cache::new(self.files.clone(), self.root.join("cache"))
     }
@@ -116,23 +145,26 @@ impl Store {
         self.root.join("sessions").join(session.as_str())
     }
 
-    /// Lock files live apart from their sessions, which are created and archived under the lock.
+    /// The lock file of a session. It is outside the session's folder, which is created and removed
+    /// under the lock.
     pub(super) fn lock_path(&self, session: &SessionId) -> PathBuf {
         self.root.join("locks").join(format!("{session}.session"))
     }
 
+    /// Waits for the right to change a session, creating the store if need be.
     pub(super) fn lock_session(&self, session: &SessionId) -> Result<Lock> {
         self.create()?;
         self.files.lock(&self.lock_path(session))
     }
 
-    /// Keeps two reviews of one tree of forks from both paying for an answer.
+    /// Locks the tree of forks under `root` for review, so that two reviews do not both pay for one
+    /// answer.
     pub(crate) fn lock_reviews(&self, root: &SessionId) -> Result<Lock> {
         self.create()?;
         self.files.lock(&self.root.join("locks").join(format!("{root}.review")))
     }
 
-    /// Keeps two imports from both finding that an event is new.
+    /// Locks the store for an import, so that two imports do not both find that an event is new.
     pub(crate) fn lock_imports(&self) -> Result<Lock> {
         self.create()?;
         self.files.lock(&self.root.join("locks").join("import"))

@@ -6,30 +6,38 @@ use std::thread;
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::disk::Handle;
+use super::disk::OpenFile;
 use crate::error::{Error, Result};
 use crate::event::{
     Chain, Event, EventHash, LineLayout, MAX_EVENT_BYTES, OwnedEvent, SessionId, hash_lines,
 };
 
-/// Small enough to stay in a core's cache between being read and being hashed.
+/// How much of a file a worker takes at a time. It is small enough to stay in a core's cache
+/// between being read and being hashed.
 const BLOCK: u64 = if cfg!(test) { 2 << 10 } else { 256 << 10 };
-/// With short queues, this bounds memory whatever the machine.
+/// The most threads that read one log. With short queues, this bounds memory whatever the machine.
 const MAX_WORKERS: usize = 8;
 const NO_END: &str = "the line has no end, or is longer than 1 MiB";
 
-/// A place between two lines of a log.
+/// A position between two lines of a log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Position {
     pub(super) offset: u64,
     pub(super) chain: Chain,
 }
 
+impl Position {
+    /// The position just after `event`, whose line starts at `offset`.
+    pub(super) fn after(event: Event<'_>, offset: u64) -> Self {
+        Self { offset: offset + event.line().len() as u64 + 1, chain: Chain::after(event) }
+    }
+}
+
 /// Passes each valid event of `session` from `at` up to byte `end` to `each`, with its offset.
 ///
 /// Leaves `at` after the last one. If that is short of `end`, returns what is wrong there.
 pub(super) fn scan(
-    file: &Handle,
+    file: &OpenFile,
     session: &SessionId,
     at: &mut Position,
     end: u64,
@@ -49,8 +57,7 @@ pub(super) fn scan(
                 return Ok(Some(cause));
             }
             each(event, at.offset)?;
-            *at =
-                Position { offset: at.offset + range.len() as u64 + 1, chain: Chain::after(event) };
+            *at = Position::after(event, at.offset);
         }
         Ok(block.damage.map(str::to_owned))
     };
@@ -96,15 +103,20 @@ struct Block {
 }
 
 impl Block {
-    fn read(file: &Handle, own: Range<u64>, starts_a_line: bool, end: u64) -> Result<Self> {
+    /// Reads and checks the lines that start in `own`. The last may run on as far as `end`.
+    fn read(file: &OpenFile, own: Range<u64>, starts_a_line: bool, end: u64) -> Result<Self> {
+        /// How much is read past the block at first, in the hope that its last line ends there.
         const OVERHANG: u64 = 2 << 10;
+        // The byte before the block tells whether a line starts at its first byte.
         let from = own.start - u64::from(!starts_a_line);
         let own_len = (own.end - from) as usize;
         let mut bytes = file.read(from, (end.min(own.end + OVERHANG) - from) as usize)?;
-        let first = match memchr(b'\n', &bytes[..bytes.len().min(own_len - 1)]) {
-            _ if starts_a_line => 0,
-            Some(newline) => newline + 1,
-            None => return Ok(Self::default()),
+        let first = if starts_a_line {
+            0
+        } else if let Some(newline) = memchr(b'\n', &bytes[..bytes.len().min(own_len - 1)]) {
+            newline + 1
+        } else {
+            return Ok(Self::default());
         };
         let last_newline = |bytes: &[u8]| Some(own_len + memchr(b'\n', bytes.get(own_len - 1..)?)?);
         if last_newline(&bytes).is_none() {
@@ -117,6 +129,7 @@ impl Block {
         Ok(Self::check(bytes, first))
     }
 
+    /// Checks the lines of `bytes` from `start` on.
     fn check(mut bytes: Vec<u8>, mut start: usize) -> Self {
         let mut from = start;
         let ranges =
@@ -145,7 +158,7 @@ impl Block {
 }
 
 /// The bytes from `offset` up to the next newline, if there is one within a line's length.
-fn read_line(file: &Handle, offset: u64) -> Result<Option<Vec<u8>>> {
+fn read_line(file: &OpenFile, offset: u64) -> Result<Option<Vec<u8>>> {
     for len in [2 << 10, MAX_EVENT_BYTES + 1] {
         let mut bytes = file.read(offset, len)?;
         if let Some(newline) = memchr(b'\n', &bytes) {
@@ -157,12 +170,12 @@ fn read_line(file: &Handle, offset: u64) -> Result<Option<Vec<u8>>> {
 }
 
 /// The event on the line at `offset`, or what is wrong with it.
-pub(super) fn event_at(file: &Handle, offset: u64) -> Result<Result<OwnedEvent, &'static str>> {
+pub(super) fn event_at(file: &OpenFile, offset: u64) -> Result<Result<OwnedEvent, &'static str>> {
     Ok(read_line(file, offset)?.ok_or(NO_END).and_then(OwnedEvent::check))
 }
 
 /// The start of the line that holds the byte at `offset`, or as far back as a line can reach.
-pub(super) fn line_start(file: &Handle, offset: u64) -> Result<u64> {
+pub(super) fn line_start(file: &OpenFile, offset: u64) -> Result<u64> {
     let mut from = offset;
     for reach in [2 << 10, MAX_EVENT_BYTES as u64 + 1] {
         from = offset.saturating_sub(reach);
@@ -174,7 +187,7 @@ pub(super) fn line_start(file: &Handle, offset: u64) -> Result<u64> {
 }
 
 /// The event whose line ends exactly at `end`.
-pub(super) fn event_before(file: &Handle, end: u64) -> Result<Option<OwnedEvent>> {
+pub(super) fn event_before(file: &OpenFile, end: u64) -> Result<Option<OwnedEvent>> {
     let start = line_start(file, end.saturating_sub(1))?;
     let ends_there = |event: &OwnedEvent| start + event.get().line().len() as u64 + 1 == end;
     Ok(event_at(file, start)?.ok().filter(ends_there))
@@ -182,7 +195,7 @@ pub(super) fn event_before(file: &Handle, end: u64) -> Result<Option<OwnedEvent>
 
 /// Passes on every line in `range` that is valid by itself. Returns how many were not.
 pub(super) fn scan_leniently(
-    file: &Handle,
+    file: &OpenFile,
     range: Range<u64>,
     mut each: impl FnMut(Event<'_>),
 ) -> Result<u64> {
@@ -209,7 +222,7 @@ pub(super) fn scan_leniently(
 
 /// Passes on the valid events before `end` that have a `wanted` hash. No other line is checked.
 pub(super) fn pick(
-    file: &Handle,
+    file: &OpenFile,
     end: u64,
     wanted: &(impl Fn(&EventHash) -> bool + Sync),
     mut each: impl FnMut(Event<'_>),
@@ -233,7 +246,9 @@ pub(super) fn pick(
     in_parallel(end.div_ceil(BLOCK), find, |blocks| {
         for offsets in blocks {
             for offset in offsets? {
-                event_at(file, offset)?.iter().for_each(|event| each(event.get()));
+                if let Ok(event) = event_at(file, offset)? {
+                    each(event.get());
+                }
             }
         }
         Ok(())
@@ -241,7 +256,7 @@ pub(super) fn pick(
 }
 
 /// The error for damage at `offset`, with file, line and the way out.
-pub(super) fn damage(file: &Handle, session: &SessionId, offset: u64, cause: &str) -> Error {
+pub(super) fn damage(file: &OpenFile, session: &SessionId, offset: u64, cause: &str) -> Error {
     let mut line = 1;
     let counted = file.blocks(0, offset, |_, block| {
         line += memchr_iter(b'\n', block).count();

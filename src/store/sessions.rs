@@ -1,18 +1,21 @@
-//! The sessions of a store: where each is, which is current, and how one comes into being.
+//! The sessions of a store: how each is stored, which is current, and how one is created or
+//! removed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::disk::Handle;
+use super::disk::OpenFile;
 use super::log::{self, Log};
 use super::root::Store;
 use super::segment::Segment;
-use super::summary::Summary;
+use super::summary::SessionSummary;
 use crate::error::{Error, Result, nearest};
 use crate::event::{EventHash, SessionId};
 
+/// How a store holds a session.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Residence {
+pub(crate) enum SessionStorage {
+    /// Whole, in its own folder. It can be appended to.
     Live,
     /// The start of a session from another store, restored because a fork needs it. Read-only.
     Prefix,
@@ -35,20 +38,24 @@ impl Store {
         Ok(all.into_iter().collect())
     }
 
-    pub(crate) fn residence(&self, session: &SessionId) -> Result<Option<Residence>> {
+    /// How the store holds `session`; `None` if it does not.
+    pub(crate) fn storage_of(&self, session: &SessionId) -> Result<Option<SessionStorage>> {
         let names = self.files.list(&self.session_dir(session))?;
         if names.iter().any(|name| name == log::PREFIX) {
-            Ok(Some(Residence::Prefix))
+            Ok(Some(SessionStorage::Prefix))
         } else if !names.is_empty() {
-            Ok(Some(Residence::Live))
+            Ok(Some(SessionStorage::Live))
         } else {
-            Ok(self.archive_of(session)?.map(Residence::Archived))
+            Ok(self.archive_of(session)?.map(SessionStorage::Archived))
         }
     }
 
-    /// Like [`Store::residence`], but for a session that is absent, suggests the nearest.
-    pub(crate) fn require(&self, session: &SessionId) -> Result<Residence> {
-        self.residence(session)?.map_or_else(|| Err(self.no_such_session(session)?), Ok)
+    /// Like [`Store::storage_of`], but refuses a session that is absent, and suggests the nearest.
+    pub(crate) fn require(&self, session: &SessionId) -> Result<SessionStorage> {
+        match self.storage_of(session)? {
+            Some(storage) => Ok(storage),
+            None => Err(self.no_such_session(session)?),
+        }
     }
 
     fn no_such_session(&self, session: &SessionId) -> Result<Error> {
@@ -64,32 +71,34 @@ impl Store {
         }))
     }
 
+    /// The error for a command that needs a session, in a store that has none.
     pub(crate) fn no_sessions(&self) -> Error {
         Error::not_found(format!("there are no sessions in {}", self.root.display())).hint(
             "start with `agentlog import PATH` or `agentlog append`, or name a store with --store",
         )
     }
 
+    /// Refuses a name that a session has already.
     pub(super) fn require_free(&self, session: &SessionId) -> Result<()> {
-        match self.residence(session)? {
+        match self.storage_of(session)? {
             None => Ok(()),
             Some(_) => Err(Error::refused(format!("there is already a session {session}"))
                 .hint("choose another --name, or leave it out")),
         }
     }
 
-    /// Refuses a session that is here only to be read.
-    pub(super) fn require_writable(&self, session: &SessionId) -> Result<Option<Residence>> {
-        match self.residence(session)? {
-            Some(Residence::Prefix) => Err(Error::refused(format!(
+    /// Like [`Store::storage_of`], but refuses a session that is read-only.
+    pub(super) fn require_writable(&self, session: &SessionId) -> Result<Option<SessionStorage>> {
+        match self.storage_of(session)? {
+            Some(SessionStorage::Prefix) => Err(Error::refused(format!(
                 "session {session} is read-only: it is the start of a session in another store"
             ))
             .hint("write to a fork of it, or restore the whole session's archive")),
-            Some(Residence::Archived(path)) => {
+            Some(SessionStorage::Archived(path)) => {
                 Err(Error::refused(format!("session {session} is archived, and so read-only"))
                     .hint(format!("`agentlog restore {}` brings it back", path.display())))
             }
-            residence => Ok(residence),
+            storage => Ok(storage),
         }
     }
 
@@ -97,11 +106,12 @@ impl Store {
     pub(crate) fn current(&self) -> Result<Option<SessionId>> {
         let named = self.files.read_small(&self.root.join("current"), 256)?.unwrap_or_default();
         match String::from_utf8_lossy(&named).trim().parse() {
-            Ok(session) if self.residence(&session)?.is_some() => Ok(Some(session)),
+            Ok(session) if self.storage_of(&session)?.is_some() => Ok(Some(session)),
             _ => Ok(<[SessionId; 1]>::try_from(self.sessions()?).ok().map(|[only]| only)),
         }
     }
 
+    /// Makes `session` the current one, unless [`Store::keep_current`] was called.
     pub(crate) fn set_current(&self, session: &SessionId) -> Result<()> {
         if self.keeps_current {
             return Ok(());
@@ -109,19 +119,21 @@ impl Store {
         self.files.replace_durably(&self.root.join("current"), format!("{session}\n").as_bytes())
     }
 
-    pub(crate) fn summary(&self, session: &SessionId) -> Result<Summary> {
-        if let Residence::Archived(path) = self.require(session)? {
+    /// Summarises a session from the two ends of its log, or from its archive's manifest.
+    pub(crate) fn summary(&self, session: &SessionId) -> Result<SessionSummary> {
+        if let SessionStorage::Archived(path) = self.require(session)? {
             return self.archived_summary(&path, session);
         }
         let _lock = self.files.lock_shared(&self.lock_path(session))?;
         let log = Log::open(&self.files, &self.session_dir(session), session)?;
-        Summary::of(&log.file, &Segment::new(&log.file, session, log.end)?)
+        SessionSummary::of(&log.file, &Segment::new(&log.file, session, log.end)?)
     }
 
-    /// Puts a file beside a session's log that can be made again from it.
+    /// Writes a file that can be made again from a session's log, such as a report, beside that
+    /// log. It does nothing for a session that is read-only.
     pub(crate) fn write_derived(&self, session: &SessionId, name: &str, text: &str) -> Result<()> {
         let _lock = self.lock_session(session)?;
-        if self.residence(session)? != Some(Residence::Live) {
+        if self.storage_of(session)? != Some(SessionStorage::Live) {
             return Ok(());
         }
         let path = self.session_dir(session).join(name);
@@ -129,7 +141,7 @@ impl Store {
     }
 
     /// The summary of every session that can be read, and the errors of the rest.
-    pub(crate) fn summaries(&self) -> Result<(Vec<Summary>, Vec<Error>)> {
+    pub(crate) fn summaries(&self) -> Result<(Vec<SessionSummary>, Vec<Error>)> {
         let (mut summaries, mut failures) = (Vec::new(), Vec::new());
         for session in self.sessions()? {
             match self.summary(&session) {
@@ -141,7 +153,7 @@ impl Store {
     }
 
     /// Each fork tree, as its sessions with their depths, every parent before its forks.
-    pub(crate) fn fork_trees(summaries: &[Summary]) -> Vec<Vec<(usize, &Summary)>> {
+    pub(crate) fn fork_trees(summaries: &[SessionSummary]) -> Vec<Vec<(usize, &SessionSummary)>> {
         let ids: BTreeSet<_> = summaries.iter().map(|summary| &summary.session_id).collect();
         let mut forks = BTreeMap::<_, Vec<_>>::new();
         for summary in summaries {
@@ -166,13 +178,13 @@ impl Store {
         trees
     }
 
-    /// Makes a session appear whole or not at all. `fill` writes its log. Needs its lock.
+    /// Creates a session, which appears whole or not at all. `fill` writes its log. Needs its lock.
     pub(super) fn create_session(
         &self,
         session: &SessionId,
         head: Option<EventHash>,
-        residence: &Residence,
-        fill: impl FnOnce(&Handle) -> Result<()>,
+        storage: &SessionStorage,
+        fill: impl FnOnce(&OpenFile) -> Result<()>,
     ) -> Result<()> {
         let (staging, dir) = (self.staging_dir(session)?, self.session_dir(session));
         let stage = |staging: &Path| {
@@ -182,7 +194,7 @@ impl Store {
             events.sync()?;
             let head = head.map(log::head_text).unwrap_or_default();
             self.files.write_synced(&staging.join(log::HEAD), head.as_bytes())?;
-            if *residence == Residence::Prefix {
+            if *storage == SessionStorage::Prefix {
                 self.files.write_synced(&staging.join(log::PREFIX), b"")?;
             }
             self.files.sync_dir(staging)?;
@@ -191,13 +203,16 @@ impl Store {
         };
         let placed = stage(&staging).and_then(|()| self.files.rename(&staging, &dir));
         placed.inspect_err(|_| drop(self.files.remove(&staging)))?;
-        let synced = self.files.sync_dir(&self.root.join("sessions"));
-        let current =
-            |()| if *residence == Residence::Live { self.set_current(session) } else { Ok(()) };
-        synced.and_then(current).inspect_err(|_| drop(self.remove_session(session)))
+        let finish = || {
+            self.files.sync_dir(&self.root.join("sessions"))?;
+            if *storage == SessionStorage::Live { self.set_current(session) } else { Ok(()) }
+        };
+        finish().inspect_err(|_| drop(self.remove_session(session)))?;
+        tracing::debug!(%session, ?storage, "created the session");
+        Ok(())
     }
 
-    /// Makes a session's folder vanish in one step. Needs its lock.
+    /// Removes a session's folder in one step, and its part of the cache. Needs its lock.
     pub(super) fn remove_session(&self, session: &SessionId) -> Result<()> {
         let staging = self.staging_dir(session)?;
         self.files.rename(&self.session_dir(session), &staging)?;
@@ -206,7 +221,8 @@ impl Store {
         self.files.remove(&staging)
     }
 
-    /// A free place for a session's folder on its way in or out, cleared of what a crash left.
+    /// A free path for a session's folder while it is created or removed. What a crash left there
+    /// is cleared away.
     fn staging_dir(&self, session: &SessionId) -> Result<PathBuf> {
         let staging = self.root.join("tmp").join(session.as_str());
         self.files.create_dir(&self.root.join("tmp"))?;

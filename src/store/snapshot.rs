@@ -10,10 +10,20 @@ use super::scan::Position;
 use super::segment::Segment;
 use crate::event::{Chain, Digest, EventHash};
 
+/// Says which fold a snapshot is of.
+#[derive(Clone, Copy)]
+pub(crate) struct SnapshotKind {
+    /// The name of its file in each session's part of the cache.
+    pub(crate) name: &'static str,
+    /// Changes whenever the fold or its layout does, so that older snapshots are ignored.
+    pub(crate) version: &'static str,
+}
+
+/// The start of a snapshot's file: the logs that it was made from, and the [`Cursor`] at its end.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct SnapshotHeader {
-    stamp: Digest,
+    generation: Digest,
     head: EventHash,
     segment: u64,
     offset: u64,
@@ -21,49 +31,71 @@ struct SnapshotHeader {
 }
 
 impl History {
-    fn stamp_through(&self, segment: u64, version: &str) -> Option<Digest> {
-        let segments = self.segments().take(usize::try_from(segment).ok()?.checked_add(1)?);
-        let stamps = segments.map(|segment| segment.stamp);
-        let stamps = stamps.chain([Some(Digest::of(version.as_bytes()))]);
-        Some(cache::combine(&stamps.collect::<Option<Vec<_>>>()?))
-    }
-
-    /// Caches the state of a fold that has reached `cursor`.
-    pub(crate) fn save_snapshot(
+    /// Caches the state of a fold that has reached `cursor`, which `write` serialises.
+    pub(crate) fn write_snapshot(
         &self,
-        (name, version): (&str, &str),
+        kind: SnapshotKind,
         cursor: Cursor,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) {
-        let (segment, Position { offset, chain }) = (cursor.segment as u64, cursor.at);
-        let stamp = self.stamp_through(segment, version);
-        if let (Some(cache), Some(stamp), Some(head)) = (&self.cache, stamp, chain.head) {
-            let header = SnapshotHeader { stamp, head, segment, offset, next_seq: chain.next_seq };
-            cache.save_whole(&Segment::cache_name(self.session(), name), |out| {
-                out.write_all(bytemuck::bytes_of(&header))?;
-                write(out)
-            });
-        }
+        let Position { offset, chain } = cursor.at;
+        let generation = self.generation_through(cursor.segment, kind);
+        let (Some(cache), Some(generation), Some(head)) = (&self.cache, generation, chain.head)
+        else {
+            return;
+        };
+        let segment = cursor.segment as u64;
+        let header = SnapshotHeader { generation, head, segment, offset, next_seq: chain.next_seq };
+        cache.save_checksummed(&Segment::cache_name(self.session(), kind.name), |out| {
+            out.write_all(bytemuck::bytes_of(&header))?;
+            write(out)
+        });
     }
 
     /// The nearest cached fold of a start of this history: the session's own, or an ancestor's.
-    pub(crate) fn load_snapshot<T>(
+    ///
+    /// `read` is given the state, and the size of the whole file as a bound on what to allocate.
+    pub(crate) fn read_snapshot<T>(
         &self,
-        (name, version): (&str, &str),
+        kind: SnapshotKind,
         read: impl Fn(&mut dyn Read, u64) -> Option<T>,
     ) -> Option<(T, Cursor)> {
         let cache = self.cache.as_ref()?;
         self.segments().rev().find_map(|owner| {
-            cache.load_whole(&Segment::cache_name(&owner.session, name), |input, size| {
+            let name = Segment::cache_name(&owner.session, kind.name);
+            cache.load_checksummed(&name, |input, size| {
                 let mut header = SnapshotHeader::zeroed();
                 input.read_exact(bytemuck::bytes_of_mut(&mut header)).ok()?;
-                let SnapshotHeader { stamp, head, segment, offset, next_seq } = header;
-                let index = usize::try_from(segment).ok()?;
-                let within = offset <= self.segments().nth(index)?.size;
-                let at = Position { offset, chain: Chain { next_seq, head: Some(head) } };
-                (within && self.stamp_through(segment, version) == Some(stamp)).then_some(())?;
-                Some((read(input, size)?, Cursor { segment: index, at }))
+                let cursor = self
+                    .cursor_of(&header, kind)
+                    .inspect_err(|reason| tracing::debug!(name, "ignored a snapshot: {reason}"))
+                    .ok()?;
+                Some((read(input, size)?, cursor))
             })
         })
+    }
+
+    /// Where in this history a snapshot ends, or why it is not a snapshot of this history.
+    fn cursor_of(
+        &self,
+        header: &SnapshotHeader,
+        kind: SnapshotKind,
+    ) -> Result<Cursor, &'static str> {
+        let SnapshotHeader { generation, head, segment, offset, next_seq } = *header;
+        let segment = usize::try_from(segment).unwrap_or(usize::MAX);
+        if self.segments().nth(segment).is_none_or(|last| offset > last.size) {
+            return Err("it reaches past this history");
+        }
+        if self.generation_through(segment, kind) != Some(generation) {
+            return Err("a log was edited or copied, or another version made it");
+        }
+        Ok(Cursor { segment, at: Position { offset, chain: Chain { next_seq, head: Some(head) } } })
+    }
+
+    /// One generation for the segments up to number `last`, and the version of `kind`.
+    fn generation_through(&self, last: usize, kind: SnapshotKind) -> Option<Digest> {
+        let logs = self.segments().take(last + 1).map(|segment| segment.generation);
+        let all = logs.chain([Some(Digest::of(kind.version.as_bytes()))]);
+        Some(cache::combine(&all.collect::<Option<Vec<_>>>()?))
     }
 }

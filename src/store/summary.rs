@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::disk::Handle;
+use super::disk::OpenFile;
 use super::scan;
 use super::segment::Segment;
 use crate::error::Result;
@@ -10,7 +10,8 @@ use crate::event::{EventHash, Kind, SessionId, Source, Timestamp};
 
 /// What the two ends of a session's own log say of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-pub(crate) struct Summary {
+#[schemars(rename = "Summary")]
+pub(crate) struct SessionSummary {
     /// The session.
     pub(crate) session_id: SessionId,
     /// The session it was forked from.
@@ -31,14 +32,16 @@ pub(crate) struct Summary {
     pub(crate) source: Option<Source>,
 }
 
-impl Summary {
-    pub(super) fn of(file: &Handle, segment: &Segment) -> Result<Self> {
+impl SessionSummary {
+    /// Summarises `segment`, whose log is `file`.
+    pub(super) fn of(file: &OpenFile, segment: &Segment) -> Result<Self> {
         let read = |offset| {
             scan::event_at(file, offset)?
                 .map_err(|cause| scan::damage(file, &segment.session, offset, cause))
         };
-        let (first, last) =
-            (read(0)?, read(scan::line_start(file, segment.size.saturating_sub(1))?)?);
+        let first = read(0)?;
+        let last = read(scan::line_start(file, segment.size.saturating_sub(1))?)?;
+        // An import names its source in its first event, which in a fork follows `session_forked`.
         let opening = match first.get().kind() {
             Kind::SessionForked if segment.events() > 1 => {
                 read(first.get().line().len() as u64 + 1)?

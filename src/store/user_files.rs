@@ -6,7 +6,8 @@ use super::disk::Files;
 use crate::error::{Error, Result};
 use crate::event::PrivateKey;
 
-/// A small text file that a user named, as mail or an editor may have left it.
+/// Reads a text file of at most `limit` bytes. It undoes what mail or an editor may have done: the
+/// result has LF line ends, no space around it, and one final newline.
 pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
     let bytes = Files::os().read_small(path, limit + 1)?;
     let bytes =
@@ -21,6 +22,7 @@ pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
     Ok(crate::text::decode(&bytes).replace("\r\n", "\n").trim().to_owned() + "\n")
 }
 
+/// Reads the file of a private key.
 pub(crate) fn read_key(path: &Path) -> Result<PrivateKey> {
     PrivateKey::parse(read_text(path, 1 << 10)?.trim()).map_err(|error| error.at(path.display()))
 }

@@ -11,7 +11,7 @@ use foldhash::HashSet;
 use super::manifest::{CONTENT_LIST, MANIFEST};
 use crate::error::{Error, Result, excerpt};
 use crate::event::{Checkpoint, ContentId, MAX_CONTENT_BYTES, SessionId};
-use crate::store::disk::Handle;
+use crate::store::disk::OpenFile;
 use crate::store::log::{self, CHECKPOINT};
 
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
@@ -21,15 +21,16 @@ pub(super) const MAX_SESSIONS: usize = 20_000;
 /// What tar may read between two entries: padding, a header, and any long name.
 const MAX_HEADER_BYTES: u64 = 64 << 10;
 
+/// The path of an entry that an archive may have.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Name {
+pub(super) enum EntryName {
     Manifest,
     ContentList,
     SessionFile(SessionId, &'static str),
     Content(ContentId),
 }
 
-impl Name {
+impl EntryName {
     fn parse(path: &str) -> Option<Self> {
         let parts: Vec<_> = path.strip_prefix("./").unwrap_or(path).split('/').collect();
         Some(match parts[..] {
@@ -47,6 +48,7 @@ impl Name {
         })
     }
 
+    /// The largest size that such an entry may have.
     fn max_bytes(&self) -> u64 {
         match self {
             Self::Manifest => MAX_MANIFEST_BYTES,
@@ -58,7 +60,8 @@ impl Name {
     }
 }
 
-/// The folders that plain `tar` lists when it packs an unpacked archive again.
+/// Whether `path` is one of the folders that plain `tar` lists when it packs an unpacked archive
+/// again.
 fn is_expected_folder(path: &str) -> bool {
     match path.strip_prefix("./").unwrap_or(path).trim_end_matches('/') {
         "" | "." | "sessions" | "content" => true,
@@ -66,17 +69,20 @@ fn is_expected_folder(path: &str) -> bool {
     }
 }
 
+/// The error for an archive that cannot be read to its end.
 pub(super) fn unreadable(cause: io::Error) -> Error {
     Error::damaged(format!("not a whole tar.gz file: {}", excerpt(&cause.to_string())))
+        .caused_by(cause)
 }
 
-/// Stops tar from reading a header of any size into memory.
-struct Metered<'a, R> {
+/// A reader that fails once its allowance is spent. It stops tar from reading a header of any size
+/// into memory.
+struct BoundedReader<'a, R> {
     inner: R,
     allowance: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Metered<'_, R> {
+impl<R: Read> Read for BoundedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         let left = self.allowance.get().checked_sub(count as u64);
@@ -86,18 +92,20 @@ impl<R: Read> Read for Metered<'_, R> {
     }
 }
 
-/// Passes each file of the archive to `each`, until it returns false.
-pub(super) fn entries(
-    file: &Handle,
+/// Passes each file of the archive to `each`, until that returns false. Refuses an archive that
+/// unpacks to more than `max_bytes`.
+pub(super) fn for_each_entry(
+    file: &OpenFile,
     max_bytes: u64,
-    mut each: impl FnMut(Name, &mut dyn Read) -> Result<bool>,
+    mut each: impl FnMut(EntryName, &mut dyn Read) -> Result<bool>,
 ) -> Result<()> {
     let allowance = Cell::new(MAX_HEADER_BYTES);
-    let mut tar = tar::Archive::new(Metered {
+    let mut tar = tar::Archive::new(BoundedReader {
         inner: MultiGzDecoder::new(file.stream(0)),
         allowance: &allowance,
     });
-    let (mut seen, mut total) = (HashSet::default(), 0_u64);
+    let mut seen = HashSet::default();
+    let mut total = 0_u64;
     for entry in tar.entries().map_err(unreadable)? {
         let mut entry = entry.map_err(unreadable)?;
         let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
@@ -118,7 +126,7 @@ pub(super) fn entries(
             allowance.set(MAX_HEADER_BYTES);
             continue;
         }
-        let name = match Name::parse(&path) {
+        let name = match EntryName::parse(&path) {
             _ if !kind.is_file() && !kind.is_dir() => return refuse("is a link or a special file"),
             None => return refuse("is outside the paths of an agentlog archive"),
             Some(_) if kind.is_dir() => return refuse("is a folder"),

@@ -3,14 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::event::{ContentId, Digest, Salt, SessionId};
-use crate::store::summary::Summary;
+use crate::store::summary::SessionSummary;
 
-pub(super) const FORMAT: u32 = 1;
 pub(super) const MANIFEST: &str = "manifest.json";
 pub(super) const CONTENT_LIST: &str = "content.jsonl";
 
 // A reader recomputes all of this and requires it to be equal. So a field that is added here, or
-// to `Summary`, must be left out of that comparison when an older archive lacks it.
+// to `SessionSummary`, must be left out of that comparison when an older archive lacks it.
 /// The first entry of an archive.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -20,7 +19,7 @@ pub(crate) struct Manifest {
     /// The session that was archived.
     pub(crate) session_id: SessionId,
     /// Its history: the inherited start of each ancestor from the root on, then the session.
-    pub(crate) sessions: Vec<Summary>,
+    pub(crate) sessions: Vec<SessionSummary>,
     /// The number of distinct items of content that the history refers to.
     pub(crate) content_items: u64,
     /// How many of those have their bytes in the archive.
@@ -29,9 +28,10 @@ pub(crate) struct Manifest {
 
 /// A line of `content.jsonl`. An archive without content has neither salts nor digests.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(in crate::store) struct Listed {
+pub(in crate::store) struct ContentListEntry {
     pub(in crate::store) id: ContentId,
     pub(in crate::store) size: u64,
+    /// Whether the archive has its bytes.
     pub(in crate::store) present: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(in crate::store) erased: bool,
@@ -42,5 +42,6 @@ pub(in crate::store) struct Listed {
 }
 
 impl Manifest {
-    pub(in crate::store) const FORMAT: u32 = FORMAT;
+    /// The version of the archive format that is written, and the only one that is read.
+    pub(in crate::store) const FORMAT: u32 = 1;
 }

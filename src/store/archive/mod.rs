@@ -7,9 +7,10 @@ mod tests;
 mod unpack;
 mod write;
 
-pub(super) use self::manifest::Listed;
+pub(super) use self::manifest::ContentListEntry;
 pub(crate) use self::manifest::Manifest;
-pub(crate) use self::unpack::Unpacked;
+pub(crate) use self::unpack::UnpackedArchive;
 pub(super) use self::unpack::peek_manifest;
 pub(super) use self::write::{list_content, write_entries};
-pub(crate) use super::restore::Change; // LEGACY
+pub(crate) use super::RestoreChange as Change; // LEGACY
+pub(crate) use UnpackedArchive as Unpacked; // LEGACY

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::Manifest;
-use super::unpack::Unpacked;
+use super::unpack::UnpackedArchive;
 use crate::error::{ErrorKind, Result};
-use crate::store::content::Stored;
-use crate::store::restore::Change;
-use crate::store::sessions::Residence;
+use crate::store::content::StoredItem;
+use crate::store::restore::RestoreChange;
+use crate::store::sessions::SessionStorage;
 use crate::testing::disk::unsynced;
 use crate::testing::{Scratch, check_generated, id, step, steps};
 
@@ -32,8 +32,8 @@ fn archive(scratch: &Scratch, session: &str, with_content: bool) -> PathBuf {
     path
 }
 
-fn restore(scratch: &Scratch, path: &std::path::Path) -> Result<Vec<Change>> {
-    scratch.store.restore(&Unpacked::read(&unsynced(), path, 1 << 30)?)
+fn restore(scratch: &Scratch, path: &std::path::Path) -> Result<Vec<RestoreChange>> {
+    scratch.store.restore(&UnpackedArchive::read(&unsynced(), path, 1 << 30)?)
 }
 
 fn entries(path: &PathBuf) -> Entries {
@@ -47,7 +47,10 @@ fn entries(path: &PathBuf) -> Entries {
 }
 
 /// Packs `entries` under their exact names, and tries to restore that into a new store.
-fn try_entries(entries: &Entries, last_header: impl Fn(&mut tar::Header)) -> Result<Vec<Change>> {
+fn try_entries(
+    entries: &Entries,
+    last_header: impl Fn(&mut tar::Header),
+) -> Result<Vec<RestoreChange>> {
     let mut tar =
         tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
     for (index, (name, bytes)) in entries.iter().enumerate() {
@@ -63,7 +66,7 @@ fn try_entries(entries: &Entries, last_header: impl Fn(&mut tar::Header)) -> Res
     try_bytes(&tar.into_inner().unwrap().finish().unwrap())
 }
 
-fn try_bytes(bytes: &[u8]) -> Result<Vec<Change>> {
+fn try_bytes(bytes: &[u8]) -> Result<Vec<RestoreChange>> {
     let scratch = Scratch::new();
     let path = scratch.dir.path().join("a.tar.gz");
     fs::write(&path, bytes).unwrap();
@@ -85,7 +88,7 @@ fn an_archive_depends_only_on_its_history() {
     let path = archive(&source, "f", true);
     let first = fs::read(&path).unwrap();
     source.append("s", &[json!({ "event": "x", "content": { "out": "after the fork" } })]);
-    assert_eq!(restore(&other, &path).unwrap(), [Change::Created; 2]);
+    assert_eq!(restore(&other, &path).unwrap(), [RestoreChange::Created; 2]);
     for store in [&source, &other] {
         assert_eq!(fs::read(archive(store, "f", true)).unwrap(), first);
     }
@@ -108,10 +111,13 @@ fn without_content_nothing_lets_it_be_guessed_and_it_can_follow_later() {
     restore(&other, &bare).unwrap();
     assert_eq!(
         (other.store.content().read(&item).unwrap(), other.damage()),
-        (Stored::NotKept, vec![])
+        (StoredItem::NotKept, vec![])
     );
     restore(&other, &archive(&source, "f", true)).unwrap();
-    assert_eq!(other.store.content().read(&item).unwrap(), Stored::Present("private words".into()));
+    assert_eq!(
+        other.store.content().read(&item).unwrap(),
+        StoredItem::Present("private words".into())
+    );
 }
 
 #[test]
@@ -139,12 +145,12 @@ fn an_ancestor_is_read_only_until_all_of_it_arrives() {
     let (source, other) = (forked(), Scratch::new());
     let fork = archive(&source, "f", true);
     restore(&other, &fork).unwrap();
-    assert_eq!(other.store.residence(&id("s")).unwrap(), Some(Residence::Prefix));
+    assert_eq!(other.store.storage_of(&id("s")).unwrap(), Some(SessionStorage::Prefix));
     assert!(other.try_append("s", &steps(1)).unwrap_err().to_string().contains("read-only"));
     source.append("s", &steps(2));
-    assert_eq!(restore(&other, &archive(&source, "s", true)).unwrap(), [Change::Extended]);
+    assert_eq!(restore(&other, &archive(&source, "s", true)).unwrap(), [RestoreChange::Extended]);
     other.append("s", &steps(1));
-    assert_eq!(restore(&other, &fork).unwrap(), [Change::Unchanged; 2]);
+    assert_eq!(restore(&other, &fork).unwrap(), [RestoreChange::Unchanged; 2]);
     assert_eq!((other.hashes("s").unwrap().len(), other.damage()), (5, vec![]));
 }
 

@@ -1,36 +1,43 @@
-//! Reads an archive from anywhere, trusting nothing in it.
+//! Unpacks an archive from anywhere and checks it, trusting nothing in it.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use tempfile::TempDir;
 
-use super::entries::{MAX_SESSIONS, Name, entries, unreadable};
-use super::manifest::{CONTENT_LIST, FORMAT, Listed, MANIFEST, Manifest};
+use super::entries::{EntryName, MAX_SESSIONS, for_each_entry, unreadable};
+use super::manifest::{CONTENT_LIST, ContentListEntry, MANIFEST, Manifest};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::event::merkle::{self, Tree};
 use crate::event::{ContentId, Digest, Kind, MAX_CONTENT_BYTES, MAX_EVENT_BYTES, SessionId};
-use crate::store::disk::{Files, Handle, Mode};
+use crate::store::disk::{Files, Mode, OpenFile};
 use crate::store::history::History;
-use crate::store::log::{CHECKPOINT, Leftovers, Log};
-use crate::store::summary::Summary;
+use crate::store::log::{CHECKPOINT, Log};
+use crate::store::segment::CheckedAncestors;
+use crate::store::summary::SessionSummary;
 
 /// An archive that has passed every check, in a private temporary folder.
-pub(crate) struct Unpacked {
+pub(crate) struct UnpackedArchive {
     pub(crate) manifest: Manifest,
-    pub(in crate::store) listed: BTreeMap<ContentId, Listed>,
+    /// The lines of its `content.jsonl`.
+    pub(in crate::store) listed: BTreeMap<ContentId, ContentListEntry>,
     /// The offset of each present item in `spool`.
     pub(in crate::store) offsets: BTreeMap<ContentId, u64>,
-    pub(in crate::store) spool: Handle,
-    /// How many items it called erased with no event to say so.
+    /// A temporary file with the bytes of every present item, end to end.
+    pub(in crate::store) spool: OpenFile,
+    /// How many items its list called erased with no event to say so. They count as left out.
     pub(crate) unexplained: usize,
     files: Files,
-    path: PathBuf,
-    dir: TempDir,
+    /// The archive's own file.
+    pub(in crate::store) path: PathBuf,
+    /// Shared with each [`History`] that reads from it.
+    pub(in crate::store) dir: Arc<TempDir>,
 }
 
+/// Reads the manifest. Its `format` is checked first, since another format may have other fields.
 fn parse_manifest(entry: &mut dyn Read) -> Result<Manifest> {
     #[derive(serde::Deserialize)]
     struct Versioned {
@@ -39,12 +46,13 @@ fn parse_manifest(entry: &mut dyn Read) -> Result<Manifest> {
     let mut text = Vec::new();
     entry.read_to_end(&mut text).map_err(unreadable)?;
     let invalid = |cause: serde_json::Error| {
-        Error::damaged(format!("{MANIFEST}: {}", excerpt(&cause.to_string())))
+        Error::damaged(format!("{MANIFEST}: {}", excerpt(&cause.to_string()))).caused_by(cause)
     };
     match serde_json::from_slice::<Versioned>(&text).map_err(invalid)?.format {
-        FORMAT => serde_json::from_slice(&text).map_err(invalid),
+        Manifest::FORMAT => serde_json::from_slice(&text).map_err(invalid),
         other => Err(Error::refused(format!(
-            "it has format {other}, and this version reads format {FORMAT}"
+            "it has format {other}, and this version reads format {}",
+            Manifest::FORMAT
         ))
         .hint("upgrade agentlog")),
     }
@@ -59,18 +67,20 @@ fn in_archive(error: Error, path: &Path, dir: &Path) -> Error {
     let folder = format!("{}{}", dir.display(), std::path::MAIN_SEPARATOR);
     let fresh = "ask for the archive again, or make it anew with `agentlog archive`";
     match error.kind() {
-        ErrorKind::Damaged => Error::damaged(error.to_string().replace(&folder, "")).hint(fresh),
+        ErrorKind::Damaged => {
+            Error::damaged(error.to_string().replace(&folder, "")).hint(fresh).caused_by(error)
+        }
         ErrorKind::Refused if error.advice().is_none() => error.hint(fresh),
         _ => error,
     }
     .at(path.display())
 }
 
-/// Reads only as far as the manifest, which is then unchecked.
+/// Reads an archive only as far as its manifest, which is not checked against the rest.
 pub(in crate::store) fn peek_manifest(files: &Files, path: &Path) -> Result<Manifest> {
     let mut manifest = None;
-    let read = entries(&files.open(path, Mode::Read)?, u64::MAX, |name, entry| {
-        if name == Name::Manifest {
+    let read = for_each_entry(&files.open(path, Mode::Read)?, u64::MAX, |name, entry| {
+        if name == EntryName::Manifest {
             manifest = Some(parse_manifest(entry)?);
         }
         Ok(manifest.is_none())
@@ -80,28 +90,36 @@ pub(in crate::store) fn peek_manifest(files: &Files, path: &Path) -> Result<Mani
 
 /// What the entries held, before it is checked.
 #[derive(Default)]
-struct Contents {
+struct UncheckedContents {
     manifest: Option<Manifest>,
     sessions: HashSet<SessionId>,
-    listed: BTreeMap<ContentId, Listed>,
-    /// The offset in the spool, size and digest of each item.
-    items: BTreeMap<ContentId, (u64, u64, Digest)>,
+    listed: BTreeMap<ContentId, ContentListEntry>,
+    items: BTreeMap<ContentId, SpooledItem>,
+    /// The length of the spool so far.
     spooled: u64,
 }
 
-impl Contents {
-    fn take(
+/// An item whose bytes have been copied to the spool.
+struct SpooledItem {
+    offset: u64,
+    size: u64,
+    digest: Digest,
+}
+
+impl UncheckedContents {
+    /// Takes in one entry: a session's file goes under `dir`, and an item of content to `spool`.
+    fn add_entry(
         &mut self,
-        name: Name,
+        name: EntryName,
         entry: &mut dyn Read,
         files: &Files,
         dir: &Path,
-        spool: &Handle,
+        spool: &OpenFile,
     ) -> Result<()> {
         match name {
-            Name::Manifest => self.manifest = Some(parse_manifest(entry)?),
-            Name::ContentList => self.take_list(entry)?,
-            Name::SessionFile(session, file) => {
+            EntryName::Manifest => self.manifest = Some(parse_manifest(entry)?),
+            EntryName::ContentList => self.add_content_list(entry)?,
+            EntryName::SessionFile(session, file) => {
                 let folder = dir.join("sessions").join(session.as_str());
                 self.sessions.insert(session);
                 if self.sessions.len() > MAX_SESSIONS {
@@ -112,21 +130,25 @@ impl Contents {
                 files.create_dir(&folder)?;
                 copy_lines(entry, &files.create(&folder.join(file))?)?;
             }
-            Name::Content(id) => {
+            EntryName::Content(id) => {
                 let mut bytes = Vec::new();
                 entry.read_to_end(&mut bytes).map_err(unreadable)?;
                 spool.write_at(self.spooled, &bytes)?;
-                self.items.insert(id, (self.spooled, bytes.len() as u64, Digest::of(&bytes)));
-                self.spooled += bytes.len() as u64;
+                let size = bytes.len() as u64;
+                self.items.insert(
+                    id,
+                    SpooledItem { offset: self.spooled, size, digest: Digest::of(&bytes) },
+                );
+                self.spooled += size;
             }
         }
         Ok(())
     }
 
-    fn take_list(&mut self, entry: &mut dyn Read) -> Result<()> {
+    fn add_content_list(&mut self, entry: &mut dyn Read) -> Result<()> {
         let (mut lines, mut line) = (BufReader::new(entry), Vec::new());
         while lines.by_ref().take(1024).read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
-            let item = serde_json::from_slice::<Listed>(&line).ok();
+            let item = serde_json::from_slice::<ContentListEntry>(&line).ok();
             let number = self.listed.len() + 1;
             if item.is_none_or(|item| self.listed.insert(item.id, item).is_some()) {
                 return Err(Error::damaged(format!(
@@ -138,11 +160,12 @@ impl Contents {
         Ok(())
     }
 
+    /// Checks that the items are exactly those listed as present, and that each matches its id.
     fn check_content(&self) -> Result<()> {
         let stray =
             self.items.keys().find(|id| !self.listed.get(id).is_some_and(|item| item.present));
-        let is_sound = |item: &Listed| {
-            let held = self.items.get(&item.id).map(|(_, size, digest)| (*size, *digest));
+        let is_sound = |item: &ContentListEntry| {
+            let held = self.items.get(&item.id).map(|held| (held.size, held.digest));
             item.size <= MAX_CONTENT_BYTES as u64
                 && match item.salt.zip(item.digest) {
                     None => !item.present,
@@ -162,8 +185,9 @@ impl Contents {
     }
 }
 
-/// Copies a log, and gives up early on one that is no text of lines, as a bomb of zeros is.
-fn copy_lines(entry: &mut dyn Read, to: &Handle) -> Result<()> {
+/// Copies a session's file. It gives up early on a line that is too long, so that a vast run of
+/// zeros cannot fill the disk.
+fn copy_lines(entry: &mut dyn Read, to: &OpenFile) -> Result<()> {
     let (mut buffer, mut offset, mut last_newline) = (vec![0; 256 << 10], 0, 0);
     while offset - last_newline <= 2 * MAX_EVENT_BYTES as u64 {
         let count = entry.read(&mut buffer).map_err(unreadable)?;
@@ -178,7 +202,7 @@ fn copy_lines(entry: &mut dyn Read, to: &Handle) -> Result<()> {
     Err(Error::damaged(format!("{} has a line past the limit of 1 MiB", to.path.display())))
 }
 
-impl Unpacked {
+impl UnpackedArchive {
     /// Unpacks and checks every byte of the archive at `path`.
     pub(crate) fn read(files: &Files, path: &Path, max_bytes: u64) -> Result<Self> {
         let file = files.open_if_present(path)?;
@@ -190,16 +214,16 @@ impl Unpacked {
         Self::fill(files, &file, dir, max_bytes).map_err(|error| in_archive(error, path, &folder))
     }
 
-    fn fill(files: &Files, file: &Handle, dir: TempDir, max_bytes: u64) -> Result<Self> {
+    fn fill(files: &Files, file: &OpenFile, dir: TempDir, max_bytes: u64) -> Result<Self> {
         files.create_dir(dir.path())?;
         let spool = files.create(&dir.path().join("spool"))?;
-        let mut contents = Contents::default();
-        entries(file, max_bytes, |name, entry| {
-            contents.take(name, entry, files, dir.path(), &spool).map(|()| true)
+        let mut contents = UncheckedContents::default();
+        for_each_entry(file, max_bytes, |name, entry| {
+            contents.add_entry(name, entry, files, dir.path(), &spool).map(|()| true)
         })?;
         let manifest = contents.manifest.take().ok_or_else(no_manifest)?;
         contents.check_content()?;
-        let offsets = contents.items.iter().map(|(id, (offset, ..))| (*id, *offset)).collect();
+        let offsets = contents.items.iter().map(|(id, item)| (*id, item.offset)).collect();
         let mut unpacked = Self {
             unexplained: 0,
             manifest,
@@ -208,19 +232,25 @@ impl Unpacked {
             spool,
             files: files.clone(),
             path: file.path.clone(),
-            dir,
+            dir: Arc::new(dir),
         };
         unpacked.check_history(contents.sessions.len())?;
-        unpacked.doubt_erasures().map(|()| unpacked)
+        unpacked.ignore_unrecorded_erasures()?;
+        tracing::debug!(path = %file.path.display(), sessions = unpacked.manifest.sessions.len(), items = unpacked.listed.len(), "unpacked and checked an archive");
+        Ok(unpacked)
     }
 
-    /// The list is not signed, and a restore would carry an erasure out; so an event must back each.
-    fn doubt_erasures(&mut self) -> Result<()> {
+    /// Clears `erased` on each item that no `content_erased` event names. The list is not signed,
+    /// and a restore would carry the erasure out.
+    fn ignore_unrecorded_erasures(&mut self) -> Result<()> {
         let mut claimed: HashSet<_> = self.erased().collect();
         if !claimed.is_empty() {
-            self.open_history()?.scan(|event| {
-                let named = event.content().filter(|_| event.kind() == Kind::ContentErased);
-                named.for_each(|(_, item)| _ = claimed.remove(&item.id));
+            self.history()?.scan(|event| {
+                if event.kind() == Kind::ContentErased {
+                    for (_, item) in event.content() {
+                        claimed.remove(&item.id);
+                    }
+                }
                 Ok(())
             })?;
         }
@@ -229,12 +259,15 @@ impl Unpacked {
         Ok(())
     }
 
+    /// Checks every event, and that the checkpoint, the list of content and the manifest describe
+    /// exactly this history.
     fn check_history(&self, sessions_held: usize) -> Result<()> {
-        let history = self.open_history()?;
-        let (mut used, mut tree, checkpoint) =
-            (HashSet::default(), Tree::default(), history.checkpoint()?);
+        let history = self.history()?;
+        let checkpoint = history.checkpoint()?;
+        let mut used = HashSet::default();
+        let mut tree = Tree::default();
         history.scan(|event| {
-            if checkpoint.as_ref().is_some_and(|it| event.seq() < it.size) {
+            if checkpoint.as_ref().is_some_and(|signed| event.seq() < signed.size) {
                 tree.push(merkle::leaf(event.hash()));
             }
             used.extend(event.content().map(|(_, item)| item.id));
@@ -243,23 +276,25 @@ impl Unpacked {
                 _ => Err(Error::damaged(format!("content `{name}` is missing"))),
             })
         })?;
-        if checkpoint.is_some_and(|it| it.tree() != tree.head()) {
+        if checkpoint.is_some_and(|signed| signed.tree() != tree.head()) {
             return Err(Error::damaged("its events are not those that its own checkpoint covers"));
         }
         let mut sessions = Vec::new();
         for segment in history.segments() {
             let log = Log::open(&self.files, &self.folder(&segment.session), &segment.session)?;
-            if log.leftovers != Leftovers::default() || log.end.offset != segment.size {
+            if !log.leftovers.is_clean() || log.end.offset != segment.size {
                 return Err(Error::damaged(format!(
                     "{} does not end at its head",
                     log.file.path.display()
                 )));
             }
-            sessions.push(Summary::of(&log.file, segment)?);
+            sessions.push(SessionSummary::of(&log.file, segment)?);
         }
         let (content_items, content_present) = (used.len() as u64, self.offsets.len() as u64);
-        let has_stray =
-            history.ancestors().iter().any(|it| self.folder(&it.session).join(CHECKPOINT).exists());
+        let has_stray = history
+            .ancestors()
+            .iter()
+            .any(|ancestor| self.folder(&ancestor.session).join(CHECKPOINT).exists());
         let nothing_else =
             !has_stray && sessions.len() == sessions_held && used.len() == self.listed.len();
         let found = Manifest { sessions, content_items, content_present, ..self.manifest.clone() };
@@ -271,19 +306,23 @@ impl Unpacked {
         }
     }
 
+    /// Every item of content that its history refers to.
     pub(crate) fn items(&self) -> impl Iterator<Item = ContentId> {
         self.listed.keys().copied()
     }
 
+    /// The items that its history has erased.
     pub(crate) fn erased(&self) -> impl Iterator<Item = ContentId> {
         self.listed.values().filter(|item| item.erased).map(|item| item.id)
     }
 
+    /// Whether it was made with content.
     pub(in crate::store) fn has_content(&self) -> bool {
         self.listed.values().any(|item| item.salt.is_some())
     }
 
-    pub(in crate::store) fn knows_any(&self, items: &BTreeMap<ContentId, u64>) -> bool {
+    /// Whether it has the salt, and perhaps the bytes, of any of `items`.
+    pub(in crate::store) fn has_salt_of_any(&self, items: &BTreeMap<ContentId, u64>) -> bool {
         self.listed.values().any(|item| item.salt.is_some() && items.contains_key(&item.id))
     }
 
@@ -292,24 +331,24 @@ impl Unpacked {
         in_archive(error, &self.path, self.dir.path())
     }
 
+    /// Where the files of `session` were unpacked, if it has any.
     pub(in crate::store) fn folder(&self, session: &SessionId) -> PathBuf {
         self.dir.path().join("sessions").join(session.as_str())
     }
 
+    /// Like [`UnpackedArchive::folder`], but `None` for a session that is not in the manifest.
     pub(in crate::store) fn folder_of(&self, session: &SessionId) -> Option<PathBuf> {
         let listed = self.manifest.sessions.iter().any(|held| held.session_id == *session);
         listed.then(|| self.folder(session))
     }
 
-    pub(in crate::store) fn open_history(&self) -> Result<History> {
+    /// The history of the archived session.
+    pub(crate) fn history(&self) -> Result<History> {
         let session = &self.manifest.session_id;
         let log = Log::open(&self.files, &self.folder(session), session)?;
         let mut history = History::ending_in(&self.files, &log, session)?;
-        history.add_ancestors(&<_>::default(), |parent, _| Ok(self.folder_of(parent)))?;
+        history.add_ancestors(&CheckedAncestors::default(), |parent| Ok(self.folder_of(parent)))?;
+        history.archive_dir = Some(self.dir.clone());
         Ok(history)
-    }
-
-    pub(crate) fn history(self: std::sync::Arc<Self>) -> Result<History> {
-        Ok(History { unpacked: vec![self.clone()], ..self.open_history()? })
     }
 }

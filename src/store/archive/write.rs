@@ -5,11 +5,11 @@ use std::io::{self, BufWriter, Read, Write};
 
 use flate2::{Compression, GzBuilder};
 
-use super::manifest::{CONTENT_LIST, Listed, MANIFEST, Manifest};
+use super::manifest::{CONTENT_LIST, ContentListEntry, MANIFEST, Manifest};
 use crate::error::{Error, Result};
-use crate::event::{Checkpoint, ContentId, ContentRef};
-use crate::store::content::{Content, Record, Stored};
-use crate::store::disk::Handle;
+use crate::event::{Checkpoint, ContentRef};
+use crate::store::content::{Content, PackRecord, StoredItem};
+use crate::store::disk::OpenFile;
 use crate::store::history::History;
 use crate::store::log::{self, CHECKPOINT};
 
@@ -18,30 +18,30 @@ pub(in crate::store) fn list_content(
     history: &History,
     content: &mut Content,
     with_content: bool,
-) -> Result<Vec<Listed>> {
+) -> Result<Vec<ContentListEntry>> {
     let mut listed = BTreeMap::new();
     history.scan(|event| {
         for (name, item) in event.content() {
             if listed.contains_key(&item.id) {
                 continue;
             }
-            let (stored, record) = match with_content {
-                true => content.read_with_record(&item)?,
-                false => (
-                    if content.is_erased(item.id)? { Stored::Erased } else { Stored::NotKept },
-                    None,
-                ),
+            let (stored, record) = if with_content {
+                content.read_with_record(&item)?
+            } else if content.is_erased(item.id)? {
+                (StoredItem::Erased, None)
+            } else {
+                (StoredItem::NotKept, None)
             };
-            if stored == Stored::Missing {
+            if stored == StoredItem::Missing {
                 return Err(missing(&format!("`{name}`")));
             }
-            let record = record.filter(Record::has_salt);
+            let record = record.filter(PackRecord::has_salt);
             let (salt, digest) = record.map(|record| (record.salt, record.digest)).unzip();
-            let (present, erased) =
-                (matches!(stored, Stored::Present(_)), stored == Stored::Erased);
+            let present = matches!(stored, StoredItem::Present(_));
+            let erased = stored == StoredItem::Erased;
             listed.insert(
                 item.id,
-                Listed { id: item.id, size: item.size, present, erased, salt, digest },
+                ContentListEntry { id: item.id, size: item.size, present, erased, salt, digest },
             );
         }
         Ok(())
@@ -54,12 +54,14 @@ fn missing(what: &str) -> Error {
         .hint("restore an archive that has it, or leave content out with --no-content")
 }
 
+/// Writes the tar.gz to `file`: the manifest, each log and its head, any checkpoint, the list of
+/// content, and then the items.
 pub(in crate::store) fn write_entries(
-    file: &Handle,
+    file: &OpenFile,
     history: &History,
     manifest: &Manifest,
     checkpoint: Option<&Checkpoint>,
-    listed: &[Listed],
+    listed: &[ContentListEntry],
     content: &mut Content,
 ) -> Result<()> {
     let failed = |cause: io::Error| Error::io("write", &file.path, cause);
@@ -75,7 +77,7 @@ pub(in crate::store) fn write_entries(
         header.set_entry_type(tar::EntryType::Regular);
         tar.append_data(&mut header, name, bytes.take(size)).map_err(failed)
     };
-    let text = serde_json::to_string_pretty(manifest).map_err(|cause| failed(cause.into()))? + "\n";
+    let text = serde_json::to_string_pretty(manifest).map_err(Error::encoding)? + "\n";
     put(MANIFEST, text.len() as u64, &mut text.as_bytes())?;
     for (segment, summary) in history.segments().zip(&manifest.sessions) {
         let name = |file: &str| format!("sessions/{}/{file}", segment.session);
@@ -92,19 +94,16 @@ pub(in crate::store) fn write_entries(
     }
     let mut list = Vec::new();
     for item in listed {
-        serde_json::to_writer(&mut list, item).map_err(|cause| failed(cause.into()))?;
+        serde_json::to_writer(&mut list, item).map_err(Error::encoding)?;
         list.push(b'\n');
     }
     put(CONTENT_LIST, list.len() as u64, &mut list.as_slice())?;
-    for &Listed { id, size, .. } in listed.iter().filter(|item| item.present) {
-        let Stored::Present(bytes) = content.read(&ContentRef { id, size, masked: false })? else {
+    for &ContentListEntry { id, size, .. } in listed.iter().filter(|item| item.present) {
+        let StoredItem::Present(bytes) = content.read(&ContentRef { id, size, masked: false })?
+        else {
             return Err(missing(&id.to_string()));
         };
-        put(&content_entry(id), size, &mut bytes.as_slice())?;
+        put(&format!("content/{id}"), size, &mut bytes.as_slice())?;
     }
     tar.into_inner().and_then(|gzip| gzip.finish()?.flush()).map_err(failed)
-}
-
-fn content_entry(id: ContentId) -> String {
-    format!("content/{id}")
 }

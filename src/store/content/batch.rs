@@ -5,8 +5,8 @@ use std::io;
 use foldhash::HashMap;
 use zstd::bulk::Compressor;
 
-use super::catalog::{Content, Location, remember};
-use super::pack::{Knowledge, Record};
+use super::catalog::{Content, PacksEnd, add_to_recent};
+use super::pack::{Location, PackRecord, RecordKind};
 use crate::error::{Error, Result};
 use crate::event::{ContentId, Digest, Payload, Salt};
 use crate::store::disk::{Lock, Mode};
@@ -14,23 +14,33 @@ use crate::store::system::random_bytes;
 
 const MAX_PACK_BYTES: u64 = if cfg!(test) { 4 << 10 } else { 256 << 20 };
 
-/// Holds the content lock from its first use, so that two writers agree on each salt.
-pub(in crate::store) struct Batch<'a> {
+/// Items of content that are to be made durable together. It holds the content lock from its first
+/// use, so that two writers agree on each salt.
+pub(in crate::store) struct ContentBatch<'a> {
     content: &'a mut Content,
     lock: Option<Lock>,
     compressor: Option<Compressor<'static>>,
+    /// The salt chosen for each item that has been identified.
     salts: HashMap<Digest, Salt>,
     /// What the store will know of each item in this batch once it is committed.
-    known: HashMap<ContentId, Knowledge>,
+    known: HashMap<ContentId, RecordKind>,
+    /// The new records, as they will stand in the pack.
     bytes: Vec<u8>,
     /// The records in `bytes`, with their offsets.
-    records: Vec<(Record, u64)>,
+    records: Vec<(PackRecord, u64)>,
 }
 
 impl Content {
-    pub(in crate::store) fn batch(&mut self) -> Batch<'_> {
-        let (salts, known, bytes, records) = Default::default();
-        Batch { content: self, lock: None, compressor: None, salts, known, bytes, records }
+    pub(in crate::store) fn batch(&mut self) -> ContentBatch<'_> {
+        ContentBatch {
+            content: self,
+            lock: None,
+            compressor: None,
+            salts: HashMap::default(),
+            known: HashMap::default(),
+            bytes: Vec::new(),
+            records: Vec::new(),
+        }
     }
 
     /// Stores an item ahead of the events that will name it.
@@ -46,7 +56,7 @@ impl Content {
         let mut batch = self.batch();
         for (id, payload) in items {
             batch.begin()?;
-            let same = |record: &Record| record.id == *id && record.digest == payload.digest;
+            let same = |record: &PackRecord| record.id == *id && record.digest == payload.digest;
             if let Some((record, _)) = batch.content.records(id.key(), same)?.pop() {
                 batch.put(record, Some(&payload.bytes))?;
             }
@@ -57,7 +67,8 @@ impl Content {
     }
 }
 
-impl Batch<'_> {
+impl ContentBatch<'_> {
+    /// Takes the lock, and reads what other writers have added, unless that has been done.
     fn begin(&mut self) -> Result<()> {
         if self.lock.is_none() {
             self.lock = Some(self.content.files.lock(&self.content.lock)?);
@@ -66,7 +77,8 @@ impl Batch<'_> {
         Ok(())
     }
 
-    /// The id for these bytes, storing nothing yet. Of several, one that is `preferred` wins.
+    /// The id for the bytes with this `digest`, storing nothing yet. If they have several ids
+    /// already, the first that is `preferred` wins.
     pub(in crate::store) fn identify(
         &mut self,
         digest: Digest,
@@ -86,7 +98,9 @@ impl Batch<'_> {
         let mut chosen = records.first().map(|(record, _)| *record);
         if records.iter().any(|(record, _)| Some(record.id) != chosen.map(|first| first.id)) {
             for (record, _) in records.iter().rev() {
-                chosen = if preferred(record.id)? { Some(*record) } else { chosen };
+                if preferred(record.id)? {
+                    chosen = Some(*record);
+                }
             }
         }
         let salt = chosen.map_or_else(|| random_bytes().map(Salt), |record| Ok(record.salt))?;
@@ -94,29 +108,33 @@ impl Batch<'_> {
         Ok(ContentId::of(&salt, &digest))
     }
 
-    /// Stores an item under the id that [`Batch::identify`] gave it.
+    /// Stores an item under the id that [`ContentBatch::identify`] gave it.
     pub(in crate::store) fn add(&mut self, payload: &Payload) -> Result<()> {
         let salt = self.salts.get(&payload.digest).copied();
         let salt = salt.map_or_else(|| random_bytes().map(Salt), Ok)?;
-        let record = Record::of(salt, payload.digest, payload.size);
+        let record = PackRecord::of(salt, payload.digest, payload.size);
         self.put(record, payload.keep.then_some(&payload.bytes))
     }
 
     /// Adds a record, unless the store already knows as much. A corrupt copy does not count.
-    pub(in crate::store) fn put(&mut self, mut record: Record, bytes: Option<&[u8]>) -> Result<()> {
+    pub(in crate::store) fn put(
+        &mut self,
+        mut record: PackRecord,
+        bytes: Option<&[u8]>,
+    ) -> Result<()> {
         self.begin()?;
-        record.knowledge = match bytes {
-            _ if record.knowledge == Knowledge::Erased => Knowledge::Erased,
-            Some(_) => Knowledge::Bytes,
-            None => record.knowledge.min(Knowledge::Identity),
+        record.kind = match bytes {
+            _ if record.kind == RecordKind::Erased => RecordKind::Erased,
+            Some(_) => RecordKind::Bytes,
+            None => record.kind.min(RecordKind::DigestOnly),
         };
-        if self.known.get(&record.id) >= Some(&record.knowledge) {
+        if self.known.get(&record.id) >= Some(&record.kind) {
             return Ok(());
         }
-        self.known.insert(record.id, record.knowledge);
+        self.known.insert(record.id, record.kind);
         for (old, at) in self.content.records(record.id.key(), |old| old.id == record.id)? {
-            let enough = old.knowledge >= record.knowledge && old.size == record.size;
-            if old.knowledge == Knowledge::Erased
+            let enough = old.kind >= record.kind && old.size == record.size;
+            if old.kind == RecordKind::Erased
                 || enough && (bytes.is_none() || self.content.unpack(&old, at, &mut io::sink())?)
             {
                 return Ok(());
@@ -124,7 +142,7 @@ impl Batch<'_> {
         }
         let frame = bytes.map_or(Ok(Vec::new()), |bytes| self.compress(bytes));
         let frame = frame.map_err(|cause| Error::io("compress", &self.content.dir, cause))?;
-        record.stored = frame.len() as u64;
+        record.frame_len = frame.len() as u64;
         self.records.push((record, self.bytes.len() as u64));
         record.write_header(&mut self.bytes);
         self.bytes.extend_from_slice(&frame);
@@ -142,10 +160,12 @@ impl Batch<'_> {
         compressor.compress(bytes)
     }
 
+    /// Whether no item has been put in it, not even one that the store had.
     pub(in crate::store) fn is_empty(&self) -> bool {
         self.known.is_empty()
     }
 
+    /// How many bytes a commit would write.
     pub(in crate::store) fn pending_bytes(&self) -> usize {
         self.bytes.len()
     }
@@ -160,9 +180,9 @@ impl Batch<'_> {
         let Self { content, bytes, records, .. } = self;
         let open =
             |number| content.files.open(&content.dir.join(Content::pack_name(number)), Mode::Write);
-        let (mut at, sound) = content.end;
+        let PacksEnd { mut at, is_clean } = content.end;
         // A pack with a torn end is never added to, or the torn record would swallow what follows.
-        if at.pack() == 0 || !sound || at.offset() >= MAX_PACK_BYTES {
+        if at.pack() == 0 || !is_clean || at.offset() >= MAX_PACK_BYTES {
             match at.pack() {
                 0 => content.files.create_dir_durably(&content.dir)?,
                 last => open(last)?.sync()?,
@@ -173,15 +193,21 @@ impl Batch<'_> {
         if at.offset() == 0 {
             content.files.sync_dir(&content.dir)?;
         }
-        let stamp_name = Content::stamp_name(at.pack());
-        let stamp = content.cache.stamp(&stamp_name, pack.stat()?);
+        let generation_name = Content::generation_name(at.pack());
+        let generation = content.cache.generation(&generation_name, pack.stat()?);
         let written = pack.write_at(at.offset(), &bytes).and_then(|()| pack.sync());
         written.inspect_err(|_| drop(pack.set_len(at.offset())))?;
-        content.cache.carry_stamp(&stamp_name, stamp, &pack);
+        content.cache.record_append(&generation_name, generation, &pack);
         for (record, offset) in &records {
-            remember(&mut content.recent, record, Location(at.0 + offset));
+            add_to_recent(&mut content.recent, record, Location(at.0 + offset));
         }
-        content.end = (Location(at.0 + bytes.len() as u64), true);
+        content.end = PacksEnd { at: Location(at.0 + bytes.len() as u64), is_clean: true };
+        tracing::debug!(
+            pack = at.pack(),
+            records = records.len(),
+            bytes = bytes.len(),
+            "stored content"
+        );
         if content.numbers.last() != Some(&at.pack()) {
             content.numbers.push(at.pack());
         }

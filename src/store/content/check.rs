@@ -5,21 +5,24 @@ use std::io;
 use foldhash::HashMap;
 
 use super::catalog::{Content, new_decoder};
-use super::pack::Knowledge;
+use super::pack::RecordKind;
 use crate::error::Result;
 use crate::event::{ContentId, ContentRef};
 
 /// Items waiting to be checked, each with a `T` that says who refers to it.
 pub(crate) struct ContentCheck<T> {
-    wanted: HashMap<(ContentId, u64), (Finding, T)>,
+    /// The items that are waiting, by id and size.
+    wanted: HashMap<(ContentId, u64), (ItemState, T)>,
+    /// How many of the items checked so far were found in each state.
     pub(crate) present: u64,
     pub(crate) not_kept: u64,
     pub(crate) erased: u64,
 }
 
-/// Later ones outrank earlier ones, where an item has several records.
+/// What the packs hold of an item. Where it has several records, a later state outranks an earlier
+/// one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Finding {
+enum ItemState {
     Absent,
     NotKept,
     Corrupt,
@@ -32,8 +35,9 @@ impl<T: Copy + Ord> ContentCheck<T> {
         Self { wanted: HashMap::default(), present: 0, not_kept: 0, erased: 0 }
     }
 
+    /// Adds `item` to those that are waiting. Only its first `referrer` is kept.
     pub(crate) fn want(&mut self, item: ContentRef, referrer: T) {
-        self.wanted.entry((item.id, item.size)).or_insert((Finding::Absent, referrer));
+        self.wanted.entry((item.id, item.size)).or_insert((ItemState::Absent, referrer));
     }
 
     /// Whether it is time to [`ContentCheck::run`], to keep memory bounded.
@@ -49,27 +53,27 @@ impl<T: Copy + Ord> ContentCheck<T> {
         let mut decoder = new_decoder();
         content.walk_all(|file, record, offset| {
             let entry = self.wanted.get_mut(&(record.id, record.size));
-            if let Some((finding, _)) = entry.filter(|_| record.is_genuine()) {
-                *finding = (*finding).max(match record.knowledge {
-                    Knowledge::Bytes
+            if let Some((state, _)) = entry.filter(|_| record.is_genuine()) {
+                *state = (*state).max(match record.kind {
+                    RecordKind::Bytes
                         if record.unpack(file, offset, &mut decoder, &mut io::sink())? =>
                     {
-                        Finding::Present
+                        ItemState::Present
                     }
-                    Knowledge::Bytes => Finding::Corrupt,
-                    Knowledge::Erased => Finding::Erased,
-                    Knowledge::Id | Knowledge::Identity => Finding::NotKept,
+                    RecordKind::Bytes => ItemState::Corrupt,
+                    RecordKind::Erased => ItemState::Erased,
+                    RecordKind::IdOnly | RecordKind::DigestOnly => ItemState::NotKept,
                 });
             }
             Ok(())
         })?;
         let mut missing = Vec::new();
-        for (_, (finding, referrer)) in self.wanted.drain() {
-            match finding {
-                Finding::Present => self.present += 1,
-                Finding::NotKept => self.not_kept += 1,
-                Finding::Erased => self.erased += 1,
-                Finding::Absent | Finding::Corrupt => missing.push(referrer),
+        for (_, (state, referrer)) in self.wanted.drain() {
+            match state {
+                ItemState::Present => self.present += 1,
+                ItemState::NotKept => self.not_kept += 1,
+                ItemState::Erased => self.erased += 1,
+                ItemState::Absent | ItemState::Corrupt => missing.push(referrer),
             }
         }
         missing.sort_unstable();

@@ -9,7 +9,7 @@ mod check;
 mod pack;
 mod purge;
 
-pub(super) use self::batch::Batch;
-pub(crate) use self::catalog::{Content, Stored};
+pub(super) use self::batch::ContentBatch;
+pub(crate) use self::catalog::{Content, StoredItem};
 pub(crate) use self::check::ContentCheck;
-pub(super) use self::pack::Record;
+pub(super) use self::pack::PackRecord;

@@ -1,50 +1,66 @@
-//! Takes content out for good.
+//! Erases content: first a tombstone for each item, and then a purge of its bytes.
 //!
-//! Other processes hold places in the packs, so a pack is never changed in place. What it still has
-//! to hold goes to a new pack, and then it is removed, which tells them to look again.
+//! Other processes hold locations in the packs, so a pack is never changed in place. What it still
+//! has to hold goes to a new pack, and then it is removed, which tells them to look again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use super::catalog::{Content, new_decoder};
-use super::pack::{self, Knowledge, Record};
+use super::pack::{self, PackEnd, PackRecord, RecordKind};
 use crate::error::Result;
 use crate::event::{ContentId, Digest};
+use crate::store::disk::OpenFile;
+
+/// What the store knows of an item besides its bytes.
+pub(crate) struct ItemMetadata {
+    pub(crate) size: u64,
+    /// `None` if the store has only the item's id.
+    pub(crate) digest: Option<Digest>,
+}
 
 impl Content {
-    /// From here on the items count as erased, and nothing brings them back.
-    pub(crate) fn bury(&mut self, items: &BTreeMap<ContentId, u64>) -> Result<()> {
+    /// Writes a tombstone for each item, given with its size, so that no restore or pull can add it
+    /// again.
+    pub(crate) fn write_tombstones(&mut self, items: &BTreeMap<ContentId, u64>) -> Result<()> {
         let mut batch = self.batch();
-        items.iter().try_for_each(|(id, size)| batch.put(Record::tombstone(*id, *size), None))?;
+        items
+            .iter()
+            .try_for_each(|(id, size)| batch.put(PackRecord::tombstone(*id, *size), None))?;
         batch.commit()
     }
 
+    /// Whether the item has a tombstone.
     pub(crate) fn is_erased(&mut self, id: ContentId) -> Result<bool> {
-        Ok(self.records_of(id)?.iter().any(|(record, _)| record.knowledge == Knowledge::Erased))
+        Ok(self.records_of(id)?.iter().any(|(record, _)| record.kind == RecordKind::Erased))
     }
 
     /// Every item that has been erased.
     pub(crate) fn tombstones(&self) -> Result<BTreeSet<ContentId>> {
         let mut ids = BTreeSet::new();
         self.walk_all(|_, record, _| {
-            ids.extend((record.knowledge == Knowledge::Erased).then_some(record.id));
+            ids.extend((record.kind == RecordKind::Erased).then_some(record.id));
             Ok(())
         })?;
         Ok(ids)
     }
 
-    /// Its size, and its digest if that is known. `None` if the store has never heard of it.
-    pub(crate) fn describe(&mut self, id: ContentId) -> Result<Option<(u64, Option<Digest>)>> {
-        let best =
-            self.records_of(id)?.into_iter().map(|(record, _)| record).max_by_key(Record::has_salt);
-        Ok(best.map(|record| (record.size, record.has_salt().then_some(record.digest))))
+    /// The size and digest of an item; `None` if the store has no record of it.
+    pub(crate) fn metadata(&mut self, id: ContentId) -> Result<Option<ItemMetadata>> {
+        let records = self.records_of(id)?.into_iter().map(|(record, _)| record);
+        Ok(records.max_by_key(PackRecord::has_salt).map(|record| ItemMetadata {
+            size: record.size,
+            digest: record.has_salt().then_some(record.digest),
+        }))
     }
 
     /// Passes on the bytes of every item that is present.
     pub(crate) fn each_present(&mut self, mut each: impl FnMut(ContentId, &[u8])) -> Result<()> {
-        let (mut decoder, mut bytes) = (new_decoder(), Vec::new());
+        let mut decoder = new_decoder();
+        let mut bytes = Vec::new();
         self.walk_all(|file, record, offset| {
             bytes.clear();
-            if record.knowledge == Knowledge::Bytes
+            if record.kind == RecordKind::Bytes
                 && record.unpack(file, offset, &mut decoder, &mut bytes)?
             {
                 each(record.id, &bytes);
@@ -53,49 +69,62 @@ impl Content {
         })
     }
 
-    /// Removes the bytes, salts and digests of buried items, and whatever in a pack is no record:
-    /// a torn write can hold them too.
+    /// Removes the bytes, salts and digests of `items`, which must have tombstones already.
+    ///
+    /// It also removes whatever in a pack is no record, since a torn write can hold them too.
     pub(crate) fn purge(&mut self, items: &BTreeMap<ContentId, u64>) -> Result<()> {
-        let _lock = self.files.lock(&self.lock)?;
-        for name in self.files.list(&self.dir)?.iter().filter(|name| name.ends_with(".tmp")) {
-            self.files.remove(&self.dir.join(name))?;
+        let (files, dir) = (self.files.clone(), self.dir.clone());
+        let _lock = files.lock(&self.lock)?;
+        for name in files.list(&dir)?.iter().filter(|name| name.ends_with(".tmp")) {
+            files.remove(&dir.join(name))?;
         }
         let numbers = self.pack_numbers()?;
         let mut next = numbers.last().map_or(1, |last| last + 1);
         for number in numbers {
-            let (files, dir) = (self.files.clone(), self.dir.clone());
-            let (old, mut staying) = (self.pack(number)?, Vec::<(u64, u64)>::new());
-            let (len, _) = pack::walk(old, 0, |record, offset| {
-                let end = offset + pack::HEADER_BYTES as u64 + record.stored;
-                match staying.last_mut() {
-                    _ if record.knowledge != Knowledge::Erased
-                        && items.contains_key(&record.id) => {}
-                    Some(last) if last.1 == offset => last.1 = end,
-                    _ => staying.push((offset, end)),
-                }
-                Ok(())
-            })?;
-            if staying == [(0, len)] || len == 0 {
-                continue;
-            }
-            files.replace(&dir.join(Self::pack_name(next)), |new| {
-                let mut written = 0;
-                for (start, end) in &staying {
-                    old.blocks(*start, *end, |at, block| {
-                        new.write_at(written + at - start, block)
-                    })?;
-                    written += end - start;
-                }
-                new.sync()
-            })?;
+            let old = self.pack(number)?;
+            let Some(kept) = ranges_to_keep(old, items)? else { continue };
+            tracing::debug!(old = number, new = next, "rewriting a pack without the erased items");
+            files.replace(&dir.join(Self::pack_name(next)), |new| copy_ranges(old, &kept, new))?;
             files.sync_dir(&dir)?;
             files.remove(&old.path)?;
             next += 1;
         }
         // The index holds the start of each digest.
         self.cache.remove("content");
-        self.files.sync_dir(&self.dir)?;
+        files.sync_dir(&dir)?;
         self.forget_packs();
         Ok(())
     }
+}
+
+/// The ranges of `pack` that hold tombstones or the records of other items than `erased`.
+///
+/// `None` if that is all of it.
+fn ranges_to_keep(
+    pack: &OpenFile,
+    erased: &BTreeMap<ContentId, u64>,
+) -> Result<Option<Vec<Range<u64>>>> {
+    let mut kept = Vec::<Range<u64>>::new();
+    let PackEnd { len, .. } = pack::walk(pack, 0, |record, offset| {
+        if record.kind == RecordKind::Erased || !erased.contains_key(&record.id) {
+            let end = offset + pack::HEADER_BYTES as u64 + record.frame_len;
+            match kept.last_mut() {
+                Some(last) if last.end == offset => last.end = end,
+                _ => kept.push(offset..end),
+            }
+        }
+        Ok(())
+    })?;
+    let keeps_all = len == 0 || kept.first() == Some(&(0..len));
+    Ok((!keeps_all).then_some(kept))
+}
+
+/// Writes the `ranges` of one file end to end in another, and syncs it.
+fn copy_ranges(from: &OpenFile, ranges: &[Range<u64>], to: &OpenFile) -> Result<()> {
+    let mut written = 0;
+    for &Range { start, end } in ranges {
+        from.blocks(start, end, |at, block| to.write_at(written + at - start, block))?;
+        written += end - start;
+    }
+    to.sync()
 }

@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::event::{ContentRef, Digest};
-use crate::store::content::Stored;
+use crate::store::content::StoredItem;
 use crate::testing::{Scratch, drafts, id};
 
 fn holding(text: impl Into<Value>) -> Value {
@@ -15,7 +15,7 @@ fn items(scratch: &Scratch) -> Vec<ContentRef> {
     scratch.events("s").iter().map(item).collect()
 }
 
-fn read(scratch: &Scratch, item: &ContentRef) -> Stored {
+fn read(scratch: &Scratch, item: &ContentRef) -> StoredItem {
     scratch.store.content().read(item).unwrap()
 }
 
@@ -33,8 +33,8 @@ fn equal_bytes_get_one_id_in_a_store_and_another_elsewhere() {
     let [first, second, json, later] = items(&scratch)[..] else { panic!() };
     assert_eq!((first, first, packed(&scratch).len()), (second, later, size));
     assert_ne!(first.id, items(&other)[0].id);
-    assert_eq!(read(&scratch, &first), Stored::Present("yes".into()));
-    assert_eq!(read(&scratch, &json), Stored::Present(r#"{"a":[],"b":1}"#.into()));
+    assert_eq!(read(&scratch, &first), StoredItem::Present("yes".into()));
+    assert_eq!(read(&scratch, &json), StoredItem::Present(r#"{"a":[],"b":1}"#.into()));
     assert!(
         !fs::read_to_string(scratch.log("s")).unwrap().contains(&Digest::of(b"yes").to_string())
     );
@@ -58,7 +58,7 @@ fn masked_content_is_flagged() {
         (true, r#"{"password":"[masked:credential]"}"#),
         (false, "plain"),
     ];
-    assert_eq!(found, expected.map(|(masked, text)| (masked, Stored::Present(text.into()))));
+    assert_eq!(found, expected.map(|(masked, text)| (masked, StoredItem::Present(text.into()))));
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn content_that_was_not_kept_can_be_filled_in() {
     draft.links_mut().content[0].keep = false;
     scratch.store.writer(&id("s")).append(&[draft]).unwrap();
     let item = items(&scratch)[0];
-    assert_eq!((read(&scratch, &item), scratch.damage()), (Stored::NotKept, vec![]));
+    assert_eq!((read(&scratch, &item), scratch.damage()), (StoredItem::NotKept, vec![]));
     assert_eq!(memchr::memmem::find(&packed(&scratch), b"private"), None);
 
     let wrong = drafts(&[holding("other")]).remove(0).links_mut().content.remove(0);
@@ -89,7 +89,7 @@ fn content_that_was_not_kept_can_be_filled_in() {
         scratch.store.content().fill_in(&[(item.id, wrong), (item.id, payload)]).unwrap(),
         1
     );
-    assert_eq!(read(&scratch, &item), Stored::Present("private".into()));
+    assert_eq!(read(&scratch, &item), StoredItem::Present("private".into()));
 }
 
 #[test]
@@ -114,10 +114,11 @@ fn damage_to_any_byte_of_a_pack_costs_only_its_item_and_heals() {
         flipped[at] ^= 0x41;
         fs::write(&pack, flipped).unwrap();
         let found: Vec<_> = items.iter().map(|item| read(&scratch, item)).collect();
-        let lost: Vec<_> =
-            (0..3).filter(|index| found[*index] != Stored::Present(texts[*index].into())).collect();
+        let lost: Vec<_> = (0..3)
+            .filter(|index| found[*index] != StoredItem::Present(texts[*index].into()))
+            .collect();
         assert!(
-            matches!(lost[..], [index] if found[index] == Stored::Missing),
+            matches!(lost[..], [index] if found[index] == StoredItem::Missing),
             "flip at {at}: {found:?}"
         );
         assert!(

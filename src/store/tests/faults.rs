@@ -8,8 +8,8 @@ use crate::error::{ErrorKind, Result};
 use crate::event::{Digest, EventHash, Timestamp};
 use crate::governance::{Plan, Selection, erase, finish_erasure, items_of_session, verify_store};
 use crate::session::{ForkOptions, OpenSession, fork};
-use crate::store::archive::Unpacked;
-use crate::store::content::Stored;
+use crate::store::archive::UnpackedArchive;
+use crate::store::content::StoredItem;
 use crate::store::root::Store;
 use crate::testing::disk::{Aftermath, Fault, FaultyDisk, unsynced};
 use crate::testing::{Scratch, drafts, id, steps};
@@ -138,7 +138,7 @@ fn a_fork_is_whole_or_absent() {
         let made = run(&scratch, disk, crash, |store| {
             fork(store, &mut OpenSession::open(store, &id("s"))?, &request)
         });
-        let exists = scratch.store.residence(&id("f")).unwrap().is_some();
+        let exists = scratch.store.storage_of(&id("f")).unwrap().is_some();
         assert!(exists == made.is_some() || (exists && crash.is_some()), "{:?}", disk.changes());
         assert_eq!((scratch.hashes("s").unwrap(), scratch.damage()), (parent, vec![]));
     });
@@ -150,7 +150,7 @@ fn a_restore_is_all_or_nothing_and_can_be_run_again() {
     let archive = |session: &str| {
         let path = source.dir.path().join(format!("{session}.tar.gz"));
         source.store.archive(&source.store.history(&id(session)).unwrap(), &path, true).unwrap();
-        Arc::new(Unpacked::read(&unsynced(), &path, u64::MAX).unwrap())
+        Arc::new(UnpackedArchive::read(&unsynced(), &path, u64::MAX).unwrap())
     };
     let short = source.append("s", &steps(2));
     let early = archive("s");
@@ -177,7 +177,7 @@ fn moving_a_session_to_the_archive_never_loses_it() {
         let scratch = Scratch::new();
         let hashes = scratch.append("s", &with_content("old")[8..]);
         run(&scratch, disk, crash, |store| {
-            store.shelve(&store.history(&id("s"))?, Timestamp::EPOCH, true)
+            store.move_to_archive(&store.history(&id("s"))?, Timestamp::EPOCH, true)
         });
         assert_eq!((scratch.hashes("s").unwrap(), scratch.damage()), (hashes, vec![]));
     });
@@ -208,7 +208,11 @@ fn an_erasure_that_is_cut_short_is_finished_and_takes_nothing_else() {
         assert_eq!((verified.content_present, verified.content_erased), (1, 1));
         for session in ["s", "f"] {
             assert_eq!(
-                scratch.events(session).iter().filter(|it| it["event"] == "content_erased").count(),
+                scratch
+                    .events(session)
+                    .iter()
+                    .filter(|event| event["event"] == "content_erased")
+                    .count(),
                 1
             );
         }
@@ -237,7 +241,7 @@ fn a_writer_and_a_reader_that_were_open_before_an_erasure_see_it() {
     let _ = ["kept", "gone"].map(write);
     reader.refresh().unwrap();
     let stored = [0, 3, 4].map(|at| reader.read(&item(at)).unwrap());
-    let present = |text: &str| Stored::Present(text.into());
-    assert_eq!(stored, [Stored::Erased, present("output of kept"), present("output of gone")]);
+    let present = |text: &str| StoredItem::Present(text.into());
+    assert_eq!(stored, [StoredItem::Erased, present("output of kept"), present("output of gone")]);
     assert_eq!(scratch.damage(), [""; 0]);
 }

@@ -46,7 +46,7 @@ fn a_cut_at_every_byte_of_an_unacknowledged_write_loses_nothing() {
         let aside = scratch
             .files("sessions/s")
             .into_iter()
-            .filter(|path| path.extension().is_some_and(|it| it == "bin"));
+            .filter(|path| path.extension().is_some_and(|extension| extension == "bin"));
         let aside: Vec<_> =
             aside.flat_map(|path| (fs::read(&path).unwrap(), fs::remove_file(&path)).0).collect();
         assert_eq!(aside, torn, "cut at {cut}");

@@ -1,9 +1,10 @@
-//! The `[indicators]` table of the settings: where each indicator's bands lie.
+//! The `[indicators]` table of the settings: the thresholds by which each indicator is rated.
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
+/// How an indicator's value rates, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Band {
@@ -20,23 +21,28 @@ impl Band {
     }
 }
 
+/// The values that meet an indicator's target.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected a number, or a range such as [10, 20]")]
 enum Target {
+    /// Those on the good side of this bound.
     Past(f64),
+    /// Those in this range, ends included.
     Within([f64; 2]),
 }
 
+/// The bounds between the bands of one indicator.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Bands {
+pub(crate) struct Thresholds {
     target: Target,
     warning: f64,
     critical: f64,
 }
 
-impl Bands {
-    /// The order of the two bounds tells which way is worse.
+impl Thresholds {
+    /// Whether `value` is worse than `than`. The order of `warning` and `critical` tells which way
+    /// that is.
     fn is_worse(&self, value: f64, than: f64) -> bool {
         if self.critical > self.warning { value > than } else { value < than }
     }
@@ -51,7 +57,7 @@ impl Bands {
         }
     }
 
-    /// As in `under 15` or `10 to 20`, with each number as `show` writes it.
+    /// The target in words, as in `under 15` or `10 to 20`, with each number as `show` writes it.
     pub(crate) fn target(&self, show: impl Fn(f64) -> String) -> String {
         match self.target {
             Target::Within([low, high]) => format!("{} to {}", show(low), show(high)),
@@ -61,46 +67,47 @@ impl Bands {
     }
 }
 
+/// The thresholds of every indicator.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Indicators {
-    pub(crate) agent_success_rate: Bands,
-    pub(crate) tools_per_agent: Bands,
-    pub(crate) iterations: Bands,
-    pub(crate) tokens: Bands,
-    pub(crate) minutes: Bands,
+pub(crate) struct IndicatorThresholds {
+    pub(crate) agent_success_rate: Thresholds,
+    pub(crate) tools_per_agent: Thresholds,
+    pub(crate) iterations: Thresholds,
+    pub(crate) tokens: Thresholds,
+    pub(crate) minutes: Thresholds,
 }
 
-impl Default for Indicators {
+impl Default for IndicatorThresholds {
     fn default() -> Self {
-        let bands = |target, warning, critical| Bands { target, warning, critical };
+        let thresholds = |target, warning, critical| Thresholds { target, warning, critical };
         Self {
-            agent_success_rate: bands(Target::Past(90.0), 80.0, 60.0),
-            tools_per_agent: bands(Target::Within([10.0, 20.0]), 30.0, 50.0),
-            iterations: bands(Target::Within([1.0, 2.0]), 2.0, 4.0),
-            tokens: bands(Target::Past(100e3), 150e3, 200e3),
-            minutes: bands(Target::Past(15.0), 30.0, 60.0),
+            agent_success_rate: thresholds(Target::Past(90.0), 80.0, 60.0),
+            tools_per_agent: thresholds(Target::Within([10.0, 20.0]), 30.0, 50.0),
+            iterations: thresholds(Target::Within([1.0, 2.0]), 2.0, 4.0),
+            tokens: thresholds(Target::Past(100e3), 150e3, 200e3),
+            minutes: thresholds(Target::Past(15.0), 30.0, 60.0),
         }
     }
 }
 
-impl Indicators {
-    /// Bands in the wrong order would turn a gate around without a word.
+impl IndicatorThresholds {
+    /// Refuses thresholds in the wrong order, which would silently reverse a gate.
     pub(super) fn checked(self) -> Result<Self> {
-        for (name, bands, more_is_worse) in [
+        for (name, thresholds, more_is_worse) in [
             ("agent_success_rate", self.agent_success_rate, false),
             ("tools_per_agent", self.tools_per_agent, true),
             ("iterations", self.iterations, true),
             ("tokens", self.tokens, true),
             ("minutes", self.minutes, true),
         ] {
-            let [low, high] = match bands.target {
+            let [low, high] = match thresholds.target {
                 Target::Past(bound) => [bound; 2],
                 Target::Within(range) => range,
             };
             let is_ordered = match more_is_worse {
-                true => high <= bands.warning && bands.warning < bands.critical,
-                false => low >= bands.warning && bands.warning > bands.critical,
+                true => high <= thresholds.warning && thresholds.warning < thresholds.critical,
+                false => low >= thresholds.warning && thresholds.warning > thresholds.critical,
             };
             if !(is_ordered && low <= high) {
                 let way = if more_is_worse { "rise" } else { "fall" };
