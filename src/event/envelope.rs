@@ -73,16 +73,6 @@ impl LineLayout {
     /// The hash is BLAKE3 of `{` and the line from byte 75 on, which is the RFC 8785 form of the
     /// event without `hash`. `scratch` is only a buffer.
     pub(crate) fn check(line: &str, scratch: &mut Vec<u8>) -> Result<Self, &'static str> {
-        Self::check_hashed(line, None, scratch)
-    }
-
-    /// Likewise, given the line's `hash` if that has been worked out already.
-    #[inline]
-    pub(crate) fn check_hashed(
-        line: &str,
-        hash: Option<EventHash>,
-        scratch: &mut Vec<u8>,
-    ) -> Result<Self, &'static str> {
         if line.len() > MAX_EVENT_BYTES {
             return Err("the line is longer than 1 MiB");
         }
@@ -95,12 +85,11 @@ impl LineLayout {
                 Some((start.strip_prefix("{\"hash\":\"")?.strip_suffix("\",")?, body))
             })
             .ok_or("the line is not an event")?;
-        let hash = hash.unwrap_or_else(|| {
-            scratch.clear();
-            scratch.push(b'{');
-            scratch.extend_from_slice(body.as_bytes());
-            EventHash(blake3::hash(scratch).into())
-        });
+
+        scratch.clear();
+        scratch.push(b'{');
+        scratch.extend_from_slice(body.as_bytes());
+        let hash = EventHash(blake3::hash(scratch).into());
         if hash.hex().as_str() != claimed {
             return Err("the hash does not match the line, so the event was changed");
         }

@@ -8,15 +8,15 @@ use memchr::{memchr, memchr_iter, memrchr};
 
 use super::disk::OpenFile;
 use crate::error::{Error, Result};
-use crate::event::{
-    Chain, Event, EventHash, LineLayout, MAX_EVENT_BYTES, OwnedEvent, SessionId, hash_lines,
-};
+use crate::event::{Chain, Event, EventHash, LineLayout, MAX_EVENT_BYTES, OwnedEvent, SessionId};
 
 /// How much of a file a worker takes at a time. It is small enough to stay in a core's cache
 /// between being read and being hashed.
 const BLOCK: u64 = if cfg!(test) { 2 << 10 } else { 256 << 10 };
 /// The most threads that read one log. With short queues, this bounds memory whatever the machine.
 const MAX_WORKERS: usize = 8;
+/// Few lines are shorter than this, so it tells how many to make room for.
+const SHORT_LINE_BYTES: usize = 300;
 const NO_END: &str = "the line has no end, or is longer than 1 MiB";
 
 /// A position between two lines of a log.
@@ -129,28 +129,24 @@ impl Block {
         Ok(Self::check(bytes, first))
     }
 
-    /// Checks the lines of `bytes` from `start` on.
-    fn check(mut bytes: Vec<u8>, mut start: usize) -> Self {
-        let mut from = start;
-        let ranges =
-            memchr_iter(b'\n', &bytes).map(|end| std::mem::replace(&mut from, end + 1)..end);
-        let ranges: Vec<_> = ranges.collect();
-        let hashes = hash_lines(&mut bytes, &ranges);
+    /// Checks the lines of `bytes` from `start` on. There is no newline before `start`.
+    fn check(bytes: Vec<u8>, mut start: usize) -> Self {
         let mut damage = None;
         let text = String::from_utf8(bytes).unwrap_or_else(|error| {
             damage = Some("the line is not UTF-8");
             String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]).into()
         });
-        let (mut lines, mut scratch) = (Vec::with_capacity(ranges.len()), Vec::new());
-        for (range, hash) in ranges.into_iter().zip(hashes) {
-            if range.end >= text.len() {
-                break;
+        let mut lines = Vec::with_capacity(text.len() / SHORT_LINE_BYTES);
+        let mut scratch = Vec::new();
+        for newline in memchr_iter(b'\n', text.as_bytes()) {
+            match LineLayout::check(&text[start..newline], &mut scratch) {
+                Ok(layout) => lines.push((start..newline, layout)),
+                Err(cause) => {
+                    damage = Some(cause);
+                    break;
+                }
             }
-            start = range.end + 1;
-            match LineLayout::check_hashed(&text[range.clone()], hash, &mut scratch) {
-                Ok(layout) => lines.push((range, layout)),
-                Err(cause) => return Self { text, lines, damage: Some(cause) },
-            }
+            start = newline + 1;
         }
         let damage = damage.or((start < text.len()).then_some(NO_END));
         Self { text, lines, damage }
