@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::field::{Amount, Glance, Reference, Scalar, Shaped, Text};
+use super::field::{Amount, Reference, Scalar, Shaped, Text};
 use super::ids::{EventHash, SessionId};
 use super::json::Json;
 use super::kind::Kind;
@@ -19,20 +19,6 @@ macro_rules! data {
         #[derive(Clone, Debug, Serialize, Deserialize)]
         #[derive(schemars::JsonSchema)]
         pub(crate) struct $name { $($(#[$about])* $vis $field: $type,)* }
-
-        impl Glance for $name {
-            fn plainly_fits(data: Json<'_>) -> bool {
-                let mut required = 0 $(+ usize::from(!<$type>::OPTIONAL))*;
-                let fields_fit = data.members().all(|(key, value)| match key {
-                    $(stringify!($field) => {
-                        required -= usize::from(!<$type>::OPTIONAL);
-                        <$type>::plainly_fits(value)
-                    })*
-                    _ => true,
-                });
-                fields_fit && required == 0
-            }
-        }
     };
 }
 
@@ -408,8 +394,6 @@ impl fmt::Display for Verdict {
     }
 }
 
-impl Glance for Access {}
-
 /// A file or table that a step read or wrote. A plain string is a path.
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(untagged, expecting = "expected a path, or an object with `path`, `path_in` or `table`")]
@@ -438,18 +422,9 @@ enum Access {
 /// Ties each known kind to the type of the same name.
 macro_rules! typed_kinds {
     ($($name:ident)*) => {
-        /// Whether `data` is valid by the classes of its values alone: strings, digits, booleans.
-        pub(super) fn plainly_fits(kind: Kind, data: Json<'_>) -> bool {
-            match kind {
-                $(Kind::$name => $name::plainly_fits(data),)*
-                Kind::Custom | Kind::Own => true,
-            }
-        }
-
         /// Parses `data` as the type of `kind`, and drops the result.
         pub(super) fn check_type(kind: Kind, data: Json<'_>) -> serde_json::Result<()> {
             match kind {
-                _ if plainly_fits(kind, data) => Ok(()),
                 $(Kind::$name => serde_json::from_str::<$name>(data.text()).map(drop),)*
                 Kind::Custom | Kind::Own => Ok(()),
             }

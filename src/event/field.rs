@@ -5,45 +5,6 @@ use std::fmt;
 use serde::de::{IntoDeserializer, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::ids::{EventHash, SessionId};
-use super::json::Json;
-
-/// A short cut past serde for the commonest values. When in doubt it says no, and serde decides.
-pub(super) trait Glance {
-    const OPTIONAL: bool = false;
-
-    fn plainly_fits(_: Json<'_>) -> bool {
-        false
-    }
-}
-
-impl<T: Glance> Glance for Option<T> {
-    const OPTIONAL: bool = true;
-
-    fn plainly_fits(value: Json<'_>) -> bool {
-        T::plainly_fits(value)
-    }
-}
-
-macro_rules! glance {
-    ($($type:ty),* => |$text:ident| $test:expr) => {$(
-        impl Glance for $type {
-            fn plainly_fits(value: Json<'_>) -> bool {
-                let $text = value.text();
-                $test
-            }
-        }
-    )*};
-}
-
-glance!(Text, String, Scalar, Reference => |text| text.starts_with('"'));
-glance!(u64, i64, Amount => |text| text.bytes().all(|byte| byte.is_ascii_digit()));
-glance!(bool => |text| matches!(text, "true" | "false"));
-impl<T> Glance for Vec<T> {}
-impl<T> Glance for Shaped<T> {}
-impl Glance for EventHash {}
-impl Glance for SessionId {}
-
 /// A string, a number or a boolean.
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[schemars(inline)]

@@ -15,7 +15,6 @@ use super::kind::Kind;
 use super::limits::MAX_CONTENT_BYTES;
 use super::own::OwnData;
 use super::secret::{CREDENTIAL, Masker};
-use super::shape::Shape;
 use super::timestamp::Timestamp;
 use super::validate::validate;
 use crate::error::{Error, Result, excerpt, nearest};
@@ -23,7 +22,6 @@ use crate::error::{Error, Result, excerpt, nearest};
 /// The fields that an input line may have, in the order of [`InputLine`]'s.
 const FIELDS: [&str; 9] =
     ["event", "timestamp", "session_id", "task_id", "data", "deps", "parts", "content", "mark"];
-const MAX_SHAPES: usize = 16;
 const MAX_NAME_BYTES: usize = 256;
 
 /// Finds the keys of `data` that can hold a reference, which most events lack.
@@ -34,29 +32,15 @@ static LINK_KEYS: LazyLock<[Finder<'_>; 2]> =
 pub(crate) struct Drafter {
     masker: Masker,
     canonicalizer: Canonicalizer,
-    /// The shapes of earlier lines, the last used first.
-    shapes: Vec<Shape>,
 }
 
 impl Drafter {
     pub(crate) fn new(masker: Masker) -> Self {
-        Self { masker, canonicalizer: Canonicalizer::default(), shapes: Vec::new() }
+        Self { masker, canonicalizer: Canonicalizer::default() }
     }
 
     /// Drafts the first object in a user's `text`, and returns the text after it.
     pub(crate) fn input<'t>(&mut self, text: &'t str, now: Timestamp) -> Result<(Draft, &'t str)> {
-        let known = self
-            .shapes
-            .iter()
-            .enumerate()
-            .find_map(|(at, shape)| Some((at, shape.draft(text, now)?)));
-        let is_new_shape = known.is_none();
-        if let Some((at, draft)) =
-            known.filter(|(_, draft)| !self.masker.may_hold_secret(&draft.text))
-        {
-            self.shapes.swap(0, at);
-            return Ok((draft, ""));
-        }
         let (line, rest) = self.canonicalizer.members(text)?;
         let line = InputLine::of(line)?;
         if let Some(name) =
@@ -70,13 +54,6 @@ impl Drafter {
         }
         let draft = line.draft(&self.masker, now)?;
         line.refuse_unnamed_content(draft.kind)?;
-        if is_new_shape
-            && rest.is_empty()
-            && self.shapes.len() < MAX_SHAPES
-            && !self.masker.may_hold_secret(text)
-        {
-            self.shapes.extend(Shape::learn(text, &draft));
-        }
         Ok((draft, rest))
     }
 

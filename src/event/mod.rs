@@ -30,7 +30,6 @@ mod scanned;
 mod schema;
 mod secret;
 mod secret_rules;
-mod shape;
 mod timestamp;
 mod validate;
 mod value_schemas;
