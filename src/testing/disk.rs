@@ -11,6 +11,7 @@ pub(crate) fn unsynced() -> Files {
     FaultyDisk::new(Fault::None).files()
 }
 
+/// Which changes to the disk fail. They are numbered from 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fault {
     None,
@@ -22,16 +23,17 @@ pub(crate) enum Fault {
 
 /// What becomes of the bytes that were never synced.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Aftermath {
+pub(crate) enum UnsyncedFate {
     Landed,
     Vanished,
     Garbage,
 }
 
+/// The real disk with a [`Fault`], and without its syncs. Clones share its state.
 #[derive(Clone)]
-pub(crate) struct FaultyDisk(Arc<Mutex<State>>);
+pub(crate) struct FaultyDisk(Arc<Mutex<DiskState>>);
 
-struct State {
+struct DiskState {
     fault: Fault,
     changes: Vec<String>,
     opened: usize,
@@ -41,7 +43,7 @@ struct State {
 
 impl FaultyDisk {
     pub(crate) fn new(fault: Fault) -> Self {
-        Self(Arc::new(Mutex::new(State {
+        Self(Arc::new(Mutex::new(DiskState {
             fault,
             changes: Vec::new(),
             opened: 0,
@@ -68,23 +70,26 @@ impl FaultyDisk {
         matches!(state.fault, Fault::Once(at) | Fault::From(at) if at < state.changes.len())
     }
 
-    pub(crate) fn cut_power(&self, aftermath: Aftermath) {
+    /// Gives every write that was not synced the same `fate`.
+    pub(crate) fn cut_power(&self, fate: UnsyncedFate) {
         for (path, synced) in self.0.lock().unwrap().synced.drain(..) {
             let Ok(now) = fs::read(&path) else { continue };
-            let spoil = |(at, byte): (usize, &u8)| match synced.get(at) == Some(byte) {
+            let garble = |(at, byte): (usize, &u8)| match synced.get(at) == Some(byte) {
                 true => *byte,
                 false => b"\0{\n\xff"[at % 7 % 4],
             };
-            match aftermath {
-                Aftermath::Landed => {}
-                Aftermath::Vanished => fs::write(&path, &synced).unwrap(),
-                Aftermath::Garbage => {
-                    fs::write(&path, now.iter().enumerate().map(spoil).collect::<Vec<_>>()).unwrap()
+            match fate {
+                UnsyncedFate::Landed => {}
+                UnsyncedFate::Vanished => fs::write(&path, &synced).unwrap(),
+                UnsyncedFate::Garbage => {
+                    fs::write(&path, now.iter().enumerate().map(garble).collect::<Vec<_>>())
+                        .unwrap()
                 }
             }
         }
     }
 
+    /// Records a change, and fails it if the fault is due.
     fn attempt(&self, what: &str, path: &Path) -> io::Result<()> {
         let mut state = self.0.lock().unwrap();
         let number = state.changes.len();
@@ -96,6 +101,7 @@ impl FaultyDisk {
         }
     }
 
+    /// Saves the synced bytes of a file, if a power cut may have to bring them back.
     fn before_change(&self, path: &Path) {
         let mut state = self.0.lock().unwrap();
         if matches!(state.fault, Fault::From(_))

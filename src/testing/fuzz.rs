@@ -1,4 +1,4 @@
-//! Feeds each parser spoilt copies of good input. None may panic, and what one accepts must be sound.
+//! Feeds each parser mutated copies of good input. None may panic, and what one accepts must be sound.
 //!
 //! `ROUNDS` makes a longer run, `SEED` another one, and `CORPUS` names a folder of more transcripts.
 
@@ -10,9 +10,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::events::{id, steps};
 use super::memory::MemoryDisk;
 use super::objects::MemoryObjects;
-use super::{Dice, Scratch, id, setting, steps};
+use super::random::{SeededRng, env_number};
+use super::scratch::Scratch;
 use crate::analysis::{assess_store, details, title};
 use crate::event::{Chain, Checkpoint, Masker, OwnedEvent, PrivateKey, PublicKey, Timestamp};
 use crate::fold::{Graph, MetricsFold, Trust};
@@ -22,11 +24,11 @@ use crate::ops::append::stream::{Request, append};
 use crate::remote::{Pull, Push, pull, push};
 use crate::review::{Patch, Plan, summary};
 use crate::store::Store;
-use crate::store::archive::Unpacked;
+use crate::store::archive::UnpackedArchive;
 use crate::store::disk::{Disk, Mode};
 use crate::value::{DataChange, Datum};
 
-const PIECES: [&str; 18] = [
+const FRAGMENTS: [&str; 18] = [
     "\"",
     "\\",
     "\n",
@@ -47,7 +49,8 @@ const PIECES: [&str; 18] = [
     "\u{feff}",
 ];
 
-fn spoil_value(value: &mut Value, dice: &mut Dice) {
+/// Removes, repeats or replaces one part of `value`.
+fn mutate_value(value: &mut Value, rng: &mut SeededRng) {
     let odd = [
         json!(null),
         json!(true),
@@ -65,56 +68,58 @@ fn spoil_value(value: &mut Value, dice: &mut Dice) {
         json!([[], {}]),
     ];
     match value {
-        Value::Object(members) if !members.is_empty() && dice.below(12) > 0 => {
-            let key = members.keys().nth(dice.below(members.len())).unwrap().clone();
-            match dice.below(8) {
+        Value::Object(members) if !members.is_empty() && rng.below(12) > 0 => {
+            let key = members.keys().nth(rng.below(members.len())).unwrap().clone();
+            match rng.below(8) {
                 0 => drop(members.remove(&key)),
-                _ => spoil_value(&mut members[&key], dice),
+                _ => mutate_value(&mut members[&key], rng),
             }
         }
-        Value::Array(items) if !items.is_empty() && dice.below(12) > 0 => {
-            match (dice.below(8), dice.below(items.len())) {
+        Value::Array(items) if !items.is_empty() && rng.below(12) > 0 => {
+            match (rng.below(8), rng.below(items.len())) {
                 (0, at) => drop(items.remove(at)),
                 (1, at) => items.insert(0, items[at].clone()),
-                (_, at) => spoil_value(&mut items[at], dice),
+                (_, at) => mutate_value(&mut items[at], rng),
             }
         }
-        _ => *value = dice.pick(&odd).clone(),
+        _ => *value = rng.pick(&odd).clone(),
     }
 }
 
-/// Mostly it keeps the JSON valid, or a parser would be left at its first byte.
-fn spoil(seed: &[u8], dice: &mut Dice) -> Vec<u8> {
+/// A copy of `seed` with a few changes. Most keep its JSON valid, or a parser would stop at its
+/// first byte.
+fn mutate(seed: &[u8], rng: &mut SeededRng) -> Vec<u8> {
     let mut lines: Vec<Vec<u8>> = match serde_json::from_slice::<Value>(seed) {
         Ok(whole) => vec![whole.to_string().into()],
         Err(_) => seed.split(|byte| *byte == b'\n').map(Into::into).collect(),
     };
-    for _ in 0..=dice.below(4) {
-        let (other, chosen) = (dice.pick(&lines).clone(), dice.below(lines.len()));
+    for _ in 0..=rng.below(4) {
+        let (other, chosen) = (rng.pick(&lines).clone(), rng.below(lines.len()));
         let line = &mut lines[chosen];
-        let at = dice.below(line.len());
-        match (dice.below(12), serde_json::from_slice(line)) {
+        let at = rng.below(line.len());
+        match (rng.below(12), serde_json::from_slice(line)) {
             (0, _) => *line = other,
             (1, _) => line.truncate(at),
             (4.., Ok(mut value)) => {
-                spoil_value(&mut value, dice);
+                mutate_value(&mut value, rng);
                 *line = value.to_string().into();
             }
-            (choice, _) if choice % 2 == 0 && !line.is_empty() => line[at] ^= 1 << dice.below(8),
+            (choice, _) if choice % 2 == 0 && !line.is_empty() => line[at] ^= 1 << rng.below(8),
             _ => drop(
-                line.splice(at..(at + dice.below(4)).min(line.len()), dice.pick(&PIECES).bytes()),
+                line.splice(at..(at + rng.below(4)).min(line.len()), rng.pick(&FRAGMENTS).bytes()),
             ),
         }
     }
     lines.join(&b'\n')
 }
 
-/// A slow parser gets one round in `cost`.
+/// Gives `parse` mutated `seeds`, and keeps any input on which it panics. A slow parser gets one
+/// round in `cost`.
 fn fuzz(seeds: &[Vec<u8>], cost: u64, mut parse: impl FnMut(&[u8])) {
     assert!(!seeds.is_empty());
-    let mut dice = Dice(setting("SEED", 0));
-    for _ in 0..setting("ROUNDS", 2000) / cost {
-        let input = spoil(&seeds[dice.below(seeds.len())], &mut dice);
+    let mut rng = SeededRng(env_number("SEED", 0));
+    for _ in 0..env_number("ROUNDS", 2000) / cost {
+        let input = mutate(&seeds[rng.below(seeds.len())], &mut rng);
         if catch_unwind(AssertUnwindSafe(|| parse(&input))).is_err() {
             let (mut file, path) = tempfile::NamedTempFile::new().unwrap().keep().unwrap();
             file.write_all(&input).unwrap();
@@ -123,8 +128,8 @@ fn fuzz(seeds: &[Vec<u8>], cost: u64, mut parse: impl FnMut(&[u8])) {
     }
 }
 
-fn files(places: &[&str]) -> Vec<Vec<u8>> {
-    let entries = places.iter().flat_map(|it| {
+fn files(paths: &[&str]) -> Vec<Vec<u8>> {
+    let entries = paths.iter().flat_map(|it| {
         walkdir::WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join(it)).sort_by_file_name()
     });
     entries
@@ -179,7 +184,7 @@ fn transcripts_and_traces() {
     });
 }
 
-/// Each line gets a true hash, as it would from someone who meant harm.
+/// Each mutated line is given a true hash, as it would be by someone who meant harm.
 #[test]
 fn stored_lines() {
     fuzz(
@@ -242,8 +247,8 @@ fn keys_checkpoints_proofs_times_and_secrets() {
         scratch.append("s", &steps(5));
         scratch.store.sign(&scratch.store.history(&id("s")).unwrap(), &key).unwrap()
     };
-    let ([old, new], view) = ([sign(), sign()], scratch.view("s"));
-    let proof = prove_event(&view.history, &view.event(3).unwrap(), &new).unwrap();
+    let ([old, new], session) = ([sign(), sign()], scratch.view("s"));
+    let proof = prove_event(&session.history, &session.event(3).unwrap(), &new).unwrap();
     let others = [
         "2026-01-04 12:00:00+01:00",
         "1767528000.5",
@@ -251,7 +256,7 @@ fn keys_checkpoints_proofs_times_and_secrets() {
     ];
     let seeds = [
         proof,
-        prove_growth(&view.history, &old, &new).unwrap(),
+        prove_growth(&session.history, &old, &new).unwrap(),
         key.secret_text(),
         key.public.to_string(),
         new.text.clone(),
@@ -312,7 +317,8 @@ fn archives_packs_and_remotes() {
     let restore = |archive: &[u8]| {
         let (disk, store) = in_memory();
         put(&disk, file, archive);
-        let _ = Unpacked::read(&disk.files(), file, 1 << 30).and_then(|it| store.restore(&it));
+        let _ =
+            UnpackedArchive::read(&disk.files(), file, 1 << 30).and_then(|it| store.restore(&it));
         (disk, store)
     };
     fuzz(&[tar], 20, |input| {

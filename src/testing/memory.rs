@@ -9,49 +9,54 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::Dice;
+use super::random::SeededRng;
 use crate::store::disk::{Disk, DiskFile, Files, Lock, Mode, Stat};
 
 type Inode = usize;
-type Entry = (Inode, String);
+/// A folder, and a name in it.
+type DirEntry = (Inode, String);
 
+/// A change to a file's bytes.
 #[derive(Clone)]
 enum Write {
     At(usize, Vec<u8>),
     Length(usize),
 }
 
+/// A file as it reads `now`, and as it would be after a crash that lost every pending write.
 #[derive(Default)]
-struct File {
+struct MemoryFile {
     now: Vec<u8>,
     durable: Vec<u8>,
-    /// Each with whether a sync has failed on it.
+    /// The writes since the last sync, each with whether a sync has failed on it.
     pending: Vec<(Write, bool)>,
     version: u64,
 }
 
-/// Creating, removing or renaming.
-struct Move {
+/// The creation, removal or renaming of a file or folder.
+struct DirChange {
     inode: Inode,
-    from: Option<Entry>,
-    to: Option<Entry>,
+    from: Option<DirEntry>,
+    to: Option<DirEntry>,
 }
 
 #[derive(Default)]
-struct State {
+struct DiskState {
     /// `None` for a folder. The first is the root.
-    inodes: Vec<Option<File>>,
-    names: BTreeMap<Entry, Inode>,
-    durable_names: BTreeMap<Entry, Inode>,
-    moves: Vec<Move>,
+    inodes: Vec<Option<MemoryFile>>,
+    names: BTreeMap<DirEntry, Inode>,
+    durable_names: BTreeMap<DirEntry, Inode>,
+    /// The changes to folders that are not durable yet.
+    dir_changes: Vec<DirChange>,
     calls: u64,
     /// The call that fails, and whether all after it do too.
     fault: Option<(u64, bool)>,
     has_failed: bool,
 }
 
+/// A [`Disk`] in memory, which can be made to fail or crash. Clones share its state.
 #[derive(Clone)]
-pub(crate) struct MemoryDisk(Arc<Mutex<State>>);
+pub(crate) struct MemoryDisk(Arc<Mutex<DiskState>>);
 
 impl Write {
     fn apply(&self, bytes: &mut Vec<u8>) {
@@ -65,20 +70,21 @@ impl Write {
     }
 }
 
-impl Move {
-    fn apply(&self, names: &mut BTreeMap<Entry, Inode>) {
+impl DirChange {
+    fn apply(&self, names: &mut BTreeMap<DirEntry, Inode>) {
         if let Some(from) = self.from.as_ref().filter(|from| names.get(from) == Some(&self.inode)) {
             names.remove(from);
         }
         names.extend(self.to.clone().map(|to| (to, self.inode)));
     }
 
-    fn entries(&self) -> impl Iterator<Item = &Entry> {
+    fn entries(&self) -> impl Iterator<Item = &DirEntry> {
         self.from.iter().chain(&self.to)
     }
 }
 
-impl State {
+impl DiskState {
+    /// Counts a call, and fails it if a fault is due.
     fn call(&mut self) -> io::Result<()> {
         self.calls += 1;
         let fails = |(at, lasts)| self.calls == at || (lasts && self.calls > at);
@@ -94,27 +100,27 @@ impl State {
             .ok_or(ErrorKind::NotFound.into())
     }
 
-    fn entry(&self, path: &Path) -> io::Result<Entry> {
+    fn entry(&self, path: &Path) -> io::Result<DirEntry> {
         Ok((self.find(path.parent().unwrap())?, path.file_name().unwrap().display().to_string()))
     }
 
-    fn children(&self, dir: Inode) -> impl Iterator<Item = (&Entry, &Inode)> {
+    fn children(&self, dir: Inode) -> impl Iterator<Item = (&DirEntry, &Inode)> {
         self.names.range((dir, String::new())..(dir + 1, String::new()))
     }
 
-    fn shift(&mut self, change: Move) {
+    fn change_dir(&mut self, change: DirChange) {
         change.apply(&mut self.names);
-        self.moves.push(change);
+        self.dir_changes.push(change);
     }
 
-    fn create(&mut self, path: &Path, file: Option<File>) -> io::Result<Inode> {
+    fn create(&mut self, path: &Path, file: Option<MemoryFile>) -> io::Result<Inode> {
         let (inode, to) = (self.inodes.len(), Some(self.entry(path)?));
         self.inodes.push(file);
-        self.shift(Move { inode, from: None, to });
+        self.change_dir(DirChange { inode, from: None, to });
         Ok(inode)
     }
 
-    fn file(&mut self, inode: Inode) -> io::Result<&mut File> {
+    fn file(&mut self, inode: Inode) -> io::Result<&mut MemoryFile> {
         self.inodes[inode].as_mut().ok_or(ErrorKind::IsADirectory.into())
     }
 
@@ -125,32 +131,35 @@ impl State {
         file.version = version;
     }
 
-    /// Makes the `chosen` moves durable, and so each earlier move of the same name or file.
-    fn settle(&mut self, mut chosen: impl FnMut(&Move) -> bool) {
-        let (mut landing, mut waiting) = (Vec::<Move>::new(), Vec::new());
-        for change in std::mem::take(&mut self.moves).into_iter().rev() {
-            let needs = |later: &Move| {
+    /// Makes the `chosen` changes durable, and so each earlier change of the same name or file.
+    fn make_durable(&mut self, mut chosen: impl FnMut(&DirChange) -> bool) {
+        let (mut landing, mut waiting) = (Vec::<DirChange>::new(), Vec::new());
+        for change in std::mem::take(&mut self.dir_changes).into_iter().rev() {
+            let needs = |later: &DirChange| {
                 later.inode == change.inode
-                    || later.entries().any(|it| change.entries().any(|own| own == it))
+                    || later.entries().any(|entry| change.entries().any(|own| own == entry))
             };
-            if chosen(&change) || landing.iter().any(needs) { &mut landing } else { &mut waiting }
-                .push(change);
+            if chosen(&change) || landing.iter().any(needs) {
+                landing.push(change);
+            } else {
+                waiting.push(change);
+            }
         }
         landing.iter().rev().for_each(|change| change.apply(&mut self.durable_names));
-        self.moves = waiting.into_iter().rev().collect();
+        self.dir_changes = waiting.into_iter().rev().collect();
     }
 }
 
 impl MemoryDisk {
     pub(crate) fn new() -> Self {
-        Self(Arc::new(Mutex::new(State { inodes: vec![None], ..State::default() })))
+        Self(Arc::new(Mutex::new(DiskState { inodes: vec![None], ..DiskState::default() })))
     }
 
     pub(crate) fn files(&self) -> Files {
         Files(Arc::new(self.clone()))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, DiskState> {
         self.0.lock().unwrap()
     }
 
@@ -160,24 +169,25 @@ impl MemoryDisk {
         state.fault = Some((state.calls + calls, lasts));
     }
 
-    /// Says whether it had failed.
-    pub(crate) fn mend(&self) -> bool {
+    /// Stops failing, and says whether any call had failed.
+    pub(crate) fn clear_fault(&self) -> bool {
         self.state().fault = None;
         std::mem::take(&mut self.state().has_failed)
     }
 
-    pub(crate) fn crash(&self, dice: &mut Dice) {
+    /// Cuts the power: `rng` decides the fate of each change that was not synced.
+    pub(crate) fn crash(&self, rng: &mut SeededRng) {
         let mut state = self.state();
-        state.settle(|_| dice.below(2) == 0);
-        (state.names, state.moves) = (state.durable_names.clone(), Vec::new());
+        state.make_durable(|_| rng.below(2) == 0);
+        (state.names, state.dir_changes) = (state.durable_names.clone(), Vec::new());
         let version = state.calls;
         for file in state.inodes.iter_mut().flatten().filter(|file| !file.pending.is_empty()) {
             for (write, _) in file.pending.drain(..) {
-                match (dice.below(3), write) {
+                match (rng.below(3), write) {
                     (0, _) => {}
                     (1, Write::At(at, mut bytes)) => {
-                        let intact = dice.below(bytes.len() + 1) * dice.below(2);
-                        bytes[intact..].fill_with(|| *dice.pick(b"\0\0{\n\xffa"));
+                        let intact = rng.below(bytes.len() + 1) * rng.below(2);
+                        bytes[intact..].fill_with(|| *rng.pick(b"\0\0{\n\xffa"));
                         Write::At(at, bytes).apply(&mut file.durable);
                     }
                     (_, write) => write.apply(&mut file.durable),
@@ -210,7 +220,7 @@ impl Disk for MemoryDisk {
         let mut state = self.state();
         state.call()?;
         let inode = match state.find(path) {
-            Err(_) if mode == Mode::Write => state.create(path, Some(File::default())),
+            Err(_) if mode == Mode::Write => state.create(path, Some(MemoryFile::default())),
             found => found,
         };
         Ok(Box::new((self.clone(), inode?)))
@@ -237,7 +247,7 @@ impl Disk for MemoryDisk {
         let mut state = self.state();
         state.call()?;
         let dir = state.find(dir)?;
-        state.settle(|change| change.entries().any(|entry| entry.0 == dir));
+        state.make_durable(|change| change.entries().any(|entry| entry.0 == dir));
         Ok(())
     }
 
@@ -247,20 +257,21 @@ impl Disk for MemoryDisk {
         if state.find(to).is_ok_and(|old| state.children(old).next().is_some()) {
             return Err(ErrorKind::DirectoryNotEmpty.into());
         }
-        let change = Move {
+        let change = DirChange {
             inode: state.find(from)?,
             from: Some(state.entry(from)?),
             to: Some(state.entry(to)?),
         };
-        state.shift(change);
+        state.change_dir(change);
         Ok(())
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         let mut state = self.state();
         state.call()?;
-        let change = Move { inode: state.find(path)?, from: Some(state.entry(path)?), to: None };
-        state.shift(change);
+        let change =
+            DirChange { inode: state.find(path)?, from: Some(state.entry(path)?), to: None };
+        state.change_dir(change);
         Ok(())
     }
 }
@@ -301,11 +312,11 @@ impl DiskFile for (MemoryDisk, Inode) {
             return outcome;
         }
         for (write, is_lost) in std::mem::take(&mut file.pending) {
-            match write {
+            let landed = match write {
                 Write::At(at, bytes) if is_lost => Write::At(at, vec![0; bytes.len()]),
                 write => write,
-            }
-            .apply(&mut file.durable);
+            };
+            landed.apply(&mut file.durable);
         }
         if file.durable != file.now {
             file.pending.push((Write::At(0, Vec::new()), false));

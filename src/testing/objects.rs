@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use crate::error::{Error, Result};
 use crate::remote::{Objects, Remote};
 
+/// What the remote holds, and what is to go wrong with it.
 #[derive(Default)]
-pub(crate) struct Held {
+pub(crate) struct RemoteState {
     pub(crate) objects: BTreeMap<String, Vec<u8>>,
     /// The names that were read or written.
     pub(crate) touched: Vec<String>,
@@ -17,19 +18,20 @@ pub(crate) struct Held {
     pub(crate) rival: BTreeMap<String, Vec<u8>>,
 }
 
+/// An object store in memory. Clones share its state.
 #[derive(Clone, Default)]
-pub(crate) struct MemoryObjects(Arc<Mutex<Held>>);
+pub(crate) struct MemoryObjects(Arc<Mutex<RemoteState>>);
 
 impl MemoryObjects {
     pub(crate) fn remote(&self) -> Remote {
         Remote::new(Box::new(self.clone()), "remote")
     }
 
-    pub(crate) fn held(&self) -> MutexGuard<'_, Held> {
+    pub(crate) fn held(&self) -> MutexGuard<'_, RemoteState> {
         self.0.lock().unwrap()
     }
 
-    fn request<T>(&self, name: &str, effect: impl FnOnce(&mut Held) -> T) -> Result<T> {
+    fn request<T>(&self, name: &str, effect: impl FnOnce(&mut RemoteState) -> T) -> Result<T> {
         let mut held = self.held();
         held.touched.push(name.to_owned());
         let Some((_, takes_effect)) = held.fault.take_if(|(left, _)| *left == 0) else {
@@ -50,11 +52,13 @@ impl Objects for MemoryObjects {
     }
 
     fn get(&self, name: &str, limit: usize) -> Result<Option<Vec<u8>>> {
-        self.request(name, |held| held.objects.get(name).map(|it| it[..it.len().min(limit)].into()))
+        self.request(name, |held| {
+            held.objects.get(name).map(|bytes| bytes[..bytes.len().min(limit)].into())
+        })
     }
 
     fn create(&self, name: &str, bytes: Vec<u8>) -> Result<bool> {
-        self.request(name, |Held { objects, rival, .. }| {
+        self.request(name, |RemoteState { objects, rival, .. }| {
             if name.starts_with("sessions/") {
                 objects.append(rival);
             }

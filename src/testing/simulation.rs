@@ -6,21 +6,22 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::events::{drafts, id};
 use super::memory::MemoryDisk;
 use super::objects::MemoryObjects;
-use super::{Dice, drafts, id, setting};
+use super::random::{SeededRng, env_number};
 use crate::error::{ErrorKind, Result};
 use crate::event::{ContentId, ContentRef, EventHash, SessionId, Timestamp};
 use crate::governance::{Plan, Selection, erase, finish_erasure, follow_erasure, verify_store};
 use crate::import::import;
 use crate::remote::{Pull, Push, pull, push};
 use crate::session::{ForkOptions, OpenSession, fork};
-use crate::store::archive::Unpacked;
+use crate::store::archive::UnpackedArchive;
 use crate::store::disk::{Disk, Mode};
-use crate::store::{Store, Stored};
+use crate::store::{Store, StoredItem};
 
 const ROOT: &str = "/store";
-const ACTIONS_A_LIFE: usize = 30;
+const ACTIONS_PER_RUN: usize = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Action {
@@ -28,14 +29,14 @@ enum Action {
     Import,
     Fork,
     Archive,
-    Shelve,
+    MoveToArchive,
     Restore,
     Erase,
     Push,
     Pull,
 }
 
-/// What a machine has been told.
+/// What a machine has been told is durable.
 #[derive(Default)]
 struct Model {
     histories: BTreeMap<SessionId, Vec<EventHash>>,
@@ -48,17 +49,19 @@ struct Machine {
     model: Model,
 }
 
+/// The two machines, and all that they share.
 struct World {
     machines: [Machine; 2],
     remote: MemoryObjects,
     /// The last archive that either wrote.
     archive: Option<Vec<u8>>,
     /// The texts that anyone has set out to erase.
-    doomed: BTreeSet<Vec<u8>>,
+    to_erase: BTreeSet<Vec<u8>>,
     folder: tempfile::TempDir,
     transcript: String,
-    story: String,
-    dice: Dice,
+    /// What has happened so far, which is printed on a failure.
+    trace: String,
+    rng: SeededRng,
 }
 
 impl Machine {
@@ -66,7 +69,7 @@ impl Machine {
         Store::open(ROOT.into(), self.disk.files())
     }
 
-    /// All that the session holds now counts as acknowledged.
+    /// Adds all that the session holds now to the model, as acknowledged.
     fn learn(&mut self, session: &SessionId) {
         let store = self.store().unwrap();
         let (mut hashes, mut content, history) =
@@ -75,7 +78,7 @@ impl Machine {
         let scanned = history.scan_range(0..acknowledged, |event| {
             hashes.push(event.hash());
             for (_, item) in event.content() {
-                if let Stored::Present(bytes) = content.read(&item)? {
+                if let StoredItem::Present(bytes) = content.read(&item)? {
                     self.model.items.insert(item.id, (item, bytes));
                 }
             }
@@ -86,8 +89,8 @@ impl Machine {
         assert!(hashes.starts_with(&known.unwrap_or_default()), "{session} lost events");
     }
 
-    /// What a user is told to do after a crash; then nothing may be lost or damaged.
-    fn recover_and_check(&mut self, doomed: &BTreeSet<Vec<u8>>) {
+    /// Does what a user is told to do after a crash, and asserts that nothing is lost or damaged.
+    fn recover_and_check(&mut self, to_erase: &BTreeSet<Vec<u8>>) {
         let store = self.store().unwrap();
         for session in store.sessions().unwrap() {
             if store.history(&session).unwrap().leftovers.head_lost {
@@ -101,17 +104,19 @@ impl Machine {
             assert!(damage.is_empty(), "{damage:?}");
         }
         for (session, hashes) in &self.model.histories {
-            let view = OpenSession::open(&store, session).unwrap();
-            assert!(view.graph.hashes().starts_with(hashes), "{session} lost events");
-            assert_eq!(view.graph.hashes().last(), Some(&view.history.head()));
+            let open = OpenSession::open(&store, session).unwrap();
+            assert!(open.graph.hashes().starts_with(hashes), "{session} lost events");
+            assert_eq!(open.graph.hashes().last(), Some(&open.history.head()));
         }
         let mut content = store.content();
         for (item, bytes) in self.model.items.values() {
             match content.read(item).unwrap() {
-                Stored::Erased => assert!(doomed.contains(bytes), "{} was erased unasked", item.id),
+                StoredItem::Erased => {
+                    assert!(to_erase.contains(bytes), "{} was erased unasked", item.id)
+                }
                 stored => assert_eq!(
                     (stored, self.model.erased.contains(&item.id)),
-                    (Stored::Present(bytes.clone()), false)
+                    (StoredItem::Present(bytes.clone()), false)
                 ),
             }
         }
@@ -121,7 +126,7 @@ impl Machine {
 impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}", self.story);
+            eprintln!("{}", self.trace);
         }
     }
 }
@@ -133,27 +138,28 @@ impl World {
                 .map(|()| Machine { disk: MemoryDisk::new(), model: Model::default() }),
             remote: MemoryObjects::default(),
             archive: None,
-            doomed: BTreeSet::new(),
+            to_erase: BTreeSet::new(),
             folder: tempfile::tempdir().unwrap(),
             transcript: String::new(),
-            story: format!("SEED={seed}\n"),
-            dice: Dice(seed),
+            trace: format!("SEED={seed}\n"),
+            rng: SeededRng(seed),
         }
     }
 
-    /// Returns the sessions whose events it acknowledged.
+    /// Has machine `who` do `action`. Returns the sessions whose events it acknowledged.
     fn act(&mut self, action: Action, who: usize) -> Result<Vec<SessionId>> {
-        let Self { machines, dice, .. } = self;
+        let Self { machines, rng, .. } = self;
         let Machine { disk, model } = &mut machines[who];
         let store = Store::open(ROOT.into(), disk.files())?;
         let known: Vec<_> = model.histories.keys().cloned().chain([id(["a", "b"][who])]).collect();
-        let (session, file) = (dice.pick(&known).clone(), Path::new("/archive.tar.gz"));
+        let (session, file) = (rng.pick(&known).clone(), Path::new("/archive.tar.gz"));
         match action {
             Action::Append => {
-                let text =
-                    |dice: &mut Dice| format!("{:016x}", Dice(dice.below(1000) as u64).roll());
-                let lines: Vec<_> = (0..=dice.below(4))
-                    .map(|_| json!({ "event": "step", "content": { "text": text(dice) } }))
+                let text = |rng: &mut SeededRng| {
+                    format!("{:016x}", SeededRng(rng.below(1000) as u64).next_u64())
+                };
+                let lines: Vec<_> = (0..=rng.below(4))
+                    .map(|_| json!({ "event": "step", "content": { "text": text(rng) } }))
                     .collect();
                 store.writer(&session).append(&drafts(&lines))?.all()?;
             }
@@ -171,13 +177,13 @@ impl World {
                 return Ok(report.sessions.into_iter().map(|it| it.session_id).collect());
             }
             Action::Fork => {
-                let mut view = OpenSession::open(&store, &session)?;
+                let mut open = OpenSession::open(&store, &session)?;
                 let (at, name) =
-                    (view.graph.live().next_back(), Some(id(&format!("f{}", dice.below(1000)))));
+                    (open.graph.live().next_back(), Some(id(&format!("f{}", rng.below(1000)))));
                 return Ok(vec![
                     fork(
                         &store,
-                        &mut view,
+                        &mut open,
                         &ForkOptions { at, name, keep_trusted: false, force: true },
                     )?
                     .session,
@@ -188,8 +194,8 @@ impl World {
                 self.archive = disk.read(file);
                 return Ok(Vec::new());
             }
-            Action::Shelve => {
-                drop(store.shelve(&store.history(&session)?, Timestamp::EPOCH, true)?)
+            Action::MoveToArchive => {
+                drop(store.move_to_archive(&store.history(&session)?, Timestamp::EPOCH, true)?)
             }
             Action::Restore => {
                 let Some(bytes) = &self.archive else { return Ok(Vec::new()) };
@@ -197,18 +203,18 @@ impl World {
                 copy.set_len(0)
                     .and_then(|()| copy.write_at(0, bytes))
                     .map_err(crate::error::Error::output)?;
-                let archive = Unpacked::read(&disk.files(), file, u64::MAX)?;
+                let archive = UnpackedArchive::read(&disk.files(), file, u64::MAX)?;
                 store.restore(&archive)?;
                 follow_erasure(&store, archive.erased(), "restore", "an archive", [].into())?;
                 return Ok(vec![archive.manifest.session_id.clone()]);
             }
             Action::Erase => {
                 let Some((item, bytes)) =
-                    model.items.values().nth(dice.below(model.items.len() + 1))
+                    model.items.values().nth(rng.below(model.items.len() + 1))
                 else {
                     return Ok(Vec::new());
                 };
-                self.doomed.insert(bytes.clone());
+                self.to_erase.insert(bytes.clone());
                 let plan = Plan::of(
                     &store,
                     &Selection { ids: [item.id].into(), with_quotes: false, only_of: None },
@@ -245,38 +251,51 @@ impl World {
         Ok(vec![session])
     }
 
-    /// Returns how many crashes there were.
-    fn live(&mut self, done: &mut BTreeMap<Action, u64>) -> u64 {
+    /// Does random actions with random faults, and counts in `done` those that finished. Returns
+    /// how many crashes there were.
+    fn run(&mut self, done: &mut BTreeMap<Action, u64>) -> u64 {
         use Action::*;
         let (mut crashes, all) = (
             0,
-            [Append, Append, Append, Import, Fork, Archive, Shelve, Restore, Erase, Push, Pull],
+            [
+                Append,
+                Append,
+                Append,
+                Import,
+                Fork,
+                Archive,
+                MoveToArchive,
+                Restore,
+                Erase,
+                Push,
+                Pull,
+            ],
         );
-        for _ in 0..ACTIONS_A_LIFE {
+        for _ in 0..ACTIONS_PER_RUN {
             let (action, who, trouble) =
-                (*self.dice.pick(&all), self.dice.below(2), self.dice.below(5));
+                (*self.rng.pick(&all), self.rng.below(2), self.rng.below(5));
             let (disk, is_crash) = (self.machines[who].disk.clone(), trouble >= 2);
             if trouble > 0 {
                 // An action takes from tens of calls to thousands.
-                let reach = 50 << self.dice.below(6);
-                disk.fail_in(1 + self.dice.below(reach) as u64, is_crash);
+                let reach = 50 << self.rng.below(6);
+                disk.fail_in(1 + self.rng.below(reach) as u64, is_crash);
             }
             self.remote.held().fault =
-                (trouble == 0).then(|| (self.dice.below(40), self.dice.below(2) == 0));
+                (trouble == 0).then(|| (self.rng.below(40), self.rng.below(2) == 0));
             let outcome = self.act(action, who);
-            let has_failed = disk.mend();
-            self.story += &format!(
+            let has_failed = disk.clear_fault();
+            self.trace += &format!(
                 "{who} {action:?}, failed {has_failed}, crashed {is_crash}: {outcome:?}\n"
             );
             if is_crash {
-                disk.crash(&mut self.dice);
+                disk.crash(&mut self.rng);
                 crashes += 1;
             }
             let machine = &mut self.machines[who];
             match outcome {
                 Ok(sessions) => {
                     *done.entry(action).or_default() += 1;
-                    machine.recover_and_check(&self.doomed);
+                    machine.recover_and_check(&self.to_erase);
                     sessions.iter().for_each(|session| machine.learn(session));
                 }
                 Err(error) => {
@@ -284,7 +303,7 @@ impl World {
                         has_failed || error.kind() != ErrorKind::Damaged,
                         "{action:?}: {error}"
                     );
-                    machine.recover_and_check(&self.doomed);
+                    machine.recover_and_check(&self.to_erase);
                 }
             }
         }
@@ -294,10 +313,10 @@ impl World {
 
 #[test]
 fn nothing_acknowledged_is_lost() {
-    let (wanted, mut seed) = (setting("CRASHES", 150), setting("SEED", 0));
+    let (wanted, mut seed) = (env_number("CRASHES", 150), env_number("SEED", 0));
     let (mut crashes, mut done) = (0, BTreeMap::new());
     while crashes < wanted {
-        crashes += World::new(seed).live(&mut done);
+        crashes += World::new(seed).run(&mut done);
         seed += 1;
     }
     println!("{crashes} crashes; finished: {done:?}");

@@ -5,7 +5,7 @@ mod figures;
 mod markdown;
 mod terminal;
 
-pub(crate) use self::decode::{decode, decode_stream};
+pub(crate) use self::decode::{decode, decode_if_valid, decode_stream};
 pub(crate) use self::figures::{Progress, counted, duration, number, size};
 pub(crate) use self::markdown::as_text;
 pub(crate) use self::terminal::{clean, clean_except, clip, is_unsafe, listed, shell_word};

@@ -8,10 +8,13 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Number;
 
+use crate::text::decode_if_valid;
+
 /// A list of objects with more keys than this is no table.
 const MAX_COLUMNS: usize = 1000;
 
-/// Like JSON, but keys keep their order, parts can be shared, and a table is held by column.
+/// A value as plain data. It is like JSON, but keys keep their order, parts can be shared, and a
+/// table is held by column.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Datum {
     Null,
@@ -25,18 +28,20 @@ pub(crate) enum Datum {
     Unreadable(Rc<str>),
 }
 
+/// Rows of named cells, held by column.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Table {
     pub(crate) rows: usize,
-    /// Each has `rows` cells.
+    /// The name and the `rows` cells of each column.
     pub(crate) columns: Vec<(Rc<str>, Vec<Datum>)>,
 }
 
 impl Table {
     pub(crate) fn column(&self, name: &str) -> Option<&[Datum]> {
-        self.columns.iter().find(|(its, _)| **its == *name).map(|(_, cells)| &cells[..])
+        self.columns.iter().find(|(column, _)| **column == *name).map(|(_, cells)| &cells[..])
     }
 
+    /// Row number `at`, as a map from the names of the columns.
     pub(crate) fn row(&self, at: usize) -> Datum {
         let cell = |cells: &[Datum]| cells.get(at).cloned().unwrap_or(Datum::Null);
         Datum::Map(self.columns.iter().map(|(name, cells)| (name.clone(), cell(cells))).collect())
@@ -47,7 +52,8 @@ impl Datum {
     /// The kind of a file that is not text.
     pub(crate) const BYTES: &str = "bytes";
 
-    /// Not a number is missing, as it is to pandas. An infinity is kept as its name.
+    /// A float as data. NaN is a missing value, as it is to pandas, and an infinity is kept as its
+    /// name.
     pub(crate) fn float(number: f64) -> Self {
         match Number::from_f64(number) {
             Some(number) => Self::Number(number),
@@ -56,11 +62,18 @@ impl Datum {
         }
     }
 
-    /// `name` tells the format. A file in no known format is text, if it is UTF-8.
+    /// Parses a file, whose `name` tells its format. A file in no known format is text, unless its
+    /// bytes spell none.
     pub(crate) fn of_file(name: &str, bytes: &[u8]) -> Self {
-        let Ok(text) = str::from_utf8(bytes) else { return Self::Unreadable(Self::BYTES.into()) };
-        let text = text.trim_start_matches('\u{feff}');
-        let parsed = match &*name.rsplit_once('.').map_or("", |it| it.1).to_ascii_lowercase() {
+        let Some(text) = decode_if_valid(bytes) else {
+            return Self::Unreadable(Self::BYTES.into());
+        };
+        let text = &*text;
+        let parsed = match &*name
+            .rsplit_once('.')
+            .map_or("", |(_, extension)| extension)
+            .to_ascii_lowercase()
+        {
             "csv" => csv(text, b','),
             "tsv" => csv(text, b'\t'),
             "jsonl" | "ndjson" => {
@@ -70,14 +83,17 @@ impl Datum {
             "json" => serde_json::from_str(text).ok(),
             _ => serde_json::from_str(text)
                 .ok()
-                .filter(|it| matches!(it, Self::List(_) | Self::Map(_))),
+                .filter(|parsed| matches!(parsed, Self::List(_) | Self::Map(_))),
         };
         parsed.unwrap_or_else(|| Self::Text(text.into()))
     }
 
+    /// The member `key` of a map, or the item at that position in a list.
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
         match self {
-            Self::Map(members) => members.iter().find(|it| *it.0 == *key).map(|it| &it.1),
+            Self::Map(members) => {
+                members.iter().find(|(name, _)| **name == *key).map(|(_, value)| value)
+            }
             Self::List(items) => items.get(key.parse::<usize>().ok()?),
             _ => None,
         }
@@ -106,6 +122,7 @@ impl Datum {
         if let Self::Number(number) = self { number.as_f64() } else { None }
     }
 
+    /// The items of a list; none for anything else.
     pub(crate) fn items(&self) -> &[Self] {
         if let Self::List(items) = self { items } else { &[] }
     }
@@ -115,7 +132,7 @@ impl Datum {
         self.as_str().map_or_else(|| self.to_string(), Into::into)
     }
 
-    /// The rows of a table, the items of a list, the keys of an object, or the lines of a text.
+    /// The number of rows of a table, items of a list, keys of a map, or lines of a text.
     pub(crate) fn len(&self) -> Option<usize> {
         match self {
             Self::Table(table) => Some(table.rows),
@@ -126,8 +143,10 @@ impl Datum {
         }
     }
 
-    /// As rows. A list of objects has their keys for columns, and an object is one row. Any other
-    /// list, and any other value, has the one column `value`.
+    /// The value as a table; `None` if it is unreadable or would have too many columns.
+    ///
+    /// A list of maps has their keys for columns, and a map is one row. Any other list, and any
+    /// other value, has the one column `value`.
     pub(crate) fn table(&self) -> Option<Rc<Table>> {
         let rows = match self {
             Self::Table(table) => return Some(table.clone()),
@@ -141,15 +160,17 @@ impl Datum {
                 columns: vec![("value".into(), rows.into())],
             }));
         }
-        let (mut columns, mut places) = (Vec::new(), foldhash::HashMap::default());
+        let mut columns = Vec::new();
+        let mut positions = foldhash::HashMap::default();
         for (at, row) in rows.iter().enumerate() {
             let Self::Map(members) = row else { continue };
             for (name, cell) in members.iter() {
-                let place = *places.entry(name).or_insert_with(|| {
+                let position = *positions.entry(name).or_insert_with(|| {
                     columns.push((name.clone(), vec![Self::Null; rows.len()]));
                     columns.len() - 1
                 });
-                columns[place].1[at] = cell.clone();
+                let (_, cells) = &mut columns[position];
+                cells[at] = cell.clone();
                 if columns.len() > MAX_COLUMNS && rows.len() > 1 {
                     return None;
                 }
@@ -159,7 +180,8 @@ impl Datum {
     }
 }
 
-/// A column is of numbers if every cell that is not empty is one, and none has a leading zero.
+/// Parses a table with a header. A column is of numbers if every cell that is not empty is one, and
+/// none has a leading zero.
 fn csv(text: &str, delimiter: u8) -> Option<Datum> {
     let mut reader = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(text.as_bytes());
     let names = reader.headers().ok()?.clone();
@@ -167,9 +189,9 @@ fn csv(text: &str, delimiter: u8) -> Option<Datum> {
     let column = |(at, name): (usize, &str)| {
         let cells = || records.iter().map(|record| record.get(at).filter(|cell| !cell.is_empty()));
         let number = |cell: Option<&str>| {
-            cell.map_or(Some(Datum::Null), |it| it.parse().ok().map(Datum::Number))
+            cell.map_or(Some(Datum::Null), |cell| cell.parse().ok().map(Datum::Number))
         };
-        let text = |cell: Option<&str>| cell.map_or(Datum::Null, |it| Datum::Text(it.into()));
+        let text = |cell: Option<&str>| cell.map_or(Datum::Null, |cell| Datum::Text(cell.into()));
         let numbers: Option<_> = cells().map(number).collect();
         (name.into(), numbers.unwrap_or_else(|| cells().map(text).collect()))
     };
@@ -191,7 +213,9 @@ impl Serialize for Datum {
             Self::Number(number) => number.serialize(to),
             Self::Text(text) => to.serialize_str(text),
             Self::List(items) => to.collect_seq(items.iter()),
-            Self::Map(members) => to.collect_map(members.iter().map(|(key, it)| (&**key, it))),
+            Self::Map(members) => {
+                to.collect_map(members.iter().map(|(key, value)| (&**key, value)))
+            }
             Self::Table(table) => to.collect_seq((0..table.rows).map(|at| table.row(at))),
             Self::Unreadable(kind) => {
                 let mut map = to.serialize_map(Some(1))?;
@@ -204,13 +228,13 @@ impl Serialize for Datum {
 
 impl<'de> Deserialize<'de> for Datum {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(AnyValue)
+        from.deserialize_any(DatumVisitor)
     }
 }
 
-struct AnyValue;
+struct DatumVisitor;
 
-impl<'de> Visitor<'de> for AnyValue {
+impl<'de> Visitor<'de> for DatumVisitor {
     type Value = Datum;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -270,9 +294,16 @@ mod tests {
     }
 
     #[test]
+    fn a_file_is_text_in_the_encoding_of_its_mark_or_else_bytes() {
+        let utf16: Vec<_> = "\u{feff}é\n1\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(Datum::of_file("t.csv", &utf16).to_string(), r#"[{"é":1}]"#);
+        assert_eq!(Datum::of_file("t.png", b"\x89PNG"), Datum::Unreadable(Datum::BYTES.into()));
+    }
+
+    #[test]
     fn a_path_leads_through_keys_positions_and_columns() {
         let data = file("d.json", r#"{"z":[{"a":1},{"b":2}],"a.b":3}"#);
-        let at = |path| data.at(path).map(|it| it.to_string());
+        let at = |path| data.at(path).map(|found| found.to_string());
         assert_eq!([at("z.1.b"), at("a.b"), at("z.2")], [Some("2".into()), Some("3".into()), None]);
         assert_eq!(data.at("").unwrap(), data);
         let table = Datum::Table(data.at("z").unwrap().table().unwrap());

@@ -2,52 +2,55 @@
 
 use std::rc::Rc;
 
-use serde::de::DeserializeOwned;
-
 use super::datum::{Datum, Table};
+use super::stored::split;
 
-/// Shared parts are spelt out wherever they stand, so a small value could stand for a vast one.
+/// How much a value may grow by decoding. A shared part is spelt out wherever it stands, so a small
+/// value could stand for a vast one.
 const MAX_SHARED_NODES: usize = 10_000_000;
 const MAX_SHARED_DEPTH: usize = 32;
 
-/// The tree and its buffers. Masking changes a buffer's size, and then none can be found.
-pub(super) fn split<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, Vec<&[u8]>)> {
-    let mut parts = bytes.splitn(3, |byte| *byte == b'\n');
-    let tree = serde_json::from_slice(parts.next()?).ok()?;
-    let sizes: Vec<usize> = parts.next().map_or(Ok(Vec::new()), serde_json::from_slice).ok()?;
-    let mut rest = parts.next().unwrap_or_default();
-    let buffers = sizes.into_iter().map(|size| rest.split_off(..size)).collect::<Option<_>>()?;
-    rest.is_empty().then_some((tree, buffers))
-}
-
 impl Datum {
+    /// Decodes a value that the scanner stored. Whatever has no plain form becomes
+    /// [`Datum::Unreadable`].
     pub(crate) fn of_value(bytes: &[u8]) -> Self {
         let Some((tree, buffers)) = split::<Self>(bytes) else {
             return Self::Unreadable("a value that was masked or is too deep".into());
         };
-        Decoder { buffers, met: Vec::new(), lost_count: false, allowance: MAX_SHARED_NODES }
-            .value(&tree)
+        Decoder {
+            buffers,
+            numbered: Vec::new(),
+            numbering_lost: false,
+            allowance: MAX_SHARED_NODES,
+        }
+        .value(&tree)
     }
 
-    /// Takes its size from `allowance`, unless it is too large or too deep.
-    fn fits(&self, allowance: &mut usize, depth: usize) -> Option<()> {
-        *allowance = allowance.checked_sub(1 + self.as_str().map_or(0, |it| it.len() / 16))?;
-        let mut inside = |it: &Self| it.fits(allowance, depth.checked_sub(1)?);
+    /// Takes the size of this value from `allowance`. `None` if it is larger than that, or deeper
+    /// than `depth`.
+    fn spend_size(&self, allowance: &mut usize, depth: usize) -> Option<()> {
+        *allowance = allowance.checked_sub(1 + self.as_str().map_or(0, |text| text.len() / 16))?;
+        let mut inside = |part: &Self| part.spend_size(allowance, depth.checked_sub(1)?);
         match self {
             Self::List(items) => items.iter().try_for_each(inside),
-            Self::Map(members) => members.iter().try_for_each(|it| inside(&it.1)),
-            Self::Table(table) => table.columns.iter().flat_map(|it| &it.1).try_for_each(inside),
+            Self::Map(members) => members.iter().try_for_each(|(_, member)| inside(member)),
+            Self::Table(table) => {
+                table.columns.iter().flat_map(|(_, cells)| cells).try_for_each(inside)
+            }
             _ => Some(()),
         }
     }
 }
 
+/// Walks the tree of one stored value.
 struct Decoder<'a> {
     buffers: Vec<&'a [u8]>,
-    /// The mutable objects, numbered as the scanner numbered them. `None` while one is being read.
-    met: Vec<Option<Datum>>,
-    /// Whether something was passed over that may have held such objects.
-    lost_count: bool,
+    /// The mutable objects, by the numbers that a `ref` uses. `None` while one is being read.
+    numbered: Vec<Option<Datum>>,
+    /// Whether something was passed over that may have held such objects, so that later numbers are
+    /// unknown.
+    numbering_lost: bool,
+    /// How many more nodes may be made that the stored value does not spell out.
     allowance: usize,
 }
 
@@ -61,6 +64,7 @@ fn count(node: &Datum) -> Option<usize> {
 }
 
 impl<'a> Decoder<'a> {
+    /// Decodes any node, and numbers it if it is mutable.
     fn value(&mut self, node: &Datum) -> Datum {
         let kind = matches!(node, Datum::Map(_)).then(|| text(node, "$")).flatten();
         let is_mutable = match kind {
@@ -68,19 +72,21 @@ impl<'a> Decoder<'a> {
             Some("reduce") => node.get("mutable") == Some(&Datum::Bool(true)),
             Some(kind) => MUTABLE.contains(&kind),
         };
-        let number = (is_mutable && !self.lost_count).then(|| {
-            self.met.push(None);
-            self.met.len() - 1
+        let number = (is_mutable && !self.numbering_lost).then(|| {
+            self.numbered.push(None);
+            self.numbered.len() - 1
         });
         let value = match (kind, node) {
             (Some(kind), _) => self.tagged(kind, node).unwrap_or_else(|| {
-                self.lost_count = true;
+                self.numbering_lost = true;
                 Datum::Unreadable(text(node, "type").unwrap_or(kind).into())
             }),
             (None, Datum::List(items)) => Datum::List(self.values(items).into()),
             (None, other) => self.members(other),
         };
-        number.into_iter().for_each(|at| self.met[at] = Some(value.clone()));
+        if let Some(number) = number {
+            self.numbered[number] = Some(value.clone());
+        }
         value
     }
 
@@ -88,18 +94,20 @@ impl<'a> Decoder<'a> {
         nodes.iter().map(|node| self.value(node)).collect()
     }
 
+    /// Decodes the list in the field `name` of `node`.
     fn field(&mut self, node: &Datum, name: &str) -> Option<Vec<Datum>> {
         Some(self.values(node.get(name)?.items()))
     }
 
+    /// Decodes the members of a map, without giving the map itself a number.
     fn members(&mut self, node: &Datum) -> Datum {
         match node {
             _ if text(node, "$") == Some("dict") => {
                 self.tagged("dict", node).unwrap_or(Datum::Null)
             }
-            Datum::Map(members) => {
-                Datum::Map(members.iter().map(|(key, it)| (key.clone(), self.value(it))).collect())
-            }
+            Datum::Map(members) => Datum::Map(
+                members.iter().map(|(key, member)| (key.clone(), self.value(member))).collect(),
+            ),
             atom => atom.clone(),
         }
     }
@@ -108,12 +116,14 @@ impl<'a> Decoder<'a> {
         self.buffers.get(count(node.get(field)?)?).copied()
     }
 
+    /// Decodes a node whose `$` is `kind`; `None` if it has no plain form.
     fn tagged(&mut self, kind: &str, node: &Datum) -> Option<Datum> {
         Some(match kind {
             "ref" => {
-                let shared = self.met.get(count(node.get("to")?)?).cloned().flatten();
-                let shared =
-                    shared.filter(|it| it.fits(&mut self.allowance, MAX_SHARED_DEPTH).is_some());
+                let shared = self.numbered.get(count(node.get("to")?)?).cloned().flatten();
+                let shared = shared.filter(|shared| {
+                    shared.spend_size(&mut self.allowance, MAX_SHARED_DEPTH).is_some()
+                });
                 shared.unwrap_or_else(|| Datum::Unreadable("a shared object".into()))
             }
             "tuple" | "set" | "frozenset" => Datum::List(self.field(node, "items")?.into()),
@@ -130,13 +140,13 @@ impl<'a> Decoder<'a> {
             "pandas.NA" => Datum::Null,
             "object" => match self.members(node.get("fields")?) {
                 Datum::Map(fields) => Datum::Map(
-                    fields.iter().filter(|it| !it.0.starts_with("__")).cloned().collect(),
+                    fields.iter().filter(|(name, _)| !name.starts_with("__")).cloned().collect(),
                 ),
                 other => other,
             },
             "reduce" => self.reduced(node)?,
             "numpy.scalar" => self.cells(node)?.pop()?,
-            "numpy.array" => shaped(self.cells(node)?, node)?,
+            "numpy.array" => array_of(self.cells(node)?, node)?,
             "pandas.array" | "pyarrow.array" | "pandas.index" => {
                 Datum::List(self.cells(node)?.into())
             }
@@ -144,15 +154,20 @@ impl<'a> Decoder<'a> {
         })
     }
 
+    /// Decodes an object that was stored by pickle's protocol, if its class is a well-known one.
     fn reduced(&mut self, node: &Datum) -> Option<Datum> {
         let call = text(node.get("call")?, "name")?;
-        let packed = node.get("args")?.get("0").and_then(|it| self.buffer(it, "buffer"));
-        let (args, state) = (self.field(node, "args")?, self.value(node.get("state")?));
-        let (items, pairs) = (self.field(node, "items")?, self.field(node, "pairs")?);
+        let packed = node.get("args")?.get("0").and_then(|first| self.buffer(first, "buffer"));
+        // Every part is read, in the scanner's order, so that its objects get their numbers.
+        let args = self.field(node, "args")?;
+        let state = self.value(node.get("state")?);
+        let items = self.field(node, "items")?;
+        let pairs = self.field(node, "pairs")?;
         self.members(node.get("own")?);
         let pair = |[key, value]: &[Datum; 2]| (key.spelt().into(), value.clone());
         Some(match (call, packed) {
             ("datetime:date" | "datetime:datetime", Some([high, low, month, day, time @ ..])) => {
+                // Python packs these in bytes, and keeps its `fold` flag in the month's top bit.
                 let date =
                     format!("{:04}-{:02}-{day:02}", u16::from_be_bytes([*high, *low]), month & 127);
                 let time = match time {
@@ -179,29 +194,31 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    /// An index with names, as grouping leaves one, becomes the first columns.
+    /// Decodes a data frame or a series. An index with names, as grouping leaves one, becomes the
+    /// first columns.
     fn table(&mut self, node: &Datum) -> Option<Datum> {
         let rows = count(node.get("rows")?)?;
         let mut columns = Vec::new();
         for (name, data) in node.get("names")?.items().iter().zip(node.get("data")?.items()) {
             let name =
-                name.as_str().filter(|it| *it != "None" && !it.is_empty()).unwrap_or("value");
-            columns.push((Rc::from(name), self.cells(data).filter(|it| it.len() == rows)));
+                name.as_str().filter(|name| *name != "None" && !name.is_empty()).unwrap_or("value");
+            columns.push((Rc::from(name), self.cells(data).filter(|cells| cells.len() == rows)));
         }
         if let Some(index) = node.get("index") {
             let levels =
                 index.get("levels").map(Datum::items).zip(index.get("codes").map(Datum::items));
             for (at, name) in index.get("names")?.items().iter().enumerate().rev() {
-                let is_new = |name: &&str| columns.iter().all(|it| *it.0 != **name);
+                let is_new = |name: &&str| columns.iter().all(|(column, _)| **column != **name);
                 let Some(name) = name.as_str().filter(is_new) else { continue };
                 let cells = match levels {
-                    Some((levels, codes)) => self.coded(levels.get(at)?, codes.get(at)?),
+                    Some((levels, codes)) => self.categorical(levels.get(at)?, codes.get(at)?),
                     None => self.cells(index),
                 };
-                columns.insert(0, (name.into(), cells.filter(|it| it.len() == rows)));
+                columns.insert(0, (name.into(), cells.filter(|cells| cells.len() == rows)));
             }
-            self.lost_count |=
-                ["attrs", "extra"].iter().any(|it| node.get(it).and_then(Datum::len) > Some(0));
+            self.numbering_lost |= ["attrs", "extra"]
+                .iter()
+                .any(|field| node.get(field).and_then(Datum::len) > Some(0));
         }
         let mut filled = Vec::new();
         for (name, cells) in columns {
@@ -215,7 +232,8 @@ impl<'a> Decoder<'a> {
             .then(|| Datum::Table(Rc::new(Table { rows, columns: filled })))
     }
 
-    fn coded(&mut self, levels: &Datum, codes: &Datum) -> Option<Vec<Datum>> {
+    /// Decodes a column whose `codes` are positions in its `levels`.
+    fn categorical(&mut self, levels: &Datum, codes: &Datum) -> Option<Vec<Datum>> {
         let levels = self.cells(levels)?;
         let level = |code: &Datum| {
             count(code).and_then(|at| levels.get(at).cloned()).unwrap_or(Datum::Null)
@@ -223,6 +241,7 @@ impl<'a> Decoder<'a> {
         Some(self.cells(codes)?.iter().map(level).collect())
     }
 
+    /// Decodes the cells of a column or an array, in any of the forms that they are stored in.
     fn cells(&mut self, node: &Datum) -> Option<Vec<Datum>> {
         if node.get("items").is_some() {
             return self.field(node, "items");
@@ -251,7 +270,7 @@ impl<'a> Decoder<'a> {
             );
         }
         match text(node, "$")? {
-            "categories" => self.coded(node.get("of")?, node.get("data")?),
+            "categories" => self.categorical(node.get("of")?, node.get("data")?),
             "masked" => {
                 let cells =
                     self.cells(node.get("data")?)?.into_iter().zip(self.cells(node.get("mask")?)?);
@@ -286,8 +305,9 @@ const MUTABLE: [&str; 11] = [
     "polars.Series",
 ];
 
-/// An array of one dimension is a list, and of two, a table whose columns are numbered.
-fn shaped(mut cells: Vec<Datum>, node: &Datum) -> Option<Datum> {
+/// Arranges the `cells` of a NumPy array by its shape. One dimension gives a list, and two a table
+/// whose columns are numbered.
+fn array_of(mut cells: Vec<Datum>, node: &Datum) -> Option<Datum> {
     let shape: Vec<_> = node.get("shape")?.items().iter().map(count).collect::<Option<_>>()?;
     let [rows, width] = shape[..] else {
         return if shape.is_empty() {
@@ -309,14 +329,20 @@ fn shaped(mut cells: Vec<Datum>, node: &Datum) -> Option<Datum> {
     Some(Datum::Table(Rc::new(Table { rows, columns: (0..width).map(column).collect() })))
 }
 
+/// Decodes a buffer of NumPy's `dtype`: booleans, numbers or times, little-endian.
 fn numbers(dtype: &str, bytes: &[u8]) -> Option<Vec<Datum>> {
     macro_rules! read {
         ($type:ty, $make:expr) => {
-            bytes.as_chunks().0.iter().map(|it| $make(<$type>::from_le_bytes(*it).into())).collect()
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|bytes| $make(<$type>::from_le_bytes(*bytes).into()))
+                .collect()
         };
     }
     Some(match dtype.strip_prefix(['<', '|'])? {
-        "b1" => bytes.iter().map(|it| Datum::Bool(*it != 0)).collect(),
+        "b1" => bytes.iter().map(|byte| Datum::Bool(*byte != 0)).collect(),
         "i1" => read!(i8, Datum::Number),
         "i2" => read!(i16, Datum::Number),
         "i4" => read!(i32, Datum::Number),
@@ -336,17 +362,18 @@ fn numbers(dtype: &str, bytes: &[u8]) -> Option<Vec<Datum>> {
                 "[ns]" => 1,
                 _ => return None,
             };
-            read!(i64, |ticks| moment(ticks, nanos))
+            read!(i64, |ticks| iso_time(ticks, nanos))
         }
     })
 }
 
-fn moment(ticks: i128, nanos_in_tick: i128) -> Datum {
+/// A NumPy time as ISO 8601 text. Its least value, `NaT`, is a missing one.
+fn iso_time(ticks: i128, nanos_in_tick: i128) -> Datum {
     let nanos = ticks * nanos_in_tick;
     let seconds = i64::try_from(nanos.div_euclid(1_000_000_000)).ok();
-    match seconds
-        .and_then(|it| chrono::DateTime::from_timestamp(it, nanos.rem_euclid(1_000_000_000) as u32))
-    {
+    match seconds.and_then(|seconds| {
+        chrono::DateTime::from_timestamp(seconds, nanos.rem_euclid(1_000_000_000) as u32)
+    }) {
         _ if ticks == i64::MIN.into() => Datum::Null,
         Some(time) => Datum::Text(format!("{:?}", time.naive_utc()).into()),
         None => Datum::Unreadable("a time".into()),

@@ -3,6 +3,8 @@
 mod change;
 mod datum;
 mod decode;
+mod shape;
+mod stored;
 
 pub(crate) use self::change::DataChange;
 pub(crate) use self::datum::{Datum, Table};

@@ -11,7 +11,7 @@ use crate::session::{ForkOptions, OpenSession, fork};
 use crate::store::archive::UnpackedArchive;
 use crate::store::content::StoredItem;
 use crate::store::root::Store;
-use crate::testing::disk::{Aftermath, Fault, FaultyDisk, unsynced};
+use crate::testing::disk::{Fault, FaultyDisk, UnsyncedFate, unsynced};
 use crate::testing::{Scratch, drafts, id, steps};
 
 fn with_content(tag: &str) -> Vec<Value> {
@@ -21,17 +21,17 @@ fn with_content(tag: &str) -> Vec<Value> {
 }
 
 /// Calls `case` with each single failure and each crash, until `case` meets none.
-fn each_fault(mut case: impl FnMut(&FaultyDisk, Option<Aftermath>)) {
-    for aftermath in
-        [None, Some(Aftermath::Landed), Some(Aftermath::Vanished), Some(Aftermath::Garbage)]
-    {
+fn each_fault(mut case: impl FnMut(&FaultyDisk, Option<UnsyncedFate>)) {
+    for fate in [
+        None,
+        Some(UnsyncedFate::Landed),
+        Some(UnsyncedFate::Vanished),
+        Some(UnsyncedFate::Garbage),
+    ] {
         let faults_met = (0..).take_while(|at| {
-            let disk = FaultyDisk::new(if aftermath.is_some() {
-                Fault::From(*at)
-            } else {
-                Fault::Once(*at)
-            });
-            case(&disk, aftermath);
+            let disk =
+                FaultyDisk::new(if fate.is_some() { Fault::From(*at) } else { Fault::Once(*at) });
+            case(&disk, fate);
             disk.has_failed()
         });
         assert!(faults_met.count() > 5);
@@ -41,11 +41,11 @@ fn each_fault(mut case: impl FnMut(&FaultyDisk, Option<Aftermath>)) {
 fn run<T>(
     scratch: &Scratch,
     disk: &FaultyDisk,
-    crash: Option<Aftermath>,
+    crash: Option<UnsyncedFate>,
     work: impl FnOnce(&Store) -> Result<T>,
 ) -> Option<T> {
     let outcome = scratch.through(disk.files()).and_then(|store| work(&store));
-    crash.into_iter().for_each(|aftermath| disk.cut_power(aftermath));
+    crash.into_iter().for_each(|fate| disk.cut_power(fate));
     outcome.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Io, "{error}")).ok()
 }
 
