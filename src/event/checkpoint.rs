@@ -77,8 +77,10 @@ impl Checkpoint {
             })
         });
         parsed.ok_or_else(|| {
-            Error::damaged("it is no checkpoint, or is not whole")
-                .hint("a checkpoint is three lines, a blank one and a signature, as `agentlog checkpoint` prints it")
+            Error::damaged("it is no checkpoint, or is not whole").hint(
+                "a checkpoint is three lines, a blank one and a signature, \
+                       as `agentlog checkpoint` prints it",
+            )
         })
     }
 

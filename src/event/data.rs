@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::field::{Amount, Reference, Scalar, Shaped, Text};
+use super::field::{Amount, Reference, Scalar, Strict, Text};
 use super::ids::{EventHash, SessionId};
 use super::json::Json;
 use super::kind::Kind;
@@ -36,7 +36,7 @@ macro_rules! outcome_data {
             /// How long it took.
             duration_ms: Option<Amount>,
             /// The tokens it used.
-            usage: Option<Shaped<Usage>>,
+            usage: Option<Strict<Usage>>,
             /// The files and tables it wrote.
             writes: Option<Vec<Access>>,
             /// What it did to the outside world: `command`, `file`, `network`, `database`, `agent`.
@@ -274,7 +274,7 @@ data! {
         /// The step.
         subject: Reference,
         /// The judgement.
-        verdict: Shaped<Verdict>,
+        verdict: Strict<Verdict>,
         /// With `trusted`: also trust every step upstream that has no verdict of its own.
         upstream: Option<bool>,
         /// Who judged. `judge --key` proves it, with a `signature`.

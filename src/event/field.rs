@@ -27,9 +27,9 @@ pub(super) struct Reference(Text);
 #[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 #[schemars(inline)]
 #[serde(transparent)]
-pub(super) struct Shaped<T>(T);
+pub(super) struct Strict<T>(T);
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Shaped<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Strict<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         T::deserialize(StrictDeserializer(deserializer)).map(Self)
     }

@@ -72,11 +72,8 @@ impl Store {
 
     /// The newest archive of `session` in those folders.
     pub(super) fn archive_of(&self, session: &SessionId) -> Result<Option<PathBuf>> {
-        for path in self
-            .archive_dirs()?
-            .iter()
-            .map(|dated_dir| dated_dir.join(format!("{session}{EXTENSION}")))
-        {
+        for dated_dir in self.archive_dirs()? {
+            let path = dated_dir.join(format!("{session}{EXTENSION}"));
             if self.files.exists(&path)? {
                 return Ok(Some(path));
             }
@@ -167,12 +164,9 @@ impl Store {
         }
         // Torn bytes that were set aside, and anything a user put there, are in no archive.
         let dir = self.session_dir(session);
-        for name in self
-            .files
-            .list(&dir)?
-            .iter()
-            .filter(|name| ![log::EVENTS, log::HEAD, CHECKPOINT].contains(&name.as_str()))
-        {
+        let mut unarchived = self.files.list(&dir)?;
+        unarchived.retain(|name| ![log::EVENTS, log::HEAD, CHECKPOINT].contains(&name.as_str()));
+        for name in &unarchived {
             self.files.rename(&dir.join(name), &dated_dir.join(format!("{session}+{name}")))?;
         }
         self.files.sync_dir(&dated_dir)?;

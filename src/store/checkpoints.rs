@@ -42,8 +42,7 @@ impl History {
     /// The origin that a checkpoint of the session of `segment` has.
     pub(crate) fn origin_of(&self, segment: &Segment) -> Result<String> {
         let file = self.open(segment)?;
-        let first = scan::event_at(&file, 0)?
-            .map_err(|cause| scan::damage(&file, &segment.session, 0, cause))?;
+        let first = scan::require_event_at(&file, &segment.session, 0)?;
         Ok(Checkpoint::origin_of(&segment.session, first.get().hash()))
     }
 }

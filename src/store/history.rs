@@ -44,7 +44,7 @@ impl History {
     /// The history that ends in `log`, before its ancestors are added.
     pub(super) fn ending_in(files: &Files, log: &Log, session: &SessionId) -> Result<Self> {
         let own = Segment::new(&log.file, session, log.end)?;
-        Ok(Self { leftovers: log.leftovers, ..Self::of_segment(files, own) })
+        Ok(Self { leftovers: log.tail, ..Self::of_segment(files, own) })
     }
 
     /// The history that ends in `own`, before its ancestors are added.
@@ -155,7 +155,8 @@ impl History {
             "the `head` file of {} is missing or unreadable, so nothing shows that its log is whole",
             self.session()
         ))
-        .hint("its events are valid; check them against a hash kept elsewhere with `agentlog verify --expect`. The next append writes a new head"))
+        .hint("its events are valid; check them against a hash kept elsewhere with \
+             `agentlog verify --expect`. The next append writes a new head"))
     }
 
     /// The data of a plain fork from the head of this history.
@@ -282,8 +283,7 @@ impl History {
         let (mut low, mut high) = (0, segment.size);
         while low < high {
             let start = scan::line_start(&file, low.midpoint(high))?.max(low);
-            let event = scan::event_at(&file, start)?
-                .map_err(|cause| scan::damage(&file, &segment.session, start, cause))?;
+            let event = scan::require_event_at(&file, &segment.session, start)?;
             let at = Position::after(event.get(), start);
             match event.get().seq().cmp(&seq) {
                 Ordering::Equal if hash.is_none_or(|hash| event.get().hash() == hash) => {

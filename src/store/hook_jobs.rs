@@ -41,7 +41,6 @@ impl HookJob {
     /// The inverse of [`HookJob::name`].
     pub(crate) fn parse(name: &str) -> Option<Self> {
         let mut parts = name.splitn(4, '.');
-
         Some(Self {
             millis: parts.next()?.parse().ok()?,
             pid: parts.next()?.parse().ok()?,

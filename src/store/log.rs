@@ -46,7 +46,7 @@ pub(super) struct Log {
     pub(super) file: OpenFile,
     /// Just after the last valid event.
     pub(super) end: Position,
-    pub(super) leftovers: UncleanTail,
+    pub(super) tail: UncleanTail,
     /// Just after the event that `head` names.
     acknowledged: u64,
 }
@@ -75,7 +75,7 @@ impl Log {
             dir: dir.to_owned(),
             file,
             end: Position::default(),
-            leftovers: UncleanTail::default(),
+            tail: UncleanTail::default(),
             acknowledged: len,
         };
         match last.filter(|last| Some(last.hash()) == head && last.session_id() == session.as_str())
@@ -112,10 +112,10 @@ impl Log {
         match (at_head, cause) {
             (Some(at_head), _) => {
                 self.acknowledged = at_head.offset;
-                self.leftovers.torn_bytes = len - self.end.offset;
-                self.leftovers.past_head = self.end.chain.next_seq - at_head.chain.next_seq;
+                self.tail.torn_bytes = len - self.end.offset;
+                self.tail.past_head = self.end.chain.next_seq - at_head.chain.next_seq;
             }
-            (None, None) if is_garbled && len > 0 => self.leftovers.head_lost = true,
+            (None, None) if is_garbled && len > 0 => self.tail.head_lost = true,
             (None, cause) => {
                 let cut = "the log ends without reaching the event that `head` names: acknowledged \
                            events were removed";
@@ -136,7 +136,7 @@ impl Log {
     /// Opens the log for writing, and leaves it ending exactly at its head. Needs the lock.
     pub(super) fn recover(mut self) -> Result<Self> {
         self.file = self.files.open(&self.file.path, Mode::Write)?;
-        let tail = std::mem::take(&mut self.leftovers);
+        let tail = std::mem::take(&mut self.tail);
         if tail.is_clean() {
             return Ok(self);
         }

@@ -73,4 +73,4 @@ pub(crate) use SessionStorage as Residence; // LEGACY
 pub(crate) use SessionSummary as Summary; // LEGACY
 pub(crate) use StoredItem as Stored; // LEGACY
 pub(crate) use Thresholds as Bands; // LEGACY
-pub(crate) use UncleanTail as Leftovers; // LEGACY // LEGACY
+pub(crate) use UncleanTail as Leftovers; // LEGACY

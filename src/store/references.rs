@@ -131,7 +131,7 @@ impl ReferenceLookup {
         Ok(self.known.is_enclosed(hash))
     }
 
-    /// A step whose hash differs from `hash` by a few digits.
+    /// An event whose hash differs from `hash` by a few digits.
     pub(super) fn nearest(&self, hash: EventHash) -> Result<Option<EventHash>> {
         let typed = HashPrefix::from(hash);
         let mut found = None;
@@ -173,8 +173,7 @@ impl ReferenceLookup {
         let segment = self.segment(segment);
         let file = self.history.open(segment)?;
         let offset = scan::line_start(&file, offset)?;
-        let first = scan::event_at(&file, offset)?
-            .map_err(|cause| scan::damage(&file, &segment.session, offset, cause))?;
+        let first = scan::require_event_at(&file, &segment.session, offset)?;
         Ok(Position { offset, chain: Chain::before(first.get()) })
     }
 

@@ -98,7 +98,7 @@ impl Store {
             }
             _ => {
                 let log = Log::open(&self.files, &self.session_dir(session), session);
-                log.map(|log| (log.file, log.end.offset, log.leftovers.head_lost))
+                log.map(|log| (log.file, log.end.offset, log.tail.head_lost))
                     .map_err(|error| error.hint(advice))?
             }
         };
@@ -129,7 +129,8 @@ impl Store {
     /// already.
     fn restore_content(&self, archive: &UnpackedArchive, sizes_held: &[u64]) -> Result<()> {
         const BATCH_BYTES: usize = 32 << 20;
-        // For an event that was here already, a note that content was left out could hide its loss.
+        // The items of events that were here already get no record unless it has their bytes, since
+        // one that says "not kept" could hide their loss.
         let mut of_old_events = HashSet::new();
         let history = archive.history()?;
         for (segment, size) in history.segments().zip(sizes_held).filter(|(_, size)| **size > 0) {
@@ -140,7 +141,8 @@ impl Store {
             })?;
         }
         let mut content = self.content();
-        // Taking away what the store has is an erasure, which a hold can forbid: that is the caller's.
+        // An item that the store has gets no tombstone here. That would be an erasure, which a hold
+        // can forbid, so it is left to the caller.
         let mut known = HashSet::new();
         for id in archive.erased() {
             known.extend(content.metadata(id)?.map(|_| id));

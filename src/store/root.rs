@@ -1,4 +1,4 @@
-//! ItemState, opening and creating a store.
+//! Finding, opening and creating a store.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};

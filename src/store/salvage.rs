@@ -89,7 +89,7 @@ impl Store {
             return Ok(true);
         };
         let mut is_whole =
-            Log::open(&self.files, &dir, session).is_ok_and(|log| !log.leftovers.head_lost);
+            Log::open(&self.files, &dir, session).is_ok_and(|log| !log.tail.head_lost);
         let file = log::open_events(&self.files, &dir)?;
         let len = file.len()?;
         drop(lock);

@@ -170,6 +170,15 @@ pub(super) fn event_at(file: &OpenFile, offset: u64) -> Result<Result<OwnedEvent
     Ok(read_line(file, offset)?.ok_or(NO_END).and_then(OwnedEvent::check))
 }
 
+/// Like [`event_at`], where a bad line is damage to the log of `session`.
+pub(super) fn require_event_at(
+    file: &OpenFile,
+    session: &SessionId,
+    offset: u64,
+) -> Result<OwnedEvent> {
+    event_at(file, offset)?.map_err(|cause| damage(file, session, offset, cause))
+}
+
 /// The start of the line that holds the byte at `offset`, or as far back as a line can reach.
 pub(super) fn line_start(file: &OpenFile, offset: u64) -> Result<u64> {
     let mut from = offset;

@@ -31,10 +31,11 @@ impl Segment {
     /// The start of the log in `file`, up to `end`. It checks the first line, and takes `end` on
     /// trust.
     pub(super) fn new(file: &OpenFile, session: &SessionId, end: Position) -> Result<Self> {
-        let damage = |cause: &str| scan::damage(file, session, 0, cause);
-        let first = scan::event_at(file, 0)?.map_err(damage)?;
+        let first = scan::require_event_at(file, session, 0)?;
         let first = first.get();
-        Chain::default().check_next(first, session, true).map_err(|cause| damage(&cause))?;
+        Chain::default()
+            .check_next(first, session, true)
+            .map_err(|cause| scan::damage(file, session, 0, &cause))?;
         Ok(Self {
             session: session.clone(),
             size: end.offset,

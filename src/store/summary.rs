@@ -35,10 +35,7 @@ pub(crate) struct SessionSummary {
 impl SessionSummary {
     /// Summarises `segment`, whose log is `file`.
     pub(super) fn of(file: &OpenFile, segment: &Segment) -> Result<Self> {
-        let read = |offset| {
-            scan::event_at(file, offset)?
-                .map_err(|cause| scan::damage(file, &segment.session, offset, cause))
-        };
+        let read = |offset| scan::require_event_at(file, &segment.session, offset);
         let first = read(0)?;
         let last = read(scan::line_start(file, segment.size.saturating_sub(1))?)?;
         // An import names its source in its first event, which in a fork follows `session_forked`.

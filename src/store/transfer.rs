@@ -178,12 +178,10 @@ impl Store {
             return self.remove_session(session).map(|()| kept);
         };
         let chain = Chain::after(last.get());
-        for name in self
-            .files
-            .list(&dir)?
-            .iter()
-            .filter(|name| ![log::EVENTS, log::HEAD].contains(&name.as_str()))
-        {
+        // Checkpoints and reports describe the log as it was.
+        let mut outdated = self.files.list(&dir)?;
+        outdated.retain(|name| ![log::EVENTS, log::HEAD].contains(&name.as_str()));
+        for name in &outdated {
             self.files.remove(&dir.join(name))?;
         }
         self.files.sync_dir(&dir)?;

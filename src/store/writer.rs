@@ -118,7 +118,7 @@ impl Writer<'_> {
             Some(_) => Some(Log::open(&store.files, &store.session_dir(&session), &session)?),
             None => None,
         };
-        let repaired = log.as_ref().map(|log| log.leftovers).unwrap_or_default();
+        let repaired = log.as_ref().map(|log| log.tail).unwrap_or_default();
         let mut log = log.map(Log::recover).transpose()?;
         let start = log.as_ref().map(|log| log.end);
         self.check_head(start.unwrap_or_default().chain.head)?;
@@ -157,7 +157,7 @@ impl Writer<'_> {
         let generation = match cache.recorded_generation(&name, stat) {
             Some(generation) => generation,
             None => {
-                tracing::debug!(session = %self.session, "checking all of the log, since no append is known to be its last change");
+                tracing::debug!(session = %self.session, "checking a log that may have been edited");
                 log.check(&self.session)?;
                 cache.generation(&name, stat)
             }

@@ -33,6 +33,7 @@ pub(crate) enum UnsyncedFate {
 #[derive(Clone)]
 pub(crate) struct FaultyDisk(Arc<Mutex<DiskState>>);
 
+/// What a [`FaultyDisk`] has been asked to do so far.
 struct DiskState {
     fault: Fault,
     changes: Vec<String>,
@@ -156,6 +157,7 @@ impl Disk for FaultyDisk {
     }
 }
 
+/// A file that was opened through a [`FaultyDisk`].
 struct FaultyFile {
     file: Box<dyn DiskFile>,
     path: PathBuf,

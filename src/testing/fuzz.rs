@@ -129,12 +129,12 @@ fn fuzz(seeds: &[Vec<u8>], cost: u64, mut parse: impl FnMut(&[u8])) {
 }
 
 fn files(paths: &[&str]) -> Vec<Vec<u8>> {
-    let entries = paths.iter().flat_map(|it| {
-        walkdir::WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join(it)).sort_by_file_name()
+    let entries = paths.iter().flat_map(|path| {
+        walkdir::WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).sort_by_file_name()
     });
     entries
         .filter_map(|entry| fs::read(entry.unwrap().path()).ok())
-        .filter(|it| it.len() < 100_000)
+        .filter(|bytes| bytes.len() < 100_000)
         .collect()
 }
 
@@ -175,7 +175,12 @@ fn transcripts_and_traces() {
         let (store, path) = (in_memory().1, folder.path().join("input"));
         fs::write(&path, input).unwrap();
         let again = [(); 2].map(|()| import(&store, std::slice::from_ref(&path), true, &mut drop));
-        assert!(again[1].iter().flat_map(|report| &report.sessions).all(|it| it.new_events == 0));
+        assert!(
+            again[1]
+                .iter()
+                .flat_map(|report| &report.sessions)
+                .all(|session| session.new_events == 0)
+        );
         let first_line =
             String::from_utf8_lossy(input).lines().next().unwrap_or_default().to_owned();
         let _ = receive_traces(&store, &first_line);
@@ -317,8 +322,8 @@ fn archives_packs_and_remotes() {
     let restore = |archive: &[u8]| {
         let (disk, store) = in_memory();
         put(&disk, file, archive);
-        let _ =
-            UnpackedArchive::read(&disk.files(), file, 1 << 30).and_then(|it| store.restore(&it));
+        let _ = UnpackedArchive::read(&disk.files(), file, 1 << 30)
+            .and_then(|unpacked| store.restore(&unpacked));
         (disk, store)
     };
     fuzz(&[tar], 20, |input| {

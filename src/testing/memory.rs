@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::random::SeededRng;
 use crate::store::disk::{Disk, DiskFile, Files, Lock, Mode, Stat};
 
+/// The number of a file or folder.
 type Inode = usize;
 /// A folder, and a name in it.
 type DirEntry = (Inode, String);
@@ -40,6 +41,7 @@ struct DirChange {
     to: Option<DirEntry>,
 }
 
+/// Every file and folder of a [`MemoryDisk`], both as it reads and as it is durable.
 #[derive(Default)]
 struct DiskState {
     /// `None` for a folder. The first is the root.

@@ -23,6 +23,7 @@ use crate::store::{Store, StoredItem};
 const ROOT: &str = "/store";
 const ACTIONS_PER_RUN: usize = 30;
 
+/// One thing that a user does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Action {
     Append,
@@ -44,6 +45,7 @@ struct Model {
     erased: BTreeSet<ContentId>,
 }
 
+/// A disk with a store on it, and the model of that store.
 struct Machine {
     disk: MemoryDisk,
     model: Model,
@@ -174,7 +176,7 @@ impl World {
                 std::fs::write(&path, &self.transcript).unwrap();
                 let mut report = import(&store, &[path], true, &mut |_| {})?;
                 report.failures.pop().map_or(Ok(()), Err)?;
-                return Ok(report.sessions.into_iter().map(|it| it.session_id).collect());
+                return Ok(report.sessions.into_iter().map(|session| session.session_id).collect());
             }
             Action::Fork => {
                 let mut open = OpenSession::open(&store, &session)?;
@@ -243,8 +245,8 @@ impl World {
                 return Ok(report
                     .sessions
                     .into_iter()
-                    .filter(|it| it.new_events > 0)
-                    .map(|it| it.session_id)
+                    .filter(|session| session.new_events > 0)
+                    .map(|session| session.session_id)
                     .collect());
             }
         }

@@ -232,6 +232,7 @@ impl<'de> Deserialize<'de> for Datum {
     }
 }
 
+/// Builds a [`Datum`] from any JSON, keeping the order of its keys.
 struct DatumVisitor;
 
 impl<'de> Visitor<'de> for DatumVisitor {

@@ -13,6 +13,7 @@ use crate::store::sessions::SessionStorage;
 use crate::testing::disk::unsynced;
 use crate::testing::{Scratch, check_generated, id, step, steps};
 
+/// The name and bytes of each file in an archive.
 type Entries = Vec<(String, Vec<u8>)>;
 
 /// Session `s`, and its fork `f`.

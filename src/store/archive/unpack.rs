@@ -236,7 +236,8 @@ impl UnpackedArchive {
         };
         unpacked.check_history(contents.sessions.len())?;
         unpacked.ignore_unrecorded_erasures()?;
-        tracing::debug!(path = %file.path.display(), sessions = unpacked.manifest.sessions.len(), items = unpacked.listed.len(), "unpacked and checked an archive");
+        let (sessions, items) = (unpacked.manifest.sessions.len(), unpacked.listed.len());
+        tracing::debug!(path = %file.path.display(), sessions, items, "unpacked an archive");
         Ok(unpacked)
     }
 
@@ -282,7 +283,7 @@ impl UnpackedArchive {
         let mut sessions = Vec::new();
         for segment in history.segments() {
             let log = Log::open(&self.files, &self.folder(&segment.session), &segment.session)?;
-            if !log.leftovers.is_clean() || log.end.offset != segment.size {
+            if !log.tail.is_clean() || log.end.offset != segment.size {
                 return Err(Error::damaged(format!(
                     "{} does not end at its head",
                     log.file.path.display()
