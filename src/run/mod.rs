@@ -1,28 +1,28 @@
 //! The host of the Python scanner: it starts the interpreter, answers its questions about earlier
 //! steps, and makes events of what it reports. `python/` holds the scanner itself.
 
-mod child;
-mod conversation;
 mod launch;
 mod message;
+mod protocol;
 mod recorded;
 mod recorder;
 mod reproduce;
 mod reuse;
 mod script;
 mod signals;
+mod subprocess;
 #[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(not(unix), path = "elsewhere.rs")]
+#[cfg_attr(not(unix), path = "unsupported.rs")]
 mod system;
 mod tally;
 
-pub(crate) use self::child::{Finished, MAX_OUTPUT_BYTES, finish};
 pub(crate) use self::launch::interpreter;
 pub(crate) use self::recorded::RecordedCommand;
 pub(crate) use self::reproduce::{Reproduction, reproduce};
 pub(crate) use self::script::{
     RunOptions, RunOutcome, ScriptRun, Unattended, command_in, run_script, session_for_run,
 };
+pub(crate) use self::subprocess::{Finished, MAX_OUTPUT_BYTES, finish};
 pub(crate) use self::tally::Tally;
 pub(crate) use self::{RecordedCommand as Recorded, ScriptRun as RunRequest, run_script as run}; // LEGACY
 

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::child::last_lines;
-use super::conversation::{Ending, converse, wait};
 use super::launch::{Launch, Options, hash_seed};
 use super::message::Message;
+use super::protocol::{Ending, converse, wait};
 use super::recorder::Recorder;
 use super::reuse::{Earlier, Twins};
 use super::signals::{Signals, kill};
+use super::subprocess::last_lines;
 use super::tally::Tally;
 use crate::checkout::contained;
 use crate::error::{Error, Result};

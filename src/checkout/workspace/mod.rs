@@ -3,15 +3,15 @@
 //! Where the hooks took snapshots, those are the truth. Elsewhere the agent's file tools are played
 //! again, and a file that a command may since have changed is marked as doubtful.
 
+mod changes;
 mod edits;
-mod record;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use self::record::{Call, Seen, Snapshot};
+use self::changes::{Call, Seen, Snapshot};
 use super::tree::{Checkout, LeftOutFile, Written, contained};
 use crate::error::Result;
 use crate::event::ContentRef;
@@ -56,7 +56,7 @@ pub(crate) fn check_out_workspace(
     folder: Option<&str>,
     dir: &Path,
 ) -> Result<(Checkout, Written)> {
-    let mut changes = record::changes(parent)?;
+    let mut changes = changes::changes(parent)?;
     changes.retain(|change| change.step.is_none_or(|step| !parent.graph.is_dropped(step)));
     let is_kept = |step: Option<Seq>| step.is_none_or(|step| kept.binary_search(&step).is_ok());
     let end = changes.iter().rposition(|change| is_kept(change.step)).map_or(0, |last| last + 1);

@@ -10,9 +10,9 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::conversation::converse;
 use super::launch::{Launch, Options};
 use super::message::{Message, Step};
+use super::protocol::converse;
 use super::reuse::Earlier;
 use crate::analysis::{ChangedStep, Outputs};
 use crate::checkout::{LeftOutFile, Tree, Written, contained, create, stage_props};
