@@ -1,9 +1,22 @@
 //! Files as they were at one moment of a history, and writing them out.
+//!
+//! A scanned run records each file that it reads or writes, and [`check_out_runs`] writes those. An
+//! agent's files are known from the hooks' snapshots and from its tool calls, and
+//! [`check_out_workspace`] works them out. Neither overwrites a file, or writes outside its folder.
 
+mod folder;
+mod paths;
 mod placeholders;
+mod runs;
 mod tree;
 mod workspace;
+mod written;
 
-pub(crate) use self::placeholders::stage_props;
-pub(crate) use self::tree::{Checkout, LeftOutFile, Tree, Written, check_out, contained, create};
+pub(crate) use self::folder::CheckoutFolder;
+pub(crate) use self::paths::{without_root, write_new_file};
+pub(crate) use self::placeholders::create_placeholder_files;
+pub(crate) use self::runs::check_out_runs;
+pub(crate) use self::tree::FileTree;
 pub(crate) use self::workspace::check_out_workspace;
+pub(crate) use self::written::{LeftOutFile, WrittenFiles};
+pub(crate) use self::{without_root as contained, write_new_file as create}; // LEGACY

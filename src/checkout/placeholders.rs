@@ -1,4 +1,6 @@
-//! What a run found on the disk without reading it.
+//! Recreates the files and folders that a run found on the disk without reading them.
+//!
+//! A placeholder that cannot be made is passed over. If it matters, the script will show that.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,54 +8,126 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-use super::tree::create;
-use crate::fold::Trace;
+use super::paths::write_new_file;
+use crate::fold::ComparableStep;
 
-/// Makes the folders that the run found, and `with_files`, empty stand-ins for the files that it
-/// only looked at. Returns the order of each folder that it listed.
-pub(crate) fn stage_props(
-    recorded: &[Trace],
+/// The names in each folder that a run listed, in the order that they had.
+pub(crate) type Listings<'a> = BTreeMap<&'a str, Vec<&'a str>>;
+
+/// Creates the folders that the `recorded` steps found, and a file of zeros for each file that they
+/// only looked at. `path_of` gives the place of a name as the script used it.
+pub(crate) fn create_placeholder_files<'a>(
+    recorded: &'a [ComparableStep],
+    path_of: &dyn Fn(&str) -> PathBuf,
+) -> Listings<'a> {
+    Placeholders::new(path_of, true).create_for(recorded)
+}
+
+/// Like [`create_placeholder_files`], for the folders alone.
+pub(super) fn create_placeholder_folders(
+    recorded: &[ComparableStep],
+    path_of: &dyn Fn(&str) -> PathBuf,
+) {
+    Placeholders::new(path_of, false).create_for(recorded);
+}
+
+/// Goes through the records of a run in order, and creates what they found.
+struct Placeholders<'a> {
+    path_of: &'a dyn Fn(&str) -> PathBuf,
     with_files: bool,
-    place: impl Fn(&str) -> PathBuf,
-) -> BTreeMap<&str, Vec<&str>> {
-    let (mut listings, mut settled) = (BTreeMap::new(), HashSet::default());
-    let mut empty = HashSet::default();
-    let resize = |path: &Path, size| fs::File::create(path)?.set_len(size);
-    for record in recorded.iter().map(|trace| &trace.record) {
-        for (kind, name, answer) in &record.inputs {
-            let mut props = Vec::new();
-            match kind.as_str() {
-                "listing" | "entries" if answer != "absent" => {
-                    let names: Vec<_> = answer.split('\0').skip(1).collect();
-                    props.push((format!("{name}/"), 0));
-                    props.extend(names.iter().map(|it| (format!("{name}/{it}"), 0)));
-                    listings.entry(name.as_str()).or_insert(names);
-                }
-                "kind" | "size" | "status" if answer.starts_with(['-', 'd']) => {
-                    let size = answer.split(['[', ',', ']']).nth(1).and_then(|it| it.parse().ok());
-                    let end = if answer.starts_with('d') { "/" } else { "" };
-                    props.push((format!("{name}{end}"), size.unwrap_or(0)));
-                }
-                "kind" | "size" | "status" | "file" | "ensured" => {
-                    settled.insert(place(name));
-                }
-                _ => {}
-            }
-            // One that cannot be made shows as a difference, if it matters.
-            for (name, size) in props.into_iter().filter(|it| with_files || it.0.ends_with('/')) {
-                match place(&name) {
-                    path if empty.contains(&path) && size > 0 => drop(resize(&path, size)),
-                    path if path.exists() || path.ancestors().any(|it| settled.contains(it)) => {}
-                    path if name.ends_with('/') => drop(fs::create_dir_all(path)),
-                    path => {
-                        if create(&path, b"").is_ok() && resize(&path, size).is_ok() {
-                            empty.insert(path);
-                        }
+    /// The paths that the run has read, made or found absent. What it later finds at or under one
+    /// of them was not there at its start, or has been written already.
+    accounted_for: HashSet<PathBuf>,
+    /// The placeholder files so far, whose size a later step may tell.
+    created_files: HashSet<PathBuf>,
+}
+
+impl<'a> Placeholders<'a> {
+    fn new(path_of: &'a dyn Fn(&str) -> PathBuf, with_files: bool) -> Self {
+        Self {
+            path_of,
+            with_files,
+            accounted_for: HashSet::default(),
+            created_files: HashSet::default(),
+        }
+    }
+
+    fn create_for(mut self, recorded: &[ComparableStep]) -> Listings<'_> {
+        let mut listings = Listings::new();
+        for record in recorded.iter().map(|step| &step.record) {
+            for (kind, name, digest) in &record.inputs {
+                match kind.as_str() {
+                    // The digest of a listing is followed by its names, each after a NUL.
+                    "listing" | "entries" if digest != "absent" => {
+                        let entries: Vec<_> = digest.split('\0').skip(1).collect();
+                        self.create_listed(name, &entries);
+                        listings.entry(name).or_insert(entries);
                     }
+                    // For these it starts as a line of `ls -l` does, and may go on with `[SIZE, ...]`.
+                    "kind" | "size" | "status" if digest.starts_with('d') => {
+                        self.create_folder(name)
+                    }
+                    "kind" | "size" | "status" if digest.starts_with('-') => {
+                        let size = digest.split(['[', ',', ']']).nth(1);
+                        self.create_file(
+                            name,
+                            size.and_then(|size| size.parse().ok()).unwrap_or(0),
+                        );
+                    }
+                    "kind" | "size" | "status" | "file" | "ensured" => self.account_for(name),
+                    _ => {}
+                }
+            }
+            for (kind, name, _) in &record.outputs {
+                if kind == "file" {
+                    self.account_for(name);
                 }
             }
         }
-        settled.extend(record.outputs.iter().filter(|it| it.0 == "file").map(|it| place(&it.1)));
+        listings
     }
-    listings
+
+    fn account_for(&mut self, name: &str) {
+        self.accounted_for.insert((self.path_of)(name));
+    }
+
+    /// Creates a folder with its `entries`, of which those that are folders end in a slash.
+    fn create_listed(&mut self, folder: &str, entries: &[&str]) {
+        self.create_folder(folder);
+        for entry in entries {
+            let name = format!("{folder}/{entry}");
+            if name.ends_with('/') {
+                self.create_folder(&name);
+            } else {
+                self.create_file(&name, 0);
+            }
+        }
+    }
+
+    fn create_folder(&self, name: &str) {
+        let path = (self.path_of)(name);
+        if self.needs_placeholder(&path) {
+            let _ = fs::create_dir_all(path);
+        }
+    }
+
+    fn create_file(&mut self, name: &str, size: u64) {
+        if !self.with_files {
+            return;
+        }
+        let path = (self.path_of)(name);
+        let resize = |path: &Path| fs::File::create(path)?.set_len(size);
+        if self.created_files.contains(&path) && size > 0 {
+            let _ = resize(&path);
+        } else if self.needs_placeholder(&path)
+            && write_new_file(&path, b"").is_ok()
+            && resize(&path).is_ok()
+        {
+            self.created_files.insert(path);
+        }
+    }
+
+    fn needs_placeholder(&self, path: &Path) -> bool {
+        !path.exists() && !path.ancestors().any(|ancestor| self.accounted_for.contains(ancestor))
+    }
 }

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A bookkeeping event with the text of one module that a run loaded.
-pub(crate) const SOURCE_LOADED: &str = "agentlog.source";
+// LEGACY: `SourceLoaded::TYPE`
+pub(crate) const SOURCE_LOADED: &str = <super::own::SourceLoaded as super::own::OwnData>::TYPE;
 
-/// The `command` of a `run_started`. Runs with equal commands retire one another.
+/// What a run executed: the item `command` of a `run_started`.
+///
+/// Runs with equal commands retire one another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Command {
     /// The working folder, named as files are in `reads`.
@@ -15,41 +17,54 @@ pub(crate) struct Command {
     pub(crate) args: Vec<String>,
 }
 
+/// The Python code that a command starts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Target {
+    /// The path of a script.
     Script(String),
+    /// The name of a module, as it is given to `python -m`.
     Module(String),
 }
 
 impl Command {
     /// What follows `python` on a command line.
     pub(crate) fn words(&self) -> Vec<&str> {
-        let start = match &self.target {
-            Target::Script(script) => vec![script.as_str()],
-            Target::Module(module) => vec!["-m", module],
-        };
-        start.into_iter().chain(self.args.iter().map(String::as_str)).collect()
+        let flag = matches!(self.target, Target::Module(_)).then_some("-m");
+        let args = self.args.iter().map(String::as_str);
+        flag.into_iter().chain([self.target.name()]).chain(args).collect()
     }
 }
 
-/// The `machine` of a `run_started`: what was true only where it ran.
+impl Target {
+    /// The script's path, or the module's name.
+    pub(crate) fn name(&self) -> &str {
+        let (Self::Script(name) | Self::Module(name)) = self;
+        name
+    }
+}
+
+/// What was true only where a run was made: the item `machine` of a `run_started`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Machine {
     /// The folder that held the store, from which relative names start.
     pub(crate) root: String,
+    /// The interpreter, as a path or as a name on the `PATH`.
     pub(crate) python: String,
+    /// How many calls of one function were steps of their own.
     pub(crate) max_calls: u32,
+    /// The value of `PYTHONHASHSEED`.
     pub(crate) hash_seed: String,
 }
 
+// LEGACY: to be the struct `Observation`.
 /// A kind of input or output, its name, and its digest.
 pub(crate) type Entry = (String, String, String);
 
-/// All that a step read and gave. Steps with equal records are joined by `same_as`.
+/// All that a step read and gave: its item `record`. Steps with equal records are joined by `same_as`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Record {
-    /// A digest of the function's name and arguments: what is known before it runs.
+    /// A digest of the function's name and arguments, which is all that is known before it runs.
     pub(crate) key: String,
     pub(crate) inputs: Vec<Entry>,
     pub(crate) outputs: Vec<Entry>,

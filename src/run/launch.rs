@@ -1,43 +1,50 @@
 //! Starts an interpreter with the scanner in it, and a pipe each way.
 //!
-//! Pipes, because the sandboxes that agents run in often forbid sockets. Nothing is written to
-//! the disk: the scanner arrives over the pipe, and the watcher of native code from memory.
+//! They are pipes because the sandboxes that agents run in often forbid sockets. Nothing has to be
+//! installed: the scanner arrives over a pipe, and the watcher of native code from a file in memory.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::path::{Path, PathBuf};
-use std::process::{self, Child, ExitStatus, Stdio};
+use std::process::{self, Child, Stdio};
 
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer};
 
+use super::environment::HOW_TO_NAME_PYTHON;
 use super::system;
 use crate::error::{Error, Result};
 use crate::event::{Command, Digest, Target};
 
-const BOOT: &str = include_str!("../../python/agentlog_scanner/boot.py");
-const PACKAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/scanner"));
-const WATCHER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/watch.so"));
-
+/// The program that the interpreter is started with. It reads [`BOOT`] from the pipe, and runs it.
+///
 /// It has to parse in any Python, to be able to say that one is too old.
-const FIRST_WORDS: &str = "import sys
+const BOOTSTRAP: &str = "import sys
 if sys.version_info < (3, 10): sys.exit('agentlog scans only Python 3.10 and later')
 if sys.path[:1] == ['']: del sys.path[0]
 loaded, host = set(sys.modules), open(int(sys.argv[1]), 'rb', closefd=False)
 exec(compile(host.read(int(host.readline())), '<agentlog_scanner.boot>', 'exec'))
 start(host, loaded)";
+/// The module that reads [`PACKAGE`] from the pipe, and starts the scanner.
+const BOOT: &str = include_str!("../../python/agentlog_scanner/boot.py");
+/// The scanner's sources, as the build script packs them.
+const PACKAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/scanner"));
+/// The library that is preloaded to see which files native code opens.
+const WATCHER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/watch.so"));
 
-/// The scanner's `context.options`.
+/// The scanner's settings, which it knows as `context.options`.
 #[derive(Serialize)]
-pub(super) struct Options<'a> {
+pub(super) struct ScannerOptions<'a> {
     /// Whether values are sent at all.
     pub(super) content: bool,
+    /// How many calls of one function are steps of their own.
     pub(super) max_calls: u32,
+    /// The size in bytes above which a value is hashed, but not sent.
     pub(super) max_value: u64,
     /// Whether a result may be rebuilt by code that it names itself.
     pub(super) pickle: bool,
+    /// Whether a trusted earlier step may be served in place of a call.
     pub(super) reuse: bool,
     /// The folder from which files are named.
     pub(super) root: &'a str,
@@ -47,129 +54,185 @@ pub(super) struct Options<'a> {
     pub(super) copied: &'a str,
     /// Whether the network is served from the log, and otherwise refused.
     pub(super) replay: bool,
+    /// The libraries that the settings declare to keep no state between calls.
     pub(super) stateless: &'a [String],
-    /// The names of the earlier steps: there is no use in asking for another.
+    /// The names of the earlier steps. There is no use in asking for another.
     pub(super) known: BTreeSet<&'a str>,
 }
 
-pub(super) struct Launch<'a> {
+/// What a replay gives the script from the log, in place of what the system would give it now.
+#[derive(Serialize)]
+pub(super) struct ServedInputs<'a> {
+    pub(super) draws: Vec<RecordedDraws<'a>>,
+    /// The names in each folder that was listed, in the order that they had then.
+    pub(super) listings: BTreeMap<&'a str, Vec<&'a str>>,
+}
+
+/// What one step drew from the clock and from entropy. In JSON it is an array of its fields.
+pub(super) struct RecordedDraws<'a> {
+    pub(super) step_name: &'a str,
+    /// The key of the step's record.
+    pub(super) key: &'a str,
+    /// The step's `draws` item, in hexadecimal.
+    pub(super) hex: String,
+}
+
+impl Serialize for RecordedDraws<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.step_name, self.key, &self.hex).serialize(serializer)
+    }
+}
+
+/// The first message to the scanner: what to run, and how.
+#[derive(Serialize)]
+struct StartMessage<'a> {
+    options: &'a ScannerOptions<'a>,
+    script: Option<&'a str>,
+    module: Option<&'a str>,
+    /// The descriptor to send messages on.
+    pipe: i32,
+    /// The descriptor of the file in which the watcher logs what native code does.
+    watch: i32,
+    /// The descriptors that the interpreter needed only in order to start.
+    close: &'a [i32],
+    environment: OriginalVariables,
+    served: Option<&'a ServedInputs<'a>>,
+}
+
+/// The user's values of the variables that were set for the scanner, which puts them back.
+#[derive(Serialize)]
+struct OriginalVariables {
+    #[serde(rename = "LD_PRELOAD")]
+    preload: Option<String>,
+    #[serde(rename = "PYTHONHASHSEED")]
+    hash_seed: Option<String>,
+}
+
+/// Starts one command in one interpreter, with or without the scanner.
+pub(super) struct Launcher<'a> {
     pub(super) python: &'a Path,
     pub(super) command: &'a Command,
+    /// The working folder.
     pub(super) folder: &'a Path,
     pub(super) hash_seed: &'a str,
-    /// With this file for its stderr, the script gets no input, and its stdout is dropped.
-    pub(super) errors: Option<&'a File>,
+    /// A file for the script's stderr. With one, the script gets no input, and its stdout is dropped.
+    pub(super) stderr: Option<&'a File>,
 }
 
-pub(super) struct Running {
+/// An interpreter that has been sent the scanner.
+pub(super) struct ScannerProcess {
     pub(super) child: Child,
-    pub(super) input: PipeReader,
-    pub(super) output: PipeWriter,
+    pub(super) from_scanner: PipeReader,
+    pub(super) to_scanner: PipeWriter,
 }
 
-/// The interpreter of the active environment, or else the first on the `PATH`.
-fn default_python() -> PathBuf {
-    let environments = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os);
-    let own = environments.filter(|it| !it.is_empty()).map(|it| Path::new(&it).join("bin/python"));
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let named = |name| std::env::split_paths(&path).map(move |folder| folder.join(name));
-    let mut candidates = own.chain(named("python3")).chain(named("python"));
-    candidates.find(|it| it.is_file()).unwrap_or_else(|| "python3".into())
-}
+impl Launcher<'_> {
+    /// Starts the script as `python` alone would.
+    pub(super) fn start_plain(&self) -> Result<Child> {
+        self.interpreter().args(self.command.words()).spawn().map_err(|cause| self.failure(cause))
+    }
 
-/// A path is made absolute, as the script may start in another folder; a bare name stays one.
-pub(crate) fn interpreter(chosen: Option<PathBuf>) -> PathBuf {
-    let python = chosen.unwrap_or_else(default_python);
-    let is_path = python.components().count() > 1;
-    is_path.then(|| std::path::absolute(&python).ok()).flatten().unwrap_or(python)
-}
+    /// Starts the script under the scanner. Only a replay has inputs to be `served`.
+    pub(super) fn start_scanned(
+        &self,
+        options: &ScannerOptions<'_>,
+        served: Option<&ServedInputs<'_>>,
+    ) -> Result<ScannerProcess> {
+        self.spawn_scanner(options, served).map_err(|cause| self.failure(cause))
+    }
 
-/// Sets are ordered by it, so with a random one, equal work would give unequal values.
-pub(super) fn hash_seed() -> String {
-    std::env::var("PYTHONHASHSEED").ok().filter(|it| !it.is_empty()).unwrap_or_else(|| "1".into())
-}
+    fn spawn_scanner(
+        &self,
+        options: &ScannerOptions<'_>,
+        served: Option<&ServedInputs<'_>>,
+    ) -> io::Result<ScannerProcess> {
+        let (from_scanner, scanner_output) = io::pipe()?;
+        let (scanner_input, mut to_scanner) = io::pipe()?;
+        system::enlarge_pipe(&from_scanner);
+        system::enlarge_pipe(&to_scanner);
+        let watcher = system::memory_file(WATCHER);
+        let watcher_descriptor = watcher.as_ref().map(system::share_with_child).transpose()?;
+        let watch_log = system::append_only_file()?;
+        let original = OriginalVariables::of_this_process();
 
-/// As a shell gives it: 128 plus the number of a signal.
-pub(super) fn exit_code(status: ExitStatus) -> i32 {
-    status.code().or_else(|| Some(128 + system::signal_of(status)?)).unwrap_or(1)
-}
+        let mut process = self.interpreter();
+        process.args(["-c", BOOTSTRAP, &system::share_with_child(&scanner_input)?.to_string()]);
+        process.args(&self.command.args).env("PYTHONHASHSEED", self.hash_seed);
+        if let Some(descriptor) = watcher_descriptor {
+            let others = original.preload.as_deref().unwrap_or_default();
+            process.env("LD_PRELOAD", format!("/proc/self/fd/{descriptor} {others}"));
+        }
+        let (script, module) = match &self.command.target {
+            Target::Script(script) => (Some(script.as_str()), None),
+            Target::Module(module) => (None, Some(module.as_str())),
+        };
+        let boot_stream = boot_stream(&StartMessage {
+            options,
+            script,
+            module,
+            pipe: system::share_with_child(&scanner_output)?,
+            watch: system::share_with_child(&watch_log)?,
+            close: watcher_descriptor.as_slice(),
+            environment: original,
+            served,
+        })?;
+        let child = process.spawn()?;
+        tracing::debug!(process = child.id(), watcher = watcher.is_some(), "started the scanner");
+        // Only the child may hold its ends, or the pipes would not close when it exits.
+        drop((scanner_input, scanner_output, watcher, watch_log));
+        // An interpreter that does not read this never says that it is ready, which is noticed.
+        let _ = to_scanner.write_all(&boot_stream);
+        Ok(ScannerProcess { child, from_scanner, to_scanner })
+    }
 
-/// Where the compiled scanner is kept, but for the interpreter's version. Empty if nowhere.
-fn cache_path() -> OsString {
-    let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
-    let cache = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")));
-    let name = format!("agentlog/scanner-{:016x}", Digest::of(PACKAGE).key());
-    let path = cache.map(|cache| cache.join(name).into_os_string());
-    path.filter(|path| !path.as_encoded_bytes().contains(&b'\n')).unwrap_or_default()
-}
-
-impl Launch<'_> {
-    fn process(&self) -> process::Command {
+    /// The interpreter with its folder and streams, and no argument yet.
+    fn interpreter(&self) -> process::Command {
         let mut process = process::Command::new(self.python);
         process.current_dir(self.folder);
-        if let Some(errors) = self.errors {
-            let errors = errors.try_clone().map_or_else(|_| Stdio::null(), Stdio::from);
-            process.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors);
+        if let Some(stderr) = self.stderr {
+            let stderr = stderr.try_clone().map_or_else(|_| Stdio::null(), Stdio::from);
+            process.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr);
         }
         process
     }
 
-    fn failed(&self, cause: io::Error) -> Error {
+    fn failure(&self, cause: io::Error) -> Error {
         match cause.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => {
                 Error::refused(format!("cannot start {}: {cause}", self.python.display()))
-                    .hint("activate a virtual environment, or name an interpreter with --python")
+                    .hint(HOW_TO_NAME_PYTHON)
+                    .caused_by(cause)
             }
             _ => Error::io("start", self.python, cause),
         }
     }
+}
 
-    /// The script as `python` alone would run it.
-    pub(super) fn plain(&self) -> Result<Child> {
-        self.process().args(self.command.words()).spawn().map_err(|cause| self.failed(cause))
+impl OriginalVariables {
+    fn of_this_process() -> Self {
+        let variable = |name| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+        Self { preload: variable("LD_PRELOAD"), hash_seed: variable("PYTHONHASHSEED") }
     }
+}
 
-    /// `served` is what a replay gives the scanner from the log.
-    pub(super) fn scanned(&self, options: &Options<'_>, served: Value) -> Result<Running> {
-        self.start(options, served).map_err(|cause| self.failed(cause))
-    }
+/// All that the interpreter reads before the script starts.
+///
+/// That is [`BOOT`], the path of the cache, [`PACKAGE`] and `start`. The first and the third come
+/// after a line with their length, and the other two are lines.
+fn boot_stream(start: &StartMessage<'_>) -> io::Result<Vec<u8>> {
+    let mut stream = format!("{}\n{BOOT}", BOOT.len()).into_bytes();
+    stream.extend(bytecode_cache_path().unwrap_or_default().as_encoded_bytes());
+    stream.extend(format!("\n{}\n", PACKAGE.len()).as_bytes());
+    stream.extend(PACKAGE);
+    serde_json::to_writer(&mut stream, start)?;
+    stream.push(b'\n');
+    Ok(stream)
+}
 
-    fn start(&self, options: &Options<'_>, served: Value) -> io::Result<Running> {
-        let ((input, theirs_out), (theirs_in, mut output)) = (io::pipe()?, io::pipe()?);
-        let (watcher, log) = (system::in_memory(WATCHER), system::log_file()?);
-        let variable = |name| std::env::var_os(name).map(|it| it.to_string_lossy().into_owned());
-        let mut process = self.process();
-        process.args(["-c", FIRST_WORDS, &system::inherit(&theirs_in)?.to_string()]);
-        process.args(&self.command.args).env("PYTHONHASHSEED", self.hash_seed);
-        let watcher_number = watcher.as_ref().map(system::inherit).transpose()?;
-        if let Some(number) = watcher_number {
-            let others = variable("LD_PRELOAD").unwrap_or_default();
-            process.env("LD_PRELOAD", format!("/proc/self/fd/{number} {others}"));
-        }
-        let (script, module) = match &self.command.target {
-            Target::Script(script) => (Some(script), None),
-            Target::Module(module) => (None, Some(module)),
-        };
-        let hello = json!({
-            "options": options,
-            "script": script,
-            "module": module,
-            "pipe": system::inherit(&theirs_out)?,
-            "watch": system::inherit(&log)?,
-            "close": watcher_number.as_slice(),
-            "environment": { "LD_PRELOAD": variable("LD_PRELOAD"), "PYTHONHASHSEED": variable("PYTHONHASHSEED") },
-            "served": served,
-        });
-        system::widen(&input);
-        system::widen(&output);
-        let child = process.spawn()?;
-        drop((theirs_in, theirs_out, watcher, log));
-        let mut greeting = format!("{}\n{BOOT}", BOOT.len()).into_bytes();
-        greeting.extend(cache_path().as_encoded_bytes());
-        greeting.extend(format!("\n{}\n", PACKAGE.len()).as_bytes());
-        greeting.extend([PACKAGE, format!("{hello}\n").as_bytes()].concat());
-        // An interpreter that does not take it never says that it is ready, which is noticed.
-        let _ = output.write_all(&greeting);
-        Ok(Running { child, input, output })
-    }
+/// Where the compiled scanner is kept between runs. The interpreter adds its version to the name.
+fn bytecode_cache_path() -> Option<OsString> {
+    let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?;
+    let path = cache.join(format!("agentlog/scanner-{:016x}", Digest::of(PACKAGE).key()));
+    Some(path.into_os_string()).filter(|path| !path.as_encoded_bytes().contains(&b'\n'))
 }

@@ -1,4 +1,4 @@
-//! What the scanner says. A message is a line of JSON, and then the bytes that it lists.
+//! What the scanner sends. A message is a line of JSON, and then the bytes that the line lists.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
@@ -11,15 +11,21 @@ use crate::fold::Seq;
 
 /// A step's number within its run.
 pub(super) type StepId = u64;
+/// The number of a file's bytes within a run.
+pub(super) type BlobId = u64;
 
+/// One message from the scanner.
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
-pub(super) enum Message {
+pub(super) enum ScannerMessage {
     /// The scanner is set up, and the script is about to start.
     Ready {
+        /// The interpreter's version.
         python: String,
+        /// Whether native code is watched.
         watched: bool,
     },
+    /// The text of a module that the script has loaded.
     Source {
         path: String,
         size: usize,
@@ -28,97 +34,159 @@ pub(super) enum Message {
     },
     /// A file's bytes, which steps then refer to by `id`.
     Blob {
-        id: u64,
+        id: BlobId,
         size: usize,
         #[serde(skip)]
         bytes: Vec<u8>,
     },
-    /// The script has set an environment variable.
-    Variable {
-        name: String,
-        value: String,
-    },
-    Begin(Step),
-    Step(Step),
-    Find {
-        name: String,
-        keys: Vec<String>,
-    },
-    Fetch {
-        step: Seq,
-        names: Vec<String>,
-    },
-    End {
-        faults: Vec<String>,
-    },
+    /// The script has set an environment variable, which may hold a secret.
+    Variable { name: String, value: String },
+    /// A call has started. This is all that is known of it if it never ends.
+    Begin(ReportedStep),
+    /// A step has ended.
+    Step(ReportedStep),
+    /// Asks for the earlier steps of this name whose records have one of these keys.
+    Find { name: String, keys: Vec<String> },
+    /// Asks for the items with these names of an earlier step.
+    Fetch { step: Seq, names: Vec<String> },
+    /// The script has ended, and these things went wrong in the scanner.
+    End { faults: Vec<String> },
 }
 
+/// A step, as the scanner describes it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Step {
+pub(super) struct ReportedStep {
     pub(super) id: StepId,
+    /// The type of its event, if that is not `step_captured`.
     pub(super) event: Option<String>,
     /// The call that it is a part of.
     pub(super) inside: Option<StepId>,
-    /// Each with how the edge was found.
-    pub(super) deps: Vec<(StepId, String)>,
+    pub(super) deps: Vec<Dependency>,
+    /// The `data` of its event, to which the recorder adds.
     pub(super) data: Map<String, Value>,
+    /// The short forms of its values, each an item of content.
     pub(super) previews: Map<String, Value>,
-    items: Vec<(String, usize)>,
-    pub(super) blobs: BTreeMap<String, u64>,
+    /// The items whose bytes follow the line, in that order.
+    pub(super) items: Vec<ReportedItem>,
+    /// The files that it read or wrote, by the names that they have as items of content.
+    pub(super) blobs: BTreeMap<String, BlobId>,
     /// Whether it was fully observed, so that an equal record makes it the same as another.
     pub(super) comparable: bool,
-    #[serde(skip)]
-    pub(super) content: Vec<(String, Vec<u8>)>,
 }
 
-impl Step {
+/// An earlier step of the same run that a step used. It is sent as an array of its fields.
+#[derive(Deserialize)]
+pub(super) struct Dependency {
+    pub(super) step: StepId,
+    /// How the edge was found, such as `name:rows`.
+    pub(super) via: String,
+}
+
+/// An item of a step's content. It is sent as an array of its name and size.
+#[derive(Deserialize)]
+pub(super) struct ReportedItem {
+    pub(super) name: String,
+    size: usize,
+    #[serde(skip)]
+    pub(super) bytes: Vec<u8>,
+}
+
+impl ReportedStep {
+    /// A field of `data` that is a string.
     pub(super) fn text(&self, field: &str) -> Option<&str> {
         self.data.get(field)?.as_str()
     }
 
+    /// Whether a field of `data` is `true`.
     pub(super) fn is(&self, field: &str) -> bool {
         self.data.get(field) == Some(&Value::Bool(true))
     }
 
+    /// A field of `data` that is an array. One that is absent is empty.
+    pub(super) fn list(&self, field: &str) -> &[Value] {
+        self.data.get(field).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    }
+
+    /// The strings in a field of `data` that is an array.
+    pub(super) fn texts(&self, field: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.list(field).iter().filter_map(Value::as_str)
+    }
+
+    /// The bytes of the file that an entry of its `reads` or `writes` names, if they were sent.
+    pub(super) fn blob_of(&self, entry: &Value) -> Option<BlobId> {
+        self.blobs.get(entry["content"].as_str()?).copied()
+    }
+
     pub(super) fn item(&self, name: &str) -> Option<&[u8]> {
-        self.content.iter().find(|(its, _)| its == name).map(|(_, bytes)| &bytes[..])
+        self.items.iter().find(|item| item.name == name).map(|item| item.bytes.as_slice())
     }
 }
 
-impl Message {
-    /// `None` at the end, which for a script that was killed may come inside a message.
-    pub(super) fn read(input: &mut impl BufRead) -> Result<Option<Self>, String> {
+impl ScannerMessage {
+    /// Reads the next message, or `None` at the end of the stream.
+    ///
+    /// If the script was killed, that end may come inside a message, which is then dropped.
+    pub(super) fn read(input: &mut impl BufRead) -> serde_json::Result<Option<Self>> {
         let mut line = Vec::new();
         let read = input.by_ref().take(MAX_CONTENT_BYTES as u64).read_until(b'\n', &mut line);
         if read.is_err() || !line.ends_with(b"\n") {
             return Ok(None);
         }
-        let mut message: Self = serde_json::from_slice(&line).map_err(|error| error.to_string())?;
-        let mut take = |size: usize| {
-            let mut bytes = Vec::with_capacity(size.min(MAX_CONTENT_BYTES));
-            input.by_ref().take(size as u64).read_to_end(&mut bytes).ok()?;
-            (bytes.len() == size).then_some(bytes)
-        };
-        let is_whole = match &mut message {
-            Self::Source { size, bytes, .. } | Self::Blob { size, bytes, .. } => {
-                take(*size).map(|taken| *bytes = taken)
-            }
-            Self::Step(step) => {
-                let items = step.items.drain(..).map(|(name, size)| Some((name, take(size)?)));
-                items.collect::<Option<_>>().map(|content| step.content = content)
-            }
-            _ => Some(()),
-        };
-        Ok(is_whole.map(|()| message))
+        let message: Self = serde_json::from_slice(&line)?;
+        Ok(message.with_bytes_from(input))
     }
 
-    /// About how much memory it holds.
-    pub(super) fn weight(&self) -> usize {
-        1000 + match self {
-            Self::Source { size, .. } | Self::Blob { size, .. } => *size,
-            Self::Step(step) => step.content.iter().map(|(_, bytes)| bytes.len()).sum(),
-            _ => 0,
+    /// Reads the bytes that follow its line. `None` if the stream ends first.
+    fn with_bytes_from(mut self, input: &mut impl Read) -> Option<Self> {
+        match &mut self {
+            Self::Source { size, bytes, .. } | Self::Blob { size, bytes, .. } => {
+                *bytes = read_exactly(input, *size)?;
+            }
+            Self::Step(step) => {
+                for item in &mut step.items {
+                    item.bytes = read_exactly(input, item.size)?;
+                }
+            }
+            _ => {}
+        }
+        Some(self)
+    }
+
+    /// About how many bytes of memory it holds.
+    pub(super) fn memory_size(&self) -> usize {
+        const SIZE_OF_LINE: usize = 1000;
+        SIZE_OF_LINE
+            + match self {
+                Self::Source { size, .. } | Self::Blob { size, .. } => *size,
+                Self::Step(step) => step.items.iter().map(|item| item.size).sum(),
+                _ => 0,
+            }
+    }
+}
+
+fn read_exactly(input: &mut impl Read, size: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(size.min(MAX_CONTENT_BYTES));
+    input.take(size as u64).read_to_end(&mut bytes).ok()?;
+    (bytes.len() == size).then_some(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_is_read_with_its_bytes_or_not_at_all() {
+        let line = r#"{"op":"step","id":2,"deps":[[1,"name:x"]],"items":[["a",2],["b",1]]}"#;
+        let stream = format!("{line}\nxyz").into_bytes();
+        let Some(ScannerMessage::Step(step)) = ScannerMessage::read(&mut &stream[..]).unwrap()
+        else {
+            panic!("it is not a step");
+        };
+        assert_eq!((step.deps[0].step, step.deps[0].via.as_str()), (1, "name:x"));
+        assert_eq!((step.item("a"), step.item("b")), (Some(&b"xy"[..]), Some(&b"z"[..])));
+        for end in 0..stream.len() {
+            assert!(ScannerMessage::read(&mut &stream[..end]).unwrap().is_none());
         }
     }
 }

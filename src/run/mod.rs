@@ -1,12 +1,20 @@
-//! The host of the Python scanner: it starts the interpreter, answers its questions about earlier
-//! steps, and makes events of what it reports. `python/` holds the scanner itself.
+//! Runs a Python script under the scanner, which is in `python/`, and records what it reports.
+//!
+//! [`run_script`] starts the interpreter (`launch`), and reads the scanner's messages (`message`,
+//! `protocol`). It answers the scanner's questions about earlier steps (`reuse`), and on another
+//! thread (`queue`) makes events of the rest (`recorder`, `writer`). [`reproduce`] runs a recorded
+//! run again in the same way, but compares the steps and records nothing.
 
+mod environment;
+mod equivalent;
 mod launch;
 mod message;
 mod protocol;
+mod queue;
 mod recorded;
 mod recorder;
 mod reproduce;
+mod request;
 mod reuse;
 mod script;
 mod signals;
@@ -15,23 +23,17 @@ mod subprocess;
 #[cfg_attr(not(unix), path = "unsupported.rs")]
 mod system;
 mod tally;
+mod writer;
 
-pub(crate) use self::launch::interpreter;
+pub(crate) use self::environment::{interpreter, with_environment_secrets};
 pub(crate) use self::recorded::RecordedCommand;
-pub(crate) use self::reproduce::{Reproduction, reproduce};
-pub(crate) use self::script::{
-    RunOptions, RunOutcome, ScriptRun, Unattended, command_in, run_script, session_for_run,
+pub(crate) use self::reproduce::{ExitCodes, Reproduction, reproduce};
+pub(crate) use self::request::{RunOptions, ScriptRun, Unattended};
+pub(crate) use self::script::{RunOutcome, command_in, run_script, session_for_run};
+pub(crate) use self::subprocess::{MAX_OUTPUT_BYTES, ProgramOutput, run_to_completion};
+pub(crate) use self::tally::{StepGroups, Tally};
+// LEGACY
+pub(crate) use self::{
+    ProgramOutput as Finished, RecordedCommand as Recorded, ScriptRun as RunRequest,
+    run_script as run, run_to_completion as finish, with_environment_secrets as masker,
 };
-pub(crate) use self::subprocess::{Finished, MAX_OUTPUT_BYTES, finish};
-pub(crate) use self::tally::Tally;
-pub(crate) use self::{RecordedCommand as Recorded, ScriptRun as RunRequest, run_script as run}; // LEGACY
-
-use crate::event::Masker;
-
-/// It also masks the secrets in this process's environment, which the script inherits.
-pub(crate) fn masker(mut masker: Masker) -> Masker {
-    for (name, value) in std::env::vars_os() {
-        masker.learn(&name.to_string_lossy(), &value.to_string_lossy());
-    }
-    masker
-}

@@ -3,84 +3,131 @@
 use std::io::{BufReader, PipeWriter, Write};
 use std::process::Child;
 
-use serde_json::json;
+use serde::Serialize;
 
-use super::launch::{Running, exit_code};
-use super::message::Message;
-use super::reuse::Earlier;
-use super::signals::Signals;
+use super::launch::ScannerProcess;
+use super::message::ScannerMessage;
+use super::reuse::{Candidate, ReuseCandidates};
+use super::signals::SignalGuard;
+use super::system;
 use crate::error::{Error, Result};
 
+/// The exit code of a process that a signal ended is this plus the signal's number, as in a shell.
+pub(super) const SIGNAL_EXIT_BASE: i32 = 128;
+
+/// How a scanned script ended.
 #[derive(Default)]
-pub(super) struct Ending {
+pub(super) struct ScriptExit {
     pub(super) exit_code: i32,
-    /// The interpreter's version. `None` if the scanner never started, and so neither did the script.
-    pub(super) python: Option<String>,
+    /// `None` if the scanner never started, and so neither did the script.
+    pub(super) python_version: Option<String>,
     /// Whether native code was watched.
     pub(super) watched: bool,
-    /// Whether the user asked for it to stop.
+    /// Whether a signal asked for it to stop.
     pub(super) interrupted: bool,
-    /// What went wrong in the scanner, or between it and the host.
+    /// What went wrong in the scanner, or between it and this process.
     pub(super) faults: Vec<String>,
 }
 
-/// `report` gets every message that is no question.
-pub(super) fn converse(
-    Running { child, input, mut output }: Running,
-    mut earlier: Option<&mut Earlier<'_>>,
-    mut report: impl FnMut(Message),
-) -> Result<Ending> {
-    let signals = Signals::pass_to(&child);
-    let (mut input, mut ending) = (BufReader::with_capacity(1 << 16, input), Ending::default());
+/// The line that answers a question of the scanner's.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Reply<'a> {
+    /// The answer to `find`.
+    Candidates { found: Vec<Candidate<'a>> },
+    /// The answer to `fetch`. The bytes of the items follow it.
+    Items { sizes: Vec<usize> },
+    /// Why `fetch` cannot be answered.
+    Unavailable { problem: &'a str },
+}
+
+/// Serves the scanner until the script ends. `report` is given its sources, files, variables and steps.
+///
+/// With no `candidates`, or once they cannot be read, no earlier step is offered. The script then
+/// goes on by running its steps.
+pub(super) fn serve_scanner(
+    scanner: ScannerProcess,
+    mut candidates: Option<&mut ReuseCandidates<'_>>,
+    report: &mut dyn FnMut(ScannerMessage),
+) -> Result<ScriptExit> {
+    let ScannerProcess { child, from_scanner, mut to_scanner } = scanner;
+    let signals = SignalGuard::forward_to(&child);
+    let mut from_scanner = BufReader::with_capacity(64 << 10, from_scanner);
+    let mut exit = ScriptExit::default();
     loop {
-        match Message::read(&mut input) {
+        let message = match ScannerMessage::read(&mut from_scanner) {
+            Ok(Some(message)) => message,
             Ok(None) => break,
             Err(cause) => {
-                break ending.faults.push(format!("the scanner's message is unreadable: {cause}"));
+                exit.faults.push(format!("the scanner's message is unreadable: {cause}"));
+                break;
             }
-            Ok(Some(Message::End { faults })) => break ending.faults.extend(faults),
-            Ok(Some(Message::Ready { python, watched })) => {
-                (ending.python, ending.watched) = (Some(python), watched);
+        };
+        match message {
+            ScannerMessage::Ready { python, watched } => {
+                tracing::debug!(%python, watched, "the scanner is ready");
+                exit.python_version = Some(python);
+                exit.watched = watched;
             }
-            Ok(Some(question @ (Message::Find { .. } | Message::Fetch { .. }))) => {
-                if let Err(error) = answer(&question, earlier.as_deref_mut(), &mut output) {
-                    // Whatever went wrong, the script can go on by running its steps.
-                    ending.faults.push(format!("earlier steps cannot be read: {error}"));
-                    earlier = None;
-                    answer(&question, None, &mut output)?;
+            ScannerMessage::Find { .. } | ScannerMessage::Fetch { .. } => {
+                if let Err(error) = answer(&message, candidates.as_deref_mut(), &mut to_scanner) {
+                    exit.faults.push(format!("earlier steps cannot be read: {error}"));
+                    candidates = None;
+                    answer(&message, None, &mut to_scanner)?;
                 }
             }
-            Ok(Some(message)) => report(message),
+            ScannerMessage::End { faults } => {
+                exit.faults.extend(faults);
+                break;
+            }
+            _ => report(message),
         }
     }
-    // A scanner that is still talking finds the pipe closed, and leaves the script alone.
-    drop((input, output));
-    Ok(Ending { exit_code: wait(child)?, interrupted: signals.was_interrupted(), ..ending })
+    // A scanner that is still sending finds the pipe closed, and leaves the script alone.
+    drop((from_scanner, to_scanner));
+    exit.exit_code = wait_for_exit_code(child)?;
+    exit.interrupted = signals.was_interrupted();
+    Ok(exit)
 }
 
-pub(super) fn wait(mut child: Child) -> Result<i32> {
-    child.wait().map(exit_code).map_err(|cause| Error::io("wait for", "the script".as_ref(), cause))
+/// Waits for a script to end, and returns its exit code as a shell would give it.
+pub(super) fn wait_for_exit_code(mut script: Child) -> Result<i32> {
+    let status =
+        script.wait().map_err(|cause| Error::io("wait for", "the script".as_ref(), cause))?;
+    let by_signal = || Some(SIGNAL_EXIT_BASE + system::signal_of(status)?);
+    Ok(status.code().or_else(by_signal).unwrap_or(1))
 }
 
+/// Answers a `find` or a `fetch`. After an error, nothing has been sent.
 fn answer(
-    question: &Message,
-    earlier: Option<&mut Earlier<'_>>,
-    output: &mut PipeWriter,
+    question: &ScannerMessage,
+    candidates: Option<&mut ReuseCandidates<'_>>,
+    pipe: &mut PipeWriter,
 ) -> Result<()> {
-    let (reply, items) = match (question, earlier) {
-        (Message::Find { name, keys }, Some(earlier)) => {
-            (json!({ "found": earlier.find(name, keys)? }), Vec::new())
+    match (question, candidates) {
+        (ScannerMessage::Find { name, keys }, Some(candidates)) => {
+            send(pipe, &Reply::Candidates { found: candidates.find(name, keys)? }, &[])
         }
-        (Message::Fetch { step, names }, Some(earlier)) => match earlier.fetch(*step, names)? {
-            Ok(items) => {
-                (json!({ "sizes": items.iter().map(Vec::len).collect::<Vec<_>>() }), items)
+        (ScannerMessage::Find { .. }, None) => {
+            send(pipe, &Reply::Candidates { found: Vec::new() }, &[])
+        }
+        (ScannerMessage::Fetch { step, names }, Some(candidates)) => {
+            match candidates.fetch(*step, names)? {
+                Ok(items) => {
+                    let sizes = items.iter().map(Vec::len).collect();
+                    send(pipe, &Reply::Items { sizes }, &items)
+                }
+                Err(problem) => send(pipe, &Reply::Unavailable { problem: &problem }, &[]),
             }
-            Err(problem) => (json!({ "problem": problem }), Vec::new()),
-        },
-        _ => (json!({ "found": [], "problem": "the store cannot be read" }), Vec::new()),
-    };
+        }
+        _ => send(pipe, &Reply::Unavailable { problem: "the store cannot be read" }, &[]),
+    }
+}
+
+fn send(pipe: &mut PipeWriter, reply: &Reply<'_>, items: &[Vec<u8>]) -> Result<()> {
+    let mut line = serde_json::to_vec(reply).map_err(Error::encoding)?;
+    line.push(b'\n');
     // A script that has died needs no answer.
-    let _ = output.write_all(format!("{reply}\n").as_bytes());
-    let _ = items.iter().try_for_each(|item| output.write_all(item));
+    let _ = [&line].into_iter().chain(items).try_for_each(|bytes| pipe.write_all(bytes));
     Ok(())
 }

@@ -2,39 +2,40 @@
 
 use std::path::PathBuf;
 
-use super::launch::interpreter;
+use super::environment::interpreter;
 use crate::error::Result;
 use crate::event::Command;
 use crate::session::{OpenSession, Run};
 use crate::store::Store;
 use crate::text::shell_word;
 
-/// A run that can be started again.
+/// The command of a recorded run, with the interpreter to start it in.
 pub(crate) struct RecordedCommand {
     pub(crate) command: Command,
+    /// The agent that its steps were recorded for.
     pub(crate) agent: Option<String>,
     pub(crate) python: PathBuf,
+    /// Whether the run was made in this store. If not, its code is someone else's.
     pub(crate) is_local: bool,
 }
 
 impl RecordedCommand {
-    /// The recorded interpreter is used only for a local run: it too is a program to execute.
+    /// Reads the command of `run`. Its interpreter is `python`, or the recorded one, or the default.
+    ///
+    /// The recorded interpreter is used only for a local run, since it too is a program to execute.
     pub(crate) fn of(
         store: &Store,
-        view: &OpenSession,
+        session: &OpenSession,
         run: &Run,
         python: Option<PathBuf>,
     ) -> Result<Self> {
-        let (mut content, is_local) = (store.content(), run.is_local(store, view)?);
+        let is_local = run.is_local(store, session)?;
+        let mut content = store.content();
         let command = run.command(&mut content)?;
-        let recorded = run.machine(&mut content).ok().map(|it| PathBuf::from(it.python));
-        let recorded = recorded.filter(|it| is_local && (it.is_relative() || it.is_file()));
-        Ok(Self {
-            command,
-            agent: run.agent.clone(),
-            python: interpreter(python.or(recorded)),
-            is_local,
-        })
+        let recorded = run.machine(&mut content).ok().map(|machine| PathBuf::from(machine.python));
+        let recorded = recorded.filter(|path| is_local && (path.is_relative() || path.is_file()));
+        let python = interpreter(python.or(recorded));
+        Ok(Self { command, agent: run.agent.clone(), python, is_local })
     }
 
     /// The command as a user would type it into a shell.

@@ -1,65 +1,73 @@
-//! Makes events of the scanner's messages. It has a thread of its own, so that the script does
-//! not wait for masking, compression or the disk.
+//! Makes events of the scanner's messages, and joins each step to the earlier ones that it used.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 
-use super::message::{Message, Step, StepId};
-use super::reuse::Twins;
+use super::equivalent::EquivalentSteps;
+use super::message::{BlobId, Dependency, ReportedStep, ScannerMessage, StepId};
+use super::protocol::ScriptExit;
 use super::tally::Tally;
+use super::writer::{RunFinishedData, RunWriter};
 use crate::error::Result;
-use crate::event::{
-    ContentId, Draft, Drafter, EventHash, Kind, Payload, SOURCE_LOADED, SessionId, Timestamp,
-};
+use crate::event::{ContentId, EventHash, Kind, Payload, Timestamp};
 use crate::fold::Seq;
-use crate::session::SessionWriter;
-use crate::store::{self, Content, Store};
+use crate::store;
 
-/// An event holds at most 1 MiB, so longer lists of steps are gathered into steps of their own.
+/// An event holds at most 1 MiB, so a longer list of steps than this is split among group steps.
 const MAX_LINKS: usize = 2000;
 
+/// Records one run, from its first message to its end.
 pub(super) struct Recorder<'a> {
-    session: SessionId,
-    writer: SessionWriter<'a>,
-    content: Content,
-    pub(super) drafter: Drafter,
-    keep: bool,
-    /// The fields that every event of the run has.
-    common: Value,
-    twins: Twins,
-    pub(super) item_of: Option<EventHash>,
-    drafts: Vec<Draft>,
-    last: Option<EventHash>,
-    blobs: HashMap<u64, (Payload, ContentId)>,
+    writer: RunWriter<'a>,
+    equivalents: EquivalentSteps,
+    /// The step that the run's arguments came from. Each step that used no other depends on it.
+    item_of: Option<EventHash>,
+    blobs: HashMap<BlobId, StoredBlob>,
+    /// The steps that have an event.
     recorded: HashSet<StepId>,
+    /// For each call that has not ended, the steps that have ended inside it.
     parts: HashMap<StepId, Vec<StepId>>,
-    unfinished: BTreeMap<StepId, Step>,
+    /// The calls that have begun, and not ended.
+    unfinished: BTreeMap<StepId, ReportedStep>,
+    /// Group steps are numbered downward from the top, where the scanner's numbers never reach.
     last_group: StepId,
-    pub(super) tally: Tally,
+    tally: Tally,
+}
+
+/// A file's bytes, which the store has been given already.
+struct StoredBlob {
+    /// It names them, and does not hold them.
+    item: Payload,
+    id: ContentId,
+}
+
+/// The `deps` of a step's event, with how each edge was found.
+#[derive(Default)]
+struct Edges {
+    deps: Vec<String>,
+    via: Vec<String>,
+}
+
+impl Edges {
+    fn add(&mut self, reference: String, via: &str) {
+        self.deps.push(reference);
+        self.via.push(via.to_owned());
+    }
 }
 
 impl<'a> Recorder<'a> {
     pub(super) fn new(
-        store: &'a Store,
-        session: &SessionId,
-        drafter: Drafter,
-        keep: bool,
-        common: Value,
-        twins: Twins,
+        writer: RunWriter<'a>,
+        equivalents: EquivalentSteps,
+        item_of: Option<EventHash>,
     ) -> Self {
         Self {
-            session: session.clone(),
-            writer: SessionWriter::new(store, session),
-            content: store.content(),
-            drafter,
-            keep,
-            common,
-            twins,
-            drafts: Vec::new(),
-            item_of: None,
-            last: None,
+            writer,
+            equivalents,
+            item_of,
             blobs: HashMap::default(),
             recorded: HashSet::default(),
             parts: HashMap::default(),
@@ -69,91 +77,82 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// Drafts `line`, with the run's fields added to its data.
-    pub(super) fn draft(&mut self, mut line: Value, time: Timestamp) -> Result<Draft> {
-        for (field, value) in self.common.as_object().into_iter().flatten() {
-            line["data"][field] = value.clone();
-        }
-        let mut draft = self.drafter.own(&line, time)?;
-        draft.links_mut().content.iter_mut().for_each(|item| item.keep = self.keep);
-        Ok(draft)
-    }
-
-    pub(super) fn push(&mut self, draft: Draft) {
-        self.drafts.push(draft);
-    }
-
-    /// Stores an item now, and returns its id.
-    pub(super) fn keep(&mut self, payload: &Payload) -> Result<ContentId> {
-        self.content.keep(payload)
-    }
-
-    /// Returns the hash of the run's last event so far.
-    pub(super) fn commit(&mut self) -> Result<Option<EventHash>> {
-        self.last =
-            self.writer.append(&std::mem::take(&mut self.drafts))?.all()?.pop().or(self.last);
-        Ok(self.last)
-    }
-
-    pub(super) fn take(&mut self, message: Message, time: Timestamp) -> Result<()> {
+    /// Takes in a message that arrived at `time`. Any event for it goes into the next commit.
+    pub(super) fn record(&mut self, message: ScannerMessage, time: Timestamp) -> Result<()> {
         match message {
-            Message::Source { path, bytes, .. } => {
-                let mut draft =
-                    self.draft(json!({ "event": SOURCE_LOADED, "data": { "path": path } }), time)?;
-                draft
-                    .links_mut()
-                    .content
-                    .extend(self.drafter.binary("source", bytes, self.keep).ok());
-                self.push(draft);
+            ScannerMessage::Source { path, bytes, .. } => {
+                self.writer.add_source(path, bytes, time)?
             }
-            Message::Blob { id, bytes, .. } => {
-                if let Ok(payload) = self.drafter.binary("file", bytes, self.keep) {
-                    let kept = self.keep(&payload)?;
-                    self.blobs.insert(id, (payload.again("file"), kept));
-                }
+            ScannerMessage::Blob { id, bytes, .. } => self.store_blob(id, bytes)?,
+            ScannerMessage::Variable { name, value } => self.writer.learn_variable(&name, &value),
+            ScannerMessage::Begin(step) => {
+                self.unfinished.insert(step.id, step);
             }
-            Message::Variable { name, value } => self.drafter.masker_mut().learn(&name, &value),
-            Message::Begin(step) => drop(self.unfinished.insert(step.id, step)),
-            Message::Step(step) => self.step(step, time)?,
+            ScannerMessage::Step(step) => self.record_step(step, time)?,
             _ => {}
         }
         Ok(())
     }
 
-    /// Records the calls that never ended, innermost first.
-    pub(super) fn abort_unfinished(&mut self) -> Result<()> {
+    pub(super) fn commit(&mut self) -> Result<()> {
+        self.writer.commit()
+    }
+
+    /// Records the calls that never ended, and then the end of the run, with `error` as its reason.
+    pub(super) fn finish(
+        mut self,
+        exit: &ScriptExit,
+        error: Option<String>,
+        duration: Duration,
+    ) -> Result<Tally> {
+        // The innermost call began last, and has to be recorded first.
         while let Some((_, mut step)) = self.unfinished.pop_last() {
             step.data.insert("status".into(), "aborted".into());
             step.data.insert("not_reusable".into(), "it never ended".into());
-            self.step(step, store::now())?;
+            self.record_step(step, store::now())?;
+        }
+        self.tally.faults.extend(exit.faults.iter().cloned());
+        let data = RunFinishedData {
+            success: exit.exit_code == 0,
+            exit_code: exit.exit_code,
+            duration_ms: duration.as_millis() as u64,
+            python: exit.python_version.as_deref(),
+            degraded: self.tally.faults.first().map(String::as_str),
+            interrupted: exit.interrupted,
+        };
+        self.writer.record_end(&data, error)?;
+        Ok(self.tally)
+    }
+
+    /// Stores a file's bytes. If they are too large, its steps will name the file without them.
+    fn store_blob(&mut self, blob: BlobId, bytes: Vec<u8>) -> Result<()> {
+        if let Ok(item) = self.writer.item("file", bytes) {
+            let id = self.writer.store_item(&item)?;
+            self.blobs.insert(blob, StoredBlob { item: item.again("file"), id });
         }
         Ok(())
     }
 
-    fn step(&mut self, mut step: Step, time: Timestamp) -> Result<()> {
+    fn record_step(&mut self, mut step: ReportedStep, time: Timestamp) -> Result<()> {
         self.unfinished.remove(&step.id);
-        if step.deps.iter().any(|(id, _)| !self.recorded.contains(id)) {
-            step.deps.retain(|(id, _)| self.recorded.contains(id));
-            step.data.insert("degraded".into(), "a step that it used was not captured".into());
-            step.comparable = false;
+        self.drop_uncaptured_deps(&mut step);
+        if step.deps.len() > MAX_LINKS {
+            let used: Vec<_> = step.deps.iter().map(|dependency| dependency.step).collect();
+            let groups = self.add_groups("deps", &used, time)?.into_iter();
+            step.deps = groups.map(|step| Dependency { step, via: "group".to_owned() }).collect();
         }
         let mut parts = self.parts.remove(&step.id).unwrap_or_default();
-        if step.deps.len() > MAX_LINKS {
-            let used: Vec<_> = step.deps.iter().map(|(id, _)| *id).collect();
-            let groups = self.gather("deps", &used, time)?;
-            step.deps = groups.into_iter().map(|id| (id, "group".to_owned())).collect();
-        }
         if parts.len() > MAX_LINKS {
-            parts = self.gather("parts", &parts, time)?;
+            parts = self.add_groups("parts", &parts, time)?;
         }
-        let draft = self.step_draft(&mut step, &parts, time).or_else(|error| {
-            // The step and its edges matter more than what could not be said of it.
+        if let Err(error) = self.add_step_event(&mut step, &parts, time) {
+            // The step and its edges matter more than the details that made its event unacceptable.
             step.data.retain(|field, _| ["name", "glue", "success"].contains(&field.as_str()));
             step.data.insert("degraded".into(), error.to_string().into());
-            (step.previews, step.content, step.blobs) = Default::default();
-            self.step_draft(&mut step, &parts, time)
-        })?;
-        self.push(draft);
+            step.previews.clear();
+            step.blobs.clear();
+            self.add_step_event(&mut step, &parts, time)?;
+        }
         self.recorded.insert(step.id);
         if let Some(call) = step.inside {
             self.parts.entry(call).or_default().push(step.id);
@@ -162,90 +161,128 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
-    fn gather(&mut self, field: &str, steps: &[StepId], time: Timestamp) -> Result<Vec<StepId>> {
-        let mut group = |steps| {
-            self.last_group -= 1;
-            let data = json!({ "name": "group", "glue": true });
-            let mut line = json!({ "event": Kind::StepCaptured.name(), "data": data, "deps": [] });
-            (line["mark"], line[field]) = (self.last_group.to_string().into(), marks(steps).into());
-            let draft = self.draft(line, time)?;
-            self.push(draft);
-            Ok(self.last_group)
-        };
-        steps.chunks(MAX_LINKS).map(&mut group).collect()
+    /// Removes the edges to steps that have no event, and marks `step` as degraded if there were any.
+    fn drop_uncaptured_deps(&self, step: &mut ReportedStep) {
+        let reported = step.deps.len();
+        step.deps.retain(|dependency| self.recorded.contains(&dependency.step));
+        if step.deps.len() < reported {
+            step.data.insert("degraded".into(), "a step that it used was not captured".into());
+            step.comparable = false;
+        }
     }
 
-    fn step_draft(&mut self, step: &mut Step, parts: &[StepId], time: Timestamp) -> Result<Draft> {
-        let mut items = Vec::new();
-        for (name, bytes) in std::mem::take(&mut step.content) {
-            items.push(self.drafter.binary(&name, bytes, self.keep)?);
+    /// Adds group steps that list `steps` among them in their `field`, and returns their numbers.
+    fn add_groups(
+        &mut self,
+        field: &str,
+        steps: &[StepId],
+        time: Timestamp,
+    ) -> Result<Vec<StepId>> {
+        let mut groups = Vec::new();
+        for members in steps.chunks(MAX_LINKS) {
+            self.last_group -= 1;
+            let mut line = json!({
+                "event": Kind::StepCaptured.name(),
+                "mark": self.last_group.to_string(),
+                "deps": [],
+                "data": { "name": "group", "glue": true },
+            });
+            line[field] = references_to(members).into();
+            self.writer.add(line, time)?;
+            groups.push(self.last_group);
         }
-        let blobs =
-            step.blobs.iter().filter_map(|(name, id)| Some(self.blobs.get(id)?.0.again(name)));
-        items.extend(blobs);
-        let (used, mut via): (Vec<_>, Vec<_>) = step.deps.iter().cloned().unzip();
-        let (mut deps, mut data) = (marks(&used), Value::from(step.data.clone()));
-        let named = step.data.get("same_as").and_then(Value::as_u64);
-        let original =
-            named.and_then(|seq| self.twins.steps.get(&Seq::try_from(seq).ok()?)).copied();
-        if let Some((hash, true)) = original {
-            deps.push(hash.to_string());
-            via.push("reuse".to_owned());
+        Ok(groups)
+    }
+
+    /// Adds the event of `step`. Its items are taken from it, even if the event is refused.
+    fn add_step_event(
+        &mut self,
+        step: &mut ReportedStep,
+        parts: &[StepId],
+        time: Timestamp,
+    ) -> Result<()> {
+        let items = self.take_items(step)?;
+        let reused_seq = step.data.get("same_as").and_then(Value::as_u64);
+        let reused = reused_seq.and_then(|seq| self.equivalents.step(Seq::try_from(seq).ok()?));
+
+        let mut edges = Edges::default();
+        for dependency in &step.deps {
+            edges.add(reference_to(dependency.step), &dependency.via);
         }
-        if let Some(source) = self.item_of.filter(|_| used.is_empty()) {
-            deps.push(source.to_string());
-            via.push("item".to_owned());
+        // A reused step has no parts of its own, so a later verdict on one of the original's parts
+        // has to reach it by an edge.
+        if let Some(original) = reused.filter(|original| original.has_parts) {
+            edges.add(original.hash.to_string(), "reuse");
         }
-        for writer in self.leftovers_read_by(step) {
-            deps.push(writer.to_string());
-            via.push("leftover".to_owned());
+        if let Some(source) = self.item_of.filter(|_| step.deps.is_empty()) {
+            edges.add(source.to_string(), "item");
         }
-        let twin = match items.iter().find(|item| item.name == "record" && !item.masked) {
-            Some(record) if step.comparable && original.is_none() => self.twin_of(record)?,
-            _ => original.map(|(hash, _)| hash),
+        for writer in self.writers_of_leftovers_read_by(step) {
+            edges.add(writer.to_string(), "leftover");
+        }
+        for path in step.list("writes").iter().filter_map(|write| write["path"].as_str()) {
+            self.equivalents.forget_leftover(path);
+        }
+
+        let same_as = match reused {
+            Some(original) => Some(original.hash),
+            None if step.comparable => self.step_with_equal_record(&items)?,
+            None => None,
         };
-        if let Some(twin) = twin {
-            data["same_as"] = json!(twin);
+        let mut data = Value::from(step.data.clone());
+        if let Some(hash) = same_as {
+            data["same_as"] = json!(hash);
         }
-        if !via.is_empty() {
-            data["via"] = via.into();
+        if !edges.via.is_empty() {
+            data["via"] = edges.via.into();
         }
         let line = json!({
             "event": step.event.as_deref().or(Kind::StepCaptured.name()),
             "mark": step.id.to_string(),
-            "deps": deps,
-            "parts": (!parts.is_empty()).then(|| marks(parts)),
+            "deps": edges.deps,
+            "parts": (!parts.is_empty()).then(|| references_to(parts)),
             "content": step.previews,
             "data": data,
         });
-        let mut draft = self.draft(line, time)?;
-        draft.links_mut().content.extend(items);
-        draft.check_size(&self.session).map(|()| draft)
+        self.writer.add_with_items(line, items, time)
     }
 
-    fn leftovers_read_by(&mut self, step: &Step) -> BTreeSet<EventHash> {
-        let listed = |field| step.data.get(field).and_then(Value::as_array).into_iter().flatten();
-        let writer = |read: &Value| {
-            let (left, writer) = self.twins.leftovers.get(read["path"].as_str()?)?;
-            let (_, found) = self.blobs.get(step.blobs.get(read["content"].as_str()?)?)?;
-            (found == left).then_some(*writer)
+    /// The content of `step`: the bytes that came with it, and the files that came before it.
+    fn take_items(&self, step: &mut ReportedStep) -> Result<Vec<Payload>> {
+        let sent = std::mem::take(&mut step.items).into_iter();
+        let mut items: Vec<_> =
+            sent.map(|item| self.writer.item(&item.name, item.bytes)).collect::<Result<_>>()?;
+        for (name, blob) in &step.blobs {
+            items.extend(self.blobs.get(blob).map(|stored| stored.item.again(name)));
+        }
+        Ok(items)
+    }
+
+    /// The steps that are no longer live, and whose files `step` read as they had left them.
+    fn writers_of_leftovers_read_by(&self, step: &ReportedStep) -> BTreeSet<EventHash> {
+        let writer_of = |read: &Value| {
+            let found = self.blobs.get(&step.blob_of(read)?)?;
+            self.equivalents.writer_of_leftover(read["path"].as_str()?, found.id)
         };
-        let writers = listed("reads").filter_map(writer).collect();
-        for path in listed("writes").filter_map(|write| write["path"].as_str()) {
-            self.twins.leftovers.remove(path);
-        }
-        writers
+        step.list("reads").iter().filter_map(writer_of).collect()
     }
 
-    fn twin_of(&mut self, record: &Payload) -> Result<Option<EventHash>> {
-        if self.twins.by_record.is_empty() {
+    /// The earlier step that has the very record which is among `items`.
+    fn step_with_equal_record(&mut self, items: &[Payload]) -> Result<Option<EventHash>> {
+        let record = items.iter().find(|item| item.name == "record" && !item.masked);
+        let Some(record) = record.filter(|_| self.equivalents.has_records()) else {
             return Ok(None);
-        }
-        let ids = self.content.ids_of(record.digest)?;
-        Ok(ids.iter().find_map(|id| self.twins.by_record.get(id)).copied())
+        };
+        let ids = self.writer.ids_of(record.digest)?;
+        Ok(ids.into_iter().find_map(|id| self.equivalents.step_with_record(id)))
     }
 }
 
-fn marks(steps: &[StepId]) -> Vec<String> {
-    steps.iter().map(|id| format!("@{id}")).collect()
+/// How a later event of the run refers to `step`, whose event has its number as its mark.
+fn reference_to(step: StepId) -> String {
+    format!("@{step}")
+}
+
+fn references_to(steps: &[StepId]) -> Vec<String> {
+    steps.iter().copied().map(reference_to).collect()
 }

@@ -1,6 +1,9 @@
-//! Answers the scanner's questions about earlier steps. Whether one's inputs still hold is for the
-//! scanner to say; whether it is trusted is said here, from the log as it is at that moment.
+//! Answers the scanner's questions about earlier steps.
+//!
+//! Whether a step's inputs still hold is for the scanner to say. Whether it is trusted is said here,
+//! from the log as it is at the moment of the question.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,8 +11,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
+use super::equivalent::EquivalentSteps;
 use crate::error::Result;
-use crate::event::{ContentId, EventHash, Kind, Record};
+use crate::event::{EventHash, Kind, Record};
 use crate::fold::{Seq, State, Trust};
 use crate::session::{OpenSession, Run};
 use crate::store::{Content, Store};
@@ -17,244 +21,232 @@ use crate::store::{Content, Store};
 /// Of steps with the same key and different records, only so many of the latest are offered.
 const MAX_CANDIDATES: usize = 16;
 
+/// An earlier step, as it is offered to the scanner.
 #[derive(Serialize)]
-pub(crate) struct Candidate<'a> {
+pub(super) struct Candidate<'a> {
     step: Seq,
+    /// Whether its record has one of the keys that were asked for.
     same_key: bool,
+    /// Whether a fork dropped it.
     dropped: bool,
     state: State,
+    /// Whether its run was made in this store.
     local: bool,
+    /// How long it took when it last really ran.
     cost_ms: f64,
+    /// Why it cannot be reused, whatever its inputs and its state.
     not_reusable: Option<String>,
     record: Option<&'a Record>,
 }
 
-/// A run's number, and a step's number in it.
-type Place = (usize, usize);
-
-/// The steps of one name, latest first.
-#[derive(Default)]
-struct Namesakes {
-    by_key: HashMap<String, Vec<(Place, Rc<Record>)>>,
-    latest: Option<(Place, Result<Rc<Record>, &'static str>)>,
+/// Where a step is, in the log and among the runs.
+#[derive(Clone, Copy)]
+struct StepIndex {
+    seq: Seq,
+    run: usize,
+    index_in_run: usize,
 }
 
-pub(crate) struct Earlier<'a> {
+/// A step whose record has been read.
+#[derive(Clone)]
+struct LoadedStep {
+    at: StepIndex,
+    /// The record, or why it cannot be had, as in `was erased`.
+    record: Result<Rc<Record>, &'static str>,
+}
+
+/// The steps of one name, without those whose records a later one repeats.
+#[derive(Default)]
+struct StepsOfName {
+    /// Those whose records could be read, by the records' keys.
+    by_key: HashMap<String, Vec<LoadedStep>>,
+    latest: Option<LoadedStep>,
+}
+
+/// The steps of a session's earlier runs, which a new run may be served in place of its calls.
+pub(super) struct ReuseCandidates<'a> {
     store: &'a Store,
-    view: OpenSession,
+    session: OpenSession,
     trust: Arc<Trust>,
     /// Whether an ancestor has withdrawn trust since the run began, which is not copied in yet.
-    is_in_doubt: bool,
+    has_pending_withdrawal: bool,
+    /// The head of each ancestor when it was last read.
     ancestor_heads: Vec<Option<EventHash>>,
     content: Content,
     runs: Vec<Run>,
-    by_name: HashMap<String, Vec<Place>>,
-    loaded: HashMap<String, Namesakes>,
+    /// The calls that have a record.
+    by_name: HashMap<String, Vec<StepIndex>>,
+    /// The same for the names that the scanner has asked for, with the records read.
+    loaded: HashMap<String, StepsOfName>,
 }
 
-/// The earlier steps that a new one may have to name.
-#[derive(Default)]
-pub(crate) struct Twins {
-    pub(crate) by_record: HashMap<ContentId, EventHash>,
-    /// For each step: its hash, and whether a reuse of it must also depend on it.
-    pub(crate) steps: HashMap<Seq, (EventHash, bool)>,
-    /// A fork leaves files on the disk. The graph joins a reader only to a live writer, so whoever
-    /// reads these bytes at this path has to name the step itself, or would escape its verdict.
-    pub(crate) leftovers: HashMap<String, (ContentId, EventHash)>,
-}
-
-impl<'a> Earlier<'a> {
-    /// With `only`, no other steps are offered.
-    pub(crate) fn new(
+impl<'a> ReuseCandidates<'a> {
+    /// Offers the calls of `runs`, or `only` some of them.
+    pub(super) fn new(
         store: &'a Store,
-        view: OpenSession,
+        session: OpenSession,
         runs: Vec<Run>,
         only: Option<&[Seq]>,
     ) -> Result<Self> {
         let only: Option<HashSet<_>> = only.map(|steps| steps.iter().copied().collect());
-        let mut by_name = HashMap::<String, Vec<Place>>::default();
-        for (at, run) in runs.iter().enumerate() {
-            for (index, step) in run.steps.iter().enumerate() {
+        let graph = &session.graph;
+        let mut by_name = HashMap::<String, Vec<StepIndex>>::default();
+        for (run_index, run) in runs.iter().enumerate() {
+            for (index_in_run, step) in run.steps.iter().enumerate() {
                 let is_wanted = only.as_ref().is_none_or(|only| only.contains(&step.seq));
-                if is_wanted && step.record.is_some() && !view.graph.is_glue(step.seq) {
-                    by_name.entry(view.graph.name(step.seq).into()).or_default().push((at, index));
+                if is_wanted && step.record.is_some() && !graph.is_statement(step.seq) {
+                    let at = StepIndex { seq: step.seq, run: run_index, index_in_run };
+                    by_name.entry(graph.name(step.seq).into()).or_default().push(at);
                 }
             }
         }
-        let (trust, content, loaded) = (view.trust()?, store.content(), HashMap::default());
+        tracing::debug!(runs = runs.len(), functions = by_name.len(), "indexed the earlier steps");
         Ok(Self {
             store,
-            view,
-            trust,
-            is_in_doubt: false,
+            trust: session.trust()?,
+            session,
+            has_pending_withdrawal: false,
             ancestor_heads: Vec::new(),
-            content,
+            content: store.content(),
             runs,
             by_name,
-            loaded,
+            loaded: HashMap::default(),
         })
     }
 
-    pub(crate) fn names(&self) -> BTreeSet<&str> {
+    /// The names of the steps that are on offer.
+    pub(super) fn names(&self) -> BTreeSet<&str> {
         self.by_name.keys().map(String::as_str).collect()
     }
 
-    pub(crate) fn twins(&self) -> Twins {
-        let (graph, mut twins) = (&self.view.graph, Twins::default());
-        let is_bad = |step| self.trust.verdict(step).is_some_and(|verdict| verdict.taints());
-        let mut steps: Vec<_> = self.runs.iter().flat_map(|run| &run.steps).collect();
-        steps.sort_by_key(|step| step.seq);
-        let (mut spoilt, mut composite) = (HashSet::default(), HashSet::default());
-        for step in steps {
-            let (seq, hash) = (step.seq, graph.hash(step.seq));
-            let original = graph.same_as(seq).filter(|_| step.reused);
-            let inside = || graph.parts(seq).chain(original.filter(|it| composite.contains(it)));
-            if inside().any(|part| is_bad(part) || spoilt.contains(&part)) {
-                spoilt.insert(seq);
-            }
-            // A reused step has no parts, so a later verdict on one has to reach it by an edge.
-            let has_parts = inside().next().is_some();
-            composite.extend(has_parts.then_some(seq));
-            twins.steps.insert(seq, (hash, has_parts));
-            if let Some(record) = step.record.filter(|it| !it.masked && !graph.is_dropped(seq)) {
-                // Its trust would pass to the new step's parts, one of which was found wrong.
-                match spoilt.contains(&seq) && !is_bad(seq) {
-                    true => twins.by_record.remove(&record.id),
-                    false => twins.by_record.insert(record.id, hash),
-                };
-            }
-        }
-        let mut writes: Vec<_> = self.runs.iter().flat_map(|run| &run.writes).collect();
-        writes.sort_by_key(|(step, ..)| *step);
-        let mut live = HashSet::default();
-        for (step, path, content) in writes {
-            if graph.is_live(*step) {
-                live.insert((path, content));
-            }
-            match content.filter(|_| !live.contains(&(path, content))) {
-                Some(id) => twins.leftovers.insert(path.clone(), (id, graph.hash(*step))),
-                None => twins.leftovers.remove(path),
-            };
-        }
-        twins
+    /// What the recorder needs in order to join new steps to these.
+    pub(super) fn equivalents(&self) -> EquivalentSteps {
+        EquivalentSteps::of(&self.session.graph, &self.trust, &self.runs)
     }
 
-    fn load(&mut self, name: &str) -> Result<()> {
-        if self.loaded.contains_key(name) {
-            return Ok(());
+    /// The steps of this name that have one of `keys` and that no fork dropped, latest first.
+    ///
+    /// After them comes one that a fork did drop. If there is neither, it gives the latest step of
+    /// the name. By those two the scanner explains why it has to run the step.
+    pub(super) fn find(&mut self, name: &str, keys: &[String]) -> Result<Vec<Candidate<'_>>> {
+        if !self.loaded.contains_key(name) {
+            let steps = self.load(name)?;
+            self.loaded.insert(name.to_owned(), steps);
         }
-        let mut places = self.by_name.get(name).cloned().unwrap_or_default();
-        places.sort_by_key(|(run, step)| std::cmp::Reverse(self.runs[*run].steps[*step].seq));
-        let (mut namesakes, mut seen) = (Namesakes::default(), HashSet::default());
-        for place in places {
-            let step = &self.runs[place.0].steps[place.1];
-            let is_dropped = self.view.graph.is_dropped(step.seq);
-            let Some(item) = step.record.filter(|it| seen.insert((it.id, is_dropped))) else {
+        if keys.iter().any(|key| self.loaded[name].by_key.contains_key(key)) {
+            self.refresh_trust()?;
+        }
+        let steps = &self.loaded[name];
+        let mut same_key: Vec<_> =
+            keys.iter().filter_map(|key| steps.by_key.get(key)).flatten().collect();
+        same_key.sort_by_key(|step| Reverse(step.at.seq));
+        let is_dropped = |step: &&LoadedStep| self.session.graph.is_dropped(step.at.seq);
+        let kept = same_key.iter().copied().filter(|step| !is_dropped(step));
+        let mut found: Vec<_> = kept.take(MAX_CANDIDATES).collect();
+        found.extend(same_key.iter().copied().find(is_dropped));
+        if found.is_empty() {
+            found.extend(&steps.latest);
+        }
+        found.into_iter().map(|step| self.candidate(step, keys)).collect()
+    }
+
+    fn candidate<'s>(&self, loaded: &'s LoadedStep, keys: &[String]) -> Result<Candidate<'s>> {
+        let run = &self.runs[loaded.at.run];
+        let step = &run.steps[loaded.at.index_in_run];
+        let not_reusable = match &loaded.record {
+            Err(problem) => Some(format!("its record {problem}")),
+            Ok(_) if self.has_pending_withdrawal => {
+                Some("an ancestor has just withdrawn trust".to_owned())
+            }
+            Ok(_) => step.not_reusable.clone(),
+        };
+        let record = loaded.record.as_deref().ok();
+        Ok(Candidate {
+            step: step.seq,
+            same_key: record.is_some_and(|record| keys.contains(&record.key)),
+            dropped: self.session.graph.is_dropped(step.seq),
+            state: self.trust.state(step.seq),
+            local: run.is_local(self.store, &self.session)?,
+            cost_ms: step.cost_ms,
+            not_reusable,
+            record,
+        })
+    }
+
+    /// Reads the records of the steps of one name.
+    fn load(&mut self, name: &str) -> Result<StepsOfName> {
+        let mut latest_first = self.by_name.get(name).cloned().unwrap_or_default();
+        latest_first.sort_by_key(|at| Reverse(at.seq));
+        let mut steps = StepsOfName::default();
+        let mut seen = HashSet::default();
+        for at in latest_first {
+            let Some(item) = self.runs[at.run].steps[at.index_in_run].record else { continue };
+            // A dropped step must not hide a kept one that has the same record.
+            if !seen.insert((item.id, self.session.graph.is_dropped(at.seq))) {
                 continue;
-            };
+            }
             let parse =
                 |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(|_| "is unreadable");
-            let record: Result<Rc<Record>, _> =
-                self.content.exact(&item)?.and_then(parse).map(Rc::new);
-            if let Ok(record) = &record {
-                namesakes
-                    .by_key
-                    .entry(record.key.clone())
-                    .or_default()
-                    .push((place, record.clone()));
+            let record = self.content.exact(&item)?.and_then(parse).map(Rc::new);
+            let step = LoadedStep { at, record };
+            if let Ok(record) = &step.record {
+                steps.by_key.entry(record.key.clone()).or_default().push(step.clone());
             }
-            namesakes.latest.get_or_insert((place, record));
+            steps.latest.get_or_insert(step);
         }
-        self.loaded.insert(name.to_owned(), namesakes);
-        Ok(())
+        Ok(steps)
     }
 
+    /// Takes in the verdicts that were given since the last look, here or in an ancestor.
+    ///
     /// A long run must not go on reusing what someone has meanwhile judged wrong.
-    fn catch_up(&mut self) -> Result<()> {
-        let known = self.view.hashes().len() as Seq;
-        self.view.advance_to(self.store.history(self.view.id())?)?;
-        let graph = &self.view.graph;
-        let changes_trust =
+    fn refresh_trust(&mut self) -> Result<()> {
+        let first_new = self.session.hashes().len() as Seq;
+        self.session.advance_to(self.store.history(self.session.id())?)?;
+        let graph = &self.session.graph;
+        let may_change_trust =
             |seq| matches!(graph.kind(seq), Kind::VerdictRecorded | Kind::StepAmended | Kind::Own);
-        if (known..graph.len()).any(changes_trust) {
-            self.trust = self.view.trust()?;
+        if (first_new..graph.len()).any(may_change_trust) {
+            self.trust = self.session.trust()?;
         }
-        let ancestors = self.view.history.ancestors().iter();
-        let heads = ancestors.map(|it| self.store.summary(&it.session).ok().map(|now| now.head));
-        let heads: Vec<_> = heads.collect();
+
+        let head_of = |session_id| Some(self.store.summary(session_id).ok()?.head);
+        let ancestors = self.session.history.ancestors().iter();
+        let heads: Vec<_> = ancestors.map(|ancestor| head_of(&ancestor.session)).collect();
         if heads != self.ancestor_heads {
-            self.view.refresh(self.store)?;
-            (self.trust, self.ancestor_heads) = (self.view.trust()?, heads);
-            self.is_in_doubt = !self.view.pending().inheritance.withdrawn.is_empty();
+            self.session.refresh(self.store)?;
+            self.trust = self.session.trust()?;
+            self.ancestor_heads = heads;
+            self.has_pending_withdrawal = !self.session.pending().inheritance.withdrawn.is_empty();
         }
         Ok(())
     }
 
-    /// The steps with these keys that no fork dropped, latest first. After them come a dropped one
-    /// and the latest of the name, by which the scanner explains why it has to run the step.
-    pub(crate) fn find(&mut self, name: &str, keys: &[String]) -> Result<Vec<Candidate<'_>>> {
-        self.load(name)?;
-        if keys.iter().any(|key| self.loaded[name].by_key.contains_key(key)) {
-            self.catch_up()?;
-        }
-        let namesakes = &self.loaded[name];
-        let mut same_key: Vec<_> =
-            keys.iter().filter_map(|key| namesakes.by_key.get(key)).flatten().collect();
-        same_key
-            .sort_by_key(|((run, step), _)| std::cmp::Reverse(self.runs[*run].steps[*step].seq));
-        let same_key = same_key.into_iter();
-        let is_dropped =
-            |(run, step): Place| self.view.graph.is_dropped(self.runs[run].steps[step].seq);
-        let kept = same_key.clone().filter(|(place, _)| !is_dropped(*place)).take(MAX_CANDIDATES);
-        let dropped = same_key.filter(|(place, _)| is_dropped(*place)).take(1);
-        let mut found: Vec<_> =
-            kept.chain(dropped).map(|(place, it)| (*place, Ok(&**it))).collect();
-        if let (true, Some((place, record))) = (found.is_empty(), &namesakes.latest) {
-            found.push((*place, record.as_deref().map_err(|problem| *problem)));
-        }
-        let mut candidates = Vec::new();
-        for ((run, step), record) in found {
-            let (run, step) = (&self.runs[run], &self.runs[run].steps[step]);
-            let doubt = self.is_in_doubt.then(|| "an ancestor has just withdrawn trust".to_owned());
-            let objection = record.err().map(|problem| format!("its record {problem}")).or(doubt);
-            let local = run.is_local(self.store, &self.view)?;
-            candidates.push(Candidate {
-                step: step.seq,
-                same_key: record.is_ok_and(|record| keys.contains(&record.key)),
-                dropped: self.view.graph.is_dropped(step.seq),
-                state: self.trust.state(step.seq),
-                local,
-                cost_ms: step.cost_ms,
-                not_reusable: objection.or_else(|| step.not_reusable.clone()),
-                record: record.ok(),
-            });
-        }
-        Ok(candidates)
-    }
-
-    /// The exact bytes of each item, or why one of them cannot be had. One it lacks is empty.
-    pub(crate) fn fetch(
+    /// The exact bytes of each named item of `step`, or why one of them cannot be had.
+    ///
+    /// An item that the step never had is empty.
+    pub(super) fn fetch(
         &mut self,
         step: Seq,
         names: &[String],
     ) -> Result<Result<Vec<Vec<u8>>, String>> {
-        if step as usize >= self.view.hashes().len() {
+        if step as usize >= self.session.hashes().len() {
             return Ok(Err("it is not in this history".to_owned()));
         }
-        let (event, mut items) = (self.view.event(step)?, Vec::new());
-        let listed: HashMap<_, _> = event.get().content().collect();
+        let event = self.session.event(step)?;
+        let content: HashMap<_, _> = event.get().content().collect();
+        let mut items = Vec::new();
         for name in names {
-            match listed.get(name.as_str()).map(|item| self.content.exact(item)).transpose()? {
-                None => items.push(Vec::new()),
-                Some(Ok(bytes)) => items.push(bytes),
-                Some(Err(problem)) => {
-                    let what = if name.starts_with("file:") {
-                        "a file it wrote"
-                    } else {
-                        &format!("its {name}")
-                    };
-                    return Ok(Err(format!("{what} {problem}")));
+            let Some(item) = content.get(name.as_str()) else {
+                items.push(Vec::new());
+                continue;
+            };
+            match self.content.exact(item)? {
+                Ok(bytes) => items.push(bytes),
+                Err(problem) if name.starts_with("file:") => {
+                    return Ok(Err(format!("a file it wrote {problem}")));
                 }
+                Err(problem) => return Ok(Err(format!("its {name} {problem}"))),
             }
         }
         Ok(Ok(items))

@@ -1,335 +1,256 @@
-//! `agentlog run`: one scanned run of a script, recorded in a session.
+//! One scanned run of a script, recorded in a session.
 
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Receiver};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
-
-use super::launch::{Launch, Options, hash_seed};
-use super::message::Message;
-use super::protocol::{Ending, converse, wait};
+use super::environment::{hash_seed, require_interpreter, with_environment_secrets};
+use super::launch::{Launcher, ScannerOptions};
+use super::protocol::{SIGNAL_EXIT_BASE, ScriptExit, wait_for_exit_code};
+use super::queue::serve_and_record;
 use super::recorder::Recorder;
-use super::reuse::{Earlier, Twins};
-use super::signals::{Signals, kill};
+use super::request::{RunOptions, ScriptRun};
+use super::reuse::ReuseCandidates;
+use super::signals::SignalGuard;
 use super::subprocess::last_lines;
+use super::system;
 use super::tally::Tally;
-use crate::checkout::contained;
+use super::writer::RunWriter;
+use crate::checkout::without_root;
 use crate::error::{Error, Result};
-use crate::event::{Command, Drafter, EventHash, Kind, Machine, SessionId, Target, Timestamp};
+use crate::event::{Command, Machine, SessionId, Target};
 use crate::session::{Inheritance, OpenSession, Run, recorded_graph};
-use crate::store::{self, Store};
+use crate::store::{self, Residence, Store};
 
-/// The script waits once this much of what it has reported is still to be stored.
-const MAX_WAITING_BYTES: usize = 256 << 20;
-/// Steps that end within this time of one another share a commit.
-const GATHER_FOR: Duration = Duration::from_millis(20);
-
-#[derive(Clone, Default)]
-pub(crate) struct RunOptions {
-    pub(crate) agent: Option<String>,
-    pub(crate) fresh: bool,
-    pub(crate) no_content: bool,
-    pub(crate) pickle: bool,
-    pub(crate) unattended: Option<Unattended>,
-}
-
-/// A run that nobody watches. It gets no input, and its output goes only to the log.
-#[derive(Clone)]
-pub(crate) struct Unattended {
-    pub(crate) limit: Option<Duration>,
-    /// The step that its arguments came from, which all of it therefore stands on.
-    pub(crate) item_of: Option<EventHash>,
-    /// A folder that stands for `/`, and holds a copy of the working folder. The run changes only
-    /// that, and names its files as if it had run in place.
-    pub(crate) scratch: Option<PathBuf>,
-}
-
-pub(crate) struct ScriptRun {
-    pub(crate) session: SessionId,
-    pub(crate) python: PathBuf,
-    pub(crate) folder: PathBuf,
-    pub(crate) target: Target,
-    pub(crate) args: Vec<String>,
-    pub(crate) options: RunOptions,
-}
-
+/// How a recorded run ended, and what it did.
 pub(crate) struct RunOutcome {
     pub(crate) session_id: SessionId,
-    pub(crate) id: String,
+    pub(crate) run_id: String,
     pub(crate) exit_code: i32,
     pub(crate) tally: Tally,
     /// Whether native code was watched.
     pub(crate) watched: bool,
-    /// Whether a signal came for it.
+    /// Whether a signal asked for it to stop.
     pub(crate) interrupted: bool,
 }
 
-/// The current session, unless it is over or is the import of a transcript.
+/// The session for a run that names none: the current one, or else a new one.
+///
+/// The current one is passed over if it is read-only, has ended, or is the import of a transcript.
 pub(crate) fn session_for_run(store: &Store) -> Result<SessionId> {
     match store.current()? {
-        Some(session)
-            if store.require(&session)? == store::Residence::Live
-                && store.summary(&session)?.source.is_none()
-                && !recorded_graph(store, &session)?.has_ended() =>
+        Some(id)
+            if store.require(&id)? == Residence::Live
+                && store.summary(&id)?.source.is_none()
+                && !recorded_graph(store, &id)?.has_ended() =>
         {
-            Ok(session)
+            Ok(id)
         }
         _ => store::new_session_id(),
     }
 }
 
-fn text(path: &Path) -> Result<&str> {
-    path.to_str().ok_or_else(|| {
-        Error::refused(format!("{} is not Unicode, so it cannot be recorded", path.display()))
-    })
-}
-
-/// `folder` is canonical.
+/// The command as it is recorded, with the canonical `folder` named from the project's `root`.
 pub(crate) fn command_in(
     root: &Path,
     folder: &Path,
     target: Target,
     args: Vec<String>,
 ) -> Result<Command> {
-    let place = text(folder.strip_prefix(root).unwrap_or(folder))?;
-    Ok(Command { folder: if place.is_empty() { "." } else { place }.to_owned(), target, args })
+    let folder = match require_unicode(folder.strip_prefix(root).unwrap_or(folder))? {
+        "" => ".",
+        folder => folder,
+    };
+    Ok(Command { folder: folder.to_owned(), target, args })
 }
 
-/// `inherited` is told what the session's ancestors had withdrawn, before the script starts.
+/// Runs a script under the scanner, and records it. A script that fails is no error here.
+///
+/// If the session exists, `on_opened` is told what its ancestors had withdrawn before the script
+/// starts.
 pub(crate) fn run_script(
     store: &Store,
     request: &ScriptRun,
-    inherited: impl FnOnce(&OpenSession, &Inheritance),
+    on_opened: impl FnOnce(&OpenSession, &Inheritance),
 ) -> Result<RunOutcome> {
-    let (config, ScriptRun { session, options, .. }) = (store.config()?, request);
-    let folder = (request.folder.canonicalize()).map_err(|cause| {
+    let options = &request.options;
+    let config = store.config()?;
+    let folder = request.folder.canonicalize().map_err(|cause| {
         Error::refused(format!("cannot run in {}: {cause}", request.folder.display()))
+            .caused_by(cause)
     })?;
-    let scratch = options.unattended.as_ref().and_then(|it| it.scratch.as_deref());
-    let start_in = scratch.map_or_else(|| folder.clone(), |it| it.join(contained(&folder)));
-    require_startable(request, &start_in)?;
-    store.create()?;
-    let root = store.project()?;
-    let mut earlier = match store.residence(session)? {
-        None => None,
-        Some(_) => {
-            let mut view = OpenSession::open(store, session)?;
-            let withdrawn = view.record_pending(store)?;
-            inherited(&view, &withdrawn);
-            let runs = Run::all(&view)?;
-            Some(Earlier::new(store, view, runs, None)?)
-        }
+    let working_folder = match options.scratch() {
+        Some(scratch) => scratch.join(without_root(&folder)),
+        None => folder.clone(),
     };
+    // These come first, so that a typing mistake leaves no run, and no store, behind.
+    require_script(&request.target, &working_folder)?;
+    require_interpreter(&request.python)?;
+    store.create()?;
+
+    let root = store.project()?;
+    let mut candidates = open_candidates(store, &request.session, on_opened)?;
     let command = command_in(&root, &folder, request.target.clone(), request.args.clone())?;
     let machine = Machine {
-        root: text(&root)?.to_owned(),
-        python: text(&request.python)?.to_owned(),
+        root: require_unicode(&root)?.to_owned(),
+        python: require_unicode(&request.python)?.to_owned(),
         max_calls: config.run.max_calls.get(),
         hash_seed: hash_seed(),
     };
-    let id = format!("run_{}", const_hex::encode(&store::random_bytes()?[..5]));
-    let mut common = json!({ "run_id": id });
-    if let Some(agent) = &options.agent {
-        common["agent_id"] = agent.as_str().into();
-    }
-    let drafter = Drafter::new(super::masker(config.masker));
-    let twins = earlier.as_ref().map_or_else(Twins::default, Earlier::twins);
-    let mut recorder = Recorder::new(store, session, drafter, !options.no_content, common, twins);
-    recorder.item_of = options.unattended.as_ref().and_then(|it| it.item_of);
-    let failed = |cause| Error::io("write in", &std::env::temp_dir(), cause);
-    let errors = options.unattended.as_ref().map(|_| tempfile::tempfile());
-    let mut errors = errors.transpose().map_err(failed)?;
-    start(&mut recorder, &command, &machine, scratch.is_some())?;
-
-    let launch = Launch {
-        python: &request.python,
-        command: &command,
-        folder: &start_in,
-        hash_seed: &machine.hash_seed,
-        errors: errors.as_ref(),
-    };
-    let scanner_options = Options {
+    let scanner_options = ScannerOptions {
         content: !options.no_content,
         max_calls: machine.max_calls,
         max_value: config.run.max_value_size,
         pickle: options.pickle,
         reuse: !options.fresh,
         root: &machine.root,
-        scratch: scratch.map_or(Ok(""), text)?,
-        copied: text(&folder)?,
+        scratch: options.scratch().map_or(Ok(""), require_unicode)?,
+        copied: require_unicode(&folder)?,
         replay: false,
         stateless: &config.run.stateless_libraries,
-        known: earlier.iter().flat_map(Earlier::names).collect(),
+        known: candidates.iter().flat_map(ReuseCandidates::names).collect(),
     };
-    let began = Instant::now();
-    let running = launch.scanned(&scanner_options, Value::Null)?;
-    let limit = options.unattended.as_ref().and_then(|it| it.limit);
-    let (ending, is_late) = within(limit, running.child.id(), || {
-        record(&mut recorder, |report| converse(running, earlier.as_mut(), report))
-    });
-    let mut ending = ending?;
-    // A signal is the user's wish to stop. Anything else that stopped the scanner is its own fault.
-    if ending.python.is_none() && ending.exit_code < 128 && errors.is_none() {
-        ending.faults.push("the scanner could not start, so the script ran without it".to_owned());
-        let child = launch.plain()?;
-        let _signals = Signals::pass_to(&child);
-        ending.exit_code = wait(child)?;
+    let stderr = options.unattended.is_some().then(tempfile::tempfile);
+    let mut stderr = stderr.transpose().map_err(|cause| temporary_file_error("write in", cause))?;
+    let launcher = Launcher {
+        python: &request.python,
+        command: &command,
+        folder: &working_folder,
+        hash_seed: &machine.hash_seed,
+        stderr: stderr.as_ref(),
+    };
+
+    let mut writer = RunWriter::new(store, request, with_environment_secrets(config.masker))?;
+    let run_id = writer.run_id().to_owned();
+    let equivalents = candidates.as_ref().map(ReuseCandidates::equivalents).unwrap_or_default();
+    writer.record_start(&command, &machine, options.scratch().is_some())?;
+    let mut recorder = Recorder::new(writer, equivalents, options.item_of());
+    tracing::info!(session = %request.session, run = %run_id, "starting a run");
+
+    let started = Instant::now();
+    let scanner = launcher.start_scanned(&scanner_options, None)?;
+    let watchdog =
+        options.time_limit().and_then(|limit| Watchdog::start(scanner.child.id(), limit));
+    let exit = serve_and_record(scanner, candidates.as_mut(), &mut recorder);
+    let timed_out = watchdog.is_some_and(Watchdog::stop);
+    let mut exit = exit?;
+    if options.unattended.is_none() {
+        fall_back_to_plain_run(&launcher, &mut exit)?;
     }
-    let last_words = match (limit.filter(|_| is_late), errors.as_mut()) {
-        (Some(limit), _) => {
-            Some(format!("it was stopped after {}", humantime::format_duration(limit)))
-        }
-        (None, Some(errors)) if ending.exit_code != 0 => Some(last_lines(errors).map_err(failed)?),
-        _ => None,
-    };
-    let last_words =
-        last_words.map(|it| it.replace(scratch.and_then(Path::to_str).unwrap_or("\0"), ""));
-    finish(store, &mut recorder, &ending, last_words, began.elapsed())?;
-    let Ending { exit_code, watched, interrupted, .. } = ending;
+
+    let error = failure_text(options, &exit, timed_out, stderr.as_mut())?;
+    let tally = recorder.finish(&exit, error, started.elapsed())?;
+    tracing::info!(run = %run_id, exit_code = exit.exit_code, calls = tally.calls, "the run ended");
     Ok(RunOutcome {
-        session_id: session.clone(),
-        id,
-        exit_code,
-        tally: recorder.tally,
-        watched,
-        interrupted,
+        session_id: request.session.clone(),
+        run_id,
+        exit_code: exit.exit_code,
+        tally,
+        watched: exit.watched,
+        interrupted: exit.interrupted,
     })
 }
 
-/// Kills the process `script` if `work` takes longer than `limit`, and says whether it did.
-fn within<T>(limit: Option<Duration>, script: u32, work: impl FnOnce() -> T) -> (T, bool) {
-    let Some(limit) = limit else { return (work(), false) };
-    let (done, waiting) = mpsc::channel::<()>();
-    let watchdog = thread::Builder::new().spawn(move || {
-        let is_late = waiting.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout);
-        is_late.then(|| kill(script)).is_some()
-    });
-    let result = work();
-    drop(done);
-    (result, watchdog.is_ok_and(|it| it.join().unwrap_or(false)))
+fn require_unicode(path: &Path) -> Result<&str> {
+    path.to_str().ok_or_else(|| {
+        Error::refused(format!("{} is not Unicode, so it cannot be recorded", path.display()))
+    })
 }
 
-/// A slip must not leave a run, or a store, behind.
-fn require_startable(request: &ScriptRun, folder: &Path) -> Result<()> {
-    if let Target::Script(script) = &request.target
-        && !folder.join(script).exists()
-    {
-        return Err(Error::refused(format!("there is no script {script}"))
-            .hint("agentlog's own flags go before the script, and a module after -m"));
+/// Refuses a script that is not in `folder`. Whether a module exists is for Python to say.
+fn require_script(target: &Target, folder: &Path) -> Result<()> {
+    match target {
+        Target::Script(script) if !folder.join(script).exists() => {
+            Err(Error::refused(format!("there is no script {script}"))
+                .hint("agentlog's own flags go before the script, and a module after -m"))
+        }
+        _ => Ok(()),
     }
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let is_named = request.python.components().count() == 1;
-    let mut places =
-        std::env::split_paths(&path).filter(|_| is_named).map(|it| it.join(&request.python));
-    if places.any(|it| it.is_file()) || (!is_named && request.python.is_file()) {
+}
+
+/// The steps that a run in `session_id` could reuse, once its log holds all that was pending.
+///
+/// A session that does not exist yet has none.
+fn open_candidates<'a>(
+    store: &'a Store,
+    session_id: &SessionId,
+    on_opened: impl FnOnce(&OpenSession, &Inheritance),
+) -> Result<Option<ReuseCandidates<'a>>> {
+    if store.residence(session_id)?.is_none() {
+        return Ok(None);
+    }
+    let mut session = OpenSession::open(store, session_id)?;
+    let inheritance = session.record_pending(store)?;
+    on_opened(&session, &inheritance);
+    let runs = Run::all(&session)?;
+    ReuseCandidates::new(store, session, runs, None).map(Some)
+}
+
+/// Runs the script without the scanner if the scanner never started, and updates `exit`.
+///
+/// A scanner that a signal ended is not at fault: the user wished to stop.
+fn fall_back_to_plain_run(launcher: &Launcher<'_>, exit: &mut ScriptExit) -> Result<()> {
+    if exit.python_version.is_some() || exit.exit_code >= SIGNAL_EXIT_BASE {
         return Ok(());
     }
-    Err(Error::refused(format!("there is no interpreter {}", request.python.display()))
-        .hint("activate a virtual environment, or name an interpreter with --python"))
-}
-
-fn start(
-    recorder: &mut Recorder<'_>,
-    command: &Command,
-    machine: &Machine,
-    is_copy: bool,
-) -> Result<()> {
-    let mut line = json!({
-        "event": Kind::RunStarted.name(),
-        "data": { "name": command.words().into_iter().find(|word| *word != "-m") },
-        "content": { "command": command, "machine": machine },
-    });
-    if is_copy {
-        line["data"]["in_copy"] = true.into();
-    }
-    // The item's id is equal for equal commands, and lets nobody test a guess at the arguments.
-    let mut draft = recorder.draft(line.clone(), store::now())?;
-    for item in draft.links_mut().content.iter().filter(|item| item.name == "command") {
-        line["data"]["command_key"] = json!(recorder.keep(item)?);
-    }
-    let draft = recorder.draft(line, store::now())?;
-    recorder.push(draft);
-    recorder.commit().map(drop)
-}
-
-/// Stores what `listen` reports, on another thread. If the store fails, the script still runs on.
-fn record(
-    recorder: &mut Recorder<'_>,
-    listen: impl FnOnce(&mut dyn FnMut(Message)) -> Result<Ending>,
-) -> Result<Ending> {
-    let (sender, messages) = mpsc::channel();
-    let waiting = &AtomicUsize::new(0);
-    thread::scope(|scope| {
-        let failed = |cause| Error::io("start", "a thread".as_ref(), cause);
-        let store_all = move || store_all(recorder, &messages, waiting);
-        let storing = thread::Builder::new().spawn_scoped(scope, store_all).map_err(failed)?;
-        let ending = listen(&mut |message: Message| {
-            while waiting.load(Ordering::Relaxed) > MAX_WAITING_BYTES && !storing.is_finished() {
-                thread::sleep(Duration::from_millis(1));
-            }
-            waiting.fetch_add(message.weight(), Ordering::Relaxed);
-            let _ = sender.send((message, store::now()));
-        });
-        drop(sender);
-        let stored = storing.join().map_err(|_| failed(std::io::Error::other("it failed")))?;
-        stored.map_err(|error| error.at("the script ran, but was not recorded to its end"))?;
-        ending
-    })
-}
-
-fn store_all(
-    recorder: &mut Recorder<'_>,
-    messages: &Receiver<(Message, Timestamp)>,
-    waiting: &AtomicUsize,
-) -> Result<()> {
-    while let Ok(first) = messages.recv() {
-        let mut taken = 0;
-        let due = Instant::now() + GATHER_FOR;
-        let more = || messages.recv_timeout(due.saturating_duration_since(Instant::now())).ok();
-        for (message, time) in [first].into_iter().chain(std::iter::from_fn(more)) {
-            taken += message.weight();
-            recorder.take(message, time)?;
-            if taken > MAX_WAITING_BYTES / 8 {
-                break;
-            }
-        }
-        recorder.commit()?;
-        waiting.fetch_sub(taken, Ordering::Relaxed);
-    }
+    tracing::debug!(exit_code = exit.exit_code, "the scanner did not start; running without it");
+    exit.faults.push("the scanner could not start, so the script ran without it".to_owned());
+    let script = launcher.start_plain()?;
+    let _signals = SignalGuard::forward_to(&script);
+    exit.exit_code = wait_for_exit_code(script)?;
     Ok(())
 }
 
-fn finish(
-    store: &Store,
-    recorder: &mut Recorder<'_>,
-    ending: &Ending,
-    last_words: Option<String>,
-    took: Duration,
-) -> Result<()> {
-    recorder.abort_unfinished()?;
-    // The mark goes before the end, so that no crash leaves a finished run without one.
-    recorder.commit()?.map_or(Ok(()), |last| store.mark_local(&last.0))?;
-    recorder.tally.faults.extend(ending.faults.iter().cloned());
-    let mut data = json!({
-        "success": ending.exit_code == 0,
-        "exit_code": ending.exit_code,
-        "duration_ms": took.as_millis() as u64,
-    });
-    if let Some(version) = &ending.python {
-        data["python"] = version.as_str().into();
+/// Why an unattended run failed: its time limit, or else the end of its `stderr`.
+fn failure_text(
+    options: &RunOptions,
+    exit: &ScriptExit,
+    timed_out: bool,
+    stderr: Option<&mut File>,
+) -> Result<Option<String>> {
+    if timed_out && let Some(limit) = options.time_limit() {
+        return Ok(Some(format!("it was stopped after {}", humantime::format_duration(limit))));
     }
-    if let Some(fault) = recorder.tally.faults.first() {
-        data["degraded"] = fault.as_str().into();
+    let Some(stderr) = stderr.filter(|_| exit.exit_code != 0) else { return Ok(None) };
+    let text = last_lines(stderr).map_err(|cause| temporary_file_error("read a file in", cause))?;
+    // A traceback should name the user's files, and not their copies.
+    Ok(Some(match options.scratch().and_then(Path::to_str) {
+        Some(scratch) => text.replace(scratch, ""),
+        None => text,
+    }))
+}
+
+fn temporary_file_error(action: &str, cause: io::Error) -> Error {
+    Error::io(action, &std::env::temp_dir(), cause)
+}
+
+/// A thread that kills a process at a time limit, unless it is stopped before that.
+struct Watchdog {
+    /// Nothing is sent. The thread wakes when this is dropped.
+    cancel: mpsc::Sender<()>,
+    thread: thread::JoinHandle<bool>,
+}
+
+impl Watchdog {
+    /// `None` if no thread can be started.
+    fn start(process: u32, limit: Duration) -> Option<Self> {
+        let (cancel, cancelled) = mpsc::channel();
+        let watch = move || {
+            let timed_out = cancelled.recv_timeout(limit) == Err(RecvTimeoutError::Timeout);
+            if timed_out {
+                system::kill(process);
+            }
+            timed_out
+        };
+        Some(Self { cancel, thread: thread::Builder::new().spawn(watch).ok()? })
     }
-    if ending.interrupted {
-        data["interrupted"] = true.into();
+
+    /// Ends the watch, and returns whether the process had been killed.
+    fn stop(self) -> bool {
+        drop(self.cancel);
+        self.thread.join().unwrap_or(false)
     }
-    let content = last_words.map(|text| json!({ "error": text }));
-    let line = json!({ "event": Kind::RunFinished.name(), "data": data, "content": content });
-    let draft = recorder.draft(line, store::now())?;
-    recorder.push(draft);
-    recorder.commit().map(drop)
 }

@@ -2,127 +2,73 @@
 
 use std::process::Child;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, Once, PoisonError};
 
+use super::system;
+
+/// What to do when a signal asks this process to stop.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has signals to pass on"))]
-enum Running {
-    Script(u32),
-    Group(u32),
+enum Reaction {
+    Exit,
+    /// Pass it on to the process with this id, and go on.
+    Forward(u32),
+    /// Kill the process group with this id, and exit.
+    KillGroupAndExit(u32),
 }
 
-static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
+static REACTION: Mutex<Reaction> = Mutex::new(Reaction::Exit);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-fn set(running: Option<Running>) {
-    *RUNNING.lock().unwrap_or_else(PoisonError::into_inner) = running;
-}
+/// Changes what signals do, until it is dropped. There can be only one at a time.
+pub(super) struct SignalGuard(());
 
-/// Holds until it is dropped. There is one at a time.
-pub(super) struct Signals(());
-
-impl Signals {
-    /// Signals are the script's to act on, and this process stays to record the end.
-    pub(super) fn pass_to(script: &Child) -> Self {
-        Self::during(Running::Script(script.id()))
+impl SignalGuard {
+    /// Leaves it to `script` to act on a signal, so that this process stays to record the end.
+    pub(super) fn forward_to(script: &Child) -> Self {
+        Self::install(Reaction::Forward(script.id()))
     }
 
-    /// A signal ends the group that `leader` leads, and then this process.
-    pub(super) fn end_with(leader: &Child) -> Self {
-        Self::during(Running::Group(leader.id()))
+    /// Makes a signal end the process group of `leader`, and then this process.
+    pub(super) fn kill_group_of(leader: &Child) -> Self {
+        Self::install(Reaction::KillGroupAndExit(leader.id()))
     }
 
-    fn during(running: Running) -> Self {
+    fn install(reaction: Reaction) -> Self {
+        // A handler cannot be taken back, so one serves for the life of the process.
+        static HANDLER: Once = Once::new();
         INTERRUPTED.store(false, Ordering::Relaxed);
-        set(Some(running));
-        system::listen();
+        set_reaction(reaction);
+        HANDLER.call_once(|| system::handle_stop_signals(react));
         Self(())
     }
 
+    /// Whether a signal has come for the script.
     pub(super) fn was_interrupted(&self) -> bool {
         INTERRUPTED.load(Ordering::Relaxed)
     }
 }
 
-impl Drop for Signals {
+impl Drop for SignalGuard {
     fn drop(&mut self) {
-        set(None);
+        set_reaction(Reaction::Exit);
     }
 }
 
-pub(super) use system::{kill, kill_group, own_group};
+fn set_reaction(reaction: Reaction) {
+    *REACTION.lock().unwrap_or_else(PoisonError::into_inner) = reaction;
+}
 
-#[cfg(unix)]
-mod system {
-    use std::os::unix::process::CommandExt;
-    use std::process::Command;
-    use std::sync::Once;
-
-    use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-
-    use super::{INTERRUPTED, Ordering, PoisonError, RUNNING, Running};
-
-    fn pid(id: u32) -> Option<Pid> {
-        Pid::from_raw(id.try_into().ok()?)
-    }
-
-    pub(in crate::run) fn kill(id: u32) {
-        let _ = pid(id).map(|pid| kill_process(pid, Signal::KILL));
-    }
-
-    pub(in crate::run) fn kill_group(id: u32) {
-        let _ = pid(id).map(|pid| kill_process_group(pid, Signal::KILL));
-    }
-
-    pub(in crate::run) fn own_group(command: &mut Command) {
-        command.process_group(0);
-    }
-
-    /// As `nohup` leaves one. A handler would bring it back to life.
-    fn is_ignored(signal: i32) -> bool {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-        let mask = mask.and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok());
-        mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
-    }
-
-    /// A handler cannot be taken back, so one thread serves for the life of the process.
-    pub(super) fn listen() {
-        static STARTED: Once = Once::new();
-        STARTED.call_once(|| {
-            let wanted =
-                [SIGINT, SIGQUIT, SIGTERM, SIGHUP].into_iter().filter(|it| !is_ignored(*it));
-            if let Ok(mut signals) = signal_hook::iterator::Signals::new(wanted) {
-                let _ = std::thread::Builder::new().spawn(move || signals.forever().for_each(act));
-            }
-        });
-    }
-
-    fn act(signal: i32) {
-        let running = *RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(Running::Script(id)) = running {
+fn react(signal: i32) {
+    let reaction = *REACTION.lock().unwrap_or_else(PoisonError::into_inner);
+    match reaction {
+        Reaction::Exit => system::exit_by_signal(signal),
+        Reaction::Forward(script) => {
             INTERRUPTED.store(true, Ordering::Relaxed);
-            // A terminal sends the other two to the script as well.
-            let passed =
-                Signal::from_named_raw(signal).filter(|_| [SIGTERM, SIGHUP].contains(&signal));
-            let _ = pid(id).zip(passed).map(|(pid, signal)| kill_process(pid, signal));
-            return;
+            system::forward_signal(script, signal);
         }
-        if let Some(Running::Group(id)) = running {
-            kill_group(id);
+        Reaction::KillGroupAndExit(group) => {
+            system::kill_group(group);
+            system::exit_by_signal(signal);
         }
-        let _ = signal_hook::low_level::emulate_default_handler(signal);
     }
-}
-
-#[cfg(not(unix))]
-mod system {
-    pub(in crate::run) fn kill(_: u32) {}
-
-    pub(in crate::run) fn kill_group(_: u32) {}
-
-    pub(in crate::run) fn own_group(_: &mut std::process::Command) {}
-
-    pub(super) fn listen() {}
 }

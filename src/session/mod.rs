@@ -27,5 +27,6 @@ pub(crate) use self::open::OpenSession;
 pub(crate) use self::pending::{Inheritance, heads_digest};
 pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
 pub(crate) use self::reference::{SessionChoice, no_such_event};
-pub(crate) use self::runs::{Run, really_ran};
+pub(crate) use self::runs::executed_steps as really_ran; // LEGACY
+pub(crate) use self::runs::{Run, executed_steps};
 pub(crate) use self::writer::SessionWriter;

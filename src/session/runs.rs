@@ -1,40 +1,48 @@
 //! The runs of a history: how each was started, what it loaded, and its steps.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::de::DeserializeOwned;
 
 use super::open::OpenSession;
 use crate::error::{Error, Result};
+use crate::event::own::{OwnData, SourceLoaded};
 use crate::event::{
     Access, Command, ContentId, ContentRef, Event, Json, Kind, Machine, Outcome, Place,
-    SOURCE_LOADED,
 };
 use crate::fold::Seq;
 use crate::store::{Content, Store};
 
+/// One execution of a program: the events with one `run_id`, from `run_started` to `run_finished`.
+#[derive(Clone, Default)]
 pub(crate) struct Run {
     pub(crate) id: String,
+    /// The script or module.
     pub(crate) name: Option<String>,
+    /// The agent that it was recorded for, unless that is the main one.
     pub(crate) agent: Option<String>,
+    /// A value that is equal for runs of the same command.
     pub(crate) command_key: Option<String>,
+    /// Its `run_started`.
     pub(crate) started: Seq,
-    /// Its last event before the end.
-    last: Seq,
+    /// Its last event before `finished`.
+    last_event: Seq,
+    /// Its `run_finished`. `None` if it is still running, or if its recorder was killed.
     pub(crate) finished: Option<Seq>,
     pub(crate) succeeded: bool,
     pub(crate) exit_code: Option<i64>,
     pub(crate) duration_ms: f64,
-    /// Whether a signal came for it.
+    /// Whether a signal asked for it to stop.
     pub(crate) interrupted: bool,
     /// Whether it ran in a copy, so that its sources and outputs are not the user's files.
     pub(crate) in_copy: bool,
-    /// The end of its stderr, if it failed with nobody watching.
+    /// The end of its stderr, if it was unattended and failed.
     pub(crate) error: Option<ContentRef>,
     command: Option<ContentRef>,
     machine: Option<ContentRef>,
     /// Each module's path and text.
     pub(crate) sources: Vec<(String, ContentRef)>,
-    pub(crate) steps: Vec<Captured>,
+    /// In log order.
+    pub(crate) steps: Vec<RunStep>,
     /// Each function that ran past its limit, with the step that it then counted for.
     pub(crate) capped: Vec<(Seq, String)>,
     /// Each file that a step read, with what it found there, if that is known.
@@ -43,33 +51,43 @@ pub(crate) struct Run {
     pub(crate) writes: Vec<(Seq, String, Option<ContentId>)>,
 }
 
-/// What reuse needs to know of a step without reading it again.
-pub(crate) struct Captured {
+/// A step of a run, with what reuse needs to know of it without reading its event again.
+#[derive(Clone)]
+pub(crate) struct RunStep {
     pub(crate) seq: Seq,
+    /// The item that lists all its inputs and outputs.
     pub(crate) record: Option<ContentRef>,
+    /// Why it can never be reused, if that is so.
     pub(crate) not_reusable: Option<String>,
+    /// Whether it was itself served from an earlier step.
     pub(crate) reused: bool,
     /// How long it took when it last really ran.
     pub(crate) cost_ms: f64,
 }
 
 impl Run {
-    /// In the order they started. What claims to be of a run after its end is not.
-    pub(crate) fn all(view: &OpenSession) -> Result<Vec<Self>> {
-        let (mut runs, mut open) = (Vec::<Self>::new(), HashMap::default());
-        if !(0..view.graph.len()).any(|seq| view.graph.kind(seq) == Kind::RunStarted) {
+    /// The runs of a session, in the order that they started.
+    ///
+    /// An event that names a run after that run's end is no part of it.
+    pub(crate) fn all(session: &OpenSession) -> Result<Vec<Self>> {
+        let graph = &session.graph;
+        let mut runs = Vec::<Self>::new();
+        if !(0..graph.len()).any(|seq| graph.kind(seq) == Kind::RunStarted) {
             return Ok(runs);
         }
-        view.history.scan(|event| {
+        // The index of each run that has not finished, by its id.
+        let mut unfinished = HashMap::<String, usize>::default();
+        session.history.scan(|event| {
             let Some(id) = event.data().get_str("run_id") else { return Ok(()) };
             if event.kind() == Kind::RunStarted {
-                open.insert(id.to_string(), runs.len());
+                unfinished.insert(id.to_string(), runs.len());
                 runs.push(Self::started_by(event, id.into()));
-            } else if let Some(at) = open.get(&*id) {
-                runs[*at].add(event);
-                if event.kind() == Kind::RunFinished {
-                    open.remove(&*id);
+            } else if event.kind() == Kind::RunFinished {
+                if let Some(index) = unfinished.remove(&*id) {
+                    runs[index].finish(event);
                 }
+            } else if let Some(index) = unfinished.get(&*id) {
+                runs[*index].add(event);
             }
             Ok(())
         })?;
@@ -77,98 +95,96 @@ impl Run {
     }
 
     fn started_by(event: Event<'_>, id: String) -> Self {
+        let (seq, data) = (event.seq() as Seq, event.data());
         Self {
             id,
-            name: event.data().get_str("name").map(Into::into),
-            agent: event.data().get_str("agent_id").map(Into::into),
-            command_key: event.data().get_str("command_key").map(Into::into),
-            started: event.seq() as Seq,
-            last: event.seq() as Seq,
-            finished: None,
-            succeeded: false,
-            exit_code: None,
-            duration_ms: 0.0,
-            interrupted: false,
-            in_copy: event.data().get("in_copy").is_some_and(Json::is_true),
-            error: None,
+            name: data.get_str("name").map(Into::into),
+            agent: data.get_str("agent_id").map(Into::into),
+            command_key: data.get_str("command_key").map(Into::into),
+            started: seq,
+            last_event: seq,
+            in_copy: data.get("in_copy").is_some_and(Json::is_true),
             command: event.content_named("command"),
             machine: event.content_named("machine"),
-            sources: Vec::new(),
-            steps: Vec::new(),
-            capped: Vec::new(),
-            reads: Vec::new(),
-            writes: Vec::new(),
+            ..Self::default()
         }
     }
 
+    fn finish(&mut self, event: Event<'_>) {
+        let facts = event.facts();
+        self.finished = Some(event.seq() as Seq);
+        self.succeeded = facts.outcome() == Some(Outcome::Succeeded);
+        self.exit_code = facts.exit_code.map(|code| code as i64);
+        self.duration_ms = facts.duration_ms.unwrap_or(0.0);
+        self.interrupted = event.data().get("interrupted").is_some_and(Json::is_true);
+        self.error = event.content_named("error");
+    }
+
+    /// Takes in an event between its start and its end.
     fn add(&mut self, event: Event<'_>) {
-        let (seq, data) = (event.seq() as Seq, event.data());
-        if event.kind() == Kind::RunFinished {
-            self.finished = Some(seq);
-            self.succeeded = event.facts().outcome() == Some(Outcome::Succeeded);
-            self.exit_code = event.facts().exit_code.map(|code| code as i64);
-            self.duration_ms = event.facts().duration_ms.unwrap_or(0.0);
-            self.interrupted = data.get("interrupted").is_some_and(Json::is_true);
-            self.error = event.content_named("error");
-            return;
-        }
-        self.last = seq;
+        self.last_event = event.seq() as Seq;
         if event.kind().is_step() {
-            let time = ["saved_ms", "duration_ms"].iter().find_map(|name| data.get(name)?.as_f64());
-            for write in Access::list(event, data.get("writes")) {
-                if let Place::File(path) = write.place {
-                    self.writes.push((seq, path.into(), write.content));
-                }
-            }
-            for read in Access::list(event, data.get("reads")) {
-                if let Place::File(path) = read.place {
-                    self.reads.push((path.into(), read.content));
-                }
-            }
-            let capped =
-                data.get("capped").into_iter().flat_map(Json::items).filter_map(Json::as_str);
-            self.capped.extend(capped.map(|name| (seq, name.into())));
-            self.steps.push(Captured {
-                seq,
-                record: event.content_named("record"),
-                not_reusable: data.get_str("not_reusable").map(Into::into),
-                reused: data.get("reused").is_some_and(Json::is_true),
-                cost_ms: time.unwrap_or(0.0),
-            });
-        } else if event.type_name() == SOURCE_LOADED {
-            let path = data.get_str("path").map(String::from);
-            self.sources.extend(path.zip(event.content_named("source")));
+            self.add_step(event);
+        } else if let Some(SourceLoaded { path, .. }) = SourceLoaded::of(event)
+            && let Some(text) = event.content_named("source")
+        {
+            self.sources.push((path, text));
         }
     }
 
-    /// The latest run of each command that a fork drops a live step of; failing that, the boundary's.
+    fn add_step(&mut self, event: Event<'_>) {
+        let (step, data) = (event.seq() as Seq, event.data());
+        for write in Access::list(event, data.get("writes")) {
+            if let Place::File(path) = write.place {
+                self.writes.push((step, path.into(), write.content));
+            }
+        }
+        for read in Access::list(event, data.get("reads")) {
+            if let Place::File(path) = read.place {
+                self.reads.push((path.into(), read.content));
+            }
+        }
+        let capped = data.get("capped").into_iter().flat_map(Json::items).filter_map(Json::as_str);
+        self.capped.extend(capped.map(|name| (step, name.into())));
+        let cost_ms = ["saved_ms", "duration_ms"].iter().find_map(|name| data.get(name)?.as_f64());
+        self.steps.push(RunStep {
+            seq: step,
+            record: event.content_named("record"),
+            not_reusable: data.get_str("not_reusable").map(Into::into),
+            reused: data.get("reused").is_some_and(Json::is_true),
+            cost_ms: cost_ms.unwrap_or(0.0),
+        });
+    }
+
+    /// The runs to start again after a fork at `boundary` that drops the steps `dropped`.
+    ///
+    /// Those are the latest run of each command that loses a live step, or that failed after the
+    /// boundary. If there is none, it is the boundary's own run.
     pub(crate) fn to_redo<'a>(
         runs: &'a [Self],
-        view: &OpenSession,
+        session: &OpenSession,
         boundary: Option<Seq>,
         dropped: &[Seq],
     ) -> Vec<&'a Self> {
-        let is_lost =
-            |it: &Captured| view.graph.is_live(it.seq) && dropped.binary_search(&it.seq).is_ok();
+        let is_lost = |step: &RunStep| {
+            session.graph.is_live(step.seq) && dropped.binary_search(&step.seq).is_ok()
+        };
+        let has_boundary = |run: &Self| boundary.is_some_and(|step| run.has(step));
+        let is_incomplete =
+            |run: &Self| run.steps.iter().any(is_lost) || (!run.succeeded && has_boundary(run));
         let scanned = || runs.iter().filter(|run| run.is_scanned());
-        // A run that failed is not done either, even if all that it did is kept.
-        let is_undone = |run: &Self| !run.succeeded && boundary.is_some_and(|it| run.has(it));
-        let mut chosen =
-            Self::latest(scanned().filter(|run| run.steps.iter().any(is_lost) || is_undone(run)));
+        let mut chosen = Self::latest(scanned().filter(|run| is_incomplete(run)));
         if chosen.is_empty() {
-            chosen.extend(scanned().find(|run| boundary.is_some_and(|it| run.has(it))));
+            chosen.extend(scanned().find(|run| has_boundary(run)));
         }
         chosen
     }
 
-    /// Of each command its last run, in the order that the commands first ran.
+    /// The last run of each command, in the order that the commands first ran.
     pub(crate) fn latest<'a>(runs: impl Iterator<Item = &'a Self>) -> Vec<&'a Self> {
         let mut latest: Vec<&Self> = Vec::new();
         for run in runs {
-            match latest
-                .iter_mut()
-                .find(|it| it.command_key.is_some() && it.command_key == run.command_key)
-            {
+            match latest.iter_mut().find(|earlier| earlier.has_same_command(run)) {
                 Some(earlier) => *earlier = run,
                 None => latest.push(run),
             }
@@ -176,78 +192,99 @@ impl Run {
         latest
     }
 
+    fn has_same_command(&self, other: &Self) -> bool {
+        self.command_key.is_some() && self.command_key == other.command_key
+    }
+
+    /// Whether the event at `seq` is its start, one of its steps, or its end.
     pub(crate) fn has(&self, seq: Seq) -> bool {
-        let is_step = self.steps.binary_search_by_key(&seq, |step| step.seq).is_ok();
-        is_step || seq == self.started || Some(seq) == self.finished
+        self.step(seq).is_some() || seq == self.started || Some(seq) == self.finished
+    }
+
+    /// Whether one of its steps is among `steps`, which are in log order.
+    pub(crate) fn has_any_step(&self, steps: &[Seq]) -> bool {
+        self.steps.iter().any(|step| steps.binary_search(&step.seq).is_ok())
+    }
+
+    fn step(&self, seq: Seq) -> Option<&RunStep> {
+        let index = self.steps.binary_search_by_key(&seq, |step| step.seq).ok()?;
+        self.steps.get(index)
     }
 
     /// The step that really ran for `step`: itself, unless it was reused.
-    pub(crate) fn original(runs: &[Self], view: &OpenSession, mut step: Seq) -> Seq {
-        let is_reused = |step| {
-            let captured = |run: &Self| {
-                run.steps
-                    .binary_search_by_key(&step, |it| it.seq)
-                    .is_ok_and(|at| run.steps[at].reused)
-            };
-            runs.iter().any(captured)
-        };
-        while let Some(original) = view.graph.same_as(step).filter(|_| is_reused(step)) {
+    pub(crate) fn original(runs: &[Self], session: &OpenSession, mut step: Seq) -> Seq {
+        let is_reused = |seq| runs.iter().filter_map(|run| run.step(seq)).any(|step| step.reused);
+        while let Some(original) = session.graph.same_as(step).filter(|_| is_reused(step)) {
             step = original;
         }
         step
     }
 
-    /// Whether the scanner made it, as against someone who appended its events.
+    /// Whether the scanner recorded it, and not someone who appended its events.
     pub(crate) fn is_scanned(&self) -> bool {
         self.command.is_some()
     }
 
     /// Whether it was made in this store, and so by someone who can write there anyway.
-    pub(crate) fn is_local(&self, store: &Store, view: &OpenSession) -> Result<bool> {
-        Ok(self.finished.is_some() && store.is_local(&view.graph.hash(self.last).0)?)
+    pub(crate) fn is_local(&self, store: &Store, session: &OpenSession) -> Result<bool> {
+        Ok(self.finished.is_some() && store.is_local(&session.graph.hash(self.last_event).0)?)
     }
 
+    /// Reads what it executed. Refuses if that was not kept exactly.
     pub(crate) fn command(&self, content: &mut Content) -> Result<Command> {
-        self.parsed("command", self.command, content)
+        self.read_json_item("command", self.command, content)
     }
 
+    /// Reads where and how it was executed. Refuses if that was not kept exactly.
     pub(crate) fn machine(&self, content: &mut Content) -> Result<Machine> {
-        self.parsed("machine", self.machine, content)
+        self.read_json_item("machine", self.machine, content)
     }
 
-    fn parsed<T: DeserializeOwned>(
+    fn read_json_item<T: DeserializeOwned>(
         &self,
         name: &str,
         item: Option<ContentRef>,
         content: &mut Content,
     ) -> Result<T> {
-        let bytes = item.map_or(Ok(Err("was not recorded")), |item| content.exact(&item))?;
-        let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(|_| "cannot be read");
-        bytes.and_then(parse).map_err(|problem| {
+        let refusal = |problem: &str| {
             Error::refused(format!("the {name} of {} {problem}", self.id))
                 .hint("start the script yourself, with `agentlog run`")
-        })
+        };
+        let item = item.ok_or_else(|| refusal("was not recorded"))?;
+        let bytes = content.exact(&item)?.map_err(refusal)?;
+        serde_json::from_slice(&bytes).map_err(|cause| refusal("cannot be read").caused_by(cause))
     }
 }
 
-/// A run's steps, with each that was reused replaced by the one that really ran, and its parts.
-pub(crate) fn really_ran(view: &OpenSession, runs: &[Run], run: &Run) -> Vec<Seq> {
-    let all = runs.iter().flat_map(|run| &run.steps);
-    let reused: foldhash::HashSet<_> = all.filter(|it| it.reused).map(|it| it.seq).collect();
+/// The steps of `run`, with each that was reused replaced by the one that really ran, and its parts.
+///
+/// A step is listed after its parts, as it is in the log.
+pub(crate) fn executed_steps(session: &OpenSession, runs: &[Run], run: &Run) -> Vec<Seq> {
+    enum Task {
+        /// Find what really ran for this step, and list that with its parts.
+        Expand(Seq),
+        /// List this step, whose parts have been listed.
+        List(Seq),
+    }
+    let graph = &session.graph;
+    let all_steps = runs.iter().flat_map(|run| &run.steps);
+    let reused: HashSet<_> = all_steps.filter(|step| step.reused).map(|step| step.seq).collect();
+    // The parts of a step that ran in `run` are steps of `run` too, and so need no expanding.
+    let task_for =
+        |step: &RunStep| if step.reused { Task::Expand(step.seq) } else { Task::List(step.seq) };
+    let mut tasks: Vec<_> = run.steps.iter().rev().map(task_for).collect();
     let mut steps = Vec::new();
-    for step in &run.steps {
-        // A step is listed after its parts, as it is in the log.
-        let mut pending = vec![(step.seq, !step.reused)];
-        while let Some((step, is_ready)) = pending.pop() {
-            match view.graph.same_as(step).filter(|_| reused.contains(&step)) {
-                Some(original) => pending.push((original, false)),
-                None if is_ready => steps.push(step),
+    while let Some(task) = tasks.pop() {
+        match task {
+            Task::List(step) => steps.push(step),
+            Task::Expand(step) => match graph.same_as(step).filter(|_| reused.contains(&step)) {
+                Some(original) => tasks.push(Task::Expand(original)),
                 None => {
-                    pending.push((step, true));
-                    let parts: Vec<_> = view.graph.parts(step).collect();
-                    pending.extend(parts.into_iter().rev().map(|part| (part, false)));
+                    tasks.push(Task::List(step));
+                    let parts: Vec<_> = graph.parts(step).map(Task::Expand).collect();
+                    tasks.extend(parts.into_iter().rev());
                 }
-            }
+            },
         }
     }
     steps

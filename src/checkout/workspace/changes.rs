@@ -1,129 +1,195 @@
-//! What a history says of an agent's files: its calls, and what the hooks saw after them.
+//! What a history says of an agent's files: its tool calls, and what the hooks saw after them.
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
+
 use crate::error::Result;
 use crate::event::{ContentRef, Effects, Event, EventHash, FILES_SEEN, Json, Kind, Outcome};
-use crate::fold::Seq;
+use crate::fold::{Graph, Seq};
 use crate::session::OpenSession;
 
-#[derive(Clone, Copy)]
-pub(super) enum Seen {
-    As { bytes: ContentRef, executable: bool },
-    Absent,
-    Skipped,
-    Unsettled,
+/// A tool call, a snapshot, or a call with the snapshot that was taken after it.
+#[derive(Default)]
+pub(super) struct WorkspaceChange {
+    /// The step with which it is kept or dropped. `None` if it came before any.
+    pub(super) step: Option<Seq>,
+    /// The time of its snapshot, or else of its call.
+    millis: i64,
+    pub(super) call: Option<ToolCall>,
+    pub(super) snapshot: Option<Snapshot>,
 }
 
+/// What is known of one tool call.
 #[derive(Default)]
-pub(super) struct Snapshot {
-    /// Set if it lists the whole of this folder, and not only what changed.
-    pub(super) folder: Option<ContentRef>,
-    /// Each path, and what was there.
-    pub(super) files: Vec<(ContentRef, Seen)>,
-}
-
-#[derive(Default)]
-pub(super) struct Call {
+pub(super) struct ToolCall {
     pub(super) tool: String,
     pub(super) input: Option<ContentRef>,
-    /// The file's text before the call, if the transcript gave it.
+    /// The text of its file before the call, if the transcript gave it.
     pub(super) before: Option<ContentRef>,
+    /// The full paths of the files that it names.
     pub(super) paths: Vec<ContentRef>,
-    pub(super) worked: bool,
+    pub(super) succeeded: bool,
     /// Whether it could change files that it does not name.
     pub(super) is_command: bool,
 }
 
-/// A call, a snapshot, or a call with the snapshot taken after it.
+/// The files that a hook found changed, or all the files of the project.
 #[derive(Default)]
-pub(super) struct Change {
-    /// The step that it stands or falls with. `None` if it came before any.
-    pub(super) step: Option<Seq>,
-    pub(super) millis: i64,
-    pub(super) call: Option<Call>,
-    pub(super) snapshot: Option<Snapshot>,
+pub(super) struct Snapshot {
+    /// The project's folder, if it lists the whole of that.
+    pub(super) folder: Option<ContentRef>,
+    pub(super) files: Vec<SnapshotFile>,
 }
 
-/// In the order in which they ended.
-pub(super) fn changes(view: &OpenSession) -> Result<Vec<Change>> {
-    let (mut calls, mut loose) = (BTreeMap::<Seq, Change>::new(), Vec::<Change>::new());
-    let (mut prompts, mut seqs) = (Vec::new(), foldhash::HashMap::default());
-    view.history.scan(|event| {
-        let (seq, millis) = (event.seq() as Seq, event.timestamp().millis());
-        let step = view.graph.amended_at(seq).unwrap_or(seq);
-        if event.kind() == Kind::TaskAssigned && view.graph.agent(seq).is_empty() {
-            prompts.push((millis, seq));
-        } else if event.kind() == Kind::ToolCalled {
-            seqs.insert(event.hash(), seq);
-            let tool = view.graph.name(seq).to_owned();
-            let is_command = Effects::of_tool(&tool).may_change_unnamed_files();
-            let worked = view.graph.outcome(seq) == Some(Outcome::Succeeded);
-            let call = Some(Call { tool, worked, is_command, ..Call::default() });
-            calls.insert(seq, Change { step: Some(seq), millis, call, snapshot: None });
-        } else if event.type_name() == FILES_SEEN {
-            let after = event.data().get_str("after").and_then(|hash| EventHash::from_hex(&hash));
-            let change = match after.and_then(|hash| calls.get_mut(seqs.get(&hash)?)) {
-                Some(call) => call,
-                None => match loose.last_mut().filter(|last| last.millis == millis) {
-                    Some(same) => same,
-                    None => loose.push_mut(Change::default()),
-                },
-            };
-            change.add_snapshot(event, "files");
-        }
-        if let Some(change) = calls.get_mut(&step) {
-            match event.data().get("files_seen") {
-                Some(_) => change.add_snapshot(event, "writes"),
-                None => change.add_call(event),
-            }
-        }
+/// One file of a snapshot.
+pub(super) struct SnapshotFile {
+    pub(super) path: ContentRef,
+    pub(super) state: SnapshotState,
+}
+
+/// What a hook found at a path.
+#[derive(Clone, Copy)]
+pub(super) enum SnapshotState {
+    Stored {
+        bytes: ContentRef,
+        executable: bool,
+    },
+    Absent,
+    /// It is of a kind that the hooks do not keep.
+    Skipped,
+    /// It changed again before the hook could read it.
+    Unsettled,
+}
+
+/// The calls and snapshots of a history, in the order in which they ended.
+pub(super) fn workspace_changes(session: &OpenSession) -> Result<Vec<WorkspaceChange>> {
+    let mut reader = ChangeReader::default();
+    session.history.scan(|event| {
+        reader.read(&session.graph, event);
         Ok(())
     })?;
-    let first_call = calls.values().map(|call| call.millis).min();
-    for change in &mut loose {
-        let nearest = prompts.iter().min_by_key(|(time, _)| time.abs_diff(change.millis));
-        let is_start =
-            nearest == prompts.first() && first_call.is_none_or(|it| it >= change.millis);
-        change.step = nearest.filter(|_| !is_start).map(|it| it.1);
-    }
-    let mut changes: Vec<_> = loose.into_iter().chain(calls.into_values()).collect();
-    // A transcript's own order is surer than its times.
-    if changes.iter().any(|change| change.snapshot.is_some()) {
-        changes.sort_by_key(|change| change.millis);
-    }
-    Ok(changes)
+    Ok(reader.finish())
 }
 
-impl Change {
-    fn add_call(&mut self, event: Event<'_>) {
-        let Some(call) = &mut self.call else { return };
-        call.input = event.content_named("input").or(call.input);
-        call.before = event.content_named("before").or(call.before);
-        for (_, path) in event.content().filter(|(name, _)| name.starts_with("path")) {
-            if !call.paths.contains(&path) {
-                call.paths.push(path);
+/// Gathers the changes from the events of a history.
+#[derive(Default)]
+struct ChangeReader {
+    /// The changes that have a call, by its step.
+    calls: BTreeMap<Seq, WorkspaceChange>,
+    steps_of_calls: HashMap<EventHash, Seq>,
+    /// The snapshots that follow no call, such as one taken at a prompt.
+    lone_snapshots: Vec<WorkspaceChange>,
+    prompts: Vec<Prompt>,
+}
+
+/// A prompt to the main agent.
+struct Prompt {
+    step: Seq,
+    millis: i64,
+}
+
+impl ChangeReader {
+    fn read(&mut self, graph: &Graph, event: Event<'_>) {
+        let (seq, millis) = (event.seq() as Seq, event.timestamp().millis());
+        if event.kind() == Kind::TaskAssigned && graph.agent(seq).is_empty() {
+            self.prompts.push(Prompt { step: seq, millis });
+        } else if event.kind() == Kind::ToolCalled {
+            let call = Some(ToolCall::at(graph, seq));
+            self.calls
+                .insert(seq, WorkspaceChange { step: Some(seq), millis, call, snapshot: None });
+            self.steps_of_calls.insert(event.hash(), seq);
+        } else if event.type_name() == FILES_SEEN {
+            self.change_for_snapshot(event).add_snapshot(event, "files");
+        }
+        // The event of a call, and each amendment of it, tells of the call or of the files after it.
+        if let Some(change) = self.calls.get_mut(&graph.amended_at(seq).unwrap_or(seq)) {
+            if event.data().get("files_seen").is_some() {
+                change.add_snapshot(event, "writes");
+            } else if let Some(call) = &mut change.call {
+                call.add_content(event);
             }
         }
     }
 
-    fn add_snapshot(&mut self, event: Event<'_>, field: &str) {
-        let content: foldhash::HashMap<_, _> = event.content().collect();
+    /// The change that a snapshot's own event belongs to: the call that it names, if it names one.
+    fn change_for_snapshot(&mut self, event: Event<'_>) -> &mut WorkspaceChange {
+        let after = event.data().get_str("after").and_then(|hash| EventHash::from_hex(&hash));
+        let step = after.and_then(|hash| self.steps_of_calls.get(&hash));
+        if let Some(call) = step.and_then(|step| self.calls.get_mut(step)) {
+            return call;
+        }
+        // A large snapshot is split among several events, which have one time.
+        let millis = event.timestamp().millis();
+        let continued = self.lone_snapshots.pop_if(|last| last.millis == millis);
+        self.lone_snapshots.push_mut(continued.unwrap_or_default())
+    }
+
+    fn finish(mut self) -> Vec<WorkspaceChange> {
+        // A lone snapshot goes with the nearest prompt, unless it shows how things began.
+        let first_call = self.calls.values().map(|call| call.millis).min();
+        let first_prompt = self.prompts.first().map(|prompt| prompt.step);
+        for snapshot in &mut self.lone_snapshots {
+            let distance = |prompt: &&Prompt| prompt.millis.abs_diff(snapshot.millis);
+            let nearest = self.prompts.iter().min_by_key(distance).map(|prompt| prompt.step);
+            let is_initial =
+                nearest == first_prompt && first_call.is_none_or(|call| call >= snapshot.millis);
+            snapshot.step = nearest.filter(|_| !is_initial);
+        }
+        let mut changes = self.lone_snapshots;
+        changes.extend(self.calls.into_values());
+        // A transcript's own order is surer than its times, so those count only among snapshots.
+        if changes.iter().any(|change| change.snapshot.is_some()) {
+            changes.sort_by_key(|change| change.millis);
+        }
+        changes
+    }
+}
+
+impl ToolCall {
+    /// The call at `step`, without its content yet.
+    fn at(graph: &Graph, step: Seq) -> Self {
+        let tool = graph.name(step);
+        Self {
+            tool: tool.to_owned(),
+            succeeded: graph.outcome(step) == Some(Outcome::Succeeded),
+            is_command: Effects::of_tool(tool).may_change_unnamed_files(),
+            ..Self::default()
+        }
+    }
+
+    fn add_content(&mut self, event: Event<'_>) {
+        self.input = event.content_named("input").or(self.input);
+        self.before = event.content_named("before").or(self.before);
+        for (name, item) in event.content() {
+            if name.starts_with("path") && !self.paths.contains(&item) {
+                self.paths.push(item);
+            }
+        }
+    }
+}
+
+impl WorkspaceChange {
+    /// Adds the files that `event` lists in the field `list` of its data, and those that were unsettled.
+    fn add_snapshot(&mut self, event: Event<'_>, list: &str) {
+        let content: HashMap<_, _> = event.content().collect();
         self.millis = event.timestamp().millis();
         let snapshot = self.snapshot.get_or_insert_default();
         snapshot.folder = content.get("folder").copied().or(snapshot.folder);
-        for list in [field, "unsettled"] {
+        for list in [list, "unsettled"] {
             for entry in event.data().get(list).into_iter().flat_map(Json::items) {
-                let item = |name| content.get(&entry.get_str(name)?).copied();
-                let seen = match item("content") {
-                    Some(bytes) => {
-                        Seen::As { bytes, executable: entry.get("executable").is_some() }
-                    }
-                    None if list == "unsettled" => Seen::Unsettled,
-                    None if entry.get("absent").is_some() => Seen::Absent,
-                    None => Seen::Skipped,
+                let item_named_by = |field| content.get(&entry.get_str(field)?).copied();
+                let Some(path) = item_named_by("path_in") else { continue };
+                let state = match item_named_by("content") {
+                    Some(bytes) => SnapshotState::Stored {
+                        bytes,
+                        executable: entry.get("executable").is_some(),
+                    },
+                    None if list == "unsettled" => SnapshotState::Unsettled,
+                    None if entry.get("absent").is_some() => SnapshotState::Absent,
+                    None => SnapshotState::Skipped,
                 };
-                snapshot.files.extend(item("path_in").map(|path| (path, seen)));
+                snapshot.files.push(SnapshotFile { path, state });
             }
         }
     }

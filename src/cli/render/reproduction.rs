@@ -4,7 +4,7 @@ use super::change;
 use crate::cli::output::{BOLD, Output};
 use crate::error::Result;
 use crate::event::EventHash;
-use crate::run::Reproduction;
+use crate::run::{ExitCodes, Reproduction};
 use crate::text::{clip, counted};
 
 /// Says that the run reproduced, or else the first way in which it did not.
@@ -26,8 +26,11 @@ pub(in crate::cli) fn print_reproduction(out: &mut Output, run: &Reproduction) -
         writeln!(out, "{id}: the step {} did not happen again", named(&step.name, step.hash))?;
     } else if let Some(step) = &run.extra {
         writeln!(out, "{id}: the step {} is not in the record", named(&step.name, None))?;
-    } else if let [Some(recorded), Some(now)] = run.exit_codes {
-        writeln!(out, "{id}: no step differs; the exit code was {recorded}, and is now {now}")?;
+    } else if let ExitCodes { recorded: Some(recorded), replayed } = run.exit_codes {
+        writeln!(
+            out,
+            "{id}: no step differs; the exit code was {recorded}, and is now {replayed}"
+        )?;
     }
     Ok(())
 }

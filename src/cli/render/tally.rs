@@ -1,55 +1,31 @@
-//! What `run` says at its end. It goes to stderr, as stdout is the script's.
+//! What `run` says at its end. It goes to stderr, since stdout is the script's.
 
 use crate::cli::output::Output;
-use crate::run::RunOutcome;
+use crate::run::{RunOutcome, StepGroups, Tally};
 use crate::text::{clip, counted, duration, number};
 
-const MAX_LINES: usize = 12;
+const MAX_GROUPS_LISTED: usize = 12;
+const MAX_CAPPED_LISTED: usize = 5;
+const MAX_FAULTS_LISTED: usize = 3;
 
+/// Says how a run ended, what it reused and ran again, and what was not captured.
 pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
-    let RunOutcome { session_id: session, id, tally, .. } = outcome;
-    let exit_code = outcome.exit_code;
-    let ending = match (exit_code, &tally.failed) {
+    let tally = &outcome.tally;
+    let ending = match (outcome.exit_code, &tally.failed_in) {
         (0, _) => "finished".to_owned(),
-        (code, Some(step)) => format!("failed in {} (exit {code})", clip(step, 60)),
+        (code, Some(call)) => format!("failed in {} (exit {code})", clip(call, 60)),
         (code, None) => format!("failed (exit {code})"),
     };
     out.aside(format_args!(
-        "agentlog: {id} {ending}: {} and {} in session {session}",
+        "agentlog: {} {ending}: {} and {} in session {}",
+        outcome.run_id,
         counted(tally.calls, "call"),
-        counted(tally.statements, "statement")
+        counted(tally.statements, "statement"),
+        outcome.session_id
     ));
-    if let count @ 1.. = tally.reused.count() {
-        let tokens = match tally.saved_tokens {
-            0 => String::new(),
-            tokens => format!(" and {}", counted(tokens, "token")),
-        };
-        out.aside(format_args!(
-            "Reused {}, saving {}{tokens}:",
-            number(count),
-            duration(tally.saved_ms)
-        ));
-        list(out, &tally.reused.0, |recorded| format!("a recording ({recorded})"));
-    }
-    if let count @ 1.. = tally.ran_again.count() {
-        out.aside(format_args!("Ran {} again:", number(count)));
-        list(out, &tally.ran_again.0, str::to_owned);
-    }
-    if let count @ 1.. = tally.repeated.count() {
-        out.aside(format_args!("Repeated {}:", counted(count, "model or network call")));
-        list(out, &tally.repeated.0, str::to_owned);
-    }
-    if !tally.capped.is_empty() {
-        let names: Vec<_> = tally.capped.iter().take(5).map(|name| clip(name, 60)).collect();
-        out.note(format_args!(
-            "only the first calls of {} are steps of their own",
-            names.join(", ")
-        ));
-    }
-    for fault in tally.faults.iter().take(3) {
-        out.warn(format_args!("the capture is degraded: {fault}"));
-    }
-    if tally.reused.count() == 0 || exit_code != 0 {
+    print_reuse(out, tally);
+    print_gaps(out, tally);
+    if tally.reused.count() == 0 || outcome.exit_code != 0 {
         out.hint("`agentlog graph` shows the steps; those that `agentlog judge` trusts are reused");
     }
     if !outcome.watched && tally.faults.is_empty() {
@@ -57,18 +33,53 @@ pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
     }
 }
 
-fn list(out: &mut Output, remarks: &[(String, String, u64)], say: impl Fn(&str) -> String) {
-    let label = |(name, _, count): &(String, String, u64)| match count {
-        1 => clip(name, 40),
-        count => format!("{} ×{}", clip(name, 40), number(*count)),
-    };
-    let shown = &remarks[..remarks.len().min(MAX_LINES)];
-    let width = shown.iter().map(|it| label(it).chars().count()).max().unwrap_or(0);
-    for remark in shown {
-        let said = if remark.1.is_empty() { String::new() } else { say(&remark.1) };
-        out.aside(format!("  {:width$}  {said}", label(remark)).trim_end());
+/// Lists the calls that were reused, and those that had an earlier step and ran anyway.
+fn print_reuse(out: &mut Output, tally: &Tally) {
+    if let count @ 1.. = tally.reused.count() {
+        let time = duration(tally.saved_ms);
+        let tokens = match tally.saved_tokens {
+            0 => String::new(),
+            tokens => format!(" and {}", counted(tokens, "token")),
+        };
+        out.aside(format_args!("Reused {}, saving {time}{tokens}:", number(count)));
+        print_groups(out, &tally.reused, |drawn| format!("a recording ({drawn})"));
     }
-    if let more @ 1.. = remarks[shown.len()..].iter().map(|(_, _, count)| count).sum() {
+    if let count @ 1.. = tally.ran_again.count() {
+        out.aside(format_args!("Ran {} again:", number(count)));
+        print_groups(out, &tally.ran_again, str::to_owned);
+    }
+    if let count @ 1.. = tally.repeated.count() {
+        out.aside(format_args!("Repeated {}:", counted(count, "model or network call")));
+        print_groups(out, &tally.repeated, str::to_owned);
+    }
+}
+
+/// Says what the log lacks: calls past their limit, and faults in the capture.
+fn print_gaps(out: &mut Output, tally: &Tally) {
+    if !tally.capped.is_empty() {
+        let names = tally.capped.iter().take(MAX_CAPPED_LISTED).map(|name| clip(name, 60));
+        let names = names.collect::<Vec<_>>().join(", ");
+        out.note(format_args!("only the first calls of {names} are steps of their own"));
+    }
+    for fault in tally.faults.iter().take(MAX_FAULTS_LISTED) {
+        out.warn(format_args!("the capture is degraded: {fault}"));
+    }
+}
+
+/// Prints a line for each group: its name and size, and any remark as `describe` words it.
+fn print_groups(out: &mut Output, groups: &StepGroups, describe: fn(&str) -> String) {
+    let label = |group: &(String, String, u64)| match group.2 {
+        1 => clip(&group.0, 40),
+        count => format!("{} ×{}", clip(&group.0, 40), number(count)),
+    };
+    let groups = &groups.0;
+    let (shown, rest) = groups.split_at(groups.len().min(MAX_GROUPS_LISTED));
+    let width = shown.iter().map(|group| label(group).chars().count()).max().unwrap_or(0);
+    for group in shown {
+        let remark = if group.1.is_empty() { String::new() } else { describe(&group.1) };
+        out.aside(format!("  {:width$}  {remark}", label(group)).trim_end());
+    }
+    if let more @ 1.. = rest.iter().map(|group| group.2).sum() {
         out.aside(format_args!("  … and {} more", number(more)));
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use crate::checkout::{LeftOutFile, Written};
+use crate::checkout::{LeftOutFile, WrittenFiles};
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
 use crate::import::Handover;
@@ -107,13 +107,13 @@ impl Serialize for StepsWithEffects {
 /// What a checkout wrote, and what it could not.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct CheckedOutFiles {
-    /// The written files that a command or a dropped step may have changed unseen.
-    pub(crate) doubtful: Vec<String>,
     /// The files that were written, other than those in `masked`.
     pub(crate) files: Vec<String>,
-    pub(crate) left_out: Vec<LeftOutFile>,
     /// The files that had a secret masked, and so were written under another name.
     pub(crate) masked: Vec<String>,
+    /// The written files that a command or a dropped step may have changed unseen.
+    pub(crate) doubtful: Vec<String>,
+    pub(crate) left_out: Vec<LeftOutFile>,
     #[serde(skip)]
     pub(crate) folder: PathBuf,
     /// Whether there may have been files of which the log knows nothing.
@@ -122,13 +122,13 @@ pub(crate) struct CheckedOutFiles {
 }
 
 impl CheckedOutFiles {
-    pub(super) fn new(folder: &Path, written: Written) -> Self {
+    pub(super) fn new(folder: &Path, written: WrittenFiles) -> Self {
         let as_text =
             |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
         Self {
-            doubtful: as_text(&written.doubtful),
             files: as_text(&written.files),
             masked: as_text(&written.masked),
+            doubtful: as_text(&written.doubtful),
             left_out: written.left_out,
             folder: folder.to_owned(),
             is_partial: written.is_partial,

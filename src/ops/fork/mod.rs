@@ -17,7 +17,7 @@ use self::rerun::{commands_to_rerun, rerun};
 use super::context::Context;
 use super::run::{ConfirmForeign, require_local_or_confirmed};
 use super::warnings;
-use crate::checkout::{Checkout, check_out, check_out_workspace};
+use crate::checkout::{CheckoutFolder, check_out_runs, check_out_workspace};
 use crate::error::{Error, Result};
 use crate::fold::Seq;
 use crate::import::{client_of, hand_over};
@@ -45,12 +45,12 @@ pub(crate) fn fork(context: &mut Context<'_>, request: &ForkRequest) -> Result<F
     let (written, resume) = if client_of(store, &parent).is_some() {
         let kept: Vec<_> = forked.kept(&parent).collect();
         let project = cut.as_ref().and_then(|cut| cut.folder.as_deref());
-        let (_, written) =
+        let written =
             check_out_workspace(store, &parent, &kept, project, folder).map_err(failed)?;
         let resume = cut.map(|cut| hand_over(store, &forked.session, &cut, folder));
         (written, resume.transpose().map_err(failed)?)
     } else {
-        let (_, written) = check_out(store, &parent, &forked, folder).map_err(failed)?;
+        let (_, written) = check_out_runs(store, &parent, &forked, folder).map_err(failed)?;
         (written, None)
     };
     store.note_copy(&forked.session, folder);
@@ -84,7 +84,7 @@ pub(crate) fn fork_and_run(
     let forked = make_fork(context, &mut parent, &options)?;
     let (mut checkout, mut files) = (None, None);
     if let Some(CheckoutRequest { folder, .. }) = &request.checkout {
-        let (made, written) = check_out(store, &parent, &forked, folder)
+        let (made, written) = check_out_runs(store, &parent, &forked, folder)
             .map_err(|error| not_checked_out(&forked, error))?;
         store.note_copy(&forked.session, folder);
         checkout = Some(made);
@@ -106,7 +106,7 @@ fn check_request<'a>(context: &mut Context<'a>, request: &ForkRequest) -> Result
             .hint("salvage the session first, and then fork the result"));
     }
     let Some(checkout) = &request.checkout else { return Ok(context.store()) };
-    Checkout::require_unused(&checkout.folder)?;
+    CheckoutFolder::require_unused(&checkout.folder)?;
     context.store_for_copying()
 }
 

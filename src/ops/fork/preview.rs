@@ -15,7 +15,7 @@ pub(super) struct ForkPreview {
 impl ForkPreview {
     pub(super) fn of(store: &Store, parent: &OpenSession, options: &ForkOptions) -> Result<Self> {
         // A verdict stands for the step that it was given on.
-        let step_at = |seq| parent.graph.judgement_at(seq).map_or(seq, |(subject, _)| subject);
+        let step_at = |seq| parent.graph.verdict_at(seq).map_or(seq, |(subject, _)| subject);
         let boundary = options.at.map(step_at);
         let dropped = steps_dropped_by_fork(store, parent, boundary, options.keep_trusted)?;
         Ok(Self { boundary, dropped })

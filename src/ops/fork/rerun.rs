@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::answer::Fork;
 use super::preview::ForkPreview;
-use crate::checkout::Checkout;
+use crate::checkout::CheckoutFolder;
 use crate::error::{Error, Result};
 use crate::event::{Command, SessionId, Target};
 use crate::ops::context::Context;
@@ -60,7 +60,7 @@ pub(super) fn rerun(
     context: &mut Context<'_>,
     session_id: &SessionId,
     commands: Vec<RecordedCommand>,
-    checkout: Option<&Checkout>,
+    checkout: Option<&CheckoutFolder>,
     options: &RerunOptions,
     report: &mut dyn FnMut(RerunProgress<'_>) -> Result<()>,
 ) -> Result<i32> {
@@ -101,9 +101,9 @@ pub(super) fn rerun(
 ///
 /// A script's path stays as it is unless it leaves that folder, where it could lead to the user's
 /// own copy.
-fn target_in(checkout: &Checkout, folder: &str, target: Target) -> Target {
+fn target_in(checkout: &CheckoutFolder, folder: &str, target: Target) -> Target {
     let Target::Script(script) = &target else { return target };
-    let copy = checkout.path_of(&Path::new(folder).join(script).to_string_lossy());
+    let copy = checkout.path_of(Path::new(folder).join(script));
     if copy == checkout.path_of(folder).join(script) {
         return target;
     }

@@ -69,7 +69,7 @@ pub(crate) fn execute(
             run.id,
             command.shell_line()
         ));
-        let result = reproduce(store, session.id(), &run.id, &command.python)?;
+        let result = reproduce(store, &session, &runs, run, &command.python)?;
         warn_of_inexact_replay(context.observer, &result);
         each(&result)?;
         results.push(result);

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::filter::step_of;
-use crate::analysis::{details, outcome_text, preview, title};
+use crate::analysis::{details, event_title, outcome_text, preview};
 use crate::error::Result;
 use crate::event::{Event, EventHash, Facts, Json, Kind, Outcome, Source, Timestamp};
 use crate::fold::{Graph, Seq, State, Trust};
@@ -269,7 +269,7 @@ impl RowStep {
         } else {
             Liveness::RetiredByLaterRun
         };
-        Self { state: trust.state(step), is_statement: graph.is_glue(step), liveness }
+        Self { state: trust.state(step), is_statement: graph.is_statement(step), liveness }
     }
 }
 
@@ -298,7 +298,7 @@ fn row_title(graph: &Graph, event: Event<'_>) -> (String, &'static [&'static str
     let seq = event.seq() as Seq;
     let named =
         |step: Seq| format!("{} ({})", graph.hash(step).short(), clip(graph.name(step), 60));
-    if let Some((step, verdict)) = graph.judgement_at(seq) {
+    if let Some((step, verdict)) = graph.verdict_at(seq) {
         let covers_upstream = event.data().get("upstream").is_some_and(Json::is_true);
         let reach = if covers_upstream { ", with all upstream" } else { "" };
         return (format!("verdict on {}: {verdict}{reach}", named(step)), &["verdict", "upstream"]);
@@ -310,6 +310,9 @@ fn row_title(graph: &Graph, event: Event<'_>) -> (String, &'static [&'static str
             (title, &["files_seen", "unsettled"])
         }
         Some(step) => (format!("added to {}", named(step)), &[]),
-        None => title(event),
+        None => {
+            let title = event_title(event);
+            (title.text, title.fields_used)
+        }
     }
 }

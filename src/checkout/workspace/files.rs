@@ -1,0 +1,369 @@
+//! An agent's files in memory, as its calls and the hooks' snapshots are applied in order.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use serde_json::Value;
+
+use super::changes::{Snapshot, SnapshotState, ToolCall, WorkspaceChange};
+use super::edits::apply_edits;
+use super::patch::{FileAction, file_patches, patches_in};
+use crate::checkout::folder::CheckoutFolder;
+use crate::checkout::paths::common_ancestor;
+use crate::checkout::written::{LeftOutFile, NOT_STORED, WrittenFiles, stored_bytes};
+use crate::error::Result;
+use crate::event::ContentRef;
+use crate::store::Content;
+
+const NOT_REPEATABLE: &str = "was changed in a way that cannot be repeated";
+
+/// Text from the log, or made from such text.
+#[derive(Clone, Default)]
+struct MaskedText {
+    text: String,
+    /// Whether a secret was masked in it.
+    is_masked: bool,
+}
+
+/// What a file holds.
+#[derive(Clone)]
+enum FileBody {
+    Stored(ContentRef),
+    /// What a file tool left in it.
+    Computed(MaskedText),
+    Absent,
+    /// It is not known, for this reason.
+    Unknown(&'static str),
+}
+
+/// One file of a [`Workspace`].
+struct WorkspaceFile {
+    body: FileBody,
+    executable: bool,
+    /// Whether something may have changed it since `body` was right.
+    is_doubtful: bool,
+}
+
+/// All that is known of an agent's files at one moment.
+pub(super) struct Workspace {
+    content: Content,
+    /// The files, by their full paths.
+    files: BTreeMap<String, WorkspaceFile>,
+    /// The folder that the hooks list, once they have.
+    listed_folder: Option<String>,
+    /// The files that the hooks have seen, and so do not ignore.
+    watched: HashSet<String>,
+    /// The files of patches that failed since the last snapshot, as the patches name them.
+    partly_patched: Vec<String>,
+    /// Whether a command has run since the last snapshot.
+    has_unobserved_command: bool,
+}
+
+impl Workspace {
+    pub(super) fn new(content: Content) -> Self {
+        Self {
+            content,
+            files: BTreeMap::new(),
+            listed_folder: None,
+            watched: HashSet::default(),
+            partly_patched: Vec::new(),
+            has_unobserved_command: false,
+        }
+    }
+
+    /// The folder that the hooks list, if they have listed one.
+    pub(super) fn listed_folder(&self) -> Option<&str> {
+        self.listed_folder.as_deref()
+    }
+
+    /// Moves on to the moment after `change`.
+    pub(super) fn apply(&mut self, change: &WorkspaceChange) {
+        let file_tool_call = change.call.as_ref().filter(|call| !call.is_command);
+        if let Some(call) = file_tool_call {
+            self.apply_call(call);
+        } else if let (Some(command), None) = (&change.call, &change.snapshot) {
+            self.apply_unobserved_command(command);
+        }
+        if let Some(snapshot) = &change.snapshot {
+            self.apply_snapshot(snapshot, file_tool_call.is_some());
+        }
+    }
+
+    /// Marks as doubtful the files that the snapshot of `change` lists.
+    pub(super) fn doubt_files_of(&mut self, change: &WorkspaceChange) {
+        for seen in change.snapshot.iter().flat_map(|snapshot| &snapshot.files) {
+            if let Some(file) = self.read_path(seen.path).and_then(|path| self.files.get_mut(&path))
+            {
+                file.is_doubtful = true;
+            }
+        }
+    }
+
+    /// Takes in a command after which no snapshot was taken, so that it may have changed any file.
+    fn apply_unobserved_command(&mut self, command: &ToolCall) {
+        for file in self.files.values_mut() {
+            file.is_doubtful = true;
+        }
+        self.has_unobserved_command = true;
+        // A command can hold a patch too, as Codex's scripts do.
+        self.apply_call(command);
+    }
+
+    /// Does to the files that `call` names what its tool did.
+    fn apply_call(&mut self, call: &ToolCall) {
+        if !call.succeeded {
+            return self.note_failed_patch(call);
+        }
+        let paths = self.paths_of(call);
+        let Some(path) = paths.first() else { return };
+        // A file that the hooks do not keep is left out on purpose, even if the agent read it.
+        if self.listed_folder.is_some() && call.tool.ends_with("Read") {
+            return;
+        }
+        // A snapshot has the very bytes, where a tool reports only their text.
+        let is_exact =
+            |file: &WorkspaceFile| !file.is_doubtful && matches!(file.body, FileBody::Stored(_));
+        if let Some(before) = call.before
+            && !self.files.get(path).is_some_and(is_exact)
+        {
+            self.set(path, FileBody::Stored(before));
+        }
+        let input = call.input.and_then(|input| self.read_text(input).ok()).unwrap_or_default();
+        let arguments: Value = serde_json::from_str(&input.text).unwrap_or_default();
+        let holding = |text: &str| {
+            FileBody::Computed(MaskedText { text: text.into(), is_masked: input.is_masked })
+        };
+        match call.tool.as_str() {
+            "Read" | "NotebookRead" => {
+                if !self.files.contains_key(path) {
+                    self.set(path, FileBody::Unknown("was read, but not stored whole"));
+                }
+            }
+            "Write" => {
+                let written = arguments["content"].as_str();
+                self.set(path, written.map_or(FileBody::Unknown(NOT_STORED), holding));
+            }
+            "Edit" | "MultiEdit" => {
+                // An edit of nothing creates its file.
+                if arguments["old_string"] == "" {
+                    self.set(path, holding(""));
+                }
+                self.rewrite(path, path, input.is_masked, &|text| apply_edits(text, &arguments));
+            }
+            _ => self.apply_patches(&paths, &input),
+        }
+    }
+
+    /// Notes the files of a patch that failed. It can fail halfway, and the client then calls no hook.
+    fn note_failed_patch(&mut self, call: &ToolCall) {
+        let input = call.input.filter(|_| call.tool == "apply_patch");
+        let Some(input) = input.and_then(|input| self.read_text(input).ok()) else { return };
+        for patch in patches_in(&input.text) {
+            self.partly_patched
+                .extend(file_patches(&patch).iter().map(|file| file.path.to_owned()));
+        }
+    }
+
+    /// Applies the patches in a call's `input`. Any of its `paths` that none explains becomes unknown.
+    fn apply_patches(&mut self, paths: &[String], input: &MaskedText) {
+        // The importer has already worked out where each of the patch's own paths leads.
+        let full_path = |name: &str| {
+            let name = name.trim_start_matches("./");
+            paths
+                .iter()
+                .filter(|path| Path::new(path).ends_with(name))
+                .min_by_key(|path| path.len())
+        };
+        let mut unexplained: Vec<_> = paths.iter().collect();
+        for patch in patches_in(&input.text) {
+            for file in file_patches(&patch) {
+                let Some(from) = full_path(file.path) else { continue };
+                let Some(to) = full_path(file.moved_to.unwrap_or(file.path)) else { continue };
+                unexplained.retain(|path| *path != from && *path != to);
+                if file.action == FileAction::Delete {
+                    self.set(from, FileBody::Absent);
+                    continue;
+                }
+                if file.action == FileAction::Add {
+                    self.set(from, FileBody::Computed(MaskedText::default()));
+                }
+                self.rewrite(from, to, input.is_masked, &|text| file.apply_to(&text));
+            }
+        }
+        for path in unexplained {
+            self.set(path, FileBody::Unknown(NOT_REPEATABLE));
+        }
+    }
+
+    /// Takes in what a hook saw, whether `after_file_tool` or after anything else.
+    fn apply_snapshot(&mut self, snapshot: &Snapshot, after_file_tool: bool) {
+        if let Some(folder) = snapshot.folder {
+            self.listed_folder = self.read_path(folder);
+            self.files.clear();
+            self.watched.clear();
+        }
+        // Had anything changed a watched file unseen, this snapshot would list it.
+        self.partly_patched.clear();
+        self.has_unobserved_command = false;
+        for (path, file) in &mut self.files {
+            file.is_doubtful = !self.watched.contains(path);
+        }
+        for seen in &snapshot.files {
+            let Some(path) = self.read_path(seen.path) else { continue };
+            let body = match seen.state {
+                // A file tool changes only the files that it names, and its call has been applied.
+                SnapshotState::Unsettled if after_file_tool && snapshot.folder.is_none() => {
+                    self.files.entry(path).and_modify(|file| file.is_doubtful = false);
+                    continue;
+                }
+                SnapshotState::Unsettled => {
+                    FileBody::Unknown("changed again before it could be read")
+                }
+                SnapshotState::Skipped => FileBody::Unknown(
+                    "is a link, a file of secrets, ignored, too large or unreadable",
+                ),
+                SnapshotState::Absent => FileBody::Absent,
+                SnapshotState::Stored { bytes, .. } => FileBody::Stored(bytes),
+            };
+            let executable = matches!(seen.state, SnapshotState::Stored { executable: true, .. });
+            self.watched.insert(path.clone());
+            self.files.insert(path, WorkspaceFile { body, executable, is_doubtful: false });
+        }
+    }
+
+    /// Fills in files from the calls that came after this moment.
+    ///
+    /// What a later call is the first to find in a file was there already, unless a command came
+    /// between. After a command, it is taken only for a file of which nothing is known, as doubtful.
+    pub(super) fn infer_from_later_calls(&mut self, later: &[WorkspaceChange]) {
+        let mut touched = HashSet::default();
+        let mut is_after_command = false;
+        for call in later.iter().filter_map(|change| change.call.as_ref()) {
+            is_after_command |= call.is_command;
+            if !call.succeeded {
+                continue;
+            }
+            for path in self.paths_of(call) {
+                let is_first = touched.insert(path.clone());
+                let is_improvement = self.files.get(&path).is_none_or(|known| {
+                    let is_unsure = known.is_doubtful || matches!(known.body, FileBody::Unknown(_));
+                    is_unsure && !is_after_command
+                });
+                if let Some(before) = call.before.filter(|_| is_first && is_improvement) {
+                    let body = FileBody::Stored(before);
+                    let file =
+                        WorkspaceFile { body, executable: false, is_doubtful: is_after_command };
+                    self.files.insert(path, file);
+                }
+            }
+        }
+    }
+
+    /// Gives the file at `path` a new body, which is not in doubt. Its mode stays.
+    fn set(&mut self, path: &str, body: FileBody) {
+        let executable = self.files.get(path).is_some_and(|file| file.executable);
+        self.files.insert(path.to_owned(), WorkspaceFile { body, executable, is_doubtful: false });
+    }
+
+    /// Replaces the file `from` with the file `to`, which holds its text after `edit`.
+    ///
+    /// The result is as doubtful as the original, and is masked if that or the edit was.
+    fn rewrite(
+        &mut self,
+        from: &str,
+        to: &str,
+        is_edit_masked: bool,
+        edit: &dyn Fn(String) -> Option<String>,
+    ) {
+        let is_doubtful = self.files.get(from).is_some_and(|file| file.is_doubtful);
+        let edited = self.text_of_file(from).and_then(|old| {
+            let text = edit(old.text).ok_or(NOT_REPEATABLE)?;
+            Ok(MaskedText { text, is_masked: old.is_masked || is_edit_masked })
+        });
+        self.set(from, FileBody::Absent);
+        self.set(to, edited.map_or_else(FileBody::Unknown, FileBody::Computed));
+        self.files.entry(to.to_owned()).and_modify(|file| file.is_doubtful = is_doubtful);
+    }
+
+    /// The text of the file at `path`, or why it is not known.
+    fn text_of_file(&mut self, path: &str) -> Result<MaskedText, &'static str> {
+        match self.files.get(path).map(|file| file.body.clone()) {
+            Some(FileBody::Stored(item)) => self.read_text(item),
+            Some(FileBody::Computed(text)) => Ok(text),
+            Some(FileBody::Unknown(reason)) => Err(reason),
+            Some(FileBody::Absent) | None => {
+                Err("was changed, but what it held before was not stored")
+            }
+        }
+    }
+
+    /// The text of an item of content, or why it cannot be had.
+    fn read_text(&mut self, item: ContentRef) -> Result<MaskedText, &'static str> {
+        let bytes = stored_bytes(&mut self.content, item).unwrap_or(Err("cannot be read"))?;
+        let text = String::from_utf8(bytes).map_err(|_| "is not text")?;
+        Ok(MaskedText { text, is_masked: item.masked })
+    }
+
+    /// A path that is stored as an item of content, if it can be had.
+    fn read_path(&mut self, item: ContentRef) -> Option<String> {
+        self.read_text(item).ok().map(|path| path.text)
+    }
+
+    fn paths_of(&mut self, call: &ToolCall) -> Vec<String> {
+        call.paths.iter().filter_map(|path| self.read_path(*path)).collect()
+    }
+
+    /// The deepest folder that holds all the files.
+    pub(super) fn common_folder(&self) -> PathBuf {
+        let folders =
+            self.files.keys().filter_map(|path| Some(Path::new(path).parent()?.to_owned()));
+        Path::new("/").join(common_ancestor(folders).unwrap_or_default())
+    }
+
+    /// Writes every file whose body is known into `checkout`.
+    pub(super) fn write(mut self, checkout: &CheckoutFolder) -> Result<WrittenFiles> {
+        let reason = "may have been changed by a patch that failed";
+        let mut written = WrittenFiles {
+            left_out: self
+                .partly_patched
+                .into_iter()
+                .map(|path| LeftOutFile { path, reason })
+                .collect(),
+            is_partial: self.listed_folder.is_none() || self.has_unobserved_command,
+            ..WrittenFiles::default()
+        };
+        for (name, file) in self.files {
+            let (bytes, is_masked) = match file.body {
+                FileBody::Absent => continue,
+                FileBody::Unknown(reason) => (Err(reason), false),
+                FileBody::Computed(body) => (Ok(body.text.into_bytes()), body.is_masked),
+                FileBody::Stored(item) => (stored_bytes(&mut self.content, item)?, item.masked),
+            };
+            let path = checkout.path_to_write(&name, is_masked);
+            if !written.write(&path, &name, bytes, is_masked)? {
+                continue;
+            }
+            if file.executable {
+                make_executable(&path)?;
+            }
+            if file.is_doubtful {
+                written.doubtful.push(path);
+            }
+        }
+        Ok(written)
+    }
+}
+
+#[cfg(unix)]
+fn make_executable(path: &Path) -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+
+    std::fs::set_permissions(path, PermissionsExt::from_mode(0o755))
+        .map_err(|cause| crate::error::Error::io("write", path, cause))
+}
+
+#[cfg(not(unix))]
+fn make_executable(_: &Path) -> Result<()> {
+    Ok(())
+}
