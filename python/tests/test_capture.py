@@ -9,6 +9,7 @@ import pytest
 
 from project import BINARY, PYTHON
 
+# Scripts whose output and exit code must be the same with the scanner as without it.
 SAME_AS_PLAIN = {
     "its surroundings": """
         import os, sys
@@ -135,7 +136,8 @@ def test_a_call_has_its_stack_values_output_and_source(project):
     assert (project.cat(step, "stdout"), project.cat(step, "stderr")) == ("adding\n", "careful\n")
     assert project.cat(step, "code").startswith("def total(frame, note):\n    print(")
     assert step["hash"] in project.step("main")["parts"]
-    [source] = [it for it in project.events() if it["event"] == "agentlog.source"]
+    [source] = [event for event in project.events() if event["event"] == "agentlog.source"]
+    assert source["data"] == {"path": "main.py", "run_id": step["data"]["run_id"]}
     assert project.cat(source, "source") == project.read("main.py")
 
 
@@ -147,6 +149,7 @@ def test_an_error_is_recorded_where_it_was_raised(project):
     assert project.cat(step, "error") == "KeyError: 'price'\n  main.py:1 in inner"
 
 
+# Each flow is a script that calls these, with the calls that must be upstream of `use`.
 SOURCES = "def a(): return [1]\ndef b(): return [2]\ndef use(*values): pass\n"
 FLOWS = {
     "through a statement": ("x = a(); y = b(); z = x[:1]; use(z)", {"a"}),
@@ -261,7 +264,7 @@ def test_a_killed_script_leaves_what_it_had_done(stop, project):
         deadline = time.monotonic() + 60
         while not project.steps("done"):
             assert time.monotonic() < deadline, "the step never reached the log"
-        # The host passes on the one, and cannot see the other coming.
+        # The host passes SIGTERM on. It cannot catch SIGKILL, so that goes to the script.
         subprocess.run(["kill", f"-{stop:d}", str(host.pid if stop == signal.SIGTERM else script)])
         assert host.wait(60) == 128 + stop
     assert project.step("stuck")["data"]["status"] == "aborted"
@@ -277,7 +280,7 @@ def test_a_fault_in_the_scanner_degrades_the_capture_and_spares_the_script(proje
         print(stage(), stage())""")  # fmt: skip
     for _ in range(2):
         assert project.run(degraded=True).stdout == "1 1\n"
-        assert not any(it["data"].get("reused") for it in project.steps())
+        assert not any(step["data"].get("reused") for step in project.steps())
         assert "TypeError" in project.events()[-1]["data"]["degraded"]
         project.trust_all()
 
@@ -302,7 +305,7 @@ def test_the_log_is_bounded_however_often_a_helper_is_called(project):
     assert done.stdout == "100000 4096\n"
     assert len(project.steps("tiny")) == len(project.steps("count")) == 5
     assert len(project.steps()) < 40
-    assert any(it["data"].get("capped") == ["tiny"] for it in project.steps())
+    assert any(step["data"].get("capped") == ["tiny"] for step in project.steps())
 
 
 def test_a_step_with_thousands_of_files_still_fits_the_log(project):

@@ -26,6 +26,7 @@ main()
 
 
 def pipeline(project):
+    """Writes PIPELINE with its inputs, and records one run of it."""
     project.write("in/orders.csv", "id,amount\n1,5\n2,-3\n3,7\n")
     project.write("rules.py", "FLOOR = 0\n")
     project.write("rate.txt", "2")
@@ -33,7 +34,8 @@ def pipeline(project):
 
 
 def reused(project):
-    return [it["data"]["name"] for it in project.steps() if it["data"].get("reused")]
+    """The names of the last run's steps that were served from the log."""
+    return [step["data"]["name"] for step in project.steps() if step["data"].get("reused")]
 
 
 def test_only_trusted_steps_are_reused_and_fresh_reuses_none(project):
@@ -54,7 +56,8 @@ def test_a_verdict_on_a_part_of_the_original_reaches_its_reuse(project):
     pipeline(project)
     helper = project.steps("amount")[1]["hash"]
     project.agentlog("judge", "clean", "trusted", "--upstream")
-    project.run(), project.run()
+    project.run()
+    project.run()
     project.agentlog("judge", helper, "failed")
     assert project.states()["clean"] == "tainted"
     project.run()
@@ -84,7 +87,8 @@ def test_trust_that_the_parent_withdraws_stops_reuse_in_the_fork(project):
 
 def test_a_file_that_a_dropped_step_left_behind_carries_its_verdict(project):
     project.scan("def good(): pass\ndef bad(): open('made.txt', 'w').write('wrong')\ngood(), bad()")
-    project.agentlog("judge", "good", "trusted"), project.agentlog("judge", "bad", "failed")
+    project.agentlog("judge", "good", "trusted")
+    project.agentlog("judge", "bad", "failed")
     project.agentlog("fork", "good")
     project.write("later.py", "def use(): return open('made.txt').read()\nuse()")
     project.run("later.py")
@@ -123,10 +127,12 @@ def test_each_call_of_a_recording_is_served_its_own(project):
 
 
 def test_a_session_that_has_ended_is_not_continued(project):
-    pipeline(project), project.run()
+    pipeline(project)
+    project.run()
     assert len(project.json("sessions")["sessions"]) == 1
     project.agentlog("append", input='{"event": "session_ended"}')
-    project.run(), project.run("--new", "main.py")
+    project.run()
+    project.run("--new", "main.py")
     assert len(project.json("sessions")["sessions"]) == 3
 
 
@@ -149,7 +155,7 @@ def test_a_checkout_has_the_files_of_the_boundary_and_can_be_resumed(project):
         "left_out": [],
         "doubtful": [],
     }
-    assert [project.read(f"old/{it}") for it in ("clean.txt", "rate.txt")] == ["2", "2"]
+    assert [project.read(f"old/{name}") for name in ("clean.txt", "rate.txt")] == ["2", "2"]
     assert (project.read("old/main.py"), project.read("main.py")) == (PIPELINE.lstrip(), "edited")
 
     done = project.agentlog("fork", "clean", "--checkout", "../away", "--run")
@@ -168,7 +174,10 @@ def test_a_checkout_holds_the_folders_above_and_beside_the_script(project):
     project.agentlog("judge", "load", "trusted")
     project.write("data/parts/out.txt", "precious")
     project.agentlog("fork", "load", "--checkout", "old", "--run")
-    assert [project.read(it + "data/parts/out.txt") for it in ("", "old/")] == ["precious", "old"]
+    assert [project.read(root + "data/parts/out.txt") for root in ("", "old/")] == [
+        "precious",
+        "old",
+    ]
     assert project.json("diff")["code"] == []
 
 
@@ -187,6 +196,14 @@ def test_a_replay_has_what_was_appended_to_and_misses_no_inner_call(project):
     assert project.json("replay", "--execute", code=1)["runs"][0]["missing"]["name"] == "audit"
 
 
+def test_a_replay_gives_its_exit_codes_and_the_inputs_that_it_lacked_as_pairs(project):
+    project.write(".agentlog/config.toml", "[run]\nmax_value_size = '1K'")
+    project.write("large.txt", "a" * 5000)
+    project.scan("def load(): return len(open('large.txt').read())\nload()")
+    [run] = project.json("replay", "--execute", code=1)["runs"]
+    assert (run["exit_codes"], run["left_out"]) == ([0, 1], [["large.txt", "was not stored"]])
+
+
 def test_a_checkout_leaves_out_what_is_not_exact(project):
     project.write("keys.txt", "ghp_" + "aB3" * 12)
     project.scan("def load(): return len(open('keys.txt').read())\nload()")
@@ -201,21 +218,23 @@ def test_fork_run_redoes_each_pipeline_that_lost_steps(project):
         "def first(): open('a.txt', 'w').close()\ndef second(): print(1)\nfirst(), second()",
     )
     project.write("two.py", "def third(): print(2, open('a.txt').read())\nthird()")
-    project.run("--agent", "a", "one.py"), project.run("two.py")
+    project.run("--agent", "a", "one.py")
+    project.run("two.py")
     project.agentlog("judge", "first", "trusted")
     done = project.agentlog("fork", "first", "--run")
     assert done.stdout.endswith("Running python one.py\n1\n\nRunning python two.py\n2 \n")
-    assert [it["agent_id"] for it in project.json("graph")["runs"]] == ["a", None]
+    assert [run["agent_id"] for run in project.json("graph")["runs"]] == ["a", None]
 
 
-CHANCE = """
+# A script that depends on the clock, entropy, folder order, a database and absolute paths.
+UNREPEATABLE = """
 import datetime, glob, logging, os, pathlib, random, secrets, sqlite3, sys, time, uuid
 import numpy as np, pandas as pd
 logging.basicConfig(stream=sys.stdout, format="%(asctime)s %(message)s")
 HERE = pathlib.Path(__file__).parent
 def load():
     logging.warning("loading")
-    return [open(it).read() for it in glob.glob("in/*")], os.path.exists("flag"), os.path.getsize("flag")
+    return [open(path).read() for path in glob.glob("in/*")], os.path.exists("flag"), os.path.getsize("flag")
 def far(): return int(pd.read_parquet(ABSOLUTE + "/far.parquet").a.sum()), (HERE / "in/a").read_text()
 def draw(): return random.random(), np.random.rand(), np.random.default_rng().random(), uuid.uuid4(), secrets.token_hex()
 def stamp(): return time.perf_counter(), datetime.datetime.now(), time.strftime("%c"), pd.Timestamp.now()
@@ -236,14 +255,14 @@ def test_a_replay_reproduces_every_step_from_the_log_alone(project, tmp_path):
         pd.DataFrame({{"a": [1]}}).to_parquet("{tmp_path}/far.parquet")
         sqlite3.connect("shop.db").executescript("create table t as select 1")""")  # fmt: skip
     del project.env["PYTHONHASHSEED"]
-    project.scan(f"ABSOLUTE = {str(tmp_path)!r}\n{CHANCE}")
+    project.scan(f"ABSOLUTE = {str(tmp_path)!r}\n{UNREPEATABLE}")
     project.trust_all()
     project.run()
     assert {"draw", "stamp"} <= set(reused(project))
     for path in (project.folder / "in", project.folder / "main.py", *tmp_path.glob("*.*")):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     before = project.events(), (project.folder / "shop.db").read_bytes()
-    for run in [it["data"]["run_id"] for it in before[0] if it["event"] == "run_started"]:
+    for run in [event["data"]["run_id"] for event in before[0] if event["event"] == "run_started"]:
         done = project.agentlog("replay", "--execute", "--run", run)
         assert "every step reproduced" in done.stdout
         assert "executing the recorded code" in done.stderr
@@ -256,7 +275,7 @@ def test_a_replay_names_the_first_step_that_differs_and_how(project):
     project.scan("""
         import os
         def load(): return [{"n": n} for n in range(5)]
-        def keep(rows): return [dict(it) for it in rows if it["n"] > int(os.environ["LIMIT"])]
+        def keep(rows): return [dict(row) for row in rows if row["n"] > int(os.environ["LIMIT"])]
         print(len(keep(load())))""")
     project.env["LIMIT"] = "3"
     text = project.agentlog("replay", "--execute", code=1).stdout
@@ -301,7 +320,8 @@ def test_a_diff_of_a_fork_has_its_history_code_data_and_trust(project):
         in diff["code"][0]["patch"]
     )
     changes = {
-        it["name"]: {d["output"]: d["data"] for d in it["differences"]} for it in diff["data"]
+        step["name"]: {change["output"]: change["data"] for change in step["differences"]}
+        for step in diff["data"]
     }
     assert changes["clean"]["result"] == {
         "kind": "table",
@@ -311,7 +331,7 @@ def test_a_diff_of_a_fork_has_its_history_code_data_and_trust(project):
     }
     assert changes["total"]["result"] == {"kind": "object", "changed": [{"name": "sum"}]}
     assert {"clean": ("failed", "unreviewed")}.items() <= {
-        it["name"]: (it["from"], it["to"]) for it in diff["trust"]
+        step["name"]: (step["from"], step["to"]) for step in diff["trust"]
     }.items()
     assert (
         "result: 2 → 3 rows; 0 rows gone, 1 new" in project.agentlog("diff", parent, "fixed").stdout
@@ -330,10 +350,13 @@ def test_a_diff_of_two_runs_finds_the_step_that_is_not_repeatable(project):
         def as_arrow(columns): return pa.table(columns)
         columns = noisy(load())
         as_pandas(columns), as_polars(columns), as_arrow(columns)""")  # fmt: skip
-    project.run(), project.run()
+    project.run()
+    project.run()
     diff = project.json("diff")
     assert (diff["first_divergence"]["name"], diff["code"]) == ("noisy", [])
-    tables = [it["differences"][0]["data"] for it in diff["data"] if it["name"].startswith("as_")]
+    tables = [
+        step["differences"][0]["data"] for step in diff["data"] if step["name"].startswith("as_")
+    ]
     assert len(tables) == 3
     for table in tables:
         assert table["changed"] == [{"name": "name", "rows": 1}, {"name": "score", "rows": 1}]

@@ -6,9 +6,11 @@ from twice import REUSED, Case, check
 
 
 def returning(value, imports=""):
+    """A script whose one stage returns the expression `value`."""
     return f"{imports}\ndef stage():\n    return {value}\nprint(repr(stage()))\n"
 
 
+# Changes to the code that a step runs, and to the names that it uses.
 CODE = {
     "an edit elsewhere": Case(REUSED, """
         ‹|# A new first line.›
@@ -21,7 +23,7 @@ CODE = {
         class Job:
             scale = 2
             def __init__(self): self.rows = [1, 2]
-            def stage(self): return [it * self.scale for it in self.rows]
+            def stage(self): return [row * self.scale for row in self.rows]
             def later(self): return ‹1|2›
         job = Job()
         print(job.stage(), job.later())"""),
@@ -173,6 +175,7 @@ CODE = {
         print(stage())""", {"in.txt": "a"}),
 }  # fmt: skip
 
+# What a step is given and what it gives, and how those share objects.
 VALUES = {
     "plain data": Case(REUSED, returning(
         "[1, 1.0, True, '1', b'1', None, (1,), {1: 2, '$': 3}, {'$': 1}, {2, 3}, -0.0, 2j, 7**3000 > 0,"
@@ -297,6 +300,7 @@ VALUES = {
         asyncio.run(main())"""),
 }  # fmt: skip
 
+# Streams, settings, variables, files, processes, databases and random generators.
 WORLD = {
     "both streams": Case(REUSED, """
         import sys
@@ -394,7 +398,7 @@ WORLD = {
             except OSError: return None
         print(stage())""", between="open('in.txt', 'w')"),
     "a size": Case("in.txt", returning("os.path.getsize('in.txt')", "import os"), {"in.txt": "‹a|ab›"}),
-    "a size from a listing": Case("listing of in", returning("[it.stat().st_size for it in os.scandir('in')]", "import os"),
+    "a size from a listing": Case("listing of in", returning("[entry.stat().st_size for entry in os.scandir('in')]", "import os"),
                                   {"in/a": "‹a|ab›"}),
     "a file deep in a tree": Case("listing of in/deep", returning("len(list(pathlib.Path('in').rglob('*')))", "import pathlib"),
                                   {"in/deep/a": ""}, between="open('in/deep/b', 'w')"),
@@ -452,6 +456,7 @@ WORLD = {
         print(stage(dice))"""),
 }  # fmt: skip
 
+# Inputs and effects that do not show in a step's own source.
 HIDDEN = {
     "a method of a builtin": Case("argument", "def stage(f): return f('Ab')\nprint(stage(str.‹lower|upper›))"),
     "a module that it imports and passes on": Case("global `config`", """
@@ -472,7 +477,7 @@ HIDDEN = {
             spec = importlib.util.spec_from_file_location("plugin", path)
             spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
             return module
-        print([it.stage(5) for it in [load("a.py"), load("b.py")]])""",
+        print([plugin.stage(5) for plugin in [load("a.py"), load("b.py")]])""",
         {"a.py": "def stage(n): return n + 1", "b.py": "def stage(n): return n * 2"}),
     "a library that it sets up": Case("sets a library up", """
         import xml.etree.ElementTree as tree

@@ -1,14 +1,16 @@
-"""The same promise for the values, settings and native readers of the data libraries."""
+"""A resumed run gives what a plain run gives, with the data libraries' values and native readers."""
 
 import pytest
 
 from twice import REUSED, Case, check
 
 PANDAS = "import numpy as np, pandas as pd\n"
+# A statement that writes in.parquet, with one cell to fill in.
 TABLE = "import pyarrow as pa, pyarrow.parquet as pq; pq.write_table(pa.table({{'a': [{}]}}), 'in.parquet')"
 
 
 def edited_parquet(imports, reader):
+    """A stage that reads in.parquet with the expression `reader`, and must notice it change."""
     script = f"{imports}\ndef stage():\n    return str({reader})\nprint(stage())"
     return Case("in.parquet", script, setup=TABLE.format(1), between=TABLE.format(2))
 
@@ -75,7 +77,7 @@ def stage():
 frame, *rest = stage()
 print(frame.to_dict(), frame.dtypes, frame.index, frame.attrs, *map(repr, rest))"""),
     "a filter of a frame": Case(REUSED, PANDAS + """
-def stage(frame): return frame[frame.a > 1].assign(b=lambda it: it.name.str.upper())
+def stage(frame): return frame[frame.a > 1].assign(b=lambda kept: kept.name.str.upper())
 print(stage(pd.DataFrame({"a": [1, 2], "name": ["x", "y"]})))"""),
     "another index": Case("argument", PANDAS + "def stage(s): return str(s)\nprint(stage(pd.Series([1], [‹1|2›])))"),
     "a number for a text": Case("argument", PANDAS + """
@@ -183,6 +185,7 @@ print(stage(pd.DataFrame({"a": [5]})))"""),
         print(stage())"""),
 }  # fmt: skip
 
+# The blanks name the functions that fit and score, and then call them in turn.
 FIT = """
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
