@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use super::written::{NOT_STORED, WrittenFiles, stored_bytes};
 use crate::error::Result;
-use crate::event::{Event, Known, files_of};
+use crate::event::{Event, FileAccess, FileState, file_accesses};
 use crate::fold::Seq;
 use crate::session::{OpenSession, Run};
 use crate::store::Content;
 
 /// What each file held at one moment, by its name in the log.
 #[derive(Default)]
-pub(crate) struct FileTree(BTreeMap<String, Known>);
+pub(crate) struct FileTree(BTreeMap<String, FileState>);
 
 impl FileTree {
     /// The sources of `run`, and the files as it found them.
@@ -59,10 +59,10 @@ impl FileTree {
 
     /// Takes in a step that had run by the tree's moment.
     fn add_earlier_step(&mut self, event: Event<'_>) {
-        for (path, known, is_write) in files_of(event) {
+        for FileAccess { path, state, is_write } in file_accesses(event) {
             // A read that says nothing of the bytes does not make them unknown.
-            if is_write || known != Known::Unrecorded || !self.0.contains_key(&path) {
-                self.0.insert(path, known);
+            if is_write || state != FileState::Unrecorded || !self.0.contains_key(&path) {
+                self.0.insert(path, state);
             }
         }
     }
@@ -72,13 +72,13 @@ impl FileTree {
     /// A file that it is the first to read was there already, and one that it is the first to write
     /// was not.
     fn add_later_step(&mut self, event: Event<'_>) {
-        for (path, known, is_write) in files_of(event) {
-            self.0.entry(path).or_insert(if is_write { Known::Absent } else { known });
+        for FileAccess { path, state, is_write } in file_accesses(event) {
+            self.0.entry(path).or_insert(if is_write { FileState::Absent } else { state });
         }
     }
 
     fn add_sources(&mut self, run: &Run) {
-        self.0.extend(run.sources.iter().map(|(path, text)| (path.clone(), Known::As(*text))));
+        self.0.extend(run.sources.iter().map(|(path, text)| (path.clone(), FileState::As(*text))));
     }
 
     /// The names of its files, including those that were absent.
@@ -93,11 +93,11 @@ impl FileTree {
         path_for: &dyn Fn(&str, bool) -> PathBuf,
     ) -> Result<WrittenFiles> {
         let mut written = WrittenFiles::default();
-        for (name, known) in &self.0 {
-            let (bytes, is_masked) = match *known {
-                Known::Absent => continue,
-                Known::Unrecorded => (Err(NOT_STORED), false),
-                Known::As(item) => (stored_bytes(content, item)?, item.masked),
+        for (name, state) in &self.0 {
+            let (bytes, is_masked) = match *state {
+                FileState::Absent => continue,
+                FileState::Unrecorded => (Err(NOT_STORED), false),
+                FileState::As(item) => (stored_bytes(content, item)?, item.masked),
             };
             written.write(&path_for(name, is_masked), name, bytes, is_masked)?;
         }

@@ -23,7 +23,7 @@ use crate::checkout::without_root;
 use crate::error::{Error, Result};
 use crate::event::{Command, Machine, SessionId, Target};
 use crate::session::{Inheritance, OpenSession, Run, recorded_graph};
-use crate::store::{self, Residence, Store};
+use crate::store::{self, SessionStorage, Store};
 
 /// How a recorded run ended, and what it did.
 pub(crate) struct RunOutcome {
@@ -43,7 +43,7 @@ pub(crate) struct RunOutcome {
 pub(crate) fn session_for_run(store: &Store) -> Result<SessionId> {
     match store.current()? {
         Some(id)
-            if store.require(&id)? == Residence::Live
+            if store.require(&id)? == SessionStorage::Live
                 && store.summary(&id)?.source.is_none()
                 && !recorded_graph(store, &id)?.has_ended() =>
         {

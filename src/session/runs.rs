@@ -7,7 +7,7 @@ use super::open::OpenSession;
 use crate::error::{Error, Result};
 use crate::event::own::{OwnData, SourceLoaded};
 use crate::event::{
-    Access, Command, ContentId, ContentRef, Event, Json, Kind, Machine, Outcome, Place,
+    Access, Command, ContentId, ContentRef, Event, Json, Kind, Machine, Outcome, Resource,
 };
 use crate::fold::Seq;
 use crate::store::{Content, Store};
@@ -135,12 +135,12 @@ impl Run {
     fn add_step(&mut self, event: Event<'_>) {
         let (step, data) = (event.seq() as Seq, event.data());
         for write in Access::list(event, data.get("writes")) {
-            if let Place::File(path) = write.place {
+            if let Resource::File(path) = write.place {
                 self.writes.push((step, path.into(), write.content));
             }
         }
         for read in Access::list(event, data.get("reads")) {
-            if let Place::File(path) = read.place {
+            if let Resource::File(path) = read.place {
                 self.reads.push((path.into(), read.content));
             }
         }

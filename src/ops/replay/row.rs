@@ -7,7 +7,7 @@ use crate::analysis::{details, event_title, outcome_text, preview};
 use crate::error::Result;
 use crate::event::{Event, EventHash, Facts, Json, Kind, Outcome, Source, Timestamp};
 use crate::fold::{Graph, Seq, State, Trust};
-use crate::store::{Content, Stored};
+use crate::store::{Content, StoredItem};
 use crate::text::{clip, counted};
 
 /// The most files that are listed under a snapshot, unless content is wanted in full.
@@ -206,7 +206,7 @@ impl RowBuilder {
         for file in files.by_ref().take(if self.full { usize::MAX } else { MAX_FILES_LISTED }) {
             let path = file.get_str("path_in").and_then(|name| event.content_named(&name));
             if let Some(path) = path
-                && let Stored::Present(path) = self.content.read(&path)?
+                && let StoredItem::Present(path) = self.content.read(&path)?
             {
                 let label = if file.get("absent").is_some() { "deleted" } else { "file" };
                 let path = clip(&String::from_utf8_lossy(&path), 240);
@@ -234,18 +234,18 @@ impl RowBuilder {
             }
             let mut label = clip(&name, 20);
             let body = match self.content.read(&item)? {
-                Stored::Missing => {
+                StoredItem::Missing => {
                     self.omissions.missing += 1;
                     PreviewBody::Missing
                 }
                 _ if paths_are_in_input && name.starts_with("path") => continue,
-                Stored::Erased => PreviewBody::Erased,
-                Stored::NotKept => {
+                StoredItem::Erased => PreviewBody::Erased,
+                StoredItem::NotKept => {
                     self.omissions.not_kept += 1;
                     row.not_kept.push(UnkeptItem { label, size: item.size });
                     continue;
                 }
-                Stored::Present(bytes) => {
+                StoredItem::Present(bytes) => {
                     let (lines, is_shortened) = preview::lines(&name, &bytes, self.full);
                     self.omissions.shortened |= is_shortened;
                     if item.masked {

@@ -20,7 +20,7 @@ use crate::checkout::create_placeholder_files;
 use crate::error::{Error, Result};
 use crate::fold::{ComparableStep, Seq};
 use crate::session::{OpenSession, Run, comparable_steps, executed_steps};
-use crate::store::{Content, Store, Stored};
+use crate::store::{Content, Store, StoredItem};
 
 /// Executes the recorded sources of `run` on its recorded inputs, in the interpreter `python`.
 ///
@@ -109,7 +109,7 @@ fn recorded_draws<'a>(
     let mut draws = Vec::new();
     for step in recorded {
         if let Some(item) = session.event(step.step)?.get().content_named("draws")
-            && let Stored::Present(bytes) = content.read(&item)?
+            && let StoredItem::Present(bytes) = content.read(&item)?
         {
             let hex = const_hex::encode(bytes);
             draws.push(RecordedDraws { step_name: &step.name, key: &step.record.key, hex });
