@@ -4,31 +4,53 @@
 //! start and hands [`item::Item`]s to a [`sink::Sink`], which drops those that the log already has.
 //! So nothing but the log remembers what was imported, and a file that grew adds only its new part.
 
+#[path = "formats/atif/mod.rs"]
 mod atif;
+#[path = "formats/claude/mod.rs"]
 mod claude;
+#[path = "formats/codex/mod.rs"]
 mod codex;
+#[path = "resume/cut.rs"]
 mod cut;
+#[path = "formats/common/trajectory.rs"]
 mod document;
+#[path = "formats/codex_exec.rs"]
 mod exec;
+#[path = "resume/handover.rs"]
 mod handover;
 pub(crate) mod hook;
+#[path = "output/event.rs"]
 mod item;
+#[path = "output/ledger.rs"]
 mod ledger;
+#[path = "hook/recorder.rs"]
 mod live;
+#[path = "formats/mini_swe_agent.rs"]
 mod mini;
+#[path = "formats/otlp/mod.rs"]
 mod otlp;
+#[path = "input/json.rs"]
 mod raw;
+#[path = "input/records.rs"]
 mod records;
 mod report;
+#[path = "output/sink.rs"]
 mod sink;
+#[path = "input/skim.rs"]
 mod skim;
+#[path = "plan.rs"]
 mod survey;
+#[path = "formats/swe_agent.rs"]
 mod swe;
+#[path = "output/destination.rs"]
 mod target;
 #[cfg(test)]
 mod tests;
+#[path = "formats/trace_events.rs"]
 mod trace;
+#[path = "input/transcript.rs"]
 mod transcript;
+#[path = "parallel.rs"]
 mod turns;
 
 use std::path::{Path, PathBuf};
