@@ -21,7 +21,7 @@ def claude(project):
 
 
 def names(paths):
-    return sorted(Path(it if isinstance(it, str) else it["path"]).name for it in paths)
+    return sorted(Path(path if isinstance(path, str) else path["path"]).name for path in paths)
 
 
 @pytest.mark.parametrize("client", SETTINGS)
@@ -58,7 +58,7 @@ def test_a_folder_with_an_awkward_name_stays_one_word(tmp_path, project):
     Claude(odd).prompt("hello")
     assert len(odd.json("status", "--steps")["steps"]) == 1
     odd.agentlog("hook", "uninstall", "claude-code")
-    assert [it.name for it in odd.folder.iterdir()] == [".agentlog"]
+    assert [entry.name for entry in odd.folder.iterdir()] == [".agentlog"]
 
 
 def test_a_hook_returns_while_the_store_is_busy_and_a_killed_recorder_leaves_a_gap(project, claude):
@@ -68,9 +68,11 @@ def test_a_hook_returns_while_the_store_is_busy_and_a_killed_recorder_leaves_a_g
         claude.ask(("a", "Bash", {}))
         assert claude.hook("PreToolUse") == ""
         [ticket] = (project.folder / ".agentlog/locks/hooks").iterdir()
-        is_its = lambda process: any(it.resolve() == ticket for it in process.glob("fd/2"))  # noqa: E731
-        [worker] = filter(
-            is_its, (it for it in Path("/proc").glob("[0-9]*") if os.access(it / "fd", os.R_OK))
+        [worker] = (
+            process
+            for process in Path("/proc").glob("[0-9]*")
+            if os.access(process / "fd", os.R_OK)
+            and any(stderr.resolve() == ticket for stderr in process.glob("fd/2"))
         )
         os.kill(int(worker.name), signal.SIGKILL)
     assert "its process was stopped" in project.agentlog("status").stderr
@@ -89,9 +91,8 @@ def test_what_a_hook_cannot_record_is_said_and_never_fails_the_agent(project, cl
     assert "contnet" in json.loads(claude.hook("SessionStart"))["systemMessage"]
     project.write(".agentlog/config.toml", "")
     project.agentlog("import", str(claude.transcript))
-    assert [it["data"]["cause"] for it in project.events() if it["event"] == "agentlog.gap"] == [
-        "recorder_stopped"
-    ]
+    gaps = [event for event in project.events() if event["event"] == "agentlog.gap"]
+    assert [gap["data"]["cause"] for gap in gaps] == ["recorder_stopped"]
     claude.transcript.write_text("no transcript\n")
     claude.hook("Stop")
     assert "could not read all of the transcript" in project.agentlog("status").stderr
@@ -111,7 +112,9 @@ def test_each_boundary_has_the_files_of_its_moment(project, claude):
     project.write("by_user.txt", "u")
     claude.prompt("more")
     [prompt] = [
-        it["data"]["source_ids"][0] for it in project.events() if it["event"] == "task_assigned"
+        event["data"]["source_ids"][0]
+        for event in project.events()
+        if event["event"] == "task_assigned"
     ][1:]
     (project.folder / ".agentlog/cache/listings/live").unlink()
     claude.bash("c", f"printf 2 > kept.txt; echo token=ghp_{'a1B2' * 9} > env")
@@ -208,7 +211,8 @@ def test_the_cut_transcript_holds_no_call_that_was_dropped(project):
         and "LATER" not in cut.read_text()
     )
     records = list(map(json.loads, cut.read_text().splitlines()))
-    assert [it["parentUuid"] for it in records] == [None, *(it["uuid"] for it in records[:-1])]
+    parents = [record["parentUuid"] for record in records]
+    assert parents == [None, *(record["uuid"] for record in records[:-1])]
     assert report["resume"]["command"] == ["claude", "--resume", records[0]["sessionId"]]
     [imported] = project.json("import", str(cut))["sessions"]
     assert (imported["session_id"], imported["new_events"]) == ("again", 0)

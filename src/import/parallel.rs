@@ -1,7 +1,7 @@
-//! Imports several files at once, with the outcome that one after another would have.
+//! Runs jobs in parallel, with the outcome that running them one after another would have.
 //!
-//! Each job names the sessions that it may read or write. It names them in its turn, and then
-//! waits for any earlier job that named one of them.
+//! Each job claims the sessions that it may read or write. Jobs make their claims in order, and each
+//! then waits for any earlier job that claimed one of the same sessions.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,35 +10,56 @@ use std::thread;
 
 use crate::event::SessionId;
 
-/// `None` stands for every session.
-type Claim = Option<Vec<SessionId>>;
-
-#[derive(Default)]
-struct Claims {
-    /// How many jobs have named theirs.
-    made: usize,
-    running: BTreeMap<usize, Claim>,
+/// The sessions that a job may read or write.
+#[derive(Clone)]
+pub(super) enum Claim {
+    Sessions(Vec<SessionId>),
+    EverySession,
 }
 
-#[derive(Default)]
-pub(super) struct Turns(Mutex<Claims>, Condvar);
-
-/// One job's place in the order. Every number from 0 up must get one.
-pub(super) struct Turn<'a> {
-    turns: &'a Turns,
-    number: usize,
-}
-
-impl Turns {
-    pub(super) fn take(&self, number: usize) -> Turn<'_> {
-        Turn { turns: self, number }
+impl Claim {
+    fn overlaps(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Sessions(own), Self::Sessions(other)) => own.iter().any(|id| other.contains(id)),
+            _ => true,
+        }
     }
 }
 
-impl Turn<'_> {
+/// Puts the claims of numbered jobs in order.
+#[derive(Default)]
+pub(super) struct ClaimQueue {
+    claims: Mutex<Claims>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Claims {
+    /// How many jobs have made their claims.
+    made: usize,
+    /// The claim of each job that has not finished, by the job's number.
+    running: BTreeMap<usize, Claim>,
+}
+
+/// One job's place in a [`ClaimQueue`]. Dropping it releases the job's claim.
+pub(super) struct QueuePlace<'a> {
+    queue: &'a ClaimQueue,
+    number: usize,
+}
+
+impl ClaimQueue {
+    /// The place of job `number`. Every number from 0 up must be taken, or later jobs wait for ever.
+    pub(super) fn place(&self, number: usize) -> QueuePlace<'_> {
+        QueuePlace { queue: self, number }
+    }
+}
+
+impl QueuePlace<'_> {
+    /// Makes the job's claim, and waits until no earlier job has one that overlaps it.
+    ///
     /// Only a job's first claim counts.
-    pub(super) fn claim(&self, sessions: Claim) {
-        let Turns(claims, changed) = self.turns;
+    pub(super) fn claim(&self, claim: Claim) {
+        let ClaimQueue { claims, changed } = self.queue;
         let claims = claims.lock().unwrap_or_else(PoisonError::into_inner);
         let waited = changed.wait_while(claims, |claims| claims.made < self.number);
         let mut claims = waited.unwrap_or_else(PoisonError::into_inner);
@@ -46,23 +67,20 @@ impl Turn<'_> {
             return;
         }
         claims.made += 1;
-        claims.running.insert(self.number, sessions.clone());
+        claims.running.insert(self.number, claim.clone());
         changed.notify_all();
-        let clashes = |other: &Claim| match (&sessions, other) {
-            (Some(own), Some(other)) => own.iter().any(|session| other.contains(session)),
-            _ => true,
+        let is_blocked = |claims: &mut Claims| {
+            claims.running.range(..self.number).any(|(_, earlier)| claim.overlaps(earlier))
         };
-        drop(
-            changed
-                .wait_while(claims, |it| it.running.range(..self.number).any(|it| clashes(it.1))),
-        );
+        drop(changed.wait_while(claims, is_blocked));
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for QueuePlace<'_> {
     fn drop(&mut self) {
-        self.claim(Some(Vec::new()));
-        let Turns(claims, changed) = self.turns;
+        // The next job waits for this one's claim, even if it never made any.
+        self.claim(Claim::Sessions(Vec::new()));
+        let ClaimQueue { claims, changed } = self.queue;
         claims.lock().unwrap_or_else(PoisonError::into_inner).running.remove(&self.number);
         changed.notify_all();
     }
@@ -70,41 +88,53 @@ impl Drop for Turn<'_> {
 
 /// Runs `work` on each job, starting them in order, and gives `each` the results in that order.
 ///
-/// A job may hold its whole file, so the larger the `heaviest`, the fewer run at once.
+/// A job may hold its whole input in memory, so the larger `largest_bytes` is, the fewer run at once.
 pub(super) fn in_parallel<J: Sync, R: Send>(
     jobs: &[J],
-    heaviest: u64,
+    largest_bytes: u64,
     work: impl Fn(usize, &J) -> R + Sync,
     mut each: impl FnMut(&J, R),
 ) {
-    const MEMORY: u64 = 128 << 20;
-    // More threads than cores, since each spends much of its time waiting for the disk.
-    let wanted = thread::available_parallelism().map_or(4, |cores| (cores.get() * 4).min(16));
-    let threads = wanted.min(jobs.len()).min((MEMORY / heaviest.max(1)).max(2) as usize);
-    let (next, (sender, results)) = (AtomicUsize::new(0), mpsc::channel());
-    let run = |sender: mpsc::Sender<_>| {
+    let threads = thread_limit(largest_bytes).min(jobs.len());
+    let next_job = AtomicUsize::new(0);
+    let (sender, results) = mpsc::channel();
+    let run_jobs = |sender: mpsc::Sender<_>| {
         loop {
-            let number = next.fetch_add(1, Ordering::Relaxed);
+            let number = next_job.fetch_add(1, Ordering::Relaxed);
             let Some(job) = jobs.get(number) else { break };
             drop(sender.send((number, work(number, job))));
         }
     };
     thread::scope(|scope| {
-        let start = |_: &usize| {
-            let sender = sender.clone();
-            thread::Builder::new().spawn_scoped(scope, || run(sender)).is_ok()
-        };
-        if threads < 2 || (0..threads).filter(start).count() == 0 {
-            run(sender.clone());
+        let mut has_workers = false;
+        if threads > 1 {
+            for _ in 0..threads {
+                let sender = sender.clone();
+                let spawned = thread::Builder::new().spawn_scoped(scope, || run_jobs(sender));
+                has_workers |= spawned.is_ok();
+            }
+        }
+        if !has_workers {
+            run_jobs(sender.clone());
         }
         drop(sender);
-        let (mut early, mut due) = (BTreeMap::new(), 0);
+        let mut finished_early = BTreeMap::new();
+        let mut due = 0;
         for (number, result) in results {
-            early.insert(number, result);
-            while let Some(result) = early.remove(&due) {
+            finished_early.insert(number, result);
+            while let Some(result) = finished_early.remove(&due) {
                 each(&jobs[due], result);
                 due += 1;
             }
         }
     });
+}
+
+/// How many jobs may run at once, if each can hold `job_bytes` in memory.
+fn thread_limit(job_bytes: u64) -> usize {
+    const MEMORY_BYTES: u64 = 128 << 20;
+    // More threads than cores, since each spends much of its time waiting for the disk.
+    let for_cores = thread::available_parallelism().map_or(4, |cores| (cores.get() * 4).min(16));
+    let for_memory = (MEMORY_BYTES / job_bytes.max(1)).max(2);
+    for_cores.min(for_memory as usize)
 }

@@ -1,3 +1,161 @@
 //! What importers and hooks record besides steps.
+//!
+//! An imported event also has `source_ids`, by which a later import knows that it is there.
 
-super::own_events! {}
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::event::data::Source;
+use crate::event::ids::EventHash;
+
+super::own_events! {
+    FilesSeen = "agentlog.files_seen";
+    Gap = "agentlog.gap";
+    Source = "agentlog.imported";
+    SourceRecord = "agentlog.source_record";
+    Unlinked = "agentlog.unlinked";
+}
+
+/// A project's files, or those that changed while the agent was waiting for a prompt.
+///
+/// A listing of the whole project starts with an event that has the content `folder`. A long listing
+/// is split into several events with the same time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct FilesSeen {
+    /// The files as they were when the hook was called.
+    pub(crate) files: Vec<SeenFile>,
+    /// The files that changed again before they could be read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unsettled: Vec<SeenFile>,
+    /// The tool call after which the files were listed. Absent: they were listed at a prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) after: Option<EventHash>,
+}
+
+/// One file of a listing. Its path and its bytes are items of the event's content.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct SeenFile {
+    /// The name of the item that holds its path.
+    pub(crate) path_in: String,
+    /// The name of the item that holds its bytes, if they were recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) content: Option<String>,
+    /// Whether its owner may run it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) executable: bool,
+    /// Whether it has been removed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) absent: bool,
+}
+
+/// Something that happened in the session is missing from its log, or out of place in it.
+///
+/// The content `message`, if there is any, is the error that was met.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Gap {
+    /// Why.
+    pub(crate) cause: GapCause,
+}
+
+/// Why a log has a gap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum GapCause {
+    /// The client kept no transcript, so only what it told its hooks is recorded.
+    NoTranscript,
+    /// The transcript, or a line of it, could not be read.
+    TranscriptUnreadable,
+    /// The project's files could not be recorded.
+    FilesNotRecorded,
+    /// A hook's process stopped before it had finished.
+    RecorderStopped,
+    /// A trace of this conversation is in a session of its own, since it named the conversation late.
+    TraceFiledApart,
+    /// Spans arrived after later ones had been recorded, so edges to them are missing.
+    SpansOutOfOrder,
+}
+
+impl GapCause {
+    /// Its name in the log.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::NoTranscript => "no_transcript",
+            Self::TranscriptUnreadable => "transcript_unreadable",
+            Self::FilesNotRecorded => "files_not_recorded",
+            Self::RecorderStopped => "recorder_stopped",
+            Self::TraceFiledApart => "trace_filed_apart",
+            Self::SpansOutOfOrder => "spans_out_of_order",
+        }
+    }
+}
+
+/// A record of the source that is no step, which is kept as the content `record` so that none is lost.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct SourceRecord {
+    /// What the source calls such a record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) record_type: Option<String>,
+    /// For the description of an agent, the agent's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<String>,
+    /// For a span, the id of its parent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parent_span: Option<String>,
+}
+
+impl SourceRecord {
+    /// A record of which only the type is known.
+    pub(crate) fn of_type(record_type: &str) -> Self {
+        let record_type = Some(record_type.to_owned()).filter(|name| !name.is_empty());
+        Self { record_type, ..Self::default() }
+    }
+}
+
+/// A subagent was imported apart from its parent, so edges between their steps are missing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Unlinked {
+    /// The subagent.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) agent_id: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::event::own::OwnData;
+
+    /// Reads `stored`, and checks that writing it again gives the same data.
+    fn round_trip<T: OwnData>(stored: Value) -> T {
+        let data: T = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(json!(data), stored);
+        data
+    }
+
+    #[test]
+    fn each_type_reads_and_writes_the_stored_shape() {
+        round_trip::<FilesSeen>(json!({ "files": [] }));
+        round_trip::<FilesSeen>(json!({
+            "after": "ab".repeat(32),
+            "files": [
+                { "path_in": "file_1_path", "content": "file_1", "executable": true },
+                { "path_in": "file_2_path", "absent": true },
+            ],
+            "unsettled": [{ "path_in": "file_3_path" }],
+        }));
+        round_trip::<SourceRecord>(json!({}));
+        round_trip::<SourceRecord>(json!({ "record_type": "span", "parent_span": "0a" }));
+        round_trip::<Unlinked>(json!({ "agent_id": "kid" }));
+        for cause in [
+            "no_transcript",
+            "transcript_unreadable",
+            "files_not_recorded",
+            "recorder_stopped",
+            "trace_filed_apart",
+            "spans_out_of_order",
+        ] {
+            assert_eq!(round_trip::<Gap>(json!({ "cause": cause })).cause.name(), cause);
+        }
+    }
+}

@@ -1,155 +1,216 @@
 //! The output of `codex exec --json`: one stream a run, with no times, prompts or model calls.
+//!
+//! A session is a thread, which can have several runs. Each key starts with the number of its run.
 
 use std::path::Path;
 
 use foldhash::HashSet;
 
-use super::ImportReport;
-use super::codex::usage_of;
-use super::item::{Counter, Item, Origin};
-use super::raw::Object;
-use super::sink::Sink;
-use super::survey::{Format, Group, Survey};
-use super::transcript::Transcript;
+use super::codex::{self, usage_of};
+use super::common::counter::Counter;
 use crate::error::Result;
 use crate::event::{Kind, Usage};
+use crate::import::file::{FileGroup, Format, TranscriptFile, session_id_for};
+use crate::import::importer::Importer;
+use crate::import::input::json::RawObject;
+use crate::import::input::transcript::TranscriptReader;
+use crate::import::output::destination::Destination;
+use crate::import::output::event::{Origin, ParsedEvent};
+use crate::import::output::ledger::Ledger;
+use crate::import::output::sink::SessionSink;
+use crate::import::report::ImportReport;
 
+static FORMAT: Format = Format::named("codex-exec");
+
+/// The type of the step that ends a turn, and carries the turn's tokens.
 const TURN_COMPLETED: &str = "turn_completed";
 
-pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
-    let kind = record.kind();
-    let ours = kind == "thread.started"
-        || kind == "turn.started"
-        || (kind.starts_with("item.") && record.has("item"));
-    ours.then(|| Survey::new(path, Format::CodexExec, record.name("thread_id"), record))
+/// The importer of what `codex exec --json` prints.
+pub(super) struct CodexExec;
+
+impl Importer for CodexExec {
+    fn format(&self) -> &'static Format {
+        &FORMAT
+    }
+
+    fn detect(&self, path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
+        let kind = record.kind();
+        let is_stream = kind == "thread.started"
+            || kind == "turn.started"
+            || (kind.starts_with("item.") && record.has("item"));
+        is_stream.then(|| TranscriptFile::new(path, &FORMAT, record.name("thread_id"), record))
+    }
+
+    fn import(
+        &self,
+        destination: &Destination<'_>,
+        group: &FileGroup,
+        report: &mut ImportReport,
+    ) -> Result<()> {
+        let file = group.first();
+        destination.claim([&file.session]);
+        // A stream and its thread's rollout record the same calls, which would count twice.
+        if destination.has_imported(&file.session, &codex::FORMAT) {
+            let rollout = session_id_for(&file.session);
+            let message = format!(
+                "passed over: its thread's rollout, which records more, is session {rollout}"
+            );
+            report.warn(&file.path, None, message);
+            return Ok(());
+        }
+        destination.import_session(group, read, report)
+    }
 }
 
-pub(super) fn read(group: &Group, sink: &mut Sink<'_>, report: &mut ImportReport) -> Result<()> {
-    for survey in group.transcripts() {
-        let runs = number_runs(&survey.path, sink)?;
-        // A file can hold the runs of several threads, and each thread has its own running total.
-        let mut thread_total = logged_total(sink);
-        parse(&survey.path, report, |stream, mut item, report| {
+fn read(group: &FileGroup, sink: &mut SessionSink<'_>, report: &mut ImportReport) -> Result<()> {
+    for file in group.transcripts() {
+        let runs = run_of_each_stream(&file.path, sink)?;
+        let mut thread_total = total_usage(sink.ledger());
+        for_each_event(&file.path, report, |stream, mut event, report| {
             let run = runs.get(stream.index).copied().unwrap_or(stream.index + 1);
-            item.key = format!("{run}:{}", item.key);
-            item.subject = item.subject.map(|subject| format!("{run}:{subject}"));
-            if let Some(total) = stream
-                .total
-                .filter(|_| item.event == TURN_COMPLETED && sink.logged(&item.key).is_none())
+            event.key = format!("{run}:{}", event.key);
+            event.subject = event.subject.map(|subject| format!("{run}:{subject}"));
+            if let Some(total) = stream.total_usage
+                && event.type_name == TURN_COMPLETED
+                && sink.entry(&event.key).is_none()
             {
-                let same_thread = stream.thread.as_ref().is_none_or(|id| *id == survey.session);
-                let before = if same_thread {
+                // A file can hold the runs of several threads, each with its own running total.
+                let before = if stream.thread.as_ref().is_none_or(|id| *id == file.session) {
                     std::mem::replace(&mut thread_total, total)
                 } else {
                     Usage::default()
                 };
-                item = item.set("usage", increase(before, total));
+                event = event.set("usage", increase(before, total));
             }
-            sink.emit(item, report).map(drop)
+            sink.emit(event, report).map(drop)
         })?;
     }
     Ok(())
 }
 
-fn logged_total(sink: &Sink<'_>) -> Usage {
-    let sum = |bucket: usize| {
-        let counts =
-            sink.ledger().events.iter().filter_map(|logged| logged.usage?.buckets()[bucket]);
+/// The sum of the tokens of all the session's steps.
+fn total_usage(ledger: &Ledger) -> Usage {
+    Usage::from_buckets(std::array::from_fn(|bucket| {
+        let counts = ledger.entries.iter().filter_map(|entry| entry.usage?.buckets()[bucket]);
         counts.reduce(u64::saturating_add)
-    };
-    Usage::from_buckets([0, 1, 2, 3].map(sum))
+    }))
 }
 
-/// Usage is a running total. One that went down has started again, and counts whole.
+/// How much a running total has grown. One that went down has started again, and counts whole.
 fn increase(before: Usage, total: Usage) -> Usage {
-    let (before, now) = (before.buckets(), total.buckets());
-    if (0..4).any(|at| now[at].unwrap_or(0) < before[at].unwrap_or(0)) {
+    let before = before.buckets().map(Option::unwrap_or_default);
+    let now = total.buckets();
+    if now.iter().zip(before).any(|(now, before)| now.unwrap_or(0) < before) {
         return total;
     }
-    Usage::from_buckets([0, 1, 2, 3].map(|at| Some(now[at]? - before[at].unwrap_or(0))))
+    Usage::from_buckets(std::array::from_fn(|bucket| Some(now[bucket]? - before[bucket])))
 }
 
-/// Which run of the session each stream of the file is.
+/// How a stream compares with the runs that the session holds.
+#[derive(Clone)]
+struct StreamOverlap {
+    /// How many events the stream has.
+    events: usize,
+    /// For each run, how many of those events it has too.
+    shared_with_run: Vec<usize>,
+}
+
+/// For each stream of the file, the number of the run that it is, whether old or new.
 ///
 /// Item ids restart in every run of a thread. So a stream is a run that was imported before only if
 /// one of the two is the start of the other, content and all.
-fn number_runs(path: &Path, sink: &mut Sink<'_>) -> Result<Vec<usize>> {
-    let mut sizes = Vec::new();
-    for run in
-        sink.ledger().by_key.keys().filter_map(|key| key.split_once(':')?.0.parse::<u16>().ok())
-    {
-        sizes.resize(sizes.len().max(usize::from(run) + 1), 0);
-        sizes[usize::from(run)] += 1;
-    }
-    // For each stream, its number of items, and for each run, how many of them that run has.
-    let mut streams: Vec<(usize, Vec<usize>)> = Vec::new();
+fn run_of_each_stream(path: &Path, sink: &mut SessionSink<'_>) -> Result<Vec<usize>> {
+    let sizes = size_of_each_run(sink.ledger());
+    let mut streams = Vec::new();
     let mut seen = HashSet::default();
-    parse(path, &mut ImportReport::default(), |stream, item, _| {
-        streams.resize(stream.index + 1, (0, vec![0; sizes.len()]));
-        if !seen.insert((stream.index, item.key.clone())) {
-            return Ok(());
-        }
-        let (items, shared) = &mut streams[stream.index];
-        *items += 1;
-        for (run, shared) in shared.iter_mut().enumerate() {
-            *shared += usize::from(sink.holds_same(&format!("{run}:{}", item.key), &item)?);
+    for_each_event(path, &mut ImportReport::default(), |stream, event, _| {
+        streams.resize_with(stream.index + 1, || StreamOverlap {
+            events: 0,
+            shared_with_run: vec![0; sizes.len()],
+        });
+        if seen.insert((stream.index, event.key.clone())) {
+            let overlap = &mut streams[stream.index];
+            overlap.events += 1;
+            for (run, shared) in overlap.shared_with_run.iter_mut().enumerate() {
+                *shared += usize::from(sink.holds_same(&format!("{run}:{}", event.key), &event)?);
+            }
         }
         Ok(())
     })?;
-    let mut unused = sizes.len().max(1)..;
+    let mut new_runs = sizes.len().max(1)..;
     let mut runs = Vec::new();
-    for (items, shared) in streams {
-        let is_same = |run: &usize| sizes[*run] > 0 && shared[*run] >= items.min(sizes[*run]);
-        let same = (0..sizes.len()).filter(is_same).find(|run| !runs.contains(run));
-        runs.extend(same.or_else(|| unused.next()));
+    for stream in streams {
+        let is_same = |run: &usize| {
+            sizes[*run] > 0 && stream.shared_with_run[*run] >= stream.events.min(sizes[*run])
+        };
+        let old_run = (0..sizes.len()).filter(is_same).find(|run| !runs.contains(run));
+        runs.extend(old_run.or_else(|| new_runs.next()));
     }
     Ok(runs)
 }
 
-#[derive(Default)]
-struct Stream {
-    index: usize,
-    thread: Option<String>,
-    total: Option<Usage>,
-    counter: Counter,
-    calls: HashSet<String>,
+/// How many keys the session has in each run, by the run's number.
+fn size_of_each_run(ledger: &Ledger) -> Vec<usize> {
+    let mut sizes = Vec::new();
+    let runs = ledger.by_key().filter_map(|(key, _)| key.split_once(':')?.0.parse::<u16>().ok());
+    for run in runs.map(usize::from) {
+        sizes.resize(sizes.len().max(run + 1), 0);
+        sizes[run] += 1;
+    }
+    sizes
 }
 
-fn parse(
+/// Gives `each` every event of the file, with the stream that it is in.
+fn for_each_event(
     path: &Path,
     report: &mut ImportReport,
-    mut each: impl FnMut(&Stream, Item, &mut ImportReport) -> Result<()>,
+    mut each: impl FnMut(&Stream, ParsedEvent, &mut ImportReport) -> Result<()>,
 ) -> Result<()> {
-    let mut transcript = Transcript::open(path)?;
-    let (mut stream, mut begun) = (Stream::default(), false);
-    while let Some(entry) = transcript.next(report)? {
-        let record = Object::parse(&entry.json);
-        if record.kind() == "thread.started" {
-            let index = stream.index + usize::from(std::mem::take(&mut begun));
-            stream = Stream { index, thread: record.name("thread_id"), ..Stream::default() };
+    let mut reader = TranscriptReader::open(path)?;
+    let mut stream = Stream::default();
+    while let Some(record) = reader.next(report)? {
+        let fields = record.fields();
+        if fields.kind() == "thread.started" {
+            let index = stream.index + usize::from(stream.has_events);
+            stream = Stream { index, thread: fields.name("thread_id"), ..Stream::default() };
         }
-        for item in stream.items(Origin { entry: &entry, time: record.time() }, &record) {
-            begun = true;
-            each(&stream, item, report)?;
+        for event in stream.parse_record(Origin { record: &record, time: fields.time() }, &fields) {
+            stream.has_events = true;
+            each(&stream, event, report)?;
         }
     }
     Ok(())
 }
 
+/// What has been read of the output of one run.
+#[derive(Default)]
+struct Stream {
+    /// Its position among the streams of the file that have events.
+    index: usize,
+    has_events: bool,
+    thread: Option<String>,
+    /// The thread's running total at the end of the last turn.
+    total_usage: Option<Usage>,
+    record_types: Counter,
+    /// The keys of the tool calls that have started.
+    calls: HashSet<String>,
+}
+
 impl Stream {
-    fn items(&mut self, origin: Origin<'_>, record: &Object<'_>) -> Vec<Item> {
+    fn parse_record(&mut self, origin: Origin<'_>, record: &RawObject<'_>) -> Vec<ParsedEvent> {
         let kind = record.kind();
-        let key = format!("{kind}#{}", self.counter.next(&kind));
-        let error = |message| origin.step(Kind::ErrorOccurred, &key).content("message", message);
-        vec![match kind.as_str() {
+        let key = format!("{kind}#{}", self.record_types.next(&kind));
+        let error = |message| origin.event(Kind::ErrorOccurred, &key).content("message", message);
+        let event = match kind.as_str() {
             "thread.started" | "turn.started" | "item.updated" => return Vec::new(),
             "item.started" | "item.completed" => {
-                return self.item(origin, &record.object("item"), key, kind == "item.completed");
+                let is_completed = kind == "item.completed";
+                return self.parse_item(origin, &record.object("item"), key, is_completed);
             }
             "turn.completed" => {
-                self.total = usage_of(&record.object("usage"));
+                self.total_usage = usage_of(&record.object("usage"));
                 let [input, output, ..] =
-                    self.total.unwrap_or_default().buckets().map(Option::unwrap_or_default);
+                    self.total_usage.unwrap_or_default().buckets().map(Option::unwrap_or_default);
                 origin.custom(TURN_COMPLETED, format!("{key}:{input}-{output}"))
             }
             "turn.failed" => error(record.object("error").text("message"))
@@ -157,82 +218,89 @@ impl Stream {
                 .set("recoverable", false),
             "error" => error(record.text("message")).set("error_type", "client_error"),
             _ => origin.source_record(&kind, &key),
-        }]
+        };
+        vec![event]
     }
 
-    fn item(
+    /// The events for an item that has started or completed. Only a tool call has any at its start.
+    fn parse_item(
         &mut self,
         origin: Origin<'_>,
-        item: &Object<'_>,
+        item: &RawObject<'_>,
         fallback_key: String,
-        completed: bool,
-    ) -> Vec<Item> {
-        let (kind, key) = (item.kind(), item.name("id").unwrap_or(fallback_key));
-        let answer = |name| {
-            origin
-                .step(Kind::LlmCalled, &key)
-                .set("inferred", true)
-                .content(name, item.text("text"))
+        is_completed: bool,
+    ) -> Vec<ParsedEvent> {
+        let kind = item.kind();
+        let key = item.name("id").unwrap_or(fallback_key);
+        let input = match kind.as_str() {
+            "command_execution" => item.text("command"),
+            "file_change" => item.get("changes").map(|list| list.json().to_owned()),
+            "web_search" => item.text("query"),
+            "collab_tool_call" => item.text("prompt"),
+            "mcp_tool_call" => item.text("arguments"),
+            _ if is_completed => return vec![message_event(origin, item, key)],
+            _ => return Vec::new(),
         };
-        let (tool, input) = match kind.as_str() {
-            "command_execution" => (kind.clone(), item.text("command")),
-            "file_change" => (kind.clone(), item.get("changes").map(|list| list.json().to_owned())),
-            "web_search" => (kind.clone(), item.text("query")),
-            "collab_tool_call" => (kind.clone(), item.text("prompt")),
-            "mcp_tool_call" => {
-                let [server, tool] =
-                    ["server", "tool"].map(|part| item.name(part).unwrap_or_default());
-                (format!("{server}.{tool}"), item.text("arguments"))
-            }
-            _ if !completed => return Vec::new(),
-            "agent_message" => return vec![answer("text")],
-            "reasoning" => return vec![answer("thinking")],
-            "error" => {
-                let warning =
-                    origin.step(Kind::ErrorOccurred, key).content("message", item.text("message"));
-                return vec![warning.set("error_type", "client_warning").set("recoverable", true)];
-            }
-            _ => return vec![origin.source_record(&kind, key)],
-        };
-        let paths: Vec<_> = item
-            .items("changes")
-            .iter()
-            .filter_map(|change| change.object().string("path"))
-            .collect();
-        let mut items = Vec::new();
-        let is_first = self.calls.insert(key.clone());
-        if is_first {
-            let call = origin
-                .step(Kind::ToolCalled, &key)
-                .set("tool_name", tool)
-                .content("input", input.clone());
-            items.push(call.files("reads", &paths, &paths));
+        let changes = item.items("changes").into_iter();
+        let paths: Vec<_> = changes.filter_map(|change| change.object().string("path")).collect();
+        let mut events = Vec::new();
+        let is_new_call = self.calls.insert(key.clone());
+        if is_new_call {
+            let call = origin.event(Kind::ToolCalled, &key).set("tool_name", tool_name(item));
+            events.push(call.content("input", input.clone()).files("reads", &paths, &paths));
         }
-        if completed {
+        if is_completed {
+            let result =
+                with_outcome(origin.amendment(&key, format!("{key}:result")), item, &paths);
             // A search that has only started does not yet show its query.
-            let result = outcome(origin.amendment(&key, format!("{key}:result")), item, &paths);
-            items
-                .push(result.content("input", input.filter(|_| !is_first && kind == "web_search")));
+            let late_input = input.filter(|_| !is_new_call && kind == "web_search");
+            events.push(result.content("input", late_input));
         }
-        items
+        events
     }
 }
 
-fn outcome(result: Item, item: &Object<'_>, paths: &[String]) -> Item {
-    let (status, exit_code) = (item.name("status"), item.integer("exit_code"));
-    let abandoned = item.kind() == "command_execution" && exit_code.is_none();
-    let output = (item.text("aggregated_output").or_else(|| item.object("result").text("content")))
+fn tool_name(item: &RawObject<'_>) -> String {
+    let kind = item.kind();
+    if kind != "mcp_tool_call" {
+        return kind;
+    }
+    let [server, tool] = ["server", "tool"].map(|part| item.name(part).unwrap_or_default());
+    format!("{server}.{tool}")
+}
+
+/// The event for a completed item that is no tool call.
+fn message_event(origin: Origin<'_>, item: &RawObject<'_>, key: String) -> ParsedEvent {
+    let response = |name| {
+        origin.event(Kind::LlmCalled, &key).set("inferred", true).content(name, item.text("text"))
+    };
+    match item.kind().as_str() {
+        "agent_message" => response("text"),
+        "reasoning" => response("thinking"),
+        "error" => origin
+            .event(Kind::ErrorOccurred, key)
+            .set("error_type", "client_warning")
+            .set("recoverable", true)
+            .content("message", item.text("message")),
+        kind => origin.source_record(kind, key),
+    }
+}
+
+/// Adds to `result` how the completed tool call `item` went. `paths` are the files that it changes.
+fn with_outcome(result: ParsedEvent, item: &RawObject<'_>, paths: &[String]) -> ParsedEvent {
+    let status = item.name("status");
+    let exit_code = item.integer("exit_code");
+    let output = item
+        .text("aggregated_output")
+        .or_else(|| item.object("result").text("content"))
         .or_else(|| item.object("error").text("message"));
-    let result = result.content("output", output);
-    match status.as_deref() {
-        Some("failed" | "declined") => {
-            result.set("success", false).set("status", status).set("exit_code", exit_code)
-        }
+    let result = result.content("output", output).set("exit_code", exit_code);
+    if matches!(status.as_deref(), Some("failed" | "declined")) {
+        result.set("success", false).set("status", status)
+    } else if item.kind() == "command_execution" && exit_code.is_none() {
         // The client reports a command that it gave up on as completed, with no exit code.
-        _ if abandoned => result.set("status", "abandoned"),
-        _ => {
-            let success = exit_code.is_none_or(|code| code == 0);
-            result.set("success", success).set("exit_code", exit_code).files("writes", paths, paths)
-        }
+        result.set("status", "abandoned")
+    } else {
+        result.set("success", exit_code.is_none_or(|code| code == 0)).files("writes", paths, paths)
     }
 }

@@ -3,128 +3,151 @@
 use std::collections::VecDeque;
 use std::path::Path;
 
-use super::document::{self, Thread};
-use super::item::{CONTEXT_ADDED, Item, Origin};
-use super::raw::{Object, Raw};
-use super::survey::{Format, Survey};
-use super::target::Importer;
-use super::transcript::{Entry, Transcript};
-use super::{ImportReport, swe};
+use super::common::edges::StepChain;
+use super::common::trajectory::{import_documents, import_run};
+use super::swe_agent::{opening_message, with_run_summary};
 use crate::error::Result;
 use crate::event::{Kind, Timestamp, Usage};
+use crate::import::file::{FileGroup, Format, TranscriptFile};
+use crate::import::importer::Importer;
+use crate::import::input::json::{RawJson, RawObject};
+use crate::import::input::transcript::{JsonRecord, TranscriptReader};
+use crate::import::output::destination::Destination;
+use crate::import::output::event::{Origin, ParsedEvent};
+use crate::import::report::ImportReport;
 
-const RETURN_CODE: &str = "<returncode>";
+static FORMAT: Format = Format { is_one_run_per_file: true, ..Format::named("mini-swe-agent") };
 
-pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
-    let is_document = record.name("trajectory_format").is_some_and(|it| it.starts_with("mini-swe"));
-    // In a bare list, only a command's result tells it from any other chat.
-    let is_result = || record.has("role") && exit_code(record).is_some();
-    (is_document || is_result()).then(|| Survey {
-        client_version: record.object("info").name("mini_version"),
-        is_list: !is_document,
-        ..Survey::new(path, Format::MiniSweAgent, record.name("instance_id"), record)
-    })
-}
+/// The importer of mini-swe-agent's trajectories.
+pub(super) struct MiniSweAgent;
 
-pub(super) fn import(
-    importer: &mut Importer<'_>,
-    file: &Survey,
-    report: &mut ImportReport,
-) -> Result<()> {
-    if !file.is_list {
-        return document::import(importer, file, report, parse);
+impl Importer for MiniSweAgent {
+    fn format(&self) -> &'static Format {
+        &FORMAT
     }
-    importer.claim(Some(vec![&file.session]));
-    let (mut transcript, mut chat) = (Transcript::open(&file.path)?, Chat::default());
-    while let Some(entry) = transcript.next(report)? {
-        chat.message(&entry, &Object::parse(&entry.json));
+
+    fn detect(&self, path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
+        let is_document =
+            record.name("trajectory_format").is_some_and(|name| name.starts_with("mini-swe"));
+        // In a bare list, only a command's result tells it from any other chat.
+        let is_result = || record.has("role") && exit_code(record).is_some();
+        (is_document || is_result()).then(|| TranscriptFile {
+            client_version: record.object("info").name("mini_version"),
+            is_bare_list: !is_document,
+            ..TranscriptFile::new(path, &FORMAT, record.name("instance_id"), record)
+        })
     }
-    document::import_run(importer, file.clone(), chat.thread.items, report)
+
+    fn import(
+        &self,
+        destination: &Destination<'_>,
+        group: &FileGroup,
+        report: &mut ImportReport,
+    ) -> Result<()> {
+        let file = group.first();
+        if !file.is_bare_list {
+            return import_documents(self, parse, destination, file, report);
+        }
+        destination.claim([&file.session]);
+        let mut reader = TranscriptReader::open(&file.path)?;
+        let mut chat = ChatReader::default();
+        while let Some(record) = reader.next(report)? {
+            chat.read_message(&record, &record.fields());
+        }
+        import_run(destination, file.clone(), chat.chain.events, report)
+    }
 }
 
-fn parse(entry: &Entry, document: &Object<'_>, _: &mut ImportReport) -> Vec<Item> {
-    let mut chat = Chat::default();
-    document.items("messages").into_iter().for_each(|it| chat.message(entry, &it.object()));
-    swe::close(Origin { entry, time: chat.last_time }, &document.object("info"), chat.thread)
+fn parse(record: &JsonRecord, document: &RawObject<'_>, _: &mut ImportReport) -> Vec<ParsedEvent> {
+    let mut chat = ChatReader::default();
+    for message in document.items("messages") {
+        chat.read_message(record, &message.object());
+    }
+    let origin = Origin { record, time: chat.last_time };
+    with_run_summary(chat.chain.events, origin, &document.object("info"))
 }
 
+/// Makes the events of a chat, one message at a time.
 #[derive(Default)]
-struct Chat {
-    thread: Thread,
-    messages: usize,
-    has_answered: bool,
-    unanswered: VecDeque<String>,
+struct ChatReader {
+    chain: StepChain,
+    message_count: usize,
+    has_model_answered: bool,
+    /// The keys of the last answer's calls that have no result yet.
+    open_calls: VecDeque<String>,
     last_time: Option<Timestamp>,
 }
 
-impl Chat {
-    fn message(&mut self, entry: &Entry, message: &Object<'_>) {
-        self.messages += 1;
-        let (key, extra) = (format!("message{}", self.messages), message.object("extra"));
-        let origin = Origin { entry, time: extra.time().or(message.time()) };
+impl ChatReader {
+    fn read_message(&mut self, record: &JsonRecord, message: &RawObject<'_>) {
+        self.message_count += 1;
+        let key = format!("message{}", self.message_count);
+        let origin = Origin { record, time: message.object("extra").time().or(message.time()) };
         self.last_time = origin.time.or(self.last_time);
         let text = message.text("content").or_else(|| message.text("output"));
         let role = message.name("role").or_else(|| message.name("object")).unwrap_or_default();
         if role == "assistant" || role == "response" {
-            return self.answer(origin, &key, message, text);
-        }
-        if !self.has_answered {
-            return self.thread.follow(swe::said_to_model(origin, key, message));
-        }
-        match self.unanswered.pop_front() {
-            Some(call) => {
-                let code = exit_code(message);
-                let result = origin.amendment(&call, key).returned(code.map(|code| code == 0));
-                self.thread.items.push(result.set("exit_code", code).content("output", text));
-            }
-            None => {
-                let step = origin.custom(CONTEXT_ADDED, key).set("context_type", "observation");
-                self.thread.follow(step.content("text", text));
-            }
+            self.read_answer(origin, &key, message, text);
+        } else if !self.has_model_answered {
+            self.chain.push_step(opening_message(origin, key, message));
+        } else if let Some(call) = self.open_calls.pop_front() {
+            let code = exit_code(message);
+            let result = origin.amendment(&call, key).returned(code.map(|code| code == 0));
+            self.chain.events.push(result.set("exit_code", code).content("output", text));
+        } else {
+            self.chain.push_step(origin.context(key, "observation", text));
         }
     }
 
-    fn answer(
+    /// Adds a model call, and a tool call for each command that it gave.
+    fn read_answer(
         &mut self,
         origin: Origin<'_>,
         key: &str,
-        message: &Object<'_>,
+        message: &RawObject<'_>,
         text: Option<String>,
     ) {
         let extra = message.object("extra");
-        let response = extra.object("response");
-        let response = if message.has("usage") { message } else { &response };
-        let command = |action: Raw<'_>| action.object().text("command").or(Some(action.text()));
+        let nested_response = extra.object("response");
+        let response = if message.has("usage") { message } else { &nested_response };
+        let command = |action: RawJson<'_>| action.object().text("command").or(Some(action.text()));
         let mut commands: Vec<_> = extra.items("actions").into_iter().map(command).collect();
         if commands.is_empty() {
-            commands.push(text.as_deref().and_then(fenced).map(str::to_owned));
+            commands.push(text.as_deref().and_then(fenced_command).map(str::to_owned));
         }
-        let step = origin.step(Kind::LlmCalled, key).set("model", response.name("model"));
-        let step = step.set("usage", usage_of(&response.object("usage"))).content("text", text);
-        self.thread.follow(step.content("thinking", message.text("reasoning_content")));
-        (self.has_answered, self.unanswered) = (true, VecDeque::new());
+        let step = origin
+            .event(Kind::LlmCalled, key)
+            .set("model", response.name("model"))
+            .set("usage", usage_of(&response.object("usage")))
+            .content("text", text)
+            .content("thinking", message.text("reasoning_content"));
+        self.chain.push_step(step);
+        self.has_model_answered = true;
+        self.open_calls.clear();
         for (number, command) in (1..).zip(commands) {
-            let call = origin.step(Kind::ToolCalled, format!("{key}:call{number}"));
-            self.unanswered.push_back(call.key.clone());
-            self.thread.follow(call.set("tool_name", "bash").content("input", command));
+            let call = origin.event(Kind::ToolCalled, format!("{key}:call{number}"));
+            self.open_calls.push_back(call.key.clone());
+            self.chain.push_step(call.set("tool_name", "bash").content("input", command));
         }
     }
 }
 
-fn fenced(text: &str) -> Option<&str> {
+/// The command in an answer's block of code.
+fn fenced_command(text: &str) -> Option<&str> {
     let fences = ["```bash", "```mswea_bash_command"];
     let (_, rest) = fences.iter().find_map(|fence| text.split_once(fence))?;
     Some(rest.split_once("\n```")?.0.trim())
 }
 
-fn exit_code(message: &Object<'_>) -> Option<i64> {
+/// The exit code that a message reports, if it is a command's result.
+fn exit_code(message: &RawObject<'_>) -> Option<i64> {
     message.object("extra").integer("returncode").or_else(|| {
         let text = message.text("content")?;
-        text.trim_start().strip_prefix(RETURN_CODE)?.split_once('<')?.0.parse().ok()
+        text.trim_start().strip_prefix("<returncode>")?.split_once('<')?.0.parse().ok()
     })
 }
 
-fn usage_of(usage: &Object<'_>) -> Option<Usage> {
+fn usage_of(usage: &RawObject<'_>) -> Option<Usage> {
     let cached = |details| usage.object(details).count("cached_tokens");
     Usage::from_gross_input([
         usage.count("prompt_tokens").or(usage.count("input_tokens")),

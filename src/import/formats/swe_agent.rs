@@ -2,99 +2,147 @@
 
 use std::path::Path;
 
-use super::ImportReport;
-use super::document::Thread;
-use super::item::{CONTEXT_ADDED, Item, Origin};
-use super::raw::{Object, Raw};
-use super::survey::{Format, Survey};
-use super::transcript::Entry;
+use super::common::edges::StepChain;
+use super::common::trajectory::import_documents;
+use crate::error::Result;
 use crate::event::{Kind, Usage};
+use crate::import::file::{FileGroup, Format, TranscriptFile};
+use crate::import::importer::Importer;
+use crate::import::input::json::{RawJson, RawObject};
+use crate::import::input::transcript::JsonRecord;
+use crate::import::output::destination::Destination;
+use crate::import::output::event::{Origin, ParsedEvent};
+use crate::import::report::ImportReport;
 
-pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
-    record.get("trajectory").filter(|steps| steps.json().starts_with('['))?;
-    ["history", "environment", "info"].iter().find(|field| record.has(field))?;
-    let mut survey = Survey::new(path, Format::SweAgent, record.name("instance_id"), record);
-    survey.client_version = record.object("info").name("swe_agent_version");
-    Some(survey)
+static FORMAT: Format = Format { is_one_run_per_file: true, ..Format::named("swe-agent") };
+
+/// The importer of SWE-agent's trajectories.
+pub(super) struct SweAgent;
+
+impl Importer for SweAgent {
+    fn format(&self) -> &'static Format {
+        &FORMAT
+    }
+
+    fn detect(&self, path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
+        let is_trajectory = record.get("trajectory").is_some_and(RawJson::is_array)
+            && ["history", "environment", "info"].iter().any(|field| record.has(field));
+        is_trajectory.then(|| TranscriptFile {
+            client_version: record.object("info").name("swe_agent_version"),
+            ..TranscriptFile::new(path, &FORMAT, record.name("instance_id"), record)
+        })
+    }
+
+    fn import(
+        &self,
+        destination: &Destination<'_>,
+        group: &FileGroup,
+        report: &mut ImportReport,
+    ) -> Result<()> {
+        import_documents(self, parse, destination, group.first(), report)
+    }
 }
 
-pub(super) fn parse(entry: &Entry, document: &Object<'_>, _: &mut ImportReport) -> Vec<Item> {
-    let (origin, mut thread) = (Origin { entry, time: None }, Thread::default());
-    let history: Vec<_> = document.items("history").into_iter().map(Raw::object).collect();
-    let is_answer = |message: &Object<'_>| {
-        message.name("role").is_some_and(|role| role == "assistant") && !message.is_true("is_demo")
-    };
-    for (number, message) in (1..).zip(history.iter().take_while(|it| !is_answer(it))) {
-        thread.follow(said_to_model(origin, format!("opening{number}"), message));
+fn parse(record: &JsonRecord, document: &RawObject<'_>, _: &mut ImportReport) -> Vec<ParsedEvent> {
+    let origin = Origin { record, time: None };
+    let mut chain = StepChain::default();
+    let history: Vec<_> = document.items("history").into_iter().map(RawJson::object).collect();
+    for (number, message) in (1..).zip(history.iter().take_while(|message| !is_answer(message))) {
+        chain.push_step(opening_message(origin, format!("opening{number}"), message));
     }
-    let mut answers = history.iter().filter(|message| is_answer(message));
     let steps = document.items("trajectory");
-    let in_step = answers.clone().count() == steps.len();
+    let mut answers = history.iter().filter(|message| is_answer(message));
+    let has_answer_per_step = answers.clone().count() == steps.len();
     for (number, step) in (1..).zip(steps) {
-        let (step, key) = (step.object(), format!("step{number}"));
+        let step = step.object();
+        let key = format!("step{number}");
         let action = step.text("action");
         // Call ids repeat, and the history can hold answers that were refused.
-        let mut rest = answers.clone();
-        let answer = rest.find(|answer| in_step || answer.text("action") == action);
+        let mut later_answers = answers.clone();
+        let answer =
+            later_answers.find(|answer| has_answer_per_step || answer.text("action") == action);
         if answer.is_some() {
-            answers = rest;
+            answers = later_answers;
         }
-        let function = answer.and_then(|answer| {
-            answer.items("tool_calls").first()?.object().object("function").name("name")
-        });
         let response = step.text("response").or_else(|| step.text("thought"));
-        thread.follow(origin.step(Kind::LlmCalled, &key).content("text", response));
-        let tool = function.or_else(|| Some(command_name(action.as_deref()?)?.to_owned()));
-        let call = origin.step(Kind::ToolCalled, format!("{key}:call")).set("tool_name", tool);
+        chain.push_step(origin.event(Kind::LlmCalled, &key).content("text", response));
+        let tool = answer.and_then(function_name).or_else(|| command_name(action.as_deref()?));
         let millis = step.number("execution_time").map(|seconds| (seconds * 1e3).round() as u64);
-        let call = call.set("duration_ms", millis).returned(None).content("input", action);
-        thread.follow(call.content("output", step.text("observation")));
+        let call = origin
+            .event(Kind::ToolCalled, format!("{key}:call"))
+            .set("tool_name", tool)
+            .set("duration_ms", millis)
+            .returned(None)
+            .content("input", action)
+            .content("output", step.text("observation"));
+        chain.push_step(call);
     }
-    close(origin, &document.object("info"), thread)
+    with_run_summary(chain.events, origin, &document.object("info"))
 }
 
-/// A first word that is a path, an assignment or a comment would be content.
-fn command_name(action: &str) -> Option<&str> {
+/// Whether the model wrote `message` in this run, and not in a demonstration.
+fn is_answer(message: &RawObject<'_>) -> bool {
+    message.name("role").is_some_and(|role| role == "assistant") && !message.is_true("is_demo")
+}
+
+/// The name of the first function that an answer calls.
+fn function_name(answer: &RawObject<'_>) -> Option<String> {
+    answer.items("tool_calls").first()?.object().object("function").name("name")
+}
+
+/// An action's first word. It is `bash` if that word could be content, as a path could.
+fn command_name(action: &str) -> Option<String> {
     let word = action.split_whitespace().next()?;
     let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    Some(if is_plain && word.len() <= 40 { word } else { "bash" })
+    Some(if is_plain && word.len() <= 40 { word } else { "bash" }.to_owned())
 }
 
-pub(super) fn said_to_model(origin: Origin<'_>, key: String, message: &Object<'_>) -> Item {
+/// The step for a message that comes before the model's first answer: the task, or instructions.
+pub(super) fn opening_message(
+    origin: Origin<'_>,
+    key: String,
+    message: &RawObject<'_>,
+) -> ParsedEvent {
     let text = message.text("content");
     match message.name("role").as_deref() {
         Some("user") if !message.is_true("is_demo") => {
-            origin.step(Kind::TaskAssigned, key).content("prompt", text)
+            origin.event(Kind::TaskAssigned, key).content("prompt", text)
         }
-        _ => origin
-            .custom(CONTEXT_ADDED, key)
-            .set("context_type", "instructions")
-            .content("text", text),
+        _ => origin.context(key, "instructions", text),
     }
 }
 
-/// Adds what `info` says of the whole run: its tokens, and how it ended.
-pub(super) fn close(origin: Origin<'_>, info: &Object<'_>, thread: Thread) -> Vec<Item> {
-    let (mut items, stats) = (thread.items, info.object("model_stats"));
+/// Adds to a run's events what `info` says of the whole run: its tokens, and how it ended.
+pub(super) fn with_run_summary(
+    mut events: Vec<ParsedEvent>,
+    origin: Origin<'_>,
+    info: &RawObject<'_>,
+) -> Vec<ParsedEvent> {
+    let stats = info.object("model_stats");
     let [input, output] = ["tokens_sent", "tokens_received"].map(|name| stats.count(name));
-    let is_metered = items.iter().any(|item| item.data.contains_key("usage"));
-    let first = items.iter().find(|item| Kind::of(&item.event) == Kind::LlmCalled);
-    // Zeros are what a run writes that did not count.
-    if let Some(first) = first.filter(|_| input.max(output) > Some(0) && !is_metered) {
+    // A run that did not count its tokens writes zeros.
+    if input.max(output) > Some(0)
+        && !events.iter().any(|event| event.data.contains_key("usage"))
+        && let Some(first_call) = events.iter().find(|event| event.kind() == Kind::LlmCalled)
+    {
         let usage = Usage::from_buckets([input, output, None, None]);
-        items.push(origin.amendment(&first.key, "").set("usage", usage).set("usage_of_run", true));
+        let total = origin.amendment(&first_call.key, "").set("usage", usage);
+        events.push(total.set("usage_of_run", true));
     }
-    if let Some(exit) = info.name("exit_status").map(|exit| exit.to_ascii_lowercase()) {
-        let status = match exit.as_str() {
+    if let Some(exit_status) = info.name("exit_status") {
+        let reason = exit_status.to_ascii_lowercase();
+        let status = match reason.as_str() {
             "submitted" => "completed",
-            _ if exit.starts_with("submitted") => "partial",
+            _ if reason.starts_with("submitted") => "partial",
             _ => "failed",
         };
-        let ended = origin.step(Kind::SessionEnded, "ended").set("status", status);
-        let ended = ended.set("untimed", origin.time.is_none().then_some(true));
-        items.push(
-            ended.content("reason", Some(exit)).content("submission", info.text("submission")),
-        );
+        let ended = origin
+            .event(Kind::SessionEnded, "ended")
+            .set("status", status)
+            .set("untimed", origin.time.is_none().then_some(true))
+            .content("reason", Some(reason))
+            .content("submission", info.text("submission"));
+        events.push(ended);
     }
-    items
+    events
 }

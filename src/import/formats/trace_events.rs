@@ -3,219 +3,265 @@
 use std::path::Path;
 
 use foldhash::HashMap;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::ImportReport;
-use super::item::{Counter, Item, Origin};
-use super::raw::Object;
-use super::sink::Sink;
-use super::survey::{Format, Group, Survey};
-use super::target::Importer;
-use super::transcript::{Entry, Transcript};
+use super::common::counter::Counter;
 use crate::error::{Error, Result, excerpt};
 use crate::event::Kind;
+use crate::import::file::{FileGroup, Format, TranscriptFile, stem};
+use crate::import::importer::Importer;
+use crate::import::input::json::RawObject;
+use crate::import::input::transcript::{JsonRecord, TranscriptReader};
+use crate::import::output::destination::Destination;
+use crate::import::output::event::{Origin, ParsedEvent};
+use crate::import::output::sink::SessionSink;
+use crate::import::report::ImportReport;
 
+static FORMAT: Format = Format::named("trace-events");
+
+/// If a file feeds more sessions than this, the one that was opened first is closed.
 const MAX_OPEN_SESSIONS: usize = 32;
 
 /// Text in a field whose name ends in one of these is content, however short it is.
+#[rustfmt::skip]
 const CONTENT_ENDINGS: [&str; 24] = [
-    "prompt",
-    "input",
-    "output",
-    "arguments",
-    "args",
-    "command",
-    "cmd",
-    "content",
-    "text",
-    "message",
-    "code",
-    "path",
-    "paths",
-    "file",
-    "files",
-    "url",
-    "query",
-    "stdout",
-    "stderr",
-    "result",
-    "response",
-    "reasoning",
-    "diff",
-    "email",
+    "prompt", "input", "output", "arguments", "args", "command", "cmd", "content", "text", "message",
+    "code", "path", "paths", "file", "files", "url", "query", "stdout", "stderr", "result",
+    "response", "reasoning", "diff", "email",
 ];
 
-pub(super) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
-    record.string("event").filter(|_| !(record.has("hash") && record.has("prev")))?;
-    // Every such file is called events.jsonl, in a folder named after its session.
-    let folder = || Some(path.canonicalize().ok()?.parent()?.file_name()?.display().to_string());
-    let folder = || folder().filter(|_| super::survey::stem(path) == "events");
-    Some(Survey::new(path, Format::TraceEvents, record.name("session_id").or_else(folder), record))
-}
+/// The importer of `events.jsonl`. Each line names its own session, so one file can feed several.
+pub(super) struct TraceEvents;
 
-/// Each line names its own session, so one file can feed several.
-pub(super) fn import(
-    importer: &mut Importer<'_>,
-    group: &Group,
-    report: &mut ImportReport,
-) -> Result<()> {
-    importer.claim(None);
-    group.transcripts().try_for_each(|survey| {
-        let mut sinks = Vec::new();
-        let outcome = read(importer, survey, &mut sinks, report);
-        outcome.and(sinks.into_iter().try_for_each(|(_, sink)| sink.finish(report)))
-    })
-}
+impl Importer for TraceEvents {
+    fn format(&self) -> &'static Format {
+        &FORMAT
+    }
 
-fn read<'a>(
-    importer: &Importer<'a>,
-    survey: &Survey,
-    sinks: &mut Vec<(String, Sink<'a>)>,
-    report: &mut ImportReport,
-) -> Result<()> {
-    let mut transcript = Transcript::open(&survey.path)?;
-    let mut sessions = HashMap::<String, Links>::default();
-    let mut session = survey.session.clone();
-    while let Some(entry) = transcript.next(report)? {
-        let record = Object::parse(&entry.json);
-        session = record.name("session_id").unwrap_or(session);
-        let open = sinks.iter().position(|(id, _)| *id == session);
-        if open.is_none() {
-            if sinks.len() == MAX_OPEN_SESSIONS {
-                sinks.remove(0).1.finish(report)?;
-            }
-            let survey = Survey { session: session.clone(), ..survey.clone() };
-            sinks.push((
-                session.clone(),
-                importer.sink(&importer.session_for(&survey, report)?, &survey)?,
-            ));
+    fn detect(&self, path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
+        let is_own_log = record.has("hash") && record.has("prev");
+        if record.string("event").is_none() || is_own_log {
+            return None;
         }
-        let at = open.unwrap_or(sinks.len() - 1);
-        let sink = &mut sinks[at].1;
-        match item(&entry, &record).and_then(|item| Ok((sink.key_from_data(&item)?, item))) {
-            Ok((key, mut item)) => {
-                let links = sessions.entry(session.clone()).or_default();
-                item.key =
-                    sink.free_or_same(&format!("{key}:{}", links.repeats.next(&key)), &item)?;
-                sink.emit(links.link(item), report)?;
+        let session = record.name("session_id").or_else(|| session_from_folder(path));
+        Some(TranscriptFile::new(path, &FORMAT, session, record))
+    }
+
+    fn import(
+        &self,
+        destination: &Destination<'_>,
+        group: &FileGroup,
+        report: &mut ImportReport,
+    ) -> Result<()> {
+        destination.claim_every_session();
+        for file in group.transcripts() {
+            let mut sinks = OpenSinks { destination, file, open: Vec::new() };
+            // What was read before a failure is kept.
+            let outcome = read(file, &mut sinks, report);
+            outcome.and(sinks.finish(report))?;
+        }
+        Ok(())
+    }
+}
+
+/// The name of the folder of a file called `events.jsonl`, which is named after its session.
+fn session_from_folder(path: &Path) -> Option<String> {
+    if stem(path) != "events" {
+        return None;
+    }
+    Some(path.canonicalize().ok()?.parent()?.file_name()?.display().to_string())
+}
+
+/// The sinks of the sessions that one file is feeding.
+struct OpenSinks<'d, 'a> {
+    destination: &'d Destination<'a>,
+    file: &'d TranscriptFile,
+    /// Each with the source's id for its session, in the order in which they were opened.
+    open: Vec<(String, SessionSink<'a>)>,
+}
+
+impl<'a> OpenSinks<'_, 'a> {
+    fn get_or_open(
+        &mut self,
+        session: &str,
+        report: &mut ImportReport,
+    ) -> Result<&mut SessionSink<'a>> {
+        if let Some(index) = self.open.iter().position(|(id, _)| id == session) {
+            return Ok(&mut self.open[index].1);
+        }
+        if self.open.len() == MAX_OPEN_SESSIONS {
+            let (_, oldest) = self.open.remove(0);
+            oldest.finish(report)?;
+        }
+        let file = TranscriptFile { session: session.to_owned(), ..self.file.clone() };
+        let sink = self.destination.open_sink(&file, report)?;
+        Ok(&mut self.open.push_mut((file.session, sink)).1)
+    }
+
+    fn finish(self, report: &mut ImportReport) -> Result<()> {
+        self.open.into_iter().try_for_each(|(_, sink)| sink.finish(report))
+    }
+}
+
+/// Reads `file`. A line that names no session belongs to that of the line before it.
+fn read(
+    file: &TranscriptFile,
+    sinks: &mut OpenSinks<'_, '_>,
+    report: &mut ImportReport,
+) -> Result<()> {
+    let mut reader = TranscriptReader::open(&file.path)?;
+    let mut states = HashMap::<String, SessionState>::default();
+    let mut session = file.session.clone();
+    while let Some(record) = reader.next(report)? {
+        let fields = record.fields();
+        session = fields.name("session_id").unwrap_or(session);
+        let sink = sinks.get_or_open(&session, report)?;
+        match parse(&record, &fields).and_then(|event| Ok((sink.key_from_data(&event)?, event))) {
+            Ok((data_key, mut event)) => {
+                let state = states.entry(session.clone()).or_default();
+                let key = format!("{data_key}:{}", state.equal_lines.next(&data_key));
+                event.key = sink.available_key(&key, &event)?;
+                sink.emit(state.link(event), report)?;
             }
             Err(error) => {
-                report.skip(&entry.file, Some(entry.line), format_args!("skipped: {error}"))
+                report.skip(&record.file, Some(record.line), format_args!("skipped: {error}"));
             }
         }
     }
     Ok(())
 }
 
-fn item(entry: &Entry, record: &Object<'_>) -> Result<Item> {
-    let event = record.string("event").ok_or_else(|| Error::refused("the line has no `event`"))?;
-    let kind = Kind::of(&event);
-    let refers = ["deps", "parts", "mark"].iter().any(|field| record.has(field))
-        || record.object("data").has("same_as");
-    if kind.is_reserved() || kind.has_subject() || refers {
+/// Makes an event of a line, with no key yet. Fields beside `data` are moved into it.
+fn parse(record: &JsonRecord, fields: &RawObject<'_>) -> Result<ParsedEvent> {
+    const ENVELOPE: [&str; 5] = ["event", "timestamp", "session_id", "task_id", "data"];
+    let type_name =
+        fields.string("event").ok_or_else(|| Error::refused("the line has no `event`"))?;
+    let kind = Kind::of(&type_name);
+    let has_reference = ["deps", "parts", "mark"].iter().any(|field| fields.has(field))
+        || fields.object("data").has("same_as");
+    if kind.is_reserved() || kind.has_subject() || has_reference {
         return Err(Error::refused(
             "it refers to other events, which only `agentlog append` can follow",
         ));
     }
-    if let (Some(text), None) = (record.get("timestamp"), record.time()) {
+    if let (Some(text), None) = (fields.get("timestamp"), fields.time()) {
         return Err(Error::refused(format!("{} is not a timestamp", excerpt(text.json()))));
     }
-    let mut item = Origin { entry, time: record.time() }.custom(&event, "");
-    item.task_id = record.text("task_id").map(Value::from);
-    if record.get("data").is_some_and(|data| !data.json().starts_with('{')) {
+    if fields.get("data").is_some_and(|data| !data.json().starts_with('{')) {
         return Err(Error::refused("`data` must be an object"));
     }
-    let envelope = ["event", "timestamp", "session_id", "task_id", "data"];
-    let beside = record.fields().filter(|(name, _)| !envelope.contains(&name.as_str()));
-    let mut data = Map::new();
-    for (name, raw) in beside.chain(record.object("data").fields()) {
+    let mut event = Origin { record, time: fields.time() }.custom(&type_name, "");
+    event.task_id = fields.text("task_id").map(Value::from);
+    let beside_data = fields.members().filter(|(name, _)| !ENVELOPE.contains(&name.as_str()));
+    for (name, raw) in beside_data.chain(fields.object("data").members()) {
         let value =
             raw.as_string().map(Value::from).or_else(|| serde_json::from_str(raw.json()).ok());
-        match value.filter(|value| is_behaviour(&name, value)) {
-            Some(value) => drop(data.insert(name, value)),
-            None => {
-                item.content.push((name, raw.as_string().unwrap_or_else(|| raw.json().to_owned())))
+        match value {
+            Some(value) if belongs_in_data(&name, &value) => {
+                event.data.insert(name, value);
+            }
+            _ => {
+                let text = raw.as_string().unwrap_or_else(|| raw.json().to_owned());
+                event = event.content(&name, Some(text));
             }
         }
     }
-    Ok(Item { data, ..item })
+    Ok(event)
 }
 
-/// The format should hold no content, but writers put whole prompts in it. Longer text is treated
-/// as content, and so is a number that a log cannot hold.
-fn is_behaviour(name: &str, value: &Value) -> bool {
+/// Whether a field can stay in the log itself, or has to be treated as content.
+///
+/// The format should hold no content, but writers put whole prompts in it. So long or personal text
+/// is content, and so is a number that a log cannot hold.
+fn belongs_in_data(name: &str, value: &Value) -> bool {
     match value {
         Value::String(text) => {
             let is_short = text.len() <= 200 && text.split_whitespace().nth(8).is_none();
-            is_short && !holds_content(name) && !text.split_whitespace().any(is_personal)
+            is_short && !is_content_field(name) && !text.split_whitespace().any(is_personal)
         }
         Value::Number(number) => number.as_f64().is_some_and(|number| number.abs() < 9e15),
-        Value::Array(items) => items.iter().all(|item| is_behaviour(name, item)),
+        Value::Array(items) => items.iter().all(|item| belongs_in_data(name, item)),
         Value::Object(members) => members.iter().all(|(key, member)| {
-            is_behaviour(if holds_content(name) { name } else { key }, member)
+            belongs_in_data(if is_content_field(name) { name } else { key }, member)
         }),
-        _ => true,
+        Value::Null | Value::Bool(_) => true,
     }
 }
 
-/// An email address, a URL or a path. A model's name has a slash too, but no file's ending.
+/// Whether a word is an email address, a URL or a path.
+///
+/// A model's name has a slash too, but no file extension.
 fn is_personal(word: &str) -> bool {
     let word = word.trim_matches(['"', '\'', '`', '(', ')', ',']).trim_end_matches('.');
-    let has_ending = word
+    let has_extension = word
         .rsplit_once('.')
         .is_some_and(|(_, ending)| ending.bytes().all(|byte| byte.is_ascii_alphabetic()));
     word.starts_with(['/', '~'])
         || word.contains("://")
         || word.contains(":\\")
-        || (has_ending && word.contains(['@', '/', '\\']))
+        || (has_extension && word.contains(['@', '/', '\\']))
 }
 
-fn holds_content(name: &str) -> bool {
+fn is_content_field(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     CONTENT_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
-/// Joins the agents of one session. The lead is the agent with no id.
+/// What has been read of one session. Agents are named by id, and the main agent's is empty.
 #[derive(Default)]
-struct Links {
-    repeats: Counter,
-    /// What each agent's next step follows.
-    frontier: HashMap<String, Vec<String>>,
+struct SessionState {
+    /// Numbers the lines that have the same data.
+    equal_lines: Counter,
+    /// The keys of the steps that each agent's next step follows.
+    frontiers: HashMap<String, Vec<String>>,
     parents: HashMap<String, String>,
-    /// The agent of each type that was spawned last; some events name an agent by its type.
-    by_type: HashMap<String, String>,
+    /// The agent of each type that was spawned last. Some events name an agent by its type.
+    last_of_type: HashMap<String, String>,
 }
 
-impl Links {
-    fn link(&mut self, item: Item) -> Item {
-        if !item.is_step() {
-            return item;
+impl SessionState {
+    /// Gives a step its agent and its edges.
+    fn link(&mut self, event: ParsedEvent) -> ParsedEvent {
+        if !event.is_step() {
+            return event;
         }
-        let kind = Kind::of(&item.event);
-        let field = |name: &str| item.data.get(name).and_then(Value::as_str).map(str::to_owned);
-        let named = field("agent").map(|agent| self.by_type.get(&agent).cloned().unwrap_or(agent));
-        let acting = field("agent_id").or(named.clone().filter(|_| kind != Kind::TaskAssigned));
-        let agent = acting.unwrap_or_default();
-        let is_new = !self.frontier.contains_key(&agent);
-        let mut deps =
-            self.frontier.insert(agent.clone(), vec![item.key.clone()]).unwrap_or_default();
-        if !agent.is_empty() && (is_new || kind == Kind::AgentSpawned) {
-            let parent = field("parent_agent")
-                .map(|parent| self.by_type.get(&parent).cloned().unwrap_or(parent));
-            let parent =
-                parent.filter(|parent| self.frontier.contains_key(parent)).unwrap_or_default();
-            deps.extend(self.frontier.get(&parent).into_iter().flatten().cloned());
-            self.by_type.extend(field("agent_type").map(|agent_type| (agent_type, agent.clone())));
-            self.parents.insert(agent.clone(), parent);
+        let kind = event.kind();
+        // In an assignment, `agent` is who gets the task. Elsewhere it is who acts.
+        let named = event.string("agent").map(|name| self.agent_called(name));
+        let acting = named.clone().filter(|_| kind != Kind::TaskAssigned);
+        let agent = event.string("agent_id").map(str::to_owned).or(acting).unwrap_or_default();
+        let previous = self.frontiers.insert(agent.clone(), vec![event.key.clone()]);
+        let is_spawned = !agent.is_empty() && (previous.is_none() || kind == Kind::AgentSpawned);
+        let mut deps = previous.unwrap_or_default();
+        if is_spawned {
+            deps.extend(self.spawn(&agent, &event));
         }
-        let hearer = match kind {
+        let recipient = match kind {
             Kind::ResultReceived => self.parents.get(&agent).cloned(),
-            Kind::TaskAssigned => named.filter(|named| self.frontier.contains_key(named)),
+            Kind::TaskAssigned => named.filter(|named| self.frontiers.contains_key(named)),
             _ => None,
         };
-        if let Some(hearer) = hearer {
-            self.frontier.entry(hearer).or_default().push(item.key.clone());
+        if let Some(recipient) = recipient {
+            self.frontiers.entry(recipient).or_default().push(event.key.clone());
         }
-        item.set("agent_id", agent).after(deps)
+        event.set("agent_id", agent).after(deps)
+    }
+
+    /// Registers the subagent that starts with `event`, and returns its parent's frontier.
+    fn spawn(&mut self, agent: &str, event: &ParsedEvent) -> Vec<String> {
+        let parent = event.string("parent_agent").map(|name| self.agent_called(name));
+        let parent =
+            parent.filter(|parent| self.frontiers.contains_key(parent)).unwrap_or_default();
+        let frontier = self.frontiers.get(&parent).cloned().unwrap_or_default();
+        if let Some(agent_type) = event.string("agent_type") {
+            self.last_of_type.insert(agent_type.to_owned(), agent.to_owned());
+        }
+        self.parents.insert(agent.to_owned(), parent);
+        frontier
+    }
+
+    /// The id of the agent that `name` means, which is either a type or an id.
+    fn agent_called(&self, name: &str) -> String {
+        self.last_of_type.get(name).map_or(name, String::as_str).to_owned()
     }
 }

@@ -1,176 +1,197 @@
-//! Records how a [`Listing`] differs from the one before: on the call that made the changes, or at
-//! a prompt, on its own.
+//! Records how a [`Listing`] of a project's files differs from the one before.
+//!
+//! Changes that a tool call made amend that call. Those found at a prompt, and a first listing, are
+//! events of their own.
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
-use super::listing::{Files, Held, Listing};
+use super::listing::{FileState, ListedFile, Listing, ProjectFiles};
 use crate::error::Result;
-use crate::event::{Draft, Drafter, EventHash, FILES_SEEN, Json, Kind, Masker, Payload, SessionId};
+use crate::event::own::{FilesSeen, SeenFile};
+use crate::event::{Drafter, EventHash, Json, Kind, Masker, Payload, SessionId};
 use crate::session::SessionWriter;
 use crate::store::{Store, Ticket};
 
-/// So that an event stays well under its limit.
-const FILES_AN_EVENT: usize = 1000;
+/// A snapshot is split into events of this many files, so that each stays well under its limit.
+const FILES_PER_EVENT: usize = 1000;
 
+/// Why a snapshot is taken.
 #[derive(Clone, Copy)]
-pub(super) enum Occasion<'a> {
+pub(super) enum SnapshotTrigger<'a> {
+    /// The user has sent a prompt, and may have edited files before it.
     Prompt,
-    /// With the client's id for the call.
-    Call(&'a str),
+    /// The tool call that has this id in the client has finished.
+    ToolCall(&'a str),
 }
 
 /// Where in the store a snapshot goes.
-pub(super) struct Place {
-    session: SessionId,
+pub(super) struct SnapshotTarget {
+    session_id: SessionId,
+    /// The tool call after which it was taken.
     call: Option<EventHash>,
 }
 
-impl Place {
-    /// A call that Codex makes from a script has an id of its own, and belongs to the script's step.
+impl SnapshotTarget {
+    /// Finds the target for `trigger` in a session. `None` if the session lacks the tool call.
     pub(super) fn find(
         store: &Store,
-        session: SessionId,
-        occasion: Occasion<'_>,
+        session_id: SessionId,
+        trigger: SnapshotTrigger<'_>,
         ticket: &Ticket,
     ) -> Result<Option<Self>> {
-        let Occasion::Call(id) = occasion else {
-            return Ok(Some(Self { session, call: None }));
+        let SnapshotTrigger::ToolCall(call_id) = trigger else {
+            return Ok(Some(Self { session_id, call: None }));
         };
-        let (mut by_id, mut by_time) = (None, None);
-        store.history(&session)?.scan(|event| {
+        let mut with_id = None;
+        // A call that Codex makes from a script has an id of its own, and belongs to the script's step.
+        let mut last_script = None;
+        store.history(&session_id)?.scan(|event| {
             if event.kind() == Kind::ToolCalled {
                 let facts = event.facts();
-                let mut ids = facts.source_ids.into_iter().flat_map(Json::items);
-                if ids.any(|known| known.as_str().is_some_and(|known| known == id)) {
-                    by_id = Some(event.hash());
+                let mut ids =
+                    facts.source_ids.into_iter().flat_map(Json::items).filter_map(Json::as_str);
+                if ids.any(|id| id == call_id) {
+                    with_id = Some(event.hash());
                 } else if event.timestamp() <= ticket.time()
-                    && facts.tool_name.is_some_and(|it| it == "exec")
+                    && facts.tool_name.is_some_and(|tool| tool == "exec")
                 {
-                    by_time = Some(event.hash());
+                    last_script = Some(event.hash());
                 }
             }
             Ok(())
         })?;
-        Ok(by_id.or(by_time).map(|call| Self { session, call: Some(call) }))
+        Ok(with_id.or(last_script).map(|call| Self { session_id, call: Some(call) }))
     }
 }
 
-pub(super) fn record(
+/// A file that differs from the last listing.
+struct FileChange {
+    path: String,
+    /// `None` if it is gone.
+    state: Option<FileState>,
+}
+
+/// The data of the `step_amended` that gives a tool call the changes that it made.
+#[derive(Serialize)]
+struct CallChanges {
+    subject: EventHash,
+    /// Always true. It tells a snapshot from what the call itself said that it wrote.
+    files_seen: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    writes: Vec<SeenFile>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unsettled: Vec<SeenFile>,
+}
+
+/// Appends the changes in `listing` to `target`, and saves the listing for the next snapshot.
+pub(super) fn record_snapshot(
     store: &Store,
-    &Place { ref session, call }: &Place,
+    target: &SnapshotTarget,
     ticket: &Ticket,
     mut listing: Listing,
     masker: Masker,
 ) -> Result<()> {
-    let before = Files::last_recorded(store, ticket, &listing.files.root);
-    let is_whole = before.is_none();
-    let changes = changes(before.unwrap_or_default(), &mut listing);
-    let mut chunks: Vec<_> = changes.chunks(FILES_AN_EVENT).collect();
-    // That a call changed nothing is worth knowing too.
-    chunks.extend((chunks.is_empty() && (is_whole || call.is_some())).then_some(&[][..]));
+    let previous = ProjectFiles::last_recorded(store, ticket, &listing.files.root);
+    let is_first = previous.is_none();
+    let changes = changes_since(previous.unwrap_or_default(), &mut listing);
+    tracing::debug!(session = %target.session_id, changes = changes.len(), is_first, "took a snapshot");
+    let mut chunks: Vec<_> = changes.chunks(FILES_PER_EVENT).collect();
+    // That a project is empty, or that a call changed nothing, is worth knowing too.
+    if chunks.is_empty() && (is_first || target.call.is_some()) {
+        chunks.push(&[]);
+    }
     let mut drafter = Drafter::new(masker);
-    let mut drafts = Vec::<Draft>::new();
+    let mut drafts = Vec::new();
     for chunk in chunks {
-        let (mut lists, mut content) = (describe(chunk), payloads(chunk, &mut listing, &drafter)?);
-        if is_whole && drafts.is_empty() {
+        let mut seen = FilesSeen { after: target.call, ..FilesSeen::default() };
+        let mut content = Vec::new();
+        for (number, change) in (1..).zip(chunk) {
+            let entry = describe(change, number, &mut listing, &drafter, &mut content)?;
+            let is_unsettled = change.state == Some(FileState::Unsettled);
+            if is_unsettled { &mut seen.unsettled } else { &mut seen.files }.push(entry);
+        }
+        if is_first && drafts.is_empty() {
             let root = listing.files.root.to_string_lossy().into_owned();
             content.push(drafter.payload("folder", root, true)?);
         }
-        let event = match call.filter(|_| !is_whole) {
-            Some(call) => {
-                (lists["subject"], lists["files_seen"]) = (json!(call), true.into());
-                Kind::StepAmended.name().unwrap_or_default()
+        let mut draft = match target.call {
+            Some(subject) if !is_first => {
+                let FilesSeen { files: writes, unsettled, .. } = seen;
+                let data = CallChanges { subject, files_seen: true, writes, unsettled };
+                drafter.own(
+                    &json!({ "event": Kind::StepAmended.name(), "data": data }),
+                    ticket.time(),
+                )?
             }
-            None => {
-                let files = lists.as_object_mut().and_then(|lists| lists.remove("writes"));
-                lists["files"] = files.unwrap_or(json!([]));
-                call.into_iter().for_each(|call| lists["after"] = json!(call));
-                FILES_SEEN
-            }
+            _ => drafter.own_event(&seen, ticket.time())?,
         };
-        let mut draft = drafter.own(&json!({ "event": event, "data": lists }), ticket.time())?;
         draft.links_mut().content = content;
         drafts.push(draft);
     }
-    // Should this stop halfway, the next listing must not be taken against an outdated one.
+    // Should this stop halfway, the next listing must not be compared with an outdated one.
     store.forget_listing(&ticket.session);
-    SessionWriter::new(store, session).append(&drafts)?.all()?;
+    SessionWriter::new(store, &target.session_id).append(&drafts)?.all()?;
     store.save_listing(&ticket.session, &listing.files);
     Ok(())
 }
 
-/// Each file that differs; `None` for one that is gone. A file that is now ignored has not gone.
-fn changes(before: Files, listing: &mut Listing) -> Vec<(String, Option<Held>)> {
+/// The files of `listing` that differ from `previous`. A file that is now ignored has not gone.
+///
+/// A file that may have gone only after the hook was called is put back in `listing`, as unsettled.
+fn changes_since(previous: ProjectFiles, listing: &mut Listing) -> Vec<FileChange> {
     let mut changes = Vec::new();
-    for (name, (stamp, held)) in &listing.files.by_path {
-        let is_same = |old: &(_, Held)| {
-            old.1 == *held && (old.0 == *stamp || matches!(held, Held::Bytes { .. }))
-        };
-        if *held == Held::Unsettled || !before.by_path.get(name).is_some_and(is_same) {
-            changes.push((name.clone(), Some(*held)));
+    for (path, file) in &listing.files.by_path {
+        if !previous.by_path.get(path).is_some_and(|old| file.is_surely_same_as(old)) {
+            changes.push(FileChange { path: path.clone(), state: Some(file.state) });
         }
     }
-    for (name, (stamp, _)) in before.by_path {
-        if listing.files.by_path.contains_key(&name) {
+    for (path, old) in previous.by_path {
+        if listing.files.by_path.contains_key(&path) {
             continue;
         }
-        let held = match std::fs::symlink_metadata(&name) {
-            _ if listing.may_have_gone_later(&name) => Some(Held::Unsettled),
-            Ok(file) if !file.is_dir() => Some(Held::Skipped),
-            _ => None,
+        let state = if listing.may_have_gone_later(&path) {
+            listing
+                .files
+                .by_path
+                .insert(path.clone(), ListedFile { state: FileState::Unsettled, ..old });
+            Some(FileState::Unsettled)
+        } else {
+            let is_still_there = std::fs::symlink_metadata(&path).is_ok_and(|file| !file.is_dir());
+            is_still_there.then_some(FileState::Skipped)
         };
-        if held == Some(Held::Unsettled) {
-            listing.files.by_path.insert(name.clone(), (stamp, Held::Unsettled));
-        }
-        changes.push((name, held));
+        changes.push(FileChange { path, state });
     }
     changes
 }
 
-fn describe(changes: &[(String, Option<Held>)]) -> Value {
-    let mut lists = json!({});
-    for (number, (_, held)) in (1..).zip(changes) {
-        let mut entry = json!({ "path_in": format!("file_{number}_path") });
-        match held {
-            Some(Held::Bytes { executable, .. }) => {
-                entry["content"] = format!("file_{number}").into();
-                if *executable {
-                    entry["executable"] = true.into();
-                }
-            }
-            None => entry["absent"] = true.into(),
-            Some(Held::Skipped | Held::Unsettled) => {}
-        }
-        match &mut lists[if *held == Some(Held::Unsettled) { "unsettled" } else { "writes" }] {
-            Value::Array(list) => list.push(entry),
-            unset => *unset = json!([entry]),
-        }
-    }
-    lists
-}
-
-fn payloads(
-    changes: &[(String, Option<Held>)],
+/// The entry for the `number`th change of an event. Its path and bytes are added to `content`.
+fn describe(
+    change: &FileChange,
+    number: usize,
     listing: &mut Listing,
     drafter: &Drafter,
-) -> Result<Vec<Payload>> {
-    let mut payloads = Vec::new();
-    for (number, (name, held)) in (1..).zip(changes) {
-        payloads.push(drafter.payload(&format!("file_{number}_path"), name.clone(), true)?);
-        if let Some(Held::Bytes { digest, size, masked, .. }) = *held {
-            // A file that was not read again is in the store already.
-            let bytes = listing.read.remove(name);
-            let (name, keep) = (format!("file_{number}"), bytes.is_some());
-            payloads.push(Payload {
-                name,
-                bytes: bytes.unwrap_or_default(),
-                size,
-                digest,
-                masked,
-                keep,
-                id: None,
-            });
-        }
+    content: &mut Vec<Payload>,
+) -> Result<SeenFile> {
+    let path_in = format!("file_{number}_path");
+    content.push(drafter.payload(&path_in, change.path.clone(), true)?);
+    let mut entry = SeenFile { path_in, absent: change.state.is_none(), ..SeenFile::default() };
+    if let Some(FileState::Bytes { digest, size, masked, executable }) = change.state {
+        let name = format!("file_{number}");
+        entry.content = Some(name.clone());
+        entry.executable = executable;
+        // A file that was not read again is in the store already.
+        let bytes = listing.new_bytes.remove(&change.path);
+        let keep = bytes.is_some();
+        content.push(Payload {
+            name,
+            bytes: bytes.unwrap_or_default(),
+            size,
+            digest,
+            masked,
+            keep,
+            id: None,
+        });
     }
-    Ok(payloads)
+    Ok(entry)
 }

@@ -1,122 +1,188 @@
-//! The recording itself, done while the agent goes on.
+//! The process that records a hook's call, while the agent goes on.
 
 use std::io::Read;
 use std::path::Path;
+use std::thread;
 use std::time::Duration;
 
+use super::config::HookConfig;
+use super::input::HookInput;
 use super::listing::Listing;
-use super::snapshot::{self, Occasion, Place};
-use super::{HookConfig, Notice};
+use super::recorder::CallRecorder;
+use super::snapshot::{SnapshotTarget, SnapshotTrigger, record_snapshot};
 use crate::error::{Error, Result};
-use crate::event::Effects;
-use crate::import::live::{Client, Gap, Live};
+use crate::event::own::GapCause;
+use crate::event::{Effects, Masker};
+use crate::import::client::Client;
 use crate::store::{self, Store, Ticket};
 
-/// A client writes its transcript in bursts, about a tenth of a second after the fact.
-const QUIET_MILLIS: i64 = 150;
-const MAX_SETTLING_MILLIS: i64 = 2000;
-const MAX_TRIES: u32 = 30;
-const PATIENCE: Duration = Duration::from_secs(600);
+/// How long a worker waits for the workers of its session's earlier calls.
+const MAX_WAIT_FOR_EARLIER: Duration = Duration::from_secs(600);
 
-/// On an error the ticket stays, as the record that something was not recorded.
+/// Records the call that has this `ticket`, after the earlier calls of its session.
+///
+/// On an error the ticket stays, as the sign that something was not recorded.
 pub(crate) fn record_call(
     store: &Store,
-    hook: &HookConfig,
+    config: &HookConfig,
     ticket: &Ticket,
-    input: impl Read,
+    input: &mut dyn Read,
 ) -> Result<()> {
-    let (notice, text) = Notice::read(input)?;
-    let config = store.config()?;
-    let keep_content = hook.keep_content || config.content;
-    // The files are read first and in no order, since the agent may be about to change them.
-    let listing = occasion(&notice).filter(|_| keep_content && notice.is_in(&hook.project));
-    let listing = listing.map(|it| (it, Listing::of(store, &hook.project, ticket, &config.masker)));
-    let of_session = || store.tickets().into_iter().filter(|it| it.session == ticket.session);
-    store.await_tickets(&of_session().filter(|it| it < ticket).collect::<Vec<_>>(), PATIENCE);
-
-    let event = notice.hook_event_name.as_str();
-    let is_superseded =
-        listing.is_none() && event != "SessionEnd" && of_session().any(|it| it > *ticket);
-    if is_superseded && notice.transcript().is_some() {
-        return store.return_ticket(ticket);
+    let input = HookInput::read(input)?;
+    let settings = store.config()?;
+    let worker = Worker {
+        store,
+        client: config.client,
+        masker: settings.masker,
+        keep_content: config.keep_content || settings.content,
+        ticket,
+        input,
+    };
+    // Of an agent that works elsewhere, the project's files would say nothing.
+    match snapshot_trigger(&worker.input) {
+        Some(trigger) if worker.keep_content && worker.input.is_in(&config.project) => {
+            worker.record_with_snapshot(&config.project, trigger)?;
+        }
+        _ => worker.record_without_snapshot()?,
     }
-    record_lost_calls(store)?;
-    let (occasion, listing) = listing.unzip();
-    let mut tries = 0..MAX_TRIES;
-    let (mut live, place) = loop {
-        settle(notice.transcript_path.as_deref(), ticket);
-        let mut live = Live::new(store, hook.client, config.masker.clone(), keep_content, ticket)?;
-        let recorded = match notice.transcript() {
-            Some(transcript) => live.transcript(transcript, event),
-            None => live.without_transcript(&text),
-        };
-        let session =
-            recorded.or_else(|error| live.gap(Gap::Transcript, Some(&error)).map(|()| None))?;
-        let place =
-            session.zip(occasion).map(|(session, it)| Place::find(store, session, it, ticket));
-        let place = place.transpose()?.flatten();
-        // A snapshot needs its session and its call, which a busy client can be late to write.
-        if place.is_some()
-            || occasion.is_none()
-            || notice.transcript().is_none()
-            || tries.next().is_none()
-        {
-            break (live, place);
-        }
-        drop(live);
-        std::thread::sleep(Duration::from_millis(100));
-    };
-    let saved = match (listing, place) {
-        (Some(listing), Some(place)) => {
-            listing.and_then(|it| snapshot::record(store, &place, ticket, it, config.masker))
-        }
-        (Some(_), None) if event != "UserPromptSubmit" => {
-            Err(Error::refused("the call had not reached the transcript"))
-        }
-        _ => Ok(()),
-    };
-    saved.or_else(|error| live.gap(Gap::Files, Some(&error)))?;
     store.return_ticket(ticket)
 }
 
-fn occasion(notice: &Notice) -> Option<Occasion<'_>> {
-    match (notice.hook_event_name.as_str(), notice.tool_name.as_deref()) {
-        ("UserPromptSubmit", _) => Some(Occasion::Prompt),
+/// What a worker knows of its call.
+struct Worker<'a> {
+    store: &'a Store,
+    client: Client,
+    masker: Masker,
+    keep_content: bool,
+    ticket: &'a Ticket,
+    input: HookInput,
+}
+
+impl<'a> Worker<'a> {
+    fn record_without_snapshot(&self) -> Result<()> {
+        self.await_earlier_calls();
+        // A later call's worker will import the same transcript, and more of it.
+        let is_superseded = !self.input.is_session_end()
+            && self.tickets_of_session().any(|other| other > *self.ticket)
+            && self.input.transcript().is_some();
+        if is_superseded {
+            return Ok(());
+        }
+        record_lost_calls(self.store)?;
+        self.recorder_once_written()?.record(&self.input).map(drop)
+    }
+
+    fn record_with_snapshot(&self, project: &Path, trigger: SnapshotTrigger<'_>) -> Result<()> {
+        // The files are read before any wait, since the agent may be about to change them.
+        let listing = Listing::take(self.store, project, self.ticket, &self.masker);
+        self.await_earlier_calls();
+        record_lost_calls(self.store)?;
+        let (recorder, target) = self.record_until_found(trigger)?;
+        let saved = match (target, trigger) {
+            (Some(target), _) => listing.and_then(|listing| {
+                record_snapshot(self.store, &target, self.ticket, listing, self.masker.clone())
+            }),
+            (None, SnapshotTrigger::Prompt) => Ok(()),
+            (None, SnapshotTrigger::ToolCall(_)) => {
+                Err(Error::refused("the call had not reached the transcript"))
+            }
+        };
+        saved.or_else(|error| recorder.note_gap(GapCause::FilesNotRecorded, Some(&error)))
+    }
+
+    /// Records the call, again and again for a few seconds, until a snapshot has somewhere to go.
+    ///
+    /// That needs the session and the tool call, which a busy client can be late to write.
+    fn record_until_found(
+        &self,
+        trigger: SnapshotTrigger<'_>,
+    ) -> Result<(CallRecorder<'a>, Option<SnapshotTarget>)> {
+        const MAX_RETRIES: u32 = 30;
+        const PAUSE: Duration = Duration::from_millis(100);
+        let mut retries = 0;
+        loop {
+            let mut recorder = self.recorder_once_written()?;
+            let target = match recorder.record(&self.input)? {
+                Some(session_id) => {
+                    SnapshotTarget::find(self.store, session_id, trigger, self.ticket)?
+                }
+                None => None,
+            };
+            if target.is_some() || self.input.transcript().is_none() || retries == MAX_RETRIES {
+                return Ok((recorder, target));
+            }
+            drop(recorder);
+            retries += 1;
+            thread::sleep(PAUSE);
+        }
+    }
+
+    /// A recorder for the call, once the client has had time to write the call to its transcript.
+    fn recorder_once_written(&self) -> Result<CallRecorder<'a>> {
+        if let Some(transcript) = &self.input.transcript_path {
+            await_quiet(transcript, self.ticket);
+        }
+        CallRecorder::new(
+            self.store,
+            self.client,
+            self.masker.clone(),
+            self.keep_content,
+            self.ticket,
+        )
+    }
+
+    fn await_earlier_calls(&self) {
+        let earlier: Vec<_> =
+            self.tickets_of_session().filter(|other| other < self.ticket).collect();
+        self.store.await_tickets(&earlier, MAX_WAIT_FOR_EARLIER);
+    }
+
+    fn tickets_of_session(&self) -> impl Iterator<Item = Ticket> {
+        self.store.tickets().into_iter().filter(|other| other.session == self.ticket.session)
+    }
+}
+
+/// Why the project's files may have changed, if this call is one at which they may have.
+fn snapshot_trigger(input: &HookInput) -> Option<SnapshotTrigger<'_>> {
+    match (input.event.as_str(), input.tool_name.as_deref()) {
+        ("UserPromptSubmit", _) => Some(SnapshotTrigger::Prompt),
         ("PostToolUse" | "PostToolUseFailure", Some(tool))
             if Effects::of_tool(tool).may_change_files() =>
         {
-            Some(Occasion::Call(notice.tool_use_id.as_deref().unwrap_or_default()))
+            Some(SnapshotTrigger::ToolCall(input.tool_use_id.as_deref().unwrap_or_default()))
         }
         _ => None,
     }
 }
 
-/// Waits until what the hook was called for has had time to reach the transcript.
-fn settle(transcript: Option<&Path>, ticket: &Ticket) {
-    let Some(transcript) = transcript else { return };
-    for _ in 0..MAX_SETTLING_MILLIS / 10 {
+/// Waits until the hook's call is a moment old, and `transcript` is not being written.
+fn await_quiet(transcript: &Path, ticket: &Ticket) {
+    /// A client writes its transcript in bursts, about a tenth of a second after the fact.
+    const MIN_WAIT_MILLIS: i64 = 150;
+    const MAX_WAIT_MILLIS: i64 = 2000;
+    const POLL_MILLIS: i64 = 10;
+    const QUIET: Duration = Duration::from_millis(30);
+    // The count of polls bounds the wait even if the clock goes back.
+    for _ in 0..MAX_WAIT_MILLIS / POLL_MILLIS {
         let waited = store::now().millis() - ticket.millis;
-        let idle = transcript
-            .metadata()
-            .and_then(|it| it.modified())
-            .map(|it| it.elapsed().unwrap_or_default());
-        let is_quiet = idle.is_ok_and(|idle| idle.as_millis() >= 30);
-        if waited >= MAX_SETTLING_MILLIS || (waited >= QUIET_MILLIS && is_quiet) {
+        let modified = transcript.metadata().and_then(|metadata| metadata.modified());
+        let is_quiet = modified.is_ok_and(|time| time.elapsed().unwrap_or_default() >= QUIET);
+        if waited >= MAX_WAIT_MILLIS || (waited >= MIN_WAIT_MILLIS && is_quiet) {
             return;
         }
-        std::thread::sleep(Duration::from_millis(10));
+        thread::sleep(Duration::from_millis(POLL_MILLIS.unsigned_abs()));
     }
 }
 
-/// Turns each lost ticket into a gap in its session's log.
+/// Notes a gap in the session of each call whose worker stopped short, and removes its ticket.
 pub(crate) fn record_lost_calls(store: &Store) -> Result<()> {
     for (ticket, cause) in store.lost_tickets() {
-        if let Some(client) = Client::ALL.into_iter().find(|it| it.name() == ticket.client) {
+        if let Some(client) = Client::named(&ticket.client) {
             // What the lost process knew of the files may not be what the log knows.
             store.forget_listing(&ticket.session);
-            let cause = Some(Error::refused(cause));
-            let mut live = Live::new(store, client, store.config()?.masker, false, &ticket)?;
-            live.gap(Gap::Stopped, cause.as_ref())?;
+            let recorder =
+                CallRecorder::new(store, client, store.config()?.masker, false, &ticket)?;
+            recorder.note_gap(GapCause::RecorderStopped, Some(&Error::refused(cause)))?;
         }
         store.return_ticket(&ticket)?;
     }

@@ -16,19 +16,19 @@ use crate::text::decode_stream;
 
 type Input = Box<dyn Read + Send>;
 
-/// Opens a file that the user named; that it is not there is their mistake, not the system's.
+/// Opens a file that the user named. A missing file is a refusal, since the mistake is theirs.
 pub(crate) fn open_input(path: &Path) -> Result<File> {
     match File::open(path) {
         Ok(_) if path.is_dir() => Err(Error::refused(format!("{} is a folder", path.display()))),
         Ok(file) => Ok(file),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-            Err(Error::refused(format!("there is no file {}", path.display())))
+            Err(Error::refused(format!("there is no file {}", path.display())).caused_by(cause))
         }
         Err(cause) => Err(Error::io("open", path, cause)),
     }
 }
 
-/// Whether it starts as gzip or zstd does.
+/// Whether `bytes` start as gzip or zstd does.
 pub(crate) fn is_compressed(bytes: &[u8]) -> bool {
     matches!(
         bytes,
@@ -36,7 +36,8 @@ pub(crate) fn is_compressed(bytes: &[u8]) -> bool {
     )
 }
 
-fn decode(mut input: Input) -> io::Result<Input> {
+/// `input` as UTF-8, whatever its compression and encoding.
+fn decompress_and_decode(mut input: Input) -> io::Result<Input> {
     let mut magic = Vec::new();
     input.by_ref().take(4).read_to_end(&mut magic)?;
     let whole = io::Cursor::new(magic.clone()).chain(input);
@@ -48,6 +49,7 @@ fn decode(mut input: Input) -> io::Result<Input> {
     Ok(Box::new(decode_stream(bytes)))
 }
 
+/// The bytes of one record, which need not be valid JSON.
 pub(crate) struct Record<'a> {
     /// The line it starts on, from 1.
     pub(crate) line: u64,
@@ -56,34 +58,49 @@ pub(crate) struct Record<'a> {
     pub(crate) terminated: bool,
 }
 
+/// How the input separates its records.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Shape {
+enum Layout {
+    /// The next record will tell.
     Unknown,
+    /// One record a line.
     Lines,
+    /// The items of an array.
     Array,
+    /// Records of many lines, one after another.
     Pretty,
 }
 
+/// Where the reading of a record stopped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stop {
+    EndOfRecord,
+    EndOfInput,
+    TooLong,
+}
+
+/// Reads a stream one record at a time, holding only that record in memory.
 pub(crate) struct Records {
     input: BufReader<Input>,
-    shape: Shape,
+    layout: Layout,
+    /// The line that the input has reached, from 1.
     line: u64,
     record: Vec<u8>,
     /// The last line was too long, and its rest is still to be skipped.
-    overlong: bool,
-    ended: bool,
+    is_in_long_line: bool,
+    has_ended: bool,
 }
 
 /// Finds where a JSON value ends without parsing it.
 #[derive(Default)]
-struct Nesting {
+struct ValueScanner {
     depth: usize,
     in_string: bool,
     escaped: bool,
 }
 
-impl Nesting {
-    /// The place of the value's last byte, if that is among these next `bytes`.
+impl ValueScanner {
+    /// The offset of the value's last byte, if that is among these next `bytes`.
     fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut at = usize::from(std::mem::take(&mut self.escaped));
         loop {
@@ -109,15 +126,16 @@ impl Nesting {
 }
 
 impl Records {
+    /// Starts to read `input`, through a buffer of `buffer_bytes`.
     pub(crate) fn new(input: impl Read + Send + 'static, buffer_bytes: usize) -> Result<Self> {
-        let input = decode(Box::new(input)).map_err(|cause| unreadable(1, cause))?;
+        let input = decompress_and_decode(Box::new(input)).map_err(|cause| unreadable(1, cause))?;
         Ok(Self {
             input: BufReader::with_capacity(buffer_bytes, input),
-            shape: Shape::Unknown,
+            layout: Layout::Unknown,
             line: 1,
             record: Vec::new(),
-            overlong: false,
-            ended: false,
+            is_in_long_line: false,
+            has_ended: false,
         })
     }
 
@@ -125,60 +143,67 @@ impl Records {
     ///
     /// After an error, the next call goes on with the next record, if one can be found.
     pub(crate) fn next(&mut self, idle: &mut impl FnMut()) -> Result<Option<Record<'_>>> {
-        while std::mem::take(&mut self.overlong) {
+        while std::mem::take(&mut self.is_in_long_line) {
             self.record.clear();
-            self.overlong = self.take_until(idle, |bytes| memchr::memchr(b'\n', bytes))?.is_none();
+            self.is_in_long_line =
+                self.take_until(idle, |bytes| memchr::memchr(b'\n', bytes))? == Stop::TooLong;
         }
         self.record.clear();
         if !self.find_start(idle)? {
             return Ok(None);
         }
         let line = self.line;
-        let mut terminated = Some(false);
-        if matches!(self.shape, Shape::Unknown | Shape::Lines) {
-            terminated = self.take_until(idle, |bytes| memchr::memchr(b'\n', bytes))?;
-            let pretty = self.shape == Shape::Unknown && self.record.trim_ascii() == b"{";
-            self.shape = if pretty { Shape::Pretty } else { Shape::Lines };
+        let mut stop = Stop::EndOfInput;
+        if matches!(self.layout, Layout::Unknown | Layout::Lines) {
+            stop = self.take_until(idle, |bytes| memchr::memchr(b'\n', bytes))?;
+            let pretty = self.layout == Layout::Unknown && self.record.trim_ascii() == b"{";
+            self.layout = if pretty { Layout::Pretty } else { Layout::Lines };
         }
-        if self.shape != Shape::Lines {
-            let mut nesting =
-                Nesting { depth: usize::from(!self.record.is_empty()), ..Nesting::default() };
-            terminated = self.take_until(idle, |bytes| nesting.end_in(bytes))?;
+        if self.layout != Layout::Lines {
+            let mut scanner = ValueScanner {
+                depth: usize::from(!self.record.is_empty()),
+                ..ValueScanner::default()
+            };
+            stop = self.take_until(idle, |bytes| scanner.end_in(bytes))?;
         }
-        let Some(terminated) = terminated else {
-            (self.overlong, self.ended) = (true, self.shape != Shape::Lines);
+        if stop == Stop::TooLong {
+            self.is_in_long_line = true;
+            // Only a newline shows where the next record starts.
+            self.has_ended = self.layout != Layout::Lines;
             return Err(Error::refused(format!(
                 "line {line}: the line is past the limit of 128 MiB"
             ))
             .hint("write one JSON object a line"));
-        };
+        }
+        let terminated = stop == Stop::EndOfRecord;
         Ok(Some(Record { line, bytes: self.record.trim_ascii_end(), terminated }))
     }
 
+    /// Makes sure that the buffer is not empty. False at the end of the input.
     fn fill(&mut self, idle: &mut impl FnMut()) -> Result<bool> {
-        if self.input.buffer().is_empty() && !self.ended {
+        if self.input.buffer().is_empty() && !self.has_ended {
             idle();
             let filled = self.input.fill_buf().map(|bytes| !bytes.is_empty());
-            self.ended = !matches!(filled, Ok(true));
+            self.has_ended = !matches!(filled, Ok(true));
             filled.map_err(|cause| unreadable(self.line, cause))?;
         }
-        Ok(!self.ended)
+        Ok(!self.has_ended)
     }
 
     /// Skips what lies between records. False at the end of the input.
     fn find_start(&mut self, idle: &mut impl FnMut()) -> Result<bool> {
         while self.fill(idle)? {
-            match (self.input.buffer()[0], self.shape) {
+            match (self.input.buffer()[0], self.layout) {
                 (b'\n', _) => self.line += 1,
                 // The last three are a BOM, which files joined by `cat` have in the middle.
-                (b' ' | b'\t' | b'\r' | 0xef | 0xbb | 0xbf, _) | (b',', Shape::Array) => {}
-                (b'[', Shape::Unknown) => self.shape = Shape::Array,
-                (b']', Shape::Array) => self.shape = Shape::Unknown,
+                (b' ' | b'\t' | b'\r' | 0xef | 0xbb | 0xbf, _) | (b',', Layout::Array) => {}
+                (b'[', Layout::Unknown) => self.layout = Layout::Array,
+                (b']', Layout::Array) => self.layout = Layout::Unknown,
                 _ => return Ok(true),
             }
             self.input.consume(1);
         }
-        if std::mem::replace(&mut self.shape, Shape::Lines) == Shape::Array {
+        if std::mem::replace(&mut self.layout, Layout::Lines) == Layout::Array {
             return Err(Error::refused(format!(
                 "line {}: the input ends inside its array",
                 self.line
@@ -188,34 +213,34 @@ impl Records {
         Ok(false)
     }
 
-    /// Adds to the record up to and including the byte that `end` finds, and says whether it found
-    /// one. `None` if the record grew too long first.
+    /// Adds to the record up to and including the byte that `end` finds.
     fn take_until(
         &mut self,
         idle: &mut impl FnMut(),
         mut end: impl FnMut(&[u8]) -> Option<usize>,
-    ) -> Result<Option<bool>> {
+    ) -> Result<Stop> {
         while self.fill(idle)? {
             let bytes = self.input.buffer();
             let found = end(bytes);
             let taken = &bytes[..found.map_or(bytes.len(), |at| at + 1)];
             if self.record.len() + taken.len() > MAX_CONTENT_BYTES + 1 {
-                return Ok(None);
+                return Ok(Stop::TooLong);
             }
-            self.line += match self.shape {
-                Shape::Unknown | Shape::Lines => u64::from(found.is_some()),
-                Shape::Array | Shape::Pretty => memchr::memchr_iter(b'\n', taken).count() as u64,
+            self.line += match self.layout {
+                Layout::Unknown | Layout::Lines => u64::from(found.is_some()),
+                Layout::Array | Layout::Pretty => memchr::memchr_iter(b'\n', taken).count() as u64,
             };
             self.record.extend_from_slice(taken);
             self.input.consume(taken.len());
             if found.is_some() {
-                return Ok(Some(true));
+                return Ok(Stop::EndOfRecord);
             }
         }
-        Ok(Some(false))
+        Ok(Stop::EndOfInput)
     }
 }
 
+/// The error for a failed read, which is either the system's or the decompressor's.
 fn unreadable(line: u64, cause: io::Error) -> Error {
     match cause.raw_os_error() {
         Some(_) => Error::io("read", "the input".as_ref(), cause),

@@ -1,7 +1,9 @@
-//! Finds where JSON values end, without parsing them. Most of a transcript is long strings full of
-//! escapes, at each of which a parser has to stop; this stops only at quotes.
+//! Finds where JSON values end, without parsing them.
+//!
+//! Most of a transcript is long strings full of escapes. A parser stops at each escape, and this
+//! stops only at quotes.
 
-/// The place just past the quote that closes a string, searching from `at`, which is inside it.
+/// The offset just past the quote that closes a string, searching from `at`, which is inside it.
 pub(super) fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at += memchr::memchr(b'"', bytes.get(at..)?)?;
@@ -13,10 +15,12 @@ pub(super) fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
+/// Whether `bytes` end in a backslash that escapes the next byte.
 pub(super) fn ends_in_escape(bytes: &[u8]) -> bool {
     bytes.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
 }
 
+/// The offset just past the value that starts at `at`.
 fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     let mut depth = 0_usize;
     loop {
@@ -42,7 +46,8 @@ fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
 /// The text of each value in an array, or of each key and value in turn in an object. It means
 /// something only if `json` is valid.
 pub(super) fn inner_values(json: &str) -> impl Iterator<Item = &str> {
-    let (bytes, mut at) = (json.as_bytes(), 1);
+    let bytes = json.as_bytes();
+    let mut at = 1;
     std::iter::from_fn(move || {
         let start = at + bytes.get(at..)?.iter().position(|byte| !b",: \t\r\n".contains(byte))?;
         at = value_end(bytes, start)?;
@@ -50,10 +55,16 @@ pub(super) fn inner_values(json: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Python writes `NaN` and `Infinity` into JSON. `None` unless this is an object that has any.
+/// `json` with `null` for each `NaN` and `Infinity`, which Python writes into JSON.
+///
+/// `None` unless it is an object that has any.
 pub(super) fn with_nulls_for_nans(json: &str) -> Option<String> {
-    let (mut mended, mut rest, mut has_any) =
-        (String::new(), json.strip_prefix('{').and(Some(json))?, false);
+    if !json.starts_with('{') {
+        return None;
+    }
+    let mut mended = String::new();
+    let mut rest = json;
+    let mut has_any = false;
     while !rest.is_empty() {
         let (bare, after) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
         let nulls = ["-Infinity", "Infinity", "NaN"]
@@ -99,7 +110,7 @@ mod tests {
         fn it_agrees_with_a_parser_and_survives_any_cut(items in prop::collection::vec(values(), 0..5)) {
             let whole = Value::from(items.clone());
             for json in [format!("{whole}"), format!("{whole:#}")] {
-                let found: Vec<Value> = inner_values(&json).map(|it| serde_json::from_str(it).unwrap()).collect();
+                let found: Vec<Value> = inner_values(&json).map(|text| serde_json::from_str(text).unwrap()).collect();
                 prop_assert_eq!(&found, &items);
                 for (cut, _) in json.char_indices() {
                     prop_assert!(inner_values(&json[..cut]).count() <= items.len());

@@ -1,214 +1,191 @@
-//! The records of a transcript, in file order. A bad line costs only itself, and is reported.
+//! Reads the JSON objects of a transcript, in file order. A bad line is reported and skipped.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::rc::Rc;
 
 use serde::de::IgnoredAny;
 
-use super::raw::Object;
+use super::json::RawObject;
 use super::records::{Record, Records, open_input};
-use super::{ImportReport, skim};
+use super::skim;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::Timestamp;
+use crate::import::report::ImportReport;
 
-/// One JSON object of a transcript.
-pub(super) struct Entry {
-    pub(super) file: Rc<Path>,
-    pub(super) line: u64,
-    pub(super) json: String,
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// One JSON object of a transcript, which is known to be valid, and where it is.
+pub(in crate::import) struct JsonRecord {
+    pub(in crate::import) file: Rc<Path>,
+    pub(in crate::import) line: u64,
+    pub(in crate::import) json: String,
 }
 
-impl Entry {
-    /// For an item that no record gave.
-    pub(super) fn blank(file: &Path) -> Self {
+impl JsonRecord {
+    /// An empty record, which stands in as the origin of an event that no record gave.
+    pub(in crate::import) fn placeholder(file: &Path) -> Self {
         Self { file: file.into(), line: 0, json: String::new() }
     }
+
+    /// Finds its top-level fields.
+    pub(in crate::import) fn fields(&self) -> RawObject<'_> {
+        RawObject::parse(&self.json)
+    }
 }
 
-impl Default for Entry {
+impl Default for JsonRecord {
     fn default() -> Self {
-        Self::blank("".as_ref())
+        Self::placeholder("".as_ref())
     }
 }
 
-pub(super) struct Transcript {
+/// Reads a file as [`JsonRecord`]s.
+pub(in crate::import) struct TranscriptReader {
     file: Rc<Path>,
-    records: Records,
-    ready: VecDeque<Entry>,
-    /// The time of the first entry in `ready`, once it has been looked up.
-    next_time: Option<Option<Timestamp>>,
+    lines: Records,
+    /// The records that have been read and not yet taken.
+    ready: VecDeque<JsonRecord>,
 }
 
-impl Transcript {
-    pub(super) fn open(path: &Path) -> Result<Self> {
-        let records =
-            Records::new(open_input(path).map_err(of_input)?, 64 << 10).map_err(of_input)?;
-        Ok(Self { file: path.into(), records, ready: VecDeque::new(), next_time: None })
+impl TranscriptReader {
+    pub(in crate::import) fn open(path: &Path) -> Result<Self> {
+        let lines = open_input(path).and_then(|file| Records::new(file, BUFFER_BYTES));
+        Ok(Self { file: path.into(), lines: lines.map_err(as_refusal)?, ready: VecDeque::new() })
     }
 
-    pub(super) fn next(&mut self, report: &mut ImportReport) -> Result<Option<Entry>> {
+    /// Takes the next record. `None` at the end.
+    pub(in crate::import) fn next(
+        &mut self,
+        report: &mut ImportReport,
+    ) -> Result<Option<JsonRecord>> {
         self.peek(report)?;
-        self.next_time = None;
         Ok(self.ready.pop_front())
     }
 
-    pub(super) fn peek(&mut self, report: &mut ImportReport) -> Result<Option<&Entry>> {
+    /// The next record, without taking it.
+    pub(in crate::import) fn peek(
+        &mut self,
+        report: &mut ImportReport,
+    ) -> Result<Option<&JsonRecord>> {
         while self.ready.is_empty() && self.read_line(report)? {}
         Ok(self.ready.front())
     }
 
-    /// Reads one line, which may hold any number of entries. False at the end.
-    pub(super) fn read_line(&mut self, report: &mut ImportReport) -> Result<bool> {
-        match self.records.next(&mut || {}) {
-            Ok(Some(record)) => split(&record, &self.file, &mut self.ready, report),
+    /// Reads one line, which may hold any number of records. False at the end.
+    pub(in crate::import) fn read_line(&mut self, report: &mut ImportReport) -> Result<bool> {
+        match self.lines.next(&mut || {}) {
+            Ok(Some(line)) => {
+                if let Some(flaw) = split_line(&line, &self.file, &mut self.ready) {
+                    flaw.report(&self.file, line.line, report);
+                }
+            }
             Ok(None) => return Ok(false),
             Err(error) if error.kind() == ErrorKind::Refused => {
-                report.warn(&self.file, None, error)
+                report.skip(&self.file, None, error)
             }
-            Err(error) => return Err(of_input(error)),
+            Err(error) => return Err(as_refusal(error)),
         }
         Ok(true)
     }
 
-    pub(super) fn take_ready(&mut self) -> impl Iterator<Item = Entry> + '_ {
+    /// Takes the records that [`TranscriptReader::read_line`] has found.
+    pub(in crate::import) fn take_ready(&mut self) -> impl Iterator<Item = JsonRecord> + '_ {
         self.ready.drain(..)
     }
+}
 
-    /// `None` at the end. An entry without a time is due at once.
-    fn next_time(&mut self, report: &mut ImportReport) -> Result<Option<Option<Timestamp>>> {
-        if self.next_time.is_none() {
-            self.next_time = self.peek(report)?.map(|entry| Object::parse(&entry.json).time());
+/// Makes a failure to read the input a refusal, so that the import goes on with the next file.
+///
+/// An I/O error would be taken for a failure of the store, which stops the whole import.
+fn as_refusal(error: Error) -> Error {
+    Error::refused(error.to_string()).caused_by(error)
+}
+
+/// What was wrong with a line.
+enum LineFlaw {
+    ZeroBytes,
+    NotUtf8,
+    NotAnObject(Option<serde_json::Error>),
+    Incomplete,
+}
+
+impl LineFlaw {
+    fn report(self, file: &Path, line: u64, report: &mut ImportReport) {
+        let line = Some(line);
+        match self {
+            Self::ZeroBytes => {
+                report.skip(
+                    file,
+                    line,
+                    "skipped zero bytes, which a crash leaves where data was lost",
+                );
+            }
+            Self::NotUtf8 => report.warn(file, line, "replaced bytes that are not UTF-8"),
+            Self::NotAnObject(cause) => {
+                let cause = cause.map_or(String::new(), |cause| format!(": {cause}"));
+                // The parser counts lines within the record, which would contradict `line`.
+                let cause = cause.replace(" at line 1 column ", " at column ");
+                report.skip(file, line, format_args!("skipped what is not a JSON object{cause}"));
+            }
+            Self::Incomplete => {
+                let message = "the last line is incomplete; import again once it has been written";
+                report.warn(file, line, message);
+            }
         }
-        Ok(self.next_time)
     }
 }
 
-/// A file that cannot be read says nothing of the store, so the import goes on to the next.
-fn of_input(error: Error) -> Error {
-    Error::refused(error.to_string())
-}
-
-fn split(
-    record: &Record<'_>,
+/// Adds each JSON object of `line` to `records`, and returns the last flaw that it found.
+fn split_line(
+    line: &Record<'_>,
     file: &Rc<Path>,
-    ready: &mut VecDeque<Entry>,
-    report: &mut ImportReport,
-) {
-    let line = record.line;
-    // The strict check is several times as fast.
-    let text = str::from_utf8(record.bytes)
-        .map_or_else(|_| String::from_utf8_lossy(record.bytes), Into::into);
+    records: &mut VecDeque<JsonRecord>,
+) -> Option<LineFlaw> {
+    // The strict check is several times as fast as the lossy conversion.
+    let text = match str::from_utf8(line.bytes) {
+        Ok(text) => Cow::Borrowed(text),
+        Err(_) => String::from_utf8_lossy(line.bytes),
+    };
     // A crash can leave zeros where a line was, and the next line right after them.
     let mut rest = text.trim_matches('\0').trim_start();
-    let mut problem = (rest.len() < text.len())
-        .then(|| "skipped zero bytes, which a crash leaves where data was lost".to_owned());
-    if text.len() != record.bytes.len() {
-        problem = Some("replaced bytes that are not UTF-8".into());
+    let mut flaw = (rest.len() < text.len()).then_some(LineFlaw::ZeroBytes);
+    if text.len() != line.bytes.len() {
+        flaw = Some(LineFlaw::NotUtf8);
     }
+    let mut add =
+        |json| records.push_back(JsonRecord { file: file.clone(), line: line.line, json });
     while !rest.is_empty() {
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
         let cause = values.next().and_then(Result::err);
         if rest.starts_with('{') && cause.is_none() {
             let (json, after) = rest.split_at(values.byte_offset());
-            ready.push_back(Entry { file: file.clone(), line, json: json.to_owned() });
+            add(json.to_owned());
             rest = after.trim_start();
             continue;
         }
         if let Some(json) = skim::with_nulls_for_nans(rest)
-            .filter(|it| serde_json::from_str::<IgnoredAny>(it).is_ok())
+            && serde_json::from_str::<IgnoredAny>(&json).is_ok()
         {
-            ready.push_back(Entry { file: file.clone(), line, json });
+            add(json);
             break;
         }
-        problem = Some(match record.terminated {
-            true => format!(
-                "skipped what is not a JSON object{}",
-                cause.map(explain).unwrap_or_default()
-            ),
-            false => "the last line is incomplete; import again once it has been written".into(),
-        });
+        flaw =
+            Some(if line.terminated { LineFlaw::NotAnObject(cause) } else { LineFlaw::Incomplete });
         rest = &rest[next_record_start(rest)..];
     }
-    match problem {
-        Some(problem) if problem.starts_with("skipped") => report.skip(file, Some(line), problem),
-        Some(problem) => report.warn(file, Some(line), problem),
-        None => {}
-    }
+    flaw
 }
 
-/// The parser counts lines within the record, which would contradict the line that is reported.
-fn explain(cause: serde_json::Error) -> String {
-    format!(": {}", cause.to_string().replace(" at line 1 column ", " at column "))
-}
-
-/// After half a line, the next whole record may follow with no newline between.
+/// Where the next whole record starts, in text that starts with a broken one; or else its end.
+///
+/// A writer that died in the middle of a line leaves no newline before its next record.
 fn next_record_start(text: &str) -> usize {
     const OPENINGS: [&str; 3] = ["{\"parentUuid\":", "{\"timestamp\":", "{\"event\":"];
+    // The bound keeps a hostile line from being parsed again at every brace.
+    const MAX_RECOVERED: usize = 8;
     let starts_record =
         |at: &usize| *at > 0 && OPENINGS.iter().any(|opening| text[*at..].starts_with(opening));
-    // The bound keeps a hostile line from being parsed again at every brace.
-    let last_few: Vec<_> =
-        memchr::memrchr_iter(b'{', text.as_bytes()).filter(starts_record).take(8).collect();
-    last_few.last().copied().unwrap_or(text.len())
-}
-
-/// The transcripts of subagents that are being read beside their parent's, each with a `T`.
-///
-/// Within a file, position decides the order. Between files only time can.
-pub(super) struct Merged<T> {
-    open: Vec<(T, Transcript)>,
-}
-
-impl<T: Clone + PartialEq> Merged<T> {
-    pub(super) fn new() -> Self {
-        Self { open: Vec::new() }
-    }
-
-    pub(super) fn add(&mut self, owner: T, path: &Path) -> Result<()> {
-        self.open.push((owner, Transcript::open(path)?));
-        Ok(())
-    }
-
-    /// The earliest entry that is not later than `until`; with no limit, the earliest of all.
-    ///
-    /// An entry at exactly that time could be on either side of it, and `goes_first` decides.
-    pub(super) fn next_until(
-        &mut self,
-        until: Option<Timestamp>,
-        report: &mut ImportReport,
-        goes_first: impl Fn(&T, &Entry) -> bool,
-    ) -> Result<Option<(T, Entry)>> {
-        let mut earliest = None;
-        for (at, (owner, transcript)) in self.open.iter_mut().enumerate() {
-            let Some(time) = transcript.next_time(report)? else { continue };
-            let wins_tie =
-                || transcript.ready.front().is_some_and(|entry| goes_first(owner, entry));
-            let is_due = until.is_none() || time < until || (time == until && wins_tie());
-            if is_due && earliest.is_none_or(|(best, _)| time < best) {
-                earliest = Some((time, at));
-            }
-        }
-        let Some((_, at)) = earliest else {
-            self.open.retain(|(_, transcript)| !transcript.ready.is_empty());
-            return Ok(None);
-        };
-        let (owner, transcript) = &mut self.open[at];
-        Ok(transcript.next(report)?.map(|entry| (owner.clone(), entry)))
-    }
-
-    /// The next entry of `owner`, whatever its time, if it is `wanted`.
-    pub(super) fn next_of(
-        &mut self,
-        owner: &T,
-        report: &mut ImportReport,
-        wanted: impl Fn(&Entry) -> bool,
-    ) -> Result<Option<Entry>> {
-        for (_, transcript) in self.open.iter_mut().filter(|(its_owner, _)| its_owner == owner) {
-            if transcript.peek(report)?.is_some_and(&wanted) {
-                return transcript.next(report);
-            }
-        }
-        Ok(None)
-    }
+    let starts_from_end = memchr::memrchr_iter(b'{', text.as_bytes()).filter(starts_record);
+    starts_from_end.take(MAX_RECOVERED).last().unwrap_or(text.len())
 }

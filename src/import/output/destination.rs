@@ -1,285 +1,290 @@
 //! Chooses the session that a transcript goes to: its own, or a fork of the one it was copied from.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use foldhash::HashMap;
-
+use super::buffer::WriteBuffer;
 use super::ledger::Ledger;
-use super::live::{Client, Moment};
-use super::sink::Sink;
-use super::survey::{Format, Group, Survey};
-use super::transcript::Entry;
-use super::turns::Turn;
-use super::{ImportReport, ImportedSession};
+use super::lifecycle::{HookMoment, session_started};
+use super::relatives::Relatives;
+use super::sink::SessionSink;
 use crate::error::Result;
-use crate::event::{Digest, Draft, EventHash, Masker, SessionForked, SessionId};
-use crate::session::SessionWriter;
-use crate::store::{self, History, Store, Summary};
+use crate::event::{Draft, Drafter, EventHash, Masker, SessionForked, SessionId};
+use crate::import::file::{FileGroup, Format, TranscriptFile, session_id_for};
+use crate::import::input::transcript::JsonRecord;
+use crate::import::parallel::{Claim, QueuePlace};
+use crate::import::report::{ImportReport, ImportedSession};
+use crate::store::{self, History, Store};
 
-type Parser = fn(&Group, &mut Sink<'_>, &mut ImportReport) -> Result<()>;
+/// Reads a session's files from their start, and gives each event to the sink.
+pub(in crate::import) type ReadGroup =
+    fn(&FileGroup, &mut SessionSink<'_>, &mut ImportReport) -> Result<()>;
 
-pub(super) struct Importer<'a> {
-    pub(super) store: &'a Store,
-    pub(super) masker: Masker,
-    pub(super) keep_content: bool,
-    /// Filled in when first needed.
-    kin: Arc<Mutex<Option<Kin>>>,
-    /// Set where other files are being imported at the same time.
-    turn: Option<Turn<'a>>,
+/// The store that an import writes to, and the settings of that import.
+///
+/// Before an importer looks at any session, it must [claim](Destination::claim) all that it may
+/// touch. [`Destination::import_session`] does so by itself.
+pub(in crate::import) struct Destination<'a> {
+    pub(in crate::import) store: &'a Store,
+    masker: Masker,
+    keep_content: bool,
+    relatives: Arc<Relatives>,
+    /// Set where other jobs are running at the same time.
+    queue_place: Option<QueuePlace<'a>>,
     /// Set where a hook is importing.
-    pub(super) moment: Option<Moment>,
+    pub(in crate::import) hook_moment: Option<HookMoment>,
 }
 
-/// How the store's sessions are related, by the ids that their sources use.
-#[derive(Default)]
-struct Kin {
-    families: HashMap<String, Vec<SessionId>>,
-    /// Forks, among them those that were handed to a client under an id of its own.
-    forks: HashMap<String, SessionId>,
-}
-
-/// Where a transcript stands towards the sessions already in the store.
-enum Kinship {
-    Stranger,
+/// How much of a transcript the store's sessions hold already.
+enum Overlap {
+    None,
     /// This session holds every step of it.
     ContainedIn(SessionId),
-    ForkOf(SessionId, EventHash),
+    /// It shares the steps of `parent` up to `boundary`, and then goes its own way.
+    ForkOf {
+        parent: SessionId,
+        boundary: EventHash,
+    },
 }
 
-impl<'a> Importer<'a> {
-    pub(super) fn new(store: &'a Store, masker: Masker, keep_content: bool) -> Self {
-        Self { store, masker, keep_content, kin: Arc::default(), turn: None, moment: None }
+impl<'a> Destination<'a> {
+    pub(in crate::import) fn new(store: &'a Store, masker: Masker, keep_content: bool) -> Self {
+        let relatives = Arc::default();
+        Self { store, masker, keep_content, relatives, queue_place: None, hook_moment: None }
     }
 
-    pub(super) fn in_turn<'t>(&'t self, turn: Turn<'t>) -> Importer<'t> {
-        Importer { masker: self.masker.clone(), kin: self.kin.clone(), turn: Some(turn), ..*self }
-    }
-
-    /// Waits for earlier files that bear on these sessions of the source; with `None`, for all.
-    pub(super) fn claim(&self, source_ids: Option<Vec<&str>>) {
-        let sessions = source_ids.map(|ids| ids.into_iter().map(session_named).collect());
-        if let Some(turn) = &self.turn {
-            turn.claim(sessions);
+    /// The same destination, for one of several jobs that run at once.
+    pub(in crate::import) fn for_job<'j>(&'j self, place: QueuePlace<'j>) -> Destination<'j> {
+        Destination {
+            masker: self.masker.clone(),
+            relatives: self.relatives.clone(),
+            queue_place: Some(place),
+            ..*self
         }
     }
 
-    fn with_kin<T>(&self, use_it: impl FnOnce(&mut Kin) -> T) -> Result<T> {
-        let mut known = self.kin.lock().unwrap_or_else(PoisonError::into_inner);
-        if known.is_none() {
-            let mut kin = Kin::default();
-            for Summary { session_id, parent, source, .. } in self.store.summaries()?.0 {
-                let Some(source) = source else { continue };
-                kin.forks.extend(parent.map(|_| (source.session_id, session_id.clone())));
-                source
-                    .family
-                    .into_iter()
-                    .for_each(|it| kin.families.entry(it).or_default().push(session_id.clone()));
-            }
-            *known = Some(kin);
+    /// Waits for the earlier jobs that touch the sessions with these source ids.
+    ///
+    /// Only a job's first claim counts.
+    pub(in crate::import) fn claim<'i>(&self, source_ids: impl IntoIterator<Item = &'i String>) {
+        if let Some(place) = &self.queue_place {
+            place.claim(Claim::Sessions(
+                source_ids.into_iter().map(|id| session_id_for(id)).collect(),
+            ));
         }
-        Ok(use_it(known.get_or_insert_default()))
     }
 
-    pub(super) fn run(
-        &mut self,
-        group: &Group,
+    /// Waits for all earlier jobs, for input that cannot say in advance which sessions it touches.
+    pub(in crate::import) fn claim_every_session(&self) {
+        if let Some(place) = &self.queue_place {
+            place.claim(Claim::EverySession);
+        }
+    }
+
+    /// Imports the files of one session with `read`.
+    ///
+    /// If the session is new and starts with a copy of another, it is made a fork of that one.
+    pub(in crate::import) fn import_session(
+        &self,
+        group: &FileGroup,
+        read: ReadGroup,
         report: &mut ImportReport,
-        read: Parser,
     ) -> Result<()> {
-        let mut survey = group.first().clone();
-        let related = [Some(&survey.session), survey.family.as_ref(), survey.forked_from.as_ref()];
-        self.claim(Some(related.into_iter().flatten().map(String::as_str).collect()));
-        if let Some(rollout) = self.rollout_of(&survey) {
-            let message = format!(
-                "passed over: its thread's rollout, which records more, is session {rollout}"
-            );
-            report.warn(&survey.path, None, message);
-            return Ok(());
-        }
-        let session = self.session_for(&survey, report)?;
-        let mut parent = None;
-        if self.store.residence(&session)?.is_none() {
-            match self.kinship(group, read)? {
-                Kinship::Stranger => {}
-                Kinship::ContainedIn(holder) => {
+        let mut file = group.first().clone();
+        self.claim([&file.session].into_iter().chain(&file.family).chain(&file.forked_from));
+        let session_id = self.choose_session(&file, report)?;
+        let mut added = ImportedSession::unchanged(session_id.clone(), file.format.name);
+        if self.store.residence(&session_id)?.is_none() {
+            match self.find_overlap(group, read)? {
+                Overlap::None => {}
+                Overlap::ContainedIn(holder) => {
                     let message = format!("every step of it is already in session {holder}");
-                    report.warn(&survey.path, None, message);
+                    report.warn(&file.path, None, message);
                     return Ok(());
                 }
-                Kinship::ForkOf(original, boundary) => {
-                    self.fork(&session, &original, boundary)?;
-                    let source = self.store.summary(&original)?.source;
-                    survey.family = source.and_then(|source| source.family).or(survey.family);
-                    parent = Some(original);
+                Overlap::ForkOf { parent, boundary } => {
+                    self.fork(&session_id, &parent, boundary)?;
+                    let source = self.store.summary(&parent)?.source;
+                    file.family = source.and_then(|source| source.family).or(file.family);
+                    added.created = true;
+                    added.parent = Some(parent);
                 }
             }
         }
-        let mut sink = self.sink(&session, &survey)?;
-        (sink.imported.created, sink.imported.parent) = (parent.is_some(), parent);
-        let entry = Entry::blank(&survey.path);
-        if self.moment.is_some() {
-            sink.emit(Moment::opening(&entry, survey.started), report)?;
-        }
-        // What was read before a failure is kept.
-        let outcome = read(group, &mut sink, report);
-        if let Some(closing) = self.moment.and_then(|moment| moment.closing(&entry, sink.status)) {
-            sink.emit(closing, report)?;
-        }
-        outcome.and(sink.finish(report))?;
-        if let Some(last) = group
-            .transcripts()
-            .last()
-            .filter(|_| self.keep_content && survey.format != Format::CodexExec)
+        self.read_into(self.sink_for(added, &file)?, group, read, report)?;
+        if self.keep_content
+            && file.format.is_resumable
+            && let Some(last) = group.transcripts().last()
         {
-            self.store.remember_transcript(&session, &last.path)?;
+            self.store.remember_transcript(&session_id, &last.path)?;
         }
-        let mut kin = self.kin.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((kin, family)) = kin.as_mut().zip(survey.family) {
-            kin.families.entry(family).or_default().push(session);
+        if let Some(family) = file.family {
+            self.relatives.add_to_family(family, session_id);
         }
         Ok(())
     }
 
-    /// Both record the same calls, which would then count twice.
-    fn rollout_of(&self, stream: &Survey) -> Option<SessionId> {
-        (stream.format == Format::CodexExec && self.has_imported(&stream.session, Format::Codex))
-            .then(|| session_named(&stream.session))
-    }
-
-    pub(super) fn has_imported(&self, source_id: &str, format: Format) -> bool {
-        self.came_from(&session_named(source_id), format)
-    }
-
-    fn came_from(&self, session: &SessionId, format: Format) -> bool {
-        let is_here = self.store.residence(session).is_ok_and(|residence| residence.is_some());
-        let source = is_here.then(|| self.store.summary(session).ok()?.source).flatten();
-        source.is_some_and(|source| source.format == format.name())
-    }
-
-    /// The source's own id, unless a session from elsewhere has taken it.
-    pub(super) fn session_for(
+    /// Reads `group` into `sink`, between the events that a hook adds at a session's start and end.
+    fn read_into(
         &self,
-        survey: &Survey,
+        mut sink: SessionSink<'_>,
+        group: &FileGroup,
+        read: ReadGroup,
         report: &mut ImportReport,
-    ) -> Result<SessionId> {
-        let wanted = session_named(&survey.session);
-        let format = survey.format.name();
-        if self.store.residence(&wanted)?.is_none() {
-            return Ok(self.fork_called(survey)?.unwrap_or(wanted));
+    ) -> Result<()> {
+        let record = JsonRecord::placeholder(&group.first().path);
+        if self.hook_moment.is_some() {
+            sink.emit(session_started(&record, group.first().started), report)?;
         }
-        let summary = self.store.summary(&wanted)?;
-        // An import that was killed can leave a fork that does not yet name its source.
-        let just_forked =
-            summary.parent.is_some() && summary.events == 1 && survey.family.is_some();
-        if just_forked || summary.source.is_some_and(|source| source.format == format) {
-            return Ok(wanted);
+        // What was read before a failure is kept.
+        let outcome = read(group, &mut sink, report);
+        if let Some(moment) = self.hook_moment
+            && let Some(ended) = moment.session_ended(&record, sink.end_status)
+        {
+            sink.emit(ended, report)?;
         }
-        let session = SessionId::from_foreign(&format!("{wanted}.{format}"));
-        if self.store.residence(&session)?.is_none() {
-            let message = format!(
-                "session {wanted} has another source, so this goes to {session}; totals count both"
-            );
-            report.warn(&survey.path, None, message);
-        }
-        Ok(session)
+        outcome.and(sink.finish(report))
     }
 
-    fn fork_called(&self, survey: &Survey) -> Result<Option<SessionId>> {
-        match Client::ALL.iter().any(|client| client.format() == survey.format) {
-            true => self.with_kin(|kin| kin.forks.get(&survey.session).cloned()),
-            false => Ok(None),
-        }
+    /// Opens a sink on the session that `file` belongs to, without looking for one that it copies.
+    pub(in crate::import) fn open_sink(
+        &self,
+        file: &TranscriptFile,
+        report: &mut ImportReport,
+    ) -> Result<SessionSink<'a>> {
+        self.open_sink_on(&self.choose_session(file, report)?, file)
     }
 
-    /// A sink that writes nothing, and takes all of `history` for inherited.
-    pub(super) fn trial(&self, history: &History, survey: &Survey) -> Result<Sink<'a>> {
-        let mut ledger = Ledger::of(history)?;
-        ledger.events.iter_mut().for_each(|logged| logged.inherited = true);
-        Ok(Sink::new(
-            self,
-            None,
-            ledger,
-            None,
-            ImportedSession::unchanged(history.session().clone(), survey.format.name()),
-        ))
+    /// Opens a sink on the session that [`Destination::choose_session`] chose for `file`.
+    pub(in crate::import) fn open_sink_on(
+        &self,
+        session_id: &SessionId,
+        file: &TranscriptFile,
+    ) -> Result<SessionSink<'a>> {
+        self.sink_for(ImportedSession::unchanged(session_id.clone(), file.format.name), file)
     }
 
-    pub(super) fn sink(&self, session: &SessionId, survey: &Survey) -> Result<Sink<'a>> {
-        let (mut ledger, mut source) = (Ledger::default(), Some(survey.source()));
-        if self.store.residence(session)?.is_some() {
-            let history = self.store.history(session)?;
+    /// Opens a sink on the session that `added` names.
+    fn sink_for(&self, added: ImportedSession, file: &TranscriptFile) -> Result<SessionSink<'a>> {
+        let mut ledger = Ledger::default();
+        let mut source = Some(file.source());
+        if self.store.residence(&added.session_id)?.is_some() {
+            let history = self.store.history(&added.session_id)?;
             history.require_head()?;
             ledger = Ledger::of(&history)?;
-            if self.store.summary(session)?.source.is_some() {
+            if self.store.summary(&added.session_id)?.source.is_some() {
                 source = None;
             }
         }
-        let mut sink = Sink::new(
-            self,
-            Some(SessionWriter::new(self.store, session)),
-            ledger,
-            source,
-            ImportedSession::unchanged(session.clone(), survey.format.name()),
-        );
-        sink.start_clock(survey.started);
+        let buffer = WriteBuffer::new(self.store, self.drafter(), self.keep_content, source, added);
+        let content = self.store.content();
+        let mut sink =
+            SessionSink::new(ledger, Some(buffer), self.drafter(), content, file.started);
+        sink.is_mid_turn = self.is_mid_turn();
         Ok(sink)
     }
 
-    /// Reads the transcript against each session it could be a copy of, writing nothing.
-    fn kinship(&mut self, group: &Group, read: Parser) -> Result<Kinship> {
-        let survey = group.first();
-        let mut best = (0, Kinship::Stranger);
-        for relative in self.relatives(survey)? {
-            // A damaged relative must not keep this transcript out; it then stands alone.
-            let Ok(mut trial) =
-                self.store.history(&relative).and_then(|it| self.trial(&it, survey))
-            else {
-                continue;
-            };
-            read(group, &mut trial, &mut ImportReport::default())?;
-            let Some(boundary) = trial.shared_boundary(survey.forked_at) else { continue };
-            if !trial.overlap.has_more {
-                return Ok(Kinship::ContainedIn(relative));
-            }
-            let shared =
-                trial.ledger().events.iter().position(|logged| logged.hash == Some(boundary));
-            let shared = shared.map_or(0, |last| last + 1);
-            if shared > best.0 {
-                best = (shared, Kinship::ForkOf(relative, boundary));
-            }
+    /// Opens a sink that writes nothing, and that treats all of `history` as inherited.
+    pub(in crate::import) fn dry_run(&self, history: &History) -> Result<SessionSink<'a>> {
+        let mut ledger = Ledger::of(history)?;
+        for entry in &mut ledger.entries {
+            entry.is_inherited = true;
         }
-        Ok(best.1)
+        let mut sink = SessionSink::new(ledger, None, self.drafter(), self.store.content(), None);
+        sink.is_mid_turn = self.is_mid_turn();
+        Ok(sink)
     }
 
-    fn relatives(&mut self, survey: &Survey) -> Result<Vec<SessionId>> {
-        const MAX_TRIED: usize = 16;
-        let parent = survey.forked_from.as_deref().map(session_named);
-        if let Some(parent) = parent.filter(|parent| self.came_from(parent, survey.format)) {
-            return Ok(vec![parent]);
-        }
-        // Codex forks name their parent, and their siblings' counters could match by chance.
-        let Some(family) = survey.family.as_ref().filter(|_| survey.format == Format::ClaudeCode)
-        else {
-            return Ok(Vec::new());
-        };
-        self.with_kin(|kin| {
-            kin.families.get(family).into_iter().flatten().take(MAX_TRIED).cloned().collect()
-        })
+    fn drafter(&self) -> Drafter {
+        Drafter::new(self.masker.clone())
     }
 
-    /// The agent forked whether or not anyone trusted the boundary, so the fork is a forced one.
+    fn is_mid_turn(&self) -> bool {
+        self.hook_moment.is_some_and(|moment| !moment.is_idle)
+    }
+
+    /// Whether the session that a source calls `source_id` has been imported from `format`.
+    pub(in crate::import) fn has_imported(&self, source_id: &str, format: &Format) -> bool {
+        let session_id = session_id_for(source_id);
+        matches!(self.store.residence(&session_id), Ok(Some(_)))
+            && self.store.summary(&session_id).is_ok_and(|summary| {
+                summary.source.is_some_and(|source| source.format == format.name)
+            })
+    }
+
+    /// The id of the session that `file` belongs to, which need not exist yet.
+    ///
+    /// That is the source's own id, unless a fork was handed over under it, or a session from
+    /// elsewhere has taken it.
+    pub(in crate::import) fn choose_session(
+        &self,
+        file: &TranscriptFile,
+        report: &mut ImportReport,
+    ) -> Result<SessionId> {
+        let wanted = session_id_for(&file.session);
+        if self.store.residence(&wanted)?.is_none() {
+            if !file.format.is_resumable {
+                return Ok(wanted);
+            }
+            return Ok(self.relatives.fork_called(self.store, &file.session)?.unwrap_or(wanted));
+        }
+        let format = file.format.name;
+        let summary = self.store.summary(&wanted)?;
+        // An import that was killed can leave a fork that does not yet name its source.
+        let is_bare_fork = summary.parent.is_some() && summary.events == 1 && file.family.is_some();
+        if is_bare_fork || summary.source.is_some_and(|source| source.format == format) {
+            return Ok(wanted);
+        }
+        let session_id = SessionId::from_foreign(&format!("{wanted}.{format}"));
+        if self.store.residence(&session_id)?.is_none() {
+            let message = format!(
+                "session {wanted} has another source, so this goes to {session_id}; totals count both"
+            );
+            report.warn(&file.path, None, message);
+        }
+        Ok(session_id)
+    }
+
+    /// Compares `group` in a dry run with each session that it could be a copy of.
+    fn find_overlap(&self, group: &FileGroup, read: ReadGroup) -> Result<Overlap> {
+        let mut best = Overlap::None;
+        let mut most_shared = 0;
+        for candidate in self.possible_originals(group.first())? {
+            // A damaged session must not keep this transcript out, which then stands alone.
+            let history = self.store.history(&candidate);
+            let Ok(mut sink) = history.and_then(|history| self.dry_run(&history)) else { continue };
+            read(group, &mut sink, &mut ImportReport::default())?;
+            let Some(boundary) = sink.shared_boundary(group.first().forked_at) else { continue };
+            if !sink.has_new_steps {
+                return Ok(Overlap::ContainedIn(candidate));
+            }
+            if boundary.shared_events > most_shared {
+                most_shared = boundary.shared_events;
+                best = Overlap::ForkOf { parent: candidate, boundary: boundary.step };
+            }
+        }
+        Ok(best)
+    }
+
+    /// The sessions that `file` could start with a copy of: the one that it names, or its family.
+    fn possible_originals(&self, file: &TranscriptFile) -> Result<Vec<SessionId>> {
+        const MAX_CANDIDATES: usize = 16;
+        match (&file.forked_from, &file.family) {
+            (Some(parent), _) if self.has_imported(parent, file.format) => {
+                Ok(vec![session_id_for(parent)])
+            }
+            (_, Some(family)) if file.format.has_unmarked_copies => {
+                self.relatives.family(self.store, family, MAX_CANDIDATES)
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Creates `child` as a forced fork, since the agent forked whether or not `boundary` is trusted.
     fn fork(&self, child: &SessionId, parent: &SessionId, boundary: EventHash) -> Result<()> {
+        tracing::debug!(%child, %parent, "the transcript starts with a copy of another session");
         self.store.fork(child, parent, |history| {
             let data = SessionForked { forced: true, ..history.fork_data(Some(boundary)) };
             Ok((Draft::fork(&data, store::now())?, ()))
         })
-    }
-}
-
-/// An id that holds a secret or a person's address must not become the name of a folder.
-pub(crate) fn session_named(source_id: &str) -> SessionId {
-    match Masker::holds_known_secret(source_id) || source_id.contains('@') {
-        true => SessionId::from_foreign(&Digest::of(source_id.as_bytes()).to_string()),
-        false => SessionId::from_foreign(source_id),
     }
 }

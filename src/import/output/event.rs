@@ -1,114 +1,150 @@
-//! What a parser makes of a record: an event that refers to others by the source's own ids.
+//! An event as an importer makes it, which refers to other events by the source's own ids.
 
 use std::path::Path;
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::raw::Raw;
-use super::transcript::Entry;
-use crate::error::Result;
-use crate::event::{Digest, Drafter, Effects, Kind, Payload, SOURCE_RECORD, Timestamp};
+use crate::event::own::{OwnData, SourceRecord};
+use crate::event::{Kind, Payload, Timestamp, Usage};
+use crate::import::input::transcript::JsonRecord;
 
-/// A step for text that the client put before the model, which nobody typed as a prompt.
-pub(super) const CONTEXT_ADDED: &str = "context_added";
+/// The type of a step for text that the client put before the model, and that nobody typed.
+const CONTEXT_ADDED: &str = "context_added";
 
+/// An event that an importer has made of a record, and that the log may or may not hold already.
 #[derive(Clone)]
-pub(super) struct Item {
-    /// Names it among all that a session can hold, and is the same at every import.
-    pub(super) key: String,
-    pub(super) event: String,
+pub(in crate::import) struct ParsedEvent {
+    /// Names it among all that a session can hold, and is the same at every import. It is stored in
+    /// `source_ids`.
+    pub(in crate::import) key: String,
+    pub(in crate::import) type_name: String,
     /// For an amendment, the key of its step.
-    pub(super) subject: Option<String>,
-    /// `None` leaves the fold to follow the agent's previous step.
-    pub(super) deps: Option<Vec<String>>,
-    pub(super) time: Option<Timestamp>,
-    pub(super) task_id: Option<Value>,
-    pub(super) data: Map<String, Value>,
-    pub(super) content: Vec<(String, String)>,
-    /// Content that was masked before the item was made.
-    pub(super) sealed: Vec<Payload>,
-    pub(super) file: Rc<Path>,
-    pub(super) line: u64,
+    pub(in crate::import) subject: Option<String>,
+    /// The keys of the steps that it follows. With `None`, it follows its agent's previous step.
+    pub(in crate::import) deps: Option<Vec<String>>,
+    pub(in crate::import) time: Option<Timestamp>,
+    pub(in crate::import) task_id: Option<Value>,
+    pub(in crate::import) data: Map<String, Value>,
+    /// Content that has yet to be masked.
+    pub(in crate::import) content: Vec<NamedText>,
+    /// Content that was masked before the event was made.
+    pub(in crate::import) masked_content: Vec<Payload>,
+    /// The file and line of its record, for warnings.
+    pub(in crate::import) file: Rc<Path>,
+    pub(in crate::import) line: u64,
 }
 
-/// Content that may have to wait on disk for its event.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Text {
-    /// As it came, and so never to be written.
-    #[serde(skip)]
-    Plain(String),
-    /// Masked; and unless content is kept, only what identifies it.
-    Sealed { kept: Option<String>, digest: Digest, size: u64, masked: bool },
+/// An item of content, as the source gave it.
+#[derive(Clone)]
+pub(in crate::import) struct NamedText {
+    pub(in crate::import) name: String,
+    pub(in crate::import) text: String,
 }
 
-impl Text {
-    pub(super) fn seal(&mut self, drafter: &Drafter, keep: bool) -> Result<()> {
-        if let Self::Plain(text) = self {
-            let Payload { bytes, digest, size, masked, .. } =
-                drafter.payload("text", std::mem::take(text), keep)?;
-            let kept = String::from_utf8(bytes).ok().filter(|_| keep);
-            *self = Self::Sealed { kept, digest, size, masked };
-        }
-        Ok(())
-    }
-}
-
-/// The record that items are being made from.
+/// The record that events are being made from, and the time to give them.
 #[derive(Clone, Copy)]
-pub(super) struct Origin<'a> {
-    pub(super) entry: &'a Entry,
-    pub(super) time: Option<Timestamp>,
+pub(in crate::import) struct Origin<'a> {
+    pub(in crate::import) record: &'a JsonRecord,
+    pub(in crate::import) time: Option<Timestamp>,
 }
 
 impl Origin<'_> {
-    pub(super) fn custom(self, event: &str, key: impl Into<String>) -> Item {
-        Item {
+    /// An event of a known type.
+    pub(in crate::import) fn event(self, kind: Kind, key: impl Into<String>) -> ParsedEvent {
+        self.custom(kind.name().unwrap_or_default(), key)
+    }
+
+    /// An event of any type.
+    pub(in crate::import) fn custom(self, type_name: &str, key: impl Into<String>) -> ParsedEvent {
+        ParsedEvent {
             key: key.into(),
-            event: event.to_owned(),
+            type_name: type_name.to_owned(),
             subject: None,
             deps: None,
             time: self.time,
             task_id: None,
             data: Map::new(),
             content: Vec::new(),
-            sealed: Vec::new(),
-            file: self.entry.file.clone(),
-            line: self.entry.line,
+            masked_content: Vec::new(),
+            file: self.record.file.clone(),
+            line: self.record.line,
         }
     }
 
-    pub(super) fn step(self, kind: Kind, key: impl Into<String>) -> Item {
-        self.custom(kind.name().unwrap_or_default(), key)
+    /// One of agentlog's own events.
+    pub(in crate::import) fn own<T: OwnData>(
+        self,
+        key: impl Into<String>,
+        data: &T,
+    ) -> ParsedEvent {
+        let mut event = self.custom(T::TYPE, key);
+        if let Ok(Value::Object(fields)) = serde_json::to_value(data) {
+            event.data = fields;
+        }
+        event
     }
 
-    /// With an empty key, it counts as new only if it reports more tokens than its step has.
-    pub(super) fn amendment(self, subject: &str, key: impl Into<String>) -> Item {
-        Item { subject: Some(subject.to_owned()), ..self.step(Kind::StepAmended, key) }
+    /// A step for `text` that the model was shown, and that nobody typed as a prompt.
+    pub(in crate::import) fn context(
+        self,
+        key: impl Into<String>,
+        context_type: &str,
+        text: Option<String>,
+    ) -> ParsedEvent {
+        self.custom(CONTEXT_ADDED, key).set("context_type", context_type).content("text", text)
     }
 
-    pub(super) fn source_record(self, record_type: &str, key: impl Into<String>) -> Item {
-        let item = self.custom(SOURCE_RECORD, key).set("record_type", record_type);
-        item.content("record", Some(self.entry.json.clone()))
+    /// An event that adds to the step with the key `subject`.
+    ///
+    /// One with an empty `key` counts as new only if it reports more tokens than its step has.
+    pub(in crate::import) fn amendment(self, subject: &str, key: impl Into<String>) -> ParsedEvent {
+        ParsedEvent { subject: Some(subject.to_owned()), ..self.event(Kind::StepAmended, key) }
     }
 
-    /// A [`Origin::source_record`] for one part of a document.
-    pub(super) fn source_part(
+    /// An event that keeps the whole record, for one that is no step.
+    pub(in crate::import) fn source_record(
         self,
         record_type: &str,
         key: impl Into<String>,
-        part: Option<Raw<'_>>,
-    ) -> Item {
-        let item = self.custom(SOURCE_RECORD, key).set("record_type", record_type);
-        item.content("record", part.map(|part| part.json().to_owned()))
+    ) -> ParsedEvent {
+        let data = SourceRecord::of_type(record_type);
+        self.own(key, &data).content("record", Some(self.record.json.clone()))
     }
 }
 
-impl Item {
-    /// Sets a field of `data`, unless the value is null or empty.
-    pub(super) fn set(mut self, field: &str, value: impl Serialize) -> Self {
+impl ParsedEvent {
+    pub(in crate::import) fn kind(&self) -> Kind {
+        Kind::of(&self.type_name)
+    }
+
+    pub(in crate::import) fn is_step(&self) -> bool {
+        self.kind().is_step()
+    }
+
+    /// Whether it is a step, or adds to one.
+    pub(in crate::import) fn is_step_or_amendment(&self) -> bool {
+        self.is_step() || self.subject.is_some()
+    }
+
+    /// A field of `data`, if it is a string.
+    pub(in crate::import) fn string(&self, field: &str) -> Option<&str> {
+        self.data.get(field)?.as_str()
+    }
+
+    /// The tokens that it reports.
+    pub(super) fn usage(&self) -> Option<Usage> {
+        serde_json::from_value(self.data.get("usage")?.clone()).ok()
+    }
+
+    /// Its type, task and data, as a line of input to a drafter.
+    pub(super) fn to_line(&self) -> Value {
+        json!({ "event": self.type_name, "task_id": self.task_id, "data": self.data })
+    }
+
+    /// Sets a field of `data`, unless the value is null or an empty string.
+    pub(in crate::import) fn set(mut self, field: &str, value: impl Serialize) -> Self {
         let value = serde_json::to_value(value).unwrap_or_default();
         if !value.is_null() && value != "" {
             self.data.insert(field.to_owned(), value);
@@ -116,98 +152,49 @@ impl Item {
         self
     }
 
-    pub(super) fn content(mut self, name: &str, text: Option<String>) -> Self {
-        self.content.extend(text.map(|text| (name.to_owned(), text)));
+    /// Adds an item of content, if there is any `text`.
+    pub(in crate::import) fn content(mut self, name: &str, text: Option<String>) -> Self {
+        self.content.extend(text.map(|text| NamedText { name: name.to_owned(), text }));
         self
     }
 
-    pub(super) fn text(mut self, name: &str, text: &Option<Text>) -> Self {
-        match text.clone() {
-            Some(Text::Plain(text)) => self.content.push((name.to_owned(), text)),
-            Some(Text::Sealed { kept, digest, size, masked }) => {
-                let (keep, bytes) = (kept.is_some(), kept.unwrap_or_default().into_bytes());
-                let name = name.to_owned();
-                self.sealed.push(Payload { name, bytes, size, digest, masked, keep, id: None });
-            }
-            None => {}
-        }
-        self
-    }
-
-    pub(super) fn after(self, deps: Vec<String>) -> Self {
+    /// Makes it follow the steps with these keys.
+    pub(in crate::import) fn after(self, deps: Vec<String>) -> Self {
         Self { deps: Some(deps), ..self }
     }
 
     /// Records that a call came back. Where the source does not say how, no success is claimed.
-    pub(super) fn returned(self, success: Option<bool>) -> Self {
+    pub(in crate::import) fn returned(self, success: Option<bool>) -> Self {
         self.set("success", success).set("status", success.is_none().then_some("returned"))
     }
 
-    /// Lists `paths` under `reads` or `writes`. Paths are content, so the list only names them.
+    /// Lists `paths` under `field`, which is `reads` or `writes`.
     ///
-    /// `all` is every path of the call, which gives each one name in the call and its result.
-    pub(super) fn files(mut self, field: &str, paths: &[String], all: &[String]) -> Self {
+    /// Paths are content, so the list only names their items. `all` is every path of the call, by
+    /// which each path gets the same name in the call and in its result.
+    pub(in crate::import) fn files(
+        mut self,
+        field: &str,
+        paths: &[String],
+        all: &[String],
+    ) -> Self {
         let mut list = Vec::new();
-        for (index, path) in all.iter().enumerate().filter(|(_, path)| paths.contains(path)) {
-            let name = numbered("path", index + 1);
+        for (number, path) in (1..).zip(all).filter(|(_, path)| paths.contains(path)) {
+            let name = numbered("path", number);
             list.push(json!({ "path_in": name }));
-            self.content.push((name, path.clone()));
+            self.content.push(NamedText { name, text: path.clone() });
         }
         self.set(field, Some(list).filter(|list| !list.is_empty()))
     }
 
     /// Sets `duration_ms` to the time since `start`, if both times are known and in order.
-    pub(super) fn since(self, start: Option<Timestamp>) -> Self {
+    pub(in crate::import) fn duration_since(self, start: Option<Timestamp>) -> Self {
         let duration = self.time.zip(start).map(|(end, start)| end.millis() - start.millis());
         self.set("duration_ms", duration.filter(|duration| *duration >= 0))
     }
-
-    pub(super) fn is_step(&self) -> bool {
-        Kind::of(&self.event).is_step()
-    }
 }
 
-/// The calls of one response may run in order, so each follows the last that could change a file.
-#[derive(Default)]
-pub(super) struct Siblings(Option<(String, String)>);
-
-impl Siblings {
-    pub(super) fn link(&mut self, response: &str, call: Item) -> Item {
-        self.0.take_if(|(its_response, _)| its_response != response);
-        let writer = self.0.as_ref().map(|(_, writer)| writer.clone());
-        let tool = call.data.get("tool_name").and_then(Value::as_str).unwrap_or_default();
-        if Effects::of_tool(tool).may_change_files() {
-            self.0 = Some((response.to_owned(), call.key.clone()));
-        }
-        call.after([response.to_owned()].into_iter().chain(writer).collect())
-    }
-}
-
-/// `text`, `text_2`, `text_3` and so on.
-pub(super) fn numbered(name: &str, number: usize) -> String {
+/// The name of one of several like items of content: `text`, `text_2`, `text_3` and so on.
+pub(in crate::import) fn numbered(name: &str, number: usize) -> String {
     if number <= 1 { name.to_owned() } else { format!("{name}_{number}") }
-}
-
-/// Counts how often each name has come up, from 1.
-#[derive(Default)]
-pub(super) struct Counter(foldhash::HashMap<String, usize>);
-
-impl Counter {
-    pub(super) fn next(&mut self, name: &str) -> usize {
-        let count = self.0.entry(name.to_owned()).or_default();
-        *count += 1;
-        *count
-    }
-}
-
-/// `path` as an absolute path, if it is relative and `folder` is known. The source may come from
-/// any system, so this is done on text.
-pub(super) fn in_folder(folder: Option<&str>, path: &str) -> String {
-    let absolute = path.starts_with(['/', '\\']) || path.get(1..2) == Some(":");
-    match folder.filter(|_| !absolute) {
-        Some(folder) => {
-            format!("{}/{}", folder.trim_end_matches('/'), path.trim_start_matches("./"))
-        }
-        None => path.to_owned(),
-    }
 }

@@ -1,435 +1,327 @@
-//! Takes a parser's items, and appends those that the session does not yet hold.
-//!
-//! Items wait in a window before they are written. An amendment to a step that is still waiting is
-//! merged into it, so a finished call is one event, and only a result that comes late is two.
+//! Takes an importer's events for one session, and passes on those that the session lacks.
+
+use std::path::Path;
+use std::rc::Rc;
 
 use foldhash::HashMap;
-use serde_json::{Value, json};
 
-use super::cut::Trace;
-use super::item::{Item, Origin};
-use super::ledger::{Ledger, Logged};
-use super::live::status_after;
-use super::target::Importer;
-use super::transcript::Entry;
-use super::{ImportReport, ImportedSession};
-use crate::analysis::close_session;
-use crate::error::{ErrorKind, Result};
-use crate::event::{
-    ContentId, Digest, Draft, Drafter, EventHash, Kind, Payload, Source, Timestamp, UNLINKED, Usage,
-};
-use crate::session::SessionWriter;
-use crate::store::{self, Content, Store};
+use super::buffer::{NewEvent, WriteBuffer};
+use super::event::{NamedText, Origin, ParsedEvent};
+use super::ledger::{Ledger, LedgerEntry};
+use super::lifecycle::EndStatus;
+use crate::error::Result;
+use crate::event::own::Unlinked;
+use crate::event::{Digest, Drafter, EventHash, Timestamp, Usage};
+use crate::import::input::transcript::JsonRecord;
+use crate::import::report::{ImportReport, unlinked_warning};
+use crate::store::{self, Content};
 
-const WINDOW_ITEMS: usize = if cfg!(test) { 16 } else { 4096 };
-const WINDOW_BYTES: usize = 32 << 20;
+/// A longer key is stored as its hash.
+const MAX_KEY_BYTES: usize = 200;
 
-struct Waiting {
-    item: Item,
-    keys: Vec<String>,
-    /// Its place in the ledger; for an amendment, its subject's.
-    logged: usize,
-    /// The places in the ledger of its dependencies.
-    deps: Option<Vec<usize>>,
-    payloads: Vec<Payload>,
-}
-
-/// What a trial run found out about a transcript, against the session it may be a copy of.
-#[derive(Default)]
-pub(super) struct Overlap {
-    last_shared: Option<usize>,
-    pub(super) has_more: bool,
-}
-
-pub(super) struct Sink<'a> {
-    store: &'a Store,
-    /// Whether the source says that the session has ended.
-    has_ended: bool,
-    /// `None` in a trial run, which writes nothing.
-    writer: Option<SessionWriter<'a>>,
-    /// The event that says where the session came from, until it has been written.
-    source: Option<Source>,
+/// Where an importer sends the events of one session.
+///
+/// In a *dry run* it writes nothing, and only compares the events with the session.
+pub(in crate::import) struct SessionSink<'a> {
     ledger: Ledger,
+    /// `None` in a dry run.
+    buffer: Option<WriteBuffer<'a>>,
     drafter: Drafter,
     content: Content,
-    keep_content: bool,
-    waiting: Vec<Waiting>,
-    waiting_bytes: usize,
-    /// Where in `waiting` each place in the ledger is.
-    waiting_at: HashMap<usize, usize>,
-    /// For a step that was refused, what its dependents follow in its place.
-    refused: HashMap<usize, Vec<usize>>,
-    unkept: Vec<(ContentId, Payload)>,
+    /// The time of the last event that had one, which is given to those that have none.
     clock: Timestamp,
-    /// What the next new step follows, besides what it states.
-    loose_ends: Vec<usize>,
-    pub(super) overlap: Overlap,
-    /// Set to learn which lines give which steps.
-    pub(super) trail: Option<Vec<Trace>>,
-    /// How the session ends, if it ends here.
-    pub(super) status: Option<&'static str>,
+    /// The indices in the ledger of what the next new step follows, besides what it states.
+    extra_deps: Vec<usize>,
+    /// The index in the ledger of the last old step that the input has repeated.
+    last_shared_step: Option<usize>,
+    /// Whether the input has given any step or amendment that the session lacked.
+    pub(super) has_new_steps: bool,
+    /// How the session ends, if it ends after the events so far.
+    pub(super) end_status: Option<EndStatus>,
+    /// If this is set, each step or amendment is listed here with its line.
+    pub(in crate::import) step_lines: Option<Vec<StepLine>>,
     /// Whether the agent is at work, so that one of its files may be ahead of another.
-    pub(super) is_mid_turn: bool,
-    pub(super) imported: ImportedSession,
+    pub(in crate::import) is_mid_turn: bool,
 }
 
-impl<'a> Sink<'a> {
-    /// With no `writer`, a trial run. `source` is given if the session does not yet name one.
+/// A line of input that gave a step, or an amendment to one.
+pub(in crate::import) struct StepLine {
+    pub(in crate::import) file: Rc<Path>,
+    pub(in crate::import) line: u64,
+    /// The step's key.
+    pub(in crate::import) key: String,
+    /// `None` if the log does not hold the step.
+    pub(in crate::import) step: Option<EventHash>,
+}
+
+/// The last step that an input has in common with a session.
+pub(super) struct SharedBoundary {
+    pub(super) step: EventHash,
+    /// How many of the session's imported events lie up to and including that step.
+    pub(super) shared_events: usize,
+}
+
+impl<'a> SessionSink<'a> {
+    /// A sink for the session that `ledger` describes. With no `buffer`, it is for a dry run.
+    ///
+    /// Events that come before any with a time are given `started`, or else the present time.
     pub(super) fn new(
-        importer: &Importer<'a>,
-        writer: Option<SessionWriter<'a>>,
         ledger: Ledger,
-        source: Option<Source>,
-        imported: ImportedSession,
+        buffer: Option<WriteBuffer<'a>>,
+        drafter: Drafter,
+        content: Content,
+        started: Option<Timestamp>,
     ) -> Self {
         Self {
-            store: importer.store,
-            has_ended: false,
-            keep_content: importer.keep_content && writer.is_some(),
-            writer,
-            source,
             ledger,
-            drafter: Drafter::new(importer.masker.clone()),
-            content: importer.store.content(),
-            waiting: Vec::new(),
-            waiting_bytes: 0,
-            waiting_at: HashMap::default(),
-            refused: HashMap::default(),
-            unkept: Vec::new(),
-            clock: store::now(),
-            loose_ends: Vec::new(),
-            overlap: Overlap::default(),
-            trail: None,
-            status: None,
-            is_mid_turn: importer.moment.is_some_and(|moment| !moment.is_idle),
-            imported,
+            buffer,
+            drafter,
+            content,
+            clock: started.unwrap_or_else(store::now),
+            extra_deps: Vec::new(),
+            last_shared_step: None,
+            has_new_steps: false,
+            end_status: None,
+            step_lines: None,
+            is_mid_turn: false,
         }
     }
 
-    /// Sets the stand-in time for items that come before any with a time.
-    pub(super) fn start_clock(&mut self, time: Option<Timestamp>) {
-        self.clock = time.unwrap_or(self.clock);
+    pub(in crate::import) fn ledger(&self) -> &Ledger {
+        &self.ledger
     }
 
-    /// For input that may go on from steps which it does not repeat.
-    pub(super) fn follow_loose_ends(&mut self) {
-        let events = self.ledger.events.iter().enumerate();
-        self.loose_ends =
-            events.filter(|(_, it)| it.is_step && !it.is_followed).map(|(at, _)| at).collect();
+    /// What the session holds under `key`, whether from the log or from this import.
+    pub(in crate::import) fn entry(&self, key: &str) -> Option<&LedgerEntry> {
+        self.ledger.get(&self.stored_key(key))
     }
 
-    /// A key that masking would change, or a long one, is stored as its hash.
-    fn stored_key(&self, key: &str) -> String {
-        match key.len() > 200 || self.drafter.masker().mask(key).is_some() {
-            true => Digest::of(key.as_bytes()).to_string(),
-            false => key.to_owned(),
-        }
+    /// Whether the log had `key` before this import.
+    pub(in crate::import) fn is_old(&self, key: &str) -> bool {
+        self.entry(key).is_some_and(|entry| entry.is_old)
     }
 
     fn index_of(&self, key: &str) -> Option<usize> {
         self.ledger.by_key.get(&self.stored_key(key)).copied()
     }
 
-    pub(super) fn logged(&self, key: &str) -> Option<&Logged> {
-        self.ledger.get(&self.stored_key(key))
+    /// A key as the log stores it. One that is long, or that masking would change, is hashed.
+    fn stored_key(&self, key: &str) -> String {
+        if key.len() > MAX_KEY_BYTES || self.drafter.masker().mask(key).is_some() {
+            Digest::of(key.as_bytes()).to_string()
+        } else {
+            key.to_owned()
+        }
     }
 
-    pub(super) fn ledger(&self) -> &Ledger {
-        &self.ledger
+    /// Makes the next new step follow every step that nothing follows yet.
+    ///
+    /// This is for input that may go on from steps which it does not repeat.
+    pub(in crate::import) fn follow_last_steps(&mut self) {
+        let entries = self.ledger.entries.iter().enumerate();
+        let last_steps = entries.filter(|(_, entry)| entry.is_step && !entry.is_followed);
+        self.extra_deps = last_steps.map(|(index, _)| index).collect();
     }
 
-    /// A key for an item that has no id but its data, taken after masking. Refuses invalid data.
-    pub(super) fn key_from_data(&mut self, item: &Item) -> Result<String> {
-        let line = json!({ "event": item.event, "task_id": item.task_id, "data": item.data });
-        let draft = self.drafter.own(&line, item.time.unwrap_or(Timestamp::EPOCH))?;
+    /// A key for an event that has no id, made of its data after masking. Refuses invalid data.
+    pub(in crate::import) fn key_from_data(&mut self, event: &ParsedEvent) -> Result<String> {
+        let draft = self.drafter.own(&event.to_line(), event.time.unwrap_or(Timestamp::EPOCH))?;
         Ok(draft.fingerprint().hex().as_str()[..24].to_owned())
     }
 
-    /// Whether the log has `key` with the same content as `item`, as far as can be told.
-    pub(super) fn holds_same(&mut self, key: &str, item: &Item) -> Result<bool> {
+    /// Whether the session has `key` with the same content as `event`, as far as can be told.
+    pub(in crate::import) fn holds_same(&mut self, key: &str, event: &ParsedEvent) -> Result<bool> {
         let Some(index) = self.index_of(key) else {
             return Ok(false);
         };
-        for (name, text) in &item.content {
+        let entry = &self.ledger.entries[index];
+        // A dry run takes no digests of the events that it adds.
+        let has_no_digests = !entry.is_old && self.buffer.is_none();
+        for NamedText { name, text } in &event.content {
             let payload = self.drafter.payload(name, text.clone(), false)?;
-            let logged = &self.ledger.events[index];
-            let same = match logged.content.iter().rfind(|(its, _)| its == name) {
+            let is_same = match entry.old_content(name) {
                 // What was masked depends on the rules of the day, so it cannot be compared.
-                Some((_, old)) if old.masked || payload.masked => true,
-                Some((_, old)) => self.content.names(old.id, payload.digest)?.unwrap_or(true),
-                // A trial run takes no digests.
-                None => {
-                    logged.digests.contains(&payload.digest)
-                        || (!logged.is_old && self.writer.is_none())
-                }
+                Some(old) if old.masked || payload.masked => true,
+                Some(old) => self.content.names(old.id, payload.digest)?.unwrap_or(true),
+                None => has_no_digests || entry.new_digests.contains(&payload.digest),
             };
-            if !same {
+            if !is_same {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    /// `key`, or a variant of it if the log has other content under it.
+    /// `key`, or a numbered variant of it if the session has other content under it.
     ///
-    /// A key that is only a place can be taken: by another file's line, or after a bad line is mended.
-    pub(super) fn free_or_same(&mut self, key: &str, item: &Item) -> Result<String> {
-        let (mut candidate, mut number) = (key.to_owned(), 1);
-        while self.logged(&candidate).is_some() && !self.holds_same(&candidate, item)? {
+    /// A key that is only a position can be taken: by another file's line, or after a bad line has
+    /// been mended.
+    pub(in crate::import) fn available_key(
+        &mut self,
+        key: &str,
+        event: &ParsedEvent,
+    ) -> Result<String> {
+        let mut candidate = key.to_owned();
+        let mut number = 1;
+        while self.entry(&candidate).is_some() && !self.holds_same(&candidate, event)? {
             number += 1;
             candidate = format!("{key}/{number}");
         }
         Ok(candidate)
     }
 
-    /// Records, for good, that edges between a subagent and its parent are missing.
-    pub(super) fn note_unlinked(
+    /// Records that edges between a subagent and its parent are missing, and warns the first time.
+    pub(in crate::import) fn note_unlinked(
         &mut self,
         origin: Origin<'_>,
         agent: &str,
         report: &mut ImportReport,
     ) -> Result<()> {
-        let note =
-            origin.custom(UNLINKED, format!("agent:{agent}:unlinked")).set("agent_id", agent);
-        if self.emit(note, report)? {
-            let message = super::unlinked_warning(agent);
-            report.warn(&origin.entry.file, Some(origin.entry.line), message);
+        let data = Unlinked { agent_id: agent.to_owned() };
+        if self.emit(origin.own(format!("agent:{agent}:unlinked"), &data), report)? {
+            report.warn(&origin.record.file, Some(origin.record.line), unlinked_warning(agent));
         }
         Ok(())
     }
 
-    /// The last step that a trial run found in both, or else the last before `ordinal`.
-    pub(super) fn shared_boundary(&self, ordinal: Option<u64>) -> Option<EventHash> {
-        let before = |logged: &Logged| {
-            logged.is_step && logged.ordinal.zip(ordinal).is_some_and(|(its, end)| its < end)
+    /// The last old step that the input repeated, or else the last before the ordinal `forked_at`.
+    pub(super) fn shared_boundary(&self, forked_at: Option<u64>) -> Option<SharedBoundary> {
+        let is_before_fork = |entry: &LedgerEntry| {
+            entry.is_step && entry.ordinal.zip(forked_at).is_some_and(|(at, end)| at < end)
         };
-        let last =
-            self.overlap.last_shared.or_else(|| self.ledger.events.iter().rposition(before))?;
-        self.ledger.events[last].hash
+        let entries = &self.ledger.entries;
+        let index = self.last_shared_step.or_else(|| entries.iter().rposition(is_before_fork))?;
+        Some(SharedBoundary { step: entries[index].hash?, shared_events: index + 1 })
     }
 
-    /// Takes the items of a whole document, and notes any that came too late for their edges.
-    pub(super) fn emit_all(&mut self, items: Vec<Item>, report: &mut ImportReport) -> Result<()> {
-        let mut new_steps = HashMap::<String, String>::default();
-        for item in items {
-            let is_old = self.logged(&item.key).is_some_and(|logged| logged.is_old);
-            let agent = item.data.get("agent_id").and_then(Value::as_str).unwrap_or("main");
-            if item.is_step() && !is_old {
-                new_steps.insert(item.key.clone(), agent.to_owned());
+    /// Takes all the events of a document or a trace.
+    ///
+    /// An old step cannot gain an edge, so if one should follow a new step, that step's agent is
+    /// noted as unlinked.
+    pub(in crate::import) fn emit_all(
+        &mut self,
+        events: Vec<ParsedEvent>,
+        report: &mut ImportReport,
+    ) -> Result<()> {
+        let mut agent_of_new_step = HashMap::<String, String>::default();
+        for event in events {
+            if self.is_old(&event.key) {
+                let mut deps = event.deps.iter().flatten();
+                if let Some(agent) = deps.find_map(|dep| agent_of_new_step.get(dep)) {
+                    let record =
+                        JsonRecord { line: event.line, ..JsonRecord::placeholder(&event.file) };
+                    self.note_unlinked(
+                        Origin { record: &record, time: event.time },
+                        agent,
+                        report,
+                    )?;
+                }
+            } else if event.is_step() {
+                let agent = event.string("agent_id").unwrap_or("main");
+                agent_of_new_step.insert(event.key.clone(), agent.to_owned());
             }
-            let late =
-                item.deps.iter().flatten().filter(|_| is_old).find_map(|it| new_steps.get(it));
-            if let Some(agent) = late {
-                let entry = Entry { line: item.line, ..Entry::blank(&item.file) };
-                self.note_unlinked(Origin { entry: &entry, time: item.time }, agent, report)?;
-            }
-            self.emit(item, report)?;
+            self.emit(event, report)?;
         }
         Ok(())
     }
 
-    /// Takes an item, and says whether it was new.
-    pub(super) fn emit(&mut self, mut item: Item, report: &mut ImportReport) -> Result<bool> {
-        self.has_ended |= Kind::of(&item.event) == Kind::SessionEnded;
-        self.status = status_after(&item).or(self.status);
-        if self.trail.is_some() && (item.is_step() || item.subject.is_some()) {
-            let key = item.subject.as_ref().unwrap_or(&item.key).clone();
-            let step = self.logged(&key).and_then(|logged| logged.hash);
-            self.trail.get_or_insert_default().push(Trace {
-                file: item.file.clone(),
-                line: item.line,
-                key,
-                step,
-            });
-        }
-        let untimed = item.time.is_none() && item.is_step();
-        self.clock = *item.time.get_or_insert(self.clock);
-        let subject = item.subject.as_deref().map(|subject| self.index_of(subject));
-        let usage = item
-            .data
-            .get("usage")
-            .and_then(|usage| serde_json::from_value::<Usage>(usage.clone()).ok());
-        let known = match subject {
+    /// Takes an event, and says whether it was new. An amendment to an unknown step is dropped.
+    pub(in crate::import) fn emit(
+        &mut self,
+        mut event: ParsedEvent,
+        report: &mut ImportReport,
+    ) -> Result<bool> {
+        self.observe(&event);
+        let is_untimed_step = event.time.is_none() && event.is_step();
+        self.clock = *event.time.get_or_insert(self.clock);
+        let subject = match event.subject.as_deref().map(|key| self.index_of(key)) {
             Some(None) => return Ok(false),
-            Some(Some(step)) if item.key.is_empty() => {
-                let output = |usage: Option<Usage>| usage.map(|usage| (usage.output, usage.input));
-                (output(self.ledger.events[step].usage) >= output(usage)).then_some(step)
+            found => found.flatten(),
+        };
+        let usage = event.usage();
+        let known = match subject {
+            Some(step) if event.key.is_empty() => {
+                (!is_more(usage, self.ledger.entries[step].usage)).then_some(step)
             }
-            _ => self.index_of(&item.key),
+            _ => self.index_of(&event.key),
         };
         if let Some(index) = known {
-            return self.note_known(index, item).map(|()| false);
+            self.take_known(event, index)?;
+            return Ok(false);
         }
-        self.overlap.has_more |= item.is_step() || subject.is_some();
-        let logged = subject.flatten().unwrap_or(self.ledger.events.len());
-        if subject.is_none() {
-            self.ledger.events.push(Logged { is_step: item.is_step(), ..Logged::default() });
-        }
-        self.ledger.events[logged].usage = usage.or(self.ledger.events[logged].usage);
-        let mut deps: Option<Vec<_>> =
-            item.deps.take().map(|keys| keys.iter().filter_map(|key| self.index_of(key)).collect());
-        deps.iter_mut().for_each(|deps| deps.append(&mut self.loose_ends));
-        let keys: Vec<_> =
-            Some(self.stored_key(&item.key)).filter(|key| !key.is_empty()).into_iter().collect();
-        self.ledger.by_key.extend(keys.iter().map(|key| (key.clone(), logged)));
-        if self.writer.is_some() {
-            let payloads = self.payloads(&mut item, report);
-            self.ledger.events[logged]
-                .digests
-                .extend(payloads.iter().map(|payload| payload.digest));
-            let item = item.set("untimed", untimed.then_some(true));
-            self.wait(Waiting { item, keys, logged, deps, payloads });
-            if self.waiting.len() >= WINDOW_ITEMS || self.waiting_bytes >= WINDOW_BYTES {
-                self.flush(report)?;
-            }
+        let event = event.set("untimed", is_untimed_step.then_some(true));
+        let new = self.add_to_ledger(event, subject, usage);
+        if let Some(buffer) = &mut self.buffer {
+            buffer.push(new, &mut self.ledger, &mut self.content, report)?;
         }
         Ok(true)
     }
 
-    /// An old event may have been imported without its content, which can now be filled in.
-    fn note_known(&mut self, index: usize, item: Item) -> Result<()> {
-        let logged = &self.ledger.events[index];
-        if logged.is_old && logged.is_step {
-            self.overlap.last_shared = self.overlap.last_shared.max(Some(index));
+    /// Takes note of what an event says about the input, whether or not the event is new.
+    fn observe(&mut self, event: &ParsedEvent) {
+        self.end_status = EndStatus::after(event).or(self.end_status);
+        if let Some(buffer) = &mut self.buffer {
+            buffer.observe(event);
         }
-        for (name, text) in item.content.into_iter().filter(|_| self.keep_content) {
-            if let Some((_, old)) = logged.content.iter().rfind(|(its, _)| *its == name) {
-                self.waiting_bytes += text.len();
-                self.unkept.push((old.id, self.drafter.payload(&name, text, true)?));
-            }
-        }
-        if self.waiting_bytes >= WINDOW_BYTES { self.fill_in() } else { Ok(()) }
-    }
-
-    fn fill_in(&mut self) -> Result<()> {
-        let unkept = std::mem::take(&mut self.unkept);
-        self.waiting_bytes -=
-            self.waiting_bytes.min(unkept.iter().map(|(_, item)| item.bytes.len()).sum());
-        self.imported.content_added += self.content.fill_in(&unkept)?;
-        Ok(())
-    }
-
-    fn payloads(&mut self, item: &mut Item, report: &mut ImportReport) -> Vec<Payload> {
-        let mut payloads = std::mem::take(&mut item.sealed);
-        for (name, text) in std::mem::take(&mut item.content) {
-            self.waiting_bytes += text.len();
-            match self.drafter.payload(&name, text, self.keep_content) {
-                Ok(payload) => payloads.push(payload),
-                Err(error) => report.warn(&item.file, Some(item.line), error),
-            }
-        }
-        payloads
-    }
-
-    fn wait(&mut self, new: Waiting) {
-        let merged = self.waiting_at.get(&new.logged).map(|at| &mut self.waiting[*at]);
-        let (step, payloads) = match merged {
-            Some(step) => {
-                step.item.data.extend(new.item.data);
-                step.keys.extend(new.keys);
-                (step, new.payloads)
-            }
-            None => {
-                self.waiting_at.insert(new.logged, self.waiting.len());
-                let payloads = new.payloads;
-                (self.waiting.push_mut(Waiting { payloads: Vec::new(), ..new }), payloads)
-            }
-        };
-        for payload in payloads {
-            step.payloads.retain(|old| old.name != payload.name);
-            step.payloads.push(payload);
+        if self.step_lines.is_some() && event.is_step_or_amendment() {
+            let key = event.subject.as_ref().unwrap_or(&event.key).clone();
+            let step = self.entry(&key).and_then(|entry| entry.hash);
+            let line = StepLine { file: event.file.clone(), line: event.line, key, step };
+            self.step_lines.get_or_insert_default().push(line);
         }
     }
 
-    /// How a draft names the event at `index` of the ledger.
-    fn link(&self, index: usize) -> String {
-        self.ledger.events[index].hash.map_or_else(|| format!("@{index}"), |hash| hash.to_string())
+    /// Takes an event that the session holds at `index` of the ledger, for its content alone.
+    fn take_known(&mut self, event: ParsedEvent, index: usize) -> Result<()> {
+        let entry = &self.ledger.entries[index];
+        if entry.is_old && entry.is_step {
+            self.last_shared_step = self.last_shared_step.max(Some(index));
+        }
+        match &mut self.buffer {
+            Some(buffer) => buffer.backfill(event, index, &self.ledger, &mut self.content),
+            None => Ok(()),
+        }
     }
 
-    fn draft(&mut self, waiting: Waiting, deps: Option<&[usize]>) -> Result<Draft> {
-        let Waiting { item, keys, logged, payloads, .. } = waiting;
-        let mut line = json!({ "event": item.event, "task_id": item.task_id, "data": item.data });
-        line["data"]["source_ids"] = keys.into();
-        match item.subject {
-            Some(_) => line["data"]["subject"] = self.link(logged).into(),
-            None => line["mark"] = logged.to_string().into(),
+    /// Enters a new event in the ledger. `subject` is the index of the step that it amends.
+    fn add_to_ledger(
+        &mut self,
+        mut event: ParsedEvent,
+        subject: Option<usize>,
+        usage: Option<Usage>,
+    ) -> NewEvent {
+        self.has_new_steps |= event.is_step_or_amendment();
+        let index = subject.unwrap_or(self.ledger.entries.len());
+        if subject.is_none() {
+            self.ledger.entries.push(LedgerEntry::new(event.is_step()));
         }
-        line["deps"] =
-            deps.map_or(Value::Null, |deps| deps.iter().map(|dep| self.link(*dep)).collect());
-        let mut draft = self.drafter.own(&line, item.time.unwrap_or(self.clock))?;
-        draft.links_mut().content = payloads;
-        draft.check_size(&self.imported.session_id).map(|()| draft)
+        let entry = &mut self.ledger.entries[index];
+        entry.usage = usage.or(entry.usage);
+        let deps = event.deps.take().map(|keys| {
+            let mut deps: Vec<_> = keys.iter().filter_map(|key| self.index_of(key)).collect();
+            deps.append(&mut self.extra_deps);
+            deps
+        });
+        let mut keys = Vec::new();
+        if !event.key.is_empty() {
+            let key = self.stored_key(&event.key);
+            self.ledger.by_key.insert(key.clone(), index);
+            keys.push(key);
+        }
+        NewEvent { event, keys, index, deps }
     }
 
-    /// The dependencies as steps that exist, each once.
-    fn surviving(&self, deps: &[usize]) -> Vec<usize> {
-        let standing_in =
-            |dep| self.refused.get(dep).map_or(std::slice::from_ref(dep), Vec::as_slice);
-        let mut deps: Vec<_> = deps.iter().flat_map(standing_in).copied().collect();
-        deps.retain(|dep| self.ledger.events[*dep].is_step);
-        deps.sort_unstable();
-        deps.dedup();
-        deps
+    /// Writes the events that are still buffered, and adds the session to `report`.
+    pub(in crate::import) fn finish(mut self, report: &mut ImportReport) -> Result<()> {
+        match self.buffer {
+            Some(buffer) => buffer.finish(&mut self.ledger, &mut self.content, report),
+            None => Ok(()),
+        }
     }
+}
 
-    fn flush(&mut self, report: &mut ImportReport) -> Result<()> {
-        self.fill_in()?;
-        let (mut drafts, mut places) = (Vec::new(), Vec::new());
-        if let Some(source) = self.source.take_if(|_| !self.waiting.is_empty()) {
-            drafts.push(
-                self.drafter
-                    .own(&json!({ "event": Source::EVENT, "data": source }), store::now())?,
-            );
-            places.push(None);
-        }
-        self.waiting_at.clear();
-        self.waiting_bytes = 0;
-        for waiting in std::mem::take(&mut self.waiting) {
-            let (file, line) = (waiting.item.file.clone(), waiting.item.line);
-            let place = Some(waiting.logged).filter(|_| waiting.item.subject.is_none());
-            if self.refused.contains_key(&waiting.logged) {
-                continue;
-            }
-            let deps = waiting.deps.as_deref().map(|deps| self.surviving(deps));
-            match self.draft(waiting, deps.as_deref()) {
-                Ok(draft) => {
-                    drafts.push(draft);
-                    places.push(place);
-                }
-                Err(error) if error.kind() == ErrorKind::Refused => {
-                    report.skip(&file, Some(line), format_args!("skipped: {error}"));
-                    self.refused.extend(place.map(|place| (place, deps.unwrap_or_default())));
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        let Some(writer) = &mut self.writer else {
-            return Ok(());
-        };
-        let appended = writer.append(&drafts)?;
-        self.imported.created |= appended.created;
-        for (hash, place) in appended.all()?.into_iter().zip(places) {
-            place.into_iter().for_each(|place| self.ledger.events[place].hash = Some(hash));
-        }
-        self.imported.new_events += drafts.len() as u64;
-        self.imported.new_steps +=
-            drafts.iter().filter(|draft| draft.kind.is_step()).count() as u64;
-        Ok(())
-    }
-
-    pub(super) fn finish(mut self, report: &mut ImportReport) -> Result<()> {
-        self.flush(report)?;
-        let new = self.imported;
-        if self.has_ended
-            && new.new_events > 0
-            && let Err(error) = close_session(self.store, &new.session_id)
-        {
-            report.warn(self.store.root(), None, error);
-        }
-        // A transcript with nothing to record makes no session.
-        if self.source.is_none() || new.created {
-            report.sessions.push(new);
-        }
-        Ok(())
-    }
+/// Whether `new` reports more tokens than `old`: more output, or as much output and more input.
+fn is_more(new: Option<Usage>, old: Option<Usage>) -> bool {
+    let rank = |usage: Usage| (usage.output, usage.input);
+    new.map(rank) > old.map(rank)
 }

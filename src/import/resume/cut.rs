@@ -1,185 +1,212 @@
-//! A copy of a transcript that holds the steps which a fork keeps, and no others.
+//! Copies a transcript with the steps that a fork keeps, and no others.
 //!
-//! The importer reads the transcript once more, writing nothing, and so tells which lines belong
-//! to which steps.
+//! A dry run of the import tells which lines belong to which steps.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::rc::Rc;
 
-use foldhash::HashMap;
-use serde_json::{Value, json};
+use foldhash::{HashMap, HashSet};
+use serde_json::json;
 
-use super::live::Client;
-use super::raw::Object;
-use super::survey::{self, Format, Survey};
-use super::target::Importer;
-use super::transcript::Transcript;
-use super::{ImportReport, claude, codex};
+use super::rewrite::{with_field, with_folder_moved, without_calls};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Source};
+use crate::fold::Seq;
+use crate::import::client::Client;
+use crate::import::file::TranscriptFile;
+use crate::import::formats;
+use crate::import::input::json::RawObject;
+use crate::import::input::transcript::TranscriptReader;
+use crate::import::output::destination::Destination;
+use crate::import::plan::jobs_for;
+use crate::import::report::ImportReport;
+use crate::session::OpenSession;
 use crate::store::{History, Store};
 
-/// A step, or a change to one, that a line gave.
-pub(super) struct Trace {
-    pub(super) file: Rc<Path>,
-    pub(super) line: u64,
-    pub(super) key: String,
-    /// `None` if the log does not hold the step.
-    pub(super) step: Option<EventHash>,
-}
-
-#[derive(Default)]
-struct Line {
-    has_kept: bool,
-    /// The keys of its other steps.
-    dropped: Vec<String>,
-}
-
-pub(crate) struct Cut {
+/// A transcript that holds only the steps which a fork keeps.
+pub(crate) struct CutTranscript {
     pub(crate) client: Client,
-    /// Where the agent was working.
+    /// The folder in which the agent was working.
     pub(crate) folder: Option<String>,
-    /// The transcript's own id.
+    /// Where the original transcript is from.
     source: Source,
     records: Vec<String>,
 }
 
-impl Cut {
-    /// Refuses a file that holds none of the steps that are kept.
-    pub(crate) fn of(
-        store: &Store,
-        history: &History,
-        path: &Path,
-        is_kept: impl Fn(EventHash) -> bool,
-    ) -> Result<Self> {
-        let survey = Survey::of(path)?.filter(|survey| survey.subagent.is_none());
-        let client = Client::ALL
-            .into_iter()
-            .find(|it| Some(it.format()) == survey.as_ref().map(|it| it.format));
-        let (Some(survey), Some(client)) = (survey, client) else {
-            return Err(Error::refused(format!(
-                "{} is no transcript of Claude Code or Codex",
-                path.display()
-            )));
-        };
-        let (source, mut unheard) = (survey.source(), ImportReport::default());
-        let importer = Importer::new(store, store.config()?.masker, false);
-        let mut lines = BTreeMap::<u64, Line>::new();
-        for group in survey::grouped(vec![survey], &mut unheard) {
-            let mut trial = importer.trial(history, group.first())?;
-            trial.trail = Some(Vec::new());
-            let read =
-                if group.first().format == Format::Codex { codex::read } else { claude::read };
-            read(&group, &mut trial, &mut unheard)?;
-            for trace in trial.trail.into_iter().flatten().filter(|trace| *trace.file == *path) {
-                let line = lines.entry(trace.line).or_default();
-                match trace.step.is_some_and(&is_kept) {
-                    true => line.has_kept = true,
-                    false => line.dropped.push(trace.key),
-                }
+/// What becomes of the steps that one line of the transcript gave.
+#[derive(Default)]
+struct LineSteps {
+    has_kept_step: bool,
+    /// The keys of those that the fork drops.
+    dropped: Vec<String>,
+}
+
+/// Cuts the transcript of `parent` down to the steps in `kept`, which are in log order.
+///
+/// With no `transcript`, it takes the one that gave the last of them. It refuses a file that holds
+/// none of them.
+pub(crate) fn cut_transcript(
+    store: &Store,
+    parent: &OpenSession,
+    kept: &[Seq],
+    transcript: Option<&Path>,
+) -> Result<CutTranscript> {
+    let last_kept = u64::from(kept.last().copied().unwrap_or_default());
+    let remembered = parent
+        .history
+        .segments()
+        .filter(|segment| segment.end.next_seq > last_kept)
+        .filter_map(|segment| store.transcript_of(&segment.session))
+        .find(|path| path.is_file());
+    let path = transcript.or(remembered.as_deref()).ok_or_else(|| {
+        Error::refused("the session's transcript is gone, or was not recorded with content")
+            .hint("name it with --transcript FILE, or import it with --content")
+    })?;
+    let file = formats::identify(path)?.filter(|file| file.subagent.is_none());
+    let client = file.as_ref().and_then(|file| Client::named(file.format.name));
+    let Some((file, client)) = file.zip(client) else {
+        return Err(Error::refused(format!(
+            "{} is no transcript of Claude Code or Codex",
+            path.display()
+        )));
+    };
+    let mut cut =
+        CutTranscript { client, folder: None, source: file.source(), records: Vec::new() };
+    let kept = kept.iter().map(|step| parent.graph.hash(*step)).collect();
+    cut.copy_records(path, &steps_by_line(store, &parent.history, client, file, &kept)?)?;
+    cut.drop_unfinished_end();
+    if cut.records.is_empty() {
+        return Err(Error::refused(format!(
+            "{} holds none of the steps that are kept",
+            path.display()
+        )));
+    }
+    tracing::debug!(file = %path.display(), records = cut.records.len(), "cut the transcript");
+    Ok(cut)
+}
+
+/// For each line of `file` that gives steps of `history`, which of them are among the `kept`.
+fn steps_by_line(
+    store: &Store,
+    history: &History,
+    client: Client,
+    file: TranscriptFile,
+    kept: &HashSet<EventHash>,
+) -> Result<BTreeMap<u64, LineSteps>> {
+    let path = file.path.clone();
+    let destination = Destination::new(store, store.config()?.masker, false);
+    let mut ignored = ImportReport::default();
+    let mut lines = BTreeMap::<u64, LineSteps>::new();
+    for job in jobs_for(vec![file], &mut ignored) {
+        let mut sink = destination.dry_run(history)?;
+        sink.step_lines = Some(Vec::new());
+        client.reader()(&job.files, &mut sink, &mut ignored)?;
+        for given in sink.step_lines.into_iter().flatten().filter(|given| *given.file == *path) {
+            let line = lines.entry(given.line).or_default();
+            if given.step.is_some_and(|step| kept.contains(&step)) {
+                line.has_kept_step = true;
+            } else {
+                line.dropped.push(given.key);
             }
-        }
-        let mut cut = Self { client, folder: None, source, records: Vec::new() };
-        cut.take_records(path, &lines)?;
-        match cut.records.is_empty() {
-            true => Err(Error::refused(format!(
-                "{} holds none of the steps that are kept",
-                path.display()
-            ))),
-            false => Ok(cut),
         }
     }
+    Ok(lines)
+}
 
-    fn take_records(&mut self, path: &Path, lines: &BTreeMap<u64, Line>) -> Result<()> {
-        let (mut transcript, mut is_usage_kept) = (Transcript::open(path)?, false);
+impl CutTranscript {
+    /// Copies the records at `path` up to the last that has a kept step, without dropped steps.
+    fn copy_records(&mut self, path: &Path, lines: &BTreeMap<u64, LineSteps>) -> Result<()> {
+        let dropped_keys: BTreeSet<_> = lines.values().flat_map(|line| &line.dropped).collect();
+        let last_kept_line =
+            lines.iter().rfind(|(_, steps)| steps.has_kept_step).map_or(0, |(line, _)| *line);
+        let mut is_last_usage_kept = false;
         // For each record that is left out, the parent that its children take in its place.
-        let mut bypassed = HashMap::<String, String>::default();
-        let dropped: BTreeSet<_> = lines.values().flat_map(|line| &line.dropped).collect();
-        let last = lines.iter().rfind(|(_, line)| line.has_kept).map_or(0, |(number, _)| *number);
-        while let Some(entry) = transcript.next(&mut ImportReport::default())? {
-            let (record, line) = (Object::parse(&entry.json), lines.get(&entry.line));
-            let payload = record.object("payload");
-            let is_usage = record.kind() == "token_usage_record" || payload.kind() == "token_count";
-            let text = match line {
-                Some(line) if !line.dropped.is_empty() => without_calls(&entry.json, line),
-                // Codex goes on from the running total in the repeat of a usage row, which can come late.
-                None if is_usage => is_usage_kept.then(|| entry.json.clone()),
-                // Claude Code's other records are no part of the conversation, and can tell of later steps.
-                None if self.client == Client::ClaudeCode && !record.has("uuid") => None,
-                None if payload
-                    .name("call_id")
-                    .or(payload.object("item").name("id"))
-                    .is_some_and(|id| dropped.contains(&id)) =>
-                {
-                    None
-                }
-                _ => (entry.line <= last).then(|| entry.json.clone()),
+        let mut substitute_parents = HashMap::<String, String>::default();
+        let mut reader = TranscriptReader::open(path)?;
+        while let Some(record) = reader.next(&mut ImportReport::default())? {
+            let fields = record.fields();
+            let payload = fields.object("payload");
+            let steps = lines.get(&record.line);
+            let is_usage = fields.kind() == "token_usage_record" || payload.kind() == "token_count";
+            let copy = match steps {
+                Some(steps) if !steps.dropped.is_empty() => steps
+                    .has_kept_step
+                    .then(|| without_calls(&record.json, &steps.dropped))
+                    .flatten(),
+                // Codex goes on from the running total in the repeat of a row, which can come late.
+                None if is_usage => is_last_usage_kept.then(|| record.json.clone()),
+                // Claude Code's other records are outside the conversation, and can tell of later steps.
+                None if self.client == Client::ClaudeCode && !fields.has("uuid") => None,
+                None if call_id(&payload).is_some_and(|id| dropped_keys.contains(&id)) => None,
+                _ => (record.line <= last_kept_line).then(|| record.json.clone()),
             };
-            if is_usage && line.is_some() {
-                is_usage_kept = text.is_some();
+            if is_usage && steps.is_some() {
+                is_last_usage_kept = copy.is_some();
             }
-            let stated = record.get("parentUuid").map_or("null", |parent| parent.json());
-            let parent = bypassed.get(stated).map_or(stated, String::as_str).to_owned();
-            let Some(text) = text else {
-                bypassed.extend(record.get("uuid").map(|uuid| (uuid.json().to_owned(), parent)));
-                continue;
-            };
-            self.folder =
-                self.folder.take().or_else(|| record.string("cwd").or(payload.string("cwd")));
-            self.records.push(with_field(&text, "parentUuid", stated, &parent));
+            let old_parent = fields.get("parentUuid").map_or("null", |parent| parent.json());
+            let parent =
+                substitute_parents.get(old_parent).map_or(old_parent, String::as_str).to_owned();
+            if let Some(copy) = copy {
+                if self.folder.is_none() {
+                    self.folder = fields.string("cwd").or(payload.string("cwd"));
+                }
+                self.records.push(with_field(&copy, "parentUuid", old_parent, &parent));
+            } else if let Some(uuid) = fields.get("uuid") {
+                substitute_parents.insert(uuid.json().to_owned(), parent);
+            }
         }
-        self.drop_loose_ends();
         Ok(())
     }
 
-    /// The API refuses reasoning that leads to nothing, and a compaction without its summary hides all.
-    fn drop_loose_ends(&mut self) {
-        for at in (0..self.records.len()).rev() {
-            let record = Object::parse(&self.records[at]);
-            match (record.kind().as_str(), record.object("payload").kind().as_str()) {
-                ("response_item", "reasoning") => drop(self.records.remove(at)),
-                ("system", _)
-                    if record.name("subtype").is_some_and(|it| it == "compact_boundary") =>
-                {
-                    self.records.truncate(at)
+    /// Drops the records at the end that a client cannot resume from.
+    ///
+    /// The API refuses reasoning that leads to nothing, and a compaction without its summary hides
+    /// all that came before it.
+    fn drop_unfinished_end(&mut self) {
+        for index in (0..self.records.len()).rev() {
+            let record = RawObject::parse(&self.records[index]);
+            let is_compaction =
+                record.name("subtype").is_some_and(|subtype| subtype == "compact_boundary");
+            match record.kind().as_str() {
+                "response_item" if record.object("payload").kind() == "reasoning" => {
+                    self.records.remove(index);
                 }
-                ("response_item" | "user" | "assistant", _) => break,
+                "system" if is_compaction => self.records.truncate(index),
+                "response_item" | "user" | "assistant" => break,
                 _ => {}
             }
         }
     }
 
-    /// The transcript as that of session `id`, working in `folder`; and where that session is from.
-    pub(crate) fn renamed(&self, id: &str, folder: &Path) -> (String, Source) {
-        let (mut text, folder) = (String::new(), json!(folder.to_string_lossy()).to_string());
+    /// Where a session is from that the client resumes from this transcript under the id `id`.
+    pub(super) fn source_as(&self, id: &str) -> Source {
+        Source { session_id: id.to_owned(), ..self.source.clone() }
+    }
+
+    /// The text of the transcript, as that of the client's session `id`, working in `folder`.
+    pub(super) fn text_as(&self, id: &str, folder: &Path) -> String {
+        let folder = json!(folder.to_string_lossy()).to_string();
+        let old_folders: BTreeSet<_> =
+            self.records.iter().filter_map(|record| stated_folder(record)).collect();
         let mut next_ordinal = None;
-        let stated = |record: &String| {
-            let payload = Object::parse(record).object("payload");
-            Some(
-                payload
-                    .get("cwd")
-                    .or(payload.object("thread_settings").get("cwd"))?
-                    .json()
-                    .to_owned(),
-            )
-        };
-        let old_folders: BTreeSet<_> = self.records.iter().filter_map(stated).collect();
+        let mut text = String::new();
         for original in &self.records {
-            let record = Object::parse(original);
+            let record = RawObject::parse(original);
             let mut line = match (self.client, record.get("sessionId")) {
                 (Client::Codex, _) => original.replace(&self.source.session_id, id),
-                (_, Some(old)) => {
+                (Client::ClaudeCode, Some(old)) => {
                     with_field(original, "sessionId", old.json(), &json!(id).to_string())
                 }
-                _ => original.clone(),
+                (Client::ClaudeCode, None) => original.clone(),
             };
             if let Some(old) = record.get("cwd") {
                 line = with_field(&line, "cwd", old.json(), &folder);
             }
             // Codex takes its folder and its sandbox's roots from these, wherever it is started.
             if ["session_meta", "turn_context", "event_msg"].contains(&record.kind().as_str()) {
-                line = old_folders.iter().fold(line, |line, old| moved(&line, old, &folder));
+                line = old_folders
+                    .iter()
+                    .fold(line, |line, old| with_folder_moved(&line, old, &folder));
             }
             if let Some(old) = record.count("ordinal") {
                 let ordinal = next_ordinal.unwrap_or(old);
@@ -188,37 +215,17 @@ impl Cut {
             }
             text.extend([&line, "\n"]);
         }
-        (text, Source { session_id: id.to_owned(), ..self.source.clone() })
+        text
     }
 }
 
-/// Changes the text itself, since a model checks the signature on what it wrote.
-fn with_field(record: &str, field: &str, old: &str, new: &str) -> String {
-    let forms = [":", ": "].map(|colon| format!("\"{field}\"{colon}"));
-    let found = forms.iter().find(|key| record.contains(&format!("{key}{old}")));
-    found.map_or(record.to_owned(), |key| {
-        record.replacen(&format!("{key}{old}"), &format!("{key}{new}"), 1)
-    })
+/// The id of the tool call that the payload of one of Codex's records is about.
+fn call_id(payload: &RawObject<'_>) -> Option<String> {
+    payload.name("call_id").or_else(|| payload.object("item").name("id"))
 }
 
-/// Both folders are JSON strings. Paths under the old one move with it.
-fn moved(record: &str, old: &str, new: &str) -> String {
-    let [open_old, open_new] =
-        [old, new].map(|folder| format!("{}/", folder.trim_end_matches('"')));
-    let pieces = record.split(old).map(|piece| piece.replace(&open_old, &open_new));
-    pieces.collect::<Vec<_>>().join(new)
-}
-
-/// A record of several calls or results, with only those that are kept. `None` if that cannot be.
-fn without_calls(json: &str, line: &Line) -> Option<String> {
-    let mut record: Value = serde_json::from_str(json).ok().filter(|_| line.has_kept)?;
-    let blocks = record.get_mut("message")?.get_mut("content")?.as_array_mut()?;
-    let is_of = |block: &Value, key: &String| block["id"] == **key || block["tool_use_id"] == **key;
-    if !line.dropped.iter().all(|key| blocks.iter().any(|block| is_of(block, key))) {
-        return None;
-    }
-    blocks.retain(|block| !line.dropped.iter().any(|key| is_of(block, key)));
-    let has_more = !blocks.is_empty();
-    record.as_object_mut()?.remove("toolUseResult");
-    has_more.then(|| record.to_string())
+/// The working folder that one of Codex's records states, as a JSON string.
+fn stated_folder(record: &str) -> Option<&str> {
+    let payload = RawObject::parse(record).object("payload");
+    Some(payload.get("cwd").or_else(|| payload.object("thread_settings").get("cwd"))?.json())
 }

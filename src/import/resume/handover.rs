@@ -1,125 +1,117 @@
 //! Gives a fork to the client that ran its parent, as a transcript that the client can resume.
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use serde_json::json;
 
-use super::cut::Cut;
-use super::hook::{self, HookConfig};
-use super::live::Client;
+use super::cut::CutTranscript;
 use crate::error::{Error, Result};
-use crate::event::{Drafter, EventHash, SessionId, Source};
-use crate::fold::Seq;
+use crate::event::{Drafter, SessionId, Timestamp};
+use crate::import::client::Client;
+use crate::import::hook::{self, HookConfig};
 use crate::session::{OpenSession, SessionWriter};
 use crate::store::{self, Store};
 
-/// Claude Code names a folder with a longer path by a hash of its own.
-const MAX_PROJECT_NAME: usize = 200;
-
+/// How to resume the agent from a fork.
 #[derive(Serialize)]
 pub(crate) struct Handover {
+    /// The client's name.
     pub(crate) client: &'static str,
     /// The client's id for the new session.
     id: String,
+    /// Where the new session's transcript is.
     pub(crate) transcript: PathBuf,
-    /// To be run in the checkout.
+    /// The command that resumes the agent, to be run in the checkout.
     pub(crate) command: Vec<String>,
 }
 
-/// The client whose transcript the history came from, if it came from one.
-pub(crate) fn client_of(store: &Store, view: &OpenSession) -> Option<Client> {
-    let format = |session| Some(store.summary(session).ok()?.source?.format);
-    let format = view.history.segments().rev().find_map(|segment| format(&segment.session))?;
-    Client::ALL.into_iter().find(|client| client.name() == format)
+/// The client whose transcript the session or its nearest imported ancestor came from, if any.
+pub(crate) fn client_of(store: &Store, session: &OpenSession) -> Option<Client> {
+    let mut own_log_first = session.history.segments().rev();
+    let source = own_log_first.find_map(|segment| store.summary(&segment.session).ok()?.source)?;
+    Client::named(&source.format)
 }
 
-/// `kept` is in log order. With no `transcript`, it is the one that gave the last of them.
-pub(crate) fn cut_transcript(
-    store: &Store,
-    parent: &OpenSession,
-    kept: &[Seq],
-    transcript: Option<&Path>,
-) -> Result<Cut> {
-    let last = kept.last().copied().unwrap_or_default();
-    let segments = parent.history.segments().filter(|it| it.end.next_seq > u64::from(last));
-    let remembered =
-        segments.filter_map(|it| store.transcript_of(&it.session)).find(|it| it.is_file());
-    let path = transcript.map(Path::to_owned).or(remembered).ok_or_else(|| {
-        Error::refused("the session's transcript is gone, or was not recorded with content")
-            .hint("name it with --transcript FILE, or import it with --content")
-    })?;
-    let kept: foldhash::HashSet<EventHash> =
-        kept.iter().map(|step| parent.graph.hash(*step)).collect();
-    Cut::of(store, &parent.history, &path, |step| kept.contains(&step))
-}
-
-/// Writes the transcript where the client looks for it, and has the hooks record into `fork`.
+/// Writes `cut` where its client looks for transcripts, and installs hooks in the folder `checkout`
+/// that record the resumed agent into `fork`.
 pub(crate) fn hand_over(
     store: &Store,
     fork: &SessionId,
-    cut: &Cut,
-    dir: &Path,
+    cut: &CutTranscript,
+    checkout: &Path,
 ) -> Result<Handover> {
-    let project = dir.canonicalize().map_err(|cause| Error::io("find", dir, cause))?;
-    let (random, now) = (store::random_bytes()?, store::now());
-    let (id, transcript, command) = match cut.client {
-        Client::ClaudeCode => {
-            let id = uuid::Builder::from_random_bytes(std::array::from_fn(|at| random[at]))
-                .into_uuid()
-                .to_string();
-            let dashed = |unit: u16| {
-                char::from_u32(unit.into()).filter(char::is_ascii_alphanumeric).unwrap_or('-')
-            };
-            let name: String = project.to_string_lossy().encode_utf16().map(dashed).collect();
-            let folder = home("CLAUDE_CONFIG_DIR", ".claude")?.join("projects");
-            let file =
-                folder.join(&name[..name.len().min(MAX_PROJECT_NAME)]).join(format!("{id}.jsonl"));
-            let named =
-                if name.len() > MAX_PROJECT_NAME { file.display().to_string() } else { id.clone() };
-            (id, file, ["claude".to_owned(), "--resume".into(), named])
-        }
-        Client::Codex => {
-            let millis = now.millis().unsigned_abs();
-            let id = uuid::Builder::from_unix_timestamp_millis(
-                millis,
-                &std::array::from_fn(|at| random[at]),
-            );
-            let id = id.into_uuid().to_string();
-            let folder =
-                home("CODEX_HOME", ".codex")?.join("sessions").join(now.date().replace('-', "/"));
-            let file =
-                folder.join(format!("rollout-{}-{id}.jsonl", now.as_str()[..19].replace(':', "-")));
-            (id.clone(), file, ["codex".to_owned(), "resume".into(), id])
-        }
+    let project = checkout.canonicalize().map_err(|cause| Error::io("find", checkout, cause))?;
+    let now = store::now();
+    let handover = match cut.client {
+        Client::ClaudeCode => new_claude_session(&project)?,
+        Client::Codex => new_codex_session(now)?,
     };
-    let (text, source) = cut.renamed(&id, &project);
-    // By this event an import knows the new id for the fork's.
-    let line = json!({ "event": Source::EVENT, "data": source });
-    SessionWriter::new(store, fork)
-        .append(&[Drafter::new(store.config()?.masker).own(&line, now)?])?
-        .all()?;
-    write_private(&transcript, &text).map_err(|cause| Error::io("write", &transcript, cause))?;
-    store.remember_transcript(fork, &transcript)?;
+    let Handover { id, transcript, .. } = &handover;
+    // By this event, an import knows that the client's new id means the fork.
+    let imported = Drafter::new(store.config()?.masker).own_event(&cut.source_as(id), now)?;
+    SessionWriter::new(store, fork).append(&[imported])?.all()?;
+    write_private(transcript, &cut.text_as(id, &project))
+        .map_err(|cause| Error::io("write", transcript, cause))?;
+    store.remember_transcript(fork, transcript)?;
     hook::install(store, &HookConfig { client: cut.client, project, keep_content: true })?;
-    Ok(Handover { client: cut.client.name(), id, transcript, command: command.into() })
+    tracing::debug!(%fork, client = handover.client, "handed the fork over");
+    Ok(handover)
 }
 
-fn home(variable: &str, default: &str) -> Result<PathBuf> {
+/// Chooses an id and a file for a new session in `project`, as Claude Code would.
+fn new_claude_session(project: &Path) -> Result<Handover> {
+    /// Claude Code names the folder for a longer path with a hash of its own.
+    const MAX_FOLDER_NAME: usize = 200;
+    let id = uuid::Builder::from_random_bytes(random_array()?).into_uuid().to_string();
+    let dashed =
+        |unit: u16| char::from_u32(unit.into()).filter(char::is_ascii_alphanumeric).unwrap_or('-');
+    let name: String = project.to_string_lossy().encode_utf16().map(dashed).collect();
+    let transcript = client_home("CLAUDE_CONFIG_DIR", ".claude")?
+        .join("projects")
+        .join(&name[..name.len().min(MAX_FOLDER_NAME)])
+        .join(format!("{id}.jsonl"));
+    let argument =
+        if name.len() > MAX_FOLDER_NAME { transcript.display().to_string() } else { id.clone() };
+    let command = vec!["claude".into(), "--resume".into(), argument];
+    Ok(Handover { client: Client::ClaudeCode.name(), id, transcript, command })
+}
+
+/// Chooses an id and a file for a session that starts `now`, as Codex would.
+fn new_codex_session(now: Timestamp) -> Result<Handover> {
+    let millis = now.millis().unsigned_abs();
+    let id =
+        uuid::Builder::from_unix_timestamp_millis(millis, &random_array()?).into_uuid().to_string();
+    let to_the_second = now.as_str()[..19].replace(':', "-");
+    let transcript = client_home("CODEX_HOME", ".codex")?
+        .join("sessions")
+        .join(now.date().replace('-', "/"))
+        .join(format!("rollout-{to_the_second}-{id}.jsonl"));
+    let command = vec!["codex".into(), "resume".into(), id.clone()];
+    Ok(Handover { client: Client::Codex.name(), id, transcript, command })
+}
+
+/// `N` random bytes, where `N` is at most the length of a UUID.
+fn random_array<const N: usize>() -> Result<[u8; N]> {
+    let random = store::random_bytes()?;
+    Ok(std::array::from_fn(|index| random[index]))
+}
+
+/// The client's own folder: the one that `variable` names, or else `default` in the user's home.
+fn client_home(variable: &str, default: &str) -> Result<PathBuf> {
     let named = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
-    let home = named.or_else(|| Some(std::env::home_dir()?.join(default)));
-    home.ok_or_else(|| {
+    named.or_else(|| Some(std::env::home_dir()?.join(default))).ok_or_else(|| {
         Error::refused("the client's home folder is not known").hint(format!("set {variable}"))
     })
 }
 
-/// A transcript holds secrets, so only its owner may read it.
-fn write_private(path: &Path, text: &str) -> std::io::Result<()> {
+/// Creates a file that only its owner may read, since a transcript holds secrets.
+fn write_private(path: &Path, text: &str) -> io::Result<()> {
     let folder = path.parent().unwrap_or(".".as_ref());
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(text.as_bytes())?;
-    file.persist_noclobber(path).map(drop).map_err(Into::into)
+    file.persist_noclobber(path)?;
+    Ok(())
 }

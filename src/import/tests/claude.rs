@@ -373,10 +373,12 @@ fn a_bad_line_costs_only_itself() {
     let report = scratch.import(scratch.input("t.jsonl", text));
     assert_eq!(scratch.texts("s", "prompt"), ["text1", "text2", "text4", "text5", "cut \u{fffd}"]);
     assert_eq!(
-        report.warnings.iter().map(|problem| problem.line.unwrap()).collect::<Vec<_>>(),
+        report.warnings.iter().map(|warning| warning.line.unwrap()).collect::<Vec<_>>(),
         [2, 3, 4, 6]
     );
     assert!(report.warnings[3].message.contains("import again"));
+    let skips = report.warnings.iter().filter(|warning| warning.message.starts_with("skipped"));
+    assert_eq!(report.skipped_lines, skips.count() as u64);
 }
 
 #[test]

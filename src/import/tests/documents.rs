@@ -2,6 +2,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use super::{import_paths, jsonl};
+use crate::import::ImportProgress;
 use crate::testing::Scratch;
 
 fn trajectory(steps: Value) -> Value {
@@ -131,7 +132,10 @@ fn runs_that_share_an_id_stay_apart_and_one_that_grew_is_extended() {
     );
     let grown = [run(&["a", "d", "f"]), run(&["a", "c"]), run(&["a", "b", "e"])];
     let report = scratch.import(scratch.input("t.jsonl", jsonl(&grown)));
-    assert_eq!(report.sessions.iter().map(|it| it.new_steps).collect::<Vec<_>>(), [1, 0, 1]);
+    assert_eq!(
+        report.sessions.iter().map(|session| session.new_steps).collect::<Vec<_>>(),
+        [1, 0, 1]
+    );
     assert_eq!(scratch.store.sessions().unwrap().len(), 3);
     assert_eq!(scratch.texts("s", "text"), ["a", "b", "e"]);
 }
@@ -239,7 +243,7 @@ fn a_folder_is_imported_past_its_bad_files_with_progress() {
     scratch.input("d.json", good("d"));
     let mut seen = Vec::new();
     let mut progress = |progress| {
-        if let super::super::ImportProgress::Importing { done, total } = progress {
+        if let ImportProgress::Importing { done, total } = progress {
             seen.push((done, total));
         }
     };

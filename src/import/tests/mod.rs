@@ -46,22 +46,24 @@ impl Scratch {
     }
 
     /// Each live step as `key name outcome < the keys it follows`.
-    fn outline(&self, session: &str) -> String {
-        let view = self.view(session);
+    fn outline(&self, session_id: &str) -> String {
+        let session = self.view(session_id);
         let key = |step| {
-            view.event(step).unwrap().get().to_value()["data"]["source_ids"][0]
+            session.event(step).unwrap().get().to_value()["data"]["source_ids"][0]
                 .as_str()
                 .unwrap()
                 .to_owned()
         };
         let line = |step| {
-            let outcome =
-                view.graph.outcome(step).map_or(String::new(), |outcome| format!(" {outcome:?}"));
+            let outcome = session
+                .graph
+                .outcome(step)
+                .map_or(String::new(), |outcome| format!(" {outcome:?}"));
             let upstream: String =
-                view.graph.upstream(step).map(|(up, _)| format!(" {}", key(up))).collect();
-            format!("{} {}{outcome} <{upstream}\n", key(step), view.graph.name(step))
+                session.graph.upstream(step).map(|(up, _)| format!(" {}", key(up))).collect();
+            format!("{} {}{outcome} <{upstream}\n", key(step), session.graph.name(step))
         };
-        view.graph.live().map(line).collect()
+        session.graph.live().map(line).collect()
     }
 
     /// The text of every item of content called `name`, in log order.

@@ -107,12 +107,13 @@ fn orchestrated() -> String {
 fn a_trace_links_each_agent_to_the_lead() {
     let scratch = Scratch::new();
     scratch.import(scratch.input("events.jsonl", orchestrated()));
-    let view = scratch.view("s");
+    let session = scratch.view("s");
     let downstream = |step| {
-        view.graph
+        session
+            .graph
             .live_downstream(step)
             .iter()
-            .map(|step| view.graph.name(*step))
+            .map(|step| session.graph.name(*step))
             .collect::<Vec<_>>()
     };
     assert_eq!(
@@ -157,7 +158,7 @@ fn an_invalid_trace_line_is_reported_and_the_rest_imported() {
     let scratch = Scratch::new();
     let report = scratch.import(scratch.input("t.jsonl", text));
     assert_eq!(
-        report.warnings.iter().map(|problem| problem.line.unwrap()).collect::<Vec<_>>(),
+        report.warnings.iter().map(|warning| warning.line.unwrap()).collect::<Vec<_>>(),
         [2, 3, 4, 5]
     );
     assert_eq!(
@@ -189,6 +190,7 @@ fn what_is_no_transcript_creates_nothing() {
     ] {
         let report =
             import_paths(&scratch.store, &[scratch.input(name, bytes)], true, &mut drop).unwrap();
+        assert!(report.failures[0].path.starts_with(scratch.dir.path().join("in")));
         assert!(report.failures[0].error.to_string().contains(cause), "{:?}", report.failures);
     }
     assert!(!scratch.store.root().exists());

@@ -69,7 +69,7 @@ fn steps_follow_time_and_agents_whatever_order_the_spans_come_in() {
     spans.reverse();
     // One span a line, and one of them sent twice.
     let lines: Vec<_> =
-        spans.iter().chain(&spans[1..2]).map(|it| export(std::slice::from_ref(it))).collect();
+        spans.iter().chain(&spans[1..2]).map(|span| export(std::slice::from_ref(span))).collect();
     backward.import(backward.input("t.json", jsonl(&lines)));
     assert_eq!(outline(&forward, TRACE), outline(&backward, TRACE));
     assert_snapshot!(outline(&forward, TRACE), @"

@@ -1,26 +1,24 @@
-//! Recognises ATIF, and finds the files that a trajectory refers to.
+//! Finds the files that a trajectory refers to: its continuation, and its subagents'.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::import::raw::Object;
-use crate::import::survey::{Format, Survey};
+use crate::import::file::TranscriptFile;
+use crate::import::input::json::RawObject;
 
-pub(in crate::import) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
-    record.name("schema_version").filter(|it| it.starts_with("ATIF") && record.has("steps"))?;
-    let id = record.name("session_id").or_else(|| record.name("trajectory_id"));
-    let mut survey = Survey::new(path, Format::Atif, id, record);
-    survey.client_version = record.object("agent").name("version");
-    let mut named: Vec<_> = record.string("continued_trajectory_ref").into_iter().collect();
-    for field in ["steps", "subagent_trajectories"].iter().filter_map(|it| record.get(it)) {
-        named.extend(paths_named_in(field.json()));
+/// The files that `document`, which is at `path`, refers to and that exist.
+pub(super) fn referenced_by(path: &Path, document: &RawObject<'_>) -> Vec<PathBuf> {
+    let mut names: Vec<_> = document.string("continued_trajectory_ref").into_iter().collect();
+    for list in ["steps", "subagent_trajectories"].iter().filter_map(|field| document.get(field)) {
+        names.extend(trajectory_paths_in(list.json()));
     }
-    survey.refers_to = named.iter().filter_map(|name| resolve(path, name)).collect();
-    Some(survey)
+    names.iter().filter_map(|name| resolve(path, name)).collect()
 }
 
+/// The value of each `trajectory_path`, at any depth.
+///
 /// Inside a string the key's quotes would be escaped, so a plain search finds only real keys.
-fn paths_named_in(json: &str) -> impl Iterator<Item = String> {
+fn trajectory_paths_in(json: &str) -> impl Iterator<Item = String> {
     const KEY: &str = "\"trajectory_path\"";
     memchr::memmem::find_iter(json.as_bytes(), KEY).filter_map(|at| {
         let value = json[at + KEY.len()..].trim_start().strip_prefix(':')?;
@@ -38,28 +36,30 @@ pub(super) fn resolve(referrer: &Path, name: &str) -> Option<PathBuf> {
     real.find(|path| path.starts_with(&folder) && path.is_file())
 }
 
-/// A continuation or a subagent is read with the file that refers to it, and must not count twice.
-pub(in crate::import) fn drop_referenced(found: &mut Vec<Survey>) {
-    let referenced: HashSet<_> = found.iter().flat_map(|file| &file.refers_to).collect();
+/// Removes each file that will be read with one that refers to it, so that it does not count twice.
+pub(super) fn remove_referenced(files: &mut Vec<TranscriptFile>) {
+    let referenced: HashSet<_> = files.iter().flat_map(|file| &file.refers_to).collect();
     if referenced.is_empty() {
         return;
     }
-    let real: Vec<_> =
-        found.iter().map(|file| file.path.canonicalize().unwrap_or_default()).collect();
-    let by_path: HashMap<_, _> = real.iter().zip(0..).collect();
+    let real_paths: Vec<_> =
+        files.iter().map(|file| file.path.canonicalize().unwrap_or_default()).collect();
+    let index_of: HashMap<_, _> = real_paths.iter().zip(0..).collect();
     // Files that refer to one another in a loop have no root, so the first of them becomes one.
-    let mut order: Vec<usize> = (0..found.len()).collect();
-    order.sort_by_key(|at| referenced.contains(&real[*at]));
-    let (mut seen, mut is_root) = (vec![false; found.len()], vec![false; found.len()]);
-    for root in order {
-        is_root[root] = !seen[root];
-        let mut stack = vec![root];
-        while let Some(at) = stack.pop() {
-            if !std::mem::replace(&mut seen[at], true) {
-                stack.extend(found[at].refers_to.iter().filter_map(|path| by_path.get(path)));
+    let mut unreferenced_first: Vec<usize> = (0..files.len()).collect();
+    unreferenced_first.sort_by_key(|index| referenced.contains(&real_paths[*index]));
+    let mut is_reached = vec![false; files.len()];
+    let mut is_root = vec![false; files.len()];
+    for start in unreferenced_first {
+        is_root[start] = !is_reached[start];
+        let mut stack = vec![start];
+        while let Some(index) = stack.pop() {
+            if !is_reached[index] {
+                is_reached[index] = true;
+                stack.extend(files[index].refers_to.iter().filter_map(|path| index_of.get(path)));
             }
         }
     }
     let mut is_root = is_root.into_iter();
-    found.retain(|_| is_root.next().unwrap_or(true));
+    files.retain(|_| is_root.next().unwrap_or(true));
 }

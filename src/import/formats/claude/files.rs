@@ -1,102 +1,134 @@
 //! Recognises Claude Code's files, and finds the subagents that lie beside a transcript.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::event::Digest;
-use crate::import::ImportReport;
-use crate::import::raw::Object;
-use crate::import::survey::{Format, Subagent, Survey, stem};
-use crate::import::transcript::Transcript;
+use crate::import::file::{Format, SubagentFile, TranscriptFile, stem};
+use crate::import::input::json::RawObject;
+use crate::import::input::transcript::TranscriptReader;
+use crate::import::report::ImportReport;
+use crate::text::decode;
 
-pub(in crate::import) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
-    let (kind, session) = (record.kind(), record.name("sessionId"));
+pub(in crate::import) static FORMAT: Format =
+    Format { is_resumable: true, has_unmarked_copies: true, ..Format::named("claude-code") };
+
+/// Describes the file at `path`, if `record` is one of Claude Code's.
+pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
+    let kind = record.kind();
+    let session = record.name("sessionId");
     if kind.is_empty() || (session.is_none() && !record.has("parentUuid")) {
         return None;
     }
-    let mut survey = Survey::new(path, Format::ClaudeCode, session, record);
-    survey.client_version = record.name("version");
+    let mut file = TranscriptFile::new(path, &FORMAT, session, record);
+    file.client_version = record.name("version");
     // Only the first record of the conversation itself says whose it is.
-    survey.tentative = !matches!(kind.as_str(), "user" | "assistant");
-    if survey.tentative {
-        return Some(survey);
+    file.is_tentative = !matches!(kind.as_str(), "user" | "assistant");
+    if file.is_tentative {
+        return Some(file);
     }
-    let named_agent = stem(path).strip_prefix("agent-").map(str::to_owned);
-    if let Some(id) =
-        record.name("agentId").or(named_agent).filter(|_| record.is_true("isSidechain"))
-    {
-        let meta = read_meta(&path.with_file_name(format!("{}.meta.json", stem(path))));
-        let meta = Object::in_text(&meta);
-        let prompt =
-            record.object("message").text("content").map(|text| Digest::of(text.as_bytes()));
-        survey.subagent = Some(Subagent {
-            id,
-            agent_type: meta.name("agentType"),
-            call: meta.name("toolUseId"),
-            prompt,
-        });
-        return Some(survey);
+    file.subagent = subagent_of(path, record);
+    if file.subagent.is_some() {
+        return Some(file);
     }
-    survey.family = record.name("uuid");
-    survey.forked_from = record.object("forkedFrom").name("sessionId");
+    file.family = record.name("uuid");
+    file.forked_from = record.object("forkedFrom").name("sessionId");
     // A resumed session starts with records of the old one, but its file has the new one's name.
-    if survey.session != stem(path) && mentions_session(path, &stem(path)) {
-        survey.forked_from = Some(std::mem::replace(&mut survey.session, stem(path)));
+    let file_name = stem(path);
+    if file.session != file_name && has_record_of_session(path, &file_name) {
+        file.forked_from = Some(std::mem::replace(&mut file.session, file_name));
     }
-    survey.is_copy = survey.forked_from.is_some() || record.has("sessionKind");
-    Some(survey)
+    file.is_copy = file.forked_from.is_some() || record.has("sessionKind");
+    Some(file)
 }
 
-fn read_meta(path: &Path) -> String {
-    let mut text = String::new();
-    let file = path.is_file().then(|| std::fs::File::open(path).ok()).flatten();
-    file.and_then(|file| file.take(1 << 20).read_to_string(&mut text).ok());
-    text
-}
-
-fn mentions_session(path: &Path, session: &str) -> bool {
-    let Ok(mut transcript) = Transcript::open(path) else {
-        return false;
-    };
-    let mut entries =
-        std::iter::from_fn(|| transcript.next(&mut ImportReport::default()).ok().flatten());
-    entries.any(|entry| {
-        entry.json.contains(session)
-            && Object::parse(&entry.json).name("sessionId").is_some_and(|id| id == session)
+/// Describes the subagent whose file is at `path`, if its `first` message is a subagent's.
+fn subagent_of(path: &Path, first: &RawObject<'_>) -> Option<SubagentFile> {
+    if !first.is_true("isSidechain") {
+        return None;
+    }
+    let file_name = stem(path);
+    let id =
+        first.name("agentId").or_else(|| file_name.strip_prefix("agent-").map(str::to_owned))?;
+    let meta =
+        read_meta(&path.with_file_name(format!("{file_name}.meta.json"))).unwrap_or_default();
+    let meta = RawObject::in_text(&meta);
+    Some(SubagentFile {
+        id,
+        agent_type: meta.name("agentType"),
+        call: meta.name("toolUseId"),
+        prompt: prompt_digest(first),
     })
 }
 
-/// Adds each transcript's subagents: without them, their faults could never reach its steps.
+/// The digest of a record's message, by which a subagent's first prompt is matched to its call.
+pub(super) fn prompt_digest(record: &RawObject<'_>) -> Option<Digest> {
+    record.object("message").text("content").map(|text| Digest::of(text.as_bytes()))
+}
+
+/// The text of the small file that describes a subagent, if there is one.
+fn read_meta(path: &Path) -> Option<String> {
+    const MAX_BYTES: u64 = 1 << 20;
+    // Opening a pipe would block.
+    if !path.is_file() {
+        return None;
+    }
+    let mut bytes = Vec::new();
+    File::open(path).ok()?.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(decode(&bytes).into_owned())
+}
+
+fn has_record_of_session(path: &Path, session: &str) -> bool {
+    let Ok(mut reader) = TranscriptReader::open(path) else {
+        return false;
+    };
+    let mut records = std::iter::from_fn(|| reader.next(&mut ImportReport::default()).ok()?);
+    records.any(|record| {
+        record.json.contains(session)
+            && record.fields().name("sessionId").is_some_and(|id| id == session)
+    })
+}
+
+/// A folder in which to look for subagents' files.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SearchFolder {
+    path: PathBuf,
+    max_depth: usize,
+}
+
+/// Adds each transcript's subagents to `files`. Without them, their faults could not reach its steps.
 ///
-/// They are `agent-<id>.jsonl`, beside it or under `<session>/subagents/`.
-pub(in crate::import) fn add_subagents_beside(found: &mut Vec<Survey>, report: &mut ImportReport) {
-    let mut wanted = BTreeMap::<(PathBuf, usize), HashSet<String>>::new();
-    for file in
-        found.iter().filter(|file| file.format == Format::ClaudeCode && file.subagent.is_none())
-    {
-        let beside = file.path.parent().filter(|dir| *dir != Path::new("")).unwrap_or(".".as_ref());
-        let under = beside.join(stem(&file.path)).join("subagents");
-        for folder in [(beside.to_owned(), 1), (under, 4)] {
-            wanted.entry(folder).or_default().insert(file.session.clone());
+/// They are called `agent-<id>.jsonl`, and lie beside it or under `<session>/subagents/`.
+pub(super) fn add_subagents(files: &mut Vec<TranscriptFile>, report: &mut ImportReport) {
+    let mut sessions_by_folder = BTreeMap::<SearchFolder, HashSet<String>>::new();
+    for file in files.iter().filter(|file| *file.format == FORMAT && file.subagent.is_none()) {
+        let parent = file.path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let parent = parent.unwrap_or(".".as_ref());
+        let beside = SearchFolder { path: parent.to_owned(), max_depth: 1 };
+        let under =
+            SearchFolder { path: parent.join(stem(&file.path)).join("subagents"), max_depth: 4 };
+        for folder in [beside, under] {
+            sessions_by_folder.entry(folder).or_default().insert(file.session.clone());
         }
     }
     let mut known: HashSet<_> =
-        found.iter().filter_map(|file| file.path.canonicalize().ok()).collect();
-    for ((folder, depth), sessions) in wanted {
-        let entries =
-            WalkDir::new(folder).max_depth(depth).sort_by_file_name().into_iter().flatten();
-        for path in entries.map(walkdir::DirEntry::into_path) {
-            let is_agent = stem(&path).starts_with("agent-") && path.is_file();
-            if !is_agent || !path.canonicalize().is_ok_and(|real| known.insert(real)) {
+        files.iter().filter_map(|file| file.path.canonicalize().ok()).collect();
+    for (folder, sessions) in sessions_by_folder {
+        let walk = WalkDir::new(folder.path).max_depth(folder.max_depth).sort_by_file_name();
+        for path in walk.into_iter().flatten().map(DirEntry::into_path) {
+            let is_agent_file = stem(&path).starts_with("agent-") && path.is_file();
+            if !is_agent_file || !path.canonicalize().is_ok_and(|real| known.insert(real)) {
                 continue;
             }
-            match Survey::of(&path) {
-                Ok(file) => found.extend(
-                    file.filter(|file| file.subagent.is_some() && sessions.contains(&file.session)),
-                ),
+            match TranscriptFile::identify(&path, detect) {
+                Ok(Some(file)) if file.subagent.is_some() && sessions.contains(&file.session) => {
+                    files.push(file);
+                }
+                Ok(_) => {}
                 Err(error) => report.warn(&path, None, error),
             }
         }

@@ -1,348 +1,365 @@
 //! Joins subagents to the calls that start them, and to the steps that use their results.
 //!
-//! call → `agent_spawned` → the subagent's steps → `result_received` → the parent's next step.
+//! The edges run: call → `agent_spawned` → its steps → `result_received` → the parent's next step.
 
-use super::{Here, Reader};
+use super::files::prompt_digest;
+use super::reader::{Agent, Caller, ClaudeReader, CurrentRecord, MAIN_AGENT, TurnIndex};
 use crate::error::Result;
 use crate::event::{Digest, Kind, Timestamp};
-use crate::import::item::{Item, Origin};
-use crate::import::raw::Object;
-use crate::import::survey::{Subagent, Survey};
-use crate::import::transcript::Entry;
-
-#[derive(Default)]
-pub(super) struct Agent {
-    pub(super) last_turn: Option<usize>,
-    spawned: bool,
-    parent: String,
-    /// The latest call that gave it work, and whether its next turn has yet to follow that call.
-    caller: Option<(String, bool)>,
-    prompted: bool,
-    /// What its own file says of it, if it has one.
-    file: Option<Subagent>,
-    /// Whether this import has added a step of it.
-    has_new_steps: bool,
-}
+use crate::import::file::{SubagentFile, TranscriptFile};
+use crate::import::input::json::RawObject;
+use crate::import::input::transcript::JsonRecord;
+use crate::import::output::event::{Origin, ParsedEvent};
 
 impl Agent {
+    /// Whether `record`, the next in the agent's file, can be read now.
+    ///
     /// A further prompt is the start of other work, which has to wait for the call that gives it.
-    fn can_take(&self, entry: &Entry) -> bool {
-        !self.prompted
-            || self.caller.as_ref().is_some_and(|(_, unheard)| *unheard)
-            || !is_prompt(entry)
+    fn is_ready_for(&self, record: &JsonRecord) -> bool {
+        let has_new_work = self.caller.as_ref().is_some_and(|caller| !caller.is_followed);
+        !self.is_prompted || has_new_work || !is_prompt(&record.fields())
     }
 }
 
-impl Reader<'_, '_> {
-    fn agent(&mut self, id: &str) -> &mut Agent {
-        self.agents.entry(id.to_owned()).or_default()
-    }
-
-    pub(super) fn emit_for(&mut self, agent: &str, step: Item) -> Result<()> {
-        let is_new = self.emit(step)?;
-        self.agent(agent).has_new_steps |= is_new;
-        Ok(())
-    }
-
-    /// Whose record this is. A subagent that has not been seen before is spawned here.
-    pub(super) fn agent_of(
+impl ClaudeReader<'_, '_> {
+    /// The id of the agent that wrote a record. A subagent that is seen for the first time is spawned.
+    ///
+    /// `known` is the subagent whose file the record is in.
+    pub(super) fn agent_of_record(
         &mut self,
         origin: Origin<'_>,
-        record: &Object<'_>,
-        parent: Option<usize>,
+        record: &RawObject<'_>,
+        parent_turn: Option<TurnIndex>,
         known: Option<&str>,
     ) -> Result<String> {
-        let agent = match known {
-            Some(agent) => agent.to_owned(),
-            None if !record.is_true("isSidechain") => return Ok(String::new()),
+        let id = match known {
+            Some(id) => id.to_owned(),
+            None if !record.is_true("isSidechain") => return Ok(MAIN_AGENT.to_owned()),
             // Early versions wrote subagents into the parent's file, with no id but their root's.
-            None => (record.name("agentId").or(parent.map(|turn| self.turns[turn].agent.clone())))
-                .filter(|agent| !agent.is_empty())
+            None => record
+                .name("agentId")
+                .or_else(|| parent_turn.map(|turn| self.turns[turn].agent.clone()))
+                .filter(|id| id != MAIN_AGENT)
                 .or_else(|| record.name("uuid"))
                 .unwrap_or_else(|| "sidechain".to_owned()),
         };
-        if !self.agent(&agent).spawned && self.agent(&agent).caller.is_none() {
-            let prompt =
-                record.object("message").text("content").map(|text| Digest::of(text.as_bytes()));
-            let waiting =
-                prompt.and_then(|prompt| self.unanswered.get(&prompt)).into_iter().flatten();
-            let is_free = |call: &&String| {
-                self.calls[*call].task.as_ref().is_some_and(|task| task.subagent.is_none())
-            };
-            if let Some(call) = waiting.into_iter().find(is_free).cloned() {
-                self.assign(&agent, &call)?;
+        let agent = self.agent(&id);
+        if !agent.is_spawned
+            && agent.caller.is_none()
+            && let Some(call) = self.unassigned_call_with_prompt(record)
+        {
+            self.assign(&id, &call)?;
+        }
+        self.spawn(origin, &id)?;
+        Ok(id)
+    }
+
+    /// The key of a call that gave the prompt in `record`, and that has no subagent yet.
+    fn unassigned_call_with_prompt(&self, record: &RawObject<'_>) -> Option<String> {
+        let is_unassigned = |call: &&String| {
+            self.calls[*call].task.as_ref().is_some_and(|task| task.subagent.is_none())
+        };
+        self.calls_by_prompt.get(&prompt_digest(record)?)?.iter().find(is_unassigned).cloned()
+    }
+
+    /// Notes that the call `call_key` gave work to the subagent `id`, and opens the subagent's files.
+    fn assign(&mut self, id: &str, call_key: &str) -> Result<()> {
+        let is_known = self.agent(id).caller.as_ref().is_some_and(|caller| caller.key == call_key);
+        if !is_known && let Some(call) = self.calls.get_mut(call_key) {
+            if let Some(task) = &mut call.task {
+                task.subagent = Some(id.to_owned());
             }
+            let parent = call.agent.clone();
+            let agent = self.agent(id);
+            agent.parent = parent;
+            agent.caller = Some(Caller { key: call_key.to_owned(), is_followed: false });
         }
-        self.spawn(origin, &agent)?;
-        Ok(agent)
+        self.open_files_of(id)
     }
 
-    /// Notes that `call` gave work to `agent`, and starts reading the agent's file.
-    fn assign(&mut self, agent: &str, call: &str) -> Result<()> {
-        let is_known = self.agent(agent).caller.as_ref().is_some_and(|(known, _)| known == call);
-        if let Some(made) = self.calls.get_mut(call).filter(|_| !is_known) {
-            made.task.iter_mut().for_each(|task| task.subagent = Some(agent.to_owned()));
-            let parent = made.agent.clone();
-            let agent = self.agent(agent);
-            (agent.parent, agent.caller) = (parent, Some((call.to_owned(), true)));
-        }
-        self.open_files_of(agent)
-    }
-
-    fn open_files_of(&mut self, agent: &str) -> Result<()> {
-        let is_its = |file: &mut &Survey| file.subagent.as_ref().is_some_and(|its| its.id == agent);
-        for file in self.unopened.extract_if(.., is_its).collect::<Vec<_>>() {
-            self.children.add(agent.to_owned(), &file.path)?;
-            self.agent(agent).file = file.subagent.clone();
+    fn open_files_of(&mut self, id: &str) -> Result<()> {
+        let is_of_agent = |file: &mut &TranscriptFile| {
+            file.subagent.as_ref().is_some_and(|subagent| subagent.id == id)
+        };
+        let files: Vec<_> = self.unopened_files.extract_if(.., is_of_agent).collect();
+        for file in files {
+            self.subagent_records.add(id.to_owned(), &file.path)?;
+            self.agent(id).file = file.subagent.clone();
         }
         Ok(())
     }
 
+    /// Emits the `agent_spawned` of subagent `id`, unless that has been done.
     fn spawn(&mut self, origin: Origin<'_>, id: &str) -> Result<()> {
         let agent = self.agent(id);
-        if std::mem::replace(&mut agent.spawned, true) {
+        if agent.is_spawned {
             return Ok(());
         }
-        let call = agent.caller.as_mut().map(|(call, unheard)| {
-            *unheard = false;
-            call.clone()
+        agent.is_spawned = true;
+        let call_key = agent.caller.as_mut().map(|caller| {
+            caller.is_followed = true;
+            caller.key.clone()
         });
-        let (parent, own_type) =
-            (agent.parent.clone(), agent.file.as_ref().and_then(|file| file.agent_type.clone()));
+        let parent = agent.parent.clone();
+        let type_in_file = agent.file.as_ref().and_then(|file| file.agent_type.clone());
         let task =
-            call.as_ref().and_then(|call| self.calls.get(call)?.task.clone()).unwrap_or_default();
+            call_key.as_ref().and_then(|key| self.calls.get(key)?.task.clone()).unwrap_or_default();
         let key = format!("agent:{id}");
-        let is_new_call = |call: &String| self.sink.logged(call).is_some_and(|call| !call.is_old);
-        let before_its_call =
-            self.sink.logged(&key).is_some() && call.as_ref().is_some_and(is_new_call);
-        // Edges cannot be added to steps that are already in the log.
-        if before_its_call
-            || (self.is_alone
-                && self.sink.ledger().last_of_agent.contains_key("")
-                && !self.sink.logged(&format!("{key}:prompt")).is_some_and(|it| it.is_old))
-        {
+        if self.is_apart_from_parent(&key, call_key.as_deref()) {
             self.sink.note_unlinked(origin, id, self.report)?;
         }
-        let spawned =
-            origin.step(Kind::AgentSpawned, &key).set("agent_id", id).set("parent_agent", parent);
-        let spawned =
-            spawned.set("agent_type", task.agent_type.or(own_type)).set("model", task.model);
-        self.emit(spawned.after(call.into_iter().collect()))?;
-        let logged = self.sink.ledger().last_of_agent.get(id).cloned();
-        self.push_turn(id, [key].into_iter().chain(logged).collect());
+        let spawned = origin
+            .event(Kind::AgentSpawned, &key)
+            .set("agent_id", id)
+            .set("parent_agent", parent)
+            .set("agent_type", task.agent_type.or(type_in_file))
+            .set("model", task.model);
+        self.emit(spawned.after(call_key.into_iter().collect()))?;
+        let last_step = self.sink.ledger().last_step_of_agent.get(id).cloned();
+        self.push_turn(id, [key].into_iter().chain(last_step).collect());
         Ok(())
     }
 
-    /// Spawns a subagent that is known only by its result, at the time of the call.
-    fn spawn_unseen(&mut self, origin: Origin<'_>, id: &str) -> Result<()> {
-        if self.agent(id).file.is_none() && self.sink.logged(&format!("agent:{id}")).is_none() {
+    /// Whether only one of a subagent and its parent is in the log, whose steps cannot gain edges.
+    fn is_apart_from_parent(&self, spawn_key: &str, call_key: Option<&str>) -> bool {
+        let is_call_new =
+            call_key.and_then(|key| self.sink.entry(key)).is_some_and(|call| !call.is_old);
+        let came_before_parent = is_call_new && self.sink.entry(spawn_key).is_some();
+        let comes_after_parent = self.lacks_main_transcript
+            && self.sink.ledger().last_step_of_agent.contains_key(MAIN_AGENT)
+            && !self.sink.is_old(&format!("{spawn_key}:prompt"));
+        came_before_parent || comes_after_parent
+    }
+
+    /// Spawns a subagent at the time of its call, in case it is known only by its result.
+    fn spawn_at_call(&mut self, origin: Origin<'_>, id: &str) -> Result<()> {
+        if self.agent(id).file.is_none() && self.sink.entry(&format!("agent:{id}")).is_none() {
             let message = format!(
                 "no transcript of subagent {id} was found, so only its task and result are recorded"
             );
-            self.report.warn(&origin.entry.file, Some(origin.entry.line), message);
+            self.report.warn(&origin.record.file, Some(origin.record.line), message);
         }
-        let call = self.agents.get(id).and_then(|agent| self.calls.get(&agent.caller.as_ref()?.0));
+        let call =
+            self.agents.get(id).and_then(|agent| self.calls.get(&agent.caller.as_ref()?.key));
         self.spawn(Origin { time: call.and_then(|call| call.time).or(origin.time), ..origin }, id)
     }
 
-    /// A subagent's first prompt is in its own file and in its parent's, not always under one id.
-    pub(super) fn prompt_key(&mut self, here: &Here<'_>) -> String {
-        let first = !std::mem::replace(&mut self.agent(&here.agent).prompted, true);
-        if first && !here.agent.is_empty() {
-            format!("agent:{}:prompt", here.agent)
+    /// The key for the prompt in the current record.
+    ///
+    /// A subagent's first is keyed by the subagent: it is in two files, and not always under one id.
+    pub(super) fn prompt_key(&mut self, current: &CurrentRecord<'_>) -> String {
+        let is_first = !std::mem::replace(&mut self.agent(&current.agent).is_prompted, true);
+        if is_first && current.agent != MAIN_AGENT {
+            format!("agent:{}:prompt", current.agent)
         } else {
-            here.id.clone()
+            current.id.clone()
         }
     }
 
-    /// What an agent's next turn follows from outside: a call to it, and its background subagents.
+    /// Finds the subagent that a call gives work to, if it gives work to any.
     ///
-    /// Those can be polled at any time, so each turn follows whatever they have done so far.
-    pub(super) fn heard_by(&mut self, id: &str) -> Vec<String> {
-        let caller = self.agent(id).caller.as_mut();
-        let call = caller.and_then(|(call, unheard)| std::mem::take(unheard).then(|| call.clone()));
-        let children = self.background.iter().filter_map(|child| self.agents.get(child));
-        let turns = children.filter(|child| child.parent == id).filter_map(|child| child.last_turn);
-        call.into_iter().chain(turns.flat_map(|turn| self.turns[turn].frontier.clone())).collect()
-    }
-
-    /// `addressed` is an agent that the call names; `prompt` is set for a call that starts one.
-    pub(super) fn call_made(
+    /// `addressed` is an agent that the call names, and `prompt` is set for a call that starts one.
+    pub(super) fn match_call_to_subagent(
         &mut self,
-        here: &Here<'_>,
-        call: &str,
+        current: &CurrentRecord<'_>,
+        call_key: &str,
         addressed: Option<String>,
         prompt: Option<Digest>,
     ) -> Result<()> {
-        if let Some(agent) = addressed.filter(|id| {
-            *id != here.agent && self.agents.get(id).is_some_and(|agent| agent.spawned)
-        }) {
-            self.run_in_background(&agent);
-            return self.assign(&agent, call);
+        if let Some(id) = addressed.filter(|id| *id != current.agent && self.is_spawned(id)) {
+            self.run_in_background(&id);
+            return self.assign(&id, call_key);
         }
-        let mut files = self.unopened.iter().filter_map(|file| file.subagent.as_ref());
-        let by_id = files.clone().find(|file| file.call.as_deref() == Some(call));
-        let has_prompt =
-            |file: &&Subagent| file.call.is_none() && prompt.is_some() && file.prompt == prompt;
-        // A prompt that two files share does not tell which is this call's; its result will.
-        let by_prompt = files.find(has_prompt).filter(|_| !files.any(|file| has_prompt(&file)));
-        match (by_id.or(by_prompt).map(|file| file.id.clone()), prompt) {
-            (Some(agent), _) => return self.assign(&agent, call),
-            (None, Some(prompt)) => {
-                self.unanswered.entry(prompt).or_default().push(call.to_owned())
-            }
-            (None, None) => {}
+        if let Some(id) = self.unopened_subagent_of(call_key, prompt) {
+            return self.assign(&id, call_key);
+        }
+        if let Some(prompt) = prompt {
+            self.calls_by_prompt.entry(prompt).or_default().push(call_key.to_owned());
         }
         Ok(())
     }
 
-    fn run_in_background(&mut self, agent: &str) {
-        if !self.background.iter().any(|known| known == agent) {
-            self.background.push(agent.to_owned());
+    /// The id of the subagent whose unopened file names this call, or alone has its prompt.
+    fn unopened_subagent_of(&self, call_key: &str, prompt: Option<Digest>) -> Option<String> {
+        let files = self.unopened_files.iter().filter_map(|file| file.subagent.as_ref());
+        if let Some(file) = files.clone().find(|file| file.call.as_deref() == Some(call_key)) {
+            return Some(file.id.clone());
+        }
+        let prompt = prompt?;
+        let has_prompt = |file: &&SubagentFile| file.call.is_none() && file.prompt == Some(prompt);
+        let mut with_prompt = files.filter(has_prompt);
+        // A prompt that two files share does not tell which is this call's. Its result will.
+        match (with_prompt.next(), with_prompt.next()) {
+            (Some(only), None) => Some(only.id.clone()),
+            _ => None,
         }
     }
 
-    /// Takes `output` if the subagent has finished: it is then the subagent's, not the call's.
-    pub(super) fn task_returned(
+    fn is_spawned(&self, id: &str) -> bool {
+        self.agents.get(id).is_some_and(|agent| agent.is_spawned)
+    }
+
+    fn run_in_background(&mut self, id: &str) {
+        if !self.background_agents.iter().any(|running| running == id) {
+            self.background_agents.push(id.to_owned());
+        }
+    }
+
+    /// Reads the result of a call that started a subagent.
+    ///
+    /// It takes `output` if the subagent has finished, since it is then the subagent's, not the call's.
+    pub(super) fn read_task_result(
         &mut self,
-        here: &Here<'_>,
-        call: &str,
+        current: &CurrentRecord<'_>,
+        call_key: &str,
         success: bool,
         output: &mut Option<String>,
     ) -> Result<()> {
-        let details = here.record.object("toolUseResult");
-        let assigned = self.calls.get(call).and_then(|call| call.task.as_ref()?.subagent.clone());
-        let Some(agent) =
-            details.name("agentId").or(assigned).or_else(|| success.then(|| call.to_owned()))
-        else {
+        let details = current.fields.object("toolUseResult");
+        let assigned =
+            self.calls.get(call_key).and_then(|call| call.task.as_ref()?.subagent.clone());
+        let id = details.name("agentId").or(assigned);
+        let Some(id) = id.or_else(|| success.then(|| call_key.to_owned())) else {
             return Ok(());
         };
-        self.assign(&agent, call)?;
-        self.read_children(here.origin.time.or(Some(Timestamp::EPOCH)))?;
+        self.assign(&id, call_key)?;
+        self.read_subagents_before(current)?;
         if details.is_true("isAsync")
             || details.name("status").is_some_and(|status| status == "async_launched")
         {
-            self.run_in_background(&agent);
-            return self.spawn_unseen(here.origin, &agent);
+            self.run_in_background(&id);
+            return self.spawn_at_call(current.origin, &id);
         }
-        let status = if success { "completed" } else { "failed" };
-        let result = here
+        let result = current
             .origin
-            .step(Kind::ResultReceived, format!("{call}:returned"))
-            .set("status", status);
-        let result = result
+            .event(Kind::ResultReceived, format!("{call_key}:returned"))
+            .set("status", if success { "completed" } else { "failed" })
             .set("duration_ms", details.count("totalDurationMs"))
             .content("output", output.take());
-        self.receive(here, &agent, result)
+        self.finish_subagent(current, &id, result)
     }
 
-    /// A background subagent reports back in text that the client injects.
-    pub(super) fn notice_report(&mut self, here: &Here<'_>, text: &str) -> Result<()> {
+    /// Reads injected `text`, in case it is the notice that a background subagent has finished.
+    pub(super) fn read_task_notification(
+        &mut self,
+        current: &CurrentRecord<'_>,
+        text: &str,
+    ) -> Result<()> {
         let tag = |name: &str| {
             let (_, rest) = text.split_once(&format!("<{name}>"))?;
             Some(rest.split_once('<')?.0.trim()).filter(|value| value.len() <= 64)
         };
-        let is_ours = |id: &&str| {
-            text.contains("<task-notification>")
-                && self.agents.get(*id).is_some_and(|agent| agent.spawned)
-        };
-        let Some(agent) = tag("task-id").filter(is_ours) else {
-            return Ok(());
-        };
-        let result = here.origin.step(Kind::ResultReceived, format!("{}:returned", here.id));
-        self.receive(here, agent, result.set("status", tag("status")))
-    }
-
-    fn receive(&mut self, here: &Here<'_>, agent: &str, result: Item) -> Result<()> {
-        // Clocks are not exact, so read on to the end of this piece of work, whatever its times.
-        while let Some(entry) = {
-            let state = self.agents.get(agent);
-            self.children.next_of(&agent.to_owned(), self.report, |entry| {
-                state.is_none_or(|state| state.can_take(entry))
-            })?
-        } {
-            self.record(&entry, &Object::parse(&entry.json), Some(agent))?;
-        }
-        self.spawn_unseen(here.origin, agent)?;
-        self.background.retain(|running| running != agent);
-        let (key, turn) = (result.key.clone(), self.last_turn(agent));
-        let mut deps = self.turns[turn].frontier.clone();
-        deps.extend(self.heard_by(agent));
-        let is_new = self.emit(result.set("agent_id", agent).after(deps))?;
-        if std::mem::take(&mut self.agent(agent).has_new_steps) && !is_new {
-            self.sink.note_unlinked(here.origin, agent, self.report)?;
-        }
-        self.push_turn(agent, vec![key.clone()]);
-        let last = self.last_turn(&here.agent);
-        for turn in [here.turn, last] {
-            self.turns[turn].frontier.push(key.clone());
-        }
-        Ok(())
-    }
-
-    /// Some versions copy a subagent's records into its parent's file. Other progress is noise.
-    pub(super) fn progress(&mut self, here: &Here<'_>) -> Result<()> {
-        let data = here.record.object("data");
-        let call = here.record.name("parentToolUseID");
-        let Some(agent) =
-            data.name("agentId").or(call.clone()).filter(|_| data.kind() == "agent_progress")
-        else {
-            return Ok(());
-        };
-        self.assign(&agent, &call.unwrap_or_default())?;
-        self.read_children(here.origin.time.or(Some(Timestamp::EPOCH)))?;
-        let copy = data.object("message");
-        let is_result = copy
-            .object("message")
-            .items("content")
-            .iter()
-            .any(|block| block.object().has("tool_use_id"));
-        match copy.kind().as_str() {
-            "user" if !is_result && self.agent(&agent).file.is_some() => Ok(()),
-            "user" | "assistant" => self.record(here.origin.entry, &copy, Some(&agent)),
+        match tag("task-id") {
+            Some(id) if text.contains("<task-notification>") && self.is_spawned(id) => {
+                let key = format!("{}:returned", current.id);
+                let result = current.origin.event(Kind::ResultReceived, key);
+                self.finish_subagent(current, id, result.set("status", tag("status")))
+            }
             _ => Ok(()),
         }
     }
 
-    /// Reads what the subagents did up to `until`; with no limit, all of it.
-    pub(super) fn read_children(&mut self, until: Option<Timestamp>) -> Result<()> {
-        while let Some((agent, entry)) =
-            self.children.next_until(until, self.report, |id, entry| {
-                self.agents.get(id).is_none_or(|agent| agent.can_take(entry))
-            })?
-        {
-            self.record(&entry, &Object::parse(&entry.json), Some(&agent))?;
+    /// Emits the `result` of subagent `id` after all its steps, and makes the parent follow it.
+    fn finish_subagent(
+        &mut self,
+        current: &CurrentRecord<'_>,
+        id: &str,
+        result: ParsedEvent,
+    ) -> Result<()> {
+        // Clocks are not exact, so read on to the end of this piece of work, whatever its times.
+        while let Some(record) = self.next_record_of(id)? {
+            self.read_record(&record, &record.fields(), Some(id))?;
+        }
+        self.spawn_at_call(current.origin, id)?;
+        self.background_agents.retain(|running| running != id);
+        let key = result.key.clone();
+        let subagent_turn = self.last_turn(id);
+        let mut deps = self.turns[subagent_turn].frontier.clone();
+        deps.extend(self.take_deps_on_other_agents(id));
+        let is_new = self.sink.emit(result.set("agent_id", id).after(deps), self.report)?;
+        if std::mem::take(&mut self.agent(id).has_new_steps) && !is_new {
+            self.sink.note_unlinked(current.origin, id, self.report)?;
+        }
+        self.push_turn(id, vec![key.clone()]);
+        for parent_turn in [current.turn, self.last_turn(&current.agent)] {
+            self.turns[parent_turn].frontier.push(key.clone());
         }
         Ok(())
     }
 
-    /// At the end: subagents that are still running, then those that no call accounts for.
-    pub(super) fn read_remaining_children(&mut self) -> Result<()> {
-        self.unopened.sort_by_key(|file| file.started);
-        self.read_children(None)?;
-        // Its call may be about to reach the parent's file.
+    /// The next record of the work that subagent `id` is doing now.
+    fn next_record_of(&mut self, id: &str) -> Result<Option<JsonRecord>> {
+        let agent = self.agents.get(id);
+        let is_ready = |record: &JsonRecord| agent.is_none_or(|agent| agent.is_ready_for(record));
+        self.subagent_records.next_of(&id.to_owned(), self.report, is_ready)
+    }
+
+    /// Reads a `progress` record, in which some versions copy a subagent's record. Others are dropped.
+    pub(super) fn read_progress(&mut self, current: &CurrentRecord<'_>) -> Result<()> {
+        let data = current.fields.object("data");
+        if data.kind() != "agent_progress" {
+            return Ok(());
+        }
+        let call_key = current.fields.name("parentToolUseID");
+        let Some(id) = data.name("agentId").or(call_key.clone()) else {
+            return Ok(());
+        };
+        self.assign(&id, &call_key.unwrap_or_default())?;
+        self.read_subagents_before(current)?;
+        let copy = data.object("message");
+        match copy.kind().as_str() {
+            // The subagent's own file has its prompts, under other ids.
+            "user" if !has_tool_result(&copy) && self.agent(&id).file.is_some() => Ok(()),
+            "user" | "assistant" => self.read_record(current.origin.record, &copy, Some(&id)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads what the subagents did before the current record. If that has no time, it reads only
+    /// their records that have none.
+    fn read_subagents_before(&mut self, current: &CurrentRecord<'_>) -> Result<()> {
+        self.read_subagents_until(Some(current.origin.time.unwrap_or(Timestamp::EPOCH)))
+    }
+
+    /// Reads what the subagents did up to `until`; with no limit, all of it.
+    pub(super) fn read_subagents_until(&mut self, until: Option<Timestamp>) -> Result<()> {
+        loop {
+            let is_ready = |id: &String, record: &JsonRecord| {
+                self.agents.get(id).is_none_or(|agent| agent.is_ready_for(record))
+            };
+            match self.subagent_records.next_until(until, self.report, is_ready)? {
+                Some((id, record)) => self.read_record(&record, &record.fields(), Some(&id))?,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// Reads the subagents that are still running, and then those that no call accounts for.
+    pub(super) fn read_remaining_subagents(&mut self) -> Result<()> {
+        self.unopened_files.sort_by_key(|file| file.started);
+        self.read_subagents_until(None)?;
+        // A subagent's call may be about to reach its parent's file.
         if self.sink.is_mid_turn {
             return Ok(());
         }
-        while let Some(agent) = self.unopened.first().and_then(|file| file.subagent.as_ref()) {
-            self.open_files_of(&agent.id)?;
-            self.read_children(None)?;
+        while let Some(subagent) =
+            self.unopened_files.first().and_then(|file| file.subagent.as_ref())
+        {
+            self.open_files_of(&subagent.id)?;
+            self.read_subagents_until(None)?;
         }
         Ok(())
     }
 }
 
-fn is_prompt(entry: &Entry) -> bool {
-    let record = Object::parse(&entry.json);
-    let is_result = || {
-        record
-            .object("message")
-            .items("content")
-            .iter()
-            .any(|block| block.object().has("tool_use_id"))
-    };
+fn is_prompt(record: &RawObject<'_>) -> bool {
     record.kind() == "user"
         && !record.is_true("isMeta")
         && !record.is_true("isCompactSummary")
-        && !is_result()
+        && !has_tool_result(record)
+}
+
+fn has_tool_result(record: &RawObject<'_>) -> bool {
+    let blocks = record.object("message").items("content");
+    blocks.iter().any(|block| block.object().has("tool_use_id"))
 }

@@ -1,123 +1,120 @@
-//! Tool calls, and their results.
+//! Reads tool calls, and their results.
 
-use super::{Here, Reader};
+use super::reader::{ClaudeReader, CurrentRecord, SubagentTask, ToolCall, TurnIndex};
 use crate::error::Result;
-use crate::event::{Digest, Kind, Timestamp};
-use crate::import::item::{CONTEXT_ADDED, in_folder};
-use crate::import::raw::Object;
+use crate::event::{Digest, Kind};
+use crate::import::formats::common::paths::in_folder;
+use crate::import::input::json::RawObject;
 
-#[derive(Clone, Default)]
-pub(super) struct Call {
-    pub(super) turn: usize,
-    /// The agent that made the call.
-    pub(super) agent: String,
-    pub(super) time: Option<Timestamp>,
-    /// The files it writes, if it succeeds.
-    writes: Vec<String>,
-    names_file: bool,
-    /// Set for a call that starts a subagent.
-    pub(super) task: Option<Task>,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Task {
-    pub(super) agent_type: Option<String>,
-    pub(super) model: Option<String>,
-    pub(super) subagent: Option<String>,
-}
-
-impl Reader<'_, '_> {
-    pub(super) fn tool_use(
+impl ClaudeReader<'_, '_> {
+    /// Reads a `tool_use` block of the response that has the key `response` and started `turn`.
+    pub(super) fn read_tool_use(
         &mut self,
-        here: &Here<'_>,
+        current: &CurrentRecord<'_>,
         response: &str,
-        turn: usize,
-        block: &Object<'_>,
+        turn: TurnIndex,
+        block: &RawObject<'_>,
     ) -> Result<()> {
-        let key = block.name("id").unwrap_or_else(|| format!("{}:call", here.id));
+        let key = block.name("id").unwrap_or_else(|| format!("{}:call", current.id));
         if self.calls.contains_key(&key) {
             return Ok(());
         }
-        let (tool, input) = (block.name("name").unwrap_or_default(), block.object("input"));
+        let tool = block.name("name").unwrap_or_default();
+        let input = block.object("input");
+        let folder = current.fields.string("cwd");
         let path = input.string("file_path").or_else(|| input.string("notebook_path"));
-        let folder = here.record.string("cwd");
-        let paths: Vec<_> =
-            path.map(|path| in_folder(folder.as_deref(), &path)).into_iter().collect();
-        let (reads, writes) = match tool.as_str() {
-            "Read" | "NotebookRead" => (&paths[..], &[][..]),
-            "Edit" | "MultiEdit" | "NotebookEdit" => (&paths[..], &paths[..]),
-            "Write" => (&[][..], &paths[..]),
-            _ => (&[][..], &[][..]),
+        let path = path.map(|path| in_folder(folder.as_deref(), &path));
+        let paths = path.as_slice();
+        let (reads, writes): (&[String], &[String]) = match tool.as_str() {
+            "Read" | "NotebookRead" => (paths, &[]),
+            "Edit" | "MultiEdit" | "NotebookEdit" => (paths, paths),
+            "Write" => (&[], paths),
+            _ => (&[], &[]),
         };
-        let step =
-            here.step(Kind::ToolCalled, &key).set("tool_name", &tool).files("reads", reads, &paths);
-        let step = step.content("input", block.get("input").map(|input| input.json().to_owned()));
+        let step = current
+            .step(Kind::ToolCalled, &key)
+            .set("tool_name", &tool)
+            .files("reads", reads, paths)
+            .content("input", block.get("input").map(|input| input.json().to_owned()));
         let step = self.turns[turn].siblings.link(response, step);
-        self.emit_for(&here.agent, step)?;
+        self.emit_step(&current.agent, step)?;
         let frontier = &mut self.turns[turn].frontier;
         frontier.retain(|step| step != response);
         frontier.push(key.clone());
 
-        let task = matches!(tool.as_str(), "Task" | "Agent").then(|| Task {
+        let task = matches!(tool.as_str(), "Task" | "Agent").then(|| SubagentTask {
             agent_type: input.name("subagent_type"),
             model: input.name("model"),
             subagent: None,
         });
-        let prompt = input.string("prompt").filter(|_| task.is_some());
-        let (agent, time, writes) = (here.agent.clone(), here.origin.time, writes.to_vec());
-        self.calls.insert(
-            key.clone(),
-            Call { turn, agent, time, writes, names_file: !paths.is_empty(), task },
-        );
+        let prompt = task.as_ref().and_then(|_| input.string("prompt"));
+        let call = ToolCall {
+            turn,
+            agent: current.agent.clone(),
+            time: current.origin.time,
+            writes: writes.to_vec(),
+            names_file: path.is_some(),
+            task,
+        };
+        self.calls.insert(key.clone(), call);
         let addressed = input.name("resume").or_else(|| input.name("to"));
-        self.call_made(here, &key, addressed, prompt.map(|prompt| Digest::of(prompt.as_bytes())))
+        let prompt = prompt.map(|prompt| Digest::of(prompt.as_bytes()));
+        self.match_call_to_subagent(current, &key, addressed, prompt)
     }
 
-    pub(super) fn tool_result(&mut self, here: &Here<'_>, block: &Object<'_>) -> Result<()> {
+    /// Reads a `tool_result` block, which amends its call.
+    pub(super) fn read_tool_result(
+        &mut self,
+        current: &CurrentRecord<'_>,
+        block: &RawObject<'_>,
+    ) -> Result<()> {
         let key = block.name("tool_use_id").unwrap_or_default();
+        let result_key = format!("{key}:result");
         let mut output = block.text("content");
-        if self.sink.logged(&key).is_none() {
+        if self.sink.entry(&key).is_none() {
             // The call is in some earlier file, but the model still saw what it returned.
-            let key = format!("{key}:result");
-            let deps = std::mem::replace(&mut self.turns[here.turn].frontier, vec![key.clone()]);
-            let step = here
-                .tagged(here.origin.custom(CONTEXT_ADDED, key))
-                .set("context_type", "result_without_call");
-            return self.emit_for(&here.agent, step.content("text", output).after(deps));
+            let step = current.origin.context(result_key, "result_without_call", output);
+            return self.extend_turn(current, step);
         }
         let call = self.calls.get(&key).cloned();
-        if call.as_ref().is_none_or(|call| call.turn != here.turn) {
-            self.turns[here.turn].frontier.push(key.clone());
+        if call.as_ref().is_none_or(|call| call.turn != current.turn) {
+            self.turns[current.turn].frontier.push(key.clone());
         }
         let call = call.unwrap_or_default();
         let success = !block.is_true("is_error");
-        let exit_code = output.as_deref().filter(|_| !success).and_then(exit_code);
+        let exit_code = if success { None } else { output.as_deref().and_then(exit_code) };
         if call.task.is_some() {
-            self.task_returned(here, &key, success, &mut output)?;
+            self.read_task_result(current, &key, success, &mut output)?;
         }
-        let result = here.origin.amendment(&key, format!("{key}:result")).since(call.time);
-        let decision = here.record.object("permissionDecision").name("decision");
         let is_denied =
-            decision.is_some_and(|it| it != "accept") || output.as_deref().is_some_and(is_refusal);
-        let result = result
-            .set("success", success)
-            .set("status", (!success && is_denied).then_some("denied"));
-        let result = result.set("exit_code", exit_code).content("output", output);
-        let result =
-            result.content("before", call.names_file.then(|| text_before(here.record)).flatten());
+            !success && was_denied(current.fields, output.as_deref().unwrap_or_default());
+        let before = if call.names_file { text_before(current.fields) } else { None };
         let written = if success { &call.writes[..] } else { &[] };
-        self.emit(result.files("writes", written, &call.writes)).map(drop)
+        let result = current
+            .origin
+            .amendment(&key, result_key)
+            .duration_since(call.time)
+            .set("success", success)
+            .set("status", is_denied.then_some("denied"))
+            .set("exit_code", exit_code)
+            .content("output", output)
+            .content("before", before)
+            .files("writes", written, &call.writes);
+        self.emit(result)
     }
 }
 
-fn is_refusal(output: &str) -> bool {
-    let openings =
+/// Whether a call failed because permission for it was refused.
+fn was_denied(record: &RawObject<'_>, output: &str) -> bool {
+    const REFUSALS: [&str; 3] =
         ["The user doesn't want to ", "Claude requested permissions to ", "Permission to use "];
-    openings.iter().any(|opening| output.starts_with(opening))
+    let decision = record.object("permissionDecision").name("decision");
+    decision.is_some_and(|decision| decision != "accept")
+        || REFUSALS.iter().any(|opening| output.starts_with(opening))
 }
 
 /// All that the file held when the tool opened it, if the result says.
-fn text_before(record: &Object<'_>) -> Option<String> {
+fn text_before(record: &RawObject<'_>) -> Option<String> {
     let details = record.object("toolUseResult");
     let file = details.object("file");
     let is_whole =
@@ -125,6 +122,7 @@ fn text_before(record: &Object<'_>) -> Option<String> {
     details.get("originalFile").or(file.get("content").filter(|_| is_whole))?.as_string()
 }
 
+/// The exit code that a failed command's output starts with.
 fn exit_code(output: &str) -> Option<i32> {
     output.lines().next()?.strip_prefix("Exit code ")?.trim().parse().ok()
 }

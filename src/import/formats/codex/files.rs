@@ -4,81 +4,96 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
-use crate::import::raw::Object;
-use crate::import::survey::{Format, Subagent, Survey};
+use crate::import::file::{Format, SubagentFile, TranscriptFile};
+use crate::import::input::json::RawObject;
 
-pub(in crate::import) fn detect(path: &Path, record: &Object<'_>) -> Option<Survey> {
-    let old_header = record.has("id")
+/// A fork always names its parent. Comparing it with its siblings could match positions by chance.
+pub(in crate::import) static FORMAT: Format =
+    Format { is_resumable: true, has_unmarked_copies: false, ..Format::named("codex") };
+
+/// Describes the file at `path`, if `record` is one of a rollout's.
+pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
+    let is_old_header = record.has("id")
         && record.has("timestamp")
-        && (record.has("instructions") || record.has("git"));
+        && (record.has("instructions") || record.has("git"))
+        && !record.has("event");
     let payload = record.object("payload");
     let header = match record.kind().as_str() {
         "session_meta" => &payload,
-        "" if old_header && !record.has("event") => record,
+        "" if is_old_header => record,
         // A rollout whose header was lost.
         "response_item" | "event_msg" | "turn_context" if record.has("payload") => {
-            &Object::default()
+            &RawObject::default()
         }
         _ => return None,
     };
-    let mut survey = Survey::new(path, Format::Codex, header.name("id"), record);
-    survey.client_version = header.name("cli_version");
+    let mut file = TranscriptFile::new(path, &FORMAT, header.name("id"), record);
+    file.client_version = header.name("cli_version");
     let source = header.object("source");
     let spawn = source.object("subagent").object("thread_spawn");
-    let parent = spawn.name("parent_thread_id").or_else(|| header.name("parent_thread_id"));
-    if let Some(parent) = parent.filter(|_| source.has("subagent") || !header.has("forked_from_id"))
+    if let Some(parent) = spawn.name("parent_thread_id").or_else(|| header.name("parent_thread_id"))
+        && (source.has("subagent") || !header.has("forked_from_id"))
     {
-        let root = header.name("session_id").filter(|root| *root != survey.session);
-        let id = std::mem::replace(&mut survey.session, root.unwrap_or_else(|| parent.clone()));
+        let root = header.name("session_id").filter(|root| *root != file.session);
+        let id = std::mem::replace(&mut file.session, root.unwrap_or_else(|| parent.clone()));
         let agent_type = spawn
             .name("agent_role")
             .or_else(|| header.name("agent_role"))
             .or_else(|| source.name("subagent"));
-        survey.subagent = Some(Subagent { id, agent_type, ..Subagent::default() });
-        survey.forked_from = Some(parent);
-        return Some(survey);
+        file.subagent = Some(SubagentFile { id, agent_type, ..SubagentFile::default() });
+        file.forked_from = Some(parent);
+        return Some(file);
     }
     let base = header.object("history_base");
-    survey.forked_from = header.name("forked_from_id").or_else(|| base.name("thread_id"));
-    survey.forked_at = header
+    file.forked_from = header.name("forked_from_id").or_else(|| base.name("thread_id"));
+    file.forked_at = header
         .count("forked_from_ordinal_exclusive")
         .or_else(|| base.count("end_ordinal_exclusive"));
-    survey.family = Some(survey.forked_from.clone().unwrap_or_else(|| survey.session.clone()));
-    Some(survey)
+    file.family = Some(file.forked_from.clone().unwrap_or_else(|| file.session.clone()));
+    Some(file)
 }
 
-/// A subagent's subagent may name only its parent; it belongs in the session of their root.
-pub(in crate::import) fn put_subagents_with_root(found: &mut [Survey]) {
-    let is_ours = |file: &Survey| file.format == Format::Codex && file.subagent.is_some();
-    let entry = |file: &Survey| Some((file.subagent.as_ref()?.id.clone(), file.session.clone()));
-    let sessions: HashMap<_, _> =
-        found.iter().filter(|file| is_ours(file)).filter_map(entry).collect();
-    for file in found.iter_mut().filter(|file| is_ours(file)) {
-        let line = std::iter::successors(Some(&file.session), |id| sessions.get(*id));
-        file.session = line.take(sessions.len() + 1).last().cloned().unwrap_or_default();
+/// Moves each subagent to the session of its root. A subagent's subagent may name only its parent.
+pub(super) fn move_subagents_to_root(files: &mut [TranscriptFile]) {
+    let session_of_subagent: HashMap<String, String> = files
+        .iter()
+        .filter(|file| *file.format == FORMAT)
+        .filter_map(|file| Some((file.subagent.as_ref()?.id.clone(), file.session.clone())))
+        .collect();
+    for file in files.iter_mut().filter(|file| *file.format == FORMAT && file.subagent.is_some()) {
+        let ancestors =
+            std::iter::successors(Some(&file.session), |id| session_of_subagent.get(*id));
+        // The bound ends a loop of subagents that name one another.
+        let root = ancestors.take(session_of_subagent.len() + 1).last();
+        file.session = root.cloned().unwrap_or_default();
     }
 }
 
-/// A rollout with the others of its session, which Codex files by the day on which each began.
-pub(in crate::import) fn with_relatives(own: Survey) -> Vec<Survey> {
-    let Some(shelf) = own.path.ancestors().nth(4).filter(|folder| folder.ends_with("sessions"))
+/// `rollout`, and the other rollouts of its session.
+///
+/// Codex files each under `sessions/YEAR/MONTH/DAY/`, by the day on which it began.
+pub(in crate::import) fn rollouts_of_same_session(rollout: TranscriptFile) -> Vec<TranscriptFile> {
+    let Some(folder) =
+        rollout.path.ancestors().nth(4).filter(|folder| folder.ends_with("sessions"))
     else {
-        return vec![own];
+        return vec![rollout];
     };
-    let since = Duration::from_millis(own.started.map_or(0, |time| time.millis().unsigned_abs()));
-    let is_recent = |entry: &walkdir::DirEntry| {
-        let changed = entry.metadata().ok().and_then(|file| file.modified().ok());
-        entry.file_type().is_file()
-            && entry.path() != own.path
-            && changed >= UNIX_EPOCH.checked_add(since)
+    let started_millis = rollout.started.map_or(0, |time| time.millis().unsigned_abs());
+    let started = UNIX_EPOCH.checked_add(Duration::from_millis(started_millis));
+    let is_candidate = |entry: &DirEntry| {
+        let modified = entry.metadata().ok().and_then(|metadata| metadata.modified().ok());
+        entry.file_type().is_file() && entry.path() != rollout.path && modified >= started
     };
-    let others = WalkDir::new(shelf).sort_by_file_name().into_iter().flatten().filter(is_recent);
-    let mut found: Vec<_> = others.filter_map(|entry| Survey::of(entry.path()).ok()?).collect();
-    found.insert(0, own);
-    put_subagents_with_root(&mut found);
-    let session = found[0].session.clone();
-    found.retain(|file| file.format == Format::Codex && file.session == session);
-    found
+    let candidates =
+        WalkDir::new(folder).sort_by_file_name().into_iter().flatten().filter(is_candidate);
+    let mut files: Vec<_> = candidates
+        .filter_map(|entry| TranscriptFile::identify(entry.path(), detect).ok()?)
+        .collect();
+    files.insert(0, rollout);
+    move_subagents_to_root(&mut files);
+    let session = files[0].session.clone();
+    files.retain(|file| file.session == session);
+    files
 }

@@ -1,75 +1,87 @@
-//! Formats that hold a whole run in one JSON document, which is rewritten as the run grows.
+//! Imports trajectories: whole runs in one JSON document, which is rewritten as the run grows.
 //!
-//! Their ids are often absent or shared, so a run joins a session only if it goes on from it.
+//! Their ids are often absent or shared, so a run joins a session only if it continues that session.
 
 use serde_json::json;
 
-use super::ImportReport;
-use super::item::{Item, Siblings};
-use super::raw::Object;
-use super::sink::Sink;
-use super::survey::Survey;
-use super::target::Importer;
-use super::transcript::{Entry, Transcript};
 use crate::error::Result;
 use crate::event::{Digest, Kind};
+use crate::import::file::TranscriptFile;
+use crate::import::importer::Importer;
+use crate::import::input::json::RawObject;
+use crate::import::input::transcript::{JsonRecord, TranscriptReader};
+use crate::import::output::destination::Destination;
+use crate::import::output::event::ParsedEvent;
+use crate::import::output::sink::SessionSink;
+use crate::import::report::ImportReport;
 
-/// Turns a document into its items, in order.
-type Parser = fn(&Entry, &Object<'_>, &mut ImportReport) -> Vec<Item>;
+/// Makes the events of a document, in order. It is given the record and the record's fields.
+type ParseDocument = fn(&JsonRecord, &RawObject<'_>, &mut ImportReport) -> Vec<ParsedEvent>;
 
-/// A file may hold several documents, in an array or one a line.
-pub(super) fn import(
-    importer: &mut Importer<'_>,
-    file: &Survey,
+/// Imports each document of `file`, which may hold several, in an array or one a line.
+pub(in crate::import::formats) fn import_documents(
+    importer: &dyn Importer,
+    parse: ParseDocument,
+    destination: &Destination<'_>,
+    file: &TranscriptFile,
     report: &mut ImportReport,
-    parse: Parser,
 ) -> Result<()> {
-    let mut transcript = Transcript::open(&file.path)?;
+    let mut reader = TranscriptReader::open(&file.path)?;
     let mut is_first = true;
-    while let Some(entry) = transcript.next(report)? {
-        let is_only = std::mem::take(&mut is_first) && transcript.peek(report)?.is_none();
-        importer.claim(is_only.then(|| vec![file.session.as_str()]));
-        let record = Object::parse(&entry.json);
-        let survey =
-            if is_only { Some(file.clone()) } else { Survey::of_record(&file.path, &record) };
-        match survey.filter(|it| it.format == file.format) {
-            Some(survey) => import_run(importer, survey, parse(&entry, &record, report), report)?,
-            None => report.skip(&file.path, Some(entry.line), "skipped: it is no trajectory"),
+    while let Some(record) = reader.next(report)? {
+        let is_only = is_first && reader.peek(report)?.is_none();
+        is_first = false;
+        let document = record.fields();
+        let run = if is_only {
+            destination.claim([&file.session]);
+            Some(file.clone())
+        } else {
+            destination.claim_every_session();
+            importer.detect(&file.path, &document)
+        };
+        match run {
+            Some(run) => import_run(destination, run, parse(&record, &document, report), report)?,
+            None => report.skip(&file.path, Some(record.line), "skipped: it is no trajectory"),
         }
     }
     Ok(())
 }
 
-pub(super) fn import_run(
-    importer: &mut Importer<'_>,
-    mut survey: Survey,
-    items: Vec<Item>,
+/// Imports the events of one run.
+///
+/// If the session with its id holds a different run, the id is given a suffix until that is not so.
+pub(in crate::import::formats) fn import_run(
+    destination: &Destination<'_>,
+    mut file: TranscriptFile,
+    events: Vec<ParsedEvent>,
     report: &mut ImportReport,
 ) -> Result<()> {
-    survey.started = items.iter().find_map(|item| item.time);
-    let wanted = survey.session.clone();
-    for tried in 1.. {
-        let mut sink = importer.sink(&importer.session_for(&survey, report)?, &survey)?;
-        if goes_on_from(&mut sink, &items)? {
-            let outcome = sink.emit_all(items, report);
+    file.started = events.iter().find_map(|event| event.time);
+    let own_id = file.session.clone();
+    let mut attempts = 0;
+    loop {
+        let mut sink = destination.open_sink(&file, report)?;
+        if continues_session(&mut sink, &events)? {
+            let outcome = sink.emit_all(events, report);
             return outcome.and(sink.finish(report));
         }
-        survey.session = match tried {
-            1 => format!("{wanted}-{}", shape(&items)),
-            _ => format!("{wanted}-{}-{tried}", shape(&items)),
+        attempts += 1;
+        file.session = match attempts {
+            1 => format!("{own_id}-{}", digest_of_start(&events)),
+            _ => format!("{own_id}-{}-{attempts}", digest_of_start(&events)),
         };
     }
-    Ok(())
 }
 
-fn goes_on_from(sink: &mut Sink<'_>, items: &[Item]) -> Result<bool> {
-    if !sink.ledger().events.iter().any(|logged| logged.is_step) {
+/// Whether the session has no steps, or shares a step with `events` and contradicts none of them.
+fn continues_session(sink: &mut SessionSink<'_>, events: &[ParsedEvent]) -> Result<bool> {
+    if !sink.ledger().entries.iter().any(|entry| entry.is_step) {
         return Ok(true);
     }
     let mut shares_a_step = false;
-    for item in items.iter().filter(|item| item.is_step() || item.subject.is_some()) {
-        if sink.logged(&item.key).is_some() {
-            if !sink.holds_same(&item.key, item)? {
+    for event in events.iter().filter(|event| event.is_step_or_amendment()) {
+        if sink.entry(&event.key).is_some() {
+            if !sink.holds_same(&event.key, event)? {
                 return Ok(false);
             }
             shares_a_step = true;
@@ -78,35 +90,16 @@ fn goes_on_from(sink: &mut Sink<'_>, items: &[Item]) -> Result<bool> {
     Ok(shares_a_step)
 }
 
-/// Tells most runs apart by their start. It takes only what the log shows anyway, so that a
-/// session's name lets nobody test a guess at its content.
-fn shape(items: &[Item]) -> String {
-    let first_call = items.iter().position(|item| Kind::of(&item.event) == Kind::LlmCalled);
-    let start = items.iter().take(first_call.map_or(1, |at| at + 1));
-    let sizes = |item: &Item| item.content.iter().map(|(_, text)| text.len()).collect::<Vec<_>>();
-    let facts: Vec<_> = start.map(|item| json!([item.time, item.data, sizes(item)])).collect();
+/// Six hex digits that tell most runs apart, by their events up to the first model call.
+///
+/// It hashes only what the log shows anyway, so a session's name lets nobody test a guess at content.
+fn digest_of_start(events: &[ParsedEvent]) -> String {
+    let first_call = events.iter().position(|event| event.kind() == Kind::LlmCalled);
+    let start = events.iter().take(first_call.map_or(1, |index| index + 1));
+    let public_facts = |event: &ParsedEvent| {
+        let sizes: Vec<_> = event.content.iter().map(|item| item.text.len()).collect();
+        json!([event.time, event.data, sizes])
+    };
+    let facts: Vec<_> = start.map(public_facts).collect();
     Digest::of(json!(facts).to_string().as_bytes()).to_string()[..6].to_owned()
-}
-
-/// The items of a run, in which each step follows the one before.
-#[derive(Default)]
-pub(super) struct Thread {
-    pub(super) items: Vec<Item>,
-    /// The keys of the steps that the next step follows.
-    pub(super) frontier: Vec<String>,
-    siblings: Siblings,
-}
-
-impl Thread {
-    pub(super) fn follow(&mut self, step: Item) {
-        let deps = std::mem::replace(&mut self.frontier, vec![step.key.clone()]);
-        self.items.push(step.after(deps));
-    }
-
-    /// Adds a call that `response` made, beside any others that it made.
-    pub(super) fn branch(&mut self, response: &str, call: Item) {
-        self.frontier.retain(|key| key != response);
-        self.frontier.push(call.key.clone());
-        self.items.push(self.siblings.link(response, call));
-    }
 }

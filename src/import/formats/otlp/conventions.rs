@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::event::Usage;
-use crate::import::raw::{Object, Raw};
+use crate::import::input::json::{RawJson, RawObject};
 
+/// What a span stands for in an agent's work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Role {
@@ -13,51 +14,38 @@ pub(super) enum Role {
     Agent,
     Retrieval,
     /// Part of an agent's work, such as a chain, but no step of its own.
-    Frame,
+    #[serde(rename = "frame")]
+    Container,
+    /// It follows neither convention.
     Unrelated,
 }
 
-pub(super) fn role(name: &str, attributes: &Attributes<'_>) -> Role {
-    let operation = attributes.name(&["gen_ai.operation.name"]);
-    let kind = attributes.name(&["openinference.span.kind"]).map(|kind| kind.to_ascii_uppercase());
-    match (name, operation.as_deref(), kind.as_deref()) {
-        ("claude_code.tool", ..) | (_, Some("execute_tool"), _) | (.., Some("TOOL")) => Role::Tool,
-        ("claude_code.llm_request", ..) => Role::Model,
-        _ if name.starts_with("claude_code.") => Role::Frame,
-        (_, None, _) if attributes.get("gen_ai.tool.name").is_some() => Role::Tool,
-        (_, Some("chat" | "generate_content" | "text_completion" | "embeddings"), _)
-        | (.., Some("LLM" | "EMBEDDING")) => Role::Model,
-        (_, Some("invoke_agent"), _) | (.., Some("AGENT")) => Role::Agent,
-        (_, Some("retrieval"), _) | (.., Some("RETRIEVER")) => Role::Retrieval,
-        (_, None, None) => Role::Unrelated,
-        _ => Role::Frame,
-    }
-}
-
-/// Each key, with the value inside its `AnyValue`.
-pub(super) struct Attributes<'a>(Vec<(&'a str, Raw<'a>)>);
+/// The attributes of a span or a resource: each key, with the value inside its `AnyValue`.
+pub(super) struct Attributes<'a>(Vec<(&'a str, RawJson<'a>)>);
 
 impl<'a> Attributes<'a> {
-    pub(super) fn of(holder: &Object<'a>) -> Self {
-        let pair = |pair: Raw<'a>| {
+    pub(super) fn of(holder: &RawObject<'a>) -> Self {
+        let pair = |pair: RawJson<'a>| {
             let pair = pair.object();
             let value = pair.get("value")?;
             Some((
                 pair.get("key")?.json().trim_matches('"'),
-                value.object().only().unwrap_or(value),
+                value.object().first_value().unwrap_or(value),
             ))
         };
         Self(holder.items("attributes").into_iter().filter_map(pair).collect())
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<Raw<'a>> {
-        self.0.iter().find(|(its, _)| *its == key).map(|(_, value)| *value)
+    pub(super) fn get(&self, key: &str) -> Option<RawJson<'a>> {
+        self.0.iter().find(|(name, _)| *name == key).map(|(_, value)| *value)
     }
 
+    /// The text of the first of `keys` that has any.
     pub(super) fn text(&self, keys: &[&str]) -> Option<String> {
-        keys.iter().filter_map(|key| self.get(key)).map(Raw::text).find(|text| !text.is_empty())
+        keys.iter().filter_map(|key| self.get(key)).map(RawJson::text).find(|text| !text.is_empty())
     }
 
+    /// Like [`Attributes::text`], cut to 200 bytes, for a name that goes into the log itself.
     pub(super) fn name(&self, keys: &[&str]) -> Option<String> {
         let mut name = self.text(keys).filter(|text| !text.starts_with('{'))?;
         name.truncate(name.floor_char_boundary(200));
@@ -70,13 +58,34 @@ impl<'a> Attributes<'a> {
 
     /// The attributes that spell out a list, such as `gen_ai.prompt.0.role`, one a line.
     fn flattened(&self, prefixes: &[&str]) -> Option<String> {
-        let line = |(key, value): &(&str, Raw<'_>)| {
-            let place = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix))?;
-            Some(format!("{place}: {}\n", value.text()))
+        let line = |(key, value): &(&str, RawJson<'_>)| {
+            let index = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix))?;
+            Some(format!("{index}: {}\n", value.text()))
         };
         Some(self.0.iter().filter_map(line).collect::<String>()).filter(|text| !text.is_empty())
     }
 
+    /// The role of the span that has these attributes and this name.
+    pub(super) fn role(&self, span_name: &str) -> Role {
+        let operation = self.name(&["gen_ai.operation.name"]);
+        let kind = self.name(&["openinference.span.kind"]).map(|kind| kind.to_ascii_uppercase());
+        match (span_name, operation.as_deref(), kind.as_deref()) {
+            ("claude_code.tool", ..) | (_, Some("execute_tool"), _) | (.., Some("TOOL")) => {
+                Role::Tool
+            }
+            ("claude_code.llm_request", ..) => Role::Model,
+            _ if span_name.starts_with("claude_code.") => Role::Container,
+            (_, None, _) if self.get("gen_ai.tool.name").is_some() => Role::Tool,
+            (_, Some("chat" | "generate_content" | "text_completion" | "embeddings"), _)
+            | (.., Some("LLM" | "EMBEDDING")) => Role::Model,
+            (_, Some("invoke_agent"), _) | (.., Some("AGENT")) => Role::Agent,
+            (_, Some("retrieval"), _) | (.., Some("RETRIEVER")) => Role::Retrieval,
+            (_, None, None) => Role::Unrelated,
+            _ => Role::Container,
+        }
+    }
+
+    /// The tokens that the span reports.
     pub(super) fn usage(&self, span_name: &str) -> Option<Usage> {
         let count = |names: &[&str]| self.count(names);
         if span_name == "claude_code.llm_request" {
@@ -125,6 +134,7 @@ impl<'a> Attributes<'a> {
         named.unwrap_or_else(|| name_after(span_name, "invoke_agent"))
     }
 
+    /// What the span was given: messages, a prompt or arguments.
     pub(super) fn input(&self) -> Option<String> {
         let names = [
             "gen_ai.tool.call.arguments",
@@ -137,6 +147,7 @@ impl<'a> Attributes<'a> {
         self.text(&names).or_else(listed)
     }
 
+    /// What the span produced: messages, a result or documents.
     pub(super) fn output(&self) -> Option<String> {
         let names = [
             "gen_ai.tool.call.result",
@@ -149,9 +160,11 @@ impl<'a> Attributes<'a> {
     }
 }
 
-/// Some writers name a span after its input, which is content; then this is empty.
+/// What follows `operation` in a span's name, if that is a few plain words. Otherwise it is empty.
+///
+/// Some writers name a span after its input, which is content.
 fn name_after(span_name: &str, operation: &str) -> String {
     let name = span_name.trim_start_matches(operation).trim();
-    let is_plain = name.chars().all(|it| it.is_alphanumeric() || "_-.: ".contains(it));
+    let is_plain = name.chars().all(|letter| letter.is_alphanumeric() || "_-.: ".contains(letter));
     if is_plain && name.split(' ').nth(3).is_none() { name.to_owned() } else { String::new() }
 }

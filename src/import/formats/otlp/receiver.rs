@@ -1,7 +1,7 @@
 //! Takes spans as an exporter sends them: a few at a time, children first, and some twice.
 //!
-//! A step must follow the steps it used, so a span waits in the store until its trace is whole.
-//! It is masked and durable while it waits. The trace is then filed as an import would file it.
+//! A step must follow the steps it used, so a span waits in the store, masked and durable, until its
+//! trace is whole. The trace is then *filed*: appended to its session, as an import would append it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -9,200 +9,233 @@ use std::time::Duration;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::span::{self, Span};
-use super::{Traces, import_spans, session_of, take_spans};
+use super::sessions::{append_spans, describe, session_of};
+use super::span::{self, Span, SpansByTrace};
 use crate::error::{Error, Result};
-use crate::event::{Digest, Drafter, GAP};
-use crate::import::ImportReport;
-use crate::import::item::{Item, Origin};
-use crate::import::ledger::Ledger;
-use crate::import::raw::Object;
-use crate::import::survey::{Format, Survey};
-use crate::import::target::Importer;
-use crate::import::transcript::Entry;
+use crate::event::own::{Gap, GapCause};
+use crate::event::{Digest, Drafter};
+use crate::import::input::transcript::JsonRecord;
+use crate::import::output::destination::Destination;
+use crate::import::output::event::{Origin, ParsedEvent};
+use crate::import::output::ledger::Ledger;
+use crate::import::report::{ImportReport, ImportWarning};
 use crate::store::{self, Store};
 
-/// What went wrong while traces were filed in their sessions.
+/// What went wrong while traces were filed.
+#[derive(Default)]
 pub(crate) struct TraceFiling {
-    pub(crate) problems: Vec<crate::import::report::ImportWarning>,
-    /// One error for each trace or session that goes on waiting.
+    /// Warnings about the traces that were filed.
+    pub(crate) problems: Vec<ImportWarning>,
+    /// Why some traces could not be filed. Their spans go on waiting.
     pub(crate) failures: Vec<Error>,
 }
 
-impl From<ImportReport> for TraceFiling {
-    fn from(report: ImportReport) -> Self {
-        let failures = report.failures.into_iter().map(Error::from).collect();
-        Self { problems: report.warnings, failures }
-    }
-}
-
-/// What is remembered of a trace that has been filed, for its retries and its stragglers.
+/// What is stored about the part of a trace that has been filed, for spans that are resent or late.
 #[derive(Default, Serialize, Deserialize)]
-struct Filed {
+struct FiledPart {
+    /// The source's id for the session that it went to.
     session: Option<String>,
+    /// The ids of its spans.
     spans: BTreeSet<String>,
 }
 
-struct Trace {
+/// A trace that has spans waiting in the store.
+struct WaitingTrace {
+    /// The digest of its id, under which it is stored.
     key: Digest,
     spans: Vec<Span>,
-    filed: Filed,
+    filed: FiledPart,
 }
 
-impl Filed {
-    fn of(store: &Store, key: Digest) -> Result<Self> {
-        let note = store.incoming().filed(key)?;
-        Ok(note.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default())
+impl FiledPart {
+    fn load(store: &Store, key: Digest) -> Result<Self> {
+        let json = store.incoming().filed(key)?;
+        Ok(json.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default())
     }
 }
 
-impl Trace {
-    fn held(store: &Store, key: Digest, filed: Filed) -> Result<Self> {
+impl WaitingTrace {
+    /// Reads the waiting spans of the trace `key`, apart from any that have been `filed`.
+    fn load(store: &Store, key: Digest, filed: FiledPart) -> Result<Self> {
         let mut spans = Vec::new();
         for (path, json) in store.incoming().read(key)? {
-            let batch = serde_json::from_slice::<Vec<Span>>(&json);
-            spans.extend(
-                batch.map_err(|cause| Error::damaged(format!("{}: {cause}", path.display())))?,
-            );
+            let batch: Vec<Span> = serde_json::from_slice(&json).map_err(|cause| {
+                Error::damaged(format!("{}: {cause}", path.display())).caused_by(cause)
+            })?;
+            spans.extend(batch);
         }
         spans.retain(|span| !filed.spans.contains(&span.id));
         Ok(Self { key, spans, filed })
     }
 
+    /// Whether the parent of every span has arrived.
     fn is_whole(&self) -> bool {
-        let here: BTreeSet<_> =
-            self.spans.iter().map(|it| &it.id).chain(&self.filed.spans).collect();
-        self.spans.iter().flat_map(|span| &span.parent).all(|parent| here.contains(parent))
+        let arrived: BTreeSet<_> =
+            self.spans.iter().map(|span| &span.id).chain(&self.filed.spans).collect();
+        self.spans.iter().flat_map(|span| &span.parent).all(|parent| arrived.contains(parent))
+    }
+
+    /// Whether a span has arrived after its parent was filed.
+    fn has_late_span(&self) -> bool {
+        self.spans
+            .iter()
+            .flat_map(|span| &span.parent)
+            .any(|parent| self.filed.spans.contains(parent))
     }
 }
 
-/// Returns how many spans were rejected. The rest are durable, even if the report has failures.
+/// Stores the spans of the export `json`, and files each trace that is now whole.
+///
+/// Also returns how many spans were rejected for lack of ids. The rest are durable, even if some
+/// could not be filed.
 pub(crate) fn receive_traces(store: &Store, json: &str) -> Result<(u64, TraceFiling)> {
-    serde_json::from_str::<IgnoredAny>(json)
-        .map_err(|cause| Error::refused(format!("the body is not valid JSON: {cause}")))?;
-    let export = Entry { json: json.trim_start().to_owned(), ..Entry::default() };
-    let is_empty = json.split_whitespace().flat_map(str::chars).eq("{}".chars());
-    if !is_empty && !span::is_well_formed(&Object::parse(&export.json)) {
-        return Err(Error::refused(
-            "the body is no OTLP export: it needs lists of `resourceSpans`, `scopeSpans` and `spans`",
-        ));
-    }
-    let (mut traces, mut rejected) = (Traces::new(), ImportReport::default());
-    take_spans(&export, &mut traces, &mut rejected);
+    let mut traces = SpansByTrace::new();
+    let rejected = span::collect_spans(&checked_export(json)?, &mut traces);
+    tracing::debug!(traces = traces.len(), rejected, "received spans");
     let config = store.config()?;
-    let (drafter, mut whole) = (Drafter::new(config.masker), Vec::new());
+    let drafter = Drafter::new(config.masker);
     let _lock = store.lock_imports()?;
-    let mut report = ImportReport::default();
+    let mut filing = TraceFiling::default();
+    let mut whole = Vec::new();
     for (id, mut spans) in traces {
         let key = Digest::of(id.as_bytes());
-        let filed = Filed::of(store, key)?;
+        let filed = FiledPart::load(store, key)?;
         spans.retain(|span| !filed.spans.contains(&span.id));
         if spans.is_empty() {
             continue;
         }
-        spans.iter_mut().try_for_each(|span| span.seal(&drafter, config.content))?;
-        let is_root = |span: &Span| span.parent.as_ref().is_none_or(|it| filed.spans.contains(it));
-        let json = serde_json::to_vec(&spans).map_err(Error::encoding)?;
+        spans.iter_mut().try_for_each(|span| span.mask(&drafter, config.content))?;
+        let is_root =
+            |span: &Span| span.parent.as_ref().is_none_or(|parent| filed.spans.contains(parent));
+        let batch = serde_json::to_vec(&spans).map_err(Error::encoding)?;
         // A long trace is not read again and again while its root is still to come.
-        if store.incoming().hold(key, &json, spans.iter().any(is_root))? {
-            match Trace::held(store, key, filed) {
-                Ok(trace) => whole.extend(Some(trace).filter(Trace::is_whole)),
-                Err(error) => report.fail(store.root(), error),
+        let has_root = store.incoming().hold(key, &batch, spans.iter().any(is_root))?;
+        if has_root {
+            match WaitingTrace::load(store, key, filed) {
+                Ok(trace) if trace.is_whole() => whole.push(trace),
+                Ok(_) => {}
+                Err(error) => filing.failures.push(error),
             }
         }
     }
-    file(store, whole, &mut report)?;
-    Ok((rejected.warning_count, report.into()))
+    file_traces(store, whole, &mut filing)?;
+    Ok((rejected, filing))
 }
 
-/// Files, as far as they go, the traces that have gained nothing for `idle`.
+/// Refuses `json` unless it is an OTLP export, or the empty object that stands for one with no spans.
+fn checked_export(json: &str) -> Result<JsonRecord> {
+    serde_json::from_str::<IgnoredAny>(json).map_err(|cause| {
+        Error::refused(format!("the body is not valid JSON: {cause}")).caused_by(cause)
+    })?;
+    let export = JsonRecord { json: json.trim_start().to_owned(), ..JsonRecord::default() };
+    let is_empty = json.split_whitespace().flat_map(str::chars).eq("{}".chars());
+    if !is_empty && !span::is_well_formed(&export.fields()) {
+        return Err(Error::refused(
+            "the body is no OTLP export: it needs lists of `resourceSpans`, `scopeSpans` and `spans`",
+        ));
+    }
+    Ok(export)
+}
+
+/// Files the traces that have gained nothing for `idle`, whether or not they are whole.
 pub(crate) fn file_waiting_traces(store: &Store, idle: Duration) -> Result<TraceFiling> {
-    let mut report = ImportReport::default();
+    let mut filing = TraceFiling::default();
     if store.incoming().waiting(idle)?.is_empty() {
-        return Ok(report.into());
+        return Ok(filing);
     }
     let _lock = store.lock_imports()?;
     // They are filed together, so that those of one conversation are put in order.
     let mut due = Vec::new();
     for key in store.incoming().waiting(idle)? {
-        match Filed::of(store, key).and_then(|filed| Trace::held(store, key, filed)) {
+        match FiledPart::load(store, key).and_then(|filed| WaitingTrace::load(store, key, filed)) {
             Ok(trace) => due.push(trace),
-            Err(error) => report.fail(store.root(), error),
+            Err(error) => filing.failures.push(error),
         }
     }
-    file(store, due, &mut report).map(|()| report.into())
+    file_traces(store, due, &mut filing)?;
+    Ok(filing)
 }
 
-/// A trace that cannot be filed goes on waiting.
-fn file(store: &Store, traces: Vec<Trace>, report: &mut ImportReport) -> Result<()> {
-    let (config, mut quiet) = (store.config()?, store.reopen());
-    quiet.keep_current();
-    let importer = Importer::new(&quiet, config.masker, config.content);
-    let mut sessions = BTreeMap::<_, Vec<_>>::new();
+/// Files each trace in its session. One that cannot be filed goes on waiting.
+fn file_traces(store: &Store, traces: Vec<WaitingTrace>, filing: &mut TraceFiling) -> Result<()> {
+    let config = store.config()?;
+    // A session that arrives over the network does not become the current one.
+    let mut background_store = store.reopen();
+    background_store.keep_current();
+    let destination = Destination::new(&background_store, config.masker, config.content);
+    let mut traces_by_session = BTreeMap::<_, Vec<_>>::new();
     for mut trace in traces {
         let Some(first) = trace.spans.first() else {
             store.incoming().release(trace.key)?;
             continue;
         };
-        let home =
+        let session =
             trace.filed.session.get_or_insert_with(|| session_of(&first.trace, &trace.spans));
-        sessions.entry(home.clone()).or_default().push(trace);
+        traces_by_session.entry(session.clone()).or_default().push(trace);
     }
-    for (session, traces) in sessions {
-        let outcome = file_in(&importer, &session, traces, report);
-        if let Err(error) = outcome {
-            report.fail(store.root(), error.at("spans are waiting to be filed"));
+    let mut report = ImportReport::default();
+    for (session, traces) in traces_by_session {
+        if let Err(error) = file_in_session(&destination, &session, traces, &mut report) {
+            filing.failures.push(error.at("spans are waiting to be filed"));
         }
+    }
+    filing.problems = report.warnings;
+    Ok(())
+}
+
+/// Appends `traces` to the session that their source calls `session`, and ends their wait.
+fn file_in_session(
+    destination: &Destination<'_>,
+    session: &str,
+    mut traces: Vec<WaitingTrace>,
+    report: &mut ImportReport,
+) -> Result<()> {
+    let store = destination.store;
+    let has_late_span = traces.iter().any(WaitingTrace::has_late_span);
+    let mut spans = Vec::new();
+    for trace in &mut traces {
+        note_if_apart_from_conversation(destination, session, trace, report)?;
+        trace.filed.spans.extend(trace.spans.iter().map(|span| span.id.clone()));
+        spans.append(&mut trace.spans);
+    }
+    let started = spans.iter().filter_map(|span| span::timestamp(span.start)).min();
+    let file = describe(store.root(), Some(session.to_owned()), started);
+    let find_gap = |ledger: &Ledger, events: &[ParsedEvent]| {
+        let mut new_steps =
+            events.iter().filter(|event| event.is_step() && ledger.get(&event.key).is_none());
+        let late_step = new_steps.find(|step| {
+            has_late_span || (step.time.is_some() && step.time < ledger.latest_time)
+        })?;
+        Some(gap_at(&late_step.key, GapCause::SpansOutOfOrder))
+    };
+    append_spans(destination, &file, spans, find_gap, report)?;
+    for trace in traces {
+        let filed = serde_json::to_vec(&trace.filed).map_err(Error::encoding)?;
+        store.incoming().note_filed(trace.key, &filed)?;
+        store.incoming().release(trace.key)?;
     }
     Ok(())
 }
 
-fn file_in(
-    importer: &Importer<'_>,
+/// Notes a gap in the conversation that `trace` names, if the trace has a `session` of its own.
+fn note_if_apart_from_conversation(
+    destination: &Destination<'_>,
     session: &str,
-    mut traces: Vec<Trace>,
+    trace: &WaitingTrace,
     report: &mut ImportReport,
 ) -> Result<()> {
-    let (root, format, blank) = (importer.store.root(), Format::Otlp, Entry::default());
-    let survey = |session: &str, started| Survey {
-        started: Some(started),
-        family: Some(format.name().to_owned()),
-        ..Survey::new(root, format, Some(session.to_owned()), &Object::default())
-    };
-    let gap = |key: &str, cause| {
-        Origin { entry: &blank, time: None }.custom(GAP, format!("{key}:gap")).set("cause", cause)
-    };
-    let (mut spans, mut is_straggling) = (Vec::new(), false);
-    for trace in &mut traces {
-        let named = trace.spans.iter().find_map(|span| Some((span, span.conversation.as_ref()?)));
-        let is_apart = |(span, its): &(&Span, &String)| span.trace == session && *its != session;
-        if let Some((span, conversation)) = named.filter(is_apart) {
-            let note = gap(&span.key_of(&span.id), "trace_filed_apart");
-            import_spans(
-                importer,
-                &survey(conversation, store::now()),
-                Vec::new(),
-                |_, _| Some(note),
-                report,
-            )?;
+    match trace.spans.iter().find_map(|span| Some((span, span.conversation.as_ref()?))) {
+        Some((span, conversation)) if span.trace == session && conversation != session => {
+            let file =
+                describe(destination.store.root(), Some(conversation.clone()), Some(store::now()));
+            let gap = gap_at(&span.key(), GapCause::TraceFiledApart);
+            append_spans(destination, &file, Vec::new(), |_, _| Some(gap), report)
         }
-        is_straggling |=
-            trace.spans.iter().flat_map(|it| &it.parent).any(|it| trace.filed.spans.contains(it));
-        trace.filed.spans.extend(trace.spans.iter().map(|span| span.id.clone()));
-        spans.append(&mut trace.spans);
+        _ => Ok(()),
     }
-    let started =
-        spans.iter().filter_map(|span| span::time(span.start)).min().unwrap_or_else(store::now);
-    let if_late = |ledger: &Ledger, items: &[Item]| {
-        let mut new = items.iter().filter(|item| item.is_step() && ledger.get(&item.key).is_none());
-        let late =
-            new.find(|item| is_straggling || (item.time.is_some() && item.time < ledger.latest));
-        late.map(|item| gap(&item.key, "spans_out_of_order"))
-    };
-    import_spans(importer, &survey(session, started), spans, if_late, report)?;
-    traces.iter().try_for_each(|trace| {
-        let note = serde_json::to_vec(&trace.filed).map_err(Error::encoding)?;
-        importer.store.incoming().note_filed(trace.key, &note)?;
-        importer.store.incoming().release(trace.key)
-    })
+}
+
+/// The event for a gap that the step with this `key` has revealed.
+fn gap_at(key: &str, cause: GapCause) -> ParsedEvent {
+    Origin { record: &JsonRecord::default(), time: None }.own(format!("{key}:gap"), &Gap { cause })
 }

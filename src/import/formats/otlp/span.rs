@@ -1,143 +1,173 @@
-//! One span, in any of the ways that exporters write it.
+//! Reads spans, in any of the ways that exporters write them.
+
+use std::collections::BTreeMap;
 
 use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::conventions::{Attributes, Role, role};
+use super::conventions::{Attributes, Role};
+use super::text::SpanText;
 use crate::error::Result;
 use crate::event::{Digest, Drafter, Timestamp, Usage};
-use crate::import::item::{Origin, Text};
-use crate::import::raw::{Object, Raw};
-use crate::import::transcript::Entry;
+use crate::import::input::json::{RawJson, RawObject};
+use crate::import::input::transcript::JsonRecord;
+use crate::import::output::event::Origin;
 
+const NANOS_PER_MILLI: u64 = 1_000_000;
+
+/// Spans, by the id of their trace.
+pub(super) type SpansByTrace = BTreeMap<String, Vec<Span>>;
+
+/// All that the importer needs of a span. The receiver stores this while the span's trace is open.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Span {
-    /// Only its file and line.
+    /// The file and line of its export, for warnings.
     #[serde(skip)]
-    place: Entry,
+    location: JsonRecord,
+    /// The id of its trace. This and the two ids after it are in lower-case hex.
     pub(super) trace: String,
     pub(super) id: String,
     pub(super) parent: Option<String>,
+    /// Its name, if it is one of Claude Code's. Any other could be content.
     pub(super) name: String,
-    /// In nanoseconds.
+    /// Nanoseconds since 1970, or 0 if it is not known.
     pub(super) start: u64,
+    /// Never before `start`.
     pub(super) end: u64,
     pub(super) role: Role,
     pub(super) failed: bool,
-
     pub(super) conversation: Option<String>,
     pub(super) service: Option<String>,
     pub(super) usage: Option<Usage>,
     pub(super) model: Option<String>,
+    /// Empty unless it is a tool's span.
     pub(super) tool_name: String,
+    /// Empty unless it is an agent's span.
     pub(super) agent_name: String,
-    pub(super) input: Option<Text>,
-    pub(super) output: Option<Text>,
-    pub(super) message: Option<Text>,
+    pub(super) input: Option<SpanText>,
+    pub(super) output: Option<SpanText>,
+    /// The message of its status.
+    pub(super) message: Option<SpanText>,
     /// The whole span, for one that may turn out to be no step.
-    pub(super) record: Option<Text>,
+    pub(super) record: Option<SpanText>,
 }
 
-/// The resources in an export, whichever way it is wrapped.
-pub(super) fn resources<'a>(export: &Object<'a>) -> Option<Raw<'a>> {
-    let listed = |export: &Object<'a>| {
-        ["resourceSpans", "batches", "resource_spans"].iter().find_map(|field| export.get(field))
+/// The list of resources in an export, whichever way it is wrapped.
+pub(super) fn resources<'a>(export: &RawObject<'a>) -> Option<RawJson<'a>> {
+    let list_in = |holder: &RawObject<'a>| {
+        ["resourceSpans", "batches", "resource_spans"].iter().find_map(|field| holder.get(field))
     };
-    listed(export).or_else(|| ["trace", "result"].iter().find_map(|it| listed(&export.object(it))))
+    let in_wrapper = || ["trace", "result"].iter().find_map(|field| list_in(&export.object(field)));
+    list_in(export).or_else(in_wrapper)
 }
 
-/// Whether it has its lists, and not something else in their places, which would hide spans.
-pub(super) fn is_well_formed(export: &Object<'_>) -> bool {
-    let is_list = |raw: Raw<'_>| raw.json().starts_with('[');
-    let lists = |holder: &Object<'_>, field| holder.get(field).is_none_or(is_list);
-    resources(export).filter(|it| is_list(*it)).is_some_and(|listed| {
-        listed.items().into_iter().map(Raw::object).all(|resource| {
-            lists(&resource, "scopeSpans")
-                && scopes(&resource).iter().all(|it| lists(&it.object(), "spans"))
-        })
-    })
-}
-
-/// Every span of an export; `None` for one without ids.
-pub(super) fn spans(entry: &Entry) -> Vec<Option<Span>> {
-    let mut spans = Vec::new();
-    let listed = resources(&Object::parse(&entry.json)).map(Raw::items).unwrap_or_default();
-    for resource in listed.into_iter().map(Raw::object) {
-        let shared = Attributes::of(&resource.object("resource"));
-        for scope in scopes(&resource) {
-            let listed = scope.object().items("spans").into_iter();
-            spans.extend(listed.map(|raw| Span::read(entry, raw, &shared)));
-        }
-    }
-    spans
-}
-
-pub(super) fn scopes<'a>(resource: &Object<'a>) -> Vec<Raw<'a>> {
+/// The instrumentation scopes of a resource, each of which has a list of `spans`.
+pub(super) fn scopes<'a>(resource: &RawObject<'a>) -> Vec<RawJson<'a>> {
     let fields = ["scopeSpans", "instrumentationLibrarySpans", "scope_spans"];
     fields.iter().flat_map(|field| resource.items(field)).collect()
 }
 
-/// Protocol buffers let a writer name a field in either case.
-fn field<'a>(span: &Object<'a>, camel: &str, snake: &str) -> Option<Raw<'a>> {
-    span.get(camel).or_else(|| span.get(snake))
+/// Whether an export has its lists, and not something else in their places, which would hide spans.
+pub(super) fn is_well_formed(export: &RawObject<'_>) -> bool {
+    let is_list_or_absent =
+        |holder: &RawObject<'_>, field| holder.get(field).is_none_or(RawJson::is_array);
+    let is_sound = |resource: RawObject<'_>| {
+        is_list_or_absent(&resource, "scopeSpans")
+            && scopes(&resource).iter().all(|scope| is_list_or_absent(&scope.object(), "spans"))
+    };
+    resources(export).is_some_and(|resources| {
+        resources.is_array() && resources.items().into_iter().map(RawJson::object).all(is_sound)
+    })
 }
 
-pub(super) fn trace_id(span: &Object<'_>) -> Option<String> {
-    id(field(span, "traceId", "trace_id")?)
+/// Adds the spans of `export` to `traces`, and returns how many were left out for lack of ids.
+pub(super) fn collect_spans(export: &JsonRecord, traces: &mut SpansByTrace) -> u64 {
+    let mut rejected = 0;
+    let resources = resources(&export.fields()).map(RawJson::items).unwrap_or_default();
+    for resource in resources.into_iter().map(RawJson::object) {
+        let resource_attributes = Attributes::of(&resource.object("resource"));
+        for raw in scopes(&resource).into_iter().flat_map(|scope| scope.object().items("spans")) {
+            match Span::read(export, raw, &resource_attributes) {
+                Some(span) => traces.entry(span.trace.clone()).or_default().push(span),
+                None => rejected += 1,
+            }
+        }
+    }
+    rejected
 }
 
-/// A 64-bit time does not survive a float, so it is read from its digits.
-fn nanos(time: Option<Raw<'_>>) -> Option<u64> {
-    let text = time?.json().trim_matches('"');
+/// A field of a span, which protocol buffers let a writer name in either case.
+fn field<'a>(span: &RawObject<'a>, camel_case: &str, snake_case: &str) -> Option<RawJson<'a>> {
+    span.get(camel_case).or_else(|| span.get(snake_case))
+}
+
+pub(super) fn trace_id(span: &RawObject<'_>) -> Option<String> {
+    hex_id(field(span, "traceId", "trace_id")?)
+}
+
+pub(super) fn start_nanos(span: &RawObject<'_>) -> u64 {
+    field(span, "startTimeUnixNano", "start_time_unix_nano").and_then(nanos).unwrap_or(0)
+}
+
+/// Reads a time from its digits where it can, since 64 bits do not survive a float.
+fn nanos(time: RawJson<'_>) -> Option<u64> {
+    let text = time.json().trim_matches('"');
     text.parse().ok().or_else(|| text.parse::<f64>().ok().map(|nanos| nanos as u64))
 }
 
-pub(super) fn start(span: &Object<'_>) -> u64 {
-    nanos(field(span, "startTimeUnixNano", "start_time_unix_nano")).unwrap_or(0)
+/// The time `nanos` after 1970. `None` for 0, which stands for an unknown time.
+pub(super) fn timestamp(nanos: u64) -> Option<Timestamp> {
+    Timestamp::from_millis((nanos / NANOS_PER_MILLI) as i64).filter(|_| nanos > 0)
 }
 
-pub(super) fn time(nanos: u64) -> Option<Timestamp> {
-    Timestamp::from_millis((nanos / 1_000_000) as i64).filter(|_| nanos > 0)
-}
-
-/// In lower-case hex. Hex is tried first, because it is valid base64 too.
-fn id(raw: Raw<'_>) -> Option<String> {
+/// An id that was written in hex or base64, in lower-case hex. `None` if it is all zeros.
+fn hex_id(raw: RawJson<'_>) -> Option<String> {
     let text = raw.as_string().filter(|text| text.len() <= 64)?;
-    let hex = match text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        true => text.to_ascii_lowercase(),
-        false => (base64::prelude::BASE64_STANDARD.decode(&text))
-            .map_or_else(|_| text.clone(), const_hex::encode),
+    // Hex is tried first, because it is valid base64 too.
+    let hex = if text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        text.to_ascii_lowercase()
+    } else {
+        BASE64_STANDARD.decode(&text).map_or(text, const_hex::encode)
     };
-    Some(hex).filter(|hex| hex.bytes().any(|digit| digit != b'0'))
+    hex.bytes().any(|digit| digit != b'0').then_some(hex)
 }
 
 impl Span {
-    fn read(entry: &Entry, raw: Raw<'_>, resource: &Attributes<'_>) -> Option<Self> {
+    /// Reads the span `raw` of `export`. `None` if it lacks an id.
+    fn read(export: &JsonRecord, raw: RawJson<'_>, resource: &Attributes<'_>) -> Option<Self> {
+        const CONVERSATION: [&str; 2] = ["gen_ai.conversation.id", "session.id"];
         let span = raw.object();
-        let (attributes, status) = (Attributes::of(&span), span.object("status"));
-        let (name, start) = (span.name("name").unwrap_or_default(), start(&span));
-        let is_error = status.integer("code") == Some(2)
-            || status.name("code").is_some_and(|code| code.to_ascii_uppercase().ends_with("ERROR"));
-        let refused = name.starts_with("claude_code.")
-            && attributes.text(&["success"]).is_some_and(|it| it == "false");
-        let conversation = ["gen_ai.conversation.id", "session.id"];
-        let (role, usage) = (role(&name, &attributes), attributes.usage(&name));
-        let is_step = matches!(role, Role::Tool | Role::Retrieval);
+        let attributes = Attributes::of(&span);
+        let status = span.object("status");
+        let name = span.name("name").unwrap_or_default();
+        let is_claude_code = name.starts_with("claude_code.");
+        let failed = status.integer("code") == Some(2)
+            || status.name("code").is_some_and(|code| code.to_ascii_uppercase().ends_with("ERROR"))
+            || attributes.get("error.type").is_some()
+            || (is_claude_code
+                && attributes.text(&["success"]).is_some_and(|text| text == "false"));
+        let start = start_nanos(&span);
+        let end =
+            field(&span, "endTimeUnixNano", "end_time_unix_nano").and_then(nanos).unwrap_or(0);
+        let role = attributes.role(&name);
+        let is_surely_step = matches!(role, Role::Tool | Role::Retrieval);
         Some(Self {
-            place: Entry { file: entry.file.clone(), line: entry.line, json: String::new() },
+            location: JsonRecord {
+                file: export.file.clone(),
+                line: export.line,
+                json: String::new(),
+            },
             trace: trace_id(&span)?,
-            id: id(field(&span, "spanId", "span_id")?)?,
-            parent: field(&span, "parentSpanId", "parent_span_id").and_then(id),
+            id: hex_id(field(&span, "spanId", "span_id")?)?,
+            parent: field(&span, "parentSpanId", "parent_span_id").and_then(hex_id),
             start,
-            end: nanos(field(&span, "endTimeUnixNano", "end_time_unix_nano"))
-                .unwrap_or(0)
-                .max(start),
+            end: end.max(start),
             role,
-            failed: is_error || refused || attributes.get("error.type").is_some(),
-
-            conversation: attributes.name(&conversation).or_else(|| resource.name(&conversation)),
+            failed,
+            conversation: attributes.name(&CONVERSATION).or_else(|| resource.name(&CONVERSATION)),
             service: resource.name(&["service.name"]),
-            usage,
+            usage: attributes.usage(&name),
             model: attributes.model(),
             tool_name: if role == Role::Tool { attributes.tool_name(&name) } else { String::new() },
             agent_name: if role == Role::Agent {
@@ -145,41 +175,49 @@ impl Span {
             } else {
                 String::new()
             },
-            input: attributes.input().map(Text::Plain),
-            output: attributes.output().map(Text::Plain),
-            message: status.text("message").map(Text::Plain),
-            record: (!is_step).then(|| Text::Plain(raw.json().to_owned())),
-            // A name can be content, and only a client's own names are needed again.
-            name: if name.starts_with("claude_code.") { name } else { String::new() },
+            input: attributes.input().map(SpanText::Plain),
+            output: attributes.output().map(SpanText::Plain),
+            message: status.text("message").map(SpanText::Plain),
+            record: (!is_surely_step).then(|| SpanText::Plain(raw.json().to_owned())),
+            name: if is_claude_code { name } else { String::new() },
         })
     }
 
-    pub(super) fn key_of(&self, id: &str) -> String {
-        format!("{}:{id}", self.trace)
+    /// The key of its step.
+    pub(super) fn key(&self) -> String {
+        format!("{}:{}", self.trace, self.id)
     }
 
-    pub(super) fn origin(&self, nanos: u64) -> Origin<'_> {
-        Origin { entry: &self.place, time: time(nanos) }
+    /// The key of its parent's step.
+    pub(super) fn parent_key(&self) -> Option<String> {
+        self.parent.as_ref().map(|parent| format!("{}:{parent}", self.trace))
+    }
+
+    /// The origin for an event of this span at the time `nanos`.
+    pub(super) fn origin_at(&self, nanos: u64) -> Origin<'_> {
+        Origin { record: &self.location, time: timestamp(nanos) }
     }
 
     pub(super) fn duration_ms(&self) -> Option<u64> {
-        (self.start > 0).then(|| (self.end - self.start) / 1_000_000)
+        (self.start > 0).then(|| (self.end - self.start) / NANOS_PER_MILLI)
     }
 
-    /// Masks it, so that it can be written down.
-    pub(super) fn seal(&mut self, drafter: &Drafter, keep_content: bool) -> Result<()> {
-        let mask = |text: &str| drafter.masker().mask(text);
+    /// Masks its names and content, so that it can be written to disk.
+    pub(super) fn mask(&mut self, drafter: &Drafter, keep_content: bool) -> Result<()> {
+        let masker = drafter.masker();
         let names = [&mut self.name, &mut self.tool_name, &mut self.agent_name];
         for name in names.into_iter().chain(&mut self.model).chain(&mut self.service) {
-            *name = mask(name).unwrap_or(std::mem::take(name));
+            if let Some(masked) = masker.mask(name) {
+                *name = masked;
+            }
         }
-        // A mask would make two conversations one.
-        if let Some(id) =
-            self.conversation.as_mut().filter(|id| mask(id).is_some() || id.contains('@'))
+        // A conversation's id is hashed instead, since a mask would make two conversations one.
+        if let Some(id) = &mut self.conversation
+            && (masker.mask(id).is_some() || id.contains('@'))
         {
             *id = Digest::of(id.as_bytes()).to_string();
         }
         let texts = [&mut self.input, &mut self.output, &mut self.message, &mut self.record];
-        texts.into_iter().flatten().try_for_each(|text| text.seal(drafter, keep_content))
+        texts.into_iter().flatten().try_for_each(|text| text.mask(drafter, keep_content))
     }
 }

@@ -1,0 +1,50 @@
+//! The agent programs that can be recorded through hooks, and resumed from a fork.
+
+use super::file::{Format, TranscriptFile};
+use super::formats::{claude, codex};
+use super::output::destination::ReadGroup;
+
+/// A program that runs an agent, calls hooks, and can resume from its own transcript.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Client {
+    ClaudeCode,
+    Codex,
+}
+
+impl Client {
+    pub(crate) const ALL: [Self; 2] = [Self::ClaudeCode, Self::Codex];
+
+    /// Its name on the command line, which is also that of its format.
+    pub(crate) fn name(self) -> &'static str {
+        self.format().name
+    }
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|client| client.name() == name)
+    }
+
+    /// The format of its transcripts.
+    pub(super) fn format(self) -> &'static Format {
+        match self {
+            Self::ClaudeCode => &claude::FORMAT,
+            Self::Codex => &codex::FORMAT,
+        }
+    }
+
+    /// The function that reads its transcripts.
+    pub(super) fn reader(self) -> ReadGroup {
+        match self {
+            Self::ClaudeCode => claude::read,
+            Self::Codex => codex::read,
+        }
+    }
+
+    /// The files to import when a hook names `transcript`.
+    pub(super) fn files_to_import(self, transcript: TranscriptFile) -> Vec<TranscriptFile> {
+        match self {
+            // Its subagents lie beside it, where any import finds them.
+            Self::ClaudeCode => vec![transcript],
+            Self::Codex => codex::rollouts_of_same_session(transcript),
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Numbers the records that have no id of their own.
+
+use foldhash::HashMap;
+
+/// Counts how often each name has come up.
+#[derive(Default)]
+pub(in crate::import::formats) struct Counter(HashMap<String, usize>);
+
+impl Counter {
+    /// Counts `name` once more, and returns its count, which starts at 1.
+    pub(in crate::import::formats) fn next(&mut self, name: &str) -> usize {
+        let count = self.0.entry(name.to_owned()).or_default();
+        *count += 1;
+        *count
+    }
+}

@@ -1,0 +1,43 @@
+//! One importer for each format.
+//!
+//! To add a format, implement [`Importer`] in a file of its own, and list it in [`IMPORTERS`].
+
+mod atif;
+pub(super) mod claude;
+pub(super) mod codex;
+mod codex_exec;
+mod common;
+mod mini_swe_agent;
+pub(super) mod otlp;
+mod swe_agent;
+mod trace_events;
+
+use std::path::Path;
+
+use super::file::TranscriptFile;
+use super::importer::Importer;
+use crate::error::Result;
+
+/// Every importer. A record is in the format of the first that detects it, and files are imported
+/// in this order, so a format that can make another's file redundant comes before that other.
+pub(super) const IMPORTERS: &[&dyn Importer] = &[
+    &claude::ClaudeCode,
+    &codex::Codex,
+    &codex_exec::CodexExec,
+    &trace_events::TraceEvents,
+    &otlp::Otlp,
+    &atif::Atif,
+    &swe_agent::SweAgent,
+    &mini_swe_agent::MiniSweAgent,
+];
+
+/// The formats as users know them, for a hint.
+pub(super) const KNOWN_FORMATS: &str =
+    "Claude Code, Codex, OTLP/JSON, ATIF, SWE-agent, mini-swe-agent and events.jsonl";
+
+/// Tells a file's format from its first records. `None` if it is in no known format.
+pub(super) fn identify(path: &Path) -> Result<Option<TranscriptFile>> {
+    TranscriptFile::identify(path, |path, record| {
+        IMPORTERS.iter().find_map(|importer| importer.detect(path, record))
+    })
+}

@@ -1,0 +1,34 @@
+//! What a format has to provide in order to be imported.
+
+use std::path::Path;
+
+use super::file::{FileGroup, Format, TranscriptFile};
+use super::input::json::RawObject;
+use super::output::destination::Destination;
+use super::report::ImportReport;
+use crate::error::Result;
+
+/// Recognises and reads one format. Each is listed in [`super::formats::IMPORTERS`].
+pub(super) trait Importer: Sync {
+    /// The format that it reads.
+    fn format(&self) -> &'static Format;
+
+    /// Describes the file at `path`, if `record`, which is one of its first, is in this format.
+    fn detect(&self, path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile>;
+
+    /// Settles which files belong together, before they are grouped by session.
+    ///
+    /// It may add files that the user did not name, move a file to another session, or remove one
+    /// that will be read as part of another. `files` holds those of every format.
+    fn resolve_related_files(&self, _files: &mut Vec<TranscriptFile>, _report: &mut ImportReport) {}
+
+    /// Reads one group of files, and adds to the store the events that it lacks.
+    ///
+    /// Each event must get the same key at every import, even after the file has grown.
+    fn import(
+        &self,
+        destination: &Destination<'_>,
+        group: &FileGroup,
+        report: &mut ImportReport,
+    ) -> Result<()>;
+}
