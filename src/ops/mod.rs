@@ -36,6 +36,7 @@ pub(crate) mod step;
 pub(crate) mod steps;
 pub(crate) mod transfer;
 pub(crate) mod verify;
+pub(crate) mod viewer;
 pub(crate) mod warnings;
 
 use serde::Serialize;

@@ -5,10 +5,8 @@ use std::io::Write;
 use serde::Serialize;
 use serde_json::json;
 
-use super::card::{Cards, Detail};
-use super::overview;
 use super::page::document;
-use super::scene::Scene;
+use super::{Cards, Detail, Scene, overview};
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::governance::verify_session;

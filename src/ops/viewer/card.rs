@@ -19,7 +19,7 @@ const MAX_CELL: usize = 300;
 const MAX_TEXT: usize = 20_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::serve) enum Detail {
+pub(crate) enum Detail {
     /// Enough for a row of a list.
     Brief,
     /// With its data, and only the names of its content.
@@ -28,7 +28,7 @@ pub(in crate::serve) enum Detail {
 }
 
 #[derive(Serialize)]
-pub(in crate::serve) struct Card {
+pub(crate) struct Card {
     seq: u64,
     hash: EventHash,
     about: Option<String>,
@@ -42,7 +42,7 @@ pub(in crate::serve) struct Card {
     items: Vec<Value>,
 }
 
-pub(in crate::serve) struct Cards {
+pub(crate) struct Cards {
     content: Content,
     detail: Detail,
 }
@@ -56,11 +56,11 @@ pub(super) fn is_shown(event: Event<'_>, item: &Item) -> bool {
 }
 
 impl Cards {
-    pub(in crate::serve) fn new(store: &Store, detail: Detail) -> Self {
+    pub(crate) fn new(store: &Store, detail: Detail) -> Self {
         Self { content: store.content(), detail }
     }
 
-    pub(in crate::serve) fn card(&mut self, event: Event<'_>) -> Result<Card> {
+    pub(crate) fn card(&mut self, event: Event<'_>) -> Result<Card> {
         // The page has the duration already.
         let mut facts = event.facts();
         facts.duration_ms = None;

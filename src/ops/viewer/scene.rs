@@ -60,7 +60,7 @@ struct Columns {
 }
 
 #[derive(Serialize)]
-pub(in crate::serve) struct Scene {
+pub(crate) struct Scene {
     session_id: SessionId,
     head: EventHash,
     pulse: Digest,
@@ -78,7 +78,7 @@ pub(in crate::serve) struct Scene {
 
 impl Scene {
     /// The moment `at` is sure to have a frame.
-    pub(in crate::serve) fn of(store: &Store, history: History, at: Option<Seq>) -> Result<Self> {
+    pub(crate) fn of(store: &Store, history: History, at: Option<Seq>) -> Result<Self> {
         if history.len() > MAX_EVENTS {
             return Err(Error::refused(format!(
                 "the history of {} is past the viewer's limit of {} events",

@@ -15,13 +15,13 @@ const MAX_FOUND: usize = 200;
 const MAX_CONTENT_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize)]
-pub(in crate::serve) struct Found {
+pub(crate) struct Found {
     events: Vec<u64>,
     /// False if there are more, or if some content was not looked at.
     complete: bool,
 }
 
-pub(in crate::serve) fn search(store: &Store, session: &SessionId, text: &str) -> Result<Found> {
+pub(crate) fn search(store: &Store, session: &SessionId, text: &str) -> Result<Found> {
     // Data, and much content, is JSON, which spells some characters in its own way.
     let quoted = serde_json::Value::from(text).to_string();
     let either = || [text, &quoted[1..quoted.len() - 1]].map(regex::escape).join("|");
