@@ -81,9 +81,3 @@ impl Drop for ReadMeter {
         }
     }
 }
-
-// LEGACY: an operation calls `Context::reading` instead.
-pub(super) fn reading<T>(doing: &str, total: Option<u64>, work: impl FnOnce() -> T) -> T {
-    let _shown = ReadMeter::start(doing, total);
-    work()
-}

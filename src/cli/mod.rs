@@ -2,7 +2,6 @@
 
 mod commands;
 mod confirm;
-mod destination;
 mod diagnostics;
 mod help;
 mod keys;
@@ -20,13 +19,10 @@ use clap::{Args, FromArgMatches, Parser};
 
 use self::commands::Command;
 use self::output::Output;
+use self::shared_output::SharedOutput;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::SessionId;
-use crate::fold::Seq;
 use crate::ops::{self, Remarks, SessionChoice, StoreHandle};
-use crate::session::OpenSession;
-use crate::store::Store;
-use crate::store::disk::Files;
 
 const AFTER_HELP: &str = "\
 A REF is a hash or 4 or more of its first digits, SESSION@SEQ, or a name (its latest live step).
@@ -79,8 +75,6 @@ struct JsonArg {
 struct Context<'a> {
     handle: StoreHandle,
     out: &'a mut Output,
-    // LEGACY: for commands that do not go through `ops` yet.
-    store: Store,
 }
 
 impl Context<'_> {
@@ -104,31 +98,14 @@ impl Context<'_> {
         }
     }
 
-    // LEGACY
-    fn session(&self, choice: &SessionArg) -> Result<SessionId> {
-        choice.choice()?.id(&self.store)
-    }
-
-    // LEGACY
-    /// Says so if the REF led out of the session that was chosen, or could have meant another step.
-    fn resolve(&mut self, choice: &SessionArg, reference: &str) -> Result<(OpenSession, Seq)> {
-        let scope = choice.choice()?;
-        let (view, seq) = scope.resolve(&self.store, reference)?;
-        if scope.id(&self.store).ok().as_ref() != Some(view.id()) && !reference.contains('@') {
-            self.out.note(format_args!(
-                "{reference} is in session {}, so that session is used",
-                view.id()
-            ));
-        }
-        let graph = &view.graph;
-        if graph.is_step(seq)
-            && graph.name(seq) == reference
-            && let count @ 2.. = graph.live().filter(|step| graph.name(*step) == reference).count()
-        {
-            self.out
-                .note(format_args!("{count} live steps are named {reference}; this is the latest"));
-        }
-        Ok((view, seq))
+    /// Calls an operation that hands over results as it goes, which `operation` prints to the
+    /// same output that shows its remarks.
+    fn call_printing<T>(
+        &mut self,
+        operation: impl FnOnce(&mut ops::Context<'_>, &SharedOutput<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let out = SharedOutput::new(self.out);
+        operation(&mut self.handle.context(&mut &out), &out)
     }
 }
 
@@ -142,8 +119,7 @@ fn run(cli: Cli, out: &mut Output) -> Result<()> {
         Some(folder) => StoreHandle::open(folder)?,
         None => StoreHandle::open_nearest()?,
     };
-    let store = Store::open(handle.folder().into(), Files::os())?;
-    cli.command.run(&mut Context { handle, out, store })
+    cli.command.run(&mut Context { handle, out })
 }
 
 /// Runs the `agentlog` command with the arguments of this process.

@@ -79,15 +79,22 @@ impl Output {
         self.paint.with(BOLD, format_args!("{} {arguments}", clean(&self.program)))
     }
 
+    /// Takes the progress bar off the screen, if stdout is about to print there.
+    fn make_way(&mut self) {
+        if self.is_terminal {
+            self.meter.clear();
+        }
+    }
+
     /// Lets `write!` and `writeln!` print to stdout, and fail with an [`Error`].
     pub(super) fn write_fmt(&mut self, text: std::fmt::Arguments<'_>) -> Result<()> {
-        self.meter.clear();
+        self.make_way();
         self.stdout.write_fmt(text).map_err(Error::output)
     }
 
     /// Prints `bytes` as they are.
     pub(super) fn write_all(&mut self, bytes: &[u8]) -> Result<()> {
-        self.meter.clear();
+        self.make_way();
         self.stdout.write_all(bytes).map_err(Error::output)
     }
 
@@ -97,13 +104,13 @@ impl Output {
     }
 
     pub(super) fn flush(&mut self) -> Result<()> {
-        self.meter.clear();
+        self.make_way();
         self.stdout.flush().map_err(Error::output)
     }
 
     /// Prints `value` as one line of JSON.
     pub(super) fn json(&mut self, value: &impl Serialize) -> Result<()> {
-        self.meter.clear();
+        self.make_way();
         let failed = |cause: serde_json::Error| Error::output(cause.into());
         if self.is_terminal {
             return self.json_line(&serde_json::to_string(value).map_err(failed)?);
@@ -162,12 +169,14 @@ impl Output {
     fn remark(&mut self, label: &str, style: Style, text: impl Display) {
         // Flushing first keeps the two streams in order where they share a screen.
         let _ = self.flush();
+        self.meter.clear();
         remark(label, style, &text.to_string());
     }
 
     /// A line of a report that cannot go to stdout.
     pub(super) fn aside(&mut self, text: impl Display) {
         let _ = self.flush();
+        self.meter.clear();
         let _ = writeln!(io::stderr(), "{}", clean(&text.to_string()));
     }
 

@@ -24,7 +24,12 @@ impl StoreHandle {
     /// Opens the store in `folder`, which the first write creates.
     pub(crate) fn open(folder: PathBuf) -> Result<Self> {
         tracing::debug!(folder = %folder.display(), "opening the store");
-        Ok(Self { store: Store::open(folder, Files::os())?, hook_wait: Duration::from_secs(30) })
+        Store::open(folder, Files::os()).map(Self::of)
+    }
+
+    /// A handle on a store that is already open.
+    pub(crate) fn of(store: Store) -> Self {
+        Self { store, hook_wait: Duration::from_secs(30) }
     }
 
     /// Opens the nearest `.agentlog` from the current folder upward, or else a new one here.
@@ -34,11 +39,14 @@ impl StoreHandle {
         Self::open(Store::nearest(&here))
     }
 
-    /// A handle for one request to a server, whose caller may be the agent that a hook is recording.
-    ///
-    /// It remembers nothing that this one has read, which an erasure may since have removed.
+    /// A handle that remembers nothing which this one has read, and an erasure may since have removed.
+    pub(crate) fn reopen(&self) -> Self {
+        Self { store: self.store.reopen(), hook_wait: self.hook_wait }
+    }
+
+    /// Like [`StoreHandle::reopen`], for one request to a server, which must not wait long for a hook.
     pub(crate) fn for_request(&self) -> Self {
-        Self { store: self.store.reopen(), hook_wait: Duration::from_secs(5) }
+        Self { hook_wait: Duration::from_secs(5), ..self.reopen() }
     }
 
     pub(crate) fn folder(&self) -> &Path {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::context::Context;
-use super::step::Found;
+use super::subject::Subject;
 use super::warnings;
 use crate::error::{Error, Result};
 use crate::event::{EventHash, PrivateKey, SessionId};
@@ -38,7 +38,6 @@ pub(crate) enum ExportDestination<'a> {
 /// The history that was exported.
 #[derive(Debug)]
 pub(crate) struct Exported {
-    pub(crate) session_id: SessionId,
     /// Its last event.
     pub(crate) head: EventHash,
 }
@@ -74,7 +73,7 @@ pub(crate) fn export(
             }
         }
     }
-    Ok(Exported { session_id: session.id().clone(), head: session.history.head() })
+    Ok(Exported { head: session.history.head() })
 }
 
 /// Adds what is new in the store to a folder of Parquet tables.
@@ -111,11 +110,11 @@ fn open_source(
     let Some(subject) = &request.lineage_of else {
         return open(&context.session_id(&request.session)?);
     };
-    let (session_id, found) = find_subject(context, &request.session, subject)?;
-    let mut source = open(&session_id)?;
+    let (session, found) = Subject::find(context, &request.session, subject)?;
+    let mut source = open(session.id())?;
     match found {
-        Found::Step(step) => source.narrow_to(step, None),
-        Found::File(file) => {
+        Subject::Step(step) => source.narrow_to(step, None),
+        Subject::File(file) => {
             if file.matches_disk == Some(false) {
                 context.observer.warn(
                     &"the file on disk is not the one that was recorded, which this is about",
@@ -125,18 +124,4 @@ fn open_source(
         }
     }
     Ok(source)
-}
-
-/// The step, file or table that `subject` names, and the session that it is in.
-fn find_subject(
-    context: &mut Context<'_>,
-    choice: &SessionChoice,
-    subject: &str,
-) -> Result<(SessionId, Found)> {
-    let session = context.open(choice)?;
-    if let Some(found) = Found::in_session(context.store(), &session, subject)? {
-        return Ok((session.id().clone(), found));
-    }
-    let (session, seq) = context.resolve(choice, subject)?;
-    Ok((session.id().clone(), Found::at(&session, seq)?))
 }

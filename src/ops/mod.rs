@@ -6,13 +6,14 @@
 
 pub(crate) mod append;
 pub(crate) mod archive;
-pub(crate) mod changes;
+pub(crate) mod cat;
 pub(crate) mod checkpoint;
 mod context;
 pub(crate) mod diagnose;
 pub(crate) mod diff;
 pub(crate) mod drive;
 pub(crate) mod erase;
+pub(crate) mod events;
 pub(crate) mod experiment;
 pub(crate) mod export;
 pub(crate) mod fork;
@@ -21,6 +22,8 @@ pub(crate) mod hand_off;
 pub(crate) mod hold;
 pub(crate) mod hook;
 pub(crate) mod import;
+pub(crate) mod inspect;
+pub(crate) mod judge;
 pub(crate) mod key;
 pub(crate) mod library;
 pub(crate) mod metrics;
@@ -31,26 +34,19 @@ pub(crate) mod restore;
 pub(crate) mod review;
 pub(crate) mod run;
 pub(crate) mod sessions;
+pub(crate) mod show;
 pub(crate) mod status;
-pub(crate) mod step;
 pub(crate) mod steps;
+mod subject;
+pub(crate) mod traces;
 pub(crate) mod transfer;
 pub(crate) mod verify;
 pub(crate) mod viewer;
 pub(crate) mod warnings;
-
-use serde::Serialize;
+pub(crate) mod why;
 
 pub(crate) use self::context::{Context, StoreHandle};
 pub(crate) use self::observer::{Observer, Remarks};
-pub(crate) use crate::session::SessionChoice;
+pub(crate) use crate::session::{HOW_TO_KEEP, SessionChoice};
 pub(crate) use crate::store::disk::bytes_read;
-
-/// Serialises as an array, without first collecting its items.
-struct Streamed<I>(I);
-
-impl<I: Iterator<Item: Serialize> + Clone> Serialize for Streamed<I> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.clone())
-    }
-}
+pub(crate) use crate::store::{parse_size, random_bytes, read_text};

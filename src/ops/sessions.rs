@@ -1,28 +1,52 @@
-//! What a store holds, and whether it is whole.
+//! The sessions that a store holds.
 
+use std::time::Duration;
+
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
 
+use super::context::Context;
 use crate::error::{Error, Result};
-use crate::governance::{Signed, Verification};
-use crate::store::{Residence, Store, Summary};
+use crate::event::SessionId;
+use crate::session::SessionChoice;
+pub(crate) use crate::store::Summary;
+use crate::store::{Residence, Store};
+use crate::text::counted;
 
-#[derive(Serialize)]
-pub(crate) struct Row {
+/// The sessions of a store.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct SessionList {
+    /// Oldest first, and each fork after its parent.
+    pub(crate) sessions: Vec<ListedSession>,
+    /// Why each of the other sessions cannot be read.
+    #[serde(skip)]
+    pub(crate) failures: Vec<Error>,
+    /// If the store has no session at all, an error that says so and how to make one.
+    #[serde(skip)]
+    pub(crate) if_empty: Option<Error>,
+}
+
+/// A session in a list.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ListedSession {
     #[serde(flatten)]
     pub(crate) summary: Summary,
+    /// How many ancestors it has in the store.
     pub(crate) depth: usize,
+    /// Whether commands use it when none is named.
     pub(crate) current: bool,
-    /// Only the start of a session from another store.
+    /// Whether it is only the read-only start of a session from another store.
     pub(crate) prefix: bool,
+    /// The archive that it has been moved to.
     pub(crate) archive: Option<String>,
 }
 
-/// Each fork after its parent; and the errors of the sessions that cannot be read.
-pub(crate) fn sessions(store: &Store) -> Result<(Vec<Row>, Vec<Error>)> {
+/// Lists the sessions. One that cannot be read does not keep the others from being listed.
+pub(crate) fn sessions(context: &mut Context<'_>) -> Result<SessionList> {
+    let store = context.store();
     let (mut summaries, failures) = store.summaries()?;
     summaries.sort_by_key(|summary| summary.first_at);
-    let (current, mut rows) = (store.current()?, Vec::new());
+    let (current, mut sessions) = (store.current()?, Vec::new());
     for (depth, summary) in Store::fork_trees(&summaries).into_iter().flatten() {
         let residence = store.require(&summary.session_id)?;
         let archive = match &residence {
@@ -31,7 +55,7 @@ pub(crate) fn sessions(store: &Store) -> Result<(Vec<Row>, Vec<Error>)> {
             }
             _ => None,
         };
-        rows.push(Row {
+        sessions.push(ListedSession {
             summary: summary.clone(),
             depth,
             current: current.as_ref() == Some(&summary.session_id),
@@ -39,21 +63,43 @@ pub(crate) fn sessions(store: &Store) -> Result<(Vec<Row>, Vec<Error>)> {
             archive,
         });
     }
-    Ok((rows, failures))
+    let if_empty = (sessions.is_empty() && failures.is_empty()).then(|| store.no_sessions());
+    Ok(SessionList { sessions, failures, if_empty })
 }
 
-pub(crate) fn verified(verification: &Verification, signed: Option<&Signed>) -> Value {
-    json!({
-        "ok": verification.damage.is_empty(),
-        "sessions": verification.sessions,
-        "content": {
-            "present": verification.content_present,
-            "not_kept": verification.content_not_kept,
-            "erased": verification.content_erased,
-        },
-        "events_after_expected": verification.after_expected,
-        "signed": signed,
-        "warnings": verification.warnings,
-        "damage": verification.damage.iter().map(ToString::to_string).collect::<Vec<_>>(),
-    })
+/// Notes if spans have arrived that are in no session yet, and so in no list.
+pub(crate) fn note_unfiled_traces(context: &mut Context<'_>) -> Result<()> {
+    if let count @ 1.. = context.store().incoming().waiting(Duration::ZERO)?.len() {
+        let traces = counted(count, "unfinished trace");
+        context.observer.note(&format_args!(
+            "the spans of {traces} are not in a session yet; `agentlog serve` files them"
+        ));
+    }
+    Ok(())
+}
+
+/// One session's head, size and origin.
+pub(crate) fn summary(context: &mut Context<'_>, session: &SessionId) -> Result<Summary> {
+    require(context, session)?;
+    context.store_at_once().summary(session)
+}
+
+/// Refuses unless the session exists.
+pub(crate) fn require(context: &mut Context<'_>, session: &SessionId) -> Result<()> {
+    context.store_at_once().require(session).map(drop)
+}
+
+/// Refuses unless the store's settings can be read, without which nothing can be recorded.
+pub(crate) fn require_settings(context: &mut Context<'_>) -> Result<()> {
+    context.store_at_once().config().map(drop)
+}
+
+/// The id of every session, whether or not it can be read.
+pub(crate) fn ids(context: &mut Context<'_>) -> Result<Vec<SessionId>> {
+    context.store().sessions()
+}
+
+/// The id of the session that `choice` means.
+pub(crate) fn id_of(context: &mut Context<'_>, choice: &SessionChoice) -> Result<SessionId> {
+    context.session_id(choice)
 }

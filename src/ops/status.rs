@@ -169,7 +169,7 @@ impl Status {
 }
 
 impl StateCounts {
-    pub(crate) fn of(graph: &Graph, trust: &Trust) -> Self {
+    pub(super) fn of(graph: &Graph, trust: &Trust) -> Self {
         let mut counts = [0; State::ALL.len()];
         graph.live().for_each(|step| counts[trust.state(step) as usize] += 1);
         Self(counts)

@@ -13,7 +13,7 @@ use serde::{Serialize, Serializer};
 use crate::analysis::{about, title};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Json, SessionId, Timestamp, Verdict, signer_of};
-use crate::fold::{Graph, Seq, State, Trust};
+use crate::fold::{EdgeKind, Graph, Seq, State, Trust};
 use crate::session::OpenSession;
 use crate::store::{Content, Store, Stored};
 
@@ -117,6 +117,37 @@ impl Step {
         self.source.graph().is_live(self.seq)
     }
 
+    /// Whether a fork has dropped it.
+    pub(crate) fn is_dropped(&self) -> bool {
+        self.source.graph().is_dropped(self.seq)
+    }
+
+    /// Whether a verdict of trusted on it and its upstream would make it a boundary.
+    pub(crate) fn could_be_boundary(&self) -> bool {
+        self.source.trust().could_be_boundary(self.seq)
+    }
+
+    /// The session that it was found in.
+    pub(crate) fn session_id(&self) -> &SessionId {
+        self.source.session().id()
+    }
+
+    /// The steps that it directly depends on, earliest first.
+    pub(crate) fn upstream(&self) -> Vec<Link> {
+        let link = |(step, edge)| Link { step: self.source.step(step), edge };
+        self.source.graph().upstream(self.seq).map(link).collect()
+    }
+
+    /// The steps that directly depend on it.
+    pub(crate) fn downstream(&self) -> StepList {
+        self.source.list(self.source.graph().directly_downstream(self.seq))
+    }
+
+    /// The steps that ran directly inside it.
+    pub(crate) fn parts(&self) -> StepList {
+        self.source.list(self.source.graph().parts(self.seq))
+    }
+
     /// Whether it is only a statement between stages.
     pub(crate) fn is_statement(&self) -> bool {
         self.source.graph().is_glue(self.seq)
@@ -180,6 +211,16 @@ impl Serialize for StepList {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.steps.iter().map(|step| self.source.graph().hash(*step)))
     }
+}
+
+/// A step that another depends on.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Link {
+    #[serde(rename = "hash")]
+    pub(crate) step: Step,
+    /// Why it is upstream: `part`, `read`, `dep`, `awaited` or `previous`.
+    #[schemars(with = "String")]
+    pub(crate) edge: EdgeKind,
 }
 
 /// A step's hash, name and state.

@@ -1,24 +1,7 @@
-//! The store for browsers, programs and agents. Each part is a thin layer over `report`.
+//! The store for browsers, programs and agents. Each part parses a request and calls an operation.
 
-mod calls;
+mod answer;
 pub(crate) mod http;
 pub(crate) mod mcp;
 pub(crate) mod viewer;
-
-use tokio::runtime::{Builder, Runtime};
-
-use crate::error::{Error, Result};
-
-/// How many requests may be reading or writing the store at once. The rest wait their turn.
-const MAX_WORKERS: usize = 32;
-
-fn runtime() -> Result<Runtime> {
-    let built = Builder::new_multi_thread().max_blocking_threads(MAX_WORKERS).enable_all().build();
-    built.map_err(|cause| Error::io("start", "threads".as_ref(), cause))
-}
-
-/// Runs work that waits on the disk.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|cause| Error::io("finish", "the request".as_ref(), cause.into()))
-}
+mod workers;

@@ -52,8 +52,8 @@ impl Item {
         };
         let names = items.keys().map(|name| excerpt(name)).take(20).collect::<Vec<_>>().join(", ");
         chosen.and_then(|name| items.remove(&name)).ok_or_else(|| match name {
-            _ if items.is_empty() => Error::refused(format!("{short} has no content")),
-            Some(name) => Error::refused(format!("{short} has no content `{}`", excerpt(name)))
+            _ if items.is_empty() => Error::not_found(format!("{short} has no content")),
+            Some(name) => Error::not_found(format!("{short} has no content `{}`", excerpt(name)))
                 .hint(format!("it has: {names}")),
             None => Error::refused(format!("{short} has several items of content"))
                 .hint(format!("name one of: {names}")),
@@ -62,14 +62,16 @@ impl Item {
 
     /// Refuses, saying why, unless the bytes are there. `seq` is its event.
     pub(crate) fn bytes(&self, store: &Store, session: &OpenSession, seq: Seq) -> Result<Vec<u8>> {
-        let it = format!("`{}` of {}", self.name, session.graph.hash(seq).short());
+        let item = format!("`{}` of {}", self.name, session.graph.hash(seq).short());
         match store.content().read(&self.reference)? {
             Stored::Present(bytes) => Ok(bytes),
-            Stored::Erased => Err(Error::refused(format!("{it} was erased"))
+            Stored::Erased => Err(Error::not_found(format!("{item} was erased"))
                 .hint("`agentlog replay --type content_erased` says by whom, and why")),
-            Stored::NotKept => Err(Error::refused(format!("{it} was not kept")).hint(HOW_TO_KEEP)),
+            Stored::NotKept => {
+                Err(Error::not_found(format!("{item} was not kept")).hint(HOW_TO_KEEP))
+            }
             Stored::Missing => {
-                Err(Error::damaged(format!("{it} is missing or corrupt")).hint(HOW_TO_KEEP))
+                Err(Error::damaged(format!("{item} is missing or corrupt")).hint(HOW_TO_KEEP))
             }
         }
     }

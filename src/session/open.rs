@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::folding::{fold_from, fold_history, fold_history_with_cache};
 use super::pending::Pending;
-use super::recorded::{fold_with_cache, fold_without_cache};
 use crate::error::Result;
 use crate::event::{Event, EventHash, OwnedEvent, SessionId};
 use crate::fold::{Frame, Graph, Playback, Seq, Trust};
@@ -29,13 +29,13 @@ impl OpenSession {
     /// Opens a session, going on from its cached graph if that is sound.
     pub(crate) fn open(store: &Store, id: &SessionId) -> Result<Self> {
         let history = store.history(id)?;
-        let (graph, cursor) = fold_with_cache(&history)?;
+        let (graph, cursor) = fold_history_with_cache(&history)?;
         Self::settled(store, history, graph, cursor)
     }
 
     /// Opens `history`, reading and checking every byte of it.
     pub(crate) fn open_uncached(store: &Store, history: History) -> Result<Self> {
-        let (graph, cursor) = fold_without_cache(&history)?;
+        let (graph, cursor) = fold_history(&history)?;
         Self::settled(store, history, graph, cursor)
     }
 
@@ -89,8 +89,7 @@ impl OpenSession {
             self.graph = recorded;
         }
         (self.history, self.trust) = (history, OnceLock::new());
-        let graph = &mut self.graph;
-        self.history.scan_from(&mut self.cursor, |event| graph.step(event))
+        fold_from(&self.history, &mut self.cursor, &mut self.graph)
     }
 
     fn apply_pending(&mut self) -> Result<()> {

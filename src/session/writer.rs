@@ -3,6 +3,7 @@
 use super::pending::unless_recorded;
 use super::recorded::recorded_graph;
 use crate::error::{Error, Result};
+use crate::event::own::PolicyChanged;
 use crate::event::{Draft, Drafter, EventHash, Kind, Policy, SessionId};
 use crate::store::{self, Leftovers, Store, Writer};
 
@@ -90,5 +91,5 @@ impl<'a> SessionWriter<'a> {
 /// The event that puts `policy` in force.
 pub(super) fn policy_draft(policy: &Policy) -> Result<Draft> {
     // Only the built-in patterns are masked, since the store's own could match a public key.
-    Drafter::new(<_>::default()).own(&policy.to_event(), store::now())
+    Drafter::new(<_>::default()).own_event(&PolicyChanged::from(policy), store::now())
 }

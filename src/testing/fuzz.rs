@@ -20,7 +20,8 @@ use crate::event::{Chain, Checkpoint, Masker, OwnedEvent, PrivateKey, PublicKey,
 use crate::fold::{Graph, MetricsFold, Trust};
 use crate::governance::{check_proof, prove_event, prove_growth, verify_store};
 use crate::import::{file_waiting_traces, import, receive_traces};
-use crate::ops::append::stream::{Request, append};
+use crate::ops::append::{AppendInput, AppendRequest, append};
+use crate::ops::{Remarks, StoreHandle};
 use crate::remote::{Pull, Push, pull, push};
 use crate::review::{Patch, Plan, summary};
 use crate::store::Store;
@@ -157,9 +158,12 @@ fn input_lines() {
         &files(&["examples/pipeline.jsonl", "tests/fixtures/seeds/imports/events.jsonl"]),
         4,
         |input| {
-            let (store, request) =
-                (in_memory().1, Request { session: Some(id("s")), expect_head: None });
-            let _ = append(&store, std::io::Cursor::new(input.to_vec()), request, |_| Ok(()));
+            let store = in_memory().1;
+            let request =
+                AppendRequest { session: Some(id("s")), expect_head: None, is_watched: false };
+            let input = AppendInput::Stream(Box::new(std::io::Cursor::new(input.to_vec())));
+            let (handle, mut remarks) = (StoreHandle::of(store.reopen()), Remarks::default());
+            let _ = append(&mut handle.context(&mut remarks), input, &request, &mut |_| Ok(()));
             assert_sound(&store);
         },
     );

@@ -2,11 +2,14 @@
 
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod agreement;
 mod append;
 mod compatibility;
+mod diagnostics;
 mod governance;
 mod graph;
 mod library;
 mod output;
 mod reports;
 mod sandbox;
+mod servers;

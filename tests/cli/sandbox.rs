@@ -43,7 +43,14 @@ impl Sandbox {
         let line = Regex::new(r"#(\d+)").unwrap().replace_all(line, hash);
         let mut command = Command::new(env!("CARGO_BIN_EXE_agentlog"));
         command.args(shlex::split(&line).unwrap()).current_dir(self.dir.path());
-        for variable in ["AGENTLOG_STORE", "AGENTLOG_SESSION", "CLICOLOR_FORCE", "NO_COLOR"] {
+        for variable in [
+            "AGENTLOG_STORE",
+            "AGENTLOG_SESSION",
+            "AGENTLOG_LOG",
+            "AGENTLOG_TOKEN",
+            "CLICOLOR_FORCE",
+            "NO_COLOR",
+        ] {
             command.env_remove(variable);
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -71,7 +71,7 @@ export function fileSource(json) {
     canWrite: async () => false,
     sessions: async () => ({ sessions, warnings: [] }),
     scene: async (session) => sceneOf(session),
-    pulse: async () => whole.data.pulse,
+    heads: async () => whole.data.heads,
     overview: async (session) =>
       session === whole.session
         ? about.overview

@@ -129,7 +129,7 @@ export class ForksView {
   async refresh() {
     const [{ other }, [scene, chosen]] = [this, this.shown];
     if (!scene || !other || !this.element.isConnected) return;
-    if ((await this.source.pulse(other.session)) === other.data.pulse) return;
+    if ((await this.source.heads(other.session)) === other.data.heads) return;
     this.shown = [];
     await this.show(scene, chosen);
   }

@@ -28,7 +28,7 @@ export function serverSource() {
     sessions: () => request("v1/sessions"),
     scene: async (session, at = "") =>
       new Scene(await askViewer(session, "scene", /^\d{1,9}$/.test(at) ? { at } : {})),
-    pulse: (session) => askViewer(session, "pulse"),
+    heads: (session) => askViewer(session, "heads"),
     overview: (session) => askViewer(session, "overview"),
     verification: (session) => request(`${api(session)}/verification`),
     cards: async (session, events, brief) =>

@@ -71,7 +71,7 @@ export class SessionPage {
       await this.load();
     } catch (error) {
       // What is on the screen can no longer be vouched for, and is loaded again when it can be.
-      if (this.scene) this.scene.data.pulse = "";
+      if (this.scene) this.scene.data.heads = "";
       fill(this.seal, badge("tainted", "Not verified"));
       throw error;
     }
@@ -80,8 +80,8 @@ export class SessionPage {
   /** Loads the history again if it has changed. */
   async load() {
     const { source, session } = this;
-    const pulse = this.scene && (await source.pulse(session));
-    if (this.scene && pulse === this.scene.data.pulse) return this.forks.refresh();
+    const heads = this.scene && (await source.heads(session));
+    if (this.scene && heads === this.scene.data.heads) return this.forks.refresh();
     const isLatest = this.latest.ask();
     const [scene, canWrite] = await Promise.all([
       source.scene(session, address().at),

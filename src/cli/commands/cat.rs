@@ -1,8 +1,8 @@
-use serde_json::json;
+//! `agentlog cat`
 
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::session::Item;
+use crate::ops::cat::{CatRequest, cat};
 use crate::text::clean_except;
 
 #[derive(clap::Args)]
@@ -19,21 +19,21 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let (view, seq) = context.resolve(&args.session, &args.reference)?;
-    let Context { store, out, .. } = context;
-    let found = Item::named(&view, seq, args.name.as_deref())?;
-    let (bytes, name, item) = (found.bytes(store, &view, seq)?, &found.name, found.reference);
-    let text = String::from_utf8_lossy(&bytes);
+    let request = CatRequest {
+        session: args.session.choice()?,
+        reference: args.reference.clone(),
+        name: args.name.clone(),
+    };
+    let item = cat(&mut context.ops(), &request)?;
+    let out = &mut *context.out;
     if args.format.json {
-        return out.json(&json!({ "name": name, "id": item.id, "size": item.size, "masked": item.masked, "text": text }));
+        return out.json(&item);
     }
-    match out.is_terminal {
-        true => writeln!(
-            out,
-            "{}",
-            clean_except(text.strip_suffix('\n').unwrap_or(&text), &['\n', '\t'])
-        )?,
-        false => out.write_all(&bytes)?,
+    if out.is_terminal {
+        let text = String::from_utf8_lossy(&item.bytes);
+        writeln!(out, "{}", clean_except(text.strip_suffix('\n').unwrap_or(&text), &['\n', '\t']))?;
+    } else {
+        out.write_all(&item.bytes)?;
     }
     if item.masked {
         out.warn("a secret in it was masked, so these are not the exact bytes");

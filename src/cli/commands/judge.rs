@@ -1,18 +1,15 @@
+//! `agentlog judge`
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::one_of;
 use crate::cli::output::Output;
-use crate::cli::render::step::Steps;
 use crate::cli::{Context, JsonArg, SessionArg};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::Verdict;
-use crate::fold::{Seq, State, Withdrawal};
-use crate::ops::{changes, warnings};
-use crate::session::{Judged, Judgement, OpenSession, judge};
-use crate::store::read_key;
+use crate::fold::State;
+use crate::ops::judge::{JudgeRequest, Judged, copy_withdrawals, judge};
 use crate::text::counted;
 
 #[derive(clap::Args)]
@@ -48,32 +45,37 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let (Some(reference), Some(verdict)) = (&args.reference, args.verdict) else {
         return from_ancestors(args, context);
     };
-    if args.upstream && verdict != Verdict::Trusted {
-        return Err(Error::usage("--upstream goes only with `trusted`")
-            .hint("a bad step taints what is downstream by itself"));
-    }
-    let (mut view, subject) = context.resolve(&args.session, reference)?;
-    let Context { store, out, .. } = context;
-    let judgement = Judgement {
+    let request = JudgeRequest {
+        session: args.session.choice()?,
+        reference: reference.clone(),
         verdict,
         upstream: args.upstream,
         by: args.by.clone(),
         reason: args.reason.clone(),
-        key: args.key.as_deref().map(read_key).transpose()?,
+        key_file: args.key.clone(),
     };
-    if let Err(lost) = view.history.require_head() {
-        out.warn(lost);
+    let judged = judge(&mut context.ops(), &request)?;
+    if args.format.json { context.out.json(&judged) } else { print(context.out, &judged) }
+}
+
+fn print(out: &mut Output, judged: &Judged) -> Result<()> {
+    writeln!(out, "{}", judged.hash)?;
+    writeln!(out, "{}", out.paint.step_with_state(&judged.subject)?)?;
+    let subject = judged.subject.hash();
+    let mut counts = BTreeMap::<_, u64>::new();
+    for change in judged.changed.iter().filter(|change| change.hash != subject) {
+        *counts.entry((change.to, change.from)).or_default() += 1;
     }
-    let judged = judge(store, &mut view, subject, &judgement)?;
-    warnings::of_trust(*out, &view);
-    let (graph, trust) = (&view.graph, &*view.trust()?);
-    if args.format.json {
-        return out.json(&changes::judged(&view, trust, subject, &judged));
+    if counts.is_empty() {
+        writeln!(out, "No other step changed state.")?;
     }
-    print(out, &mut Steps::new(store, &view, out.paint), subject, &judged)?;
-    let (short, session) = (graph.hash(subject).short(), view.id());
-    out.hint(match trust.state(subject) {
-        State::Trusted if graph.is_live(subject) => {
+    for ((to, from), count) in counts {
+        let steps = counted(count, "other step");
+        writeln!(out, "{steps} went from {from} to {}.", out.paint.state(to, to))?;
+    }
+    let (short, session) = (subject.short(), &judged.session_id);
+    out.hint(match judged.state {
+        State::Trusted if judged.subject.is_live() => {
             format!("it is a trusted boundary: `agentlog fork {short} -s {session}`")
         }
         State::Provisional | State::Tainted => {
@@ -84,48 +86,25 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     Ok(())
 }
 
-fn print(out: &mut Output, steps: &mut Steps<'_>, subject: Seq, judged: &Judged) -> Result<()> {
-    let trust = steps.view.trust()?;
-    writeln!(out, "{}", judged.hash)?;
-    writeln!(out, "{}", steps.with_state(&trust, subject)?)?;
-    let mut moves = BTreeMap::<_, u64>::new();
-    for (step, was) in judged.changed.iter().filter(|(step, _)| *step != subject) {
-        *moves.entry((trust.state(*step), *was)).or_default() += 1;
+fn from_ancestors(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let answer = copy_withdrawals(&mut context.ops(), &args.session.choice()?)?;
+    let out = &mut *context.out;
+    if args.format.json {
+        return out.json(&answer);
     }
-    if moves.is_empty() {
-        writeln!(out, "No other step changed state.")?;
-    }
-    for ((now, was), count) in moves {
+    if answer.copied.is_empty() {
         writeln!(
             out,
-            "{} went from {was} to {}.",
-            counted(count, "other step"),
-            out.paint.state(now, now)
+            "No ancestor of {} has withdrawn trust that it relies on.",
+            answer.session_id
         )?;
     }
-    Ok(())
-}
-
-fn from_ancestors(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let session = context.session(&args.session)?;
-    let Context { store, out, .. } = context;
-    let mut view = OpenSession::open(store, &session)?;
-    let inherited = view.record_pending(store)?;
-    warnings::of_gaps(*out, &view, &inherited);
-    let copied = inherited.withdrawn;
-    if args.format.json {
-        return out.json(&json!({ "session_id": session, "copied": copied.iter().map(Withdrawal::origin).collect::<Vec<_>>() }));
-    }
-    if copied.is_empty() {
-        writeln!(out, "No ancestor of {session} has withdrawn trust that it relies on.")?;
-    }
-    let (trust, mut steps) = (view.trust()?, Steps::new(store, &view, out.paint));
-    for withdrawal in &copied {
+    for copy in &answer.copied {
         writeln!(
             out,
             "Copied from {}: {}",
-            withdrawal.event.get().session_id(),
-            steps.with_state(&trust, withdrawal.subject)?
+            copy.ancestor,
+            out.paint.step_with_state(&copy.subject)?
         )?;
     }
     Ok(())

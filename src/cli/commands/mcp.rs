@@ -1,9 +1,11 @@
+//! `agentlog mcp`
+
 use std::io::{IsTerminal, stdin};
 
 use crate::cli::{Context, SessionArg};
 use crate::error::Result;
 use crate::event::Policy;
-use crate::serve::mcp::{Settings, serve};
+use crate::serve::mcp::{McpSettings, serve};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -17,12 +19,12 @@ pub(in crate::cli) struct Args {
     read_only: bool,
 }
 
-pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, Context { handle: store, out, .. }: &mut Context<'_>) -> Result<()> {
     if stdin().is_terminal() {
         out.note(
             "this speaks MCP on standard input and output, for a client to start; Ctrl-D ends",
         );
     }
-    let (scope, agent) = (args.session.choice()?, args.agent.clone());
-    serve(store, Settings { scope, agent, read_only: args.read_only })
+    let (session, agent) = (args.session.choice()?, args.agent.clone());
+    serve(store, McpSettings { session, agent, read_only: args.read_only })
 }

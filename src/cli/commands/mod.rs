@@ -42,7 +42,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::Context;
 use crate::error::Result;
-use crate::store::parse_size;
+use crate::ops::parse_size;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

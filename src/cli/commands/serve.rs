@@ -1,3 +1,5 @@
+//! `agentlog serve`
+
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -6,8 +8,9 @@ use serde_json::json;
 
 use crate::cli::{Context, JsonArg, output, variable};
 use crate::error::{Error, Result};
-use crate::serve::http::{self, Access, Settings, Token};
-use crate::store::{parse_size, read_text};
+use crate::ops::sessions::require_settings;
+use crate::ops::{parse_size, read_text};
+use crate::serve::http::{self, Access, ServerSettings, Token};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -72,16 +75,17 @@ fn token(file: Option<&Path>, name: &str) -> Result<(Token, Option<String>)> {
     Ok((Token::of(text.trim()).map_err(|error| error.at(place))?, None))
 }
 
-pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let (write, new_write) = token(args.token_file.as_deref(), "AGENTLOG_TOKEN")?;
     let (read, new_read) = token(args.read_token_file.as_deref(), "AGENTLOG_READ_TOKEN")?;
     if write == read {
         return Err(Error::refused("the read-only token is the same as the one that may write"));
     }
-    store.config()?;
+    require_settings(&mut context.ops())?;
+    let Context { handle: store, out, .. } = context;
     let listener = http::listen(args.listen)?;
     let url = url_of(&listener)?;
-    let settings = Settings {
+    let settings = ServerSettings {
         access: Access {
             write: Some(write),
             read: Some(read),
@@ -109,7 +113,7 @@ pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> 
         for (label, text) in lines.into_iter().filter_map(|(label, text)| Some((label, text?))) {
             writeln!(out, "{label:16} {text}")?;
         }
-        out.note(format_args!("serving {}; Ctrl-C stops", store.root().display()));
+        out.note(format_args!("serving {}; Ctrl-C stops", store.folder().display()));
         out.flush()
     })
 }

@@ -1,10 +1,10 @@
-use std::time::Duration;
+//! `agentlog sessions`
 
 use crate::cli::output::{BOLD, DIM};
 use crate::cli::{Context, JsonArg};
 use crate::error::Result;
-use crate::ops::sessions::{Row, sessions};
-use crate::text::{clean, counted, number};
+use crate::ops::sessions::{ListedSession, note_unfiled_traces, sessions};
+use crate::text::{clean, number};
 
 /// Past this depth a fork names its parent and is indented no further.
 const MAX_INDENT: usize = 8;
@@ -15,24 +15,23 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> Result<()> {
-    let (rows, failures) = sessions(store)?;
-    if let count @ 1.. = store.incoming().waiting(Duration::ZERO)?.len() {
-        let traces = counted(count, "unfinished trace");
-        out.note(format_args!(
-            "the spans of {traces} are not in a session yet; `agentlog serve` files them"
-        ));
-    }
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let list = {
+        let ops = &mut context.ops();
+        note_unfiled_traces(ops)?;
+        sessions(ops)?
+    };
+    let out = &mut *context.out;
     if args.format.json {
-        out.json(&serde_json::json!({ "sessions": rows }))?;
-        return out.fail_with(failures);
+        out.json(&list)?;
+        return out.fail_with(list.failures);
     }
-    if rows.is_empty() && failures.is_empty() {
-        let none = store.no_sessions();
-        out.note(&none);
+    if let Some(none) = &list.if_empty {
+        out.note(none);
         out.hint(none.advice().unwrap_or_default());
         return Ok(());
     }
+    let (rows, failures) = (list.sessions, list.failures);
     let names: Vec<_> = rows.iter().map(name).collect();
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).max(9);
     writeln!(
@@ -62,7 +61,8 @@ pub(super) fn run(args: &Args, Context { store, out, .. }: &mut Context<'_>) -> 
     out.fail_with(failures)
 }
 
-fn name(row: &Row) -> String {
+/// The session's id, indented under its parent, with a star if it is the current one.
+fn name(row: &ListedSession) -> String {
     let branch = match row.depth.min(MAX_INDENT) {
         0 => String::new(),
         depth => format!("{}└ ", "  ".repeat(depth - 1)),
@@ -70,7 +70,7 @@ fn name(row: &Row) -> String {
     format!("{} {branch}{}", if row.current { '*' } else { ' ' }, row.summary.session_id)
 }
 
-fn notes(row: &Row) -> String {
+fn notes(row: &ListedSession) -> String {
     let summary = &row.summary;
     let fork = summary.parent.as_ref().map(|parent| {
         let of = if row.depth > MAX_INDENT { format!(" of {parent}") } else { String::new() };

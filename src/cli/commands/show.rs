@@ -1,14 +1,12 @@
-use crate::analysis::{in_reading_order, outcome_text, preview, state_name};
+//! `agentlog show`
+
+use crate::analysis::{outcome_text, preview};
 use crate::cli::output::{DIM, Output};
-use crate::cli::render::step::Steps;
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::event::OwnedEvent;
-use crate::fold::{Seq, Trust};
-use crate::ops::step::shown;
-use crate::ops::warnings;
-use crate::session::HOW_TO_KEEP;
-use crate::store::Stored;
+use crate::ops::HOW_TO_KEEP;
+use crate::ops::show::{ItemState, ShowRequest, ShownEvent, ShownItem, show};
+use crate::ops::steps::Step;
 use crate::text::{clean, counted, size};
 
 const MAX_LINKS: usize = 20;
@@ -28,16 +26,17 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let (view, seq) = context.resolve(&args.session, &args.reference)?;
-    let Context { store, out, .. } = context;
-    let (trust, events) = (view.trust()?, view.with_amendments(seq)?);
-    warnings::of_trust(*out, &view);
-    let mut steps = Steps::new(store, &view, out.paint);
+    let request =
+        ShowRequest { session: args.session.choice()?, reference: args.reference.clone() };
+    let shown = show(&mut context.ops(), &request)?;
+    let out = &mut *context.out;
     if args.format.json {
-        return out.json(&shown(store, &view, &trust, seq)?);
+        return out.json(&shown);
     }
-    print_facts(out, &mut steps, &trust, seq, &events)?;
-    print_content(out, &mut steps, &events, args.full)
+    print_facts(out, &shown)?;
+    print_links(out, "follows", shown.upstream.iter().map(|link| link.step.clone()))?;
+    print_links(out, "leads to", shown.downstream.iter())?;
+    print_content(out, &shown, args.full)
 }
 
 /// Prints `lines` beside one label.
@@ -53,39 +52,26 @@ fn field(out: &mut Output, label: &str, lines: impl IntoIterator<Item = String>)
     Ok(())
 }
 
-fn print_facts(
-    out: &mut Output,
-    steps: &mut Steps<'_>,
-    trust: &Trust,
-    seq: Seq,
-    events: &[OwnedEvent],
-) -> Result<()> {
-    let graph = &steps.view.graph;
-    let event = events[0].get();
+fn print_facts(out: &mut Output, shown: &ShownEvent) -> Result<()> {
+    let (event, paint) = (shown.event.get(), out.paint);
     let untimed = if event.facts().untimed { " (a stand-in: the source gave no time)" } else { "" };
+    let position = format!("{}@{}", event.session_id(), event.seq());
     field(out, "hash", [event.hash().to_string()])?;
-    field(out, "event", [format!("{} at {}@{seq}", clean(event.type_name()), event.session_id())])?;
+    field(out, "event", [format!("{} at {position}", clean(event.type_name()))])?;
     field(out, "time", [format!("{}{untimed}", event.timestamp())])?;
     field(out, "task", event.task_id().map(|task| clean(&task).into()))?;
-    if graph.is_step(seq) {
-        let gone = match (graph.is_live(seq), graph.is_dropped(seq)) {
+    if let Some(step) = shown.step() {
+        let gone = match (step.is_live(), step.is_dropped()) {
             (true, _) => "",
             (_, true) => ", dropped by a fork",
             _ => ", retired by a later run",
         };
-        field(
-            out,
-            "state",
-            [format!("{}{gone}", out.paint.state(trust.state(seq), trust.state(seq)))],
-        )?;
-        let mut facts = events.iter().rev().map(|event| event.get().facts());
-        field(
-            out,
-            "outcome",
-            facts.find_map(|facts| Some(outcome_text(facts.outcome()?, &facts))),
-        )?;
+        field(out, "state", [format!("{}{gone}", paint.state(step.state(), step.state()))])?;
+        let mut latest_first = shown.with_amendments().rev().map(|event| event.get().facts());
+        let outcome = latest_first.find_map(|facts| Some(outcome_text(facts.outcome()?, &facts)));
+        field(out, "outcome", outcome)?;
     }
-    for (index, event) in events.iter().map(OwnedEvent::get).enumerate() {
+    for (index, event) in shown.with_amendments().map(|event| event.get()).enumerate() {
         if index > 0 {
             field(
                 out,
@@ -94,62 +80,50 @@ fn print_facts(
             )?;
         }
         let members = event.data().members();
-        field(
-            out,
-            "data",
-            members.map(|(key, value)| format!("{}: {}", clean(key), clean(value.text()))),
-        )?;
+        let lines = members.map(|(key, value)| format!("{}: {}", clean(key), clean(value.text())));
+        field(out, "data", lines)?;
     }
-    let verdicts: Vec<_> =
-        graph.verdicts_on(seq).map(|at| steps.verdict(at)).collect::<Result<_>>()?;
-    field(out, "verdicts", verdicts)?;
-    let upstream = graph.upstream(seq).map(|(step, _)| step).collect();
-    for (label, linked) in
-        [("follows", upstream), ("leads to", graph.directly_downstream(seq).collect::<Vec<_>>())]
-    {
-        let mut lines: Vec<_> = linked
-            .iter()
-            .take(MAX_LINKS)
-            .map(|step| steps.with_state(trust, *step))
-            .collect::<Result<_>>()?;
-        lines.extend(
-            linked
-                .get(MAX_LINKS)
-                .map(|_| format!("… {}", counted(linked.len() - MAX_LINKS, "more step"))),
-        );
-        field(out, label, lines)?;
-    }
-    Ok(())
+    field(out, "verdicts", shown.recorded_verdicts()?.iter().map(|verdict| paint.verdict(verdict)))
 }
 
-fn print_content(
+fn print_links(
     out: &mut Output,
-    steps: &mut Steps<'_>,
-    events: &[OwnedEvent],
-    full: bool,
+    label: &str,
+    steps: impl ExactSizeIterator<Item = Step>,
 ) -> Result<()> {
-    let (mut absent, mut shortened) = (false, false);
-    for (name, item) in events.iter().flat_map(|event| in_reading_order(event.get())) {
-        let stored = steps.content.read(&item)?;
-        let masked = if item.masked { ", secrets masked" } else { "" };
-        let state = state_name(&stored).replace('_', " ");
-        field(
-            out,
-            "content",
-            [format!("{} ({}, {state}{masked})", clean(&name), size(item.size))],
-        )?;
-        let Stored::Present(bytes) = stored else {
-            absent |= stored != Stored::Erased;
-            continue;
-        };
-        let (lines, cut) = preview::lines(&name, &bytes, full);
-        shortened |= cut;
-        field(out, "", lines.into_iter().map(|line| format!("┆ {line}")))?;
+    let left_out = steps.len().saturating_sub(MAX_LINKS);
+    let lines = steps.take(MAX_LINKS).map(|step| out.paint.step_with_state(&step));
+    let mut lines = lines.collect::<Result<Vec<_>>>()?;
+    if left_out > 0 {
+        lines.push(format!("… {}", counted(left_out, "more step")));
     }
-    if absent {
+    field(out, label, lines)
+}
+
+fn print_content(out: &mut Output, shown: &ShownEvent, full: bool) -> Result<()> {
+    let (mut could_be_added, mut is_shortened) = (false, false);
+    for item in shown.items() {
+        let ShownItem { name, summary, bytes } = item?;
+        let masked = if summary.masked { ", secrets masked" } else { "" };
+        let state = match summary.state {
+            ItemState::Present => "present",
+            ItemState::NotKept => "not kept",
+            ItemState::Erased => "erased",
+            ItemState::Missing => "missing",
+        };
+        let heading = format!("{} ({}, {state}{masked})", clean(&name), size(summary.size));
+        field(out, "content", [heading])?;
+        could_be_added |= matches!(summary.state, ItemState::NotKept | ItemState::Missing);
+        if let Some(bytes) = bytes {
+            let (lines, is_cut) = preview::lines(&name, &bytes, full);
+            is_shortened |= is_cut;
+            field(out, "", lines.into_iter().map(|line| format!("┆ {line}")))?;
+        }
+    }
+    if could_be_added {
         out.hint(format_args!("to see its content, {HOW_TO_KEEP}"));
     }
-    if shortened {
+    if is_shortened {
         out.hint("long content is shortened; --full shows all of it");
     }
     Ok(())

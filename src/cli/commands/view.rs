@@ -1,14 +1,14 @@
+//! `agentlog view`
+
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use super::serve::{parse_address, url_of};
-use crate::cli::destination::write_whole;
 use crate::cli::{Context, SessionArg, output};
 use crate::error::Result;
-use crate::ops::warnings;
-use crate::serve::http::{self, Access, Settings, Token};
-use crate::serve::viewer::write_file;
-use crate::session::OpenSession;
+use crate::ops::viewer::{ViewerFileRequest, first_session, write_file};
+use crate::serve::http::{self, Access, ServerSettings, Token};
+use crate::serve::viewer::write_part;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -35,26 +35,16 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     if let Some(path) = &args.output {
         return export(args, path, context);
     }
-    let Context { store, out, .. } = context;
-    let session = args
-        .session
-        .choice()?
-        .named()
-        .cloned()
-        .map_or_else(|| store.current(), |it| Ok(Some(it)))?;
-    match &session {
-        Some(session) => drop(store.require(session)?),
-        None if store.sessions()?.is_empty() => return Err(store.no_sessions()),
-        None => {}
-    }
+    let session = first_session(&mut context.ops(), &args.session.choice()?)?;
+    let Context { handle: store, out, .. } = context;
     let address = args.listen.map_or_else(|| parse_address("0"), Ok)?;
     let (listener, secret) = (http::listen(address)?, Token::fresh()?);
-    let place = session.map_or(String::new(), |session| format!("&session={session}"));
-    let link = format!("{}/#token={secret}{place}", url_of(&listener)?);
+    let and_session = session.map_or(String::new(), |session| format!("&session={session}"));
+    let link = format!("{}/#token={secret}{and_session}", url_of(&listener)?);
     let token = Some(Token::of(&secret)?);
     let (write, read) = if args.read_only { (None, token) } else { (token, None) };
     let access = Access { write, read, hosts: Vec::new(), is_loopback: address.ip().is_loopback() };
-    let settings = Settings {
+    let settings = ServerSettings {
         access,
         max_body: 1 << 20,
         max_requests: 256,
@@ -73,16 +63,14 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
 }
 
 fn export(args: &Args, path: &Path, context: &mut Context<'_>) -> Result<()> {
-    let session = context.session(&args.session)?;
-    let Context { store, out, .. } = context;
-    write_whole(store, path, |file| write_file(store, &session, args.content, file))?;
-    let view = OpenSession::open(store, &session)?;
-    warnings::of_trust(*out, &view);
+    let request = ViewerFileRequest {
+        session: args.session.choice()?,
+        path: path.to_owned(),
+        with_content: args.content,
+    };
+    let session = write_file(&mut context.ops(), &request, write_part)?;
     let holds =
         if args.content { "with its content" } else { "without content; --content adds it" };
-    out.note(format_args!("wrote {session} to {}, {holds}", path.display()));
-    if args.content {
-        store.note_copy(&session, path);
-    }
+    context.out.note(format_args!("wrote {session} to {}, {holds}", path.display()));
     Ok(())
 }

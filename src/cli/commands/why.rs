@@ -1,12 +1,13 @@
-use crate::analysis::Lineage;
-use crate::cli::output::{DIM, Output};
-use crate::cli::render::step::Steps;
+//! `agentlog why`
+
+use crate::cli::output::{DIM, Output, Paint};
 use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::fold::{EdgeKind, Ground, Seq, State, Trust};
-use crate::ops::step::Found;
-use crate::ops::warnings;
-use crate::session::OpenSession;
+use crate::fold::{DiscountReason, EdgeKind, Ground, State};
+use crate::ops::steps::Step;
+use crate::ops::why::{
+    Discounted, Explanation, FileExplanation, PathStep, StepExplanation, WhyRequest, why,
+};
 use crate::text::{clean, counted};
 
 /// A longer path is shown by its two ends.
@@ -24,34 +25,16 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let (view, found) = find(&args.subject, &args.session, context)?;
-    let Context { store, out, .. } = context;
-    let trust = view.trust()?;
-    let mut steps = Steps::new(store, &view, out.paint);
-    match found {
-        _ if args.format.json => out.json(&found.explained(&view, &trust))?,
-        Found::Step(step) => print_step(out, &mut steps, &trust, step)?,
-
-        Found::File(file) => print_file(out, &mut steps, &trust, &file)?,
+    let request = WhyRequest { session: args.session.choice()?, subject: args.subject.clone() };
+    let (explanation, remarks) = context.call_holding_remarks(|ops| why(ops, &request))?;
+    let out = &mut *context.out;
+    match &explanation {
+        _ if args.format.json => out.json(&explanation)?,
+        Explanation::Step(step) => print_step(out, step)?,
+        Explanation::File(file) => print_file(out, file)?,
     }
-    warnings::of_trust(*out, &view);
+    remarks.pass_on(out);
     Ok(())
-}
-
-/// A step of the session comes first, then a file, then a step of another session.
-pub(super) fn find(
-    text: &str,
-    session: &SessionArg,
-    context: &mut Context<'_>,
-) -> Result<(OpenSession, Found)> {
-    let view = OpenSession::open(&context.store, &context.session(session)?)?;
-    match Found::in_session(&context.store, &view, text)? {
-        Some(found) => Ok((view, found)),
-        None => {
-            let (view, seq) = context.resolve(session, text)?;
-            Found::at(&view, seq).map(|found| (view, found))
-        }
-    }
 }
 
 fn edge_phrase(edge: EdgeKind) -> &'static str {
@@ -64,13 +47,15 @@ fn edge_phrase(edge: EdgeKind) -> &'static str {
     }
 }
 
-fn print_step(out: &mut Output, steps: &mut Steps<'_>, trust: &Trust, step: Seq) -> Result<()> {
-    let graph = &steps.view.graph;
-    writeln!(out, "{}", steps.with_state(trust, step)?)?;
-    writeln!(out, "\n{}", ground_sentence(steps, trust, step)?)?;
-    let path = trust.cause(graph, step);
-    let Some((cause, _)) = path.last().copied() else {
-        if trust.state(step) == State::Trusted {
+fn print_step(out: &mut Output, explained: &StepExplanation) -> Result<()> {
+    let (step, paint) = (&explained.step, out.paint);
+    writeln!(out, "{}\n", paint.step_with_state(step)?)?;
+    writeln!(out, "{}", verdict_sentence(paint, explained)?)?;
+    if let Some(discounted) = &explained.discounted {
+        print_discounted(out, "It", step, discounted)?;
+    }
+    let Some(cause) = explained.path.last().map(|last| &last.step) else {
+        if step.state() == State::Trusted {
             writeln!(
                 out,
                 "Every step upstream has a verdict and none is bad, so it is a trusted boundary."
@@ -78,59 +63,59 @@ fn print_step(out: &mut Output, steps: &mut Steps<'_>, trust: &Trust, step: Seq)
         }
         return Ok(());
     };
-    match trust.state(step) {
-        State::Tainted => writeln!(
-            out,
-            "It is tainted because it rests on a step that is {}:\n",
-            trust.state(cause)
-        )?,
+    match step.state() {
+        State::Tainted => {
+            writeln!(out, "It is tainted because it rests on a step that is {}:\n", cause.state())?;
+        }
         _ => writeln!(
             out,
             "It is only provisional because it rests on a step that has no verdict:\n"
         )?,
     }
-    let hidden =
-        if path.len() > MAX_PATH + 1 { MAX_PATH / 2..path.len() - MAX_PATH / 2 } else { 0..0 };
-    for (index, (step, edge)) in path.iter().enumerate() {
-        if !hidden.contains(&index) {
-            writeln!(
-                out,
-                "  {}  {}",
-                out.paint.with(DIM, format_args!("{:10}", edge_phrase(*edge))),
-                steps.with_state(trust, *step)?
-            )?;
-        } else if index == hidden.start {
-            writeln!(out, "  … {}", counted(hidden.len(), "more step"))?;
-        }
+    print_path(out, &explained.path)?;
+    let verdict = cause.covering_verdict()?;
+    if let Some(verdict) = &verdict {
+        writeln!(out, "\nThat step was {}", paint.verdict(verdict))?;
     }
-    match trust.ground(graph, cause) {
-        Some((_, Some(verdict))) => writeln!(out, "\nThat step was {}", steps.verdict(verdict)?)?,
-        _ if trust.could_be_boundary(step) => out.hint(format_args!(
+    if let Some(discounted) = &explained.cause_discounted {
+        print_discounted(out, "\nThat step", cause, discounted)?;
+    }
+    if verdict.is_none() && step.could_be_boundary() {
+        out.hint(format_args!(
             "`agentlog judge {} trusted --upstream -s {}` trusts all that led to it",
-            graph.hash(step).short(),
-            steps.view.id()
-        )),
-        _ => {}
+            step.hash().short(),
+            step.session_id()
+        ));
     }
     Ok(())
 }
 
-fn ground_sentence(steps: &mut Steps<'_>, trust: &Trust, step: Seq) -> Result<String> {
-    let graph = &steps.view.graph;
-    let (ground, verdict) = match trust.ground(graph, step) {
-        Some((ground, Some(verdict))) => (ground, verdict),
-        Some(_) => {
+fn print_path(out: &mut Output, path: &[PathStep]) -> Result<()> {
+    let hidden =
+        if path.len() > MAX_PATH + 1 { MAX_PATH / 2..path.len() - MAX_PATH / 2 } else { 0..0 };
+    for (index, PathStep { step, edge, .. }) in path.iter().enumerate() {
+        if !hidden.contains(&index) {
+            let edge = out.paint.with(DIM, format_args!("{:10}", edge_phrase(*edge)));
+            writeln!(out, "  {edge}  {}", out.paint.step_with_state(step)?)?;
+        } else if index == hidden.start {
+            writeln!(out, "  … {}", counted(hidden.len(), "more step"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Which verdict covers the step, and by which rule.
+fn verdict_sentence(paint: Paint, explained: &StepExplanation) -> Result<String> {
+    let (rule, given) = match (explained.verdict_rule, explained.step.covering_verdict()?) {
+        (Some(rule), Some(given)) => (rule, given),
+        (Some(_), None) => {
             return Ok("It is only a statement between stages, so it needs no verdict.".to_owned());
         }
-        None if graph.verdicts_on(step).next().is_some() => {
-            return Ok("It was trusted, but a new outcome has cancelled that.".to_owned());
-        }
-        None => return Ok("No verdict covers it.".to_owned()),
+        (None, _) => return Ok("No verdict covers it.".to_owned()),
     };
-    let subject = graph.judgement_at(verdict).map_or(step, |(subject, _)| subject);
-    let (other, verdict) = (steps.short(subject), steps.verdict(verdict)?);
-    Ok(match ground {
-        _ if subject == step => format!("It was {verdict}"),
+    let (other, verdict) = (paint.hash(given.subject), paint.verdict(&given));
+    Ok(match rule {
+        _ if given.subject == explained.step.hash() => format!("It was {verdict}"),
         Ground::Enclosing => {
             format!("It ran inside {other}, or a step the same as it, which was {verdict}")
         }
@@ -142,37 +127,54 @@ fn ground_sentence(steps: &mut Steps<'_>, trust: &Trust, step: Seq) -> Result<St
     })
 }
 
-fn print_file(
+/// Names a verdict that does not count for `step`, which the sentence calls `pronoun`, and says why.
+fn print_discounted(
     out: &mut Output,
-    steps: &mut Steps<'_>,
-    trust: &Trust,
-    file: &Lineage,
+    pronoun: &str,
+    step: &Step,
+    discounted: &Discounted,
 ) -> Result<()> {
-    let graph = &steps.view.graph;
-    writeln!(out, "{} was produced by", clean(&file.name))?;
-    print_step(out, steps, trust, file.producer)?;
-    let used = graph.upstream(file.producer).map(|(step, _)| step);
-    out.section("It came directly from:", used, MAX_PATH, |step| steps.with_state(trust, step))?;
-    out.section(
-        "These were read on the way to it, latest first:",
-        file.reads.iter(),
-        MAX_PATH,
-        |(step, name)| {
-            Ok(format!(
-                "{}  {}",
-                steps.short(*step),
-                clean(name.as_deref().unwrap_or("(a path that was not kept)"))
-            ))
-        },
-    )?;
-    let others = file.other_writers.iter().rev();
-    out.section("It was also written by, latest first:", others, MAX_PATH, |step| {
-        steps.with_state(trust, *step)
+    let Discounted { verdict: given, reason } = discounted;
+    let verdict = out.paint.verdict(given);
+    if given.subject == step.hash() {
+        writeln!(out, "{pronoun} was {verdict}")?;
+    } else {
+        let other = out.paint.hash(given.subject);
+        writeln!(out, "{pronoun} would take its verdict from {other}, which was {verdict}")?;
+    }
+    let reason = match reason {
+        DiscountReason::JudgeNotAdmitted => "the policy does not admit that judge",
+        DiscountReason::SelfTrust => "the policy forbids an agent to vouch for its own work",
+        DiscountReason::NewOutcome => "a new outcome was recorded after it",
+        DiscountReason::AmendedAfterSigning => {
+            "the step was amended after it, and the policy asks for a signature on all of the step"
+        }
+        DiscountReason::SignatureNotShared => {
+            "the policy asks for signatures, and one does not cover a step that is only the same"
+        }
+    };
+    writeln!(out, "That verdict does not count: {reason}.")
+}
+
+fn print_file(out: &mut Output, file: &FileExplanation) -> Result<()> {
+    let paint = out.paint;
+    writeln!(out, "{} was produced by", clean(&file.file))?;
+    print_step(out, &file.producer)?;
+    out.section("It came directly from:", file.upstream.iter(), MAX_PATH, |link| {
+        paint.step_with_state(&link.step)
+    })?;
+    let heading = "These were read on the way to it, latest first:";
+    out.section(heading, file.reads.iter(), MAX_PATH, |read| {
+        let name = read.name.as_deref().unwrap_or("(a path that was not kept)");
+        Ok(format!("{}  {}", paint.hash(read.step.hash()), clean(name)))
+    })?;
+    let heading = "It was also written by, latest first:";
+    out.section(heading, file.other_writers.iter().rev(), MAX_PATH, |step| {
+        paint.step_with_state(&step)
     })?;
     match file.matches_disk {
-        Some(true) => writeln!(out, "\nThe file on disk is what that step wrote.")?,
-        Some(false) => writeln!(out, "\nThe file on disk is NOT what that step wrote.")?,
-        None => {}
+        Some(true) => writeln!(out, "\nThe file on disk is what that step wrote."),
+        Some(false) => writeln!(out, "\nThe file on disk is NOT what that step wrote."),
+        None => Ok(()),
     }
-    Ok(())
 }

@@ -5,7 +5,6 @@ pub(super) mod checkout;
 pub(super) mod graph;
 pub(super) mod reproduction;
 pub(super) mod review;
-pub(super) mod step;
 pub(super) mod steps;
 pub(super) mod tally;
 pub(super) mod timeline;

@@ -7,17 +7,20 @@ use crate::event::{Draft, Drafter};
 use crate::import::Records;
 use crate::store;
 
+/// The drafts of consecutive lines of input.
 #[derive(Default)]
 pub(super) struct Batch {
     pub(super) drafts: Vec<Draft>,
+    /// The line number of each draft.
     pub(super) lines: Vec<u64>,
+    /// The size of their input.
     pub(super) bytes: usize,
     /// What stopped the input after these drafts.
     pub(super) error: Option<Error>,
 }
 
 impl Batch {
-    /// Leaves an empty batch with room for as many drafts.
+    /// Takes the drafts, and leaves an empty batch with room for as many drafts.
     pub(super) fn take(&mut self) -> Self {
         let room = self.drafts.len() + 16;
         let (drafts, lines) = (Vec::with_capacity(room), Vec::with_capacity(room));
@@ -25,7 +28,9 @@ impl Batch {
     }
 }
 
-/// Returns the last batch. Before a read that may wait, `hand_over` gets the drafts so far, and
+/// Drafts every line of `input`, and returns the last batch.
+///
+/// Before a read that may wait, `hand_over` gets the drafts so far, and
 /// says whether more are wanted.
 pub(super) fn draft_all(
     input: impl Read + Send + 'static,

@@ -10,9 +10,11 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::batch::{Batch, draft_all};
-use super::stream::{close_if_ended, repair_warnings};
+use super::commit::{ExpectedHead, follow_commit};
 use crate::error::{Error, Result};
 use crate::event::{Drafter, EventHash, SessionId};
+use crate::ops::context::Context;
+use crate::ops::observer::Remarks;
 use crate::session::SessionWriter;
 use crate::store::Store;
 
@@ -20,17 +22,18 @@ use crate::store::Store;
 const LINGER: Duration = Duration::from_millis(100);
 const MAX_GROUP_BYTES: usize = 32 << 20;
 
-pub(crate) struct Request {
+/// Lines to append to one session, and whom to tell.
+pub(crate) struct QueuedAppend {
     /// Input for `append`.
     pub(crate) lines: Vec<u8>,
-    /// The head that the first event must follow; `Some(None)` for a new session.
-    pub(crate) expect_head: Option<Option<EventHash>>,
+    pub(crate) expect_head: Option<ExpectedHead>,
     /// Called once the events are durable. After an error, none of them is acknowledged.
     pub(crate) reply: Box<dyn FnOnce(Result<Committed>) + Send>,
 }
 
-#[derive(Default)]
+/// What became of the lines of one [`QueuedAppend`].
 pub(crate) struct Committed {
+    /// The events that are now durable: one for each of the first lines.
     pub(crate) hashes: Vec<EventHash>,
     /// What was wrong with the line after those.
     pub(crate) refusal: Option<Error>,
@@ -40,17 +43,18 @@ pub(crate) struct Committed {
 /// Gives each session that is being written a thread and a queue.
 pub(crate) struct Committer {
     store: Store,
-    queues: Mutex<HashMap<SessionId, Sender<Request>>>,
+    queues: Mutex<HashMap<SessionId, Sender<QueuedAppend>>>,
 }
 
+/// A [`QueuedAppend`] whose lines have been drafted.
 struct Drafted {
     batch: Batch,
-    expect_head: Option<Option<EventHash>>,
+    expect_head: Option<ExpectedHead>,
     reply: Box<dyn FnOnce(Result<Committed>) + Send>,
 }
 
 impl Drafted {
-    /// Marks and an expected head belong to one request, and so need a writer of their own.
+    /// Whether it can share a writer with others. Marks and an expected head belong to one request.
     fn can_share(&self) -> bool {
         let mut links = self.batch.drafts.iter().filter_map(|draft| draft.links.as_ref());
         self.expect_head.is_none() && links.all(|links| links.marks.is_empty())
@@ -58,18 +62,23 @@ impl Drafted {
 }
 
 impl Committer {
-    /// The sessions that it creates do not become the current one.
-    pub(crate) fn new(store: &Store) -> Arc<Self> {
-        let mut store = store.reopen();
+    /// A committer for the context's store. A session that it creates does not become the current one.
+    pub(crate) fn new(context: &Context<'_>) -> Arc<Self> {
+        let mut store = context.store_at_once().reopen();
         store.keep_current();
         Arc::new(Self { store, queues: Mutex::default() })
     }
 
-    fn queues(&self) -> MutexGuard<'_, HashMap<SessionId, Sender<Request>>> {
+    fn queues(&self) -> MutexGuard<'_, HashMap<SessionId, Sender<QueuedAppend>>> {
         self.queues.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn submit(self: &Arc<Self>, session: SessionId, request: Request) -> Result<()> {
+    /// Queues `request` for its session, and returns at once.
+    pub(crate) fn submit(
+        self: &Arc<Self>,
+        session: SessionId,
+        request: QueuedAppend,
+    ) -> Result<()> {
         let mut queues = self.queues();
         let request = match queues.get(&session) {
             Some(queue) => match queue.send(request) {
@@ -78,14 +87,16 @@ impl Committer {
             },
             None => request,
         };
-        let ((queue, requests), this, its) = (mpsc::channel(), self.clone(), session.clone());
-        let started = thread::Builder::new().spawn(move || this.work(&its, request, &requests));
+        let (queue, requests) = mpsc::channel();
+        let (committer, id) = (self.clone(), session.clone());
+        let started = thread::Builder::new().spawn(move || committer.work(&id, request, &requests));
         started.map_err(|cause| Error::io("start", "a thread".as_ref(), cause))?;
         queues.insert(session, queue);
         Ok(())
     }
 
-    fn work(&self, session: &SessionId, first: Request, requests: &Receiver<Request>) {
+    /// Commits the requests for one session, until none has come for a while.
+    fn work(&self, session: &SessionId, first: QueuedAppend, requests: &Receiver<QueuedAppend>) {
         let (mut writer, mut next) = (SessionWriter::new(&self.store, session), Some(first));
         while let Some(first) = next {
             let (mut bytes, mut group) = (first.lines.len(), vec![first]);
@@ -108,15 +119,17 @@ impl Committer {
         &'a self,
         session: &SessionId,
         writer: &mut SessionWriter<'a>,
-        group: Vec<Request>,
+        group: Vec<QueuedAppend>,
     ) {
         // The settings are read each time, so that a new secret pattern holds at once.
         let config = match self.store.config() {
             Ok(config) => config,
-            Err(error) => return group.into_iter().for_each(|it| (it.reply)(Err(error.clone()))),
+            Err(error) => {
+                return group.into_iter().for_each(|request| (request.reply)(Err(error.clone())));
+            }
         };
         let mut drafter = Drafter::new(config.masker);
-        let draft = |Request { lines, expect_head, reply }| {
+        let draft = |QueuedAppend { lines, expect_head, reply }| {
             let room = lines.len().clamp(1, 1 << 20);
             let batch = draft_all(Cursor::new(lines), room, &mut drafter, |_| true);
             Drafted { batch, expect_head, reply }
@@ -128,7 +141,9 @@ impl Committer {
         }
         for request in alone {
             let mut writer = SessionWriter::new(&self.store, session);
-            request.expect_head.into_iter().for_each(|head| writer.expect_head(head));
+            if let Some(ExpectedHead(head)) = request.expect_head {
+                writer.expect_head(head);
+            }
             self.commit(session, &mut writer, &mut VecDeque::from([request]));
         }
     }
@@ -141,29 +156,27 @@ impl Committer {
         requests: &mut VecDeque<Drafted>,
     ) {
         let mut drafts = Vec::new();
-        requests.iter_mut().for_each(|it| drafts.append(&mut it.batch.drafts));
-        let expects_head = requests.iter().any(|it| it.expect_head.is_some());
+        requests.iter_mut().for_each(|request| drafts.append(&mut request.batch.drafts));
+        let expects_head = requests.iter().any(|request| request.expect_head.is_some());
         let confirmed =
             if drafts.is_empty() && expects_head { writer.confirm_head() } else { Ok(()) };
         let mut appended = match confirmed.and_then(|()| writer.append(&drafts)) {
             Ok(appended) => appended,
             Err(error) => {
                 *writer = SessionWriter::new(&self.store, session);
-                return requests.drain(..).for_each(|it| (it.reply)(Err(error.clone())));
+                return requests.drain(..).for_each(|request| (request.reply)(Err(error.clone())));
             }
         };
-        let written = &drafts[..appended.hashes.len()];
-        let problems =
-            [appended.policy_error.take(), close_if_ended(&self.store, session, written).err()];
-        let mut warnings: Vec<_> = problems.iter().flatten().map(ToString::to_string).collect();
-        warnings.extend(repair_warnings(session, appended.repaired));
+        let mut remarks = Remarks::default();
+        follow_commit(&self.store, session, &drafts, &appended, &mut remarks);
+        let warnings = remarks.into_lines();
         let (mut hashes, mut drafts) = (appended.hashes.into_iter(), drafts.into_iter());
         while let Some(Drafted { batch, reply, .. }) = requests.pop_front() {
             let (count, mut warnings) = (batch.lines.len(), warnings.clone());
-            let named = drafts.by_ref().take(count).filter_map(|it| it.session_id);
+            let named = drafts.by_ref().take(count).filter_map(|draft| draft.session_id);
             let other = named.filter(|named| named != session).last();
             warnings.extend(
-                other.map(|it| format!("a line names session {it}, and went to {session}")),
+                other.map(|named| format!("a line names session {named}, and went to {session}")),
             );
             let hashes: Vec<_> = hashes.by_ref().take(count).collect();
             let refused_line = batch.lines.get(hashes.len());

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use crate::analysis::{about, details, in_reading_order, is_bulk, outcome_text, state_name, title};
 use crate::error::Result;
-use crate::event::{Event, EventHash, signer_of};
+use crate::event::{Event, EventHash, SessionId, signer_of};
+use crate::fold::Seq;
+use crate::ops::context::Context;
 use crate::session::Item;
 use crate::store::{Content, Store, Stored};
 use crate::value::{Datum, Table};
@@ -18,15 +20,18 @@ const MAX_CELL: usize = 300;
 /// For all the text of one item.
 const MAX_TEXT: usize = 20_000;
 
+/// How much a card holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Detail {
+pub(crate) enum CardDetail {
     /// Enough for a row of a list.
     Brief,
     /// With its data, and only the names of its content.
-    Bare,
+    WithoutContent,
+    /// With the start of each item of its content too.
     Full,
 }
 
+/// One event, as the page shows it.
 #[derive(Serialize)]
 pub(crate) struct Card {
     seq: u64,
@@ -42,12 +47,29 @@ pub(crate) struct Card {
     items: Vec<Value>,
 }
 
-pub(crate) struct Cards {
+/// Makes cards, reading content as it needs to.
+pub(super) struct CardMaker {
     content: Content,
-    detail: Detail,
+    detail: CardDetail,
 }
 
-/// Whether a person would want to see it. The rest is the scanner's own, or what a review was given.
+/// The cards of the events at `events` in a session's history. A number past its end gets none.
+pub(crate) fn cards(
+    context: &mut Context<'_>,
+    session: &SessionId,
+    events: &[Seq],
+    detail: CardDetail,
+) -> Result<Vec<Card>> {
+    let store = context.store_at_once();
+    let (history, mut maker) = (store.history(session)?, CardMaker::new(store, detail));
+    let mut cards = Vec::new();
+    for seq in events.iter().copied().map(u64::from) {
+        history.scan_range(seq..seq + 1, |event| maker.card(event).map(|card| cards.push(card)))?;
+    }
+    Ok(cards)
+}
+
+/// Whether a person would want to see an item. The rest is the scanner's own, or what a review was given.
 pub(super) fn is_shown(event: Event<'_>, item: &Item) -> bool {
     item.is_value
         || item.name.starts_with("file:")
@@ -55,12 +77,12 @@ pub(super) fn is_shown(event: Event<'_>, item: &Item) -> bool {
         || !is_bulk(event, &item.name)
 }
 
-impl Cards {
-    pub(crate) fn new(store: &Store, detail: Detail) -> Self {
+impl CardMaker {
+    pub(super) fn new(store: &Store, detail: CardDetail) -> Self {
         Self { content: store.content(), detail }
     }
 
-    pub(crate) fn card(&mut self, event: Event<'_>) -> Result<Card> {
+    pub(super) fn card(&mut self, event: Event<'_>) -> Result<Card> {
         // The page has the duration already.
         let mut facts = event.facts();
         facts.duration_ms = None;
@@ -74,10 +96,10 @@ impl Cards {
             data: Value::Null,
             items: Vec::new(),
         };
-        if self.detail != Detail::Bare {
+        if self.detail != CardDetail::WithoutContent {
             card.about = about(event, &mut self.content)?;
         }
-        if self.detail != Detail::Brief {
+        if self.detail != CardDetail::Brief {
             let (order, mut items) = (in_reading_order(event), Item::all(event));
             items.retain(|item| is_shown(event, item));
             items.truncate(MAX_ITEMS);
@@ -91,7 +113,7 @@ impl Cards {
     fn item(&mut self, item: &Item) -> Result<Value> {
         let reference = item.reference;
         let (state, view) = match self.detail {
-            Detail::Bare => ("left_out", Value::Null),
+            CardDetail::WithoutContent => ("left_out", Value::Null),
             _ if reference.size > MAX_ITEM_BYTES => ("too_large", Value::Null),
             _ => match self.content.read(&reference)? {
                 Stored::Present(bytes) if ["code", "patch", "source"].contains(&&*item.name) => {
@@ -138,10 +160,10 @@ fn table(table: &Table) -> Value {
     })
 }
 
-/// A table, the fields of an object down to `depth`, or else text.
+/// How the page shows `data`, in about `room` bytes: as a table, as the fields of an object down to `depth`, or else as text.
 fn view(data: &Datum, depth: u8, room: usize) -> Value {
     let is_rows =
-        !data.items().is_empty() && data.items().iter().all(|it| matches!(it, Datum::Map(_)));
+        !data.items().is_empty() && data.items().iter().all(|item| matches!(item, Datum::Map(_)));
     match data {
         _ if (is_rows || matches!(data, Datum::Table(_)))
             && let Some(rows) = data.table() =>
@@ -150,8 +172,8 @@ fn view(data: &Datum, depth: u8, room: usize) -> Value {
         }
         Datum::Map(members) if depth > 0 && (1..=MAX_ROWS).contains(&members.len()) => {
             let share = (room / members.len()).max(MAX_CELL);
-            let field = |(key, it): &(std::rc::Rc<str>, Datum)| {
-                json!([cell(key), view(it, depth - 1, share)])
+            let field = |(key, value): &(std::rc::Rc<str>, Datum)| {
+                json!([cell(key), view(value, depth - 1, share)])
             };
             json!({ "fields": members.iter().map(field).collect::<Vec<_>>() })
         }

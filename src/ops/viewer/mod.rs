@@ -2,7 +2,14 @@
 //!
 //! These answers change with the page, and are no part of the API.
 
-pub(crate) mod card;
-pub(crate) mod overview;
-pub(crate) mod scene;
-pub(crate) mod search;
+mod card;
+mod file;
+mod overview;
+mod scene;
+mod search;
+
+pub(crate) use self::card::{CardDetail, cards};
+pub(crate) use self::file::{FilePart, ViewerFileRequest, write_file};
+pub(crate) use self::overview::{first_session, overview};
+pub(crate) use self::scene::{heads, scene};
+pub(crate) use self::search::search;

@@ -1,26 +1,65 @@
-//! A session's row in the list of sessions.
+//! A session's row in the viewer's list, and which session the viewer opens with.
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::analysis::assess_session;
 use crate::error::Result;
 use crate::event::SessionId;
 use crate::fold::Standing;
+use crate::ops::context::Context;
 use crate::ops::status::StateCounts;
-use crate::session::OpenSession;
-use crate::store::Store;
+use crate::session::{OpenSession, SessionChoice};
+use crate::store::Band;
 
-/// A session's row in the list. Its states allow for what an ancestor has withdrawn.
-pub(crate) fn overview(store: &Store, session: &SessionId) -> Result<Value> {
-    let open = OpenSession::open(store, session)?;
-    let (graph, trust, assessment) = (&open.graph, open.trust()?, assess_session(store, session)?);
-    let indicators = assessment.indicators.iter().map(
-        |it| json!({ "label": it.label, "value": it.shown(), "band": it.band, "text": it.text() }),
-    );
-    let cause = Standing::of(&graph, &trust).root_causes.first().map(|step| graph.name(*step));
-    Ok(json!({
-        "counts": StateCounts::of(graph, &trust),
-        "root_cause": cause,
-        "indicators": indicators.collect::<Vec<_>>(),
-    }))
+/// How a session stands, in brief.
+#[derive(Serialize)]
+pub(crate) struct Overview {
+    counts: StateCounts,
+    /// The name of the first one.
+    root_cause: Option<String>,
+    indicators: Vec<ShownIndicator>,
+}
+
+/// An indicator, in words for the page.
+#[derive(Serialize)]
+struct ShownIndicator {
+    label: &'static str,
+    value: Option<String>,
+    band: Option<Band>,
+    text: String,
+}
+
+/// Counts a session's steps by state, and rates it.
+pub(crate) fn overview(context: &mut Context<'_>, id: &SessionId) -> Result<Overview> {
+    let store = context.store_at_once();
+    let session = OpenSession::open(store, id)?;
+    let (graph, trust) = (&session.graph, session.trust()?);
+    let root_causes = Standing::of(graph, &trust).root_causes;
+    let indicators =
+        assess_session(store, id)?.indicators.into_iter().map(|indicator| ShownIndicator {
+            label: indicator.label,
+            value: indicator.value_text(),
+            band: indicator.band,
+            text: indicator.text(),
+        });
+    Ok(Overview {
+        counts: StateCounts::of(graph, &trust),
+        root_cause: root_causes.first().map(|step| graph.name(*step).to_owned()),
+        indicators: indicators.collect(),
+    })
+}
+
+/// Readies the store to be viewed, and names the session to show first. `None` shows the list.
+pub(crate) fn first_session(
+    context: &mut Context<'_>,
+    choice: &SessionChoice,
+) -> Result<Option<SessionId>> {
+    let store = context.store_for_copying()?;
+    let session = choice.named().cloned().map_or_else(|| store.current(), |id| Ok(Some(id)))?;
+    match &session {
+        Some(session) => drop(store.require(session)?),
+        None if store.sessions()?.is_empty() => return Err(store.no_sessions()),
+        None => {}
+    }
+    Ok(session)
 }

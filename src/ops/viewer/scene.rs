@@ -10,6 +10,8 @@ use crate::analysis::title;
 use crate::error::{Error, Result};
 use crate::event::{Digest, Event, EventHash, Json, Kind, Outcome, SessionId};
 use crate::fold::{Frame, Graph, Seq, Standing, State};
+use crate::ops::context::Context;
+use crate::ops::observer::Remarks;
 use crate::ops::warnings;
 use crate::session::{OpenSession, heads_digest};
 use crate::store::{History, Store};
@@ -31,7 +33,7 @@ const UNTIMED: u8 = 64;
 /// The scanner records a step when it ends; a transcript, when it starts.
 const TIMED_AT_END: u8 = 128;
 
-/// Text is a place in `texts`, and an event is its `seq`, or -1 for none.
+/// One entry for each event, in each column. Text is a position in `texts`, and an event is its `seq`, or -1 for none.
 #[derive(Default, Serialize)]
 struct Columns {
     texts: IndexSet<String, foldhash::fast::RandomState>,
@@ -59,11 +61,13 @@ struct Columns {
     named_subjects: Vec<(Seq, EventHash)>,
 }
 
+/// A whole history, with the frames that replay it.
 #[derive(Serialize)]
 pub(crate) struct Scene {
     session_id: SessionId,
     head: EventHash,
-    pulse: Digest,
+    /// What [`heads`] gave when it was made.
+    heads: Digest,
     /// Each session of the history, and the number of events up to its end.
     segments: Vec<(SessionId, u64)>,
     /// Their names, in the order of their numbers.
@@ -71,14 +75,29 @@ pub(crate) struct Scene {
     frames: Vec<Frame>,
     resume_from: Option<Seq>,
     boundary_candidate: Option<Seq>,
-    warnings: Vec<String>,
+    pub(super) warnings: Vec<String>,
     #[serde(flatten)]
     columns: Columns,
 }
 
+/// The scene of a session. The moment `at` is sure to have a frame.
+pub(crate) fn scene(
+    context: &mut Context<'_>,
+    session: &SessionId,
+    at: Option<Seq>,
+) -> Result<Scene> {
+    let store = context.store_at_once();
+    Scene::of(store, store.history(session)?, at)
+}
+
+/// A digest that changes whenever the session's scene may have, for the page to poll.
+pub(crate) fn heads(context: &mut Context<'_>, session: &SessionId) -> Result<Digest> {
+    let store = context.store_at_once();
+    Ok(heads_digest(store, &store.history(session)?))
+}
+
 impl Scene {
-    /// The moment `at` is sure to have a frame.
-    pub(crate) fn of(store: &Store, history: History, at: Option<Seq>) -> Result<Self> {
+    pub(super) fn of(store: &Store, history: History, at: Option<Seq>) -> Result<Self> {
         if history.len() > MAX_EVENTS {
             return Err(Error::refused(format!(
                 "the history of {} is past the viewer's limit of {} events",
@@ -87,32 +106,32 @@ impl Scene {
             ))
             .hint("`agentlog status`, `graph` and `replay` have no such limit"));
         }
-        let (mut columns, mut doubts, pulse) =
-            (Columns::default(), crate::ops::Remarks::default(), heads_digest(store, &history));
+        let heads = heads_digest(store, &history);
+        let (mut columns, mut remarks) = (Columns::default(), Remarks::default());
         columns.text("");
-        let (view, frames) =
+        let (session, frames) =
             OpenSession::open_with_frames(store, history, at, |event| columns.add(event))?;
-        let (trust, length) = (view.trust()?, view.hashes().len() as Seq);
-        warnings::of_trust(&mut doubts, &view);
-        let (graph, standing) = (&view.graph, Standing::of(&view.graph, &trust));
+        let (trust, length) = (session.trust()?, session.hashes().len() as Seq);
+        warnings::of_trust(&mut remarks, &session);
+        let (graph, standing) = (&session.graph, Standing::of(&session.graph, &trust));
         columns.link(graph, length);
         let ground = |seq| trust.ground(graph, seq).and_then(|(_, verdict)| verdict);
         columns.grounds =
             (0..length).map(|seq| or_none(ground(seq).filter(|at| *at < length))).collect();
         Ok(Self {
-            session_id: view.id().clone(),
-            head: view.history.head(),
-            pulse,
-            segments: view
+            session_id: session.id().clone(),
+            head: session.history.head(),
+            heads,
+            segments: session
                 .history
                 .segments()
-                .map(|it| (it.session.clone(), it.end.next_seq))
+                .map(|segment| (segment.session.clone(), segment.end.next_seq))
                 .collect(),
             states: State::ALL,
             frames,
             resume_from: standing.resume_from,
             boundary_candidate: standing.candidate,
-            warnings: doubts.into_lines(),
+            warnings: remarks.into_lines(),
             columns,
         })
     }
@@ -137,7 +156,7 @@ impl Columns {
             _ => title(event).0,
         };
         let [agent, run] =
-            [&facts.agent_id, &facts.run_id].map(|it| it.as_deref().unwrap_or_default());
+            [&facts.agent_id, &facts.run_id].map(|id| id.as_deref().unwrap_or_default());
         let texts = [event.type_name(), &title, agent, run].map(|text| self.text(text));
         let columns = [&mut self.types, &mut self.titles, &mut self.agents, &mut self.runs];
         columns.into_iter().zip(texts).for_each(|(column, text)| column.push(text));
@@ -167,7 +186,7 @@ impl Columns {
         self.named_subjects.extend(subject.map(|hash| (event.seq() as Seq, hash)));
     }
 
-    /// Fills in what only the whole graph tells.
+    /// Fills in what only the whole graph tells, for its first `length` events.
     fn link(&mut self, graph: &Graph, length: Seq) {
         let mut enclosing = graph.enclosing();
         enclosing.truncate(length as usize);

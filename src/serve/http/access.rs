@@ -6,13 +6,13 @@ use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{StatusCode, header};
 
-use super::failure::{Answer, Failure};
+use super::failure::{Failure, HttpResult};
 use crate::error::{Error, Result, excerpt};
-use crate::store::random_bytes;
+use crate::ops::random_bytes;
 
 const MIN_TOKEN_LENGTH: usize = 16;
 
-/// Only its hash is kept, and hashes compare in constant time.
+/// A bearer token. Only its hash is kept, and hashes compare in constant time.
 #[derive(PartialEq, Eq)]
 pub(crate) struct Token(blake3::Hash);
 
@@ -27,11 +27,13 @@ impl Token {
         Ok(Self(blake3::hash(text.as_bytes())))
     }
 
+    /// The text of a new, random token.
     pub(crate) fn fresh() -> Result<String> {
         Ok(const_hex::encode(&random_bytes()?[..20]))
     }
 }
 
+/// Who may use a server.
 pub(crate) struct Access {
     pub(crate) write: Option<Token>,
     pub(crate) read: Option<Token>,
@@ -40,6 +42,7 @@ pub(crate) struct Access {
     pub(crate) is_loopback: bool,
 }
 
+/// What a request's token allows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     /// May have the viewer's page, which holds no data.
@@ -53,16 +56,18 @@ fn forbidden(error: Error) -> Failure {
 }
 
 impl Access {
-    pub(super) fn admit(&self, request: &Request) -> Answer<Role> {
-        let text = |name| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
+    /// Checks the host, the origin and the token of a request.
+    pub(super) fn admit(&self, request: &Request) -> HttpResult<Role> {
+        let text =
+            |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let host = text(header::HOST).unwrap_or_default();
         if !self.answers_to(host) {
             let error = Error::refused(format!("this server is not called `{}`", excerpt(host)));
             return Err(forbidden(error.hint("--allow-host adds a name")));
         }
         let is_own = |origin: &str| {
-            let place = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
-            place.is_some_and(|place| place.eq_ignore_ascii_case(host))
+            let authority = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
+            authority.is_some_and(|authority| authority.eq_ignore_ascii_case(host))
         };
         if !text(header::ORIGIN).is_none_or(is_own) {
             return Err(forbidden(Error::refused(
@@ -90,14 +95,18 @@ impl Access {
         }
     }
 
+    /// Whether `host` names this server.
+    ///
     /// Another site can point a name of its own at this address, but it cannot take over an address.
     fn answers_to(&self, host: &str) -> bool {
-        let Some(place) = host.parse::<Authority>().ok().filter(|_| !host.contains('@')) else {
+        let Some(authority) = host.parse::<Authority>().ok().filter(|_| !host.contains('@')) else {
             return false;
         };
-        let name = place.host().trim_matches(['[', ']']);
+        let name = authority.host().trim_matches(['[', ']']);
         let mut known = self.hosts.iter().map(String::as_str).chain(["localhost"]);
         known.any(|known| known.eq_ignore_ascii_case(name))
-            || name.parse::<IpAddr>().is_ok_and(|it| it.is_loopback() || !self.is_loopback)
+            || name
+                .parse::<IpAddr>()
+                .is_ok_and(|address| address.is_loopback() || !self.is_loopback)
     }
 }

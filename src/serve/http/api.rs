@@ -1,142 +1,244 @@
-//! The routes that answer as a command does.
+//! The routes of the API, and the handlers of those that answer as a command does.
+
+use std::sync::LazyLock;
 
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Shared;
-use super::body::Body;
-use super::failure::{Answer, Failure, Options, Place, json_response};
-use crate::analysis::assess_session;
-use crate::error::Error;
+use super::app::Shared;
+use super::failure::{Failure, HttpResult, json_response};
+use super::openapi::{self, REFERENCE_HELP};
+use super::params::SessionPath;
+use super::route::{NoQuery, Route};
+use super::{events, traces};
+use crate::error::{Error, Result};
 use crate::event::{SessionId, Verdict};
-use crate::governance::verify_session;
-use crate::ops::status::Listing;
-use crate::ops::{self, step};
-use crate::serve::calls;
-use crate::session::{ForkOptions, Item, Judgement};
+use crate::ops::cat::CatRequest;
+use crate::ops::fork::{Fork, ForkPoint, ForkRequest};
+use crate::ops::judge::{JudgeRequest, Judged};
+use crate::ops::metrics::{MetricsAnswer, MetricsRequest, MetricsScope};
+use crate::ops::sessions::{SessionList, Summary};
+use crate::ops::show::{ShowRequest, ShownEvent};
+use crate::ops::status::{Listing, Status, StatusRequest};
+use crate::ops::verify::{Verified, VerifyRequest, VerifyTarget};
+use crate::ops::{self, Context, StoreHandle};
+use crate::serve::answer::{WithWarnings, call, call_quietly};
 
-pub(super) async fn description() -> Response {
-    let json = include_str!("../../../schemas/openapi.json");
-    ([(header::CONTENT_TYPE, "application/json")], json).into_response()
+const MALFORMED: StatusCode = StatusCode::BAD_REQUEST;
+const NOT_FOUND: StatusCode = StatusCode::NOT_FOUND;
+const REFUSED: StatusCode = StatusCode::UNPROCESSABLE_ENTITY;
+
+/// Every route of the API.
+pub(super) fn routes() -> Vec<Route> {
+    let mut routes = vec![
+        Route::get("/v1/openapi.json", description)
+            .named("describe", "This description")
+            .answer::<serde_json::Map<String, Value>>(),
+        Route::get("/v1/sessions", sessions)
+            .named("listSessions", "The sessions, each fork after its parent")
+            .answer::<WithWarnings<SessionList>>(),
+        Route::get_json("/v1/sessions/{session}", session)
+            .named("getSession", "A session and its head")
+            .errors(&[NOT_FOUND]),
+        Route::get_json("/v1/sessions/{session}/events/{reference}", event)
+            .named("showEvent", "One event, with its state, links and verdicts")
+            .errors(&[NOT_FOUND, REFUSED]),
+        Route::get("/v1/sessions/{session}/events/{reference}/content/{name}", content)
+            .named("readContent", "The bytes of one item of an event's content")
+            .errors(&[NOT_FOUND])
+            .details(json!({ "responses": { "200": {
+                "description": "The bytes.",
+                "headers": { "Agentlog-Masked": {
+                    "description": "Whether a secret in them was masked.",
+                    "schema": { "type": "boolean" },
+                } },
+                "content": { "application/octet-stream": {} },
+            } } })),
+        Route::get_json("/v1/sessions/{session}/status", status)
+            .named("getStatus", "The states, the root causes, and where to resume")
+            .errors(&[MALFORMED, NOT_FOUND, REFUSED]),
+        Route::get_json("/v1/sessions/{session}/verification", verification)
+            .named("verify", "Check every byte of the history and its content")
+            .errors(&[NOT_FOUND]),
+        Route::get_json("/v1/sessions/{session}/metrics", metrics)
+            .named("getMetrics", "What `agentlog metrics --json` prints")
+            .errors(&[NOT_FOUND]),
+        Route::post_json("/v1/sessions/{session}/verdicts", judge)
+            .named("judge", "Record a verdict on a step")
+            .errors(&[NOT_FOUND, REFUSED]),
+        Route::post_json("/v1/sessions/{session}/forks", fork)
+            .named("fork", "Start a new session from a trusted step")
+            .errors(&[NOT_FOUND, REFUSED])
+            .details(json!({ "description": "The fork becomes the store's current session." })),
+        traces::route(),
+    ];
+    routes.extend(events::routes());
+    routes
 }
 
-pub(super) async fn sessions(State(app): Shared) -> Answer {
+async fn description() -> Response {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(|| openapi::document(&routes()));
+    json_response(&*DOCUMENT)
+}
+
+async fn sessions(State(app): Shared) -> HttpResult {
     app.with_store(|store| {
-        let (rows, failures) = ops::sessions::sessions(store)?;
-        let warnings: Vec<_> = failures.iter().map(Error::to_string).collect();
-        Ok(json_response(&json!({ "sessions": rows, "warnings": warnings })))
+        let mut list = call(store, ops::sessions::sessions)?;
+        list.warnings.extend(list.answer.failures.iter().map(Error::to_string));
+        Ok(json_response(&list))
     })
     .await
 }
 
-pub(super) async fn session(State(app): Shared, place: Place) -> Answer {
-    app.with_store(move |store| Ok(json_response(&store.summary(place.existing(store)?)?))).await
+fn session(store: &StoreHandle, path: SessionPath, _: NoQuery) -> HttpResult<Summary> {
+    Ok(call_quietly(store, |context| ops::sessions::summary(context, &path.session))?)
 }
 
-pub(super) async fn event(State(app): Shared, place: Place) -> Answer {
-    app.with_store(move |store| {
-        let (view, seq) = place.event(store)?;
-        let shown = step::shown(store, &view, &*view.trust()?, seq)?;
-        Ok(json_response(&calls::qualified(store, &[&view], shown)?))
-    })
-    .await
+fn event(
+    store: &StoreHandle,
+    path: SessionPath,
+    _: NoQuery,
+) -> HttpResult<WithWarnings<ShownEvent>> {
+    let request = ShowRequest { session: path.choice(), reference: path.reference };
+    Ok(call(store, |context| ops::show::show(context, &request))?)
 }
 
-pub(super) async fn content(State(app): Shared, place: Place) -> Answer {
+async fn content(State(app): Shared, path: SessionPath) -> HttpResult {
+    let request =
+        CatRequest { session: path.choice(), reference: path.reference, name: Some(path.name) };
     app.with_store(move |store| {
-        let ((view, seq), absent) =
-            (place.event(store)?, Failure::refusal_as(StatusCode::NOT_FOUND));
-        let item = Item::named(&view, seq, Some(&place.name)).map_err(&absent)?;
+        let item = call_quietly(store, |context| ops::cat::cat(context, &request))?;
         let headers = [
             ("content-type", "application/octet-stream"),
             ("content-disposition", "attachment"),
-            ("agentlog-masked", if item.reference.masked { "true" } else { "false" }),
+            ("agentlog-masked", if item.masked { "true" } else { "false" }),
         ];
-        Ok((headers, item.bytes(store, &view, seq).map_err(absent)?).into_response())
+        Ok((headers, item.bytes).into_response())
     })
     .await
 }
 
-#[derive(Default, Deserialize)]
+/// Which steps a status lists.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct StatusOptions {
+struct StatusQuery {
+    /// List the live steps.
     steps: bool,
+    /// List every step.
     all: bool,
 }
 
-pub(super) async fn status(
-    State(app): Shared,
-    place: Place,
-    Options(options): Options<StatusOptions>,
-) -> Answer {
-    let listing = options.all.then_some(Listing::All).or(options.steps.then_some(Listing::Live));
-    app.with_store(move |store| {
-        Ok(json_response(&calls::status(store, &place.view(store)?, listing)?))
-    })
-    .await
+fn status(
+    store: &StoreHandle,
+    path: SessionPath,
+    query: StatusQuery,
+) -> HttpResult<WithWarnings<Status>> {
+    let listing = query.all.then_some(Listing::All).or(query.steps.then_some(Listing::Live));
+    let request = StatusRequest { session: path.choice(), listing, require_trusted: None };
+    Ok(call(store, |context| ops::status::status(context, &request))?)
 }
 
-pub(super) async fn verification(State(app): Shared, place: Place) -> Answer {
-    app.with_store(move |store| {
-        let verification = verify_session(store, place.existing(store)?, None)?;
-        Ok(json_response(&ops::sessions::verified(&verification, None)))
-    })
-    .await
+fn verification(store: &StoreHandle, path: SessionPath, _: NoQuery) -> HttpResult<Verified> {
+    let request = VerifyRequest { target: VerifyTarget::Session(path.session), ..<_>::default() };
+    let WithWarnings { mut answer, warnings } =
+        call(store, |context| ops::verify::verify(context, &request))?;
+    answer.warnings.extend(warnings);
+    Ok(answer)
 }
 
-pub(super) async fn metrics(State(app): Shared, place: Place) -> Answer {
-    app.with_store(move |store| Ok(json_response(&assess_session(store, place.existing(store)?)?)))
-        .await
+fn metrics(
+    store: &StoreHandle,
+    path: SessionPath,
+    _: NoQuery,
+) -> HttpResult<WithWarnings<MetricsAnswer>> {
+    let scope = MetricsScope::Session { session: path.choice(), with_summary: false };
+    let request = MetricsRequest { scope, fail_on: None };
+    Ok(call(store, |context| ops::metrics::metrics(context, &request))?)
 }
 
-#[derive(Deserialize)]
+/// A verdict to record.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct JudgeBody {
+    #[schemars(description = REFERENCE_HELP)]
     subject: String,
     verdict: Verdict,
+    /// With `trusted`: also trust every step upstream that has no verdict of its own.
     #[serde(default)]
     upstream: bool,
+    /// Who judged.
     by: Option<String>,
+    /// Why. It is stored as content.
     reason: Option<String>,
 }
 
-pub(super) async fn judge(State(app): Shared, place: Place, body: Body) -> Answer {
-    let JudgeBody { subject, verdict, upstream, by, reason } = body.parse()?;
-    app.with_store(move |store| {
-        let mut view = place.view(store)?;
-        let (subject, judgement) =
-            (view.require(&subject)?, Judgement { verdict, upstream, by, reason, key: None });
-        Ok(json_response(&calls::judge(store, &mut view, subject, &judgement)?))
-    })
-    .await
+fn judge(
+    store: &StoreHandle,
+    path: SessionPath,
+    body: JudgeBody,
+) -> HttpResult<WithWarnings<Judged>> {
+    let JudgeBody { subject, verdict, upstream, by, reason } = body;
+    let request = JudgeRequest {
+        session: path.choice(),
+        reference: subject,
+        verdict,
+        upstream,
+        by,
+        reason,
+        key_file: None,
+    };
+    call_with_body(store, &path, |context| ops::judge::judge(context, &request))
 }
 
-#[derive(Default, Deserialize)]
+/// Where and how to fork.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct ForkBody {
+    #[schemars(description = REFERENCE_HELP)]
     boundary: Option<String>,
+    /// In place of `boundary`: keep no step.
     restart: bool,
+    /// The new session's name.
     name: Option<SessionId>,
+    /// Also keep later trusted steps, and all that is upstream of them.
     keep_trusted: bool,
+    /// Fork even if the step is not trusted, and record that.
     force: bool,
 }
 
-pub(super) async fn fork(State(app): Shared, place: Place, body: Body) -> Answer {
-    let ForkBody { boundary, restart, name, keep_trusted, force } = body.parse()?;
-    if boundary.is_some() == restart {
-        return Err(Error::usage("give either `boundary` or `restart`").into());
+fn fork(store: &StoreHandle, path: SessionPath, body: ForkBody) -> HttpResult<WithWarnings<Fork>> {
+    let ForkBody { boundary, restart, name, keep_trusted, force } = body;
+    let at = match (boundary, restart) {
+        (Some(reference), false) => ForkPoint::Boundary(reference),
+        (None, true) => ForkPoint::Restart,
+        _ => return Err(Error::usage("give either `boundary` or `restart`").into()),
+    };
+    let request = ForkRequest { name, keep_trusted, force, ..ForkRequest::new(path.choice(), at) };
+    call_with_body(store, &path, |context| ops::fork::fork(context, &request))
+}
+
+/// Calls an operation on what a body names. Only what the path names can be "not found".
+fn call_with_body<T>(
+    store: &StoreHandle,
+    path: &SessionPath,
+    operation: impl FnOnce(&mut Context<'_>) -> Result<T>,
+) -> HttpResult<WithWarnings<T>> {
+    call_quietly(store, |context| ops::sessions::require(context, &path.session))?;
+    call(store, operation).map_err(Failure::refusal_as(REFUSED))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::check_generated;
+
+    #[test]
+    fn the_committed_description_is_current() {
+        let document = openapi::document(&routes());
+        check_generated("schemas/openapi.json", &format!("{document:#}\n"));
     }
-    app.with_store(move |store| {
-        let mut view = place.view(store)?;
-        let at = boundary.map(|text| view.require(&text)).transpose()?;
-        Ok(json_response(&calls::fork(
-            store,
-            &mut view,
-            &ForkOptions { at, name, keep_trusted, force },
-        )?))
-    })
-    .await
 }

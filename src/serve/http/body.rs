@@ -10,26 +10,26 @@ use flate2::read::MultiGzDecoder;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 
-use super::App;
-use super::failure::{Answer, Failure};
+use super::app::App;
+use super::failure::{Failure, HttpResult};
 use crate::error::{Error, excerpt};
-use crate::import::is_compressed;
-use crate::serve::blocking;
+use crate::ops::traces::is_compressed;
+use crate::serve::workers::blocking;
 use crate::text::size;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 
-/// Whole, and with its encoding undone.
+/// A request's whole body, with its `Content-Encoding` undone.
 pub(super) struct Body(pub(super) Vec<u8>);
 
 impl Body {
-    pub(super) fn parse<T: DeserializeOwned>(&self) -> Answer<T> {
+    pub(super) fn parse<T: DeserializeOwned>(&self) -> HttpResult<T> {
         serde_json::from_slice(&self.0).map_err(|cause| {
             let message = format!(
                 "the body is not as described: {}",
                 crate::text::clip(&cause.to_string(), 300)
             );
-            Error::usage(message).hint("/v1/openapi.json describes it").into()
+            Error::usage(message).hint("/v1/openapi.json describes it").caused_by(cause).into()
         })
     }
 }
@@ -44,9 +44,9 @@ fn unsupported(what: String) -> Failure {
     Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error)
 }
 
-async fn read(request: Request, limit: usize) -> Answer<Vec<u8>> {
+async fn read(request: Request, limit: usize) -> HttpResult<Vec<u8>> {
     let stated = request.headers().get(header::CONTENT_LENGTH);
-    if stated.and_then(|it| it.to_str().ok()?.parse::<u64>().ok()) > Some(limit as u64) {
+    if stated.and_then(|value| value.to_str().ok()?.parse::<u64>().ok()) > Some(limit as u64) {
         return Err(too_large(limit));
     }
     let (mut chunks, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
@@ -60,7 +60,7 @@ async fn read(request: Request, limit: usize) -> Answer<Vec<u8>> {
     Ok(bytes)
 }
 
-fn gunzip(packed: &[u8], limit: usize) -> Answer<Vec<u8>> {
+fn gunzip(packed: &[u8], limit: usize) -> HttpResult<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = MultiGzDecoder::new(packed).take(limit as u64 + 1).read_to_end(&mut bytes);
     match read.map_err(|cause| Error::usage(format!("the body is not valid gzip: {cause}")))? {
@@ -72,10 +72,11 @@ fn gunzip(packed: &[u8], limit: usize) -> Answer<Vec<u8>> {
 impl FromRequest<Arc<App>> for Body {
     type Rejection = Failure;
 
-    async fn from_request(request: Request, app: &Arc<App>) -> Answer<Self> {
+    async fn from_request(request: Request, app: &Arc<App>) -> HttpResult<Self> {
         let (limit, encoding) =
             (app.settings.max_body, request.headers().get(header::CONTENT_ENCODING));
-        let encoding = encoding.map(|it| String::from_utf8_lossy(it.as_bytes()).to_lowercase());
+        let encoding =
+            encoding.map(|value| String::from_utf8_lossy(value.as_bytes()).to_lowercase());
         let is_gzip = match encoding.as_deref() {
             None | Some("" | "identity") => false,
             Some("gzip" | "x-gzip") => true,
@@ -83,8 +84,8 @@ impl FromRequest<Arc<App>> for Body {
                 return Err(unsupported(format!("the encoding `{}` is not known", excerpt(other))));
             }
         };
-        let slow = Error::refused(format!("the body took over {} s", PATIENCE.as_secs()));
-        let timed = tokio::time::timeout(PATIENCE, read(request, limit)).await;
+        let slow = Error::refused(format!("the body took over {} s", TIME_LIMIT.as_secs()));
+        let timed = tokio::time::timeout(TIME_LIMIT, read(request, limit)).await;
         let mut bytes = timed.map_err(|_| Failure::new(StatusCode::REQUEST_TIMEOUT, slow))??;
         if is_gzip {
             bytes = blocking(move || gunzip(&bytes, limit)).await??;

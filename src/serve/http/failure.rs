@@ -1,25 +1,38 @@
-//! An error as an HTTP response, and the parts of a request that are refused in the same form.
+//! An error as an HTTP response.
 
-use axum::extract::{FromRequestParts, Path, Query};
-use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::error::{Error, ErrorKind};
-use crate::event::SessionId;
-use crate::fold::Seq;
-use crate::session::{OpenSession, no_such_event};
-use crate::store::Store;
+use crate::event::EventHash;
 
-pub(super) type Answer<T = Response> = Result<T, Failure>;
+pub(super) type HttpResult<T = Response> = Result<T, Failure>;
 
+/// An error, with the status to answer it with.
 #[derive(Clone)]
 pub(super) struct Failure {
     pub(super) status: StatusCode,
     pub(super) error: Error,
+}
+
+/// The body of an error.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Error")]
+pub(super) struct ErrorBody {
+    pub(super) error: ErrorText,
+    /// For an append: the events before the bad line, which are durable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) hashes: Option<Vec<EventHash>>,
+}
+
+/// What failed, and what to do about it.
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+pub(super) struct ErrorText {
+    message: String,
+    hint: Option<String>,
 }
 
 pub(super) fn json_response(body: &impl Serialize) -> Response {
@@ -55,12 +68,13 @@ impl Failure {
         }
     }
 
-    pub(super) fn json(&self) -> Value {
-        json!({ "error": { "message": self.error.to_string(), "hint": self.error.advice() } })
+    pub(super) fn body(&self) -> ErrorBody {
+        let (message, hint) = (self.error.to_string(), self.error.advice().map(Into::into));
+        ErrorBody { error: ErrorText { message, hint }, hashes: None }
     }
 
-    /// `response`, with this status and the headers that go with it.
-    pub(super) fn mark(self, mut response: Response) -> Response {
+    /// Gives `response` this status, and the headers that go with it.
+    pub(super) fn set_status_of(self, mut response: Response) -> Response {
         *response.status_mut() = self.status;
         let header = match self.status {
             StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),
@@ -69,7 +83,7 @@ impl Failure {
         };
         response
             .headers_mut()
-            .extend(header.map(|(name, it)| (name, HeaderValue::from_static(it))));
+            .extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
         // These are the operator's to mend, so the server prints them too.
         if matches!(self.error.kind(), ErrorKind::Io | ErrorKind::Damaged) {
             response.extensions_mut().insert(self);
@@ -82,6 +96,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let status = match error.kind() {
             ErrorKind::Usage => StatusCode::BAD_REQUEST,
+            ErrorKind::Refused if error.is_not_found() => StatusCode::NOT_FOUND,
             ErrorKind::Refused => StatusCode::UNPROCESSABLE_ENTITY,
             ErrorKind::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
             ErrorKind::Io | ErrorKind::OutputClosed => StatusCode::SERVICE_UNAVAILABLE,
@@ -92,57 +107,7 @@ impl From<Error> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let response = json_response(&self.json());
-        self.mark(response)
-    }
-}
-
-/// What a route's path names.
-#[derive(Deserialize)]
-pub(super) struct Place {
-    pub(super) session: SessionId,
-    #[serde(default)]
-    pub(super) reference: String,
-    #[serde(default)]
-    pub(super) name: String,
-}
-
-impl Place {
-    pub(super) fn existing(&self, store: &Store) -> Answer<&SessionId> {
-        store.require(&self.session).map_err(Failure::refusal_as(StatusCode::NOT_FOUND))?;
-        Ok(&self.session)
-    }
-
-    pub(super) fn view(&self, store: &Store) -> Answer<OpenSession> {
-        Ok(OpenSession::open(store, self.existing(store)?)?)
-    }
-
-    pub(super) fn event(&self, store: &Store) -> Answer<(OpenSession, Seq)> {
-        let view = self.view(store)?;
-        match view.find(&self.reference)? {
-            Some(seq) => Ok((view, seq)),
-            None => Err(Failure::new(StatusCode::NOT_FOUND, no_such_event(&view, &self.reference))),
-        }
-    }
-}
-
-impl<S: Send + Sync> FromRequestParts<S> for Place {
-    type Rejection = Failure;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Answer<Self> {
-        let path = Path::from_request_parts(parts, state).await;
-        path.map(|Path(place)| place).map_err(|cause| Error::usage(cause.body_text()).into())
-    }
-}
-
-/// A route's query.
-pub(super) struct Options<T>(pub(super) T);
-
-impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Options<T> {
-    type Rejection = Failure;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
-        let query = Query::try_from_uri(&parts.uri);
-        query.map(|Query(it)| Self(it)).map_err(|cause| Error::usage(cause.body_text()).into())
+        let response = json_response(&self.body());
+        self.set_status_of(response)
     }
 }

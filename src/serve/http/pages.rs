@@ -6,118 +6,125 @@ use axum::extract::State;
 use axum::response::Html;
 use axum::routing::get;
 use axum::{Extension, Router};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::access::Role;
-use super::failure::{Answer, Options, Place, json_response};
-use super::{App, Shared};
-use crate::analysis::Side;
-use crate::error::Error;
+use super::app::{App, Shared};
+use super::failure::{HttpResult, json_response};
+use super::params::{Query, SessionPath};
+use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::fold::Seq;
-use crate::serve::calls;
-use crate::serve::viewer::{self, Cards, Detail, Scene};
-use crate::session;
-use crate::session::SessionChoice;
+use crate::ops::diff::{DiffRequest, DiffSides};
+use crate::ops::viewer::{self, CardDetail};
+use crate::ops::{self, Context};
+use crate::serve::answer::{call, call_quietly};
+use crate::serve::viewer::served_page;
 
+/// The most cards in one request.
 const MAX_CARDS: usize = 200;
 
 pub(super) fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/role", get(role))
         .route("/{session}/scene", get(scene))
-        .route("/{session}/pulse", get(pulse))
+        .route("/{session}/heads", get(heads))
         .route("/{session}/overview", get(overview))
         .route("/{session}/cards", get(cards))
         .route("/{session}/search", get(search))
         .route("/{session}/diff", get(diff))
 }
 
-pub(super) async fn shell() -> Html<String> {
-    Html(viewer::served_page())
+/// The page itself, which holds no data.
+pub(super) async fn page() -> Html<String> {
+    Html(served_page())
 }
 
-async fn role(Extension(role): Extension<Role>) -> Answer {
+async fn answer<T: Serialize>(
+    app: &App,
+    operation: impl FnOnce(&mut Context<'_>) -> Result<T> + Send + 'static,
+) -> HttpResult {
+    app.with_store(|store| Ok(json_response(&call_quietly(store, operation)?))).await
+}
+
+async fn role(Extension(role): Extension<Role>) -> HttpResult {
     Ok(json_response(&json!({ "can_write": role == Role::Writer })))
 }
 
 #[derive(Deserialize)]
-struct Moment {
+struct SceneQuery {
+    /// A moment that must have a frame.
     at: Option<Seq>,
 }
 
-async fn scene(State(app): Shared, place: Place, Options(moment): Options<Moment>) -> Answer {
-    app.with_store(move |store| {
-        Ok(json_response(&Scene::of(store, store.history(place.existing(store)?)?, moment.at)?))
-    })
-    .await
+async fn scene(
+    State(app): Shared,
+    path: SessionPath,
+    Query(query): Query<SceneQuery>,
+) -> HttpResult {
+    answer(&app, move |context| viewer::scene(context, &path.session, query.at)).await
 }
 
-async fn pulse(State(app): Shared, place: Place) -> Answer {
-    app.with_store(move |store| {
-        Ok(json_response(&session::heads_digest(store, &store.history(place.existing(store)?)?)))
-    })
-    .await
+async fn heads(State(app): Shared, path: SessionPath) -> HttpResult {
+    answer(&app, move |context| viewer::heads(context, &path.session)).await
 }
 
-async fn overview(State(app): Shared, place: Place) -> Answer {
-    app.with_store(move |store| {
-        Ok(json_response(&viewer::overview(store, place.existing(store)?)?))
-    })
-    .await
+async fn overview(State(app): Shared, path: SessionPath) -> HttpResult {
+    answer(&app, move |context| viewer::overview(context, &path.session)).await
 }
 
 #[derive(Deserialize)]
-struct Wanted {
-    /// Numbers joined by commas.
+struct CardsQuery {
+    /// The `seq` of each event, joined by commas.
     events: String,
     #[serde(default)]
     brief: bool,
 }
 
-async fn cards(State(app): Shared, place: Place, Options(wanted): Options<Wanted>) -> Answer {
-    let events = wanted.events.split(',').map(str::parse).collect::<Result<Vec<Seq>, _>>();
+async fn cards(
+    State(app): Shared,
+    path: SessionPath,
+    Query(query): Query<CardsQuery>,
+) -> HttpResult {
+    let events = query.events.split(',').map(str::parse).collect::<Result<Vec<Seq>, _>>();
     let events = events.ok().filter(|events| events.len() <= MAX_CARDS);
     let events =
         events.ok_or_else(|| Error::usage(format!("`events` is 1 to {MAX_CARDS} numbers")))?;
-    app.with_store(move |store| {
-        let history = store.history(place.existing(store)?)?;
-        let mut maker = Cards::new(store, if wanted.brief { Detail::Brief } else { Detail::Full });
-        let mut cards = Vec::new();
-        for seq in events.into_iter().map(u64::from) {
-            history
-                .scan_range(seq..seq + 1, |event| maker.card(event).map(|card| cards.push(card)))?;
-        }
-        Ok(json_response(&cards))
-    })
-    .await
+    let detail = if query.brief { CardDetail::Brief } else { CardDetail::Full };
+    answer(&app, move |context| viewer::cards(context, &path.session, &events, detail)).await
 }
 
 #[derive(Deserialize)]
-struct Question {
+struct SearchQuery {
     text: String,
 }
 
-async fn search(State(app): Shared, place: Place, Options(question): Options<Question>) -> Answer {
-    app.with_store(move |store| {
-        Ok(json_response(&viewer::search(store, place.existing(store)?, &question.text)?))
-    })
-    .await
+async fn search(
+    State(app): Shared,
+    path: SessionPath,
+    Query(query): Query<SearchQuery>,
+) -> HttpResult {
+    answer(&app, move |context| viewer::search(context, &path.session, &query.text)).await
 }
 
 #[derive(Deserialize)]
-struct Other {
+struct DiffQuery {
+    /// The session to compare with.
     with: SessionId,
 }
 
-async fn diff(State(app): Shared, place: Place, Options(other): Options<Other>) -> Answer {
+async fn diff(State(app): Shared, path: SessionPath, Query(query): Query<DiffQuery>) -> HttpResult {
+    let sides = DiffSides::Named { a: query.with.to_string(), b: path.session.to_string() };
+    let request = DiffRequest { session: path.choice(), sides };
     app.with_store(move |store| {
-        store.require(&other.with)?;
-        let side =
-            |id: &SessionId| Side::named(store, &SessionChoice::Preferred(id.clone()), id.as_str());
-        let sides = [side(&other.with)?, side(place.existing(store)?)?];
-        Ok(json_response(&calls::compare(store, &sides)?))
+        let compared = call(store, |context| {
+            // Each side must be a session, and not a run or a step of that name.
+            ops::sessions::require(context, &query.with)?;
+            ops::sessions::require(context, &path.session)?;
+            ops::diff::diff(context, &request)
+        });
+        Ok(json_response(&compared?))
     })
     .await
 }

@@ -5,37 +5,39 @@ use serde_json::{Map, Value};
 const MAX_BYTES: usize = 24_000;
 const MAX_NOTES: usize = 20;
 
-struct Shears {
+/// Cuts each list, object and text in a value down to a size.
+struct Trimmer {
+    /// The most items that a list keeps. The other limits follow from it.
     items: usize,
-    /// How much each place lost: items, members or bytes.
+    /// How much each path lost: items, members or bytes.
     cut: Map<String, Value>,
 }
 
-impl Shears {
-    fn note(&mut self, place: &str, lost: usize) {
+impl Trimmer {
+    fn note(&mut self, path: &str, lost: usize) {
         if lost > 0 && self.cut.len() < MAX_NOTES {
-            self.cut.insert(place[..place.floor_char_boundary(100)].to_owned(), lost.into());
+            self.cut.insert(path[..path.floor_char_boundary(100)].to_owned(), lost.into());
         }
     }
 
-    fn trim(&mut self, value: &Value, place: &str) -> Value {
+    fn trim(&mut self, value: &Value, path: &str) -> Value {
         match value {
             Value::String(text) => {
                 let end = text.floor_char_boundary(100 + self.items * 40);
-                self.note(place, text.len() - end);
+                self.note(path, text.len() - end);
                 text[..end].into()
             }
             Value::Array(items) => {
-                self.note(place, items.len().saturating_sub(self.items));
+                self.note(path, items.len().saturating_sub(self.items));
                 let kept = items.iter().take(self.items).enumerate();
-                kept.map(|(at, item)| self.trim(item, &format!("{place}.{at}"))).collect()
+                kept.map(|(at, item)| self.trim(item, &format!("{path}.{at}"))).collect()
             }
             Value::Object(members) => {
                 // With no items allowed, only what is at the top stays.
                 let most = if self.items == 0 { 0 } else { self.items.max(20) };
-                self.note(place, members.len().saturating_sub(most));
-                let member = |(key, it): (&String, _)| {
-                    (key.clone(), self.trim(it, &format!("{place}.{key}")))
+                self.note(path, members.len().saturating_sub(most));
+                let member = |(key, member): (&String, _)| {
+                    (key.clone(), self.trim(member, &format!("{path}.{key}")))
                 };
                 Value::Object(members.iter().take(most).map(member).collect())
             }
@@ -44,16 +46,16 @@ impl Shears {
     }
 }
 
-/// `answer` is an object. If it has to shrink, `truncated` says where and by how much.
+/// The object `answer`, within the limit. If it has to shrink, `truncated` says where and by how much.
 pub(super) fn bounded(answer: &Value) -> Value {
     let (mut shrunk, mut limits) = (answer.clone(), (0..10).map(|halvings| 256 >> halvings));
     while shrunk.to_string().len() > MAX_BYTES
         && let Some(items) = limits.next()
     {
-        let mut shears = Shears { items, cut: Map::new() };
+        let mut trimmer = Trimmer { items, cut: Map::new() };
         let members = answer.as_object().into_iter().flatten();
-        shrunk = members.map(|(key, it)| (key.clone(), shears.trim(it, key))).collect();
-        shrunk["truncated"] = shears.cut.into();
+        shrunk = members.map(|(key, member)| (key.clone(), trimmer.trim(member, key))).collect();
+        shrunk["truncated"] = trimmer.cut.into();
     }
     shrunk
 }

@@ -1,93 +1,69 @@
 //! The tools. The doc comments on their arguments are what the agent reads.
 
-use rmcp::model::{JsonObject, Tool, ToolAnnotations};
+use std::num::NonZeroU32;
+
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Settings;
-use crate::analysis::{Side, map};
+use super::tool::{Caller, OfferedTool, Tool, to_json};
 use crate::error::{Error, Result};
-use crate::event::{SessionId, Verdict};
-use crate::fold::{EdgeKind, Seq, Standing, Trust};
-use crate::ops::step::{Found, shown};
-use crate::review::{DEFAULT_SIZE, Plan, hand_off, inspect, summary};
-use crate::serve::calls;
-use crate::session::{ForkOptions, Item, Judgement, OpenSession, SessionChoice, no_such_event};
-use crate::store::Store;
+use crate::event::Verdict;
+use crate::fold::EdgeKind;
+use crate::ops::cat::CatRequest;
+use crate::ops::diff::{DiffRequest, DiffSides, diff};
+use crate::ops::fork::{ForkPoint, ForkRequest, fork};
+use crate::ops::graph::{GraphRequest, graph};
+use crate::ops::hand_off::{HandOffRequest, hand_off};
+use crate::ops::inspect::{SliceRequest, find_step, slice};
+use crate::ops::judge::{JudgeRequest, judge};
+use crate::ops::show::{ShowRequest, show};
+use crate::ops::status::{Listing, StatusRequest, status};
+use crate::ops::steps::{Step, StepSummary};
+use crate::ops::why::{Explanation, WhyRequest, why};
+use crate::ops::{Context, SessionChoice};
 
+/// How many steps are listed at a time.
 const PAGE: usize = 50;
 
-pub(super) struct Entry {
-    pub(super) tool: Tool,
-    pub(super) call: fn(&Store, &Settings, JsonObject) -> Result<Value>,
+/// Every tool.
+pub(super) fn all() -> Vec<OfferedTool> {
+    vec![
+        OfferedTool::of::<HandOff>(),
+        OfferedTool::of::<Status>(),
+        OfferedTool::of::<Lineage>(),
+        OfferedTool::of::<Expand>(),
+        OfferedTool::of::<Inspect>(),
+        OfferedTool::of::<Diff>(),
+        OfferedTool::of::<Judge>(),
+        OfferedTool::of::<Fork>(),
+    ]
 }
 
-trait Call: DeserializeOwned + JsonSchema + 'static {
-    const NAME: &str;
-    const ABOUT: &str;
-    const WRITES: bool = false;
-
-    fn answer(self, store: &Store, view: OpenSession, agent: &str) -> Result<Value>;
-}
-
-fn entry<T: Call>() -> Entry {
-    let mut tool = Tool::new(T::NAME, T::ABOUT, JsonObject::new()).with_input_schema::<T>();
-    let mut schema = JsonObject::clone(&tool.input_schema);
-    schema.entry("properties").or_insert(json!({}))["session"] =
-        json!({ "type": "string", "description": "The session; by default, the current one." });
-    tool.input_schema = schema.into();
-    let hints = ToolAnnotations::new().read_only(!T::WRITES).destructive(false).open_world(false);
-    let call = |store: &Store, settings: &Settings, mut arguments: JsonObject| {
-        let wrong = |cause| Error::usage(format!("the arguments are wrong: {cause}"));
-        let named = serde_json::from_value::<Option<SessionId>>(arguments.remove("session").into());
-        let session = named.map_err(wrong)?.map_or_else(|| settings.scope.id(store), Ok)?;
-        let call: T = serde_json::from_value(arguments.into()).map_err(wrong)?;
-        // A hook may still be recording the agent's last call.
-        store.await_tickets(&store.tickets(), std::time::Duration::from_secs(5));
-        call.answer(store, OpenSession::open(store, &session)?, &settings.agent)
-    };
-    Entry { tool: tool.annotate(hints), call }
-}
-
-pub(super) fn entries(read_only: bool) -> Vec<Entry> {
-    let mut all = vec![
-        entry::<Context>(),
-        entry::<Status>(),
-        entry::<Lineage>(),
-        entry::<Expand>(),
-        entry::<Inspect>(),
-        entry::<Diff>(),
-    ];
-    all.extend([entry::<Judge>(), entry::<Fork>()].into_iter().filter(|_| !read_only));
-    all
-}
-
-fn named(view: &OpenSession, trust: &Trust, step: Seq) -> Value {
-    json!({ "hash": view.graph.hash(step), "name": view.graph.name(step), "state": trust.state(step) })
-}
-
-/// The `PAGE` items from `start`, and where the next page starts.
-fn page(mut answer: Value, items: impl ExactSizeIterator<Item = Value>, start: usize) -> Value {
-    answer["total"] = items.len().into();
+/// Adds to `answer` the page of `steps` from `start`, their number, and where the next page starts.
+fn with_page<T: Serialize>(
+    mut answer: Value,
+    steps: impl ExactSizeIterator<Item = T>,
+    start: usize,
+) -> Result<Value> {
+    answer["total"] = steps.len().into();
     answer["next_start"] =
-        Some(start.saturating_add(PAGE)).filter(|next| *next < items.len()).into();
-    answer["steps"] = items.skip(start).take(PAGE).collect();
-    answer
+        Some(start.saturating_add(PAGE)).filter(|next| *next < steps.len()).into();
+    answer["steps"] = to_json(steps.skip(start).take(PAGE).collect::<Vec<_>>())?;
+    Ok(answer)
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Context {}
+struct HandOff {}
 
-impl Call for Context {
+impl Tool for HandOff {
     const NAME: &str = "context";
     const ABOUT: &str =
         "A hand-off to start from: trusted outputs, open problems and failed attempts.";
 
-    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
-        Ok(json!(hand_off(store, view.id(), &Plan::load(store, None)?, DEFAULT_SIZE)?))
+    fn answer(self, context: &mut Context<'_>, caller: &Caller<'_>) -> Result<Value> {
+        to_json(hand_off(context, &HandOffRequest::new(caller.session()))?)
     }
 }
 
@@ -98,19 +74,26 @@ struct Status {
     start: Option<usize>,
 }
 
-impl Call for Status {
+impl Tool for Status {
     const NAME: &str = "status";
     const ABOUT: &str = "How many steps are in each trust state, the root causes, and the trusted step to resume from.";
 
-    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
-        let (mut answer, trust) = (calls::status(store, &view, None)?, view.trust()?);
-        let Standing { root_causes, resume_from, candidate } = Standing::of(&view.graph, &trust);
-        let mentioned = resume_from.into_iter().chain(candidate).chain(root_causes).take(PAGE);
+    fn answer(self, context: &mut Context<'_>, caller: &Caller<'_>) -> Result<Value> {
+        let listing = self.start.map(|_| Listing::Live);
+        let request = StatusRequest { session: caller.session(), listing, require_trusted: None };
+        let mut status = status(context, &request)?;
+        let listed = status.steps.take();
+        let boundaries = status.resume_from.iter().chain(&status.boundary_candidate).cloned();
+        let mentioned = boundaries.chain(status.root_causes.iter()).take(PAGE);
+        let mut answer = to_json(&status)?;
         answer["names"] =
-            mentioned.map(|it| (view.graph.hash(it).to_string(), view.graph.name(it))).collect();
-        let Some(start) = self.start else { return Ok(answer) };
-        let live: Vec<_> = view.graph.live().collect();
-        Ok(page(answer, live.into_iter().map(|step| named(&view, &trust, step)), start))
+            mentioned.map(|step| (step.hash().to_string(), step.name().to_owned())).collect();
+        match listed.zip(self.start) {
+            Some((listed, start)) => {
+                with_page(answer, listed.steps.iter().map(|step| step.summary()), start)
+            }
+            None => Ok(answer),
+        }
     }
 }
 
@@ -121,24 +104,24 @@ struct Lineage {
     subject: String,
 }
 
-impl Call for Lineage {
+impl Tool for Lineage {
     const NAME: &str = "lineage";
     const ABOUT: &str =
         "Why a step has its state, what it used and what used it; or which step produced a file.";
 
-    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
-        let found = Found::in_session(store, &view, &self.subject)?;
-        let (found, trust) =
-            (found.ok_or_else(|| no_such_event(&view, &self.subject))?, view.trust()?);
-        let mut answer = found.explained(&view, &trust);
-        if let Found::Step(step) = found {
-            let used = view.graph.upstream(step).filter(|(_, edge)| *edge != EdgeKind::Part);
-            answer["used"] = used.map(|(it, _)| named(&view, &trust, it)).collect();
+    fn answer(self, context: &mut Context<'_>, caller: &Caller<'_>) -> Result<Value> {
+        let explanation =
+            why(context, &WhyRequest { session: caller.session(), subject: self.subject })?;
+        let mut answer = to_json(&explanation)?;
+        if let Explanation::Step(explained) = explanation {
+            let step = explained.step;
+            let used = step.upstream().into_iter().filter(|link| link.edge != EdgeKind::Part);
+            answer["used"] = used.map(|link| json!(link.step.summary())).collect();
             answer["used_by"] =
-                view.graph.directly_downstream(step).map(|it| named(&view, &trust, it)).collect();
-            answer["parts"] = view.graph.parts(step).count().into();
+                step.downstream().iter().map(|step| json!(step.summary())).collect();
+            answer["parts"] = step.parts().len().into();
         }
-        calls::qualified(store, &[&view], answer)
+        Ok(answer)
     }
 }
 
@@ -155,28 +138,38 @@ struct Expand {
     start: usize,
 }
 
-impl Call for Expand {
+/// A step that ran inside another.
+#[derive(Serialize)]
+struct Part {
+    #[serde(flatten)]
+    step: StepSummary,
+    /// How many steps ran directly inside this one.
+    parts: usize,
+}
+
+impl Tool for Expand {
     const NAME: &str = "expand";
     const ABOUT: &str =
         "The helpers that ran inside a stage, or with no step, the stages themselves.";
 
-    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
-        let (graph, trust) = (&view.graph, view.trust()?);
-        let Some(text) = &self.step else {
-            let stages =
-                map(&view, &trust, 1, self.statements)?.nodes.into_iter().map(|it| json!(it));
-            return calls::qualified(store, &[&view], page(json!({}), stages, self.start));
+    fn answer(self, context: &mut Context<'_>, caller: &Caller<'_>) -> Result<Value> {
+        let Some(reference) = &self.step else {
+            let request = GraphRequest {
+                session: caller.session(),
+                depth: NonZeroU32::MIN,
+                all_statements: self.statements,
+            };
+            return with_page(
+                json!({}),
+                graph(context, &request)?.graph.nodes.into_iter(),
+                self.start,
+            );
         };
-        let step = view.require(text)?;
-        let parts: Vec<_> =
-            graph.parts(step).filter(|it| self.statements || !graph.is_glue(*it)).collect();
-        let part = |part| {
-            let mut described = named(&view, &trust, part);
-            described["parts"] = graph.parts(part).count().into();
-            described
-        };
-        let answer = page(named(&view, &trust, step), parts.into_iter().map(part), self.start);
-        calls::qualified(store, &[&view], answer)
+        let step = find_step(context, &caller.session(), reference)?;
+        let is_listed = |part: &Step| self.statements || !part.is_statement();
+        let parts: Vec<_> = step.parts().iter().filter(is_listed).collect();
+        let describe = |part: Step| Part { step: part.summary(), parts: part.parts().len() };
+        with_page(to_json(step.summary())?, parts.into_iter().map(describe), self.start)
     }
 }
 
@@ -203,40 +196,26 @@ struct Inspect {
     count: Option<usize>,
 }
 
-impl Call for Inspect {
+impl Tool for Inspect {
     const NAME: &str = "inspect";
     const ABOUT: &str = "A step's record, or a slice of its code, value, output or file, as rows.";
 
-    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
-        let Self { step, item, path, search, columns, start, count } = self;
-        let seq = view.require(&step)?;
-        let Some(name) = item else {
-            let mut record = shown(store, &view, &*view.trust()?, seq)?;
-            // The other tools give these with their names.
-            record
-                .as_object_mut()
-                .into_iter()
-                .for_each(|it| it.retain(|key, _| !key.ends_with("stream")));
-            record["event"].as_object_mut().map(|event| event.remove("parts"));
-            return calls::qualified(store, &[&view], record);
-        };
-        let item = Item::named(&view, seq, Some(&name))?;
-        let data = item.datum(&item.bytes(store, &view, seq)?);
-        let count = count.unwrap_or(20);
-        let wanted = json!({ "path": path, "search": search, "columns": columns, "start": start, "count": count });
-        let wanted =
-            serde_json::from_value(wanted).map_err(|cause| Error::usage(cause.to_string()))?;
-        let (matching, mut answer) = inspect(&data, &wanted).map_err(Error::refused)?;
-        let rows = answer["rows"].as_array().map_or(&[][..], Vec::as_slice);
-        let is_cut = |cell: &Value| cell.as_str().is_some_and(|text| text.ends_with('…'));
-        let last_is_cut = rows.len() > 1
-            && rows.last().and_then(Value::as_array).is_some_and(|it| it.iter().any(is_cut));
-        let next = start.saturating_add(rows.len() - usize::from(last_is_cut));
-        answer["next_start"] = Some(next).filter(|next| *next < matching).into();
-        answer["matching"] = matching.into();
-        answer["masked"] = item.reference.masked.into();
-        answer["summary"] = summary(&data).into();
-        Ok(answer)
+    fn answer(self, context: &mut Context<'_>, caller: &Caller<'_>) -> Result<Value> {
+        let Self { step: reference, item, path, search, columns, start, count } = self;
+        if item.is_some() {
+            let item = CatRequest { session: caller.session(), reference, name: item };
+            let wanted = SliceRequest { path, search, columns, start, count: count.unwrap_or(20) };
+            return to_json(slice(context, &item, &wanted)?);
+        }
+        let mut record =
+            to_json(show(context, &ShowRequest { session: caller.session(), reference })?)?;
+        // The other tools give these steps with their names.
+        if let Some(record) = record.as_object_mut() {
+            record.remove("upstream");
+            record.remove("downstream");
+        }
+        record["event"].as_object_mut().map(|event| event.remove("parts"));
+        Ok(record)
     }
 }
 
@@ -249,20 +228,19 @@ struct Diff {
     b: Option<String>,
 }
 
-impl Call for Diff {
+impl Tool for Diff {
     const NAME: &str = "diff";
     const ABOUT: &str = "What differs between two runs, sessions or forks: code, data and trust.";
 
-    fn answer(self, store: &Store, view: OpenSession, _: &str) -> Result<Value> {
-        let (session, scope) = (view.id(), SessionChoice::Preferred(view.id().clone()));
-        let side = |text: Option<String>| {
-            Side::named(store, &scope, text.as_deref().unwrap_or(session.as_str()))
-        };
+    fn answer(self, context: &mut Context<'_>, caller: &Caller<'_>) -> Result<Value> {
+        let or_session =
+            |side: Option<String>| side.unwrap_or_else(|| caller.session_id.to_string());
         let sides = match (self.a, self.b) {
-            (None, None) => Side::last_two(store, session)?,
-            (a, b) => [side(a)?, side(b)?],
+            (None, None) => DiffSides::LastTwoRuns,
+            (a, b) => DiffSides::Named { a: or_session(a), b: or_session(b) },
         };
-        calls::compare(store, &sides)
+        let session = SessionChoice::Preferred(caller.session_id.clone());
+        to_json(diff(context, &DiffRequest { session, sides })?)
     }
 }
 
@@ -281,21 +259,23 @@ struct Judge {
     upstream: bool,
 }
 
-impl Call for Judge {
+impl Tool for Judge {
     const NAME: &str = "judge";
     const ABOUT: &str =
         "Record your verdict on a step, in your name and for good, and see what it changed.";
     const WRITES: bool = true;
 
-    fn answer(self, store: &Store, mut view: OpenSession, agent: &str) -> Result<Value> {
-        let Self { step, verdict, reason, upstream } = self;
-        let (step, by) = (view.require(&step)?, Some(agent.to_owned()));
-        calls::judge(
-            store,
-            &mut view,
-            step,
-            &Judgement { verdict, upstream, by, reason, key: None },
-        )
+    fn answer(self, context: &mut Context<'_>, caller: &Caller<'_>) -> Result<Value> {
+        let request = JudgeRequest {
+            session: caller.session(),
+            reference: self.step,
+            verdict: self.verdict,
+            upstream: self.upstream,
+            by: Some(caller.agent.to_owned()),
+            reason: self.reason,
+            key_file: None,
+        };
+        to_json(judge(context, &request)?)
     }
 }
 
@@ -311,20 +291,25 @@ struct Fork {
     keep_trusted: bool,
 }
 
-impl Call for Fork {
+impl Tool for Fork {
     const NAME: &str = "fork";
     const ABOUT: &str = "Start a new session from a trusted step. It says what must be redone, and what cannot be undone.";
     const WRITES: bool = true;
 
-    fn answer(self, store: &Store, mut view: OpenSession, _: &str) -> Result<Value> {
-        let (at, name) =
-            (Some(view.require(&self.boundary)?), self.name.map(|it| it.parse()).transpose()?);
-        let request = ForkOptions { at, name, keep_trusted: self.keep_trusted, force: false };
-        calls::fork(store, &mut view, &request).map_err(|error| {
-            let hint = error
-                .advice()
-                .and_then(|hint| Some(hint.split_once(". With --force")?.0.to_owned()));
-            hint.into_iter().fold(error, Error::hint)
-        })
+    fn answer(self, context: &mut Context<'_>, caller: &Caller<'_>) -> Result<Value> {
+        let request = ForkRequest {
+            name: self.name.as_deref().map(str::parse).transpose()?,
+            keep_trusted: self.keep_trusted,
+            ..ForkRequest::new(caller.session(), ForkPoint::Boundary(self.boundary))
+        };
+        to_json(fork(context, &request).map_err(without_offer_to_force)?)
+    }
+}
+
+/// Takes `--force` out of an error's hint, since an agent may not force a fork.
+fn without_offer_to_force(error: Error) -> Error {
+    match error.advice().and_then(|hint| hint.split_once(". With --force")) {
+        Some((hint, _)) => error.clone().hint(hint),
+        None => error,
     }
 }

@@ -3,9 +3,5 @@
 mod file;
 mod page;
 
-pub(crate) use self::file::write_file;
+pub(crate) use self::file::write_part;
 pub(super) use self::page::served_page;
-pub(super) use crate::ops::viewer::card::{Cards, Detail};
-pub(super) use crate::ops::viewer::overview::overview;
-pub(super) use crate::ops::viewer::scene::Scene;
-pub(super) use crate::ops::viewer::search::search;

@@ -1,0 +1,53 @@
+//! The bytes of one item of an event's content.
+
+use serde::{Serialize, Serializer};
+
+use super::context::Context;
+use crate::error::Result;
+use crate::event::ContentId;
+use crate::session::{Item, SessionChoice};
+
+/// What to ask of [`cat`].
+pub(crate) struct CatRequest {
+    pub(crate) session: SessionChoice,
+    pub(crate) reference: String,
+    /// The item's name, or a file that the step read or wrote. Not needed if there is only one item.
+    pub(crate) name: Option<String>,
+}
+
+/// An item of content.
+#[derive(Serialize)]
+pub(crate) struct ItemBytes {
+    pub(crate) name: String,
+    pub(crate) id: ContentId,
+    pub(crate) size: u64,
+    /// Whether a secret in it was masked, so that these are not the exact bytes.
+    pub(crate) masked: bool,
+    #[serde(rename = "text", serialize_with = "as_text")]
+    pub(crate) bytes: Vec<u8>,
+}
+
+fn as_text<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&String::from_utf8_lossy(bytes))
+}
+
+/// Reads an item of content. Refuses, saying why, if it was erased or not kept.
+pub(crate) fn cat(context: &mut Context<'_>, request: &CatRequest) -> Result<ItemBytes> {
+    read_item(context, request).map(|(item, bytes)| ItemBytes {
+        name: item.name,
+        id: item.reference.id,
+        size: item.reference.size,
+        masked: item.reference.masked,
+        bytes,
+    })
+}
+
+pub(super) fn read_item(
+    context: &mut Context<'_>,
+    request: &CatRequest,
+) -> Result<(Item, Vec<u8>)> {
+    let (session, seq) = context.resolve(&request.session, &request.reference)?;
+    let item = Item::named(&session, seq, request.name.as_deref())?;
+    let bytes = item.bytes(context.store(), &session, seq)?;
+    Ok((item, bytes))
+}

@@ -1,0 +1,64 @@
+//! For an agent that looks into a step: what ran inside it, and a slice of its data.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::cat::{CatRequest, read_item};
+use super::context::Context;
+use super::steps::{Step, StepSource};
+use super::warnings;
+use crate::error::{Error, Result};
+pub(crate) use crate::review::SliceRequest;
+use crate::review::{slice_rows, summary};
+use crate::session::SessionChoice;
+
+/// Some rows of an item of content.
+#[derive(Serialize)]
+pub(crate) struct ItemSlice {
+    #[serde(flatten)]
+    pub(crate) table: Value,
+    /// How many rows match the search, in all.
+    pub(crate) matching: usize,
+    /// The `start` of the next slice, if any rows are left.
+    pub(crate) next_start: Option<usize>,
+    /// Whether a secret in the item was masked.
+    pub(crate) masked: bool,
+    /// If the item is a table, figures for each of its columns.
+    pub(crate) summary: Option<Value>,
+}
+
+/// Finds the step that a REF names, from which a caller can go to its parts.
+pub(crate) fn find_step(
+    context: &mut Context<'_>,
+    session: &SessionChoice,
+    reference: &str,
+) -> Result<Step> {
+    let (session, seq) = context.resolve(session, reference)?;
+    warnings::of_trust(context.observer, &session);
+    Ok(StepSource::new(context.store(), session)?.step(seq))
+}
+
+/// Reads an item of content as rows, and gives those that `wanted` asks for.
+pub(crate) fn slice(
+    context: &mut Context<'_>,
+    item: &CatRequest,
+    wanted: &SliceRequest,
+) -> Result<ItemSlice> {
+    let (item, bytes) = read_item(context, item)?;
+    let data = item.datum(&bytes);
+    let slice = slice_rows(&data, wanted).map_err(Error::refused)?;
+    let (table, matching) = (json!(slice.table), slice.matching);
+    let rows = table["rows"].as_array().map_or(&[][..], Vec::as_slice);
+    // A last row that was cut short to fit is given again, at the start of the next slice.
+    let is_cut = |cell: &Value| cell.as_str().is_some_and(|text| text.ends_with('…'));
+    let last_row = rows.last().and_then(Value::as_array).filter(|_| rows.len() > 1);
+    let whole_rows = rows.len() - usize::from(last_row.is_some_and(|row| row.iter().any(is_cut)));
+    let next_start = Some(wanted.start.saturating_add(whole_rows)).filter(|next| *next < matching);
+    Ok(ItemSlice {
+        table,
+        matching,
+        next_start,
+        masked: item.reference.masked,
+        summary: summary(&data),
+    })
+}

@@ -1,0 +1,143 @@
+//! Why a step has its state, or which step produced a file.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::context::Context;
+use super::steps::{Link, RecordedVerdict, Step, StepList, StepSource, StepSummary};
+use super::subject::Subject;
+use super::warnings;
+use crate::analysis::Lineage;
+use crate::error::Result;
+use crate::event::{EventHash, Verdict};
+use crate::fold::{DiscountReason, DiscountedVerdict, EdgeKind, Ground, Seq};
+use crate::session::SessionChoice;
+
+/// What to ask of [`why`].
+pub(crate) struct WhyRequest {
+    pub(crate) session: SessionChoice,
+    /// A REF, or a file or table that a step wrote.
+    pub(crate) subject: String,
+}
+
+/// The answer of [`why`].
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum Explanation {
+    Step(StepExplanation),
+    File(FileExplanation),
+}
+
+/// Why a step has its state.
+#[derive(Serialize)]
+pub(crate) struct StepExplanation {
+    #[serde(flatten)]
+    pub(crate) summary: StepSummary,
+    pub(crate) live: bool,
+    /// The verdict that it has, by any rule.
+    pub(crate) verdict: Option<Verdict>,
+    /// The rule that gave it that verdict.
+    pub(crate) verdict_rule: Option<Ground>,
+    /// The recorded verdict that the rule goes back to.
+    pub(crate) verdict_hash: Option<EventHash>,
+    /// A verdict that would give it another, and does not count.
+    pub(crate) discounted: Option<Discounted>,
+    /// The path upstream to what makes it tainted or provisional. The last step is the cause.
+    pub(crate) path: Vec<PathStep>,
+    /// Like `discounted`, for the last step of the path.
+    pub(crate) cause_discounted: Option<Discounted>,
+    #[serde(skip)]
+    pub(crate) step: Step,
+}
+
+/// A verdict that does not count for a step, and why not.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Discounted {
+    pub(crate) verdict: RecordedVerdict,
+    pub(crate) reason: DiscountReason,
+}
+
+/// One step on the way to a cause.
+#[derive(Serialize)]
+pub(crate) struct PathStep {
+    #[serde(flatten)]
+    pub(crate) summary: StepSummary,
+    /// How the step before it on the path depends on it.
+    pub(crate) edge: EdgeKind,
+    #[serde(skip)]
+    pub(crate) step: Step,
+}
+
+/// Which step produced a file or a table, and from what.
+#[derive(Serialize)]
+pub(crate) struct FileExplanation {
+    /// The name that the log has for it.
+    pub(crate) file: String,
+    /// The last live step that wrote it; failing that, the last of all.
+    pub(crate) producer: StepExplanation,
+    /// The steps directly upstream of the producer.
+    pub(crate) upstream: Vec<Link>,
+    /// What the producer and its upstream read, latest first.
+    pub(crate) reads: Vec<FileRead>,
+    pub(crate) other_writers: StepList,
+    /// Whether the file on disk is what the producer wrote, where both are known.
+    pub(crate) matches_disk: Option<bool>,
+}
+
+/// A step's read of a file or a table.
+#[derive(Serialize)]
+pub(crate) struct FileRead {
+    /// Null for a path that was not kept.
+    pub(crate) name: Option<String>,
+    pub(crate) step: Step,
+}
+
+/// Explains a step's state, or names the step that produced a file and explains that one's.
+pub(crate) fn why(context: &mut Context<'_>, request: &WhyRequest) -> Result<Explanation> {
+    let (session, subject) = Subject::find(context, &request.session, &request.subject)?;
+    let source = StepSource::new(context.store(), session)?;
+    warnings::of_trust(context.observer, source.session());
+    match subject {
+        Subject::Step(step) => explain_step(&source, step).map(Explanation::Step),
+        Subject::File(lineage) => explain_file(&source, lineage).map(Explanation::File),
+    }
+}
+
+fn explain_step(source: &StepSource, seq: Seq) -> Result<StepExplanation> {
+    let (graph, trust, step) = (source.graph(), source.trust(), source.step(seq));
+    let path = trust.cause(graph, seq);
+    let step_and_cause: Vec<_> = [seq].into_iter().chain(path.last().map(|last| last.0)).collect();
+    let describe = |DiscountedVerdict { at, reason }| {
+        source.verdict(at).map(|verdict| Discounted { verdict, reason })
+    };
+    let mut discounted = trust.discounted(graph, &step_and_cause).into_iter();
+    let mut next_discounted = || discounted.next().flatten().map(describe).transpose();
+    let on_path = |(upstream, edge)| {
+        let step = source.step(upstream);
+        PathStep { summary: step.summary(), edge, step }
+    };
+    let ground = trust.ground(graph, seq);
+    Ok(StepExplanation {
+        summary: step.summary(),
+        live: step.is_live(),
+        verdict: trust.verdict(seq),
+        verdict_rule: ground.map(|(rule, _)| rule),
+        verdict_hash: ground.and_then(|(_, at)| at).map(|at| graph.hash(at)),
+        discounted: next_discounted()?,
+        cause_discounted: next_discounted()?,
+        path: path.into_iter().map(on_path).collect(),
+        step,
+    })
+}
+
+fn explain_file(source: &StepSource, lineage: Lineage) -> Result<FileExplanation> {
+    let read = |(step, name)| FileRead { name, step: source.step(step) };
+    Ok(FileExplanation {
+        file: lineage.name,
+        producer: explain_step(source, lineage.producer)?,
+        upstream: source.step(lineage.producer).upstream(),
+        reads: lineage.reads.into_iter().map(read).collect(),
+        other_writers: source.list(lineage.other_writers),
+        matches_disk: lineage.matches_disk,
+    })
+}
