@@ -367,3 +367,15 @@ def test_a_secret_in_an_agents_error_is_masked_before_it_is_cut(project, agent):
         "review", *agent.does("import os; sys.exit('bad:' + os.environ['MY_API_KEY'])"), code=1
     )
     assert b"qqqq" not in project.stored_bytes()
+
+
+def test_an_answer_may_start_with_a_byte_order_mark_and_be_in_a_code_fence(project, agent):
+    capture(project, RIGHT)
+    reviewer = agent.does(
+        """
+        receipt = json.dumps({"units": [verdict(name) for name in units]})
+        sys.stdout.buffer.write(f"```json\\n{receipt}\\n```".encode("utf-8-sig"))
+        """
+    )
+    assert project.json("review", *reviewer)["trusted"]
+    assert len(agent.requests()) == 1

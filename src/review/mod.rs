@@ -1,41 +1,60 @@
-//! Review and repair over the graph.
+//! Review and repair: gives each stage of a session a verdict, and repairs faults in forks.
 //!
-//! A [`Plan`] says what to check and whom to ask. The [`ReviewLoop`] surveys a session for its
-//! stages, runs the checks, sends what is left to a reviewer in bounded packages, and repairs root
-//! causes in forks. All that it does goes into the log through the `journal`, and all that it
-//! remembers comes back from there through the `ledger`.
+//! Start at [`ReviewLoop`], which calls each of these in turn:
+//!
+//! | Module | Does |
+//! |---|---|
+//! | `survey` | finds the session's runs, and the *stages* in them: the steps that each get a verdict |
+//! | `carry` | copies verdicts to steps that ran again unchanged after a fork |
+//! | `checks` | runs the declared and built-in checks |
+//! | `reviewer` | sends what is left to a model or program, as bounded *packages* |
+//! | `repair` | gets a new source for a root cause, tries it in a fork, and keeps or abandons that |
+//! | `report` | says where that has left things |
+//!
+//! A [`Plan`] is the user's file of checks, agents, limits and jobs. Every stage reads and writes the
+//! session through a `Journal`. Nothing is remembered but the events written there, which the
+//! `Ledger` folds, so a review that was killed goes on where it was.
+//!
+//! `jobs` and `experiment` use the loop from outside, and `hand_off` only reads.
 
 mod agents;
-mod ask;
 mod carry;
 mod checks;
-mod context;
-mod controller;
+mod dialogue;
 mod evidence;
 pub(crate) mod experiment;
+mod files;
+mod hand_off;
 mod jobs;
 mod journal;
-mod judging;
 mod ledger;
+mod options;
 mod package;
+mod patch;
 mod plan;
 mod problems;
-mod receipt;
 mod repair;
 mod report;
+mod review_loop;
+mod reviewer;
 #[cfg(test)]
 mod schemas;
+mod strategy;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod units;
 
-pub(crate) use agents::{AgentKind, AgentOverrides};
-pub(crate) use context::{DEFAULT_HAND_OFF_BYTES, HandOff, TrustedOutput, hand_off_that_fits};
-pub(crate) use context::{DEFAULT_HAND_OFF_BYTES as DEFAULT_SIZE, hand_off}; // LEGACY
-pub(crate) use controller::{ReviewLoop, ReviewOptions};
-pub(crate) use jobs::{JobReport, JobState, drive_jobs, prepare_drive};
-pub(crate) use ledger::{AttemptState, ReviewCost};
-pub(crate) use package::inspect; // LEGACY
-pub(crate) use package::{SliceRequest, slice_rows, summary};
-pub(crate) use plan::Plan;
-pub(crate) use repair::Patch;
-pub(crate) use report::{RepairReport, ReviewReport, StepReport};
+pub(crate) use self::hand_off::{
+    DEFAULT_HAND_OFF_BYTES, HandOff, TrustedOutput, hand_off_that_fits,
+};
+pub(crate) use self::hand_off::{DEFAULT_HAND_OFF_BYTES as DEFAULT_SIZE, hand_off}; // LEGACY
+pub(crate) use self::jobs::{drive_jobs, prepare_drive};
+pub(crate) use self::ledger::AttemptState;
+pub(crate) use self::options::ReviewOptions;
+pub(crate) use self::package::inspect; // LEGACY
+pub(crate) use self::package::{SliceRequest, slice_rows, summary};
+pub(crate) use self::patch::Patch;
+pub(crate) use self::plan::{AgentKind, AgentOverrides, Plan};
+pub(crate) use self::report::{JobReport, JobState, RepairReport, ReviewReport, StepReport};
+pub(crate) use self::review_loop::ReviewLoop;

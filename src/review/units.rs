@@ -3,131 +3,122 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use serde::Serialize;
 
-use super::evidence::Evidence;
-use super::package::{Health, Order};
-use super::survey::{Origin, Stage, is_named};
-use crate::error::Result;
-use crate::fold::Seq;
+use super::survey::{Stage, StageOrigin, Survey};
+use crate::fold::{Graph, Seq};
 
-/// The calls of one function at one place in a run, or any other single stage.
+/// What a reviewer gives one verdict on: the calls of one function at one place in a run, or any
+/// other single stage.
 #[derive(Clone)]
 pub(super) struct Unit {
     pub(super) name: String,
+    /// The step of each call.
     pub(super) roots: Vec<Seq>,
-    pub(super) order: Order,
+    pub(super) order: UnitOrder,
+    /// Whether the graph gave it. If not, a package tells nothing of where in the graph it is.
+    pub(super) is_from_graph: bool,
+}
+
+/// What decided a unit's place among the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub(super) enum UnitOrder {
+    Dataflow,
+    Capture,
 }
 
 impl Unit {
     pub(super) fn of(stage: &Stage) -> Self {
-        Self { name: stage.name().into(), roots: vec![stage.root], order: Order::Dataflow }
+        Self {
+            name: stage.name().into(),
+            roots: vec![stage.root],
+            order: UnitOrder::Dataflow,
+            is_from_graph: true,
+        }
     }
 
     pub(super) fn stages<'a>(
         &'a self,
-        evidence: &'a Evidence<'_>,
+        survey: &'a Survey<'_>,
     ) -> impl Iterator<Item = &'a Stage> + Clone {
-        self.roots.iter().filter_map(|root| evidence.survey.stage_of(*root))
+        self.roots.iter().filter_map(|root| survey.stage_of(*root))
     }
 
-    pub(super) fn health(&self, evidence: &Evidence<'_>) -> Result<Option<Health>> {
-        let (graph, survey) = (evidence.journal.graph(), evidence.survey);
-        let Some(first) = self.stages(evidence).next() else { return Ok(None) };
-        let steps: Vec<_> = self.stages(evidence).flat_map(Stage::steps).collect();
-        let (mut outputs, mut not_followed, mut degraded) = (0, BTreeSet::new(), false);
-        for stage in self.stages(evidence) {
-            outputs += evidence.outputs(stage.root, &survey.all_inside(stage))?.len();
-            let data = &evidence.step(stage.root)?.data;
-            let capped = data["capped"].as_array().into_iter().flatten();
-            not_followed.extend(capped.filter_map(|it| it.as_str().map(String::from)));
-            degraded |= !data["degraded"].is_null();
+    /// Its name in a package, where it is at `index` in a list.
+    ///
+    /// A unit of the graph is named after its first step, and so has one name in every section.
+    pub(super) fn id(&self, index: usize) -> String {
+        match self.roots.first() {
+            Some(root) if self.is_from_graph => format!("u{root}"),
+            _ => format!("u{}", index + 1),
         }
-        Ok(Some(Health {
-            calls: self.roots.len(),
-            inputs: survey.inputs(graph, &steps, false).len()
-                + evidence.files(&steps, super::evidence::Role::Read)?.len(),
-            outputs,
-            grouped_by: first.origin,
-            ordered_by: self.order,
-            unobserved_boundaries: survey.unobserved(first.pipeline),
-            not_followed: not_followed.into_iter().collect(),
-            degraded,
-        }))
     }
 }
 
-/// Each unit comes after those it used. Where loops make that impossible, they come as they ended.
-pub(super) fn by_dataflow(evidence: &Evidence<'_>, pipeline: usize) -> Vec<Unit> {
-    let (graph, survey) = (evidence.journal.graph(), evidence.survey);
-    let (mut units, mut places, mut unit_of) =
-        (Vec::<Unit>::new(), HashMap::default(), HashMap::default());
+/// The units of a pipeline, each after those that it used. Where loops make that impossible, they
+/// come in the order that they ended.
+pub(super) fn units_by_dataflow(graph: &Graph, survey: &Survey<'_>, pipeline: usize) -> Vec<Unit> {
+    let units = group_stages(survey, pipeline);
+    let unit_of_root: HashMap<Seq, usize> = (units.iter().enumerate())
+        .flat_map(|(index, unit)| unit.roots.iter().map(move |root| (*root, index)))
+        .collect();
+    let mut waits_for = vec![BTreeSet::new(); units.len()];
+    let mut users = vec![Vec::new(); units.len()];
     for stage in survey.stages_in(pipeline) {
-        let alone = (stage.origin == Origin::Recorded || survey.run(pipeline).is_none())
-            .then_some(stage.root);
-        let at = *places.entry((&stage.stack, alone)).or_insert(units.len());
-        match units.get_mut(at) {
-            Some(unit) => unit.roots.push(stage.root),
-            None => units.push(Unit::of(stage)),
-        }
-        unit_of.insert(stage.root, at);
-    }
-    let (mut waits_for, mut users) =
-        (vec![BTreeSet::new(); units.len()], vec![Vec::new(); units.len()]);
-    for stage in survey.stages_in(pipeline) {
-        let (at, steps) = (unit_of[&stage.root], stage.steps().collect::<Vec<_>>());
-        let used =
-            survey.inputs(graph, &steps, false).into_iter().filter_map(|it| survey.stage_of(it));
-        // A stage around this one may have fed it, and still cannot be judged before it.
-        for other in used
-            .filter(|it| it.root < stage.root)
-            .filter_map(|it| unit_of.get(&it.root))
-            .filter(|it| **it != at)
-        {
-            users[*other].extend(waits_for[at].insert(*other).then_some(at));
+        let user = unit_of_root[&stage.root];
+        let inputs = survey.inputs(graph, &stage.steps().collect::<Vec<_>>());
+        for input in inputs.into_iter().filter_map(|step| survey.stage_of(step)) {
+            // A stage around this one may have fed it, and still cannot be judged before it.
+            if input.root < stage.root
+                && let Some(&used) = unit_of_root.get(&input.root)
+                && used != user
+                && waits_for[user].insert(used)
+            {
+                users[used].push(user);
+            }
         }
     }
-    let end = |at: usize| units[at].roots.last().copied();
-    let mut left: BTreeMap<_, _> = (0..units.len()).map(|at| (end(at), at)).collect();
-    let mut ready: BTreeSet<_> = (0..units.len()).filter(|at| waits_for[*at].is_empty()).collect();
+
+    let end_of = |index: usize| units[index].roots.last().copied();
+    let mut unplaced: BTreeMap<_, _> =
+        (0..units.len()).map(|index| (end_of(index), index)).collect();
+    let mut ready: BTreeSet<_> =
+        (0..units.len()).filter(|index| waits_for[*index].is_empty()).collect();
     let mut ordered = Vec::new();
-    while let Some((at, order)) = ready
-        .pop_first()
-        .map(|at| (at, Order::Dataflow))
-        .or_else(|| Some((*left.values().next()?, Order::Capture)))
-    {
-        left.remove(&end(at));
-        ordered.push(Unit { order, ..units[at].clone() });
-        for user in &users[at] {
-            waits_for[*user].remove(&at);
-            ready.extend(
-                (waits_for[*user].is_empty() && left.contains_key(&end(*user))).then_some(*user),
-            );
+    while let Some(&first_to_end) = unplaced.values().next() {
+        let (index, order) = match ready.pop_first() {
+            Some(index) => (index, UnitOrder::Dataflow),
+            None => (first_to_end, UnitOrder::Capture),
+        };
+        unplaced.remove(&end_of(index));
+        ordered.push(Unit { order, ..units[index].clone() });
+        for &user in &users[index] {
+            waits_for[user].remove(&index);
+            if waits_for[user].is_empty() && unplaced.contains_key(&end_of(user)) {
+                ready.insert(user);
+            }
         }
     }
     ordered
 }
 
-/// Units that owe nothing to the graph: the declared boundaries, or else each function at the top of
-/// the sources, in the order that they are written.
-pub(super) fn as_declared(evidence: &Evidence<'_>, pipeline: usize) -> Result<Vec<Unit>> {
-    let (graph, survey) = (evidence.journal.graph(), evidence.survey);
-    let mut names = survey.pipelines[pipeline].boundaries.clone();
-    for (_, item) in
-        survey.run(pipeline).filter(|_| names.is_empty()).iter().flat_map(|run| &run.sources)
-    {
-        let text = evidence.journal.text(Some(*item))?;
-        let defined = text.lines().filter_map(|it| {
-            it.trim_start_matches("async ").strip_prefix("def ")?.split(['(', '[']).next()
-        });
-        names.extend(defined.filter(|it| *it != "main").map(String::from));
-    }
-    let unit = |name: String| {
-        let is_its = |step: &Seq| match survey.stage_of(*step).filter(|it| it.root == *step) {
-            Some(stage) => is_named(&name, &stage.stack),
-            None => graph.name(*step) == name,
+/// Puts the scanned calls that have the same stack in one unit. Any other stage is a unit alone.
+fn group_stages(survey: &Survey<'_>, pipeline: usize) -> Vec<Unit> {
+    let mut units = Vec::<Unit>::new();
+    let mut unit_of_stack = HashMap::default();
+    for stage in survey.stages_in(pipeline) {
+        let is_scanned = stage.origin != StageOrigin::Recorded && survey.run(pipeline).is_some();
+        let index = if is_scanned {
+            *unit_of_stack.entry(&stage.stack).or_insert(units.len())
+        } else {
+            units.len()
         };
-        let roots = survey.pipelines[pipeline].steps.iter().copied().filter(is_its).collect();
-        Unit { name, roots, order: Order::Capture }
-    };
-    Ok(names.into_iter().map(unit).collect())
+        match units.get_mut(index) {
+            Some(unit) => unit.roots.push(stage.root),
+            None => units.push(Unit::of(stage)),
+        }
+    }
+    units
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::checkout::create;
+use crate::checkout::write_new_file;
 use crate::cli::Context;
 use crate::cli::output::{BOLD, DIM, Output};
 use crate::error::{Error, Result};
@@ -43,7 +43,7 @@ pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<
     }
 
     for (name, text) in FILES {
-        create(&dir.join(name), text.as_bytes())?;
+        write_new_file(&dir.join(name), text.as_bytes())?;
     }
     let program = std::env::current_exe()
         .map_err(|cause| Error::io("find", "this program".as_ref(), cause))?;

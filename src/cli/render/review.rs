@@ -6,11 +6,10 @@ use std::fmt::Display;
 use super::steps::state_word;
 use crate::cli::output::{BAD, BOLD, DIM, DOUBT, GOOD, Output};
 use crate::error::Result;
+use crate::event::own::ReviewCost;
 use crate::fold::State;
 use crate::ops::Observer;
-use crate::review::{
-    AttemptState, JobReport, JobState, RepairReport, ReviewCost, ReviewReport, StepReport,
-};
+use crate::review::{AttemptState, JobReport, JobState, RepairReport, ReviewReport, StepReport};
 use crate::text::{clean, clean_except, clip, counted, listed, number};
 
 const MAX_UNITS: usize = 60;

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Agent, Failure, Program, Reply, Request, empty_folder, ended_badly};
+use super::agent::{Agent, AgentFailure, AgentReply, AgentRequest};
+use super::program::{Program, empty_folder, ended_badly};
 use crate::event::Usage;
 
 /// No tools, hooks, plugins or memory. `--bare` would also turn off signing in without a key.
@@ -17,43 +18,40 @@ const FLAGS: [&str; 8] = [
     "",
 ];
 
+/// An agent of the kind `claude`.
 pub(super) struct Claude {
     pub(super) program: Program,
     pub(super) model: Option<String>,
 }
 
 impl Agent for Claude {
-    fn answer(&self, request: &Request<'_>) -> Result<Reply, Failure> {
+    fn answer(&self, request: &AgentRequest<'_>) -> Result<AgentReply, AgentFailure> {
         let folder = empty_folder()?;
-        let done = self.program.run(request.package, |command| {
-            command.args(FLAGS).args([
-                "--system-prompt",
-                request.instructions,
-                "--json-schema",
-                request.schema,
-            ]);
-            command
-                .args(self.model.iter().map(|it| format!("--model={it}")))
-                .current_dir(folder.path());
-        })?;
-        let result: Value = serde_json::from_str(&done.stdout).unwrap_or_default();
+        let mut process = self.program.process();
+        process
+            .args(FLAGS)
+            .args(["--system-prompt", request.instructions, "--json-schema", request.schema])
+            .args(self.model.iter().map(|model| format!("--model={model}")))
+            .current_dir(folder.path());
+        let finished = self.program.run(process, request.package)?;
+        let result: Value = serde_json::from_str(&finished.stdout).unwrap_or_default();
         // Giving up on the schema is a bad answer, which has been paid for, and no failure to answer.
         let gave_up = result["subtype"] == "error_max_structured_output_retries";
-        if !gave_up && (!done.status.success() || result["is_error"] != false) {
-            return Err(ended_badly(&done, result["result"].as_str()));
+        if !gave_up && (!finished.status.success() || result["is_error"] != false) {
+            return Err(ended_badly(&finished, result["result"].as_str()));
         }
-        let buckets = [
-            "input_tokens",
-            "output_tokens",
-            "cache_read_input_tokens",
-            "cache_creation_input_tokens",
-        ];
-        let usage = Some(Usage::from_buckets(buckets.map(|it| result["usage"][it].as_u64())))
-            .filter(|it| it.input.is_some());
+        let tokens = |field: &str| result["usage"][field].as_u64();
+        let usage = tokens("input_tokens").map(|input| Usage {
+            input: Some(input),
+            output: tokens("output_tokens"),
+            cache_read: tokens("cache_read_input_tokens"),
+            cache_write: tokens("cache_creation_input_tokens"),
+            estimated: false,
+        });
         let answer = match &result["structured_output"] {
             Value::Null => result["result"].as_str().unwrap_or_default().into(),
             structured => structured.to_string(),
         };
-        Ok(Reply { answer, usage })
+        Ok(AgentReply { answer, usage })
     }
 }

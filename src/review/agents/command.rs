@@ -1,25 +1,32 @@
 //! Any program that reads a request on its standard input, and prints a receipt.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Agent, Failure, Program, Reply, Request, ended_badly};
+use super::agent::{Agent, AgentFailure, AgentReply, AgentRequest};
+use super::program::{Program, ended_badly};
 use crate::event::Usage;
 
-impl Agent for Program {
-    fn answer(&self, request: &Request<'_>) -> Result<Reply, Failure> {
-        let Request { task, instructions, schema, package } = request;
-        let (task, instructions) = (json!(task), json!(instructions));
+/// An agent of the kind `command`.
+pub(super) struct CommandAgent {
+    pub(super) program: Program,
+}
+
+impl Agent for CommandAgent {
+    fn answer(&self, request: &AgentRequest<'_>) -> Result<AgentReply, AgentFailure> {
+        let AgentRequest { task, instructions, schema, package } = request;
+        // The schema goes in as text, so that its fields keep their order.
         let input = format!(
-            "{{\"task\":{task},\"instructions\":{instructions},\"schema\":{schema},\"package\":{package}}}\n"
+            "{{\"task\":{},\"instructions\":{},\"schema\":{schema},\"package\":{package}}}\n",
+            json!(task),
+            json!(instructions)
         );
-        let done = self.run(&input, |_| {})?;
-        if !done.status.success() {
-            return Err(ended_badly(&done, None));
+        let finished = self.program.run(self.program.process(), &input)?;
+        if !finished.status.success() {
+            return Err(ended_badly(&finished, None));
         }
-        let answer: Value = serde_json::from_str(&done.stdout).unwrap_or_default();
-        let usage = serde_json::from_value::<Usage>(answer["usage"].clone())
-            .ok()
-            .filter(|it| it.input.is_some());
-        Ok(Reply { answer: done.stdout, usage })
+        let answer: Value = serde_json::from_str(&finished.stdout).unwrap_or_default();
+        let usage = Usage::deserialize(&answer["usage"]).ok().filter(|usage| usage.input.is_some());
+        Ok(AgentReply { answer: finished.stdout, usage })
     }
 }

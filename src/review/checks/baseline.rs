@@ -2,102 +2,133 @@
 
 use foldhash::HashMap;
 
+use super::findings::Blame;
 use crate::error::Result;
-use crate::fold::{Comparison, Pair, Seq, State};
+use crate::fold::{Comparison, Seq, State, StepPair};
 use crate::review::evidence::Evidence;
 use crate::review::survey::{Stage, raised_here};
-use crate::session::{Run, really_ran, traces};
+use crate::session::{Run, comparable_steps, executed_steps};
 
 /// The kinds of input that an edit alone can change.
-const FROM_CODE: [&str; 4] = ["code", "global", "text", "overlap"];
+const INPUTS_FROM_CODE: [&str; 4] = ["code", "global", "text", "overlap"];
 
+/// The last trusted run of a pipeline's command, compared with the pipeline step by step.
 #[derive(Default)]
 pub(super) struct Baseline {
-    /// For each step, its partner in the trusted run, and how they differ.
-    pairs: HashMap<Seq, (Seq, Pair)>,
+    /// By the step of the pipeline.
+    counterparts: HashMap<Seq, Counterpart>,
+    /// The steps of the trusted run.
     pub(super) steps: Vec<Seq>,
 }
 
+/// The step of the trusted run that corresponds to a later one.
+pub(super) struct Counterpart {
+    pub(super) step: Seq,
+    differences: StepPair,
+}
+
+impl Counterpart {
+    /// Whether the two steps were given the same data, whatever became of their code.
+    pub(super) fn had_same_data(&self) -> bool {
+        self.differences
+            .changed_inputs
+            .iter()
+            .all(|input| INPUTS_FROM_CODE.contains(&input.kind.as_str()))
+    }
+}
+
 impl Baseline {
-    /// Empty if the command has never had a trusted run.
+    /// The baseline of a pipeline. Empty if its command has never had a trusted run.
     pub(super) fn of(evidence: &Evidence<'_>, pipeline: usize) -> Result<Self> {
         let (journal, survey) = (evidence.journal, evidence.survey);
         let Some(run) = survey.run(pipeline) else { return Ok(Self::default()) };
-        let is_sound = |step: Seq| {
+        let has_passed = |step: Seq| {
             matches!(journal.trust.state(step), State::Trusted | State::NotPipelineStep)
         };
-        let is_trusted = |it: &&Run| {
-            let is_earlier = it.started < run.started && it.command_key == run.command_key;
-            is_earlier && it.succeeded && it.steps.iter().all(|step| is_sound(step.seq))
+        let is_earlier_and_trusted = |other: &&Run| {
+            other.started < run.started
+                && other.command_key == run.command_key
+                && other.succeeded
+                && other.steps.iter().all(|step| has_passed(step.seq))
         };
-        let Some(trusted) = survey.runs.iter().rfind(is_trusted) else {
+        let Some(trusted_run) = survey.runs.iter().rfind(is_earlier_and_trusted) else {
             return Ok(Self::default());
         };
-        let (view, content) = (&journal.view, &mut journal.content.borrow_mut());
-        let steps = really_ran(view, &survey.runs, trusted);
-        let (before, after) = (
-            traces(view, content, &steps)?,
-            traces(view, content, &survey.pipelines[pipeline].steps)?,
-        );
-        let pairs = Comparison::of(&before, &after).pairs.into_iter();
-        Ok(Self {
-            pairs: pairs.map(|it| (after[it.after].step, (before[it.before].step, it))).collect(),
-            steps,
-        })
+        let steps = executed_steps(&journal.session, &survey.runs, trusted_run);
+        let before = comparable_steps(&journal.session, &mut journal.content(), &steps)?;
+        let after = comparable_steps(
+            &journal.session,
+            &mut journal.content(),
+            &survey.pipelines[pipeline].steps,
+        )?;
+        let counterparts = Comparison::of(&before, &after).pairs.into_iter().map(|pair| {
+            (
+                after[pair.after].step,
+                Counterpart { step: before[pair.before].step, differences: pair },
+            )
+        });
+        Ok(Self { counterparts: counterparts.collect(), steps })
     }
 
-    /// The partner of `step`, and whether the two were given the same data.
-    pub(super) fn partner(&self, step: Seq) -> Option<(Seq, bool)> {
-        let (partner, pair) = self.pairs.get(&step)?;
-        Some((*partner, pair.inputs.iter().all(|(kind, _)| FROM_CODE.contains(&kind.as_str()))))
+    pub(super) fn counterpart(&self, step: Seq) -> Option<&Counterpart> {
+        self.counterparts.get(&step)
     }
 
-    /// If an edit is why `step` gave something else for the same data: a step with the edited code.
-    fn edited(&self, evidence: &Evidence<'_>, step: Seq) -> Option<Seq> {
-        let (graph, pair) = (evidence.journal.graph(), &self.pairs.get(&step)?.1);
-        if pair.outputs.is_empty() || !self.partner(step)?.1 {
-            return None;
-        }
-        let is_edited = |step: &Seq| {
-            let name = graph.name(*step);
-            let is_its =
-                |id: &str| id.strip_suffix(name).is_some_and(|start| start.ends_with([':', '.']));
-            let mut code = pair.inputs.iter().filter(|it| it.0 == "code");
-            code.any(|(_, id)| if graph.is_glue(*step) { id == "statement" } else { is_its(id) })
-        };
-        // Only the first calls of a helper are steps, and those may all have given what they did before.
-        let inside = evidence
-            .survey
-            .stage_of(step)
-            .into_iter()
-            .flat_map(|it| &it.inside)
-            .filter(|it| **it < step);
-        [&step].into_iter().chain(inside.filter(|it| !graph.is_glue(**it))).copied().find(is_edited)
-    }
-
-    /// The step that a stage's failure goes back to, and why. `may_blame` bounds the search upstream.
+    /// The other step that a stage's failure goes back to, if there is one.
+    ///
+    /// That is the first edited step, inside the stage or else upstream, which gives something else
+    /// for the same data; or else the helper that raised. `may_blame` bounds the search upstream.
     pub(super) fn blame(
         &self,
         evidence: &Evidence<'_>,
         stage: &Stage,
         may_blame: impl Fn(Seq) -> bool,
-    ) -> Option<(Seq, &'static str)> {
+    ) -> Option<Blame> {
         const EDITED: &str = "its code has changed, and for the same data it gives something else than in the last trusted run";
         let (graph, survey) = (evidence.journal.graph(), evidence.survey);
         let inside = survey.all_inside(stage);
-        let upstream = || {
-            let reached = graph.with_upstream([stage.root].into_iter());
-            let steps = survey.pipelines[stage.pipeline].steps.iter();
-            steps
-                .filter(|it| reached[**it as usize] && may_blame(**it))
-                .find_map(|it| self.edited(evidence, *it))
+        let edited =
+            inside.iter().find_map(|step| self.edit_behind(evidence, *step)).or_else(|| {
+                let is_upstream = graph.with_upstream([stage.root].into_iter());
+                (survey.pipelines[stage.pipeline].steps.iter())
+                    .filter(|step| is_upstream[**step as usize] && may_blame(**step))
+                    .find_map(|step| self.edit_behind(evidence, *step))
+            });
+        let (step, reason) = match edited {
+            Some(step) => (step, EDITED),
+            None => {
+                let raised = *inside.iter().rfind(|step| raised_here(graph, **step))?;
+                let was_handled = graph.outcome(stage.root) != graph.outcome(raised);
+                (!was_handled).then_some((raised, "the exception began here"))?
+            }
         };
-        let edited = inside.iter().find_map(|it| self.edited(evidence, *it)).or_else(upstream);
-        let raised = || {
-            let raised = inside.iter().rfind(|it| raised_here(graph, **it))?;
-            let has_failed = graph.outcome(stage.root) == graph.outcome(*raised);
-            has_failed.then_some((*raised, "the exception began here"))
+        (step != stage.root).then(|| Blame { step: graph.hash(step), reason: reason.into() })
+    }
+
+    /// If an edit is why `step` gave something else for the same data: a step with the edited code.
+    fn edit_behind(&self, evidence: &Evidence<'_>, step: Seq) -> Option<Seq> {
+        let (graph, counterpart) = (evidence.journal.graph(), self.counterpart(step)?);
+        let differences = &counterpart.differences;
+        if differences.outputs.is_empty() || !counterpart.had_same_data() {
+            return None;
+        }
+        let is_edited = |candidate: &Seq| {
+            let mut changed_code =
+                differences.changed_inputs.iter().filter(|input| input.kind == "code");
+            changed_code.any(|code| {
+                if graph.is_statement(*candidate) {
+                    return code.name == "statement";
+                }
+                code.name
+                    .strip_suffix(graph.name(*candidate))
+                    .is_some_and(|start| start.ends_with([':', '.']))
+            })
         };
-        edited.map(|step| (step, EDITED)).or_else(raised).filter(|it| it.0 != stage.root)
+        // Only the first calls of a helper are steps, and those may all have given what they did before.
+        let inside =
+            evidence.survey.stage_of(step).into_iter().flat_map(|stage| &stage.inside).copied();
+        let earlier_helpers =
+            inside.filter(|helper| *helper < step && !graph.is_statement(*helper));
+        [step].into_iter().chain(earlier_helpers).find(is_edited)
     }
 }

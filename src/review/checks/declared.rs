@@ -1,164 +1,56 @@
-//! Runs a user's checks on one stage.
+//! Runs one of the user's checks on one stage.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::spec::Check;
-use super::{Finding, Status, rows};
-use crate::checkout::{contained, create};
+use super::findings::{CheckStatus, Finding};
+use super::matching::checks_file;
+use super::rows::check_rows;
+use crate::checkout::{without_root, write_new_file};
 use crate::error::{Error, Result};
 use crate::event::Digest;
 use crate::fold::Seq;
-use crate::review::evidence::{Evidence, Role};
-use crate::review::plan::{Plan, Words};
-use crate::review::survey::{Stage, is_named};
-use crate::run::finish;
+use crate::review::evidence::Evidence;
+use crate::review::plan::{Check, CommandLine, Plan, Timeout};
+use crate::run::{ProgramOutput, run_to_completion};
 use crate::value::Datum;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// How much of a command's last line is kept as its finding.
+const MAX_FINDING_WORDS: usize = 200;
 
-/// `*` stands for any run of characters but `/`.
-fn is_match(pattern: &str, name: &str) -> bool {
-    let is_part = |(pattern, mut name): (&str, &str)| {
-        let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-        let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-        let Some(inner) = name.strip_prefix(start).and_then(|it| it.strip_suffix(end)) else {
-            return false;
-        };
-        name = inner;
-        middle.split('*').all(|piece| name.split_once(piece).map(|it| name = it.1).is_some())
-    };
-    pattern.split('/').count() == name.split('/').count()
-        && pattern.split('/').zip(name.split('/')).all(is_part)
-}
-
-impl Check {
-    pub(in crate::review) fn is_of_file(&self, plan: &Plan, name: &str) -> bool {
-        self.file.as_deref().is_some_and(|it| is_match(&plan.name_of(it), name))
-    }
-
-    /// Whether a call with this stack may not go unchecked.
-    pub(in crate::review) fn must_see(&self, stack: &[String]) -> bool {
-        !self.optional
-            && (self.reads_rows() || self.command.is_some())
-            && self.stage.as_ref().is_some_and(|it| is_named(it, stack))
-    }
-
-    /// One that names only a file is for the stage that wrote the file last.
-    pub(super) fn is_for(
-        &self,
-        evidence: &Evidence<'_>,
-        plan: &Plan,
-        stage: &Stage,
-    ) -> Result<bool> {
-        if let Some(name) = &self.stage {
-            return Ok(is_named(name, &stage.stack));
-        }
-        let written = evidence.last_written(stage.pipeline)?;
-        Ok(stage
-            .steps()
-            .filter_map(|it| written.get(&it))
-            .flatten()
-            .any(|it| self.is_of_file(plan, it)))
-    }
-}
-
-/// It changes with the checks, and with any file that their commands name.
-pub(super) fn digest(checks: &[&Check], plan: &Plan) -> String {
-    let words = checks
-        .iter()
-        .filter_map(|it| it.command.as_ref())
-        .flat_map(|it| [&it.0].into_iter().chain(&it.1));
+/// A digest that changes with `checks`, and with any file that their commands name.
+///
+/// It is of the JSON `[checks, [key of each file]]`. Logs hold it, so a change to that text makes
+/// every check run again.
+pub(super) fn digest_of_checks(checks: &[&Check], plan: &Plan) -> String {
+    let words =
+        checks.iter().filter_map(|check| check.command.as_ref()).flat_map(CommandLine::words);
     let files = words.map(|word| plan.folder.join(word)).filter(|path| path.is_file());
-    let files: Vec<_> =
+    let file_keys: Vec<_> =
         files.map(|path| Digest::of(&std::fs::read(path).unwrap_or_default()).key()).collect();
-    format!("{:016x}", Digest::of(serde_json::json!([checks, files]).to_string().as_bytes()).key())
+    format!(
+        "{:016x}",
+        Digest::of(serde_json::json!([checks, file_keys]).to_string().as_bytes()).key()
+    )
 }
 
-/// `steps` are `root` and all that ran inside it.
-pub(super) fn run(
-    evidence: &Evidence<'_>,
-    plan: &Plan,
-    check: &Check,
-    root: Seq,
-    steps: &[Seq],
-) -> Result<Vec<Finding>> {
-    let problem = |status, detail: String| Finding {
-        rule: format!("the check of {}", check.subject()),
-        status,
-        detail,
-    };
-    let mut subjects = Vec::new();
-    match (&check.file, evidence.result(root)?) {
-        (Some(_), _) => {
-            for file in evidence
-                .files(steps, Role::Wrote)?
-                .into_iter()
-                .filter(|it| check.is_of_file(plan, &it.name))
-            {
-                subjects.push((evidence.datum(&file)?, Some(file.name)));
-            }
-        }
-        (None, Some(result)) => subjects.push((evidence.datum(&result)?, None)),
-        (None, None) => subjects.push((Datum::Null, None)),
-    }
-    let mut findings = Vec::new();
-    if let (Some(file), true, false) = (&check.file, subjects.is_empty(), check.optional) {
-        findings.push(problem(Status::Failed, format!("it did not write {file}")));
-    }
-    let details = evidence.step(root)?;
-    let mut arguments = details.data["inputs"].as_array().into_iter().flatten();
-    let kept = arguments
-        .find(|it| it["name"].as_str() == check.keeps_rows.as_deref() && it["type"] != "str");
-    for (whole, file) in subjects {
-        let Some(data) = whole.at(&check.at) else {
-            let status = if matches!(whole, Datum::Unreadable(_)) {
-                Status::Unknown
-            } else {
-                Status::Failed
-            };
-            findings.push(problem(status, format!("there is nothing at `{}`", check.at)));
-            continue;
-        };
-        let first = findings.len();
-        // A command can still read a file that is only not text.
-        if let Datum::Unreadable(what) = &data
-            && (file.is_none() || **what != *Datum::BYTES)
-        {
-            findings.push(problem(Status::Unknown, format!("{what} cannot be read")));
-            continue;
-        }
-        if check.reads_rows() {
-            let is_csv = file.is_some() && matches!(whole, Datum::Table(_));
-            findings.extend(rows::hold(
-                check,
-                &data,
-                is_csv,
-                kept.and_then(|it| it["shape"][0].as_u64()),
-            ));
-        }
-        if let Some(words) = &check.command {
-            let limit = check.timeout.map_or(DEFAULT_TIMEOUT, |it| it.0);
-            findings.push(command(evidence, plan, words, limit, &data, (root, steps))?);
-        }
-        let places: Vec<_> = file
-            .iter()
-            .chain([&check.at])
-            .filter(|it| !it.is_empty())
-            .map(String::as_str)
-            .collect();
-        for finding in findings[first..].iter_mut().filter(|_| !places.is_empty()) {
-            finding.rule = format!("in {}, {}", places.join(" at "), finding.rule);
-        }
-    }
-    Ok(findings)
+/// One declared check, on one call.
+pub(super) struct DeclaredCheck<'a> {
+    pub(super) evidence: &'a Evidence<'a>,
+    pub(super) plan: &'a Plan,
+    pub(super) check: &'a Check,
+    pub(super) root: Seq,
+    /// `root`, and all that ran inside it.
+    pub(super) steps: &'a [Seq],
 }
 
 /// What a check's command reads on its standard input.
 #[derive(Serialize)]
-struct Input<'a> {
+struct CommandInput<'a> {
     stage: &'a str,
     value: &'a Datum,
     /// The result of each stage that this one used.
@@ -167,67 +59,131 @@ struct Input<'a> {
     files: BTreeMap<String, String>,
 }
 
-fn command(
-    evidence: &Evidence<'_>,
-    plan: &Plan,
-    words: &Words,
-    limit: Duration,
-    value: &Datum,
-    (root, steps): (Seq, &[Seq]),
-) -> Result<Finding> {
-    let graph = evidence.journal.graph();
-    let folder =
-        tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
-    let mut input =
-        Input { stage: graph.name(root), value, upstream: BTreeMap::new(), files: BTreeMap::new() };
-    for step in evidence.survey.inputs(graph, steps, false) {
-        if let Some(result) = evidence.result(step)? {
-            input.upstream.insert(graph.name(step), evidence.datum(&result)?);
+impl DeclaredCheck<'_> {
+    /// Checks the call's result, or each file of the check that the call wrote.
+    pub(super) fn run(&self) -> Result<Vec<Finding>> {
+        let Self { evidence, plan, check, .. } = *self;
+        let Some(pattern) = &check.file else {
+            let result =
+                evidence.result(self.root)?.map(|result| evidence.datum(&result)).transpose()?;
+            return self.check_value(&result.unwrap_or(Datum::Null), None);
+        };
+        let mut files = evidence.files_written(self.steps)?;
+        files.retain(|file| checks_file(check, plan, &file.name));
+        if files.is_empty() && !check.optional {
+            return Ok(vec![
+                self.of_whole_check(CheckStatus::Failed, format!("it did not write {pattern}")),
+            ]);
         }
+        let mut findings = Vec::new();
+        for file in files {
+            findings.extend(self.check_value(&evidence.datum(&file)?, Some(&file.name))?);
+        }
+        Ok(findings)
     }
-    let files = [evidence.files(steps, Role::Read)?, evidence.files(steps, Role::Wrote)?].concat();
-    for (number, file) in files.into_iter().enumerate() {
-        if let Some(bytes) = file.item.map(|it| evidence.journal.bytes(&it)).transpose()?.flatten()
+
+    /// A finding that is about no single rule.
+    fn of_whole_check(&self, status: CheckStatus, detail: String) -> Finding {
+        Finding { rule: format!("the check of {}", self.check.subject()), status, detail }
+    }
+
+    /// Checks `whole`, which is the content of `file` if there is one, and otherwise the result.
+    fn check_value(&self, whole: &Datum, file: Option<&str>) -> Result<Vec<Finding>> {
+        let check = self.check;
+        let Some(value) = whole.at(&check.at) else {
+            let status = if matches!(whole, Datum::Unreadable(_)) {
+                CheckStatus::Unknown
+            } else {
+                CheckStatus::Failed
+            };
+            return Ok(vec![
+                self.of_whole_check(status, format!("there is nothing at `{}`", check.at)),
+            ]);
+        };
+        // A command can still read a file that is only not text.
+        if let Datum::Unreadable(what) = &value
+            && (file.is_none() || **what != *Datum::BYTES)
         {
-            let copy = folder.path().join(number.to_string()).join(contained(file.name.as_ref()));
-            create(&copy, &bytes)?;
+            return Ok(vec![
+                self.of_whole_check(CheckStatus::Unknown, format!("{what} cannot be read")),
+            ]);
+        }
+        let mut findings = Vec::new();
+        if check.has_row_rules() {
+            let is_csv = file.is_some() && matches!(whole, Datum::Table(_));
+            findings = check_rows(check, &value, is_csv, self.rows_of_kept_argument()?);
+        }
+        if let Some(command) = &check.command {
+            findings.push(self.run_command(command, &value)?);
+        }
+        let location: Vec<_> =
+            file.into_iter().chain([check.at.as_str()]).filter(|part| !part.is_empty()).collect();
+        if !location.is_empty() {
+            for finding in &mut findings {
+                finding.rule = format!("in {}, {}", location.join(" at "), finding.rule);
+            }
+        }
+        Ok(findings)
+    }
+
+    /// The length of the argument that `keeps_rows` names, if the call has it.
+    fn rows_of_kept_argument(&self) -> Result<Option<u64>> {
+        let details = self.evidence.step(self.root)?;
+        let argument = details.list("inputs").iter().find(|argument| {
+            argument["name"].as_str() == self.check.keeps_rows.as_deref()
+                && argument["type"] != "str"
+        });
+        Ok(argument.and_then(|argument| argument["shape"][0].as_u64()))
+    }
+
+    fn run_command(&self, command: &CommandLine, value: &Datum) -> Result<Finding> {
+        let Self { evidence, steps, .. } = *self;
+        let graph = evidence.journal.graph();
+        let folder = tempfile::tempdir()
+            .map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
+        let mut input = CommandInput {
+            stage: graph.name(self.root),
+            value,
+            upstream: BTreeMap::new(),
+            files: BTreeMap::new(),
+        };
+        for step in evidence.survey.inputs(graph, steps) {
+            if let Some(result) = evidence.result(step)? {
+                input.upstream.insert(graph.name(step), evidence.datum(&result)?);
+            }
+        }
+        let files = evidence.files_read(steps)?.into_iter().chain(evidence.files_written(steps)?);
+        for (number, file) in files.enumerate() {
+            let Some(item) = file.item else { continue };
+            let Some(bytes) = evidence.journal.bytes(&item)? else { continue };
+            let copy =
+                folder.path().join(number.to_string()).join(without_root(file.name.as_ref()));
+            write_new_file(&copy, &bytes)?;
             input.files.insert(file.name, copy.to_string_lossy().into());
         }
+        let input = serde_json::to_vec(&input).map_err(Error::encoding)?;
+        let time_limit = self.check.timeout.map_or(DEFAULT_TIMEOUT, Timeout::duration);
+        let finished = run_to_completion(command.to_process(&self.plan.folder), &input, time_limit);
+        Ok(finding_of_command(command, finished))
     }
-    let input = serde_json::to_vec(&input).unwrap_or_default();
-    // Any exit but 0 and 1 says that the check itself is broken, which is no fault of the stage.
-    let (status, detail) = match finish(words.command(&plan.folder), &input, limit) {
-        Err(cause) => (Status::Unknown, cause.to_string()),
-        Ok(done) => {
-            let said = [&done.stdout, &done.stderr]
-                .into_iter()
-                .find_map(|it| it.lines().rfind(|it| !it.trim().is_empty()));
-            let said =
-                said.unwrap_or_default().split_whitespace().take(200).collect::<Vec<_>>().join(" ");
-            match done.status.code() {
-                Some(0) => (Status::Passed, String::new()),
-                Some(1) => (Status::Failed, said),
-                _ => (Status::Unknown, format!("it ended with {}: {said}", done.status)),
+}
+
+/// Exit code 0 passes and 1 fails. Any other end says that the check itself is broken, which is no
+/// fault of the stage.
+fn finding_of_command(command: &CommandLine, finished: io::Result<ProgramOutput>) -> Finding {
+    let (status, detail) = match finished {
+        Err(cause) => (CheckStatus::Unknown, cause.to_string()),
+        Ok(ProgramOutput { status, stdout, stderr, .. }) => {
+            let last_line =
+                stderr.lines().chain(stdout.lines()).rfind(|line| !line.trim().is_empty());
+            let words: Vec<_> =
+                last_line.unwrap_or_default().split_whitespace().take(MAX_FINDING_WORDS).collect();
+            match status.code() {
+                Some(0) => (CheckStatus::Passed, String::new()),
+                Some(1) => (CheckStatus::Failed, words.join(" ")),
+                _ => (CheckStatus::Unknown, format!("it ended with {status}: {}", words.join(" "))),
             }
         }
     };
-    Ok(Finding {
-        rule: format!("`{}`", [std::slice::from_ref(&words.0), &words.1].concat().join(" ")),
-        status,
-        detail,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_match;
-
-    #[test]
-    fn a_star_stands_for_part_of_one_name() {
-        let names = ["out/a-1.csv", "out/a.csv", "out/x/a-1.csv", "out/a-1.csv.gz"];
-        let matches = |pattern| names.map(|name| u8::from(is_match(pattern, name)));
-        assert_eq!(matches("out/*.csv"), [1, 1, 0, 0]);
-        assert_eq!(matches("*/a*-*.csv*"), [1, 0, 0, 1]);
-        assert_eq!(matches("out/a.*.csv"), [0; 4]);
-    }
+    Finding { rule: format!("`{}`", command.words().collect::<Vec<_>>().join(" ")), status, detail }
 }

@@ -1,188 +1,227 @@
 //! Holds data against what a check declares of its rows.
 
 use foldhash::HashMap;
+use serde::Deserialize;
+use serde_json::Value;
 
-use super::spec::{Check, Type};
-use super::{Finding, Status};
+use super::findings::{CheckStatus, Finding};
 use crate::error::excerpt;
+use crate::review::plan::{Bounds, Check, ColumnType};
 use crate::value::{Datum, Table};
 
-impl Type {
-    /// A CSV file does not say which of its cells are text.
-    fn admits(self, cell: &Datum, is_csv: bool) -> bool {
-        match (self, cell) {
-            (Self::Integer, Datum::Number(number)) => {
-                number.as_f64().is_some_and(|it| it.fract() == 0.0)
-            }
-            (Self::Text, Datum::Number(_)) => is_csv,
-            (Self::Boolean, Datum::Text(word)) => {
-                is_csv && ["true", "false"].contains(&&*word.to_lowercase())
-            }
-            (Self::Any, _)
-            | (Self::Text, Datum::Text(_))
-            | (Self::Number, Datum::Number(_))
-            | (Self::Boolean, Datum::Bool(_))
-            | (Self::List, Datum::List(_) | Datum::Table(_))
-            | (Self::Object, Datum::Map(_)) => true,
-            _ => false,
-        }
+/// Why a rule did not pass.
+struct NotPassed {
+    status: CheckStatus,
+    detail: String,
+}
+
+impl NotPassed {
+    fn failed(detail: String) -> Self {
+        Self { status: CheckStatus::Failed, detail }
+    }
+
+    fn unknown(detail: String) -> Self {
+        Self { status: CheckStatus::Unknown, detail }
     }
 }
 
-/// Numbers that a script has left as text count too.
-fn number(cell: &Datum) -> Option<f64> {
-    cell.as_f64().or_else(|| cell.as_str()?.trim().parse().ok().filter(|it: &f64| !it.is_nan()))
-}
-
-/// Equal for `1` and `1.0`, as they are in Python.
-fn identity(cell: &Datum) -> String {
-    let text = cell.to_string();
-    text.strip_suffix(".0").map_or_else(|| text.clone(), Into::into)
-}
-
-type Outcome = Result<(), (Status, String)>;
-
-fn failed<T>(detail: String) -> Result<T, (Status, String)> {
-    Err((Status::Failed, detail))
-}
-
-struct Rows<'a> {
-    check: &'a Check,
-    table: &'a Table,
-}
-
-impl Rows<'_> {
-    fn column(&self, name: &str) -> Result<&[Datum], (Status, String)> {
-        let Some(cells) = self.table.column(name).or((self.table.rows == 0).then_some(&[])) else {
-            let names: Vec<_> = self.table.columns.iter().take(20).map(|it| &*it.0).collect();
-            return failed(format!("there is no such column, only {}", names.join(", ")));
-        };
-        if self.table.columns.iter().filter(|it| *it.0 == *name).count() > 1 {
-            return failed("there is more than one such column".into());
-        }
-        match cells.iter().find(|it| matches!(it, Datum::Unreadable(_))) {
-            Some(Datum::Unreadable(kind)) => {
-                Err((Status::Unknown, format!("{kind} cannot be read")))
-            }
-            _ => Ok(cells),
-        }
-    }
-
-    /// A missing value is wrong unless its column is `nullable`.
-    fn each(&self, name: &str, is_right: impl Fn(&Datum) -> bool) -> Outcome {
-        let is_nullable = self.check.nullable.iter().any(|it| it == name);
-        let is_wrong =
-            |cell: &Datum| if *cell == Datum::Null { !is_nullable } else { !is_right(cell) };
-        let mut wrong = self.column(name)?.iter().enumerate().filter(|it| is_wrong(it.1));
-        let Some((row, cell)) = wrong.next() else { return Ok(()) };
-        let (count, cell) = (wrong.count() + 1, excerpt(&cell.to_string()));
-        failed(format!("not so in {count} of {} rows; row {row} has {cell}", self.table.rows))
-    }
-
-    fn unique(&self, names: &[String]) -> Outcome {
-        let columns = names.iter().map(|name| self.column(name)).collect::<Result<Vec<_>, _>>()?;
-        let mut first = HashMap::default();
-        let mut repeats = (0..self.table.rows).filter_map(|row| {
-            let key: Vec<_> = columns.iter().map(|cells| identity(&cells[row])).collect();
-            Some((*first.entry(key.clone()).or_insert(row), row, key)).filter(|it| it.0 != row)
-        });
-        let Some((earlier, row, key)) = repeats.next() else { return Ok(()) };
-        let (count, key) = (repeats.count() + 1, excerpt(&key.join(", ")));
-        failed(format!(
-            "not so in {count} of {} rows; rows {earlier} and {row} have {key}",
-            self.table.rows
-        ))
-    }
-}
-
+/// A finding for each rule that `check` has for the rows of `data`.
+///
 /// `argument_rows` is the length of the argument in `keeps_rows`, if the stage has it.
-pub(super) fn hold(
+pub(super) fn check_rows(
     check: &Check,
     data: &Datum,
     is_csv: bool,
     argument_rows: Option<u64>,
 ) -> Vec<Finding> {
-    let finding = |rule: String, outcome: Outcome| {
-        let (status, detail) = outcome.err().unwrap_or((Status::Passed, String::new()));
-        Finding { rule, status, detail }
+    let mut findings = Vec::new();
+    let mut add = |rule: String, outcome: Result<(), NotPassed>| {
+        findings.push(match outcome {
+            Ok(()) => Finding { rule, status: CheckStatus::Passed, detail: String::new() },
+            Err(NotPassed { status, detail }) => Finding { rule, status, detail },
+        });
     };
     let Some(table) = data.table() else {
         let what =
-            if let Datum::Unreadable(kind) = data { kind } else { "a table with so many columns" };
-        return vec![finding(
-            "its rows".into(),
-            Err((Status::Unknown, format!("{what} cannot be read"))),
-        )];
+            if let Datum::Unreadable(what) = data { what } else { "a table with so many columns" };
+        add("its rows".into(), Err(NotPassed::unknown(format!("{what} cannot be read"))));
+        return findings;
     };
-    let (rows, mut findings) = (Rows { check, table: &table }, Vec::new());
     let count = data.len().unwrap_or(usize::from(*data != Datum::Null));
-    let counted = |is_right| if is_right { Ok(()) } else { failed(format!("it has {count}")) };
-    if let Some(bounds) = check.rows.map(|it| it.bounds()) {
-        findings.push(finding(format!("rows: {bounds}"), counted(bounds.holds(count as f64))));
+    let count_rule = |holds: bool| {
+        if holds { Ok(()) } else { Err(NotPassed::failed(format!("it has {count}"))) }
+    };
+    if let Some(bounds) = check.rows.map(|rows| rows.bounds()) {
+        add(format!("rows: {bounds}"), count_rule(bounds.contains(count as f64)));
     }
-    if let Some(name) = &check.keeps_rows {
-        findings.push(match argument_rows {
-            Some(given) => finding(
+    match (&check.keeps_rows, argument_rows) {
+        (Some(name), Some(given)) => {
+            add(
                 format!("as many rows as `{name}`, which has {given}"),
-                counted(given == count as u64),
-            ),
-            None => finding(
-                format!("as many rows as `{name}`"),
-                Err((Status::Unknown, "it has no such argument with rows".into())),
-            ),
-        });
+                count_rule(given == count as u64),
+            );
+        }
+        (Some(name), None) => {
+            let missing = NotPassed::unknown("it has no such argument with rows".into());
+            add(format!("as many rows as `{name}`"), Err(missing));
+        }
+        (None, _) => {}
     }
-    for (name, kind) in check.columns.all() {
-        let word =
-            if kind == Type::Any { "present".into() } else { format!("{kind:?}").to_lowercase() };
-        let is_there = kind == Type::Any
-            && check.nullable.iter().any(|it| it == name)
-            && table.column(name).is_some();
-        let outcome =
-            if is_there { Ok(()) } else { rows.each(name, |cell| kind.admits(cell, is_csv)) };
-        findings.push(finding(format!("`{name}` is {word}"), outcome));
+    let rows = CheckedRows { table: &table, nullable: &check.nullable, is_csv };
+    for (name, column_type) in check.columns.with_types() {
+        add(format!("`{name}` is {}", column_type.adjective()), rows.has_type(name, column_type));
     }
     for (name, bounds) in &check.range {
-        let outcome = rows.each(name, |cell| number(cell).is_some_and(|it| bounds.holds(it)));
-        findings.push(finding(format!("`{name}` is {bounds}"), outcome));
+        let is_within =
+            |cell: &Datum| as_number(cell).is_some_and(|number| bounds.contains(number));
+        add(format!("`{name}` is {bounds}"), rows.every_cell(name, is_within));
     }
     for (name, bounds) in &check.sum {
-        let outcome = rows.each(name, |cell| number(cell).is_some()).and_then(|()| {
-            let sum: f64 = rows.column(name)?.iter().filter_map(number).sum();
-            // Adding floats in another order moves the last digits.
-            let cells = rows.column(name)?.iter().filter_map(number);
-            let size: f64 = cells.clone().map(f64::abs).sum();
-            let slack = if cells.clone().all(|it| it.fract() == 0.0) {
-                0.0
-            } else {
-                size * f64::EPSILON * table.rows as f64
-            };
-            let is_near = bounds.min.is_none_or(|min| sum + slack >= min)
-                && bounds.max.is_none_or(|max| sum - slack <= max);
-            if is_near { Ok(()) } else { failed(format!("it is {sum}")) }
-        });
-        findings.push(finding(format!("the sum of `{name}` is {bounds}"), outcome));
+        add(format!("the sum of `{name}` is {bounds}"), rows.has_sum_within(name, bounds));
     }
     for (name, values) in &check.one_of {
-        let allowed: Vec<_> = values
-            .iter()
-            .filter_map(|it| serde_json::from_value(it.clone()).ok())
-            .map(|it| identity(&it))
-            .collect();
-        let quoted = |cell: &Datum| format!("\"{cell}\"");
-        let outcome = rows.each(name, |cell| {
-            allowed.contains(&identity(cell)) || (is_csv && allowed.contains(&quoted(cell)))
-        });
-        findings
-            .push(finding(format!("`{name}` is one of {}", excerpt(&allowed.join(", "))), outcome));
+        let allowed: Vec<_> = values.iter().filter_map(comparable_value).collect();
+        add(
+            format!("`{name}` is one of {}", excerpt(&allowed.join(", "))),
+            rows.is_one_of(name, &allowed),
+        );
     }
     for key in &check.unique {
-        findings.push(finding(
-            format!("`{}` is unique", key.columns().join("`, `")),
-            rows.unique(key.columns()),
-        ));
+        add(format!("`{}` is unique", key.columns().join("`, `")), rows.is_unique(key.columns()));
     }
     findings
+}
+
+/// A table that is being checked.
+struct CheckedRows<'a> {
+    table: &'a Table,
+    /// The columns that may have missing values.
+    nullable: &'a [String],
+    /// Whether it is from a CSV file, which does not say which of its cells are text.
+    is_csv: bool,
+}
+
+impl CheckedRows<'_> {
+    /// The cells of a column. A table with no rows has every column.
+    fn column(&self, name: &str) -> Result<&[Datum], NotPassed> {
+        let names = || self.table.columns.iter().map(|(name, _)| &**name);
+        let Some(cells) = self.table.column(name).or((self.table.rows == 0).then_some(&[])) else {
+            let names: Vec<_> = names().take(20).collect();
+            return Err(NotPassed::failed(format!(
+                "there is no such column, only {}",
+                names.join(", ")
+            )));
+        };
+        if names().filter(|other| *other == name).count() > 1 {
+            return Err(NotPassed::failed("there is more than one such column".into()));
+        }
+        for cell in cells {
+            if let Datum::Unreadable(what) = cell {
+                return Err(NotPassed::unknown(format!("{what} cannot be read")));
+            }
+        }
+        Ok(cells)
+    }
+
+    fn is_nullable(&self, name: &str) -> bool {
+        self.nullable.iter().any(|nullable| nullable == name)
+    }
+
+    /// Requires `is_right` of each cell of a column. A missing value is wrong unless it is nullable.
+    fn every_cell(&self, name: &str, is_right: impl Fn(&Datum) -> bool) -> Result<(), NotPassed> {
+        let is_nullable = self.is_nullable(name);
+        let is_wrong =
+            |cell: &Datum| if *cell == Datum::Null { !is_nullable } else { !is_right(cell) };
+        let mut wrong = self.column(name)?.iter().enumerate().filter(|(_, cell)| is_wrong(cell));
+        let Some((row, cell)) = wrong.next() else { return Ok(()) };
+        Err(self
+            .failed_in(wrong.count() + 1, &format!("row {row} has {}", excerpt(&cell.to_string()))))
+    }
+
+    fn failed_in(&self, wrong_rows: usize, example: &str) -> NotPassed {
+        NotPassed::failed(format!("not so in {wrong_rows} of {} rows; {example}", self.table.rows))
+    }
+
+    fn has_type(&self, name: &str, column_type: ColumnType) -> Result<(), NotPassed> {
+        // Such a column only has to be there, and so passes even if its cells cannot be read.
+        if column_type == ColumnType::Any
+            && self.is_nullable(name)
+            && self.table.column(name).is_some()
+        {
+            return Ok(());
+        }
+        self.every_cell(name, |cell| match (column_type, cell) {
+            (ColumnType::Integer, Datum::Number(number)) => {
+                number.as_f64().is_some_and(|number| number.fract() == 0.0)
+            }
+            (ColumnType::Text, Datum::Number(_)) => self.is_csv,
+            (ColumnType::Boolean, Datum::Text(word)) => {
+                self.is_csv && ["true", "false"].contains(&&*word.to_lowercase())
+            }
+            (ColumnType::Any, _)
+            | (ColumnType::Text, Datum::Text(_))
+            | (ColumnType::Number, Datum::Number(_))
+            | (ColumnType::Boolean, Datum::Bool(_))
+            | (ColumnType::List, Datum::List(_) | Datum::Table(_))
+            | (ColumnType::Object, Datum::Map(_)) => true,
+            _ => false,
+        })
+    }
+
+    fn has_sum_within(&self, name: &str, bounds: &Bounds) -> Result<(), NotPassed> {
+        self.every_cell(name, |cell| as_number(cell).is_some())?;
+        let numbers: Vec<_> = self.column(name)?.iter().filter_map(as_number).collect();
+        let sum: f64 = numbers.iter().sum();
+        // Adding floats in another order moves the last digits.
+        let tolerance = if numbers.iter().all(|number| number.fract() == 0.0) {
+            0.0
+        } else {
+            numbers.iter().map(|number| number.abs()).sum::<f64>()
+                * f64::EPSILON
+                * self.table.rows as f64
+        };
+        let is_within = bounds.min.is_none_or(|min| sum + tolerance >= min)
+            && bounds.max.is_none_or(|max| sum - tolerance <= max);
+        if is_within { Ok(()) } else { Err(NotPassed::failed(format!("it is {sum}"))) }
+    }
+
+    /// `allowed` is in the form that [`comparable`] gives.
+    fn is_one_of(&self, name: &str, allowed: &[String]) -> Result<(), NotPassed> {
+        self.every_cell(name, |cell| {
+            allowed.contains(&comparable(cell))
+                || (self.is_csv && allowed.contains(&format!("\"{cell}\"")))
+        })
+    }
+
+    fn is_unique(&self, names: &[String]) -> Result<(), NotPassed> {
+        let columns = names.iter().map(|name| self.column(name)).collect::<Result<Vec<_>, _>>()?;
+        let mut first_row_of_key = HashMap::default();
+        let mut repeats = (0..self.table.rows).filter_map(|row| {
+            let key: Vec<_> = columns.iter().map(|cells| comparable(&cells[row])).collect();
+            let first_row = *first_row_of_key.entry(key.clone()).or_insert(row);
+            (first_row != row).then_some((first_row, row, key))
+        });
+        let Some((first_row, row, key)) = repeats.next() else { return Ok(()) };
+        let example = format!("rows {first_row} and {row} have {}", excerpt(&key.join(", ")));
+        Err(self.failed_in(repeats.count() + 1, &example))
+    }
+}
+
+/// The number in a cell, also where a script has left it as text.
+fn as_number(cell: &Datum) -> Option<f64> {
+    cell.as_f64()
+        .or_else(|| cell.as_str()?.trim().parse().ok().filter(|number: &f64| !number.is_nan()))
+}
+
+/// A cell as JSON that is the same for `1` and `1.0`, which are equal in Python.
+fn comparable(cell: &Datum) -> String {
+    let text = cell.to_string();
+    text.strip_suffix(".0").unwrap_or(&text).to_owned()
+}
+
+/// Like [`comparable`], for a value in a plan.
+fn comparable_value(value: &Value) -> Option<String> {
+    Datum::deserialize(value).ok().map(|value| comparable(&value))
 }
 
 #[cfg(test)]
@@ -190,7 +229,7 @@ mod tests {
     use super::*;
 
     fn verdicts(check: &str, json: &str) -> Vec<String> {
-        let findings = hold(
+        let findings = check_rows(
             &toml::from_str(check).unwrap(),
             &serde_json::from_str(json).unwrap(),
             false,

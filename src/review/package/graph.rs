@@ -1,309 +1,412 @@
 //! The nodes and edges of a package: the units with their helpers collapsed, and what they used.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde_json::{Map, Value, json};
 
+use super::artifacts::ArtifactPresenter;
+use super::format::{Node, Relationship, Untrusted, VisibleEvidence, node_ref};
 use super::present::{cut, preview};
-use super::{Arm, Builder, Captured, Node, Relationship, Visible, node_ref};
+use super::spec::{Detail, PackageSpec};
 use crate::error::Result;
 use crate::event::Outcome;
-use crate::fold::{Seq, State};
-use crate::review::evidence::Role;
+use crate::fold::{EdgeKind, Seq, State};
+use crate::review::evidence::{Artifact, ArtifactRole, Evidence};
+use crate::review::plan::Limits;
 use crate::review::survey::Stage;
 use crate::review::units::Unit;
 use crate::value::Datum;
 
 /// The name under which the statements of a function are one helper.
 const STATEMENTS: &str = "<statements>";
+/// How many calls of an expanded helper are shown, besides those that raised.
+const MAX_CALLS_SHOWN: usize = 12;
 const MAX_PREVIEW: usize = 300;
-/// A collection that a stage is given is the output of another node.
+/// The preview of a collection that a stage is given, which is the output of another node too.
 const MAX_COLLECTION_PREVIEW: usize = 100;
 /// Fields of `data` that only tie a step to its source, or repeat its artifacts.
-const NOT_SHOWN: [&str; 8] =
+const FIELDS_NOT_SHOWN: [&str; 8] =
     ["source_ids", "record_id", "usage", "reads", "writes", "subject", "same_as", "ordinal"];
+/// How a statement starts if it only defines or imports a name.
+const DEFINITION_STARTS: [&str; 6] = ["def ", "async def ", "class ", "import ", "from ", "@"];
 
+/// The part of a package that shows the graph.
+#[derive(Default)]
+pub(super) struct ShownGraph {
+    pub(super) nodes: Vec<Node>,
+    pub(super) relationships: Vec<Relationship>,
+    pub(super) visible_by_unit: BTreeMap<String, VisibleEvidence>,
+    /// By unit, the references that are evidence of that unit itself.
+    pub(super) own_refs: BTreeMap<String, BTreeSet<String>>,
+    /// How many nodes there was no room for.
+    pub(super) omitted_nodes: usize,
+}
+
+/// How much of a step its node shows.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Detail {
+enum NodeDetail {
     Outputs,
+    /// Also its code, its arguments and the files that it read.
     Full,
 }
 
+/// The steps that are shown for one unit.
 #[derive(Default)]
-pub(super) struct Drawn {
-    pub(super) nodes: Vec<Node>,
-    pub(super) relationships: Vec<Relationship>,
-    pub(super) visible: BTreeMap<String, Visible>,
-    pub(super) own: BTreeMap<String, BTreeSet<String>>,
-    pub(super) omitted: usize,
-}
-
-/// The steps that show of one unit.
-#[derive(Default)]
-struct Selection {
+struct UnitSteps {
     own: BTreeSet<Seq>,
     inputs: BTreeSet<Seq>,
-    expanded: BTreeSet<String>,
-    collapsed: BTreeMap<String, usize>,
+    /// The stack prefixes of the helpers whose calls are among `own`.
+    expanded_helpers: BTreeSet<String>,
+    /// Those of the other helpers, each with its number of calls.
+    collapsed_helpers: BTreeMap<String, usize>,
     omitted: usize,
 }
 
-impl Builder<'_> {
-    fn select(&self, unit: &Unit) -> Result<Selection> {
-        let (graph, survey) = (self.evidence.journal.graph(), self.evidence.survey);
-        let is_all = self.focus.arm == Arm::GraphFull;
-        let limits = &self.plan.limits;
-        // Each node has an edge or two, and half the room is kept for what the agent asks for.
-        let room = if is_all {
-            usize::MAX
-        } else {
-            limits.unit_nodes.min(limits.section_nodes).get().min(limits.unit_edges.get() / 2)
+/// An edge between two nodes: `to` used `from`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Edge {
+    from: Seq,
+    to: Seq,
+}
+
+impl Edge {
+    fn reference(&self) -> String {
+        format!("{}>{}", node_ref(self.from), node_ref(self.to))
+    }
+}
+
+/// The nodes and edges that `spec` asks for.
+pub(super) fn show_graph(
+    evidence: &Evidence<'_>,
+    limits: &Limits,
+    spec: &PackageSpec,
+    presenter: &mut ArtifactPresenter<'_>,
+) -> Result<ShownGraph> {
+    let mut shown = ShownGraph::default();
+    if !spec.detail.shows_nodes() {
+        return Ok(shown);
+    }
+    let selector = StepSelector { evidence, limits, spec };
+    let steps_by_unit =
+        spec.units.iter().map(|unit| selector.steps_of(unit)).collect::<Result<Vec<_>>>()?;
+    let visible = selector.visible_steps(&steps_by_unit);
+    let edges = selector.edges_among(&visible);
+
+    let mut builder = NodeBuilder {
+        evidence,
+        inline_characters: limits.inline_characters,
+        shows_code: spec.detail.is_selective(),
+        first_node_with_code: BTreeMap::new(),
+    };
+    for (&step, &detail) in &visible {
+        shown.nodes.push(builder.node(step, detail, presenter)?);
+    }
+    for (edge, kind) in &edges {
+        let kind = json!(kind).as_str().unwrap_or_default().to_owned();
+        shown.relationships.push(Relationship { relationship_ref: edge.reference(), kind });
+    }
+    for (index, (unit, steps)) in spec.units.iter().zip(steps_by_unit).enumerate() {
+        let visible = VisibleEvidence {
+            nodes: steps.own.iter().copied().map(node_ref).collect(),
+            input_nodes: steps.inputs.into_iter().map(node_ref).collect(),
+            relationships: edges
+                .keys()
+                .filter(|edge| steps.own.contains(&edge.to))
+                .map(Edge::reference)
+                .collect(),
+            expanded_helpers: steps.expanded_helpers.into_iter().collect(),
+            collapsed_helpers: steps.collapsed_helpers,
         };
-        let mut selection = Selection::default();
-        selection
+        let own_nodes = shown.nodes.iter().filter(|node| visible.nodes.contains(&node.node_ref));
+        let artifact_refs =
+            own_nodes.flat_map(|node| &node.artifacts).map(|artifact| &artifact.artifact_ref);
+        let own_refs = visible.nodes.iter().chain(&visible.relationships).chain(artifact_refs);
+        shown.own_refs.insert(unit.id(index), own_refs.cloned().collect());
+        shown.visible_by_unit.insert(unit.id(index), visible);
+        shown.omitted_nodes += steps.omitted;
+    }
+    Ok(shown)
+}
+
+/// Chooses the steps that become nodes, and the edges between them.
+struct StepSelector<'a> {
+    evidence: &'a Evidence<'a>,
+    limits: &'a Limits,
+    spec: &'a PackageSpec,
+}
+
+impl StepSelector<'_> {
+    /// A unit's calls, what they used, and the calls of its expanded helpers.
+    fn steps_of(&self, unit: &Unit) -> Result<UnitSteps> {
+        let (graph, survey, limits) =
+            (self.evidence.journal.graph(), self.evidence.survey, self.limits);
+        let shows_all = self.spec.detail == Detail::AllNodes;
+        // Each node has an edge or two.
+        let max_nodes =
+            limits.unit_nodes.min(limits.section_nodes).get().min(limits.unit_edges.get() / 2);
+        let max_nodes = if shows_all { usize::MAX } else { max_nodes };
+        let mut steps = UnitSteps::default();
+        steps
             .own
-            .extend(unit.stages(self.evidence).flat_map(|it| it.lead.iter().chain([&it.root])));
-        let steps: Vec<_> = unit.stages(self.evidence).flat_map(Stage::steps).collect();
-        for step in survey.inputs(graph, &steps, true).into_iter().rev() {
-            match graph.is_glue(step) && self.is_definition(step)? {
-                true => {}
-                false if selection.inputs.len() < room / 2 => drop(selection.inputs.insert(step)),
-                false => selection.omitted += 1,
+            .extend(unit.stages(survey).flat_map(|stage| stage.lead.iter().chain([&stage.root])));
+
+        let all_steps: Vec<_> = unit.stages(survey).flat_map(Stage::steps).collect();
+        for input in survey.inputs_with_statements(graph, &all_steps).into_iter().rev() {
+            if self.is_definition(input)? {
+                continue;
+            }
+            // Half the room is kept for what the agent asks for.
+            if steps.inputs.len() < max_nodes / 2 {
+                steps.inputs.insert(input);
+            } else {
+                steps.omitted += 1;
             }
         }
-        let mut opened: std::collections::VecDeque<_> =
-            unit.stages(self.evidence).map(|it| (it.root, it.stack.join("/"))).collect();
-        while let Some((step, prefix)) = opened.pop_front() {
+
+        let mut to_open: VecDeque<_> =
+            unit.stages(survey).map(|stage| (stage.root, stage.stack.join("/"))).collect();
+        while let Some((step, outer_prefix)) = to_open.pop_front() {
             for part in
-                survey.parts(graph, step).into_iter().filter(|it| !selection.inputs.contains(it))
+                survey.parts(graph, step).into_iter().filter(|part| !steps.inputs.contains(part))
             {
+                let is_statement = graph.is_statement(part);
                 let prefix = format!(
-                    "{prefix}/{}",
-                    if graph.is_glue(part) { STATEMENTS } else { graph.name(part) }
+                    "{outer_prefix}/{}",
+                    if is_statement { STATEMENTS } else { graph.name(part) }
                 );
-                if !is_all && !self.focus.expanded.contains(&prefix) {
-                    *selection.collapsed.entry(prefix).or_default() += 1;
+                if !shows_all && !self.spec.expanded_helpers.contains(&prefix) {
+                    *steps.collapsed_helpers.entry(prefix).or_default() += 1;
                     continue;
                 }
-                const MAX_CALLS_SHOWN: usize = 12;
-                let shown = opened.iter().filter(|it| it.1 == prefix).count();
-                let is_alike = !is_all
-                    && !graph.is_glue(part)
-                    && shown >= MAX_CALLS_SHOWN
-                    && graph.outcome(part) != Some(Outcome::Failed);
-                if is_alike || selection.own.len() + selection.inputs.len() >= room {
-                    selection.omitted += 1;
-                } else if selection.own.insert(part) {
-                    opened.push_back((part, prefix.clone()));
+                let is_one_of_many = !shows_all
+                    && !is_statement
+                    && graph.outcome(part) != Some(Outcome::Failed)
+                    && to_open.iter().filter(|(_, other)| *other == prefix).count()
+                        >= MAX_CALLS_SHOWN;
+                if is_one_of_many || steps.own.len() + steps.inputs.len() >= max_nodes {
+                    steps.omitted += 1;
+                } else if steps.own.insert(part) {
+                    to_open.push_back((part, prefix.clone()));
                 }
-                selection.expanded.insert(prefix);
+                steps.expanded_helpers.insert(prefix);
             }
         }
-        Ok(selection)
+        Ok(steps)
     }
 
-    /// An import or a `def` is upstream of all that names it, and says nothing of a result.
+    /// Whether a step is an import or a `def`, which is upstream of all that names it, and says
+    /// nothing of a result.
     fn is_definition(&self, step: Seq) -> Result<bool> {
-        let code = self.evidence.text(step, "code")?;
         let graph = self.evidence.journal.graph();
-        let is_plain =
-            graph.outcome(step) != Some(Outcome::Failed) && graph.effects(step).is_empty();
-        Ok(is_plain
-            && (code.is_empty()
-                || ["def ", "async def ", "class ", "import ", "from ", "@"]
-                    .iter()
-                    .any(|it| code.starts_with(it))))
+        if !graph.is_statement(step)
+            || graph.outcome(step) == Some(Outcome::Failed)
+            || !graph.effects(step).is_empty()
+        {
+            return Ok(false);
+        }
+        let code = self.evidence.text(step, "code")?;
+        Ok(code.is_empty() || DEFINITION_STARTS.iter().any(|start| code.starts_with(start)))
     }
 
-    pub(super) fn draw(&mut self) -> Result<Drawn> {
-        let (journal, survey, focus) = (self.evidence.journal, self.evidence.survey, self.focus);
-        let graph = journal.graph();
-        let selections =
-            focus.units.iter().map(|it| self.select(it)).collect::<Result<Vec<_>>>()?;
-        let is_trusted = |step: Seq| journal.trust.state(step) == State::Trusted;
-        let unless_trusted = |step: Seq, is_shown: bool| {
-            (step, if is_shown && !is_trusted(step) { Detail::Full } else { Detail::Outputs })
+    /// Every step that becomes a node, with the most detail that anything wants of it.
+    fn visible_steps(&self, steps_by_unit: &[UnitSteps]) -> BTreeMap<Seq, NodeDetail> {
+        let (journal, spec) = (self.evidence.journal, self.spec);
+        let mut visible = BTreeMap::new();
+        let mut show = |step: Seq, detail: NodeDetail| {
+            let shown = visible.entry(step).or_insert(detail);
+            *shown = detail.max(*shown);
         };
-        let mut wanted: Vec<_> = focus.reached.iter().map(|it| (*it, Detail::Outputs)).collect();
-        wanted.extend(
-            selections
-                .iter()
-                .flat_map(|it| &it.inputs)
-                .map(|it| unless_trusted(*it, graph.is_glue(*it))),
-        );
-        wanted.extend(
-            focus
-                .context
-                .iter()
-                .filter_map(|it| it.roots.last())
-                .map(|it| unless_trusted(*it, true)),
-        );
-        wanted.extend(
-            selections
-                .iter()
-                .flat_map(|it| &it.own)
-                .chain(&focus.fetched)
-                .map(|it| (*it, Detail::Full)),
-        );
-        if focus.arm == Arm::GraphFull {
-            wanted.extend(
-                survey.pipelines[focus.pipeline].steps.iter().map(|it| (*it, Detail::Full)),
+        let full_unless_trusted = |step| {
+            if journal.trust.state(step) == State::Trusted {
+                NodeDetail::Outputs
+            } else {
+                NodeDetail::Full
+            }
+        };
+        for &step in &spec.steps_by_outputs {
+            show(step, NodeDetail::Outputs);
+        }
+        for &input in steps_by_unit.iter().flat_map(|steps| &steps.inputs) {
+            show(
+                input,
+                if journal.graph().is_statement(input) {
+                    full_unless_trusted(input)
+                } else {
+                    NodeDetail::Outputs
+                },
             );
         }
-        wanted.sort_unstable();
-        let visible: BTreeMap<_, _> = wanted.into_iter().collect();
-
-        // An edge into a collapsed helper is drawn to the step around it.
-        let stand_in = |step: Seq| {
-            std::iter::successors(Some(step), |it| survey.parent(*it))
-                .find(|it| visible.contains_key(it))
+        for &last_call in spec.context.iter().filter_map(|unit| unit.roots.last()) {
+            show(last_call, full_unless_trusted(last_call));
+        }
+        let whole_run = match spec.detail {
+            Detail::AllNodes => &self.evidence.survey.pipelines[spec.pipeline].steps[..],
+            _ => &[],
         };
-        let hidden =
-            focus.units.iter().flat_map(|it| it.stages(self.evidence)).flat_map(|it| &it.inside);
-        let mut edges = BTreeMap::new();
-        for (step, to) in visible.keys().chain(hidden).filter_map(|it| Some((*it, stand_in(*it)?)))
+        for &step in steps_by_unit
+            .iter()
+            .flat_map(|steps| &steps.own)
+            .chain(&spec.steps_in_full)
+            .chain(whole_run)
         {
+            show(step, NodeDetail::Full);
+        }
+        visible
+    }
+
+    /// The edges between the visible steps. One into a collapsed helper goes to the step around it.
+    fn edges_among(&self, visible: &BTreeMap<Seq, NodeDetail>) -> BTreeMap<Edge, EdgeKind> {
+        let (graph, survey) = (self.evidence.journal.graph(), self.evidence.survey);
+        let nearest_visible = |step: Seq| {
+            std::iter::successors(Some(step), |step| survey.parent(*step))
+                .find(|step| visible.contains_key(step))
+        };
+        let helpers = self
+            .spec
+            .units
+            .iter()
+            .flat_map(|unit| unit.stages(survey))
+            .flat_map(|stage| &stage.inside);
+        let mut edges = BTreeMap::new();
+        for &step in visible.keys().chain(helpers) {
+            let Some(to) = nearest_visible(step) else { continue };
             for (earlier, kind) in graph.upstream(step) {
-                if let Some(from) = stand_in(survey.original(earlier)).filter(|from| *from != to) {
-                    edges.entry((from, to)).or_insert(kind);
+                if let Some(from) =
+                    nearest_visible(survey.original(earlier)).filter(|from| *from != to)
+                {
+                    edges.entry(Edge { from, to }).or_insert(kind);
                 }
             }
         }
-        let edge_ref = |(from, to): &(Seq, Seq)| format!("{}>{}", node_ref(*from), node_ref(*to));
-
-        let mut drawn = Drawn::default();
-        let mut codes = BTreeMap::new();
-        for (step, detail) in &visible {
-            drawn.nodes.push(self.node(*step, *detail, &mut codes)?);
-        }
-        let kind = |kind| json!(kind).as_str().unwrap_or_default().to_owned();
-        drawn.relationships = edges
-            .iter()
-            .map(|(ends, it)| Relationship { relationship_ref: edge_ref(ends), kind: kind(it) })
-            .collect();
-        for (place, (unit, selection)) in focus.units.iter().zip(selections).enumerate() {
-            let refs =
-                |steps: &BTreeSet<Seq>| steps.iter().copied().map(node_ref).collect::<Vec<_>>();
-            let shown = Visible {
-                nodes: refs(&selection.own),
-                input_nodes: refs(&selection.inputs),
-                relationships: edges
-                    .keys()
-                    .filter(|it| selection.own.contains(&it.1))
-                    .map(edge_ref)
-                    .collect(),
-                expanded_helpers: selection.expanded.into_iter().collect(),
-                collapsed_helpers: selection.collapsed,
-            };
-            let nodes = drawn.nodes.iter().filter(|it| shown.nodes.contains(&it.node_ref));
-            let artifacts = nodes.flat_map(|it| &it.artifacts).map(|it| &it.artifact_ref);
-            let id = focus.unit_id(place, unit);
-            drawn.own.insert(
-                id.clone(),
-                shown.nodes.iter().chain(&shown.relationships).chain(artifacts).cloned().collect(),
-            );
-            drawn.visible.insert(id, shown);
-            drawn.omitted += selection.omitted;
-        }
-        Ok(drawn)
+        edges
     }
+}
 
-    /// `codes` has the node that first showed each text.
+/// Turns steps into the nodes of one package.
+struct NodeBuilder<'a> {
+    evidence: &'a Evidence<'a>,
+    inline_characters: usize,
+    shows_code: bool,
+    /// By the text of the code.
+    first_node_with_code: BTreeMap<String, String>,
+}
+
+/// The values that go into a call, or those that a step sets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Variables {
+    Arguments,
+    Assigned,
+}
+
+impl NodeBuilder<'_> {
     fn node(
         &mut self,
         step: Seq,
-        detail: Detail,
-        codes: &mut BTreeMap<String, String>,
+        detail: NodeDetail,
+        presenter: &mut ArtifactPresenter<'_>,
     ) -> Result<Node> {
-        let (evidence, limit) = (self.evidence, self.plan.limits.inline_characters);
-        let (graph, details) = (evidence.journal.graph(), evidence.step(step)?);
-        let is_full = detail == Detail::Full;
-        let stage = evidence.survey.stage_of(step).filter(|it| it.root == step);
-        let steps = stage.map_or_else(|| vec![step], |it| evidence.survey.all_inside(it));
-        let mut artifacts = evidence.outputs(step, &steps)?;
-        let is_listed = |name: &str| artifacts.iter().any(|it| it.name == name);
-        let is_shown = |role, name: &str| match role {
-            Role::Value => name != "result",
-            Role::Other => is_full && !is_listed(name),
-            _ => false,
-        };
-        let others: Vec<_> =
-            details.artifacts.iter().filter(|it| is_shown(it.role, &it.name)).cloned().collect();
-        artifacts.extend(others);
-        if is_full {
-            artifacts.extend(evidence.files(&steps, Role::Read)?);
-        }
-        let is_artifact =
-            |name: &str| name == "result" || details.items.contains_key(&format!("value:{name}"));
+        let (journal, graph) = (self.evidence.journal, self.evidence.journal.graph());
+        let is_statement = graph.is_statement(step) && journal.is_unjudged(step);
         let mut node = Node {
             node_ref: node_ref(step),
             name: graph.name(step).into(),
-            state: if graph.is_glue(step) && evidence.journal.is_unjudged(step) {
-                "statement"
-            } else {
-                evidence.journal.trust.state(step).name()
-            }
-            .into(),
-            place: None,
-            code: None,
-            same_code_as: None,
-            arguments: None,
-            set: self.previews(step, "output", |name| !is_artifact(name))?,
-            data: None,
+            state: if is_statement { "statement" } else { journal.trust.state(step).name() }.into(),
+            set: self.describe(step, Variables::Assigned)?,
             failed: graph.outcome(step) == Some(Outcome::Failed),
-            artifacts: self.show_all(&artifacts, limit)?,
+            artifacts: presenter
+                .show_all(&self.artifacts_of(step, detail)?, self.inline_characters)?,
+            ..Node::default()
         };
-        if is_full && details.is_scanned {
+        if detail == NodeDetail::Outputs {
+            return Ok(node);
+        }
+        let details = self.evidence.step(step)?;
+        if details.is_scanned {
             node.place = details.data["file"]
                 .as_str()
                 .map(|file| format!("{file}:{}", details.data["line"]));
-            node.arguments = self.previews(step, "input", |_| true)?;
-            let code = if self.focus.arm == Arm::GraphSelected {
-                evidence.text(step, "code")?
-            } else {
-                String::new()
-            };
-            node.same_code_as = codes.get(&code).filter(|_| !code.is_empty()).cloned();
-            if node.same_code_as.is_none() {
-                codes.insert(code.clone(), node.node_ref.clone());
-                node.code = Captured::unless_empty(code);
+            node.arguments = self.describe(step, Variables::Arguments)?;
+            if self.shows_code {
+                self.add_code(&mut node, self.evidence.text(step, "code")?);
             }
-        } else if is_full {
-            let mut data = details.data.as_object().cloned().unwrap_or_default();
-            data.retain(|key, _| !NOT_SHOWN.contains(&key.as_str()));
-            let data: Datum = serde_json::from_value(data.into()).unwrap_or(Datum::Null);
-            node.data = Some(Captured::of(preview(&data, limit).value));
+        } else {
+            let mut fields = details.data.as_object().cloned().unwrap_or_default();
+            fields.retain(|field, _| !FIELDS_NOT_SHOWN.contains(&field.as_str()));
+            let fields: Datum = serde_json::from_value(fields.into()).unwrap_or(Datum::Null);
+            node.data = Some(Untrusted::new(preview(&fields, self.inline_characters).value));
         }
         Ok(node)
     }
 
-    /// `side` is `input` or `output`.
-    fn previews(
-        &self,
-        step: Seq,
-        side: &str,
-        is_wanted: impl Fn(&str) -> bool,
-    ) -> Result<Option<Captured>> {
-        let details = self.evidence.step(step)?;
-        let listed = details.data[format!("{side}s")].as_array().filter(|_| details.is_scanned);
-        let Some(listed) = listed else { return Ok(None) };
-        let previews: Value =
-            serde_json::from_str(&self.evidence.text(step, side)?).unwrap_or_default();
-        let describe = |it: &Value| {
-            let (name, kind) =
-                (it["name"].as_str().filter(|name| is_wanted(name))?, it["type"].as_str()?);
-            let shape =
-                it.get("shape").filter(|_| kind != "str").map(Value::to_string).unwrap_or_default();
-            let is_passed_on = side == "input"
-                && !shape.is_empty()
-                && self.evidence.survey.appearances(step).next().is_some();
-            let preview = cut(
-                previews[name].as_str().unwrap_or_default(),
-                if is_passed_on { MAX_COLLECTION_PREVIEW } else { MAX_PREVIEW },
-            );
-            Some((name.to_owned(), Value::from(format!("{kind}{shape} {preview}"))))
+    /// Gives the node its code, or a reference to the first node that has the same.
+    fn add_code(&mut self, node: &mut Node, code: String) {
+        if let Some(first) = self.first_node_with_code.get(&code) {
+            node.same_code_as = Some(first.clone());
+        } else if !code.is_empty() {
+            self.first_node_with_code.insert(code.clone(), node.node_ref.clone());
+            node.code = Some(Untrusted::new(code));
+        }
+    }
+
+    /// The step's result, the files that it wrote and the values that it set; and in full, also its
+    /// other items and the files that it read. A stage has the files of all that ran inside it.
+    fn artifacts_of(&self, step: Seq, detail: NodeDetail) -> Result<Vec<Artifact>> {
+        let (evidence, survey) = (self.evidence, self.evidence.survey);
+        let steps = survey
+            .stage_rooted_at(step)
+            .map_or_else(|| vec![step], |stage| survey.all_inside(stage));
+        let outputs = evidence.outputs(step, &steps)?;
+        let is_also_shown = |artifact: &&Artifact| match artifact.role {
+            ArtifactRole::Value => artifact.name != "result",
+            ArtifactRole::Other => {
+                detail == NodeDetail::Full
+                    && outputs.iter().all(|output| output.name != artifact.name)
+            }
+            ArtifactRole::FileRead | ArtifactRole::FileWritten => false,
         };
-        let described: Map<_, _> = listed.iter().filter_map(describe).collect();
-        Ok((!described.is_empty()).then(|| Captured::of(described)))
+        let others = evidence.step(step)?.artifacts.iter().filter(is_also_shown).cloned().collect();
+        let files_read =
+            if detail == NodeDetail::Full { evidence.files_read(&steps)? } else { Vec::new() };
+        Ok([outputs, others, files_read].concat())
+    }
+
+    /// The type, shape and start of each of a scanned step's variables, but for those that are artifacts.
+    fn describe(&self, step: Seq, variables: Variables) -> Result<Option<Untrusted>> {
+        let details = self.evidence.step(step)?;
+        let (field, item) = match variables {
+            Variables::Arguments => ("inputs", "input"),
+            Variables::Assigned => ("outputs", "output"),
+        };
+        if !details.is_scanned || details.list(field).is_empty() {
+            return Ok(None);
+        }
+        let previews: Value =
+            serde_json::from_str(&self.evidence.text(step, item)?).unwrap_or_default();
+        let is_stage = self.evidence.survey.stage_rooted_at(step).is_some();
+        let mut described = Map::new();
+        for variable in details.list(field) {
+            let (Some(name), Some(type_name)) =
+                (variable["name"].as_str(), variable["type"].as_str())
+            else {
+                continue;
+            };
+            let is_artifact =
+                name == "result" || details.items.contains_key(&format!("value:{name}"));
+            if variables == Variables::Assigned && is_artifact {
+                continue;
+            }
+            let shape = variable
+                .get("shape")
+                .filter(|_| type_name != "str")
+                .map(Value::to_string)
+                .unwrap_or_default();
+            let is_collection_given_to_stage =
+                variables == Variables::Arguments && is_stage && !shape.is_empty();
+            let limit =
+                if is_collection_given_to_stage { MAX_COLLECTION_PREVIEW } else { MAX_PREVIEW };
+            let start = cut(previews[name].as_str().unwrap_or_default(), limit);
+            described.insert(name.into(), format!("{type_name}{shape} {start}").into());
+        }
+        Ok((!described.is_empty()).then(|| Untrusted::new(described)))
     }
 }

@@ -1,314 +1,159 @@
-//! Carries a planned repair out: forks, runs the copy, and keeps or abandons the fork. Each stage
-//! looks in the log for whether it has been done.
+//! Takes a planned repair into its fork and out again. Each step looks in the log for whether it is done.
 
-use std::time::Duration;
+use serde::Serialize;
 
-use serde_json::json;
-
-use super::outcome::{Judgement, weigh};
-use super::overlay::Overlay;
-use super::workspace::Workspace;
 use crate::error::{Error, Result};
-use crate::event::{Command, Digest, Kind};
-use crate::fold::Standing;
-use crate::review::controller::ReviewLoop;
-use crate::review::evidence::Evidence;
+use crate::event::own::{RepairJudged, RepairOutcome, ReviewCost};
+use crate::event::{Command, EventHash, Kind};
+use crate::fold::TrustSummary;
 use crate::review::journal::Journal;
-use crate::review::ledger::{Attempt, AttemptState, REPAIR_JUDGED, ReviewCost};
-use crate::review::survey::Survey;
-use crate::run::{self, Recorded, RunOptions, RunRequest, Unattended, interpreter};
+use crate::review::ledger::{Attempt, AttemptState};
 use crate::session::{ForkOptions, Run, fork};
 
-/// A repaired run is stopped once it has taken this long, and this many times its slowest run.
-const MIN_PATIENCE: Duration = Duration::from_secs(600);
-const PATIENCE: f64 = 10.0;
-
-impl ReviewLoop<'_> {
-    /// The attempt whose fork this is, if it has not been judged.
-    pub(in crate::review) fn open_attempt(&self) -> Option<Attempt> {
-        let last = self.journal.ledger.attempts.last();
-        last.filter(|it| it.fork == *self.journal.session() && it.fate == AttemptState::Open)
-            .cloned()
-    }
-
-    /// Moves to the session where the repairs have got to: into a planned fork, or out of an abandoned one.
-    pub(in crate::review) fn enter_attempt(&mut self) -> Result<()> {
-        while let Some(attempt) = self.journal.ledger.attempts.last().cloned() {
-            let (store, session) = (self.journal.store, self.journal.session());
-            if attempt.fate == AttemptState::Abandoned && attempt.fork == *session {
-                let (reason, spent) =
-                    (self.journal.text(attempt.reason)?, self.journal.ledger.spent());
-                self.switch_to(&attempt.parent)?;
-                if self
-                    .journal
-                    .ledger
-                    .attempts
-                    .last()
-                    .is_some_and(|it| it.fork == attempt.fork && it.fate == AttemptState::Open)
-                {
-                    self.record(&attempt, "abandoned", reason, spent)?;
-                }
-            } else if attempt.fate == AttemptState::Open
-                && attempt.parent == *session
-                && self.journal.ledger.last_run < attempt.planned
-            {
-                if store.residence(&attempt.fork)?.is_none() {
-                    let at = Standing::of(self.journal.graph(), &self.journal.trust).resume_from;
-                    let request = ForkOptions {
-                        at,
-                        name: Some(attempt.fork.clone()),
-                        keep_trusted: true,
-                        force: false,
-                    };
-                    fork(store, &mut self.journal.view, &request)?;
-                }
-                self.switch_to(&attempt.fork)?;
-                if !self
-                    .journal
-                    .ledger
-                    .attempts
-                    .iter()
-                    .any(|it| it.fork == attempt.fork && it.parent == attempt.parent)
-                {
-                    return Err(Error::refused(format!(
-                        "a repair was planned in {}, which is now another session",
-                        attempt.fork
-                    ))
-                    .hint(format!(
-                        "run the pipeline again in {}, and then review it",
-                        attempt.parent
-                    )));
-                }
-            } else {
-                break;
+/// Moves the journal to the session where the repairs have got to: into the fork of a planned one,
+/// or out of that of an abandoned one. Returns whether it moved.
+pub(in crate::review) fn move_to_latest_attempt(journal: &mut Journal<'_>) -> Result<bool> {
+    let mut has_moved = false;
+    while let Some(attempt) = journal.ledger.attempts.last().cloned() {
+        let session_id = journal.session_id();
+        // A plan is out of date once the parent has had another run.
+        let is_plan_current = journal.ledger.last_run_at < attempt.planned_at;
+        match attempt.state {
+            AttemptState::Abandoned if attempt.fork == *session_id => {
+                return_to_parent(journal, &attempt)?
             }
-        }
-        Ok(())
-    }
-
-    /// Runs what the open attempt makes stale, up to the first command that it breaks.
-    pub(in crate::review) fn run_attempt(&mut self) -> Result<()> {
-        let Some(attempt) = self.open_attempt() else { return Ok(()) };
-        if !attempt.is_applied {
-            let files: Vec<_> = attempt.changes.iter().map(|it| &it.path).collect();
-            let data = json!({ "subject": attempt.step, "name": attempt.name, "by": attempt.by, "files": files });
-            let item = |name, item| self.journal.item(name, self.journal.text(item)?);
-            let content = vec![item("patch", attempt.patch)?, item("summary", attempt.summary)?];
-            self.journal.write(Kind::RepairApplied.name().unwrap_or_default(), data, content)?;
-        }
-        let current = self.survey()?.pipelines.into_iter().filter(|it| it.is_current);
-        for command in current.filter_map(|it| it.command).collect::<Vec<_>>() {
-            let mut runs = Run::all(&self.journal.view)?;
-            if self
-                .runs_of(&runs, &command)
-                .last()
-                .is_some_and(|run| is_stale(&self.journal, &attempt, &runs, run))
-            {
-                if !self.has_trusted_needs(&command)? {
-                    continue;
-                }
-                self.run_command(&command)?;
-                runs = Run::all(&self.journal.view)?;
+            AttemptState::Open if attempt.parent == *session_id && is_plan_current => {
+                enter_fork(journal, &attempt)?
             }
-            let its = self.runs_of(&runs, &command);
-            let had_worked =
-                its.iter().rfind(|it| it.started < attempt.planned).is_some_and(|it| it.succeeded);
-            if had_worked && its.last().is_some_and(|it| !it.succeeded) {
-                break;
-            }
+            _ => break,
         }
-        Ok(())
+        has_moved = true;
     }
+    Ok(has_moved)
+}
 
-    pub(in crate::review) fn runs_of<'r>(
-        &self,
-        runs: &'r [Run],
-        command: &Command,
-    ) -> Vec<&'r Run> {
-        let is_it = |run: &&Run| {
-            run.command(&mut self.journal.content.borrow_mut()).is_ok_and(|it| it == *command)
-        };
-        let key = Run::latest(runs.iter()).into_iter().rfind(is_it).map(|it| &it.command_key);
-        runs.iter().filter(|it| Some(&it.command_key) == key).collect()
+/// Leaves the fork of an abandoned repair, and tells the parent's log why, and what it cost.
+fn return_to_parent(journal: &mut Journal<'_>, attempt: &Attempt) -> Result<()> {
+    let reason = journal.text(attempt.reason)?;
+    let spent = journal.ledger.spent();
+    journal.switch_to(&attempt.parent)?;
+    let as_parent_has_it = journal.ledger.attempts.last().filter(|last| last.fork == attempt.fork);
+    if as_parent_has_it.is_some_and(|last| last.state == AttemptState::Open) {
+        record_outcome(journal, attempt, RepairOutcome::Abandoned, reason, spent)?;
     }
+    Ok(())
+}
 
-    /// What is recorded in another store is someone else's code, here with someone else's repairs.
-    pub(super) fn require_local(&self, runs: &[Run]) -> Result<()> {
-        let (journal, store) = (&self.journal, self.journal.store);
-        let planned = journal
-            .ledger
-            .attempts
-            .iter()
-            .filter(|it| it.is_applied && it.planned > journal.ledger.applied);
-        let finished =
-            Run::latest(runs.iter().filter(|it| it.is_scanned() && it.finished.is_some()));
-        let mut unfinished = runs.iter().filter(|run| {
-            run.is_scanned() && finished.iter().all(|it| it.command_key != run.command_key)
-        });
-        let mut is_local = self.scope.is_some() || unfinished.next().is_none();
-        for run in &finished {
-            is_local &= run.is_local(store, &journal.view)?;
-        }
-        for change in planned.flat_map(|it| &it.changes) {
-            is_local &=
-                store.is_local(&Digest::of(journal.text(Some(change.after))?.as_bytes()).0)?;
-        }
-        match is_local || self.options.allow_foreign {
-            true => Ok(()),
-            false => Err(Error::refused("a run or a repair here was not finished in this store, and would be used with all your rights")
-                .hint("read it with `agentlog replay --full`; if you trust it, add --yes")),
-        }
+/// Forks at the last trusted boundary, keeping trusted work, unless the fork is there; and moves to it.
+fn enter_fork(journal: &mut Journal<'_>, attempt: &Attempt) -> Result<()> {
+    if journal.store.storage_of(&attempt.fork)?.is_none() {
+        let at = TrustSummary::of(journal.graph(), &journal.trust).resume_from;
+        let options =
+            ForkOptions { at, name: Some(attempt.fork.clone()), keep_trusted: true, force: false };
+        fork(journal.store, &mut journal.session, &options)?;
     }
+    journal.switch_to(&attempt.fork)?;
+    if !journal
+        .ledger
+        .attempts
+        .iter()
+        .any(|known| known.fork == attempt.fork && known.parent == attempt.parent)
+    {
+        return Err(Error::refused(format!(
+            "a repair was planned in {}, which is now another session",
+            attempt.fork
+        ))
+        .hint(format!("run the pipeline again in {}, and then review it", attempt.parent)));
+    }
+    Ok(())
+}
 
-    /// Makes the copy, if there are repairs for one to hold. Says whether that ran anything.
-    pub(in crate::review) fn prepare_copy(&mut self) -> Result<bool> {
-        let runs = Run::all(&self.journal.view)?;
-        let overlay = Overlay::of(&self.journal, self.plan, &runs)?;
-        if self.workspace.is_some() || overlay.sources.is_empty() {
-            return Ok(false);
-        }
-        self.require_local(&runs)?;
-        let (workspace, lacking) = Workspace::build(&self.journal, self.plan, &runs, &overlay)?;
-        self.workspace = Some(workspace);
-        let is_due = |run: &Run| {
-            self.open_attempt().is_some_and(|it| is_stale(&self.journal, &it, &runs, run))
-        };
-        let again: Vec<_> =
-            runs.iter().filter(|it| lacking.contains(&it.started) && !is_due(it)).collect();
-        for run in &again {
-            let command = run.command(&mut self.journal.content.borrow_mut())?;
-            self.run_command(&command)?;
-        }
-        Ok(!again.is_empty())
-    }
+/// The `data` of the `repair_applied` event that a repair's fork starts with.
+#[derive(Serialize)]
+struct RepairAppliedData<'a> {
+    subject: EventHash,
+    name: &'a str,
+    by: &'a str,
+    files: Vec<&'a str>,
+}
 
-    /// The interpreter and the agent of the last run of a command, unless the user has chosen.
-    pub(in crate::review) fn recorded(
-        &self,
-        runs: &[Run],
-        command: &Command,
-    ) -> Result<Option<Recorded>> {
-        let last = self.runs_of(runs, command).into_iter().rfind(|it| it.finished.is_some());
-        last.map(|run| {
-            Recorded::of(self.journal.store, &self.journal.view, run, self.options.python.clone())
-        })
-        .transpose()
+/// Records in the attempt's fork that it has the repair, unless the fork says so already.
+pub(in crate::review) fn record_repair_applied(
+    journal: &mut Journal<'_>,
+    attempt: &Attempt,
+) -> Result<()> {
+    if attempt.is_in_history {
+        return Ok(());
     }
+    let files = attempt.changes.iter().map(|change| change.path.as_str()).collect();
+    let data =
+        RepairAppliedData { subject: attempt.step, name: &attempt.name, by: &attempt.by, files };
+    let content = vec![
+        journal.payload("patch", journal.text(attempt.patch)?)?,
+        journal.payload("summary", journal.text(attempt.summary)?)?,
+    ];
+    let draft = journal.draft_of_kind(Kind::RepairApplied, &data, content)?;
+    journal.commit(&[draft]).map(drop)
+}
 
-    /// In the copy if there are repairs that the user's files lack, and otherwise in place.
-    pub(in crate::review) fn run_command(&mut self, command: &Command) -> Result<()> {
-        self.prepare_copy()?;
-        let (runs, is_repair) = (Run::all(&self.journal.view)?, self.open_attempt().is_some());
-        if is_repair && self.workspace.is_none() {
-            return Err(Error::refused(
-                "the repaired source has changed since the repair was planned",
-            )
-            .hint("run it as it is now with `agentlog run`, and review that"));
-        }
-        let recorded = self.recorded(&runs, command)?.filter(|_| is_repair || self.scope.is_none());
-        let slowest = self
-            .runs_of(&runs, command)
-            .iter()
-            .filter(|it| !it.in_copy)
-            .map(|it| it.duration_ms)
-            .fold(0.0, f64::max);
-        let patience = Duration::try_from_secs_f64(slowest * PATIENCE / 1000.0)
-            .unwrap_or_default()
-            .max(MIN_PATIENCE);
-        let limit = self.plan.limits.run_timeout.map(|it| it.0).or(is_repair.then_some(patience));
-        let scratch = self.workspace.as_ref().map(|it| it.scratch.clone());
-        let line = command.words().join(" ");
-        self.say(format_args!(
-            "running {line}{}",
-            if scratch.is_some() { ", in the repaired copy" } else { "" }
-        ));
-        let (job, mut item_of) = (self.plan.job_of(command), None);
-        if let Some(list) = job.and_then(|it| it.for_each.as_ref()) {
-            let source = list.read(&Evidence::new(&self.journal, &self.survey()?), self.plan)?;
-            item_of = source.map(|it| self.journal.graph().hash(it.0));
-        }
-        let job = job.map(|it| it.name.clone());
-        let (python, agent) = recorded.map_or_else(
-            || (interpreter(self.options.python.clone()), job),
-            |it| (it.python, it.agent),
-        );
-        let unattended = Some(Unattended { limit, scratch, item_of });
-        let request = RunRequest {
-            session: self.journal.session().clone(),
-            python,
-            folder: self.plan.root.join(&command.folder),
-            target: command.target.clone(),
-            args: command.args.clone(),
-            options: RunOptions {
-                agent,
-                fresh: self.options.again,
-                no_content: false,
-                pickle: self.options.pickle,
-                unattended,
-            },
-        };
-        let ran = run::run(self.journal.store, &request, |_, _| {})?;
-        if ran.interrupted {
-            return Err(Error::refused(format!("`{line}` was interrupted"))
-                .hint("the same command goes on from here"));
-        }
-        if ran.tally.reused.count() > 0 {
-            let names: Vec<_> = ran.tally.reused.0.iter().take(8).map(|it| it.0.as_str()).collect();
-            self.say(format_args!("reused {}", names.join(", ")));
-        }
-        self.journal.refresh()
-    }
+/// Records that the attempt is kept or abandoned, with what the review has `spent` by now.
+pub(super) fn record_outcome(
+    journal: &mut Journal<'_>,
+    attempt: &Attempt,
+    outcome: RepairOutcome,
+    reason: String,
+    spent: ReviewCost,
+) -> Result<()> {
+    let judged =
+        RepairJudged { fork: attempt.fork.clone(), name: attempt.name.clone(), outcome, spent };
+    let content = vec![journal.payload("reason", reason)?];
+    journal.record(&judged, content).map(drop)
+}
 
-    /// `Kept` also where there is no attempt to conclude.
-    pub(in crate::review) fn conclude_attempt(&mut self) -> Result<AttemptState> {
-        let Some(attempt) = self.open_attempt() else { return Ok(AttemptState::Kept) };
-        let parent = Journal::open(self.journal.store, &attempt.parent)?;
-        let before = Survey::of(&parent, self.plan, self.scope.as_deref())?;
-        let (fate, word, reason) =
-            match weigh(&attempt, self.plan, (&parent, &before), (&self.journal, &self.survey()?))?
-            {
-                Judgement::Better(reason) => (AttemptState::Kept, "kept", reason),
-                Judgement::NoBetter(reason) => (AttemptState::Abandoned, "abandoned", reason),
-                Judgement::Undecided => {
-                    self.problems.push(format!(
-                        "the repair of {} has no verdict yet: judge it, and review again",
-                        attempt.name
-                    ));
-                    return Ok(AttemptState::Open);
-                }
-            };
-        self.say(format_args!(
-            "{} is {word}: {}",
-            attempt.fork,
-            reason.lines().next().unwrap_or_default()
-        ));
-        self.record(&attempt, word, reason, self.journal.ledger.spent()).map(|()| fate)
-    }
+/// Whether the attempt has made the last run of `command` stale.
+pub(in crate::review) fn must_run_again(
+    journal: &Journal<'_>,
+    attempt: &Attempt,
+    command: &Command,
+) -> Result<bool> {
+    let runs = journal.runs()?;
+    Ok(journal
+        .runs_of(&runs, command)
+        .last()
+        .is_some_and(|run| is_stale(journal, attempt, &runs, run)))
+}
 
-    fn record(
-        &mut self,
-        attempt: &Attempt,
-        outcome: &str,
-        reason: String,
-        spent: ReviewCost,
-    ) -> Result<()> {
-        let data = json!({ "fork": attempt.fork, "name": attempt.name, "outcome": outcome, "spent": spent });
-        let reason = self.journal.item("reason", reason)?;
-        self.journal.write(REPAIR_JUDGED, data, vec![reason]).map(drop)
-    }
+/// Whether `command` succeeded before the attempt, and no longer does.
+pub(in crate::review) fn is_broken_by(
+    journal: &Journal<'_>,
+    attempt: &Attempt,
+    command: &Command,
+) -> Result<bool> {
+    let runs = journal.runs()?;
+    let runs = journal.runs_of(&runs, command);
+    let last_before = runs.iter().rfind(|run| run.started < attempt.planned_at);
+    Ok(last_before.is_some_and(|run| run.succeeded)
+        && runs.last().is_some_and(|run| !run.succeeded))
 }
 
 /// Whether `run`, the last of its command, has to be made again for the attempt.
-fn is_stale(journal: &Journal<'_>, attempt: &Attempt, runs: &[Run], run: &Run) -> bool {
-    if run.started > attempt.planned {
+///
+/// A run since the attempt does if it was cut short. An earlier one does if it lost steps in the
+/// fork, loaded a repaired source, or read a file that a run since has changed.
+pub(super) fn is_stale(journal: &Journal<'_>, attempt: &Attempt, runs: &[Run], run: &Run) -> bool {
+    if run.started > attempt.planned_at {
         return run.finished.is_none() || run.interrupted;
     }
-    let rewritten =
-        || runs.iter().filter(|it| it.started > attempt.planned).flat_map(|it| &it.writes);
-    let has_changed = |(path, found): &(String, _)| {
-        rewritten().rfind(|it| it.1 == *path).is_some_and(|it| it.2.is_none() || it.2 != *found)
+    let later_writes = || {
+        runs.iter()
+            .filter(|later| later.started > attempt.planned_at)
+            .flat_map(|later| &later.writes)
     };
-    run.steps.iter().any(|it| journal.is_lost(it.seq))
-        || run.sources.iter().any(|(path, _)| attempt.changes.iter().any(|it| it.path == *path))
-        || run.reads.iter().any(has_changed)
+    let has_changed_input = run.reads.iter().any(|(name, read)| {
+        let last_write = later_writes().rfind(|(_, written_name, _)| written_name == name);
+        last_write.is_some_and(|(.., written)| written.is_none() || written != read)
+    });
+    has_changed_input
+        || journal.has_lost_steps(run)
+        || run.sources.iter().any(|(name, _)| attempt.changes_source(name))
 }

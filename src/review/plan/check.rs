@@ -1,46 +1,57 @@
-//! A check as a user declares it.
+//! A check as a user declares it, under `[[check]]`.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::values::{CommandLine, Timeout};
 use crate::error::{Error, Result};
-use crate::review::plan::{Timeout, Words};
 
+/// Rules for the result of a stage, or for a file that it wrote.
+///
+/// Its JSON goes into a digest that logs hold, so a field that is added must be left out when unset.
 #[derive(Deserialize, Serialize, Default)]
 #[serde(default, deny_unknown_fields)]
 pub(in crate::review) struct Check {
+    /// The stage, named as a boundary is.
     pub(in crate::review) stage: Option<String>,
     /// A file that the stage wrote, to check in place of its result. `*` stands for any part of a name.
     pub(in crate::review) file: Option<String>,
     /// A path into that value.
-    pub(super) at: String,
-    pub(super) columns: Columns,
-    pub(super) nullable: Vec<String>,
-    pub(super) rows: Option<Count>,
+    pub(in crate::review) at: String,
+    pub(in crate::review) columns: Columns,
+    /// The columns that may have missing values.
+    pub(in crate::review) nullable: Vec<String>,
+    pub(in crate::review) rows: Option<RowCount>,
     /// An argument with as many rows.
-    pub(super) keeps_rows: Option<String>,
-    pub(super) range: BTreeMap<String, Bounds>,
-    pub(super) sum: BTreeMap<String, Bounds>,
-    pub(super) one_of: BTreeMap<String, Vec<serde_json::Value>>,
-    pub(super) unique: Vec<Key>,
-    pub(super) command: Option<Words>,
+    pub(in crate::review) keeps_rows: Option<String>,
+    /// For each column, the bounds on every value.
+    pub(in crate::review) range: BTreeMap<String, Bounds>,
+    /// For each column, the bounds on its sum.
+    pub(in crate::review) sum: BTreeMap<String, Bounds>,
+    /// For each column, the values allowed.
+    pub(in crate::review) one_of: BTreeMap<String, Vec<serde_json::Value>>,
+    pub(in crate::review) unique: Vec<UniqueKey>,
+    /// A program that exits with 0 to pass, and 1 to fail.
+    pub(in crate::review) command: Option<CommandLine>,
     #[serde(skip_serializing)]
-    pub(super) timeout: Option<Timeout>,
-    pub(super) allow: Vec<BuiltIn>,
+    pub(in crate::review) timeout: Option<Timeout>,
+    /// The built-in checks to skip for this stage.
+    pub(in crate::review) allow: Vec<BuiltInCheck>,
     /// Whether a run may lack the stage or file.
-    pub(super) optional: bool,
+    pub(in crate::review) optional: bool,
 }
 
+/// The columns that must be present, with or without their types.
 #[derive(Deserialize, Serialize)]
 #[serde(
     untagged,
     expecting = "expected a list of names, or a table of names and types: text, number, integer, boolean, list, object or any"
 )]
-pub(super) enum Columns {
+pub(in crate::review) enum Columns {
     Named(Vec<String>),
-    Typed(BTreeMap<String, Type>),
+    Typed(BTreeMap<String, ColumnType>),
 }
 
 impl Default for Columns {
@@ -50,17 +61,22 @@ impl Default for Columns {
 }
 
 impl Columns {
-    pub(super) fn all(&self) -> Vec<(&str, Type)> {
+    pub(in crate::review) fn with_types(&self) -> Vec<(&str, ColumnType)> {
         match self {
-            Self::Named(names) => names.iter().map(|name| (name.as_str(), Type::Any)).collect(),
-            Self::Typed(types) => types.iter().map(|(name, it)| (name.as_str(), *it)).collect(),
+            Self::Named(names) => {
+                names.iter().map(|name| (name.as_str(), ColumnType::Any)).collect()
+            }
+            Self::Typed(types) => {
+                types.iter().map(|(name, of_type)| (name.as_str(), *of_type)).collect()
+            }
         }
     }
 }
 
+/// What each cell of a column must be.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Type {
+pub(in crate::review) enum ColumnType {
     #[serde(alias = "string", alias = "str")]
     Text,
     #[serde(alias = "float")]
@@ -74,6 +90,22 @@ pub(super) enum Type {
     Any,
 }
 
+impl ColumnType {
+    /// The word that completes "the column is".
+    pub(in crate::review) fn adjective(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Number => "number",
+            Self::Integer => "integer",
+            Self::Boolean => "boolean",
+            Self::List => "list",
+            Self::Object => "object",
+            Self::Any => "present",
+        }
+    }
+}
+
+/// A range of numbers, with its ends.
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, expecting = "bounds such as { min = 0, max = 1 }")]
 pub(in crate::review) struct Bounds {
@@ -84,12 +116,13 @@ pub(in crate::review) struct Bounds {
 }
 
 impl Bounds {
-    pub(in crate::review) fn holds(&self, number: f64) -> bool {
+    pub(in crate::review) fn contains(&self, number: f64) -> bool {
         self.min.is_none_or(|min| number >= min) && self.max.is_none_or(|max| number <= max)
     }
 
-    fn is_sound(&self) -> bool {
-        self.min.or(self.max).is_some_and(|bound| self.holds(bound))
+    /// Whether it has a bound, and some number is within it.
+    fn is_satisfiable(&self) -> bool {
+        self.min.or(self.max).is_some_and(|bound| self.contains(bound))
     }
 }
 
@@ -104,15 +137,16 @@ impl fmt::Display for Bounds {
     }
 }
 
+/// How many rows there must be.
 #[derive(Clone, Copy, Deserialize, Serialize)]
 #[serde(untagged, expecting = "expected a count, or bounds such as { min = 1, max = 9 }")]
-pub(super) enum Count {
+pub(in crate::review) enum RowCount {
     Exactly(u32),
     Within(Bounds),
 }
 
-impl Count {
-    pub(super) fn bounds(self) -> Bounds {
+impl RowCount {
+    pub(in crate::review) fn bounds(self) -> Bounds {
         match self {
             Self::Exactly(count) => Bounds { min: Some(count.into()), max: Some(count.into()) },
             Self::Within(bounds) => bounds,
@@ -120,15 +154,16 @@ impl Count {
     }
 }
 
+/// One column, or several together, in which no value may repeat.
 #[derive(Deserialize, Serialize)]
 #[serde(untagged, expecting = "expected a column, or a list of columns")]
-pub(super) enum Key {
+pub(in crate::review) enum UniqueKey {
     One(String),
     Joint(Vec<String>),
 }
 
-impl Key {
-    pub(super) fn columns(&self) -> &[String] {
+impl UniqueKey {
+    pub(in crate::review) fn columns(&self) -> &[String] {
         match self {
             Self::One(name) => std::slice::from_ref(name),
             Self::Joint(names) => names,
@@ -136,9 +171,10 @@ impl Key {
     }
 }
 
+/// A check that every stage gets, unless it is allowed to go without.
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum BuiltIn {
+pub(in crate::review) enum BuiltInCheck {
     Exception,
     Empty,
     NullColumn,
@@ -147,28 +183,36 @@ pub(super) enum BuiltIn {
 
 impl Check {
     /// Whether it says anything of the rows, as against only running a command or allowing a flag.
-    pub(super) fn reads_rows(&self) -> bool {
+    pub(in crate::review) fn has_row_rules(&self) -> bool {
         let lists = [
-            self.columns.all().len(),
+            self.columns.with_types().len(),
             self.range.len(),
             self.sum.len(),
             self.one_of.len(),
             self.unique.len(),
         ];
-        self.rows.is_some() || self.keeps_rows.is_some() || lists.iter().any(|it| *it > 0)
+        self.rows.is_some() || self.keeps_rows.is_some() || lists.iter().any(|length| *length > 0)
     }
 
+    /// The stage or else the file, to name the check by.
     pub(in crate::review) fn subject(&self) -> &str {
         self.stage.as_deref().or(self.file.as_deref()).unwrap_or_default()
     }
 
-    pub(in crate::review) fn validate(&self) -> Result<()> {
-        let rows = self.rows.map(Count::bounds);
+    /// Refuses a check that has no subject, has no rule, or could never pass.
+    pub(super) fn validate(&self) -> Result<()> {
+        let rows = self.rows.map(RowCount::bounds);
         let problem = if self.subject().is_empty() {
             return Err(Error::refused("a check needs a `stage` or a `file`"));
-        } else if !self.reads_rows() && self.command.is_none() && self.allow.is_empty() {
+        } else if !self.has_row_rules() && self.command.is_none() && self.allow.is_empty() {
             "checks nothing"
-        } else if !self.range.values().chain(self.sum.values()).chain(&rows).all(Bounds::is_sound) {
+        } else if !self
+            .range
+            .values()
+            .chain(self.sum.values())
+            .chain(&rows)
+            .all(Bounds::is_satisfiable)
+        {
             "has bounds with no `min` or `max`, or that nothing can lie within"
         } else if self.unique.iter().any(|key| key.columns().is_empty()) {
             "has a `unique` key with no columns"

@@ -1,6 +1,7 @@
 //! A repair that the user wrote, as a unified diff.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -10,16 +11,26 @@ use crate::error::{Error, Result};
 
 const MAX_BYTES: u64 = 4 << 20;
 
-/// The two names that a patch gives a file, and its hunks.
-type FilePatch<'a> = ([String; 2], diffy::Patch<'a, str>);
+/// The texts of source files, by their names in the log.
+pub(super) type Sources = BTreeMap<String, String>;
 
+/// A unified diff that changes one or more sources.
 #[derive(Clone)]
 pub(crate) struct Patch {
+    /// The name of its file.
     pub(super) name: String,
     pub(super) text: String,
 }
 
+/// The part of a patch that is for one file.
+struct FilePatch<'a> {
+    new_name: String,
+    old_name: String,
+    hunks: diffy::Patch<'a, str>,
+}
+
 impl Patch {
+    /// Reads a patch, and refuses one that could never apply.
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let refused = |problem: String| {
             Error::refused(problem)
@@ -27,21 +38,26 @@ impl Patch {
                 .hint("give a unified diff, as `git diff` or `diff -u` prints")
         };
         let mut bytes = Vec::new();
-        let read =
-            std::fs::File::open(path).and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(|cause| refused(cause.to_string()))? as u64 > MAX_BYTES {
+        File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|cause| refused(cause.to_string()).caused_by(cause))?;
+        if bytes.len() as u64 > MAX_BYTES {
             return Err(refused("the file is past the limit of 4 MiB".into()));
         }
-        let text = crate::text::decode(&bytes).replace("\r\n", "\n");
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
-        let patch = Self { name, text: if text.ends_with('\n') { text } else { text + "\n" } };
-        patch.files().map(drop).map_err(refused).map(|()| patch)
+        let mut text = crate::text::decode(&bytes).replace("\r\n", "\n");
+        if !text.ends_with('\n') {
+            text.push('\n');
+        }
+        let patch =
+            Self { name: path.file_name().unwrap_or_default().to_string_lossy().into(), text };
+        patch.files().map_err(refused)?;
+        Ok(patch)
     }
 
     /// What its author wrote above the diff.
     pub(super) fn preamble(&self) -> String {
         let is_prose =
-            |line: &&str| !["--- ", "diff ", "Index: "].iter().any(|it| line.starts_with(it));
+            |line: &&str| !["--- ", "diff ", "Index: "].iter().any(|start| line.starts_with(start));
         self.text.lines().take_while(is_prose).collect::<Vec<_>>().join("\n").trim().into()
     }
 
@@ -54,31 +70,30 @@ impl Patch {
             else {
                 return Err("a repair can change sources, but not add or remove them".into());
             };
-            files.push(([modified.to_string(), original.to_string()], hunks.clone()));
+            files.push(FilePatch {
+                new_name: modified.to_string(),
+                old_name: original.to_string(),
+                hunks: hunks.clone(),
+            });
         }
         if files.is_empty() { Err("it changes no file".into()) } else { Ok(files) }
     }
 
     /// The new text of each of `sources` that it changes, or why it does not apply.
-    pub(super) fn apply(
-        &self,
-        sources: &BTreeMap<String, String>,
-    ) -> Result<BTreeMap<String, String>, String> {
-        let mut changed = BTreeMap::new();
-        for (names, hunks) in self.files()? {
-            let path = names.iter().find_map(|name| meant(name, sources));
+    pub(super) fn apply(&self, sources: &Sources) -> Result<Sources, String> {
+        let mut changed = Sources::new();
+        for FilePatch { new_name, old_name, hunks } in self.files()? {
             let path =
-                path.ok_or_else(|| format!("{} is not one source that the run loaded", names[0]))?;
-            let before: &String = changed.get(path).unwrap_or(&sources[path]);
-            let has_returns = before.contains("\r\n")
+                source_named(&new_name, sources).or_else(|| source_named(&old_name, sources));
+            let path =
+                path.ok_or_else(|| format!("{new_name} is not one source that the run loaded"))?;
+            let before = changed.get(path).unwrap_or(&sources[path]);
+            let is_crlf = before.contains("\r\n")
                 && before.matches('\n').count() == before.matches("\r\n").count();
-            let before = if has_returns { before.replace("\r\n", "\n") } else { before.clone() };
+            let before = if is_crlf { before.replace("\r\n", "\n") } else { before.clone() };
             let after =
                 diffy::apply(&before, &hunks).map_err(|error| format!("in {path}, {error}"))?;
-            changed.insert(
-                path.clone(),
-                if has_returns { after.replace('\n', "\r\n") } else { after },
-            );
+            changed.insert(path.clone(), if is_crlf { after.replace('\n', "\r\n") } else { after });
         }
         changed.retain(|path, after| sources[path] != *after);
         if changed.is_empty() { Err("it changes nothing".into()) } else { Ok(changed) }
@@ -86,12 +101,14 @@ impl Patch {
 }
 
 /// The one source that shares the longest end with `name`, which may start from any folder.
-fn meant<'a>(name: &str, sources: &'a BTreeMap<String, String>) -> Option<&'a String> {
-    let shared =
-        |path: &str| path.rsplit('/').zip(name.rsplit('/')).take_while(|(a, b)| a == b).count();
-    let score = |path: &str| (shared(path), shared(path) == path.split('/').count());
-    let best = sources.keys().map(|it| score(it)).max().filter(|it| it.0 > 0)?;
-    let mut matching = sources.keys().filter(|it| score(it) == best);
+fn source_named<'a>(name: &str, sources: &'a Sources) -> Option<&'a String> {
+    let likeness = |path: &str| {
+        let shared = path.rsplit('/').zip(name.rsplit('/')).take_while(|(a, b)| a == b).count();
+        let is_whole_path = shared == path.split('/').count();
+        (shared, is_whole_path)
+    };
+    let best = sources.keys().map(|path| likeness(path)).max().filter(|(shared, _)| *shared > 0)?;
+    let mut matching = sources.keys().filter(|path| likeness(path) == best);
     matching.next().filter(|_| matching.next().is_none())
 }
 
