@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 
 use super::paths::write_new_file;
+use crate::event::Observation;
 use crate::fold::ComparableStep;
 
 /// The names in each folder that a run listed, in the order that they had.
@@ -55,7 +56,7 @@ impl<'a> Placeholders<'a> {
     fn create_for(mut self, recorded: &[ComparableStep]) -> Listings<'_> {
         let mut listings = Listings::new();
         for record in recorded.iter().map(|step| &step.record) {
-            for (kind, name, digest) in &record.inputs {
+            for Observation { kind, name, digest } in &record.inputs {
                 match kind.as_str() {
                     // The digest of a listing is followed by its names, each after a NUL.
                     "listing" | "entries" if digest != "absent" => {
@@ -78,10 +79,8 @@ impl<'a> Placeholders<'a> {
                     _ => {}
                 }
             }
-            for (kind, name, _) in &record.outputs {
-                if kind == "file" {
-                    self.account_for(name);
-                }
+            for file in record.outputs.iter().filter(|output| output.kind == "file") {
+                self.account_for(&file.name);
             }
         }
         listings

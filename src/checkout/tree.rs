@@ -78,7 +78,9 @@ impl FileTree {
     }
 
     fn add_sources(&mut self, run: &Run) {
-        self.0.extend(run.sources.iter().map(|(path, text)| (path.clone(), FileState::As(*text))));
+        self.0.extend(
+            run.sources.iter().map(|source| (source.path.clone(), FileState::As(source.text))),
+        );
     }
 
     /// The names of its files, including those that were absent.

@@ -56,6 +56,6 @@ pub(crate) use key::{PrivateKey, PublicKey};
 pub(crate) use kind::{FILES_SEEN, GAP, HOLD, Kind, UNLINKED};
 pub(crate) use limits::{MAX_CONTENT_BYTES, MAX_EVENT_BYTES};
 pub(crate) use policy::{Policy, sign_verdict, signer_of};
-pub(crate) use scanned::{Command, Entry, Machine, Record, SOURCE_LOADED, Target};
+pub(crate) use scanned::{Command, Machine, Observation, Record, SOURCE_LOADED, Target};
 pub(crate) use secret::Masker;
 pub(crate) use timestamp::Timestamp;

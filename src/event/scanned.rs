@@ -1,6 +1,6 @@
 //! What the scanner keeps as content: how a run was started, and each step's record.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 // LEGACY: `SourceLoaded::TYPE`
 pub(crate) const SOURCE_LOADED: &str = <super::own::SourceLoaded as super::own::OwnData>::TYPE;
@@ -57,15 +57,41 @@ pub(crate) struct Machine {
     pub(crate) hash_seed: String,
 }
 
-// LEGACY: to be the struct `Observation`.
-/// A kind of input or output, its name, and its digest.
-pub(crate) type Entry = (String, String, String);
+/// One input or output of a step. In JSON it is `[kind, name, digest]`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+pub(crate) struct Observation {
+    /// Such as `argument`, `code`, `file` or `result`.
+    pub(crate) kind: String,
+    /// Empty where a step has only one of that kind.
+    pub(crate) name: String,
+    /// A text that is equal for equal values. For some kinds it is the value itself.
+    pub(crate) digest: String,
+}
+
+impl Serialize for Observation {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        [&self.kind, &self.name, &self.digest].serialize(serializer)
+    }
+}
 
 /// All that a step read and gave: its item `record`. Steps with equal records are joined by `same_as`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Record {
     /// A digest of the function's name and arguments, which is all that is known before it runs.
     pub(crate) key: String,
-    pub(crate) inputs: Vec<Entry>,
-    pub(crate) outputs: Vec<Entry>,
+    pub(crate) inputs: Vec<Observation>,
+    pub(crate) outputs: Vec<Observation>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_observation_is_an_array_of_three() {
+        let json = r#"{"key":"k","inputs":[["file","in.csv","ab"]],"outputs":[]}"#;
+        let record: Record = serde_json::from_str(json).unwrap();
+        assert_eq!(record.inputs[0].name, "in.csv");
+        assert_eq!(serde_json::to_string(&record).unwrap(), json);
+    }
 }

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::event::{ContentId, EventHash};
 use crate::fold::{Graph, Seq, Trust};
-use crate::session::Run;
+use crate::session::{Run, RunFile};
 
 /// What joins a new step to earlier runs: the step that it is the same as, and so shares a verdict
 /// with, and the steps whose leftover files it read.
@@ -77,9 +77,9 @@ impl EquivalentSteps {
 
     fn add_leftovers(&mut self, graph: &Graph, runs: &[Run]) {
         let mut writes: Vec<_> = runs.iter().flat_map(|run| &run.writes).collect();
-        writes.sort_by_key(|(step, ..)| *step);
+        writes.sort_by_key(|write| write.step);
         let mut written_by_live_step = HashSet::default();
-        for (step, path, content) in writes {
+        for RunFile { step, path, content } in writes {
             if graph.is_live(*step) {
                 written_by_live_step.insert((path, *content));
             }

@@ -64,22 +64,36 @@ impl Tally {
 
 /// Steps, grouped by their name and a remark, in the order that the first of each group ended.
 #[derive(Default)]
-pub(crate) struct StepGroups(pub(crate) Vec<(String, String, u64)>); // LEGACY: to be a struct.
+pub(crate) struct StepGroups(Vec<StepGroup>);
+
+/// The steps of a run that have one name and one remark.
+pub(crate) struct StepGroup {
+    pub(crate) name: String,
+    /// It may be empty.
+    pub(crate) remark: String,
+    pub(crate) count: u64,
+}
 
 impl StepGroups {
     /// A step that would start a further group counts for the last one.
     const MAX_GROUPS: usize = 1000;
 
     fn add(&mut self, name: &str, remark: &str) {
-        match self.0.iter().position(|group| group.0 == name && group.1 == remark) {
-            Some(index) => self.0[index].2 += 1,
-            None if self.0.len() < Self::MAX_GROUPS => self.0.push((name.into(), remark.into(), 1)),
-            None => self.0[Self::MAX_GROUPS - 1].2 += 1,
+        match self.0.iter().position(|group| group.name == name && group.remark == remark) {
+            Some(index) => self.0[index].count += 1,
+            None if self.0.len() < Self::MAX_GROUPS => {
+                self.0.push(StepGroup { name: name.into(), remark: remark.into(), count: 1 });
+            }
+            None => self.0[Self::MAX_GROUPS - 1].count += 1,
         }
+    }
+
+    pub(crate) fn groups(&self) -> &[StepGroup] {
+        &self.0
     }
 
     /// How many steps there are in all.
     pub(crate) fn count(&self) -> u64 {
-        self.0.iter().map(|group| group.2).sum()
+        self.0.iter().map(|group| group.count).sum()
     }
 }

@@ -28,5 +28,5 @@ pub(crate) use self::pending::{Inheritance, heads_digest};
 pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
 pub(crate) use self::reference::{SessionChoice, no_such_event};
 pub(crate) use self::runs::executed_steps as really_ran; // LEGACY
-pub(crate) use self::runs::{Run, executed_steps};
 pub(crate) use self::writer::{Appended, SessionWriter};
+pub(crate) use self::runs::{Run, RunFile, executed_steps};

@@ -39,16 +39,36 @@ pub(crate) struct Run {
     pub(crate) error: Option<ContentRef>,
     command: Option<ContentRef>,
     machine: Option<ContentRef>,
-    /// Each module's path and text.
-    pub(crate) sources: Vec<(String, ContentRef)>,
+    pub(crate) sources: Vec<LoadedModule>,
     /// In log order.
     pub(crate) steps: Vec<RunStep>,
-    /// Each function that ran past its limit, with the step that it then counted for.
-    pub(crate) capped: Vec<(Seq, String)>,
-    /// Each file that a step read, with what it found there, if that is known.
-    pub(crate) reads: Vec<(String, Option<ContentId>)>,
-    /// Each file that a step wrote, with what it wrote there, if that is known.
-    pub(crate) writes: Vec<(Seq, String, Option<ContentId>)>,
+    pub(crate) capped: Vec<CappedFunction>,
+    pub(crate) reads: Vec<RunFile>,
+    pub(crate) writes: Vec<RunFile>,
+}
+
+/// The source of a module that a run loaded.
+#[derive(Clone)]
+pub(crate) struct LoadedModule {
+    pub(crate) path: String,
+    pub(crate) text: ContentRef,
+}
+
+/// A function that a run called so often that its later calls are no steps.
+#[derive(Clone)]
+pub(crate) struct CappedFunction {
+    /// The step that those calls counted for.
+    pub(crate) step: Seq,
+    pub(crate) name: String,
+}
+
+/// A file that a step of a run read or wrote.
+#[derive(Clone)]
+pub(crate) struct RunFile {
+    pub(crate) step: Seq,
+    pub(crate) path: String,
+    /// What the step found or left there, if that is known.
+    pub(crate) content: Option<ContentId>,
 }
 
 /// A step of a run, with what reuse needs to know of it without reading its event again.
@@ -128,7 +148,7 @@ impl Run {
         } else if let Some(SourceLoaded { path, .. }) = SourceLoaded::of(event)
             && let Some(text) = event.content_named("source")
         {
-            self.sources.push((path, text));
+            self.sources.push(LoadedModule { path, text });
         }
     }
 
@@ -136,16 +156,16 @@ impl Run {
         let (step, data) = (event.seq() as Seq, event.data());
         for write in Access::list(event, data.get("writes")) {
             if let Resource::File(path) = write.place {
-                self.writes.push((step, path.into(), write.content));
+                self.writes.push(RunFile { step, path: path.into(), content: write.content });
             }
         }
         for read in Access::list(event, data.get("reads")) {
             if let Resource::File(path) = read.place {
-                self.reads.push((path.into(), read.content));
+                self.reads.push(RunFile { step, path: path.into(), content: read.content });
             }
         }
         let capped = data.get("capped").into_iter().flat_map(Json::items).filter_map(Json::as_str);
-        self.capped.extend(capped.map(|name| (step, name.into())));
+        self.capped.extend(capped.map(|name| CappedFunction { step, name: name.into() }));
         let cost_ms = ["saved_ms", "duration_ms"].iter().find_map(|name| data.get(name)?.as_f64());
         self.steps.push(RunStep {
             seq: step,

@@ -1,7 +1,7 @@
 //! What `run` says at its end. It goes to stderr, since stdout is the script's.
 
 use crate::cli::output::Output;
-use crate::run::{RunOutcome, StepGroups, Tally};
+use crate::run::{RunOutcome, StepGroup, StepGroups, Tally};
 use crate::text::{clip, counted, duration, number};
 
 const MAX_GROUPS_LISTED: usize = 12;
@@ -68,18 +68,18 @@ fn print_gaps(out: &mut Output, tally: &Tally) {
 
 /// Prints a line for each group: its name and size, and any remark as `describe` words it.
 fn print_groups(out: &mut Output, groups: &StepGroups, describe: fn(&str) -> String) {
-    let label = |group: &(String, String, u64)| match group.2 {
-        1 => clip(&group.0, 40),
-        count => format!("{} ×{}", clip(&group.0, 40), number(count)),
+    let label = |group: &StepGroup| match group.count {
+        1 => clip(&group.name, 40),
+        count => format!("{} ×{}", clip(&group.name, 40), number(count)),
     };
-    let groups = &groups.0;
+    let groups = groups.groups();
     let (shown, rest) = groups.split_at(groups.len().min(MAX_GROUPS_LISTED));
     let width = shown.iter().map(|group| label(group).chars().count()).max().unwrap_or(0);
     for group in shown {
-        let remark = if group.1.is_empty() { String::new() } else { describe(&group.1) };
+        let remark = if group.remark.is_empty() { String::new() } else { describe(&group.remark) };
         out.aside(format!("  {:width$}  {remark}", label(group)).trim_end());
     }
-    if let more @ 1.. = rest.iter().map(|group| group.2).sum() {
+    if let more @ 1.. = rest.iter().map(|group| group.count).sum() {
         out.aside(format_args!("  … and {} more", number(more)));
     }
 }

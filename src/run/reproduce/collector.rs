@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::analysis::StepOutputs;
 use crate::checkout::write_new_file;
-use crate::event::{Drafter, Entry, Masker, Record};
+use crate::event::{Drafter, Masker, Observation, Record};
 use crate::fold::{ComparableStep, Seq};
 use crate::run::message::{BlobId, ReportedStep, ScannerMessage};
 
@@ -27,7 +27,7 @@ pub(super) struct ReplayedSteps {
 /// Turns the scanner's messages into [`ReplayedSteps`].
 pub(super) struct StepCollector<'a> {
     /// What each recorded step gave.
-    recorded_outputs: HashSet<&'a [Entry]>,
+    recorded_outputs: HashSet<&'a [Observation]>,
     /// Masks outputs as they would be on their way to the store, since a difference is printed.
     drafter: Drafter,
     /// Files are held in this folder and not in memory: there may be many, and few will be wanted.

@@ -143,7 +143,7 @@ impl<'a> RunComparison<'a> {
         // Only masking can have changed a statement's code, which then sets a secret to its mask.
         let is_masked_statement =
             recorded.glue && pair.changed_inputs.iter().any(|input| input.name == "statement");
-        let has_error = recorded.record.outputs.iter().any(|(kind, ..)| kind == "error");
+        let has_error = recorded.record.outputs.iter().any(|output| output.kind == "error");
         is_masked_statement || (self.was_killed && has_error)
     }
 
@@ -151,7 +151,7 @@ impl<'a> RunComparison<'a> {
     fn first_required(&self, steps: &[ComparableStep], unpaired: &[usize]) -> Option<UnpairedStep> {
         let needs_partner = |step: &&ComparableStep| {
             // A request that failed is not tried again in a replay.
-            let is_request = step.record.inputs.iter().any(|(kind, ..)| kind == "request");
+            let is_request = step.record.inputs.iter().any(|input| input.kind == "request");
             !is_request && (step.is_top || !self.has_reused)
         };
         unpaired.iter().map(|index| &steps[*index]).find(needs_partner).map(UnpairedStep::of)

@@ -72,7 +72,7 @@ impl ScratchFolder {
         // A masked file goes under its own name, since the script has to find it.
         let path_for = |name: &str, _is_masked| self.path_of(&self.recorded_project.join(name));
         let written = FileTree::before(session, run)?.write(content, &path_for)?;
-        let is_source = |path: &str| run.sources.iter().any(|(source, _)| source == path);
+        let is_source = |path: &str| run.sources.iter().any(|source| source.path == path);
         match written.left_out.iter().find(|file| is_source(&file.path)) {
             Some(source) => Err(Error::refused(format!(
                 "{} cannot be executed: its source {} {}",
