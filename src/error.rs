@@ -6,6 +6,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 use std::sync::Arc;
 
+/// A result whose error is an [`Error`].
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Errors, grouped by what the caller should do next.
@@ -31,6 +32,7 @@ pub enum ErrorKind {
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
+/// The parts of an [`Error`], boxed so that a `Result` stays small.
 #[derive(Clone, Debug)]
 struct Details {
     kind: ErrorKind,

@@ -1,9 +1,7 @@
 //! What an event is, in a line.
 
-use crate::event::{
-    Event, FILES_SEEN, Facts, GAP, Json, Kind, Outcome, SOURCE_LOADED, SOURCE_RECORD, Source,
-    Usage, signer_of,
-};
+use crate::event::own::{FilesSeen, Gap, OwnData, SourceLoaded, SourceRecord};
+use crate::event::{Event, Facts, Json, Kind, Outcome, Source, Usage, signer_of};
 use crate::text::{clean, clip, counted, duration, number};
 
 /// Fields of `data` that [`details`] leaves out: it shows them in its own way, or they only link
@@ -56,12 +54,6 @@ pub(crate) struct EventTitle {
     pub(crate) fields_used: &'static [&'static str],
 }
 
-// LEGACY
-pub(crate) fn title(event: Event<'_>) -> (String, &'static [&'static str]) {
-    let EventTitle { text, fields_used } = event_title(event);
-    (text, fields_used)
-}
-
 /// The title of `event`: its type in plain words, and its name if it has one.
 pub(crate) fn event_title(event: Event<'_>) -> EventTitle {
     let data = event.data();
@@ -86,17 +78,17 @@ pub(crate) fn event_title(event: Event<'_>) -> EventTitle {
         }
         (Kind::RunStarted, _) => (labelled("run", "name"), &["name", "command_key"]),
         (Kind::RunFinished, _) => ("run ended".into(), &[]),
-        (_, SOURCE_LOADED) => (labelled("source", "path"), &["path", "run_id"]),
+        (_, SourceLoaded::TYPE) => (labelled("source", "path"), &["path", "run_id"]),
         (_, "context_added") => (labelled("context", "context_type"), &["context_type"]),
-        (_, GAP) => (labelled("gap in the record:", "cause"), &["cause"]),
-        (_, FILES_SEEN) => {
+        (_, Gap::TYPE) => (labelled("gap in the record:", "cause"), &["cause"]),
+        (_, FilesSeen::TYPE) => {
             let count = counted(data.get("files").map_or(0, |list| list.items().count()), "file");
             let what =
                 if event.content_named("folder").is_some() { "listed" } else { "found changes to" };
             (format!("{what} {count}"), &["files", "unsettled", "after"])
         }
-        (_, SOURCE_RECORD) => (labelled("source record", "record_type"), &["record_type"]),
-        (_, Source::EVENT) => {
+        (_, SourceRecord::TYPE) => (labelled("source record", "record_type"), &["record_type"]),
+        (_, Source::TYPE) => {
             let client = [field("format"), field("client_version")]
                 .into_iter()
                 .flatten()

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::fold::Metrics;
-use crate::store::{Band, Bands, Indicators};
+use crate::store::{Band, IndicatorThresholds, Thresholds};
 use crate::text::{duration, number};
 
 /// One figure, the band that it falls in, and the bounds of its bands.
@@ -14,15 +14,11 @@ pub(crate) struct Indicator {
     pub(crate) name: &'static str,
     /// Null where the log does not record it.
     pub(crate) value: Option<f64>,
-    // LEGACY: until `Band` derives its schema.
-    #[schemars(with = "Option<String>")]
     pub(crate) band: Option<Band>,
     /// Whether the value includes estimates.
     pub(crate) estimated: bool,
     #[serde(flatten)]
-    // LEGACY: until `Bands` derives its schema.
-    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
-    bands: Bands,
+    bands: Thresholds,
     /// Its name in a report.
     #[serde(skip)]
     pub(crate) label: &'static str,
@@ -31,11 +27,6 @@ pub(crate) struct Indicator {
 }
 
 impl Indicator {
-    // LEGACY
-    pub(crate) fn shown(&self) -> Option<String> {
-        self.value_text()
-    }
-
     /// Its value, as in `75%`.
     pub(crate) fn value_text(&self) -> Option<String> {
         Some(format!(
@@ -68,7 +59,11 @@ impl Indicator {
 
 /// Works out the five indicators. Where `metrics` totals several `sessions`, they are those of the
 /// average one.
-pub(super) fn rate(metrics: &Metrics, sessions: usize, bands: &Indicators) -> [Indicator; 5] {
+pub(super) fn rate(
+    metrics: &Metrics,
+    sessions: usize,
+    bands: &IndicatorThresholds,
+) -> [Indicator; 5] {
     let Metrics { agents, tools, tokens, .. } = metrics;
     let ratio = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
     let sessions = sessions as u64;
@@ -76,7 +71,7 @@ pub(super) fn rate(metrics: &Metrics, sessions: usize, bands: &Indicators) -> [I
     let lead_works =
         tools.by_lead > 0 && (tools.by_lead < tools.total_calls || agents.spawned == 0);
     let workers = (agents.spawned + if lead_works { sessions } else { 0 }).max(sessions);
-    let indicator = |name, label, value: Option<f64>, bands: Bands, format_value| Indicator {
+    let indicator = |name, label, value: Option<f64>, bands: Thresholds, format_value| Indicator {
         name,
         label,
         value,

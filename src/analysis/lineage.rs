@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::error::{Error, Result, excerpt};
-use crate::event::{Access, ContentId, ContentRef, Digest, MAX_CONTENT_BYTES, Place};
+use crate::event::{Access, ContentId, ContentRef, Digest, MAX_CONTENT_BYTES, Resource};
 use crate::fold::{Graph, Seq};
-use crate::store::{Content, History, Stored};
+use crate::store::{Content, History, StoredItem};
 
 /// Where a file or table came from.
 pub(crate) struct Lineage {
@@ -52,7 +52,7 @@ impl PlaceUses {
             PlaceName::InLog(name) => return Ok(Some(name.clone())),
             PlaceName::InContent(item) => item,
         };
-        if let Stored::Present(bytes) = content.read(item)? {
+        if let StoredItem::Present(bytes) = content.read(item)? {
             return Ok(Some(String::from_utf8_lossy(&bytes).into()));
         }
         for guess in guesses {
@@ -76,8 +76,10 @@ fn uses_by_place(history: &History, graph: &Graph) -> Result<Vec<PlaceUses>> {
         for (list, is_write) in [(facts.reads, false), (facts.writes, true)] {
             for access in Access::list(event, list) {
                 let name = match &access.place {
-                    Place::File(name) | Place::Table(name) => PlaceName::InLog(name.to_string()),
-                    Place::PrivateFile(path) => PlaceName::InContent(*path),
+                    Resource::File(name) | Resource::Table(name) => {
+                        PlaceName::InLog(name.to_string())
+                    }
+                    Resource::PrivateFile(path) => PlaceName::InContent(*path),
                 };
                 let uses = places.entry(access.place.key()).or_insert(PlaceUses {
                     name,

@@ -16,16 +16,13 @@ mod summary;
 
 pub(crate) use self::closing::close_session;
 pub(crate) use self::diagnosis::{Diagnosis, FindingTopic, diagnose};
-pub(crate) use self::diff::DiffSide as Side; // LEGACY
 pub(crate) use self::diff::{Diff, DiffSide, diff, hunks};
-pub(crate) use self::headline::{details, event_title, outcome_text, title};
+pub(crate) use self::headline::{details, event_title, outcome_text};
 pub(crate) use self::indicators::Indicator;
 pub(crate) use self::lineage::{Lineage, lineage};
 pub(crate) use self::metrics::{RatedMetrics, assess_session, assess_store};
 pub(crate) use self::patterns::{SuccessPatterns, success_patterns};
 pub(crate) use self::preview::{about, in_reading_order, is_bulk, state_name};
-pub(crate) use self::stage_graph::stage_graph as map; // LEGACY
 pub(crate) use self::stage_graph::{StageEdge, StageGraph, StageNode, stage_graph};
-pub(crate) use self::step_change::StepOutputs as Outputs; // LEGACY
 pub(crate) use self::step_change::{ChangedStep, StepOutputs, UnpairedStep};
 pub(crate) use self::summary::summary_markdown;

@@ -8,8 +8,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::error::Result;
-use crate::event::{ContentRef, Event, FILES_SEEN, Kind};
-use crate::store::{Content, Stored};
+use crate::event::own::{FilesSeen, OwnData};
+use crate::event::{ContentRef, Event, Kind};
+use crate::store::{Content, StoredItem};
 use crate::text::{clean_except, clip, counted};
 
 const MAX_LINES: usize = 6;
@@ -18,12 +19,12 @@ const MAX_FIELDS: usize = 8;
 const MAX_WIDTH: usize = 240;
 
 /// The name in JSON of whether an item is stored.
-pub(crate) fn state_name(stored: &Stored) -> &'static str {
+pub(crate) fn state_name(stored: &StoredItem) -> &'static str {
     match stored {
-        Stored::Present(_) => "present",
-        Stored::NotKept => "not_kept",
-        Stored::Erased => "erased",
-        Stored::Missing => "missing",
+        StoredItem::Present(_) => "present",
+        StoredItem::NotKept => "not_kept",
+        StoredItem::Erased => "erased",
+        StoredItem::Missing => "missing",
     }
 }
 
@@ -57,7 +58,7 @@ pub(crate) fn is_bulk(event: Event<'_>, name: &str) -> bool {
 
 /// Whether it lists files as a hook saw them.
 pub(crate) fn is_snapshot(event: Event<'_>) -> bool {
-    event.type_name() == FILES_SEEN || event.data().get("files_seen").is_some()
+    event.type_name() == FilesSeen::TYPE || event.data().get("files_seen").is_some()
 }
 
 /// A member of a JSON object.
@@ -168,7 +169,7 @@ pub(crate) fn about(event: Event<'_>, content: &mut Content) -> Result<Option<St
         false => &["path", "prompt", "input", "text", "thinking", "message"],
     };
     for (name, item) in names.iter().filter_map(|name| Some((*name, event.content_named(name)?))) {
-        if let Stored::Present(bytes) = content.read(&item)? {
+        if let StoredItem::Present(bytes) = content.read(&item)? {
             let gist = gist(name, &bytes);
             // The end of a path says more than its start.
             let tail = gist.char_indices().rev().nth(69).filter(|_| name == "path");

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::event::{Access, EventHash, Json, Kind, Outcome, Place};
+use crate::event::{Access, EventHash, Json, Kind, Outcome, Resource};
 use crate::fold::{Graph, Outline, OutlineNode, Seq, State, Trust};
 use crate::session::OpenSession;
 
@@ -171,8 +171,8 @@ fn read_details(session: &OpenSession) -> Result<(HashMap<Seq, StepDetails>, Vec
             // A path that is stored as content stays out of the graph, as it does out of the log.
             let names = |list| {
                 Access::list(event, list).filter_map(|access| match access.place {
-                    Place::File(name) | Place::Table(name) => Some(name.into_owned()),
-                    Place::PrivateFile(_) => None,
+                    Resource::File(name) | Resource::Table(name) => Some(name.into_owned()),
+                    Resource::PrivateFile(_) => None,
                 })
             };
             let details = steps.entry(step).or_default();

@@ -6,10 +6,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::error::Result;
-use crate::event::{Event, EventHash, Known, files_of};
+use crate::event::{Event, EventHash, FileAccess, FileState, file_accesses};
 use crate::fold::{ComparableStep, ObservationKey, Seq, StepPair};
 use crate::session::OpenSession;
-use crate::store::{Content, Stored};
+use crate::store::{Content, StoredItem};
 use crate::value::DataChange;
 
 /// What a step gave: the bytes of its items by name, and of its files by their paths.
@@ -36,14 +36,14 @@ impl StepOutputs {
     /// Takes in the items of `event`, and the files that it wrote.
     fn add(&mut self, event: Event<'_>, content: &mut Content) -> Result<()> {
         for (name, item) in event.content().filter(|(name, _)| !name.starts_with("file:")) {
-            if let Stored::Present(bytes) = content.read(&item)? {
+            if let StoredItem::Present(bytes) = content.read(&item)? {
                 self.items.insert(name.into_owned(), bytes);
             }
         }
-        for (path, known, is_write) in files_of(event) {
+        for FileAccess { path, state, is_write } in file_accesses(event) {
             if is_write
-                && let Known::As(item) = known
-                && let Stored::Present(bytes) = content.read(&item)?
+                && let FileState::Recorded(item) = state
+                && let StoredItem::Present(bytes) = content.read(&item)?
             {
                 self.files.insert(path, bytes);
             }

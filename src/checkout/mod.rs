@@ -19,4 +19,3 @@ pub(crate) use self::runs::check_out_runs;
 pub(crate) use self::tree::FileTree;
 pub(crate) use self::workspace::check_out_workspace;
 pub(crate) use self::written::{LeftOutFile, WrittenFiles};
-pub(crate) use self::{without_root as contained, write_new_file as create}; // LEGACY

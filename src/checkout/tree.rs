@@ -79,7 +79,9 @@ impl FileTree {
 
     fn add_sources(&mut self, run: &Run) {
         self.0.extend(
-            run.sources.iter().map(|source| (source.path.clone(), FileState::As(source.text))),
+            run.sources
+                .iter()
+                .map(|source| (source.path.clone(), FileState::Recorded(source.text))),
         );
     }
 
@@ -99,7 +101,7 @@ impl FileTree {
             let (bytes, is_masked) = match *state {
                 FileState::Absent => continue,
                 FileState::Unrecorded => (Err(NOT_STORED), false),
-                FileState::As(item) => (stored_bytes(content, item)?, item.masked),
+                FileState::Recorded(item) => (stored_bytes(content, item)?, item.masked),
             };
             written.write(&path_for(name, is_masked), name, bytes, is_masked)?;
         }

@@ -2,14 +2,11 @@
 
 use std::fmt::Write;
 
-use clap::{Command, CommandFactory};
-
-use super::Cli;
 use super::output::BOLD;
 
-/// Each command has a few words here; its own help says more.
+/// Each task, with its commands and a few words on each. A command's own help says more.
 #[rustfmt::skip]
-const GROUPS: [(&str, &[(&str, &str)]); 7] = [
+pub(super) const GROUPS: [(&str, &[(&str, &str)]); 7] = [
     ("Record", &[
         ("run", "Run a Python script, record its graph, and reuse its trusted steps"),
         ("import", "Import transcripts and traces"),
@@ -63,7 +60,8 @@ const GROUPS: [(&str, &[(&str, &str)]); 7] = [
     ]),
 ];
 
-pub(super) fn command() -> Command {
+/// The template of the top-level help.
+pub(super) fn template() -> String {
     let mut template = "{about-with-newline}\n{usage-heading} {usage}\n".to_owned();
     let heading = BOLD.underline();
     for (task, commands) in GROUPS {
@@ -73,16 +71,5 @@ pub(super) fn command() -> Command {
         }
     }
     let _ = write!(template, "\n{heading}Options:{heading:#}\n{{options}}{{after-help}}");
-    Cli::command().help_template(template)
-}
-
-#[test]
-fn every_command_is_in_one_group() {
-    let mut listed: Vec<_> =
-        GROUPS.iter().flat_map(|(_, commands)| *commands).map(|it| it.0).collect();
-    let command = Cli::command();
-    let mut all: Vec<_> = command.get_subcommands().map(Command::get_name).collect();
-    listed.sort_unstable();
-    all.sort_unstable();
-    assert_eq!(listed, all);
+    template
 }

@@ -180,11 +180,6 @@ impl Output {
         let _ = writeln!(io::stderr(), "{}", clean(&text.to_string()));
     }
 
-    /// A line that says what a long command is doing.
-    pub(super) fn activity(&mut self, text: impl Display) {
-        self.remark("agentlog", DIM, text);
-    }
-
     pub(super) fn note(&mut self, text: impl Display) {
         self.remark("note", BOLD, text);
     }
@@ -231,6 +226,10 @@ impl Observer for Output {
 
     fn hint(&mut self, text: &dyn Display) {
         Self::hint(self, text);
+    }
+
+    fn activity(&mut self, text: &str) {
+        self.remark("agentlog", DIM, text);
     }
 
     fn progress(&mut self, doing: &str, done: u64, total: Option<u64>) {

@@ -5,7 +5,7 @@ use clap_markdown::MarkdownOptions;
 #[test]
 fn command_reference_is_current() {
     let options = MarkdownOptions::new().title("Commands".into()).show_footer(false);
-    let page = clap_markdown::help_markdown_custom::<super::Cli>(&options);
+    let page = clap_markdown::help_markdown_custom::<super::parser::Cli>(&options);
     let note =
         "<!-- Generated from the help text: edit that, then run `BLESS=1 cargo test`. -->\n\n";
     crate::testing::check_generated("docs/commands.md", &format!("{note}{}\n", page.trim_end()));

@@ -34,6 +34,10 @@ impl Observer for &SharedOutput<'_> {
         self.get().hint(text);
     }
 
+    fn activity(&mut self, text: &str) {
+        self.get().activity(text);
+    }
+
     fn progress(&mut self, doing: &str, done: u64, total: Option<u64>) {
         self.get().progress(doing, done, total);
     }

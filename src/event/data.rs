@@ -235,10 +235,6 @@ data! {
     }
 }
 
-impl Source {
-    pub(crate) const EVENT: &str = "agentlog.imported";
-}
-
 data! {
     /// A command began. Its steps carry the same `run_id`.
     RunStarted {

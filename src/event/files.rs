@@ -7,7 +7,7 @@ use super::json::Json;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum FileState {
     /// It held this item of content.
-    As(ContentRef),
+    Recorded(ContentRef),
     /// It was there, but the log does not hold its bytes.
     Unrecorded,
     /// It did not exist.
@@ -32,7 +32,7 @@ pub(crate) fn file_accesses(event: Event<'_>) -> Vec<FileAccess> {
             let Some(path) = entry.as_str().or_else(|| entry.get_str("path")) else { continue };
             let is_set = |name| entry.get(name).is_some_and(Json::is_true);
             let state = match entry.get_str("content").and_then(|name| content.get(&name)) {
-                Some(item) => FileState::As(*item),
+                Some(item) => FileState::Recorded(*item),
                 None if is_set("absent") => FileState::Absent,
                 None => FileState::Unrecorded,
             };
@@ -41,9 +41,4 @@ pub(crate) fn file_accesses(event: Event<'_>) -> Vec<FileAccess> {
         }
     }
     files
-}
-
-// LEGACY
-pub(crate) fn files_of(event: Event<'_>) -> Vec<(String, FileState, bool)> {
-    file_accesses(event).into_iter().map(|file| (file.path, file.state, file.is_write)).collect()
 }

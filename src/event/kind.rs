@@ -3,18 +3,6 @@
 /// Types that start with this are agentlog's own bookkeeping; input may not use it.
 const OWN_PREFIX: &str = "agentlog.";
 
-/// Says that the subagent in `agent_id` was imported apart from its parent, so edges are missing.
-pub(crate) const UNLINKED: &str = "agentlog.unlinked";
-
-/// Says that a hook could not record something, for the reason in `cause`.
-pub(crate) const GAP: &str = "agentlog.gap";
-/// Bookkeeping that keeps a record which is no step, so that none is lost.
-pub(crate) const SOURCE_RECORD: &str = "agentlog.source_record";
-/// Places a legal hold on its session, or lifts it, as `held` says.
-pub(crate) const HOLD: &str = "agentlog.hold";
-/// Lists a project's files, or those that changed while the agent was waiting for a prompt.
-pub(crate) const FILES_SEEN: &str = "agentlog.files_seen";
-
 /// Defines [`Kind`]. Steps come first, so that a kind's number tells whether it is one.
 macro_rules! kinds {
     (steps { $($step:ident = $step_name:literal,)* } bookkeeping { $($other:ident = $name:literal,)* }) => {

@@ -34,17 +34,12 @@ mod timestamp;
 mod validate;
 mod value_schemas;
 
-pub(crate) use self::files::FileState as Known; // LEGACY
-pub(crate) use self::files::files_of; // LEGACY
 pub(crate) use self::files::{FileAccess, FileState, file_accesses};
-pub(crate) use self::kind::SOURCE_RECORD;
-pub(crate) use access::Resource as Place; // LEGACY
 pub(crate) use access::{Access, Resource};
 pub(crate) use chain::Chain;
 pub(crate) use checkpoint::{Checkpoint, decimal, tree_hash};
 pub use data::Verdict;
 pub(crate) use data::{SessionForked, Source, Usage};
-pub(crate) use draft::ResolvedLinks as Resolved; // LEGACY
 pub(crate) use draft::{Draft, Link, Payload, ResolvedLinks};
 pub(crate) use effect::Effects;
 pub(crate) use envelope::{ContentRef, Event, LineLayout, OwnedEvent};
@@ -53,9 +48,9 @@ pub(crate) use ids::{ContentId, Digest, EventHash, HashPrefix, Salt, SessionId};
 pub(crate) use input::Drafter;
 pub(crate) use json::Json;
 pub(crate) use key::{PrivateKey, PublicKey};
-pub(crate) use kind::{FILES_SEEN, GAP, HOLD, Kind, UNLINKED};
+pub(crate) use kind::Kind;
 pub(crate) use limits::{MAX_CONTENT_BYTES, MAX_EVENT_BYTES};
 pub(crate) use policy::{Policy, sign_verdict, signer_of};
-pub(crate) use scanned::{Command, Machine, Observation, Record, SOURCE_LOADED, Target};
+pub(crate) use scanned::{Command, Machine, Observation, Record, Target};
 pub(crate) use secret::Masker;
 pub(crate) use timestamp::Timestamp;

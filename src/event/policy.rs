@@ -26,8 +26,6 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
-    /// The type of the event that puts a policy in force.
-    pub(crate) const EVENT: &str = PolicyChanged::TYPE;
     /// What the agent with no id is called as a judge.
     pub(crate) const LEAD: &str = "lead";
 
@@ -47,11 +45,6 @@ impl Policy {
                 .map_err(|error| error.at(format_args!("policy.judges: {name}")))?;
         }
         Ok(self)
-    }
-
-    // LEGACY: draft `PolicyChanged::from(policy)` with `Drafter::own_event` instead.
-    pub(crate) fn to_event(&self) -> Value {
-        json!({ "event": Self::EVENT, "data": PolicyChanged::from(self) })
     }
 
     /// Whether any judge is listed by key.

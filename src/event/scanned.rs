@@ -2,9 +2,6 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
-// LEGACY: `SourceLoaded::TYPE`
-pub(crate) const SOURCE_LOADED: &str = <super::own::SourceLoaded as super::own::OwnData>::TYPE;
-
 /// What a run executed: the item `command` of a `run_started`.
 ///
 /// Runs with equal commands retire one another.

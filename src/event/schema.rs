@@ -54,6 +54,7 @@ fn absent<T>(_: &T) -> bool {
     true
 }
 
+// A value, or null.
 #[derive(JsonSchema)]
 #[schemars(untagged, inline)]
 #[expect(dead_code, reason = "it only describes a field")]
@@ -62,6 +63,7 @@ enum OrNull<T> {
     Null,
 }
 
+// A time as text, or as Unix time.
 #[derive(JsonSchema)]
 #[schemars(untagged, inline)]
 #[expect(dead_code, reason = "it only describes a field")]
@@ -108,7 +110,6 @@ fn check(name: &str, schema: &Schema) {
 fn committed_schemas_are_current() {
     check("event", &schema_for!(Stored));
     check("input", &schema_for!(Input));
-    check(&format!("data/{}", Source::EVENT), &schema_for!(Source));
     for (name, schema) in super::own::schemas() {
         check(&format!("data/{name}"), &schema);
     }

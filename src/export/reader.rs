@@ -12,15 +12,15 @@ use super::record::{
 };
 use super::source::ExportSource;
 use crate::error::Result;
-use crate::event::own::{HoldChanged, OwnData, PolicyChanged};
+use crate::event::own::{Gap, HoldChanged, OwnData, PolicyChanged};
 use crate::event::{
-    Access, ContentId, ContentRef, Event, EventHash, GAP, Json, Kind, Place, Policy, signer_of,
+    Access, ContentId, ContentRef, Event, EventHash, Json, Kind, Policy, Resource, signer_of,
 };
 use crate::fold::Seq;
-use crate::store::{Content, Stored};
+use crate::store::{Content, StoredItem};
 
 /// The `agentlog.*` events that matter to an outside reader. The others are left out.
-const EXPORTED_OWN_EVENTS: [&str; 3] = [PolicyChanged::TYPE, HoldChanged::TYPE, GAP];
+const EXPORTED_OWN_EVENTS: [&str; 3] = [PolicyChanged::TYPE, HoldChanged::TYPE, Gap::TYPE];
 /// The fields of `data` that a record leaves out: lists of files, and an importer's bookkeeping.
 const OMITTED_FIELDS: [&str; 4] = ["reads", "writes", "unsettled", "source_ids"];
 /// An item of content counts as an input if its name starts with one of these.
@@ -203,9 +203,9 @@ impl<'a> RecordReader<'a> {
         item: Option<&ContentRef>,
     ) -> Result<Artifact> {
         let (kind, name) = match &access.place {
-            Place::File(path) => (ArtifactKind::File, path.to_string()),
-            Place::Table(name) => (ArtifactKind::Table, name.to_string()),
-            Place::PrivateFile(path) => {
+            Resource::File(path) => (ArtifactKind::File, path.to_string()),
+            Resource::Table(name) => (ArtifactKind::Table, name.to_string()),
+            Resource::PrivateFile(path) => {
                 let placeholder = || format!("private-{}", &path.id.to_string()[..12]);
                 (ArtifactKind::File, self.content_of(path)?.text.unwrap_or_else(placeholder))
             }
@@ -247,7 +247,7 @@ impl<'a> RecordReader<'a> {
             base64: None,
         };
         if self.source.with_content
-            && let Stored::Present(bytes) = self.content.read(item)?
+            && let StoredItem::Present(bytes) = self.content.read(item)?
         {
             match String::from_utf8(bytes) {
                 Ok(text) => content.text = Some(text),

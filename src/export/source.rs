@@ -59,10 +59,10 @@ impl ExportSource {
         // A step's state may come from a verdict on a step that is outside the lineage.
         let deciding_verdicts: Vec<_> = (0..=step)
             .filter(|seq| members[*seq as usize])
-            .filter_map(|seq| self.trust.ground(graph, seq)?.1)
+            .filter_map(|seq| self.trust.deciding_verdict(graph, seq))
             .collect();
         for seq in (0..graph.len()).filter(|seq| !graph.is_step(*seq)) {
-            members[seq as usize] = match graph.judgement_at(seq) {
+            members[seq as usize] = match graph.verdict_at(seq) {
                 Some((subject, _)) => members[subject as usize],
                 None => matches!(
                     graph.kind(seq),

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use foldhash::HashMap;
 
 use super::seq::Seq;
-use crate::event::{Entry, Event, EventHash, Json, Record};
+use crate::event::{Event, EventHash, Json, Observation, Record};
 
 /// An item of content whose name starts with one of these is an input.
 const INPUT_PREFIXES: [&str; 6] = ["input", "prompt", "path", "code", "url", "request"];
@@ -25,7 +25,7 @@ pub(crate) struct ComparableStep {
     call_site: String,
     pub(crate) record: Record,
     /// Whether it is only a statement between stages.
-    pub(crate) glue: bool,
+    pub(crate) is_statement: bool,
     /// Whether it ran inside no other.
     pub(crate) is_top: bool,
     /// Whether its record lists all that it read. If not, what is upstream counts as input too.
@@ -44,14 +44,14 @@ impl ComparableStep {
         record: Record,
     ) -> Self {
         // A statement's name is its line, which any edit above it changes.
-        let code = record.inputs.iter().find(|(_, name, _)| is_statement && name == "statement");
+        let code = record.inputs.iter().find(|input| is_statement && input.name == "statement");
         Self {
             step,
             hash: None,
             name: name.to_owned(),
-            call_site: format!("{stack:?} {}", code.map_or(name, |(_, _, digest)| digest)),
+            call_site: format!("{stack:?} {}", code.map_or(name, |code| &code.digest)),
             record,
-            glue: is_statement,
+            is_statement,
             is_top: stack.len() <= usize::from(!is_statement),
             lists_all_inputs: !is_statement,
             upstream: Vec::new(),
@@ -70,7 +70,7 @@ impl ComparableStep {
 
     /// Whether it ran the code of the function `name`.
     pub(crate) fn ran_code(&self, name: &str) -> bool {
-        self.record.inputs.iter().any(|(kind, input, _)| kind == "code" && input == name)
+        self.record.inputs.iter().any(|input| input.kind == "code" && input.name == name)
     }
 }
 
@@ -85,11 +85,17 @@ fn record_of(events: &[Event<'_>]) -> Record {
                 || items_read.contains(&name);
             if is_input || !IGNORED_OUTPUTS.contains(&&*name) {
                 let list = if is_input { &mut record.inputs } else { &mut record.outputs };
-                list.push(("content".to_owned(), name.into(), item.id.to_string()));
+                let digest = item.id.to_string();
+                list.push(Observation { kind: "content".into(), name: name.into(), digest });
             }
         }
         if let Some(outcome) = event.facts().outcome() {
-            record.outputs.push(("outcome".to_owned(), String::new(), format!("{outcome:?}")));
+            let digest = format!("{outcome:?}");
+            record.outputs.push(Observation {
+                kind: "outcome".into(),
+                name: String::new(),
+                digest,
+            });
         }
     }
     record.outputs.sort();
@@ -114,8 +120,6 @@ pub(crate) struct StepPair {
     pub(crate) after: usize,
     /// The inputs that differ, or that only one of the two has.
     pub(crate) changed_inputs: Vec<ObservationKey>,
-    // LEGACY: `changed_inputs`, as kinds and names.
-    pub(crate) inputs: Vec<(String, String)>,
     /// The outputs that differ, or that only one of the two has.
     pub(crate) outputs: Vec<ObservationKey>,
     /// Whether they were given the same, so that a difference in their outputs starts here.
@@ -156,10 +160,6 @@ impl Comparison {
                 after: position,
                 has_equal_inputs: changed_inputs.is_empty()
                     && (new.lists_all_inputs || is_upstream_same),
-                inputs: changed_inputs
-                    .iter()
-                    .map(|key| (key.kind.clone(), key.name.clone()))
-                    .collect(), // LEGACY
                 changed_inputs,
                 outputs,
             });
@@ -186,7 +186,7 @@ const PAIRING_KEYS: [fn(&ComparableStep) -> Option<String>; 4] = [
     // The same call.
     |step| Some(step.call_site.clone()),
     // An edited statement on the same line.
-    |step| (step.glue && step.name.contains(':')).then(|| step.name.clone()),
+    |step| (step.is_statement && step.name.contains(':')).then(|| step.name.clone()),
 ];
 
 /// Which step of the first side goes with each step of the second.
@@ -226,11 +226,14 @@ impl Pairing {
 }
 
 /// The inputs or outputs that are not alike on both sides, in order of kind and name.
-fn differing(before: &[Entry], after: &[Entry]) -> Vec<ObservationKey> {
+fn differing(before: &[Observation], after: &[Observation]) -> Vec<ObservationKey> {
     let [before, after] = [before, after].map(|side| side.iter().collect::<BTreeSet<_>>());
     let mut keys: Vec<_> = before
         .symmetric_difference(&after)
-        .map(|(kind, name, _)| ObservationKey { kind: kind.clone(), name: name.clone() })
+        .map(|Observation { kind, name, .. }| ObservationKey {
+            kind: kind.clone(),
+            name: name.clone(),
+        })
         .collect();
     keys.dedup();
     keys

@@ -13,9 +13,9 @@ use super::seq::Seq;
 use super::traits::Fold;
 use super::trust::Trust;
 use crate::error::{Error, Result};
+use crate::event::own::{Gap, OwnData, PolicyChanged, Unlinked};
 use crate::event::{
-    Access, ContentId, Effects, Event, EventHash, Facts, GAP, Json, Kind, Outcome, Policy,
-    UNLINKED, signer_of,
+    Access, ContentId, Effects, Event, EventHash, Facts, Json, Kind, Outcome, Policy, signer_of,
 };
 
 impl Fold for Graph {
@@ -80,7 +80,7 @@ impl Graph {
                 self.retire_earlier_runs(facts.run_id.as_deref().unwrap_or_default());
             }
             Kind::Own
-                if event.type_name() == Policy::EVENT
+                if event.type_name() == PolicyChanged::TYPE
                     && let Some(policy) = Policy::of(event) =>
             {
                 self.adopt(&policy)
@@ -88,11 +88,11 @@ impl Graph {
             Kind::Own if event.data().get("changes_trust").is_some_and(Json::is_true) => {
                 self.unknown_rules.push(at);
             }
-            Kind::Own if event.type_name() == GAP => {
+            Kind::Own if event.type_name() == Gap::TYPE => {
                 self.gaps
                     .push(self.names.intern(&event.data().get_str("cause").unwrap_or_default()));
             }
-            Kind::Own if event.type_name() == UNLINKED => {
+            Kind::Own if event.type_name() == Unlinked::TYPE => {
                 self.unlinked
                     .push(self.names.intern(facts.agent_id.as_deref().unwrap_or_default()));
             }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::repeats::RepeatDetector;
 use super::traits::Fold;
 use crate::error::Result;
+use crate::event::own::OwnData;
 use crate::event::{
     Digest, Event, EventHash, Facts, Kind, Outcome, SessionId, Source, Timestamp, Usage,
 };
@@ -128,7 +129,7 @@ impl Fold for MetricsFold {
             Kind::SessionForked => {
                 (self.metrics.ended_at, self.metrics.status) = (None, None);
             }
-            Kind::Own if event.type_name() == Source::EVENT => {
+            Kind::Own if event.type_name() == Source::TYPE => {
                 self.metrics.tokens.output_is_lower_bound |=
                     event.data().get_str("format").is_some_and(|format| format == "claude-code");
             }

@@ -11,7 +11,6 @@ mod discount;
 mod edges;
 mod graph;
 mod graph_fold;
-mod legacy; // LEGACY
 mod lookup;
 mod metrics;
 mod outline;
@@ -31,8 +30,6 @@ mod trust;
 mod trust_summary;
 mod withdrawal;
 
-pub(crate) use self::compare::ComparableStep as Trace; // LEGACY
-pub(crate) use self::compare::StepPair as Pair; // LEGACY
 pub(crate) use self::compare::{ComparableStep, Comparison, ObservationKey, StepPair};
 pub(crate) use self::discount::{DiscountReason, DiscountedVerdict};
 pub(crate) use self::edges::EdgeKind;
@@ -43,14 +40,10 @@ pub(crate) use self::playback::{Frame, Playback};
 pub(crate) use self::profile::{AgentProfile, Profile, StepProfile};
 #[cfg(feature = "parquet")]
 pub(crate) use self::repeats::RepeatDetector;
-#[cfg(feature = "parquet")]
-pub(crate) use self::repeats::RepeatDetector as Repeats; // LEGACY
 pub(crate) use self::rules::VerdictSource;
-pub(crate) use self::rules::VerdictSource as Ground; // LEGACY
 pub(crate) use self::seq::Seq;
 pub use self::state::State;
 pub(crate) use self::traits::{Fold, ResumableFold};
 pub(crate) use self::trust::Trust;
 pub(crate) use self::trust_summary::TrustSummary;
-pub(crate) use self::trust_summary::TrustSummary as Standing; // LEGACY
 pub(crate) use self::withdrawal::{Withdrawal, Withdrawals};

@@ -13,7 +13,8 @@ use super::traits::Fold;
 use super::trust::Trust;
 use super::trust_summary::TrustSummary;
 use crate::error::Result;
-use crate::event::{Event, Kind, Policy};
+use crate::event::own::{OwnData, PolicyChanged};
+use crate::event::{Event, Kind};
 
 /// How many steps may be evaluated in all. Past that, frames are spread over the history.
 const EVALUATION_BUDGET: u64 = if cfg!(test) { 4000 } else { 10_000_000 };
@@ -99,7 +100,7 @@ impl Playback {
         match event.kind() {
             Kind::VerdictRecorded | Kind::SessionForked | Kind::RunFinished => true,
             Kind::StepAmended => has_verdicts,
-            Kind::Own => event.type_name() == Policy::EVENT,
+            Kind::Own => event.type_name() == PolicyChanged::TYPE,
             // It may hand the verdict of its `same_as` group down to its parts.
             _ => has_verdicts && event.parts().next().is_some() && event.facts().same_as.is_some(),
         }

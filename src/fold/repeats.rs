@@ -1,5 +1,6 @@
 //! Recognises an imported step that repeats one of another transcript.
 
+use crate::event::own::OwnData;
 use crate::event::{Digest, Event, Facts, Json, Kind, Source};
 
 /// Gives imported steps a key, which is equal for two steps that record the same call.
@@ -20,7 +21,7 @@ impl RepeatDetector {
     pub(crate) fn key(&mut self, event: Event<'_>, facts: &Facts<'_>) -> Option<Digest> {
         match event.kind() {
             Kind::SessionForked => (self.is_fork, self.family) = (true, None),
-            Kind::Own if event.type_name() == Source::EVENT => {
+            Kind::Own if event.type_name() == Source::TYPE => {
                 self.family = event.data().get_str("family").map(Into::into);
             }
             _ => {}

@@ -11,6 +11,7 @@ use super::seq::Seq;
 use super::traits::Fold;
 use super::trust::Trust;
 use crate::error::Result;
+use crate::event::own::{OwnData, PolicyChanged};
 use crate::event::{Event, EventHash, Json, Kind, OwnedEvent, Policy, Verdict, signer_of};
 
 /// A verdict or a new outcome, recorded in an ancestor, that the fork should hear of.
@@ -97,8 +98,8 @@ impl<'a> Withdrawals<'a> {
     }
 
     /// Notes `event`, if it is a policy or bears on an inherited step.
-    pub(super) fn take_in(&mut self, event: Event<'_>) {
-        if event.type_name() == Policy::EVENT {
+    pub(crate) fn take_in(&mut self, event: Event<'_>) {
+        if event.type_name() == PolicyChanged::TYPE {
             self.policies.extend(Policy::of(event));
         }
         let facts = event.facts();

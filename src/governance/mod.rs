@@ -28,19 +28,3 @@ pub(crate) use self::verify::{
     DEFAULT_MAX_ARCHIVE_BYTES, Verification, VerifiedSession, open_archive, verify_session,
     verify_store,
 };
-
-pub(crate) use SignedPrefix as Signed; // LEGACY
-#[cfg(test)]
-pub(crate) use {ErasurePlan as Plan, ErasureScope as Selection}; // LEGACY
-#[cfg(test)]
-pub(crate) use {RetentionDecision as Fate, RetentionRule as Retention}; // LEGACY
-
-// LEGACY
-#[cfg(test)]
-pub(crate) fn archive_old(
-    store: &crate::store::Store,
-    rule: &RetentionRule,
-    mut on_copied: impl FnMut(&crate::session::OpenSession, &crate::session::Inheritance),
-) -> crate::error::Result<(Vec<OldSession>, Vec<crate::error::Error>)> {
-    archive_old_sessions(store, rule, &mut on_copied).map(|done| (done.sessions, done.failures))
-}

@@ -67,6 +67,6 @@ impl ReferenceCheck {
         let first_dangling = self.unresolved.iter().map(|(hash, seq)| (seq, hash)).min();
         let Some((seq, hash)) = first_dangling else { return Ok(()) };
         let message = format!("it refers to {}, which is no earlier step", hash.short());
-        Err(Error::damaged(message).at(history.place_of(*seq)))
+        Err(Error::damaged(message).at(history.file_and_line(*seq)))
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{SessionId, Timestamp};
 use crate::session::{Inheritance, OpenSession};
-use crate::store::{Residence, Store, Summary};
+use crate::store::{SessionStorage, SessionSummary, Store};
 
 /// Which sessions move to the store's archive, and what goes with them.
 pub(crate) struct RetentionRule {
@@ -35,7 +35,7 @@ pub(crate) struct RetentionOutcome {
 pub(crate) struct OldSession {
     pub(crate) session_id: SessionId,
     #[serde(flatten)]
-    pub(crate) fate: RetentionDecision,
+    pub(crate) decision: RetentionDecision,
 }
 
 /// Where an old session was moved, or why it stays.
@@ -71,14 +71,14 @@ pub(crate) fn archive_old_sessions(
         let session_id = &summary.session_id;
         let residence = store.require(session_id)?;
         let is_old = rule.now.millis() - summary.last_at.millis() >= rule.age_ms;
-        let mut stays = !matches!(residence, Residence::Archived(_));
-        if residence == Residence::Live && is_old {
+        let mut stays = !matches!(residence, SessionStorage::Archived(_));
+        if residence == SessionStorage::Live && is_old {
             let is_needed = needed_by_forks.contains(session_id);
             match move_if_allowed(store, summary, rule, is_needed, on_copied) {
-                Ok(fate) => {
-                    tracing::debug!(session = %session_id, decision = ?fate, "an old session");
-                    stays = !matches!(fate, RetentionDecision::Moved { .. });
-                    outcome.sessions.push(OldSession { session_id: session_id.clone(), fate });
+                Ok(decision) => {
+                    tracing::debug!(session = %session_id, decision = ?decision, "an old session");
+                    stays = !matches!(decision, RetentionDecision::Moved { .. });
+                    outcome.sessions.push(OldSession { session_id: session_id.clone(), decision });
                 }
                 Err(error) if error.kind() == ErrorKind::Io => return Err(error),
                 Err(error) => outcome.failures.push(error),
@@ -95,7 +95,7 @@ pub(crate) fn archive_old_sessions(
 /// Moves one old session, or says why it stays.
 fn move_if_allowed(
     store: &Store,
-    summary: &Summary,
+    summary: &SessionSummary,
     rule: &RetentionRule,
     is_needed_by_fork: bool,
     on_copied: OnCopied<'_>,
@@ -112,7 +112,7 @@ fn move_if_allowed(
     }
     let copied = session.record_pending(store)?;
     on_copied(&session, &copied);
-    Ok(match store.shelve(&session.history, rule.now, rule.with_content)? {
+    Ok(match store.move_to_archive(&session.history, rule.now, rule.with_content)? {
         Some(path) => RetentionDecision::Moved { path: path.display().to_string() },
         None => RetentionDecision::InUse,
     })

@@ -10,9 +10,9 @@ use serde::Serialize;
 use super::reference_check::ReferenceCheck;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, EventHash, SessionId};
-use crate::store::archive::Unpacked;
+use crate::store::archive::UnpackedArchive;
 use crate::store::disk::Files;
-use crate::store::{Content, ContentCheck, Cursor, History, Residence, Store};
+use crate::store::{Content, ContentCheck, Cursor, History, SessionStorage, Store};
 use crate::text::counted;
 
 /// The most bytes that an archive may unpack to, unless the user allows more.
@@ -73,8 +73,8 @@ pub(crate) fn open_archive(
     path: &Path,
     max_bytes: u64,
     expect: Option<EventHash>,
-) -> Result<(Arc<Unpacked>, Verification)> {
-    let archive = Arc::new(Unpacked::read(&Files::os(), path, max_bytes)?);
+) -> Result<(Arc<UnpackedArchive>, Verification)> {
+    let archive = Arc::new(UnpackedArchive::read(&Files::os(), path, max_bytes)?);
     let (history, manifest) = (archive.clone().history()?, &archive.manifest);
     let content_erased = archive.erased().count() as u64;
     let mut verification = Verification {
@@ -178,7 +178,7 @@ impl Verification {
     }
 
     fn warn_of_interrupted_write(&mut self, history: &History) {
-        let (session, leftovers) = (history.session(), history.leftovers);
+        let (session, leftovers) = (history.session(), history.tail);
         if leftovers.torn_bytes > 0 {
             self.warnings.push(format!(
                 "{session} ends in {} bytes of an interrupted write, never acknowledged; the next append sets them aside",
@@ -236,8 +236,8 @@ impl MissingContent {
     fn to_damage(&self, store: &Store, session: &SessionId) -> Result<Error> {
         let Self { first_seq, count } = *self;
         let event = match store.require(session)? {
-            Residence::Archived(_) => format!("event {session}@{first_seq}"),
-            _ => store.history(session)?.place_of(first_seq),
+            SessionStorage::Archived(_) => format!("event {session}@{first_seq}"),
+            _ => store.history(session)?.file_and_line(first_seq),
         };
         let message =
             format!("{event}: its content is missing or corrupt ({count} such in this session)");

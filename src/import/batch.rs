@@ -36,7 +36,7 @@ pub(crate) fn import_paths(
     if let Some(last) = report.sessions.iter().rfind(|session| session.created)
         && let Err(error) = store.set_current(&last.session_id)
     {
-        report.fail(store.root(), error);
+        report.failures.push(error);
     }
     tracing::info!(
         sessions = report.sessions.len(),
@@ -67,7 +67,7 @@ fn run_jobs(
         if let Err(error) = job.importer.import(&destination, &job.files, &mut part) {
             has_store_failed.fetch_or(error.kind() == ErrorKind::Io, Ordering::Relaxed);
             let path = &job.files.first().path;
-            part.fail(path, error.at(path.display()));
+            part.failures.push(error.at(path.display()));
         }
         part
     };

@@ -33,6 +33,7 @@ pub(super) struct ClaimQueue {
     changed: Condvar,
 }
 
+/// What the jobs that are running have claimed.
 #[derive(Default)]
 struct Claims {
     /// How many jobs have made their claims.

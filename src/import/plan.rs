@@ -45,7 +45,7 @@ pub(super) fn plan_import(
         let outcomes_before = found.len() + report.failures.len();
         find_transcripts(path, store_folder, &mut found, report, progress);
         if found.len() + report.failures.len() == outcomes_before {
-            report.fail(path, no_transcript_at(path));
+            report.failures.push(no_transcript_at(path));
         }
     }
     let mut seen = HashSet::new();
@@ -93,7 +93,7 @@ fn find_transcripts(
             }
             Ok(None) if path.is_dir() => skip_file(&candidate.path, report),
             Ok(None) => {}
-            Err(error) => report.fail(&candidate.path, error),
+            Err(error) => report.failures.push(error),
         }
     });
 }
@@ -119,8 +119,7 @@ fn list_files(path: &Path, store_folder: &Path, report: &mut ImportReport) -> Ve
         let entry = match entry {
             Ok(entry) => entry,
             Err(cause) => {
-                let unreadable = cause.path().unwrap_or(path).to_owned();
-                report.fail(&unreadable, Error::refused(cause.to_string()).caused_by(cause));
+                report.failures.push(Error::refused(cause.to_string()).caused_by(cause));
                 continue;
             }
         };
@@ -130,7 +129,7 @@ fn list_files(path: &Path, store_folder: &Path, report: &mut ImportReport) -> Ve
         } else if entry.depth() == 0 && !metadata.is_dir() {
             let error = Error::refused(format!("{} is not a regular file", path.display()))
                 .hint("import reads a transcript more than once, so save it to a file first");
-            report.fail(path, error);
+            report.failures.push(error);
         }
     }
     files

@@ -31,9 +31,9 @@ pub(crate) struct ImportReport {
     pub(crate) skipped_files: Vec<PathBuf>,
     /// How many lines, records or spans were left out as unreadable. Each also gave a warning.
     pub(crate) skipped_lines: u64,
-    /// The files that could not be imported, or only in part.
+    /// Why some files could not be imported, or only in part.
     #[serde(skip)]
-    pub(crate) failures: Vec<ImportFailure>,
+    pub(crate) failures: Vec<Error>,
 }
 
 /// What an import did to one session.
@@ -64,14 +64,6 @@ pub(crate) struct ImportWarning {
     pub(crate) message: String,
 }
 
-/// A file or folder that could not be imported, or only in part.
-#[derive(Clone, Debug)]
-pub(crate) struct ImportFailure {
-    pub(crate) path: PathBuf,
-    /// The cause. Its message is complete without `path`.
-    pub(crate) error: Error,
-}
-
 impl ImportReport {
     /// Adds a warning about `file`.
     pub(super) fn warn(&mut self, file: &Path, line: Option<u64>, message: impl fmt::Display) {
@@ -86,11 +78,6 @@ impl ImportReport {
     pub(super) fn skip(&mut self, file: &Path, line: Option<u64>, message: impl fmt::Display) {
         self.skipped_lines += 1;
         self.warn(file, line, message);
-    }
-
-    /// Records that `path` could not be imported.
-    pub(super) fn fail(&mut self, path: &Path, error: Error) {
-        self.failures.push(ImportFailure { path: path.to_owned(), error });
     }
 
     /// Adds the report of a later part of the same import.
@@ -136,12 +123,6 @@ impl ImportedSession {
             new_steps: 0,
             content_added: 0,
         }
-    }
-}
-
-impl From<ImportFailure> for Error {
-    fn from(failure: ImportFailure) -> Self {
-        failure.error
     }
 }
 

@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer};
 use super::context::Context;
 use crate::error::Result;
 use crate::event::ContentId;
-use crate::session::{Item, SessionChoice};
+use crate::session::{ContentItem, SessionChoice};
 
 /// What to ask of [`cat`].
 pub(crate) struct CatRequest {
@@ -45,9 +45,9 @@ pub(crate) fn cat(context: &mut Context<'_>, request: &CatRequest) -> Result<Ite
 pub(super) fn read_item(
     context: &mut Context<'_>,
     request: &CatRequest,
-) -> Result<(Item, Vec<u8>)> {
+) -> Result<(ContentItem, Vec<u8>)> {
     let (session, seq) = context.resolve(&request.session, &request.reference)?;
-    let item = Item::named(&session, seq, request.name.as_deref())?;
+    let item = ContentItem::named(&session, seq, request.name.as_deref())?;
     let bytes = item.bytes(context.store(), &session, seq)?;
     Ok((item, bytes))
 }

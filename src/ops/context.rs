@@ -106,16 +106,16 @@ impl<'a> Context<'a> {
     /// Lets the hooks finish, so that a question asked straight after an agent sees all that it did.
     fn await_hooks(&mut self) {
         let store = self.store_at_once();
-        let tickets = store.tickets();
-        if tickets.is_empty() {
+        let jobs = store.hook_jobs();
+        if jobs.is_empty() {
             return;
         }
-        tracing::debug!(hooks = tickets.len(), "waiting for hooks");
-        if !store.await_tickets(&tickets, self.handle.hook_wait) {
+        tracing::debug!(hooks = jobs.len(), "waiting for hooks");
+        if !store.wait_for_hook_jobs(&jobs, self.handle.hook_wait) {
             self.observer.warn(&"a hook is still recording, so the latest events may be missing");
         }
-        if let Some((ticket, cause)) = store.lost_tickets().first() {
-            self.observer.warn(&lost_warning(ticket, cause));
+        if let Some(failed) = store.failed_hook_jobs().first() {
+            self.observer.warn(&lost_warning(&failed.job, &failed.cause));
             self.observer.hint(
                 &"`agentlog import TRANSCRIPT` adds what is missing, and notes the gap in the log",
             );

@@ -50,9 +50,9 @@ pub(crate) fn diff(context: &mut Context<'_>, request: &DiffRequest) -> Result<D
             [DiffSide::named(store, choice, a)?, DiffSide::named(store, choice, b)?]
         }
     };
-    warnings::of_trust(context.observer, &a.view);
-    if b.view.id() != a.view.id() {
-        warnings::of_trust(context.observer, &b.view);
+    warnings::of_trust(context.observer, &a.session);
+    if b.session.id() != a.session.id() {
+        warnings::of_trust(context.observer, &b.session);
     }
     let diff = analysis::diff(store, &a, &b)?;
     Ok(DiffAnswer { a: ComparedSide::of(&a), b: ComparedSide::of(&b), diff })
@@ -60,6 +60,6 @@ pub(crate) fn diff(context: &mut Context<'_>, request: &DiffRequest) -> Result<D
 
 impl ComparedSide {
     fn of(side: &DiffSide) -> Self {
-        Self { session_id: side.view.id().clone(), run_id: side.run_id().map(Into::into) }
+        Self { session_id: side.session.id().clone(), run_id: side.run_id().map(Into::into) }
     }
 }

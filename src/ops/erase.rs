@@ -128,7 +128,7 @@ fn scope_of(
 fn require_known(store: &Store, ids: &[ContentId]) -> Result<BTreeSet<ContentId>> {
     let mut content = store.content();
     for id in ids {
-        if content.describe(*id)?.is_none() {
+        if content.metadata(*id)?.is_none() {
             return Err(Error::not_found(format!("the store has no content {id}")));
         }
     }

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 pub(crate) use crate::import::Client;
 pub(crate) use crate::import::hook::SettingsEdit;
 use crate::import::hook::{self, HookConfig};
-use crate::store::Ticket;
+use crate::store::HookJob;
 
 /// Which agent to record, and how.
 pub(crate) struct HookRequest {
@@ -81,15 +81,15 @@ pub(crate) fn record_hook_call(
     Some(HookReply { message })
 }
 
-/// Does the work of the process that [`record_hook_call`] starts, which is given a `ticket`.
+/// Does the work of the process that [`record_hook_call`] starts, which is given a `job`.
 pub(crate) fn run_hook_worker(
     context: &mut Context<'_>,
     request: &HookRequest,
-    ticket: &str,
+    job: &str,
     input: &mut dyn Read,
 ) -> Result<()> {
-    let ticket = Ticket::parse(ticket).ok_or_else(|| Error::usage("that is no ticket"))?;
-    hook::record_call(context.store_at_once(), &request.installed_config(), &ticket, input)
+    let job = HookJob::parse(job).ok_or_else(|| Error::usage("that names no hook job"))?;
+    hook::record_call(context.store_at_once(), &request.installed_config(), &job, input)
 }
 
 impl HookRequest {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use super::context::Context;
 use crate::error::Result;
 use crate::import::hook::record_lost_calls;
-pub(crate) use crate::import::{ImportFailure, ImportReport, ImportWarning, ImportedSession};
 use crate::import::{ImportProgress, import_paths};
+pub(crate) use crate::import::{ImportReport, ImportedSession};
 
 /// What to import.
 pub(crate) struct ImportRequest {

@@ -1,7 +1,7 @@
 //! For an agent that looks into a step: what ran inside it, and a slice of its data.
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::cat::{CatRequest, read_item};
 use super::context::Context;
@@ -9,14 +9,14 @@ use super::steps::{Step, StepSource};
 use super::warnings;
 use crate::error::{Error, Result};
 pub(crate) use crate::review::SliceRequest;
-use crate::review::{slice_rows, summary};
+use crate::review::{RowSlice, ShownTable, slice_rows, summary};
 use crate::session::SessionChoice;
 
 /// Some rows of an item of content.
 #[derive(Serialize)]
 pub(crate) struct ItemSlice {
     #[serde(flatten)]
-    pub(crate) table: Value,
+    pub(crate) table: ShownTable,
     /// How many rows match the search, in all.
     pub(crate) matching: usize,
     /// The `start` of the next slice, if any rows are left.
@@ -46,12 +46,11 @@ pub(crate) fn slice(
 ) -> Result<ItemSlice> {
     let (item, bytes) = read_item(context, item)?;
     let data = item.datum(&bytes);
-    let slice = slice_rows(&data, wanted).map_err(Error::refused)?;
-    let (table, matching) = (json!(slice.table), slice.matching);
-    let rows = table["rows"].as_array().map_or(&[][..], Vec::as_slice);
+    let RowSlice { table, matching } = slice_rows(&data, wanted).map_err(Error::refused)?;
+    let rows = &table.rows;
     // A last row that was cut short to fit is given again, at the start of the next slice.
     let is_cut = |cell: &Value| cell.as_str().is_some_and(|text| text.ends_with('…'));
-    let last_row = rows.last().and_then(Value::as_array).filter(|_| rows.len() > 1);
+    let last_row = rows.last().filter(|_| rows.len() > 1);
     let whole_rows = rows.len() - usize::from(last_row.is_some_and(|row| row.iter().any(is_cut)));
     let next_start = Some(wanted.start.saturating_add(whole_rows)).filter(|next| *next < matching);
     Ok(ItemSlice {

@@ -22,6 +22,9 @@ pub(crate) trait Observer {
         error.advice().into_iter().for_each(|advice| self.hint(&advice));
     }
 
+    /// A line that says what long work has just done or begun.
+    fn activity(&mut self, _text: &str) {}
+
     /// How far long work has come, in items of any kind.
     fn progress(&mut self, _doing: &str, _done: u64, _total: Option<u64>) {}
 
@@ -36,6 +39,7 @@ pub(crate) trait Observer {
 #[derive(Default)]
 pub(crate) struct Remarks(Vec<Remark>);
 
+/// One thing that an operation said.
 enum Remark {
     Note(String),
     Warning(String),

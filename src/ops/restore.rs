@@ -9,9 +9,9 @@ use super::context::Context;
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
 use crate::governance::{DEFAULT_MAX_ARCHIVE_BYTES, follow_erasure, open_archive};
+pub(crate) use crate::store::RestoreChange;
 use crate::store::Store;
-pub(crate) use crate::store::archive::Change as RestoreChange;
-use crate::store::archive::Unpacked;
+use crate::store::archive::UnpackedArchive;
 use crate::text::counted;
 
 /// Which archive to restore, and what to require of it.
@@ -86,7 +86,11 @@ pub(crate) fn restore(context: &mut Context<'_>, request: &RestoreRequest) -> Re
 }
 
 /// Erases from the store what `archive` records as erased.
-fn apply_erasures(context: &mut Context<'_>, store: &Store, archive: &Unpacked) -> Result<()> {
+fn apply_erasures(
+    context: &mut Context<'_>,
+    store: &Store,
+    archive: &UnpackedArchive,
+) -> Result<()> {
     let source = format!("the archive of {}", archive.manifest.session_id);
     let followed = follow_erasure(store, archive.erased(), "restore", &source, BTreeSet::new())?;
     for warning in &followed.warnings {
@@ -99,7 +103,7 @@ fn apply_erasures(context: &mut Context<'_>, store: &Store, archive: &Unpacked) 
     Ok(())
 }
 
-fn restored_content(store: &Store, archive: &Unpacked) -> RestoredContent {
+fn restored_content(store: &Store, archive: &UnpackedArchive) -> RestoredContent {
     let (manifest, mut content) = (&archive.manifest, store.content());
     if manifest.content_present < manifest.content_items {
         RestoredContent::LeftOut { items: manifest.content_items - manifest.content_present }

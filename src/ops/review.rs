@@ -92,7 +92,7 @@ pub(super) fn with_progress<T>(
     work: impl FnOnce(&dyn Fn(&str)) -> Result<T>,
 ) -> Result<T> {
     let observer = RefCell::new(observer);
-    work(&|doing| observer.borrow_mut().progress(doing, 0, None))
+    work(&|doing| observer.borrow_mut().activity(doing))
 }
 
 impl PlanChoice {

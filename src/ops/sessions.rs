@@ -9,8 +9,8 @@ use super::context::Context;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::session::SessionChoice;
-pub(crate) use crate::store::Summary;
-use crate::store::{Residence, Store};
+pub(crate) use crate::store::SessionSummary;
+use crate::store::{SessionStorage, Store};
 use crate::text::counted;
 
 /// The sessions of a store.
@@ -30,7 +30,7 @@ pub(crate) struct SessionList {
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct ListedSession {
     #[serde(flatten)]
-    pub(crate) summary: Summary,
+    pub(crate) summary: SessionSummary,
     /// How many ancestors it has in the store.
     pub(crate) depth: usize,
     /// Whether commands use it when none is named.
@@ -50,7 +50,7 @@ pub(crate) fn sessions(context: &mut Context<'_>) -> Result<SessionList> {
     for (depth, summary) in Store::fork_trees(&summaries).into_iter().flatten() {
         let residence = store.require(&summary.session_id)?;
         let archive = match &residence {
-            Residence::Archived(path) => {
+            SessionStorage::Archived(path) => {
                 Some(path.strip_prefix(store.root()).unwrap_or(path).display().to_string())
             }
             _ => None,
@@ -59,7 +59,7 @@ pub(crate) fn sessions(context: &mut Context<'_>) -> Result<SessionList> {
             summary: summary.clone(),
             depth,
             current: current.as_ref() == Some(&summary.session_id),
-            prefix: residence == Residence::Prefix,
+            prefix: residence == SessionStorage::Prefix,
             archive,
         });
     }
@@ -79,7 +79,7 @@ pub(crate) fn note_unfiled_traces(context: &mut Context<'_>) -> Result<()> {
 }
 
 /// One session's head, size and origin.
-pub(crate) fn summary(context: &mut Context<'_>, session: &SessionId) -> Result<Summary> {
+pub(crate) fn summary(context: &mut Context<'_>, session: &SessionId) -> Result<SessionSummary> {
     require(context, session)?;
     context.store_at_once().summary(session)
 }

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::event::{ContentId, ContentRef, SessionId};
 use crate::fold::{Seq, State};
 use crate::session::SessionChoice;
-use crate::store::Stored;
+use crate::store::StoredItem;
 
 /// What to ask of [`show`].
 pub(crate) struct ShowRequest {
@@ -130,10 +130,10 @@ impl ShownEvent {
 
     fn read_item(&self, name: String, item: ContentRef) -> Result<ShownItem> {
         let (state, bytes) = match self.source().content().read(&item)? {
-            Stored::Present(bytes) => (ItemState::Present, Some(bytes)),
-            Stored::NotKept => (ItemState::NotKept, None),
-            Stored::Erased => (ItemState::Erased, None),
-            Stored::Missing => (ItemState::Missing, None),
+            StoredItem::Present(bytes) => (ItemState::Present, Some(bytes)),
+            StoredItem::NotKept => (ItemState::NotKept, None),
+            StoredItem::Erased => (ItemState::Erased, None),
+            StoredItem::Missing => (ItemState::Missing, None),
         };
         let summary = ItemSummary { id: item.id, size: item.size, masked: item.masked, state };
         Ok(ShownItem { name, summary, bytes })

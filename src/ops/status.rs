@@ -10,7 +10,7 @@ use super::steps::{Step, StepList, StepSource};
 use super::warnings;
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Kind, Outcome, SessionForked, SessionId, Verdict};
-use crate::fold::{Graph, Seq, Standing, State, Trust};
+use crate::fold::{Graph, Seq, State, Trust, TrustSummary};
 use crate::governance::require_trusted;
 use crate::session::SessionChoice;
 
@@ -102,7 +102,7 @@ pub(crate) fn status(context: &mut Context<'_>, request: &StatusRequest) -> Resu
     let source = StepSource::new(context.store(), session)?;
     let (session, graph) = (source.session(), source.graph());
     warnings::of_trust(context.observer, session);
-    let standing = Standing::of(graph, source.trust());
+    let standing = TrustSummary::of(graph, source.trust());
     let withdrawn = session.pending().inheritance.withdrawn.iter().map(|withdrawal| {
         Ok(WithdrawnTrust {
             subject: graph.hash(withdrawal.subject),

@@ -10,18 +10,19 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use crate::analysis::{about, title};
+use crate::analysis::{about, event_title};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Json, SessionId, Timestamp, Verdict, signer_of};
 use crate::fold::{EdgeKind, Graph, Seq, State, Trust};
 use crate::session::OpenSession;
-use crate::store::{Content, Store, Stored};
+use crate::store::{Content, Store, StoredItem};
 
 /// The session that an answer is about, shared by the steps in that answer.
 #[derive(Clone)]
-pub(super) struct StepSource(Rc<Shared>);
+pub(super) struct StepSource(Rc<SourceData>);
 
-struct Shared {
+/// All that a [`Step`] may need to read.
+struct SourceData {
     session: OpenSession,
     trust: Arc<Trust>,
     content: RefCell<Content>,
@@ -30,7 +31,7 @@ struct Shared {
 impl StepSource {
     pub(super) fn new(store: &Store, session: OpenSession) -> Result<Self> {
         let (trust, content) = (session.trust()?, store.content().into());
-        Ok(Self(Rc::new(Shared { session, trust, content })))
+        Ok(Self(Rc::new(SourceData { session, trust, content })))
     }
 
     pub(super) fn session(&self) -> &OpenSession {
@@ -59,7 +60,7 @@ impl StepSource {
 
     /// The verdict that the event at `seq` records.
     pub(super) fn verdict(&self, seq: Seq) -> Result<RecordedVerdict> {
-        let (subject, verdict) = self.graph().judgement_at(seq).ok_or_else(|| {
+        let (subject, verdict) = self.graph().verdict_at(seq).ok_or_else(|| {
             Error::refused(format!("{} is not a verdict", self.graph().hash(seq).short()))
         })?;
         let event = self.session().event(seq)?;
@@ -75,7 +76,7 @@ impl StepSource {
             signer: signer_of(event).map(|key| key.label()),
             timestamp: event.timestamp(),
             reason: match reason.transpose()? {
-                Some(Stored::Present(bytes)) => Some(String::from_utf8_lossy(&bytes).into()),
+                Some(StoredItem::Present(bytes)) => Some(String::from_utf8_lossy(&bytes).into()),
                 _ => None,
             },
         })
@@ -150,20 +151,20 @@ impl Step {
 
     /// Whether it is only a statement between stages.
     pub(crate) fn is_statement(&self) -> bool {
-        self.source.graph().is_glue(self.seq)
+        self.source.graph().is_statement(self.seq)
     }
 
     /// Reads its event and the start of its content.
     pub(crate) fn headline(&self) -> Result<Headline> {
         let event = self.source.session().event(self.seq)?;
         let about = about(event.get(), &mut self.source.content())?;
-        Ok(Headline { title: title(event.get()).0, about })
+        Ok(Headline { title: event_title(event.get()).text, about })
     }
 
     /// The verdict that covers it, whether given on it or on another step.
     pub(crate) fn covering_verdict(&self) -> Result<Option<RecordedVerdict>> {
-        let ground = self.source.trust().ground(self.source.graph(), self.seq);
-        ground.and_then(|(_, at)| at).map(|at| self.source.verdict(at)).transpose()
+        let deciding = self.source.trust().deciding_verdict(self.source.graph(), self.seq);
+        deciding.map(|at| self.source.verdict(at)).transpose()
     }
 
     /// The live steps that are tainted and have this one upstream, in log order.

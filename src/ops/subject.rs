@@ -50,7 +50,7 @@ impl Subject {
     /// A verdict or an amendment stands for its step.
     fn at(session: &OpenSession, seq: Seq) -> Result<Self> {
         let graph = &session.graph;
-        let about = graph.judgement_at(seq).map(|(subject, _)| subject).or(graph.amended_at(seq));
+        let about = graph.verdict_at(seq).map(|(subject, _)| subject).or(graph.amended_at(seq));
         about.or(graph.is_step(seq).then_some(seq)).map(Self::Step).ok_or_else(|| {
             Error::refused(format!("{} is not a step, so it has no state", graph.hash(seq).short()))
                 .hint("`agentlog show` prints any event")

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::context::Context;
 use crate::error::Result;
-use crate::import::{Report, file_waiting_traces, receive_traces};
+use crate::import::{TraceFiling, file_waiting_traces, receive_traces};
 
 pub(crate) use crate::import::is_compressed;
 
@@ -22,7 +22,7 @@ pub(crate) fn file_silent(context: &mut Context<'_>, silence: Duration) -> Resul
     Ok(())
 }
 
-fn warn_of_problems(context: &mut Context<'_>, report: &Report) {
+fn warn_of_problems(context: &mut Context<'_>, report: &TraceFiling) {
     report.failures.iter().for_each(|failure| context.observer.warn(failure));
     report.problems.iter().for_each(|problem| context.observer.warn(&problem.message));
 }

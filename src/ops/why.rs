@@ -10,7 +10,7 @@ use super::warnings;
 use crate::analysis::Lineage;
 use crate::error::Result;
 use crate::event::{EventHash, Verdict};
-use crate::fold::{DiscountReason, DiscountedVerdict, EdgeKind, Ground, Seq};
+use crate::fold::{DiscountReason, DiscountedVerdict, EdgeKind, Seq, VerdictSource};
 use crate::session::SessionChoice;
 
 /// What to ask of [`why`].
@@ -37,7 +37,7 @@ pub(crate) struct StepExplanation {
     /// The verdict that it has, by any rule.
     pub(crate) verdict: Option<Verdict>,
     /// The rule that gave it that verdict.
-    pub(crate) verdict_rule: Option<Ground>,
+    pub(crate) verdict_rule: Option<VerdictSource>,
     /// The recorded verdict that the rule goes back to.
     pub(crate) verdict_hash: Option<EventHash>,
     /// A verdict that would give it another, and does not count.
@@ -116,13 +116,12 @@ fn explain_step(source: &StepSource, seq: Seq) -> Result<StepExplanation> {
         let step = source.step(upstream);
         PathStep { summary: step.summary(), edge, step }
     };
-    let ground = trust.ground(graph, seq);
     Ok(StepExplanation {
         summary: step.summary(),
         live: step.is_live(),
         verdict: trust.verdict(seq),
-        verdict_rule: ground.map(|(rule, _)| rule),
-        verdict_hash: ground.and_then(|(_, at)| at).map(|at| graph.hash(at)),
+        verdict_rule: trust.verdict_source(seq),
+        verdict_hash: trust.deciding_verdict(graph, seq).map(|at| graph.hash(at)),
         discounted: next_discounted()?,
         cause_discounted: next_discounted()?,
         path: path.into_iter().map(on_path).collect(),

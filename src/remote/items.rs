@@ -6,7 +6,7 @@ use super::layout::Remote;
 use super::objects::in_parallel;
 use crate::error::{Error, Result};
 use crate::event::{ContentId, ContentRef, Digest, Event, Kind, MAX_CONTENT_BYTES, Salt};
-use crate::store::{Content, History, Portable};
+use crate::store::{Content, History, PortableItem};
 
 /// The folder of empty objects, each of which marks the item that it is named after as erased.
 const ERASED: &str = "erased";
@@ -143,10 +143,10 @@ impl<'a> RemoteContent<'a> {
     fn upload_for(&self, content: &mut Content, item: &ContentRef) -> Result<Option<Upload>> {
         let id = item.id;
         match content.portable(item)? {
-            Some(Portable::Bytes(salt, body)) => {
+            Some(PortableItem::Bytes(salt, body)) => {
                 Ok(Some(Upload { id, kind: ObjectKind::Bytes, salt, body }))
             }
-            Some(Portable::Identity(salt, digest)) if !self.with_identity.contains(&id) => {
+            Some(PortableItem::Identity(salt, digest)) if !self.with_identity.contains(&id) => {
                 Ok(Some(Upload { id, kind: ObjectKind::Identity, salt, body: digest.0.into() }))
             }
             Some(_) => Ok(None),
@@ -194,19 +194,19 @@ impl<'a> RemoteContent<'a> {
             if self.erased.contains(&item.id) {
                 // To take away an item that is here is an erasure, which a hold can forbid. That is
                 // left to the caller.
-                if content.describe(item.id)?.is_none() {
-                    to_note.push((item, Portable::Erased));
+                if content.metadata(item.id)?.is_none() {
+                    to_note.push((item, PortableItem::Erased));
                 }
                 continue;
             }
             let remote_has_bytes = self.with_bytes.contains(&item.id);
             match content.portable(&item)? {
-                Some(Portable::Bytes(..) | Portable::Erased) => {}
-                Some(Portable::Identity(..)) if !remote_has_bytes => {}
+                Some(PortableItem::Bytes(..) | PortableItem::Erased) => {}
+                Some(PortableItem::Identity(..)) if !remote_has_bytes => {}
                 // The store has lost this item, and a note that it was not kept would hide that.
                 None if events == EventsAre::AlreadyHere && !remote_has_bytes => {}
                 _ if self.holds(&item.id) => to_fetch.push(item),
-                _ => to_note.push((item, Portable::Unknown)),
+                _ => to_note.push((item, PortableItem::Unknown)),
             }
         }
         content.receive(&to_note)?;
@@ -214,11 +214,11 @@ impl<'a> RemoteContent<'a> {
             content.receive(&in_parallel(batch, |item| Ok((*item, self.fetch(item)?)))?)?;
             on_received(batch.len() as u64);
         }
-        Ok(to_note.iter().filter(|(_, note)| matches!(note, Portable::Unknown)).count())
+        Ok(to_note.iter().filter(|(_, note)| matches!(note, PortableItem::Unknown)).count())
     }
 
     /// Downloads an item, and checks it against its id. One that has just been deleted is unknown.
-    fn fetch(&self, item: &ContentRef) -> Result<Portable> {
+    fn fetch(&self, item: &ContentRef) -> Result<PortableItem> {
         let has_bytes = self.with_bytes.contains(&item.id);
         let kind = if has_bytes { ObjectKind::Bytes } else { ObjectKind::Identity };
         let name = kind.object_name(item.id);
@@ -226,7 +226,7 @@ impl<'a> RemoteContent<'a> {
         // Bytes that do not compress grow a little.
         let max_object_bytes = size + size / 64 + 1024;
         let Some(object) = self.remote.objects.get(&name, max_object_bytes)? else {
-            return Ok(Portable::Unknown);
+            return Ok(PortableItem::Unknown);
         };
         decode(&object, kind, item, size).ok_or_else(|| {
             self.remote.damaged_object(&name, "it is not the item that its name says")
@@ -253,7 +253,7 @@ fn decode(
     kind: ObjectKind,
     item: &ContentRef,
     max_bytes: usize,
-) -> Option<Portable> {
+) -> Option<PortableItem> {
     let (salt, body) = object.split_first_chunk()?;
     let salt = Salt(*salt);
     let is_the_item = |digest: &Digest| ContentId::of(&salt, digest) == item.id;
@@ -261,11 +261,11 @@ fn decode(
         ObjectKind::Bytes => {
             let bytes = zstd::bulk::decompress(body, max_bytes).ok()?;
             (bytes.len() as u64 == item.size && is_the_item(&Digest::of(&bytes)))
-                .then_some(Portable::Bytes(salt, bytes))
+                .then_some(PortableItem::Bytes(salt, bytes))
         }
         ObjectKind::Identity => {
             let digest = Digest(body.try_into().ok()?);
-            is_the_item(&digest).then_some(Portable::Identity(salt, digest))
+            is_the_item(&digest).then_some(PortableItem::Identity(salt, digest))
         }
     }
 }

@@ -25,6 +25,3 @@ pub(crate) use self::objects::Objects;
 pub(crate) use self::pull::{PullOptions, pull};
 pub(crate) use self::push::{PushOptions, push};
 pub(crate) use self::report::{TransferChange, TransferReport};
-
-#[cfg(test)]
-pub(crate) use {PullOptions as Pull, PushOptions as Push}; // LEGACY

@@ -9,10 +9,10 @@ use super::report::{TransferChange, TransferReport, TransferredSession, parent_n
 use super::split::{keep_restrictions, move_local_events, was_moved};
 use crate::error::{Error, ErrorKind, Result, nearest};
 use crate::event::{Chain, Checkpoint, Event, SessionId};
-use crate::fold::Graph;
+use crate::fold::{Fold, Graph};
 use crate::governance::follow_erasure;
 use crate::session::{recorded_graph, recorded_graph_uncached};
-use crate::store::{Content, Histories, History, Residence, Store};
+use crate::store::{CheckedLines, Content, Histories, History, SessionStorage, Store};
 use crate::text::{Progress, counted};
 
 /// What to pull, and how.
@@ -179,8 +179,8 @@ impl Puller<'_> {
             self.receive_piece(session, &checked, size)?;
             size = checked.piece.header.size;
         }
-        if self.store.residence(session)? == Some(Residence::Prefix) && !log.is_prefix()? {
-            self.store.make_whole(session, last.head)?;
+        if self.store.storage_of(session)? == Some(SessionStorage::Prefix) && !log.is_prefix()? {
+            self.store.complete_prefix(session, last.head)?;
         }
         let history = self.histories.open(session)?;
         let change = match size_before {
@@ -235,7 +235,7 @@ impl Puller<'_> {
     }
 
     fn local_history(&mut self, session: &SessionId) -> Result<Option<History>> {
-        self.store.residence(session)?.map(|_| self.histories.open(session)).transpose()
+        self.store.storage_of(session)?.map(|_| self.histories.open(session)).transpose()
     }
 
     /// Stores the events of a piece from the byte `from` of the log on, after their content.
@@ -269,13 +269,10 @@ impl Puller<'_> {
         }
         self.items_unavailable += self.receive_content(referenced, EventsAre::New)?;
         let lines = &piece.lines[(from - piece.start) as usize..];
-        let residence = if piece.header.prefix { Residence::Prefix } else { Residence::Live };
-        self.store.receive_lines(
-            session,
-            (from, prev),
-            (lines, Chain::after(last.get())),
-            &residence,
-        )?;
+        let storage =
+            if piece.header.prefix { SessionStorage::Prefix } else { SessionStorage::Live };
+        let lines = CheckedLines { bytes: lines, end: Chain::after(last.get()) };
+        self.store.append_lines(session, from, prev, lines, &storage)?;
         self.last_graph = Some(graph);
         Ok(())
     }
@@ -320,7 +317,7 @@ impl Puller<'_> {
         let Some(size) = sizes.rfind(|size| signed_here < *size && *size <= history.len()) else {
             return Ok(());
         };
-        if !matches!(self.store.residence(session), Ok(Some(Residence::Live))) {
+        if !matches!(self.store.storage_of(session), Ok(Some(SessionStorage::Live))) {
             return Ok(());
         }
         let name = numbered_name(CHECKPOINTS, session, size);

@@ -8,7 +8,7 @@ use super::pieces::{Piece, RemoteLog};
 use super::report::{TransferChange, TransferReport, TransferredSession, parent_not_transferred};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Checkpoint, SessionForked, SessionId};
-use crate::store::{Content, Histories, History, Residence, Store};
+use crate::store::{Content, Histories, History, SessionStorage, Store};
 use crate::text::Progress;
 
 /// How to push.
@@ -129,7 +129,7 @@ impl Pusher<'_> {
                 .ok_or_else(|| parent_not_transferred(session, &fork.parent))?;
             self.send(&inherited, &ReferencedItems::of_own_events(&inherited)?, true, activity)?;
         }
-        let is_prefix = self.store.residence(session)? == Some(Residence::Prefix);
+        let is_prefix = self.store.storage_of(session)? == Some(SessionStorage::Prefix);
         self.send(&history, &referenced, is_prefix, activity)
     }
 

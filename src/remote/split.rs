@@ -3,10 +3,11 @@
 use foldhash::HashMap;
 
 use crate::error::{Error, Result};
-use crate::event::{Chain, Draft, Event, Policy, Resolved, SessionForked, SessionId};
+use crate::event::own::{OwnData, PolicyChanged};
+use crate::event::{Chain, Draft, Event, Policy, ResolvedLinks, SessionForked, SessionId};
 use crate::governance::share_hold;
 use crate::session::OpenSession;
-use crate::store::{self, History, Store};
+use crate::store::{self, CheckedLines, History, Store};
 use crate::text::counted;
 
 /// Moves the events after the first `common_bytes` of a session's own log to the new session `target`.
@@ -38,7 +39,7 @@ pub(super) fn move_local_events(
                 ..history.fork_data(None)
             };
             let fork = Draft::fork(&data, store::now())?;
-            fork.seal(target, &Resolved::default(), &mut chain, &mut lines)?;
+            fork.seal(target, &ResolvedLinks::default(), &mut chain, &mut lines)?;
         }
         if offset >= common_bytes {
             let moved = event.resealed(target, chain, &new_hashes)?;
@@ -50,7 +51,12 @@ pub(super) fn move_local_events(
         offset += event.line().len() as u64 + 1;
         Ok(())
     })?;
-    let backup = store.move_tail(history, common_bytes, target, (&lines, chain))?;
+    let backup = store.split_off_tail(
+        history,
+        common_bytes,
+        target,
+        CheckedLines { bytes: &lines, end: chain },
+    )?;
     tracing::info!(%session, %target, events = new_hashes.len(), "moved diverged events");
     Ok(format!(
         "{} of {session} moved to {target}, under new hashes; trust that they gave now holds only there, and signed verdicts must be signed again. The log as it was is in {}",
@@ -78,7 +84,7 @@ fn require_no_fork_after(store: &Store, session: &SessionId, bytes: u64) -> Resu
 
 /// Whether `target` holds events that were moved out of `session`, after a start that the two share.
 pub(super) fn was_moved(store: &Store, session: &SessionId, target: &SessionId) -> Result<bool> {
-    if store.residence(target)?.is_none() {
+    if store.storage_of(target)?.is_none() {
         return Ok(false);
     }
     let history = store.history(target)?;
@@ -119,7 +125,7 @@ pub(super) fn keep_restrictions(
 fn last_own_policy(history: &History) -> Result<Option<Policy>> {
     let mut policy = None;
     history.scan_from(&mut history.own_start(), |event| {
-        if event.type_name() == Policy::EVENT {
+        if event.type_name() == PolicyChanged::TYPE {
             policy = Policy::of(event);
         }
         Ok(())

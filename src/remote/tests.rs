@@ -12,7 +12,7 @@ use crate::event::{Policy, PrivateKey, Verdict};
 use crate::fold::State;
 use crate::governance::{ErasurePlan, ErasureScope, erase, set_hold, verify_store};
 use crate::session::salvage;
-use crate::store::{Residence, Stored};
+use crate::store::{SessionStorage, StoredItem};
 use crate::testing::disk::{Fault, FaultyDisk};
 use crate::testing::objects::MemoryObjects;
 use crate::testing::{Scratch, id, step, steps, verdict};
@@ -47,13 +47,13 @@ fn saying(text: &str) -> Value {
 }
 
 /// What the store has of the text of an event that [`saying`] made.
-fn text_at(scratch: &Scratch, session: &str, seq: u32) -> Stored {
-    let item = scratch.view(session).event(seq).unwrap().get().content_named("text").unwrap();
+fn text_at(scratch: &Scratch, session: &str, seq: u32) -> StoredItem {
+    let item = scratch.open(session).event(seq).unwrap().get().content_named("text").unwrap();
     scratch.store.content().read(&item).unwrap()
 }
 
 fn plan_on_hello(scratch: &Scratch) -> ErasurePlan {
-    let ids = [scratch.view("s").event(0).unwrap().get().content_named("text").unwrap().id].into();
+    let ids = [scratch.open("s").event(0).unwrap().get().content_named("text").unwrap().id].into();
     ErasurePlan::of(&scratch.store, &ErasureScope { ids, with_quotes: false, only_of: None })
         .unwrap()
 }
@@ -95,7 +95,7 @@ fn only_what_is_new_travels() {
     );
     assert_eq!(
         (a.events("s"), text_at(&a, "s", 11)),
-        (b.events("s"), Stored::Present("more".into()))
+        (b.events("s"), StoredItem::Present("more".into()))
     );
     assert_eq!(changes(&pull_session(&a, &remote, "s")), [TransferChange::Unchanged]);
 }
@@ -115,11 +115,11 @@ fn content_that_was_left_out_can_follow() {
     pull_session(&b, &remote, "s");
     assert_eq!(
         (text_at(&b, "s", 0), b.damage(), remote.held().objects.len()),
-        (Stored::NotKept, vec![], 2)
+        (StoredItem::NotKept, vec![], 2)
     );
     push_session(&a, &remote, "s");
     pull_session(&b, &remote, "s");
-    assert_eq!(text_at(&b, "s", 0), Stored::Present("hello".into()));
+    assert_eq!(text_at(&b, "s", 0), StoredItem::Present("hello".into()));
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn the_loser_of_a_race_keeps_its_events_and_can_move_them() {
     push_session(&b, &remote, "mine");
     pull_session(&a, &remote, "mine");
     assert_eq!(a.states("mine")[9..], [State::Unreviewed, State::Failed, State::Tainted]);
-    assert_eq!(text_at(&a, "mine", 13), Stored::Present("after".into()));
+    assert_eq!(text_at(&a, "mine", 13), StoredItem::Present("after".into()));
 }
 
 #[test]
@@ -183,18 +183,18 @@ fn a_pulled_fork_hears_what_its_parent_withdrew_and_a_prefix_stays_one() {
         .unwrap();
     push_session(&courier, &remote, "f");
     pull_session(&b, &remote, "f");
-    assert_eq!(b.store.residence(&id("s")).unwrap(), Some(Residence::Prefix));
+    assert_eq!(b.store.storage_of(&id("s")).unwrap(), Some(SessionStorage::Prefix));
 
     push_session(&a, &remote, "s");
     let later = Scratch::new();
     pull_session(&later, &remote, "f");
-    assert_eq!(later.store.residence(&id("s")).unwrap(), Some(Residence::Live));
+    assert_eq!(later.store.storage_of(&id("s")).unwrap(), Some(SessionStorage::Live));
 
     a.append("s", &[verdict(first, Verdict::Failed, false)]);
     push_session(&a, &remote, "s");
     pull_session(&b, &remote, "f");
-    assert_eq!(b.view("f").pending().inheritance.withdrawn.len(), 1);
-    assert_eq!(b.store.residence(&id("s")).unwrap(), Some(Residence::Live));
+    assert_eq!(b.open("f").pending().inheritance.withdrawn.len(), 1);
+    assert_eq!(b.store.storage_of(&id("s")).unwrap(), Some(SessionStorage::Live));
 }
 
 #[test]
@@ -208,22 +208,22 @@ fn an_erasure_reaches_the_remote_and_other_stores_and_never_comes_back() {
     push_session(&b, &remote, "other");
     erase_hello(&a);
     pull_session(&a, &remote, "s");
-    assert_eq!(text_at(&a, "s", 0), Stored::Erased);
+    assert_eq!(text_at(&a, "s", 0), StoredItem::Erased);
 
     assert_eq!(push_session(&a, &remote, "s").content_erased, 1);
     push_session(&b, &remote, "s");
     assert_eq!(pull_session(&b, &remote, "other").content_erased, 1);
     assert_eq!(
         (text_at(&b, "s", 0), changes(&pull_session(&b, &remote, "s"))),
-        (Stored::Erased, vec![TransferChange::Extended])
+        (StoredItem::Erased, vec![TransferChange::Extended])
     );
     assert!(pull_session(&held, &remote, "s").warnings[0].contains("legal hold"));
-    assert_eq!(text_at(&held, "s", 0), Stored::Present("hello".into()));
+    assert_eq!(text_at(&held, "s", 0), StoredItem::Present("hello".into()));
     push_session(&held, &remote, "evidence");
     assert!(!remote.held().objects.keys().any(|name| name.starts_with("content/")));
     let fresh = Scratch::new();
     pull_session(&fresh, &remote, "s");
-    assert_eq!((text_at(&fresh, "s", 0), fresh.damage()), (Stored::Erased, vec![]));
+    assert_eq!((text_at(&fresh, "s", 0), fresh.damage()), (StoredItem::Erased, vec![]));
 }
 
 #[test]
@@ -310,7 +310,7 @@ fn a_move_keeps_the_withdrawals_the_policy_and_the_hold_even_if_it_is_cut_short(
         b.fork("s", 0, "f");
         b.append("s", &[verdict(first, Verdict::Failed, false)]);
         let policy = Policy { judges: None, forbid_self_trust: true };
-        b.view("s").record_policy(&b.store, &policy).unwrap();
+        b.open("s").record_policy(&b.store, &policy).unwrap();
         set_hold(&b.store, &id("s"), true, "law", "a case").unwrap();
         a.append("s", &[step("theirs")]);
         push_session(&a, &remote, "s");
@@ -323,9 +323,9 @@ fn a_move_keeps_the_withdrawals_the_policy_and_the_hold_even_if_it_is_cut_short(
         assert!(pull_moving(&b, &remote, "s", Some("mine")).failures.is_empty());
         assert_eq!(push_session(&b, &remote, "s").sessions[0].new_events, 3);
         pull_session(&a, &remote, "s");
-        assert_eq!((a.states("s")[0], a.view("s").graph.policy()), (State::Failed, Some(policy)));
+        assert_eq!((a.states("s")[0], a.open("s").graph.policy()), (State::Failed, Some(policy)));
         assert!(plan_on_hello(&a).blockers[0].contains("legal hold"));
-        assert_eq!(b.view("f").trust().unwrap().state(0), State::Failed);
+        assert_eq!(b.open("f").trust().unwrap().state(0), State::Failed);
     }
 }
 
@@ -340,7 +340,7 @@ fn an_erasure_is_known_by_its_event_or_its_mark_alone() {
     push_session(&a, &remote, "s");
     remote.held().objects.retain(|name, _| !name.starts_with("erased/"));
     pull_session(&b, &remote, "s");
-    assert_eq!(text_at(&b, "s", 0), Stored::Erased);
+    assert_eq!(text_at(&b, "s", 0), StoredItem::Erased);
     pull_session(&held, &remote, "s");
     push_session(&held, &second, "s");
     assert_eq!((names_in(&second, "content/").len(), names_in(&second, "erased/").len()), (0, 1));
@@ -363,7 +363,7 @@ fn machines_that_follow_an_erasure_do_not_diverge() {
     for machine in [&b, &c] {
         assert_eq!(pull_session(machine, &remote, "f").content_erased, 1);
         assert_eq!(changes(&push_session(machine, &remote, "f")), [TransferChange::Unchanged; 2]);
-        assert_eq!((text_at(machine, "f", 0), machine.damage()), (Stored::Erased, vec![]));
+        assert_eq!((text_at(machine, "f", 0), machine.damage()), (StoredItem::Erased, vec![]));
     }
     assert_eq!(changes(&push_session(&a, &remote, "s")), [TransferChange::Extended]);
 }
@@ -419,5 +419,5 @@ fn a_salvage_goes_with_the_start_of_its_damaged_parent_and_a_plain_fork_does_not
     assert!(report.failures.is_empty() && report.warnings[0].contains("only the start of s"));
     pull_session(&b, &remote, "saved");
     assert_eq!((b.hashes("saved").unwrap(), b.damage()), (a.hashes("saved").unwrap(), vec![]));
-    assert_eq!(b.store.residence(&id("s")).unwrap(), Some(Residence::Prefix));
+    assert_eq!(b.store.storage_of(&id("s")).unwrap(), Some(SessionStorage::Prefix));
 }

@@ -77,7 +77,9 @@ impl StepDetails {
             let is_listed_elsewhere = if is_scanned {
                 NOT_ARTIFACTS.contains(&name) || name.starts_with("file:")
             } else {
-                item.is_some_and(|item| files.iter().any(|file| file.state == FileState::As(item)))
+                item.is_some_and(|item| {
+                    files.iter().any(|file| file.state == FileState::Recorded(item))
+                })
             };
             if !is_listed_elsewhere {
                 let role = if is_scanned && is_value(name) {
@@ -92,7 +94,7 @@ impl StepDetails {
         for FileAccess { path: name, state, is_write } in files {
             let role = if is_write { ArtifactRole::FileWritten } else { ArtifactRole::FileRead };
             match state {
-                FileState::As(item) => {
+                FileState::Recorded(item) => {
                     artifacts.push(Artifact { step, role, name, item: Some(item) })
                 }
                 FileState::Unrecorded => artifacts.push(Artifact { step, role, name, item: None }),
@@ -260,7 +262,7 @@ impl<'a> Evidence<'a> {
     pub(super) fn written_part(&self, plan: &Plan, part: &FilePart) -> Result<Option<WrittenPart>> {
         let name = plan.name_in_log(&part.file);
         let writes = Run::latest(self.survey.runs.iter()).into_iter().flat_map(|run| &run.writes);
-        let Some(step) = writes.filter(|(_, path, _)| *path == name).map(|(step, ..)| *step).max()
+        let Some(step) = writes.filter(|write| write.path == name).map(|write| write.step).max()
         else {
             return Ok(None);
         };

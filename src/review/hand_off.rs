@@ -92,11 +92,6 @@ pub(crate) fn hand_off_that_fits(
     }
 }
 
-// LEGACY
-pub(crate) fn hand_off(store: &Store, id: &SessionId, plan: &Plan, size: usize) -> Result<HandOff> {
-    hand_off_that_fits(store, OpenSession::open(store, id)?, plan, size, &|_| true)
-}
-
 impl HandOff {
     /// A hand-off of at most `max_bytes` as JSON.
     ///

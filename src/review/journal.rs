@@ -228,7 +228,7 @@ impl Journal<'_> {
     /// What a file held, if the store has that with nothing masked.
     pub(super) fn exact_bytes(&self, file: &FileState) -> Result<Option<Vec<u8>>> {
         match file {
-            FileState::As(item) => Ok(self.content().exact(item)?.ok()),
+            FileState::Recorded(item) => Ok(self.content().exact(item)?.ok()),
             FileState::Absent | FileState::Unrecorded => Ok(None),
         }
     }

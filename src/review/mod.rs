@@ -48,12 +48,10 @@ mod units;
 pub(crate) use self::hand_off::{
     DEFAULT_HAND_OFF_BYTES, HandOff, TrustedOutput, hand_off_that_fits,
 };
-pub(crate) use self::hand_off::{DEFAULT_HAND_OFF_BYTES as DEFAULT_SIZE, hand_off}; // LEGACY
 pub(crate) use self::jobs::{drive_jobs, prepare_drive};
 pub(crate) use self::ledger::AttemptState;
 pub(crate) use self::options::ReviewOptions;
-pub(crate) use self::package::inspect; // LEGACY
-pub(crate) use self::package::{SliceRequest, slice_rows, summary};
+pub(crate) use self::package::{RowSlice, ShownTable, SliceRequest, slice_rows, summary};
 pub(crate) use self::patch::Patch;
 pub(crate) use self::plan::{AgentKind, AgentOverrides, Plan};
 pub(crate) use self::report::{JobReport, JobState, RepairReport, ReviewReport, StepReport};

@@ -7,7 +7,7 @@ use super::journal::Journal;
 use super::survey::{Stage, StageOrigin, Survey};
 use crate::error::Result;
 use crate::fold::State;
-use crate::session::Run;
+use crate::session::{Run, RunFile};
 
 /// Whether a pipeline has a stage that is trusted, none in doubt, and nothing else against it.
 pub(super) fn is_pipeline_trusted(
@@ -127,8 +127,10 @@ fn partly_recorded_stages<'s>(survey: &'s Survey<'_>, pipeline: usize) -> BTreeS
             || !survey.stages_in(pipeline).any(|outer| outer.nested.contains(&stage.root))
     };
     let capped = survey.runs.iter().flat_map(|run| &run.capped);
-    let mut names: BTreeSet<_> =
-        capped.filter(|(step, _)| steps.contains(step)).map(|(_, name)| name.as_str()).collect();
+    let mut names: BTreeSet<_> = capped
+        .filter(|function| steps.contains(&function.step))
+        .map(|function| function.name.as_str())
+        .collect();
     names.retain(|name| {
         survey.stages_in(pipeline).find(|stage| stage.name() == *name).is_some_and(needs_every_call)
     });
@@ -140,12 +142,9 @@ pub(super) fn outdated_input<'r>(runs: &'r [Run], run: &'r Run) -> Option<&'r st
     let mut seen = BTreeSet::from([run.started]);
     let mut to_visit = vec![run];
     while let Some(reader) = to_visit.pop() {
-        for (path, read) in &reader.reads {
+        for RunFile { path, content: read, .. } in &reader.reads {
             let last_write = |run: &Run| {
-                run.writes
-                    .iter()
-                    .rfind(|(_, written, _)| written == path)
-                    .map(|(.., content)| *content)
+                run.writes.iter().rfind(|write| write.path == *path).map(|write| write.content)
             };
             if read.is_none() || last_write(reader).is_some() {
                 continue;

@@ -32,8 +32,3 @@ pub(crate) use self::request::{RunOptions, ScriptRun, Unattended};
 pub(crate) use self::script::{RunOutcome, command_in, run_script, session_for_run};
 pub(crate) use self::subprocess::{MAX_OUTPUT_BYTES, ProgramOutput, run_to_completion};
 pub(crate) use self::tally::{StepGroup, StepGroups, Tally};
-// LEGACY
-pub(crate) use self::{
-    ProgramOutput as Finished, RecordedCommand as Recorded, ScriptRun as RunRequest,
-    run_script as run, run_to_completion as finish, with_environment_secrets as masker,
-};

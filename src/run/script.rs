@@ -179,7 +179,7 @@ fn open_candidates<'a>(
     session_id: &SessionId,
     on_opened: impl FnOnce(&OpenSession, &Inheritance),
 ) -> Result<Option<ReuseCandidates<'a>>> {
-    if store.residence(session_id)?.is_none() {
+    if store.storage_of(session_id)?.is_none() {
         return Ok(None);
     }
     let mut session = OpenSession::open(store, session_id)?;

@@ -6,7 +6,7 @@ use super::open::OpenSession;
 use crate::error::Result;
 use crate::event::{Event, Json, OwnedEvent, Record};
 use crate::fold::{ComparableStep, Seq};
-use crate::store::{Content, Stored};
+use crate::store::{Content, StoredItem};
 
 /// Reads `steps` from the session's history, and returns them in that order.
 pub(crate) fn comparable_steps(
@@ -52,7 +52,7 @@ fn events_by_step(session: &OpenSession, steps: &[Seq]) -> Result<HashMap<Seq, V
 fn scanner_record(step: Event<'_>, content: &mut Content) -> Result<Option<Record>> {
     let stored = step.content_named("record").map(|item| content.read(&item)).transpose()?;
     Ok(match stored {
-        Some(Stored::Present(bytes)) => serde_json::from_slice(&bytes).ok(),
+        Some(StoredItem::Present(bytes)) => serde_json::from_slice(&bytes).ok(),
         _ => None,
     })
 }

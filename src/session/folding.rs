@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::fold::{Fold, ResumableFold, Seq};
-use crate::store::{Cursor, History};
+use crate::store::{Cursor, History, SnapshotKind};
 
 /// With fewer new events than this, folding them again costs less than saving a snapshot.
 const SNAPSHOT_AFTER: Seq = if cfg!(test) { 5 } else { 2000 };
@@ -28,14 +28,14 @@ pub(crate) fn fold_from(
 /// Like [`fold_history`], but goes on from the cached snapshot if there is a sound one, and saves a
 /// new snapshot if many events came after it.
 pub(crate) fn fold_history_with_cache<F: ResumableFold>(history: &History) -> Result<(F, Cursor)> {
-    let key = (F::SNAPSHOT_NAME, F::SNAPSHOT_VERSION);
-    let (mut fold, mut cursor) = history.load_snapshot(key, F::read_snapshot).unwrap_or_default();
+    let kind = SnapshotKind { name: F::SNAPSHOT_NAME, version: F::SNAPSHOT_VERSION };
+    let (mut fold, mut cursor) = history.read_snapshot(kind, F::read_snapshot).unwrap_or_default();
     let cached = fold.events_folded();
     fold_from(history, &mut cursor, &mut fold)?;
     let folded = fold.events_folded() - cached;
     tracing::debug!(session = %history.session(), fold = F::SNAPSHOT_NAME, cached, folded, "folded");
     if folded >= SNAPSHOT_AFTER {
-        history.save_snapshot(key, cursor, |out| fold.write_snapshot(out));
+        history.write_snapshot(kind, cursor, |out| fold.write_snapshot(out));
     }
     Ok((fold, cursor))
 }

@@ -4,8 +4,8 @@ use super::open::OpenSession;
 use super::pending::Inheritance;
 use crate::error::{Error, Result};
 use crate::event::{Draft, SessionForked, SessionId, Verdict};
-use crate::fold::{Graph, Seq, State, Trust};
-use crate::store::{self, Residence, Store};
+use crate::fold::{Fold, Graph, Seq, State, Trust};
+use crate::store::{self, SessionStorage, Store};
 
 /// Where and how to fork.
 pub(crate) struct ForkOptions {
@@ -67,7 +67,7 @@ pub(crate) fn fork(
     parent.require_settings()?;
     // A read-only parent cannot record what is pending, so that goes into the fork instead.
     let inherited = match store.require(parent.id())? {
-        Residence::Live => parent.record_pending(store)?,
+        SessionStorage::Live => parent.record_pending(store)?,
         _ => parent.pending().inheritance.clone(),
     };
     let mut kept_fault = None;
@@ -112,7 +112,7 @@ pub(crate) fn steps_dropped_by_fork(
 ) -> Result<Vec<Seq>> {
     // A fork event acts on the log before it, which holds what is pending unless it is read-only.
     let graph = match store.require(parent.id())? {
-        Residence::Live => &parent.graph,
+        SessionStorage::Live => &parent.graph,
         _ => parent.recorded_graph(),
     };
     dropped_from(graph, boundary, keep_trusted)
@@ -151,7 +151,7 @@ pub(crate) fn salvage(
 }
 
 fn step_meant(session: &OpenSession, at: Seq) -> Result<Seq> {
-    match session.graph.judgement_at(at) {
+    match session.graph.verdict_at(at) {
         None if session.graph.is_step(at) => Ok(at),
         Some((subject, Verdict::Trusted)) => Ok(subject),
         _ => Err(Error::refused(format!(

@@ -21,7 +21,7 @@ pub(crate) struct Judgement {
 }
 
 /// A verdict that was recorded, and what it changed.
-pub(crate) struct Judged {
+pub(crate) struct VerdictEffects {
     pub(crate) hash: EventHash,
     /// Each step whose state changed, with the state it had. Only the subject may be other than live.
     pub(crate) changed: Vec<(Seq, State)>,
@@ -33,7 +33,7 @@ pub(crate) fn judge(
     session: &mut OpenSession,
     subject: Seq,
     judgement: &Judgement,
-) -> Result<Judged> {
+) -> Result<VerdictEffects> {
     let hash = session.graph.hash(subject);
     if !session.graph.is_step(subject) {
         let kind = session.event(subject)?.get().type_name().to_owned();
@@ -70,7 +70,8 @@ pub(crate) fn judge(
                     .hint("narrow `secret_patterns` in config.toml"));
             }
         }
-        let appended = writer.append(&[drafter.own(&line, store::now())?]).and_then(|it| it.all());
+        let appended =
+            writer.append(&[drafter.own(&line, store::now())?]).and_then(|appended| appended.all());
         session.refresh(store)?;
         // A signature names the event before it, so if another writer came first it is made again.
         match appended {
@@ -86,7 +87,7 @@ pub(crate) fn judge(
     let changed = steps
         .map(|step| (step, before.state(step)))
         .filter(|(step, was)| trust.state(*step) != *was);
-    Ok(Judged { hash, changed: changed.collect() })
+    Ok(VerdictEffects { hash, changed: changed.collect() })
 }
 
 fn require_admitted(

@@ -18,15 +18,13 @@ mod tests;
 mod writer;
 
 pub(crate) use self::comparable::comparable_steps;
-pub(crate) use self::comparable::comparable_steps as traces; // LEGACY
 pub(crate) use self::folding::{fold_from, fold_history};
 pub(crate) use self::fork::{ForkOptions, Forked, fork, free_name, salvage, steps_dropped_by_fork};
-pub(crate) use self::items::{HOW_TO_KEEP, Item};
+pub(crate) use self::items::{ContentItem, HOW_TO_KEEP};
 pub(crate) use self::judge::{Judgement, judge};
 pub(crate) use self::open::OpenSession;
 pub(crate) use self::pending::{Inheritance, heads_digest};
 pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
 pub(crate) use self::reference::{SessionChoice, no_such_event};
-pub(crate) use self::runs::executed_steps as really_ran; // LEGACY
-pub(crate) use self::writer::{Appended, SessionWriter};
 pub(crate) use self::runs::{Run, RunFile, executed_steps};
+pub(crate) use self::writer::{Appended, SessionWriter};

@@ -6,7 +6,7 @@ use super::folding::{fold_from, fold_history, fold_history_with_cache};
 use super::pending::Pending;
 use crate::error::Result;
 use crate::event::{Event, EventHash, OwnedEvent, SessionId};
-use crate::fold::{Frame, Graph, Playback, Seq, Trust};
+use crate::fold::{Fold, Frame, Graph, Playback, Seq, Trust};
 use crate::store::{Cursor, History, Store};
 
 /// A session as it stood when it was opened or last refreshed. Opening one writes nothing.

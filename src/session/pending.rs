@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 use std::cell::LazyCell;
 
+use super::folding::fold_from;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Digest, Policy, SessionId};
 use crate::fold::{Graph, Trust, Withdrawal, Withdrawals};
@@ -78,7 +79,9 @@ impl Inheritance {
         for ancestor in segments {
             let is_whole = store.events_after(ancestor, |event| {
                 if let Some((graph, trust)) = &*before {
-                    withdrawals.get_or_insert_with(|| Withdrawals::new(graph, trust)).step(event);
+                    withdrawals
+                        .get_or_insert_with(|| Withdrawals::new(graph, trust))
+                        .take_in(event);
                 }
             });
             match is_whole {
@@ -95,10 +98,7 @@ impl Inheritance {
     pub(super) fn in_moved_log(graph: &Graph, moved: &History) -> Result<Self> {
         let trust = Trust::of(graph)?;
         let mut withdrawals = Withdrawals::new(graph, &trust);
-        moved.scan_from(&mut moved.own_start(), |event| {
-            withdrawals.step(event);
-            Ok(())
-        })?;
+        fold_from(moved, &mut moved.own_start(), &mut withdrawals)?;
         withdrawals.end_ancestor();
         Ok(Self { withdrawn: withdrawals.take_all(), ..Self::default() })
     }

@@ -8,7 +8,7 @@ use super::writer::{SessionWriter, policy_draft};
 use crate::error::Result;
 use crate::event::{Draft, Drafter, EventHash, Payload, Policy};
 use crate::fold::Withdrawal;
-use crate::store::{self, History, Residence, Store, Stored};
+use crate::store::{self, History, SessionStorage, Store, StoredItem};
 
 impl OpenSession {
     /// Appends `drafts`, all of which must be acceptable, and moves on to the new head.
@@ -37,7 +37,7 @@ impl OpenSession {
 
     /// Puts `policy` in force. A read-only session is left as it is.
     pub(crate) fn record_policy(&mut self, store: &Store, policy: &Policy) -> Result<()> {
-        if store.require(self.id())? != Residence::Live {
+        if store.require(self.id())? != SessionStorage::Live {
             return Ok(());
         }
         self.history.require_head()?;
@@ -94,7 +94,7 @@ impl OpenSession {
             drafter.own(&json!({ "event": original.type_name(), "data": data }), store::now())?;
         let mut content = store.content();
         for (name, item) in original.content() {
-            if let Stored::Present(bytes) = content.read(&item)? {
+            if let StoredItem::Present(bytes) = content.read(&item)? {
                 draft.links_mut().content.push(Payload::new(&name, bytes, item.masked, true));
             }
         }

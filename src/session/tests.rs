@@ -8,8 +8,8 @@ use super::fork::{ForkOptions, fork, salvage};
 use super::open::OpenSession;
 use crate::event::{EventHash, Timestamp, Verdict};
 use crate::fold::State::{Failed, Provisional, Suspect, Tainted, Trusted, Unreviewed};
-use crate::governance::{Fate, Retention, archive_old};
-use crate::store::Residence;
+use crate::governance::{RetentionDecision, RetentionRule, archive_old_sessions};
+use crate::store::SessionStorage;
 use crate::testing::{Scratch, id, seeded, step, steps, verdict};
 
 /// Session `s` of three trusted steps, and its fork `f` at the second.
@@ -22,12 +22,12 @@ fn trusted_fork() -> (Scratch, Vec<EventHash>) {
 }
 
 fn withdrawn(scratch: &Scratch, session: &str) -> usize {
-    let view = scratch.view(session);
-    view.pending().inheritance.withdrawn.len()
+    let opened = scratch.open(session);
+    opened.pending().inheritance.withdrawn.len()
 }
 
 fn copy(scratch: &Scratch, session: &str) -> usize {
-    scratch.view(session).record_pending(&scratch.store).unwrap().withdrawn.len()
+    scratch.open(session).record_pending(&scratch.store).unwrap().withdrawn.len()
 }
 
 #[test]
@@ -89,13 +89,13 @@ fn copying_does_not_bring_back_cancelled_trust() {
 #[test]
 fn a_read_only_fork_passes_its_withdrawals_on() {
     let (scratch, hashes) = trusted_fork();
-    scratch.store.shelve(&scratch.view("f").history, Timestamp::EPOCH, true).unwrap();
+    scratch.store.move_to_archive(&scratch.open("f").history, Timestamp::EPOCH, true).unwrap();
     scratch.append("s", &[verdict(hashes[1], Verdict::Failed, false)]);
     let at =
         |at| ForkOptions { at: Some(at), name: Some(id("g")), keep_trusted: false, force: false };
-    let error = fork(&scratch.store, &mut scratch.view("f"), &at(1)).err().unwrap();
+    let error = fork(&scratch.store, &mut scratch.open("f"), &at(1)).err().unwrap();
     assert!(error.to_string().contains("it is failed"), "{error}");
-    fork(&scratch.store, &mut scratch.view("f"), &at(0)).unwrap();
+    fork(&scratch.store, &mut scratch.open("f"), &at(0)).unwrap();
     assert_eq!((scratch.events("g").len(), scratch.states("g")), (2, vec![Trusted]));
 }
 
@@ -108,7 +108,7 @@ fn a_verdict_cut_from_an_ancestor_is_missed_aloud() {
         let mut lines: Vec<_> = log.split_inclusive('\n').collect();
         lines.remove(cut);
         fs::write(scratch.log("s"), lines.concat()).unwrap();
-        assert_eq!(scratch.view("f").record_pending(&scratch.store).unwrap().unreadable, [id("s")]);
+        assert_eq!(scratch.open("f").record_pending(&scratch.store).unwrap().unreadable, [id("s")]);
     }
 }
 
@@ -117,11 +117,11 @@ fn a_log_that_lost_its_head_is_neither_forked_nor_archived() {
     let (scratch, _) = trusted_fork();
     fs::remove_file(scratch.path("sessions/s/head")).unwrap();
     let request = ForkOptions { at: Some(0), name: None, keep_trusted: false, force: true };
-    assert!(fork(&scratch.store, &mut scratch.view("s"), &request).is_err());
+    assert!(fork(&scratch.store, &mut scratch.open("s"), &request).is_err());
     assert!(
         scratch
             .store
-            .archive(&scratch.view("s").history, &scratch.dir.path().join("a"), true)
+            .archive(&scratch.open("s").history, &scratch.dir.path().join("a"), true)
             .is_err()
     );
     assert!(!scratch.path("sessions/s/head").exists());
@@ -141,7 +141,7 @@ fn what_does_not_lower_a_forks_trust_is_not_reported() {
 #[test]
 fn a_verdict_that_lands_during_a_fork_is_seen() {
     let (scratch, hashes) = trusted_fork();
-    let mut stale = scratch.view("s");
+    let mut stale = scratch.open("s");
     scratch.append("s", &[verdict(hashes[0], Verdict::Failed, false)]);
     let request = ForkOptions { at: Some(1), name: None, keep_trusted: false, force: false };
     let error = fork(&scratch.store, &mut stale, &request).err().unwrap();
@@ -195,27 +195,30 @@ fn old_sessions_move_unless_a_fork_needs_them() {
     let ended = [json!({ "event": "session_ended" })];
     scratch.append("s", &ended);
     scratch.append("young", &[json!({ "event": "session_ended", "timestamp": "2999-01-01" })]);
-    let retention = Retention {
+    let retention = RetentionRule {
         now: Timestamp::parse("2999-01-02").unwrap(),
         age_ms: 2 * 86_400_000,
         unended: false,
         with_content: true,
     };
     let fates = || {
-        archive_old(&scratch.store, &retention, |_, _| {})
+        archive_old_sessions(&scratch.store, &retention, &mut |_, _| {})
             .unwrap()
-            .0
+            .sessions
             .into_iter()
-            .map(|old| old.fate)
+            .map(|old| old.decision)
             .collect::<Vec<_>>()
     };
-    assert_eq!(fates(), [Fate::NeededByFork, Fate::NotEnded]);
+    assert_eq!(fates(), [RetentionDecision::NeededByFork, RetentionDecision::NotEnded]);
     scratch.append("f", &ended);
     let before = scratch.hashes("f").unwrap();
-    assert!(matches!(fates()[..], [Fate::Moved { .. }, Fate::Moved { .. }]));
+    assert!(matches!(
+        fates()[..],
+        [RetentionDecision::Moved { .. }, RetentionDecision::Moved { .. }]
+    ));
     assert_eq!(
-        scratch.store.residence(&id("f")).unwrap(),
-        Some(Residence::Archived(scratch.path("archive/2999-01-02/f.tar.gz")))
+        scratch.store.storage_of(&id("f")).unwrap(),
+        Some(SessionStorage::Archived(scratch.path("archive/2999-01-02/f.tar.gz")))
     );
     assert_eq!((scratch.hashes("f").unwrap(), scratch.files("sessions").len()), (before, 2));
 
@@ -229,7 +232,7 @@ fn old_sessions_move_unless_a_fork_needs_them() {
 fn an_edited_log_is_noticed_through_a_warm_cache() {
     let scratch = Scratch::new();
     scratch.append("s", &steps(20));
-    scratch.view("s");
+    scratch.open("s");
     assert!(scratch.path("cache/sessions/s/graph").exists());
     fs::write(
         scratch.path("edited"),
@@ -320,9 +323,9 @@ proptest! {
         let mut ids = std::collections::HashMap::new();
         for action in &actions {
             let a_step = |session: &Index, which: &Index| {
-                let view = scratch.view(session.get::<String>(&sessions));
-                let step = *which.get(&(0..view.graph.len()).filter(|seq| view.graph.is_step(*seq)).collect::<Vec<_>>());
-                (session.get(&sessions).clone(), step, view.graph.hash(step))
+                let opened = scratch.open(session.get::<String>(&sessions));
+                let step = *which.get(&(0..opened.graph.len()).filter(|seq| opened.graph.is_step(*seq)).collect::<Vec<_>>());
+                (session.get(&sessions).clone(), step, opened.graph.hash(step))
             };
             match action {
                 Action::Append { session, count, dep, text } => {
@@ -346,7 +349,7 @@ proptest! {
             }
         }
         for session in &sessions {
-            let (cached, checked) = (scratch.view(session), OpenSession::open_uncached(&scratch.store, scratch.store.history(&id(session)).unwrap()).unwrap());
+            let (cached, checked) = (scratch.open(session), OpenSession::open_uncached(&scratch.store, scratch.store.history(&id(session)).unwrap()).unwrap());
             prop_assert_eq!(cached.graph.hashes(), checked.graph.hashes());
             prop_assert!(cached.graph.live().eq(checked.graph.live()));
             prop_assert_eq!(cached.trust().unwrap(), checked.trust().unwrap());
@@ -354,7 +357,7 @@ proptest! {
         let mut content = scratch.store.content();
         for (text, named) in ids {
             let item = serde_json::from_value(named["n"].clone()).unwrap();
-            prop_assert_eq!(content.read(&item).unwrap(), crate::store::Stored::Present(text.into()));
+            prop_assert_eq!(content.read(&item).unwrap(), crate::store::StoredItem::Present(text.into()));
         }
     }
 }

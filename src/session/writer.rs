@@ -5,7 +5,7 @@ use super::recorded::recorded_graph;
 use crate::error::{Error, Result};
 use crate::event::own::PolicyChanged;
 use crate::event::{Draft, Drafter, EventHash, Kind, Policy, SessionId};
-use crate::store::{self, Leftovers, Store, Writer};
+use crate::store::{self, Store, UncleanTail, Writer};
 
 /// Appends to one session, which its first commit creates if need be.
 ///
@@ -29,7 +29,7 @@ pub(crate) struct Appended {
     /// Whether this commit created the session.
     pub(crate) created: bool,
     /// What had to be repaired first.
-    pub(crate) repaired: Leftovers,
+    pub(crate) repaired: UncleanTail,
     /// Why the policy could not be recorded after a verdict. Readers of this store apply it anyway.
     pub(crate) policy_error: Option<Error>,
 }
@@ -59,7 +59,7 @@ impl<'a> SessionWriter<'a> {
 
     /// Closes its files and forgets what it can read again. Its marks stay.
     pub(crate) fn release_files(&mut self) {
-        self.log.rest();
+        self.log.release_files();
     }
 
     /// Commits `drafts`, up to the first that is refused. After an error, none is acknowledged.

@@ -159,7 +159,7 @@ impl Store {
         self.files.create_dir_durably(&dated_dir)?;
         self.archive(&current, &path, with_content)?;
         self.forget_unpacked();
-        if !current.leftovers.is_clean() {
+        if !current.tail.is_clean() {
             Log::open(&self.files, &self.session_dir(session), session)?.recover()?;
         }
         // Torn bytes that were set aside, and anything a user put there, are in no archive.

@@ -24,7 +24,7 @@ impl Store {
         let mut history = self.history_under_lock(parent)?;
         history.require_head()?;
         // A fork may only stand on events that are durable.
-        if history.leftovers.past_head > 0 {
+        if history.tail.past_head > 0 {
             Log::open(&self.files, &self.session_dir(parent), parent)?.recover()?;
             history = self.history_under_lock(parent)?;
         }

@@ -35,7 +35,7 @@ pub(crate) struct History {
     /// The session's own log.
     pub(super) own: Segment,
     /// What an interrupted writer left at the end of the session's own log.
-    pub(crate) leftovers: UncleanTail,
+    pub(crate) tail: UncleanTail,
     /// The temporary folder of an unpacked archive, held for as long as its logs may be read.
     pub(super) archive_dir: Option<Arc<TempDir>>,
 }
@@ -44,7 +44,7 @@ impl History {
     /// The history that ends in `log`, before its ancestors are added.
     pub(super) fn ending_in(files: &Files, log: &Log, session: &SessionId) -> Result<Self> {
         let own = Segment::new(&log.file, session, log.end)?;
-        Ok(Self { leftovers: log.tail, ..Self::of_segment(files, own) })
+        Ok(Self { tail: log.tail, ..Self::of_segment(files, own) })
     }
 
     /// The history that ends in `own`, before its ancestors are added.
@@ -54,7 +54,7 @@ impl History {
             cache: None,
             ancestors: Vec::new(),
             own,
-            leftovers: UncleanTail::default(),
+            tail: UncleanTail::default(),
             archive_dir: None,
         }
     }
@@ -148,7 +148,7 @@ impl History {
     /// Refuses if the `head` file is lost. The log may then have been cut short, which a fork, an
     /// archive or a signature would hide.
     pub(crate) fn require_head(&self) -> Result<()> {
-        if !self.leftovers.head_lost {
+        if !self.tail.head_lost {
             return Ok(());
         }
         Err(Error::damaged(format!(
@@ -234,7 +234,7 @@ impl History {
         self.ancestors.truncate(cursor.segment + 1);
         let last = self.ancestors.pop().filter(|_| cursor.at.offset > 0)?;
         let own = Segment { size: cursor.at.offset, end: cursor.at.chain, ..last };
-        Some(Self { own, cache: None, leftovers: UncleanTail::default(), ..self })
+        Some(Self { own, cache: None, tail: UncleanTail::default(), ..self })
     }
 
     fn segment_index(&self, seq: u64) -> usize {

@@ -23,7 +23,6 @@ mod history;
 mod hook_jobs;
 mod incoming;
 mod index;
-mod legacy; // LEGACY
 mod listings;
 mod local;
 mod log;
@@ -64,13 +63,3 @@ pub(crate) use thresholds::{Band, IndicatorThresholds, Thresholds};
 pub(crate) use transfer::{CheckedLines, PortableItem};
 pub(crate) use user_files::{read_key, read_text};
 pub(crate) use writer::Writer;
-
-pub(crate) use HookJob as Ticket; // LEGACY
-pub(crate) use IndicatorThresholds as Indicators; // LEGACY
-pub(crate) use PendingErasure as Erasure; // LEGACY
-pub(crate) use PortableItem as Portable;
-pub(crate) use SessionStorage as Residence; // LEGACY
-pub(crate) use SessionSummary as Summary; // LEGACY
-pub(crate) use StoredItem as Stored; // LEGACY
-pub(crate) use Thresholds as Bands; // LEGACY
-pub(crate) use UncleanTail as Leftovers; // LEGACY

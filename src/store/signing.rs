@@ -38,7 +38,7 @@ impl Store {
     pub(crate) fn sign(&self, history: &History, key: &PrivateKey) -> Result<Checkpoint> {
         history.require_head()?;
         let earlier = history.checkpoint()?;
-        let size = history.len() - history.leftovers.past_head;
+        let size = history.len() - history.tail.past_head;
         let (mut tree, mut cursor) =
             history.cached_tree(earlier.as_ref().map_or(size, |earlier| earlier.size.min(size)));
         let is_earlier = |tree: &Tree| {

@@ -6,6 +6,7 @@ use super::disk::OpenFile;
 use super::scan;
 use super::segment::Segment;
 use crate::error::Result;
+use crate::event::own::OwnData;
 use crate::event::{EventHash, Kind, SessionId, Source, Timestamp};
 
 /// What the two ends of a session's own log say of it.
@@ -45,7 +46,7 @@ impl SessionSummary {
             }
             _ => first.clone(),
         };
-        let imported = Some(opening.get()).filter(|event| event.type_name() == Source::EVENT);
+        let imported = Some(opening.get()).filter(|event| event.type_name() == Source::TYPE);
         Ok(Self {
             session_id: segment.session.clone(),
             parent: segment.fork.as_ref().map(|fork| fork.parent.clone()),

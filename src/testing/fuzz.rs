@@ -15,14 +15,14 @@ use super::memory::MemoryDisk;
 use super::objects::MemoryObjects;
 use super::random::{SeededRng, env_number};
 use super::scratch::Scratch;
-use crate::analysis::{assess_store, details, title};
+use crate::analysis::{assess_store, details, event_title};
 use crate::event::{Chain, Checkpoint, Masker, OwnedEvent, PrivateKey, PublicKey, Timestamp};
-use crate::fold::{Graph, MetricsFold, Trust};
+use crate::fold::{Fold, Graph, MetricsFold, Trust};
 use crate::governance::{check_proof, prove_event, prove_growth, verify_store};
-use crate::import::{file_waiting_traces, import, receive_traces};
+use crate::import::{file_waiting_traces, import_paths, receive_traces};
 use crate::ops::append::{AppendInput, AppendRequest, append};
 use crate::ops::{Remarks, StoreHandle};
-use crate::remote::{Pull, Push, pull, push};
+use crate::remote::{PullOptions, PushOptions, pull, push};
 use crate::review::{Patch, Plan, summary};
 use crate::store::Store;
 use crate::store::archive::UnpackedArchive;
@@ -178,7 +178,8 @@ fn transcripts_and_traces() {
     fuzz(&files(&["tests/fixtures/seeds/imports", &more]), 10, |input| {
         let (store, path) = (in_memory().1, folder.path().join("input"));
         fs::write(&path, input).unwrap();
-        let again = [(); 2].map(|()| import(&store, std::slice::from_ref(&path), true, &mut drop));
+        let again =
+            [(); 2].map(|()| import_paths(&store, std::slice::from_ref(&path), true, &mut drop));
         assert!(
             again[1]
                 .iter()
@@ -224,8 +225,11 @@ fn stored_lines() {
                         || again.unwrap().get().line() == event.line(),
                     "it was not canonical"
                 );
-                let _ = (details(event, &event.facts(), title(event).1), graph.step(event));
-                metrics.step(event);
+                let _ = (
+                    details(event, &event.facts(), event_title(event).fields_used),
+                    graph.step(event),
+                );
+                metrics.step(event).unwrap();
             }
             let _ = (Trust::of(&graph), metrics.finish(None));
         },
@@ -256,7 +260,7 @@ fn keys_checkpoints_proofs_times_and_secrets() {
         scratch.append("s", &steps(5));
         scratch.store.sign(&scratch.store.history(&id("s")).unwrap(), &key).unwrap()
     };
-    let ([old, new], session) = ([sign(), sign()], scratch.view("s"));
+    let ([old, new], session) = ([sign(), sign()], scratch.open("s"));
     let proof = prove_event(&session.history, &session.event(3).unwrap(), &new).unwrap();
     let others = [
         "2026-01-04 12:00:00+01:00",
@@ -338,8 +342,14 @@ fn archives_packs_and_remotes() {
 
     let ((disk, store), remote, pack) =
         (restore(&archive), MemoryObjects::default(), Path::new("/store/content/000001.pack"));
-    push(&store, &remote.remote(), &store.sessions().unwrap(), Push::default(), &mut |_, _, _| {})
-        .unwrap();
+    push(
+        &store,
+        &remote.remote(),
+        &store.sessions().unwrap(),
+        PushOptions::default(),
+        &mut |_, _, _| {},
+    )
+    .unwrap();
     fuzz(&[disk.read(pack).unwrap()], 10, |input| {
         put(&disk, pack, input);
         verify_store(&store).unwrap();
@@ -350,7 +360,7 @@ fn archives_packs_and_remotes() {
             remote.held().objects = whole.clone();
             remote.held().objects.insert(name.clone(), input.into());
             let (store, request) =
-                (in_memory().1, Pull { session: None, with_content: true, move_mine: None });
+                (in_memory().1, PullOptions { session: None, with_content: true, move_mine: None });
             let _ = pull(&store, &remote.remote(), &request, &mut |_, _, _| {});
             assert_sound(&store);
         });

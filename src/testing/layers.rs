@@ -75,7 +75,9 @@ fn modules() -> BTreeMap<ModulePath, String> {
             let text = std::fs::read_to_string(file.path()).unwrap();
             let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
             let code = lines.filter(|line| !line.trim_start().starts_with("//"));
-            modules.insert(module, code.collect::<Vec<_>>().join("\n"));
+            // A visibility names a module, and imports nothing.
+            let code = code.collect::<Vec<_>>().join("\n").replace("pub(in crate::", "pub(in_");
+            modules.insert(module, code);
         }
     }
     modules

@@ -50,7 +50,7 @@ impl Scratch {
         self.try_append(session, lines).unwrap()
     }
 
-    pub(crate) fn view(&self, session: &str) -> OpenSession {
+    pub(crate) fn open(&self, session: &str) -> OpenSession {
         OpenSession::open(&self.store, &id(session)).unwrap()
     }
 
@@ -67,7 +67,7 @@ impl Scratch {
 
     /// The states of the live steps.
     pub(crate) fn states(&self, session: &str) -> Vec<State> {
-        let session = self.view(session);
+        let session = self.open(session);
         let trust = session.trust().unwrap();
         session.graph.live().map(|step| trust.state(step)).collect()
     }
@@ -76,7 +76,7 @@ impl Scratch {
     pub(crate) fn fork(&self, parent: &str, at: Seq, child: &str) {
         let request =
             ForkOptions { at: Some(at), name: Some(id(child)), keep_trusted: false, force: true };
-        session::fork(&self.store, &mut self.view(parent), &request).unwrap();
+        session::fork(&self.store, &mut self.open(parent), &request).unwrap();
     }
 
     /// All the damage that `verify` finds in the store.

@@ -12,9 +12,11 @@ use super::objects::MemoryObjects;
 use super::random::{SeededRng, env_number};
 use crate::error::{ErrorKind, Result};
 use crate::event::{ContentId, ContentRef, EventHash, SessionId, Timestamp};
-use crate::governance::{Plan, Selection, erase, finish_erasure, follow_erasure, verify_store};
-use crate::import::import;
-use crate::remote::{Pull, Push, pull, push};
+use crate::governance::{
+    ErasurePlan, ErasureScope, erase, finish_erasure, follow_erasure, verify_store,
+};
+use crate::import::import_paths;
+use crate::remote::{PullOptions, PushOptions, pull, push};
 use crate::session::{ForkOptions, OpenSession, fork};
 use crate::store::archive::UnpackedArchive;
 use crate::store::disk::{Disk, Mode};
@@ -76,7 +78,7 @@ impl Machine {
         let store = self.store().unwrap();
         let (mut hashes, mut content, history) =
             (Vec::new(), store.content(), store.history(session).unwrap());
-        let acknowledged = history.len() - history.leftovers.past_head;
+        let acknowledged = history.len() - history.tail.past_head;
         let scanned = history.scan_range(0..acknowledged, |event| {
             hashes.push(event.hash());
             for (_, item) in event.content() {
@@ -95,7 +97,7 @@ impl Machine {
     fn recover_and_check(&mut self, to_erase: &BTreeSet<Vec<u8>>) {
         let store = self.store().unwrap();
         for session in store.sessions().unwrap() {
-            if store.history(&session).unwrap().leftovers.head_lost {
+            if store.history(&session).unwrap().tail.head_lost {
                 store.mend_head(&session).unwrap();
             }
         }
@@ -174,7 +176,7 @@ impl World {
                 });
                 self.transcript += &format!("{line}\n");
                 std::fs::write(&path, &self.transcript).unwrap();
-                let mut report = import(&store, &[path], true, &mut |_| {})?;
+                let mut report = import_paths(&store, &[path], true, &mut |_| {})?;
                 report.failures.pop().map_or(Ok(()), Err)?;
                 return Ok(report.sessions.into_iter().map(|session| session.session_id).collect());
             }
@@ -217,9 +219,9 @@ impl World {
                     return Ok(Vec::new());
                 };
                 self.to_erase.insert(bytes.clone());
-                let plan = Plan::of(
+                let plan = ErasurePlan::of(
                     &store,
-                    &Selection { ids: [item.id].into(), with_quotes: false, only_of: None },
+                    &ErasureScope { ids: [item.id].into(), with_quotes: false, only_of: None },
                 )?;
                 erase(&store, &plan, "dpo", "asked")?.pop().map_or(Ok(()), Err)?;
                 if !plan.items.is_empty() && bytes.len() == 16 {
@@ -234,13 +236,13 @@ impl World {
                     &store,
                     &self.remote.remote(),
                     &[session],
-                    Push::default(),
+                    PushOptions::default(),
                     &mut |_, _, _| {},
                 )
                 .map(|_| Vec::new());
             }
             Action::Pull => {
-                let request = Pull { session: None, with_content: true, move_mine: None };
+                let request = PullOptions { session: None, with_content: true, move_mine: None };
                 let report = pull(&store, &self.remote.remote(), &request, &mut |_, _, _| {})?;
                 return Ok(report
                     .sessions

@@ -5,7 +5,7 @@ use super::grouping::groups_by_size;
 use crate::error::excerpt;
 use crate::event::Kind;
 use crate::fold::{AgentProfile, Profile, StepProfile};
-use crate::store::{Band, Bands};
+use crate::store::{Band, Thresholds};
 use crate::text::counted;
 
 /// A word by which a task's complexity is assessed, and the most work that such a task takes.
@@ -25,7 +25,7 @@ const COMPLEXITIES: [Complexity; 4] = [
 
 /// The session's decisions, and where its work departed from its plan. `iterations` says how many
 /// rounds are too many.
-pub(super) fn findings(profile: &Profile, iterations: &Bands) -> Vec<Finding> {
+pub(super) fn findings(profile: &Profile, iterations: &Thresholds) -> Vec<Finding> {
     let mut findings: Vec<_> = decision_path(profile).into_iter().collect();
     findings.extend(low_confidence(profile));
     findings.extend(departures_from_plan(profile));
@@ -124,7 +124,7 @@ fn misjudged(assessed: Option<&str>, calls: u64, agents: u64) -> Option<String> 
 }
 
 /// The rounds past the target, and those that closed no gap.
-fn wasted_rounds(profile: &Profile, bands: &Bands) -> Vec<Finding> {
+fn wasted_rounds(profile: &Profile, bands: &Thresholds) -> Vec<Finding> {
     let starts: Vec<_> = profile.of_kind(Kind::IterationStarted).collect();
     let excess =
         (1..).zip(&starts).filter(|(count, _)| bands.band_of(f64::from(*count)) >= Band::Warning);

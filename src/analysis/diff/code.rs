@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::side::DiffSide;
 use crate::error::Result;
 use crate::event::ContentRef;
-use crate::store::{Content, Stored};
+use crate::store::{Content, StoredItem};
 
 /// A source file that differs between the sides, or that only one of them loaded.
 #[derive(Serialize)]
@@ -44,7 +44,7 @@ pub(super) fn changed_code(
 fn source_text(item: Option<&ContentRef>, content: &mut Content) -> Result<Option<String>> {
     let Some(item) = item else { return Ok(Some(String::new())) };
     Ok(match content.read(item)? {
-        Stored::Present(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
+        StoredItem::Present(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
         _ => None,
     })
 }

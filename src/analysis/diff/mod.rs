@@ -71,8 +71,8 @@ pub(crate) fn diff(store: &Store, a: &DiffSide, b: &DiffSide) -> Result<Diff> {
         false => Ok(paired.named(pair)),
     });
     let data = data.collect::<Result<Vec<_>>>()?;
-    let hashes = a.view.hashes();
-    let shared_events = hashes.iter().zip(b.view.hashes()).take_while(|(a, b)| a == b).count();
+    let hashes = a.session.hashes();
+    let shared_events = hashes.iter().zip(b.session.hashes()).take_while(|(a, b)| a == b).count();
     Ok(Diff {
         shared_events,
         shared_head: hashes[..shared_events].last().copied(),
@@ -98,8 +98,8 @@ struct PairedSides<'a> {
 
 impl<'a> PairedSides<'a> {
     fn read(a: &'a DiffSide, b: &'a DiffSide, content: &mut Content) -> Result<Self> {
-        let steps_a = comparable_steps(&a.view, content, &a.steps())?;
-        let steps_b = comparable_steps(&b.view, content, &b.steps())?;
+        let steps_a = comparable_steps(&a.session, content, &a.steps())?;
+        let steps_b = comparable_steps(&b.session, content, &b.steps())?;
         let comparison = Comparison::of(&steps_a, &steps_b);
         tracing::debug!(
             a = steps_a.len(),
@@ -122,8 +122,8 @@ impl<'a> PairedSides<'a> {
     /// Reads the outputs of both steps of `pair`, and says how they differ.
     fn detailed(&self, pair: &StepPair, content: &mut Content) -> Result<ChangedStep> {
         let (old, new) = self.steps_of(pair);
-        let before = StepOutputs::of(&self.a.view, content, old.step)?;
-        let after = StepOutputs::of(&self.b.view, content, new.step)?;
+        let before = StepOutputs::of(&self.a.session, content, old.step)?;
+        let after = StepOutputs::of(&self.b.session, content, new.step)?;
         Ok(ChangedStep::new(pair, old, new, [before, after]))
     }
 
@@ -134,7 +134,7 @@ impl<'a> PairedSides<'a> {
     }
 
     fn changed_trust(&self) -> Result<Vec<ChangedTrust>> {
-        let (trust_a, trust_b) = (self.a.view.trust()?, self.b.view.trust()?);
+        let (trust_a, trust_b) = (self.a.session.trust()?, self.b.session.trust()?);
         let changed = self.pairs().filter_map(|(old, new)| {
             let (from, to) = (trust_a.state(old.step), trust_b.state(new.step));
             (from != to).then(|| ChangedTrust {
@@ -168,7 +168,7 @@ impl<'a> PairedSides<'a> {
         let partners =
             self.pairs().filter(|(_, new)| reused.contains(&new.step)).map(|(old, _)| old.step);
         let alone = self.comparison.only_before.iter().map(|position| &self.steps_a[*position]);
-        unpaired(&self.a.view.graph, alone, &partners.collect())
+        unpaired(&self.a.session.graph, alone, &partners.collect())
     }
 
     fn only_b(&self) -> Vec<UnpairedStep> {
@@ -176,7 +176,7 @@ impl<'a> PairedSides<'a> {
         let partners =
             self.pairs().filter(|(old, _)| reused.contains(&old.step)).map(|(_, new)| new.step);
         let alone = self.comparison.only_after.iter().map(|position| &self.steps_b[*position]);
-        unpaired(&self.b.view.graph, alone, &partners.collect())
+        unpaired(&self.b.session.graph, alone, &partners.collect())
     }
 }
 
@@ -194,5 +194,8 @@ fn unpaired<'a>(
         std::iter::successors(enclosing[step as usize], |outer| enclosing[*outer as usize])
             .any(|outer| partners_of_reused.contains(&outer))
     };
-    alone.filter(|step| !step.glue && !is_explained(step.step)).map(UnpairedStep::of).collect()
+    alone
+        .filter(|step| !step.is_statement && !is_explained(step.step))
+        .map(UnpairedStep::of)
+        .collect()
 }

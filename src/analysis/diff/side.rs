@@ -12,7 +12,7 @@ use crate::store::{Content, Store};
 
 /// One side of a diff: a whole session, or one run in it.
 pub(crate) struct DiffSide {
-    pub(crate) view: OpenSession, // LEGACY: to be named `session`.
+    pub(crate) session: OpenSession,
     /// Every run of the session.
     runs: Vec<Run>,
     /// The position in `runs` of the run to compare. `None` for the whole session.
@@ -22,14 +22,14 @@ pub(crate) struct DiffSide {
 impl DiffSide {
     /// The whole of `session`.
     fn whole(session: OpenSession) -> Result<Self> {
-        Ok(Self { runs: Run::all(&session)?, view: session, run: None })
+        Ok(Self { runs: Run::all(&session)?, session: session, run: None })
     }
 
     /// The side that `text` names: a session, a run's id or the start of one, or a REF that is part
     /// of a run.
     pub(crate) fn named(store: &Store, choice: &SessionChoice, text: &str) -> Result<Self> {
         if let Ok(session_id) = text.parse::<SessionId>()
-            && store.residence(&session_id)?.is_some()
+            && store.storage_of(&session_id)?.is_some()
         {
             return Self::whole(OpenSession::open(store, &session_id)?);
         }
@@ -97,11 +97,6 @@ impl DiffSide {
         ])
     }
 
-    // LEGACY
-    pub(crate) fn last_two(store: &Store, session_id: &SessionId) -> Result<[Self; 2]> {
-        Self::last_two_runs(store, session_id)
-    }
-
     /// The id of its run. `None` for a whole session.
     pub(crate) fn run_id(&self) -> Option<&str> {
         self.run.map(|at| self.runs[at].id.as_str())
@@ -115,7 +110,7 @@ impl DiffSide {
         let live = self
             .runs
             .iter()
-            .filter(|run| run.steps.iter().any(|step| self.view.graph.is_live(step.seq)));
+            .filter(|run| run.steps.iter().any(|step| self.session.graph.is_live(step.seq)));
         Run::latest(live)
     }
 
@@ -127,7 +122,7 @@ impl DiffSide {
             return current.into_iter().collect();
         }
         let in_runs = steps_of(&self.runs);
-        let live = self.view.graph.live();
+        let live = self.session.graph.live();
         live.filter(|step| current.contains(step) || !in_runs.contains(step)).collect()
     }
 
@@ -137,9 +132,10 @@ impl DiffSide {
         let mut sources = BTreeMap::new();
         for run in self.current_runs() {
             let folder = run.command(content).map_or(String::new(), |command| command.folder + "/");
-            for (path, item) in &run.sources {
+            for module in &run.sources {
+                let path = &module.path;
                 let short = path.strip_prefix(&folder).filter(|short| !sources.contains_key(short));
-                sources.insert(short.unwrap_or(path), *item);
+                sources.insert(short.unwrap_or(path), module.text);
             }
         }
         sources

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use crate::error::Result;
-use crate::event::{ContentRef, Effects, Event, EventHash, FILES_SEEN, Json, Kind, Outcome};
+use crate::event::own::{FilesSeen, OwnData};
+use crate::event::{ContentRef, Effects, Event, EventHash, Json, Kind, Outcome};
 use crate::fold::{Graph, Seq};
 use crate::session::OpenSession;
 
@@ -99,7 +100,7 @@ impl ChangeReader {
             self.calls
                 .insert(seq, WorkspaceChange { step: Some(seq), millis, call, snapshot: None });
             self.steps_of_calls.insert(event.hash(), seq);
-        } else if event.type_name() == FILES_SEEN {
+        } else if event.type_name() == FilesSeen::TYPE {
             self.change_for_snapshot(event).add_snapshot(event, "files");
         }
         // The event of a call, and each amendment of it, tells of the call or of the files after it.

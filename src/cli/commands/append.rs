@@ -3,8 +3,9 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
+use crate::cli::args::SessionArg;
+use crate::cli::context::Context;
 use crate::cli::output::Output;
-use crate::cli::{Context, SessionArg};
 use crate::error::{ErrorKind, Result};
 use crate::event::EventHash;
 use crate::ops::append::{AppendInput, AppendRequest, ExpectedHead, append};

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
 use crate::cli::output::Output;
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::governance::{OldSession, RetentionDecision};
 use crate::ops::archive::{ArchiveOldRequest, ArchiveRequest, Archived, archive, archive_old};
@@ -85,7 +86,7 @@ fn print_old_sessions(
         writeln!(out, "No session is that old.")?;
     }
     for session in sessions {
-        let decision = match &session.fate {
+        let decision = match &session.decision {
             RetentionDecision::Moved { path } => &format!("moved to {}", clean(path)),
             RetentionDecision::NotEnded => "kept: it has not ended",
             RetentionDecision::NeededByFork => "kept: a fork that stays needs it",
@@ -96,7 +97,7 @@ fn print_old_sessions(
     if request.without_content {
         out.note("the archives hold no content, but the store still does, as other sessions may share it");
     }
-    if sessions.iter().any(|session| session.fate == RetentionDecision::NotEnded) {
+    if sessions.iter().any(|session| session.decision == RetentionDecision::NotEnded) {
         out.hint("--unended also moves sessions that never recorded their end");
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! `agentlog cat`
 
-use crate::cli::{Context, JsonArg, SessionArg};
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
 use crate::error::Result;
 use crate::ops::cat::{CatRequest, cat};
 use crate::text::clean_except;

@@ -1,7 +1,7 @@
 //! `agentlog checkpoint`
 
-use crate::cli::keys::KeyArg;
-use crate::cli::{Context, SessionArg};
+use crate::cli::args::{KeyArg, SessionArg};
+use crate::cli::context::Context;
 use crate::error::Result;
 use crate::ops::checkpoint::{CheckpointRequest, checkpoint};
 

@@ -1,6 +1,8 @@
+//! `agentlog completions`
+
 use clap_complete::Shell;
 
-use crate::cli::{Context, help};
+use crate::cli::context::Context;
 use crate::error::Result;
 
 #[derive(clap::Args)]
@@ -9,9 +11,9 @@ pub(in crate::cli) struct Args {
     shell: Shell,
 }
 
-pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, Context { out, parser, .. }: &mut Context<'_>) -> Result<()> {
     // The generator panics if a write fails, and one to memory cannot.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut help::command(), "agentlog", &mut script);
+    clap_complete::generate(args.shell, &mut parser(), "agentlog", &mut script);
     out.write_all(&script)
 }

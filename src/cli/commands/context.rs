@@ -1,7 +1,8 @@
 //! `agentlog context`
 
 use super::review::PlanArg;
-use crate::cli::{Context, JsonArg, SessionArg};
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
 use crate::error::Result;
 use crate::ops::hand_off::{
     DEFAULT_HAND_OFF_BYTES, HandOff, HandOffRequest, hand_off, hand_off_fitting,

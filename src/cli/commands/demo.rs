@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 use crate::checkout::write_new_file;
-use crate::cli::Context;
+use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM, Output};
 use crate::error::{Error, Result};
 use crate::text::shell_word;

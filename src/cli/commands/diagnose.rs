@@ -1,8 +1,9 @@
 //! `agentlog diagnose`
 
 use crate::analysis::{Diagnosis, FindingTopic, SuccessPatterns};
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM, Output};
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::ops::diagnose::{DiagnoseAnswer, DiagnoseRequest, diagnose, success_patterns};
 use crate::text::{clean, clip, counted, number};

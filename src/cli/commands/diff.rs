@@ -1,9 +1,10 @@
 //! `agentlog diff`
 
 use crate::analysis::{ChangedStep, Diff, UnpairedStep};
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, Output, Paint};
 use crate::cli::render::change;
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::EventHash;
 use crate::ops::diff::{DiffAnswer, DiffRequest, DiffSides, diff};

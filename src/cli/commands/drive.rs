@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use super::review::{AgentArgs, RepairArgs};
-use crate::cli::render::review::{ProgressLines, print_report};
-use crate::cli::{Context, JsonArg, SessionArg};
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
+use crate::cli::render::review::print_report;
 use crate::error::Result;
 use crate::ops::drive::{DriveRequest, drive};
 
@@ -28,7 +29,7 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: Args, Context { handle, out, .. }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
     let request = DriveRequest {
         plan: args.file,
         session: args.session.choice()?,
@@ -38,6 +39,7 @@ pub(super) fn run(args: Args, Context { handle, out, .. }: &mut Context<'_>) -> 
         execution: args.agent.execution(),
         repair: args.repair.into_options(),
     };
-    let report = drive(&mut handle.context(&mut ProgressLines(out)), &request)?;
+    let report = drive(&mut context.ops(), &request)?;
+    let out = &mut *context.out;
     print_report(out, &report, args.format.json, request.repair.is_requested())
 }

@@ -1,7 +1,8 @@
 //! `agentlog erase`
 
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
 use crate::cli::output::Output;
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
 use crate::event::ContentId;
 use crate::ops::erase::{EraseMode, EraseRequest, EraseTarget, Erased, erase, finish_erasure};

@@ -1,10 +1,9 @@
 //! `agentlog experiment`
 
-use super::one_of;
 use super::review::{AgentArgs, PlanArg};
+use crate::cli::args::{JsonArg, SessionArg, one_of};
+use crate::cli::context::Context;
 use crate::cli::output::Output;
-use crate::cli::render::review::ProgressLines;
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::SessionId;
 use crate::ops::experiment::{Arm, ExperimentRequest, ExperimentResults, Spread, experiment};
@@ -34,7 +33,7 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
-pub(super) fn run(args: Args, Context { handle, out, .. }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
     let request = ExperimentRequest {
         session: args.session.choice()?,
         plan: args.plan.choice(),
@@ -45,7 +44,8 @@ pub(super) fn run(args: Args, Context { handle, out, .. }: &mut Context<'_>) -> 
         overrides: args.agent.overrides()?,
         execution: args.agent.execution(),
     };
-    let results = experiment(&mut handle.context(&mut ProgressLines(out)), &request)?;
+    let results = experiment(&mut context.ops(), &request)?;
+    let out = &mut *context.out;
     if args.format.json {
         return out.json(&results);
     }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 
-use crate::cli::keys::KeyArg;
-use crate::cli::{Context, SessionArg};
+use crate::cli::args::{KeyArg, SessionArg};
+use crate::cli::context::Context;
 use crate::error::{Error, Result};
 use crate::ops::export::{
     ExportDestination, ExportFormat, ExportParquetRequest, ExportRequest, export, export_parquet,

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use super::run::{PythonArgs, own_exit_code};
+use crate::cli::args::{JsonArg, SessionArg};
 use crate::cli::confirm::ask_to_execute;
+use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DOUBT, Output};
 use crate::cli::render::checkout::{print_checkout, print_handover};
 use crate::cli::render::tally::print_outcome;
-use crate::cli::shared_output::SharedOutput;
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::ops::fork::{
@@ -106,14 +106,13 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
 /// `fork --run`, whose exit code is that of the last script.
 fn run_again(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let options = RerunOptions { python: args.python.python.clone(), pickle: args.python.pickle };
-    let out = SharedOutput::new(context.out);
-    let exit_code = fork_and_run(
-        &mut context.handle.context(&mut &out),
-        &args.request()?,
-        &options,
-        &mut |danger| Ok(args.yes || ask_to_execute(danger)?),
-        &mut |progress| print_progress(&mut out.get(), progress),
-    )?;
+    let request = args.request()?;
+    let exit_code = context.call_printing(|ops, out| {
+        let confirm = &mut |danger: &str| Ok(args.yes || ask_to_execute(danger)?);
+        fork_and_run(ops, &request, &options, confirm, &mut |progress| {
+            print_progress(&mut out.get(), progress)
+        })
+    })?;
     context.out.exit_code = own_exit_code(exit_code);
     Ok(())
 }

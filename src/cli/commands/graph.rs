@@ -3,12 +3,14 @@
 use std::num::NonZeroU32;
 
 use crate::analysis::StageGraph;
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
 use crate::cli::output::Output;
 use crate::cli::render::graph as render;
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::ops::graph::{GraphRequest, graph};
 
+// How to print the graph.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
     Text,

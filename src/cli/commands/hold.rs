@@ -1,6 +1,7 @@
 //! `agentlog hold`
 
-use crate::cli::{Context, SessionArg};
+use crate::cli::args::SessionArg;
+use crate::cli::context::Context;
 use crate::error::Result;
 use crate::ops::hold::{HoldRequest, hold};
 

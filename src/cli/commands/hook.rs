@@ -3,8 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::one_of;
-use crate::cli::Context;
+use crate::cli::args::one_of;
+use crate::cli::context::Context;
 use crate::cli::output::Output;
 use crate::error::Result;
 use crate::ops::hook::{
@@ -26,11 +26,12 @@ pub(in crate::cli) enum Args {
     Work {
         #[command(flatten)]
         recording: RecordingArgs,
-        #[arg(long)]
-        ticket: String,
+        #[arg(long = "ticket")]
+        job: String,
     },
 }
 
+// Which agent, in which project.
 #[derive(clap::Args)]
 pub(in crate::cli) struct ProjectArgs {
     /// The agent to record
@@ -41,6 +42,7 @@ pub(in crate::cli) struct ProjectArgs {
     project: PathBuf,
 }
 
+// Which agent to record, and what to keep.
 #[derive(clap::Args)]
 pub(in crate::cli) struct RecordingArgs {
     #[command(flatten)]
@@ -79,8 +81,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
                 None => Ok(()),
             }
         }
-        Args::Work { recording, ticket } => {
-            run_hook_worker(&mut context.ops(), &recording.request(), ticket, &mut io::stdin())
+        Args::Work { recording, job } => {
+            run_hook_worker(&mut context.ops(), &recording.request(), job, &mut io::stdin())
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::cli::args::JsonArg;
+use crate::cli::context::Context;
 use crate::cli::output::Output;
-use crate::cli::{Context, JsonArg};
 use crate::error::Result;
 use crate::ops::import::{ImportReport, ImportRequest, ImportedSession, import};
 use crate::text::counted;
@@ -32,7 +33,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     } else {
         print_sessions(out, &report)?;
     }
-    out.fail_with(report.failures.into_iter().map(|failure| failure.error).collect())
+    out.fail_with(report.failures)
 }
 
 fn print_warnings(out: &mut Output, report: &ImportReport) {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::one_of;
+use crate::cli::args::{JsonArg, SessionArg, one_of};
+use crate::cli::context::Context;
 use crate::cli::output::Output;
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::Verdict;
 use crate::fold::State;

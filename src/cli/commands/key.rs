@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::cli::Context;
+use crate::cli::context::Context;
 use crate::error::Result;
 use crate::ops::key::{NewKeyRequest, new_key, public_key};
 use crate::text::shell_word;

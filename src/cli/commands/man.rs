@@ -1,6 +1,8 @@
+//! `agentlog man`
+
 use std::path::PathBuf;
 
-use crate::cli::{Context, help};
+use crate::cli::context::Context;
 use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
@@ -10,11 +12,11 @@ pub(in crate::cli) struct Args {
     output: Option<PathBuf>,
 }
 
-pub(super) fn run(args: &Args, Context { out, .. }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: &Args, Context { out, parser, .. }: &mut Context<'_>) -> Result<()> {
     let Some(dir) = &args.output else {
-        return clap_mangen::Man::new(help::command()).render(out.stream()).map_err(Error::output);
+        return clap_mangen::Man::new(parser()).render(out.stream()).map_err(Error::output);
     };
     let written =
-        std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(help::command(), dir));
+        std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(parser(), dir));
     written.map_err(|cause| Error::io("write in", dir, cause))
 }

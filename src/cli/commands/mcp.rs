@@ -2,7 +2,8 @@
 
 use std::io::{IsTerminal, stdin};
 
-use crate::cli::{Context, SessionArg};
+use crate::cli::args::SessionArg;
+use crate::cli::context::Context;
 use crate::error::Result;
 use crate::event::Policy;
 use crate::serve::mcp::{McpSettings, serve};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::one_of;
 use crate::analysis::{Indicator, RatedMetrics};
+use crate::cli::args::{JsonArg, SessionArg, one_of};
+use crate::cli::context::Context;
 use crate::cli::output::{BAD, DIM, DOUBT, GOOD, Output};
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::fold::{AgentCounts, Metrics, TokenCounts, ToolCounts};
 use crate::ops::metrics::{Band, MetricsRequest, MetricsScope, metrics};

@@ -38,12 +38,10 @@ mod verify;
 mod view;
 mod why;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-
-use super::Context;
+use super::context::Context;
 use crate::error::Result;
-use crate::ops::parse_size;
 
+// Every command. Clap would show a doc comment here, or on any `Args`, as help.
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// Import transcripts and traces: Claude Code, Codex, OTLP, ATIF, SWE-agent, events.jsonl
@@ -200,21 +198,4 @@ impl Command {
             Self::Demo(args) => demo::run(&args, context),
         }
     }
-}
-
-/// Parses one of `values` by its name, and lists the names in the help.
-fn one_of<T: Copy + Send + Sync + 'static>(
-    values: &'static [T],
-    name: fn(T) -> &'static str,
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(values.iter().map(|value| name(*value))).try_map(move |text| {
-        values.iter().copied().find(|value| name(*value) == text).ok_or("unknown value")
-    })
-}
-
-#[derive(clap::Args)]
-struct MaxSizeArg {
-    /// Refuse an archive that unpacks to more than this many bytes; K, M, G and T are powers of 1024
-    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = parse_size)]
-    max_size: u64,
 }

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::cli::{Context, SessionArg};
+use crate::cli::args::SessionArg;
+use crate::cli::context::Context;
 use crate::error::Result;
 use crate::ops::prove::{Claim, ProveRequest, prove};
 

@@ -1,7 +1,8 @@
 //! `agentlog pull`
 
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
 use crate::cli::render::transfer::{self, Direction};
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::SessionId;
 use crate::ops::transfer::{PullRequest, pull};

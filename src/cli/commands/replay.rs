@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::one_of;
+use crate::cli::args::{SessionArg, one_of};
 use crate::cli::confirm::ask_to_execute;
+use crate::cli::context::Context;
 use crate::cli::output::Output;
 use crate::cli::render::reproduction::print_reproduction;
 use crate::cli::render::timeline::{print_omissions, print_row};
-use crate::cli::shared_output::SharedOutput;
-use crate::cli::{Context, SessionArg};
 use crate::error::Result;
 use crate::fold::State;
 use crate::ops::replay::{
@@ -50,6 +49,7 @@ pub(in crate::cli) struct Args {
     execution: ExecuteArgs,
 }
 
+// `--execute`, and the flags that go with it.
 #[derive(clap::Args)]
 struct ExecuteArgs {
     /// Execute the recorded code on the recorded inputs in a scratch folder, and compare each step
@@ -88,9 +88,8 @@ fn show_timeline(args: &Args, context: &mut Context<'_>) -> Result<()> {
             TimelineFormat::Rows { full: args.full }
         },
     };
-    let out = SharedOutput::new(context.out);
-    replay(&mut context.handle.context(&mut &out), &request, &mut |update| {
-        print_update(&mut out.get(), update)
+    context.call_printing(|ops, out| {
+        replay(ops, &request, &mut |update| print_update(&mut out.get(), update))
     })
 }
 
@@ -109,13 +108,12 @@ fn execute_runs(args: &Args, context: &mut Context<'_>) -> Result<()> {
         run: args.execution.run.clone(),
         python: args.execution.python.clone(),
     };
-    let out = SharedOutput::new(context.out);
-    let execution = execute(
-        &mut context.handle.context(&mut &out),
-        &request,
-        &mut |danger| Ok(args.execution.yes || ask_to_execute(danger)?),
-        &mut |run| if args.json { Ok(()) } else { print_reproduction(&mut out.get(), run) },
-    )?;
+    let execution = context.call_printing(|ops, out| {
+        let confirm = &mut |danger: &str| Ok(args.execution.yes || ask_to_execute(danger)?);
+        execute(ops, &request, confirm, &mut |run| {
+            if args.json { Ok(()) } else { print_reproduction(&mut out.get(), run) }
+        })
+    })?;
     if args.json {
         context.out.json(&execution)?;
     }

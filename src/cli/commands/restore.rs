@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::MaxSizeArg;
+use crate::cli::args::{JsonArg, MaxSizeArg};
+use crate::cli::context::Context;
 use crate::cli::output::Output;
-use crate::cli::{Context, JsonArg};
 use crate::error::Result;
 use crate::event::EventHash;
 use crate::ops::restore::{RestoreChange, RestoreRequest, Restored, RestoredContent, restore};

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::one_of;
 use super::run::PythonArgs;
-use crate::cli::render::review::{ProgressLines, print_report};
-use crate::cli::{Context, JsonArg, SessionArg};
+use crate::cli::args::{JsonArg, SessionArg, one_of};
+use crate::cli::context::Context;
+use crate::cli::render::review::print_report;
 use crate::error::{Error, Result};
 use crate::ops::review::{
     AgentKind, AgentOverrides, ExecutionOptions, PlanChoice, PlanOverrides, RepairOptions,
@@ -113,7 +113,7 @@ impl RepairArgs {
     }
 }
 
-pub(super) fn run(args: Args, Context { handle, out, .. }: &mut Context<'_>) -> Result<()> {
+pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
     let request = ReviewRequest {
         session: args.session.choice()?,
         plan: args.plan.choice(),
@@ -122,6 +122,7 @@ pub(super) fn run(args: Args, Context { handle, out, .. }: &mut Context<'_>) -> 
         repair: args.repair.into_options(),
         again: args.again,
     };
-    let report = review(&mut handle.context(&mut ProgressLines(out)), &request)?;
+    let report = review(&mut context.ops(), &request)?;
+    let out = &mut *context.out;
     print_report(out, &report, args.format.json, request.repair.is_requested())
 }

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::cli::args::{SessionArg, variable};
+use crate::cli::context::Context;
 use crate::cli::render::tally::print_outcome;
-use crate::cli::{Context, SessionArg, variable};
 use crate::error::{Error, Result};
 use crate::event::Target;
 use crate::ops;

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::cli::{Context, JsonArg, output, variable};
+use crate::cli::args::{JsonArg, variable};
+use crate::cli::context::Context;
+use crate::cli::output;
 use crate::error::{Error, Result};
 use crate::ops::sessions::require_settings;
 use crate::ops::{parse_size, read_text};

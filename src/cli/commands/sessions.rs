@@ -1,7 +1,8 @@
 //! `agentlog sessions`
 
+use crate::cli::args::JsonArg;
+use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM};
-use crate::cli::{Context, JsonArg};
 use crate::error::Result;
 use crate::ops::sessions::{ListedSession, note_unfiled_traces, sessions};
 use crate::text::{clean, number};

@@ -1,8 +1,9 @@
 //! `agentlog show`
 
 use crate::analysis::{outcome_text, preview};
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
 use crate::cli::output::{DIM, Output};
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::ops::HOW_TO_KEEP;
 use crate::ops::show::{ItemState, ShowRequest, ShownEvent, ShownItem, show};

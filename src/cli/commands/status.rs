@@ -1,7 +1,8 @@
 //! `agentlog status`
 
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
 use crate::cli::output::{BOLD, Output};
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::ops::status::{Listing, Status, StatusRequest, status};
 use crate::ops::steps::Step;

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::MaxSizeArg;
+use crate::cli::args::{JsonArg, MaxSizeArg, SessionArg};
+use crate::cli::context::Context;
 use crate::cli::output::{GOOD, Output};
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
 use crate::event::EventHash;
 use crate::governance::{ProvedClaim, SignedPrefix};

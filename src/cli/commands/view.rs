@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use super::serve::{parse_address, url_of};
-use crate::cli::{Context, SessionArg, output};
+use crate::cli::args::SessionArg;
+use crate::cli::context::Context;
+use crate::cli::output;
 use crate::error::Result;
 use crate::ops::viewer::{ViewerFileRequest, first_session, write_file};
 use crate::serve::http::{self, Access, ServerSettings, Token};

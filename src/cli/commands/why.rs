@@ -1,9 +1,10 @@
 //! `agentlog why`
 
+use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::context::Context;
 use crate::cli::output::{DIM, Output, Paint};
-use crate::cli::{Context, JsonArg, SessionArg};
 use crate::error::Result;
-use crate::fold::{DiscountReason, EdgeKind, Ground, State};
+use crate::fold::{DiscountReason, EdgeKind, State, VerdictSource};
 use crate::ops::steps::Step;
 use crate::ops::why::{
     Discounted, Explanation, FileExplanation, PathStep, StepExplanation, WhyRequest, why,
@@ -116,14 +117,18 @@ fn verdict_sentence(paint: Paint, explained: &StepExplanation) -> Result<String>
     let (other, verdict) = (paint.hash(given.subject), paint.verdict(&given));
     Ok(match rule {
         _ if given.subject == explained.step.hash() => format!("It was {verdict}"),
-        Ground::Enclosing => {
+        VerdictSource::Enclosing => {
             format!("It ran inside {other}, or a step the same as it, which was {verdict}")
         }
-        Ground::Upstream => format!("It led to {other}, which with all upstream was {verdict}"),
-        Ground::SameAs => {
+        VerdictSource::Upstream => {
+            format!("It led to {other}, which with all upstream was {verdict}")
+        }
+        VerdictSource::SameAs => {
             format!("It is the same as a step that is trusted because {other} was {verdict}")
         }
-        Ground::Own | Ground::Glue => format!("It is the same as {other}, which was {verdict}"),
+        VerdictSource::Own | VerdictSource::Statement => {
+            format!("It is the same as {other}, which was {verdict}")
+        }
     })
 }
 

@@ -1,41 +1,18 @@
-//! The progress and the report of `review` and `drive`.
+//! The report of `review` and `drive`.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 
 use super::steps::state_word;
 use crate::cli::output::{BAD, BOLD, DIM, DOUBT, GOOD, Output};
 use crate::error::Result;
 use crate::event::own::ReviewCost;
 use crate::fold::State;
-use crate::ops::Observer;
 use crate::review::{AttemptState, JobReport, JobState, RepairReport, ReviewReport, StepReport};
 use crate::text::{clean, clean_except, clip, counted, listed, number};
 
 const MAX_UNITS: usize = 60;
 const MAX_REASON_LINES: usize = 4;
 const MAX_PATCH_LINES: usize = 60;
-
-/// An observer that prints each report of progress as a line of its own, and not on a meter.
-pub(in crate::cli) struct ProgressLines<'a>(pub(in crate::cli) &'a mut Output);
-
-impl Observer for ProgressLines<'_> {
-    fn note(&mut self, text: &dyn Display) {
-        self.0.note(text);
-    }
-
-    fn warn(&mut self, text: &dyn Display) {
-        self.0.warn(text);
-    }
-
-    fn hint(&mut self, text: &dyn Display) {
-        self.0.hint(text);
-    }
-
-    fn progress(&mut self, doing: &str, _done: u64, _total: Option<u64>) {
-        self.0.activity(doing);
-    }
-}
 
 /// Prints the report with a hint at what to do next, and sets the exit code.
 pub(in crate::cli) fn print_report(

@@ -1,6 +1,6 @@
 //! What a push or a pull did.
 
-use crate::cli::JsonArg;
+use crate::cli::args::JsonArg;
 use crate::cli::output::Output;
 use crate::error::Result;
 use crate::ops::transfer::{TransferChange, TransferReport};

@@ -28,7 +28,7 @@ pub(crate) struct HoldChanged {
     pub(crate) reason: String,
 }
 
-super::own_events! {
+super::data::own_events! {
     PolicyChanged = "agentlog.policy";
     HoldChanged = "agentlog.hold";
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::event::data::Source;
 use crate::event::ids::EventHash;
 
-super::own_events! {
+super::data::own_events! {
     FilesSeen = "agentlog.files_seen";
     Gap = "agentlog.gap";
     Source = "agentlog.imported";

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::event::data::Usage;
 use crate::event::ids::{EventHash, SessionId};
 
-super::own_events! {
+super::data::own_events! {
     ReviewStarted = "agentlog.review_started";
     ReviewFinished = "agentlog.review_finished";
     StageChecked = "agentlog.checked";

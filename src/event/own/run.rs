@@ -15,6 +15,6 @@ pub(crate) struct SourceLoaded {
     pub(crate) agent_id: Option<String>,
 }
 
-super::own_events! {
+super::data::own_events! {
     SourceLoaded = "agentlog.source";
 }

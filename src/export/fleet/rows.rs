@@ -3,11 +3,11 @@
 use super::table::ColumnType::{Flag, Number, Text, Time};
 use super::table::{TableSchema, TableWriter};
 use crate::error::Result;
-use crate::event::{Access, Digest, Event, Facts, Place, Usage};
+use crate::event::{Access, Digest, Event, Facts, Resource, Usage};
 use crate::export::record::{Relation, outcome_name};
-use crate::fold::{Graph, Seq, Standing};
+use crate::fold::{Graph, Seq, TrustSummary};
 use crate::session::OpenSession;
-use crate::store::{History, Summary};
+use crate::store::{History, SessionSummary};
 
 /// A row for each event, under the session that wrote it.
 #[rustfmt::skip]
@@ -99,8 +99,8 @@ pub(super) fn write_artifacts(
     for (list, is_write) in [(facts.reads, false), (facts.writes, true)] {
         for Access { place, content } in Access::list(event, list) {
             let (name, path_id) = match place {
-                Place::File(name) | Place::Table(name) => (Some(name), None),
-                Place::PrivateFile(path) => (None, Some(path.id)),
+                Resource::File(name) | Resource::Table(name) => (Some(name), None),
+                Resource::PrivateFile(path) => (None, Some(path.id)),
             };
             table
                 .text(Some(event.session_id()))
@@ -126,7 +126,7 @@ pub(super) const STATES: TableSchema = TableSchema { name: "states", columns: &[
 
 pub(super) fn write_states(table: &mut TableWriter, session: &OpenSession) -> Result<()> {
     let (graph, trust) = (&session.graph, session.trust()?);
-    let root_causes = Standing::of(graph, &trust).root_causes;
+    let root_causes = TrustSummary::of(graph, &trust).root_causes;
     let first_own_seq = session.history.own().start.next_seq;
     for step in graph.live() {
         table
@@ -152,7 +152,7 @@ pub(super) const SESSIONS: TableSchema = TableSchema { name: "sessions", columns
 pub(super) fn write_session(
     table: &mut TableWriter,
     history: &History,
-    summary: &Summary,
+    summary: &SessionSummary,
 ) -> Result<()> {
     let lineage: Vec<_> = history.segments().map(|segment| segment.session.as_str()).collect();
     table

@@ -8,7 +8,7 @@ use super::rows;
 use super::table::TableWriter;
 use crate::error::{ErrorKind, Result};
 use crate::event::{Digest, SessionId};
-use crate::fold::Repeats;
+use crate::fold::RepeatDetector;
 use crate::session::{OpenSession, heads_digest};
 use crate::store::{History, Store};
 use crate::text::Progress;
@@ -123,7 +123,7 @@ fn write_new_events(
     progress: Progress<'_>,
 ) -> Result<u64> {
     let (history, graph) = (&session.history, &session.graph);
-    let mut repeats = Repeats::default();
+    let mut repeats = RepeatDetector::default();
     let mut count = 0;
     history.scan_from(&mut history.own_start(), |event| {
         let facts = event.facts();

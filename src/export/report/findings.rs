@@ -10,8 +10,8 @@ use super::wording::{
     step_label, verdict_row, withdrawal_line,
 };
 use crate::error::Result;
-use crate::event::own::{HoldChanged, OwnData, PolicyChanged};
-use crate::event::{ContentId, EventHash, GAP, Kind, Timestamp};
+use crate::event::own::{Gap, HoldChanged, OwnData, PolicyChanged};
+use crate::event::{ContentId, EventHash, Kind, Timestamp};
 use crate::export::reader::for_each_record;
 use crate::export::record::{EventRecord, Relation};
 use crate::export::source::ExportSource;
@@ -69,7 +69,7 @@ impl Findings {
             (Kind::ContentErased, _) => self.erasures.push(erasure_line(record)),
             (_, HoldChanged::TYPE) => self.erasures.push(hold_line(record)),
             (_, PolicyChanged::TYPE) => self.policies.push(policy_line(record)),
-            (_, GAP) => self.gaps.push(gap_line(record)),
+            (_, Gap::TYPE) => self.gaps.push(gap_line(record)),
             (kind, _) if kind.is_step() => self.add_step(graph, record),
             _ => {}
         }
@@ -91,7 +91,7 @@ impl Findings {
         if let Some(state) = record.state.filter(|_| record.is_live_step()) {
             *self.live_states.entry(state).or_default() += 1;
         }
-        if !graph.is_glue(record.seq) {
+        if !graph.is_statement(record.seq) {
             let name = if record.kind == Kind::LlmCalled { "model call" } else { &record.name };
             let counts = self.work.entry(record.agent.clone().unwrap_or_default()).or_default();
             *counts.entry(name.to_owned()).or_default() += 1;

@@ -13,7 +13,7 @@ use self::wording::{policy_sentence, state_meaning, step_label, time_label};
 use super::exporter::{ExportWriter, Exporter};
 use super::source::ExportSource;
 use crate::error::Result;
-use crate::fold::Standing;
+use crate::fold::TrustSummary;
 use crate::text::{as_text, counted, number};
 
 const MAX_ROOT_CAUSES: usize = 10;
@@ -69,11 +69,12 @@ fn summary(source: &ExportSource, findings: &Findings) -> String {
     for (state, count) in &findings.live_states {
         text += &format!("\n- {} {}", number(*count), state_meaning(*state));
     }
-    let root_causes: Vec<_> = (Standing::of(source.graph(), &source.trust).root_causes.into_iter())
-        .filter(|step| source.includes(*step))
-        .take(MAX_ROOT_CAUSES)
-        .map(|step| step_label(source.graph(), step))
-        .collect();
+    let root_causes: Vec<_> =
+        (TrustSummary::of(source.graph(), &source.trust).root_causes.into_iter())
+            .filter(|step| source.includes(*step))
+            .take(MAX_ROOT_CAUSES)
+            .map(|step| step_label(source.graph(), step))
+            .collect();
     if !root_causes.is_empty() {
         let steps = root_causes.join(", ");
         text += &format!("\n\n**The final work still holds a fault**, which starts at {steps}.");

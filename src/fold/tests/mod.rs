@@ -15,7 +15,7 @@ use super::state::State;
 use super::traits::Fold;
 use super::trust::Trust;
 use super::trust_summary::TrustSummary;
-use crate::event::{Chain, ContentId, EventHash, Link, OwnedEvent, Resolved, Salt};
+use crate::event::{Chain, ContentId, EventHash, Link, OwnedEvent, ResolvedLinks, Salt};
 use crate::testing::{drafts, id};
 
 /// A history and its graph. A step is marked with its name, so lines can say `@name`.
@@ -42,16 +42,17 @@ impl TestHistory {
             Link::Hash(hash) => *hash,
             Link::Mark(mark) => self.marks[mark],
         };
-        let resolved = draft.links.as_ref().map_or_else(Resolved::default, |links| Resolved {
-            deps: links.deps.iter().flatten().map(hash).collect(),
-            parts: links.parts.iter().flatten().map(hash).collect(),
-            in_data: links.in_data.iter().map(|entry| Some(hash(&entry.link))).collect(),
-            content: links
-                .content
-                .iter()
-                .map(|item| ContentId::of(&Salt([1; 32]), &item.digest))
-                .collect(),
-        });
+        let resolved =
+            draft.links.as_ref().map_or_else(ResolvedLinks::default, |links| ResolvedLinks {
+                deps: links.deps.iter().flatten().map(hash).collect(),
+                parts: links.parts.iter().flatten().map(hash).collect(),
+                in_data: links.in_data.iter().map(|entry| Some(hash(&entry.link))).collect(),
+                content: links
+                    .content
+                    .iter()
+                    .map(|item| ContentId::of(&Salt([1; 32]), &item.digest))
+                    .collect(),
+            });
         let mut bytes = Vec::new();
         let hash = draft.seal(&id("s"), &resolved, &mut self.chain, &mut bytes).unwrap();
         self.marks.extend(line["data"]["name"].as_str().map(|name| (name.to_owned(), hash)));

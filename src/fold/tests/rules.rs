@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::State::{Failed, Provisional, Tainted, Trusted, Unreviewed};
 use super::{TestHistory, Trust, fork, step_with};
 use crate::event::{Effects, Verdict};
+use crate::fold::Fold;
 use crate::testing::{step, verdict};
 
 fn independent(name: &str, data: Value, content: Value) -> Value {

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::plan::{ErasurePlan, ErasureScope};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::event::{ContentId, ContentRef, Draft, Drafter, Kind, Masker, Payload, SessionId};
-use crate::store::{self, Erasure, Residence, Store};
+use crate::store::{self, PendingErasure, SessionStorage, Store};
 use crate::text::counted;
 
 /// The most items that one `content_erased` names, which keeps it well under an event's size limit.
@@ -86,7 +86,7 @@ fn known_and_not_erased(
     let mut content = store.content();
     let mut found = BTreeSet::new();
     for id in ids {
-        if content.describe(id)?.is_some() && !content.is_erased(id)? {
+        if content.metadata(id)?.is_some() && !content.is_erased(id)? {
             found.insert(id);
         }
     }
@@ -114,7 +114,7 @@ fn erase_and_record(
     let _lock = store.lock_erasures()?;
     let mut problems = resume_unfinished(store)?;
     if !plan.items.is_empty() {
-        let erasure = Erasure { by, reason, items: plan.items.clone(), shared };
+        let erasure = PendingErasure { by, reason, items: plan.items.clone(), shared };
         store.begin_erasure(&erasure)?;
         problems.extend(complete(store, &erasure)?);
     }
@@ -137,7 +137,7 @@ fn resume_unfinished(store: &Store) -> Result<Vec<Error>> {
 }
 
 /// Takes every step of an erasure that has begun, and then marks it as ended.
-fn complete(store: &Store, erasure: &Erasure) -> Result<Vec<Error>> {
+fn complete(store: &Store, erasure: &PendingErasure) -> Result<Vec<Error>> {
     remove_content(store, erasure)?;
     // Damage in one session or archive must not keep the content in all the others.
     let mut problems = Vec::new();
@@ -158,7 +158,7 @@ fn complete(store: &Store, erasure: &Erasure) -> Result<Vec<Error>> {
         let recorded = record_in_session(&keeping_current, session, erasure);
         tolerate_damage(recorded, &format!("the erasure is not recorded in {session}"))?;
     }
-    for path in store.shelved_files()? {
+    for path in store.archive_files()? {
         let scrubbed = keeping_current.scrub_archive(&path, &erasure.items);
         tolerate_damage(scrubbed, "an archive may still hold the content")?;
     }
@@ -170,19 +170,19 @@ fn complete(store: &Store, erasure: &Erasure) -> Result<Vec<Error>> {
 
 /// Writes a tombstone for each item, so that no restore or pull can add it again, and then removes
 /// its bytes and all that was derived from its digest.
-fn remove_content(store: &Store, erasure: &Erasure) -> Result<()> {
+fn remove_content(store: &Store, erasure: &PendingErasure) -> Result<()> {
     let mut content = store.content();
-    content.bury(&erasure.items)?;
+    content.write_tombstones(&erasure.items)?;
     let mut digests = Vec::new();
     for id in erasure.items.keys() {
-        digests.extend(content.describe(*id)?.and_then(|(_, digest)| digest));
+        digests.extend(content.metadata(*id)?.and_then(|item| item.digest));
     }
     store.forget_digests(&digests)?;
     content.purge(&erasure.items)
 }
 
 /// Appends `content_erased` for the items that the session names and does not yet record as erased.
-fn record_in_session(store: &Store, session: &SessionId, erasure: &Erasure) -> Result<()> {
+fn record_in_session(store: &Store, session: &SessionId, erasure: &PendingErasure) -> Result<()> {
     let history = store.history(session)?;
     let residence = store.require(session)?;
     let (mut named, mut recorded) = (BTreeSet::new(), BTreeSet::new());
@@ -194,7 +194,7 @@ fn record_in_session(store: &Store, session: &SessionId, erasure: &Erasure) -> R
     })?;
     let unrecorded: Vec<_> = named.difference(&recorded).copied().collect();
     // A prefix belongs to another store, and the fork that needs it gets the event.
-    if unrecorded.is_empty() || residence == Residence::Prefix {
+    if unrecorded.is_empty() || residence == SessionStorage::Prefix {
         return Ok(());
     }
     history.require_head()?;
@@ -204,7 +204,7 @@ fn record_in_session(store: &Store, session: &SessionId, erasure: &Erasure) -> R
 }
 
 /// Drafts a `content_erased` that names `ids` as its items `1`, `2` and so on.
-fn content_erased_event(erasure: &Erasure, ids: &[ContentId]) -> Result<Draft> {
+fn content_erased_event(erasure: &PendingErasure, ids: &[ContentId]) -> Result<Draft> {
     let data = json!({ "by": erasure.by, "reason": erasure.reason });
     let line = json!({ "event": Kind::ContentErased.name(), "data": data });
     // The store's own patterns were masked when the erasure began.

@@ -111,7 +111,8 @@ impl ErasurePlan {
     /// Equal bytes have several ids if they were salted in different stores, and then restored here.
     fn add_items(&mut self, content: &mut Content, ids: &BTreeSet<ContentId>) -> Result<()> {
         for id in ids {
-            let Some((size, digest)) = content.describe(*id)? else { continue };
+            let Some(item) = content.metadata(*id)? else { continue };
+            let (size, digest) = (item.size, item.digest);
             let same_bytes = match digest {
                 Some(digest) => content.ids_of(digest)?,
                 None => vec![*id],
@@ -174,7 +175,7 @@ impl ErasurePlan {
 
     /// Lists the store's archives that hold any of the items, or that cannot be read.
     fn add_archives(&mut self, store: &Store) -> Result<()> {
-        for path in store.shelved_files()? {
+        for path in store.archive_files()? {
             if !self.items.is_empty() && store.archive_holds(&path, &self.items).unwrap_or(true) {
                 self.archives.push(path.display().to_string());
             }

@@ -6,7 +6,7 @@ use aho_corasick::AhoCorasick;
 
 use crate::error::Result;
 use crate::event::{ContentId, ContentRef};
-use crate::store::{Content, Stored};
+use crate::store::{Content, StoredItem};
 
 /// A text shorter than this is not looked for, since it would turn up by chance.
 const MIN_PATTERN_BYTES: usize = 12;
@@ -29,7 +29,7 @@ pub(super) fn items_quoting(
     }
     let mut patterns = Vec::new();
     for (&id, &size) in items {
-        if let Stored::Present(bytes) = content.read(&ContentRef { id, size, masked: false })?
+        if let StoredItem::Present(bytes) = content.read(&ContentRef { id, size, masked: false })?
             && let Some(text) = searchable_text(&bytes)
         {
             let json_string = serde_json::Value::from(text).to_string();

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::event::{Digest, Drafter, Masker};
-use crate::store::{Store, Ticket};
+use crate::store::{HookJob, Store};
 
 const MAX_FILES: usize = 20_000;
 /// A larger file is skipped.
@@ -80,9 +80,9 @@ pub(super) struct ProjectFiles {
 }
 
 impl ProjectFiles {
-    /// The files under `root` at the last snapshot of the ticket's session, if that is cached.
-    pub(super) fn last_recorded(store: &Store, ticket: &Ticket, root: &Path) -> Option<Self> {
-        store.load_listing::<Self>(&ticket.session).filter(|files| files.root == root)
+    /// The files under `root` at the last snapshot of the job's session, if that is cached.
+    pub(super) fn last_recorded(store: &Store, job: &HookJob, root: &Path) -> Option<Self> {
+        store.load_listing::<Self>(&job.session).filter(|files| files.root == root)
     }
 }
 
@@ -97,14 +97,9 @@ pub(super) struct Listing {
 
 impl Listing {
     /// Lists the files under `root` that are not ignored, and reads those that have changed.
-    pub(super) fn take(
-        store: &Store,
-        root: &Path,
-        ticket: &Ticket,
-        masker: &Masker,
-    ) -> Result<Self> {
-        let previous = ProjectFiles::last_recorded(store, ticket, root).unwrap_or_default();
-        let called_nanos = (ticket.millis + 1) * 1_000_000;
+    pub(super) fn take(store: &Store, root: &Path, job: &HookJob, masker: &Masker) -> Result<Self> {
+        let previous = ProjectFiles::last_recorded(store, job, root).unwrap_or_default();
+        let called_nanos = (job.millis + 1) * 1_000_000;
         let drafter = Drafter::new(masker.clone());
         let mut listing = Self {
             files: ProjectFiles { root: root.to_owned(), by_path: BTreeMap::new() },

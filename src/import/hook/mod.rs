@@ -1,6 +1,6 @@
 //! Records a running Claude Code or Codex, through the hooks that the client calls.
 //!
-//! The agent waits for a hook, so [`accept`] only takes a ticket and starts a [`worker`] process. That
+//! The agent waits for a hook, so [`accept`] only takes a job and starts a [`worker`] process. That
 //! imports the client's transcript just as `import` does, which is why a later import adds nothing
 //! twice. If content is kept, it also records a [`snapshot`] of the project's files.
 

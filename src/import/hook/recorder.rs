@@ -17,7 +17,7 @@ use crate::import::output::lifecycle::{HookMoment, session_started};
 use crate::import::plan::jobs_for;
 use crate::import::report::ImportReport;
 use crate::store::disk::Lock;
-use crate::store::{Store, Ticket};
+use crate::store::{HookJob, Store};
 
 /// Records one call of a hook. No other import runs while it exists.
 pub(super) struct CallRecorder<'a> {
@@ -32,16 +32,16 @@ pub(super) struct CallRecorder<'a> {
 }
 
 impl<'a> CallRecorder<'a> {
-    /// Waits for any other import, and returns a recorder for the call that has this `ticket`.
+    /// Waits for any other import, and returns a recorder for the call that has this `job`.
     pub(super) fn new(
         store: &'a Store,
         client: Client,
         masker: Masker,
         keep_content: bool,
-        ticket: &Ticket,
+        job: &HookJob,
     ) -> Result<Self> {
         let path = Path::new("the hook's input");
-        let session = Some(ticket.session.to_string());
+        let session = Some(job.session.to_string());
         Ok(Self {
             _lock: store.lock_imports()?,
             destination: Destination::new(store, masker, keep_content),
@@ -53,7 +53,7 @@ impl<'a> CallRecorder<'a> {
                 &RawObject::default(),
             ),
             stand_in_record: JsonRecord::placeholder(path),
-            called_at: ticket.time(),
+            called_at: job.time(),
         })
     }
 

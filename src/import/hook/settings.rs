@@ -60,6 +60,7 @@ enum OrderedJson {
     Scalar(Value),
 }
 
+/// A JSON object that keeps the order of its members.
 type OrderedObject = IndexMap<String, OrderedJson>;
 
 /// The outcome of editing a client's settings.

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::event::own::{FilesSeen, SeenFile};
 use crate::event::{Drafter, EventHash, Json, Kind, Masker, Payload, SessionId};
 use crate::session::SessionWriter;
-use crate::store::{Store, Ticket};
+use crate::store::{HookJob, Store};
 
 /// A snapshot is split into events of this many files, so that each stays well under its limit.
 const FILES_PER_EVENT: usize = 1000;
@@ -38,7 +38,7 @@ impl SnapshotTarget {
         store: &Store,
         session_id: SessionId,
         trigger: SnapshotTrigger<'_>,
-        ticket: &Ticket,
+        job: &HookJob,
     ) -> Result<Option<Self>> {
         let SnapshotTrigger::ToolCall(call_id) = trigger else {
             return Ok(Some(Self { session_id, call: None }));
@@ -53,7 +53,7 @@ impl SnapshotTarget {
                     facts.source_ids.into_iter().flat_map(Json::items).filter_map(Json::as_str);
                 if ids.any(|id| id == call_id) {
                     with_id = Some(event.hash());
-                } else if event.timestamp() <= ticket.time()
+                } else if event.timestamp() <= job.time()
                     && facts.tool_name.is_some_and(|tool| tool == "exec")
                 {
                     last_script = Some(event.hash());
@@ -88,11 +88,11 @@ struct CallChanges {
 pub(super) fn record_snapshot(
     store: &Store,
     target: &SnapshotTarget,
-    ticket: &Ticket,
+    job: &HookJob,
     mut listing: Listing,
     masker: Masker,
 ) -> Result<()> {
-    let previous = ProjectFiles::last_recorded(store, ticket, &listing.files.root);
+    let previous = ProjectFiles::last_recorded(store, job, &listing.files.root);
     let is_first = previous.is_none();
     let changes = changes_since(previous.unwrap_or_default(), &mut listing);
     tracing::debug!(session = %target.session_id, changes = changes.len(), is_first, "took a snapshot");
@@ -119,20 +119,18 @@ pub(super) fn record_snapshot(
             Some(subject) if !is_first => {
                 let FilesSeen { files: writes, unsettled, .. } = seen;
                 let data = CallChanges { subject, files_seen: true, writes, unsettled };
-                drafter.own(
-                    &json!({ "event": Kind::StepAmended.name(), "data": data }),
-                    ticket.time(),
-                )?
+                drafter
+                    .own(&json!({ "event": Kind::StepAmended.name(), "data": data }), job.time())?
             }
-            _ => drafter.own_event(&seen, ticket.time())?,
+            _ => drafter.own_event(&seen, job.time())?,
         };
         draft.links_mut().content = content;
         drafts.push(draft);
     }
     // Should this stop halfway, the next listing must not be compared with an outdated one.
-    store.forget_listing(&ticket.session);
+    store.forget_listing(&job.session);
     SessionWriter::new(store, &target.session_id).append(&drafts)?.all()?;
-    store.save_listing(&ticket.session, &listing.files);
+    store.save_listing(&job.session, &listing.files);
     Ok(())
 }
 

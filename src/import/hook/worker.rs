@@ -14,18 +14,18 @@ use crate::error::{Error, Result};
 use crate::event::own::GapCause;
 use crate::event::{Effects, Masker};
 use crate::import::client::Client;
-use crate::store::{self, Store, Ticket};
+use crate::store::{self, HookJob, Store};
 
 /// How long a worker waits for the workers of its session's earlier calls.
 const MAX_WAIT_FOR_EARLIER: Duration = Duration::from_secs(600);
 
-/// Records the call that has this `ticket`, after the earlier calls of its session.
+/// Records the call that has this `job`, after the earlier calls of its session.
 ///
-/// On an error the ticket stays, as the sign that something was not recorded.
+/// On an error the job stays, as the sign that something was not recorded.
 pub(crate) fn record_call(
     store: &Store,
     config: &HookConfig,
-    ticket: &Ticket,
+    job: &HookJob,
     input: &mut dyn Read,
 ) -> Result<()> {
     let input = HookInput::read(input)?;
@@ -35,7 +35,7 @@ pub(crate) fn record_call(
         client: config.client,
         masker: settings.masker,
         keep_content: config.keep_content || settings.content,
-        ticket,
+        job,
         input,
     };
     // Of an agent that works elsewhere, the project's files would say nothing.
@@ -45,7 +45,7 @@ pub(crate) fn record_call(
         }
         _ => worker.record_without_snapshot()?,
     }
-    store.return_ticket(ticket)
+    store.finish_hook_job(job)
 }
 
 /// What a worker knows of its call.
@@ -54,7 +54,7 @@ struct Worker<'a> {
     client: Client,
     masker: Masker,
     keep_content: bool,
-    ticket: &'a Ticket,
+    job: &'a HookJob,
     input: HookInput,
 }
 
@@ -63,7 +63,7 @@ impl<'a> Worker<'a> {
         self.await_earlier_calls();
         // A later call's worker will import the same transcript, and more of it.
         let is_superseded = !self.input.is_session_end()
-            && self.tickets_of_session().any(|other| other > *self.ticket)
+            && self.jobs_of_session().any(|other| other > *self.job)
             && self.input.transcript().is_some();
         if is_superseded {
             return Ok(());
@@ -74,13 +74,13 @@ impl<'a> Worker<'a> {
 
     fn record_with_snapshot(&self, project: &Path, trigger: SnapshotTrigger<'_>) -> Result<()> {
         // The files are read before any wait, since the agent may be about to change them.
-        let listing = Listing::take(self.store, project, self.ticket, &self.masker);
+        let listing = Listing::take(self.store, project, self.job, &self.masker);
         self.await_earlier_calls();
         record_lost_calls(self.store)?;
         let (recorder, target) = self.record_until_found(trigger)?;
         let saved = match (target, trigger) {
             (Some(target), _) => listing.and_then(|listing| {
-                record_snapshot(self.store, &target, self.ticket, listing, self.masker.clone())
+                record_snapshot(self.store, &target, self.job, listing, self.masker.clone())
             }),
             (None, SnapshotTrigger::Prompt) => Ok(()),
             (None, SnapshotTrigger::ToolCall(_)) => {
@@ -104,7 +104,7 @@ impl<'a> Worker<'a> {
             let mut recorder = self.recorder_once_written()?;
             let target = match recorder.record(&self.input)? {
                 Some(session_id) => {
-                    SnapshotTarget::find(self.store, session_id, trigger, self.ticket)?
+                    SnapshotTarget::find(self.store, session_id, trigger, self.job)?
                 }
                 None => None,
             };
@@ -120,25 +120,18 @@ impl<'a> Worker<'a> {
     /// A recorder for the call, once the client has had time to write the call to its transcript.
     fn recorder_once_written(&self) -> Result<CallRecorder<'a>> {
         if let Some(transcript) = &self.input.transcript_path {
-            await_quiet(transcript, self.ticket);
+            await_quiet(transcript, self.job);
         }
-        CallRecorder::new(
-            self.store,
-            self.client,
-            self.masker.clone(),
-            self.keep_content,
-            self.ticket,
-        )
+        CallRecorder::new(self.store, self.client, self.masker.clone(), self.keep_content, self.job)
     }
 
     fn await_earlier_calls(&self) {
-        let earlier: Vec<_> =
-            self.tickets_of_session().filter(|other| other < self.ticket).collect();
-        self.store.await_tickets(&earlier, MAX_WAIT_FOR_EARLIER);
+        let earlier: Vec<_> = self.jobs_of_session().filter(|other| other < self.job).collect();
+        self.store.wait_for_hook_jobs(&earlier, MAX_WAIT_FOR_EARLIER);
     }
 
-    fn tickets_of_session(&self) -> impl Iterator<Item = Ticket> {
-        self.store.tickets().into_iter().filter(|other| other.session == self.ticket.session)
+    fn jobs_of_session(&self) -> impl Iterator<Item = HookJob> {
+        self.store.hook_jobs().into_iter().filter(|other| other.session == self.job.session)
     }
 }
 
@@ -156,7 +149,7 @@ fn snapshot_trigger(input: &HookInput) -> Option<SnapshotTrigger<'_>> {
 }
 
 /// Waits until the hook's call is a moment old, and `transcript` is not being written.
-fn await_quiet(transcript: &Path, ticket: &Ticket) {
+fn await_quiet(transcript: &Path, job: &HookJob) {
     /// A client writes its transcript in bursts, about a tenth of a second after the fact.
     const MIN_WAIT_MILLIS: i64 = 150;
     const MAX_WAIT_MILLIS: i64 = 2000;
@@ -164,7 +157,7 @@ fn await_quiet(transcript: &Path, ticket: &Ticket) {
     const QUIET: Duration = Duration::from_millis(30);
     // The count of polls bounds the wait even if the clock goes back.
     for _ in 0..MAX_WAIT_MILLIS / POLL_MILLIS {
-        let waited = store::now().millis() - ticket.millis;
+        let waited = store::now().millis() - job.millis;
         let modified = transcript.metadata().and_then(|metadata| metadata.modified());
         let is_quiet = modified.is_ok_and(|time| time.elapsed().unwrap_or_default() >= QUIET);
         if waited >= MAX_WAIT_MILLIS || (waited >= MIN_WAIT_MILLIS && is_quiet) {
@@ -174,17 +167,17 @@ fn await_quiet(transcript: &Path, ticket: &Ticket) {
     }
 }
 
-/// Notes a gap in the session of each call whose worker stopped short, and removes its ticket.
+/// Notes a gap in the session of each call whose worker stopped short, and removes its job.
 pub(crate) fn record_lost_calls(store: &Store) -> Result<()> {
-    for (ticket, cause) in store.lost_tickets() {
-        if let Some(client) = Client::named(&ticket.client) {
+    for failed in store.failed_hook_jobs() {
+        let (job, cause) = (failed.job, failed.cause);
+        if let Some(client) = Client::named(&job.client) {
             // What the lost process knew of the files may not be what the log knows.
-            store.forget_listing(&ticket.session);
-            let recorder =
-                CallRecorder::new(store, client, store.config()?.masker, false, &ticket)?;
+            store.forget_listing(&job.session);
+            let recorder = CallRecorder::new(store, client, store.config()?.masker, false, &job)?;
             recorder.note_gap(GapCause::RecorderStopped, Some(&Error::refused(cause)))?;
         }
-        store.return_ticket(&ticket)?;
+        store.finish_hook_job(&job)?;
     }
     Ok(())
 }

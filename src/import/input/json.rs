@@ -68,6 +68,7 @@ impl<'a> RawJson<'a> {
 #[derive(Default)]
 pub(in crate::import) struct RawObject<'a>(Vec<Member<'a>>);
 
+/// One member of a JSON object.
 #[derive(Clone, Copy)]
 struct Member<'a> {
     /// With its quotes, and any escapes.

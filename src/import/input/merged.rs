@@ -14,6 +14,7 @@ pub(in crate::import) struct MergedTranscripts<T> {
     open: Vec<OpenTranscript<T>>,
 }
 
+/// One agent's transcript, and the record that it will give next.
 struct OpenTranscript<T> {
     agent: T,
     reader: TranscriptReader,

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::event::MAX_CONTENT_BYTES;
 use crate::text::decode_stream;
 
+/// Any source of bytes.
 type Input = Box<dyn Read + Send>;
 
 /// Opens a file that the user named. A missing file is a refusal, since the mistake is theirs.

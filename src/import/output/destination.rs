@@ -93,7 +93,7 @@ impl<'a> Destination<'a> {
         self.claim([&file.session].into_iter().chain(&file.family).chain(&file.forked_from));
         let session_id = self.choose_session(&file, report)?;
         let mut added = ImportedSession::unchanged(session_id.clone(), file.format.name);
-        if self.store.residence(&session_id)?.is_none() {
+        if self.store.storage_of(&session_id)?.is_none() {
             match self.find_overlap(group, read)? {
                 Overlap::None => {}
                 Overlap::ContainedIn(holder) => {
@@ -167,7 +167,7 @@ impl<'a> Destination<'a> {
     fn sink_for(&self, added: ImportedSession, file: &TranscriptFile) -> Result<SessionSink<'a>> {
         let mut ledger = Ledger::default();
         let mut source = Some(file.source());
-        if self.store.residence(&added.session_id)?.is_some() {
+        if self.store.storage_of(&added.session_id)?.is_some() {
             let history = self.store.history(&added.session_id)?;
             history.require_head()?;
             ledger = Ledger::of(&history)?;
@@ -205,7 +205,7 @@ impl<'a> Destination<'a> {
     /// Whether the session that a source calls `source_id` has been imported from `format`.
     pub(in crate::import) fn has_imported(&self, source_id: &str, format: &Format) -> bool {
         let session_id = session_id_for(source_id);
-        matches!(self.store.residence(&session_id), Ok(Some(_)))
+        matches!(self.store.storage_of(&session_id), Ok(Some(_)))
             && self.store.summary(&session_id).is_ok_and(|summary| {
                 summary.source.is_some_and(|source| source.format == format.name)
             })
@@ -221,7 +221,7 @@ impl<'a> Destination<'a> {
         report: &mut ImportReport,
     ) -> Result<SessionId> {
         let wanted = session_id_for(&file.session);
-        if self.store.residence(&wanted)?.is_none() {
+        if self.store.storage_of(&wanted)?.is_none() {
             if !file.format.is_resumable {
                 return Ok(wanted);
             }
@@ -235,7 +235,7 @@ impl<'a> Destination<'a> {
             return Ok(wanted);
         }
         let session_id = SessionId::from_foreign(&format!("{wanted}.{format}"));
-        if self.store.residence(&session_id)?.is_none() {
+        if self.store.storage_of(&session_id)?.is_none() {
             let message = format!(
                 "session {wanted} has another source, so this goes to {session_id}; totals count both"
             );

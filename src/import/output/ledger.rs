@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::error::Result;
 use crate::event::{ContentRef, Digest, Event, EventHash, Facts, Json, Timestamp, Usage};
-use crate::fold::{Graph, Seq};
+use crate::fold::{Fold, Graph, Seq};
 use crate::store::History;
 
 /// An imported event, with whatever its amendments added.
@@ -30,6 +30,7 @@ pub(in crate::import) struct LedgerEntry {
     pub(super) new_digests: Vec<Digest>,
 }
 
+/// An item of an event's content, with its name.
 struct NamedContent {
     name: String,
     item: ContentRef,

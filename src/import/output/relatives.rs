@@ -12,6 +12,7 @@ use crate::store::Store;
 #[derive(Default)]
 pub(super) struct Relatives(Mutex<Option<Index>>);
 
+/// The imported sessions of a store, by what relates them.
 #[derive(Default)]
 struct Index {
     /// The sessions that may hold copies of one another's history, by their family's id.

@@ -162,7 +162,7 @@ fn a_long_session_spills_over_the_window() {
         scratch.totals()["tools"],
         json!({ "total_calls": 60, "failed": 20, "by_tool": { "Bash": 60 } })
     );
-    assert_eq!(scratch.view("s").graph.live_downstream(1).len(), 120);
+    assert_eq!(scratch.open("s").graph.live_downstream(1).len(), 120);
 }
 
 #[test]
@@ -264,7 +264,7 @@ fn a_subagent_imported_apart_is_marked_as_unlinked() {
             let report =
                 if import_second_alone { scratch.import(path) } else { scratch.import_all() };
             assert!(report.warnings[0].message.contains("apart from its parent"));
-            assert_eq!(scratch.view("s").graph.unlinked_agents().collect::<Vec<_>>(), ["kid"]);
+            assert_eq!(scratch.open("s").graph.unlinked_agents().collect::<Vec<_>>(), ["kid"]);
             assert_eq!(scratch.totals()["llm_calls"], 4);
         }
     }

@@ -230,7 +230,7 @@ fn a_subagent_joins_its_parents_session_without_its_replayed_history() {
     let apart = Scratch::new();
     apart.import(apart.input("p.jsonl", parent));
     apart.import(apart.input("kid.jsonl", child));
-    assert_eq!(apart.view("p").graph.unlinked_agents().collect::<Vec<_>>(), ["kid"]);
+    assert_eq!(apart.open("p").graph.unlinked_agents().collect::<Vec<_>>(), ["kid"]);
 }
 
 #[test]

@@ -120,7 +120,7 @@ fn a_reference_never_leads_out_of_its_folder_and_a_late_subagent_is_marked() {
     assert_eq!(scratch.texts("s", "text"), ["go", "done"]);
     scratch.input("absolute/outside.json", trajectory(json!([answer("late")])).to_string());
     scratch.import(scratch.dir.path().join("in/absolute"));
-    assert_eq!(scratch.view("s").graph.unlinked_agents().count(), 1);
+    assert_eq!(scratch.open("s").graph.unlinked_agents().count(), 1);
 }
 
 #[test]

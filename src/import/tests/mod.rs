@@ -47,7 +47,7 @@ impl Scratch {
 
     /// Each live step as `key name outcome < the keys it follows`.
     fn outline(&self, session_id: &str) -> String {
-        let session = self.view(session_id);
+        let session = self.open(session_id);
         let key = |step| {
             session.event(step).unwrap().get().to_value()["data"]["source_ids"][0]
                 .as_str()
@@ -75,7 +75,7 @@ impl Scratch {
             .filter_map(|event| serde_json::from_value(event["content"][name].clone()).ok());
         items
             .map(|item| match content.read(&item).unwrap() {
-                crate::store::Stored::Present(bytes) => String::from_utf8(bytes).unwrap(),
+                crate::store::StoredItem::Present(bytes) => String::from_utf8(bytes).unwrap(),
                 other => format!("{other:?}"),
             })
             .collect()

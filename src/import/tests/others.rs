@@ -107,7 +107,7 @@ fn orchestrated() -> String {
 fn a_trace_links_each_agent_to_the_lead() {
     let scratch = Scratch::new();
     scratch.import(scratch.input("events.jsonl", orchestrated()));
-    let session = scratch.view("s");
+    let session = scratch.open("s");
     let downstream = |step| {
         session
             .graph
@@ -190,8 +190,7 @@ fn what_is_no_transcript_creates_nothing() {
     ] {
         let report =
             import_paths(&scratch.store, &[scratch.input(name, bytes)], true, &mut drop).unwrap();
-        assert!(report.failures[0].path.starts_with(scratch.dir.path().join("in")));
-        assert!(report.failures[0].error.to_string().contains(cause), "{:?}", report.failures);
+        assert!(report.failures[0].to_string().contains(cause), "{:?}", report.failures);
     }
     assert!(!scratch.store.root().exists());
     scratch.input("t.jsonl", orchestrated());

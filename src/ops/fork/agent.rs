@@ -6,7 +6,7 @@ use super::preview::ForkPreview;
 use crate::error::Result;
 use crate::event::Kind;
 use crate::fold::{Graph, Seq};
-use crate::import::{Cut, client_of, cut_transcript};
+use crate::import::{CutTranscript, client_of, cut_transcript};
 use crate::ops::context::Context;
 use crate::session::{ForkOptions, OpenSession};
 
@@ -19,7 +19,7 @@ pub(super) fn cut_agent_transcript(
     parent: &OpenSession,
     options: &ForkOptions,
     transcript: Option<&Path>,
-) -> Result<Option<Cut>> {
+) -> Result<Option<CutTranscript>> {
     let store = context.store_for_copying()?;
     if transcript.is_none() && client_of(store, parent).is_none() {
         return Ok(None);

@@ -52,7 +52,7 @@ impl Log {
             ImportRequest { paths: vec![path.as_ref().into()], keep_content: options.content };
         let (report, mut warnings) = self.0.call(|context| import(context, &request))?;
         if let Some(failure) = report.failures.into_iter().next() {
-            return Err(failure.error);
+            return Err(failure);
         }
         warnings.extend(report.warnings.iter().map(|warning| {
             let line = warning.line.map_or(String::new(), |line| format!(":{line}"));

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::error::nearest;
-use crate::event::{Event, Kind, SOURCE_RECORD};
+use crate::event::own::{OwnData, SourceRecord};
+use crate::event::{Event, Kind};
 use crate::fold::{Graph, Seq, State, Trust};
 use crate::ops::observer::Observer;
 
@@ -28,7 +29,7 @@ impl EventFilter {
     pub(super) fn shows_row(&self, graph: &Graph, trust: &Trust, event: Event<'_>) -> bool {
         let step = step_of(graph, event);
         let is_hidden = step.is_some_and(|step| graph.is_dropped(step))
-            || (event.type_name() == SOURCE_RECORD && self.types.is_empty());
+            || (event.type_name() == SourceRecord::TYPE && self.types.is_empty());
         let step_type = step.and_then(|step| graph.kind(step).name());
         (self.all || !is_hidden)
             && (self.wants_type(event.type_name())

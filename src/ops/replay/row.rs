@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::filter::step_of;
 use crate::analysis::{details, event_title, outcome_text, preview};
 use crate::error::Result;
+use crate::event::own::OwnData;
 use crate::event::{Event, EventHash, Facts, Json, Kind, Outcome, Source, Timestamp};
 use crate::fold::{Graph, Seq, State, Trust};
 use crate::store::{Content, StoredItem};
@@ -178,7 +179,7 @@ impl RowBuilder {
     /// Whether `event` is the first row of a new date, which is then remembered.
     fn starts_day(&mut self, event: Event<'_>, time: Timestamp) -> bool {
         // The record of an import has the date of the import, and not that of the events around it.
-        let is_new = event.type_name() != Source::EVENT && self.date != time.date();
+        let is_new = event.type_name() != Source::TYPE && self.date != time.date();
         if is_new {
             time.date().clone_into(&mut self.date);
         }

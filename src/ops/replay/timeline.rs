@@ -59,7 +59,7 @@ pub(crate) fn replay(
     let store = context.store();
     let mut session = context.open_uncached(&request.session)?;
     let range = requested_range(&session, request)?;
-    if session.history.leftovers.torn_bytes > 0 {
+    if session.history.tail.torn_bytes > 0 {
         context
             .observer
             .warn(&"the log ends in an interrupted write, which was never acknowledged");

@@ -3,13 +3,15 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::analysis::{about, details, in_reading_order, is_bulk, outcome_text, state_name, title};
+use crate::analysis::{
+    about, details, event_title, in_reading_order, is_bulk, outcome_text, state_name,
+};
 use crate::error::Result;
 use crate::event::{Event, EventHash, SessionId, signer_of};
 use crate::fold::Seq;
 use crate::ops::context::Context;
-use crate::session::Item;
-use crate::store::{Content, Store, Stored};
+use crate::session::ContentItem;
+use crate::store::{Content, Store, StoredItem};
 use crate::value::{Datum, Table};
 
 const MAX_ITEMS: usize = 40;
@@ -70,7 +72,7 @@ pub(crate) fn cards(
 }
 
 /// Whether a person would want to see an item. The rest is the scanner's own, or what a review was given.
-pub(super) fn is_shown(event: Event<'_>, item: &Item) -> bool {
+pub(super) fn is_shown(event: Event<'_>, item: &ContentItem) -> bool {
     item.is_value
         || item.name.starts_with("file:")
         || item.name == "source"
@@ -91,7 +93,7 @@ impl CardMaker {
             hash: event.hash(),
             about: None,
             outcome: facts.outcome().map(|outcome| outcome_text(outcome, &facts)),
-            details: details(event, &facts, title(event).1),
+            details: details(event, &facts, event_title(event).fields_used),
             signer: event.verdict().and_then(|_| signer_of(event)).map(|key| key.label()),
             data: Value::Null,
             items: Vec::new(),
@@ -100,7 +102,7 @@ impl CardMaker {
             card.about = about(event, &mut self.content)?;
         }
         if self.detail != CardDetail::Brief {
-            let (order, mut items) = (in_reading_order(event), Item::all(event));
+            let (order, mut items) = (in_reading_order(event), ContentItem::all(event));
             items.retain(|item| is_shown(event, item));
             items.truncate(MAX_ITEMS);
             items.sort_by_cached_key(|item| order.iter().position(|(name, _)| *name == item.name));
@@ -110,23 +112,25 @@ impl CardMaker {
         Ok(card)
     }
 
-    fn item(&mut self, item: &Item) -> Result<Value> {
+    fn item(&mut self, item: &ContentItem) -> Result<Value> {
         let reference = item.reference;
         let (state, view) = match self.detail {
             CardDetail::WithoutContent => ("left_out", Value::Null),
             _ if reference.size > MAX_ITEM_BYTES => ("too_large", Value::Null),
             _ => match self.content.read(&reference)? {
-                Stored::Present(bytes) if ["code", "patch", "source"].contains(&&*item.name) => {
+                StoredItem::Present(bytes)
+                    if ["code", "patch", "source"].contains(&&*item.name) =>
+                {
                     ("present", text(&String::from_utf8_lossy(&bytes), MAX_TEXT))
                 }
-                Stored::Present(bytes) => ("present", view(&item.datum(&bytes), 2, MAX_TEXT)),
+                StoredItem::Present(bytes) => ("present", view(&item.datum(&bytes), 2, MAX_TEXT)),
                 absent => (state_name(&absent), Value::Null),
             },
         };
         Ok(json!({
             "name": item.name,
-            "file": item.file.as_ref().map(|(path, _)| path),
-            "written": item.file.as_ref().is_some_and(|(_, is_write)| *is_write),
+            "file": item.file.as_ref().map(|file| &file.path),
+            "written": item.file.as_ref().is_some_and(|file| file.is_write),
             "is_value": item.is_value,
             "size": reference.size,
             "masked": reference.masked,

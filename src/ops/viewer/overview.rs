@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::analysis::assess_session;
 use crate::error::Result;
 use crate::event::SessionId;
-use crate::fold::Standing;
+use crate::fold::TrustSummary;
 use crate::ops::context::Context;
 use crate::ops::status::StateCounts;
 use crate::session::{OpenSession, SessionChoice};
@@ -34,7 +34,7 @@ pub(crate) fn overview(context: &mut Context<'_>, id: &SessionId) -> Result<Over
     let store = context.store_at_once();
     let session = OpenSession::open(store, id)?;
     let (graph, trust) = (&session.graph, session.trust()?);
-    let root_causes = Standing::of(graph, &trust).root_causes;
+    let root_causes = TrustSummary::of(graph, &trust).root_causes;
     let indicators =
         assess_session(store, id)?.indicators.into_iter().map(|indicator| ShownIndicator {
             label: indicator.label,

@@ -6,10 +6,10 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use crate::analysis::title;
+use crate::analysis::event_title;
 use crate::error::{Error, Result};
 use crate::event::{Digest, Event, EventHash, Json, Kind, Outcome, SessionId};
-use crate::fold::{Frame, Graph, Seq, Standing, State};
+use crate::fold::{Frame, Graph, Seq, State, TrustSummary};
 use crate::ops::context::Context;
 use crate::ops::observer::Remarks;
 use crate::ops::warnings;
@@ -113,9 +113,9 @@ impl Scene {
             OpenSession::open_with_frames(store, history, at, |event| columns.add(event))?;
         let (trust, length) = (session.trust()?, session.hashes().len() as Seq);
         warnings::of_trust(&mut remarks, &session);
-        let (graph, standing) = (&session.graph, Standing::of(&session.graph, &trust));
+        let (graph, standing) = (&session.graph, TrustSummary::of(&session.graph, &trust));
         columns.link(graph, length);
-        let ground = |seq| trust.ground(graph, seq).and_then(|(_, verdict)| verdict);
+        let ground = |seq| trust.deciding_verdict(graph, seq);
         columns.grounds =
             (0..length).map(|seq| or_none(ground(seq).filter(|at| *at < length))).collect();
         Ok(Self {
@@ -153,7 +153,7 @@ impl Columns {
             Kind::VerdictRecorded => data.get_str("verdict").unwrap_or_default().into(),
             Kind::SessionForked => event.session_id().to_owned(),
             Kind::RunStarted => clip(facts.name.as_deref().unwrap_or("run"), 80),
-            _ => title(event).0,
+            _ => event_title(event).text,
         };
         let [agent, run] =
             [&facts.agent_id, &facts.run_id].map(|id| id.as_deref().unwrap_or_default());
@@ -204,7 +204,7 @@ impl Columns {
                 tops.entry(self.runs[at]).or_default().push(seq);
             }
         }
-        for entry in tops.into_values().flat_map(|tops| graph.entries(tops)) {
+        for entry in tops.into_values().flat_map(|tops| graph.entry_points(tops)) {
             self.flags[entry as usize] |= ENTRY;
         }
         self.parents = enclosing.into_iter().map(or_none).collect();

@@ -8,8 +8,8 @@ use super::card::is_shown;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::ops::context::Context;
-use crate::session::Item;
-use crate::store::Stored;
+use crate::session::ContentItem;
+use crate::store::StoredItem;
 
 const MAX_QUERY: usize = 200;
 const MAX_FOUND: usize = 200;
@@ -51,7 +51,7 @@ pub(crate) fn search(
                 .iter()
                 .any(|text| pattern.is_match(text.as_bytes()));
         for item in
-            Item::all(event).iter().filter(|item| is_shown(event, item)).map(|item| item.reference)
+            ContentItem::all(event).iter().filter(|item| is_shown(event, item)).map(|item| item.reference)
         {
             if !is_match && !seen.contains_key(&item.id) {
                 let Some(left) = room.checked_sub(item.size) else {
@@ -60,7 +60,7 @@ pub(crate) fn search(
                 };
                 room = left;
                 let holds =
-                    matches!(content.read(&item)?, Stored::Present(bytes) if pattern.is_match(&bytes));
+                    matches!(content.read(&item)?, StoredItem::Present(bytes) if pattern.is_match(&bytes));
                 seen.insert(item.id, holds);
             }
             is_match |= seen.get(&item.id) == Some(&true);

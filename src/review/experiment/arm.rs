@@ -102,8 +102,11 @@ impl Strategy for Arm {
 fn whole_sources(evidence: &Evidence<'_>, pipeline: usize) -> Result<Vec<WholeSource>> {
     let loaded = evidence.survey.run(pipeline).into_iter().flat_map(|run| &run.sources);
     loaded
-        .map(|(path, item)| {
-            Ok(WholeSource { path: path.clone(), text: evidence.journal.text(Some(*item))?.into() })
+        .map(|module| {
+            Ok(WholeSource {
+                path: module.path.clone(),
+                text: evidence.journal.text(Some(module.text))?.into(),
+            })
         })
         .collect()
 }

@@ -49,8 +49,10 @@ pub(super) fn history_before(evidence: &Evidence<'_>, pipeline: usize) -> Result
             let top_steps = run.steps.iter().filter(|step| enclosing[step.seq as usize].is_none());
             top_steps.map(|step| evidence.text(step.seq, stream)).collect::<Result<String>>()
         };
-        let sources =
-            run.sources.iter().map(|(name, item)| Ok((name.as_str(), journal.text(Some(*item))?)));
+        let sources = run
+            .sources
+            .iter()
+            .map(|module| Ok((module.path.as_str(), journal.text(Some(module.text))?)));
         history.push(json!(EarlierRun {
             run_id: &run.id,
             source: sources.collect::<Result<_>>()?,

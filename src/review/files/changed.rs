@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::overlay::Overlay;
 use crate::error::Result;
-use crate::event::{FileAccess, FileState, Record, file_accesses};
+use crate::event::{FileAccess, FileState, Observation, Record, file_accesses};
 use crate::review::journal::Journal;
 use crate::review::plan::Plan;
 use crate::review::survey::Survey;
@@ -42,7 +42,7 @@ impl ChangedFiles {
             runs.iter()
                 .filter(move |other| other.started >= first_start)
                 .flat_map(|other| &other.writes)
-                .map(|(_, name, _)| name)
+                .map(|write| &write.path)
         };
         let mut files = files_last_seen(journal, run)?;
         for name in writes_from(run.started + 1) {
@@ -111,8 +111,11 @@ impl ChangedFiles {
 /// Each source that `run` loaded and each file that it touched, by its name in the log.
 fn files_last_seen(journal: &Journal<'_>, run: &Run) -> Result<BTreeMap<String, LastSeen>> {
     let mut files = BTreeMap::new();
-    for (name, item) in &run.sources {
-        files.insert(name.clone(), LastSeen { content: FileState::As(*item), is_written: false });
+    for module in &run.sources {
+        files.insert(
+            module.path.clone(),
+            LastSeen { content: FileState::Recorded(module.text), is_written: false },
+        );
     }
     for step in &run.steps {
         for FileAccess { path: name, state: content, is_write: is_written } in
@@ -141,13 +144,13 @@ fn changed_lookups(
             journal.bytes(&item)?.and_then(|json| serde_json::from_slice::<Record>(&json).ok());
         let inputs = record.into_iter().flat_map(|record| record.inputs);
         lookups.extend(
-            inputs.filter(|(kind, ..)| {
-                ["listing", "entries", "kind", "file"].contains(&kind.as_str())
+            inputs.filter(|input| {
+                ["listing", "entries", "kind", "file"].contains(&input.kind.as_str())
             }),
         );
     }
     let mut changed = Vec::new();
-    for (kind, name, answer) in lookups {
+    for Observation { kind, name, digest: answer } in lookups {
         let path = folder.join(&name);
         let path = path.canonicalize().unwrap_or(path);
         let has_changed = match kind.as_str() {

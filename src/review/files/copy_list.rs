@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::event::Observation;
 use crate::review::journal::Journal;
 use crate::review::plan::Plan;
 use crate::session::{Run, comparable_steps, executed_steps};
@@ -144,18 +145,18 @@ impl CopyList {
         let is_module = |path: &PathBuf| {
             path.extension().is_some_and(|extension| extension == "py" || extension == "so")
         };
-        for (source, _) in &run.sources {
-            let source = plan.path_on_disk(source);
+        for loaded in &run.sources {
+            let source = plan.path_on_disk(&loaded.path);
             for module in source.parent().into_iter().flat_map(children).filter(is_module) {
                 self.add_resolved(module, 0)?;
             }
         }
-        for (_, output, _) in &run.writes {
-            self.add(&plan.path_on_disk(output), 0)?;
+        for output in &run.writes {
+            self.add(&plan.path_on_disk(&output.path), 0)?;
         }
         let steps = executed_steps(&journal.session, runs, run);
-        let traces = comparable_steps(&journal.session, &mut journal.content(), &steps)?;
-        for (kind, name, _) in traces.iter().flat_map(|trace| &trace.record.inputs) {
+        let executed = comparable_steps(&journal.session, &mut journal.content(), &steps)?;
+        for Observation { kind, name, .. } in executed.iter().flat_map(|step| &step.record.inputs) {
             let path = folder.join(name);
             let is_relative = Path::new(name).is_relative();
             match kind.as_str() {

@@ -111,7 +111,7 @@ impl FileHistory {
     /// Whether a repaired run found something there that can only come from undone work.
     pub(super) fn is_contaminated(&self) -> bool {
         self.reads_after_undone_write.iter().any(|read| match read {
-            FileState::As(_) => {
+            FileState::Recorded(_) => {
                 self.before_undone_work != Some(*read) && !self.kept_writes.contains(read)
             }
             FileState::Unrecorded => {

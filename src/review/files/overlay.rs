@@ -83,9 +83,9 @@ impl Overlay {
     ) -> Result<bool> {
         let path = plan.path_on_disk(name);
         match (expected, self.outputs.get(name).map(|version| version.content)) {
-            (FileState::As(item), Some(FileState::As(in_copy))) => Ok(item == in_copy),
+            (FileState::Recorded(item), Some(FileState::Recorded(in_copy))) => Ok(item == in_copy),
             (_, Some(in_copy)) => Ok(discriminant(&expected) == discriminant(&in_copy)),
-            (FileState::As(item), None) => match self.sources.get(name) {
+            (FileState::Recorded(item), None) => match self.sources.get(name) {
                 Some(text) => journal.is_stored_as(&item, text.as_bytes()),
                 None => {
                     fs::read(path).map_or(Ok(false), |bytes| journal.is_stored_as(&item, &bytes))
@@ -104,7 +104,7 @@ impl Overlay {
         bytes: &[u8],
     ) -> Result<bool> {
         for content in self.replaceable_contents.get(name).into_iter().flatten() {
-            if let FileState::As(item) = content
+            if let FileState::Recorded(item) = content
                 && journal.is_stored_as(item, bytes)?
             {
                 return Ok(true);
@@ -131,7 +131,7 @@ fn repaired_sources<'j>(
                 runs.iter().filter(|run| !run.in_copy && run.started > attempt.planned_at);
             if later_runs_in_place
                 .flat_map(|run| &run.sources)
-                .all(|(path, _)| *path != change.path)
+                .all(|module| module.path != change.path)
             {
                 versions
                     .entry(change.path.as_str())

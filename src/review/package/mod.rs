@@ -13,5 +13,5 @@ pub(super) use self::format::{
     node_ref, step_of_ref,
 };
 pub(super) use self::present::{Preview, cut, preview};
-pub(crate) use self::present::{SliceRequest, inspect, slice_rows, summary};
+pub(crate) use self::present::{RowSlice, ShownTable, SliceRequest, slice_rows, summary};
 pub(super) use self::spec::{Attachments, Detail, PackageSpec, UnitInspection, WholeSource};

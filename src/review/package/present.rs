@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::value::{Datum, Table};
@@ -185,7 +185,7 @@ pub(crate) fn summary(data: &Datum) -> Option<Value> {
 }
 
 /// Which rows and columns of a value to show.
-#[derive(Default, Deserialize)] // LEGACY: `Deserialize` is for the callers of `inspect`.
+#[derive(Default)]
 pub(crate) struct SliceRequest {
     /// The part of the value, as keys joined by dots. Empty for all of it.
     pub(crate) path: String,
@@ -264,11 +264,6 @@ pub(crate) fn slice_rows(data: &Datum, request: &SliceRequest) -> Result<RowSlic
     let slice = Table { rows: rows().count(), columns };
     let table = Clipper::new(MAX_SLICE_CHARACTERS).show_table(&slice);
     Ok(RowSlice { matching: matching.len(), table })
-}
-
-// LEGACY
-pub(crate) fn inspect(data: &Datum, request: &SliceRequest) -> Result<(usize, Value), String> {
-    slice_rows(data, request).map(|slice| (slice.matching, json!(slice.table)))
 }
 
 #[cfg(test)]

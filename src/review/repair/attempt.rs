@@ -149,11 +149,11 @@ pub(super) fn is_stale(journal: &Journal<'_>, attempt: &Attempt, runs: &[Run], r
             .filter(|later| later.started > attempt.planned_at)
             .flat_map(|later| &later.writes)
     };
-    let has_changed_input = run.reads.iter().any(|(name, read)| {
-        let last_write = later_writes().rfind(|(_, written_name, _)| written_name == name);
-        last_write.is_some_and(|(.., written)| written.is_none() || written != read)
+    let has_changed_input = run.reads.iter().any(|read| {
+        let last_write = later_writes().rfind(|write| write.path == read.path);
+        last_write.is_some_and(|write| write.content.is_none() || write.content != read.content)
     });
     has_changed_input
         || journal.has_lost_steps(run)
-        || run.sources.iter().any(|(name, _)| attempt.changes_source(name))
+        || run.sources.iter().any(|module| attempt.changes_source(&module.path))
 }

@@ -172,10 +172,13 @@ fn problem_of_rerun(
     {
         return Ok(Some(problem));
     }
-    let unrepaired = run.sources.iter().find(|(name, loaded)| {
-        attempt.changes.iter().any(|change| change.path == *name && change.before == *loaded)
+    let unrepaired = run.sources.iter().find(|loaded| {
+        attempt
+            .changes
+            .iter()
+            .any(|change| change.path == loaded.path && change.before == loaded.text)
     });
-    Ok(unrepaired.map(|(name, _)| format!("the run loaded {name} without the repair")))
+    Ok(unrepaired.map(|loaded| format!("the run loaded {} without the repair", loaded.path)))
 }
 
 /// A check that the repair has left with nothing to check, although every run reached its end.

@@ -63,8 +63,11 @@ pub(in crate::review) fn loaded_sources(
     let mut runs: Vec<_> =
         (0..survey.pipelines.len()).filter_map(|pipeline| survey.run(pipeline)).collect();
     runs.sort_by_key(|run| run.started);
-    let last_loaded: BTreeMap<_, _> =
-        runs.into_iter().flat_map(|run| &run.sources).map(|(name, item)| (name, item)).collect();
+    let last_loaded: BTreeMap<_, _> = runs
+        .into_iter()
+        .flat_map(|run| &run.sources)
+        .map(|module| (&module.path, &module.text))
+        .collect();
     let mut sources = Sources::new();
     for (name, item) in last_loaded {
         if let Some(text) = overlay.source_if_unchanged(journal, plan, name, item)? {

@@ -100,10 +100,10 @@ impl<'a> Runner<'a> {
             let names: Vec<_> = finished
                 .tally
                 .reused
-                .0
+                .groups()
                 .iter()
                 .take(MAX_REUSED_NAMED)
-                .map(|(name, ..)| name.as_str())
+                .map(|group| group.name.as_str())
                 .collect();
             (self.progress)(&format!("reused {}", names.join(", ")));
         }

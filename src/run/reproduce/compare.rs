@@ -141,8 +141,8 @@ impl<'a> RunComparison<'a> {
     fn is_expected_to_differ(&self, pair: &StepPair) -> bool {
         let recorded = &self.recorded[pair.before];
         // Only masking can have changed a statement's code, which then sets a secret to its mask.
-        let is_masked_statement =
-            recorded.glue && pair.changed_inputs.iter().any(|input| input.name == "statement");
+        let is_masked_statement = recorded.is_statement
+            && pair.changed_inputs.iter().any(|input| input.name == "statement");
         let has_error = recorded.record.outputs.iter().any(|output| output.kind == "error");
         is_masked_statement || (self.was_killed && has_error)
     }

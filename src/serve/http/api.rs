@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::app::Shared;
+use super::app::AppState;
 use super::failure::{Failure, HttpResult, json_response};
 use super::openapi::{self, REFERENCE_HELP};
 use super::params::SessionPath;
@@ -21,7 +21,7 @@ use crate::ops::cat::CatRequest;
 use crate::ops::fork::{Fork, ForkPoint, ForkRequest};
 use crate::ops::judge::{JudgeRequest, Judged};
 use crate::ops::metrics::{MetricsAnswer, MetricsRequest, MetricsScope};
-use crate::ops::sessions::{SessionList, Summary};
+use crate::ops::sessions::{SessionList, SessionSummary};
 use crate::ops::show::{ShowRequest, ShownEvent};
 use crate::ops::status::{Listing, Status, StatusRequest};
 use crate::ops::verify::{Verified, VerifyRequest, VerifyTarget};
@@ -85,7 +85,7 @@ async fn description() -> Response {
     json_response(&*DOCUMENT)
 }
 
-async fn sessions(State(app): Shared) -> HttpResult {
+async fn sessions(State(app): AppState) -> HttpResult {
     app.with_store(|store| {
         let mut list = call(store, ops::sessions::sessions)?;
         list.warnings.extend(list.answer.failures.iter().map(Error::to_string));
@@ -94,7 +94,7 @@ async fn sessions(State(app): Shared) -> HttpResult {
     .await
 }
 
-fn session(store: &StoreHandle, path: SessionPath, _: NoQuery) -> HttpResult<Summary> {
+fn session(store: &StoreHandle, path: SessionPath, _: NoQuery) -> HttpResult<SessionSummary> {
     Ok(call_quietly(store, |context| ops::sessions::summary(context, &path.session))?)
 }
 
@@ -107,7 +107,7 @@ fn event(
     Ok(call(store, |context| ops::show::show(context, &request))?)
 }
 
-async fn content(State(app): Shared, path: SessionPath) -> HttpResult {
+async fn content(State(app): AppState, path: SessionPath) -> HttpResult {
     let request =
         CatRequest { session: path.choice(), reference: path.reference, name: Some(path.name) };
     app.with_store(move |store| {

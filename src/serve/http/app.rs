@@ -37,7 +37,7 @@ pub(super) struct App {
 }
 
 /// The [`App`], as a handler's argument.
-pub(super) type Shared = State<Arc<App>>;
+pub(super) type AppState = State<Arc<App>>;
 
 impl App {
     pub(super) fn new(

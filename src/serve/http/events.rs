@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::app::{App, Shared};
+use super::app::{App, AppState};
 use super::body::Body;
 use super::failure::{ErrorBody, Failure, HttpResult, json_response};
 use super::params::{Query, SessionPath};
@@ -81,7 +81,7 @@ struct Acknowledged {
 }
 
 async fn append(
-    State(app): Shared,
+    State(app): AppState,
     path: SessionPath,
     Query(query): Query<AppendQuery>,
     Body(lines): Body,
@@ -131,7 +131,7 @@ struct FollowQuery {
 }
 
 async fn follow(
-    State(app): Shared,
+    State(app): AppState,
     SessionPath { session, .. }: SessionPath,
     Query(query): Query<FollowQuery>,
     headers: HeaderMap,

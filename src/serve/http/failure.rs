@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::error::{Error, ErrorKind};
 use crate::event::EventHash;
 
+/// What a handler returns.
 pub(super) type HttpResult<T = Response> = Result<T, Failure>;
 
 /// An error, with the status to answer it with.

@@ -27,7 +27,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::access::{Access, Token};
 pub(crate) use self::app::ServerSettings;
-use self::app::{App, Shared};
+use self::app::{App, AppState};
 use self::failure::Failure;
 use super::workers::runtime;
 use crate::error::{Error, Result};
@@ -106,7 +106,7 @@ fn router(app: &Arc<App>) -> Router {
 }
 
 /// Admits a request or refuses it, and gives every response the headers that protect a browser.
-async fn guard(State(app): Shared, request: Request, next: Next) -> Response {
+async fn guard(State(app): AppState, request: Request, next: Next) -> Response {
     // The query is left out, since a search's text is in it.
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
     let start = Instant::now();

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::access::Role;
-use super::app::{App, Shared};
+use super::app::{App, AppState};
 use super::failure::{HttpResult, json_response};
 use super::params::{Query, SessionPath};
 use crate::error::{Error, Result};
@@ -52,6 +52,7 @@ async fn role(Extension(role): Extension<Role>) -> HttpResult {
     Ok(json_response(&json!({ "can_write": role == Role::Writer })))
 }
 
+/// Which scene to give.
 #[derive(Deserialize)]
 struct SceneQuery {
     /// A moment that must have a frame.
@@ -59,21 +60,22 @@ struct SceneQuery {
 }
 
 async fn scene(
-    State(app): Shared,
+    State(app): AppState,
     path: SessionPath,
     Query(query): Query<SceneQuery>,
 ) -> HttpResult {
     answer(&app, move |context| viewer::scene(context, &path.session, query.at)).await
 }
 
-async fn heads(State(app): Shared, path: SessionPath) -> HttpResult {
+async fn heads(State(app): AppState, path: SessionPath) -> HttpResult {
     answer(&app, move |context| viewer::heads(context, &path.session)).await
 }
 
-async fn overview(State(app): Shared, path: SessionPath) -> HttpResult {
+async fn overview(State(app): AppState, path: SessionPath) -> HttpResult {
     answer(&app, move |context| viewer::overview(context, &path.session)).await
 }
 
+/// Which cards to give.
 #[derive(Deserialize)]
 struct CardsQuery {
     /// The `seq` of each event, joined by commas.
@@ -83,7 +85,7 @@ struct CardsQuery {
 }
 
 async fn cards(
-    State(app): Shared,
+    State(app): AppState,
     path: SessionPath,
     Query(query): Query<CardsQuery>,
 ) -> HttpResult {
@@ -95,26 +97,32 @@ async fn cards(
     answer(&app, move |context| viewer::cards(context, &path.session, &events, detail)).await
 }
 
+/// What to search for.
 #[derive(Deserialize)]
 struct SearchQuery {
     text: String,
 }
 
 async fn search(
-    State(app): Shared,
+    State(app): AppState,
     path: SessionPath,
     Query(query): Query<SearchQuery>,
 ) -> HttpResult {
     answer(&app, move |context| viewer::search(context, &path.session, &query.text)).await
 }
 
+/// What to compare the session with.
 #[derive(Deserialize)]
 struct DiffQuery {
     /// The session to compare with.
     with: SessionId,
 }
 
-async fn diff(State(app): Shared, path: SessionPath, Query(query): Query<DiffQuery>) -> HttpResult {
+async fn diff(
+    State(app): AppState,
+    path: SessionPath,
+    Query(query): Query<DiffQuery>,
+) -> HttpResult {
     let sides = DiffSides::Named { a: query.with.to_string(), b: path.session.to_string() };
     let request = DiffRequest { session: path.choice(), sides };
     app.with_store(move |store| {

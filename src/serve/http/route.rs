@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::app::{App, Shared};
+use super::app::{App, AppState};
 use super::body::Body;
 use super::failure::{HttpResult, json_response};
 use super::params::{Query, SessionPath};
@@ -61,7 +61,7 @@ impl Route {
         Q: DeserializeOwned + JsonSchema + Send + 'static,
         A: Serialize + JsonSchema + 'static,
     {
-        let handler = move |State(app): Shared, path: SessionPath, Query(query): Query<Q>| async move {
+        let handler = move |State(app): AppState, path: SessionPath, Query(query): Query<Q>| async move {
             app.with_store(move |store| Ok(json_response(&handler(store, path, query)?))).await
         };
         Self::get(path, handler).query::<Q>().answer::<A>()
@@ -73,7 +73,7 @@ impl Route {
         B: DeserializeOwned + JsonSchema + Send + 'static,
         A: Serialize + JsonSchema + 'static,
     {
-        let handler = move |State(app): Shared, path: SessionPath, body: Body| async move {
+        let handler = move |State(app): AppState, path: SessionPath, body: Body| async move {
             let body = body.parse()?;
             app.with_store(move |store| Ok(json_response(&handler(store, path, body)?))).await
         };

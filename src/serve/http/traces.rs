@@ -14,7 +14,7 @@ use prost::Message;
 use serde::Serialize;
 use serde_json::json;
 
-use super::app::{App, Shared};
+use super::app::{App, AppState};
 use super::body::Body;
 use super::failure::{Failure, HttpResult, json_response};
 use super::route::Route;
@@ -47,7 +47,7 @@ fn protobuf(message: &impl Message) -> Response {
     ([(header::CONTENT_TYPE, PROTOBUF)], message.encode_to_vec()).into_response()
 }
 
-async fn receive(State(app): Shared, headers: HeaderMap, body: HttpResult<Body>) -> Response {
+async fn receive(State(app): AppState, headers: HeaderMap, body: HttpResult<Body>) -> Response {
     let media =
         headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
     let media = media.unwrap_or_default().trim().to_ascii_lowercase();

@@ -29,14 +29,14 @@ const PAGE: usize = 50;
 /// Every tool.
 pub(super) fn all() -> Vec<OfferedTool> {
     vec![
-        OfferedTool::of::<HandOff>(),
-        OfferedTool::of::<Status>(),
-        OfferedTool::of::<Lineage>(),
-        OfferedTool::of::<Expand>(),
-        OfferedTool::of::<Inspect>(),
-        OfferedTool::of::<Diff>(),
-        OfferedTool::of::<Judge>(),
-        OfferedTool::of::<Fork>(),
+        OfferedTool::of::<HandOffTool>(),
+        OfferedTool::of::<StatusTool>(),
+        OfferedTool::of::<LineageTool>(),
+        OfferedTool::of::<ExpandTool>(),
+        OfferedTool::of::<InspectTool>(),
+        OfferedTool::of::<DiffTool>(),
+        OfferedTool::of::<JudgeTool>(),
+        OfferedTool::of::<ForkTool>(),
     ]
 }
 
@@ -53,11 +53,12 @@ fn with_page<T: Serialize>(
     Ok(answer)
 }
 
+/// The arguments of `context`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct HandOff {}
+struct HandOffTool {}
 
-impl Tool for HandOff {
+impl Tool for HandOffTool {
     const NAME: &str = "context";
     const ABOUT: &str =
         "A hand-off to start from: trusted outputs, open problems and failed attempts.";
@@ -67,14 +68,15 @@ impl Tool for HandOff {
     }
 }
 
+/// The arguments of `status`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Status {
+struct StatusTool {
     /// Also list the live steps, 50 at a time, from this position; 0 is the first.
     start: Option<usize>,
 }
 
-impl Tool for Status {
+impl Tool for StatusTool {
     const NAME: &str = "status";
     const ABOUT: &str = "How many steps are in each trust state, the root causes, and the trusted step to resume from.";
 
@@ -97,14 +99,15 @@ impl Tool for Status {
     }
 }
 
+/// The arguments of `lineage`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Lineage {
+struct LineageTool {
     /// A step's hash or name, or a file or table that a step wrote.
     subject: String,
 }
 
-impl Tool for Lineage {
+impl Tool for LineageTool {
     const NAME: &str = "lineage";
     const ABOUT: &str =
         "Why a step has its state, what it used and what used it; or which step produced a file.";
@@ -125,9 +128,10 @@ impl Tool for Lineage {
     }
 }
 
+/// The arguments of `expand`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Expand {
+struct ExpandTool {
     /// A step's hash or name. Leave it out for the stages of the whole session.
     step: Option<String>,
     /// List the statements between the calls too.
@@ -147,7 +151,7 @@ struct Part {
     parts: usize,
 }
 
-impl Tool for Expand {
+impl Tool for ExpandTool {
     const NAME: &str = "expand";
     const ABOUT: &str =
         "The helpers that ran inside a stage, or with no step, the stages themselves.";
@@ -173,9 +177,10 @@ impl Tool for Expand {
     }
 }
 
+/// The arguments of `inspect`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Inspect {
+struct InspectTool {
     /// A step's hash or name.
     step: String,
     /// An item, such as `code`, `result` or `output`, or a file that the step read or wrote. Leave it out for the step's record, verdicts and items.
@@ -196,7 +201,7 @@ struct Inspect {
     count: Option<usize>,
 }
 
-impl Tool for Inspect {
+impl Tool for InspectTool {
     const NAME: &str = "inspect";
     const ABOUT: &str = "A step's record, or a slice of its code, value, output or file, as rows.";
 
@@ -219,16 +224,17 @@ impl Tool for Inspect {
     }
 }
 
+/// The arguments of `diff`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Diff {
+struct DiffTool {
     /// A session, a run's id, or a step of a run. Leave both out for the last two runs of a command.
     a: Option<String>,
     /// What to compare it with; by default, the session.
     b: Option<String>,
 }
 
-impl Tool for Diff {
+impl Tool for DiffTool {
     const NAME: &str = "diff";
     const ABOUT: &str = "What differs between two runs, sessions or forks: code, data and trust.";
 
@@ -244,9 +250,10 @@ impl Tool for Diff {
     }
 }
 
+/// The arguments of `judge`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Judge {
+struct JudgeTool {
     /// A step's hash or name.
     step: String,
     /// `failed`, `suspect` and `superseded` taint all that is downstream.
@@ -259,7 +266,7 @@ struct Judge {
     upstream: bool,
 }
 
-impl Tool for Judge {
+impl Tool for JudgeTool {
     const NAME: &str = "judge";
     const ABOUT: &str =
         "Record your verdict on a step, in your name and for good, and see what it changed.";
@@ -279,9 +286,10 @@ impl Tool for Judge {
     }
 }
 
+/// The arguments of `fork`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Fork {
+struct ForkTool {
     /// A trusted step's hash or name; `status` gives one as `resume_from`.
     boundary: String,
     /// The new session's name.
@@ -291,7 +299,7 @@ struct Fork {
     keep_trusted: bool,
 }
 
-impl Tool for Fork {
+impl Tool for ForkTool {
     const NAME: &str = "fork";
     const ABOUT: &str = "Start a new session from a trusted step. It says what must be redone, and what cannot be undone.";
     const WRITES: bool = true;

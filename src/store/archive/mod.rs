@@ -12,5 +12,3 @@ pub(crate) use self::manifest::Manifest;
 pub(crate) use self::unpack::UnpackedArchive;
 pub(super) use self::unpack::peek_manifest;
 pub(super) use self::write::{list_content, write_entries};
-pub(crate) use super::RestoreChange as Change; // LEGACY
-pub(crate) use UnpackedArchive as Unpacked; // LEGACY

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use crate::error::{ErrorKind, Result};
 use crate::event::{Digest, EventHash, Timestamp};
-use crate::governance::{Plan, Selection, erase, finish_erasure, items_of_session, verify_store};
+use crate::governance::{
+    ErasurePlan, ErasureScope, erase, finish_erasure, items_of_session, verify_store,
+};
 use crate::session::{ForkOptions, OpenSession, fork};
 use crate::store::archive::UnpackedArchive;
 use crate::store::content::StoredItem;
@@ -188,19 +190,19 @@ fn an_erasure_that_is_cut_short_is_finished_and_takes_nothing_else() {
     each_fault(|disk, crash| {
         let scratch = Scratch::new();
         scratch.append("s", &with_content("gone")[9..10]);
-        let ids = items_of_session(&scratch.view("s").history).unwrap();
+        let ids = items_of_session(&scratch.open("s").history).unwrap();
         scratch.append("s", &with_content("kept")[9..10]);
         scratch.fork("s", 0, "f");
         let (selection, store) =
-            (Selection { ids, with_quotes: false, only_of: None }, &scratch.store);
-        let plan = Plan::of(store, &selection).unwrap();
+            (ErasureScope { ids, with_quotes: false, only_of: None }, &scratch.store);
+        let plan = ErasurePlan::of(store, &selection).unwrap();
         run(&scratch, disk, crash, |store| erase(store, &plan, "dpo", "asked"));
         // The next writer replaces a head that the crash garbled.
         let _ = ["s", "f"].map(|session| scratch.append(session, &steps(1)));
         assert_eq!(scratch.damage(), [""; 0]);
         // Unless it had not even begun, there is then nothing left to ask for.
         let had_begun = finish_erasure(store).unwrap().is_some();
-        let rest = Plan::of(store, &selection).unwrap();
+        let rest = ErasurePlan::of(store, &selection).unwrap();
         assert!(!had_begun || rest.items.is_empty());
         erase(store, &rest, "dpo", "asked").unwrap();
 
@@ -232,11 +234,12 @@ fn a_writer_and_a_reader_that_were_open_before_an_erasure_see_it() {
         serde_json::from_value(scratch.events("s")[at]["content"]["out"].clone()).unwrap()
     };
     write("gone");
-    let ids = items_of_session(&scratch.view("s").history).unwrap();
+    let ids = items_of_session(&scratch.open("s").history).unwrap();
     write("kept");
     reader.refresh().unwrap();
     let plan =
-        Plan::of(&scratch.store, &Selection { ids, with_quotes: false, only_of: None }).unwrap();
+        ErasurePlan::of(&scratch.store, &ErasureScope { ids, with_quotes: false, only_of: None })
+            .unwrap();
     erase(&scratch.store, &plan, "dpo", "asked").unwrap();
     let _ = ["kept", "gone"].map(write);
     reader.refresh().unwrap();

@@ -29,6 +29,7 @@ pub(super) fn parse(
     reader.chain.events
 }
 
+/// Reads a trajectory, and those that it refers to.
 struct TrajectoryReader<'r> {
     chain: StepChain,
     report: &'r mut ImportReport,

@@ -43,6 +43,7 @@ pub(super) struct RepeatedRows {
     unpaired: Option<UnpairedRow>,
 }
 
+/// A row of usage whose repeat has not been seen yet.
 struct UnpairedRow {
     is_token_count: bool,
     usage: Usage,

@@ -1,0 +1,69 @@
+//! The flags and parsers that several commands share.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::error::{Error, Result};
+use crate::event::SessionId;
+use crate::ops::{SessionChoice, parse_size};
+
+// `-s SESSION`.
+#[derive(Args)]
+pub(super) struct SessionArg {
+    /// Use this session [default: $AGENTLOG_SESSION, or the one last created]
+    #[arg(short, long, value_name = "SESSION")]
+    pub(super) session: Option<SessionId>,
+}
+
+impl SessionArg {
+    /// The session that the flag names, or else the one that the environment does.
+    pub(super) fn choice(&self) -> Result<SessionChoice> {
+        let from_environment = || {
+            let id = variable("AGENTLOG_SESSION").map(|id| id.display().to_string().parse());
+            id.transpose().map_err(|error: Error| error.at("AGENTLOG_SESSION"))
+        };
+        let named = self.session.clone().map_or_else(from_environment, |id| Ok(Some(id)))?;
+        Ok(named.map_or(SessionChoice::Current, SessionChoice::Preferred))
+    }
+}
+
+// `--json`.
+#[derive(Args)]
+pub(super) struct JsonArg {
+    /// Print JSON
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+/// Parses one of `values` by its name, and lists the names in the help.
+pub(super) fn one_of<T: Copy + Send + Sync + 'static>(
+    values: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(values.iter().map(|value| name(*value))).try_map(move |text| {
+        values.iter().copied().find(|value| name(*value) == text).ok_or("unknown value")
+    })
+}
+
+// `--max-size SIZE`, for a command that unpacks an archive.
+#[derive(Args)]
+pub(super) struct MaxSizeArg {
+    /// Refuse an archive that unpacks to more than this many bytes; K, M, G and T are powers of 1024
+    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = parse_size)]
+    pub(super) max_size: u64,
+}
+
+/// The value of an environment variable, unless it is empty.
+pub(super) fn variable(name: &str) -> Option<std::ffi::OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+// `--key FILE`, for a command that signs.
+#[derive(Args)]
+pub(super) struct KeyArg {
+    /// Sign with this private key [default: `signing_key` in config.toml]
+    #[arg(long, value_name = "FILE")]
+    pub(super) key: Option<PathBuf>,
+}
