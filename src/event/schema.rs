@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, schema_for};
 use serde_json::{Map, Value, json};
 
-use super::data::{self, Source};
+use super::data;
 use super::envelope::ContentRef;
 use super::field::{Reference, Text};
 use super::ids::{EventHash, SessionId};

@@ -1,7 +1,7 @@
 //! The choices in a review that a caller of the loop may make differently.
 
 use super::evidence::Evidence;
-use super::package::{Attachments, Detail};
+use super::package::{Attachments, NodesShown};
 use super::units::Unit;
 use crate::error::Result;
 use crate::fold::Seq;
@@ -16,8 +16,8 @@ pub(super) trait Strategy {
     }
 
     /// How much of the graph a package shows.
-    fn detail(&self) -> Detail {
-        Detail::SelectedNodes
+    fn detail(&self) -> NodesShown {
+        NodesShown::Selected
     }
 
     /// What to add to each package about `pipeline`.

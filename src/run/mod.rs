@@ -19,8 +19,6 @@ mod reuse;
 mod script;
 mod signals;
 mod subprocess;
-#[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(not(unix), path = "unsupported.rs")]
 mod system;
 mod tally;
 mod writer;

@@ -124,7 +124,8 @@ impl FrontEnds {
         ];
         let timeline = cli.ok(&format!("replay -s {id} --type step_captured"));
         let word_before = |name: &str| {
-            let line = timeline.lines().find(|line| line.split_whitespace().nth(3) == Some(name)).unwrap();
+            let line =
+                timeline.lines().find(|line| line.split_whitespace().nth(3) == Some(name)).unwrap();
             line.split_whitespace().nth(2).into()
         };
         all.push(("replay", each_step(&mut |name| word_before(name))));

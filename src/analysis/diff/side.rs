@@ -22,7 +22,7 @@ pub(crate) struct DiffSide {
 impl DiffSide {
     /// The whole of `session`.
     fn whole(session: OpenSession) -> Result<Self> {
-        Ok(Self { runs: Run::all(&session)?, session: session, run: None })
+        Ok(Self { runs: Run::all(&session)?, session, run: None })
     }
 
     /// The side that `text` names: a session, a run's id or the start of one, or a REF that is part

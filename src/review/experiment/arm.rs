@@ -6,7 +6,7 @@ use super::history::history_before;
 use crate::error::Result;
 use crate::fold::Seq;
 use crate::review::evidence::Evidence;
-use crate::review::package::{Attachments, Detail, WholeSource};
+use crate::review::package::{Attachments, NodesShown, WholeSource};
 use crate::review::strategy::{DefaultStrategy, Strategy};
 use crate::review::survey::matches_boundary;
 use crate::review::units::{Unit, UnitOrder};
@@ -60,11 +60,11 @@ impl Strategy for Arm {
         Arm::name(*self)
     }
 
-    fn detail(&self) -> Detail {
+    fn detail(&self) -> NodesShown {
         match self {
-            Self::GraphSelected => Detail::SelectedNodes,
-            Self::GraphFull => Detail::AllNodes,
-            _ => Detail::NoNodes,
+            Self::GraphSelected => NodesShown::Selected,
+            Self::GraphFull => NodesShown::All,
+            _ => NodesShown::None,
         }
     }
 

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::format::{ShownArtifact, Untrusted, node_ref};
 use super::present::{Preview, preview, summary};
-use super::spec::Detail;
+use super::spec::NodesShown;
 use crate::error::Result;
 use crate::event::ContentId;
 use crate::review::evidence::{Artifact, ArtifactRole, Evidence};
@@ -22,7 +22,7 @@ const MAX_REPEATED_BYTES: u64 = 80;
 /// Turns artifacts into their form in one package, and remembers what each reference stands for.
 pub(super) struct ArtifactPresenter<'a> {
     evidence: &'a Evidence<'a>,
-    detail: Detail,
+    detail: NodesShown,
     /// The whole value behind each reference.
     pub(super) by_ref: BTreeMap<String, Datum>,
     fullest_showing: HashMap<ContentId, Showing>,
@@ -35,7 +35,7 @@ struct Showing {
 }
 
 impl<'a> ArtifactPresenter<'a> {
-    pub(super) fn new(evidence: &'a Evidence<'a>, detail: Detail) -> Self {
+    pub(super) fn new(evidence: &'a Evidence<'a>, detail: NodesShown) -> Self {
         Self { evidence, detail, by_ref: BTreeMap::new(), fullest_showing: HashMap::default() }
     }
 

@@ -9,7 +9,7 @@ use super::format::{
 };
 use super::graph::{ShownGraph, show_graph};
 use super::present::cut;
-use super::spec::{Detail, PackageSpec, UnitInspection};
+use super::spec::{NodesShown, PackageSpec, UnitInspection};
 use crate::error::Result;
 use crate::event::Kind;
 use crate::review::checks::FindingsByStage;
@@ -31,7 +31,7 @@ pub(in crate::review) struct BuiltPackage {
 
 impl BuiltPackage {
     /// Whether it is within the limits on a unit and a section. Only a selective one has to be.
-    pub(in crate::review) fn fits(&self, detail: Detail, limits: &Limits) -> bool {
+    pub(in crate::review) fn fits(&self, detail: NodesShown, limits: &Limits) -> bool {
         let package = &self.package;
         let unit_fits = |unit: &VisibleEvidence| {
             unit.nodes.len() + unit.input_nodes.len() <= limits.unit_nodes.get()
@@ -154,7 +154,7 @@ fn section(spec: &PackageSpec, limits: &Limits, omitted_nodes: usize) -> Section
 fn assigned_unit(
     evidence: &Evidence<'_>,
     findings: &FindingsByStage,
-    detail: Detail,
+    detail: NodesShown,
     index: usize,
     unit: &Unit,
 ) -> Result<AssignedUnit> {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::artifacts::ArtifactPresenter;
 use super::format::{Node, Relationship, Untrusted, VisibleEvidence, node_ref};
 use super::present::{cut, preview};
-use super::spec::{Detail, PackageSpec};
+use super::spec::{NodesShown, PackageSpec};
 use crate::error::Result;
 use crate::event::Outcome;
 use crate::fold::{EdgeKind, Seq, State};
@@ -140,7 +140,7 @@ impl StepSelector<'_> {
     fn steps_of(&self, unit: &Unit) -> Result<UnitSteps> {
         let (graph, survey, limits) =
             (self.evidence.journal.graph(), self.evidence.survey, self.limits);
-        let shows_all = self.spec.detail == Detail::AllNodes;
+        let shows_all = self.spec.detail == NodesShown::All;
         // Each node has an edge or two.
         let max_nodes =
             limits.unit_nodes.min(limits.section_nodes).get().min(limits.unit_edges.get() / 2);
@@ -240,7 +240,7 @@ impl StepSelector<'_> {
             show(last_call, full_unless_trusted(last_call));
         }
         let whole_run = match spec.detail {
-            Detail::AllNodes => &self.evidence.survey.pipelines[spec.pipeline].steps[..],
+            NodesShown::All => &self.evidence.survey.pipelines[spec.pipeline].steps[..],
             _ => &[],
         };
         for &step in steps_by_unit

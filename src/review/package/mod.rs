@@ -14,4 +14,4 @@ pub(super) use self::format::{
 };
 pub(super) use self::present::{Preview, cut, preview};
 pub(crate) use self::present::{RowSlice, ShownTable, SliceRequest, slice_rows, summary};
-pub(super) use self::spec::{Attachments, Detail, PackageSpec, UnitInspection, WholeSource};
+pub(super) use self::spec::{Attachments, NodesShown, PackageSpec, UnitInspection, WholeSource};

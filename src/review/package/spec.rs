@@ -9,25 +9,25 @@ use crate::review::units::Unit;
 
 /// How much of the graph a package shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(in crate::review) enum Detail {
+pub(in crate::review) enum NodesShown {
     /// The units' own nodes with their code, and what they used, within the plan's limits.
     #[default]
-    SelectedNodes,
+    Selected,
     /// Every node and edge of the run, without code, and the run's whole input and output.
-    AllNodes,
+    All,
     /// Only the run's whole input and output.
-    NoNodes,
+    None,
 }
 
-impl Detail {
+impl NodesShown {
     /// Whether the package has nodes, which an agent can then cite and ask for more of.
     pub(in crate::review) fn shows_nodes(self) -> bool {
-        self != Self::NoNodes
+        self != Self::None
     }
 
     /// Whether the package shows only a part of the run, and is held to the plan's limits.
     pub(in crate::review) fn is_selective(self) -> bool {
-        self == Self::SelectedNodes
+        self == Self::Selected
     }
 }
 
@@ -49,7 +49,7 @@ pub(in crate::review) struct WholeSource {
 #[derive(Clone, Default)]
 pub(in crate::review) struct PackageSpec {
     pub(in crate::review) pipeline: usize,
-    pub(in crate::review) detail: Detail,
+    pub(in crate::review) detail: NodesShown,
     pub(in crate::review) attachments: Rc<Attachments>,
     /// The units to judge.
     pub(in crate::review) units: Vec<Unit>,

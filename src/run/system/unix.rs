@@ -10,13 +10,13 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 /// Lets a child inherit the descriptor of `file`, and returns its number.
-pub(super) fn share_with_child(file: &impl AsFd) -> io::Result<i32> {
+pub(in crate::run) fn share_with_child(file: &impl AsFd) -> io::Result<i32> {
     rustix::io::fcntl_setfd(file, rustix::io::FdFlags::empty())?;
     Ok(file.as_fd().as_raw_fd())
 }
 
 /// A file with no name, to which every write is appended.
-pub(super) fn append_only_file() -> io::Result<File> {
+pub(in crate::run) fn append_only_file() -> io::Result<File> {
     let file = memory_file(b"").map_or_else(tempfile::tempfile, Ok)?;
     rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::APPEND)?;
     Ok(file)
@@ -24,7 +24,7 @@ pub(super) fn append_only_file() -> io::Result<File> {
 
 /// A file in memory that holds `bytes`, if a child will be able to open it under `/proc/self/fd`.
 #[cfg(target_os = "linux")]
-pub(super) fn memory_file(bytes: &[u8]) -> Option<File> {
+pub(in crate::run) fn memory_file(bytes: &[u8]) -> Option<File> {
     use std::io::Write;
 
     if !std::path::Path::new("/proc/self/fd").exists() {
@@ -37,30 +37,30 @@ pub(super) fn memory_file(bytes: &[u8]) -> Option<File> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn memory_file(_: &[u8]) -> Option<File> {
+pub(in crate::run) fn memory_file(_: &[u8]) -> Option<File> {
     None
 }
 
 /// Gives a pipe a larger buffer where that is possible, so that a large value needs fewer writes.
-pub(super) fn enlarge_pipe(_pipe: &impl AsFd) {
+pub(in crate::run) fn enlarge_pipe(_pipe: &impl AsFd) {
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(_pipe, 1 << 20);
 }
 
 /// Makes the child of `command` the leader of a new process group.
-pub(super) fn start_in_own_group(command: &mut Command) {
+pub(in crate::run) fn start_in_own_group(command: &mut Command) {
     command.process_group(0);
 }
 
 /// Kills a process, unless it has gone already.
-pub(super) fn kill(process: u32) {
+pub(in crate::run) fn kill(process: u32) {
     if let Some(process) = pid(process) {
         let _ = kill_process(process, Signal::KILL);
     }
 }
 
 /// Kills whatever is left of the process group of `leader`.
-pub(super) fn kill_group(leader: u32) {
+pub(in crate::run) fn kill_group(leader: u32) {
     if let Some(leader) = pid(leader) {
         let _ = kill_process_group(leader, Signal::KILL);
     }
@@ -71,14 +71,14 @@ fn pid(id: u32) -> Option<Pid> {
 }
 
 /// The signal that ended a process, if one did.
-pub(super) fn signal_of(status: ExitStatus) -> Option<i32> {
+pub(in crate::run) fn signal_of(status: ExitStatus) -> Option<i32> {
     status.signal()
 }
 
 /// From now on, calls `handler` on another thread for each signal that asks this process to stop.
 ///
 /// A signal that is ignored, as after `nohup`, stays ignored.
-pub(super) fn handle_stop_signals(handler: fn(i32)) {
+pub(in crate::run) fn handle_stop_signals(handler: fn(i32)) {
     let wanted =
         [SIGINT, SIGQUIT, SIGTERM, SIGHUP].into_iter().filter(|signal| !is_ignored(*signal));
     if let Ok(mut signals) = signal_hook::iterator::Signals::new(wanted) {
@@ -94,7 +94,7 @@ fn is_ignored(signal: i32) -> bool {
 }
 
 /// Passes SIGTERM or SIGHUP on to a child. A terminal sends it SIGINT and SIGQUIT directly.
-pub(super) fn forward_signal(child: u32, signal: i32) {
+pub(in crate::run) fn forward_signal(child: u32, signal: i32) {
     let signal = match signal {
         SIGTERM => Signal::TERM,
         SIGHUP => Signal::HUP,
@@ -106,6 +106,6 @@ pub(super) fn forward_signal(child: u32, signal: i32) {
 }
 
 /// Ends this process as `signal` would if it had no handler.
-pub(super) fn exit_by_signal(signal: i32) {
+pub(in crate::run) fn exit_by_signal(signal: i32) {
     let _ = signal_hook::low_level::emulate_default_handler(signal);
 }
