@@ -37,7 +37,7 @@ def test_the_api_gives_the_answers_of_the_command_line(project, api):
         "warnings": []
     }
     assert api.ok(f"{JOB}/events/load") == project.json("show", "load") | {"warnings": []}
-    assert api.ok(f"{JOB}/metrics") == project.json("metrics")
+    assert api.ok(f"{JOB}/metrics") == project.json("metrics") | {"warnings": []}
     assert api.ok(f"{JOB}/verification") == project.json("verify", "-s", "job")
     rows = api.ask(f"{JOB}/events/load/content/rows")
     assert SECRET.encode() not in rows.body and rows.headers["Agentlog-Masked"] == "true"

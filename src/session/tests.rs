@@ -361,3 +361,43 @@ proptest! {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    /// Each action is a session, a step, what to do there, and whether a verdict covers the upstream.
+    #[test]
+    fn recording_what_is_pending_changes_no_state(
+        actions in prop::collection::vec((any::<Index>(), 0..4_u32, 0..10_usize, any::<bool>()), 5..25),
+        has_policy: bool,
+    ) {
+        let scratch = Scratch::new();
+        let (hashes, mut sessions) = (scratch.append("s", &steps(4)), vec!["s".to_owned()]);
+        scratch.append("s", &[verdict(hashes[3], Verdict::Trusted, true)]);
+        for (session, step, action, upstream) in actions {
+            let (session, subject) = (session.get(&sessions).clone(), hashes[step as usize]);
+            match Verdict::ALL.get(action) {
+                Some(given) => {
+                    let mut line = verdict(subject, *given, upstream && *given == Verdict::Trusted);
+                    line["data"]["by"] = ["auditor", "intern"][step as usize % 2].into();
+                    scratch.append(&session, &[line]);
+                }
+                None if action == 5 => {
+                    let data = json!({ "subject": subject, "success": false });
+                    scratch.append(&session, &[json!({ "event": "step_amended", "data": data })]);
+                }
+                None => scratch.fork(&session, step.max(2), sessions.push_mut(format!("s{}", sessions.len()))),
+            }
+        }
+        if has_policy {
+            fs::write(scratch.path("config.toml"), "[policy]\njudges = ['auditor']").unwrap();
+        }
+        // Forks come first, since what an ancestor records is news to them.
+        for session in sessions.iter().rev() {
+            let settled = scratch.states(session);
+            copy(&scratch, session);
+            prop_assert_eq!(withdrawn(&scratch, session), 0);
+            prop_assert_eq!(scratch.states(session), settled);
+        }
+    }
+}
