@@ -13,7 +13,7 @@ interface Frame {
 
 interface SceneData {
   session_id: string;
-  pulse: string;
+  heads: string;
   segments: [string, number][];
   states: string[];
   frames: Frame[];
@@ -115,7 +115,7 @@ interface Source {
   canWrite(): Promise<boolean>;
   sessions(): Promise<{ sessions: SessionRow[]; warnings: string[] }>;
   scene(session: string, at?: string): Promise<import("./src/scene.js").Scene>;
-  pulse(session: string): Promise<string>;
+  heads(session: string): Promise<string>;
   overview(session: string): Promise<Overview>;
   verification(session: string): Promise<Verification>;
   cards(session: string, events: number[], brief: boolean): Promise<Card[]>;

@@ -29,6 +29,7 @@ pub(in crate::cli) struct Args {
     format: JsonArg,
 }
 
+// `--plan FILE`.
 #[derive(clap::Args)]
 pub(super) struct PlanArg {
     /// Take the goal, boundaries, checks, agents and limits from this file [default: review.toml or jobs.toml, if it is here]
@@ -42,6 +43,7 @@ impl PlanArg {
     }
 }
 
+// The flags that overrule the plan's reviewer and limits.
 #[derive(clap::Args)]
 pub(super) struct AgentArgs {
     /// Who reviews, and repairs unless the plan has a repairer [default: the plan's, or checks]
@@ -94,6 +96,7 @@ impl AgentArgs {
     }
 }
 
+// The flags that ask for repairs, and say how to make them.
 #[derive(clap::Args)]
 pub(super) struct RepairArgs {
     /// Repair each root cause in a fork. This executes what the repairer writes, on a copy of your files
