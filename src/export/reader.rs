@@ -74,7 +74,8 @@ impl<'a> RecordReader<'a> {
     fn new(source: &'a ExportSource) -> Self {
         let graph = source.graph();
         let mut amendments = BTreeMap::<_, Vec<_>>::new();
-        for seq in 0..graph.len() {
+        // An amendment past the history is an ancestor's, and its content has not been verified.
+        for seq in 0..source.session().hashes().len() as Seq {
             if let Some(step) = graph.amended_at(seq) {
                 amendments.entry(step).or_default().push(seq);
             }

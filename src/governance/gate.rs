@@ -29,6 +29,11 @@ pub(crate) fn require_trusted(session: &OpenSession, step: Seq) -> Result<()> {
             "an ancestor is damaged, and may have withdrawn trust".to_owned(),
             "`agentlog verify` names the damage".to_owned(),
         ),
+        // Settings that are looser than the log's own policy must not open the gate.
+        State::Trusted if session.state_in_log_alone(step)? != State::Trusted => (
+            "the policy in its log does not admit the verdicts behind it".to_owned(),
+            "have one of that policy's judges judge the step".to_owned(),
+        ),
         State::Trusted => return Ok(()),
         state if pending.policy.is_some() => {
             (format!("it is {state} under the policy in config.toml"), why)

@@ -69,6 +69,9 @@ pub(crate) fn judge(context: &mut Context<'_>, request: &JudgeRequest) -> Result
     }
     let recorded = session::judge(context.store(), &mut session, subject, &judgement)?;
     let source = StepSource::new(context.store(), session)?;
+    if let Some(inherited) = &recorded.inherited {
+        warnings::of_copied(context.observer, source.session(), inherited);
+    }
     warnings::of_trust(context.observer, source.session());
     let (graph, trust) = (source.graph(), source.trust());
     let change = |(step, from)| StateChange { hash: graph.hash(step), from, to: trust.state(step) };

@@ -87,7 +87,7 @@ pub(crate) fn show(context: &mut Context<'_>, request: &ShowRequest) -> Result<S
     let mut shown = ShownEvent {
         session_id: session.id().clone(),
         event: read(seq)?,
-        amendments: graph.amendments_of(seq).map(read).collect::<Result<_>>()?,
+        amendments: session.amendments_of(seq).map(read).collect::<Result<_>>()?,
         verdicts: graph.verdicts_on(seq).map(read).collect::<Result<_>>()?,
         state: is_step.then(|| step.state()),
         live: is_step.then(|| step.is_live()),

@@ -16,13 +16,20 @@ pub(crate) fn of_trust(out: &mut dyn Observer, session: &OpenSession) {
     of_withdrawals(out, session, &pending.inheritance);
     if !pending.inheritance.withdrawn.is_empty() {
         out.hint(&format_args!(
-            "the states here count that; `agentlog judge --from-ancestors -s {}` copies it into this log, as fork and archive do",
+            "the states here count that; `agentlog judge --from-ancestors -s {}` copies it into this log, as a verdict, a fork and an archive do",
             session.id()
         ));
     }
     of_gaps(out, session, &pending.inheritance);
     if let Some(error) = &pending.settings_error {
         out.warn(&format_args!("any policy in the settings is not applied: {error}"));
+    }
+    if let readmitted @ [first, ..] = &session.verdicts_readmitted()[..] {
+        let (count, first) =
+            (counted(readmitted.len(), "verdict"), session.graph.hash(*first).short());
+        out.warn(&format_args!(
+            "the states here count {count}, such as {first}, that the policy in this log bars and the one in config.toml does not"
+        ));
     }
     if let barred @ [first, ..] = &session.graph.barred_verdicts()[..] {
         let count = counted(barred.len(), "verdict");

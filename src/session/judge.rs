@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::open::OpenSession;
+use super::pending::Inheritance;
 use super::writer::SessionWriter;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Drafter, EventHash, Kind, PrivateKey, Verdict, sign_verdict};
@@ -25,6 +26,8 @@ pub(crate) struct VerdictEffects {
     pub(crate) hash: EventHash,
     /// Each step whose state changed, with the state it had. Only the subject may be other than live.
     pub(crate) changed: Vec<(Seq, State)>,
+    /// The withdrawals that were copied before it, if there were any.
+    pub(crate) inherited: Option<Inheritance>,
 }
 
 /// Records a verdict on the step `subject`, and leaves `session` at the new head.
@@ -45,6 +48,11 @@ pub(crate) fn judge(
     }
     let (before, known) = (session.trust()?, session.hashes().len() as Seq);
     session.record_pending_policy(store)?;
+    // A withdrawal that was still pending would come after this verdict, and overrule it.
+    let inherited = match session.pending().inheritance.withdrawn.is_empty() {
+        true => None,
+        false => Some(session.record_pending(store)?),
+    };
     let by = judgement.key.as_ref().map(|key| &key.public.name).or(judgement.by.as_ref());
     require_admitted(session, subject, judgement, by.map_or("", |by| by))?;
     let mut line = json!({
@@ -87,7 +95,7 @@ pub(crate) fn judge(
     let changed = steps
         .map(|step| (step, before.state(step)))
         .filter(|(step, was)| trust.state(*step) != *was);
-    Ok(VerdictEffects { hash, changed: changed.collect() })
+    Ok(VerdictEffects { hash, changed: changed.collect(), inherited })
 }
 
 fn require_admitted(

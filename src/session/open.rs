@@ -6,7 +6,7 @@ use super::folding::{fold_from, fold_history, fold_history_with_cache};
 use super::pending::Pending;
 use crate::error::Result;
 use crate::event::{Event, EventHash, OwnedEvent, SessionId};
-use crate::fold::{Fold, Frame, Graph, Playback, Seq, Trust};
+use crate::fold::{Fold, Frame, Graph, Playback, Seq, State, Trust};
 use crate::store::{Cursor, History, Store};
 
 /// A session as it stood when it was opened or last refreshed. Opening one writes nothing.
@@ -111,6 +111,24 @@ impl OpenSession {
         self.trust.get_or_init(|| Trust::of(&self.graph).map(Arc::new)).clone()
     }
 
+    /// The state that `step` has for someone who is handed the log, and nothing that is pending.
+    pub(crate) fn state_in_log_alone(&self, step: Seq) -> Result<State> {
+        match &self.recorded {
+            Some(recorded) => Trust::of(recorded).map(|trust| trust.state(step)),
+            None => self.trust().map(|trust| trust.state(step)),
+        }
+    }
+
+    /// The verdicts that the log's own policy bars, and the pending one would let count.
+    pub(crate) fn verdicts_readmitted(&self) -> Vec<Seq> {
+        let mut barred = self.recorded.as_ref().map(Graph::barred_verdicts).unwrap_or_default();
+        if !barred.is_empty() {
+            let still_barred = self.graph.barred_verdicts();
+            barred.retain(|verdict| still_barred.binary_search(verdict).is_err());
+        }
+        barred
+    }
+
     /// What the graph applies, and the log does not hold yet.
     pub(crate) fn pending(&self) -> &Pending {
         &self.pending
@@ -140,8 +158,16 @@ impl OpenSession {
         }
     }
 
+    /// The amendments of `step` that the history holds.
+    ///
+    /// A pending one bears only on the step's state and outcome. Its content is the ancestor's, which
+    /// no check of this session covers, and no erasure in it should reach.
+    pub(crate) fn amendments_of(&self, step: Seq) -> impl Iterator<Item = Seq> {
+        self.recorded_graph().amendments_of(step)
+    }
+
     /// An event and, if it is a step, its amendments.
     pub(crate) fn with_amendments(&self, seq: Seq) -> Result<Vec<OwnedEvent>> {
-        [seq].into_iter().chain(self.graph.amendments_of(seq)).map(|seq| self.event(seq)).collect()
+        [seq].into_iter().chain(self.amendments_of(seq)).map(|seq| self.event(seq)).collect()
     }
 }

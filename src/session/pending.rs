@@ -109,7 +109,7 @@ pub(super) fn unless_recorded(policy: Option<Policy>, recorded: &Graph) -> Optio
     policy.filter(|policy| *policy != recorded.policy().unwrap_or_default())
 }
 
-/// Changes when the session grows, and when an ancestor does, which may withdraw trust.
+/// A digest of the heads of a session and its ancestors, any of which may withdraw trust.
 pub(crate) fn heads_digest(store: &Store, history: &History) -> Digest {
     let ancestors = history.ancestors().iter();
     let summaries = ancestors.filter_map(|ancestor| store.summary(&ancestor.session).ok());

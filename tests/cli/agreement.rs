@@ -317,3 +317,38 @@ fn every_way_of_recording_a_verdict_puts_the_policy_in_the_log() {
         assert_eq!(types, ["agentlog.policy", "verdict_recorded"], "way {way}");
     }
 }
+
+#[test]
+fn a_verdict_in_a_fork_comes_after_what_its_ancestor_withdrew() {
+    let mut ends = FrontEnds::with_fork();
+    ends.cli.ok("judge clean failed -s job");
+    assert_eq!(ends.cli.json("judge clean trusted -s next")["state"], "trusted");
+    ends.assert_states("next", ["trusted"; 3]);
+}
+
+#[test]
+fn the_content_of_an_ancestors_later_amendment_is_no_part_of_a_fork() {
+    let ends = FrontEnds::with_fork();
+    let job = ends.session("job");
+    let clean = job.find("clean").unwrap();
+    let amendment = Event::new("step_amended").data("subject", clean.to_string());
+    job.append(&amendment.data("success", false).content("output", "a later output")).unwrap();
+    assert!(ends.session("next").content(clean, "output").is_err());
+    assert_eq!(ends.cli.json("show clean -s next")["content"], json!({}));
+    assert!(!ends.cli.ok("export prov --content -s next").contains("a later output"));
+}
+
+#[test]
+fn settings_that_are_looser_than_the_logs_policy_are_warned_of_and_open_no_gate() {
+    let ends = FrontEnds::new();
+    ends.cli.ok("judge load trusted --by intern");
+    ends.configure(ONLY_THE_AUDITOR);
+    ends.cli.ok("archive");
+    let polled = ends.http.get("/viewer/job/heads");
+    ends.configure("[policy]");
+    assert_ne!(ends.http.get("/viewer/job/heads"), polled);
+    let said = ends.cli.transcript(&["status --require-trusted load"]);
+    assert!(said.contains("that the policy in this log bars"), "{said}");
+    assert!(said.contains("the policy in its log does not admit"), "{said}");
+    assert!(said.ends_with("[exit status: 1]\n"), "{said}");
+}

@@ -101,7 +101,8 @@ pub struct Judged {
 pub struct RecordedVerdict {
     /// The hash of its own event.
     pub hash: Hash,
-    /// The session that recorded it, which may be an ancestor.
+    /// The session that recorded it. If that is an ancestor, and it came after the fork, only that
+    /// session has its event.
     pub session_id: String,
     /// The step that it was given on.
     pub subject: Hash,
@@ -135,6 +136,8 @@ pub struct Explanation {
     /// The way upstream to what makes it tainted or provisional, which is the last step here.
     /// Empty for any other state.
     pub path: Vec<Step>,
+    /// Like `discounted`, for the last step of the path.
+    pub cause_discounted: Option<DiscountedVerdict>,
     /// Reasons to doubt the states, in words for a user.
     pub warnings: Vec<String>,
 }
@@ -189,7 +192,7 @@ impl RecordedVerdict {
 
 impl Explanation {
     pub(super) fn of(explained: why::StepExplanation, warnings: Vec<String>) -> Result<Self> {
-        let discounted = explained.discounted.map(|discounted| DiscountedVerdict {
+        let convert = |discounted: why::Discounted| DiscountedVerdict {
             verdict: RecordedVerdict::of(discounted.verdict),
             reason: match discounted.reason {
                 fold::DiscountReason::JudgeNotAdmitted => DiscountReason::JudgeNotAdmitted,
@@ -198,12 +201,13 @@ impl Explanation {
                 fold::DiscountReason::AmendedAfterSigning => DiscountReason::AmendedAfterSigning,
                 fold::DiscountReason::SignatureNotShared => DiscountReason::SignatureNotShared,
             },
-        });
+        };
         Ok(Self {
             step: Step::of(&explained.step),
             live: explained.live,
             verdict: explained.step.covering_verdict()?.map(RecordedVerdict::of),
-            discounted,
+            discounted: explained.discounted.map(convert),
+            cause_discounted: explained.cause_discounted.map(convert),
             path: explained.path.iter().map(|on_path| Step::of(&on_path.step)).collect(),
             warnings,
         })

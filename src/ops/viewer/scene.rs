@@ -93,7 +93,13 @@ pub(crate) fn scene(
 /// A digest that changes whenever the session's scene may have, for the page to poll.
 pub(crate) fn heads(context: &mut Context<'_>, session: &SessionId) -> Result<Digest> {
     let store = context.store_at_once();
-    Ok(heads_digest(store, &store.history(session)?))
+    Ok(inputs_digest(store, &store.history(session)?))
+}
+
+/// A digest of all that the states depend on: the heads, and the policy in the settings.
+fn inputs_digest(store: &Store, history: &History) -> Digest {
+    let inputs = serde_json::json!([heads_digest(store, history), store.policy().ok()]);
+    Digest::of(inputs.to_string().as_bytes())
 }
 
 impl Scene {
@@ -106,7 +112,7 @@ impl Scene {
             ))
             .hint("`agentlog status`, `graph` and `replay` have no such limit"));
         }
-        let heads = heads_digest(store, &history);
+        let heads = inputs_digest(store, &history);
         let (mut columns, mut remarks) = (Columns::default(), Remarks::default());
         columns.text("");
         let (session, frames) =
