@@ -36,6 +36,7 @@ pub(crate) struct Remote {
 
 impl Remote {
     /// A remote in `objects`, which messages call `address`.
+    #[cfg(any(test, feature = "remote"))]
     pub(crate) fn new(objects: Box<dyn Objects>, address: &str) -> Self {
         Self { objects, address: address.to_owned() }
     }
