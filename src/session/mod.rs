@@ -23,7 +23,7 @@ pub(crate) use self::fork::{ForkOptions, Forked, fork, free_name, salvage, steps
 pub(crate) use self::items::{ContentItem, HOW_TO_KEEP};
 pub(crate) use self::judge::{Judgement, judge};
 pub(crate) use self::open::OpenSession;
-pub(crate) use self::pending::{Inheritance, heads_digest};
+pub(crate) use self::pending::{Inheritance, trust_inputs_digest};
 pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
 pub(crate) use self::reference::{SessionChoice, no_such_event};
 pub(crate) use self::runs::{Run, RunFile, executed_steps};

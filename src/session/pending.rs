@@ -109,10 +109,16 @@ pub(super) fn unless_recorded(policy: Option<Policy>, recorded: &Graph) -> Optio
     policy.filter(|policy| *policy != recorded.policy().unwrap_or_default())
 }
 
-/// A digest of the heads of a session and its ancestors, any of which may withdraw trust.
-pub(crate) fn heads_digest(store: &Store, history: &History) -> Digest {
+/// A digest of all that a session's states depend on: its head, the heads of its ancestors, any of
+/// which may withdraw trust, and `policy`, which is the one in the settings.
+pub(crate) fn trust_inputs_digest(
+    store: &Store,
+    history: &History,
+    policy: Option<&Policy>,
+) -> Digest {
     let ancestors = history.ancestors().iter();
     let summaries = ancestors.filter_map(|ancestor| store.summary(&ancestor.session).ok());
     let heads = summaries.map(|summary| summary.head).chain([history.head()]);
-    Digest::of(&heads.flat_map(|head| head.0).collect::<Vec<_>>())
+    let heads = Digest::of(&heads.flat_map(|head| head.0).collect::<Vec<_>>());
+    Digest::of(serde_json::json!([heads, policy]).to_string().as_bytes())
 }

@@ -7,9 +7,9 @@ use super::outcome::ParquetExported;
 use super::rows;
 use super::table::TableWriter;
 use crate::error::{ErrorKind, Result};
-use crate::event::{Digest, SessionId};
+use crate::event::SessionId;
 use crate::fold::RepeatDetector;
-use crate::session::{OpenSession, heads_digest};
+use crate::session::{OpenSession, trust_inputs_digest};
 use crate::store::{History, Store};
 use crate::text::Progress;
 
@@ -62,7 +62,7 @@ fn update_session(
     progress: Progress<'_>,
 ) -> Result<Option<u64>> {
     let session_id = &history.session().clone();
-    let fingerprint = fingerprint(store, &history)?;
+    let fingerprint = trust_inputs_digest(store, &history, store.policy()?.as_ref());
     let earlier = folder.read_note(session_id);
     let is_complete = earlier.as_ref().is_some_and(|note| folder.has_all_files(session_id, note));
     if is_complete && earlier.as_ref().is_some_and(|note| note.fingerprint == fingerprint) {
@@ -101,12 +101,6 @@ fn update_session(
     let note = SessionNote { fingerprint, date: date.to_owned(), length, head, parts };
     folder.write_note(session_id, &note)?;
     Ok(Some(new_events))
-}
-
-/// A digest of all that a session's states depend on: its head, its ancestors' and the policy.
-fn fingerprint(store: &Store, history: &History) -> Result<Digest> {
-    let inputs = serde_json::json!([heads_digest(store, history), store.config()?.policy]);
-    Ok(Digest::of(inputs.to_string().as_bytes()))
 }
 
 /// Whether the session still starts with the history that `note` describes.

@@ -13,7 +13,7 @@ use crate::fold::{Frame, Graph, Seq, State, TrustSummary};
 use crate::ops::context::Context;
 use crate::ops::observer::Remarks;
 use crate::ops::warnings;
-use crate::session::{OpenSession, heads_digest};
+use crate::session::{OpenSession, trust_inputs_digest};
 use crate::store::{History, Store};
 use crate::text::{clip, number};
 
@@ -96,10 +96,9 @@ pub(crate) fn heads(context: &mut Context<'_>, session: &SessionId) -> Result<Di
     Ok(inputs_digest(store, &store.history(session)?))
 }
 
-/// A digest of all that the states depend on: the heads, and the policy in the settings.
+/// A digest of all that the states depend on. Settings that cannot be read give no policy.
 fn inputs_digest(store: &Store, history: &History) -> Digest {
-    let inputs = serde_json::json!([heads_digest(store, history), store.policy().ok()]);
-    Digest::of(inputs.to_string().as_bytes())
+    trust_inputs_digest(store, history, store.policy().ok().flatten().as_ref())
 }
 
 impl Scene {
