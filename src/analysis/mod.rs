@@ -16,7 +16,7 @@ mod summary;
 
 pub(crate) use self::closing::close_session;
 pub(crate) use self::diagnosis::{Diagnosis, FindingTopic, diagnose};
-pub(crate) use self::diff::{Diff, DiffSide, diff, hunks};
+pub(crate) use self::diff::{Diff, DiffSide, diff};
 pub(crate) use self::headline::{details, event_title, outcome_text};
 pub(crate) use self::indicators::Indicator;
 pub(crate) use self::lineage::{Lineage, lineage};

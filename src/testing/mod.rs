@@ -13,5 +13,5 @@ mod simulation;
 
 pub(crate) use self::events::{drafts, id, step, steps, verdict};
 pub(crate) use self::generated::check_generated;
-pub(crate) use self::random::seeded;
+pub(crate) use self::random::{SeededRng, seeded};
 pub(crate) use self::scratch::Scratch;

@@ -1,7 +1,6 @@
 //! The source files that differ between two sides.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use serde::Serialize;
 
@@ -9,6 +8,7 @@ use super::side::DiffSide;
 use crate::error::Result;
 use crate::event::ContentRef;
 use crate::store::{Content, StoredItem};
+use crate::text::hunks;
 
 /// A source file that differs between the sides, or that only one of them loaded.
 #[derive(Serialize)]
@@ -47,11 +47,4 @@ fn source_text(item: Option<&ContentRef>, content: &mut Content) -> Result<Optio
         StoredItem::Present(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
         _ => None,
     })
-}
-
-/// A unified diff without its header.
-pub(crate) fn hunks(before: &str, after: &str) -> String {
-    let lines =
-        similar::TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(before, after);
-    lines.unified_diff().context_radius(2).to_string()
 }

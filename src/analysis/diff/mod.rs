@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 use serde::Serialize;
 
-pub(crate) use self::code::hunks;
 use self::code::{ChangedCode, changed_code};
 pub(crate) use self::side::DiffSide;
 use super::step_change::{ChangedStep, StepOutputs, UnpairedStep};
