@@ -1,12 +1,7 @@
 //! The edges of a graph, as three flat lists that a snapshot holds just as they are.
-//!
-//! petgraph's own `Csr` has this shape, but can only be rebuilt an edge at a time.
 
-use std::iter::Copied;
 use std::ops::Range;
-use std::slice;
 
-use petgraph::visit::{Dfs, GraphBase, IntoNeighbors, VisitMap};
 use serde::Serialize;
 
 use super::seq::Seq;
@@ -68,9 +63,15 @@ impl Edges {
 
     /// For each event, whether it is one of `steps` or upstream of one.
     pub(super) fn reached_from(&self, steps: impl Iterator<Item = Seq>) -> Vec<bool> {
-        let mut search = Dfs::from_parts(steps.collect(), VisitedSet(vec![false; self.ends.len()]));
-        while search.next(self).is_some() {}
-        search.discovered.0
+        let mut reached = vec![false; self.ends.len()];
+        steps.for_each(|step| reached[step as usize] = true);
+        // Every edge points to an earlier event, so one pass from the end follows them all.
+        for at in (0..reached.len()).rev() {
+            if reached[at] {
+                self.targets_of(at as Seq).iter().for_each(|step| reached[*step as usize] = true);
+            }
+        }
+        reached
     }
 
     /// Whether lists that were read back are such as [`Edges::push`] makes.
@@ -83,36 +84,6 @@ impl Edges {
         [self.targets.len(), self.kinds.len()] == [self.ends.last().copied().unwrap_or(0); 2]
             && self.kinds.iter().max().is_none_or(|kind| usize::from(*kind) < KINDS.len())
             && (0..self.ends.len() as Seq).all(points_back)
-    }
-}
-
-impl GraphBase for Edges {
-    type NodeId = Seq;
-    type EdgeId = usize;
-}
-
-impl<'a> IntoNeighbors for &'a Edges {
-    type Neighbors = Copied<slice::Iter<'a, Seq>>;
-
-    fn neighbors(self, at: Seq) -> Self::Neighbors {
-        self.targets_of(at).iter().copied()
-    }
-}
-
-/// For each event, whether a search has reached it.
-struct VisitedSet(Vec<bool>);
-
-impl VisitMap<Seq> for VisitedSet {
-    fn visit(&mut self, at: Seq) -> bool {
-        !std::mem::replace(&mut self.0[at as usize], true)
-    }
-
-    fn is_visited(&self, at: &Seq) -> bool {
-        self.0[*at as usize]
-    }
-
-    fn unvisit(&mut self, at: Seq) -> bool {
-        std::mem::take(&mut self.0[at as usize])
     }
 }
 

@@ -16,6 +16,8 @@ pub(super) fn runtime() -> Result<Runtime> {
 pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T> {
+    // Without the box, a task's whole machinery is compiled again for each caller.
+    let work: Box<dyn FnOnce() -> T + Send> = Box::new(work);
     let done = tokio::task::spawn_blocking(work).await;
     done.map_err(|cause| Error::io("finish", "the request".as_ref(), cause.into()))
 }

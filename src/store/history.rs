@@ -187,6 +187,15 @@ impl History {
         cursor: &mut Cursor,
         mut each: impl FnMut(Event<'_>) -> Result<()>,
     ) -> Result<()> {
+        self.scan_segments(cursor, &mut each)
+    }
+
+    /// The body of [`History::scan_from`], which is compiled once for all its callers.
+    fn scan_segments(
+        &self,
+        cursor: &mut Cursor,
+        each: &mut dyn FnMut(Event<'_>) -> Result<()>,
+    ) -> Result<()> {
         for (index, segment) in self.segments().enumerate().skip(cursor.segment) {
             if index > cursor.segment {
                 *cursor = Cursor { segment: index, at: Position::default() };
@@ -206,11 +215,11 @@ impl History {
         &self,
         segment: &Segment,
         at: &mut Position,
-        each: impl FnMut(Event<'_>, u64) -> Result<()>,
+        mut each: impl FnMut(Event<'_>, u64) -> Result<()>,
     ) -> Result<()> {
         let file = self.open(segment)?;
         let replaced = "this is not the history that was forked or acknowledged";
-        let cause = scan::scan(&file, &segment.session, at, segment.size, each)?;
+        let cause = scan::scan(&file, &segment.session, at, segment.size, &mut each)?;
         match cause.or_else(|| (at.chain != segment.end).then(|| replaced.to_owned())) {
             Some(cause) => Err(scan::damage(&file, &segment.session, at.offset, &cause)),
             None => Ok(()),
@@ -223,9 +232,9 @@ impl History {
         &self,
         segment: &Segment,
         wanted: impl Fn(&EventHash) -> bool + Sync,
-        each: impl FnMut(Event<'_>),
+        mut each: impl FnMut(Event<'_>),
     ) -> Result<()> {
-        scan::pick(&self.open(segment)?, segment.size, &wanted, each)
+        scan::pick(&self.open(segment)?, segment.size, &wanted, &mut each)
     }
 
     /// The start of this history, as far as `cursor`. `None` unless that is just after an event.

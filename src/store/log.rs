@@ -99,7 +99,7 @@ impl Log {
     ) -> Result<()> {
         let mut at_head = None;
         let mut is_garbled = head.is_none();
-        let cause = scan::scan(&self.file, session, &mut self.end, len, |event, offset| {
+        let cause = scan::scan(&self.file, session, &mut self.end, len, &mut |event, offset| {
             if Some(event.hash()) == head {
                 at_head = Some(Position::after(event, offset));
             }
@@ -129,7 +129,7 @@ impl Log {
     /// Reads all of the log, where [`Log::open`] may have read only its last line.
     pub(super) fn check(&self, session: &SessionId) -> Result<()> {
         let mut at = Position::default();
-        let cause = scan::scan(&self.file, session, &mut at, self.end.offset, |_, _| Ok(()))?;
+        let cause = scan::scan(&self.file, session, &mut at, self.end.offset, &mut |_, _| Ok(()))?;
         cause.map_or(Ok(()), |cause| Err(scan::damage(&self.file, session, at.offset, &cause)))
     }
 

@@ -188,11 +188,11 @@ impl ReferenceLookup {
         let segment = self.history.ancestors.get(index).unwrap_or(&self.history.own);
         let file = self.history.open(segment)?;
         let known = &mut self.known;
-        let add = |event: Event<'_>, _| {
+        let mut add = |event: Event<'_>, _| {
             known.add(event);
             Ok(())
         };
-        if let Some(cause) = scan::scan(&file, &segment.session, &mut at, read_from, add)? {
+        if let Some(cause) = scan::scan(&file, &segment.session, &mut at, read_from, &mut add)? {
             return Err(scan::damage(&file, &segment.session, at.offset, &cause));
         }
         self.read_from[index] = new_start;

@@ -36,12 +36,14 @@ impl Position {
 /// Passes each valid event of `session` from `at` up to byte `end` to `each`, with its offset.
 ///
 /// Leaves `at` after the last one. If that is short of `end`, returns what is wrong there.
+///
+/// `each` is a trait object, so that the threads behind this are compiled once, and not for each caller.
 pub(super) fn scan(
     file: &OpenFile,
     session: &SessionId,
     at: &mut Position,
     end: u64,
-    mut each: impl FnMut(Event<'_>, u64) -> Result<()>,
+    each: &mut dyn FnMut(Event<'_>, u64) -> Result<()>,
 ) -> Result<Option<String>> {
     let start = at.offset;
     let blocks = end.saturating_sub(start).div_ceil(BLOCK);
@@ -229,8 +231,8 @@ pub(super) fn scan_leniently(
 pub(super) fn pick(
     file: &OpenFile,
     end: u64,
-    wanted: &(impl Fn(&EventHash) -> bool + Sync),
-    mut each: impl FnMut(Event<'_>),
+    wanted: &(dyn Fn(&EventHash) -> bool + Sync),
+    each: &mut dyn FnMut(Event<'_>),
 ) -> Result<()> {
     let find = |number: u64| -> Result<Vec<u64>> {
         let from = number * BLOCK;
