@@ -151,7 +151,8 @@ impl<'a> FieldParser<'a> {
     /// Passes over `text` if it comes next.
     #[inline(always)]
     fn eat(&mut self, text: &str) -> Option<()> {
-        self.line.as_bytes()[self.at..].starts_with(text.as_bytes()).then(|| self.at += text.len())
+        let end = self.at + text.len();
+        (self.line.as_bytes().get(self.at..end) == Some(text.as_bytes())).then(|| self.at = end)
     }
 
     fn text(&self, span: Span) -> &'a str {

@@ -20,6 +20,7 @@ macro_rules! hex_id {
 
         impl $name {
             /// Parses exactly 64 lower-case hex digits.
+            #[inline]
             pub(crate) fn from_hex(text: &str) -> Option<Self> {
                 let upper = text.bytes().fold(false, |seen, byte| seen | byte.is_ascii_uppercase());
                 if upper || text.len() != 64 {

@@ -21,7 +21,8 @@ impl<'a> Json<'a> {
     /// The value of a string, which is borrowed unless it has escapes.
     #[inline]
     pub(crate) fn as_str(self) -> Option<Cow<'a, str>> {
-        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        let [b'"', .., b'"'] = self.0.as_bytes() else { return None };
+        let inner = &self.0[1..self.0.len() - 1];
         if memchr::memchr(b'\\', inner.as_bytes()).is_some() {
             serde_json::from_str(self.0).ok().map(Cow::Owned)
         } else {
@@ -49,23 +50,24 @@ impl<'a> Json<'a> {
         self.0 == "null"
     }
 
+    #[inline]
     pub(crate) fn is_object(self) -> bool {
-        self.0.starts_with('{')
+        self.0.as_bytes().first() == Some(&b'{')
     }
 
+    #[inline]
     pub(crate) fn is_array(self) -> bool {
-        self.0.starts_with('[')
+        self.0.as_bytes().first() == Some(&b'[')
     }
 
     /// The items of an array.
     pub(crate) fn items(self) -> impl Iterator<Item = Json<'a>> {
-        let mut rest = self.0.strip_prefix('[').unwrap_or_default();
-        std::iter::from_fn(move || take_value(&mut rest))
+        Items(self.inside(b'['))
     }
 
     /// Members in stored order. Keys keep their escapes, so compare them with plain names only.
     pub(crate) fn members(self) -> impl Iterator<Item = (&'a str, Json<'a>)> {
-        self.entries().filter_map(|(key, value)| Some((key.0.get(1..key.0.len() - 1)?, value)))
+        Members(self.inside(b'{'))
     }
 
     /// Like [`Json::members`], with the range of this object's text that each value takes up.
@@ -82,8 +84,13 @@ impl<'a> Json<'a> {
 
     /// Members in stored order, with each key as a JSON string.
     pub(crate) fn entries(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
-        let mut rest = self.0.strip_prefix('{').unwrap_or_default();
-        std::iter::from_fn(move || Some((take_value(&mut rest)?, take_value(&mut rest)?)))
+        Entries(self.inside(b'{'))
+    }
+
+    /// The text after the opening `bracket`. It is empty if the value starts otherwise.
+    #[inline]
+    fn inside(self, bracket: u8) -> &'a str {
+        if self.0.as_bytes().first() == Some(&bracket) { &self.0[1..] } else { "" }
     }
 
     /// The value as a tree.
@@ -108,6 +115,45 @@ impl<'a> Json<'a> {
 
     pub(crate) fn get_str(self, name: &str) -> Option<Cow<'a, str>> {
         self.get(name)?.as_str()
+    }
+}
+
+/// What is left of an array.
+///
+/// This and the next two are types of their own, and not `iter::from_fn`, so that they can be inlined.
+struct Items<'a>(&'a str);
+
+/// What is left of an object, with each key as a JSON string.
+struct Entries<'a>(&'a str);
+
+/// What is left of an object, with each key without its quotes.
+struct Members<'a>(&'a str);
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Json<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        take_value(&mut self.0)
+    }
+}
+
+impl<'a> Iterator for Entries<'a> {
+    type Item = (Json<'a>, Json<'a>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        Some((take_value(&mut self.0)?, take_value(&mut self.0)?))
+    }
+}
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (&'a str, Json<'a>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (key, value) = (take_value(&mut self.0)?, take_value(&mut self.0)?);
+        Some((key.0.get(1..key.0.len() - 1)?, value))
     }
 }
 

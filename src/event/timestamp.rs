@@ -14,13 +14,13 @@ impl Timestamp {
     pub(crate) const EPOCH: Self = Self(*b"1970-01-01T00:00:00.000Z");
 
     /// Parses the stored spelling, and no other.
+    #[inline]
     pub(crate) fn from_stored(text: &str) -> Option<Self> {
         const SHAPE: &[u8; 24] = b"0000-00-00T00:00:00.000Z";
         let bytes: [u8; 24] = text.as_bytes().try_into().ok()?;
-        let fits = |(&byte, &shape): (&u8, &u8)| {
-            byte.wrapping_sub(shape) <= if shape == b'0' { 9 } else { 0 }
-        };
-        let shaped = bytes.iter().zip(SHAPE).fold(true, |all, pair| all & fits(pair));
+        let fits =
+            |at: usize| bytes[at].wrapping_sub(SHAPE[at]) <= if SHAPE[at] == b'0' { 9 } else { 0 };
+        let shaped = (0..SHAPE.len()).fold(true, |all, at| all & fits(at));
         let time = Self(bytes);
         (shaped && time.date_time().is_some()).then_some(time)
     }

@@ -11,6 +11,11 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     UTF_8.decode(bytes).0
 }
 
+/// The text of part of a [`decode_stream`]. Bytes that spell no character become U+FFFD.
+pub(crate) fn decode_utf8(bytes: &[u8]) -> Cow<'_, str> {
+    UTF_8.decode_without_bom_handling(bytes).0
+}
+
 /// A stream as UTF-8, without its mark. Bad UTF-8 passes through, so the reader can name its line.
 pub(crate) fn decode_stream(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)

@@ -16,8 +16,13 @@ pub(super) fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
 }
 
 /// Whether `bytes` end in a backslash that escapes the next byte.
-pub(super) fn ends_in_escape(bytes: &[u8]) -> bool {
-    bytes.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
+#[inline]
+pub(super) fn ends_in_escape(mut bytes: &[u8]) -> bool {
+    let mut is_odd = false;
+    while let [before @ .., b'\\'] = bytes {
+        (bytes, is_odd) = (before, !is_odd);
+    }
+    is_odd
 }
 
 /// The offset just past the value that starts at `at`.

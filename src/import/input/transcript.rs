@@ -1,6 +1,5 @@
 //! Reads the JSON objects of a transcript, in file order. A bad line is reported and skipped.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::rc::Rc;
@@ -12,6 +11,7 @@ use super::records::{Record, Records, open_input};
 use super::skim;
 use crate::error::{Error, ErrorKind, Result};
 use crate::import::report::ImportReport;
+use crate::text::decode_utf8;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -142,11 +142,7 @@ fn split_line(
     file: &Rc<Path>,
     records: &mut VecDeque<JsonRecord>,
 ) -> Option<LineFlaw> {
-    // The strict check is several times as fast as the lossy conversion.
-    let text = match str::from_utf8(line.bytes) {
-        Ok(text) => Cow::Borrowed(text),
-        Err(_) => String::from_utf8_lossy(line.bytes),
-    };
+    let text = decode_utf8(line.bytes);
     // A crash can leave zeros where a line was, and the next line right after them.
     let mut rest = text.trim_matches('\0').trim_start();
     let mut flaw = (rest.len() < text.len()).then_some(LineFlaw::ZeroBytes);

@@ -87,8 +87,9 @@ fn has_record_of_session(path: &Path, session: &str) -> bool {
         return false;
     };
     let mut records = std::iter::from_fn(|| reader.next(&mut ImportReport::default()).ok()?);
+    let session_id = memchr::memmem::Finder::new(session);
     records.any(|record| {
-        record.json.contains(session)
+        session_id.find(record.json.as_bytes()).is_some()
             && record.fields().name("sessionId").is_some_and(|id| id == session)
     })
 }
