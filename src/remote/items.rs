@@ -239,8 +239,10 @@ impl Upload {
     fn encode(&self) -> Result<Vec<u8>> {
         let mut object = self.salt.0.to_vec();
         match self.kind {
-            ObjectKind::Bytes => zstd::stream::copy_encode(&self.body[..], &mut object, ZSTD_LEVEL)
-                .map_err(|cause| Error::io("compress", "content".as_ref(), cause))?,
+            ObjectKind::Bytes => object.extend(
+                zstd::bulk::compress(&self.body, ZSTD_LEVEL)
+                    .map_err(|cause| Error::io("compress", "content".as_ref(), cause))?,
+            ),
             ObjectKind::Identity => object.extend(&self.body),
         }
         Ok(object)
