@@ -13,6 +13,7 @@ mod profile;
 mod stage_graph;
 mod step_change;
 mod summary;
+mod unified_diff;
 
 pub(crate) use self::closing::close_session;
 pub(crate) use self::diagnosis::{Diagnosis, FindingTopic, diagnose};
@@ -26,3 +27,4 @@ pub(crate) use self::preview::{about, in_reading_order, is_bulk, state_name};
 pub(crate) use self::stage_graph::{StageEdge, StageGraph, StageNode, stage_graph};
 pub(crate) use self::step_change::{ChangedStep, StepOutputs, UnpairedStep};
 pub(crate) use self::summary::summary_markdown;
+pub(crate) use self::unified_diff::hunks;
