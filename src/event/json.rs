@@ -52,12 +52,17 @@ impl<'a> Json<'a> {
 
     #[inline]
     pub(crate) fn is_object(self) -> bool {
-        self.0.as_bytes().first() == Some(&b'{')
+        self.opens_with(b'{')
     }
 
     #[inline]
     pub(crate) fn is_array(self) -> bool {
-        self.0.as_bytes().first() == Some(&b'[')
+        self.opens_with(b'[')
+    }
+
+    #[inline]
+    fn opens_with(self, bracket: u8) -> bool {
+        self.0.as_bytes().first() == Some(&bracket)
     }
 
     /// The items of an array.
@@ -67,7 +72,7 @@ impl<'a> Json<'a> {
 
     /// Members in stored order. Keys keep their escapes, so compare them with plain names only.
     pub(crate) fn members(self) -> impl Iterator<Item = (&'a str, Json<'a>)> {
-        Members(self.inside(b'{'))
+        Members(Entries(self.inside(b'{')))
     }
 
     /// Like [`Json::members`], with the range of this object's text that each value takes up.
@@ -90,7 +95,7 @@ impl<'a> Json<'a> {
     /// The text after the opening `bracket`. It is empty if the value starts otherwise.
     #[inline]
     fn inside(self, bracket: u8) -> &'a str {
-        if self.0.as_bytes().first() == Some(&bracket) { &self.0[1..] } else { "" }
+        if self.opens_with(bracket) { &self.0[1..] } else { "" }
     }
 
     /// The value as a tree.
@@ -127,7 +132,7 @@ struct Items<'a>(&'a str);
 struct Entries<'a>(&'a str);
 
 /// What is left of an object, with each key without its quotes.
-struct Members<'a>(&'a str);
+struct Members<'a>(Entries<'a>);
 
 impl<'a> Iterator for Items<'a> {
     type Item = Json<'a>;
@@ -152,7 +157,7 @@ impl<'a> Iterator for Members<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let (key, value) = (take_value(&mut self.0)?, take_value(&mut self.0)?);
+        let (key, value) = self.0.next()?;
         Some((key.0.get(1..key.0.len() - 1)?, value))
     }
 }
