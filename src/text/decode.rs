@@ -12,6 +12,8 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// The text of part of a [`decode_stream`]. Bytes that spell no character become U+FFFD.
+///
+/// It gives what `String::from_utf8_lossy` does, but is quicker, which an import notices.
 pub(crate) fn decode_utf8(bytes: &[u8]) -> Cow<'_, str> {
     UTF_8.decode_without_bom_handling(bytes).0
 }

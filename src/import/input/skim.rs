@@ -15,7 +15,9 @@ pub(super) fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// Whether `bytes` end in a backslash that escapes the next byte.
+/// Whether `bytes` end in a backslash that escapes the next byte: the last of an odd number.
+///
+/// It runs for every quote, and a loop is inlined where a chain of iterators is not.
 #[inline]
 pub(super) fn ends_in_escape(mut bytes: &[u8]) -> bool {
     let mut is_odd = false;
