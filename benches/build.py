@@ -54,6 +54,7 @@ def main() -> None:
         subprocess.run(["git", "checkout", "--quiet", commit], cwd=earlier, check=True)
         theirs = cold_build(earlier, folder / "theirs", "--release")
         ours = cold_build(CHECKOUT, folder / "ours", "--release")
+        print("| Measure | Result | Target |\n| --- | --- | --- |")
         compare(f"a release build / that of {commit}", ours, theirs, "at most 0.6")
         debug = cold_build(CHECKOUT, folder / "debug")
         compare("the build of `cargo run` / the same", debug, theirs, "small")
