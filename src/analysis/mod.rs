@@ -3,6 +3,7 @@
 mod closing;
 mod diagnosis;
 mod diff;
+mod gaps;
 mod headline;
 mod indicators;
 mod lineage;
@@ -18,6 +19,7 @@ mod unified_diff;
 pub(crate) use self::closing::close_session;
 pub(crate) use self::diagnosis::{Diagnosis, FindingTopic, diagnose};
 pub(crate) use self::diff::{Diff, DiffSide, diff};
+pub(crate) use self::gaps::gaps_of;
 pub(crate) use self::headline::{details, event_title, outcome_text};
 pub(crate) use self::indicators::Indicator;
 pub(crate) use self::lineage::{Lineage, lineage};

@@ -43,7 +43,8 @@ pub(super) const GROUPS: [(&str, &[(&str, &str)]); 7] = [
         ("prove", "Prove that an event is in a signed log"),
         ("export", "Write a report, provenance, or Parquet tables"),
         ("erase", "Remove content for good"),
-        ("hold", "Block the erasure of a session's content"),
+        ("remove", "Remove whole sessions, and free their content"),
+        ("hold", "Block the erasure or removal of a session"),
     ]),
     ("Share", &[
         ("archive", "Write a session to a tar.gz"),

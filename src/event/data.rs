@@ -29,7 +29,7 @@ macro_rules! outcome_data {
             $($fields)*
             /// Whether it worked. Absent: not recorded.
             success: Option<bool>,
-            /// How it ended, such as `completed`, `failed` or `declined`.
+            /// How it ended, such as `completed`, `failed`, or `denied` if it was not let run.
             status: Option<Text>,
             /// The exit code of its command.
             exit_code: Option<i64>,
@@ -121,6 +121,8 @@ step_data! {
     ToolCalled {
         /// The tool; a REF can use this.
         tool_name: Option<Text>,
+        /// The client's setting for what may run without asking, as the client names it.
+        permission_mode: Option<Scalar>,
         /// How many files it touched.
         file_count: Option<u64>,
     }
@@ -216,6 +218,9 @@ data! {
         /// Whether this is the valid start of a damaged log. It drops nothing.
         #[serde(default)]
         pub(crate) salvage: bool,
+        /// With `salvage`: the parent is whole, and this holds events that a pull moved out of it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub(crate) moved: bool,
     }
 }
 data! {

@@ -82,7 +82,7 @@ fn implied_by_tool(tool: &str) -> Option<&'static str> {
         b"read" | b"grep" | b"glob" | b"ls" | b"notebookread" | b"read_file" | b"list_dir"
         | b"view_image" | b"todowrite" | b"todoread" | b"update_plan" | b"enterplanmode"
         | b"exitplanmode" | b"askuserquestion" | b"toolsearch" | b"tool_search" | b"skill"
-        | b"taskoutput" | b"bashoutput" | b"structuredoutput" | b"websearch" | b"web_search" => {
+        | b"taskoutput" | b"bashoutput" | b"structuredoutput" => {
             return None;
         }
         b"bash" | b"powershell" | b"shell" | b"local_shell" | b"shell_command" | b"exec"
@@ -90,7 +90,7 @@ fn implied_by_tool(tool: &str) -> Option<&'static str> {
         b"write" | b"edit" | b"multiedit" | b"notebookedit" | b"apply_patch" | b"file_change" => {
             "file"
         }
-        b"webfetch" => "network",
+        b"webfetch" | b"websearch" | b"web_search" => "network",
         b"task" | b"agent" | b"spawn_agent" => "agent",
         _ => "unknown",
     })

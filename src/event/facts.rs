@@ -77,6 +77,13 @@ impl<'a> Facts<'a> {
         facts
     }
 
+    /// Whether it says that permission for the step was refused, and names nothing that it wrote.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self.status.as_deref(), Some("denied" | "declined"))
+            && self.outcome() == Some(Outcome::Failed)
+            && self.writes.is_none_or(|writes| writes.items().next().is_none())
+    }
+
     /// How the step ended: by `success`, else `exit_code`, else the word in `status` or `outcome`.
     pub(crate) fn outcome(&self) -> Option<Outcome> {
         let worked = self.success.or(self.exit_code.map(|code| code == 0.0));
@@ -86,7 +93,9 @@ impl<'a> Facts<'a> {
         let word = self.status.as_ref().or(self.outcome_word.as_ref())?;
         Some(match word.to_ascii_lowercase().as_str() {
             "ok" | "success" | "succeeded" | "completed" | "done" => Outcome::Succeeded,
-            "failed" | "failure" | "error" | "timeout" | "aborted" | "declined" => Outcome::Failed,
+            "failed" | "failure" | "error" | "timeout" | "aborted" | "declined" | "denied" => {
+                Outcome::Failed
+            }
             _ => Outcome::Other,
         })
     }

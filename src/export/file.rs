@@ -3,8 +3,6 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use tempfile::NamedTempFile;
-
 use crate::error::{Error, Result};
 use crate::store::Store;
 
@@ -19,7 +17,9 @@ pub(crate) fn write_file_atomically(
 ) -> Result<()> {
     let folder = checked_folder_of(store, path)?;
     let cannot_write = |cause| Error::io("write", path, cause);
-    let temporary = NamedTempFile::new_in(folder).map_err(cannot_write)?;
+    let temporary = tempfile::Builder::new().suffix(".tmp").tempfile_in(folder);
+    let temporary = temporary.map_err(cannot_write)?;
+    let _note = store.note_temporary_copy(temporary.path());
     fill_buffered(temporary.as_file(), path, fill)?;
     temporary.persist(path).map_err(|failure| cannot_write(failure.error))?;
     tracing::debug!(file = %path.display(), "wrote the export");

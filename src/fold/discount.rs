@@ -1,6 +1,6 @@
 //! Explains a verdict that is in the log and yet does not count.
 //!
-//! The rules are evaluated a second time, as if there were no policy and no amendment. Where that
+//! The rules are evaluated a second time, as if there were no policy, amendment or loss. Where that
 //! gives a step another verdict, the verdict is followed from its subject to the step, to find
 //! what stops it.
 
@@ -38,6 +38,8 @@ pub(crate) enum DiscountReason {
     AmendedAfterSigning,
     /// The policy relies on signatures, under which a verdict does not pass through `same_as`.
     SignatureNotShared,
+    /// An ancestor was damaged afterwards, so a later verdict may be lost.
+    VerdictsLost,
 }
 
 impl Trust {
@@ -63,10 +65,11 @@ impl Trust {
     }
 }
 
-/// Whether the graph has a verdict, and either a policy or an amendment after that verdict.
+/// Whether the graph has a verdict, and a policy, a loss or an amendment after that verdict.
 fn can_discount(graph: &Graph) -> bool {
     let Some(first_verdict) = graph.verdicts.first() else { return false };
     !graph.policies.is_empty()
+        || !graph.losses.is_empty()
         || graph.amendments.last().is_some_and(|amendment| amendment.at > first_verdict.at)
 }
 
@@ -146,7 +149,7 @@ impl<'a> DiscountFinder<'a> {
             .find(|outer| self.unrestricted_rules.has_own_verdict(*outer))
     }
 
-    /// The policy or amendment that keeps `record` from counting for `step` itself, if any does.
+    /// The policy, loss or amendment that keeps `record` from counting for `step` itself, if any does.
     fn obstacle(&self, record: &VerdictRecord, step: Seq) -> Option<DiscountReason> {
         let admission = self.rules.admission();
         if !admission.admits(record, step) {
@@ -154,6 +157,9 @@ impl<'a> DiscountFinder<'a> {
                 true => DiscountReason::SelfTrust,
                 false => DiscountReason::JudgeNotAdmitted,
             });
+        }
+        if self.rules.may_be_overruled(record, step) {
+            return Some(DiscountReason::VerdictsLost);
         }
         self.rules.is_cancelled(record, step).then(|| match self.new_outcome_at.get(&step) {
             Some(amended_at) if *amended_at > record.at => DiscountReason::NewOutcome,

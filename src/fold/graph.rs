@@ -36,8 +36,8 @@ pub(crate) struct Graph {
     /// Subagents that were imported apart from their parents, and so lack edges.
     pub(super) unlinked: Vec<NameId>,
     pub(super) policies: Vec<PolicyRecord>,
-    /// The cause of each gap that a hook left in the record.
-    pub(super) gaps: Vec<NameId>,
+    pub(super) losses: Vec<LossRecord>,
+    pub(super) gaps: Vec<GapRecord>,
     pub(super) indexes: FoldIndexes,
 }
 
@@ -69,6 +69,8 @@ pub(super) const ENCLOSED: u8 = 8;
 /// The step is the subject of a verdict, or is joined by `same_as`. For the other steps, which are
 /// most, the rules skip their look-ups.
 pub(super) const MAY_HAVE_OWN_VERDICT: u8 = 16;
+/// Permission for the step was refused, so it did not run.
+pub(super) const REFUSED: u8 = 32;
 
 /// A `verdict_recorded`, whether or not it counts.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -154,6 +156,25 @@ pub(super) struct RunMembership {
 pub(super) struct PolicyRecord {
     pub(super) at: Seq,
     pub(super) json: NameId,
+}
+
+/// An `agentlog.verdicts_lost`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct LossRecord {
+    pub(super) at: Seq,
+    /// The steps before this one may have lost a verdict.
+    pub(super) inherited: Seq,
+    pub(super) ancestor: NameId,
+}
+
+/// An `agentlog.gap` that has not been filled.
+#[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct GapRecord {
+    pub(super) cause: NameId,
+    /// What is missing, where the gap says.
+    pub(super) about: NameId,
 }
 
 /// Tables that only speed the fold up. They are in no snapshot: each catches up with the graph when

@@ -4,16 +4,16 @@ use bytemuck::Zeroable;
 
 use super::edges::EdgeKind;
 use super::graph::{
-    AmendmentRecord, DROPPED, ENCLOSED, FoldIndexes, Graph, MAY_HAVE_OWN_VERDICT, Node,
-    PolicyRecord, RETIRED, RunMembership, RunRecord, STATEMENT, SameAsLink, VerdictRecord,
-    WriteRecord,
+    AmendmentRecord, DROPPED, ENCLOSED, FoldIndexes, GapRecord, Graph, LossRecord,
+    MAY_HAVE_OWN_VERDICT, Node, PolicyRecord, REFUSED, RETIRED, RunMembership, RunRecord,
+    STATEMENT, SameAsLink, VerdictRecord, WriteRecord,
 };
 use super::lookup::NameId;
 use super::seq::Seq;
 use super::traits::Fold;
 use super::trust::Trust;
 use crate::error::{Error, Result};
-use crate::event::own::{Gap, OwnData, PolicyChanged, Unlinked};
+use crate::event::own::{Gap, GapFilled, OwnData, PolicyChanged, Unlinked, VerdictsLost};
 use crate::event::{
     Access, ContentId, Effects, Event, EventHash, Facts, Json, Kind, Outcome, Policy, signer_of,
 };
@@ -85,12 +85,17 @@ impl Graph {
             {
                 self.adopt(&policy)
             }
+            Kind::Own if let Some(loss) = VerdictsLost::of(event) => self.doubt_inherited(&loss),
             Kind::Own if event.data().get("changes_trust").is_some_and(Json::is_true) => {
                 self.unknown_rules.push(at);
             }
             Kind::Own if event.type_name() == Gap::TYPE => {
-                self.gaps
-                    .push(self.names.intern(&event.data().get_str("cause").unwrap_or_default()));
+                let gap = self.gap_in(event);
+                self.gaps.push(gap);
+            }
+            Kind::Own if event.type_name() == GapFilled::TYPE => {
+                let filled = self.gap_in(event);
+                self.gaps.retain(|gap| *gap != filled);
             }
             Kind::Own if event.type_name() == Unlinked::TYPE => {
                 self.unlinked
@@ -104,6 +109,12 @@ impl Graph {
         Ok(())
     }
 
+    /// The gap that `event` notes or fills.
+    fn gap_in(&mut self, event: Event<'_>) -> GapRecord {
+        let mut name = |field| self.names.intern(&event.data().get_str(field).unwrap_or_default());
+        GapRecord { cause: name("cause"), about: name("about") }
+    }
+
     /// The node of a step, before anything later changes it.
     fn step_node(&mut self, event: Event<'_>, facts: &Facts<'_>) -> Node {
         let spawned = facts.agent_type.as_ref().filter(|_| event.kind() == Kind::AgentSpawned);
@@ -113,7 +124,7 @@ impl Graph {
             name: self.names.intern(name.map_or(event.type_name(), |name| name)),
             agent: self.names.intern(facts.agent_id.as_deref().unwrap_or_default()),
             kind: event.kind() as u8,
-            flags: if facts.glue { STATEMENT } else { 0 },
+            flags: if facts.glue { STATEMENT } else { 0 } | refusal_flag(facts),
             outcome: facts.outcome().map_or(0, |outcome| outcome as u8),
             effects: Effects::of(event.kind(), facts),
         }
@@ -239,11 +250,25 @@ impl Graph {
         self.policies.push(PolicyRecord { at: self.len(), json });
     }
 
+    /// Makes the approvals so far stop counting for the steps that a damaged ancestor could judge.
+    pub(crate) fn doubt_inherited(&mut self, loss: &VerdictsLost) {
+        let ancestor = self.names.intern(loss.ancestor.as_str());
+        let inherited = Seq::try_from(loss.inherited).unwrap_or(Seq::MAX);
+        self.losses.push(LossRecord { at: self.len(), inherited, ancestor });
+    }
+
     fn record_amendment(&mut self, at: Seq, event: Event<'_>, facts: &Facts<'_>) -> Result<()> {
         let subject = self.subject(facts)?;
         let new_outcome = self.is_new_outcome(subject, facts);
         let node = &mut self.nodes[subject as usize];
-        node.outcome = facts.outcome().map_or(node.outcome, |outcome| outcome as u8);
+        if let Some(outcome) = facts.outcome() {
+            node.outcome = outcome as u8;
+            node.flags = node.flags & !REFUSED | refusal_flag(facts);
+        }
+        // A write shows that it did run, whatever it reported.
+        if facts.writes.is_some_and(|writes| writes.items().next().is_some()) {
+            node.flags &= !REFUSED;
+        }
         node.effects = node.effects.with(Effects::of(Kind::StepAmended, facts));
         self.amendments.push(AmendmentRecord { at, subject, new_outcome: new_outcome.into() });
         self.record_writes(subject, event, facts);
@@ -289,6 +314,10 @@ impl Graph {
             self.nodes[member.step as usize].flags |= RETIRED;
         }
     }
+}
+
+fn refusal_flag(facts: &Facts<'_>) -> u8 {
+    if facts.is_refusal() { REFUSED } else { 0 }
 }
 
 /// The last live step in `stack`. Pops those after it, since a step never becomes live again.

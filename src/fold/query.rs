@@ -1,7 +1,7 @@
 //! Questions about a graph. Each `seq` must be below [`Graph::len`].
 
 use super::edges::EdgeKind;
-use super::graph::{DROPPED, Graph, RETIRED, STATEMENT};
+use super::graph::{DROPPED, Graph, REFUSED, RETIRED, STATEMENT};
 use super::seq::Seq;
 use crate::event::{Effects, EventHash, Kind, Outcome, Verdict};
 
@@ -89,9 +89,20 @@ impl Graph {
         Some(self.same_as_links[at].earlier)
     }
 
-    /// What the step did to the outside world, amendments included.
+    /// What the step did to the outside world, amendments included. One that was refused did nothing.
     pub(crate) fn effects(&self, step: Seq) -> Effects {
-        self.nodes[step as usize].effects
+        if self.is_refused(step) { Effects::default() } else { self.nodes[step as usize].effects }
+    }
+
+    /// Whether permission for the step was refused, so that it did not run.
+    pub(crate) fn is_refused(&self, step: Seq) -> bool {
+        self.flags(step) & REFUSED != 0
+    }
+
+    /// Whether the step is an error, or ran and reported that it failed.
+    pub(crate) fn has_failed(&self, step: Seq) -> bool {
+        self.kind(step) == Kind::ErrorOccurred
+            || (self.outcome(step) == Some(Outcome::Failed) && !self.is_refused(step))
     }
 
     /// The steps directly upstream of `step`, earliest first.
@@ -153,9 +164,14 @@ impl Graph {
         self.unlinked.iter().map(|agent| self.names.get(*agent))
     }
 
-    /// The cause of each gap that a hook left in the record.
-    pub(crate) fn gaps(&self) -> impl Iterator<Item = &str> {
-        self.gaps.iter().map(|cause| self.names.get(*cause))
+    /// The cause of each gap in the record, and what it is about. That is empty if it does not say.
+    pub(crate) fn gaps(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.gaps.iter().map(|gap| (self.names.get(gap.cause), self.names.get(gap.about)))
+    }
+
+    /// Each ancestor whose damage may have hidden a verdict, and how many events it could have judged.
+    pub(crate) fn damaged_ancestors(&self) -> impl Iterator<Item = (&str, Seq)> {
+        self.losses.iter().map(|loss| (self.names.get(loss.ancestor), loss.inherited))
     }
 
     /// Whether the session has ended, and has not been started again or forked since.

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::admission::Admission;
 use super::edges::EdgeKind;
-use super::graph::{Graph, MAY_HAVE_OWN_VERDICT, STATEMENT, VerdictRecord};
+use super::graph::{Graph, LossRecord, MAY_HAVE_OWN_VERDICT, STATEMENT, VerdictRecord};
 use super::seq::Seq;
 use crate::event::Verdict;
 
@@ -109,22 +109,29 @@ pub(super) struct Rules<'a> {
     unshared: HashMap<Seq, LatestVerdicts>,
     /// For each step, the last amendment that cancels earlier trust in it.
     trust_cancelled_at: HashMap<Seq, Seq>,
+    losses: &'a [LossRecord],
 }
 
 impl<'a> Rules<'a> {
-    /// The rules under the policies and amendments of `graph`.
+    /// The rules under the policies, amendments and lost verdicts of `graph`.
     pub(super) fn of(graph: &'a Graph) -> Self {
         // A signature covers neither what is added to its step, nor a step that claims to be the same.
         let relies_on_signatures = graph.relies_on_signatures();
         let cancelled_at = (graph.amendments.iter())
             .filter(|amendment| amendment.has_new_outcome() || relies_on_signatures)
             .map(|amendment| (amendment.subject, amendment.at));
-        Self::new(graph, Admission::of(graph), cancelled_at.collect(), !relies_on_signatures)
+        Self::new(
+            graph,
+            Admission::of(graph),
+            cancelled_at.collect(),
+            &graph.losses,
+            !relies_on_signatures,
+        )
     }
 
-    /// The rules as they would be if the history had no policy and no amendment.
+    /// The rules as they would be if the history had no policy, no amendment and no lost verdict.
     pub(super) fn unrestricted(graph: &'a Graph) -> Self {
-        Self::new(graph, Admission::of_everyone(graph), HashMap::default(), true)
+        Self::new(graph, Admission::of_everyone(graph), HashMap::default(), &[], true)
     }
 
     /// Without `shares_trust`, only a verdict that taints passes through `same_as`.
@@ -132,6 +139,7 @@ impl<'a> Rules<'a> {
         graph: &'a Graph,
         admission: Admission<'a>,
         trust_cancelled_at: HashMap<Seq, Seq>,
+        losses: &'a [LossRecord],
         shares_trust: bool,
     ) -> Self {
         let links = graph.same_as_links.iter().filter(|_| shares_trust);
@@ -143,6 +151,7 @@ impl<'a> Rules<'a> {
             shared: HashMap::default(),
             unshared: HashMap::default(),
             trust_cancelled_at,
+            losses,
         };
         for (number, VerdictRecord { subject, .. }) in (1..).zip(&graph.verdicts) {
             let group = *rules.originals.get(subject).unwrap_or(subject);
@@ -190,15 +199,24 @@ impl<'a> Rules<'a> {
             && record.verdict() == Verdict::Trusted
     }
 
+    /// Whether `record` approves `step`, and a verdict that was lost later may have undone that.
+    pub(super) fn may_be_overruled(&self, record: &VerdictRecord, step: Seq) -> bool {
+        let first = step.min(record.subject);
+        self.losses.iter().any(|loss| record.at < loss.at && first < loss.inherited)
+            && !record.verdict().taints()
+    }
+
     /// Whether rule 1 gives `step` a verdict.
     pub(super) fn has_own_verdict(&self, step: Seq) -> bool {
         self.own(step) != NO_VERDICT
     }
 
-    /// The verdict that has `number`, unless for `step` a policy bars it or an amendment cancels it.
+    /// The verdict that has `number`, unless for `step` a policy, an amendment or a loss stops it.
     fn if_it_counts(&self, number: VerdictNumber, step: Seq) -> Option<Verdict> {
         let record = self.graph.verdict_numbered(number)?;
-        let counts = self.admission.admits(record, step) && !self.is_cancelled(record, step);
+        let counts = self.admission.admits(record, step)
+            && !self.is_cancelled(record, step)
+            && !self.may_be_overruled(record, step);
         counts.then(|| record.verdict())
     }
 

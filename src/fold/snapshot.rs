@@ -14,7 +14,7 @@ use super::traits::ResumableFold;
 
 impl ResumableFold for Graph {
     const SNAPSHOT_NAME: &str = "graph";
-    const SNAPSHOT_VERSION: &str = concat!("graph 4, ", env!("CARGO_PKG_VERSION"));
+    const SNAPSHOT_VERSION: &str = concat!("graph 5, ", env!("CARGO_PKG_VERSION"));
 
     fn events_folded(&self) -> Seq {
         self.len()
@@ -34,6 +34,7 @@ impl ResumableFold for Graph {
         write_list(out, &self.copied)?;
         write_list(out, &self.unknown_rules)?;
         write_list(out, &self.unlinked)?;
+        write_list(out, &self.losses)?;
         write_list(out, &self.gaps)?;
         write_list(out, &self.policies)?;
         write_list(out, &self.edges.ends)?;
@@ -56,6 +57,7 @@ impl ResumableFold for Graph {
             copied: read_list(input)?,
             unknown_rules: read_list(input)?,
             unlinked: read_list(input)?,
+            losses: read_list(input)?,
             gaps: read_list(input)?,
             policies: read_list(input)?,
             edges: Edges {

@@ -25,10 +25,6 @@ pub(crate) fn require_trusted(session: &OpenSession, step: Seq) -> Result<()> {
             "an ancestor has withdrawn trust since the fork".to_owned(),
             format!("`agentlog judge --from-ancestors -s {id}` copies that in"),
         ),
-        State::Trusted if !pending.inheritance.unreadable.is_empty() => (
-            "an ancestor is damaged, and may have withdrawn trust".to_owned(),
-            "`agentlog verify` names the damage".to_owned(),
-        ),
         // Settings that are looser than the log's own policy must not open the gate.
         State::Trusted if session.state_in_log_alone(step)? != State::Trusted => (
             "the policy in its log does not admit the verdicts behind it".to_owned(),

@@ -1,10 +1,12 @@
 //! What makes a record fit to rely on: verification, signatures, holds, erasure and retention.
 
+mod attribution;
 mod erasure;
 mod gate;
 mod keys;
 mod proof;
 mod reference_check;
+mod removal;
 mod retention;
 mod signed;
 mod verify;
@@ -19,6 +21,9 @@ pub(crate) use self::keys::{
 };
 pub(crate) use self::proof::{
     MAX_PROOF_BYTES, ProvedClaim, check_proof, prove_event, prove_growth,
+};
+pub(crate) use self::removal::{
+    RemovalPlan, RemovalScope, SessionsToRemove, finish_removal, plan_removal, remove_sessions,
 };
 pub(crate) use self::retention::{
     OldSession, RetentionDecision, RetentionOutcome, RetentionRule, archive_old_sessions,

@@ -208,6 +208,8 @@ struct MissingContent {
     /// The first event that refers to one.
     first_seq: u64,
     count: u64,
+    /// Whether the store still has the record of each, so that only bytes are needed.
+    has_salts: bool,
 }
 
 impl ContentAudit {
@@ -223,9 +225,11 @@ impl ContentAudit {
     }
 
     fn check_queued(&mut self) -> Result<()> {
-        for (session_index, seq) in self.check.run(&mut self.content)? {
-            let first = MissingContent { first_seq: seq, count: 0 };
-            self.missing.entry(session_index).or_insert(first).count += 1;
+        for ((session_index, seq), has_salt) in self.check.run(&mut self.content)? {
+            let first = MissingContent { first_seq: seq, count: 0, has_salts: true };
+            let missing = self.missing.entry(session_index).or_insert(first);
+            missing.count += 1;
+            missing.has_salts &= has_salt;
         }
         Ok(())
     }
@@ -234,15 +238,23 @@ impl ContentAudit {
 impl MissingContent {
     /// The damage to report for `session`.
     fn to_damage(&self, store: &Store, session: &SessionId) -> Result<Error> {
-        let Self { first_seq, count } = *self;
+        let Self { first_seq, count, has_salts } = *self;
         let event = match store.require(session)? {
             SessionStorage::Archived(_) => format!("event {session}@{first_seq}"),
             _ => store.history(session)?.file_and_line(first_seq),
         };
         let message =
             format!("{event}: its content is missing or corrupt ({count} such in this session)");
-        Ok(Error::damaged(message).hint(
-            "restore an archive of the session, or import its transcript again with --content",
-        ))
+        let from_copy =
+            "`agentlog restore` or `pull` mends it from an archive or a remote that has it";
+        // An id is made with a random salt, which is kept with the bytes and is lost with them.
+        let otherwise = match (store.summary(session)?.source.is_some(), has_salts) {
+            (false, _) => String::new(),
+            (true, true) => "; or import its transcript again with --content".to_owned(),
+            (true, false) => format!(
+                ". A transcript cannot, as the salts are lost too: `agentlog remove -s {session}` makes way for a new import"
+            ),
+        };
+        Ok(Error::damaged(message).hint(format!("{from_copy}{otherwise}")))
     }
 }

@@ -1,8 +1,12 @@
 //! The agent programs that can be recorded through hooks, and resumed from a fork.
 
+use std::path::Path;
+
 use super::file::{Format, TranscriptFile};
-use super::formats::{claude, codex};
+use super::formats::{self, claude, codex};
+use super::input::json::RawObject;
 use super::output::destination::ReadGroup;
+use crate::error::Result;
 
 /// A program that runs an agent, calls hooks, and can resume from its own transcript.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +40,22 @@ impl Client {
         match self {
             Self::ClaudeCode => claude::read,
             Self::Codex => codex::read,
+        }
+    }
+
+    /// Describes a transcript that an earlier hook has found to be that of `session`.
+    pub(super) fn describe_known(
+        self,
+        path: &Path,
+        session: &str,
+    ) -> Result<Option<TranscriptFile>> {
+        match self {
+            // To tell a resumed session from its original can take reading the whole file.
+            Self::ClaudeCode => {
+                let session = Some(session.to_owned());
+                Ok(Some(TranscriptFile::new(path, self.format(), session, &RawObject::default())))
+            }
+            Self::Codex => formats::identify(path),
         }
     }
 

@@ -60,7 +60,7 @@ pub(super) struct TranscriptFile {
 }
 
 /// What a subagent's own file says about the subagent.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct SubagentFile {
     pub(super) id: String,
     pub(super) agent_type: Option<String>,
@@ -68,6 +68,8 @@ pub(super) struct SubagentFile {
     pub(super) call: Option<String>,
     /// The digest of its first prompt, by which the call is found if `call` is not known.
     pub(super) prompt: Option<Digest>,
+    /// The run of the workflow that started it.
+    pub(super) workflow: Option<String>,
 }
 
 /// Describes a file by one of its records, if the record is in a format that it knows.

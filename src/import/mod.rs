@@ -32,5 +32,5 @@ pub(crate) use self::client::Client;
 pub(crate) use self::formats::otlp::{TraceFiling, file_waiting_traces, receive_traces};
 pub(crate) use self::input::records::{Records, is_compressed, open_input};
 pub(crate) use self::plan::ImportProgress;
-pub(crate) use self::report::{ImportReport, ImportedSession, unlinked_warning};
+pub(crate) use self::report::{ImportReport, ImportedSession};
 pub(crate) use self::resume::{CutTranscript, Handover, client_of, cut_transcript, hand_over};

@@ -9,9 +9,12 @@ use serde::{Serialize, Serializer};
 
 use crate::error::Error;
 use crate::event::SessionId;
+use crate::event::own::{Gap, GapCause};
 
 /// A report lists this many warnings, and only counts the rest.
 const MAX_WARNINGS: usize = 1000;
+/// Past this many omissions in one session, one more gap stands for the rest.
+const MAX_GAPS: usize = 100;
 
 /// The outcome of an import. A file that fails does not stop the others, so check `failures`.
 #[derive(Debug, Default, Serialize)]
@@ -34,6 +37,16 @@ pub(crate) struct ImportReport {
     /// Why some files could not be imported, or only in part.
     #[serde(skip)]
     pub(crate) failures: Vec<Error>,
+    /// What has been left out since a session last took these, to note them as gaps.
+    #[serde(skip)]
+    pub(super) omissions: Vec<Omission>,
+}
+
+/// A part of the input that was left out, and the warning that was given.
+#[derive(Clone, Debug)]
+pub(super) struct Omission {
+    pub(super) gap: Gap,
+    pub(super) message: String,
 }
 
 /// What an import did to one session.
@@ -77,7 +90,42 @@ impl ImportReport {
     /// Adds a warning that a part of `file` was left out.
     pub(super) fn skip(&mut self, file: &Path, line: Option<u64>, message: impl fmt::Display) {
         self.skipped_lines += 1;
-        self.warn(file, line, message);
+        self.omit(GapCause::RecordSkipped, file, line, message);
+    }
+
+    /// Adds a warning that something is missing at a line of `file`, which becomes a gap in the log.
+    pub(super) fn omit(
+        &mut self,
+        cause: GapCause,
+        file: &Path,
+        line: Option<u64>,
+        message: impl fmt::Display,
+    ) {
+        let about = line.map(|line| format!("line {line}")).unwrap_or_default();
+        self.omit_part(Gap { cause, about }, file, line, message);
+    }
+
+    /// Like [`ImportReport::omit`], where the caller names what is missing.
+    pub(super) fn omit_part(
+        &mut self,
+        mut gap: Gap,
+        file: &Path,
+        line: Option<u64>,
+        message: impl fmt::Display,
+    ) {
+        self.warn(file, line, &message);
+        match self.omissions.len() {
+            ..MAX_GAPS => {}
+            MAX_GAPS => gap.about = "more that are not listed".to_owned(),
+            _ => return,
+        }
+        self.omissions.push(Omission { gap, message: message.to_string() });
+    }
+
+    /// Makes a gap of something that the caller reports as a failure.
+    pub(super) fn omit_silently(&mut self, cause: GapCause, about: &str, error: &Error) {
+        let gap = Gap { cause, about: about.to_owned() };
+        self.omissions.push(Omission { gap, message: error.to_string() });
     }
 
     /// Adds the report of a later part of the same import.
@@ -124,15 +172,6 @@ impl ImportedSession {
             content_added: 0,
         }
     }
-}
-
-/// The warning that a subagent's steps lack their edges to its parent's.
-///
-/// It is given when the subagent is imported, and by every command that shows the session's states.
-pub(crate) fn unlinked_warning(agent: &str) -> String {
-    format!(
-        "subagent {agent} was imported apart from its parent, so a fault in one may not taint the other; importing both at once, into a new store, links them"
-    )
 }
 
 /// Serialises a path as a string, even one that is not UTF-8.

@@ -61,11 +61,11 @@ pub(crate) fn archive(context: &mut Context<'_>, request: &ArchiveRequest) -> Re
     let history = self_contained_history(context, store, &session_id)?;
     let with_content = !request.without_content;
     tracing::debug!(session = %session_id, file = %path.display(), with_content, "archiving");
-    let manifest =
-        context.reading("archiving", None, || store.archive(&history, &path, with_content))?;
     if with_content {
         store.note_copy(&session_id, &path);
     }
+    let manifest =
+        context.reading("archiving", None, || store.archive(&history, &path, with_content))?;
     Ok(Archived { path, head: history.head(), manifest, events: history.len() })
 }
 

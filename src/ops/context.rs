@@ -7,7 +7,7 @@ use super::observer::Observer;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::fold::Seq;
-use crate::governance::finish_erasure;
+use crate::governance::{finish_erasure, finish_removal};
 use crate::import::hook::lost_warning;
 use crate::session::{OpenSession, SessionChoice};
 use crate::store::Store;
@@ -68,21 +68,28 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    /// The store, once the hooks have finished. Warns if an erasure was left unfinished.
+    /// The store, once the hooks have finished. Warns of an unfinished erasure or removal.
     pub(super) fn store(&mut self) -> &'a Store {
         let store = self.store_for_erasing();
-        if !std::mem::replace(&mut self.has_checked_erasure, true) && store.is_erasing() {
+        if std::mem::replace(&mut self.has_checked_erasure, true) {
+            return store;
+        }
+        if store.is_erasing() {
             self.observer
                 .warn(&"an erasure is not finished; `agentlog erase --finish` finishes it");
+        }
+        if store.is_removing() {
+            self.observer.warn(&"a removal is not finished; `agentlog erase --finish` finishes it");
         }
         store
     }
 
     /// The store, for an operation that carries content into it or out of it.
     ///
-    /// An unfinished erasure is finished first, so that what it was to remove cannot spread.
+    /// An unfinished erasure or removal is finished first, so that what it was to remove cannot spread.
     pub(super) fn store_for_copying(&mut self) -> Result<&'a Store> {
         let store = self.store_for_erasing();
+        finish_removal(store)?;
         if store.is_erasing() {
             finish_erasure(store)?.iter().flatten().for_each(|problem| self.observer.warn(problem));
         }

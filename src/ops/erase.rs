@@ -89,11 +89,14 @@ pub(crate) fn erase(context: &mut Context<'_>, request: &EraseRequest) -> Result
     Ok(Erased { plan, erased: !is_dry_run, problems })
 }
 
-/// Finishes an erasure that was cut short, if there is one.
+/// Finishes an erasure or a removal that was cut short, if there is one.
 pub(crate) fn finish_erasure(context: &mut Context<'_>) -> Result<FinishedErasure> {
-    let problems = governance::finish_erasure(context.store_for_erasing())?;
+    let store = context.store_for_erasing();
+    let was_removing = store.is_removing();
+    governance::finish_removal(store)?;
+    let problems = governance::finish_erasure(store)?;
     Ok(FinishedErasure {
-        was_under_way: problems.is_some(),
+        was_under_way: was_removing || problems.is_some(),
         problems: problems.unwrap_or_default(),
     })
 }

@@ -110,7 +110,7 @@ pub(crate) fn copy_withdrawals(
 ) -> Result<CopiedWithdrawals> {
     let mut session = context.open(choice)?;
     let inheritance = session.record_pending(context.store())?;
-    warnings::of_gaps(context.observer, &session, &inheritance);
+    warnings::of_gaps(context.observer, &session);
     let source = StepSource::new(context.store(), session)?;
     let copied = inheritance.withdrawn.iter().map(|withdrawal| CopiedWithdrawal {
         original: withdrawal.origin(),

@@ -29,6 +29,7 @@ pub(crate) mod library;
 pub(crate) mod metrics;
 mod observer;
 pub(crate) mod prove;
+pub(crate) mod remove;
 pub(crate) mod replay;
 pub(crate) mod restore;
 pub(crate) mod review;

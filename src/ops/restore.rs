@@ -58,7 +58,7 @@ pub(crate) enum RestoredContent {
 
 /// Verifies an archive, and adds its sessions and content to the store.
 ///
-/// Content that the archive records as erased is erased here too, unless it has to be kept.
+/// A damaged log is mended first, if the archive proves what it held. Content that the archive records as erased is erased here too, unless it has to be kept.
 pub(crate) fn restore(context: &mut Context<'_>, request: &RestoreRequest) -> Result<Restored> {
     let store = context.store_for_copying()?;
     let max_bytes = request.max_bytes.unwrap_or(DEFAULT_MAX_ARCHIVE_BYTES);
@@ -70,6 +70,9 @@ pub(crate) fn restore(context: &mut Context<'_>, request: &RestoreRequest) -> Re
     }
     let manifest = &archive.manifest;
     tracing::debug!(session = %manifest.session_id, file = %request.archive.display(), "restoring");
+    for warning in &context.reading("checking", None, || store.mend_from(&archive))? {
+        context.observer.warn(warning);
+    }
     let changes = context.reading("restoring", None, || store.restore(&archive))?;
     if manifest.content_present > 0 {
         store.note_copy(&manifest.session_id, &request.archive);

@@ -1,10 +1,8 @@
 //! Reasons to doubt the states that a command shows. Every such command gives the same ones.
 
-use std::collections::BTreeSet;
-
 use super::observer::Observer;
+use crate::analysis::gaps_of;
 use crate::event::Verdict;
-use crate::import::unlinked_warning;
 use crate::session::{Forked, Inheritance, OpenSession};
 use crate::text::counted;
 
@@ -20,7 +18,7 @@ pub(crate) fn of_trust(out: &mut dyn Observer, session: &OpenSession) {
             session.id()
         ));
     }
-    of_gaps(out, session, &pending.inheritance);
+    of_gaps(out, session);
     if let Some(error) = &pending.settings_error {
         out.warn(&format_args!("any policy in the settings is not applied: {error}"));
     }
@@ -50,7 +48,7 @@ pub(crate) fn of_copied(out: &mut dyn Observer, session: &OpenSession, inheritan
     if let count @ 1.. = inheritance.withdrawn.len() {
         out.note(&format_args!("that has now been copied ({})", counted(count, "event")));
     }
-    of_gaps(out, session, inheritance);
+    of_gaps(out, session);
 }
 
 pub(crate) fn of_fork(out: &mut dyn Observer, parent: &OpenSession, forked: &Forked) {
@@ -79,24 +77,9 @@ fn of_withdrawals(out: &mut dyn Observer, session: &OpenSession, inheritance: &I
 }
 
 /// What may be missing from the history or its graph.
-pub(crate) fn of_gaps(out: &mut dyn Observer, session: &OpenSession, inheritance: &Inheritance) {
-    for ancestor in &inheritance.unreadable {
-        out.warn(&format_args!("{ancestor} is damaged after the part that is inherited, so a verdict given there may be lost"));
-    }
+pub(crate) fn of_gaps(out: &mut dyn Observer, session: &OpenSession) {
+    gaps_of(session).iter().for_each(|gap| out.warn(gap));
     if let Err(lost) = session.history.require_head() {
         out.warn(&lost);
-    }
-    for cause in session.graph.gaps().collect::<BTreeSet<_>>().into_iter().take(MAX_LISTED) {
-        out.warn(&match cause {
-            "no_transcript" => "the client kept no transcript, so model calls and tokens were not recorded",
-            "spans_out_of_order" => "some spans arrived after later ones were filed, so a fault in them may not taint those",
-"trace_filed_apart" => "a trace was filed in a session of its own before it named this conversation, so a fault in it may not taint this",
-"files_not_recorded" => "a hook could not record the files that a step changed",
-            "transcript_unreadable" => "a hook could not read all of the transcript; importing it says why",
-            _ => "a hook stopped before it had recorded all; importing the transcript adds any steps that are missing",
-        });
-    }
-    for agent in session.graph.unlinked_agents().take(MAX_LISTED) {
-        out.warn(&unlinked_warning(agent));
     }
 }

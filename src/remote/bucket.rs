@@ -1,24 +1,28 @@
-//! S3 and folders, through `object_store`.
+//! A remote in S3, through `object_store`.
 
-use std::fmt::Display;
 use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use object_store::Error::AlreadyExists;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
-use object_store::local::LocalFileSystem;
 use object_store::path::Path as Key;
-use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{
+    ClientConfigKey, ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig,
+};
 use tokio::runtime::{Builder, Runtime};
 
-use super::objects::Objects;
+use super::objects::{Objects, unusable_address};
 use crate::error::{Error, Result, excerpt};
 
 /// The most of an error's text that is shown. It can include a whole response.
 const MAX_ERROR_BYTES: usize = 600;
+/// How often a write is tried while it conflicts with another. The pause doubles each time.
+const MAX_WRITE_TRIES: u32 = 8;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
-/// The objects under one prefix of an S3 bucket, or in one folder.
+/// The objects under one prefix of an S3 bucket.
 pub(super) struct Bucket {
     store: Box<dyn ObjectStore>,
     prefix: Key,
@@ -29,27 +33,21 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
-    /// Opens a folder, `file://FOLDER` or `s3://BUCKET/PREFIX`. It makes no request yet.
-    pub(super) fn open(address: &str, may_create_folder: bool) -> Result<Self> {
-        let unusable = |problem: &dyn Display| {
-            Error::refused(format!("cannot use {} as a remote: {problem}", excerpt(address)))
-                .hint("give a folder, or s3://BUCKET/PREFIX with the AWS_ variables set")
-        };
-        let (store, prefix) = match address.split_once("://").unwrap_or(("file", address)) {
-            ("file", path) => (open_folder(path.as_ref(), may_create_folder)?, ""),
-            ("s3", rest) => {
-                let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-                if !is_bucket_name(bucket) {
-                    return Err(unusable(&"that is no bucket's name"));
-                }
-                (open_s3(bucket).map_err(|cause| unusable(&cause).caused_by(cause))?, prefix)
-            }
-            _ => return Err(unusable(&"its scheme is not known")),
-        };
+    /// Opens `s3://BUCKET/PREFIX`. It makes no request yet.
+    pub(super) fn open(address: &str) -> Result<Self> {
+        let rest = address.trim_start_matches("s3://");
+        let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+        if !is_bucket_name(bucket) {
+            return Err(unusable_address(address, "that is no bucket's name"));
+        }
+        refuse_unread_profile()?;
+        let store =
+            open_s3(bucket).map_err(|cause| unusable_address(address, &cause).caused_by(cause))?;
         let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build();
         Ok(Self {
             store,
-            prefix: Key::parse(prefix).map_err(|cause| unusable(&cause).caused_by(cause))?,
+            prefix: Key::parse(prefix)
+                .map_err(|cause| unusable_address(address, &cause).caused_by(cause))?,
             address: address.to_owned(),
             runtime: runtime.map_err(|cause| Error::io("start", "threads".as_ref(), cause))?,
         })
@@ -64,13 +62,8 @@ impl Bucket {
     fn request_failed(&self, action: &str, cause: object_store::Error) -> Error {
         let text = cause.to_string();
         let shortened = io::Error::other(&text[..text.floor_char_boundary(MAX_ERROR_BYTES)]);
-        let likely_causes = if self.address.starts_with("s3://") {
-            "the address, the bucket and the credentials"
-        } else {
-            "the folder's permissions and free space"
-        };
         Error::io(action, self.address.as_ref(), shortened)
-            .hint(format!("check {likely_causes}; the same command goes on where it stopped"))
+            .hint("check the address, the bucket and the credentials; the same command goes on where it stopped")
             .caused_by(cause)
     }
 }
@@ -98,16 +91,42 @@ fn open_s3(bucket: &str) -> object_store::Result<Box<dyn ObjectStore>> {
     Ok(Box::new(builder.with_allow_http(is_plain_http).build()?))
 }
 
-fn open_folder(path: &Path, may_create: bool) -> Result<Box<dyn ObjectStore>> {
-    if may_create && !path.exists() {
-        std::fs::create_dir_all(path).map_err(|cause| Error::io("create", path, cause))?;
+/// Refuses if AWS's own tools would sign in with a profile, which is not read here.
+///
+/// The client would otherwise go on to the machine's own role, which is another identity. Keys in the
+/// environment come before any profile, here as there.
+fn refuse_unread_profile() -> Result<()> {
+    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    if variable("AWS_ACCESS_KEY_ID").is_some() {
+        return Ok(());
     }
-    if !path.is_dir() {
-        return Err(Error::refused(format!("there is no folder {}", path.display())));
-    }
-    let store = LocalFileSystem::new_with_prefix(path)
-        .map_err(|cause| Error::io("open", path, cause.into()))?;
-    Ok(Box::new(store.with_fsync(true)))
+    let credentials_file = variable("AWS_SHARED_CREDENTIALS_FILE")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".aws").join("credentials")));
+    let has_default_profile = || {
+        let text = credentials_file.and_then(|path| std::fs::read_to_string(path).ok());
+        text.is_some_and(|text| text.lines().any(|line| line.trim() == "[default]"))
+    };
+    let (profile, for_own_role) =
+        match variable("AWS_PROFILE").or_else(|| variable("AWS_DEFAULT_PROFILE")) {
+            Some(profile) => (profile, "unset AWS_PROFILE"),
+            None if variable("AWS_WEB_IDENTITY_TOKEN_FILE").is_none() && has_default_profile() => {
+                ("default".to_owned(), "set AWS_SHARED_CREDENTIALS_FILE=/dev/null")
+            }
+            None => return Ok(()),
+        };
+    Err(Error::refused(format!("the AWS profile `{}` is in force, and profiles are not read", excerpt(&profile)))
+        .hint(format!(
+            "set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION; `aws configure export-credentials --format env` prints the keys. To use this machine's own role, {for_own_role}"
+        )))
+}
+
+/// Whether a conditional write failed because the object exists, which S3 says with 412.
+///
+/// `object_store` gives the same error for 409, which only means that another write was under way.
+fn is_failed_condition(source: &(dyn std::error::Error + 'static)) -> bool {
+    use object_store::Error::{NotModified, Precondition};
+    matches!(source.downcast_ref(), Some(Precondition { .. } | NotModified { .. }))
 }
 
 impl Objects for Bucket {
@@ -141,11 +160,32 @@ impl Objects for Bucket {
     }
 
     fn create(&self, name: &str, bytes: Vec<u8>) -> Result<bool> {
-        let key = self.key(name);
-        match self.runtime.block_on(self.store.put_opts(&key, bytes.into(), PutMode::Create.into()))
-        {
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            put => put.map(|_| true).map_err(|cause| self.request_failed("write to", cause)),
+        let (key, payload) = (self.key(name), PutPayload::from(bytes));
+        let mut tries = 1;
+        loop {
+            let put = self.store.put_opts(&key, payload.clone(), PutMode::Create.into());
+            match self.runtime.block_on(put) {
+                Err(AlreadyExists { source, .. }) if is_failed_condition(&*source) => {
+                    return Ok(false);
+                }
+                Err(AlreadyExists { .. }) if tries < MAX_WRITE_TRIES => {
+                    std::thread::sleep(FIRST_PAUSE * (1 << (tries - 1)));
+                    tries += 1;
+                }
+                Err(AlreadyExists { source, .. }) => {
+                    let conflict = io::Error::other(
+                        "it kept answering 409, for a conflict with another write",
+                    );
+                    let error = Error::io("write to", self.address.as_ref(), conflict);
+                    tracing::debug!(name, %source, "gave up a write");
+                    return Err(error.hint("the same command goes on where it stopped"));
+                }
+                put => {
+                    return put
+                        .map(|_| true)
+                        .map_err(|cause| self.request_failed("write to", cause));
+                }
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::layout::Remote;
-use super::objects::in_parallel;
+use super::objects::{PARTIAL_MARK, in_parallel};
 use crate::error::{Error, Result};
 use crate::event::{ContentId, ContentRef, Digest, Event, Kind, MAX_CONTENT_BYTES, Salt};
 use crate::store::{Content, History, PortableItem};
@@ -87,18 +87,26 @@ pub(super) struct RemoteContent<'a> {
     with_bytes: BTreeSet<ContentId>,
     /// The items whose identity it has.
     with_identity: BTreeSet<ContentId>,
+    /// The names of the partial copies of items, each with its item.
+    partial_copies: Vec<(ContentId, String)>,
     /// The items that it marks as erased, or that an event received from it records as erased.
     pub(super) erased: BTreeSet<ContentId>,
 }
 
 impl<'a> RemoteContent<'a> {
     pub(super) fn list(remote: &'a Remote) -> Result<Self> {
-        Ok(Self {
-            remote,
-            with_bytes: list_ids(remote, ObjectKind::Bytes.folder())?,
-            with_identity: list_ids(remote, ObjectKind::Identity.folder())?,
-            erased: list_ids(remote, ERASED)?,
-        })
+        let mut partial_copies = Vec::new();
+        let mut list = |kind: ObjectKind| {
+            let names = remote.objects.list(kind.folder())?;
+            partial_copies.extend(names.iter().filter_map(|name| {
+                let id = ContentId::from_hex(name.split_once(PARTIAL_MARK)?.0)?;
+                Some((id, format!("{}/{name}", kind.folder())))
+            }));
+            Ok::<_, Error>(ids_in(&names))
+        };
+        let (with_bytes, with_identity) = (list(ObjectKind::Bytes)?, list(ObjectKind::Identity)?);
+        let erased = ids_in(&remote.objects.list(ERASED)?);
+        Ok(Self { remote, with_bytes, with_identity, partial_copies, erased })
     }
 
     /// From here on, acts as if the remote had no content. Its erasures still count.
@@ -158,12 +166,17 @@ impl<'a> RemoteContent<'a> {
     /// Marks `ids` as erased, and deletes every item that is so marked. Returns how many marks are new.
     ///
     /// A machine that sends an item looks for marks afterwards, and one that marks an item deletes it
-    /// afterwards. So however the two overlap, one of them deletes it.
+    /// afterwards. So however the two overlap, one of them deletes it. Partial copies go too, if
+    /// their items are erased or have since arrived whole.
     pub(super) fn erase(&mut self, ids: impl IntoIterator<Item = ContentId>) -> Result<u64> {
         let objects = &self.remote.objects;
         let newly_marked: Vec<_> = ids.into_iter().filter(|id| !self.erased.contains(id)).collect();
         in_parallel(&newly_marked, |id| objects.create(&format!("{ERASED}/{id}"), Vec::new()))?;
-        self.erased = list_ids(self.remote, ERASED)?;
+        self.erased = ids_in(&objects.list(ERASED)?);
+        let is_of_no_use =
+            |(id, _): &mut (ContentId, _)| self.erased.contains(id) || self.with_bytes.contains(id);
+        let useless: Vec<_> = self.partial_copies.extract_if(.., is_of_no_use).collect();
+        in_parallel(&useless, |(_, name)| objects.delete(name))?;
         let still_held = self.erased.iter().filter(|id| self.holds(id));
         let to_delete: Vec<_> = still_held.chain(&newly_marked).copied().collect();
         in_parallel(&to_delete, |id| {
@@ -203,8 +216,8 @@ impl<'a> RemoteContent<'a> {
             match content.portable(&item)? {
                 Some(PortableItem::Bytes(..) | PortableItem::Erased) => {}
                 Some(PortableItem::Identity(..)) if !remote_has_bytes => {}
-                // The store has lost this item, and a note that it was not kept would hide that.
-                None if events == EventsAre::AlreadyHere && !remote_has_bytes => {}
+                // The store has lost this item, and a note that it was left out would hide that.
+                None if events == EventsAre::AlreadyHere && !self.holds(&item.id) => {}
                 _ if self.holds(&item.id) => to_fetch.push(item),
                 _ => to_note.push((item, PortableItem::Unknown)),
             }
@@ -272,9 +285,9 @@ fn decode(
     }
 }
 
-/// The ids that the objects in `folder` are named after.
-fn list_ids(remote: &Remote, folder: &str) -> Result<BTreeSet<ContentId>> {
-    Ok(remote.objects.list(folder)?.iter().filter_map(|name| ContentId::from_hex(name)).collect())
+/// The ids that these objects are named after.
+fn ids_in(names: &[String]) -> BTreeSet<ContentId> {
+    names.iter().filter_map(|name| ContentId::from_hex(name)).collect()
 }
 
 /// Splits `items` into batches. A batch ends with the item that reaches either limit.

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use super::objects::Objects;
+use super::folder::Folder;
+use super::objects::{Objects, unusable_address};
 use crate::error::{Error, Result, excerpt};
 use crate::event::SessionId;
 
@@ -36,7 +37,6 @@ pub(crate) struct Remote {
 
 impl Remote {
     /// A remote in `objects`, which messages call `address`.
-    #[cfg(any(test, feature = "remote"))]
     pub(crate) fn new(objects: Box<dyn Objects>, address: &str) -> Self {
         Self { objects, address: address.to_owned() }
     }
@@ -51,14 +51,19 @@ impl Remote {
         Self::connect(address, true)
     }
 
-    #[cfg(feature = "remote")]
     fn connect(address: &str, may_create: bool) -> Result<Self> {
-        Ok(Self::new(Box::new(super::bucket::Bucket::open(address, may_create)?), address))
-    }
-
-    #[cfg(not(feature = "remote"))]
-    fn connect(_address: &str, _may_create: bool) -> Result<Self> {
-        Err(Error::refused("this agentlog was built without the `remote` feature"))
+        let objects: Box<dyn Objects> = match address.split_once("://").unwrap_or(("file", address))
+        {
+            ("file", path) => Box::new(Folder::open(path.as_ref(), may_create)?),
+            #[cfg(feature = "remote")]
+            ("s3", _) => Box::new(super::bucket::Bucket::open(address)?),
+            #[cfg(not(feature = "remote"))]
+            ("s3", _) => {
+                return Err(Error::refused("this agentlog was built without the `remote` feature"));
+            }
+            _ => return Err(unusable_address(address, "its scheme is not known")),
+        };
+        Ok(Self::new(objects, address))
     }
 
     /// Whether anything was ever pushed to it. Refuses another format, and a store's own folder.

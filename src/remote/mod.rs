@@ -8,6 +8,7 @@
 
 #[cfg(feature = "remote")]
 mod bucket;
+mod folder;
 mod items;
 mod layout;
 mod objects;
@@ -19,6 +20,8 @@ mod split;
 #[cfg(test)]
 mod tests;
 
+#[cfg(test)]
+pub(crate) use self::folder::{Folder, Volume};
 pub(crate) use self::layout::Remote;
 #[cfg(test)]
 pub(crate) use self::objects::Objects;

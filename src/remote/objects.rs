@@ -1,11 +1,15 @@
 //! The storage that a remote needs, and a way to make many requests to it at once.
 
+use std::fmt::Display;
 use std::io;
 use std::thread;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, excerpt};
 
 const MAX_PARALLEL_REQUESTS: usize = 16;
+
+/// In a listing, `NAME#DIGITS` is a partial copy of `NAME`: one being written, or left by a crash.
+pub(super) const PARTIAL_MARK: char = '#';
 
 /// A flat store of named objects, each of which appears whole or not at all.
 pub(crate) trait Objects: Sync {
@@ -45,4 +49,10 @@ pub(super) fn in_parallel<T: Sync, U: Send>(
         }
         Ok(results)
     })
+}
+
+/// The refusal of an address that names no storage which can be used.
+pub(super) fn unusable_address(address: &str, problem: impl Display) -> Error {
+    Error::refused(format!("cannot use {} as a remote: {problem}", excerpt(address)))
+        .hint("give a folder, or s3://BUCKET/PREFIX with the AWS_ variables set")
 }

@@ -150,6 +150,17 @@ impl<'a> RemoteLog<'a> {
         Ok(gaps)
     }
 
+    /// Gives `each` the bytes of the whole log, one checked piece at a time.
+    pub(super) fn download(&self, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut offset = 0;
+        while offset < self.size() {
+            let piece = self.piece_at(offset)?.piece;
+            each(&piece.lines[(offset - piece.start) as usize..])?;
+            offset = piece.header.size;
+        }
+        Ok(())
+    }
+
     /// Downloads and checks the piece that holds the byte at `offset`.
     pub(super) fn piece_at(&self, offset: u64) -> Result<CheckedPiece> {
         let start = self.starts.iter().copied().rfind(|start| *start <= offset).unwrap_or(0);

@@ -41,7 +41,11 @@ pub(crate) fn pull(
     // so that all which a listed object refers to is listed too.
     let remote_checkpoints = remote.list_numbered(CHECKPOINTS)?;
     let remote_logs = remote.list_numbered(SESSIONS)?;
-    let wanted = wanted_sessions(remote, &remote_logs, options.session.as_ref())?;
+    let mut wanted = wanted_sessions(remote, &remote_logs, options.session.as_ref())?;
+    let mut report = TransferReport::default();
+    if options.session.is_none() {
+        report.warnings.extend(leave_out_removed(store, &mut wanted)?);
+    }
     let mut remote_content = RemoteContent::list(remote)?;
     if !options.with_content {
         remote_content.ignore_items();
@@ -50,6 +54,8 @@ pub(crate) fn pull(
     let mut keeping_current = store.reopen();
     keeping_current.keep_current();
     keeping_current.create()?;
+    // Content arrives before its events, and meanwhile must not pass for unused.
+    let no_removal = keeping_current.keep_removals_out()?;
     let mut puller = Puller {
         store: &keeping_current,
         histories: keeping_current.histories(),
@@ -63,7 +69,7 @@ pub(crate) fn pull(
         items_unavailable: 0,
         has_moved_events: false,
         succeeded: BTreeMap::new(),
-        report: TransferReport::default(),
+        report,
     };
     for (done, session) in (0..).zip(&wanted) {
         puller.pull_with_ancestors(session, &mut |doing| {
@@ -73,6 +79,7 @@ pub(crate) fn pull(
     if let (Some(session), Some(moved_to)) = (&options.session, &options.move_mine) {
         puller.finish_move(session, moved_to)?;
     }
+    drop(no_removal);
     puller.finish_content(store)?;
     if let Some(session) = options.session.as_ref().filter(|session| puller.has_succeeded(session))
     {
@@ -96,6 +103,21 @@ fn wanted_sessions(
         None => "without -s, it pulls them all".to_owned(),
     };
     Err(Error::not_found(format!("there is no session {session} in {}", remote.address)).hint(hint))
+}
+
+/// Takes the sessions that were removed from this store out of `wanted`, with a warning if any were.
+fn leave_out_removed(store: &Store, wanted: &mut Vec<SessionId>) -> Result<Option<String>> {
+    let mut removed = BTreeSet::new();
+    for record in store.removals()? {
+        if store.storage_of(&record.session_id)?.is_none() {
+            removed.insert(record.session_id);
+        }
+    }
+    let left_out = wanted.extract_if(.., |session| removed.contains(session)).count();
+    Ok((left_out > 0).then(|| {
+        let sessions = counted(left_out, "session");
+        format!("passed over {sessions} that this store has removed; -s SESSION takes one again")
+    }))
 }
 
 /// Shows what is being done for the session in hand.
@@ -167,10 +189,18 @@ impl Puller<'_> {
         activity("pulling sessions");
         let last = log.last_header.as_ref().ok_or_else(|| log.damaged_piece(0, "it is missing"))?;
         let (mut size_before, mut events_before) = (0, 0);
-        if let Some(local) = self.agreeing_local_history(session, log)? {
+        let local = match self.checked_local_history(session, log) {
+            Err(damage) if damage.kind() == ErrorKind::Damaged => {
+                let warning = self.store.mend_log(session, |write| log.download(write))?;
+                self.report.warnings.push(warning.ok_or(damage)?);
+                self.checked_local_history(session, log)?
+            }
+            local => local?,
+        };
+        if let Some((local, referenced)) = local {
             (size_before, events_before) = (local.own().size, local.own().events());
             // An earlier pull or push may have left content out.
-            self.receive_content(ReferencedItems::of_own_events(&local)?, EventsAre::AlreadyHere)?;
+            self.receive_content(referenced, EventsAre::AlreadyHere)?;
         }
         let mut size = size_before;
         while size < last.size {
@@ -205,6 +235,16 @@ impl Puller<'_> {
         self.report.record_outcome(outcome).map(drop)
     }
 
+    /// Like [`Puller::agreeing_local_history`], with the items of its own events, all of which it checks.
+    fn checked_local_history(
+        &mut self,
+        session: &SessionId,
+        log: &RemoteLog<'_>,
+    ) -> Result<Option<(History, ReferencedItems)>> {
+        let Some(local) = self.agreeing_local_history(session, log)? else { return Ok(None) };
+        ReferencedItems::of_own_events(&local).map(|referenced| Some((local, referenced)))
+    }
+
     /// This store's history of the session, if it has one, once that agrees with the remote's log.
     ///
     /// If the two have diverged, it moves the local events away if that was asked for, or refuses.
@@ -217,6 +257,8 @@ impl Puller<'_> {
         if log.agrees_with(&local)? {
             return Ok(Some(local));
         }
+        // Damage can look like another history.
+        local.scan_from(&mut local.own_start(), |_| Ok(()))?;
         let is_named = self.options.session.as_ref() == Some(session);
         let Some(move_to) = self.options.move_mine.as_ref().filter(|_| is_named) else {
             self.report.add_session(TransferredSession {

@@ -120,6 +120,8 @@ impl Pusher<'_> {
             }
             checked => checked?,
         };
+        // The session may have gained events, and so content, since this push began.
+        self.content.refresh()?;
         if let Some(fork) = self.fork_of_unsent_parent(&history) {
             // A salvage has copied what could be read of its damaged parent's later verdicts. So,
             // unlike any other fork, it can go with only the part of the parent that it inherits.

@@ -36,6 +36,7 @@ pub(super) fn move_local_events(
             let data = SessionForked {
                 parent_size: common_bytes,
                 salvage: true,
+                moved: true,
                 ..history.fork_data(None)
             };
             let fork = Draft::fork(&data, store::now())?;

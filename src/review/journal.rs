@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::ledger::{Attempt, AttemptState, Ledger, VerdictAttribution};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::own::{OwnData, ReviewStarted};
 use crate::event::{
     Command, ContentId, ContentRef, Digest, Draft, Drafter, EventHash, FileState, Kind, Masker,
@@ -90,11 +90,7 @@ impl<'a> Journal<'a> {
     fn open_for_writing(store: &'a Store, session_id: &SessionId) -> Result<Self> {
         let mut journal = Self::open(store, session_id)?;
         journal.session.history.require_head()?;
-        let inherited = journal.session.record_pending(store)?;
-        if let Some(ancestor) = inherited.unreadable.first() {
-            return Err(Error::damaged(format!("{ancestor} is damaged after the part that {session_id} inherits, so a verdict may be lost"))
-                .hint("`agentlog verify` names the damage"));
-        }
+        journal.session.record_pending(store)?;
         journal.catch_up()?;
         Ok(journal)
     }

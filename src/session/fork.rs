@@ -3,6 +3,7 @@
 use super::open::OpenSession;
 use super::pending::Inheritance;
 use crate::error::{Error, Result};
+use crate::event::own::VerdictsLost;
 use crate::event::{Draft, SessionForked, SessionId, Verdict};
 use crate::fold::{Fold, Graph, Seq, State, Trust};
 use crate::store::{self, SessionStorage, Store};
@@ -125,8 +126,9 @@ fn dropped_from(graph: &Graph, boundary: Option<Seq>, keep_trusted: bool) -> Res
 
 /// Forks from the last valid event of a damaged session, keeping every step before it.
 ///
-/// Intact verdicts from after the damage are copied in if they withdraw trust. Returns the valid
-/// prefix, the fork, and the damage.
+/// Intact verdicts from after the damage are copied in if they withdraw trust. Others may be lost,
+/// so no approval from before the fork counts in it. Returns the valid prefix, the fork, and the
+/// damage.
 pub(crate) fn salvage(
     store: &Store,
     damaged: &SessionId,
@@ -138,11 +140,13 @@ pub(crate) fn salvage(
     let later: Vec<_> = prefix.history.segments().cloned().chain(found.cut_off).collect();
     // Past a rule that this version does not know, withdrawals could be missed.
     prefix.trust()?;
-    let inherited = Inheritance::after(store, &later, prefix.recorded_graph(), None)?;
+    let inherited = Inheritance::after(store, &later, |_| false, prefix.recorded_graph(), None)?;
     let session = name.map_or_else(|| free_name(store, damaged, "salvage"), Ok)?;
     let data = SessionForked { salvage: true, ..prefix.history.fork_data(None) };
     store.fork_prefix(&session, &prefix.history, &Draft::fork(&data, store::now())?)?;
-    OpenSession::open(store, &session)?.copy_withdrawals(store, &inherited.withdrawn)?;
+    let mut child = OpenSession::open(store, &session)?;
+    child.copy_withdrawals(store, &inherited.withdrawn)?;
+    child.record_losses(store, &[VerdictsLost::new(prefix.id().clone(), prefix.history.len())])?;
     Ok((
         prefix,
         Forked { session, data, boundary: None, dropped: Vec::new(), kept_fault: None, inherited },

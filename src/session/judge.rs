@@ -48,8 +48,8 @@ pub(crate) fn judge(
     }
     let (before, known) = (session.trust()?, session.hashes().len() as Seq);
     session.record_pending_policy(store)?;
-    // A withdrawal that was still pending would come after this verdict, and overrule it.
-    let inherited = match session.pending().inheritance.withdrawn.is_empty() {
+    // A withdrawal or a loss that was still pending would come after this verdict, and overrule it.
+    let inherited = match session.pending().inheritance.is_empty() {
         true => None,
         false => Some(session.record_pending(store)?),
     };

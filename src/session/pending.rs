@@ -6,7 +6,8 @@ use std::cell::LazyCell;
 
 use super::folding::fold_from;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Digest, Policy, SessionId};
+use crate::event::own::VerdictsLost;
+use crate::event::{Digest, Policy};
 use crate::fold::{Graph, Trust, Withdrawal, Withdrawals};
 use crate::store::{History, Segment, Store};
 
@@ -25,8 +26,8 @@ pub(crate) struct Pending {
 pub(crate) struct Inheritance {
     /// The verdicts and outcomes that lower trust, in the order to copy them.
     pub(crate) withdrawn: Vec<Withdrawal>,
-    /// Ancestors whose later events are damaged, and so may hide a withdrawal.
-    pub(crate) unreadable: Vec<SessionId>,
+    /// One for each ancestor whose later events are damaged, and so may hide a withdrawal.
+    pub(crate) lost: Vec<VerdictsLost>,
 }
 
 impl Pending {
@@ -36,8 +37,13 @@ impl Pending {
             Ok(policy) => (unless_recorded(policy, recorded), None),
             Err(error) => (None, Some(error)),
         };
+        let was_salvaged = |ancestor: &Segment| {
+            let mut forks = history.segments().filter_map(|segment| segment.fork.as_ref());
+            forks.any(|fork| fork.salvage && !fork.moved && fork.parent == ancestor.session)
+        };
+        let ancestors = history.ancestors();
         let inheritance =
-            Inheritance::after(store, history.ancestors(), recorded, policy.as_ref())?;
+            Inheritance::after(store, ancestors, was_salvaged, recorded, policy.as_ref())?;
         Ok(Self { policy, settings_error, inheritance })
     }
 
@@ -45,26 +51,36 @@ impl Pending {
     pub(super) fn drop_recorded(&mut self, recorded: &Graph) {
         self.policy = unless_recorded(self.policy.take(), recorded);
         self.inheritance.withdrawn.retain(|withdrawal| !recorded.has_copy_of(withdrawal));
+        self.inheritance.lost.retain(|loss| !is_recorded(loss, recorded));
     }
 
     /// The graph as it will be once all this is recorded; `None` if nothing is pending.
     pub(super) fn applied_to(&self, recorded: &Graph) -> Result<Option<Graph>> {
-        if self.policy.is_none() && self.inheritance.withdrawn.is_empty() {
+        if self.policy.is_none() && self.inheritance.is_empty() {
             return Ok(None);
         }
         let mut graph = recorded.clone();
         self.policy.iter().for_each(|policy| graph.adopt(policy));
         self.inheritance.withdrawn.iter().try_for_each(|withdrawal| graph.withdraw(withdrawal))?;
+        self.inheritance.lost.iter().for_each(|loss| graph.doubt_inherited(loss));
         Ok(Some(graph))
     }
 }
 
 impl Inheritance {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.withdrawn.is_empty() && self.lost.is_empty()
+    }
+
     /// What the sessions of `segments` withdrew from the steps of `recorded`, after those segments
     /// end. `policy` is one that will be recorded before the withdrawals are.
+    ///
+    /// An ancestor that `was_salvaged` counts as damaged even where this store has only its valid
+    /// start, as after a restore.
     pub(super) fn after(
         store: &Store,
         segments: &[Segment],
+        was_salvaged: impl Fn(&Segment) -> bool,
         recorded: &Graph,
         policy: Option<&Policy>,
     ) -> Result<Self> {
@@ -75,9 +91,11 @@ impl Inheritance {
             // Past a rule that this version does not know, there is no trust to withdraw.
             Trust::of(&graph).ok().map(|trust| (graph, trust))
         });
-        let (mut withdrawals, mut unreadable) = (None, Vec::new());
+        let (mut withdrawals, mut lost) = (None, Vec::new());
         for ancestor in segments {
+            let mut has_later_events = false;
             let is_whole = store.events_after(ancestor, |event| {
+                has_later_events = true;
                 if let Some((graph, trust)) = &*before {
                     withdrawals
                         .get_or_insert_with(|| Withdrawals::new(graph, trust))
@@ -85,13 +103,14 @@ impl Inheritance {
                 }
             });
             match is_whole {
-                Ok(true) => {}
+                Ok(true) if has_later_events || !was_salvaged(ancestor) => {}
                 Err(error) if error.kind() == ErrorKind::Io => return Err(error),
-                _ => unreadable.push(ancestor.session.clone()),
+                _ => lost.push(VerdictsLost::new(ancestor.session.clone(), ancestor.end.next_seq)),
             }
             withdrawals.iter_mut().for_each(Withdrawals::end_ancestor);
         }
-        Ok(Self { withdrawn: withdrawals.map(Withdrawals::finish).unwrap_or_default(), unreadable })
+        lost.retain(|loss| !is_recorded(loss, recorded));
+        Ok(Self { withdrawn: withdrawals.map(Withdrawals::finish).unwrap_or_default(), lost })
     }
 
     /// What `moved` withdrew from the steps of `graph` in its own log, which once ended that history.
@@ -102,6 +121,10 @@ impl Inheritance {
         withdrawals.end_ancestor();
         Ok(Self { withdrawn: withdrawals.take_all(), ..Self::default() })
     }
+}
+
+fn is_recorded(loss: &VerdictsLost, recorded: &Graph) -> bool {
+    recorded.damaged_ancestors().any(|(ancestor, _)| ancestor == loss.ancestor.as_str())
 }
 
 /// `policy`, unless it is the one in force in `recorded`.

@@ -6,7 +6,8 @@ use super::open::OpenSession;
 use super::pending::Inheritance;
 use super::writer::{SessionWriter, policy_draft};
 use crate::error::Result;
-use crate::event::{Draft, Drafter, EventHash, Payload, Policy};
+use crate::event::own::VerdictsLost;
+use crate::event::{Draft, Drafter, EventHash, Masker, Payload, Policy};
 use crate::fold::Withdrawal;
 use crate::store::{self, History, SessionStorage, Store, StoredItem};
 
@@ -17,7 +18,7 @@ impl OpenSession {
         self.refresh(store).map(|()| hashes)
     }
 
-    /// Records the pending policy and withdrawals, so that the log alone gives the settled trust.
+    /// Records the pending policy, withdrawals and losses, so that the log alone gives the settled trust.
     ///
     /// Returns what the ancestors had withdrawn.
     pub(crate) fn record_pending(&mut self, store: &Store) -> Result<Inheritance> {
@@ -26,7 +27,19 @@ impl OpenSession {
             self.history.require_head()?;
         }
         let inheritance = self.pending().inheritance.clone();
-        self.copy_withdrawals(store, &inheritance.withdrawn).map(|()| inheritance)
+        self.copy_withdrawals(store, &inheritance.withdrawn)?;
+        self.record_losses(store, &inheritance.lost).map(|()| inheritance)
+    }
+
+    /// Records that ancestors' verdicts may be lost. A read-only session is left as it is.
+    pub(super) fn record_losses(&mut self, store: &Store, lost: &[VerdictsLost]) -> Result<()> {
+        if lost.is_empty() || store.require(self.id())? != SessionStorage::Live {
+            return Ok(());
+        }
+        // Only the built-in patterns are masked, since the store's own could match a session's id.
+        let mut drafter = Drafter::new(Masker::default());
+        let drafts = lost.iter().map(|loss| drafter.own_event(loss, store::now()));
+        self.record(store, &drafts.collect::<Result<Vec<_>>>()?).map(drop)
     }
 
     /// Records the policy in the settings, if the log lacks it.

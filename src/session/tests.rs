@@ -108,7 +108,10 @@ fn a_verdict_cut_from_an_ancestor_is_missed_aloud() {
         let mut lines: Vec<_> = log.split_inclusive('\n').collect();
         lines.remove(cut);
         fs::write(scratch.log("s"), lines.concat()).unwrap();
-        assert_eq!(scratch.open("f").record_pending(&scratch.store).unwrap().unreadable, [id("s")]);
+        assert_eq!(
+            scratch.open("f").record_pending(&scratch.store).unwrap().lost[0].ancestor,
+            id("s")
+        );
     }
 }
 

@@ -40,7 +40,10 @@ impl Store {
             content_items: listed.len() as u64,
             content_present: listed.iter().filter(|item| item.present).count() as u64,
         };
+        // The note has to outlast the temporary file, which `replace` renames or removes.
+        let mut note = None;
         self.files.replace(path, |file| {
+            note = with_content.then(|| self.note_temporary_copy(&file.path));
             write_entries(file, history, &manifest, checkpoint.as_ref(), &listed, &mut content)?;
             file.sync()?;
             UnpackedArchive::read(&self.files, &file.path, u64::MAX)

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::content::Content;
 use super::disk::Lock;
 use super::root::Store;
 use crate::error::{Error, Result};
-use crate::event::{ContentId, Digest, SessionId};
+use crate::event::{ContentId, SessionId};
 
 /// An erasure that has begun, with all that is needed to finish it after a crash.
 #[derive(Serialize, Deserialize)]
@@ -42,12 +43,7 @@ impl Store {
 
     /// The erasure that has begun and not ended, if there is one.
     pub(crate) fn unfinished_erasure(&self) -> Result<Option<PendingErasure>> {
-        let Some(file) = self.files.open_if_present(&self.erasure_path())? else { return Ok(None) };
-        serde_json::from_slice(&file.read(0, file.len()? as usize)?).map(Some).map_err(|cause| {
-            Error::damaged(format!("{}: {cause}", file.path.display()))
-                .hint("remove that file, and give the erase command again")
-                .caused_by(cause)
-        })
+        self.read_json(self.erasure_path())
     }
 
     /// Durably records `erasure`, before anything is erased.
@@ -62,10 +58,21 @@ impl Store {
         self.files.sync_dir(&self.root)
     }
 
-    /// Removes what was made from these digests, and so would let a guess be tested.
-    pub(crate) fn forget_digests(&self, digests: &[Digest]) -> Result<()> {
+    /// Removes what was made from `items` outside the packs: all that would let a guess be tested,
+    /// and half-written copies.
+    pub(crate) fn forget_derived(
+        &self,
+        content: &mut Content,
+        items: &BTreeMap<ContentId, u64>,
+    ) -> Result<()> {
         self.files.remove(&self.root.join("cache").join("listings"))?;
-        digests.iter().try_for_each(|digest| self.files.remove(&self.local_marker_path(&digest.0)?))
+        self.files.remove(&self.root.join("cache").join(super::hook_progress::FOLDER))?;
+        for id in items.keys() {
+            if let Some(digest) = content.metadata(*id)?.and_then(|item| item.digest) {
+                self.files.remove(&self.local_marker_path(&digest.0)?)?;
+            }
+        }
+        self.remove_half_written_copies()
     }
 
     /// Every archive that the store holds, including those of restored sessions and any that a

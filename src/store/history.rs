@@ -168,6 +168,7 @@ impl History {
             keep_trusted: false,
             forced: false,
             salvage: false,
+            moved: false,
         }
     }
 

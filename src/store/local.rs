@@ -79,6 +79,12 @@ impl Store {
         }
     }
 
+    /// Forgets where the session's transcript and copies are.
+    pub(super) fn forget_local_paths(&self, session: &SessionId) -> Result<()> {
+        self.files.remove(&self.transcript_path_file(session))?;
+        self.files.remove(&self.copies_path(session))
+    }
+
     /// The paths outside the store at which the session's content is known to have been.
     pub(crate) fn copies_of(&self, session: &SessionId) -> impl Iterator<Item = String> {
         let transcript = self.transcript_of(session).map(|path| path.display().to_string());

@@ -56,7 +56,7 @@ pub(super) fn open_events(files: &Files, dir: &Path) -> Result<OpenFile> {
     let path = dir.join(EVENTS);
     files.open_if_present(&path)?.ok_or_else(|| {
         Error::damaged(format!("{} is missing", path.display()))
-            .hint("put it back from a backup, or remove its folder and restore an archive")
+            .hint("`agentlog restore` or `pull` mends it from an archive or a remote")
     })
 }
 
@@ -118,7 +118,7 @@ impl Log {
             (None, None) if is_garbled && len > 0 => self.tail.head_lost = true,
             (None, cause) => {
                 let cut = "the log ends without reaching the event that `head` names: acknowledged \
-                           events were removed";
+                           events were removed, or the store was copied during a write";
                 let cause = cause.as_deref().unwrap_or(cut);
                 return Err(scan::damage(&self.file, session, self.end.offset, cause));
             }

@@ -7,7 +7,8 @@
 //! `root` defines [`Store`]. Each file that is named for a job, such as `forking` or `signing`, adds
 //! the methods for that job.
 //!
-//! Locks are taken in one order: an erasure or an import, a fork, its ancestors, then the content.
+//! Locks are taken in one order: an erasure or an import, the one that keeps removals out, a fork,
+//! its ancestors, then the content.
 
 pub(crate) mod archive;
 mod archiving;
@@ -21,12 +22,15 @@ mod forking;
 mod histories;
 mod history;
 mod hook_jobs;
+mod hook_progress;
 mod incoming;
 mod index;
 mod listings;
 mod local;
 mod log;
+mod mend;
 mod references;
+mod removal;
 mod restore;
 mod root;
 mod salvage;
@@ -34,10 +38,12 @@ mod scan;
 mod sealer;
 mod segment;
 mod sessions;
+mod shared_scan;
 mod signing;
 mod snapshot;
 mod summary;
 mod system;
+mod temporary_copies;
 #[cfg(test)]
 mod tests;
 mod thresholds;
@@ -52,13 +58,16 @@ pub(crate) use histories::Histories;
 pub(crate) use history::{Cursor, History};
 pub(crate) use hook_jobs::HookJob;
 pub(crate) use log::UncleanTail;
+pub(crate) use removal::{PendingRemoval, RemovalRecord};
 pub(crate) use restore::RestoreChange;
 pub(crate) use root::Store;
 pub(crate) use segment::Segment;
 pub(crate) use sessions::SessionStorage;
+pub(crate) use shared_scan::SharedScan;
 pub(crate) use snapshot::SnapshotKind;
 pub(crate) use summary::SessionSummary;
 pub(crate) use system::{new_session_id, now, random_bytes};
+pub(crate) use temporary_copies::TemporaryCopyNote;
 pub(crate) use thresholds::{Band, IndicatorThresholds, Thresholds};
 pub(crate) use transfer::{CheckedLines, PortableItem};
 pub(crate) use user_files::{read_key, read_text};

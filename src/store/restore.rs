@@ -34,6 +34,19 @@ enum Undo<'a> {
 }
 
 impl Store {
+    /// Mends each damaged log for which `archive` holds a copy that proves itself. Returns a warning
+    /// for each.
+    pub(crate) fn mend_from(&self, archive: &UnpackedArchive) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        for SessionSummary { session_id, size, .. } in &archive.manifest.sessions {
+            let incoming = log::open_events(&self.files, &archive.folder(session_id))?;
+            warnings.extend(self.mend_log(session_id, |write| {
+                incoming.blocks(0, *size, |_, block| write(block))
+            })?);
+        }
+        Ok(warnings)
+    }
+
     /// Restores `archive`. Returns what happened to each session, in the order of the manifest.
     pub(crate) fn restore(&self, archive: &UnpackedArchive) -> Result<Vec<RestoreChange>> {
         let sessions = &archive.manifest.sessions;
@@ -88,7 +101,8 @@ impl Store {
         let Some(storage) = self.storage_of(session)? else {
             return Ok((RestoreChange::Created, 0));
         };
-        let advice = "restore into another store with --store DIR; nothing here was changed";
+        let advice =
+            "restore into another store with --store DIR; nothing of the archive was added";
         let (local, size, head_lost) = match &storage {
             SessionStorage::Archived(path) => {
                 let ours = self.unpack_archived(path, session)?;
@@ -129,8 +143,8 @@ impl Store {
     /// already.
     fn restore_content(&self, archive: &UnpackedArchive, sizes_held: &[u64]) -> Result<()> {
         const BATCH_BYTES: usize = 32 << 20;
-        // The items of events that were here already get no record unless it has their bytes, since
-        // one that says "not kept" could hide their loss.
+        // The items of events that were here already get no record unless the archive says what
+        // became of them. One that only says "left out" could hide their loss.
         let mut of_old_events = HashSet::new();
         let history = archive.history()?;
         for (segment, size) in history.segments().zip(sizes_held).filter(|(_, size)| **size > 0) {
@@ -149,7 +163,8 @@ impl Store {
         }
         let mut batch = content.batch();
         let is_wanted = |item: &&ContentListEntry| {
-            !known.contains(&item.id) && (item.present || !of_old_events.contains(&item.id))
+            let is_accounted_for = item.salt.is_some() || item.erased;
+            !known.contains(&item.id) && (is_accounted_for || !of_old_events.contains(&item.id))
         };
         for item in archive.listed.values().filter(is_wanted) {
             let record = match item.salt.zip(item.digest) {

@@ -113,6 +113,7 @@ impl Store {
         for folder in FOLDERS {
             self.files.create_dir(&self.root.join(folder))?;
         }
+        self.files.create(&self.removal_lock_path())?;
         for (name, text) in FIRST_FILES.into_iter().chain([("format", FORMAT)]) {
             if !self.files.exists(&self.root.join(name))? {
                 self.files.replace_durably(&self.root.join(name), text.as_bytes())?;
@@ -153,8 +154,32 @@ impl Store {
 
     /// Waits for the right to change a session, creating the store if need be.
     pub(super) fn lock_session(&self, session: &SessionId) -> Result<Lock> {
+        let no_removal = self.keep_removals_out()?;
+        Ok(Box::new((self.files.lock(&self.lock_path(session))?, no_removal)))
+    }
+
+    fn removal_lock_path(&self) -> PathBuf {
+        self.root.join("locks").join("remove")
+    }
+
+    /// Waits for any removal, and holds off the next, creating the store if need be.
+    ///
+    /// A removal frees the content that no event names. So every writer holds this from when it
+    /// stores or finds an item until its event is in the log.
+    pub(crate) fn keep_removals_out(&self) -> Result<Lock> {
         self.create()?;
-        self.files.lock(&self.lock_path(session))
+        loop {
+            match self.files.lock_shared(&self.removal_lock_path())? {
+                Some(lock) => return Ok(lock),
+                // This makes the file.
+                None => drop(self.lock_for_removal()?),
+            }
+        }
+    }
+
+    /// Waits until nothing is being written, and keeps it so. Its holder must take no session's lock.
+    pub(crate) fn lock_for_removal(&self) -> Result<Lock> {
+        self.files.lock(&self.removal_lock_path())
     }
 
     /// Locks the tree of forks under `root` for review, so that two reviews do not both pay for one

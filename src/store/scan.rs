@@ -275,9 +275,11 @@ pub(super) fn damage(file: &OpenFile, session: &SessionId, offset: u64, cause: &
     let hint = if cause.contains("CRLF") {
         "turn each CRLF back into LF, and keep the store's .gitattributes".to_owned()
     } else if line == 1 {
-        "no event before it can be salvaged; use a backup or an archive of the session".to_owned()
+        "no event before it can be salvaged; `agentlog restore` or `pull` mends it from an archive or a remote".to_owned()
     } else {
-        format!("`agentlog fork --salvage -s {session}` goes on from the last valid event")
+        format!(
+            "`agentlog restore` or `pull` mends it from an archive or a remote that has these events; failing that, `agentlog fork --salvage -s {session}` goes on from the last valid event"
+        )
     };
     Error::damaged(format!("{}: line {line}: {cause}", file.path.display())).hint(hint)
 }

@@ -9,7 +9,7 @@ use super::log::{self, Log};
 use super::root::Store;
 use super::segment::Segment;
 use super::summary::SessionSummary;
-use crate::error::{Error, Result, nearest};
+use crate::error::{Error, Result, excerpt, nearest};
 use crate::event::{EventHash, SessionId};
 
 /// How a store holds a session.
@@ -59,6 +59,14 @@ impl Store {
     }
 
     fn no_such_session(&self, session: &SessionId) -> Result<Error> {
+        if let Some(record) = self.removals()?.iter().rfind(|record| record.session_id == *session)
+        {
+            let (date, by) = (record.removed_at.date(), excerpt(&record.by));
+            return Ok(Error::not_found(format!(
+                "session {session} was removed on {date} by {by}"
+            ))
+            .hint("`agentlog restore` or `pull -s` brings it back from an archive or a remote"));
+        }
         let sessions = self.sessions()?;
         if sessions.is_empty() {
             return Ok(self.no_sessions());
@@ -223,7 +231,7 @@ impl Store {
 
     /// A free path for a session's folder while it is created or removed. What a crash left there
     /// is cleared away.
-    fn staging_dir(&self, session: &SessionId) -> Result<PathBuf> {
+    pub(super) fn staging_dir(&self, session: &SessionId) -> Result<PathBuf> {
         let staging = self.root.join("tmp").join(session.as_str());
         self.files.create_dir(&self.root.join("tmp"))?;
         self.files.remove(&staging)?;

@@ -97,6 +97,11 @@ fn print_old_sessions(
     if request.without_content {
         out.note("the archives hold no content, but the store still does, as other sessions may share it");
     }
+    let has_moved =
+        |session: &OldSession| matches!(session.decision, RetentionDecision::Moved { .. });
+    if !request.without_content && sessions.iter().any(has_moved) {
+        out.note("each archive has its own copy of the content, so the store has grown; `agentlog remove` frees space");
+    }
     if sessions.iter().any(|session| session.decision == RetentionDecision::NotEnded) {
         out.hint("--unended also moves sessions that never recorded their end");
     }

@@ -25,7 +25,7 @@ pub(in crate::cli) struct Args {
     /// Erase all the content of the session's own events
     #[arg(long, group = "what", requires = "session")]
     all: bool,
-    /// Only finish an erasure that was cut short
+    /// Only finish an erasure or a removal that was cut short
     #[arg(long, group = "what", conflicts_with_all = ["dry_run", "json"])]
     finish: bool,
     #[command(flatten)]
@@ -121,6 +121,11 @@ fn print(out: &mut Output, answer: &Erased) -> Result<()> {
         id,
     )?;
     out.section("Out of reach, and may hold a copy:", plan.out_of_reach.iter(), MAX_LISTED, text)?;
+    if plan.quotes_not_searched {
+        out.warn(
+            "past the limit of 1,000 items, no search is made for others that repeat their text",
+        );
+    }
     if !plan.items.is_empty() {
         out.note("a remote loses it at the next push, and other stores at their next pull. It cannot reach backups, the files and transcripts that the content came from, or what was sent to a model");
     }

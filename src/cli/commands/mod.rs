@@ -26,6 +26,7 @@ mod metrics;
 mod prove;
 mod pull;
 mod push;
+mod remove;
 mod replay;
 mod restore;
 mod review;
@@ -118,7 +119,7 @@ pub(super) enum Command {
     Archive(archive::Args),
     /// Verify an archive, and bring all of it into the store
     ///
-    /// It extends a shorter copy of the same history, and never overwrites a different one. Restoring twice is harmless.
+    /// It extends a shorter copy of the same history, mends a damaged one, and never overwrites a different one. Restoring twice is harmless.
     Restore(restore::Args),
     /// Send a session, its ancestors and their content to a bucket or a folder
     ///
@@ -126,7 +127,7 @@ pub(super) enum Command {
     Push(push::Args),
     /// Verify and take sessions from a bucket or a folder
     ///
-    /// It takes only what is new. Whatever is erased there is erased in this store too, unless a hold forbids it.
+    /// It takes only what is new, and mends a damaged log or lost content. Whatever is erased there is erased in this store too, unless a hold forbids it.
     Pull(pull::Args),
     /// Write a verified session, or one step's lineage, for another tool, or as an audit report
     Export(export::Args),
@@ -134,7 +135,11 @@ pub(super) enum Command {
     ///
     /// The logs stay whole, and record who erased and why. Equal content is stored once, so it goes from every session that has it; --dry-run shows which.
     Erase(erase::Args),
-    /// Place a legal hold on a session, which blocks the erasure of its content
+    /// Remove whole sessions, and free the content that no other session uses
+    ///
+    /// A legal hold, a retention period or a fork keeps a session. A record of each removal stays, with the session's last hash. It waits for commands that are writing.
+    Remove(remove::Args),
+    /// Place a legal hold on a session, which blocks its removal and the erasure of its content
     Hold(hold::Args),
     /// Count agents, tool calls, model calls and tokens, and rate them
     Metrics(metrics::Args),
@@ -187,6 +192,7 @@ impl Command {
             Self::Pull(args) => pull::run(&args, context),
             Self::Export(args) => export::run(&args, context),
             Self::Erase(args) => erase::run(&args, context),
+            Self::Remove(args) => remove::run(&args, context),
             Self::Hold(args) => hold::run(&args, context),
             Self::Metrics(args) => metrics::run(&args, context),
             Self::Diagnose(args) => diagnose::run(&args, context),

@@ -150,6 +150,9 @@ fn print_discounted(
     let reason = match reason {
         DiscountReason::JudgeNotAdmitted => "the policy does not admit that judge",
         DiscountReason::SelfTrust => "the policy forbids an agent to vouch for its own work",
+        DiscountReason::VerdictsLost => {
+            "the log that went on from it is damaged, so a later verdict may be lost; judge it again"
+        }
         DiscountReason::NewOutcome => "a new outcome was recorded after it",
         DiscountReason::AmendedAfterSigning => {
             "the step was amended after it, and the policy asks for a signature on all of the step"

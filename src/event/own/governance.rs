@@ -1,7 +1,9 @@
-//! Policies and legal holds.
+//! Policies, legal holds, and verdicts that damage may have hidden.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::event::ids::SessionId;
 
 /// Puts a policy in force from here on: whose verdicts can make a step trusted.
 // A field that this version does not know is a rule that it cannot apply, so it must not be ignored.
@@ -28,7 +30,27 @@ pub(crate) struct HoldChanged {
     pub(crate) reason: String,
 }
 
+/// An ancestor is damaged after the part that this history inherits, so a verdict there may be lost.
+///
+/// No earlier approval counts for an inherited step from here on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct VerdictsLost {
+    /// The damaged session.
+    pub(crate) ancestor: SessionId,
+    /// How many events at the start of this history that session could have judged.
+    pub(crate) inherited: u64,
+    /// Written as true, so that a version which does not know this event refuses to report trust.
+    pub(crate) changes_trust: bool,
+}
+
+impl VerdictsLost {
+    pub(crate) fn new(ancestor: SessionId, inherited: u64) -> Self {
+        Self { ancestor, inherited, changes_trust: true }
+    }
+}
+
 super::data::own_events! {
+    VerdictsLost = "agentlog.verdicts_lost";
     PolicyChanged = "agentlog.policy";
     HoldChanged = "agentlog.hold";
 }

@@ -10,7 +10,6 @@ use crate::event::ids::EventHash;
 
 super::data::own_events! {
     FilesSeen = "agentlog.files_seen";
-    Gap = "agentlog.gap";
     Source = "agentlog.imported";
     SourceRecord = "agentlog.source_record";
     Unlinked = "agentlog.unlinked";
@@ -48,47 +47,6 @@ pub(crate) struct SeenFile {
     pub(crate) absent: bool,
 }
 
-/// Something that happened in the session is missing from its log, or out of place in it.
-///
-/// The content `message`, if there is any, is the error that was met.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Gap {
-    /// Why.
-    pub(crate) cause: GapCause,
-}
-
-/// Why a log has a gap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum GapCause {
-    /// The client kept no transcript, so only what it told its hooks is recorded.
-    NoTranscript,
-    /// The transcript, or a line of it, could not be read.
-    TranscriptUnreadable,
-    /// The project's files could not be recorded.
-    FilesNotRecorded,
-    /// A hook's process stopped before it had finished.
-    RecorderStopped,
-    /// A trace of this conversation is in a session of its own, since it named the conversation late.
-    TraceFiledApart,
-    /// Spans arrived after later ones had been recorded, so edges to them are missing.
-    SpansOutOfOrder,
-}
-
-impl GapCause {
-    /// Its name in the log.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::NoTranscript => "no_transcript",
-            Self::TranscriptUnreadable => "transcript_unreadable",
-            Self::FilesNotRecorded => "files_not_recorded",
-            Self::RecorderStopped => "recorder_stopped",
-            Self::TraceFiledApart => "trace_filed_apart",
-            Self::SpansOutOfOrder => "spans_out_of_order",
-        }
-    }
-}
-
 /// A record of the source that is no step, which is kept as the content `record` so that none is lost.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct SourceRecord {
@@ -119,6 +77,15 @@ pub(crate) struct Unlinked {
     pub(crate) agent_id: String,
 }
 
+impl Unlinked {
+    /// What it means that the subagent `agent` is unlinked.
+    pub(crate) fn meaning(agent: &str) -> String {
+        format!(
+            "subagent {agent} was imported apart from its parent, so a fault in one may not taint the other; importing both at once, into a new store, links them"
+        )
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -147,15 +114,5 @@ mod tests {
         round_trip::<SourceRecord>(json!({}));
         round_trip::<SourceRecord>(json!({ "record_type": "span", "parent_span": "0a" }));
         round_trip::<Unlinked>(json!({ "agent_id": "kid" }));
-        for cause in [
-            "no_transcript",
-            "transcript_unreadable",
-            "files_not_recorded",
-            "recorder_stopped",
-            "trace_filed_apart",
-            "spans_out_of_order",
-        ] {
-            assert_eq!(round_trip::<Gap>(json!({ "cause": cause })).cause.name(), cause);
-        }
     }
 }

@@ -4,12 +4,14 @@
 //! a field that is added later is optional.
 
 mod data;
+mod gap;
 mod governance;
 mod import;
 mod review;
 mod run;
 
 pub(crate) use self::data::OwnData;
+pub(crate) use self::gap::*;
 pub(crate) use self::governance::*;
 pub(crate) use self::import::*;
 pub(crate) use self::review::*;
@@ -18,5 +20,6 @@ pub(crate) use self::run::*;
 /// The schema of every type.
 #[cfg(test)]
 pub(super) fn schemas() -> Vec<data::TypeAndSchema> {
-    [governance::schemas(), import::schemas(), review::schemas(), run::schemas()].concat()
+    [gap::schemas(), governance::schemas(), import::schemas(), review::schemas(), run::schemas()]
+        .concat()
 }

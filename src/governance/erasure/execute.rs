@@ -7,16 +7,18 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::mentions::Mention;
 use super::plan::{ErasurePlan, ErasureScope};
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::event::{ContentId, ContentRef, Draft, Drafter, Kind, Masker, Payload, SessionId};
-use crate::store::{self, PendingErasure, SessionStorage, Store};
+use crate::event::{
+    ContentId, ContentRef, Draft, Drafter, Event, Kind, Masker, Payload, SessionId,
+};
+use crate::governance::attribution::Attribution;
+use crate::store::{self, PendingErasure, SessionStorage, SharedScan, Store};
 use crate::text::counted;
 
 /// The most items that one `content_erased` names, which keeps it well under an event's size limit.
 const MAX_ITEMS_PER_EVENT: usize = 2000;
-/// The most bytes that `by` and `reason` may have together.
-const MAX_ATTRIBUTION_BYTES: usize = 2000;
 
 /// What came of following an erasure that was made elsewhere.
 #[derive(Default)]
@@ -105,12 +107,7 @@ fn erase_and_record(
         return Err(Error::refused(format!("nothing was erased: {blocker}"))
             .hint("--dry-run lists all that stands in the way, and --keep-shared spares what other sessions use"));
     }
-    let masker = store.config()?.masker;
-    let masked = |text: &str| masker.mask(text).unwrap_or_else(|| text.to_owned());
-    let (by, reason) = (masked(by), masked(reason));
-    if by.is_empty() || reason.is_empty() || by.len() + reason.len() > MAX_ATTRIBUTION_BYTES {
-        return Err(Error::usage("say who erases and why, in at most 2,000 bytes"));
-    }
+    let Attribution { by, reason } = Attribution::checked(store, by, reason)?;
     let _lock = store.lock_erasures()?;
     let mut problems = resume_unfinished(store)?;
     if !plan.items.is_empty() {
@@ -154,8 +151,9 @@ fn complete(store: &Store, erasure: &PendingErasure) -> Result<Vec<Error>> {
     // Writing to an archived session brings it back for a moment, which must not make it current.
     let mut keeping_current = store.reopen();
     keeping_current.keep_current();
+    let mut mentions = SharedScan::new(|event| Mention::in_event(event, &erasure.items));
     for session in store.sessions()?.iter().filter(|session| !erasure.shared.contains(session)) {
-        let recorded = record_in_session(&keeping_current, session, erasure);
+        let recorded = record_in_session(&keeping_current, session, erasure, &mut mentions);
         tolerate_damage(recorded, &format!("the erasure is not recorded in {session}"))?;
     }
     for path in store.archive_files()? {
@@ -173,24 +171,24 @@ fn complete(store: &Store, erasure: &PendingErasure) -> Result<Vec<Error>> {
 fn remove_content(store: &Store, erasure: &PendingErasure) -> Result<()> {
     let mut content = store.content();
     content.write_tombstones(&erasure.items)?;
-    let mut digests = Vec::new();
-    for id in erasure.items.keys() {
-        digests.extend(content.metadata(*id)?.and_then(|item| item.digest));
-    }
-    store.forget_digests(&digests)?;
+    store.forget_derived(&mut content, &erasure.items)?;
     content.purge(&erasure.items)
 }
 
 /// Appends `content_erased` for the items that the session names and does not yet record as erased.
-fn record_in_session(store: &Store, session: &SessionId, erasure: &PendingErasure) -> Result<()> {
+fn record_in_session(
+    store: &Store,
+    session: &SessionId,
+    erasure: &PendingErasure,
+    mentions: &mut SharedScan<Mention, impl FnMut(Event<'_>) -> Option<Mention>>,
+) -> Result<()> {
     let history = store.history(session)?;
     let residence = store.require(session)?;
-    let (mut named, mut recorded) = (BTreeSet::new(), BTreeSet::new());
-    history.scan(|event| {
-        let ids = event.content().map(|(_, item)| item.id);
-        let set = if event.kind() == Kind::ContentErased { &mut recorded } else { &mut named };
-        set.extend(ids.filter(|id| erasure.items.contains_key(id)));
-        Ok(())
+    let (mut named, mut recorded) = (BTreeSet::<ContentId>::new(), BTreeSet::new());
+    mentions.scan(&history, |_, mention| match mention {
+        Mention::Use { ids, .. } => named.extend(ids),
+        Mention::Erasure(ids) => recorded.extend(ids),
+        Mention::Hold { .. } => {}
     })?;
     let unrecorded: Vec<_> = named.difference(&recorded).copied().collect();
     // A prefix belongs to another store, and the fork that needs it gets the event.

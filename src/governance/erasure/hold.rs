@@ -2,13 +2,8 @@
 
 use crate::error::Result;
 use crate::event::own::{HoldChanged, OwnData};
-use crate::event::{Drafter, Event, EventHash, SessionId};
+use crate::event::{Drafter, EventHash, SessionId};
 use crate::store::{self, Store};
-
-/// The hold that `event` places on `session`, or lifts from it. An inherited event does neither.
-pub(super) fn hold_change(event: Event<'_>, session: &SessionId) -> Option<HoldChanged> {
-    HoldChanged::of(event).filter(|_| event.session_id() == session.as_str())
-}
 
 /// Places a hold on a session or lifts it, even if the session is in the store's archive.
 ///
@@ -49,7 +44,7 @@ fn last_hold_change(store: &Store, session: &SessionId) -> Result<Option<HoldCha
     let history = store.history(session)?;
     let mut last = None;
     history.scan_from(&mut history.own_start(), |event| {
-        if let Some(change) = hold_change(event, session) {
+        if let Some(change) = HoldChanged::of(event) {
             last = Some(change);
         }
         Ok(())

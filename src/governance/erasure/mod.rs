@@ -5,6 +5,7 @@
 
 mod execute;
 mod hold;
+mod mentions;
 mod plan;
 mod quotes;
 mod select;

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::hold::hold_change;
-use super::quotes::items_quoting;
+use super::mentions::Mention;
+use super::quotes::{MAX_ITEMS, items_quoting};
 use crate::error::{ErrorKind, Result};
-use crate::event::{ContentId, Kind, SessionId, Timestamp};
-use crate::store::{self, Content, Store};
+use crate::event::{ContentId, Event, SessionId, Timestamp};
+use crate::store::{self, Content, History, SharedScan, Store};
 
 /// The items of content that an erasure is asked to take.
 pub(crate) struct ErasureScope {
@@ -32,6 +32,8 @@ pub(crate) struct ErasurePlan {
     pub(crate) blockers: Vec<String>,
     /// Other items that repeat one of the items, and that stay.
     pub(crate) quoted_in: BTreeSet<ContentId>,
+    /// Whether the items were too many to look for others that repeat them.
+    pub(crate) quotes_not_searched: bool,
     /// Items that stay because other sessions use them.
     pub(crate) shared: BTreeSet<ContentId>,
     /// Files and folders outside the store that are known to hold a copy.
@@ -79,7 +81,11 @@ impl ErasurePlan {
         let mut plan = Self::default();
         let mut content = store.content();
         plan.add_items(&mut content, &scope.ids)?;
-        let quoting = items_quoting(&mut content, &plan.items)?;
+        plan.quotes_not_searched = plan.items.len() > MAX_ITEMS;
+        let mut quoting = BTreeSet::new();
+        if !plan.quotes_not_searched {
+            quoting = items_quoting(&mut content, &plan.items)?;
+        }
         if scope.with_quotes {
             plan.add_items(&mut content, &quoting)?;
         } else {
@@ -97,6 +103,9 @@ impl ErasurePlan {
             }
         }
         plan.add_archives(store)?;
+        if !plan.items.is_empty() {
+            plan.out_of_reach.extend(store.temporary_folders()?);
+        }
         tracing::debug!(
             items = plan.items.len(),
             sessions = plan.sessions.len(),
@@ -131,9 +140,12 @@ impl ErasurePlan {
     /// A damaged session that names one blocks the erasure, since there may be a hold past the damage.
     fn find_uses(&mut self, store: &Store) -> Result<Vec<SessionUse>> {
         let mut uses = Vec::new();
+        let mut histories = store.histories();
+        let mut mentions = SharedScan::new(|event| Mention::in_event(event, &self.items));
         for session_id in store.sessions()? {
             let mut session = SessionUse::new(session_id);
-            match session.read(store, &self.items) {
+            let history = histories.open(&session.session_id);
+            match history.and_then(|history| session.read(&history, &mut mentions)) {
                 Err(error) if error.kind() == ErrorKind::Io => return Err(error),
                 Err(error) if !session.items.is_empty() => self.blockers.push(format!(
                     "session {} names it, and must be restored or moved out of the store first: {error}",
@@ -190,23 +202,23 @@ impl SessionUse {
     }
 
     /// Reads the session's history. After an error, it has what came before the failure.
-    fn read(&mut self, store: &Store, wanted: &BTreeMap<ContentId, u64>) -> Result<()> {
-        let history = store.history(&self.session_id)?;
+    fn read(
+        &mut self,
+        history: &History,
+        mentions: &mut SharedScan<Mention, impl FnMut(Event<'_>) -> Option<Mention>>,
+    ) -> Result<()> {
         self.lineage = history.segments().map(|segment| segment.session.clone()).collect();
-        history.scan(|event| {
-            if let Some(change) = hold_change(event, &self.session_id) {
-                self.is_held = change.held;
+        mentions.scan(history, |seq, mention| match mention {
+            // A fork does not inherit a hold.
+            Mention::Hold { held } if seq >= history.own().start.next_seq => self.is_held = *held,
+            Mention::Use { ids, time } => {
+                for (position, id) in ids.iter().enumerate() {
+                    let item = self.items.entry(*id).or_default();
+                    item.last_named_at = item.last_named_at.max(Some(*time));
+                    item.events += u64::from(position == 0);
+                }
             }
-            if event.kind() == Kind::ContentErased {
-                return Ok(());
-            }
-            let ids = event.content().map(|(_, item)| item.id).filter(|id| wanted.contains_key(id));
-            for (position, id) in ids.enumerate() {
-                let item = self.items.entry(id).or_default();
-                item.last_named_at = item.last_named_at.max(Some(event.timestamp()));
-                item.events += u64::from(position == 0);
-            }
-            Ok(())
+            Mention::Hold { .. } | Mention::Erasure(_) => {}
         })
     }
 

@@ -13,7 +13,7 @@ const MIN_PATTERN_BYTES: usize = 12;
 /// Of a longer text, only this much from its middle is looked for.
 const MAX_PATTERN_BYTES: usize = 200;
 /// With more items than this, no search is made.
-const MAX_ITEMS: usize = 1000;
+pub(super) const MAX_ITEMS: usize = 1000;
 
 /// The other items of the store that hold the text of one of `items`, plain or escaped for JSON.
 ///
@@ -23,10 +23,6 @@ pub(super) fn items_quoting(
     items: &BTreeMap<ContentId, u64>,
 ) -> Result<BTreeSet<ContentId>> {
     let mut quoting = BTreeSet::new();
-    if items.len() > MAX_ITEMS {
-        tracing::debug!(items = items.len(), "too many items to look for quotes of");
-        return Ok(quoting);
-    }
     let mut patterns = Vec::new();
     for (&id, &size) in items {
         if let StoredItem::Present(bytes) = content.read(&ContentRef { id, size, masked: false })?

@@ -9,6 +9,7 @@ use foldhash::HashSet;
 use super::codex::{self, usage_of};
 use super::common::counter::Counter;
 use crate::error::Result;
+use crate::event::own::GapCause;
 use crate::event::{Kind, Usage};
 use crate::import::file::{FileGroup, Format, TranscriptFile, session_id_for};
 use crate::import::importer::Importer;
@@ -81,6 +82,11 @@ fn read(group: &FileGroup, sink: &mut SessionSink<'_>, report: &mut ImportReport
                     Usage::default()
                 };
                 event = event.set("usage", increase(before, total));
+            }
+            let unknown = event.string("record_type").filter(|kind| *kind != "todo_list");
+            if let Some(kind) = unknown {
+                let origin = Origin { record: &event.place(), time: event.time };
+                sink.warn_of_gap(origin, GapCause::RecordNotUnderstood, kind, report)?;
             }
             sink.emit(event, report).map(drop)
         })?;
@@ -295,7 +301,9 @@ fn with_outcome(result: ParsedEvent, item: &RawObject<'_>, paths: &[String]) -> 
         .or_else(|| item.object("result").text("content"))
         .or_else(|| item.object("error").text("message"));
     let result = result.content("output", output).set("exit_code", exit_code);
-    if matches!(status.as_deref(), Some("failed" | "declined")) {
+    if status.as_deref() == Some("declined") {
+        result.denied()
+    } else if status.as_deref() == Some("failed") {
         result.set("success", false).set("status", status)
     } else if item.kind() == "command_execution" && exit_code.is_none() {
         // The client reports a command that it gave up on as completed, with no exit code.

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 
 use super::common::edges::StepChain;
+use super::common::refusals::is_refusal;
 use super::common::trajectory::{import_documents, import_run};
 use super::swe_agent::{opening_message, with_run_summary};
 use crate::error::Result;
@@ -93,6 +94,8 @@ impl ChatReader {
         } else if let Some(call) = self.open_calls.pop_front() {
             let code = exit_code(message);
             let result = origin.amendment(&call, key).returned(code.map(|code| code == 0));
+            let is_denied = code.is_none() && text.as_deref().is_some_and(is_refusal);
+            let result = if is_denied { result.denied() } else { result };
             self.chain.events.push(result.set("exit_code", code).content("output", text));
         } else {
             self.chain.push_step(origin.context(key, "observation", text));

@@ -14,6 +14,7 @@ mod trace_events;
 
 use std::path::Path;
 
+pub(super) use self::common::refusals::is_refusal;
 use super::file::TranscriptFile;
 use super::importer::Importer;
 use crate::error::Result;

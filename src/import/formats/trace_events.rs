@@ -127,6 +127,7 @@ fn read(
                 report.skip(&record.file, Some(record.line), format_args!("skipped: {error}"));
             }
         }
+        sink.note_omissions(report)?;
     }
     Ok(())
 }

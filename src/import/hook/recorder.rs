@@ -8,12 +8,14 @@ use crate::event::own::{Gap, GapCause};
 use crate::event::{Kind, Masker, SessionId, Timestamp};
 use crate::import::client::Client;
 use crate::import::file::TranscriptFile;
-use crate::import::formats;
+use crate::import::formats::{self, is_refusal};
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::JsonRecord;
 use crate::import::output::destination::Destination;
 use crate::import::output::event::{Origin, ParsedEvent};
 use crate::import::output::lifecycle::{HookMoment, session_started};
+use crate::import::output::progress::{Progress, Remembered};
+use crate::import::output::sink::SessionSink;
 use crate::import::plan::jobs_for;
 use crate::import::report::ImportReport;
 use crate::store::disk::Lock;
@@ -75,6 +77,9 @@ impl<'a> CallRecorder<'a> {
         let is_end = input.is_session_end();
         let is_idle = is_end || input.event == "Stop";
         self.destination.hook_moment = Some(HookMoment { time: self.called_at, is_idle, is_end });
+        if !is_end && let Some(session_id) = self.import_new_part(path, &input.session_id)? {
+            return Ok(Some(session_id));
+        }
         let transcript = match formats::identify(path)? {
             Some(file) if file.is_tentative => return Ok(None),
             Some(file) if file.format == self.client.format() => file,
@@ -85,10 +90,30 @@ impl<'a> CallRecorder<'a> {
         for job in jobs_for(self.client.files_to_import(transcript), &mut report) {
             job.importer.import(&self.destination, &job.files, &mut report)?;
         }
-        if report.skipped_lines > 0 {
-            self.note_gap(GapCause::TranscriptUnreadable, None)?;
-        }
         Ok(report.sessions.pop().map(|session| session.session_id))
+    }
+
+    /// Imports what the files have gained since an earlier hook. `None` if all has to be read.
+    fn import_new_part(&self, path: &Path, session: &str) -> Result<Option<SessionId>> {
+        let destination = &self.destination;
+        let Some(progress) =
+            Progress::load(destination.store, &destination.hook_source(session, Some(path)))
+        else {
+            return Ok(None);
+        };
+        let session_id = progress.session_id.clone();
+        let mut report = ImportReport::default();
+        let Some(transcript) = self.client.describe_known(path, session)? else { return Ok(None) };
+        let jobs = jobs_for(self.client.files_to_import(transcript), &mut report);
+        let [job] = &jobs[..] else { return Ok(None) };
+        if job.files.transcripts().count() != 1 {
+            return Ok(None);
+        }
+        let read = |sink: &mut SessionSink<'_>, report: &mut ImportReport| {
+            destination.read_group(sink, &job.files, self.client.reader(), report)
+        };
+        let is_done = destination.fill_from(progress, self.client.format(), &read, &mut report)?;
+        Ok(is_done.then_some(session_id))
     }
 
     /// Records what the hook's own input says, for a session that has no transcript.
@@ -125,7 +150,7 @@ impl<'a> CallRecorder<'a> {
                 finished_call(origin, input, (self.client == Client::ClaudeCode).then_some(true))
             }
             "PostToolUseFailure" => finished_call(origin, input, Some(false)),
-            // Only a call that was refused reaches its batch with no outcome.
+            // Only a call that did not run reaches its batch with no outcome.
             "PostToolBatch" => {
                 let calls = input.items("tool_calls").into_iter();
                 calls.flat_map(|call| finished_call(origin, &call.object(), Some(false))).collect()
@@ -144,10 +169,15 @@ impl<'a> CallRecorder<'a> {
             }
             _ => Vec::new(),
         };
-        let with_agent = |event: ParsedEvent| {
-            if event.is_step() { event.set("agent_id", &agent) } else { event }
+        let with_circumstances = |event: ParsedEvent| {
+            let mode = input.name("permission_mode").filter(|_| event.kind() == Kind::ToolCalled);
+            if event.is_step() {
+                event.set("agent_id", &agent).set("permission_mode", mode)
+            } else {
+                event
+            }
         };
-        events.into_iter().map(with_agent).collect()
+        events.into_iter().map(with_circumstances).collect()
     }
 
     /// Records that the session lacks something, with the message of the `error` that was met.
@@ -160,7 +190,7 @@ impl<'a> CallRecorder<'a> {
 
     fn gap(&self, cause: GapCause) -> ParsedEvent {
         let key = format!("gap:{}:{}", self.stand_in_file.session, cause.name());
-        self.origin().own(key, &Gap { cause })
+        self.origin().own(key, &Gap { cause, about: String::new() })
     }
 
     fn origin(&self) -> Origin<'_> {
@@ -169,21 +199,45 @@ impl<'a> CallRecorder<'a> {
 
     /// Appends those of `events` that are new to the session, and returns its id.
     fn append(&self, events: Vec<ParsedEvent>) -> Result<SessionId> {
-        let mut report = ImportReport::default();
-        let session_id = self.destination.choose_session(&self.stand_in_file, &mut report)?;
-        let mut sink = self.destination.open_sink_on(&session_id, &self.stand_in_file)?;
-        // The input does not say what used what, so a step follows all that has no follower yet.
-        sink.follow_last_steps();
-        let mut previous_step = Vec::new();
-        for mut event in events {
-            if event.is_step() {
-                event.deps = Some(std::mem::replace(&mut previous_step, vec![event.key.clone()]));
-            }
-            sink.emit(event, &mut report)?;
+        let (destination, file) = (&self.destination, &self.stand_in_file);
+        let report = &mut ImportReport::default();
+        let session_id = destination.choose_session(file, report)?;
+        let source = destination.hook_source(&file.session, None);
+        let fill = |sink: &mut SessionSink<'_>, report: &mut ImportReport| {
+            emit_in_order(&events, sink, report)
+        };
+        let progress = Progress::load(destination.store, &source);
+        let is_done = match progress.filter(|progress| progress.session_id == session_id) {
+            Some(progress) => destination.fill_from(progress, file.format, &fill, report)?,
+            None => false,
+        };
+        if !is_done {
+            destination.fill_from_start(source, &session_id, file, &fill, report)?;
         }
-        sink.finish(&mut report)?;
         Ok(session_id)
     }
+}
+
+/// Gives `sink` the events of a hook's input, each step after the one before.
+fn emit_in_order(
+    events: &[ParsedEvent],
+    sink: &mut SessionSink<'_>,
+    report: &mut ImportReport,
+) -> Result<()> {
+    /// How many of the latest entries the next hook is told of. It may bring the result of any.
+    const RECENT: usize = 128;
+    // The input does not say what used what, so a step follows all that has no follower yet.
+    sink.follow_last_steps();
+    let mut previous_step = Vec::new();
+    for mut event in events.iter().cloned() {
+        if event.is_step() {
+            event.deps = Some(std::mem::replace(&mut previous_step, vec![event.key.clone()]));
+        }
+        sink.emit(event, report)?;
+    }
+    let keys = sink.ledger().recent_or_unfollowed_keys(RECENT).cloned().collect();
+    sink.leave_reader_state(&true, Remembered { keys, ..Remembered::default() });
+    Ok(())
 }
 
 /// The step for the tool call that `call` describes. `None` if it has no id.
@@ -202,10 +256,12 @@ fn finished_call(
     success: Option<bool>,
 ) -> Vec<ParsedEvent> {
     let Some(step) = tool_call(origin, call) else { return Vec::new() };
+    let output = call.text("tool_response").or_else(|| call.text("error"));
+    let is_denied = success != Some(true) && output.as_deref().is_some_and(is_refusal);
     let result = origin
         .amendment(&step.key, format!("{}:result", step.key))
         .returned(success)
         .set("duration_ms", call.count("duration_ms"))
-        .content("output", call.text("tool_response").or_else(|| call.text("error")));
-    vec![step, result]
+        .content("output", output);
+    vec![step, if is_denied { result.denied() } else { result }]
 }

@@ -11,10 +11,12 @@ use crate::error::Result;
 use crate::event::own::{FilesSeen, SeenFile};
 use crate::event::{Drafter, EventHash, Json, Kind, Masker, Payload, SessionId};
 use crate::session::SessionWriter;
-use crate::store::{HookJob, Store};
+use crate::store::{History, HookJob, Store};
 
 /// A snapshot is split into events of this many files, so that each stays well under its limit.
 const FILES_PER_EVENT: usize = 1000;
+/// How many of a session's last events are searched for a call at first.
+const FIRST_REACH: u64 = 256;
 
 /// Why a snapshot is taken.
 #[derive(Clone, Copy)]
@@ -43,10 +45,29 @@ impl SnapshotTarget {
         let SnapshotTrigger::ToolCall(call_id) = trigger else {
             return Ok(Some(Self { session_id, call: None }));
         };
+        // The call is nearly always among the last events, so the search widens only as needed.
+        let history = store.history(&session_id)?;
+        let mut reach = FIRST_REACH;
+        loop {
+            let call = Self::call_among_last(&history, reach, call_id, job)?;
+            if call.is_some() || reach >= history.len() {
+                return Ok(call.map(|call| Self { session_id, call: Some(call) }));
+            }
+            reach = reach.saturating_mul(16);
+        }
+    }
+
+    /// The step for the call `call_id`, if it is among the last `count` events.
+    fn call_among_last(
+        history: &History,
+        count: u64,
+        call_id: &str,
+        job: &HookJob,
+    ) -> Result<Option<EventHash>> {
         let mut with_id = None;
         // A call that Codex makes from a script has an id of its own, and belongs to the script's step.
         let mut last_script = None;
-        store.history(&session_id)?.scan(|event| {
+        history.scan_range(history.len().saturating_sub(count)..history.len(), |event| {
             if event.kind() == Kind::ToolCalled {
                 let facts = event.facts();
                 let mut ids =
@@ -61,7 +82,7 @@ impl SnapshotTarget {
             }
             Ok(())
         })?;
-        Ok(with_id.or(last_script).map(|call| Self { session_id, call: Some(call) }))
+        Ok(with_id.or(last_script))
     }
 }
 

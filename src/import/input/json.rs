@@ -65,7 +65,7 @@ impl<'a> RawJson<'a> {
 }
 
 /// The members of a JSON object, whose values are not parsed until they are asked for.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(in crate::import) struct RawObject<'a>(Vec<Member<'a>>);
 
 /// One member of a JSON object.

@@ -1,7 +1,5 @@
 //! Reads several transcripts at once, in the order of their records' times.
 
-use std::path::Path;
-
 use super::transcript::{JsonRecord, TranscriptReader};
 use crate::error::Result;
 use crate::event::Timestamp;
@@ -52,11 +50,9 @@ impl<T: Clone + PartialEq> MergedTranscripts<T> {
         Self { open: Vec::new() }
     }
 
-    /// Opens a transcript of `agent`.
-    pub(in crate::import) fn add(&mut self, agent: T, path: &Path) -> Result<()> {
-        let reader = TranscriptReader::open(path)?;
+    /// Adds a transcript of `agent`.
+    pub(in crate::import) fn add(&mut self, agent: T, reader: TranscriptReader) {
         self.open.push(OpenTranscript { agent, reader, next: NextRecord::NotLookedAt });
-        Ok(())
     }
 
     /// Takes the earliest record that is not later than `until`; with no limit, the earliest of all.

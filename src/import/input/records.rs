@@ -140,6 +140,11 @@ impl Records {
         })
     }
 
+    /// Counts lines from `line`, for input that is the later part of a file.
+    pub(in crate::import) fn starting_at(self, line: u64) -> Self {
+        Self { line, ..self }
+    }
+
     /// The next record. `idle` is called before each read that might wait for more input.
     ///
     /// After an error, the next call goes on with the next record, if one can be found.

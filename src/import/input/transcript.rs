@@ -1,6 +1,7 @@
 //! Reads the JSON objects of a transcript, in file order. A bad line is reported and skipped.
 
 use std::collections::VecDeque;
+use std::io::Read;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -10,12 +11,14 @@ use super::json::RawObject;
 use super::records::{Record, Records, open_input};
 use super::skim;
 use crate::error::{Error, ErrorKind, Result};
+use crate::event::own::GapCause;
 use crate::import::report::ImportReport;
 use crate::text::decode_utf8;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// One JSON object of a transcript, which is known to be valid, and where it is.
+#[derive(Clone)]
 pub(in crate::import) struct JsonRecord {
     pub(in crate::import) file: Rc<Path>,
     pub(in crate::import) line: u64,
@@ -50,8 +53,17 @@ pub(in crate::import) struct TranscriptReader {
 
 impl TranscriptReader {
     pub(in crate::import) fn open(path: &Path) -> Result<Self> {
-        let lines = open_input(path).and_then(|file| Records::new(file, BUFFER_BYTES));
-        Ok(Self { file: path.into(), lines: lines.map_err(as_refusal)?, ready: VecDeque::new() })
+        Self::of_part(path, open_input(path).map_err(as_refusal)?, 1)
+    }
+
+    /// Reads `part`, which is the file at `path` from the start of its line `first_line`.
+    pub(in crate::import) fn of_part(
+        path: &Path,
+        part: impl Read + Send + 'static,
+        first_line: u64,
+    ) -> Result<Self> {
+        let lines = Records::new(part, BUFFER_BYTES).map_err(as_refusal)?.starting_at(first_line);
+        Ok(Self { file: path.into(), lines, ready: VecDeque::new() })
     }
 
     /// Takes the next record. `None` at the end.
@@ -98,7 +110,7 @@ impl TranscriptReader {
 /// Makes a failure to read the input a refusal, so that the import goes on with the next file.
 ///
 /// An I/O error would be taken for a failure of the store, which stops the whole import.
-fn as_refusal(error: Error) -> Error {
+pub(super) fn as_refusal(error: Error) -> Error {
     Error::refused(error.to_string()).caused_by(error)
 }
 
@@ -130,7 +142,7 @@ impl LineFlaw {
             }
             Self::Incomplete => {
                 let message = "the last line is incomplete; import again once it has been written";
-                report.warn(file, line, message);
+                report.omit(GapCause::SourceCutShort, file, line, message);
             }
         }
     }

@@ -9,11 +9,13 @@ use serde_json::Value;
 use super::event::{NamedText, ParsedEvent};
 use super::ledger::Ledger;
 use crate::analysis::close_session;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::own::GapCause;
 use crate::event::{ContentId, Draft, Drafter, Kind, Payload, Source, Timestamp};
 use crate::import::report::{ImportReport, ImportedSession};
 use crate::session::SessionWriter;
 use crate::store::{self, Content, Store};
+use crate::text::counted;
 
 const MAX_EVENTS: usize = if cfg!(test) { 16 } else { 4096 };
 const MAX_CONTENT_BYTES: usize = 32 << 20;
@@ -45,6 +47,8 @@ pub(super) struct WriteBuffer<'a> {
     backfill: Vec<(ContentId, Payload)>,
     /// The size of the content in `events` and `backfill`.
     content_bytes: usize,
+    /// How many items of old events the store has lost beyond mending.
+    content_lost: u64,
     /// For each step that was refused, the steps that its dependents follow in its place.
     refused: HashMap<usize, Vec<usize>>,
     /// Whether the source has said that the session ended.
@@ -71,6 +75,7 @@ impl<'a> WriteBuffer<'a> {
             positions: HashMap::default(),
             backfill: Vec::new(),
             content_bytes: 0,
+            content_lost: 0,
             refused: HashMap::default(),
             has_ended: false,
             added,
@@ -115,14 +120,16 @@ impl<'a> WriteBuffer<'a> {
         Ok(())
     }
 
-    /// Takes all the content out of `event`, masked. An item that is refused gives a warning.
+    /// Takes all the content out of `event`, masked. An item that is refused is left out.
     fn take_content(&mut self, event: &mut ParsedEvent, report: &mut ImportReport) -> Vec<Payload> {
         let mut payloads = std::mem::take(&mut event.masked_content);
         for NamedText { name, text } in std::mem::take(&mut event.content) {
             self.content_bytes += text.len();
             match self.drafter.payload(&name, text, self.keep_content) {
                 Ok(payload) => payloads.push(payload),
-                Err(error) => report.warn(&event.file, Some(event.line), error),
+                Err(error) => {
+                    report.omit(GapCause::RecordSkipped, &event.file, Some(event.line), error)
+                }
             }
         }
         payloads
@@ -155,12 +162,14 @@ impl<'a> WriteBuffer<'a> {
         let backfill = std::mem::take(&mut self.backfill);
         let bytes = backfill.iter().map(|(_, payload)| payload.bytes.len()).sum();
         self.content_bytes = self.content_bytes.saturating_sub(bytes);
-        self.added.content_added += content.fill_in(&backfill)?;
+        let filled = content.fill_in(&backfill)?;
+        self.added.content_added += filled.added;
+        self.content_lost += filled.lost;
         Ok(())
     }
 
     /// Appends the buffered events in one commit, and puts their hashes in the ledger.
-    fn flush(
+    pub(super) fn flush(
         &mut self,
         ledger: &mut Ledger,
         content: &mut Content,
@@ -249,6 +258,12 @@ impl<'a> WriteBuffer<'a> {
     ) -> Result<()> {
         self.flush(ledger, content, report)?;
         let added = self.added;
+        if self.content_lost > 0 {
+            let (session, items) = (&added.session_id, counted(self.content_lost, "item"));
+            let message =
+                format!("{session} has lost {items} of content, which a transcript cannot mend");
+            report.failures.push(Error::damaged(message).hint("`agentlog verify` says what can"));
+        }
         if self.has_ended
             && added.new_events > 0
             && let Err(error) = close_session(self.store, &added.session_id)

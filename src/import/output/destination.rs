@@ -1,14 +1,19 @@
 //! Chooses the session that a transcript goes to: its own, or a fork of the one it was copied from.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::buffer::WriteBuffer;
 use super::ledger::Ledger;
 use super::lifecycle::{HookMoment, session_started};
+use super::progress::{HookSource, Progress};
 use super::relatives::Relatives;
 use super::sink::SessionSink;
 use crate::error::Result;
-use crate::event::{Draft, Drafter, EventHash, Masker, SessionForked, SessionId};
+use crate::event::own::GapCause;
+use crate::event::{
+    Draft, Drafter, EventHash, Masker, SessionForked, SessionId, Source, Timestamp,
+};
 use crate::import::file::{FileGroup, Format, TranscriptFile, session_id_for};
 use crate::import::input::transcript::JsonRecord;
 use crate::import::parallel::{Claim, QueuePlace};
@@ -18,6 +23,9 @@ use crate::store::{self, History, Store};
 /// Reads a session's files from their start, and gives each event to the sink.
 pub(in crate::import) type ReadGroup =
     fn(&FileGroup, &mut SessionSink<'_>, &mut ImportReport) -> Result<()>;
+
+/// Gives a sink its events.
+type Fill<'f> = &'f dyn Fn(&mut SessionSink<'_>, &mut ImportReport) -> Result<()>;
 
 /// The store that an import writes to, and the settings of that import.
 ///
@@ -110,7 +118,16 @@ impl<'a> Destination<'a> {
                 }
             }
         }
-        self.read_into(self.sink_for(added, &file)?, group, read, report)?;
+        let mut sink = self.sink_for(added, &file)?;
+        if sink.is_running && group.transcripts().count() == 1 {
+            let source = self.hook_source(&file.session, Some(&file.path));
+            sink.progress = Some(Progress::at_start(source, session_id.clone()));
+        }
+        self.fill_and_finish(
+            sink,
+            &|sink, report| self.read_group(sink, group, read, report),
+            report,
+        )?;
         if self.keep_content
             && file.format.is_resumable
             && let Some(last) = group.transcripts().last()
@@ -124,9 +141,9 @@ impl<'a> Destination<'a> {
     }
 
     /// Reads `group` into `sink`, between the events that a hook adds at a session's start and end.
-    fn read_into(
+    pub(in crate::import) fn read_group(
         &self,
-        mut sink: SessionSink<'_>,
+        sink: &mut SessionSink<'_>,
         group: &FileGroup,
         read: ReadGroup,
         report: &mut ImportReport,
@@ -135,14 +152,84 @@ impl<'a> Destination<'a> {
         if self.hook_moment.is_some() {
             sink.emit(session_started(&record, group.first().started), report)?;
         }
-        // What was read before a failure is kept.
-        let outcome = read(group, &mut sink, report);
+        let outcome = read(group, sink, report);
+        match &outcome {
+            Ok(()) if group.first().subagent.is_none() => sink.fill_completed_lines(report)?,
+            Ok(()) => {}
+            Err(_) if sink.ledger().is_too_short.get() => return outcome,
+            Err(error) => {
+                report.omit_silently(GapCause::RecordSkipped, "the rest of a file", error)
+            }
+        }
+        sink.note_omissions(report)?;
         if let Some(moment) = self.hook_moment
             && let Some(ended) = moment.session_ended(&record, sink.end_status)
         {
             sink.emit(ended, report)?;
         }
-        outcome.and(sink.finish(report))
+        outcome
+    }
+
+    /// What a hook reads for the session that its client calls `session`.
+    pub(in crate::import) fn hook_source(
+        &self,
+        session: &str,
+        transcript: Option<&Path>,
+    ) -> HookSource {
+        HookSource {
+            session: session_id_for(session),
+            transcript: transcript.map(Path::to_owned),
+            keeps_content: self.keep_content,
+        }
+    }
+
+    /// Lets `fill` give events to a sink on `session_id`, and saves how far it came for the next hook.
+    pub(in crate::import) fn fill_from_start(
+        &self,
+        source: HookSource,
+        session_id: &SessionId,
+        file: &TranscriptFile,
+        fill: Fill<'_>,
+        report: &mut ImportReport,
+    ) -> Result<()> {
+        let mut sink = self.open_sink_on(session_id, file)?;
+        sink.progress = Some(Progress::at_start(source, session_id.clone()));
+        self.fill_and_finish(sink, fill, report)
+    }
+
+    /// Like [`Destination::fill_from_start`], but goes on from the `progress` of an earlier hook.
+    ///
+    /// False if that proves to be too little, so that all has to be read from the start.
+    pub(in crate::import) fn fill_from(
+        &self,
+        progress: Progress,
+        format: &Format,
+        fill: Fill<'_>,
+        report: &mut ImportReport,
+    ) -> Result<bool> {
+        let added = ImportedSession::unchanged(progress.session_id.clone(), format.name);
+        let mut sink =
+            self.writing_sink(progress.ledger.clone().unwrap_or_default(), None, added, None);
+        sink.progress = Some(progress);
+        let outcome = fill(&mut sink, report);
+        if sink.ledger().is_too_short.get() {
+            tracing::debug!("a new record refers to one that was forgotten");
+            return Ok(false);
+        }
+        self.fill_and_finish(sink, &|_, _| outcome.clone(), report).map(|()| true)
+    }
+
+    /// Lets `fill` give events to `sink`, and writes them. What came before a failure is kept.
+    fn fill_and_finish(
+        &self,
+        mut sink: SessionSink<'_>,
+        fill: Fill<'_>,
+        report: &mut ImportReport,
+    ) -> Result<()> {
+        let outcome = fill(&mut sink, report);
+        let progress = sink.progress.take();
+        outcome.and(sink.finish(report))?;
+        progress.map_or(Ok(()), |progress| progress.save(self.store))
     }
 
     /// Opens a sink on the session that `file` belongs to, without looking for one that it copies.
@@ -155,7 +242,7 @@ impl<'a> Destination<'a> {
     }
 
     /// Opens a sink on the session that [`Destination::choose_session`] chose for `file`.
-    pub(in crate::import) fn open_sink_on(
+    fn open_sink_on(
         &self,
         session_id: &SessionId,
         file: &TranscriptFile,
@@ -175,12 +262,31 @@ impl<'a> Destination<'a> {
                 source = None;
             }
         }
+        Ok(self.writing_sink(ledger, source, added, file.started))
+    }
+
+    fn writing_sink(
+        &self,
+        ledger: Ledger,
+        source: Option<Source>,
+        added: ImportedSession,
+        started: Option<Timestamp>,
+    ) -> SessionSink<'a> {
         let buffer = WriteBuffer::new(self.store, self.drafter(), self.keep_content, source, added);
-        let content = self.store.content();
+        self.sink(ledger, Some(buffer), started)
+    }
+
+    fn sink(
+        &self,
+        ledger: Ledger,
+        buffer: Option<WriteBuffer<'a>>,
+        started: Option<Timestamp>,
+    ) -> SessionSink<'a> {
         let mut sink =
-            SessionSink::new(ledger, Some(buffer), self.drafter(), content, file.started);
-        sink.is_mid_turn = self.is_mid_turn();
-        Ok(sink)
+            SessionSink::new(ledger, buffer, self.drafter(), self.store.content(), started);
+        sink.is_mid_turn = self.hook_moment.is_some_and(|moment| !moment.is_idle);
+        sink.is_running = self.hook_moment.is_some_and(|moment| !moment.is_end);
+        sink
     }
 
     /// Opens a sink that writes nothing, and that treats all of `history` as inherited.
@@ -189,17 +295,11 @@ impl<'a> Destination<'a> {
         for entry in &mut ledger.entries {
             entry.is_inherited = true;
         }
-        let mut sink = SessionSink::new(ledger, None, self.drafter(), self.store.content(), None);
-        sink.is_mid_turn = self.is_mid_turn();
-        Ok(sink)
+        Ok(self.sink(ledger, None, None))
     }
 
     fn drafter(&self) -> Drafter {
         Drafter::new(self.masker.clone())
-    }
-
-    fn is_mid_turn(&self) -> bool {
-        self.hook_moment.is_some_and(|moment| !moment.is_idle)
     }
 
     /// Whether the session that a source calls `source_id` has been imported from `format`.

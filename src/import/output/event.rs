@@ -31,6 +31,8 @@ pub(in crate::import) struct ParsedEvent {
     pub(in crate::import) content: Vec<NamedText>,
     /// Content that was masked before the event was made.
     pub(in crate::import) masked_content: Vec<Payload>,
+    /// The fields in which it corrects the log, if an earlier import gave them other values.
+    pub(in crate::import) corrects: &'static [&'static str],
     /// The file and line of its record, for warnings.
     pub(in crate::import) file: Rc<Path>,
     pub(in crate::import) line: u64,
@@ -68,6 +70,7 @@ impl Origin<'_> {
             data: Map::new(),
             content: Vec::new(),
             masked_content: Vec::new(),
+            corrects: &[],
             file: self.record.file.clone(),
             line: self.record.line,
         }
@@ -128,6 +131,11 @@ impl ParsedEvent {
         self.is_step() || self.subject.is_some()
     }
 
+    /// An empty record at its file and line, as the origin of an event about it.
+    pub(in crate::import) fn place(&self) -> JsonRecord {
+        JsonRecord { file: self.file.clone(), line: self.line, json: String::new() }
+    }
+
     /// A field of `data`, if it is a string.
     pub(in crate::import) fn string(&self, field: &str) -> Option<&str> {
         self.data.get(field)?.as_str()
@@ -166,6 +174,21 @@ impl ParsedEvent {
     /// Records that a call came back. Where the source does not say how, no success is claimed.
     pub(in crate::import) fn returned(self, success: Option<bool>) -> Self {
         self.set("success", success).set("status", success.is_none().then_some("returned"))
+    }
+
+    /// Records that permission for a call was refused, so that it did not run.
+    pub(in crate::import) fn denied(self) -> Self {
+        self.set("success", false).set("status", "denied").correcting(&["success", "status"])
+    }
+
+    /// Records that the model's server ran a call, which is network access whatever the tool.
+    pub(in crate::import) fn run_by_server(self) -> Self {
+        self.set("run_by_server", true).set("effects", ["network"])
+    }
+
+    /// Makes these fields replace what an earlier import said in them.
+    pub(in crate::import) fn correcting(self, fields: &'static [&'static str]) -> Self {
+        Self { corrects: fields, ..self }
     }
 
     /// Lists `paths` under `field`, which is `reads` or `writes`.

@@ -5,9 +5,13 @@
 //! [`ledger::Ledger`], and puts it in a [`buffer::WriteBuffer`] if it is new.
 
 mod buffer;
+mod completion;
 pub(super) mod destination;
 pub(super) mod event;
+pub(super) mod gaps;
 pub(super) mod ledger;
 pub(super) mod lifecycle;
+pub(super) mod progress;
 mod relatives;
 pub(super) mod sink;
+mod stated;

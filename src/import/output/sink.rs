@@ -3,17 +3,18 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::buffer::{NewEvent, WriteBuffer};
+use super::completion::{missing_part, should_have_followed, was_missed_as_step};
 use super::event::{NamedText, Origin, ParsedEvent};
 use super::ledger::{Ledger, LedgerEntry};
 use super::lifecycle::EndStatus;
+use super::progress::Progress;
 use crate::error::Result;
-use crate::event::own::Unlinked;
+use crate::event::own::GapCause;
 use crate::event::{Digest, Drafter, EventHash, Timestamp, Usage};
-use crate::import::input::transcript::JsonRecord;
-use crate::import::report::{ImportReport, unlinked_warning};
+use crate::import::report::ImportReport;
 use crate::store::{self, Content};
 
 /// A longer key is stored as its hash.
@@ -36,12 +37,21 @@ pub(in crate::import) struct SessionSink<'a> {
     last_shared_step: Option<usize>,
     /// Whether the input has given any step or amendment that the session lacked.
     pub(super) has_new_steps: bool,
+    /// Whether it has given any event that the session lacked.
+    pub(super) has_new_events: bool,
+    /// The old steps that have been compared with the input, each with the checksum of a key. A
+    /// record can come twice, and only the first counts, as at the first import.
+    compared: HashSet<(usize, u32)>,
+    /// Set where a hook is importing, and another will follow.
+    pub(super) progress: Option<Progress>,
     /// How the session ends, if it ends after the events so far.
     pub(super) end_status: Option<EndStatus>,
     /// If this is set, each step or amendment is listed here with its line.
     pub(in crate::import) step_lines: Option<Vec<StepLine>>,
     /// Whether the agent is at work, so that one of its files may be ahead of another.
     pub(in crate::import) is_mid_turn: bool,
+    /// Whether the client is known to be running, so that its files will grow.
+    pub(in crate::import) is_running: bool,
 }
 
 /// A line of input that gave a step, or an amendment to one.
@@ -81,9 +91,13 @@ impl<'a> SessionSink<'a> {
             extra_deps: Vec::new(),
             last_shared_step: None,
             has_new_steps: false,
+            has_new_events: false,
+            compared: HashSet::default(),
+            progress: None,
             end_status: None,
             step_lines: None,
             is_mid_turn: false,
+            is_running: false,
         }
     }
 
@@ -102,11 +116,11 @@ impl<'a> SessionSink<'a> {
     }
 
     fn index_of(&self, key: &str) -> Option<usize> {
-        self.ledger.by_key.get(&self.stored_key(key)).copied()
+        self.ledger.index_of(&self.stored_key(key))
     }
 
     /// A key as the log stores it. One that is long, or that masking would change, is hashed.
-    fn stored_key(&self, key: &str) -> String {
+    pub(super) fn stored_key(&self, key: &str) -> String {
         if key.len() > MAX_KEY_BYTES || self.drafter.masker().mask(key).is_some() {
             Digest::of(key.as_bytes()).to_string()
         } else {
@@ -170,20 +184,6 @@ impl<'a> SessionSink<'a> {
         Ok(candidate)
     }
 
-    /// Records that edges between a subagent and its parent are missing, and warns the first time.
-    pub(in crate::import) fn note_unlinked(
-        &mut self,
-        origin: Origin<'_>,
-        agent: &str,
-        report: &mut ImportReport,
-    ) -> Result<()> {
-        let data = Unlinked { agent_id: agent.to_owned() };
-        if self.emit(origin.own(format!("agent:{agent}:unlinked"), &data), report)? {
-            report.warn(&origin.record.file, Some(origin.record.line), unlinked_warning(agent));
-        }
-        Ok(())
-    }
-
     /// The last old step that the input repeated, or else the last before the ordinal `forked_at`.
     pub(super) fn shared_boundary(&self, forked_at: Option<u64>) -> Option<SharedBoundary> {
         let is_before_fork = |entry: &LedgerEntry| {
@@ -208,13 +208,8 @@ impl<'a> SessionSink<'a> {
             if self.is_old(&event.key) {
                 let mut deps = event.deps.iter().flatten();
                 if let Some(agent) = deps.find_map(|dep| agent_of_new_step.get(dep)) {
-                    let record =
-                        JsonRecord { line: event.line, ..JsonRecord::placeholder(&event.file) };
-                    self.note_unlinked(
-                        Origin { record: &record, time: event.time },
-                        agent,
-                        report,
-                    )?;
+                    let origin = Origin { record: &event.place(), time: event.time };
+                    self.note_unlinked(origin, agent, report)?;
                 }
             } else if event.is_step() {
                 let agent = event.string("agent_id").unwrap_or("main");
@@ -235,26 +230,37 @@ impl<'a> SessionSink<'a> {
         let is_untimed_step = event.time.is_none() && event.is_step();
         self.clock = *event.time.get_or_insert(self.clock);
         let subject = match event.subject.as_deref().map(|key| self.index_of(key)) {
-            Some(None) => return Ok(false),
+            Some(None) => return self.require_enough_remembered().map(|()| false),
             found => found.flatten(),
         };
-        let usage = event.usage();
         let known = match subject {
             Some(step) if event.key.is_empty() => {
-                (!is_more(usage, self.ledger.entries[step].usage)).then_some(step)
+                (!is_more(event.usage(), self.ledger.entries[step].usage)).then_some(step)
             }
             _ => self.index_of(&event.key),
         };
-        if let Some(index) = known {
-            self.take_known(event, index)?;
-            return Ok(false);
+        match known.filter(|index| !was_missed_as_step(&event, &self.ledger.entries[*index])) {
+            Some(index) => self.take_known(event, index, report).map(|()| false),
+            None => {
+                let event = event.set("untimed", is_untimed_step.then_some(true));
+                self.take_new(event, subject, report).map(|()| true)
+            }
         }
-        let event = event.set("untimed", is_untimed_step.then_some(true));
-        let new = self.add_to_ledger(event, subject, usage);
-        if let Some(buffer) = &mut self.buffer {
-            buffer.push(new, &mut self.ledger, &mut self.content, report)?;
+    }
+
+    /// Takes an event that the session lacks. `subject` is the index of the step that it amends.
+    fn take_new(
+        &mut self,
+        event: ParsedEvent,
+        subject: Option<usize>,
+        report: &mut ImportReport,
+    ) -> Result<()> {
+        let new = self.add_to_ledger(event, subject);
+        self.require_enough_remembered()?;
+        match &mut self.buffer {
+            Some(buffer) => buffer.push(new, &mut self.ledger, &mut self.content, report),
+            None => Ok(()),
         }
-        Ok(true)
     }
 
     /// Takes note of what an event says about the input, whether or not the event is new.
@@ -271,11 +277,22 @@ impl<'a> SessionSink<'a> {
         }
     }
 
-    /// Takes an event that the session holds at `index` of the ledger, for its content alone.
-    fn take_known(&mut self, event: ParsedEvent, index: usize) -> Result<()> {
+    /// Takes an event that the session holds at `index` of the ledger, for what the log lacks of it.
+    fn take_known(
+        &mut self,
+        event: ParsedEvent,
+        index: usize,
+        report: &mut ImportReport,
+    ) -> Result<()> {
         let entry = &self.ledger.entries[index];
         if entry.is_old && entry.is_step {
             self.last_shared_step = self.last_shared_step.max(Some(index));
+            let is_comparable =
+                !entry.is_inherited && !event.key.is_empty() && event.is_step_or_amendment();
+            if is_comparable && self.compared.insert((index, crc32fast::hash(event.key.as_bytes())))
+            {
+                self.complete(&event, index, report)?;
+            }
         }
         match &mut self.buffer {
             Some(buffer) => buffer.backfill(event, index, &self.ledger, &mut self.content),
@@ -283,20 +300,39 @@ impl<'a> SessionSink<'a> {
         }
     }
 
-    /// Enters a new event in the ledger. `subject` is the index of the step that it amends.
-    fn add_to_ledger(
+    /// Amends the old step at `index` with what only `event` says of it. Its type and its edges
+    /// cannot be amended, so a difference in those is noted as a gap.
+    fn complete(
         &mut self,
-        mut event: ParsedEvent,
-        subject: Option<usize>,
-        usage: Option<Usage>,
-    ) -> NewEvent {
+        event: &ParsedEvent,
+        index: usize,
+        report: &mut ImportReport,
+    ) -> Result<()> {
+        let entry = &self.ledger.entries[index];
+        let mut deps = event.deps.iter().flatten().filter_map(|key| self.entry(key));
+        let was_misread = (event.is_step() && event.kind() != entry.kind())
+            || (self.has_new_steps && deps.any(|dep| should_have_followed(event, dep)));
+        if let Some(amendment) = missing_part(event, entry) {
+            self.take_new(amendment, Some(index), report)?;
+        }
+        if was_misread {
+            let origin = Origin { record: &event.place(), time: event.time };
+            self.warn_of_gap(origin, GapCause::AddedLate, "", report)?;
+        }
+        Ok(())
+    }
+
+    /// Enters a new event in the ledger. `subject` is the index of the step that it amends.
+    fn add_to_ledger(&mut self, mut event: ParsedEvent, subject: Option<usize>) -> NewEvent {
+        self.has_new_events = true;
         self.has_new_steps |= event.is_step_or_amendment();
         let index = subject.unwrap_or(self.ledger.entries.len());
         if subject.is_none() {
-            self.ledger.entries.push(LedgerEntry::new(event.is_step()));
+            let entry = self.ledger.entries.push_mut(LedgerEntry::new(event.kind()));
+            entry.new_agent = event.string("agent_id").map(Into::into);
         }
         let entry = &mut self.ledger.entries[index];
-        entry.usage = usage.or(entry.usage);
+        entry.usage = event.usage().or(entry.usage);
         let deps = event.deps.take().map(|keys| {
             let mut deps: Vec<_> = keys.iter().filter_map(|key| self.index_of(key)).collect();
             deps.append(&mut self.extra_deps);
@@ -311,8 +347,15 @@ impl<'a> SessionSink<'a> {
         NewEvent { event, keys, index, deps }
     }
 
-    /// Writes the events that are still buffered, and adds the session to `report`.
+    /// Writes the events that are still buffered, and a gap for each thing that was left out. Adds
+    /// the session to `report`.
     pub(in crate::import) fn finish(mut self, report: &mut ImportReport) -> Result<()> {
+        self.note_omissions(report)?;
+        if let Some(buffer) = &mut self.buffer {
+            buffer.flush(&mut self.ledger, &mut self.content, report)?;
+        }
+        // An event can be refused as it is written.
+        self.note_omissions(report)?;
         match self.buffer {
             Some(buffer) => buffer.finish(&mut self.ledger, &mut self.content, report),
             None => Ok(()),

@@ -166,6 +166,8 @@ pub enum DiscountReason {
     AmendedAfterSigning,
     /// The policy asks for signatures, and it was given on a step that is only the same as this one.
     SignatureNotShared,
+    /// It was given in a damaged log, where a verdict that overruled it may be lost.
+    VerdictsLost,
 }
 
 impl Step {
@@ -200,6 +202,7 @@ impl Explanation {
                 fold::DiscountReason::NewOutcome => DiscountReason::NewOutcome,
                 fold::DiscountReason::AmendedAfterSigning => DiscountReason::AmendedAfterSigning,
                 fold::DiscountReason::SignatureNotShared => DiscountReason::SignatureNotShared,
+                fold::DiscountReason::VerdictsLost => DiscountReason::VerdictsLost,
             },
         };
         Ok(Self {

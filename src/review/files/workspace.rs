@@ -16,6 +16,7 @@ use crate::fold::Seq;
 use crate::review::journal::Journal;
 use crate::review::plan::Plan;
 use crate::session::Run;
+use crate::store::TemporaryCopyNote;
 
 /// A temporary folder with a copy of the user's files, and an [`Overlay`] laid over it.
 pub(in crate::review) struct Workspace {
@@ -24,6 +25,7 @@ pub(in crate::review) struct Workspace {
     /// The starts of the runs whose outputs it lacks, since the log does not hold them exactly.
     pub(in crate::review) runs_with_missing_outputs: BTreeSet<Seq>,
     _temporary_folder: tempfile::TempDir,
+    _note: Option<TemporaryCopyNote>,
 }
 
 /// Whether `run` was in an unapplied copy and started a process there, whose files the log lacks.
@@ -46,6 +48,7 @@ impl Workspace {
         let cannot_write = |cause| Error::io("write in", &std::env::temp_dir(), cause);
         let temporary_folder =
             tempfile::Builder::new().prefix("agentlog-copy-").tempdir().map_err(cannot_write)?;
+        let note = journal.store.note_temporary_copy(temporary_folder.path());
         let destination = temporary_folder.path().canonicalize().map_err(cannot_write)?;
 
         let latest =
@@ -66,6 +69,7 @@ impl Workspace {
             root: destination.join("root"),
             runs_with_missing_outputs: BTreeSet::new(),
             _temporary_folder: temporary_folder,
+            _note: note,
         };
         let mut list = CopyList::new(plan, journal.store.root(), destination);
         for folder in &whole_folders {

@@ -40,7 +40,7 @@ pub(crate) fn reproduce(
     let recorded = comparable_steps(session, &mut content, &steps)?;
     tracing::debug!(run = %run.id, steps = steps.len(), "executing a recorded run");
 
-    let scratch = ScratchFolder::create(Path::new(&machine.root), &command.folder)?;
+    let scratch = ScratchFolder::create(store, Path::new(&machine.root), &command.folder)?;
     let inputs = scratch.write_inputs(session, run, &mut content)?;
     let served = ServedInputs {
         listings: create_placeholder_files(&recorded, &|name| scratch.path_as_script_saw(name)),

@@ -9,12 +9,14 @@ use crate::checkout::{FileTree, WrittenFiles, without_root};
 use crate::error::{Error, Result};
 use crate::session::{OpenSession, Run};
 use crate::store::Content;
+use crate::store::{Store, TemporaryCopyNote};
 
 /// A folder that stands for `/`, so that every recorded path has a place in it.
 ///
 /// It is removed when it is dropped.
 pub(super) struct ScratchFolder {
     temporary: TempDir,
+    _note: Option<TemporaryCopyNote>,
     /// The folder in `temporary` that stands for `/`.
     root: PathBuf,
     /// Where the project was when the run was recorded.
@@ -25,11 +27,12 @@ pub(super) struct ScratchFolder {
 
 impl ScratchFolder {
     /// Creates it, with a place for `working_folder`, which is named from `project`.
-    pub(super) fn create(project: &Path, working_folder: &str) -> Result<Self> {
+    pub(super) fn create(store: &Store, project: &Path, working_folder: &str) -> Result<Self> {
         let temporary =
             tempfile::Builder::new().prefix("agentlog-replay-").tempdir().map_err(scratch_error)?;
         let scratch = Self {
             root: temporary.path().canonicalize().map_err(scratch_error)?.join("root"),
+            _note: store.note_temporary_copy(temporary.path()),
             temporary,
             recorded_project: project.to_owned(),
             recorded_working_folder: project.join(working_folder),

@@ -26,7 +26,7 @@ pub(crate) struct UnpackedArchive {
     pub(in crate::store) listed: BTreeMap<ContentId, ContentListEntry>,
     /// The offset of each present item in `spool`.
     pub(in crate::store) offsets: BTreeMap<ContentId, u64>,
-    /// A temporary file with the bytes of every present item, end to end.
+    /// A nameless temporary file with the bytes of every present item, end to end.
     pub(in crate::store) spool: OpenFile,
     /// How many items its list called erased with no event to say so. They count as left out.
     pub(crate) unexplained: usize,
@@ -217,6 +217,8 @@ impl UnpackedArchive {
     fn fill(files: &Files, file: &OpenFile, dir: TempDir, max_bytes: u64) -> Result<Self> {
         files.create_dir(dir.path())?;
         let spool = files.create(&dir.path().join("spool"))?;
+        // With no name, the plain content goes with this process, however that ends.
+        files.remove(&spool.path)?;
         let mut contents = UncheckedContents::default();
         for_each_entry(file, max_bytes, |name, entry| {
             contents.add_entry(name, entry, files, dir.path(), &spool).map(|()| true)

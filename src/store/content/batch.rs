@@ -30,6 +30,14 @@ pub(in crate::store) struct ContentBatch<'a> {
     records: Vec<(PackRecord, u64)>,
 }
 
+/// What came of giving the store the bytes of items that events already name.
+pub(crate) struct FilledIn {
+    /// How many it stored.
+    pub(crate) added: u64,
+    /// How many it has lost all record of. Without their salts, no bytes can be tied to their ids.
+    pub(crate) lost: u64,
+}
+
 impl Content {
     pub(in crate::store) fn batch(&mut self) -> ContentBatch<'_> {
         ContentBatch {
@@ -51,19 +59,22 @@ impl Content {
         batch.commit().map(|()| id)
     }
 
-    /// Stores the bytes of items that were recorded without them. Returns how many it stored.
-    pub(crate) fn fill_in(&mut self, items: &[(ContentId, Payload)]) -> Result<u64> {
+    /// Stores the bytes of items that were recorded without them, or whose bytes are corrupt.
+    pub(crate) fn fill_in(&mut self, items: &[(ContentId, Payload)]) -> Result<FilledIn> {
         let mut batch = self.batch();
+        let mut lost = 0;
         for (id, payload) in items {
             batch.begin()?;
-            let same = |record: &PackRecord| record.id == *id && record.digest == payload.digest;
-            if let Some((record, _)) = batch.content.records(id.key(), same)?.pop() {
-                batch.put(record, Some(&payload.bytes))?;
+            let records = batch.content.records(id.key(), |record| record.id == *id)?;
+            lost += u64::from(records.is_empty());
+            if let Some((record, _)) = records.iter().rfind(|(old, _)| old.digest == payload.digest)
+            {
+                batch.put(*record, Some(&payload.bytes))?;
             }
         }
         let added = batch.records.len() as u64;
         batch.commit()?;
-        Ok(added)
+        Ok(FilledIn { added, lost })
     }
 }
 

@@ -45,8 +45,9 @@ impl<T: Copy + Ord> ContentCheck<T> {
         self.wanted.len() >= 50_000
     }
 
-    /// Checks the waiting items in one pass over the packs. Returns who refers to a missing one.
-    pub(crate) fn run(&mut self, content: &mut Content) -> Result<Vec<T>> {
+    /// Checks the waiting items in one pass over the packs. Returns who refers to each missing one,
+    /// and whether its salt is still there.
+    pub(crate) fn run(&mut self, content: &mut Content) -> Result<Vec<(T, bool)>> {
         if self.wanted.is_empty() {
             return Ok(Vec::new());
         }
@@ -73,7 +74,9 @@ impl<T: Copy + Ord> ContentCheck<T> {
                 ItemState::Present => self.present += 1,
                 ItemState::NotKept => self.not_kept += 1,
                 ItemState::Erased => self.erased += 1,
-                ItemState::Absent | ItemState::Corrupt => missing.push(referrer),
+                ItemState::Absent | ItemState::Corrupt => {
+                    missing.push((referrer, state == ItemState::Corrupt))
+                }
             }
         }
         missing.sort_unstable();

@@ -35,6 +35,11 @@ impl Content {
         Ok(self.records_of(id)?.iter().any(|(record, _)| record.kind == RecordKind::Erased))
     }
 
+    /// Whether the packs hold the item's bytes. They are not checked.
+    pub(crate) fn has_bytes(&mut self, id: ContentId) -> Result<bool> {
+        Ok(self.records_of(id)?.iter().any(|(record, _)| record.kind == RecordKind::Bytes))
+    }
+
     /// Every item that has been erased.
     pub(crate) fn tombstones(&self) -> Result<BTreeSet<ContentId>> {
         let mut ids = BTreeSet::new();
@@ -69,7 +74,8 @@ impl Content {
         })
     }
 
-    /// Removes the bytes, salts and digests of `items`, which must have tombstones already.
+    /// Removes the bytes, salts and digests of `items`. They must have tombstones already, or be
+    /// named by no event.
     ///
     /// It also removes whatever in a pack is no record, since a torn write can hold them too.
     pub(crate) fn purge(&mut self, items: &BTreeMap<ContentId, u64>) -> Result<()> {

@@ -86,7 +86,7 @@ fn content_that_was_not_kept_can_be_filled_in() {
 
     let wrong = drafts(&[holding("other")]).remove(0).links_mut().content.remove(0);
     assert_eq!(
-        scratch.store.content().fill_in(&[(item.id, wrong), (item.id, payload)]).unwrap(),
+        scratch.store.content().fill_in(&[(item.id, wrong), (item.id, payload)]).unwrap().added,
         1
     );
     assert_eq!(read(&scratch, &item), StoredItem::Present("private".into()));

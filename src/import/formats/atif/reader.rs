@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::files;
-use crate::event::own::SourceRecord;
+use crate::event::own::{Gap, GapCause, SourceRecord};
 use crate::event::{Kind, Usage};
 use crate::import::formats::common::edges::StepChain;
+use crate::import::formats::common::refusals::is_refusal;
 use crate::import::input::json::{RawJson, RawObject};
 use crate::import::input::transcript::{JsonRecord, TranscriptReader};
 use crate::import::output::event::{Origin, ParsedEvent};
@@ -76,8 +77,16 @@ struct Embedded<'a> {
 }
 
 impl TrajectoryReader<'_> {
-    fn warn(&mut self, record: &JsonRecord, message: impl std::fmt::Display) {
-        self.report.warn(&record.file, None, message);
+    /// Warns that the part of the run which the log would call `about` is left out.
+    fn omit(
+        &mut self,
+        record: &JsonRecord,
+        cause: GapCause,
+        about: &str,
+        message: impl std::fmt::Display,
+    ) {
+        let gap = Gap { cause, about: about.to_owned() };
+        self.report.omit_part(gap, &record.file, None, message);
     }
 
     /// Reads one agent's document, and each that continues it.
@@ -124,15 +133,23 @@ impl TrajectoryReader<'_> {
             let message = format!(
                 "no step refers to the embedded subagent {id}, so it is kept as a source record and not counted"
             );
-            self.warn(record, message);
+            self.omit(record, GapCause::SubagentWithoutCall, &id, message);
             let data = SourceRecord::of_type("subagent_trajectory");
             self.chain.events.push(kept(format!("{prefix}.embedded:{id}"), data, Some(trajectory)));
         }
-        self.open(record, &document.string("continued_trajectory_ref")?, "continuation")
+        let name = document.string("continued_trajectory_ref")?;
+        self.open(record, &name, "continuation", &format!("after part {prefix}"))
     }
 
-    /// The trajectory in the file that `referrer` calls `name`. If there is none, it warns of `what`.
-    fn open(&mut self, referrer: &JsonRecord, name: &str, what: &str) -> Option<JsonRecord> {
+    /// The trajectory in the file that `referrer` calls `name`. If there is none, it warns of `what`,
+    /// and notes a gap `about` it.
+    fn open(
+        &mut self,
+        referrer: &JsonRecord,
+        name: &str,
+        what: &str,
+        about: &str,
+    ) -> Option<JsonRecord> {
         let problem = match files::resolve(&referrer.file, name) {
             None => "is not in the trajectory's folder".to_owned(),
             Some(path) if !self.opened.insert(path.clone()) => "has been read already".to_owned(),
@@ -145,7 +162,12 @@ impl TrajectoryReader<'_> {
                 }
             }
         };
-        self.warn(referrer, format!("the {what} {name} {problem}, so its steps are left out"));
+        self.omit(
+            referrer,
+            GapCause::PartNotFound,
+            about,
+            format!("the {what} {name} {problem}, so its steps are left out"),
+        );
         None
     }
 
@@ -202,8 +224,10 @@ impl TrajectoryReader<'_> {
                     .content("thinking", step.text("reasoning_content"));
             }
             "system" => {}
-            _ => self.warn(
+            _ => self.omit(
                 current.origin.record,
+                GapCause::RecordNotUnderstood,
+                &format!("step {key}"),
                 format!("step {key} has no known `source`, and is taken for the system's"),
             ),
         }
@@ -240,12 +264,14 @@ impl TrajectoryReader<'_> {
             if let Some(call) = call {
                 is_answered[call] = true;
                 let has_failed = result.object("extra").flag(IS_ERROR).or(only_call_failed);
+                let is_denied =
+                    has_failed != Some(false) && output.as_deref().is_some_and(is_refusal);
                 let outcome = current
                     .origin
                     .amendment(&current.call_key(call), &key)
                     .returned(has_failed.map(|has_failed| !has_failed))
                     .content("output", output);
-                self.chain.events.push(outcome);
+                self.chain.events.push(if is_denied { outcome.denied() } else { outcome });
             } else if output.is_some() {
                 self.chain.push_step(current.context(&key, "observation", output));
             }
@@ -274,10 +300,12 @@ impl TrajectoryReader<'_> {
             return self.read_subagent(current, id, Some((referrer, &document)), call);
         }
         let record = match reference.string("trajectory_path") {
-            Some(path) => self.open(referrer, &path, "subagent's file"),
+            Some(path) => self.open(referrer, &path, "subagent's file", id),
             None => {
-                self.warn(
+                self.omit(
                     referrer,
+                    GapCause::PartNotFound,
+                    id,
                     format!("the subagent {wanted} is not embedded, so its steps are left out"),
                 );
                 None
@@ -315,7 +343,7 @@ impl TrajectoryReader<'_> {
             Some(_) if current.agent.depth >= MAX_DEPTH => {
                 let message =
                     format!("subagents nested past the limit of {MAX_DEPTH} are left out");
-                self.warn(current.origin.record, message);
+                self.omit(current.origin.record, GapCause::RecordSkipped, id, message);
             }
             Some((record, document)) => {
                 self.read_agent(record, document, Agent { id, depth: current.agent.depth + 1 });

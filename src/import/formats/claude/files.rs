@@ -62,7 +62,14 @@ fn subagent_of(path: &Path, first: &RawObject<'_>) -> Option<SubagentFile> {
         agent_type: meta.name("agentType"),
         call: meta.name("toolUseId"),
         prompt: prompt_digest(first),
+        workflow: workflow_of(path),
     })
+}
+
+/// The run that an agent's file belongs to, if it lies in `workflows/<run>/`.
+fn workflow_of(path: &Path) -> Option<String> {
+    let folder = std::path::absolute(path).ok()?.parent()?.to_owned();
+    folder.parent()?.ends_with("workflows").then(|| stem(&folder))
 }
 
 /// The digest of a record's message, by which a subagent's first prompt is matched to its call.

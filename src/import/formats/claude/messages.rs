@@ -1,28 +1,34 @@
-//! Reads each record by its type: prompts, responses, and text that the client injects.
+//! Reads each record by its type, and the prompts and injected text among them.
 
 use std::path::Path;
 
-use super::reader::{ClaudeReader, CurrentRecord, Response, TurnIndex};
+use super::known::{MAIN_AGENT, TurnIndex};
+use super::reader::{ClaudeReader, CurrentRecord};
+use super::record_types::{injected_type, is_known, split_leading_context};
+use super::responses::block_text;
 use crate::error::Result;
-use crate::event::{Digest, Kind, Usage};
+use crate::event::Kind;
 use crate::import::formats::common::counter::Counter;
-use crate::import::input::json::{RawJson, RawObject};
-use crate::import::input::transcript::{JsonRecord, TranscriptReader};
-use crate::import::output::event::{Origin, numbered};
+use crate::import::input::json::RawObject;
+use crate::import::input::transcript::JsonRecord;
+use crate::import::output::event::{Origin, ParsedEvent};
 
 impl ClaudeReader<'_, '_> {
     /// Reads a transcript of the main agent, and before each record, what subagents did until then.
     pub(super) fn read_transcript(&mut self, path: &Path) -> Result<()> {
-        self.records_without_id = Counter::default();
-        let mut transcript = TranscriptReader::open(path)?;
+        if !self.sink.is_resumed() {
+            self.known.records_without_id = Counter::default();
+            self.known.queue = Default::default();
+        }
+        let mut transcript = self.sink.open(path)?;
         while let Some(record) = transcript.next(self.report)? {
             let fields = record.fields();
             if let Some(time) = fields.time() {
                 self.read_subagents_until(Some(time))?;
             }
-            self.read_record(&record, &fields, None)?;
+            self.read_in_order(&record, &fields, None)?;
         }
-        Ok(())
+        self.end_queue(path)
     }
 
     /// Reads one record. `subagent` is given if it comes from a subagent's file, or is a copy of one.
@@ -35,14 +41,24 @@ impl ClaudeReader<'_, '_> {
         let kind = fields.kind();
         let origin = Origin { record, time: fields.time() };
         let parent = fields.string("parentUuid").or_else(|| fields.string("logicalParentUuid"));
-        let parent_turn = parent.and_then(|uuid| self.turn_of_record.get(&uuid)).copied();
+        let parent_turn = parent.map(|uuid| self.turn_of(&uuid)).transpose()?.flatten();
         let agent = self.agent_of_record(origin, fields, parent_turn, subagent)?;
         let id = fields.name("uuid").unwrap_or_else(|| {
             let series = format!("{}:{agent}:{kind}", self.session);
-            format!("{series}#{}", self.records_without_id.next(&series))
+            format!("{series}#{}", self.known.records_without_id.next(&series))
         });
-        let own_turn = parent_turn.filter(|turn| self.turns[*turn].agent == agent);
+        let own_turn = parent_turn.filter(|turn| self.known.turns[*turn].agent == agent);
         let turn = own_turn.unwrap_or_else(|| self.last_turn(&agent));
+        if let Some(mode) = fields.name("permissionMode") {
+            self.agent(&agent).permission_mode = Some(mode);
+        }
+        if self.sink.is_resumed() {
+            self.turn_of(&id)?;
+            // Its result is in the log without this record, which a whole reading has to note.
+            if origin.time.is_some() && origin.time <= self.agent(&agent).returned_at {
+                return Err(self.sink.start_again());
+            }
+        }
         let current = CurrentRecord { origin, fields, id, agent, turn };
         let subtype = fields.name("subtype");
         let turn = match (kind.as_str(), subtype.as_deref()) {
@@ -60,8 +76,16 @@ impl ClaudeReader<'_, '_> {
                 turn
             }
         };
-        self.turn_of_record.insert(current.id, turn);
+        self.known.turn_of_record.insert(current.id, turn);
         Ok(())
+    }
+
+    /// The turn of the record with this id, if it has been read.
+    fn turn_of(&self, id: &str) -> Result<Option<TurnIndex>> {
+        match self.known.turn_of_record.get(id) {
+            Some(turn) => Ok(Some(*turn)),
+            None => self.sink.require_remembered(id).map(|()| None),
+        }
     }
 
     /// Reads a record of a type that never starts a turn.
@@ -72,23 +96,22 @@ impl ClaudeReader<'_, '_> {
         subtype: Option<String>,
     ) -> Result<()> {
         let attachment = current.fields.object("attachment");
-        match kind {
-            "progress" => self.read_progress(current),
-            "attachment" if attachment.kind() == "queued_command" => {
-                self.add_injected_text(current, "queued_prompt", attachment.text("prompt"))
+        let detail = subtype.or_else(|| attachment.name("type"));
+        match (kind, detail.as_deref()) {
+            ("progress", _) => return self.read_progress(current),
+            ("attachment", Some("queued_command")) => {
+                return self.read_delivery(current, &attachment);
             }
-            _ => {
-                let record_type = match subtype.or_else(|| attachment.name("type")) {
-                    Some(detail) => format!("{kind}/{detail}"),
-                    None => kind.to_owned(),
-                };
-                self.emit(current.origin.source_record(&record_type, &current.id))
-            }
+            ("queue-operation", _) => self.read_queue_operation(current),
+            _ => {}
         }
+        let is_known = is_known(kind, detail.as_deref());
+        let record_type = detail.map_or(kind.to_owned(), |detail| format!("{kind}/{detail}"));
+        self.sink.keep_record(current.origin, &record_type, &current.id, is_known, self.report)
     }
 
     /// Emits a step for text that the client put before the model.
-    fn add_injected_text(
+    pub(super) fn add_injected_text(
         &mut self,
         current: &CurrentRecord<'_>,
         context_type: &str,
@@ -116,119 +139,47 @@ impl ClaudeReader<'_, '_> {
             }
             return Ok(current.turn);
         }
-        if let Some(turn) = self.turn_of_record.get(&current.id) {
+        if let Some(turn) = self.known.turn_of_record.get(&current.id) {
             return Ok(*turn);
         }
         let text = message.text("content");
+        if current.agent == MAIN_AGENT {
+            self.before_user_message(current, text.as_deref().unwrap_or_default())?;
+        }
         if let Some(context_type) =
             injected_type(current.fields, text.as_deref().unwrap_or_default())
         {
             self.add_injected_text(current, context_type, text)?;
             return Ok(current.turn);
         }
-        let key = self.prompt_key(current);
-        self.start_turn(current, current.step(Kind::TaskAssigned, &key).content("prompt", text))
+        self.read_prompt(current, text)
     }
 
-    /// Reads an `assistant` record, which is all or part of a response. Returns its turn.
-    fn read_response(&mut self, current: &CurrentRecord<'_>) -> Result<TurnIndex> {
-        let message = current.fields.object("message");
-        let model = message.name("model");
-        if model.as_deref() == Some("<synthetic>") {
-            return self.read_synthetic_response(current, message.text("content"));
-        }
-        let key = message.name("id").unwrap_or_else(|| current.id.clone());
-        let turn = match self.responses.get(&key) {
-            Some(response) => response.turn,
-            None => {
-                let turn = self
-                    .start_turn(current, current.step(Kind::LlmCalled, &key).set("model", model))?;
-                let response =
-                    Response { turn, blocks: Counter::default(), seen_blocks: Vec::new() };
-                self.responses.insert(key.clone(), response);
-                turn
-            }
-        };
-        if let Some(usage) = usage_of(&message.object("usage")) {
-            self.emit(current.origin.amendment(&key, "").set("usage", usage))?;
-        }
-        let bare_text = message.get("content").filter(|content| content.json().starts_with('"'));
-        for block in bare_text.into_iter().chain(message.items("content")) {
-            let fields = block.object();
-            match fields.kind().as_str() {
-                "tool_use" => self.read_tool_use(current, &key, turn, &fields)?,
-                "thinking" => {
-                    self.add_block(current, &key, "thinking", fields.string("thinking"))?
-                }
-                "text" | "" => self.add_block(current, &key, "text", Some(block_text(block)))?,
-                _ => self.add_block(current, &key, "block", Some(block.json().to_owned()))?,
-            }
-        }
-        Ok(turn)
-    }
-
-    /// Reads a response that the client wrote in the model's place. Only an API error is a step.
-    fn read_synthetic_response(
+    /// Emits the step for a prompt, which starts a turn.
+    fn read_prompt(
         &mut self,
         current: &CurrentRecord<'_>,
         text: Option<String>,
     ) -> Result<TurnIndex> {
-        if !current.fields.is_true("isApiErrorMessage") {
-            self.emit(current.origin.source_record("assistant/synthetic", &current.id))?;
-            return Ok(current.turn);
-        }
-        let error = current.step(Kind::ErrorOccurred, &current.id).set("error_type", "api_error");
-        self.start_turn(current, error.content("message", text))
-    }
-
-    /// Adds `text` to the content of the response `key`, unless the response has that block already.
-    fn add_block(
-        &mut self,
-        current: &CurrentRecord<'_>,
-        key: &str,
-        name: &str,
-        text: Option<String>,
-    ) -> Result<()> {
-        let (Some(response), Some(text)) = (self.responses.get_mut(key), text) else {
-            return Ok(());
-        };
-        let digest = Digest::of([name, &text].concat().as_bytes());
-        if response.seen_blocks.contains(&digest) {
-            return Ok(());
-        }
-        response.seen_blocks.push(digest);
-        let name = numbered(name, response.blocks.next(name));
-        self.emit(current.origin.amendment(key, format!("{key}:{name}")).content(&name, Some(text)))
+        let key = self.prompt_key(current);
+        // It goes on from a point before the last prompt, so the turns since are abandoned.
+        let is_rewind = self.agent(&current.agent).last_prompt > Some(current.turn);
+        let step = with_prompt(current.step(Kind::TaskAssigned, &key), text)
+            .set("rewind", (is_rewind && current.agent == MAIN_AGENT).then_some(true))
+            // The client words this prompt itself, from a plan that the user approved.
+            .set("injected", current.fields.has("planContent").then_some(true));
+        let turn = self.start_turn(current, step)?;
+        self.agent(&current.agent).last_prompt = Some(turn);
+        Ok(turn)
     }
 }
 
-/// The `context_type` of a `user` record with this text, if nobody typed it as a prompt.
-fn injected_type(record: &RawObject<'_>, text: &str) -> Option<&'static str> {
-    let text = text.trim();
-    if record.is_true("isCompactSummary") {
-        Some("compaction_summary")
-    } else if ["<command-", "<local-command-", "<bash-"].iter().any(|tag| text.starts_with(tag)) {
-        Some("command")
-    } else if text.starts_with("<system-reminder>") {
-        // The client can put a reminder in front of what the user typed.
-        text.ends_with("</system-reminder>").then_some("reminder")
-    } else if text.starts_with("<task-notification>") {
-        Some("notification")
-    } else if text.starts_with("[Request interrupted") {
-        Some("interruption")
-    } else {
-        record.is_true("isMeta").then_some("instructions")
+/// Gives `step` what the user typed as its `prompt`, and what the client put in front as `context`.
+pub(super) fn with_prompt(step: ParsedEvent, text: Option<String>) -> ParsedEvent {
+    match text.as_deref().map(split_leading_context) {
+        Some((context, typed)) if !context.is_empty() => step
+            .content("prompt", Some(typed.to_owned()))
+            .content("context", Some(context.to_owned())),
+        _ => step.content("prompt", text),
     }
-}
-
-/// The text of a block of a message, or its JSON if it is not text.
-fn block_text(block: RawJson<'_>) -> String {
-    block.object().get("text").unwrap_or(block).text()
-}
-
-fn usage_of(usage: &RawObject<'_>) -> Option<Usage> {
-    let names =
-        ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
-    let buckets = names.map(|name| usage.count(name));
-    buckets.iter().any(Option::is_some).then(|| Usage::from_buckets(buckets))
 }

@@ -1,16 +1,23 @@
 //! Claude Code transcripts.
 //!
 //! A prompt, a model response and each of its tool calls are steps. Records form a tree through
-//! `parentUuid`, and each belongs to a [`reader::Turn`] that says what a step after it follows.
+//! `parentUuid`, and each belongs to a [`known::Turn`] that says what a step after it follows.
 //!
-//! [`reader`] holds what is known so far. [`messages`], [`tools`] and [`subagents`] each add the
-//! methods for one kind of record.
+//! [`known`] holds what the records so far have said. [`reader`] forms turns, and each of the other
+//! files adds the methods for one kind of record.
 
+mod early_results;
 mod files;
+mod known;
 mod messages;
+mod queue;
 mod reader;
+mod record_types;
+mod responses;
+mod saved_output;
 mod subagents;
 mod tools;
+mod workflows;
 
 use std::path::Path;
 
@@ -56,9 +63,15 @@ pub(in crate::import) fn read(
     sink: &mut SessionSink<'_>,
     report: &mut ImportReport,
 ) -> Result<()> {
-    let mut reader = ClaudeReader::new(group, sink, report);
+    let mut reader = ClaudeReader::new(group, sink, report)?;
+    reader.open_new_workflow_agents()?;
     for file in group.transcripts() {
         reader.read_transcript(&file.path)?;
     }
-    reader.read_remaining_subagents()
+    reader.read_remaining_subagents()?;
+    if !reader.sink.is_mid_turn {
+        reader.give_up_early_results(|_| true)?;
+    }
+    reader.leave_state();
+    Ok(())
 }

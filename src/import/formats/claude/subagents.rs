@@ -3,8 +3,11 @@
 //! The edges run: call → `agent_spawned` → its steps → `result_received` → the parent's next step.
 
 use super::files::prompt_digest;
-use super::reader::{Agent, Caller, ClaudeReader, CurrentRecord, MAIN_AGENT, TurnIndex};
+use super::known::{Agent, Caller, MAIN_AGENT, TurnIndex};
+use super::reader::{ClaudeReader, CurrentRecord};
+use super::record_types::is_progress_tick;
 use crate::error::Result;
+use crate::event::own::GapCause;
 use crate::event::{Digest, Kind, Timestamp};
 use crate::import::file::{SubagentFile, TranscriptFile};
 use crate::import::input::json::RawObject;
@@ -38,7 +41,7 @@ impl ClaudeReader<'_, '_> {
             // Early versions wrote subagents into the parent's file, with no id but their root's.
             None => record
                 .name("agentId")
-                .or_else(|| parent_turn.map(|turn| self.turns[turn].agent.clone()))
+                .or_else(|| parent_turn.map(|turn| self.known.turns[turn].agent.clone()))
                 .filter(|id| id != MAIN_AGENT)
                 .or_else(|| record.name("uuid"))
                 .unwrap_or_else(|| "sidechain".to_owned()),
@@ -57,15 +60,15 @@ impl ClaudeReader<'_, '_> {
     /// The key of a call that gave the prompt in `record`, and that has no subagent yet.
     fn unassigned_call_with_prompt(&self, record: &RawObject<'_>) -> Option<String> {
         let is_unassigned = |call: &&String| {
-            self.calls[*call].task.as_ref().is_some_and(|task| task.subagent.is_none())
+            self.known.calls[*call].task.as_ref().is_some_and(|task| task.subagent.is_none())
         };
-        self.calls_by_prompt.get(&prompt_digest(record)?)?.iter().find(is_unassigned).cloned()
+        self.known.calls_by_prompt.get(&prompt_digest(record)?)?.iter().find(is_unassigned).cloned()
     }
 
     /// Notes that the call `call_key` gave work to the subagent `id`, and opens the subagent's files.
-    fn assign(&mut self, id: &str, call_key: &str) -> Result<()> {
+    pub(super) fn assign(&mut self, id: &str, call_key: &str) -> Result<()> {
         let is_known = self.agent(id).caller.as_ref().is_some_and(|caller| caller.key == call_key);
-        if !is_known && let Some(call) = self.calls.get_mut(call_key) {
+        if !is_known && let Some(call) = self.known.calls.get_mut(call_key) {
             if let Some(task) = &mut call.task {
                 task.subagent = Some(id.to_owned());
             }
@@ -83,8 +86,11 @@ impl ClaudeReader<'_, '_> {
         };
         let files: Vec<_> = self.unopened_files.extract_if(.., is_of_agent).collect();
         for file in files {
-            self.subagent_records.add(id.to_owned(), &file.path)?;
+            self.subagent_records.add(id.to_owned(), self.sink.open(&file.path)?);
             self.agent(id).file = file.subagent.clone();
+            for cause in [GapCause::SubagentNotFound, GapCause::SubagentInPart] {
+                self.sink.fill_gap(cause, id, self.report)?;
+            }
         }
         Ok(())
     }
@@ -102,8 +108,10 @@ impl ClaudeReader<'_, '_> {
         });
         let parent = agent.parent.clone();
         let type_in_file = agent.file.as_ref().and_then(|file| file.agent_type.clone());
-        let task =
-            call_key.as_ref().and_then(|key| self.calls.get(key)?.task.clone()).unwrap_or_default();
+        let task = call_key
+            .as_ref()
+            .and_then(|key| self.known.calls.get(key)?.task.clone())
+            .unwrap_or_default();
         let key = format!("agent:{id}");
         if self.is_apart_from_parent(&key, call_key.as_deref()) {
             self.sink.note_unlinked(origin, id, self.report)?;
@@ -114,7 +122,9 @@ impl ClaudeReader<'_, '_> {
             .set("parent_agent", parent)
             .set("agent_type", task.agent_type.or(type_in_file))
             .set("model", task.model);
-        self.emit(spawned.after(call_key.into_iter().collect()))?;
+        let mut deps = self.take_deps_in_workflow(id, &key);
+        deps.extend(call_key);
+        self.emit(spawned.after(deps))?;
         let last_step = self.sink.ledger().last_step_of_agent.get(id).cloned();
         self.push_turn(id, [key].into_iter().chain(last_step).collect());
         Ok(())
@@ -125,7 +135,7 @@ impl ClaudeReader<'_, '_> {
         let is_call_new =
             call_key.and_then(|key| self.sink.entry(key)).is_some_and(|call| !call.is_old);
         let came_before_parent = is_call_new && self.sink.entry(spawn_key).is_some();
-        let comes_after_parent = self.lacks_main_transcript
+        let comes_after_parent = self.main_transcript.is_none()
             && self.sink.ledger().last_step_of_agent.contains_key(MAIN_AGENT)
             && !self.sink.is_old(&format!("{spawn_key}:prompt"));
         came_before_parent || comes_after_parent
@@ -133,15 +143,35 @@ impl ClaudeReader<'_, '_> {
 
     /// Spawns a subagent at the time of its call, in case it is known only by its result.
     fn spawn_at_call(&mut self, origin: Origin<'_>, id: &str) -> Result<()> {
-        if self.agent(id).file.is_none() && self.sink.entry(&format!("agent:{id}")).is_none() {
+        let call = self
+            .known
+            .agents
+            .get(id)
+            .and_then(|agent| self.known.calls.get(&agent.caller.as_ref()?.key));
+        self.spawn(Origin { time: call.and_then(|call| call.time).or(origin.time), ..origin }, id)
+    }
+
+    /// Notes a gap if the subagent `id` has no file, and the log has had none.
+    fn note_missing_transcript(&mut self, origin: Origin<'_>, id: &str) -> Result<()> {
+        let agent = self.agent(id);
+        let (has_own_records, is_copied) =
+            (agent.file.is_some() || agent.is_prompted, agent.is_copied);
+        // If the log has all of it already, its file may have been read before it was deleted.
+        let is_first_import =
+            !self.sink.is_old(&format!("agent:{id}")) || self.agent(id).has_new_steps;
+        if is_copied && self.agent(id).file.is_none() && is_first_import {
+            return self.sink.note_gap(origin, GapCause::SubagentInPart, id, self.report).map(drop);
+        }
+        if !has_own_records
+            && self.sink.entry(&format!("agent:{id}:prompt")).is_none()
+            && self.sink.note_gap(origin, GapCause::SubagentNotFound, id, self.report)?
+        {
             let message = format!(
                 "no transcript of subagent {id} was found, so only its task and result are recorded"
             );
             self.report.warn(&origin.record.file, Some(origin.record.line), message);
         }
-        let call =
-            self.agents.get(id).and_then(|agent| self.calls.get(&agent.caller.as_ref()?.key));
-        self.spawn(Origin { time: call.and_then(|call| call.time).or(origin.time), ..origin }, id)
+        Ok(())
     }
 
     /// The key for the prompt in the current record.
@@ -174,7 +204,7 @@ impl ClaudeReader<'_, '_> {
             return self.assign(&id, call_key);
         }
         if let Some(prompt) = prompt {
-            self.calls_by_prompt.entry(prompt).or_default().push(call_key.to_owned());
+            self.known.calls_by_prompt.entry(prompt).or_default().push(call_key.to_owned());
         }
         Ok(())
     }
@@ -196,12 +226,12 @@ impl ClaudeReader<'_, '_> {
     }
 
     fn is_spawned(&self, id: &str) -> bool {
-        self.agents.get(id).is_some_and(|agent| agent.is_spawned)
+        self.known.agents.get(id).is_some_and(|agent| agent.is_spawned)
     }
 
-    fn run_in_background(&mut self, id: &str) {
-        if !self.background_agents.iter().any(|running| running == id) {
-            self.background_agents.push(id.to_owned());
+    pub(super) fn run_in_background(&mut self, id: &str) {
+        if !self.known.background_agents.iter().any(|running| running == id) {
+            self.known.background_agents.push(id.to_owned());
         }
     }
 
@@ -217,7 +247,7 @@ impl ClaudeReader<'_, '_> {
     ) -> Result<()> {
         let details = current.fields.object("toolUseResult");
         let assigned =
-            self.calls.get(call_key).and_then(|call| call.task.as_ref()?.subagent.clone());
+            self.known.calls.get(call_key).and_then(|call| call.task.as_ref()?.subagent.clone());
         let id = details.name("agentId").or(assigned);
         let Some(id) = id.or_else(|| success.then(|| call_key.to_owned())) else {
             return Ok(());
@@ -228,6 +258,10 @@ impl ClaudeReader<'_, '_> {
             || details.name("status").is_some_and(|status| status == "async_launched")
         {
             self.run_in_background(&id);
+            // Its file may be about to appear.
+            if !self.sink.is_running {
+                self.note_missing_transcript(current.origin, &id)?;
+            }
             return self.spawn_at_call(current.origin, &id);
         }
         let result = current
@@ -249,8 +283,11 @@ impl ClaudeReader<'_, '_> {
             let (_, rest) = text.split_once(&format!("<{name}>"))?;
             Some(rest.split_once('<')?.0.trim()).filter(|value| value.len() <= 64)
         };
-        match tag("task-id") {
-            Some(id) if text.contains("<task-notification>") && self.is_spawned(id) => {
+        match tag("task-id").filter(|_| text.contains("<task-notification>")) {
+            Some(id) if let Some(run) = self.workflow_of_task(id) => {
+                self.finish_workflow(current, &run, &current.id, tag("status"))
+            }
+            Some(id) if self.is_spawned(id) => {
                 let key = format!("{}:returned", current.id);
                 let result = current.origin.event(Kind::ResultReceived, key);
                 self.finish_subagent(current, id, result.set("status", tag("status")))
@@ -260,7 +297,7 @@ impl ClaudeReader<'_, '_> {
     }
 
     /// Emits the `result` of subagent `id` after all its steps, and makes the parent follow it.
-    fn finish_subagent(
+    pub(super) fn finish_subagent(
         &mut self,
         current: &CurrentRecord<'_>,
         id: &str,
@@ -268,13 +305,15 @@ impl ClaudeReader<'_, '_> {
     ) -> Result<()> {
         // Clocks are not exact, so read on to the end of this piece of work, whatever its times.
         while let Some(record) = self.next_record_of(id)? {
-            self.read_record(&record, &record.fields(), Some(id))?;
+            self.read_in_order(&record, &record.fields(), Some(id))?;
         }
+        self.note_missing_transcript(current.origin, id)?;
         self.spawn_at_call(current.origin, id)?;
-        self.background_agents.retain(|running| running != id);
+        self.agent(id).returned_at = current.origin.time;
+        self.known.background_agents.retain(|running| running != id);
         let key = result.key.clone();
         let subagent_turn = self.last_turn(id);
-        let mut deps = self.turns[subagent_turn].frontier.clone();
+        let mut deps = self.known.turns[subagent_turn].frontier.clone();
         deps.extend(self.take_deps_on_other_agents(id));
         let is_new = self.sink.emit(result.set("agent_id", id).after(deps), self.report)?;
         if std::mem::take(&mut self.agent(id).has_new_steps) && !is_new {
@@ -282,23 +321,34 @@ impl ClaudeReader<'_, '_> {
         }
         self.push_turn(id, vec![key.clone()]);
         for parent_turn in [current.turn, self.last_turn(&current.agent)] {
-            self.turns[parent_turn].frontier.push(key.clone());
+            self.known.turns[parent_turn].frontier.push(key.clone());
         }
         Ok(())
     }
 
     /// The next record of the work that subagent `id` is doing now.
     fn next_record_of(&mut self, id: &str) -> Result<Option<JsonRecord>> {
-        let agent = self.agents.get(id);
+        let agent = self.known.agents.get(id);
         let is_ready = |record: &JsonRecord| agent.is_none_or(|agent| agent.is_ready_for(record));
         self.subagent_records.next_of(&id.to_owned(), self.report, is_ready)
     }
 
-    /// Reads a `progress` record, in which some versions copy a subagent's record. Others are dropped.
+    /// Reads a `progress` record, in which some versions copy a subagent's record.
     pub(super) fn read_progress(&mut self, current: &CurrentRecord<'_>) -> Result<()> {
         let data = current.fields.object("data");
-        if data.kind() != "agent_progress" {
-            return Ok(());
+        match data.kind().as_str() {
+            "agent_progress" | "skill_progress" => {}
+            kind if is_progress_tick(kind) => return Ok(()),
+            kind => {
+                let record_type = format!("progress/{kind}");
+                return self.sink.keep_record(
+                    current.origin,
+                    &record_type,
+                    &current.id,
+                    false,
+                    self.report,
+                );
+            }
         }
         let call_key = current.fields.name("parentToolUseID");
         let Some(id) = data.name("agentId").or(call_key.clone()) else {
@@ -306,6 +356,7 @@ impl ClaudeReader<'_, '_> {
         };
         self.assign(&id, &call_key.unwrap_or_default())?;
         self.read_subagents_before(current)?;
+        self.agent(&id).is_copied = true;
         let copy = data.object("message");
         match copy.kind().as_str() {
             // The subagent's own file has its prompts, under other ids.
@@ -317,7 +368,7 @@ impl ClaudeReader<'_, '_> {
 
     /// Reads what the subagents did before the current record. If that has no time, it reads only
     /// their records that have none.
-    fn read_subagents_before(&mut self, current: &CurrentRecord<'_>) -> Result<()> {
+    pub(super) fn read_subagents_before(&mut self, current: &CurrentRecord<'_>) -> Result<()> {
         self.read_subagents_until(Some(current.origin.time.unwrap_or(Timestamp::EPOCH)))
     }
 
@@ -325,10 +376,10 @@ impl ClaudeReader<'_, '_> {
     pub(super) fn read_subagents_until(&mut self, until: Option<Timestamp>) -> Result<()> {
         loop {
             let is_ready = |id: &String, record: &JsonRecord| {
-                self.agents.get(id).is_none_or(|agent| agent.is_ready_for(record))
+                self.known.agents.get(id).is_none_or(|agent| agent.is_ready_for(record))
             };
             match self.subagent_records.next_until(until, self.report, is_ready)? {
-                Some((id, record)) => self.read_record(&record, &record.fields(), Some(&id))?,
+                Some((id, record)) => self.read_in_order(&record, &record.fields(), Some(&id))?,
                 None => return Ok(()),
             }
         }
@@ -345,11 +396,28 @@ impl ClaudeReader<'_, '_> {
         while let Some(subagent) =
             self.unopened_files.first().and_then(|file| file.subagent.as_ref())
         {
+            if self.main_transcript.is_some() && !is_clients_own(subagent) {
+                let record = JsonRecord::placeholder(&self.unopened_files[0].path);
+                let origin = Origin { record: &record, time: None };
+                self.sink.note_gap(
+                    origin,
+                    GapCause::SubagentWithoutCall,
+                    &subagent.id,
+                    self.report,
+                )?;
+            }
             self.open_files_of(&subagent.id)?;
             self.read_subagents_until(None)?;
         }
         Ok(())
     }
+}
+
+/// Whether the client ran the agent for itself: to warm a cache, compact, or suggest a prompt.
+fn is_clients_own(subagent: &SubagentFile) -> bool {
+    const ID_PREFIXES: [&str; 3] = ["acompact-", "aprompt_suggestion-", "aside_question-"];
+    subagent.prompt == Some(Digest::of(b"Warmup"))
+        || ID_PREFIXES.iter().any(|prefix| subagent.id.starts_with(prefix))
 }
 
 fn is_prompt(record: &RawObject<'_>) -> bool {

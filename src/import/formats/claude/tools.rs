@@ -1,13 +1,17 @@
 //! Reads tool calls, and their results.
 
-use super::reader::{ClaudeReader, CurrentRecord, SubagentTask, ToolCall, TurnIndex};
+use super::known::{MAIN_AGENT, SpecialTool, SubagentTask, ToolCall, TurnIndex};
+use super::reader::{ClaudeReader, CurrentRecord};
+use super::saved_output::saved_path;
 use crate::error::Result;
+use crate::event::own::GapCause;
 use crate::event::{Digest, Kind};
 use crate::import::formats::common::paths::in_folder;
+use crate::import::formats::common::refusals::is_refusal;
 use crate::import::input::json::RawObject;
 
 impl ClaudeReader<'_, '_> {
-    /// Reads a `tool_use` block of the response that has the key `response` and started `turn`.
+    /// Reads a call in the response that has the key `response` and started `turn`.
     pub(super) fn read_tool_use(
         &mut self,
         current: &CurrentRecord<'_>,
@@ -16,7 +20,7 @@ impl ClaudeReader<'_, '_> {
         block: &RawObject<'_>,
     ) -> Result<()> {
         let key = block.name("id").unwrap_or_else(|| format!("{}:call", current.id));
-        if self.calls.contains_key(&key) {
+        if self.known.calls.contains_key(&key) {
             return Ok(());
         }
         let tool = block.name("name").unwrap_or_default();
@@ -34,11 +38,13 @@ impl ClaudeReader<'_, '_> {
         let step = current
             .step(Kind::ToolCalled, &key)
             .set("tool_name", &tool)
+            .set("permission_mode", self.permission_mode(&current.agent))
             .files("reads", reads, paths)
             .content("input", block.get("input").map(|input| input.json().to_owned()));
-        let step = self.turns[turn].siblings.link(response, step);
+        let step = if block.kind() == "tool_use" { step } else { step.run_by_server() };
+        let step = self.known.turns[turn].siblings.link(response, step);
         self.emit_step(&current.agent, step)?;
-        let frontier = &mut self.turns[turn].frontier;
+        let frontier = &mut self.known.turns[turn].frontier;
         frontier.retain(|step| step != response);
         frontier.push(key.clone());
 
@@ -53,13 +59,53 @@ impl ClaudeReader<'_, '_> {
             agent: current.agent.clone(),
             time: current.origin.time,
             writes: writes.to_vec(),
+            is_answered: false,
+            special: match tool.as_str() {
+                "Workflow" => Some(SpecialTool::Workflow),
+                "EnterPlanMode" => Some(SpecialTool::EnterPlanMode),
+                "ExitPlanMode" => Some(SpecialTool::ExitPlanMode),
+                _ => None,
+            },
             names_file: path.is_some(),
             task,
         };
-        self.calls.insert(key.clone(), call);
+        self.known.calls.insert(key.clone(), call);
         let addressed = input.name("resume").or_else(|| input.name("to"));
         let prompt = prompt.map(|prompt| Digest::of(prompt.as_bytes()));
         self.match_call_to_subagent(current, &key, addressed, prompt)
+    }
+
+    /// The permission mode in force for `agent`, if the transcript has stated one.
+    fn permission_mode(&self, agent: &str) -> Option<&String> {
+        [agent, MAIN_AGENT]
+            .iter()
+            .find_map(|id| self.known.agents.get(*id)?.permission_mode.as_ref())
+    }
+
+    /// Whether the call that the result `block` answers has been read.
+    pub(super) fn has_call_of(&self, block: &RawObject<'_>) -> bool {
+        block.name("tool_use_id").is_some_and(|key| self.has_call(&key))
+    }
+
+    /// Reads the result of a call that the model's server ran, which is part of a response.
+    pub(super) fn read_server_result(
+        &mut self,
+        current: &CurrentRecord<'_>,
+        block: &RawObject<'_>,
+    ) -> Result<()> {
+        let key = block.name("tool_use_id").unwrap_or_default();
+        let content = block.object("content");
+        let exit_code = content.integer("return_code");
+        let has_failed = block.is_true("is_error")
+            || content.kind().ends_with("_error")
+            || exit_code.is_some_and(|code| code != 0);
+        let result = current
+            .origin
+            .amendment(&key, format!("{key}:result"))
+            .set("success", !has_failed)
+            .set("exit_code", exit_code)
+            .content("output", block.text("content"));
+        self.emit(result)
     }
 
     /// Reads a `tool_result` block, which amends its call.
@@ -69,25 +115,38 @@ impl ClaudeReader<'_, '_> {
         block: &RawObject<'_>,
     ) -> Result<()> {
         let key = block.name("tool_use_id").unwrap_or_default();
-        let result_key = format!("{key}:result");
         let mut output = block.text("content");
-        if self.sink.entry(&key).is_none() {
+        let Some(result_key) = self.result_key(&key)? else {
             // The call is in some earlier file, but the model still saw what it returned.
-            let step = current.origin.context(result_key, "result_without_call", output);
-            return self.extend_turn(current, step);
-        }
-        let call = self.calls.get(&key).cloned();
+            let step =
+                current.origin.context(format!("{key}:result"), "result_without_call", output);
+            self.extend_turn(current, step)?;
+            return self
+                .sink
+                .note_gap(current.origin, GapCause::CallNotFound, &key, self.report)
+                .map(drop);
+        };
+        let call = self.known.calls.get_mut(&key).map(|call| {
+            call.is_answered = true;
+            call.clone()
+        });
         if call.as_ref().is_none_or(|call| call.turn != current.turn) {
-            self.turns[current.turn].frontier.push(key.clone());
+            self.known.turns[current.turn].frontier.push(key.clone());
         }
         let call = call.unwrap_or_default();
         let success = !block.is_true("is_error");
-        let exit_code = if success { None } else { output.as_deref().and_then(exit_code) };
-        if call.task.is_some() {
+        let text = output.as_deref().unwrap_or_default();
+        let exit_code = if success { None } else { exit_code(text) };
+        let is_denied = !success && was_denied(current.fields, text);
+        let saved_at = saved_path(text).map(str::to_owned);
+        if let Some(tool) = call.special.filter(|_| success) {
+            self.follow_special_tool(current, &key, tool, text)?;
+        }
+        // A skill can run as a subagent too, which only its result shows.
+        let details = current.fields.object("toolUseResult");
+        if call.task.is_some() || details.name("status").is_some_and(|status| status == "forked") {
             self.read_task_result(current, &key, success, &mut output)?;
         }
-        let is_denied =
-            !success && was_denied(current.fields, output.as_deref().unwrap_or_default());
         let before = if call.names_file { text_before(current.fields) } else { None };
         let written = if success { &call.writes[..] } else { &[] };
         let result = current
@@ -95,22 +154,58 @@ impl ClaudeReader<'_, '_> {
             .amendment(&key, result_key)
             .duration_since(call.time)
             .set("success", success)
-            .set("status", is_denied.then_some("denied"))
             .set("exit_code", exit_code)
             .content("output", output)
             .content("before", before)
             .files("writes", written, &call.writes);
-        self.emit(result)
+        self.emit(if is_denied { result.denied() } else { result })?;
+        match saved_at.or_else(|| details.string("persistedOutputPath")) {
+            Some(path) => self.read_saved_output(current, &key, &path),
+            None => Ok(()),
+        }
+    }
+
+    /// The key for the result of the call `key`. `None` if the session lacks that call.
+    fn result_key(&mut self, key: &str) -> Result<Option<String>> {
+        if self.sink.entry(key).is_none() {
+            return Ok(None);
+        }
+        let usual = format!("{key}:result");
+        // An earlier import may have met the result without its call, and made a step of it.
+        if self.sink.entry(&usual).is_some_and(|entry| entry.kind() != Kind::ToolCalled) {
+            self.sink.fill_gap(GapCause::CallNotFound, key, self.report)?;
+            return Ok(Some(format!("{key}:late_result")));
+        }
+        Ok(Some(usual))
+    }
+
+    /// Takes in what the call `key` to `tool` has changed by succeeding with this `output`.
+    fn follow_special_tool(
+        &mut self,
+        current: &CurrentRecord<'_>,
+        key: &str,
+        tool: SpecialTool,
+        output: &str,
+    ) -> Result<()> {
+        self.agent(&current.agent).permission_mode = match tool {
+            SpecialTool::Workflow => return self.read_workflow_result(current, key, output),
+            SpecialTool::EnterPlanMode => Some("plan".to_owned()),
+            // The user chose the next mode, which is not written down until the next prompt.
+            SpecialTool::ExitPlanMode => None,
+        };
+        Ok(())
     }
 }
 
 /// Whether a call failed because permission for it was refused.
 fn was_denied(record: &RawObject<'_>, output: &str) -> bool {
-    const REFUSALS: [&str; 3] =
-        ["The user doesn't want to ", "Claude requested permissions to ", "Permission to use "];
     let decision = record.object("permissionDecision").name("decision");
-    decision.is_some_and(|decision| decision != "accept")
-        || REFUSALS.iter().any(|opening| output.starts_with(opening))
+    match record.name("toolDenialKind").as_deref() {
+        // It may have been running by then.
+        Some("interrupted" | "cancelled") => false,
+        Some(_) => true,
+        None => decision.is_some_and(|decision| decision != "accept") || is_refusal(output),
+    }
 }
 
 /// All that the file held when the tool opened it, if the result says.

@@ -3,13 +3,16 @@
 //! Most records have no id, so they are keyed by their position in their turn. A fork or a subagent
 //! may begin with a copy of its parent's history, of which the log keeps only the original.
 //!
-//! [`reader`] holds what is known so far. [`records`], [`responses`] and [`tools`] each add the
+//! [`thread`] holds what is known of a rollout, and [`reader`] gives keys and edges. [`records`], [`responses`] and [`tools`] each add the
 //! methods for one kind of record.
 
 mod files;
+mod outcome;
 mod reader;
+mod record_types;
 mod records;
 mod responses;
+mod thread;
 mod tools;
 mod usage;
 
@@ -58,9 +61,14 @@ pub(in crate::import) fn read(
     sink: &mut SessionSink<'_>,
     report: &mut ImportReport,
 ) -> Result<()> {
-    let mut reader = CodexReader::new(group, sink, report);
+    let mut reader = CodexReader::new(group, sink, report)?;
     for file in group.transcripts() {
         reader.read_rollout(file)?;
     }
-    reader.read_subagents_until(None)
+    reader.read_subagents_until(None)?;
+    if !reader.sink.is_mid_turn {
+        (0..reader.threads.len()).try_for_each(|thread| reader.give_up_early_outputs(thread))?;
+    }
+    reader.leave_state();
+    Ok(())
 }

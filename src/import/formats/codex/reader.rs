@@ -1,20 +1,16 @@
-//! What is known of a session while its records are read, and how its steps get keys and edges.
+//! Reads the rollouts of one session, and gives its steps their keys and edges.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::usage::RepeatedRows;
+use super::thread::{Thread, ThreadIndex};
 use crate::error::Result;
-use crate::event::{Kind, Timestamp};
+use crate::event::Kind;
 use crate::import::file::{FileGroup, TranscriptFile};
-use crate::import::formats::common::counter::Counter;
-use crate::import::formats::common::edges::SiblingCalls;
 use crate::import::input::merged::MergedTranscripts;
 use crate::import::output::event::{Origin, ParsedEvent};
+use crate::import::output::progress::Remembered;
 use crate::import::output::sink::SessionSink;
 use crate::import::report::ImportReport;
-
-/// An index into [`CodexReader::threads`].
-pub(super) type ThreadIndex = usize;
 
 /// Reads the rollouts of one session into a sink.
 ///
@@ -25,84 +21,13 @@ pub(super) struct CodexReader<'r, 's> {
     pub(super) report: &'r mut ImportReport,
     /// The keys that the session inherits, by their plain keys.
     inherited_keys: HashMap<String, Vec<String>>,
+    /// Whether it inherits any, including those that a hook has forgotten.
+    is_fork: bool,
     pub(super) threads: Vec<Thread>,
     /// The files of the subagents that have not started yet.
     pub(super) unopened_files: Vec<&'r TranscriptFile>,
     /// The files of the subagents that have started.
     pub(super) subagent_records: MergedTranscripts<ThreadIndex>,
-}
-
-/// What has been read of one rollout.
-#[derive(Default)]
-pub(super) struct Thread {
-    pub(super) id: String,
-    /// Set for a subagent, whose `agent_id` is then the thread's id.
-    pub(super) subagent: Option<Subagent>,
-    pub(super) has_header: bool,
-    /// Records before this ordinal are a copy of the parent's.
-    pub(super) first_own_ordinal: Option<u64>,
-    /// Whether it has had a step that is no copy of its parent's.
-    pub(super) has_diverged: bool,
-    /// The id of the current turn. Old versions give none.
-    pub(super) turn_id: String,
-    /// Numbers the records of each kind within the turn.
-    pub(super) positions: Counter,
-    pub(super) model: Option<String>,
-    /// The folder in which its commands run.
-    pub(super) folder: Option<String>,
-    /// The keys of the steps that its next step follows.
-    pub(super) frontier: Vec<String>,
-    /// The model's latest response, until an input comes after it.
-    pub(super) response: Option<Response>,
-    pub(super) siblings: SiblingCalls,
-    pub(super) repeated_rows: RepeatedRows,
-    /// The plain keys of the rows of usage that it has counted.
-    pub(super) counted_rows: HashSet<String>,
-    /// Its tool calls, by key.
-    pub(super) calls: HashMap<String, ToolCall>,
-    /// The key of its latest step, until a step of its parent follows that.
-    pub(super) unfollowed_step: Option<String>,
-}
-
-/// What makes a thread a subagent.
-pub(super) struct Subagent {
-    /// `None` if the parent's rollout is not being read.
-    pub(super) parent: Option<ThreadIndex>,
-    /// The parent's `agent_id`, unless it is the main agent.
-    pub(super) parent_id: Option<String>,
-    pub(super) agent_type: Option<String>,
-    /// Whether its `agent_spawned` has been emitted.
-    pub(super) is_spawned: bool,
-}
-
-/// A response of the model, which is written as several records.
-pub(super) struct Response {
-    pub(super) key: String,
-    /// Numbers its blocks of each type.
-    pub(super) blocks: Counter,
-    pub(super) usage: ResponseUsage,
-    /// Whether a tool has answered, so that further output is the next response's.
-    pub(super) has_tool_output: bool,
-}
-
-/// Where a response's row of usage is.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum ResponseUsage {
-    NotSeen,
-    /// Old versions wrote the row first.
-    BeforeOutput,
-    /// The row ended the response.
-    AfterOutput,
-}
-
-/// What a tool call's output has to know about the call.
-#[derive(Clone, Default)]
-pub(super) struct ToolCall {
-    pub(super) time: Option<Timestamp>,
-    /// The files that its patch touches.
-    pub(super) paths: Vec<String>,
-    /// Whether its output is what subagents reported.
-    pub(super) awaits_agents: bool,
 }
 
 /// The record that is being read.
@@ -114,31 +39,46 @@ pub(super) struct CurrentRecord<'a> {
     pub(super) ordinal: Option<u64>,
 }
 
-impl Thread {
-    fn parent(&self) -> Option<ThreadIndex> {
-        self.subagent.as_ref()?.parent
-    }
-}
-
 impl<'r, 's> CodexReader<'r, 's> {
+    /// A reader at the start of the session, or where the last hook's stopped.
     pub(super) fn new(
         group: &'r FileGroup,
         sink: &'r mut SessionSink<'s>,
         report: &'r mut ImportReport,
-    ) -> Self {
+    ) -> Result<Self> {
         let mut inherited_keys = HashMap::<_, Vec<_>>::default();
         for (key, _) in sink.ledger().by_key().filter(|(_, entry)| entry.is_inherited) {
             let plain = key.split_once('~').map_or(key.as_str(), |(plain, _)| plain);
             inherited_keys.entry(plain.to_owned()).or_default().push(key.clone());
         }
-        Self {
+        let (threads, was_fork): (Vec<Thread>, bool) = sink.take_reader_state()?;
+        let mut subagent_records = MergedTranscripts::new();
+        for (index, thread) in
+            threads.iter().enumerate().filter(|(_, thread)| thread.subagent.is_some())
+        {
+            subagent_records.add(index, sink.open(&thread.file)?);
+        }
+        Ok(Self {
+            unopened_files: group.subagents().filter(|file| !sink.has_opened(&file.path)).collect(),
             sink,
             report,
+            is_fork: was_fork || !inherited_keys.is_empty(),
             inherited_keys,
-            threads: Vec::new(),
-            unopened_files: group.subagents().collect(),
-            subagent_records: MergedTranscripts::new(),
+            threads,
+            subagent_records,
+        })
+    }
+
+    /// Leaves what it knows for the next hook, if there will be one.
+    pub(super) fn leave_state(mut self) {
+        if !self.sink.wants_reader_state() || self.threads.iter().any(Thread::awaits_content) {
+            return;
         }
+        let keys = self.threads.iter_mut().flat_map(Thread::keep_recent).cloned().collect();
+        // An inherited step is looked for by its plain key.
+        let forgotten_ids = self.inherited_keys.into_keys().collect();
+        self.sink
+            .leave_reader_state(&(self.threads, self.is_fork), Remembered { keys, forgotten_ids });
     }
 
     pub(super) fn emit(&mut self, event: ParsedEvent) -> Result<()> {
@@ -160,11 +100,12 @@ impl<'r, 's> CodexReader<'r, 's> {
         event: &ParsedEvent,
     ) -> Result<String> {
         let thread = &self.threads[current.thread];
-        if thread.subagent.is_none() && self.inherited_keys.is_empty() {
+        if thread.subagent.is_none() && !self.is_fork {
             return self.sink.available_key(plain, event);
         }
         // Without a turn id, a position alone could match by chance once the histories have parted.
         if !thread.has_diverged || !thread.turn_id.is_empty() || event.data.contains_key("usage") {
+            self.sink.require_remembered(plain)?;
             let in_ancestors =
                 self.inherited_keys.get(plain).into_iter().flatten().map(String::as_str);
             let in_main_thread = thread.subagent.is_some().then_some(plain);
@@ -186,11 +127,21 @@ impl<'r, 's> CodexReader<'r, 's> {
         &mut self,
         current: CurrentRecord<'_>,
         what: &str,
+        step: ParsedEvent,
+    ) -> Result<()> {
+        let plain = self.next_position(current, what);
+        self.add_input_step_at(current, &plain, step)
+    }
+
+    /// Like [`CodexReader::add_input_step`], for a step that has its `plain` key.
+    pub(super) fn add_input_step_at(
+        &mut self,
+        current: CurrentRecord<'_>,
+        plain: &str,
         mut step: ParsedEvent,
     ) -> Result<()> {
         self.threads[current.thread].response = None;
-        let plain = self.next_position(current, what);
-        step.key = self.key_for(current, &plain, &step)?;
+        step.key = self.key_for(current, plain, &step)?;
         self.add_step(current, step)
     }
 
@@ -200,6 +151,8 @@ impl<'r, 's> CodexReader<'r, 's> {
             self.spawn(current)?;
         }
         let thread = &mut self.threads[current.thread];
+        let is_rewind = std::mem::take(&mut thread.is_rolled_back);
+        let step = step.set("rewind", is_rewind.then_some(true));
         let mut deps = std::mem::replace(&mut thread.frontier, vec![step.key.clone()]);
         // Threads can wait on one another or send word at any time, and the files do not say when.
         if let Some(parent) = thread.parent()
@@ -209,7 +162,7 @@ impl<'r, 's> CodexReader<'r, 's> {
         }
         deps.extend(self.take_steps_of_subagents(current, &step.key)?);
         // A fork that holds no copy of its history starts by following the step it was forked at.
-        self.emit_step(current, if deps.is_empty() { step } else { step.after(deps) })
+        self.emit_step(current, if deps.is_empty() && !is_rewind { step } else { step.after(deps) })
     }
 
     /// The keys of the latest steps of the thread's subagents, which the step `follower` is to follow.

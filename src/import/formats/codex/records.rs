@@ -1,44 +1,60 @@
 //! Reads each record of a rollout by its type.
 
-use super::reader::{CodexReader, CurrentRecord, Subagent, Thread, ThreadIndex};
+use super::reader::{CodexReader, CurrentRecord};
+use super::record_types::{Author, is_known, is_repeat};
+use super::thread::{Subagent, Thread, ThreadIndex};
 use super::usage::UsageRow;
 use crate::error::Result;
 use crate::event::{Kind, Timestamp};
 use crate::import::file::TranscriptFile;
 use crate::import::formats::common::counter::Counter;
 use crate::import::input::json::RawObject;
-use crate::import::input::transcript::{JsonRecord, TranscriptReader};
+use crate::import::input::transcript::JsonRecord;
 use crate::import::output::event::Origin;
 
-/// How the client starts a `user` message that nobody typed.
-const INJECTED_OPENINGS: [&str; 6] = [
-    "<environment_context>",
-    "<user_instructions>",
-    "# AGENTS.md instructions",
-    "<turn_aborted>",
-    "<subagent_notification>",
-    "<user_shell_command>",
-];
+impl Thread {
+    /// Takes in the settings that a record states.
+    fn read_settings(&mut self, settings: &RawObject<'_>) {
+        self.folder = settings.string("cwd").or(self.folder.take());
+        self.model = settings.name("model").or(self.model.take());
+        self.read_permissions(settings);
+    }
 
-/// The `event_msg` types that only repeat a response item.
-const REDUNDANT_EVENTS: [&str; 9] = [
-    "user_message",
-    "agent_message",
-    "agent_reasoning",
-    "agent_reasoning_raw_content",
-    "exec_command_end",
-    "patch_apply_end",
-    "item_started",
-    "item_completed",
-    "context_compacted",
-];
+    fn read_permissions(&mut self, settings: &RawObject<'_>) {
+        // A policy with options is an object whose one key is its name.
+        let with_options =
+            settings.object("approval_policy").members().next().map(|(name, _)| name);
+        self.permission_mode =
+            settings.name("approval_policy").or(with_options).or(self.permission_mode.take());
+        let sandbox = settings.object("sandbox_policy");
+        self.sandbox =
+            sandbox.name("type").or_else(|| sandbox.name("mode")).or(self.sandbox.take());
+    }
+
+    /// Goes back to before its last `count` prompts, which the model then no longer sees.
+    fn roll_back(&mut self, count: u64) {
+        let kept = self.before_prompts.len().saturating_sub(count.try_into().unwrap_or(usize::MAX));
+        if let Some(frontier) = self.before_prompts.drain(kept..).next() {
+            self.frontier = frontier;
+            self.response = None;
+            self.is_rolled_back = true;
+        }
+    }
+}
 
 impl CodexReader<'_, '_> {
     /// Reads a rollout of the main agent, and before each record, what subagents did until then.
     pub(super) fn read_rollout(&mut self, file: &TranscriptFile) -> Result<()> {
-        let thread = self.threads.len();
-        self.threads.push(Thread { id: file.session.clone(), ..Thread::default() });
-        let mut rollout = TranscriptReader::open(&file.path)?;
+        let resumed = self.threads.iter().position(|thread| thread.file == file.path);
+        let thread = resumed.unwrap_or_else(|| {
+            self.threads.push(Thread {
+                id: file.session.clone(),
+                file: file.path.clone(),
+                ..Thread::default()
+            });
+            self.threads.len() - 1
+        });
+        let mut rollout = self.sink.open(&file.path)?;
         while let Some(record) = rollout.next(self.report)? {
             let fields = record.fields();
             if let Some(time) = fields.time() {
@@ -76,9 +92,10 @@ impl CodexReader<'_, '_> {
             agent_type: described.agent_type,
             is_spawned: false,
         };
-        self.subagent_records.add(self.threads.len(), &file.path)?;
+        self.subagent_records.add(self.threads.len(), self.sink.open(&file.path)?);
         self.threads.push(Thread {
             id: described.id,
+            file: file.path.clone(),
             subagent: Some(subagent),
             ..Thread::default()
         });
@@ -95,7 +112,18 @@ impl CodexReader<'_, '_> {
         let current = CurrentRecord { origin, thread: index, ordinal: fields.count("ordinal") };
         let kind = fields.kind();
         let payload = fields.object("payload");
+        let parent_time =
+            self.threads[index].parent().and_then(|parent| self.threads[parent].last_time);
+        // The parent's later steps are in the log without this record, which a whole reading has to note.
+        if self.sink.is_resumed()
+            && kind == "response_item"
+            && origin.time.is_some()
+            && origin.time < parent_time
+        {
+            return Err(self.sink.start_again());
+        }
         let thread = &mut self.threads[index];
+        thread.last_time = origin.time.or(thread.last_time);
         if current
             .ordinal
             .zip(thread.first_own_ordinal)
@@ -108,8 +136,7 @@ impl CodexReader<'_, '_> {
             return Ok(());
         }
         if matches!(kind.as_str(), "session_meta" | "turn_context") {
-            thread.folder = payload.string("cwd").or(thread.folder.take());
-            thread.model = payload.name("model").or(thread.model.take());
+            thread.read_settings(&payload);
         }
         match kind.as_str() {
             "response_item" => self.read_response_item(current, &payload),
@@ -152,20 +179,13 @@ impl CodexReader<'_, '_> {
                     thread.positions = Counter::default();
                 }
                 thread.response = None;
+                thread.has_turn_failed = false;
                 Ok(())
             }
-            "task_complete" | "turn_complete" => {
-                if !thread.subagent.as_ref().is_some_and(|subagent| subagent.is_spawned) {
-                    return Ok(());
-                }
-                let result = current
-                    .origin
-                    .event(Kind::ResultReceived, "")
-                    .set("status", "completed")
-                    .content("output", payload.text("last_agent_message"));
-                self.add_input_step(current, "result", result)
-            }
+            "task_complete" | "turn_complete" => self.read_end_of_turn(current, payload),
             "turn_aborted" | "error" => {
+                thread.has_turn_failed |= kind == "error";
+                self.give_up_early_outputs(current.thread)?;
                 let error = current
                     .origin
                     .event(Kind::ErrorOccurred, "")
@@ -173,8 +193,80 @@ impl CodexReader<'_, '_> {
                     .content("message", payload.text("message").or(payload.text("reason")));
                 self.add_input_step(current, &kind, error)
             }
-            _ if REDUNDANT_EVENTS.contains(&kind.as_str()) => Ok(()),
-            _ => self.keep_record(current, &format!("event_msg/{kind}")),
+            "item_completed" => self.read_finished_action(current, &payload.object("item")),
+            "exec_command_end" | "patch_apply_end" => self.read_finished_action(current, payload),
+            _ if is_repeat(&kind) => Ok(()),
+            _ => {
+                match kind.as_str() {
+                    "thread_rolled_back" => {
+                        thread.roll_back(payload.count("num_turns").unwrap_or(0))
+                    }
+                    "thread_settings_applied" => {
+                        thread.read_permissions(&payload.object("thread_settings"))
+                    }
+                    _ => {}
+                }
+                self.keep_record(current, &format!("event_msg/{kind}"))
+            }
+        }
+    }
+
+    /// Reads the end of a turn, which may hold the only sign that the model's API failed.
+    fn read_end_of_turn(
+        &mut self,
+        current: CurrentRecord<'_>,
+        payload: &RawObject<'_>,
+    ) -> Result<()> {
+        self.give_up_early_outputs(current.thread)?;
+        let had_failed = std::mem::take(&mut self.threads[current.thread].has_turn_failed);
+        let error = payload.get("error");
+        if let Some(error) = error.filter(|_| !had_failed) {
+            let step = current
+                .origin
+                .event(Kind::ErrorOccurred, "")
+                .set("error_type", "api_error")
+                .content("message", error.object().text("message").or_else(|| Some(error.text())));
+            self.add_input_step(current, "api_error", step)?;
+        }
+        if !self.threads[current.thread]
+            .subagent
+            .as_ref()
+            .is_some_and(|subagent| subagent.is_spawned)
+        {
+            return Ok(());
+        }
+        let result = current
+            .origin
+            .event(Kind::ResultReceived, "")
+            .set("status", if error.is_some() { "failed" } else { "completed" })
+            .correcting(&["status"])
+            .content("output", payload.text("last_agent_message"));
+        self.add_input_step(current, "result", result)
+    }
+
+    /// Reads a message that the model was given.
+    fn read_message(
+        &mut self,
+        current: CurrentRecord<'_>,
+        role: Option<&str>,
+        text: Option<String>,
+    ) -> Result<()> {
+        let author = match role {
+            Some("user") => Author::of(text.as_deref().unwrap_or_default()),
+            _ => Author::Client,
+        };
+        let instructions = |text| current.origin.context("", "instructions", text);
+        match author {
+            Author::User => {
+                let thread = &mut self.threads[current.thread];
+                thread.before_prompts.push(thread.frontier.clone());
+                let prompt = current.origin.event(Kind::TaskAssigned, "").content("prompt", text);
+                self.add_input_step(current, "prompt", prompt)
+            }
+            Author::ClientAsPrompt => {
+                self.add_input_step(current, "prompt", instructions(text).set("injected", true))
+            }
+            Author::Client => self.add_input_step(current, "context", instructions(text)),
         }
     }
 
@@ -185,6 +277,9 @@ impl CodexReader<'_, '_> {
         item: &RawObject<'_>,
     ) -> Result<()> {
         let kind = item.kind();
+        if kind == "message" {
+            self.give_up_early_outputs(current.thread)?;
+        }
         match (kind.as_str(), item.name("role").as_deref()) {
             ("message", Some("assistant")) => {
                 self.add_model_output(current, "text", item.text("content"))
@@ -193,20 +288,7 @@ impl CodexReader<'_, '_> {
                 let text = item.text("summary").or(item.text("content"));
                 self.add_model_output(current, "thinking", text)
             }
-            ("message", role) => {
-                let text = item.text("content");
-                let start = text.as_deref().unwrap_or_default().trim_start();
-                let is_injected =
-                    INJECTED_OPENINGS.iter().any(|opening| start.starts_with(opening));
-                if role == Some("user") && !is_injected {
-                    let prompt =
-                        current.origin.event(Kind::TaskAssigned, "").content("prompt", text);
-                    self.add_input_step(current, "prompt", prompt)
-                } else {
-                    let instructions = current.origin.context("", "instructions", text);
-                    self.add_input_step(current, "context", instructions)
-                }
-            }
+            ("message", role) => self.read_message(current, role, item.text("content")),
             _ if kind.ends_with("_call") => self.read_tool_call(current, item),
             _ if kind.ends_with("_output") => self.read_tool_output(current, item),
             _ => self.keep_record(current, &format!("response_item/{kind}")),
@@ -214,9 +296,13 @@ impl CodexReader<'_, '_> {
     }
 
     /// Keeps the current record, which is no step, as a source record.
-    fn keep_record(&mut self, current: CurrentRecord<'_>, record_type: &str) -> Result<()> {
+    pub(super) fn keep_record(
+        &mut self,
+        current: CurrentRecord<'_>,
+        record_type: &str,
+    ) -> Result<()> {
         let position = self.next_position(current, record_type);
         let key = format!("{position}~{}", self.threads[current.thread].id);
-        self.emit(current.origin.source_record(record_type, key))
+        self.sink.keep_record(current.origin, record_type, &key, is_known(record_type), self.report)
     }
 }

@@ -3,7 +3,8 @@
 //! A rollout has no record of a call, only of what the model wrote and, apart, of what it cost. So
 //! a response is `inferred`, and counts as a call once a row of usage has been matched to it.
 
-use super::reader::{CodexReader, CurrentRecord, Response, ResponseUsage};
+use super::reader::{CodexReader, CurrentRecord};
+use super::thread::{Response, ResponseUsage};
 use super::usage::UsageRow;
 use crate::error::Result;
 use crate::event::Kind;

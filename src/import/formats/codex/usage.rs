@@ -1,5 +1,7 @@
 //! The rows in which a rollout reports tokens, and which of them are repeats.
 
+use serde::{Deserialize, Serialize};
+
 use crate::event::Usage;
 use crate::import::input::json::RawObject;
 
@@ -35,7 +37,7 @@ impl UsageRow {
 }
 
 /// Tells the rows of a thread's new calls from those that repeat the row before.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct RepeatedRows {
     /// The running total in the last row.
     last_total: Option<String>,
@@ -44,6 +46,7 @@ pub(super) struct RepeatedRows {
 }
 
 /// A row of usage whose repeat has not been seen yet.
+#[derive(Serialize, Deserialize)]
 struct UnpairedRow {
     is_token_count: bool,
     usage: Usage,

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 /// Counts how often each name has come up.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(in crate::import::formats) struct Counter(HashMap<String, usize>);
 
 impl Counter {

@@ -1,17 +1,21 @@
 //! Works out which steps a step follows, where the source gives only their order.
 
+use serde::{Deserialize, Serialize};
+
 use crate::event::Effects;
 use crate::import::output::event::ParsedEvent;
 
 /// Links the tool calls that one response made.
 ///
-/// They may have run in order, so each follows the last before it that could change a file.
-#[derive(Default)]
+/// They may have run in order, so each follows the last before it that could change a file, or
+/// whose result the model saw before it went on, as with a tool that its server ran.
+#[derive(Default, Serialize, Deserialize)]
 pub(in crate::import::formats) struct SiblingCalls {
     last_writer: Option<WritingCall>,
 }
 
 /// The keys of a call that could change a file, and of the response that made it.
+#[derive(Serialize, Deserialize)]
 struct WritingCall {
     call: String,
     response: String,
@@ -27,7 +31,8 @@ impl SiblingCalls {
         self.last_writer.take_if(|writer| writer.response != response);
         let mut deps = vec![response.to_owned()];
         deps.extend(self.last_writer.as_ref().map(|writer| writer.call.clone()));
-        if Effects::of_tool(call.string("tool_name").unwrap_or_default()).may_change_files() {
+        let tool = call.string("tool_name").unwrap_or_default();
+        if Effects::of_tool(tool).may_change_files() || call.data.contains_key("run_by_server") {
             let response = response.to_owned();
             self.last_writer = Some(WritingCall { call: call.key.clone(), response });
         }

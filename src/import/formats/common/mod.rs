@@ -1,6 +1,7 @@
-//! Parts that several formats use. Nothing here knows of any one format.
+//! Parts that several formats use.
 
 pub(super) mod counter;
 pub(super) mod edges;
 pub(super) mod paths;
+pub(super) mod refusals;
 pub(super) mod trajectory;

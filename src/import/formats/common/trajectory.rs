@@ -62,7 +62,8 @@ pub(in crate::import::formats) fn import_run(
     loop {
         let mut sink = destination.open_sink(&file, report)?;
         if continues_session(&mut sink, &events)? {
-            let outcome = sink.emit_all(events, report);
+            let outcome =
+                sink.emit_all(events, report).and_then(|()| sink.fill_found_parts(report));
             return outcome.and(sink.finish(report));
         }
         attempts += 1;

@@ -1,9 +1,11 @@
-//! What a span's attributes mean, by the GenAI and OpenInference conventions.
+//! What a span's attributes mean, by the conventions of GenAI, OpenInference, OpenLLMetry, the
+//! Vercel AI SDK and Claude Code.
 
 use serde::{Deserialize, Serialize};
 
+use super::attributes::Attributes;
 use crate::event::Usage;
-use crate::import::input::json::{RawJson, RawObject};
+use crate::import::input::json::RawObject;
 
 /// What a span stands for in an agent's work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,55 +18,11 @@ pub(super) enum Role {
     /// Part of an agent's work, such as a chain, but no step of its own.
     #[serde(rename = "frame")]
     Container,
-    /// It follows neither convention.
+    /// It follows no known convention.
     Unrelated,
 }
 
-/// The attributes of a span or a resource: each key, with the value inside its `AnyValue`.
-pub(super) struct Attributes<'a>(Vec<(&'a str, RawJson<'a>)>);
-
-impl<'a> Attributes<'a> {
-    pub(super) fn of(holder: &RawObject<'a>) -> Self {
-        let pair = |pair: RawJson<'a>| {
-            let pair = pair.object();
-            let value = pair.get("value")?;
-            Some((
-                pair.get("key")?.json().trim_matches('"'),
-                value.object().first_value().unwrap_or(value),
-            ))
-        };
-        Self(holder.items("attributes").into_iter().filter_map(pair).collect())
-    }
-
-    pub(super) fn get(&self, key: &str) -> Option<RawJson<'a>> {
-        self.0.iter().find(|(name, _)| *name == key).map(|(_, value)| *value)
-    }
-
-    /// The text of the first of `keys` that has any.
-    pub(super) fn text(&self, keys: &[&str]) -> Option<String> {
-        keys.iter().filter_map(|key| self.get(key)).map(RawJson::text).find(|text| !text.is_empty())
-    }
-
-    /// Like [`Attributes::text`], cut to 200 bytes, for a name that goes into the log itself.
-    pub(super) fn name(&self, keys: &[&str]) -> Option<String> {
-        let mut name = self.text(keys).filter(|text| !text.starts_with('{'))?;
-        name.truncate(name.floor_char_boundary(200));
-        Some(name)
-    }
-
-    fn count(&self, keys: &[&str]) -> Option<u64> {
-        keys.iter().find_map(|key| self.get(key)?.integer()?.try_into().ok())
-    }
-
-    /// The attributes that spell out a list, such as `gen_ai.prompt.0.role`, one a line.
-    fn flattened(&self, prefixes: &[&str]) -> Option<String> {
-        let line = |(key, value): &(&str, RawJson<'_>)| {
-            let index = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix))?;
-            Some(format!("{index}: {}\n", value.text()))
-        };
-        Some(self.0.iter().filter_map(line).collect::<String>()).filter(|text| !text.is_empty())
-    }
-
+impl Attributes<'_> {
     /// The role of the span that has these attributes and this name.
     pub(super) fn role(&self, span_name: &str) -> Role {
         let operation = self.name(&["gen_ai.operation.name"]);
@@ -80,8 +38,23 @@ impl<'a> Attributes<'a> {
             | (.., Some("LLM" | "EMBEDDING")) => Role::Model,
             (_, Some("invoke_agent"), _) | (.., Some("AGENT")) => Role::Agent,
             (_, Some("retrieval"), _) | (.., Some("RETRIEVER")) => Role::Retrieval,
-            (_, None, None) => Role::Unrelated,
+            (_, None, None) => self.role_by_library(span_name),
             _ => Role::Container,
+        }
+    }
+
+    /// The role of a span that only the library which wrote it has a word for.
+    fn role_by_library(&self, span_name: &str) -> Role {
+        let operation = self.name(&["ai.operationId"]);
+        let is_provider_call = |name: &str| {
+            [".doGenerate", ".doStream", ".doEmbed"].iter().any(|ending| name.ends_with(ending))
+        };
+        match (operation.as_deref(), self.name(&["traceloop.span.kind"]).as_deref()) {
+            (Some("ai.toolCall"), _) | (_, Some("tool")) => Role::Tool,
+            (None, _) if span_name == "ai.toolCall" => Role::Tool,
+            (Some(operation), _) if is_provider_call(operation) => Role::Model,
+            (Some(_), _) | (_, Some(_)) => Role::Container,
+            (None, None) => Role::Unrelated,
         }
     }
 
@@ -96,36 +69,73 @@ impl<'a> Attributes<'a> {
                 return Some(Usage::from_buckets(buckets));
             }
         }
-        Usage::from_gross_input([
-            count(&[
-                "gen_ai.usage.input_tokens",
-                "gen_ai.usage.prompt_tokens",
-                "llm.token_count.prompt",
-            ]),
-            count(&[
-                "gen_ai.usage.output_tokens",
-                "gen_ai.usage.completion_tokens",
-                "llm.token_count.completion",
-            ]),
-            count(&[
-                "gen_ai.usage.cache_read.input_tokens",
-                "gen_ai.usage.cache_read_input_tokens",
-                "llm.token_count.prompt_details.cache_read",
-            ]),
-            count(&[
-                "gen_ai.usage.cache_creation.input_tokens",
-                "gen_ai.usage.cache_creation_input_tokens",
-                "llm.token_count.prompt_details.cache_write",
-            ]),
+        // The AI SDK passes on what the provider said, and Anthropic counts cached input apart.
+        let metadata = self.peek("ai.response.providerMetadata").unwrap_or_default();
+        let metadata = RawObject::in_text(&metadata);
+        let anthropic = metadata.object("anthropic");
+        let input = count(&[
+            "gen_ai.usage.input_tokens",
+            "gen_ai.usage.prompt_tokens",
+            "llm.token_count.prompt",
+            "ai.usage.inputTokens",
+            "ai.usage.promptTokens",
+            "ai.usage.tokens",
+        ]);
+        let output = count(&[
+            "gen_ai.usage.output_tokens",
+            "gen_ai.usage.completion_tokens",
+            "llm.token_count.completion",
+            "ai.usage.outputTokens",
+            "ai.usage.completionTokens",
+        ]);
+        let read = count(&[
+            "gen_ai.usage.cache_read.input_tokens",
+            "gen_ai.usage.cache_read_input_tokens",
+            "gen_ai.usage.input_tokens.cached",
+            "llm.token_count.prompt_details.cache_read",
+            "ai.usage.inputTokenDetails.cacheReadTokens",
+            "ai.usage.cachedInputTokens",
         ])
+        .or(anthropic.count("cacheReadInputTokens"))
+        .or(metadata.object("openai").count("cachedPromptTokens"));
+        let written = count(&[
+            "gen_ai.usage.cache_write.input_tokens",
+            "gen_ai.usage.cache_creation.input_tokens",
+            "gen_ai.usage.cache_creation_input_tokens",
+            "gen_ai.usage.input_tokens.cache_write",
+            "llm.token_count.prompt_details.cache_write",
+            "ai.usage.inputTokenDetails.cacheWriteTokens",
+        ])
+        .or(anthropic.count("cacheCreationInputTokens"));
+        let cached = read.unwrap_or(0).saturating_add(written.unwrap_or(0));
+        let uncached = count(&["ai.usage.inputTokenDetails.noCacheTokens"])
+            .or(anthropic.object("usage").count("input_tokens"))
+            // An input that is less than its cached part cannot include that.
+            .or(input.filter(|input| *input < cached || anthropic.has("cacheReadInputTokens")));
+        match uncached {
+            Some(_) => Some(Usage::from_buckets([uncached, output, read, written])),
+            None => Usage::from_gross_input([input, output, read, written]),
+        }
     }
 
     pub(super) fn model(&self) -> Option<String> {
-        self.name(&["gen_ai.response.model", "gen_ai.request.model", "llm.model_name"])
+        self.name(&[
+            "gen_ai.response.model",
+            "gen_ai.request.model",
+            "llm.model_name",
+            "ai.response.model",
+            "ai.model.id",
+        ])
     }
 
     pub(super) fn tool_name(&self, span_name: &str) -> String {
-        let named = self.name(&["gen_ai.tool.name", "tool.name", "tool_name"]);
+        let named = self.name(&[
+            "gen_ai.tool.name",
+            "tool.name",
+            "tool_name",
+            "ai.toolCall.name",
+            "traceloop.entity.name",
+        ]);
         named.unwrap_or_else(|| name_after(span_name, "execute_tool"))
     }
 
@@ -144,7 +154,17 @@ impl<'a> Attributes<'a> {
             "user_prompt",
         ];
         let listed = || self.flattened(&["gen_ai.prompt.", "llm.input_messages."]);
-        self.text(&names).or_else(listed)
+        let by_library = [
+            "ai.toolCall.args",
+            "ai.prompt.messages",
+            "ai.prompt",
+            "traceloop.entity.input",
+            "tool_input",
+            "full_command",
+            "langfuse.observation.input",
+            "mlflow.spanInputs",
+        ];
+        self.text(&names).or_else(listed).or_else(|| self.text(&by_library))
     }
 
     /// What the span produced: messages, a result or documents.
@@ -156,7 +176,17 @@ impl<'a> Attributes<'a> {
             "gen_ai.completion",
         ];
         let prefixes = ["gen_ai.completion.", "llm.output_messages.", "retrieval.documents."];
-        self.text(&names).or_else(|| self.flattened(&prefixes))
+        let by_library = [
+            "ai.toolCall.result",
+            "ai.response.text",
+            "ai.response.object",
+            "ai.response.toolCalls",
+            "ai.result.text",
+            "traceloop.entity.output",
+            "langfuse.observation.output",
+            "mlflow.spanOutputs",
+        ];
+        self.text(&names).or_else(|| self.flattened(&prefixes)).or_else(|| self.text(&by_library))
     }
 }
 

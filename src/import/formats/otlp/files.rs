@@ -13,6 +13,7 @@ use crate::import::importer::Importer;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::TranscriptReader;
 use crate::import::output::destination::Destination;
+use crate::import::output::gaps::GAP_PREFIX;
 use crate::import::output::ledger::Ledger;
 use crate::import::report::ImportReport;
 
@@ -95,7 +96,10 @@ fn import_traces(
         }
         spans_by_session.entry(session).or_default().extend(spans);
     }
+    // A line that could not be read may have held spans of any of them.
+    let omissions = std::mem::take(&mut report.omissions);
     for (session, spans) in spans_by_session {
+        report.omissions.clone_from(&omissions);
         let file = TranscriptFile { session, ..file.clone() };
         append_spans(destination, &file, spans, |_, _| None, report)?;
     }
@@ -110,5 +114,6 @@ fn repeats_earlier_import(
 ) -> Result<bool> {
     let earlier = Ledger::of(&destination.store.history(&session_id_for(trace))?)?;
     let ids: HashSet<_> = spans.iter().map(|span| span.id.as_str()).collect();
-    Ok(earlier.by_key().all(|(key, _)| key.split(':').nth(1).is_some_and(|id| ids.contains(id))))
+    let mut of_spans = earlier.by_key().filter(|(key, _)| !key.starts_with(GAP_PREFIX));
+    Ok(of_spans.all(|(key, _)| key.split(':').nth(1).is_some_and(|id| ids.contains(id))))
 }

@@ -237,5 +237,6 @@ fn note_if_apart_from_conversation(
 
 /// The event for a gap that the step with this `key` has revealed.
 fn gap_at(key: &str, cause: GapCause) -> ParsedEvent {
-    Origin { record: &JsonRecord::default(), time: None }.own(format!("{key}:gap"), &Gap { cause })
+    Origin { record: &JsonRecord::default(), time: None }
+        .own(format!("{key}:gap"), &Gap { cause, about: String::new() })
 }

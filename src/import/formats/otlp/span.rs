@@ -6,7 +6,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::conventions::{Attributes, Role};
+use super::attributes::Attributes;
+use super::conventions::Role;
+use super::span_events::SpanEvents;
 use super::text::SpanText;
 use crate::error::Result;
 use crate::event::{Digest, Drafter, Timestamp, Usage};
@@ -37,6 +39,9 @@ pub(super) struct Span {
     pub(super) end: u64,
     pub(super) role: Role,
     pub(super) failed: bool,
+    /// Whether it says that permission for its parent's tool was refused.
+    #[serde(default)]
+    pub(super) refuses_parent: bool,
     pub(super) conversation: Option<String>,
     pub(super) service: Option<String>,
     pub(super) usage: Option<Usage>,
@@ -49,6 +54,10 @@ pub(super) struct Span {
     pub(super) output: Option<SpanText>,
     /// The message of its status.
     pub(super) message: Option<SpanText>,
+    /// The model's system prompt.
+    pub(super) instructions: Option<SpanText>,
+    /// The attributes and events that went into none of the other fields.
+    pub(super) details: Option<SpanText>,
     /// The whole span, for one that may turn out to be no step.
     pub(super) record: Option<SpanText>,
 }
@@ -138,7 +147,8 @@ impl Span {
     fn read(export: &JsonRecord, raw: RawJson<'_>, resource: &Attributes<'_>) -> Option<Self> {
         const CONVERSATION: [&str; 2] = ["gen_ai.conversation.id", "session.id"];
         let span = raw.object();
-        let attributes = Attributes::of(&span);
+        let mut attributes = Attributes::of(&span);
+        let mut events = SpanEvents::read(&span, &mut attributes);
         let status = span.object("status");
         let name = span.name("name").unwrap_or_default();
         let is_claude_code = name.starts_with("claude_code.");
@@ -165,6 +175,8 @@ impl Span {
             end: end.max(start),
             role,
             failed,
+            refuses_parent: name == "claude_code.tool.blocked_on_user"
+                && attributes.text(&["decision"]).is_some_and(|decision| decision == "reject"),
             conversation: attributes.name(&CONVERSATION).or_else(|| resource.name(&CONVERSATION)),
             service: resource.name(&["service.name"]),
             usage: attributes.usage(&name),
@@ -175,9 +187,25 @@ impl Span {
             } else {
                 String::new()
             },
-            input: attributes.input().map(SpanText::Plain),
-            output: attributes.output().map(SpanText::Plain),
-            message: status.text("message").map(SpanText::Plain),
+            input: attributes.input().or_else(|| events.input.take()).map(SpanText::Plain),
+            output: attributes.output().or_else(|| events.output.take()).map(SpanText::Plain),
+            message: status
+                .text("message")
+                .or_else(|| events.exception.take())
+                .map(SpanText::Plain),
+            instructions: attributes.text(&["gen_ai.system_instructions"]).map(SpanText::Plain),
+            // This comes after all that looks an attribute up.
+            details: [
+                attributes.unused(),
+                events.input,
+                events.output,
+                events.exception,
+                events.other,
+            ]
+            .into_iter()
+            .flatten()
+            .reduce(|all, part| all + &part)
+            .map(SpanText::Plain),
             record: (!is_surely_step).then(|| SpanText::Plain(raw.json().to_owned())),
             name: if is_claude_code { name } else { String::new() },
         })
@@ -217,7 +245,14 @@ impl Span {
         {
             *id = Digest::of(id.as_bytes()).to_string();
         }
-        let texts = [&mut self.input, &mut self.output, &mut self.message, &mut self.record];
+        let texts = [
+            &mut self.input,
+            &mut self.output,
+            &mut self.message,
+            &mut self.instructions,
+            &mut self.details,
+            &mut self.record,
+        ];
         texts.into_iter().flatten().try_for_each(|text| text.mask(drafter, keep_content))
     }
 }

@@ -149,7 +149,8 @@ impl EventBuilder<'_> {
         let origin = span.origin_at(span.start);
         let model_call = |key: &str| {
             let step = origin.event(Kind::LlmCalled, key).set("model", &span.model);
-            step.set("usage", node.usage).set("inferred", node.usage.is_none().then_some(true))
+            let step = step.set("usage", node.usage).correcting(&["usage"]);
+            step.set("inferred", node.usage.is_none().then_some(true))
         };
         let is_model_call =
             node.usage.is_some() || (span.role == Role::Model && !node.contains_model_call);
@@ -181,6 +182,12 @@ impl EventBuilder<'_> {
                 .own(key, &SourceRecord::of_type("span"))
                 .span_text("record", span.record.as_ref()),
         };
+        let event = match event.is_step() {
+            true => event
+                .span_text("instructions", span.instructions.as_ref())
+                .span_text("details", span.details.as_ref()),
+            false => event,
+        };
         // An agent or a tool that reports tokens made a model call that has no span.
         let implies_model_call = is_model_call && event.kind() != Kind::LlmCalled;
         self.push(index, event);
@@ -209,6 +216,9 @@ impl EventBuilder<'_> {
         } else if is_unexplained_failure {
             let error = origin.event(Kind::ErrorOccurred, key).set("error_type", "span_error");
             self.push(index, error.span_text("message", span.message.as_ref()));
+        } else if span.refuses_parent {
+            self.events
+                .push(origin.amendment(&span.parent_key().unwrap_or_default(), key).denied());
         } else if span.name == "claude_code.tool.execution" && span.failed {
             // Only this child says how its tool did.
             let tool = span.parent_key().unwrap_or_default();

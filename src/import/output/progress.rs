@@ -1,0 +1,195 @@
+//! What one hook leaves for the next, so that a call costs the same however long its session is.
+//!
+//! That is a bookmark in each file, the recent part of the reader's state, and the part of the ledger
+//! to go with it. If a new record refers to anything older, the whole transcript is read again. It
+//! is kept in the cache, and holds no text of the conversation.
+
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::gaps::GAP_PREFIX;
+use super::ledger::Ledger;
+use super::sink::SessionSink;
+use crate::error::{Error, Result};
+use crate::event::SessionId;
+use crate::import::input::bookmarks::Bookmarks;
+use crate::import::input::transcript::TranscriptReader;
+use crate::store::Store;
+
+/// Changes whenever a reader's state or its meaning does.
+const VERSION: &str = concat!("1, ", env!("CARGO_PKG_VERSION"));
+/// Keys that start so are looked up at any time, and there are few of them.
+const KEPT_PREFIXES: [&str; 4] = ["session:started", "agent:", GAP_PREFIX, "filled:"];
+
+/// What a series of hooks reads. Progress in one is of no use for another.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(in crate::import) struct HookSource {
+    /// The client's id for the session.
+    pub(in crate::import) session: SessionId,
+    /// `None` for the hooks' own input.
+    pub(in crate::import) transcript: Option<PathBuf>,
+    pub(in crate::import) keeps_content: bool,
+}
+
+impl HookSource {
+    fn cache_name(&self) -> &'static str {
+        if self.transcript.is_some() { "transcript" } else { "input" }
+    }
+}
+
+/// How far a hook's import has come.
+#[derive(Serialize, Deserialize)]
+pub(in crate::import) struct Progress {
+    version: String,
+    source: HookSource,
+    /// The session that it writes to.
+    pub(in crate::import) session_id: SessionId,
+    /// The ledger before this import. `None` if this import reads all from the start.
+    pub(super) ledger: Option<Ledger>,
+    bookmarks: Bookmarks,
+    /// The reader's state. `None` from when a reader takes it until one leaves its own.
+    reader: Option<Box<RawValue>>,
+    #[serde(skip)]
+    remembered: Remembered,
+}
+
+/// What a reader's state still refers to, and what it has let go.
+#[derive(Default)]
+pub(in crate::import) struct Remembered {
+    /// The keys of the steps that a new record is likely to need.
+    pub(in crate::import) keys: HashSet<String>,
+    /// The ids of the records that it has forgotten, and that are no keys.
+    pub(in crate::import) forgotten_ids: Vec<String>,
+}
+
+impl Progress {
+    /// The progress of an import that is about to read `source` from its start.
+    pub(super) fn at_start(source: HookSource, session_id: SessionId) -> Self {
+        Self {
+            version: VERSION.to_owned(),
+            source,
+            session_id,
+            ledger: None,
+            bookmarks: Bookmarks::default(),
+            reader: None,
+            remembered: Remembered::default(),
+        }
+    }
+
+    /// What the last hook left, brought up to date with the log. `None` if it will not do.
+    pub(in crate::import) fn load(store: &Store, source: &HookSource) -> Option<Self> {
+        let (json, forgotten) = store.load_hook_progress(&source.session, source.cache_name())?;
+        let mut saved: Self = serde_json::from_slice(&json).ok()?;
+        if saved.version != VERSION || saved.source != *source || !saved.bookmarks.are_valid() {
+            return None;
+        }
+        let history = store.history(&saved.session_id).ok()?;
+        history.require_head().ok()?;
+        let ledger = saved.ledger.as_mut()?;
+        ledger.forgotten = forgotten;
+        ledger.catch_up(&history).ok()?.then_some(saved)
+    }
+
+    /// Saves it for the next hook, once the import's events are in the log.
+    ///
+    /// If the reader left no state, the earlier progress stays, and the next hook reads on from that.
+    pub(super) fn save(mut self, store: &Store) -> Result<()> {
+        if self.reader.is_none()
+            || !self.bookmarks.are_usable()
+            || store.storage_of(&self.session_id)?.is_none()
+        {
+            return Ok(());
+        }
+        let history = store.history(&self.session_id)?;
+        let mut ledger = self.ledger.take().unwrap_or_default();
+        if !ledger.catch_up(&history)? {
+            ledger = Ledger::of(&history)?;
+        }
+        let Remembered { keys, forgotten_ids } = &self.remembered;
+        let is_needed = |key: &str| {
+            keys.contains(key) || KEPT_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+        };
+        ledger.forget_all_but(is_needed, forgotten_ids);
+        let forgotten = std::mem::take(&mut ledger.forgotten);
+        self.ledger = Some(ledger);
+        // A path that is not UTF-8 cannot be saved, and its transcript is then read whole each time.
+        if let Ok(json) = serde_json::to_vec(&self) {
+            store.save_hook_progress(
+                &self.source.session,
+                self.source.cache_name(),
+                &json,
+                &forgotten,
+            );
+        }
+        Ok(())
+    }
+}
+
+impl SessionSink<'_> {
+    /// Opens what has not been read of a file: all of it, unless this goes on from an earlier hook.
+    pub(in crate::import) fn open(&mut self, path: &Path) -> Result<TranscriptReader> {
+        match &mut self.progress {
+            Some(progress) => progress.bookmarks.open(path),
+            None => TranscriptReader::open(path),
+        }
+    }
+
+    /// Whether this import goes on from an earlier hook's.
+    pub(in crate::import) fn is_resumed(&self) -> bool {
+        self.progress.as_ref().is_some_and(|progress| progress.ledger.is_some())
+    }
+
+    /// Whether this hook or an earlier one has opened the file.
+    pub(in crate::import) fn has_opened(&self, path: &Path) -> bool {
+        self.progress.as_ref().is_some_and(|progress| progress.bookmarks.has(path))
+    }
+
+    /// The state that the reader left at the last hook, or else that of a reader at the start.
+    pub(in crate::import) fn take_reader_state<S: DeserializeOwned + Default>(
+        &mut self,
+    ) -> Result<S> {
+        match self.progress.as_mut().and_then(|progress| progress.reader.take()) {
+            Some(json) => serde_json::from_str(json.get()).map_err(|_| self.start_again()),
+            None => Ok(S::default()),
+        }
+    }
+
+    /// Whether a later hook could use the reader's state.
+    pub(in crate::import) fn wants_reader_state(&self) -> bool {
+        self.progress.is_some()
+    }
+
+    /// Keeps the reader's `state` for the next hook.
+    pub(in crate::import) fn leave_reader_state(
+        &mut self,
+        state: &impl Serialize,
+        remembered: Remembered,
+    ) {
+        let keys = remembered.keys.iter().map(|key| self.stored_key(key)).collect();
+        if let Some(progress) = &mut self.progress {
+            progress.reader = serde_json::value::to_raw_value(state).ok();
+            progress.remembered = Remembered { keys, ..remembered };
+        }
+    }
+
+    /// Fails if the record with this id is one that the reader has forgotten.
+    pub(in crate::import) fn require_remembered(&self, id: &str) -> Result<()> {
+        self.ledger().require_remembered(id);
+        self.require_enough_remembered()
+    }
+
+    /// Fails if anything has been looked up that was forgotten, since the answer was wrong.
+    pub(super) fn require_enough_remembered(&self) -> Result<()> {
+        if self.ledger().is_too_short.get() { Err(self.start_again()) } else { Ok(()) }
+    }
+
+    /// The error that ends this import, so that the transcript is read from its start.
+    pub(in crate::import) fn start_again(&self) -> Error {
+        self.ledger().is_too_short.set(true);
+        Error::refused("the transcript has to be read from its start")
+    }
+}
