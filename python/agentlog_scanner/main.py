@@ -30,6 +30,9 @@ from .world import (
 )
 
 _NETWORK = {
+    "socket": ("sockets", "adapt_socket"),
+    "ssl": ("sockets", "adapt_ssl"),
+    "http.client": ("connections", "adapt"),
     "urllib.request": ("plain", "adapt_urllib"),
     "requests.adapters": ("plain", "adapt_requests"),
     "httpx": ("transports", "adapt"),

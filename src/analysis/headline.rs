@@ -100,7 +100,7 @@ pub(crate) fn event_title(event: Event<'_>) -> EventTitle {
         }
         (Kind::SessionForked, _) => (
             fork_title(event),
-            &["boundary", "forced", "keep_trusted", "parent", "parent_size", "salvage"],
+            &["boundary", "forced", "keep_trusted", "parent", "parent_size", "salvage", "moved"],
         ),
         (kind, _) if kind.is_step() => (field("name").unwrap_or_else(type_name), &["name"]),
         _ => (type_name(), &[]),
@@ -114,6 +114,7 @@ fn fork_title(event: Event<'_>) -> String {
         return "forked".to_owned();
     };
     let place = match fork.boundary {
+        _ if fork.moved => "where two copies of it went different ways".to_owned(),
         _ if fork.salvage => "after its last valid event".to_owned(),
         Some(boundary) => format!("at {}", boundary.short()),
         None => "at its start".to_owned(),
@@ -133,6 +134,7 @@ pub(crate) fn outcome_text(outcome: Outcome, facts: &Facts<'_>) -> String {
     let status = facts.status.as_deref().filter(|_| own).map(|status| clip(status, 40));
     match (outcome, facts.exit_code.filter(|code| own && *code != 0.0)) {
         (Outcome::Succeeded, _) => "ok".to_owned(),
+        (Outcome::Failed, _) if own && facts.is_refusal() => "denied".to_owned(),
         (Outcome::Failed, Some(code)) => format!("failed (exit {code})"),
         (Outcome::Failed, None) => status
             .filter(|status| status != "failed")

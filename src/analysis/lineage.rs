@@ -14,6 +14,8 @@ pub(crate) struct Lineage {
     pub(crate) name: String,
     /// The last live step that wrote it; failing that, the last of all.
     pub(crate) producer: Seq,
+    /// Whether what the producer did was to remove it.
+    pub(crate) is_removed: bool,
     /// The other steps that wrote it, in log order.
     pub(crate) other_writers: Vec<Seq>,
     /// What the producer and its upstream read, latest first. `None` is a path that was not kept.
@@ -42,9 +44,19 @@ enum PlaceName {
 struct StepWrite {
     step: Seq,
     content: Option<ContentId>,
+    is_removal: bool,
 }
 
 impl PlaceUses {
+    /// No uses of `place` yet.
+    fn of(place: &Resource<'_>) -> Self {
+        let name = match place {
+            Resource::File(name) | Resource::Table(name) => PlaceName::InLog(name.to_string()),
+            Resource::PrivateFile(path) => PlaceName::InContent(*path),
+        };
+        Self { name, readers: Vec::new(), writes: Vec::new() }
+    }
+
     /// The name of the file or table. `None` for a path that was not kept, unless it is one of
     /// `guesses`.
     fn name(&self, content: &mut Content, guesses: &[&str]) -> Result<Option<String>> {
@@ -75,19 +87,15 @@ fn uses_by_place(history: &History, graph: &Graph) -> Result<Vec<PlaceUses>> {
         let facts = event.facts();
         for (list, is_write) in [(facts.reads, false), (facts.writes, true)] {
             for access in Access::list(event, list) {
-                let name = match &access.place {
-                    Resource::File(name) | Resource::Table(name) => {
-                        PlaceName::InLog(name.to_string())
-                    }
-                    Resource::PrivateFile(path) => PlaceName::InContent(*path),
-                };
-                let uses = places.entry(access.place.key()).or_insert(PlaceUses {
-                    name,
-                    readers: Vec::new(),
-                    writes: Vec::new(),
-                });
+                let uses = places
+                    .entry(access.place.key())
+                    .or_insert_with(|| PlaceUses::of(&access.place));
                 if is_write {
-                    uses.writes.push(StepWrite { step, content: access.content });
+                    uses.writes.push(StepWrite {
+                        step,
+                        content: access.content,
+                        is_removal: access.is_absent,
+                    });
                 } else {
                     uses.readers.push(step);
                 }
@@ -118,7 +126,7 @@ pub(crate) fn lineage(
     let mut writes: Vec<_> = written.iter().flat_map(|(_, uses)| &uses.writes).copied().collect();
     writes.sort_by_key(|write| write.step);
     let last = writes.iter().rfind(|write| graph.is_live(write.step)).or(writes.last());
-    let (Some(&StepWrite { step: producer, content: wrote }), Some((name, _))) =
+    let (Some(&StepWrite { step: producer, content: wrote, is_removal }), Some((name, _))) =
         (last, written.first())
     else {
         return Ok(None);
@@ -135,8 +143,38 @@ pub(crate) fn lineage(
     }
     reads.sort_by(|a, b| (b.0, &a.1).cmp(&(a.0, &b.1)));
     let compared = wrote.and_then(|id| Some(content.names(id, digest_of_file(typed.as_ref())?)));
-    let matches_disk = compared.transpose()?.flatten();
-    Ok(Some(Lineage { name: name.clone(), producer, other_writers, reads, matches_disk }))
+    let is_back = is_removal && Path::new(typed).exists();
+    let matches_disk = if is_back { Some(false) } else { compared.transpose()?.flatten() };
+    Ok(Some(Lineage {
+        name: name.clone(),
+        producer,
+        is_removed: is_removal,
+        other_writers,
+        reads,
+        matches_disk,
+    }))
+}
+
+/// The files and tables that `steps` wrote or removed, in that order and each once. A path that was
+/// not kept is left out.
+pub(crate) fn places_changed_by(
+    history: &History,
+    graph: &Graph,
+    content: &mut Content,
+    steps: impl Iterator<Item = Seq>,
+) -> Result<Vec<String>> {
+    let (mut seen, mut names) = (foldhash::HashSet::default(), Vec::new());
+    for seq in steps.flat_map(|step| [step].into_iter().chain(graph.amendments_of(step))) {
+        history.scan_range(u64::from(seq)..u64::from(seq) + 1, |event| {
+            for write in Access::list(event, event.facts().writes) {
+                if seen.insert(write.place.key()) {
+                    names.extend(PlaceUses::of(&write.place).name(content, &[])?);
+                }
+            }
+            Ok(())
+        })?;
+    }
+    Ok(names)
 }
 
 /// Keeps the entries whose names match the path that was typed: exactly, or if none does, by one

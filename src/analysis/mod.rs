@@ -22,7 +22,7 @@ pub(crate) use self::diff::{Diff, DiffSide, diff};
 pub(crate) use self::gaps::gaps_of;
 pub(crate) use self::headline::{details, event_title, outcome_text};
 pub(crate) use self::indicators::Indicator;
-pub(crate) use self::lineage::{Lineage, lineage};
+pub(crate) use self::lineage::{Lineage, lineage, places_changed_by};
 pub(crate) use self::metrics::{RatedMetrics, assess_session, assess_store};
 pub(crate) use self::patterns::{SuccessPatterns, success_patterns};
 pub(crate) use self::preview::{about, in_reading_order, is_bulk, state_name};

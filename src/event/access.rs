@@ -36,6 +36,8 @@ pub(crate) struct Access<'a> {
     pub(crate) place: Resource<'a>,
     /// What was read or written, if the step says.
     pub(crate) content: Option<ContentId>,
+    /// Whether the file was not there: for a write, that the step removed it.
+    pub(crate) is_absent: bool,
 }
 
 impl<'a> Access<'a> {
@@ -49,7 +51,8 @@ impl<'a> Access<'a> {
                 .map(Resource::File)
                 .or_else(|| item_named_in("path_in").map(Resource::PrivateFile))
                 .or_else(|| entry.get_str("table").map(Resource::Table))?;
-            Some(Self { place, content: item_named_in("content").map(|item| item.id) })
+            let is_absent = entry.get("absent").is_some_and(Json::is_true);
+            Some(Self { place, is_absent, content: item_named_in("content").map(|item| item.id) })
         })
     }
 }

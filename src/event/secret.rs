@@ -290,6 +290,23 @@ mod tests {
     }
 
     #[test]
+    fn no_line_of_a_key_is_left_however_it_is_printed_or_cut() {
+        let edge = |word| format!("-----{word} RSA {}-----", "PRIVATE KEY");
+        let lines = [edge("BEGIN"), key("", 64), key("", 64), key("", 24), edge("END")];
+        for prefix in ["", "     N→", "    N\t", "N | ", "keys/a-b.pem:N:", "a.pem-N-", "+", "> "]
+        {
+            for shown in [0..5, 0..3, 1..5] {
+                let line = |at: usize| prefix.replace('N', &at.to_string()) + &lines[at];
+                let text = shown.map(line).collect::<Vec<_>>().join("\n") + "\n$ ls";
+                for text in [Value::from(text.as_str()).to_string(), text] {
+                    let masked = Masker::default().mask(&text).unwrap();
+                    assert!(!masked.contains("ZK2M") && masked.contains("$ ls"), "{masked}");
+                }
+            }
+        }
+    }
+
+    #[test]
     fn the_quick_test_passes_over_common_words_only() {
         let masker = Masker::default();
         assert!(!masker.may_hold_secret(r#"{"input_tokens":1,"t":"task-1 risk-2"}"#));
@@ -324,6 +341,32 @@ mod tests {
                 "Cookie: #\n<password>#</password>",
             ),
             ("/cb?access_token=abcdef12&x=1", "/cb?access_token=#&x=1"),
+            ("Server=db;UID=sa;PWD=hunter;x=1", "Server=db;UID=sa;PWD=#;x=1"),
+            ("Host=db; Password=two words(!);", "Host=db; Password=#;"),
+            ("DSN=a;Pwd={a;b}}c};", "DSN=a;Pwd=#;"),
+            ("Pwd=hunter;Uid=sa", "Pwd=#;Uid=sa"),
+            (
+                "jdbc:oracle:thin:app/hunter@db app:hunter@tcp(db)",
+                "jdbc:oracle:thin:app/#@db app:#@tcp(db)",
+            ),
+            (
+                "machine example.org login bot password hunter",
+                "machine example.org login bot password #",
+            ),
+            (
+                "machine a\\n  login b\\n  password hunter\\n",
+                "machine a\\n  login b\\n  password #\\n",
+            ),
+            (
+                " 1→machine a\n 2→ login b\n 3→ password hunter",
+                " 1→machine a\n 2→ login b\n 3→ password #",
+            ),
+            (
+                "machine example.org password hunter login b",
+                "machine example.org password # login b",
+            ),
+            ("db:5432:shop:app:hun\\:ter\n*:*:*:app:hunter\n", "db:5432:shop:app:#\n*:*:*:app:#\n"),
+            (".pgpass:2:db:7001:shop:app:hunter", ".pgpass:2:db:7001:shop:app:#"),
         ] {
             assert_eq!(Masker::default().mask(text), Some(masked.replace('#', CREDENTIAL)));
         }
@@ -342,6 +385,9 @@ mod tests {
             "the bearer of the token",
             "MAX_TOKENS=100000 PWD=/home/someone if TOKEN==another: pass --token is required",
             "http://localhost:3000/@scope/name",
+            "the login and password fields; this machine needs password rotation",
+            "cd x; PWD=/srv ls; f\"UID={user};PWD={password_of(user)\" db:5432:shop:app:$PASS",
+            "arn:aws:logs:*:1234:log-group:name 0.0.0.0:5432->5432/tcp aa:54:bb:cc:dd:ee",
         ] {
             assert_eq!(Masker::default().mask(text), None);
         }

@@ -32,6 +32,42 @@ macro_rules! bare_value {
     };
 }
 
+/// White space, as it is or as JSON escapes it, and then any line number or file name that a tool
+/// put in front of the next line.
+macro_rules! space {
+    () => {
+        r"(?:\s|\\[nrt])+(?:[^\s\\]*[:-]|[0-9]+(?:\xE2\x86\x92|\\t|[ \t|]))?(?:[ \t]|\\t)*"
+    };
+}
+
+/// A whole line of a key's body, and the little that may stand between it and the next.
+macro_rules! key_line {
+    (body) => {
+        r"[A-Za-z0-9+/=]{60,}"
+    };
+    (between) => {
+        r"(?:[^-]|-[^-]){0,160}?"
+    };
+}
+
+/// One word of a `.netrc` file.
+macro_rules! netrc_word {
+    () => {
+        r#"(?:"[^"\n]+"|[^\s"'\\$\[<{][^\s"'\\]*)"#
+    };
+}
+
+/// A `.pgpass` line, `host:port:database:user:password`, whose port matches the pattern given.
+macro_rules! pgpass_line {
+    ($port:literal) => {
+        concat!(
+            r#"(?:^|[\s"'\x92]|\\[nt]|pgpass(?:\.conf)?:(?:[0-9]+:)?)[\w*./-]+:(?:"#,
+            $port,
+            r#"):[\w*.-]+:[\w*.@-]+:((?:\\+:|[^\s"'\\$\[<{*:])(?:\\+:|[^\s"'\\])*)"#
+        )
+    };
+}
+
 /// Matches the name of a field or variable whose whole value is a secret.
 pub(super) const SECRET_FIELD: &str =
     concat!("(?:", secret_name!(), "|_(?:PASS|PWD|KEY)|^(?i:authorization|cookie))$");
@@ -40,11 +76,21 @@ pub(super) const RULES: &[Rule] = &[
     Rule {
         kind: "private-key",
         triggers: &["PRIVATE KEY"],
-        // A key that was cut short has no END line; then mask what still looks like its body.
+        // A key that was cut short lacks its END or its BEGIN line; then mask what looks like its body.
         pattern: concat!(
             r"(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
-            r"(?:(?:[^-]|-{1,4}[^-])*-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
-            r"|(?:(?:\s|\\[nr])+[A-Za-z0-9+/=]{16,})+))"
+            r"(?:(?:[^-]|-{1,4}[^-])*-?-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
+            "|(?:",
+            key_line!(between),
+            key_line!(body),
+            "|",
+            space!(),
+            "[A-Za-z0-9+/=]{16,})+)",
+            "|(?:",
+            key_line!(body),
+            key_line!(between),
+            ")+",
+            r"-?-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----)"
         ),
     },
     Rule {
@@ -103,6 +149,52 @@ pub(super) const RULES: &[Rule] = &[
             r#"|[Cc]ookie: *([A-Za-z0-9_.-]+=[^\r\n"'\\]{8,})"#
         ),
     },
+    // A password in a connection string: ODBC and ADO.NET, a query, Oracle, or Go's MySQL driver.
+    Rule {
+        kind: "credential",
+        triggers: &["PWD=", "Pwd=", "pwd=", "assword=", "ASSWORD=", "oracle:", "sqlplus ", "@tcp("],
+        pattern: concat!(
+            r#"; ?(?i:pwd|password)=(?:(\{(?:[^}\n]|\}\})+\})[;"'\\\s]|'([^'\n\[$][^'\n]*)'"#,
+            r#"|\\?"([^"\\\s\[$+][^"\\\n]*)\\?"|([^;\s"'\\/$\[<{%][^;\r\n"'\\]*))"#,
+            r#"|(?i:pwd|password)=([^;\s"'\\/$\[<%][^;\r\n"'\\]*); ?(?i:uid|user[ a-z]*|server|host|data[ a-z]+|driver|dsn)="#,
+            r#"|[?&](?i:pwd|password)=([^&\s"'\\$\[<{][^&\s"'\\]*)"#,
+            r#"|(?:oracle:[a-z]+:|sqlplus (?:-\w+ )*)\w+/([^\s@"'\\$\[<{][^\s@"'\\]*)"#,
+            r#"|\w:([^\s"'\\$\[<{%][^\s"'\\]*)@tcp\("#
+        ),
+    },
+    // An entry of a `.netrc` file. Prose has these words too, so the password alone is not enough.
+    Rule {
+        kind: "credential",
+        triggers: &["assword"],
+        pattern: concat!(
+            "(?:(?:machine",
+            space!(),
+            netrc_word!(),
+            "|default)",
+            "(?:",
+            space!(),
+            "(?:login|account|port)",
+            space!(),
+            netrc_word!(),
+            ")+",
+            "|machine",
+            space!(),
+            r"(?:localhost|[\w-]+(?:\.[\w-]+)+))",
+            space!(),
+            "password",
+            space!(),
+            "(",
+            netrc_word!(),
+            ")"
+        ),
+    },
+    // A `.pgpass` line looks like much else, so it needs a port of PostgreSQL's, or the file's name.
+    Rule {
+        kind: "credential",
+        triggers: &[":543", ":1543", ":6432:", ":6543:", ":25060:", ":26257:", ":*:"],
+        pattern: pgpass_line!(r"1?543[0-9]{1,2}|6432|6543|25060|26257|\*"),
+    },
+    Rule { kind: "credential", triggers: &["pgpass"], pattern: pgpass_line!("[0-9]{4,5}") },
     // A password on the command line of a common client.
     Rule {
         kind: "credential",

@@ -26,6 +26,8 @@ pub(crate) struct StepProfile {
     pub(crate) millis: Option<i64>,
     pub(crate) duration_ms: Option<f64>,
     pub(crate) outcome: Option<Outcome>,
+    /// Whether permission for it was refused, which is no failure of its own.
+    pub(crate) is_refused: bool,
     /// Its tokens, less cache reads. `None` also where the figure is that of a whole run.
     pub(crate) tokens: Option<u64>,
     /// The id of its arguments. Equal arguments have equal ids, even where the content was not
@@ -38,9 +40,10 @@ pub(crate) struct StepProfile {
 }
 
 impl StepProfile {
-    /// Whether it is an error, or reported that it failed.
+    /// Whether it is an error, or ran and reported that it failed.
     pub(crate) fn is_failure(&self) -> bool {
-        self.kind == Kind::ErrorOccurred || self.outcome == Some(Outcome::Failed)
+        self.kind == Kind::ErrorOccurred
+            || (self.outcome == Some(Outcome::Failed) && !self.is_refused)
     }
 
     /// A field of its `data`. Null if there is none, or if `data` is not kept for its kind.
@@ -50,7 +53,9 @@ impl StepProfile {
 
     /// Takes the outcome, figures and writes from the step's own event or from an amendment.
     fn apply_outcome(&mut self, event: Event<'_>, facts: &Facts<'_>) {
-        self.outcome = facts.outcome().or(self.outcome);
+        if let Some(outcome) = facts.outcome() {
+            (self.outcome, self.is_refused) = (Some(outcome), facts.is_refusal());
+        }
         self.duration_ms = facts.duration_ms.or(self.duration_ms);
         if let Some(usage) = facts.usage.filter(|_| event.data().get("usage_of_run").is_none()) {
             let counts = [usage.input, usage.output, usage.cache_write];
@@ -161,6 +166,7 @@ impl Profile {
             millis: (!facts.untimed).then(|| event.timestamp().millis()),
             duration_ms: None,
             outcome: None,
+            is_refused: false,
             tokens: None,
             input: event.content_named("input").map(|item| item.id),
             writes: Vec::new(),

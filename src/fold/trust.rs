@@ -98,18 +98,23 @@ impl Trust {
         verdict.is_some_and(Verdict::is_fault) && marks & FAULT_UPSTREAM == 0
     }
 
-    /// Whether judging it `trusted` with its upstream would make it a boundary.
-    pub(crate) fn could_be_boundary(&self, step: Seq) -> bool {
+    /// Whether to suggest judging it `trusted` with its upstream: that would make it a boundary, and
+    /// it neither failed nor was refused.
+    pub(crate) fn could_be_boundary(&self, graph: &Graph, step: Seq) -> bool {
         matches!(self.state(step), State::Unreviewed | State::Provisional)
+            && !graph.has_failed(step)
+            && !graph.is_refused(step)
             && self.steps[step as usize].marks & (INSIDE_BAD | INSIDE_BAD_UPSTREAM) == 0
     }
 
-    /// The path upstream to what makes `step` tainted or provisional; empty for any other state.
+    /// The path upstream to what makes `step` tainted or provisional, or to the fault that a step
+    /// which needs no verdict rests on. Empty for any other step.
     ///
     /// Each entry is a step and its edge from the entry before. The last is the cause.
     pub(crate) fn cause(&self, graph: &Graph, step: Seq) -> Vec<(Seq, EdgeKind)> {
         let mark = match self.state(step) {
             State::Tainted => TAINT_UPSTREAM,
+            State::NotPipelineStep if self.is_downstream_of_fault(step) => TAINT_UPSTREAM,
             State::Provisional => UNJUDGED_UPSTREAM,
             _ => return Vec::new(),
         };

@@ -29,7 +29,7 @@ impl TrustSummary {
         let end = root_causes.first().copied().unwrap_or(graph.len());
         let mut before = (0..end).rev().filter(|step| graph.is_live(*step));
         let resume_from = before.clone().find(|step| trust.state(*step) == State::Trusted);
-        let candidate = before.find(|step| trust.could_be_boundary(*step));
+        let candidate = before.find(|step| trust.could_be_boundary(graph, *step));
         Self { root_causes, resume_from, candidate: candidate.filter(|at| Some(*at) > resume_from) }
     }
 }

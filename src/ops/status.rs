@@ -9,7 +9,7 @@ use super::context::Context;
 use super::steps::{Step, StepList, StepSource};
 use super::warnings;
 use crate::error::{Error, Result};
-use crate::event::{EventHash, Kind, Outcome, SessionForked, SessionId, Verdict};
+use crate::event::{EventHash, Kind, SessionForked, SessionId, Verdict};
 use crate::fold::{Graph, Seq, State, Trust, TrustSummary};
 use crate::governance::require_trusted;
 use crate::session::SessionChoice;
@@ -144,10 +144,26 @@ impl Status {
     /// The live steps that reported a failure, and have no verdict.
     pub(crate) fn unjudged_failures(&self) -> StepList {
         let (graph, trust) = (self.source().graph(), self.source().trust());
-        let is_one = |step: &Seq| {
-            graph.outcome(*step) == Some(Outcome::Failed) && trust.verdict(*step).is_none()
-        };
+        let is_one = |step: &Seq| graph.has_failed(*step) && trust.verdict(*step).is_none();
         self.source().list(graph.live().filter(is_one))
+    }
+
+    /// The live steps for which permission was refused.
+    pub(crate) fn refusals(&self) -> StepList {
+        let graph = self.source().graph();
+        self.source().list(graph.live().filter(|step| graph.is_refused(*step)))
+    }
+
+    /// Where the failure of the last stage arose, if it failed: its last part, for as far down as
+    /// that failed too.
+    pub(crate) fn origin_of_last_failure(&self) -> Option<Step> {
+        let graph = self.source().graph();
+        let is_stage = |step: &Seq| !graph.is_statement(*step);
+        let has_failed = |step: &Seq| graph.has_failed(*step);
+        let last = graph.live().rfind(is_stage).filter(has_failed);
+        let inside = |step: &Seq| graph.parts(*step).filter(is_stage).last().filter(has_failed);
+        let innermost = std::iter::successors(last, inside).last()?;
+        Some(self.source().step(innermost))
     }
 
     /// Whether a plain fork at `boundary`, or with none a restart, would drop a trusted step.

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
+use crate::analysis::places_changed_by;
 use crate::analysis::{about, event_title};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Json, SessionId, Timestamp, Verdict, signer_of};
@@ -125,7 +126,7 @@ impl Step {
 
     /// Whether a verdict of trusted on it and its upstream would make it a boundary.
     pub(crate) fn could_be_boundary(&self) -> bool {
-        self.source.trust().could_be_boundary(self.seq)
+        self.source.trust().could_be_boundary(self.source.graph(), self.seq)
     }
 
     /// The session that it was found in.
@@ -172,6 +173,15 @@ impl Step {
         let downstream = self.source.graph().live_downstream(self.seq).into_iter();
         let trust = self.source.trust();
         self.source.list(downstream.filter(|step| trust.state(*step) == State::Tainted))
+    }
+
+    /// Files and tables that it changed, or that the latest live steps downstream of it did.
+    pub(crate) fn affected_places(&self) -> Result<Vec<String>> {
+        const MAX_STEPS_READ: usize = 200;
+        let (graph, history) = (self.source.graph(), &self.source.session().history);
+        let downstream = graph.live_downstream(self.seq).into_iter().rev().take(MAX_STEPS_READ);
+        let steps = [self.seq].into_iter().chain(downstream);
+        places_changed_by(history, graph, &mut self.source.content(), steps)
     }
 
     /// Its hash, name and state.

@@ -75,6 +75,8 @@ pub(crate) struct FileExplanation {
     pub(crate) file: String,
     /// The last live step that wrote it; failing that, the last of all.
     pub(crate) producer: StepExplanation,
+    /// Whether what that step did was to remove it.
+    pub(crate) removed: bool,
     /// The steps directly upstream of the producer.
     pub(crate) upstream: Vec<Link>,
     /// What the producer and its upstream read, latest first.
@@ -133,6 +135,7 @@ fn explain_file(source: &StepSource, lineage: Lineage) -> Result<FileExplanation
     let read = |(step, name)| FileRead { name, step: source.step(step) };
     Ok(FileExplanation {
         file: lineage.name,
+        removed: lineage.is_removed,
         producer: explain_step(source, lineage.producer)?,
         upstream: source.step(lineage.producer).upstream(),
         reads: lineage.reads.into_iter().map(read).collect(),

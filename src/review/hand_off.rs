@@ -252,7 +252,7 @@ fn drop_outdated(artifacts: &mut Vec<Artifact>, survey: &Survey<'_>, changed: &[
     }
 }
 
-/// The root causes, what is wrong with each pipeline, and the stages that are not trusted.
+/// The root causes, the gaps, what is wrong with each pipeline, and the stages that are not trusted.
 fn open_problems(
     journal: &Journal<'_>,
     survey: &Survey<'_>,
@@ -267,6 +267,8 @@ fn open_problems(
             cut(&reason, 500)
         ));
     }
+    problems
+        .extend(journal.gaps().iter().map(|gap| format!("gap in the record: {}", cut(gap, 500))));
     for (pipeline, changed) in changed.iter().enumerate() {
         let change = changed.describe(&survey.pipelines[pipeline].label());
         let of_pipeline = pipeline_problems(journal, survey, pipeline)?.into_iter().chain(change);

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::ledger::{Attempt, AttemptState, Ledger, VerdictAttribution};
+use crate::analysis::gaps_of;
 use crate::error::Result;
 use crate::event::own::{OwnData, ReviewStarted};
 use crate::event::{
@@ -254,6 +255,11 @@ impl Journal<'_> {
 
     pub(super) fn graph(&self) -> &Graph {
         &self.session.graph
+    }
+
+    /// A clause for each kind of thing that the record is known to lack.
+    pub(super) fn gaps(&self) -> Vec<String> {
+        gaps_of(&self.session)
     }
 
     /// The position of the event with this hash.

@@ -3,6 +3,7 @@
 //! Whether a step's inputs still hold is for the scanner to say. Whether it is trusted is said here,
 //! from the log as it is at the moment of the question.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -15,7 +16,7 @@ use super::equivalent::EquivalentSteps;
 use crate::error::Result;
 use crate::event::{EventHash, Kind, Record};
 use crate::fold::{Seq, State, Trust};
-use crate::session::{OpenSession, Run};
+use crate::session::{OpenSession, Run, SentRequest, failure_inside};
 use crate::store::{Content, Store};
 
 /// Of steps with the same key and different records, only so many of the latest are offered.
@@ -70,6 +71,8 @@ pub(super) struct ReuseCandidates<'a> {
     trust: Arc<Trust>,
     /// Whether an ancestor has withdrawn trust since the run began, which is not copied in yet.
     has_pending_withdrawal: bool,
+    /// The HTTP requests of all runs, by step. `None` if none of them failed.
+    requests: OnceCell<Option<foldhash::HashMap<Seq, SentRequest>>>,
     /// The head of each ancestor when it was last read.
     ancestor_heads: Vec<Option<EventHash>>,
     content: Content,
@@ -106,6 +109,7 @@ impl<'a> ReuseCandidates<'a> {
             trust: session.trust()?,
             session,
             has_pending_withdrawal: false,
+            requests: OnceCell::new(),
             ancestor_heads: Vec::new(),
             content: store.content(),
             runs,
@@ -158,7 +162,7 @@ impl<'a> ReuseCandidates<'a> {
             Ok(_) if self.has_pending_withdrawal => {
                 Some("an ancestor has just withdrawn trust".to_owned())
             }
-            Ok(_) => step.not_reusable.clone(),
+            Ok(_) => step.not_reusable.clone().or_else(|| self.failed_request_in(step.seq)),
         };
         let record = loaded.record.as_deref().ok();
         Ok(Candidate {
@@ -171,6 +175,19 @@ impl<'a> ReuseCandidates<'a> {
             not_reusable,
             record,
         })
+    }
+
+    /// Why `step` cannot be reused, if it made do without the answer to a request.
+    fn failed_request_in(&self, step: Seq) -> Option<String> {
+        let requests = self.requests.get_or_init(|| {
+            let steps = self.runs.iter().flat_map(|run| &run.steps);
+            let all: foldhash::HashMap<_, _> =
+                steps.filter_map(|step| Some((step.seq, *step.request.clone()?))).collect();
+            all.values().any(|request| request.failure.is_some()).then_some(all)
+        });
+        let requests = requests.as_ref()?;
+        let failure = failure_inside(&self.session.graph, step, |step| requests.get(&step))?;
+        Some(format!("a request in it got {failure}"))
     }
 
     /// Reads the records of the steps of one name.

@@ -190,7 +190,7 @@ fn objection(session: &OpenSession, trust: &Trust, step: Seq) -> Option<Error> {
     let judge = |step| {
         format!("`agentlog judge {} trusted --upstream -s {session}` makes one", short(step))
     };
-    let way_on = match (trusted, earlier.find(|step| trust.could_be_boundary(*step))) {
+    let way_on = match (trusted, earlier.find(|step| trust.could_be_boundary(graph, *step))) {
         (Some(trusted), _) => format!(
             "the nearest trusted boundary is {0}: `agentlog fork {0} -s {session}`",
             short(trusted)
@@ -199,7 +199,7 @@ fn objection(session: &OpenSession, trust: &Trust, step: Seq) -> Option<Error> {
             format!("no trusted boundary comes before it; {}", judge(candidate))
         }
         (None, None) => format!(
-            "no step before it can be trusted; `agentlog fork --restart -s {session}` keeps none"
+            "no step before it is fit to be a boundary; `agentlog fork --restart -s {session}` keeps none"
         ),
     };
     let error = Error::refused(format!("{} is not a trusted boundary: {reason}", named(step)));

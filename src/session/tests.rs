@@ -164,9 +164,9 @@ fn salvage_keeps_the_valid_prefix_and_its_later_withdrawals() {
     assert!(damage.to_string().contains("line 5"), "{damage}");
     assert_eq!((prefix.history.len(), forked.session.as_str()), (4, "s-salvage-1"));
     scratch.append("s-salvage-1", &[step("next")]);
-    assert_eq!(scratch.states("s-salvage-1"), [Trusted, Failed, Tainted, Tainted]);
+    assert_eq!(scratch.states("s-salvage-1"), [Unreviewed, Failed, Tainted, Tainted]);
     assert_eq!(fs::read_to_string(scratch.log("s")).unwrap(), damaged);
-    assert_eq!(scratch.states("f"), [Trusted, Failed], "an earlier fork hears of it too");
+    assert_eq!(scratch.states("f"), [Unreviewed, Failed], "an earlier fork hears of it too");
 }
 
 #[test]

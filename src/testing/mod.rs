@@ -10,6 +10,7 @@ pub(crate) mod objects;
 mod random;
 mod scratch;
 mod simulation;
+mod volume;
 
 pub(crate) use self::events::{drafts, id, step, steps, verdict};
 pub(crate) use self::generated::check_generated;

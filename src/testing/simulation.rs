@@ -10,10 +10,11 @@ use super::events::{drafts, id};
 use super::memory::MemoryDisk;
 use super::objects::MemoryObjects;
 use super::random::{SeededRng, env_number};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::{ContentId, ContentRef, EventHash, SessionId, Timestamp};
 use crate::governance::{
-    ErasurePlan, ErasureScope, erase, finish_erasure, follow_erasure, verify_store,
+    ErasurePlan, ErasureScope, RemovalScope, SessionsToRemove, erase, finish_erasure,
+    finish_removal, follow_erasure, plan_removal, remove_sessions, verify_store,
 };
 use crate::import::import_paths;
 use crate::remote::{PullOptions, PushOptions, pull, push};
@@ -23,6 +24,8 @@ use crate::store::disk::{Disk, Mode};
 use crate::store::{Store, StoredItem};
 
 const ROOT: &str = "/store";
+const BACKUP: &str = "/backup";
+const ARCHIVES: &str = "/archives";
 const ACTIONS_PER_RUN: usize = 30;
 
 /// One thing that a user does.
@@ -37,6 +40,9 @@ enum Action {
     Erase,
     Push,
     Pull,
+    /// A push to a folder on the machine's own disk, which a crash can leave half written.
+    BackUp,
+    Remove,
 }
 
 /// What a machine has been told is durable.
@@ -45,6 +51,10 @@ struct Model {
     histories: BTreeMap<SessionId, Vec<EventHash>>,
     items: BTreeMap<ContentId, (ContentRef, Vec<u8>)>,
     erased: BTreeSet<ContentId>,
+    /// The items that each session names.
+    items_of: BTreeMap<SessionId, BTreeSet<ContentId>>,
+    /// The sessions of a removal that may or may not have taken place.
+    to_remove: Vec<SessionId>,
 }
 
 /// A disk with a store on it, and the model of that store.
@@ -69,6 +79,13 @@ struct World {
 }
 
 impl Machine {
+    fn new() -> Self {
+        let disk = MemoryDisk::new();
+        [ARCHIVES, BACKUP].iter().for_each(|dir| disk.create_dir(dir.as_ref()).unwrap());
+        disk.sync_dir("/".as_ref()).unwrap();
+        Self { disk, model: Model::default() }
+    }
+
     fn store(&self) -> Result<Store> {
         Store::open(ROOT.into(), self.disk.files())
     }
@@ -82,6 +99,7 @@ impl Machine {
         let scanned = history.scan_range(0..acknowledged, |event| {
             hashes.push(event.hash());
             for (_, item) in event.content() {
+                self.model.items_of.entry(session.clone()).or_default().insert(item.id);
                 if let StoredItem::Present(bytes) = content.read(&item)? {
                     self.model.items.insert(item.id, (item, bytes));
                 }
@@ -93,9 +111,50 @@ impl Machine {
         assert!(hashes.starts_with(&known.unwrap_or_default()), "{session} lost events");
     }
 
+    /// Drops from the model what a removal took, and asserts that it took all or nothing, on record.
+    fn forget_removed(&mut self, store: &Store) {
+        let asked = std::mem::take(&mut self.model.to_remove);
+        let gone: Vec<_> =
+            asked.iter().filter(|it| store.storage_of(it).unwrap().is_none()).collect();
+        assert!(gone.is_empty() || gone.len() == asked.len(), "only {gone:?} of {asked:?} went");
+        let records = store.removals().unwrap();
+        for session in gone {
+            assert!(records.iter().any(|it| it.session_id == *session), "no record of {session}");
+            self.model.histories.remove(session);
+            self.model.items_of.remove(session);
+        }
+        let Model { items, items_of, .. } = &mut self.model;
+        items.retain(|id, _| items_of.values().any(|named| named.contains(id)));
+    }
+
+    /// Asserts that the backup, which a push has just finished, gives back every history, and that
+    /// no earlier push has left a copy of an erased text in it.
+    fn check_backup(&self) {
+        self.disk.clear_fault();
+        let restored = Store::open(ROOT.into(), MemoryDisk::new().files()).unwrap();
+        let request = PullOptions { session: None, with_content: true, move_mine: None };
+        if !self.model.histories.is_empty() {
+            pull(&restored, &self.disk.remote(BACKUP), &request, &mut |_, _, _| {}).unwrap();
+        }
+        for (session, hashes) in &self.model.histories {
+            let open = OpenSession::open(&restored, session).unwrap();
+            assert!(
+                open.graph.hashes().starts_with(hashes),
+                "the backup of {session} lacks events"
+            );
+        }
+        let held = self.disk.everything_in(BACKUP.as_ref());
+        let erased = self.model.erased.iter().filter_map(|id| self.model.items.get(id));
+        for (item, bytes) in erased.filter(|(_, bytes)| bytes.len() == 16) {
+            assert!(memchr::memmem::find(&held, bytes).is_none(), "the backup has {}", item.id);
+        }
+    }
+
     /// Does what a user is told to do after a crash, and asserts that nothing is lost or damaged.
     fn recover_and_check(&mut self, to_erase: &BTreeSet<Vec<u8>>) {
         let store = self.store().unwrap();
+        finish_removal(&store).unwrap();
+        self.forget_removed(&store);
         for session in store.sessions().unwrap() {
             if store.history(&session).unwrap().tail.head_lost {
                 store.mend_head(&session).unwrap();
@@ -138,8 +197,7 @@ impl Drop for World {
 impl World {
     fn new(seed: u64) -> Self {
         Self {
-            machines: [(); 2]
-                .map(|()| Machine { disk: MemoryDisk::new(), model: Model::default() }),
+            machines: [(); 2].map(|()| Machine::new()),
             remote: MemoryObjects::default(),
             archive: None,
             to_erase: BTreeSet::new(),
@@ -156,7 +214,7 @@ impl World {
         let Machine { disk, model } = &mut machines[who];
         let store = Store::open(ROOT.into(), disk.files())?;
         let known: Vec<_> = model.histories.keys().cloned().chain([id(["a", "b"][who])]).collect();
-        let (session, file) = (rng.pick(&known).clone(), Path::new("/archive.tar.gz"));
+        let (session, file) = (rng.pick(&known).clone(), Path::new("/archives/one.tar.gz"));
         match action {
             Action::Append => {
                 let text = |rng: &mut SeededRng| {
@@ -203,10 +261,8 @@ impl World {
             }
             Action::Restore => {
                 let Some(bytes) = &self.archive else { return Ok(Vec::new()) };
-                let copy = disk.open(file, Mode::Write).map_err(crate::error::Error::output)?;
-                copy.set_len(0)
-                    .and_then(|()| copy.write_at(0, bytes))
-                    .map_err(crate::error::Error::output)?;
+                let copy = disk.open(file, Mode::Write).map_err(Error::output)?;
+                copy.set_len(0).and_then(|()| copy.write_at(0, bytes)).map_err(Error::output)?;
                 let archive = UnpackedArchive::read(&disk.files(), file, u64::MAX)?;
                 store.restore(&archive)?;
                 follow_erasure(&store, archive.erased(), "restore", "an archive", [].into())?;
@@ -227,6 +283,8 @@ impl World {
                 if !plan.items.is_empty() && bytes.len() == 16 {
                     let left = disk.everything_in(&Path::new(ROOT).join("content"));
                     assert!(memchr::memmem::find(&left, bytes).is_none(), "erased bytes are left");
+                    let files = disk.list(ARCHIVES.as_ref()).map_err(Error::output)?;
+                    assert!(files.iter().all(|name| name == "one.tar.gz"), "left over: {files:?}");
                 }
                 model.erased.insert(item.id);
                 return Ok(Vec::new());
@@ -240,6 +298,21 @@ impl World {
                     &mut |_, _, _| {},
                 )
                 .map(|_| Vec::new());
+            }
+            Action::BackUp => {
+                let (backup, sessions) = (disk.remote(BACKUP), store.sessions()?);
+                push(&store, &backup, &sessions, PushOptions::default(), &mut |_, _, _| {})?;
+                machines[who].check_backup();
+                return Ok(Vec::new());
+            }
+            Action::Remove => {
+                let sessions = SessionsToRemove::Named { session, with_forks: true };
+                let scope = RemovalScope { sessions, even_if_damaged: false };
+                model.to_remove = plan_removal(&store, &scope)?.sessions;
+                for removed in remove_sessions(&store, &scope, "dpo", "too old")?.sessions {
+                    assert!(store.storage_of(&removed)?.is_none(), "{removed} is still there");
+                }
+                return Ok(Vec::new());
             }
             Action::Pull => {
                 let request = PullOptions { session: None, with_content: true, move_mine: None };
@@ -273,6 +346,8 @@ impl World {
                 Erase,
                 Push,
                 Pull,
+                BackUp,
+                Remove,
             ],
         );
         for _ in 0..ACTIONS_PER_RUN {
@@ -324,5 +399,5 @@ fn nothing_acknowledged_is_lost() {
         seed += 1;
     }
     println!("{crashes} crashes; finished: {done:?}");
-    assert!(wanted < 150 || done.len() == 9, "some action never got to its end: {done:?}");
+    assert!(wanted < 150 || done.len() == 11, "some action never got to its end: {done:?}");
 }

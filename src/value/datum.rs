@@ -8,6 +8,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Number;
 
+use super::delimited::DelimitedTable;
 use crate::text::decode_if_valid;
 
 /// A list of objects with more keys than this is no table.
@@ -62,30 +63,31 @@ impl Datum {
         }
     }
 
-    /// Parses a file, whose `name` tells its format. A file in no known format is text, unless its
-    /// bytes spell none.
+    /// Parses a file, whose `name` tells its format. One that is in no known format, or is not what
+    /// its name says, is text, unless its bytes spell none.
     pub(crate) fn of_file(name: &str, bytes: &[u8]) -> Self {
         let Some(text) = decode_if_valid(bytes) else {
             return Self::Unreadable(Self::BYTES.into());
         };
-        let text = &*text;
-        let parsed = match &*name
-            .rsplit_once('.')
-            .map_or("", |(_, extension)| extension)
-            .to_ascii_lowercase()
-        {
-            "csv" => csv(text, b','),
-            "tsv" => csv(text, b'\t'),
+        Self::parse_file(name, &text).unwrap_or_else(|_| Self::Text(text.into()))
+    }
+
+    /// Parses the text of a file. The error says why it is not in the format that `name` tells.
+    pub(crate) fn parse_file(name: &str, text: &str) -> Result<Self, String> {
+        let not_json = |cause: serde_json::Error| format!("it is not JSON: {cause}");
+        match &*name.rsplit_once('.').map_or("", |(_, extension)| extension).to_ascii_lowercase() {
+            "csv" => DelimitedTable::read(text, b',').map(|table| typed_table(&table)),
+            "tsv" => DelimitedTable::read(text, b'\t').map(|table| typed_table(&table)),
             "jsonl" | "ndjson" => {
                 let lines = serde_json::Deserializer::from_str(text).into_iter();
-                lines.collect::<Result<_, _>>().ok().map(Self::List)
+                lines.collect::<Result<_, _>>().map(Self::List).map_err(not_json)
             }
-            "json" => serde_json::from_str(text).ok(),
-            _ => serde_json::from_str(text)
-                .ok()
-                .filter(|parsed| matches!(parsed, Self::List(_) | Self::Map(_))),
-        };
-        parsed.unwrap_or_else(|| Self::Text(text.into()))
+            "json" => serde_json::from_str(text).map_err(not_json),
+            _ => Ok(match serde_json::from_str(text) {
+                Ok(parsed @ (Self::List(_) | Self::Map(_))) => parsed,
+                _ => Self::Text(text.into()),
+            }),
+        }
     }
 
     /// The member `key` of a map, or the item at that position in a list.
@@ -180,23 +182,25 @@ impl Datum {
     }
 }
 
-/// Parses a table with a header. A column is of numbers if every cell that is not empty is one, and
-/// none has a leading zero.
-fn csv(text: &str, delimiter: u8) -> Option<Datum> {
-    let mut reader = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(text.as_bytes());
-    let names = reader.headers().ok()?.clone();
-    let records = reader.records().collect::<Result<Vec<_>, _>>().ok()?;
+/// Gives the cells of `table` their types. A column is of numbers if every cell that is not empty is
+/// one, and none has a leading zero.
+fn typed_table(table: &DelimitedTable) -> Datum {
     let column = |(at, name): (usize, &str)| {
-        let cells = || records.iter().map(|record| record.get(at).filter(|cell| !cell.is_empty()));
-        let number = |cell: Option<&str>| {
-            cell.map_or(Some(Datum::Null), |cell| cell.parse().ok().map(Datum::Number))
+        let cells = || table.rows.iter().map(|row| row.get(at).filter(|cell| !cell.is_empty()));
+        let has_decimal_commas = table.has_decimal_commas(at);
+        let number = |cell: Option<&str>| match cell {
+            None => Some(Datum::Null),
+            Some(cell) if has_decimal_commas => {
+                cell.replace(',', ".").parse().ok().map(Datum::Number)
+            }
+            Some(cell) => cell.parse().ok().map(Datum::Number),
         };
         let text = |cell: Option<&str>| cell.map_or(Datum::Null, |cell| Datum::Text(cell.into()));
         let numbers: Option<_> = cells().map(number).collect();
         (name.into(), numbers.unwrap_or_else(|| cells().map(text).collect()))
     };
-    let columns = names.iter().enumerate().map(column).collect();
-    Some(Datum::Table(Rc::new(Table { rows: records.len(), columns })))
+    let columns = table.names.iter().enumerate().map(column).collect();
+    Datum::Table(Rc::new(Table { rows: table.rows.len(), columns }))
 }
 
 impl fmt::Display for Datum {

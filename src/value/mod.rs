@@ -3,6 +3,7 @@
 mod change;
 mod datum;
 mod decode;
+mod delimited;
 mod shape;
 mod stored;
 

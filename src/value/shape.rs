@@ -6,7 +6,9 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::fast::FixedState;
 use serde_json::Value;
 
+use super::delimited::DelimitedTable;
 use super::stored::split;
+use crate::text::decode;
 
 /// One column of a table, or one member of an object, as digests.
 pub(super) struct Column {
@@ -209,20 +211,11 @@ impl Shape {
         Self { kind: "table", rows: Some(rows), columns }
     }
 
-    fn csv(bytes: &[u8], delimiter: u8) -> Option<Self> {
-        let mut reader = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(bytes);
-        let names = reader.headers().ok()?.clone();
-        let mut columns = vec![Vec::new(); names.len()];
-        for record in reader.byte_records() {
-            for (cells, cell) in columns.iter_mut().zip(&record.ok()?) {
-                cells.push(digest(cell));
-            }
-        }
-        let rows = columns.first()?.len();
-        Some(Self::table(
-            rows,
-            names.iter().zip(columns.into_iter().map(|cells| Column::of(cells.into_iter()))),
-        ))
+    fn csv(bytes: &[u8], usual_separator: u8) -> Option<Self> {
+        let table = DelimitedTable::read(&decode(bytes), usual_separator).ok()?;
+        let column = |at| Column::of(table.rows.iter().map(|row| digest(row.get(at))));
+        let named = table.names.iter().enumerate().map(|(at, name)| (name, column(at)));
+        (!table.names.is_empty()).then(|| Self::table(table.rows.len(), named))
     }
 
     /// The shape of a stored value if `is_value`, and otherwise of a file whose `name` tells its

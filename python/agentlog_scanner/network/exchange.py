@@ -29,6 +29,8 @@ _VOLATILE = re.compile(
 _CREDENTIALS = ("authorization", "x-api-key", "api-key", "cookie")
 _FRAMING = ("content-length", "transfer-encoding", "connection")
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+# With 5xx, these tell of the key, the account or the moment, and are no answer to the request.
+_PASSING_STATUSES = (401, 402, 403, 407, 408, 409, 429)
 
 unfinished: dict[Exchange, Callable[[], object]] = {}
 
@@ -70,9 +72,14 @@ class Reply:
 
 
 class Exchange:
-    """`body` is None for one that is streamed, which cannot be told from another."""
+    """`body` is None for one that is streamed, which cannot be told from another.
 
-    def __init__(self, method: str, url: str, headers: Headers, body: bytes | None) -> None:
+    One that `is_sent` already is only recorded: it is too late to serve it a stored reply.
+    """
+
+    def __init__(
+        self, method: str, url: str, headers: Headers, body: bytes | None, is_sent: bool = False
+    ) -> None:
         self.id, self.started, self.holder = new_id(), perf_counter(), step.origin()
         self.steps = context.enclosing()
         self.method, self.url, self.body = method, url, body
@@ -87,7 +94,8 @@ class Exchange:
         self.served: Reply | None = None
         if body is None:
             lose_sight("it sent a request whose body was a stream")
-        self._look_up()
+        if not is_sent:
+            self._look_up()
         if self.served is not None:
             self.finish(self.served, True)
 
@@ -116,6 +124,8 @@ class Exchange:
                 head, body = (environment.reveal(items[name]) for name in ("head", "response"))
                 if digest_of(body) not in (it[2] for it in found[0]["record"]["outputs"]):
                     raise reuse.RunAgain("its reply cannot be restored exactly")
+                if self.model and not context.options.replay and models.Answer(body).error:
+                    raise reuse.RunAgain("its reply held an error")
                 self.served = Reply.parse(head.decode(), body)
                 self.candidate = found[0]
         except reuse.RunAgain as reason:
@@ -144,7 +154,9 @@ class Exchange:
         is_whole |= bool(answer and answer.has_ended)
         if self.method != "HEAD":
             reply.headers.append(("Content-Length", str(len(reply.body))))
-        data |= {"success": reply.status < 400, "http_status": reply.status}
+        error = answer.error if answer and reply.status < 400 else None
+        data |= {"success": reply.status < 400 and not error, "http_status": reply.status}
+        data |= {"status": error} if error else {}
         event.add_text("head", reply.head())
         event.add_text("response", reply.body)
         tokens = sum(answer.usage.values()) if answer else 0
@@ -154,11 +166,11 @@ class Exchange:
             reuse.mark_reused(data, self.candidate, tokens)
         elif answer and answer.usage:
             data["usage"] = answer.usage
-        is_transient = reply.status >= 500 or reply.status in (408, 409, 429)
+        is_transient = bool(error) or reply.status >= 500 or reply.status in _PASSING_STATUSES
         if not is_whole or self.body is None:
             data["not_reusable"] = "its request or reply was not seen whole"
         elif is_transient:
-            data["not_reusable"] = f"the server answered {reply.status}"
+            data["not_reusable"] = f"the server answered {error or reply.status}"
         for around in self.steps:
             around.tokens += tokens
         outputs = [("reply", "status", str(reply.status)), ("reply", "body", digest_of(reply.body))]

@@ -45,12 +45,27 @@ class Answer:
         # A client stops reading at the last event, which may be before the connection says so.
         self.has_ended = b"[DONE]" in lines or any(it.get("type") in _LAST_EVENTS for it in events)
         self.text = "".join(text for it in events for text in _texts(it) if isinstance(text, str))
+        self.error = next(filter(None, map(_error, events)), None)
         reported: dict[str, Any] = {}
         for event in events:
             for usage in (_at(event, *it, "usage") for it in ((), ["message"], ["response"])):
                 if isinstance(usage, dict):
                     reported |= {key: value for key, value in usage.items() if value is not None}
         self.usage = _buckets(reported)
+
+
+def _error(event: dict[str, Any]) -> str | None:
+    """The kind of error that `event` reports. One can follow a status of 200, in mid-stream."""
+    error = event.get("error") or _at(event, "response", "error")
+    has_failed = (
+        event.get("type") in ("error", "response.failed")
+        or event.get("status") == "failed"
+        or any(_at(it, "finish_reason") == "error" for it in _list(event.get("choices")))
+    )
+    if not error and not has_failed:
+        return None
+    names = (_at(error, "code"), _at(error, "type"), event.get("code"))
+    return next((it for it in names if isinstance(it, str) and it.isidentifier()), "error")[:60]
 
 
 def _texts(event: dict[str, Any]) -> Iterator[Any]:

@@ -96,7 +96,7 @@ class _Tee(io.RawIOBase):
             self.copy.clear()
 
 
-def _perform(call: Exchange | None, send: Callable[[], Any], inner: Callable[[Any], Any]) -> Any:
+def perform(call: Exchange | None, send: Callable[[], Any], inner: Callable[[Any], Any]) -> Any:
     with exchange.sending(call):
         response = send()
     if call is not None:
@@ -112,7 +112,7 @@ def _follow(call: Exchange, response: Any) -> None:
         _Tee(call, response)
 
 
-def _body(data: Any) -> bytes | None:
+def body_bytes(data: Any) -> bytes | None:
     if isinstance(data, str):
         return data.encode(errors="replace")
     return bytes(data or b"") if isinstance(data, bytes | bytearray | None) else None
@@ -120,20 +120,20 @@ def _body(data: Any) -> bytes | None:
 
 def _urllib(original: patch.Around, handler: Any, kind: Any, request: Any, **options: Any) -> Any:
     call = exchange.start(
-        request.get_method(), request.full_url, request.header_items(), _body(request.data)
+        request.get_method(), request.full_url, request.header_items(), body_bytes(request.data)
     )
     if call is not None and call.served is not None:
         response = _served(call)
         response.url, response.msg = request.get_full_url(), response.reason
         return response
-    return _perform(call, lambda: original(handler, kind, request, **options), lambda it: it)
+    return perform(call, lambda: original(handler, kind, request, **options), lambda it: it)
 
 
 def _requests(
     original: patch.Around, adapter: Any, request: Any, *args: Any, **options: Any
 ) -> Any:
     headers = [(str(name), str(value)) for name, value in request.headers.items()]
-    call = exchange.start(request.method, request.url, headers, _body(request.body))
+    call = exchange.start(request.method, request.url, headers, body_bytes(request.body))
     if call is not None and call.served is not None:
         inner = _served(call)
         raw = sys.modules["urllib3"].HTTPResponse(
@@ -148,7 +148,7 @@ def _requests(
             request_method=request.method,
         )
         return adapter.build_response(request, raw)
-    return _perform(
+    return perform(
         call, lambda: original(adapter, request, *args, **options), lambda it: it.raw._fp
     )
 

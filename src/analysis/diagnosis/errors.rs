@@ -23,6 +23,15 @@ pub(super) fn clusters(profile: &Profile) -> Vec<Finding> {
     findings
 }
 
+/// The calls for which permission was refused.
+pub(super) fn refusals(profile: &Profile) -> Finding {
+    let refused = || profile.steps.iter().filter(|step| step.is_refused);
+    let by_name = groups_by_size(refused().map(|step| (&*step.name, step)));
+    let calls = counted(refused().count(), "call");
+    let text = format!("Permission was refused for {calls}: {}", group_sizes(&by_name));
+    Finding::new(FindingTopic::Decisions, "refusals", text, refused())
+}
+
 /// The group that holds at least half of the failures, if one does and it is not the whole session.
 ///
 /// `groups` names the group of each step, and `verb` says how a step relates to its group.
@@ -89,7 +98,7 @@ fn preceded_by(profile: &Profile) -> Finding {
     for step in &profile.steps {
         if step.is_failure() {
             preceding.extend(last_call.get(&*step.agent).map(|before| (&*before.name, *before)));
-        } else if step.kind == Kind::ToolCalled {
+        } else if step.kind == Kind::ToolCalled && !step.is_refused {
             last_call.insert(&step.agent, step);
         }
     }

@@ -42,6 +42,7 @@ pub(crate) fn diagnose(store: &Store, session: &OpenSession, trust: &Trust) -> R
     let findings: Vec<_> = [
         errors::clusters(&profile),
         errors::loops(&profile),
+        vec![errors::refusals(&profile)],
         decisions::findings(&profile, &store.config()?.indicators.iterations),
         anomalies::findings(&profile, &peers),
     ]

@@ -55,20 +55,24 @@ fn likeliest_step(trust: &Trust, profile: &Profile, findings: &[Finding]) -> Opt
     };
     let stopped_short = matches!(profile.status(), Some("failed" | "aborted" | "partial"));
     let candidates = [
-        (first_cited(FindingTopic::Loops), "it is the first of a run of failing calls"),
+        (first_cited(FindingTopic::Loops), "it starts a run of failing calls"),
         (
             unrecovered(profile).into_iter().find(needs_review),
-            "it is the first failure that nothing later made good",
+            "it failed, and no later step with the same name and the very same arguments worked",
         ),
-        (steps().find(|step| step.is_failure()), "it is the first failure"),
+        (steps().find(|step| step.is_failure()), "it is the first failure that awaits review"),
+        (steps().find(|step| step.is_refused), "permission for it was refused"),
         (
             first_cited(FindingTopic::Anomalies),
-            "nothing failed, and it is the first step that stands out",
+            "no failure awaits review, and it is the first step that stands out",
         ),
-        (first_cited(FindingTopic::Decisions), "nothing failed, and the plan went astray here"),
+        (
+            first_cited(FindingTopic::Decisions),
+            "no failure awaits review, and here the work differs from its plan",
+        ),
         (
             steps().next_back().filter(|_| stopped_short),
-            "no step failed, and it is the last before the session stopped short",
+            "the session stopped short, and it is the last step that awaits review",
         ),
     ];
     candidates.into_iter().find_map(|(step, reason)| Some((step?.seq, reason.to_owned())))

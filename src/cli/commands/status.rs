@@ -84,17 +84,26 @@ fn print_causes(out: &mut Output, status: &Status) -> Result<()> {
             count => writeln!(out, "  It taints {}:", counted(count, "step"))?,
         }
         out.list("    ", tainted.iter(), MAX_LISTED, |step| paint.step(&step))?;
+        let places = root.affected_places()?;
+        if !places.is_empty() {
+            writeln!(out, "  Among what it, or work that rests on it, changed:")?;
+            out.list("    ", places.iter(), MAX_LISTED, |name| Ok(clip(name, 200)))?;
+        }
     }
     if let Some(more @ 1..) = status.root_causes.len().checked_sub(MAX_LISTED) {
         writeln!(out, "\n… and {}; --json lists them all.", counted(more, "more root cause"))?;
     }
     if status.root_causes.is_empty() {
-        writeln!(out, "\nNo live step has been judged failed or suspect.")?;
+        writeln!(out, "\nNo live step has a verdict of failed or suspect.")?;
         let heading = "These reported a failure, and have no verdict yet:";
         let failures = status.unjudged_failures();
         out.section(heading, failures.iter(), MAX_LISTED, |step| paint.step(&step))?;
+        if let Some(origin) = status.origin_of_last_failure() {
+            writeln!(out, "\nThe work ends in a failure, at {}", paint.step(&origin)?)?;
+        }
     }
-    Ok(())
+    let heading = "Permission for these was refused:";
+    out.section(heading, status.refusals().iter(), MAX_LISTED, |step| paint.step(&step))
 }
 
 /// The command that forks at `boundary`, or with none restarts, and loses no trusted step.
@@ -116,7 +125,7 @@ fn print_way_on(out: &mut Output, status: &Status) -> Result<()> {
             print_candidate(out, status, step)
         }
         None if has_fault && status.resume_from.is_none() => {
-            writeln!(out, "\nNo step before the fault can be a boundary. To start again:")?;
+            writeln!(out, "\nNo step before the fault is fit to be a boundary. To start again:")?;
             writeln!(out, "  {}", fork_command(out, status, None))
         }
         _ => Ok(()),
@@ -127,8 +136,12 @@ fn print_way_on(out: &mut Output, status: &Status) -> Result<()> {
 fn print_candidate(out: &mut Output, status: &Status, step: &Step) -> Result<()> {
     let (session, has_fault) = (&status.session_id, !status.root_causes.is_empty());
     let lead = match (&status.resume_from, has_fault) {
-        (Some(_), _) => "A later boundary would keep more. The last step before the fault is",
-        (None, true) => "There is no trusted boundary yet. The last step before the fault is",
+        (Some(_), _) => {
+            "A later boundary would keep more. The last step before the fault that could be one is"
+        }
+        (None, true) => {
+            "There is no trusted boundary before the fault. The last step that could be one is"
+        }
         (None, false) => "There is no trusted boundary yet. The last step that could be one is",
     };
     writeln!(out, "\n{lead}\n  {}", out.paint.step(step)?)?;

@@ -68,6 +68,9 @@ fn print_step(out: &mut Output, explained: &StepExplanation) -> Result<()> {
         State::Tainted => {
             writeln!(out, "It is tainted because it rests on a step that is {}:\n", cause.state())?;
         }
+        State::NotPipelineStep => {
+            writeln!(out, "But it rests on a step that is {}:\n", cause.state())?;
+        }
         _ => writeln!(
             out,
             "It is only provisional because it rests on a step that has no verdict:\n"
@@ -166,7 +169,8 @@ fn print_discounted(
 
 fn print_file(out: &mut Output, file: &FileExplanation) -> Result<()> {
     let paint = out.paint;
-    writeln!(out, "{} was produced by", clean(&file.file))?;
+    let verb = if file.removed { "removed" } else { "produced" };
+    writeln!(out, "{} was {verb} by", clean(&file.file))?;
     print_step(out, &file.producer)?;
     out.section("It came directly from:", file.upstream.iter(), MAX_PATH, |link| {
         paint.step_with_state(&link.step)
@@ -176,11 +180,12 @@ fn print_file(out: &mut Output, file: &FileExplanation) -> Result<()> {
         let name = read.name.as_deref().unwrap_or("(a path that was not kept)");
         Ok(format!("{}  {}", paint.hash(read.step.hash()), clean(name)))
     })?;
-    let heading = "It was also written by, latest first:";
+    let heading = "It was also written or removed by, latest first:";
     out.section(heading, file.other_writers.iter().rev(), MAX_PATH, |step| {
         paint.step_with_state(&step)
     })?;
     match file.matches_disk {
+        Some(false) if file.removed => writeln!(out, "\nA file of that name is on disk again."),
         Some(true) => writeln!(out, "\nThe file on disk is what that step wrote."),
         Some(false) => writeln!(out, "\nThe file on disk is NOT what that step wrote."),
         None => Ok(()),

@@ -97,7 +97,7 @@ pub(super) fn write_artifacts(
         return Ok(());
     };
     for (list, is_write) in [(facts.reads, false), (facts.writes, true)] {
-        for Access { place, content } in Access::list(event, list) {
+        for Access { place, content, .. } in Access::list(event, list) {
             let (name, path_id) = match place {
                 Resource::File(name) | Resource::Table(name) => (Some(name), None),
                 Resource::PrivateFile(path) => (None, Some(path.id)),

@@ -6,11 +6,11 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::wording::{
-    erasure_line, failure_line, fork_line, gap_line, hold_line, policy_line, repair_line,
-    step_label, verdict_row, withdrawal_line,
+    erasure_line, failure_line, fork_line, hold_line, policy_line, refusal_line, repair_line,
+    rewind_line, step_label, verdict_row, withdrawal_line,
 };
 use crate::error::Result;
-use crate::event::own::{Gap, HoldChanged, OwnData, PolicyChanged};
+use crate::event::own::{HoldChanged, OwnData, PolicyChanged};
 use crate::event::{ContentId, EventHash, Kind, Timestamp};
 use crate::export::reader::for_each_record;
 use crate::export::record::{EventRecord, Relation};
@@ -36,11 +36,13 @@ pub(super) struct Findings {
     pub(super) withdrawals: CappedLines,
     pub(super) policies: CappedLines,
     pub(super) failures: CappedLines,
-    /// Repairs and forks.
+    pub(super) refusals: CappedLines,
+    /// Repairs, forks and rewinds.
     pub(super) repairs: CappedLines,
     /// Erasures and legal holds.
     pub(super) erasures: CappedLines,
-    pub(super) gaps: CappedLines,
+    /// How many tool calls have no recorded outcome.
+    pub(super) calls_without_outcome: u64,
 }
 
 impl Findings {
@@ -69,7 +71,6 @@ impl Findings {
             (Kind::ContentErased, _) => self.erasures.push(erasure_line(record)),
             (_, HoldChanged::TYPE) => self.erasures.push(hold_line(record)),
             (_, PolicyChanged::TYPE) => self.policies.push(policy_line(record)),
-            (_, Gap::TYPE) => self.gaps.push(gap_line(record)),
             (kind, _) if kind.is_step() => self.add_step(graph, record),
             _ => {}
         }
@@ -99,6 +100,14 @@ impl Findings {
         if let Some(line) = failure_line(graph, record) {
             self.failures.push(line);
         }
+        if graph.is_refused(record.seq) {
+            self.refusals.push(refusal_line(graph, record));
+        }
+        if record.flag("rewind") {
+            self.repairs.push(rewind_line(record));
+        }
+        self.calls_without_outcome +=
+            u64::from(record.kind == Kind::ToolCalled && record.outcome.is_none());
         for withdrawal in &record.withdrawn {
             let step = self.label(graph, withdrawal.subject);
             self.withdrawals.push(withdrawal_line(withdrawal, &step));

@@ -12,6 +12,7 @@ use self::findings::{CappedLines, Findings};
 use self::wording::{policy_sentence, state_meaning, step_label, time_label};
 use super::exporter::{ExportWriter, Exporter};
 use super::source::ExportSource;
+use crate::analysis::gaps_of;
 use crate::error::Result;
 use crate::fold::TrustSummary;
 use crate::text::{as_text, counted, number};
@@ -41,15 +42,14 @@ impl Exporter for AuditReport {
         let mut section = |title: &str, text: String| writeln!(out, "\n## {title}\n\n{text}");
         section("What ran", work_table(&findings))?;
         section("Who approved what", approvals(&findings))?;
-        let no_failure = "No step reported a failure, and none was judged wrong.";
+        let no_failure =
+            "No step reported a failure, and no judgement that counts finds one wrong.";
         section("What failed", findings.failures.to_markdown("", no_failure))?;
-        let no_repair = "Nothing was repaired, and the work never went back to an earlier point.";
+        section("What was refused", findings.refusals.to_markdown("", "No refusal is recorded."))?;
+        let no_repair = "No repair, fork or rewind is recorded.";
         section("What was repaired or forced", findings.repairs.to_markdown("", no_repair))?;
         section("What was erased", erasures(&findings))?;
-        section(
-            "Gaps in the record",
-            findings.gaps.to_markdown("", "The recorder reported none."),
-        )?;
+        section("Gaps in the record", gaps(source, &findings))?;
         section("How to check this", how_to_check(source)?)
     }
 }
@@ -61,7 +61,7 @@ fn summary(source: &ExportSource, findings: &Findings) -> String {
     });
     let mut text = format!(
         "This report covers {}: {}{period}. A step is one thing that an agent or a program did. \
-         Times are in UTC, as their writer stated them.\n\nOf the {} that make up the final work:\n",
+         Times are in UTC, as their writer stated them.\n\nOf the {} that no fork or later run has replaced:\n",
         scope(source),
         counted(findings.steps.len(), "step"),
         counted(findings.live_states.values().sum::<u64>(), "step"),
@@ -89,7 +89,7 @@ fn scope(source: &ExportSource) -> String {
     let step = step_label(source.graph(), lineage.step);
     match &lineage.file {
         Some(file) => {
-            format!("{}, as it was written by {step}, and all that it rests on", as_text(file))
+            format!("{}, as it was left by {step}, and all that it rests on", as_text(file))
         }
         None => format!("{step}, and all that it rests on"),
     }
@@ -113,7 +113,7 @@ fn work_table(findings: &Findings) -> String {
 
 fn approvals(findings: &Findings) -> String {
     let no_verdict = if findings.withdrawals.is_empty() {
-        "Nobody has judged any step."
+        "No judgement is recorded."
     } else {
         "This record itself holds no judgement."
     };
@@ -122,7 +122,7 @@ fn approvals(findings: &Findings) -> String {
          | When | Who | Judged | Step | Evidence | Record |\n|---|---|---|---|---|---|\n",
         no_verdict,
     );
-    let policies = findings.policies.to_markdown("", "No rule limited who could approve.");
+    let policies = findings.policies.to_markdown("", "No rule on who may approve is recorded.");
     format!("{verdicts}\n\n{policies}")
 }
 
@@ -140,6 +140,22 @@ fn erasures(findings: &Findings) -> String {
     }
 }
 
+/// What the whole session is known to lack, and the exported calls whose end is not known.
+fn gaps(source: &ExportSource, findings: &Findings) -> String {
+    let mut lines = CappedLines::default();
+    for gap in gaps_of(source.session()) {
+        lines.push(format!("- {}.", as_text(&gap)));
+    }
+    if findings.calls_without_outcome > 0 {
+        let calls = counted(findings.calls_without_outcome, "tool call");
+        lines.push(format!("- for {calls}, the record does not say whether it worked."));
+    }
+    lines.to_markdown(
+        "Part of the work may be missing or misread:\n\n",
+        "None is noted. What the recorder could not see, or was never given, leaves no note.",
+    )
+}
+
 /// The commands with which a reader can check the report against the log.
 fn how_to_check(source: &ExportSource) -> Result<String> {
     let history = source.history();
@@ -148,7 +164,8 @@ fn how_to_check(source: &ExportSource) -> Result<String> {
             "It comes with a signed statement, called a checkpoint, for its first {}. This report has not checked that signature.",
             counted(checkpoint.size, "event")
         ),
-        None => "It has not been signed, so whoever holds it could have rewritten it.".to_owned(),
+        None => "No signed statement comes with it, so whoever holds it could have rewritten it."
+            .to_owned(),
     };
     Ok(format!(
         "This report is only a reading of the record, which has {} and was intact when it was read. {signed}\n\n\

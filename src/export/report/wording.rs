@@ -103,10 +103,11 @@ pub(super) fn failure_line(graph: &Graph, record: &EventRecord) -> Option<String
     let failure = match record.state {
         Some(State::Failed) => "was judged wrong",
         Some(State::Suspect) => "was judged doubtful",
-        _ if record.has_failed() => "reported a failure",
+        _ if graph.has_failed(record.seq) => "reported a failure",
         _ => return None,
     };
-    let dropped = if record.is_live_step() { "" } else { " It is no part of the final work." };
+    let dropped =
+        if record.is_live_step() { "" } else { " A fork or a later run has replaced it." };
     let (time, step) = (time_label(record.timestamp), step_label(graph, record.seq));
     Some(format!("- {time}: {step} {failure}.{dropped}"))
 }
@@ -119,6 +120,11 @@ pub(super) fn repair_line(record: &EventRecord, subject: &str) -> String {
 pub(super) fn fork_line(record: &EventRecord, boundary: Option<String>) -> String {
     let session = as_text(&record.session_id);
     let sentence = match boundary {
+        _ if record.flag("moved") => {
+            format!(
+                "two copies of the record had gone different ways, and this one went on as {session}."
+            )
+        }
         _ if record.flag("salvage") => {
             format!("**the record was damaged**, and {session} went on from its last sound event.")
         }
@@ -142,9 +148,16 @@ pub(super) fn hold_line(record: &EventRecord) -> String {
     decision_line(record, action)
 }
 
-pub(super) fn gap_line(record: &EventRecord) -> String {
-    let cause = as_text(&record.text("cause").unwrap_or_default().replace('_', " "));
-    event_line(record, &format!("part of the work may be missing: {cause}."))
+pub(super) fn refusal_line(graph: &Graph, record: &EventRecord) -> String {
+    let (time, step) = (time_label(record.timestamp), step_label(graph, record.seq));
+    format!("- {time}: permission for {step} was refused.")
+}
+
+/// The line for a prompt with which a user took the conversation back.
+pub(super) fn rewind_line(record: &EventRecord) -> String {
+    let sentence = "the conversation was rewound to an earlier point, and went on from there. \
+                    The steps in between still count here, since what they did may not have been undone.";
+    event_line(record, sentence)
 }
 
 pub(super) fn policy_line(record: &EventRecord) -> String {

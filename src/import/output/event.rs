@@ -210,6 +210,17 @@ impl ParsedEvent {
         self.set(field, Some(list).filter(|list| !list.is_empty()))
     }
 
+    /// Marks the `removed` files as absent in `writes`, which lists each of `all` or is not there.
+    pub(in crate::import) fn with_removed(mut self, removed: &[String], all: &[String]) -> Self {
+        let writes = self.data.get_mut("writes").and_then(|writes| writes.as_array_mut());
+        for (entry, path) in writes.into_iter().flatten().zip(all) {
+            if removed.contains(path) {
+                entry["absent"] = true.into();
+            }
+        }
+        self
+    }
+
     /// Sets `duration_ms` to the time since `start`, if both times are known and in order.
     pub(in crate::import) fn duration_since(self, start: Option<Timestamp>) -> Self {
         let duration = self.time.zip(start).map(|(end, start)| end.millis() - start.millis());

@@ -1,14 +1,12 @@
 //! Notes in a session what its import could not read, find or understand, and when that is mended.
 
 use super::event::Origin;
+use super::ledger::GAP_PREFIX;
 use super::sink::SessionSink;
 use crate::error::Result;
 use crate::event::own::{Gap, GapCause, GapFilled, Unlinked};
 use crate::import::input::transcript::JsonRecord;
 use crate::import::report::{ImportReport, Omission};
-
-/// How the key of every gap starts.
-pub(in crate::import) const GAP_PREFIX: &str = "gap:";
 
 fn key_of(gap: &Gap) -> String {
     format!("{GAP_PREFIX}{}:{}", gap.cause.name(), gap.about)

@@ -14,6 +14,9 @@ use crate::event::{ContentRef, Digest, Event, EventHash, Facts, Json, Kind, Time
 use crate::fold::{Fold, Graph, Seq};
 use crate::store::History;
 
+/// How the key of every gap starts.
+pub(in crate::import) const GAP_PREFIX: &str = "gap:";
+
 /// An imported event, with whatever its amendments added.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(in crate::import) struct LedgerEntry {

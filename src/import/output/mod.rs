@@ -13,5 +13,6 @@ pub(super) mod ledger;
 pub(super) mod lifecycle;
 pub(super) mod progress;
 mod relatives;
+mod resuming;
 pub(super) mod sink;
 mod stated;

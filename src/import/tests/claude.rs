@@ -120,7 +120,8 @@ fn delegating() -> (Script, Script) {
 #[test]
 fn calls_are_paired_and_linked_through_compaction() {
     let scratch = Scratch::new();
-    assert_eq!(scratch.import(scratch.input("t.jsonl", working_session().text())).warning_count, 0);
+    assert_eq!(scratch.import(scratch.input("t.jsonl", working_session().text())).warning_count, 1);
+    assert_eq!(scratch.gaps("s"), ["record_not_understood future-record"]);
     assert_snapshot!(scratch.outline("s"), @"
     ask task_assigned <
     m1 llm_called < ask
@@ -263,7 +264,7 @@ fn a_subagent_imported_apart_is_marked_as_unlinked() {
             let path = scratch.input(second.0, second.1.text());
             let report =
                 if import_second_alone { scratch.import(path) } else { scratch.import_all() };
-            assert!(report.warnings[0].message.contains("apart from its parent"));
+            assert!(report.warnings.iter().any(|it| it.message.contains("apart from its parent")));
             assert_eq!(scratch.open("s").graph.unlinked_agents().collect::<Vec<_>>(), ["kid"]);
             assert_eq!(scratch.totals()["llm_calls"], 4);
         }

@@ -240,8 +240,8 @@ fn an_output_before_its_call_is_imported_once() {
         "t.jsonl",
         rollout(0, &[header("s", json!({})), output("c", "early"), call("c", "shell", "ls")]),
     );
-    assert_eq!([(); 2].map(|()| scratch.import_all().sessions[0].new_steps), [3, 0]);
-    assert_eq!(scratch.events("s").len(), 5);
+    assert_eq!([(); 2].map(|()| scratch.import_all().sessions[0].new_steps), [2, 0]);
+    assert_eq!(scratch.texts("s", "output"), ["early"]);
 }
 
 #[test]

@@ -66,6 +66,18 @@ impl Scratch {
         session.graph.live().map(line).collect()
     }
 
+    /// Each open gap, as `cause about`.
+    fn gaps(&self, session: &str) -> Vec<String> {
+        let graph = self.open(session).graph;
+        graph.gaps().map(|(cause, about)| format!("{cause} {about}").trim().to_owned()).collect()
+    }
+
+    /// Each value of `field` in the data of an event, in log order.
+    fn fields(&self, session: &str, field: &str) -> Value {
+        let events = self.events(session).into_iter();
+        events.filter_map(|event| event["data"].get(field).cloned()).collect()
+    }
+
     /// The text of every item of content called `name`, in log order.
     fn texts(&self, session: &str, name: &str) -> Vec<String> {
         let mut content = self.store.content();

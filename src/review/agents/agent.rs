@@ -41,6 +41,11 @@ pub(in crate::review) enum AgentFailure {
         problem: String,
         retry_after: Option<Duration>,
     },
+    /// It was cut off or it refused. That has been paid for, and asking again would end the same.
+    Stopped {
+        problem: String,
+        usage: Option<Usage>,
+    },
     /// It will not work until the user changes something.
     Permanent(Error),
 }

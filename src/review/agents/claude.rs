@@ -37,7 +37,14 @@ impl Agent for Claude {
         let result: Value = serde_json::from_str(&finished.stdout).unwrap_or_default();
         // Giving up on the schema is a bad answer, which has been paid for, and no failure to answer.
         let gave_up = result["subtype"] == "error_max_structured_output_retries";
-        if !gave_up && (!finished.status.success() || result["is_error"] != false) {
+        let why_stopped = match result["stop_reason"].as_str() {
+            Some("refusal") => Some("the model refused"),
+            Some("max_tokens") => Some("it was cut off at the token limit"),
+            _ => None,
+        }
+        .filter(|_| result["structured_output"].is_null());
+        let has_answered = gave_up || why_stopped.is_some();
+        if !has_answered && (!finished.status.success() || result["is_error"] != false) {
             return Err(ended_badly(&finished, result["result"].as_str()));
         }
         let tokens = |field: &str| result["usage"][field].as_u64();
@@ -48,6 +55,9 @@ impl Agent for Claude {
             cache_write: tokens("cache_creation_input_tokens"),
             estimated: false,
         });
+        if let Some(problem) = why_stopped {
+            return Err(AgentFailure::Stopped { problem: problem.into(), usage });
+        }
         let answer = match &result["structured_output"] {
             Value::Null => result["result"].as_str().unwrap_or_default().into(),
             structured => structured.to_string(),

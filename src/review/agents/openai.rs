@@ -146,16 +146,41 @@ impl Agent for Endpoint {
             let error = reply["error"]["message"]
                 .as_str()
                 .map_or_else(|| String::from_utf8_lossy(&bytes), Into::into);
-            return Err(self.failure_of_response(&response, &error));
+            let is_out_of_credit =
+                ["code", "type"].iter().any(|field| reply["error"][field] == "insufficient_quota");
+            return Err(match self.failure_of_response(&response, &error) {
+                // It comes with a 429, as a rate limit does, but waiting does not end it.
+                AgentFailure::Transient { problem, .. } if is_out_of_credit => {
+                    let error = Error::refused(format!("{problem} (insufficient_quota)"));
+                    AgentFailure::Permanent(error.hint("add credit, or raise the account's limit"))
+                }
+                failure => failure,
+            });
         }
-        Ok(AgentReply {
-            answer: message["content"].as_str().unwrap_or_default().into(),
-            usage: usage_including_cached(
-                &usage["prompt_tokens"],
-                &usage["prompt_tokens_details"]["cached_tokens"],
-                &usage["completion_tokens"],
-            ),
-        })
+        let usage = usage_including_cached(
+            &usage["prompt_tokens"],
+            &usage["prompt_tokens_details"]["cached_tokens"],
+            &usage["completion_tokens"],
+        );
+        if let Some(problem) = why_stopped(&reply["choices"][0]) {
+            return Err(AgentFailure::Stopped { problem, usage });
+        }
+        Ok(AgentReply { answer: message["content"].as_str().unwrap_or_default().into(), usage })
+    }
+}
+
+/// Why `choice` holds no whole answer, if it says so.
+fn why_stopped(choice: &Value) -> Option<String> {
+    if let Some(refusal) = choice["message"]["refusal"].as_str().filter(|text| !text.is_empty()) {
+        return Some(format!("the model refused: {refusal}"));
+    }
+    match choice["finish_reason"].as_str()? {
+        "length" => Some(
+            "it was cut off at the token limit; raise `max_completion_tokens` in `options`, or lower `section_tokens`"
+                .into(),
+        ),
+        "content_filter" => Some("it was refused by the provider's content filter".into()),
+        _ => None,
     }
 }
 

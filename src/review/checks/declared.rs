@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::findings::{CheckStatus, Finding};
 use super::matching::checks_file;
-use super::rows::check_rows;
+use super::rows::{check_rows, why_no_rows};
 use crate::checkout::{without_root, write_new_file};
 use crate::error::{Error, Result};
 use crate::event::Digest;
@@ -109,7 +109,15 @@ impl DeclaredCheck<'_> {
             ]);
         }
         let mut findings = Vec::new();
-        if check.has_row_rules() {
+        if let Some(why) =
+            file.filter(|_| check.has_row_rules()).and_then(|file| why_no_rows(file, whole))
+        {
+            findings.push(Finding {
+                rule: "its rows".into(),
+                status: CheckStatus::Unknown,
+                detail: why,
+            });
+        } else if check.has_row_rules() {
             let is_csv = file.is_some() && matches!(whole, Datum::Table(_));
             findings = check_rows(check, &value, is_csv, self.rows_of_kept_argument()?);
         }

@@ -92,6 +92,17 @@ pub(super) fn check_rows(
     findings
 }
 
+/// Why the rows of the file `name` cannot be read from its `content`. Its lines are not its rows.
+pub(super) fn why_no_rows(name: &str, content: &Datum) -> Option<String> {
+    match content {
+        Datum::Text(text) => Datum::parse_file(name, text).err(),
+        Datum::Unreadable(what) if **what == *Datum::BYTES => {
+            Some("its bytes cannot be read: they are neither UTF-8 nor UTF-16 text".into())
+        }
+        _ => None,
+    }
+}
+
 /// A table that is being checked.
 struct CheckedRows<'a> {
     table: &'a Table,

@@ -185,6 +185,9 @@ impl<'a> Messenger<'a> {
                     let hint = error.advice().unwrap_or("check the agent's settings");
                     return Err(Error::refused(problem).hint(hint).caused_by(error));
                 }
+                AgentFailure::Stopped { .. } => {
+                    return Ok(Delivery::Failed(format!("{name} gave no whole answer: {problem}")));
+                }
                 _ if retries_left == 0 => {
                     return Ok(Delivery::Failed(format!("{name} did not answer: {problem}")));
                 }
@@ -292,6 +295,9 @@ fn record_failure(
         AgentFailure::TimedOut(problem) => (problem.clone(), RequestOutcome::TimedOut, None),
         AgentFailure::Transient { problem, .. } => {
             (problem.clone(), RequestOutcome::NoAnswer, no_tokens)
+        }
+        AgentFailure::Stopped { problem, usage } => {
+            (problem.clone(), RequestOutcome::NoAnswer, *usage)
         }
         AgentFailure::Permanent(error) => (error.to_string(), RequestOutcome::NoAnswer, no_tokens),
     };

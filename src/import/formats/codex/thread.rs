@@ -108,6 +108,8 @@ pub(super) struct ToolCall {
     /// The files that its patch touches. They are content, and so are never saved.
     #[serde(skip)]
     pub(super) paths: Vec<String>,
+    /// Those of `paths` that it removes.
+    pub(super) removed_paths: Vec<String>,
     /// Whether its output is what subagents reported.
     pub(super) awaits_agents: bool,
     pub(super) progress: CallProgress,

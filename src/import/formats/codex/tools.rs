@@ -67,6 +67,7 @@ impl CodexReader<'_, '_> {
         let call = ToolCall {
             time: current.origin.time,
             paths: patched.all,
+            removed_paths: patched.removed,
             awaits_agents,
             ..ToolCall::default()
         };
@@ -133,7 +134,8 @@ impl CodexReader<'_, '_> {
         let written = if outcome.is_patched { &call.paths[..] } else { &[] };
         let result = with_outcome(result, &outcome)
             .content("output", Some(text).filter(|text| !text.is_empty()))
-            .files("writes", written, &call.paths);
+            .files("writes", written, &call.paths)
+            .with_removed(&call.removed_paths, &call.paths);
         self.emit(if outcome.is_correction {
             result.correcting(&["success", "status"])
         } else {
@@ -219,6 +221,8 @@ struct PatchedFiles {
     all: Vec<String>,
     /// Those that it updates or deletes, and so reads.
     existing: Vec<String>,
+    /// Those that it deletes, or moves to another name.
+    removed: Vec<String>,
 }
 
 impl PatchedFiles {
@@ -243,7 +247,13 @@ impl PatchedFiles {
                 _ => continue,
             };
             let path = in_folder(workdir.as_deref().or(folder), path.trim());
+            files.removed.retain(|removed| *removed != path);
             if files.all.len() < MAX_FILES && !files.all.contains(&path) {
+                match action {
+                    "Delete File" => files.removed.push(path.clone()),
+                    "Move to" => files.removed.extend(files.all.last().cloned()),
+                    _ => {}
+                }
                 if must_exist {
                     files.existing.push(path.clone());
                 }

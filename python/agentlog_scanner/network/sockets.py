@@ -1,0 +1,31 @@
+"""Notices data sent on a socket that was connected earlier, for which Python has no audit event."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import origin, patch
+from ..observations import lose_sight
+
+# What these send is accounted for elsewhere: as Spark's work, or as part of a recorded request.
+_ACCOUNTED_FOR = {"py4j", "httpcore", "httpcore2"}
+
+
+def _sent(socket: Any, *_: Any, **__: Any) -> None:
+    try:
+        peer = socket.getpeername()
+    except OSError:
+        return
+    # The two ends of a `socketpair` have no names. An event loop wakes itself through one.
+    if peer and _ACCOUNTED_FOR.isdisjoint(origin.modules(origin.library_frames())):
+        lose_sight("it used the network in a way that cannot be recorded", "network")
+
+
+def adapt_socket(module: Any) -> None:
+    for name in ("send", "sendall", "sendmsg", "sendfile"):
+        patch.before(module.socket, name, _sent)
+
+
+def adapt_ssl(module: Any) -> None:
+    for name in ("send", "write"):
+        patch.before(module.SSLSocket, name, _sent)
