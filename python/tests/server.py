@@ -73,6 +73,11 @@ class Handler(BaseHTTPRequestHandler):
         with self.server.lock:
             self.server.requests.append(self.path)
             text = f"answer {len(self.server.requests)}"
+        if self.server.replies:
+            status, answer = self.server.replies.pop()
+            if isinstance(answer, list):
+                return self.chunked(map(self.event, answer), "text/event-stream")
+            return self.whole(json.dumps(answer).encode(), status, {})
         if self.server.failures:
             return self.whole(b"busy", self.server.failures.pop(), {"Retry-After-Ms": "1"})
         if self.path in MODELS:
@@ -121,6 +126,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.failures, self.lock = [], [], threading.Lock()
+        self.replies = []  # Each is a status, and an object or the events of a stream.
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def handle_error(self, request, address):

@@ -295,3 +295,12 @@ def test_files_that_changed_after_the_run_are_told_and_are_not_handed_on(project
     project.write("orders.csv", ORDERS)
     project.write("totals.json", "{}")
     assert "totals.json has changed since" in project.json("review", code=1)["problems"][0]
+
+
+def test_rows_of_a_csv_file_are_never_its_lines(project):
+    project.write("review.toml", "[[check]]\nfile = 'out.csv'\nrows = 2\nsum.amount.max = 4")
+    script = "def save(): open('out.csv', 'w').write({!r})\nsave()"
+    project.scan(script.format("Sales\n\nid;amount\n1;1,5\n2;2,5\n"))
+    assert project.json("review")["trusted"]
+    project.scan(script.format("id;amount\n1;1;5\n"))
+    assert "line 2 has 3 cells" in project.agentlog("review", "--json", code=1).stdout

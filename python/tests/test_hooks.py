@@ -274,3 +274,31 @@ def test_a_call_follows_the_writer_beside_it_and_a_fork_names_a_fault_that_it_ke
     # Without its summary, a compaction would hide all that came before it.
     cut = Path(claude.check_out(boundary)[0]["resume"]["transcript"]).read_text()
     assert '"go"' in cut and "compact_boundary" not in cut
+
+
+def test_a_hook_reads_only_what_is_new_and_records_what_an_import_would(project, claude, tmp_path):
+    claude.prompt("go")
+    for number in range(600):
+        claude.ask((f"old{number}", "Read", {}))
+        claude.write("user", [{"type": "tool_result", "tool_use_id": f"old{number}"}])
+    claude.bash("a", "true")
+    whole = claude.transcript.read_bytes()
+    # A hook that read this line again would note a gap.
+    with claude.transcript.open("r+b") as file:
+        file.seek(whole.index(b"\n", len(whole) // 2) + 1)
+        file.write(b"?")
+    claude.bash("b", "true")
+    claude.prompt("more")
+    assert "agentlog.gap" not in {event["event"] for event in project.events()}
+
+    with claude.transcript.open("r+b") as file:
+        file.write(whole)
+    other = type(project)(tmp_path / "other")
+    other.agentlog("import", str(claude.transcript))
+
+    def shape(store):
+        steps = [event for event in store.events() if "deps" in event]
+        keys = {step["hash"]: step["data"]["source_ids"][0] for step in steps}
+        return {keys[step["hash"]]: [keys[it] for it in step["deps"]] for step in steps}
+
+    assert shape(project) == shape(other)

@@ -191,3 +191,62 @@ def test_a_socket_cannot_be_recorded_so_its_step_runs_again(project, server):
         "a replay may not use the network" in project.agentlog("replay", "--execute", code=1).stdout
     )
     assert len(server.requests) == 2
+
+
+ASK = """
+        import json, urllib.error, urllib.request
+        def ask():
+            body = json.dumps({"model": "m"}).encode()
+            try: return urllib.request.urlopen(URL + "/v1/messages", body).read()
+            except urllib.error.HTTPError: return None
+        def stage(): return ATTEMPTS
+        print(stage())"""
+OVERLOADED = {"type": "error", "error": {"type": "overloaded_error"}}
+FAILED = {"type": "response.failed", "response": {"error": {"code": "server_error"}}}
+
+
+@pytest.mark.parametrize(
+    "reply", [(401, {}), (403, {}), (429, {}), (503, {}), (200, [OVERLOADED]), (200, [FAILED])]
+)
+def test_a_reply_that_is_no_answer_is_a_failure_and_is_never_served(project, server, reply):
+    server.replies.append(reply)
+    project.scan(f"        URL = {server.url!r}" + ASK.replace("ATTEMPTS", "ask()"))
+    assert project.step("m")["data"]["success"] is False
+    project.trust_all()
+    assert "answer 2" in project.run().stdout
+    assert "a request in it got" in project.step("stage")["data"]["ran_again"]
+
+
+def test_a_step_whose_retry_was_answered_is_reused(project, server):
+    server.replies.append((429, {}))
+    project.scan(f"        URL = {server.url!r}" + ASK.replace("ATTEMPTS", "ask() or ask()"))
+    project.trust_all()
+    project.run()
+    assert project.step("stage")["data"]["reused"] and len(server.requests) == 2
+
+
+def test_a_request_on_an_open_connection_is_recorded_and_made_again(project, server):
+    project.scan(f"""
+        import http.client, socket, urllib3
+        link = http.client.HTTPConnection("127.0.0.1", {server.server_port})
+        link.connect()
+        pool = urllib3.HTTPConnectionPool("127.0.0.1", {server.server_port})
+        pool.request("GET", "/text")
+        raw = socket.create_connection(("127.0.0.1", {server.server_port}))
+        def direct():
+            link.request("POST", "/text", b"one")
+            return link.getresponse().read()
+        def pooled(): return pool.request("POST", "/text", body=b"two").data
+        def by_hand():
+            raw.sendall(b"GET /text HTTP/1.1\\r\\n\\r\\n")
+            return raw.recv(12)
+        direct(), pooled(), by_hand()
+    """)
+    posts = project.steps("POST 127.0.0.1")
+    assert [project.cat(post, "request") for post in posts] == ["one", "two"]
+    assert project.cat(posts[1], "response") == "answer 3"
+    for name in ("direct", "pooled", "by_hand"):
+        assert "network" in project.step(name)["data"]["effects"]
+    project.trust_all()
+    project.run()
+    assert len(server.requests) == 8

@@ -343,6 +343,19 @@ def test_an_openai_compatible_endpoint(project, server):
     assert "401" in project.agentlog("review", code=1).stderr and len(server.requests) == 6
 
 
+def test_a_cut_off_answer_a_refusal_and_an_empty_account_are_named(project, server):
+    capture(project, RIGHT, f"[reviewer]\nurl = '{server.url}/v1'\nbackoff = '1ms'")
+    for choice, named in [
+        ({"finish_reason": "length", "message": {"content": '{"units": ['}}, "cut off"),
+        ({"finish_reason": "stop", "message": {"refusal": "I cannot"}}, "refused: I cannot"),
+    ]:
+        server.replies.append((200, {"choices": [choice]}))
+        assert named in project.json("review", code=1)["problems"][0]
+    server.replies.append((429, {"error": {"code": "insufficient_quota", "message": "no credit"}}))
+    assert "insufficient_quota" in project.agentlog("review", code=1).stderr
+    assert len(server.requests) == 3
+
+
 def test_again_asks_about_all_but_what_someone_else_found_wrong(project, agent):
     capture(project, RIGHT)
     flags = agent.does("judge()")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import origin, patch
+from .. import patch
 from ..observations import lose_sight
+from ..world import origin
 
 # What these send is accounted for elsewhere: as Spark's work, or as part of a recorded request.
 _ACCOUNTED_FOR = {"py4j", "httpcore", "httpcore2"}

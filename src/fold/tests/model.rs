@@ -326,6 +326,9 @@ proptest! {
             match trust.state(step) {
                 State::Tainted => prop_assert!(trust.verdict(here).is_some_and(Verdict::taints)),
                 State::Provisional => prop_assert_eq!(trust.verdict(here), None),
+                State::NotPipelineStep if trust.is_downstream_of_fault(step) => {
+                    prop_assert!(trust.verdict(here).is_some_and(Verdict::taints));
+                }
                 _ => prop_assert!(path.is_empty()),
             }
         }

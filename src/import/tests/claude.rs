@@ -1,75 +1,9 @@
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
+use super::script::Script;
 use super::{check_growth, import_paths, jsonl, time};
 use crate::testing::Scratch;
-
-/// Writes the records of one agent. Each is the child of the one before, a second later.
-#[derive(Clone)]
-struct Script {
-    records: Vec<Value>,
-    agent: Option<&'static str>,
-    second: u32,
-}
-
-impl Script {
-    fn new(agent: Option<&'static str>, second: u32) -> Self {
-        Self { records: Vec::new(), agent, second }
-    }
-
-    fn add(mut self, kind: &str, uuid: &str, message: Value) -> Self {
-        self.second += 1;
-        self.records.push(json!({
-            "parentUuid": self.records.last().map(|last| &last["uuid"]), "uuid": uuid, "type": kind, "message": message,
-            "sessionId": "s", "isSidechain": self.agent.is_some(), "agentId": self.agent, "timestamp": time(self.second), "cwd": "/p",
-        }));
-        self
-    }
-
-    fn with(mut self, field: &str, value: Value) -> Self {
-        self.records.last_mut().unwrap()[field] = value;
-        self
-    }
-
-    fn at(self, second: u32) -> Self {
-        Self { second, ..self }
-    }
-
-    fn prompt(self, uuid: &str, text: &str) -> Self {
-        self.add("user", uuid, json!({ "content": text }))
-    }
-
-    fn block(self, response: &str, output_tokens: u32, block: Value) -> Self {
-        let usage = json!({ "input_tokens": 10, "output_tokens": output_tokens, "cache_read_input_tokens": null });
-        let uuid = format!("{response}.{output_tokens}");
-        self.add(
-            "assistant",
-            &uuid,
-            json!({ "id": response, "model": "m", "content": [block], "usage": usage }),
-        )
-    }
-
-    fn say(self, response: &str) -> Self {
-        self.block(response, 1, json!({ "type": "text", "text": format!("words of {response}") }))
-    }
-
-    fn call(self, response: &str, output_tokens: u32, id: &str, tool: &str, input: Value) -> Self {
-        self.block(
-            response,
-            output_tokens,
-            json!({ "type": "tool_use", "id": id, "name": tool, "input": input }),
-        )
-    }
-
-    fn result(self, id: &str, is_error: bool) -> Self {
-        let block = json!({ "type": "tool_result", "tool_use_id": id, "content": format!("result of {id}"), "is_error": is_error });
-        self.add("user", &format!("{id}.result"), json!({ "content": [block] }))
-    }
-
-    fn text(&self) -> String {
-        jsonl(&self.records)
-    }
-}
 
 fn working_session() -> Script {
     Script::new(None, 0)

@@ -266,3 +266,54 @@ fn a_mended_line_is_not_lost() {
     scratch.import(scratch.input("t.jsonl", &good));
     assert!(scratch.texts("s", "prompt").contains(&"first".to_owned()));
 }
+
+fn imported(records: &[Value]) -> Scratch {
+    let scratch = Scratch::new();
+    let all = [&[header("s", json!({})), message("user", "go")], records].concat();
+    scratch.import(scratch.input("t.jsonl", rollout(0, &all)));
+    scratch
+}
+
+#[test]
+fn a_rejected_patch_is_denied_and_wrote_nothing() {
+    let scratch = imported(&[
+        record("turn_context", json!({ "approval_policy": "untrusted" })),
+        call("c", "apply_patch", "*** Begin Patch\n*** Add File: a\n+x\n*** End Patch"),
+        output("c", "patch rejected by user"),
+    ]);
+    assert_eq!(scratch.fields("s", "status"), json!(["denied"]));
+    assert_eq!(scratch.fields("s", "writes"), json!([]));
+    assert_eq!(scratch.fields("s", "permission_mode"), json!(["untrusted"]));
+}
+
+#[test]
+fn a_patch_that_deletes_or_moves_a_file_leaves_it_absent() {
+    let patch =
+        "*** Begin Patch\n*** Delete File: a\n*** Update File: b\n*** Move to: c\n*** End Patch";
+    let scratch = imported(&[
+        call("c", "apply_patch", patch),
+        output("c", "Success. Updated the following files:\nD a\nM c"),
+    ]);
+    let writes = &scratch.fields("s", "writes")[0];
+    assert_eq!([0, 1, 2].map(|at| writes[at]["absent"] == true), [true, true, false]);
+}
+
+#[test]
+fn a_rollback_is_a_rewind_and_an_api_error_is_a_step() {
+    let event = |payload| record("event_msg", payload);
+    let scratch = imported(&[
+        message("assistant", "one"),
+        message("user", "<skill>\nnot the user's\n</skill>"),
+        message("user", "delete it"),
+        message("assistant", "two"),
+        event(json!({ "type": "thread_rolled_back", "num_turns": 1 })),
+        message("user", "keep it"),
+        event(json!({ "type": "error", "message": "overloaded" })),
+    ]);
+    assert_eq!(scratch.texts("s", "prompt"), ["go", "delete it", "keep it"]);
+    assert_eq!(scratch.fields("s", "rewind"), json!([true]));
+    assert_eq!(scratch.texts("s", "message"), ["overloaded"]);
+    let graph = scratch.open("s").graph;
+    let upstream = graph.with_upstream(graph.live().next_back().into_iter());
+    assert_eq!(graph.live().filter(|step| !upstream[*step as usize]).count(), 2);
+}

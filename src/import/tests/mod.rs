@@ -1,10 +1,12 @@
 //! The importers, on small transcripts written for these tests.
 
 mod claude;
+mod claude_details;
 mod codex;
 mod documents;
 mod others;
 mod otlp;
+mod script;
 
 use std::fs;
 use std::path::PathBuf;

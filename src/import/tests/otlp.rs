@@ -205,3 +205,32 @@ fn claude_codes_spans_have_their_own_names_and_a_loop_of_parents_is_no_hang() {
     assert_eq!(outline(&scratch, TRACE), "01 llm_called Succeeded <\n02 Bash Failed < 01\n");
     assert_eq!((counts(&scratch), scratch.events(TRACE).len()), (json!([1, 2, 7]), 6));
 }
+
+#[test]
+fn content_and_cache_writes_are_found_in_span_events_and_other_conventions() {
+    let mut chat = span(2, 1, [1, 2], metered("chat"));
+    let content = json!([{ "key": "content", "value": { "stringValue": "from an event" } }]);
+    chat["events"] = json!([{ "name": "gen_ai.user.message", "attributes": content }]);
+    let cached = json!({
+        "gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 1,
+        "gen_ai.usage.cache_creation.input_tokens": 60, "gen_ai.prompt.0.content": "from a numbered attribute",
+    });
+    let vercel = json!({ "ai.operationId": "ai.toolCall", "ai.toolCall.name": "weather", "ai.toolCall.args": "from the SDK" });
+    let spans = [
+        span(1, 0, [0, 9], agent("lead")),
+        chat,
+        span(3, 1, [3, 4], cached),
+        span(4, 1, [5, 6], vercel),
+    ];
+    let scratch = Scratch::new();
+    let report = scratch.import(scratch.input("t.json", export(&spans).to_string()));
+    let session = report.sessions[0].session_id.as_str();
+    let kept =
+        [scratch.texts(session, "prompt"), scratch.texts(session, "input")].concat().concat();
+    for text in ["from an event", "from a numbered attribute", "from the SDK"] {
+        assert!(kept.contains(text), "{text} is not in {kept}");
+    }
+    let totals = scratch.totals();
+    assert_eq!([&totals["tokens"]["input"], &totals["tokens"]["cache_write"]], [60, 60]);
+    assert_eq!(scratch.fields(session, "tool_name"), json!(["weather"]));
+}

@@ -143,6 +143,9 @@ fn fork_valid_prefix(context: &mut Context<'_>, request: &ForkRequest) -> Result
     let (store, damaged) = (context.store(), context.session_id(&request.session)?);
     let (prefix, forked, damage) = salvage(store, &damaged, request.name.clone())?;
     context.observer.warn(&format_args!("nothing from here on is in the fork: {damage}"));
+    context
+        .observer
+        .warn(&"a verdict may be lost there, so no earlier approval counts in the fork");
     warnings::of_fork(context.observer, &prefix, &forked);
     Fork::new(store, prefix, forked)
 }

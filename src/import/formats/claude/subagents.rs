@@ -156,10 +156,7 @@ impl ClaudeReader<'_, '_> {
         let agent = self.agent(id);
         let (has_own_records, is_copied) =
             (agent.file.is_some() || agent.is_prompted, agent.is_copied);
-        // If the log has all of it already, its file may have been read before it was deleted.
-        let is_first_import =
-            !self.sink.is_old(&format!("agent:{id}")) || self.agent(id).has_new_steps;
-        if is_copied && self.agent(id).file.is_none() && is_first_import {
+        if is_copied && self.agent(id).file.is_none() {
             return self.sink.note_gap(origin, GapCause::SubagentInPart, id, self.report).map(drop);
         }
         if !has_own_records
