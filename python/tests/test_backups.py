@@ -90,9 +90,9 @@ def test_removal_frees_what_is_unshared_respects_holds_and_forks_and_is_on_recor
     project.agentlog("push", "remote", "--all")
     project.agentlog("fork", "--restart", "-s", "job", "--name", "child")
     why = ("--by", "dpo", "--reason", "too old")
-    assert "child" in project.agentlog("remove", "-s", "job", *why, code=1).stderr
+    assert "child" in project.agentlog("remove", "-s", "job", *why, code=1).stdout
     project.agentlog("hold", "-s", "child", *why)
-    assert "hold" in project.agentlog("remove", "-s", "job", "--with-forks", *why, code=1).stderr
+    assert "hold" in project.agentlog("remove", "-s", "job", "--with-forks", *why, code=1).stdout
     project.agentlog("hold", "-s", "child", "--release", *why)
 
     removed = project.json("remove", "-s", "job", "--with-forks", *why)

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::ledger::{GAP_PREFIX, Ledger};
 use crate::error::Result;
-use crate::event::SessionId;
+use crate::event::{Digest, SessionId};
 use crate::import::input::bookmarks::Bookmarks;
 use crate::store::Store;
 
@@ -34,6 +34,15 @@ pub(in crate::import) struct HookSource {
 impl HookSource {
     fn cache_name(&self) -> &'static str {
         if self.transcript.is_some() { "transcript" } else { "input" }
+    }
+
+    /// How a path in the transcript's folder starts in JSON, and what is saved in its place. The
+    /// folder is named after the project, which is content.
+    fn folder_and_stand_in(&self) -> Option<[String; 2]> {
+        let folder = self.transcript.as_ref()?.parent()?.to_str().filter(|it| !it.is_empty())?;
+        let quoted = serde_json::Value::from(folder).to_string();
+        let stand_in = format!("\"<{}>", Digest::of(folder.as_bytes()));
+        Some([quoted.strip_suffix('"')?.to_owned(), stand_in])
     }
 }
 
@@ -79,7 +88,11 @@ impl Progress {
     /// What the last hook left, brought up to date with the log. `None` if it will not do.
     pub(in crate::import) fn load(store: &Store, source: &HookSource) -> Option<Self> {
         let (json, forgotten) = store.load_hook_progress(&source.session, source.cache_name())?;
-        let mut saved: Self = serde_json::from_slice(&json).ok()?;
+        let mut json = String::from_utf8(json).ok()?;
+        if let Some([folder, stand_in]) = source.folder_and_stand_in() {
+            json = json.replace(&stand_in, &folder);
+        }
+        let mut saved: Self = serde_json::from_str(&json).ok()?;
         if saved.version != VERSION || saved.source != *source || !saved.bookmarks.are_valid() {
             return None;
         }
@@ -113,11 +126,14 @@ impl Progress {
         let forgotten = std::mem::take(&mut ledger.forgotten);
         self.ledger = Some(ledger);
         // A path that is not UTF-8 cannot be saved, and its transcript is then read whole each time.
-        if let Ok(json) = serde_json::to_vec(&self) {
+        if let Ok(mut json) = serde_json::to_string(&self) {
+            if let Some([folder, stand_in]) = self.source.folder_and_stand_in() {
+                json = json.replace(&folder, &stand_in);
+            }
             store.save_hook_progress(
                 &self.source.session,
                 self.source.cache_name(),
-                &json,
+                json.as_bytes(),
                 &forgotten,
             );
         }

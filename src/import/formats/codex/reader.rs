@@ -51,7 +51,10 @@ impl<'r, 's> CodexReader<'r, 's> {
             let plain = key.split_once('~').map_or(key.as_str(), |(plain, _)| plain);
             inherited_keys.entry(plain.to_owned()).or_default().push(key.clone());
         }
-        let (threads, was_fork): (Vec<Thread>, bool) = sink.take_reader_state()?;
+        let (mut threads, was_fork): (Vec<Thread>, bool) = sink.take_reader_state()?;
+        if !threads.iter_mut().all(Thread::recover_folder) {
+            return Err(sink.start_again());
+        }
         let mut subagent_records = MergedTranscripts::new();
         for (index, thread) in
             threads.iter().enumerate().filter(|(_, thread)| thread.subagent.is_some())

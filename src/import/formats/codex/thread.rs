@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::outcome::Actions;
 use super::usage::RepeatedRows;
-use crate::event::Timestamp;
+use crate::event::{Digest, Timestamp};
 use crate::import::formats::common::counter::Counter;
 use crate::import::formats::common::edges::SiblingCalls;
-use crate::import::input::transcript::JsonRecord;
+use crate::import::input::transcript::{JsonRecord, TranscriptReader};
+use crate::import::report::ImportReport;
 
 /// How many of a thread's last calls, and of its last rows of usage, are saved.
 const SAVED: usize = if cfg!(test) { 2 } else { 32 };
@@ -35,8 +36,10 @@ pub(super) struct Thread {
     /// Numbers the records of each kind within the turn.
     pub(super) positions: Counter,
     pub(super) model: Option<String>,
-    /// The folder in which its commands run.
+    /// The folder in which its commands run. It is content, and so only its digest is saved.
+    #[serde(skip)]
     pub(super) folder: Option<String>,
+    pub(super) folder_digest: Option<Digest>,
     /// The keys of the steps that its next step follows.
     pub(super) frontier: Vec<String>,
     /// The model's latest response, until an input comes after it.
@@ -109,6 +112,7 @@ pub(super) struct ToolCall {
     #[serde(skip)]
     pub(super) paths: Vec<String>,
     /// Those of `paths` that it removes.
+    #[serde(skip)]
     pub(super) removed_paths: Vec<String>,
     /// Whether its output is what subagents reported.
     pub(super) awaits_agents: bool,
@@ -147,8 +151,24 @@ impl Thread {
                 .any(|call| call.progress == CallProgress::Unanswered && !call.paths.is_empty())
     }
 
+    /// Finds the folder again by its digest: the one that the hook runs in, or the rollout's first.
+    /// Returns false if it is neither.
+    pub(super) fn recover_folder(&mut self) -> bool {
+        let Some(digest) = self.folder_digest else { return true };
+        let of_hook = || Some(std::env::current_dir().ok()?.to_str()?.to_owned());
+        let of_header = || {
+            let mut rollout = TranscriptReader::open(&self.file).ok()?;
+            let header = rollout.next(&mut ImportReport::default()).ok()??;
+            header.fields().object("payload").string("cwd")
+        };
+        let is_it = |folder: &String| Digest::of(folder.as_bytes()) == digest;
+        self.folder = of_hook().filter(is_it).or_else(|| of_header().filter(is_it));
+        self.folder.is_some()
+    }
+
     /// Forgets all but its last calls and rows, and returns the keys that it still refers to.
     pub(super) fn keep_recent(&mut self) -> impl Iterator<Item = &String> {
+        self.folder_digest = self.folder.as_ref().map(|folder| Digest::of(folder.as_bytes()));
         self.calls.drain(..self.calls.len().saturating_sub(SAVED));
         self.counted_rows.drain(..self.counted_rows.len().saturating_sub(SAVED));
         let response = self.response.as_ref().map(|response| &response.key);
