@@ -64,6 +64,39 @@ class Bench:
         )
         row("the two hooks of a call / two that do nothing", result, "at most 15 ms")
 
+    def hook_on_history(self, calls: int) -> float:
+        """The median time in milliseconds until one more call is recorded, after so many."""
+        project, folder, timed = self.fresh(), self.fresh(), 20
+        project.mkdir()
+        write_folder(folder, "Claude Code", files=1, turns=calls + timed)
+        [transcript] = folder.iterdir()
+        records = transcript.read_bytes().splitlines(keepends=True)
+        agentlog = [self.binary, "--store", project / ".agentlog"]
+        run = partial(subprocess.run, cwd=project, capture_output=True, check=True)
+        run([*agentlog, "hook", "install", "claude-code"])
+        settings = json.loads((project / ".claude/settings.local.json").read_text())
+        command = settings["hooks"]["Stop"][0]["hooks"][0]["command"]
+        notice = {"session_id": transcript.stem, "transcript_path": str(transcript)}
+        notice |= {"hook_event_name": "PostToolUse", "tool_name": "Bash"}
+
+        def record(new: list[bytes]) -> float:
+            with transcript.open("ab") as file:
+                file.writelines(new)
+            start = time.perf_counter()
+            run(command, shell=True, input=json.dumps(notice).encode())
+            run([*agentlog, "sessions"])
+            return (time.perf_counter() - start) * 1000
+
+        transcript.write_bytes(b"")
+        record(records[: 3 * calls])
+        later = range(3 * calls, len(records), 3)
+        return statistics.median(record(records[at : at + 3]) for at in later)
+
+    def long_session(self) -> None:
+        short, long = self.hook_on_history(100), self.hook_on_history(30_000)
+        result = f"{long / short:.1f} ({long:.0f} ms / {short:.0f} ms)"
+        row("recording a call after 30,000 calls / after 100", result, "no growth")
+
     def importing(self, runs: Path, *before: str) -> str:
         words = [*before, str(self.binary), "--store", str(self.fresh()), "import", str(runs)]
         return subprocess.run(words, capture_output=True, text=True, check=True).stderr
@@ -97,6 +130,7 @@ def main() -> None:
         bench = Bench(parser.parse_args().binary.resolve(), Path(folder))
         print("| Measure | Result | Target |\n| --- | --- | --- |")
         bench.hooks()
+        bench.long_session()
         for form in FORMATS:
             bench.speed(form, files=200, turns=100)
         bench.speed("Claude Code", files=2000, turns=10)

@@ -302,3 +302,11 @@ def test_a_hook_reads_only_what_is_new_and_records_what_an_import_would(project,
         return {keys[step["hash"]]: [keys[it] for it in step["deps"]] for step in steps}
 
     assert shape(project) == shape(other)
+
+
+def test_a_transcript_with_no_conversation_yet_is_no_gap(project, claude):
+    claude.transcript.write_text('{"type":"file-history-snapshot","snapshot":{}}\n')
+    claude.hook("UserPromptSubmit", prompt="go")
+    claude.wait()
+    claude.prompt("go")
+    assert "agentlog.gap" not in {event["event"] for event in project.events()}

@@ -163,7 +163,9 @@ pub(crate) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]) -> Vec
     }
     let shown = |key: &str| ![HIDDEN_FIELDS, hidden, used].iter().any(|list| list.contains(&key));
     let plain = |value: Json<'_>| clip(&value.as_str().unwrap_or(value.text().into()), 80);
-    let mut fields = event.data().members().filter(|(key, _)| shown(key));
+    let mut fields = event.data().members().filter(|(key, value)| {
+        shown(key) && (*key != "permission_mode" || value.as_str().as_deref() != Some("default"))
+    });
     phrases.extend(
         fields.by_ref().take(8).map(|(key, value)| format!("{}={}", clean(key), plain(value))),
     );

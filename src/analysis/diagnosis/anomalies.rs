@@ -190,7 +190,9 @@ fn token_spike(profile: &Profile) -> Option<Finding> {
 
 /// For each tool, the calls that took far longer than its others.
 fn slow_calls(profile: &Profile) -> impl Iterator<Item = Finding> {
-    calls_by_tool(profile).filter_map(|calls| {
+    calls_by_tool(profile).filter_map(|mut calls| {
+        // The time of a refused call is how long a person took to answer.
+        calls.retain(|call| !call.is_refused);
         let Spikes { steps, median } =
             Spikes::among(&calls, |step| step.duration_ms, MIN_SLOW_MILLIS)?;
         let [most, median] = [steps[0].duration_ms?, median].map(duration);

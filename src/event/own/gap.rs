@@ -70,7 +70,7 @@ gap_causes! {
     SubagentNotFound "subagent_not_found"
         "a subagent's transcript was not found, so only its task and result are recorded",
     SubagentInPart "subagent_in_part"
-        "an import found of a subagent only what its parent's transcript repeats, so some of its responses and tokens may be missing",
+        "an import found only the parent's copy of a subagent's records, so some of its responses and tokens may be missing",
     SubagentWithoutCall "subagent_without_call"
         "no call was found that started a subagent, so a fault in it may not taint its parent",
     CallNotFound "call_not_found" "a tool's result is recorded, but its call was not found",

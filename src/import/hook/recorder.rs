@@ -10,7 +10,7 @@ use crate::import::client::Client;
 use crate::import::file::TranscriptFile;
 use crate::import::formats::{self, is_refusal};
 use crate::import::input::json::RawObject;
-use crate::import::input::transcript::JsonRecord;
+use crate::import::input::transcript::{JsonRecord, TranscriptReader};
 use crate::import::output::destination::Destination;
 use crate::import::output::event::{Origin, ParsedEvent};
 use crate::import::output::lifecycle::{HookMoment, session_started};
@@ -83,7 +83,7 @@ impl<'a> CallRecorder<'a> {
         let transcript = match formats::identify(path)? {
             Some(file) if file.is_tentative => return Ok(None),
             Some(file) if file.format == self.client.format() => file,
-            None if path.metadata().is_ok_and(|metadata| metadata.len() == 0) => return Ok(None),
+            None if has_no_conversation_yet(path)? => return Ok(None),
             _ => return Err(Error::refused("the transcript is not in the client's format")),
         };
         let mut report = ImportReport::default();
@@ -264,4 +264,15 @@ fn finished_call(
         .set("duration_ms", call.count("duration_ms"))
         .content("output", output);
     vec![step, if is_denied { result.denied() } else { result }]
+}
+
+/// Whether the transcript is empty, or has only the records that Claude Code writes before a prompt.
+fn has_no_conversation_yet(path: &Path) -> Result<bool> {
+    let (mut transcript, mut report) = (TranscriptReader::open(path)?, ImportReport::default());
+    while let Some(record) = transcript.next(&mut report)? {
+        if !["summary", "file-history-snapshot"].contains(&record.fields().kind().as_str()) {
+            return Ok(false);
+        }
+    }
+    Ok(report.warning_count == 0)
 }
