@@ -188,7 +188,7 @@ fn typed_table(table: &DelimitedTable) -> Datum {
     let column = |(at, name): (usize, &str)| {
         let cells = || table.rows.iter().map(|row| row.get(at).filter(|cell| !cell.is_empty()));
         let has_decimal_commas = table.has_decimal_commas(at);
-        let number = |cell: Option<&str>| match cell {
+        let number = |cell: Option<&str>| match cell.map(str::trim) {
             None => Some(Datum::Null),
             Some(cell) if has_decimal_commas => {
                 cell.replace(',', ".").parse().ok().map(Datum::Number)
@@ -199,7 +199,11 @@ fn typed_table(table: &DelimitedTable) -> Datum {
         let numbers: Option<_> = cells().map(number).collect();
         (name.into(), numbers.unwrap_or_else(|| cells().map(text).collect()))
     };
-    let columns = table.names.iter().enumerate().map(column).collect();
+    // A separator at the end of every line makes no column.
+    let is_used = |(at, name): &(usize, &str)| {
+        !name.is_empty() || table.rows.iter().any(|row| !row[*at].is_empty())
+    };
+    let columns = table.names.iter().enumerate().filter(is_used).map(column).collect();
     Datum::Table(Rc::new(Table { rows: table.rows.len(), columns }))
 }
 

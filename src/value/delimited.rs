@@ -123,6 +123,7 @@ mod tests {
             "id,amount\n1,12.5\n2,8.25\n",
             "id;amount\r\n1;12,5\r\n2;8,25\r\n",
             "id\tamount\n1\t12,5\n2\t8,25",
+            "id,amount,\n1, 12.5,\n2, 8.25,\n",
             "id|amount\n1|12.5\n2|8.25",
             "sep=;\nid;amount\n1;12.5\n2;8.25\n",
             "Sales\n\nid,amount\n1,12.5\n,\n \n2,8.25\n,\n",

@@ -113,17 +113,30 @@ struct CheckedRows<'a> {
 }
 
 impl CheckedRows<'_> {
+    /// The columns with this name. If a CSV file has none, letter case and outer spaces are ignored.
+    fn columns_named(&self, name: &str) -> impl Iterator<Item = &[Datum]> {
+        let is_loose = self.is_csv && self.table.column(name).is_none();
+        let plain = |name: &str| name.trim().to_lowercase();
+        let is_it = move |other: &str| other == name || (is_loose && plain(other) == plain(name));
+        self.table
+            .columns
+            .iter()
+            .filter(move |(other, _)| is_it(other))
+            .map(|(_, cells)| &cells[..])
+    }
+
     /// The cells of a column. A table with no rows has every column.
     fn column(&self, name: &str) -> Result<&[Datum], NotPassed> {
-        let names = || self.table.columns.iter().map(|(name, _)| &**name);
-        let Some(cells) = self.table.column(name).or((self.table.rows == 0).then_some(&[])) else {
-            let names: Vec<_> = names().take(20).collect();
+        let mut columns = self.columns_named(name);
+        let Some(cells) = columns.next().or((self.table.rows == 0).then_some(&[])) else {
+            let names: Vec<_> =
+                self.table.columns.iter().take(20).map(|(name, _)| &**name).collect();
             return Err(NotPassed::failed(format!(
                 "there is no such column, only {}",
                 names.join(", ")
             )));
         };
-        if names().filter(|other| *other == name).count() > 1 {
+        if columns.next().is_some() {
             return Err(NotPassed::failed("there is more than one such column".into()));
         }
         for cell in cells {
@@ -157,7 +170,7 @@ impl CheckedRows<'_> {
         // Such a column only has to be there, and so passes even if its cells cannot be read.
         if column_type == ColumnType::Any
             && self.is_nullable(name)
-            && self.table.column(name).is_some()
+            && self.columns_named(name).next().is_some()
         {
             return Ok(());
         }
@@ -284,6 +297,16 @@ mod tests {
         ] {
             assert_eq!(verdicts(check, rows), [finding]);
         }
+    }
+
+    #[test]
+    fn a_csv_column_is_found_whatever_its_case_and_spaces() {
+        let check = toml::from_str("columns = { amount = 'number' }").unwrap();
+        let status = |text: &str| {
+            check_rows(&check, &Datum::of_file("t.csv", text.as_bytes()), true, None)[0].to_string()
+        };
+        assert_eq!(status("id, Amount \n1, 2.5\n"), "passed: `amount` is number");
+        assert!(status("Amount,AMOUNT\n1,2\n").ends_with("more than one such column"));
     }
 
     #[test]
