@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -114,3 +115,16 @@ def test_an_erasure_takes_the_partial_copy_of_a_killed_push(project):
     project.agentlog("erase", event, "text", "--by", "dpo", "--reason", "asked")
     project.agentlog("push", "remote")
     assert not list((project.folder / "remote/content").iterdir())
+
+
+def test_a_push_during_writes_finds_no_damage(project, tmp_path):
+    say(project, "job", "first")
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(lambda: [say(project, "job", f"text {n}") for n in range(40)])
+        while not writing.done():
+            project.agentlog("push", "remote", "--all")
+        writing.result()
+    project.agentlog("push", "remote", "--all")
+    other = Project(tmp_path / "other")
+    other.agentlog("pull", str(project.folder / "remote"))
+    assert other.json("verify")["content"]["present"] == 41

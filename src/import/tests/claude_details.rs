@@ -160,3 +160,19 @@ fn the_tokens_of_every_iteration_count() {
             .totals()["tokens"];
     assert_eq!([&tokens["input"], &tokens["output"]], [510, 71]);
 }
+
+#[test]
+fn the_step_after_a_workflow_follows_its_agents() {
+    let scratch = Scratch::new();
+    let agent = Script::new(Some("kid"), 3).prompt("kid.ask", "look").say("k1");
+    scratch.input("s/subagents/workflows/wf_7/agent-kid.jsonl", agent.text());
+    let parent = calling("Workflow", json!({}))
+        .at(20)
+        .result("c", false)
+        .with("toolUseResult", json!({ "runId": "wf_7" }));
+    scratch.import(scratch.input("s.jsonl", parent.say("m2").text()));
+    let graph = scratch.open("s").graph;
+    let upstream = graph.with_upstream(graph.live().next_back().into_iter());
+    assert!(graph.live().all(|step| upstream[step as usize]), "{}", scratch.outline("s"));
+    assert_eq!((scratch.totals()["llm_calls"].as_u64(), scratch.gaps("s")), (Some(3), vec![]));
+}

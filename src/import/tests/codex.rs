@@ -317,3 +317,18 @@ fn a_rollback_is_a_rewind_and_an_api_error_is_a_step() {
     let upstream = graph.with_upstream(graph.live().next_back().into_iter());
     assert_eq!(graph.live().filter(|step| !upstream[*step as usize]).count(), 2);
 }
+
+#[test]
+fn a_script_fails_if_a_command_in_it_does() {
+    let command = |code: i32| {
+        let item = json!({ "type": "CommandExecution", "id": format!("e{code}"), "exit_code": code, "status": "completed" });
+        record("event_msg", json!({ "type": "item_completed", "item": item }))
+    };
+    let scratch = imported(&[
+        call("c", "exec", "await tools.exec_command({})"),
+        command(2),
+        command(0),
+        output("c", "Script completed\nWall time 0.1 seconds\nOutput:\n"),
+    ]);
+    assert!(scratch.outline("s").contains("c exec Failed"), "{}", scratch.outline("s"));
+}
