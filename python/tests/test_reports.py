@@ -39,6 +39,8 @@ def test_a_file_that_was_removed_is_not_said_to_be_produced(project):
     claude.prompt("tidy up")
     claude.bash("a", "rm old.txt")
     assert "old.txt was removed by" in project.agentlog("why", "old.txt").stdout
+    assert len(json.loads(project.agentlog("export", "prov").stdout)["wasInvalidatedBy"]) == 1
+    assert '"lifecycleStateChange":"DROP"' in project.agentlog("export", "openlineage").stdout
 
 
 def test_gaps_refusals_and_rewinds_are_reported_as_such(project):

@@ -14,6 +14,7 @@ const PRODUCER: &str = "urn:agentlog";
 const RUN_EVENT_SCHEMA: &str = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent";
 const PARENT_FACET_SCHEMA: &str =
     "https://openlineage.io/spec/facets/1-2-0/ParentRunFacet.json#/$defs/ParentRunFacet";
+const LIFECYCLE_FACET_SCHEMA: &str = "https://openlineage.io/spec/facets/1-0-1/LifecycleStateChangeDatasetFacet.json#/$defs/LifecycleStateChangeDatasetFacet";
 const OWN_FACET_SCHEMA: &str = "urn:agentlog:facet:1";
 
 /// The `openlineage` format.
@@ -114,9 +115,10 @@ fn facet(schema: &str, mut fields: Value) -> Value {
 fn dataset(artifact: &Artifact) -> Value {
     let content_id = artifact.content.as_ref().map(|content| content.id);
     let version = json!({ "id": artifact.id, "content_id": content_id });
-    json!({
-        "namespace": artifact.kind,
-        "name": artifact.name,
-        "facets": { "agentlog_artifact": facet(OWN_FACET_SCHEMA, version) },
-    })
+    let mut facets = json!({ "agentlog_artifact": facet(OWN_FACET_SCHEMA, version) });
+    if artifact.removed {
+        let change = json!({ "lifecycleStateChange": "DROP" });
+        facets["lifecycleStateChange"] = facet(LIFECYCLE_FACET_SCHEMA, change);
+    }
+    json!({ "namespace": artifact.kind, "name": artifact.name, "facets": facets })
 }

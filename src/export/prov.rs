@@ -40,6 +40,7 @@ struct Document {
     agents: Section,
     usages: Section,
     generations: Section,
+    invalidations: Section,
     communications: Section,
     associations: Section,
     delegations: Section,
@@ -62,6 +63,7 @@ impl Document {
             agents: Section::new("agent")?,
             usages: Section::new("used")?,
             generations: Section::new("wasGeneratedBy")?,
+            invalidations: Section::new("wasInvalidatedBy")?,
             communications: Section::new("wasInformedBy")?,
             associations: Section::new("wasAssociatedWith")?,
             delegations: Section::new("actedOnBehalfOf")?,
@@ -84,6 +86,7 @@ impl Document {
             self.agents,
             self.usages,
             self.generations,
+            self.invalidations,
             self.communications,
             self.associations,
             self.delegations,
@@ -136,7 +139,11 @@ impl Document {
             }
         }
         self.add_entity(&entity, &body)?;
-        let section = if artifact.is_output { &mut self.generations } else { &mut self.usages };
+        let section = match (artifact.removed, artifact.is_output) {
+            (true, _) => &mut self.invalidations,
+            (_, true) => &mut self.generations,
+            _ => &mut self.usages,
+        };
         section.add_relation(&json!({ "prov:activity": activity, "prov:entity": entity }))
     }
 

@@ -189,6 +189,7 @@ impl<'a> RecordReader<'a> {
                 kind: ArtifactKind::Content,
                 name: name.to_string(),
                 is_output: !is_input && record.kind != Kind::ContentErased,
+                removed: false,
                 content: Some(self.content_of(item)?),
             });
         }
@@ -213,7 +214,7 @@ impl<'a> RecordReader<'a> {
         };
         let id = if is_output { self.id_of_write(event, access) } else { self.id_of_read(access) };
         let content = item.map(|item| self.content_of(item)).transpose()?;
-        Ok(Artifact { id, kind, name, is_output, content })
+        Ok(Artifact { id, kind, name, is_output, removed: is_output && access.is_absent, content })
     }
 
     /// Each write makes a new version, whose id later reads share.

@@ -91,6 +91,9 @@ pub(super) struct Artifact {
     pub(super) kind: ArtifactKind,
     pub(super) name: String,
     pub(super) is_output: bool,
+    /// Whether it is a file that the event removed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) removed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) content: Option<ArtifactContent>,
 }
