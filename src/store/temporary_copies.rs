@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::disk::Files;
+use super::disk::{Files, parent_of};
 use super::root::Store;
 use crate::error::Result;
 use crate::event::Digest;
@@ -14,15 +14,17 @@ const NOTE_EXTENSION: &str = "temporary";
 const FILE_EXTENSION: &str = "tmp";
 const MAX_PATH_BYTES: usize = 16 << 10;
 
-/// The note that a temporary copy exists. Dropping it removes the note.
+/// The note that a temporary copy exists. Dropping it removes the note, unless a file is left.
 pub(crate) struct TemporaryCopyNote {
     files: Files,
-    path: PathBuf,
+    noted: NotedCopy,
 }
 
 impl Drop for TemporaryCopyNote {
     fn drop(&mut self) {
-        let _ = self.files.remove(&self.path);
+        if !self.noted.is_half_written_file() || self.noted.is_gone_for_good(&self.files) {
+            let _ = self.files.remove(&self.noted.note);
+        }
     }
 }
 
@@ -35,6 +37,12 @@ struct NotedCopy {
 impl NotedCopy {
     fn is_half_written_file(&self) -> bool {
         self.copy.extension().is_some_and(|extension| extension == FILE_EXTENSION)
+    }
+
+    /// Whether the copy is not there, and no crash can bring it back.
+    fn is_gone_for_good(&self, files: &Files) -> bool {
+        matches!(files.exists(&self.copy), Ok(false))
+            && files.sync_dir(parent_of(&self.copy)).err().is_none_or(|error| error.is_not_found())
     }
 }
 
@@ -49,7 +57,7 @@ impl Store {
         });
         let path =
             written.inspect_err(|error| tracing::debug!(%error, "cannot note a copy")).ok()?;
-        Some(TemporaryCopyNote { files: self.files.clone(), path })
+        Some(TemporaryCopyNote { files: self.files.clone(), noted: NotedCopy { note: path, copy } })
     }
 
     /// The note for a path. Its name holds only in this very store, so a store that came from
@@ -79,9 +87,11 @@ impl Store {
         {
             if self.files.exists(&noted.copy)? {
                 self.files.remove(&noted.copy)?;
-                self.files.sync_dir(super::disk::parent_of(&noted.copy))?;
+                self.files.sync_dir(parent_of(&noted.copy))?;
             }
-            self.files.remove(&noted.note)?;
+            if noted.is_gone_for_good(&self.files) {
+                self.files.remove(&noted.note)?;
+            }
         }
         Ok(())
     }

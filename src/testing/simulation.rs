@@ -134,7 +134,9 @@ impl Machine {
         let restored = Store::open(ROOT.into(), MemoryDisk::new().files()).unwrap();
         let request = PullOptions { session: None, with_content: true, move_mine: None };
         if !self.model.histories.is_empty() {
-            pull(&restored, &self.disk.remote(BACKUP), &request, &mut |_, _, _| {}).unwrap();
+            let report =
+                pull(&restored, &self.disk.remote(BACKUP), &request, &mut |_, _, _| {}).unwrap();
+            assert!(report.failures.is_empty(), "{:?}", report.failures);
         }
         for (session, hashes) in &self.model.histories {
             let open = OpenSession::open(&restored, session).unwrap();
@@ -143,10 +145,14 @@ impl Machine {
                 "the backup of {session} lacks events"
             );
         }
-        let held = self.disk.everything_in(BACKUP.as_ref());
+        let has = |folder: &Path, bytes: &[u8]| {
+            memchr::memmem::find(&self.disk.everything_in(folder), bytes).is_some()
+        };
         let erased = self.model.erased.iter().filter_map(|id| self.model.items.get(id));
         for (item, bytes) in erased.filter(|(_, bytes)| bytes.len() == 16) {
-            assert!(memchr::memmem::find(&held, bytes).is_none(), "the backup has {}", item.id);
+            // The same text can have been written again since, as a new item.
+            let is_back = has(&Path::new(ROOT).join("content"), bytes);
+            assert!(is_back || !has(BACKUP.as_ref(), bytes), "the backup has {}", item.id);
         }
     }
 
@@ -283,8 +289,11 @@ impl World {
                 if !plan.items.is_empty() && bytes.len() == 16 {
                     let left = disk.everything_in(&Path::new(ROOT).join("content"));
                     assert!(memchr::memmem::find(&left, bytes).is_none(), "erased bytes are left");
-                    let files = disk.list(ARCHIVES.as_ref()).map_err(Error::output)?;
-                    assert!(files.iter().all(|name| name == "one.tar.gz"), "left over: {files:?}");
+                    for name in disk.list(ARCHIVES.as_ref()).map_err(Error::output)? {
+                        let path = Path::new(ARCHIVES).join(name);
+                        let is_empty = disk.read(&path).is_some_and(|bytes| bytes.is_empty());
+                        assert!(path == file || is_empty, "{} is left", path.display());
+                    }
                 }
                 model.erased.insert(item.id);
                 return Ok(Vec::new());
@@ -301,7 +310,9 @@ impl World {
             }
             Action::BackUp => {
                 let (backup, sessions) = (disk.remote(BACKUP), store.sessions()?);
-                push(&store, &backup, &sessions, PushOptions::default(), &mut |_, _, _| {})?;
+                let mut report =
+                    push(&store, &backup, &sessions, PushOptions::default(), &mut |_, _, _| {})?;
+                report.failures.pop().map_or(Ok(()), Err)?;
                 machines[who].check_backup();
                 return Ok(Vec::new());
             }

@@ -151,7 +151,7 @@ def test_claude_codes_subagents_and_its_failed_and_denied_calls_are_recorded(
     assert metrics["agents"]["by_type"] == {"general-purpose": 1}
     assert metrics["llm_calls"] == (None if options else 6)
     timeline = project.agentlog("replay", "--all").stdout
-    assert options or "failed (denied)" in timeline
+    assert options or "· denied" in timeline
     [read] = [it for it in calls(project) if it["data"]["tool_name"] == "Read"]
     project.agentlog("judge", read["hash"], "failed")
     status = project.agentlog("status", "--steps", "--json")
