@@ -42,7 +42,7 @@ impl NotedCopy {
     /// Whether the copy is not there, and no crash can bring it back.
     fn is_gone_for_good(&self, files: &Files) -> bool {
         matches!(files.exists(&self.copy), Ok(false))
-            && files.sync_dir(parent_of(&self.copy)).err().is_none_or(|error| error.is_not_found())
+            && files.sync_dir(parent_of(&self.copy)).is_ok()
     }
 }
 
