@@ -16,7 +16,7 @@ use super::equivalent::EquivalentSteps;
 use crate::error::Result;
 use crate::event::{EventHash, Kind, Record};
 use crate::fold::{Seq, State, Trust};
-use crate::session::{OpenSession, Run, SentRequest, failure_inside};
+use crate::session::{OpenSession, RecordedRequest, Run, failure_inside};
 use crate::store::{Content, Store};
 
 /// Of steps with the same key and different records, only so many of the latest are offered.
@@ -72,7 +72,7 @@ pub(super) struct ReuseCandidates<'a> {
     /// Whether an ancestor has withdrawn trust since the run began, which is not copied in yet.
     has_pending_withdrawal: bool,
     /// The HTTP requests of all runs, by step. `None` if none of them failed.
-    requests: OnceCell<Option<foldhash::HashMap<Seq, SentRequest>>>,
+    requests: OnceCell<Option<foldhash::HashMap<Seq, RecordedRequest>>>,
     /// The head of each ancestor when it was last read.
     ancestor_heads: Vec<Option<EventHash>>,
     content: Content,

@@ -27,6 +27,6 @@ pub(crate) use self::open::OpenSession;
 pub(crate) use self::pending::{Inheritance, trust_inputs_digest};
 pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
 pub(crate) use self::reference::{SessionChoice, no_such_event};
-pub(crate) use self::requests::{SentRequest, failure_inside};
+pub(crate) use self::requests::{RecordedRequest, failure_inside};
 pub(crate) use self::runs::{Run, RunFile, executed_steps};
 pub(crate) use self::writer::{Appended, SessionWriter};

@@ -4,18 +4,18 @@ use crate::event::{ContentId, Event, Json};
 use crate::fold::{Graph, Seq};
 
 /// With 5xx, these tell of the key, the account or the moment, and are no answer to the request.
-const PASSING_STATUSES: [u16; 7] = [401, 402, 403, 407, 408, 409, 429];
+const NO_ANSWER_STATUSES: [u16; 7] = [401, 402, 403, 407, 408, 409, 429];
 
 /// An HTTP request that the scanner recorded.
 #[derive(Clone)]
-pub(crate) struct SentRequest {
+pub(crate) struct RecordedRequest {
     /// The ids of its address and its body, which a retry shares.
     identity: [Option<ContentId>; 2],
     /// What it got in place of an answer, such as `status 401`.
     pub(crate) failure: Option<String>,
 }
 
-impl SentRequest {
+impl RecordedRequest {
     /// `None` unless `event`, a step of a run, is a request.
     pub(super) fn of(event: Event<'_>) -> Option<Self> {
         let data = event.data();
@@ -23,7 +23,7 @@ impl SentRequest {
         let status = data.get("http_status").and_then(Json::as_f64).map(|status| status as u16);
         let failure = match status {
             _ if data.get("success").is_some_and(Json::is_true) => None,
-            Some(status) if status >= 500 || PASSING_STATUSES.contains(&status) => {
+            Some(status) if status >= 500 || NO_ANSWER_STATUSES.contains(&status) => {
                 Some(format!("status {status}"))
             }
             Some(400..) => None,
@@ -39,7 +39,7 @@ impl SentRequest {
 pub(crate) fn failure_inside<'a>(
     graph: &Graph,
     step: Seq,
-    request_at: impl Fn(Seq) -> Option<&'a SentRequest>,
+    request_at: impl Fn(Seq) -> Option<&'a RecordedRequest>,
 ) -> Option<&'a str> {
     let (mut pending, mut requests) = (vec![step], Vec::new());
     while let Some(step) = pending.pop() {

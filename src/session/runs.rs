@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use serde::de::DeserializeOwned;
 
 use super::open::OpenSession;
-use super::requests::SentRequest;
+use super::requests::RecordedRequest;
 use crate::error::{Error, Result};
 use crate::event::own::{OwnData, SourceLoaded};
 use crate::event::{
@@ -81,7 +81,7 @@ pub(crate) struct RunStep {
     /// Why it can never be reused, if that is so.
     pub(crate) not_reusable: Option<String>,
     /// How it went, if it is an HTTP request.
-    pub(crate) request: Option<Box<SentRequest>>,
+    pub(crate) request: Option<Box<RecordedRequest>>,
     /// Whether it was itself served from an earlier step.
     pub(crate) reused: bool,
     /// How long it took when it last really ran.
@@ -174,7 +174,7 @@ impl Run {
             seq: step,
             record: event.content_named("record"),
             not_reusable: data.get_str("not_reusable").map(Into::into),
-            request: SentRequest::of(event).map(Box::new),
+            request: RecordedRequest::of(event).map(Box::new),
             reused: data.get("reused").is_some_and(Json::is_true),
             cost_ms: cost_ms.unwrap_or(0.0),
         });

@@ -30,7 +30,7 @@ _CREDENTIALS = ("authorization", "x-api-key", "api-key", "cookie")
 _FRAMING = ("content-length", "transfer-encoding", "connection")
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 # With 5xx, these tell of the key, the account or the moment, and are no answer to the request.
-_PASSING_STATUSES = (401, 402, 403, 407, 408, 409, 429)
+_NO_ANSWER_STATUSES = (401, 402, 403, 407, 408, 409, 429)
 
 unfinished: dict[Exchange, Callable[[], object]] = {}
 
@@ -166,7 +166,7 @@ class Exchange:
             reuse.mark_reused(data, self.candidate, tokens)
         elif answer and answer.usage:
             data["usage"] = answer.usage
-        is_transient = bool(error) or reply.status >= 500 or reply.status in _PASSING_STATUSES
+        is_transient = bool(error) or reply.status >= 500 or reply.status in _NO_ANSWER_STATUSES
         if not is_whole or self.body is None:
             data["not_reusable"] = "its request or reply was not seen whole"
         elif is_transient:
