@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::error::{Error, Result, excerpt};
 use crate::event::{Access, ContentId, ContentRef, Digest, MAX_CONTENT_BYTES, Resource};
 use crate::fold::{Graph, Seq};
+use crate::session::OpenSession;
 use crate::store::{Content, History, StoredItem};
 
 /// Where a file or table came from.
@@ -158,21 +159,18 @@ pub(crate) fn lineage(
 /// The files and tables that `steps` wrote or removed, in that order and each once. A path that was
 /// not kept is left out.
 pub(crate) fn places_changed_by(
-    history: &History,
-    graph: &Graph,
+    session: &OpenSession,
     content: &mut Content,
     steps: impl Iterator<Item = Seq>,
 ) -> Result<Vec<String>> {
     let (mut seen, mut names) = (foldhash::HashSet::default(), Vec::new());
-    for seq in steps.flat_map(|step| [step].into_iter().chain(graph.amendments_of(step))) {
-        history.scan_range(u64::from(seq)..u64::from(seq) + 1, |event| {
-            for write in Access::list(event, event.facts().writes) {
-                if seen.insert(write.place.key()) {
-                    names.extend(PlaceUses::of(&write.place).name(content, &[])?);
-                }
+    for seq in steps.flat_map(|step| [step].into_iter().chain(session.amendments_of(step))) {
+        let event = session.event(seq)?;
+        for write in Access::list(event.get(), event.get().facts().writes) {
+            if seen.insert(write.place.key()) {
+                names.extend(PlaceUses::of(&write.place).name(content, &[])?);
             }
-            Ok(())
-        })?;
+        }
     }
     Ok(names)
 }

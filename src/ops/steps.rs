@@ -10,8 +10,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use crate::analysis::places_changed_by;
-use crate::analysis::{about, event_title};
+use crate::analysis::{about, event_title, places_changed_by};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Json, SessionId, Timestamp, Verdict, signer_of};
 use crate::fold::{EdgeKind, Graph, Seq, State, Trust};
@@ -178,10 +177,9 @@ impl Step {
     /// Files and tables that it changed, or that the latest live steps downstream of it did.
     pub(crate) fn affected_places(&self) -> Result<Vec<String>> {
         const MAX_STEPS_READ: usize = 200;
-        let (graph, history) = (self.source.graph(), &self.source.session().history);
-        let downstream = graph.live_downstream(self.seq).into_iter().rev().take(MAX_STEPS_READ);
-        let steps = [self.seq].into_iter().chain(downstream);
-        places_changed_by(history, graph, &mut self.source.content(), steps)
+        let downstream = self.source.graph().live_downstream(self.seq).into_iter().rev();
+        let steps = [self.seq].into_iter().chain(downstream.take(MAX_STEPS_READ));
+        places_changed_by(self.source.session(), &mut self.source.content(), steps)
     }
 
     /// Its hash, name and state.

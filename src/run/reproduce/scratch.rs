@@ -8,8 +8,7 @@ use tempfile::TempDir;
 use crate::checkout::{FileTree, WrittenFiles, without_root};
 use crate::error::{Error, Result};
 use crate::session::{OpenSession, Run};
-use crate::store::Content;
-use crate::store::{Store, TemporaryCopyNote};
+use crate::store::{Content, Store, TemporaryCopyNote};
 
 /// A folder that stands for `/`, so that every recorded path has a place in it.
 ///

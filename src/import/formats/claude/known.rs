@@ -14,7 +14,7 @@ use crate::import::output::progress::Remembered;
 /// The id of the agent that the user talks to.
 pub(super) const MAIN_AGENT: &str = "";
 /// How many of the last turns are saved, besides each agent's own last.
-const SAVED_TURNS: usize = if cfg!(test) { 3 } else { 32 };
+const SAVED_TURNS: usize = 32;
 
 /// An index into [`Known::turns`].
 pub(super) type TurnIndex = usize;

@@ -14,7 +14,7 @@ use crate::import::input::transcript::{JsonRecord, TranscriptReader};
 use crate::import::report::ImportReport;
 
 /// How many of a thread's last calls, and of its last rows of usage, are saved.
-const SAVED: usize = if cfg!(test) { 2 } else { 32 };
+const SAVED: usize = 32;
 
 /// An index into the reader's threads.
 pub(super) type ThreadIndex = usize;

@@ -13,8 +13,7 @@ use crate::import::importer::Importer;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::TranscriptReader;
 use crate::import::output::destination::Destination;
-use crate::import::output::ledger::GAP_PREFIX;
-use crate::import::output::ledger::Ledger;
+use crate::import::output::ledger::{GAP_PREFIX, Ledger};
 use crate::import::report::ImportReport;
 
 /// The spans of a trace are put in order together, as far as they lie within this many bytes.
