@@ -40,6 +40,13 @@ class Activity:
         # Why it was not fully observed; why, though it was, it cannot be skipped.
         self.unseen: str | None = None
         self.blocked: str | None = None
+        # Whether it changed something in this process, so that a continue has to run it too.
+        self.leaves_state = False
+        # Whether it made a request or had an effect.
+        self.reached_outside = False
+        # The tool call that it is, or is inside, and that tool's name.
+        self.tool_call: str = parent.tool_call if parent else ""
+        self.tool: str = parent.tool if parent else ""
         self.facts: dict[Fact, str] = {}
         self.incidental: set[Fact] = set()
         self.signatures: dict[str, object] = {}
@@ -63,6 +70,10 @@ class Activity:
         self.databases: list[dict[str, Any]] = []
         self.provides: set[Fact] = set()
         self.effects: set[str] = set()
+        # The kinds of effect that it or any step inside it had.
+        self.all_effects: set[str] = set()
+        # The effects in it that cannot be served. Each needs only one intent.
+        self.intended: set[str] = set()
         self.notes: dict[str, dict[str, None]] = {}
         self.draws: list[Any] = []
         self.served: dict[str, Any] = {}
@@ -78,6 +89,10 @@ class Activity:
                 chain.append(activity)
             activity = activity.parent
         return chain
+
+    def stack_names(self) -> list[str]:
+        """The calls that are running around it, and itself if it is one, outermost first."""
+        return [step.name for step in reversed(self.chain()) if step.is_call]
 
     def note(self, name: str, text: str) -> None:
         """Adds a line to an item of content, such as the SQL that it ran."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import time
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
@@ -15,6 +16,9 @@ Message = dict[str, Any]
 
 _input: BinaryIO
 _output = -1
+_host = os.getppid()
+# How many answers are still to come to questions that a signal handler cut short.
+_unread = 0
 _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
@@ -68,17 +72,37 @@ def send(message: Message, parts: Sequence[Bytes] = ()) -> None:
             del pending[:whole]
             if written:
                 pending[0] = pending[0][written:]
-    except BaseException:
+    except BaseException as error:
         # After half a message, nothing more could be understood.
-        context.enabled = False
+        _lose_host(error)
         raise
 
 
-def ask(message: Message) -> tuple[Message, list[bytes]]:
-    send(message)
-    try:
-        reply: Message = json.loads(_input.readline())
-        return reply, [_input.read(size) for size in reply.get("sizes", ())]
-    except BaseException:
-        context.enabled = False
-        raise
+def ask(message: Message, parts: Sequence[Bytes] = ()) -> tuple[Message, list[bytes]]:
+    global _unread
+    send(message, parts)
+    _unread += 1
+    while True:
+        line = _input.readline()
+        try:
+            reply: Message = json.loads(line)
+            items = [_input.read(size) for size in reply["sizes"]]
+        except BaseException as error:
+            _lose_host(error)
+            raise
+        _unread -= 1
+        if not _unread:
+            return reply, items
+
+
+def _lose_host(error: BaseException) -> None:
+    """Lets the script go on unrecorded, unless a continue could then repeat what it does.
+
+    The log of a host that was killed is taken to be whole. So the script ends with it.
+    """
+    context.enabled = False
+    if isinstance(error, BrokenPipeError | ValueError):
+        # The pipes of a process close a moment before its children get a new parent.
+        time.sleep(0.2 * (os.getppid() == _host))
+        if context.options.continuing or os.getppid() != _host:
+            os.kill(os.getpid(), 9)

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Options:
-    """What the host asked for. `scanner/launch.rs` documents each field."""
+    """What the host asked for. `run/launch.rs` documents each field."""
 
     content: bool = True
     max_calls: int = 100
@@ -28,6 +28,10 @@ class Options:
     scratch: str = ""
     copied: str = ""
     replay: bool = False
+    current: bool = False
+    continuing: bool = False
+    draw_places: frozenset[str] = frozenset()
+    changed_files: frozenset[str] = frozenset()
     stateless: tuple[str, ...] = ()
     known: frozenset[str] = frozenset()
 

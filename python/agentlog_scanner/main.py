@@ -11,16 +11,17 @@ from importlib import import_module
 from types import ModuleType, TracebackType
 from typing import Any, BinaryIO
 
-from . import channel, context, loader, patch
+from . import channel, context, loader, past, patch
 from .steps import hooks
 from .world import (
-    alchemy,
+    commands,
     draws,
     duck,
     environment,
     native,
     output,
     randomness,
+    servers,
     settings,
     spark,
     sqlite,
@@ -35,6 +36,10 @@ _NETWORK = {
     "http.client": ("connections", "adapt"),
     "urllib.request": ("plain", "adapt_urllib"),
     "requests.adapters": ("plain", "adapt_requests"),
+    "urllib3.connectionpool": ("plain", "adapt_urllib3"),
+    "aiohttp": ("aiohttp", "adapt"),
+    "smtplib": ("mail", "adapt"),
+    "mcp.client.session": ("mcp", "adapt"),
     "httpx": ("transports", "adapt"),
     "httpx2": ("transports", "adapt"),
 }
@@ -46,6 +51,8 @@ def _adapt_network(library: ModuleType) -> None:
 
 
 def _install(hello: channel.Message) -> None:
+    for name, value in hello["options"].pop("child_variables").items():
+        os.putenv(name, value)
     for name, value in hello["options"].items():
         setattr(context.options, name, frozenset(value) if isinstance(value, list) else value)
     # The host set these to start the interpreter; the script and its children must not see that.
@@ -70,7 +77,8 @@ def _install(hello: channel.Message) -> None:
         settings,
         workers,
         sqlite,
-        alchemy,
+        servers,
+        commands,
         duck,
         spark,
         variables,
@@ -96,6 +104,7 @@ def _finish() -> None:
     if exchange := sys.modules.get(f"{__package__}.network.exchange"):
         for give_up in list(exchange.unfinished.values()):
             give_up()
+    past.interrupt()
     for scope in hooks.module_scopes:
         scope.at_exit()
     channel.send({"op": "end", "faults": context.faults})

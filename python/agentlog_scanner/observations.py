@@ -15,6 +15,13 @@ def lose_sight(reason: str, effect: str = "", steps: list[Activity] | None = Non
         steps[0].effects.add(effect)
 
 
+def change_process(reason: str) -> None:
+    """The running steps changed something that the rest of the process depends on."""
+    lose_sight(reason)
+    for step in context.enclosing():
+        step.leaves_state = True
+
+
 def label(recording: str) -> None:
     for step in context.enclosing():
         step.recordings.add(recording)

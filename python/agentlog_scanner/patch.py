@@ -13,6 +13,14 @@ Around = Callable[..., Any]
 adapters: dict[str, list[Callable[[Any], None]]] = {}
 
 
+def hide_frames(error: BaseException) -> None:
+    """Takes the scanner's frames off the start of a traceback, which the script may print."""
+    trace = error.__traceback__
+    while trace is not None and context.is_own(trace.tb_frame):
+        trace = trace.tb_next
+    error.__traceback__ = trace
+
+
 class Patched:
     """Stands in for `original`. As a function would, it binds only where the original did."""
 
@@ -28,10 +36,7 @@ class Patched:
                 return self._around(self.__wrapped__, *args, **keywords)
             return self.__wrapped__(*args, **keywords)
         except BaseException as error:
-            trace = error.__traceback__
-            while trace is not None and context.is_own(trace.tb_frame):
-                trace = trace.tb_next
-            error.__traceback__ = trace
+            hide_frames(error)
             raise
 
     def __get__(self, instance: object, owner: object = None) -> Any:

@@ -1,6 +1,6 @@
 //! What an event is, in a line.
 
-use crate::event::own::{FilesSeen, Gap, OwnData, SourceLoaded, SourceRecord};
+use crate::event::own::{EffectEnded, FilesSeen, Gap, Intent, OwnData, SourceLoaded, SourceRecord};
 use crate::event::{Event, Facts, Json, Kind, Outcome, Source, Usage, signer_of};
 use crate::text::{clean, clip, counted, duration, number};
 
@@ -26,6 +26,9 @@ const HIDDEN_FIELDS: &[&str] = &[
     "copied_from",
     "signature",
     "changes_trust",
+    "intent",
+    "intents",
+    "request_parts",
 ];
 
 /// The further fields that are left out for a step of a scanned run. `show` prints them.
@@ -79,6 +82,8 @@ pub(crate) fn event_title(event: Event<'_>) -> EventTitle {
         (Kind::RunStarted, _) => (labelled("run", "name"), &["name", "command_key"]),
         (Kind::RunFinished, _) => ("run ended".into(), &[]),
         (_, SourceLoaded::TYPE) => (labelled("source", "path"), &["path", "run_id"]),
+        (_, Intent::TYPE) => (labelled("about to", "name"), &["name"]),
+        (_, EffectEnded::TYPE) => (labelled("effect:", "name"), &["name", "run_id"]),
         (_, "context_added") => (labelled("context", "context_type"), &["context_type"]),
         (_, Gap::TYPE) => (labelled("gap in the record:", "cause"), &["cause"]),
         (_, FilesSeen::TYPE) => {

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use crate::error::Result;
 use crate::event::own::{FilesSeen, OwnData};
 use crate::event::{ContentRef, Event, Kind};
+use crate::session::RequestBody;
 use crate::store::{Content, StoredItem};
 use crate::text::{clean_except, clip, counted};
 
@@ -42,9 +43,11 @@ pub(crate) fn in_reading_order(event: Event<'_>) -> Vec<(Cow<'_, str>, ContentRe
 /// Whether the item `name` is too large or too internal for a timeline to show.
 ///
 /// Such are the scanner's own items, a whole value or file of which the step has a preview, what a
-/// review sent or started from, and an agent's files.
+/// review sent or started from, an agent's files, and the raw form of a model call.
 pub(crate) fn is_bulk(event: Event<'_>, name: &str) -> bool {
-    const NAMES: [&str; 7] = ["record", "restore", "draws", "head", "result", "machine", "source"];
+    const NAMES: [&str; 9] = [
+        "record", "restore", "identity", "outcome", "draws", "head", "result", "machine", "source",
+    ];
     let is_named = NAMES.contains(&name) || name.starts_with("file:") || name.starts_with("value:");
     const REVIEW_ITEMS: [&str; 8] =
         ["instructions", "schema", "package", "plan", "scope", "given", "before", "after"];
@@ -53,7 +56,16 @@ pub(crate) fn is_bulk(event: Event<'_>, name: &str) -> bool {
     let is_of_agents_files = (is_snapshot(event)
         && (name.starts_with("file_") || name == "folder"))
         || (name == "before" && event.data().get("source_ids").is_some());
-    is_of_review || is_of_agents_files || (is_named && event.data().get("run_id").is_some())
+    let is_of_run = event.data().get("run_id").is_some();
+    is_of_review || is_of_agents_files || (is_of_run && (is_named || is_model_traffic(event, name)))
+}
+
+/// Whether the item `name` is what went to a model or came back, when what was said has been read.
+fn is_model_traffic(event: Event<'_>, name: &str) -> bool {
+    ["url", "request", RequestBody::ADDED, "response", "calls"].contains(&name)
+        && event.data().get("model").is_some()
+        && (name != "response" || event.facts().success == Some(true))
+        && ["text", "calls"].iter().any(|said| event.content_named(said).is_some())
 }
 
 /// Whether it lists files as a hook saw them.

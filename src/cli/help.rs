@@ -8,7 +8,8 @@ use super::output::BOLD;
 #[rustfmt::skip]
 pub(super) const GROUPS: [(&str, &[(&str, &str)]); 7] = [
     ("Record", &[
-        ("run", "Run a Python script, record its graph, and reuse its trusted steps"),
+        ("run", "Run and record a script or an agent, or continue one"),
+        ("proxy", "Record the model calls of a program that you start"),
         ("import", "Import transcripts and traces"),
         ("hook", "Record Claude Code or Codex as it runs"),
         ("append", "Append events of your own"),

@@ -14,7 +14,7 @@ pub(crate) struct Command {
     pub(crate) args: Vec<String>,
 }
 
-/// The Python code that a command starts.
+/// What a command starts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Target {
@@ -22,10 +22,12 @@ pub(crate) enum Target {
     Script(String),
     /// The name of a module, as it is given to `python -m`.
     Module(String),
+    /// The path or name of any other program. It is not scanned, and only its model calls are seen.
+    Program(String),
 }
 
 impl Command {
-    /// What follows `python` on a command line.
+    /// The command line: for a script or a module, what follows `python`.
     pub(crate) fn words(&self) -> Vec<&str> {
         let flag = matches!(self.target, Target::Module(_)).then_some("-m");
         let args = self.args.iter().map(String::as_str);
@@ -34,9 +36,9 @@ impl Command {
 }
 
 impl Target {
-    /// The script's path, or the module's name.
+    /// The path or name of the script, module or program.
     pub(crate) fn name(&self) -> &str {
-        let (Self::Script(name) | Self::Module(name)) = self;
+        let (Self::Script(name) | Self::Module(name) | Self::Program(name)) = self;
         name
     }
 }
@@ -52,6 +54,9 @@ pub(crate) struct Machine {
     pub(crate) max_calls: u32,
     /// The value of `PYTHONHASHSEED`.
     pub(crate) hash_seed: String,
+    /// The interpreter's own flags, if the user gave it as a command: `python -u agent.py`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) python_flags: Option<Vec<String>>,
 }
 
 /// One input or output of a step. In JSON it is `[kind, name, digest]`.

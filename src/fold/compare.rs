@@ -10,7 +10,7 @@ use crate::event::{Event, EventHash, Json, Observation, Record};
 /// An item of content whose name starts with one of these is an input.
 const INPUT_PREFIXES: [&str; 6] = ["input", "prompt", "path", "code", "url", "request"];
 /// Items of content that can differ between two steps which did the same.
-const IGNORED_OUTPUTS: [&str; 5] = ["record", "restore", "draws", "stderr", "head"];
+const IGNORED_OUTPUTS: [&str; 6] = ["record", "restore", "identity", "draws", "stderr", "head"];
 
 /// A step as the digests of its inputs and outputs: all that is needed to pair and compare it.
 ///

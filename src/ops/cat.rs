@@ -4,8 +4,8 @@ use serde::{Serialize, Serializer};
 
 use super::context::Context;
 use crate::error::Result;
-use crate::event::ContentId;
-use crate::session::{ContentItem, SessionChoice};
+use crate::event::{ContentId, ContentRef};
+use crate::session::{ContentItem, RequestBody, SessionChoice};
 
 /// What to ask of [`cat`].
 pub(crate) struct CatRequest {
@@ -47,6 +47,16 @@ pub(super) fn read_item(
     request: &CatRequest,
 ) -> Result<(ContentItem, Vec<u8>)> {
     let (session, seq) = context.resolve(&request.session, &request.reference)?;
+    let is_in_parts = session.event(seq)?.get().content_named(RequestBody::ADDED).is_some();
+    if is_in_parts && request.name.as_deref() == Some("request") {
+        let RequestBody { bytes, item } =
+            RequestBody::of(&session, &mut context.store().content(), seq)?;
+        let reference = ContentRef { size: bytes.len() as u64, ..item };
+        return Ok((
+            ContentItem { name: "request".into(), reference, file: None, is_value: false },
+            bytes,
+        ));
+    }
     let item = ContentItem::named(&session, seq, request.name.as_deref())?;
     let bytes = item.bytes(context.store(), &session, seq)?;
     Ok((item, bytes))

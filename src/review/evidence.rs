@@ -17,7 +17,8 @@ use crate::session::Run;
 use crate::value::Datum;
 
 /// Items that are the scanner's own, or that a step's record shows in another way.
-const NOT_ARTIFACTS: [&str; 7] = ["code", "record", "restore", "draws", "head", "input", "output"];
+const NOT_ARTIFACTS: [&str; 8] =
+    ["code", "record", "restore", "identity", "draws", "head", "input", "output"];
 /// The items that can be a step's result, in order of preference.
 const RESULT_NAMES: [&str; 4] = ["result", "output", "response", "text"];
 /// Once the decoded values come from this many bytes, they are all let go.

@@ -40,6 +40,15 @@ fn find_on_path(program: &Path) -> Option<PathBuf> {
     env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file())
 }
 
+/// Whether `name` is a program that can be started from `folder`: by a path, or on the `PATH`.
+pub(super) fn is_program(name: &str, folder: &Path) -> bool {
+    if name.contains('/') {
+        folder.join(name).is_file()
+    } else {
+        find_on_path(name.as_ref()).is_some()
+    }
+}
+
 /// Refuses unless `python` is the path of a file, or the name of one on the `PATH`.
 pub(super) fn require_interpreter(python: &Path) -> Result<()> {
     let is_bare_name = python.components().count() == 1;

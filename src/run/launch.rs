@@ -15,7 +15,7 @@ use serde::{Serialize, Serializer};
 use super::environment::HOW_TO_NAME_PYTHON;
 use super::system;
 use crate::error::{Error, Result};
-use crate::event::{Command, Digest, Target};
+use crate::event::{Command, Digest, Machine, Target};
 
 /// The program that the interpreter is started with. It reads [`BOOT`] from the pipe, and runs it.
 ///
@@ -33,8 +33,12 @@ const PACKAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/scanner"));
 /// The library that is preloaded to see which files native code opens.
 const WATCHER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/watch.so"));
 
+/// The variables from which the usual libraries take a model's key.
+const KEY_VARIABLES: [&str; 4] =
+    ["OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"];
+
 /// The scanner's settings, which it knows as `context.options`.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct ScannerOptions<'a> {
     /// Whether values are sent at all.
     pub(super) content: bool,
@@ -54,6 +58,16 @@ pub(super) struct ScannerOptions<'a> {
     pub(super) copied: &'a str,
     /// Whether the network is served from the log, and otherwise refused.
     pub(super) replay: bool,
+    /// Whether it is a replay of today's code, which is stopped as soon as it leaves the record.
+    pub(super) current: bool,
+    /// Whether the kept work of earlier runs is served.
+    pub(super) continuing: bool,
+    /// In a continue, the places at which times or ids are to be served.
+    pub(super) draw_places: BTreeSet<&'a str>,
+    /// In a continue, the files that kept effects changed in place.
+    pub(super) changed_files: BTreeSet<&'a str>,
+    /// The variables that child processes and native code get, and the script does not see.
+    pub(super) child_variables: BTreeMap<&'a str, String>,
     /// The libraries that the settings declare to keep no state between calls.
     pub(super) stateless: &'a [String],
     /// The names of the earlier steps. There is no use in asking for another.
@@ -112,9 +126,9 @@ struct OriginalVariables {
 pub(super) struct Launcher<'a> {
     pub(super) python: &'a Path,
     pub(super) command: &'a Command,
+    pub(super) machine: &'a Machine,
     /// The working folder.
     pub(super) folder: &'a Path,
-    pub(super) hash_seed: &'a str,
     /// A file for the script's stderr. With one, the script gets no input, and its stdout is dropped.
     pub(super) stderr: Option<&'a File>,
 }
@@ -157,13 +171,16 @@ impl Launcher<'_> {
 
         let mut process = self.interpreter();
         process.args(["-c", BOOTSTRAP, &system::share_with_child(&scanner_input)?.to_string()]);
-        process.args(&self.command.args).env("PYTHONHASHSEED", self.hash_seed);
+        process.args(&self.command.args).env("PYTHONHASHSEED", &self.machine.hash_seed);
+        // A model's library refuses to start without a key, though a replay sends it nowhere.
+        let unset_keys = KEY_VARIABLES.iter().filter(|name| std::env::var_os(name).is_none());
+        process.envs(unset_keys.filter(|_| options.current).map(|name| (name, "not-needed")));
         if let Some(descriptor) = watcher_descriptor {
             let others = original.preload.as_deref().unwrap_or_default();
             process.env("LD_PRELOAD", format!("/proc/self/fd/{descriptor} {others}"));
         }
         let (script, module) = match &self.command.target {
-            Target::Script(script) => (Some(script.as_str()), None),
+            Target::Script(script) | Target::Program(script) => (Some(script.as_str()), None),
             Target::Module(module) => (None, Some(module.as_str())),
         };
         let boot_stream = boot_stream(&StartMessage {
@@ -185,10 +202,10 @@ impl Launcher<'_> {
         Ok(ScannerProcess { child, from_scanner, to_scanner })
     }
 
-    /// The interpreter with its folder and streams, and no argument yet.
+    /// The interpreter with its flags, folder and streams.
     fn interpreter(&self) -> process::Command {
         let mut process = process::Command::new(self.python);
-        process.current_dir(self.folder);
+        process.args(self.machine.python_flags.iter().flatten()).current_dir(self.folder);
         if let Some(stderr) = self.stderr {
             let stderr = stderr.try_clone().map_or_else(|_| Stdio::null(), Stdio::from);
             process.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr);

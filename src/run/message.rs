@@ -1,4 +1,6 @@
 //! What the scanner sends. A message is a line of JSON, and then the bytes that the line lists.
+//!
+//! The proxy gives the recorder the same messages.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
@@ -6,11 +8,10 @@ use std::io::{BufRead, Read};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::event::MAX_CONTENT_BYTES;
+use super::identity::{Identity, StepId};
+use crate::event::{ContentRef, MAX_CONTENT_BYTES};
 use crate::fold::Seq;
 
-/// A step's number within its run.
-pub(super) type StepId = u64;
 /// The number of a file's bytes within a run.
 pub(super) type BlobId = u64;
 
@@ -45,6 +46,34 @@ pub(super) enum ScannerMessage {
     Begin(ReportedStep),
     /// A step has ended.
     Step(ReportedStep),
+    /// Asks for leave to cause an effect, which is given once this is durable.
+    Intent(ReportedStep),
+    /// An effect that is no step has ended.
+    Outcome(ReportedStep),
+    /// A POST is about to be sent. From the scanner, it asks whether that is a call of a model.
+    Request {
+        url: String,
+        size: usize,
+        #[serde(skip)]
+        bytes: Vec<u8>,
+    },
+    /// Asks what the reply of the model at `url` says.
+    Reply {
+        url: String,
+        size: usize,
+        #[serde(skip)]
+        bytes: Vec<u8>,
+    },
+    /// Asks what a continued or replayed run did at this point, with its items of these `names`.
+    Recall { name: String, identity: Identity, names: Vec<String> },
+    /// The call that `recall` gave this number is served, and so nothing inside it will happen.
+    Served { number: usize },
+    /// Asks for the next time or id that was drawn at this place.
+    Draw { place: String },
+    /// Asks for leave to empty or remove a file.
+    Destroy { file: String },
+    /// The script is ending itself, since it has left the record in this way.
+    Stop { reason: String },
     /// Asks for the earlier steps of this name whose records have one of these keys.
     Find { name: String, keys: Vec<String> },
     /// Asks for the items with these names of an earlier step.
@@ -73,6 +102,16 @@ pub(super) struct ReportedStep {
     pub(super) blobs: BTreeMap<String, BlobId>,
     /// Whether it was fully observed, so that an equal record makes it the same as another.
     pub(super) comparable: bool,
+    pub(super) identity: Option<Identity>,
+    /// For a tool call, the model call that asked for it, and its index in that reply.
+    pub(super) answers: Option<(StepId, usize)>,
+    /// For an intent, whether the script can wait for its other threads or tasks to catch up.
+    pub(super) can_wait: bool,
+    /// For an intent, whether the script found this very effect among the kept ones.
+    pub(super) was_found: bool,
+    /// Items of an earlier step that this one has too.
+    #[serde(skip)]
+    pub(super) shared_items: Vec<(String, ContentRef)>,
 }
 
 /// An earlier step of the same run that a step used. It is sent as an array of its fields.
@@ -93,6 +132,30 @@ pub(super) struct ReportedItem {
 }
 
 impl ReportedStep {
+    /// A step that the host itself reports. `data` is an object.
+    pub(super) fn new(id: StepId, data: Value) -> Self {
+        let data = if let Value::Object(data) = data { data } else { Map::new() };
+        Self { id, data, ..Self::default() }
+    }
+
+    /// Adds an item, unless it is empty.
+    pub(super) fn add_item(&mut self, name: &str, bytes: impl Into<Vec<u8>>) {
+        let bytes = bytes.into();
+        if !bytes.is_empty() {
+            self.items.push(ReportedItem { name: name.to_owned(), size: bytes.len(), bytes });
+        }
+    }
+
+    /// Makes it depend on `step`. If it did already, `via` replaces the way that was found.
+    pub(super) fn add_dependency(&mut self, step: StepId, via: &str) {
+        self.deps.retain(|dependency| dependency.step != step);
+        self.deps.push(Dependency { step, via: via.to_owned() });
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.text("name").unwrap_or_default()
+    }
+
     /// A field of `data` that is a string.
     pub(super) fn text(&self, field: &str) -> Option<&str> {
         self.data.get(field)?.as_str()
@@ -140,10 +203,13 @@ impl ScannerMessage {
     /// Reads the bytes that follow its line. `None` if the stream ends first.
     fn with_bytes_from(mut self, input: &mut impl Read) -> Option<Self> {
         match &mut self {
-            Self::Source { size, bytes, .. } | Self::Blob { size, bytes, .. } => {
+            Self::Source { size, bytes, .. }
+            | Self::Blob { size, bytes, .. }
+            | Self::Request { size, bytes, .. }
+            | Self::Reply { size, bytes, .. } => {
                 *bytes = read_exactly(input, *size)?;
             }
-            Self::Step(step) => {
+            Self::Step(step) | Self::Intent(step) | Self::Outcome(step) => {
                 for item in &mut step.items {
                     item.bytes = read_exactly(input, item.size)?;
                 }
@@ -158,8 +224,12 @@ impl ScannerMessage {
         const SIZE_OF_LINE: usize = 1000;
         SIZE_OF_LINE
             + match self {
-                Self::Source { size, .. } | Self::Blob { size, .. } => *size,
-                Self::Step(step) => step.items.iter().map(|item| item.size).sum(),
+                Self::Source { size, .. }
+                | Self::Blob { size, .. }
+                | Self::Request { size, .. } => *size,
+                Self::Step(step) | Self::Outcome(step) => {
+                    step.items.iter().map(|item| item.size).sum()
+                }
                 _ => 0,
             }
     }

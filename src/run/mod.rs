@@ -1,32 +1,53 @@
-//! Runs a Python script under the scanner, which is in `python/`, and records what it reports.
+//! Runs a program, records what it does, and decides what it is served from earlier runs.
 //!
-//! [`run_script`] starts the interpreter (`launch`), and reads the scanner's messages (`message`,
-//! `protocol`). It answers the scanner's questions about earlier steps (`reuse`), and on another
-//! thread (`queue`) makes events of the rest (`recorder`, `writer`). [`reproduce`] runs a recorded
-//! run again in the same way, but compares the steps and records nothing.
+//! [`run_script`] starts a Python script under the scanner, which is in `python/` (`launch`), and
+//! reads its messages (`message`, `protocol`). Any other program is seen through `proxy`. On another
+//! thread (`queue`), what either reports becomes events (`recorder`, `conversations`, `writer`).
+//!
+//! A run that is made again is offered trusted steps with equal inputs (`reuse`). A
+//! [`Continuation`] is served the kept steps, whatever has changed (`past`). [`reproduce`] runs a
+//! recorded run again and compares the steps, but records nothing.
 
+mod command_line;
+mod continuation;
+mod conversations;
+mod earlier_requests;
 mod environment;
 mod equivalent;
+mod exit;
+mod identity;
 mod launch;
 mod message;
+mod models;
+mod past;
+mod program;
 mod protocol;
+mod proxy;
 mod queue;
 mod recorded;
 mod recorder;
+mod recording;
 mod reproduce;
 mod request;
+mod request_parts;
 mod reuse;
 mod script;
 mod signals;
 mod subprocess;
 mod system;
 mod tally;
+mod tools;
 mod writer;
 
+pub(crate) use self::command_line::CommandLine;
+pub(crate) use self::continuation::{Continuation, ContinueOptions};
 pub(crate) use self::environment::{interpreter, with_environment_secrets};
+pub(crate) use self::past::{ContinuePlan, GivenResult};
+pub(crate) use self::program::{ProxyRun, run_proxy};
 pub(crate) use self::recorded::RecordedCommand;
-pub(crate) use self::reproduce::{ExitCodes, Reproduction, reproduce};
+pub(crate) use self::recording::{RunOutcome, session_for_run};
+pub(crate) use self::reproduce::{ExitCodes, ReplayedCode, Reproduction, reproduce};
 pub(crate) use self::request::{RunOptions, ScriptRun, Unattended};
-pub(crate) use self::script::{RunOutcome, command_in, run_script, session_for_run};
+pub(crate) use self::script::{command_in, run_script};
 pub(crate) use self::subprocess::{MAX_OUTPUT_BYTES, ProgramOutput, run_to_completion};
 pub(crate) use self::tally::{StepGroup, StepGroups, Tally};

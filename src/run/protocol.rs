@@ -1,133 +1,199 @@
 //! Listens to a running scanner until its script ends, and answers what it asks.
 
-use std::io::{BufReader, PipeWriter, Write};
-use std::process::Child;
+use std::io::{BufReader, Write};
 
-use serde::Serialize;
+use serde_json::{Value, json};
 
+use super::earlier_requests::EarlierRequests;
+use super::exit::{RunExit, wait_for_exit_code};
 use super::launch::ScannerProcess;
-use super::message::ScannerMessage;
-use super::reuse::{Candidate, ReuseCandidates};
+use super::message::{ReportedStep, ScannerMessage};
+use super::models::{Reply, Request, RequestDigests, api_at};
+use super::past::{Past, Permission, UNRECORDED_EFFECT};
+use super::reuse::ReuseCandidates;
 use super::signals::SignalGuard;
-use super::system;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
-/// The exit code of a process that a signal ended is this plus the signal's number, as in a shell.
-pub(super) const SIGNAL_EXIT_BASE: i32 = 128;
+/// Takes what a scanner reports: its sources, files, variables, steps and effects.
+pub(super) trait Listener {
+    fn report(&mut self, message: ScannerMessage);
 
-/// How a scanned script ended.
+    /// Returns once the intent is durable, or with `false` once it cannot be.
+    fn report_intent(&mut self, intent: ReportedStep) -> bool;
+}
+
+/// What a scanner may be told of earlier runs.
 #[derive(Default)]
-pub(super) struct ScriptExit {
-    pub(super) exit_code: i32,
-    /// `None` if the scanner never started, and so neither did the script.
-    pub(super) python_version: Option<String>,
-    /// Whether native code was watched.
-    pub(super) watched: bool,
-    /// Whether a signal asked for it to stop.
-    pub(super) interrupted: bool,
-    /// What went wrong in the scanner, or between it and this process.
-    pub(super) faults: Vec<String>,
+pub(super) struct EarlierWork<'a> {
+    /// The steps that a run may reuse. Once they cannot be read, none is offered.
+    pub(super) candidates: Option<ReuseCandidates<'a>>,
+    /// What a continue or a replay is served.
+    pub(super) past: Option<Past>,
+    pub(super) requests: EarlierRequests,
 }
 
-/// The line that answers a question of the scanner's.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Reply<'a> {
-    /// The answer to `find`.
-    Candidates { found: Vec<Candidate<'a>> },
-    /// The answer to `fetch`. The bytes of the items follow it.
-    Items { sizes: Vec<usize> },
-    /// Why `fetch` cannot be answered.
-    Unavailable { problem: &'a str },
+impl From<Past> for EarlierWork<'_> {
+    fn from(past: Past) -> Self {
+        Self { candidates: None, requests: EarlierRequests::new(past.requests()), past: Some(past) }
+    }
 }
 
-/// Serves the scanner until the script ends. `report` is given its sources, files, variables and steps.
-///
-/// With no `candidates`, or once they cannot be read, no earlier step is offered. The script then
-/// goes on by running its steps.
+/// A line of JSON, and the items whose bytes follow it.
+struct Answer(Value, Vec<Vec<u8>>);
+
+impl From<Value> for Answer {
+    fn from(line: Value) -> Self {
+        Self(line, Vec::new())
+    }
+}
+
+/// Serves the scanner until the script ends.
 pub(super) fn serve_scanner(
     scanner: ScannerProcess,
-    mut candidates: Option<&mut ReuseCandidates<'_>>,
-    report: &mut dyn FnMut(ScannerMessage),
-) -> Result<ScriptExit> {
+    earlier: EarlierWork<'_>,
+    listener: &mut dyn Listener,
+) -> Result<RunExit> {
     let ScannerProcess { child, from_scanner, mut to_scanner } = scanner;
     let signals = SignalGuard::forward_to(&child);
     let mut from_scanner = BufReader::with_capacity(64 << 10, from_scanner);
-    let mut exit = ScriptExit::default();
+    let mut host = Host { earlier, listener, exit: RunExit::default() };
     loop {
         let message = match ScannerMessage::read(&mut from_scanner) {
+            Ok(Some(ScannerMessage::End { faults })) => {
+                host.exit.faults.extend(faults);
+                break;
+            }
             Ok(Some(message)) => message,
             Ok(None) => break,
             Err(cause) => {
-                exit.faults.push(format!("the scanner's message is unreadable: {cause}"));
+                host.exit.faults.push(format!("the scanner's message is unreadable: {cause}"));
+                host.exit.is_incomplete = true;
                 break;
             }
         };
-        match message {
-            ScannerMessage::Ready { python, watched } => {
-                tracing::debug!(%python, watched, "the scanner is ready");
-                exit.python_version = Some(python);
-                exit.watched = watched;
-            }
-            ScannerMessage::Find { .. } | ScannerMessage::Fetch { .. } => {
-                if let Err(error) = answer(&message, candidates.as_deref_mut(), &mut to_scanner) {
-                    exit.faults.push(format!("earlier steps cannot be read: {error}"));
-                    candidates = None;
-                    answer(&message, None, &mut to_scanner)?;
-                }
-            }
-            ScannerMessage::End { faults } => {
-                exit.faults.extend(faults);
-                break;
-            }
-            _ => report(message),
+        if let Some(Answer(mut line, items)) = host.take(message) {
+            line["sizes"] = items.iter().map(Vec::len).collect();
+            let line = format!("{line}\n").into_bytes();
+            // A script that has died needs no answer.
+            let _ = [&line].into_iter().chain(&items).try_for_each(|it| to_scanner.write_all(it));
         }
     }
     // A scanner that is still sending finds the pipe closed, and leaves the script alone.
     drop((from_scanner, to_scanner));
-    exit.exit_code = wait_for_exit_code(child)?;
-    exit.interrupted = signals.was_interrupted();
-    Ok(exit)
+    let exit_code = wait_for_exit_code(child)?;
+    Ok(RunExit { exit_code, interrupted: signals.was_interrupted(), ..host.exit })
 }
 
-/// Waits for a script to end, and returns its exit code as a shell would give it.
-pub(super) fn wait_for_exit_code(mut script: Child) -> Result<i32> {
-    let status =
-        script.wait().map_err(|cause| Error::io("wait for", "the script".as_ref(), cause))?;
-    let by_signal = || Some(SIGNAL_EXIT_BASE + system::signal_of(status)?);
-    Ok(status.code().or_else(by_signal).unwrap_or(1))
+/// This side of the pipes to one scanner.
+struct Host<'a, 'l> {
+    earlier: EarlierWork<'a>,
+    listener: &'l mut dyn Listener,
+    exit: RunExit,
 }
 
-/// Answers a `find` or a `fetch`. After an error, nothing has been sent.
-fn answer(
-    question: &ScannerMessage,
-    candidates: Option<&mut ReuseCandidates<'_>>,
-    pipe: &mut PipeWriter,
-) -> Result<()> {
-    match (question, candidates) {
-        (ScannerMessage::Find { name, keys }, Some(candidates)) => {
-            send(pipe, &Reply::Candidates { found: candidates.find(name, keys)? }, &[])
-        }
-        (ScannerMessage::Find { .. }, None) => {
-            send(pipe, &Reply::Candidates { found: Vec::new() }, &[])
-        }
-        (ScannerMessage::Fetch { step, names }, Some(candidates)) => {
-            match candidates.fetch(*step, names)? {
-                Ok(items) => {
-                    let sizes = items.iter().map(Vec::len).collect();
-                    send(pipe, &Reply::Items { sizes }, &items)
+impl Host<'_, '_> {
+    /// Acts on a message, and answers it if it is a question.
+    fn take(&mut self, message: ScannerMessage) -> Option<Answer> {
+        let past = self.earlier.past.as_mut();
+        Some(match message {
+            ScannerMessage::Ready { python, watched } => {
+                tracing::debug!(%python, watched, "the scanner is ready");
+                (self.exit.python_version, self.exit.watched) = (Some(python), watched);
+                return None;
+            }
+            ScannerMessage::Find { name, keys } => {
+                let found = self.ask_candidates(|all| Ok(json!(all.find(&name, &keys)?)));
+                json!({ "found": found.unwrap_or(json!([])) }).into()
+            }
+            ScannerMessage::Fetch { step, names } => {
+                match self.ask_candidates(|all| all.fetch(step, &names)) {
+                    Some(Ok(items)) => Answer(json!({}), items),
+                    Some(Err(problem)) => json!({ "problem": problem }).into(),
+                    None => json!({ "problem": "the store cannot be read" }).into(),
                 }
-                Err(problem) => send(pipe, &Reply::Unavailable { problem: &problem }, &[]),
+            }
+            ScannerMessage::Request { url, bytes, .. } => self.read_request(&url, &bytes),
+            ScannerMessage::Reply { url, bytes, .. } => {
+                json!({ "reply": api_at(&url).map(|(api, _)| Reply::read(api, &bytes)) }).into()
+            }
+            ScannerMessage::Recall { name, identity, names } => {
+                match past.and_then(|past| past.recall(&name, &identity, &names)) {
+                    Some((found, items)) => Answer(json!({ "found": found }), items),
+                    None => json!({ "found": null }).into(),
+                }
+            }
+            ScannerMessage::Served { number } => {
+                past?.mark_served(number);
+                return None;
+            }
+            ScannerMessage::Draw { place } => {
+                json!({ "value": past.and_then(|past| past.next_draw(&place)) }).into()
+            }
+            ScannerMessage::Destroy { file } => {
+                let permission = past.map_or(Permission::Go, |past| past.may_destroy(&file));
+                self.tell(permission)
+            }
+            ScannerMessage::Stop { reason } => {
+                self.exit.stopped.get_or_insert(reason);
+                return None;
+            }
+            ScannerMessage::Intent(intent) => self.answer_intent(intent),
+            report => {
+                self.listener.report(report);
+                return None;
+            }
+        })
+    }
+
+    /// `None` if there are no candidates, or if they turn out to be unreadable.
+    fn ask_candidates<T>(
+        &mut self,
+        ask: impl FnOnce(&mut ReuseCandidates<'_>) -> Result<T>,
+    ) -> Option<T> {
+        let answer = ask(self.earlier.candidates.as_mut()?);
+        if let Err(error) = &answer {
+            self.exit.faults.push(format!("earlier steps cannot be read: {error}"));
+            self.earlier.candidates = None;
+        }
+        answer.ok()
+    }
+
+    /// Says which model a request calls, if any, and how it differs from that of an earlier run.
+    fn read_request(&mut self, url: &str, body: &[u8]) -> Answer {
+        let Some(request) = Request::read(url, body) else { return json!({}).into() };
+        let digests = RequestDigests::of(&request);
+        let comparison = self.earlier.requests.compare(&digests);
+        if self.earlier.past.as_ref().is_some_and(Past::is_regression_test)
+            && let Some(difference) = comparison.as_ref().and_then(|it| it.difference.as_ref())
+        {
+            return self
+                .tell(Permission::Stop(format!("in a call of {}, {difference}", request.model)));
+        }
+        json!({ "model": request.model, "digests": digests, "earlier": comparison }).into()
+    }
+
+    fn answer_intent(&mut self, intent: ReportedStep) -> Answer {
+        let Some(past) = &mut self.earlier.past else {
+            self.listener.report_intent(intent);
+            return self.tell(Permission::Go);
+        };
+        let permission = match past.permit(&intent, self.earlier.requests.first_difference()) {
+            Permission::Go if !self.listener.report_intent(intent) => {
+                Permission::Stop(UNRECORDED_EFFECT.to_owned())
+            }
+            permission => permission,
+        };
+        self.tell(permission)
+    }
+
+    fn tell(&mut self, permission: Permission) -> Answer {
+        match permission {
+            Permission::Go => json!({}).into(),
+            Permission::Wait => json!({ "wait": true }).into(),
+            Permission::Stop(reason) => {
+                self.exit.stopped.get_or_insert(reason);
+                json!({ "stop": true }).into()
             }
         }
-        _ => send(pipe, &Reply::Unavailable { problem: "the store cannot be read" }, &[]),
     }
-}
-
-fn send(pipe: &mut PipeWriter, reply: &Reply<'_>, items: &[Vec<u8>]) -> Result<()> {
-    let mut line = serde_json::to_vec(reply).map_err(Error::encoding)?;
-    line.push(b'\n');
-    // A script that has died needs no answer.
-    let _ = [&line].into_iter().chain(items).try_for_each(|bytes| pipe.write_all(bytes));
-    Ok(())
 }

@@ -1,21 +1,22 @@
-//! Takes the scanner's messages to the recorder on another thread, so that the script does not wait
-//! for masking, compression or the disk.
+//! Takes messages to the recorder on another thread, so that the program does not wait for masking,
+//! compression or the disk. Only an intent waits, until it is durable.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::launch::ScannerProcess;
-use super::message::ScannerMessage;
-use super::protocol::{ScriptExit, serve_scanner};
+use tokio::sync::oneshot;
+
+use super::message::{ReportedStep, ScannerMessage};
+use super::protocol::Listener;
 use super::recorder::Recorder;
-use super::reuse::ReuseCandidates;
 use crate::error::{Error, Result};
 use crate::event::Timestamp;
 use crate::store;
 
-/// The script waits once this much of what it has reported is still to be stored.
+/// The program waits once this much of what it has reported is still to be stored.
 const MAX_QUEUED_BYTES: usize = 256 << 20;
 /// A commit takes no further message once it holds this much.
 const MAX_BATCH_BYTES: usize = MAX_QUEUED_BYTES / 8;
@@ -26,38 +27,74 @@ const BATCH_WINDOW: Duration = Duration::from_millis(20);
 struct QueuedMessage {
     message: ScannerMessage,
     received: Timestamp,
+    /// Told once the message is durable.
+    waiting: Option<oneshot::Sender<()>>,
 }
 
-/// Serves the scanner until the script ends, and stores all that it reports.
+/// The way to the recorder. Once the recorder has failed, it drops what it is given.
+#[derive(Clone)]
+pub(super) struct RecorderQueue {
+    sender: Sender<QueuedMessage>,
+    state: Arc<QueueState>,
+}
+
+#[derive(Default)]
+struct QueueState {
+    bytes: AtomicUsize,
+    is_closed: AtomicBool,
+}
+
+impl RecorderQueue {
+    pub(super) fn send(&self, message: ScannerMessage) {
+        self.push(message, None);
+    }
+
+    /// Sends a message. The receiver succeeds once that, and all before it, is durable.
+    pub(super) fn send_durably(&self, message: ScannerMessage) -> oneshot::Receiver<()> {
+        let (waiting, durable) = oneshot::channel();
+        self.push(message, Some(waiting));
+        durable
+    }
+
+    fn push(&self, message: ScannerMessage, waiting: Option<oneshot::Sender<()>>) {
+        let QueueState { bytes, is_closed } = &*self.state;
+        while bytes.load(Ordering::Relaxed) > MAX_QUEUED_BYTES && !is_closed.load(Ordering::Relaxed)
+        {
+            thread::sleep(Duration::from_millis(1));
+        }
+        bytes.fetch_add(message.memory_size(), Ordering::Relaxed);
+        let _ = self.sender.send(QueuedMessage { message, received: store::now(), waiting });
+    }
+}
+
+/// Runs `work`, and stores all that it sends, until it has dropped every copy of its queue.
 ///
-/// If the store fails, the script still runs to its end, and the error is returned after that.
-pub(super) fn serve_and_record(
-    scanner: ScannerProcess,
-    candidates: Option<&mut ReuseCandidates<'_>>,
+/// If the store fails, `warn` is told at once, and `work` still runs to its end. The second result
+/// is that of the recording.
+pub(super) fn record_during<T>(
     recorder: &mut Recorder<'_>,
-) -> Result<ScriptExit> {
-    let (sender, queue) = mpsc::channel();
-    let queued_bytes = &AtomicUsize::new(0);
+    warn: Option<fn(&str)>,
+    work: impl FnOnce(RecorderQueue) -> Result<T>,
+) -> Result<(T, Result<()>)> {
+    let (sender, messages) = mpsc::channel();
+    let state = Arc::<QueueState>::default();
+    let queue = RecorderQueue { sender, state: state.clone() };
+    let record = move || {
+        let recorded = record_in_batches(recorder, &messages, &state.bytes);
+        state.is_closed.store(true, Ordering::Relaxed);
+        if let Err(error) = &recorded {
+            warn.inspect(|warn| warn(&format!("nothing more of this run is recorded: {error}")));
+        }
+        recorded
+    };
     let thread_failed = |cause| Error::io("start", "a thread".as_ref(), cause);
     thread::scope(|scope| {
-        let recording = thread::Builder::new()
-            .spawn_scoped(scope, move || record_in_batches(recorder, &queue, queued_bytes))
-            .map_err(thread_failed)?;
-        let exit = serve_scanner(scanner, candidates, &mut |message| {
-            while queued_bytes.load(Ordering::Relaxed) > MAX_QUEUED_BYTES
-                && !recording.is_finished()
-            {
-                thread::sleep(Duration::from_millis(1));
-            }
-            queued_bytes.fetch_add(message.memory_size(), Ordering::Relaxed);
-            // This fails only if the recorder has, which is reported below.
-            let _ = sender.send(QueuedMessage { message, received: store::now() });
-        });
-        drop(sender);
+        let recording =
+            thread::Builder::new().spawn_scoped(scope, record).map_err(thread_failed)?;
+        let done = work(queue);
         let recorded =
             recording.join().map_err(|_| thread_failed(std::io::Error::other("it failed")))?;
-        recorded.map_err(|error| error.at("the script ran, but was not recorded to its end"))?;
-        exit
+        Ok((done?, recorded))
     })
 }
 
@@ -68,18 +105,35 @@ fn record_in_batches(
     queued_bytes: &AtomicUsize,
 ) -> Result<()> {
     while let Ok(first) = queue.recv() {
-        let deadline = Instant::now() + BATCH_WINDOW;
-        let next = || queue.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
-        let mut batch_bytes = 0;
-        for queued in [first].into_iter().chain(std::iter::from_fn(next)) {
+        let mut deadline = Instant::now() + BATCH_WINDOW;
+        let (mut next, mut batch_bytes, mut waiting) = (Some(first), 0, Vec::new());
+        let batch = loop {
+            let Some(queued) = next else { break recorder.commit() };
             batch_bytes += queued.message.memory_size();
-            recorder.record(queued.message, queued.received)?;
-            if batch_bytes > MAX_BATCH_BYTES {
-                break;
+            if let Some(sender) = queued.waiting {
+                waiting.push(sender);
+                deadline = Instant::now();
             }
-        }
-        recorder.commit()?;
+            if let Err(error) = recorder.record(queued.message, queued.received) {
+                break Err(error);
+            }
+            let more = || queue.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+            next = (batch_bytes <= MAX_BATCH_BYTES).then(more).and_then(Result::ok);
+        };
+        // Those who wait learn of a failure when this returns, and must find the run given up.
+        batch.inspect_err(|_| recorder.give_up())?;
+        waiting.into_iter().for_each(|sender| sender.send(()).unwrap_or_default());
         queued_bytes.fetch_sub(batch_bytes, Ordering::Relaxed);
     }
     Ok(())
+}
+
+impl Listener for RecorderQueue {
+    fn report(&mut self, message: ScannerMessage) {
+        self.send(message);
+    }
+
+    fn report_intent(&mut self, intent: ReportedStep) -> bool {
+        self.send_durably(ScannerMessage::Intent(intent)).blocking_recv().is_ok()
+    }
 }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::environment::interpreter;
 use crate::error::Result;
-use crate::event::Command;
+use crate::event::{Command, Target};
 use crate::session::{OpenSession, Run};
-use crate::store::Store;
+use crate::store::{RecorderState, Store};
 use crate::text::shell_word;
 
 /// The command of a recorded run, with the interpreter to start it in.
@@ -15,6 +15,8 @@ pub(crate) struct RecordedCommand {
     /// The agent that its steps were recorded for.
     pub(crate) agent: Option<String>,
     pub(crate) python: PathBuf,
+    /// The interpreter's own flags, if it was given as a command.
+    pub(crate) python_flags: Option<Vec<String>>,
     /// Whether the run was made in this store. If not, its code is someone else's.
     pub(crate) is_local: bool,
 }
@@ -29,18 +31,23 @@ impl RecordedCommand {
         run: &Run,
         python: Option<PathBuf>,
     ) -> Result<Self> {
-        let is_local = run.is_local(store, session)?;
+        let is_local = run.is_local(store, session)?
+            || run.recorder(store, session)? != RecorderState::Unknown;
         let mut content = store.content();
         let command = run.command(&mut content)?;
-        let recorded = run.machine(&mut content).ok().map(|machine| PathBuf::from(machine.python));
+        let machine = run.machine(&mut content).ok();
+        let recorded = machine.as_ref().map(|machine| PathBuf::from(&machine.python));
+        let python_flags = machine.and_then(|machine| machine.python_flags);
         let recorded = recorded.filter(|path| is_local && (path.is_relative() || path.is_file()));
         let python = interpreter(python.or(recorded));
-        Ok(Self { command, agent: run.agent.clone(), python, is_local })
+        Ok(Self { command, agent: run.agent.clone(), python, python_flags, is_local })
     }
 
     /// The command as a user would type it into a shell.
     pub(crate) fn shell_line(&self) -> String {
-        let words: Vec<_> = self.command.words().into_iter().map(shell_word).collect();
-        format!("python {}", words.join(" "))
+        let python = (!matches!(self.command.target, Target::Program(_))).then_some("python");
+        let flags = self.python_flags.iter().flatten().map(String::as_str);
+        let words = python.into_iter().chain(flags).chain(self.command.words());
+        words.map(shell_word).collect::<Vec<_>>().join(" ")
     }
 }

@@ -6,14 +6,19 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 
+use super::conversations::Conversations;
 use super::equivalent::EquivalentSteps;
-use super::message::{BlobId, Dependency, ReportedStep, ScannerMessage, StepId};
-use super::protocol::ScriptExit;
+use super::exit::RunExit;
+use super::identity::{Identity, StepId};
+use super::message::{BlobId, Dependency, ReportedStep, ScannerMessage};
+use super::models::{Request, RequestDigests};
 use super::tally::Tally;
 use super::writer::{RunFinishedData, RunWriter};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::event::own::{EffectEnded, Intent};
 use crate::event::{ContentId, EventHash, Kind, Payload, Timestamp};
 use crate::fold::Seq;
+use crate::session::RequestBody;
 use crate::store;
 
 /// An event holds at most 1 MiB, so a longer list of steps than this is split among group steps.
@@ -23,6 +28,7 @@ const MAX_LINKS: usize = 2000;
 pub(super) struct Recorder<'a> {
     writer: RunWriter<'a>,
     equivalents: EquivalentSteps,
+    conversations: Conversations,
     /// The step that the run's arguments came from. Each step that used no other depends on it.
     item_of: Option<EventHash>,
     blobs: HashMap<BlobId, StoredBlob>,
@@ -62,11 +68,13 @@ impl<'a> Recorder<'a> {
     pub(super) fn new(
         writer: RunWriter<'a>,
         equivalents: EquivalentSteps,
+        conversations: Conversations,
         item_of: Option<EventHash>,
     ) -> Self {
         Self {
             writer,
             equivalents,
+            conversations,
             item_of,
             blobs: HashMap::default(),
             recorded: HashSet::default(),
@@ -89,9 +97,21 @@ impl<'a> Recorder<'a> {
                 self.unfinished.insert(step.id, step);
             }
             ScannerMessage::Step(step) => self.record_step(step, time)?,
+            ScannerMessage::Intent(effect) => self.record_intent(effect, time)?,
+            ScannerMessage::Outcome(effect) => self.record_outcome(effect, time)?,
+            ScannerMessage::Request { url, bytes, .. } => {
+                if let Some(request) = Request::read(&url, &bytes) {
+                    self.record_tools_seen_in(&request, &RequestDigests::of(&request), None, time)?;
+                }
+            }
             _ => {}
         }
         Ok(())
+    }
+
+    /// Notes that the run goes on unrecorded, so that no continue relies on its record.
+    pub(super) fn give_up(&mut self) {
+        self.writer.give_up();
     }
 
     pub(super) fn commit(&mut self) -> Result<()> {
@@ -101,7 +121,7 @@ impl<'a> Recorder<'a> {
     /// Records the calls that never ended, and then the end of the run, with `error` as its reason.
     pub(super) fn finish(
         mut self,
-        exit: &ScriptExit,
+        exit: &RunExit,
         error: Option<String>,
         duration: Duration,
     ) -> Result<Tally> {
@@ -111,6 +131,9 @@ impl<'a> Recorder<'a> {
             step.data.insert("not_reusable".into(), "it never ended".into());
             self.record_step(step, store::now())?;
         }
+        for tool in self.conversations.unanswered_tools() {
+            self.record_step(tool, store::now())?;
+        }
         self.tally.faults.extend(exit.faults.iter().cloned());
         let data = RunFinishedData {
             success: exit.exit_code == 0,
@@ -119,6 +142,7 @@ impl<'a> Recorder<'a> {
             python: exit.python_version.as_deref(),
             degraded: self.tally.faults.first().map(String::as_str),
             interrupted: exit.interrupted,
+            incomplete: exit.is_incomplete,
         };
         self.writer.record_end(&data, error)?;
         Ok(self.tally)
@@ -133,25 +157,83 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
+    fn record_intent(&mut self, mut effect: ReportedStep, time: Timestamp) -> Result<()> {
+        let data = Intent {
+            run_id: self.writer.run_id().to_owned(),
+            intent: effect.id,
+            name: effect.name().to_owned(),
+            stack: effect.texts("stack").map(Into::into).collect(),
+        };
+        let items = self.take_items(&mut effect)?;
+        self.writer.add_own(&data, items, time)
+    }
+
+    fn record_outcome(&mut self, mut effect: ReportedStep, time: Timestamp) -> Result<()> {
+        let data = EffectEnded {
+            run_id: self.writer.run_id().to_owned(),
+            intent: effect.id,
+            name: effect.name().to_owned(),
+            success: effect.is("success"),
+            not_done: effect.is("not_done"),
+        };
+        let items = self.take_items(&mut effect)?;
+        self.writer.add_own(&data, items, time)
+    }
+
+    /// Records the tools whose results are in `request`, as parts of the call `inside`.
+    fn record_tools_seen_in(
+        &mut self,
+        request: &Request<'_>,
+        digests: &RequestDigests,
+        inside: Option<StepId>,
+        time: Timestamp,
+    ) -> Result<()> {
+        let mut tools = self.conversations.tools_seen_in(request, digests).into_iter();
+        tools.try_for_each(|tool| self.record_step(ReportedStep { inside, ..tool }, time))
+    }
+
+    /// If `step` is a model call, joins it to its conversation, and takes its request from it.
+    fn take_model_request(
+        &mut self,
+        step: &mut ReportedStep,
+        time: Timestamp,
+    ) -> Result<Option<Payload>> {
+        let sent = step.items.iter().position(|item| item.name == "request");
+        let Some(sent) = sent.filter(|_| step.text("model").is_some()) else { return Ok(None) };
+        let body = step.items.remove(sent).bytes;
+        let url = String::from_utf8_lossy(step.item("url").unwrap_or_default()).into_owned();
+        let Some(request) = Request::read(&url, &body) else {
+            return self.writer.item("request", body).map(Some);
+        };
+        let digests = RequestDigests::of(&request);
+        self.record_tools_seen_in(&request, &digests, step.inside, time)?;
+        Ok(Some(self.conversations.add_model_call(step, &request, digests, self.writer.masking())))
+    }
+
     fn record_step(&mut self, mut step: ReportedStep, time: Timestamp) -> Result<()> {
         self.unfinished.remove(&step.id);
+        let request = self.take_model_request(&mut step, time)?;
+        self.conversations.add_tool(&step);
         self.drop_uncaptured_deps(&mut step);
         if step.deps.len() > MAX_LINKS {
-            let used: Vec<_> = step.deps.iter().map(|dependency| dependency.step).collect();
+            // A stored request is read through the edge to the call before, so that one stays.
+            let grouped =
+                step.deps.extract_if(.., |dependency| dependency.via != RequestBody::EDGE);
+            let used: Vec<_> = grouped.map(|dependency| dependency.step).collect();
             let groups = self.add_groups("deps", &used, time)?.into_iter();
-            step.deps = groups.map(|step| Dependency { step, via: "group".to_owned() }).collect();
+            step.deps.extend(groups.map(|step| Dependency { step, via: "group".to_owned() }));
         }
         let mut parts = self.parts.remove(&step.id).unwrap_or_default();
         if parts.len() > MAX_LINKS {
             parts = self.add_groups("parts", &parts, time)?;
         }
-        if let Err(error) = self.add_step_event(&mut step, &parts, time) {
+        if let Err(error) = self.add_step_event(&mut step, request, &parts, time) {
             // The step and its edges matter more than the details that made its event unacceptable.
             step.data.retain(|field, _| ["name", "glue", "success"].contains(&field.as_str()));
             step.data.insert("degraded".into(), error.to_string().into());
             step.previews.clear();
             step.blobs.clear();
-            self.add_step_event(&mut step, &parts, time)?;
+            self.add_step_event(&mut step, None, &parts, time)?;
         }
         self.recorded.insert(step.id);
         if let Some(call) = step.inside {
@@ -198,10 +280,12 @@ impl<'a> Recorder<'a> {
     fn add_step_event(
         &mut self,
         step: &mut ReportedStep,
+        request: Option<Payload>,
         parts: &[StepId],
         time: Timestamp,
     ) -> Result<()> {
-        let items = self.take_items(step)?;
+        let mut items = self.take_items(step)?;
+        items.extend(request);
         let reused_seq = step.data.get("same_as").and_then(Value::as_u64);
         let reused = reused_seq.and_then(|seq| self.equivalents.step(Seq::try_from(seq).ok()?));
 
@@ -247,14 +331,18 @@ impl<'a> Recorder<'a> {
         self.writer.add_with_items(line, items, time)
     }
 
-    /// The content of `step`: the bytes that came with it, and the files that came before it.
+    /// The content of `step`: the bytes that came with it, and what the store was given before.
     fn take_items(&self, step: &mut ReportedStep) -> Result<Vec<Payload>> {
+        if let Some(identity) = step.identity.take() {
+            step.add_item(Identity::ITEM, serde_json::to_vec(&identity).map_err(Error::encoding)?);
+        }
         let sent = std::mem::take(&mut step.items).into_iter();
         let mut items: Vec<_> =
             sent.map(|item| self.writer.item(&item.name, item.bytes)).collect::<Result<_>>()?;
         for (name, blob) in &step.blobs {
             items.extend(self.blobs.get(blob).map(|stored| stored.item.again(name)));
         }
+        items.extend(step.shared_items.iter().map(|(name, item)| Payload::naming(name, *item)));
         Ok(items)
     }
 

@@ -1,11 +1,11 @@
-//! Which script to run, and how.
+//! Which script or program to run, and how.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::event::{EventHash, SessionId, Target};
 
-/// One run of a script that is to be made.
+/// One run of a script or a program that is to be made.
 pub(crate) struct ScriptRun {
     /// The session to record it in, which is created if need be.
     pub(crate) session: SessionId,
@@ -28,7 +28,11 @@ pub(crate) struct RunOptions {
     pub(crate) no_content: bool,
     /// Whether to reuse results that only pickle's protocol can rebuild.
     pub(crate) pickle: bool,
+    /// The interpreter's own flags, if the user gave it as a command.
+    pub(crate) python_flags: Option<Vec<String>>,
     pub(crate) unattended: Option<Unattended>,
+    /// Tells the user, from any thread, that the store has failed while the program runs on.
+    pub(crate) warn: Option<fn(&str)>,
 }
 
 /// The settings of a run that nobody watches. It gets no input, and its output goes only to the log.

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::equivalent::EquivalentSteps;
 use crate::error::Result;
-use crate::event::{EventHash, Kind, Record};
+use crate::event::{Command, EventHash, Kind, Record};
 use crate::fold::{Seq, State, Trust};
 use crate::session::{OpenSession, RecordedRequest, Run, failure_inside};
 use crate::store::{Content, Store};
@@ -121,6 +121,15 @@ impl<'a> ReuseCandidates<'a> {
     /// The names of the steps that are on offer.
     pub(super) fn names(&self) -> BTreeSet<&str> {
         self.by_name.keys().map(String::as_str).collect()
+    }
+
+    /// The last earlier run of `command` that made a request.
+    pub(super) fn last_run_of(&self, command: &Command) -> Option<&Run> {
+        let mut content = self.store.content();
+        let mut with_requests =
+            self.runs.iter().filter(|run| run.steps.iter().any(|it| it.request.is_some()));
+        with_requests
+            .rfind(|run| run.command(&mut content).is_ok_and(|recorded| recorded == *command))
     }
 
     /// What the recorder needs in order to join new steps to these.

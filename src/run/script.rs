@@ -1,57 +1,32 @@
-//! One scanned run of a script, recorded in a session.
+//! One run that agentlog starts, recorded in a session. A script is scanned; see `program` for others.
 
 use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::environment::{hash_seed, require_interpreter, with_environment_secrets};
+use super::continuation::Continuation;
+use super::earlier_requests::EarlierRequests;
+use super::environment::{hash_seed, is_program, require_interpreter};
+use super::exit::{RunExit, SIGNAL_EXIT_BASE, wait_for_exit_code};
 use super::launch::{Launcher, ScannerOptions};
-use super::protocol::{SIGNAL_EXIT_BASE, ScriptExit, wait_for_exit_code};
-use super::queue::serve_and_record;
-use super::recorder::Recorder;
+use super::past::Past;
+use super::program::run_program;
+use super::protocol::{EarlierWork, serve_scanner};
+use super::proxy::{Proxy, ProxyAddress};
+use super::recording::{Recording, RunOutcome, RunStart, open_candidates};
 use super::request::{RunOptions, ScriptRun};
 use super::reuse::ReuseCandidates;
 use super::signals::SignalGuard;
 use super::subprocess::last_lines;
 use super::system;
-use super::tally::Tally;
-use super::writer::RunWriter;
 use crate::checkout::without_root;
 use crate::error::{Error, Result};
-use crate::event::{Command, Machine, SessionId, Target};
-use crate::session::{Inheritance, OpenSession, Run, recorded_graph};
-use crate::store::{self, SessionStorage, Store};
-
-/// How a recorded run ended, and what it did.
-pub(crate) struct RunOutcome {
-    pub(crate) session_id: SessionId,
-    pub(crate) run_id: String,
-    pub(crate) exit_code: i32,
-    pub(crate) tally: Tally,
-    /// Whether native code was watched.
-    pub(crate) watched: bool,
-    /// Whether a signal asked for it to stop.
-    pub(crate) interrupted: bool,
-}
-
-/// The session for a run that names none: the current one, or else a new one.
-///
-/// The current one is passed over if it is read-only, has ended, or is the import of a transcript.
-pub(crate) fn session_for_run(store: &Store) -> Result<SessionId> {
-    match store.current()? {
-        Some(id)
-            if store.require(&id)? == SessionStorage::Live
-                && store.summary(&id)?.source.is_none()
-                && !recorded_graph(store, &id)?.has_ended() =>
-        {
-            Ok(id)
-        }
-        _ => store::new_session_id(),
-    }
-}
+use crate::event::{Command, Machine, Target};
+use crate::session::{Inheritance, OpenSession};
+use crate::store::{RunSettings, Store};
 
 /// The command as it is recorded, with the canonical `folder` named from the project's `root`.
 pub(crate) fn command_in(
@@ -67,91 +42,142 @@ pub(crate) fn command_in(
     Ok(Command { folder: folder.to_owned(), target, args })
 }
 
-/// Runs a script under the scanner, and records it. A script that fails is no error here.
+/// Runs a script or a program, and records it. One that fails is no error here.
 ///
-/// If the session exists, `on_opened` is told what its ancestors had withdrawn before the script
-/// starts.
+/// If the session exists, `on_opened` is told what its ancestors had withdrawn before it starts.
 pub(crate) fn run_script(
     store: &Store,
     request: &ScriptRun,
+    continuation: Option<Continuation>,
     on_opened: impl FnOnce(&OpenSession, &Inheritance),
 ) -> Result<RunOutcome> {
-    let options = &request.options;
-    let config = store.config()?;
     let folder = request.folder.canonicalize().map_err(|cause| {
         Error::refused(format!("cannot run in {}: {cause}", request.folder.display()))
             .caused_by(cause)
     })?;
-    let working_folder = match options.scratch() {
+    let working_folder = match request.options.scratch() {
         Some(scratch) => scratch.join(without_root(&folder)),
         None => folder.clone(),
     };
     // These come first, so that a typing mistake leaves no run, and no store, behind.
-    require_script(&request.target, &working_folder)?;
-    require_interpreter(&request.python)?;
-    store.create()?;
+    let settings = store.config()?.run;
+    require_target(request, &working_folder)?;
+    let is_proxied = matches!(request.target, Target::Program(_));
+    let has_proxy = is_proxied || request.options.python_flags.is_some();
+    let proxy = has_proxy.then(|| ProxyAddress::bind(0, &working_folder)).transpose()?;
 
+    let candidates = open_candidates(store, &request.session, on_opened)?;
     let root = store.project()?;
-    let mut candidates = open_candidates(store, &request.session, on_opened)?;
     let command = command_in(&root, &folder, request.target.clone(), request.args.clone())?;
     let machine = Machine {
         root: require_unicode(&root)?.to_owned(),
         python: require_unicode(&request.python)?.to_owned(),
-        max_calls: config.run.max_calls.get(),
+        max_calls: settings.max_calls.get(),
         hash_seed: hash_seed(),
+        python_flags: request.options.python_flags.clone(),
     };
-    let scanner_options = ScannerOptions {
-        content: !options.no_content,
-        max_calls: machine.max_calls,
-        max_value: config.run.max_value_size,
-        pickle: options.pickle,
-        reuse: !options.fresh,
-        root: &machine.root,
-        scratch: options.scratch().map_or(Ok(""), require_unicode)?,
-        copied: require_unicode(&folder)?,
-        replay: false,
-        stateless: &config.run.stateless_libraries,
-        known: candidates.iter().flat_map(ReuseCandidates::names).collect(),
+    let start = RunStart {
+        session: &request.session,
+        options: &request.options,
+        command: Some((&command, &machine)),
+        is_proxied,
+        continuation: continuation.as_ref(),
     };
-    let stderr = options.unattended.is_some().then(tempfile::tempfile);
-    let mut stderr = stderr.transpose().map_err(|cause| temporary_file_error("write in", cause))?;
-    let launcher = Launcher {
-        python: &request.python,
-        command: &command,
-        folder: &working_folder,
-        hash_seed: &machine.hash_seed,
-        stderr: stderr.as_ref(),
-    };
-
-    let mut writer = RunWriter::new(store, request, with_environment_secrets(config.masker))?;
-    let run_id = writer.run_id().to_owned();
-    let equivalents = candidates.as_ref().map(ReuseCandidates::equivalents).unwrap_or_default();
-    writer.record_start(&command, &machine, options.scratch().is_some())?;
-    let mut recorder = Recorder::new(writer, equivalents, options.item_of());
-    tracing::info!(session = %request.session, run = %run_id, "starting a run");
-
-    let started = Instant::now();
-    let scanner = launcher.start_scanned(&scanner_options, None)?;
-    let watchdog =
-        options.time_limit().and_then(|limit| Watchdog::start(scanner.child.id(), limit));
-    let exit = serve_and_record(scanner, candidates.as_mut(), &mut recorder);
-    let timed_out = watchdog.is_some_and(Watchdog::stop);
-    let mut exit = exit?;
-    if options.unattended.is_none() {
-        fall_back_to_plain_run(&launcher, &mut exit)?;
+    let recording = Recording::start(store, &start, candidates.as_ref())?;
+    let (past, conversations) = continuation.map_or((None, None), |it| (it.past, it.conversations));
+    match proxy {
+        Some(proxy) if is_proxied => {
+            run_program(recording, &command, &folder, proxy, conversations)
+        }
+        _ => {
+            let earlier = match past {
+                Some(past) => EarlierWork::from(past),
+                None => {
+                    let last_run = candidates.as_ref().and_then(|it| it.last_run_of(&command));
+                    let requests =
+                        last_run.map(|run| EarlierRequests::of(run, &mut store.content()));
+                    EarlierWork {
+                        requests: requests.transpose()?.unwrap_or_default(),
+                        candidates,
+                        past,
+                    }
+                }
+            };
+            let script =
+                Script { request, command: &command, machine: &machine, settings: &settings };
+            script.scan(recording, [&folder, &working_folder], earlier, proxy)
+        }
     }
+}
 
-    let error = failure_text(options, &exit, timed_out, stderr.as_mut())?;
-    let tally = recorder.finish(&exit, error, started.elapsed())?;
-    tracing::info!(run = %run_id, exit_code = exit.exit_code, calls = tally.calls, "the run ended");
-    Ok(RunOutcome {
-        session_id: request.session.clone(),
-        run_id,
-        exit_code: exit.exit_code,
-        tally,
-        watched: exit.watched,
-        interrupted: exit.interrupted,
-    })
+/// A script that is ready to be scanned.
+struct Script<'a> {
+    request: &'a ScriptRun,
+    command: &'a Command,
+    machine: &'a Machine,
+    settings: &'a RunSettings,
+}
+
+impl Script<'_> {
+    /// Runs it in `working_folder`, which is `folder` or a copy of that.
+    ///
+    /// With a `proxy`, the model calls of its child processes are recorded too.
+    fn scan(
+        &self,
+        mut recording: Recording<'_>,
+        [folder, working_folder]: [&Path; 2],
+        earlier: EarlierWork<'_>,
+        proxy: Option<ProxyAddress>,
+    ) -> Result<RunOutcome> {
+        let (options, is_continued) = (&self.request.options, earlier.past.is_some());
+        let stderr = options.unattended.is_some().then(tempfile::tempfile);
+        let mut stderr =
+            stderr.transpose().map_err(|cause| temporary_file_error("write in", cause))?;
+        let launcher = Launcher {
+            python: &self.request.python,
+            command: self.command,
+            machine: self.machine,
+            folder: working_folder,
+            stderr: stderr.as_ref(),
+        };
+        let scanner_options = ScannerOptions {
+            content: !options.no_content,
+            max_calls: self.machine.max_calls,
+            max_value: self.settings.max_value_size,
+            pickle: options.pickle,
+            reuse: !options.fresh && !is_continued,
+            root: &self.machine.root,
+            scratch: options.scratch().map_or(Ok(""), require_unicode)?,
+            copied: require_unicode(folder)?,
+            stateless: &self.settings.stateless_libraries,
+            known: earlier.candidates.iter().flat_map(ReuseCandidates::names).collect(),
+            continuing: is_continued,
+            draw_places: earlier.past.iter().flat_map(Past::draw_places).collect(),
+            changed_files: earlier.past.iter().flat_map(Past::changed_files).collect(),
+            child_variables: proxy.iter().flat_map(|it| it.variables.clone()).collect(),
+            ..ScannerOptions::default()
+        };
+        let scanner = launcher.start_scanned(&scanner_options, None)?;
+        let watchdog =
+            options.time_limit().and_then(|limit| Watchdog::start(scanner.child.id(), limit));
+        let ran = recording.during(|(mut queue, run_id)| {
+            let proxy = proxy.map(|it| it.serve((queue.clone(), run_id), None, Box::new(|| ())));
+            let proxy = proxy.transpose()?;
+            let exit = serve_scanner(scanner, earlier, &mut queue);
+            proxy.map(Proxy::end);
+            exit
+        });
+        let timed_out = watchdog.is_some_and(Watchdog::stop);
+        let (mut exit, recorded) = ran?;
+        recorded.map_err(|error| error.at("the script ran, but was not recorded to its end"))?;
+        if is_continued && exit.python_version.is_none() {
+            exit.stopped = Some("the scanner could not start, so nothing could be served".into());
+        } else if options.unattended.is_none() {
+            fall_back_to_plain_run(&launcher, &mut exit)?;
+        }
+        let error = failure_text(options, &exit, timed_out, stderr.as_mut())?;
+        recording.finish(exit, error)
+    }
 }
 
 fn require_unicode(path: &Path) -> Result<&str> {
@@ -160,44 +186,34 @@ fn require_unicode(path: &Path) -> Result<&str> {
     })
 }
 
-/// Refuses a script that is not in `folder`. Whether a module exists is for Python to say.
-fn require_script(target: &Target, folder: &Path) -> Result<()> {
-    match target {
+/// Refuses a script that is not in `folder`, or a program or interpreter that cannot be found.
+///
+/// Whether a module exists is for Python to say.
+fn require_target(request: &ScriptRun, folder: &Path) -> Result<()> {
+    match &request.target {
         Target::Script(script) if !folder.join(script).exists() => {
             Err(Error::refused(format!("there is no script {script}"))
                 .hint("agentlog's own flags go before the script, and a module after -m"))
         }
-        _ => Ok(()),
+        Target::Program(program) if !is_program(program, folder) => {
+            Err(Error::refused(format!("there is no program {program}"))
+                .hint("put it on the PATH, or start it yourself with `agentlog run`"))
+        }
+        Target::Program(_) => Ok(()),
+        _ => require_interpreter(&request.python),
     }
-}
-
-/// The steps that a run in `session_id` could reuse, once its log holds all that was pending.
-///
-/// A session that does not exist yet has none.
-fn open_candidates<'a>(
-    store: &'a Store,
-    session_id: &SessionId,
-    on_opened: impl FnOnce(&OpenSession, &Inheritance),
-) -> Result<Option<ReuseCandidates<'a>>> {
-    if store.storage_of(session_id)?.is_none() {
-        return Ok(None);
-    }
-    let mut session = OpenSession::open(store, session_id)?;
-    let inheritance = session.record_pending(store)?;
-    on_opened(&session, &inheritance);
-    let runs = Run::all(&session)?;
-    ReuseCandidates::new(store, session, runs, None).map(Some)
 }
 
 /// Runs the script without the scanner if the scanner never started, and updates `exit`.
 ///
 /// A scanner that a signal ended is not at fault: the user wished to stop.
-fn fall_back_to_plain_run(launcher: &Launcher<'_>, exit: &mut ScriptExit) -> Result<()> {
+fn fall_back_to_plain_run(launcher: &Launcher<'_>, exit: &mut RunExit) -> Result<()> {
     if exit.python_version.is_some() || exit.exit_code >= SIGNAL_EXIT_BASE {
         return Ok(());
     }
     tracing::debug!(exit_code = exit.exit_code, "the scanner did not start; running without it");
     exit.faults.push("the scanner could not start, so the script ran without it".to_owned());
+    exit.is_incomplete = true;
     let script = launcher.start_plain()?;
     let _signals = SignalGuard::forward_to(&script);
     exit.exit_code = wait_for_exit_code(script)?;
@@ -207,7 +223,7 @@ fn fall_back_to_plain_run(launcher: &Launcher<'_>, exit: &mut ScriptExit) -> Res
 /// Why an unattended run failed: its time limit, or else the end of its `stderr`.
 fn failure_text(
     options: &RunOptions,
-    exit: &ScriptExit,
+    exit: &RunExit,
     timed_out: bool,
     stderr: Option<&mut File>,
 ) -> Result<Option<String>> {

@@ -2,18 +2,21 @@
 
 use std::process::Child;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Sender;
 use std::sync::{Mutex, Once, PoisonError};
 
 use super::system;
 
 /// What to do when a signal asks this process to stop.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Reaction {
     Exit,
     /// Pass it on to the process with this id, and go on.
     Forward(u32),
     /// Kill the process group with this id, and exit.
     KillGroupAndExit(u32),
+    /// Tell whoever is waiting for it, and go on.
+    Notify(Sender<()>),
 }
 
 static REACTION: Mutex<Reaction> = Mutex::new(Reaction::Exit);
@@ -31,6 +34,11 @@ impl SignalGuard {
     /// Makes a signal end the process group of `leader`, and then this process.
     pub(super) fn kill_group_of(leader: &Child) -> Self {
         Self::install(Reaction::KillGroupAndExit(leader.id()))
+    }
+
+    /// Makes a signal send a message, so that this process can end in its own time.
+    pub(super) fn notify(sender: Sender<()>) -> Self {
+        Self::install(Reaction::Notify(sender))
     }
 
     fn install(reaction: Reaction) -> Self {
@@ -59,13 +67,14 @@ fn set_reaction(reaction: Reaction) {
 }
 
 fn react(signal: i32) {
-    let reaction = *REACTION.lock().unwrap_or_else(PoisonError::into_inner);
+    let reaction = REACTION.lock().unwrap_or_else(PoisonError::into_inner).clone();
     match reaction {
         Reaction::Exit => system::exit_by_signal(signal),
         Reaction::Forward(script) => {
             INTERRUPTED.store(true, Ordering::Relaxed);
             system::forward_signal(script, signal);
         }
+        Reaction::Notify(sender) => sender.send(()).unwrap_or_default(),
         Reaction::KillGroupAndExit(group) => {
             system::kill_group(group);
             system::exit_by_signal(signal);

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::message::ReportedStep;
+use crate::event::Kind;
 
 /// What a run did, reused and ran again.
 #[derive(Default)]
@@ -17,6 +18,10 @@ pub(crate) struct Tally {
     pub(crate) ran_again: StepGroups,
     /// Likewise for model and network calls, which cost something to repeat.
     pub(crate) repeated: StepGroups,
+    /// In a continue, the calls that were served though something had changed. A remark says what.
+    pub(crate) changed: StepGroups,
+    /// How many calls of models were really made.
+    pub(crate) model_calls: u64,
     /// The time that the reused calls had taken.
     pub(crate) saved_ms: f64,
     /// The tokens that the reused calls had spent.
@@ -32,7 +37,7 @@ pub(crate) struct Tally {
 impl Tally {
     /// Counts a step that has ended.
     pub(super) fn add(&mut self, step: &ReportedStep) {
-        let name = step.text("name").unwrap_or_default();
+        let name = step.name();
         self.capped.extend(step.texts("capped").map(Into::into));
         self.faults.extend(step.text("degraded").map(Into::into));
         self.track_failure(step, name);
@@ -41,6 +46,10 @@ impl Tally {
             return;
         }
         self.calls += 1;
+        self.model_calls += u64::from(step.event.as_deref() == Kind::LlmCalled.name());
+        if let Some(change) = step.text("changed") {
+            self.changed.add(name, change);
+        }
         if step.is("reused") {
             self.reused.add(name, &step.texts("recording").collect::<Vec<_>>().join(", "));
             self.saved_ms += step.data.get("saved_ms").and_then(Value::as_f64).unwrap_or(0.0);
@@ -78,7 +87,7 @@ impl StepGroups {
     /// A step that would start a further group counts for the last one.
     const MAX_GROUPS: usize = 1000;
 
-    fn add(&mut self, name: &str, remark: &str) {
+    pub(super) fn add(&mut self, name: &str, remark: &str) {
         match self.0.iter().position(|group| group.name == name && group.remark == remark) {
             Some(index) => self.0[index].count += 1,
             None if self.0.len() < Self::MAX_GROUPS => {

@@ -5,27 +5,30 @@ use std::ops::Not;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::request::ScriptRun;
+use super::request::RunOptions;
 use crate::error::Result;
-use crate::event::own::SourceLoaded;
+use crate::event::own::{OwnData, SourceLoaded};
 use crate::event::{
     Command, ContentId, Digest, Draft, Drafter, EventHash, Kind, Machine, Masker, Payload,
     SessionId, Timestamp,
 };
 use crate::session::SessionWriter;
-use crate::store::{self, Content, Store};
+use crate::store::{self, Content, RecordingMark, Store};
 
 /// The `data` of a `run_started`, without the fields that every event of a run has.
 #[derive(Serialize)]
-struct RunStartedData<'a> {
-    /// The script or module.
-    name: &'a str,
+pub(super) struct RunStartedData<'a> {
+    /// The script, module or program.
+    pub(super) name: &'a str,
     #[serde(skip_serializing_if = "Not::not")]
-    in_copy: bool,
-    /// The id of its `command` item. It is equal for equal commands, and yet lets nobody test a
-    /// guess at the arguments.
+    pub(super) in_copy: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(super) proxied: bool,
+    /// The id of the run that it continues.
     #[serde(skip_serializing_if = "Option::is_none")]
-    command_key: Option<ContentId>,
+    pub(super) continues: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub(super) allow_repeat: &'a [String],
 }
 
 /// The `data` of a `run_finished`, without the fields that every event of a run has.
@@ -42,6 +45,9 @@ pub(super) struct RunFinishedData<'a> {
     pub(super) degraded: Option<&'a str>,
     #[serde(skip_serializing_if = "Not::not")]
     pub(super) interrupted: bool,
+    /// Whether part of it ran with nothing recording it.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(super) incomplete: bool,
 }
 
 /// Drafts the events of one run, and commits them in batches.
@@ -58,22 +64,30 @@ pub(super) struct RunWriter<'a> {
     /// The events of the next commit.
     uncommitted: Vec<Draft>,
     last_committed: Option<EventHash>,
+    /// Held from the run's start, for as long as all of the run is recorded.
+    mark: Option<RecordingMark>,
 }
 
 impl<'a> RunWriter<'a> {
     /// A writer for a new run, which is given a random id.
-    pub(super) fn new(store: &'a Store, request: &ScriptRun, masker: Masker) -> Result<Self> {
+    pub(super) fn new(
+        store: &'a Store,
+        session_id: &SessionId,
+        options: &RunOptions,
+        masker: Masker,
+    ) -> Result<Self> {
         Ok(Self {
             store,
-            session_id: request.session.clone(),
-            session: SessionWriter::new(store, &request.session),
+            session_id: session_id.clone(),
+            session: SessionWriter::new(store, session_id),
             content: store.content(),
             drafter: Drafter::new(masker),
             run_id: format!("run_{}", const_hex::encode(&store::random_bytes()?[..5])),
-            agent_id: request.options.agent.clone(),
-            keep_content: !request.options.no_content,
+            agent_id: options.agent.clone(),
+            keep_content: !options.no_content,
             uncommitted: Vec::new(),
             last_committed: None,
+            mark: None,
         })
     }
 
@@ -81,26 +95,33 @@ impl<'a> RunWriter<'a> {
         &self.run_id
     }
 
-    /// Commits the run's `run_started`.
+    /// Commits the run's `run_started`. A run that agentlog did not start has no command.
     pub(super) fn record_start(
         &mut self,
-        command: &Command,
-        machine: &Machine,
-        in_copy: bool,
+        data: &RunStartedData<'_>,
+        command: Option<(&Command, &Machine)>,
     ) -> Result<()> {
-        let line = |command_key| {
-            json!({
-                "event": Kind::RunStarted.name(),
-                "data": RunStartedData { name: command.target.name(), in_copy, command_key },
-                "content": { "command": command, "machine": machine },
-            })
-        };
-        // The key is the id of the command once it is masked, which only a first draft can tell.
-        let mut without_key = self.draft(line(None), store::now())?;
-        let item = without_key.links_mut().content.iter().find(|item| item.name == "command");
-        let command_key = item.map(|item| self.store_item(item)).transpose()?;
-        self.add(line(command_key), store::now())?;
-        self.commit()
+        let content =
+            command.map(|(command, machine)| json!({ "command": command, "machine": machine }));
+        let mut line =
+            json!({ "event": Kind::RunStarted.name(), "data": data, "content": content });
+        line["data"]["intents"] = true.into();
+        // The key is the id of the command once it is masked, which only a first draft can tell. It
+        // is equal for equal commands, and yet lets nobody test a guess at the arguments.
+        let mut without_key = self.draft(line.clone(), store::now())?;
+        if let Some(item) = without_key.links_mut().content.iter().find(|it| it.name == "command") {
+            line["data"]["command_key"] = json!(self.store_item(item)?);
+        }
+        self.add(line, store::now())?;
+        self.commit()?;
+        self.mark =
+            self.last_committed.map(|start| self.store.mark_recording(start)).transpose()?;
+        Ok(())
+    }
+
+    /// Notes that the rest of the run will not be recorded.
+    pub(super) fn give_up(&mut self) {
+        self.mark = None;
     }
 
     /// Commits all that is drafted, and then the run's `run_finished`, with `error` as its content.
@@ -129,8 +150,18 @@ impl<'a> RunWriter<'a> {
     ) -> Result<()> {
         let data =
             SourceLoaded { path, run_id: self.run_id.clone(), agent_id: self.agent_id.clone() };
-        let mut draft = self.drafter.own_event(&data, time)?;
-        draft.links_mut().content.extend(self.item("source", text).ok());
+        self.add_own(&data, self.item("source", text).into_iter().collect(), time)
+    }
+
+    /// Adds one of agentlog's own events to the next commit.
+    pub(super) fn add_own(
+        &mut self,
+        data: &impl OwnData,
+        items: Vec<Payload>,
+        time: Timestamp,
+    ) -> Result<()> {
+        let mut draft = self.drafter.own_event(data, time)?;
+        draft.links_mut().content.extend(items);
         self.uncommitted.push(draft);
         Ok(())
     }
@@ -178,6 +209,11 @@ impl<'a> RunWriter<'a> {
     /// Masks `bytes`, and makes them an item of content.
     pub(super) fn item(&self, name: &str, bytes: Vec<u8>) -> Result<Payload> {
         self.drafter.binary(name, bytes, self.keep_content)
+    }
+
+    /// What masks an item, and whether its bytes are kept, for one that is masked in pieces.
+    pub(super) fn masking(&self) -> (&Masker, bool) {
+        (self.drafter.masker(), self.keep_content)
     }
 
     /// Stores an item ahead of any event that names it, and returns its id.

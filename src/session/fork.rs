@@ -104,6 +104,14 @@ pub(crate) fn fork(
     Ok(Forked { session, data, boundary, dropped, kept_fault, inherited })
 }
 
+/// Refuses as [`fork`] would if the step that `options` name is no boundary, but writes nothing.
+pub(crate) fn require_boundary(parent: &OpenSession, options: &ForkOptions) -> Result<()> {
+    let (boundary, trust) =
+        (options.at.map(|at| step_meant(parent, at)).transpose()?, parent.trust()?);
+    let objection = boundary.and_then(|step| objection(parent, &trust, step));
+    objection.filter(|_| !options.force).map_or(Ok(()), Err)
+}
+
 /// The steps that a fork of `parent` at the step `boundary` would drop, if it were made now.
 pub(crate) fn steps_dropped_by_fork(
     store: &Store,

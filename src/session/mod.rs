@@ -12,6 +12,7 @@ mod pending;
 mod record;
 mod recorded;
 mod reference;
+mod request_body;
 mod requests;
 mod runs;
 #[cfg(test)]
@@ -20,13 +21,16 @@ mod writer;
 
 pub(crate) use self::comparable::comparable_steps;
 pub(crate) use self::folding::{fold_from, fold_history};
-pub(crate) use self::fork::{ForkOptions, Forked, fork, free_name, salvage, steps_dropped_by_fork};
+pub(crate) use self::fork::{
+    ForkOptions, Forked, fork, free_name, require_boundary, salvage, steps_dropped_by_fork,
+};
 pub(crate) use self::items::{ContentItem, HOW_TO_KEEP};
 pub(crate) use self::judge::{Judgement, judge};
 pub(crate) use self::open::OpenSession;
 pub(crate) use self::pending::{Inheritance, trust_inputs_digest};
 pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
 pub(crate) use self::reference::{SessionChoice, no_such_event};
+pub(crate) use self::request_body::{RequestBody, RequestPart};
 pub(crate) use self::requests::{RecordedRequest, failure_inside};
 pub(crate) use self::runs::{Run, RunFile, executed_steps};
 pub(crate) use self::writer::{Appended, SessionWriter};

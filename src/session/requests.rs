@@ -1,5 +1,6 @@
 //! The HTTP requests of a run that got no real answer, so that what was made of them is not reused.
 
+use super::request_body::RequestBody;
 use crate::event::{ContentId, Event, Json};
 use crate::fold::{Graph, Seq};
 
@@ -9,8 +10,8 @@ const NO_ANSWER_STATUSES: [u16; 7] = [401, 402, 403, 407, 408, 409, 429];
 /// An HTTP request that the scanner recorded.
 #[derive(Clone)]
 pub(crate) struct RecordedRequest {
-    /// The ids of its address and its body, which a retry shares.
-    identity: [Option<ContentId>; 2],
+    /// The ids of its address and its body, and how a long body is made up. A retry shares them.
+    identity: ([Option<ContentId>; 3], String),
     /// What it got in place of an answer, such as `status 401`.
     pub(crate) failure: Option<String>,
 }
@@ -30,8 +31,10 @@ impl RecordedRequest {
             Some(_) => Some("an error in its reply".to_owned()),
             None => Some("no reply".to_owned()),
         };
-        let identity = ["url", "request"].map(|name| event.content_named(name).map(|item| item.id));
-        Some(Self { identity, failure })
+        let ids =
+            ["url", "request", RequestBody::ADDED].map(|name| Some(event.content_named(name)?.id));
+        let parts = data.get("request_parts").map_or("", Json::text);
+        Some(Self { identity: (ids, parts.to_owned()), failure })
     }
 }
 
@@ -54,6 +57,6 @@ pub(crate) fn failure_inside<'a>(
     }
     requests.sort_by_key(|(step, _)| *step);
     let last_attempts: std::collections::BTreeMap<_, _> =
-        requests.into_iter().map(|(_, request)| (request.identity, request)).collect();
+        requests.into_iter().map(|(_, request)| (&request.identity, request)).collect();
     last_attempts.into_values().find_map(|request| request.failure.as_deref())
 }

@@ -11,7 +11,7 @@ use crate::event::{
     Access, Command, ContentId, ContentRef, Event, Json, Kind, Machine, Outcome, Resource,
 };
 use crate::fold::Seq;
-use crate::store::{Content, Store};
+use crate::store::{Content, RecorderState, Store};
 
 /// One execution of a program: the events with one `run_id`, from `run_started` to `run_finished`.
 #[derive(Clone, Default)]
@@ -36,6 +36,16 @@ pub(crate) struct Run {
     pub(crate) interrupted: bool,
     /// Whether it ran in a copy, so that its sources and outputs are not the user's files.
     pub(crate) in_copy: bool,
+    /// Whether it is known only by the model calls that went through the proxy.
+    pub(crate) is_proxied: bool,
+    /// Whether it recorded an intent before each effect, as a run of format 1 did not.
+    pub(crate) has_intents: bool,
+    /// Whether part of it ran with nothing recording it.
+    pub(crate) is_incomplete: bool,
+    /// The id of the run that it continued.
+    pub(crate) continues: Option<String>,
+    /// The names of the steps whose effects the user let it repeat.
+    pub(crate) allowed_repeats: Vec<String>,
     /// The end of its stderr, if it was unattended and failed.
     pub(crate) error: Option<ContentRef>,
     command: Option<ContentRef>,
@@ -78,6 +88,8 @@ pub(crate) struct RunStep {
     pub(crate) seq: Seq,
     /// The item that lists all its inputs and outputs.
     pub(crate) record: Option<ContentRef>,
+    /// The item by which a continue knows it again.
+    pub(crate) identity: Option<ContentRef>,
     /// Why it can never be reused, if that is so.
     pub(crate) not_reusable: Option<String>,
     /// How it went, if it is an HTTP request.
@@ -119,8 +131,13 @@ impl Run {
 
     fn started_by(event: Event<'_>, id: String) -> Self {
         let (seq, data) = (event.seq() as Seq, event.data());
+        let allowed = data.get("allow_repeat").into_iter().flat_map(Json::items);
         Self {
             id,
+            is_proxied: data.get("proxied").is_some_and(Json::is_true),
+            has_intents: data.get("intents").is_some_and(Json::is_true),
+            continues: data.get_str("continues").map(Into::into),
+            allowed_repeats: allowed.filter_map(Json::as_str).map(Into::into).collect(),
             name: data.get_str("name").map(Into::into),
             agent: data.get_str("agent_id").map(Into::into),
             command_key: data.get_str("command_key").map(Into::into),
@@ -140,6 +157,7 @@ impl Run {
         self.exit_code = facts.exit_code.map(|code| code as i64);
         self.duration_ms = facts.duration_ms.unwrap_or(0.0);
         self.interrupted = event.data().get("interrupted").is_some_and(Json::is_true);
+        self.is_incomplete = event.data().get("incomplete").is_some_and(Json::is_true);
         self.error = event.content_named("error");
     }
 
@@ -173,6 +191,7 @@ impl Run {
         self.steps.push(RunStep {
             seq: step,
             record: event.content_named("record"),
+            identity: event.content_named("identity"),
             not_reusable: data.get_str("not_reusable").map(Into::into),
             request: RecordedRequest::of(event).map(Box::new),
             reused: data.get("reused").is_some_and(Json::is_true),
@@ -196,10 +215,10 @@ impl Run {
         let has_boundary = |run: &Self| boundary.is_some_and(|step| run.has(step));
         let is_incomplete =
             |run: &Self| run.steps.iter().any(is_lost) || (!run.succeeded && has_boundary(run));
-        let scanned = || runs.iter().filter(|run| run.is_scanned());
-        let mut chosen = Self::latest(scanned().filter(|run| is_incomplete(run)));
+        let startable = || runs.iter().filter(|run| run.has_command());
+        let mut chosen = Self::latest(startable().filter(|run| is_incomplete(run)));
         if chosen.is_empty() {
-            chosen.extend(scanned().find(|run| has_boundary(run)));
+            chosen.extend(startable().find(|run| has_boundary(run)));
         }
         chosen
     }
@@ -216,7 +235,7 @@ impl Run {
         latest
     }
 
-    fn has_same_command(&self, other: &Self) -> bool {
+    pub(crate) fn has_same_command(&self, other: &Self) -> bool {
         self.command_key.is_some() && self.command_key == other.command_key
     }
 
@@ -244,14 +263,24 @@ impl Run {
         step
     }
 
-    /// Whether the scanner recorded it, and not someone who appended its events.
-    pub(crate) fn is_scanned(&self) -> bool {
+    /// Whether `agentlog run` started it, and so could again.
+    pub(crate) fn has_command(&self) -> bool {
         self.command.is_some()
+    }
+
+    /// Whether the scanner recorded it, and not the proxy or someone who appended its events.
+    pub(crate) fn is_scanned(&self) -> bool {
+        self.has_command() && !self.is_proxied
     }
 
     /// Whether it was made in this store, and so by someone who can write there anyway.
     pub(crate) fn is_local(&self, store: &Store, session: &OpenSession) -> Result<bool> {
         Ok(self.finished.is_some() && store.is_local(&session.graph.hash(self.last_event).0)?)
+    }
+
+    /// What became of its recorder, if it has not finished.
+    pub(crate) fn recorder(&self, store: &Store, session: &OpenSession) -> Result<RecorderState> {
+        store.recorder_of(session.graph.hash(self.started))
     }
 
     /// Reads what it executed. Refuses if that was not kept exactly.

@@ -43,6 +43,10 @@ pub(super) const TEMPLATE: &str = "\
 # Libraries that keep no state between calls, so that a step which uses them can be reused.
 # stateless_libraries = ['shapely']
 
+# Tools that a continue may run again unasked, and tools that it must take to have effects.
+# read_only_tools = ['search']
+# tools_with_effects = ['refund']
+
 [indicators]
 # A value past a bound is in that band. A target may be a range.
 # agent_success_rate = { target = 90, warning = 80, critical = 60 }
@@ -68,7 +72,7 @@ pub(crate) struct Config {
     pub(crate) keep_for: Option<Duration>,
 }
 
-/// The `[run]` table: limits on what the recorder keeps.
+/// The `[run]` table: limits on what the recorder keeps, and what it cannot see for itself.
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RunSettings {
@@ -76,12 +80,20 @@ pub(crate) struct RunSettings {
     pub(crate) max_value_size: u64,
     pub(crate) max_calls: NonZeroU32,
     pub(crate) stateless_libraries: Vec<String>,
+    pub(crate) read_only_tools: Vec<String>,
+    pub(crate) tools_with_effects: Vec<String>,
 }
 
 impl Default for RunSettings {
     fn default() -> Self {
         let max_calls = const { NonZeroU32::new(100).unwrap() };
-        Self { max_value_size: 64 << 20, max_calls, stateless_libraries: Vec::new() }
+        Self {
+            max_value_size: 64 << 20,
+            max_calls,
+            stateless_libraries: Vec::new(),
+            read_only_tools: Vec::new(),
+            tools_with_effects: Vec::new(),
+        }
     }
 }
 

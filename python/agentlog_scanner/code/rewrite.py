@@ -33,7 +33,9 @@ _CLOCKS = """time time_ns monotonic monotonic_ns perf_counter perf_counter_ns pr
 process_time_ns default_timer now utcnow today localtime gmtime strftime ctime asctime uuid1"""
 _CLOCK_NAMES = frozenset(_CLOCKS.split())
 _LISTS_LOCALS = ("locals", "vars", "dir")
-_OF_INTEREST = re.compile(rf"\b(?:{'|'.join([*_CLOCK_NAMES, *_LISTS_LOCALS])})\s*\(|\btime import")
+_APPENDS = re.compile(r"[bt+]*a[bt+]*")
+_WRAPPED_CALL = rf"\b(?:{'|'.join([*_CLOCK_NAMES, *_LISTS_LOCALS])})\s*\("
+_OF_INTEREST = re.compile(rf"{_WRAPPED_CALL}|\btime import|[\"']{_APPENDS.pattern}[\"']")
 # These read a function's bytecode, and could not compile the hooks.
 _COMPILERS = re.compile(r"(?:n|p|auto|register_)?jit(?:able|class)?|(?:gu)?vectorize|cfunc|stencil")
 _MAX_SMALL_LINES = 15
@@ -136,7 +138,10 @@ class Rewriter:
         return code
 
     def _wrap_calls(self, tree: ast.Module) -> None:
-        """The clock is read by functions that cannot be patched, so their callers are."""
+        """The clock is read, and files are opened, by functions that cannot be patched.
+
+        So their callers are.
+        """
         clocks, pending = set(_CLOCK_NAMES), list[Any]([tree])
         while pending:
             node = pending.pop()
@@ -150,8 +155,9 @@ class Rewriter:
             if not isinstance(node, ast.Call):
                 continue
             self.at = _place(node)
-            if last_name(node) in clocks:
-                source = self.member(self.constant(self.module_hook), "source")
+            if last_name(node) in clocks or _opens_to_append(node):
+                wrapper = "opener" if last_name(node) == "open" else "source"
+                source = self.member(self.constant(self.module_hook), wrapper)
                 node.func = ast.Call(source, [node.func], [], **_place(node.func))
             elif getattr(node.func, "id", "") in _LISTS_LOCALS and not (node.args or node.keywords):
                 node.args = [ast.Call(node.func, [], [], **self.at)]
@@ -303,6 +309,13 @@ def _blocks(node: Any) -> list[list[ast.stmt]]:
     clauses = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
     own = [getattr(node, field, None) for field in ("body", "orelse", "finalbody")]
     return [block for block in own if block] + [clause.body for clause in clauses]
+
+
+def _opens_to_append(call: ast.Call) -> bool:
+    given = (getattr(it, "value", None) for it in (*call.args, *(it.value for it in call.keywords)))
+    return last_name(call) == "open" and any(
+        type(it) is str and _APPENDS.fullmatch(it) for it in given
+    )
 
 
 def _is_compiler(node: ast.expr) -> bool:

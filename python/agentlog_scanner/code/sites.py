@@ -118,7 +118,7 @@ class Hook:
         from typing import cast
 
         same = partial(cast, None)
-        return type, ("Idle", (), {"on": False, "source": same, "hide": same})
+        return type, ("Idle", (), {"on": False, "source": same, "opener": same, "hide": same})
 
 
 def site_of(code: CodeType) -> Site | None:

@@ -1,1 +1,1 @@
-"""Each HTTP request as a step of its own, which a later run can be served."""
+"""Requests, mail and remote tools, each recorded so that a later run can be served it."""

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
-from time import perf_counter
+from typing import Any
 from urllib.parse import urlsplit
 
-from .. import context
-from ..activity import new_id
+from .. import channel, context, past
 from ..observations import lose_sight
-from ..steps import report, reuse, step
+from ..steps import report, reuse, step, tools
+from ..steps.leaf import Leaf
 from ..steps.statement import digest_of
-from ..world import environment
-from . import models
+from ..world import effects, environment, origin
 
 Headers = list[tuple[str, str]]
 
@@ -31,6 +31,21 @@ _FRAMING = ("content-length", "transfer-encoding", "connection")
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 # With 5xx, these tell of the key, the account or the moment, and are no answer to the request.
 _NO_ANSWER_STATUSES = (401, 402, 403, 407, 408, 409, 429)
+
+# A request to one of these signs in, counts tokens or sends telemetry. It is no part of the work.
+_INCIDENTAL = re.compile(
+    r"/(oauth2?/([\w.]+/)?token|token|count_tokens|traces/ingest|v1/(traces|metrics|logs)"
+    r"|runs/(batch|multipart)|public/ingestion|envelope)/?$"
+)
+# An error with one of these in its class's name came before any of the request was sent.
+_NOT_SENT = (
+    "ConnectionRefused",
+    "ConnectError",
+    "ConnectTimeout",
+    "NewConnection",
+    "gaierror",
+    "ClientConnector",
+)
 
 unfinished: dict[Exchange, Callable[[], object]] = {}
 
@@ -71,46 +86,124 @@ class Reply:
         return Reply(int(status), reason, pairs, body)
 
 
-class Exchange:
+class Exchange(Leaf):
     """`body` is None for one that is streamed, which cannot be told from another.
 
-    One that `is_sent` already is only recorded: it is too late to serve it a stored reply.
+    One that `is_sent` already is only recorded: it is too late to serve it a stored reply. One that
+    is not `reusable` is served only to a continue or a replay.
     """
 
     def __init__(
-        self, method: str, url: str, headers: Headers, body: bytes | None, is_sent: bool = False
+        self,
+        method: str,
+        url: str,
+        headers: Headers,
+        body: bytes | None,
+        is_sent: bool = False,
+        reusable: bool = True,
     ) -> None:
-        self.id, self.started, self.holder = new_id(), perf_counter(), step.origin()
-        self.steps = context.enclosing()
+        past.interrupt()
         self.method, self.url, self.body = method, url, body
-        self.model = models.requested(method, url, body)
+        self.asked: channel.Message = {}
+        if method == "POST" and body and body.lstrip()[:1] == b"{":
+            self.asked = past.ask({"op": "request", "url": url, "size": len(body)}, [body])
+        self.model: str | None = self.asked.get("model")
+        super().__init__(self.model or f"{method} {urlsplit(url).hostname}")
         self.request = self._digest(headers)
         self.occurrence = step.take_turn(self.request)
         self.key = digest_of(self.request, self.occurrence)
-        self.name = self.model or f"{method} {urlsplit(url).hostname}"
-        edges = self.holder.edges_for("", set()) if self.holder else {}
-        self.event = report.Event(self.id, self.name, None, edges)
-        self.event.data["stack"] = [*(self.holder.stack if self.holder else ()), self.name]
         self.served: Reply | None = None
+        self.raised: Exception | None = None
+        self.intent: past.Intent | None = None
         if body is None:
             lose_sight("it sent a request whose body was a stream")
-        if not is_sent:
-            self._look_up()
+        if not reusable:
+            lose_sight("it used the network in a way that cannot be recorded")
+        if not is_sent and not self._is_incidental():
+            self._identify(headers)
+            self._recall()
+        if self.served is None and not is_sent and not context.options.continuing:
+            self._look_up(reusable)
         if self.served is not None:
             self.finish(self.served, True)
+        elif (earlier := self.asked.get("earlier")) is not None:
+            self._say_why_paid_again(earlier["difference"])
+
+    def _is_incidental(self) -> bool:
+        """The MCP library's own requests are too, since its calls of tools are recorded whole."""
+        if self.model or self.method in _SAFE_METHODS:
+            return False
+        is_of_mcp = "mcp" in origin.modules(origin.library_frames())
+        return is_of_mcp or _INCIDENTAL.search(urlsplit(self.url).path) is not None
+
+    def _identify(self, headers: Headers) -> None:
+        """A model call is known by its conversation, and any other by its address and body."""
+        kind, address = "model" if self.model else "request", urlsplit(self.url)
+        body = sha256(_without_boundary(headers, self.body or b"")).hexdigest()
+        known_by = past.identity(kind, self.id, self.holder, self.method, self.url, body)
+        known_by["target"] = past.short_digest(self.method, address.netloc, address.path)
+        if self.model:
+            digests = self.asked["digests"]
+            known_by |= {"key": digests["conversation"], "request": digests}
+            known_by["reply_id"] = os.urandom(6).hex()
+            tools.forget(digests["before"])
+        self.event.known_by = known_by
+        is_effect = not self.model and self.method not in _SAFE_METHODS
+        if is_effect or context.options.current:
+            body_text = "" if self.model else (self.body or b"")[:3000].decode(errors="replace")
+            shown = f"{self.method} {address.hostname}{address.path} {body_text}".strip()
+            self.intent = past.Intent("network", self.name, dict(known_by), effects.about(shown))
+
+    def _recall(self) -> None:
+        known_by: Any = self.event.known_by
+        recalled = past.recall(self.name, known_by, ["head", "response", "text", "calls"])
+        if recalled is None:
+            return
+        (found, items), data = recalled, self.event.data
+        if self.intent is not None:
+            self.intent.was_found = True
+        # A model's reply may have had something masked that the program does not act on.
+        needed = ("text", "calls") if self.model else ("response",)
+        problems = [it for name, it in found["inexact"].items() if name in needed or "stored" in it]
+        if problems or not found["identity"]["can_be_served"]:
+            data |= {
+                "ran_again": f"its reply {next(iter(problems), 'was not seen whole')}",
+                "repeated": True,
+            }
+            return
+        if "raised" in found["identity"]:
+            self.raised = past.rebuilt_error(found["identity"]["raised"])
+        else:
+            head, body = (environment.reveal(items[name]) for name in ("head", "response"))
+            self.served = Reply.parse(head.decode(), body)
+        if self.served is None and self.raised is None:
+            return
+        self.candidate = found
+        known_by |= {"kind": "repeat", "reply_id": found["identity"].get("reply_id", "")}
+        change = (self.asked.get("earlier") or {}).get("difference")
+        if change := "its request differs" if found["is_by_place"] else change:
+            data["changed"] = change
+        past.note_served(self.steps)
+
+    def _say_why_paid_again(self, difference: str | None) -> None:
+        otherwise = (
+            "it is not kept"
+            if context.options.continuing
+            else "only its address, headers or ids differ"
+        )
+        self.event.data.setdefault("ran_again", difference or otherwise)
+        self.event.data["repeated"] = True
 
     def _digest(self, headers: Headers) -> str:
         pairs = [(name.lower(), value) for name, value in headers]
         pairs = [it for it in pairs if not _VOLATILE.fullmatch(it[0])]
         pairs = [it for it in pairs if not (self.model and it[0] in _CREDENTIALS)]
-        text, body = ascii([self.method, self.url, sorted(pairs)]).encode(), self.body or b""
-        if boundary := re.search(rb"boundary=\"?([\w=+-]{8,})", text):
-            text, body = text.replace(boundary[1], b""), body.replace(boundary[1], b"")
-        if scratch := context.options.scratch.encode():
-            body = body.replace(scratch, b"")
-        return sha256(text + b"\0" + body).hexdigest()
+        text = _without_boundary(headers, ascii([self.method, self.url, sorted(pairs)]).encode())
+        return sha256(text + b"\0" + _without_boundary(headers, self.body or b"")).hexdigest()
 
-    def _look_up(self) -> None:
+    def _look_up(self, reusable: bool) -> None:
+        if not reusable and not context.options.replay:
+            return
         found = [it for it in reuse.find(self.name, self.key) if it["same_key"]]
         try:
             if found:
@@ -124,12 +217,18 @@ class Exchange:
                 head, body = (environment.reveal(items[name]) for name in ("head", "response"))
                 if digest_of(body) not in (it[2] for it in found[0]["record"]["outputs"]):
                     raise reuse.RunAgain("its reply cannot be restored exactly")
-                if self.model and not context.options.replay and models.Answer(body).error:
+                if self.model and not context.options.replay and self._read(body)["error"]:
                     raise reuse.RunAgain("its reply held an error")
                 self.served = Reply.parse(head.decode(), body)
                 self.candidate = found[0]
         except reuse.RunAgain as reason:
             self.event.data |= {"ran_again": str(reason), "repeated": True}
+
+    def _read(self, body: bytes) -> channel.Message:
+        """What a model's reply says. The host knows each vendor's format."""
+        question = {"op": "reply", "url": self.url, "size": len(body)}
+        answer: channel.Message = channel.ask(question, [body])[0]["reply"]
+        return answer
 
     def follow(
         self, give_up: Callable[[], object], settle: Callable[[], bool] | None = None
@@ -150,25 +249,36 @@ class Exchange:
         reply.without(
             *_FRAMING if self.method != "HEAD" else (), *["set-cookie"] * bool(self.model)
         )
-        answer = models.Answer(reply.body) if self.model else None
-        is_whole |= bool(answer and answer.has_ended)
+        answer = self._read(reply.body) if self.model else {}
+        is_whole |= answer.get("has_ended", False)
         if self.method != "HEAD":
             reply.headers.append(("Content-Length", str(len(reply.body))))
-        error = answer.error if answer and reply.status < 400 else None
+        error = answer.get("error") if reply.status < 400 else None
         data |= {"success": reply.status < 400 and not error, "http_status": reply.status}
         data |= {"status": error} if error else {}
         event.add_text("head", reply.head())
         event.add_text("response", reply.body)
-        tokens = sum(answer.usage.values()) if answer else 0
-        if answer:
-            event.add_text("text", answer.text)
+        event.add_text("text", answer.get("text", ""))
+        usage = answer.get("usage") or {}
+        tokens = sum(usage.values())
         if self.served is not None:
             reuse.mark_reused(data, self.candidate, tokens)
-        elif answer and answer.usage:
-            data["usage"] = answer.usage
+        elif usage:
+            data["usage"] = usage
+        if answer.get("calls") and data["success"]:
+            self._expect_tools(answer["calls"])
+        if event.known_by is not None:
+            # A server that says that it refused, or was not there to ask, has done nothing.
+            is_refused = 400 <= reply.status < 500 or reply.status == 503
+            event.known_by |= {
+                "can_be_served": is_whole,
+                "is_effect": self._is_write() and not is_refused,
+            }
         is_transient = bool(error) or reply.status >= 500 or reply.status in _NO_ANSWER_STATUSES
         if not is_whole or self.body is None:
             data["not_reusable"] = "its request or reply was not seen whole"
+        elif "changed" in data:
+            data["not_reusable"] = "it was served the reply to another request"
         elif is_transient:
             data["not_reusable"] = f"the server answered {error or reply.status}"
         for around in self.steps:
@@ -176,8 +286,25 @@ class Exchange:
         outputs = [("reply", "status", str(reply.status)), ("reply", "body", digest_of(reply.body))]
         self._send(outputs, counts=not is_transient)
 
+    def _is_write(self) -> bool:
+        return not self.model and self.method not in _SAFE_METHODS
+
+    def _expect_tools(self, calls: list[dict[str, Any]]) -> None:
+        known_by: Any = self.event.known_by or {"reply_id": os.urandom(6).hex(), "key": ""}
+        self.event.data["tool_calls"] = [call["name"] for call in calls]
+        self.event.add_text("calls", channel.to_json(calls))
+        tools.add(tools.Asker(self.id, known_by["reply_id"], known_by["key"], self.steps), calls)
+        # A function that is past its limit is still a step when it is a tool.
+        step.wake_hooks()
+
     def fail(self, error: BaseException) -> None:
         unfinished.pop(self, None)
+        if self.event.known_by is not None:
+            self.event.known_by |= {
+                "can_be_served": isinstance(error, Exception),
+                "raised": past.describe_error(error),
+            }
+            self.event.known_by["is_effect"] = self._is_write() and not _was_never_sent(error)
         self.event.add_error(error)
         self.event.data["not_reusable"] = f"it raised {type(error).__name__}"
         self._send([("error", "", type(error).__name__)], counts=False)
@@ -190,33 +317,76 @@ class Exchange:
         for around in self.steps:
             around.recordings.add("model" if self.model else "network")
             around.turns += [self.request] * counts
-        data["duration_ms"] = round((perf_counter() - self.started) * 1000, 3)
         data["recording"] = ["model" if self.model else "network"]
         data |= {"model": self.model} if self.model else {}
-        if self.served is None:
-            event.type = "llm_called" if self.model else "tool_called"
-            is_write = not self.model and self.method not in _SAFE_METHODS
-            data["effects"] = ["network"] * is_write
-            data |= {} if self.model else {"tool_name": self.name}
+        if self.served is None and self.raised is None:
+            data["effects"] = ["network"] * self._is_write()
+            if self.model:
+                event.type = "llm_called"
+            elif not (self.holder and self.holder.tool_call):
+                # Inside a tool call, a request is a part of that, and no further one.
+                event.type, data["tool_name"] = "tool_called", self.name
+        elif self.intent is not None and self._is_write():
+            self.intent.note()
         event.add_text("url", f"{self.method} {self.url}")
         event.add_text("request", self.body or b"")
         inputs = [("request", "", self.request), ("request", "occurrence", str(self.occurrence))]
         event.add_record(self.key, inputs, outputs)
         event.is_comparable = "not_reusable" not in data
-        event.inside = self.holder.enclosing_call() if self.holder else None
-        event.send()
-        if self.holder is not None:
-            self.holder.finished_inside(self.id, "", event.edges, None)
+        self.send()
 
 
-start = context.guarded(Exchange)
+def _without_boundary(headers: Headers, data: bytes) -> bytes:
+    """`data` without what is new in each run: a form's boundary, and a replay's scratch folder."""
+    types = ascii([value for name, value in headers if name.lower() == "content-type"]).encode()
+    if boundary := re.search(rb"boundary=\"?([\w=+-]{8,})", types):
+        data = data.replace(boundary[1], b"")
+    return data.replace(context.options.scratch.encode(), b"") if context.options.scratch else data
+
+
+def _was_never_sent(error: BaseException | None) -> bool:
+    for _ in range(10):
+        if error is None:
+            break
+        if any(part in type(error).__name__ for part in _NOT_SENT):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
+
+
+_start = context.guarded(Exchange)
 finish = context.guarded(Exchange.finish)
 _fail = context.guarded(Exchange.fail)
+
+
+def start(
+    method: str, url: str, headers: Headers, body: bytes | None, **how: bool
+) -> Exchange | None:
+    """None if the scanner has failed, and the request is to go ahead unrecorded."""
+    call = _start(method, url, headers, body, **how)
+    past.require_seen(call)
+    return call
+
+
+def _needs_leave(call: Exchange | None) -> past.Intent | None:
+    is_refused_anyway = context.options.replay and not context.options.current
+    return None if call is None or call.raised or is_refused_anyway else call.intent
+
+
+async def get_leave(call: Exchange | None) -> None:
+    """Before `sending`, in a coroutine, so that other tasks can go on while it waits."""
+    if intent := _needs_leave(call):
+        await intent.declare_async()
 
 
 @contextmanager
 def sending(call: Exchange | None) -> Iterator[None]:
     """Around the real request, whose sockets and certificates are no business of the step's."""
+    if call is not None and call.raised is not None:
+        _fail(call, call.raised)
+        raise call.raised
+    if intent := _needs_leave(call):
+        intent.declare()
     if context.options.replay:
         raise ConnectionRefusedError("the log has no reply to this request")
     token = context.suspended.set(True)

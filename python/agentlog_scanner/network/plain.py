@@ -1,4 +1,4 @@
-"""urllib and requests. Both read their replies through `http.client`."""
+"""urllib, urllib3 and requests. All read their replies through `http.client`."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _parsed(data: bytes, method: str) -> Any:
     return response
 
 
-def _served(call: Exchange) -> Any:
+def served(call: Exchange) -> Any:
     reply: Any = call.served
     return _parsed(reply.head().encode("latin-1", "replace") + reply.body, call.method)
 
@@ -118,15 +118,65 @@ def body_bytes(data: Any) -> bytes | None:
     return bytes(data or b"") if isinstance(data, bytes | bytearray | None) else None
 
 
+def header_text(value: Any) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+def authority(host: str, port: object) -> str:
+    return f"{f'[{host}]' if ':' in host and host[0] != '[' else host}:{port}"
+
+
 def _urllib(original: patch.Around, handler: Any, kind: Any, request: Any, **options: Any) -> Any:
     call = exchange.start(
         request.get_method(), request.full_url, request.header_items(), body_bytes(request.data)
     )
     if call is not None and call.served is not None:
-        response = _served(call)
+        response = served(call)
         response.url, response.msg = request.get_full_url(), response.reason
         return response
     return perform(call, lambda: original(handler, kind, request, **options), lambda it: it)
+
+
+def _served_by_urllib3(call: Exchange, **options: Any) -> Any:
+    inner = served(call)
+    return sys.modules["urllib3"].HTTPResponse(
+        body=inner,
+        headers=inner.msg.items(),
+        status=inner.status,
+        version=inner.version,
+        reason=inner.reason,
+        original_response=inner,
+        request_method=call.method,
+        **options,
+    )
+
+
+def _urllib3(
+    original: patch.Around, pool: Any, connection: Any, method: str, path: str, **options: Any
+) -> Any:
+    """One attempt, so that each retry and redirect is a request of its own."""
+    url = (
+        path
+        if "://" in path.partition("?")[0]
+        else f"{pool.scheme}://{authority(pool.host, pool.port)}{path}"
+    )
+    headers = [(header_text(k), header_text(v)) for k, v in (options.get("headers") or {}).items()]
+    call = exchange.start(method, url, headers, body_bytes(options.get("body")), reusable=False)
+    wants_body = options.get("preload_content", True)
+    if call is not None and call.served is not None:
+        given = {name: options[name] for name in ("decode_content", "retries") if name in options}
+        holder = options.get("response_conn")
+        return _served_by_urllib3(
+            call, preload_content=wants_body, pool=pool, connection=holder, **given
+        )
+    # The body has to be read after the copy of it has begun.
+    options["preload_content"] = False
+    response = perform(
+        call, lambda: original(pool, connection, method, path, **options), lambda it: it._fp
+    )
+    if wants_body:
+        response.read(cache_content=True)
+    return response
 
 
 def _requests(
@@ -135,18 +185,7 @@ def _requests(
     headers = [(str(name), str(value)) for name, value in request.headers.items()]
     call = exchange.start(request.method, request.url, headers, body_bytes(request.body))
     if call is not None and call.served is not None:
-        inner = _served(call)
-        raw = sys.modules["urllib3"].HTTPResponse(
-            body=inner,
-            headers=inner.msg.items(),
-            status=inner.status,
-            version=inner.version,
-            reason=inner.reason,
-            preload_content=False,
-            decode_content=False,
-            original_response=inner,
-            request_method=request.method,
-        )
+        raw = _served_by_urllib3(call, preload_content=False, decode_content=False)
         return adapter.build_response(request, raw)
     return perform(
         call, lambda: original(adapter, request, *args, **options), lambda it: it.raw._fp
@@ -155,6 +194,12 @@ def _requests(
 
 def adapt_urllib(module: Any) -> None:
     patch.wrap(module.AbstractHTTPHandler, "do_open", _urllib)
+
+
+def adapt_urllib3(module: Any) -> None:
+    # Before version 2 this gave another kind of reply. Such a request is seen by `connections`.
+    if "preload_content" in module.HTTPConnectionPool._make_request.__code__.co_varnames:
+        patch.wrap(module.HTTPConnectionPool, "_make_request", _urllib3)
 
 
 def adapt_requests(module: Any) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import patch
+from .. import past, patch
 from ..observations import lose_sight
 from ..world import origin
 
@@ -20,9 +20,16 @@ def _sent(socket: Any, *_: Any, **__: Any) -> None:
     # The two ends of a `socketpair` have no names. An event loop wakes itself through one.
     if peer and _ACCOUNTED_FOR.isdisjoint(origin.modules(origin.library_frames())):
         lose_sight("it used the network in a way that cannot be recorded", "network")
+        address = f"{peer[0]}:{peer[1]}" if isinstance(peer, tuple) else "a local socket"
+        past.cannot_serve("network", f"send to {address}")
+
+
+def _sent_datagram(*_: Any) -> None:
+    past.cannot_serve("network", "send a datagram")
 
 
 def adapt_socket(module: Any) -> None:
+    patch.before(module.socket, "sendto", _sent_datagram)
     for name in ("send", "sendall", "sendmsg", "sendfile"):
         patch.before(module.socket, name, _sent)
 

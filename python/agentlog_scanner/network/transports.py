@@ -99,6 +99,7 @@ def adapt(httpx: Any) -> None:
         call = start(request)
         if call is not None and call.served is not None:
             return served(call.served)
+        await exchange.get_leave(call)
         with exchange.sending(call):
             return followed(call, await original(transport, request))
 

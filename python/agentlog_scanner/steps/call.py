@@ -7,14 +7,15 @@ from functools import cache
 from types import FrameType, FunctionType
 from typing import Any
 
-from .. import channel, context
+from .. import channel, context, past
 from ..code import sites
 from ..code.references import Resolved
 from ..code.sites import Site
 from ..code.statements import Mark, call_sites
+from ..values import frameworks
 from ..values.snapshot import Snapshot, is_atom
-from ..world import configuring, draws, files, native, output, randomness, settings
-from . import flow, plan, report, sharing
+from ..world import configuring, disk, draws, files, native, output, randomness, settings
+from . import flow, plan, report, sharing, tools
 from .statement import SHOW_LOCALS, Scope, Statement, digest_of, is_spent, variables
 from .step import Step, add_used, keepers, origin, take_turn, touch
 
@@ -36,6 +37,7 @@ def arguments(frame: FrameType) -> dict[str, Any]:
     if code.co_flags & _VARKEYWORDS:
         # This dict is the function's own, so a change to it is not seen outside.
         found[code.co_varnames[count]] = dict(values[code.co_varnames[count]])
+    found = {name: frameworks.without_machinery(value) for name, value in found.items()}
     return found | {name: values[name] for name in code.co_freevars if name in values}
 
 
@@ -50,7 +52,7 @@ def _wrapped_name(site: Site, frame: FrameType, values: dict[str, Any]) -> str |
 class Call(Step):
     is_call = True
 
-    def __init__(self, site: Site, frame: FrameType) -> None:
+    def __init__(self, site: Site, frame: FrameType, asked: tools.ToolCall | None) -> None:
         super().__init__(site.name, origin())
         self.site, self.frame = site, frame
         self.values = arguments(frame)
@@ -87,6 +89,14 @@ class Call(Step):
         self.event.add_text("code", site.text, conceal=False)
         if output.is_redirected():
             self.unseen = "its output was redirected"
+        self.known_by = past.identity("call", self.id, self.parent, self.key)
+        # Why a continue will have to run it, with its effects served.
+        self.not_served: str | None = None
+        self.is_tool_call = asked is not None
+        if asked is not None:
+            self.tool_call, self.tool = asked.scope, asked.name
+            self.known_by |= {"key": asked.scope, "scope": asked.scope, "tool": asked.name}
+            self.event.make_tool_call(asked)
 
     def _arguments(self) -> list[report.Entry]:
         return [("argument", name, it.digest) for name, it in self.before.items()]
@@ -117,9 +127,9 @@ class Call(Step):
         """It is not reused. If the process dies now, the host will still know of this step."""
         inside = self.parent.enclosing_call() if self.parent else None
         deps = list(self.edges.items())
-        channel.send(
-            {"op": "begin", "id": self.id, "inside": inside, "deps": deps, "data": self.event.data}
-        )
+        begun = {"op": "begin", "id": self.id, "inside": inside, "deps": deps}
+        event = {"event": self.event.type, "data": self.event.data, "answers": self.event.answers}
+        channel.send(begun | event | {"identity": self.known_by})
         uses_locals = SHOW_LOCALS & self.site.references.names
         if not uses_locals and _orchestrates(self.site, len(sites.function_names)):
             self.scope = Scope(self.site.source, self.frame, self)
@@ -143,7 +153,9 @@ class Call(Step):
         return value
 
     def take(self) -> Any:
-        value, self.value = self.value, None
+        value, error, self.value, self.error = self.value, self.error, None, None
+        if error is not None:
+            raise error
         return value
 
     def fail(self) -> None:
@@ -169,11 +181,13 @@ class Call(Step):
 
     def _report(self) -> None:
         event, parent = self.event, self.parent
+        past.interrupt()
         undone = [attempt for attempt in self.pending if not attempt()]
         native.drain()
         is_outlived = any(self in step.chain()[1:] for step in context.running)
         if undone or is_outlived or any(thread.is_alive() for thread in self.threads):
             self.unseen = self.unseen or "it left work unfinished"
+            self.not_served = "it left work unfinished"
         written, unfinished = files.settle(self)
         if holder := next(iter(self.chain()[1:]), None):
             holder.pending += undone
@@ -187,11 +201,20 @@ class Call(Step):
         outputs.append(("output", "stdout", digest_of(output.joined(self, 1))))
         self.link_state()
         plan.check_size(self, written)
+        left = tools.left_by(self)
+        if any(call.name in sites.function_names for call in left):
+            self.blocked = self.blocked or "a model asked in it for a tool that is called later"
+        is_moved = any(after.values()) or self.generators.moved(self.snapshots())
+        if left or unfinished or is_moved:
+            self.leaves_state = True
+        event.known_by = self._identity(written)
         if not self.unseen and not self.blocked:
             random = after | self.generators.moved(self.snapshots())
             plan.add(self, event, written, random, self.shared, self.result)
         event.add_text("draws", draws.tape(self, unseeded) or b"", conceal=False)
         event.add_activity(self)
+        if self.is_tool_call:
+            self._describe_tool_call()
         if self.capped:
             event.data["capped"] = sorted(self.capped)
         if reason := (self.degraded and "its capture is degraded") or self.unseen or self.blocked:
@@ -208,6 +231,50 @@ class Call(Step):
             parent.finished_inside(self.id, self.called_as, self.edges, digest)
             if isinstance(parent, Statement) and parent.open and self.result:
                 parent.result, self.result.stored = self.result, []
+
+    def _describe_tool_call(self) -> None:
+        if self.reused:
+            # The tool was not called this time.
+            self.event.type = "step_captured"
+        else:
+            self.event.data["effects"] = sorted(self.effects | self.all_effects)
+
+    def _identity(self, written: dict[str, disk.FileState]) -> dict[str, Any]:
+        """With what a continue needs besides its result, in order to serve it."""
+        if self.known_by["kind"] == "repeat":
+            return self.known_by
+        reason = None if self.reused else self._reason_to_run()
+        known_by = self.known_by | {"can_be_served": reason is None}
+        if reason is not None:
+            return known_by | {"why_not": reason}
+        optional = {
+            # A call that ran has identities of its own for the effects inside it.
+            "is_effect": self.reused and bool(self.all_effects),
+            "reached_outside": self.reached_outside,
+            "raised": self.error and past.describe_error(self.error),
+            "files": [self.written[path].given for path in written],
+            "output": output.order(self),
+            "flushed": self.flushed,
+            "tokens": self.tokens,
+        }
+        return known_by | {name: value for name, value in optional.items() if value}
+
+    def _reason_to_run(self) -> str | None:
+        """Why its result would not be enough for the rest of a program, if it would not."""
+        inputs, result = self.snapshots().values(), self.result
+        harmless = {"connection", "framework"} if self.is_tool_call else {"connection"}
+        if self.not_served or self.degraded:
+            return self.not_served or "its capture is degraded"
+        if self.leaves_state or any(it.hidden_state - harmless for it in inputs):
+            return "what follows it may need more than its result"
+        if result is None:
+            is_handled = self.is_tool_call and isinstance(self.error, Exception)
+            return None if is_handled else f"it raised {type(self.error).__name__}"
+        if result.unrestorable or result.needs_pickle or not result.stored:
+            return "its result cannot be rebuilt"
+        if not self.is_tool_call and any(map(result.shares_with, inputs)):
+            return "its result shares data with its inputs"
+        return None
 
     def _inputs(self) -> list[report.Entry]:
         inputs = self.known_at_entry() + self.generators.entries(self.snapshots())
@@ -244,14 +311,19 @@ class Call(Step):
             if now.differs_from(before):
                 changes.append(("argument", name, now.digest))
                 self.event.describe("output", name, values[name])
-                self.blocked = self.blocked or f"it changed its argument `{name}`"
+                self.not_served = f"it changed its argument `{name}`"
+                self.blocked = self.blocked or self.not_served
         for name, now in self.changed_globals():
             changes.append(("global", name, now.digest))
-            self.blocked = self.blocked or f"it changed the global `{plan.spoken(name)}`"
+            reason = f"it changed the global `{plan.spoken(name)}`"
+            self.blocked = self.blocked or reason
+            if now.differs_from(self.watched[name].before):
+                self.not_served = reason
         now_set = settings.current()
         for name in self.settings.keys() - {"the interpreter and its packages"} | now_set.keys():
             if now_set.get(name) != self.settings.get(name):
-                self.unseen = self.unseen or f"it changed the settings of {name}"
+                self.not_served = f"it changed the settings of {name}"
+                self.unseen = self.unseen or self.not_served
         if output.is_redirected():
             self.unseen = self.unseen or "it redirected its output"
         self._check_inputs()
@@ -278,6 +350,7 @@ class Call(Step):
         for site in self.sites:
             if call := configuring.find(site.source.namespace, site.references.chains):
                 self.unseen = self.unseen or f"it sets a library up, with {call}"
+                self.leaves_state = True
                 digests = sorted((name, it.digest) for name, it in self.snapshots().items())
                 configuring.note(call, site.digest, digests)
             if configuring.seeded and not site.references.names.isdisjoint(("sample", "shuffle")):

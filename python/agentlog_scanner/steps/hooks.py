@@ -6,15 +6,15 @@ import sys
 from types import FrameType
 from typing import Any
 
-from .. import channel, context
+from .. import channel, context, libraries, past
 from ..code import sites
 from ..code.rewrite import CALL
 from ..code.sites import Hook, Site, Source
 from ..code.statements import Mark
 from ..observations import lose_sight
-from ..world import draws, system, variables
-from . import reuse, step
-from .call import Call
+from ..world import appends, draws, system, variables
+from . import reuse, serving, step, tools
+from .call import Call, arguments
 from .statement import Scope, is_spent
 
 module_scopes: list[Scope] = []
@@ -42,6 +42,7 @@ class FunctionHook(Hook):
         _touch(self)
 
     source = staticmethod(draws.source)
+    opener = staticmethod(appends.opener)
 
     @staticmethod
     def hide(listed: Any) -> Any:
@@ -70,19 +71,28 @@ def _touch(hook: FunctionHook) -> None:
     _rest(hook)
 
 
+def _claim(site: Site, frame: FrameType) -> tools.ToolCall | None:
+    caller = frame.f_back
+    is_direct = caller is not None and libraries.is_user_file(caller.f_code.co_filename)
+    return tools.claim(site.short_name, arguments(frame), not is_direct)
+
+
 @context.guarded
 def _enter(hook: FunctionHook, frame: FrameType, is_generator: bool) -> Call | None:
-    if is_spent(hook.calls, hook.cost):
+    asked = None if is_generator or not tools.waiting else _claim(hook.site, frame)
+    if asked is None and is_spent(hook.calls, hook.cost):
         for keeper in _rest(hook)[:1]:
             keeper.capped.add(hook.site.name)
         return None
     hook.calls += 1
-    call = Call(hook.site, frame)
+    call = Call(hook.site, frame, asked)
     try:
         call.start()
         hook.cost += call.cost
         if is_generator:
-            call.unseen = "it is a generator"
+            call.unseen = call.not_served = "it is a generator"
+        elif past.is_served():
+            serving.attempt(call)
         elif context.options.reuse:
             reuse.attempt(call)
         if call.reused or is_generator:

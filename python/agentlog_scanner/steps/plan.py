@@ -81,6 +81,7 @@ def add(
         "shared": shared,
         "recordings": sorted(call.recordings),
         "tokens": call.tokens,
+        "effects": sorted(call.all_effects),
         "pickle": result and result.needs_pickle,
     }
     event.items["restore"] = [channel.to_json(plan)]

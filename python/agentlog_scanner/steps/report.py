@@ -5,12 +5,13 @@ from __future__ import annotations
 from time import perf_counter
 from typing import Any
 
-from .. import channel, context, libraries
+from .. import channel, context, libraries, past
 from ..activity import Activity, Edges, new_id
 from ..channel import Bytes
 from ..values import preview
 from ..values.snapshot import Snapshot
 from ..world import disk, environment, output
+from .tools import ToolCall
 
 # An event holds at most 1 MiB, so longer lists of files go into events of their own.
 MAX_ACCESSES = 500
@@ -30,6 +31,10 @@ class Event:
         self.blobs: dict[str, int] = {}
         self.is_comparable = False
         self.later: list[Event] = []
+        # How a continue knows it again.
+        self.known_by: dict[str, Any] | None = None
+        # For a tool call: the model call that asked for it, and its index in that reply.
+        self.answers: tuple[int, int] | None = None
 
     def add_text(self, name: str, text: str | bytes, conceal: bool = True) -> None:
         data = text.encode(errors="replace") if isinstance(text, str) else text
@@ -62,6 +67,11 @@ class Event:
         """Two steps with equal records had the same code, inputs and outputs."""
         record = {"key": key, "inputs": sorted(inputs), "outputs": sorted(outputs)}
         self.items["record"] = [channel.to_json(record)]
+
+    def make_tool_call(self, asked: ToolCall) -> None:
+        self.type, self.answers = "tool_called", (asked.asker.step, asked.index)
+        self.data["tool_name"] = asked.name
+        self.edges[asked.asker.step] = "asked"
 
     def file(self, access: dict[str, Any]) -> dict[str, Any]:
         entry: dict[str, Any] = {
@@ -143,6 +153,8 @@ class Event:
             "items": [[name, sum(map(len, parts))] for name, parts in self.items.items()],
             "blobs": self.blobs,
             "comparable": self.is_comparable,
+            "identity": self.known_by and past.with_draws(self.known_by),
+            "answers": self.answers,
         }
         channel.send(message, [part for parts in self.items.values() for part in parts])
         for event in self.later:

@@ -72,7 +72,7 @@ def attempt(call: Call) -> None:
 
 
 def _latest_match(call: Call) -> Candidate | None:
-    present, reason = _Present(call), None
+    present, reason = Present(call), None
     for candidate in find(call.name, call.key, call.turn_key):
         if not candidate["record"]:
             raise RunAgain(candidate["not_reusable"] or "its record is not stored")
@@ -85,7 +85,7 @@ def _latest_match(call: Call) -> Candidate | None:
     return None
 
 
-class _Present:
+class Present:
     """The present value of anything that a record can list as an input."""
 
     def __init__(self, call: Call) -> None:
@@ -259,3 +259,5 @@ def _adopt_effects(call: Call, todo: dict[str, Any]) -> None:
         step.recordings.update(todo["recordings"])
         step.turns += todo["turns"]
         step.tokens += todo["tokens"]
+        step.reached_outside |= not {"model", "network"}.isdisjoint(todo["recordings"])
+        step.all_effects.update(todo.get("effects", ()))

@@ -8,7 +8,7 @@ from hashlib import sha256
 from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from .. import context
+from .. import context, past
 from ..activity import Edges, new_id
 from ..code.rewrite import CALL
 from ..code.sites import Source, sources
@@ -233,6 +233,7 @@ class Statement(Step):
 
     def finish(self, error: BaseException | None) -> None:
         self._widen()
+        past.interrupt()
         scope, text = self.scope, self.text
         undone = [attempt for attempt in self.pending if not attempt()]
         if scope.parent is not None:

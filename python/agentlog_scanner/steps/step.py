@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import context
+from .. import context, past
 from ..activity import Activity, Edges, new_id
 from ..code.references import Chain, Resolved
 from ..code.sites import Hook, Site
@@ -22,6 +22,11 @@ turns: dict[str, int] = {}
 def take_turn(key: str) -> int:
     turns[key] = turns.get(key, 0) + 1
     return turns[key] - 1
+
+
+def wake_hooks() -> None:
+    while resting:
+        resting.pop().on = True
 
 
 class Watched:
@@ -52,8 +57,8 @@ class Step(Activity):
 
     def begin(self) -> None:
         native.drain()
-        while resting:
-            resting.pop().on = True
+        past.interrupt()
+        wake_hooks()
         randomness.begin(self)
         self.previous, self.open = context.current.get(), True
         context.running[self] = None

@@ -50,6 +50,7 @@ class Snapshot:
         walker = self.walker
         self.unseen, self.generators = walker.unseen, walker.generators
         self.is_stateful, self.reads_clock = walker.is_stateful, walker.reads_clock
+        self.hidden_state = walker.hidden_state
         self.objects = list(walker.held) if hold else []
         self.viewed = frozenset(map(id, walker.viewed))
         classes = (id(kind) for kind in walker.definitions if isinstance(kind, type))

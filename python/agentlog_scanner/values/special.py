@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any
 
 from .. import libraries
-from . import safe
+from . import frameworks, safe
 from .walker import ATOMS, Node, Walker, class_name, members
 
 # What they hold is watched where it is used, or lies in a database whose tables give the edges.
@@ -38,7 +38,11 @@ def encode(walker: Walker, value: Any) -> Node | None:
         return walker.opaque(value, is_stateful=False)
     described = _describe(walker, value, name, library)
     if described is None:
-        return walker.opaque(value) if library in _WORKERS else None
+        return (
+            walker.opaque(value)
+            if library in _WORKERS
+            else frameworks.encode(walker, value, library)
+        )
     walker.unrestorable = f"it holds a {name}"
     return {"$": "described", "type": class_name(kind), "as": described}
 
@@ -80,7 +84,7 @@ def _client(walker: Walker, client: Any, settings: tuple[str, ...]) -> Node:
     transport = getattr(getattr(client, "_client", client), "_transport", None)
     transports = [transport] if transport else getattr(client, "adapters", {}).values()
     if not all(type(it).__name__.endswith(("HTTPTransport", "HTTPAdapter")) for it in transports):
-        return walker.opaque(client)
+        return walker.opaque(client, holds="connection")
     found: dict[str, Any] = {}
     for name in settings:
         setting = getattr(client, name, None)

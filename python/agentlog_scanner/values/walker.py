@@ -42,6 +42,7 @@ class Walker(ABC):
         self.unrestorable: str | None = None
         self.needs_pickle: str | None = None
         self.is_stateful = self.reads_clock = False
+        self.hidden_state: set[str] = set()
 
     @abstractmethod
     def node(self, value: Any) -> Node:
@@ -86,11 +87,13 @@ class Walker(ABC):
         self.states.add(state := self.buffer(text.encode()))
         return {"$": "generator", "kind": kind, "state": state}
 
-    def opaque(self, value: object, is_stateful: bool = True) -> Node:
+    def opaque(self, value: object, is_stateful: bool = True, holds: str = "memory") -> Node:
+        """`holds` says where its state is: `memory`, a `framework`, or behind a `connection`."""
         name = type(value).__qualname__
         self.unseen = self.unseen or f"a {name}, whose state the scanner cannot see"
         if is_stateful:
             self.is_stateful = True
+            self.hidden_state.add(holds)
             self.remember(value)
         return {"$": "opaque", "type": class_name(type(value))}
 

@@ -1,4 +1,8 @@
-"""The clock and the system's entropy: kept as they are read, and served back in a replay."""
+"""The clock and the system's entropy: kept as they are read, and served back.
+
+An exact replay serves each step all that it drew. A continue serves only the dates and ids that
+user code drew, since a library's own, such as a nonce, must be new.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .. import context, patch
+from .. import channel, context, past, patch
 from ..activity import Activity
 from ..observations import label
 from ..values.decode import Reader
@@ -20,6 +24,14 @@ _FORMATTERS = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime"
 
 # These draw only to name a temporary file or a request.
 _MAKE_NAMES = frozenset({"tempfile", "urllib3", "httpx", "httpx2", "openai", "anthropic"})
+
+# These measure a time span, and mean nothing in another process.
+_TIMERS = ("monotonic", "perf_counter", "process_time")
+# What these draw, they draw for their caller.
+_DRAW_FOR_USER = frozenset({"uuid", "random", "secrets", "pydantic"})
+_remembered = 0
+# The places whose values from earlier runs have all been served.
+_used_up: set[str] = set()
 
 # In a replay: what the recorded steps drew, in order, by their names and keys.
 recorded: dict[tuple[str, str], list[bytes]] = {}
@@ -47,8 +59,29 @@ def _drawn(kind: str, value: Any, is_labelled: bool) -> Any:
     served = step.served.get("draws")
     if served and served[-1][0] == kind:
         value = served.pop()[1]
+    value = _of_user_code(step, kind, value)
     if len(step.draws) < MAX_DRAWS:
         step.draws.append([kind, value])
+    return value
+
+
+def _of_user_code(step: Activity, kind: str, value: Any) -> Any:
+    """What an earlier run drew here; or else `value`, which a later run can then be served."""
+    global _remembered
+    if kind.startswith(_TIMERS) or _remembered >= MAX_DRAWS:
+        return value
+    # What a dataclass generates has no file.
+    frames = [it for it in origin.library_frames() if it.f_code.co_filename != "<string>"]
+    if not origin.modules(frames) <= _DRAW_FOR_USER or not (caller := origin.user_frame()):
+        return value
+    place = f"{step.tool_call} {caller.f_code.co_name} {kind}"
+    if place in context.options.draw_places and place not in _used_up:
+        if stored := channel.ask({"op": "draw", "place": place})[0]["value"]:
+            past.note_served(step.chain())
+            return Reader(bytes.fromhex(stored), pickle=False).value_of_tree()
+        _used_up.add(place)
+    _remembered += 1
+    past.drawn.append((place, past.calls_around(step), value))
     return value
 
 

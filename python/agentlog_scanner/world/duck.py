@@ -8,9 +8,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .. import context, patch
+from .. import context, past, patch
 from ..observations import lose_sight
-from . import disk, origin, sql, variables
+from . import disk, effects, origin, sql, variables
 
 _SHARED = f"memory:{os.urandom(4).hex()}"
 _databases: weakref.WeakKeyDictionary[Any, tuple[str, str | None]] = weakref.WeakKeyDictionary()
@@ -37,6 +37,8 @@ def _note_duckdb(connection: Any, text: str, tables: sql.Tables) -> None:
     sql.note(name, text, tables, is_private=path is None and name != _SHARED)
     if path and tables.changes_state:
         sql.changed(path)
+        if not text or sql.is_effect(text):
+            past.cannot_serve("database", f"write {name}", effects.about(text), file=name)
 
 
 def _in_callers_frame(function: Any, args: Any, keywords: Any) -> Any:

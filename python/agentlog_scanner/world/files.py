@@ -24,6 +24,8 @@ _MACHINE = re.compile(r"/(proc|sys|dev(?!/shm/))/")
 _BESIDE_DATABASE = ("", "-journal", "-wal", "-shm", ".wal", ".tmp")
 
 databases: set[str] = set()
+# For each file that this run has written from its start, the calls that were running then.
+written_whole: dict[str, Steps] = {}
 # A child process writes unseen. For each step that started one: its id, and when it ran.
 processes: list[tuple[int, int, int]] = []
 

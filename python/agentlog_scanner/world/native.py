@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 
-from .. import channel, context
+from .. import channel, context, past
 from ..activity import Activity
 from ..observations import lose_sight
 from . import disk, files
@@ -57,8 +58,12 @@ def _note(
     steps: list[Activity], action: str, given: str, size: int, changed: int, is_sure: bool
 ) -> None:
     if action == "p":
+        past.cannot_serve("command", "native code starts a process")
         return lose_sight("it started a process", "command", steps)
     if action == "c":
+        # What these send is seen in their own calls.
+        if sys.modules.keys().isdisjoint(("psycopg", "uvloop")):
+            past.cannot_serve("network", "native code uses the network")
         return lose_sight("native code used the network", "network", steps)
     path, existed = disk.real(given), size >= 0
     if files.is_ignored(path, False) or files.is_database(path) or given.startswith("/proc/"):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .. import context, patch
+from .. import context, past, patch
 from ..observations import lose_sight
 from . import disk, sql
 
@@ -31,6 +31,8 @@ def _spark_paths(is_write: bool) -> patch.Around:
                     (step.writes if is_write else step.reads)[path] = {"path": disk.place(path)}
 
     def around(original: patch.Around, owner: Any, /, *args: Any, **keywords: Any) -> Any:
+        if is_write:
+            context.guarded(past.cannot_serve)("database", "write with Spark")
         result = original(owner, *args, **keywords)
         given = list(args if original.__name__ == "parquet" and not is_write else args[:1])
         given = given or [keywords.get("path") or keywords.get("paths")]
@@ -45,6 +47,8 @@ def _spark_tables(owner: Any, name: str, describe: Callable[[Any], sql.Tables]) 
     def note(_: Any, first: Any = None, *rest: Any, **keywords: Any) -> None:
         first = first or next(iter(keywords.values()), "")
         lose_sight("it used Spark")
+        if name in ("saveAsTable", "insertInto") or (name == "sql" and sql.is_effect(first)):
+            past.cannot_serve("database", "write with Spark")
         sql.note("spark", first if name == "sql" else "", describe(first))
 
     patch.before(owner, name, note)

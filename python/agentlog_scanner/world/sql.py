@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from functools import lru_cache
 from typing import Any
 
-from .. import context
+from .. import context, past
 from ..observations import label, lose_sight
-from . import disk, files, native
+from . import disk, effects, files, native
 
 _TOKEN = r"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*'|"[^"]*"|`[^`]*`|[\w$]+|[(),.;])"""
 _VOLATILE = r"(?i)\b(?:now|random|uuid|gen_random_uuid|today|current_(?:time|date|timestamp))\b"
@@ -19,6 +20,8 @@ _NEUTRAL = {"begin", "commit", "rollback", "start", "end"}
 _FILLERS = {"if", "not", "exists", "only", "table", "lateral", "overwrite", "into"}
 _CLAUSES = {"where", "group", "order", "limit", "having", "union", "except", "intersect", "select"}
 _CLAUSES |= {"set", "values", "window", "qualify", "returning"}
+_RUNS_CODE = re.compile(r"\s*(call|do|exec|execute|grant|create( unique)? index|create trigger)\b")
+_SAFE_TWICE = re.compile(r"\s*create (temp|(\w+ ){1,2}if not exists\b(?!.* as select))")
 # In these, `FROM` is followed by an expression.
 _FUNCTIONS = {"extract", "substring", "trim", "overlay"}
 
@@ -112,6 +115,22 @@ def _statement(tokens: list[str], tables: Tables) -> None:
             name, end = _name(tokens, at + 1)
             if name and name not in aliases - {target} and words[end : end + 1] != ["("]:
                 tables.read[name] = None
+
+
+@lru_cache(maxsize=1000)
+def is_effect(text: str) -> bool:
+    """Whether it changes a database in a way that is not safe to do twice."""
+    statements = " ".join(filter(None, re.findall(_TOKEN, text.lower(), re.DOTALL))).split(" ;")
+    return any(
+        (parse(it).written or _RUNS_CODE.match(it)) and not _SAFE_TWICE.match(it)
+        for it in statements
+    )
+
+
+def about_to_send(database: str, text: str) -> None:
+    """Call before a statement goes to a server. Its result cannot be served."""
+    if is_effect(text):
+        past.cannot_serve("database", f"write {database}", effects.about(text))
 
 
 def note(database: str, sql: str, tables: Tables, is_private: bool = False) -> None:

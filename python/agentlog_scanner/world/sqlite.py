@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from .. import context, patch
 from ..observations import lose_sight
 from . import disk, sql
+from .transactions import Transactions
 
 # The authorizer's action codes.
 _READ, _PRAGMA, _ALTER, _ATTACH = 20, 19, 26, 24
@@ -22,6 +24,7 @@ _MAX_REMEMBERED = 1000
 class _Watch:
     def __init__(self, name: str, path: str | None) -> None:
         self.name, self.path = name, path
+        self.transactions = Transactions(name) if path else None
         self.own_authorizer: Any = None
         self.tables = sql.Tables()
         # A statement is prepared, and so authorized, only the first time that it runs.
@@ -69,9 +72,15 @@ def _running(base: type, name: str) -> Any:
     def method(self: Any, text: Any, /, *args: Any) -> Any:
         watch = getattr(self, "connection", self)._agentlog
         try:
-            return getattr(base, name)(self, text, *args)
+            if (
+                watch.transactions is None
+                or not isinstance(text, str)
+                or not hasattr(self, "connection")
+            ):
+                return getattr(base, name)(self, text, *args)
+            return watch.transactions.execute(self, base, name, text, args)
         except BaseException as error:
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            patch.hide_frames(error)
             raise
         finally:
             # A loop of inserts repeats one statement, and need not be noted each time.
@@ -108,7 +117,28 @@ def _connection_class(base: Any) -> type:
     def executes(name: str) -> Any:
         return lambda self, *args: getattr(cursor(self), name)(*args)
 
-    kind = _subclass(base, {"cursor": cursor, "set_authorizer": set_authorizer})
+    def ending(name: str, is_commit: Callable[..., bool]) -> Any:
+        def method(self: Any, /, *args: Any) -> Any:
+            transactions, run = (
+                self._agentlog.transactions,
+                partial(getattr(base, name), self, *args),
+            )
+            try:
+                if transactions is not None and is_commit(*args):
+                    return transactions.commit(run)
+                if transactions is not None:
+                    transactions.roll_back()
+                return run()
+            except BaseException as error:
+                patch.hide_frames(error)
+                raise
+
+        return method
+
+    members = {name: ending(name, lambda: False) for name in ("rollback", "close")}
+    members["commit"] = ending("commit", lambda: True)
+    members["__exit__"] = ending("__exit__", lambda raised, *_: raised is None)
+    kind = _subclass(base, {**members, "cursor": cursor, "set_authorizer": set_authorizer})
     for name in ("execute", "executemany", "executescript"):
         if not hasattr(getattr(base, name), "__code__"):
             setattr(kind, name, executes(name))

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from .. import context, patch
+from .. import context, past, patch
 from ..activity import Activity
-from ..observations import lose_sight, observe
-from . import disk, files, native, origin
+from ..observations import change_process, lose_sight, observe
+from . import appends, commands, disk, effects, files, native, origin
 
 _ASK_FOR_KIND = {
     "exists",
@@ -86,6 +85,11 @@ def _opened(target: Any, mode: object, flags: int) -> None:
     if flags & os.O_EXCL and existed:
         return
     is_whole = flags & (os.O_TRUNC | os.O_EXCL)
+    if is_whole:
+        past.before_destroying(disk.place(disk.real(given)))
+        files.written_whole[disk.real(given)] = [step for step in steps if step.is_call]
+    elif flags & os.O_APPEND:
+        appends.opened(given, steps)
     if existed and not is_whole:
         files.read(steps, given)
     (files.write if is_whole else files.update)(steps, given, existed)
@@ -121,6 +125,7 @@ def _made_folder(target: Any, mode: int, folder: Any) -> None:
 def _removed(target: Any, folder: Any = None) -> None:
     if (given := _path(target, folder)) is not None and (steps := _concerned(given, True)):
         _refuse_outside_scratch(given)
+        past.before_destroying(disk.place(disk.real(given)))
         files.remove(steps, given)
 
 
@@ -129,6 +134,8 @@ def _renamed(source: Any, target: Any, source_folder: Any, target_folder: Any) -
     if old is None or new is None or not (steps := _concerned(new, True)):
         return
     _refuse_outside_scratch(new)
+    for given in (old, new):
+        past.before_destroying(disk.place(disk.real(given)))
     if os.path.isdir(old):
         lose_sight(f"it renamed the folder {old}", "file")
         for moved in [os.path.join(at, name) for at, _, names in os.walk(old) for name in names]:
@@ -159,17 +166,18 @@ def _changed_mode(target: Any, *_: Any) -> None:
 
 def _changed_folder(*_: Any) -> None:
     native.drain()
-    lose_sight("it changed the working folder")
+    change_process("it changed the working folder")
 
 
 def started_process(program: Any = "", words: Any = None, *_: Any) -> None:
     if origin.is_housekeeping(origin.library_frames()):
         return
     lose_sight("it started a process", "command")
-    words = words if isinstance(words, list | tuple) else [program]
-    line = shlex.join(map(os.fsdecode, words)) if len(words) > 1 else os.fsdecode(words[0])
+    line = commands.command_line(words if isinstance(words, list | tuple) else program)
     if line and (step := context.innermost()):
         step.note("command", line)
+    if commands.is_effect():
+        past.cannot_serve("command", commands.name_of(line), effects.about(line))
 
 
 def _connected(*_: Any) -> None:
@@ -183,7 +191,7 @@ def _connected(*_: Any) -> None:
 
 def _set_variable(*_: Any) -> None:
     if not origin.is_housekeeping(origin.library_frames()):
-        lose_sight("it changed the environment")
+        change_process("it changed the environment")
 
 
 _EVENTS: dict[str, Callable[..., None]] = {

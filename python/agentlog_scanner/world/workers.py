@@ -53,6 +53,12 @@ def _submit(original: patch.Around, pool: Any, work: Any, /, *args: Any, **keywo
     return future
 
 
+def _queue(
+    original: patch.Around, connection: Any, work: Any, /, *args: Any, **keywords: Any
+) -> Any:
+    return original(connection, _OnBehalf(work), *args, **keywords)
+
+
 def _in_another_process(*_: Any, **__: Any) -> None:
     system.started_process()
 
@@ -64,6 +70,7 @@ def _scheduled(loop: Any, *_: Any, **__: Any) -> None:
             if step.is_async:
                 break
             step.unseen = step.unseen or "it left work to an event loop"
+            step.leaves_state = True
 
 
 def install() -> None:
@@ -71,6 +78,7 @@ def install() -> None:
     patch.on_import(
         "concurrent.futures.thread", lambda it: patch.wrap(it.ThreadPoolExecutor, "submit", _submit)
     )
+    patch.on_import("aiosqlite.core", lambda it: patch.wrap(it.Connection, "_execute", _queue))
     for pools in ("concurrent.futures.process", "joblib.externals.loky.process_executor"):
         patch.on_import(
             pools, lambda it: patch.before(it.ProcessPoolExecutor, "submit", _in_another_process)

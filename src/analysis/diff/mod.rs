@@ -43,6 +43,16 @@ pub(crate) struct Diff {
     pub(crate) only_b: Vec<UnpairedStep>,
 }
 
+impl Diff {
+    /// Whether the sides differ in code, data or steps. A verdict is no difference in the work.
+    pub(crate) fn has_difference(&self) -> bool {
+        !(self.code.is_empty()
+            && self.data.is_empty()
+            && self.only_a.is_empty()
+            && self.only_b.is_empty())
+    }
+}
+
 /// A pair of steps that are in different states.
 #[derive(Serialize)]
 pub(crate) struct ChangedTrust {

@@ -23,6 +23,9 @@ pub(in crate::cli) struct Args {
     b: Option<String>,
     #[command(flatten)]
     session: SessionArg,
+    /// Exit with 1 if the two differ in code, data or steps
+    #[arg(long)]
+    exit_code: bool,
     #[command(flatten)]
     format: JsonArg,
 }
@@ -33,6 +36,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         _ => DiffSides::LastTwoRuns,
     };
     let answer = diff(&mut context.ops(), &DiffRequest { session: args.session.choice()?, sides })?;
+    context.out.exit_code = (args.exit_code && answer.diff.has_difference()).into();
     if args.format.json { context.out.json(&answer) } else { print(context.out, &answer) }
 }
 

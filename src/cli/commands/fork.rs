@@ -2,25 +2,26 @@
 
 use std::path::PathBuf;
 
+use super::continuing::ContinueArgs;
 use super::run::{PythonArgs, own_exit_code};
 use crate::cli::args::{JsonArg, SessionArg};
 use crate::cli::confirm::ask_to_execute;
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DOUBT, Output};
 use crate::cli::render::checkout::{print_checkout, print_handover};
-use crate::cli::render::tally::print_outcome;
+use crate::cli::render::progress::print_progress;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
-use crate::ops::fork::{
-    CheckoutRequest, Fork, ForkPoint, ForkRequest, RerunOptions, RerunProgress, fork, fork_and_run,
-};
-use crate::text::{clean, counted, number};
+use crate::ops::continuing::ContinueRequest;
+use crate::ops::fork::{CheckoutRequest, Fork, ForkPoint, ForkRequest, fork, fork_and_run};
+use crate::text::{counted, number};
 
 const MAX_STEPS: usize = 5;
 const MAX_EFFECTS: usize = 15;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("place").required(true))]
+#[command(group = clap::ArgGroup::new("start").args(["run", "continue"]).conflicts_with_all(["json", "salvage"]))]
 pub(in crate::cli) struct Args {
     /// The boundary: a live trusted step, or the verdict that made it so
     #[arg(value_name = "REF", group = "place")]
@@ -45,18 +46,22 @@ pub(in crate::cli) struct Args {
     /// Write the sources and files, as they were at the boundary, into this new or empty folder
     ///
     /// For a session of Claude Code or Codex, it also gives the client a transcript that ends at the boundary, installs the hooks in the folder, and prints the command that resumes the agent.
-    #[arg(long, value_name = "DIR", conflicts_with = "salvage")]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["salvage", "continue"])]
     checkout: Option<PathBuf>,
     /// With --checkout: the agent's transcript, if it is no longer where it was recorded from
     #[arg(long, value_name = "FILE", requires = "checkout")]
     transcript: Option<PathBuf>,
     /// Then run the recorded command again, in the checkout if there is one
-    #[arg(long, conflicts_with_all = ["json", "salvage"])]
+    ///
+    /// The result is that of a plain run now, so a kept step may run again, with its effects.
+    #[arg(long)]
     run: bool,
     #[command(flatten)]
+    continuing: ContinueArgs,
+    #[command(flatten)]
     python: PythonArgs,
-    /// With --run: do not ask before running a command that came from another store
-    #[arg(long, requires = "run")]
+    /// With --run or --continue: do not ask before running a command that came from another store
+    #[arg(long, requires = "start")]
     yes: bool,
     #[command(flatten)]
     format: JsonArg,
@@ -81,8 +86,9 @@ impl Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    if args.run {
-        return run_again(args, context);
+    let continuing = args.continuing.request();
+    if args.run || continuing.is_some() {
+        return fork_and_start(args, continuing.as_ref(), context);
     }
     if args.python.pickle || args.python.python.is_some() {
         return Err(Error::usage("--python and --pickle are for --run"));
@@ -103,30 +109,26 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     Ok(())
 }
 
-/// `fork --run`, whose exit code is that of the last script.
-fn run_again(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let options = RerunOptions { python: args.python.python.clone(), pickle: args.python.pickle };
-    let request = args.request()?;
+/// `fork --run` and `fork --continue`, whose exit code is that of the last command.
+fn fork_and_start(
+    args: &Args,
+    continuing: Option<&ContinueRequest>,
+    context: &mut Context<'_>,
+) -> Result<()> {
+    let (request, options) = (args.request()?, args.python.rerun_options());
+    let is_dry_run = continuing.is_some_and(|request| request.dry_run);
     let exit_code = context.call_printing(|ops, out| {
-        let confirm = &mut |danger: &str| Ok(args.yes || ask_to_execute(danger)?);
-        fork_and_run(ops, &request, &options, confirm, &mut |progress| {
-            print_progress(&mut out.get(), progress)
-        })
+        fork_and_run(
+            ops,
+            &request,
+            (&options, continuing),
+            &mut |danger| Ok(args.yes || ask_to_execute(danger)?),
+            &mut |fork| print(&mut out.get(), fork),
+            &mut |progress| print_progress(&mut out.get(), progress, is_dry_run),
+        )
     })?;
     context.out.exit_code = own_exit_code(exit_code);
     Ok(())
-}
-
-fn print_progress(out: &mut Output, progress: RerunProgress<'_>) -> Result<()> {
-    match progress {
-        RerunProgress::Forked(fork) => print(out, fork)?,
-        RerunProgress::Starting(command) => {
-            writeln!(out, "\nRunning {}", out.paint.with(BOLD, clean(command)))?;
-        }
-        RerunProgress::Finished(outcome) => print_outcome(out, outcome),
-    }
-    // The next script writes to the same stdout.
-    out.flush()
 }
 
 fn print(out: &mut Output, fork: &Fork) -> Result<()> {

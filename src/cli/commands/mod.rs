@@ -6,6 +6,7 @@ mod cat;
 mod checkpoint;
 mod completions;
 mod context;
+mod continuing;
 mod demo;
 mod diagnose;
 mod diff;
@@ -24,6 +25,7 @@ mod man;
 mod mcp;
 mod metrics;
 mod prove;
+mod proxy;
 mod pull;
 mod push;
 mod remove;
@@ -58,10 +60,14 @@ pub(super) enum Command {
     ///
     /// A line is {event, timestamp?, session_id?, task_id?, data?, deps?, parts?, content?, mark?}. It stops at the first bad line, and keeps what came before. Without -s, a line goes to its own session_id.
     Append(append::Args),
-    /// Run a Python script, record its execution graph, and reuse its trusted steps
+    /// Run a Python script or any agent, record its steps, and reuse or continue them
     ///
-    /// The script needs no changes. Its input, output and exit code are its own; the report of what was reused, and what ran again and why, goes to stderr. Without -s, a new session is started if the current one has ended or was imported.
+    /// The program needs no changes. Python is scanned down to its functions; any other command is recorded through a proxy for its model calls. Its input, output and exit code are its own, and the report goes to stderr. Without -s, a new session is started if the current one has ended or was imported.
     Run(run::Args),
+    /// Record the model calls of a program that `run` cannot start
+    ///
+    /// It prints the variables that send a program's calls to it. It listens on loopback only, and forwards to the addresses that those variables had, or else to the vendors'.
+    Proxy(proxy::Args),
     /// List the sessions, each fork under its parent
     Sessions(sessions::Args),
     /// Check a session's history, and print it as a timeline
@@ -167,7 +173,8 @@ impl Command {
             Self::Import(args) => import::run(&args, context),
             Self::Hook(args) => hook::run(&args, context),
             Self::Append(args) => append::run(&args, context),
-            Self::Run(args) => run::run(args, context),
+            Self::Run(args) => run::run(&args, context),
+            Self::Proxy(args) => proxy::run(&args, context),
             Self::Sessions(args) => sessions::run(&args, context),
             Self::Replay(args) => replay::run(&args, context),
             Self::Graph(args) => graph::run(&args, context),

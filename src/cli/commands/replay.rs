@@ -13,12 +13,13 @@ use crate::fold::State;
 use crate::ops::replay::{
     EventFilter, ExecuteRequest, ReplayRequest, TimelineFormat, TimelineUpdate, execute, replay,
 };
+use crate::run::ReplayedCode;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     session: SessionArg,
-    /// Show the whole history: steps that a fork dropped, and a transcript's other records
+    /// Show the whole history: steps that a fork dropped, the intent before each effect, and a transcript's other records
     #[arg(long)]
     all: bool,
     /// Show only steps of this agent; `main` is the one with no id
@@ -55,6 +56,11 @@ struct ExecuteArgs {
     /// Execute the recorded code on the recorded inputs in a scratch folder, and compare each step
     #[arg(long, conflicts_with_all = ["all", "agent", "types", "state", "from", "until", "follow", "full"])]
     execute: bool,
+    /// With --execute: run today's code against the recorded replies, as a regression test
+    ///
+    /// It needs no network and no keys, and causes no effect. It exits with 1 at the first difference.
+    #[arg(long, requires = "execute")]
+    current: bool,
     /// With --execute: only this run [default: the latest run of each command]
     #[arg(long, value_name = "ID", requires = "execute")]
     run: Option<String>,
@@ -107,6 +113,7 @@ fn execute_runs(args: &Args, context: &mut Context<'_>) -> Result<()> {
         session: args.session.choice()?,
         run: args.execution.run.clone(),
         python: args.execution.python.clone(),
+        code: if args.execution.current { ReplayedCode::Current } else { ReplayedCode::Recorded },
     };
     let execution = context.call_printing(|ops, out| {
         let confirm = &mut |danger: &str| Ok(args.execution.yes || ask_to_execute(danger)?);

@@ -2,42 +2,78 @@
 
 use std::path::PathBuf;
 
+use super::continuing::ContinueArgs;
 use crate::cli::args::{SessionArg, variable};
+use crate::cli::confirm::ask_to_execute;
 use crate::cli::context::Context;
-use crate::cli::render::tally::print_outcome;
+use crate::cli::output;
+use crate::cli::render::progress::print_progress;
 use crate::error::{Error, Result};
 use crate::event::Target;
-use crate::ops;
-use crate::ops::run::{RunRequest, RunSession};
-use crate::run::RunOptions;
+use crate::ops::continuing::{continue_command, continue_last_run};
+use crate::ops::rerun::{RerunOptions, RerunProgress};
+use crate::ops::run::{self, RunRequest, RunSession};
+use crate::run::{CommandLine, RunOptions};
 
 #[derive(clap::Args)]
 #[command(
-    override_usage = "agentlog run [OPTIONS] SCRIPT [ARG]...\n       agentlog run [OPTIONS] -m MODULE [ARG]..."
+    override_usage = "agentlog run [OPTIONS] SCRIPT [ARG]...\n       agentlog run [OPTIONS] -m MODULE [ARG]...\n       agentlog run [OPTIONS] -- COMMAND [ARG]...\n       agentlog run --continue [OPTIONS]"
 )]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
-    session: SessionArg,
-    /// Start a new session, even if the current one is open
-    #[arg(long, conflicts_with = "session")]
-    new: bool,
+    recording: RecordingArgs,
     #[command(flatten)]
     python: PythonArgs,
-    /// Record the steps as this agent's [default: $AGENTLOG_AGENT]
-    #[arg(long, value_name = "ID")]
-    agent: Option<String>,
     /// Run every step, and reuse none
-    #[arg(long)]
+    #[arg(long, conflicts_with = "continue")]
     fresh: bool,
-    /// Keep no values, files, output or code; such steps cannot be reused or replayed
-    #[arg(long)]
-    no_content: bool,
+    #[command(flatten)]
+    continuing: ContinueArgs,
+    /// With --continue: do not ask before running a command that came from another store
+    #[arg(long, requires = "continue")]
+    yes: bool,
     /// Run a module, as `python -m` does
     #[arg(short = 'm', value_name = "MODULE", num_args = 1.., allow_hyphen_values = true, conflicts_with = "script")]
     module: Vec<String>,
-    /// The script and its arguments
-    #[arg(value_name = "SCRIPT", trailing_var_arg = true, required_unless_present = "module")]
+    /// The script, or any other command, and its arguments
+    #[arg(value_name = "SCRIPT", trailing_var_arg = true, required_unless_present_any = ["module", "continue"])]
     script: Vec<String>,
+}
+
+// The flags of every command that records a new run.
+#[derive(clap::Args)]
+pub(super) struct RecordingArgs {
+    #[command(flatten)]
+    session: SessionArg,
+    /// Start a new session, even if the current one is open
+    #[arg(long, conflicts_with_all = ["session", "continue"])]
+    new: bool,
+    /// Record the steps as this agent's [default: $AGENTLOG_AGENT]
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
+    /// Keep no values, files, output or code; such steps cannot be reused, continued or replayed
+    #[arg(long, conflicts_with = "continue")]
+    no_content: bool,
+}
+
+impl RecordingArgs {
+    pub(super) fn session(&self) -> Result<RunSession> {
+        Ok(match self.session.choice()?.named() {
+            _ if self.new => RunSession::New,
+            Some(id) => RunSession::Named(id.clone()),
+            None => RunSession::Current,
+        })
+    }
+
+    pub(super) fn options(&self) -> RunOptions {
+        let of_environment = || Some(variable("AGENTLOG_AGENT")?.to_string_lossy().into());
+        RunOptions {
+            agent: self.agent.clone().or_else(of_environment),
+            no_content: self.no_content,
+            warn: Some(output::warn),
+            ..RunOptions::default()
+        }
+    }
 }
 
 // The flags of every command that runs Python.
@@ -51,32 +87,66 @@ pub(super) struct PythonArgs {
     pub(super) pickle: bool,
 }
 
-pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
-    let session = match args.session.choice()?.named() {
-        _ if args.new => RunSession::New,
-        Some(id) => RunSession::Named(id.clone()),
-        None => RunSession::Current,
-    };
-    let is_module = !args.module.is_empty();
-    let mut words = args.module.into_iter().chain(args.script);
-    let name = words.next().ok_or_else(|| Error::usage("name a script"))?;
-    let agent = args.agent.or_else(|| Some(variable("AGENTLOG_AGENT")?.to_string_lossy().into()));
-    let request = RunRequest {
-        session,
-        target: if is_module { Target::Module(name) } else { Target::Script(name) },
-        args: words.collect(),
-        python: args.python.python,
-        options: RunOptions {
-            agent,
-            fresh: args.fresh,
-            no_content: args.no_content,
-            pickle: args.python.pickle,
-            unattended: None,
-        },
-    };
-    let outcome = ops::run::run(&mut context.ops(), &request)?;
-    print_outcome(context.out, &outcome);
-    context.out.exit_code = own_exit_code(outcome.exit_code);
+impl PythonArgs {
+    pub(super) fn rerun_options(&self) -> RerunOptions {
+        RerunOptions { python: self.python.clone(), pickle: self.pickle, warn: Some(output::warn) }
+    }
+}
+
+impl Args {
+    /// `None` if it names no command.
+    fn request(&self) -> Result<Option<RunRequest>> {
+        let mut words = self.module.iter().chain(&self.script).cloned();
+        let Some(first) = words.next() else { return Ok(None) };
+        let command = match self.module.is_empty() {
+            true => CommandLine::read(first, words.collect()),
+            false => {
+                CommandLine { target: Target::Module(first), args: words.collect(), python: None }
+            }
+        };
+        Ok(Some(RunRequest {
+            session: self.recording.session()?,
+            command,
+            python: self.python.python.clone(),
+            options: RunOptions {
+                fresh: self.fresh,
+                pickle: self.python.pickle,
+                ..self.recording.options()
+            },
+        }))
+    }
+}
+
+pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let (request, continuing) = (args.request()?, args.continuing.request());
+    let is_dry_run = continuing.as_ref().is_some_and(|request| request.dry_run);
+    let session = args.recording.session.choice()?;
+    let exit_code = context.call_printing(|ops, out| {
+        let report = &mut |progress: RerunProgress<'_>| match progress {
+            // Standard output is the program's alone.
+            RerunProgress::Starting(_) => Ok(()),
+            progress => print_progress(&mut out.get(), progress, is_dry_run),
+        };
+        match (&request, &continuing) {
+            (Some(request), None) => {
+                let outcome = run::run(ops, request)?;
+                report(RerunProgress::Finished(&outcome)).map(|()| outcome.exit_code)
+            }
+            (Some(request), Some(continuing)) => continue_command(ops, request, continuing, report),
+            (None, Some(continuing)) => {
+                let confirm = &mut |danger: &str| Ok(args.yes || ask_to_execute(danger)?);
+                continue_last_run(
+                    ops,
+                    (&session, continuing),
+                    &args.python.rerun_options(),
+                    confirm,
+                    report,
+                )
+            }
+            (None, None) => Err(Error::usage("name a script")),
+        }
+    })?;
+    context.out.exit_code = own_exit_code(exit_code);
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 pub(super) mod change;
 pub(super) mod checkout;
 pub(super) mod graph;
+pub(super) mod progress;
 pub(super) mod reproduction;
 pub(super) mod review;
 pub(super) mod steps;

@@ -5,7 +5,7 @@ use crate::cli::output::{BOLD, Output};
 use crate::error::Result;
 use crate::event::EventHash;
 use crate::run::{ExitCodes, Reproduction};
-use crate::text::{clip, counted};
+use crate::text::{clean, clip, counted};
 
 /// Says that the run reproduced, or else the first way in which it did not.
 pub(in crate::cli) fn print_reproduction(out: &mut Output, run: &Reproduction) -> Result<()> {
@@ -22,6 +22,8 @@ pub(in crate::cli) fn print_reproduction(out: &mut Output, run: &Reproduction) -
     } else if let Some(step) = &run.first_difference {
         writeln!(out, "{id}: the first step that differs is {}", named(&step.name, step.a))?;
         change::print(out, step, "  ")?;
+    } else if let Some(difference) = &run.left_record {
+        writeln!(out, "{id}: it left the record: {}", clean(difference))?;
     } else if let Some(step) = &run.missing {
         writeln!(out, "{id}: the step {} did not happen again", named(&step.name, step.hash))?;
     } else if let Some(step) = &run.extra {

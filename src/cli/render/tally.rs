@@ -1,6 +1,7 @@
 //! What `run` says at its end. It goes to stderr, since stdout is the script's.
 
 use crate::cli::output::Output;
+use crate::error::Error;
 use crate::run::{RunOutcome, StepGroup, StepGroups, Tally};
 use crate::text::{clip, counted, duration, number};
 
@@ -12,37 +13,63 @@ const MAX_FAULTS_LISTED: usize = 3;
 pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
     let tally = &outcome.tally;
     let ending = match (outcome.exit_code, &tally.failed_in) {
+        _ if outcome.stopped.is_some() => "was stopped".to_owned(),
         (0, _) => "finished".to_owned(),
         (code, Some(call)) => format!("failed in {} (exit {code})", clip(call, 60)),
         (code, None) => format!("failed (exit {code})"),
     };
+    let statements = match outcome.is_proxied {
+        true => String::new(),
+        false => format!(" and {}", counted(tally.statements, "statement")),
+    };
+    let (run, calls) = (&outcome.run_id, counted(tally.calls, "call"));
     out.aside(format_args!(
-        "agentlog: {} {ending}: {} and {} in session {}",
-        outcome.run_id,
-        counted(tally.calls, "call"),
-        counted(tally.statements, "statement"),
+        "agentlog: {run} {ending}: {calls}{statements} in session {}",
         outcome.session_id
     ));
-    print_reuse(out, tally);
+    print_reuse(out, tally, outcome.is_continued);
     print_gaps(out, tally);
-    if tally.reused.count() == 0 || outcome.exit_code != 0 {
+    if let Some(reason) = &outcome.stopped {
+        out.error(&Error::refused(format!("the continue was stopped: {reason}")));
+    } else if outcome.is_proxied && tally.calls == 0 && tally.faults.is_empty() {
+        out.note("no model call came through the proxy; a program has to take its model's address from OPENAI_BASE_URL or the like");
+    } else if outcome.exit_code != 0 && (outcome.is_continued || tally.model_calls > 0) {
+        out.hint("`agentlog run --continue` goes on from here, with nothing paid or done twice");
+    } else if outcome.is_continued || outcome.is_proxied {
+        out.hint("`agentlog replay` shows the steps");
+    } else if tally.reused.count() == 0 || outcome.exit_code != 0 {
         out.hint("`agentlog graph` shows the steps; those that `agentlog judge` trusts are reused");
     }
-    if !outcome.watched && tally.faults.is_empty() {
+    if !outcome.watched && !outcome.is_proxied && tally.faults.is_empty() {
         out.note("native code cannot be watched here, so steps that may read files through it are not reused");
     }
 }
 
 /// Lists the calls that were reused, and those that had an earlier step and ran anyway.
-fn print_reuse(out: &mut Output, tally: &Tally) {
+fn print_reuse(out: &mut Output, tally: &Tally, is_continued: bool) {
     if let count @ 1.. = tally.reused.count() {
         let time = duration(tally.saved_ms);
         let tokens = match tally.saved_tokens {
             0 => String::new(),
             tokens => format!(" and {}", counted(tokens, "token")),
         };
-        out.aside(format_args!("Reused {}, saving {time}{tokens}:", number(count)));
-        print_groups(out, &tally.reused, |drawn| format!("a recording ({drawn})"));
+        if is_continued {
+            out.aside(format_args!(
+                "Served {} from the log, saving {time}{tokens}:",
+                number(count)
+            ));
+            print_groups(out, &tally.reused, |_| String::new());
+        } else {
+            out.aside(format_args!("Reused {}, saving {time}{tokens}:", number(count)));
+            print_groups(out, &tally.reused, |drawn| format!("a recording ({drawn})"));
+        }
+    }
+    if let count @ 1.. = tally.changed.count() {
+        out.aside(format_args!("Served {} in spite of a change:", number(count)));
+        print_groups(out, &tally.changed, str::to_owned);
+    }
+    if is_continued {
+        out.aside(format_args!("Paid for {}", counted(tally.model_calls, "model call")));
     }
     if let count @ 1.. = tally.ran_again.count() {
         out.aside(format_args!("Ran {} again:", number(count)));
@@ -66,8 +93,12 @@ fn print_gaps(out: &mut Output, tally: &Tally) {
     }
 }
 
-/// Prints a line for each group: its name and size, and any remark as `describe` words it.
 fn print_groups(out: &mut Output, groups: &StepGroups, describe: fn(&str) -> String) {
+    group_lines(groups, describe).iter().for_each(|line| out.aside(line));
+}
+
+/// A line for each group: its name and size, and any remark as `describe` words it.
+pub(super) fn group_lines(groups: &StepGroups, describe: fn(&str) -> String) -> Vec<String> {
     let label = |group: &StepGroup| match group.count {
         1 => clip(&group.name, 40),
         count => format!("{} ×{}", clip(&group.name, 40), number(count)),
@@ -75,11 +106,13 @@ fn print_groups(out: &mut Output, groups: &StepGroups, describe: fn(&str) -> Str
     let groups = groups.groups();
     let (shown, rest) = groups.split_at(groups.len().min(MAX_GROUPS_LISTED));
     let width = shown.iter().map(|group| label(group).chars().count()).max().unwrap_or(0);
-    for group in shown {
+    let line = |group: &StepGroup| {
         let remark = if group.remark.is_empty() { String::new() } else { describe(&group.remark) };
-        out.aside(format!("  {:width$}  {remark}", label(group)).trim_end());
-    }
+        format!("  {:width$}  {remark}", label(group)).trim_end().to_owned()
+    };
+    let mut lines: Vec<_> = shown.iter().map(line).collect();
     if let more @ 1.. = rest.iter().map(|group| group.count).sum() {
-        out.aside(format_args!("  … and {} more", number(more)));
+        lines.push(format!("  … and {} more", number(more)));
     }
+    lines
 }

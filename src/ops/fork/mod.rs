@@ -1,20 +1,21 @@
-//! Starts a new session from a boundary of an old one, and checks it out or runs it again.
+//! Starts a new session from a boundary of an old one, and checks it out or goes on in it.
 //!
 //! Whatever is to follow a fork is planned before the fork is made, so that a refusal leaves no
 //! session behind.
 
 mod agent;
 mod answer;
+mod commands;
 mod preview;
 mod request;
-mod rerun;
 
 use self::agent::cut_agent_transcript;
 pub(crate) use self::answer::{CheckedOutFiles, Fork};
+use self::commands::commands_to_start;
 pub(crate) use self::request::{CheckoutRequest, ForkPoint, ForkRequest};
-pub(crate) use self::rerun::{RerunOptions, RerunProgress};
-use self::rerun::{commands_to_rerun, rerun};
 use super::context::Context;
+use super::continuing::ContinueRequest;
+use super::rerun::{ReportProgress, RerunOptions, rerun};
 use super::run::{ConfirmForeign, require_local_or_confirmed};
 use super::warnings;
 use crate::checkout::{CheckoutFolder, check_out_runs, check_out_workspace};
@@ -60,17 +61,18 @@ pub(crate) fn fork(context: &mut Context<'_>, request: &ForkRequest) -> Result<F
     Ok(fork)
 }
 
-/// Forks a session, and then runs each recorded command that lost a step again, in the checkout if
-/// there is one.
+/// Forks a session, and then starts each recorded command that lost a step, in the checkout if
+/// there is one. With `continuing` it continues them, and without, it runs them again.
 ///
-/// `report` is given the fork before the first command starts. Returns the exit code of the last
+/// `on_forked` is given the fork before the first command starts. Returns the exit code of the last
 /// command that ran.
 pub(crate) fn fork_and_run(
     context: &mut Context<'_>,
     request: &ForkRequest,
-    rerun_options: &RerunOptions,
+    (rerun_options, continuing): (&RerunOptions, Option<&ContinueRequest>),
     confirm: ConfirmForeign<'_>,
-    report: &mut dyn FnMut(RerunProgress<'_>) -> Result<()>,
+    on_forked: &mut dyn FnMut(&Fork) -> Result<()>,
+    report: ReportProgress<'_>,
 ) -> Result<i32> {
     if request.at == ForkPoint::Salvage {
         return Err(Error::usage("a salvage drops no step, so there is nothing to run again"));
@@ -78,8 +80,12 @@ pub(crate) fn fork_and_run(
     check_request(context, request)?;
     let store = context.store_for_copying()?;
     let (mut parent, options) = open_parent(context, request)?;
-    let commands = commands_to_rerun(store, &parent, &options, rerun_options)?;
-    require_local_or_confirmed(&commands, confirm)?;
+    let commands =
+        commands_to_start(context, (&parent, &options), (rerun_options, continuing), report)?;
+    if continuing.is_some_and(|request| request.dry_run) {
+        return Ok(0);
+    }
+    require_local_or_confirmed(commands.iter().map(|(command, _)| command), confirm)?;
 
     let forked = make_fork(context, &mut parent, &options)?;
     let (mut checkout, mut files) = (None, None);
@@ -93,7 +99,7 @@ pub(crate) fn fork_and_run(
     let session_id = forked.session.clone();
     let mut fork = Fork::new(store, parent, forked)?;
     fork.checkout = files;
-    report(RerunProgress::Forked(&fork))?;
+    on_forked(&fork)?;
     // It holds the parent's whole graph, which the scripts have no use for.
     drop(fork);
     rerun(context, &session_id, commands, checkout.as_ref(), rerun_options, report)

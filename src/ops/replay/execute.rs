@@ -10,7 +10,7 @@ use crate::ops::context::Context;
 use crate::ops::observer::Observer;
 use crate::ops::run::{ConfirmForeign, require_local_or_confirmed};
 use crate::ops::warnings;
-use crate::run::{RecordedCommand, Reproduction, reproduce};
+use crate::run::{RecordedCommand, ReplayedCode, Reproduction, reproduce};
 use crate::session::{Run, SessionChoice};
 use crate::text::{clip, counted};
 
@@ -24,6 +24,7 @@ pub(crate) struct ExecuteRequest {
     pub(crate) run: Option<String>,
     /// The interpreter. By default the recorded one, if the run was made in this store.
     pub(crate) python: Option<PathBuf>,
+    pub(crate) code: ReplayedCode,
 }
 
 /// Whether a session's runs gave the same results when they were executed again.
@@ -65,11 +66,12 @@ pub(crate) fn execute(
     let mut results = Vec::new();
     for (run, command) in chosen.into_iter().zip(&commands) {
         context.observer.note(&format_args!(
-            "executing the recorded code of {} (`{}`) in a scratch folder",
+            "executing the {} code of {} (`{}`) in a scratch folder",
+            if request.code == ReplayedCode::Current { "current" } else { "recorded" },
             run.id,
             command.shell_line()
         ));
-        let result = reproduce(store, &session, &runs, run, &command.python)?;
+        let result = reproduce(store, &session, &runs, run, &command.python, request.code)?;
         warn_of_inexact_replay(context.observer, &result);
         each(&result)?;
         results.push(result);
@@ -92,7 +94,7 @@ fn runs_to_execute<'a>(
         Some(id) => Error::refused(format!("session {session_id} has no run {}", clip(id, 60)))
             .hint("`agentlog replay --type run_started` lists its runs"),
         None => Error::refused(format!("session {session_id} has no run to execute"))
-            .hint("only what `agentlog run` recorded can be executed"),
+            .hint("only Python that `agentlog run` scanned can be executed; any other program would run its tools for real"),
     })
 }
 

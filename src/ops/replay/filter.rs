@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::error::nearest;
-use crate::event::own::{OwnData, SourceRecord};
+use crate::event::own::{Intent, OwnData, SourceRecord};
 use crate::event::{Event, Kind};
 use crate::fold::{Graph, Seq, State, Trust};
 use crate::ops::observer::Observer;
@@ -15,7 +15,7 @@ const MAX_AGENTS_LISTED: usize = 20;
 /// The events to show. An event has to match one value of each list that is not empty.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct EventFilter {
-    /// Whether to include the steps that a fork dropped, and a transcript's other records.
+    /// Whether to include the steps that a fork dropped, intents, and a transcript's other records.
     pub(crate) all: bool,
     /// Agents' ids. `main` is the agent that has none.
     pub(crate) agents: Vec<String>,
@@ -29,7 +29,8 @@ impl EventFilter {
     pub(super) fn shows_row(&self, graph: &Graph, trust: &Trust, event: Event<'_>) -> bool {
         let step = step_of(graph, event);
         let is_hidden = step.is_some_and(|step| graph.is_dropped(step))
-            || (event.type_name() == SourceRecord::TYPE && self.types.is_empty());
+            || ([SourceRecord::TYPE, Intent::TYPE].contains(&event.type_name())
+                && self.types.is_empty());
         let step_type = step.and_then(|step| graph.kind(step).name());
         (self.all || !is_hidden)
             && (self.wants_type(event.type_name())

@@ -23,7 +23,7 @@ pub(crate) fn prepare_drive(store: &Store, session_id: &SessionId, plan: &Plan) 
     }
     let lacks_script = |job: &&Job| match job.target() {
         Target::Script(script) => !job.author && !plan.folder.join(script).exists(),
-        Target::Module(_) => false,
+        Target::Module(_) | Target::Program(_) => false,
     };
     if let Some(job) = plan.jobs.iter().find(lacks_script) {
         return Err(Error::refused(format!("the script of the job {} is not there", job.name))

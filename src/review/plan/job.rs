@@ -135,7 +135,7 @@ impl Job {
     fn arg_templates(&self) -> &[String] {
         match self.target() {
             Target::Module(_) => &self.run.args[1..],
-            Target::Script(_) => &self.run.args,
+            Target::Script(_) | Target::Program(_) => &self.run.args,
         }
     }
 

@@ -91,7 +91,7 @@ impl<'a> Runner<'a> {
         let line = command.words().join(" ");
         let location = if self.workspace.is_some() { ", in the repaired copy" } else { "" };
         (self.progress)(&format!("running {line}{location}"));
-        let finished = run_script(journal.store, &request, |_, _| {})?;
+        let finished = run_script(journal.store, &request, None, |_, _| {})?;
         if finished.interrupted {
             return Err(Error::refused(format!("`{line}` was interrupted"))
                 .hint("the same command goes on from here"));
@@ -151,6 +151,8 @@ impl<'a> Runner<'a> {
                 agent,
                 fresh: options.again,
                 no_content: false,
+                python_flags: None,
+                warn: None,
                 pickle: options.pickle,
                 unattended: Some(unattended),
             },

@@ -12,6 +12,7 @@ use crate::checkout::write_new_file;
 use crate::event::{Drafter, Masker, Observation, Record};
 use crate::fold::{ComparableStep, Seq};
 use crate::run::message::{BlobId, ReportedStep, ScannerMessage};
+use crate::run::protocol::Listener;
 
 /// The outputs of so many steps that match no recorded one are held, to say how they differ.
 const MAX_HELD_OUTPUTS: usize = 16;
@@ -53,26 +54,12 @@ impl<'a> StepCollector<'a> {
         self.replayed
     }
 
-    pub(super) fn add(&mut self, message: ScannerMessage) {
-        match message {
-            ScannerMessage::Blob { id, bytes, .. } => {
-                // Without its bytes a file is still compared, by the digest in its step's record.
-                let _ = write_new_file(&self.blob_path(id), &bytes);
-            }
-            ScannerMessage::Variable { name, value } => {
-                self.drafter.masker_mut().learn(&name, &value)
-            }
-            ScannerMessage::Step(step) => self.add_step(step),
-            _ => {}
-        }
-    }
-
     /// Takes in a step, unless it has no record to compare.
     fn add_step(&mut self, step: ReportedStep) {
         let parse = |bytes| serde_json::from_slice::<Record>(bytes).ok();
         let Some(record) = step.item("record").and_then(parse) else { return };
         let has_new_outputs = !self.recorded_outputs.contains(record.outputs.as_slice());
-        let name = step.text("name").unwrap_or_default();
+        let name = step.name();
         let stack: Vec<_> = step.texts("stack").collect();
         let comparable =
             ComparableStep::scanned(step.id as Seq, name, &stack, step.is("glue"), record);
@@ -102,5 +89,26 @@ impl<'a> StepCollector<'a> {
 
     fn blob_path(&self, blob: BlobId) -> PathBuf {
         self.blob_folder.join(blob.to_string())
+    }
+}
+
+impl Listener for StepCollector<'_> {
+    fn report(&mut self, message: ScannerMessage) {
+        match message {
+            ScannerMessage::Blob { id, bytes, .. } => {
+                // Without its bytes a file is still compared, by the digest in its step's record.
+                let _ = write_new_file(&self.blob_path(id), &bytes);
+            }
+            ScannerMessage::Variable { name, value } => {
+                self.drafter.masker_mut().learn(&name, &value)
+            }
+            ScannerMessage::Step(step) => self.add_step(step),
+            _ => {}
+        }
+    }
+
+    /// A replay records nothing, and so may cause no effect.
+    fn report_intent(&mut self, _: ReportedStep) -> bool {
+        false
     }
 }

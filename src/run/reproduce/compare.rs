@@ -6,8 +6,9 @@ use super::collector::ReplayedSteps;
 use crate::analysis::{ChangedStep, StepOutputs, UnpairedStep};
 use crate::checkout::{LeftOutFile, WrittenFiles};
 use crate::error::Result;
+use crate::event::Observation;
 use crate::fold::{ComparableStep, Comparison, StepPair};
-use crate::run::protocol::{SIGNAL_EXIT_BASE, ScriptExit};
+use crate::run::exit::{RunExit, SIGNAL_EXIT_BASE};
 use crate::session::{OpenSession, Run};
 use crate::store::Content;
 
@@ -26,6 +27,8 @@ pub(crate) struct Reproduction {
     pub(crate) missing: Option<UnpairedStep>,
     /// The first step of the replay that the record lacks.
     pub(crate) extra: Option<UnpairedStep>,
+    /// What today's code was about to send or do when it was stopped, since the record lacks that.
+    pub(crate) left_record: Option<String>,
     pub(crate) exit_codes: ExitCodes,
     /// The inputs that could not be put in the scratch folder. In JSON each is `[path, reason]`.
     #[serde(serialize_with = "serialize_as_pairs")]
@@ -67,6 +70,8 @@ pub(super) struct RunComparison<'a> {
     was_killed: bool,
     /// Whether the run reused any step, which shifts the calls that fall past their limit.
     has_reused: bool,
+    /// Whether the code is today's, and so may do the same work in other steps.
+    is_current: bool,
 }
 
 impl<'a> RunComparison<'a> {
@@ -74,8 +79,10 @@ impl<'a> RunComparison<'a> {
         run: &'a Run,
         recorded: &'a [ComparableStep],
         replayed: ReplayedSteps,
+        is_current: bool,
     ) -> Self {
         Self {
+            is_current,
             run,
             recorded,
             pairing: Comparison::of(recorded, &replayed.steps),
@@ -90,18 +97,24 @@ impl<'a> RunComparison<'a> {
         mut self,
         session: &OpenSession,
         content: &mut Content,
-        exit: ScriptExit,
+        exit: RunExit,
         inputs: WrittenFiles,
     ) -> Result<Reproduction> {
         let first_difference = self.take_first_difference(session, content)?;
-        let missing = self.first_required(self.recorded, &self.pairing.only_before);
-        let extra = self.first_required(&self.replayed.steps, &self.pairing.only_after);
+        let [before, after] = [
+            (self.recorded, &self.pairing.only_before),
+            (&self.replayed.steps, &self.pairing.only_after),
+        ]
+        .map(|(steps, unpaired)| unpaired.iter().map(|index| &steps[*index]).collect::<Vec<_>>());
+        let missing = self.first_required(&before, &after).filter(|_| exit.stopped.is_none());
+        let extra = self.first_required(&after, &before);
         let extra = extra.filter(|_| !self.was_killed);
         let exit_codes =
             ExitCodes { recorded: self.run.exit_code, replayed: exit.exit_code.into() };
         let reproduced = first_difference.is_none()
             && missing.is_none()
             && extra.is_none()
+            && exit.stopped.is_none()
             && exit.faults.is_empty()
             && (self.was_killed || exit_codes.recorded == Some(exit_codes.replayed));
         let masked = inputs.masked.iter().filter_map(|path| path.file_name());
@@ -113,6 +126,7 @@ impl<'a> RunComparison<'a> {
             first_difference,
             missing,
             extra,
+            left_record: exit.stopped,
             exit_codes,
             masked: masked.map(|name| name.to_string_lossy().into()).collect(),
             left_out: inputs.left_out,
@@ -144,16 +158,45 @@ impl<'a> RunComparison<'a> {
         let is_masked_statement = recorded.is_statement
             && pair.changed_inputs.iter().any(|input| input.name == "statement");
         let has_error = recorded.record.outputs.iter().any(|output| output.kind == "error");
-        is_masked_statement || (self.was_killed && has_error)
+        // Today's code may give its variables other values, and yet do the same.
+        let is_inner_change = self.is_current
+            && recorded.is_statement
+            && !pair.outputs.iter().any(|output| VISIBLE_OUTPUTS.contains(&&*output.kind));
+        is_masked_statement || is_inner_change || (self.was_killed && has_error)
     }
 
-    /// Of the steps at the indexes `unpaired` in `steps`, the first that should have had a partner.
-    fn first_required(&self, steps: &[ComparableStep], unpaired: &[usize]) -> Option<UnpairedStep> {
-        let needs_partner = |step: &&ComparableStep| {
-            // A request that failed is not tried again in a replay.
+    /// The first of one side's `unpaired` steps that should have had a partner.
+    fn first_required(
+        &self,
+        unpaired: &[&ComparableStep],
+        other_side: &[&ComparableStep],
+    ) -> Option<UnpairedStep> {
+        let needs_partner = |step: &&&ComparableStep| {
             let is_request = step.record.inputs.iter().any(|input| input.kind == "request");
-            !is_request && (step.is_top || !self.has_reused)
+            if !self.is_current {
+                // A request that failed is not tried again in a replay.
+                return !is_request && (step.is_top || !self.has_reused);
+            }
+            let is_done_elsewhere = |output: &Observation| {
+                other_side.iter().any(|other| other.record.outputs.contains(output))
+            };
+            let mut visible = step.record.outputs.iter().filter(|output| is_visible(output));
+            (is_request || step.is_top) && !visible.all(is_done_elsewhere)
         };
-        unpaired.iter().map(|index| &steps[*index]).find(needs_partner).map(UnpairedStep::of)
+        unpaired.iter().find(needs_partner).map(|step| UnpairedStep::of(step))
+    }
+}
+
+/// The kinds of output that show outside a program.
+const VISIBLE_OUTPUTS: [&str; 3] = ["output", "file", "error"];
+
+/// Whether `output` is something printed, a file, or a request that was answered.
+fn is_visible(output: &Observation) -> bool {
+    /// The scanner's digest of no bytes.
+    const NOTHING: &str = "5fd89a3b1e9f8f51c61c9b4316a58a51581abbe8720549112ecb703fd5ec3b43";
+    match output.kind.as_str() {
+        "output" => output.digest != NOTHING,
+        "reply" => output.name == "status" && output.digest.starts_with('2'),
+        kind => kind == "file",
     }
 }

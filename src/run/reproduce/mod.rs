@@ -14,7 +14,8 @@ pub(crate) use self::compare::{ExitCodes, Reproduction};
 use self::scratch::{ScratchFolder, scratch_error};
 use super::environment::with_environment_secrets;
 use super::launch::{Launcher, RecordedDraws, ScannerOptions, ServedInputs};
-use super::protocol::serve_scanner;
+use super::past::{History, Keeping, Past};
+use super::protocol::{EarlierWork, serve_scanner};
 use super::reuse::ReuseCandidates;
 use crate::checkout::create_placeholder_files;
 use crate::error::{Error, Result};
@@ -22,7 +23,15 @@ use crate::fold::{ComparableStep, Seq};
 use crate::session::{OpenSession, Run, comparable_steps, executed_steps};
 use crate::store::{Content, Store, StoredItem};
 
-/// Executes the recorded sources of `run` on its recorded inputs, in the interpreter `python`.
+/// Which code a replay executes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ReplayedCode {
+    Recorded,
+    /// The project's Python files as they are now.
+    Current,
+}
+
+/// Executes the `code` of `run` on its recorded inputs, in the interpreter `python`.
 ///
 /// `runs` are all the runs of `session`, since a step that `run` reused is compared with its original.
 pub(crate) fn reproduce(
@@ -31,7 +40,9 @@ pub(crate) fn reproduce(
     runs: &[Run],
     run: &Run,
     python: &Path,
+    code: ReplayedCode,
 ) -> Result<Reproduction> {
+    let is_current = code == ReplayedCode::Current;
     let config = store.config()?;
     let mut content = store.content();
     let command = run.command(&mut content)?;
@@ -42,44 +53,49 @@ pub(crate) fn reproduce(
 
     let scratch = ScratchFolder::create(store, Path::new(&machine.root), &command.folder)?;
     let inputs = scratch.write_inputs(session, run, &mut content)?;
+    if is_current {
+        scratch.write_current_code(&store.project()?, run)?;
+    }
     let served = ServedInputs {
         listings: create_placeholder_files(&recorded, &|name| scratch.path_as_script_saw(name)),
         draws: recorded_draws(session, &mut content, &recorded)?,
     };
     // The candidates follow the log as it grows, and so need a session of their own.
     let growing = OpenSession::open(store, session.id())?;
-    let mut candidates = ReuseCandidates::new(store, growing, runs.to_vec(), Some(&steps))?;
+    let candidates = ReuseCandidates::new(store, growing, runs.to_vec(), Some(&steps))?;
+    let history = History::read(session, &mut content, (runs, run), Keeping::AsRecorded)?;
+    let past = Past::for_replay(history, store.content(), is_current);
     let options = ScannerOptions {
         content: true,
         max_calls: machine.max_calls,
         max_value: config.run.max_value_size,
-        pickle: false,
-        reuse: false,
         root: &machine.root,
         scratch: &scratch.root().to_string_lossy(),
-        copied: "",
         replay: true,
         stateless: &config.run.stateless_libraries,
         known: candidates.names(),
+        current: is_current,
+        draw_places: past.draw_places().into_iter().filter(|_| is_current).collect(),
+        ..ScannerOptions::default()
     };
     let launcher = Launcher {
         python,
         command: &command,
         folder: &scratch.working_folder(),
-        hash_seed: &machine.hash_seed,
+        machine: &machine,
         stderr: Some(&tempfile::tempfile().map_err(scratch_error)?),
     };
 
     let scanner = launcher.start_scanned(&options, Some(&served))?;
     let masker = with_environment_secrets(config.masker);
     let mut collector = StepCollector::new(&recorded, masker, scratch.blob_folder());
-    let exit =
-        serve_scanner(scanner, Some(&mut candidates), &mut |message| collector.add(message))?;
+    let earlier = EarlierWork { candidates: Some(candidates), ..past.into() };
+    let exit = serve_scanner(scanner, earlier, &mut collector)?;
     if exit.python_version.is_none() {
         return Err(Error::refused(format!("the scanner cannot start in {}", python.display()))
             .hint("name a Python of 3.10 or later with --python"));
     }
-    RunComparison::new(run, &recorded, collector.into_steps()).conclude(
+    RunComparison::new(run, &recorded, collector.into_steps(), is_current).conclude(
         session,
         &mut content,
         exit,

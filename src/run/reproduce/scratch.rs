@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use tempfile::TempDir;
 
-use crate::checkout::{FileTree, WrittenFiles, without_root};
+use crate::checkout::{FileTree, WrittenFiles, without_root, write_new_file};
 use crate::error::{Error, Result};
 use crate::session::{OpenSession, Run};
 use crate::store::{Content, Store, TemporaryCopyNote};
@@ -82,6 +82,28 @@ impl ScratchFolder {
             ))),
             None => Ok(written),
         }
+    }
+
+    /// Writes the Python files of `project` as they are now, in the place of the sources of `run`.
+    ///
+    /// That is each source that it loaded, and any other that Git would not ignore.
+    pub(super) fn write_current_code(&self, project: &Path, run: &Run) -> Result<()> {
+        let is_environment = |entry: &ignore::DirEntry| entry.path().join("pyvenv.cfg").exists();
+        let mut walk = ignore::WalkBuilder::new(project);
+        let files = walk.filter_entry(move |entry| !is_environment(entry)).build().flatten();
+        let files = files.filter(|file| file.path().extension().is_some_and(|it| it == "py"));
+        let others =
+            files.filter_map(|file| Some(file.path().strip_prefix(project).ok()?.to_owned()));
+        for name in run.sources.iter().map(|source| PathBuf::from(&source.path)).chain(others) {
+            let (now, copy) =
+                (project.join(&name), self.path_of(&self.recorded_project.join(&name)));
+            let _ = fs::remove_file(&copy);
+            if now.is_file() {
+                let bytes = fs::read(&now).map_err(|cause| Error::io("read", &now, cause))?;
+                write_new_file(&copy, &bytes)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,57 +1,37 @@
-//! Runs the recorded commands again in a new fork.
+//! Starts recorded commands again, to run them anew or to continue them.
 
 use std::path::{Path, PathBuf};
 
-use super::answer::Fork;
-use super::preview::ForkPreview;
+use super::context::Context;
+use super::run::record_script;
 use crate::checkout::CheckoutFolder;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::{Command, SessionId, Target};
-use crate::ops::context::Context;
-use crate::ops::run::record_script;
-use crate::run::{RecordedCommand, RunOptions, RunOutcome, ScriptRun};
-use crate::session::{ForkOptions, OpenSession, Run};
-use crate::store::Store;
+use crate::run::{Continuation, ContinuePlan, RecordedCommand, RunOptions, RunOutcome, ScriptRun};
 
-/// How to run the recorded commands again.
+/// How to start the recorded commands.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RerunOptions {
     /// The interpreter. By default the recorded one, if the run was made in this store.
     pub(crate) python: Option<PathBuf>,
     /// Whether to reuse results that only pickle's protocol can rebuild.
     pub(crate) pickle: bool,
+    /// Tells the user, from any thread, that the store has failed while a command runs on.
+    pub(crate) warn: Option<fn(&str)>,
 }
 
-/// How far a fork that is run again has come.
+/// How far the commands have come.
 pub(crate) enum RerunProgress<'a> {
-    /// The fork is made and checked out. No command has started.
-    Forked(&'a Fork),
+    /// This is what a continue will do. Nothing has been changed yet.
+    Planned(&'a ContinuePlan),
     /// This command line is about to start, with the standard streams of this process.
     Starting(&'a str),
     /// That command has ended.
     Finished(&'a RunOutcome),
 }
 
-/// The commands that a fork of `parent` will have to run again. Refuses if there is none.
-pub(super) fn commands_to_rerun(
-    store: &Store,
-    parent: &OpenSession,
-    fork_options: &ForkOptions,
-    options: &RerunOptions,
-) -> Result<Vec<RecordedCommand>> {
-    let preview = ForkPreview::of(store, parent, fork_options)?;
-    let runs = Run::all(parent)?;
-    let to_redo = Run::to_redo(&runs, parent, preview.boundary, &preview.dropped);
-    if to_redo.is_empty() {
-        return Err(Error::refused(
-            "no command was recorded for these steps, so there is none to run",
-        )
-        .hint("--run is for what `agentlog run` recorded; fork without it"));
-    }
-    tracing::debug!(commands = to_redo.len(), "planned the commands to run again");
-    let command_of = |run| RecordedCommand::of(store, parent, run, options.python.clone());
-    to_redo.into_iter().map(command_of).collect()
-}
+/// Hears how far the commands have come.
+pub(crate) type ReportProgress<'a> = &'a mut dyn FnMut(RerunProgress<'_>) -> Result<()>;
 
 /// Runs `commands` in order, recording them in `session_id`, and returns the last exit code.
 ///
@@ -59,17 +39,17 @@ pub(super) fn commands_to_rerun(
 pub(super) fn rerun(
     context: &mut Context<'_>,
     session_id: &SessionId,
-    commands: Vec<RecordedCommand>,
+    commands: Vec<(RecordedCommand, Option<Continuation>)>,
     checkout: Option<&CheckoutFolder>,
     options: &RerunOptions,
-    report: &mut dyn FnMut(RerunProgress<'_>) -> Result<()>,
+    report: ReportProgress<'_>,
 ) -> Result<i32> {
     if checkout.is_some() {
         context.observer.note(
             &"an absolute path in the script, its arguments or PYTHONPATH still leads to your own files",
         );
     }
-    for recorded in commands {
+    for (recorded, continuation) in commands {
         report(RerunProgress::Starting(&recorded.shell_line()))?;
         let Command { folder, target, args } = recorded.command;
         let (folder, target) = match checkout {
@@ -85,10 +65,12 @@ pub(super) fn rerun(
             options: RunOptions {
                 agent: recorded.agent,
                 pickle: options.pickle,
+                python_flags: recorded.python_flags,
+                warn: options.warn,
                 ..RunOptions::default()
             },
         };
-        let outcome = record_script(context, &script)?;
+        let outcome = record_script(context, &script, continuation)?;
         report(RerunProgress::Finished(&outcome))?;
         if outcome.exit_code != 0 {
             return Ok(outcome.exit_code);

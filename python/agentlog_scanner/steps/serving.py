@@ -1,0 +1,87 @@
+"""In a continue, gives a call the result that it had, whatever has changed since.
+
+A call that cannot be served runs, and the effects inside it are served one by one.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from .. import channel, past
+from ..values.decode import Reader, Refused
+from ..values.snapshot import Snapshot
+from ..world import environment, output
+from . import reuse
+from .call import Call
+
+_ITEMS = ["record", "result", "stdout", "stderr"]
+# Later steps may well have changed a file or a table, so that is no change to report.
+_REPORTED = ("code", "argument", "global", "env")
+
+
+def attempt(call: Call) -> None:
+    """Sets `call.reused` if the call is served."""
+    recalled = past.recall(call.name, call.known_by, _ITEMS)
+    if recalled is None:
+        return
+    found, items = recalled
+    if found["given"] is not None:
+        call.value, call.reused = json.loads(found["given"]), True
+    else:
+        call.known_by["kind"] = "repeat"
+        try:
+            _serve(call, found, items)
+        except (reuse.RunAgain, Refused) as reason:
+            call.event.data["ran_again"] = str(reason)
+            return
+    call.event.data |= {"set_by": found["set_by"]} if found["set_by"] else {}
+    past.note_served(call.chain())
+    channel.send({"op": "served", "number": found["number"]})
+
+
+def _serve(call: Call, found: dict[str, Any], items: dict[str, bytes]) -> None:
+    known = found["identity"]
+    if not known["can_be_served"]:
+        raise reuse.RunAgain(known.get("why_not", "its result cannot be rebuilt"))
+    for name, problem in found["inexact"].items():
+        if name in ("record", "result"):
+            raise reuse.RunAgain(f"its {name} {problem}")
+    if not all(map(os.path.exists, known.get("files", ()))):
+        raise reuse.RunAgain("a file that it wrote is gone")
+    record = json.loads(items["record"])
+    change = None if found["set_by"] else _first_change(call, record)
+    # What only prepares a model's request, such as its system prompt, is to be as it is now.
+    if (
+        change
+        and not known["scope"]
+        and not known.get("reached_outside")
+        and found["has_model_calls"]
+    ):
+        raise reuse.RunAgain(change)
+    if "raised" in known:
+        if (error := past.rebuilt_error(known["raised"])) is None:
+            raise reuse.RunAgain("the error that it raised cannot be rebuilt")
+        call.error = error
+    else:
+        value = Reader(environment.reveal(items["result"]), pickle=False).value_of_tree()
+        result = Snapshot(value, store=True)
+        if ["result", "", result.exact] not in record["outputs"]:
+            raise reuse.RunAgain("its result cannot be restored exactly")
+        call.value, call.result = value, result
+    call.reused = True
+    reuse.mark_reused(call.event.data, found, known.get("tokens", 0))
+    call.event.data |= {"changed": change} if change else {}
+    streams = {1: environment.reveal(items["stdout"]), 2: environment.reveal(items["stderr"])}
+    turns = known.get("output", [])
+    is_whole = sum(size for _, size in turns) == sum(map(len, streams.values()))
+    # A mask has another length than the secret, so the two streams can no longer take their turns.
+    turns = turns if is_whole else [[number, len(data)] for number, data in streams.items()]
+    output.repeat(streams, turns, known.get("flushed", False))
+
+
+def _first_change(call: Call, record: dict[str, Any]) -> str | None:
+    inputs = [entry for entry in record["inputs"] if entry[0] in _REPORTED]
+    settings = [list(entry) for entry in call.known_at_entry() if entry[0] not in _REPORTED]
+    return reuse.Present(call).first_change(inputs + settings)
