@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from agents import Agent
+from desk import Desk
 from project import Project
 from server import Server
 
@@ -21,6 +22,12 @@ def agent(project):
 @pytest.fixture
 def server():
     with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def desk(project):
+    with Desk(project) as running:
         yield running
 
 

@@ -11,7 +11,7 @@ from . import context, libraries, patch
 from .code.rewrite import Rewriter
 from .code.sites import Source
 from .steps import hooks
-from .world import disk
+from .world import disk, sources
 
 
 def instrumented(name: str, path: str, data: bytes) -> CodeType:
@@ -28,7 +28,7 @@ def instrumented(name: str, path: str, data: bytes) -> CodeType:
 @context.guarded
 def _rewritten(name: str, path: str, data: bytes) -> CodeType:
     source = Source(name, path, decode_source(data), disk.place(disk.real(path)))
-    hooks.announce(source.place, data)
+    sources.announce(source.place, data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return Rewriter(source, hooks.FunctionHook).compile(

@@ -95,7 +95,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.chunked([text[:3], text[3:]], "text/plain")
         return self.whole(text.encode(), 404 if self.path == "/absent" else 200, {})
 
-    do_POST = do_GET
+    do_POST = do_PUT = do_GET
 
     @staticmethod
     def event(data):

@@ -146,7 +146,8 @@ def test_a_call_that_a_fork_dropped_is_repeated_and_reported(project, server):
     project.agentlog("judge", "plan", "trusted")
     done = project.agentlog("fork", "plan", "--run", code=1)
     assert len(server.requests) == 5 + 4
-    assert "Repeated 3 model or network calls:\n  m ×3  a fork dropped it" in done.stderr
+    assert "Repeated 4 model or network calls:\n  m ×3  a fork dropped it" in done.stderr
+    assert "the user's message differs" in done.stderr
 
 
 def test_a_failed_attempt_is_not_served_and_does_not_shift_the_others(project, server):
@@ -179,11 +180,11 @@ def test_a_server_inside_the_script_can_answer_while_its_client_waits(project):
 
 def test_a_socket_cannot_be_recorded_so_its_step_runs_again(project, server):
     project.scan(f"""
-        import http.client
+        import socket
         def stage():
-            connection = http.client.HTTPConnection("127.0.0.1", {server.server_port})
-            connection.request("GET", "/text")
-            return connection.getresponse().read()
+            connection = socket.create_connection(("127.0.0.1", {server.server_port}))
+            connection.sendall(b"GET /text HTTP/1.1\\r\\n\\r\\n")
+            return connection.recv(12)
         stage()""")
     project.trust_all()
     assert "used the network in a way that cannot be recorded" in project.run().stderr

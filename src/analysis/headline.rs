@@ -49,6 +49,13 @@ const HIDDEN_FIELDS_OF_SCANNED: &[&str] = &[
     "name",
 ];
 
+/// The fields that are also left out for a run's model calls and tool calls.
+const HIDDEN_FIELDS_OF_AGENT: &[&str] = &["recording", "not_reusable", "repeated", "tool_name"];
+
+/// Fields that are left out if they have this JSON as their value.
+const USUAL_VALUES: [(&str, &str); 3] =
+    [("permission_mode", "\"default\""), ("effects", "[]"), ("http_status", "200")];
+
 /// What to call a step or other event.
 pub(crate) struct EventTitle {
     /// A few words that are safe to print.
@@ -168,9 +175,14 @@ pub(crate) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]) -> Vec
     }
     let shown = |key: &str| ![HIDDEN_FIELDS, hidden, used].iter().any(|list| list.contains(&key));
     let plain = |value: Json<'_>| clip(&value.as_str().unwrap_or(value.text().into()), 80);
-    let mut fields = event.data().members().filter(|(key, value)| {
-        shown(key) && (*key != "permission_mode" || value.as_str().as_deref() != Some("default"))
-    });
+    let is_of_agent =
+        is_scanned && ["model", "tool_name"].iter().any(|it| event.data().get(it).is_some());
+    let says_nothing = |key: &str, value: Json<'_>| {
+        USUAL_VALUES.contains(&(key, value.text()))
+            || (is_of_agent && HIDDEN_FIELDS_OF_AGENT.contains(&key))
+    };
+    let mut fields =
+        event.data().members().filter(|(key, value)| shown(key) && !says_nothing(key, *value));
     phrases.extend(
         fields.by_ref().take(8).map(|(key, value)| format!("{}={}", clean(key), plain(value))),
     );

@@ -6,7 +6,7 @@ use super::environment::interpreter;
 use crate::error::Result;
 use crate::event::{Command, Target};
 use crate::session::{OpenSession, Run};
-use crate::store::{RecorderState, Store};
+use crate::store::Store;
 use crate::text::shell_word;
 
 /// The command of a recorded run, with the interpreter to start it in.
@@ -31,8 +31,7 @@ impl RecordedCommand {
         run: &Run,
         python: Option<PathBuf>,
     ) -> Result<Self> {
-        let is_local = run.is_local(store, session)?
-            || run.recorder(store, session)? != RecorderState::Unknown;
+        let is_local = run.was_started_here(store, session)?;
         let mut content = store.content();
         let command = run.command(&mut content)?;
         let machine = run.machine(&mut content).ok();

@@ -180,16 +180,21 @@ impl<'a> Recorder<'a> {
         self.writer.add_own(&data, items, time)
     }
 
-    /// Records the tools whose results are in `request`, as parts of the call `inside`.
+    /// Records the tools whose results are in `request`, beside its `model_call` if that has ended.
     fn record_tools_seen_in(
         &mut self,
         request: &Request<'_>,
         digests: &RequestDigests,
-        inside: Option<StepId>,
+        model_call: Option<&ReportedStep>,
         time: Timestamp,
     ) -> Result<()> {
-        let mut tools = self.conversations.tools_seen_in(request, digests).into_iter();
-        tools.try_for_each(|tool| self.record_step(ReportedStep { inside, ..tool }, time))
+        for mut tool in self.conversations.tools_seen_in(request, digests) {
+            tool.inside = model_call.and_then(|call| call.inside);
+            // If the request was served, the tool is no new call, any more than that is.
+            tool.event.take_if(|_| model_call.is_some_and(|call| call.is("reused")));
+            self.record_step(tool, time)?;
+        }
+        Ok(())
     }
 
     /// If `step` is a model call, joins it to its conversation, and takes its request from it.
@@ -206,7 +211,7 @@ impl<'a> Recorder<'a> {
             return self.writer.item("request", body).map(Some);
         };
         let digests = RequestDigests::of(&request);
-        self.record_tools_seen_in(&request, &digests, step.inside, time)?;
+        self.record_tools_seen_in(&request, &digests, Some(step), time)?;
         Ok(Some(self.conversations.add_model_call(step, &request, digests, self.writer.masking())))
     }
 

@@ -113,10 +113,10 @@ impl<'a> RunWriter<'a> {
             line["data"]["command_key"] = json!(self.store_item(item)?);
         }
         self.add(line, store::now())?;
+        self.mark = Some(self.store.mark_recording(&self.run_id)?);
         self.commit()?;
-        self.mark =
-            self.last_committed.map(|start| self.store.mark_recording(start)).transpose()?;
-        Ok(())
+        // If the run is killed, this still says that its command is the user's own.
+        self.last_committed.map_or(Ok(()), |start| self.store.mark_local(&start.0))
     }
 
     /// Notes that the rest of the run will not be recorded.

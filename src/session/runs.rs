@@ -11,7 +11,7 @@ use crate::event::{
     Access, Command, ContentId, ContentRef, Event, Json, Kind, Machine, Outcome, Resource,
 };
 use crate::fold::Seq;
-use crate::store::{Content, RecorderState, Store};
+use crate::store::{Content, Store};
 
 /// One execution of a program: the events with one `run_id`, from `run_started` to `run_finished`.
 #[derive(Clone, Default)]
@@ -278,9 +278,9 @@ impl Run {
         Ok(self.finished.is_some() && store.is_local(&session.graph.hash(self.last_event).0)?)
     }
 
-    /// What became of its recorder, if it has not finished.
-    pub(crate) fn recorder(&self, store: &Store, session: &OpenSession) -> Result<RecorderState> {
-        store.recorder_of(session.graph.hash(self.started))
+    /// Whether its command was given in this store. Unlike [`Run::is_local`], it need not have ended.
+    pub(crate) fn was_started_here(&self, store: &Store, session: &OpenSession) -> Result<bool> {
+        Ok(store.is_local(&session.graph.hash(self.started).0)? || self.is_local(store, session)?)
     }
 
     /// Reads what it executed. Refuses if that was not kept exactly.

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use super::root::Store;
 use crate::error::{Error, Result};
-use crate::event::EventHash;
+use crate::event::Digest;
 
 /// Says that a run is being recorded, until it is dropped.
 pub(crate) struct RecordingMark {
@@ -27,22 +27,21 @@ pub(crate) enum RecorderState {
 }
 
 impl Store {
-    fn recording_path(&self, started: EventHash) -> Result<PathBuf> {
-        Ok(self.local_marker_path(&started.0)?.with_extension("recording"))
+    fn recording_path(&self, run_id: &str) -> Result<PathBuf> {
+        Ok(self.local_marker_path(&Digest::of(run_id.as_bytes()).0)?.with_extension("recording"))
     }
 
-    /// Marks the run whose `run_started` has the hash `started`.
-    pub(crate) fn mark_recording(&self, started: EventHash) -> Result<RecordingMark> {
-        let path = self.recording_path(started)?;
+    /// Marks a run. Call it before the run's first event, or a kill could leave that unmarked.
+    pub(crate) fn mark_recording(&self, run_id: &str) -> Result<RecordingMark> {
+        let path = self.recording_path(run_id)?;
         self.files.create_dir(&self.root.join("local"))?;
         let locked = File::create(&path).and_then(|file| file.lock().map(|()| file));
         let locked = locked.map_err(|cause| Error::io("lock", &path, cause))?;
         Ok(RecordingMark { path, _locked: locked })
     }
 
-    /// What became of the recorder of the run whose `run_started` has the hash `started`.
-    pub(crate) fn recorder_of(&self, started: EventHash) -> Result<RecorderState> {
-        Ok(match File::open(self.recording_path(started)?).map(|file| file.try_lock_shared()) {
+    pub(crate) fn recorder_of(&self, run_id: &str) -> Result<RecorderState> {
+        Ok(match File::open(self.recording_path(run_id)?).map(|file| file.try_lock_shared()) {
             Ok(Ok(())) => RecorderState::Killed,
             Ok(Err(TryLockError::WouldBlock)) => RecorderState::Running,
             _ => RecorderState::Unknown,

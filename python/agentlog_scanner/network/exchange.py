@@ -118,7 +118,7 @@ class Exchange(Leaf):
         if body is None:
             lose_sight("it sent a request whose body was a stream")
         if not reusable:
-            lose_sight("it used the network in a way that cannot be recorded")
+            lose_sight("it used the network in a way that cannot be recorded", "network")
         if not is_sent and not self._is_incidental():
             self._identify(headers)
             self._recall()

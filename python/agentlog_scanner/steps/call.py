@@ -94,9 +94,14 @@ class Call(Step):
         self.not_served: str | None = None
         self.is_tool_call = asked is not None
         if asked is not None:
-            self.tool_call, self.tool = asked.scope, asked.name
+            # A framework may have registered the function under another name.
+            self.name = self.tool = self.event.data["name"] = asked.name
+            self.tool_call = asked.scope
             self.known_by |= {"key": asked.scope, "scope": asked.scope, "tool": asked.name}
             self.event.make_tool_call(asked)
+            # What only dispatches a tool runs in a continue, so that the tool is a step there too.
+            for around in self.parent.chain() if self.parent else ():
+                around.leaves_state |= around not in asked.asker.steps
 
     def _arguments(self) -> list[report.Entry]:
         return [("argument", name, it.digest) for name, it in self.before.items()]

@@ -6,7 +6,7 @@ import sys
 from types import FrameType
 from typing import Any
 
-from .. import channel, context, libraries, past
+from .. import context, libraries, past
 from ..code import sites
 from ..code.rewrite import CALL
 from ..code.sites import Hook, Site, Source
@@ -136,10 +136,6 @@ class ModuleHook:
 
 _at = context.guarded(Scope.at)
 _end = context.guarded(Scope.end)
-
-
-def announce(place: str, data: bytes) -> None:
-    channel.send({"op": "source", "path": place, "size": len(data)}, [data])
 
 
 def _begin_module(source: Source, namespace: dict[str, Any]) -> Scope | None:

@@ -34,7 +34,9 @@ def attempt(call: Call) -> None:
         try:
             _serve(call, found, items)
         except (reuse.RunAgain, Refused) as reason:
-            call.event.data["ran_again"] = str(reason)
+            # That the agent's own loop runs is no news.
+            if call.is_tool_call or found["identity"]["can_be_served"]:
+                call.event.data["ran_again"] = str(reason)
             return
     call.event.data |= {"set_by": found["set_by"]} if found["set_by"] else {}
     past.note_served(call.chain())

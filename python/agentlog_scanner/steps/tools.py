@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from .. import context
 from ..activity import Activity
+from ..code.sites import function_names
 from ..values.walker import ATOMS
 
 
@@ -78,21 +80,22 @@ def _best(calls: Iterable[ToolCall], values: dict[str, Any]) -> ToolCall | None:
 
 
 def claim(name: str, values: dict[str, Any], is_called_by_library: bool) -> ToolCall | None:
-    """The tool call that a function of this `name` is, if it is one, going by its arguments too.
-
-    A framework can register a function under another name. Then all the arguments have to agree.
-    """
+    """The tool call that a function of this `name` is, if it is one, going by its arguments too."""
     named = [it for it in waiting if it.name == name]
     # The arguments may have been gathered into one object.
-    inner = (
-        {key: it for value in values.values() for key, it in _fields(value).items()}
-        if named
-        else {}
-    )
+    inner = {k: v for value in values.values() if named for k, v in _fields(value).items()}
     found = _best(named, inner | values)
     if found is None and is_called_by_library:
-        alike = (it for it in waiting if 0 < len(it.arguments) == it.matches(values))
-        found = next(iter(named if len(named) == 1 else alike), None)
+        found = named[0] if len(named) == 1 else _renamed(values)
     if found is not None:
         waiting.remove(found)
     return found
+
+
+def _renamed(values: dict[str, Any]) -> ToolCall | None:
+    """A call of a tool that no function is named for, if all its arguments are among `values`."""
+    step = context.innermost()
+    inside = step.tool_call.rpartition(":")[0] if step else ""
+    others = (it for it in waiting if it.name not in function_names and it.asker.reply_id != inside)
+    alike = [it for it in others if 0 < len(it.arguments) == it.matches(values)]
+    return alike[0] if len({it.name for it in alike}) == 1 else None

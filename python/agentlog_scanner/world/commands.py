@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -12,7 +14,9 @@ from ..observations import lose_sight
 from . import effects, origin
 
 _PIPE, _STDOUT, _DEVNULL = -1, -2, -3
-_STAND_IN = 'cat "$0/1"; cat "$0/2" >&2; rm -r "$0"; [ "$1" -ge 0 ] && exit "$1"; kill "$1" $$'
+_STAND_IN = 'cat /dev/fd/$0; cat /dev/fd/$1 >&2; [ "$2" -ge 0 ] && exit "$2"; kill "$2" $$'
+# How long a step's end waits for a process whose output has just been read.
+_EXIT_SECONDS = 0.05
 # These start a process only to look at the machine, to sign in, or to reach a tool's server.
 _OWN_BUSINESS = {"ctypes", "uuid", "google", "botocore", "azure", "mcp", "fastmcp"}
 
@@ -71,16 +75,19 @@ class _Command:
             past.stop(f"`{self.effect.name}` is given other input than the kept command was")
 
 
-def _stand_in(recorded: dict[str, Any]) -> list[str]:
+def _start_stand_in(start: patch.Around, recorded: dict[str, Any], options: dict[str, Any]) -> None:
     token = context.suspended.set(True)
     try:
-        folder = import_module("tempfile").mkdtemp()
-        for name, data in zip("12", recorded["output"], strict=True):
-            with open(os.path.join(folder, name), "wb") as file:
-                file.write(data)
+        temporary = import_module("tempfile").TemporaryFile
+        with temporary() as stdout, temporary() as stderr:
+            descriptors = [stdout.fileno(), stderr.fileno()]
+            for descriptor, data in zip(descriptors, recorded["output"], strict=True):
+                os.pwrite(descriptor, data, 0)
+            plain = {"shell": False, "executable": None, "env": {"PATH": os.defpath}, "cwd": None}
+            words = ["/bin/sh", "-c", _STAND_IN, *map(str, [*descriptors, recorded["code"]])]
+            start(words, **options | plain | {"pass_fds": descriptors, "close_fds": True})
     finally:
         context.suspended.reset(token)
-    return ["/bin/sh", "-c", _STAND_IN, folder, str(recorded["code"])]
 
 
 def _start(original: patch.Around, process: Any, args: Any, *more: Any, **options: Any) -> None:
@@ -91,12 +98,7 @@ def _start(original: patch.Around, process: Any, args: Any, *more: Any, **option
     with past.under_way():
         if effect.outcome is not None:
             lose_sight("it started a process")
-            plain = {"shell": False, "executable": None, "env": {"PATH": os.defpath}, "cwd": None}
-            stand_in, token = _stand_in(effect.served()), context.suspended.set(True)
-            try:
-                original(process, stand_in, **options | plain)
-            finally:
-                context.suspended.reset(token)
+            _start_stand_in(partial(original, process), effect.served(), options)
             process.args = args
         else:
             try:
@@ -106,8 +108,15 @@ def _start(original: patch.Around, process: Any, args: Any, *more: Any, **option
                 raise
     command = process._agentlog = _Command(effect, options)
     if effect.holder is not None:
-        effect.holder.pending.append(lambda: _settle(process, command))
+        effect.holder.pending.append(lambda: _has_ended(process, command))
     return None
+
+
+def _has_ended(process: Any, command: _Command) -> bool:
+    if not command.is_communicating:
+        with suppress(import_module("subprocess").TimeoutExpired):
+            process.wait(_EXIT_SECONDS)
+    return _settle(process, command)
 
 
 def _settle(process: Any, command: _Command) -> bool:

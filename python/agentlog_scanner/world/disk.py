@@ -50,6 +50,10 @@ def signature(path: str) -> object:
     return found and (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 
 
+def is_private(path: str) -> bool:
+    return _PRIVATE.fullmatch(os.path.basename(path)) is not None
+
+
 def _have_masked(text: str) -> None:
     """What a script reads from a file of secrets may turn up in its values."""
     for line in text.splitlines():
@@ -79,10 +83,9 @@ class FileState:
         self.is_settled = keep and time.time_ns() - found.st_ctime_ns > tick
         limit = context.options.max_value
         keep &= found.st_size <= min(limit, _FILE_BUDGET * limit - _sent_bytes)
-        is_private = _PRIVATE.fullmatch(os.path.basename(self.path))
-        if is_private and found.st_size < 1 << 16:
+        if is_private(self.path) and found.st_size < 1 << 16:
             _have_masked(os.pread(file.fileno(), 1 << 16, 0).decode(errors="replace"))
-        if not keep or is_private:
+        if not keep or is_private(self.path):
             hasher = sha256()
             while block := file.read(1 << 20):
                 hasher.update(block)

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import context, past
 from ..observations import label, lose_sight
-from . import disk, effects, files, native
+from . import disk, effects, files, native, sources
 
 _TOKEN = r"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*'|"[^"]*"|`[^`]*`|[\w$]+|[(),.;])"""
 _VOLATILE = r"(?i)\b(?:now|random|uuid|gen_random_uuid|today|current_(?:time|date|timestamp))\b"
@@ -174,6 +174,8 @@ def opened(given: str) -> str:
         if state.digest == disk.ABSENT:
             lose_sight("it made a database", "database")
         steps[0].databases.append(state.access())
+    else:
+        sources.opened_outside_steps(path)
     return disk.place(path)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from .. import context, past, patch
 from ..activity import Activity
 from ..observations import change_process, lose_sight, observe
-from . import appends, commands, disk, effects, files, native, origin
+from . import appends, commands, disk, effects, files, native, origin, sources
 
 _ASK_FOR_KIND = {
     "exists",
@@ -66,6 +66,8 @@ def _opened(target: Any, mode: object, flags: int) -> None:
         lose_sight("it read its standard input")
     given = _path(target)
     is_write = bool(flags & (os.O_WRONLY | os.O_RDWR))
+    if given is not None and not context.running and "\0" not in given:
+        sources.opened_outside_steps(given, is_write)
     steps = _concerned(given, is_write)
     if given is None or not steps:
         return

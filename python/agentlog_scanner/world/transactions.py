@@ -6,6 +6,7 @@ A kept transaction is served statement by statement, and its commit then has not
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
@@ -128,6 +129,13 @@ class Transactions:
             gave["raised"] = past.describe_error(error)
             raise
         gave |= {"lastrowid": cursor.lastrowid, "rowcount": cursor.rowcount}
+        if cursor.lastrowid is None:
+            # `executemany` does not say which row it added last.
+            [(gave["last_insert"],)] = (
+                sys.modules["_sqlite3"]
+                .Cursor(cursor.connection)
+                .execute("select last_insert_rowid()")
+            )
         if cursor.description:
             gave["columns"] = [column[0] for column in cursor.description]
             _copy_rows(cursor, gave)
@@ -148,7 +156,7 @@ class Transactions:
         own_class: Any = type(cursor)
         cursor._served, cursor.__class__ = gave, _served_class(own_class)
         cursor._undo = lambda it: setattr(it, "__class__", own_class)
-        self.served_row_id = gave["lastrowid"] or self.served_row_id
+        self.served_row_id = gave.get("last_insert", gave["lastrowid"])
         return cursor
 
     def _stop(self) -> Exception:

@@ -91,7 +91,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         return fork_and_start(args, continuing.as_ref(), context);
     }
     if args.python.pickle || args.python.python.is_some() {
-        return Err(Error::usage("--python and --pickle are for --run"));
+        return Err(Error::usage("--python is for --run or --continue, and --pickle for --run"));
     }
     let fork = fork(&mut context.ops(), &args.request()?)?;
     let out = &mut *context.out;

@@ -83,6 +83,8 @@ pub(super) struct PythonArgs {
     #[arg(long, value_name = "EXE")]
     pub(super) python: Option<PathBuf>,
     /// Also reuse results, such as fitted models, that only pickle's protocol can rebuild
+    ///
+    /// A continue never does: it runs such a function again, with its effects served.
     #[arg(long)]
     pub(super) pickle: bool,
 }

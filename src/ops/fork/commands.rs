@@ -2,7 +2,7 @@
 
 use super::preview::ForkPreview;
 use crate::error::{Error, Result};
-use crate::event::Json;
+use crate::event::{Json, Kind};
 use crate::ops::context::Context;
 use crate::ops::continuing::ContinueRequest;
 use crate::ops::observer::Observer;
@@ -70,7 +70,9 @@ fn warn_of_kept_effects(
     let is_kept = |step: &_| graph.is_live(*step) && preview.dropped.binary_search(step).is_err();
     for step in runs.iter().flat_map(|run| &run.steps).map(|step| step.seq).filter(is_kept) {
         let around = enclosing[step as usize].filter(is_kept);
-        let is_part_of_listed = around.is_some_and(|call| !graph.effects(call).is_empty());
+        let mut all_around = std::iter::successors(around, |call| enclosing[*call as usize]);
+        let is_part_of_listed =
+            all_around.any(|call| is_kept(&call) && graph.kind(call) == Kind::ToolCalled);
         if graph.effects(step).is_empty() || is_part_of_listed {
             continue;
         }
@@ -80,8 +82,11 @@ fn warn_of_kept_effects(
         let has_appended = stated.filter_map(Json::as_str).any(|kind| kind == "file");
         let kinds = graph.effects(step).names().filter(|kind| *kind != "file" || has_appended);
         if let kinds @ [_, ..] = kinds.collect::<Vec<_>>().as_slice() {
-            let caller =
-                around.map_or(String::new(), |call| format!(" in {}", clip(graph.name(call), 60)));
+            // A request is named for its host, which says little.
+            let is_request = event.get().content_named("url").is_some();
+            let caller = around
+                .filter(|_| is_request)
+                .map_or(String::new(), |call| format!(" in {}", clip(graph.name(call), 60)));
             let name = clip(graph.name(step), 60);
             lines.push(format!(
                 "{name}{caller} ({}, {})",

@@ -154,7 +154,7 @@ impl History {
     ) -> Result<ContinuePlan> {
         let mut plan = ContinuePlan { run_id: run.id.clone(), ..ContinuePlan::default() };
         for (index, run) in self.runs.iter().enumerate() {
-            if let Some(reason) = doubt_about(store, session, run)? {
+            if let Some(reason) = doubt_about(store, run)? {
                 let (name, hash) = (run.id.clone(), session.graph.hash(run.started));
                 let is_allowed = allowed.contains(&name);
                 if !self.allowed_after(index).contains(&name) {
@@ -245,15 +245,18 @@ impl History {
 }
 
 /// Why the log may lack effects of `run`, if it may. Refuses if the run is still going on.
-fn doubt_about(store: &Store, session: &OpenSession, run: &Run) -> Result<Option<&'static str>> {
+fn doubt_about(store: &Store, run: &Run) -> Result<Option<&'static str>> {
     const NOT_WHOLE: &str = "was not recorded to its end, so an effect may be missing from the log";
     if !run.has_intents {
         return Ok(Some("was recorded without its effects, by an earlier version"));
     }
-    match run.finished.map_or_else(|| run.recorder(store, session).map(Some), |_| Ok(None))? {
-        Some(RecorderState::Running) => Err(Error::refused(format!("{} is still running", run.id))
+    if run.finished.is_some() {
+        return Ok(run.is_incomplete.then_some(NOT_WHOLE));
+    }
+    match store.recorder_of(&run.id)? {
+        RecorderState::Running => Err(Error::refused(format!("{} is still running", run.id))
             .hint("wait for it to end, or stop it")),
-        Some(RecorderState::Unknown) => Ok(Some(NOT_WHOLE)),
-        Some(RecorderState::Killed) | None => Ok(run.is_incomplete.then_some(NOT_WHOLE)),
+        RecorderState::Unknown => Ok(Some(NOT_WHOLE)),
+        RecorderState::Killed => Ok(None),
     }
 }
