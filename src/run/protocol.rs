@@ -8,7 +8,7 @@ use super::earlier_requests::EarlierRequests;
 use super::exit::{RunExit, wait_for_exit_code};
 use super::launch::ScannerProcess;
 use super::message::{ReportedStep, ScannerMessage};
-use super::models::{Reply, Request, RequestDigests, api_at};
+use super::models::{Reply, RequestDigests, RequestReader, api_at};
 use super::past::{Past, Permission, UNRECORDED_EFFECT};
 use super::reuse::ReuseCandidates;
 use super::signals::SignalGuard;
@@ -56,7 +56,8 @@ pub(super) fn serve_scanner(
     let ScannerProcess { child, from_scanner, mut to_scanner } = scanner;
     let signals = SignalGuard::forward_to(&child);
     let mut from_scanner = BufReader::with_capacity(64 << 10, from_scanner);
-    let mut host = Host { earlier, listener, exit: RunExit::default() };
+    let mut host =
+        Host { earlier, listener, requests: RequestReader::default(), exit: RunExit::default() };
     loop {
         let message = match ScannerMessage::read(&mut from_scanner) {
             Ok(Some(ScannerMessage::End { faults })) => {
@@ -88,6 +89,7 @@ pub(super) fn serve_scanner(
 struct Host<'a, 'l> {
     earlier: EarlierWork<'a>,
     listener: &'l mut dyn Listener,
+    requests: RequestReader,
     exit: RunExit,
 }
 
@@ -160,7 +162,7 @@ impl Host<'_, '_> {
 
     /// Says which model a request calls, if any, and how it differs from that of an earlier run.
     fn read_request(&mut self, url: &str, body: &[u8]) -> Answer {
-        let Some(request) = Request::read(url, body) else { return json!({}).into() };
+        let Some(request) = self.requests.read(url, body) else { return json!({}).into() };
         let digests = RequestDigests::of(&request);
         let comparison = self.earlier.requests.compare(&digests);
         if self.earlier.past.as_ref().is_some_and(Past::is_regression_test)

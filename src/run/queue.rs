@@ -21,7 +21,7 @@ const MAX_QUEUED_BYTES: usize = 256 << 20;
 /// A commit takes no further message once it holds this much.
 const MAX_BATCH_BYTES: usize = MAX_QUEUED_BYTES / 8;
 /// Steps that end within this time of one another share a commit.
-const BATCH_WINDOW: Duration = Duration::from_millis(20);
+const BATCH_WINDOW: Duration = Duration::from_millis(100);
 
 /// A message, and when it arrived.
 struct QueuedMessage {

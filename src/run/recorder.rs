@@ -11,7 +11,7 @@ use super::equivalent::EquivalentSteps;
 use super::exit::RunExit;
 use super::identity::{Identity, StepId};
 use super::message::{BlobId, Dependency, ReportedStep, ScannerMessage};
-use super::models::{Request, RequestDigests};
+use super::models::{Request, RequestDigests, RequestReader};
 use super::tally::Tally;
 use super::writer::{RunFinishedData, RunWriter};
 use crate::error::{Error, Result};
@@ -29,6 +29,7 @@ pub(super) struct Recorder<'a> {
     writer: RunWriter<'a>,
     equivalents: EquivalentSteps,
     conversations: Conversations,
+    requests: RequestReader,
     /// The step that the run's arguments came from. Each step that used no other depends on it.
     item_of: Option<EventHash>,
     blobs: HashMap<BlobId, StoredBlob>,
@@ -75,6 +76,7 @@ impl<'a> Recorder<'a> {
             writer,
             equivalents,
             conversations,
+            requests: RequestReader::default(),
             item_of,
             blobs: HashMap::default(),
             recorded: HashSet::default(),
@@ -100,7 +102,7 @@ impl<'a> Recorder<'a> {
             ScannerMessage::Intent(effect) => self.record_intent(effect, time)?,
             ScannerMessage::Outcome(effect) => self.record_outcome(effect, time)?,
             ScannerMessage::Request { url, bytes, .. } => {
-                if let Some(request) = Request::read(&url, &bytes) {
+                if let Some(request) = self.requests.read(&url, &bytes) {
                     self.record_tools_seen_in(&request, &RequestDigests::of(&request), None, time)?;
                 }
             }
@@ -207,7 +209,7 @@ impl<'a> Recorder<'a> {
         let Some(sent) = sent.filter(|_| step.text("model").is_some()) else { return Ok(None) };
         let body = step.items.remove(sent).bytes;
         let url = String::from_utf8_lossy(step.item("url").unwrap_or_default()).into_owned();
-        let Some(request) = Request::read(&url, &body) else {
+        let Some(request) = self.requests.read(&url, &body) else {
             return self.writer.item("request", body).map(Some);
         };
         let digests = RequestDigests::of(&request);

@@ -1,6 +1,7 @@
 //! The digests by which a model call is known again, and by which two calls are told apart.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use blake3::Hasher;
 use serde::{Deserialize, Serialize};
@@ -8,6 +9,7 @@ use serde_json::Value;
 
 use super::request::Request;
 use super::turn::{Part, Role, ToolCall, Turn};
+use crate::event::Digest;
 
 /// Members that hold the system prompt.
 const SYSTEM: [&str; 4] = ["system", "instructions", "systemInstruction", "system_instruction"];
@@ -36,8 +38,7 @@ impl RequestDigests {
         let mut conversation = Hasher::new();
         add(&mut conversation, request.api.turns_member());
         add(&mut conversation, request.api.results_member().unwrap_or_default());
-        let members = request.members.iter().map(|(name, value)| (name.as_str(), value.get()));
-        for (name, json) in members.collect::<BTreeMap<_, _>>() {
+        for (name, json) in request.members.iter().map(|(name, json)| (name.as_str(), *json)) {
             if name == request.api.turns_member() || name == "model" || LABELS.contains(&name) {
                 continue;
             }
@@ -52,18 +53,16 @@ impl RequestDigests {
         }
         let reply = request.last_reply();
         let [earlier, last] = [&request.turns[..reply.start], &request.turns[reply.start..]];
-        for (_, text) in spoken(earlier) {
-            add(&mut conversation, &text);
-        }
+        add_all(&mut conversation, &spoken(earlier));
         digests.before = hex(&conversation);
-        let of_reply = spoken(&request.turns[reply]).len();
-        for (index, (label, text)) in spoken(last).into_iter().enumerate() {
-            add(&mut conversation, &text);
-            digests.added.extend((index >= of_reply).then(|| (label, digest_of(&text))));
-        }
+        let last = spoken(last);
+        add_all(&mut conversation, &last);
+        let added = last.iter().skip(spoken(&request.turns[reply]).len());
+        digests.added =
+            added.map(|said| (said.label(), digest_of(said.digest.hex().as_str()))).collect();
         digests.conversation = hex(&conversation);
         let system_turns = request.turns.iter().filter(|turn| turn.role == Role::System);
-        system_turns.flat_map(Turn::texts).for_each(|text| add(&mut system, text));
+        system_turns.flat_map(|turn| turn.texts()).for_each(|text| add(&mut system, text));
         digests.settings.insert(SYSTEM_PROMPT.into(), hex(&system));
         digests.settings.insert("the model".into(), digest_of(&request.model));
         digests
@@ -98,7 +97,7 @@ impl Request<'_> {
         let mut said = Hasher::new();
         let turns = self.turns.iter().enumerate().filter(|(_, turn)| turn.role == Role::User);
         let digest_after = |(index, turn)| {
-            spoken(std::slice::from_ref(turn)).iter().for_each(|(_, text)| add(&mut said, text));
+            add_all(&mut said, &spoken(std::slice::from_ref(turn)));
             (index + 1, hex(&said))
         };
         let openings: Vec<_> = turns.map(digest_after).collect();
@@ -113,36 +112,44 @@ impl Request<'_> {
     }
 }
 
-/// What `turns` say, as words that name each thing and a text that stands for it.
+/// One part of a turn.
+struct Said<'a> {
+    digest: Digest,
+    /// If it is a result, its call, with the index of that in its reply.
+    answers: Option<(usize, &'a ToolCall)>,
+}
+
+impl Said<'_> {
+    /// Words that name it, if it comes after a reply.
+    fn label(&self) -> String {
+        let of_result = |(_, call): (_, &ToolCall)| format!("the result of {}", call.name);
+        self.answers.map_or("the user's message".to_owned(), of_result)
+    }
+}
+
+/// What `turns` say, but for the system's.
 ///
 /// Results are put in the order of their calls, since parallel tools end in any order.
-fn spoken(turns: &[Turn]) -> Vec<(String, String)> {
-    let (mut said, mut calls) = (Vec::new(), Vec::<&ToolCall>::new());
-    for group in turns.chunk_by(|a, b| a.role == b.role) {
-        let role = group[0].role;
-        let mut parts: Vec<_> = group.iter().flat_map(|turn| &turn.parts).collect();
-        match role {
-            Role::System => continue,
-            Role::Model => calls = group.iter().flat_map(Turn::calls).collect(),
-            Role::User | Role::Tool => {}
+fn spoken(turns: &[Arc<Turn>]) -> Vec<Said<'_>> {
+    let (mut said, mut calls) = (Vec::new(), Vec::new());
+    for group in turns.chunk_by(|a, b| a.role == b.role).filter(|it| it[0].role != Role::System) {
+        if group[0].role == Role::Model {
+            calls.clear();
+            calls.extend(group.iter().flat_map(|turn| turn.calls()).enumerate());
         }
-        let call_of = |part: &Part| match part {
-            Part::Result(result) => calls.iter().position(|call| result.answers(call)),
-            _ => None,
-        };
-        parts.sort_by_key(|part| call_of(part).unwrap_or(usize::MAX));
-        said.extend(parts.into_iter().map(|part| match part {
-            Part::Result(result) => {
-                let tool = call_of(part).map_or("a tool", |index| &calls[index].name);
-                (format!("the result of {tool}"), format!("result {}", result.text))
-            }
-            Part::Call(call) => (String::new(), format!("call {} {}", call.name, call.arguments)),
-            Part::Text(text) | Part::Other(text) => {
-                ("the user's message".to_owned(), format!("{role:?} {}", text.trim()))
-            }
-        }));
+        let start = said.len();
+        for (part, digest) in group.iter().flat_map(|turn| turn.parts.iter().zip(&turn.digests)) {
+            let is_its_call =
+                |(_, call): &(_, &ToolCall)| matches!(part, Part::Result(it) if it.answers(call));
+            said.push(Said { digest: *digest, answers: calls.iter().copied().find(is_its_call) });
+        }
+        said[start..].sort_by_key(|part| part.answers.map_or(usize::MAX, |(index, _)| index));
     }
     said
+}
+
+fn add_all(hasher: &mut Hasher, said: &[Said<'_>]) {
+    hasher.update(said.iter().map(|part| part.digest.0).collect::<Vec<_>>().as_flattened());
 }
 
 /// Adds `text` with its length, so that no two lists of texts give the same bytes.

@@ -18,6 +18,6 @@ mod turn;
 pub(super) use self::api::Api;
 pub(super) use self::digests::RequestDigests;
 pub(super) use self::reply::{Reply, calls_announced_by, reply_body};
-pub(super) use self::request::{Request, api_at, model_called};
+pub(super) use self::request::{Request, RequestReader, api_at, model_called};
 pub(super) use self::stream::{EventReader, is_last_event};
 pub(super) use self::turn::{Role, ToolCall, ToolResult};

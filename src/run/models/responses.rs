@@ -34,16 +34,16 @@ impl Api for Responses {
             let name = item.get("name").cloned().unwrap_or(kind.trim_end_matches("_call").into());
             let mut arguments = ["arguments", "input", "action", "operation"].into_iter();
             let arguments = arguments.find_map(|member| item.get(member)).unwrap_or(&Value::Null);
-            Turn { role: Role::Model, parts: vec![Part::call(&item["call_id"], &name, arguments)] }
+            Turn::of(Role::Model, vec![Part::call(&item["call_id"], &name, arguments)])
         } else if kind.ends_with("_call_output") {
             Turn::new(&Value::Null, vec![Part::result(item, &item["call_id"], &item["output"])])
         } else if item["role"].is_string() {
             Turn::new(&item["role"], Part::all_in(&item["content"], |_| None))
         } else if item.is_object() {
             // Reasoning, a tool that the server ran, or a reference to an item that it has stored.
-            Turn { role: Role::Model, parts: Vec::new() }
+            Turn::of(Role::Model, Vec::new())
         } else {
-            Turn { role: Role::User, parts: Part::all_in(item, |_| None) }
+            Turn::of(Role::User, Part::all_in(item, |_| None))
         }
     }
 

@@ -137,3 +137,33 @@ fn a_model_is_named_by_the_body_or_else_by_the_address() {
     assert_eq!(model("https://h/v1/messages", r#"{"to":"someone"}"#), None);
     assert_eq!(model("https://h/v1/messages/count_tokens", r#"{"model":"m"}"#), None);
 }
+
+#[test]
+fn a_request_reads_the_same_after_any_other() {
+    let body = |turns: &[&str], after: &str| {
+        let turns: Vec<_> =
+            turns.iter().map(|it| json!({ "role": "user", "content": it })).collect();
+        format!(r#"{{"model": "m", "messages": {}{after}}}"#, json!(turns))
+    };
+    let bodies = [
+        body(&["a", "b", "c"], ""),
+        body(&["a", "b", "é", "d"], r#", "tools": [1]"#),
+        body(&["a", "b"], ""),
+        body(&["a", "b", "c"], r#", "messages": []"#),
+        body(&[], ""),
+        r#"{"model": "m", "messages": [{"content":"a","role":"user"},{"content":"b","role":"user"},"#.into(),
+    ];
+    let summary = |request: Option<Request<'_>>| {
+        request.map(|it| (json!(RequestDigests::of(&it)), it.pieces().join("|")))
+    };
+    for first in &bodies {
+        for second in bodies.iter().map(String::as_bytes) {
+            let mut reader = RequestReader::default();
+            reader.read("/messages", first.as_bytes());
+            assert_eq!(
+                summary(reader.read("/messages", second)),
+                summary(Request::read("/messages", second))
+            );
+        }
+    }
+}

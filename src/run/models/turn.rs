@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::event::Digest;
+
 /// Whose turn it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::run) enum Role {
@@ -18,6 +20,8 @@ pub(in crate::run) struct Turn {
     pub(in crate::run) role: Role,
     /// A model's reasoning is left out, since programs differ in whether they send it back.
     pub(super) parts: Vec<Part>,
+    /// For each part, a digest of who said it and what it says, which no id is a part of.
+    pub(super) digests: Vec<Digest>,
 }
 
 /// One thing that a turn says.
@@ -59,7 +63,17 @@ impl Turn {
             Some("assistant" | "model") => Role::Model,
             _ => Role::User,
         };
-        Self { role, parts }
+        Self::of(role, parts)
+    }
+
+    pub(super) fn of(role: Role, parts: Vec<Part>) -> Self {
+        let said = |part: &Part| match part {
+            Part::Result(result) => format!("result {}", result.text),
+            Part::Call(call) => format!("call {} {}", call.name, call.arguments),
+            Part::Text(text) | Part::Other(text) => format!("{role:?} {}", text.trim()),
+        };
+        let digests = parts.iter().map(|part| Digest::of(said(part).as_bytes())).collect();
+        Self { role, parts, digests }
     }
 
     pub(in crate::run) fn texts(&self) -> impl Iterator<Item = &str> {

@@ -54,7 +54,7 @@ impl ProxyAddress {
         stop_program: Box<dyn Fn() + Send + Sync>,
     ) -> Result<Proxy> {
         let failed = |cause| Error::io("start", "the proxy".as_ref(), cause);
-        let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build();
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(failed)?;
         let state = Relay::new(self.secret, self.upstreams, (queue, run_id), kept, stop_program);
         let state = Arc::new(state);
