@@ -49,6 +49,9 @@ class Loop(Hook):
         # Between two rounds, a generator may run, or a condition be tested.
         self.advance = header.part("next", self)
         self.rounds = self.cost = 0
+        # Whether it is an agent's loop. Each of its rounds would hash the whole conversation again,
+        # and its model calls and tools are linked without that.
+        self.runs_tools = False
         if self.outer is not None:
             self.outer.inner.append(self)
 

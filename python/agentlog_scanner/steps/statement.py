@@ -15,7 +15,7 @@ from ..code.sites import Source, sources
 from ..code.statements import Mark, Text
 from ..values.snapshot import Snapshot, is_atom
 from ..world import configuring, disk, draws, files, native, output, randomness, settings
-from . import flow, report
+from . import flow, report, tools
 from .step import Step, add_used
 
 # Past this many bytes hashed, and ten rounds, a loop or a function is no longer followed.
@@ -82,7 +82,7 @@ class Scope:
     def at(self, mark: Mark) -> None:
         self.end_statement(None)
         if mark.role == "again" and (loop := mark.loop):
-            if is_spent(loop.rounds, loop.cost):
+            if is_spent(loop.rounds, loop.cost) or (loop.runs_tools and loop.rounds >= MIN_ROUNDS):
                 loop.switch_off()
                 mark = loop.as_one
             loop.rounds += 1
@@ -281,6 +281,7 @@ class Statement(Step):
             writers |= dict.fromkeys(scope.last, "order")
         if self.mark.loop is not None:
             self.mark.loop.cost += self.cost
+            self.mark.loop.runs_tools |= bool(tools.left_by(self))
         self.result = None
 
     def _note_configuring(self) -> None:

@@ -18,7 +18,7 @@ from .. import context, libraries, patch
 from ..code.references import Chain, Resolved
 from ..observations import lose_sight
 from ..values.definitions import is_user_made
-from ..values.snapshot import Snapshot
+from ..values.snapshot import Snapshot, is_atom
 from . import configuring, origin, output
 
 # Native code reads these, unseen.
@@ -68,7 +68,19 @@ def _decimal(decimal: Any) -> object:
 
 
 def _digests(values: list[Any]) -> list[str]:
-    return [Snapshot(value).digest for value in values]
+    return list(map(_digest_of_setting, values))
+
+
+def _digest_of_setting(value: Any) -> str:
+    """A library's log filter is looked at twice in every call, and hardly ever changes."""
+    fields = getattr(value, "__dict__", {})
+    is_simple = fields and not callable(value) and not is_user_made(value)
+    if not is_simple or not all(map(is_atom, fields.values())):
+        return Snapshot(value).digest
+    key = type(value), repr(fields)
+    if key not in _simple_digests:
+        _simple_digests[key] = Snapshot(value).digest
+    return _simple_digests[key]
 
 
 def _probe(name: str) -> str:
@@ -89,6 +101,7 @@ _PROBES: dict[str, Callable[[Any], object]] = {
     "matplotlib": lambda it: {k: v for k, v in dict.items(it.rcParams) if k != "backend"},
 }
 _defaults: dict[str, str] = {}
+_simple_digests: dict[tuple[type, str], str] = {}
 # Members of libraries that the user's code assigns to.
 _patched: dict[str, tuple[dict[str, Any], Chain]] = {}
 
