@@ -15,4 +15,6 @@ export default [
       ],
     },
   },
+  // The agents that the slow tests run.
+  { files: ["**/*.mjs"], languageOptions: { globals: globals.node } },
 ];

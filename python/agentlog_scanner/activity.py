@@ -51,6 +51,8 @@ class Activity:
         self.incidental: set[Fact] = set()
         self.signatures: dict[str, object] = {}
         self.written: dict[str, Written] = {}
+        # The digests of the files that served calls inside it had written, as they left them.
+        self.served_files: dict[str, str] = {}
         self.folders: dict[str, str] = {}
         self.ensured: set[str] = set()
         self.tables: dict[str, None] = {}

@@ -173,6 +173,14 @@ impl Status {
         graph.live().any(|step| Some(step) > boundary && trust.state(step) == State::Trusted)
     }
 
+    /// Whether the first root cause is a model call or tool call that `agentlog run` recorded.
+    pub(crate) fn has_fault_in_agents_run(&self) -> Result<bool> {
+        let source = self.source();
+        let Some(&root) = self.root_causes.steps.first() else { return Ok(false) };
+        Ok(matches!(source.graph().kind(root), Kind::ToolCalled | Kind::LlmCalled)
+            && source.session().event(root)?.get().content_named("identity").is_some())
+    }
+
     /// Whether `step` is a model's response that asked for a tool call which is a root cause.
     pub(crate) fn asked_for_root_cause(&self, step: &Step) -> bool {
         let graph = self.source().graph();

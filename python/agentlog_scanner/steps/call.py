@@ -201,7 +201,10 @@ class Call(Step):
         after, unseeded = randomness.end(self)
         outputs = [] if self.reused else self._changes()
         outputs += self._outcome()
-        outputs += [("file", self.written[path].given, it.digest) for path, it in written.items()]
+        left_files = self.served_files | {
+            self.written[path].given: it.digest for path, it in written.items()
+        }
+        outputs += [("file", *file) for file in left_files.items()]
         outputs += [("random", name, digest_of(state)) for name, state in after.items() if state]
         outputs.append(("output", "stdout", digest_of(output.joined(self, 1))))
         self.link_state()

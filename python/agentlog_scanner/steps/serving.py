@@ -73,6 +73,8 @@ def _serve(call: Call, found: dict[str, Any], items: dict[str, bytes]) -> None:
             raise reuse.RunAgain("its result cannot be restored exactly")
         call.value, call.result = value, result
     call.reused = True
+    for step in call.chain():
+        step.served_files |= {name: it for kind, name, it in record["outputs"] if kind == "file"}
     reuse.mark_reused(call.event.data, found, known.get("tokens", 0))
     call.event.data |= {"changed": change} if change else {}
     streams = {1: environment.reveal(items["stdout"]), 2: environment.reveal(items["stderr"])}

@@ -19,7 +19,7 @@ use crate::run::ReplayedCode;
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     session: SessionArg,
-    /// Show the whole history: steps that a fork dropped, the intent before each effect, and a transcript's other records
+    /// Show the whole history: steps that a fork dropped, the statements between an agent's calls, the intent before each effect, and a transcript's other records
     #[arg(long)]
     all: bool,
     /// Show only steps of this agent; `main` is the one with no id

@@ -54,7 +54,16 @@ fn print(out: &mut Output, status: &Status) -> Result<()> {
         )?;
     }
     print_causes(out, status)?;
-    print_way_on(out, status)
+    print_way_on(out, status)?;
+    if status.has_fault_in_agents_run()? {
+        writeln!(out, "\nOr mend it, and go on from all that nobody distrusts:")?;
+        writeln!(
+            out,
+            "  {}",
+            out.command(format_args!("run --continue -s {}", status.session_id))
+        )?;
+    }
+    Ok(())
 }
 
 fn print_heading(out: &mut Output, status: &Status) -> Result<()> {

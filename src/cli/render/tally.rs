@@ -76,7 +76,11 @@ fn print_reuse(out: &mut Output, tally: &Tally, is_continued: bool) {
         print_groups(out, &tally.ran_again, str::to_owned);
     }
     if let count @ 1.. = tally.repeated.count() {
-        out.aside(format_args!("Repeated {}:", counted(count, "model or network call")));
+        let calls = counted(count, "model or network call");
+        match is_continued {
+            true => out.aside(format_args!("Made {calls} anew:")),
+            false => out.aside(format_args!("Repeated {calls}:")),
+        }
         print_groups(out, &tally.repeated, str::to_owned);
     }
 }

@@ -15,7 +15,7 @@ const MAX_AGENTS_LISTED: usize = 20;
 /// The events to show. An event has to match one value of each list that is not empty.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct EventFilter {
-    /// Whether to include the steps that a fork dropped, intents, and a transcript's other records.
+    /// Whether to include the steps that a fork dropped, an agent's statements, intents, and a transcript's other records.
     pub(crate) all: bool,
     /// Agents' ids. `main` is the agent that has none.
     pub(crate) agents: Vec<String>,
@@ -52,6 +52,10 @@ impl EventFilter {
             && self.wants_step(graph, trust, step_of(graph, event))
     }
 
+    fn is_by_type_or_state(&self) -> bool {
+        !self.types.is_empty() || !self.states.is_empty()
+    }
+
     fn wants_type(&self, name: &str) -> bool {
         self.types.is_empty() || self.types.iter().any(|wanted| wanted == name)
     }
@@ -79,6 +83,40 @@ impl EventFilter {
         if let Some(near) = unknown.find_map(|name| nearest(name, Kind::known())) {
             observer.hint(&format_args!("did you mean --type {near}?"));
         }
+    }
+}
+
+/// Tells the statements that only carry an agent from one call to the next, which would bury those calls.
+#[derive(Default)]
+pub(super) struct AgentStatements {
+    /// The runs in which a model has asked for a tool.
+    agents_runs: BTreeSet<String>,
+    /// How many were left out.
+    pub(super) hidden: u64,
+}
+
+impl AgentStatements {
+    /// Call it with every event, in order.
+    pub(super) fn track(&mut self, event: Event<'_>) {
+        if event.data().get("tool_calls").is_some() {
+            self.agents_runs.extend(event.facts().run_id.as_deref().map(str::to_owned));
+        }
+    }
+
+    /// Whether `event` is one that printed and changed nothing, and that `filter` does not ask for.
+    pub(super) fn hides(&mut self, filter: &EventFilter, trust: &Trust, event: Event<'_>) -> bool {
+        if self.agents_runs.is_empty() || filter.all || filter.is_by_type_or_state() {
+            return false;
+        }
+        let facts = event.facts();
+        let is_hidden = facts.glue
+            && facts.success == Some(true)
+            && facts.writes.or(facts.effects).is_none()
+            && ["stdout", "stderr"].iter().all(|name| event.content_named(name).is_none())
+            && trust.state(event.seq() as Seq) == State::NotPipelineStep
+            && facts.run_id.as_deref().is_some_and(|run| self.agents_runs.contains(run));
+        self.hidden += u64::from(is_hidden);
+        is_hidden
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::filter::EventFilter;
+use super::filter::{AgentStatements, EventFilter};
 use super::row::{Omissions, RowBuilder, TimelineRow};
 use crate::error::{Error, Result};
 use crate::fold::Seq;
@@ -72,8 +72,13 @@ pub(crate) fn replay(
         TimelineFormat::Rows { full } => Some(RowBuilder::new(store.content(), full)),
         TimelineFormat::StoredLines => None,
     };
-    let mut reader =
-        TimelineReader { filter: &request.filter, range, rows, cursor: Cursor::default() };
+    let mut reader = TimelineReader {
+        filter: &request.filter,
+        range,
+        rows,
+        statements: AgentStatements::default(),
+        cursor: Cursor::default(),
+    };
 
     let shown = reader.read_new(&session, each)?;
     tracing::debug!(session = %session.id(), shown, "replayed the history");
@@ -82,6 +87,10 @@ pub(crate) fn replay(
     }
     let omissions = reader.rows.as_ref().map(RowBuilder::omissions).unwrap_or_default();
     each(TimelineUpdate::EndOfHistory(&omissions))?;
+    if reader.statements.hidden > 0 {
+        let count = counted(reader.statements.hidden, "statement");
+        context.observer.hint(&format_args!("--all shows {count} between the agent's calls"));
+    }
     if omissions.missing > 0 {
         let count = counted(omissions.missing, "item");
         return Err(
@@ -120,6 +129,7 @@ struct TimelineReader<'a> {
     range: Range<Seq>,
     /// `None` if stored lines are wanted.
     rows: Option<RowBuilder>,
+    statements: AgentStatements,
     cursor: Cursor,
 }
 
@@ -130,14 +140,18 @@ impl TimelineReader<'_> {
         session: &OpenSession,
         each: &mut dyn FnMut(TimelineUpdate<'_>) -> Result<()>,
     ) -> Result<u64> {
-        let Self { filter, range, rows, cursor } = self;
+        let Self { filter, range, rows, statements, cursor } = self;
         let graph = &session.graph;
         let mut shown = 0;
         if let Some(rows) = rows {
             let trust = session.trust()?;
             session.history.scan_from(cursor, |event| {
                 rows.track_agents(event);
-                if range.contains(&(event.seq() as Seq)) && filter.shows_row(graph, &trust, event) {
+                statements.track(event);
+                if range.contains(&(event.seq() as Seq))
+                    && filter.shows_row(graph, &trust, event)
+                    && !statements.hides(filter, &trust, event)
+                {
                     shown += 1;
                     each(TimelineUpdate::Row(&rows.row(graph, &trust, event)?))?;
                 }

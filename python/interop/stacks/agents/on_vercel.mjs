@@ -8,7 +8,10 @@ import { z } from "zod";
 
 const [format, mode] = process.argv.slice(2);
 const { GOOGLE_GEMINI_BASE_URL, GEMINI_API_KEY, MAIL_URL } = process.env;
-const google = createGoogleGenerativeAI({ baseURL: GOOGLE_GEMINI_BASE_URL, apiKey: GEMINI_API_KEY });
+const google = createGoogleGenerativeAI({
+  baseURL: GOOGLE_GEMINI_BASE_URL,
+  apiKey: GEMINI_API_KEY,
+});
 const models = { chat: openai.chat, responses: openai.responses, anthropic, google };
 
 const taking = (execute) => tool({ inputSchema: z.object({ note: z.string() }), execute });
@@ -22,7 +25,14 @@ const tools = {
     return (await (await globalThis.fetch(MAIL_URL, { method: "POST", body })).json()).id;
   }),
   look_up: taking(() => "40 60"),
-  refund: taking(({ note }) => String(note.split(" ").slice(1).reduce((a, b) => a + Number(b), 0))),
+  refund: taking(({ note }) =>
+    String(
+      note
+        .split(" ")
+        .slice(1)
+        .reduce((a, b) => a + Number(b), 0),
+    ),
+  ),
 };
 
 const request = {
