@@ -1,4 +1,4 @@
-"""SQLAlchemy on a database server, whose driver is native code."""
+"""A database server, whose drivers are native code."""
 
 import os
 import shutil
@@ -43,3 +43,33 @@ def test_tables_give_edges_and_no_query_is_reused_or_replayed(project, database)
     project.trust_all()
     project.agentlog("replay", "--execute", code=1)
     assert project.run().stdout == "2\n"
+
+
+@pytest.mark.parametrize(
+    "connect",
+    [
+        "import psycopg; db = psycopg.connect(URL)",
+        "import psycopg2; db = psycopg2.connect(URL)",
+        "import psycopg2.extras as it, psycopg2; db = psycopg2.connect(URL, it.NamedTupleConnection)",
+        "import psycopg2.extras as it, psycopg2; db = psycopg2.connect(URL, cursor_factory=it.DictCursor)",
+    ],
+)
+def test_a_write_on_an_open_connection_is_not_repeated(project, database, connect):
+    project.write("main.py", f"""
+        import os
+        URL = {database.replace("+psycopg", "")!r}
+        {connect}
+        def fill():
+            with db.cursor() as cursor:
+                cursor.execute("create table if not exists orders (n int); insert into orders values (%s)" % 1)
+                db.commit()
+                cursor.execute("select count(*) from orders")
+                print(cursor.fetchone())
+            assert os.path.exists("fixed")
+        fill()""")  # fmt: skip
+    first = project.run(code=1).stdout
+    assert project.python("main.py", code=1).stdout == first.replace("1", "2")
+    project.write("fixed", "")
+    assert "fill (write postgresql://" in project.agentlog("run", "--continue", code=1).stderr
+    done = project.agentlog("run", "--continue", "--allow-repeat", "fill")
+    assert done.stdout.endswith(first.replace("1", "3"))

@@ -139,6 +139,16 @@ def test_a_program_that_leaves_the_record_is_stopped_before_its_next_effect(proj
     assert paid_and_done(desk) == (2, 1, 1)
 
 
+def test_a_kept_tool_that_has_to_run_again_still_gives_the_result_that_it_gave(project, desk):
+    new = "import random\nseen = []\ndef look_up(note): seen.append(1); return f'{random.random()} 60'"
+    project.scan(AGENT.replace('def look_up(note): return "40 60"', new) + "print(seen)")
+    told = desk.told[2]
+    boundary = desk.boundary_before("refund")
+    done = project.agentlog("fork", boundary, "--continue")
+    assert done.stdout.endswith("Refund: 60\n[1]\n") and paid_and_done(desk) == (1, 1, 1)
+    assert desk.told[2] == told and "its new result was set aside" in done.stderr
+
+
 def test_each_continue_goes_on_from_all_those_before_it(project, desk):
     desk.failures = {1: 500, 2: 429, 4: 503}
     project.write(

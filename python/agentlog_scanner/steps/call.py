@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from functools import cache
 from types import FrameType, FunctionType
 from typing import Any
@@ -92,6 +93,8 @@ class Call(Step):
         self.known_by = past.identity("call", self.id, self.parent, self.key)
         # Why a continue will have to run it, with its effects served.
         self.not_served: str | None = None
+        # For a kept tool that runs again: gives its recorded result in place of a new one.
+        self.past_result: Callable[[Any], Any] | None = None
         self.is_tool_call = asked is not None
         if asked is not None:
             # A framework may have registered the function under another name.
@@ -154,6 +157,10 @@ class Call(Step):
                 loop.switch_off()
 
     def keep(self, value: Any) -> Any:
+        # A function that ends without `return` gives None, whatever is returned from here.
+        if self.past_result is not None and value is not None:
+            recorded = self.past_result(value)
+            value = value if recorded is None else recorded
         self.value, self.error = value, None
         return value
 
@@ -182,6 +189,7 @@ class Call(Step):
         finally:
             self.close()
             self.values, self.watched, self.scope, self.result = {}, {}, None, None
+            self.past_result = None
             del self.frame, self.event, self.generators
 
     def _report(self) -> None:
@@ -213,7 +221,8 @@ class Call(Step):
         if any(call.name in sites.function_names for call in left):
             self.blocked = self.blocked or "a model asked in it for a tool that is called later"
         is_moved = any(after.values()) or self.generators.moved(self.snapshots())
-        if left or unfinished or is_moved:
+        # What a subagent leaves over is its structured answer, for which no function runs.
+        if (left and not self.is_tool_call) or unfinished or is_moved:
             self.leaves_state = True
         event.known_by = self._identity(written)
         if not self.unseen and not self.blocked:

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import json
 import os
+from functools import partial
 from typing import Any
 
-from .. import channel, past
+from .. import channel, context, past
 from ..values.decode import Reader, Refused
 from ..values.snapshot import Snapshot
 from ..world import environment, output
@@ -37,6 +38,8 @@ def attempt(call: Call) -> None:
             # That the agent's own loop runs is no news.
             if call.is_tool_call or found["identity"]["can_be_served"]:
                 call.event.data["ran_again"] = str(reason)
+            if call.is_tool_call and not {"record", "result"} & found["inexact"].keys():
+                call.past_result = partial(_past_result, call, items)
             return
     call.event.data |= {"set_by": found["set_by"]} if found["set_by"] else {}
     past.note_served(call.chain())
@@ -67,11 +70,7 @@ def _serve(call: Call, found: dict[str, Any], items: dict[str, bytes]) -> None:
             raise reuse.RunAgain("the error that it raised cannot be rebuilt")
         call.error = error
     else:
-        value = Reader(environment.reveal(items["result"]), pickle=False).value_of_tree()
-        result = Snapshot(value, store=True)
-        if ["result", "", result.exact] not in record["outputs"]:
-            raise reuse.RunAgain("its result cannot be restored exactly")
-        call.value, call.result = value, result
+        call.value, call.result = _rebuilt_result(items, record)
     call.reused = True
     for step in call.chain():
         step.served_files |= {name: it for kind, name, it in record["outputs"] if kind == "file"}
@@ -83,6 +82,35 @@ def _serve(call: Call, found: dict[str, Any], items: dict[str, bytes]) -> None:
     # A mask has another length than the secret, so the two streams can no longer take their turns.
     turns = turns if is_whole else [[number, len(data)] for number, data in streams.items()]
     output.repeat(streams, turns, known.get("flushed", False))
+
+
+def _rebuilt_result(items: dict[str, bytes], record: dict[str, Any]) -> tuple[Any, Snapshot]:
+    value = Reader(environment.reveal(items["result"]), pickle=False).value_of_tree()
+    result = Snapshot(value, store=True)
+    if ["result", "", result.exact] not in record["outputs"]:
+        raise reuse.RunAgain("its result cannot be restored exactly")
+    return value, result
+
+
+@context.guarded
+def _past_result(call: Call, items: dict[str, bytes], value: Any) -> Any:
+    """What a kept tool returned then, if that is not `value`, which it returns now; or else None.
+
+    It ran only for what it leaves in memory. The model has been told its result already.
+    """
+    if not items["result"]:
+        return None
+    record = json.loads(items["record"])
+    if ["result", "", Snapshot(value, store=True).exact] in record["outputs"]:
+        return None
+    try:
+        recorded = _rebuilt_result(items, record)[0]
+    except (reuse.RunAgain, Refused):
+        return None
+    if recorded is not None:
+        call.event.data["changed"] = "it ran again, and its new result was set aside"
+        past.note_served(call.chain())
+    return recorded
 
 
 def _first_change(call: Call, record: dict[str, Any]) -> str | None:

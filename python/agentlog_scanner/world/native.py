@@ -62,7 +62,7 @@ def _note(
         return lose_sight("it started a process", "command", steps)
     if action == "c":
         # What these send is seen in their own calls.
-        if sys.modules.keys().isdisjoint(("psycopg", "uvloop")):
+        if sys.modules.keys().isdisjoint(("psycopg", "psycopg2", "uvloop")):
             past.cannot_serve("network", "native code uses the network")
         return lose_sight("native code used the network", "network", steps)
     path, existed = disk.real(given), size >= 0

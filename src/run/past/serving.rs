@@ -314,7 +314,10 @@ impl Past {
         let (step, own_name, hash) = (kept.step_name().to_owned(), kept.name.clone(), kept.hash);
         let about = about.and_then(|item| self.content.exact(&item).ok()?.ok()).unwrap_or_default();
         let kept = described(&step, &own_name, &about);
-        stop(format!("but the record has {kept} next, at {}", hash.short()))
+        stop(match kept == effect {
+            true => format!("which the kept step {} has done already", hash.short()),
+            false => format!("but the record has {kept} next, at {}", hash.short()),
+        })
     }
 
     /// Whether the program may empty or remove `file`. What kept effects put there would be lost,
