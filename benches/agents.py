@@ -1,4 +1,4 @@
-"""Measures what it costs to record an agent, beside the same agent alone, against a scripted model."""
+"""Measures what it costs to record an agent, beside the same agent alone."""
 
 import argparse
 import http.client
@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 from timing import ratio, row
 
-AGENT = Path(__file__).parent / "scripts/agent.py"
+AGENT = Path(__file__).parent / "scripts/tool_loop.py"
 CALLS = 132
 
 

@@ -29,6 +29,7 @@ class Options:
     copied: str = ""
     replay: bool = False
     current: bool = False
+    ignores_tool_calls: bool = False
     continuing: bool = False
     draw_places: frozenset[str] = frozenset()
     changed_files: frozenset[str] = frozenset()

@@ -48,3 +48,23 @@ def test_the_timeline_leaves_out_the_statements_between_calls(project):
     assert "messages.append(reply)" not in timeline.stdout and "--all shows" in timeline.stderr
     assert "stdout │ ┆ We will refund" in timeline.stdout
     assert "messages.append(reply)" in project.agentlog("replay", "--all").stdout
+
+
+def test_an_archived_run_is_a_regression_test_in_another_checkout(project, tmp_path):
+    project.run("agent.py")
+    project.agentlog("archive", "-o", "refund.tar.gz")
+    checkout = tmp_path / "checkout"
+    checkout.mkdir()
+    for name in ("agent.py", "refund.tar.gz"):
+        shutil.copy(project.folder / name, checkout)
+    env = project.env | {"AGENTLOG_STORE": str(checkout / ".agentlog")}
+    project.agentlog("restore", "refund.tar.gz", cwd=checkout, env=env)
+    test = ["replay", "--execute", "--current", "--yes", "--python", PYTHON]
+    project.agentlog(*test, cwd=checkout, env=env)
+    (checkout / "agent.py").write_text(project.read("agent.py").replace("y + price", "y * price"))
+    assert "compute_refund" in project.agentlog(*test, cwd=checkout, env=env, code=1).stdout
+    assert sorted(it.name for it in checkout.iterdir()) == [
+        ".agentlog",
+        "agent.py",
+        "refund.tar.gz",
+    ]

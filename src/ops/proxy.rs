@@ -6,7 +6,7 @@ use super::rerun::{ReportProgress, RerunProgress};
 use super::run::RunSession;
 use super::warnings;
 use crate::error::Result;
-use crate::run::{ProxyRun, RunOptions, run_proxy};
+use crate::run::{ProxyReady, ProxyRun, RunOptions, run_proxy};
 use crate::session::Run;
 
 /// What to ask of [`proxy`].
@@ -20,12 +20,10 @@ pub(crate) struct ProxyRequest {
 }
 
 /// Records model calls as one run until a signal comes, and returns an exit code.
-///
-/// `ready` is given the variables that a program needs, once it may connect.
 pub(crate) fn proxy(
     context: &mut Context<'_>,
     request: &ProxyRequest,
-    ready: &mut dyn FnMut(&[(&str, String)]) -> Result<()>,
+    ready: ProxyReady<'_>,
     report: ReportProgress<'_>,
 ) -> Result<i32> {
     let store = context.store_for_copying()?;

@@ -60,6 +60,8 @@ pub(super) struct ScannerOptions<'a> {
     pub(super) replay: bool,
     /// Whether it is a replay of today's code, which is stopped as soon as it leaves the record.
     pub(super) current: bool,
+    /// Whether a function that a model asks for is a step like any other, as in a run without intents.
+    pub(super) ignores_tool_calls: bool,
     /// Whether the kept work of earlier runs is served.
     pub(super) continuing: bool,
     /// In a continue, the places at which times or ids are to be served.

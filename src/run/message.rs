@@ -109,6 +109,8 @@ pub(super) struct ReportedStep {
     pub(super) can_wait: bool,
     /// For an intent, whether the script found this very effect among the kept ones.
     pub(super) was_found: bool,
+    /// Whether its item `request` is left out, since it is the body that the scanner last asked about.
+    pub(super) has_last_request: bool,
     /// Items of an earlier step that this one has too.
     #[serde(skip)]
     pub(super) shared_items: Vec<(String, ContentRef)>,

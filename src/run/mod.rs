@@ -43,7 +43,7 @@ pub(crate) use self::command_line::CommandLine;
 pub(crate) use self::continuation::{Continuation, ContinueOptions};
 pub(crate) use self::environment::{interpreter, with_environment_secrets};
 pub(crate) use self::past::{ContinuePlan, GivenResult};
-pub(crate) use self::program::{ProxyRun, run_proxy};
+pub(crate) use self::program::{ProxyReady, ProxyRun, run_proxy};
 pub(crate) use self::recorded::RecordedCommand;
 pub(crate) use self::recording::{RunOutcome, session_for_run};
 pub(crate) use self::reproduce::{ExitCodes, ReplayedCode, Reproduction, reproduce};

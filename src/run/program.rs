@@ -58,15 +58,16 @@ pub(crate) struct ProxyRun {
     pub(crate) options: RunOptions,
 }
 
+/// Is given the variables that a program needs, once it may connect.
+pub(crate) type ProxyReady<'a> = &'a mut dyn FnMut(&[(&str, String)]) -> Result<()>;
+
 /// Serves and records until a signal comes, or until a continue cannot be honoured.
-///
-/// `ready` is given the variables that a program needs, once it may connect.
 pub(crate) fn run_proxy(
     store: &Store,
     request: &ProxyRun,
     continuation: Option<Continuation>,
     on_opened: impl FnOnce(&OpenSession, &Inheritance),
-    ready: &mut dyn FnMut(&[(&str, String)]) -> Result<()>,
+    ready: ProxyReady<'_>,
 ) -> Result<RunOutcome> {
     let proxy = ProxyAddress::bind(request.port, ".".as_ref())?;
     let candidates = open_candidates(store, &request.session, on_opened)?;

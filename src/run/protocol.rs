@@ -56,8 +56,13 @@ pub(super) fn serve_scanner(
     let ScannerProcess { child, from_scanner, mut to_scanner } = scanner;
     let signals = SignalGuard::forward_to(&child);
     let mut from_scanner = BufReader::with_capacity(64 << 10, from_scanner);
-    let mut host =
-        Host { earlier, listener, requests: RequestReader::default(), exit: RunExit::default() };
+    let mut host = Host {
+        earlier,
+        listener,
+        requests: RequestReader::default(),
+        last_request: Vec::new(),
+        exit: RunExit::default(),
+    };
     loop {
         let message = match ScannerMessage::read(&mut from_scanner) {
             Ok(Some(ScannerMessage::End { faults })) => {
@@ -90,6 +95,8 @@ struct Host<'a, 'l> {
     earlier: EarlierWork<'a>,
     listener: &'l mut dyn Listener,
     requests: RequestReader,
+    /// The body that the scanner last asked about. It may be long, so its step does not send it again.
+    last_request: Vec<u8>,
     exit: RunExit,
 }
 
@@ -114,7 +121,16 @@ impl Host<'_, '_> {
                     None => json!({ "problem": "the store cannot be read" }).into(),
                 }
             }
-            ScannerMessage::Request { url, bytes, .. } => self.read_request(&url, &bytes),
+            ScannerMessage::Request { url, bytes, .. } => {
+                let answer = self.read_request(&url, &bytes);
+                self.last_request = bytes;
+                answer
+            }
+            ScannerMessage::Step(mut step) if step.has_last_request => {
+                step.add_item("request", std::mem::take(&mut self.last_request));
+                self.listener.report(ScannerMessage::Step(step));
+                return None;
+            }
             ScannerMessage::Reply { url, bytes, .. } => {
                 json!({ "reply": api_at(&url).map(|(api, _)| Reply::read(api, &bytes)) }).into()
             }

@@ -93,6 +93,9 @@ class Exchange(Leaf):
     is not `reusable` is served only to a continue or a replay.
     """
 
+    # The one whose body the host was last asked about.
+    last_asked: Exchange | None = None
+
     def __init__(
         self,
         method: str,
@@ -106,6 +109,7 @@ class Exchange(Leaf):
         self.method, self.url, self.body = method, url, body
         self.asked: channel.Message = {}
         if method == "POST" and body and body.lstrip()[:1] == b"{":
+            Exchange.last_asked = self
             self.asked = past.ask({"op": "request", "url": url, "size": len(body)}, [body])
         self.model: str | None = self.asked.get("model")
         super().__init__(self.model or f"{method} {urlsplit(url).hostname}")
@@ -139,8 +143,10 @@ class Exchange(Leaf):
     def _identify(self, headers: Headers) -> None:
         """A model call is known by its conversation, and any other by its address and body."""
         kind, address = "model" if self.model else "request", urlsplit(self.url)
-        body = sha256(_without_boundary(headers, self.body or b"")).hexdigest()
-        known_by = past.identity(kind, self.id, self.holder, self.method, self.url, body)
+        body = sha256(b"" if self.model else _without_boundary(headers, self.body or b""))
+        known_by = past.identity(
+            kind, self.id, self.holder, self.method, self.url, body.hexdigest()
+        )
         known_by["target"] = past.short_digest(self.method, address.netloc, address.path)
         if self.model:
             digests = self.asked["digests"]
@@ -199,7 +205,9 @@ class Exchange(Leaf):
         pairs = [it for it in pairs if not _VOLATILE.fullmatch(it[0])]
         pairs = [it for it in pairs if not (self.model and it[0] in _CREDENTIALS)]
         text = _without_boundary(headers, ascii([self.method, self.url, sorted(pairs)]).encode())
-        return sha256(text + b"\0" + _without_boundary(headers, self.body or b"")).hexdigest()
+        hasher = sha256(text + b"\0")
+        hasher.update(_without_boundary(headers, self.body or b""))
+        return hasher.hexdigest()
 
     def _look_up(self, reusable: bool) -> None:
         if not reusable and not context.options.replay:
@@ -265,7 +273,7 @@ class Exchange(Leaf):
             reuse.mark_reused(data, self.candidate, tokens)
         elif usage:
             data["usage"] = usage
-        if answer.get("calls") and data["success"]:
+        if answer.get("calls") and data["success"] and not context.options.ignores_tool_calls:
             self._expect_tools(answer["calls"])
         if event.known_by is not None:
             # A server that says that it refused, or was not there to ask, has done nothing.
@@ -330,6 +338,11 @@ class Exchange(Leaf):
             self.intent.note()
         event.add_text("url", f"{self.method} {self.url}")
         event.add_text("request", self.body or b"")
+        if Exchange.last_asked is self:
+            Exchange.last_asked = None
+            if event.items.get("request") == [self.body]:
+                del event.items["request"]
+                event.has_last_request = True
         inputs = [("request", "", self.request), ("request", "occurrence", str(self.occurrence))]
         event.add_record(self.key, inputs, outputs)
         event.is_comparable = "not_reusable" not in data

@@ -35,6 +35,8 @@ class Event:
         self.known_by: dict[str, Any] | None = None
         # For a tool call: the model call that asked for it, and its index in that reply.
         self.answers: tuple[int, int] | None = None
+        # Whether the host has its item `request` already, from the last question about a request.
+        self.has_last_request = False
 
     def add_text(self, name: str, text: str | bytes, conceal: bool = True) -> None:
         data = text.encode(errors="replace") if isinstance(text, str) else text
@@ -155,6 +157,7 @@ class Event:
             "comparable": self.is_comparable,
             "identity": self.known_by and past.with_draws(self.known_by),
             "answers": self.answers,
+            "has_last_request": self.has_last_request,
         }
         channel.send(message, [part for parts in self.items.values() for part in parts])
         for event in self.later:

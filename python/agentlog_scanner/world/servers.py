@@ -50,7 +50,7 @@ def _adapt_psycopg(psycopg: Any) -> None:
 
 @cache
 def _noting_cursor(base: type) -> type:
-    """psycopg2's own classes cannot be patched, so its connections and cursors are of subclasses."""
+    """psycopg2's classes cannot be patched, so its connections and cursors are of subclasses."""
     cursor = type(base.__name__, (base,), {"__module__": base.__module__})
     for name in ("execute", "executemany", "copy_expert"):
         patch.before(cursor, name, _psycopg_executing)
@@ -71,9 +71,9 @@ def _adapt_psycopg2(psycopg2: Any) -> None:
         ) -> Any:
             # Only the connection knows which class of cursor it would make.
             given = {"cursor_factory": cursor_factory} if cursor_factory else {}
-            kind = _noting_cursor(type(base.cursor(self, **given)))
+            kind: Any = type(base.cursor(self, **given))
             options |= dict(zip(("withhold", "scrollable"), more, strict=False))
-            return base.cursor(self, name, cursor_factory=kind, **options)
+            return base.cursor(self, name, cursor_factory=_noting_cursor(kind), **options)
 
         return type(base.__name__, (base,), {"__module__": base.__module__, "cursor": cursor})
 

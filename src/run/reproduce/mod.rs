@@ -75,6 +75,7 @@ pub(crate) fn reproduce(
         stateless: &config.run.stateless_libraries,
         known: candidates.names(),
         current: is_current,
+        ignores_tool_calls: !run.has_intents,
         draw_places: past.draw_places().into_iter().filter(|_| is_current).collect(),
         ..ScannerOptions::default()
     };

@@ -3,8 +3,9 @@ import os
 import sys
 from datetime import datetime
 
-from agents import Agent, Runner, set_tracing_disabled
 from agents.mcp import MCPServerStdio
+
+from agents import Agent, Runner, set_tracing_disabled
 
 set_tracing_disabled(True)
 

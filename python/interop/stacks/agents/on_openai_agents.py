@@ -3,6 +3,7 @@ import sys
 from datetime import datetime
 
 import shop
+
 from agents import Agent, RunContextWrapper, Runner, function_tool, set_tracing_disabled
 
 set_tracing_disabled(True)
