@@ -70,8 +70,8 @@ class Bench:
 
     def recording(self) -> None:
         recorders = [(), (self.binary, "run", "--"), (self.binary, "run", "--", "env")]
-        rounds = [[self.cpu(CALLS, *recorder) for recorder in recorders] for _ in range(7)]
-        plain, scanned, proxied = map(min, zip(*rounds, strict=True))
+        rounds = [[self.cpu(CALLS, *recorder) for recorder in recorders] for _ in range(15)]
+        plain, scanned, proxied = map(statistics.median, zip(*rounds, strict=True))
         ratio(f"CPU of {CALLS} model calls, scanned / plain", scanned, plain, "at most 1.25")
         ratio("the same, through the proxy / plain", proxied, plain, "at most 1.25")
 

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender, TryRecvError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 
@@ -22,6 +22,8 @@ const MAX_QUEUED_BYTES: usize = 256 << 20;
 const MAX_BATCH_BYTES: usize = MAX_QUEUED_BYTES / 8;
 /// Steps that end within this time of one another share a commit.
 const BATCH_WINDOW: Duration = Duration::from_millis(100);
+/// The recorder is woken before the end of that time once this much is waiting for it.
+const WAKE_AT_BYTES: usize = 4 << 20;
 
 /// A message, and when it arrived.
 struct QueuedMessage {
@@ -36,6 +38,8 @@ struct QueuedMessage {
 pub(super) struct RecorderQueue {
     sender: Sender<QueuedMessage>,
     state: Arc<QueueState>,
+    /// Wakes the recorder, which sleeps while a batch gathers.
+    wake: SyncSender<()>,
 }
 
 #[derive(Default)]
@@ -62,8 +66,13 @@ impl RecorderQueue {
         {
             thread::sleep(Duration::from_millis(1));
         }
-        bytes.fetch_add(message.memory_size(), Ordering::Relaxed);
+        let size = message.memory_size();
+        let queued_bytes = bytes.fetch_add(size, Ordering::Relaxed) + size;
+        let is_urgent = waiting.is_some() || queued_bytes > WAKE_AT_BYTES;
         let _ = self.sender.send(QueuedMessage { message, received: store::now(), waiting });
+        if is_urgent {
+            let _ = self.wake.try_send(());
+        }
     }
 }
 
@@ -78,9 +87,10 @@ pub(super) fn record_during<T>(
 ) -> Result<(T, Result<()>)> {
     let (sender, messages) = mpsc::channel();
     let state = Arc::<QueueState>::default();
-    let queue = RecorderQueue { sender, state: state.clone() };
+    let (wake, woken) = mpsc::sync_channel(1);
+    let queue = RecorderQueue { sender, state: state.clone(), wake };
     let record = move || {
-        let recorded = record_in_batches(recorder, &messages, &state.bytes);
+        let recorded = record_in_batches(recorder, (&messages, &woken), &state.bytes);
         state.is_closed.store(true, Ordering::Relaxed);
         if let Err(error) = &recorded {
             warn.inspect(|warn| warn(&format!("nothing more of this run is recorded: {error}")));
@@ -101,25 +111,30 @@ pub(super) fn record_during<T>(
 /// Records and commits messages until the queue is closed.
 fn record_in_batches(
     recorder: &mut Recorder<'_>,
-    queue: &Receiver<QueuedMessage>,
+    (queue, woken): (&Receiver<QueuedMessage>, &Receiver<()>),
     queued_bytes: &AtomicUsize,
 ) -> Result<()> {
-    while let Ok(first) = queue.recv() {
-        let mut deadline = Instant::now() + BATCH_WINDOW;
-        let (mut next, mut batch_bytes, mut waiting) = (Some(first), 0, Vec::new());
-        let batch = loop {
-            let Some(queued) = next else { break recorder.commit() };
-            batch_bytes += queued.message.memory_size();
-            if let Some(sender) = queued.waiting {
-                waiting.push(sender);
-                deadline = Instant::now();
+    // Why the last batch ended, unless that was its size.
+    let mut ended_by = Some(TryRecvError::Empty);
+    while ended_by != Some(TryRecvError::Disconnected) {
+        // To wake for each message would cost more than to record it.
+        if ended_by.take().is_some() {
+            let _ = woken.recv_timeout(BATCH_WINDOW);
+        }
+        let (mut batch_bytes, mut waiting, mut batch) = (0, Vec::new(), Ok(()));
+        while batch.is_ok() && ended_by.is_none() && batch_bytes <= MAX_BATCH_BYTES {
+            match queue.try_recv() {
+                Ok(queued) => {
+                    batch_bytes += queued.message.memory_size();
+                    waiting.extend(queued.waiting);
+                    batch = recorder.record(queued.message, queued.received);
+                }
+                Err(reason) => ended_by = Some(reason),
             }
-            if let Err(error) = recorder.record(queued.message, queued.received) {
-                break Err(error);
-            }
-            let more = || queue.recv_timeout(deadline.saturating_duration_since(Instant::now()));
-            next = (batch_bytes <= MAX_BATCH_BYTES).then(more).and_then(Result::ok);
-        };
+        }
+        if batch.is_ok() && batch_bytes > 0 {
+            batch = recorder.commit();
+        }
         // Those who wait learn of a failure when this returns, and must find the run given up.
         batch.inspect_err(|_| recorder.give_up())?;
         waiting.into_iter().for_each(|sender| sender.send(()).unwrap_or_default());

@@ -50,6 +50,7 @@ def _logging(logging: Any) -> object:
         )
         for it in loggers
         if isinstance(it, logging.Logger)
+        if it.handlers or it.level or it.disabled or it.filters or not it.propagate
         for handlers in [[h for h in it.handlers if not isinstance(h, logging.NullHandler)]]
         if handlers or it.level or it.disabled or it.filters or not it.propagate
     ]
