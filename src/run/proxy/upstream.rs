@@ -145,7 +145,7 @@ impl Upstream {
 
 /// The value that the text of a `.env` file gives to `name`.
 fn value_in(file: &str, name: &str) -> Option<String> {
-    file.lines().rev().find_map(|line| {
+    file.rsplit(['\n', '\r']).find_map(|line| {
         let line = line.trim();
         let (key, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
         shlex::Shlex::new(value).next().filter(|_| key.trim() == name)
@@ -158,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_request_goes_only_below_the_address_that_the_user_set() {
-        let file = "# a note\nexport GEMINI_BASE_URL = 'http://127.0.0.1:2/g' # ours\n";
+        let file = "# a note\rexport GEMINI_BASE_URL = 'http://127.0.0.1:2/g' # ours\n";
         let set =
             |name: &str| (name == "OPENAI_API_BASE").then(|| "http://127.0.0.1:1/v1/?a=1".into());
         let upstreams = Upstreams::of(set, |name| value_in(file, name)).unwrap();
