@@ -126,8 +126,10 @@ def _settle(process: Any, command: _Command) -> bool:
 
 
 def _as_bytes(process: Any, output: Any) -> list[bytes]:
-    encoding = getattr(process, "encoding", None) or "utf-8"
-    return [it.encode(encoding, "replace") if isinstance(it, str) else it or b"" for it in output]
+    return [
+        it.encode(pipe.encoding, "replace") if isinstance(it, str) else it or b""
+        for it, pipe in zip(output, (process.stdout, process.stderr), strict=True)
+    ]
 
 
 def _communicate(

@@ -171,6 +171,8 @@ class Transactions:
             self.effect = None
             return run()
         effect.declare()
+        # In Python 3.10 `executescript` itself calls `commit`, which must not end this effect.
+        self.effect = None
         try:
             result = run()
         except BaseException as error:
@@ -180,7 +182,6 @@ class Transactions:
                 effect.again() if self.statements and "raised" not in self.statements[-1] else None
             )
             raise
-        self.effect = None
         effects.end(effect, None if self.is_too_long else {"value": self.statements}, success=True)
         self.is_too_long = False
         return result
