@@ -182,6 +182,8 @@ def _is_pure_python(kind: type) -> bool:
     """Whether all of an instance's state is in its `__dict__` and slots."""
     return all(
         base.__flags__ & _HEAP_TYPE
+        # From Python 3.12 on, the bases of streams pass the other tests.
+        and base.__module__ != "_io"
         and type(vars(base).get("__new__")) is not BuiltinFunctionType
         and ("__slots__" in vars(base) or base.__dictoffset__)
         for base in kind.__mro__[:-1]
