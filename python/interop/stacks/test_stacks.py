@@ -119,3 +119,17 @@ def test_a_run_of_pytest_replays(project, desk):
     project.edit("shop.py", "[1:]", "")
     project.agentlog("replay", "--execute", "--current", code=1)
     assert (len(desk.requests), len(desk.mails)) == (5, 1)
+
+
+def test_a_write_that_aiosqlite_makes_on_its_own_thread_is_served(project, desk):
+    project.scan("""
+        import aiosqlite, asyncio, os
+        async def main():
+            async with aiosqlite.connect("shop.db") as db:
+                await db.execute("create table if not exists tickets(note)")
+                print((await db.execute("insert into tickets values (1)")).lastrowid)
+                await db.commit()
+            assert os.path.exists("fixed")
+        asyncio.run(main())""", code=1)  # fmt: skip
+    project.write("fixed", "")
+    assert project.agentlog("run", "--continue").stdout.endswith("1\n") and desk.tickets() == 1
