@@ -1,6 +1,5 @@
 """Measures what it costs to record an agent, beside the same agent alone."""
 
-import argparse
 import http.client
 import itertools
 import json
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from timing import ratio, row
+from timing import binary_argument, ratio, row
 
 AGENT = Path(__file__).parent / "scripts/tool_loop.py"
 CALLS = 132
@@ -113,9 +112,7 @@ def median_times(*bases: str) -> list[float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
-    binary = parser.parse_args().binary.resolve()
+    binary = binary_argument(__doc__)
     row("Measure", "Result", "Target")
     row("---", "---", "---")
     model = ThreadingHTTPServer(("127.0.0.1", 0), Model)

@@ -1,6 +1,5 @@
 """Times `agentlog run` beside the same script run by Python alone, and prints a Markdown table."""
 
-import argparse
 import itertools
 import shutil
 import subprocess
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from timing import race, ratio, row
+from timing import binary_argument, race, ratio, row
 
 
 class Bench:
@@ -81,9 +80,7 @@ class Bench:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
-    binary = parser.parse_args().binary.resolve()
+    binary = binary_argument(__doc__)
     print(f"Python {sys.version.split()[0]}, pandas {pd.__version__}.\n")
     row("Measure", "Result", "Target")
     row("---", "---", "---")

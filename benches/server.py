@@ -1,6 +1,5 @@
 """Times the server's group commit, and the viewer's first screen, and prints a Markdown table."""
 
-import argparse
 import json
 import os
 import selectors
@@ -16,7 +15,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import sync_playwright
 
-from timing import row
+from timing import binary_argument, row
 from workloads import tool_calls, write_lines
 
 SECONDS = 2.0
@@ -121,9 +120,7 @@ def first_screen(binary: Path, folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
-    binary = parser.parse_args().binary.resolve()
+    binary = binary_argument(__doc__)
     row("Measure", "Result", "Target")
     row("---", "---", "---")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,8 +1,17 @@
-"""Races between contenders, and the rows of a Markdown table."""
+"""What benchmarks share: their argument, races between contenders, and the rows of a table."""
 
+import argparse
 import itertools
 import time
 from collections.abc import Callable
+from pathlib import Path
+
+
+def binary_argument(description: str | None) -> Path:
+    """The agentlog to measure, for a benchmark that takes no other argument."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("binary", type=Path)
+    return Path(parser.parse_args().binary).resolve()
 
 
 def race(rounds: int, *contenders: Callable[[], object]) -> list[float]:

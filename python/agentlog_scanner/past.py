@@ -48,6 +48,11 @@ def is_served() -> bool:
     return context.options.continuing or context.options.replay
 
 
+def is_exact_replay() -> bool:
+    """Whether it replays the recorded code, as opposed to today's."""
+    return context.options.replay and not context.options.current
+
+
 def calls_around(step: Activity | None) -> list[int]:
     return [it.id for it in step.chain() if it.is_call] if step else []
 
@@ -83,6 +88,12 @@ def recall(
         return None
     reply, items = channel.ask({"op": "recall", "name": name, "identity": known_by, "names": names})
     return (reply["found"], dict(zip(names, items, strict=True))) if reply["found"] else None
+
+
+def confirm_served(found: Message, data: dict[str, Any]) -> None:
+    """Tells the host that the call which `recall` found is served, and its event who set it."""
+    data |= {"set_by": found["set_by"]} if found["set_by"] else {}
+    channel.send({"op": "served", "number": found["number"]})
 
 
 def note_served(steps: list[Activity]) -> None:
@@ -186,7 +197,7 @@ def is_new_effect(is_local: bool = False) -> bool:
     A replay lets one happen that `is_local`, as it has a copy of the file. An exact replay lets a
     command run too.
     """
-    is_let_through = context.options.replay and (is_local or not context.options.current)
+    is_let_through = is_exact_replay() or (context.options.replay and is_local)
     return context.enabled and not _under_way.get() and not is_let_through
 
 

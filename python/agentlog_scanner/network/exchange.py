@@ -382,7 +382,7 @@ def start(
 
 
 def _needs_leave(call: Exchange | None) -> past.Intent | None:
-    is_refused_anyway = context.options.replay and not context.options.current
+    is_refused_anyway = past.is_exact_replay()
     return None if call is None or call.raised or is_refused_anyway else call.intent
 
 

@@ -32,7 +32,7 @@ def _send_message(
     effect = effects.begin("network", "send mail", f"mail to {to_addrs}", "", detail)
     if effect is not None and effect.outcome is not None:
         return effect.served()
-    if context.options.replay and not context.options.current:
+    if past.is_exact_replay():
         raise ConnectionRefusedError("the log has no such mail")
     if effect is not None:
         effect.declare()

@@ -26,7 +26,7 @@ class _RemoteCall(Leaf):
         known_by = past.identity("call", self.id, self.holder, "mcp", name, self.given)
         known_by |= {"target": past.short_digest("mcp", name), "is_remote": True}
         if asked := tools.claim(name, arguments, is_called_by_library=True):
-            known_by |= {"key": asked.scope, "scope": asked.scope, "tool": asked.name}
+            known_by |= asked.identity()
             self.event.make_tool_call(asked)
         self.event.known_by = known_by
         shown = effects.about(f"{name} {self.given}")
@@ -54,8 +54,7 @@ class _RemoteCall(Leaf):
         else:
             return
         self.is_served = True
-        self.event.data |= {"set_by": found["set_by"]} if found["set_by"] else {}
-        channel.send({"op": "served", "number": found["number"]})
+        past.confirm_served(found, self.event.data)
 
     def finish(self, result: Any, error: BaseException | None) -> None:
         event, data = self.event, self.event.data
@@ -101,7 +100,7 @@ async def _call_tool(
     if call is None:
         return await original(session, name, arguments, *args, **options)
     if not call.is_served:
-        if context.options.replay and not context.options.current:
+        if past.is_exact_replay():
             raise ConnectionRefusedError("the log has no result for this call of a tool")
         if call.is_effect or context.options.current:
             await call.intent.declare_async()

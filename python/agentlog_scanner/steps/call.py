@@ -100,7 +100,7 @@ class Call(Step):
             # A framework may have registered the function under another name.
             self.name = self.tool = self.event.data["name"] = asked.name
             self.tool_call = asked.scope
-            self.known_by |= {"key": asked.scope, "scope": asked.scope, "tool": asked.name}
+            self.known_by |= asked.identity()
             self.event.make_tool_call(asked)
             # What only dispatches a tool runs in a continue, so that the tool is a step there too.
             for around in self.parent.chain() if self.parent else ():

@@ -10,7 +10,7 @@ import os
 from functools import partial
 from typing import Any
 
-from .. import channel, context, past
+from .. import context, past
 from ..values.decode import Reader, Refused
 from ..values.snapshot import Snapshot
 from ..world import environment, output
@@ -41,9 +41,8 @@ def attempt(call: Call) -> None:
             if call.is_tool_call and not {"record", "result"} & found["inexact"].keys():
                 call.past_result = partial(_past_result, call, items)
             return
-    call.event.data |= {"set_by": found["set_by"]} if found["set_by"] else {}
     past.note_served(call.chain())
-    channel.send({"op": "served", "number": found["number"]})
+    past.confirm_served(found, call.event.data)
 
 
 def _serve(call: Call, found: dict[str, Any], items: dict[str, bytes]) -> None:

@@ -19,6 +19,10 @@ class ToolCall:
         self.arguments = call["arguments"] if type(call["arguments"]) is dict else {}
         self.scope = f"{asker.reply_id}:{index}"
 
+    def identity(self) -> dict[str, str]:
+        """The part of a step's identity that makes it this tool call."""
+        return {"key": self.scope, "scope": self.scope, "tool": self.name}
+
     def matches(self, values: dict[str, Any]) -> int:
         """How many of its arguments are among `values`; or -1 if one is there, and differs."""
         known = [

@@ -38,6 +38,9 @@ def _logging(logging: Any) -> object:
             _digests([*own, *it.filters]),
         )
 
+    def real_handlers(logger: Any) -> list[Any]:
+        return [it for it in logger.handlers if not isinstance(it, logging.NullHandler)]
+
     loggers = [logging.root, *logging.root.manager.loggerDict.values()]
     found = [
         (
@@ -50,8 +53,7 @@ def _logging(logging: Any) -> object:
         )
         for it in loggers
         if isinstance(it, logging.Logger)
-        if it.handlers or it.level or it.disabled or it.filters or not it.propagate
-        for handlers in [[h for h in it.handlers if not isinstance(h, logging.NullHandler)]]
+        for handlers in [it.handlers and real_handlers(it)]
         if handlers or it.level or it.disabled or it.filters or not it.propagate
     ]
     return sorted(found, key=lambda logger: str(logger[0])), logging.root.manager.disable
