@@ -1,4 +1,4 @@
-//! Bundles the Python scanner and the viewer, and compiles the watcher of native code, to embed them.
+//! Bundles the Python scanner and the viewer, and compiles the two preloaded libraries, to embed them.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -6,24 +6,41 @@ use std::{env, fs};
 
 const PACKAGE: &str = "python/agentlog_scanner";
 const WEB: &str = "web";
-const WATCHER: &str = "python/native/watch.c";
+const NATIVE: &str = "python/native";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={PACKAGE}");
-    println!("cargo::rerun-if-changed={WATCHER}");
+    println!("cargo::rerun-if-changed={NATIVE}");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("scanner"), bundle()?)?;
     fs::write(out.join("viewer.js"), viewer_script()?)?;
     fs::write(out.join("viewer.css"), web_files("styles")?.concat())?;
-    let watcher = out.join("watch.so");
-    if env::var("CARGO_CFG_TARGET_OS")? != "linux" {
-        return Ok(fs::write(watcher, "")?);
+    let is_linux = env::var("CARGO_CFG_TARGET_OS")? == "linux";
+    compile_library(&out.join("watch.so"), &["watch.c"], is_linux)?;
+    let tracer = ["trace/log.c", "trace/files.c", "trace/processes.c", "trace/python.c"];
+    compile_library(
+        &out.join("trace.so"),
+        &tracer,
+        is_linux && env::var("CARGO_CFG_TARGET_ENV")? == "gnu",
+    )
+}
+
+/// Compiles `sources` into `library`. Unless it `is_supported` on the target, that file is empty.
+fn compile_library(
+    library: &Path,
+    sources: &[&str],
+    is_supported: bool,
+) -> Result<(), Box<dyn Error>> {
+    if !is_supported {
+        return Ok(fs::write(library, "")?);
     }
     let mut compiler = cc::Build::new().debug(false).opt_level(2).try_get_compiler()?.to_command();
-    // The C library declares that paths are never null, and callers pass null all the same.
-    compiler.args(["-shared", "-fno-delete-null-pointer-checks", WATCHER, "-ldl", "-o"]);
-    if !compiler.arg(watcher).status()?.success() {
-        return Err(format!("cannot compile {WATCHER}").into());
+    // The C library declares that paths are never null, and callers pass null all the same. A
+    // library's calls of its own functions must not go to a program's functions of the same names.
+    compiler.args(["-shared", "-fno-delete-null-pointer-checks", "-Wl,-Bsymbolic-functions"]);
+    compiler.args(sources.iter().map(|source| Path::new(NATIVE).join(source)));
+    if !compiler.args(["-ldl", "-pthread", "-o"]).arg(library).status()?.success() {
+        return Err(format!("cannot compile {}", sources.join(" ")).into());
     }
     Ok(())
 }

@@ -92,6 +92,10 @@ class Activity:
             activity = activity.parent
         return chain
 
+    def edges_of_child(self) -> Edges:
+        """What a process that it starts now depends on."""
+        return self.edges
+
     def stack_names(self) -> list[str]:
         """The calls that are running around it, and itself if it is one, outermost first."""
         return [step.name for step in reversed(self.chain()) if step.is_call]

@@ -50,6 +50,11 @@ def disconnect() -> None:
     os.close(_output)
 
 
+def await_close() -> None:
+    """Waits until the host has closed its end."""
+    _input.read()
+
+
 def to_json(value: object) -> bytes:
     """For the host, which takes only Unicode: a lone surrogate is spelt out."""
     text = _encode(value)
@@ -98,10 +103,11 @@ def ask(message: Message, parts: Sequence[Bytes] = ()) -> tuple[Message, list[by
 def _lose_host(error: BaseException) -> None:
     """Lets the script go on unrecorded, unless a continue could then repeat what it does.
 
-    The log of a host that was killed is taken to be whole. So the script ends with it.
+    The log of a host that was killed is taken to be whole. So the script ends with it, if that host
+    started it.
     """
     context.enabled = False
-    if isinstance(error, BrokenPipeError | ValueError):
+    if isinstance(error, BrokenPipeError | ValueError) and not context.options.attached:
         # The pipes of a process close a moment before its children get a new parent.
         time.sleep(0.2 * (os.getppid() == _host))
         if context.options.continuing or os.getppid() != _host:

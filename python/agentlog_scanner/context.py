@@ -31,6 +31,10 @@ class Options:
     current: bool = False
     ignores_tool_calls: bool = False
     continuing: bool = False
+    traced: bool = False
+    attached: bool = False
+    awaits_host: bool = False
+    proxied: bool = False
     draw_places: frozenset[str] = frozenset()
     changed_files: frozenset[str] = frozenset()
     stateless: tuple[str, ...] = ()

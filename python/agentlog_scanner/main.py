@@ -46,6 +46,9 @@ _NETWORK = {
 }
 
 
+_exit_code = 0
+
+
 def _adapt_network(library: ModuleType) -> None:
     module, adapter = _NETWORK[library.__name__]
     getattr(import_module(f"{__package__}.network.{module}"), adapter)(library)
@@ -57,7 +60,7 @@ def _install(hello: channel.Message) -> None:
     for name, value in hello["options"].items():
         setattr(context.options, name, frozenset(value) if isinstance(value, list) else value)
     # The host set these to start the interpreter; the script and its children must not see that.
-    for name, value in hello["environment"].items():
+    for name, value in (hello["environment"] or {}).items():
         if value is None:
             os.environ.pop(name, None)
         else:
@@ -86,7 +89,7 @@ def _install(hello: channel.Message) -> None:
         variables,
     ):
         part.install()
-    for library in _NETWORK:
+    for library in () if context.options.proxied else _NETWORK:
         patch.on_import(library, _adapt_network)
     loader.install()
     os.register_at_fork(after_in_child=_after_fork)
@@ -109,8 +112,19 @@ def _finish() -> None:
     past.interrupt()
     for scope in hooks.module_scopes:
         scope.at_exit()
-    channel.send({"op": "end", "faults": context.faults})
+    channel.send({"op": "end", "faults": context.faults, "exit_code": _exit_code})
     context.enabled = False
+    if context.options.awaits_host:
+        channel.await_close()
+
+
+def _note_exit(error: BaseException) -> None:
+    """Keeps the code that the interpreter will exit with, for a host that is not its parent."""
+    global _exit_code
+    code = error.code if isinstance(error, SystemExit) else 1
+    _exit_code = code & 255 if isinstance(code, int) else int(code is not None)
+    if isinstance(error, KeyboardInterrupt):
+        _exit_code = 130
 
 
 def _unshadow(folder: str, loaded: set[str]) -> None:
@@ -165,8 +179,10 @@ def run(host: BinaryIO, loaded: set[str]) -> None:
     main: Any = ModuleType("__main__")
     main.__builtins__, main.__annotations__ = builtins, {}
     sys.modules["__main__"] = main
-    sys.argv[:] = [script or "-m", *sys.argv[2:]]
-    sys.orig_argv[1:] = [*(["-m", module] if module else [script]), *sys.argv[1:]]
+    # An interpreter that was started by another program still has the name of its script.
+    own_words = 2 + (1 + bool(module)) * context.options.attached
+    sys.argv[:] = [script or "-m", *sys.argv[own_words:]]
+    sys.orig_argv[sys.orig_argv.index("-c") :] = [*(["-m", module] if module else [script]), *sys.argv[1:]]
     is_file = bool(script) and os.path.isfile(script) and not script.endswith((".zip", ".pyz"))
     folder = (
         os.path.dirname(os.path.realpath(script)) if is_file else os.path.abspath(script or ".")
@@ -186,7 +202,8 @@ def run(host: BinaryIO, loaded: set[str]) -> None:
             runpy: Any = import_module("runpy")
             context.thread.busy = False
             runpy._run_module_as_main(module or "__main__", bool(module))
-    except BaseException:
+    except BaseException as error:
         context.thread.busy = False
+        _note_exit(error)
         _hide_from_traceback()
         raise

@@ -16,6 +16,8 @@ const HIDDEN_FIELDS: &[&str] = &[
     "inferred",
     "reads",
     "writes",
+    "named_files",
+    "used_steps",
     "usage",
     "success",
     "exit_code",
@@ -35,6 +37,9 @@ const HIDDEN_FIELDS: &[&str] = &[
 const HIDDEN_FIELDS_OF_SCANNED: &[&str] = &[
     "run_id",
     "stack",
+    "is_process",
+    "in_child_process",
+    "started_by_call",
     "file",
     "line",
     "glue",

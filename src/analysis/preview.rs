@@ -48,14 +48,16 @@ pub(crate) fn is_bulk(event: Event<'_>, name: &str) -> bool {
     const NAMES: [&str; 9] = [
         "record", "restore", "identity", "outcome", "draws", "head", "result", "machine", "source",
     ];
-    let is_named = NAMES.contains(&name) || name.starts_with("file:") || name.starts_with("value:");
+    let is_named = NAMES.contains(&name)
+        || ["file:", "value:", "path:"].iter().any(|prefix| name.starts_with(prefix));
     const REVIEW_ITEMS: [&str; 8] =
         ["instructions", "schema", "package", "plan", "scope", "given", "before", "after"];
     let is_of_review = event.kind() == Kind::Own
         && name.split(':').next().is_some_and(|prefix| REVIEW_ITEMS.contains(&prefix));
     let is_of_agents_files = (is_snapshot(event)
         && (name.starts_with("file_") || name == "folder"))
-        || (name == "before" && event.data().get("source_ids").is_some());
+        || ((name == "before" || name.starts_with("named"))
+            && event.data().get("source_ids").is_some());
     let is_of_run = event.data().get("run_id").is_some();
     is_of_review || is_of_agents_files || (is_of_run && (is_named || is_model_traffic(event, name)))
 }
@@ -177,7 +179,8 @@ impl PreviewLines {
 /// store kept first.
 pub(crate) fn about(event: Event<'_>, content: &mut Content) -> Result<Option<String>> {
     let names: &[&str] = match event.facts().glue {
-        true => &["code"],
+        true => &["code", "command"],
+        false if event.data().get("is_process").is_some() => &["command"],
         false => &["path", "prompt", "input", "text", "thinking", "message"],
     };
     for (name, item) in names.iter().filter_map(|name| Some((*name, event.content_named(name)?))) {

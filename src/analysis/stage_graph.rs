@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
+use super::preview::about;
+use super::reach::LinkEvidence;
 use crate::error::Result;
 use crate::event::{Access, EventHash, Json, Kind, Outcome, Resource};
-use crate::fold::{Graph, Outline, OutlineNode, Seq, State, Trust};
+use crate::fold::{Graph, Outline, OutlineNode, Reach, Seq, State, Trust};
 use crate::session::OpenSession;
+use crate::store::Content;
 
 /// The shown steps of a session, with all that is needed to draw them.
 #[derive(Serialize)]
@@ -18,6 +21,9 @@ pub(crate) struct StageGraph {
     /// In log order.
     pub(crate) nodes: Vec<StageNode>,
     pub(crate) edges: Vec<StageEdge>,
+    /// Whether it is the way between two steps, which is read in log order and not run by run.
+    #[serde(skip)]
+    pub(crate) is_path: bool,
 }
 
 /// A run, as the title of its nodes.
@@ -33,7 +39,12 @@ pub(crate) struct StageRun {
 pub(crate) struct StageNode {
     pub(crate) hash: EventHash,
     pub(crate) name: String,
+    /// Its command or file, or what else it was about. Null if that content was not kept.
+    pub(crate) label: Option<String>,
     pub(crate) state: State,
+    /// For a tainted step, whether it used a fault or only saw one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reach: Option<Reach>,
     pub(crate) agent_id: Option<String>,
     pub(crate) run_id: Option<String>,
     /// The node that it ran inside.
@@ -62,6 +73,9 @@ pub(crate) struct StageEdge {
     pub(crate) to: EventHash,
     /// The files and tables that the one wrote and the other read.
     pub(crate) via: Vec<String>,
+    /// On the way between two steps, what the edge rests on.
+    #[serde(flatten, skip_serializing_if = "Option::is_none")]
+    pub(crate) evidence: Option<LinkEvidence>,
 }
 
 /// The stages of `session`, and the calls inside them down to `depth`.
@@ -70,6 +84,7 @@ pub(crate) struct StageEdge {
 pub(crate) fn stage_graph(
     session: &OpenSession,
     trust: &Trust,
+    content: &mut Content,
     depth: u32,
     all_statements: bool,
 ) -> Result<StageGraph> {
@@ -83,8 +98,8 @@ pub(crate) fn stage_graph(
     };
     let outline = Outline::of(graph, trust, depth, is_notable, |step| entry_points.contains(&step));
     let mut nodes: BTreeMap<_, _> = (outline.nodes.iter())
-        .map(|shown| (shown.step, StageNode::new(graph, trust, shown, details.get(&shown.step))))
-        .collect();
+        .map(|shown| Ok((shown.step, StageNode::new(session, trust, content, shown, &details)?)))
+        .collect::<Result<_>>()?;
     for (step, accesses) in &details {
         if let Some(node) = outline.shown_as[*step as usize].and_then(|shown| nodes.get_mut(&shown))
         {
@@ -100,27 +115,33 @@ pub(crate) fn stage_graph(
             from: graph.hash(*from),
             to: graph.hash(*to),
             via: via.into_iter().cloned().collect(),
+            evidence: None,
         }
     });
     let edges = edges.collect();
     let shown_runs: HashSet<_> = nodes.values().filter_map(|node| node.run_id.as_ref()).collect();
     runs.retain(|run| shown_runs.contains(&run.run_id));
     tracing::debug!(depth, nodes = nodes.len(), runs = runs.len(), "made the graph of stages");
-    Ok(StageGraph { runs, nodes: nodes.into_values().collect(), edges })
+    Ok(StageGraph { runs, nodes: nodes.into_values().collect(), edges, is_path: false })
 }
 
 impl StageNode {
     /// The node of a shown step, as yet without reads and writes.
-    fn new(
-        graph: &Graph,
+    pub(super) fn new(
+        session: &OpenSession,
         trust: &Trust,
+        content: &mut Content,
         shown: &OutlineNode,
-        details: Option<&StepDetails>,
-    ) -> Self {
-        let step = shown.step;
-        Self {
+        details: &HashMap<Seq, StepDetails>,
+    ) -> Result<Self> {
+        let (graph, step, details) = (&session.graph, shown.step, details.get(&shown.step));
+        let has_label = details.is_some_and(|details| details.has_label);
+        let label = has_label.then(|| about(session.event(step)?.get(), content)).transpose()?;
+        Ok(Self {
             hash: graph.hash(step),
             name: graph.name(step).to_owned(),
+            label: label.flatten(),
+            reach: trust.reach(step),
             state: trust.state(step),
             agent_id: Some(graph.agent(step)).filter(|agent| !agent.is_empty()).map(Into::into),
             run_id: details.and_then(|details| details.run_id.clone()),
@@ -132,14 +153,17 @@ impl StageNode {
             success: graph.outcome(step).map(|outcome| outcome == Outcome::Succeeded),
             reads: BTreeSet::new(),
             writes: BTreeSet::new(),
-        }
+        })
     }
 }
 
 /// What a node needs of a step that the [`Graph`] does not keep, and so has to be read from the log.
 #[derive(Default)]
-struct StepDetails {
+pub(super) struct StepDetails {
     run_id: Option<String>,
+    /// Whether its name alone does not say what it was: it is a call of a tool, a prompt or a process.
+    has_label: bool,
+    is_process: bool,
     reused: bool,
     reads: Vec<String>,
     writes: Vec<String>,
@@ -147,18 +171,23 @@ struct StepDetails {
 
 impl StepDetails {
     /// Whether the step read or wrote a file or table.
-    fn has_accesses(&self) -> bool {
+    pub(super) fn has_accesses(&self) -> bool {
         !self.reads.is_empty() || !self.writes.is_empty()
     }
 }
 
 /// Reads the details of each live step that has any, and every run.
-fn read_details(session: &OpenSession) -> Result<(HashMap<Seq, StepDetails>, Vec<StageRun>)> {
+pub(super) fn read_details(
+    session: &OpenSession,
+) -> Result<(HashMap<Seq, StepDetails>, Vec<StageRun>)> {
     let mut steps = HashMap::<Seq, StepDetails>::default();
     let mut runs = Vec::new();
     session.history.scan(|event| {
         let (seq, facts) = (event.seq() as Seq, event.facts());
         let step = session.graph.amended_at(seq).unwrap_or(seq);
+        let is_process = facts.run_id.is_some() && event.data().get("is_process").is_some();
+        let is_labelled =
+            is_process || matches!(event.kind(), Kind::ToolCalled | Kind::TaskAssigned);
         if let (Kind::RunStarted, Some(run_id)) = (event.kind(), &facts.run_id) {
             runs.push(StageRun {
                 run_id: run_id.to_string(),
@@ -166,7 +195,7 @@ fn read_details(session: &OpenSession) -> Result<(HashMap<Seq, StepDetails>, Vec
                 agent_id: facts.agent_id.map(Into::into),
             });
         } else if session.graph.is_live(step)
-            && (facts.run_id.is_some() || facts.reads.or(facts.writes).is_some())
+            && (is_labelled || facts.run_id.is_some() || facts.reads.or(facts.writes).is_some())
         {
             // A path that is stored as content stays out of the graph, as it does out of the log.
             let names = |list| {
@@ -177,6 +206,8 @@ fn read_details(session: &OpenSession) -> Result<(HashMap<Seq, StepDetails>, Vec
             };
             let details = steps.entry(step).or_default();
             details.run_id = details.run_id.take().or(facts.run_id.map(Into::into));
+            details.has_label |= is_labelled;
+            details.is_process |= is_process;
             details.reused |= event.data().get("reused").is_some_and(Json::is_true);
             details.reads.extend(names(facts.reads));
             details.writes.extend(names(facts.writes));
@@ -190,12 +221,15 @@ fn read_details(session: &OpenSession) -> Result<(HashMap<Seq, StepDetails>, Vec
 fn entry_points(graph: &Graph, details: &HashMap<Seq, StepDetails>) -> HashSet<Seq> {
     let enclosing = graph.enclosing();
     let mut top_calls_by_run = BTreeMap::<_, Vec<_>>::new();
+    let run_of_function =
+        |step: Seq| details.get(&step).filter(|it| !it.is_process)?.run_id.as_ref();
     for step in graph.live().filter(|step| !graph.is_statement(*step)) {
-        let is_top = enclosing[step as usize].is_none_or(|outer| !graph.is_live(outer));
-        if is_top
-            && let Some(run_id) = details.get(&step).and_then(|details| details.run_id.as_ref())
+        // A script that an agent or a command started has that as the step around it.
+        let outer = enclosing[step as usize].filter(|outer| graph.is_live(*outer));
+        if let Some(run_id) = run_of_function(step)
+            && outer.and_then(run_of_function).is_none()
         {
-            top_calls_by_run.entry(run_id).or_default().push(step);
+            top_calls_by_run.entry((run_id, outer)).or_default().push(step);
         }
     }
     top_calls_by_run.into_values().flat_map(|calls| graph.entry_points(calls)).collect()

@@ -32,6 +32,16 @@ impl CheckoutFolder {
             .hint("a checkout never overwrites anything; name another folder"))
     }
 
+    /// Like [`CheckoutFolder::create`] with no folders, where `path` may be a new Git worktree.
+    pub(super) fn for_project(path: &Path, project: &Path) -> Result<Self> {
+        create_folder(path)?;
+        Ok(Self {
+            path: path.to_owned(),
+            project: project.to_owned(),
+            stands_for: without_root(project),
+        })
+    }
+
     /// Creates the folder `path`, to stand for the deepest one that holds all of `folders`.
     ///
     /// Those are named from `project`. If there are none, it stands for `project` itself.

@@ -7,6 +7,7 @@
 mod folder;
 mod paths;
 mod placeholders;
+mod repository;
 mod runs;
 mod tree;
 mod workspace;
@@ -15,7 +16,8 @@ mod written;
 pub(crate) use self::folder::CheckoutFolder;
 pub(crate) use self::paths::{without_root, write_new_file};
 pub(crate) use self::placeholders::create_placeholder_files;
+pub(crate) use self::repository::Repository;
 pub(crate) use self::runs::check_out_runs;
 pub(crate) use self::tree::FileTree;
-pub(crate) use self::workspace::check_out_workspace;
-pub(crate) use self::written::{LeftOutFile, WrittenFiles};
+pub(crate) use self::workspace::{check_out_workspace, listed_project};
+pub(crate) use self::written::{Conflict, LeftOutFile, WrittenFiles};

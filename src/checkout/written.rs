@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::paths::write_new_file;
 use crate::error::Result;
-use crate::event::ContentRef;
+use crate::event::{ContentRef, EventHash};
 use crate::store::Content;
 
 /// The reason for leaving out a file whose bytes the log never had.
@@ -26,8 +26,21 @@ pub(crate) struct WrittenFiles {
     pub(crate) left_out: Vec<LeftOutFile>,
     /// The written files that may have been changed in ways that were not recorded.
     pub(crate) doubtful: Vec<PathBuf>,
+    /// The files to which a kept change could not be applied without a dropped one.
+    pub(crate) conflicts: Vec<Conflict>,
+    /// The places of the files that were removed, or that are left out.
+    pub(crate) unwritten: Vec<PathBuf>,
     /// Whether there may have been files of which the log knows nothing.
     pub(crate) is_partial: bool,
+}
+
+/// A kept step's change that is not in the checkout, since it overlaps one that is not there either.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Conflict {
+    /// The file's name in the log.
+    pub(crate) path: String,
+    /// The step whose change was not applied.
+    pub(crate) step: EventHash,
 }
 
 /// A file that could not be written.

@@ -34,6 +34,8 @@ impl Resource<'_> {
 /// One entry of `reads` or `writes`.
 pub(crate) struct Access<'a> {
     pub(crate) place: Resource<'a>,
+    /// The same file as an agent's calls name it, if the entry gives both `path` and `path_in`.
+    pub(crate) private_name: Option<ContentRef>,
     /// What was read or written, if the step says.
     pub(crate) content: Option<ContentId>,
     /// Whether the file was not there: for a write, that the step removed it.
@@ -52,7 +54,16 @@ impl<'a> Access<'a> {
                 .or_else(|| item_named_in("path_in").map(Resource::PrivateFile))
                 .or_else(|| entry.get_str("table").map(Resource::Table))?;
             let is_absent = entry.get("absent").is_some_and(Json::is_true);
-            Some(Self { place, is_absent, content: item_named_in("content").map(|item| item.id) })
+            let private_name =
+                matches!(place, Resource::File(_)).then(|| item_named_in("path_in")).flatten();
+            let content = item_named_in("content").map(|item| item.id);
+            Some(Self { place, private_name, is_absent, content })
         })
+    }
+
+    /// The key of each name that its place has.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = [u8; 32]> + use<> {
+        let private = self.private_name.map(|path| Resource::PrivateFile(path).key());
+        [self.place.key()].into_iter().chain(private)
     }
 }

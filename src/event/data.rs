@@ -62,6 +62,10 @@ macro_rules! step_data {
             glue: Option<bool>,
             /// The files and tables it read.
             reads: Option<Vec<Access>>,
+            /// The files that it may have read, such as its source or those that its command names.
+            named_files: Option<Vec<Access>>,
+            /// The earlier steps that it is known to have used. With this, it only saw its `deps`.
+            used_steps: Option<Vec<UsedStep>>,
             /// Whether its source gave no time, so that `timestamp` is only a stand-in.
             untimed: Option<bool>,
         }}
@@ -237,6 +241,9 @@ data! {
         /// The version of the client that wrote it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub(crate) client_version: Option<String>,
+        /// The Git commit that the project was at when the session started.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub(crate) commit: Option<String>,
     }
 }
 
@@ -418,6 +425,19 @@ enum Access {
         /// The entry of the event's `content` that holds what was read or written.
         content: Option<Text>,
     },
+}
+
+/// An earlier step that a step used, with the evidence for that.
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+struct UsedStep {
+    /// The earlier step.
+    step: Reference,
+    /// The entry of the event's `content` that repeats text of the earlier step.
+    text_in: Option<Text>,
+    /// Where that text starts and ends in the entry, in bytes.
+    range: Option<[u64; 2]>,
+    /// The entry of the event's `content` that holds the path of a file which both steps touched.
+    path_in: Option<Text>,
 }
 
 /// Ties each known kind to the type of the same name.

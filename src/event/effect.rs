@@ -45,8 +45,17 @@ impl Effects {
         implied_by_tool(tool).map_or(Self::default(), Self::named)
     }
 
+    pub(crate) fn runs_commands(self) -> bool {
+        self.0 & Self::named("command").0 != 0
+    }
+
+    /// Whether it is the effect of a tool that writes or edits the files which it is given.
+    pub(crate) fn changes_named_files(self) -> bool {
+        self.0 & Self::named("file").0 != 0
+    }
+
     pub(crate) fn may_change_files(self) -> bool {
-        self.may_change_unnamed_files() || self.0 & Self::named("file").0 != 0
+        self.may_change_unnamed_files() || self.changes_named_files()
     }
 
     /// Whether it may change files that it does not list in `writes`, as a command can.

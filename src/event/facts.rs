@@ -24,10 +24,18 @@ pub(crate) struct Facts<'a> {
     pub(crate) usage: Option<Usage>,
     pub(crate) call_count: Option<u64>,
     pub(crate) glue: bool,
+    /// Whether it is the work of a child process of its run.
+    pub(crate) in_child_process: bool,
+    /// Whether its run was started by a call of an agent.
+    pub(crate) is_in_call: bool,
     pub(crate) inferred: bool,
     pub(crate) untimed: bool,
     pub(crate) reads: Option<Json<'a>>,
     pub(crate) writes: Option<Json<'a>>,
+    pub(crate) named_files: Option<Json<'a>>,
+    pub(crate) used_steps: Option<Json<'a>>,
+    /// Whether it says in `via` how each of its `deps` was found.
+    pub(crate) has_via: bool,
     pub(crate) effects: Option<Json<'a>>,
     pub(crate) source_ids: Option<Json<'a>>,
     /// The field `outcome`, which some producers write in place of `status`.
@@ -65,10 +73,15 @@ impl<'a> Facts<'a> {
                 "usage" => facts.usage = usage(value),
                 "call_count" => facts.call_count = value.as_u64(),
                 "glue" => facts.glue = value.is_true(),
+                "in_child_process" => facts.in_child_process = value.is_true(),
+                "started_by_call" => facts.is_in_call = true,
                 "inferred" => facts.inferred = value.is_true(),
                 "untimed" => facts.untimed = value.is_true(),
                 "reads" => facts.reads = Some(value),
                 "writes" => facts.writes = Some(value),
+                "named_files" => facts.named_files = Some(value),
+                "used_steps" => facts.used_steps = Some(value).filter(|list| list.is_array()),
+                "via" => facts.has_via = value.is_array(),
                 "effects" => facts.effects = Some(value).filter(|list| list.is_array()),
                 "source_ids" => facts.source_ids = Some(value),
                 _ => {}

@@ -25,8 +25,8 @@ const FIELDS: [&str; 9] =
 const MAX_NAME_BYTES: usize = 256;
 
 /// Finds the keys of `data` that can hold a reference, which most events lack.
-static LINK_KEYS: LazyLock<[Finder<'_>; 2]> =
-    LazyLock::new(|| ["\"same_as\"", "\"subject\""].map(Finder::new));
+static LINK_KEYS: LazyLock<[Finder<'_>; 3]> =
+    LazyLock::new(|| ["\"same_as\"", "\"subject\"", "\"used_steps\""].map(Finder::new));
 
 /// Validates and masks events, and so makes [`Draft`]s of them.
 pub(crate) struct Drafter {
@@ -330,7 +330,7 @@ fn link_list(field: &str, list: Json<'_>) -> Result<Vec<Link>> {
     list.items().map(|item| link(item).ok_or_else(|| bad_link(field, item))).collect()
 }
 
-/// The references in `same_as` and `subject`.
+/// The references in `same_as`, `subject` and `used_steps`.
 fn data_links(kind: Kind, data: Json<'_>) -> Result<Vec<DataLink>> {
     let mut links = Vec::new();
     if !LINK_KEYS.iter().any(|key| key.find(data.text().as_bytes()).is_some()) {
@@ -340,6 +340,10 @@ fn data_links(kind: Kind, data: Json<'_>) -> Result<Vec<DataLink>> {
         let (field, required) = match key {
             "same_as" if kind.is_step() => ("data.same_as", kind != Kind::Custom),
             "subject" => ("data.subject", kind.has_subject()),
+            "used_steps" => {
+                links.extend(links_of_used_steps(value, span.start, kind != Kind::Custom));
+                continue;
+            }
             _ => continue,
         };
         match value.as_str().and_then(|text| parse_link(&text)) {
@@ -354,6 +358,23 @@ fn data_links(kind: Kind, data: Json<'_>) -> Result<Vec<DataLink>> {
         }
     }
     Ok(links)
+}
+
+/// The references in the entries of `list`, which starts at `start` in its event's `data`.
+fn links_of_used_steps(
+    list: Json<'_>,
+    mut start: usize,
+    required: bool,
+) -> impl Iterator<Item = DataLink> {
+    list.items().filter_map(move |entry| {
+        // A bracket or a comma stands before each entry.
+        let at = start + 1;
+        start = at + entry.text().len();
+        let (_, step, span) = entry.member_spans().find(|(key, ..)| *key == "step")?;
+        let (link, span) = (parse_link(&step.as_str()?)?, at + span.start..at + span.end);
+        let required = required || matches!(link, Link::Hash(_));
+        Some(DataLink { field: "data.used_steps", link, required, span })
+    })
 }
 
 /// Refuses edges that the fold would ignore, since a writer would rely on them.

@@ -9,7 +9,7 @@ use super::envelope::Event;
 use super::ids::EventHash;
 use super::json::Json;
 use super::key::{PrivateKey, PublicKey};
-use super::own::{OwnData, PolicyChanged};
+use super::own::{FaultContained, OwnData, PolicyChanged};
 use crate::error::{Result, excerpt};
 
 /// The rules for who may approve a step.
@@ -107,17 +107,35 @@ pub(crate) fn sign_verdict(
     verdict: Verdict,
     upstream: bool,
 ) -> Value {
-    let signature = key.sign(signed_text(prev, subject, verdict, upstream).as_bytes());
-    json!({ "signer": key.public.to_string(), "value": BASE64_STANDARD.encode(signature) })
+    signature_field(key, &signed_text(prev, subject, verdict, upstream))
 }
 
-/// The key that signed a verdict, if its signature holds and its `by` is that key's name.
+/// The text that a judge signs to contain the fault that the event `verdict` found.
+fn containment_text(prev: EventHash, verdict: EventHash) -> String {
+    format!("agentlog contained v1\nprev {prev}\nverdict {verdict}\n")
+}
+
+/// Like [`sign_verdict`], for an `agentlog.contained`.
+pub(crate) fn sign_containment(key: &PrivateKey, prev: EventHash, verdict: EventHash) -> Value {
+    signature_field(key, &containment_text(prev, verdict))
+}
+
+fn signature_field(key: &PrivateKey, text: &str) -> Value {
+    let signature = BASE64_STANDARD.encode(key.sign(text.as_bytes()));
+    json!({ "signer": key.public.to_string(), "value": signature })
+}
+
+/// The key that signed a verdict or a containment, if its signature holds and its `by` is that
+/// key's name.
 pub(crate) fn signer_of(event: Event<'_>) -> Option<PublicKey> {
     let data = event.data();
     let signature = data.get("signature")?;
     let key: PublicKey = signature.get_str("signer")?.parse().ok()?;
     let upstream = data.get("upstream").is_some_and(Json::is_true);
-    let text = signed_text(event.prev()?, event.facts().subject?, event.verdict()?, upstream);
+    let text = match FaultContained::of(event) {
+        Some(contained) => containment_text(event.prev()?, contained.verdict),
+        None => signed_text(event.prev()?, event.facts().subject?, event.verdict()?, upstream),
+    };
     let value = BASE64_STANDARD.decode(&*signature.get_str("value")?).ok()?;
     (data.get_str("by")? == key.name && key.has_signed(text.as_bytes(), &value)).then_some(key)
 }

@@ -22,7 +22,7 @@ pub(crate) enum Target {
     Script(String),
     /// The name of a module, as it is given to `python -m`.
     Module(String),
-    /// The path or name of any other program. It is not scanned, and only its model calls are seen.
+    /// The path or name of any other program. It is traced, and its model calls go through the proxy.
     Program(String),
 }
 

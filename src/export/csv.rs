@@ -32,6 +32,8 @@ const COLUMNS: [&str; 19] = [
     "data",
     "content",
 ];
+/// A further column, which is there only if the log tells what steps used from what they only saw.
+const REACH_COLUMN: &str = "reach";
 /// A last column, which is there only if an ancestor has withdrawn trust outside the exported log.
 const WITHDRAWN_COLUMN: &str = "withdrawn";
 
@@ -50,6 +52,9 @@ impl Exporter for Csv {
 
     fn write(&self, source: &ExportSource, out: &mut ExportWriter<'_>) -> Result<()> {
         let mut columns = COLUMNS.to_vec();
+        if source.graph().has_evidence_of_use() {
+            columns.push(REACH_COLUMN);
+        }
         if !source.session().pending().inheritance.withdrawn.is_empty() {
             columns.push(WITHDRAWN_COLUMN);
         }

@@ -12,7 +12,7 @@ use super::record::{
 };
 use super::source::ExportSource;
 use crate::error::Result;
-use crate::event::own::{Gap, HoldChanged, OwnData, PolicyChanged};
+use crate::event::own::{FaultContained, Gap, HoldChanged, OwnData, PolicyChanged};
 use crate::event::{
     Access, ContentId, ContentRef, Event, EventHash, Json, Kind, Policy, Resource, signer_of,
 };
@@ -20,9 +20,11 @@ use crate::fold::Seq;
 use crate::store::{Content, StoredItem};
 
 /// The `agentlog.*` events that matter to an outside reader. The others are left out.
-const EXPORTED_OWN_EVENTS: [&str; 3] = [PolicyChanged::TYPE, HoldChanged::TYPE, Gap::TYPE];
+const EXPORTED_OWN_EVENTS: [&str; 4] =
+    [PolicyChanged::TYPE, FaultContained::TYPE, HoldChanged::TYPE, Gap::TYPE];
 /// The fields of `data` that a record leaves out: lists of files, and an importer's bookkeeping.
-const OMITTED_FIELDS: [&str; 4] = ["reads", "writes", "unsettled", "source_ids"];
+const OMITTED_FIELDS: [&str; 6] =
+    ["reads", "writes", "named_files", "used_steps", "unsettled", "source_ids"];
 /// An item of content counts as an input if its name starts with one of these.
 const INPUT_PREFIXES: [&str; 6] = ["prompt", "input", "code", "request", "url", "before"];
 
@@ -95,7 +97,8 @@ impl<'a> RecordReader<'a> {
         let (source, seq) = (self.source, event.seq() as Seq);
         let graph = source.graph();
         let step = graph.is_step(seq).then_some(seq);
-        let is_verdict = event.kind() == Kind::VerdictRecorded;
+        let is_verdict =
+            event.kind() == Kind::VerdictRecorded || event.type_name() == FaultContained::TYPE;
         let agent = match step.map(|step| graph.agent(step)) {
             Some("") => Some(Policy::LEAD.to_owned()),
             Some(agent) => Some(agent.to_owned()),
@@ -112,6 +115,7 @@ impl<'a> RecordReader<'a> {
             agent,
             outcome: step.map_or_else(|| event.facts().outcome(), |step| graph.outcome(step)),
             state: step.map(|step| source.trust.state(step)),
+            reach: step.and_then(|step| source.trust.reach(step)),
             live: step.map(|step| graph.is_live(step)),
             admitted: is_verdict.then(|| self.barred_verdicts.binary_search(&seq).is_err()),
             signer: is_verdict.then(|| signer_of(event)).flatten().map(|key| key.to_string()),
@@ -139,6 +143,9 @@ impl<'a> RecordReader<'a> {
         };
         for (step, edge) in graph.upstream(event.seq() as Seq) {
             link_to(Relation::Upstream(edge), Some(graph.hash(step)));
+        }
+        for link in graph.listed_uses(event.seq() as Seq) {
+            link_to(Relation::Used(link.evidence), Some(graph.hash(link.to)));
         }
         link_to(Relation::SameAs, facts.same_as);
         link_to(Relation::Subject, facts.subject.filter(|_| event.kind().has_subject()));
@@ -177,7 +184,8 @@ impl<'a> RecordReader<'a> {
         }
 
         // An item that holds a file's path or bytes belongs to that file, and is no artifact itself.
-        let file_lists = [facts.reads, facts.writes, event.data().get("unsettled")];
+        let file_lists =
+            [facts.reads, facts.writes, facts.named_files, event.data().get("unsettled")];
         let items_of_files: HashSet<_> = (file_lists.into_iter().flatten().flat_map(Json::items))
             .flat_map(|entry| [entry.get_str("path_in"), entry.get_str("content")])
             .flatten()

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::event::{
     ContentId, ContentRef, Digest, EventHash, Kind, Outcome, Timestamp, Usage, Verdict,
 };
-use crate::fold::{EdgeKind, Seq, State};
+use crate::fold::{EdgeKind, Evidence, Reach, Seq, State};
 
 /// One exported event. The formats that can hold nested JSON write it just as it serialises.
 #[derive(Serialize)]
@@ -29,6 +29,9 @@ pub(super) struct EventRecord {
     pub(super) outcome: Option<Outcome>,
     /// For a step, its settled state.
     pub(super) state: Option<State>,
+    /// For a tainted step, whether it used a fault or only saw one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) reach: Option<Reach>,
     /// For a step, whether no fork has dropped it and no later run has retired it.
     pub(super) live: Option<bool>,
     /// For a verdict, whether the policy admits it.
@@ -73,6 +76,8 @@ pub(super) struct RecordLink {
 pub(super) enum Relation {
     /// A step directly upstream of this step.
     Upstream(EdgeKind),
+    /// A step that this one is known to have used, by this evidence, and need not have an edge to.
+    Used(Evidence),
     /// A step that this one repeats.
     SameAs,
     /// The step that a verdict or a repair is about.
@@ -193,6 +198,7 @@ impl EventRecord {
             ("agent", self.agent.as_deref().into()),
             ("outcome", self.outcome.map(outcome_name).into()),
             ("state", self.state.map(State::name).into()),
+            ("reach", self.reach.map(Reach::name).into()),
             ("live", self.live.into()),
             ("verdict", verdict.into()),
             ("admitted", self.admitted.into()),
@@ -212,6 +218,9 @@ impl Relation {
             Self::Upstream(EdgeKind::Dep) => "dep",
             Self::Upstream(EdgeKind::Awaited) => "awaited",
             Self::Upstream(EdgeKind::Previous) => "previous",
+            Self::Used(Evidence::File) => "used_file",
+            Self::Used(Evidence::Text) => "used_text",
+            Self::Used(_) => "used_output",
             Self::SameAs => "same_as",
             Self::Subject => "subject",
             Self::Boundary => "boundary",

@@ -74,11 +74,14 @@ impl Graph {
         self.policy().is_some_and(|policy| policy.relies_on_signatures())
     }
 
-    /// The verdicts that a policy keeps from counting for their own subjects, in log order.
+    /// The verdicts and containments that a policy keeps from counting for their own subjects, in log order.
     pub(crate) fn barred_verdicts(&self) -> Vec<Seq> {
         let admission = Admission::of(self);
-        let barred =
-            self.verdicts.iter().filter(|record| !admission.admits(record, record.subject));
-        barred.map(|record| record.at).collect()
+        let containments = self.containments.iter().map(|record| &record.approval);
+        let all = self.verdicts.iter().chain(containments);
+        let barred = all.filter(|record| !admission.admits(record, record.subject));
+        let mut barred: Vec<_> = barred.map(|record| record.at).collect();
+        barred.sort_unstable();
+        barred
     }
 }

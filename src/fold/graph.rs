@@ -24,6 +24,11 @@ pub(crate) struct Graph {
     pub(super) verdicts: Vec<VerdictRecord>,
     pub(super) amendments: Vec<AmendmentRecord>,
     pub(super) writes: Vec<WriteRecord>,
+    /// The entries of each step's `used_steps`, in the order of those steps.
+    pub(super) uses: Vec<UseRecord>,
+    pub(super) containments: Vec<ContainmentRecord>,
+    /// The steps that containments list.
+    pub(super) contained_steps: Vec<ContainedStep>,
     pub(super) same_as_links: Vec<SameAsLink>,
     /// The runs that no later run has retired.
     pub(super) runs: Vec<RunRecord>,
@@ -71,6 +76,10 @@ pub(super) const ENCLOSED: u8 = 8;
 pub(super) const MAY_HAVE_OWN_VERDICT: u8 = 16;
 /// Permission for the step was refused, so it did not run.
 pub(super) const REFUSED: u8 = 32;
+/// The step has `used_steps`, so it only saw the steps that it follows.
+pub(super) const LISTS_USES: u8 = 64;
+/// The step says in `via` how it used each of its `deps`.
+pub(super) const EXPLAINS_DEPS: u8 = 128;
 
 /// A `verdict_recorded`, whether or not it counts.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -123,6 +132,34 @@ pub(super) struct WriteRecord {
     pub(super) place: [u8; 32],
     /// All zeros if the step does not say what it wrote.
     pub(super) content: ContentId,
+    pub(super) step: Seq,
+}
+
+/// An entry of a step's `used_steps`. It is evidence, and no edge: it changes no state.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct UseRecord {
+    pub(super) step: Seq,
+    pub(super) used: Seq,
+    /// The number of its `Evidence`.
+    pub(super) evidence: u32,
+}
+
+/// An `agentlog.contained`, whether or not it counts.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct ContainmentRecord {
+    /// Its place and its judge. It raises trust, so the rules take it for an approval of the fault.
+    pub(super) approval: VerdictRecord,
+    /// The number of the verdict that found the fault.
+    pub(super) verdict: u32,
+}
+
+/// A step that the containment at `listed_at` lists as having used its fault.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct ContainedStep {
+    pub(super) listed_at: Seq,
     pub(super) step: Seq,
 }
 

@@ -3,19 +3,24 @@
 use bytemuck::Zeroable;
 
 use super::edges::EdgeKind;
+use super::evidence::Evidence;
 use super::graph::{
-    AmendmentRecord, DROPPED, ENCLOSED, FoldIndexes, GapRecord, Graph, LossRecord,
-    MAY_HAVE_OWN_VERDICT, Node, PolicyRecord, REFUSED, RETIRED, RunMembership, RunRecord,
-    STATEMENT, SameAsLink, VerdictRecord, WriteRecord,
+    AmendmentRecord, ContainedStep, ContainmentRecord, DROPPED, ENCLOSED, EXPLAINS_DEPS,
+    FoldIndexes, GapRecord, Graph, LISTS_USES, LossRecord, MAY_HAVE_OWN_VERDICT, Node,
+    PolicyRecord, REFUSED, RETIRED, RunMembership, RunRecord, STATEMENT, SameAsLink, UseRecord,
+    VerdictRecord, WriteRecord,
 };
 use super::lookup::NameId;
 use super::seq::Seq;
 use super::traits::Fold;
 use super::trust::Trust;
 use crate::error::{Error, Result};
-use crate::event::own::{Gap, GapFilled, OwnData, PolicyChanged, Unlinked, VerdictsLost};
+use crate::event::own::{
+    FaultContained, Gap, GapFilled, OwnData, PolicyChanged, Unlinked, VerdictsLost,
+};
 use crate::event::{
-    Access, ContentId, Effects, Event, EventHash, Facts, Json, Kind, Outcome, Policy, signer_of,
+    Access, ContentId, Effects, Event, EventHash, Facts, Json, Kind, Outcome, Policy, Verdict,
+    signer_of,
 };
 
 impl Fold for Graph {
@@ -54,10 +59,14 @@ impl Graph {
                     self.nodes[earlier as usize].flags |= MAY_HAVE_OWN_VERDICT;
                     node.flags |= MAY_HAVE_OWN_VERDICT;
                 }
-                if let Some(run) = &facts.run_id {
+                // A command such as `make` builds on its earlier runs, and an agent on its past. So
+                // no later run retires such steps.
+                let is_lasting = facts.in_child_process || facts.is_in_call;
+                if let Some(run) = facts.run_id.as_ref().filter(|_| !is_lasting) {
                     self.run_steps.push(RunMembership { step: at, run_id: self.names.intern(run) });
                 }
-                self.record_writes(at, event, &facts);
+                self.record_writes(at, Access::list(event, facts.writes));
+                self.record_uses(at, &facts);
             }
             Kind::VerdictRecorded => self.record_verdict(at, event, &facts)?,
             Kind::StepAmended => self.record_amendment(at, event, &facts)?,
@@ -86,6 +95,9 @@ impl Graph {
                 self.adopt(&policy)
             }
             Kind::Own if let Some(loss) = VerdictsLost::of(event) => self.doubt_inherited(&loss),
+            Kind::Own if let Some(contained) = FaultContained::of(event) => {
+                self.record_containment(at, event, &contained);
+            }
             Kind::Own if event.data().get("changes_trust").is_some_and(Json::is_true) => {
                 self.unknown_rules.push(at);
             }
@@ -124,7 +136,10 @@ impl Graph {
             name: self.names.intern(name.map_or(event.type_name(), |name| name)),
             agent: self.names.intern(facts.agent_id.as_deref().unwrap_or_default()),
             kind: event.kind() as u8,
-            flags: if facts.glue { STATEMENT } else { 0 } | refusal_flag(facts),
+            flags: flag_if(facts.glue, STATEMENT)
+                | flag_if(facts.is_refusal(), REFUSED)
+                | flag_if(facts.used_steps.is_some(), LISTS_USES)
+                | flag_if(facts.has_via, EXPLAINS_DEPS),
             outcome: facts.outcome().map_or(0, |outcome| outcome as u8),
             effects: Effects::of(event.kind(), facts),
         }
@@ -159,7 +174,7 @@ impl Graph {
                 edges.extend(self.last_live_of(agent).map(|step| (step, EdgeKind::Awaited)));
             }
         }
-        for read in Access::list(event, facts.reads) {
+        for read in Access::list(event, facts.reads).chain(Access::list(event, facts.named_files)) {
             edges.extend(self.writer_of(&read).map(|step| (step, EdgeKind::Read)));
         }
         edges.sort_unstable();
@@ -206,17 +221,52 @@ impl Graph {
             }
         }
         *writes_indexed = self.writes.len();
-        let place = read.place.key();
-        let mut last = |content| last_live(by_place.get_mut(&(place, content))?, &self.nodes);
-        last(read.content).max(last(Some(ContentId::zeroed())))
+        let keys = read.keys().flat_map(|place| {
+            [read.content, Some(ContentId::zeroed())].map(|content| (place, content))
+        });
+        keys.filter_map(|key| last_live(by_place.get_mut(&key)?, &self.nodes)).max()
     }
 
-    fn record_writes(&mut self, step: Seq, event: Event<'_>, facts: &Facts<'_>) {
-        self.writes.extend(Access::list(event, facts.writes).map(|write| WriteRecord {
-            place: write.place.key(),
-            content: write.content.unwrap_or_else(ContentId::zeroed),
-            step,
-        }));
+    fn record_writes<'a>(&mut self, step: Seq, writes: impl Iterator<Item = Access<'a>>) {
+        for write in writes {
+            let content = write.content.unwrap_or_else(ContentId::zeroed);
+            self.writes.extend(write.keys().map(|place| WriteRecord { place, content, step }));
+        }
+    }
+
+    /// Notes what `facts`, of `step` or of an amendment to it, list as used.
+    fn record_uses(&mut self, step: Seq, facts: &Facts<'_>) {
+        for entry in facts.used_steps.into_iter().flat_map(Json::items) {
+            let hash = entry.get_str("step").and_then(|hex| EventHash::from_hex(&hex));
+            let used = hash.and_then(|hash| self.referenced_step(&hash).ok());
+            if let Some(used) = used.filter(|used| *used < step) {
+                let record = UseRecord { step, used, evidence: Evidence::in_entry(entry) as u32 };
+                self.uses.insert(self.uses.partition_point(|old| old.step <= step), record);
+            }
+        }
+    }
+
+    /// Notes a containment. One that names no verdict contains nothing.
+    fn record_containment(&mut self, at: Seq, event: Event<'_>, contained: &FaultContained) {
+        let verdict_at = self.indexes.by_hash.find(&self.hashes, &contained.verdict);
+        let Some(index) = self.verdicts.iter().rposition(|record| Some(record.at) == verdict_at)
+        else {
+            return;
+        };
+        let approval = VerdictRecord {
+            at,
+            subject: self.verdicts[index].subject,
+            by: self.names.intern(contained.by.as_deref().unwrap_or_default()),
+            signer: signer_of(event).map_or(0, |key| self.names.intern(&key.to_string())),
+            verdict: Verdict::NotPipelineStep as u16,
+            upstream: 0,
+        };
+        self.containments.push(ContainmentRecord { approval, verdict: index as u32 + 1 });
+        for hash in event.deps() {
+            if let Ok(step) = self.referenced_step(&hash) {
+                self.contained_steps.push(ContainedStep { listed_at: at, step });
+            }
+        }
     }
 
     fn record_verdict(&mut self, at: Seq, event: Event<'_>, facts: &Facts<'_>) -> Result<()> {
@@ -263,7 +313,7 @@ impl Graph {
         let node = &mut self.nodes[subject as usize];
         if let Some(outcome) = facts.outcome() {
             node.outcome = outcome as u8;
-            node.flags = node.flags & !REFUSED | refusal_flag(facts);
+            node.flags = node.flags & !REFUSED | flag_if(facts.is_refusal(), REFUSED);
         }
         // A write shows that it did run, whatever it reported.
         if facts.writes.is_some_and(|writes| writes.items().next().is_some()) {
@@ -271,7 +321,14 @@ impl Graph {
         }
         node.effects = node.effects.with(Effects::of(Kind::StepAmended, facts));
         self.amendments.push(AmendmentRecord { at, subject, new_outcome: new_outcome.into() });
-        self.record_writes(subject, event, facts);
+        // A hook finds a call's changes after it ends. One that a part of the call made stays the part's.
+        let mut writes: Vec<_> = Access::list(event, facts.writes).collect();
+        if event.data().get("files_seen").is_some() && self.parts(subject).next().is_some() {
+            let inside = self.all_parts(subject);
+            writes.retain(|write| self.writer_of(write).is_none_or(|step| !inside.contains(&step)));
+        }
+        self.record_writes(subject, writes.into_iter());
+        self.record_uses(subject, facts);
         Ok(())
     }
 
@@ -316,8 +373,8 @@ impl Graph {
     }
 }
 
-fn refusal_flag(facts: &Facts<'_>) -> u8 {
-    if facts.is_refusal() { REFUSED } else { 0 }
+fn flag_if(holds: bool, flag: u8) -> u8 {
+    if holds { flag } else { 0 }
 }
 
 /// The last live step in `stack`. Pops those after it, since a step never becomes live again.

@@ -1,5 +1,7 @@
 //! Questions about a graph. Each `seq` must be below [`Graph::len`].
 
+use std::collections::BTreeSet;
+
 use super::edges::EdgeKind;
 use super::graph::{DROPPED, Graph, REFUSED, RETIRED, STATEMENT};
 use super::seq::Seq;
@@ -74,6 +76,15 @@ impl Graph {
         self.upstream(step).filter(|(_, kind)| *kind == EdgeKind::Part).map(|(part, _)| part)
     }
 
+    /// The steps that ran inside `step`, at any depth.
+    pub(crate) fn all_parts(&self, step: Seq) -> BTreeSet<Seq> {
+        let (mut found, mut pending) = (BTreeSet::new(), vec![step]);
+        while let Some(outer) = pending.pop() {
+            pending.extend(self.parts(outer).filter(|part| found.insert(*part)));
+        }
+        found
+    }
+
     /// For each event, the step that it is a part of.
     pub(crate) fn enclosing(&self) -> Vec<Option<Seq>> {
         let mut enclosing = vec![None; self.nodes.len()];
@@ -122,6 +133,7 @@ impl Graph {
     }
 
     /// The live steps that have `step` upstream, in log order.
+    #[cfg(test)]
     pub(crate) fn live_downstream(&self, step: Seq) -> Vec<Seq> {
         let mut reached = vec![false; self.nodes.len()];
         reached[step as usize] = true;
@@ -132,6 +144,11 @@ impl Graph {
             found
         };
         (step + 1..self.len()).filter(|later| reaches(*later) && self.is_live(*later)).collect()
+    }
+
+    /// Whether `step` wrote the file or table that has the key `place`.
+    pub(crate) fn has_written(&self, step: Seq, place: &[u8; 32]) -> bool {
+        self.writes.iter().any(|write| write.step == step && write.place == *place)
     }
 
     /// The verdicts given on `step` itself, in log order.

@@ -9,6 +9,7 @@ impl Graph {
     /// The steps, in log order, that a fork at `boundary` would drop; with no boundary, all.
     ///
     /// Given `keep_trusted`, later trusted steps stay, and so does all that is upstream of them.
+    /// A contained fault can be among that: it is dropped, with the steps that used it.
     pub(crate) fn dropped_by_fork(
         &self,
         boundary: Option<Seq>,
@@ -21,6 +22,7 @@ impl Graph {
         };
         let trusted = candidates.clone().filter(|step| trust.state(*step) == State::Trusted);
         let kept = self.with_upstream(trusted);
-        candidates.filter(|step| !kept[*step as usize]).collect()
+        let is_bad = |step: Seq| trust.is_contained(step) || trust.is_downstream_of_fault(step);
+        candidates.filter(|step| !kept[*step as usize] || is_bad(*step)).collect()
     }
 }

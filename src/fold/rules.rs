@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use super::admission::Admission;
 use super::edges::EdgeKind;
-use super::graph::{Graph, LossRecord, MAY_HAVE_OWN_VERDICT, STATEMENT, VerdictRecord};
+use super::graph::{
+    ContainmentRecord, Graph, LossRecord, MAY_HAVE_OWN_VERDICT, STATEMENT, VerdictRecord,
+};
 use super::seq::Seq;
 use crate::event::Verdict;
 
@@ -45,6 +47,8 @@ pub(super) const UNJUDGED_UPSTREAM: u8 = 4;
 pub(super) const INSIDE_BAD: u8 = 8;
 /// Something upstream is marked [`INSIDE_BAD`].
 pub(super) const INSIDE_BAD_UPSTREAM: u8 = 16;
+/// The step is a fault that a judge has contained, so it taints only the steps that used it.
+pub(super) const CONTAINED: u8 = 32;
 
 /// What the rules make of one step.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
@@ -65,11 +69,12 @@ impl StepTrust {
         let own = match self.verdict {
             None if self.marks & INSIDE_BAD != 0 => UNJUDGED_UPSTREAM | INSIDE_BAD_UPSTREAM,
             None => UNJUDGED_UPSTREAM,
+            Some(_) if self.marks & CONTAINED != 0 => 0,
             Some(verdict) if verdict.is_fault() => TAINT_UPSTREAM | FAULT_UPSTREAM,
             Some(verdict) if verdict.taints() => TAINT_UPSTREAM,
             Some(_) => 0,
         };
-        own | self.marks & !INSIDE_BAD
+        own | self.marks & !(INSIDE_BAD | CONTAINED)
     }
 }
 
@@ -172,6 +177,7 @@ impl<'a> Rules<'a> {
         // Each entry of `deciding` holds what rule 3 offers, until its step has been decided.
         let (enclosing, mut deciding) = self.offers_from_later_steps();
         let mut steps = vec![StepTrust::default(); graph.nodes.len()];
+        let contained: Vec<_> = self.containments().map(|record| record.verdict).collect();
         for step in (0..graph.len()).filter(|seq| graph.is_step(*seq)) {
             let at = step as usize;
             let enclosing = enclosing.get(at).copied().unwrap_or(NO_VERDICT);
@@ -182,10 +188,25 @@ impl<'a> Rules<'a> {
             for upstream in graph.edges.targets_of(step) {
                 trust.marks |= steps[*upstream as usize].passed_down();
             }
+            if trust.verdict.is_some_and(Verdict::taints) && contained.contains(&number) {
+                trust.marks |= CONTAINED;
+            }
             steps[at] = trust;
             deciding[at] = number;
         }
         (steps, deciding)
+    }
+
+    pub(super) fn graph(&self) -> &'a Graph {
+        self.graph
+    }
+
+    /// The containments that the policies admit, and that no lost verdict may have undone.
+    pub(super) fn containments(&self) -> impl Iterator<Item = &ContainmentRecord> {
+        self.graph.containments.iter().filter(|ContainmentRecord { approval, .. }| {
+            self.admission.admits(approval, approval.subject)
+                && !self.may_be_overruled(approval, approval.subject)
+        })
     }
 
     /// Which verdicts the policies let count.

@@ -14,7 +14,7 @@ use super::traits::ResumableFold;
 
 impl ResumableFold for Graph {
     const SNAPSHOT_NAME: &str = "graph";
-    const SNAPSHOT_VERSION: &str = concat!("graph 5, ", env!("CARGO_PKG_VERSION"));
+    const SNAPSHOT_VERSION: &str = concat!("graph 6, ", env!("CARGO_PKG_VERSION"));
 
     fn events_folded(&self) -> Seq {
         self.len()
@@ -28,6 +28,9 @@ impl ResumableFold for Graph {
         write_list(out, &self.verdicts)?;
         write_list(out, &self.amendments)?;
         write_list(out, &self.writes)?;
+        write_list(out, &self.uses)?;
+        write_list(out, &self.containments)?;
+        write_list(out, &self.contained_steps)?;
         write_list(out, &self.same_as_links)?;
         write_list(out, &self.runs)?;
         write_list(out, &self.run_steps)?;
@@ -51,6 +54,9 @@ impl ResumableFold for Graph {
             verdicts: read_list(input)?,
             amendments: read_list(input)?,
             writes: read_list(input)?,
+            uses: read_list(input)?,
+            containments: read_list(input)?,
+            contained_steps: read_list(input)?,
             same_as_links: read_list(input)?,
             runs: read_list(input)?,
             run_steps: read_list(input)?,
@@ -77,6 +83,9 @@ impl Graph {
         let mut seqs = (self.verdicts.iter().flat_map(|record| [record.at, record.subject]))
             .chain(self.amendments.iter().flat_map(|amendment| [amendment.at, amendment.subject]))
             .chain(self.writes.iter().map(|write| write.step))
+            .chain(self.uses.iter().flat_map(|record| [record.step, record.used]))
+            .chain(self.containments.iter().map(|record| record.approval.subject))
+            .chain(self.contained_steps.iter().map(|listed| listed.step))
             .chain(self.same_as_links.iter().flat_map(|link| [link.step, link.earlier]))
             .chain(self.run_steps.iter().map(|member| member.step))
             .chain(self.unknown_rules.iter().copied());

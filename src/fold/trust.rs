@@ -1,12 +1,13 @@
 //! The verdict and state of every step of a graph, and what lies behind them.
 
-use super::edges::EdgeKind;
-use super::graph::{Graph, VerdictRecord};
+use super::evidence::StepLink;
+use super::graph::{ContainmentRecord, Graph, VerdictRecord};
 use super::rules::{
-    FAULT_UPSTREAM, INSIDE_BAD, INSIDE_BAD_UPSTREAM, Rules, StepTrust, TAINT_UPSTREAM,
+    CONTAINED, FAULT_UPSTREAM, INSIDE_BAD, INSIDE_BAD_UPSTREAM, Rules, StepTrust, TAINT_UPSTREAM,
     UNJUDGED_UPSTREAM, VerdictNumber, VerdictSource,
 };
 use super::seq::Seq;
+use super::spread::{Reach, Spread};
 use super::state::State;
 use crate::error::{Error, Result};
 use crate::event::Verdict;
@@ -20,6 +21,11 @@ pub(crate) struct Trust {
     steps: Vec<StepTrust>,
     /// For each event, the recorded verdict that decided it.
     deciding: Vec<VerdictNumber>,
+    /// The spread of all the faults that are not contained. `None` where that is plain: there is no
+    /// such fault, or no step says what it only saw.
+    spread: Option<Spread>,
+    /// The spread of each fault that is contained.
+    contained: Vec<Spread>,
 }
 
 impl Trust {
@@ -38,7 +44,57 @@ impl Trust {
     /// Applies `rules` to every step of their graph.
     pub(super) fn under(rules: &Rules<'_>) -> Self {
         let (steps, deciding) = rules.evaluate();
-        Self { steps, deciding }
+        let mut trust = Self { steps, deciding, spread: None, contained: Vec::new() };
+        let graph = rules.graph();
+        if graph.verdicts.iter().any(|record| record.verdict().taints())
+            && graph.has_evidence_of_use()
+        {
+            trust.spread = Some(trust.spread_of_uncontained(graph));
+        }
+        rules.containments().for_each(|containment| trust.taint_users(graph, containment));
+        trust
+    }
+
+    fn spread_of_uncontained(&self, graph: &Graph) -> Spread {
+        let is_fault = |step: &Seq| self.verdict(*step).is_some_and(Verdict::taints);
+        Spread::of(
+            graph,
+            (0..graph.len()).filter(is_fault).filter(|step| !self.is_contained(*step)),
+        )
+    }
+
+    /// Taints the steps that used the fault of `containment`, if its verdict still decides any step.
+    fn taint_users(&mut self, graph: &Graph, containment: &ContainmentRecord) {
+        let is_its_fault = |step: &Seq| {
+            self.deciding[*step as usize] == containment.verdict && self.is_contained(*step)
+        };
+        let faults: Vec<_> = (0..graph.len()).filter(is_its_fault).collect();
+        let Some(verdict) = faults.first().and_then(|fault| self.verdict(*fault)) else { return };
+        let at = containment.approval.at;
+        let listed = graph.contained_steps.iter().filter(|listed| listed.listed_at == at);
+        let spread = Spread::contained(graph, faults.into_iter(), listed.map(|it| it.step), at);
+        let marks = TAINT_UPSTREAM | if verdict.is_fault() { FAULT_UPSTREAM } else { 0 };
+        for step in (0..graph.len()).filter(|step| spread.reach(*step) == Some(Reach::Used)) {
+            self.steps[step as usize].marks |= marks;
+        }
+        self.contained.push(spread);
+    }
+
+    /// Whether the step is a fault that taints only what used it.
+    pub(crate) fn is_contained(&self, step: Seq) -> bool {
+        self.steps[step as usize].marks & CONTAINED != 0
+    }
+
+    /// How a fault reached the step, if it is tainted.
+    pub(crate) fn reach(&self, step: Seq) -> Option<Reach> {
+        let is_only_seen = || self.spread.is_some() && self.spread_that_was_used(step).is_none();
+        (self.state(step) == State::Tainted)
+            .then(|| if is_only_seen() { Reach::Seen } else { Reach::Used })
+    }
+
+    fn spread_that_was_used(&self, step: Seq) -> Option<&Spread> {
+        let mut spreads = self.spread.iter().chain(&self.contained);
+        spreads.find(|spread| spread.reach(step) == Some(Reach::Used))
     }
 
     /// The step's verdict, by whichever rule it has one.
@@ -110,31 +166,31 @@ impl Trust {
     /// The path upstream to what makes `step` tainted or provisional, or to the fault that a step
     /// which needs no verdict rests on. Empty for any other step.
     ///
-    /// Each entry is a step and its edge from the entry before. The last is the cause.
-    pub(crate) fn cause(&self, graph: &Graph, step: Seq) -> Vec<(Seq, EdgeKind)> {
-        let mark = match self.state(step) {
-            State::Tainted => TAINT_UPSTREAM,
-            State::NotPipelineStep if self.is_downstream_of_fault(step) => TAINT_UPSTREAM,
-            State::Provisional => UNJUDGED_UPSTREAM,
-            _ => return Vec::new(),
-        };
-        let trust_of = |step: Seq| self.steps[step as usize];
-        let is_cause = |step| StepTrust { marks: 0, ..trust_of(step) }.passed_down() & mark != 0;
+    /// Each link starts at the step of the one before, and the last leads to the cause. If the step
+    /// used a fault, the path is that of the evidence.
+    pub(crate) fn cause(&self, graph: &Graph, step: Seq) -> Vec<StepLink> {
+        match self.state(step) {
+            State::Provisional => self.path_to_unjudged(graph, step),
+            State::Tainted | State::NotPipelineStep if self.is_downstream_of_fault(step) => {
+                match self.spread_that_was_used(step).or(self.spread.as_ref()) {
+                    Some(spread) => spread.path(graph, step),
+                    None => self.spread_of_uncontained(graph).path(graph, step),
+                }
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn path_to_unjudged(&self, graph: &Graph, step: Seq) -> Vec<StepLink> {
+        let is_cause = |link: &StepLink| self.verdict(link.to).is_none();
+        let leads_on =
+            |link: &StepLink| self.steps[link.to as usize].marks & UNJUDGED_UPSTREAM != 0;
         // An edge straight to a cause goes before one that only leads towards a cause.
         let next_edge = |step: Seq| {
-            let to_cause = graph.upstream(step).find(|(upstream, _)| is_cause(*upstream));
-            let is_marked = |upstream: Seq| trust_of(upstream).marks & mark != 0;
-            to_cause.or_else(|| graph.upstream(step).find(|(upstream, _)| is_marked(*upstream)))
+            let edges = || graph.links_by_edges(step);
+            edges().find(is_cause).or_else(|| edges().find(leads_on))
         };
-        let mut path = Vec::new();
-        let mut here = step;
-        while let Some((upstream, kind)) = next_edge(here) {
-            path.push((upstream, kind));
-            here = upstream;
-            if is_cause(here) {
-                break;
-            }
-        }
-        path
+        let onward = |link: &StepLink| if is_cause(link) { None } else { next_edge(link.to) };
+        std::iter::successors(next_edge(step), onward).collect()
     }
 }

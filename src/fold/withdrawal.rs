@@ -227,7 +227,9 @@ impl<'a> Withdrawals<'a> {
     fn lowers_trust(&self, candidate: &Withdrawal) -> bool {
         let current = self.trust.verdict(candidate.subject);
         match candidate.verdict() {
-            Some(verdict) if verdict.taints() => current != Some(verdict),
+            Some(verdict) if verdict.taints() => {
+                current != Some(verdict) || self.trust.is_contained(candidate.subject)
+            }
             Some(Verdict::Trusted) => {
                 let covers =
                     candidate.event.get().data().get("upstream").is_some_and(Json::is_true);

@@ -27,6 +27,14 @@ impl Client {
         Self::ALL.into_iter().find(|client| client.name() == name)
     }
 
+    /// The variables in which it gives its commands the id of its session, the surest first.
+    pub(super) fn session_variables(self) -> &'static [&'static str] {
+        match self {
+            Self::ClaudeCode => &["CLAUDE_CODE_SESSION_ID"],
+            Self::Codex => &["CODEX_SESSION_ID", "CODEX_THREAD_ID"],
+        }
+    }
+
     /// The format of its transcripts.
     pub(super) fn format(self) -> &'static Format {
         match self {

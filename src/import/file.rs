@@ -23,12 +23,21 @@ pub(super) struct Format {
     ///
     /// A new file is then compared with the sessions of its [family](TranscriptFile::family).
     pub(super) has_unmarked_copies: bool,
+    /// Whether it holds the input and output of every call. Only then does a lack of evidence show
+    /// that one step did not use another.
+    pub(super) has_all_text: bool,
 }
 
 impl Format {
     /// A format with none of the special properties.
     pub(super) const fn named(name: &'static str) -> Self {
-        Self { name, is_one_run_per_file: false, is_resumable: false, has_unmarked_copies: false }
+        Self {
+            name,
+            is_one_run_per_file: false,
+            is_resumable: false,
+            has_unmarked_copies: false,
+            has_all_text: false,
+        }
     }
 }
 
@@ -50,6 +59,8 @@ pub(super) struct TranscriptFile {
     /// An id shared by the files that may hold copies of one another's history.
     pub(super) family: Option<String>,
     pub(super) client_version: Option<String>,
+    /// The Git commit that the project was at when the session started.
+    pub(super) commit: Option<String>,
     pub(super) started: Option<Timestamp>,
     /// Whether a later record could describe the file better.
     pub(super) is_tentative: bool,
@@ -93,6 +104,7 @@ impl TranscriptFile {
             is_copy: false,
             family: None,
             client_version: None,
+            commit: None,
             started: record.time(),
             is_tentative: false,
             refers_to: Vec::new(),
@@ -136,6 +148,7 @@ impl TranscriptFile {
             },
             family: self.family.clone(),
             client_version: self.client_version.clone(),
+            commit: self.commit.clone(),
         }
     }
 }

@@ -6,7 +6,8 @@
 //!    groups them by session.
 //! 2. The importer, one of those in [`formats`], reads a group from its start with the readers in
 //!    [`input`], and makes an event of each record.
-//! 3. [`output`] chooses the session, drops the events that it already holds, and appends the rest.
+//! 3. [`output`] chooses the session, drops the events that it already holds, and appends the rest,
+//!    each with the [`evidence`] of what it used.
 //!
 //! So nothing but the log remembers what was imported, and a file that grew adds only its new part.
 //! [`batch`] runs these stages for `agentlog import`, and [`hook`] for an agent that is still running.
@@ -14,6 +15,7 @@
 
 mod batch;
 mod client;
+mod evidence;
 mod file;
 mod formats;
 pub(crate) mod hook;
@@ -21,6 +23,7 @@ mod importer;
 mod input;
 mod output;
 mod parallel;
+mod paths;
 mod plan;
 mod report;
 mod resume;

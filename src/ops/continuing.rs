@@ -144,7 +144,7 @@ pub(crate) fn continue_command(
     } else if request.dry_run {
         return Ok(0);
     }
-    let outcome = record_script(context, &script, prepared.map(|(_, continuation)| continuation))?;
+    let outcome = record_script(context, script, prepared.map(|(_, continuation)| continuation))?;
     report(RerunProgress::Finished(&outcome))?;
     Ok(outcome.exit_code)
 }

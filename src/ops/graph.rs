@@ -5,8 +5,9 @@ use std::num::NonZeroU32;
 use serde::Serialize;
 
 use super::context::Context;
+use super::subject::Subject;
 use super::warnings;
-use crate::analysis::{StageGraph, stage_graph};
+use crate::analysis::{PathEnds, StageGraph, path_graph, stage_graph};
 use crate::error::Result;
 use crate::event::SessionId;
 use crate::session::SessionChoice;
@@ -18,6 +19,10 @@ pub(crate) struct GraphRequest {
     pub(crate) depth: NonZeroU32,
     /// Show every statement, and not only those that touch a file or table, or went wrong.
     pub(crate) all_statements: bool,
+    /// A step or a file: show only what used it.
+    pub(crate) from: Option<String>,
+    /// A step or a file: show only what it used.
+    pub(crate) to: Option<String>,
 }
 
 /// A session's graph of stages.
@@ -33,6 +38,15 @@ pub(crate) fn graph(context: &mut Context<'_>, request: &GraphRequest) -> Result
     let session = context.open(&request.session)?;
     let trust = session.trust()?;
     warnings::of_trust(context.observer, &session);
-    let graph = stage_graph(&session, &trust, request.depth.get(), request.all_statements)?;
+    let store = context.store();
+    let step_of = |text: &Option<String>| {
+        text.as_deref().map(|text| Subject::step_in(store, &session, text)).transpose()
+    };
+    let ends = PathEnds { from: step_of(&request.from)?, to: step_of(&request.to)? };
+    let (content, statements) = (&mut store.content(), request.all_statements);
+    let graph = match ends.from.or(ends.to) {
+        Some(_) => path_graph(&session, &trust, content, ends, statements)?,
+        None => stage_graph(&session, &trust, content, request.depth.get(), statements)?,
+    };
     Ok(GraphAnswer { session_id: session.id().clone(), graph })
 }

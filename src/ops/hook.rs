@@ -1,6 +1,6 @@
 //! Installs and removes a client's hooks, and takes the calls that they make.
 //!
-//! None of these waits for hooks that are still recording: the agent would have to wait too, and a
+//! A hook does not wait for those that are still recording: the agent would have to wait too, and a
 //! worker would wait for itself.
 
 use std::io::Read;
@@ -13,7 +13,11 @@ use crate::error::{Error, Result};
 pub(crate) use crate::import::Client;
 pub(crate) use crate::import::hook::SettingsEdit;
 use crate::import::hook::{self, HookConfig};
-use crate::store::HookJob;
+use crate::run::{
+    AgentCall, RunOptions, WaitingInterpreter, install_waiting_library, scan_interpreter,
+    scannable_command,
+};
+use crate::store::{HookJob, Store};
 
 /// Which agent to record, and how.
 pub(crate) struct HookRequest {
@@ -23,6 +27,8 @@ pub(crate) struct HookRequest {
     /// Whether to store prompts, arguments, outputs and changed files. The store's settings can
     /// also ask for that.
     pub(crate) keep_content: bool,
+    /// Whether to scan the Python that the agent's commands start.
+    pub(crate) scan: bool,
 }
 
 /// Whose hooks to remove.
@@ -54,7 +60,15 @@ pub(crate) fn install_hooks(
     let store = context.store_at_once();
     let config = request.config(existing_folder(&request.project)?);
     let keeps_content = request.keep_content || store.config()?.content;
-    Ok(InstalledHooks { edit: hook::install(store, &config)?, keeps_content })
+    let library = request.scan.then(|| install_library(store, &config)).transpose()?;
+    let mut edit = hook::install(store, &config)?;
+    edit.changed |= hook::preload_in_settings(config.client, &config.project, library.as_deref())?;
+    Ok(InstalledHooks { edit, keeps_content })
+}
+
+/// Installs the library that starts [`scan_python`] for each interpreter, and returns its path.
+fn install_library(store: &Store, config: &HookConfig) -> Result<PathBuf> {
+    install_waiting_library(&format!("{} --", config.shell_line(store, "scan")?))
 }
 
 /// Removes the hooks from the project's settings for the client. It does not use the store.
@@ -62,7 +76,10 @@ pub(crate) fn uninstall_hooks(
     _context: &mut Context<'_>,
     request: &UninstallHooksRequest,
 ) -> Result<SettingsEdit> {
-    hook::uninstall(request.client, &existing_folder(&request.project)?)
+    let project = existing_folder(&request.project)?;
+    let has_changed = hook::preload_in_settings(request.client, &project, None)?;
+    let edit = hook::uninstall(request.client, &project)?;
+    Ok(SettingsEdit { changed: edit.changed || has_changed, ..edit })
 }
 
 /// Takes one call from the client, and starts a worker process to record it.
@@ -74,7 +91,13 @@ pub(crate) fn record_hook_call(
     input: &mut dyn Read,
 ) -> Option<HookReply> {
     let store = context.store_at_once();
-    let message = match hook::accept_call(store, &request.installed_config(), input) {
+    let config = request.installed_config();
+    // The library lies in a cache, and has to be that of this very version.
+    let on_start = || match config.scan {
+        true => hook::preload_in_session(&install_library(store, &config)?),
+        false => Ok(()),
+    };
+    let message = match hook::accept_call(store, &config, input, on_start) {
         Ok(warning) => format!("agentlog: {}", warning?),
         Err(error) => format!("agentlog could not record: {error}"),
     };
@@ -92,9 +115,34 @@ pub(crate) fn run_hook_worker(
     hook::record_call(context.store_at_once(), &request.installed_config(), &job, input)
 }
 
+/// Scans the interpreter `process`, which a recorded agent has started as `words`, to its end.
+///
+/// `announce` tells it to go ahead. If this returns without that, it goes on unscanned.
+pub(crate) fn scan_python(
+    context: &mut Context<'_>,
+    request: &HookRequest,
+    (process, words): (u32, &[String]),
+    announce: impl FnOnce(&str) -> Result<()>,
+) -> Result<()> {
+    let Some(command) = scannable_command(words) else { return Ok(()) };
+    let store = context.store_for_copying()?;
+    let Some(session) = hook::enclosing_session(store)? else { return Ok(()) };
+    let options = RunOptions {
+        call: AgentCall::find(store, &session, process)?,
+        no_content: !(request.keep_content || store.config()?.content),
+        ..RunOptions::default()
+    };
+    scan_interpreter(store, &WaitingInterpreter { process, command, session, options }, announce)
+}
+
 impl HookRequest {
     fn config(&self, project: PathBuf) -> HookConfig {
-        HookConfig { client: self.client, project, keep_content: self.keep_content }
+        HookConfig {
+            client: self.client,
+            project,
+            keep_content: self.keep_content,
+            scan: self.scan,
+        }
     }
 
     /// The configuration of hooks that are running. A project that has moved must not stop them.

@@ -22,6 +22,8 @@ pub(crate) struct JudgeRequest {
     pub(crate) verdict: Verdict,
     /// With `trusted`: also trust every step upstream that has no verdict of its own.
     pub(crate) upstream: bool,
+    /// With a verdict that taints: the fault spread no further than the steps that used it.
+    pub(crate) contained: bool,
     pub(crate) by: Option<String>,
     pub(crate) reason: Option<String>,
     /// The file of a private key to sign with. The key's name takes the place of `by`.
@@ -55,10 +57,15 @@ pub(crate) fn judge(context: &mut Context<'_>, request: &JudgeRequest) -> Result
         return Err(Error::usage("`upstream` goes only with `trusted`")
             .hint("a bad step taints what is downstream by itself"));
     }
+    if request.contained && !request.verdict.taints() {
+        return Err(Error::usage("`contained` goes only with `failed`, `suspect` or `superseded`")
+            .hint("it says how far a fault spread"));
+    }
     let (mut session, subject) = context.resolve(&request.session, &request.reference)?;
     let judgement = Judgement {
         verdict: request.verdict,
         upstream: request.upstream,
+        contained: request.contained,
         by: request.by.clone(),
         reason: request.reason.clone(),
         key: request.key_file.as_deref().map(read_key).transpose()?,

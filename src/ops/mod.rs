@@ -39,6 +39,7 @@ pub(crate) mod review;
 pub(crate) mod run;
 pub(crate) mod sessions;
 pub(crate) mod show;
+pub(crate) mod spread;
 pub(crate) mod status;
 pub(crate) mod steps;
 mod subject;

@@ -70,7 +70,7 @@ pub(super) fn rerun(
                 ..RunOptions::default()
             },
         };
-        let outcome = record_script(context, &script, continuation)?;
+        let outcome = record_script(context, script, continuation)?;
         report(RerunProgress::Finished(&outcome))?;
         if outcome.exit_code != 0 {
             return Ok(outcome.exit_code);

@@ -6,9 +6,10 @@ use super::context::Context;
 use super::warnings;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
+use crate::import::hook::enclosing_session;
 use crate::run::{
-    CommandLine, Continuation, RecordedCommand, RunOptions, RunOutcome, ScriptRun, interpreter,
-    run_script, session_for_run,
+    AgentCall, CommandLine, Continuation, RecordedCommand, RunOptions, RunOutcome, ScriptRun,
+    interpreter, run_script, session_for_run,
 };
 use crate::store::{Store, new_session_id};
 
@@ -40,7 +41,8 @@ impl RunRequest {
 
 /// The session that a run is recorded in.
 pub(crate) enum RunSession {
-    /// The current session if it can take a run, and otherwise a new one.
+    /// That of the recorded agent which started this process. Otherwise the current session if it can
+    /// take a run, or else a new one.
     Current,
     New,
     /// This session, which is created if need be.
@@ -50,7 +52,7 @@ pub(crate) enum RunSession {
 impl RunSession {
     pub(super) fn id(&self, store: &Store) -> Result<SessionId> {
         match self {
-            Self::Current => session_for_run(store),
+            Self::Current => enclosing_session(store)?.map_or_else(|| session_for_run(store), Ok),
             Self::New => new_session_id(),
             Self::Named(id) => Ok(id.clone()),
         }
@@ -65,16 +67,25 @@ pub(crate) type ConfirmForeign<'a> = &'a mut dyn FnMut(&str) -> Result<bool>;
 /// Runs a command, reusing the session's trusted steps. A command that fails is no error here.
 pub(crate) fn run(context: &mut Context<'_>, request: &RunRequest) -> Result<RunOutcome> {
     let session = request.session.id(context.store_for_copying()?)?;
-    record_script(context, &request.in_session(session), None)
+    record_script(context, request.in_session(session), None)
 }
 
 /// Runs and records `script`, first warning of any trust that the session's ancestors withdrew.
+///
+/// If the session's own agent started this process, the run is a part of that call.
 pub(super) fn record_script(
     context: &mut Context<'_>,
-    script: &ScriptRun,
+    mut script: ScriptRun,
     continuation: Option<Continuation>,
 ) -> Result<RunOutcome> {
-    run_script(context.store_for_copying()?, script, continuation, |session, inheritance| {
+    let store = context.store_for_copying()?;
+    let is_agents = store.exists()?
+        && store.storage_of(&script.session)?.is_some()
+        && store.summary(&script.session)?.source.is_some();
+    if is_agents && enclosing_session(store)?.as_ref() == Some(&script.session) {
+        script.options.call = AgentCall::find(store, &script.session, std::process::id())?;
+    }
+    run_script(store, &script, continuation, |session, inheritance| {
         warnings::of_copied(context.observer, session, inheritance);
     })
 }

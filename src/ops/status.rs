@@ -6,11 +6,12 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::context::Context;
+use super::spread::Spread;
 use super::steps::{Step, StepList, StepSource};
 use super::warnings;
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Kind, SessionForked, SessionId, Verdict};
-use crate::fold::{Graph, Seq, State, Trust, TrustSummary};
+use crate::fold::{Graph, Reach, Seq, State, Trust, TrustSummary};
 use crate::governance::require_trusted;
 use crate::session::SessionChoice;
 
@@ -39,6 +40,8 @@ pub(crate) struct Status {
     pub(crate) counts: StateCounts,
     /// The failed or suspect steps that have no such step upstream.
     pub(crate) root_causes: StepList,
+    /// For each of the first five root causes, what used it and what only saw it.
+    pub(crate) spread: Vec<Spread>,
     /// The last trusted step before the first root cause.
     pub(crate) resume_from: Option<Step>,
     /// A later step than `resume_from` that a verdict of trusted, with its upstream, would make the boundary.
@@ -85,6 +88,9 @@ struct ListedStep<'a> {
     hash: EventHash,
     name: &'a str,
     state: State,
+    /// For a tainted step, whether it used a fault or only saw one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reach: Option<Reach>,
     /// Only where the steps that are no longer live are listed too.
     #[serde(skip_serializing_if = "Option::is_none")]
     live: Option<bool>,
@@ -123,6 +129,7 @@ pub(crate) fn status(context: &mut Context<'_>, request: &StatusRequest) -> Resu
         head: session.history.head(),
         counts: StateCounts::of(graph, source.trust()),
         root_causes: source.list(standing.root_causes),
+        spread: Spread::of_root_causes(&source)?,
         resume_from: standing.resume_from.map(|step| source.step(step)),
         boundary_candidate: standing.candidate.map(|step| source.step(step)),
         withdrawn: withdrawn.collect::<Result<_>>()?,
@@ -220,6 +227,7 @@ impl Serialize for ListedSteps {
             hash: graph.hash(step),
             name: graph.name(step),
             state: trust.state(step),
+            reach: trust.reach(step),
             live: (self.listing == Listing::All).then(|| graph.is_live(step)),
         }))
     }

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use crate::analysis::{about, event_title, places_changed_by};
+use crate::analysis::{about, event_title};
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Json, SessionId, Timestamp, Verdict, signer_of};
-use crate::fold::{EdgeKind, Graph, Seq, State, Trust};
+use crate::fold::{EdgeKind, Graph, Reach, Seq, State, Trust};
 use crate::session::OpenSession;
 use crate::store::{Content, Store, StoredItem};
 
@@ -167,24 +167,19 @@ impl Step {
         deciding.map(|at| self.source.verdict(at)).transpose()
     }
 
-    /// The live steps that are tainted and have this one upstream, in log order.
-    pub(crate) fn tainted_downstream(&self) -> StepList {
-        let downstream = self.source.graph().live_downstream(self.seq).into_iter();
-        let trust = self.source.trust();
-        self.source.list(downstream.filter(|step| trust.state(*step) == State::Tainted))
-    }
-
-    /// Files and tables that it changed, or that the latest live steps downstream of it did.
-    pub(crate) fn affected_places(&self) -> Result<Vec<String>> {
-        const MAX_STEPS_READ: usize = 200;
-        let downstream = self.source.graph().live_downstream(self.seq).into_iter().rev();
-        let steps = [self.seq].into_iter().chain(downstream.take(MAX_STEPS_READ));
-        places_changed_by(self.source.session(), &mut self.source.content(), steps)
+    /// How a fault reached it, if it is tainted.
+    pub(crate) fn reach(&self) -> Option<Reach> {
+        self.source.trust().reach(self.seq)
     }
 
     /// Its hash, name and state.
     pub(crate) fn summary(&self) -> StepSummary {
-        StepSummary { hash: self.hash(), name: self.name().to_owned(), state: self.state() }
+        StepSummary {
+            hash: self.hash(),
+            name: self.name().to_owned(),
+            state: self.state(),
+            reach: self.reach(),
+        }
     }
 }
 
@@ -238,6 +233,9 @@ pub(crate) struct StepSummary {
     pub(crate) hash: EventHash,
     pub(crate) name: String,
     pub(crate) state: State,
+    /// For a tainted step, whether it used a fault or only saw one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reach: Option<Reach>,
 }
 
 /// A verdict, with who gave it, when and why.

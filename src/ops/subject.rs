@@ -29,6 +29,14 @@ impl Subject {
         Self::at(&session, seq).map(|subject| (session, subject))
     }
 
+    /// The step of `session` that `text` names, or that produced the file which it names.
+    pub(super) fn step_in(store: &Store, session: &OpenSession, text: &str) -> Result<Seq> {
+        match Self::in_session(store, session, text)? {
+            Some(Self::Step(step) | Self::File(Lineage { producer: step, .. })) => Ok(step),
+            None => Err(no_such_event(session, text)),
+        }
+    }
+
     /// A step comes before a file. `None` if `text` could name an event of another session.
     fn in_session(store: &Store, session: &OpenSession, text: &str) -> Result<Option<Self>> {
         if let Some(seq) = session.find(text)? {
@@ -43,7 +51,7 @@ impl Subject {
                 session.id(),
                 excerpt(text)
             ))
-            .hint("files that a shell command wrote are not seen; where content was not kept, give the whole path as the agent saw it")),
+            .hint("what an agent's shell command wrote is seen only by hooks that keep content; where content was not kept, give the whole path as the agent saw it")),
         }
     }
 

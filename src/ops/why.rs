@@ -1,17 +1,24 @@
 //! Why a step has its state, or which step produced a file.
 
+use std::cmp::Reverse;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::context::Context;
+use super::spread::Spread;
 use super::steps::{Link, RecordedVerdict, Step, StepList, StepSource, StepSummary};
 use super::subject::Subject;
 use super::warnings;
-use crate::analysis::Lineage;
+use crate::analysis::{Lineage, LinkEvidence};
 use crate::error::Result;
 use crate::event::{EventHash, Verdict};
-use crate::fold::{DiscountReason, DiscountedVerdict, EdgeKind, Seq, VerdictSource};
+use crate::fold::{
+    DiscountReason, DiscountedVerdict, EdgeKind, Evidence, Seq, StepLink, VerdictSource,
+};
 use crate::session::SessionChoice;
+
+const MAX_LINKS: usize = 20;
 
 /// What to ask of [`why`].
 pub(crate) struct WhyRequest {
@@ -46,6 +53,12 @@ pub(crate) struct StepExplanation {
     pub(crate) path: Vec<PathStep>,
     /// Like `discounted`, for the last step of the path.
     pub(crate) cause_discounted: Option<Discounted>,
+    /// The steps that wrote what the cause read, such as its source.
+    pub(crate) cause_from: Vec<PathStep>,
+    /// The latest 20 steps that it is known to have used, if the log tells that from what it saw.
+    pub(crate) used_steps: Vec<PathStep>,
+    /// If it is itself a fault, what used it and what only saw it.
+    pub(crate) spread: Option<Spread>,
     #[serde(skip)]
     pub(crate) step: Step,
 }
@@ -57,13 +70,15 @@ pub(crate) struct Discounted {
     pub(crate) reason: DiscountReason,
 }
 
-/// One step on the way to a cause.
+/// A step that another leads back to, as on the way to a cause.
 #[derive(Serialize)]
 pub(crate) struct PathStep {
     #[serde(flatten)]
     pub(crate) summary: StepSummary,
     /// How the step before it on the path depends on it.
     pub(crate) edge: EdgeKind,
+    #[serde(flatten)]
+    pub(crate) evidence: LinkEvidence,
     #[serde(skip)]
     pub(crate) step: Step,
 }
@@ -108,16 +123,35 @@ pub(crate) fn why(context: &mut Context<'_>, request: &WhyRequest) -> Result<Exp
 fn explain_step(source: &StepSource, seq: Seq) -> Result<StepExplanation> {
     let (graph, trust, step) = (source.graph(), source.trust(), source.step(seq));
     let path = trust.cause(graph, seq);
-    let step_and_cause: Vec<_> = [seq].into_iter().chain(path.last().map(|last| last.0)).collect();
+    let step_and_cause: Vec<_> = [seq].into_iter().chain(path.last().map(|last| last.to)).collect();
     let describe = |DiscountedVerdict { at, reason }| {
         source.verdict(at).map(|verdict| Discounted { verdict, reason })
     };
     let mut discounted = trust.discounted(graph, &step_and_cause).into_iter();
     let mut next_discounted = || discounted.next().flatten().map(describe).transpose();
-    let on_path = |(upstream, edge)| {
-        let step = source.step(upstream);
-        PathStep { summary: step.summary(), edge, step }
+    let linked = |(from, link): (Seq, StepLink)| {
+        let evidence = LinkEvidence::of(source.session(), from, link, Some(&mut source.content()))?;
+        let step = source.step(link.to);
+        Ok(PathStep { summary: step.summary(), edge: link.edge, evidence, step })
     };
+    let links_of = |from: Seq, kinds: &[Evidence]| {
+        let mut links: Vec<_> =
+            graph.links(from).filter(|it| kinds.contains(&it.evidence)).collect();
+        links.sort_by_key(|link| Reverse(link.to));
+        links.dedup_by_key(|link| link.to);
+        links
+            .into_iter()
+            .take(MAX_LINKS)
+            .map(|link| linked((from, link)))
+            .collect::<Result<Vec<_>>>()
+    };
+    let cause = path.last().filter(|_| trust.is_downstream_of_fault(seq));
+    let starts = [seq].into_iter().chain(path.iter().map(|link| link.to));
+    let shows_use: &[_] = match graph.has_evidence_of_use() {
+        true => &[Evidence::File, Evidence::Text, Evidence::Value],
+        false => &[],
+    };
+    let is_fault = trust.verdict(seq).is_some_and(Verdict::taints);
     Ok(StepExplanation {
         summary: step.summary(),
         live: step.is_live(),
@@ -126,7 +160,10 @@ fn explain_step(source: &StepSource, seq: Seq) -> Result<StepExplanation> {
         verdict_hash: trust.deciding_verdict(graph, seq).map(|at| graph.hash(at)),
         discounted: next_discounted()?,
         cause_discounted: next_discounted()?,
-        path: path.into_iter().map(on_path).collect(),
+        path: starts.zip(path.iter().copied()).map(linked).collect::<Result<_>>()?,
+        cause_from: cause.map_or(Ok(Vec::new()), |cause| links_of(cause.to, &[Evidence::File]))?,
+        used_steps: links_of(seq, shows_use)?,
+        spread: is_fault.then(|| Spread::of(source, seq)).transpose()?,
         step,
     })
 }

@@ -15,11 +15,13 @@ use super::plan::Plan;
 use super::problems::{outdated_input, pipeline_problems};
 use super::report::StepReport;
 use super::survey::Survey;
+use crate::analysis::{FaultSpread, about};
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
 use crate::fold::{Seq, State, TrustSummary};
 use crate::session::OpenSession;
 use crate::store::Store;
+use crate::text::counted;
 
 /// The most that a hand-off takes as JSON, unless another size is asked for.
 pub(crate) const DEFAULT_HAND_OFF_BYTES: usize = 8000;
@@ -266,6 +268,9 @@ fn open_problems(
             hash.short(),
             cut(&reason, 500)
         ));
+        if journal.graph().has_evidence_of_use() {
+            problems.extend(spread_problems(journal, step)?);
+        }
     }
     problems
         .extend(journal.gaps().iter().map(|gap| format!("gap in the record: {}", cut(gap, 500))));
@@ -283,5 +288,22 @@ fn open_problems(
             problems.push(format!("{state}: {}", cut(&Vec::from_iter(names).join(", "), 300)));
         }
     }
+    Ok(problems)
+}
+
+/// A line for each of the first steps that used `fault`, and one for the rest.
+fn spread_problems(journal: &Journal<'_>, fault: Seq) -> Result<Vec<String>> {
+    const MAX_LISTED: usize = 8;
+    let (session, content) = (&journal.session, &mut journal.store.content());
+    let spread = FaultSpread::of(session, &journal.trust, fault, Some(content))?;
+    let mut problems = Vec::new();
+    for user in spread.used_by.iter().take(MAX_LISTED) {
+        let about = about(session.event(user.step)?.get(), content)?;
+        let about = about.map_or(String::new(), |about| format!(" {about}"));
+        let evidence = user.evidence.phrase().map_or(String::new(), |it| format!(", by {it}"));
+        problems.push(format!("used it: {}{about} ({}){evidence}", user.name, user.hash.short()));
+    }
+    let (used, seen) = (counted(spread.used, "step"), spread.seen);
+    problems.push(format!("in all, {used} used {}, and {seen} only saw it", spread.hash.short()));
     Ok(problems)
 }

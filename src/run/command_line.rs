@@ -22,27 +22,30 @@ pub(crate) struct CommandLine {
 impl CommandLine {
     /// Reads the words `first` and `rest`, which were typed in the current folder.
     pub(crate) fn read(first: String, rest: Vec<String>) -> Self {
-        let flags = rest.iter().take_while(|word| PLAIN_FLAGS.contains(&word.as_str())).count();
-        let scanned = match &rest[flags..] {
-            _ if !is_interpreter(&first) => None,
-            [flag, module, args @ ..] if flag == "-m" => {
-                Some((Target::Module(module.clone()), args))
-            }
-            [script, args @ ..] if !script.starts_with('-') => {
-                Some((Target::Script(script.clone()), args))
-            }
-            _ => None,
-        };
-        if let Some((target, args)) = scanned {
-            return Self {
-                target,
-                args: args.to_vec(),
-                python: Some((first.into(), rest[..flags].to_vec())),
-            };
+        if let Some(command) = Self::of_interpreter(&first, &rest) {
+            return command;
         }
         let is_other = !is_python_code(first.as_ref()) && is_program(&first, ".".as_ref());
         let target = if is_other { Target::Program(first) } else { Target::Script(first) };
         Self { target, args: rest, python: None }
+    }
+
+    /// The line, if it starts an interpreter on a script or a module in a way that can be scanned.
+    pub(super) fn of_interpreter(first: &str, rest: &[String]) -> Option<Self> {
+        let flags = rest.iter().take_while(|word| PLAIN_FLAGS.contains(&word.as_str())).count();
+        let (target, args) = match &rest[flags..] {
+            _ if !is_interpreter(first) => return None,
+            [flag, module, args @ ..] if flag == "-m" => (Target::Module(module.clone()), args),
+            [script, args @ ..] if !script.starts_with('-') => {
+                (Target::Script(script.clone()), args)
+            }
+            _ => return None,
+        };
+        Some(Self {
+            target,
+            args: args.to_vec(),
+            python: Some((first.into(), rest[..flags].to_vec())),
+        })
     }
 }
 

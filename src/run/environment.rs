@@ -74,3 +74,11 @@ pub(crate) fn with_environment_secrets(mut masker: Masker) -> Masker {
     }
     masker
 }
+
+/// The folder in which agentlog keeps what it can make again, for all the stores of this user.
+pub(super) fn user_cache_folder() -> Option<PathBuf> {
+    let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(
+        folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?.join("agentlog"),
+    )
+}

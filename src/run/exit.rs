@@ -12,6 +12,8 @@ pub(super) const SIGNAL_EXIT_BASE: i32 = 128;
 #[derive(Default)]
 pub(super) struct RunExit {
     pub(super) exit_code: i32,
+    /// Whether it was not seen to end, so that `exit_code` says nothing.
+    pub(super) is_exit_unknown: bool,
     /// `None` if no scanner started in it.
     pub(super) python_version: Option<String>,
     /// Whether native code was watched.

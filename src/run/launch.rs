@@ -7,20 +7,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{self, Child, Stdio};
 
 use serde::{Serialize, Serializer};
 
-use super::environment::HOW_TO_NAME_PYTHON;
+use super::environment::{HOW_TO_NAME_PYTHON, user_cache_folder};
 use super::system;
 use crate::error::{Error, Result};
 use crate::event::{Command, Digest, Machine, Target};
+use crate::store::RunSettings;
 
 /// The program that the interpreter is started with. It reads [`BOOT`] from the pipe, and runs it.
 ///
 /// It has to parse in any Python, to be able to say that one is too old.
-const BOOTSTRAP: &str = "import sys
+pub(super) const BOOTSTRAP: &str = "import sys
 if sys.version_info < (3, 10): sys.exit('agentlog scans only Python 3.10 and later')
 if sys.path[:1] == ['']: del sys.path[0]
 loaded, host = set(sys.modules), open(int(sys.argv[1]), 'rb', closefd=False)
@@ -31,7 +32,7 @@ const BOOT: &str = include_str!("../../python/agentlog_scanner/boot.py");
 /// The scanner's sources, as the build script packs them.
 const PACKAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/scanner"));
 /// The library that is preloaded to see which files native code opens.
-const WATCHER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/watch.so"));
+pub(super) const WATCHER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/watch.so"));
 
 /// The variables from which the usual libraries take a model's key.
 const KEY_VARIABLES: [&str; 4] =
@@ -64,6 +65,14 @@ pub(super) struct ScannerOptions<'a> {
     pub(super) ignores_tool_calls: bool,
     /// Whether the kept work of earlier runs is served.
     pub(super) continuing: bool,
+    /// Whether its child processes are traced, so that the host has to hear of each before it starts.
+    pub(super) traced: bool,
+    /// Whether some other program started the interpreter, which then does not end with the host.
+    pub(super) attached: bool,
+    /// Whether the interpreter waits at its end until the run is in the log.
+    pub(super) awaits_host: bool,
+    /// Whether its model calls go through the proxy, which then alone records requests.
+    pub(super) proxied: bool,
     /// In a continue, the places at which times or ids are to be served.
     pub(super) draw_places: BTreeSet<&'a str>,
     /// In a continue, the files that kept effects changed in place.
@@ -74,6 +83,19 @@ pub(super) struct ScannerOptions<'a> {
     pub(super) stateless: &'a [String],
     /// The names of the earlier steps. There is no use in asking for another.
     pub(super) known: BTreeSet<&'a str>,
+}
+
+impl<'a> ScannerOptions<'a> {
+    /// The options that follow from the project's folder and the store's settings alone.
+    pub(super) fn of(root: &'a str, settings: &'a RunSettings) -> Self {
+        Self {
+            max_calls: settings.max_calls.get(),
+            max_value: settings.max_value_size,
+            root,
+            stateless: &settings.stateless_libraries,
+            ..Self::default()
+        }
+    }
 }
 
 /// What a replay gives the script from the log, in place of what the system would give it now.
@@ -111,7 +133,7 @@ struct StartMessage<'a> {
     watch: i32,
     /// The descriptors that the interpreter needed only in order to start.
     close: &'a [i32],
-    environment: OriginalVariables,
+    environment: Option<OriginalVariables>,
     served: Option<&'a ServedInputs<'a>>,
 }
 
@@ -133,6 +155,8 @@ pub(super) struct Launcher<'a> {
     pub(super) folder: &'a Path,
     /// A file for the script's stderr. With one, the script gets no input, and its stdout is dropped.
     pub(super) stderr: Option<&'a File>,
+    /// The library that traces the script's child processes, if they are to be traced.
+    pub(super) tracer: Option<String>,
 }
 
 /// An interpreter that has been sent the scanner.
@@ -178,13 +202,11 @@ impl Launcher<'_> {
         let unset_keys = KEY_VARIABLES.iter().filter(|name| std::env::var_os(name).is_none());
         process.envs(unset_keys.filter(|_| options.current).map(|name| (name, "not-needed")));
         if let Some(descriptor) = watcher_descriptor {
-            let others = original.preload.as_deref().unwrap_or_default();
-            process.env("LD_PRELOAD", format!("/proc/self/fd/{descriptor} {others}"));
+            let libraries = [&self.tracer, &original.preload].into_iter().flatten();
+            let others: String = libraries.map(|library| format!(" {library}")).collect();
+            process.env("LD_PRELOAD", format!("/proc/self/fd/{descriptor}{others}"));
         }
-        let (script, module) = match &self.command.target {
-            Target::Script(script) | Target::Program(script) => (Some(script.as_str()), None),
-            Target::Module(module) => (None, Some(module.as_str())),
-        };
+        let (script, module) = script_or_module(&self.command.target);
         let boot_stream = boot_stream(&StartMessage {
             options,
             script,
@@ -192,7 +214,7 @@ impl Launcher<'_> {
             pipe: system::share_with_child(&scanner_output)?,
             watch: system::share_with_child(&watch_log)?,
             close: watcher_descriptor.as_slice(),
-            environment: original,
+            environment: Some(original),
             served,
         })?;
         let child = process.spawn()?;
@@ -234,6 +256,27 @@ impl OriginalVariables {
     }
 }
 
+fn script_or_module(target: &Target) -> (Option<&str>, Option<&str>) {
+    match target {
+        Target::Script(script) | Target::Program(script) => (Some(script), None),
+        Target::Module(module) => (None, Some(module)),
+    }
+}
+
+/// All that an interpreter reads that has started itself again, to run `target` under the scanner.
+///
+/// `pipe` and `watch` are its own descriptors, for its messages and for the watcher's log.
+pub(super) fn attached_boot_stream(
+    target: &Target,
+    options: &ScannerOptions<'_>,
+    pipe: i32,
+    watch: i32,
+) -> io::Result<Vec<u8>> {
+    let (script, module) = script_or_module(target);
+    let (close, environment, served) = (&[], None, None);
+    boot_stream(&StartMessage { options, script, module, pipe, watch, close, environment, served })
+}
+
 /// All that the interpreter reads before the script starts.
 ///
 /// That is [`BOOT`], the path of the cache, [`PACKAGE`] and `start`. The first and the third come
@@ -250,8 +293,6 @@ fn boot_stream(start: &StartMessage<'_>) -> io::Result<Vec<u8>> {
 
 /// Where the compiled scanner is kept between runs. The interpreter adds its version to the name.
 fn bytecode_cache_path() -> Option<OsString> {
-    let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?;
-    let path = cache.join(format!("agentlog/scanner-{:016x}", Digest::of(PACKAGE).key()));
+    let path = user_cache_folder()?.join(format!("scanner-{:016x}", Digest::of(PACKAGE).key()));
     Some(path.into_os_string()).filter(|path| !path.as_encoded_bytes().contains(&b'\n'))
 }

@@ -78,8 +78,10 @@ pub(super) enum ScannerMessage {
     Find { name: String, keys: Vec<String> },
     /// Asks for the items with these names of an earlier step.
     Fetch { step: Seq, names: Vec<String> },
+    /// The running `step`, which has these `deps` so far, is about to start a process.
+    Spawning { step: StepId, deps: Vec<Dependency> },
     /// The script has ended, and these things went wrong in the scanner.
-    End { faults: Vec<String> },
+    End { faults: Vec<String>, exit_code: i32 },
 }
 
 /// A step, as the scanner describes it.
@@ -111,6 +113,12 @@ pub(super) struct ReportedStep {
     pub(super) was_found: bool,
     /// Whether its item `request` is left out, since it is the body that the scanner last asked about.
     pub(super) has_last_request: bool,
+    /// Whether its process has called the proxy, and so may have acted on any model call so far.
+    #[serde(skip)]
+    pub(super) follows_model_calls: bool,
+    /// Whether it stands for all of a process, and not for a part of its work.
+    #[serde(skip)]
+    pub(super) is_whole_process: bool,
     /// Items of an earlier step that this one has too.
     #[serde(skip)]
     pub(super) shared_items: Vec<(String, ContentRef)>,
@@ -138,6 +146,13 @@ impl ReportedStep {
     pub(super) fn new(id: StepId, data: Value) -> Self {
         let data = if let Value::Object(data) = data { data } else { Map::new() };
         Self { id, data, ..Self::default() }
+    }
+
+    /// The step for a call that began as this, and never ended.
+    pub(super) fn aborted(mut self) -> Self {
+        self.data.insert("status".into(), "aborted".into());
+        self.data.insert("not_reusable".into(), "it never ended".into());
+        self
     }
 
     /// Adds an item, unless it is empty.

@@ -1,13 +1,19 @@
 //! Runs a program, records what it does, and decides what it is served from earlier runs.
 //!
 //! [`run_script`] starts a Python script under the scanner, which is in `python/` (`launch`), and
-//! reads its messages (`message`, `protocol`). Any other program is seen through `proxy`. On another
-//! thread (`queue`), what either reports becomes events (`recorder`, `conversations`, `writer`).
+//! reads its messages (`message`, `protocol`). Any other program, and every child of a script, is
+//! followed by `trace`, and its model calls by `proxy`. On another thread (`queue`), what those
+//! report becomes events (`recorder`, `conversations`, `writer`).
+//!
+//! A run inside a recorded agent is a part of its call (`agent_call`, `origin`), also where the agent
+//! only started Python (`attached`).
 //!
 //! A run that is made again is offered trusted steps with equal inputs (`reuse`). A
 //! [`Continuation`] is served the kept steps, whatever has changed (`past`). [`reproduce`] runs a
 //! recorded run again and compares the steps, but records nothing.
 
+mod agent_call;
+mod attached;
 mod command_line;
 mod continuation;
 mod conversations;
@@ -19,6 +25,7 @@ mod identity;
 mod launch;
 mod message;
 mod models;
+mod origin;
 mod past;
 mod program;
 mod protocol;
@@ -37,8 +44,11 @@ mod subprocess;
 mod system;
 mod tally;
 mod tools;
+mod trace;
 mod writer;
 
+pub(crate) use self::agent_call::AgentCall;
+pub(crate) use self::attached::{WaitingInterpreter, scan_interpreter};
 pub(crate) use self::command_line::CommandLine;
 pub(crate) use self::continuation::{Continuation, ContinueOptions};
 pub(crate) use self::environment::{interpreter, with_environment_secrets};
@@ -51,3 +61,4 @@ pub(crate) use self::request::{RunOptions, ScriptRun, Unattended};
 pub(crate) use self::script::{command_in, run_script};
 pub(crate) use self::subprocess::{MAX_OUTPUT_BYTES, ProgramOutput, run_to_completion};
 pub(crate) use self::tally::{StepGroup, StepGroups, Tally};
+pub(crate) use self::trace::{install_waiting_library, scannable_command};

@@ -1,40 +1,78 @@
-//! Runs that are known only through the proxy: of any program, or of those that agentlog did not start.
+//! Runs of any program, which is traced, and of those that agentlog did not start and only proxies.
 
+use std::ffi::OsString;
+use std::io;
 use std::path::Path;
 use std::process;
 use std::sync::mpsc;
 
 use super::continuation::Continuation;
 use super::exit::{RunExit, wait_for_exit_code};
-use super::proxy::{KeptConversations, ProxyAddress};
+use super::message::ScannerMessage;
+use super::proxy::{KeptConversations, Proxy, ProxyAddress};
 use super::recording::{Recording, RunOutcome, RunStart, open_candidates};
 use super::request::RunOptions;
 use super::signals::SignalGuard;
 use super::system;
+use super::trace::{TraceFolder, TraceSettings, Tracer, untraced_step};
 use crate::error::{Error, Result};
 use crate::event::{Command, SessionId};
 use crate::session::{Inheritance, OpenSession};
 use crate::store::Store;
 
-/// Runs `command` in `folder`, with its model calls sent through `proxy`.
+/// The program that starts a traced command. It has the library, which can then tell whether the
+/// command can load it too.
+const STARTER: &str = "/usr/bin/env";
+
+/// Runs and traces `command` in `folder`, with its model calls sent through any `proxy`.
 pub(super) fn run_program(
     mut recording: Recording<'_>,
-    command: &Command,
-    folder: &Path,
-    proxy: ProxyAddress,
+    (command, folder): (&Command, &Path),
+    settings: TraceSettings,
+    proxy: Option<ProxyAddress>,
     kept: Option<KeptConversations>,
 ) -> Result<RunOutcome> {
     let program = command.target.name();
-    let ran = recording.during(|recorder| {
-        let mut process = process::Command::new(program);
-        process.args(&command.args).current_dir(folder).envs(proxy.variables.clone());
-        let child = process.spawn().map_err(|cause| Error::io("start", program.as_ref(), cause))?;
+    let words: Vec<_> = command.words().into_iter().map(String::from).collect();
+    // The starter would take a name with `=` in it for a variable.
+    let can_start = !program.contains('=') && Path::new(STARTER).is_file();
+    let trace_folder = can_start.then(TraceFolder::create).flatten();
+    let ran = recording.during(|(queue, run_id)| {
+        let failed = |cause| Error::io("start", program.as_ref(), cause);
+        let mut process = process::Command::new(trace_folder.as_ref().map_or(program, |_| STARTER));
+        if let Some(trace_folder) = &trace_folder {
+            let mut preload = OsString::from(trace_folder.library());
+            preload.extend(
+                std::env::var_os("LD_PRELOAD").iter().flat_map(|it| [":".as_ref(), it.as_os_str()]),
+            );
+            process.args(["--", program]).env("LD_PRELOAD", preload);
+        }
+        process.args(&command.args).current_dir(folder);
+        let child = process
+            .envs(proxy.iter().flat_map(|it| it.variables.clone()))
+            .spawn()
+            .map_err(failed)?;
         let (id, signals) = (child.id(), SignalGuard::forward_to(&child));
-        let proxy = proxy.serve(recorder, kept, Box::new(move || system::kill(id)));
-        let proxy = proxy.inspect_err(|_| system::kill(id))?;
+        let tracer = trace_folder.map(|trace_folder| {
+            let mut tracer =
+                Tracer::start(trace_folder, settings.clone(), (id, words.clone()), queue.clone())?;
+            tracer.follow().map(|()| tracer)
+        });
+        let tracer = tracer.and_then(io::Result::ok);
+        let proxy = proxy
+            .map(|it| it.serve((queue.clone(), run_id), kept, Box::new(move || system::kill(id))));
+        let proxy = proxy.transpose().inspect_err(|_| system::kill(id))?;
         let exit_code = wait_for_exit_code(child)?;
-        let interrupted = signals.was_interrupted();
-        Ok(RunExit { exit_code, interrupted, stopped: proxy.end(), ..RunExit::default() })
+        let (interrupted, stopped) = (signals.was_interrupted(), proxy.and_then(Proxy::end));
+        let faults = match tracer {
+            Some(tracer) => tracer.finish(Some(exit_code)).faults,
+            None => {
+                let steps = untraced_step(&settings, words, exit_code).into_iter();
+                steps.for_each(|step| queue.send(ScannerMessage::Step(step)));
+                Vec::new()
+            }
+        };
+        Ok(RunExit { exit_code, interrupted, stopped, faults, ..RunExit::default() })
     })?;
     finish(recording, ran)
 }
@@ -76,6 +114,7 @@ pub(crate) fn run_proxy(
         options: &request.options,
         command: None,
         is_proxied: true,
+        has_intents: true,
         continuation: continuation.as_ref(),
     };
     let mut recording = Recording::start(store, &start, candidates.as_ref())?;

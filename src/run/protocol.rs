@@ -1,6 +1,6 @@
 //! Listens to a running scanner until its script ends, and answers what it asks.
 
-use std::io::{BufReader, Write};
+use std::io::{BufReader, Read, Write};
 
 use serde_json::{Value, json};
 
@@ -55,17 +55,37 @@ pub(super) fn serve_scanner(
 ) -> Result<RunExit> {
     let ScannerProcess { child, from_scanner, mut to_scanner } = scanner;
     let signals = SignalGuard::forward_to(&child);
+    let exit = serve_pipes(from_scanner, &mut to_scanner, earlier, listener);
+    // A scanner that is still sending finds the pipe closed, and leaves the script alone.
+    drop(to_scanner);
+    let exit_code = wait_for_exit_code(child)?;
+    Ok(RunExit {
+        exit_code,
+        is_exit_unknown: false,
+        interrupted: signals.was_interrupted(),
+        ..exit
+    })
+}
+
+/// Serves a scanner until it has sent its last message. The exit code is the one that it expects.
+pub(super) fn serve_pipes(
+    from_scanner: impl Read,
+    to_scanner: &mut impl Write,
+    earlier: EarlierWork<'_>,
+    listener: &mut dyn Listener,
+) -> RunExit {
     let mut from_scanner = BufReader::with_capacity(64 << 10, from_scanner);
     let mut host = Host {
         earlier,
         listener,
         requests: RequestReader::default(),
         last_request: Vec::new(),
-        exit: RunExit::default(),
+        exit: RunExit { is_exit_unknown: true, ..RunExit::default() },
     };
     loop {
         let message = match ScannerMessage::read(&mut from_scanner) {
-            Ok(Some(ScannerMessage::End { faults })) => {
+            Ok(Some(ScannerMessage::End { faults, exit_code })) => {
+                (host.exit.exit_code, host.exit.is_exit_unknown) = (exit_code, false);
                 host.exit.faults.extend(faults);
                 break;
             }
@@ -84,10 +104,7 @@ pub(super) fn serve_scanner(
             let _ = [&line].into_iter().chain(&items).try_for_each(|it| to_scanner.write_all(it));
         }
     }
-    // A scanner that is still sending finds the pipe closed, and leaves the script alone.
-    drop((from_scanner, to_scanner));
-    let exit_code = wait_for_exit_code(child)?;
-    Ok(RunExit { exit_code, interrupted: signals.was_interrupted(), ..host.exit })
+    host.exit
 }
 
 /// This side of the pipes to one scanner.
@@ -156,6 +173,10 @@ impl Host<'_, '_> {
                 return None;
             }
             ScannerMessage::Intent(intent) => self.answer_intent(intent),
+            spawning @ ScannerMessage::Spawning { .. } => {
+                self.listener.report(spawning);
+                json!({}).into()
+            }
             report => {
                 self.listener.report(report);
                 return None;

@@ -12,6 +12,7 @@ use super::exit::RunExit;
 use super::identity::{Identity, StepId};
 use super::message::{BlobId, Dependency, ReportedStep, ScannerMessage};
 use super::models::{Request, RequestDigests, RequestReader};
+use super::origin::RunOrigin;
 use super::tally::Tally;
 use super::writer::{RunFinishedData, RunWriter};
 use crate::error::{Error, Result};
@@ -30,8 +31,9 @@ pub(super) struct Recorder<'a> {
     equivalents: EquivalentSteps,
     conversations: Conversations,
     requests: RequestReader,
-    /// The step that the run's arguments came from. Each step that used no other depends on it.
-    item_of: Option<EventHash>,
+    origin: RunOrigin,
+    /// The last call of a model that the proxy or the run's own script reported.
+    last_model_call: Option<StepId>,
     blobs: HashMap<BlobId, StoredBlob>,
     /// The steps that have an event.
     recorded: HashSet<StepId>,
@@ -70,14 +72,15 @@ impl<'a> Recorder<'a> {
         writer: RunWriter<'a>,
         equivalents: EquivalentSteps,
         conversations: Conversations,
-        item_of: Option<EventHash>,
+        origin: RunOrigin,
     ) -> Self {
         Self {
             writer,
             equivalents,
             conversations,
             requests: RequestReader::default(),
-            item_of,
+            origin,
+            last_model_call: None,
             blobs: HashMap::default(),
             recorded: HashSet::default(),
             parts: HashMap::default(),
@@ -128,18 +131,16 @@ impl<'a> Recorder<'a> {
         duration: Duration,
     ) -> Result<Tally> {
         // The innermost call began last, and has to be recorded first.
-        while let Some((_, mut step)) = self.unfinished.pop_last() {
-            step.data.insert("status".into(), "aborted".into());
-            step.data.insert("not_reusable".into(), "it never ended".into());
-            self.record_step(step, store::now())?;
+        while let Some((_, step)) = self.unfinished.pop_last() {
+            self.record_step(step.aborted(), store::now())?;
         }
         for tool in self.conversations.unanswered_tools() {
             self.record_step(tool, store::now())?;
         }
         self.tally.faults.extend(exit.faults.iter().cloned());
         let data = RunFinishedData {
-            success: exit.exit_code == 0,
-            exit_code: exit.exit_code,
+            success: exit.exit_code == 0 && !exit.is_exit_unknown,
+            exit_code: (!exit.is_exit_unknown).then_some(exit.exit_code),
             duration_ms: duration.as_millis() as u64,
             python: exit.python_version.as_deref(),
             degraded: self.tally.faults.first().map(String::as_str),
@@ -221,22 +222,34 @@ impl<'a> Recorder<'a> {
         self.unfinished.remove(&step.id);
         let request = self.take_model_request(&mut step, time)?;
         self.conversations.add_tool(&step);
+        if let Some(call) =
+            self.last_model_call.filter(|_| step.follows_model_calls && step.is("in_child_process"))
+        {
+            step.add_dependency(call, "model");
+        }
+        if step.event.as_deref() == Kind::LlmCalled.name() && !step.is("in_child_process") {
+            self.last_model_call = Some(step.id);
+        }
+        self.origin.name_files(&mut step);
         self.drop_uncaptured_deps(&mut step);
         if step.deps.len() > MAX_LINKS {
             // A stored request is read through the edge to the call before, so that one stays.
             let grouped =
                 step.deps.extract_if(.., |dependency| dependency.via != RequestBody::EDGE);
             let used: Vec<_> = grouped.map(|dependency| dependency.step).collect();
-            let groups = self.add_groups("deps", &used, time)?.into_iter();
+            let groups =
+                self.add_groups("deps", &used, step.is("in_child_process"), time)?.into_iter();
             step.deps.extend(groups.map(|step| Dependency { step, via: "group".to_owned() }));
         }
         let mut parts = self.parts.remove(&step.id).unwrap_or_default();
         if parts.len() > MAX_LINKS {
-            parts = self.add_groups("parts", &parts, time)?;
+            parts = self.add_groups("parts", &parts, step.is("in_child_process"), time)?;
         }
         if let Err(error) = self.add_step_event(&mut step, request, &parts, time) {
             // The step and its edges matter more than the details that made its event unacceptable.
-            step.data.retain(|field, _| ["name", "glue", "success"].contains(&field.as_str()));
+            step.data.retain(|field, _| {
+                ["name", "glue", "success", "in_child_process"].contains(&field.as_str())
+            });
             step.data.insert("degraded".into(), error.to_string().into());
             step.previews.clear();
             step.blobs.clear();
@@ -265,6 +278,7 @@ impl<'a> Recorder<'a> {
         &mut self,
         field: &str,
         steps: &[StepId],
+        is_of_child: bool,
         time: Timestamp,
     ) -> Result<Vec<StepId>> {
         let mut groups = Vec::new();
@@ -276,6 +290,9 @@ impl<'a> Recorder<'a> {
                 "deps": [],
                 "data": { "name": "group", "glue": true },
             });
+            if is_of_child {
+                line["data"]["in_child_process"] = true.into();
+            }
             line[field] = references_to(members).into();
             self.writer.add(line, time)?;
             groups.push(self.last_group);
@@ -305,9 +322,11 @@ impl<'a> Recorder<'a> {
         if let Some(original) = reused.filter(|original| original.has_parts) {
             edges.add(original.hash.to_string(), "reuse");
         }
-        if let Some(source) = self.item_of.filter(|_| step.deps.is_empty()) {
-            edges.add(source.to_string(), "item");
+        let only_follows_call = edges.deps.is_empty();
+        for (source, via) in self.origin.first_deps().filter(|_| step.deps.is_empty()) {
+            edges.add(source.to_string(), via);
         }
+        let stated = edges.deps.len();
         for writer in self.writers_of_leftovers_read_by(step) {
             edges.add(writer.to_string(), "leftover");
         }
@@ -323,6 +342,11 @@ impl<'a> Recorder<'a> {
         let mut data = Value::from(step.data.clone());
         if let Some(hash) = same_as {
             data["same_as"] = json!(hash);
+        }
+        if let Some(used) =
+            self.origin.first_uses().filter(|_| only_follows_call && edges.deps.len() == stated)
+        {
+            data["used_steps"] = used;
         }
         if !edges.via.is_empty() {
             data["via"] = edges.via.into();

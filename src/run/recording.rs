@@ -6,6 +6,7 @@ use super::continuation::Continuation;
 use super::conversations::Conversations;
 use super::environment::with_environment_secrets;
 use super::exit::RunExit;
+use super::origin::RunOrigin;
 use super::queue::{RecorderQueue, record_during};
 use super::recorder::Recorder;
 use super::request::RunOptions;
@@ -23,7 +24,7 @@ pub(crate) struct RunOutcome {
     pub(crate) run_id: String,
     pub(crate) exit_code: i32,
     pub(crate) tally: Tally,
-    /// Whether it is known only by the model calls that went through the proxy.
+    /// Whether it is no scanned script, so that its model calls are known from the proxy.
     pub(crate) is_proxied: bool,
     /// Whether it continued an earlier run.
     pub(crate) is_continued: bool,
@@ -78,6 +79,8 @@ pub(super) struct RunStart<'a> {
     /// `None` if agentlog does not start the program.
     pub(super) command: Option<(&'a Command, &'a Machine)>,
     pub(super) is_proxied: bool,
+    /// Whether the program is stopped if its host is, so that a continue can rely on the record.
+    pub(super) has_intents: bool,
     pub(super) continuation: Option<&'a Continuation>,
 }
 
@@ -97,7 +100,7 @@ impl<'a> Recording<'a> {
         start: &RunStart<'_>,
         candidates: Option<&ReuseCandidates<'_>>,
     ) -> Result<Self> {
-        let RunStart { session, options, command, is_proxied, continuation } = *start;
+        let RunStart { session, options, command, is_proxied, has_intents, continuation } = *start;
         let config = store.config()?;
         let mut writer =
             RunWriter::new(store, session, options, with_environment_secrets(config.masker))?;
@@ -105,6 +108,7 @@ impl<'a> Recording<'a> {
             name: command.map_or("proxy", |(command, _)| command.target.name()),
             in_copy: options.scratch().is_some(),
             proxied: is_proxied,
+            intents: has_intents,
             continues: continuation.map(|earlier| earlier.run.id.as_str()),
             allow_repeat: continuation.map_or(&[], |earlier| &earlier.allow_repeat),
         };
@@ -122,8 +126,13 @@ impl<'a> Recording<'a> {
             stopped: None,
         };
         let equivalents = candidates.map(ReuseCandidates::equivalents).unwrap_or_default();
-        let recorder =
-            Recorder::new(writer, equivalents, Conversations::new(config.run), options.item_of());
+        let origin = RunOrigin {
+            item_of: options.item_of(),
+            call: options.call.clone(),
+            root: command.map(|(_, machine)| machine.root.clone()).unwrap_or_default().into(),
+            written_files: candidates.iter().flat_map(|it| it.written_files()).cloned().collect(),
+        };
+        let recorder = Recorder::new(writer, equivalents, Conversations::new(config.run), origin);
         Ok(Self { recorder, outcome, started: Instant::now(), warn: options.warn })
     }
 

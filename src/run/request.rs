@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::agent_call::AgentCall;
 use crate::event::{EventHash, SessionId, Target};
 
 /// One run of a script or a program that is to be made.
@@ -22,6 +23,8 @@ pub(crate) struct ScriptRun {
 pub(crate) struct RunOptions {
     /// The agent that its steps are recorded for.
     pub(crate) agent: Option<String>,
+    /// The call of a recorded agent that it is a part of.
+    pub(crate) call: Option<AgentCall>,
     /// Whether to run every step, and reuse none.
     pub(crate) fresh: bool,
     /// Whether to keep no values, files, output or code.

@@ -132,6 +132,11 @@ impl<'a> ReuseCandidates<'a> {
             .rfind(|run| run.command(&mut content).is_ok_and(|recorded| recorded == *command))
     }
 
+    /// The files that the session's runs have written, by their names in the log.
+    pub(super) fn written_files(&self) -> impl Iterator<Item = &String> {
+        self.runs.iter().flat_map(|run| &run.writes).map(|file| &file.path)
+    }
+
     /// What the recorder needs in order to join new steps to these.
     pub(super) fn equivalents(&self) -> EquivalentSteps {
         EquivalentSteps::of(&self.session.graph, &self.trust, &self.runs)

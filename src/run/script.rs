@@ -22,11 +22,12 @@ use super::reuse::ReuseCandidates;
 use super::signals::SignalGuard;
 use super::subprocess::last_lines;
 use super::system;
+use super::trace::{TraceFolder, TraceSettings, Tracer};
 use crate::checkout::without_root;
 use crate::error::{Error, Result};
 use crate::event::{Command, Machine, Target};
 use crate::session::{Inheritance, OpenSession};
-use crate::store::{RunSettings, Store};
+use crate::store::Store;
 
 /// The command as it is recorded, with the canonical `folder` named from the project's `root`.
 pub(crate) fn command_in(
@@ -64,7 +65,10 @@ pub(crate) fn run_script(
     require_target(request, &working_folder)?;
     let is_proxied = matches!(request.target, Target::Program(_));
     let has_proxy = is_proxied || request.options.python_flags.is_some();
-    let proxy = has_proxy.then(|| ProxyAddress::bind(0, &working_folder)).transpose()?;
+    let proxy = has_proxy.then(|| ProxyAddress::bind(0, &working_folder));
+    // An agent's sandbox may forbid sockets, and its command must run all the same.
+    let may_do_without = request.options.call.is_some() && continuation.is_none();
+    let proxy = proxy.filter(|bound| bound.is_ok() || !may_do_without).transpose()?;
 
     let candidates = open_candidates(store, &request.session, on_opened)?;
     let root = store.project()?;
@@ -81,33 +85,32 @@ pub(crate) fn run_script(
         options: &request.options,
         command: Some((&command, &machine)),
         is_proxied,
+        has_intents: true,
         continuation: continuation.as_ref(),
     };
     let recording = Recording::start(store, &start, candidates.as_ref())?;
     let (past, conversations) = continuation.map_or((None, None), |it| (it.past, it.conversations));
-    match proxy {
-        Some(proxy) if is_proxied => {
-            run_program(recording, &command, &folder, proxy, conversations)
-        }
-        _ => {
-            let earlier = match past {
-                Some(past) => EarlierWork::from(past),
-                None => {
-                    let last_run = candidates.as_ref().and_then(|it| it.last_run_of(&command));
-                    let requests =
-                        last_run.map(|run| EarlierRequests::of(run, &mut store.content()));
-                    EarlierWork {
-                        requests: requests.transpose()?.unwrap_or_default(),
-                        candidates,
-                        past,
-                    }
-                }
-            };
-            let script =
-                Script { request, command: &command, machine: &machine, settings: &settings };
-            script.scan(recording, [&folder, &working_folder], earlier, proxy)
-        }
+    let trace = TraceSettings {
+        root: machine.root.clone(),
+        store: store.root().to_owned(),
+        keep_content: !request.options.no_content,
+        run: settings,
+        proxy_port: proxy.as_ref().and_then(ProxyAddress::port),
+        streams_of: std::process::id(),
+    };
+    if is_proxied {
+        return run_program(recording, (&command, &folder), trace, proxy, conversations);
     }
+    let earlier = match past {
+        Some(past) => EarlierWork::from(past),
+        None => {
+            let last_run = candidates.as_ref().and_then(|it| it.last_run_of(&command));
+            let requests = last_run.map(|run| EarlierRequests::of(run, &mut store.content()));
+            EarlierWork { requests: requests.transpose()?.unwrap_or_default(), candidates, past }
+        }
+    };
+    let script = Script { request, command: &command, machine: &machine, trace: &trace };
+    script.scan(recording, [&folder, &working_folder], earlier, proxy)
 }
 
 /// A script that is ready to be scanned.
@@ -115,7 +118,7 @@ struct Script<'a> {
     request: &'a ScriptRun,
     command: &'a Command,
     machine: &'a Machine,
-    settings: &'a RunSettings,
+    trace: &'a TraceSettings,
 }
 
 impl Script<'_> {
@@ -133,29 +136,29 @@ impl Script<'_> {
         let stderr = options.unattended.is_some().then(tempfile::tempfile);
         let mut stderr =
             stderr.transpose().map_err(|cause| temporary_file_error("write in", cause))?;
+        // In a copy, a child's files would be named as the copy has them.
+        let trace_folder = options.scratch().is_none().then(TraceFolder::create).flatten();
         let launcher = Launcher {
             python: &self.request.python,
             command: self.command,
             machine: self.machine,
             folder: working_folder,
             stderr: stderr.as_ref(),
+            tracer: trace_folder.as_ref().map(TraceFolder::library),
         };
         let scanner_options = ScannerOptions {
             content: !options.no_content,
-            max_calls: self.machine.max_calls,
-            max_value: self.settings.max_value_size,
+            traced: trace_folder.is_some(),
             pickle: options.pickle,
             reuse: !options.fresh && !is_continued,
-            root: &self.machine.root,
             scratch: options.scratch().map_or(Ok(""), require_unicode)?,
             copied: require_unicode(folder)?,
-            stateless: &self.settings.stateless_libraries,
             known: earlier.candidates.iter().flat_map(ReuseCandidates::names).collect(),
             continuing: is_continued,
             draw_places: earlier.past.iter().flat_map(Past::draw_places).collect(),
             changed_files: earlier.past.iter().flat_map(Past::changed_files).collect(),
             child_variables: proxy.iter().flat_map(|it| it.variables.clone()).collect(),
-            ..ScannerOptions::default()
+            ..ScannerOptions::of(&self.machine.root, &self.trace.run)
         };
         let scanner = launcher.start_scanned(&scanner_options, None)?;
         let watchdog =
@@ -163,9 +166,20 @@ impl Script<'_> {
         let ran = recording.during(|(mut queue, run_id)| {
             let proxy = proxy.map(|it| it.serve((queue.clone(), run_id), None, Box::new(|| ())));
             let proxy = proxy.transpose()?;
-            let exit = serve_scanner(scanner, earlier, &mut queue);
+            let process = (scanner.child.id(), Vec::new());
+            let tracer = trace_folder
+                .map(|it| Tracer::start(it, self.trace.clone(), process, queue.clone()));
+            let Some(Ok(mut tracer)) = tracer else {
+                return serve_scanner(scanner, earlier, &mut queue)
+                    .inspect(|_| drop(proxy.map(Proxy::end)));
+            };
+            let mut listener = tracer.own_script(true);
+            let mut faults = Vec::from_iter(tracer.follow().err().map(|cause| cause.to_string()));
+            let mut exit = serve_scanner(scanner, earlier, &mut listener)?;
             proxy.map(Proxy::end);
-            exit
+            faults.extend(tracer.finish(Some(exit.exit_code)).faults);
+            exit.faults.extend(faults);
+            Ok(exit)
         });
         let timed_out = watchdog.is_some_and(Watchdog::stop);
         let (mut exit, recorded) = ran?;
@@ -180,7 +194,7 @@ impl Script<'_> {
     }
 }
 
-fn require_unicode(path: &Path) -> Result<&str> {
+pub(super) fn require_unicode(path: &Path) -> Result<&str> {
     path.to_str().ok_or_else(|| {
         Error::refused(format!("{} is not Unicode, so it cannot be recorded", path.display()))
     })

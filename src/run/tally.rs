@@ -12,6 +12,12 @@ use crate::event::Kind;
 pub(crate) struct Tally {
     pub(crate) calls: u64,
     pub(crate) statements: u64,
+    /// How many processes were recorded besides that of a scanned script.
+    pub(crate) processes: u64,
+    /// Whether any of those used the network.
+    pub(crate) has_used_network: bool,
+    /// The processes whose files could not be seen. A remark says why.
+    pub(crate) unseen: StepGroups,
     /// The calls that were served from the log. A remark lists what a call had drawn, such as `clock`.
     pub(crate) reused: StepGroups,
     /// The calls that had an earlier step, and ran anyway. A remark is the reason.
@@ -40,7 +46,12 @@ impl Tally {
         let name = step.name();
         self.capped.extend(step.texts("capped").map(Into::into));
         self.faults.extend(step.text("degraded").map(Into::into));
-        self.track_failure(step, name);
+        if step.is("is_process") {
+            return self.add_process(step);
+        }
+        if !step.is("in_child_process") {
+            self.track_failure(step, name);
+        }
         if step.is("glue") {
             self.statements += 1;
             return;
@@ -58,6 +69,15 @@ impl Tally {
         } else if let Some(reason) = step.text("ran_again") {
             let groups = if step.is("repeated") { &mut self.repeated } else { &mut self.ran_again };
             groups.add(name, reason);
+        }
+    }
+
+    /// Counts the step for the whole of a process, and none of those for a part of one.
+    fn add_process(&mut self, step: &ReportedStep) {
+        if step.is_whole_process {
+            self.processes += 1;
+            self.has_used_network |= step.texts("effects").any(|effect| effect == "network");
+            step.text("unseen").inspect(|reason| self.unseen.add(step.name(), reason));
         }
     }
 

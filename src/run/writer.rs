@@ -24,6 +24,9 @@ pub(super) struct RunStartedData<'a> {
     pub(super) in_copy: bool,
     #[serde(skip_serializing_if = "Not::not")]
     pub(super) proxied: bool,
+    /// Whether each effect follows an intent, as a continue needs.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(super) intents: bool,
     /// The id of the run that it continues.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) continues: Option<&'a str>,
@@ -35,7 +38,8 @@ pub(super) struct RunStartedData<'a> {
 #[derive(Serialize)]
 pub(super) struct RunFinishedData<'a> {
     pub(super) success: bool,
-    pub(super) exit_code: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) exit_code: Option<i32>,
     pub(super) duration_ms: u64,
     /// The interpreter's version.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,6 +63,8 @@ pub(super) struct RunWriter<'a> {
     drafter: Drafter,
     run_id: String,
     agent_id: Option<String>,
+    /// The id of the agent's call that started it.
+    call_id: Option<String>,
     /// Whether the bytes of content are stored, or only what identifies them.
     keep_content: bool,
     /// The events of the next commit.
@@ -83,7 +89,8 @@ impl<'a> RunWriter<'a> {
             content: store.content(),
             drafter: Drafter::new(masker),
             run_id: format!("run_{}", const_hex::encode(&store::random_bytes()?[..5])),
-            agent_id: options.agent.clone(),
+            agent_id: options.agent.clone().or_else(|| options.call.as_ref()?.agent.clone()),
+            call_id: options.call.as_ref().map(|call| call.id.clone()),
             keep_content: !options.no_content,
             uncommitted: Vec::new(),
             last_committed: None,
@@ -105,7 +112,6 @@ impl<'a> RunWriter<'a> {
             command.map(|(command, machine)| json!({ "command": command, "machine": machine }));
         let mut line =
             json!({ "event": Kind::RunStarted.name(), "data": data, "content": content });
-        line["data"]["intents"] = true.into();
         // The key is the id of the command once it is masked, which only a first draft can tell. It
         // is equal for equal commands, and yet lets nobody test a guess at the arguments.
         let mut without_key = self.draft(line.clone(), store::now())?;
@@ -191,6 +197,9 @@ impl<'a> RunWriter<'a> {
         line["data"]["run_id"] = self.run_id.as_str().into();
         if let Some(agent_id) = &self.agent_id {
             line["data"]["agent_id"] = agent_id.as_str().into();
+        }
+        if let Some(call_id) = &self.call_id {
+            line["data"]["started_by_call"] = call_id.as_str().into();
         }
         let mut draft = self.drafter.own(&line, time)?;
         for item in &mut draft.links_mut().content {

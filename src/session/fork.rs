@@ -180,7 +180,7 @@ fn objection(session: &OpenSession, trust: &Trust, step: Seq) -> Option<Error> {
     let short = |step: Seq| graph.hash(step).short();
     let named = |step: Seq| format!("{} ({})", short(step), graph.name(step));
     let cause =
-        trust.cause(graph, step).last().map(|(cause, _)| (named(*cause), trust.state(*cause)));
+        trust.cause(graph, step).last().map(|cause| (named(cause.to), trust.state(cause.to)));
     let reason = match (trust.state(step), cause) {
         _ if graph.is_dropped(step) => "an earlier fork dropped it".to_owned(),
         _ if !graph.is_live(step) => "a later run retired it".to_owned(),

@@ -1,19 +1,25 @@
 //! Records a verdict, and works out what it changed.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::open::OpenSession;
 use super::pending::Inheritance;
 use super::writer::SessionWriter;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Drafter, EventHash, Kind, PrivateKey, Verdict, sign_verdict};
-use crate::fold::{Seq, State};
+use crate::event::own::{FaultContained, OwnData};
+use crate::event::{Drafter, EventHash, Kind, PrivateKey, Verdict, sign_containment, sign_verdict};
+use crate::fold::{Reach, Seq, Spread, State};
 use crate::store::{self, Store};
+
+/// How many of the steps that used a fault its containment lists. More would not fit in an event.
+const MAX_LISTED: usize = 10_000;
 
 /// A verdict to record, with who gives it and why.
 pub(crate) struct Judgement {
     pub(crate) verdict: Verdict,
     pub(crate) upstream: bool,
+    /// With a verdict that taints: the fault spread no further than what used it.
+    pub(crate) contained: bool,
     pub(crate) by: Option<String>,
     /// Stored as content.
     pub(crate) reason: Option<String>,
@@ -66,12 +72,49 @@ pub(crate) fn judge(
     if let Some(by) = by {
         line["data"]["by"] = by.as_str().into();
     }
+    let key = judgement.key.as_ref();
+    let sign = |key: &_, prev| sign_verdict(key, prev, hash, judgement.verdict, judgement.upstream);
+    let hash = append_signed(store, session, line, key, sign)?;
+    // Should this stop between the two events, the fault taints all that follows, which is safe.
+    if judgement.contained {
+        let line = containment(session, hash, by)?;
+        append_signed(store, session, line, key, |key, prev| sign_containment(key, prev, hash))?;
+    }
+    let trust = session.trust()?;
+    let steps = (0..known).filter(|step| session.graph.is_live(*step) || *step == subject);
+    let changed = steps
+        .map(|step| (step, before.state(step)))
+        .filter(|(step, was)| trust.state(*step) != *was);
+    Ok(VerdictEffects { hash, changed: changed.collect(), inherited })
+}
+
+/// The event that contains the fault which `verdict` has just found.
+fn containment(session: &OpenSession, verdict: EventHash, by: Option<&String>) -> Result<Value> {
+    let (graph, trust) = (&session.graph, session.trust()?);
+    let is_fault = |step: &Seq| {
+        trust.deciding_verdict(graph, *step).is_some_and(|at| graph.hash(at) == verdict)
+    };
+    let spread = Spread::of(graph, (0..graph.len()).filter(is_fault));
+    let users = (0..graph.len()).filter(|step| spread.reach(*step) == Some(Reach::Used));
+    let used = users.clone().count() as u64;
+    let data = FaultContained { verdict, used, by: by.cloned(), changes_trust: true };
+    let listed: Vec<_> = users.take(MAX_LISTED).map(|step| graph.hash(step)).collect();
+    Ok(json!({ "event": FaultContained::TYPE, "data": data, "deps": listed }))
+}
+
+/// Appends `line`, signed with `key` if there is one. `sign` is given the event that it will follow.
+fn append_signed(
+    store: &Store,
+    session: &mut OpenSession,
+    mut line: Value,
+    key: Option<&PrivateKey>,
+    sign: impl Fn(&PrivateKey, EventHash) -> Value,
+) -> Result<EventHash> {
     let mut drafter = Drafter::new(store.config()?.masker);
-    let hash = loop {
+    loop {
         let (mut writer, head) = (SessionWriter::new(store, session.id()), session.history.head());
-        if let Some(key) = &judgement.key {
-            line["data"]["signature"] =
-                sign_verdict(key, head, hash, judgement.verdict, judgement.upstream);
+        if let Some(key) = key {
+            line["data"]["signature"] = sign(key, head);
             writer.expect_head(Some(head));
             if drafter.masker().mask_value(&mut line["data"].clone()) {
                 return Err(Error::refused("masking would change the signature")
@@ -85,17 +128,11 @@ pub(crate) fn judge(
         match appended {
             Err(error)
                 if error.kind() == ErrorKind::Refused
-                    && judgement.key.is_some()
+                    && key.is_some()
                     && session.history.head() != head => {}
-            appended => break appended?[0],
+            appended => return Ok(appended?[0]),
         }
-    };
-    let trust = session.trust()?;
-    let steps = (0..known).filter(|step| session.graph.is_live(*step) || *step == subject);
-    let changed = steps
-        .map(|step| (step, before.state(step)))
-        .filter(|(step, was)| trust.state(*step) != *was);
-    Ok(VerdictEffects { hash, changed: changed.collect(), inherited })
+    }
 }
 
 fn require_admitted(
@@ -104,16 +141,17 @@ fn require_admitted(
     judgement: &Judgement,
     by: &str,
 ) -> Result<()> {
-    let Some(policy) = session.graph.policy().filter(|_| !judgement.verdict.taints()) else {
+    let raises_trust = judgement.contained || !judgement.verdict.taints();
+    let Some(policy) = session.graph.policy().filter(|_| raises_trust) else {
         return Ok(());
     };
     let signer = judgement.key.as_ref().map(|key| key.public.to_string()).unwrap_or_default();
     if !policy.admits(by, &signer) {
-        return Err(Error::refused(format!(
-            "the policy does not admit `{}` from this judge",
-            judgement.verdict
-        ))
-        .hint("sign with --key, or say who judges with --by, as [policy] in config.toml asks"));
+        let what = if judgement.contained { "--contained" } else { judgement.verdict.name() };
+        return Err(Error::refused(format!("the policy does not admit `{what}` from this judge"))
+            .hint(
+                "sign with --key, or say who judges with --by, as [policy] in config.toml asks",
+            ));
     }
     if policy.forbid_self_trust && session.graph.is_work_of(subject, by) {
         return Err(Error::refused(format!("the policy forbids {by} to vouch for its own work"))

@@ -36,7 +36,7 @@ pub(crate) struct Run {
     pub(crate) interrupted: bool,
     /// Whether it ran in a copy, so that its sources and outputs are not the user's files.
     pub(crate) in_copy: bool,
-    /// Whether it is known only by the model calls that went through the proxy.
+    /// Whether it is no scanned script, so that its model calls are known from the proxy.
     pub(crate) is_proxied: bool,
     /// Whether it recorded an intent before each effect, as a run of format 1 did not.
     pub(crate) has_intents: bool,
@@ -53,6 +53,8 @@ pub(crate) struct Run {
     pub(crate) sources: Vec<LoadedModule>,
     /// In log order.
     pub(crate) steps: Vec<RunStep>,
+    /// The steps of its child processes, in log order. They are never reused, served or compared.
+    pub(crate) child_steps: Vec<Seq>,
     pub(crate) capped: Vec<CappedFunction>,
     pub(crate) reads: Vec<RunFile>,
     pub(crate) writes: Vec<RunFile>,
@@ -164,7 +166,9 @@ impl Run {
     /// Takes in an event between its start and its end.
     fn add(&mut self, event: Event<'_>) {
         self.last_event = event.seq() as Seq;
-        if event.kind().is_step() {
+        if event.kind().is_step() && event.facts().in_child_process {
+            self.child_steps.push(self.last_event);
+        } else if event.kind().is_step() {
             self.add_step(event);
         } else if let Some(SourceLoaded { path, .. }) = SourceLoaded::of(event)
             && let Some(text) = event.content_named("source")
@@ -209,12 +213,11 @@ impl Run {
         boundary: Option<Seq>,
         dropped: &[Seq],
     ) -> Vec<&'a Self> {
-        let is_lost = |step: &RunStep| {
-            session.graph.is_live(step.seq) && dropped.binary_search(&step.seq).is_ok()
-        };
+        let is_lost =
+            |step: Seq| session.graph.is_live(step) && dropped.binary_search(&step).is_ok();
         let has_boundary = |run: &Self| boundary.is_some_and(|step| run.has(step));
         let is_incomplete =
-            |run: &Self| run.steps.iter().any(is_lost) || (!run.succeeded && has_boundary(run));
+            |run: &Self| run.all_steps().any(is_lost) || (!run.succeeded && has_boundary(run));
         let startable = || runs.iter().filter(|run| run.has_command());
         let mut chosen = Self::latest(startable().filter(|run| is_incomplete(run)));
         if chosen.is_empty() {
@@ -241,12 +244,19 @@ impl Run {
 
     /// Whether the event at `seq` is its start, one of its steps, or its end.
     pub(crate) fn has(&self, seq: Seq) -> bool {
-        self.step(seq).is_some() || seq == self.started || Some(seq) == self.finished
+        self.step(seq).is_some()
+            || self.child_steps.binary_search(&seq).is_ok()
+            || seq == self.started
+            || Some(seq) == self.finished
     }
 
     /// Whether one of its steps is among `steps`, which are in log order.
     pub(crate) fn has_any_step(&self, steps: &[Seq]) -> bool {
-        self.steps.iter().any(|step| steps.binary_search(&step.seq).is_ok())
+        self.all_steps().any(|step| steps.binary_search(&step).is_ok())
+    }
+
+    fn all_steps(&self) -> impl Iterator<Item = Seq> {
+        self.steps.iter().map(|step| step.seq).chain(self.child_steps.iter().copied())
     }
 
     fn step(&self, seq: Seq) -> Option<&RunStep> {

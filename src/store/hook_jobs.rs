@@ -86,6 +86,11 @@ impl Store {
         Ok((job, take().map_err(|cause| Error::io("create", &path, cause))?))
     }
 
+    /// Whether any hook has ever been called for this store.
+    pub(crate) fn has_had_hooks(&self) -> bool {
+        self.hook_jobs_dir().is_dir()
+    }
+
     /// The jobs that are running or have failed, the earliest first.
     pub(crate) fn hook_jobs(&self) -> Vec<HookJob> {
         let names = self.files.list(&self.hook_jobs_dir()).unwrap_or_default();

@@ -41,7 +41,7 @@ impl Store {
         });
     }
 
-    pub(super) fn forget_hook_progress(&self, session: &SessionId) {
+    pub(crate) fn forget_hook_progress(&self, session: &SessionId) {
         self.cache().remove(&format!("{FOLDER}/{session}"));
     }
 }

@@ -80,6 +80,9 @@ class Step(Activity):
         self.pass_on_reads()
         return {**self.frontier, **self.edges}
 
+    def edges_of_child(self) -> Edges:
+        return self.edges_for("", set())
+
     def finished_inside(self, step: int, name: str, edges: Edges, digest: str | None) -> None:
         for earlier in edges:
             self.frontier.pop(earlier, None)

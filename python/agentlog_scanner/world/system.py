@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .. import context, past, patch
+from .. import channel, context, past, patch
 from ..activity import Activity
 from ..observations import change_process, lose_sight, observe
 from . import appends, commands, disk, effects, files, native, origin, sources
@@ -178,6 +178,10 @@ def started_process(program: Any = "", words: Any = None, *_: Any) -> None:
     line = commands.command_line(words if isinstance(words, list | tuple) else program)
     if line and (step := context.innermost()):
         step.note("command", line)
+    if context.options.traced and (step := context.innermost()):
+        # The host joins the child to this step, and so has to have all that came before.
+        edges = list(step.edges_of_child().items())
+        channel.ask({"op": "spawning", "step": step.id, "deps": edges})
     if commands.is_effect():
         past.cannot_serve("command", commands.name_of(line), effects.about(line))
 

@@ -20,15 +20,15 @@ const NOT_REPEATABLE: &str = "was changed in a way that cannot be repeated";
 
 /// Text from the log, or made from such text.
 #[derive(Clone, Default)]
-struct MaskedText {
-    text: String,
+pub(super) struct MaskedText {
+    pub(super) text: String,
     /// Whether a secret was masked in it.
-    is_masked: bool,
+    pub(super) is_masked: bool,
 }
 
 /// What a file holds.
 #[derive(Clone)]
-enum FileBody {
+pub(super) enum FileBody {
     Stored(ContentRef),
     /// What a file tool left in it.
     Computed(MaskedText),
@@ -38,18 +38,19 @@ enum FileBody {
 }
 
 /// One file of a [`Workspace`].
-struct WorkspaceFile {
-    body: FileBody,
-    executable: bool,
+#[derive(Clone)]
+pub(super) struct WorkspaceFile {
+    pub(super) body: FileBody,
+    pub(super) executable: bool,
     /// Whether something may have changed it since `body` was right.
-    is_doubtful: bool,
+    pub(super) is_doubtful: bool,
 }
 
 /// All that is known of an agent's files at one moment.
 pub(super) struct Workspace {
     content: Content,
     /// The files, by their full paths.
-    files: BTreeMap<String, WorkspaceFile>,
+    pub(super) files: BTreeMap<String, WorkspaceFile>,
     /// The folder that the hooks list, once they have.
     listed_folder: Option<String>,
     /// The files that the hooks have seen, and so do not ignore.
@@ -90,13 +91,42 @@ impl Workspace {
         }
     }
 
-    /// Marks as doubtful the files that the snapshot of `change` lists.
-    pub(super) fn doubt_files_of(&mut self, change: &WorkspaceChange) {
-        for seen in change.snapshot.iter().flat_map(|snapshot| &snapshot.files) {
-            if let Some(file) = self.read_path(seen.path).and_then(|path| self.files.get_mut(&path))
-            {
-                file.is_doubtful = true;
-            }
+    /// Each file that `change` is about to alter, as it is before that.
+    pub(super) fn files_before(
+        &mut self,
+        change: &WorkspaceChange,
+    ) -> BTreeMap<String, WorkspaceFile> {
+        let call =
+            change.call.as_ref().filter(|call| call.succeeded && !call.tool.ends_with("Read"));
+        let mut paths = call.map(|call| self.paths_of(call)).unwrap_or_default();
+        if let Some((call, path)) = call.zip(paths.first()) {
+            self.learn_text_before(call, path);
+        }
+        // A listing of the whole project says what was there, and not what changed.
+        let snapshot = change.snapshot.iter().filter(|snapshot| snapshot.folder.is_none());
+        paths
+            .extend(snapshot.flat_map(|it| &it.files).filter_map(|seen| self.read_path(seen.path)));
+        let is_new_unless_known =
+            self.listed_folder.is_some() || call.is_some_and(|call| call.tool == "Write");
+        let body =
+            if is_new_unless_known { FileBody::Absent } else { FileBody::Unknown(NOT_STORED) };
+        let unknown = WorkspaceFile { body, executable: false, is_doubtful: false };
+        let with_file = |path: String| {
+            let file = self.files.get(&path).unwrap_or(&unknown).clone();
+            (path, file)
+        };
+        paths.into_iter().map(with_file).collect()
+    }
+
+    /// Takes in what `call` found in the file at `path`, unless that is known better.
+    fn learn_text_before(&mut self, call: &ToolCall, path: &str) {
+        // A snapshot has the very bytes, where a tool reports only their text.
+        let is_exact =
+            |file: &WorkspaceFile| !file.is_doubtful && matches!(file.body, FileBody::Stored(_));
+        if let Some(before) = call.before
+            && !self.files.get(path).is_some_and(is_exact)
+        {
+            self.set(path, FileBody::Stored(before));
         }
     }
 
@@ -121,14 +151,7 @@ impl Workspace {
         if self.listed_folder.is_some() && call.tool.ends_with("Read") {
             return;
         }
-        // A snapshot has the very bytes, where a tool reports only their text.
-        let is_exact =
-            |file: &WorkspaceFile| !file.is_doubtful && matches!(file.body, FileBody::Stored(_));
-        if let Some(before) = call.before
-            && !self.files.get(path).is_some_and(is_exact)
-        {
-            self.set(path, FileBody::Stored(before));
-        }
+        self.learn_text_before(call, path);
         let input = call.input.and_then(|input| self.read_text(input).ok()).unwrap_or_default();
         let arguments: Value = serde_json::from_str(&input.text).unwrap_or_default();
         let holding = |text: &str| {
@@ -288,7 +311,12 @@ impl Workspace {
 
     /// The text of the file at `path`, or why it is not known.
     fn text_of_file(&mut self, path: &str) -> Result<MaskedText, &'static str> {
-        match self.files.get(path).map(|file| file.body.clone()) {
+        self.text_of(self.files.get(path).map(|file| file.body.clone()))
+    }
+
+    /// The text of a file with this body, or why it is not known.
+    pub(super) fn text_of(&mut self, body: Option<FileBody>) -> Result<MaskedText, &'static str> {
+        match body {
             Some(FileBody::Stored(item)) => self.read_text(item),
             Some(FileBody::Computed(text)) => Ok(text),
             Some(FileBody::Unknown(reason)) => Err(reason),
@@ -306,7 +334,7 @@ impl Workspace {
     }
 
     /// A path that is stored as an item of content, if it can be had.
-    fn read_path(&mut self, item: ContentRef) -> Option<String> {
+    pub(super) fn read_path(&mut self, item: ContentRef) -> Option<String> {
         self.read_text(item).ok().map(|path| path.text)
     }
 
@@ -334,6 +362,9 @@ impl Workspace {
             ..WrittenFiles::default()
         };
         for (name, file) in self.files {
+            if matches!(file.body, FileBody::Absent | FileBody::Unknown(_)) {
+                written.unwritten.push(checkout.path_of(&name));
+            }
             let (bytes, is_masked) = match file.body {
                 FileBody::Absent => continue,
                 FileBody::Unknown(reason) => (Err(reason), false),

@@ -10,6 +10,7 @@ use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DOUBT, Output};
 use crate::cli::render::checkout::{print_checkout, print_handover};
 use crate::cli::render::progress::print_progress;
+use crate::cli::render::spread::print_spread;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::ops::continuing::ContinueRequest;
@@ -51,6 +52,9 @@ pub(in crate::cli) struct Args {
     /// With --checkout: the agent's transcript, if it is no longer where it was recorded from
     #[arg(long, value_name = "FILE", requires = "checkout")]
     transcript: Option<PathBuf>,
+    /// With --checkout: make the folder a Git worktree of the commit that the agent's session started from
+    #[arg(long, requires = "checkout", conflicts_with = "run")]
+    worktree: bool,
     /// Then run the recorded command again, in the checkout if there is one
     ///
     /// The result is that of a plain run now, so a kept step may run again, with its effects.
@@ -74,7 +78,11 @@ impl Args {
             None if self.salvage => ForkPoint::Salvage,
             None => ForkPoint::Restart,
         };
-        let checkout = |folder| CheckoutRequest { folder, transcript: self.transcript.clone() };
+        let checkout = |folder| CheckoutRequest {
+            folder,
+            transcript: self.transcript.clone(),
+            worktree: self.worktree,
+        };
         Ok(ForkRequest {
             name: self.name.clone(),
             keep_trusted: self.keep_trusted,
@@ -133,6 +141,10 @@ fn fork_and_start(
 
 fn print(out: &mut Output, fork: &Fork) -> Result<()> {
     print_heading(out, fork)?;
+    for spread in fork.spread.iter().filter(|spread| spread.tells_use_from_sight()) {
+        writeln!(out, "\nRoot cause: {}", out.paint.step(&spread.fault())?)?;
+        print_spread(out, spread)?;
+    }
     print_steps(out, fork)?;
     fork.checkout.as_ref().map_or(Ok(()), |checkout| print_checkout(out, checkout))
 }

@@ -32,6 +32,12 @@ pub(in crate::cli) struct Args {
     /// Show every statement, and not only those that touch a file or table, or went wrong
     #[arg(long)]
     statements: bool,
+    /// Show only what used this step or file, with the evidence
+    #[arg(long, value_name = "REF|FILE", conflicts_with = "depth")]
+    from: Option<String>,
+    /// Show only what this step or file used; with --from, the path between the two
+    #[arg(long, value_name = "REF|FILE", conflicts_with = "depth")]
+    to: Option<String>,
     #[command(flatten)]
     json: JsonArg,
 }
@@ -41,6 +47,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         session: args.session.choice()?,
         depth: args.depth,
         all_statements: args.statements,
+        from: args.from.clone(),
+        to: args.to.clone(),
     };
     let answer = graph(&mut context.ops(), &request)?;
     let out = &mut *context.out;

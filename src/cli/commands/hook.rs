@@ -9,7 +9,7 @@ use crate::cli::output::Output;
 use crate::error::Result;
 use crate::ops::hook::{
     Client, HookRequest, InstalledHooks, SettingsEdit, UninstallHooksRequest, install_hooks,
-    record_hook_call, run_hook_worker, uninstall_hooks,
+    record_hook_call, run_hook_worker, scan_python, uninstall_hooks,
 };
 use crate::text::clean;
 
@@ -28,6 +28,14 @@ pub(in crate::cli) enum Args {
         recording: RecordingArgs,
         #[arg(long = "ticket")]
         job: String,
+    },
+    // The process that a Python interpreter starts, under `--scan`, to record its run.
+    #[command(hide = true)]
+    Scan {
+        #[command(flatten)]
+        recording: RecordingArgs,
+        process: u32,
+        words: Vec<String>,
     },
 }
 
@@ -50,6 +58,9 @@ pub(in crate::cli) struct RecordingArgs {
     /// Keep prompts, arguments, outputs and changed files, with secrets masked; a checkout needs them
     #[arg(long)]
     content: bool,
+    /// Also scan the Python that the agent's commands start, down to its functions and files
+    #[arg(long)]
+    scan: bool,
 }
 
 impl RecordingArgs {
@@ -58,6 +69,7 @@ impl RecordingArgs {
             client: self.target.client,
             project: self.target.project.clone(),
             keep_content: self.content,
+            scan: self.scan,
         }
     }
 }
@@ -84,6 +96,11 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         Args::Work { recording, job } => {
             run_hook_worker(&mut context.ops(), &recording.request(), job, &mut io::stdin())
         }
+        Args::Scan { recording, process, words } => context.call_printing(|ops, out| {
+            scan_python(ops, &recording.request(), (*process, words), |library| {
+                writeln!(out.get(), "{library}").and_then(|()| out.get().flush())
+            })
+        }),
     }
 }
 

@@ -25,6 +25,9 @@ pub(in crate::cli) struct Args {
     /// With `trusted`: also trust every step upstream that has no verdict of its own
     #[arg(long)]
     upstream: bool,
+    /// With a bad verdict: taint only the steps that used the fault, and not those that only saw it
+    #[arg(long, conflicts_with = "upstream")]
+    contained: bool,
     /// Record who judged
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
@@ -35,7 +38,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     /// Copy into a fork the trust that its ancestors have since withdrawn
-    #[arg(long, conflicts_with_all = ["reference", "upstream", "by", "key", "reason"])]
+    #[arg(long, conflicts_with_all = ["reference", "upstream", "contained", "by", "key", "reason"])]
     from_ancestors: bool,
     #[command(flatten)]
     format: JsonArg,
@@ -50,6 +53,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         reference: reference.clone(),
         verdict,
         upstream: args.upstream,
+        contained: args.contained,
         by: args.by.clone(),
         reason: args.reason.clone(),
         key_file: args.key.clone(),

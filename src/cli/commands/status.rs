@@ -3,7 +3,9 @@
 use crate::cli::args::{JsonArg, SessionArg};
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, Output};
+use crate::cli::render::spread::print_spread;
 use crate::error::Result;
+use crate::fold::Reach;
 use crate::ops::status::{Listing, Status, StatusRequest, status};
 use crate::ops::steps::Step;
 use crate::text::{clip, counted, number};
@@ -45,10 +47,11 @@ fn print(out: &mut Output, status: &Status) -> Result<()> {
     print_heading(out, status)?;
     for step in status.steps.iter().flat_map(|listed| listed.steps.iter()) {
         let state = out.paint.state(step.state(), format_args!("{:11}", step.state()));
+        let seen = if step.reach() == Some(Reach::Seen) { " (only saw the fault)" } else { "" };
         let gone = if step.is_live() { "" } else { " (no longer live)" };
         writeln!(
             out,
-            "  {}  {state}  {}{gone}",
+            "  {}  {state}  {}{seen}{gone}",
             out.paint.hash(step.hash()),
             clip(step.name(), 80)
         )?;
@@ -82,24 +85,26 @@ fn print_heading(out: &mut Output, status: &Status) -> Result<()> {
 
 fn print_causes(out: &mut Output, status: &Status) -> Result<()> {
     let paint = out.paint;
-    for root in status.root_causes.iter().take(MAX_LISTED) {
+    for spread in &status.spread {
+        let root = spread.fault();
         writeln!(out, "\nRoot cause: {}", paint.step(&root)?)?;
         if let Some(verdict) = root.covering_verdict()? {
             writeln!(out, "  It was {}", paint.verdict(&verdict))?;
         }
-        let tainted = root.tainted_downstream();
-        match tainted.len() {
-            0 => writeln!(out, "  It taints no other step.")?,
-            count => writeln!(out, "  It taints {}:", counted(count, "step"))?,
-        }
-        out.list("    ", tainted.iter(), MAX_LISTED, |step| paint.step(&step))?;
-        let places = root.affected_places()?;
+        print_spread(out, spread)?;
+        let places = spread.affected_places()?;
         if !places.is_empty() {
             writeln!(out, "  Among what it, or work that rests on it, changed:")?;
             out.list("    ", places.iter(), MAX_LISTED, |name| Ok(clip(name, 200)))?;
         }
+        if spread.found.seen > 0 && !spread.found.contained {
+            let (short, verdict, session) = (root.hash().short(), root.state(), &status.session_id);
+            writeln!(out, "  If it spread no further than what used it, say so:")?;
+            let judge = format!("judge {short} {verdict} --contained -s {session}");
+            writeln!(out, "    {}", out.command(judge))?;
+        }
     }
-    if let Some(more @ 1..) = status.root_causes.len().checked_sub(MAX_LISTED) {
+    if let Some(more @ 1..) = status.root_causes.len().checked_sub(status.spread.len()) {
         writeln!(out, "\n… and {}; --json lists them all.", counted(more, "more root cause"))?;
     }
     if status.root_causes.is_empty() {

@@ -3,8 +3,9 @@
 use crate::cli::args::{JsonArg, SessionArg};
 use crate::cli::context::Context;
 use crate::cli::output::{DIM, Output, Paint};
+use crate::cli::render::spread::print_spread;
 use crate::error::Result;
-use crate::fold::{DiscountReason, EdgeKind, State, VerdictSource};
+use crate::fold::{DiscountReason, EdgeKind, Evidence, Reach, State, VerdictSource};
 use crate::ops::steps::Step;
 use crate::ops::why::{
     Discounted, Explanation, FileExplanation, PathStep, StepExplanation, WhyRequest, why,
@@ -38,8 +39,9 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     Ok(())
 }
 
-fn edge_phrase(edge: EdgeKind) -> &'static str {
-    match edge {
+fn edge_phrase(link: &PathStep) -> &'static str {
+    match link.edge {
+        _ if link.evidence.evidence == Evidence::Context => "came after",
         EdgeKind::Part => "contains",
         EdgeKind::Read => "read from",
         EdgeKind::Dep => "used",
@@ -55,6 +57,12 @@ fn print_step(out: &mut Output, explained: &StepExplanation) -> Result<()> {
     if let Some(discounted) = &explained.discounted {
         print_discounted(out, "It", step, discounted)?;
     }
+    if let Some(spread) = &explained.spread {
+        print_spread(out, spread)?;
+    }
+    if step.reach() != Some(Reach::Used) {
+        print_links(out, "It used, latest first:", &explained.used_steps)?;
+    }
     let Some(cause) = explained.path.last().map(|last| &last.step) else {
         if step.state() == State::Trusted {
             writeln!(
@@ -65,6 +73,11 @@ fn print_step(out: &mut Output, explained: &StepExplanation) -> Result<()> {
         return Ok(());
     };
     match step.state() {
+        State::Tainted if step.reach() == Some(Reach::Seen) => {
+            let state = cause.state();
+            writeln!(out, "It is tainted because it came after a step that is {state}.")?;
+            writeln!(out, "It only saw that step: nothing shows that it used it.\n")?;
+        }
         State::Tainted => {
             writeln!(out, "It is tainted because it rests on a step that is {}:\n", cause.state())?;
         }
@@ -84,6 +97,7 @@ fn print_step(out: &mut Output, explained: &StepExplanation) -> Result<()> {
     if let Some(discounted) = &explained.cause_discounted {
         print_discounted(out, "\nThat step", cause, discounted)?;
     }
+    print_links(out, "That step read what these wrote:", &explained.cause_from)?;
     if verdict.is_none() && step.could_be_boundary() {
         out.hint(format_args!(
             "`agentlog judge {} trusted --upstream -s {}` trusts all that led to it",
@@ -97,15 +111,27 @@ fn print_step(out: &mut Output, explained: &StepExplanation) -> Result<()> {
 fn print_path(out: &mut Output, path: &[PathStep]) -> Result<()> {
     let hidden =
         if path.len() > MAX_PATH + 1 { MAX_PATH / 2..path.len() - MAX_PATH / 2 } else { 0..0 };
-    for (index, PathStep { step, edge, .. }) in path.iter().enumerate() {
+    for (index, link) in path.iter().enumerate() {
         if !hidden.contains(&index) {
-            let edge = out.paint.with(DIM, format_args!("{:10}", edge_phrase(*edge)));
-            writeln!(out, "  {edge}  {}", out.paint.step_with_state(step)?)?;
+            let edge = out.paint.with(DIM, format_args!("{:10}", edge_phrase(link)));
+            writeln!(out, "  {edge}  {}", linked_step(out.paint, link)?)?;
         } else if index == hidden.start {
             writeln!(out, "  … {}", counted(hidden.len(), "more step"))?;
         }
     }
     Ok(())
+}
+
+fn print_links(out: &mut Output, heading: &str, links: &[PathStep]) -> Result<()> {
+    let paint = out.paint;
+    out.section(heading, links.iter(), MAX_PATH, |link| linked_step(paint, link))
+}
+
+/// The step that `link` leads to, and the evidence for that link.
+fn linked_step(paint: Paint, link: &PathStep) -> Result<String> {
+    let evidence =
+        link.evidence.phrase().map(|phrase| paint.with(DIM, format_args!("  (by {phrase})")));
+    Ok(paint.step_with_state(&link.step)? + &evidence.unwrap_or_default())
 }
 
 /// Which verdict covers the step, and by which rule.

@@ -6,7 +6,7 @@ use crate::cli::output::{BOLD, Output};
 use crate::error::Result;
 use crate::import::{Client, Handover};
 use crate::ops::fork::CheckedOutFiles;
-use crate::text::{clean, counted, shell_word};
+use crate::text::{clean, clip, counted, shell_word};
 
 const MAX_LISTED: usize = 15;
 
@@ -14,6 +14,23 @@ const MAX_LISTED: usize = 15;
 pub(in crate::cli) fn print_checkout(out: &mut Output, checkout: &CheckedOutFiles) -> Result<()> {
     let count = counted(checkout.files.len(), "file");
     writeln!(out, "\nChecked out: {count} in {}", clean(&checkout.folder.to_string_lossy()))?;
+    match checkout.commit.as_deref().map(|commit| clip(commit, 64)) {
+        Some(commit) if checkout.worktree => {
+            writeln!(out, "It is a Git worktree of {commit}, which the session started from.")?;
+        }
+        Some(commit) => writeln!(
+            out,
+            "It has no .git. The session started from commit {commit}; --worktree makes the checkout a Git worktree of that."
+        )?,
+        None => {
+            writeln!(out, "It has no .git, and no commit is known that the session started from.")?
+        }
+    }
+    let heading = "These kept changes overlap dropped ones, and were not applied:";
+    let paint = out.paint;
+    out.section(heading, checkout.conflicts.iter(), MAX_LISTED, |conflict| {
+        Ok(format!("{}  {}", paint.hash(conflict.step), clean(&conflict.path)))
+    })?;
     let shown = |path: &String| Ok(clean(path).into_owned());
     let heading = "A secret was masked in these; put it back, and rename them:";
     out.section(heading, checkout.masked.iter(), MAX_LISTED, shown)?;

@@ -9,7 +9,7 @@ use crate::analysis::{StageEdge, StageGraph, StageNode};
 use crate::cli::output::{BAD, BOLD, DIM, Output};
 use crate::error::Result;
 use crate::event::EventHash;
-use crate::fold::State;
+use crate::fold::{Reach, State};
 use crate::text::{clip, counted, listed};
 
 const MAX_NAME: usize = 60;
@@ -24,6 +24,9 @@ struct NodeGroup<'a> {
 
 /// Groups the nodes by run and agent, in the order in which those first appear.
 fn groups(graph: &StageGraph) -> Vec<NodeGroup<'_>> {
+    if graph.is_path {
+        return vec![NodeGroup { title: String::new(), nodes: graph.nodes.iter().collect() }];
+    }
     let mut children = HashMap::<_, Vec<_>>::default();
     for node in &graph.nodes {
         children.entry(node.parent).or_default().push(node);
@@ -51,11 +54,12 @@ fn groups(graph: &StageGraph) -> Vec<NodeGroup<'_>> {
     groups
 }
 
-/// What else there is to say of a node: how many steps are folded into it, and whether it was
-/// reused.
+/// What else there is to say of a node: whether it only saw a fault, how many steps are folded into
+/// it, and whether it was reused.
 fn remarks(node: &StageNode) -> Vec<String> {
     let folded = (node.folded > 0).then(|| format!("{} inside", counted(node.folded, "step")));
-    folded.into_iter().chain(node.reused.then(|| "reused".to_owned())).collect()
+    let seen = (node.reach == Some(Reach::Seen)).then(|| "only saw the fault".to_owned());
+    seen.into_iter().chain(folded).chain(node.reused.then(|| "reused".to_owned())).collect()
 }
 
 /// For each node, the names of those with an edge to it. A name that is not unique gets a hash.
@@ -66,13 +70,30 @@ fn upstream_names(graph: &StageGraph) -> HashMap<EventHash, Vec<String>> {
         *uses.entry(&node.name).or_default() += 1;
     }
     let mut sources = HashMap::<_, Vec<_>>::default();
-    for StageEdge { from, to, .. } in &graph.edges {
+    for edge @ StageEdge { from, to, .. } in &graph.edges {
         let name = names[from];
         let source =
             if uses[name] > 1 { format!("{name} {}", &from.short()[..6]) } else { name.clone() };
-        sources.entry(*to).or_default().push(source);
+        let evidence = evidence_of(edge).map_or(String::new(), |phrase| format!(" ({phrase})"));
+        sources.entry(*to).or_default().push(source + &evidence);
     }
     sources
+}
+
+/// What an edge on the way between two steps rests on.
+fn evidence_of(edge: &StageEdge) -> Option<String> {
+    edge.evidence.as_ref()?.phrase()
+}
+
+/// What to write on an edge that is drawn.
+fn edge_label(edge: &StageEdge) -> String {
+    evidence_of(edge).unwrap_or_else(|| listed(edge.via.iter(), MAX_LISTED))
+}
+
+/// A node's name, and its command or file.
+fn title(node: &StageNode) -> String {
+    let label = node.label.as_ref().map_or(String::new(), |label| format!(" {label}"));
+    clip(&node.name, MAX_NAME) + &label
 }
 
 /// Prints a line for each node, indented by its depth, under the title of its group.
@@ -85,6 +106,7 @@ pub(in crate::cli) fn text(out: &mut Output, graph: &StageGraph) -> Result<()> {
         }
         for node in nodes {
             let mut phrases = vec![paint.with(BOLD, clip(&node.name, MAX_NAME))];
+            phrases.extend(node.label.clone());
             phrases.extend((node.success == Some(false)).then(|| paint.with(BAD, "error")));
             phrases.extend(
                 sources
@@ -130,7 +152,7 @@ fn label(node: &StageNode) -> [String; 2] {
         .chain(error)
         .chain(remarks(node))
         .collect();
-    [clip(&node.name, MAX_NAME), about.join(", ")]
+    [title(node), about.join(", ")]
 }
 
 /// A node's identifier in DOT and Mermaid, which must start with a letter.
@@ -192,7 +214,7 @@ pub(in crate::cli) fn dot(out: &mut Output, graph: &StageGraph) -> Result<()> {
         writeln!(out, "  }}")?;
     }
     for edge in &graph.edges {
-        let label = escaped(&listed(edge.via.iter(), MAX_LISTED));
+        let label = escaped(&edge_label(edge));
         writeln!(out, "  {} -> {} [label=\"{label}\"];", node_id(edge.from), node_id(edge.to))?;
     }
     for (node, parent) in graph.nodes.iter().filter_map(|node| Some((node.hash, node.parent?))) {
@@ -237,7 +259,7 @@ pub(in crate::cli) fn mermaid(out: &mut Output, graph: &StageGraph) -> Result<()
         writeln!(out, "  end")?;
     }
     for edge in &graph.edges {
-        let label = match escaped(&listed(edge.via.iter(), MAX_LISTED)) {
+        let label = match escaped(&edge_label(edge)) {
             label if label.is_empty() => label,
             label => format!("|\"{label}\"|"),
         };

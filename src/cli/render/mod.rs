@@ -6,6 +6,7 @@ pub(super) mod graph;
 pub(super) mod progress;
 pub(super) mod reproduction;
 pub(super) mod review;
+pub(super) mod spread;
 pub(super) mod steps;
 pub(super) mod tally;
 pub(super) mod timeline;

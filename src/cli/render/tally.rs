@@ -18,25 +18,36 @@ pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
         (code, Some(call)) => format!("failed in {} (exit {code})", clip(call, 60)),
         (code, None) => format!("failed (exit {code})"),
     };
-    let statements = match outcome.is_proxied {
-        true => String::new(),
-        false => format!(" and {}", counted(tally.statements, "statement")),
-    };
-    let (run, calls) = (&outcome.run_id, counted(tally.calls, "call"));
-    out.aside(format_args!(
-        "agentlog: {run} {ending}: {calls}{statements} in session {}",
-        outcome.session_id
-    ));
+    let counts = [
+        (!outcome.is_proxied || tally.calls > 0 || tally.processes == 0)
+            .then(|| counted(tally.calls, "call")),
+        (!outcome.is_proxied).then(|| counted(tally.statements, "statement")),
+        (tally.processes > 0).then(|| match tally.processes {
+            1 => "1 process".to_owned(),
+            count => format!("{} processes", number(count)),
+        }),
+    ];
+    let mut counts: Vec<_> = counts.into_iter().flatten().collect();
+    let last = counts.pop().unwrap_or_default();
+    let counts = if counts.is_empty() { last } else { format!("{} and {last}", counts.join(", ")) };
+    let (run, session) = (&outcome.run_id, &outcome.session_id);
+    out.aside(format_args!("agentlog: {run} {ending}: {counts} in session {session}"));
     print_reuse(out, tally, outcome.is_continued);
     print_gaps(out, tally);
     if let Some(reason) = &outcome.stopped {
         out.error(&Error::refused(format!("the continue was stopped: {reason}")));
-    } else if outcome.is_proxied && tally.calls == 0 && tally.faults.is_empty() {
+    } else if outcome.is_proxied
+        && tally.calls == 0
+        && tally.faults.is_empty()
+        && (tally.has_used_network || tally.processes == 0)
+    {
         out.note("no model call came through the proxy; a program has to take its model's address from OPENAI_BASE_URL or the like");
     } else if outcome.exit_code != 0 && (outcome.is_continued || tally.model_calls > 0) {
         out.hint("`agentlog run --continue` goes on from here, with nothing paid or done twice");
-    } else if outcome.is_continued || outcome.is_proxied {
+    } else if outcome.is_continued || (outcome.is_proxied && tally.model_calls > 0) {
         out.hint("`agentlog replay` shows the steps");
+    } else if outcome.is_proxied {
+        out.hint("`agentlog graph --depth 2` shows the processes, and `agentlog why FILE` where a file came from");
     } else if tally.reused.count() == 0 || outcome.exit_code != 0 {
         out.hint("`agentlog graph` shows the steps; those that `agentlog judge` trusts are reused");
     }
@@ -91,6 +102,10 @@ fn print_gaps(out: &mut Output, tally: &Tally) {
         let names = tally.capped.iter().take(MAX_CAPPED_LISTED).map(|name| clip(name, 60));
         let names = names.collect::<Vec<_>>().join(", ");
         out.note(format_args!("only the first calls of {names} are steps of their own"));
+    }
+    if tally.unseen.count() > 0 {
+        out.aside("The files of these were not seen, so each is taken to depend on all before it:");
+        print_groups(out, &tally.unseen, str::to_owned);
     }
     for fault in tally.faults.iter().take(MAX_FAULTS_LISTED) {
         out.warn(format_args!("the capture is degraded: {fault}"));

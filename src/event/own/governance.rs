@@ -1,9 +1,9 @@
-//! Policies, legal holds, and verdicts that damage may have hidden.
+//! Policies, legal holds, contained faults, and verdicts that damage may have hidden.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::event::ids::SessionId;
+use crate::event::ids::{EventHash, SessionId};
 
 /// Puts a policy in force from here on: whose verdicts can make a step trusted.
 // A field that this version does not know is a rule that it cannot apply, so it must not be ignored.
@@ -49,7 +49,24 @@ impl VerdictsLost {
     }
 }
 
+/// A judge found that a fault spread no further than what used it. The event's `deps` are those steps.
+///
+/// It counts for as long as its verdict decides the fault, and only if the policy admits its judge.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct FaultContained {
+    /// The `verdict_recorded` that found the fault.
+    pub(crate) verdict: EventHash,
+    /// How many steps had used it. `deps` lists at most the first 10,000.
+    pub(crate) used: u64,
+    /// Who judged. A `signature` proves it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) by: Option<String>,
+    /// Written as true, so that a version which does not know this event refuses to report trust.
+    pub(crate) changes_trust: bool,
+}
+
 super::data::own_events! {
+    FaultContained = "agentlog.contained";
     VerdictsLost = "agentlog.verdicts_lost";
     PolicyChanged = "agentlog.policy";
     HoldChanged = "agentlog.hold";

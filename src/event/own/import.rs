@@ -8,7 +8,23 @@ use serde::{Deserialize, Serialize};
 use crate::event::data::Source;
 use crate::event::ids::EventHash;
 
+/// An agent has begun a call that may start a run. The call's own step comes once it has ended, so
+/// that it can have the run's steps as its parts.
+///
+/// This has the call's `deps`, `used_steps` and `input`, and each of its commands as an item.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct CallStarted {
+    /// The call's key in `source_ids`.
+    pub(crate) call_id: String,
+    /// The tool.
+    pub(crate) tool_name: String,
+    /// The agent that made it, unless that is the main one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) agent_id: Option<String>,
+}
+
 super::data::own_events! {
+    CallStarted = "agentlog.call_started";
     FilesSeen = "agentlog.files_seen";
     Source = "agentlog.imported";
     SourceRecord = "agentlog.source_record";

@@ -5,7 +5,7 @@ use super::table::{TableSchema, TableWriter};
 use crate::error::Result;
 use crate::event::{Access, Digest, Event, Facts, Resource, Usage};
 use crate::export::record::{Relation, outcome_name};
-use crate::fold::{Graph, Seq, TrustSummary};
+use crate::fold::{Graph, Reach, Seq, TrustSummary};
 use crate::session::OpenSession;
 use crate::store::{History, SessionSummary};
 
@@ -121,7 +121,7 @@ pub(super) fn write_artifacts(
 #[rustfmt::skip]
 pub(super) const STATES: TableSchema = TableSchema { name: "states", columns: &[
     ("session_id", Text), ("seq", Number), ("step", Text), ("name", Text), ("state", Text),
-    ("is_root_cause", Flag), ("is_inherited", Flag),
+    ("is_root_cause", Flag), ("is_inherited", Flag), ("reach", Text),
 ] };
 
 pub(super) fn write_states(table: &mut TableWriter, session: &OpenSession) -> Result<()> {
@@ -137,6 +137,7 @@ pub(super) fn write_states(table: &mut TableWriter, session: &OpenSession) -> Re
             .text(Some(trust.state(step)))
             .flag(root_causes.binary_search(&step).is_ok())
             .flag(u64::from(step) < first_own_seq)
+            .text(trust.reach(step).map(Reach::name))
             .end_row()?;
     }
     Ok(())

@@ -7,6 +7,7 @@ use super::outcome::ParquetExported;
 use super::rows;
 use super::table::TableWriter;
 use crate::error::{ErrorKind, Result};
+use crate::event::Digest;
 use crate::event::SessionId;
 use crate::fold::RepeatDetector;
 use crate::session::{OpenSession, trust_inputs_digest};
@@ -62,7 +63,10 @@ fn update_session(
     progress: Progress<'_>,
 ) -> Result<Option<u64>> {
     let session_id = &history.session().clone();
-    let fingerprint = trust_inputs_digest(store, &history, store.policy()?.as_ref());
+    let trust_inputs = trust_inputs_digest(store, &history, store.policy()?.as_ref());
+    // All the files of a table need the same columns, so a further column has each written anew.
+    let fingerprint =
+        Digest::of(format!("{trust_inputs} {}", rows::STATES.columns.len()).as_bytes());
     let earlier = folder.read_note(session_id);
     let is_complete = earlier.as_ref().is_some_and(|note| folder.has_all_files(session_id, note));
     if is_complete && earlier.as_ref().is_some_and(|note| note.fingerprint == fingerprint) {

@@ -6,11 +6,11 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::wording::{
-    erasure_line, failure_line, fork_line, hold_line, policy_line, refusal_line, repair_line,
-    rewind_line, step_label, verdict_row, withdrawal_line,
+    containment_row, erasure_line, failure_line, fork_line, hold_line, policy_line, refusal_line,
+    repair_line, rewind_line, step_label, verdict_row, withdrawal_line,
 };
 use crate::error::Result;
-use crate::event::own::{HoldChanged, OwnData, PolicyChanged};
+use crate::event::own::{FaultContained, HoldChanged, OwnData, PolicyChanged};
 use crate::event::{ContentId, EventHash, Kind, Timestamp};
 use crate::export::reader::for_each_record;
 use crate::export::record::{EventRecord, Relation};
@@ -60,6 +60,13 @@ impl Findings {
             (Kind::VerdictRecorded, _) => {
                 let evidence = self.linked_steps(graph, record, Relation::Evidence).collect();
                 self.verdicts.push(verdict_row(record, &self.subject(graph, record), evidence));
+            }
+            (_, FaultContained::TYPE) => {
+                let verdict = record.hash_in("verdict");
+                let at = graph.hashes().iter().rposition(|hash| Some(*hash) == verdict);
+                if let Some((fault, _)) = at.and_then(|at| graph.verdict_at(at as Seq)) {
+                    self.verdicts.push(containment_row(record, &step_label(graph, fault)));
+                }
             }
             (Kind::RepairApplied, _) => {
                 self.repairs.push(repair_line(record, &self.subject(graph, record)));

@@ -12,7 +12,7 @@ use self::findings::{CappedLines, Findings};
 use self::wording::{policy_sentence, state_meaning, step_label, time_label};
 use super::exporter::{ExportWriter, Exporter};
 use super::source::ExportSource;
-use crate::analysis::gaps_of;
+use crate::analysis::{FaultSpread, gaps_of};
 use crate::error::Result;
 use crate::fold::TrustSummary;
 use crate::text::{as_text, counted, number};
@@ -40,6 +40,9 @@ impl Exporter for AuditReport {
         writeln!(out, "# Audit report: {title}\n\n{}", summary(source, &findings))?;
 
         let mut section = |title: &str, text: String| writeln!(out, "\n## {title}\n\n{text}");
+        if let Some(text) = spread_of_faults(source)? {
+            section("What the fault reached", text)?;
+        }
         section("What ran", work_table(&findings))?;
         section("Who approved what", approvals(&findings))?;
         let no_failure =
@@ -82,6 +85,35 @@ fn summary(source: &ExportSource, findings: &Findings) -> String {
     let heading = "\n\n**These figures count later judgements that are not in this record.** \
                    A reading of this record alone will not show them.\n\n";
     text + &findings.withdrawals.to_markdown(heading, "")
+}
+
+/// For each root cause, the steps that used it. `None` if there is none, or the log cannot tell.
+fn spread_of_faults(source: &ExportSource) -> Result<Option<String>> {
+    let graph = source.graph();
+    if !graph.has_evidence_of_use() {
+        return Ok(None);
+    }
+    let mut content = source.with_content.then(|| source.store.content());
+    let spreads = FaultSpread::of_root_causes(source.session(), &source.trust, content.as_mut())?;
+    let mut paragraphs = Vec::new();
+    for spread in spreads.iter().filter(|spread| source.includes(spread.fault)) {
+        let (fault, used) = (step_label(graph, spread.fault), counted(spread.used, "step"));
+        let seen = spread.seen_sentence().unwrap_or_default();
+        let mut text =
+            format!("In the whole session, {used} used {fault}. {seen}").trim_end().to_owned();
+        let users = spread.used_by.iter().filter(|user| source.includes(user.step));
+        for (index, user) in users.enumerate() {
+            let (step, through) = (step_label(graph, user.step), user.through.short());
+            let evidence =
+                user.evidence.phrase().map_or(String::new(), |it| format!(", by {}", as_text(&it)));
+            text += &format!(
+                "{}\n- {step} used `{through}`{evidence}.",
+                if index == 0 { "\n" } else { "" }
+            );
+        }
+        paragraphs.push(text);
+    }
+    Ok((!paragraphs.is_empty()).then(|| paragraphs.join("\n\n")))
 }
 
 fn scope(source: &ExportSource) -> String {

@@ -45,15 +45,29 @@ fn verdict_meaning(verdict: &str) -> &'static str {
 
 /// A row of the table of verdicts. `cited_steps` are the labels of the steps given as evidence.
 pub(super) fn verdict_row(record: &EventRecord, subject: &str, cited_steps: Vec<String>) -> String {
+    let judged = match record.text("verdict").unwrap_or_default() {
+        "trusted" if record.flag("upstream") => "approved, with all that it rests on",
+        verdict => verdict_meaning(verdict),
+    };
+    judgement_row(record, judged, subject, cited_steps)
+}
+
+/// The row of an `agentlog.contained` in the table of verdicts.
+pub(super) fn containment_row(record: &EventRecord, fault: &str) -> String {
+    judgement_row(record, "to have spread no further than what used it", fault, Vec::new())
+}
+
+fn judgement_row(
+    record: &EventRecord,
+    judged: &str,
+    subject: &str,
+    cited_steps: Vec<String>,
+) -> String {
     // A public key is `NAME+ID+BYTES`.
     let signature = match record.signer.as_ref().and_then(|key| key.split('+').nth(1)) {
         Some(key_id) => &format!("signed with key `{key_id}`"),
         None if record.data.contains_key("signature") => "**with a signature that is not valid**",
         None => "unsigned",
-    };
-    let judged = match record.text("verdict").unwrap_or_default() {
-        "trusted" if record.flag("upstream") => "approved, with all that it rests on",
-        verdict => verdict_meaning(verdict),
     };
     let barred =
         if record.admitted == Some(false) { ". **The rules do not let this count**" } else { "" };

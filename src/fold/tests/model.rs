@@ -320,8 +320,8 @@ proptest! {
             let path = trust.cause(graph, step);
             let mut here = step;
             for hop in &path {
-                prop_assert!(graph.upstream(here).any(|edge| edge == *hop));
-                here = hop.0;
+                prop_assert!(graph.upstream(here).any(|edge| edge == (hop.to, hop.edge)));
+                here = hop.to;
             }
             match trust.state(step) {
                 State::Tainted => prop_assert!(trust.verdict(here).is_some_and(Verdict::taints)),

@@ -21,7 +21,7 @@ use crate::import::output::ledger::Ledger;
 use crate::import::output::sink::SessionSink;
 use crate::import::report::ImportReport;
 
-static FORMAT: Format = Format::named("codex-exec");
+static FORMAT: Format = Format { has_all_text: true, ..Format::named("codex-exec") };
 
 /// The type of the step that ends a turn, and carries the turn's tokens.
 const TURN_COMPLETED: &str = "turn_completed";

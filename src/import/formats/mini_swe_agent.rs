@@ -17,7 +17,8 @@ use crate::import::output::destination::Destination;
 use crate::import::output::event::{Origin, ParsedEvent};
 use crate::import::report::ImportReport;
 
-static FORMAT: Format = Format { is_one_run_per_file: true, ..Format::named("mini-swe-agent") };
+static FORMAT: Format =
+    Format { is_one_run_per_file: true, has_all_text: true, ..Format::named("mini-swe-agent") };
 
 /// The importer of mini-swe-agent's trajectories.
 pub(super) struct MiniSweAgent;

@@ -14,7 +14,8 @@ use crate::import::output::destination::Destination;
 use crate::import::output::event::{Origin, ParsedEvent};
 use crate::import::report::ImportReport;
 
-static FORMAT: Format = Format { is_one_run_per_file: true, ..Format::named("swe-agent") };
+static FORMAT: Format =
+    Format { is_one_run_per_file: true, has_all_text: true, ..Format::named("swe-agent") };
 
 /// The importer of SWE-agent's trajectories.
 pub(super) struct SweAgent;

@@ -13,14 +13,18 @@ use crate::store::{self, HookJob, Store};
 /// Takes one call from the client, and starts a worker for it if it can have anything to record.
 ///
 /// At the start of a session and at either end of a turn, it returns a warning for the user if an
-/// earlier call was lost.
+/// earlier call was lost. At the start of a session it also calls `on_start`.
 pub(crate) fn accept_call(
     store: &Store,
     config: &HookConfig,
     input: &mut dyn Read,
+    on_start: impl FnOnce() -> Result<()>,
 ) -> Result<Option<String>> {
     let called_at = store::now();
     let input = HookInput::read(input)?;
+    if input.event == "SessionStart" {
+        on_start()?;
+    }
     let warning = match input.event.as_str() {
         "SessionStart" | "UserPromptSubmit" | "Stop" => {
             store.failed_hook_jobs().first().map(|failed| lost_warning(&failed.job, &failed.cause))

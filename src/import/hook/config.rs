@@ -12,6 +12,8 @@ pub(crate) struct HookConfig {
     /// The project's folder.
     pub(crate) project: PathBuf,
     pub(crate) keep_content: bool,
+    /// Whether the Python that the agent starts is scanned.
+    pub(crate) scan: bool,
 }
 
 impl HookConfig {
@@ -28,6 +30,19 @@ impl HookConfig {
         if self.keep_content {
             words.push("--content".into());
         }
+        if self.scan {
+            words.push("--scan".into());
+        }
         Ok(words)
+    }
+
+    /// That command as a line for a shell.
+    pub(crate) fn shell_line(&self, store: &Store, subcommand: &str) -> Result<String> {
+        let words = self.command_line(store, subcommand)?;
+        let words = words.iter().map(|word| word.to_str()).collect::<Option<Vec<_>>>();
+        words.and_then(|words| shlex::try_join(words).ok()).ok_or_else(|| {
+            Error::refused("a path that is not UTF-8 cannot go into the client's settings")
+                .hint("rename the project's folder, or give another --store")
+        })
     }
 }

@@ -18,7 +18,7 @@ pub(super) struct HookInput {
     pub(super) event: String,
     pub(super) transcript_path: Option<PathBuf>,
     /// The folder in which the agent is working.
-    cwd: Option<PathBuf>,
+    pub(super) cwd: Option<PathBuf>,
     pub(super) tool_name: Option<String>,
     pub(super) tool_use_id: Option<String>,
     /// The whole input.

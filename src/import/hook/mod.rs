@@ -6,8 +6,10 @@
 
 mod accept;
 mod config;
+mod enclosing;
 mod input;
 mod listing;
+mod preload;
 mod recorder;
 mod settings;
 mod snapshot;
@@ -15,5 +17,7 @@ mod worker;
 
 pub(crate) use self::accept::{accept_call, lost_warning};
 pub(crate) use self::config::HookConfig;
+pub(crate) use self::enclosing::enclosing_session;
+pub(crate) use self::preload::{preload_in_session, preload_in_settings};
 pub(crate) use self::settings::{SettingsEdit, install, uninstall};
 pub(crate) use self::worker::{record_call, record_lost_calls};

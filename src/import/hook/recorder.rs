@@ -63,6 +63,14 @@ impl<'a> CallRecorder<'a> {
     ///
     /// A transcript that cannot be imported is noted as a gap.
     pub(super) fn record(&mut self, input: &HookInput) -> Result<Option<SessionId>> {
+        let is_end = input.is_session_end();
+        self.destination.hook_moment = Some(HookMoment {
+            time: self.called_at,
+            is_idle: is_end || input.event == "Stop",
+            is_end,
+            ended_call: input.tool_use_id.clone().filter(|_| input.event.starts_with("Post")),
+            folder: input.cwd.clone(),
+        });
         let recorded = match input.transcript() {
             Some(path) => self.import_transcript(path, input),
             None => self.record_input(input),
@@ -74,10 +82,9 @@ impl<'a> CallRecorder<'a> {
     }
 
     fn import_transcript(&mut self, path: &Path, input: &HookInput) -> Result<Option<SessionId>> {
-        let is_end = input.is_session_end();
-        let is_idle = is_end || input.event == "Stop";
-        self.destination.hook_moment = Some(HookMoment { time: self.called_at, is_idle, is_end });
-        if !is_end && let Some(session_id) = self.import_new_part(path, &input.session_id)? {
+        if !input.is_session_end()
+            && let Some(session_id) = self.import_new_part(path, &input.session_id)?
+        {
             return Ok(Some(session_id));
         }
         let transcript = match formats::identify(path)? {
@@ -123,14 +130,13 @@ impl<'a> CallRecorder<'a> {
         if events.is_empty() && !self.destination.has_imported(&file.session, file.format) {
             return Ok(None);
         }
-        let moment =
-            HookMoment { time: self.called_at, is_idle: true, is_end: input.is_session_end() };
         let mut all = vec![
             session_started(&self.stand_in_record, Some(self.called_at)),
             self.gap(GapCause::NoTranscript),
         ];
         all.extend(events);
-        all.extend(moment.session_ended(&self.stand_in_record, None));
+        let moment = self.destination.hook_moment.as_ref();
+        all.extend(moment.and_then(|moment| moment.session_ended(&self.stand_in_record, None)));
         self.append(all).map(Some)
     }
 
@@ -245,6 +251,7 @@ fn tool_call(origin: Origin<'_>, call: &RawObject<'_>) -> Option<ParsedEvent> {
     let step = origin
         .event(Kind::ToolCalled, call.name("tool_use_id")?)
         .set("tool_name", call.name("tool_name"))
+        .in_folder(call.string("cwd"))
         .content("input", call.get("tool_input").map(|input| input.json().to_owned()));
     Some(step)
 }

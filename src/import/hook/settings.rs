@@ -105,12 +105,7 @@ pub(crate) fn uninstall(client: Client, project: &Path) -> Result<SettingsEdit> 
 
 /// The command that the client is to run for each hook.
 fn shell_command(store: &Store, config: &HookConfig) -> Result<String> {
-    let words = config.command_line(store, "record")?;
-    let words = words.iter().map(|word| word.to_str()).collect::<Option<Vec<_>>>();
-    let command = words.and_then(|words| shlex::try_join(words).ok()).ok_or_else(|| {
-        Error::refused("a path that is not UTF-8 cannot go into the client's settings")
-            .hint("rename the project's folder, or give another --store")
-    })?;
+    let command = config.shell_line(store, "record")?;
     // Exit code 2 would block the agent, and that is what a usage error gives.
     Ok(format!("{command} || exit 1"))
 }

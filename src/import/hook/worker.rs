@@ -45,6 +45,9 @@ pub(crate) fn record_call(
         }
         _ => worker.record_without_snapshot()?,
     }
+    if worker.input.is_session_end() {
+        store.forget_hook_progress(&job.session);
+    }
     store.finish_hook_job(job)
 }
 

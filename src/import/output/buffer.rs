@@ -4,14 +4,19 @@
 //! one event, and only a result that comes late is a second.
 
 use foldhash::HashMap;
-use serde_json::Value;
+use indexmap::IndexMap;
+use serde_json::{Value, json};
 
 use super::event::{NamedText, ParsedEvent};
 use super::ledger::Ledger;
+use super::lifecycle::HookMoment;
+use super::new_event::NewEvent;
+use super::open_calls::keep_back_open_calls;
 use crate::analysis::close_session;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::own::GapCause;
 use crate::event::{ContentId, Draft, Drafter, Kind, Payload, Source, Timestamp};
+use crate::import::evidence::{FoundUse, StepReference, UseTracker};
 use crate::import::report::{ImportReport, ImportedSession};
 use crate::session::SessionWriter;
 use crate::store::{self, Content, Store};
@@ -19,17 +24,6 @@ use crate::text::counted;
 
 const MAX_EVENTS: usize = if cfg!(test) { 16 } else { 4096 };
 const MAX_CONTENT_BYTES: usize = 32 << 20;
-
-/// An event that the session lacks, with its keys and edges looked up in the ledger.
-pub(super) struct NewEvent {
-    pub(super) event: ParsedEvent,
-    /// Its keys as they are stored, with those of any amendments that were merged into it.
-    pub(super) keys: Vec<String>,
-    /// Its index in the ledger; for an amendment, its step's.
-    pub(super) index: usize,
-    /// The indices in the ledger of the steps that it follows.
-    pub(super) deps: Option<Vec<usize>>,
-}
 
 /// The writing half of a sink.
 pub(super) struct WriteBuffer<'a> {
@@ -54,6 +48,8 @@ pub(super) struct WriteBuffer<'a> {
     /// Whether the source has said that the session ended.
     has_ended: bool,
     added: ImportedSession,
+    /// Finds what each step used, if the format has all that the steps said.
+    pub(super) uses: Option<UseTracker>,
 }
 
 impl<'a> WriteBuffer<'a> {
@@ -64,6 +60,7 @@ impl<'a> WriteBuffer<'a> {
         keep_content: bool,
         source: Option<Source>,
         added: ImportedSession,
+        uses: Option<UseTracker>,
     ) -> Self {
         Self {
             store,
@@ -79,6 +76,7 @@ impl<'a> WriteBuffer<'a> {
             refused: HashMap::default(),
             has_ended: false,
             added,
+            uses,
         }
     }
 
@@ -95,7 +93,10 @@ impl<'a> WriteBuffer<'a> {
         content: &mut Content,
         report: &mut ImportReport,
     ) -> Result<()> {
-        let payloads = self.take_content(&mut new.event, report);
+        let payloads;
+        (payloads, new.uses, new.may_start_run) =
+            self.read_content(&mut new.event, new.index, report);
+        self.content_bytes += payloads.iter().map(|payload| payload.bytes.len()).sum::<usize>();
         let digests = payloads.iter().map(|payload| payload.digest);
         ledger.entries[new.index].new_digests.extend(digests);
         let buffered = match self.positions.get(&new.index) {
@@ -103,6 +104,7 @@ impl<'a> WriteBuffer<'a> {
                 let step = &mut self.events[*position];
                 step.event.data.extend(new.event.data);
                 step.keys.extend(new.keys);
+                step.uses.extend(new.uses);
                 step
             }
             None => {
@@ -120,11 +122,31 @@ impl<'a> WriteBuffer<'a> {
         Ok(())
     }
 
+    /// Takes the content out of `event`, which is the step at `index` of the ledger or adds to it.
+    ///
+    /// Returns that content masked, the steps that it shows to have been used, and whether it has a
+    /// command that may start a run.
+    fn read_content(
+        &mut self,
+        event: &mut ParsedEvent,
+        index: usize,
+        report: &mut ImportReport,
+    ) -> (Vec<Payload>, Vec<FoundUse>, bool) {
+        let mut payloads = self.take_content(event, report);
+        let Some(mut tracker) = self.uses.take_if(|_| event.is_step_or_amendment()) else {
+            return (payloads, Vec::new(), false);
+        };
+        let commands = tracker.read_commands(event, &payloads);
+        payloads.extend(self.take_content(event, report));
+        let uses = tracker.read(StepReference::InLedger(index), event, &payloads, &commands);
+        self.uses = Some(tracker);
+        (payloads, uses, commands.may_start_run)
+    }
+
     /// Takes all the content out of `event`, masked. An item that is refused is left out.
-    fn take_content(&mut self, event: &mut ParsedEvent, report: &mut ImportReport) -> Vec<Payload> {
+    fn take_content(&self, event: &mut ParsedEvent, report: &mut ImportReport) -> Vec<Payload> {
         let mut payloads = std::mem::take(&mut event.masked_content);
         for NamedText { name, text } in std::mem::take(&mut event.content) {
-            self.content_bytes += text.len();
             match self.drafter.payload(&name, text, self.keep_content) {
                 Ok(payload) => payloads.push(payload),
                 Err(error) => {
@@ -135,21 +157,23 @@ impl<'a> WriteBuffer<'a> {
         payloads
     }
 
-    /// If content is kept, stores that of an event which the log holds at `index` of the ledger.
-    pub(super) fn backfill(
+    /// Takes an event that the log holds at `index` of the ledger. A new step may yet use it, and if
+    /// content is kept, the store may lack that.
+    pub(super) fn take_known(
         &mut self,
-        event: ParsedEvent,
+        mut event: ParsedEvent,
         index: usize,
         ledger: &Ledger,
         content: &mut Content,
     ) -> Result<()> {
-        if !self.keep_content {
+        if !self.keep_content && self.uses.is_none() {
             return Ok(());
         }
-        for NamedText { name, text } in event.content {
-            if let Some(old) = ledger.entries[index].old_content(&name) {
-                self.content_bytes += text.len();
-                self.backfill.push((old.id, self.drafter.payload(&name, text, true)?));
+        let (payloads, ..) = self.read_content(&mut event, index, &mut ImportReport::default());
+        for payload in payloads.into_iter().filter(|payload| payload.keep) {
+            if let Some(old) = ledger.entries[index].old_content(&payload.name) {
+                self.content_bytes += payload.bytes.len();
+                self.backfill.push((old.id, payload));
             }
         }
         if self.content_bytes >= MAX_CONTENT_BYTES {
@@ -166,6 +190,16 @@ impl<'a> WriteBuffer<'a> {
         self.added.content_added += filled.added;
         self.content_lost += filled.lost;
         Ok(())
+    }
+
+    /// Keeps back the calls that are still open at `moment`. Returns whether there were any.
+    pub(super) fn keep_back_open_calls(
+        &mut self,
+        ledger: &mut Ledger,
+        moment: &HookMoment,
+    ) -> bool {
+        self.positions.clear();
+        keep_back_open_calls(&mut self.events, ledger, moment, self.keep_content)
     }
 
     /// Appends the buffered events in one commit, and puts their hashes in the ledger.
@@ -229,7 +263,18 @@ impl<'a> WriteBuffer<'a> {
     }
 
     /// Drafts `new`, taking its keys and content. Its index in the ledger becomes its mark.
-    fn draft(&mut self, new: &mut NewEvent, ledger: &Ledger) -> Result<Draft> {
+    fn draft(&mut self, new: &mut NewEvent, ledger: &mut Ledger) -> Result<Draft> {
+        let run_links = match new.keys.first().filter(|_| new.event.is_step()) {
+            Some(key) => {
+                let Ledger { joined_runs, by_key, .. } = ledger;
+                // A call that the ledger has forgotten is an old one.
+                let is_open = |call: &str| {
+                    by_key.contains_key(&format!("{call}:started")) && !by_key.contains_key(call)
+                };
+                joined_runs.take_links(&new.event, key, |call| !is_open(call))
+            }
+            None => <_>::default(),
+        };
         let reference = |index: &usize| match ledger.entries[*index].hash {
             Some(hash) => hash.to_string(),
             None => format!("@{index}"),
@@ -240,8 +285,31 @@ impl<'a> WriteBuffer<'a> {
             Some(_) => line["data"]["subject"] = reference(&new.index).into(),
             None => line["mark"] = new.index.to_string().into(),
         }
-        line["deps"] =
-            new.deps.as_ref().map_or(Value::Null, |deps| deps.iter().map(reference).collect());
+        line["deps"] = new.deps.as_ref().map_or(Value::Null, |deps| {
+            let of_runs = run_links.deps.iter().map(ToString::to_string);
+            deps.iter().map(reference).chain(of_runs).collect()
+        });
+        if !run_links.parts.is_empty() {
+            line["parts"] = json!(run_links.parts);
+        }
+        let is_earlier_step = |index: usize| {
+            index < new.index && ledger.entries[index].is_step && !self.refused.contains_key(&index)
+        };
+        let mut used = IndexMap::new();
+        for found in &new.uses {
+            let step = match found.step {
+                StepReference::Recorded(hash) => hash.to_string(),
+                StepReference::InLedger(index) if is_earlier_step(index) => reference(&index),
+                StepReference::InLedger(_) => continue,
+            };
+            used.entry(step.clone()).or_insert_with(|| found.to_entry(step));
+        }
+        for step in run_links.deps.iter().filter(|_| run_links.uses_deps) {
+            used.insert(step.to_string(), json!({ "step": step }));
+        }
+        if !used.is_empty() || (self.uses.is_some() && new.event.is_step()) {
+            line["data"]["used_steps"] = used.into_values().collect();
+        }
         // The sink has given every event a time.
         let mut draft = self.drafter.own(&line, new.event.time.unwrap_or(Timestamp::EPOCH))?;
         draft.links_mut().content = std::mem::take(&mut new.event.masked_content);

@@ -45,6 +45,7 @@ pub(super) fn missing_part(event: &ParsedEvent, entry: &LedgerEntry) -> Option<P
         data,
         content,
         masked_content,
+        folder: None,
         corrects: &[],
         file: event.file.clone(),
         line: event.line,

@@ -14,6 +14,7 @@ use crate::event::own::GapCause;
 use crate::event::{
     Draft, Drafter, EventHash, Masker, SessionForked, SessionId, Source, Timestamp,
 };
+use crate::import::evidence::UseTracker;
 use crate::import::file::{FileGroup, Format, TranscriptFile, session_id_for};
 use crate::import::input::transcript::JsonRecord;
 use crate::import::parallel::{Claim, QueuePlace};
@@ -66,6 +67,7 @@ impl<'a> Destination<'a> {
             masker: self.masker.clone(),
             relatives: self.relatives.clone(),
             queue_place: Some(place),
+            hook_moment: self.hook_moment.clone(),
             ..*self
         }
     }
@@ -162,7 +164,7 @@ impl<'a> Destination<'a> {
             }
         }
         sink.note_omissions(report)?;
-        if let Some(moment) = self.hook_moment
+        if let Some(moment) = &self.hook_moment
             && let Some(ended) = moment.session_ended(&record, sink.end_status)
         {
             sink.emit(ended, report)?;
@@ -202,14 +204,15 @@ impl<'a> Destination<'a> {
     /// False if that proves to be too little, so that all has to be read from the start.
     pub(in crate::import) fn fill_from(
         &self,
-        progress: Progress,
+        mut progress: Progress,
         format: &Format,
         fill: Fill<'_>,
         report: &mut ImportReport,
     ) -> Result<bool> {
         let added = ImportedSession::unchanged(progress.session_id.clone(), format.name);
-        let mut sink =
-            self.writing_sink(progress.ledger.clone().unwrap_or_default(), None, added, None);
+        let uses = UseTracker::restore(std::mem::take(&mut progress.uses), &progress.use_numbers);
+        let buffer = self.buffer(None, added, Some(uses).filter(|_| format.has_all_text));
+        let mut sink = self.sink(progress.ledger.clone().unwrap_or_default(), Some(buffer), None);
         sink.progress = Some(progress);
         let outcome = fill(&mut sink, report);
         if sink.ledger().is_too_short.get() {
@@ -227,8 +230,7 @@ impl<'a> Destination<'a> {
         report: &mut ImportReport,
     ) -> Result<()> {
         let outcome = fill(&mut sink, report);
-        let progress = sink.progress.take();
-        outcome.and(sink.finish(report))?;
+        let progress = outcome.and(sink.finish_at(self.hook_moment.as_ref(), report))?;
         progress.map_or(Ok(()), |progress| progress.save(self.store))
     }
 
@@ -262,18 +264,20 @@ impl<'a> Destination<'a> {
                 source = None;
             }
         }
-        Ok(self.writing_sink(ledger, source, added, file.started))
+        if let Some((source, moment)) = source.as_mut().zip(self.hook_moment.as_ref()) {
+            source.commit = source.commit.take().or_else(|| moment.commit_at_start(file.started));
+        }
+        let uses = file.format.has_all_text.then(UseTracker::default);
+        Ok(self.sink(ledger, Some(self.buffer(source, added, uses)), file.started))
     }
 
-    fn writing_sink(
+    fn buffer(
         &self,
-        ledger: Ledger,
         source: Option<Source>,
         added: ImportedSession,
-        started: Option<Timestamp>,
-    ) -> SessionSink<'a> {
-        let buffer = WriteBuffer::new(self.store, self.drafter(), self.keep_content, source, added);
-        self.sink(ledger, Some(buffer), started)
+        uses: Option<UseTracker>,
+    ) -> WriteBuffer<'a> {
+        WriteBuffer::new(self.store, self.drafter(), self.keep_content, source, added, uses)
     }
 
     fn sink(
@@ -284,8 +288,8 @@ impl<'a> Destination<'a> {
     ) -> SessionSink<'a> {
         let mut sink =
             SessionSink::new(ledger, buffer, self.drafter(), self.store.content(), started);
-        sink.is_mid_turn = self.hook_moment.is_some_and(|moment| !moment.is_idle);
-        sink.is_running = self.hook_moment.is_some_and(|moment| !moment.is_end);
+        sink.is_mid_turn = self.hook_moment.as_ref().is_some_and(|moment| !moment.is_idle);
+        sink.is_running = self.hook_moment.as_ref().is_some_and(|moment| !moment.is_end);
         sink
     }
 

@@ -31,6 +31,8 @@ pub(in crate::import) struct ParsedEvent {
     pub(in crate::import) content: Vec<NamedText>,
     /// Content that was masked before the event was made.
     pub(in crate::import) masked_content: Vec<Payload>,
+    /// For a call, the folder in which the agent was working, if the source says.
+    pub(in crate::import) folder: Option<String>,
     /// The fields in which it corrects the log, if an earlier import gave them other values.
     pub(in crate::import) corrects: &'static [&'static str],
     /// The file and line of its record, for warnings.
@@ -70,6 +72,7 @@ impl Origin<'_> {
             data: Map::new(),
             content: Vec::new(),
             masked_content: Vec::new(),
+            folder: None,
             corrects: &[],
             file: self.record.file.clone(),
             line: self.record.line,
@@ -169,6 +172,11 @@ impl ParsedEvent {
     /// Makes it follow the steps with these keys.
     pub(in crate::import) fn after(self, deps: Vec<String>) -> Self {
         Self { deps: Some(deps), ..self }
+    }
+
+    /// Says that a call was made in `folder`, from which the paths in its commands start.
+    pub(in crate::import) fn in_folder(self, folder: Option<String>) -> Self {
+        Self { folder, ..self }
     }
 
     /// Records that a call came back. Where the source does not say how, no success is claimed.

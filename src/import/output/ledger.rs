@@ -7,6 +7,7 @@ use std::cell::Cell;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
+use super::joined_runs::JoinedRuns;
 use super::stated::StatedFields;
 use crate::error::Result;
 use crate::event::own::{Gap, OwnData};
@@ -91,6 +92,7 @@ pub(in crate::import) struct Ledger {
     pub(in crate::import) latest_time: Option<Timestamp>,
     /// Whether the log had any gap before this import.
     pub(super) has_gaps: bool,
+    pub(super) joined_runs: JoinedRuns,
     /// How many events of the history it has read, and the last of them.
     end: Option<(u64, EventHash)>,
     /// The fingerprints of the keys that it has forgotten, in order.
@@ -200,6 +202,7 @@ impl Ledger {
         by_hash: &mut HashMap<EventHash, usize>,
     ) {
         let facts = event.facts();
+        self.joined_runs.read(event, &facts);
         let Some(ids) = facts.source_ids else { return };
         let keys: Vec<String> = ids.items().filter_map(Json::as_str).map(Into::into).collect();
         let index = if event.kind().has_subject() {
@@ -208,7 +211,8 @@ impl Ledger {
                 None => return,
             }
         } else {
-            for upstream in event.deps().filter_map(|hash| by_hash.get(&hash)) {
+            let deps = event.deps().filter(|_| event.kind().is_step());
+            for upstream in deps.filter_map(|hash| by_hash.get(&hash)) {
                 self.entries[*upstream].is_followed = true;
             }
             by_hash.insert(event.hash(), self.entries.len());

@@ -1,17 +1,24 @@
 //! The events that open and close a session that hooks record. A transcript has none of its own.
 
+use std::path::PathBuf;
+
 use super::event::{Origin, ParsedEvent};
+use crate::checkout::Repository;
 use crate::event::{Kind, Timestamp};
 use crate::import::input::transcript::JsonRecord;
 
 /// The point in a running session at which a hook was called.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(in crate::import) struct HookMoment {
     pub(in crate::import) time: Timestamp,
     /// Whether the agent is between turns, so that its files agree with one another.
     pub(in crate::import) is_idle: bool,
     /// Whether the session is ending.
     pub(in crate::import) is_end: bool,
+    /// The id of the tool call that has just ended, if that is why the hook was called.
+    pub(in crate::import) ended_call: Option<String>,
+    /// The folder in which the agent is working, if the hook says.
+    pub(in crate::import) folder: Option<PathBuf>,
 }
 
 /// How a session ended.
@@ -33,9 +40,14 @@ pub(in crate::import) fn session_started(
 }
 
 impl HookMoment {
+    /// The Git commit that the agent's folder was at when its session `started`, or else is at now.
+    pub(super) fn commit_at_start(&self, started: Option<Timestamp>) -> Option<String> {
+        Repository::around(self.folder.as_deref()?)?.commit_at(started.unwrap_or(self.time))
+    }
+
     /// The event that closes the session, if it is ending.
     pub(in crate::import) fn session_ended(
-        self,
+        &self,
         record: &JsonRecord,
         status: Option<EndStatus>,
     ) -> Option<ParsedEvent> {

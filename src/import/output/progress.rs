@@ -2,7 +2,8 @@
 //!
 //! That is a bookmark in each file, the recent part of the reader's state, and the part of the ledger
 //! to go with it. If a new record refers to anything older, the whole transcript is read again. It
-//! is kept in the cache, and holds no text of the conversation.
+//! also has the fingerprints by which later steps are linked to those that they used. It is kept in
+//! the cache until the session ends, and holds no text of the conversation.
 
 use std::path::PathBuf;
 
@@ -13,11 +14,12 @@ use serde_json::value::RawValue;
 use super::ledger::{GAP_PREFIX, Ledger};
 use crate::error::Result;
 use crate::event::{Digest, SessionId};
+use crate::import::evidence::SavedUses;
 use crate::import::input::bookmarks::Bookmarks;
 use crate::store::Store;
 
 /// Changes whenever a reader's state or its meaning does.
-const VERSION: &str = concat!("1, ", env!("CARGO_PKG_VERSION"));
+const VERSION: &str = concat!("2, ", env!("CARGO_PKG_VERSION"));
 /// Keys that start so are looked up at any time, and there are few of them.
 const KEPT_PREFIXES: [&str; 4] = ["session:started", "agent:", GAP_PREFIX, "filled:"];
 
@@ -60,6 +62,12 @@ pub(in crate::import) struct Progress {
     pub(super) reader: Option<Box<RawValue>>,
     #[serde(skip)]
     pub(super) remembered: Remembered,
+    /// With `use_numbers`, the saved tracker of what steps used.
+    pub(super) uses: SavedUses,
+    #[serde(skip)]
+    pub(super) use_numbers: Vec<u64>,
+    /// How many of the saved numbers are `use_numbers`. The others are the ledger's.
+    use_number_count: usize,
 }
 
 /// What a reader's state still refers to, and what it has let go.
@@ -82,12 +90,15 @@ impl Progress {
             bookmarks: Bookmarks::default(),
             reader: None,
             remembered: Remembered::default(),
+            uses: SavedUses::default(),
+            use_numbers: Vec::new(),
+            use_number_count: 0,
         }
     }
 
     /// What the last hook left, brought up to date with the log. `None` if it will not do.
     pub(in crate::import) fn load(store: &Store, source: &HookSource) -> Option<Self> {
-        let (json, forgotten) = store.load_hook_progress(&source.session, source.cache_name())?;
+        let (json, mut numbers) = store.load_hook_progress(&source.session, source.cache_name())?;
         let mut json = String::from_utf8(json).ok()?;
         if let Some([folder, stand_in]) = source.folder_and_stand_in() {
             json = json.replace(&stand_in, &folder);
@@ -99,7 +110,9 @@ impl Progress {
         let history = store.history(&saved.session_id).ok()?;
         history.require_head().ok()?;
         let ledger = saved.ledger.as_mut()?;
-        ledger.forgotten = forgotten;
+        ledger.forgotten = numbers.get(saved.use_number_count..)?.to_vec();
+        numbers.truncate(saved.use_number_count);
+        saved.use_numbers = numbers;
         ledger.catch_up(&history).ok()?.then_some(saved)
     }
 
@@ -123,7 +136,9 @@ impl Progress {
             keys.contains(key) || KEPT_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
         };
         ledger.forget_all_but(is_needed, forgotten_ids);
-        let forgotten = std::mem::take(&mut ledger.forgotten);
+        let mut numbers = std::mem::take(&mut self.use_numbers);
+        self.use_number_count = numbers.len();
+        numbers.append(&mut ledger.forgotten);
         self.ledger = Some(ledger);
         // A path that is not UTF-8 cannot be saved, and its transcript is then read whole each time.
         if let Ok(mut json) = serde_json::to_string(&self) {
@@ -134,7 +149,7 @@ impl Progress {
                 &self.source.session,
                 self.source.cache_name(),
                 json.as_bytes(),
-                &forgotten,
+                &numbers,
             );
         }
         Ok(())

@@ -5,11 +5,12 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::buffer::{NewEvent, WriteBuffer};
+use super::buffer::WriteBuffer;
 use super::completion::{missing_part, should_have_followed, was_missed_as_step};
 use super::event::{NamedText, Origin, ParsedEvent};
 use super::ledger::{Ledger, LedgerEntry};
-use super::lifecycle::EndStatus;
+use super::lifecycle::{EndStatus, HookMoment};
+use super::new_event::NewEvent;
 use super::progress::Progress;
 use crate::error::Result;
 use crate::event::own::GapCause;
@@ -295,7 +296,7 @@ impl<'a> SessionSink<'a> {
             }
         }
         match &mut self.buffer {
-            Some(buffer) => buffer.backfill(event, index, &self.ledger, &mut self.content),
+            Some(buffer) => buffer.take_known(event, index, &self.ledger, &mut self.content),
             None => Ok(()),
         }
     }
@@ -344,22 +345,42 @@ impl<'a> SessionSink<'a> {
             self.ledger.by_key.insert(key.clone(), index);
             keys.push(key);
         }
-        NewEvent { event, keys, index, deps }
+        NewEvent { event, keys, index, deps, uses: Vec::new(), may_start_run: false }
     }
 
     /// Writes the events that are still buffered, and a gap for each thing that was left out. Adds
     /// the session to `report`.
-    pub(in crate::import) fn finish(mut self, report: &mut ImportReport) -> Result<()> {
+    pub(in crate::import) fn finish(self, report: &mut ImportReport) -> Result<()> {
+        self.finish_at(None, report).map(drop)
+    }
+
+    /// Like [`SessionSink::finish`], for a hook that was called at `moment`. Returns what it can
+    /// leave for the next, if anything.
+    pub(super) fn finish_at(
+        mut self,
+        moment: Option<&HookMoment>,
+        report: &mut ImportReport,
+    ) -> Result<Option<Progress>> {
         self.note_omissions(report)?;
         if let Some(buffer) = &mut self.buffer {
+            // The next hook has to read a call that is kept back, so it starts where this one did.
+            if moment
+                .is_some_and(|at| !at.is_idle && buffer.keep_back_open_calls(&mut self.ledger, at))
+            {
+                self.progress = None;
+            }
             buffer.flush(&mut self.ledger, &mut self.content, report)?;
         }
         // An event can be refused as it is written.
         self.note_omissions(report)?;
-        match self.buffer {
-            Some(buffer) => buffer.finish(&mut self.ledger, &mut self.content, report),
-            None => Ok(()),
+        if let Some(buffer) = self.buffer {
+            if let Some((progress, uses)) = self.progress.as_mut().zip(buffer.uses.as_ref()) {
+                (progress.uses, progress.use_numbers) =
+                    uses.save(|index| self.ledger.entries[index].hash);
+            }
+            buffer.finish(&mut self.ledger, &mut self.content, report)?;
         }
+        Ok(self.progress)
     }
 }
 

@@ -55,7 +55,10 @@ pub(crate) fn hand_over(
     write_private(transcript, &cut.text_as(id, &project))
         .map_err(|cause| Error::io("write", transcript, cause))?;
     store.remember_transcript(fork, transcript)?;
-    hook::install(store, &HookConfig { client: cut.client, project, keep_content: true })?;
+    hook::install(
+        store,
+        &HookConfig { client: cut.client, project, keep_content: true, scan: false },
+    )?;
     tracing::debug!(%fork, client = handover.client, "handed the fork over");
     Ok(handover)
 }

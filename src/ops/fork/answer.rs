@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use crate::checkout::{LeftOutFile, WrittenFiles};
+use crate::checkout::{Conflict, LeftOutFile, WrittenFiles};
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
 use crate::import::Handover;
+use crate::ops::spread::Spread;
 use crate::ops::steps::{Step, StepList, StepSource};
 use crate::session::{Forked, OpenSession};
 use crate::store::Store;
@@ -27,6 +28,8 @@ pub(crate) struct Fork {
     pub(crate) redo: StepList,
     /// The live steps that it kept.
     pub(crate) kept: StepList,
+    /// For each of the parent's first five root causes, what used it and what only saw it.
+    pub(crate) spread: Vec<Spread>,
     /// The dropped steps that acted on the outside world, or may have. A fork does not undo that.
     pub(crate) effects: StepsWithEffects,
     /// Only if a checkout was asked for.
@@ -52,6 +55,7 @@ impl Fork {
             redo: source.list(forked.redo(parent)),
             kept: source.list(forked.kept(parent)),
             effects: StepsWithEffects(source.list(forked.effects(parent))),
+            spread: Spread::of_root_causes(&source)?,
             checkout: None,
             resume: None,
             salvaged_events: forked.data.salvage.then(|| parent.history.len()),
@@ -114,6 +118,12 @@ pub(crate) struct CheckedOutFiles {
     /// The written files that a command or a dropped step may have changed unseen.
     pub(crate) doubtful: Vec<String>,
     pub(crate) left_out: Vec<LeftOutFile>,
+    /// The changes of kept steps that overlap those of dropped ones, and so were not applied.
+    pub(crate) conflicts: Vec<Conflict>,
+    /// The Git commit that an agent's session started from, if that is known.
+    pub(crate) commit: Option<String>,
+    /// Whether the folder is a Git worktree of that commit. If not, it has no `.git`.
+    pub(crate) worktree: bool,
     #[serde(skip)]
     pub(crate) folder: PathBuf,
     /// Whether there may have been files of which the log knows nothing.
@@ -130,6 +140,9 @@ impl CheckedOutFiles {
             masked: as_text(&written.masked),
             doubtful: as_text(&written.doubtful),
             left_out: written.left_out,
+            conflicts: written.conflicts,
+            commit: None,
+            worktree: false,
             folder: folder.to_owned(),
             is_partial: written.is_partial,
         }

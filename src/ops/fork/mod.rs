@@ -9,7 +9,7 @@ mod commands;
 mod preview;
 mod request;
 
-use self::agent::cut_agent_transcript;
+use self::agent::{StartingPoint, cut_agent_transcript};
 pub(crate) use self::answer::{CheckedOutFiles, Fork};
 use self::commands::commands_to_start;
 pub(crate) use self::request::{CheckoutRequest, ForkPoint, ForkRequest};
@@ -41,22 +41,41 @@ pub(crate) fn fork(context: &mut Context<'_>, request: &ForkRequest) -> Result<F
     };
 
     let cut = cut_agent_transcript(context, &parent, &options, checkout.transcript.as_deref())?;
+    let working_folder = cut.as_ref().and_then(|cut| cut.folder.as_deref());
+    let is_agents = client_of(store, &parent).is_some();
+    let start = is_agents.then(|| StartingPoint::of(store, &parent, working_folder));
+    let start = start.transpose()?.unwrap_or_default();
+    let worktree = checkout.worktree.then(|| start.for_worktree()).transpose()?;
+
     let forked = make_fork(context, &mut parent, &options)?;
-    let (folder, failed) = (&checkout.folder, |error| not_checked_out(&forked, error));
-    let (written, resume) = if client_of(store, &parent).is_some() {
-        let kept: Vec<_> = forked.kept(&parent).collect();
-        let project = cut.as_ref().and_then(|cut| cut.folder.as_deref());
-        let written =
-            check_out_workspace(store, &parent, &kept, project, folder).map_err(failed)?;
-        let resume = cut.map(|cut| hand_over(store, &forked.session, &cut, folder));
-        (written, resume.transpose().map_err(failed)?)
-    } else {
-        let (_, written) = check_out_runs(store, &parent, &forked, folder).map_err(failed)?;
-        (written, None)
+    let failed = |error| not_checked_out(&forked, error);
+    let folder = &match worktree {
+        Some((repository, commit)) => {
+            repository.add_worktree(&checkout.folder, commit).map_err(failed)?
+        }
+        None => checkout.folder.clone(),
     };
+    let written = if is_agents {
+        let kept: Vec<_> = forked.kept(&parent).collect();
+        check_out_workspace(store, &parent, &kept, working_folder, folder).map_err(failed)?
+    } else {
+        check_out_runs(store, &parent, &forked, folder).map_err(failed)?.1
+    };
+    if let Some((repository, _)) = worktree {
+        let filled =
+            repository.fill_worktree(&checkout.folder, !written.is_partial, &written.unwritten);
+        filled.map_err(failed)?;
+    }
+    let resume = cut
+        .as_ref()
+        .filter(|_| is_agents)
+        .map(|cut| hand_over(store, &forked.session, cut, folder));
+    let resume = resume.transpose().map_err(failed)?;
     store.note_copy(&forked.session, folder);
     let mut fork = Fork::new(store, parent, forked)?;
-    fork.checkout = Some(CheckedOutFiles::new(folder, written));
+    let files = CheckedOutFiles::new(folder, written);
+    fork.checkout =
+        Some(CheckedOutFiles { commit: start.commit, worktree: checkout.worktree, ..files });
     fork.resume = resume;
     Ok(fork)
 }

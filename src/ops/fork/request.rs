@@ -44,4 +44,6 @@ pub(crate) struct CheckoutRequest {
     pub(crate) folder: PathBuf,
     /// The agent's transcript, if it is no longer where it was recorded from.
     pub(crate) transcript: Option<PathBuf>,
+    /// Whether to make the folder a Git worktree of the commit that the agent's session started from.
+    pub(crate) worktree: bool,
 }

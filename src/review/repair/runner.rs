@@ -148,6 +148,7 @@ impl<'a> Runner<'a> {
             target: command.target.clone(),
             args: command.args.clone(),
             options: RunOptions {
+                call: None,
                 agent,
                 fresh: options.again,
                 no_content: false,

@@ -248,7 +248,9 @@ impl History {
 fn doubt_about(store: &Store, run: &Run) -> Result<Option<&'static str>> {
     const NOT_WHOLE: &str = "was not recorded to its end, so an effect may be missing from the log";
     if !run.has_intents {
-        return Ok(Some("was recorded without its effects, by an earlier version"));
+        return Ok(Some(
+            "was recorded without its effects, by an earlier version or by `hook install --scan`",
+        ));
     }
     if run.finished.is_some() {
         return Ok(run.is_incomplete.then_some(NOT_WHOLE));

@@ -46,6 +46,10 @@ impl ProxyAddress {
         Ok(Self { listener, secret, variables: upstreams.variables(&base), upstreams })
     }
 
+    pub(super) fn port(&self) -> Option<u16> {
+        self.listener.local_addr().ok().map(|address| address.port())
+    }
+
     /// Starts to serve. It calls `stop_program` if a continue cannot be honoured.
     pub(super) fn serve(
         self,

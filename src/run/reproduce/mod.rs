@@ -85,6 +85,7 @@ pub(crate) fn reproduce(
         folder: &scratch.working_folder(),
         machine: &machine,
         stderr: Some(&tempfile::tempfile().map_err(scratch_error)?),
+        tracer: None,
     };
 
     let scanner = launcher.start_scanned(&options, Some(&served))?;

@@ -3,9 +3,14 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
@@ -108,4 +113,72 @@ pub(in crate::run) fn forward_signal(child: u32, signal: i32) {
 /// Ends this process as `signal` would if it had no handler.
 pub(in crate::run) fn exit_by_signal(signal: i32) {
     let _ = signal_hook::low_level::emulate_default_handler(signal);
+}
+
+/// A new folder in `parent` that only its owner may enter.
+pub(in crate::run) fn private_folder(prefix: &str, parent: &Path) -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new()
+        .prefix(prefix)
+        .permissions(PermissionsExt::from_mode(0o700))
+        .tempdir_in(parent)
+}
+
+/// Whether the file system of `folder` lets code be loaded from it.
+pub(in crate::run) fn may_execute_in(_folder: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    let forbids =
+        |it: rustix::fs::StatVfs| it.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC);
+    #[cfg(target_os = "linux")]
+    return !rustix::fs::statvfs(_folder).is_ok_and(forbids);
+    #[cfg(not(target_os = "linux"))]
+    true
+}
+
+/// Makes a named pipe, and opens it to read and write without ever waiting.
+pub(in crate::run) fn create_named_pipe(path: &Path) -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    rustix::fs::mkfifoat(rustix::fs::CWD, path, Mode::RUSR | Mode::WUSR)?;
+    Ok(rustix::fs::open(path, OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?
+        .into())
+}
+
+/// Opens one end of a named pipe, whose other end has to be open already.
+pub(in crate::run) fn open_named_pipe(path: &Path, is_for_writing: bool) -> io::Result<File> {
+    let access = if is_for_writing { OFlags::WRONLY } else { OFlags::RDONLY };
+    let pipe = rustix::fs::open(path, access | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+    rustix::fs::fcntl_setfl(&pipe, OFlags::empty())?;
+    enlarge_pipe(&pipe);
+    Ok(pipe.into())
+}
+
+/// Waits until `file` has something to read, but no longer than `limit`.
+pub(in crate::run) fn wait_until_readable(file: &File, limit: Duration) {
+    let mut awaited = [PollFd::new(file, PollFlags::IN)];
+    let _ = rustix::event::poll(&mut awaited, limit.try_into().ok().as_ref());
+}
+
+/// When the regular file at `path` last changed in any way, in nanoseconds since 1970.
+pub(in crate::run) fn change_time(path: &Path) -> Option<u64> {
+    let file = path.metadata().ok().filter(|file| file.is_file())?;
+    u64::try_from(file.ctime().checked_mul(1_000_000_000)? + file.ctime_nsec()).ok()
+}
+
+/// The keys that the preloaded library gives to the standard streams of `process`.
+pub(in crate::run) fn standard_stream_keys(process: u32) -> Vec<u64> {
+    let streams =
+        (0..3).filter_map(|number| std::fs::metadata(format!("/proc/{process}/fd/{number}")).ok());
+    streams.map(|stream| (stream.ino() ^ stream.dev() << 40) & (u64::MAX >> 1)).collect()
+}
+
+/// The command lines of `process` and of the processes above it, as far as the system shows them.
+pub(in crate::run) fn command_lines_above(process: u32) -> Vec<Vec<String>> {
+    let parent = |process: &u32| {
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    };
+    let words = |process: u32| {
+        let line = std::fs::read(format!("/proc/{process}/cmdline")).ok()?;
+        Some(String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect())
+    };
+    std::iter::successors(Some(process), parent).map_while(words).collect()
 }

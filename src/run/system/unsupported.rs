@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 pub(in crate::run) fn share_with_child<T>(_: &T) -> io::Result<i32> {
     Err(io::Error::other("scanning needs Linux or macOS; on Windows, use WSL"))
@@ -33,3 +35,33 @@ pub(in crate::run) fn handle_stop_signals(_: fn(i32)) {}
 pub(in crate::run) fn forward_signal(_: u32, _: i32) {}
 
 pub(in crate::run) fn exit_by_signal(_: i32) {}
+
+pub(in crate::run) fn private_folder(_: &str, _: &Path) -> io::Result<tempfile::TempDir> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(in crate::run) fn may_execute_in(_: &Path) -> bool {
+    false
+}
+
+pub(in crate::run) fn create_named_pipe(_: &Path) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(in crate::run) fn open_named_pipe(_: &Path, _: bool) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(in crate::run) fn wait_until_readable(_: &File, _: Duration) {}
+
+pub(in crate::run) fn change_time(_: &Path) -> Option<u64> {
+    None
+}
+
+pub(in crate::run) fn standard_stream_keys(_: u32) -> Vec<u64> {
+    Vec::new()
+}
+
+pub(in crate::run) fn command_lines_above(_: u32) -> Vec<Vec<String>> {
+    Vec::new()
+}

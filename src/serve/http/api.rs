@@ -170,6 +170,9 @@ struct JudgeBody {
     /// With `trusted`: also trust every step upstream that has no verdict of its own.
     #[serde(default)]
     upstream: bool,
+    /// With a bad verdict: taint only the steps that used the fault, and not those that only saw it.
+    #[serde(default)]
+    contained: bool,
     /// Who judged.
     by: Option<String>,
     /// Why. It is stored as content.
@@ -181,12 +184,13 @@ fn judge(
     path: SessionPath,
     body: JudgeBody,
 ) -> HttpResult<WithWarnings<Judged>> {
-    let JudgeBody { subject, verdict, upstream, by, reason } = body;
+    let JudgeBody { subject, verdict, upstream, contained, by, reason } = body;
     let request = JudgeRequest {
         session: path.choice(),
         reference: subject,
         verdict,
         upstream,
+        contained,
         by,
         reason,
         key_file: None,

@@ -78,7 +78,7 @@ struct StatusTool {
 
 impl Tool for StatusTool {
     const NAME: &str = "status";
-    const ABOUT: &str = "How many steps are in each trust state, the root causes, and the trusted step to resume from.";
+    const ABOUT: &str = "How many steps are in each trust state, the root causes and what used them, and the trusted step to resume from.";
 
     fn answer(self, context: &mut Context<'_>, caller: &Caller<'_>) -> Result<Value> {
         let listing = self.start.map(|_| Listing::Live);
@@ -162,6 +162,8 @@ impl Tool for ExpandTool {
                 session: caller.session(),
                 depth: NonZeroU32::MIN,
                 all_statements: self.statements,
+                from: None,
+                to: None,
             };
             return with_page(
                 json!({}),
@@ -264,6 +266,9 @@ struct JudgeTool {
     /// With `trusted`: also trust every step upstream that has no verdict of its own.
     #[serde(default)]
     upstream: bool,
+    /// With a bad verdict: taint only the steps that used the fault, and not those that only saw it.
+    #[serde(default)]
+    contained: bool,
 }
 
 impl Tool for JudgeTool {
@@ -278,6 +283,7 @@ impl Tool for JudgeTool {
             reference: self.step,
             verdict: self.verdict,
             upstream: self.upstream,
+            contained: self.contained,
             by: Some(caller.agent.to_owned()),
             reason: self.reason,
             key_file: None,

@@ -13,7 +13,8 @@ use crate::import::input::json::RawObject;
 use crate::import::output::destination::Destination;
 use crate::import::report::ImportReport;
 
-static FORMAT: Format = Format { is_one_run_per_file: true, ..Format::named("atif") };
+static FORMAT: Format =
+    Format { is_one_run_per_file: true, has_all_text: true, ..Format::named("atif") };
 
 /// The importer of ATIF trajectories.
 pub(super) struct Atif;

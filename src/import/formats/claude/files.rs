@@ -14,8 +14,12 @@ use crate::import::input::transcript::TranscriptReader;
 use crate::import::report::ImportReport;
 use crate::text::decode;
 
-pub(in crate::import) static FORMAT: Format =
-    Format { is_resumable: true, has_unmarked_copies: true, ..Format::named("claude-code") };
+pub(in crate::import) static FORMAT: Format = Format {
+    is_resumable: true,
+    has_unmarked_copies: true,
+    has_all_text: true,
+    ..Format::named("claude-code")
+};
 
 /// Describes the file at `path`, if `record` is one of Claude Code's.
 pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {

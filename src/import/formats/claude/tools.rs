@@ -6,9 +6,9 @@ use super::saved_output::saved_path;
 use crate::error::Result;
 use crate::event::own::GapCause;
 use crate::event::{Digest, Kind};
-use crate::import::formats::common::paths::in_folder;
 use crate::import::formats::common::refusals::is_refusal;
 use crate::import::input::json::RawObject;
+use crate::import::paths::in_folder;
 
 impl ClaudeReader<'_, '_> {
     /// Reads a call in the response that has the key `response` and started `turn`.
@@ -40,6 +40,7 @@ impl ClaudeReader<'_, '_> {
             .set("tool_name", &tool)
             .set("permission_mode", self.permission_mode(&current.agent))
             .files("reads", reads, paths)
+            .in_folder(folder)
             .content("input", block.get("input").map(|input| input.json().to_owned()));
         let step = if block.kind() == "tool_use" { step } else { step.run_by_server() };
         let step = self.known.turns[turn].siblings.link(response, step);

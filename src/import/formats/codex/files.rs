@@ -10,8 +10,12 @@ use crate::import::file::{Format, SubagentFile, TranscriptFile};
 use crate::import::input::json::RawObject;
 
 /// A fork always names its parent. Comparing it with its siblings could match positions by chance.
-pub(in crate::import) static FORMAT: Format =
-    Format { is_resumable: true, has_unmarked_copies: false, ..Format::named("codex") };
+pub(in crate::import) static FORMAT: Format = Format {
+    is_resumable: true,
+    has_unmarked_copies: false,
+    has_all_text: true,
+    ..Format::named("codex")
+};
 
 /// Describes the file at `path`, if `record` is one of a rollout's.
 pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
@@ -31,6 +35,7 @@ pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFi
     };
     let mut file = TranscriptFile::new(path, &FORMAT, header.name("id"), record);
     file.client_version = header.name("cli_version");
+    file.commit = header.object("git").name("commit_hash");
     let source = header.object("source");
     let spawn = source.object("subagent").object("thread_spawn");
     if let Some(parent) = spawn.name("parent_thread_id").or_else(|| header.name("parent_thread_id"))

@@ -6,9 +6,9 @@ use super::thread::{CallProgress, EarlyOutput, ThreadIndex, ToolCall};
 use crate::error::Result;
 use crate::event::Kind;
 use crate::event::own::GapCause;
-use crate::import::formats::common::paths::in_folder;
 use crate::import::input::json::RawObject;
 use crate::import::output::event::{Origin, ParsedEvent};
+use crate::import::paths::in_folder;
 
 /// The types of call that the model's server runs. No output follows them.
 const SERVER_CALLS: [&str; 5] = [
@@ -43,6 +43,7 @@ impl CodexReader<'_, '_> {
             .set("tool_name", tool)
             .set("permission_mode", &thread.permission_mode)
             .set("sandbox", &thread.sandbox)
+            .in_folder(thread.folder.clone())
             .content("input", input);
         if SERVER_CALLS.contains(&kind.as_str()) {
             step = step.run_by_server().set("status", item.name("status"));

@@ -2,6 +2,5 @@
 
 pub(super) mod counter;
 pub(super) mod edges;
-pub(super) mod paths;
 pub(super) mod refusals;
 pub(super) mod trajectory;

@@ -1,0 +1,282 @@
+//! The pieces of a text by which it can be known again: names, numbers, phrases and unusual words.
+//!
+//! A piece is reduced to a fingerprint, which is equal however a model is likely to write it out: in
+//! JSON or not, in another letter case, or for a number, with separators.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::fast::FixedState;
+
+use super::common_words::is_common;
+
+/// How many words in a row make a phrase.
+const PHRASE_WORDS: usize = 6;
+/// How many make one in a short text, where there is less to choose from.
+const SHORT_PHRASE_WORDS: usize = 4;
+/// One phrase in this many is a piece. A copy of some length is still likely to hold one.
+const PHRASE_SAMPLING: u64 = 4;
+/// A longer word is encoded data.
+const MAX_WORD_BYTES: usize = 200;
+/// Words that stand either side of one of these, as in `pay-7.internal:48213`, make one name.
+const JOINERS: &[u8] = b".-:@";
+
+/// What sort of text a piece is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum PieceKind {
+    /// A number under 1,000, which says something only soon after a short text gave it.
+    SmallNumber,
+    /// A plain word, of which the same is true.
+    Word,
+    /// A few words in a row, of which the same is true.
+    ShortPhrase,
+    /// An identifier, a file's name, an address or the like.
+    Name,
+    Number,
+    Phrase,
+}
+
+impl PieceKind {
+    /// Whether it is as likely to come back by chance, unless its source is short and recent.
+    pub(super) fn is_weak(self) -> bool {
+        self < Self::Name
+    }
+}
+
+/// A piece of a text.
+#[derive(Clone, Debug)]
+pub(super) struct Piece {
+    pub(super) fingerprint: u64,
+    pub(super) kind: PieceKind,
+    /// Where it is in the text.
+    pub(super) range: Range<usize>,
+}
+
+/// How a text is to be read.
+#[derive(Clone, Copy)]
+pub(super) struct Reading {
+    /// Whether to give the weak pieces too.
+    pub(super) weak_pieces: bool,
+    /// Whether the text is a tool's arguments, whose names say nothing.
+    pub(super) is_arguments: bool,
+    /// Whether to give each number also as it might be rounded.
+    pub(super) roundings: bool,
+}
+
+/// The fingerprint of `text` as a whole.
+pub(super) fn fingerprint(text: &[u8]) -> u64 {
+    FixedState::default().hash_one(text)
+}
+
+/// Gives `take` each piece of `text`, in order.
+pub(super) fn for_each_piece(text: &[u8], reading: Reading, take: impl FnMut(Piece)) {
+    let mut reader = PieceReader { text, reading, take, recent_words: [(0, 0); _], word_count: 0 };
+    let mut at = 0;
+    while at < text.len() {
+        at = match text[at] {
+            // In JSON, the letter after a backslash stands for a space.
+            b'\\' if matches!(text.get(at + 1), Some(b'n' | b't' | b'r' | b'\\')) => at + 2,
+            _ if is_word_at(text, at) => reader.read_run(at),
+            _ => at + 1,
+        };
+    }
+}
+
+/// Whether the byte at `at` is part of a word. Arrows, dashes and box drawing are not.
+fn is_word_at(text: &[u8], at: usize) -> bool {
+    const SYMBOLS_START: u8 = 0xe2;
+    match text.get(at) {
+        Some(byte) if byte.is_ascii() => byte.is_ascii_alphanumeric() || *byte == b'_',
+        Some(_) => !text[at.saturating_sub(2)..=at].contains(&SYMBOLS_START),
+        None => false,
+    }
+}
+
+/// Goes through one text.
+struct PieceReader<'a, F> {
+    text: &'a [u8],
+    reading: Reading,
+    take: F,
+    /// The fingerprint and the start of each of the last words, as a ring.
+    recent_words: [(u64, usize); PHRASE_WORDS],
+    word_count: usize,
+}
+
+impl<F: FnMut(Piece)> PieceReader<'_, F> {
+    fn give(&mut self, kind: PieceKind, fingerprint: u64, range: Range<usize>) {
+        if self.reading.weak_pieces || !kind.is_weak() {
+            (self.take)(Piece { fingerprint, kind, range });
+        }
+    }
+
+    /// Reads the words from `start` that are joined with no space. Returns where they end.
+    fn read_run(&mut self, start: usize) -> usize {
+        let text = self.text;
+        let is_digit_at = |at: usize| text.get(at).is_some_and(u8::is_ascii_digit);
+        let is_thousands_at = |at: usize| {
+            text[at] == b','
+                && is_digit_at(at - 1)
+                && (1..=4).all(|n| is_digit_at(at + n) == (n < 4))
+        };
+        let mut end = start;
+        while is_word_at(text, end)
+            || (is_word_at(text, end + 1) && (JOINERS.contains(&text[end]) || is_thousands_at(end)))
+        {
+            end += 1;
+        }
+        let (run, rest) = (&text[start..end], &text[end..]);
+        let is_argument_name = self.reading.is_arguments && rest.starts_with(b"\":");
+        // Of a path, only the file's name is a piece: the folders are much the same in every call.
+        let is_folder = rest.starts_with(b"/") && !run.iter().all(u8::is_ascii_digit);
+        if run.len() > MAX_WORD_BYTES
+            || is_argument_name
+            || is_folder
+            || self.is_line_number(start..end)
+        {
+            return end;
+        }
+        if !self.read_number(start..end) {
+            self.read_joined_words(start..end);
+        }
+        end
+    }
+
+    /// Whether it is the number that a tool has put before a line of a file.
+    fn is_line_number(&self, run: Range<usize>) -> bool {
+        let after = &self.text[run.end..];
+        (after.starts_with(b"\t") || after.starts_with("→".as_bytes()))
+            && self.text[run.clone()].iter().all(u8::is_ascii_digit)
+            && self.text[..run.start]
+                .iter()
+                .rfind(|byte| **byte != b' ')
+                .is_none_or(|byte| *byte == b'\n')
+    }
+
+    fn read_joined_words(&mut self, run: Range<usize>) {
+        let whole = &self.text[run.clone()];
+        let mut start = run.start;
+        for word in whole.split(|byte| JOINERS.contains(byte) || *byte == b',') {
+            if !self.read_number(start..start + word.len()) {
+                self.read_word(start..start + word.len());
+            }
+            start += word.len() + 1;
+        }
+        // A search gives a file as `name.py:12:text`, and a later call only as `name.py`.
+        let name = whole.split(|byte| *byte == b':').next().unwrap_or_default();
+        for name in [whole].into_iter().chain((name.len() < whole.len()).then_some(name)) {
+            if name.len() >= 5 && name.iter().any(|byte| JOINERS.contains(byte)) {
+                self.give(PieceKind::Name, fingerprint(name), run.start..run.start + name.len());
+            }
+        }
+    }
+
+    fn read_word(&mut self, range: Range<usize>) {
+        let word = &self.text[range.clone()];
+        let mut lower = [0; MAX_WORD_BYTES];
+        let lower = &mut lower[..word.len()];
+        lower.copy_from_slice(word);
+        lower.make_ascii_lowercase();
+        let print = fingerprint(lower);
+        let has_inner_capital =
+            || word.array_windows().any(|[a, b]| a.is_ascii_lowercase() && b.is_ascii_uppercase());
+        if word.len() >= 5 {
+            if word.iter().any(|byte| byte.is_ascii_digit() || *byte == b'_') || has_inner_capital()
+            {
+                self.give(PieceKind::Name, print, range.clone());
+            } else if self.reading.weak_pieces && !is_common(word) {
+                self.give(PieceKind::Word, print, range.clone());
+            }
+        }
+        self.recent_words[self.word_count % PHRASE_WORDS] = (print, range.start);
+        self.word_count += 1;
+        if let Some((print, start)) = self.last_words(PHRASE_WORDS)
+            && (print >> 32) % PHRASE_SAMPLING == 0
+        {
+            self.give(PieceKind::Phrase, print, start..range.end);
+        }
+        if self.reading.weak_pieces
+            && let Some((print, start)) = self.last_words(SHORT_PHRASE_WORDS)
+        {
+            self.give(PieceKind::ShortPhrase, print, start..range.end);
+        }
+    }
+
+    /// The fingerprint of the last `count` words, and where they start.
+    fn last_words(&self, count: usize) -> Option<(u64, usize)> {
+        let first = self.word_count.checked_sub(count)?;
+        let words = (first..self.word_count).map(|index| self.recent_words[index % PHRASE_WORDS].0);
+        let print = words.fold(0, |print: u64, word| print.rotate_left(7) ^ word);
+        Some((print, self.recent_words[first % PHRASE_WORDS].1))
+    }
+
+    /// Reads the text in `range` if it is a number, and says whether it was.
+    fn read_number(&mut self, range: Range<usize>) -> bool {
+        let written = &self.text[range.clone()];
+        if !written.iter().all(|byte| byte.is_ascii_digit() || b".,".contains(byte))
+            || written.iter().filter(|byte| **byte == b'.').count() > 1
+        {
+            return false;
+        }
+        let plain: String =
+            written.iter().filter(|byte| **byte != b',').map(|it| char::from(*it)).collect();
+        self.give_number(&plain, range.clone());
+        if self.reading.roundings
+            && plain.contains('.')
+            && let Ok(value) = plain.parse::<f64>()
+        {
+            let as_percent = (value < 1.0).then_some(value * 100.0);
+            for value in [value].into_iter().chain(as_percent).filter(|value| *value > 0.0) {
+                for places in usize::from(value < 10.0)..=3 {
+                    self.give_number(&format!("{value:.places$}"), range.clone());
+                }
+            }
+        }
+        true
+    }
+
+    fn give_number(&mut self, number: &str, range: Range<usize>) {
+        let number = match number.contains('.') {
+            true => number.trim_end_matches('0').trim_end_matches('.'),
+            false => number,
+        };
+        let significant = number.trim_matches(['0', '.']).len();
+        let kind = if significant >= 4 { PieceKind::Number } else { PieceKind::SmallNumber };
+        if !["", "0", "1"].contains(&number) {
+            self.give(kind, fingerprint(number.as_bytes()), range);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The text of each piece of `later`, other than a phrase, that `earlier` has too.
+    fn shared<'a>(earlier: &str, later: &'a str) -> Vec<&'a str> {
+        let reading = Reading { weak_pieces: true, is_arguments: false, roundings: true };
+        let (mut known, mut found) = (Vec::new(), Vec::new());
+        for_each_piece(earlier.as_bytes(), reading, |piece| known.push(piece.fingerprint));
+        let reading = Reading { is_arguments: true, roundings: false, ..reading };
+        for_each_piece(later.as_bytes(), reading, |piece| {
+            found.extend(known.contains(&piece.fingerprint).then(|| &later[piece.range]));
+        });
+        found
+    }
+
+    #[test]
+    fn a_piece_is_known_again_as_a_model_would_write_it() {
+        assert_eq!(shared("sum 1234567.50", "It is $1,234,567.5."), ["1,234,567.5"]);
+        assert_eq!(shared("accuracy=0.87349", "87.3% right, or 0.87"), ["87.3", "0.87"]);
+        assert_eq!(shared("a\nload_rows", r#"{"code":"a\nload_rows()"}"#), ["load_rows"]);
+        assert_eq!(shared("src/tax.py:12:x", "/home/p/src/tax.py"), ["tax.py"]);
+        assert_eq!(shared("winner: ZANZIBAR", "→Zanzibar won"), ["Zanzibar"]);
+        assert_eq!(shared("it rose in the north", "so it rose in the east"), ["it rose in the"]);
+    }
+
+    #[test]
+    fn what_any_text_might_hold_is_no_piece() {
+        assert!(shared("File created successfully", "created it successfully").is_empty());
+        assert!(shared("    17→a\n    18\tb", "17 or 18").is_empty());
+        assert!(shared("file_path /my_project/a", r#"{"file_path":"/my_project/b"}"#).is_empty());
+    }
+}

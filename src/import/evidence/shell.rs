@@ -1,0 +1,286 @@
+//! The files that a shell command names, found by parsing it.
+//!
+//! The disk is not asked, since the command may have run long ago and elsewhere. So a word counts as
+//! a file if it stands where one does, or is shaped like one.
+
+use tree_sitter::{Node, Parser};
+
+use crate::import::paths::resolved;
+
+/// A longer command is not parsed.
+const MAX_COMMAND_BYTES: usize = 256 << 10;
+const MAX_FILES: usize = 100;
+/// How deep `sh -c` is followed.
+const MAX_NESTING: u32 = 4;
+
+/// Programs that run the rest of their line as a command.
+const WRAPPERS: [&str; 9] =
+    ["command", "env", "exec", "nice", "nohup", "sudo", "time", "timeout", "xargs"];
+/// Programs whose every plain argument is a file, whatever its shape.
+const TAKE_FILES: [&str; 14] = [
+    ".", "cat", "cmp", "cp", "diff", "head", "less", "mv", "nl", "sort", "source", "tail", "tee",
+    "wc",
+];
+/// Programs that do not look into the files that they name.
+const READ_NO_FILES: [&str; 9] =
+    ["[", "echo", "export", "find", "ls", "mkdir", "printf", "test", "which"];
+/// Further programs that do their own work, and start none of the project's.
+const START_NOTHING: [&str; 20] = [
+    "awk", "cd", "chmod", "curl", "cut", "false", "gh", "git", "grep", "jq", "ln", "pwd", "rg",
+    "rm", "rmdir", "sed", "touch", "tr", "true", "uniq",
+];
+const SHELLS: [&str; 4] = ["bash", "dash", "sh", "zsh"];
+
+/// A file that a command names.
+#[derive(Debug, PartialEq)]
+pub(super) struct NamedFile {
+    /// Absolute, if the command's folder is known.
+    pub(super) path: String,
+    pub(super) may_be_read: bool,
+    pub(super) may_be_written: bool,
+}
+
+/// What the shell commands of one call refer to.
+#[derive(Default)]
+pub(in crate::import) struct CommandFacts {
+    /// Each once.
+    pub(super) files: Vec<NamedFile>,
+    /// Whether they may start code of the project, and so a run that agentlog records.
+    pub(in crate::import) may_start_run: bool,
+    /// The folder that the command being read has moved to, if that is known.
+    folder: Option<String>,
+}
+
+/// Parses commands as Bash does. One parser serves for many.
+pub(super) struct ShellParser(Parser);
+
+impl Default for ShellParser {
+    fn default() -> Self {
+        let mut parser = Parser::new();
+        // Without its language a parser finds nothing, which the tests would show.
+        let _ = parser.set_language(&tree_sitter_bash::LANGUAGE.into());
+        Self(parser)
+    }
+}
+
+impl ShellParser {
+    /// Adds to `found` what `command` refers to when it starts in `folder`.
+    pub(super) fn read(&mut self, command: &str, folder: Option<&str>, found: &mut CommandFacts) {
+        found.folder = folder.map(Into::into);
+        self.walk(command, found, 0);
+    }
+
+    /// Goes through the simple commands and redirections of `script`, in the order of its text.
+    fn walk(&mut self, script: &str, found: &mut CommandFacts, nesting: u32) {
+        let is_within_limits = script.len() <= MAX_COMMAND_BYTES && nesting <= MAX_NESTING;
+        let Some(tree) = is_within_limits.then(|| self.0.parse(script, None)).flatten() else {
+            return;
+        };
+        let mut cursor = tree.walk();
+        loop {
+            let node = cursor.node();
+            match node.kind() {
+                "command" => {
+                    if let Some(inner) = found.add_command(&words_of(node, script)) {
+                        self.walk(&inner, found, nesting + 1);
+                    }
+                }
+                "file_redirect" => found.add_redirection(node, script),
+                "heredoc_body" => found.add_quoted_names(&script[node.byte_range()]),
+                "for_statement" => {
+                    for value in node.children_by_field_name("value", &mut node.walk()) {
+                        found.add_if_file(&literal(value, script).unwrap_or_default());
+                    }
+                }
+                _ => {}
+            }
+            if !cursor.goto_first_child() {
+                while !cursor.goto_next_sibling() {
+                    if !cursor.goto_parent() {
+                        return;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The name and arguments of a simple command. One that is known only when it runs is empty.
+fn words_of(command: Node<'_>, script: &str) -> Vec<String> {
+    let mut words: Vec<_> = command.child_by_field_name("name").into_iter().collect();
+    words.extend(command.children_by_field_name("argument", &mut command.walk()));
+    words.into_iter().map(|word| literal(word, script).unwrap_or_default()).collect()
+}
+
+/// The value of a word without its quotes. `None` if the shell would expand something in it.
+fn literal(word: Node<'_>, script: &str) -> Option<String> {
+    let text = script.get(word.byte_range())?;
+    if word.kind() != "raw_string" && text.contains(['$', '`']) {
+        return None;
+    }
+    shlex::split(text).filter(|words| words.len() == 1)?.pop()
+}
+
+/// Whether `word` ends as the name of a file does: in an extension, or in a name after a slash.
+fn is_shaped_like_file(word: &str) -> bool {
+    let name = word.rsplit('/').next().unwrap_or_default();
+    let has_extension = name.rsplit_once('.').is_some_and(|(_, extension)| {
+        extension.len() <= 12
+            && extension.starts_with(|first: char| first.is_ascii_alphabetic())
+            && extension.chars().all(|it| it.is_ascii_alphanumeric())
+    });
+    has_extension || (word.starts_with("./") && !name.is_empty() && !name.starts_with('.'))
+}
+
+impl CommandFacts {
+    fn add(&mut self, word: &str, may_be_read: bool, may_be_written: bool) {
+        let is_plain = !word.is_empty()
+            && word.len() <= 1024
+            && !word.contains(['*', '?', '|', '(', '{', '\\', '\n', '^'])
+            && !word.contains("://")
+            && !word.starts_with("/dev/");
+        if !is_plain {
+            return;
+        }
+        let path = resolved(self.folder.as_deref(), word);
+        if let Some(known) = self.files.iter_mut().find(|file| file.path == path) {
+            known.may_be_read |= may_be_read && !known.may_be_written;
+            known.may_be_written |= may_be_written;
+        } else if self.files.len() < MAX_FILES {
+            self.files.push(NamedFile { path, may_be_read, may_be_written });
+        }
+    }
+
+    fn add_if_file(&mut self, word: &str) {
+        if is_shaped_like_file(word) && word.split(' ').count() <= 3 {
+            self.add(word, true, false);
+        }
+    }
+
+    /// Adds the names in quotes in `code`, which is a program in some other language.
+    fn add_quoted_names(&mut self, code: &str) {
+        let between_quotes = code.split(['"', '\'']).skip(1).step_by(2);
+        between_quotes.filter(|text| !text.contains(' ')).for_each(|text| self.add_if_file(text));
+    }
+
+    fn add_redirection(&mut self, redirection: Node<'_>, script: &str) {
+        let Some(target) = redirection.child_by_field_name("destination") else { return };
+        let operator = script[redirection.start_byte()..target.start_byte()].trim_end();
+        if let Some(word) = literal(target, script).filter(|_| !operator.ends_with('&')) {
+            let may_be_written = operator.contains('>');
+            self.add(&word, !may_be_written || operator.ends_with(">>"), may_be_written);
+        }
+    }
+
+    /// Adds the files of a simple command. If that runs a shell on a script, returns the script.
+    fn add_command(&mut self, mut words: &[String]) -> Option<String> {
+        let name = |word: &'_ String| word.rsplit('/').next().unwrap_or_default().to_owned();
+        let is_for_wrapper = |word: &&String| {
+            word.starts_with(|it: char| it == '-' || it.is_ascii_digit()) || word.contains('=')
+        };
+        while WRAPPERS.contains(&name(words.first()?).as_str()) {
+            words = &words[1 + words[1..].iter().take_while(is_for_wrapper).count()..];
+        }
+        let (program, arguments) = words.split_first()?;
+        if program.contains('/') && !program.starts_with("/usr/") && !program.starts_with("/bin/") {
+            self.add(program, true, false);
+        }
+        let mut known = TAKE_FILES.iter().chain(&READ_NO_FILES).chain(&START_NOTHING);
+        self.may_start_run |=
+            program == "." || program == "source" || !known.any(|it| it == program);
+        match (name(program).as_str(), arguments) {
+            ("cd", [folder, ..]) if !folder.is_empty() => {
+                self.folder = Some(resolved(self.folder.as_deref(), folder));
+            }
+            (shell, [flag, script, ..])
+                if SHELLS.contains(&shell) && flag.starts_with('-') && flag.ends_with('c') =>
+            {
+                return Some(script.clone());
+            }
+            (program, _) if READ_NO_FILES.contains(&program) => {}
+            (program, _) => self.add_arguments(program, arguments),
+        }
+        None
+    }
+
+    fn add_arguments(&mut self, program: &str, arguments: &[String]) {
+        let edits_in_place = matches!(program, "sed" | "perl")
+            && arguments.iter().any(|word| word.starts_with("-i") || word == "-pi");
+        let mut before = "";
+        for (index, word) in arguments.iter().enumerate() {
+            let (flag, value) = match word.split_once('=') {
+                Some((flag, value)) if !flag.contains(' ') => (flag, value),
+                _ => (before, word.as_str()),
+            };
+            before = word;
+            let is_last = index + 1 == arguments.len();
+            let is_copy = matches!(program, "cp" | "mv" | "ln" | "install");
+            let is_output = matches!(flag, "-o" | "--out" | "--output" | "of") && program != "grep";
+            let is_file = match TAKE_FILES.contains(&program) || is_output {
+                true => value.contains(char::is_alphabetic),
+                false => is_shaped_like_file(value) && value.split(' ').count() <= 3,
+            };
+            if value.starts_with('-') {
+            } else if !is_file {
+                self.add_quoted_names(value);
+            } else if is_output || (is_copy && is_last) {
+                self.add(value, false, true);
+            } else {
+                self.add(value, true, edits_in_place || program == "tee");
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each file of `command` in `/p`, after `<` if it may be read and `>` if it may be written.
+    fn files(command: &str) -> String {
+        let describe = |file: NamedFile| {
+            let marks = [(file.may_be_read, "<"), (file.may_be_written, ">")];
+            marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect::<String>() + &file.path
+        };
+        let mut found = CommandFacts::default();
+        ShellParser::default().read(command, Some("/p"), &mut found);
+        found.files.into_iter().map(describe).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn files_are_found_by_where_they_stand() {
+        for (command, wanted) in [
+            ("sed s/a/b/ in.txt | sort > out 2>&1", "</p/in.txt >/p/out"),
+            ("cd sub && python ../x.py --data=a.csv", "</p/x.py </p/sub/a.csv"),
+            (
+                "cp 'my notes.md' Backup; tee -a log <Makefile",
+                "</p/my notes.md >/p/Backup <>/p/log </p/Makefile",
+            ),
+            ("n=$(wc -l a.txt); bash -lc 'cat b.txt >> c.txt'", "</p/a.txt </p/b.txt <>/p/c.txt"),
+            ("timeout 5 env A=1 ./run -o result", "</p/run >/p/result"),
+            (
+                "for f in a.py b.py; do sed -i s/x/y/ \"$f\" c.py; done",
+                "</p/a.py </p/b.py <>/p/c.py",
+            ),
+            ("python -c \"print(open('t.json').read())\"", "</p/t.json"),
+            ("python - <<'E'\nrows = load(\"r.csv\")\nE", "</p/r.csv"),
+        ] {
+            assert_eq!(files(command), wanted, "{command}");
+        }
+    }
+
+    #[test]
+    fn words_that_only_mention_a_file_are_not_files() {
+        for command in [
+            "echo see a.txt # cat b.txt",
+            "git commit -m 'mend the parser in a.py'",
+            "curl https://example.com/a.json >/dev/null",
+            "cat *.txt $FILE.txt",
+            "pip install pandas==2.1",
+            "if ( then '",
+        ] {
+            assert_eq!(files(command), "", "{command}");
+        }
+        assert_eq!(files(&"(".repeat(50_000)), "");
+    }
+}

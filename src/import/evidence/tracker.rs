@@ -1,0 +1,395 @@
+//! Remembers where each piece of text and each file came from, and links a step to those it repeats.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::commands::commands_of;
+use super::pieces::{Piece, PieceKind, Reading, fingerprint, for_each_piece};
+use super::shell::{CommandFacts, ShellParser};
+use crate::event::{Effects, EventHash, Kind, Payload};
+use crate::import::output::event::{NamedText, ParsedEvent, numbered};
+use crate::import::paths::resolved;
+
+/// A text up to this size is short: whatever comes back from it is likely to be what it was read for.
+const SHORT_BYTES: usize = 1000;
+/// A weak piece counts until this many further texts have been given.
+const RECENT_TEXTS: u32 = 12;
+/// A name or a phrase that more outputs than this have held is part of the project's vocabulary.
+const MAX_SIGHTINGS: u32 = 2;
+/// A step lists at most this many others: those with the most evidence.
+const MAX_LINKS: usize = 200;
+/// Once it knows this many pieces, the older half is forgotten.
+const MAX_PIECES: usize = 1 << 20;
+
+/// A step that a text belongs to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::import) enum StepReference {
+    /// One that an earlier hook recorded.
+    Recorded(EventHash),
+    /// The one at this index in the ledger.
+    InLedger(usize),
+}
+
+/// That a step used an earlier one, and how that shows.
+#[derive(Clone)]
+pub(in crate::import) struct FoundUse {
+    pub(in crate::import) step: StepReference,
+    /// The item of the later step's content in which it shows.
+    item: String,
+    /// Where the repeated text is in that item. `None` if the item is the path of a file.
+    range: Option<Range<usize>>,
+}
+
+impl FoundUse {
+    /// Its entry in `used_steps`, where `step` is how the event refers to the earlier step.
+    pub(in crate::import) fn to_entry(&self, step: String) -> Value {
+        match &self.range {
+            Some(range) => {
+                json!({ "step": step, "text_in": self.item, "range": [range.start, range.end] })
+            }
+            None => json!({ "step": step, "path_in": self.item }),
+        }
+    }
+}
+
+/// Numbers the texts from 1, in the order that they were given.
+type TextNumber = u32;
+
+/// Stands for no text: a piece that the model knew by itself has no source.
+const NO_TEXT: TextNumber = 0;
+
+/// Where a piece has been seen. For a file, `first` is its last writer, and `last` what last showed it.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Sightings {
+    first: TextNumber,
+    /// The last output that held it.
+    last: TextNumber,
+    /// How many outputs have held it.
+    outputs: u32,
+    /// The last text of any kind that held it.
+    touched: TextNumber,
+}
+
+/// One item of a step's content.
+#[derive(Clone, Copy)]
+struct SeenText {
+    step: Option<StepReference>,
+    is_short: bool,
+}
+
+/// What an item of content is to the agent.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// What a tool or the client showed to the model.
+    Output,
+    /// A prompt, or a subagent's answer. It can repeat earlier text, and is shown to a model.
+    Message,
+    /// The arguments of a call that writes a file.
+    Product,
+    /// The arguments of any other call.
+    Request,
+    /// What the model said or thought.
+    Remark,
+}
+
+/// The evidence so far that a step used the step of one text.
+struct Candidate {
+    pieces: u32,
+    /// The piece that shows it best, and the item that holds that.
+    best: (Piece, String),
+}
+
+/// What one hook leaves of a tracker for the next, besides the numbers that [`UseTracker::save`] gives.
+#[derive(Default, Serialize, Deserialize)]
+pub(in crate::import) struct SavedUses {
+    /// The step of each text, and whether the text was short.
+    texts: Vec<(Option<EventHash>, bool)>,
+}
+
+/// Is given the events of one session in order, and finds what each used.
+///
+/// It holds fingerprints only, and none of a secret: it reads the content as it is stored.
+#[derive(Default)]
+pub(in crate::import) struct UseTracker {
+    texts: Vec<SeenText>,
+    /// By the fingerprint of a piece, or of a file's whole path.
+    sightings: HashMap<u64, Sightings>,
+    shell: Option<ShellParser>,
+}
+
+impl UseTracker {
+    /// Reads the shell commands in the masked `content` of `call`, and gives it the files that they
+    /// may read, as `named_files`.
+    pub(in crate::import) fn read_commands(
+        &mut self,
+        call: &mut ParsedEvent,
+        content: &[Payload],
+    ) -> CommandFacts {
+        let mut found = CommandFacts::default();
+        for command in commands_of(call, content) {
+            let folder = command.folder.map(|folder| resolved(call.folder.as_deref(), &folder));
+            let folder = folder.as_deref().or(call.folder.as_deref());
+            self.shell.get_or_insert_default().read(&command.text, folder, &mut found);
+        }
+        let mut list = Vec::new();
+        for (number, file) in (1..).zip(found.files.iter().filter(|file| file.may_be_read)) {
+            let name = numbered("named", number);
+            list.push(json!({ "path_in": name }));
+            call.content.push(NamedText { name, text: file.path.clone() });
+        }
+        if !list.is_empty() {
+            call.data.insert("named_files".to_owned(), list.into());
+        }
+        found
+    }
+
+    /// Takes in the masked `content` of `event`, which is the step `step` or adds to it. Returns the
+    /// earlier steps that it used.
+    pub(in crate::import) fn read(
+        &mut self,
+        step: StepReference,
+        event: &ParsedEvent,
+        content: &[Payload],
+        commands: &CommandFacts,
+    ) -> Vec<FoundUse> {
+        if let Some(folder) = &event.folder {
+            self.take_as_known(folder.as_bytes());
+        }
+        let mut uses = self.read_files(step, event, content, commands);
+        let mut candidates = BTreeMap::new();
+        for item in content {
+            if let Some(role) = role_of(event, &item.name, commands) {
+                self.read_text(step, item, role, &mut candidates);
+            }
+        }
+        let mut candidates: Vec<_> = candidates.into_iter().collect();
+        candidates.sort_by_key(|(_, candidate)| std::cmp::Reverse(candidate.pieces));
+        for (source, Candidate { best: (piece, item), .. }) in candidates {
+            if !uses.iter().any(|known| known.step == source) {
+                uses.push(FoundUse { step: source, item, range: Some(piece.range) });
+            }
+        }
+        uses.retain(|found| found.step != step);
+        uses.truncate(MAX_LINKS);
+        self.forget_old_pieces();
+        uses
+    }
+
+    fn add_text(&mut self, step: StepReference, is_short: bool) -> TextNumber {
+        self.texts.push(SeenText { step: Some(step), is_short });
+        self.texts.len() as TextNumber
+    }
+
+    fn text(&self, number: TextNumber) -> Option<SeenText> {
+        self.texts.get(number.checked_sub(1)? as usize).copied()
+    }
+
+    /// Makes the pieces of `text` evidence of nothing, since the model is told them anyway.
+    fn take_as_known(&mut self, text: &[u8]) {
+        let reading = Reading { weak_pieces: true, is_arguments: false, roundings: false };
+        let known =
+            Sightings { outputs: u32::MAX, touched: TextNumber::MAX, ..Sightings::default() };
+        for_each_piece(text, reading, |piece| {
+            self.sightings.insert(piece.fingerprint, known);
+        });
+    }
+
+    /// Links a call to the commands that wrote its files, and a change to the call that showed the file.
+    ///
+    /// The writes that the log states need no link here: the graph has an edge for each.
+    fn read_files(
+        &mut self,
+        step: StepReference,
+        event: &ParsedEvent,
+        content: &[Payload],
+        commands: &CommandFacts,
+    ) -> Vec<FoundUse> {
+        let paths = content.iter().filter(|item| {
+            event.subject.is_none() && ["path", "named"].iter().any(|it| item.name.starts_with(it))
+        });
+        if commands.files.is_empty() && paths.clone().next().is_none() {
+            return Vec::new();
+        }
+        let this = self.add_text(step, true);
+        let is_change =
+            Effects::of_tool(event.string("tool_name").unwrap_or_default()).changes_named_files();
+        let mut sources = Vec::new();
+        for path in paths {
+            let file = self.sightings.entry(file_key(&path.bytes)).or_default();
+            sources.push((file.first, &path.name));
+            if is_change {
+                sources.push((file.last, &path.name));
+                *file = Sightings::default();
+            } else {
+                file.last = this;
+            }
+            file.touched = this;
+        }
+        for written in commands.files.iter().filter(|file| file.may_be_written) {
+            let file = Sightings { first: this, touched: this, ..Sightings::default() };
+            self.sightings.insert(file_key(written.path.as_bytes()), file);
+        }
+        let found = |(number, item): (TextNumber, &String)| {
+            Some(FoundUse { step: self.text(number)?.step?, item: item.clone(), range: None })
+        };
+        let mut uses: Vec<_> = sources.into_iter().filter_map(found).collect();
+        uses.sort_by_key(|found| found.step);
+        uses.dedup_by_key(|found| found.step);
+        uses
+    }
+
+    /// Adds the evidence in `item` to `candidates`, and remembers the pieces that it is a source of.
+    fn read_text(
+        &mut self,
+        step: StepReference,
+        item: &Payload,
+        role: Role,
+        candidates: &mut BTreeMap<StepReference, Candidate>,
+    ) {
+        let is_short = item.bytes.len() <= SHORT_BYTES;
+        let this = self.add_text(step, is_short && role != Role::Product);
+        let is_shown = matches!(role, Role::Output | Role::Message);
+        let reading = Reading {
+            weak_pieces: is_short || role != Role::Output,
+            is_arguments: matches!(role, Role::Product | Role::Request),
+            roundings: is_short && is_shown,
+        };
+        for_each_piece(&item.bytes, reading, |piece| {
+            let may_be_source = match role {
+                Role::Output | Role::Message => is_short || !piece.kind.is_weak(),
+                Role::Product => !piece.kind.is_weak(),
+                Role::Request => false,
+                Role::Remark => piece.kind == PieceKind::Number,
+            };
+            let old = self.sightings.get(&piece.fingerprint).copied();
+            if old.is_some_and(|old| old.touched >= this) {
+                return;
+            }
+            if let Some(old) = old.filter(|_| role != Role::Output) {
+                self.add_evidence(old, &piece, (this, &item.name), candidates);
+            }
+            // A name that the model has only spoken of is still new when a call first writes it.
+            let is_worth_keeping = may_be_source
+                || (role == Role::Request && piece.kind == PieceKind::Name)
+                || (is_short && role != Role::Remark && piece.kind == PieceKind::Word);
+            let first = if may_be_source { this } else { NO_TEXT };
+            let Some(mut new) =
+                old.or(is_worth_keeping.then(|| Sightings { first, ..<_>::default() }))
+            else {
+                return;
+            };
+            if is_shown && may_be_source {
+                (new.last, new.outputs) = (this, new.outputs.saturating_add(1));
+            }
+            self.sightings.insert(piece.fingerprint, Sightings { touched: this, ..new });
+        });
+    }
+
+    /// Counts `piece`, which the text `this` holds, for the texts that had it first and last.
+    fn add_evidence(
+        &self,
+        seen: Sightings,
+        piece: &Piece,
+        (this, item): (TextNumber, &str),
+        candidates: &mut BTreeMap<StepReference, Candidate>,
+    ) {
+        let is_number = matches!(piece.kind, PieceKind::Number | PieceKind::SmallNumber);
+        if seen.outputs > MAX_SIGHTINGS && !is_number {
+            return;
+        }
+        // A name that the model gave before it was shown one is its own.
+        let has_last = seen.last != seen.first && (seen.first != NO_TEXT || is_number);
+        for number in [seen.first].into_iter().chain(has_last.then_some(seen.last)) {
+            let Some(SeenText { step: Some(source), is_short }) = self.text(number) else {
+                continue;
+            };
+            if piece.kind.is_weak() && !(is_short && this - number <= RECENT_TEXTS) {
+                continue;
+            }
+            let best = || (piece.clone(), item.to_owned());
+            let candidate =
+                candidates.entry(source).or_insert_with(|| Candidate { pieces: 0, best: best() });
+            candidate.pieces += 1;
+            if telling(piece) > telling(&candidate.best.0) {
+                candidate.best = best();
+            }
+        }
+    }
+
+    fn forget_old_pieces(&mut self) {
+        if self.sightings.len() > MAX_PIECES {
+            let mut ages: Vec<_> = self.sightings.values().map(|seen| seen.touched).collect();
+            let middle = *ages.select_nth_unstable(MAX_PIECES / 2).1;
+            self.sightings.retain(|_, seen| seen.touched > middle);
+        }
+    }
+
+    /// What to leave for the next hook. `hash_of` gives the hash of a step in the ledger.
+    pub(in crate::import) fn save(
+        &self,
+        hash_of: impl Fn(usize) -> Option<EventHash>,
+    ) -> (SavedUses, Vec<u64>) {
+        let saved = |text: &SeenText| match text.step {
+            Some(StepReference::InLedger(index)) => (hash_of(index), text.is_short),
+            Some(StepReference::Recorded(hash)) => (Some(hash), text.is_short),
+            None => (None, text.is_short),
+        };
+        let numbers = self.sightings.iter().flat_map(|(fingerprint, seen)| {
+            let [low, high]: [u64; 2] = bytemuck::cast(*seen);
+            [*fingerprint, low, high]
+        });
+        (SavedUses { texts: self.texts.iter().map(saved).collect() }, numbers.collect())
+    }
+
+    /// The tracker that [`UseTracker::save`] saved.
+    pub(in crate::import) fn restore(saved: SavedUses, numbers: &[u64]) -> Self {
+        let text = |(hash, is_short): (Option<EventHash>, bool)| SeenText {
+            step: hash.map(StepReference::Recorded),
+            is_short,
+        };
+        let entries = numbers.as_chunks().0.iter();
+        Self {
+            texts: saved.texts.into_iter().map(text).collect(),
+            sightings: entries
+                .map(|[key, low, high]| (*key, bytemuck::cast([*low, *high])))
+                .collect(),
+            shell: None,
+        }
+    }
+}
+
+/// The key of a file, which is that of no piece.
+fn file_key(path: &[u8]) -> u64 {
+    !fingerprint(path)
+}
+
+/// Orders pieces by how well they would show a reader that a text was copied.
+fn telling(piece: &Piece) -> (bool, bool, usize) {
+    let is_value =
+        matches!(piece.kind, PieceKind::Name | PieceKind::Number | PieceKind::SmallNumber);
+    (!piece.kind.is_weak(), is_value, piece.range.len())
+}
+
+/// What the item `name` of `event` is to the agent. `None` for one that no model saw or wrote.
+fn role_of(event: &ParsedEvent, name: &str, commands: &CommandFacts) -> Option<Role> {
+    let stem = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '_');
+    Some(match (stem, event.kind()) {
+        ("prompt", _) | ("output", Kind::ResultReceived) => Role::Message,
+        ("output" | "full_output" | "message", _) | ("text", Kind::Custom) => Role::Output,
+        ("text" | "thinking", _) => Role::Remark,
+        ("input", _) => {
+            let effects = Effects::of_tool(event.string("tool_name").unwrap_or_default());
+            let makes_something = effects.changes_named_files()
+                || event.data.contains_key("reads") && effects.runs_commands()
+                || commands.files.iter().any(|file| file.may_be_written);
+            if makes_something { Role::Product } else { Role::Request }
+        }
+        _ => return None,
+    })
+}
