@@ -182,7 +182,10 @@ def run(host: BinaryIO, loaded: set[str]) -> None:
     # An interpreter that was started by another program still has the name of its script.
     own_words = 2 + (1 + bool(module)) * context.options.attached
     sys.argv[:] = [script or "-m", *sys.argv[own_words:]]
-    sys.orig_argv[sys.orig_argv.index("-c") :] = [*(["-m", module] if module else [script]), *sys.argv[1:]]
+    sys.orig_argv[sys.orig_argv.index("-c") :] = [
+        *(["-m", module] if module else [script]),
+        *sys.argv[1:],
+    ]
     is_file = bool(script) and os.path.isfile(script) and not script.endswith((".zip", ".pyz"))
     folder = (
         os.path.dirname(os.path.realpath(script)) if is_file else os.path.abspath(script or ".")

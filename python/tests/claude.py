@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shlex
 import subprocess
 import time
 from datetime import datetime, timezone
@@ -11,6 +12,8 @@ class Claude:
     def __init__(self, project, session="live"):
         self.project, self.session, self.parent = project, session, None
         self.transcript = project.folder.parent / f"{session}.jsonl"
+        self.variables = project.folder.parent / f"{session}.sh"
+        self.variables.touch()
         self.numbers = itertools.count(1)
         # A fork hands its transcript to the client's home, which must never be the user's.
         project.env["HOME"] = str(project.folder.parent / "home")
@@ -27,7 +30,8 @@ class Claude:
         }
         text = text or json.dumps(notice | {"hook_event_name": event} | fields)
         for group in groups:
-            options = {"input": text, "env": self.project.env, "timeout": 20, "check": True}
+            env = self.project.env | {"CLAUDE_ENV_FILE": str(self.variables)}
+            options = {"input": text, "env": env, "timeout": 20, "check": True}
             return subprocess.run(
                 group["hooks"][0]["command"], shell=True, capture_output=True, text=True, **options
             ).stdout
@@ -54,6 +58,9 @@ class Claude:
     def wait(self):
         """Any command waits for the hooks."""
         self.project.agentlog("sessions", code=None)
+
+    def start(self):
+        self.hook("SessionStart")
 
     def prompt(self, text):
         self.write("user", text)
@@ -85,6 +92,43 @@ class Claude:
         subprocess.run(command, shell=True, cwd=self.project.folder, check=True)
         self.answer(id, "Bash")
         self.wait()
+
+    def begin(self, id, command):
+        """Starts a command as the client does: in a shell that has the variables of its session."""
+        self.ask((id, "Bash", {"command": command}))
+        self.hook("PreToolUse", tool_name="Bash", tool_use_id=id, tool_input={"command": command})
+        line = f". {shlex.quote(str(self.variables))} && eval {shlex.quote(command)}"
+        env = self.project.env | {"CLAUDE_CODE_SESSION_ID": self.session}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(["bash", "-c", line], cwd=self.project.folder, env=env, **pipes)
+
+    def end(self, id, process):
+        stdout, stderr = process.communicate(timeout=120)
+        self.answer(id, "Bash", stdout + stderr)
+        self.wait()
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def run(self, id, command):
+        return self.end(id, self.begin(id, command))
+
+    def _use_file(self, id, tool, name, given, text, output):
+        path = self.project.folder / name
+        before = path.read_text() if path.exists() else None
+        self.ask((id, tool, {"file_path": str(path), **given}))
+        if text is not None:
+            path.write_text(text)
+        self.answer(id, tool, output, {"originalFile": before})
+        self.wait()
+
+    def write_file(self, id, name, text):
+        self._use_file(id, "Write", name, {"content": text}, text, "File created successfully")
+
+    def edit_file(self, id, name, old, new):
+        text = self.project.read(name).replace(old, new)
+        self._use_file(id, "Edit", name, {"old_string": old, "new_string": new}, text, "Updated")
+
+    def read_file(self, id, name):
+        self._use_file(id, "Read", name, {}, None, f"     1\t{self.project.read(name)}")
 
     def step(self, id):
         [step] = [it for it in self.project.events() if it["data"].get("source_ids", [0])[0] == id]

@@ -154,6 +154,9 @@ def test_a_checkout_has_the_files_of_the_boundary_and_can_be_resumed(project):
         "masked": [],
         "left_out": [],
         "doubtful": [],
+        "conflicts": [],
+        "commit": None,
+        "worktree": False,
     }
     assert [project.read(f"old/{name}") for name in ("clean.txt", "rate.txt")] == ["2", "2"]
     assert (project.read("old/main.py"), project.read("main.py")) == (PIPELINE.lstrip(), "edited")

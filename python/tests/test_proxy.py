@@ -15,7 +15,7 @@ from desk import TOOLS
 from project import BINARY, PYTHON
 from test_continue import AGENT, FIX, paid_and_done
 
-# Through `env`, Python is a program like any other.
+# Through `env`, Python is a program like any other: its model calls are known from the proxy alone.
 UNSCANNED = ("env", PYTHON, "main.py")
 HEAD = AGENT.partition("def use(")[0] + """
 import anthropic, openai
@@ -96,7 +96,8 @@ def test_each_continue_goes_on_from_all_those_before_it(project, desk):
     for code in (1, 1, 0):
         done = project.agentlog("run", "--continue", code=code)
     assert done.stdout == "Refund: 60\n" and paid_and_done(desk) == (5 + 3, 1, 1)
-    assert [it["data"]["name"] for it in project.steps()] == [
+    proxied = [it["data"] for it in project.steps() if "in_child_process" not in it["data"]]
+    assert [it["name"] for it in proxied] == [
         *(it for name in TOOLS for it in ("m", name)),
         "m",
     ]
@@ -144,7 +145,7 @@ def test_a_scanned_command_and_its_children_have_each_call_recorded_once(project
         == "Refund: Refund order 7\n" * 2
     )
     assert project.json("metrics")["llm_calls"] == len(desk.requests) == 2
-    assert project.step("converse")
+    assert ["in_child_process" in it["data"] for it in project.steps("converse")] == [False, True]
 
 
 def test_the_agent_goes_on_if_the_store_fails_and_a_continue_then_stops(project, desk):

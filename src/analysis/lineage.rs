@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::preview::is_snapshot;
 use crate::error::{Error, Result, excerpt};
 use crate::event::{Access, ContentId, ContentRef, Digest, MAX_CONTENT_BYTES, Resource};
 use crate::fold::{Graph, Seq};
@@ -46,6 +47,8 @@ struct StepWrite {
     step: Seq,
     content: Option<ContentId>,
     is_removal: bool,
+    /// Whether a hook found it after the step, so that a part of the step may have made it.
+    is_found_later: bool,
 }
 
 impl PlaceUses {
@@ -96,6 +99,7 @@ fn uses_by_place(history: &History, graph: &Graph) -> Result<Vec<PlaceUses>> {
                         step,
                         content: access.content,
                         is_removal: access.is_absent,
+                        is_found_later: is_snapshot(event),
                     });
                 } else {
                     uses.readers.push(step);
@@ -126,8 +130,11 @@ pub(crate) fn lineage(
     keep_matching(&mut written, spellings)?;
     let mut writes: Vec<_> = written.iter().flat_map(|(_, uses)| &uses.writes).copied().collect();
     writes.sort_by_key(|write| write.step);
+    writes.dedup_by(|later, earlier| {
+        later.is_found_later && graph.all_parts(later.step).contains(&earlier.step)
+    });
     let last = writes.iter().rfind(|write| graph.is_live(write.step)).or(writes.last());
-    let (Some(&StepWrite { step: producer, content: wrote, is_removal }), Some((name, _))) =
+    let (Some(&StepWrite { step: producer, content: wrote, is_removal, .. }), Some((name, _))) =
         (last, written.first())
     else {
         return Ok(None);

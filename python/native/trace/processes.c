@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <spawn.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #define PRELOAD "LD_PRELOAD="
@@ -32,9 +33,11 @@ static void hide_from_environment(void) {
     size_t count = 0, kept = 0, entries = 0;
     if (!old) return;
     while (environ[count]) count++;
-    char **variables = calloc(count + 1, sizeof *variables), *others = malloc(strlen(old) + sizeof PRELOAD);
-    if (!variables || !others) return;
-    char *end = stpcpy(others, PRELOAD);
+    /* From `malloc`, a leak checker would report this as the program's. */
+    size_t size = (count + 1) * sizeof *environ + sizeof PRELOAD + strlen(old);
+    char **variables = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (variables == MAP_FAILED) return;
+    char *others = (char *)(variables + count + 1), *end = stpcpy(others, PRELOAD);
     for (const char *entry = old;; entry++) {
         size_t length = strcspn(entry, ": ");
         if (strncmp(entry, folder, strlen(folder)) || entry[strlen(folder)] != '/') {

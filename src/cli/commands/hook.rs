@@ -98,7 +98,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         }
         Args::Scan { recording, process, words } => context.call_printing(|ops, out| {
             scan_python(ops, &recording.request(), (*process, words), |library| {
-                writeln!(out.get(), "{library}").and_then(|()| out.get().flush())
+                let mut out = out.get();
+                writeln!(out, "{library}").and_then(|()| out.flush())
             })
         }),
     }

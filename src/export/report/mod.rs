@@ -98,6 +98,7 @@ fn spread_of_faults(source: &ExportSource) -> Result<Option<String>> {
     let mut paragraphs = Vec::new();
     for spread in spreads.iter().filter(|spread| source.includes(spread.fault)) {
         let (fault, used) = (step_label(graph, spread.fault), counted(spread.used, "step"));
+        let used = if spread.used == 0 { "no step" } else { &used };
         let seen = spread.seen_sentence().unwrap_or_default();
         let mut text =
             format!("In the whole session, {used} used {fault}. {seen}").trim_end().to_owned();

@@ -68,8 +68,10 @@ impl Lineage {
             }
         }
         let process = &self.processes[index];
-        if process.reads.len() + process.writes.len() >= MAX_FILES_IN_STEP {
-            self.report_so_far(index, time);
+        if process.reads.len() >= MAX_FILES_IN_STEP {
+            self.report_inputs(index);
+        } else if process.writes.len() >= MAX_FILES_IN_STEP {
+            self.report_so_far(index, Some(time.saturating_sub(CLOCK_TICK)));
         }
     }
 
@@ -118,7 +120,7 @@ impl Lineage {
     ) -> Vec<(StepId, &'static str)> {
         let writers = self.files.get(path).map(|file| file.writers.clone()).unwrap_or_default();
         for writer in writers.into_iter().filter(|writer| Some(*writer) != reader) {
-            self.report_now(writer, time);
+            self.report_now(writer, Some(changed.unwrap_or(time.saturating_sub(CLOCK_TICK))));
         }
         let mut sources = Vec::new();
         for unseen in self.unseen.clone().into_iter().filter(|unseen| Some(*unseen) != reader) {
@@ -147,7 +149,7 @@ impl Lineage {
             if self.processes[writer].writes.get(path) == Some(&FileWrite::Prepared) {
                 self.processes[writer].writes.remove(path);
             } else {
-                self.report_now(writer, 0);
+                self.report_now(writer, None);
             }
         }
         let has_read =
@@ -209,7 +211,7 @@ impl Lineage {
             self.replace_file(index, path, FileWrite::Removed);
         }
         if self.processes[index].writes.len() >= MAX_FILES_IN_STEP {
-            self.report_so_far(index, 0);
+            self.report_so_far(index, None);
         }
     }
 

@@ -129,7 +129,7 @@ impl Lineage {
         }
         let source_file = step.text("file").map(|name| self.places.path(name));
         for path in self.paths_in(step, "reads").into_iter().chain(source_file) {
-            let changed = if self.unseen.is_empty() { None } else { change_time(path.as_ref()) };
+            let changed = change_time(path.as_ref());
             let found = self.sources_of_file(&path, Some(index), changed, 0);
             // The graph finds the file's writer by itself, and compares the bytes where it can.
             sources.extend(found.into_iter().filter(|(_, via)| *via != "read"));

@@ -28,12 +28,12 @@ impl Lineage {
         }
     }
 
-    /// Reports all that the process has done by now, at `time`.
-    pub(super) fn report_now(&mut self, index: ProcessIndex, time: u64) {
+    /// Reports all that the process has done by now. `as_of` is as for [`Lineage::report_so_far`].
+    pub(super) fn report_now(&mut self, index: ProcessIndex, as_of: Option<u64>) {
         if self.processes[index].end.is_some() && index != 0 {
             self.report_end(index, false);
         } else {
-            self.report_so_far(index, time);
+            self.report_so_far(index, as_of);
         }
     }
 
@@ -106,15 +106,16 @@ impl Lineage {
     /// Like [`Lineage::report_so_far`], if the process has written anything.
     pub(super) fn report_so_far_if_written(&mut self, index: ProcessIndex) {
         if !self.processes[index].writes.is_empty() {
-            self.report_so_far(index, 0);
+            self.report_so_far(index, None);
         }
     }
 
-    /// Reports the files of a process that goes on. If it may write more to them, `time` is now.
-    pub(super) fn report_so_far(&mut self, index: ProcessIndex, time: u64) {
+    /// Reports the files of a process that goes on. If it may write more to them, a change after the
+    /// time `as_of` is reported at its end.
+    pub(super) fn report_so_far(&mut self, index: ProcessIndex, as_of: Option<u64>) {
         self.while_reporting(index, |lineage| {
             let process = &mut lineage.processes[index];
-            if time > 0 && !process.start.is_shell {
+            if let Some(time) = as_of.filter(|_| !process.start.is_shell) {
                 process
                     .reported_early
                     .extend(process.writes.keys().map(|path| (path.clone(), time)));
