@@ -1,6 +1,6 @@
-"""How much of a real session an early fault reaches by use. Run: benches/reach.py AGENTLOG FOLDER
+"""How much of a real session an early fault reaches by use.
 
-FOLDER holds transcripts of Claude Code. In each session, the first read and the first edit are judged
+The second argument is a folder of transcripts of Claude Code. In each session, the first read and the first edit are judged
 failed in turn, and the later steps are counted by their reach.
 """
 

@@ -7,6 +7,7 @@ import builtins
 import os
 import sys
 from _frozen_importlib_external import SourceFileLoader
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType, TracebackType
 from typing import Any, BinaryIO
@@ -167,6 +168,13 @@ def _hide_from_traceback() -> None:
     sys.excepthook = hook
 
 
+def _flush_streams() -> None:
+    """Python does this after a file, so what that printed comes before any traceback."""
+    for stream in (sys.stderr, sys.stdout):
+        with suppress(Exception):
+            stream.flush()
+
+
 _BOOT_MODULE = sys.modules["__main__"]
 _BOOT = vars(_BOOT_MODULE)
 
@@ -200,7 +208,10 @@ def run(host: BinaryIO, loaded: set[str]) -> None:
             main.__loader__ = SourceFileLoader("__main__", path)
             code = loader.instrumented("__main__", path, main.__loader__.get_data(path))
             context.thread.busy = False
-            exec(code, vars(main))
+            try:
+                exec(code, vars(main))
+            finally:
+                _flush_streams()
         else:
             runpy: Any = import_module("runpy")
             context.thread.busy = False

@@ -94,8 +94,11 @@ class Claude:
         self.wait()
 
     def begin(self, id, command):
-        """Starts a command as the client does: in a shell that has the variables of its session."""
         self.ask((id, "Bash", {"command": command}))
+        return self.start_command(id, command)
+
+    def start_command(self, id, command):
+        """Starts a command as the client does: in a shell that has the variables of its session."""
         self.hook("PreToolUse", tool_name="Bash", tool_use_id=id, tool_input={"command": command})
         line = f". {shlex.quote(str(self.variables))} && eval {shlex.quote(command)}"
         env = self.project.env | {"CLAUDE_CODE_SESSION_ID": self.session}

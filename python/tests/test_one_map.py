@@ -143,11 +143,11 @@ def test_two_agents_in_one_project_do_not_mix_and_the_current_session_stays(proj
     first, second = agent_in(project, "--scan"), agent_in(project, "--scan", session="other")
     for agent, name in ((first, "one"), (second, "two")):
         agent.write_file("w", f"{name}.py", f"def {name}():\n    return 1\n{name}()\n")
-    project.agentlog("append", "-s", "mine", input='{"event":"tool_called"}')
+    current = project.json("status")["session_id"]
     started = [first.begin("c", "python3 one.py"), second.begin("c", "python3 two.py")]
     for agent, process in zip((first, second), started, strict=True):
         agent.end("c", process)
-    assert project.json("status")["session_id"] == "mine"
+    assert project.json("status")["session_id"] == current
     for session, name in (("live", "one"), ("other", "two")):
         nodes = project.json("graph", "--depth", "2", "-s", session)["nodes"]
         assert [it["name"] for it in nodes if it["parent"]] == [name]
@@ -157,7 +157,9 @@ def test_calls_that_run_side_by_side_each_get_their_own_run(project):
     agent = agent_in(project, "--scan")
     for name in ("one", "two"):
         project.write(f"{name}.py", f"def {name}():\n    return 1\n{name}()\n")
-    started = {name: agent.begin(name, f"sleep 0.3; python3 {name}.py") for name in ("one", "two")}
+    commands = {name: f"sleep 0.3; python3 {name}.py" for name in ("one", "two")}
+    agent.ask(*((name, "Bash", {"command": command}) for name, command in commands.items()))
+    started = {name: agent.start_command(name, command) for name, command in commands.items()}
     for process in started.values():
         process.wait()
     for name, process in started.items():

@@ -223,7 +223,7 @@ WITNESS = """
         "LD_PRELOAD=libm.so.6 sh -c 'echo $LD_PRELOAD; LD_PRELOAD= env | grep LD_'; env -i env",
         "exec python3 -u witness.py $$ 'a b'",
         "exec python3 -m witness $$",
-        "python3 failing.py; python3 absent.py; python3 -m absent; absent; ./witness.py",
+        "python3 failing.py 2>&1; python3 absent.py; python3 -m absent; absent; ./witness.py",
         "python3 killed.py; echo $?; kill -TERM $$",
         "yes | head -n 1; awk 'BEGIN { exit system(\"echo \\\"$0 it'\\\\''s\\\"; exit 4\") }'",
         "cc -fsanitize=address empty.c -o checked && ./checked",
@@ -233,7 +233,7 @@ def test_a_command_prints_and_ends_as_it_would_alone(project, script):
     project.write(
         "witness.py", WITNESS.replace('"URL" not in it[0]', 'not it[1].startswith("http")')
     )
-    project.write("failing.py", "def f():\n    return 1 / 0\nf()\n")
+    project.write("failing.py", "def f():\n    print(1)\n    return 1 / 0\nf()\n")
     project.write("killed.py", "import os\ndef f():\n    os.kill(os.getpid(), 9)\nf()\n")
     project.write("empty.c", "int main(void) { return 0; }\n")
     script = script.replace("grep -v '", "grep -v '=http\\|")

@@ -438,6 +438,8 @@ struct UsedStep {
     range: Option<[u64; 2]>,
     /// The entry of the event's `content` that holds the path of a file which both steps touched.
     path_in: Option<Text>,
+    /// Whether it read files of the earlier step without naming them, as by a glob or a build.
+    unnamed_files: Option<bool>,
 }
 
 /// Ties each known kind to the type of the same name.

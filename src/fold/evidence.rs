@@ -31,7 +31,7 @@ pub(crate) enum Evidence {
 impl Evidence {
     /// The evidence in an entry of `used_steps`.
     pub(super) fn in_entry(entry: Json<'_>) -> Self {
-        match (entry.get("path_in"), entry.get("text_in")) {
+        match (entry.get("path_in").or(entry.get("unnamed_files")), entry.get("text_in")) {
             (Some(_), _) => Self::File,
             (_, Some(_)) => Self::Text,
             _ => Self::Value,

@@ -64,8 +64,10 @@ impl AgentCall {
                 return Ok(Some(calls.swap_remove(at)));
             }
             if started.elapsed() >= MAX_WAIT {
-                let best = calls.into_iter().max_by_key(|call| (is_shown(call), call.is_open));
-                return Ok(best);
+                let rank = |call: &Self| {
+                    (is_shown(call), call.is_open, call.is_open && call.commands.is_empty())
+                };
+                return Ok(calls.into_iter().max_by_key(rank));
             }
             thread::sleep(PAUSE);
         }

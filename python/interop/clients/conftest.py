@@ -1,11 +1,14 @@
 """The real clients, with an empty home, a dummy key, and no way to any model but the scripted one."""
 
 import os
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 from model import Model
+
+from project import BINARY, PYTHON
 
 CODEX_SETTINGS = """
 model_provider = "scripted"
@@ -31,8 +34,12 @@ def model(project):
     # The PATH holds only these, so that no other copy of a client can be found.
     (programs / "codex").symlink_to(installed / ".bin/codex")
     (programs / "claude").symlink_to(next(installed.glob("@anthropic-ai/claude-code-*/claude")))
-    for name in ("node", "sh", "bash", "env", "cat", "rm", "chmod"):
+    for name in "node sh bash env cat rm chmod cp mv sed sort grep head wc mkdir make".split():
         (programs / name).symlink_to(shutil.which(name))
+    (programs / "python").symlink_to(os.path.realpath(PYTHON))
+    (programs / "agentlog").symlink_to(BINARY)
+    # Codex starts a login shell, which would set the PATH anew.
+    (home / ".bash_profile").write_text(f"PATH={shlex.quote(str(programs))}\n")
     with Model() as running:
         (home / ".codex/config.toml").write_text(CODEX_SETTINGS.format(url=running.url))
         project.env = {name: project.env[name] for name in ("AGENTLOG_STORE", "XDG_CACHE_HOME")} | {

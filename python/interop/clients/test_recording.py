@@ -2,50 +2,14 @@
 
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
+from drive import calls, play, shell, start, tool_form
 
-CLAUDE = [
-    "claude",
-    "-p",
-    "--allowedTools",
-    "Write,Edit,Read,Bash,Agent",
-    "--permission-mode",
-    "default",
-]
-# The product never passes these two: a user approves the hooks. Here the hooks are the test's own.
-CODEX = ["codex", "exec", "--skip-git-repo-check", "--trust", "--dangerously-bypass-hook-trust"]
-CODEX += ["-s", "danger-full-access"]
 GOOD = "echo GOOD_STEP > made.sh; chmod +x made.sh; rm old.txt; echo x > cache.log"
 BAD = "echo BAD_STEP > made.sh; echo BAD_STEP > later.txt; cat absent.txt"
 PATCH = "*** Begin Patch\n*** Update File: calc.py\n@@\n-x = 1\n+x = 2\n*** End Patch\n"
-
-
-def play(model, *replies):
-    waiting = list(replies)
-    model.requests.clear()
-    model.script = lambda request: waiting.pop(0) if waiting else {"text": "nothing more"}
-
-
-def start(project, client, prompt, *words, folder=None):
-    words = [*CLAUDE, *words] if client == "claude-code" else [*CODEX, *words, "-"]
-    # The checkout's hooks must find the store by themselves.
-    env = {name: value for name, value in project.env.items() if name != "AGENTLOG_STORE"}
-    options = {"cwd": folder or project.folder, "env": env, "input": prompt, "timeout": 120}
-    done = subprocess.run(words, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done
-
-
-def shell(client, command):
-    script = f"text(await tools.exec_command({json.dumps({'cmd': command})}))"
-    return {
-        "claude-code": {"tool": "Bash", "input": {"command": command}},
-        "codex": {"tool": "exec_command", "input": {"cmd": command}},
-        "codex with scripts": {"tool": "exec", "input": script},
-    }[client]
 
 
 def work(project, client):
@@ -60,11 +24,7 @@ def work(project, client):
         ],
     }[client]
     replies += [shell(client, GOOD), shell(client, BAD), {"text": "BAD_ANSWER"}]
-    return replies, ["-m", "gpt-5.5"] if client == "codex" else []
-
-
-def calls(project):
-    return [it for it in project.events() if it["event"] == "tool_called"]
+    return replies, tool_form(client)
 
 
 def transcripts(project):

@@ -3,6 +3,7 @@
 mod discount;
 mod metrics;
 mod model;
+mod reach;
 mod rules;
 
 use std::collections::HashMap;

@@ -18,6 +18,8 @@ const SHORT_PHRASE_WORDS: usize = 4;
 const PHRASE_SAMPLING: u64 = 4;
 /// A longer word is encoded data.
 const MAX_WORD_BYTES: usize = 200;
+/// A hash is often cut to this many digits.
+const SHORT_HASH_DIGITS: usize = 7;
 /// Words that stand either side of one of these, as in `pay-7.internal:48213`, make one name.
 const JOINERS: &[u8] = b".-:@";
 
@@ -126,8 +128,13 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
         }
         let (run, rest) = (&text[start..end], &text[end..]);
         let is_argument_name = self.reading.is_arguments && rest.starts_with(b"\":");
-        // Of a path, only the file's name is a piece: the folders are much the same in every call.
-        let is_folder = rest.starts_with(b"/") && !run.iter().all(u8::is_ascii_digit);
+        // The folders of a path are much the same in every call. An address or a number is no folder.
+        let is_folder = rest.starts_with(b"/")
+            && !run.iter().any(|byte| b".:".contains(byte))
+            && !run.iter().all(u8::is_ascii_digit);
+        if !run.is_ascii() {
+            self.read_unspaced_script(start..end);
+        }
         if run.len() > MAX_WORD_BYTES
             || is_argument_name
             || is_folder
@@ -139,6 +146,22 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
             self.read_joined_words(start..end);
         }
         end
+    }
+
+    /// Gives every few characters in a row of Chinese or Japanese, which put no space between words.
+    fn read_unspaced_script(&mut self, run: Range<usize>) {
+        const CHARACTER_BYTES: usize = 3;
+        let text = self.text;
+        for (kind, characters) in [(PieceKind::Word, 4), (PieceKind::Phrase, 12)] {
+            for (start, window) in
+                (run.start..).zip(text[run.clone()].windows(characters * CHARACTER_BYTES))
+            {
+                if window.iter().step_by(CHARACTER_BYTES).all(|first| (0xe3..=0xe9).contains(first))
+                {
+                    self.give(kind, fingerprint(window), start..start + window.len());
+                }
+            }
+        }
     }
 
     /// Whether it is the number that a tool has put before a line of a file.
@@ -179,6 +202,10 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
         let print = fingerprint(lower);
         let has_inner_capital =
             || word.array_windows().any(|[a, b]| a.is_ascii_lowercase() && b.is_ascii_uppercase());
+        if word.len() > SHORT_HASH_DIGITS && word.iter().all(u8::is_ascii_hexdigit) {
+            let start = range.start..range.start + SHORT_HASH_DIGITS;
+            self.give(PieceKind::Name, fingerprint(&lower[..SHORT_HASH_DIGITS]), start);
+        }
         if word.len() >= 5 {
             if word.iter().any(|byte| byte.is_ascii_digit() || *byte == b'_') || has_inner_capital()
             {
@@ -270,6 +297,9 @@ mod tests {
         assert_eq!(shared("a\nload_rows", r#"{"code":"a\nload_rows()"}"#), ["load_rows"]);
         assert_eq!(shared("src/tax.py:12:x", "/home/p/src/tax.py"), ["tax.py"]);
         assert_eq!(shared("winner: ZANZIBAR", "→Zanzibar won"), ["Zanzibar"]);
+        assert_eq!(shared("at 9fceb02d0ae5", "git show 9fceb02"), ["9fceb02"]);
+        assert_eq!(shared("on db-7:5432", "postgres://db-7:5432/x")[1], "db-7:5432");
+        assert_eq!(shared("担当：佐藤健太", "佐藤健太さん"), ["佐藤健太"]);
         assert_eq!(shared("it rose in the north", "so it rose in the east"), ["it rose in the"]);
     }
 

@@ -29,6 +29,37 @@ const START_NOTHING: [&str; 20] = [
     "awk", "cd", "chmod", "curl", "cut", "false", "gh", "git", "grep", "jq", "ln", "pwd", "rg",
     "rm", "rmdir", "sed", "touch", "tr", "true", "uniq",
 ];
+/// Programs that build, test or check the whole project, and so read files that they do not name.
+const PROJECT_TOOLS: [&str; 28] = [
+    "bazel",
+    "bun",
+    "cargo",
+    "cmake",
+    "ctest",
+    "dotnet",
+    "eslint",
+    "go",
+    "golangci-lint",
+    "gradle",
+    "gradlew",
+    "jest",
+    "just",
+    "make",
+    "mise",
+    "mvn",
+    "mypy",
+    "ninja",
+    "nox",
+    "npm",
+    "pnpm",
+    "pytest",
+    "rake",
+    "rspec",
+    "tox",
+    "tsc",
+    "unittest",
+    "yarn",
+];
 const SHELLS: [&str; 4] = ["bash", "dash", "sh", "zsh"];
 
 /// A file that a command names.
@@ -45,6 +76,10 @@ pub(super) struct NamedFile {
 pub(in crate::import) struct CommandFacts {
     /// Each once.
     pub(super) files: Vec<NamedFile>,
+    /// The folders of which they read every file that has an extension, or every file at all.
+    pub(super) globs: Vec<(String, Option<String>)>,
+    /// Whether they build or test the project, and so may read any of its files.
+    pub(super) reads_project: bool,
     /// Whether they may start code of the project, and so a run that agentlog records.
     pub(in crate::import) may_start_run: bool,
     /// The folder that the command being read has moved to, if that is known.
@@ -77,9 +112,17 @@ impl ShellParser {
             return;
         };
         let mut cursor = tree.walk();
+        // For each subshell around the cursor: where it ends, and the folder to go back to there.
+        let mut subshells = Vec::new();
         loop {
             let node = cursor.node();
+            while let Some((_, folder)) = subshells.pop_if(|(end, _)| *end <= node.start_byte()) {
+                found.folder = folder;
+            }
             match node.kind() {
+                "subshell" | "command_substitution" => {
+                    subshells.push((node.end_byte(), found.folder.clone()));
+                }
                 "command" => {
                     if let Some(inner) = found.add_command(&words_of(node, script)) {
                         self.walk(&inner, found, nesting + 1);
@@ -121,6 +164,12 @@ fn literal(word: Node<'_>, script: &str) -> Option<String> {
     shlex::split(text).filter(|words| words.len() == 1)?.pop()
 }
 
+/// The folder of `path`, and the extension of its file if that has one.
+pub(super) fn folder_and_extension(path: &str) -> (&str, Option<&str>) {
+    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+    (folder, name.rsplit_once('.').map(|(_, extension)| extension))
+}
+
 /// Whether `word` ends as the name of a file does: in an extension, or in a name after a slash.
 fn is_shaped_like_file(word: &str) -> bool {
     let name = word.rsplit('/').next().unwrap_or_default();
@@ -134,6 +183,14 @@ fn is_shaped_like_file(word: &str) -> bool {
 
 impl CommandFacts {
     fn add(&mut self, word: &str, may_be_read: bool, may_be_written: bool) {
+        if may_be_read && word.contains('*') {
+            let path = resolved(self.folder.as_deref(), word);
+            let (folder, extension) = folder_and_extension(&path);
+            self.globs.push((
+                folder.to_owned(),
+                extension.filter(|it| !it.contains('*')).map(Into::into),
+            ));
+        }
         let is_plain = !word.is_empty()
             && word.len() <= 1024
             && !word.contains(['*', '?', '|', '(', '{', '\\', '\n', '^'])
@@ -185,6 +242,12 @@ impl CommandFacts {
         if program.contains('/') && !program.starts_with("/usr/") && !program.starts_with("/bin/") {
             self.add(program, true, false);
         }
+        // Such a tool may be started through another, as in `uv run pytest` or `python -m pytest`.
+        let is_launcher = ["python", "uv", "npx", "poetry", "bundle"]
+            .iter()
+            .any(|it| name(program).starts_with(it));
+        let mut tools = words.iter().take(if is_launcher { 3 } else { 1 });
+        self.reads_project |= tools.any(|word| PROJECT_TOOLS.contains(&name(word).as_str()));
         let mut known = TAKE_FILES.iter().chain(&READ_NO_FILES).chain(&START_NOTHING);
         self.may_start_run |=
             program == "." || program == "source" || !known.any(|it| it == program);
@@ -217,7 +280,7 @@ impl CommandFacts {
             let is_copy = matches!(program, "cp" | "mv" | "ln" | "install");
             let is_output = matches!(flag, "-o" | "--out" | "--output" | "of") && program != "grep";
             let is_file = match TAKE_FILES.contains(&program) || is_output {
-                true => value.contains(char::is_alphabetic),
+                true => value.contains(|it: char| it.is_alphabetic() || it == '*'),
                 false => is_shaped_like_file(value) && value.split(' ').count() <= 3,
             };
             if value.starts_with('-') {
@@ -257,6 +320,7 @@ mod tests {
                 "</p/my notes.md >/p/Backup <>/p/log </p/Makefile",
             ),
             ("n=$(wc -l a.txt); bash -lc 'cat b.txt >> c.txt'", "</p/a.txt </p/b.txt <>/p/c.txt"),
+            ("(cd sub; cat a.txt); cat b.txt", "</p/sub/a.txt </p/b.txt"),
             ("timeout 5 env A=1 ./run -o result", "</p/run >/p/result"),
             (
                 "for f in a.py b.py; do sed -i s/x/y/ \"$f\" c.py; done",

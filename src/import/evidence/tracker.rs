@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::commands::commands_of;
-use super::pieces::{Piece, PieceKind, Reading, fingerprint, for_each_piece};
+use super::files::FileHistory;
+use super::pieces::{Piece, PieceKind, Reading, for_each_piece};
 use super::shell::{CommandFacts, ShellParser};
 use crate::event::{Effects, EventHash, Kind, Payload};
 use crate::import::output::event::{NamedText, ParsedEvent, numbered};
@@ -39,31 +40,40 @@ pub(in crate::import) enum StepReference {
 #[derive(Clone)]
 pub(in crate::import) struct FoundUse {
     pub(in crate::import) step: StepReference,
-    /// The item of the later step's content in which it shows.
-    item: String,
-    /// Where the repeated text is in that item. `None` if the item is the path of a file.
-    range: Option<Range<usize>>,
+    shown_by: UseSign,
+}
+
+/// Where in the later step a use shows.
+#[derive(Clone)]
+enum UseSign {
+    /// In this range of this item of its content.
+    Text(String, Range<usize>),
+    /// In the item that holds a file's path.
+    File(String),
+    /// Nowhere: its command reads files that it does not name.
+    UnnamedFiles,
 }
 
 impl FoundUse {
     /// Its entry in `used_steps`, where `step` is how the event refers to the earlier step.
     pub(in crate::import) fn to_entry(&self, step: String) -> Value {
-        match &self.range {
-            Some(range) => {
-                json!({ "step": step, "text_in": self.item, "range": [range.start, range.end] })
+        match &self.shown_by {
+            UseSign::Text(item, range) => {
+                json!({ "step": step, "text_in": item, "range": [range.start, range.end] })
             }
-            None => json!({ "step": step, "path_in": self.item }),
+            UseSign::File(item) => json!({ "step": step, "path_in": item }),
+            UseSign::UnnamedFiles => json!({ "step": step, "unnamed_files": true }),
         }
     }
 }
 
 /// Numbers the texts from 1, in the order that they were given.
-type TextNumber = u32;
+pub(super) type TextNumber = u32;
 
 /// Stands for no text: a piece that the model knew by itself has no source.
 const NO_TEXT: TextNumber = 0;
 
-/// Where a piece has been seen. For a file, `first` is its last writer, and `last` what last showed it.
+/// Where a piece has been seen.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 struct Sightings {
@@ -76,7 +86,7 @@ struct Sightings {
     touched: TextNumber,
 }
 
-/// One item of a step's content.
+/// One item of a step's content, or the files of a call.
 #[derive(Clone, Copy)]
 struct SeenText {
     step: Option<StepReference>,
@@ -110,6 +120,7 @@ struct Candidate {
 pub(in crate::import) struct SavedUses {
     /// The step of each text, and whether the text was short.
     texts: Vec<(Option<EventHash>, bool)>,
+    files: FileHistory,
 }
 
 /// Is given the events of one session in order, and finds what each used.
@@ -118,8 +129,9 @@ pub(in crate::import) struct SavedUses {
 #[derive(Default)]
 pub(in crate::import) struct UseTracker {
     texts: Vec<SeenText>,
-    /// By the fingerprint of a piece, or of a file's whole path.
+    /// By the fingerprint of a piece.
     sightings: HashMap<u64, Sightings>,
+    files: FileHistory,
     shell: Option<ShellParser>,
 }
 
@@ -172,7 +184,7 @@ impl UseTracker {
         candidates.sort_by_key(|(_, candidate)| std::cmp::Reverse(candidate.pieces));
         for (source, Candidate { best: (piece, item), .. }) in candidates {
             if !uses.iter().any(|known| known.step == source) {
-                uses.push(FoundUse { step: source, item, range: Some(piece.range) });
+                uses.push(FoundUse { step: source, shown_by: UseSign::Text(item, piece.range) });
             }
         }
         uses.retain(|found| found.step != step);
@@ -200,9 +212,7 @@ impl UseTracker {
         });
     }
 
-    /// Links a call to the commands that wrote its files, and a change to the call that showed the file.
-    ///
-    /// The writes that the log states need no link here: the graph has an edge for each.
+    /// Links a call to those that wrote or showed its files.
     fn read_files(
         &mut self,
         step: StepReference,
@@ -210,38 +220,17 @@ impl UseTracker {
         content: &[Payload],
         commands: &CommandFacts,
     ) -> Vec<FoundUse> {
-        let paths = content.iter().filter(|item| {
-            event.subject.is_none() && ["path", "named"].iter().any(|it| item.name.starts_with(it))
-        });
-        if commands.files.is_empty() && paths.clone().next().is_none() {
+        if event.kind() != Kind::ToolCalled {
             return Vec::new();
         }
         let this = self.add_text(step, true);
-        let is_change =
-            Effects::of_tool(event.string("tool_name").unwrap_or_default()).changes_named_files();
-        let mut sources = Vec::new();
-        for path in paths {
-            let file = self.sightings.entry(file_key(&path.bytes)).or_default();
-            sources.push((file.first, &path.name));
-            if is_change {
-                sources.push((file.last, &path.name));
-                *file = Sightings::default();
-            } else {
-                file.last = this;
-            }
-            file.touched = this;
-        }
-        for written in commands.files.iter().filter(|file| file.may_be_written) {
-            let file = Sightings { first: this, touched: this, ..Sightings::default() };
-            self.sightings.insert(file_key(written.path.as_bytes()), file);
-        }
-        let found = |(number, item): (TextNumber, &String)| {
-            Some(FoundUse { step: self.text(number)?.step?, item: item.clone(), range: None })
-        };
-        let mut uses: Vec<_> = sources.into_iter().filter_map(found).collect();
-        uses.sort_by_key(|found| found.step);
-        uses.dedup_by_key(|found| found.step);
-        uses
+        let found = self.files.read_call(this, &event.changed_files, content, commands);
+        let found = found.into_iter().filter_map(|(number, item)| {
+            let shown_by =
+                item.map_or(UseSign::UnnamedFiles, |item| UseSign::File(item.to_owned()));
+            Some(FoundUse { step: self.text(number)?.step?, shown_by })
+        });
+        found.collect()
     }
 
     /// Adds the evidence in `item` to `candidates`, and remembers the pieces that it is a source of.
@@ -344,7 +333,10 @@ impl UseTracker {
             let [low, high]: [u64; 2] = bytemuck::cast(*seen);
             [*fingerprint, low, high]
         });
-        (SavedUses { texts: self.texts.iter().map(saved).collect() }, numbers.collect())
+        (
+            SavedUses { texts: self.texts.iter().map(saved).collect(), files: self.files.clone() },
+            numbers.collect(),
+        )
     }
 
     /// The tracker that [`UseTracker::save`] saved.
@@ -359,14 +351,16 @@ impl UseTracker {
             sightings: entries
                 .map(|[key, low, high]| (*key, bytemuck::cast([*low, *high])))
                 .collect(),
+            files: saved.files,
             shell: None,
         }
     }
 }
 
-/// The key of a file, which is that of no piece.
-fn file_key(path: &[u8]) -> u64 {
-    !fingerprint(path)
+/// Whether `call` writes or edits the files that it is given. A patch can be inside a script.
+fn changes_files(call: &ParsedEvent) -> bool {
+    let effects = Effects::of_tool(call.string("tool_name").unwrap_or_default());
+    effects.changes_named_files() || !call.changed_files.is_empty()
 }
 
 /// Orders pieces by how well they would show a reader that a text was copied.
@@ -383,13 +377,12 @@ fn role_of(event: &ParsedEvent, name: &str, commands: &CommandFacts) -> Option<R
         ("prompt", _) | ("output", Kind::ResultReceived) => Role::Message,
         ("output" | "full_output" | "message", _) | ("text", Kind::Custom) => Role::Output,
         ("text" | "thinking", _) => Role::Remark,
-        ("input", _) => {
-            let effects = Effects::of_tool(event.string("tool_name").unwrap_or_default());
-            let makes_something = effects.changes_named_files()
-                || event.data.contains_key("reads") && effects.runs_commands()
-                || commands.files.iter().any(|file| file.may_be_written);
-            if makes_something { Role::Product } else { Role::Request }
+        ("input", _)
+            if changes_files(event) || commands.files.iter().any(|it| it.may_be_written) =>
+        {
+            Role::Product
         }
+        ("input", _) => Role::Request,
         _ => return None,
     })
 }

@@ -46,6 +46,7 @@ pub(super) fn missing_part(event: &ParsedEvent, entry: &LedgerEntry) -> Option<P
         content,
         masked_content,
         folder: None,
+        changed_files: Vec::new(),
         corrects: &[],
         file: event.file.clone(),
         line: event.line,

@@ -33,6 +33,8 @@ pub(in crate::import) struct ParsedEvent {
     pub(in crate::import) masked_content: Vec<Payload>,
     /// For a call, the folder in which the agent was working, if the source says.
     pub(in crate::import) folder: Option<String>,
+    /// For a call, the files that it is to write or edit, by their whole paths.
+    pub(in crate::import) changed_files: Vec<String>,
     /// The fields in which it corrects the log, if an earlier import gave them other values.
     pub(in crate::import) corrects: &'static [&'static str],
     /// The file and line of its record, for warnings.
@@ -73,6 +75,7 @@ impl Origin<'_> {
             content: Vec::new(),
             masked_content: Vec::new(),
             folder: None,
+            changed_files: Vec::new(),
             corrects: &[],
             file: self.record.file.clone(),
             line: self.record.line,
@@ -177,6 +180,11 @@ impl ParsedEvent {
     /// Says that a call was made in `folder`, from which the paths in its commands start.
     pub(in crate::import) fn in_folder(self, folder: Option<String>) -> Self {
         Self { folder, ..self }
+    }
+
+    /// Says that a call is to write or edit the files at `paths`, whether or not it will succeed.
+    pub(in crate::import) fn changing(self, paths: &[String]) -> Self {
+        Self { changed_files: paths.to_vec(), ..self }
     }
 
     /// Records that a call came back. Where the source does not say how, no success is claimed.

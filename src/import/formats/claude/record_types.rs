@@ -23,7 +23,7 @@ const SYSTEM_NOTICES: [&str; 10] = [
 
 /// Context that the client attaches for the model: listings, reminders, settings and open files.
 #[rustfmt::skip]
-const ATTACHMENTS: [&str; 44] = [
+const ATTACHMENTS: [&str; 45] = [
     "agent_listing_delta", "auto_mode", "auto_mode_exit", "command_permissions", "compact_file_reference",
     "companion_intro", "date", "date_change", "deferred_tools_delta", "deferred_tools_record",
     "diagnostics", "directory", "dynamic_skill", "edited_text_file", "environment", "file", "goal_status",
@@ -32,7 +32,7 @@ const ATTACHMENTS: [&str; 44] = [
     "mcp_instructions_delta", "model", "nested_memory", "opened_file_in_ide", "output_style",
     "plan_file_reference", "plan_mode", "plan_mode_exit", "plan_mode_reentry", "prompt_snapshot",
     "remote_session_change", "selected_lines_in_ide", "session_context", "skill_listing",
-    "structured_output", "task_reminder", "todo_reminder", "total_tokens_reminder",
+    "silent_turn_reminder", "structured_output", "task_reminder", "todo_reminder", "total_tokens_reminder",
 ];
 
 /// Ticks of a progress display. The call's result repeats what they say, so they are not kept.

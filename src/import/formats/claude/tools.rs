@@ -40,6 +40,7 @@ impl ClaudeReader<'_, '_> {
             .set("tool_name", &tool)
             .set("permission_mode", self.permission_mode(&current.agent))
             .files("reads", reads, paths)
+            .changing(writes)
             .in_folder(folder)
             .content("input", block.get("input").map(|input| input.json().to_owned()));
         let step = if block.kind() == "tool_use" { step } else { step.run_by_server() };

@@ -43,6 +43,7 @@ impl CodexReader<'_, '_> {
             .set("tool_name", tool)
             .set("permission_mode", &thread.permission_mode)
             .set("sandbox", &thread.sandbox)
+            .changing(&patched.all)
             .in_folder(thread.folder.clone())
             .content("input", input);
         if SERVER_CALLS.contains(&kind.as_str()) {
