@@ -288,9 +288,9 @@ def test_every_answer_leads_with_what_used_the_fault(project, edited):
         ["export", "report", "--content"],
     ):
         said = project.agentlog(*words).stdout
-        assert "qq-40417" in said and bad[:12] in said and "only saw it" in said, words
+        assert "qq-40417" in said and bad[:12] in said and "no sign of use" in said, words
     assert "qq-40417" not in project.agentlog("export", "report").stdout
-    assert "only saw that step" in project.agentlog("why", later).stdout
+    assert "no sign of use" in project.agentlog("why", later).stdout
     activities = json.loads(project.agentlog("export", "prov").stdout)["activity"]
     assert [activities[f"event:{it}"]["agentlog:reach"] for it in (bad, later)] == ["used", "seen"]
     assert f"used_text:{edited.step('fault')}" in project.agentlog("export", "csv").stdout

@@ -29,7 +29,7 @@ pub(crate) use self::metrics::{RatedMetrics, assess_session, assess_store};
 pub(crate) use self::path_graph::{PathEnds, path_graph};
 pub(crate) use self::patterns::{SuccessPatterns, success_patterns};
 pub(crate) use self::preview::{about, in_reading_order, is_bulk, state_name};
-pub(crate) use self::reach::{FaultSpread, LinkEvidence};
+pub(crate) use self::reach::{FaultSpread, LinkEvidence, UNSEEN_USES};
 pub(crate) use self::stage_graph::{StageEdge, StageGraph, StageNode, stage_graph};
 pub(crate) use self::step_change::{ChangedStep, StepOutputs, UnpairedStep};
 pub(crate) use self::summary::summary_markdown;

@@ -15,6 +15,10 @@ const MAX_FAULTS: usize = 5;
 /// How many of the steps that used a fault are given with their evidence.
 const MAX_USERS: usize = 20;
 const MAX_QUOTE_CHARS: usize = 120;
+/// What is known of a step whose reach is `seen`. It is not known that it made no use of the fault.
+const NO_SIGN: &str = "with no sign of use";
+/// Goes with every count of steps that is offered as a reason to contain a fault.
+pub(crate) const UNSEEN_USES: &str = "A use that repeats no text and names no file, such as a decision or a paraphrase, leaves no sign.";
 
 /// How far one fault spread among the live steps.
 #[derive(Serialize, JsonSchema)]
@@ -56,6 +60,9 @@ pub(crate) struct LinkEvidence {
     /// The text that came back, the file's name, or how the recorder found the edge. Null if there
     /// is none, or if that content was not kept.
     pub(crate) detail: Option<String>,
+    /// Whether the step ran a program, such as a build, that reads files which it does not name.
+    #[serde(skip)]
+    is_unnamed: bool,
 }
 
 impl FaultSpread {
@@ -114,8 +121,10 @@ impl FaultSpread {
     pub(crate) fn seen_sentence(&self) -> Option<String> {
         let steps = counted(self.seen, if self.used > 0 { "other step" } else { "step" });
         (self.seen > 0).then(|| match self.contained {
-            true => format!("It is contained, so it does not taint the {steps} that only saw it."),
-            false => format!("It also taints the {steps} that only saw it."),
+            true => {
+                format!("It is contained, so it does not taint the {steps} that saw it {NO_SIGN}.")
+            }
+            false => format!("It also taints the {steps} that saw it {NO_SIGN}."),
         })
     }
 }
@@ -128,14 +137,14 @@ impl LinkEvidence {
         link: StepLink,
         content: Option<&mut Content>,
     ) -> Result<Self> {
-        let mut reader = DetailReader { session, link, content };
+        let mut reader = DetailReader { session, link, content, is_unnamed: false };
         let mut detail = None;
         if matches!(link.evidence, Evidence::File | Evidence::Text | Evidence::Value) {
             for event in session.with_amendments(step)? {
                 detail = detail.or(reader.detail_in(event.get())?);
             }
         }
-        Ok(Self { evidence: link.evidence, detail })
+        Ok(Self { evidence: link.evidence, detail, is_unnamed: reader.is_unnamed })
     }
 
     /// The evidence in a few words that are safe to print. `None` where the edge itself says as much.
@@ -143,6 +152,9 @@ impl LinkEvidence {
         let detail = self.detail.as_deref().map(|detail| clip(detail, MAX_QUOTE_CHARS));
         Some(match (self.evidence, detail) {
             (Evidence::File, Some(path)) => format!("the file {path}"),
+            (Evidence::File, None) if self.is_unnamed => {
+                "what its command may read unnamed".to_owned()
+            }
             (Evidence::File, None) => "a file".to_owned(),
             (Evidence::Text, Some(text)) => format!("the text “{text}”"),
             (Evidence::Text, None) => "repeated text".to_owned(),
@@ -172,6 +184,7 @@ struct DetailReader<'a> {
     session: &'a OpenSession,
     link: StepLink,
     content: Option<&'a mut Content>,
+    is_unnamed: bool,
 }
 
 impl DetailReader<'_> {
@@ -181,6 +194,7 @@ impl DetailReader<'_> {
         let mut entries = facts.used_steps.into_iter().flat_map(Json::items);
         let entry =
             entries.find(|entry| entry.get_str("step").is_some_and(|it| it == earlier.to_string()));
+        self.is_unnamed |= entry.is_some_and(|entry| entry.get("unnamed_files").is_some());
         let item_in = |field| event.content_named(&entry?.get_str(field)?);
         match self.link.evidence {
             Evidence::Text => {

@@ -217,7 +217,7 @@ pub(super) fn read_details(
     Ok((steps, runs))
 }
 
-/// The functions such as `main`, in every run, that only hold its stages.
+/// The steps that only hold the stages of a run: a function such as `main`, or a command's first process.
 fn entry_points(graph: &Graph, details: &HashMap<Seq, StepDetails>) -> HashSet<Seq> {
     let enclosing = graph.enclosing();
     let mut top_calls_by_run = BTreeMap::<_, Vec<_>>::new();
@@ -232,7 +232,14 @@ fn entry_points(graph: &Graph, details: &HashMap<Seq, StepDetails>) -> HashSet<S
             top_calls_by_run.entry((run_id, outer)).or_default().push(step);
         }
     }
-    top_calls_by_run.into_values().flat_map(|calls| graph.entry_points(calls)).collect()
+    let is_process = |step: Seq| details.get(&step).is_some_and(|it| it.is_process);
+    let is_first_process = |step: &Seq| {
+        is_process(*step)
+            && !enclosing[*step as usize].is_some_and(is_process)
+            && graph.parts(*step).any(|part| !graph.is_statement(part))
+    };
+    let functions = top_calls_by_run.into_values().flat_map(|calls| graph.entry_points(calls));
+    functions.chain(graph.live().filter(is_first_process)).collect()
 }
 
 /// Whether `step` failed, and no step directly upstream of it did.

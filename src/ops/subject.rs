@@ -51,7 +51,7 @@ impl Subject {
                 session.id(),
                 excerpt(text)
             ))
-            .hint("what an agent's shell command wrote is seen only by hooks that keep content; where content was not kept, give the whole path as the agent saw it")),
+            .hint("`agentlog graph` shows what each step wrote; what an agent's shell command wrote is seen only by hooks that scan or keep content, and without content give the whole path as the agent saw it")),
         }
     }
 

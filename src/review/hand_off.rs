@@ -304,6 +304,9 @@ fn spread_problems(journal: &Journal<'_>, fault: Seq) -> Result<Vec<String>> {
         problems.push(format!("used it: {}{about} ({}){evidence}", user.name, user.hash.short()));
     }
     let (used, seen) = (counted(spread.used, "step"), spread.seen);
-    problems.push(format!("in all, {used} used {}, and {seen} only saw it", spread.hash.short()));
+    problems.push(format!(
+        "in all, {used} used {}, and {seen} saw it with no sign of use",
+        spread.hash.short()
+    ));
     Ok(problems)
 }

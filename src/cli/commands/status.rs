@@ -1,5 +1,6 @@
 //! `agentlog status`
 
+use crate::analysis::UNSEEN_USES;
 use crate::cli::args::{JsonArg, SessionArg};
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, Output};
@@ -47,7 +48,7 @@ fn print(out: &mut Output, status: &Status) -> Result<()> {
     print_heading(out, status)?;
     for step in status.steps.iter().flat_map(|listed| listed.steps.iter()) {
         let state = out.paint.state(step.state(), format_args!("{:11}", step.state()));
-        let seen = if step.reach() == Some(Reach::Seen) { " (only saw the fault)" } else { "" };
+        let seen = if step.reach() == Some(Reach::Seen) { " (no sign of use)" } else { "" };
         let gone = if step.is_live() { "" } else { " (no longer live)" };
         writeln!(
             out,
@@ -99,7 +100,11 @@ fn print_causes(out: &mut Output, status: &Status) -> Result<()> {
         }
         if spread.found.seen > 0 && !spread.found.contained {
             let (short, verdict, session) = (root.hash().short(), root.state(), &status.session_id);
-            writeln!(out, "  If it spread no further than what used it, say so:")?;
+            writeln!(out, "  {UNSEEN_USES}")?;
+            writeln!(
+                out,
+                "  Look over those steps with --steps. If it did not spread to them, say so:"
+            )?;
             let judge = format!("judge {short} {verdict} --contained -s {session}");
             writeln!(out, "    {}", out.command(judge))?;
         }

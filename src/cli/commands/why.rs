@@ -76,7 +76,10 @@ fn print_step(out: &mut Output, explained: &StepExplanation) -> Result<()> {
         State::Tainted if step.reach() == Some(Reach::Seen) => {
             let state = cause.state();
             writeln!(out, "It is tainted because it came after a step that is {state}.")?;
-            writeln!(out, "It only saw that step: nothing shows that it used it.\n")?;
+            writeln!(
+                out,
+                "It saw that step, with no sign of use. This is how it came after it:\n"
+            )?;
         }
         State::Tainted => {
             writeln!(out, "It is tainted because it rests on a step that is {}:\n", cause.state())?;
@@ -97,7 +100,7 @@ fn print_step(out: &mut Output, explained: &StepExplanation) -> Result<()> {
     if let Some(discounted) = &explained.cause_discounted {
         print_discounted(out, "\nThat step", cause, discounted)?;
     }
-    print_links(out, "That step read what these wrote:", &explained.cause_from)?;
+    print_links(out, "That step rests on the files of these:", &explained.cause_from)?;
     if verdict.is_none() && step.could_be_boundary() {
         out.hint(format_args!(
             "`agentlog judge {} trusted --upstream -s {}` trusts all that led to it",

@@ -58,7 +58,7 @@ fn groups(graph: &StageGraph) -> Vec<NodeGroup<'_>> {
 /// it, and whether it was reused.
 fn remarks(node: &StageNode) -> Vec<String> {
     let folded = (node.folded > 0).then(|| format!("{} inside", counted(node.folded, "step")));
-    let seen = (node.reach == Some(Reach::Seen)).then(|| "only saw the fault".to_owned());
+    let seen = (node.reach == Some(Reach::Seen)).then(|| "no sign of use".to_owned());
     seen.into_iter().chain(folded).chain(node.reused.then(|| "reused".to_owned())).collect()
 }
 
@@ -92,8 +92,16 @@ fn edge_label(edge: &StageEdge) -> String {
 
 /// A node's name, and its command or file.
 fn title(node: &StageNode) -> String {
-    let label = node.label.as_ref().map_or(String::new(), |label| format!(" {label}"));
+    let label = label_after_name(node).map_or(String::new(), |label| format!(" {label}"));
     clip(&node.name, MAX_NAME) + &label
+}
+
+/// A node's label, less the program at the start of a command if the node is named after that.
+fn label_after_name(node: &StageNode) -> Option<&str> {
+    let label = node.label.as_deref()?;
+    let (program, arguments) = label.split_once(' ').unwrap_or((label, ""));
+    let is_repeated = program.rsplit('/').next() == Some(&node.name);
+    Some(if is_repeated { arguments } else { label }).filter(|it| !it.is_empty())
 }
 
 /// Prints a line for each node, indented by its depth, under the title of its group.
@@ -106,7 +114,7 @@ pub(in crate::cli) fn text(out: &mut Output, graph: &StageGraph) -> Result<()> {
         }
         for node in nodes {
             let mut phrases = vec![paint.with(BOLD, clip(&node.name, MAX_NAME))];
-            phrases.extend(node.label.clone());
+            phrases.extend(label_after_name(node).map(str::to_owned));
             phrases.extend((node.success == Some(false)).then(|| paint.with(BAD, "error")));
             phrases.extend(
                 sources

@@ -12,7 +12,7 @@ use self::findings::{CappedLines, Findings};
 use self::wording::{policy_sentence, state_meaning, step_label, time_label};
 use super::exporter::{ExportWriter, Exporter};
 use super::source::ExportSource;
-use crate::analysis::{FaultSpread, gaps_of};
+use crate::analysis::{FaultSpread, UNSEEN_USES, gaps_of};
 use crate::error::Result;
 use crate::fold::TrustSummary;
 use crate::text::{as_text, counted, number};
@@ -114,7 +114,7 @@ fn spread_of_faults(source: &ExportSource) -> Result<Option<String>> {
         }
         paragraphs.push(text);
     }
-    Ok((!paragraphs.is_empty()).then(|| paragraphs.join("\n\n")))
+    Ok((!paragraphs.is_empty()).then(|| format!("{}\n\n{UNSEEN_USES}", paragraphs.join("\n\n"))))
 }
 
 fn scope(source: &ExportSource) -> String {

@@ -8,17 +8,17 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::pieces::fingerprint;
+use super::pieces::{TextNumber, fingerprint};
 use super::shell::{CommandFacts, folder_and_extension};
-use super::tracker::TextNumber;
 use crate::event::Payload;
 
 /// The files of one session, by the fingerprints of their paths.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct FileHistory {
     files: BTreeMap<u64, KnownFile>,
-    /// The last call that built or tested the project.
+    /// The last call that ran a program which may read the whole project.
     last_build: Option<TextNumber>,
+    last_commit: Option<TextNumber>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -89,16 +89,19 @@ impl FileHistory {
         let globs: Vec<_> =
             commands.globs.iter().map(|(folder, it)| place(folder, it.as_deref())).collect();
         let last_build = commands.reads_project.then(|| self.last_build.replace(this));
+        let last_commit = self.last_commit;
+        self.last_commit = commands.commits.then_some(this).or(last_commit);
+        let reads_any = commands.reads_project || commands.reads_changes || !globs.is_empty();
         let is_read = move |file: &&KnownFile| {
             let is_matched =
                 |glob: &(u64, Option<u64>)| *glob == file.place || *glob == (file.place.0, None);
             globs.iter().any(is_matched)
                 || last_build.is_some_and(|last| file.is_source && file.written_by >= last)
+                || (commands.reads_changes && file.written_by >= last_commit)
         };
-        let files =
-            (commands.reads_project || !commands.globs.is_empty()).then(|| self.files.values());
+        let files = reads_any.then(|| self.files.values());
         let writers =
             files.into_iter().flatten().filter(is_read).filter_map(|file| file.written_by);
-        writers.chain(last_build.flatten())
+        writers.chain(last_build.flatten()).chain(last_commit.filter(|_| commands.reads_commit))
     }
 }

@@ -23,10 +23,15 @@ const SHORT_HASH_DIGITS: usize = 7;
 /// Words that stand either side of one of these, as in `pay-7.internal:48213`, make one name.
 const JOINERS: &[u8] = b".-:@";
 
+/// Numbers the texts from 1, in the order that they were given.
+pub(super) type TextNumber = u32;
+
 /// What sort of text a piece is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum PieceKind {
-    /// A number under 1,000, which says something only soon after a short text gave it.
+    /// A number under 10, which says something only right after a short text gave it.
+    Digit,
+    /// A number under 1,000, or a year, which says something only soon after.
     SmallNumber,
     /// A plain word, of which the same is true.
     Word,
@@ -42,6 +47,10 @@ impl PieceKind {
     /// Whether it is as likely to come back by chance, unless its source is short and recent.
     pub(super) fn is_weak(self) -> bool {
         self < Self::Name
+    }
+
+    pub(super) fn is_number(self) -> bool {
+        matches!(self, Self::Digit | Self::SmallNumber | Self::Number)
     }
 }
 
@@ -72,7 +81,14 @@ pub(super) fn fingerprint(text: &[u8]) -> u64 {
 
 /// Gives `take` each piece of `text`, in order.
 pub(super) fn for_each_piece(text: &[u8], reading: Reading, take: impl FnMut(Piece)) {
-    let mut reader = PieceReader { text, reading, take, recent_words: [(0, 0); _], word_count: 0 };
+    let mut reader = PieceReader {
+        text,
+        reading,
+        take,
+        recent_words: [(0, 0); _],
+        word_count: 0,
+        last_folder: usize::MAX / 2..usize::MAX / 2,
+    };
     let mut at = 0;
     while at < text.len() {
         at = match text[at] {
@@ -94,6 +110,17 @@ fn is_word_at(text: &[u8], at: usize) -> bool {
     }
 }
 
+/// Whether `words` are two that start with capitals, as the name of a person or a firm does.
+fn is_proper_name(words: &[u8]) -> bool {
+    let is_capitalized = |word: &[u8]| {
+        word.split_first().is_some_and(|(first, rest)| {
+            first.is_ascii_uppercase() && rest.len() >= 3 && rest.iter().all(u8::is_ascii_lowercase)
+        })
+    };
+    let mut words = words.split(|byte| *byte == b' ');
+    words.clone().all(is_capitalized) && words.any(|word| word.len() >= 5 && !is_common(word))
+}
+
 /// Goes through one text.
 struct PieceReader<'a, F> {
     text: &'a [u8],
@@ -102,6 +129,8 @@ struct PieceReader<'a, F> {
     /// The fingerprint and the start of each of the last words, as a ring.
     recent_words: [(u64, usize); PHRASE_WORDS],
     word_count: usize,
+    /// The last word that had a slash after it.
+    last_folder: Range<usize>,
 }
 
 impl<F: FnMut(Piece)> PieceReader<'_, F> {
@@ -135,7 +164,14 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
         if !run.is_ascii() {
             self.read_unspaced_script(start..end);
         }
+        if !is_folder && self.last_folder.end + 1 == start {
+            self.read_path_end(self.last_folder.start..end);
+        }
+        if is_folder {
+            self.last_folder = start..end;
+        }
         if run.len() > MAX_WORD_BYTES
+            || run.starts_with(b"masked:")
             || is_argument_name
             || is_folder
             || self.is_line_number(start..end)
@@ -146,6 +182,15 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
             self.read_joined_words(start..end);
         }
         end
+    }
+
+    /// Gives the last two parts of a path such as `api/me`, unless the file's name will do.
+    fn read_path_end(&mut self, range: Range<usize>) {
+        let path = &self.text[range.clone()];
+        if path.len() >= 6 && !path.contains(&b'.') && !path.split(|it| *it == b'/').all(is_common)
+        {
+            self.give(PieceKind::Name, fingerprint(path), range);
+        }
     }
 
     /// Gives every few characters in a row of Chinese or Japanese, which put no space between words.
@@ -179,7 +224,9 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
         let whole = &self.text[run.clone()];
         let mut start = run.start;
         for word in whole.split(|byte| JOINERS.contains(byte) || *byte == b',') {
-            if !self.read_number(start..start + word.len()) {
+            // The short numbers in a date or a version mean nothing by themselves.
+            let is_fragment = word.len() < 5 && whole.iter().any(|byte| b".-".contains(byte));
+            if is_fragment || !self.read_number(start..start + word.len()) {
                 self.read_word(start..start + word.len());
             }
             start += word.len() + 1;
@@ -216,6 +263,11 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
         }
         self.recent_words[self.word_count % PHRASE_WORDS] = (print, range.start);
         self.word_count += 1;
+        if let Some((print, start)) = self.last_words(2)
+            && is_proper_name(&self.text[start..range.end])
+        {
+            self.give(PieceKind::Name, print, start..range.end);
+        }
         if let Some((print, start)) = self.last_words(PHRASE_WORDS)
             && (print >> 32) % PHRASE_SAMPLING == 0
         {
@@ -267,7 +319,14 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
             false => number,
         };
         let significant = number.trim_matches(['0', '.']).len();
-        let kind = if significant >= 4 { PieceKind::Number } else { PieceKind::SmallNumber };
+        let is_year = number.len() == 4 && (number.starts_with("19") || number.starts_with("20"));
+        let is_fraction = significant == 3 && number.starts_with("0.");
+        let kind = match significant {
+            _ if number.len() == 1 => PieceKind::Digit,
+            _ if is_fraction => PieceKind::Number,
+            4.. if !is_year || number.contains('.') => PieceKind::Number,
+            _ => PieceKind::SmallNumber,
+        };
         if !["", "0", "1"].contains(&number) {
             self.give(kind, fingerprint(number.as_bytes()), range);
         }
@@ -298,14 +357,18 @@ mod tests {
         assert_eq!(shared("src/tax.py:12:x", "/home/p/src/tax.py"), ["tax.py"]);
         assert_eq!(shared("winner: ZANZIBAR", "→Zanzibar won"), ["Zanzibar"]);
         assert_eq!(shared("at 9fceb02d0ae5", "git show 9fceb02"), ["9fceb02"]);
-        assert_eq!(shared("on db-7:5432", "postgres://db-7:5432/x")[1], "db-7:5432");
+        assert!(shared("on db-7:5432", "postgres://db-7:5432/x").contains(&"db-7:5432"));
         assert_eq!(shared("担当：佐藤健太", "佐藤健太さん"), ["佐藤健太"]);
+        assert_eq!(shared("GET /api/me", "fetch('/api/me')"), ["api/me"]);
+        assert!(shared("| Zorblat Foods |", "for Zorblat Foods.").contains(&"Zorblat Foods"));
         assert_eq!(shared("it rose in the north", "so it rose in the east"), ["it rose in the"]);
     }
 
     #[test]
     fn what_any_text_might_hold_is_no_piece() {
         assert!(shared("File created successfully", "created it successfully").is_empty());
+        assert!(shared("[masked:credential]", "key=[masked:credential]").is_empty());
+        assert!(shared("v0.4.2 of 2024-10-14", "4 or 14").is_empty());
         assert!(shared("    17→a\n    18\tb", "17 or 18").is_empty());
         assert!(shared("file_path /my_project/a", r#"{"file_path":"/my_project/b"}"#).is_empty());
     }

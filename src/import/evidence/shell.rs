@@ -25,41 +25,11 @@ const TAKE_FILES: [&str; 14] = [
 const READ_NO_FILES: [&str; 9] =
     ["[", "echo", "export", "find", "ls", "mkdir", "printf", "test", "which"];
 /// Further programs that do their own work, and start none of the project's.
-const START_NOTHING: [&str; 20] = [
-    "awk", "cd", "chmod", "curl", "cut", "false", "gh", "git", "grep", "jq", "ln", "pwd", "rg",
-    "rm", "rmdir", "sed", "touch", "tr", "true", "uniq",
-];
-/// Programs that build, test or check the whole project, and so read files that they do not name.
-const PROJECT_TOOLS: [&str; 28] = [
-    "bazel",
-    "bun",
-    "cargo",
-    "cmake",
-    "ctest",
-    "dotnet",
-    "eslint",
-    "go",
-    "golangci-lint",
-    "gradle",
-    "gradlew",
-    "jest",
-    "just",
-    "make",
-    "mise",
-    "mvn",
-    "mypy",
-    "ninja",
-    "nox",
-    "npm",
-    "pnpm",
-    "pytest",
-    "rake",
-    "rspec",
-    "tox",
-    "tsc",
-    "unittest",
-    "yarn",
-];
+const START_NOTHING: &str = "awk basename cd chmod curl cut date dirname du false file gh git grep \
+    jq kill ln lsof pgrep pkill ps pwd rg rm rmdir sed set sleep stat touch tr tree true uniq wait";
+/// Words that come before the script or the program that a command is really about.
+const LAUNCHERS: &str = "agentlog bash deno node perl php poetry Rscript ruby run sh uv zsh";
+const SCRIPT_EXTENSIONS: &str = "js mjs php pl py R rb sh ts";
 const SHELLS: [&str; 4] = ["bash", "dash", "sh", "zsh"];
 
 /// A file that a command names.
@@ -78,8 +48,14 @@ pub(in crate::import) struct CommandFacts {
     pub(super) files: Vec<NamedFile>,
     /// The folders of which they read every file that has an extension, or every file at all.
     pub(super) globs: Vec<(String, Option<String>)>,
-    /// Whether they build or test the project, and so may read any of its files.
+    /// Whether they run a program such as a build, a test or a deployment. That may read any of the
+    /// project's files, and whatever an earlier one left.
     pub(super) reads_project: bool,
+    /// Whether they give Git the changes since the last commit, or have it show them.
+    pub(super) reads_changes: bool,
+    pub(super) commits: bool,
+    /// Whether they push or show the last commit.
+    pub(super) reads_commit: bool,
     /// Whether they may start code of the project, and so a run that agentlog records.
     pub(in crate::import) may_start_run: bool,
     /// The folder that the command being read has moved to, if that is known.
@@ -181,6 +157,28 @@ fn is_shaped_like_file(word: &str) -> bool {
     has_extension || (word.starts_with("./") && !name.is_empty() && !name.starts_with('.'))
 }
 
+/// Whether `word` is one of `words`, which are parted by spaces.
+fn is_among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|it| it == word)
+}
+
+/// Whether a command runs a script, or code in its own text. Such a one is taken to read only the
+/// files that it names, or every script would use all that came before it.
+fn runs_one_script(words: &[String]) -> bool {
+    for word in words {
+        let name = word.rsplit('/').next().unwrap_or_default();
+        match folder_and_extension(word).1 {
+            Some(extension) if is_among(SCRIPT_EXTENSIONS, extension) => return true,
+            _ if is_among("-c -e", word) => return true,
+            _ if word == "-m" => return false,
+            _ if word.starts_with('-') || name.starts_with("python") => {}
+            _ if is_among(LAUNCHERS, name) => {}
+            _ => return false,
+        }
+    }
+    true
+}
+
 impl CommandFacts {
     fn add(&mut self, word: &str, may_be_read: bool, may_be_written: bool) {
         if may_be_read && word.contains('*') {
@@ -242,15 +240,13 @@ impl CommandFacts {
         if program.contains('/') && !program.starts_with("/usr/") && !program.starts_with("/bin/") {
             self.add(program, true, false);
         }
-        // Such a tool may be started through another, as in `uv run pytest` or `python -m pytest`.
-        let is_launcher = ["python", "uv", "npx", "poetry", "bundle"]
-            .iter()
-            .any(|it| name(program).starts_with(it));
-        let mut tools = words.iter().take(if is_launcher { 3 } else { 1 });
-        self.reads_project |= tools.any(|word| PROJECT_TOOLS.contains(&name(word).as_str()));
-        let mut known = TAKE_FILES.iter().chain(&READ_NO_FILES).chain(&START_NOTHING);
-        self.may_start_run |=
-            program == "." || program == "source" || !known.any(|it| it == program);
+        let is_utility = is_among(START_NOTHING, &name(program))
+            || TAKE_FILES.iter().chain(&READ_NO_FILES).any(|it| *it == name(program));
+        self.reads_project |= !is_utility && !runs_one_script(words);
+        self.may_start_run |= program == "." || program == "source" || !is_utility;
+        if program == "git" {
+            self.add_git_command(arguments);
+        }
         match (name(program).as_str(), arguments) {
             ("cd", [folder, ..]) if !folder.is_empty() => {
                 self.folder = Some(resolved(self.folder.as_deref(), folder));
@@ -264,6 +260,14 @@ impl CommandFacts {
             (program, _) => self.add_arguments(program, arguments),
         }
         None
+    }
+
+    fn add_git_command(&mut self, arguments: &[String]) {
+        let has = |actions| arguments.iter().take(3).any(|word| is_among(actions, word));
+        let names_files = arguments.iter().any(|word| is_shaped_like_file(word));
+        self.commits |= has("commit");
+        self.reads_changes |= has("commit") || (has("add diff stash") && !names_files);
+        self.reads_commit |= has("push show");
     }
 
     fn add_arguments(&mut self, program: &str, arguments: &[String]) {
@@ -330,6 +334,22 @@ mod tests {
             ("python - <<'E'\nrows = load(\"r.csv\")\nE", "</p/r.csv"),
         ] {
             assert_eq!(files(command), wanted, "{command}");
+        }
+    }
+
+    #[test]
+    fn a_program_may_read_the_project_and_a_script_or_a_utility_does_not() {
+        let reads_project = |command| {
+            let mut found = CommandFacts::default();
+            ShellParser::default().read(command, None, &mut found);
+            found.reads_project
+        };
+        for command in ["make", "uv run pytest a.py", "python -m app", "cd x; helm upgrade", "./a"]
+        {
+            assert!(reads_project(command), "{command}");
+        }
+        for command in ["ls | wc", "uv run a.py", "python3 -c 'f()'", "./a.sh", "sh -c 'ls'"] {
+            assert!(!reads_project(command), "{command}");
         }
     }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::commands::commands_of;
 use super::files::FileHistory;
-use super::pieces::{Piece, PieceKind, Reading, for_each_piece};
+use super::pieces::{Piece, PieceKind, Reading, TextNumber, for_each_piece};
 use super::shell::{CommandFacts, ShellParser};
 use crate::event::{Effects, EventHash, Kind, Payload};
 use crate::import::output::event::{NamedText, ParsedEvent, numbered};
@@ -20,6 +20,12 @@ use crate::import::paths::resolved;
 const SHORT_BYTES: usize = 1000;
 /// A weak piece counts until this many further texts have been given.
 const RECENT_TEXTS: u32 = 12;
+/// In a file that is written, such as a report at the end, it counts for this many.
+const TEXTS_OF_A_TASK: u32 = 60;
+/// A single digit counts only in the response and the call that come next.
+const NEXT_TEXTS: u32 = 4;
+/// So many pieces of one text are evidence together, though none is by itself.
+const MANY_PIECES: u32 = 3;
 /// A name or a phrase that more outputs than this have held is part of the project's vocabulary.
 const MAX_SIGHTINGS: u32 = 2;
 /// A step lists at most this many others: those with the most evidence.
@@ -67,9 +73,6 @@ impl FoundUse {
     }
 }
 
-/// Numbers the texts from 1, in the order that they were given.
-pub(super) type TextNumber = u32;
-
 /// Stands for no text: a piece that the model knew by itself has no source.
 const NO_TEXT: TextNumber = 0;
 
@@ -104,13 +107,17 @@ enum Role {
     Product,
     /// The arguments of any other call.
     Request,
-    /// What the model said or thought.
+    /// What the model said.
     Remark,
+    /// What the model thought. That goes over much that it does nothing with.
+    Thought,
 }
 
 /// The evidence so far that a step used the step of one text.
 struct Candidate {
     pieces: u32,
+    /// Whether one of those pieces is enough by itself.
+    is_enough: bool,
     /// The piece that shows it best, and the item that holds that.
     best: (Piece, String),
 }
@@ -181,6 +188,7 @@ impl UseTracker {
             }
         }
         let mut candidates: Vec<_> = candidates.into_iter().collect();
+        candidates.retain(|(_, candidate)| candidate.is_enough || candidate.pieces >= MANY_PIECES);
         candidates.sort_by_key(|(_, candidate)| std::cmp::Reverse(candidate.pieces));
         for (source, Candidate { best: (piece, item), .. }) in candidates {
             if !uses.iter().any(|known| known.step == source) {
@@ -254,19 +262,25 @@ impl UseTracker {
                 Role::Output | Role::Message => is_short || !piece.kind.is_weak(),
                 Role::Product => !piece.kind.is_weak(),
                 Role::Request => false,
-                Role::Remark => piece.kind == PieceKind::Number,
+                // A model works a value out in words, and then gives it to a tool.
+                Role::Remark | Role::Thought => {
+                    piece.kind == PieceKind::Number
+                        || (is_short && is_quantity(&piece, &item.bytes))
+                }
             };
             let old = self.sightings.get(&piece.fingerprint).copied();
             if old.is_some_and(|old| old.touched >= this) {
                 return;
             }
             if let Some(old) = old.filter(|_| role != Role::Output) {
-                self.add_evidence(old, &piece, (this, &item.name), candidates);
+                self.add_evidence(old, &piece, (this, item, role), candidates);
             }
             // A name that the model has only spoken of is still new when a call first writes it.
             let is_worth_keeping = may_be_source
                 || (role == Role::Request && piece.kind == PieceKind::Name)
-                || (is_short && role != Role::Remark && piece.kind == PieceKind::Word);
+                || (is_short
+                    && !matches!(role, Role::Remark | Role::Thought)
+                    && piece.kind == PieceKind::Word);
             let first = if may_be_source { this } else { NO_TEXT };
             let Some(mut new) =
                 old.or(is_worth_keeping.then(|| Sightings { first, ..<_>::default() }))
@@ -285,26 +299,33 @@ impl UseTracker {
         &self,
         seen: Sightings,
         piece: &Piece,
-        (this, item): (TextNumber, &str),
+        (this, item, role): (TextNumber, &Payload, Role),
         candidates: &mut BTreeMap<StepReference, Candidate>,
     ) {
-        let is_number = matches!(piece.kind, PieceKind::Number | PieceKind::SmallNumber);
-        if seen.outputs > MAX_SIGHTINGS && !is_number {
+        // An address or an id stays a value of its own, however often it is shown.
+        let is_value = piece.kind.is_number()
+            || (piece.kind == PieceKind::Name
+                && self.text(seen.first).is_some_and(|text| text.is_short)
+                && item.bytes[piece.range.clone()].iter().any(u8::is_ascii_digit));
+        if seen.outputs > MAX_SIGHTINGS && !is_value {
             return;
         }
         // A name that the model gave before it was shown one is its own.
-        let has_last = seen.last != seen.first && (seen.first != NO_TEXT || is_number);
+        let has_last = seen.last != seen.first && (seen.first != NO_TEXT || is_value);
         for number in [seen.first].into_iter().chain(has_last.then_some(seen.last)) {
             let Some(SeenText { step: Some(source), is_short }) = self.text(number) else {
                 continue;
             };
-            if piece.kind.is_weak() && !(is_short && this - number <= RECENT_TEXTS) {
+            let age = this - number;
+            if !is_evidence(piece.kind, role, is_short, age) {
                 continue;
             }
-            let best = || (piece.clone(), item.to_owned());
-            let candidate =
-                candidates.entry(source).or_insert_with(|| Candidate { pieces: 0, best: best() });
+            let best = || (piece.clone(), item.name.clone());
+            let new = || Candidate { pieces: 0, is_enough: false, best: best() };
+            let candidate = candidates.entry(source).or_insert_with(new);
+            let is_unique = seen.outputs <= 1 && piece.kind == PieceKind::Name;
             candidate.pieces += 1;
+            candidate.is_enough |= is_short || age <= RECENT_TEXTS || is_value || is_unique;
             if telling(piece) > telling(&candidate.best.0) {
                 candidate.best = best();
             }
@@ -363,10 +384,27 @@ fn changes_files(call: &ParsedEvent) -> bool {
     effects.changes_named_files() || !call.changed_files.is_empty()
 }
 
+/// Whether a piece in a text of this `role` says anything of a source that is `age` texts older.
+fn is_evidence(kind: PieceKind, role: Role, is_source_short: bool, age: u32) -> bool {
+    match (kind, role) {
+        (PieceKind::Number, _) => true,
+        (_, Role::Thought) => false,
+        (PieceKind::Digit, _) => is_source_short && age <= NEXT_TEXTS,
+        (_, Role::Product) if kind.is_weak() => is_source_short && age <= TEXTS_OF_A_TASK,
+        _ if kind.is_weak() || role == Role::Remark => is_source_short && age <= RECENT_TEXTS,
+        _ => true,
+    }
+}
+
+/// Whether `piece` of `text` is a number of several digits, with or without a unit.
+fn is_quantity(piece: &Piece, text: &[u8]) -> bool {
+    matches!(piece.kind, PieceKind::SmallNumber | PieceKind::Name)
+        && text[piece.range.start].is_ascii_digit()
+}
+
 /// Orders pieces by how well they would show a reader that a text was copied.
 fn telling(piece: &Piece) -> (bool, bool, usize) {
-    let is_value =
-        matches!(piece.kind, PieceKind::Name | PieceKind::Number | PieceKind::SmallNumber);
+    let is_value = piece.kind == PieceKind::Name || piece.kind.is_number();
     (!piece.kind.is_weak(), is_value, piece.range.len())
 }
 
@@ -376,7 +414,8 @@ fn role_of(event: &ParsedEvent, name: &str, commands: &CommandFacts) -> Option<R
     Some(match (stem, event.kind()) {
         ("prompt", _) | ("output", Kind::ResultReceived) => Role::Message,
         ("output" | "full_output" | "message", _) | ("text", Kind::Custom) => Role::Output,
-        ("text" | "thinking", _) => Role::Remark,
+        ("text", _) => Role::Remark,
+        ("thinking", _) => Role::Thought,
         ("input", _)
             if changes_files(event) || commands.files.iter().any(|it| it.may_be_written) =>
         {
