@@ -1,7 +1,7 @@
 """How much of a real session an early fault reaches by use.
 
-The second argument is a folder of transcripts of Claude Code. In each session, the first read and the first edit are judged
-failed in turn, and the later steps are counted by their reach.
+The second argument is a folder of transcripts of Claude Code. In each session, the first read and
+the first edit are judged failed in turn, and the later steps are counted by their reach.
 """
 
 import json
@@ -23,7 +23,7 @@ def ask(command: list[str], *words: str) -> Any:
 
 
 def shares(command: list[str], session: str, tools: tuple[str, ...]) -> tuple[float, float] | None:
-    """The share of later steps that used the first call of `tools`, and that of later tool calls."""
+    """The shares of later steps, and of later tool calls, that used the first call of `tools`."""
     steps = ask(command, "status", "--steps", "-s", session)["steps"]
     at = next((at for at, step in enumerate(steps) if step["name"] in tools), len(steps))
     if len(steps) - at <= MIN_LATER_STEPS:

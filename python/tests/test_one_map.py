@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from claude import Claude
 from project import BINARY, PYTHON
 
@@ -294,3 +295,37 @@ def test_every_answer_leads_with_what_used_the_fault(project, edited):
     activities = json.loads(project.agentlog("export", "prov").stdout)["activity"]
     assert [activities[f"event:{it}"]["agentlog:reach"] for it in (bad, later)] == ["used", "seen"]
     assert f"used_text:{edited.step('fault')}" in project.agentlog("export", "csv").stdout
+
+
+def states(project, *words):
+    return {it["hash"]: it["state"] for it in project.json("status", "--steps", *words)["steps"]}
+
+
+def test_a_judge_with_a_key_has_to_sign_a_containment(project, edited):
+    key = project.agentlog("key", "new", "audit").stdout.split()
+    [key] = [word for word in key if word.startswith("audit+")]
+    project.write(".agentlog/config.toml", f'[policy]\njudges = ["{key}"]\n')
+    words, later = ["judge", edited.step("fault"), "failed", "--contained"], edited.step("later")
+    project.agentlog(*words, "--by", "audit", code=1)
+    assert "failed" not in states(project).values()
+    project.agentlog(*words, "--key", "audit.key")
+    assert [states(project)[it] for it in (edited.step("bad"), later)] == ["tainted", "unreviewed"]
+
+
+def test_a_fork_loses_a_containment_that_its_parent_takes_back(project, edited):
+    fault, later = edited.step("fault"), edited.step("later")
+    project.agentlog("judge", fault, "failed", "--contained")
+    project.agentlog("judge", later, "trusted", "--upstream")
+    fork = project.json("fork", later)["session_id"]
+    assert states(project, "-s", fork)[later] == "trusted"
+    project.agentlog("judge", fault, "failed", "-s", edited.session)
+    assert states(project, "-s", fork)[later] == "tainted"
+
+
+def test_an_agent_can_contain_a_fault_through_mcp(project, edited):
+    arguments = {"step": edited.step("fault"), "verdict": "failed", "contained": True}
+    calls = [{"name": "judge", "arguments": arguments}, {"name": "status", "arguments": {}}]
+    lines = [{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": it} for it in calls]
+    said = project.agentlog("mcp", input="".join(json.dumps(it) + "\n" for it in lines)).stdout
+    assert "qq-40417" in said.splitlines()[-1]
+    assert states(project)[edited.step("later")] == "unreviewed"

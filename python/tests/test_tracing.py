@@ -9,6 +9,7 @@ import subprocess
 import time
 
 import pytest
+
 from project import BINARY, PYTHON
 
 SOURCE = """

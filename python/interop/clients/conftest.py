@@ -34,7 +34,24 @@ def model(project):
     # The PATH holds only these, so that no other copy of a client can be found.
     (programs / "codex").symlink_to(installed / ".bin/codex")
     (programs / "claude").symlink_to(next(installed.glob("@anthropic-ai/claude-code-*/claude")))
-    for name in "node sh bash env cat rm chmod cp mv sed sort grep head wc mkdir make".split():
+    for name in [
+        "node",
+        "sh",
+        "bash",
+        "env",
+        "cat",
+        "rm",
+        "chmod",
+        "cp",
+        "mv",
+        "sed",
+        "sort",
+        "grep",
+        "head",
+        "wc",
+        "mkdir",
+        "make",
+    ]:
         (programs / name).symlink_to(shutil.which(name))
     (programs / "python").symlink_to(os.path.realpath(PYTHON))
     (programs / "agentlog").symlink_to(BINARY)

@@ -365,6 +365,19 @@ mod tests {
     }
 
     #[test]
+    fn every_piece_of_any_bytes_lies_inside_them() {
+        let parts = ["a/", "Zorb ", "1", ",234", ".", ":", "\\", "\"", "→", "佐", "\t", "-", " "];
+        let mut rng = crate::testing::SeededRng(0);
+        for _ in 0..5000 {
+            let mut text: Vec<_> =
+                (0..12).flat_map(|_| parts[rng.below(parts.len())].bytes()).collect();
+            text.remove(rng.below(text.len()));
+            let reading = Reading { weak_pieces: true, is_arguments: true, roundings: true };
+            for_each_piece(&text, reading, |piece| assert!(!text[piece.range].is_empty()));
+        }
+    }
+
+    #[test]
     fn what_any_text_might_hold_is_no_piece() {
         assert!(shared("File created successfully", "created it successfully").is_empty());
         assert!(shared("[masked:credential]", "key=[masked:credential]").is_empty());

@@ -76,18 +76,10 @@ impl Session {
     /// # Ok::<_, Box<dyn std::error::Error>>(())
     /// ```
     pub fn judge_with(&self, step: Hash, judgement: &Judgement) -> Result<Judged> {
-        let Judgement { verdict, upstream, by, reason, key_file } = judgement.clone();
+        let Judgement { verdict, upstream, contained, by, reason, key_file } = judgement.clone();
         let (session, reference) = (self.choice(), step.to_string());
-        let request = JudgeRequest {
-            session,
-            reference,
-            verdict,
-            upstream,
-            contained: false,
-            by,
-            reason,
-            key_file,
-        };
+        let request =
+            JudgeRequest { session, reference, verdict, upstream, contained, by, reason, key_file };
         let (judged, warnings) = self.store.call(|context| judge(context, &request))?;
         let changed = judged.changed.iter().map(|change| Hash(change.hash)).collect();
         Ok(Judged { hash: Hash(judged.hash), state: judged.state, changed, warnings })

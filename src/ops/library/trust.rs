@@ -48,6 +48,7 @@ pub struct Status {
 pub struct Judgement {
     pub(super) verdict: Verdict,
     pub(super) upstream: bool,
+    pub(super) contained: bool,
     pub(super) by: Option<String>,
     pub(super) reason: Option<String>,
     pub(super) key_file: Option<PathBuf>,
@@ -56,7 +57,7 @@ pub struct Judgement {
 impl Judgement {
     /// A verdict on one step, from nobody in particular.
     pub fn new(verdict: Verdict) -> Self {
-        Self { verdict, upstream: false, by: None, reason: None, key_file: None }
+        Self { verdict, upstream: false, contained: false, by: None, reason: None, key_file: None }
     }
 
     /// Says who judged. Only a signature proves it.
@@ -72,6 +73,25 @@ impl Judgement {
     /// With [`Verdict::Trusted`]: also trusts every step upstream that has no verdict of its own.
     pub fn upstream(self, upstream: bool) -> Self {
         Self { upstream, ..self }
+    }
+
+    /// With a bad verdict: taints only the steps that used the fault, and not those that only saw it.
+    ///
+    /// ```
+    /// use agentlog::{Event, Judgement, Verdict};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let session = agentlog::Log::open(folder.path())?.session("job")?;
+    /// let step = |name| Event::new("step_captured").data("name", name).data("used_steps", [""; 0]);
+    /// let fault = session.append(&step("fetch"))?;
+    /// session.append(&step("unrelated"))?;
+    ///
+    /// let judged = session.judge_with(fault, &Judgement::new(Verdict::Failed).contained(true))?;
+    /// assert_eq!(judged.changed, [fault]);
+    /// # Ok::<_, Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn contained(self, contained: bool) -> Self {
+        Self { contained, ..self }
     }
 
     /// Signs it with the private key in a file that `agentlog key new` made. The key's name is then
