@@ -1,5 +1,6 @@
 """An agent's calls, the code that they ran and the files between them, as one graph."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -36,6 +37,8 @@ def agent_in(project, *flags, session="live"):
     project.env["PATH"] = os.pathsep.join([os.path.dirname(PYTHON), project.env["PATH"]])
     project.agentlog("hook", "install", "claude-code", *flags)
     agent = Claude(project, session)
+    # Two transcripts with the same ids would be one conversation.
+    agent.numbers = itertools.count(1 if session == "live" else 1000)
     agent.start()
     agent.prompt("Add up the sales, and report")
     return agent
@@ -245,18 +248,40 @@ def test_later_trusted_work_is_kept_without_the_fault(project, edited):
 def test_a_trusted_change_is_merged_where_it_can_be_and_is_named_where_not(project):
     project.write("shared.txt", LINES)
     for name, letter in (("far", "l"), ("near", "b")):
-        project.write(name, f"sed -i 's/line {letter}/{name}/' *.txt\n")
+        project.write(f"{name}.sh", f"sed -i 's/line {letter}/{name}/' *.txt\n")
     agent = agent_in(project, "--content")
     agent.write_file("good", "good.md", "fine\n")
     agent.edit_file("bad", "shared.txt", "line a", "wrong")
-    agent.run("far", "sh far")
-    agent.run("near", "sh near")
+    agent.run("far", "sh far.sh")
+    agent.run("near", "sh near.sh")
     project.agentlog("judge", agent.step("bad"), "failed", "--contained")
     project.agentlog("judge", agent.step("near"), "trusted", "--upstream")
     report, files = agent.check_out("good", "--keep-trusted")
     assert files["shared.txt"].decode() == LINES.replace("line l", "far")
     conflict = {"path": str(project.folder / "shared.txt"), "step": agent.step("near")}
     assert report["checkout"]["conflicts"] == [conflict]
+
+    # A fork of that fork does not bring the fault back.
+    again = project.folder.parent / "again"
+    project.agentlog("fork", agent.step("far"), "-s", report["session_id"], "--checkout", again)
+    assert (again / "shared.txt").read_bytes() == files["shared.txt"]
+
+
+def test_a_worktree_has_the_committed_files_that_hooks_do_not_keep(project):
+    for name, text in {
+        ".gitignore": ".agentlog\n.claude\n*.lock\n",
+        "a.lock": "",
+        "a.pem": "",
+    }.items():
+        project.write(name, text)
+    (project.folder / "link").symlink_to("a.lock")
+    git(project, "init", "-q")
+    git(project, "add", "-f", ".gitignore", "a.lock", "a.pem", "link")
+    git(project, "commit", "-qm", "start")
+    agent, tree = agent_in(project, "--content"), project.folder.parent / "tree"
+    agent.write_file("good", "good.txt", "fine\n")
+    project.agentlog("fork", agent.step("good"), "--force", "--checkout", tree, "--worktree")
+    assert git(project, "status", "--short", folder=tree) == "?? good.txt"
 
 
 def test_a_checkout_names_its_commit_and_can_be_a_worktree(project, edited):
@@ -325,7 +350,20 @@ def test_a_fork_loses_a_containment_that_its_parent_takes_back(project, edited):
 def test_an_agent_can_contain_a_fault_through_mcp(project, edited):
     arguments = {"step": edited.step("fault"), "verdict": "failed", "contained": True}
     calls = [{"name": "judge", "arguments": arguments}, {"name": "status", "arguments": {}}]
-    lines = [{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": it} for it in calls]
-    said = project.agentlog("mcp", input="".join(json.dumps(it) + "\n" for it in lines)).stdout
-    assert "qq-40417" in said.splitlines()[-1]
+    meta = {"protocolVersion": "2026-07-28", "clientCapabilities": {}}
+    meta = {"_meta": {f"io.modelcontextprotocol/{name}": it for name, it in meta.items()}}
+    for call in calls:
+        line = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call | meta}
+        said = project.agentlog("mcp", input=json.dumps(line) + "\n").stdout
+    assert "qq-40417" in said
     assert states(project)[edited.step("later")] == "unreviewed"
+
+
+def test_a_use_that_the_parent_learns_of_later_reaches_a_fork(project, edited):
+    fault, later = edited.step("fault"), edited.step("later")
+    project.agentlog("judge", fault, "failed", "--contained")
+    project.agentlog("judge", later, "trusted", "--upstream")
+    fork = project.json("fork", edited.step("good"), "--keep-trusted")["session_id"]
+    line = {"event": "step_amended", "data": {"subject": later, "used_steps": [{"step": fault}]}}
+    project.agentlog("append", "-s", edited.session, input=json.dumps(line))
+    assert states(project, "-s", fork)[later] != "trusted"

@@ -76,6 +76,10 @@ WAYS = {
     "a cleared environment": 'env -i "$(command -v cp)" a.txt out',
     "a named pipe": "mkfifo f; cat a.txt > f & sort f > out; wait",
     "an archive": "tar czf t.tgz a.txt; mkdir x; tar xzf t.tgz -C x; cp x/a.txt out",
+    "a child that is fed": "awk '{ print | \"cat > out\" }' a.txt",
+    "a child fed late": "perl -e 'open P, q(|cat > out); open F, q(a.txt); print P <F>; close P'",
+    "a cache": "mkdir .cache; cp a.txt .cache/x; cp .cache/x out",
+    "Git": "git init -q; git add a.txt; git show :a.txt > out",
     "system": "awk 'BEGIN { system(\"sort a.txt > out\") }'",
     "popen": 'awk \'BEGIN { "cat a.txt" | getline x; print x > "out" }\'',
     "a shell in a shell": "sh -c 'cat a.txt; cat plain.txt' | sh -c 'exec sort' > out",
@@ -295,3 +299,62 @@ def test_thousands_of_files_and_odd_names_are_recorded(project):
     assert len(project.json("why", odd)["reads"]) == 3000
     assert project.json("why", "many/17")["removed"]
     assert "\x1b" not in project.agentlog("graph", "--depth", "2").stdout
+
+
+READ = "def read(name):\n    return open(name).read()\n"
+SAVE = "def save(text):\n    open('out', 'w').write(text)\n"
+POOL = "if __name__ == '__main__':\n    with multiprocessing.get_context(HOW).Pool(2) as pool:\n"
+# Each makes `out` of what is in the file `sorted`.
+SCRIPTS = {
+    "from a worker": POOL + "        [text] = pool.map(read, ['sorted'])\n    save(text)",
+    "to a worker": POOL + "        pool.map(save, [read('sorted')])",
+    "from a child that is waited for later": (
+        "child = subprocess.Popen(['cat', 'sorted'], stdout=-1, text=True)\n"
+        "text, _ = child.communicate()\nsave(text)"
+    ),
+    "through a database": (
+        "def load():\n    with sqlite3.connect('d.db') as db:\n"
+        "        db.execute('create table t(x)')\n"
+        "        db.execute('insert into t values (?)', [read('sorted')])\n"
+        "load()\nsubprocess.run(['cp', 'd.db', 'out'])"
+    ),
+}
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("way", SCRIPTS)
+def test_a_fault_passes_between_a_script_and_its_children(project, way, start):
+    project.write("plain.txt", "b\na\n")
+    head = f"import multiprocessing, sqlite3, subprocess\nHOW = {start!r}\n"
+    project.write("p.py", head + READ + SAVE + SCRIPTS[way])
+    trace(project, "sh", "-c", "sort plain.txt > sorted; python3 p.py")
+    project.agentlog("judge", "sort", "failed")
+    assert state_of(project, "out") == "tainted"
+
+
+def test_a_script_follows_the_process_that_made_its_database(project):
+    make = "import sqlite3; sqlite3.connect('first.db').execute('create table t(x)')"
+    subprocess.run([PYTHON, "-c", make], cwd=project.folder, check=True)
+    query = "save(str(sqlite3.connect('d.db').execute('select * from t').fetchall()))"
+    project.write("p.py", "import sqlite3\n" + SAVE + query)
+    trace(project, "sh", "-c", "cp first.db d.db; python3 p.py")
+    project.agentlog("judge", "cp", "failed")
+    assert state_of(project, "out") == "tainted"
+
+
+@pytest.mark.parametrize(
+    "line", ["sort plain.txt > >(cat > out); wait", "(sleep 0; sort plain.txt) > out"]
+)
+def test_what_a_subshell_started_is_no_part_of_the_program_that_it_becomes(project, line):
+    project.write("plain.txt", "b\na\n")
+    trace(project, "bash", "-c", line + "; sleep 0.2; cp out last")
+    project.agentlog("judge", "sort", "failed")
+    assert state_of(project, "last") == "tainted"
+
+
+def test_the_redirections_of_the_whole_command_are_recorded(project):
+    project.write("plain.txt", "b\na\n")
+    line = '"$0" run -- sort plain.txt > sorted; "$0" run -- cat < sorted > out'
+    subprocess.run(["sh", "-c", line, BINARY], cwd=project.folder, env=project.env, check=True)
+    project.agentlog("judge", "sort", "failed")
+    assert (project.read("out"), state_of(project, "out")) == ("a\nb\n", "tainted")

@@ -185,7 +185,12 @@ pub(crate) fn about(event: Event<'_>, content: &mut Content) -> Result<Option<St
     };
     for (name, item) in names.iter().filter_map(|name| Some((*name, event.content_named(name)?))) {
         if let StoredItem::Present(bytes) = content.read(&item)? {
-            let gist = gist(name, &bytes);
+            let mut gist = gist(name, &bytes);
+            if name == "command" && gist.starts_with('/') {
+                // The folder of a program would leave no room for its arguments.
+                let program = gist.split(' ').next().unwrap_or_default();
+                gist.drain(..=program.rfind('/').unwrap_or_default());
+            }
             // The end of a path says more than its start.
             let tail = gist.char_indices().rev().nth(69).filter(|_| name == "path");
             return Ok(Some(tail.map_or_else(

@@ -1,9 +1,11 @@
 //! The Git repository that a project lies in, as the `git` program tells of it.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::written::WrittenFiles;
 use crate::error::{Error, Result};
 use crate::event::Timestamp;
 
@@ -52,22 +54,22 @@ impl Repository {
         Ok(folder.join(&self.prefix).components().collect())
     }
 
-    /// Writes each file of its commit that the worktree `folder` lacks, other than the `excepted`.
-    ///
-    /// If the project `is_complete`, it writes only those outside the project.
-    pub(crate) fn fill_worktree(
-        &self,
-        folder: &Path,
-        is_complete: bool,
-        excepted: &[PathBuf],
-    ) -> Result<()> {
+    /// Writes each file of its commit that the worktree `folder` lacks, unless the checkout that was
+    /// `written` there knows better.
+    pub(crate) fn fill_worktree(&self, folder: &Path, written: &WrittenFiles) -> Result<()> {
         /// A command line has room for this many paths.
         const PATHS_AT_ONCE: usize = 200;
         let listed = git(folder, ["ls-files", "--deleted", "-z"])?.stdout;
+        // The hooks list no ignored file, and keep the bytes of no link and no file of secrets.
+        let ignored = git(folder, ["ls-files", "-ciz", "--exclude-standard"])?.stdout;
+        let ignored: BTreeSet<_> = ignored.split('\0').collect();
         let is_wanted = |path: &&str| {
-            let is_known_absent = (is_complete && Path::new(path).starts_with(&self.prefix))
-                || excepted.contains(&folder.join(path));
-            !path.is_empty() && !is_known_absent
+            let was_not_kept =
+                ignored.contains(path) || written.skipped.contains(&folder.join(path));
+            let is_known_absent = (!written.is_partial
+                && Path::new(path).starts_with(&self.prefix))
+                || written.unwritten.contains(&folder.join(path));
+            !path.is_empty() && (was_not_kept || !is_known_absent)
         };
         let wanted: Vec<_> = listed.split('\0').filter(is_wanted).collect();
         for paths in wanted.chunks(PATHS_AT_ONCE) {

@@ -30,6 +30,8 @@ pub(crate) struct WrittenFiles {
     pub(crate) conflicts: Vec<Conflict>,
     /// The places of the files that were removed, or that are left out.
     pub(crate) unwritten: Vec<PathBuf>,
+    /// Those of them that were there, and are of a kind that the hooks do not keep.
+    pub(crate) skipped: Vec<PathBuf>,
     /// Whether there may have been files of which the log knows nothing.
     pub(crate) is_partial: bool,
 }

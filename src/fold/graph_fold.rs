@@ -337,7 +337,8 @@ impl Graph {
     pub(super) fn is_new_outcome(&self, step: Seq, amendment: &Facts<'_>) -> bool {
         let outcome = amendment.outcome();
         let repeated = outcome == Some(Outcome::Succeeded) && outcome == self.outcome(step);
-        outcome.is_some() && !repeated
+        let adds_uses = amendment.used_steps.is_some_and(|list| list.items().next().is_some());
+        (outcome.is_some() && !repeated) || adds_uses
     }
 
     /// Drops the steps that the `session_forked` in `event` does not keep.

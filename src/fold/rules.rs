@@ -177,7 +177,7 @@ impl<'a> Rules<'a> {
         // Each entry of `deciding` holds what rule 3 offers, until its step has been decided.
         let (enclosing, mut deciding) = self.offers_from_later_steps();
         let mut steps = vec![StepTrust::default(); graph.nodes.len()];
-        let contained: Vec<_> = self.containments().map(|record| record.verdict).collect();
+        let containments: Vec<_> = self.containments().collect();
         for step in (0..graph.len()).filter(|seq| graph.is_step(*seq)) {
             let at = step as usize;
             let enclosing = enclosing.get(at).copied().unwrap_or(NO_VERDICT);
@@ -188,7 +188,11 @@ impl<'a> Rules<'a> {
             for upstream in graph.edges.targets_of(step) {
                 trust.marks |= steps[*upstream as usize].passed_down();
             }
-            if trust.verdict.is_some_and(Verdict::taints) && contained.contains(&number) {
+            // The verdict may have come through `same_as`, to a step that its judge may not approve.
+            let contains = |record: &&ContainmentRecord| {
+                record.verdict == number && self.admission.admits(&record.approval, step)
+            };
+            if trust.verdict.is_some_and(Verdict::taints) && containments.iter().any(contains) {
                 trust.marks |= CONTAINED;
             }
             steps[at] = trust;

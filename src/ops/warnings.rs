@@ -55,8 +55,14 @@ pub(crate) fn of_fork(out: &mut dyn Observer, parent: &OpenSession, forked: &For
     of_copied(out, parent, &forked.inherited);
     if let Some((fault, state)) = forked.kept_fault {
         let (short, name) = (parent.graph.hash(fault).short(), parent.graph.name(fault));
+        let why = match parent.trust().is_ok_and(|trust| trust.is_contained(fault)) {
+            true => {
+                "so what it changed is kept too; to drop it, fork at an earlier step with --keep-trusted"
+            }
+            false => "though the boundary does not rest on it",
+        };
         out.warn(&format_args!(
-            "the fork keeps {short} ({name}), which is {state}: it came before the boundary, though the boundary does not rest on it"
+            "the fork keeps {short} ({name}), which is {state}: it came before the boundary, {why}"
         ));
     }
 }

@@ -3,8 +3,9 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
-/* Whether the process has made a pipe, and so may be reading what a child of its own prints. */
+/* Whether the process has made a pipe, and so may be reading from a child of its own, or feeding one. */
 static int has_made_pipe;
 /* The last stream that was logged as read, and as written. A run of reads is one record. */
 static long long last_streams[2];
@@ -83,9 +84,20 @@ ssize_t __read_chk(int descriptor, void *bytes, size_t size, size_t room) {
     return size <= room ? read(descriptor, bytes, size) : REAL(__read_chk)(descriptor, bytes, size, room);
 }
 
+/* A single byte is a token, such as `make` passes round to count its jobs. */
 ssize_t write(int descriptor, const void *bytes, size_t size) {
-    if (is_shell && logs_files) log_transfer('o', descriptor);
+    if (logs_files && (is_shell || (has_made_pipe && size > 1))) log_transfer('o', descriptor);
     return REAL(write)(descriptor, bytes, size);
+}
+
+ssize_t writev(int descriptor, const struct iovec *parts, int count) {
+    if (logs_files && has_made_pipe) log_transfer('o', descriptor);
+    return REAL(writev)(descriptor, parts, count);
+}
+
+FILE *fdopen(int descriptor, const char *mode) {
+    if (logs_files && has_made_pipe && !is_shell) log_transfer(*mode == 'r' ? 'r' : 'o', descriptor);
+    return REAL(fdopen)(descriptor, mode);
 }
 
 /* Bash and zsh print through stdio, which calls no `write` that could be wrapped. */

@@ -251,7 +251,7 @@ int system(const char *command) {
 FILE *popen(const char *command, const char *mode) {
     char *line = through_traced_shell(command);
     FILE *stream = REAL(popen)(line ?: command, mode);
-    if (stream && *mode == 'r') log_stream('I', fileno(stream));
+    if (stream) log_stream(*mode == 'r' ? 'I' : 'O', fileno(stream));
     free(line);
     return stream;
 }

@@ -21,6 +21,13 @@ pub(super) struct WorkspaceChange {
     pub(super) snapshot: Option<Snapshot>,
 }
 
+impl WorkspaceChange {
+    /// How many of `forks` came before it.
+    pub(super) fn forks_before(&self, forks: &[Seq]) -> usize {
+        forks.partition_point(|fork| Some(*fork) < self.step)
+    }
+}
+
 /// What is known of one tool call.
 #[derive(Default)]
 pub(super) struct ToolCall {

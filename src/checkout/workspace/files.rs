@@ -16,6 +16,7 @@ use crate::error::Result;
 use crate::event::ContentRef;
 use crate::store::Content;
 
+const SKIPPED: &str = "is a link, a file of secrets, ignored, too large or unreadable";
 const NOT_REPEATABLE: &str = "was changed in a way that cannot be repeated";
 
 /// Text from the log, or made from such text.
@@ -243,9 +244,7 @@ impl Workspace {
                 SnapshotState::Unsettled => {
                     FileBody::Unknown("changed again before it could be read")
                 }
-                SnapshotState::Skipped => FileBody::Unknown(
-                    "is a link, a file of secrets, ignored, too large or unreadable",
-                ),
+                SnapshotState::Skipped => FileBody::Unknown(SKIPPED),
                 SnapshotState::Absent => FileBody::Absent,
                 SnapshotState::Stored { bytes, .. } => FileBody::Stored(bytes),
             };
@@ -364,6 +363,9 @@ impl Workspace {
         for (name, file) in self.files {
             if matches!(file.body, FileBody::Absent | FileBody::Unknown(_)) {
                 written.unwritten.push(checkout.path_of(&name));
+            }
+            if matches!(file.body, FileBody::Unknown(SKIPPED)) {
+                written.skipped.push(checkout.path_of(&name));
             }
             let (bytes, is_masked) = match file.body {
                 FileBody::Absent => continue,

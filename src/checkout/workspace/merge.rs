@@ -42,7 +42,10 @@ impl KeptFiles {
             if replaces_file || matches!(after.body, FileBody::Absent) {
                 self.by_path.remove(&path);
             } else if let Some(body) = merged(real, &before.body, &kept.body, &after.body) {
-                *kept = WorkspaceFile { body, is_doubtful: kept.is_doubtful, ..after };
+                kept.body = body;
+                if after.executable != before.executable {
+                    kept.executable = after.executable;
+                }
             } else {
                 self.conflicts.push(Conflict { path, step });
             }

@@ -17,6 +17,7 @@ use self::merge::KeptFiles;
 use super::folder::CheckoutFolder;
 use super::written::WrittenFiles;
 use crate::error::Result;
+use crate::event::Kind;
 use crate::fold::Seq;
 use crate::session::OpenSession;
 use crate::store::Store;
@@ -34,8 +35,8 @@ pub(crate) fn check_out_workspace(
     working_folder: Option<&str>,
     path: &Path,
 ) -> Result<WrittenFiles> {
-    let mut changes = workspace_changes(parent)?;
-    changes.retain(|change| change.step.is_none_or(|step| !parent.graph.is_dropped(step)));
+    let (mut changes, forks) = (workspace_changes(parent)?, fork_events(parent)?);
+    forget_abandoned(&mut changes, parent, &forks);
     let is_kept =
         |change: &WorkspaceChange| change.step.is_none_or(|step| kept.binary_search(&step).is_ok());
     let end_of_kept = changes.iter().rposition(is_kept).map_or(0, |last| last + 1);
@@ -43,7 +44,13 @@ pub(crate) fn check_out_workspace(
 
     let mut workspace = Workspace::new(store.content());
     let mut kept_files = KeptFiles::default();
+    let (mut conflicts, mut forks_passed) = (Vec::new(), 0);
     for change in earlier {
+        // After a fork, the agent went on in the files that the fork had kept.
+        let forks_before = change.forks_before(&forks);
+        if std::mem::replace(&mut forks_passed, forks_before) != forks_before {
+            conflicts.extend(std::mem::take(&mut kept_files).replace_in(&mut workspace));
+        }
         match change.step {
             Some(step) if is_kept(change) => {
                 kept_files.keep(&mut workspace, change, parent.graph.hash(step));
@@ -55,7 +62,7 @@ pub(crate) fn check_out_workspace(
     if workspace.listed_folder().is_none() {
         workspace.infer_from_later_calls(later);
     }
-    let conflicts = kept_files.replace_in(&mut workspace);
+    conflicts.extend(kept_files.replace_in(&mut workspace));
 
     let project = match workspace.listed_folder().or(working_folder) {
         Some(folder) => PathBuf::from(folder),
@@ -71,6 +78,29 @@ pub(crate) fn check_out_workspace(
         "checked out an agent's files"
     );
     Ok(written)
+}
+
+/// Where each fork in the history starts.
+fn fork_events(session: &OpenSession) -> Result<Vec<Seq>> {
+    let mut forks = Vec::new();
+    session.history.scan(|event| {
+        forks.extend((event.kind() == Kind::SessionForked).then_some(event.seq() as Seq));
+        Ok(())
+    })?;
+    Ok(forks)
+}
+
+/// Removes the changes that an earlier fork dropped, unless a change that it kept was made on top of them.
+fn forget_abandoned(changes: &mut Vec<WorkspaceChange>, session: &OpenSession, forks: &[Seq]) {
+    let mut last_kept_after = None;
+    changes.reverse();
+    changes.retain(|change| {
+        if change.step.is_none_or(|step| !session.graph.is_dropped(step)) {
+            last_kept_after = Some(change.forks_before(forks));
+        }
+        last_kept_after == Some(change.forks_before(forks))
+    });
+    changes.reverse();
 }
 
 /// The folder that the hooks listed for `session`, if they listed one.

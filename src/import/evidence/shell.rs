@@ -30,6 +30,7 @@ const START_NOTHING: &str = "awk basename cd chmod curl cut date dirname du fals
 /// Words that come before the script or the program that a command is really about.
 const LAUNCHERS: &str = "agentlog bash deno node perl php poetry Rscript ruby run sh uv zsh";
 const SCRIPT_EXTENSIONS: &str = "js mjs php pl py R rb sh ts";
+const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
 const SHELLS: [&str; 4] = ["bash", "dash", "sh", "zsh"];
 
 /// A file that a command names.
@@ -85,7 +86,7 @@ impl ShellParser {
     fn walk(&mut self, script: &str, found: &mut CommandFacts, nesting: u32) {
         let is_within_limits = script.len() <= MAX_COMMAND_BYTES && nesting <= MAX_NESTING;
         let Some(tree) = is_within_limits.then(|| self.0.parse(script, None)).flatten() else {
-            return;
+            return found.may_read_anything();
         };
         let mut cursor = tree.walk();
         // For each subshell around the cursor: where it ends, and the folder to go back to there.
@@ -180,13 +181,18 @@ fn runs_one_script(words: &[String]) -> bool {
 }
 
 impl CommandFacts {
+    /// For a command whose files cannot all be told.
+    fn may_read_anything(&mut self) {
+        (self.reads_project, self.reads_changes) = (true, true);
+    }
+
     fn add(&mut self, word: &str, may_be_read: bool, may_be_written: bool) {
-        if may_be_read && word.contains('*') {
+        if may_be_read && word.contains(GLOB_MARKS) {
             let path = resolved(self.folder.as_deref(), word);
             let (folder, extension) = folder_and_extension(&path);
             self.globs.push((
                 folder.to_owned(),
-                extension.filter(|it| !it.contains('*')).map(Into::into),
+                extension.filter(|it| !it.contains(GLOB_MARKS)).map(Into::into),
             ));
         }
         let is_plain = !word.is_empty()
@@ -203,6 +209,8 @@ impl CommandFacts {
             known.may_be_written |= may_be_written;
         } else if self.files.len() < MAX_FILES {
             self.files.push(NamedFile { path, may_be_read, may_be_written });
+        } else {
+            self.may_read_anything();
         }
     }
 
@@ -273,6 +281,10 @@ impl CommandFacts {
     fn add_arguments(&mut self, program: &str, arguments: &[String]) {
         let edits_in_place = matches!(program, "sed" | "perl")
             && arguments.iter().any(|word| word.starts_with("-i") || word == "-pi");
+        let is_recursive = |word: &String| word.starts_with('-') && word.contains(['r', 'R', 'a']);
+        if program == "cp" && arguments.iter().any(is_recursive) {
+            self.may_read_anything();
+        }
         let mut before = "";
         for (index, word) in arguments.iter().enumerate() {
             let (flag, value) = match word.split_once('=') {
@@ -339,13 +351,17 @@ mod tests {
 
     #[test]
     fn a_program_may_read_the_project_and_a_script_or_a_utility_does_not() {
-        let reads_project = |command| {
+        let reads_project = |command: &str| {
             let mut found = CommandFacts::default();
             ShellParser::default().read(command, None, &mut found);
             found.reads_project
         };
         for command in ["make", "uv run pytest a.py", "python -m app", "cd x; helm upgrade", "./a"]
         {
+            assert!(reads_project(command), "{command}");
+        }
+        let many: String = (0..200).map(|number| format!(" {number}.c")).collect();
+        for command in ["cp -r a b", &format!("cat {many}"), &"ls;".repeat(100_000)] {
             assert!(reads_project(command), "{command}");
         }
         for command in ["ls | wc", "uv run a.py", "python3 -c 'f()'", "./a.sh", "sh -c 'ls'"] {

@@ -28,8 +28,8 @@ const NEXT_TEXTS: u32 = 4;
 const MANY_PIECES: u32 = 3;
 /// A name or a phrase that more outputs than this have held is part of the project's vocabulary.
 const MAX_SIGHTINGS: u32 = 2;
-/// A step lists at most this many others: those with the most evidence.
-const MAX_LINKS: usize = 200;
+/// A step lists at most this many others, so that its event fits: first by files, then by text.
+const MAX_LINKS: usize = 5000;
 /// Once it knows this many pieces, the older half is forgotten.
 const MAX_PIECES: usize = 1 << 20;
 

@@ -62,8 +62,7 @@ pub(crate) fn fork(context: &mut Context<'_>, request: &ForkRequest) -> Result<F
         check_out_runs(store, &parent, &forked, folder).map_err(failed)?.1
     };
     if let Some((repository, _)) = worktree {
-        let filled =
-            repository.fill_worktree(&checkout.folder, !written.is_partial, &written.unwritten);
+        let filled = repository.fill_worktree(&checkout.folder, &written);
         filled.map_err(failed)?;
     }
     let resume = cut

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// Folders that hold what tools keep for themselves, wherever they lie.
-const TOOLS_OWN: [&str; 3] = [".cache", ".git", "__pycache__"];
+const TOOLS_OWN: [&str; 2] = [".git", "__pycache__"];
 /// Folders of installed packages. What the command did not put there is not worth listing as read.
 const PACKAGES: [&str; 3] = ["dist-packages", "node_modules", "site-packages"];
 /// Likewise, for the parts of the system that the library does not leave out by itself.
@@ -37,6 +37,7 @@ impl Places {
     pub(super) fn is_ignored(&self, path: &str) -> bool {
         self.own.iter().any(|folder| Path::new(path).starts_with(folder))
             || self.name(path).split('/').any(|part| TOOLS_OWN.contains(&part))
+            || (path.contains("/.cache/") && !self.is_in_project(path))
     }
 
     /// Whether the file is part of a program's installation or of its settings.
@@ -48,6 +49,11 @@ impl Places {
         SYSTEM.iter().any(|folder| Path::new(path).starts_with(folder))
             || parts.any(|part| part.starts_with('.') || PACKAGES.contains(&part))
     }
+}
+
+/// The `.git` folder, if `path` is one of its objects. That is taken as one file which only grows.
+pub(super) fn git_folder_of_object(path: &str) -> Option<String> {
+    path.split_once("/.git/objects/").map(|(project, _)| format!("{project}/.git"))
 }
 
 /// The one name of the file at the absolute `path`, which need not be there any more.

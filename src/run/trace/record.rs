@@ -78,7 +78,7 @@ pub(super) enum StreamUse {
     Appended,
     /// Opened it to read and write.
     Updated,
-    /// Wrote to it. Only a shell says so.
+    /// Wrote to it. Only a shell says so, and a process that has made a pipe.
     Wrote,
     /// Started with it as standard input.
     InheritedInput,

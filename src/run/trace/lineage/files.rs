@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{FileVersion, FileWrite, Lineage, ProcessIndex};
 use crate::run::identity::StepId;
 use crate::run::system::change_time;
-use crate::run::trace::places::real_path;
+use crate::run::trace::places::{git_folder_of_object, real_path};
 use crate::run::trace::record::{Stream, StreamUse};
 
 /// A process gets a further step once it has this many files to report, so that each event fits.
@@ -30,11 +30,17 @@ impl Lineage {
         let is_shell = process.start.is_shell;
         let is_inherited = matches!(how, StreamUse::InheritedInput | StreamUse::InheritedOutput);
         let is_opened = !is_inherited && how != StreamUse::Wrote && !path.is_empty();
-        // A shell only passes its streams on, unless it says that it reads or writes them.
-        if (is_inherited && is_shell) || (!is_opened && self.outer_streams.contains(&key)) {
+        let is_input = matches!(how, StreamUse::Read | StreamUse::InheritedInput);
+        let is_outer = !is_opened && self.outer_streams.contains(&key);
+        let is_project_file = self.places.is_in_project(&path) && !self.places.is_ignored(&path);
+        if is_outer && is_project_file && !is_input {
+            self.output_files.entry(path).or_insert(changed.is_some());
             return;
         }
-        let is_input = matches!(how, StreamUse::Read | StreamUse::InheritedInput);
+        // A shell only passes its streams on, unless it says that it reads or writes them.
+        if (is_inherited && is_shell) || (is_outer && !is_project_file) {
+            return;
+        }
         if path.is_empty() {
             let key = self.paired_sockets.get(&key).copied().unwrap_or(key);
             if is_input && !process.pipes.contains(&key) {
@@ -46,8 +52,11 @@ impl Lineage {
             }
             return;
         }
-        if self.places.is_ignored(&path) {
-            return;
+        match git_folder_of_object(&path) {
+            Some(folder) if is_input => return self.read_file(index, folder, None, time),
+            Some(folder) => return self.add_to_file(index, folder, FileWrite::Written, true),
+            None if self.places.is_ignored(&path) => return,
+            None => {}
         }
         let opened = if is_shell { FileWrite::Prepared } else { FileWrite::Written };
         match how {
@@ -99,7 +108,8 @@ impl Lineage {
         {
             return;
         }
-        let sources = self.sources_of_file(&path, Some(index), changed, time);
+        let mut sources = self.sources_of_file(&path, Some(index), changed, time);
+        sources.extend(self.table_writers.get(&path).into_iter().flatten().map(|it| (*it, "read")));
         let writer = self.files.get(&path).and_then(|file| file.step);
         if self.processes[index].known_reads.insert(path.clone(), writer) == Some(writer) {
             return;

@@ -53,6 +53,10 @@ pub(super) struct Lineage {
     paired_sockets: HashMap<StreamKey, StreamKey>,
     /// The streams that the whole command was given. They join none of its processes.
     outer_streams: HashSet<StreamKey>,
+    /// The project's files among those that it writes to, and whether each had any bytes before.
+    output_files: BTreeMap<String, bool>,
+    /// For each database file, the scanned steps that have written to its tables.
+    table_writers: HashMap<String, Vec<StepId>>,
     /// The steps on which no other depends yet.
     unfollowed: BTreeSet<StepId>,
     last_id: StepId,
@@ -152,6 +156,8 @@ struct Scanner {
     spawning: Option<(StepId, Vec<StepId>)>,
     /// The steps that have started a process, and whether each has been reported.
     spawners: HashMap<StepId, bool>,
+    /// The children that may still pass something to a later step, or be given something by one.
+    children: Vec<ProcessIndex>,
     /// The calls of a child interpreter that have begun, and not ended.
     unfinished: BTreeMap<StepId, ReportedStep>,
     /// Its steps on which no other of them depends.
@@ -180,6 +186,8 @@ impl Lineage {
             pipe_writers: HashMap::default(),
             paired_sockets: HashMap::default(),
             outer_streams,
+            output_files: BTreeMap::new(),
+            table_writers: HashMap::default(),
             unfollowed: BTreeSet::new(),
             last_id: FIRST_ID,
             ready: Vec::new(),

@@ -32,6 +32,9 @@ impl Lineage {
         };
         let index = self.processes.len();
         self.processes.push(child);
+        if let Some(scanner) = &mut self.processes[parent].scanner {
+            scanner.children.push(index);
+        }
         self.by_id.insert(id, index);
         self.unreported.insert(index);
         index
@@ -52,7 +55,10 @@ impl Lineage {
                 self.processes[index].replaced_parent = true;
                 index
             }
-            Some(same) => same,
+            Some(same) => {
+                self.hand_children_to_parent(same);
+                same
+            }
             None => {
                 let parent = self.by_id.get(&start.parent).copied().unwrap_or_default();
                 self.add_child(id, parent, time)
@@ -74,6 +80,15 @@ impl Lineage {
         }
         if self.places.is_in_project(&program) || self.files.contains_key(&program) {
             self.read_file(index, program, None, time);
+        }
+    }
+
+    /// A shell's copy is about to become a program. What it started before, as for `a > >(b)`, is no
+    /// part of that program.
+    fn hand_children_to_parent(&mut self, index: ProcessIndex) {
+        let Process { parent, is_program: false, .. } = self.processes[index] else { return };
+        for later in self.processes[index + 1..].iter_mut().filter(|it| it.parent == Some(index)) {
+            later.parent = parent;
         }
     }
 

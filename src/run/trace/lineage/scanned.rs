@@ -2,7 +2,7 @@
 
 use super::{FileVersion, Lineage, ProcessIndex, Scanner};
 use crate::run::identity::StepId;
-use crate::run::message::{Dependency, ReportedStep};
+use crate::run::message::ReportedStep;
 use crate::run::system::change_time;
 
 /// The steps of each child interpreter are numbered in a range of this size.
@@ -88,6 +88,10 @@ impl Lineage {
         }
         if self.processes.len() > 1 {
             self.link_to_other_processes(index, &mut step);
+            self.link_to_children(index, &mut step);
+        }
+        for database in self.databases_in(&step, "writes") {
+            self.table_writers.entry(database).or_default().push(step.id);
         }
         let scanned_step = self.scanned_step_around(index);
         for path in self.paths_in(&step, "writes") {
@@ -134,16 +138,65 @@ impl Lineage {
             // The graph finds the file's writer by itself, and compares the bytes where it can.
             sources.extend(found.into_iter().filter(|(_, via)| *via != "read"));
         }
-        for (earlier, via) in sources {
-            if !step.deps.iter().any(|known| known.step == earlier) {
-                step.deps.push(Dependency { step: earlier, via: via.to_owned() });
-            }
+        for database in
+            [self.databases_in(step, "reads"), self.databases_in(step, "writes")].concat()
+        {
+            let found = self.sources_of_file(&database, Some(index), None, 0);
+            sources.extend(found.into_iter().map(|(earlier, _)| (earlier, "process")));
         }
+        add_new_dependencies(step, sources);
+    }
+
+    /// Joins `step` to the children that earlier steps started and left running.
+    ///
+    /// A worker, as of `multiprocessing`, can be given anything by any step, and can give back all that
+    /// it has read. Any other child is heard from once it has ended.
+    fn link_to_children(&mut self, index: ProcessIndex, step: &mut ReportedStep) {
+        let Some(scanner) = &mut self.processes[index].scanner else { return };
+        let mut running = Vec::new();
+        for child in std::mem::take(&mut scanner.children) {
+            let process = &self.processes[child];
+            let is_worker = process.start.program == self.processes[index].start.program;
+            let (has_ended, has_read) = (process.end.is_some(), !process.reads.is_empty());
+            let is_earlier = process.started_by.is_some_and(|it| self.has_reported(index, it));
+            let is_heard = match has_ended {
+                true => is_worker || process.writes_to_pipe,
+                false => is_worker && has_read,
+            };
+            if is_earlier && is_heard {
+                add_new_dependencies(step, self.output_of(child, "process"));
+            }
+            if is_earlier && is_worker && !has_ended {
+                self.processes[child].deps.insert(step.id, "parent");
+            }
+            running.extend((!has_ended).then_some(child));
+        }
+        if let Some(scanner) = &mut self.processes[index].scanner {
+            scanner.children = running;
+        }
+    }
+
+    /// The absolute paths of the database files whose tables are in a list of `step`.
+    fn databases_in(&self, step: &ReportedStep, field: &str) -> Vec<String> {
+        let tables = step.list(field).iter().filter_map(|place| place["table"].as_str());
+        tables.filter_map(|table| Some(self.places.path(table.rsplit_once('/')?.0))).collect()
     }
 
     /// The absolute paths of the files in a list of `step`.
     fn paths_in(&self, step: &ReportedStep, field: &str) -> Vec<String> {
         let names = step.list(field).iter().filter_map(|file| file["path"].as_str());
         names.map(|name| self.places.path(name)).collect()
+    }
+}
+
+/// Makes `step` depend on each of `sources` that it does not yet.
+fn add_new_dependencies(
+    step: &mut ReportedStep,
+    sources: impl IntoIterator<Item = (StepId, &'static str)>,
+) {
+    for (earlier, via) in sources {
+        if !step.deps.iter().any(|known| known.step == earlier) {
+            step.add_dependency(earlier, via);
+        }
     }
 }

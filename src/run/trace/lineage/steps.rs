@@ -158,6 +158,10 @@ impl Lineage {
             };
             let inside: Vec<_> =
                 lineage.unreported.range(index + 1..).filter(has_ended_inside).copied().collect();
+            // A child that it fed, as `tar` does `gzip`, needs a step for what it read.
+            if inside.iter().any(|child| lineage.reads_from(*child, index)) {
+                lineage.add_inputs_step(index);
+            }
             inside.into_iter().for_each(|child| lineage.report_end(child, false));
             if lineage.processes[index].unseen.is_some() {
                 lineage.guess_files(index);
@@ -192,6 +196,11 @@ impl Lineage {
         if (process.has_parts && process.scanner.is_none()) || (has_addition && has_other_output) {
             self.add_steps_for_files(index);
         }
+        if index == 0 {
+            for (path, has_bytes) in std::mem::take(&mut self.output_files) {
+                self.add_to_file(0, path, FileWrite::Written, has_bytes);
+            }
+        }
         let writes = std::mem::take(&mut self.processes[index].writes);
         let mut step = self.step_of(index, self.processes[index].id, writes);
         step.inside = self.step_around(index, &mut step);
@@ -208,6 +217,11 @@ impl Lineage {
         step.data.extend((!effects.is_empty()).then(|| ("effects".into(), effects.into())));
         self.add_step(step);
         Progress::Reported
+    }
+
+    fn reads_from(&self, reader: ProcessIndex, writer: ProcessIndex) -> bool {
+        let pipes = self.processes[reader].pipes.iter();
+        pipes.filter_map(|pipe| self.pipe_writers.get(pipe)).any(|found| found.contains(&writer))
     }
 
     fn is_descendant(&self, index: ProcessIndex, ancestor: ProcessIndex) -> bool {
