@@ -91,6 +91,8 @@ pub(super) struct ReportedStep {
     pub(super) id: StepId,
     /// The type of its event, if that is not `step_captured`.
     pub(super) event: Option<String>,
+    /// When it ended, by the clock of the tracer's log.
+    pub(super) ended_ns: Option<u64>,
     /// The call that it is a part of.
     pub(super) inside: Option<StepId>,
     pub(super) deps: Vec<Dependency>,

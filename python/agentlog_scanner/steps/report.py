@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from time import perf_counter
+from time import perf_counter, time_ns
 from typing import Any
 
 from .. import channel, context, libraries, past
@@ -146,6 +146,7 @@ class Event:
         self.edges.pop(self.id, None)
         message = {
             "op": "step",
+            "ended_ns": time_ns(),
             "id": self.id,
             "event": self.type,
             "inside": self.inside,

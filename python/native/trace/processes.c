@@ -307,7 +307,7 @@ static void before_fork(void) {
 
 static void in_forked_child(void) {
     logs_files = has_log;
-    log_record('F', getpid(), forking, 0, 0, "", 0);
+    log_record('F', getpid(), forking, is_shell, 0, "", 0);
 }
 
 static int find_loader(struct dl_phdr_info *object, size_t size, void *unused) {

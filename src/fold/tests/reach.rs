@@ -127,7 +127,7 @@ fn a_containment_counts_only_if_the_policy_admits_it_and_no_verdict_may_be_lost(
 #[test]
 fn nobody_contains_their_own_fault_through_an_equal_step() {
     let mut history = chores();
-    let twin = json!({ "name": "twin", "agent_id": "other", "same_as": "look" });
+    let twin = json!({ "name": "twin", "agent_id": "other", "same_as": "@look" });
     history.add(&json!({ "event": "tool_called", "deps": [], "data": twin }));
     let policy = json!({ "forbid_self_trust": true, "changes_trust": true });
     history.add(&json!({ "event": "agentlog.policy", "data": policy }));

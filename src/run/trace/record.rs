@@ -20,6 +20,7 @@ pub(super) enum Action {
     /// It is a new copy of `parent`.
     Forked {
         parent: ProcessId,
+        is_shell: bool,
     },
     /// It has become a program.
     Started(ProgramStart),
@@ -122,7 +123,7 @@ impl Action {
         let mut next = || texts.next().unwrap_or_default();
         let stream = || Stream { key: a, path: text.to_owned(), changed: (b != 0).then_some(b) };
         match kind {
-            "F" => Self::Forked { parent },
+            "F" => Self::Forked { parent, is_shell: a == 1 },
             "S" | "X" => Self::Started(ProgramStart {
                 parent,
                 folder: next(),

@@ -215,7 +215,7 @@ impl Lineage {
     pub(super) fn read(&mut self, Record { process: id, time, action }: Record) {
         let running = self.by_id.get(&id).copied().filter(|it| self.processes[*it].end.is_none());
         match (action, running) {
-            (Action::Forked { parent }, _) => self.fork(id, parent, time),
+            (Action::Forked { parent, is_shell }, _) => self.fork(id, parent, is_shell, time),
             (Action::Started(start), _) => self.start(id, running, start, time),
             (Action::Ended { code }, Some(process)) => {
                 self.end(process, ProcessEnd { code: Some(code), time });

@@ -9,10 +9,15 @@ const LEFT_RUNNING: &str = "it was still running when the command ended";
 
 impl Lineage {
     /// Takes in that the process `id` is a new copy of `parent`.
-    pub(super) fn fork(&mut self, id: ProcessId, parent: ProcessId, time: u64) {
+    pub(super) fn fork(&mut self, id: ProcessId, parent: ProcessId, is_shell: bool, time: u64) {
         // A process whose parent cannot be seen is at least one of the command's.
         let parent = self.by_id.get(&parent).copied().unwrap_or_default();
-        self.add_child(id, parent, time);
+        let child = self.add_child(id, parent, time);
+        // The copy of a shell can be heard of after its parent has become another program.
+        if is_shell && !self.processes[parent].start.is_shell && parent != 0 {
+            self.processes[child].parent = self.processes[parent].parent;
+            self.processes[child].start.is_shell = true;
+        }
     }
 
     /// Adds a process that knows what its parent knows now.
@@ -20,6 +25,11 @@ impl Lineage {
         let mut deps = self.knowledge_of(parent, "parent");
         let spawning = self.processes[parent].scanner.as_ref().and_then(|it| it.spawning.clone());
         deps.extend(spawning.iter().flat_map(|(_, deps)| deps).map(|step| (*step, "parent")));
+        // A child can be heard of only after later steps have ended.
+        if spawning.as_ref().is_some_and(|(step, _)| self.has_reported(parent, *step)) {
+            let latest = self.processes[parent].scanner.iter().flat_map(|it| &it.last_steps);
+            deps.extend(latest.map(|step| (*step, "parent")));
+        }
         let child = Process {
             id: self.new_id(),
             start: self.processes[parent].start.clone(),

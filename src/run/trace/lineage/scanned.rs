@@ -80,7 +80,7 @@ impl Lineage {
         mut step: ReportedStep,
     ) {
         let is_its_part = |it: &&ProcessIndex| {
-            self.processes[**it].end.is_some()
+            self.has_ended_by(**it, &step)
                 && self.scanned_step_around(**it) == Some((index, step.id))
         };
         for child in self.unreported.iter().filter(is_its_part).copied().collect::<Vec<_>>() {
@@ -147,6 +147,25 @@ impl Lineage {
         add_new_dependencies(step, sources);
     }
 
+    /// Whether the process ended before `step` did. The log may have been read further than that.
+    fn has_ended_by(&self, index: ProcessIndex, step: &ReportedStep) -> bool {
+        self.processes[index].end.is_some_and(|end| step.ended_ns.is_none_or(|at| end.time <= at))
+    }
+
+    /// Whether the process is a child that runs the same program as its parent does.
+    fn is_worker(&self, index: ProcessIndex) -> bool {
+        let process = &self.processes[index];
+        process.parent.is_some_and(|it| self.processes[it].start.program == process.start.program)
+    }
+
+    /// Whether the process is a worker on which a step that is still on its way may bear.
+    pub(super) fn waits_for_scanner(&self, index: ProcessIndex) -> bool {
+        let scanner =
+            self.processes[index].parent.and_then(|it| self.processes[it].scanner.as_ref());
+        let is_listed = |it: &Scanner| it.is_open && it.children.binary_search(&index).is_ok();
+        scanner.is_some_and(is_listed) && self.is_worker(index)
+    }
+
     /// Joins `step` to the children that earlier steps started and left running.
     ///
     /// A worker, as of `multiprocessing`, can be given anything by any step, and can give back all that
@@ -155,18 +174,15 @@ impl Lineage {
         let Some(scanner) = &mut self.processes[index].scanner else { return };
         let mut running = Vec::new();
         for child in std::mem::take(&mut scanner.children) {
-            let process = &self.processes[child];
-            let is_worker = process.start.program == self.processes[index].start.program;
-            let (has_ended, has_read) = (process.end.is_some(), !process.reads.is_empty());
+            let (process, has_ended) = (&self.processes[child], self.has_ended_by(child, step));
+            let is_worker = self.is_worker(child);
             let is_earlier = process.started_by.is_some_and(|it| self.has_reported(index, it));
-            let is_heard = match has_ended {
-                true => is_worker || process.writes_to_pipe,
-                false => is_worker && has_read,
-            };
-            if is_earlier && is_heard {
+            if has_ended && is_earlier && (is_worker || process.writes_to_pipe) {
                 add_new_dependencies(step, self.output_of(child, "process"));
-            }
-            if is_earlier && is_worker && !has_ended {
+            } else if is_worker && !has_ended {
+                if is_earlier && !process.known_reads.is_empty() {
+                    add_new_dependencies(step, self.knowledge_of(child, "process"));
+                }
                 self.processes[child].deps.insert(step.id, "parent");
             }
             running.extend((!has_ended).then_some(child));

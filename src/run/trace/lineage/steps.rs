@@ -21,7 +21,10 @@ impl Lineage {
         let is_ready = |index: &&ProcessIndex| {
             let pipes = self.processes[**index].pipes.iter();
             let mut writers = pipes.filter_map(|pipe| self.pipe_writers.get(pipe)).flatten();
-            **index != 0 && has_ended(index) && writers.all(has_ended)
+            **index != 0
+                && has_ended(index)
+                && !self.waits_for_scanner(**index)
+                && writers.all(has_ended)
         };
         for index in self.unreported.iter().filter(is_ready).copied().collect::<Vec<_>>() {
             self.report_end(index, false);
