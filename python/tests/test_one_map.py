@@ -367,3 +367,14 @@ def test_a_use_that_the_parent_learns_of_later_reaches_a_fork(project, edited):
     line = {"event": "step_amended", "data": {"subject": later, "used_steps": [{"step": fault}]}}
     project.agentlog("append", "-s", edited.session, input=json.dumps(line))
     assert states(project, "-s", fork)[later] != "trusted"
+
+
+def test_a_run_that_begins_before_its_call_is_written_down_joins_it(project):
+    agent = agent_in(project, "--scan")
+    agent.write_file("source", "pipeline.py", PIPELINE)
+    process = agent.start_command("run", "python3 pipeline.py")
+    process.wait()
+    agent.ask(("run", "Bash", {"command": "python3 pipeline.py"}))
+    agent.end("run", process)
+    project.agentlog("judge", "clean", "failed")
+    assert reaches(project)[agent.step("run")] == "used"

@@ -358,3 +358,32 @@ def test_the_redirections_of_the_whole_command_are_recorded(project):
     subprocess.run(["sh", "-c", line, BINARY], cwd=project.folder, env=project.env, check=True)
     project.agentlog("judge", "sort", "failed")
     assert (project.read("out"), state_of(project, "out")) == ("a\nb\n", "tainted")
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [("cc", "cc -c copy.c -o made"), ("tar", "tar czf made copy.c"), ("python3", "python3 p.py")],
+)
+def test_a_verdict_on_a_process_reaches_what_its_parts_made(project, name, line):
+    project.write("copy.c", COPY_C)
+    project.write("p.py", SAVE.replace("out", "made") + "save('a')")
+    trace(project, "sh", "-c", f"{line}; cp made out; true")
+    nodes = project.json("graph")["nodes"]
+    project.agentlog("judge", next(it["hash"] for it in nodes if it["name"] == name), "failed")
+    assert state_of(project, "out") == "tainted"
+
+
+def test_a_verdict_on_a_script_with_several_outputs_names_the_writers_to_judge(project):
+    project.write("p.py", SAVE + "save('a')\nopen('other', 'w').close()")
+    trace(project, "sh", "-c", "python3 p.py; cp out last; true")
+    said = project.agentlog("judge", "python3", "failed").stderr
+    assert "does not reach 1 step" in said and project.step("save")["hash"][:12] in said
+
+
+def test_the_launcher_of_a_script_is_no_part_of_its_run(project):
+    project.write("version", "3\n")
+    project.write("shim", f'#!/bin/bash\nv=$(cat version | sort)\nexec {PYTHON} "$@"\n')
+    (project.folder / "shim").chmod(0o755)
+    project.write("p.py", SAVE + "save('a')")
+    project.agentlog("run", "--python", "./shim", "p.py")
+    assert [it["name"] for it in project.json("graph")["nodes"]] == ["save"]

@@ -128,7 +128,7 @@ pub(crate) fn scan_python(
     let store = context.store_for_copying()?;
     let Some(session) = hook::enclosing_session(store)? else { return Ok(()) };
     let options = RunOptions {
-        call: AgentCall::find(store, &session, process)?,
+        call: Some(AgentCall::find(store, &session, process)?),
         no_content: !(request.keep_content || store.config()?.content),
         ..RunOptions::default()
     };

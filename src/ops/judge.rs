@@ -81,6 +81,9 @@ pub(crate) fn judge(context: &mut Context<'_>, request: &JudgeRequest) -> Result
     }
     warnings::of_trust(context.observer, source.session());
     let (graph, trust) = (source.graph(), source.trust());
+    if request.verdict.taints() {
+        warnings::of_untainted_readers(context.observer, graph, trust, subject);
+    }
     let change = |(step, from)| StateChange { hash: graph.hash(step), from, to: trust.state(step) };
     Ok(Judged {
         hash: recorded.hash,

@@ -83,7 +83,7 @@ pub(super) fn record_script(
         && store.storage_of(&script.session)?.is_some()
         && store.summary(&script.session)?.source.is_some();
     if is_agents && enclosing_session(store)?.as_ref() == Some(&script.session) {
-        script.options.call = AgentCall::find(store, &script.session, std::process::id())?;
+        script.options.call = Some(AgentCall::find(store, &script.session, std::process::id())?);
     }
     run_script(store, &script, continuation, |session, inheritance| {
         warnings::of_copied(context.observer, session, inheritance);

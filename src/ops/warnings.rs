@@ -1,8 +1,11 @@
 //! Reasons to doubt the states that a command shows. Every such command gives the same ones.
 
+use std::collections::BTreeSet;
+
 use super::observer::Observer;
 use crate::analysis::gaps_of;
 use crate::event::Verdict;
+use crate::fold::{EdgeKind, Graph, Seq, Trust};
 use crate::session::{Forked, Inheritance, OpenSession};
 use crate::text::counted;
 
@@ -39,6 +42,36 @@ pub(crate) fn of_trust(out: &mut dyn Observer, session: &OpenSession) {
             "the policy in config.toml bars {count}, such as {first}, and is not in this log yet"
         ));
         out.hint(&"the states here apply it; the next judge, fork, run or archive records it");
+    }
+}
+
+/// For a bad verdict on `fault`: it does not reach a step that follows only a part of it.
+pub(crate) fn of_untainted_readers(
+    out: &mut dyn Observer,
+    graph: &Graph,
+    trust: &Trust,
+    fault: Seq,
+) {
+    let parts: BTreeSet<_> = graph.all_parts(fault).into_iter().collect();
+    let (mut readers, mut writers) = (BTreeSet::new(), BTreeSet::new());
+    let is_missed = |step: &Seq| *step > fault && !trust.is_downstream_of_fault(*step);
+    for step in graph.live().filter(|step| !parts.is_empty() && is_missed(step)) {
+        for (writer, edge) in graph.upstream(step) {
+            if matches!(edge, EdgeKind::Read | EdgeKind::Dep) && parts.contains(&writer) {
+                readers.insert(step);
+                writers.insert(writer);
+            }
+        }
+    }
+    if !readers.is_empty() {
+        let named: Vec<_> =
+            writers.iter().take(MAX_LISTED).map(|it| graph.hash(*it).short()).collect();
+        out.warn(&format_args!(
+            "the verdict does not reach {} that used only a part of it; if those parts are wrong, judge them too: {}{}",
+            counted(readers.len(), "step"),
+            named.join(", "),
+            if writers.len() > MAX_LISTED { ", …" } else { "" }
+        ));
     }
 }
 

@@ -20,7 +20,7 @@ const PAUSE: Duration = Duration::from_millis(20);
 const MAX_EVENTS: u64 = 5000;
 
 /// The call that started a run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct AgentCall {
     /// The call's key in `source_ids`.
     pub(super) id: String,
@@ -39,11 +39,11 @@ pub(crate) struct AgentCall {
 }
 
 impl AgentCall {
-    /// The call in `session` that led to `process`. `None` if the session shows no command at all.
+    /// The call in `session` that led to `process`. If the session shows no command at all, its id is empty.
     ///
     /// A hook tells the log of a call a moment after it has begun, so this waits for one that is open.
     /// Failing that, the process has been left in the background by a call that has ended.
-    pub(crate) fn find(store: &Store, session: &SessionId, process: u32) -> Result<Option<Self>> {
+    pub(crate) fn find(store: &Store, session: &SessionId, process: u32) -> Result<Self> {
         let (started, shown) = (Instant::now(), digests_of_commands_above(process));
         let mut content = store.content();
         loop {
@@ -61,13 +61,13 @@ impl AgentCall {
             };
             // A call that another agent has open must not be taken while this one's is on its way.
             if let Some(at) = calls.iter().rposition(|call| call.is_open && is_shown(call)) {
-                return Ok(Some(calls.swap_remove(at)));
+                return Ok(calls.swap_remove(at));
             }
             if started.elapsed() >= MAX_WAIT {
                 let rank = |call: &Self| {
                     (is_shown(call), call.is_open, call.is_open && call.commands.is_empty())
                 };
-                return Ok(calls.into_iter().max_by_key(rank));
+                return Ok(calls.into_iter().max_by_key(rank).unwrap_or_default());
             }
             thread::sleep(PAUSE);
         }

@@ -96,4 +96,4 @@ def test_the_run_of_a_subagent_is_a_part_of_its_call(project, model):
     project.agentlog("judge", "clean", "failed")
     report = project.json("why", str(project.folder / "report.md"))["producer"]
     assert (report["reach"], report["path"][-2]["name"]) == ("used", "Bash")
-    assert project.step("clean")["data"]["agent_id"]
+    assert project.json("show", report["path"][-2]["hash"])["event"]["data"]["agent_id"]

@@ -346,7 +346,8 @@ __attribute__((constructor)) static void at_start(int count, char **words) {
         on_exit(at_exit, NULL);
     }
     if (has_scanner) {
-        log_record('P', getpid(), getppid(), 0, 0, "", 0);
+        /* A launcher such as pyenv's has the same words. */
+        if (dlsym(RTLD_DEFAULT, "Py_IsInitialized")) log_record('P', getpid(), getppid(), 0, 0, "", 0);
     } else {
         logs_files = has_log;
         if (has_log) log_command('S', getpid(), getppid(), program, words);

@@ -18,7 +18,7 @@ function further given going great happen having header hello import include ind
 insertion insertions deletion deletions instead issue issues items itself large later length level \
 lines local longer looks makes master match matches maybe message method might missing modified \
 modify module needed needs never nothing notes number object often option options order origin \
-original other others output package passed passing perhaps place please point possible present \
+original other others output package passed passing patch perhaps place please point possible present \
 previous print private problem proceed process project provided public python rather ready really \
 reason record remove removed replace request required response result results return returned \
 returns right running script second seconds section seems server session shall shell should shown \

@@ -225,18 +225,27 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
         let mut start = run.start;
         for word in whole.split(|byte| JOINERS.contains(byte) || *byte == b',') {
             // The short numbers in a date or a version mean nothing by themselves.
-            let is_fragment = word.len() < 5 && whole.iter().any(|byte| b".-".contains(byte));
+            let is_fragment = word.len() < 4 && whole.iter().any(|byte| b".-".contains(byte));
             if is_fragment || !self.read_number(start..start + word.len()) {
                 self.read_word(start..start + word.len());
             }
             start += word.len() + 1;
         }
         // A search gives a file as `name.py:12:text`, and a later call only as `name.py`.
-        let name = whole.split(|byte| *byte == b':').next().unwrap_or_default();
-        for name in [whole].into_iter().chain((name.len() < whole.len()).then_some(name)) {
-            if name.len() >= 5 && name.iter().any(|byte| JOINERS.contains(byte)) {
-                self.give(PieceKind::Name, fingerprint(name), run.start..run.start + name.len());
+        self.give_joined_name(run.clone());
+        if whole.contains(&b':') {
+            let mut start = run.start;
+            for part in whole.split(|byte| *byte == b':') {
+                self.give_joined_name(start..start + part.len());
+                start += part.len() + 1;
             }
+        }
+    }
+
+    fn give_joined_name(&mut self, range: Range<usize>) {
+        let name = &self.text[range.clone()];
+        if name.len() >= 5 && name.iter().any(|byte| JOINERS.contains(byte)) {
+            self.give(PieceKind::Name, fingerprint(name), range);
         }
     }
 
@@ -359,6 +368,7 @@ mod tests {
         assert_eq!(shared("at 9fceb02d0ae5", "git show 9fceb02"), ["9fceb02"]);
         assert!(shared("on db-7:5432", "postgres://db-7:5432/x").contains(&"db-7:5432"));
         assert_eq!(shared("担当：佐藤健太", "佐藤健太さん"), ["佐藤健太"]);
+        assert_eq!(shared("by 2027-03-19", "DUE:2027-03-19"), ["2027", "2027-03-19"]);
         assert_eq!(shared("GET /api/me", "fetch('/api/me')"), ["api/me"]);
         assert!(shared("| Zorblat Foods |", "for Zorblat Foods.").contains(&"Zorblat Foods"));
         assert_eq!(shared("it rose in the north", "so it rose in the east"), ["it rose in the"]);

@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::event::ParsedEvent;
-use crate::event::{Event, EventHash, Facts, Kind};
+use crate::event::{Effects, Event, EventHash, Facts, Kind};
 
 /// An event has room for this many references of each kind.
 const MAX_STEPS: usize = 4000;
@@ -97,7 +97,13 @@ impl JoinedRuns {
     ) -> RunLinks {
         let mut links = RunLinks { uses_deps: event.kind() == Kind::ToolCalled, ..<_>::default() };
         let shows_output = self.is_shown_by(event);
-        for run in &self.0 {
+        let runs_commands =
+            Effects::of_tool(event.string("tool_name").unwrap_or_default()).runs_commands();
+        for run in &mut self.0 {
+            // It began before the client had written its call down, so that is the next command.
+            if run.call_id.is_empty() && runs_commands {
+                run.call_id = key.to_owned();
+            }
             if run.call_id == key && run.has_finished {
                 links.parts.extend(&run.outermost);
             } else if run.call_id == key || shows_output {

@@ -82,6 +82,8 @@ struct State {
     /// What has been read of the log, and not taken in yet.
     unread: Vec<u8>,
     requests: Vec<ScanRequest>,
+    /// Whether the run's own script has yet to start. What a launcher such as pyenv's does is no part of the run.
+    is_launching: bool,
     /// What went wrong in the scanners of children.
     faults: Vec<String>,
 }
@@ -112,6 +114,7 @@ impl Tracer {
             queue: Some(queue),
             unread: Vec::new(),
             requests: Vec::new(),
+            is_launching: false,
             faults: Vec::new(),
         };
         let shared = Shared { state: Mutex::new(state), settings, folder: path, wake };
@@ -135,7 +138,9 @@ impl Tracer {
 
     /// What the scanner of the command's own process reports to. With `keeps_effects`, so do its intents.
     pub(super) fn own_script(&self, keeps_effects: bool) -> impl Listener + use<> {
-        let id_offset = self.shared.lock().lineage.begin_scanning(0, true);
+        let mut state = self.shared.lock();
+        state.is_launching = true;
+        let id_offset = state.lineage.begin_scanning(0, true);
         ScannerListener { shared: self.shared.clone(), process: 0, id_offset, keeps_effects }
     }
 
@@ -253,6 +258,8 @@ impl State {
                 Action::AskedForScanner { output, watch_log } => {
                     self.requests.push(ScanRequest { process: record.process, output, watch_log });
                 }
+                Action::ScannerStarted => self.is_launching = false,
+                _ if self.is_launching => {}
                 _ => self.lineage.read(record),
             }
         }

@@ -17,6 +17,8 @@ pub(super) struct Record {
 /// What a process did.
 #[derive(Debug, PartialEq)]
 pub(super) enum Action {
+    /// Became an interpreter that runs under the scanner.
+    ScannerStarted,
     /// It is a new copy of `parent`.
     Forked {
         parent: ProcessId,
@@ -135,6 +137,7 @@ impl Action {
             "Q" => {
                 Self::AskedForScanner { output: a as i32, watch_log: text.parse().unwrap_or(-1) }
             }
+            "P" => Self::ScannerStarted,
             "E" => Self::Ended { code: a as i32 },
             "r" => Self::Used(StreamUse::Read, stream()),
             "w" => Self::Used(StreamUse::Replaced, stream()),

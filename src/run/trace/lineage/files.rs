@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{FileVersion, FileWrite, Lineage, ProcessIndex};
+use super::{FileVersion, FileWrite, Lineage, ProcessIndex, Progress};
 use crate::run::identity::StepId;
 use crate::run::system::change_time;
 use crate::run::trace::places::{git_folder_of_object, real_path};
@@ -13,6 +13,8 @@ use crate::run::trace::record::{Stream, StreamUse};
 const MAX_FILES_IN_STEP: usize = 500;
 /// How many files of a folder that is renamed are followed.
 const MAX_FILES_IN_FOLDER: usize = 10_000;
+/// A compiler writes an object, and perhaps a list of headers.
+const MAX_OUTPUTS_OF_ONE_JOB: usize = 2;
 /// A file's time is that of the system's last tick, which can be this many nanoseconds ago.
 const CLOCK_TICK: u64 = 10_000_000;
 
@@ -144,7 +146,43 @@ impl Lineage {
                 file.scanned_step.filter(|(process, step)| self.has_reported(*process, *step));
             sources.extend(around.map(|(_, step)| (step, "process")));
         }
+        sources.extend(self.jobs_that_made(path).into_iter().map(|step| (step, "process")));
         sources
+    }
+
+    /// Takes in that a step of the process has written the file.
+    pub(super) fn note_output(&mut self, index: ProcessIndex, path: &str, is_addition: bool) {
+        self.files.entry(path.to_owned()).and_modify(|file| file.process = Some(index));
+        let (mut next, is_output) = (Some(index), self.places.is_in_project(path));
+        while let Some(process) = next.map(|index| &mut self.processes[index]) {
+            process.has_added_to_file |= is_addition;
+            if is_output && process.outputs.len() <= MAX_OUTPUTS_OF_ONE_JOB {
+                process.outputs.insert(path.to_owned());
+            }
+            next = process.parent;
+        }
+    }
+
+    /// The ended processes around the file's writer that made little else, as `gcc` does through `as`.
+    ///
+    /// A reader follows those too, so that a verdict on one of them reaches it. It does not follow a
+    /// script with several outputs, or a fault in one of those would taint the readers of all.
+    fn jobs_that_made(&mut self, path: &str) -> Vec<StepId> {
+        let (mut jobs, mut next) = (Vec::new(), self.files.get(path).and_then(|file| file.process));
+        while let Some(index) = next.filter(|it| *it != 0 && self.processes[*it].end.is_some()) {
+            self.report_end(index, false);
+            let process = &self.processes[index];
+            let is_script = process.start.is_shell || process.scanner.is_some();
+            let limit = if is_script { 1 } else { MAX_OUTPUTS_OF_ONE_JOB };
+            if process.has_added_to_file || process.outputs.len() > limit {
+                break;
+            }
+            if process.has_parts && process.progress == Progress::Reported {
+                jobs.push(process.id);
+            }
+            next = process.parent;
+        }
+        jobs
     }
 
     fn was_running_at(&self, index: ProcessIndex, time: u64) -> bool {

@@ -92,6 +92,10 @@ struct Process {
     known_reads: HashMap<String, Option<StepId>>,
     /// The files that it has changed since its last step.
     writes: BTreeMap<String, FileWrite>,
+    /// The first few files of the project that it, or any process inside it, has written.
+    outputs: BTreeSet<String>,
+    /// Whether it, or any process inside it, has added to a file such as a log, and so follows others.
+    has_added_to_file: bool,
     /// The files that were reported while it may still have had them open, and when.
     reported_early: Vec<(String, u64)>,
     /// The steps that reported those.
@@ -137,6 +141,8 @@ enum FileWrite {
 struct FileVersion {
     /// The last step that was reported to have written them.
     step: Option<StepId>,
+    /// The process of that step.
+    process: Option<ProcessIndex>,
     /// The interpreter, and its step, during which that was done by a child.
     scanned_step: Option<(ProcessIndex, StepId)>,
     /// The processes that are adding to them, and have not been reported.

@@ -103,10 +103,9 @@ impl Lineage {
                 .then_some(index)
                 .into_iter()
                 .collect();
-            self.files.insert(
-                path,
-                FileVersion { step: Some(step.id), scanned_step, writers, ..<_>::default() },
-            );
+            let file = FileVersion { step: Some(step.id), scanned_step, writers, ..<_>::default() };
+            self.files.insert(path.clone(), file);
+            self.note_output(index, &path, false);
         }
         step.inside = step.inside.or_else(|| self.step_for_parts(index));
         step.follows_model_calls = self.processes[index].has_used_proxy;
@@ -152,10 +151,11 @@ impl Lineage {
         self.processes[index].end.is_some_and(|end| step.ended_ns.is_none_or(|at| end.time <= at))
     }
 
-    /// Whether the process is a child that runs the same program as its parent does.
+    /// Whether an interpreter's child is a copy of it, or Python too.
     fn is_worker(&self, index: ProcessIndex) -> bool {
         let process = &self.processes[index];
-        process.parent.is_some_and(|it| self.processes[it].start.program == process.start.program)
+        let name = process.start.program.rsplit('/').next().unwrap_or_default();
+        !process.is_program || name.starts_with("python")
     }
 
     /// Whether the process is a worker on which a step that is still on its way may bear.

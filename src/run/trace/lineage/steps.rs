@@ -288,10 +288,12 @@ impl Lineage {
             else {
                 continue;
             };
-            reads.extend((file.step.is_some() || file.has_older_start).then(|| path.clone()));
+            let is_addition =
+                (file.step.is_some() || file.has_older_start) && reads.insert(path.clone());
             deps.extend(file.step.map(|earlier| (earlier, "read")));
             file.writers.remove(&index);
             (file.step, file.scanned_step) = (Some(id), scanned_step);
+            self.note_output(index, path, is_addition);
         }
         let process = &self.processes[index];
         let words = if index == 0 { &self.command } else { &process.start.words };
