@@ -72,7 +72,7 @@ def test_the_model_is_told_the_same_with_and_without_scanning(project, model, cl
     told = []
     for flags in ([], ["--scan"]):
         project.agentlog("hook", "install", client, *flags)
-        play(model, shell(client, "echo START; python loud.py a; env | grep ^LD_; echo END"))
+        play(model, shell(client, "echo START; python loud.py a 2>&1; env | grep ^LD_; echo END"))
         start(project, client, "Run it", *tool_form(client), sandbox=sandbox)
         told.append(json.dumps(model.requests[-1]).rpartition("START")[2].partition("END")[0])
     assert told[0] == told[1] and "ZeroDivisionError" in told[0]
