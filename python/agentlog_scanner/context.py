@@ -24,6 +24,7 @@ class Options:
     max_value: int = 64 << 20
     pickle: bool = False
     reuse: bool = False
+    reuse_clock_and_entropy: bool = True
     root: str = ""
     scratch: str = ""
     copied: str = ""

@@ -51,6 +51,8 @@ pub(super) struct ScannerOptions<'a> {
     pub(super) pickle: bool,
     /// Whether a trusted earlier step may be served in place of a call.
     pub(super) reuse: bool,
+    /// Whether that holds for a step that read the clock or entropy, too.
+    pub(super) reuse_clock_and_entropy: bool,
     /// The folder from which files are named.
     pub(super) root: &'a str,
     /// In a replay or a copy, the folder that stands for `/`. Otherwise empty.
@@ -91,6 +93,7 @@ impl<'a> ScannerOptions<'a> {
         Self {
             max_calls: settings.max_calls.get(),
             max_value: settings.max_value_size,
+            reuse_clock_and_entropy: settings.reuse_clock_and_entropy,
             root,
             stateless: &settings.stateless_libraries,
             ..Self::default()

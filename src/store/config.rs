@@ -80,6 +80,8 @@ pub(crate) struct RunSettings {
     pub(crate) max_value_size: u64,
     pub(crate) max_calls: NonZeroU32,
     pub(crate) stateless_libraries: Vec<String>,
+    /// Whether a step that read the clock or entropy may be reused, as a recording.
+    pub(crate) reuse_clock_and_entropy: bool,
     pub(crate) read_only_tools: Vec<String>,
     pub(crate) tools_with_effects: Vec<String>,
 }
@@ -91,6 +93,7 @@ impl Default for RunSettings {
             max_value_size: 64 << 20,
             max_calls,
             stateless_libraries: Vec::new(),
+            reuse_clock_and_entropy: true,
             read_only_tools: Vec::new(),
             tools_with_effects: Vec::new(),
         }

@@ -157,6 +157,10 @@ def _restore(call: Call, candidate: Candidate) -> None:
     if call.unseen or call.is_async:
         raise RunAgain(call.unseen or "it is a coroutine")
     todo = json.loads(fetch(candidate, ["restore"])["restore"])
+    if not context.options.reuse_clock_and_entropy:
+        for recording, source in (("clock", "the clock"), ("random", "entropy")):
+            if recording in todo["recordings"]:
+                raise RunAgain(f"it read {source}, and `reuse_clock_and_entropy` is off")
     expected = {(kind, name): digest for kind, name, digest in candidate["record"]["outputs"]}
     if todo["pickle"] and not context.options.pickle:
         raise RunAgain(f"restoring its {todo['pickle']} needs --pickle")

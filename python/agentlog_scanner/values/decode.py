@@ -24,6 +24,8 @@ class Reader:
     ) -> None:
         self.pickle, self.stand_ins = pickle, stand_ins or {}
         self.made: list[Any] = []
+        # Each stand-in that was used, with the object that was built from the stored form.
+        self.replaced: list[tuple[Any, Any]] = []
         self.buffers: list[memoryview] = []
         end = stored.find(b"\n")
         self.tree = json.loads(stored[: end if end >= 0 else None].decode(errors="surrogatepass"))
@@ -42,6 +44,7 @@ class Reader:
         number = len(self.made)
         made = self._make(node)
         if number in self.stand_ins and number < len(self.made) and self.made[number] is made:
+            self.replaced.append((self.stand_ins[number], made))
             made = self.made[number] = self.stand_ins[number]
         return made
 
