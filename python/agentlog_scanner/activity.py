@@ -63,6 +63,10 @@ class Activity:
         self.shows_lines = False
         self.output: list[tuple[int, bytes]] = []
         self.output_size, self.flushed = 0, False
+        # The warnings that it has left marked as shown. If it has changed the filters of warnings:
+        # who was listening to them before that.
+        self.warned: set[int] = set()
+        self.first_listener: object = None
         self.random: dict[str, Any] = {}
         self.threads: list[threading.Thread] = []
 

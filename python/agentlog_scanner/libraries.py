@@ -21,7 +21,9 @@ blake2 sha3 sha256 sha2 md5 sre frozen_importlib_external sitebuiltins pydecimal
 numpy pandas polars polars_runtime pyarrow scipy sklearn joblib statsmodels xgboost lightgbm
 duckdb sqlalchemy requests urllib3 httpx httpx2 openai anthropic pydantic pydantic_core
 annotated_types typing_extensions typing_inspection attr attrs yaml tomli orjson dateutil pytz tqdm
-bs4 tenacity openpyxl matplotlib seaborn PIL
+bs4 tenacity openpyxl matplotlib seaborn PIL mpl_toolkits cycler
+argparse getopt click typer dotenv pydantic_settings omegaconf decouple toml tomlkit
+gc multiprocessing tabulate more_itertools toolz unidecode
 """
 KNOWN = frozenset(_KNOWN.split())
 
@@ -29,11 +31,16 @@ KNOWN = frozenset(_KNOWN.split())
 _ONLY = {
     "os": """cpu_count fspath fsdecode fsencode fdopen fsync getcwd getenv listdir scandir walk stat
         lstat access makedirs mkdir remove unlink rmdir rename replace urandom open close strerror
-        PathLike""",
+        readlink PathLike""",
     "sys": "exit exc_info exception getsizeof intern getrecursionlimit getdefaultencoding",
     "warnings": "warn catch_warnings simplefilter filterwarnings",
     "threading": "Thread Lock RLock Event Semaphore BoundedSemaphore Condition Barrier",
     "weakref": "",
+    "gc": "collect",
+    "multiprocessing": "cpu_count",
+    # The rest of these asks the user, or finds the running command.
+    "click": "echo secho style format_filename ClickException BadParameter UsageError Abort",
+    "typer": "echo secho style unstyle format_filename colors BadParameter Exit Abort",
 }
 ONLY = {module: frozenset(names.split()) for module, names in _ONLY.items()}
 ONLY["posix"] = ONLY["os"]
@@ -42,7 +49,7 @@ ONLY["posix"] = ONLY["os"]
 _UNSEEN = """builtins.globals builtins.eval builtins.exec builtins.__import__ builtins.breakpoint
 builtins.input builtins.id codecs.register codecs.register_error copyreg.pickle time.tzset
 traceback.extract_stack traceback.format_stack traceback.print_stack polars.sql
-polars.SQLContext"""
+polars.SQLContext more_itertools.time_limited toolz.memoize"""
 # These read their caller's variables, or change a library by being imported.
 _UNSEEN_MODULES = ("statsmodels.formula", "sklearn.experimental")
 UNSEEN = frozenset(_UNSEEN.split())
@@ -76,6 +83,11 @@ def is_user_name(module_name: object) -> bool:
 
 def root_of(module_name: str) -> str:
     return module_name.partition(".")[0].strip("_")
+
+
+def can_affect_known(root: str) -> bool:
+    """Whether a step that is reused may rely on this library, by name or through another."""
+    return root in KNOWN or root in sys.stdlib_module_names or root in context.options.stateless
 
 
 def objection(module_name: str, name: str = "") -> str | None:

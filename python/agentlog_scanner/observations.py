@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from . import context
 from .activity import Activity
+
+# For each kind of fact that is not about a file: gives the present digest of one, by its name.
+present: dict[str, Callable[[str], str]] = {}
 
 
 def lose_sight(reason: str, effect: str = "", steps: list[Activity] | None = None) -> None:

@@ -19,6 +19,11 @@ _PRIVATE = re.compile(
 # How many times the limit on one value a run may store of files in all.
 _FILE_BUDGET = 16
 _MAX_LISTED = 5000
+# Each is also a kind of fact.
+STATUS_FIELDS = ["st_size", "st_mode", "st_mtime", "st_ctime", "st_atime", "st_ino", "st_dev"]
+STATUS_FIELDS += ["st_nlink", "st_uid", "st_gid", "st_blocks"]
+# The files beside a database that hold writes which are not yet in it, or not yet undone.
+_JOURNALS = ("-wal", "-journal", ".wal", ".wal.checkpoint")
 
 _states: dict[str, FileState] = {}
 _sent: dict[str, int] = {}
@@ -30,6 +35,12 @@ def real(path: str) -> str:
     scratch = context.options.scratch
     full = os.path.realpath(path)
     return full[len(scratch) :] if scratch and full.startswith(scratch + os.sep) else full
+
+
+def entry(path: str) -> str:
+    """Like `real`, but a link at the end of the path is not followed."""
+    folder, name = os.path.split(path.rstrip(os.sep) or path)
+    return os.path.normpath(os.path.join(real(folder or "."), name))
 
 
 def place(real_path: str) -> str:
@@ -111,35 +122,65 @@ def state(real_path: str) -> FileState:
     return known
 
 
+def is_database_in_use(given: str) -> bool:
+    """Whether the file's bytes cannot be taken for the database's state.
+
+    One that this process has open cannot even be read: closing it would drop the process's locks.
+    """
+    journals = (look(path + end) for path in {given, real(given)} for end in _JOURNALS)
+    return any(it is not None and it.st_size for it in journals) or is_open(given, open_files())
+
+
 def fact(kind: str, path: str) -> str:
     """The present answer to a question about `path`."""
     found = look(path)
+    if kind == "database" and is_database_in_use(path):
+        return "in use"
     if kind in ("file", "database"):
         if found is not None and not stat.S_ISREG(found.st_mode):
             return fact("kind", path)
         known = _states.get(real(path))
         is_fresh = known is not None and known.is_settled and known.signature == signature(path)
         return known.digest if known and is_fresh else FileState(real(path), keep=False).digest
-    if kind in ("listing", "entries"):
-        return _listing(path, kind == "entries")
-    link = f" via {os.readlink(path)}" if os.path.islink(path) else ""
+    if kind.startswith(("listing", "entries")):
+        return _listing(path, kind)
+    link = ""
+    if os.path.islink(path):
+        own = "" if kind in ("kind", "size") else _fields(os.lstat(path), kind)
+        link = f" via {os.readlink(path)}{own}"
     if found is None:
         return ABSENT + link
-    details = {"size": [found.st_size], "status": [found.st_size, found.st_mtime_ns, found.st_mode]}
-    return f"{stat.filemode(found.st_mode)[0]}{details.get(kind, '')}{link}"
+    return f"{stat.filemode(found.st_mode)[0]}{_fields(found, kind)}{link}"
 
 
-def _listing(path: str, with_status: bool) -> str:
-    """The names themselves, if they are few, so that a replay can list them too."""
+def _fields(found: os.stat_result, kind: str) -> str:
+    """What a fact of this kind takes from a file's status."""
+    names = {"kind": [], "size": ["st_size"], "status": STATUS_FIELDS}.get(kind, [kind])
+    return str([getattr(found, name + "_ns" * name.endswith("time")) for name in names] or "")
+
+
+def _listing(path: str, kind: str) -> str:
+    """The names themselves, if they are few, so that a replay can list them too.
+
+    The kind `entries` also covers their status, but the time of last access only if it says so.
+    """
     try:
         with os.scandir(path) as found:
             entries = list(found)
     except OSError:
         return ABSENT
     names = [it.name + "/" * it.is_dir() for it in entries]
-    details = [fact("status", it.path) for it in entries if with_status]
+    details = [fact("kind", it.path) for it in entries if it.is_symlink()]
+    if kind != "listing":
+        fields = [it for it in STATUS_FIELDS if it != "st_atime" or kind.endswith(it)]
+        details += [_status_of(it, fields) for it in entries]
     digest = sha256(ascii([names, details]).encode()).hexdigest()
     return "\0".join([digest, *names]) if len(names) <= _MAX_LISTED else digest
+
+
+def _status_of(listed: os.DirEntry[str], fields: list[str]) -> str:
+    both = (look(listed.path), listed.stat(follow_symlinks=False) if listed.is_symlink() else None)
+    return "".join(_fields(found, field) for found in both if found for field in fields)
 
 
 def open_files() -> set[tuple[int, int]]:

@@ -16,7 +16,7 @@ from ..activity import Activity
 from ..observations import label
 from ..values.decode import Reader
 from ..values.snapshot import Snapshot
-from . import origin
+from . import library_draws, origin
 
 MAX_DRAWS = 10_000
 # For each function that formats a time, how many arguments it has when it reads the clock itself.
@@ -116,6 +116,8 @@ def source(function: Any) -> Any:
 def _entropy(original: Callable[[int], bytes], size: int) -> Any:
     value, frames = original(size), origin.library_frames()
     if origin.is_housekeeping(frames) or not _MAKE_NAMES.isdisjoint(origin.modules(frames)):
+        return value
+    if library_draws.is_entropy_unused():
         return value
     drawn = _draw("entropy", value)
     return drawn if len(drawn) == size else value

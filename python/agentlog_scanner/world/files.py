@@ -10,8 +10,8 @@ from hashlib import sha256
 
 from .. import context, libraries
 from ..activity import Activity, Written
-from ..observations import lose_sight
-from . import disk
+from ..observations import label, lose_sight, present
+from . import disk, names
 
 Steps = list[Activity]
 
@@ -62,6 +62,20 @@ def _named(steps: Steps, given: str) -> str:
 
 
 def ask(steps: Steps, kind: str, given: str, incidental: bool = False, answer: str = "") -> None:
+    """Like `depend`, with edges from the steps that gave `given` its name or status."""
+    if kind in present:
+        for step in steps:
+            step.facts.setdefault((kind, given), answer)
+        return
+    path = disk.real(given)
+    if steps and not incidental and path not in steps[0].ensured:
+        names.asked(steps[0], kind, given, path)
+    if kind.endswith("time") and not incidental and any(_is_made_by(it, path) for it in steps):
+        label("clock")
+    depend(steps, kind, given, incidental, answer)
+
+
+def depend(steps: Steps, kind: str, given: str, incidental: bool = False, answer: str = "") -> None:
     """The steps depend on an answer about `given`, unless they made that file themselves."""
     path, given = disk.real(given), _named(steps, given)
     for step in steps:
@@ -85,6 +99,8 @@ def read(steps: Steps, given: str) -> None:
         return lose_sight(f"it read {given}, which is no ordinary file", steps=steps)
     # Closing a file of our own on a database would drop the locks that the process holds on it.
     if is_database(path) and disk.is_open(path, disk.open_files()):
+        if steps:
+            names.asked(steps[0], "file", given, path)
         return lose_sight(f"it read {given} while that database was open", steps=steps)
     if not steps or (path in steps[0].written and steps[0].written[path].is_own):
         return None
@@ -107,6 +123,9 @@ def write(steps: Steps, given: str, existed: bool) -> None:
     if (found is not None and not stat.S_ISREG(found.st_mode)) or _MACHINE.match(path):
         return lose_sight(f"it wrote to {given}, which is no ordinary file", "file", steps)
     ask(steps, "kind", os.path.dirname(given) or ".")
+    if steps:
+        names.reached(steps[0], given)
+        names.changed(steps[0], path)
     given = _named(steps, given)
     for step in steps:
         # Files are restored in the order that they were last written.
@@ -144,7 +163,12 @@ def make_folder(steps: Steps, given: str, is_new: bool) -> None:
 
 
 def remove(steps: Steps, given: str) -> None:
-    path = disk.real(given)
+    path = disk.entry(given)
+    if steps:
+        names.reached(steps[0], given)
+        names.changed(steps[0], path, is_removed=True)
+        if os.path.islink(given):
+            names.changed_link(steps[0], given)
     foreign = [step for step in steps if not _is_made_by(step, path)]
     if foreign:
         lose_sight(f"it removed or renamed {given}", "file", foreign)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _frozen_importlib
 from types import FrameType
 
 from .. import context, libraries
@@ -49,6 +50,17 @@ def is_housekeeping(frames: list[FrameType]) -> bool:
         or frame.f_code.co_name == "_get_default_tempdir"
         for frame in frames
     )
+
+
+def is_known_import() -> bool:
+    """Whether this is happening because a listed library is being imported."""
+    # The test is made often, and this table is empty unless some import is under way.
+    if not getattr(_frozen_importlib, "_module_locks", True):
+        return False
+    frames = library_frames()
+    if len(frames) < 2 or not frames[-1].f_code.co_filename.startswith("<frozen importlib"):
+        return False
+    return libraries.can_affect_known(libraries.root_of(context.module_of(frames[-2])))
 
 
 def modules(frames: list[FrameType]) -> set[str]:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from .. import context, patch
+from .. import context
 from ..activity import Activity
-from ..observations import lose_sight
+from . import warned
 
+# In the place of a stream's number: what follows is for `warned`.
+_WARNINGS = 0
 _streams: dict[int, Any] = {}
 _buffers: dict[int, Any] = {}
+_terminals: list[int] = []
 
 
 def _copy(number: int, stream: Any) -> None:
@@ -32,6 +35,8 @@ def _copy(number: int, stream: Any) -> None:
     stream.reconfigure(write_through=True)
     buffer.write, buffer.flush = copying_write, noting_flush
     _streams[number], _buffers[number] = stream, buffer
+    if stream.isatty():
+        _terminals.append(number)
 
 
 def note(number: int, data: bytes) -> None:
@@ -50,8 +55,14 @@ def is_redirected() -> bool:
     return not all(now is first and getattr(now, "write_through", False) for now, first in streams)
 
 
-def encoding() -> str:
-    return ascii([(it.encoding, it.errors, it.line_buffering) for it in _streams.values()])
+def number_of(stream: object) -> int | None:
+    return next((number for number, known in _streams.items() if known is stream), None)
+
+
+def encoding() -> list[object]:
+    """What decides the bytes that a text is written as. A terminal also gets colours."""
+    streams = _streams.values()
+    return [_terminals, *((it.encoding, it.errors, it.line_buffering) for it in streams)]
 
 
 def joined(step: Activity, number: int) -> bytes:
@@ -61,18 +72,26 @@ def joined(step: Activity, number: int) -> bytes:
 
 
 def order(step: Activity) -> list[list[int]]:
-    """How the two streams took turns: a stream and a count of bytes for each turn."""
+    """How the two streams took turns: a stream and a count of bytes for each turn.
+
+    A last entry may say which warnings the step has left marked as shown.
+    """
     turns: list[list[int]] = []
     for number, data in step.output:
         if not turns or turns[-1][0] != number:
             turns.append([number, 0])
         turns[-1][1] += len(data)
-    return turns
+    left = warned.left_by(step)
+    return [*turns, [_WARNINGS, *left]] if left else turns
 
 
 def repeat(streams: dict[int, bytes], turns: list[list[int]], flushed: bool) -> None:
     starts = dict.fromkeys(streams, 0)
-    for number, size in turns:
+    for number, *rest in turns:
+        if number == _WARNINGS:
+            warned.repeat(rest)
+            continue
+        [size] = rest
         data = streams[number][starts[number] : starts[number] + size]
         starts[number] += size
         note(number, data)
@@ -81,18 +100,7 @@ def repeat(streams: dict[int, bytes], turns: list[list[int]], flushed: bool) -> 
             _buffers[number].flush()
 
 
-def _logged(handler: Any, record: Any) -> None:
-    if record.exc_info or "lineno" in str(getattr(handler.formatter, "_fmt", "")):
-        for step in context.enclosing():
-            step.shows_lines = True
-    kind = type(handler).__name__
-    is_captured = getattr(handler, "stream", None) in _streams.values()
-    if kind != "NullHandler" and not (is_captured and kind in ("StreamHandler", "_StderrHandler")):
-        lose_sight(f"it logged to a {kind}")
-
-
 def install() -> None:
     for number, stream in ((1, sys.stdout), (2, sys.stderr)):
         if stream is not None:
             _copy(number, stream)
-    patch.on_import("logging", lambda logging: patch.before(logging.Handler, "handle", _logged))

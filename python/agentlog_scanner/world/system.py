@@ -9,8 +9,23 @@ from typing import Any
 
 from .. import channel, context, past, patch
 from ..activity import Activity
-from ..observations import change_process, lose_sight, observe
-from . import appends, commands, disk, effects, files, native, origin, sources
+from ..observations import change_process, lose_sight, observe, present
+from . import (
+    appends,
+    commands,
+    disk,
+    effects,
+    environment,
+    files,
+    listeners,
+    mentions,
+    names,
+    native,
+    origin,
+    providers,
+    sources,
+    status,
+)
 
 _ASK_FOR_KIND = {
     "exists",
@@ -22,7 +37,7 @@ _ASK_FOR_KIND = {
     "is_dir",
     "is_symlink",
 }
-_ASK_FOR_KIND |= {"realpath", "_joinrealpath", "resolve", "makedirs", "mkdir", "samefile", "_stat"}
+_ASK_FOR_KIND |= {"realpath", "_joinrealpath", "resolve", "makedirs", "mkdir", "_stat"}
 _ASK_FOR_KIND |= {"_samefile", "rmtree"}
 _COPY_STATUS = ("copymode", "copystat")
 _PATH_HELPERS = {
@@ -45,6 +60,14 @@ def _path(target: Any, folder: Any = None) -> str | None:
     if folder not in (None, -1) and not os.path.isabs(path):
         return os.path.join(os.path.realpath(f"/proc/self/fd/{folder}"), path)
     return path
+
+
+def _path_or_descriptor(target: Any) -> str | None:
+    """For a descriptor: the path of its file, if it has one."""
+    if not isinstance(target, int):
+        return _path(target)
+    path = os.path.realpath(f"/proc/self/fd/{target}")
+    return path if os.path.isfile(path) else None
 
 
 def _concerned(given: str | None, is_write: bool = False) -> list[Activity]:
@@ -114,7 +137,11 @@ def _listed(target: Any, kind: str = "listing") -> None:
 
 def _scanned(target: Any) -> None:
     # The entries can tell their sizes and times without another call that can be seen.
-    _listed(target, "listing" if origin.library_frames() else "entries")
+    if origin.library_frames() or mentions.attributes.isdisjoint(("stat", "inode")):
+        _listed(target)
+    else:
+        wants_access_time = not mentions.attributes.isdisjoint(("st_atime", "st_atime_ns"))
+        _listed(target, "entries with st_atime" if wants_access_time else "entries")
 
 
 def _made_folder(target: Any, mode: int, folder: Any) -> None:
@@ -122,6 +149,7 @@ def _made_folder(target: Any, mode: int, folder: Any) -> None:
         files.ask(steps, "kind", given)
         if not os.path.lexists(given):
             files.make_folder(steps, given, is_new=True)
+            names.changed(steps[0], disk.real(given))
 
 
 def _removed(target: Any, folder: Any = None) -> None:
@@ -138,9 +166,20 @@ def _renamed(source: Any, target: Any, source_folder: Any, target_folder: Any) -
     _refuse_outside_scratch(new)
     for given in (old, new):
         past.before_destroying(disk.place(disk.real(given)))
+    if os.path.islink(old) or os.path.islink(new):
+        lose_sight(f"it renamed {old}, and one of the names is a link", "file")
+        names.reached(steps[0], old)
+        for given in (old, new):
+            names.changed_link(steps[0], given)
+        if os.path.islink(old):
+            return
     if os.path.isdir(old):
         lose_sight(f"it renamed the folder {old}", "file")
-        for moved in [os.path.join(at, name) for at, _, names in os.walk(old) for name in names]:
+        names.asked(steps[0], "listing", old, disk.real(old))
+        # Like a link, a folder that has moved decides where each path through it leads.
+        for given in (old, new):
+            names.changed_link(steps[0], given)
+        for moved in [os.path.join(at, name) for at, _, found in os.walk(old) for name in found]:
             files.read(steps, moved)
             files.remove(steps, moved)
             files.write(steps, os.path.join(new, os.path.relpath(moved, old)), False)
@@ -151,14 +190,29 @@ def _renamed(source: Any, target: Any, source_folder: Any, target_folder: Any) -
 
 
 def _altered(target: Any, *_: Any) -> None:
-    if steps := _concerned(given := _path(target), True):
+    if (given := _path_or_descriptor(target)) and (steps := _concerned(given, True)):
         lose_sight(f"it changed {given} in a way that cannot be restored", "file", steps)
+        names.changed_status(steps[0], given)
+
+
+def _linked(source: Any, target: Any, *folders: Any) -> None:
+    if (given := _path(target, folders[-1])) and (steps := _concerned(given, True)):
+        lose_sight(f"it made the link {given}, which cannot be restored", "file", steps)
+        names.changed_link(steps[0], given)
+
+
+def _hard_linked(source: Any, target: Any, source_folder: Any, target_folder: Any) -> None:
+    _linked(source, target, target_folder)
+    if (given := _path(source, source_folder)) and (steps := _concerned(given)):
+        files.read(steps, given)
+        names.changed_status(steps[0], given)
 
 
 def _changed_mode(target: Any, *_: Any) -> None:
     """As `shutil.copy` does, to a file that it has just written."""
-    if (given := _path(target)) and (steps := _concerned(given, True)):
+    if (given := _path_or_descriptor(target)) and (steps := _concerned(given, True)):
         path = disk.real(given)
+        names.changed_status(steps[0], given)
         for step in steps:
             if path in step.written:
                 step.written[path].has_mode = True
@@ -166,8 +220,11 @@ def _changed_mode(target: Any, *_: Any) -> None:
                 lose_sight(f"it changed the mode of {given}", "file", [step])
 
 
-def _changed_folder(*_: Any) -> None:
+def _changed_folder(target: Any) -> None:
     native.drain()
+    if (given := _path(target)) and (step := context.innermost()):
+        names.asked(step, "kind", given, disk.real(given))
+    providers.replace("working folder", "")
     change_process("it changed the working folder")
 
 
@@ -175,6 +232,8 @@ def started_process(program: Any = "", words: Any = None, *_: Any) -> None:
     if origin.is_housekeeping(origin.library_frames()):
         return
     lose_sight("it started a process", "command")
+    providers.use("working folder", "")
+    providers.use("environment", "")
     line = commands.command_line(words if isinstance(words, list | tuple) else program)
     if line and (step := context.innermost()):
         step.note("command", line)
@@ -195,8 +254,10 @@ def _connected(*_: Any) -> None:
         lose_sight("it used the network in a way that cannot be recorded", "network")
 
 
-def _set_variable(*_: Any) -> None:
+def _set_variable(name: bytes, value: bytes | None = None) -> None:
+    environment.note_native(name, value)
     if not origin.is_housekeeping(origin.library_frames()):
+        environment.note_change(os.fsdecode(name))
         change_process("it changed the environment")
 
 
@@ -211,13 +272,15 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.chmod": _changed_mode,
     "os.chdir": _changed_folder,
     **dict.fromkeys(["os.chown", "os.utime", "os.truncate"], _altered),
-    **dict.fromkeys(["os.link", "os.symlink"], lambda _, name, *rest: _altered(name)),
+    "os.link": _hard_linked,
+    "os.symlink": _linked,
     **dict.fromkeys(
         ["subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"], started_process
     ),
     **dict.fromkeys(["os.fork", "os.forkpty"], started_process),
     **dict.fromkeys(["socket.connect", "socket.sendto"], _connected),
     **dict.fromkeys(["os.putenv", "os.unsetenv"], _set_variable),
+    "sys.addaudithook": lambda: setattr(listeners, "has_audit_hook", True),
     "builtins.input": lambda *_: lose_sight("it read its standard input"),
 }
 _GUARDED = {event: context.guarded(note) for event, note in _EVENTS.items()}
@@ -236,28 +299,74 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _asked(path: Any = None, *_: Any, dir_fd: Any = None, **__: Any) -> None:
-    if not isinstance(path, str | bytes | os.PathLike) or not (given := _path(path, dir_fd)):
+    if not context.running or not isinstance(path, str | bytes | os.PathLike | int):
         return
-    if steps := _concerned(given):
+    if isinstance(path, int) and origin.library_frames():
+        return
+    given = _path_or_descriptor(path) if isinstance(path, int) else _path(path, dir_fd)
+    if given and (steps := _concerned(given)):
         frames = origin.library_frames()
-        names = {frame.f_code.co_name for frame in frames}
-        by_user = origin.modules(frames) <= _PATH_HELPERS
-        kind = "status" if by_user and "getsize" not in names else "size"
-        kind = "kind" if names & _ASK_FOR_KIND and names.isdisjoint(_COPY_STATUS) else kind
-        files.ask(steps, kind, given, incidental=not by_user or "shutil" in origin.modules(frames))
+        modules = origin.modules(frames)
+        by_user = modules <= _PATH_HELPERS
+        for kind in _questions({frame.f_code.co_name for frame in frames}, by_user):
+            files.ask(steps, kind, given, incidental=not by_user or "shutil" in modules)
+
+
+def _questions(functions: set[str], by_user: bool) -> list[str]:
+    """The kinds of fact that a call of `os.stat` stands for, made through these functions."""
+    if functions & _ASK_FOR_KIND and functions.isdisjoint(_COPY_STATUS):
+        return ["kind"]
+    if "samefile" in functions:
+        return ["st_ino", "st_dev"] if by_user else ["kind"]
+    fields = status.fields_used()
+    if not by_user:
+        return ["size", *sorted(it for it in fields or () if it.endswith("time"))]
+    if fields is None:
+        return ["status"]
+    return ["size" if it == "st_size" else it for it in sorted(fields)] or ["kind"]
+
+
+def _asked_for(*kinds: str) -> Callable[..., None]:
+    """Notes the calls of a function whose answer depends on facts of these kinds."""
+
+    def note(path: Any = None, *_: Any, dir_fd: Any = None, **__: Any) -> None:
+        is_path = isinstance(path, str | bytes | os.PathLike)
+        if is_path and (given := _path(path, dir_fd)) and (steps := _concerned(given)):
+            by_user = origin.modules(origin.library_frames()) <= _PATH_HELPERS
+            for kind in kinds if by_user else ["kind"]:
+                files.ask(steps, kind, given, incidental=not by_user)
+
+    return note
+
+
+def _asked_for_space(*_: Any, **__: Any) -> None:
+    if origin.modules(origin.library_frames()) <= _PATH_HELPERS:
+        lose_sight("it asked how full a disk is")
 
 
 def _ensuring(position: int) -> patch.Around:
     """With `exist_ok`, it does not matter to the step whether the folder was there."""
 
     @context.guarded
-    def note(path: Any) -> None:
+    def missing(path: Any) -> list[str]:
+        """The folder and those above it, as far as they are not there."""
+        found, folder = [], disk.real(os.fsdecode(path))
+        while not os.path.exists(folder) and folder not in found:
+            found.append(folder)
+            folder = os.path.dirname(folder)
+        return found
+
+    @context.guarded
+    def note(path: Any, made: list[str]) -> None:
         if steps := _concerned(given := os.fsdecode(path), True):
             files.make_folder(steps, given, is_new=False)
+            for folder in made:
+                names.changed(steps[0], folder)
 
     def around(original: patch.Around, /, *args: Any, **keywords: Any) -> Any:
         if not args or not keywords.get("exist_ok", any(args[position : position + 1])):
             return original(*args, **keywords)
+        made = missing(args[0]) if isinstance(args[0], str | bytes | os.PathLike) else None
         token = context.suspended.set(True)
         try:
             original(*args, **keywords)
@@ -266,7 +375,7 @@ def _ensuring(position: int) -> patch.Around:
             raise
         finally:
             context.suspended.reset(token)
-        return note(args[0])
+        return note(args[0], made or [])
 
     return around
 
@@ -274,6 +383,7 @@ def _ensuring(position: int) -> patch.Around:
 def _asked_for_folder() -> None:
     if context.running and not origin.is_housekeeping(origin.library_frames()):
         observe("folder", ".", files.working_folder())
+        providers.use("working folder", "")
 
 
 def _adapt_pathlib(pathlib: Any) -> None:
@@ -281,13 +391,22 @@ def _adapt_pathlib(pathlib: Any) -> None:
     # Python 3.10 keeps its own references to the functions of `os`.
     if accessor := getattr(pathlib, "_NormalAccessor", None):
         accessor.stat, accessor.getcwd = os.stat, os.getcwd
+        accessor.readlink = os.readlink
 
 
 def install() -> None:
-    for name in ("stat", "lstat", "access"):
+    notes = {
+        "stat": _asked,
+        "lstat": _asked,
+        "access": _asked_for("st_mode", "st_uid", "st_gid"),
+        "readlink": _asked_for("kind"),
+        "statvfs": _asked_for_space,
+    }
+    for name, note in notes.items():
         original = getattr(os, name)
-        patch.before(os, name, _asked)
-        for supported in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        patch.before(os, name, note)
+        lists = (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks)
+        for supported in (*lists, os.supports_effective_ids):
             if original in supported:
                 supported.add(getattr(os, name))
     patch.before(os, "getcwd", _asked_for_folder)
@@ -297,7 +416,9 @@ def install() -> None:
 
 
 def current(kind: str, name: str) -> str:
-    """The present value of a fact that this module or `files` noted."""
+    """The present value of a fact that a module of `world` noted."""
+    if kind in present:
+        return present[kind](name)
     if kind == "ensured":
         return ""
     return files.working_folder() if kind == "folder" else disk.fact(kind, name)
