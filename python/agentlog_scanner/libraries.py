@@ -40,7 +40,7 @@ _ONLY = {
     "multiprocessing": "cpu_count",
     # The rest of these asks the user, or finds the running command.
     "click": "echo secho style format_filename ClickException BadParameter UsageError Abort",
-    "typer": "echo secho style unstyle format_filename colors BadParameter Exit Abort",
+    "typer": "echo secho style unstyle format_filename BadParameter Exit Abort",
 }
 ONLY = {module: frozenset(names.split()) for module, names in _ONLY.items()}
 ONLY["posix"] = ONLY["os"]
@@ -50,8 +50,8 @@ _UNSEEN = """builtins.globals builtins.eval builtins.exec builtins.__import__ bu
 builtins.input builtins.id codecs.register codecs.register_error copyreg.pickle time.tzset
 traceback.extract_stack traceback.format_stack traceback.print_stack polars.sql
 polars.SQLContext more_itertools.time_limited toolz.memoize"""
-# These read their caller's variables, or change a library by being imported.
-_UNSEEN_MODULES = ("statsmodels.formula", "sklearn.experimental")
+# These read their caller's variables or the times of files, or change a library by being imported.
+_UNSEEN_MODULES = ("statsmodels.formula", "sklearn.experimental", "pyarrow.fs", "pyarrow._fs")
 UNSEEN = frozenset(_UNSEEN.split())
 
 _STANDARD = os.path.dirname(os.__file__) + os.sep
@@ -93,7 +93,7 @@ def can_affect_known(root: str) -> bool:
 def objection(module_name: str, name: str = "") -> str | None:
     """Why a step that uses `name` of this library cannot be reused, if there is a reason."""
     root = root_of(module_name)
-    if root in context.options.stateless:
+    if root in context.options.stateless or module_name == "typer.colors":
         return None
     if root not in KNOWN:
         return f"it uses {root}, whose state the scanner cannot see"

@@ -333,7 +333,7 @@ WORLD = {
         def stage(): decimal.getcontext().prec = 3
         stage(), print(decimal.Decimal(1) / 3)"""),
     "an exit handler": Case("atexit", "import atexit\ndef stage(): atexit.register(print, 'bye')\nstage()"),
-    "the search path": Case("changed the global", """
+    "the search path": Case("sys.path", """
         import sys
         def stage(): sys.path.append("extra")
         stage(), print(sys.path[-1])"""),

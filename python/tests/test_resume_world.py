@@ -51,7 +51,9 @@ CASES = {
         returning("duckdb.sql('select 1').create_view('v') and None", "import duckdb", "stage(), print(duckdb.sql('from v'))")),
     "rows that are fetched later": Case("unfinished",
         returning("duckdb.execute('select 1') and None", "import duckdb", "stage(), print(duckdb.fetchall())")),
-    "rows that are fetched at once": Case(REUSED, returning("duckdb.execute('select 1').fetchall()", "import duckdb")),
+    "a row that is fetched at once": Case(REUSED, returning("duckdb.execute('select 1').fetchone()", "import duckdb")),
+    "rows that are fetched later now": Case("default connection changed", returning(
+        "duckdb.execute('from range(2)').fetchone()", "import duckdb", "print(stage()‹|, duckdb.fetchall()›)")),
 
     "the time of a change": status("in/a changed", "os.path.getctime('in/a')"),
     "a status that is passed on": status("in/a changed", "list(pathlib.Path('in/a').stat())"),
@@ -125,6 +127,10 @@ def stage():
 stage()
 from urllib.parse import urljoin
 print(urljoin("http://a/b", "c"))"""),
+    "a library's module that is passed on": Case("setting of html.entities.html5", returning(
+        "html.unescape('&amp;')", "import html.entities\ndef put(module): module.html5['amp;'] = ‹'and'|'et'›\nput(html.entities)")),
+    "a library's module, found by its name": Case("setting of html.entities.html5", returning(
+        "html.unescape('&amp;')", "import html, sys\n‹|sys.modules['html.entities'].html5.pop('amp;')›")),
     "a library's table that is only read": Case(REUSED, returning("len(html.entities.html5)", "import html.entities")),
     "a function that changes its library": Case("setting of the libraries", returning(
         "email.charset.Charset('mine').input_charset", "import email.charset\n‹|email.charset.add_alias('mine', 'utf-8')›")),

@@ -139,6 +139,7 @@ FILES = {
     "a mode": ("touch('d')", "os.chmod('d', 0o700)", "os.access('d', os.X_OK)"),
     "a time": ("touch('d')", "os.utime('d', (1, 1))", "os.path.getmtime('d')"),
     "a size": ("pass", "touch('d')", "os.path.getsize('d')"),
+    "a database that is made": ("pass", "query('a.db', 'select 1')", "os.path.exists('a.db')"),
     "the writer of a copied database": (
         "pass", "query('a.db', 'create table t(a)')", "copy('a.db', 'b.db'); query('b.db', 'select * from t')"),
     "the copier of a database": (

@@ -12,7 +12,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from hashlib import sha256
 from itertools import pairwise
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from .. import libraries
@@ -38,7 +38,7 @@ _CHANGES_OBJECT = re.compile(
 # All that these keep is read back or watched, so there is no need to look into their functions.
 _WATCHED = re.compile(
     "builtins|logging|warnings|random|matplotlib|seaborn|os|posix|re|sys|decimal|calendar|shutil"
-    "|tempfile|subprocess|asyncio|signal"
+    "|tempfile|subprocess|asyncio|signal|urllib"
 )
 
 history = ""
@@ -101,6 +101,11 @@ def _keeps_state(found: Resolved) -> bool:
     """For a library's function whose result is not used: whether it is called to set something."""
     function = getattr(found.value, "__func__", found.value)
     library = found.library or str(getattr(function, "__module__", ""))
+    # It may have been imported under another name.
+    if isinstance(function, FunctionType | BuiltinFunctionType) and _CONFIGURES.fullmatch(
+        function.__name__
+    ):
+        return True
     if _WATCHED.fullmatch(libraries.root_of(library)) or is_container(function):
         return False
     if _SETS.fullmatch(found.chain[-1]):

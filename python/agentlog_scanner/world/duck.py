@@ -15,7 +15,7 @@ from typing import Any
 
 from .. import context, past, patch
 from ..observations import label, lose_sight, observe, present
-from . import disk, effects, files, origin, providers, sql, variables
+from . import disk, effects, files, mentions, origin, providers, sql, variables
 from .catalog import Database
 
 Arguments = tuple[Any, ...]
@@ -94,12 +94,14 @@ class _Default:
     @classmethod
     def state(cls, _: str = "") -> str:
         is_busy = cls.connection.in_transaction or cls.connection.has_rows
-        return "changed" if cls.is_changed or is_busy else "fresh"
+        if cls.is_changed or is_busy:
+            return "changed"
+        return "fresh, with rows fetched apart" if _fetches_apart() else "fresh"
 
     @classmethod
     def note_use(cls, changes_state: bool) -> None:
         observe(*cls.FACT, cls.state())
-        stale = [step for step in context.enclosing() if step.facts[cls.FACT] != "fresh"]
+        stale = [step for step in context.enclosing() if step.facts[cls.FACT] == "changed"]
         lose_sight("it used DuckDB's default connection after that was changed", steps=stale)
         if changes_state:
             lose_sight("it changed DuckDB's default connection")
@@ -110,6 +112,14 @@ _connections: weakref.WeakKeyDictionary[Any, _Connection] = weakref.WeakKeyDicti
 _named_in_memory: dict[str, Database] = {}
 # Before version 2, a relation does not say whose it is, so it is taken for the one used last.
 _last_used = _Default.connection
+_last_call: object = None
+
+
+def _fetches_apart() -> bool:
+    """Whether the script may fetch rows anywhere but straight after `execute(...)`."""
+    return any(
+        not names.isdisjoint(mentions.attributes_of_names) for names in (_FETCH_ALL, _FETCH_SOME)
+    )
 
 
 def _known(connection: Any) -> _Connection:
@@ -127,6 +137,8 @@ def _note(connection: _Connection, text: str, tables: sql.Tables) -> None:
         database.attach((alias or os.path.basename(given).partition(".")[0]).lower(), given)
     if "attach" in tables.words:
         lose_sight("it attached another database")
+    if not tables.words.isdisjoint(("read_text", "read_blob")):
+        lose_sight("it asked DuckDB for files with their times")
     # The watcher of native code leaves out a file that is known to be a database.
     for given in re.findall(r"'([^'\0]*\.\w+)'", text) if files.databases else ():
         if "attach" not in tables.words and disk.real(given) in files.databases:
@@ -152,7 +164,7 @@ def _note(connection: _Connection, text: str, tables: sql.Tables) -> None:
 def _ran_query(connection: _Connection) -> None:
     providers.replace("rows", str(id(connection)))
     connection.last_step = step = context.innermost()
-    connection.has_rows = True
+    connection.has_rows = _fetches_apart()
     if step is not None and connection is _Default.connection:
         # A later step could fetch these rows, and would find none if this one were skipped.
         step.pending.append(lambda: not connection.has_rows or _Default.is_changed)
@@ -261,10 +273,16 @@ def _wrap(owner: Any, name: str, called: Callable[[str, Any, Arguments, Keywords
     is_fetch = name in _FETCH_SOME or name in _FETCH_ALL
 
     def around(original: patch.Around, /, *args: Any, **keywords: Any) -> Any:
+        global _last_call
+        call = name, args and id(args[0]), context.current.get()
+        # A loop fetches row after row, and need not be noted each time.
+        if call == _last_call and name in _FETCH_SOME:
+            return original(*args, **keywords)
         caller = next(context.callers(), None)
         # Part of DuckDB is written in Python, and makes these calls for its own ends.
         if caller is None or context.module_of(caller).startswith("duckdb._"):
             return original(*args, **keywords)
+        _last_call = call
         note(name, args[0] if is_method else None, args[is_method:], keywords)
         if is_fetch and called is _connection_called:
             return original(*args, **keywords)

@@ -11,7 +11,7 @@ from hashlib import sha256
 from .. import context, libraries
 from ..activity import Activity, Written
 from ..observations import label, lose_sight, present
-from . import disk, names
+from . import disk, names, providers
 
 Steps = list[Activity]
 
@@ -58,6 +58,8 @@ def _named(steps: Steps, given: str) -> str:
     if given.startswith(os.path.join(disk.real("."), "")):
         for step in steps:
             step.facts.setdefault(("folder", "."), working_folder())
+        if steps:
+            providers.use("working folder", "", steps[0])
     return given
 
 

@@ -93,7 +93,7 @@ def _watch(mention: Mention) -> bool:
             library = "" if is_user else libraries.root_of(_fields(value).get("__name__", ""))
         elif not library:
             return True
-        if name in _WATCHED_ELSEWHERE.get(library, ()):
+        if name in _WATCHED_ELSEWHERE.get(library, ()) or name == "__builtins__":
             return True
         holder, label = value, f"{label}.{name}"
         owner = {name: _fields(value)} if name == "__dict__" else _owner_of(value, name)
@@ -108,16 +108,21 @@ def _watch(mention: Mention) -> bool:
         if (is_assigned or is_data) and library and libraries.can_affect_known(library):
             _watched.setdefault((id(holder), name), (label, _Member(owner, name)))
         if is_container(value):
-            break
+            return True
+    if issubclass(type(value), ModuleType):
+        # The module itself is passed on, and any attribute in the script could be taken from it.
+        for name in sorted(mentions.attributes & _fields(value).keys()):
+            if is_container(_fields(value)[name]):
+                _watch(Mention((*mention.chain, name), is_assigned=False))
     return True
 
 
 def _mentioned(mention: Mention) -> None:
-    if len(mention.chain) < 2 or _watch(mention):
+    if _watch(mention):
         return
     _pending.add(mention)
     # A function may import a library and change it at once.
-    parts = ".".join(mention.chain[:-1]).split(".")
+    parts = ".".join(mention.chain[:-1] or mention.chain).split(".")
     for module in {".".join(parts[:count]) for count in range(1, len(parts) + 1)} - _awaited:
         if module not in sys.modules and libraries.can_affect_known(libraries.root_of(module)):
             _awaited.add(module)
@@ -126,7 +131,7 @@ def _mentioned(mention: Mention) -> None:
 
 def _imported(module: ModuleType) -> None:
     start = f"{module.__name__}."
-    ready = [it for it in _pending if ".".join(it.chain).startswith(start) and _watch(it)]
+    ready = [it for it in _pending if f"{'.'.join(it.chain)}.".startswith(start) and _watch(it)]
     _pending.difference_update(ready)
 
 

@@ -25,6 +25,8 @@ class Mention(NamedTuple):
 
 
 attributes: set[str] = set()
+# Those of them that are taken from a name, as in `a.b`, and not from a result, as in `a().b`.
+attributes_of_names: set[str] = set()
 # The last name of each function that is called, and the calls whose result is thrown away.
 called: set[str] = set()
 called_for_effect: set[Chain] = set()
@@ -75,6 +77,7 @@ def _walk(tree: ast.AST) -> Iterator[str]:
         node = pending.pop()
         if chain := _chain(node):
             attributes.update(chain[1:])
+            attributes_of_names.update(chain[1:])
             is_assigned = not isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
             _mentions.setdefault(chain[0], set()).add(Mention(chain, is_assigned))
             yield chain[0]
@@ -127,13 +130,15 @@ def _last_name(node: ast.AST) -> str:
 
 
 def _chain(node: ast.AST) -> Chain | None:
-    """For `a.b.c`, and for `getattr(a.b, "c")` and `vars(a.b)`, which mean much the same."""
+    """For `a.b.c`, and for `getattr(a.b, "c")`, `vars(a.b)` and `sys.modules["a"].b`."""
     rest: list[str] = []
     while not isinstance(node, ast.Name):
         if isinstance(node, ast.Attribute):
             rest.append(node.attr)
             node = node.value
             continue
+        if rest and (module := _module_named(node)):
+            return (f"+{module}", *reversed(rest))
         if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
             return None
         name = getattr(node.args[1], "value", None) if len(node.args) == 2 else None
@@ -145,3 +150,13 @@ def _chain(node: ast.AST) -> Chain | None:
             return None
         node = node.args[0]
     return (node.id, *reversed(rest))
+
+
+def _module_named(node: ast.AST) -> str | None:
+    """The module that `node` finds by a constant name."""
+    name: object = None
+    if isinstance(node, ast.Subscript) and _last_name(node.value) == "modules":
+        name = getattr(node.slice, "value", None)
+    elif isinstance(node, ast.Call) and _last_name(node.func) in ("import_module", "__import__"):
+        name = getattr(node.args[0], "value", None) if node.args else None
+    return name if isinstance(name, str) else None

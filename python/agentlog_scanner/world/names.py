@@ -58,6 +58,8 @@ def asked(step: Activity, kind: str, given: str, path: str) -> None:
     found = disk.look(path)
     if kind != "file" or found is None:
         providers.use("file name", path, step)
+    if kind != "database":
+        providers.use("new database", path, step)
     if kind.startswith(("listing", "entries")):
         providers.use("listing", path, step)
     elif kind != "kind":

@@ -47,14 +47,6 @@ def decimal_flags(decimal: Any) -> str | None:
     return repr(_raised(decimal.getcontext().flags)) if is_read and decimal else None
 
 
-def _csv(csv: Any) -> object:
-    fields = ["delimiter", "quotechar", "escapechar", "doublequote", "skipinitialspace"]
-    fields += ["lineterminator", "quoting", "strict"]
-    added = (name for name in csv.list_dialects() if name not in ("excel", "excel-tab", "unix"))
-    dialects = {name: [getattr(csv.get_dialect(name), it) for it in fields] for name in added}
-    return csv.field_size_limit(), dialects
-
-
 def _pandas(pandas: Any) -> object:
     config, changed = pandas._config.config, {}
     for key, option in config._registered_options.items():
@@ -94,7 +86,7 @@ PROBES: dict[str, Probe] = {
     "logging": logs.settings,
     "warnings": warned.settings,
     "decimal": _decimal,
-    "csv": _csv,
+    "csv": lambda csv: csv.field_size_limit(),
     "calendar": lambda calendar: calendar.firstweekday(),
     "numpy": lambda numpy: (numpy.geterr(), numpy.get_printoptions()),
     "scipy.special": lambda special: special.geterr(),

@@ -36,14 +36,21 @@ _USUAL_UMASK = 0o022
 
 # What each probe gave when its library had just been imported.
 _defaults: dict[str, object] = {}
+# The last answer of each probe that held only plain data, and its digest.
+_last_answers: dict[str, tuple[object, str]] = {}
 # Members of libraries that the user's code assigns to.
 _patched: dict[str, tuple[dict[str, Any], Chain]] = {}
 _umask = _USUAL_UMASK
 
 
-def _digest_of_answer(answer: object) -> str:
-    """A function among the settings would be shown by its address, which is new in each run."""
-    return Snapshot(answer).digest if _has_objects(answer) else _digest(repr(answer))
+def _digest_of_answer(name: str, answer: object) -> str:
+    if name in _last_answers and _last_answers[name][0] is answer:
+        return _last_answers[name][1]
+    # A function would be shown by its address, and depends on globals that may have changed.
+    if _has_objects(answer):
+        return Snapshot(answer).digest
+    _last_answers[name] = answer, _digest(repr(answer))
+    return _last_answers[name][1]
 
 
 def _has_objects(value: object) -> bool:
@@ -81,7 +88,7 @@ def current() -> dict[str, str]:
     found = library_data.changes() | listeners.settings() | configuring.settings()
     for name, default in _defaults.items():
         if (answer := probes.PROBES[name](sys.modules.get(name))) != default:
-            found[name] = _digest_of_answer(answer)
+            found[name] = _digest_of_answer(name, answer)
     if flags := probes.decimal_flags(sys.modules.get("decimal")):
         found["decimal's flags"] = _digest(flags)
     for name, (namespace, chain) in _patched.items():

@@ -255,6 +255,7 @@ def opened(given: str) -> str:
         if state.digest == disk.ABSENT:
             lose_sight("it made a database", "database")
             # Those who open it later follow the writers of their tables, and not its maker.
+            providers.add("new database", path)
             providers.add("listing", os.path.dirname(path))
         steps[0].databases.append(state.access())
     else:

@@ -209,7 +209,8 @@ def _cursor_class(base: Any) -> type:
     fetchers += ["__next__"] * ("next" in mentions.called)
     members = {name: _fetching(getattr(base, name)) for name in fetchers}
     for name in ("description", "rowcount", "lastrowid"):
-        members[name] = property(_fetching(getattr(base, name).__get__))
+        if hasattr(field := getattr(base, name), "__objclass__"):
+            members[name] = property(_fetching(field.__get__))
     return _subclass(base, members)
 
 

@@ -167,11 +167,8 @@ def _watch_changes(name: str) -> None:
 
 
 def _add_filter(original: patch.Around, /, *item: Any, **keywords: Any) -> None:
-    if origin.is_known_import():
-        if item not in _warnings.filters:
-            _added_by_imports.add(item)
-    else:
-        _added_by_imports.discard(item)
+    if origin.is_known_import() and item not in _warnings.filters:
+        _added_by_imports.add(item)
     original(*item, **keywords)
 
 
