@@ -29,8 +29,9 @@ class Written:
 
 
 class Activity:
-    # A call must be able to repeat all that was printed inside it; a statement shows only its own.
     is_call = False
+    # Whether it may be reused, and so has to know all that was run, printed and written inside it.
+    keeps_all = False
     is_async = False
 
     def __init__(self, name: str, parent: Activity | None) -> None:

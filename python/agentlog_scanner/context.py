@@ -31,6 +31,7 @@ class Options:
     replay: bool = False
     current: bool = False
     ignores_tool_calls: bool = False
+    finds_stages: bool = True
     continuing: bool = False
     traced: bool = False
     attached: bool = False

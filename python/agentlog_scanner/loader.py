@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import builtins
+import sys
 import warnings
 from _frozen_importlib_external import SourceFileLoader, decode_source
+from collections.abc import Callable
+from importlib import import_module
 from types import CodeType, ModuleType
 from typing import Any
 
 from . import context, libraries, patch
+from .code import notebook
 from .code.rewrite import Rewriter
 from .code.sites import Source
 from .steps import hooks
@@ -18,21 +23,45 @@ def instrumented(name: str, path: str, data: bytes) -> CodeType:
     """A syntax error is raised as Python would raise it."""
     # Compiling the text as it is gives the script its errors and warnings, once.
     plain = compile(data, path, "exec", dont_inherit=True)
+    return (
+        _try_to_rewrite(lambda: Source(name, path, decode_source(data), _place(path)), data)
+        or plain
+    )
+
+
+def instrumented_notebook(path: str, data: bytes) -> CodeType:
+    """Also gives the process what a notebook's kernel would have."""
+    source = notebook.Notebook(path, data, _place(path))
+    entry = (len(source.text), None, source.text.splitlines(keepends=True), source.path)
+    import_module("linecache").cache[source.path] = entry
+    # Python's own hook reads the lines of a traceback from the disk.
+    sys.excepthook = import_module("traceback").print_exception
+    vars(builtins)["display"] = notebook.display
+    plain = compile(source.parse(), source.path, "exec", dont_inherit=True)
+    return _try_to_rewrite(lambda: source, data) or plain
+
+
+def _place(path: str) -> str:
+    return disk.place(disk.real(path))
+
+
+def _try_to_rewrite(new_source: Callable[[], Source], data: bytes) -> CodeType | None:
     was_busy, context.thread.busy = context.thread.busy, False
     try:
-        return _rewritten(name, path, data) or plain
+        return _rewritten(new_source, data)
     finally:
         context.thread.busy = was_busy
 
 
 @context.guarded
-def _rewritten(name: str, path: str, data: bytes) -> CodeType:
-    source = Source(name, path, decode_source(data), disk.place(disk.real(path)))
+def _rewritten(new_source: Callable[[], Source], data: bytes) -> CodeType:
+    source = new_source()
     sources.announce(source.place, data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        may_have_stages = context.options.finds_stages and source.name == "__main__"
         return Rewriter(source, hooks.FunctionHook).compile(
-            source.parse(), hooks.ModuleHook(source)
+            source.parse(), hooks.ModuleHook(source), may_have_stages
         )
 
 

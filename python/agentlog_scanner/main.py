@@ -9,10 +9,11 @@ import sys
 from _frozen_importlib_external import SourceFileLoader
 from contextlib import suppress
 from importlib import import_module
-from types import ModuleType, TracebackType
+from types import CodeType, ModuleType, TracebackType
 from typing import Any, BinaryIO
 
 from . import channel, context, loader, past, patch
+from .code import notebook
 from .steps import hooks
 from .world import (
     commands,
@@ -70,7 +71,9 @@ def _install(hello: channel.Message) -> None:
         os.close(descriptor)
     if served := hello["served"]:
         for name, key, tape in served["draws"]:
-            draws.recorded.setdefault((name, key), []).append(bytes.fromhex(tape))
+            draws.recorded.setdefault((draws.without_line(name), key), []).append(
+                bytes.fromhex(tape)
+            )
         import_module(f"{__package__}.world.listings").serve(served["listings"])
     native.start(hello["watch"])
     for part in (
@@ -111,8 +114,8 @@ def _finish() -> None:
         for give_up in list(exchange.unfinished.values()):
             give_up()
     past.interrupt()
-    for scope in hooks.module_scopes:
-        scope.at_exit()
+    for body in hooks.module_bodies:
+        body.at_exit()
     channel.send({"op": "end", "faults": context.faults, "exit_code": _exit_code})
     context.enabled = False
     if context.options.awaits_host:
@@ -175,6 +178,18 @@ def _flush_streams() -> None:
             stream.flush()
 
 
+def _compiled_script(path: str, data: bytes) -> CodeType:
+    if not notebook.is_notebook(path):
+        return loader.instrumented("__main__", path, data)
+    # A kernel starts in the notebook's folder, and its figures open no window.
+    os.chdir(os.path.dirname(path))
+    os.environ.setdefault("MPLBACKEND", "agg")
+    try:
+        return loader.instrumented_notebook(path, data)
+    except notebook.Unsupported as reason:
+        raise SystemExit(f"error: no cell of {os.path.basename(path)} was run: {reason}") from None
+
+
 _BOOT_MODULE = sys.modules["__main__"]
 _BOOT = vars(_BOOT_MODULE)
 
@@ -206,7 +221,7 @@ def run(host: BinaryIO, loaded: set[str]) -> None:
             path = os.path.join(os.getcwd(), script)
             main.__file__, main.__cached__ = path, None
             main.__loader__ = SourceFileLoader("__main__", path)
-            code = loader.instrumented("__main__", path, main.__loader__.get_data(path))
+            code = _compiled_script(path, main.__loader__.get_data(path))
             context.thread.busy = False
             try:
                 exec(code, vars(main))

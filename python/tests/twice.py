@@ -15,7 +15,10 @@ REUSED = None
 
 @dataclass
 class Case:
-    """`why` is part of the reason that `stage` has to give for running again, or REUSED."""
+    """`why` is part of the reason that `stage` has to give for running again, or REUSED.
+
+    The stage is the function of that name, or else the statement whose line ends in `# stage`.
+    """
 
     why: str | None
     script: str
@@ -46,7 +49,17 @@ def _twice(case, project, run):
     return seen
 
 
-def check(case, folder):
+def _is_stage(project, data):
+    lines = project.read("main.py").splitlines()
+    is_marked = data["name"] == f"main.py:{data.get('line')}" and (
+        lines[data["line"] - 1].endswith("# stage")
+    )
+    return is_marked or re.search(r"\bstage\b", data["name"])
+
+
+def compare(case, folder):
+    """Demands the same from both ways to run it. Returns the scanned project."""
+
     def scanned(project):
         done = project.run(*case.flags, "main.py")
         project.trust_all()
@@ -55,9 +68,14 @@ def check(case, folder):
     project = Project(folder / "scanned")
     got = _twice(case, project, scanned)
     assert got == _twice(case, Project(folder / "plain"), lambda it: it.python("main.py"))
-    data = [it["data"] for it in project.steps() if re.search(r"\bstage\b", it["data"]["name"])][-1]
+    return project
+
+
+def check(case, folder):
+    project = compare(case, folder)
+    data = [it["data"] for it in project.steps() if _is_stage(project, it["data"])][-1]
     if case.why is REUSED:
         assert data.get("reused"), data.get("ran_again")
     else:
         assert not data.get("reused")
-        assert case.why in data["ran_again"]
+        assert case.why in data["ran_again"], data["ran_again"]

@@ -85,6 +85,14 @@ pub(crate) struct Record {
     pub(crate) outputs: Vec<Observation>,
 }
 
+impl Record {
+    /// The digest of its code, if it is the record of a statement or a cell.
+    pub(crate) fn statement_code(&self) -> Option<&str> {
+        let is_code = |input: &&Observation| input.kind == "code" && input.name == "statement";
+        Some(&self.inputs.iter().find(is_code)?.digest)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

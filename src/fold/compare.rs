@@ -24,7 +24,7 @@ pub(crate) struct ComparableStep {
     /// Equal for steps that are called from the same place in their runs.
     call_site: String,
     pub(crate) record: Record,
-    /// Whether it is only a statement between stages.
+    /// Whether it is a statement or a cell, and no call.
     pub(crate) is_statement: bool,
     /// Whether it ran inside no other.
     pub(crate) is_top: bool,
@@ -44,12 +44,13 @@ impl ComparableStep {
         record: Record,
     ) -> Self {
         // A statement's name is its line, which any edit above it changes.
-        let code = record.inputs.iter().find(|input| is_statement && input.name == "statement");
+        let code = record.statement_code();
+        let is_statement = is_statement || code.is_some();
         Self {
             step,
             hash: None,
             name: name.to_owned(),
-            call_site: format!("{stack:?} {}", code.map_or(name, |code| &code.digest)),
+            call_site: format!("{stack:?} {}", code.unwrap_or(name)),
             record,
             is_statement,
             is_top: stack.len() <= usize::from(!is_statement),

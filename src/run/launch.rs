@@ -65,6 +65,8 @@ pub(super) struct ScannerOptions<'a> {
     pub(super) current: bool,
     /// Whether a function that a model asks for is a step like any other, as in a run without intents.
     pub(super) ignores_tool_calls: bool,
+    /// Whether top-level statements and cells may be stages, as they were not in a run of format 1.
+    pub(super) finds_stages: bool,
     /// Whether the kept work of earlier runs is served.
     pub(super) continuing: bool,
     /// Whether its child processes are traced, so that the host has to hear of each before it starts.
@@ -94,6 +96,7 @@ impl<'a> ScannerOptions<'a> {
             max_calls: settings.max_calls.get(),
             max_value: settings.max_value_size,
             reuse_clock_and_entropy: settings.reuse_clock_and_entropy,
+            finds_stages: true,
             root,
             stateless: &settings.stateless_libraries,
             ..Self::default()

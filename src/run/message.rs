@@ -93,7 +93,9 @@ pub(super) struct ReportedStep {
     pub(super) event: Option<String>,
     /// When it ended, by the clock of the tracer's log.
     pub(super) ended_ns: Option<u64>,
-    /// The call that it is a part of.
+    /// The time that it took, without that of the steps inside it.
+    pub(super) own_ms: f64,
+    /// The step that it is a part of.
     pub(super) inside: Option<StepId>,
     pub(super) deps: Vec<Dependency>,
     /// The `data` of its event, to which the recorder adds.
@@ -183,6 +185,11 @@ impl ReportedStep {
     /// Whether a field of `data` is `true`.
     pub(super) fn is(&self, field: &str) -> bool {
         self.data.get(field) == Some(&Value::Bool(true))
+    }
+
+    /// Whether it is a statement or a cell, be that a stage or only `glue`.
+    pub(super) fn is_statement(&self) -> bool {
+        self.is("glue") || self.data.contains_key("stage")
     }
 
     /// A field of `data` that is an array. One that is absent is empty.

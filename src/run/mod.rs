@@ -12,6 +12,7 @@
 //! [`Continuation`] is served the kept steps, whatever has changed (`past`). [`reproduce`] runs a
 //! recorded run again and compares the steps, but records nothing.
 
+mod advice;
 mod agent_call;
 mod attached;
 mod command_line;
@@ -47,6 +48,7 @@ mod tools;
 mod trace;
 mod writer;
 
+pub(crate) use self::advice::advice_for;
 pub(crate) use self::agent_call::AgentCall;
 pub(crate) use self::attached::{WaitingInterpreter, scan_interpreter};
 pub(crate) use self::command_line::CommandLine;

@@ -21,6 +21,8 @@ use crate::store::{Content, Store};
 
 /// Of steps with the same key and different records, only so many of the latest are offered.
 const MAX_CANDIDATES: usize = 16;
+/// The name under which all statements are offered. Their own are lines, which any edit changes.
+const STATEMENTS: &str = ":statement";
 
 /// An earlier step, as it is offered to the scanner.
 #[derive(Serialize)]
@@ -62,6 +64,8 @@ struct StepsOfName {
     /// Those whose records could be read, by the records' keys.
     by_key: HashMap<String, Vec<LoadedStep>>,
     latest: Option<LoadedStep>,
+    /// The latest statement with each code, by the digest of that.
+    latest_by_code: HashMap<String, LoadedStep>,
 }
 
 /// The steps of a session's earlier runs, which a new run may be served in place of its calls.
@@ -97,9 +101,13 @@ impl<'a> ReuseCandidates<'a> {
         for (run_index, run) in runs.iter().enumerate() {
             for (index_in_run, step) in run.steps.iter().enumerate() {
                 let is_wanted = only.as_ref().is_none_or(|only| only.contains(&step.seq));
-                if is_wanted && step.record.is_some() && !graph.is_statement(step.seq) {
+                let name = match graph.is_statement(step.seq) || step.is_top_level_code {
+                    true => (step.has_plan || step.not_reusable.is_some()).then_some(STATEMENTS),
+                    false => Some(graph.name(step.seq)),
+                };
+                if let Some(name) = name.filter(|_| is_wanted && step.record.is_some()) {
                     let at = StepIndex { seq: step.seq, run: run_index, index_in_run };
-                    by_name.entry(graph.name(step.seq).into()).or_default().push(at);
+                    by_name.entry(name.into()).or_default().push(at);
                 }
             }
         }
@@ -145,7 +153,7 @@ impl<'a> ReuseCandidates<'a> {
     /// The steps of this name that have one of `keys` and that no fork dropped, latest first.
     ///
     /// After them comes one that a fork did drop. If there is neither, it gives the latest step of
-    /// the name. By those two the scanner explains why it has to run the step.
+    /// the name, or the latest statement whose code has one of `keys` as its digest. By those two the scanner explains why it has to run the step.
     pub(super) fn find(&mut self, name: &str, keys: &[String]) -> Result<Vec<Candidate<'_>>> {
         if !self.loaded.contains_key(name) {
             let steps = self.load(name)?;
@@ -162,7 +170,9 @@ impl<'a> ReuseCandidates<'a> {
         let kept = same_key.iter().copied().filter(|step| !is_dropped(step));
         let mut found: Vec<_> = kept.take(MAX_CANDIDATES).collect();
         found.extend(same_key.iter().copied().find(is_dropped));
-        if found.is_empty() {
+        if found.is_empty() && name == STATEMENTS {
+            found.extend(keys.iter().find_map(|key| steps.latest_by_code.get(key)));
+        } else if found.is_empty() {
             found.extend(&steps.latest);
         }
         found.into_iter().map(|step| self.candidate(step, keys)).collect()
@@ -211,7 +221,12 @@ impl<'a> ReuseCandidates<'a> {
         let mut steps = StepsOfName::default();
         let mut seen = HashSet::default();
         for at in latest_first {
-            let Some(item) = self.runs[at.run].steps[at.index_in_run].record else { continue };
+            let run_step = &self.runs[at.run].steps[at.index_in_run];
+            let Some(item) = run_step.record else { continue };
+            // A copy that only lacks a verdict on something before it must not hide its original.
+            if run_step.reused && self.trust.state(at.seq) == State::Provisional {
+                continue;
+            }
             // A dropped step must not hide a kept one that has the same record.
             if !seen.insert((item.id, self.session.graph.is_dropped(at.seq))) {
                 continue;
@@ -222,6 +237,9 @@ impl<'a> ReuseCandidates<'a> {
             let step = LoadedStep { at, record };
             if let Ok(record) = &step.record {
                 steps.by_key.entry(record.key.clone()).or_default().push(step.clone());
+                if let Some(code) = record.statement_code() {
+                    steps.latest_by_code.entry(code.to_owned()).or_insert_with(|| step.clone());
+                }
             }
             steps.latest.get_or_insert(step);
         }

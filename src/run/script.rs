@@ -220,9 +220,11 @@ fn require_target(request: &ScriptRun, folder: &Path) -> Result<()> {
 
 /// Runs the script without the scanner if the scanner never started, and updates `exit`.
 ///
-/// A scanner that a signal ended is not at fault: the user wished to stop.
+/// A scanner that a signal ended is not at fault: the user wished to stop. Python alone cannot
+/// run a notebook.
 fn fall_back_to_plain_run(launcher: &Launcher<'_>, exit: &mut RunExit) -> Result<()> {
-    if exit.python_version.is_some() || exit.exit_code >= SIGNAL_EXIT_BASE {
+    let is_notebook = launcher.command.target.name().to_lowercase().ends_with(".ipynb");
+    if exit.python_version.is_some() || exit.exit_code >= SIGNAL_EXIT_BASE || is_notebook {
         return Ok(());
     }
     tracing::debug!(exit_code = exit.exit_code, "the scanner did not start; running without it");

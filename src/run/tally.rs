@@ -7,6 +7,9 @@ use serde_json::Value;
 use super::message::ReportedStep;
 use crate::event::Kind;
 
+/// Less time than this is not worth a user's attention.
+const NOTABLE_MS: f64 = 100.0;
+
 /// What a run did, reused and ran again.
 #[derive(Default)]
 pub(crate) struct Tally {
@@ -18,9 +21,9 @@ pub(crate) struct Tally {
     pub(crate) has_used_network: bool,
     /// The processes whose files could not be seen. A remark says why.
     pub(crate) unseen: StepGroups,
-    /// The calls that were served from the log. A remark lists what a call had drawn, such as `clock`.
+    /// The steps that were served from the log. A remark lists what one had drawn, such as `clock`.
     pub(crate) reused: StepGroups,
-    /// The calls that had an earlier step, and ran anyway. A remark is the reason.
+    /// The calls and the slow statements that had an earlier step, and ran anyway. A remark is the reason.
     pub(crate) ran_again: StepGroups,
     /// Likewise for model and network calls, which cost something to repeat.
     pub(crate) repeated: StepGroups,
@@ -52,11 +55,7 @@ impl Tally {
         if !step.is("in_child_process") {
             self.track_failure(step, name);
         }
-        if step.is("glue") {
-            self.statements += 1;
-            return;
-        }
-        self.calls += 1;
+        *(if step.is_statement() { &mut self.statements } else { &mut self.calls }) += 1;
         self.model_calls += u64::from(step.event.as_deref() == Kind::LlmCalled.name());
         if let Some(change) = step.text("changed") {
             self.changed.add(name, change);
@@ -67,9 +66,18 @@ impl Tally {
             let tokens = step.data.get("saved_tokens").and_then(Value::as_u64).unwrap_or(0);
             self.saved_tokens = self.saved_tokens.saturating_add(tokens);
         } else if let Some(reason) = step.text("ran_again") {
-            let groups = if step.is("repeated") { &mut self.repeated } else { &mut self.ran_again };
-            groups.add(name, reason);
+            if step.is("repeated") {
+                self.repeated.add(name, reason);
+            } else if !step.is_statement() || step.own_ms >= NOTABLE_MS {
+                self.ran_again.add_timed(name, reason, step.own_ms.max(0.0));
+            }
         }
+    }
+
+    /// The steps that cost the most time by running again, unless that is too little to matter.
+    pub(crate) fn costliest(&self) -> Option<&StepGroup> {
+        let notable = self.ran_again.groups().iter().filter(|group| group.own_ms >= NOTABLE_MS);
+        notable.max_by(|first, second| first.own_ms.total_cmp(&second.own_ms))
     }
 
     /// Counts the step for the whole of a process, and none of those for a part of one.
@@ -77,7 +85,9 @@ impl Tally {
         if step.is_whole_process {
             self.processes += 1;
             self.has_used_network |= step.texts("effects").any(|effect| effect == "network");
-            step.text("unseen").inspect(|reason| self.unseen.add(step.name(), reason));
+            if let Some(reason) = step.text("unseen") {
+                self.unseen.add(step.name(), reason);
+            }
         }
     }
 
@@ -101,6 +111,8 @@ pub(crate) struct StepGroup {
     /// It may be empty.
     pub(crate) remark: String,
     pub(crate) count: u64,
+    /// If they ran again, the time that they took, without that of the steps inside them.
+    pub(crate) own_ms: f64,
 }
 
 impl StepGroups {
@@ -108,13 +120,22 @@ impl StepGroups {
     const MAX_GROUPS: usize = 1000;
 
     pub(super) fn add(&mut self, name: &str, remark: &str) {
-        match self.0.iter().position(|group| group.name == name && group.remark == remark) {
-            Some(index) => self.0[index].count += 1,
-            None if self.0.len() < Self::MAX_GROUPS => {
-                self.0.push(StepGroup { name: name.into(), remark: remark.into(), count: 1 });
-            }
-            None => self.0[Self::MAX_GROUPS - 1].count += 1,
+        self.add_timed(name, remark, 0.0);
+    }
+
+    fn add_timed(&mut self, name: &str, remark: &str, own_ms: f64) {
+        let known = self.0.iter().position(|group| group.name == name && group.remark == remark);
+        if known.is_none() && self.0.len() < Self::MAX_GROUPS {
+            self.0.push(StepGroup {
+                name: name.into(),
+                remark: remark.into(),
+                count: 0,
+                own_ms: 0.0,
+            });
         }
+        let index = known.unwrap_or(self.0.len() - 1);
+        self.0[index].count += 1;
+        self.0[index].own_ms += own_ms;
     }
 
     pub(crate) fn groups(&self) -> &[StepGroup] {

@@ -98,6 +98,10 @@ pub(crate) struct RunStep {
     pub(crate) request: Option<Box<RecordedRequest>>,
     /// Whether it was itself served from an earlier step.
     pub(crate) reused: bool,
+    /// Whether it is a top-level statement or a cell, and a stage.
+    pub(crate) is_top_level_code: bool,
+    /// Whether it has the item `restore`, which says what to do in its place.
+    pub(crate) has_plan: bool,
     /// How long it took when it last really ran.
     pub(crate) cost_ms: f64,
 }
@@ -199,6 +203,8 @@ impl Run {
             not_reusable: data.get_str("not_reusable").map(Into::into),
             request: RecordedRequest::of(event).map(Box::new),
             reused: data.get("reused").is_some_and(Json::is_true),
+            is_top_level_code: data.get("stage").is_some(),
+            has_plan: event.content_named("restore").is_some(),
             cost_ms: cost_ms.unwrap_or(0.0),
         });
     }

@@ -14,18 +14,28 @@ program can spell:
         raise
     finally:
         if call: call.leave()
+
+In the script itself, a statement that may be reused becomes:
+
+    HOOK.at(MARK)
+    if MARK.is_skipped: MARK.is_skipped = False
+    else: ...; MARK.is_done = True
 """
 
 from __future__ import annotations
 
 import ast
 import re
+from bisect import bisect_right
 from collections.abc import Callable
+from itertools import groupby
 from types import CodeType
 from typing import Any
 
+from . import stages
+from .names import DEFINITIONS, FUNCTIONS, LOOPS, walk
 from .sites import Hook, Site, Source
-from .statements import Loop, Mark
+from .statements import Cell, Loop, Mark
 
 CALL = ".agentlog"
 
@@ -40,8 +50,7 @@ _OF_INTEREST = re.compile(rf"{_WRAPPED_CALL}|\btime import|[\"']{_APPENDS.patter
 _COMPILERS = re.compile(r"(?:n|p|auto|register_)?jit(?:able|class)?|(?:gu)?vectorize|cfunc|stencil")
 _MAX_SMALL_LINES = 15
 _STEP_METHODS = ("__init__", "__call__")
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-_LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_SKIPPABLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr)
 _SILENT = (ast.Pass, ast.Break, ast.Continue, ast.Global, ast.Nonlocal)
 
 
@@ -57,7 +66,7 @@ def is_generator(function: ast.AST) -> bool:
         node = pending.pop()
         if isinstance(node, ast.Yield | ast.YieldFrom):
             return True
-        if not isinstance(node, (*_FUNCTIONS, ast.Lambda)):
+        if not isinstance(node, (*FUNCTIONS, ast.Lambda)):
             pending += ast.iter_child_nodes(node)
     return False
 
@@ -79,7 +88,7 @@ def _is_small(function: Any) -> bool:
     pending = list(function.body)
     while pending:
         node = pending.pop()
-        if isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.Global, ast.Nonlocal)):
+        if isinstance(node, (*DEFINITIONS, ast.Global, ast.Nonlocal)):
             return False
         pending += (inner for block in _blocks(node) for inner in block)
     return True
@@ -101,8 +110,11 @@ class Rewriter:
         self.module_hook = new_hook(None)
         self.at: dict[str, Any] = {}
 
-    def compile(self, tree: ast.Module, module_scope: object) -> CodeType:
+    def compile(self, tree: ast.Module, module_scope: object, may_have_stages: bool) -> CodeType:
         text = self.source.text
+        cell_starts = self.source.cell_starts() if may_have_stages else []
+        if may_have_stages:
+            self.source.has_stages = bool(cell_starts) or stages.is_flat(self.source, tree.body)
         if _COMPILERS.search(text) or "compile" in text:
             for node in ast.walk(tree):
                 if isinstance(node, ast.Call) and _is_compiler(node):
@@ -112,6 +124,8 @@ class Rewriter:
         start = _first_statement(tree.body)
         if tree.body[start:]:
             body = _Body(self, lambda: self.constant(module_scope), [], True)
+            if self.source.name == "__main__":
+                body = _Script(self, body.call, cell_starts)
             self.at = _place(tree.body[start])
             begin = ast.Expr(body.method("begin"), **self.at)
             tree.body[start:] = [begin, body.protected(tree.body[start:])]
@@ -145,7 +159,7 @@ class Rewriter:
         clocks, pending = set(_CLOCK_NAMES), list[Any]([tree])
         while pending:
             node = pending.pop()
-            if isinstance(node, _FUNCTIONS) and self._is_compiled_elsewhere(node):
+            if isinstance(node, FUNCTIONS) and self._is_compiled_elsewhere(node):
                 continue
             # Annotations may be kept as text, which must not change.
             skipped = (getattr(node, "annotation", None), getattr(node, "returns", None))
@@ -168,7 +182,7 @@ class Rewriter:
 
     def definition(self, node: ast.stmt, scope: list[str], owner: str = "") -> None:
         """Rewrites the functions in `node`, a statement that itself gets no marks."""
-        if isinstance(node, _FUNCTIONS):
+        if isinstance(node, FUNCTIONS):
             if not self._is_compiled_elsewhere(node):
                 self._function(node, scope, owner)
             return
@@ -243,7 +257,7 @@ class _Body:
         self.marked = self.is_module or any(
             isinstance(node, ast.Call) for statement in body for node in ast.walk(statement)
         )
-        body = self._block(body, None, None, False)
+        body = self._outermost(body)
         self.rewriter.at = last
         if not self.is_module:
             body.append(self._notify("keep", ast.Constant(None, **last)))
@@ -254,29 +268,36 @@ class _Body:
         self.rewriter.at = _place(like)
         return [self._notify("at", self.rewriter.constant(mark), loop=loop)] if self.marked else []
 
+    def _outermost(self, block: list[ast.stmt]) -> list[ast.stmt]:
+        return self._block(block, None, None, False)
+
     def _block(
         self, block: list[ast.stmt], loop: Loop | None, guard: Mark | None, may_fail: bool
     ) -> list[ast.stmt]:
         rewritten: list[ast.stmt] = []
         for node in block:
             if not isinstance(node, _SILENT):
-                node = _copied(node)
                 mark = Mark(self.rewriter.source, node, loop, guard, may_fail)
-                rewritten += self._mark(mark, node, loop)
-                self._statement(node, mark)
-            elif isinstance(node, ast.Continue) and loop is not None:
+                rewritten += self._with_mark(_copied(node), mark)
+                continue
+            if isinstance(node, ast.Continue) and loop is not None:
                 rewritten += self._mark(loop.advance, node, loop)
             rewritten.append(node)
         return rewritten
 
+    def _with_mark(self, node: ast.stmt, mark: Mark) -> list[ast.stmt]:
+        notice = self._mark(mark, node, mark.loop)
+        self._statement(node, mark)
+        return [*notice, node]
+
     def _statement(self, node: Any, mark: Mark) -> None:
-        if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+        if isinstance(node, DEFINITIONS):
             self.rewriter.definition(node, self.scope)
         elif isinstance(node, ast.Return):
             at = self.rewriter.at = _place(node)
             value = node.value or ast.Constant(None, **at)
             node.value = ast.IfExp(self.call(), self.method("keep", value), value, **at)
-        elif isinstance(node, _LOOPS):
+        elif isinstance(node, LOOPS):
             loop = mark.begins = Loop(mark)
             again = self._mark(mark.part("again", loop), node, loop)
             is_marked = self.marked and not isinstance(node.body[0], _SILENT)
@@ -303,6 +324,63 @@ class _Body:
             is_with = isinstance(node, ast.With | ast.AsyncWith)
             for block in _blocks(node):
                 block[:] = self._block(block, mark.loop, mark, mark.may_fail or is_with)
+
+
+class _Script(_Body):
+    """The statements of the script itself, which may be stages, and may be skipped."""
+
+    def __init__(
+        self, rewriter: Rewriter, call: Callable[[], ast.expr], cell_starts: list[int]
+    ) -> None:
+        super().__init__(rewriter, call, [], True)
+        self.cell_starts, self.has_stages = cell_starts, rewriter.source.has_stages
+        # The cell and the blocks around the statement that is being rewritten.
+        self.within: tuple[Mark, ...] = ()
+        self.is_top = self.has_stages
+
+    def _outermost(self, block: list[ast.stmt]) -> list[ast.stmt]:
+        if not self.cell_starts:
+            return super()._outermost(block)
+        rewritten: list[ast.stmt] = []
+        for number, group in groupby(block, lambda it: bisect_right(self.cell_starts, it.lineno)):
+            statements = list(group)
+            self.within = (Cell(self.rewriter.source, statements, number),)
+            rewritten += super()._outermost(statements)
+        return rewritten
+
+    def _with_mark(self, node: ast.stmt, mark: Mark) -> list[ast.stmt]:
+        mark.within = self.within
+        if isinstance(node, _SKIPPABLE):
+            mark.is_top = self.is_top
+            # In a hot loop, a statement that calls nothing would pay too much for the test.
+            if mark.loop is not None and not any(isinstance(it, ast.Call) for it in walk([node])):
+                return super()._with_mark(node, mark)
+            return self._skippable([node], mark, node)
+        has_body = bool(_blocks(node)) and not isinstance(node, DEFINITIONS)
+        is_block = self.is_top or (self.has_stages and isinstance(node, LOOPS))
+        if not has_body or not is_block or stages.is_main_guard(node):
+            return super()._with_mark(node, mark)
+        block = mark.part("block", mark.loop)
+        block.is_top, self.is_top = self.is_top, False
+        self.within = mark.within = (*self.within, block)
+        rewritten = super()._with_mark(node, mark)
+        self.within, self.is_top = block.within, block.is_top
+        return self._skippable(rewritten, block, node)
+
+    def _skippable(self, body: list[ast.stmt], mark: Mark, node: ast.stmt) -> list[ast.stmt]:
+        mark.can_be_skipped = True
+        notice, rewriter = self._mark(mark, node, mark.loop), self.rewriter
+        at = rewriter.at
+
+        def set_flag(name: str, value: bool) -> ast.stmt:
+            flag = ast.Attribute(rewriter.constant(mark), name, ast.Store(), **at)
+            return ast.Assign([flag], ast.Constant(value, **at), **at)
+
+        skipped = [set_flag("is_skipped", False)]
+        if isinstance(node, ast.AnnAssign) and node.simple:
+            skipped.append(ast.AnnAssign(node.target, node.annotation, None, 1, **at))
+        test = rewriter.member(rewriter.constant(mark), "is_skipped")
+        return [*notice, ast.If(test, skipped, [*body, set_flag("is_done", True)], **at)]
 
 
 def _blocks(node: Any) -> list[list[ast.stmt]]:

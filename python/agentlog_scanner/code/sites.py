@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import ast
+import re
 import warnings
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from hashlib import sha256
 from types import CodeType
 from typing import Any
 
+from . import names
 from .references import References
+
+_CELL_MARKER = re.compile(r"#\s*(%%|In ?\[[\d ]*\]:?\s*$)")
 
 sources: dict[str, Source] = {}
 function_names: set[str] = set()
@@ -18,6 +25,16 @@ function_names: set[str] = set()
 def code_digest(*nodes: ast.AST) -> str:
     """Comments and layout do not count."""
     return sha256("\n".join(map(ast.dump, nodes)).encode(errors="backslashreplace")).hexdigest()
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """The script has had its warnings, when its text was first compiled."""
+    shown, warnings.filters = warnings.filters, [("ignore", None, Warning, None, 0)]
+    try:
+        yield
+    finally:
+        warnings.filters = shown
 
 
 class Source:
@@ -32,23 +49,45 @@ class Source:
         self.label = path.rpartition("/")[2]
         self.namespace: dict[str, Any] = {}
         self.sites: dict[str, Site] = {}
+        # Whether its top-level statements or its cells are stages.
+        self.has_stages = False
 
     @cached_property
     def digest(self) -> str:
         return sha256(self.text.encode(errors="replace")).hexdigest()
 
     def parse(self) -> ast.Module:
-        """Silently: the script has had its warnings."""
-        shown, warnings.filters = warnings.filters, [("ignore", None, Warning, None, 0)]
-        try:
-            return ast.parse(self.text)
-        finally:
-            warnings.filters = shown
+        with _without_warnings():
+            return ast.parse(self.text, self.path)
+
+    def compile(self, statements: list[ast.stmt]) -> CodeType:
+        with _without_warnings():
+            return compile(ast.Module(statements, []), self.path, "exec", dont_inherit=True)
+
+    def cell_starts(self) -> list[int]:
+        """The line of each `# %%` that lies between top-level statements, and so begins a cell."""
+        marked = [at for at, line in enumerate(self._lines, 1) if _CELL_MARKER.match(line)]
+        firsts = [it.lineno for it in self.statements] if marked else []
+
+        def is_between(line: int) -> bool:
+            before = bisect_right(firsts, line)
+            return not before or (self.statements[before - 1].end_lineno or 0) < line
+
+        return list(filter(is_between, marked))
+
+    def name_of_line(self, line: int) -> str:
+        """The name of the step for a statement that starts there."""
+        return f"{self.label}:{line}"
+
+    @cached_property
+    def statements(self) -> list[ast.stmt]:
+        """Those at the top level, as they were before the rewrite."""
+        return self.parse().body
 
     @cached_property
     def _nodes(self) -> dict[tuple[int, int], ast.stmt]:
-        """The statements as they were before the rewrite, by where they start."""
-        found, pending = {}, list[Any](self.parse().body)
+        """The statements at any depth, by where they start."""
+        found, pending = {}, list[Any](self.statements)
         while pending:
             node = pending.pop()
             if isinstance(node, ast.stmt):
@@ -102,6 +141,17 @@ class Site:
     @cached_property
     def references(self) -> References:
         return References(self.code)
+
+    @cached_property
+    def may_change(self) -> dict[str, bool]:
+        """As `names.may_change` gives it for the body."""
+        return names.may_change(self.node.body, function_names)
+
+    @cached_property
+    def may_assign(self) -> set[str]:
+        """The globals that it may assign."""
+        declared = (it.names for it in names.walk(self.node.body) if isinstance(it, ast.Global))
+        return names.assigned(self.node.body) & {name for group in declared for name in group}
 
 
 class Hook:

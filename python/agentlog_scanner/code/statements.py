@@ -4,20 +4,37 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from .sites import Hook, Source, code_digest
+from .names import (
+    DEFINITIONS,
+    FUNCTIONS,
+    LOOPS,
+    TAKE_QUERIES,
+    assigned,
+    callee,
+    jump_in,
+    may_change,
+    needed,
+    root_name,
+    walk,
+)
+from .references import References
+from .sites import Hook, Source, code_digest, function_names
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-# Their text can name the caller's variables, as in `df.query("x > @limit")`.
-_TAKE_QUERIES = {"sql", "query", "execute", "eval"}
 
 
 class Mark(Hook):
-    """A statement, or the header of one that has a body."""
+    """A statement, or the header of one that has a body. A `role` makes it something else:
+
+    - `again`, `next`: the start of a round of a loop, and the way to the next round;
+    - `whole`: the rest of a loop, once its rounds are no longer followed;
+    - `except N`: the entry to a handler;
+    - `block`, `cell`: a statement with its body, or a cell, as a step around other statements.
+    """
 
     def __init__(
         self, source: Source, node: ast.stmt, loop: Loop | None, guard: Mark | None, may_fail: bool
@@ -26,6 +43,15 @@ class Mark(Hook):
         self.loop, self.guard, self.may_fail = loop, guard, may_fail
         self.begins: Loop | None = None
         self.role, self.whole, self.site = "", self, None
+        # The cell and the blocks around it, outermost first.
+        self.within: tuple[Mark, ...] = ()
+        # Whether it is a cell, or lies at the top level of a script that has stages.
+        self.is_top = False
+        # Rewritten code leaves the statement out once if it `is_skipped`, and otherwise sets
+        # `is_done` when the statement has run to its end.
+        self.can_be_skipped = self.is_skipped = self.is_done = False
+        # How often in a row it has been too quick for reuse to be worth its cost.
+        self.quick_runs = 0
 
     def part(self, role: str, loop: Loop | None) -> Mark:
         part = Mark.__new__(Mark)
@@ -34,9 +60,34 @@ class Mark(Hook):
         part.site = None
         return part
 
+    @property
+    def is_stage(self) -> bool:
+        return self.is_top and not self.within
+
+    @property
+    def name(self) -> str:
+        return self.source.name_of_line(self.text.line)
+
     @cached_property
     def text(self) -> Text:
-        return Text(self.source, self.source.node_at(self.position), self.role)
+        return Text(self.source, [self.source.node_at(self.position)], self.role)
+
+
+class Cell(Mark):
+    """The top-level `statements` between two `# %%`. Cells are numbered from 1."""
+
+    def __init__(self, source: Source, statements: list[ast.stmt], number: int) -> None:
+        super().__init__(source, statements[0], None, None, False)
+        self.role, self.is_top, self.number = "cell", True, number
+        self.positions = [(it.lineno, it.col_offset) for it in statements]
+
+    @property
+    def name(self) -> str:
+        return f"{self.source.label}:cell-{self.number}"
+
+    @cached_property
+    def text(self) -> Text:
+        return Text(self.source, list(map(self.source.node_at, self.positions)), self.role)
 
 
 class Loop(Hook):
@@ -61,21 +112,6 @@ class Loop(Hook):
             loop.switch_off()
 
 
-def _walk(nodes: Iterable[ast.AST]) -> Iterator[Any]:
-    """All that is evaluated with `nodes`, which leaves out the bodies of functions."""
-    pending = list(nodes)
-    while pending:
-        node = pending.pop()
-        yield node
-        inner = ast.iter_child_nodes(node)
-        is_function = isinstance(node, _FUNCTIONS)
-        pending += (it for it in inner if not (is_function and isinstance(it, ast.stmt)))
-
-
-def callee(node: ast.Call) -> str:
-    return str(getattr(node.func, "attr", None) or getattr(node.func, "id", ""))
-
-
 def _header(node: Any, role: str) -> tuple[list[Any], int, int]:
     """The nodes that run at a mark, and the lines that they take."""
     nodes, lines = [node], (node.lineno, node.end_lineno)
@@ -83,7 +119,7 @@ def _header(node: Any, role: str) -> tuple[list[Any], int, int]:
         node = node.handlers[int(role.split()[1])]
         bound = [ast.Name(node.name, ast.Store())] if node.name else []
         return [*filter(None, [node.type]), *bound], node.lineno, node.lineno
-    if role == "whole" or isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+    if role == "whole" or isinstance(node, DEFINITIONS):
         return nodes, *lines
     if hasattr(node, "handlers"):
         return [], node.lineno, node.lineno
@@ -100,10 +136,19 @@ def _header(node: Any, role: str) -> tuple[list[Any], int, int]:
 
 
 class Text:
-    def __init__(self, source: Source, node: Any, role: str) -> None:
-        nodes, self.line, last = _header(node, role)
-        self.digest = code_digest(*nodes)
-        self.is_definition = isinstance(node, (*_FUNCTIONS, ast.ClassDef))
+    """What the code at a mark says. Only a cell has more than one of `statements`."""
+
+    def __init__(self, source: Source, statements: list[Any], role: str) -> None:
+        self.source, self.node, self.role = source, statements[0], role
+        is_block = role in ("block", "cell")
+        # What follows asks for the kind of a single statement, which a block is not.
+        node = None if is_block else self.node
+        if is_block:
+            nodes, self.line, last = statements, self.node.lineno, statements[-1].end_lineno
+        else:
+            nodes, self.line, last = _header(node, role)
+        self.nodes, self.digest = nodes, code_digest(*nodes)
+        self.is_definition = isinstance(node, DEFINITIONS)
         self.code = source.lines(self.line, self.line if self.is_definition else last)
         self.reads: set[str] = set()
         self.writes: set[str] = set()
@@ -114,19 +159,21 @@ class Text:
         self.assigned: set[tuple[str, ...]] = set()
         # For each function that it calls: the names and the calls directly in the arguments.
         self.calls: dict[str, tuple[set[str], set[str]]] = {}
+        # For each call, the variable at which the function is found, if there is one.
+        self.call_roots: set[str | None] = set()
         self.may_mutate = False
         self._read(nodes)
         if isinstance(node, ast.ClassDef):
             self.writes = {node.name}
         if role == "whole":
             self.reads |= self.writes
+        if is_block:
+            self.reads &= needed(nodes)
         if role == "again":
             # It marks only that a round has begun, and the loop's variable has been set.
             self.writes = self.writes if hasattr(node, "iter") else set()
         self.reads_all = not self.reads.isdisjoint(("locals", "vars", "globals", "eval", "exec"))
-        self.imports_from = (
-            getattr(node, "module", None) or "" if isinstance(node, ast.ImportFrom) else None
-        )
+        self.imports_from = node.module or "" if isinstance(node, ast.ImportFrom) else None
         self.is_import = isinstance(node, ast.Import | ast.ImportFrom)
         self.is_silent = (
             self.is_import
@@ -136,10 +183,32 @@ class Text:
             or (role in ("", "next") and isinstance(node, ast.For | ast.AsyncFor))
         )
         self.only_calls = [] if role else _only_calls(node)
-        self.returns = isinstance(node, ast.Return)
+        has_choice = isinstance(node, (ast.If, ast.Match, *LOOPS)) and role in ("", "next")
+        # The jump that it decides on, if it is the header of an `if`, a `match` or a loop.
+        self.jump = jump_in([self.node]) if has_choice else None
+        self.has_choice = has_choice and self.reads != {"__name__"}
+
+    @cached_property
+    def may_change(self) -> dict[str, bool]:
+        """As `names.may_change` gives it."""
+        return may_change(self.nodes, function_names)
+
+    @cached_property
+    def body_may_change(self) -> dict[str, bool]:
+        """The same for the whole statement, though this is only its header."""
+        return may_change([self.node], function_names)
+
+    @cached_property
+    def body_assigns(self) -> set[str]:
+        return assigned([self.node])
+
+    @cached_property
+    def references(self) -> References:
+        """For code at the top level of a module, which can be compiled by itself."""
+        return References(self.source.compile(self.nodes))
 
     def _read(self, nodes: list[Any]) -> None:
-        every, private = list(_walk(nodes)), set[int]()
+        every, private = list(walk(nodes)), set[int]()
         for node in every:
             if isinstance(node, ast.comprehension):
                 private.update(map(id, ast.walk(node.target)))
@@ -149,7 +218,7 @@ class Text:
             elif isinstance(node, ast.alias):
                 self.writes.add((node.asname or node.name).partition(".")[0])
                 self.members.add(node.name)
-            elif isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.MatchAs, ast.MatchStar)):
+            elif isinstance(node, (*DEFINITIONS, ast.MatchAs, ast.MatchStar)):
                 self.writes.update(filter(None, [node.name]))
             elif isinstance(node, ast.AugAssign):
                 self.reads.update(_names([node.target]))
@@ -162,13 +231,14 @@ class Text:
                     self.may_mutate = True
             elif isinstance(node, ast.Call):
                 self._add_call(node, [node])
+                self.call_roots.add(root_name(node.func))
                 self.chains.update(filter(None, map(_dotted, [node.func, *node.args])))
             elif isinstance(node, _COMPREHENSIONS):
-                for inner in _walk([node]):
+                for inner in walk([node]):
                     if isinstance(inner, ast.Call):
                         self._add_call(inner, list(node.generators))
             elif isinstance(node, ast.IfExp | ast.BoolOp):
-                for inner in _walk([node]):
+                for inner in walk([node]):
                     if isinstance(inner, ast.Call):
                         self._add_call(inner, [node.test] if hasattr(node, "test") else [node])
         self.may_mutate |= bool(self.calls)
@@ -186,7 +256,7 @@ class Text:
             pending += ast.iter_child_nodes(node)
             if isinstance(node, ast.Name):
                 names.add(node.id)
-            elif isinstance(getattr(node, "value", None), str) and callee(call) in _TAKE_QUERIES:
+            elif isinstance(getattr(node, "value", None), str) and callee(call) in TAKE_QUERIES:
                 names.update(re.findall(r"[^\W\d]\w*", node.value))
 
     def feeding(self, name: str, steps: set[str]) -> tuple[set[str], set[str]]:
@@ -208,7 +278,7 @@ def _dotted(node: Any) -> tuple[str, ...] | None:
 
 
 def _names(nodes: list[Any]) -> Iterator[str]:
-    return (node.id for node in _walk(nodes) if isinstance(node, ast.Name))
+    return (node.id for node in walk(nodes) if isinstance(node, ast.Name))
 
 
 def _only_calls(node: Any) -> list[str]:
@@ -241,6 +311,6 @@ def call_sites(function: ast.FunctionDef) -> Iterator[tuple[str, bool]]:
         if isinstance(node, ast.Call):
             yield callee(node), looped
             yield from ((it.id, True) for it in node.args if isinstance(it, ast.Name))
-        if not isinstance(node, _FUNCTIONS):
-            looped |= isinstance(node, (ast.For, ast.AsyncFor, ast.While, *_COMPREHENSIONS))
+        if not isinstance(node, FUNCTIONS):
+            looped |= isinstance(node, (*LOOPS, *_COMPREHENSIONS))
             pending += ((inner, looped) for inner in ast.iter_child_nodes(node))

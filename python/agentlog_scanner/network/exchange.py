@@ -15,7 +15,7 @@ from .. import channel, context, past
 from ..observations import lose_sight
 from ..steps import report, reuse, step, tools
 from ..steps.leaf import Leaf
-from ..steps.statement import digest_of
+from ..steps.step import digest_of
 from ..world import effects, environment, origin
 
 Headers = list[tuple[str, str]]

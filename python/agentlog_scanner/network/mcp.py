@@ -10,7 +10,7 @@ from .. import channel, context, past, patch
 from ..observations import lose_sight
 from ..steps import reuse, tools
 from ..steps.leaf import Leaf
-from ..steps.statement import digest_of
+from ..steps.step import digest_of
 from ..world import effects, environment
 
 # The tools whose servers say that they change nothing.

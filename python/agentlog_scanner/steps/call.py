@@ -10,15 +10,19 @@ from typing import Any
 
 from .. import channel, context, past
 from ..code import sites
-from ..code.references import Resolved
 from ..code.sites import Site
 from ..code.statements import Mark, call_sites
 from ..values import frameworks
+from ..values.definitions import chain_name
 from ..values.snapshot import Snapshot, is_atom
-from ..world import configuring, disk, draws, files, native, output, randomness, settings
-from . import flow, plan, report, sharing, tools
-from .statement import SHOW_LOCALS, Scope, Statement, digest_of, is_spent, variables
-from .step import Step, add_used, keepers, origin, take_turn, touch
+from ..world import configuring, disk, draws, output, randomness
+from . import flow, memoised, report, setting_edges, sharing, snapshots, tools
+from .body import Body, is_spent
+from .changes import spoken
+from .reusable import Reusable
+from .scope import SHOW_LOCALS, Scope, variables
+from .statement import Statement
+from .step import add_used, digest_of, keepers, origin, touch
 
 _VARARGS, _VARKEYWORDS, _COROUTINE = 4, 8, 0x80
 
@@ -50,8 +54,8 @@ def _wrapped_name(site: Site, frame: FrameType, values: dict[str, Any]) -> str |
     return None
 
 
-class Call(Step):
-    is_call = True
+class Call(Reusable):
+    is_call = has_parts = True
 
     def __init__(self, site: Site, frame: FrameType, asked: tools.ToolCall | None) -> None:
         super().__init__(site.name, origin())
@@ -64,21 +68,14 @@ class Call(Step):
             self.called_as, self.name = wrapped, f"{wrapped}@{site.key.partition('.')[0]}"
         self.stack = [*self.stack, self.name]
         self.is_async = bool(frame.f_code.co_flags & _COROUTINE)
-        self.scope: Scope | None = None
-        self.reused = False
-        self.shared: sharing.Shared = {}
-        self.value: Any = None
-        self.result: Snapshot | None = None
+        self.body: Body | None = None
         self.error: BaseException | None = None
-        self.before = {name: Snapshot(value) for name, value in self.values.items()}
+        self.before = {name: snapshots.take(value) for name, value in self.values.items()}
         self.cost = sum(snapshot.cost for snapshot in self.before.values())
-        self.key = digest_of(site.id, self._arguments())
-        # Two calls of what asks a model or reads the clock are two recordings, and not one.
-        self.turn_key = digest_of(self.key, take_turn(self.key))
-        self.settings = settings.current() | {
-            "the interpreter and its packages": settings.runtime()
-        }
+        given = [("argument", name, it.digest) for name, it in self.before.items()]
+        self.set_key(digest_of(site.id, given))
         self.event = report.Event(self.id, self.name, None, self.edges)
+        self.data = self.event.data
         self.event.data |= {
             "stack": self.stack,
             "file": site.source.place,
@@ -88,11 +85,7 @@ class Call(Step):
             if name not in frame.f_code.co_freevars:
                 self.event.describe("input", name, self.values[name])
         self.event.add_text("code", site.text, conceal=False)
-        if output.is_redirected():
-            self.unseen = "its output was redirected"
         self.known_by = past.identity("call", self.id, self.parent, self.key)
-        # Why a continue will have to run it, with its effects served.
-        self.not_served: str | None = None
         # For a kept tool that runs again: gives its recorded result in place of a new one.
         self.past_result: Callable[[Any], Any] | None = None
         self.is_tool_call = asked is not None
@@ -106,12 +99,6 @@ class Call(Step):
             for around in self.parent.chain() if self.parent else ():
                 around.leaves_state |= around not in asked.asker.steps
 
-    def _arguments(self) -> list[report.Entry]:
-        return [("argument", name, it.digest) for name, it in self.before.items()]
-
-    def known_at_entry(self) -> list[report.Entry]:
-        return self._arguments() + [("setting", *setting) for setting in self.settings.items()]
-
     def start(self) -> None:
         if self.parent is not None:
             digests = {snapshot.exact for snapshot in self.before.values()}
@@ -120,11 +107,12 @@ class Call(Step):
             add_used(self, snapshot)
             if name in self.frame.f_code.co_freevars:
                 self.edges |= flow.compared(self._table_with(name), name, snapshot).edges
+        self.edges |= setting_edges.edges()
         draws.prepare(self, self.turn_key, self.key)
         self.begin()
         touch(self.site, keepers(self.chain()))
         self.cost += sum(watched.before.cost for watched in self.watched.values())
-        self.generators = plan.Generators(self.snapshots())
+        self.generators.update(self.snapshots())
 
     def _table_with(self, name: str) -> flow.Table:
         outlived = flow.closure_table(self.site.id.rpartition(".")[0])
@@ -133,24 +121,25 @@ class Call(Step):
 
     def run(self) -> None:
         """It is not reused. If the process dies now, the host will still know of this step."""
-        inside = self.parent.enclosing_call() if self.parent else None
+        inside = self.parent.owner_id() if self.parent else None
         deps = list(self.edges.items())
         begun = {"op": "begin", "id": self.id, "inside": inside, "deps": deps}
         event = {"event": self.event.type, "data": self.event.data, "answers": self.event.answers}
         channel.send(begun | event | {"identity": self.known_by})
         uses_locals = SHOW_LOCALS & self.site.references.names
         if not uses_locals and _orchestrates(self.site, len(sites.function_names)):
-            self.scope = Scope(self.site.source, self.frame, self)
+            self.body = Body(Scope(self.site.source, self.frame, self))
             for name, snapshot in self.before.items():
-                self.scope.table[name] = flow.Version(dict(self.edges), snapshot)
+                self.body.scope.table[name] = flow.Version(dict(self.edges), snapshot)
+        self.start_work()
 
     # The methods that rewritten code calls.
 
     def at(self, mark: Mark) -> None:
-        if self.scope is not None:
+        if self.body is not None:
             if context.waits:
-                context.wait_for(self.scope.statement)
-            _at(self.scope, mark)
+                context.wait_for(self.body.statement)
+            _at(self.body, mark)
         elif mark.role == "again" and (loop := mark.loop):
             loop.rounds += 1
             if is_spent(loop.rounds, 0):
@@ -176,38 +165,30 @@ class Call(Step):
     def leave(self) -> None:
         try:
             if context.waits:
-                context.wait_for(self, self.scope and self.scope.statement)
+                context.wait_for(self, self.body and self.body.statement)
             _finish(self)
         finally:
             self.value = self.error = None
 
     def finish(self) -> None:
         try:
-            if self.scope is not None:
-                self.scope.end(self.error)
-            self._report()
+            seconds = self.work_seconds()
+            if self.body is not None:
+                self.body.end(self.error)
+            self._report(seconds)
         finally:
             self.close()
-            self.values, self.watched, self.scope, self.result = {}, {}, None, None
-            self.past_result = None
-            del self.frame, self.event, self.generators
+            self.release()
+            self.body = self.past_result = None
+            del self.frame, self.event
 
-    def _report(self) -> None:
+    def _report(self, seconds: float) -> None:
         event, parent = self.event, self.parent
-        past.interrupt()
-        undone = [attempt for attempt in self.pending if not attempt()]
-        native.drain()
-        is_outlived = any(self in step.chain()[1:] for step in context.running)
-        if undone or is_outlived or any(thread.is_alive() for thread in self.threads):
-            self.unseen = self.unseen or "it left work unfinished"
-            self.not_served = "it left work unfinished"
-        written, unfinished = files.settle(self)
-        if holder := next(iter(self.chain()[1:]), None):
-            holder.pending += undone
-            for path in unfinished.keys() & holder.written.keys():
-                holder.written[path].is_own = True
+        written, has_open_files = self.settle()
         after, unseeded = randomness.end(self)
-        outputs = [] if self.reused else self._changes()
+        outputs = self._changes() if not self.reused or self.stored_changes else []
+        if not self.reused:
+            self._check_process_and_inputs()
         outputs += self._outcome()
         left_files = self.served_files | {
             self.written[path].given: it.digest for path, it in written.items()
@@ -215,39 +196,52 @@ class Call(Step):
         outputs += [("file", *file) for file in left_files.items()]
         outputs += [("random", name, digest_of(state)) for name, state in after.items() if state]
         outputs.append(("output", "stdout", digest_of(output.joined(self, 1))))
-        self.link_state()
-        plan.check_size(self, written)
-        left = tools.left_by(self)
-        if any(call.name in sites.function_names for call in left):
-            self.blocked = self.blocked or "a model asked in it for a tool that is called later"
+        self._link()
         is_moved = any(after.values()) or self.generators.moved(self.snapshots())
         # What a subagent leaves over is its structured answer, for which no function runs.
-        if (left and not self.is_tool_call) or unfinished or is_moved:
+        if (tools.left_by(self) and not self.is_tool_call) or has_open_files or is_moved:
             self.leaves_state = True
         event.known_by = self._identity(written)
-        if not self.unseen and not self.blocked:
-            random = after | self.generators.moved(self.snapshots())
-            plan.add(self, event, written, random, self.shared, self.result)
+        self.add_plan(event, written, after, seconds)
         event.add_text("draws", draws.tape(self, unseeded) or b"", conceal=False)
         event.add_activity(self)
         if self.is_tool_call:
             self._describe_tool_call()
         if self.capped:
             event.data["capped"] = sorted(self.capped)
-        if reason := (self.degraded and "its capture is degraded") or self.unseen or self.blocked:
+        if reason := self.reason_not_reusable():
             event.data["not_reusable"] = reason
-        event.add_record(self.turn_key if self.recordings else self.key, self._inputs(), outputs)
+        event.add_record(self.turn_key if self.recordings else self.key, self.inputs(), outputs)
         event.is_comparable = not self.unseen and not self.degraded
-        for around in self.chain()[1:] if self.recordings else ():
-            around.turns.append(self.key)
-        event.inside = parent.enclosing_call() if parent else None
+        self.pass_on_turn()
         event.edges = self.edges
-        event.send()
+        self.send(event)
         if parent is not None:
             digest = self.result.exact if self.result and self.value is not None else None
             parent.finished_inside(self.id, self.called_as, self.edges, digest)
             if isinstance(parent, Statement) and parent.open and self.result:
                 parent.result, self.result.stored = self.result, []
+
+    def _link(self) -> None:
+        """Adds the edges that no value shows, to it and for the steps after it."""
+        self.link_state()
+        called = {name for site in self.sites for name in site.references.names}
+        cached = memoised.edges_to(called - {self.site.short_name})
+        self.edges |= {step: via for step, via in cached.items() if step < self.id}
+        memoised.note_call(self.site, self.id)
+        edges, given, namespace = {self.id: ""}, self.snapshots(), self.site.source.namespace
+        for name, is_inside in self.site.may_change.items():
+            before = given.get(f"argument {name}") or given.get(f"global {self._global(name)}")
+            if before and before.order:
+                value = self.values[name] if name in self.values else namespace.get(name)
+                flow.could_have_mutated(edges, value, frozenset(before.order if is_inside else ()))
+        for name in self.site.may_assign:
+            flow.add_source(flow.module_table(namespace), name, {self.id: f"name:{name}"})
+        ids = frozenset[int]().union(*(it.ids for it in given.values()))
+        flow.share_possible_mutations(self.id, self.first_mutation, ids)
+
+    def _global(self, name: str) -> str:
+        return chain_name(self.site.source.name, (name,))
 
     def _describe_tool_call(self) -> None:
         if self.reused:
@@ -260,7 +254,7 @@ class Call(Step):
         """With what a continue needs besides its result, in order to serve it."""
         if self.known_by["kind"] == "repeat":
             return self.known_by
-        reason = None if self.reused else self._reason_to_run()
+        reason = self.not_served if self.reused else self._reason_to_run()
         known_by = self.known_by | {"can_be_served": reason is None}
         if reason is not None:
             return known_by | {"why_not": reason}
@@ -293,88 +287,41 @@ class Call(Step):
             return "its result shares data with its inputs"
         return None
 
-    def _inputs(self) -> list[report.Entry]:
-        inputs = self.known_at_entry() + self.generators.entries(self.snapshots())
-        inputs += [("code", site.id, site.digest) for site in self.sites]
-        inputs += [("global", name, it.before.digest) for name, it in self.watched.items()]
-        inputs.append(("overlap", "", sharing.overlap(self.snapshots())))
-        return inputs + [(*fact, digest) for fact, digest in self.facts.items()]
-
-    def snapshots(self) -> dict[str, Snapshot]:
-        """Every value that it was given or could reach, as it first saw them."""
-        named = {f"argument {name}": snapshot for name, snapshot in self.before.items()}
-        return named | {f"global {name}": it.before for name, it in self.watched.items()}
-
-    def objects_of(self, label: str) -> list[Any]:
-        """The mutable objects that are now in the input which `snapshots` gives that label."""
-        kind, _, name = label.partition(" ")
-        if kind == "argument":
-            return Snapshot(self.values[name], hold=True).objects
-        watched = self.watched[name]
-        return Snapshot(Resolved(watched.namespace, watched.chain), hold=True).objects
-
     def _changes(self) -> list[report.Entry]:
-        """What it has changed in place, any of which means that it has to run again."""
+        """What it has changed in place, and the globals that it has assigned."""
         changes = []
         cells = self.frame.f_code.co_freevars
         values = self.values | {k: v for k, v in arguments_now(self.frame).items() if k in cells}
         for name, before in self.before.items():
-            is_fixed = is_atom(values[name]) and values[name] is self.values[name]
-            now = before if is_fixed else Snapshot(values[name])
+            value, is_same = values[name], values[name] is self.values[name]
+            now = before if is_atom(value) and is_same else Snapshot(value)
             if now.differs_from(before) or now.is_stateful:
                 flow.mutated(self.id, before.ids)
                 if name in cells:
                     self.claim(self._table_with(name), name, before, now)
             if now.differs_from(before):
                 changes.append(("argument", name, now.digest))
-                self.event.describe("output", name, values[name])
-                self.not_served = f"it changed its argument `{name}`"
-                self.blocked = self.blocked or self.not_served
+                self.event.describe("output", name, value)
+                label = f"argument {name}"
+                self.note_change(
+                    label, is_same and self.changes.add_input(label, value, before, now)
+                )
         for name, now in self.changed_globals():
             changes.append(("global", name, now.digest))
-            reason = f"it changed the global `{plan.spoken(name)}`"
-            self.blocked = self.blocked or reason
             if now.differs_from(self.watched[name].before):
-                self.not_served = reason
-        now_set = settings.current()
-        for name in self.settings.keys() - {"the interpreter and its packages"} | now_set.keys():
-            if now_set.get(name) != self.settings.get(name):
-                self.not_served = f"it changed the settings of {name}"
-                self.unseen = self.unseen or self.not_served
-        if output.is_redirected():
-            self.unseen = self.unseen or "it redirected its output"
-        self._check_inputs()
+                self.note_changed_global(name, self.watched[name], now)
+            else:
+                self.blocked = self.blocked or f"it changed the global `{spoken(name)}`"
         return changes
 
-    def _check_inputs(self) -> None:
-        for name, snapshot in self.snapshots().items():
-            if snapshot.unseen:
-                holder = "" if snapshot.is_library else f" (in the {plan.spoken(name)})"
-                self.unseen = self.unseen or f"it uses {snapshot.unseen}{holder}"
-            if snapshot.reads_clock:
-                self.recordings.add("clock")
-        for site in self.sites:
-            references = site.references
-            if references.introspection:
-                self.unseen = self.unseen or f"it uses {references.introspection}"
-            if references.says_now:
-                self.recordings.add("clock")
-        if native.log < 0:
-            names = (name for site in self.sites for name in site.references.names)
-            is_native = any(map(native.NATIVE_IO.fullmatch, names))
-            if is_native or any(watched.is_native for watched in self.watched.values()):
-                self.unseen = self.unseen or "native code cannot be watched on this system"
+    def _check_process_and_inputs(self) -> None:
+        changed_settings = setting_edges.changed(self.check_settings(), self.settings)
+        setting_edges.set_source(self.id, changed_settings)
+        self.check_inputs()
         for site in self.sites:
             if call := configuring.find(site.source.namespace, site.references.chains):
-                self.unseen = self.unseen or f"it sets a library up, with {call}"
-                self.leaves_state = True
                 digests = sorted((name, it.digest) for name, it in self.snapshots().items())
                 configuring.note(call, site.digest, digests)
-            if configuring.seeded and not site.references.names.isdisjoint(("sample", "shuffle")):
-                self.unseen = self.unseen or "it may draw from polars' seeded generator"
-            self.shows_lines |= any("traceback" in chain[0] for chain in site.references.chains)
-        for site in self.sites if self.shows_lines else ():
-            self.facts["text", site.source.name] = site.source.digest
         if self.is_async:
             self.blocked = self.blocked or "it is a coroutine"
 
@@ -388,10 +335,10 @@ class Call(Step):
         event.describe("output", "result", self.value)
         event.add_value("result", result)
         self.unseen = self.unseen or (result.unseen and f"it returned {result.unseen}")
-        if not self.blocked and not self.unseen:
+        if not self.blocked and not self.unseen and not self.changes:
             shared = sharing.find(self.value, result, self.snapshots(), self.objects_of)
             if isinstance(shared, str):
-                self.blocked = f"its result shares data with the {plan.spoken(shared)}"
+                self.blocked = f"its result shares data with the {spoken(shared)}"
             else:
                 self.shared = shared
         if result.unrestorable:
@@ -405,5 +352,5 @@ def arguments_now(frame: FrameType) -> dict[str, Any]:
     return variables(frame) if frame.f_code.co_freevars else {}
 
 
-_at = context.guarded(Scope.at)
+_at = context.guarded(Body.at)
 _finish = context.guarded(Call.finish)

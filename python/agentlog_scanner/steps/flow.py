@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..activity import Edges, Fact
-from ..values.snapshot import Snapshot
+from ..values.snapshot import Snapshot, is_atom
 
-# Each step that changed a value in place, with the objects that the value was made of.
-_mutations: list[tuple[int, frozenset[int]]] = []
+
+class Mutation(NamedTuple):
+    """A change in place to the objects with these `ids`, by the steps in `edges`."""
+
+    edges: Edges
+    ids: frozenset[int]
+    # Whether nothing changed, though it could have. A step may be wrong to have done nothing.
+    is_only_possible: bool
+
+
+_mutations: list[Mutation] = []
 _module_tables: dict[int, Table] = {}
 _closure_tables: dict[str, Table] = {}
 # The step that last set each environment variable, or seeded each generator.
@@ -54,11 +63,58 @@ def from_module(module: object, members: set[str], depth: int = 3) -> Edges:
 
 
 def mutated(step: int, ids: frozenset[int]) -> None:
-    _mutations.append((step, ids))
+    _mutations.append(Mutation({step: ""}, ids, False))
 
 
-def _overlapping(ids: frozenset[int], since: int) -> list[int]:
-    return [step for step, changed in _mutations[since:] if not changed.isdisjoint(ids)]
+def could_have_mutated(edges: Edges, value: object, inner_ids: frozenset[int]) -> None:
+    """The steps could have changed `value`, or its objects with `inner_ids`, and did not."""
+    if edges and not is_atom(value):
+        _mutations.append(Mutation(edges, inner_ids | {id(value)}, True))
+
+
+def mutation_count() -> int:
+    return len(_mutations)
+
+
+def share_possible_mutations(step: int, since: int, ids: frozenset[int]) -> None:
+    """What a step inside `step` could have done to the objects with `ids`, `step` could too."""
+    found = (it.ids & ids for it in _mutations[since:] if it.is_only_possible)
+    if touched := frozenset[int]().union(*found):
+        _mutations.append(Mutation({step: ""}, touched, True))
+
+
+def add_source(table: Table, name: str, edges: Edges) -> None:
+    """The value that `name` has now also depends on `edges`."""
+    if version := table.get(name):
+        version.edges = version.edges | edges
+
+
+def hand_over(step: int, own_edges: Edges, table: Table, since: int) -> set[str]:
+    """Makes `step` a source of all that the steps inside it have set. Returns those names.
+
+    `since` is the count of mutations when it began. A verdict on it then reaches what follows.
+    What it depends on itself, by `own_edges`, need no longer be named beside it.
+    """
+
+    def moved(edges: Edges) -> Edges:
+        if (last := max(edges, default=0)) < step:
+            return edges
+        return {it: via for it, via in edges.items() if it not in own_edges} | {step: edges[last]}
+
+    names = {name for name, it in table.items() if max(it.edges, default=0) >= step}
+    for name in names:
+        table[name].edges = moved(table[name].edges)
+    _mutations[since:] = [it._replace(edges=moved(it.edges)) for it in _mutations[since:]]
+    providers.update({fact: step for fact, source in providers.items() if source > step})
+    return names
+
+
+def _overlapping(ids: frozenset[int], since: int) -> list[Mutation]:
+    return [it for it in _mutations[since:] if not it.ids.isdisjoint(ids)]
+
+
+def _edges_of(mutations: list[Mutation], name: str) -> Edges:
+    return {step: via or f"mutation:{name}" for it in mutations for step, via in it.edges.items()}
 
 
 def refreshed(table: Table, name: str, look: Callable[[], Snapshot]) -> Version:
@@ -67,20 +123,24 @@ def refreshed(table: Table, name: str, look: Callable[[], Snapshot]) -> Version:
     It calls `look` only if the value may have changed.
     """
     version = table.get(name)
-    if version and version.digest and not _overlapping(version.ids, version.seen):
-        version.seen = len(_mutations)
-        return version
+    if version and version.digest:
+        mutations = _overlapping(version.ids, version.seen)
+        if all(it.is_only_possible for it in mutations):
+            version.edges = _edges_of(mutations, name) | version.edges
+            version.seen = len(_mutations)
+            return version
     return compared(table, name, look())
 
 
 def compared(table: Table, name: str, now: Snapshot) -> Version:
     """Like `refreshed`, for a caller that has looked already."""
     version = table.get(name) or Version({}, None)
-    edges = version.edges
-    if version.digest != now.digest or now.is_stateful:
-        steps = _overlapping(version.ids | now.ids, version.seen)
-        if not steps and version.digest not in (None, now.digest):
-            steps = [step for step, _ in _mutations[version.seen :]]
-        edges = {**edges, **dict.fromkeys(steps, f"mutation:{name}")}
-    table[name] = Version(edges, now)
+    mutations = _overlapping(version.ids | now.ids, version.seen)
+    made = [it for it in mutations if not it.is_only_possible]
+    if version.digest == now.digest and not now.is_stateful:
+        made = []
+    elif not made and version.digest not in (None, now.digest):
+        made = [it for it in _mutations[version.seen :] if not it.is_only_possible]
+    possible = _edges_of([it for it in mutations if it.is_only_possible], name)
+    table[name] = Version(possible | version.edges | _edges_of(made, name), now)
     return table[name]

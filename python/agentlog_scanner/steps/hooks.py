@@ -12,12 +12,13 @@ from ..code.rewrite import CALL
 from ..code.sites import Hook, Site, Source
 from ..code.statements import Mark
 from ..observations import lose_sight
-from ..world import appends, draws, system, variables
-from . import reuse, serving, step, tools
+from ..world import appends, draws, settings, system, variables
+from . import reuse, serving, setting_edges, step, tools
+from .body import Body, is_spent
 from .call import Call, arguments
-from .statement import Scope, is_spent
+from .scope import Scope
 
-module_scopes: list[Scope] = []
+module_bodies: list[Body] = []
 
 
 class FunctionHook(Hook):
@@ -111,16 +112,16 @@ def _enter(hook: FunctionHook, frame: FrameType, is_generator: bool) -> Call | N
 class ModuleHook:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.scope: Scope | None = None
+        self.body: Body | None = None
         self.error: BaseException | None = None
 
     def begin(self) -> None:
-        self.scope = _begin_module(self.source, sys._getframe(1).f_globals)
+        self.body = _begin_module(self.source, sys._getframe(1).f_globals)
 
     def at(self, mark: Mark) -> None:
-        if self.scope is not None and context.enabled:
-            context.wait_for(self.scope.statement)
-            _at(self.scope, mark)
+        if self.body is not None and context.enabled:
+            context.wait_for(self.body.statement)
+            _at(self.body, mark)
         elif mark.loop is not None:
             mark.loop.switch_off()
 
@@ -129,26 +130,27 @@ class ModuleHook:
 
     def leave(self) -> None:
         error, self.error = self.error, None
-        if self.scope is not None:
-            context.wait_for(self.scope.statement)
-            _end(self.scope, error)
+        if self.body is not None:
+            context.wait_for(self.body.statement)
+            _end(self.body, error)
 
 
-_at = context.guarded(Scope.at)
-_end = context.guarded(Scope.end)
+_at = context.guarded(Body.at)
+_end = context.guarded(Body.end)
 
 
-def _begin_module(source: Source, namespace: dict[str, Any]) -> Scope | None:
+def _begin_module(source: Source, namespace: dict[str, Any]) -> Body | None:
     source.namespace = namespace
     return _open_module(source)
 
 
 @context.guarded
-def _open_module(source: Source) -> Scope:
-    calls = [it for it in context.enclosing() if it.is_call]
-    lose_sight(f"it imported {source.name}, which ran that module's code", steps=calls)
-    module_scopes.append(Scope(source, None, step.innermost()))
-    return module_scopes[-1]
+def _open_module(source: Source) -> Body:
+    reusable = [it for it in context.enclosing() if it.keeps_all]
+    lose_sight(f"it imported {source.name}, which ran that module's code", steps=reusable)
+    setting_edges.changed(settings.current())
+    module_bodies.append(Body(Scope(source, None, step.innermost())))
+    return module_bodies[-1]
 
 
 def _note_variable(frame: FrameType, name: str) -> None:

@@ -22,7 +22,7 @@ class Leaf:
     def send(self) -> None:
         event = self.event
         event.data["duration_ms"] = round((perf_counter() - self.started) * 1000, 3)
-        event.inside = self.holder.enclosing_call() if self.holder else None
+        event.inside = self.holder.owner_id() if self.holder else None
         event.send()
         if self.holder is not None:
             self.holder.finished_inside(self.id, "", event.edges, None)

@@ -37,6 +37,8 @@ class Event:
         self.answers: tuple[int, int] | None = None
         # Whether the host has its item `request` already, from the last question about a request.
         self.has_last_request = False
+        # The time that it took, without that of the steps inside it.
+        self.own_seconds = 0.0
 
     def add_text(self, name: str, text: str | bytes, conceal: bool = True) -> None:
         data = text.encode(errors="replace") if isinstance(text, str) else text
@@ -157,6 +159,7 @@ class Event:
             "blobs": self.blobs,
             "comparable": self.is_comparable,
             "identity": self.known_by and past.with_draws(self.known_by),
+            "own_ms": self.own_seconds * 1000,
             "answers": self.answers,
             "has_last_request": self.has_last_request,
         }

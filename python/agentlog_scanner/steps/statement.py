@@ -3,148 +3,37 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from functools import partial
-from hashlib import sha256
-from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
-from typing import Any
+from types import FunctionType, ModuleType
 
-from .. import context, past
-from ..activity import Edges, new_id
-from ..code.rewrite import CALL
-from ..code.sites import Source, sources
+from .. import past
+from ..activity import Edges
+from ..code.references import Missing
+from ..code.sites import sources
 from ..code.statements import Mark, Text
+from ..values.definitions import is_user_made
 from ..values.snapshot import Snapshot, is_atom
 from ..world import configuring, disk, draws, files, native, output, randomness, settings
-from . import flow, report, tools
-from .step import Step, add_used
+from . import flow, memoised, report, setting_edges, snapshots, statement_reuse, tools
+from .scope import Scope, is_definition
+from .step import Step, add_used, digest_of
 
-# Past this many bytes hashed, and ten rounds, a loop or a function is no longer followed.
-MAX_COST = 1 << 30
-MIN_ROUNDS = 10
-# A statement is never reused, so its values get this fraction of the limit on a result.
+# A statement's values are stored to be shown. They get this fraction of the limit on a result.
 _STATEMENT_SHARE = 8
-SHOW_LOCALS = frozenset({"locals", "vars", "exec", "eval"})
-_UNBOUND = object()
-
-
-def is_spent(rounds: int, cost: int) -> bool:
-    return rounds >= context.options.max_calls or (rounds >= MIN_ROUNDS and cost > MAX_COST)
-
-
-def digest_of(*parts: object) -> str:
-    return sha256(ascii(parts).encode()).hexdigest()
-
-
-def variables(frame: FrameType) -> dict[str, Any]:
-    if sys.version_info >= (3, 13):
-        return dict(frame.f_locals)
-    # The frame keeps this dict, which would keep deleted variables alive.
-    found = dict(shared := frame.f_locals)
-    if SHOW_LOCALS.isdisjoint(frame.f_code.co_names):
-        shared.clear()
-    shared.pop(CALL, None)
-    return found
-
-
-def _is_definition(value: object) -> bool:
-    kinds = (type, ModuleType, FunctionType, BuiltinFunctionType)
-    return value is _UNBOUND or issubclass(type(value), kinds)
-
-
-class Scope:
-    """The statements of one module, or of one call."""
-
-    def __init__(self, source: Source, frame: FrameType | None, parent: Step | None) -> None:
-        self.source, self.frame, self.parent = source, frame, parent
-        code = frame.f_code if frame else None
-        self.locals = {*code.co_varnames, *code.co_cellvars, *code.co_freevars} if code else set()
-        self.table: flow.Table = {}
-        self.statement: Statement | None = None
-        self.last: Edges = {}
-        # For the header of each block: what its body depends on. For a loop: what each round does.
-        self.guards: dict[Mark, Edges] = {}
-        self.headers: dict[Mark, Edges] = {}
-        # Steps that ended after the statement that began them, in a thread or a task.
-        self.late: Edges = {}
-        # Files that are still open, with the steps since each was opened, and their keys.
-        self.unfinished: dict[str, tuple[Edges, list[str]]] = {}
-
-    def table_of(self, name: str) -> flow.Table:
-        return self.table if name in self.locals else flow.module_table(self.source.namespace)
-
-    def values(self, names: set[str]) -> dict[str, Any]:
-        own = variables(self.frame) if self.frame and names & self.locals else {}
-        homes = {
-            name: own if name in self.locals else self.source.namespace for name in sorted(names)
-        }
-        return {name: home.get(name, _UNBOUND) for name, home in homes.items()}
-
-    def at(self, mark: Mark) -> None:
-        self.end_statement(None)
-        if mark.role == "again" and (loop := mark.loop):
-            if is_spent(loop.rounds, loop.cost) or (loop.runs_tools and loop.rounds >= MIN_ROUNDS):
-                loop.switch_off()
-                mark = loop.as_one
-            loop.rounds += 1
-        elif mark.begins and not mark.begins.on:
-            mark = mark.begins.as_one
-        if mark.role == "again":
-            self._begin_round(mark)
-        else:
-            self.statement = Statement(self, mark)
-
-    def _begin_round(self, mark: Mark) -> None:
-        """No step: the loop's variable and its body only depend on what the header did."""
-        edges = self.guards[mark.whole] = self.headers.get(mark.whole, {})
-        for name in mark.text.writes:
-            self.table_of(name)[name] = flow.Version(dict.fromkeys(edges, f"name:{name}"), None)
-
-    def end_statement(self, error: BaseException | None) -> None:
-        statement, self.statement = self.statement, None
-        if statement is not None:
-            try:
-                statement.finish(error)
-            finally:
-                statement.close()
-        if self.unfinished:
-            self._report_closed(disk.open_files())
-
-    def _report_closed(self, opened: set[tuple[int, int]], is_known: bool = True) -> None:
-        for path in [path for path in self.unfinished if not disk.is_open(path, opened)]:
-            edges, keys = self.unfinished.pop(path)
-            inside = self.parent.enclosing_call() if self.parent else None
-            event = report.Event(new_id(), "write", inside, edges)
-            event.data |= {"glue": True, "stack": self.parent.stack if self.parent else []}
-            access = disk.state(path).access() if is_known else {"path": disk.place(path)}
-            event.add_accesses({}, {path: access})
-            digest = disk.fact("file", path) if is_known else ""
-            inputs = [("statements", "", digest_of(keys))]
-            event.add_record(access["path"], inputs, [("file", access["path"], digest)])
-            event.send()
-
-    def end(self, error: BaseException | None) -> None:
-        self.end_statement(error)
-        self.frame = None
-        if self.parent is not None:
-            for path in self.unfinished.keys() & self.parent.written.keys():
-                self.parent.written[path].is_own = True
-                del self.unfinished[path]
-
-    def at_exit(self) -> None:
-        self._report_closed(disk.open_files())
-        self._report_closed(set(), is_known=False)
 
 
 class Statement(Step):
-    def __init__(self, scope: Scope, mark: Mark) -> None:
-        super().__init__(f"{scope.source.label}:{mark.text.line}", scope.parent)
+    def __init__(self, scope: Scope, mark: Mark, parent: Step | None) -> None:
+        super().__init__(mark.name, parent)
         self.scope, self.mark, self.text = scope, mark, mark.text
         self.is_async = bool(scope.parent and scope.parent.is_async) and scope.frame is not None
-        self.cost, self.raised = 0, False
+        self.cost = 0
         self.children: list[tuple[int, str, str | None]] = []
         self.result: Snapshot | None = None
         self.versions: dict[str, flow.Version] = {}
-        self.edges |= scope.guards.get(mark.guard, {}) if mark.guard else {}
+        self.reuse: statement_reuse.StatementReuse | None = None
+        self.edges |= scope.control_edges(mark)
         if mark.role == "next":
             self.edges |= scope.headers.get(mark.whole, {})
         if mark.role.startswith("except"):
@@ -153,11 +42,43 @@ class Statement(Step):
         inputs = [("value", name, it.digest) for name, it in self.versions.items() if it.digest]
         self.inputs = [("code", "statement", self.text.digest), *inputs]
         self.key = digest_of(self.inputs)
+        if mark.is_stage:
+            self.inputs.append(("stage", "", ""))
+        # A statement that only calls the user's functions leaves it to them to be steps.
+        self.is_plain_call = bool(self.text.only_calls) and scope.frame is None
+        self.is_plain_call &= all(
+            root is not None and is_user_made(scope.source.namespace.get(root))
+            for root in self.text.call_roots
+        )
+        self.has_parts = scope.source.has_stages and mark.can_be_skipped and not self.is_plain_call
+
+    def begin(self) -> None:
+        """If it is reused, this gives it its effects, and marks it to be skipped."""
+        self.mark.is_done = False
+        if not self.is_plain_call and statement_reuse.is_worth_trying(self.mark):
+            unseen = next((it.unseen for it in self.versions.values() if it.unseen), None)
+            self.reuse = statement_reuse.StatementReuse(self.mark, self.parent, self.inputs)
+            self.reuse.start(self.key, unseen)
+            self.parent = self.reuse
         draws.prepare(self, self.key)
-        self.begin()
+        super().begin()
+        if self.reuse is not None:
+            self.reuse.attempt()
+
+    def end(self, error: BaseException | None) -> None:
+        if self.reuse is not None:
+            self.reuse.stop_work()
+        try:
+            self.finish(error)
+        finally:
+            self.close()
+            self.watched, self.result = {}, None
+            if self.reuse is not None:
+                self.reuse.close()
+                self.reuse.release()
 
     def _look(self, value: object, store: bool = False) -> Snapshot:
-        snapshot = Snapshot(value, store)
+        snapshot = snapshots.take(value, store)
         self.cost += snapshot.cost
         add_used(self, snapshot)
         return snapshot
@@ -172,7 +93,7 @@ class Statement(Step):
             if type(value) is FunctionType and value.__name__ == "<lambda>":
                 self._look(value)
             is_followed = name in text.stores_into and not isinstance(value, ModuleType)
-            if value is not _UNBOUND and (is_followed or not _is_definition(value)):
+            if value is not Missing and (is_followed or not is_definition(value)):
                 self.versions[name] = flow.refreshed(table, name, partial(self._look, value))
             else:
                 edges = table[name].edges if name in table else {}
@@ -220,7 +141,8 @@ class Statement(Step):
         if name in text.calls and name not in (feeding or ()):
             matched.pop(name, None)
         siblings = [step for steps in (by_name | matched).values() for step in steps]
-        return {**dict.fromkeys(siblings, "call"), **self._sources(names), **self.edges}
+        edges = memoised.edges_to((feeding or set()) - {name}) | dict.fromkeys(siblings, "call")
+        return {**edges, **self._sources(names), **self.edges}
 
     def finished_inside(self, step: int, name: str, edges: Edges, digest: str | None) -> None:
         if not self.open:
@@ -236,53 +158,68 @@ class Statement(Step):
         past.interrupt()
         scope, text = self.scope, self.text
         undone = [attempt for attempt in self.pending if not attempt()]
-        if scope.parent is not None:
-            scope.parent.pending += undone
+        if self.parent is not None:
+            self.parent.pending += undone
         native.drain()
         self._note_configuring()
         unfinished = files.settle(self)[1]
         unseeded = randomness.end(self)[1]
         self.link_state()
+        set_here = self._changed_settings()
+        edges = self._all_edges()
+        own = (self.reads, self.writes, self.effects, self.notes, self.draws, self.output)
+        is_busy = any((*own, self.sites, self.provides, unfinished, set_here)) or error is not None
+        called = [name for _, name, _ in self.children]
+        is_only_calls = called and called == text.only_calls and not self.has_parts
+        if not is_busy and is_only_calls and self.result:
+            scope.last = {self.children[-1][0]: "call"}
+            self._bind(scope.last, self.result)
+        elif not is_busy and self._is_silent():
+            self._bind(edges, None)
+            scope.guards[self.mark] = edges
+        else:
+            self._report(edges | setting_edges.edges(), error, unseeded)
+            setting_edges.set_source(self.id, set_here)
+        if self.mark.begins is not None or self.mark.role == "next":
+            scope.headers[self.mark.whole] = scope.guards.get(self.mark, {})
+        if text.has_choice:
+            scope.note_choice(self.mark.whole, scope.guards[self.mark])
+        self._follow_open_files(unfinished, edges)
+        if self.mark.loop is not None:
+            self.mark.loop.cost += self.cost
+            self.mark.loop.runs_tools |= bool(tools.left_by(self))
+
+    def _is_silent(self) -> bool:
+        """Whether its text gives it nothing to show, so that its edges can pass through it."""
+        is_derived = self.text.is_definition and self._sources(self.text.reads)
+        return self.text.is_silent and not self.frontier and not is_derived
+
+    def _all_edges(self) -> Edges:
+        text = self.text
         if text.imports_from is not None:
             for source in sources.values():
                 if not text.imports_from or source.name.rstrip("'").endswith(text.imports_from):
                     self.edges |= flow.from_module(sys.modules.get(source.name), text.members, 1)
-        own = (
-            self.reads,
-            self.writes,
-            self.effects,
-            self.notes,
-            self.draws,
-            self.output,
-            self.sites,
-        )
-        is_busy = any(own) or self.provides or error is not None or bool(unfinished)
-        edges = {**self._sources(text.reads), **dict.fromkeys(self.frontier, "call"), **self.edges}
-        called = [name for _, name, _ in self.children]
-        if not is_busy and called and called == text.only_calls and self.result:
-            scope.last = {self.children[-1][0]: "call"}
-            self._bind(scope.last, self.result)
-        elif not is_busy and text.is_silent and not self.frontier:
-            if text.is_definition and self._sources(text.reads):
-                self._report(edges, error, unseeded)
-            else:
-                self._bind(edges, None)
-                scope.guards[self.mark] = edges
-        else:
-            self._report(edges, error, unseeded)
-        if self.mark.begins is not None or self.mark.role == "next":
-            scope.headers[self.mark.whole] = scope.guards.get(self.mark, {})
-        for path in unfinished:
-            scope.unfinished.setdefault(path, ({}, []))
-        for writers, keys in scope.unfinished.values():
+        edges = memoised.edges_to(text.calls.keys() | text.reads) | self._sources(text.reads)
+        return {**edges, **dict.fromkeys(self.frontier, "call"), **self.edges}
+
+    def _changed_settings(self) -> list[str]:
+        """An import may load a library's settings, and a loop would pay too much to look."""
+        is_looked_at = self.text.may_mutate and self.mark.loop is None
+        if not is_looked_at and not self.text.is_import:
+            return []
+        changed = setting_edges.changed(settings.current())
+        return changed if is_looked_at else []
+
+    def _follow_open_files(self, opened: Iterable[str], edges: Edges) -> None:
+        """Any statement may write to a file that is open."""
+        for path in opened:
+            self.scope.unfinished.setdefault(path, ({}, []))
+        for writers, keys in self.scope.unfinished.values():
             keys[:] = [digest_of(keys, self.key)]
             for step in edges:
                 writers.pop(step, None)
-            writers |= dict.fromkeys(scope.last, "order")
-        if self.mark.loop is not None:
-            self.mark.loop.cost += self.cost
-            self.mark.loop.runs_tools |= bool(tools.left_by(self))
-        self.result = None
+            writers |= dict.fromkeys(self.scope.last, "order")
 
     def _note_configuring(self) -> None:
         found = [configuring.find(self.scope.source.namespace, self.text.chains)]
@@ -292,7 +229,7 @@ class Statement(Step):
             digests = [
                 Snapshot(it).digest
                 for it in values
-                if it is not _UNBOUND and not isinstance(it, ModuleType)
+                if it is not Missing and not isinstance(it, ModuleType)
             ]
             configuring.note(call, self.text.digest, digests, [it.digest for it in self.sites])
 
@@ -310,8 +247,10 @@ class Statement(Step):
 
     def _report(self, edges: Edges, error: BaseException | None, unseeded: dict[str, str]) -> None:
         scope, text = self.scope, self.text
-        event = report.Event(self.id, self.name, self.enclosing_call(), edges)
-        event.data |= {"glue": True, "stack": self.stack, "success": True}
+        event = report.Event(self.id, self.name, None, edges)
+        kind = "cell" if self.mark.role == "cell" else "statement"
+        event.data |= {"stage": kind} if self.mark.is_stage else {"glue": True}
+        event.data |= {"stack": self.stack, "success": True}
         event.data |= {"file": scope.source.place, "line": text.line}
         outputs = self._outputs(event)
         outputs += [("global", name, now.digest) for name, now in self.changed_globals()]
@@ -329,7 +268,9 @@ class Statement(Step):
         event.add_record(self.key, inputs, outputs)
         is_hidden = self.unseen or any(version.unseen for version in self.versions.values())
         event.is_comparable = not is_hidden and not self.degraded
-        event.send()
+        if self.reuse is not None:
+            self.reuse.finish(self, event, outputs)
+        self.send(event)
         scope.last = {self.id: "call"}
         scope.guards[self.mark] = {self.id: "control"}
         if scope.frame is None and scope.parent is not None:
@@ -344,32 +285,41 @@ class Statement(Step):
         if text.is_import or text.is_definition:
             self._bind({self.id: ""}, None)
             return outputs
-        suspects = {name for name, version in self.versions.items() if version.ids}
-        for name, value in scope.values(
-            text.writes | (suspects if text.may_mutate else set())
-        ).items():
+        suspects = {name for name, it in self.versions.items() if it.ids and text.may_mutate}
+        writes, unchanged = self._assigned(), dict[str, bool]()
+        for name, value in scope.values(writes | suspects).items():
             table, old = scope.table_of(name), self.versions.get(name)
-            if value is _UNBOUND:
+            if value is Missing:
                 table.pop(name, None)
                 continue
-            is_assigned = name in text.writes
-            is_stored = not is_atom(value) and not _is_definition(value) and self.mark.loop is None
-            now = self._look(value, store=is_stored)
-            if old and old.digest == now.digest and not is_assigned and not now.is_stateful:
+            now = self._look(value, store=self._is_stored(value))
+            if old and old.digest == now.digest and name not in writes and not now.is_stateful:
+                unchanged |= {name: text.may_change[name]} if name in text.may_change else {}
                 continue
-            if old and old.ids and (not is_assigned or id(value) in old.ids):
+            if old and old.ids and (name not in writes or id(value) in old.ids):
                 flow.mutated(self.id, old.ids)
-            edges = {self.id: f"{'name' if is_assigned else 'mutation'}:{name}"}
+            edges = {self.id: f"{'name' if name in writes else 'mutation'}:{name}"}
             # A statement that failed has left the name as it was.
             if self.mark.may_fail and name in table and table[name].digest == now.digest:
                 edges |= table[name].edges
             table[name] = flow.Version(edges, now)
-            outputs.append(("value", name, now.exact))
-            event.describe("output", name, value)
-            if is_stored and len(outputs) <= report.MAX_VALUES:
-                event.add_value(f"value:{name}", now, _STATEMENT_SHARE)
+            outputs.append(self._show(event, name, value, now))
+        scope.could_have_changed(unchanged, {self.id: ""})
         for name, value in scope.values(text.stores_into).items():
             if isinstance(value, ModuleType):
                 flow.mutated(self.id, frozenset())
                 scope.table_of(name)[name] = flow.Version({self.id: f"mutation:{name}"}, None)
         return outputs
+
+    def _assigned(self) -> set[str]:
+        return self.text.writes
+
+    def _is_stored(self, value: object) -> bool:
+        return not is_atom(value) and not is_definition(value) and self.mark.loop is None
+
+    def _show(self, event: report.Event, name: str, value: object, now: Snapshot) -> report.Entry:
+        """Adds a variable's new value to the event, and returns its entry for the record."""
+        if self._is_stored(value) and len(event.data.get("outputs", ())) < report.MAX_VALUES:
+            event.add_value(f"value:{name}", now, _STATEMENT_SHARE)
+        event.describe("output", name, value)
+        return "value", name, now.exact

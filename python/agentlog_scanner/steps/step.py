@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from hashlib import sha256
+from time import perf_counter
 from typing import Any
 
 from .. import context, past
@@ -11,12 +13,16 @@ from ..code.sites import Hook, Site
 from ..values.definitions import chain_name
 from ..values.snapshot import Snapshot
 from ..world import native, randomness, settings
-from . import flow, report
+from . import flow, report, snapshots
 
 # The hooks of functions past their limit that the running steps have already taken note of.
 resting: list[Hook] = []
 # How often each call or request has been made in this run, those inside reused steps included.
 turns: dict[str, int] = {}
+
+
+def digest_of(*parts: object) -> str:
+    return sha256(ascii(parts).encode()).hexdigest()
 
 
 def take_turn(key: str) -> int:
@@ -35,15 +41,21 @@ class Watched:
     def __init__(self, namespace: dict[str, Any], found: Resolved) -> None:
         self.namespace, self.chain = namespace, found.chain
         self.home, self.name = found.namespace, found.name
-        self.before = Snapshot(found)
+        self.before = snapshots.take(found)
+        # The value itself, if a change to it can be recorded.
+        self.held = (
+            [found.value] if found.library is None and snapshots.is_held(self.before) else []
+        )
         self.is_native = bool(native.NATIVE_IO.match(str(found.outermost)))
 
     def now(self) -> Snapshot:
-        return Snapshot(Resolved(self.namespace, self.chain))
+        return snapshots.take(Resolved(self.namespace, self.chain))
 
 
 class Step(Activity):
     parent: Step | None
+    # Whether the steps inside it are its `parts`.
+    has_parts = False
 
     def __init__(self, name: str, parent: Step | None) -> None:
         super().__init__(name, parent)
@@ -54,6 +66,11 @@ class Step(Activity):
         self.capped: set[str] = set()
         # The finished steps inside it that no other of them depends on.
         self.frontier: Edges = {}
+        # The chains' names of the globals that it assigns before it reads them.
+        self.own_globals: set[str] = set()
+        self.first_mutation = flow.mutation_count()
+        # The time that the steps inside it took.
+        self.seconds_inside = 0.0
 
     def begin(self) -> None:
         native.drain()
@@ -72,8 +89,26 @@ class Step(Activity):
             context.current.set(self.previous)
         self.previous = None
 
-    def enclosing_call(self) -> int | None:
-        return next((step.id for step in self.chain() if step.is_call), None)
+    def owner(self) -> Step | None:
+        """The step that one which ends inside this one is a part of."""
+        return next((it for it in self.chain() if isinstance(it, Step) and it.has_parts), None)
+
+    def owner_id(self) -> int | None:
+        return owner.id if (owner := self.owner()) else None
+
+    def send(self, event: report.Event) -> None:
+        """Reports it. Its time and its record count for the steps around it."""
+        event.own_seconds = perf_counter() - self.started - self.seconds_inside
+        for around in self.parent.chain() if self.parent else ():
+            if isinstance(around, Step):
+                around.seconds_inside += event.own_seconds
+        if owner := self.parent and self.parent.owner():
+            event.inside = owner.id
+            owner.add_part(event)
+        event.send()
+
+    def add_part(self, event: report.Event) -> None:
+        """Takes note of a call or a statement that is one of its parts."""
 
     def edges_for(self, name: str, digests: set[str]) -> Edges:
         """What a step depends on that starts inside this one."""
@@ -92,7 +127,7 @@ class Step(Activity):
         """A step's own event comes after those inside it, which may have used what it has read."""
         native.drain()
         if self.open and any(not read.get("absent") for read in self.reads.values()):
-            event = report.Event(new_id(), "read", self.enclosing_call(), dict(self.edges))
+            event = report.Event(new_id(), "read", self.owner_id(), dict(self.edges))
             event.data |= {"glue": True, "stack": self.stack}
             event.add_accesses(self.reads, {})
             event.send()
@@ -141,15 +176,15 @@ def origin() -> Step | None:
 
 
 def keepers(steps: list[Activity]) -> list[Step]:
-    """A statement that merely encloses a call has no use for the call's dependencies."""
-    return [it for it in steps if isinstance(it, Step) and (it.is_call or it is steps[0])]
+    """A step that cannot be reused has no use for the dependencies of a call inside it."""
+    return [it for it in steps if isinstance(it, Step) and (it.keeps_all or it is steps[0])]
 
 
 def watch(steps: list[Step], module: str, namespace: dict[str, Any], chain: Chain) -> None:
     """Makes a global an input of `steps`, the first of which reads it."""
     found = Resolved(namespace, chain)
     name = chain_name(module, found.chain)
-    lacking = [step for step in steps if name not in step.watched]
+    lacking = [step for step in steps if name not in step.watched and name not in step.own_globals]
     if not lacking:
         return
     watched = Watched(namespace, found)

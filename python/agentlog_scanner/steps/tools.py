@@ -61,6 +61,11 @@ def left_by(step: Activity) -> list[ToolCall]:
     return [it for it in waiting if step in it.asker.steps]
 
 
+def asked_for_later(step: Activity) -> bool:
+    """Whether a function of the user's is yet to run for a tool that was asked for in `step`."""
+    return any(call.name in function_names for call in left_by(step))
+
+
 def _is_same(asked: Any, given: Any) -> bool | None:
     """None if `given` is an object that a framework made of `asked`, and cannot be compared."""
     if type(given) in ATOMS:

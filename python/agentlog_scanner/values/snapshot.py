@@ -51,10 +51,12 @@ class Snapshot:
         self.unseen, self.generators = walker.unseen, walker.generators
         self.is_stateful, self.reads_clock = walker.is_stateful, walker.reads_clock
         self.hidden_state = walker.hidden_state
-        self.objects = list(walker.held) if hold else []
         self.viewed = frozenset(map(id, walker.viewed))
         classes = (id(kind) for kind in walker.definitions if isinstance(kind, type))
-        self.order, self.details = _lasting_ids(walker), walker.details
+        count, lasting = len(walker.held), _lasting(walker)
+        # The mutable objects by their numbers, with None for those that only the walk made.
+        self.objects = lasting[:count] if hold else []
+        self.order, self.details = [id(it) for it in lasting if it is not None], walker.details
         self.ids = frozenset([*self.order, *classes])
         del self.walker
 
@@ -113,18 +115,17 @@ def _add(hasher: Any, walker: Encoder, start: int) -> None:
             hasher.update(walker.digests[index][0])
 
 
-def _lasting_ids(walker: Encoder) -> list[int]:
-    """The mutable objects of the value, without those that only the walk made: their ids will
+def _lasting(walker: Encoder) -> list[Any]:
+    """The mutable objects of the value, with None for those that only the walk made: their ids will
     be given to others. Letting go of each in turn frees what only it referred to."""
     pending = deque(walker.held)
     pending += (it for key, it in walker.memory.items() if key not in walker.seen)
     walker.held, walker.memory, walker.buffers = [], {}, []
-    ids = []
+    lasting = []
     while pending:
         held = pending.popleft()
-        if sys.getrefcount(held) > 2:
-            ids.append(id(held))
-    return ids
+        lasting.append(held if sys.getrefcount(held) > 2 else None)
+    return lasting
 
 
 def is_atom(value: object) -> bool:

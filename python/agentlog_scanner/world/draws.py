@@ -37,8 +37,14 @@ _used_up: set[str] = set()
 recorded: dict[tuple[str, str], list[bytes]] = {}
 
 
+def without_line(name: str) -> str:
+    """A statement that was reused may since have moved to another line."""
+    return name.partition(":")[0]
+
+
 def prepare(step: Activity, *keys: str) -> None:
-    if tapes := next(filter(None, (recorded.get((step.name, key)) for key in keys)), None):
+    name = without_line(step.name)
+    if tapes := next(filter(None, (recorded.get((name, key)) for key in keys)), None):
         step.served = Reader(tapes.pop(0), pickle=False).value_of_tree()
         step.served["draws"].reverse()
 

@@ -161,7 +161,7 @@ def settle(step: Activity) -> tuple[dict[str, disk.FileState], dict[str, Written
             step.unseen = step.unseen or f"it left {written.given} open"
             if written.is_own:
                 unfinished[path] = written
-        elif step.is_call or written.is_own:
+        elif step.keeps_all or written.is_own:
             state = disk.state(path)
             if state.digest != disk.ABSENT:
                 closed[path] = state

@@ -38,7 +38,7 @@ def note(number: int, data: bytes) -> None:
     """Takes no lock: a library may hold one of its own while it prints."""
     step = first = context.innermost()
     while step is not None:
-        if step.is_call or step is first:
+        if step.keeps_all or step is first:
             step.output_size += len(data)
             if step.output_size <= context.options.max_value:
                 step.output.append((number, data))

@@ -2,7 +2,7 @@
 
 use crate::cli::output::Output;
 use crate::error::Error;
-use crate::run::{RunOutcome, StepGroup, StepGroups, Tally};
+use crate::run::{RunOutcome, StepGroup, StepGroups, Tally, advice_for};
 use crate::text::{clip, counted, duration, number};
 
 const MAX_GROUPS_LISTED: usize = 12;
@@ -49,7 +49,7 @@ pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
     } else if outcome.is_proxied {
         out.hint("`agentlog graph --depth 2` shows the processes, and `agentlog why FILE` where a file came from");
     } else if tally.reused.count() == 0 || outcome.exit_code != 0 {
-        out.hint("`agentlog graph` shows the steps; those that `agentlog judge` trusts are reused");
+        out.hint("`agentlog graph` shows the steps; after `agentlog judge --run trusted` they are reused");
     }
     if !outcome.watched && !outcome.is_proxied && tally.faults.is_empty() {
         out.note("native code cannot be watched here, so steps that may read files through it are not reused");
@@ -85,6 +85,11 @@ fn print_reuse(out: &mut Output, tally: &Tally, is_continued: bool) {
     if let count @ 1.. = tally.ran_again.count() {
         out.aside(format_args!("Ran {} again:", number(count)));
         print_groups(out, &tally.ran_again, str::to_owned);
+    }
+    if let Some(group) = tally.costliest().filter(|_| !is_continued) {
+        let (name, time) = (clip(&group.name, 40), duration(group.own_ms));
+        out.aside(format_args!("{name} cost the most by running again: {time}."));
+        out.aside(format_args!("To have it reused, {}.", advice_for(&group.remark)));
     }
     if let count @ 1.. = tally.repeated.count() {
         let calls = counted(count, "model or network call");

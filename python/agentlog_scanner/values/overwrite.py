@@ -1,0 +1,136 @@
+"""Changes an object in place, by exchanging its contents with those of a rebuilt copy.
+
+A second exchange undoes the first. An object of a kind that is not known here is left as it is, so
+the caller has to check the outcome against a digest.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from typing import Any
+
+from . import generators, safe
+
+
+def exchange(first: Any, second: Any) -> None:
+    """Gives each of two objects of one class the contents of the other, one level deep."""
+    kind = type(first)
+    if kind is not type(second):
+        return
+    if kind.__module__.startswith("pandas"):
+        return _exchange_pandas(first, second)
+    if kind is safe.find("numpy:ndarray"):
+        return _exchange_arrays(first, second)
+    if kind.__name__ in ("Random", "RandomState", "Generator") and not safe.has_plain_fields(kind):
+        states = [generators.state_text(it) for it in (first, second)]
+        generators.set_state(first, states[1])
+        return generators.set_state(second, states[0])
+    _exchange_items(first, second)
+    return _exchange_fields(first, second)
+
+
+def _exchange_items(first: Any, second: Any) -> None:
+    """By the methods of the built-in class, so that none of the user's code runs."""
+    containers = (safe.find("collections:OrderedDict"), dict, list, deque, bytearray)
+    base: Any = next((it for it in type(first).__mro__ if it in containers), None)
+    if base is None:
+        return
+    is_mapping = issubclass(base, dict)
+    contents = [list(base.items(it) if is_mapping else base.__iter__(it)) for it in (first, second)]
+    for container, items in zip((second, first), contents, strict=True):
+        base.clear(container)
+        if is_mapping:
+            for key, value in items:
+                base.__setitem__(container, key, value)
+        else:
+            base.extend(container, items)
+
+
+def _exchange_fields(first: Any, second: Any) -> None:
+    if type(first).__dictoffset__:
+        _exchange_items(*(object.__getattribute__(it, "__dict__") for it in (first, second)))
+    if not safe.has_plain_fields(type(first)):
+        return
+    for _, slot in safe.slots(type(first)):
+        values = [_slot_value(slot, it) for it in (first, second)]
+        for owner, old, new in ((first, *values), (second, *values[::-1])):
+            if new:
+                slot.__set__(owner, new[0])
+            elif old:
+                slot.__delete__(owner)
+
+
+def _slot_value(slot: Any, owner: object) -> list[Any]:
+    """Empty if the slot is not set."""
+    try:
+        return [slot.__get__(owner)]
+    except AttributeError:
+        return []
+
+
+def _exchange_arrays(first: Any, second: Any) -> None:
+    is_alike = (first.shape, first.dtype) == (second.shape, second.dtype)
+    if is_alike and first.flags.writeable and second.flags.writeable:
+        kept = first.copy()
+        first[...], second[...] = second, kept
+
+
+def _exchange_pandas(first: Any, second: Any) -> None:
+    if isinstance(first, safe.find("pandas:Index")):
+        if first.names != second.names:
+            first.names, second.names = list(second.names), list(first.names)
+    elif hasattr(type(first), "_get_block_manager_axis"):
+        for field in vars(first).keys() & vars(second).keys() & {"_mgr", "_attrs", "_name"}:
+            vars(first)[field], vars(second)[field] = vars(second)[field], vars(first)[field]
+        for table in (first, second):
+            vars(table).get("_item_cache", {}).clear()
+
+
+def is_viewed(table: Any) -> bool:
+    """Whether `table` is a frame or series whose memory something else can see or change.
+
+    An exchange gives it other memory, so an array that views the old would miss the change.
+    """
+    kind = type(table)
+    if not kind.__module__.startswith("pandas") or not hasattr(kind, "_get_block_manager_axis"):
+        return False
+    # With copy on write, the blocks of other frames are copied before any of them is changed.
+    blocks = [*table._mgr.blocks]
+    sharing = (it() for block in blocks[:] for it in _references_of(block))
+    blocks += (it for it in sharing if hasattr(it, "mgr_locs"))
+    holders = {id(it): it for block in blocks for it in (block, block.values)}
+    return _has_other_references(list(holders.values()))
+
+
+def _references_of(block: Any) -> list[Any]:
+    return list(getattr(getattr(block, "refs", None), "referenced_blocks", ()))
+
+
+def _has_other_references(holders: list[Any]) -> bool:
+    """Whether an array that owns memory of `holders` is referred to by anything but them."""
+    arrays, known_references = _arrays_in(holders)
+    # An array that nothing else refers to shows how many references the counting itself adds.
+    arrays.append(safe.find("numpy:empty")(0))
+    *counts, unused = [sys.getrefcount(it) for it in arrays]
+    return any(
+        array.base is None and count - unused > known_references[id(array)]
+        for array, count in zip(arrays[:-1], counts, strict=True)
+    )
+
+
+def _arrays_in(holders: list[Any]) -> tuple[list[Any], dict[int, int]]:
+    """The arrays that `holders` lead to, and by id how many references to each that takes."""
+    ndarray, arrays, references = safe.find("numpy:ndarray"), {}, dict[int, int]()
+    pending = [it for it in holders if type(it) is not ndarray]
+    holders.clear()
+    while pending:
+        holder = pending.pop()
+        is_block = hasattr(holder, "mgr_locs")
+        fields = ("values",) if is_block else ("_ndarray", "_data", "_mask")
+        for field in ("base",) if type(holder) is ndarray else fields:
+            if type(array := getattr(holder, field, None)) is ndarray:
+                references[id(array)] = references.get(id(array), 0) + 1
+                pending += [array] * (id(array) not in arrays)
+                arrays[id(array)] = array
+    return list(arrays.values()), references
