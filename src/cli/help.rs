@@ -28,7 +28,7 @@ pub(super) const GROUPS: [(&str, &[(&str, &str)]); 7] = [
         ("status", "Name the root causes, and where to fork"),
         ("diagnose", "Say which step to review first"),
         ("why", "Explain a step's state, or where a file came from"),
-        ("judge", "Record a verdict on a step"),
+        ("judge", "Record a verdict on a step, or trust a whole run"),
         ("fork", "Start a new session from a trusted step"),
     ]),
     ("Review and repair", &[

@@ -128,6 +128,11 @@ impl Trust {
         self.steps[step as usize].source
     }
 
+    /// Whether the step's verdict was given on it, or on one that is joined to it by `same_as`.
+    pub(crate) fn has_own_verdict(&self, step: Seq) -> bool {
+        self.verdict_source(step) == Some(VerdictSource::Own)
+    }
+
     /// The `verdict_recorded` that the step's verdict goes back to. A statement may need none.
     pub(crate) fn deciding_verdict(&self, graph: &Graph, step: Seq) -> Option<Seq> {
         self.deciding_record(graph, step).map(|record| record.at)

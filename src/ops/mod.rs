@@ -45,6 +45,7 @@ pub(crate) mod steps;
 mod subject;
 pub(crate) mod traces;
 pub(crate) mod transfer;
+pub(crate) mod trust_run;
 pub(crate) mod verify;
 pub(crate) mod viewer;
 pub(crate) mod warnings;

@@ -13,6 +13,8 @@ use crate::store::{self, Store};
 
 /// How many of the steps that used a fault its containment lists. More would not fit in an event.
 const MAX_LISTED: usize = 10_000;
+/// How often verdicts on several steps are worked out, if other writers keep coming first.
+const MAX_ATTEMPTS: usize = 20;
 
 /// A verdict to record, with who gives it and why.
 pub(crate) struct Judgement {
@@ -25,6 +27,29 @@ pub(crate) struct Judgement {
     pub(crate) reason: Option<String>,
     /// Its name takes the place of `by`.
     pub(crate) key: Option<PrivateKey>,
+}
+
+impl Judgement {
+    /// Who is recorded as the judge.
+    fn judge(&self) -> Option<&String> {
+        self.key.as_ref().map(|key| &key.public.name).or(self.by.as_ref())
+    }
+
+    /// The event that gives this verdict on `subject`, as yet unsigned.
+    fn event_on(&self, subject: EventHash) -> Value {
+        let mut line = json!({
+            "event": Kind::VerdictRecorded.name(),
+            "data": { "subject": subject, "verdict": self.verdict },
+            "content": self.reason.as_ref().map(|reason| json!({ "reason": reason })),
+        });
+        if self.upstream {
+            line["data"]["upstream"] = true.into();
+        }
+        if let Some(by) = self.judge() {
+            line["data"]["by"] = by.as_str().into();
+        }
+        line
+    }
 }
 
 /// A verdict that was recorded, and what it changed.
@@ -53,25 +78,10 @@ pub(crate) fn judge(
         .hint("`agentlog status --steps` lists the steps"));
     }
     let (before, known) = (session.trust()?, session.hashes().len() as Seq);
-    session.record_pending_policy(store)?;
-    // A withdrawal or a loss that was still pending would come after this verdict, and overrule it.
-    let inherited = match session.pending().inheritance.is_empty() {
-        true => None,
-        false => Some(session.record_pending(store)?),
-    };
-    let by = judgement.key.as_ref().map(|key| &key.public.name).or(judgement.by.as_ref());
-    require_admitted(session, subject, judgement, by.map_or("", |by| by))?;
-    let mut line = json!({
-        "event": Kind::VerdictRecorded.name(),
-        "data": { "subject": hash, "verdict": judgement.verdict },
-        "content": judgement.reason.as_ref().map(|reason| json!({ "reason": reason })),
-    });
-    if judgement.upstream {
-        line["data"]["upstream"] = true.into();
-    }
-    if let Some(by) = by {
-        line["data"]["by"] = by.as_str().into();
-    }
+    let inherited = record_pending(store, session)?;
+    let by = judgement.judge();
+    require_admitted(session, subject, judgement)?;
+    let line = judgement.event_on(hash);
     let key = judgement.key.as_ref();
     let sign = |key: &_, prev| sign_verdict(key, prev, hash, judgement.verdict, judgement.upstream);
     let hash = append_signed(store, session, line, key, sign)?;
@@ -86,6 +96,89 @@ pub(crate) fn judge(
         .map(|step| (step, before.state(step)))
         .filter(|(step, was)| trust.state(*step) != *was);
     Ok(VerdictEffects { hash, changed: changed.collect(), inherited })
+}
+
+/// One verdict that was recorded on several steps.
+pub(crate) struct RecordedVerdicts {
+    pub(crate) subjects: Vec<Seq>,
+    /// The verdict's event for each subject.
+    pub(crate) hashes: Vec<EventHash>,
+    /// The withdrawals that were copied before them, if there were any.
+    pub(crate) inherited: Option<Inheritance>,
+}
+
+/// Records a verdict on each step that `choose` gives, in one commit, and leaves `session` at the
+/// new head. It contains no fault.
+///
+/// `choose` is asked again if another writer comes first, so its choice holds at the commit.
+pub(crate) fn judge_all(
+    store: &Store,
+    session: &mut OpenSession,
+    judgement: &Judgement,
+    mut choose: impl FnMut(&OpenSession) -> Result<Vec<Seq>>,
+) -> Result<RecordedVerdicts> {
+    let inherited = record_pending(store, session)?;
+    let mut attempts = 0;
+    loop {
+        attempts += 1;
+        let subjects = choose(session)?;
+        subjects.iter().try_for_each(|subject| require_admitted(session, *subject, judgement))?;
+        let head = session.history.head();
+        let appended = append_verdicts(store, session, judgement, &subjects);
+        session.refresh(store)?;
+        match appended {
+            Err(error)
+                if error.kind() == ErrorKind::Refused
+                    && session.history.head() != head
+                    && attempts < MAX_ATTEMPTS => {}
+            appended => return Ok(RecordedVerdicts { hashes: appended?, subjects, inherited }),
+        }
+    }
+}
+
+/// Appends a verdict on each of `subjects`. Refuses if the log has grown since `session` read it.
+fn append_verdicts(
+    store: &Store,
+    session: &OpenSession,
+    judgement: &Judgement,
+    subjects: &[Seq],
+) -> Result<Vec<EventHash>> {
+    let mut drafter = Drafter::new(store.config()?.masker);
+    let subjects: Vec<_> = subjects.iter().map(|subject| session.graph.hash(*subject)).collect();
+    let drafts =
+        subjects.iter().map(|subject| drafter.own(&judgement.event_on(*subject), store::now()));
+    let drafts = drafts.collect::<Result<Vec<_>>>()?;
+    let mut writer = SessionWriter::new(store, session.id());
+    writer.expect_head(Some(session.history.head()));
+    if let Some(key) = &judgement.key {
+        writer.redraft_with(Box::new(move |index, prev| {
+            let subject = subjects[index];
+            let mut line = judgement.event_on(subject);
+            line["data"]["signature"] =
+                sign_verdict(key, prev, subject, judgement.verdict, judgement.upstream);
+            require_unmasked(&mut drafter, &line)?;
+            drafter.own(&line, store::now())
+        }));
+    }
+    writer.append(&drafts)?.all()
+}
+
+/// Records what is pending, and returns the withdrawals that were copied, if there were any.
+///
+/// A withdrawal or a loss that was still pending would come after a new verdict, and overrule it.
+fn record_pending(store: &Store, session: &mut OpenSession) -> Result<Option<Inheritance>> {
+    session.record_pending_policy(store)?;
+    let has_inheritance = !session.pending().inheritance.is_empty();
+    has_inheritance.then(|| session.record_pending(store)).transpose()
+}
+
+/// Refuses a signed `line` whose data would be masked.
+fn require_unmasked(drafter: &mut Drafter, line: &Value) -> Result<()> {
+    if drafter.masker().mask_value(&mut line["data"].clone()) {
+        return Err(Error::refused("masking would change the signature")
+            .hint("narrow `secret_patterns` in config.toml"));
+    }
+    Ok(())
 }
 
 /// The event that contains the fault which `verdict` has just found.
@@ -116,10 +209,7 @@ fn append_signed(
         if let Some(key) = key {
             line["data"]["signature"] = sign(key, head);
             writer.expect_head(Some(head));
-            if drafter.masker().mask_value(&mut line["data"].clone()) {
-                return Err(Error::refused("masking would change the signature")
-                    .hint("narrow `secret_patterns` in config.toml"));
-            }
+            require_unmasked(&mut drafter, &line)?;
         }
         let appended =
             writer.append(&[drafter.own(&line, store::now())?]).and_then(|appended| appended.all());
@@ -135,12 +225,8 @@ fn append_signed(
     }
 }
 
-fn require_admitted(
-    session: &OpenSession,
-    subject: Seq,
-    judgement: &Judgement,
-    by: &str,
-) -> Result<()> {
+fn require_admitted(session: &OpenSession, subject: Seq, judgement: &Judgement) -> Result<()> {
+    let by = judgement.judge().map_or("", String::as_str);
     let raises_trust = judgement.contained || !judgement.verdict.taints();
     let Some(policy) = session.graph.policy().filter(|_| raises_trust) else {
         return Ok(());

@@ -14,6 +14,7 @@ mod recorded;
 mod reference;
 mod request_body;
 mod requests;
+mod run_verdicts;
 mod runs;
 #[cfg(test)]
 mod tests;
@@ -25,12 +26,13 @@ pub(crate) use self::fork::{
     ForkOptions, Forked, fork, free_name, require_boundary, salvage, steps_dropped_by_fork,
 };
 pub(crate) use self::items::{ContentItem, HOW_TO_KEEP};
-pub(crate) use self::judge::{Judgement, judge};
+pub(crate) use self::judge::{Judgement, judge, judge_all};
 pub(crate) use self::open::OpenSession;
 pub(crate) use self::pending::{Inheritance, trust_inputs_digest};
 pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
 pub(crate) use self::reference::{SessionChoice, no_such_event};
 pub(crate) use self::request_body::{RequestBody, RequestPart};
 pub(crate) use self::requests::{RecordedRequest, failure_inside};
+pub(crate) use self::run_verdicts::{RunVerdicts, WhyLeft};
 pub(crate) use self::runs::{Run, RunFile, executed_steps};
 pub(crate) use self::writer::{Appended, SessionWriter};

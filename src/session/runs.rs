@@ -255,7 +255,8 @@ impl Run {
         self.all_steps().any(|step| steps.binary_search(&step).is_ok())
     }
 
-    fn all_steps(&self) -> impl Iterator<Item = Seq> {
+    /// Its steps, and then those of its child processes.
+    pub(crate) fn all_steps(&self) -> impl Iterator<Item = Seq> {
         self.steps.iter().map(|step| step.seq).chain(self.child_steps.iter().copied())
     }
 

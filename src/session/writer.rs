@@ -5,7 +5,7 @@ use super::recorded::recorded_graph;
 use crate::error::{Error, Result};
 use crate::event::own::PolicyChanged;
 use crate::event::{Draft, Drafter, EventHash, Kind, Policy, SessionId};
-use crate::store::{self, Store, UncleanTail, Writer};
+use crate::store::{self, Redraft, Store, UncleanTail, Writer};
 
 /// Appends to one session, which its first commit creates if need be.
 ///
@@ -50,6 +50,11 @@ impl<'a> SessionWriter<'a> {
     pub(crate) fn expect_head(&mut self, head: Option<EventHash>) {
         self.log.expect_head(head);
         self.tracks_head = true;
+    }
+
+    /// Has each draft made again just before it is sealed, when the event before it is known.
+    pub(super) fn redraft_with(&mut self, redraft: Redraft<'a>) {
+        self.log.redraft_with(redraft);
     }
 
     /// Checks the expected head, for a caller that turned out to have nothing to write.

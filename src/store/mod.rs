@@ -73,4 +73,4 @@ pub(crate) use temporary_copies::TemporaryCopyNote;
 pub(crate) use thresholds::{Band, IndicatorThresholds, Thresholds};
 pub(crate) use transfer::{CheckedLines, PortableItem};
 pub(crate) use user_files::{read_key, read_text};
-pub(crate) use writer::Writer;
+pub(crate) use writer::{Redraft, Writer};

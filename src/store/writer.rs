@@ -25,6 +25,9 @@ const MIN_TO_OVERLAP: usize = if cfg!(test) { 8 } else { 2000 };
 /// How many events a writer remembers before it starts again from the log and its index.
 const MAX_REMEMBERED: usize = 2 << 20;
 
+/// Makes the draft at an index of a commit again, given the hash of the event that it will follow.
+pub(crate) type Redraft<'a> = Box<dyn FnMut(usize, EventHash) -> Result<Draft> + Send + 'a>;
+
 /// Appends to one session. It holds the session's lock only during a commit.
 pub(crate) struct Writer<'a> {
     store: &'a Store,
@@ -36,6 +39,7 @@ pub(crate) struct Writer<'a> {
     /// What it has learnt of the history, once a draft has referred to it.
     references: Option<ReferenceLookup>,
     content: Content,
+    redraft: Option<Redraft<'a>>,
     /// The error after which it refuses more work.
     failure: Option<Error>,
 }
@@ -70,12 +74,19 @@ impl Store {
             expected_head: None,
             references: None,
             content: self.content(),
+            redraft: None,
             failure: None,
         }
     }
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    /// Has each draft made again just before it is sealed. A signature needs that, since it names
+    /// the event before it, whose hash is not known until then.
+    pub(crate) fn redraft_with(&mut self, redraft: Redraft<'a>) {
+        self.redraft = Some(redraft);
+    }
+
     /// Refuses to write unless the head is `head`, and from then on unless it is this writer's own.
     pub(crate) fn expect_head(&mut self, head: Option<EventHash>) {
         self.expected_head = Some(head);
@@ -224,8 +235,15 @@ impl Writer<'_> {
         let mut batch = self.content.batch();
         let mut chain = start.unwrap_or_default();
         let mut lines = Vec::new();
-        for draft in drafts {
-            match sealer.seal(draft, &mut batch, &mut chain, &mut lines) {
+        for (index, draft) in drafts.iter().enumerate() {
+            let redraft = self.redraft.as_mut().zip(chain.head);
+            let redrafted = redraft.map(|(redraft, prev)| redraft(index, prev)).transpose()?;
+            match sealer.seal(
+                redrafted.as_ref().unwrap_or(draft),
+                &mut batch,
+                &mut chain,
+                &mut lines,
+            ) {
                 Ok(hash) => outcome.hashes.push(hash),
                 Err(error) if error.kind() != ErrorKind::Refused => return Err(error),
                 Err(refusal) => {

@@ -13,3 +13,4 @@ mod output;
 mod reports;
 mod sandbox;
 mod servers;
+mod trust_run;

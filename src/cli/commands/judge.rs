@@ -6,20 +6,28 @@ use std::path::PathBuf;
 use crate::cli::args::{JsonArg, SessionArg, one_of};
 use crate::cli::context::Context;
 use crate::cli::output::Output;
-use crate::error::Result;
+use crate::cli::render::trusted_run;
+use crate::error::{Error, Result};
 use crate::event::Verdict;
 use crate::fold::State;
 use crate::ops::judge::{JudgeRequest, Judged, copy_withdrawals, judge};
+use crate::ops::trust_run::{TrustRunRequest, is_run_id, trust_run};
 use crate::text::counted;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The step
+    /// The step, or a run's id
     #[arg(value_name = "REF", required_unless_present = "from_ancestors")]
     reference: Option<String>,
     /// The verdict
-    #[arg(value_parser = one_of(&Verdict::ALL, Verdict::name), required_unless_present = "from_ancestors")]
+    #[arg(value_parser = one_of(&Verdict::ALL, Verdict::name), required_unless_present_any = ["from_ancestors", "run"])]
     verdict: Option<Verdict>,
+    /// Trust a whole run: `judge --run trusted` for the last, or name one by its id, its script or a step
+    #[arg(long, conflicts_with_all = ["upstream", "contained", "from_ancestors"])]
+    run: bool,
+    /// With a run: leave this step as it is, or every step of this name. Can be repeated
+    #[arg(long, value_name = "NAME|REF", conflicts_with_all = ["upstream", "contained", "from_ancestors"])]
+    except: Vec<String>,
     #[command(flatten)]
     session: SessionArg,
     /// With `trusted`: also trust every step upstream that has no verdict of its own
@@ -45,9 +53,20 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let (Some(reference), Some(verdict)) = (&args.reference, args.verdict) else {
+    let Some(reference) = &args.reference else {
         return from_ancestors(args, context);
     };
+    let Some(verdict) = args.verdict else {
+        // With --run, the run may be left out, and the one word is then the verdict.
+        return judge_run(args, context, None, reference);
+    };
+    if args.run || is_run_id(&mut context.ops(), &args.session.choice()?, reference)? {
+        return judge_run(args, context, Some(reference), verdict.name());
+    }
+    if !args.except.is_empty() {
+        return Err(Error::usage("--except goes only with a run")
+            .hint("`agentlog judge --run trusted --except NAME` trusts the rest of the last run"));
+    }
     let request = JudgeRequest {
         session: args.session.choice()?,
         reference: reference.clone(),
@@ -88,6 +107,39 @@ fn print(out: &mut Output, judged: &Judged) -> Result<()> {
         _ => format!("`agentlog status -s {session}` shows where to go on from"),
     });
     Ok(())
+}
+
+/// Trusts the run that `run` names, or else the last.
+fn judge_run(
+    args: &Args,
+    context: &mut Context<'_>,
+    run: Option<&str>,
+    verdict: &str,
+) -> Result<()> {
+    if verdict != Verdict::Trusted.name() || args.contained {
+        return Err(Error::usage("a whole run can be given only the verdict `trusted`").hint(
+            "`agentlog judge --run [RUN] trusted` trusts it; `agentlog judge REF failed` names a fault",
+        ));
+    }
+    if args.upstream {
+        return Err(
+            Error::usage("--upstream goes only with a step").hint("trust each earlier run too")
+        );
+    }
+    let request = TrustRunRequest {
+        session: args.session.choice()?,
+        run: run.map(Into::into),
+        except: args.except.clone(),
+        by: args.by.clone(),
+        reason: args.reason.clone(),
+        key_file: args.key.clone(),
+    };
+    let answer = trust_run(&mut context.ops(), &request)?;
+    if args.format.json {
+        context.out.json(&answer)
+    } else {
+        trusted_run::print(context.out, &answer)
+    }
 }
 
 fn from_ancestors(args: &Args, context: &mut Context<'_>) -> Result<()> {

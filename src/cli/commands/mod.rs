@@ -92,7 +92,7 @@ pub(super) enum Command {
     Status(status::Args),
     /// Explain a step's state, or say which step produced a file
     Why(why::Args),
-    /// Record a verdict on a step, and print what it changed
+    /// Record a verdict on a step, or trust a whole run, and print what it changed
     Judge(judge::Args),
     /// Start a new session from a trusted step, keeping the work before it
     ///

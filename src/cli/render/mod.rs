@@ -11,3 +11,4 @@ pub(super) mod steps;
 pub(super) mod tally;
 pub(super) mod timeline;
 pub(super) mod transfer;
+pub(super) mod trusted_run;

@@ -24,6 +24,7 @@ use crate::ops::metrics::{MetricsAnswer, MetricsRequest, MetricsScope};
 use crate::ops::sessions::{SessionList, SessionSummary};
 use crate::ops::show::{ShowRequest, ShownEvent};
 use crate::ops::status::{Listing, Status, StatusRequest};
+use crate::ops::trust_run::{TrustRunRequest, TrustedRun};
 use crate::ops::verify::{Verified, VerifyRequest, VerifyTarget};
 use crate::ops::{self, Context, StoreHandle};
 use crate::serve::answer::{WithWarnings, call, call_quietly};
@@ -69,6 +70,9 @@ pub(super) fn routes() -> Vec<Route> {
             .errors(&[NOT_FOUND]),
         Route::post_json("/v1/sessions/{session}/verdicts", judge)
             .named("judge", "Record a verdict on a step")
+            .errors(&[NOT_FOUND, REFUSED]),
+        Route::post_json("/v1/sessions/{session}/trusted-runs", trust_run)
+            .named("trustRun", "Trust every step of a run, but for those named")
             .errors(&[NOT_FOUND, REFUSED]),
         Route::post_json("/v1/sessions/{session}/forks", fork)
             .named("fork", "Start a new session from a trusted step")
@@ -196,6 +200,31 @@ fn judge(
         key_file: None,
     };
     call_with_body(store, &path, |context| ops::judge::judge(context, &request))
+}
+
+/// A run to trust.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct TrustRunBody {
+    /// The run's id, its script or one of its steps. The default is the last run.
+    run: Option<String>,
+    /// The steps to leave as they are: hashes, or names that stand for all their steps in the run.
+    except: Vec<String>,
+    /// Who judged.
+    by: Option<String>,
+    /// Why. It is stored as content.
+    reason: Option<String>,
+}
+
+fn trust_run(
+    store: &StoreHandle,
+    path: SessionPath,
+    body: TrustRunBody,
+) -> HttpResult<WithWarnings<TrustedRun>> {
+    let TrustRunBody { run, except, by, reason } = body;
+    let request =
+        TrustRunRequest { session: path.choice(), run, except, by, reason, key_file: None };
+    call_with_body(store, &path, |context| ops::trust_run::trust_run(context, &request))
 }
 
 /// Where and how to fork.

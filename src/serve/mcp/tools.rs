@@ -20,6 +20,7 @@ use crate::ops::judge::{JudgeRequest, judge};
 use crate::ops::show::{ShowRequest, show};
 use crate::ops::status::{Listing, StatusRequest, status};
 use crate::ops::steps::{Step, StepSummary};
+use crate::ops::trust_run::{TrustRunRequest, trust_run};
 use crate::ops::why::{Explanation, WhyRequest, why};
 use crate::ops::{Context, SessionChoice};
 
@@ -36,6 +37,7 @@ pub(super) fn all() -> Vec<OfferedTool> {
         OfferedTool::of::<InspectTool>(),
         OfferedTool::of::<DiffTool>(),
         OfferedTool::of::<JudgeTool>(),
+        OfferedTool::of::<TrustRunTool>(),
         OfferedTool::of::<ForkTool>(),
     ]
 }
@@ -289,6 +291,37 @@ impl Tool for JudgeTool {
             key_file: None,
         };
         to_json(judge(context, &request)?)
+    }
+}
+
+/// The arguments of `trust_run`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct TrustRunTool {
+    /// The run's id, its script or one of its steps. The default is the last run.
+    run: Option<String>,
+    /// The steps to leave as they are: hashes, or names that stand for all their steps in the run.
+    #[serde(default)]
+    except: Vec<String>,
+    /// What you saw that shows it.
+    reason: Option<String>,
+}
+
+impl Tool for TrustRunTool {
+    const NAME: &str = "trust_run";
+    const ABOUT: &str = "Judge every step of a run trusted, in your name, but for those that you except. A bad verdict stands.";
+    const WRITES: bool = true;
+
+    fn answer(self, context: &mut Context<'_>, caller: &Caller<'_>) -> Result<Value> {
+        let request = TrustRunRequest {
+            session: caller.session(),
+            run: self.run,
+            except: self.except,
+            by: Some(caller.agent.to_owned()),
+            reason: self.reason,
+            key_file: None,
+        };
+        to_json(trust_run(context, &request)?)
     }
 }
 
