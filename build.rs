@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     fs::write(out.join("viewer.js"), viewer_script()?)?;
     fs::write(out.join("viewer.css"), web_files("styles")?.concat())?;
     let is_linux = env::var("CARGO_CFG_TARGET_OS")? == "linux";
-    compile_library(&out.join("watch.so"), &["watch.c"], is_linux)?;
+    compile_library(&out.join("watch.so"), &["watch.c", "watch_variables.c"], is_linux)?;
     let tracer = ["trace/log.c", "trace/files.c", "trace/processes.c", "trace/python.c"];
     compile_library(
         &out.join("trace.so"),
@@ -38,6 +38,8 @@ fn compile_library(
     // The C library declares that paths are never null, and callers pass null all the same. A
     // library's calls of its own functions must not go to a program's functions of the same names.
     compiler.args(["-shared", "-fno-delete-null-pointer-checks", "-Wl,-Bsymbolic-functions"]);
+    // The compilers of older systems take C to be that of 1989.
+    compiler.arg("-std=gnu11");
     compiler.args(sources.iter().map(|source| Path::new(NATIVE).join(source)));
     if !compiler.args(["-ldl", "-pthread", "-o"]).arg(library).status()?.success() {
         return Err(format!("cannot compile {}", sources.join(" ")).into());

@@ -2,55 +2,41 @@
  *
  * `agentlog run` preloads this into the interpreter. It does nothing until the scanner wakes it,
  * and nothing in a child process. Each record is "ACTION THREAD SIZE CTIME PATH\0", with a size of
- * -1 for a file that was not there; world/native.py reads them.
+ * -1 for a file that was not there; world/native.py reads them. watch_variables.c adds more kinds.
  *
  * In a replay or a copy it also moves absolute paths into the scratch folder. In a replay it
  * refuses the network.
  */
-#undef _FORTIFY_SOURCE
-#undef _FILE_OFFSET_BITS
-#define _GNU_SOURCE
+#include "watch.h"
+
 #include <dirent.h>
-#include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <link.h>
-#include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/xattr.h>
-#include <unistd.h>
-
-#define CALLER __builtin_return_address(0)
-#define REAL(name) \
-    ({ \
-        static void *real; \
-        if (!real) real = dlsym(RTLD_NEXT, #name); \
-        (__typeof__(&name))real; \
-    })
 
 static const char WAKE[] = "agentlog-watch:";
-static int log_fd = -1;
-static pid_t watched;
+int log_fd = -1;
+pid_t watched;
 static int is_replay;
 /* `copied` is a folder that is all there in `scratch`. */
 static char scratch[PATH_MAX], copied[PATH_MAX];
-/* The interpreter's own code, whose calls the audit hook reports. */
+/* Where the interpreter's own code lies. */
 static char *python_start, *python_end;
 
-static int look(int dir, const char *path, struct statx *found) {
-    return (int)syscall(SYS_statx, dir, path, 0, STATX_TYPE | STATX_SIZE | STATX_CTIME, found);
+int is_python(const void *caller) {
+    return (const char *)caller >= python_start && (const char *)caller < python_end;
+}
+
+static int look(int dir, const char *path, struct stat *found) {
+    return stat_unwrapped(dir, path, found, 0);
 }
 
 static void note(char action, int dir, const char *path, void *caller) {
-    int is_python = (char *)caller >= python_start && (char *)caller < python_end;
-    if (log_fd < 0 || is_python || !path || !*path || getpid() != watched) return;
+    if (log_fd < 0 || is_python(caller) || !path || !*path || getpid() != watched) return;
     int saved = errno;
     char folder[PATH_MAX] = "", record[2 * PATH_MAX + 80];
     if (*path != '/' && dir != AT_FDCWD) {
@@ -58,11 +44,11 @@ static void note(char action, int dir, const char *path, void *caller) {
         ssize_t length = readlink(record, folder, sizeof folder - 2);
         if (length > 0) memcpy(folder + length, "/", 2);
     }
-    struct statx found;
+    struct stat found;
     long long size = -1, changed = 0;
     if (look(dir, path, &found) == 0) {
-        size = (long long)found.stx_size;
-        changed = found.stx_ctime.tv_sec * 1000000000LL + found.stx_ctime.tv_nsec;
+        size = (long long)found.st_size;
+        changed = found.st_ctim.tv_sec * 1000000000LL + found.st_ctim.tv_nsec;
     }
     int length = snprintf(record, sizeof record, "%c %ld %lld %lld %s%s", action,
                           (long)syscall(SYS_gettid), size, changed, folder, path);
@@ -81,7 +67,7 @@ static const char *redirect(char action, const char *path, char *moved) {
     if (!*scratch || !path || *path != '/' || starts_with(path, scratch)) return path;
     if (starts_with(path, "/dev/") || starts_with(path, "/proc/")) return path;
     int saved = errno, is_write = strchr("wudm", action) != NULL;
-    struct statx found;
+    struct stat found;
     if (snprintf(moved, PATH_MAX, "%s%s", scratch, path) >= PATH_MAX) return is_write ? "" : path;
     /* A folder that the copy shares is a link to itself, and is to be seen as the folder. */
     char target[PATH_MAX];
@@ -97,7 +83,7 @@ static const char *redirect(char action, const char *path, char *moved) {
     int is_copied = *copied && starts_with(path, copied) && path[strlen(copied)] == '/';
     /* Beside the scratch folder, another marks the files that the copy is to be without. */
     if (*copied && !is_copied && snprintf(target, sizeof target, "%s.gone%s", scratch, path) < PATH_MAX) {
-        is_copied = look(AT_FDCWD, target, &found) == 0 && S_ISREG(found.stx_mode);
+        is_copied = look(AT_FDCWD, target, &found) == 0 && S_ISREG(found.st_mode);
     }
     path = is_write || is_copied || look(AT_FDCWD, moved, &found) == 0 ? moved : path;
     errno = saved;
@@ -152,11 +138,21 @@ WRAP_PATH(remove, 'd', (const char *path), (path))
 WRAP_PATH(truncate, 'u', (const char *path, off_t size), (path, size))
 WRAP_PATH(chmod, 'u', (const char *path, mode_t mode), (path, mode))
 WRAP_PATH(chdir, 's', (const char *path), (path))
-WRAP_PATH(stat, 's', (const char *path, struct stat *out), (path, out))
-WRAP_PATH(lstat, 's', (const char *path, struct stat *out), (path, out))
 WRAP(int, unlinkat, 'd', dir, (int dir, const char *path, int flags), (dir, path, flags))
-WRAP(int, fstatat, 's', dir, (int dir, const char *path, struct stat *out, int flags),
-     (dir, path, out, flags))
+
+/* An older glibc lacks these, yet a library that looks for one finds ours. Then the kernel is asked. */
+#define STAT(name, dir, flags, parameters, arguments) \
+    int name parameters { \
+        SEE('s', dir, path); \
+        return REAL(name) ? REAL(name) arguments : stat_unwrapped(dir, path, (struct stat *)out, flags); \
+    }
+#define STATS(bits) \
+    STAT(stat##bits, AT_FDCWD, 0, (const char *path, struct stat##bits *out), (path, out)) \
+    STAT(lstat##bits, AT_FDCWD, AT_SYMLINK_NOFOLLOW, (const char *path, struct stat##bits *out), (path, out)) \
+    STAT(fstatat##bits, dir, flags, (int dir, const char *path, struct stat##bits *out, int flags), \
+         (dir, path, out, flags))
+
+STATS()
 
 #ifdef __GLIBC__
 int open64(const char *path, int flags, ...) OPEN(open64, AT_FDCWD, path)
@@ -164,25 +160,34 @@ int openat64(int dir, const char *path, int flags, ...) OPEN(openat64, dir, dir,
 WRAP(FILE *, fopen64, by_mode(mode), AT_FDCWD, (const char *path, const char *mode), (path, mode))
 WRAP_PATH(__open_2, by_flags(flags), (const char *path, int flags), (path, flags))
 WRAP_PATH(__open64_2, by_flags(flags), (const char *path, int flags), (path, flags))
-WRAP_PATH(stat64, 's', (const char *path, struct stat64 *out), (path, out))
-WRAP_PATH(lstat64, 's', (const char *path, struct stat64 *out), (path, out))
-WRAP(int, fstatat64, 's', dir, (int dir, const char *path, struct stat64 *out, int flags),
-     (dir, path, out, flags))
-WRAP(int, statx, 's', dir, (int dir, const char *path, int flags, unsigned mask, struct statx *out),
-     (dir, path, flags, mask, out))
+WRAP(int, __openat_2, by_flags(flags), dir, (int dir, const char *path, int flags), (dir, path, flags))
+WRAP(int, __openat64_2, by_flags(flags), dir, (int dir, const char *path, int flags), (dir, path, flags))
+STATS(64)
+
+struct statx;
+
+int statx(int dir, const char *path, int flags, unsigned mask, struct statx *out) {
+    SEE('s', dir, path);
+    if (REAL(statx)) return REAL(statx)(dir, path, flags, mask, out);
+    return (int)syscall(SYS_statx, dir, path, flags, mask, out);
+}
 
 /* Wheels are built against a glibc in which `stat` was one of these. */
-#define OLD_STAT(name, flags) \
-    int name(int version, const char *path, void *out) { \
+#define OLD_STAT(name, dir, flags, parameters) \
+    int name parameters { \
         (void)version; \
-        SEE('s', AT_FDCWD, path); \
-        return (int)syscall(SYS_newfstatat, AT_FDCWD, path, out, flags); \
+        SEE('s', dir, path); \
+        return stat_unwrapped(dir, path, (struct stat *)out, flags); \
     }
+#define OLD_STATS(bits) \
+    OLD_STAT(__xstat##bits, AT_FDCWD, 0, (int version, const char *path, struct stat##bits *out)) \
+    OLD_STAT(__lxstat##bits, AT_FDCWD, AT_SYMLINK_NOFOLLOW, \
+             (int version, const char *path, struct stat##bits *out)) \
+    OLD_STAT(__fxstatat##bits, dir, flags, \
+             (int version, int dir, const char *path, struct stat##bits *out, int flags))
 #ifdef __LP64__
-OLD_STAT(__xstat, 0)
-OLD_STAT(__xstat64, 0)
-OLD_STAT(__lxstat, AT_SYMLINK_NOFOLLOW)
-OLD_STAT(__lxstat64, AT_SYMLINK_NOFOLLOW)
+OLD_STATS()
+OLD_STATS(64)
 #endif
 #endif
 
@@ -200,11 +205,16 @@ int rename(const char *source, const char *target) {
         return REAL(name) arguments; \
     }
 
-MOVE(ssize_t, readlink, 's', (const char *path, char *out, size_t size), (path, out, size))
 MOVE(int, symlink, 'w', (const char *target, const char *path), (target, path))
 MOVE(int, utimensat, 'u', (int dir, const char *path, const struct timespec times[2], int flags),
      (dir, path, times, flags))
 MOVE(ssize_t, listxattr, 's', (const char *path, char *out, size_t size), (path, out, size))
+
+/* jemalloc calls this as it starts, and would hang in an older glibc's `dlsym`, which allocates. */
+ssize_t readlink(const char *path, char *out, size_t size) {
+    char moved[PATH_MAX];
+    return syscall(SYS_readlinkat, AT_FDCWD, redirect('s', path, moved), out, size);
+}
 
 int system(const char *command) {
     note('p', AT_FDCWD, "-", CALLER);
@@ -219,8 +229,7 @@ FILE *popen(const char *command, const char *mode) {
 int connect(int socket, const struct sockaddr *address, socklen_t length) {
     Dl_info caller;
     char *from = CALLER;
-    int is_python = from >= python_start && from < python_end;
-    if (log_fd >= 0 && !is_python && getpid() == watched && dladdr(from, &caller) &&
+    if (log_fd >= 0 && !is_python(from) && getpid() == watched && dladdr(from, &caller) &&
         !strstr(caller.dli_fname, "/_socket.")) {
         note('c', AT_FDCWD, "-", from);
         if (is_replay) return errno = EACCES, -1;
@@ -242,7 +251,7 @@ static int find_python(struct dl_phdr_info *object, size_t size, void *inside) {
 
 /* The scanner asks for "agentlog-watch:DESCRIPTOR:IS_REPLAY:LENGTH_OF_SCRATCH:SCRATCH", then COPIED. */
 int access(const char *path, int mode) {
-    if (!watched && starts_with(path, WAKE)) {
+    if (!watched && path && starts_with(path, WAKE)) {
         char *rest;
         dl_iterate_phdr(find_python, CALLER);
         watched = getpid();

@@ -1,4 +1,4 @@
-"""What native code did to files, as `watch.c` has logged it. Python's own hooks see none of it."""
+"""What native code did, as `watch.c` has logged it. Python's own hooks see none of it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import sys
 from .. import channel, context, past
 from ..activity import Activity
 from ..observations import lose_sight
-from . import disk, files
+from . import disk, files, native_variables
 
 # Without the watcher, a step whose code has such a name may read files unseen.
 NATIVE_IO = re.compile(
@@ -23,6 +23,7 @@ _offset = 0
 def start(descriptor: int) -> None:
     """The watcher wakes when it sees this path. If it is not loaded, there is no such file."""
     global log
+    native_variables.install()
     descriptor = channel.moved_high(descriptor)
     options = context.options
     settings = f"{descriptor}:{options.replay:d}:{len(os.fsencode(options.scratch))}"
@@ -38,13 +39,20 @@ def drain() -> None:
     while log >= 0 and (chunk := os.pread(log, 1 << 16, _offset)):
         *records, rest = chunk.split(b"\0")
         if not records:
-            return
+            break
         _offset += len(chunk) - len(rest)
         for record in dict.fromkeys(records):
             action, thread, size, changed, given = os.fsdecode(record).split(" ", 4)
             suspects = _suspects(int(thread))
-            for step in suspects:
-                _note(step.chain(), action, given, int(size), int(changed), len(suspects) == 1)
+            if action == "v":
+                native_variables.asked_for(given)
+            elif action == "e":
+                steps = [around for step in suspects for around in step.chain()]
+                native_variables.changed_by_native_code(given, int(size), steps)
+            else:
+                for step in suspects:
+                    _note(step.chain(), action, given, int(size), int(changed), len(suspects) == 1)
+    native_variables.update_running_steps()
 
 
 def _suspects(thread: int) -> list[Activity]:

@@ -19,11 +19,16 @@ const char *__asan_default_options(void) {
     return "verify_asan_link_order=0";
 }
 
-static const char *preload_in(char *const variables[]) {
+/* The value of the entry that begins with `start`, which is "NAME=". */
+static const char *value_in(char *const variables[], const char *start) {
     for (; variables && *variables; variables++) {
-        if (!strncmp(*variables, PRELOAD, strlen(PRELOAD))) return *variables + strlen(PRELOAD);
+        if (!strncmp(*variables, start, strlen(start))) return *variables + strlen(start);
     }
     return NULL;
+}
+
+static const char *preload_in(char *const variables[]) {
+    return value_in(variables, PRELOAD);
 }
 
 /* Takes the libraries in our folder out of LD_PRELOAD. The list of variables is replaced and not
@@ -94,7 +99,8 @@ static enum Loading loading_of(const char *path, int scripts_left) {
 
 /* Sets `found` to the file that starting `name` would run. It is empty if there is none. */
 static void find_program(const char *name, int searches, char found[PATH_MAX]) {
-    const char *path = searches && !strchr(name, '/') ? getenv("PATH") ?: "/bin:/usr/bin" : "";
+    /* A call of `getenv` would be watched, and count for the script. */
+    const char *path = searches && !strchr(name, '/') ? value_in(environ, "PATH=") ?: "/bin:/usr/bin" : "";
     for (;; path++) {
         int length = (int)strcspn(path, ":");
         struct stat file;

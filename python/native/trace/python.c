@@ -6,7 +6,6 @@
 #include "trace.h"
 
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 /* How long an interpreter waits for agentlog, which is alive but does not answer. */
@@ -18,7 +17,7 @@ static int is_scannable_python(int count, char **words) {
     /* A failed look-up must not be found by the program's own `dlerror`. */
     if (!version_of) return dlerror(), 0;
     const char *version = version_of();
-    return !strncmp(version, "3.", 2) && atoi(version + 2) >= 10 && atoi(version + 2) <= 13;
+    return !strncmp(version, "3.", 2) && atoi(version + 2) >= 10 && atoi(version + 2) <= 14;
 }
 
 static char *in_folder(const char *name, char path[PATH_MAX]) {
@@ -57,7 +56,7 @@ static void ask_to_be_scanned(int count, char **words) {
     if (host < 0) return;
     int input = make_pipe("in", input_path), held = make_pipe("out", output_path);
     int output = held < 0 ? -1 : open_unlogged(output_path, O_WRONLY);
-    int watch_log = memfd_create("agentlog", 0);
+    int watch_log = (int)syscall(SYS_memfd_create, "agentlog", 0);
     /* A program that was started without a standard stream must find its number free. */
     if (input > 2 && output > 2 && watch_log > 2 && !fcntl(watch_log, F_SETFL, O_APPEND)) {
         snprintf(path, sizeof path, "%d", watch_log);

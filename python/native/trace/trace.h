@@ -11,32 +11,17 @@
  * Every wrapper calls the real function with the same arguments, and leaves `errno` as that did.
  * None allocates before an exec, since it may be running between `vfork` and that.
  */
-#undef _FORTIFY_SOURCE
-#undef _FILE_OFFSET_BITS
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
+#include "../libc.h"
+
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define LIBRARY_NAME "agentlog-trace.so"
 #define MAX_FOLDER 512
 /* A longer command line is cut. */
 #define MAX_COMMAND 8192
-
-#define REAL(name) \
-    ({ \
-        static void *real; \
-        if (!real) real = dlsym(RTLD_NEXT, #name); \
-        (__typeof__(&name))real; \
-    })
 
 #pragma GCC visibility push(hidden)
 
