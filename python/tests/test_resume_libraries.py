@@ -36,7 +36,7 @@ CASES = {
         grid = np.zeros(3)
         stage(grid)["grid"][0] = 1
         print(grid)"""),
-    "two views of one array": Case("share memory", """
+    "two views of one array": Case(REUSED, """
         import numpy as np
         def stage():
             grid = np.zeros(3)
@@ -197,10 +197,10 @@ def {}(model, x): return model.predict_proba(x)
 x = np.arange(10.0).reshape(5, 2)
 print({}({}(x), x))
 """
-CASES["a fitted model"] = Case("needs --pickle", FIT.format("stage", "score", "score", "stage"))
-CASES["a fitted model, by choice"] = Case(
-    REUSED, FIT.format("stage", "score", "score", "stage"), flags=("--pickle",)
-)
+CASES["a fitted model"] = Case(REUSED, FIT.format("stage", "score", "score", "stage"))
+ARRAY = "import array\ndef stage(): return array.array('i', [1])\nprint(stage())"
+CASES["a value that only pickle can rebuild"] = Case("needs --pickle", ARRAY)
+CASES["such a value, by choice"] = Case(REUSED, ARRAY, flags=("--pickle",))
 CASES["a fitted model as an argument"] = Case(REUSED, FIT.format("fit", "stage", "stage", "fit"))
 
 

@@ -29,22 +29,27 @@ def find(
     inputs = {label: it for label, it in given.items() if result.shares_with(it)}
     if not inputs:
         return {}
-    held = Snapshot(value, hold=True).objects
-    numbers = {id(it): number for number, it in enumerate(held)}
+    whole = Encoder(careful=False)
+    whole.node(value)
     shared: Shared = {}
     rest = Encoder(careful=False)
     for label, snapshot in inputs.items():
         for number, it in enumerate(objects_of(label)):
-            if id(it) in numbers and id(it) in snapshot.ids:
-                # Another run's inputs may be equal, and yet not overlap as these do.
-                if id(it) in rest.seen:
-                    return label
+            # An object of several inputs is taken from the first: `overlap` covers the others.
+            if id(it) in whole.seen and id(it) in snapshot.ids and id(it) not in rest.seen:
                 rest.seen[id(it)] = -1
-                shared.setdefault(label, []).extend((numbers[id(it)], number))
+                shared.setdefault(label, []).extend((whole.seen[id(it)], number))
+    # A view can be made again if the result also holds the input's array that it lies in.
+    restorable = {
+        id(memory.owner)
+        for memory in whole.shared.values()
+        if memory.whole is not None and id(whole.held[memory.whole]) in rest.seen
+    }
     rest.node(value)
+    memory = rest.memory.keys() - restorable
+    own = {*map(id, rest.held), *memory, *map(id, rest.viewed)}
     for label, snapshot in inputs.items():
-        memory = {*rest.memory, *map(id, rest.viewed)}
-        if not (memory.isdisjoint(snapshot.ids) and snapshot.viewed.isdisjoint(rest.memory)):
+        if not (own.isdisjoint(snapshot.ids) and snapshot.viewed.isdisjoint(memory)):
             return label
     return shared
 
@@ -58,7 +63,11 @@ def overlap(inputs: dict[str, Snapshot]) -> str:
         if snapshot.order and any(not snapshot.ids.isdisjoint(it.ids) for it in others):
             for number, identity in enumerate(snapshot.order):
                 if first.setdefault(identity, (label, number))[0] != label:
-                    repeats.append((label, number, first[identity]))
+                    other = inputs[first[identity][0]]
+                    # Two views of one array also differ in how far apart they start.
+                    gap = snapshot.addresses.get(identity, 0), other.addresses.get(identity, 0)
+                    apart = (gap[0] - gap[1],) if all(gap) and gap[0] != gap[1] else ()
+                    repeats.append((label, number, first[identity], *apart))
     return sha256(ascii(repeats).encode()).hexdigest()
 
 

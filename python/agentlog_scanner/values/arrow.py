@@ -48,9 +48,9 @@ def _chunked(walker: Walker, array: Any) -> Node:
     return {**column(walker, array), "chunks": chunks}
 
 
-def _read_chunked(reader: Reader, node: Node) -> Any:
+def read_chunked(reader: Reader, node: Node) -> Any:
     array = read_column(reader, node)
-    if node["chunks"] is None:
+    if node.get("chunks") is None:
         return array
     starts = accumulate(node["chunks"], initial=0)
     return pa.chunked_array(list(map(array.slice, starts, node["chunks"])), array.type)
@@ -122,9 +122,9 @@ def _numbers(kind: Any, data: bytes) -> Any:
 
 def decode(reader: Reader, kind: str, node: Node) -> Any:
     if kind == "array":
-        return _read_chunked(reader, node["data"])
+        return read_chunked(reader, node["data"])
     schema = pa.ipc.read_schema(pa.py_buffer(bytes(reader.buffers[node["schema"]])))
     if kind == "Schema":
         return schema
     table = pa.Table if kind == "Table" else pa.RecordBatch
-    return table.from_arrays([_read_chunked(reader, it) for it in node["data"]], schema=schema)
+    return table.from_arrays([read_chunked(reader, it) for it in node["data"]], schema=schema)

@@ -9,20 +9,28 @@ from importlib import import_module
 from typing import Any
 
 from .. import libraries
-from . import generators, safe
+from . import foreign, generators, safe
 from .encode import CODECS, codec
-from .walker import Node
+from .walker import Node, Refused
 
-
-class Refused(Exception):
-    """The value cannot be rebuilt, or may not be."""
+__all__ = ["Reader", "Refused"]
 
 
 class Reader:
+    """`stand_ins` are put in the place of the objects with their numbers. `local` says that the
+    value was stored by a run in this very store."""
+
     def __init__(
-        self, stored: bytes, pickle: bool, stand_ins: dict[int, Any] | None = None
+        self,
+        stored: bytes,
+        pickle: bool,
+        stand_ins: dict[int, Any] | None = None,
+        local: bool = False,
     ) -> None:
-        self.pickle, self.stand_ins = pickle, stand_ins or {}
+        self.pickle, self.stand_ins, self.local = pickle, stand_ins or {}, local or pickle
+        self.foreign = foreign.Guard(self.local)
+        # The memory that arrays share, by the number of the first of them.
+        self.shared: dict[int, Any] = {}
         self.made: list[Any] = []
         # Each stand-in that was used, with the object that was built from the stored form.
         self.replaced: list[tuple[Any, Any]] = []
@@ -43,10 +51,27 @@ class Reader:
             return node
         number = len(self.made)
         made = self._make(node)
-        if number in self.stand_ins and number < len(self.made) and self.made[number] is made:
-            self.replaced.append((self.stand_ins[number], made))
-            made = self.made[number] = self.stand_ins[number]
-        return made
+        is_numbered = number < len(self.made) and self.made[number] is made
+        return self._stood_in(number) if is_numbered else made
+
+    def _stood_in(self, number: int) -> Any:
+        """The object with this number, which is complete, or else its stand-in."""
+        if number in self.stand_ins:
+            built, self.made[number] = self.made[number], self.stand_ins[number]
+            self.replaced.append((self.made[number], built))
+        return self.made[number]
+
+    def numbered(self, made: Any) -> Any:
+        """Numbers an object that has no node of its own. Returns it, or its stand-in."""
+        self.made.append(made)
+        return self._stood_in(len(self.made) - 1)
+
+    def object_numbered(self, number: int) -> Any:
+        if number in self.stand_ins:
+            return self.stand_ins[number]
+        if self.made[number] is Refused:
+            raise Refused("it holds itself")
+        return self.made[number]
 
     def _make(self, node: Node) -> Any:
         if type(node) is list:
@@ -89,12 +114,6 @@ class Reader:
             raise Refused(f"rebuilding {getattr(what, '__qualname__', what)} needs --pickle")
 
 
-def _reference(reader: Reader, node: Node) -> Any:
-    if reader.made[node["to"]] is Refused:
-        raise Refused("it holds itself")
-    return reader.made[node["to"]]
-
-
 def _name(reader: Reader, node: Node) -> Any:
     module = node["name"].partition(":")[0]
     is_program = module.endswith("__main__")
@@ -106,11 +125,25 @@ def _name(reader: Reader, node: Node) -> Any:
     return found
 
 
+def _name_as_data(reader: Reader, node: Node) -> Any:
+    found = _name(reader, node)
+    reader.foreign.note_name(node["name"], found)
+    return found
+
+
 def _object(reader: Reader, node: Node) -> Any:
     kind = _name(reader, node["of"])
-    reader.require(safe.has_plain_fields(kind), kind)
+    is_plain = safe.has_plain_fields(kind)
+    is_model = not is_plain and safe.is_model(kind)
+    reader.require(is_plain or is_model, kind)
+    if is_model:
+        reader.foreign.check_class(kind)
+    elif kind.__module__.startswith("scipy.sparse"):
+        reader.foreign.note_name("native code with unchecked indexes", kind)
     reader.made.append(made := object.__new__(kind))
     fields = reader.members(node["fields"])
+    if is_model:
+        reader.foreign.check_fields(kind, fields)
     if "__pydantic_fields_set__" in fields:
         fields["__pydantic_fields_set__"] = set(fields["__pydantic_fields_set__"])
     for name, slot in safe.slots(kind):
@@ -123,13 +156,25 @@ def _object(reader: Reader, node: Node) -> Any:
 
 def _reduced(reader: Reader, node: Node) -> Any:
     def make() -> Any:
-        function, args = reader.value(node["call"]), reader.values(node["args"])
-        reader.require(safe.may_call(function, args), function)
+        call, args = node["call"], node["args"]
+        function = _name(reader, call) if call["$"] == "name" else reader.value(call)
+        if getattr(function, "__module__", "") == "copyreg":
+            args = [_name(reader, args[0]), *reader.values(args[1:])]
+        else:
+            args = reader.values(args)
+        if part := safe.model_part(function, args):
+            reader.foreign.check_class(part)
+            if part.__name__ != "Bunch":
+                reader.foreign.require_local(part)
+        else:
+            reader.require(safe.may_call(function, args), function)
         return function(*args)
 
     made = reader.remembered(make) if node["mutable"] else make()
+    # A Bunch is a dict whose keys are attributes too, and whose `__setstate__` does nothing.
+    is_bunch = type(made) is safe.find("sklearn.utils._bunch:Bunch")
     state = reader.value(node["state"])
-    if state is not None and hasattr(made, "__setstate__"):
+    if state is not None and not is_bunch and hasattr(made, "__setstate__"):
         made.__setstate__(state)
     elif state is not None:
         fields, slots = state if isinstance(state, tuple) else (state, {})
@@ -144,6 +189,8 @@ def _reduced(reader: Reader, node: Node) -> Any:
         made[key] = value
     if own := reader.members(node["own"]):
         getattr(made, "__dict__", {}).update(own)
+    if is_bunch:
+        reader.foreign.check_fields(object, {**made, **vars(made)})
     return made
 
 
@@ -156,13 +203,27 @@ def _generator(reader: Reader, node: Node) -> Any:
     return made
 
 
+def _global_generator(reader: Reader, node: Node) -> Any:
+    name = generators.GLOBAL[node["kind"]]
+    import_module(node["kind"])
+    return safe.find(name)
+
+
+def _described(reader: Reader, node: Node) -> Any:
+    if not node["type"].startswith("logging:"):
+        raise Refused(f"it holds a {node['type']}")
+    return import_module("logging").getLogger(node["as"])
+
+
 def _path_class(name: str) -> Any:
     return getattr(import_module("pathlib"), {it: it for it in safe.PATHS}[name])
 
 
 _KINDS: dict[str, Callable[[Reader, Node], Any]] = {
-    "ref": _reference,
-    "name": _name,
+    "ref": lambda reader, node: reader.object_numbered(node["to"]),
+    "name": _name_as_data,
+    "global generator": _global_generator,
+    "described": _described,
     "object": _object,
     "reduce": _reduced,
     "generator": _generator,

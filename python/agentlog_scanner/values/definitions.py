@@ -111,13 +111,13 @@ def _function(walker: Walker, function: FunctionType, used: list[Resolved]) -> N
         if is_written or found.library is None:
             used.append(found)
             reached.append([".".join(found.chain), walker.node(reference(walker, found)[1])])
-    return [_bytecode_digest(code), walker.nodes(parts), reached]
+    return [bytecode_digest(code), walker.nodes(parts), reached]
 
 
-def _bytecode_digest(code: CodeType) -> str:
+def bytecode_digest(code: CodeType) -> str:
     def text(constant: object) -> str:
         if isinstance(constant, CodeType):
-            return _bytecode_digest(constant)
+            return bytecode_digest(constant)
         return "" if isinstance(constant, Hook) else repr(constant)
 
     parts = [code.co_code, code.co_names, code.co_varnames, *map(text, code.co_consts)]

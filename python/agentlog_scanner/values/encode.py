@@ -18,10 +18,12 @@ from typing import Any
 from .. import context, libraries
 from ..patch import Patched
 from . import safe, special
+from .definitions import bytecode_digest
 from .walker import ATOMS, Node, Walker, class_name, members
 
 # The modules that know each library's values.
 CODECS = {"numpy": "arrays", "pandas": "frames", "pyarrow": "arrow", "polars": "polars"}
+CODECS |= {"sklearn": "models", "scipy": "models"}
 _HEAP_TYPE = 1 << 9
 _COMPILED_FUNCTIONS = (
     "cython_function_or_method",
@@ -110,9 +112,22 @@ def named(walker: Walker, value: Any) -> Node:
         walker.reads_clock |= module == "time" and name != "sleep"
     elif not any(known is value for known in walker.definitions):
         walker.definitions.append(value)
+    if name == "<lambda>" and (variable := _variable_of(value)):
+        # The variable may be given another lambda later, so the code is named too.
+        code = bytecode_digest(value.__code__)
+        return {"$": "name", "name": f"{module}:{variable}", "code": code}
     if not is_found:
         walker.unrestorable = f"it holds {name}, which cannot be found by its name"
     return {"$": "name", "name": f"{module}:{name}"}
+
+
+def _variable_of(function: Any) -> str | None:
+    """The global variable that holds a lambda, if its code is all there is to it."""
+    if type(function) is not FunctionType or function.__closure__ or vars(function):
+        return None
+    if function.__defaults__ or function.__kwdefaults__:
+        return None
+    return next((name for name, it in list(function.__globals__.items()) if it is function), None)
 
 
 def _module(walker: Walker, value: ModuleType) -> Node:
@@ -171,11 +186,21 @@ def _other(walker: Walker, value: Any) -> Node:
         node = special.encode(walker, value)
     if node is not None:
         return node
+    if safe.is_booster(kind):
+        if vars(value).get("train_set") is not None:
+            walker.unrestorable = "it holds a Booster that keeps its training data"
+        return reduced(walker, value)
     if hasattr(kind, "__del__"):
         walker.unrestorable = f"a {kind.__qualname__} has a finalizer"
-    if _is_pure_python(kind) and (safe.has_plain_fields(kind) or not _says_how_to_pickle(kind)):
+    if is_read_by_fields(kind):
         return _fields(walker, value)
     return walker.opaque(value) if hasattr(kind, "__next__") else reduced(walker, value)
+
+
+def is_read_by_fields(kind: type) -> bool:
+    return _is_pure_python(kind) and (
+        safe.has_plain_fields(kind) or safe.is_model(kind) or not _says_how_to_pickle(kind)
+    )
 
 
 def _is_pure_python(kind: type) -> bool:
@@ -214,7 +239,7 @@ def _fields(walker: Walker, value: Any) -> Node:
     fields = _own_fields(value)
     if type(fields.get("__pydantic_fields_set__")) is set:
         fields["__pydantic_fields_set__"] = sorted(fields["__pydantic_fields_set__"])
-    if not safe.has_plain_fields(kind):
+    if not safe.has_plain_fields(kind) and not safe.is_model(kind):
         walker.needs_pickle = walker.needs_pickle or kind.__qualname__
     of = (
         {"$": "name", "name": class_name(kind)} if kind is safe.namespace() else named(walker, kind)
@@ -241,7 +266,7 @@ def reduced(walker: Walker, value: Any) -> Node:
     make, args, state, items, pairs, set_state = (*recipe, None, None, None, None)[:6]
     if not safe.is_immutable(kind):
         walker.remember(value)
-    if not safe.may_call(make, args):
+    if not safe.may_call(make, args) and safe.model_part(make, args) is None:
         walker.needs_pickle = walker.needs_pickle or kind.__qualname__
     if set_state is not None or issubclass(kind, BaseException):
         walker.unrestorable = f"a {kind.__qualname__} has its own way to be restored"

@@ -1,11 +1,11 @@
-"""pandas' frames, series and indexes, column by column, so that block layout does not count."""
+"""pandas' frames, series and indexes, column by column. `blocks` adds how they lie in memory."""
 
 from __future__ import annotations
 
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import arrays
+from . import arrays, blocks, views
 from .encode import codec
 from .walker import Node, Walker, members
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 pd: Any = sys.modules["pandas"]
 np: Any = arrays.np
+# What holds the memory of some columns, by id.
+Owners = dict[int, object]
 
 
 def _views_share_writes() -> bool:
@@ -29,51 +31,64 @@ def encode(walker: Walker, value: Any) -> Node | None:
         return {**_index(walker, value), "alone": True}
     if isinstance(value, pd.api.extensions.ExtensionArray):
         walker.remember(value)
-        return {"$": "pandas.array", "data": _column(walker, value, True)}
+        owners: Owners = {}
+        data = _column(walker, value, owners)
+        for owner in owners.values():
+            walker.uses_memory(owner)
+        return {"$": "pandas.array", "data": data}
     if kind is not pd.DataFrame and kind is not pd.Series:
         is_lazy = kind.__module__.startswith(
             ("pandas.io", "pandas.core.groupby", "pandas.core.win")
         )
         return walker.opaque(value, kind.__module__.startswith("pandas.io")) if is_lazy else None
-    walker.remember(value)
-    if kind is pd.Series:
-        labels, columns = walker.node(value.name), [value._values]
+    return _table(walker, value)
+
+
+def _table(walker: Walker, table: Any) -> Node:
+    number = walker.remember(table)
+    is_frame = type(table) is pd.DataFrame
+    labels = _index(walker, table.columns) if is_frame else walker.node(table.name)
+    if is_frame:
+        columns = [table._get_column_array(index) for index in range(table.shape[1])]
     else:
-        labels = _index(walker, value.columns)
-        columns = [value._get_column_array(index) for index in range(value.shape[1])]
-    # Columns of one block share its memory, and that is no alias.
-    problem, shared = walker.unrestorable, _views_share_writes()
-    earlier, walker.memory = walker.memory, {}
-    data = [_column(walker, column, shared) for column in columns]
-    if walker.unrestorable == "its arrays share memory":
-        walker.unrestorable = problem
-    own, walker.memory = walker.memory, earlier
-    for owner in own.values():
-        walker.uses_memory(owner)
-    if not shared:
-        _note_buffers(walker, columns)
-    extra = {k: v for k, v in vars(value).items() if not k.startswith("_") and k not in _ACCESSORS}
+        columns = [table._values]
+    owners: Owners = {}
+    data = [_column(walker, column, owners) for column in columns]
+    if _views_share_writes():
+        for owner in owners.values():
+            walker.uses_memory(owner)
+    else:
+        # With copy on write, frames never change one another, but `to_numpy()` is still a view.
+        walker.viewed += owners.values()
+    extra = {k: v for k, v in vars(table).items() if not k.startswith("_") and k not in _ACCESSORS}
     return {
-        "$": f"pandas.{kind.__name__}",
-        "rows": len(value),
-        "names": [str(it) for it in (value.columns if kind is pd.DataFrame else [value.name])],
+        "$": f"pandas.{type(table).__name__}",
+        "rows": len(table),
+        "names": list(map(str, table.columns.tolist() if is_frame else [table.name])),
         "labels": labels,
         "data": data,
-        "index": _index(walker, value.index),
-        "attrs": members(walker, value.attrs),
+        "index": _index(walker, table.index),
+        "attrs": walker.node(table.attrs),
         "extra": members(walker, extra),
-        "duplicates": value.flags.allows_duplicate_labels,
+        "duplicates": table.flags.allows_duplicate_labels,
+        "axes": [_identity(walker, axis) for axis in table.axes],
+        "blocks": blocks.describe(table),
+        "objects": len(walker.held) - number,
     }
 
 
 _ACCESSORS = ("str", "dt", "cat", "plot", "sparse")
 
 
-def _note_buffers(walker: Walker, columns: list[Any]) -> None:
-    """With copy on write, frames never change one another, but `to_numpy()` is still a view."""
-    for column in columns:
-        if type(column) is np.ndarray:
-            walker.viewed.append(column if column.base is None else column.base)
+def _identity(walker: Walker, index: Any) -> int | None:
+    """Numbers an index inside a frame, since frames share indexes and their names can be changed.
+
+    For an index that was met before, gives the number that it has.
+    """
+    if id(index) in walker.seen:
+        return walker.seen[id(index)]
+    walker.remember(index)
+    return None
 
 
 def _index(walker: Walker, index: Any) -> Node:
@@ -82,15 +97,22 @@ def _index(walker: Walker, index: Any) -> Node:
         return {**node, "range": [index.start, index.stop, index.step]}
     if type(index) is pd.MultiIndex:
         levels = [_index(walker, level) for level in index.levels]
-        codes = [arrays.cells(walker, codes, False) for codes in index.codes]
+        codes = [arrays.cells(walker, codes) for codes in index.codes]
         return {**node, "levels": levels, "codes": codes}
     frequency = index.freq if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex) else None
-    return {**node, "freq": walker.node(frequency), "data": _column(walker, index._data, False)}
+    return {**node, "freq": walker.node(frequency), "data": _column(walker, index._data, None)}
 
 
-def _column(walker: Walker, column: Any, shared: bool) -> Node:
+def _column(walker: Walker, column: Any, owners: Owners | None) -> Node:
+    """Adds to `owners`, which is None for an index: nothing writes to that."""
+
     def cells(array: Any) -> Node:
-        return arrays.cells(walker, array, shared)
+        if owners is not None and array.size:
+            owner = views.owners(array)[1]
+            if type(owner).__name__ == "mmap" and _views_share_writes():
+                return walker.opaque(owner)
+            owners[id(owner)] = owner
+        return arrays.cells(walker, array)
 
     kind = type(column).__name__
     if kind == "ndarray":
@@ -106,18 +128,22 @@ def _column(walker: Walker, column: Any, shared: bool) -> Node:
         return {
             "$": "categories",
             "of": levels,
+            "identity": _identity(walker, dtype.categories),
             "ordered": dtype.ordered,
             "data": cells(column._codes),
         }
     if kind == "IntervalArray":
-        sides = [_column(walker, side, shared) for side in (column._left, column._right)]
+        sides = [_column(walker, side, owners) for side in (column._left, column._right)]
         return {"$": "intervals", "closed": column.closed, "sides": sides}
     if kind in ("IntegerArray", "FloatingArray", "BooleanArray"):
         mask, data = column._mask, column._data
+        layout = {} if owners is None else views.strides(data)
         data = np.where(mask, data.dtype.type(0), data) if mask.any() else data
-        return {"$": "masked", "class": kind, "mask": cells(mask), "data": cells(data)}
+        return {"$": "masked", "class": kind, "mask": cells(mask), "data": cells(data) | layout}
     if hasattr(column, "_pa_array"):
         data = codec("pyarrow").column(walker, column._pa_array)
+        if owners is not None and column._pa_array.num_chunks != 1:
+            data = {**data, "chunks": list(map(len, column._pa_array.chunks))}
     elif isinstance(dtype, pd.StringDtype):
         data = cells(column._ndarray)
     else:
@@ -143,10 +169,10 @@ def _read_index(reader: Reader, node: Node) -> Any:
 def _read_column(reader: Reader, node: Node) -> Any:
     kind = node["$"]
     if kind == "numpy.array":
-        return arrays.read_cells(reader, node)
+        return views.with_strides(arrays.read_cells(reader, node), node.get("strides"))
     if kind.startswith("pyarrow"):
         __import__("pyarrow")
-        return codec("pyarrow").read_column(reader, node)
+        return codec("pyarrow").read_chunked(reader, node)
     if kind == "intervals":
         left, right = (_read_column(reader, side) for side in node["sides"])
         return pd.arrays.IntervalArray.from_arrays(left, right, closed=node["closed"])
@@ -154,7 +180,10 @@ def _read_column(reader: Reader, node: Node) -> Any:
         zone, data = reader.value(node["zone"]), pd.array(_read_column(reader, node["data"]))
         return data if zone is None else data.tz_localize("UTC").tz_convert(zone)
     if kind == "categories":
-        dtype = pd.CategoricalDtype(_read_index(reader, node["of"]), node["ordered"])
+        levels = _read_index(reader, node["of"])
+        if "identity" in node:
+            levels = _identified(reader, levels, node["identity"])
+        dtype = pd.CategoricalDtype(levels, node["ordered"])
         return pd.Categorical.from_codes(_read_column(reader, node["data"]), dtype=dtype)
     if kind == "masked":
         mask = _read_column(reader, node["mask"])
@@ -171,21 +200,26 @@ def _read_column(reader: Reader, node: Node) -> Any:
     return pd.array(data, dtype=pd.StringDtype(node["storage"], **missing))
 
 
+def _identified(reader: Reader, index: Any, identity: int | None) -> Any:
+    return reader.numbered(index) if identity is None else reader.object_numbered(identity)
+
+
 def _read_table(reader: Reader, kind: str, node: Node) -> Any:
     is_frame = kind == "DataFrame"
     labels = _read_index(reader, node["labels"]) if is_frame else reader.value(node["labels"])
-    data = [_read_column(reader, column) for column in node["data"]]
-    # Given its type, a column of objects is not taken for text or times.
-    columns = [pd.Series(column, dtype=column.dtype, copy=False) for column in data]
-    if is_frame:
-        table = pd.DataFrame(dict(enumerate(columns)), index=pd.RangeIndex(node["rows"]))
-        table.columns = labels
-    else:
-        table = columns[0]
+    columns = [_read_column(reader, column) for column in node["data"]]
+    index = _read_index(reader, node["index"])
+    axes = [index, labels] if is_frame else [index]
+    # An earlier version numbered neither a frame's `attrs` nor its axes.
+    attrs = reader.value(node["attrs"]) if "axes" in node else reader.members(node["attrs"])
+    extra = reader.members(node["extra"])
+    for position, identity in enumerate(node.get("axes", ())):
+        axes[position] = _identified(reader, axes[position], identity)
+    table = blocks.assemble(columns, axes, node.get("blocks"))
+    if not is_frame:
         table.name = labels
-    table.index = _read_index(reader, node["index"])
-    table.attrs = reader.members(node["attrs"])
-    vars(table).update(reader.members(node["extra"]))
+    table._attrs = attrs
+    vars(table).update(extra)
     table.flags.allows_duplicate_labels = node["duplicates"]
     return table
 

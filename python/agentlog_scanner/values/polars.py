@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from .walker import Node, Walker
@@ -37,8 +38,24 @@ def encode(walker: Walker, value: Any) -> Node | None:
         "$": f"polars.{type(value).__name__}",
         "rows": len(value),
         "names": [column.name for column in columns],
-        "data": [_column(walker, column) for column in columns],
+        "data": [_column(walker, column) | _layout(column) for column in columns],
     }
+
+
+def _layout(column: Any) -> dict[str, Any]:
+    """Sums follow a column's chunks, and joins and searches trust its flag for being sorted."""
+    chunks, flags = column.chunk_lengths(), column.flags
+    layout = {"chunks": chunks} if len(chunks) > 1 else {}
+    if flags["SORTED_ASC"] or flags["SORTED_DESC"]:
+        layout["descending"] = flags["SORTED_DESC"]
+    return layout
+
+
+def _laid_out(column: Any, node: Node) -> Any:
+    if "chunks" in node:
+        starts = accumulate(node["chunks"], initial=0)
+        column = pl.concat(list(map(column.slice, starts, node["chunks"])), rechunk=False)
+    return column.set_sorted(descending=node["descending"]) if "descending" in node else column
 
 
 def _column(walker: Walker, column: Any) -> Node:
@@ -78,7 +95,7 @@ def _read_column(reader: Reader, name: str, node: Node) -> Any:
 def decode(reader: Reader, kind: str, node: Node) -> Any:
     def make() -> Any:
         named = zip(node["names"], node["data"], strict=True)
-        columns = [_read_column(reader, name, data) for name, data in named]
+        columns = [_laid_out(_read_column(reader, name, data), data) for name, data in named]
         return pl.DataFrame(columns) if kind == "DataFrame" else columns[0]
 
     return reader.remembered(make)

@@ -24,6 +24,9 @@ _IMMUTABLE = frozenset(_VALUES.split())
 _CALLABLE = _IMMUTABLE | frozenset(_MAKERS.split())
 _FACTORIES = {f"builtins:{it}" for it in ("list", "dict", "set", "int", "float", "str")}
 _FACTORIES |= {"collections:Counter", "collections:OrderedDict", "collections:deque"}
+# The libraries whose objects make up fitted models.
+_MODEL_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "scipy", "numpy")
+_NEUTRAL_BASES = ("builtins", "abc", "typing")
 _CONTAINERS = (tuple, list, dict, str, int, float)
 
 
@@ -58,7 +61,7 @@ def namespace() -> Any:
 def has_plain_fields(kind: type) -> bool:
     """The user's own classes, dataclasses and pydantic models, but no estimator of a library."""
     bases = (base for base in kind.__mro__ if not libraries.is_user_name(base.__module__))
-    allowed = ("builtins", "abc", "typing", "pydantic")
+    allowed = (*_NEUTRAL_BASES, "pydantic")
     is_plain = all(libraries.root_of(base.__module__) in allowed for base in bases)
     is_model = libraries.root_of(kind.__module__) in ("openai", "anthropic") and hasattr(
         kind, "model_fields"
@@ -69,6 +72,30 @@ def has_plain_fields(kind: type) -> bool:
         or kind is namespace()
         or (is_plain and libraries.is_user_name(kind.__module__))
     )
+
+
+def is_model(kind: type) -> bool:
+    """A class of a library of models, or the user's subclass of one. `foreign` has more rules."""
+    bases = (base.__module__ for base in kind.__mro__)
+    roots = {libraries.root_of(it) for it in bases if not libraries.is_user_name(it)}
+    roots.difference_update(_NEUTRAL_BASES)
+    return bool(roots) and roots.issubset(_MODEL_LIBRARIES)
+
+
+def is_booster(kind: type) -> bool:
+    """These keep a model in native memory, and give it out in their library's own format."""
+    return _short_name(kind) in ("xgboost:Booster", "lightgbm:Booster")
+
+
+def model_part(make: Any, args: Any) -> type | None:
+    """The class that a recipe of pickle's protocol makes, if it is one that models hold."""
+    name = _short_name(make)
+    is_helper = name in ("copyreg:__newobj__", "sklearn:newObj")
+    kind = args[0] if is_helper or name.startswith("sklearn:__pyx_unpickle_") else make
+    if not isinstance(kind, type):
+        return None
+    is_sklearns = libraries.root_of(kind.__module__) == "sklearn"
+    return kind if is_sklearns or is_booster(kind) or name == "functools:partial" else None
 
 
 def slots(kind: type) -> Iterator[tuple[str, Any]]:

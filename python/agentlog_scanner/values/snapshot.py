@@ -53,6 +53,8 @@ class Snapshot:
         self.hidden_state = walker.hidden_state
         self.objects = list(walker.held) if hold else []
         self.viewed = frozenset(map(id, walker.viewed))
+        # For each owner of an array's memory, by id: where the first array in it starts.
+        self.addresses = {id(it.owner): it.address for it in walker.shared.values()}
         classes = (id(kind) for kind in walker.definitions if isinstance(kind, type))
         self.order, self.details = _lasting_ids(walker), walker.details
         self.ids = frozenset([*self.order, *classes])
@@ -62,6 +64,7 @@ class Snapshot:
         if type(value) is Resolved:
             self.is_library, value = definitions.reference(walker, value)
         text = _text(walker.node(value))
+        walker.check_memory()
         self.unrestorable = walker.unseen and f"it holds {walker.unseen}"
         self.unrestorable = self.unrestorable or walker.unrestorable
         self.needs_pickle = walker.needs_pickle
@@ -118,7 +121,7 @@ def _lasting_ids(walker: Encoder) -> list[int]:
     be given to others. Letting go of each in turn frees what only it referred to."""
     pending = deque(walker.held)
     pending += (it for key, it in walker.memory.items() if key not in walker.seen)
-    walker.held, walker.memory, walker.buffers = [], {}, []
+    walker.held, walker.memory, walker.shared, walker.buffers = [], {}, {}, []
     ids = []
     while pending:
         held = pending.popleft()

@@ -43,8 +43,16 @@ def encode(walker: Walker, value: Any) -> Node | None:
             if library in _WORKERS
             else frameworks.encode(walker, value, library)
         )
-    walker.unrestorable = f"it holds a {name}"
+    if not _is_registered_logger(value, library):
+        walker.unrestorable = f"it holds a {name}"
     return {"$": "described", "type": class_name(kind), "as": described}
+
+
+def _is_registered_logger(value: Any, library: str) -> bool:
+    """Whether `logging.getLogger` gives this very object for its name."""
+    if library != "logging" or not type(value).__name__.endswith("Logger"):
+        return False
+    return value is value.root or value.manager.loggerDict.get(value.name) is value
 
 
 def _describe(walker: Walker, value: Any, name: str, library: str) -> Node | None:

@@ -14,6 +14,23 @@ Node = Any
 ATOMS = frozenset({str, int, float, bool, type(None)})
 
 
+class Refused(Exception):
+    """The value cannot be rebuilt, or may not be."""
+
+
+class SharedMemory:
+    """The NumPy arrays of one value that are views of `last_array`, which `owner` keeps alive."""
+
+    def __init__(self, last_array: object, owner: object, address: int) -> None:
+        self.last_array, self.owner = last_array, owner
+        # Where the first of the arrays starts.
+        self.address = address
+        # Each array, with its node and its number.
+        self.arrays: list[tuple[Any, Node, int]] = []
+        # The number of an array that covers all the others, if there are others.
+        self.whole: int | None = None
+
+
 def class_name(kind: type) -> str:
     return f"{kind.__module__}:{kind.__qualname__}"
 
@@ -31,6 +48,7 @@ class Walker(ABC):
         # Every mutable object met. Holding them keeps a temporary's id from being used again.
         self.held: list[object] = []
         self.memory: dict[int, object] = {}
+        self.shared: dict[int, SharedMemory] = {}
         # Memory that frames hold. With copy on write, they cannot change one another through it.
         self.viewed: list[object] = []
         self.definitions: list[Any] = []
@@ -72,16 +90,22 @@ class Walker(ABC):
         return len(self.digests) - 1
 
     def uses_memory(self, owner: object) -> None:
-        """Notes memory that views can share."""
+        """Notes memory that others can share, in a way that a stored value does not say."""
         if id(owner) in self.memory:
             self.unrestorable = "its arrays share memory"
         self.memory[id(owner)] = owner
 
+    def check_memory(self) -> None:
+        """After a walk: looks for an array that is a view of a frame, or of a bytearray."""
+        owners = (it.owner for it in self.shared.values() if it.owner is not it.last_array)
+        is_held = any(id(owner) in self.seen for owner in owners)
+        if is_held or not self.memory.keys().isdisjoint(map(id, self.viewed)):
+            self.unrestorable = "its arrays share memory"
+
     def generator(self, value: Any, kind: str) -> Node:
         """Its state lies apart, as drawing a number is not to count as changing an input."""
         if generators.is_global(value):
-            self.unrestorable = "it holds a library's own random generator"
-            return {"$": "global generator"}
+            return {"$": "global generator", "kind": kind}
         self.remember(value)
         self.generators.append((value, text := generators.state_text(value)))
         self.states.add(state := self.buffer(text.encode()))
