@@ -60,7 +60,7 @@ CASES = {
         rows, seen = [], {1}
         stage(rows, seen)
         print(rows, seen)"""),
-    "an attribute of a class": Case("cannot be restored exactly", """
+    "an attribute of a class": Case("it changed the global `Job`", """
         class Job:
             runs = 0
             def stage(self): self.done = True; type(self).runs += 1

@@ -182,7 +182,7 @@ def _restore(step: Reusable, candidate: Candidate) -> None:
     # The steps around it have to see its inputs before any of those is changed.
     _adopt_inputs(step, candidate["record"]["inputs"])
     stored = environment.reveal(items[value_item]) or b"null"
-    with _rebuilt(step, plan, stored) as value:
+    with _rebuilt(step, plan, stored, candidate["local"]) as value:
         result = Snapshot(value, store=True)
         if result.exact != expected.get(("result", ""), result.exact):
             raise RunAgain("its result cannot be restored exactly")
@@ -218,10 +218,10 @@ def _require_allowed(candidate: Candidate, plan: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _rebuilt(step: Reusable, plan: dict[str, Any], stored: bytes) -> Iterator[Any]:
+def _rebuilt(step: Reusable, plan: dict[str, Any], stored: bytes, is_local: bool) -> Iterator[Any]:
     """Gives its result, and makes its changes. An error undoes those."""
     stand_ins = sharing.stand_ins(plan["shared"], step.objects_of)
-    reader = Reader(stored, bool(plan["pickle"]), stand_ins)
+    reader = Reader(stored, bool(plan["pickle"]), stand_ins, is_local)
     try:
         if "changes" in plan:
             with changes.made_again(plan["changes"], reader, step.objects_of) as value:

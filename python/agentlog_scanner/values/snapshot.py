@@ -52,6 +52,8 @@ class Snapshot:
         self.is_stateful, self.reads_clock = walker.is_stateful, walker.reads_clock
         self.hidden_state = walker.hidden_state
         self.viewed = frozenset(map(id, walker.viewed))
+        # For each owner of an array's memory, by id: where the first array in it starts.
+        self.addresses = {id(it.owner): it.address for it in walker.shared.values()}
         classes = (id(kind) for kind in walker.definitions if isinstance(kind, type))
         count, lasting = len(walker.held), _lasting(walker)
         # The mutable objects by their numbers, with None for those that only the walk made.
@@ -64,6 +66,7 @@ class Snapshot:
         if type(value) is Resolved:
             self.is_library, value = definitions.reference(walker, value)
         text = _text(walker.node(value))
+        walker.check_memory()
         self.unrestorable = walker.unseen and f"it holds {walker.unseen}"
         self.unrestorable = self.unrestorable or walker.unrestorable
         self.needs_pickle = walker.needs_pickle
@@ -120,7 +123,7 @@ def _lasting(walker: Encoder) -> list[Any]:
     be given to others. Letting go of each in turn frees what only it referred to."""
     pending = deque(walker.held)
     pending += (it for key, it in walker.memory.items() if key not in walker.seen)
-    walker.held, walker.memory, walker.buffers = [], {}, []
+    walker.held, walker.memory, walker.shared, walker.buffers = [], {}, {}, []
     lasting = []
     while pending:
         held = pending.popleft()
