@@ -95,7 +95,8 @@ CASES = {
         def stage(frame):
             frame["c"] = frame.a * 2
             frame.loc[0, "a"] = 7
-            frame.dropna(inplace=True)
+            frame.index.name = "row"
+            del frame["b"]
         frame = pd.DataFrame({"a": [1, 2, 3], "b": ["x", "y", None]})
         alias, column = frame, frame["a"]
         stage(frame)

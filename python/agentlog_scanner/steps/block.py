@@ -59,8 +59,10 @@ class Block(Statement):
         table = self.scope.table_of("")
         names = flow.hand_over(self.id, event.edges, table, self.first_mutation)
         values = self.scope.values(names & (self.text.reads | self.text.writes))
-        return [
+        outputs = [
             self._show(event, name, value, self._look(value, store=self._is_stored(value)))
             for name, value in values.items()
             if not is_definition(value)
         ]
+        # A part that is reused may leave a variable out. The parts' own records have the values.
+        return [] if self.mark.role == "cell" else outputs

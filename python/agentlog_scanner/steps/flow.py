@@ -97,9 +97,8 @@ def hand_over(step: int, own_edges: Edges, table: Table, since: int) -> set[str]
     """
 
     def moved(edges: Edges) -> Edges:
-        if (last := max(edges, default=0)) < step:
-            return edges
-        return {it: via for it, via in edges.items() if it not in own_edges} | {step: edges[last]}
+        others = {source: via for source, via in edges.items() if source not in own_edges}
+        return others | {step: edges[max(edges)]}
 
     names = {name for name, it in table.items() if max(it.edges, default=0) >= step}
     for name in names:

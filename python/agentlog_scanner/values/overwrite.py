@@ -95,21 +95,7 @@ def is_viewed(table: Any) -> bool:
     kind = type(table)
     if not kind.__module__.startswith("pandas") or not hasattr(kind, "_get_block_manager_axis"):
         return False
-    # With copy on write, the blocks of other frames are copied before any of them is changed.
-    blocks = [*table._mgr.blocks]
-    sharing = (it() for block in blocks[:] for it in _references_of(block))
-    blocks += (it for it in sharing if hasattr(it, "mgr_locs"))
-    holders = {id(it): it for block in blocks for it in (block, block.values)}
-    return _has_other_references(list(holders.values()))
-
-
-def _references_of(block: Any) -> list[Any]:
-    return list(getattr(getattr(block, "refs", None), "referenced_blocks", ()))
-
-
-def _has_other_references(holders: list[Any]) -> bool:
-    """Whether an array that owns memory of `holders` is referred to by anything but them."""
-    arrays, known_references = _arrays_in(holders)
+    arrays, known_references = _arrays_of(table)
     # An array that nothing else refers to shows how many references the counting itself adds.
     arrays.append(safe.find("numpy:empty")(0))
     *counts, unused = [sys.getrefcount(it) for it in arrays]
@@ -119,18 +105,23 @@ def _has_other_references(holders: list[Any]) -> bool:
     )
 
 
-def _arrays_in(holders: list[Any]) -> tuple[list[Any], dict[int, int]]:
-    """The arrays that `holders` lead to, and by id how many references to each that takes."""
-    ndarray, arrays, references = safe.find("numpy:ndarray"), {}, dict[int, int]()
-    pending = [it for it in holders if type(it) is not ndarray]
-    holders.clear()
+def _arrays_of(table: Any) -> tuple[list[Any], dict[int, int]]:
+    """The arrays behind `table`, and by id how many of the references to each are pandas' own.
+
+    Other frames that use its memory do not count: pandas copies before it changes any of them.
+    """
+    blocks = {id(block): block for block in table._mgr.blocks}
+    for block in table._mgr.blocks:
+        others = (it() for it in getattr(getattr(block, "refs", None), "referenced_blocks", ()))
+        blocks |= {id(it): it for it in others if hasattr(it, "mgr_locs")}
+    ndarray, seen, references = safe.find("numpy:ndarray"), {}, dict[int, int]()
+    pending = [block.values for block in blocks.values()]
     while pending:
-        holder = pending.pop()
-        is_block = hasattr(holder, "mgr_locs")
-        fields = ("values",) if is_block else ("_ndarray", "_data", "_mask")
-        for field in ("base",) if type(holder) is ndarray else fields:
-            if type(array := getattr(holder, field, None)) is ndarray:
-                references[id(array)] = references.get(id(array), 0) + 1
-                pending += [array] * (id(array) not in arrays)
-                arrays[id(array)] = array
-    return list(arrays.values()), references
+        data = pending.pop()
+        references[id(data)] = references.get(id(data), 0) + 1
+        if id(data) not in seen:
+            seen[id(data)] = data
+            fields = ("base",) if type(data) is ndarray else ("_ndarray", "_data", "_mask")
+            inner = (getattr(data, field, None) for field in fields)
+            pending += (it for it in inner if type(it) is ndarray)
+    return [it for it in seen.values() if type(it) is ndarray], references
