@@ -99,7 +99,8 @@ class Project:
             step = steps.pop(pending.pop(), None)
             if step:
                 pending += step["deps"]
-                found |= set() if step["data"].get("glue") else {step["data"]["name"]}
+                is_call = not step["data"].get("glue") and "stage" not in step["data"]
+                found |= {step["data"]["name"]} if is_call else set()
         return found
 
     def edges(self, *words):

@@ -219,7 +219,7 @@ VALUES = {
         table = [[1]]
         stage(table)["first"].append(2)
         print(table)"""),
-    "a result in two inputs": Case("shares data", """
+    "a result in two inputs": Case(REUSED, """
         def stage(left, right): return right[0]
         row = []
         stage([row], [row]).append(1)
@@ -229,12 +229,12 @@ VALUES = {
         def stage(): return CACHE
         stage()["a"] = 1
         print(CACHE)"""),
-    "a change to self": Case("changed its argument `self`", """
+    "a change to self": Case(REUSED, """
         class Job:
             def stage(self): self.done = True
         job = Job()
         job.stage(), print(vars(job))"""),
-    "a rebound global": Case("changed the global `COUNT`", """
+    "a rebound global": Case(REUSED, """
         COUNT = 0
         def bump():
             global COUNT
@@ -488,7 +488,7 @@ HIDDEN = {
         csv.register_dialect("own", skipinitialspace=‹False|True›)
         def stage(): return list(csv.reader(["a, b"], "own"))
         print(stage())"""),
-    "an object swapped for an equal one": Case("changed its argument", """
+    "an object swapped for an equal one": Case(REUSED, """
         def stage(job, log): job["log"] = log
         job, log = {"log": []}, []
         stage(job, log), job["log"].append(1), print(log)"""),
@@ -511,7 +511,7 @@ HIDDEN = {
         SAVED = pickle.dumps(Model())
         def stage(): return pickle.loads(SAVED).LIMIT
         print(stage())"""),
-    "a field of a container's subclass": Case("changed its argument", """
+    "a field of a container's subclass": Case("needs --pickle", """
         import collections
         class Words(collections.Counter):
             def stage(self): self.ids = list(self)
