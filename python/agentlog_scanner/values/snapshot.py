@@ -51,10 +51,14 @@ class Snapshot:
         self.unseen, self.generators = walker.unseen, walker.generators
         self.is_stateful, self.reads_clock = walker.is_stateful, walker.reads_clock
         self.hidden_state = walker.hidden_state
-        self.objects = list(walker.held) if hold else []
         self.viewed = frozenset(map(id, walker.viewed))
+        # For each owner of an array's memory, by id: where the first array in it starts.
+        self.addresses = {id(it.owner): it.address for it in walker.shared.values()}
         classes = (id(kind) for kind in walker.definitions if isinstance(kind, type))
-        self.order, self.details = _lasting_ids(walker), walker.details
+        count, lasting = len(walker.held), _lasting(walker)
+        # The mutable objects by their numbers, with None for those that only the walk made.
+        self.objects = lasting[:count] if hold else []
+        self.order, self.details = [id(it) for it in lasting if it is not None], walker.details
         self.ids = frozenset([*self.order, *classes])
         del self.walker
 
@@ -62,6 +66,7 @@ class Snapshot:
         if type(value) is Resolved:
             self.is_library, value = definitions.reference(walker, value)
         text = _text(walker.node(value))
+        walker.check_memory()
         self.unrestorable = walker.unseen and f"it holds {walker.unseen}"
         self.unrestorable = self.unrestorable or walker.unrestorable
         self.needs_pickle = walker.needs_pickle
@@ -113,18 +118,17 @@ def _add(hasher: Any, walker: Encoder, start: int) -> None:
             hasher.update(walker.digests[index][0])
 
 
-def _lasting_ids(walker: Encoder) -> list[int]:
-    """The mutable objects of the value, without those that only the walk made: their ids will
+def _lasting(walker: Encoder) -> list[Any]:
+    """The mutable objects of the value, with None for those that only the walk made: their ids will
     be given to others. Letting go of each in turn frees what only it referred to."""
     pending = deque(walker.held)
     pending += (it for key, it in walker.memory.items() if key not in walker.seen)
-    walker.held, walker.memory, walker.buffers = [], {}, []
-    ids = []
+    walker.held, walker.memory, walker.shared, walker.buffers = [], {}, {}, []
+    lasting = []
     while pending:
         held = pending.popleft()
-        if sys.getrefcount(held) > 2:
-            ids.append(id(held))
-    return ids
+        lasting.append(held if sys.getrefcount(held) > 2 else None)
+    return lasting
 
 
 def is_atom(value: object) -> bool:
