@@ -16,7 +16,7 @@ from .code import notebook
 from .code.rewrite import Rewriter
 from .code.sites import Source
 from .steps import hooks
-from .world import disk, sources
+from .world import disk, mentions, sources
 
 
 def instrumented(name: str, path: str, data: bytes) -> CodeType:
@@ -57,6 +57,7 @@ def _try_to_rewrite(new_source: Callable[[], Source], data: bytes) -> CodeType |
 def _rewritten(new_source: Callable[[], Source], data: bytes) -> CodeType:
     source = new_source()
     sources.announce(source.place, data)
+    mentions.read(source.text)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         may_have_stages = context.options.finds_stages and source.name == "__main__"

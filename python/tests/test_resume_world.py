@@ -1,5 +1,6 @@
 """A resumed run gives what a plain run gives, when what changed is outside the script's values."""
 
+import json
 import subprocess
 
 import pytest
@@ -161,6 +162,18 @@ print(urljoin("http://a/b", "c"))"""),
 @pytest.mark.parametrize("name", CASES)
 def test_resume(name, tmp_path):
     check(CASES[name], tmp_path)
+
+
+def test_a_notebook_that_changes_a_librarys_table_is_noticed(project):
+    def run(change):
+        cells = [f"import html, html.entities\n{change}", returning("html.unescape('&amp;')")]
+        cells = [{"cell_type": "code", "source": it} for it in cells]
+        project.write("job.ipynb", json.dumps({"nbformat": 4, "cells": cells}))
+        printed = project.run("job.ipynb").stdout
+        project.trust_all()
+        return printed
+
+    assert [run(""), run("html.entities.html5.update({'amp;': 'and'})")] == ["&\n", "and\n"]
 
 
 def test_a_database_that_another_process_holds_open_is_read_again(tmp_path):

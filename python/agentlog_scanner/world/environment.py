@@ -29,7 +29,7 @@ _SETTINGS = re.compile(
 # An import may read these too, but they say only where it is running, or whom to connect to.
 _NO_SETTING = re.compile(
     r"^(HOME|PATH|PWD|USER|LOGNAME|SHELL|TERM|LANG|LC_|TMP|TEMP|XDG_|LD_|PYTHON|SSL|CI$|COLUMNS)"
-    r"|(?i:DISPLAY|PROXY|URL|KEY|TOKEN|BACKEND)"
+    r"|CONDA_|VIRTUAL_ENV|COLOR|CONFIGDIR|(?i:DISPLAY|PROXY|URL|KEY|TOKEN|BACKEND)"
 )
 
 _read_by_imports: set[bytes] = set()

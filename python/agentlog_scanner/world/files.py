@@ -74,12 +74,16 @@ def ask(steps: Steps, kind: str, given: str, incidental: bool = False, answer: s
         names.asked(steps[0], kind, given, path)
     if kind.endswith("time") and not incidental and any(_is_made_by(it, path) for it in steps):
         label("clock")
-    depend(steps, kind, given, incidental, answer)
+    _depend(steps, kind, given, path, incidental, answer)
 
 
-def depend(steps: Steps, kind: str, given: str, incidental: bool = False, answer: str = "") -> None:
+def depend(steps: Steps, kind: str, given: str, answer: str) -> None:
     """The steps depend on an answer about `given`, unless they made that file themselves."""
-    path, given = disk.real(given), _named(steps, given)
+    _depend(steps, kind, given, disk.real(given), False, answer)
+
+
+def _depend(steps: Steps, kind: str, given: str, path: str, incidental: bool, answer: str) -> None:
+    given = _named(steps, given)
     for step in steps:
         if kind in ("kind", "size") and path in step.ensured:
             continue

@@ -42,7 +42,7 @@ _mentions: dict[str, set[Mention]] = {}
 _told: set[Mention] = set()
 
 
-def read(text: bytes | str) -> None:
+def read(text: str) -> None:
     """Call with each module of the user, before it runs."""
     try:
         with warnings.catch_warnings():

@@ -55,7 +55,7 @@ def reached(step: Activity, given: str) -> None:
 def asked(step: Activity, kind: str, given: str, path: str) -> None:
     """The step asked a question of this kind about `given`, whose real path is `path`."""
     reached(step, given)
-    found = disk.look(path)
+    found = None if kind == "kind" else disk.look(path)
     if kind != "file" or found is None:
         providers.use("file name", path, step)
     if kind != "database":

@@ -6,6 +6,8 @@ These give edges only: whether a step can be reused is decided by its facts.
 
 from __future__ import annotations
 
+from collections.abc import Set
+
 from .. import context
 from ..activity import Activity
 
@@ -17,8 +19,12 @@ def add(kind: str, name: str, step: Activity | None = None) -> None:
     """`step`, or else the innermost one, has changed the state."""
     if step := step or context.innermost():
         _providers.setdefault((kind, name), {})[step.id] = None
-        # This has the step reported, which the source of an edge has to be.
-        step.provides.add((kind, ""))
+        keep(step)
+
+
+def keep(step: Activity) -> None:
+    """Has the step reported, which the source of an edge has to be."""
+    step.provides.add(("state", ""))
 
 
 def replace(kind: str, name: str, step: Activity | None = None) -> None:
@@ -35,5 +41,17 @@ def use(kind: str, name: str, step: Activity | None = None) -> None:
     """`step`, or else the innermost one, follows each provider that has ended."""
     found = _providers.get((kind, name))
     if found and (step := step or context.innermost()):
-        for provider in sorted(found.keys() - {running.id for running in context.running}):
-            step.edges.setdefault(provider, "state")
+        follow(step, found.keys())
+
+
+def follow(step: Activity, providers: Set[int]) -> None:
+    if new := providers - step.edges.keys() - {step.id}:
+        ended = new - {running.id for running in context.running}
+        step.edges |= dict.fromkeys(sorted(ended), "state")
+
+
+def hand_over(step: Activity) -> None:
+    """A block provides all that the steps inside it have, so a verdict on it reaches as far."""
+    for found in _providers.values():
+        if next(reversed(found)) > step.id:
+            found[step.id] = None

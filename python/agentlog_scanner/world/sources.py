@@ -9,19 +9,13 @@ import os
 from typing import Any
 
 from .. import channel, context, libraries, patch
-from . import disk, mentions
+from . import disk
 
 # The files that are in the log already, or that this run has made.
 _known: set[str] = set()
 
 
 def announce(place: str, data: bytes) -> None:
-    """Call with each module of the user, before it runs."""
-    mentions.read(data)
-    _store(place, data)
-
-
-def _store(place: str, data: bytes) -> None:
     _known.add(place)
     channel.send({"op": "source", "path": place, "size": len(data)}, [data])
 
@@ -39,7 +33,7 @@ def opened_outside_steps(given: str, is_write: bool = False) -> None:
         return
     if found.st_size <= context.options.max_value:
         with open(path, "rb") as file:
-            _store(place, file.read())
+            announce(place, file.read())
 
 
 def _loading_test(hook: Any, module: Any) -> None:

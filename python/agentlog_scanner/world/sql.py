@@ -81,11 +81,15 @@ def named(read: Any = None, written: Any = None, is_replaced: bool = True) -> Ta
     return tables
 
 
+def recordings(lower_case_sql: str) -> set[str]:
+    return {name for name, pattern in _VOLATILE.items() if pattern.search(lower_case_sql)}
+
+
 def parse(sql: str) -> Tables:
     """For databases that cannot be asked. A statement that is not understood changes state."""
     tables, statement, lower = Tables(), list[str](), sql.lower()
     tables.words = set(re.findall(r"[^\W\d]\w*", lower))
-    tables.recordings = {name for name, pattern in _VOLATILE.items() if pattern.search(lower)}
+    tables.recordings = recordings(lower)
     for token in [*filter(None, re.findall(_TOKEN, sql, re.DOTALL)), ";"]:
         if token != ";":
             statement.append(token)

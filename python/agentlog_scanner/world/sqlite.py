@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import Any
 
 from .. import context, patch
+from ..activity import Activity
 from ..observations import lose_sight
 from . import disk, mentions, origin, providers, sql
 from .catalog import Database
@@ -41,11 +42,14 @@ class _Watch:
         self.has_attached = self.has_trigger = False
         # A statement is prepared, and so authorized, only the first time that it runs.
         self.known: dict[str, sql.Tables] = {}
-        self.last: tuple[object, str] | None = None
+        # The statements that `step` has been noted to run, since a transaction last ended.
+        self.step: object = None
+        self.noted: set[str] = set()
+        self.was_asked = False
 
     def authorize(self, action: int, first: Any, second: Any, schema: Any, inside: Any) -> Any:
         """`inside` names the view or trigger on whose behalf SQLite is asking."""
-        tables = self.tables
+        tables, self.was_asked = self.tables, True
         table = str(second if action == _ALTER or action in _BELONGS_TO_TABLE else first).lower()
         if inside:
             tables.words.add(inside.lower())
@@ -93,6 +97,12 @@ class _Watch:
         if self.has_attached:
             self._find_attached(connection)
         self.database.note(text, tables, _is_in_transaction(connection))
+        is_full = len(self.noted) > _MAX_REMEMBERED
+        if is_full or tables.ends_transaction or self.step is not context.current.get():
+            self.step, self.noted = context.current.get(), set()
+        if not tables.ends_transaction:
+            self.noted.add(text)
+        self.was_asked = False
         if self.database.path and (tables.written or tables.changes_state):
             sql.changed(self.database.path)
 
@@ -109,7 +119,7 @@ class _Watch:
             tables.names |= parsed.defined.keys()
         # It names the functions that views and triggers call, but not their arguments.
         called = " ".join(f"{word}(x)" for word in tables.words)
-        tables.recordings = parsed.recordings | sql.parse(called).recordings
+        tables.recordings = parsed.recordings | sql.recordings(called)
         tables.words |= parsed.words
         tables.ends_transaction, self.has_trigger = parsed.ends_transaction, False
 
@@ -128,6 +138,7 @@ class _Watch:
             # Perhaps it should have written something, and no table says what.
             self.database.configure()
         self.database.end_transaction(is_undone=not is_commit)
+        self.noted.clear()
 
 
 def _is_in_transaction(connection: Any) -> bool:
@@ -144,8 +155,8 @@ _ran = context.guarded(_Watch.ran)
 def _running(base: type, name: str) -> Any:
     def method(self: Any, text: Any, /, *args: Any) -> Any:
         watch = getattr(self, "connection", self)._agentlog
-        if self.__dict__.get("_step") is not context.current.get():
-            _own_rows(self)
+        # The steps that the rows which are left in this cursor depend on.
+        self.__dict__["_steps"] = [context.current.get()]
         try:
             if (
                 watch.transactions is None
@@ -158,10 +169,9 @@ def _running(base: type, name: str) -> Any:
             patch.hide_frames(error)
             raise
         finally:
-            # A loop of inserts repeats one statement, and need not be noted each time.
-            now = (context.current.get(), text)
-            if now != watch.last and isinstance(text, str):
-                watch.last = now
+            # A loop repeats a few statements, which need not be noted each time.
+            is_new = watch.was_asked or watch.step is not context.current.get()
+            if isinstance(text, str) and (is_new or text not in watch.noted):
                 _ran(watch, text, getattr(self, "connection", self))
 
     return method
@@ -173,26 +183,19 @@ def _subclass(base: type, members: dict[str, Any]) -> type:
 
 
 @context.guarded
-def _own_rows(cursor: Any) -> None:
-    """The rows that are left in the cursor now depend on the running step."""
-    cursor.__dict__["_step"] = context.current.get()
-    providers.replace("rows", str(id(cursor)))
-
-
-@context.guarded
-def _take_rows(cursor: Any) -> None:
-    if "_step" in cursor.__dict__:
-        providers.use("rows", str(id(cursor)))
-        providers.add("rows", str(id(cursor)))
-        cursor.__dict__["_step"] = context.current.get()
+def _take_rows(steps: list[Activity | None]) -> None:
+    if step := context.innermost():
+        providers.follow(step, {it.id for it in steps if it is not None})
+        providers.keep(step)
+        steps.append(step)
 
 
 def _fetching(function: Any) -> Any:
     current = context.current.get
 
     def method(self: Any, /, *args: Any, **keywords: Any) -> Any:
-        if self.__dict__.get("_step") is not current():
-            _take_rows(self)
+        if (steps := self.__dict__.get("_steps")) and steps[-1] is not current():
+            _take_rows(steps)
         try:
             return function(self, *args, **keywords)
         except BaseException as error:

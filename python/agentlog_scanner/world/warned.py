@@ -6,14 +6,13 @@ whether it had been shown, and a reused step leaves it marked as shown.
 
 from __future__ import annotations
 
-import linecache
-import sys
 from hashlib import sha256
 from types import FrameType
 from typing import Any
 
 from .. import context, libraries, patch
 from ..activity import Activity
+from ..code.sites import sources
 from ..observations import lose_sight, observe, present
 from . import origin
 
@@ -117,8 +116,13 @@ def _blamed_frame(message: Any) -> FrameType | None:
 
 def _line_digest(name: str) -> str:
     _, number, _, module = name.split(" ", 3)
-    path = getattr(sys.modules.get(module), "__file__", None) or ""
-    shown = path.removeprefix(context.options.scratch), linecache.getline(path, int(number))
+    source = sources.get(module)
+    if source is None:
+        return "gone"
+    shown = (
+        source.path.removeprefix(context.options.scratch),
+        source.lines(int(number), int(number)),
+    )
     return sha256(ascii(shown).encode()).hexdigest()
 
 
