@@ -1,13 +1,14 @@
 """A result that holds objects of the inputs, as a filtered list holds the rows that it kept.
 
 Inputs with equal digests are walked in the same order, so such an object is known again by its
-number. What is shared in any other way, as by a view of an array, cannot be restored.
+number. A view of an input's array can be restored only if the result holds that array too.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from hashlib import sha256
+from itertools import count
 from typing import Any
 
 from ..values.encode import Encoder
@@ -29,29 +30,37 @@ def find(
     inputs = {label: it for label, it in given.items() if result.shares_with(it)}
     if not inputs:
         return {}
-    whole = Encoder(careful=False)
-    whole.node(value)
     shared: Shared = {}
-    rest = Encoder(careful=False)
+    taken: set[int] = set()
     for label, snapshot in inputs.items():
-        for number, it in enumerate(objects_of(label)):
-            # An object of several inputs is taken from the first: `overlap` covers the others.
-            if id(it) in whole.seen and id(it) in snapshot.ids and id(it) not in rest.seen:
-                rest.seen[id(it)] = -1
-                shared.setdefault(label, []).extend((whole.seen[id(it)], number))
-    # A view can be made again if the result also holds the input's array that it lies in.
-    restorable = {
-        id(memory.owner)
-        for memory in whole.shared.values()
-        if memory.whole is not None and id(whole.held[memory.whole]) in rest.seen
-    }
+        # An object of several inputs is taken from the first: `overlap` covers the others.
+        common = (snapshot.ids & result.numbers.keys()) - taken
+        numbers = dict(zip(map(id, objects_of(label)), count())) if common else {}
+        if not common <= numbers.keys():
+            return label
+        for identity in filter(common.__contains__, numbers):
+            shared.setdefault(label, []).extend((result.numbers[identity], numbers[identity]))
+        taken |= common
+    if not result.memory and not result.viewed:
+        return shared
+    return _sharing_memory(value, result, inputs, taken) or shared
+
+
+def _sharing_memory(
+    value: Any, result: Snapshot, inputs: dict[str, Snapshot], taken: set[int]
+) -> str | None:
+    """An input whose memory `value` uses, other than through the objects that are `taken`."""
+    rest = Encoder(careful=False)
+    rest.seen = dict.fromkeys(taken, -1)
     rest.node(value)
+    # A view can be made again if the result also holds the input's array that it lies in.
+    restorable = {owner for owner, whole in result.wholes.items() if whole in taken}
     memory = rest.memory.keys() - restorable
-    own = {*map(id, rest.held), *memory, *map(id, rest.viewed)}
+    own = {*memory, *map(id, rest.viewed)}
     for label, snapshot in inputs.items():
         if not (own.isdisjoint(snapshot.ids) and snapshot.viewed.isdisjoint(memory)):
             return label
-    return shared
+    return None
 
 
 def overlap(inputs: dict[str, Snapshot]) -> str:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import ast
 import sys
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
-from . import generators, views
-from .walker import Node, Refused, Walker
+from . import cache, generators, views
+from .text import Fragment
+from .walker import HASH_SECONDS, MIN_COLUMN, Node, Refused, Walker, as_bytes
 
 if TYPE_CHECKING:
     from .decode import Reader
@@ -148,15 +151,50 @@ def cells(walker: Walker, array: Any) -> Node:
     order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
     dtype = array.dtype
     node = {"$": "numpy.array", "dtype": dtype_text(dtype), "shape": array.shape, "order": order}
+    if not array.flags.forc:
+        walker.expect(array.nbytes * HASH_SECONDS)
     flat = array.ravel(order)
     # Text stays text, so that a secret in it can be found.
     if dtype.kind in "OU":
-        return {**node, "items": walker.nodes(flat.tolist())}
+        return {**node, "items": _items(walker, flat)}
     data = flat.view(np.uint8)
     if dtype.names and (mask := _padding_mask(dtype)) is not None:
         # The gaps hold whatever was in that memory before.
         data = data.reshape(-1, dtype.itemsize) & mask
     return {**node, "buffer": walker.buffer(data)}
+
+
+def rows(walker: Walker, grid: Any) -> list[Callable[[], Node]]:
+    """For each row of a contiguous grid of numbers, what does the work of `cells` more quickly."""
+
+    def digests() -> list[bytes]:
+        walker.expect(grid.nbytes * HASH_SECONDS)
+        starts = range(0, len(grid), 16)
+        parts = (np.ascontiguousarray(grid[start : start + 16]) for start in starts)
+        return [sha256(row).digest() for part in parts for row in part]
+
+    def node(at: int, digest: bytes) -> Node:
+        buffer = walker.known_buffer(digest, size, lambda: grid[at].ravel().view(np.uint8))
+        return {"$": "numpy.array", "dtype": dtype, "shape": shape, "order": "C", "buffer": buffer}
+
+    dtype, shape, size = dtype_text(grid.dtype), grid.shape[1:], grid[0].nbytes
+    walker.expect(grid.nbytes * HASH_SECONDS / 5)
+    data = as_bytes(grid.ravel("K").view(np.uint8))
+    known = cache.derived(data, (grid.shape, grid.strides), digests)
+    return [partial(node, at, digest) for at, digest in enumerate(known)]
+
+
+def _items(walker: Walker, flat: Any) -> Node:
+    if len(flat) < MIN_COLUMN:
+        return walker.column(flat)
+    if flat.dtype.kind == "O":
+        return walker.column(flat, flat.tobytes())
+
+    def texts() -> Node:
+        walker.expect(flat.nbytes * HASH_SECONDS * 4)
+        return Fragment(flat.tolist())
+
+    return cache.derived(as_bytes(flat.view(np.uint8)), flat.dtype.str, texts)
 
 
 def read_cells(reader: Reader, node: Node) -> Any:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 import weakref
+from hashlib import sha256
 from importlib import import_module
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from .walker import Node, Walker
+from .walker import HASH_SECONDS, Node, Walker
 
 if TYPE_CHECKING:
     from .decode import Reader
@@ -21,7 +22,8 @@ _NUMBERS = {
     for bits in (8, 16, 32, 64)
 }
 _NUMBERS |= {"float": "<f4", "double": "<f8"}
-_texts: dict[int, tuple[Node, list[tuple[bytes, int]]]] = {}
+# For each array of text, by id: the digests and sizes of its two buffers.
+_texts: dict[int, list[tuple[bytes, int]]] = {}
 
 
 def encode(walker: Walker, value: Any) -> Node | None:
@@ -63,30 +65,42 @@ def _values(array: Any) -> Any:
 
 def column(walker: Walker, array: Any) -> Node:
     """Arrow's text cannot change, so it is joined and hashed once, and not at every call."""
-    if not walker.store and (known := _texts.get(id(array))):
-        node, digests = known
-        sizes, lines = map(walker.known_buffer, digests)
-        return {**node, "lengths": sizes, "buffer": lines}
-    node = _column(walker, array)
-    if node["$"] == "pyarrow.text" and id(array) not in _texts:
-        _texts[id(array)] = node, walker.digests[-2:]
+    if not len(array) or str(array.type) not in ("string", "large_string"):
+        return _column(walker, array)
+    if id(array) not in _texts:
+        walker.expect(array.nbytes * HASH_SECONDS * 2)
+        parts = (_lengths(array), _lines(array))
+        _texts[id(array)] = [(sha256(it).digest(), len(it)) for it in parts]
         weakref.finalize(array, _texts.pop, id(array), None).atexit = False
-    return node
+    lengths, lines = _texts[id(array)]
+    return {
+        "$": "pyarrow.text",
+        "type": str(array.type),
+        "lengths": walker.known_buffer(*lengths, lambda: _lengths(array)),
+        "buffer": walker.known_buffer(*lines, lambda: _lines(array)),
+    }
+
+
+def _whole(array: Any) -> Any:
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def _lengths(texts: Any) -> Any:
+    return _values(_whole(compute.binary_length(texts)).cast(pa.int64()).fill_null(-1))
+
+
+def _lines(texts: Any) -> Any:
+    """One text a line keeps apart the words that masking looks for."""
+    texts = _whole(texts.cast(pa.large_string()))
+    texts = texts.fill_null("") if texts.null_count else texts
+    row = pa.LargeListArray.from_arrays(pa.array([0, len(texts)]), texts)
+    return compute.binary_join(row, pa.scalar("\n", pa.large_string()))[0].as_buffer()
 
 
 def _column(walker: Walker, array: Any) -> Node:
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    kind = str(array.type)
-    if len(array) and kind in ("string", "large_string"):
-        # One text a line keeps apart the words that masking looks for.
-        texts = array.cast(pa.large_string())
-        lengths = compute.binary_length(texts).fill_null(-1)
-        texts = texts.fill_null("") if array.null_count else texts
-        row = pa.LargeListArray.from_arrays(pa.array([0, len(texts)]), texts)
-        joined = compute.binary_join(row, pa.scalar("\n", pa.large_string()))[0].as_buffer()
-        sizes, lines = walker.buffer(_values(lengths)), walker.buffer(joined)
-        return {"$": "pyarrow.text", "type": kind, "lengths": sizes, "buffer": lines}
+    array, kind = _whole(array), str(array.type)
     if len(array) and kind in _NUMBERS and not array.null_count:
         data = walker.buffer(_values(array))
         return {"$": "pyarrow.numbers", "type": kind, "dtype": _NUMBERS[kind], "buffer": data}

@@ -9,9 +9,9 @@ from importlib import import_module
 from typing import Any
 
 from .. import libraries
-from . import foreign, generators, safe
+from . import column_reader, floats, foreign, generators, instances, safe
 from .encode import CODECS, codec
-from .walker import Node, Refused
+from .walker import ATOMS, Node, Refused
 
 __all__ = ["Reader", "Refused"]
 
@@ -58,13 +58,28 @@ class Reader:
         """The object with this number, which is complete, or else its stand-in."""
         if number in self.stand_ins:
             built, self.made[number] = self.made[number], self.stand_ins[number]
-            self.replaced.append((self.made[number], built))
+            # A NaN has a number for its identity alone: there is nothing in it to change.
+            if not _is_nan(built):
+                self.replaced.append((self.made[number], built))
         return self.made[number]
 
     def numbered(self, made: Any) -> Any:
         """Numbers an object that has no node of its own. Returns it, or its stand-in."""
         self.made.append(made)
         return self._stood_in(len(self.made) - 1)
+
+    def all_numbered(self, made: list[Any], fill: Callable[[], object]) -> list[Any]:
+        """Numbers empty objects, and then has them filled. Returns them, or their stand-ins."""
+        first = len(self.made)
+        self.made += made
+        fill()
+        return (
+            list(map(self._stood_in, range(first, first + len(made)))) if self.stand_ins else made
+        )
+
+    def find(self, node: Node) -> Any:
+        """The class or function that a node names."""
+        return _name(self, node)
 
     def object_numbered(self, number: int) -> Any:
         if number in self.stand_ins:
@@ -76,7 +91,7 @@ class Reader:
     def _make(self, node: Node) -> Any:
         if type(node) is list:
             self.made.append(node)
-            node[:] = map(self.value, node)
+            node[:] = self.values(node)
         elif type(node) is dict:
             if "$" in node and node["$"] != "dict":
                 return self._tagged(node)
@@ -85,8 +100,10 @@ class Reader:
             return made
         return node
 
-    def values(self, nodes: list[Node]) -> list[Any]:
-        return list(map(self.value, nodes))
+    def values(self, nodes: Node) -> list[Any]:
+        if type(nodes) is dict:
+            return column_reader.read(self, nodes)
+        return list(nodes if ATOMS.issuperset(map(type, nodes)) else map(self.value, nodes))
 
     def members(self, node: Node) -> dict[Any, Any]:
         if "$" in node:
@@ -112,6 +129,11 @@ class Reader:
     def require(self, allowed: bool, what: object) -> None:
         if not allowed and not self.pickle:
             raise Refused(f"rebuilding {getattr(what, '__qualname__', what)} needs --pickle")
+
+
+def _is_nan(numbered: object) -> bool:
+    numbers = (float, safe.find("decimal:Decimal"), safe.find("numpy:generic"))
+    return type(numbered) in numbers or numbers[2] in type(numbered).__mro__
 
 
 def _name(reader: Reader, node: Node) -> Any:
@@ -144,13 +166,7 @@ def _object(reader: Reader, node: Node) -> Any:
     fields = reader.members(node["fields"])
     if is_model:
         reader.foreign.check_fields(kind, fields)
-    if "__pydantic_fields_set__" in fields:
-        fields["__pydantic_fields_set__"] = set(fields["__pydantic_fields_set__"])
-    for name, slot in safe.slots(kind):
-        if name in fields:
-            slot.__set__(made, fields.pop(name))
-    if fields:
-        object.__getattribute__(made, "__dict__").update(fields)
+    instances.fill(kind, [made], [fields])
     return made
 
 
@@ -194,6 +210,12 @@ def _reduced(reader: Reader, node: Node) -> Any:
     return made
 
 
+def _list(reader: Reader, node: Node) -> Any:
+    reader.made.append(made := list[Any]())
+    made += reader.values(node["items"])
+    return made
+
+
 def _generator(reader: Reader, node: Node) -> Any:
     if node["kind"] not in generators.GLOBAL:
         raise Refused("it holds a random generator")
@@ -230,7 +252,9 @@ _KINDS: dict[str, Callable[[Reader, Node], Any]] = {
     "member": lambda reader, node: _name(reader, node["of"]).__members__[node["name"]],
     "zone": lambda _, node: import_module("zoneinfo").ZoneInfo(node["key"]),
     "path": lambda _, node: _path_class(node["class"])(node["text"]),
-    "float": lambda _, node: float(node["value"]),
+    "list": _list,
+    "float": lambda _, node: floats.read_constant(node),
+    "nan": lambda reader, node: reader.remembered(lambda: floats.from_bits(node["bits"])),
     "int": lambda _, node: int(node["value"], 16),
     "complex": lambda _, node: complex(node["value"]),
     "tuple": lambda reader, node: tuple(reader.values(node["items"])),

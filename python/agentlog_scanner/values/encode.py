@@ -9,7 +9,7 @@ from __future__ import annotations
 import copyreg
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum
 from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
@@ -17,14 +17,16 @@ from typing import Any
 
 from .. import context, libraries
 from ..patch import Patched
-from . import safe, special
+from . import cache, columns, floats, instances, safe, special
 from .definitions import bytecode_digest
-from .walker import ATOMS, Node, Walker, class_name, members
+from .text import Fragment
+from .walker import ATOMS, HASH_SECONDS, Node, Walker, class_name, members
 
 # The modules that know each library's values.
 CODECS = {"numpy": "arrays", "pandas": "frames", "pyarrow": "arrow", "polars": "polars"}
 CODECS |= {"sklearn": "models", "scipy": "models"}
-_HEAP_TYPE = 1 << 9
+# About how long a value takes that is walked by itself.
+_NODE_SECONDS = 2e-5
 _COMPILED_FUNCTIONS = (
     "cython_function_or_method",
     "fused_cython_function",
@@ -43,15 +45,32 @@ class Encoder(Walker):
     def node(self, value: Any) -> Node:
         kind = type(value)
         if kind in ATOMS:
-            return _tagged_atom(value) if self.careful else value
+            if kind is str and len(value) >= cache.MIN_BYTES:
+                return _long_text(self, value)
+            return _tagged_atom(self, value) if self.careful else value
+        self.walked += 1
         if id(value) in self.seen:
             return {"$": "ref", "to": self.seen[id(value)]}
+        self.expect(_NODE_SECONDS)
         return (_EXACT.get(kind) or _other)(self, value)
 
+    def column(self, items: Sequence[Any], pointers: bytes | None = None) -> Node:
+        return columns.encode(self, items, pointers)
 
-def _tagged_atom(value: Any) -> Node:
+
+def _long_text(walker: Walker, text: str) -> Node:
+    # The entry keeps the text alive, so no other has its id.
+    if known := cache.find(("text", id(text))):
+        return known[1]
+    walker.expect(len(text) * HASH_SECONDS * 5)
+    fragment = Fragment(text)
+    cache.keep(("text", id(text)), lambda: (text, fragment), 2 * len(fragment.text))
+    return fragment
+
+
+def _tagged_atom(walker: Walker, value: Any) -> Node:
     if type(value) is float and not math.isfinite(value):
-        return {"$": "float", "value": repr(value)}
+        return floats.encode(walker, value)
     if type(value) is int and value.bit_length() > 2000:
         return {"$": "int", "value": hex(value)}
     return value
@@ -59,7 +78,9 @@ def _tagged_atom(value: Any) -> Node:
 
 def _list(walker: Walker, value: list[Any]) -> Node:
     walker.remember(value)
-    return walker.nodes(value)
+    items = walker.nodes(value)
+    is_plain = type(items) is list or (type(items) is Fragment and items.is_plain)
+    return items if is_plain else {"$": "list", "items": items}
 
 
 def _dict(walker: Walker, value: dict[Any, Any]) -> Node:
@@ -192,53 +213,16 @@ def _other(walker: Walker, value: Any) -> Node:
         return reduced(walker, value)
     if hasattr(kind, "__del__"):
         walker.unrestorable = f"a {kind.__qualname__} has a finalizer"
-    if is_read_by_fields(kind):
+    if instances.is_read_by_fields(kind):
         return _fields(walker, value)
     return walker.opaque(value) if hasattr(kind, "__next__") else reduced(walker, value)
-
-
-def is_read_by_fields(kind: type) -> bool:
-    return _is_pure_python(kind) and (
-        safe.has_plain_fields(kind) or safe.is_model(kind) or not _says_how_to_pickle(kind)
-    )
-
-
-def _is_pure_python(kind: type) -> bool:
-    """Whether all of an instance's state is in its `__dict__` and slots."""
-    return all(
-        base.__flags__ & _HEAP_TYPE
-        # From Python 3.12 on, the bases of streams pass the other tests.
-        and base.__module__ != "_io"
-        and type(vars(base).get("__new__")) is not BuiltinFunctionType
-        and ("__slots__" in vars(base) or base.__dictoffset__)
-        for base in kind.__mro__[:-1]
-    )
-
-
-def _says_how_to_pickle(kind: type) -> bool:
-    hooks = ("__reduce__", "__reduce_ex__", "__getstate__")
-    return any(hook in vars(base) for base in kind.__mro__[:-1] for hook in hooks)
-
-
-def _own_fields(value: Any) -> dict[str, Any]:
-    fields = {}
-    for name, slot in safe.slots(type(value)):
-        try:
-            fields[name] = slot.__get__(value)
-        except AttributeError:
-            continue
-    if type(value).__dictoffset__:
-        fields.update(object.__getattribute__(value, "__dict__"))
-    return fields
 
 
 def _fields(walker: Walker, value: Any) -> Node:
     """Reads the fields directly, so that none of the user's code runs."""
     kind = type(value)
     walker.remember(value)
-    fields = _own_fields(value)
-    if type(fields.get("__pydantic_fields_set__")) is set:
-        fields["__pydantic_fields_set__"] = sorted(fields["__pydantic_fields_set__"])
+    [fields] = instances.fields_of(kind, [value])
     if not safe.has_plain_fields(kind) and not safe.is_model(kind):
         walker.needs_pickle = walker.needs_pickle or kind.__qualname__
     of = (
@@ -264,7 +248,10 @@ def reduced(walker: Walker, value: Any) -> Node:
         walker.uses_library(kind.__module__, recipe)
         return {"$": "name", "name": f"{module}:{recipe}"}
     make, args, state, items, pairs, set_state = (*recipe, None, None, None, None)[:6]
-    if not safe.is_immutable(kind):
+    is_numbered = not safe.is_immutable(kind) or (
+        kind is safe.find("decimal:Decimal") and value.is_nan()
+    )
+    if is_numbered:
         walker.remember(value)
     if not safe.may_call(make, args) and safe.model_part(make, args) is None:
         walker.needs_pickle = walker.needs_pickle or kind.__qualname__
@@ -272,14 +259,14 @@ def reduced(walker: Walker, value: Any) -> Node:
         walker.unrestorable = f"a {kind.__qualname__} has its own way to be restored"
     return {
         "$": "reduce",
-        "mutable": not safe.is_immutable(kind),
+        "mutable": is_numbered,
         "call": walker.node(make),
         "args": walker.nodes(args),
         "state": walker.node(state),
         "items": walker.nodes(list(items or ())),
         "pairs": walker.nodes([part for pair in pairs or () for part in pair]),
         # A library's recipe knows nothing of what a subclass adds.
-        "own": members(walker, _own_fields(value))
+        "own": members(walker, instances.fields_of(kind, [value])[0])
         if libraries.is_user_name(kind.__module__)
         else {},
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import arrays, blocks, views
@@ -48,12 +49,15 @@ def _table(walker: Walker, table: Any) -> Node:
     number = walker.remember(table)
     is_frame = type(table) is pd.DataFrame
     labels = _index(walker, table.columns) if is_frame else walker.node(table.name)
-    if is_frame:
-        columns = [table._get_column_array(index) for index in range(table.shape[1])]
-    else:
-        columns = [table._values]
     owners: Owners = {}
-    data = [_column(walker, column, owners) for column in columns]
+    if is_frame:
+        wide = _wide_blocks(walker, table, owners)
+        data = [
+            wide[at]() if at in wide else _column(walker, table._get_column_array(at), owners)
+            for at in range(table.shape[1])
+        ]
+    else:
+        data = [_column(walker, table._values, owners)]
     if _views_share_writes():
         for owner in owners.values():
             walker.uses_memory(owner)
@@ -77,7 +81,23 @@ def _table(walker: Walker, table: Any) -> Node:
     }
 
 
+_WIDE = 8
 _ACCESSORS = ("str", "dt", "cat", "plot", "sparse")
+
+
+def _wide_blocks(walker: Walker, frame: Any, owners: Owners) -> dict[int, Callable[[], Node]]:
+    """For each column in a block of many columns of numbers, by position: what gives its node."""
+    found: dict[int, Callable[[], Node]] = {}
+    for block in frame._mgr.blocks:
+        grid = block.values
+        if type(grid) is np.ndarray and len(grid) >= _WIDE and grid.size and grid.flags.forc:
+            owner = views.owners(grid)[1]
+            if grid.dtype.kind in "biufc" and type(owner).__name__ != "mmap":
+                owners[id(owner)] = owner
+                found.update(
+                    zip(block.mgr_locs.as_array.tolist(), arrays.rows(walker, grid), strict=True)
+                )
+    return found
 
 
 def _identity(walker: Walker, index: Any) -> int | None:
@@ -106,13 +126,13 @@ def _index(walker: Walker, index: Any) -> Node:
 def _column(walker: Walker, column: Any, owners: Owners | None) -> Node:
     """Adds to `owners`, which is None for an index: nothing writes to that."""
 
-    def cells(array: Any) -> Node:
+    def cells(array: Any, shown: Any = None) -> Node:
         if owners is not None and array.size:
             owner = views.owners(array)[1]
             if type(owner).__name__ == "mmap" and _views_share_writes():
                 return walker.opaque(owner)
             owners[id(owner)] = owner
-        return arrays.cells(walker, array)
+        return arrays.cells(walker, array if shown is None else shown)
 
     kind = type(column).__name__
     if kind == "ndarray":
@@ -138,8 +158,13 @@ def _column(walker: Walker, column: Any, owners: Owners | None) -> Node:
     if kind in ("IntegerArray", "FloatingArray", "BooleanArray"):
         mask, data = column._mask, column._data
         layout = {} if owners is None else views.strides(data)
-        data = np.where(mask, data.dtype.type(0), data) if mask.any() else data
-        return {"$": "masked", "class": kind, "mask": cells(mask), "data": cells(data) | layout}
+        shown = np.where(mask, data.dtype.type(0), data) if mask.any() else data
+        return {
+            "$": "masked",
+            "class": kind,
+            "mask": cells(mask),
+            "data": cells(data, shown) | layout,
+        }
     if hasattr(column, "_pa_array"):
         data = codec("pyarrow").column(walker, column._pa_array)
         if owners is not None and column._pa_array.num_chunks != 1:
@@ -225,8 +250,8 @@ def _read_table(reader: Reader, kind: str, node: Node) -> Any:
 
 
 def decode(reader: Reader, kind: str, node: Node) -> Any:
-    if kind == "NA":
-        return pd.NA
+    if kind in ("NA", "NaT"):
+        return getattr(pd, kind)
     if kind == "index":
         return reader.remembered(lambda: _read_index(reader, node))
     if kind == "array":

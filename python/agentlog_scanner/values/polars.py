@@ -7,7 +7,9 @@ import sys
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from .walker import Node, Walker
+from . import cache
+from .text import Fragment
+from .walker import MIN_COLUMN, Node, Walker
 
 if TYPE_CHECKING:
     from .decode import Reader
@@ -20,6 +22,8 @@ _NUMBERS = {
 }
 _NUMBERS |= {"Float32": "<f4", "Float64": "<f8"}
 _PLAIN = {*_NUMBERS, "String", "Boolean"}
+# About how long a cell takes to become a Python object.
+_ITEM_SECONDS = 1e-7
 
 
 def encode(walker: Walker, value: Any) -> Node | None:
@@ -70,12 +74,31 @@ def _column(walker: Walker, column: Any) -> Node:
         data = walker.buffer(array(codes[kind], column.to_list()))
         return {"$": "polars.numbers", "type": kind, "dtype": _NUMBERS[kind], "buffer": data}
     if kind in _PLAIN:
-        return {"$": "polars.items", "type": kind, "items": walker.nodes(column.to_list())}
+        return {"$": "polars.items", "type": kind, "items": _items(walker, column)}
     if "Object" in kind:
         return walker.opaque(column)
     stream = io.BytesIO()
     column.rechunk().to_frame("").write_ipc_stream(stream, compat_level=pl.CompatLevel.oldest())
     return {"$": "polars.ipc", "type": kind, "buffer": walker.buffer(stream.getvalue())}
+
+
+def _items(walker: Walker, column: Any) -> Node:
+    """A clone shares a column's memory until either is changed, so it costs little to keep."""
+    if len(column) < MIN_COLUMN:
+        return walker.nodes(column.to_list())
+    compared = column.clone()
+    if column.dtype.is_float():
+        # 0.0 and -0.0 are equal, but their inverses are not.
+        compared = compared.append(1 / column)
+    key = "polars", column.name, str(column.dtype), len(column), compared[0], compared[-1]
+    known = cache.find(key)
+    if known and known[0].equals(compared):
+        return known[1]
+    walker.expect(len(column) * _ITEM_SECONDS)
+    items = walker.nodes(column.to_list())
+    if type(items) is Fragment:
+        cache.keep(key, lambda: (compared, items), 2 * len(items.text))
+    return items
 
 
 def _read_column(reader: Reader, name: str, node: Node) -> Any:

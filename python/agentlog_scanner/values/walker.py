@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import Any
 
 from .. import libraries
 from ..channel import Bytes
-from . import generators
+from . import allowance, cache, generators
 
 Node = Any
 ATOMS = frozenset({str, int, float, bool, type(None)})
+# A sequence of this many items is walked by `columns`.
+MIN_COLUMN = 200
+# About how long hashing takes for a byte.
+HASH_SECONDS = 7e-10
+# The clock is read whenever this much more work is expected.
+_CHECK_SECONDS = 0.005
+# A buffer, or what makes it if the value is to be stored after all.
+Buffer = Bytes | Callable[[], Any]
 
 
 class Refused(Exception):
@@ -35,14 +44,24 @@ def class_name(kind: type) -> str:
     return f"{kind.__module__}:{kind.__qualname__}"
 
 
+def as_bytes(data: Any) -> memoryview:
+    view = memoryview(data)
+    return view.cast("B") if view.nbytes else memoryview(b"")
+
+
 class Walker(ABC):
     """What one walk of a value has found so far. `encode.Encoder` knows each type of value."""
 
-    def __init__(self, careful: bool, store: bool = False) -> None:
+    def __init__(
+        self, careful: bool, store: bool = False, timer: allowance.Timer | None = None
+    ) -> None:
         # Tags numbers that JSON lacks. Looking for them is slow, so it is done on a second try.
         self.careful = careful
         self.store = store
-        self.buffers: list[Bytes] = []
+        self.timer, self.unchecked = timer, 0.0
+        # Rises with each thing met that is not known to be immutable all through.
+        self.walked = 0
+        self.buffers: list[Buffer] = []
         self.digests: list[tuple[bytes, int]] = []
         self.seen: dict[int, int] = {}
         # Every mutable object met. Holding them keeps a temporary's id from being used again.
@@ -66,7 +85,21 @@ class Walker(ABC):
     def node(self, value: Any) -> Node:
         """Walks any value."""
 
-    def nodes(self, values: Any) -> list[Node]:
+    @abstractmethod
+    def column(self, items: Sequence[Any], pointers: bytes | None = None) -> Node:
+        """Walks a sequence as a whole. `pointers` are the addresses of its items."""
+
+    def expect(self, seconds: float) -> None:
+        """Announces work. Raises `allowance.Exceeded` if there is no time for it."""
+        self.unchecked += seconds
+        if self.unchecked > _CHECK_SECONDS and self.timer:
+            self.unchecked = 0
+            self.timer.check(seconds)
+
+    def nodes(self, values: Any) -> Node:
+        """A list of nodes, or for many values one node of `columns`."""
+        if len(values) >= MIN_COLUMN:
+            return self.column(values if type(values) in (list, tuple) else list(values))
         if not self.careful and ATOMS.issuperset(map(type, values)):
             return values if type(values) is list else list(values)
         return list(map(self.node, values))
@@ -78,15 +111,19 @@ class Walker(ABC):
         return len(self.held) - 1
 
     def buffer(self, data: Any) -> int:
-        view = memoryview(data)
-        view = view.cast("B") if view.nbytes else memoryview(b"")
-        if self.store:
-            self.buffers.append(view)
-        return self.known_buffer((sha256(view).digest(), view.nbytes))
+        view = as_bytes(data)
 
-    def known_buffer(self, digest_and_size: tuple[bytes, int]) -> int:
-        """Enough for a walk that stores nothing."""
-        self.digests.append(digest_and_size)
+        def digest() -> bytes:
+            self.expect(len(view) * HASH_SECONDS)
+            return sha256(view).digest()
+
+        self.expect(len(view) * HASH_SECONDS / 5)
+        return self.known_buffer(cache.derived(view, "digest", digest), len(view), view)
+
+    def known_buffer(self, digest: bytes, size: int, buffer: Buffer) -> int:
+        if self.store:
+            self.buffers.append(buffer)
+        self.digests.append((digest, size))
         return len(self.digests) - 1
 
     def uses_memory(self, owner: object) -> None:
@@ -130,7 +167,7 @@ _TEXT = frozenset({str})
 
 
 def members(walker: Walker, value: Any) -> Node:
-    if not _TEXT.issuperset(map(type, value)) or "$" in value:
+    if len(value) >= MIN_COLUMN or not _TEXT.issuperset(map(type, value)) or "$" in value:
         return {"$": "dict", "keys": walker.nodes(value), "values": walker.nodes(value.values())}
     if not walker.careful and ATOMS.issuperset(map(type, value.values())):
         return value if type(value) is dict else dict(value)
