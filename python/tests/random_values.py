@@ -116,9 +116,10 @@ def check(seed):
     assert spelt(rebuilt, {}) == spelt(value, {})
     second = Snapshot(rebuilt, hold=True)
     assert second.digest == first.digest
-    assert list(map(type, second.objects[: len(reader.made)])) == list(map(type, reader.made))
+    numbered = zip(second.objects, reader.made, strict=False)
+    assert all(walked is made for walked, made in numbered if walked is not None)
 
-    stand_ins = dict(enumerate(first.objects))
+    stand_ins = {number: it for number, it in enumerate(first.objects) if it is not None}
     assert Reader(stored, False, stand_ins).value_of_tree()[1] is value[1]
 
     if changeable := [it for it in first.objects if type(it) in (list, dict) and it]:

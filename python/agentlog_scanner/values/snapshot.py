@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections import deque
 from functools import cached_property
 from hashlib import sha256
-from itertools import count, islice
+from itertools import count
 from time import time_ns
 from typing import Any
 
@@ -46,7 +45,7 @@ class Snapshot:
         timer = allowance.Timer(value.value if type(value) is Resolved else value)
         try:
             self._take(value, store, timer)
-            self._conclude(value, hold)
+            self._conclude(hold)
         finally:
             timer.stop()
 
@@ -63,7 +62,7 @@ class Snapshot:
                 if careful or not isinstance(error, ValueError):
                     return self._give_up(value)
 
-    def _conclude(self, value: Any, hold: bool) -> None:
+    def _conclude(self, hold: bool) -> None:
         walker = self.walker
         self.unseen, self.generators = walker.unseen, walker.generators
         self.is_stateful, self.reads_clock = walker.is_stateful, walker.reads_clock
@@ -76,14 +75,9 @@ class Snapshot:
         self.wholes = {id(it.owner): id(walker.held[it.whole or 0]) for it in shared}
         classes = (id(kind) for kind in walker.definitions if isinstance(kind, type))
         self.details, numbered = walker.details, len(walker.held)
-        met = _take_objects(walker)
-        if min(map(sys.getrefcount, met), default=_HELD_ONCE + 1) > _HELD_ONCE:
-            self.order = list(map(id, met))
-            self.objects = list(islice(met, numbered)) if hold else []
-        else:
-            self.order = _lasting_ids(met)
-            is_walked = self.size > 0
-            self.objects = _objects_of(value, walker.careful) if hold and is_walked else []
+        lasting, self.order = _lasting(walker)
+        # The mutable objects by their numbers, with None for those that only the walk made.
+        self.objects = lasting[:numbered] if hold else []
         self.ids = _id_set([*self.order, *classes, *[ANY_OBJECT] * self.is_unhashed])
         del self.walker
 
@@ -138,6 +132,10 @@ class Snapshot:
         sizes = [b"\n", Text(list(map(len, buffers))).hashed, b"\n"] if buffers else []
         return [parts[0].whole(), *sizes, *buffers]
 
+    @property
+    def own_ids(self) -> frozenset[int]:
+        return self.memory.union(self.numbers)
+
     def differs_from(self, earlier: Snapshot) -> bool:
         """In one process. To swap a list for an equal one is a change: others hold the old one."""
         return (self.digest, self.order, self.details) != (
@@ -172,32 +170,18 @@ def _id_set(ids: list[int]) -> frozenset[int]:
     return cache.of_ids(ids, "set", lambda: frozenset(ids))
 
 
-def _take_objects(walker: Encoder) -> deque[object]:
-    """The numbered objects of a walk, and then the owners of its memory. The walker lets go."""
-    met = deque(walker.held)
+def _lasting(walker: Encoder) -> tuple[list[Any], list[int]]:
+    """The mutable objects of the value, with None for those that only the walk made, and the ids
+    of the rest. Letting go of each in turn frees what only it referred to."""
+    met = walker.held
     met += (it for key, it in walker.memory.items() if key not in walker.seen)
     walker.held, walker.memory, walker.shared, walker.buffers = [], {}, {}, []
-    return met
-
-
-def _lasting_ids(met: deque[object]) -> list[int]:
-    """Leaves out the objects that only the walk made: their ids will be given to others. Letting
-    go of each in turn frees what only it referred to."""
-    ids = []
-    while met:
-        held = met.popleft()
-        if sys.getrefcount(held) > _HELD_ONCE:
-            ids.append(id(held))
-    return ids
-
-
-def _objects_of(value: Any, careful: bool) -> list[Any]:
-    """Walks a value again, for the numbered objects that `_lasting_ids` had to let go of."""
-    walker = Encoder(careful)
-    walker.node(definitions.reference(walker, value)[1] if type(value) is Resolved else value)
-    for definition in walker.definitions:
-        definitions.describe(walker, definition, [])
-    return walker.held
+    if not met or min(map(sys.getrefcount, met)) > _HELD_ONCE:
+        return met, list(map(id, met))
+    for number in range(len(met)):
+        if sys.getrefcount(met[number]) <= _HELD_ONCE:
+            met[number] = None
+    return met, [id(it) for it in met if it is not None]
 
 
 def is_atom(value: object) -> bool:
