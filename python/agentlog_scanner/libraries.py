@@ -18,6 +18,7 @@ posixpath pprint queue quopri random re reprlib secrets shlex shutil sqlite3 sta
 struct sys tarfile tempfile textwrap threading time timeit tomllib traceback types typing
 unicodedata urllib uuid warnings weakref xml zipfile zlib zoneinfo configparser future thread
 blake2 sha3 sha256 sha2 md5 sre frozen_importlib_external sitebuiltins pydecimal
+annotationlib compression py_warnings zstd
 numpy pandas polars polars_runtime pyarrow scipy sklearn joblib statsmodels xgboost lightgbm
 duckdb sqlalchemy requests urllib3 httpx httpx2 openai anthropic pydantic pydantic_core
 annotated_types typing_extensions typing_inspection attr attrs yaml tomli orjson dateutil pytz tqdm
@@ -43,7 +44,7 @@ _ONLY = {
     "typer": "echo secho style unstyle format_filename BadParameter Exit Abort",
 }
 ONLY = {module: frozenset(names.split()) for module, names in _ONLY.items()}
-ONLY["posix"] = ONLY["os"]
+ONLY["posix"], ONLY["py_warnings"] = ONLY["os"], ONLY["warnings"]
 
 # Ways to read or change what no digest covers.
 _UNSEEN = """builtins.globals builtins.eval builtins.exec builtins.__import__ builtins.breakpoint
@@ -51,7 +52,14 @@ builtins.input builtins.id codecs.register codecs.register_error copyreg.pickle 
 traceback.extract_stack traceback.format_stack traceback.print_stack polars.sql
 polars.SQLContext more_itertools.time_limited toolz.memoize"""
 # These read their caller's variables or the times of files, or change a library by being imported.
-_UNSEEN_MODULES = ("statsmodels.formula", "sklearn.experimental", "pyarrow.fs", "pyarrow._fs")
+_UNSEEN_MODULES: tuple[str, ...] = (
+    "statsmodels.formula",
+    "sklearn.experimental",
+    "pyarrow.fs",
+    "pyarrow._fs",
+)
+# No hook sees into another interpreter.
+_UNSEEN_MODULES += ("concurrent.interpreters",)
 UNSEEN = frozenset(_UNSEEN.split())
 
 _STANDARD = os.path.dirname(os.__file__) + os.sep

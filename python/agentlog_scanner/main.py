@@ -200,7 +200,9 @@ def run(host: BinaryIO, loaded: set[str]) -> None:
     context.thread.busy = True
     script, module = hello["script"], hello["module"]
     main: Any = ModuleType("__main__")
-    main.__builtins__, main.__annotations__ = builtins, {}
+    main.__builtins__ = builtins
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
     sys.modules["__main__"] = main
     # An interpreter that was started by another program still has the name of its script.
     own_words = 2 + (1 + bool(module)) * context.options.attached

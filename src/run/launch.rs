@@ -20,9 +20,10 @@ use crate::store::RunSettings;
 
 /// The program that the interpreter is started with. It reads [`BOOT`] from the pipe, and runs it.
 ///
-/// It has to parse in any Python, to be able to say that one is too old.
+/// It has to parse in any Python, to be able to say that one is not supported. The scanner relies
+/// on bytecode and on reference counts, so an untried Python could make it reuse a stale result.
 pub(super) const BOOTSTRAP: &str = "import sys
-if sys.version_info < (3, 10): sys.exit('agentlog scans only Python 3.10 and later')
+if not (3, 10) <= sys.version_info < (3, 15): sys.exit('agentlog scans only Python 3.10 to 3.14')
 if sys.path[:1] == ['']: del sys.path[0]
 loaded, host = set(sys.modules), open(int(sys.argv[1]), 'rb', closefd=False)
 exec(compile(host.read(int(host.readline())), '<agentlog_scanner.boot>', 'exec'))

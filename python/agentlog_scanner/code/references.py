@@ -16,6 +16,7 @@ Chain = tuple[str, ...]
 
 _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "DELETE_ATTR"}
 _GLOBALS = {"LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL"}
+_GLOBALS |= {"LOAD_FROM_DICT_OR_GLOBALS"}
 _INTROSPECTION = {
     "__subclasses__",
     "__globals__",

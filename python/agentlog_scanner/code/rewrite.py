@@ -40,7 +40,8 @@ from .statements import Cell, Loop, Mark
 CALL = ".agentlog"
 
 _CLOCKS = """time time_ns monotonic monotonic_ns perf_counter perf_counter_ns process_time
-process_time_ns default_timer now utcnow today localtime gmtime strftime ctime asctime uuid1"""
+process_time_ns default_timer now utcnow today localtime gmtime strftime ctime asctime uuid1
+uuid6 uuid7"""
 _CLOCK_NAMES = frozenset(_CLOCKS.split())
 _LISTS_LOCALS = ("locals", "vars", "dir")
 _APPENDS = re.compile(r"[bt+]*a[bt+]*")

@@ -18,7 +18,9 @@ def _sent(socket: Any, *_: Any, **__: Any) -> None:
     except OSError:
         return
     # The two ends of a `socketpair` have no names. An event loop wakes itself through one.
-    if peer and _ACCOUNTED_FOR.isdisjoint(origin.modules(origin.library_frames())):
+    frames = origin.library_frames()
+    is_accounted_for = _ACCOUNTED_FOR & origin.modules(frames) or origin.is_fork_server(frames)
+    if peer and not is_accounted_for:
         lose_sight("it used the network in a way that cannot be recorded", "network")
         address = f"{peer[0]}:{peer[1]}" if isinstance(peer, tuple) else "a local socket"
         past.cannot_serve("network", f"send to {address}")

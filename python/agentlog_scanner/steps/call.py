@@ -304,7 +304,7 @@ class Call(Reusable):
                 self.event.describe("output", name, value)
                 label = f"argument {name}"
                 self.note_change(
-                    label, is_same and self.changes.add_input(label, value, before, now)
+                    label, now, is_same and self.changes.add_input(label, value, before, now)
                 )
         for name, now in self.changed_globals():
             changes.append(("global", name, now.digest))

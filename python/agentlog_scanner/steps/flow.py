@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ..activity import Edges, Fact
-from ..values.snapshot import Snapshot, is_atom
+from ..values.snapshot import Snapshot, is_atom, may_overlap
 
 
 class Mutation(NamedTuple):
@@ -109,7 +109,7 @@ def hand_over(step: int, own_edges: Edges, table: Table, since: int) -> set[str]
 
 
 def _overlapping(ids: frozenset[int], since: int) -> list[Mutation]:
-    return [it for it in _mutations[since:] if not it.ids.isdisjoint(ids)]
+    return [it for it in _mutations[since:] if may_overlap(it.ids, ids)]
 
 
 def _edges_of(mutations: list[Mutation], name: str) -> Edges:

@@ -10,7 +10,16 @@ from .. import channel, context, past
 from ..code.references import References, Resolved
 from ..code.sites import Source
 from ..values.snapshot import Snapshot
-from ..world import configuring, disk, environment, files, native, output, settings
+from ..world import (
+    configuring,
+    disk,
+    environment,
+    files,
+    native,
+    native_variables,
+    output,
+    settings,
+)
 from . import report, sharing, snapshots, tools
 from .changes import CannotRestore, Changes, Stored, spoken
 from .generator_states import GeneratorStates
@@ -187,9 +196,13 @@ class Reusable(Step):
                 now = snapshots.take(old) if watched.before.order else watched.before
             if now.differs_from(watched.before):
                 can_restore &= self.changes.add_input(f"global {name}", old, watched.before, now)
-        self.note_change(f"global {name}", can_restore)
+        self.note_change(f"global {name}", now, can_restore)
 
-    def note_change(self, label: str, can_restore: bool) -> None:
+    def note_change(self, label: str, now: Snapshot, can_restore: bool) -> None:
+        if now.is_unhashed:
+            self.not_served = f"it uses {now.unseen} (in the {spoken(label)})"
+            self.unseen = self.unseen or self.not_served
+            return
         article = "its" if label.startswith("argument") else "the"
         self.not_served = f"it changed {article} {spoken(label)}"
         # Its requests are served one by one, which costs less than to store a growing conversation.
@@ -224,6 +237,7 @@ class Reusable(Step):
                 [self.written[path].given, event.file(state.access())["content"], _mode(path)]
                 for path, state in written.items()
             ],
+            "variables": native_variables.digests(self),
             "modes": [it.given for it in self.written.values() if it.has_mode],
             "folders": folders + [name for kind, name in self.facts if kind == "ensured"],
             "output": output.order(self),

@@ -15,10 +15,10 @@ from typing import Any
 from .. import channel, context
 from ..code.references import Resolved
 from ..code.sites import site_named, sources
-from ..values import generators
+from ..values import allowance, generators
 from ..values.decode import Reader, Refused
-from ..values.snapshot import Snapshot
-from ..world import disk, environment, files, output, randomness, system
+from ..values.snapshot import UNHASHED, Snapshot
+from ..world import disk, environment, files, native_variables, output, randomness, system
 from . import changes, sharing, snapshots
 from .changes import CannotRestore, spoken
 from .reusable import Reusable
@@ -114,7 +114,9 @@ class Present:
             elif (kind, name) not in self.known:
                 self.known[kind, name] = self._look(kind, name)
             if self.known[kind, name] != digest:
-                return _changed(kind, name)
+                if any(it.startswith(UNHASHED) for it in (digest, self.known[kind, name])):
+                    return f"{_described(kind, name)} was too large to hash in time"
+                return f"{_described(kind, name)} changed"
         return None
 
     def _look(self, kind: str, name: str) -> str:
@@ -141,7 +143,7 @@ class Present:
         return "gone" if kind in _KNOWN_AT_ENTRY else system.current(kind, name)
 
 
-def _changed(kind: str, name: str) -> str:
+def _described(kind: str, name: str) -> str:
     what = {
         "code": f"the code of `{spoken(name)}`",
         "argument": f"the argument `{name}`",
@@ -158,7 +160,7 @@ def _changed(kind: str, name: str) -> str:
         "listing": f"the listing of {name}",
         "entries": f"the listing of {name}",
     }
-    return f"{what.get(kind, name)} changed"
+    return what.get(kind, name)
 
 
 def _restore(step: Reusable, candidate: Candidate) -> None:
@@ -166,6 +168,8 @@ def _restore(step: Reusable, candidate: Candidate) -> None:
         raise RunAgain(step.unseen or "it is a coroutine")
     plan = json.loads(fetch(candidate, ["restore"])["restore"])
     _require_allowed(candidate, plan)
+    if variable := native_variables.first_changed(plan.get("variables", {}), step):
+        raise RunAgain(f"{_described('env', variable)} changed")
     step.accept(candidate, plan)
     outputs = candidate["record"]["outputs"] + plan.get("expected", [])
     expected = {(kind, name): digest for kind, name, digest in outputs}
@@ -179,8 +183,10 @@ def _restore(step: Reusable, candidate: Candidate) -> None:
     if not is_exact:
         raise RunAgain("its result cannot be restored exactly")
 
+    allowance.add_saved(candidate["cost_ms"] / 1000)
     # The steps around it have to see its inputs before any of those is changed.
     _adopt_inputs(step, candidate["record"]["inputs"])
+    native_variables.adopt(plan.get("variables", {}))
     stored = environment.reveal(items[value_item]) or b"null"
     with _rebuilt(step, plan, stored, candidate["local"]) as value:
         result = Snapshot(value, store=True)

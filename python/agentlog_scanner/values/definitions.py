@@ -15,14 +15,21 @@ from typing import Any
 from .. import libraries
 from ..code.references import Chain, Missing, References, Resolved
 from ..code.sites import Hook, site_of
+from . import lazy
 from .walker import Node, Walker, members
 
 # Derived from the rest of a class, and either filled in late or different in each process.
 _DERIVED = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "__signature__"}
 _DERIVED |= {"__static_attributes__", "_value2member_map_", "__abstractmethods__"}
 _DERIVED |= {"__protocol_attrs__", "__non_callable_proto_members__", "_hashable_values_"}
+_DERIVED |= {"__classdictcell__"}
 _MACHINERY = {"__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__"}
-_MACHINERY |= {"__annotations__", "__warningregistry__"}
+_MACHINERY |= {
+    "__annotations__",
+    "__warningregistry__",
+    "__annotate__",
+    "__conditional_annotations__",
+}
 _PYDANTIC = ("__pydantic_fields__", "__pydantic_decorators__")
 _DATA = (str, int, float, bool, bytes, list, dict, set, tuple, frozenset, type(None))
 _references: dict[CodeType, References] = {}
@@ -51,11 +58,15 @@ def _class(walker: Walker, kind: type) -> Node:
         fields["__pydantic_decorators__"] = [
             (it.func, it.info) for group in groups for it in group.values()
         ]
+    annotate = fields.pop("__annotate_func__", None)
+    if "__annotations_cache__" in fields:
+        fields["__annotations__"] = fields.pop("__annotations_cache__")
     if fields.get("__annotations__") == {}:
         del fields["__annotations__"]
     values: list[Any] = [vars(it) for it in getattr(kind, "_member_map_", {}).values()]
     module = getattr(sys.modules.get(kind.__module__), "__dict__", {})
     values += _annotated(fields.get("__annotations__", {}).values(), module)
+    values += _not_yet_computed(annotate)
     return [walker.nodes([type(kind), *kind.__bases__, *values]), members(walker, fields)]
 
 
@@ -80,6 +91,24 @@ def _annotated(annotations: Iterable[Any], namespace: dict[str, Any]) -> list[ty
     return found
 
 
+def _not_yet_computed(annotate: Any) -> list[Any]:
+    """What decides the annotations that the function `annotate` would give."""
+    if type(annotate) is not FunctionType:
+        return [] if annotate is None else [annotate]
+    parts: list[Any] = [_bytecode_digest(annotate.__code__)]
+    for value in lazy.named_by(annotate):
+        if type(value) is FunctionType and value.__name__ == "__annotate__":
+            parts += _not_yet_computed(value)
+        elif type(value).__module__ in ("typing", "types"):
+            parts += [repr(value), *_annotated([value], annotate.__globals__)]
+        elif isinstance(value, type | FunctionType) and not is_user_made(value):
+            # To name a library's class is not to use that library.
+            parts.append(f"{value.__module__}:{value.__qualname__}")
+        else:
+            parts.append(value)
+    return parts
+
+
 def _function(walker: Walker, function: FunctionType, used: list[Resolved]) -> Node:
     code = function.__code__
     cells = []
@@ -91,8 +120,10 @@ def _function(walker: Walker, function: FunctionType, used: list[Resolved]) -> N
     count = code.co_argcount + code.co_kwonlyargcount
     parts = [function.__defaults__, function.__kwdefaults__, function.__doc__, *cells]
     parts += [*code.co_varnames[:count], *vars(function).items()]
-    parts += [function.__name__, *map(repr, function.__annotations__.values())]
-    parts += _annotated(function.__annotations__.values(), function.__globals__)
+    annotations = lazy.computed_annotations(function).values()
+    parts += [function.__name__, *map(repr, annotations)]
+    parts += _annotated(annotations, function.__globals__)
+    parts += _not_yet_computed(getattr(function, "__annotate__", None))
     if site := site_of(code):
         return [site.id, walker.nodes(parts)]
     if libraries.is_library_file(code.co_filename) or code.co_filename.startswith("<frozen"):

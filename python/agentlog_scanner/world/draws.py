@@ -44,7 +44,7 @@ def without_line(name: str) -> str:
 
 def prepare(step: Activity, *keys: str) -> None:
     name = without_line(step.name)
-    if tapes := next(filter(None, (recorded.get((name, key)) for key in keys)), None):
+    if tapes := next(filter(None, (recorded.get((name, key)) for key in (*keys, UNHASHED))), None):
         step.served = Reader(tapes.pop(0), pickle=False).value_of_tree()
         step.served["draws"].reverse()
 
@@ -109,7 +109,7 @@ def source(function: Any) -> Any:
         module = owner.__module__ if isinstance(owner, type) else function.__module__
         if not str(module).startswith(("datetime", "pandas", "uuid")) or name in _FORMATTERS:
             return function
-        if name not in ("now", "utcnow", "today", "uuid1"):
+        if name not in ("now", "utcnow", "today", "uuid1", "uuid6", "uuid7"):
             return function
 
     def read(*args: Any, **keywords: Any) -> Any:

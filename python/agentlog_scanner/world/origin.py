@@ -63,5 +63,10 @@ def is_known_import() -> bool:
     return libraries.can_affect_known(libraries.root_of(context.module_of(frames[-2])))
 
 
+def is_fork_server(frames: list[FrameType]) -> bool:
+    """Whether `multiprocessing` is starting a process, for which it uses a local socket."""
+    return any(context.module_of(frame) == "multiprocessing.forkserver" for frame in frames)
+
+
 def modules(frames: list[FrameType]) -> set[str]:
     return {libraries.root_of(context.module_of(frame)) for frame in frames}

@@ -246,6 +246,8 @@ def started_process(program: Any = "", words: Any = None, *_: Any) -> None:
 
 
 def _connected(*_: Any) -> None:
+    if origin.is_fork_server(origin.library_frames()):
+        return
     if "py4j" in origin.modules(origin.library_frames()):
         lose_sight("it used Spark")
     elif context.options.replay:
@@ -386,7 +388,15 @@ def _asked_for_folder() -> None:
         providers.use("working folder", "")
 
 
+def _asked_for_info(getter: patch.Around, path: Any) -> Any:
+    if not origin.library_frames():
+        lose_sight("it uses Path.info, which keeps its answers")
+    return getter(path)
+
+
 def _adapt_pathlib(pathlib: Any) -> None:
+    if info := getattr(pathlib.Path, "info", None):
+        pathlib.Path.info = info.getter(patch.Patched(info.fget, _asked_for_info, binds=False))
     patch.wrap(pathlib.Path, "mkdir", _ensuring(3))
     # Python 3.10 keeps its own references to the functions of `os`.
     if accessor := getattr(pathlib, "_NormalAccessor", None):

@@ -6,7 +6,8 @@ import threading
 from typing import Any
 
 from .. import context, patch
-from . import system
+from ..observations import lose_sight
+from . import origin, system
 
 
 class _OnBehalf:
@@ -47,6 +48,9 @@ def _start(original: patch.Around, thread: threading.Thread) -> Any:
 
 
 def _submit(original: patch.Around, pool: Any, work: Any, /, *args: Any, **keywords: Any) -> Any:
+    if any(base.__name__ == "InterpreterPoolExecutor" for base in type(pool).__mro__):
+        lose_sight("it gave work to another interpreter")
+        return original(pool, work, *args, **keywords)
     future = original(pool, _OnBehalf(work), *args, **keywords)
     if step := context.innermost():
         step.pending.append(future.done)
@@ -61,6 +65,13 @@ def _queue(
 
 def _in_another_process(*_: Any, **__: Any) -> None:
     system.started_process()
+
+
+def _socket_address(original: patch.Around, family: str) -> Any:
+    """A socket's file cannot be moved into a scratch folder, so there the fork server has none."""
+    if context.options.scratch and origin.is_fork_server(origin.library_frames()):
+        return f"\0{original(family)}"
+    return original(family)
 
 
 def _scheduled(loop: Any, *_: Any, **__: Any) -> None:
@@ -86,6 +97,10 @@ def install() -> None:
     patch.on_import(
         "multiprocessing.process",
         lambda it: patch.before(it.BaseProcess, "start", _in_another_process),
+    )
+    patch.on_import(
+        "multiprocessing.connection",
+        lambda it: patch.wrap(it, "arbitrary_address", _socket_address),
     )
     patch.on_import(
         "asyncio.base_events", lambda it: patch.before(it.BaseEventLoop, "create_task", _scheduled)

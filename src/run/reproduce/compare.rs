@@ -7,7 +7,7 @@ use crate::analysis::{ChangedStep, StepOutputs, UnpairedStep};
 use crate::checkout::{LeftOutFile, WrittenFiles};
 use crate::error::Result;
 use crate::event::Observation;
-use crate::fold::{ComparableStep, Comparison, StepPair};
+use crate::fold::{ComparableStep, Comparison, ObservationKey, StepPair};
 use crate::run::exit::{RunExit, SIGNAL_EXIT_BASE};
 use crate::session::{OpenSession, Run};
 use crate::store::Content;
@@ -72,6 +72,9 @@ pub(super) struct RunComparison<'a> {
     has_reused: bool,
     /// Whether the code is today's, and so may do the same work in other steps.
     is_current: bool,
+    /// Whether the run had no time to hash some value, which also shifts where its loops and calls
+    /// stop being followed.
+    has_unhashed: bool,
 }
 
 impl<'a> RunComparison<'a> {
@@ -83,6 +86,7 @@ impl<'a> RunComparison<'a> {
     ) -> Self {
         Self {
             is_current,
+            has_unhashed: recorded.iter().flat_map(observations).any(is_unhashed),
             run,
             recorded,
             pairing: Comparison::of(recorded, &replayed.steps),
@@ -162,7 +166,30 @@ impl<'a> RunComparison<'a> {
         let is_inner_change = self.is_current
             && recorded.is_statement
             && !pair.outputs.iter().any(|output| VISIBLE_OUTPUTS.contains(&&*output.kind));
-        is_masked_statement || is_inner_change || (self.was_killed && has_error)
+        is_masked_statement
+            || is_inner_change
+            || (self.was_killed && has_error)
+            || (self.has_unhashed && self.differs_by_unhashed_values(pair))
+    }
+
+    /// Whether the values that the run left unhashed account for all that differs in `pair`.
+    fn differs_by_unhashed_values(&self, pair: &StepPair) -> bool {
+        let sides = [&self.recorded[pair.before], &self.replayed.steps[pair.after]];
+        let is_unknown = |key: &ObservationKey| {
+            let [recorded, replayed] = sides.map(|step| {
+                step.record.outputs.iter().find(|it| it.kind == key.kind && it.name == key.name)
+            });
+            // An unhashed value counts as changed by each step that reads it.
+            let is_change = ["argument", "global", "value"].contains(&&*key.kind);
+            recorded.is_some_and(is_unhashed) || (is_change && recorded.xor(replayed).is_some())
+        };
+        // A statement can stand for the rest of a loop, which then starts at another round.
+        let is_shifted = || {
+            let before = self.pairing.only_before.iter().map(|at| &self.recorded[*at]);
+            let after = self.pairing.only_after.iter().map(|at| &self.replayed.steps[*at]);
+            before.chain(after).any(|step| step.is_statement)
+        };
+        pair.outputs.iter().all(is_unknown) || (sides[0].is_statement && is_shifted())
     }
 
     /// The first of one side's `unpaired` steps that should have had a partner.
@@ -175,7 +202,7 @@ impl<'a> RunComparison<'a> {
             let is_request = step.record.inputs.iter().any(|input| input.kind == "request");
             if !self.is_current {
                 // A request that failed is not tried again in a replay.
-                return !is_request && (step.is_top || !self.has_reused);
+                return !is_request && !self.has_unhashed && (step.is_top || !self.has_reused);
             }
             let is_done_elsewhere = |output: &Observation| {
                 other_side.iter().any(|other| other.record.outputs.contains(output))
@@ -185,6 +212,17 @@ impl<'a> RunComparison<'a> {
         };
         unpaired.iter().find(needs_partner).map(|step| UnpairedStep::of(step))
     }
+}
+
+/// What the digest of a value starts with, if the scanner had no time to hash it.
+pub(super) const UNHASHED: &str = "unhashed";
+
+pub(super) fn is_unhashed(observation: &Observation) -> bool {
+    observation.digest.starts_with(UNHASHED)
+}
+
+fn observations(step: &ComparableStep) -> impl Iterator<Item = &Observation> {
+    step.record.inputs.iter().chain(&step.record.outputs)
 }
 
 /// The kinds of output that show outside a program.

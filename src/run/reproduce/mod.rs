@@ -9,8 +9,8 @@ use std::path::Path;
 use foldhash::HashSet;
 
 use self::collector::StepCollector;
-use self::compare::RunComparison;
 pub(crate) use self::compare::{ExitCodes, Reproduction};
+use self::compare::{RunComparison, UNHASHED, is_unhashed};
 use self::scratch::{ScratchFolder, scratch_error};
 use super::environment::with_environment_secrets;
 use super::launch::{Launcher, RecordedDraws, ScannerOptions, ServedInputs};
@@ -96,7 +96,7 @@ pub(crate) fn reproduce(
     let exit = serve_scanner(scanner, earlier, &mut collector)?;
     if exit.python_version.is_none() {
         return Err(Error::refused(format!("the scanner cannot start in {}", python.display()))
-            .hint("name a Python of 3.10 or later with --python"));
+            .hint("name a Python of 3.10 to 3.14 with --python"));
     }
     RunComparison::new(run, &recorded, collector.into_steps(), is_current).conclude(
         session,
@@ -131,7 +131,10 @@ fn recorded_draws<'a>(
             && let StoredItem::Present(bytes) = content.read(&item)?
         {
             let hex = const_hex::encode(bytes);
-            draws.push(RecordedDraws { step_name: &step.name, key: &step.record.key, hex });
+            // The replay hashes every value, and so will have another key for such a step.
+            let has_unhashed_input = step.record.inputs.iter().any(is_unhashed);
+            let key = if has_unhashed_input { UNHASHED } else { &step.record.key };
+            draws.push(RecordedDraws { step_name: &step.name, key, hex });
         }
     }
     Ok(draws)
