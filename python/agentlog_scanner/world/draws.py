@@ -15,7 +15,7 @@ from .. import channel, context, past, patch
 from ..activity import Activity
 from ..observations import label
 from ..values.decode import Reader
-from ..values.snapshot import Snapshot
+from ..values.snapshot import UNHASHED, Snapshot
 from . import library_draws, origin
 
 MAX_DRAWS = 10_000
