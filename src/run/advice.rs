@@ -4,7 +4,7 @@ const SEPARATE_THE_EFFECT: &str =
     "do its slow part in a statement or function of its own, which only computes a value";
 
 /// A part of a reason, and the advice for it. The first that fits is given.
-const ADVICE: [(&str, &str); 16] = [
+const ADVICE: [(&str, &str); 17] = [
     ("is unreviewed", "trust it, as with `agentlog judge --run trusted`"),
     ("is provisional", "trust the steps before it, as with `agentlog judge --run trusted`"),
     ("is tainted", "repair or trust the step before it that `agentlog status` names"),
@@ -12,6 +12,7 @@ const ADVICE: [(&str, &str); 16] = [
     ("a fork dropped it", "if it is right now, trust this run of it"),
     ("`reuse_clock_and_entropy`", "give it a seed and pass it the time, or turn that setting on"),
     ("--pickle", "run with --pickle"),
+    ("too large to hash", "keep that value as a table or an array, which is quicker to hash"),
     ("too large", "raise `max_value_size` under [run] in the store's settings, or return less"),
     ("is not stored", "keep its content, and its files within `max_value_size`"),
     ("pyplot", "draw in a statement or function of its own, apart from the slow part"),

@@ -8,7 +8,7 @@ object is given the contents of its rebuilt copy.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -41,6 +41,15 @@ class ChangedInput(NamedTuple):
 class Variable(NamedTuple):
     module: str
     name: str
+
+    def assign(self, value: Any) -> Any:
+        """Returns its old value. `Missing` stands for none."""
+        namespace = sources[self.module].namespace
+        old = namespace.get(self.name, Missing)
+        namespace[self.name] = value
+        if value is Missing:
+            del namespace[self.name]
+        return old
 
 
 class Stored(NamedTuple):
@@ -131,27 +140,22 @@ def made_again(
     pairs = [(old, copy) for old, copy in reader.replaced if id(old) in changed]
     if any(overwrite.is_viewed(old) for old, _ in pairs):
         raise CannotRestore("an array shares memory with a frame that it changes")
-    done = []
-    try:
+    variables = dict(zip(map(Variable._make, plan["assigned"]), values, strict=True))
+    variables |= dict.fromkeys(map(Variable._make, plan["deleted"]), Missing)
+    with ExitStack() as undo:
+        undo.callback(snapshots.forget)
         for old, copy in pairs:
             overwrite.exchange(old, copy)
-            done.append((old, copy))
+            undo.callback(overwrite.exchange, old, copy)
+        for variable, value in variables.items():
+            undo.callback(variable.assign, variable.assign(value))
         snapshots.forget()
         is_exact = Snapshot(whole).exact == plan["digest"]
-        digests = (snapshots.take(value).digest for value in inputs)
+        digests = (snapshots.take(value, store=True).digest for value in inputs)
         if not is_exact or list(digests) != [digest for _, digest in plan["inputs"]]:
             raise CannotRestore("what it made cannot be restored exactly")
         yield result
-    except BaseException:
-        for old, copy in reversed(done):
-            overwrite.exchange(old, copy)
-        snapshots.forget()
-        raise
-    for (module, name), value in zip(plan["assigned"], values, strict=True):
-        sources[module].namespace[name] = value
-    for module, name in plan["deleted"]:
-        sources[module].namespace.pop(name, None)
-    snapshots.forget()
+        undo.pop_all()
 
 
 def spoken(name: str) -> str:

@@ -82,7 +82,8 @@ def _latest_match(step: Reusable) -> Candidate | None:
         changed = present.first_change(candidate["record"]["inputs"])
         if changed is None and candidate["same_key"]:
             return candidate
-        reason = reason or changed
+        # A statement that could not be reused has a record that leaves inputs out.
+        reason = reason or (not step.is_call and candidate["not_reusable"]) or changed
     if reason:
         raise RunAgain(reason)
     return None
@@ -198,7 +199,7 @@ def _restore(step: Reusable, candidate: Candidate) -> None:
             randomness.restore(name, state)
         else:
             generators.set_state(step.generators.found[name][0], state)
-    snapshots.forget()
+            snapshots.forget()
     _adopt_effects(plan)
     step.value, step.result, step.reused = value, result, True
     if "changes" in plan:

@@ -15,7 +15,7 @@ pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
     let ending = match (outcome.exit_code, &tally.failed_in) {
         _ if outcome.stopped.is_some() => "was stopped".to_owned(),
         (0, _) => "finished".to_owned(),
-        (code, Some(call)) => format!("failed in {} (exit {code})", clip(call, 60)),
+        (code, Some(call)) => format!("failed in {} (exit {code})", clip_name(call)),
         (code, None) => format!("failed (exit {code})"),
     };
     let counts = [
@@ -87,7 +87,7 @@ fn print_reuse(out: &mut Output, tally: &Tally, is_continued: bool) {
         print_groups(out, &tally.ran_again, str::to_owned);
     }
     if let Some(group) = tally.costliest().filter(|_| !is_continued) {
-        let (name, time) = (clip(&group.name, 40), duration(group.own_ms));
+        let (name, time) = (clip_name(&group.name), duration(group.own_ms));
         out.aside(format_args!("{name} cost the most by running again: {time}."));
         out.aside(format_args!("To have it reused, {}.", advice_for(&group.remark)));
     }
@@ -124,8 +124,8 @@ fn print_groups(out: &mut Output, groups: &StepGroups, describe: fn(&str) -> Str
 /// A line for each group: its name and size, and any remark as `describe` words it.
 pub(super) fn group_lines(groups: &StepGroups, describe: fn(&str) -> String) -> Vec<String> {
     let label = |group: &StepGroup| match group.count {
-        1 => clip(&group.name, 40),
-        count => format!("{} ×{}", clip(&group.name, 40), number(count)),
+        1 => clip_name(&group.name),
+        count => format!("{} ×{}", clip_name(&group.name), number(count)),
     };
     let groups = groups.groups();
     let (shown, rest) = groups.split_at(groups.len().min(MAX_GROUPS_LISTED));
@@ -139,4 +139,12 @@ pub(super) fn group_lines(groups: &StepGroups, describe: fn(&str) -> String) -> 
         lines.push(format!("  … and {} more", number(more)));
     }
     lines
+}
+
+/// A step's name at a width that leaves room for a remark. A statement keeps its line.
+fn clip_name(name: &str) -> String {
+    match name.split_once(':') {
+        Some((file, line)) => format!("{}:{}", clip(file, 30), clip(line, 20)),
+        None => clip(name, 40),
+    }
 }
