@@ -83,7 +83,7 @@ print(stage(pd.DataFrame({"a": [1, 2], "name": ["x", "y"]})))"""),
     "a number for a text": Case("argument", PANDAS + """
 def stage(frame): return frame.to_json()
 print(stage(pd.DataFrame({"a": [‹1|"1"›, "b"]})))"""),
-    "a column added in place": Case("changed its argument", PANDAS + """
+    "a column added in place": Case(REUSED, PANDAS + """
 def stage(frame): frame["b"] = 2
 frame = pd.DataFrame({"a": [1]})
 stage(frame), print(frame)"""),

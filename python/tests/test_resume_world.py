@@ -135,6 +135,9 @@ print(urljoin("http://a/b", "c"))"""),
     "a library's table that is only read": Case(REUSED, returning("len(html.entities.html5)", "import html.entities")),
     "a function that changes its library": Case("setting of the libraries", returning(
         "email.charset.Charset('mine').input_charset", "import email.charset\n‹|email.charset.add_alias('mine', 'utf-8')›")),
+    "a library that its caller has set up": Case("setting of the libraries", returning(
+        "email.charset.Charset('mine').input_charset", "import email.charset",
+        "def run():\n    email.charset.add_alias('mine', ‹'utf-8'|'ascii'›)\n    return stage()\nprint(run())")),
     "a limit on digits": Case("digits of an integer", returning(
         "attempt()", "import sys\n‹|getattr(sys, 'set_int_' + 'max_str_digits')(700)›\ndef attempt():\n    try: return len(str(10**800))\n    except ValueError: pass")),
     "the umask": Case("umask", returning(
@@ -190,7 +193,8 @@ def test_a_database_that_another_process_holds_open_is_read_again(tmp_path):
 
 LABELS = {
     "pd.Timestamp('now')": "clock",
-    "np.datetime64('today')": "clock",
+    "np.datetime64('TODAY')": "clock",
+    "pd.to_datetime(WHEN)": "clock",
     "dateutil.parser.parse('10:00')": "clock",
     "gzip.compress(b'', mtime=None)": "clock",
     "email.utils.formatdate()": "clock",
@@ -225,6 +229,7 @@ import numpy as np, pandas as pd, polars as pl
 from sklearn.cluster import KMeans
 from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import cross_validate
+WHEN = "now"
 """
     script += "".join(f"def f{at}(): {code}\nf{at}()\n" for at, code in enumerate(LABELS))
     project.scan(script)

@@ -228,3 +228,18 @@ def test_an_empty_frame_is_upstream_of_its_table(project):
         add()
         show()""")
     assert "add" in project.upstream("show")
+
+
+def test_a_verdict_on_a_cell_reaches_those_who_use_what_it_set(project):
+    project.scan("""
+        # %%
+        import os
+        # %%
+        name = "made"
+        os.mkdir(name)
+        # %%
+        print(os.path.isdir("made"))""")
+    project.trust_all()
+    second, third = [it for it in project.steps() if it.get("parts")][-2:]
+    project.agentlog("judge", second["hash"], "failed")
+    assert project.states()[third["data"]["name"]] == "tainted"

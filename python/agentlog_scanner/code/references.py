@@ -31,6 +31,11 @@ class Missing:
     """The value of a name that is not bound."""
 
 
+def means_now(value: object) -> bool:
+    """Whether pandas, NumPy or SQLite would read the clock if given this for a date."""
+    return type(value) is str and len(value) <= 5 and value.lower() in ("now", "today")
+
+
 def _codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
@@ -51,7 +56,7 @@ class References:
         codes = list(_codes(code))
         self.names = {name for it in codes for name in it.co_names}
         texts = (text for it in codes for text in it.co_consts if type(text) is str)
-        self.says_now = not {"now", "today"}.isdisjoint(texts)
+        self.says_now = any(map(means_now, texts))
         self.introspection = min(self.names & _INTROSPECTION, default=None)
         steps = [
             it for one in codes for it in dis.get_instructions(one) if it.opname != "EXTENDED_ARG"

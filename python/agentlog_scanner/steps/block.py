@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..code.statements import Mark
-from ..world import files
+from ..world import files, providers
 from . import flow, report, setting_edges
 from .scope import Scope, is_definition
 from .statement import Statement
@@ -49,6 +49,7 @@ class Block(Statement):
         self.unseen = self.unseen or (None if self.are_parts_comparable else "a part is unseen")
         self._report(self._sources(self.text.reads) | self.edges, error, {})
         setting_edges.hand_over(self.id)
+        providers.hand_over(self)
 
     def _assigned(self) -> set[str]:
         return self.reuse.assigned_names if self.reuse else set()

@@ -31,7 +31,9 @@ _VARARGS, _VARKEYWORDS, _COROUTINE = 4, 8, 0x80
 def _orchestrates(site: Site, known_functions: int) -> bool:
     """Whether its statements are worth following: they lie between calls of user functions."""
     found = [looped for name, looped in call_sites(site.node) if name in sites.function_names]
-    return len(found) > 1 or any(found) or site.name == "main"
+    # A call that follows the set-up of a library has to know of it before this one has ended.
+    sets_up = bool(found and configuring.find(site.source.namespace, site.references.chains))
+    return len(found) > 1 or any(found) or site.name == "main" or sets_up
 
 
 def arguments(frame: FrameType) -> dict[str, Any]:

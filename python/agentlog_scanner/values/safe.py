@@ -61,7 +61,7 @@ def namespace() -> Any:
 def has_plain_fields(kind: type) -> bool:
     """The user's own classes, dataclasses and pydantic models, but no estimator of a library."""
     bases = (base for base in kind.__mro__ if not libraries.is_user_name(base.__module__))
-    allowed = (*_NEUTRAL_BASES, "pydantic")
+    allowed = (*_NEUTRAL_BASES, "pydantic", "pydantic_settings")
     is_plain = all(libraries.root_of(base.__module__) in allowed for base in bases)
     is_model = libraries.root_of(kind.__module__) in ("openai", "anthropic") and hasattr(
         kind, "model_fields"

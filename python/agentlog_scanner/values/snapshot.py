@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import context
 from ..channel import Bytes
-from ..code.references import Resolved
+from ..code.references import Resolved, means_now
 from . import allowance, cache, definitions
 from .encode import Encoder
 from .text import Text
@@ -84,6 +84,7 @@ class Snapshot:
     def _walk(self, walker: Encoder, value: Any, store: bool) -> None:
         if type(value) is Resolved:
             self.is_library, value = definitions.reference(walker, value)
+        walker.reads_clock |= means_now(value)
         text = Text(walker.node(value))
         walker.check_memory()
         self.unrestorable = walker.unseen and f"it holds {walker.unseen}"
