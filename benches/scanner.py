@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,9 @@ import numpy as np
 import pandas as pd
 
 from timing import binary_argument, race, ratio, row
+
+# Scripts of many shapes, with functions and without. Each says at its top what it does.
+SHAPES = ["dates", "trips", "records", "events", "wide", "words", "notebook", "models"]
 
 
 class Bench:
@@ -65,6 +69,14 @@ class Bench:
         scanned, plain = self.beside_plain(3, "training.py")
         ratio("pandas and scikit-learn, content kept / plain", scanned, plain, "at most 1.25")
 
+    def shapes(self) -> None:
+        ratios = []
+        for name in SHAPES:
+            scanned, plain = self.beside_plain(3, f"{name}.py")
+            ratio(f"{name}.py / plain", scanned, plain, "at most 2")
+            ratios.append(scanned / plain)
+        row("the median of those", f"{statistics.median(ratios):.2f}", "at most 1.15")
+
     def stages(self) -> None:
         script, edits = self.folder / "stages.py", itertools.count(6)
         text = script.read_text()
@@ -89,6 +101,7 @@ def main() -> None:
         bench.helper(bench.start_up())
         bench.stages()
         bench.training()
+        bench.shapes()
 
 
 if __name__ == "__main__":

@@ -55,8 +55,47 @@ print(counted[0], small())
 def test_a_vast_value_is_left_unhashed_and_loses_no_edge(project):
     why = ran_again(resumed(project, VAST))
     assert why["load"] == "it returned a dict that is too large to hash in time"
-    assert (
-        why["count"] == "it uses a dict that is too large to hash in time (in the argument `data`)"
-    )
+    assert why["count"] == "the argument `data` was too large to hash in time"
     assert "small" not in why
     assert {"load", "note"} <= project.upstream("count")
+
+
+TABLES = """
+import datetime
+import pandas as pd
+
+def rows(): return [{"id": n, "size": float("nan") if n == 1 else n / 2, "tags": [n]} for n in range(199)]
+def frame():
+    table = pd.DataFrame({"day": [datetime.date(2020, 1, 2)] * 300, "a": 1.0}).assign(b=2.0)
+    table.loc[0, "day"] = None
+    return table
+rows(), frame()
+"""
+
+
+def test_a_diff_reads_a_value_the_same_in_any_form(project):
+    project.scan(TABLES)
+    project.edit("main.py", "range(199)", "range(201)")
+    project.edit("main.py", "table.loc[0,", "table = table.copy(); table.loc[:2,")
+    project.run()
+    text = project.agentlog("diff").stdout
+    assert "199 → 201 rows; 0 rows gone, 2 new" in text
+    assert "column changed: day (2 rows)" in text
+
+
+# The run's allowance is used up at once. A replay has no such limit.
+SLOW = """
+import sys, time
+sys.modules["agentlog_scanner.values.allowance"].add_saved(-1e6)
+
+def load(): return [0] * 1_000_000
+def stamp(items): return len(items), time.time()
+items = load()
+print(stamp(items))
+"""
+
+
+def test_a_replay_sees_no_difference_in_a_value_that_was_left_unhashed(project):
+    project.scan(SLOW)
+    assert "too large to hash" in project.step("stamp")["data"]["not_reusable"]
+    assert "every step reproduced" in project.agentlog("replay", "--execute").stdout

@@ -10,7 +10,7 @@ MODELS = """
 import logging
 import lightgbm, numpy as np, scipy.stats, xgboost
 from sklearn import base, datasets, ensemble, linear_model, metrics, model_selection, neighbors
-from sklearn import isotonic, pipeline, preprocessing, svm
+from sklearn import feature_extraction, pipeline, preprocessing, svm
 
 double = lambda x: x * 2
 
@@ -34,6 +34,8 @@ def searched(x, y):
         linear_model.RidgeClassifier(), {"alpha": scipy.stats.loguniform(1, 9)}, n_iter=2, random_state=0,
         scoring=metrics.make_scorer(metrics.f1_score, average="macro"), cv=model_selection.StratifiedKFold(2),
     ).fit(x, y)
+def words(): return feature_extraction.text.TfidfVectorizer(stop_words=["the"]).fit(["the cat sat"])
+def weights(vectorizer): return vectorizer.transform(["cat"]).toarray()
 def beside():
     masked = np.ma.array([1, 2], mask=[0, 1], fill_value=7, hard_mask=True)
     return logging.getLogger("job"), np.random.default_rng(3), masked, scipy.stats.randint(1, 9)
@@ -44,6 +46,7 @@ for fit in (forest, boosted, binned, nearest, vectors, xgb, lgb, piped, searched
     model = fit(x, y)
     print(model.predict(x[::7] + 0.3), getattr(model, "feature_importances_", None))
 print(model.cv_results_["param_alpha"], model.best_params_)
+print(weights(words()))
 log, dice, masked, spread = beside()
 masked[1] = 5
 print(log is logging.getLogger("job"), dice.random(), dice.spawn(1)[0].random(), masked.filled())
@@ -53,13 +56,22 @@ print(spread.rvs(3, random_state=1))
 
 def test_models_are_reused_and_from_another_store_only_those_that_can_be_checked(project, tmp_path):
     found = resumed(project, MODELS)
-    assert len(found) == 11 and ran_again(found) == {}
+    assert len(found) == 13 and ran_again(found) == {}
 
     other = Project(tmp_path / "copied")
     shutil.copytree(project.folder / ".agentlog", other.folder / ".agentlog")
     assert other.scan(MODELS).stdout == project.python("main.py").stdout
     refused = ran_again(reasons(other))
-    assert refused.keys() == {"boosted", "binned", "nearest", "vectors", "xgb", "lgb", "piped"}
+    assert refused.keys() == {
+        "boosted",
+        "binned",
+        "nearest",
+        "vectors",
+        "xgb",
+        "lgb",
+        "piped",
+        "words",
+    }
     assert all("came from another store" in why for why in refused.values())
 
 

@@ -92,9 +92,11 @@ def _array(walker: Walker, array: Any) -> Node:
 
 def _masked(walker: Walker, array: Any) -> Node:
     walker.remember(array)
+    with walker.temporaries():
+        data = walker.node(np.ndarray.view(array, np.ndarray))
     return {
         "$": "numpy.masked",
-        "data": walker.node(np.ndarray.view(array, np.ndarray)),
+        "data": data,
         "mask": None if array._mask is np.ma.nomask else walker.node(array._mask),
         # Asking an array for its fill value sets it.
         "fill": walker.node(array.view().fill_value),
@@ -186,7 +188,7 @@ def rows(walker: Walker, grid: Any) -> list[Callable[[], Node]]:
 
 def _items(walker: Walker, flat: Any) -> Node:
     if len(flat) < MIN_COLUMN:
-        return walker.column(flat)
+        return walker.column(flat.tolist())
     if flat.dtype.kind == "O":
         return walker.column(flat, flat.tobytes())
 

@@ -7,6 +7,7 @@ which order a sum adds.
 from __future__ import annotations
 
 import sys
+from importlib import import_module
 from typing import Any
 
 from . import views
@@ -14,6 +15,8 @@ from .walker import Node, Refused
 
 pd: Any = sys.modules["pandas"]
 np: Any = views.np
+_blocks: Any = import_module("pandas.core.internals.blocks")
+_managers: Any = import_module("pandas.core.internals.managers")
 
 
 def _backing(values: Any) -> Any:
@@ -54,23 +57,22 @@ def _values(columns: list[Any], node: Node, dimensions: int) -> Any:
 
 def assemble(columns: list[Any], axes: list[Any], layout: list[Node] | None) -> Any:
     """A series if `axes` is one index, and a frame if it is the rows' and the columns'."""
-    internals = pd.core.internals
     layout = layout or [{"at": [at]} for at in range(len(columns))]
     places = sorted(at for node in layout for at in node["at"])
     width = len(axes[1]) if len(axes) == 2 else 1
     if places != list(range(width)) or any(len(it) != len(axes[0]) for it in columns):
         raise Refused("it holds a frame that is malformed")
     if len(axes) == 1:
-        manager = internals.SingleBlockManager.from_array(_values(columns, layout[0], 1), axes[0])
+        manager = _managers.SingleBlockManager.from_array(_values(columns, layout[0], 1), axes[0])
         series = pd.Series._from_mgr(manager, axes=manager.axes)
         series._name = None
         return series
     made = [
-        internals.blocks.new_block_2d(
-            internals.blocks.ensure_block_shape(_values(columns, node, 2), 2),
-            pd._libs.internals.BlockPlacement(np.array(node["at"], np.intp)),
+        _blocks.new_block_2d(
+            _blocks.ensure_block_shape(_values(columns, node, 2), 2),
+            _blocks.BlockPlacement(np.array(node["at"], np.intp)),
         )
         for node in layout
     ]
-    manager = internals.BlockManager(made, axes[::-1])
+    manager = _managers.BlockManager(made, axes[::-1])
     return pd.DataFrame._from_mgr(manager, axes=manager.axes)

@@ -17,17 +17,17 @@ __all__ = ["Reader", "Refused"]
 
 
 class Reader:
-    """`stand_ins` are put in the place of the objects with their numbers. `local` says that the
-    value was stored by a run in this very store."""
+    """`stand_ins` are put in the place of the objects with their numbers. `local` says whether the
+    value was stored by a run in this very store, if that is known."""
 
     def __init__(
         self,
         stored: bytes,
         pickle: bool,
         stand_ins: dict[int, Any] | None = None,
-        local: bool = False,
+        local: bool | None = None,
     ) -> None:
-        self.pickle, self.stand_ins, self.local = pickle, stand_ins or {}, local or pickle
+        self.pickle, self.stand_ins, self.local = pickle, stand_ins or {}, pickle or local
         self.foreign = foreign.Guard(self.local)
         # The memory that arrays share, by the number of the first of them.
         self.shared: dict[int, Any] = {}
@@ -166,6 +166,8 @@ def _object(reader: Reader, node: Node) -> Any:
     fields = reader.members(node["fields"])
     if is_model:
         reader.foreign.check_fields(kind, fields)
+        if fields.get(safe.STOP_WORDS_ID) is True:
+            fields[safe.STOP_WORDS_ID] = id(fields.get("stop_words"))
     instances.fill(kind, [made], [fields])
     return made
 

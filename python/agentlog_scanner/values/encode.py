@@ -223,6 +223,9 @@ def _fields(walker: Walker, value: Any) -> Node:
     kind = type(value)
     walker.remember(value)
     [fields] = instances.fields_of(kind, [value])
+    if safe.STOP_WORDS_ID in fields and safe.is_model(kind):
+        is_current = fields[safe.STOP_WORDS_ID] == id(fields.get("stop_words"))
+        fields = {**fields, safe.STOP_WORDS_ID: is_current}
     if not safe.has_plain_fields(kind) and not safe.is_model(kind):
         walker.needs_pickle = walker.needs_pickle or kind.__qualname__
     of = (
@@ -257,16 +260,17 @@ def reduced(walker: Walker, value: Any) -> Node:
         walker.needs_pickle = walker.needs_pickle or kind.__qualname__
     if set_state is not None or issubclass(kind, BaseException):
         walker.unrestorable = f"a {kind.__qualname__} has its own way to be restored"
-    return {
-        "$": "reduce",
-        "mutable": is_numbered,
-        "call": walker.node(make),
-        "args": walker.nodes(args),
-        "state": walker.node(state),
-        "items": walker.nodes(list(items or ())),
-        "pairs": walker.nodes([part for pair in pairs or () for part in pair]),
-        # A library's recipe knows nothing of what a subclass adds.
-        "own": members(walker, instances.fields_of(kind, [value])[0])
-        if libraries.is_user_name(kind.__module__)
-        else {},
-    }
+    with walker.temporaries():
+        return {
+            "$": "reduce",
+            "mutable": is_numbered,
+            "call": walker.node(make),
+            "args": walker.nodes(args),
+            "state": walker.node(state),
+            "items": walker.nodes(list(items or ())),
+            "pairs": walker.nodes([part for pair in pairs or () for part in pair]),
+            # A library's recipe knows nothing of what a subclass adds.
+            "own": members(walker, instances.fields_of(kind, [value])[0])
+            if libraries.is_user_name(kind.__module__)
+            else {},
+        }

@@ -26,21 +26,21 @@ _FUNCTION_MODULES.add("sklearn.feature_selection._univariate_selection")
 _NUMPY_NAMES = ("mean", "median", "number", "float32", "float64", "int32", "int64", "bool")
 
 
-def _refusal(what: str) -> Refused:
-    return Refused(f"it came from another store, and holds {what}")
-
-
 class Guard:
     """Watches one value being rebuilt. For a run that was made in this store, it allows all."""
 
-    def __init__(self, is_local: bool) -> None:
+    def __init__(self, is_local: bool | None) -> None:
         self.is_local = is_local
         self.has_model = False
         self.loose_name: str | None = None
 
+    def _refusal(self, what: str) -> Refused:
+        came = "may have come" if self.is_local is None else "came"
+        return Refused(f"it {came} from another store, and holds {what}")
+
     def require_local(self, what: Any) -> None:
         if not self.is_local:
-            raise _refusal(f"a {what.__qualname__}, which cannot be checked")
+            raise self._refusal(f"a {what.__qualname__}, which cannot be checked")
 
     def note_model(self) -> None:
         self.has_model = True
@@ -54,7 +54,7 @@ class Guard:
 
     def _check_names(self) -> None:
         if self.has_model and self.loose_name:
-            raise _refusal(f"a model that could call {self.loose_name}")
+            raise self._refusal(f"a model that could call {self.loose_name}")
 
     def check_class(self, kind: type) -> None:
         """For a class of a model's library, or the user's subclass of one."""
@@ -68,12 +68,12 @@ class Guard:
             return
         for name in fields:
             if str(name).startswith("__") or callable(getattr(kind, str(name), None)):
-                raise _refusal(f"a {kind.__qualname__} whose `{name}` is replaced")
+                raise self._refusal(f"a {kind.__qualname__} whose `{name}` is replaced")
         # A pipeline unpickles what it finds in the folder that `memory` names.
         if fields.get("memory") is not None:
-            raise _refusal(f"a {kind.__qualname__} with a cache")
+            raise self._refusal(f"a {kind.__qualname__} with a cache")
         if not _trees_fit(kind, fields):
-            raise _refusal(f"a {kind.__qualname__} whose trees do not fit it")
+            raise self._refusal(f"a {kind.__qualname__} whose trees do not fit it")
 
 
 def _only_calculates(found: Any) -> bool:

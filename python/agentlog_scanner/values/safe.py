@@ -26,6 +26,8 @@ _FACTORIES = {f"builtins:{it}" for it in ("list", "dict", "set", "int", "float",
 _FACTORIES |= {"collections:Counter", "collections:OrderedDict", "collections:deque"}
 # The libraries whose objects make up fitted models.
 _MODEL_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "scipy", "numpy")
+# A vectorizer keeps the address of its stop words here. Only whether that is current is stored.
+STOP_WORDS_ID = "_stop_words_id"
 _NEUTRAL_BASES = ("builtins", "abc", "typing")
 _CONTAINERS = (tuple, list, dict, str, int, float)
 

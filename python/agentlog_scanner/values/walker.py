@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any
 
@@ -62,6 +63,7 @@ class Walker(ABC):
         # Rises with each thing met that is not known to be immutable all through.
         self.walked = 0
         self.buffers: list[Buffer] = []
+        self._copies_buffers = False
         self.digests: list[tuple[bytes, int]] = []
         self.seen: dict[int, int] = {}
         # Every mutable object met. Holding them keeps a temporary's id from being used again.
@@ -118,7 +120,18 @@ class Walker(ABC):
             return sha256(view).digest()
 
         self.expect(len(view) * HASH_SECONDS / 5)
-        return self.known_buffer(cache.derived(view, "digest", digest), len(view), view)
+        known = cache.derived(view, "digest", digest)
+        return self.known_buffer(known, len(view), bytes(view) if self._copies_buffers else view)
+
+    @contextmanager
+    def temporaries(self) -> Iterator[None]:
+        """For parts that may be made only for the walk. The stored form must not keep them alive,
+        or they would pass for objects of the value."""
+        earlier, self._copies_buffers = self._copies_buffers, self.store
+        try:
+            yield
+        finally:
+            self._copies_buffers = earlier
 
     def known_buffer(self, digest: bytes, size: int, buffer: Buffer) -> int:
         if self.store:

@@ -1,5 +1,7 @@
 //! Reads a value in the scanner's stored form, which `docs/format.md` describes, as plain data.
 
+mod columns;
+
 use std::rc::Rc;
 
 use super::datum::{Datum, Table};
@@ -96,7 +98,7 @@ impl<'a> Decoder<'a> {
 
     /// Decodes the list in the field `name` of `node`.
     fn field(&mut self, node: &Datum, name: &str) -> Option<Vec<Datum>> {
-        Some(self.values(node.get(name)?.items()))
+        self.items(node.get(name)?)
     }
 
     /// Decodes the members of a map, without giving the map itself a number.
@@ -116,17 +118,21 @@ impl<'a> Decoder<'a> {
         self.buffers.get(count(node.get(field)?)?).copied()
     }
 
+    /// The object that has this number.
+    fn shared(&mut self, number: &Datum) -> Option<Datum> {
+        let shared = self.numbered.get(count(number)?).cloned().flatten();
+        let shared = shared
+            .filter(|shared| shared.spend_size(&mut self.allowance, MAX_SHARED_DEPTH).is_some());
+        Some(shared.unwrap_or_else(|| Datum::Unreadable("a shared object".into())))
+    }
+
     /// Decodes a node whose `$` is `kind`; `None` if it has no plain form.
     fn tagged(&mut self, kind: &str, node: &Datum) -> Option<Datum> {
         Some(match kind {
-            "ref" => {
-                let shared = self.numbered.get(count(node.get("to")?)?).cloned().flatten();
-                let shared = shared.filter(|shared| {
-                    shared.spend_size(&mut self.allowance, MAX_SHARED_DEPTH).is_some()
-                });
-                shared.unwrap_or_else(|| Datum::Unreadable("a shared object".into()))
+            "ref" => self.shared(node.get("to")?)?,
+            "list" | "tuple" | "set" | "frozenset" => {
+                Datum::List(self.field(node, "items")?.into())
             }
-            "tuple" | "set" | "frozenset" => Datum::List(self.field(node, "items")?.into()),
             "dict" => {
                 let (keys, values) = (self.field(node, "keys")?, self.field(node, "values")?);
                 Datum::Map(keys.iter().map(|key| key.spelt().into()).zip(values).collect())
@@ -137,7 +143,7 @@ impl<'a> Decoder<'a> {
             "zone" => node.get("key")?.clone(),
             "name" | "member" => node.get("name")?.clone(),
             "bytes" | "bytearray" => Datum::Unreadable(kind.into()),
-            "pandas.NA" => Datum::Null,
+            "nan" | "pandas.NA" | "pandas.NaT" => Datum::Null,
             "object" => match self.members(node.get("fields")?) {
                 Datum::Map(fields) => Datum::Map(
                     fields.iter().filter(|(name, _)| !name.starts_with("__")).cloned().collect(),
@@ -145,13 +151,31 @@ impl<'a> Decoder<'a> {
                 other => other,
             },
             "reduce" => self.reduced(node)?,
-            "numpy.scalar" => self.cells(node)?.pop()?,
+            "numpy.scalar" | "numpy.nan" => self.cells(node)?.pop()?,
             "numpy.array" => array_of(self.cells(node)?, node)?,
             "pandas.array" | "pyarrow.array" | "pandas.index" => {
                 Datum::List(self.cells(node)?.into())
             }
-            _ => self.table(node)?,
+            _ => self.counted_table(node)?,
         })
+    }
+
+    /// Decodes a table, and passes over the numbers of the `objects` in it that are not read.
+    fn counted_table(&mut self, node: &Datum) -> Option<Datum> {
+        let Some(objects) = node.get("objects").and_then(count).filter(|_| !self.numbering_lost)
+        else {
+            return self.table(node);
+        };
+        self.allowance = self.allowance.checked_sub(objects)?;
+        // The table itself has been given the first of the numbers.
+        let end = self.numbered.len() + objects.checked_sub(1)?;
+        let labels = node.get("labels")?;
+        self.numbering_lost =
+            labels.get("levels").is_some() || labels.at("data.identity").is_some();
+        let table = self.table(node)?;
+        self.numbered.resize(end, None);
+        self.numbering_lost = false;
+        Some(table)
     }
 
     /// Decodes an object that was stored by pickle's protocol, if its class is a well-known one.
@@ -202,9 +226,12 @@ impl<'a> Decoder<'a> {
         for (name, data) in node.get("names")?.items().iter().zip(node.get("data")?.items()) {
             let name =
                 name.as_str().filter(|name| *name != "None" && !name.is_empty()).unwrap_or("value");
-            columns.push((Rc::from(name), self.cells(data).filter(|cells| cells.len() == rows)));
+            let cells = self.cells(data).filter(|cells| cells.len() == rows);
+            self.numbering_lost |= cells.is_none() && node.get("objects").is_some();
+            columns.push((Rc::from(name), cells));
         }
         if let Some(index) = node.get("index") {
+            self.numbering_lost |= node.get("objects").is_some();
             let levels =
                 index.get("levels").map(Datum::items).zip(index.get("codes").map(Datum::items));
             for (at, name) in index.get("names")?.items().iter().enumerate().rev() {
@@ -270,7 +297,13 @@ impl<'a> Decoder<'a> {
             );
         }
         match text(node, "$")? {
-            "categories" => self.categorical(node.get("of")?, node.get("data")?),
+            "categories" => {
+                let cells = self.categorical(node.get("of")?, node.get("data")?);
+                if node.get("identity") == Some(&Datum::Null) && !self.numbering_lost {
+                    self.numbered.push(None);
+                }
+                cells
+            }
             "masked" => {
                 let cells =
                     self.cells(node.get("data")?)?.into_iter().zip(self.cells(node.get("mask")?)?);
@@ -291,7 +324,10 @@ impl<'a> Decoder<'a> {
 }
 
 /// The tagged kinds that the scanner numbers.
-const MUTABLE: [&str; 11] = [
+const MUTABLE: [&str; 14] = [
+    "list",
+    "nan",
+    "numpy.nan",
     "dict",
     "set",
     "bytearray",
