@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ..activity import Edges, Fact
-from ..values.snapshot import Snapshot, is_atom
+from ..values.snapshot import Snapshot, is_atom, may_overlap
 
 
 class Mutation(NamedTuple):
@@ -97,9 +97,8 @@ def hand_over(step: int, own_edges: Edges, table: Table, since: int) -> set[str]
     """
 
     def moved(edges: Edges) -> Edges:
-        if (last := max(edges, default=0)) < step:
-            return edges
-        return {it: via for it, via in edges.items() if it not in own_edges} | {step: edges[last]}
+        others = {source: via for source, via in edges.items() if source not in own_edges}
+        return others | {step: edges[max(edges)]}
 
     names = {name for name, it in table.items() if max(it.edges, default=0) >= step}
     for name in names:
@@ -110,7 +109,7 @@ def hand_over(step: int, own_edges: Edges, table: Table, since: int) -> set[str]
 
 
 def _overlapping(ids: frozenset[int], since: int) -> list[Mutation]:
-    return [it for it in _mutations[since:] if not it.ids.isdisjoint(ids)]
+    return [it for it in _mutations[since:] if may_overlap(it.ids, ids)]
 
 
 def _edges_of(mutations: list[Mutation], name: str) -> Edges:

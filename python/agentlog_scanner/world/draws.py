@@ -16,7 +16,7 @@ from ..activity import Activity
 from ..observations import label
 from ..values.decode import Reader
 from ..values.snapshot import Snapshot
-from . import origin
+from . import library_draws, origin
 
 MAX_DRAWS = 10_000
 # For each function that formats a time, how many arguments it has when it reads the clock itself.
@@ -44,7 +44,7 @@ def without_line(name: str) -> str:
 
 def prepare(step: Activity, *keys: str) -> None:
     name = without_line(step.name)
-    if tapes := next(filter(None, (recorded.get((name, key)) for key in keys)), None):
+    if tapes := next(filter(None, (recorded.get((name, key)) for key in (*keys, UNHASHED))), None):
         step.served = Reader(tapes.pop(0), pickle=False).value_of_tree()
         step.served["draws"].reverse()
 
@@ -109,7 +109,7 @@ def source(function: Any) -> Any:
         module = owner.__module__ if isinstance(owner, type) else function.__module__
         if not str(module).startswith(("datetime", "pandas", "uuid")) or name in _FORMATTERS:
             return function
-        if name not in ("now", "utcnow", "today", "uuid1"):
+        if name not in ("now", "utcnow", "today", "uuid1", "uuid6", "uuid7"):
             return function
 
     def read(*args: Any, **keywords: Any) -> Any:
@@ -122,6 +122,8 @@ def source(function: Any) -> Any:
 def _entropy(original: Callable[[int], bytes], size: int) -> Any:
     value, frames = original(size), origin.library_frames()
     if origin.is_housekeeping(frames) or not _MAKE_NAMES.isdisjoint(origin.modules(frames)):
+        return value
+    if library_draws.is_entropy_unused():
         return value
     drawn = _draw("entropy", value)
     return drawn if len(drawn) == size else value
