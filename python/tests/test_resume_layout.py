@@ -109,3 +109,12 @@ def test_the_strides_of_an_input_are_part_of_it(tmp_path):
         def stage(row): return np.shares_memory(row, row.ravel())
         print(stage(np.zeros(‹2)|4)[::2]›))"""
     check(Case("argument", script), tmp_path)
+
+
+def test_how_far_apart_two_views_start_is_part_of_the_inputs(tmp_path):
+    script = """
+        import numpy as np
+        def stage(left, right): return np.shares_memory(left, right)
+        grid = np.zeros(4)
+        print(stage(grid[:2], grid[‹1:3|2:4›]))"""
+    check(Case("one object", script), tmp_path)

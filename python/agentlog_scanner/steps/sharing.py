@@ -6,11 +6,13 @@ number. A view of an input's array can be restored only if the result holds that
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable
 from hashlib import sha256
-from itertools import count
+from itertools import combinations, count, repeat
 from typing import Any
 
+from ..values import allowance
 from ..values.encode import Encoder
 from ..values.snapshot import Snapshot
 
@@ -27,6 +29,13 @@ def find(
 
     Or else the input that it shares with in a way that cannot be restored.
     """
+    with allowance.Timer(value):
+        return _find(value, result, given, objects_of)
+
+
+def _find(
+    value: Any, result: Snapshot, given: dict[str, Snapshot], objects_of: ObjectsOf
+) -> Shared | str:
     inputs = {label: it for label, it in given.items() if result.shares_with(it)}
     if not inputs:
         return {}
@@ -65,19 +74,28 @@ def _sharing_memory(
 
 def overlap(inputs: dict[str, Snapshot]) -> str:
     """A digest of which objects the inputs have in common. Code can tell, as with `is`."""
-    first: dict[int, tuple[str, int]] = {}
-    repeats = []
-    for label, snapshot in sorted(inputs.items()):
-        others = (it for it in inputs.values() if it is not snapshot)
-        if snapshot.order and any(not snapshot.ids.isdisjoint(it.ids) for it in others):
-            for number, identity in enumerate(snapshot.order):
-                if first.setdefault(identity, (label, number))[0] != label:
-                    other = inputs[first[identity][0]]
-                    # Two views of one array also differ in how far apart they start.
-                    gap = snapshot.addresses.get(identity, 0), other.addresses.get(identity, 0)
-                    apart = (gap[0] - gap[1],) if all(gap) and gap[0] != gap[1] else ()
-                    repeats.append((label, number, first[identity], *apart))
-    return sha256(ascii(repeats).encode()).hexdigest()
+    labels = sorted(label for label, snapshot in inputs.items() if snapshot.order)
+    with allowance.Timer(inputs):
+        repeats = [
+            _repeats(label, inputs[label], earlier, inputs[earlier])
+            for earlier, label in combinations(labels, 2)
+        ]
+        return sha256(ascii([it for it in repeats if it]).encode()).hexdigest()
+
+
+def _repeats(label: str, snapshot: Snapshot, earlier_label: str, earlier: Snapshot) -> str:
+    """A digest of where in each of two inputs their common objects are. Empty if there are none."""
+    if snapshot.ids.isdisjoint(earlier.ids) or snapshot.ids.isdisjoint(earlier.order):
+        return ""
+    places = dict(zip(earlier.order, count()))
+    found = array("q", map(places.get, snapshot.order, repeat(-1)))
+    # Two views of one array also differ in how far apart they start.
+    gaps = [
+        address - earlier.addresses[owner]
+        for owner, address in snapshot.addresses.items()
+        if owner in earlier.addresses
+    ]
+    return f"{label} {earlier_label} {gaps} {sha256(found).hexdigest()}"
 
 
 def stand_ins(shared: Shared, objects_of: ObjectsOf) -> dict[int, Any]:

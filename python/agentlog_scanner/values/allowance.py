@@ -10,11 +10,13 @@ from time import perf_counter, thread_time
 
 from .. import context
 
-BASE_SECONDS = 0.4
-SHARE_OF_PROGRAM = 0.5
+BASE_SECONDS = 0.3
+SHARE_OF_PROGRAM = 0.4
 # A value that takes no longer than this is hashed even when nothing is left.
 ALWAYS_SECONDS = 0.02
 _MAX_REMEMBERED = 1000
+# Walks say little about how busy the machine is until they have taken about this long.
+_SAMPLE_SECONDS = 0.1
 
 
 class Exceeded(Exception):
@@ -26,6 +28,8 @@ class _Account:
     saved = 0.0
     # The time of all walks: on the processor, and by the clock, which the program did not have.
     spent = paused = 0.0
+    # How many timers are running. Only the outermost is counted.
+    timers = 0
 
 
 # The time that was too short for a value, by its id. It is tried again when there is twice that.
@@ -42,7 +46,9 @@ def _left() -> float:
     if context.options.replay or context.options.continuing:
         return float("inf")
     program = perf_counter() - _Account.started - _Account.paused + _Account.saved
-    return BASE_SECONDS + SHARE_OF_PROGRAM * program - _Account.spent
+    # On a busy machine, a second by the clock is worth only this much work.
+    speed = min(1, (_Account.spent + _SAMPLE_SECONDS) / (_Account.paused + _SAMPLE_SECONDS))
+    return BASE_SECONDS + SHARE_OF_PROGRAM * program * speed - _Account.spent
 
 
 class Timer:
@@ -56,6 +62,10 @@ class Timer:
         if self.is_last_resort or self.limit < ALWAYS_SECONDS:
             self.limit = ALWAYS_SECONDS
 
+    def __enter__(self) -> Timer:
+        _Account.timers += 1
+        return self
+
     def check(self, expected: float) -> None:
         """Raises `Exceeded` unless there is time for work that takes `expected` seconds."""
         used = thread_time() - self.began
@@ -66,6 +76,8 @@ class Timer:
                 _too_short[self.key] = used
             raise Exceeded
 
-    def stop(self) -> None:
-        _Account.spent += thread_time() - self.began
-        _Account.paused += perf_counter() - self.began_by_clock
+    def __exit__(self, *_: object) -> None:
+        _Account.timers -= 1
+        if not _Account.timers:
+            _Account.spent += thread_time() - self.began
+            _Account.paused += perf_counter() - self.began_by_clock

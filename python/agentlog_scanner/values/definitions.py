@@ -95,7 +95,7 @@ def _not_yet_computed(annotate: Any) -> list[Any]:
     """What decides the annotations that the function `annotate` would give."""
     if type(annotate) is not FunctionType:
         return [] if annotate is None else [annotate]
-    parts: list[Any] = [_bytecode_digest(annotate.__code__)]
+    parts: list[Any] = [bytecode_digest(annotate.__code__)]
     for value in lazy.named_by(annotate):
         if type(value) is FunctionType and value.__name__ == "__annotate__":
             parts += _not_yet_computed(value)

@@ -42,12 +42,9 @@ class Snapshot:
         self.memory: frozenset[int] = frozenset()
         self.used: list[Resolved] = []
         self._to_store: tuple[Text, list[Buffer]] | None = None
-        timer = allowance.Timer(value.value if type(value) is Resolved else value)
-        try:
+        with allowance.Timer(value.value if type(value) is Resolved else value) as timer:
             self._take(value, store, timer)
             self._conclude(hold)
-        finally:
-            timer.stop()
 
     def _take(self, value: Any, store: bool, timer: allowance.Timer) -> None:
         for careful in (False, True):
