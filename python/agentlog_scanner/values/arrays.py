@@ -24,9 +24,15 @@ def dtype_text(dtype: Any) -> str | None:
     """A text that gives exactly this type back, if there is one."""
     if dtype.metadata or dtype.kind not in "biufcmMOSUV" or (dtype.names and dtype.hasobject):
         return None
-    text: str = dtype.str
     if dtype.names:
-        text = str(dtype) if _padding_mask(dtype) is not None else repr(dtype.descr)
+        return _record_text(dtype, dtype.names, dtype.isalignedstruct)
+    return str(dtype.str) if np.dtype(dtype.str) == dtype else None
+
+
+@lru_cache(maxsize=64)
+def _record_text(dtype: Any, names: tuple[str, ...], is_aligned: bool) -> str | None:
+    """The other arguments are for the cache: names can change, and `==` ignores alignment."""
+    text = str(dtype) if _padding_mask(dtype) is not None else repr(dtype.descr)
     return text if _parse_dtype(text) == dtype else None
 
 
@@ -37,6 +43,7 @@ def _parse_dtype(text: str) -> Any:
 _literal = lru_cache(maxsize=64)(ast.literal_eval)
 
 
+@lru_cache(maxsize=64)
 def _padding_mask(dtype: Any) -> Any:
     """For a record with gaps between its fields: 0 for each byte of a gap, and else 255."""
     mask = bytearray(dtype.itemsize)

@@ -6,8 +6,9 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from itertools import repeat
 from math import isfinite
-from operator import methodcaller
+from operator import attrgetter, is_, methodcaller
 from typing import Any, NamedTuple
 
 from . import safe
@@ -68,6 +69,13 @@ def _write_time(time: Any) -> str | None:
     return name and time.replace(tzinfo=None).isoformat() + name
 
 
+def _write_times(times: list[Any]) -> list[str | None]:
+    is_naive = all(map(is_, map(attrgetter("tzinfo"), times), repeat(None)))
+    if is_naive and not any(map(attrgetter("fold"), times)):
+        return list(map(type(times[0]).isoformat, times))
+    return list(map(_write_time, times))
+
+
 def _read_time(kind: Any, text: str) -> Any:
     time, _, zone = text.partition(" ")
     made = kind.fromisoformat(time)
@@ -102,7 +110,7 @@ def _write_floats(items: list[Any]) -> list[float | None]:
     return [it if isfinite(it) else None for it in map(float, items)]
 
 
-_TIME = _each(_write_time, _read_time)
+_TIME = Form(_write_times, lambda kind, texts: list(map(partial(_read_time, kind), texts)))
 _FORMS = {
     "datetime:date": Form(_write_dates, _read_iso),
     "datetime:datetime": _TIME,

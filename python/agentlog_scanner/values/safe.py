@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from types import MemberDescriptorType
 from typing import Any
 
@@ -78,8 +79,12 @@ def has_plain_fields(kind: type) -> bool:
 
 def is_model(kind: type) -> bool:
     """A class of a library of models, or the user's subclass of one. `foreign` has more rules."""
-    bases = (base.__module__ for base in kind.__mro__)
-    roots = {libraries.root_of(it) for it in bases if not libraries.is_user_name(it)}
+    return _are_of_models(tuple(str(base.__module__) for base in kind.__mro__))
+
+
+@lru_cache(maxsize=1024)
+def _are_of_models(modules: tuple[str, ...]) -> bool:
+    roots = {libraries.root_of(it) for it in modules if not libraries.is_user_name(it)}
     roots.difference_update(_NEUTRAL_BASES)
     return bool(roots) and roots.issubset(_MODEL_LIBRARIES)
 
