@@ -24,9 +24,15 @@ def dtype_text(dtype: Any) -> str | None:
     """A text that gives exactly this type back, if there is one."""
     if dtype.metadata or dtype.kind not in "biufcmMOSUV" or (dtype.names and dtype.hasobject):
         return None
-    text: str = dtype.str
     if dtype.names:
-        text = str(dtype) if _padding_mask(dtype) is not None else repr(dtype.descr)
+        return _record_text(dtype, dtype.names, dtype.isalignedstruct)
+    return str(dtype.str) if np.dtype(dtype.str) == dtype else None
+
+
+@lru_cache(maxsize=64)
+def _record_text(dtype: Any, names: tuple[str, ...], is_aligned: bool) -> str | None:
+    """The other arguments are for the cache: names can change, and `==` ignores alignment."""
+    text = str(dtype) if _padding_mask(dtype) is not None else repr(dtype.descr)
     return text if _parse_dtype(text) == dtype else None
 
 
@@ -37,6 +43,7 @@ def _parse_dtype(text: str) -> Any:
 _literal = lru_cache(maxsize=64)(ast.literal_eval)
 
 
+@lru_cache(maxsize=64)
 def _padding_mask(dtype: Any) -> Any:
     """For a record with gaps between its fields: 0 for each byte of a gap, and else 255."""
     mask = bytearray(dtype.itemsize)
@@ -92,9 +99,11 @@ def _array(walker: Walker, array: Any) -> Node:
 
 def _masked(walker: Walker, array: Any) -> Node:
     walker.remember(array)
+    with walker.temporaries():
+        data = walker.node(np.ndarray.view(array, np.ndarray))
     return {
         "$": "numpy.masked",
-        "data": walker.node(np.ndarray.view(array, np.ndarray)),
+        "data": data,
         "mask": None if array._mask is np.ma.nomask else walker.node(array._mask),
         # Asking an array for its fill value sets it.
         "fill": walker.node(array.view().fill_value),
@@ -186,7 +195,7 @@ def rows(walker: Walker, grid: Any) -> list[Callable[[], Node]]:
 
 def _items(walker: Walker, flat: Any) -> Node:
     if len(flat) < MIN_COLUMN:
-        return walker.column(flat)
+        return walker.column(flat.tolist())
     if flat.dtype.kind == "O":
         return walker.column(flat, flat.tobytes())
 
