@@ -1,5 +1,6 @@
-"""Seeds faults in three pipelines, and counts how often the computed root cause is the faulty
-function. The faults are every mutation of one operator or number, so none is chosen by hand."""
+"""Seeds faults in six pipelines, and counts how often the computed root cause is the faulty
+function. The faults are every mutation of one operator or number, and the slips that a pipeline
+lists in its `faults.toml`."""
 
 import argparse
 import ast
@@ -9,9 +10,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +33,10 @@ SWAPS: dict[type[ast.AST], type[Any]] = {
     ast.In: ast.NotIn,
     ast.NotIn: ast.In,
 }
+
+
+# These are checked on their saved files, and the others on each stage.
+CHECKED_ON_FILES = ("orders", "stock", "trips")
 
 
 class Fault(NamedTuple):
@@ -66,6 +73,13 @@ def faults(script: Path) -> Iterator[Fault]:
                 yield Fault(script.name, function.name, ast.unparse(tree))
 
 
+def listed_faults(script: Path) -> Iterator[Fault]:
+    listing, text = script.with_name("faults.toml"), script.read_text()
+    for fault in tomllib.loads(listing.read_text())["fault"] if listing.exists() else ():
+        assert text.count(fault["old"]) == 1, fault
+        yield Fault(script.name, fault["function"], text.replace(fault["old"], fault["new"]))
+
+
 class Pipeline:
     def __init__(self, binary: Path, folder: Path, commands: list[list[str]]) -> None:
         self.binary, self.folder, self.commands = binary, folder, commands
@@ -80,6 +94,10 @@ class Pipeline:
             if agentlog("run", "--python", sys.executable, *command).returncode:
                 break
         return json.loads(agentlog("review", "--json").stdout)
+
+    def faults(self) -> list[Fault]:
+        scripts = sorted(self.folder.glob("*.py"))
+        return [it for script in scripts for it in (*faults(script), *listed_faults(script))]
 
     def outputs(self, folder: Path) -> list[bytes]:
         return [
@@ -119,15 +137,16 @@ def main() -> None:
         print("| Pipeline | Faults | Found | Root cause is the function | Its caller | Another |")
         print("|---|---|---|---|---|---|")
         for has_baseline in (True, False):
-            total = Counter[str]()
-            for pipeline in pipelines:
-                seeded = [
-                    it for script in sorted(pipeline.folder.glob("*.py")) for it in faults(script)
-                ]
-                counts = Counter(pool.map(pipeline.trial, seeded, [has_baseline] * len(seeded)))
-                show(pipeline.folder.name, counts)
-                total += counts
-            show("**after a trusted run**" if has_baseline else "**on a first run**", total)
+            when = "after a trusted run" if has_baseline else "on a first run"
+            for checked in ("stages", "files"):
+                total = Counter[str]()
+                for pipeline in pipelines:
+                    if (pipeline.folder.name in CHECKED_ON_FILES) == (checked == "files"):
+                        seeded = pipeline.faults()
+                        counts = Counter(pool.map(pipeline.trial, seeded, repeat(has_baseline)))
+                        show(pipeline.folder.name, counts)
+                        total += counts
+                show(f"**checks on {checked}, {when}**", total)
 
 
 def show(name: str, counts: Counter[str]) -> None:

@@ -146,10 +146,23 @@ EDITS = [
 ]
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_only_the_scope_is_replaced(ending):
+@pytest.fixture
+def scope():
     spec = importlib.util.spec_from_file_location("scope", REPOSITORY / "python/repair/scope.py")
-    spec.loader.exec_module(scope := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+@pytest.mark.parametrize("line", [2, 3])
+def test_a_cell_is_replaced_whole(scope, line):
+    source = 'a = 1\n# %% two\nb = """\n# %%\n"""\nc = 3\n\n# %%\nd = 4\n'
+    request = {"source": source, "line": line, "is_statement": True, "is_cell": True}
+    replaced = scope.answer(request | {"replacement": "b = c = 2"})["source"]
+    assert replaced == "a = 1\n# %% two\nb = c = 2\n\n# %%\nd = 4\n"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_only_the_scope_is_replaced(scope, ending):
     for line, is_statement, replacement, expected in EDITS:
         request = {
             "source": "\ufeff" + MODULE.replace("\n", ending),

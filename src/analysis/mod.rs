@@ -4,6 +4,7 @@ mod closing;
 mod diagnosis;
 mod diff;
 mod gaps;
+mod graph_data;
 mod headline;
 mod indicators;
 mod lineage;
@@ -16,12 +17,14 @@ mod reach;
 mod stage_graph;
 mod step_change;
 mod summary;
+mod tables;
 mod unified_diff;
 
 pub(crate) use self::closing::close_session;
 pub(crate) use self::diagnosis::{Diagnosis, FindingTopic, diagnose};
 pub(crate) use self::diff::{Diff, DiffSide, diff};
 pub(crate) use self::gaps::gaps_of;
+pub(crate) use self::graph_data::add_shapes;
 pub(crate) use self::headline::{details, event_title, outcome_text};
 pub(crate) use self::indicators::Indicator;
 pub(crate) use self::lineage::{Lineage, lineage, places_changed_by};
@@ -30,7 +33,10 @@ pub(crate) use self::path_graph::{PathEnds, path_graph};
 pub(crate) use self::patterns::{SuccessPatterns, success_patterns};
 pub(crate) use self::preview::{about, in_reading_order, is_bulk, state_name};
 pub(crate) use self::reach::{FaultSpread, LinkEvidence, UNSEEN_USES};
-pub(crate) use self::stage_graph::{StageEdge, StageGraph, StageNode, stage_graph};
+pub(crate) use self::stage_graph::{StageEdge, StageGraph, StageNode, data_warnings, stage_graph};
 pub(crate) use self::step_change::{ChangedStep, StepOutputs, UnpairedStep};
 pub(crate) use self::summary::summary_markdown;
+pub(crate) use self::tables::{
+    CellKey, DataWarning, DataWarningKind, Dataflow, StepInputs, StepValue, has_word,
+};
 pub(crate) use self::unified_diff::hunks;

@@ -1,6 +1,6 @@
 //! The steps on the way from a fault to a result, and no others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::reach::LinkEvidence;
 use super::stage_graph::{StageEdge, StageGraph, StageNode, read_details};
@@ -63,7 +63,13 @@ pub(crate) fn path_graph(
             let file = evidence.detail.clone().filter(|_| link.evidence == Evidence::File);
             let (from, to, via) =
                 (graph.hash(source), graph.hash(step), file.into_iter().collect());
-            edges.push(StageEdge { from, to, via, evidence: Some(evidence) });
+            edges.push(StageEdge {
+                from,
+                to,
+                via,
+                data: BTreeSet::new(),
+                evidence: Some(evidence),
+            });
         }
     }
     let is_drawn = |run_id: &String| nodes.iter().any(|node| node.run_id.as_ref() == Some(run_id));

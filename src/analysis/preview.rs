@@ -178,7 +178,7 @@ impl PreviewLines {
 /// What an event was about, in a few words: from its path, prompt, input or the like, whichever the
 /// store kept first.
 pub(crate) fn about(event: Event<'_>, content: &mut Content) -> Result<Option<String>> {
-    let names: &[&str] = match event.facts().glue {
+    let names: &[&str] = match event.is_statement_or_cell() {
         true => &["code", "command"],
         false if event.data().get("is_process").is_some() => &["command"],
         false => &["path", "prompt", "input", "text", "thinking", "message"],

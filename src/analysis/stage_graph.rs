@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::preview::about;
 use super::reach::LinkEvidence;
+use super::tables::{DataWarning, Dataflow, Shape};
 use crate::error::Result;
 use crate::event::{Access, EventHash, Json, Kind, Outcome, Resource};
 use crate::fold::{Graph, Outline, OutlineNode, Reach, Seq, State, Trust};
@@ -37,6 +38,8 @@ pub(crate) struct StageRun {
 /// A shown step as an answer reports it. It also stands for the hidden steps inside it.
 #[derive(Serialize)]
 pub(crate) struct StageNode {
+    #[serde(skip)]
+    pub(super) step: Seq,
     pub(crate) hash: EventHash,
     pub(crate) name: String,
     /// Its command or file, or what else it was about. Null if that content was not kept.
@@ -64,6 +67,15 @@ pub(crate) struct StageNode {
     pub(crate) reads: BTreeSet<String>,
     /// The files and tables that it wrote, likewise.
     pub(crate) writes: BTreeSet<String>,
+    /// The shape of each of those files that holds a table.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) tables: BTreeMap<String, Shape>,
+    /// What looks wrong in the tables that it gave.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) warnings: Vec<DataWarning>,
+    /// Whether it or a step folded into it names values or files, which may be tables.
+    #[serde(skip)]
+    pub(super) has_data: bool,
 }
 
 /// An edge from a node to one that is downstream of it.
@@ -73,27 +85,93 @@ pub(crate) struct StageEdge {
     pub(crate) to: EventHash,
     /// The files and tables that the one wrote and the other read.
     pub(crate) via: Vec<String>,
+    /// The values and files with rows that the one gave, and that reached the other.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) data: BTreeSet<EdgeData>,
     /// On the way between two steps, what the edge rests on.
     #[serde(flatten, skip_serializing_if = "Option::is_none")]
     pub(crate) evidence: Option<LinkEvidence>,
 }
 
+/// A value or a file that an edge carries.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct EdgeData {
+    /// `result`, a variable or a file.
+    pub(crate) name: String,
+    #[serde(flatten)]
+    pub(crate) shape: Shape,
+}
+
+/// The warnings of each step that has any.
+pub(crate) type WarningsByStep = BTreeMap<Seq, Vec<DataWarning>>;
+
+/// The warnings of the live stages of `session`, and of the statements between those.
+pub(crate) fn data_warnings(
+    session: &OpenSession,
+    trust: &Trust,
+    dataflow: &Dataflow<'_>,
+) -> Result<WarningsByStep> {
+    let (details, _) = read_details(session)?;
+    warnings_down_to(
+        1,
+        &session.graph,
+        trust,
+        dataflow,
+        &details,
+        &entry_points(&session.graph, &details),
+    )
+}
+
+/// The warnings of each stage and statement, and of each call inside them down to `depth`.
+fn warnings_down_to(
+    depth: u32,
+    graph: &Graph,
+    trust: &Trust,
+    dataflow: &Dataflow<'_>,
+    details: &HashMap<Seq, StepDetails>,
+    entry_points: &HashSet<Seq>,
+) -> Result<WarningsByStep> {
+    let mut warnings = WarningsByStep::new();
+    let has_data = |step: Seq| details.get(&step).is_some_and(|details| details.has_data);
+    if !details.keys().any(|step| has_data(*step)) {
+        return Ok(warnings);
+    }
+    let outline = Outline::of(graph, trust, depth, has_data, |step| entry_points.contains(&step));
+    // The latest come first, in case there is too much to read.
+    for node in outline
+        .nodes
+        .iter()
+        .rev()
+        .filter(|it| has_data(it.step) && !entry_points.contains(&it.step))
+    {
+        // What a caller did to a helper's argument would pass for the helper's own work.
+        if node.depth == 1 || dataflow.inputs(node.step)?.computed_arguments.is_empty() {
+            let found = dataflow.warnings(node.step)?;
+            warnings.extend((!found.is_empty()).then_some((node.step, found)));
+        }
+    }
+    Ok(warnings)
+}
+
 /// The stages of `session`, and the calls inside them down to `depth`.
 ///
-/// A statement is shown if it touches a file or table, or went wrong; with `all_statements`, always.
+/// A statement is shown if it touches a file or table, went wrong or has a warning; with `all_statements`, always.
 pub(crate) fn stage_graph(
     session: &OpenSession,
     trust: &Trust,
     content: &mut Content,
+    dataflow: &Dataflow<'_>,
     depth: u32,
     all_statements: bool,
 ) -> Result<StageGraph> {
     let graph = &session.graph;
     let (details, mut runs) = read_details(session)?;
     let entry_points = entry_points(graph, &details);
+    let mut warnings = warnings_down_to(depth, graph, trust, dataflow, &details, &entry_points)?;
     let is_notable = |step: Seq| {
         details.get(&step).is_some_and(StepDetails::has_accesses)
             || is_origin_of_failure(graph, step)
+            || warnings.contains_key(&step)
             || (all_statements && graph.is_statement(step))
     };
     let outline = Outline::of(graph, trust, depth, is_notable, |step| entry_points.contains(&step));
@@ -105,7 +183,11 @@ pub(crate) fn stage_graph(
         {
             node.reads.extend(accesses.reads.iter().cloned());
             node.writes.extend(accesses.writes.iter().cloned());
+            node.has_data |= accesses.has_data;
         }
+    }
+    for (step, node) in &mut nodes {
+        node.warnings = warnings.remove(step).unwrap_or_default();
     }
     let edges = outline.edges.iter().map(|((from, to), readers)| {
         let read =
@@ -115,6 +197,7 @@ pub(crate) fn stage_graph(
             from: graph.hash(*from),
             to: graph.hash(*to),
             via: via.into_iter().cloned().collect(),
+            data: BTreeSet::new(),
             evidence: None,
         }
     });
@@ -138,6 +221,7 @@ impl StageNode {
         let has_label = details.is_some_and(|details| details.has_label);
         let label = has_label.then(|| about(session.event(step)?.get(), content)).transpose()?;
         Ok(Self {
+            step,
             hash: graph.hash(step),
             name: graph.name(step).to_owned(),
             label: label.flatten(),
@@ -153,6 +237,9 @@ impl StageNode {
             success: graph.outcome(step).map(|outcome| outcome == Outcome::Succeeded),
             reads: BTreeSet::new(),
             writes: BTreeSet::new(),
+            tables: BTreeMap::new(),
+            warnings: Vec::new(),
+            has_data: details.is_some_and(|details| details.has_data),
         })
     }
 }
@@ -161,8 +248,11 @@ impl StageNode {
 #[derive(Default)]
 pub(super) struct StepDetails {
     run_id: Option<String>,
-    /// Whether its name alone does not say what it was: it is a call of a tool, a prompt or a process.
+    /// Whether its name alone does not say what it was: it is a call of a tool, a prompt, a process,
+    /// or a statement or a cell that is a stage.
     has_label: bool,
+    /// Whether it describes its values, or names a file whose bytes it holds.
+    has_data: bool,
     is_process: bool,
     reused: bool,
     reads: Vec<String>,
@@ -186,8 +276,9 @@ pub(super) fn read_details(
         let (seq, facts) = (event.seq() as Seq, event.facts());
         let step = session.graph.amended_at(seq).unwrap_or(seq);
         let is_process = facts.run_id.is_some() && event.data().get("is_process").is_some();
-        let is_labelled =
-            is_process || matches!(event.kind(), Kind::ToolCalled | Kind::TaskAssigned);
+        let is_labelled = is_process
+            || matches!(event.kind(), Kind::ToolCalled | Kind::TaskAssigned)
+            || (!facts.glue && facts.run_id.is_some() && event.is_statement_or_cell());
         if let (Kind::RunStarted, Some(run_id)) = (event.kind(), &facts.run_id) {
             runs.push(StageRun {
                 run_id: run_id.to_string(),
@@ -207,6 +298,15 @@ pub(super) fn read_details(
             let details = steps.entry(step).or_default();
             details.run_id = details.run_id.take().or(facts.run_id.map(Into::into));
             details.has_label |= is_labelled;
+            let holds_file = |list| {
+                Access::list(event, list).any(|access| {
+                    access.content.is_some() && matches!(access.place, Resource::File(_))
+                })
+            };
+            details.has_data |=
+                ["inputs", "outputs"].iter().any(|field| event.data().get(field).is_some())
+                    || holds_file(facts.reads)
+                    || holds_file(facts.writes);
             details.is_process |= is_process;
             details.reused |= event.data().get("reused").is_some_and(Json::is_true);
             details.reads.extend(names(facts.reads));

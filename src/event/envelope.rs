@@ -275,6 +275,12 @@ impl<'a> Event<'a> {
         Facts::of(self.data())
     }
 
+    /// Whether it is a statement between stages, or a statement or a cell that is itself a stage.
+    pub(crate) fn is_statement_or_cell(self) -> bool {
+        let stage = self.data().get("run_id").and_then(|_| self.data().get_str("stage"));
+        self.facts().glue || stage.is_some_and(|stage| ["statement", "cell"].contains(&&*stage))
+    }
+
     /// Whether `deps` is stated; `[]` counts.
     pub(crate) fn has_deps(self) -> bool {
         self.layout.deps.end > 0

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::context::Context;
 use super::subject::Subject;
 use super::warnings;
-use crate::analysis::{PathEnds, StageGraph, path_graph, stage_graph};
+use crate::analysis::{Dataflow, PathEnds, StageGraph, add_shapes, path_graph, stage_graph};
 use crate::error::Result;
 use crate::event::SessionId;
 use crate::session::SessionChoice;
@@ -44,9 +44,16 @@ pub(crate) fn graph(context: &mut Context<'_>, request: &GraphRequest) -> Result
     };
     let ends = PathEnds { from: step_of(&request.from)?, to: step_of(&request.to)? };
     let (content, statements) = (&mut store.content(), request.all_statements);
-    let graph = match ends.from.or(ends.to) {
+    let dataflow = Dataflow::new(store, &session);
+    let mut graph = match ends.from.or(ends.to) {
         Some(_) => path_graph(&session, &trust, content, ends, statements)?,
-        None => stage_graph(&session, &trust, content, request.depth.get(), statements)?,
+        None => stage_graph(&session, &trust, content, &dataflow, request.depth.get(), statements)?,
     };
+    add_shapes(&mut graph, &session.graph, &dataflow)?;
+    if dataflow.has_skipped_values() {
+        context
+            .observer
+            .note(&"there is too much data to read, so earlier steps may lack shapes and warnings");
+    }
     Ok(GraphAnswer { session_id: session.id().clone(), graph })
 }

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use super::journal::Journal;
 use super::plan::{FilePart, Plan};
 use super::survey::Survey;
+use crate::analysis::Dataflow;
 use crate::error::Result;
 use crate::event::{ContentId, ContentRef, FileAccess, FileState, OwnedEvent, file_accesses};
 use crate::fold::Seq;
@@ -54,6 +55,8 @@ pub(super) struct StepDetails {
     removed_files: Vec<String>,
     /// Whether `agentlog run` recorded it.
     pub(super) is_scanned: bool,
+    /// Whether it is a statement or a cell, be that a stage or not, and so has variables for a result.
+    pub(super) is_statement: bool,
 }
 
 impl StepDetails {
@@ -103,7 +106,8 @@ impl StepDetails {
                 FileState::Absent => {}
             }
         }
-        Self { data: data.into(), items, artifacts, removed_files, is_scanned }
+        let is_statement = events.first().is_some_and(|event| event.get().is_statement_or_cell());
+        Self { data: data.into(), items, artifacts, removed_files, is_scanned, is_statement }
     }
 
     /// The items of the list in `data` under `field`. None if there is no such list.
@@ -133,6 +137,7 @@ struct DatumCache {
 pub(super) struct Evidence<'a> {
     pub(super) journal: &'a Journal<'a>,
     pub(super) survey: &'a Survey<'a>,
+    pub(super) dataflow: Dataflow<'a>,
     steps: RefCell<HashMap<Seq, Rc<StepDetails>>>,
     data: RefCell<DatumCache>,
     /// By pipeline.
@@ -144,6 +149,7 @@ impl<'a> Evidence<'a> {
         Self {
             journal,
             survey,
+            dataflow: Dataflow::new(journal.store, &journal.session),
             steps: RefCell::default(),
             data: RefCell::default(),
             last_writes: RefCell::default(),
@@ -181,6 +187,34 @@ impl<'a> Evidence<'a> {
             })
         };
         Ok(RESULT_NAMES.into_iter().find_map(named).cloned())
+    }
+
+    /// The step's result as data. A statement or a cell has its variables instead: the only one, or
+    /// the only one with rows, unless the path `at` starts with the name of one; or else a map of them.
+    pub(super) fn value(&self, step: Seq, at: &str) -> Result<Datum> {
+        let details = self.step(step)?;
+        if !details.is_statement {
+            return self.result(step)?.map_or(Ok(Datum::Null), |result| self.datum(&result));
+        }
+        let mut variables = Vec::<(Rc<str>, Datum)>::new();
+        for name in details.list("outputs").iter().filter_map(|output| output["name"].as_str()) {
+            let stored =
+                details.artifacts.iter().find(|it| it.name.strip_prefix("value:") == Some(name));
+            let datum = stored.map(|artifact| self.datum(artifact)).transpose()?;
+            variables.push((
+                name.into(),
+                datum.unwrap_or_else(|| Datum::Unreadable("what was not stored".into())),
+            ));
+        }
+        let is_named = variables.iter().any(|(name, _)| at.split('.').next() == Some(name));
+        let has_rows = |(_, datum): &&(_, Datum)| {
+            variables.len() == 1 || matches!(datum, Datum::Table(_) | Datum::List(_))
+        };
+        let may_hide_rows = variables.len() > 1 && details.data.get("not_stored").is_some();
+        Ok(match variables.iter().filter(has_rows).collect::<Vec<_>>()[..] {
+            [(_, only)] if !is_named && !may_hide_rows => only.clone(),
+            _ => Datum::Map(variables.into()),
+        })
     }
 
     /// The first that `steps` read of each file that they had not written, by name.

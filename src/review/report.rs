@@ -209,6 +209,7 @@ impl Objections {
         }
         if !options.skip_checks {
             let evidence = Evidence::new(journal, survey);
+            warnings.extend(checks::warnings_about_data(&evidence, plan)?);
             problems.extend(if is_whole_session {
                 checks::unmatched_checks(&evidence, plan)?
             } else {

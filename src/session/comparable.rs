@@ -24,7 +24,13 @@ pub(crate) fn comparable_steps(
                 let frames = events[0].data().get("stack").into_iter().flat_map(Json::items);
                 let frames: Vec<_> = frames.filter_map(Json::as_str).collect();
                 let stack: Vec<_> = frames.iter().map(AsRef::as_ref).collect();
-                ComparableStep::scanned(step, name, &stack, graph.is_statement(step), record)
+                ComparableStep::scanned(
+                    step,
+                    name,
+                    &stack,
+                    events[0].is_statement_or_cell(),
+                    record,
+                )
             }
             None => ComparableStep::from_events(step, name, graph.agent(step), &events),
         };

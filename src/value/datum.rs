@@ -8,9 +8,6 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Number;
 
-use super::delimited::DelimitedTable;
-use crate::text::decode_if_valid;
-
 /// A list of objects with more keys than this is no table.
 const MAX_COLUMNS: usize = 1000;
 
@@ -50,9 +47,6 @@ impl Table {
 }
 
 impl Datum {
-    /// The kind of a file that is not text.
-    pub(crate) const BYTES: &str = "bytes";
-
     /// A float as data. NaN is a missing value, as it is to pandas, and an infinity is kept as its
     /// name.
     pub(crate) fn float(number: f64) -> Self {
@@ -60,33 +54,6 @@ impl Datum {
             Some(number) => Self::Number(number),
             None if number.is_nan() => Self::Null,
             None => Self::Text(number.to_string().into()),
-        }
-    }
-
-    /// Parses a file, whose `name` tells its format. One that is in no known format, or is not what
-    /// its name says, is text, unless its bytes spell none.
-    pub(crate) fn of_file(name: &str, bytes: &[u8]) -> Self {
-        let Some(text) = decode_if_valid(bytes) else {
-            return Self::Unreadable(Self::BYTES.into());
-        };
-        Self::parse_file(name, &text).unwrap_or_else(|_| Self::Text(text.into()))
-    }
-
-    /// Parses the text of a file. The error says why it is not in the format that `name` tells.
-    pub(crate) fn parse_file(name: &str, text: &str) -> Result<Self, String> {
-        let not_json = |cause: serde_json::Error| format!("it is not JSON: {cause}");
-        match &*name.rsplit_once('.').map_or("", |(_, extension)| extension).to_ascii_lowercase() {
-            "csv" => DelimitedTable::read(text, b',').map(|table| typed_table(&table)),
-            "tsv" => DelimitedTable::read(text, b'\t').map(|table| typed_table(&table)),
-            "jsonl" | "ndjson" => {
-                let lines = serde_json::Deserializer::from_str(text).into_iter();
-                lines.collect::<Result<_, _>>().map(Self::List).map_err(not_json)
-            }
-            "json" => serde_json::from_str(text).map_err(not_json),
-            _ => Ok(match serde_json::from_str(text) {
-                Ok(parsed @ (Self::List(_) | Self::Map(_))) => parsed,
-                _ => Self::Text(text.into()),
-            }),
         }
     }
 
@@ -180,31 +147,6 @@ impl Datum {
         }
         Some(Rc::new(Table { rows: rows.len(), columns }))
     }
-}
-
-/// Gives the cells of `table` their types. A column is of numbers if every cell that is not empty is
-/// one, and none has a leading zero.
-fn typed_table(table: &DelimitedTable) -> Datum {
-    let column = |(at, name): (usize, &str)| {
-        let cells = || table.rows.iter().map(|row| row.get(at).filter(|cell| !cell.is_empty()));
-        let has_decimal_commas = table.has_decimal_commas(at);
-        let number = |cell: Option<&str>| match cell.map(str::trim) {
-            None => Some(Datum::Null),
-            Some(cell) if has_decimal_commas => {
-                cell.replace(',', ".").parse().ok().map(Datum::Number)
-            }
-            Some(cell) => cell.parse().ok().map(Datum::Number),
-        };
-        let text = |cell: Option<&str>| cell.map_or(Datum::Null, |cell| Datum::Text(cell.into()));
-        let numbers: Option<_> = cells().map(number).collect();
-        (name.into(), numbers.unwrap_or_else(|| cells().map(text).collect()))
-    };
-    // A separator at the end of every line makes no column.
-    let is_used = |(at, name): &(usize, &str)| {
-        !name.is_empty() || table.rows.iter().any(|row| !row[*at].is_empty())
-    };
-    let columns = table.names.iter().enumerate().filter(is_used).map(column).collect();
-    Datum::Table(Rc::new(Table { rows: table.rows.len(), columns }))
 }
 
 impl fmt::Display for Datum {

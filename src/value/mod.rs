@@ -1,9 +1,14 @@
 //! Stored values and tables as plain data, and how two of them differ. Pure.
 
+mod arrow_ipc;
 mod change;
 mod datum;
 mod decode;
 mod delimited;
+mod file;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod scalars;
 mod shape;
 mod stored;
 

@@ -13,4 +13,5 @@ mod output;
 mod reports;
 mod sandbox;
 mod servers;
+mod stages;
 mod trust_run;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::sandbox::Sandbox;
+use crate::servers::{Http, Mcp};
 
 /// Appends the run `id`: a statement, then `main` around `load`, `clean` with its helper, and `total`.
 ///
@@ -107,6 +108,19 @@ fn the_policy_holds_and_each_verdict_is_signed() {
     sandbox.ok("judge --run trusted --key lena.key --reason 'the sums match'");
     assert_eq!(states(&sandbox), "tru tru tru tru tru tru tru");
     sandbox.ok("verify");
+}
+
+#[test]
+fn the_server_and_mcp_trust_a_run_too() {
+    let sandbox = with_run(&json!({}));
+    let answer =
+        Mcp::start(&sandbox, "scout").call("trust_run", &json!({ "except": ["clean"] })).unwrap();
+    assert_eq!(answer["held_back"][0]["name"], "total");
+    let http = Http::start(&sandbox);
+    let refusal = http.post("/v1/sessions/s/trusted-runs", &json!({ "except": ["none"] }));
+    assert_eq!(refusal.unwrap_err(), "no step of run_a1 is called `none`");
+    let answer = http.post("/v1/sessions/s/trusted-runs", &json!({ "run": "run_a1" })).unwrap();
+    assert_eq!(answer["counts"], json!({ "trusted": 7 }));
 }
 
 #[test]

@@ -18,6 +18,8 @@ pub(crate) enum FindingTopic {
     Errors,
     /// Calls that fail again and again.
     Loops,
+    /// What looks wrong in the tables that stages gave.
+    Data,
     /// What was planned and decided, against what happened.
     Decisions,
     /// Figures that are far above what is usual.

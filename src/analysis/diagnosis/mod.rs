@@ -1,6 +1,7 @@
-//! Why a session went wrong, as far as its structure can tell. No content is read.
+//! Why a session went wrong, as far as its structure and the shapes of its tables can tell.
 
 mod anomalies;
+mod data;
 mod decisions;
 mod errors;
 mod finding;
@@ -12,6 +13,8 @@ use serde::Serialize;
 pub(crate) use self::finding::{Finding, FindingTopic};
 use self::review_first::StepToReview;
 use super::profile::live_profile;
+use super::stage_graph::data_warnings;
+use super::tables::Dataflow;
 use crate::error::Result;
 use crate::event::SessionId;
 use crate::fold::Trust;
@@ -43,6 +46,10 @@ pub(crate) fn diagnose(store: &Store, session: &OpenSession, trust: &Trust) -> R
         errors::clusters(&profile),
         errors::loops(&profile),
         vec![errors::refusals(&profile)],
+        data::findings(
+            &session.graph,
+            &data_warnings(session, trust, &Dataflow::new(store, session))?,
+        ),
         decisions::findings(&profile, &store.config()?.indicators.iterations),
         anomalies::findings(&profile, &peers),
     ]

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::finding::{Finding, FindingTopic};
 use crate::event::{EventHash, Kind, Outcome};
-use crate::fold::{Graph, Profile, Seq, State, StepProfile, Trust, TrustSummary};
+use crate::fold::{Graph, Profile, Seq, State, StepProfile, Trust, TrustSummary, VerdictSource};
 
 /// The step to look at first, and why.
 #[derive(Serialize)]
@@ -39,11 +39,18 @@ impl StepToReview {
 /// The step with the strongest sign of a fault, and that sign. One that a judge has passed needs no
 /// second look.
 fn likeliest_step(trust: &Trust, profile: &Profile, findings: &[Finding]) -> Option<(Seq, String)> {
+    // A statement needs no verdict, but a warning about its data makes it worth a look.
+    let is_warned_statement = |step: &StepProfile| {
+        trust.verdict_source(step.seq) == Some(VerdictSource::Statement)
+            && findings
+                .iter()
+                .any(|it| it.topic == FindingTopic::Data && it.evidence[0] == step.hash)
+    };
     let needs_review = |step: &&StepProfile| {
         !matches!(
             trust.state(step.seq),
             State::Trusted | State::Provisional | State::NotPipelineStep
-        )
+        ) || is_warned_statement(step)
     };
     let steps = || profile.steps.iter().filter(needs_review);
     let first_cited = |topic: FindingTopic| {
@@ -62,6 +69,10 @@ fn likeliest_step(trust: &Trust, profile: &Profile, findings: &[Finding]) -> Opt
         ),
         (steps().find(|step| step.is_failure()), "it is the first failure that awaits review"),
         (steps().find(|step| step.is_refused), "permission for it was refused"),
+        (
+            first_cited(FindingTopic::Data),
+            "no failure awaits review, and it is the first step whose data looks wrong",
+        ),
         (
             first_cited(FindingTopic::Anomalies),
             "no failure awaits review, and it is the first step that stands out",

@@ -204,7 +204,7 @@ fn unpaired<'a>(
             .any(|outer| partners_of_reused.contains(&outer))
     };
     alone
-        .filter(|step| !step.is_statement && !is_explained(step.step))
+        .filter(|step| !graph.is_statement(step.step) && !is_explained(step.step))
         .map(UnpairedStep::of)
         .collect()
 }

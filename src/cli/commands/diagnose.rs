@@ -46,6 +46,7 @@ fn print_findings(out: &mut Output, diagnosis: &Diagnosis) -> Result<()> {
     for (topic, heading) in [
         (FindingTopic::Errors, "Errors"),
         (FindingTopic::Loops, "Loops"),
+        (FindingTopic::Data, "Data"),
         (FindingTopic::Decisions, "Decision path"),
         (FindingTopic::Anomalies, "Anomalies"),
     ] {

@@ -10,10 +10,12 @@ use crate::cli::output::{BAD, BOLD, DIM, Output};
 use crate::error::Result;
 use crate::event::EventHash;
 use crate::fold::{Reach, State};
-use crate::text::{clip, counted, listed};
+use crate::text::{clean, clip, counted, listed, number};
 
 const MAX_NAME: usize = 60;
 const MAX_LISTED: usize = 4;
+/// Where the name of a stage starts in its line, after its hash and state.
+const NAME_COLUMN: usize = 29;
 
 /// The nodes of one run, or of one agent outside any run.
 struct NodeGroup<'a> {
@@ -62,6 +64,10 @@ fn remarks(node: &StageNode) -> Vec<String> {
     seen.into_iter().chain(folded).chain(node.reused.then(|| "reused".to_owned())).collect()
 }
 
+fn warning_lines(node: &StageNode) -> impl Iterator<Item = String> {
+    node.warnings.iter().map(|warning| format!("! {}", clean(&warning.text)))
+}
+
 /// For each node, the names of those with an edge to it. A name that is not unique gets a hash.
 fn upstream_names(graph: &StageGraph) -> HashMap<EventHash, Vec<String>> {
     let names: HashMap<_, _> = graph.nodes.iter().map(|node| (node.hash, &node.name)).collect();
@@ -72,10 +78,16 @@ fn upstream_names(graph: &StageGraph) -> HashMap<EventHash, Vec<String>> {
     let mut sources = HashMap::<_, Vec<_>>::default();
     for edge @ StageEdge { from, to, .. } in &graph.edges {
         let name = names[from];
-        let source =
-            if uses[name] > 1 { format!("{name} {}", &from.short()[..6]) } else { name.clone() };
-        let evidence = evidence_of(edge).map_or(String::new(), |phrase| format!(" ({phrase})"));
-        sources.entry(*to).or_default().push(source + &evidence);
+        let hash = if uses[name] > 1 { format!(" {}", &from.short()[..6]) } else { String::new() };
+        let source = clip(name, MAX_NAME) + &hash;
+        let about: Vec<_> = evidence_of(edge)
+            .into_iter()
+            .map(|phrase| clip(&phrase, MAX_NAME))
+            .chain(shapes_on(edge))
+            .collect();
+        let about =
+            if about.is_empty() { String::new() } else { format!(" ({})", about.join("; ")) };
+        sources.entry(*to).or_default().push(source + &about);
     }
     sources
 }
@@ -85,9 +97,35 @@ fn evidence_of(edge: &StageEdge) -> Option<String> {
     edge.evidence.as_ref()?.phrase()
 }
 
+/// The rows and columns of what an edge carries. Several values are told apart by their names.
+fn shapes_on(edge: &StageEdge) -> Option<String> {
+    let shapes = edge.data.iter().take(MAX_LISTED).map(|data| match edge.data.len() {
+        1 => data.shape.to_string(),
+        _ => format!("{}: {}", clip(&data.name, MAX_NAME), data.shape),
+    });
+    let more = (edge.data.len() > MAX_LISTED).then(|| "…".to_owned());
+    (!edge.data.is_empty()).then(|| shapes.chain(more).collect::<Vec<_>>().join(", "))
+}
+
 /// What to write on an edge that is drawn.
 fn edge_label(edge: &StageEdge) -> String {
-    evidence_of(edge).unwrap_or_else(|| listed(edge.via.iter(), MAX_LISTED))
+    let files = Some(listed(edge.via.iter(), MAX_LISTED)).filter(|files| !files.is_empty());
+    evidence_of(edge).or(files).into_iter().chain(shapes_on(edge)).collect::<Vec<_>>().join(", ")
+}
+
+/// The name of a file that a node read or wrote, with its shape if it holds a table.
+fn file_with_shape(node: &StageNode, name: &str) -> String {
+    // Where it did both, the one shape would be taken for that of each.
+    let is_rewritten = node.reads.contains(name) && node.writes.contains(name);
+    let shape = node.tables.get(name).filter(|_| !is_rewritten);
+    clip(name, MAX_NAME) + &shape.map_or(String::new(), |shape| format!(" ({shape})"))
+}
+
+/// The first few of `phrases`, which are clipped already, and how many more there are.
+fn first_few(phrases: impl ExactSizeIterator<Item = String>) -> String {
+    let more = phrases.len().saturating_sub(MAX_LISTED) as u64;
+    let more = (more > 0).then(|| format!("{} more", number(more)));
+    phrases.take(MAX_LISTED).chain(more).collect::<Vec<_>>().join(", ")
 }
 
 /// A node's name, and its command or file.
@@ -119,12 +157,16 @@ pub(in crate::cli) fn text(out: &mut Output, graph: &StageGraph) -> Result<()> {
             phrases.extend(
                 sources
                     .get(&node.hash)
-                    .map(|names| format!("← {}", listed(names.iter(), MAX_LISTED))),
+                    .map(|names| format!("← {}", first_few(names.iter().cloned()))),
             );
             let places = [("reads", &node.reads), ("writes", &node.writes)];
             let places = places.into_iter().filter(|(_, names)| !names.is_empty());
-            let places =
-                places.map(|(verb, names)| format!("{verb} {}", listed(names.iter(), MAX_LISTED)));
+            let places = places.map(|(verb, names)| {
+                format!(
+                    "{verb} {}",
+                    first_few(names.iter().map(|name| file_with_shape(node, name)))
+                )
+            });
             phrases.extend(places.chain(remarks(node)).map(|phrase| paint.with(DIM, phrase)));
             let state = state_word(node.is_statement, node.state);
             writeln!(
@@ -135,6 +177,10 @@ pub(in crate::cli) fn text(out: &mut Output, graph: &StageGraph) -> Result<()> {
                 "  ".repeat(node.depth as usize - 1),
                 phrases.join("  ")
             )?;
+            for warning in warning_lines(node) {
+                let indent = NAME_COLUMN + 2 * node.depth as usize;
+                writeln!(out, "{:indent$}{}", "", paint.with(BAD, warning))?;
+            }
         }
     }
     Ok(())
@@ -152,15 +198,15 @@ fn colour(state: State) -> &'static str {
     }
 }
 
-/// The two lines of a node's label: its name, and its state with any remarks.
-fn label(node: &StageNode) -> [String; 2] {
+/// The lines of a node's label: its name, its state with any remarks, and its warnings.
+fn label(node: &StageNode) -> impl Iterator<Item = String> {
     let error = (node.success == Some(false)).then(|| "error".to_owned());
     let about: Vec<_> = [state_word(node.is_statement, node.state).to_owned()]
         .into_iter()
         .chain(error)
         .chain(remarks(node))
         .collect();
-    [title(node), about.join(", ")]
+    [title(node), about.join(", ")].into_iter().chain(warning_lines(node))
 }
 
 /// A node's identifier in DOT and Mermaid, which must start with a letter.
@@ -169,16 +215,17 @@ fn node_id(hash: EventHash) -> String {
 }
 
 /// A read of a file or table that no node wrote, or a write that no node read.
-struct ExternalAccess<'a> {
+struct ExternalAccess {
     /// Numbers the box that is drawn for it. All reads of one name share a box, as do all writes.
     number: usize,
-    name: &'a str,
+    /// Its name, and its shape if it holds a table.
+    label: String,
     step: EventHash,
     is_write: bool,
 }
 
 /// The first few reads and writes of each node that no edge shows.
-fn external_accesses(graph: &StageGraph) -> Vec<ExternalAccess<'_>> {
+fn external_accesses(graph: &StageGraph) -> Vec<ExternalAccess> {
     let on_edges: BTreeSet<_> = (graph.edges.iter())
         .flat_map(|edge| {
             edge.via.iter().flat_map(|name| [(name, edge.from, true), (name, edge.to, false)])
@@ -193,7 +240,12 @@ fn external_accesses(graph: &StageGraph) -> Vec<ExternalAccess<'_>> {
             for name in external.take(MAX_LISTED) {
                 let next = numbers.len();
                 let number = *numbers.entry((name, is_write)).or_insert(next);
-                accesses.push(ExternalAccess { number, name, step: node.hash, is_write });
+                accesses.push(ExternalAccess {
+                    number,
+                    label: file_with_shape(node, name),
+                    step: node.hash,
+                    is_write,
+                });
             }
         }
     }
@@ -211,7 +263,7 @@ pub(in crate::cli) fn dot(out: &mut Output, graph: &StageGraph) -> Result<()> {
     for (index, NodeGroup { title, nodes }) in groups(graph).into_iter().enumerate() {
         writeln!(out, "  subgraph cluster_{index} {{\n    label=\"{}\";", escaped(&title))?;
         for node in nodes {
-            let label = label(node).map(|line| escaped(&line)).join("\\n");
+            let label = label(node).map(|line| escaped(&line)).collect::<Vec<_>>().join("\\n");
             writeln!(
                 out,
                 "    {} [label=\"{label}\", fillcolor=\"{}\"];",
@@ -228,13 +280,9 @@ pub(in crate::cli) fn dot(out: &mut Output, graph: &StageGraph) -> Result<()> {
     for (node, parent) in graph.nodes.iter().filter_map(|node| Some((node.hash, node.parent?))) {
         writeln!(out, "  {} -> {} [style=dotted];", node_id(node), node_id(parent))?;
     }
-    for ExternalAccess { number, name, step, is_write } in external_accesses(graph) {
+    for ExternalAccess { number, label, step, is_write } in external_accesses(graph) {
         let (file, step) = (format!("f{number}"), node_id(step));
-        writeln!(
-            out,
-            "  {file} [label=\"{}\", shape=note, style=\"\"];",
-            escaped(&clip(name, MAX_NAME))
-        )?;
+        writeln!(out, "  {file} [label=\"{}\", shape=note, style=\"\"];", escaped(&label))?;
         let (from, to) = if is_write { (step, file) } else { (file, step) };
         writeln!(out, "  {from} -> {to};")?;
     }
@@ -246,7 +294,7 @@ pub(in crate::cli) fn mermaid(out: &mut Output, graph: &StageGraph) -> Result<()
     // Labels are read as HTML and as Markdown, so all but the plainest characters become codes.
     let escaped = |text: &str| -> String {
         let is_plain =
-            |character: char| character.is_alphanumeric() || " ,./·…".contains(character);
+            |character: char| character.is_alphanumeric() || " ,./·…×".contains(character);
         text.chars()
             .map(|character| {
                 if is_plain(character) {
@@ -261,7 +309,7 @@ pub(in crate::cli) fn mermaid(out: &mut Output, graph: &StageGraph) -> Result<()
     for (index, NodeGroup { title, nodes }) in groups(graph).into_iter().enumerate() {
         writeln!(out, "  subgraph g{index}[\"{} \"]", escaped(&title))?;
         for node in nodes {
-            let label = label(node).map(|line| escaped(&line)).join("<br>");
+            let label = label(node).map(|line| escaped(&line)).collect::<Vec<_>>().join("<br>");
             writeln!(out, "    {}[\"{label}\"]:::{}", node_id(node.hash), node.state)?;
         }
         writeln!(out, "  end")?;
@@ -276,9 +324,8 @@ pub(in crate::cli) fn mermaid(out: &mut Output, graph: &StageGraph) -> Result<()
     for (node, parent) in graph.nodes.iter().filter_map(|node| Some((node.hash, node.parent?))) {
         writeln!(out, "  {} -.-> {}", node_id(node), node_id(parent))?;
     }
-    for ExternalAccess { number, name, step, is_write } in external_accesses(graph) {
-        let (file, step) =
-            (format!("f{number}[/\"{}\"/]", escaped(&clip(name, MAX_NAME))), node_id(step));
+    for ExternalAccess { number, label, step, is_write } in external_accesses(graph) {
+        let (file, step) = (format!("f{number}[/\"{}\"/]", escaped(&label)), node_id(step));
         let (from, to) = if is_write { (step, file) } else { (file, step) };
         writeln!(out, "  {from} --> {to}")?;
     }

@@ -160,7 +160,7 @@ impl RowBuilder {
         let agent = step_of(graph, event).map_or("", |step| graph.agent(step));
         // A call is the last frame of its own stack, which a statement is not.
         let frames = event.data().get("stack").map_or(0, |stack| stack.items().count());
-        let enclosing_calls = frames.saturating_sub(usize::from(!facts.glue));
+        let enclosing_calls = frames.saturating_sub(usize::from(!event.is_statement_or_cell()));
         let (title, fields_in_title) = row_title(graph, event);
         Ok(TimelineRow {
             hash: event.hash(),

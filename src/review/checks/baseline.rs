@@ -27,6 +27,12 @@ pub(super) struct Counterpart {
     differences: StepPair,
 }
 
+/// What an edit or an exception shows a stage's failure to go back to.
+pub(super) enum Explanation {
+    Itself,
+    Other(Blame),
+}
+
 impl Counterpart {
     /// Whether the two steps were given the same data, whatever became of their code.
     pub(super) fn had_same_data(&self) -> bool {
@@ -74,50 +80,52 @@ impl Baseline {
         self.counterparts.get(&step)
     }
 
-    /// The other step that a stage's failure goes back to, if there is one.
+    /// The step that a stage's failure goes back to, if there is one.
     ///
     /// That is the first edited step, inside the stage or else upstream, which gives something else
     /// for the same data; or else the helper that raised. `may_blame` bounds the search upstream.
-    pub(super) fn blame(
+    pub(super) fn explain(
         &self,
         evidence: &Evidence<'_>,
         stage: &Stage,
         may_blame: impl Fn(Seq) -> bool,
-    ) -> Option<Blame> {
+    ) -> Result<Option<Explanation>> {
         const EDITED: &str = "its code has changed, and for the same data it gives something else than in the last trusted run";
         let (graph, survey) = (evidence.journal.graph(), evidence.survey);
-        let inside = survey.all_inside(stage);
-        let edited =
-            inside.iter().find_map(|step| self.edit_behind(evidence, *step)).or_else(|| {
-                let is_upstream = graph.with_upstream([stage.root].into_iter());
-                (survey.pipelines[stage.pipeline].steps.iter())
-                    .filter(|step| is_upstream[**step as usize] && may_blame(**step))
-                    .find_map(|step| self.edit_behind(evidence, *step))
-            });
-        let (step, reason) = match edited {
-            Some(step) => (step, EDITED),
-            None => {
-                let raised = *inside.iter().rfind(|step| raised_here(graph, **step))?;
-                let was_handled = graph.outcome(stage.root) != graph.outcome(raised);
-                (!was_handled).then_some((raised, "the exception began here"))?
-            }
+        let explanation = |step: Seq, reason: &str| match step == stage.root {
+            true => Explanation::Itself,
+            false => Explanation::Other(Blame { step: graph.hash(step), reason: reason.into() }),
         };
-        (step != stage.root).then(|| Blame { step: graph.hash(step), reason: reason.into() })
+        let inside = survey.all_inside(stage);
+        let is_upstream = graph.with_upstream([stage.root].into_iter());
+        let upstream = (survey.pipelines[stage.pipeline].steps.iter())
+            .filter(|step| is_upstream[**step as usize] && may_blame(**step));
+        for step in inside.iter().chain(upstream) {
+            if let Some(edited) = self.edit_behind(evidence, *step)? {
+                return Ok(Some(explanation(edited, EDITED)));
+            }
+        }
+        let raised = inside.iter().rfind(|step| raised_here(graph, **step));
+        let unhandled =
+            raised.filter(|raised| graph.outcome(stage.root) == graph.outcome(**raised));
+        Ok(unhandled.map(|raised| explanation(*raised, "the exception began here")))
     }
 
     /// If an edit is why `step` gave something else for the same data: a step with the edited code.
-    fn edit_behind(&self, evidence: &Evidence<'_>, step: Seq) -> Option<Seq> {
-        let (graph, counterpart) = (evidence.journal.graph(), self.counterpart(step)?);
+    fn edit_behind(&self, evidence: &Evidence<'_>, step: Seq) -> Result<Option<Seq>> {
+        let graph = evidence.journal.graph();
+        let Some(counterpart) = self.counterpart(step) else { return Ok(None) };
         let differences = &counterpart.differences;
         if differences.outputs.is_empty() || !counterpart.had_same_data() {
-            return None;
+            return Ok(None);
         }
+        let is_statement = evidence.step(step)?.is_statement;
         let is_edited = |candidate: &Seq| {
             let mut changed_code =
                 differences.changed_inputs.iter().filter(|input| input.kind == "code");
             changed_code.any(|code| {
-                if graph.is_statement(*candidate) {
-                    return code.name == "statement";
+                if is_statement && *candidate == step {
+                    return ["statement", "cell"].contains(&&*code.name);
                 }
                 code.name
                     .strip_suffix(graph.name(*candidate))
@@ -129,6 +137,6 @@ impl Baseline {
             evidence.survey.stage_of(step).into_iter().flat_map(|stage| &stage.inside).copied();
         let earlier_helpers =
             inside.filter(|helper| *helper < step && !graph.is_statement(*helper));
-        [step].into_iter().chain(earlier_helpers).find(is_edited)
+        Ok([step].into_iter().chain(earlier_helpers).find(is_edited))
     }
 }

@@ -5,14 +5,16 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::baseline::Baseline;
+use super::baseline::{Baseline, Explanation};
 use super::built_in::run_built_in_checks;
-use super::declared::{DeclaredCheck, digest_of_checks};
+use super::declared::{DeclaredCheck, DeclaredFindings, digest_of_checks};
 use super::findings::{
-    CHECKS, CheckStatus, Finding, FindingsByStage, RecordedCheck, StageFindings,
+    Blame, CHECKS, CheckStatus, Finding, FindingsByStage, RecordedCheck, StageFindings,
 };
 use super::matching::checks_for;
+use super::trace::trace_failure;
 use super::verdicts::{may_judge, verdicts_from};
+use super::warnings::warnings_of;
 use crate::error::{Error, Result};
 use crate::event::own::StageChecked;
 use crate::event::{Draft, Outcome, Verdict};
@@ -42,6 +44,7 @@ pub(in crate::review) fn check_stages(
         evidence: &Evidence::new(journal, survey),
         plan,
         baselines: HashMap::default(),
+        faulty: Vec::new(),
         reusable_after: journal.ledger.review_started_at().filter(|_| options.again),
     };
     let mut findings = FindingsByStage::new();
@@ -50,7 +53,15 @@ pub(in crate::review) fn check_stages(
         if findings.contains_key(&stage.root) {
             continue;
         }
-        let checked = checker.check(stage)?;
+        let mut checked = checker.check(stage)?;
+        if checked.findings.verdict().is_some_and(Verdict::is_fault) {
+            let blamed =
+                checked.findings.blame.as_ref().and_then(|blame| journal.seq_of(blame.step));
+            checker.faulty.extend(blamed.into_iter().chain([stage.root]));
+        }
+        if !options.is_only_reviewer && may_judge(journal, stage.root) {
+            checked.findings.warnings = warnings_of(checker.evidence, plan, stage)?;
+        }
         to_record.extend(checked.digest_to_record.map(|digest| (stage.root, digest)));
         findings.insert(stage.root, checked.findings);
     }
@@ -101,7 +112,8 @@ pub(in crate::review) fn count_failing_functions(
     for stage in evidence.survey.stages_in(pipeline) {
         let checks = checks_for(evidence, plan, stage)?;
         let findings =
-            run_declared(evidence, plan, &checks, stage.root, &evidence.survey.all_inside(stage))?;
+            run_declared(evidence, plan, &checks, stage.root, &evidence.survey.all_inside(stage))?
+                .findings;
         if findings.iter().any(|finding| finding.status != CheckStatus::Passed) {
             failing.insert(&stage.stack);
         }
@@ -116,8 +128,8 @@ fn run_declared(
     checks: &[&Check],
     root: Seq,
     steps: &[Seq],
-) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
+) -> Result<DeclaredFindings> {
+    let mut findings = DeclaredFindings::default();
     for check in checks {
         findings.extend(DeclaredCheck { evidence, plan, check, root, steps }.run()?);
     }
@@ -130,6 +142,8 @@ struct StageChecker<'a> {
     plan: &'a Plan,
     /// By pipeline, once one of its stages has needed it.
     baselines: HashMap<usize, Baseline>,
+    /// The roots of the stages that have failed or were flagged so far, and the steps that they blame.
+    faulty: Vec<Seq>,
     /// Only findings that were recorded after this are reused. `None` allows any.
     reusable_after: Option<Seq>,
 }
@@ -153,8 +167,17 @@ impl StageChecker<'_> {
                 recorded.digest == digest && recorded.findings.recorded_at > self.reusable_after
             })
             .map(|recorded| &recorded.findings);
-        // A check that could not be made is tried again.
-        if let Some(findings) = still_valid.filter(|findings| !findings.has(CheckStatus::Unknown)) {
+        // A check that could not be made is tried again, and so is one that blamed a step of an earlier run.
+        let is_of_other_run = |blame: &Blame| {
+            journal.seq_of(blame.step).is_none_or(|step| {
+                !self.evidence.survey.pipelines.iter().any(|it| it.steps.contains(&step))
+            })
+        };
+        let is_settled = |findings: &&StageFindings| {
+            !findings.has(CheckStatus::Unknown)
+                && !findings.blame.as_ref().is_some_and(is_of_other_run)
+        };
+        if let Some(findings) = still_valid.filter(is_settled) {
             return Ok(CheckedStage { findings: findings.clone(), digest_to_record: None });
         }
         if checks.is_empty() && !may_judge(journal, stage.root) {
@@ -162,8 +185,9 @@ impl StageChecker<'_> {
         }
         let mut findings = self.run_checks(stage, &checks)?;
         findings.recorded_at = recorded.as_ref().and_then(|recorded| recorded.findings.recorded_at);
-        let is_repeat =
-            still_valid.is_some_and(|earlier| earlier.describe() == findings.describe());
+        let is_repeat = still_valid.is_some_and(|earlier| {
+            earlier.describe() == findings.describe() && earlier.blame == findings.blame
+        });
         let is_worth_recording = !is_repeat && (recorded.is_some() || !findings.is_empty());
         Ok(CheckedStage { findings, digest_to_record: is_worth_recording.then_some(digest) })
     }
@@ -180,20 +204,39 @@ impl StageChecker<'_> {
             let allowed: Vec<_> = checks.iter().flat_map(|check| &check.allow).copied().collect();
             found.findings = run_built_in_checks(evidence, stage, baseline, &allowed)?;
         }
+        let mut symptoms = Vec::new();
         if !checks.is_empty() && journal.graph().outcome(stage.root) != Some(Outcome::Failed) {
             let steps = evidence.survey.all_inside(stage);
-            found.findings.extend(run_declared(evidence, plan, checks, stage.root, &steps)?);
+            let declared = run_declared(evidence, plan, checks, stage.root, &steps)?;
+            found.findings.extend(declared.findings);
+            symptoms = declared.symptoms;
         }
         match found.verdict() {
             Some(Verdict::Trusted) => {
                 found.findings.extend(self.missed_earlier_fault(stage, checks)?)
             }
             Some(_) => {
-                found.blame = baseline.blame(evidence, stage, |step| may_judge(journal, step))
+                found.blame = match baseline
+                    .explain(evidence, stage, |step| may_judge(journal, step))?
+                {
+                    Some(Explanation::Other(blame)) => Some(blame),
+                    None if !self.follows_fault(stage) => trace_failure(evidence, stage, symptoms)?,
+                    Some(Explanation::Itself) | None => None,
+                }
             }
             None => {}
         }
         Ok(found)
+    }
+
+    /// Whether a fault upstream is known already, which then accounts for a failure of `stage`.
+    fn follows_fault(&self, stage: &Stage) -> bool {
+        let journal = self.evidence.journal;
+        let is_upstream = self.evidence.survey.with_upstream(journal.graph(), &[stage.root]);
+        let is_judged_faulty = |step: &Seq| journal.is_faulty(*step) && !may_judge(journal, *step);
+        let mut faults =
+            self.faulty.iter().copied().chain((0..stage.root).filter(is_judged_faulty));
+        faults.any(|fault| is_upstream[fault as usize])
     }
 
     /// A finding if `checks` also pass an earlier version of the stage that someone judged wrong.
@@ -233,7 +276,7 @@ impl StageChecker<'_> {
     ) -> Result<Option<Finding>> {
         let (evidence, plan) = (self.evidence, self.plan);
         for check in checks {
-            let findings = DeclaredCheck { evidence, plan, check, root, steps }.run()?;
+            let findings = DeclaredCheck { evidence, plan, check, root, steps }.run()?.findings;
             if findings.iter().any(|finding| finding.status == CheckStatus::Failed) {
                 return Ok(None);
             }

@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::findings::{CheckStatus, Finding};
 use super::matching::checks_file;
-use super::rows::{check_rows, why_no_rows};
+use super::rows::{BrokenRule, RowFindings, check_rows, why_no_rows};
+use super::trace::Symptom;
 use crate::checkout::{without_root, write_new_file};
 use crate::error::{Error, Result};
 use crate::event::Digest;
@@ -48,6 +49,21 @@ pub(super) struct DeclaredCheck<'a> {
     pub(super) steps: &'a [Seq],
 }
 
+/// What declared checks found of one call.
+#[derive(Default)]
+pub(super) struct DeclaredFindings {
+    pub(super) findings: Vec<Finding>,
+    /// The failures that can be followed back through the data.
+    pub(super) symptoms: Vec<Symptom>,
+}
+
+impl DeclaredFindings {
+    pub(super) fn extend(&mut self, more: Self) {
+        self.findings.extend(more.findings);
+        self.symptoms.extend(more.symptoms);
+    }
+}
+
 /// What a check's command reads on its standard input.
 #[derive(Serialize)]
 struct CommandInput<'a> {
@@ -61,34 +77,34 @@ struct CommandInput<'a> {
 
 impl DeclaredCheck<'_> {
     /// Checks the call's result, or each file of the check that the call wrote.
-    pub(super) fn run(&self) -> Result<Vec<Finding>> {
+    pub(super) fn run(&self) -> Result<DeclaredFindings> {
         let Self { evidence, plan, check, .. } = *self;
         let Some(pattern) = &check.file else {
-            let result =
-                evidence.result(self.root)?.map(|result| evidence.datum(&result)).transpose()?;
-            return self.check_value(&result.unwrap_or(Datum::Null), None);
+            return self.check_value(&evidence.value(self.root, &check.at)?, None);
         };
         let mut files = evidence.files_written(self.steps)?;
         files.retain(|file| checks_file(check, plan, &file.name));
         if files.is_empty() && !check.optional {
-            return Ok(vec![
-                self.of_whole_check(CheckStatus::Failed, format!("it did not write {pattern}")),
-            ]);
+            return Ok(
+                self.of_whole_check(CheckStatus::Failed, format!("it did not write {pattern}"))
+            );
         }
-        let mut findings = Vec::new();
+        let mut found = DeclaredFindings::default();
         for file in files {
-            findings.extend(self.check_value(&evidence.datum(&file)?, Some(&file.name))?);
+            found.extend(self.check_value(&evidence.datum(&file)?, Some(&file.name))?);
         }
-        Ok(findings)
+        Ok(found)
     }
 
-    /// A finding that is about no single rule.
-    fn of_whole_check(&self, status: CheckStatus, detail: String) -> Finding {
-        Finding { rule: format!("the check of {}", self.check.subject()), status, detail }
+    /// One finding, which is about no single rule.
+    fn of_whole_check(&self, status: CheckStatus, detail: String) -> DeclaredFindings {
+        let finding =
+            Finding { rule: format!("the check of {}", self.check.subject()), status, detail };
+        DeclaredFindings { findings: vec![finding], symptoms: Vec::new() }
     }
 
     /// Checks `whole`, which is the content of `file` if there is one, and otherwise the result.
-    fn check_value(&self, whole: &Datum, file: Option<&str>) -> Result<Vec<Finding>> {
+    fn check_value(&self, whole: &Datum, file: Option<&str>) -> Result<DeclaredFindings> {
         let check = self.check;
         let Some(value) = whole.at(&check.at) else {
             let status = if matches!(whole, Datum::Unreadable(_)) {
@@ -96,33 +112,36 @@ impl DeclaredCheck<'_> {
             } else {
                 CheckStatus::Failed
             };
-            return Ok(vec![
-                self.of_whole_check(status, format!("there is nothing at `{}`", check.at)),
-            ]);
+            return Ok(self.of_whole_check(status, format!("there is nothing at `{}`", check.at)));
         };
         // A command can still read a file that is only not text.
         if let Datum::Unreadable(what) = &value
-            && (file.is_none() || **what != *Datum::BYTES)
+            && (file.is_none() || !value.is_binary_file())
         {
-            return Ok(vec![
-                self.of_whole_check(CheckStatus::Unknown, format!("{what} cannot be read")),
-            ]);
+            return Ok(self.of_whole_check(CheckStatus::Unknown, format!("{what} cannot be read")));
         }
-        let mut findings = Vec::new();
-        if let Some(why) =
-            file.filter(|_| check.has_row_rules()).and_then(|file| why_no_rows(file, whole))
-        {
-            findings.push(Finding {
-                rule: "its rows".into(),
-                status: CheckStatus::Unknown,
-                detail: why,
-            });
-        } else if check.has_row_rules() {
-            let is_csv = file.is_some() && matches!(whole, Datum::Table(_));
-            findings = check_rows(check, &value, is_csv, self.rows_of_kept_argument()?);
-        }
+        let RowFindings { mut findings, mut broken } =
+            match file.and_then(|file| why_no_rows(file, whole)) {
+                _ if !check.has_row_rules() => RowFindings::default(),
+                Some(detail) => {
+                    let finding =
+                        Finding { rule: "its rows".into(), status: CheckStatus::Unknown, detail };
+                    RowFindings { findings: vec![finding], broken: Vec::new() }
+                }
+                None => {
+                    let is_csv =
+                        file.is_some_and(Datum::is_delimited) && matches!(whole, Datum::Table(_));
+                    check_rows(check, &value, is_csv, self.rows_of_kept_argument()?)
+                }
+            };
         if let Some(command) = &check.command {
-            findings.push(self.run_command(command, &value)?);
+            let finding = self.run_command(command, &value)?;
+            // A command on a stage may compare it with its inputs, and so says nothing of those.
+            broken.extend(
+                (finding.status == CheckStatus::Failed && file.is_some())
+                    .then_some(BrokenRule::Command),
+            );
+            findings.push(finding);
         }
         let location: Vec<_> =
             file.into_iter().chain([check.at.as_str()]).filter(|part| !part.is_empty()).collect();
@@ -131,17 +150,34 @@ impl DeclaredCheck<'_> {
                 finding.rule = format!("in {}, {}", location.join(" at "), finding.rule);
             }
         }
-        Ok(findings)
+        let table = (!broken.is_empty()).then(|| value.table()).flatten();
+        let symptom = |rule| Some(Symptom::of(rule, table.clone()?, file.is_some()));
+        // The count of a text is of its lines, and that of a map of its keys. Those are no rows.
+        let has_rows = matches!(value, Datum::Table(_) | Datum::List(_));
+        broken.retain(|rule| {
+            has_rows || !matches!(rule, BrokenRule::Rows(_) | BrokenRule::KeepsRows(_))
+        });
+        Ok(DeclaredFindings {
+            findings,
+            symptoms: broken.into_iter().filter_map(symptom).collect(),
+        })
     }
 
-    /// The length of the argument that `keeps_rows` names, if the call has it.
+    /// The length of the argument that `keeps_rows` names, or for a statement, of that variable as
+    /// the statement found it.
     fn rows_of_kept_argument(&self) -> Result<Option<u64>> {
+        let Some(name) = &self.check.keeps_rows else { return Ok(None) };
         let details = self.evidence.step(self.root)?;
-        let argument = details.list("inputs").iter().find(|argument| {
-            argument["name"].as_str() == self.check.keeps_rows.as_deref()
-                && argument["type"] != "str"
-        });
-        Ok(argument.and_then(|argument| argument["shape"][0].as_u64()))
+        let mut arguments =
+            details.list("inputs").iter().filter(|argument| argument["type"] != "str");
+        if let Some(argument) = arguments.find(|argument| argument["name"] == **name) {
+            return Ok(argument["shape"][0].as_u64());
+        }
+        let variables = self.evidence.dataflow.inputs(self.root)?.values;
+        Ok(variables
+            .iter()
+            .find(|it| details.is_statement && it.name == *name)
+            .and_then(|it| it.rows()))
     }
 
     fn run_command(&self, command: &CommandLine, value: &Datum) -> Result<Finding> {

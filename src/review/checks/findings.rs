@@ -48,7 +48,7 @@ impl fmt::Display for Finding {
 }
 
 /// The step that a stage's failure goes back to. It is stored as `[step, reason]`.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(from = "(EventHash, String)", into = "(EventHash, String)")]
 pub(super) struct Blame {
     pub(super) step: EventHash,
@@ -72,6 +72,9 @@ impl From<Blame> for (EventHash, String) {
 pub(in crate::review) struct StageFindings {
     pub(super) findings: Vec<Finding>,
     pub(super) blame: Option<Blame>,
+    /// What looks wrong in its tables, for a model to weigh. These give no verdict, and are not recorded.
+    #[serde(skip)]
+    pub(in crate::review) warnings: Vec<String>,
     /// The event that records them, if one does.
     #[serde(skip)]
     pub(in crate::review) recorded_at: Option<Seq>,

@@ -1,12 +1,14 @@
 //! Holds data against what a check declares of its rows.
 
+use std::fmt;
+
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::findings::{CheckStatus, Finding};
 use crate::error::excerpt;
-use crate::review::plan::{Bounds, Check, ColumnType};
+use crate::review::plan::{Bounds, Check, ColumnType, UniqueKey};
 use crate::value::{Datum, Table};
 
 /// Why a rule did not pass.
@@ -25,6 +27,86 @@ impl NotPassed {
     }
 }
 
+/// What each value of a column must be.
+#[derive(Clone)]
+pub(super) enum CellRule {
+    Type {
+        column_type: ColumnType,
+        is_csv: bool,
+    },
+    /// A number, or text that spells one.
+    Summable,
+    Range(Bounds),
+    /// `allowed` is in the form that [`comparable`] gives.
+    OneOf {
+        allowed: Vec<String>,
+        is_csv: bool,
+    },
+}
+
+impl CellRule {
+    /// Whether a cell that is not missing is right.
+    pub(super) fn holds(&self, cell: &Datum) -> bool {
+        match self {
+            Self::Type { column_type, is_csv } => has_type(cell, *column_type, *is_csv),
+            Self::Summable => as_number(cell).is_some(),
+            Self::Range(bounds) => as_number(cell).is_some_and(|number| bounds.contains(number)),
+            Self::OneOf { allowed, is_csv } => {
+                allowed.contains(&comparable(cell))
+                    || (*is_csv && allowed.contains(&format!("\"{cell}\"")))
+            }
+        }
+    }
+}
+
+/// The words that complete "the column is".
+impl fmt::Display for CellRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Type { column_type, .. } => f.write_str(column_type.adjective()),
+            Self::Summable => f.write_str("a number"),
+            Self::Range(bounds) => bounds.fmt(f),
+            Self::OneOf { allowed, .. } => write!(f, "one of {}", excerpt(&allowed.join(", "))),
+        }
+    }
+}
+
+/// A rule that failed, in a form that can be tried on other tables.
+pub(super) enum BrokenRule {
+    Rows(Bounds),
+    KeepsRows(Bounds),
+    /// A value of this column is missing, or the whole column is.
+    Missing(String),
+    Cells(String, CellRule),
+    Sum(String, Bounds),
+    Unique(Vec<String>),
+    Command,
+}
+
+/// What holding data against a check found.
+#[derive(Default)]
+pub(super) struct RowFindings {
+    pub(super) findings: Vec<Finding>,
+    /// One for each finding that is a failure.
+    pub(super) broken: Vec<BrokenRule>,
+}
+
+impl RowFindings {
+    fn add(
+        &mut self,
+        rule: String,
+        outcome: Result<(), NotPassed>,
+        broken: impl FnOnce() -> BrokenRule,
+    ) {
+        let finding = match outcome {
+            Ok(()) => Finding { rule, status: CheckStatus::Passed, detail: String::new() },
+            Err(NotPassed { status, detail }) => Finding { rule, status, detail },
+        };
+        self.broken.extend((finding.status == CheckStatus::Failed).then(broken));
+        self.findings.push(finding);
+    }
+}
+
 /// A finding for each rule that `check` has for the rows of `data`.
 ///
 /// `argument_rows` is the length of the argument in `keeps_rows`, if the stage has it.
@@ -33,63 +115,71 @@ pub(super) fn check_rows(
     data: &Datum,
     is_csv: bool,
     argument_rows: Option<u64>,
-) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let mut add = |rule: String, outcome: Result<(), NotPassed>| {
-        findings.push(match outcome {
-            Ok(()) => Finding { rule, status: CheckStatus::Passed, detail: String::new() },
-            Err(NotPassed { status, detail }) => Finding { rule, status, detail },
-        });
-    };
+) -> RowFindings {
+    let mut found = RowFindings::default();
     let Some(table) = data.table() else {
         let what =
             if let Datum::Unreadable(what) = data { what } else { "a table with so many columns" };
-        add("its rows".into(), Err(NotPassed::unknown(format!("{what} cannot be read"))));
-        return findings;
+        found.findings.push(not_checked("its rows".into(), format!("{what} cannot be read")));
+        return found;
     };
     let count = data.len().unwrap_or(usize::from(*data != Datum::Null));
     let count_rule = |holds: bool| {
         if holds { Ok(()) } else { Err(NotPassed::failed(format!("it has {count}"))) }
     };
     if let Some(bounds) = check.rows.map(|rows| rows.bounds()) {
-        add(format!("rows: {bounds}"), count_rule(bounds.contains(count as f64)));
+        found.add(format!("rows: {bounds}"), count_rule(bounds.contains(count as f64)), || {
+            BrokenRule::Rows(bounds)
+        });
     }
     match (&check.keeps_rows, argument_rows) {
         (Some(name), Some(given)) => {
-            add(
-                format!("as many rows as `{name}`, which has {given}"),
-                count_rule(given == count as u64),
-            );
+            let exactly = Bounds { min: Some(given as f64), max: Some(given as f64) };
+            let rule = format!("as many rows as `{name}`, which has {given}");
+            found.add(rule, count_rule(given == count as u64), || BrokenRule::KeepsRows(exactly));
         }
         (Some(name), None) => {
-            let missing = NotPassed::unknown("it has no such argument with rows".into());
-            add(format!("as many rows as `{name}`"), Err(missing));
+            let rule = format!("as many rows as `{name}`");
+            found.findings.push(not_checked(rule, "it has no such argument with rows".into()));
         }
         (None, _) => {}
     }
     let rows = CheckedRows { table: &table, nullable: &check.nullable, is_csv };
+    let add_cell_rule = |found: &mut RowFindings, name: &str, rule: CellRule| {
+        found.add(format!("`{name}` is {rule}"), rows.every_cell(name, &rule), || {
+            rows.broken_in_cells(name, &rule).unwrap_or_else(|| BrokenRule::Missing(name.into()))
+        });
+    };
     for (name, column_type) in check.columns.with_types() {
-        add(format!("`{name}` is {}", column_type.adjective()), rows.has_type(name, column_type));
+        add_cell_rule(&mut found, name, CellRule::Type { column_type, is_csv });
     }
     for (name, bounds) in &check.range {
-        let is_within =
-            |cell: &Datum| as_number(cell).is_some_and(|number| bounds.contains(number));
-        add(format!("`{name}` is {bounds}"), rows.every_cell(name, is_within));
+        add_cell_rule(&mut found, name, CellRule::Range(*bounds));
     }
     for (name, bounds) in &check.sum {
-        add(format!("the sum of `{name}` is {bounds}"), rows.has_sum_within(name, bounds));
-    }
-    for (name, values) in &check.one_of {
-        let allowed: Vec<_> = values.iter().filter_map(comparable_value).collect();
-        add(
-            format!("`{name}` is one of {}", excerpt(&allowed.join(", "))),
-            rows.is_one_of(name, &allowed),
+        found.add(
+            format!("the sum of `{name}` is {bounds}"),
+            rows.has_sum_within(name, bounds),
+            || {
+                rows.broken_in_cells(name, &CellRule::Summable)
+                    .unwrap_or_else(|| BrokenRule::Sum(name.clone(), *bounds))
+            },
         );
     }
-    for key in &check.unique {
-        add(format!("`{}` is unique", key.columns().join("`, `")), rows.is_unique(key.columns()));
+    for (name, values) in &check.one_of {
+        let allowed = values.iter().filter_map(comparable_value).collect();
+        add_cell_rule(&mut found, name, CellRule::OneOf { allowed, is_csv });
     }
-    findings
+    for key in check.unique.iter().map(UniqueKey::columns) {
+        found.add(format!("`{}` is unique", key.join("`, `")), rows.is_unique(key), || {
+            BrokenRule::Unique(key.into())
+        });
+    }
+    found
+}
+
+fn not_checked(rule: String, detail: String) -> Finding {
+    Finding { rule, status: CheckStatus::Unknown, detail }
 }
 
 /// Why the rows of the file `name` cannot be read from its `content`. Its lines are not its rows.
@@ -99,6 +189,7 @@ pub(super) fn why_no_rows(name: &str, content: &Datum) -> Option<String> {
         Datum::Unreadable(what) if **what == *Datum::BYTES => {
             Some("its bytes cannot be read: they are neither UTF-8 nor UTF-16 text".into())
         }
+        Datum::Unreadable(what) => Some(format!("{what} cannot be read")),
         _ => None,
     }
 }
@@ -151,11 +242,18 @@ impl CheckedRows<'_> {
         self.nullable.iter().any(|nullable| nullable == name)
     }
 
-    /// Requires `is_right` of each cell of a column. A missing value is wrong unless it is nullable.
-    fn every_cell(&self, name: &str, is_right: impl Fn(&Datum) -> bool) -> Result<(), NotPassed> {
+    /// Requires `rule` of each cell of a column. A missing value is wrong unless it is nullable.
+    fn every_cell(&self, name: &str, rule: &CellRule) -> Result<(), NotPassed> {
         let is_nullable = self.is_nullable(name);
+        // Such a column only has to be there, and so passes even if its cells cannot be read.
+        if matches!(rule, CellRule::Type { column_type: ColumnType::Any, .. })
+            && is_nullable
+            && self.columns_named(name).next().is_some()
+        {
+            return Ok(());
+        }
         let is_wrong =
-            |cell: &Datum| if *cell == Datum::Null { !is_nullable } else { !is_right(cell) };
+            |cell: &Datum| if *cell == Datum::Null { !is_nullable } else { !rule.holds(cell) };
         let mut wrong = self.column(name)?.iter().enumerate().filter(|(_, cell)| is_wrong(cell));
         let Some((row, cell)) = wrong.next() else { return Ok(()) };
         Err(self
@@ -166,34 +264,18 @@ impl CheckedRows<'_> {
         NotPassed::failed(format!("not so in {wrong_rows} of {} rows; {example}", self.table.rows))
     }
 
-    fn has_type(&self, name: &str, column_type: ColumnType) -> Result<(), NotPassed> {
-        // Such a column only has to be there, and so passes even if its cells cannot be read.
-        if column_type == ColumnType::Any
-            && self.is_nullable(name)
-            && self.columns_named(name).next().is_some()
-        {
-            return Ok(());
+    /// How the cells of a column break `rule`, if they do: by a missing value, or else by a wrong one.
+    fn broken_in_cells(&self, name: &str, rule: &CellRule) -> Option<BrokenRule> {
+        let cells = self.column(name).ok()?;
+        if !self.is_nullable(name) && cells.contains(&Datum::Null) {
+            return Some(BrokenRule::Missing(name.into()));
         }
-        self.every_cell(name, |cell| match (column_type, cell) {
-            (ColumnType::Integer, Datum::Number(number)) => {
-                number.as_f64().is_some_and(|number| number.fract() == 0.0)
-            }
-            (ColumnType::Text, Datum::Number(_)) => self.is_csv,
-            (ColumnType::Boolean, Datum::Text(word)) => {
-                self.is_csv && ["true", "false"].contains(&&*word.to_lowercase())
-            }
-            (ColumnType::Any, _)
-            | (ColumnType::Text, Datum::Text(_))
-            | (ColumnType::Number, Datum::Number(_))
-            | (ColumnType::Boolean, Datum::Bool(_))
-            | (ColumnType::List, Datum::List(_) | Datum::Table(_))
-            | (ColumnType::Object, Datum::Map(_)) => true,
-            _ => false,
-        })
+        let is_wrong = |cell: &Datum| *cell != Datum::Null && !rule.holds(cell);
+        cells.iter().any(is_wrong).then(|| BrokenRule::Cells(name.into(), rule.clone()))
     }
 
     fn has_sum_within(&self, name: &str, bounds: &Bounds) -> Result<(), NotPassed> {
-        self.every_cell(name, |cell| as_number(cell).is_some())?;
+        self.every_cell(name, &CellRule::Summable)?;
         let numbers: Vec<_> = self.column(name)?.iter().filter_map(as_number).collect();
         let sum: f64 = numbers.iter().sum();
         // Adding floats in another order moves the last digits.
@@ -207,14 +289,6 @@ impl CheckedRows<'_> {
         let is_within = bounds.min.is_none_or(|min| sum + tolerance >= min)
             && bounds.max.is_none_or(|max| sum - tolerance <= max);
         if is_within { Ok(()) } else { Err(NotPassed::failed(format!("it is {sum}"))) }
-    }
-
-    /// `allowed` is in the form that [`comparable`] gives.
-    fn is_one_of(&self, name: &str, allowed: &[String]) -> Result<(), NotPassed> {
-        self.every_cell(name, |cell| {
-            allowed.contains(&comparable(cell))
-                || (self.is_csv && allowed.contains(&format!("\"{cell}\"")))
-        })
     }
 
     fn is_unique(&self, names: &[String]) -> Result<(), NotPassed> {
@@ -231,8 +305,28 @@ impl CheckedRows<'_> {
     }
 }
 
+/// Whether a cell is of a type. A CSV file does not say which of its cells are text.
+fn has_type(cell: &Datum, column_type: ColumnType, is_csv: bool) -> bool {
+    match (column_type, cell) {
+        (ColumnType::Integer, Datum::Number(number)) => {
+            number.as_f64().is_some_and(|number| number.fract() == 0.0)
+        }
+        (ColumnType::Text, Datum::Number(_)) => is_csv,
+        (ColumnType::Boolean, Datum::Text(word)) => {
+            is_csv && ["true", "false"].contains(&&*word.to_lowercase())
+        }
+        (ColumnType::Any, _)
+        | (ColumnType::Text, Datum::Text(_))
+        | (ColumnType::Number, Datum::Number(_))
+        | (ColumnType::Boolean, Datum::Bool(_))
+        | (ColumnType::List, Datum::List(_) | Datum::Table(_))
+        | (ColumnType::Object, Datum::Map(_)) => true,
+        _ => false,
+    }
+}
+
 /// The number in a cell, also where a script has left it as text.
-fn as_number(cell: &Datum) -> Option<f64> {
+pub(super) fn as_number(cell: &Datum) -> Option<f64> {
     cell.as_f64()
         .or_else(|| cell.as_str()?.trim().parse().ok().filter(|number: &f64| !number.is_nan()))
 }
@@ -259,7 +353,7 @@ mod tests {
             false,
             Some(3),
         );
-        findings.iter().map(ToString::to_string).collect()
+        findings.findings.iter().map(ToString::to_string).collect()
     }
 
     #[test]
@@ -303,7 +397,8 @@ mod tests {
     fn a_csv_column_is_found_whatever_its_case_and_spaces() {
         let check = toml::from_str("columns = { amount = 'number' }").unwrap();
         let status = |text: &str| {
-            check_rows(&check, &Datum::of_file("t.csv", text.as_bytes()), true, None)[0].to_string()
+            check_rows(&check, &Datum::of_file("t.csv", text.as_bytes()), true, None).findings[0]
+                .to_string()
         };
         assert_eq!(status("id, Amount \n1, 2.5\n"), "passed: `amount` is number");
         assert!(status("Amount,AMOUNT\n1,2\n").ends_with("more than one such column"));

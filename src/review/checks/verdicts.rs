@@ -73,10 +73,43 @@ pub(super) fn verdicts_from(
             );
         }
     }
+    for step in statements_no_longer_blamed(journal, survey, findings) {
+        verdicts.entry(step).or_insert_with(|| NewVerdict {
+            step,
+            verdict: Verdict::NotPipelineStep,
+            by: CHECKS.into(),
+            reason: "no failed check goes back to it any more".into(),
+            basis: None,
+            evidence: Vec::new(),
+        });
+    }
     verdicts
         .into_values()
         .filter(|new| journal.trust.verdict(new.step) != Some(new.verdict))
         .collect()
+}
+
+/// The statements between stages that the checks once blamed, and that no failure now goes back to.
+fn statements_no_longer_blamed(
+    journal: &Journal<'_>,
+    survey: &Survey<'_>,
+    findings: &FindingsByStage,
+) -> Vec<Seq> {
+    let graph = journal.graph();
+    // A failure that follows another is not traced, so while there is one, nothing is cleared.
+    if findings.values().any(|found| {
+        found.verdict().is_some_and(Verdict::is_fault) || found.has(CheckStatus::Unknown)
+    }) {
+        return Vec::new();
+    }
+    let steps = survey.pipelines.iter().flat_map(|pipeline| &pipeline.steps).copied();
+    let is_blamed = |step: &Seq| {
+        journal.is_faulty(*step)
+            && is_judged_by_checks(journal, *step)
+            && graph.is_statement(*step)
+            && survey.stage_of(*step).is_none()
+    };
+    steps.filter(is_blamed).collect()
 }
 
 /// Whether trust in `stage` would pass to a stage inside it whose own check could not be made.

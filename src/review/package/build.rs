@@ -158,8 +158,10 @@ fn assigned_unit(
     index: usize,
     unit: &Unit,
 ) -> Result<AssignedUnit> {
-    let found: BTreeSet<_> =
-        unit.roots.iter().filter_map(|root| Some(findings.get(root)?.describe())).collect();
+    let of_unit = || unit.roots.iter().filter_map(|root| findings.get(root));
+    let warnings =
+        of_unit().flat_map(|found| &found.warnings).map(|text| format!("warning: {text}"));
+    let found: BTreeSet<_> = of_unit().map(|found| found.describe()).chain(warnings).collect();
     let first_stage = unit.stages(evidence.survey).next();
     let health = first_stage
         .filter(|_| detail.shows_nodes())

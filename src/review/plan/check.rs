@@ -179,6 +179,9 @@ pub(in crate::review) enum BuiltInCheck {
     Empty,
     NullColumn,
     RowDrift,
+    JoinAddsRows,
+    KeyRepeats,
+    NewMissing,
 }
 
 impl Check {

@@ -13,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 
 pub(crate) use self::agent::{AgentKind, AgentOverrides, AgentSettings};
-pub(super) use self::check::{Bounds, BuiltInCheck, Check, ColumnType};
+pub(super) use self::check::{Bounds, BuiltInCheck, Check, ColumnType, UniqueKey};
 pub(super) use self::job::{FilePart, Job};
 use self::limits::CopySettings;
 pub(super) use self::limits::Limits;

@@ -202,8 +202,9 @@ fn tally_stages(evidence: &Evidence<'_>) -> Result<BTreeMap<StageKey, StageTally
     let (journal, survey) = (evidence.journal, evidence.survey);
     let mut tallies = BTreeMap::<_, StageTally>::new();
     for stage in survey.stages.iter().filter(|stage| survey.pipelines[stage.pipeline].is_current) {
+        // A statement is named after its line, which a repair may move.
         let name =
-            if journal.graph().is_statement(stage.root) { "a statement" } else { stage.name() };
+            if evidence.step(stage.root)?.is_statement { "a statement" } else { stage.name() };
         let key = StageKey { command: survey.pipelines[stage.pipeline].label(), name: name.into() };
         let tally = tallies.entry(key).or_default();
         let outermost_fault = stage.steps().filter(|step| journal.is_faulty(*step)).last();

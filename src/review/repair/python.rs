@@ -23,6 +23,8 @@ struct ScriptInput<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     is_statement: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    is_cell: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     replacement: Option<&'a str>,
 }
 
@@ -59,12 +61,21 @@ pub(in crate::review) fn syntax_problem(python: &Path, source: &str) -> Result<O
     Ok(run_script(python, &ScriptInput { source, ..ScriptInput::default() })?.err())
 }
 
-/// The function or statement at a line of a module: all that a repairer may replace.
+/// What a repair may replace.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ScopeKind {
+    Function,
+    Statement,
+    /// The statements from one `# %%` to the next.
+    Cell,
+}
+
+/// The function, statement or cell at a line of a module: all that a repairer may replace.
 pub(super) struct SourceScope<'a> {
     pub(super) python: &'a Path,
     pub(super) module: &'a str,
     pub(super) line: u64,
-    pub(super) is_statement: bool,
+    pub(super) kind: ScopeKind,
 }
 
 impl SourceScope<'_> {
@@ -72,7 +83,8 @@ impl SourceScope<'_> {
         ScriptInput {
             source: self.module,
             line: Some(self.line),
-            is_statement: Some(self.is_statement),
+            is_statement: Some(self.kind != ScopeKind::Function),
+            is_cell: Some(self.kind == ScopeKind::Cell),
             replacement,
         }
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::proposal::{Proposal, RepairSite};
-use super::python::{ScriptOutput, SourceScope};
+use super::python::{ScopeKind, ScriptOutput, SourceScope};
 use super::target::faulty_stages_after;
 use crate::error::Result;
 use crate::event::own::AgentTask;
@@ -83,7 +83,7 @@ impl Repairer {
             python: &site.python(journal)?,
             module: &journal.mask(exact_module),
             line: target.line,
-            is_statement: journal.graph().is_statement(target.step),
+            kind: target.kind,
         };
         let spec = match scope.extract()? {
             Ok(extract) => package_spec(journal, site, strategy, extract)?,
@@ -184,7 +184,7 @@ fn package_spec(
         node_ref: detail.shows_nodes().then(|| node_ref(target.step)),
         name: target.name.clone(),
         file: target.file.clone(),
-        kind: if graph.is_statement(target.step) { "statement" } else { "function" }.into(),
+        kind: if target.kind == ScopeKind::Function { "function" } else { "statement" }.into(),
         first_line: extract.first_line,
         source: Untrusted::new(extract.source),
         module_outline: Untrusted::unless_empty(extract.outline).filter(|_| detail.is_selective()),

@@ -2,6 +2,7 @@
 
 use std::iter::successors;
 
+use super::python::ScopeKind;
 use crate::error::Result;
 use crate::event::Verdict;
 use crate::fold::{Graph, Seq, TrustSummary};
@@ -20,6 +21,7 @@ pub(in crate::review) struct RepairTarget {
     /// The source's name in the log.
     pub(super) file: String,
     pub(super) line: u64,
+    pub(super) kind: ScopeKind,
 }
 
 /// Why no repair can be tried at all, if none can.
@@ -99,7 +101,13 @@ fn target_of(evidence: &Evidence<'_>, fault: Seq) -> Result<Option<RepairTarget>
     let (graph, survey) = (evidence.journal.graph(), evidence.survey);
     let unwrapped = successors(Some(fault), |step| wrapped_call(graph, survey, *step)).last();
     for step in successors(unwrapped, |step| survey.parent(*step)) {
-        let data = &evidence.step(step)?.data;
+        let details = evidence.step(step)?;
+        let data = &details.data;
+        let kind = match details.is_statement {
+            true if data["stage"] == "cell" => ScopeKind::Cell,
+            true => ScopeKind::Statement,
+            false => ScopeKind::Function,
+        };
         if let (Some(file), Some(line), Some(pipeline)) =
             (data["file"].as_str(), data["line"].as_u64(), survey.pipeline_of(step))
         {
@@ -110,6 +118,7 @@ fn target_of(evidence: &Evidence<'_>, fault: Seq) -> Result<Option<RepairTarget>
                 name: graph.name(step).into(),
                 file: file.into(),
                 line,
+                kind,
             }));
         }
     }
