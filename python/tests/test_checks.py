@@ -141,8 +141,10 @@ def test_a_command_is_given_the_value_what_it_came_from_and_the_files(project):
         checks=f'[[check]]\nfile = "*.json"\ncommand = {json.dumps([sys.executable, "check.py"])}',
     )
     for _ in range(2):
-        [cause] = project.json("review", code=1)["root_causes"]
-        assert cause["name"] == "save" and "the refund is missing" in cause["reason"]
+        report = project.json("review", code=1)
+        # `save` wrote what it was given.
+        assert causes(report) == [("total", "suspect")]
+        assert "the refund is missing" in report["units"][-1]["reason"]
     assert project.read("../runs") == "x"
     project.write("check.py", "raise SystemExit(2)")
     project.scan(RIGHT)

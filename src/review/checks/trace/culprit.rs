@@ -44,6 +44,11 @@ impl Passage<'_> {
         self.after.table.rows < self.before.table.rows
     }
 
+    /// Whether it only turned the column's text into the numbers that it spells.
+    fn is_parse(&self) -> bool {
+        matches!((&self.before.rule, &self.after.rule), (Rule::ParsedRange(_), Rule::Cells(_)))
+    }
+
     fn adds_no_column(&self) -> bool {
         Column::all(&self.after.table)
             .all(|column| Column::named(&self.before.table, column.name).is_some())
@@ -73,12 +78,12 @@ pub(super) fn find_culprit(
     };
     let search = Search { evidence, stage, trail, origin };
     let comes_with_data = matches!(trail.end, TrailEnd::Source | TrailEnd::File(_));
+    if let Some(culprit) = search.step_meant_to_cut_rows()? {
+        return Ok(Some(culprit));
+    }
     if let Some(grouping) = search.grouping_in_doubt(comes_with_data)? {
         let reason = format!("this is the first step in whose output {}", grouping.after);
         return Ok(Some(Culprit { step: grouping.step, reason }));
-    }
-    if let Some(culprit) = search.step_meant_to_cut_rows()? {
-        return Ok(Some(culprit));
     }
     if let Some(culprit) = step_that_lost_keys(evidence, origin)? {
         return Ok(Some(culprit));
@@ -89,12 +94,14 @@ pub(super) fn find_culprit(
     if let Some(culprit) = search.step_meant_to_remove_it(comes_with_data)? {
         return Ok(Some(culprit));
     }
-    // A check on a stage that drops rows says what that stage was to drop.
-    let mut passages = search.passages();
+    // A check on a stage that drops rows says what that stage was to drop. And a count or a sum
+    // that was never right may be wrong only for that stage.
+    let is_filter = |it: Passage<'_>| {
+        search.is_in_stage(it.step) && it.has_dropped_rows() && it.keeps_columns()
+    };
     if comes_with_data
         && !checked.symptom.is_of_file
-        && passages
-            .any(|it| search.is_in_stage(it.step) && it.has_dropped_rows() && it.keeps_columns())
+        && (search.passages().any(is_filter) || checked.symptom.side() != Ordering::Equal)
     {
         return Ok(None);
     }
@@ -247,16 +254,13 @@ impl<'a> Search<'a> {
                     has_word(&code, column) && code.matches(&**column).count() > selections;
                 (is_named && passage.adds_no_column()) || assigns(&code, column)
             };
-            let is_parse = matches!(
-                (&passage.before.rule, &passage.after.rule),
-                (Rule::ParsedRange(_), Rule::Cells(_))
-            );
-            if !is_parse && passage.before.columns.iter().any(works_on) {
+            if passage.is_parse() || passage.before.columns.iter().any(works_on) {
                 cleaners.push(passage);
             }
         }
         // Of several, one that dropped rows is the filter, and the others only convert.
-        let cleaners = self.innermost(cleaners);
+        let mut cleaners = self.innermost(cleaners);
+        cleaners.retain(|it| !it.is_parse());
         let cleaner = cleaners.iter().rfind(|it| it.has_dropped_rows()).or(cleaners.last());
         Ok(cleaner.map(|it| it.blamed("works on that column")))
     }

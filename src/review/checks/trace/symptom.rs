@@ -334,7 +334,7 @@ impl Symptom {
         let is_passed_on = |column: Column<'_>| {
             column.source_in(earlier).is_some_and(|source| column.is_taken_from(source))
         };
-        if matches!(self.rule, Rule::Rows(_)) && Column::all(&self.table).all(is_passed_on) {
+        if Column::all(&self.table).all(is_passed_on) {
             return None;
         }
         let keys = Column::all(&self.table)
