@@ -14,7 +14,7 @@ import pandas as pd
 from timing import binary_argument, race, ratio, row
 
 # Scripts of many shapes, with functions and without. Each says at its top what it does.
-SHAPES = ["dates", "trips", "records", "events", "wide", "words", "notebook", "models"]
+SHAPES = ["dates", "trip_job", "records", "events", "wide", "words", "notebook", "models"]
 
 
 class Bench:
