@@ -1,6 +1,7 @@
 //! Stored values and tables as plain data, and how two of them differ. Pure.
 
 mod arrow_ipc;
+mod by_rows;
 mod change;
 mod datum;
 mod decode;

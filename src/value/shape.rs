@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::fast::FixedState;
 use serde_json::Value;
 
+use super::by_rows;
 use super::delimited::DelimitedTable;
 use super::stored::split;
 use crate::text::decode;
@@ -46,7 +47,8 @@ struct ShapeReader<'a> {
 
 impl<'a> ShapeReader<'a> {
     fn parse(bytes: &'a [u8]) -> Option<(Value, Self)> {
-        let (tree, buffers) = split(bytes)?;
+        let (mut tree, buffers) = split(bytes)?;
+        by_rows::rewrite(&mut tree);
         Some((tree, Self { buffers }))
     }
 
