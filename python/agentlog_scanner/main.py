@@ -70,10 +70,8 @@ def _install(hello: channel.Message) -> None:
     for descriptor in hello["close"]:
         os.close(descriptor)
     if served := hello["served"]:
-        for name, key, tape in served["draws"]:
-            draws.recorded.setdefault((draws.without_line(name), key), []).append(
-                bytes.fromhex(tape)
-            )
+        for name, *keys, tape in served["draws"]:
+            draws.add_recorded(name, list(filter(None, keys)), bytes.fromhex(tape))
         import_module(f"{__package__}.world.listings").serve(served["listings"])
     native.start(hello["watch"])
     for part in (

@@ -29,6 +29,7 @@ const HIDDEN_FIELDS: &[&str] = &[
     "signature",
     "changes_trust",
     "intent",
+    "digests",
     "intents",
     "request_parts",
 ];

@@ -34,7 +34,7 @@ pub(crate) use self::patterns::{SuccessPatterns, success_patterns};
 pub(crate) use self::preview::{about, in_reading_order, is_bulk, state_name};
 pub(crate) use self::reach::{FaultSpread, LinkEvidence, UNSEEN_USES};
 pub(crate) use self::stage_graph::{StageEdge, StageGraph, StageNode, data_warnings, stage_graph};
-pub(crate) use self::step_change::{ChangedStep, StepOutputs, UnpairedStep};
+pub(crate) use self::step_change::{ChangedStep, OutputDifference, StepOutputs, UnpairedStep};
 pub(crate) use self::summary::summary_markdown;
 pub(crate) use self::tables::{
     CellKey, DataWarning, DataWarningKind, Dataflow, StepInputs, StepValue, has_word,

@@ -118,13 +118,15 @@ pub(super) struct RecordedDraws<'a> {
     pub(super) step_name: &'a str,
     /// The key of the step's record.
     pub(super) key: &'a str,
-    /// The step's `draws` item, in hexadecimal.
+    /// A second key, for a step whose own the replay may not arrive at.
+    pub(super) code_key: Option<String>,
+    /// The step's `draws` item, in hexadecimal. It is empty if the step drew nothing.
     pub(super) hex: String,
 }
 
 impl Serialize for RecordedDraws<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.step_name, self.key, &self.hex).serialize(serializer)
+        (self.step_name, self.key, &self.code_key, &self.hex).serialize(serializer)
     }
 }
 

@@ -109,6 +109,7 @@ impl<'a> Recording<'a> {
             in_copy: options.scratch().is_some(),
             proxied: is_proxied,
             intents: has_intents,
+            digests: Run::DIGESTS,
             continues: continuation.map(|earlier| earlier.run.id.as_str()),
             allow_repeat: continuation.map_or(&[], |earlier| &earlier.allow_repeat),
         };

@@ -27,6 +27,8 @@ pub(super) struct RunStartedData<'a> {
     /// Whether each effect follows an intent, as a continue needs.
     #[serde(skip_serializing_if = "Not::not")]
     pub(super) intents: bool,
+    /// The version of the digests of its values. A run of format 1 has none.
+    pub(super) digests: u32,
     /// The id of the run that it continues.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) continues: Option<&'a str>,

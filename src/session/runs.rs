@@ -40,6 +40,8 @@ pub(crate) struct Run {
     pub(crate) is_proxied: bool,
     /// Whether it recorded an intent before each effect, as a run of format 1 did not.
     pub(crate) has_intents: bool,
+    /// Whether the digests of its values were made in another way than they are now.
+    pub(crate) has_other_digests: bool,
     /// Whether part of it ran with nothing recording it.
     pub(crate) is_incomplete: bool,
     /// The id of the run that it continued.
@@ -107,6 +109,9 @@ pub(crate) struct RunStep {
 }
 
 impl Run {
+    /// The version of the scanner's digests. Raise it whenever an equal value gets another digest.
+    pub(crate) const DIGESTS: u32 = 2;
+
     /// The runs of a session, in the order that they started.
     ///
     /// An event that names a run after that run's end is no part of it.
@@ -142,6 +147,8 @@ impl Run {
             id,
             is_proxied: data.get("proxied").is_some_and(Json::is_true),
             has_intents: data.get("intents").is_some_and(Json::is_true),
+            has_other_digests: data.get("digests").and_then(Json::as_f64)
+                != Some(Self::DIGESTS.into()),
             continues: data.get_str("continues").map(Into::into),
             allowed_repeats: allowed.filter_map(Json::as_str).map(Into::into).collect(),
             name: data.get_str("name").map(Into::into),

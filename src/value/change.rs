@@ -36,6 +36,13 @@ pub(crate) struct ChangedColumn {
 }
 
 impl DataChange {
+    /// Whether both sides are tables or lists, and differ in their rows or columns.
+    pub(crate) fn is_in_rows_or_columns(&self) -> bool {
+        let has_other_rows = [self.rows_removed, self.rows_added].iter().any(|it| *it > Some(0));
+        let has_other_columns = self.added.len() + self.removed.len() + self.changed.len() > 0;
+        matches!(self.kind.as_str(), "table" | "list") && (has_other_rows || has_other_columns)
+    }
+
     /// Compares two files, whose `name` tells their format. With `is_value`, both are instead values
     /// as the scanner stores them.
     pub(crate) fn between(name: &str, before: &[u8], after: &[u8], is_value: bool) -> Self {

@@ -110,7 +110,7 @@ class Call(Reusable):
             if name in self.frame.f_code.co_freevars:
                 self.edges |= flow.compared(self._table_with(name), name, snapshot).edges
         self.edges |= setting_edges.edges()
-        draws.prepare(self, self.turn_key, self.key)
+        draws.prepare(self, self.turn_key, self.key, "code ")
         self.begin()
         touch(self.site, keepers(self.chain()))
         self.cost += sum(watched.before.cost for watched in self.watched.values())

@@ -60,7 +60,7 @@ class Statement(Step):
             self.reuse = statement_reuse.StatementReuse(self.mark, self.parent, self.inputs)
             self.reuse.start(self.key, unseen)
             self.parent = self.reuse
-        draws.prepare(self, self.key)
+        draws.prepare(self, self.key, f"code {self.text.digest}")
         super().begin()
         if self.reuse is not None:
             self.reuse.attempt()

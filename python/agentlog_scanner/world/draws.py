@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from .. import channel, context, past, patch
 from ..activity import Activity
 from ..observations import label
 from ..values.decode import Reader
-from ..values.snapshot import UNHASHED, Snapshot
+from ..values.snapshot import Snapshot
 from . import library_draws, origin
 
 MAX_DRAWS = 10_000
@@ -33,20 +34,42 @@ _remembered = 0
 # The places whose values from earlier runs have all been served.
 _used_up: set[str] = set()
 
-# In a replay: what the recorded steps drew, in order, by their names and keys.
-recorded: dict[tuple[str, str], list[bytes]] = {}
+
+class _Tape:
+    """What one recorded step drew, in its stored form."""
+
+    def __init__(self, stored: bytes) -> None:
+        self.stored, self.is_used = stored, False
 
 
-def without_line(name: str) -> str:
+# In a replay: the tapes in the order of their steps, by a name without its line and a key.
+_recorded: dict[tuple[str, str], deque[_Tape]] = {}
+
+
+def add_recorded(name: str, keys: list[str], stored: bytes) -> None:
+    """The first step that has this name and one of `keys` is served these draws."""
+    recorded = _Tape(stored)
+    for key in keys:
+        _recorded.setdefault((_without_line(name), key), deque()).append(recorded)
+
+
+def _without_line(name: str) -> str:
     """A statement that was reused may since have moved to another line."""
     return name.partition(":")[0]
 
 
 def prepare(step: Activity, *keys: str) -> None:
-    name = without_line(step.name)
-    if tapes := next(filter(None, (recorded.get((name, key)) for key in (*keys, UNHASHED))), None):
-        step.served = Reader(tapes.pop(0), pickle=False).value_of_tree()
-        step.served["draws"].reverse()
+    """Gives `step` the first unused tape under the first of `keys` that has one."""
+    for key in keys:
+        tapes = _recorded.get((_without_line(step.name), key), deque())
+        while tapes and tapes[0].is_used:
+            tapes.popleft()
+        if tapes:
+            tapes[0].is_used = True
+            if tapes[0].stored:
+                step.served = Reader(tapes[0].stored, pickle=False).value_of_tree()
+                step.served["draws"].reverse()
+            return
 
 
 def tape(step: Activity, unseeded: dict[str, str]) -> bytes | None:

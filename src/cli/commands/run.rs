@@ -82,7 +82,7 @@ pub(super) struct PythonArgs {
     /// Use this interpreter [default: that of the active environment, or python3]
     #[arg(long, value_name = "EXE")]
     pub(super) python: Option<PathBuf>,
-    /// Also reuse results, such as fitted models, that only pickle's protocol can rebuild
+    /// Also reuse results that only pickle's protocol can rebuild
     ///
     /// A continue never does: it runs such a function again, with its effects served.
     #[arg(long)]

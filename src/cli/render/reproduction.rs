@@ -12,6 +12,13 @@ pub(in crate::cli) fn print_reproduction(out: &mut Output, run: &Reproduction) -
     let id = out.paint.with(BOLD, clip(&run.run_id, 60));
     if run.reproduced {
         writeln!(out, "{id}: every step reproduced ({} compared)", counted(run.compared, "step"))?;
+        if run.compared_roughly > 0 {
+            writeln!(
+                out,
+                "  {} gave values that could not be compared exactly: too large to hash, or hashed by an earlier version",
+                counted(run.compared_roughly, "step")
+            )?;
+        }
         if run.not_compared > 0 {
             writeln!(
                 out,

@@ -14,8 +14,8 @@ use crate::fold::{ComparableStep, Seq};
 use crate::run::message::{BlobId, ReportedStep, ScannerMessage};
 use crate::run::protocol::Listener;
 
-/// The outputs of so many steps that match no recorded one are held, to say how they differ.
-const MAX_HELD_OUTPUTS: usize = 16;
+/// The outputs of steps that match no recorded one are held up to this size, to say how they differ.
+const MAX_HELD_BYTES: usize = 256 << 20;
 
 /// The steps of a replay, in the order that they ended.
 #[derive(Default)]
@@ -34,6 +34,7 @@ pub(super) struct StepCollector<'a> {
     /// Files are held in this folder and not in memory: there may be many, and few will be wanted.
     blob_folder: PathBuf,
     replayed: ReplayedSteps,
+    held_bytes: usize,
 }
 
 impl<'a> StepCollector<'a> {
@@ -47,6 +48,7 @@ impl<'a> StepCollector<'a> {
             drafter: Drafter::new(masker),
             blob_folder,
             replayed: ReplayedSteps::default(),
+            held_bytes: 0,
         }
     }
 
@@ -63,8 +65,10 @@ impl<'a> StepCollector<'a> {
         let stack: Vec<_> = step.texts("stack").collect();
         let comparable =
             ComparableStep::scanned(step.id as Seq, name, &stack, step.is("glue"), record);
-        if has_new_outputs && self.replayed.outputs.len() < MAX_HELD_OUTPUTS {
+        if has_new_outputs && self.held_bytes < MAX_HELD_BYTES {
             let outputs = self.masked_outputs(step);
+            let held = outputs.items.values().chain(outputs.files.values());
+            self.held_bytes += held.map(Vec::len).sum::<usize>();
             self.replayed.outputs.insert(self.replayed.steps.len(), outputs);
         }
         self.replayed.steps.push(comparable);

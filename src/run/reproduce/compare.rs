@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 
 use super::collector::ReplayedSteps;
-use crate::analysis::{ChangedStep, StepOutputs, UnpairedStep};
+use crate::analysis::{ChangedStep, OutputDifference, StepOutputs, UnpairedStep};
 use crate::checkout::{LeftOutFile, WrittenFiles};
 use crate::error::Result;
 use crate::event::Observation;
@@ -11,6 +11,7 @@ use crate::fold::{ComparableStep, Comparison, ObservationKey, StepPair};
 use crate::run::exit::{RunExit, SIGNAL_EXIT_BASE};
 use crate::session::{OpenSession, Run};
 use crate::store::Content;
+use crate::value::DataChange;
 
 /// The result of executing one recorded run again.
 #[derive(Serialize)]
@@ -21,6 +22,9 @@ pub(crate) struct Reproduction {
     pub(crate) compared: usize,
     /// How many recorded steps had no counterpart, whether or not one was required.
     pub(crate) not_compared: usize,
+    /// How many of the compared steps gave values whose digests could not be compared: the run had
+    /// no time to hash them, or an earlier version made them.
+    pub(crate) compared_roughly: usize,
     /// The first step whose outputs differ.
     pub(crate) first_difference: Option<ChangedStep>,
     /// The first recorded step that did not happen again.
@@ -104,7 +108,7 @@ impl<'a> RunComparison<'a> {
         exit: RunExit,
         inputs: WrittenFiles,
     ) -> Result<Reproduction> {
-        let first_difference = self.take_first_difference(session, content)?;
+        let (first_difference, compared_roughly) = self.take_first_difference(session, content)?;
         let [before, after] = [
             (self.recorded, &self.pairing.only_before),
             (&self.replayed.steps, &self.pairing.only_after),
@@ -127,6 +131,7 @@ impl<'a> RunComparison<'a> {
             reproduced,
             compared: self.pairing.pairs.len(),
             not_compared: self.pairing.only_before.len(),
+            compared_roughly,
             first_difference,
             missing,
             extra,
@@ -138,22 +143,36 @@ impl<'a> RunComparison<'a> {
         })
     }
 
-    /// The first step whose outputs differ for no expected reason, with what differs in them.
+    /// The first step whose outputs differ for no expected reason, with what differs in them; and
+    /// how many steps before it could be compared only roughly.
     fn take_first_difference(
         &mut self,
         session: &OpenSession,
         content: &mut Content,
-    ) -> Result<Option<ChangedStep>> {
-        let Some(pair) = self.pairing.changed().find(|pair| !self.is_expected_to_differ(pair))
-        else {
-            return Ok(None);
-        };
-        let (recorded, replayed) = (&self.recorded[pair.before], &self.replayed.steps[pair.after]);
-        let outputs = [
-            StepOutputs::of(session, content, recorded.step)?,
-            self.replayed.outputs.remove(&pair.after).unwrap_or_default(),
-        ];
-        Ok(Some(ChangedStep::new(pair, recorded, replayed, outputs)))
+    ) -> Result<(Option<ChangedStep>, usize)> {
+        let mut compared_roughly = 0;
+        for pair in self.pairing.changed() {
+            if self.is_expected_to_differ(pair) {
+                continue;
+            }
+            if self.has_unhashed && self.differs_by_unhashed_values(pair) {
+                compared_roughly += 1;
+                continue;
+            }
+            let (recorded, replayed) =
+                (&self.recorded[pair.before], &self.replayed.steps[pair.after]);
+            let held = self.replayed.outputs.remove(&pair.after).unwrap_or_default();
+            let outputs = [StepOutputs::of(session, content, recorded.step)?, held];
+            let change = ChangedStep::new(pair, recorded, replayed, outputs);
+            let is_only_values = pair.outputs.iter().all(|key| VALUES.contains(&&*key.kind));
+            if self.run.has_other_digests && is_only_values && !change.differences.iter().any(shows)
+            {
+                compared_roughly += 1;
+                continue;
+            }
+            return Ok((Some(change), compared_roughly));
+        }
+        Ok((None, compared_roughly))
     }
 
     fn is_expected_to_differ(&self, pair: &StepPair) -> bool {
@@ -166,10 +185,7 @@ impl<'a> RunComparison<'a> {
         let is_inner_change = self.is_current
             && recorded.is_statement
             && !pair.outputs.iter().any(|output| VISIBLE_OUTPUTS.contains(&&*output.kind));
-        is_masked_statement
-            || is_inner_change
-            || (self.was_killed && has_error)
-            || (self.has_unhashed && self.differs_by_unhashed_values(pair))
+        is_masked_statement || is_inner_change || (self.was_killed && has_error)
     }
 
     /// Whether the values that the run left unhashed account for all that differs in `pair`.
@@ -214,8 +230,18 @@ impl<'a> RunComparison<'a> {
     }
 }
 
+/// The kinds of output whose digests are those of values.
+const VALUES: [&str; 4] = ["result", "value", "argument", "global"];
+
+/// Whether a difference shows in a value's rows, columns or preview, and not only in its digest.
+fn shows(difference: &OutputDifference) -> bool {
+    let previews = difference.before.as_ref().zip(difference.after.as_ref());
+    previews.is_some_and(|(before, after)| before != after)
+        || difference.data.as_ref().is_some_and(DataChange::is_in_rows_or_columns)
+}
+
 /// What the digest of a value starts with, if the scanner had no time to hash it.
-pub(super) const UNHASHED: &str = "unhashed";
+const UNHASHED: &str = "unhashed";
 
 pub(super) fn is_unhashed(observation: &Observation) -> bool {
     observation.digest.starts_with(UNHASHED)

@@ -10,7 +10,7 @@ use foldhash::HashSet;
 
 use self::collector::StepCollector;
 pub(crate) use self::compare::{ExitCodes, Reproduction};
-use self::compare::{RunComparison, UNHASHED, is_unhashed};
+use self::compare::{RunComparison, is_unhashed};
 use self::scratch::{ScratchFolder, scratch_error};
 use super::environment::with_environment_secrets;
 use super::launch::{Launcher, RecordedDraws, ScannerOptions, ServedInputs};
@@ -58,7 +58,7 @@ pub(crate) fn reproduce(
     }
     let served = ServedInputs {
         listings: create_placeholder_files(&recorded, &|name| scratch.path_as_script_saw(name)),
-        draws: recorded_draws(session, &mut content, &recorded)?,
+        draws: recorded_draws(session, &mut content, run, &recorded)?,
     };
     // The candidates follow the log as it grows, and so need a session of their own.
     let growing = OpenSession::open(store, session.id())?;
@@ -123,18 +123,28 @@ fn steps_to_compare(session: &OpenSession, runs: &[Run], run: &Run) -> Result<Ve
 fn recorded_draws<'a>(
     session: &OpenSession,
     content: &mut Content,
+    run: &Run,
     recorded: &'a [ComparableStep],
 ) -> Result<Vec<RecordedDraws<'a>>> {
     let mut draws = Vec::new();
     for step in recorded {
-        if let Some(item) = session.event(step.step)?.get().content_named("draws")
-            && let StoredItem::Present(bytes) = content.read(&item)?
-        {
-            let hex = const_hex::encode(bytes);
-            // The replay hashes every value, and so will have another key for such a step.
-            let has_unhashed_input = step.record.inputs.iter().any(is_unhashed);
-            let key = if has_unhashed_input { UNHASHED } else { &step.record.key };
-            draws.push(RecordedDraws { step_name: &step.name, key, hex });
+        let item = session.event(step.step)?.get().content_named("draws");
+        let hex = match item.map(|item| content.read(&item)).transpose()? {
+            Some(StoredItem::Present(bytes)) => const_hex::encode(bytes),
+            _ => String::new(),
+        };
+        // A key is made of digests. Without it, the steps with one code are matched in their order.
+        let may_have_other_key =
+            run.has_other_digests || step.record.inputs.iter().any(is_unhashed);
+        let code_key = may_have_other_key
+            .then(|| format!("code {}", step.record.statement_code().unwrap_or_default()));
+        if !hex.is_empty() || code_key.is_some() {
+            draws.push(RecordedDraws {
+                step_name: &step.name,
+                key: &step.record.key,
+                code_key,
+                hex,
+            });
         }
     }
     Ok(draws)
