@@ -10,13 +10,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import tomllib
 
 from arms import COMMANDS, right_market
 

@@ -169,7 +169,9 @@ LIBRARIES = """
     TWICE = {"shop": list("abbc"), "town": ["Ayr", "Ely", "Wem", "Rye"]}
 
     def frame(make, columns): return make(columns)
-    def pandas_join(a, b): return a.merge(b, on="shop")
+    def pandas_join(a, b):
+        print(a.sample(1))
+        return a.merge(b, on="shop")
     def polars_join(a, b): return a.join(b, on="shop")
     def arrow_join(a, b): return a.join(b, "shop")
     def pandas_parse(a): return a.assign(amount=pd.to_numeric(a.amount, errors="coerce"))

@@ -92,9 +92,12 @@ impl<'a> Dataflow<'a> {
         Ok(steps)
     }
 
-    /// The step's own source. Empty if it has none.
+    /// The step's own source, without the lines that only comment or show something. Empty if it has none.
     pub(crate) fn code(&self, step: Seq) -> Result<String> {
-        Ok(self.step(step)?.code.clone())
+        let is_work = |line: &&str| {
+            !["#", "print(", "display("].iter().any(|start| line.trim_start().starts_with(start))
+        };
+        Ok(self.step(step)?.code.lines().filter(is_work).collect::<Vec<_>>().join("\n"))
     }
 
     /// The previews of the step's arguments, each with its name.
@@ -328,13 +331,11 @@ impl<'a> Dataflow<'a> {
         if inputs.values.iter().zip(&taken).any(is_unread) {
             return Ok(Vec::new());
         }
-        let mut code = String::new();
+        let mut sources = BTreeSet::new();
         for part in self.with_parts(step)? {
-            let part = self.step(part)?;
-            if !code.contains(&part.code) {
-                code = code + &part.code + "\n";
-            }
+            sources.insert(self.code(part)?);
         }
+        let code = Vec::from_iter(sources).join("\n");
         let tables = StepTables {
             inputs: taken.iter().flat_map(|input| &input.tables).collect(),
             outputs: outputs.iter().flat_map(|output| &output.tables).collect(),

@@ -179,10 +179,7 @@ impl<'a> Search<'a> {
         };
         for passage in self.passages().filter(has_too_many) {
             let code = self.evidence.dataflow.code(passage.step)?;
-            // A look at the first rows cuts none.
-            let mut lines =
-                code.lines().filter(|line| !line.contains("print(") && !line.contains("display("));
-            if CUTS_ROWS.as_ref().is_some_and(|pattern| lines.any(|line| pattern.is_match(line))) {
+            if CUTS_ROWS.as_ref().is_some_and(|pattern| pattern.is_match(&code)) {
                 return Ok(Some(passage.blamed("is there to keep only some rows")));
             }
         }

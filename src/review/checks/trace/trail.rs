@@ -227,9 +227,11 @@ impl<'a> Tracer<'a> {
                         |cell: &Datum| shown.iter().any(|it| CellKey::of(it) == CellKey::of(cell));
                     let mut values = column.cells.iter().filter(|cell| **cell != Datum::Null);
                     // A column that the helper passed on would be named there, or have a value there.
-                    !(has_word(preview, column.name) && argument.type_name != "pandas.Series")
-                        && !values.any(is_shown)
-                        && !(matches!(symptom.rule, Rule::Present) && shown.contains(&Datum::Null))
+                    let is_named =
+                        has_word(preview, column.name) && argument.type_name != "pandas.Series";
+                    let has_gap =
+                        matches!(symptom.rule, Rule::Present) && shown.contains(&Datum::Null);
+                    !(is_named || has_gap || values.any(is_shown))
                 }
                 _ => false,
             }
