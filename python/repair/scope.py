@@ -18,6 +18,7 @@ from typing import Any
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 MAX_OUTLINE_LINES = 80
+CELL_MARK = re.compile(r"#\s*%%")
 
 
 class Problem(Exception):
@@ -66,6 +67,23 @@ def find(source: str, line: int, is_statement: bool) -> tuple[int, int]:
         except (SyntaxError, Problem):
             continue
     raise Problem(f"line {line} is in no scope that can be replaced")
+
+
+def find_cell(source: str, line: int) -> tuple[int, int]:
+    """The slice of lines of the statements between the `# %%` at or above `line` and the next."""
+    lines, body = lines_of(source), ast.parse(source).body
+    marks = [
+        number
+        for number, text in enumerate(lines, 1)
+        if CELL_MARK.match(text)
+        and not any(first_line(it) <= number <= (it.end_lineno or 0) for it in body)
+    ]
+    above = max((it for it in marks if it <= line), default=0)
+    below = min((it for it in marks if it > line), default=len(lines) + 1)
+    inside = [it for it in body if above < first_line(it) < below]
+    if not inside:
+        raise Problem(f"the cell at line {line} has no statement")
+    return first_line(inside[0]) - 1, inside[-1].end_lineno or inside[-1].lineno
 
 
 def reindented(text: str, indent: str) -> list[str]:
@@ -117,7 +135,10 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     source = request["source"].removeprefix("\ufeff")
     mark = request["source"][: len(request["source"]) - len(source)]
     if "line" in request:
-        start, end = find(source, request["line"], request["is_statement"])
+        if request.get("is_cell"):
+            start, end = find_cell(source, request["line"])
+        else:
+            start, end = find(source, request["line"], request["is_statement"])
         if "replacement" not in request:
             text = "".join(lines_of(source)[start:end])
             return {"first_line": start + 1, "source": text, "outline": outline(source, start, end)}

@@ -222,7 +222,8 @@ class Call(Reusable):
             digest = self.result.exact if self.result and self.value is not None else None
             parent.finished_inside(self.id, self.called_as, self.edges, digest)
             if isinstance(parent, Statement) and parent.open and self.result:
-                parent.result, self.result.stored = self.result, []
+                parent.result = self.result
+                self.result.drop_stored()
 
     def _link(self) -> None:
         """Adds the edges that no value shows, to it and for the steps after it."""
@@ -296,7 +297,7 @@ class Call(Reusable):
         values = self.values | {k: v for k, v in arguments_now(self.frame).items() if k in cells}
         for name, before in self.before.items():
             value, is_same = values[name], values[name] is self.values[name]
-            now = before if is_atom(value) and is_same else Snapshot(value)
+            now = before if is_atom(value) and is_same else Snapshot(value, store=True)
             if now.differs_from(before) or now.is_stateful:
                 flow.mutated(self.id, before.ids)
                 if name in cells:
@@ -304,6 +305,7 @@ class Call(Reusable):
             if now.differs_from(before):
                 changes.append(("argument", name, now.digest))
                 self.event.describe("output", name, value)
+                self.event.add_value(f"value:{name}", now, report.SHOWN_VALUE_SHARE)
                 label = f"argument {name}"
                 self.note_change(
                     label, now, is_same and self.changes.add_input(label, value, before, now)

@@ -16,6 +16,8 @@ from .tools import ToolCall
 # An event holds at most 1 MiB, so longer lists of files go into events of their own.
 MAX_ACCESSES = 500
 MAX_VALUES = 64
+# A variable's value is stored only to be shown. It gets this fraction of the limit on a result.
+SHOWN_VALUE_SHARE = 8
 Accesses = dict[str, dict[str, Any]]
 # A kind, a name and a digest.
 Entry = tuple[str, str, str]

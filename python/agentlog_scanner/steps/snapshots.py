@@ -35,7 +35,7 @@ def sharing() -> Iterator[None]:
 def forget() -> None:
     """Call when values may have changed."""
     while _shared:
-        _shared.popitem()[1][1].stored = []
+        _shared.popitem()[1][1].drop_stored()
 
 
 @cache
@@ -48,7 +48,7 @@ def take(value: Any, store: bool = False) -> Snapshot:
     if type(value) is Resolved and value.library is None and value.value is not Missing:
         value = value.value
     known = _shared.get(id(value)) if _shared else None
-    if known and (not store or known[1].stored or known[1].size > context.options.max_value):
+    if known and (not store or known[1].can_be_stored or known[1].size > context.options.max_value):
         return known[1]
     snapshot = Snapshot(value, store, hold=_may_hold(len(sources)))
     # Such a value may have a finalizer, which must not be delayed.

@@ -19,9 +19,6 @@ from . import flow, memoised, report, setting_edges, snapshots, statement_reuse,
 from .scope import Scope, is_definition
 from .step import Step, add_used, digest_of
 
-# A statement's values are stored to be shown. They get this fraction of the limit on a result.
-_STATEMENT_SHARE = 8
-
 
 class Statement(Step):
     def __init__(self, scope: Scope, mark: Mark, parent: Step | None) -> None:
@@ -320,6 +317,6 @@ class Statement(Step):
     def _show(self, event: report.Event, name: str, value: object, now: Snapshot) -> report.Entry:
         """Adds a variable's new value to the event, and returns its entry for the record."""
         if self._is_stored(value) and len(event.data.get("outputs", ())) < report.MAX_VALUES:
-            event.add_value(f"value:{name}", now, _STATEMENT_SHARE)
+            event.add_value(f"value:{name}", now, report.SHOWN_VALUE_SHARE)
         event.describe("output", name, value)
         return "value", name, now.exact

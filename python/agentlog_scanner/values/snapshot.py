@@ -130,6 +130,14 @@ class Snapshot:
         sizes = [b"\n", Text(list(map(len, buffers))).hashed, b"\n"] if buffers else []
         return [parts[0].whole(), *sizes, *buffers]
 
+    def drop_stored(self) -> None:
+        """Lets go of the stored form, which holds views of the value's memory."""
+        self.stored, self._to_store = [], None
+
+    @property
+    def can_be_stored(self) -> bool:
+        return bool(self._to_store or vars(self).get("stored"))
+
     @property
     def own_ids(self) -> frozenset[int]:
         return self.memory.union(self.numbers)

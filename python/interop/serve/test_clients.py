@@ -67,6 +67,7 @@ def test_every_route_answers_as_the_description_says(demo):
     bodies = {
         "appendEvents": {"event": "decision_made"},
         "judge": {"subject": "define_segments", "verdict": "suspect"},
+        "trustRun": {"run": "segment.py", "except": ["define_segments"]},
         "fork": {"boundary": "load_accounts"},
         "receiveTraces": {"resourceSpans": []},
     }
@@ -149,6 +150,7 @@ def test_every_tool_from_the_official_mcp_client(demo):
             "judge", step="headcount", verdict="failed", reason="it stops at a comma"
         )
         assert demo.json("show", verdict["hash"], "-s", "market")["event"]["data"]["by"] == "scout"
+        assert (await call("trust_run", run="segment.py"))["left"]
         fork = await call("fork", boundary=status["resume_from"], name="again")
         assert (await call("status", session=fork["session_id"]))["root_causes"] == []
         assert called == set(tools)

@@ -273,6 +273,9 @@ impl<'a> Decoder<'a> {
         if node.get("items").is_some() {
             return self.field(node, "items");
         }
+        if matches!(text(node, "$"), Some("pyarrow.ipc" | "polars.ipc")) {
+            return crate::value::arrow_ipc::cells(self.buffer(node, "buffer")?);
+        }
         if let Some(lengths) = self.buffer(node, "lengths") {
             let mut rest = self.buffer(node, "buffer")?;
             let next = |length: &[u8; 8]| {
