@@ -58,6 +58,13 @@ running: dict[Activity, None] = {}
 faults: list[str] = []
 # What has to wait for the network before a step can end, with that step.
 waits: list[tuple[Activity, Callable[[], object]]] = []
+# Each dict of the scanner's that may lead to the script's globals. They are emptied at its end.
+holders: list[dict[Any, Any]] = []
+
+
+def new_holder() -> dict[Any, Any]:
+    holders.append({})
+    return holders[-1]
 
 
 def observing() -> bool:

@@ -37,7 +37,7 @@ def instrumented_notebook(path: str, data: bytes) -> CodeType:
     # Python's own hook reads the lines of a traceback from the disk.
     sys.excepthook = import_module("traceback").print_exception
     vars(builtins)["display"] = notebook.display
-    plain = compile(source.parse(), source.path, "exec", dont_inherit=True)
+    plain = source.plain_code()
     return _try_to_rewrite(lambda: source, data) or plain
 
 

@@ -13,7 +13,7 @@ from types import CodeType, ModuleType, TracebackType
 from typing import Any, BinaryIO
 
 from . import channel, context, loader, past, patch
-from .code import notebook
+from .code import notebook, sites
 from .steps import hooks
 from .world import (
     commands,
@@ -96,6 +96,7 @@ def _install(hello: channel.Message) -> None:
     loader.install()
     os.register_at_fork(after_in_child=_after_fork)
     # Handlers run last to first, so this one sees what the script's own do.
+    atexit.register(_release_script)
     atexit.register(_finish)
     channel.send({"op": "ready", "python": sys.version.split()[0], "watched": native.log >= 0})
     context.enabled = True
@@ -118,6 +119,17 @@ def _finish() -> None:
     context.enabled = False
     if context.options.awaits_host:
         channel.await_close()
+
+
+def _release_script() -> None:
+    """Lets go of the script's globals, so that Python closes its files and runs its finalizers.
+
+    The collector does not look into code, whose hooks lead back to the globals.
+    """
+    for source in sites.sources.values():
+        source.namespace = {}
+    for holder in context.holders:
+        holder.clear()
 
 
 def _note_exit(error: BaseException) -> None:

@@ -95,6 +95,63 @@ UPSTREAM = {
         frame = pd.DataFrame({"id": [1, 2], "a": [5, 5]})
         up(frame)
         stage(frame)""",
+    "a check that did not raise": """
+        def up(n): assert n
+        kept = []
+        for n in [1]:
+            try:
+                up(n)
+            except AssertionError:
+                continue
+            kept.append(n)
+        stage(kept)""",
+    "a condition on a call that changes a global": """
+        ROWS = [1]
+        def up(): return False
+        def fix(): ROWS.clear()
+        if up():
+            fix()
+        stage(ROWS)""",
+    "a closure's variable that was left alone": """
+        def main():
+            count = 0
+            def up():
+                nonlocal count
+                if count: count = 1
+            up()
+            stage(count)
+        main()""",
+    "a global that is assigned by its name": """
+        def up(name): globals()[name] = 1
+        up("made")
+        stage(made)""",
+    "a file that was not written anew": """
+        import os
+        def up():
+            if not os.path.exists("main.py"): open("main.py", "w").close()
+        def read(): return open("main.py").read()
+        up()
+        stage(read())""",
+    "files that were not removed": """
+        import os
+        def up(): return []
+        for name in up():
+            os.remove(name)
+        stage(os.listdir("."))""",
+    "rows that were not inserted": """
+        import sqlite3
+        def up(): return []
+        base = sqlite3.connect(":memory:"); base.execute("create table t(a)")
+        for row in up():
+            base.execute("insert into t values (?)", row)
+        count = base.execute("select count(*) from t").fetchone()
+        stage(count)""",
+    "a setting that was left alone": """
+        import decimal
+        def up(): return False
+        if up():
+            decimal.getcontext().prec = 3
+        stage(1)""",
     "a cached result": """
         import functools
         @functools.cache
@@ -138,6 +195,11 @@ UNRELATED = {
             if up(n):
                 continue
         stage(rate)""",
+    "a loop that wrote its files": """
+        def up(): return ["a"]
+        for name in up():
+            open(name, "w").close()
+        stage(open("main.py").read())""",
     "the set-up of logging": """
         import logging
         def up(): logging.basicConfig(level=logging.INFO)

@@ -13,10 +13,10 @@ def write_notebook(project, cells, name="study.ipynb", language="python"):
 
 
 CELLS = [
-    "%matplotlib inline\nimport json",
+    "%matplotlib inline\nimport json\nlen?\n%timeit json.loads('1')",
     "%%time\nrows = json.load(open('rows.json'))\nrows",
     "",
-    "%time total = sum(rows)\nrest = (total\n% 4)\ndisplay('rest', rest)\nrest;",
+    "%time total = sum(rows)\nrest = (total\n% 4)\ndisplay('rest', rest)\nrest;  # hidden",
     "!echo from a shell\ntotal + 1",
 ]
 
@@ -27,7 +27,7 @@ def test_cells_run_in_the_notebook_s_folder_and_show_their_last_values(project):
     lines = project.run("work/study.ipynb").stdout.splitlines()
     assert sorted(lines) == sorted(["[1, 2, 3]", "'rest'", "2", "from a shell", "7"])
     nodes = [node["name"] for node in project.json("graph")["nodes"]]
-    assert nodes == [f"study.ipynb:cell-{number}" for number in (2, 4, 5)]
+    assert nodes == [f"study.ipynb:cell-{number}" for number in (1, 2, 4, 5)]
 
 
 def test_the_cells_before_an_edit_are_reused_and_the_run_replays(project):
@@ -55,6 +55,7 @@ def test_an_error_names_its_cell_and_shows_its_line(project):
     [
         (["print(1)", "%%bash\nls"], "python", "cell 2 has `%%bash`, which needs IPython"),
         (["print(1)", "!ls {folder}"], "python", "cell 2 has `!ls {folder}`"),
+        (["print(1)", "a = 1\nfiles = !ls"], "python", "`files = !ls` at study.ipynb:cell-2:2"),
         (["x <- 1"], "R", "its language is R"),
     ],
 )

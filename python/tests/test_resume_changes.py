@@ -55,6 +55,29 @@ CASES = {
         rest = Counter("a"), OrderedDict(a=1, b=2), defaultdict(list), deque(maxlen=2)
         stage(point, *rest)
         print(point.y, hasattr(point, "x"), rest)"""),
+    "a dict that a loop is going through": Case(REUSED, """
+        class Totals:
+            def __init__(self): self.parts, self.sum = {"id": 0, "a": 1, "b": 10, "c": 100}, 0
+            def stage(self, key): self.sum += self.parts[key]
+        totals = Totals()
+        del totals.parts["id"]
+        for key in totals.parts:
+            totals.stage(key)
+        print(totals.sum)"""),
+    "the dict of an object's fields": Case("the very dict", """
+        import argparse
+        def stage(args): return vars(args)
+        args = argparse.Namespace(rate=1)
+        stage(args)["rate"] = 5
+        print(args)"""),
+    "an object with a finalizer": Case("has a finalizer", """
+        class Writer:
+            def __init__(self): self.rows = []
+            def stage(self): self.rows.append(1)
+            def __del__(self): print("flush", self.rows)
+        def main():
+            writer = Writer(); writer.stage()
+        main(); print("end")"""),
     "a set": Case("cannot be restored exactly", """
         def stage(rows, seen): rows.append(1); seen.add(9)
         rows, seen = [], {1}

@@ -95,6 +95,18 @@ RESUMES = {
         random.seed(4)
         first = random.random()  # stage
         print(first, random.random(), ‹1|2›)"""),
+    "a format that takes all variables": Case("variables that it does not name", """
+        day = "‹mon|tue›"
+        name = "out_{day}".format(**locals())  # stage
+        print(name)"""),
+    "the names that a pattern and a handler set": Case(REUSED, """
+        error = 1
+        for item in [{"a": 1, "b": 2}]:  # stage
+            match item:
+                case {"a": first, **rest}: pass
+            try: 1 / 0
+            except ZeroDivisionError as error: pass
+        print(first, rest, "error" in globals())"""),
     "the clock": Case("it read the clock", """
         import time
         began = time.time()  # stage
@@ -233,3 +245,22 @@ def test_a_setting_makes_what_drew_entropy_or_read_the_clock_run_again(project):
     assert "it read entropy" in project.step("draw")["data"]["ran_again"]
     assert "it read the clock" in project.step("stamp")["data"]["ran_again"]
     assert project.step("fixed")["data"]["reused"]
+
+
+def test_a_verdict_on_a_cell_reaches_the_users_of_what_it_defines(project):
+    project.scan("# %%\ndef double(n): return 2 * n\n# %%\nprint(double(2))")
+    project.trust_all()
+    project.agentlog("judge", project.step("main.py:cell-1")["hash"], "failed")
+    assert project.states()["double"] == "tainted"
+
+
+def test_files_left_open_are_written_and_finalizers_run_at_the_end(project):
+    done = project.scan("""
+        import decimal
+        class Noisy:
+            def __del__(self): print("freed")
+        def log(text): file.write(text)
+        file, noisy = open("out.txt", "w"), Noisy()
+        decimal.DefaultContext.prec = 9
+        log("hello")""")  # fmt: skip
+    assert (done.stdout, project.read("out.txt")) == ("freed\n", "hello")

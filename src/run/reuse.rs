@@ -21,8 +21,6 @@ use crate::store::{Content, Store};
 
 /// Of steps with the same key and different records, only so many of the latest are offered.
 const MAX_CANDIDATES: usize = 16;
-/// The name under which all statements are offered. Their own are lines, which any edit changes.
-const STATEMENTS: &str = ":statement";
 
 /// An earlier step, as it is offered to the scanner.
 #[derive(Serialize)]
@@ -101,9 +99,14 @@ impl<'a> ReuseCandidates<'a> {
         for (run_index, run) in runs.iter().enumerate() {
             for (index_in_run, step) in run.steps.iter().enumerate() {
                 let is_wanted = only.as_ref().is_none_or(|only| only.contains(&step.seq));
+                let name = graph.name(step.seq);
                 let name = match graph.is_statement(step.seq) || step.is_top_level_code {
-                    true => (step.has_plan || step.not_reusable.is_some()).then_some(STATEMENTS),
-                    false => Some(graph.name(step.seq)),
+                    // Any edit changes a statement's line, so it is offered under `file.py:`.
+                    true if step.has_plan || step.not_reusable.is_some() => {
+                        name.split_inclusive(':').next()
+                    }
+                    true => None,
+                    false => Some(name),
                 };
                 if let Some(name) = name.filter(|_| is_wanted && step.record.is_some()) {
                     let at = StepIndex { seq: step.seq, run: run_index, index_in_run };
@@ -170,7 +173,7 @@ impl<'a> ReuseCandidates<'a> {
         let kept = same_key.iter().copied().filter(|step| !is_dropped(step));
         let mut found: Vec<_> = kept.take(MAX_CANDIDATES).collect();
         found.extend(same_key.iter().copied().find(is_dropped));
-        if found.is_empty() && name == STATEMENTS {
+        if found.is_empty() && name.ends_with(':') {
             found.extend(keys.iter().find_map(|key| steps.latest_by_code.get(key)));
         } else if found.is_empty() {
             found.extend(&steps.latest);

@@ -61,8 +61,10 @@ impl Tally {
             self.changed.add(name, change);
         }
         if step.is("reused") {
-            self.reused.add(name, &step.texts("recording").collect::<Vec<_>>().join(", "));
-            self.saved_ms += step.data.get("saved_ms").and_then(Value::as_f64).unwrap_or(0.0);
+            let saved_ms = step.data.get("saved_ms").and_then(Value::as_f64).unwrap_or(0.0);
+            let drawn = step.texts("recording").collect::<Vec<_>>().join(", ");
+            self.reused.add_timed(name, &drawn, saved_ms);
+            self.saved_ms += saved_ms;
             let tokens = step.data.get("saved_tokens").and_then(Value::as_u64).unwrap_or(0);
             self.saved_tokens = self.saved_tokens.saturating_add(tokens);
         } else if let Some(reason) = step.text("ran_again") {
@@ -76,8 +78,8 @@ impl Tally {
 
     /// The steps that cost the most time by running again, unless that is too little to matter.
     pub(crate) fn costliest(&self) -> Option<&StepGroup> {
-        let notable = self.ran_again.groups().iter().filter(|group| group.own_ms >= NOTABLE_MS);
-        notable.max_by(|first, second| first.own_ms.total_cmp(&second.own_ms))
+        let notable = self.ran_again.groups().iter().filter(|group| group.time_ms >= NOTABLE_MS);
+        notable.max_by(|first, second| first.time_ms.total_cmp(&second.time_ms))
     }
 
     /// Counts the step for the whole of a process, and none of those for a part of one.
@@ -111,8 +113,8 @@ pub(crate) struct StepGroup {
     /// It may be empty.
     pub(crate) remark: String,
     pub(crate) count: u64,
-    /// If they ran again, the time that they took, without that of the steps inside them.
-    pub(crate) own_ms: f64,
+    /// The time that they saved; or if they ran again, that they took without the steps inside them.
+    pub(crate) time_ms: f64,
 }
 
 impl StepGroups {
@@ -123,19 +125,19 @@ impl StepGroups {
         self.add_timed(name, remark, 0.0);
     }
 
-    fn add_timed(&mut self, name: &str, remark: &str, own_ms: f64) {
+    fn add_timed(&mut self, name: &str, remark: &str, time_ms: f64) {
         let known = self.0.iter().position(|group| group.name == name && group.remark == remark);
         if known.is_none() && self.0.len() < Self::MAX_GROUPS {
             self.0.push(StepGroup {
                 name: name.into(),
                 remark: remark.into(),
                 count: 0,
-                own_ms: 0.0,
+                time_ms: 0.0,
             });
         }
         let index = known.unwrap_or(self.0.len() - 1);
         self.0[index].count += 1;
-        self.0[index].own_ms += own_ms;
+        self.0[index].time_ms += time_ms;
     }
 
     pub(crate) fn groups(&self) -> &[StepGroup] {

@@ -22,6 +22,8 @@ _CHANGES_ITS_ARGUMENT = re.compile(
 _PASS_ON_ITEMS = {"enumerate", "zip", "reversed", "sorted", "items", "values", "get", "list"}
 # Their text can name the caller's variables, as in `df.query("x > @limit")`.
 TAKE_QUERIES = {"sql", "query", "execute", "eval"}
+# With these, code can reach a variable that its text does not name.
+REACH_ALL_VARIABLES = {"globals", "locals", "vars", "dir", "eval", "exec"}
 
 
 def walk(nodes: Iterable[ast.AST]) -> Iterator[Any]:
@@ -52,7 +54,23 @@ def assigned(nodes: Iterable[ast.AST]) -> set[str]:
     targets = (it.target for it in every if isinstance(it, ast.comprehension))
     private = {id(name) for target in targets for name in ast.walk(target)}
     names = (it for it in every if isinstance(it, ast.Name) and id(it) not in private)
-    return {it.id for it in names if not isinstance(it.ctx, ast.Load)}
+    stored = {it.id for it in names if not isinstance(it.ctx, ast.Load)}
+    return stored.union(filter(None, map(bound_name, every)))
+
+
+def bound_name(node: Any) -> str | None:
+    """The variable that a definition, a pattern or a handler sets."""
+    if isinstance(node, (*DEFINITIONS, ast.MatchAs, ast.MatchStar, ast.ExceptHandler)):
+        return node.name
+    return node.rest if isinstance(node, ast.MatchMapping) else None
+
+
+def assigns_by_name(node: Any) -> bool:
+    """Whether it can assign a global that it does not name, as `globals()[name] = 1` does."""
+    if isinstance(node, ast.Call) and callee(node) == "exec":
+        return True
+    calls = (it for it in _changed_by(node) if isinstance(it, ast.Call) and not it.args)
+    return any(callee(it) in REACH_ALL_VARIABLES for it in calls)
 
 
 def may_change(nodes: list[Any], user_functions: Collection[str]) -> dict[str, bool]:

@@ -5,18 +5,23 @@ from __future__ import annotations
 import ast
 import json
 import re
+import sys
 from bisect import bisect_right
+from types import CodeType
 from typing import Any
 
 from .sites import Source
 
-# These magics only set the notebook's own display or tools up.
-_NO_EFFECT = {"matplotlib", "config", "load_ext", "reload_ext", "autoreload", "aimport", "xmode"}
-# Cells with these magics are shown, and hold no code.
-_NOT_CODE = {"markdown", "html", "latex", "svg", "javascript", "js"}
+# These magics set the notebook's own display or tools up, or only measure.
+_PASSED_OVER = {"matplotlib", "config", "load_ext", "reload_ext", "autoreload", "aimport", "xmode"}
+_PASSED_OVER |= {"timeit", "pip", "conda"}
+# Cells with these magics are shown or measured, and set no variable.
+_NOT_CODE = {"markdown", "html", "latex", "svg", "javascript", "js", "timeit"}
+# These ask for help on a name, or for what Python 3 does anyway.
+_NO_CODE = re.compile(r"\?{1,2}[\w.]+|[\w.]+\?{1,2}|from __future__ import (?!annotations).*")
 _MAGIC = re.compile(r"(?P<indent>\s*)(?P<sign>%%|%|!)(?P<name>[\w./]*)(?P<rest>.*)")
 # What a cell's last expression is passed to. A notebook shows its value, unless that is None.
-_SHOW = "lambda value: value is None or print(repr(value))"
+_SHOW = "lambda value: value is None or print(f'{value!r}')"
 
 
 class Unsupported(Exception):
@@ -58,8 +63,12 @@ def _is_complete(lines: list[str]) -> bool:
 
 def _as_python(cell: str, number: int) -> list[str]:
     """The lines of a cell, with each magic replaced by a line of Python."""
+    import textwrap
+
     lines: list[str] = []
-    for line in re.split(r"\r\n?|\n", cell):
+    for line in textwrap.dedent(re.sub(r"\r\n?", "\n", cell)).split("\n"):
+        if _NO_CODE.fullmatch(line.rstrip()) and _is_complete(lines):
+            line = "pass"
         magic = _MAGIC.fullmatch(line)
         if magic is None or not _is_complete(lines):
             lines.append(line)
@@ -71,7 +80,7 @@ def _as_python(cell: str, number: int) -> list[str]:
             lines.append(f"{indent}_ = __import__('os').system({name + rest!r})")
         elif (sign, name) == ("%", "time") and rest.strip():
             lines.append(indent + rest.strip())
-        elif (sign == "%" and name in _NO_EFFECT) or (sign, name) == ("%%", "time"):
+        elif (sign == "%" and name in _PASSED_OVER) or (sign, name) == ("%%", "time"):
             lines.append(f"{indent}pass")
         else:
             raise Unsupported(f"cell {number} has `{line.strip()[:60]}`, which needs IPython")
@@ -100,13 +109,26 @@ class Notebook(Source):
         number = bisect_right(self.markers, line)
         return f"{self.label}:cell-{number}:{line - self.markers[number - 1]}"
 
+    def after_stage(self) -> None:
+        """A notebook shows its figures after each cell, and the next cell begins new ones."""
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            pyplot.close("all")
+
+    def plain_code(self) -> CodeType:
+        """Its code without the scanner's hooks."""
+        try:
+            return compile(self.parse(), self.path, "exec", dont_inherit=True)
+        except SyntaxError as error:
+            place = self.name_of_line(error.lineno or 1)
+            line = self.lines(error.lineno or 1, error.lineno or 1)[:60]
+            raise Unsupported(f"`{line}` at {place} is not plain Python: {error.msg}") from None
+
     def parse(self) -> ast.Module:
         tree = super().parse()
         last_of_cell = {bisect_right(self.markers, it.lineno): it for it in tree.body}
         for node in last_of_cell.values():
-            is_hidden = (
-                self.lines(node.end_lineno or 1, node.end_lineno or 1).rstrip().endswith(";")
-            )
+            rest = self._lines[(node.end_lineno or 1) - 1].encode()[node.end_col_offset :]
+            is_hidden = rest.lstrip().startswith(b";")
             if isinstance(node, ast.Expr) and not is_hidden:
                 show: Any = ast.parse(_SHOW, mode="eval").body
                 for part in ast.walk(show):

@@ -241,6 +241,8 @@ class _Body:
     ) -> None:
         self.rewriter, self.call, self.scope, self.is_module = rewriter, call, scope, is_module
         self.marked = True
+        # The `try` whose body is being rewritten.
+        self.trying: Mark | None = None
 
     def method(self, name: str, *args: ast.expr) -> ast.expr:
         return ast.Call(self.rewriter.member(self.call(), name), [*args], [], **self.rewriter.at)
@@ -279,6 +281,7 @@ class _Body:
         for node in block:
             if not isinstance(node, _SILENT):
                 mark = Mark(self.rewriter.source, node, loop, guard, may_fail)
+                mark.tried_by = self.trying
                 rewritten += self._with_mark(_copied(node), mark)
                 continue
             if isinstance(node, ast.Continue) and loop is not None:
@@ -311,7 +314,9 @@ class _Body:
                 node.body += self._mark(loop.advance, node, loop)
             node.orelse = self._block(node.orelse, mark.loop, mark, mark.may_fail)
         elif hasattr(node, "handlers"):
+            self.trying = mark if node.handlers else self.trying
             node.body = self._block(node.body, mark.loop, mark.guard, True)
+            self.trying = mark.tried_by
             for index, handler in enumerate(node.handlers):
                 caught = mark.part(f"except {index}", mark.loop)
                 entered = self._mark(caught, handler, mark.loop)

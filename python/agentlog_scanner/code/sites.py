@@ -13,7 +13,6 @@ from hashlib import sha256
 from types import CodeType
 from typing import Any
 
-from . import names
 from .references import References
 
 _CELL_MARKER = re.compile(r"#\s*(%%|In ?\[[\d ]*\]:?\s*$)")
@@ -74,6 +73,9 @@ class Source:
             return not before or (self.statements[before - 1].end_lineno or 0) < line
 
         return list(filter(is_between, marked))
+
+    def after_stage(self) -> None:
+        """Is called when a cell, or a block that lies in none, has ended."""
 
     def name_of_line(self, line: int) -> str:
         """The name of the step for a statement that starts there."""
@@ -141,17 +143,6 @@ class Site:
     @cached_property
     def references(self) -> References:
         return References(self.code)
-
-    @cached_property
-    def may_change(self) -> dict[str, bool]:
-        """As `names.may_change` gives it for the body."""
-        return names.may_change(self.node.body, function_names)
-
-    @cached_property
-    def may_assign(self) -> set[str]:
-        """The globals that it may assign."""
-        declared = (it.names for it in names.walk(self.node.body) if isinstance(it, ast.Global))
-        return names.assigned(self.node.body) & {name for group in declared for name in group}
 
 
 class Hook:

@@ -13,14 +13,13 @@ import re
 from typing import Any
 
 from . import names
-from .sites import Source
+from .sites import Source, sources
 
 # The stages of an agent are its model calls and its tools.
 _AGENT_LIBRARIES = re.compile(
     r"openai|anthropic|litellm|ollama|langchain\w*|langgraph|pydantic_ai|agents|(fast)?mcp"
 )
-# With these a script can read a variable that its text does not name.
-_LIST_VARIABLES = {"globals", "locals", "vars", "dir", "eval", "exec"}
+_READS_BY_OTHER_WAYS = re.compile(r"(import|from) __main__|sys\.modules|f_globals|@\{")
 
 
 def is_main_guard(node: ast.AST) -> bool:
@@ -36,13 +35,10 @@ def top_level(statements: list[Any]) -> list[Any]:
 
 def is_flat(source: Source, statements: list[ast.stmt]) -> bool:
     """Whether a script without cells leaves most of its work to libraries, called at its top."""
-    imports = [it for it in names.walk(statements) if isinstance(it, ast.Import | ast.ImportFrom)]
-    if any(_AGENT_LIBRARIES.fullmatch(it) for node in imports for it in _packages(node).values()):
+    if any(map(_AGENT_LIBRARIES.fullmatch, _imports(statements).values())):
         return False
-    folder = os.path.dirname(source.path)
     own = {it.name for it in names.walk(statements) if isinstance(it, names.DEFINITIONS)}
-    for node in imports:
-        own |= {name for name, it in _packages(node).items() if _is_beside(folder, it)}
+    own |= _imported_from_user(source, statements)
     of_user = of_library = 0
     for node in top_level(statements):
         parts = () if isinstance(node, names.DEFINITIONS) else names.walk([node])
@@ -60,13 +56,23 @@ def is_flat(source: Source, statements: list[ast.stmt]) -> bool:
     return of_library > 2 * of_user and not has_entry_point
 
 
-def _packages(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
+def _imports(statements: list[ast.stmt]) -> dict[str, str]:
     """For each variable that an import sets, the top-level package. A relative one is empty."""
-    if isinstance(node, ast.Import):
-        tops = ((it.asname, it.name.partition(".")[0]) for it in node.names)
-        return {alias or top: top for alias, top in tops}
-    package = "" if node.level else (node.module or "").partition(".")[0]
-    return {it.asname or it.name: package for it in node.names}
+    found: dict[str, str] = {}
+    for node in names.walk(statements):
+        if isinstance(node, ast.Import):
+            tops = ((it.asname, it.name.partition(".")[0]) for it in node.names)
+            found |= {alias or top: top for alias, top in tops}
+        elif isinstance(node, ast.ImportFrom):
+            package = "" if node.level else (node.module or "").partition(".")[0]
+            found |= {it.asname or it.name: package for it in node.names}
+    return found
+
+
+def _imported_from_user(source: Source, statements: list[ast.stmt]) -> set[str]:
+    """The variables that `statements` import from modules which lie beside the script."""
+    folder = os.path.dirname(source.path)
+    return {name for name, it in _imports(statements).items() if _is_beside(folder, it)}
 
 
 def _is_beside(folder: str, package: str) -> bool:
@@ -77,9 +83,9 @@ def _is_beside(folder: str, package: str) -> bool:
 def is_read_after(source: Source, statement: ast.stmt, name: str) -> bool:
     """Whether any code may read the value that the top-level `statement` leaves in `name`."""
     statements = top_level(source.statements)
-    if statement not in statements or not _LIST_VARIABLES.isdisjoint(names.named_in(statements)):
+    if statement not in statements or names.REACH_ALL_VARIABLES & names.named_in(statements):
         return True
-    if re.search(r"import __main__|from __main__|sys\.modules|f_globals|@\{", source.text):
+    if any(_READS_BY_OTHER_WAYS.search(it.text) for it in sources.values()):
         return True
     every = [inner for node in statements for inner in ast.walk(node)]
     # A query may have been put together anywhere.
@@ -89,7 +95,9 @@ def is_read_after(source: Source, statement: ast.stmt, name: str) -> bool:
     runs_later = (*names.FUNCTIONS, ast.Lambda, ast.GeneratorExp)
     if any(name in _free_names(it) for it in every if isinstance(it, runs_later)):
         return True
-    return name in names.needed(statements[statements.index(statement) + 1 :])
+    later = statements[statements.index(statement) + 1 :]
+    # A module of the user's that is yet to be loaded could reach into this one.
+    return name in names.needed(later) or bool(_imported_from_user(source, later))
 
 
 def _free_names(function: Any) -> set[str]:

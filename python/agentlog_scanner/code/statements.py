@@ -12,8 +12,10 @@ from .names import (
     DEFINITIONS,
     FUNCTIONS,
     LOOPS,
+    REACH_ALL_VARIABLES,
     TAKE_QUERIES,
-    assigned,
+    assigns_by_name,
+    bound_name,
     callee,
     jump_in,
     may_change,
@@ -21,6 +23,7 @@ from .names import (
     root_name,
     walk,
 )
+from .possible import Possible
 from .references import References
 from .sites import Hook, Source, code_digest, function_names
 
@@ -43,6 +46,8 @@ class Mark(Hook):
         self.loop, self.guard, self.may_fail = loop, guard, may_fail
         self.begins: Loop | None = None
         self.role, self.whole, self.site = "", self, None
+        # The `try` in whose body it lies.
+        self.tried_by: Mark | None = None
         # The cell and the blocks around it, outermost first.
         self.within: tuple[Mark, ...] = ()
         # Whether it is a cell, or lies at the top level of a script that has stages.
@@ -172,7 +177,8 @@ class Text:
         if role == "again":
             # It marks only that a round has begun, and the loop's variable has been set.
             self.writes = self.writes if hasattr(node, "iter") else set()
-        self.reads_all = not self.reads.isdisjoint(("locals", "vars", "globals", "eval", "exec"))
+        self.reads_all = not self.reads.isdisjoint(REACH_ALL_VARIABLES)
+        self.writes_all = any(map(assigns_by_name, walk(nodes)))
         self.imports_from = node.module or "" if isinstance(node, ast.ImportFrom) else None
         self.is_import = isinstance(node, ast.Import | ast.ImportFrom)
         self.is_silent = (
@@ -184,8 +190,8 @@ class Text:
         )
         self.only_calls = [] if role else _only_calls(node)
         has_choice = isinstance(node, (ast.If, ast.Match, *LOOPS)) and role in ("", "next")
-        # The jump that it decides on, if it is the header of an `if`, a `match` or a loop.
-        self.jump = jump_in([self.node]) if has_choice else None
+        # The jump that it decides on, if it is the header of an `if`, `match`, `try` or loop.
+        self.jump = jump_in([self.node] if has_choice else getattr(node, "handlers", ()))
         self.has_choice = has_choice and self.reads != {"__name__"}
 
     @cached_property
@@ -194,13 +200,11 @@ class Text:
         return may_change(self.nodes, function_names)
 
     @cached_property
-    def body_may_change(self) -> dict[str, bool]:
-        """The same for the whole statement, though this is only its header."""
-        return may_change([self.node], function_names)
-
-    @cached_property
-    def body_assigns(self) -> set[str]:
-        return assigned([self.node])
+    def possible(self) -> Possible:
+        """What the whole statement may do, though this is only its header. Of a `try`, only
+        the handlers count."""
+        handlers = getattr(self.node, "handlers", None) if not self.role else None
+        return Possible(self.source, handlers or [self.node])
 
     @cached_property
     def references(self) -> References:
@@ -218,8 +222,8 @@ class Text:
             elif isinstance(node, ast.alias):
                 self.writes.add((node.asname or node.name).partition(".")[0])
                 self.members.add(node.name)
-            elif isinstance(node, (*DEFINITIONS, ast.MatchAs, ast.MatchStar)):
-                self.writes.update(filter(None, [node.name]))
+            elif name := bound_name(node):
+                self.writes.add(name)
             elif isinstance(node, ast.AugAssign):
                 self.reads.update(_names([node.target]))
                 self.may_mutate = True

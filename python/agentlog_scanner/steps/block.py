@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from ..code.references import Missing
 from ..code.statements import Mark
 from ..world import files, providers
-from . import flow, report, setting_edges
+from . import flow, report, setting_edges, unwritten
 from .scope import Scope, is_definition
 from .statement import Statement
 from .step import Step, digest_of
@@ -16,12 +17,10 @@ class Block(Statement):
     def __init__(self, scope: Scope, mark: Mark, parent: Step | None) -> None:
         super().__init__(scope, mark, parent)
         self.has_parts = True
-        self.part_count = 0
         # A digest of the records of its parts, and whether each of those was fully observed.
         self.parts_digest, self.are_parts_comparable = "", True
 
     def add_part(self, event: report.Event) -> None:
-        self.part_count += 1
         self.parts_digest = digest_of(self.parts_digest, event.items.get("record"))
         self.are_parts_comparable &= event.is_comparable
         tables = (it["table"] for it in event.data.get("writes", ()) if "table" in it)
@@ -32,8 +31,8 @@ class Block(Statement):
             self.scope.note_left_out(self.mark, {self.id: "control"})
         if self._is_skipped():
             super().finish(error)
-        # A cell that only imports and defines is no step.
-        elif self.part_count or self.mark.role == "block":
+            unwritten.add_sources({self.id: ""}, self.text.possible.writes, self.writes_before)
+        else:
             self._finish_with_parts(error)
 
     def _is_skipped(self) -> bool:
@@ -49,6 +48,9 @@ class Block(Statement):
         self.unseen = self.unseen or (None if self.are_parts_comparable else "a part is unseen")
         self._report(self._sources(self.text.reads) | self.edges, error, {})
         setting_edges.hand_over(self.id)
+        unwritten.hand_over(self.id)
+        if self.mark.role == "block":
+            unwritten.add_sources({self.id: ""}, self.text.possible.writes, self.writes_before)
         providers.hand_over(self)
 
     def _assigned(self) -> set[str]:
@@ -58,6 +60,10 @@ class Block(Statement):
         if self._is_skipped():
             return super()._outputs(event)
         table = self.scope.table_of("")
+        # An import or a definition is no step of its own.
+        for name, value in self.scope.values(self.text.writes).items():
+            if is_definition(value) and value is not Missing:
+                flow.add_source(table, name, {self.id: f"name:{name}"})
         names = flow.hand_over(self.id, event.edges, table, self.first_mutation)
         values = self.scope.values(names & (self.text.reads | self.text.writes))
         outputs = [

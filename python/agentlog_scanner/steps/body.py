@@ -30,7 +30,7 @@ class Body:
 
     def at(self, mark: Mark) -> None:
         with snapshots.sharing():
-            self._end_steps(mark.within, None)
+            self._end_steps(mark, None)
             if mark.role == "again" and (loop := mark.loop):
                 is_agent_loop = loop.runs_tools and loop.rounds >= MIN_ROUNDS
                 if is_spent(loop.rounds, loop.cost) or is_agent_loop:
@@ -66,17 +66,20 @@ class Body:
         for name in mark.text.writes:
             scope.table_of(name)[name] = flow.Version(dict.fromkeys(edges, f"name:{name}"), None)
 
-    def _end_steps(self, kept: tuple[Mark, ...], error: BaseException | None) -> None:
-        """Ends the running statement, and then each block that is not among `kept`."""
+    def _end_steps(self, reached: Mark | None, error: BaseException | None) -> None:
+        """Ends the running statement, and then each block that `reached` does not lie in."""
         statement, self.statement = self.statement, None
         if statement is not None:
             statement.end(error)
+        self.scope.leave_choices(reached)
         while True:
             if self.scope.unfinished:
                 self._report_closed(disk.open_files())
-            if not self.blocks or self.blocks[-1].mark in kept:
+            if not self.blocks or (reached and self.blocks[-1].mark in reached.within):
                 return
             self.blocks.pop().end(error)
+            if not self.blocks:
+                self.scope.source.after_stage()
 
     def _report_closed(self, opened: set[tuple[int, int]], is_known: bool = True) -> None:
         parent, unfinished = self._parent(), self.scope.unfinished
@@ -94,7 +97,7 @@ class Body:
     def end(self, error: BaseException | None) -> None:
         scope = self.scope
         with snapshots.sharing():
-            self._end_steps((), error)
+            self._end_steps(None, error)
         scope.frame = None
         if scope.parent is not None:
             for path in scope.unfinished.keys() & scope.parent.written.keys():

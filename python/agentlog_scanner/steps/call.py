@@ -9,14 +9,14 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from .. import channel, context, past
-from ..code import sites
+from ..code import possible, sites
 from ..code.sites import Site
 from ..code.statements import Mark, call_sites
 from ..values import frameworks
 from ..values.definitions import chain_name
 from ..values.snapshot import Snapshot, is_atom
 from ..world import configuring, disk, draws, output, randomness
-from . import flow, memoised, report, setting_edges, sharing, snapshots, tools
+from . import flow, memoised, report, setting_edges, sharing, snapshots, tools, unwritten
 from .body import Body, is_spent
 from .changes import spoken
 from .reusable import Reusable
@@ -232,16 +232,29 @@ class Call(Reusable):
         cached = memoised.edges_to(called - {self.site.short_name})
         self.edges |= {step: via for step, via in cached.items() if step < self.id}
         memoised.note_call(self.site, self.id)
+        self._note_possible_changes()
+
+    def _note_possible_changes(self) -> None:
+        """It is upstream of whatever its code could have changed, even if that is as it was."""
         edges, given, namespace = {self.id: ""}, self.snapshots(), self.site.source.namespace
-        for name, is_inside in self.site.may_change.items():
+        function, table = possible.of_function(self.site), flow.module_table(namespace)
+        for name, is_inside in function.changes.items():
             before = given.get(f"argument {name}") or given.get(f"global {self._global(name)}")
             if before and before.order:
                 value = self.values[name] if name in self.values else namespace.get(name)
                 flow.could_have_mutated(edges, value, frozenset(before.order if is_inside else ()))
-        for name in self.site.may_assign:
-            flow.add_source(flow.module_table(namespace), name, {self.id: f"name:{name}"})
+        for name in function.globals_assigned:
+            flow.add_source(table, name, {self.id: f"name:{name}"})
+        for name in function.nonlocals_assigned:
+            flow.add_source(self._table_with(name), name, {self.id: f"name:{name}"})
+        if function.assigns_by_name:
+            flow.add_source_of_all(namespace, self.id)
         ids = frozenset[int]().union(*(it.ids for it in given.values()))
         flow.share_possible_mutations(self.id, self.first_mutation, ids)
+        # A setting that it did change has an edge of its own.
+        has_set = self.leaves_state or self.settings != self.settings_left
+        kinds = possible.writes_of(self.site) - ({"process"} if has_set else set())
+        unwritten.add_sources(edges, kinds, self.writes_before)
 
     def _global(self, name: str) -> str:
         return chain_name(self.site.source.name, (name,))
@@ -319,8 +332,8 @@ class Call(Reusable):
         return changes
 
     def _check_process_and_inputs(self) -> None:
-        changed_settings = setting_edges.changed(self.check_settings(), self.settings)
-        setting_edges.set_source(self.id, changed_settings)
+        self.check_settings()
+        setting_edges.set_source(self.id, setting_edges.changed(self.settings_left, self.settings))
         self.check_inputs()
         for site in self.sites:
             if call := configuring.find(site.source.namespace, site.references.chains):

@@ -93,7 +93,10 @@ class Changes:
         """`given` has all the step's inputs, and `seconds` is how long its own work took."""
         if self.cost > max(_SMALL_COST, seconds * _COST_PER_SECOND):
             raise CannotRestore(TOO_QUICK)
-        assigned = {variable: it for variable, it in self.variables.items() if it is not Missing}
+        # In the order of their modules' dicts, which new variables are to have again.
+        modules = dict.fromkeys(module for module, _ in self.variables)
+        present = (Variable(it, name) for it in modules for name in sources[it].namespace)
+        assigned = {it: self.variables[it] for it in present if it in self.variables}
         whole = [result, list(assigned.values()), [it.value for it in self.inputs.values()]]
         snapshot = Snapshot(whole, store=True, hold=True)
         old = {id(it): it for changed in self.inputs.values() for it in changed.before.objects}

@@ -89,6 +89,15 @@ def add_source(table: Table, name: str, edges: Edges) -> None:
         version.edges = version.edges | edges
 
 
+def add_source_of_all(namespace: dict[str, Any], step: int) -> None:
+    """`step` may have assigned any global."""
+    table = module_table(namespace)
+    for name, value in namespace.items():
+        if not callable(value) and not isinstance(value, ModuleType):
+            edges = table[name].edges if name in table else {}
+            table[name] = Version(edges | {step: f"name:{name}"}, None)
+
+
 def hand_over(step: int, own_edges: Edges, table: Table, since: int) -> set[str]:
     """Makes `step` a source of all that the steps inside it have set. Returns those names.
 

@@ -42,7 +42,7 @@ class Reusable(Step):
         self.before: dict[str, Snapshot] = {}
         self.key = self.turn_key = ""
         self.turn = 0
-        self.settings = settings.current()
+        self.settings = self.settings_left = settings.current()
         self.generators = GeneratorStates()
         # The `data` of its event.
         self.data: dict[str, Any] = {}
@@ -56,6 +56,8 @@ class Reusable(Step):
         # Why a continue will have to run it, with its effects served.
         self.not_served: str | None = None
         self.work_started = self.started
+        # Whether its code takes the dict in which an object keeps its fields.
+        self.takes_fields = False
         if output.is_redirected():
             self.unseen = "its output was redirected"
 
@@ -144,6 +146,7 @@ class Reusable(Step):
             self.leaves_state = True
         if configuring.seeded and not references.names.isdisjoint(("sample", "shuffle")):
             self.unseen = self.unseen or "it may draw from polars' seeded generator"
+        self.takes_fields |= not references.names.isdisjoint(("vars", "__dict__"))
         self.shows_lines |= any("traceback" in chain[0] for chain in references.chains)
 
     # What it did.
@@ -176,16 +179,15 @@ class Reusable(Step):
             if not state.blob:
                 self.blocked = self.blocked or f"{self.written[path].given} is not stored"
 
-    def check_settings(self) -> dict[str, str]:
-        """Notes whether it has changed a setting. Returns the settings as they are now."""
-        now = settings.current()
+    def check_settings(self) -> None:
+        """Notes the settings that it leaves, and whether it has changed any."""
+        now = self.settings_left = settings.current()
         for name in sorted(self.settings.keys() | now.keys()):
             if now.get(name) != self.settings.get(name):
                 self.not_served = f"it changed the settings of {name}"
                 self.unseen = self.unseen or self.not_served
         if output.is_redirected():
             self.unseen = self.unseen or "it redirected its output"
-        return now
 
     def note_changed_global(self, name: str, watched: Watched, now: Snapshot) -> None:
         """It has assigned a global, changed its value in place, or both."""
@@ -218,6 +220,9 @@ class Reusable(Step):
         **more: object,
     ) -> None:
         """If it can be reused, adds what has to be done in its place, besides giving its result."""
+        # A stored value has no number for such a dict, which would come back as a copy.
+        if self.takes_fields and (self.changes or _holds_dict(self.value)):
+            self.blocked = self.blocked or "it may give the very dict of an object's fields"
         if self.unseen or self.blocked or (self.changes and not context.options.content):
             return
         plan = {"shared": self.shared, "pickle": self.result and self.result.needs_pickle, **more}
@@ -261,3 +266,7 @@ class Reusable(Step):
 
 def _mode(path: str) -> int:
     return os.stat(path).st_mode & 0o777
+
+
+def _holds_dict(value: Any) -> bool:
+    return any(type(it) is dict for it in Snapshot(value, hold=True).objects)

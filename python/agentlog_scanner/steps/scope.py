@@ -11,7 +11,7 @@ from ..code.references import Missing
 from ..code.rewrite import CALL
 from ..code.sites import Source
 from ..code.statements import Loop, Mark
-from . import flow
+from . import flow, unwritten
 from .step import Step
 
 SHOW_LOCALS = frozenset({"locals", "vars", "exec", "eval"})
@@ -42,6 +42,8 @@ class Scope:
         self.headers: dict[Mark, Edges] = {}
         # The headers that could have jumped past the statements that now follow.
         self.jumps: dict[Mark, Edges] = {}
+        # The headers whose bodies may write outside values: who chose, and the writes before.
+        self.unwritten: dict[Mark, tuple[Edges, unwritten.Counts]] = {}
         # Steps that ended after the statement that began them, in a thread or a task.
         self.late: Edges = {}
         # Files that are still open, with the steps since each was opened, and their keys.
@@ -73,19 +75,29 @@ class Scope:
                 del self.jumps[header]
 
     def note_choice(self, header: Mark, edges: Edges) -> None:
-        """A header has chosen what runs. All that it could have let change depends on `edges`."""
-        edges, text = dict.fromkeys(edges, "control"), header.text
-        if text.jump:
-            self.jumps[header] = edges
+        """The steps of `edges` have chosen what runs under `header`, and what is left out."""
+        edges, jump = dict.fromkeys(edges, "control"), header.text.jump
+        if jump:
+            self.jumps[header] = self.jumps.get(header, {}) | edges
         # A jump within a loop leaves out other statements of that loop.
-        is_loop_cut = text.jump is not None and header.loop is not None
-        self.note_left_out(header.loop.as_one if header.loop and is_loop_cut else header, edges)
+        whole = header.loop.as_one if header.loop and jump else header
+        self.note_left_out(whole, edges)
+        if whole.text.possible.writes:
+            self.unwritten.setdefault(whole, ({}, unwritten.counts()))[0].update(edges)
 
     def note_left_out(self, mark: Mark, edges: Edges) -> None:
         """The statement at `mark`, with its body, may have left its variables as they were."""
-        for name in mark.text.body_assigns:
+        for name in mark.text.possible.assigns:
             flow.add_source(self.table_of(name), name, edges)
-        self.could_have_changed(mark.text.body_may_change, edges)
+        self.could_have_changed(mark.text.possible.changes, edges)
+
+    def leave_choices(self, reached: Mark | None) -> None:
+        """Settles what was left unwritten under each header that `reached` is no longer under."""
+        for header in list(self.unwritten):
+            node = header.text.node
+            if reached is None or not node.lineno <= reached.position[0] <= node.end_lineno:
+                edges, since = self.unwritten.pop(header)
+                unwritten.add_sources(edges, header.text.possible.writes, since)
 
     def could_have_changed(self, names: dict[str, bool], edges: Edges) -> None:
         """`names` is as `names.may_change` gives it."""

@@ -14,7 +14,7 @@ from ..code.sites import sources
 from ..values.snapshot import Snapshot
 
 # Code with these words may be able to tell that the scanner holds a reference to an object.
-_COUNTS_REFERENCES = re.compile(r"weakref|getrefcount|\.resize\(|\bgc\.get_")
+_COUNTS_REFERENCES = re.compile(r"weakref|getrefcount|(?<!np)\.resize\(|\bgc\.get_")
 
 # While snapshots are shared: each value that has one, by its id.
 _shared: dict[int, tuple[Any, Snapshot]] | None = None
@@ -39,8 +39,8 @@ def forget() -> None:
 
 
 @cache
-def _may_hold(source_count: int) -> bool:
-    return not any(_COUNTS_REFERENCES.search(it.text) for it in sources.values())
+def _counts_references(source_count: int) -> bool:
+    return any(_COUNTS_REFERENCES.search(it.text) for it in sources.values())
 
 
 def take(value: Any, store: bool = False) -> Snapshot:
@@ -50,7 +50,7 @@ def take(value: Any, store: bool = False) -> Snapshot:
     known = _shared.get(id(value)) if _shared else None
     if known and (not store or known[1].can_be_stored or known[1].size > context.options.max_value):
         return known[1]
-    snapshot = Snapshot(value, store, hold=_may_hold(len(sources)))
+    snapshot = Snapshot(value, store, hold=not _counts_references(len(sources)))
     # Such a value may have a finalizer, which must not be delayed.
     if snapshot.unrestorable:
         snapshot.objects = []

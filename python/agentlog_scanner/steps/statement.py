@@ -171,6 +171,7 @@ class Statement(Step):
         if not is_busy and is_only_calls and self.result:
             scope.last = {self.children[-1][0]: "call"}
             self._bind(scope.last, self.result)
+            scope.guards.pop(self.mark, None)
         elif not is_busy and self._is_silent():
             self._bind(edges, None)
             scope.guards[self.mark] = edges
@@ -181,6 +182,9 @@ class Statement(Step):
             scope.headers[self.mark.whole] = scope.guards.get(self.mark, {})
         if text.has_choice:
             scope.note_choice(self.mark.whole, scope.guards[self.mark])
+        # By not raising, it has chosen that no handler runs.
+        if self.mark.tried_by is not None and (text.calls or text.has_choice):
+            scope.note_choice(self.mark.tried_by, scope.guards.get(self.mark) or scope.last)
         self._follow_open_files(unfinished, edges)
         if self.mark.loop is not None:
             self.mark.loop.cost += self.cost
@@ -301,6 +305,8 @@ class Statement(Step):
                 edges |= table[name].edges
             table[name] = flow.Version(edges, now)
             outputs.append(self._show(event, name, value, now))
+        if text.writes_all:
+            flow.add_source_of_all(scope.source.namespace, self.id)
         scope.could_have_changed(unchanged, {self.id: ""})
         for name, value in scope.values(text.stores_into).items():
             if isinstance(value, ModuleType):

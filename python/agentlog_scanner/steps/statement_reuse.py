@@ -8,7 +8,7 @@ from typing import Any
 from .. import context, past
 from ..code import names, stages
 from ..code.references import Missing, References
-from ..code.sites import Source
+from ..code.sites import Source, sources
 from ..code.statements import Mark
 from ..values.definitions import chain_name
 from ..world import output, randomness
@@ -17,8 +17,6 @@ from .changes import TOO_QUICK, CannotRestore
 from .reusable import Reusable
 from .step import Step, digest_of, watch
 
-# The host lists all earlier statements under this name, as an edit changes their own.
-_NAME = ":statement"
 # A statement that takes less than this is not worth the cost of recording it for reuse.
 _QUICK_SECONDS = 0.02
 # A statement in a loop is no longer recorded for reuse after this many quick runs in a row.
@@ -36,7 +34,8 @@ class StatementReuse(Reusable):
     """It lies around the statement's own step, and adds what it has noted to that one's event."""
 
     def __init__(self, mark: Mark, parent: Step | None, inputs: list[report.Entry]) -> None:
-        super().__init__(_NAME, parent)
+        # The host lists all earlier statements of a file under one name, as edits change their own.
+        super().__init__(f"{mark.source.label}:", parent)
         self.mark, self.text, self.source = mark, mark.text, mark.source
         self.statement_inputs = list(inputs)
         self.surely_assigned = names.surely_assigned(self.text.nodes)
@@ -52,6 +51,10 @@ class StatementReuse(Reusable):
         self.set_key(key)
         self.begin()
         self.unseen = self.unseen or (unseen and f"it uses {unseen}")
+        if self.text.reads_all:
+            self.unseen = self.unseen or "it can reach variables that it does not name"
+        if any("weakref" in source.text for source in sources.values()):
+            self.blocked = "the script can tell when a value is freed"
         for node in names.walk(self.text.nodes):
             if isinstance(node, names.DEFINITIONS):
                 self.blocked = "it defines a function or a class"
@@ -89,7 +92,7 @@ class StatementReuse(Reusable):
 
     def attempt(self) -> None:
         """Call when the statement's own step has begun."""
-        if context.options.reuse and _NAME in context.options.known:
+        if context.options.reuse and self.name in context.options.known:
             if reason := self.unseen or self.blocked:
                 self.data["ran_again"] = reason
             else:

@@ -13,7 +13,7 @@ from ..code.sites import Hook, Site
 from ..values.definitions import chain_name
 from ..values.snapshot import Snapshot
 from ..world import native, randomness, settings
-from . import flow, report, snapshots
+from . import flow, report, snapshots, unwritten
 
 # The hooks of functions past their limit that the running steps have already taken note of.
 resting: list[Hook] = []
@@ -69,6 +69,7 @@ class Step(Activity):
         # The chains' names of the globals that it assigns before it reads them.
         self.own_globals: set[str] = set()
         self.first_mutation = flow.mutation_count()
+        self.writes_before = unwritten.counts()
         # The time that the steps inside it took.
         self.seconds_inside = 0.0
 
@@ -126,6 +127,7 @@ class Step(Activity):
     def pass_on_reads(self) -> None:
         """A step's own event comes after those inside it, which may have used what it has read."""
         native.drain()
+        unwritten.link(self)
         if self.open and any(not read.get("absent") for read in self.reads.values()):
             event = report.Event(new_id(), "read", self.owner_id(), dict(self.edges))
             event.data |= {"glue": True, "stack": self.stack}
@@ -137,6 +139,8 @@ class Step(Activity):
         """Only a step that is about to be reported may become the source of anything."""
         for fact in self.facts.keys() & flow.providers.keys():
             self.edges.setdefault(flow.providers[fact], "state")
+        unwritten.link(self)
+        unwritten.count_writes(self)
         flow.providers.update(dict.fromkeys(self.provides, self.id))
 
     def changed_globals(self) -> list[tuple[str, Snapshot]]:

@@ -33,7 +33,7 @@ class _Account:
 
 
 # The time that was too short for a value, by its id. It is tried again when there is twice that.
-_too_short: dict[tuple[int, type], float] = {}
+_too_short: dict[tuple[int, type], float] = context.new_holder()
 
 
 def add_saved(seconds: float) -> None:

@@ -47,6 +47,9 @@ def describe(walker: Walker, value: Any, used: list[Resolved]) -> Node:
 
 
 def _class(walker: Walker, kind: type) -> Node:
+    # It may run after the step that made the object has ended, and so outside any record.
+    if "__del__" in vars(kind):
+        walker.unseen = walker.unseen or f"the class {kind.__qualname__}, which has a finalizer"
     fields = {
         name: member
         for name, member in vars(kind).items()

@@ -31,20 +31,42 @@ def exchange(first: Any, second: Any) -> None:
 
 
 def _exchange_items(first: Any, second: Any) -> None:
-    """By the methods of the built-in class, so that none of the user's code runs."""
+    """By the methods of the built-in class, so that none of the user's code runs.
+
+    A container keeps its structure if it can, since a loop may be going through it.
+    """
     containers = (safe.find("collections:OrderedDict"), dict, list, deque, bytearray)
     base: Any = next((it for it in type(first).__mro__ if it in containers), None)
     if base is None:
         return
     is_mapping = issubclass(base, dict)
-    contents = [list(base.items(it) if is_mapping else base.__iter__(it)) for it in (first, second)]
-    for container, items in zip((second, first), contents, strict=True):
+    items = [list(base.values(it) if is_mapping else base.__iter__(it)) for it in (first, second)]
+    keys = [list(base.__iter__(it) if is_mapping else range(len(it))) for it in (first, second)]
+    if len(keys[0]) == len(keys[1]) and all(map(_is_same, *keys)):
+        for key, old, new in zip(keys[0], *items, strict=True):
+            if not _is_same(old, new):
+                base.__setitem__(first, key, new)
+                base.__setitem__(second, key, old)
+        return
+    for container, new_keys, new_items in zip((second, first), keys, items, strict=True):
         base.clear(container)
         if is_mapping:
-            for key, value in items:
-                base.__setitem__(container, key, value)
+            for key, item in zip(new_keys, new_items, strict=True):
+                base.__setitem__(container, key, item)
         else:
-            base.extend(container, items)
+            base.extend(container, new_items)
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    """Whether they are one object, or equal values that cannot be told apart."""
+    kind = type(first)
+    if first is second or kind is not type(second):
+        return first is second
+    if issubclass(kind, tuple):
+        return len(first) == len(second) and all(map(_is_same, first, second))
+    is_number = kind.__module__ == "numpy" and kind.__name__ != "ndarray"
+    is_value = kind in (str, int, bytes, float, frozenset) or is_number or safe.is_immutable(kind)
+    return is_value and first == second and (kind in (str, int) or repr(first) == repr(second))
 
 
 def _exchange_fields(first: Any, second: Any) -> None:

@@ -15,7 +15,7 @@ from itertools import pairwise
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from .. import libraries
+from .. import context, libraries
 from ..code.references import Chain, Resolved
 from ..values.definitions import is_user_made
 from ..values.snapshot import Snapshot
@@ -45,7 +45,7 @@ history = ""
 # The libraries whose own generator has been seeded. Its state cannot be read or restored.
 seeded: set[str] = set()
 # The globals that a callback refers to which a library was set up with, and now keeps.
-_held: dict[str, dict[str, Any]] = {}
+_held: dict[str, dict[str, Any]] = context.new_holder()
 
 
 def find(namespace: dict[str, Any], chains: Collection[Chain]) -> str | None:

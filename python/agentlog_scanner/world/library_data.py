@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-from .. import libraries, patch
+from .. import context, libraries, patch
 from ..code.references import Missing
 from ..values.snapshot import Snapshot, is_atom
 from . import mentions
@@ -54,7 +54,7 @@ class _Member:
         return "deleted" if now[0] is Missing else Snapshot(now).digest
 
 
-_watched: dict[tuple[int, str], tuple[str, _Member]] = {}
+_watched: dict[tuple[int, str], tuple[str, _Member]] = context.new_holder()
 # The mentions that lead to nothing yet, and how many modules were loaded when they were last tried.
 _pending: set[Mention] = set()
 _loaded = 0

@@ -13,7 +13,7 @@ from . import origin, output
 _UNSET: tuple[object, ...] = 0, False, True, [], []
 # The loggers that have been asked for or changed, other than by a library as it was imported.
 # What an import does to a logger must not count, since a reused step imports nothing.
-_in_use: dict[str, Any] = {}
+_in_use: dict[str, Any] = context.new_holder()
 # For a logger that an import made: its state when it came into use.
 _as_imported: dict[str, tuple[object, ...]] = {}
 

@@ -37,9 +37,9 @@ _USUAL_UMASK = 0o022
 # What each probe gave when its library had just been imported.
 _defaults: dict[str, object] = {}
 # The last answer of each probe that held only plain data, and its digest.
-_last_answers: dict[str, tuple[object, str]] = {}
+_last_answers: dict[str, tuple[object, str]] = context.new_holder()
 # Members of libraries that the user's code assigns to.
-_patched: dict[str, tuple[dict[str, Any], Chain]] = {}
+_patched: dict[str, tuple[dict[str, Any], Chain]] = context.new_holder()
 _umask = _USUAL_UMASK
 
 

@@ -48,7 +48,9 @@ pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
         out.hint("`agentlog replay` shows the steps");
     } else if outcome.is_proxied {
         out.hint("`agentlog graph --depth 2` shows the processes, and `agentlog why FILE` where a file came from");
-    } else if tally.reused.count() == 0 || outcome.exit_code != 0 {
+    } else if (tally.reused.count() == 0 || outcome.exit_code != 0)
+        && tally.calls + tally.statements > 0
+    {
         out.hint("`agentlog graph` shows the steps; after `agentlog judge --run trusted` they are reused");
     }
     if !outcome.watched && !outcome.is_proxied && tally.faults.is_empty() {
@@ -87,7 +89,7 @@ fn print_reuse(out: &mut Output, tally: &Tally, is_continued: bool) {
         print_groups(out, &tally.ran_again, str::to_owned);
     }
     if let Some(group) = tally.costliest().filter(|_| !is_continued) {
-        let (name, time) = (clip_name(&group.name), duration(group.own_ms));
+        let (name, time) = (clip_name(&group.name), duration(group.time_ms));
         out.aside(format_args!("{name} cost the most by running again: {time}."));
         out.aside(format_args!("To have it reused, {}.", advice_for(&group.remark)));
     }
@@ -127,14 +129,18 @@ pub(super) fn group_lines(groups: &StepGroups, describe: fn(&str) -> String) -> 
         1 => clip_name(&group.name),
         count => format!("{} ×{}", clip_name(&group.name), number(count)),
     };
-    let groups = groups.groups();
+    let mut groups: Vec<_> = groups.groups().iter().collect();
+    // Where not all fit, those that matter most in time are shown.
+    if groups.len() > MAX_GROUPS_LISTED {
+        groups.sort_by(|first, second| second.time_ms.total_cmp(&first.time_ms));
+    }
     let (shown, rest) = groups.split_at(groups.len().min(MAX_GROUPS_LISTED));
     let width = shown.iter().map(|group| label(group).chars().count()).max().unwrap_or(0);
     let line = |group: &StepGroup| {
         let remark = if group.remark.is_empty() { String::new() } else { describe(&group.remark) };
         format!("  {:width$}  {remark}", label(group)).trim_end().to_owned()
     };
-    let mut lines: Vec<_> = shown.iter().map(line).collect();
+    let mut lines: Vec<_> = shown.iter().copied().map(line).collect();
     if let more @ 1.. = rest.iter().map(|group| group.count).sum() {
         lines.push(format!("  … and {} more", number(more)));
     }
