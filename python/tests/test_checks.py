@@ -230,9 +230,24 @@ def test_what_cannot_be_read_is_not_trusted(project):
 
 def test_a_script_of_statements_is_checked_by_its_file(project):
     project.scan("rows = ['a,b', '1,2']\nopen('out.csv', 'w').write('\\n'.join(rows))")
-    assert "has no stage with a verdict" in project.json("review", code=1)["problems"][0]
+    assert set(states(project.json("review", code=1)).values()) == {"unreviewed"}
     project.write("review.toml", "check = [{ file = './out.csv', columns = { a = 'integer' } }]")
-    assert states(project.json("review")) == {"main.py:2": "trusted"}
+    assert states(project.json("review"))["main.py:2"] == "trusted"
+    assert project.states()["main.py:1"] == "not_pipeline_step"
+    project.agentlog("judge", "--run", "trusted")
+    assert project.states()["main.py:1"] == "trusted"
+
+
+def test_a_failed_check_on_a_file_is_followed_to_the_statement_at_fault(project):
+    project.scan("""
+        import pandas as pd
+        orders = pd.DataFrame({"id": [1, 2], "shop": ["a", "b"]})
+        shops = pd.DataFrame({"shop": ["a", "a", "b"], "town": ["x", "y", "z"]})
+        joined = orders.merge(shops, on="shop")
+        joined = joined.sort_values("town")
+        joined.to_csv("out.csv", index=False)""")
+    project.write("review.toml", "check = [{ file = 'out.csv', unique = ['id'] }]")
+    assert [it["name"] for it in project.json("review", code=1)["root_causes"]] == ["main.py:4"]
 
 
 BAD_PLANS = {

@@ -58,13 +58,19 @@ impl RunVerdicts {
         let entry_points: HashSet<_> =
             graph.entry_points(top_calls.collect()).into_iter().collect();
 
+        let top_level_code: HashSet<_> =
+            run.steps.iter().filter(|step| step.is_top_level_code).map(|step| step.seq).collect();
+
         let mut subjects = Vec::new();
         // The steps that will have the verdict `trusted`, of their own or from a step around them.
         let mut covered = HashSet::default();
         // A step comes after its parts, so this order meets it first.
         for &step in steps.iter().rev() {
             let outer = enclosing[step as usize].filter(|outer| covered.contains(outer));
-            let source = trust.verdict_source(step);
+            // A review by checks leaves this verdict on the statements that it has no check for.
+            let is_passed_over = top_level_code.contains(&step)
+                && trust.verdict(step) == Some(Verdict::NotPipelineStep);
+            let source = trust.verdict_source(step).filter(|_| !is_passed_over);
             if left.contains_key(&step)
                 || source == Some(VerdictSource::Own)
                 || is_inside_left(step)

@@ -1,6 +1,6 @@
 //! The verdicts that follow from findings, and when the checks may give one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::findings::{CHECKS, CheckStatus, FindingsByStage, StageFindings};
 use crate::event::Verdict;
@@ -83,6 +83,16 @@ pub(super) fn verdicts_from(
             evidence: Vec::new(),
         });
     }
+    for step in unchecked_top_level_code(journal, survey, findings).filter(|_| is_only_reviewer) {
+        verdicts.entry(step).or_insert_with(|| NewVerdict {
+            step,
+            verdict: Verdict::NotPipelineStep,
+            by: CHECKS.into(),
+            reason: "no check is for it, and all the others pass".into(),
+            basis: None,
+            evidence: Vec::new(),
+        });
+    }
     verdicts
         .into_values()
         .filter(|new| journal.trust.verdict(new.step) != Some(new.verdict))
@@ -110,6 +120,30 @@ fn statements_no_longer_blamed(
             && survey.stage_of(*step).is_none()
     };
     steps.filter(is_blamed).collect()
+}
+
+/// The statements and cells that are stages, hold no call and have no check, once every check passes.
+///
+/// Like statements between calls, they hold no review back. Nor are they trusted.
+fn unchecked_top_level_code<'a>(
+    journal: &'a Journal<'_>,
+    survey: &'a Survey<'_>,
+    findings: &'a FindingsByStage,
+) -> impl Iterator<Item = Seq> + 'a {
+    let verdicts = || findings.values().filter_map(StageFindings::verdict);
+    let do_all_pass = verdicts().next().is_some()
+        && verdicts().all(|verdict| verdict == Verdict::Trusted)
+        && !findings.values().any(|found| found.has(CheckStatus::Unknown));
+    let steps = survey.runs.iter().flat_map(|run| &run.steps);
+    let is_unchecked = |stage: &&Stage| {
+        findings[&stage.root].verdict().is_none()
+            && may_judge(journal, stage.root)
+            && stage.inside.iter().all(|step| journal.graph().is_statement(*step))
+    };
+    let code: BTreeSet<_> = steps.filter(|it| it.is_top_level_code).map(|it| it.seq).collect();
+    let stages =
+        survey.stages.iter().filter(move |stage| do_all_pass && code.contains(&stage.root));
+    stages.filter(is_unchecked).map(|stage| stage.root)
 }
 
 /// Whether trust in `stage` would pass to a stage inside it whose own check could not be made.
