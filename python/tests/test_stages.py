@@ -111,6 +111,17 @@ RESUMES = {
         import time
         began = time.time()  # stage
         print(time.time() - began < 100)"""),
+    "a search that times its own fits": Case(REUSED, """
+        from sklearn.linear_model import Ridge
+        from sklearn.model_selection import GridSearchCV
+        search = GridSearchCV(Ridge(), {"alpha": range(1, 20)}, cv=2)
+        search.fit([[0], [1], [2], [4]], [0, 1, 2, 3])  # stage
+        print(search.best_params_, search.predict([[‹1|2›]]))"""),
+    "a slow loop that notes the time": Case("it read the clock", """
+        from time import perf_counter as tick, sleep
+        for n in range(2):  # stage
+            began = tick(); sleep(0.02)
+        print(tick() - began < 100)"""),
     "a loop that defines a function": Case("it defines a function", """
         # %%
         for n in range(2):  # stage

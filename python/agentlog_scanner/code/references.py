@@ -25,6 +25,11 @@ _INTROSPECTION = {
     "f_globals",
     "from_formula",
 }
+_CLOCKS = """time time_ns monotonic monotonic_ns perf_counter perf_counter_ns process_time
+process_time_ns default_timer now utcnow today localtime gmtime strftime ctime asctime uuid1
+uuid6 uuid7"""
+# The names of the functions that may read the clock.
+CLOCK_NAMES = frozenset(_CLOCKS.split())
 
 
 class Missing:

@@ -34,18 +34,15 @@ from typing import Any
 
 from . import stages
 from .names import DEFINITIONS, FUNCTIONS, LOOPS, walk
+from .references import CLOCK_NAMES
 from .sites import Hook, Site, Source
 from .statements import Cell, Loop, Mark
 
 CALL = ".agentlog"
 
-_CLOCKS = """time time_ns monotonic monotonic_ns perf_counter perf_counter_ns process_time
-process_time_ns default_timer now utcnow today localtime gmtime strftime ctime asctime uuid1
-uuid6 uuid7"""
-_CLOCK_NAMES = frozenset(_CLOCKS.split())
 _LISTS_LOCALS = ("locals", "vars", "dir")
 _APPENDS = re.compile(r"[bt+]*a[bt+]*")
-_WRAPPED_CALL = rf"\b(?:{'|'.join([*_CLOCK_NAMES, *_LISTS_LOCALS])})\s*\("
+_WRAPPED_CALL = rf"\b(?:{'|'.join([*CLOCK_NAMES, *_LISTS_LOCALS])})\s*\("
 _OF_INTEREST = re.compile(rf"{_WRAPPED_CALL}|\btime import|[\"']{_APPENDS.pattern}[\"']")
 # These read a function's bytecode, and could not compile the hooks.
 _COMPILERS = re.compile(r"(?:n|p|auto|register_)?jit(?:able|class)?|(?:gu)?vectorize|cfunc|stencil")
@@ -157,7 +154,7 @@ class Rewriter:
 
         So their callers are.
         """
-        clocks, pending = set(_CLOCK_NAMES), list[Any]([tree])
+        clocks, pending = set(CLOCK_NAMES), list[Any]([tree])
         while pending:
             node = pending.pop()
             if isinstance(node, FUNCTIONS) and self._is_compiled_elsewhere(node):
@@ -165,7 +162,7 @@ class Rewriter:
             # Annotations may be kept as text, which must not change.
             skipped = (getattr(node, "annotation", None), getattr(node, "returns", None))
             pending += reversed([it for it in ast.iter_child_nodes(node) if it not in skipped])
-            if isinstance(node, ast.alias) and node.name in _CLOCK_NAMES:
+            if isinstance(node, ast.alias) and node.name in CLOCK_NAMES:
                 clocks.add(node.asname or node.name)
             if not isinstance(node, ast.Call):
                 continue

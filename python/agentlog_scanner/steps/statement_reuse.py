@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import context, past
 from ..code import names, stages
-from ..code.references import Missing, References
+from ..code.references import CLOCK_NAMES, Missing, References
 from ..code.sites import Source, sources
 from ..code.statements import Mark
 from ..values.definitions import chain_name
@@ -170,13 +170,20 @@ class StatementReuse(Reusable):
     def _check_outcome(self, statement: Step) -> None:
         if not self.mark.is_done:
             self.blocked = "it did not run to its end"
-        elif "clock" in self.recordings:
-            # Later code would subtract an old time from the present one.
+        elif "clock" in self.recordings and (self._names_clock() or self.seconds < _QUICK_SECONDS):
+            # Later code would measure from an old time. A slow library only times its own work.
             self.blocked = self.blocked or "it read the clock"
         elif self.reached_outside:
             self.blocked = self.blocked or "it made a request, which is served by itself"
         elif statement.frontier and not statement.has_parts:
             self.blocked = self.blocked or "the calls in it are reused by themselves"
+
+    def _names_clock(self) -> bool:
+        """Whether the user's code in it may have read the clock, as opposed to a library."""
+        return any(it.reads_clock for it in self.snapshots().values()) or any(
+            code.says_now or not CLOCK_NAMES.isdisjoint(chain[-1] for chain in code.chains)
+            for _, code in self.code_that_ran()
+        )
 
     def _find_changes(self) -> None:
         namespace = self.source.namespace
