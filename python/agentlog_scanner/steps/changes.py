@@ -22,7 +22,7 @@ from ..values.snapshot import Snapshot
 from . import sharing, snapshots
 
 # Roughly how much of `Snapshot.cost` is stored and rebuilt in a second.
-_COST_PER_SECOND = 200e6
+_COST_PER_SECOND = 80e6
 # Changes that cost less than this are stored however quickly they were made.
 _SMALL_COST = 2e6
 TOO_QUICK = "it is quicker to run than to restore"
