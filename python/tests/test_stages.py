@@ -90,6 +90,12 @@ RESUMES = {
         def double(n): return ‹2|3› * n
         rows = list(map(double, range(300)))  # stage
         print(math.fsum(rows))"""),
+    "a variable that it assigns, and that a function in it reads first": Case("`rate` changed", """
+        # %%
+        def doubled(): return rate * 2
+        rate = ‹1|2›
+        rate = abs(doubled())  # stage
+        print(rate)"""),
     "a seeded draw": Case(REUSED, """
         import random
         random.seed(4)

@@ -49,10 +49,14 @@ impl Rewriter {
                 self.spend(&node["of"], list("items")?.len())?;
                 list("items")?.iter().map(|item| json!({"$": node["of"], "value": item})).collect()
             }
-            "repeat" | "nans" => {
+            // Which object a NaN is says nothing about the data.
+            "nan" => not_a_number(),
+            "float" if node["value"] == "nan" => not_a_number(),
+            kind @ ("repeat" | "nans") => {
                 let count = usize::try_from(node["count"].as_u64()?).ok()?;
-                self.spend(&node["item"], count)?;
-                vec![node["item"].clone(); count].into()
+                let item = if kind == "nans" { not_a_number() } else { node["item"].clone() };
+                self.spend(&item, count)?;
+                vec![item; count].into()
             }
             "mixed" => {
                 let parts = list("parts")?.iter().map(|part| Some(part.as_array()?.iter()));
@@ -102,6 +106,10 @@ impl Rewriter {
         };
         list("lengths")?.iter().map(next).collect()
     }
+}
+
+fn not_a_number() -> Value {
+    json!({"$": "float", "value": "nan"})
 }
 
 /// A dict as the scanner stores a short one.

@@ -36,10 +36,10 @@ pub(crate) struct ChangedColumn {
 }
 
 impl DataChange {
-    /// Whether both sides are tables or lists, and differ in their rows or columns.
-    pub(crate) fn is_in_rows_or_columns(&self) -> bool {
-        let has_other_rows = [self.rows_removed, self.rows_added].iter().any(|it| *it > Some(0));
-        let has_other_columns = self.added.len() + self.removed.len() + self.changed.len() > 0;
+    /// Whether both sides are tables or lists, and differ in their number of rows or their columns.
+    pub(crate) fn is_of_size(&self) -> bool {
+        let has_other_rows = self.rows.is_some_and(|[before, after]| before != after);
+        let has_other_columns = !self.added.is_empty() || !self.removed.is_empty();
         matches!(self.kind.as_str(), "table" | "list") && (has_other_rows || has_other_columns)
     }
 

@@ -10,7 +10,6 @@ from ..code import names, stages
 from ..code.references import CLOCK_NAMES, Missing, References
 from ..code.sites import Source, sources
 from ..code.statements import Mark
-from ..values.definitions import chain_name
 from ..world import output, randomness
 from . import report, reuse, snapshots
 from .changes import TOO_QUICK, CannotRestore
@@ -80,7 +79,6 @@ class StatementReuse(Reusable):
                 chains.add((name,))
         for chain in sorted(chains):
             watch([self], module, namespace, chain)
-        self.own_globals = {chain_name(module, (name,)) for name in own & self.surely_assigned}
 
     def _can_leave_out(self, name: str) -> bool:
         if (

@@ -66,8 +66,6 @@ class Step(Activity):
         self.capped: set[str] = set()
         # The finished steps inside it that no other of them depends on.
         self.frontier: Edges = {}
-        # The chains' names of the globals that it assigns before it reads them.
-        self.own_globals: set[str] = set()
         self.first_mutation = flow.mutation_count()
         self.writes_before = unwritten.counts()
         # The time that the steps inside it took.
@@ -188,7 +186,7 @@ def watch(steps: list[Step], module: str, namespace: dict[str, Any], chain: Chai
     """Makes a global an input of `steps`, the first of which reads it."""
     found = Resolved(namespace, chain)
     name = chain_name(module, found.chain)
-    lacking = [step for step in steps if name not in step.watched and name not in step.own_globals]
+    lacking = [step for step in steps if name not in step.watched]
     if not lacking:
         return
     watched = Watched(namespace, found)

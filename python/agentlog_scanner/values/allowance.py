@@ -10,8 +10,8 @@ from time import perf_counter, thread_time
 
 from .. import context
 
-BASE_SECONDS = 0.3
-SHARE_OF_PROGRAM = 0.4
+BASE_SECONDS = 0.25
+SHARE_OF_PROGRAM = 0.35
 # A value that takes no longer than this is hashed even when nothing is left.
 ALWAYS_SECONDS = 0.02
 _MAX_REMEMBERED = 1000

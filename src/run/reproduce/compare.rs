@@ -233,11 +233,12 @@ impl<'a> RunComparison<'a> {
 /// The kinds of output whose digests are those of values.
 const VALUES: [&str; 4] = ["result", "value", "argument", "global"];
 
-/// Whether a difference shows in a value's rows, columns or preview, and not only in its digest.
+/// Whether a difference shows in a value's size or preview. Its cells may be equal, and yet be
+/// stored in another form.
 fn shows(difference: &OutputDifference) -> bool {
     let previews = difference.before.as_ref().zip(difference.after.as_ref());
     previews.is_some_and(|(before, after)| before != after)
-        || difference.data.as_ref().is_some_and(DataChange::is_in_rows_or_columns)
+        || difference.data.as_ref().is_some_and(DataChange::is_of_size)
 }
 
 /// What the digest of a value starts with, if the scanner had no time to hash it.
