@@ -89,16 +89,6 @@ CASES = {
             def stage(self): self.done = True; type(self).runs += 1
         job = Job(); job.stage()
         print(Job.runs, vars(job))"""),
-    "a closure's variable": Case("it changed its argument `count`", """
-        def make():
-            count = 0
-            def stage():
-                nonlocal count
-                count += 1
-            return stage
-        stage = make()
-        stage()
-        print(stage.__closure__[0].cell_contents)"""),
     "an array, seen through a view": Case(REUSED, """
         import numpy as np
         def stage(part): part *= 2

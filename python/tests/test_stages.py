@@ -73,6 +73,11 @@ RESUMES = {
         for n in range(2):
             square = time.sleep(0.05) or n * n  # stage
             print(square, os.getpid() > ‹0|1›)"""),
+    "a statement that is slow only in later rounds": Case(REUSED, """
+        import os, time
+        for n in range(4):
+            square = time.sleep(0.05 * (n > 1)) or n * n  # stage
+            print(square, os.getpid() > ‹0|1›)"""),
     "a slow statement in a script of functions": Case(REUSED, """
         import time
         def show(n): print(n, ‹1|2›)

@@ -55,8 +55,8 @@ class Mark(Hook):
         # Rewritten code leaves the statement out once if it `is_skipped`, and otherwise sets
         # `is_done` when the statement has run to its end.
         self.can_be_skipped = self.is_skipped = self.is_done = False
-        # How often in a row it has been too quick for reuse to be worth its cost.
-        self.quick_runs = 0
+        # What it has cost to prepare for its reuse, in the runs since its last slow one.
+        self.wasted_seconds = 0.0
 
     def part(self, role: str, loop: Loop | None) -> Mark:
         part = Mark.__new__(Mark)

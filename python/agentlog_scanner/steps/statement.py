@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 from functools import partial
+from time import perf_counter
 from types import FunctionType, ModuleType
 
 from .. import past
@@ -65,6 +66,8 @@ class Statement(Step):
     def end(self, error: BaseException | None) -> None:
         if self.reuse is not None:
             self.reuse.stop_work()
+        elif self.mark.can_be_skipped:
+            statement_reuse.note_time(self.mark, perf_counter() - self.started, 0)
         try:
             self.finish(error)
         finally:

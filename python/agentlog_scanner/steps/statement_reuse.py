@@ -18,15 +18,22 @@ from .step import Step, digest_of, watch
 
 # A statement that takes less than this is not worth the cost of recording it for reuse.
 _QUICK_SECONDS = 0.02
-# A statement in a loop is no longer recorded for reuse after this many quick runs in a row.
-_MAX_QUICK_RUNS = 2
+# A statement in a loop is no longer recorded for reuse once its quick runs have cost this much,
+# until it is slow again.
+_MAX_WASTED_SECONDS = 0.01
 _ALL_OUTPUT = ["all_stdout", "all_stderr"]
 
 
 def is_worth_trying(mark: Mark) -> bool:
     if not mark.can_be_skipped or not context.options.content or past.is_served():
         return False
-    return (bool(mark.text.calls) or mark.role == "block") and mark.quick_runs < _MAX_QUICK_RUNS
+    may_be_slow = bool(mark.text.calls) or mark.role == "block"
+    return may_be_slow and mark.wasted_seconds < _MAX_WASTED_SECONDS
+
+
+def note_time(mark: Mark, seconds: float, preparing: float) -> None:
+    """Its work took `seconds`, and to prepare for its reuse took `preparing`."""
+    mark.wasted_seconds = mark.wasted_seconds + preparing if seconds < _QUICK_SECONDS else 0
 
 
 class StatementReuse(Reusable):
@@ -120,7 +127,7 @@ class StatementReuse(Reusable):
 
     def stop_work(self) -> None:
         self.seconds = self.work_seconds()
-        self.mark.quick_runs = self.mark.quick_runs + 1 if self.seconds < _QUICK_SECONDS else 0
+        note_time(self.mark, self.seconds, self.work_started - self.started)
 
     def finish(self, statement: Step, event: report.Event, outputs: list[report.Entry]) -> None:
         """Adds to the statement's `event`, whose record has these `outputs`."""

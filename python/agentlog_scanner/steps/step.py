@@ -68,7 +68,7 @@ class Step(Activity):
         self.frontier: Edges = {}
         self.first_mutation = flow.mutation_count()
         self.writes_before = unwritten.counts()
-        # The time that the steps inside it took.
+        # The time of the steps inside it that were reused, or have a reason for running again.
         self.seconds_inside = 0.0
 
     def begin(self) -> None:
@@ -98,7 +98,9 @@ class Step(Activity):
     def send(self, event: report.Event) -> None:
         """Reports it. Its time and its record count for the steps around it."""
         event.own_seconds = perf_counter() - self.started - self.seconds_inside
-        for around in self.parent.chain() if self.parent else ():
+        # With no reason of its own for running, its time counts for the step around it.
+        is_explained = "ran_again" in event.data or "reused" in event.data
+        for around in self.parent.chain() if self.parent and is_explained else ():
             if isinstance(around, Step):
                 around.seconds_inside += event.own_seconds
         if owner := self.parent and self.parent.owner():

@@ -5,13 +5,21 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice, repeat
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from . import floats, instances, leaves, safe
 from .walker import Node, Refused
 
-if TYPE_CHECKING:
-    from .decode import Reader
+
+class Reader(Protocol):
+    """What is needed here of `decode.Reader`, which documents each method."""
+
+    def value(self, node: Node) -> Any: ...
+    def values(self, nodes: list[Node]) -> list[Any]: ...
+    def all_numbered(self, made: list[Any], fill: Callable[[], object]) -> list[Any]: ...
+    def object_numbered(self, number: int) -> Any: ...
+    def find(self, node: Node) -> Any: ...
+
 
 _FILL: dict[str, tuple[type, Callable[[Any, Any], None]]] = {
     "list": (list, list.extend),
