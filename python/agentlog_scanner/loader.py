@@ -60,9 +60,9 @@ def _rewritten(new_source: Callable[[], Source], data: bytes) -> CodeType:
     mentions.read(source.text)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        may_have_stages = context.options.finds_stages and source.name == "__main__"
+        is_script = context.options.finds_stages and source.name == "__main__"
         return Rewriter(source, hooks.FunctionHook).compile(
-            source.parse(), hooks.ModuleHook(source), may_have_stages
+            source.parse(), hooks.ModuleHook(source), is_script
         )
 
 

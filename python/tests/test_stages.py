@@ -73,6 +73,25 @@ RESUMES = {
         for n in range(2):
             square = time.sleep(0.05) or n * n  # stage
             print(square, os.getpid() > ‹0|1›)"""),
+    "the last statement under a with": Case(REUSED, """
+        import contextlib, math, os, time, warnings
+        @contextlib.contextmanager
+        def section():
+            yield
+            print("done")
+        with section(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            total = time.sleep(0.05) or math.fsum([1, 2])  # stage
+        print(total, ‹1|2›)"""),
+    "the last statement before a break": Case(REUSED, """
+        import os, time
+        def numbers():
+            try: yield 3
+            finally: print("closed")
+        for n in numbers():
+            square = time.sleep(0.05) or n * n  # stage
+            break
+        print(square, ‹1|2›)"""),
     "a statement that is slow only in later rounds": Case(REUSED, """
         import os, time
         for n in range(4):

@@ -108,10 +108,11 @@ class Rewriter:
         self.module_hook = new_hook(None)
         self.at: dict[str, Any] = {}
 
-    def compile(self, tree: ast.Module, module_scope: object, may_have_stages: bool) -> CodeType:
+    def compile(self, tree: ast.Module, module_scope: object, is_script: bool) -> CodeType:
+        """Only the statements of the script itself can be stages, or be skipped."""
         text = self.source.text
-        cell_starts = self.source.cell_starts() if may_have_stages else []
-        if may_have_stages:
+        cell_starts = self.source.cell_starts() if is_script else []
+        if is_script:
             self.source.has_stages = bool(cell_starts) or stages.is_flat(self.source, tree.body)
         if _COMPILERS.search(text) or "compile" in text:
             for node in ast.walk(tree):
@@ -122,7 +123,7 @@ class Rewriter:
         start = _first_statement(tree.body)
         if tree.body[start:]:
             body = _Body(self, lambda: self.constant(module_scope), [], True)
-            if self.source.name == "__main__":
+            if is_script:
                 body = _Script(self, body.call, cell_starts)
             self.at = _place(tree.body[start])
             begin = ast.Expr(body.method("begin"), **self.at)
@@ -283,8 +284,14 @@ class _Body:
                 continue
             if isinstance(node, ast.Continue) and loop is not None:
                 rewritten += self._mark(loop.advance, node, loop)
+            elif isinstance(node, ast.Break):
+                rewritten += self._exit(Mark(self.rewriter.source, node, loop, guard, False), node)
             rewritten.append(node)
         return rewritten
+
+    def _exit(self, mark: Mark, node: ast.stmt) -> list[ast.stmt]:
+        """Ends the last statement before a `with` or a loop is left, if it may be reused."""
+        return []
 
     def _with_mark(self, node: ast.stmt, mark: Mark) -> list[ast.stmt]:
         notice = self._mark(mark, node, mark.loop)
@@ -327,6 +334,7 @@ class _Body:
             is_with = isinstance(node, ast.With | ast.AsyncWith)
             for block in _blocks(node):
                 block[:] = self._block(block, mark.loop, mark, mark.may_fail or is_with)
+                block += self._exit(mark, node) if is_with else []
 
 
 class _Script(_Body):
@@ -369,6 +377,11 @@ class _Script(_Body):
         rewritten = super()._with_mark(node, mark)
         self.within, self.is_top = block.within, block.is_top
         return self._skippable(rewritten, block, node)
+
+    def _exit(self, mark: Mark, node: ast.stmt) -> list[ast.stmt]:
+        leaving = mark.part("exit", mark.loop)
+        leaving.within, leaving.guard = self.within, mark.whole
+        return self._mark(leaving, node, mark.loop)
 
     def _skippable(self, body: list[ast.stmt], mark: Mark, node: ast.stmt) -> list[ast.stmt]:
         mark.can_be_skipped = True

@@ -36,6 +36,7 @@ class Mark(Hook):
     - `again`, `next`: the start of a round of a loop, and the way to the next round;
     - `whole`: the rest of a loop, once its rounds are no longer followed;
     - `except N`: the entry to a handler;
+    - `exit`: the way out of a `with`, or out of a loop by `break`, on which other code may run;
     - `block`, `cell`: a statement with its body, or a cell, as a step around other statements.
     """
 
@@ -126,7 +127,7 @@ def _header(node: Any, role: str) -> tuple[list[Any], int, int]:
         return [*filter(None, [node.type]), *bound], node.lineno, node.lineno
     if role == "whole" or isinstance(node, DEFINITIONS):
         return nodes, *lines
-    if hasattr(node, "handlers"):
+    if hasattr(node, "handlers") or role == "exit":
         return [], node.lineno, node.lineno
     if hasattr(node, "iter"):
         nodes = [node.iter, node.target] if role == "again" else [node.iter]

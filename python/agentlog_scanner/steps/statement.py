@@ -34,7 +34,7 @@ class Statement(Step):
         self.edges |= scope.control_edges(mark)
         if mark.role == "next":
             self.edges |= scope.headers.get(mark.whole, {})
-        if mark.role.startswith("except"):
+        if mark.role.startswith(("except", "exit")):
             self.edges |= dict.fromkeys(scope.last, "control")
         self._read(self.text)
         inputs = [("value", name, it.digest) for name, it in self.versions.items() if it.digest]

@@ -76,7 +76,7 @@ pub(crate) fn reproduce(
         known: candidates.names(),
         current: is_current,
         ignores_tool_calls: !run.has_intents,
-        finds_stages: run.steps.iter().any(|step| step.is_top_level_code),
+        finds_stages: !run.has_other_digests,
         draw_places: past.draw_places().into_iter().filter(|_| is_current).collect(),
         ..ScannerOptions::default()
     };
