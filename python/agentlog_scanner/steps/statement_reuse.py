@@ -18,8 +18,9 @@ from .step import Step, digest_of, watch
 
 # A statement that takes less than this is not worth the cost of recording it for reuse.
 _QUICK_SECONDS = 0.02
-# A statement in a loop is no longer recorded for reuse once its quick runs have cost this much,
-# until it is slow again.
+# After so many rounds, a statement in a loop is no longer recorded for reuse once its quick runs
+# have cost this much, until it is slow again.
+_FIRST_ROUNDS = 10
 _MAX_WASTED_SECONDS = 0.01
 _ALL_OUTPUT = ["all_stdout", "all_stderr"]
 
@@ -28,7 +29,8 @@ def is_worth_trying(mark: Mark) -> bool:
     if not mark.can_be_skipped or not context.options.content or past.is_served():
         return False
     may_be_slow = bool(mark.text.calls) or mark.role == "block"
-    return may_be_slow and mark.wasted_seconds < _MAX_WASTED_SECONDS
+    is_early = mark.loop is None or mark.loop.rounds <= _FIRST_ROUNDS
+    return may_be_slow and (is_early or mark.wasted_seconds < _MAX_WASTED_SECONDS)
 
 
 def note_time(mark: Mark, seconds: float, preparing: float) -> None:
@@ -167,8 +169,10 @@ class StatementReuse(Reusable):
         if self.unseen or self.blocked:
             return
         self._find_changes()
+        # If a quick draw were made anew, all that follows it would have other inputs.
+        is_draw = self.source.has_stages and "random" in self.recordings
         # A quick statement with no result is there for some effect, perhaps on a library.
-        is_wanted = self.mark.is_top and (self.changes or has_other_results)
+        is_wanted = (self.mark.is_top or is_draw) and (self.changes or has_other_results)
         if self.seconds < _QUICK_SECONDS and not is_wanted:
             self.blocked = TOO_QUICK
 
