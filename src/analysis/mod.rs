@@ -1,6 +1,9 @@
 //! Questions about what a session did: lineage, differences, metrics and diagnosis.
 
+pub(crate) mod actions;
 mod closing;
+pub(crate) mod cost;
+mod description;
 mod diagnosis;
 mod diff;
 mod gaps;
@@ -14,6 +17,7 @@ mod patterns;
 pub(crate) mod preview;
 mod profile;
 mod reach;
+mod scope;
 mod stage_graph;
 mod step_change;
 mod summary;
@@ -21,6 +25,7 @@ mod tables;
 mod unified_diff;
 
 pub(crate) use self::closing::close_session;
+pub(crate) use self::description::{SessionDescription, describe};
 pub(crate) use self::diagnosis::{Diagnosis, FindingTopic, diagnose};
 pub(crate) use self::diff::{Diff, DiffSide, diff};
 pub(crate) use self::gaps::gaps_of;
@@ -33,6 +38,7 @@ pub(crate) use self::path_graph::{PathEnds, path_graph};
 pub(crate) use self::patterns::{SuccessPatterns, success_patterns};
 pub(crate) use self::preview::{about, in_reading_order, is_bulk, state_name};
 pub(crate) use self::reach::{FaultSpread, LinkEvidence, UNSEEN_USES};
+pub(crate) use self::scope::{Period, Scope, ScopedSession};
 pub(crate) use self::stage_graph::{StageEdge, StageGraph, StageNode, data_warnings, stage_graph};
 pub(crate) use self::step_change::{ChangedStep, OutputDifference, StepOutputs, UnpairedStep};
 pub(crate) use self::summary::summary_markdown;

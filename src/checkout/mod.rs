@@ -4,6 +4,7 @@
 //! agent's files are known from the hooks' snapshots and from its tool calls, and
 //! [`check_out_workspace`] works them out. Neither overwrites a file, or writes outside its folder.
 
+pub(crate) mod blame;
 mod folder;
 mod paths;
 mod placeholders;

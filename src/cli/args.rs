@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::error::{Error, Result};
 use crate::event::SessionId;
-use crate::ops::{SessionChoice, parse_size};
+use crate::ops::{SessionChoice, SessionFilter, parse_size};
 
 // `-s SESSION`.
 #[derive(Args)]
@@ -26,6 +26,64 @@ impl SessionArg {
         };
         let named = self.session.clone().map_or_else(from_environment, |id| Ok(Some(id)))?;
         Ok(named.map_or(SessionChoice::Current, SessionChoice::Preferred))
+    }
+}
+
+// The flags that narrow a question about the whole store.
+#[derive(Args)]
+#[command(next_help_heading = "Which sessions")]
+pub(super) struct FilterArgs {
+    /// Only sessions that began in this folder or below it: `.`, a whole path, or a part such as its name
+    #[arg(long, value_name = "FOLDER")]
+    project: Option<String>,
+    /// Only sessions that were on this Git branch
+    #[arg(long)]
+    branch: Option<String>,
+    /// Only sessions of this client, such as claude-code or codex
+    #[arg(long, value_name = "CLIENT")]
+    agent: Option<String>,
+    /// Only from this time on: 2026-01-31, 2026-01, a time, or an age such as 7d; no zone means UTC
+    #[arg(long, value_name = "DATE")]
+    since: Option<String>,
+    /// Only up to this time; a day or a month counts to its end
+    #[arg(long, value_name = "DATE")]
+    until: Option<String>,
+}
+
+impl FilterArgs {
+    pub(super) fn filter(&self) -> Result<SessionFilter> {
+        // A bare name is never a folder here, since the project may be on another machine.
+        let project = |folder: &String| match folder.split('/').next() {
+            Some("." | "..") => (std::fs::canonicalize(folder)
+                .map(|path| path.display().to_string()))
+            .map_err(|cause| Error::io("find", folder.as_ref(), cause)),
+            _ => Ok(folder.clone()),
+        };
+        Ok(SessionFilter {
+            session: None,
+            project: self.project.as_ref().map(project).transpose()?,
+            branch: self.branch.clone(),
+            agent: self.agent.clone(),
+            since: self.since.clone(),
+            until: self.until.clone(),
+        })
+    }
+}
+
+// [`FilterArgs`], and `-s SESSION`. Flatten it last, since its heading holds for the flags after it.
+#[derive(Args)]
+#[command(next_help_heading = "Which sessions")]
+pub(super) struct ScopeArgs {
+    /// Only this session, with the history that it inherits [default: the whole store]
+    #[arg(short, long, value_name = "SESSION")]
+    session: Option<SessionId>,
+    #[command(flatten)]
+    others: FilterArgs,
+}
+
+impl ScopeArgs {
+    pub(super) fn filter(&self) -> Result<SessionFilter> {
+        Ok(SessionFilter { session: self.session.clone(), ..self.others.filter()? })
     }
 }
 

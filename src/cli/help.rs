@@ -6,7 +6,7 @@ use super::output::BOLD;
 
 /// Each task, with its commands and a few words on each. A command's own help says more.
 #[rustfmt::skip]
-pub(super) const GROUPS: [(&str, &[(&str, &str)]); 7] = [
+pub(super) const GROUPS: [(&str, &[(&str, &str)]); 8] = [
     ("Record", &[
         ("run", "Run and record a script or an agent, or continue one"),
         ("proxy", "Record the model calls of a program that you start"),
@@ -23,6 +23,12 @@ pub(super) const GROUPS: [(&str, &[(&str, &str)]); 7] = [
         ("cat", "Print one item of content"),
         ("diff", "Compare two runs or sessions"),
         ("metrics", "Count calls and tokens, and rate them"),
+    ]),
+    ("Ask the whole store", &[
+        ("audit", "List pushes, deletions and the like, and who allowed them"),
+        ("blame", "Say which step wrote each line of a file"),
+        ("changes", "Print a session's net change as a patch"),
+        ("cost", "Say what the model calls cost"),
     ]),
     ("Find the fault, and go on", &[
         ("status", "Name the root causes, and where to fork"),

@@ -7,6 +7,7 @@
 
 mod admission;
 mod compare;
+mod description;
 mod discount;
 mod edges;
 mod evidence;
@@ -33,6 +34,7 @@ mod trust_summary;
 mod withdrawal;
 
 pub(crate) use self::compare::{ComparableStep, Comparison, ObservationKey, StepPair};
+pub(crate) use self::description::{DescriptionFold, NotedPlace};
 pub(crate) use self::discount::{DiscountReason, DiscountedVerdict};
 pub(crate) use self::edges::EdgeKind;
 pub(crate) use self::evidence::{Evidence, StepLink};

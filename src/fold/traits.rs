@@ -2,6 +2,9 @@
 
 use std::io::{self, Read, Write};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use super::seq::Seq;
 use crate::error::Result;
 use crate::event::Event;
@@ -20,6 +23,9 @@ pub(crate) trait ResumableFold: Fold + Default {
     /// Has to change whenever the snapshot's layout, or what the fold makes of any event, changes.
     const SNAPSHOT_VERSION: &str;
 
+    /// With fewer new events than this, folding them again costs less than saving a snapshot.
+    const SNAPSHOT_AFTER: Seq = if cfg!(test) { 5 } else { 2000 };
+
     /// How many events it has taken in.
     fn events_folded(&self) -> Seq;
 
@@ -28,4 +34,20 @@ pub(crate) trait ResumableFold: Fold + Default {
 
     /// Reads a state back from at most `size` bytes. `None` if they are no snapshot.
     fn read_snapshot(input: &mut dyn Read, size: u64) -> Option<Self>;
+}
+
+/// Writes a small state as a snapshot: the length of its JSON, and then that.
+pub(super) fn write_json(state: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    let json = serde_json::to_vec(state)?;
+    out.write_all(&(json.len() as u64).to_le_bytes())?;
+    out.write_all(&json)
+}
+
+/// Reads what [`write_json`] wrote, from at most `size` bytes.
+pub(super) fn read_json<T: DeserializeOwned>(input: &mut dyn Read, size: u64) -> Option<T> {
+    let mut length = [0; 8];
+    input.read_exact(&mut length).ok()?;
+    let mut json = vec![0; usize::try_from(u64::from_le_bytes(length).min(size)).ok()?];
+    input.read_exact(&mut json).ok()?;
+    serde_json::from_slice(&json).ok()
 }

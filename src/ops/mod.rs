@@ -6,10 +6,14 @@
 
 pub(crate) mod append;
 pub(crate) mod archive;
+pub(crate) mod audit;
+pub(crate) mod blame;
 pub(crate) mod cat;
+pub(crate) mod changes;
 pub(crate) mod checkpoint;
 mod context;
 pub(crate) mod continuing;
+pub(crate) mod cost;
 pub(crate) mod diagnose;
 pub(crate) mod diff;
 pub(crate) mod drive;
@@ -37,6 +41,7 @@ pub(crate) mod rerun;
 pub(crate) mod restore;
 pub(crate) mod review;
 pub(crate) mod run;
+mod selection;
 pub(crate) mod sessions;
 pub(crate) mod show;
 pub(crate) mod spread;
@@ -53,6 +58,7 @@ pub(crate) mod why;
 
 pub(crate) use self::context::{Context, StoreHandle};
 pub(crate) use self::observer::{Observer, Remarks};
+pub(crate) use self::selection::SessionFilter;
 pub(crate) use crate::session::{HOW_TO_KEEP, SessionChoice};
 pub(crate) use crate::store::disk::bytes_read;
 pub(crate) use crate::store::{parse_size, random_bytes, read_text};

@@ -1,11 +1,8 @@
 //! Runs a fold over a history: from its start, or from the fold's cached snapshot.
 
 use crate::error::Result;
-use crate::fold::{Fold, ResumableFold, Seq};
+use crate::fold::{Fold, ResumableFold};
 use crate::store::{Cursor, History, SnapshotKind};
-
-/// With fewer new events than this, folding them again costs less than saving a snapshot.
-const SNAPSHOT_AFTER: Seq = if cfg!(test) { 5 } else { 2000 };
 
 /// Folds the whole of `history`, reading and checking every byte of it.
 ///
@@ -34,7 +31,7 @@ pub(crate) fn fold_history_with_cache<F: ResumableFold>(history: &History) -> Re
     fold_from(history, &mut cursor, &mut fold)?;
     let folded = fold.events_folded() - cached;
     tracing::debug!(session = %history.session(), fold = F::SNAPSHOT_NAME, cached, folded, "folded");
-    if folded >= SNAPSHOT_AFTER {
+    if folded >= F::SNAPSHOT_AFTER {
         history.write_snapshot(kind, cursor, |out| fold.write_snapshot(out));
     }
     Ok((fold, cursor))

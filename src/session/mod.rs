@@ -21,7 +21,7 @@ mod tests;
 mod writer;
 
 pub(crate) use self::comparable::comparable_steps;
-pub(crate) use self::folding::{fold_from, fold_history};
+pub(crate) use self::folding::{fold_from, fold_history, fold_history_with_cache};
 pub(crate) use self::fork::{
     ForkOptions, Forked, fork, free_name, require_boundary, salvage, steps_dropped_by_fork,
 };

@@ -7,7 +7,9 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, de};
 
+use super::audit_rules::AuditRules;
 use super::disk::Files;
+use super::prices::PriceSettings;
 use super::thresholds::IndicatorThresholds;
 use crate::error::{Error, Result};
 use crate::event::{MAX_CONTENT_BYTES, Masker, Policy};
@@ -67,6 +69,8 @@ pub(crate) struct Config {
     pub(crate) masker: Masker,
     pub(crate) run: RunSettings,
     pub(crate) indicators: IndicatorThresholds,
+    pub(crate) audit: AuditRules,
+    pub(crate) prices: PriceSettings,
     pub(crate) signing_key: Option<PathBuf>,
     pub(crate) policy: Option<Policy>,
     pub(crate) keep_for: Option<Duration>,
@@ -135,6 +139,8 @@ struct ConfigFile {
     secret_patterns: Vec<String>,
     run: RunSettings,
     indicators: IndicatorThresholds,
+    audit: AuditRules,
+    prices: PriceSettings,
     signing_key: Option<PathBuf>,
     policy: Option<Policy>,
     retention: RetentionSettings,
@@ -180,7 +186,7 @@ fn read_with<T>(files: &Files, path: &Path, parse: impl FnOnce(&[u8]) -> Result<
     parse(&bytes).map_err(|error| {
         error.at(path.display()).hint(
             "the settings are `content`, `secret_patterns`, `signing_key`, and the tables \
-             [policy], [retention], [run] and [indicators]; a new store's config.toml shows each",
+             [policy], [retention], [run], [indicators], [audit] and [prices]; a new store's config.toml shows each",
         )
     })
 }
@@ -194,6 +200,8 @@ fn parse(bytes: &[u8]) -> Result<Config> {
         masker: Masker::new(&settings.secret_patterns)?,
         run: settings.run,
         indicators: settings.indicators.checked()?,
+        audit: settings.audit.checked()?,
+        prices: settings.prices.checked()?,
         signing_key: settings.signing_key,
         policy: settings.policy.map(Policy::checked).transpose()?,
         keep_for: keep_for.map_err(|cause| {

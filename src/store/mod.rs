@@ -12,6 +12,7 @@
 
 pub(crate) mod archive;
 mod archiving;
+pub(crate) mod audit_rules;
 mod cache;
 mod checkpoints;
 mod config;
@@ -29,6 +30,7 @@ mod listings;
 mod local;
 mod log;
 mod mend;
+pub(crate) mod prices;
 mod recording;
 mod references;
 mod removal;

@@ -43,6 +43,15 @@ pub(crate) fn clip(text: &str, width: usize) -> String {
     }
 }
 
+/// The start of `text` on one line, with each run of white space as one space. It is not cleaned.
+pub(crate) fn one_line(text: &str, width: usize) -> String {
+    let spaced = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars()));
+    let mut characters = spaced.skip(1);
+    let mut line: String = characters.by_ref().take(width).collect();
+    line.extend(characters.next().map(|_| '…'));
+    line
+}
+
 /// Up to `limit` names, and how many more there are.
 pub(crate) fn listed<'a>(names: impl ExactSizeIterator<Item = &'a String>, limit: usize) -> String {
     let more = names.len().saturating_sub(limit) as u64;

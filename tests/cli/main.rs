@@ -4,8 +4,13 @@
 
 mod agreement;
 mod append;
+mod audit;
+mod blame;
+mod changes;
 mod compatibility;
+mod cost;
 mod diagnostics;
+mod erase_matching;
 mod governance;
 mod graph;
 mod library;
@@ -13,5 +18,7 @@ mod output;
 mod reports;
 mod sandbox;
 mod servers;
+mod signals;
 mod stages;
+mod transcript;
 mod trust_run;

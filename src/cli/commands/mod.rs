@@ -2,11 +2,15 @@
 
 mod append;
 mod archive;
+mod audit;
+mod blame;
 mod cat;
+mod changes;
 mod checkpoint;
 mod completions;
 mod context;
 mod continuing;
+mod cost;
 mod demo;
 mod diagnose;
 mod diff;
@@ -110,6 +114,14 @@ pub(super) enum Command {
     Context(context::Args),
     /// Compare ways of showing a run to a reviewer, in forks of one capture, with a blind judge
     Experiment(experiment::Args),
+    /// List what agents did to the world, and who allowed it
+    Audit(audit::Args),
+    /// Give each line of a file its step, session, prompt and trust state
+    Blame(blame::Args),
+    /// Print a session's net change as a patch
+    Changes(changes::Args),
+    /// Say what the model calls cost, by session, model, day or project
+    Cost(cost::Args),
     /// Make a key to sign checkpoints and verdicts with
     #[command(subcommand)]
     Key(key::Args),
@@ -189,6 +201,10 @@ impl Command {
             Self::Drive(args) => drive::run(args, context),
             Self::Context(args) => context::run(&args, context),
             Self::Experiment(args) => experiment::run(args, context),
+            Self::Audit(args) => audit::run(&args, context),
+            Self::Blame(args) => blame::run(&args, context),
+            Self::Changes(args) => changes::run(&args, context),
+            Self::Cost(args) => cost::run(&args, context),
             Self::Key(args) => key::run(&args, context),
             Self::Checkpoint(args) => checkpoint::run(&args, context),
             Self::Prove(args) => prove::run(&args, context),

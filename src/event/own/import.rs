@@ -27,6 +27,7 @@ super::data::own_events! {
     CallStarted = "agentlog.call_started";
     FilesSeen = "agentlog.files_seen";
     Source = "agentlog.imported";
+    PlaceNoted = "agentlog.place";
     SourceRecord = "agentlog.source_record";
     Unlinked = "agentlog.unlinked";
 }
@@ -61,6 +62,16 @@ pub(crate) struct SeenFile {
     /// Whether it has been removed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) absent: bool,
+}
+
+/// Where an agent works from this time on: the content `folder`, and `branch` if the source names one.
+///
+/// Both are content, since either can hold a person's name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct PlaceNoted {
+    /// The agent, unless that is the main one. A subagent with no place of its own has the main agent's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) agent_id: Option<String>,
 }
 
 /// A record of the source that is no step, which is kept as the content `record` so that none is lost.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::event::own::{OwnData, SourceRecord};
+use crate::event::own::{OwnData, PlaceNoted, SourceRecord};
 use crate::event::{Kind, Payload, Timestamp, Usage};
 use crate::import::input::transcript::JsonRecord;
 
@@ -110,6 +110,20 @@ impl Origin<'_> {
     /// One with an empty `key` counts as new only if it reports more tokens than its step has.
     pub(in crate::import) fn amendment(self, subject: &str, key: impl Into<String>) -> ParsedEvent {
         ParsedEvent { subject: Some(subject.to_owned()), ..self.event(Kind::StepAmended, key) }
+    }
+
+    /// An event that says where `agent` works from now on. The main agent has the empty id.
+    pub(in crate::import) fn working_in(
+        self,
+        key: impl Into<String>,
+        agent: &str,
+        folder: String,
+        branch: Option<String>,
+    ) -> ParsedEvent {
+        self.own(key, &PlaceNoted::default())
+            .set("agent_id", agent)
+            .content("folder", Some(folder))
+            .content("branch", branch)
     }
 
     /// An event that keeps the whole record, for one that is no step.

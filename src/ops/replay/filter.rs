@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::error::nearest;
-use crate::event::own::{Intent, OwnData, SourceRecord};
+use crate::event::own::{Intent, OwnData, PlaceNoted, SourceRecord};
 use crate::event::{Event, Kind};
 use crate::fold::{Graph, Seq, State, Trust};
 use crate::ops::observer::Observer;
@@ -29,7 +29,7 @@ impl EventFilter {
     pub(super) fn shows_row(&self, graph: &Graph, trust: &Trust, event: Event<'_>) -> bool {
         let step = step_of(graph, event);
         let is_hidden = step.is_some_and(|step| graph.is_dropped(step))
-            || ([SourceRecord::TYPE, Intent::TYPE].contains(&event.type_name())
+            || ([SourceRecord::TYPE, PlaceNoted::TYPE, Intent::TYPE].contains(&event.type_name())
                 && self.types.is_empty());
         let step_type = step.and_then(|step| graph.kind(step).name());
         (self.all || !is_hidden)

@@ -12,6 +12,7 @@ use crate::event::{ContentId, ContentRef, Digest};
 use crate::store::cache::{self, Cache};
 use crate::store::disk::{Files, Mode, OpenFile};
 use crate::store::index::{Index, IndexEntry};
+use crate::text::decode_utf8;
 
 const INDEX: &str = "content/index";
 
@@ -76,6 +77,14 @@ impl Content {
     /// The item, checked against its id.
     pub(crate) fn read(&mut self, item: &ContentRef) -> Result<StoredItem> {
         self.read_with_record(item).map(|(stored, _)| stored)
+    }
+
+    /// The item as text; `None` unless its bytes are present.
+    pub(crate) fn text(&mut self, item: &ContentRef) -> Result<Option<String>> {
+        Ok(match self.read(item)? {
+            StoredItem::Present(bytes) => Some(decode_utf8(&bytes).into_owned()),
+            _ => None,
+        })
     }
 
     /// Like [`Content::read`], with the record that says most of the item.

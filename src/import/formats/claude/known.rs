@@ -111,6 +111,8 @@ pub(super) struct Agent {
     pub(super) returned_at: Option<Timestamp>,
     /// The permission mode that its records last stated. A subagent with none has the main agent's.
     pub(super) permission_mode: Option<String>,
+    /// The digest of the folder and branch that were last noted for it.
+    pub(super) place: Option<Digest>,
     /// Whether the parent's transcript has repeated any of its records.
     pub(super) is_copied: bool,
 }

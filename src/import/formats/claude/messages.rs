@@ -7,7 +7,7 @@ use super::reader::{ClaudeReader, CurrentRecord};
 use super::record_types::{injected_type, is_known, split_leading_context};
 use super::responses::block_text;
 use crate::error::Result;
-use crate::event::Kind;
+use crate::event::{Digest, Kind};
 use crate::import::formats::common::counter::Counter;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::JsonRecord;
@@ -60,6 +60,9 @@ impl ClaudeReader<'_, '_> {
             }
         }
         let current = CurrentRecord { origin, fields, id, agent, turn };
+        if matches!(kind.as_str(), "user" | "assistant") {
+            self.note_place(&current)?;
+        }
         let subtype = fields.name("subtype");
         let turn = match (kind.as_str(), subtype.as_deref()) {
             ("user", _) => self.read_user_message(&current)?,
@@ -78,6 +81,20 @@ impl ClaudeReader<'_, '_> {
         };
         self.known.turn_of_record.insert(current.id, turn);
         Ok(())
+    }
+
+    /// Notes the record's folder and branch, unless its agent is known to be there.
+    fn note_place(&mut self, current: &CurrentRecord<'_>) -> Result<()> {
+        let Some(folder) = current.fields.string("cwd") else { return Ok(()) };
+        let branch = current.fields.string("gitBranch").filter(|branch| !branch.is_empty());
+        let place = Some(Digest::of(format!("{folder:?}{branch:?}").as_bytes()));
+        let place_of = |agent: &str| self.known.agents.get(agent)?.place;
+        if place == place_of(&current.agent).or_else(|| place_of(MAIN_AGENT)) {
+            return Ok(());
+        }
+        self.agent(&current.agent).place = place;
+        let key = format!("{}:place", current.id);
+        self.emit(current.origin.working_in(key, &current.agent, folder, branch))
     }
 
     /// The turn of the record with this id, if it has been read.

@@ -136,8 +136,17 @@ impl CodexReader<'_, '_> {
             return Ok(());
         }
         if matches!(kind.as_str(), "session_meta" | "turn_context") {
+            let folder_before = thread.folder.clone();
             thread.read_settings(&payload);
+            if let Some(folder) = thread.folder.clone().filter(|_| thread.folder != folder_before) {
+                let key = format!("{}:place#{}", thread.id, record.line);
+                let agent = if thread.subagent.is_some() { &thread.id } else { "" };
+                let place =
+                    origin.working_in(key, agent, folder, payload.object("git").string("branch"));
+                self.emit(place)?;
+            }
         }
+        let thread = &mut self.threads[index];
         match kind.as_str() {
             "response_item" => self.read_response_item(current, &payload),
             "event_msg" => self.read_event_message(current, &payload),

@@ -1,0 +1,1 @@
+//! What agents did to the world, and who allowed it.

@@ -1,0 +1,1 @@
+//! Which step wrote each line of a file.

@@ -1,0 +1,1 @@
+//! List what agents did to the world, and who allowed it.

@@ -1,0 +1,1 @@
+//! Give each line of a file its step, session, prompt and trust state.

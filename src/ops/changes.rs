@@ -1,0 +1,1 @@
+//! Print a session's net change as a patch.

@@ -1,0 +1,1 @@
+//! Say what the model calls cost, by session, model, day or project.

@@ -1,0 +1,230 @@
+//! Which sessions a question about the whole store is put to.
+
+use std::time::Duration;
+
+use chrono::{Months, NaiveDate};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::context::Context;
+use crate::analysis::{Period, Scope, ScopedSession, SessionDescription};
+use crate::error::{Error, Result, excerpt};
+use crate::event::{SessionId, Timestamp};
+use crate::store::{self, Store};
+use crate::text::counted;
+
+/// Conditions on sessions, all of which must hold. With none, every session is meant.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct SessionFilter {
+    /// Only this session, with the history that it inherits.
+    pub(crate) session: Option<SessionId>,
+    /// Only sessions that began in this folder or below it: its whole path, or a part such as its name.
+    pub(crate) project: Option<String>,
+    /// Only sessions that were on this Git branch.
+    pub(crate) branch: Option<String>,
+    /// Only sessions of this client, such as `claude-code` or `codex`.
+    pub(crate) agent: Option<String>,
+    /// Only from this time on: a date, a month, a time, or an age such as `7d`. No zone means UTC.
+    pub(crate) since: Option<String>,
+    /// Only up to this time. A date or a month counts to its end.
+    pub(crate) until: Option<String>,
+}
+
+/// The sessions that a filter leaves.
+pub(super) struct Selection {
+    pub(super) scope: Scope,
+    /// Why each session that cannot be read is left out. An answer without them is incomplete.
+    pub(super) failures: Vec<Error>,
+}
+
+/// How a session fares under a filter.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    No,
+    /// It is left out only because something that the filter asks about is not recorded.
+    NotKnown,
+    Yes,
+}
+
+impl Fit {
+    fn of<T>(value: Option<T>, is_wanted: impl FnOnce(T) -> bool) -> Self {
+        value.map_or(Self::NotKnown, |value| if is_wanted(value) { Self::Yes } else { Self::No })
+    }
+}
+
+impl SessionFilter {
+    /// The period from `since` to `until`.
+    pub(super) fn period(&self) -> Result<Period> {
+        let now = store::now();
+        let since = self.since.as_deref().map(|text| span_named(text, now)).transpose()?;
+        let until = self.until.as_deref().map(|text| span_named(text, now)).transpose()?;
+        match (since.map(|(start, _)| start), until.map(|(_, end)| end)) {
+            (Some(since), Some(until)) if since > until => {
+                Err(Error::usage("the period ends before it starts"))
+            }
+            (since, until) => Ok(Period { since, until }),
+        }
+    }
+
+    /// Whether it has a condition that only a session's description can settle.
+    pub(super) fn needs_description(&self) -> bool {
+        let conditions = [&self.project, &self.branch, &self.agent, &self.since, &self.until];
+        conditions.iter().any(|condition| condition.is_some())
+    }
+
+    /// How a session fares under all the conditions but `session`.
+    pub(super) fn fit(&self, period: Period, session: &SessionDescription) -> Fit {
+        let branches = Some(&session.branches).filter(|branches| !branches.is_empty());
+        let times = session.started_at.zip(session.ended_at);
+        let fits = [
+            (self.project.as_ref())
+                .map(|wanted| Fit::of(session.project.as_ref(), |path| has_folders(path, wanted))),
+            self.branch.as_ref().map(|wanted| Fit::of(branches, |all| all.contains(wanted))),
+            (self.agent.as_ref())
+                .map(|wanted| Fit::of(session.agent.as_ref(), |name| is_client(name, wanted))),
+            (!period.is_all_time())
+                .then(|| Fit::of(times, |(first, last)| period.overlaps(first, last))),
+        ];
+        fits.into_iter().flatten().min().unwrap_or(Fit::Yes)
+    }
+}
+
+/// Opens the sessions that `filter` leaves. One that cannot be read does not keep out the others.
+pub(super) fn select(context: &mut Context<'_>, filter: &SessionFilter) -> Result<Selection> {
+    let (store, period) = (context.store(), filter.period()?);
+    let (candidates, mut failures) = match &filter.session {
+        Some(session) => (vec![ScopedSession::new(store.history(session)?, true)], Vec::new()),
+        None => every_session(store)?,
+    };
+    let (mut sessions, mut not_known, mut content) = (Vec::new(), 0, store.content());
+    for session in candidates {
+        let fit = match filter.needs_description() {
+            true => session.description(&mut content).map(|found| filter.fit(period, found)),
+            false => Ok(Fit::Yes),
+        };
+        match fit {
+            Ok(Fit::Yes) => sessions.push(session),
+            Ok(fit) => not_known += usize::from(fit == Fit::NotKnown),
+            Err(error) => failures.push(error),
+        }
+    }
+    note_left_out(context, not_known);
+    Ok(Selection { scope: Scope { sessions, period }, failures })
+}
+
+/// Says that `count` sessions could not be held against the filter.
+pub(super) fn note_left_out(context: &mut Context<'_>, count: usize) {
+    if count > 0 {
+        context.observer.warn(&format_args!(
+            "left out {} for which the store does not have what the filter asks about",
+            counted(count, "session")
+        ));
+        context
+            .observer
+            .hint(&"importing a transcript again with --content adds its project and branch");
+    }
+}
+
+/// Every session that can be opened, oldest first, and the errors of the rest.
+fn every_session(store: &Store) -> Result<(Vec<ScopedSession>, Vec<Error>)> {
+    let (mut summaries, mut failures) = store.summaries()?;
+    if summaries.is_empty() && failures.is_empty() {
+        return Err(store.no_sessions());
+    }
+    summaries.sort_by_key(|summary| summary.first_at);
+    let (mut sessions, mut histories) = (Vec::new(), store.histories());
+    for (_, summary) in Store::fork_trees(&summaries).into_iter().flatten() {
+        match histories.open(&summary.session_id) {
+            Ok(history) => sessions.push(ScopedSession::new(history, false)),
+            Err(error) => failures.push(error),
+        }
+    }
+    Ok((sessions, failures))
+}
+
+/// Whether `path` has the folders of `wanted` in a row, in any case. A whole path must be its start.
+fn has_folders(path: &str, wanted: &str) -> bool {
+    let folders = |path: &str| -> Vec<String> {
+        path.split(['/', '\\']).filter(|name| !name.is_empty()).map(str::to_lowercase).collect()
+    };
+    let (all, sought) = (folders(path), folders(wanted));
+    match wanted.starts_with(['/', '\\']) || sought.is_empty() {
+        true => all.starts_with(&sought),
+        false => all.windows(sought.len()).any(|row| row == sought),
+    }
+}
+
+/// Whether `wanted` is the client's name or its first word: `claude` and `Claude Code` are `claude-code`.
+fn is_client(name: &str, wanted: &str) -> bool {
+    let wanted = wanted.trim().to_lowercase().replace([' ', '_'], "-");
+    name.strip_prefix(&wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+}
+
+/// The first and the last millisecond of the day, month, time or age that `text` names.
+fn span_named(text: &str, now: Timestamp) -> Result<(Timestamp, Timestamp)> {
+    let text = text.trim();
+    let dashed = text.replace(['/', '.'], "-");
+    let date = |text: &str| NaiveDate::parse_from_str(text, "%Y-%m-%d").ok();
+    let is_year_first = text.bytes().take_while(u8::is_ascii_digit).count() == 4;
+    let midnight = |day: NaiveDate| Some(day.and_hms_opt(0, 0, 0)?.and_utc().timestamp_millis());
+    let days =
+        |first: NaiveDate, next: Option<NaiveDate>| Some((midnight(first)?, midnight(next?)? - 1));
+    let day = |day: NaiveDate| days(day, day.succ_opt());
+    let month = |first: NaiveDate| days(first, first.checked_add_months(Months::new(1)));
+    let ago = |age: Duration| now.millis().checked_sub(age.as_millis().try_into().ok()?);
+    let moment = || {
+        let time = Timestamp::parse(text).map(|time| time.millis());
+        time.or_else(|| ago(humantime::parse_duration(text).ok()?)).map(|time| (time, time))
+    };
+    let span = match text.to_lowercase().as_str() {
+        "today" => date(now.date()).and_then(day),
+        "yesterday" => date(now.date()).and_then(|today| day(today.pred_opt()?)),
+        _ if is_year_first => (date(&dashed).and_then(day))
+            .or_else(|| month(date(&format!("{dashed}-01"))?))
+            .or_else(moment),
+        _ => moment(),
+    };
+    let span = span
+        .and_then(|(first, last)| Timestamp::from_millis(first).zip(Timestamp::from_millis(last)));
+    span.ok_or_else(|| {
+        Error::usage(format!("`{}` is not a date", excerpt(text))).hint(
+            "put the year first, as in 2026-01-31 or 2026-01, since 01/02 could be either of two days; \
+             or give an age such as 7d",
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_day_or_a_month_counts_from_its_start_to_its_end() {
+        let now = Timestamp::parse("2026-03-10 12:00").unwrap();
+        let span = |text| span_named(text, now).map(|(first, last)| format!("{first} {last}")).ok();
+        for day in ["2026-03-09", "2026/3/9", " 2026.03.09", "Yesterday"] {
+            assert_eq!(span(day).unwrap(), "2026-03-09T00:00:00.000Z 2026-03-09T23:59:59.999Z");
+        }
+        assert_eq!(span("2024-02").unwrap(), "2024-02-01T00:00:00.000Z 2024-02-29T23:59:59.999Z");
+        assert_eq!(span("2 days").unwrap(), "2026-03-08T12:00:00.000Z 2026-03-08T12:00:00.000Z");
+        assert_eq!(
+            span("2026-03-01T01:00+01:00").unwrap(),
+            "2026-03-01T00:00:00.000Z 2026-03-01T00:00:00.000Z"
+        );
+        for unclear in ["01/02/2026", "01/02/03", "", "2026-13", "99999999999years"] {
+            assert_eq!(span(unclear), None, "{unclear}");
+        }
+    }
+
+    #[test]
+    fn a_project_is_matched_by_whole_folders() {
+        for wanted in ["cli", "Work/CLI", "/srv/work", "/srv/work/cli/"] {
+            assert!(has_folders("/srv/work/cli", wanted), "{wanted}");
+        }
+        for other in ["cl", "/work/cli", "srv/cli", "/srv/work/cli/docs"] {
+            assert!(!has_folders("/srv/work/cli", other), "{other}");
+        }
+        assert!(has_folders(r"C:\work\cli", "work/cli"));
+    }
+}

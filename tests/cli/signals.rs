@@ -1,0 +1,1 @@
+//! What `diagnose` and `metrics` say of conversations.
