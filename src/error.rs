@@ -152,6 +152,14 @@ impl std::error::Error for Error {
     }
 }
 
+/// Serialises errors as a list of their messages.
+pub(crate) fn serialize_messages<S: serde::Serializer>(
+    errors: &[Error],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(errors.iter().map(Error::to_string))
+}
+
 /// The start of `text`, short enough to quote in a message.
 pub(crate) fn excerpt(text: &str) -> String {
     const LIMIT: usize = 80;

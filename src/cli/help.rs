@@ -25,6 +25,7 @@ pub(super) const GROUPS: [(&str, &[(&str, &str)]); 8] = [
         ("metrics", "Count calls and tokens, and rate them"),
     ]),
     ("Ask the whole store", &[
+        ("search", "Find text in any prompt, command, output or path"),
         ("audit", "List pushes, deletions and the like, and who allowed them"),
         ("blame", "Say which step wrote each line of a file"),
         ("changes", "Print a session's net change as a patch"),

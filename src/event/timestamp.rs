@@ -55,7 +55,7 @@ impl Timestamp {
         std::str::from_utf8(&self.0).unwrap_or_default()
     }
 
-    pub(super) fn as_bytes(&self) -> &[u8; 24] {
+    pub(crate) fn as_bytes(&self) -> &[u8; 24] {
         &self.0
     }
 

@@ -41,6 +41,7 @@ pub(crate) mod rerun;
 pub(crate) mod restore;
 pub(crate) mod review;
 pub(crate) mod run;
+pub(crate) mod search;
 mod selection;
 pub(crate) mod sessions;
 pub(crate) mod show;

@@ -48,7 +48,7 @@ pub(super) enum Fit {
 }
 
 impl Fit {
-    fn of<T>(value: Option<T>, is_wanted: impl FnOnce(T) -> bool) -> Self {
+    pub(super) fn of<T>(value: Option<T>, is_wanted: impl FnOnce(T) -> bool) -> Self {
         value.map_or(Self::NotKnown, |value| if is_wanted(value) { Self::Yes } else { Self::No })
     }
 }

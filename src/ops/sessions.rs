@@ -6,12 +6,23 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::context::Context;
+use super::selection::{Fit, SessionFilter, note_left_out};
+pub(crate) use crate::analysis::SessionDescription;
+use crate::analysis::describe;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::session::SessionChoice;
 pub(crate) use crate::store::SessionSummary;
 use crate::store::{SessionStorage, Store};
 use crate::text::counted;
+
+/// Which sessions to list.
+#[derive(Default)]
+pub(crate) struct SessionsRequest {
+    pub(crate) filter: SessionFilter,
+    /// Only those whose title holds this text, in any letter case.
+    pub(crate) title: Option<String>,
+}
 
 /// The sessions of a store.
 #[derive(Serialize, JsonSchema)]
@@ -31,6 +42,8 @@ pub(crate) struct SessionList {
 pub(crate) struct ListedSession {
     #[serde(flatten)]
     pub(crate) summary: SessionSummary,
+    #[serde(flatten)]
+    pub(crate) description: SessionDescription,
     /// How many ancestors it has in the store.
     pub(crate) depth: usize,
     /// Whether commands use it when none is named.
@@ -42,13 +55,37 @@ pub(crate) struct ListedSession {
 }
 
 /// Lists the sessions. One that cannot be read does not keep the others from being listed.
-pub(crate) fn sessions(context: &mut Context<'_>) -> Result<SessionList> {
-    let store = context.store();
+pub(crate) fn sessions(
+    context: &mut Context<'_>,
+    request: &SessionsRequest,
+) -> Result<SessionList> {
+    let (store, period) = (context.store(), request.filter.period()?);
     let (mut summaries, failures) = store.summaries()?;
+    let if_empty = (summaries.is_empty() && failures.is_empty()).then(|| store.no_sessions());
     summaries.sort_by_key(|summary| summary.first_at);
-    let (current, mut sessions) = (store.current()?, Vec::new());
+    let (current, mut histories, mut content) =
+        (store.current()?, store.histories(), store.content());
+    let (mut sessions, mut not_known) = (Vec::new(), 0);
     for (depth, summary) in Store::fork_trees(&summaries).into_iter().flatten() {
-        let residence = store.require(&summary.session_id)?;
+        let id = &summary.session_id;
+        if request.filter.session.as_ref().is_some_and(|wanted| wanted != id) {
+            continue;
+        }
+        // A session that is damaged between its ends is still listed, so that it can be salvaged.
+        let description = histories.open(id).and_then(|history| describe(&history, &mut content));
+        let description =
+            description.inspect_err(|error| context.observer.warn_of(error)).unwrap_or_default();
+        let has_title = request.title.as_ref().map_or(Fit::Yes, |wanted| {
+            Fit::of(description.title.as_ref(), |title| {
+                title.to_lowercase().contains(&wanted.to_lowercase())
+            })
+        });
+        let fit = request.filter.fit(period, &description).min(has_title);
+        not_known += usize::from(fit == Fit::NotKnown);
+        if fit != Fit::Yes {
+            continue;
+        }
+        let residence = store.require(id)?;
         let archive = match &residence {
             SessionStorage::Archived(path) => {
                 Some(path.strip_prefix(store.root()).unwrap_or(path).display().to_string())
@@ -57,13 +94,14 @@ pub(crate) fn sessions(context: &mut Context<'_>) -> Result<SessionList> {
         };
         sessions.push(ListedSession {
             summary: summary.clone(),
+            description,
             depth,
-            current: current.as_ref() == Some(&summary.session_id),
+            current: current.as_ref() == Some(id),
             prefix: residence == SessionStorage::Prefix,
             archive,
         });
     }
-    let if_empty = (sessions.is_empty() && failures.is_empty()).then(|| store.no_sessions());
+    note_left_out(context, not_known);
     Ok(SessionList { sessions, failures, if_empty })
 }
 

@@ -100,7 +100,12 @@ pub(crate) fn of_fork(out: &mut dyn Observer, parent: &OpenSession, forked: &For
     }
 }
 
-fn of_withdrawals(out: &mut dyn Observer, session: &OpenSession, inheritance: &Inheritance) {
+/// The trust that ancestors have withdrawn since the fork.
+pub(super) fn of_withdrawals(
+    out: &mut dyn Observer,
+    session: &OpenSession,
+    inheritance: &Inheritance,
+) {
     for withdrawal in inheritance.withdrawn.iter().take(MAX_LISTED) {
         let (step, ancestor) = (withdrawal.subject, withdrawal.event.get().session_id());
         let what = match withdrawal.verdict() {

@@ -28,7 +28,11 @@ pub(crate) struct OpenSession {
 impl OpenSession {
     /// Opens a session, going on from its cached graph if that is sound.
     pub(crate) fn open(store: &Store, id: &SessionId) -> Result<Self> {
-        let history = store.history(id)?;
+        Self::of_history(store, store.history(id)?)
+    }
+
+    /// Like [`OpenSession::open`], for a history that is open already.
+    pub(crate) fn of_history(store: &Store, history: History) -> Result<Self> {
         let (graph, cursor) = fold_history_with_cache(&history)?;
         Self::settled(store, history, graph, cursor)
     }

@@ -226,6 +226,7 @@ impl Store {
         self.files.rename(&self.session_dir(session), &staging)?;
         self.files.sync_dir(&self.root.join("sessions"))?;
         self.cache().remove(&Segment::cache_name(session, ""));
+        self.cache().remove(&super::search_cache::cache_name(session));
         self.files.remove(&staging)
     }
 

@@ -22,7 +22,7 @@ pub(crate) struct SnapshotKind {
 /// The start of a snapshot's file: the logs that it was made from, and the [`Cursor`] at its end.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct SnapshotHeader {
+pub(super) struct SnapshotHeader {
     generation: Digest,
     head: EventHash,
     segment: u64,
@@ -38,18 +38,29 @@ impl History {
         cursor: Cursor,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) {
-        let Position { offset, chain } = cursor.at;
-        let generation = self.generation_through(cursor.segment, kind);
-        let (Some(cache), Some(generation), Some(head)) = (&self.cache, generation, chain.head)
-        else {
+        let (Some(cache), Some(header)) = (&self.cache, self.snapshot_header(kind, cursor)) else {
             return;
         };
-        let segment = cursor.segment as u64;
-        let header = SnapshotHeader { generation, head, segment, offset, next_seq: chain.next_seq };
         cache.save_checksummed(&Segment::cache_name(self.session(), kind.name), |out| {
             out.write_all(bytemuck::bytes_of(&header))?;
             write(out)
         });
+    }
+
+    /// What binds a snapshot that ends at `cursor` to the logs. `None` if they must not be cached.
+    pub(super) fn snapshot_header(
+        &self,
+        kind: SnapshotKind,
+        cursor: Cursor,
+    ) -> Option<SnapshotHeader> {
+        let Position { offset, chain } = cursor.at;
+        Some(SnapshotHeader {
+            generation: self.generation_through(cursor.segment, kind)?,
+            head: chain.head?,
+            segment: cursor.segment as u64,
+            offset,
+            next_seq: chain.next_seq,
+        })
     }
 
     /// The nearest cached fold of a start of this history: the session's own, or an ancestor's.
@@ -76,7 +87,7 @@ impl History {
     }
 
     /// Where in this history a snapshot ends, or why it is not a snapshot of this history.
-    fn cursor_of(
+    pub(super) fn cursor_of(
         &self,
         header: &SnapshotHeader,
         kind: SnapshotKind,

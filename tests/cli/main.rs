@@ -17,6 +17,7 @@ mod library;
 mod output;
 mod reports;
 mod sandbox;
+mod search;
 mod servers;
 mod signals;
 mod stages;

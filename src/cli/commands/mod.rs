@@ -37,6 +37,7 @@ mod replay;
 mod restore;
 mod review;
 mod run;
+mod search;
 mod serve;
 mod sessions;
 mod show;
@@ -72,8 +73,12 @@ pub(super) enum Command {
     ///
     /// It prints the variables that send a program's calls to it. It listens on loopback only, and forwards to the addresses that those variables had, or else to the vendors'.
     Proxy(proxy::Args),
-    /// List the sessions, each fork under its parent
+    /// List the sessions with their titles, projects and costs, each fork under its parent
     Sessions(sessions::Args),
+    /// Find text in the prompts, commands, outputs and paths of the whole store
+    ///
+    /// A step is one hit, and is shown with the first place that matches. The first search of a session reads all its content, and leaves an index in the cache.
+    Search(search::Args),
     /// Check a session's history, and print it as a timeline
     ///
     /// With --execute, it runs the recorded code instead, with model and network replies, the clock and random numbers served from the log, and says whether every step reproduced.
@@ -188,6 +193,7 @@ impl Command {
             Self::Run(args) => run::run(&args, context),
             Self::Proxy(args) => proxy::run(&args, context),
             Self::Sessions(args) => sessions::run(&args, context),
+            Self::Search(args) => search::run(&args, context),
             Self::Replay(args) => replay::run(&args, context),
             Self::Graph(args) => graph::run(&args, context),
             Self::Diff(args) => diff::run(&args, context),

@@ -1,11 +1,11 @@
 //! `agentlog sessions`
 
-use crate::cli::args::JsonArg;
+use crate::cli::args::{FilterArgs, JsonArg};
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM};
 use crate::error::Result;
-use crate::ops::sessions::{ListedSession, note_unfiled_traces, sessions};
-use crate::text::{clean, number};
+use crate::ops::sessions::{ListedSession, SessionsRequest, note_unfiled_traces, sessions};
+use crate::text::{clean, clip, counted};
 
 /// Past this depth a fork names its parent and is indented no further.
 const MAX_INDENT: usize = 8;
@@ -14,13 +14,19 @@ const MAX_INDENT: usize = 8;
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     format: JsonArg,
+    #[command(flatten)]
+    filter: FilterArgs,
+    /// Only sessions whose title holds this text
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let request = SessionsRequest { filter: args.filter.filter()?, title: args.title.clone() };
     let list = {
         let ops = &mut context.ops();
         note_unfiled_traces(ops)?;
-        sessions(ops)?
+        sessions(ops, &request)?
     };
     let out = &mut *context.out;
     if args.format.json {
@@ -30,61 +36,77 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     if let Some(none) = &list.if_empty {
         out.note(none);
         out.hint(none.advice().unwrap_or_default());
-        return Ok(());
+    } else if list.sessions.is_empty() {
+        out.note("no session matches");
     }
-    let (rows, failures) = (list.sessions, list.failures);
-    let names: Vec<_> = rows.iter().map(name).collect();
-    let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).max(9);
-    writeln!(
-        out,
-        "{}",
-        out.paint.with(
-            DIM,
-            format_args!(
-                "{:width$}  {:>9}  {:16}  NOTES",
-                "  SESSION", "EVENTS", "LAST EVENT (UTC)"
-            )
-        )
-    )?;
-    for (row, name) in rows.iter().zip(names) {
-        let name = format!("{name:width$}");
-        let name = if row.current { out.paint.with(BOLD, name) } else { name };
-        let last = row.summary.last_at;
-        let line = format!(
-            "{name}  {:>9}  {} {:.5}  {}",
-            number(row.summary.events),
-            last.date(),
-            last.time_of_day(),
-            notes(row)
-        );
-        writeln!(out, "{}", line.trim_end())?;
+    let paint = out.paint;
+    for (depth, row) in in_order_of_work(&list.sessions) {
+        let indent = "  ".repeat(depth.min(MAX_INDENT));
+        let line_to_parent = indent.get(2..).map_or(String::new(), |rest| format!("{rest}└ "));
+        let name = paint.with(BOLD, &row.summary.session_id);
+        let title = row
+            .description
+            .title
+            .as_ref()
+            .map_or(String::new(), |it| format!("  {}", clip(it, 80)));
+        writeln!(out, "{} {line_to_parent}{name}{title}", if row.current { '*' } else { ' ' })?;
+        writeln!(out, "    {indent}{}", paint.with(DIM, details(row, depth)))?;
     }
-    out.fail_with(failures)
+    out.fail_with(list.failures)
 }
 
-/// The session's id, indented under its parent, with a star if it is the current one.
-fn name(row: &ListedSession) -> String {
-    let branch = match row.depth.min(MAX_INDENT) {
-        0 => String::new(),
-        depth => format!("{}└ ", "  ".repeat(depth - 1)),
-    };
-    format!("{} {branch}{}", if row.current { '*' } else { ' ' }, row.summary.session_id)
-}
-
-fn notes(row: &ListedSession) -> String {
-    let summary = &row.summary;
-    let fork = summary.parent.as_ref().map(|parent| {
-        let of = if row.depth > MAX_INDENT { format!(" of {parent}") } else { String::new() };
-        format!(
-            "fork{of}{}",
-            summary.boundary.map_or(String::new(), |hash| format!(" at {}", hash.short()))
-        )
+/// The rows by the time of their work, which for an import is not when their log began.
+///
+/// Each comes with its depth under the rows that are listed, and a fork stays under its parent.
+fn in_order_of_work(rows: &[ListedSession]) -> Vec<(usize, &ListedSession)> {
+    let (mut trees, mut ancestors) = (Vec::<Vec<_>>::new(), Vec::new());
+    for row in rows {
+        let parent = ancestors.iter().position(|id| Some(*id) == row.summary.parent.as_ref());
+        ancestors.truncate(parent.map_or(0, |position| position + 1));
+        match trees.last_mut().filter(|_| parent.is_some()) {
+            Some(tree) => tree.push((ancestors.len(), row)),
+            None => trees.push(vec![(0, row)]),
+        }
+        ancestors.push(&row.summary.session_id);
+    }
+    trees.sort_by_key(|tree| {
+        tree.first().map(|(_, root)| root.description.started_at.unwrap_or(root.summary.first_at))
     });
-    let notes = [
+    trees.concat()
+}
+
+/// A row's second line: its dates, agent, project, branch and size, and how it is stored.
+fn details(row: &ListedSession, depth: usize) -> String {
+    let (summary, description) = (&row.summary, &row.description);
+    let fork = summary.parent.as_ref().map(|parent| {
+        let is_under_it = (1..=MAX_INDENT).contains(&depth);
+        let of = if is_under_it { String::new() } else { format!(" of {parent}") };
+        let at = summary.boundary.map_or(String::new(), |hash| format!(" at {}", hash.short()));
+        format!("fork{of}{at}")
+    });
+    let folder_name = |path: &str| {
+        path.rsplit(['/', '\\']).find(|name| !name.is_empty()).map(|name| clip(name, 40))
+    };
+    let details = [
+        Some(dates(row)),
+        description.agent.clone(),
+        description.project.as_deref().and_then(folder_name).map(|name| format!("in {name}")),
+        description.branch.as_ref().map(|branch| format!("on {}", clip(branch, 40))),
+        Some(counted(summary.events, "event")),
         fork,
-        summary.source.as_ref().map(|source| format!("from {}", source.format)),
         row.prefix.then(|| "read-only start of a session kept elsewhere".to_owned()),
-        row.archive.as_ref().map(|path| format!("in {path}")),
+        row.archive.as_ref().map(|path| format!("moved to {path}")),
     ];
-    clean(&notes.into_iter().flatten().collect::<Vec<_>>().join(", ")).into()
+    clean(&details.into_iter().flatten().collect::<Vec<_>>().join(", ")).into()
+}
+
+/// When its work began and ended, in UTC, or else when it was recorded.
+fn dates(row: &ListedSession) -> String {
+    let Some((first, last)) = row.description.started_at.zip(row.description.ended_at) else {
+        return format!("recorded {}", row.summary.first_at.date());
+    };
+    match first.date() == last.date() {
+        true => format!("{} {:.5} UTC", first.date(), first.time_of_day()),
+        false => format!("{} to {}", first.date(), last.date()),
+    }
 }

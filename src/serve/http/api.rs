@@ -91,7 +91,8 @@ async fn description() -> Response {
 
 async fn sessions(State(app): AppState) -> HttpResult {
     app.with_store(|store| {
-        let mut list = call(store, ops::sessions::sessions)?;
+        let mut list =
+            call(store, |context| ops::sessions::sessions(context, &Default::default()))?;
         list.warnings.extend(list.answer.failures.iter().map(Error::to_string));
         Ok(json_response(&list))
     })

@@ -229,7 +229,7 @@ impl Content {
     }
 
     /// One generation for the packs up to number `last`.
-    fn generation_through(&mut self, last: u32) -> Result<Digest> {
+    pub(super) fn generation_through(&mut self, last: u32) -> Result<Digest> {
         let mut generations = Vec::new();
         for number in self.pack_numbers()?.into_iter().filter(|number| *number <= last) {
             let stat = self.pack(number)?.stat()?;

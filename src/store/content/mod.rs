@@ -6,10 +6,12 @@
 mod batch;
 mod catalog;
 mod check;
+mod derived;
 mod pack;
 mod purge;
 
 pub(super) use self::batch::ContentBatch;
 pub(crate) use self::catalog::{Content, StoredItem};
 pub(crate) use self::check::ContentCheck;
+pub(super) use self::derived::PacksVersion;
 pub(super) use self::pack::PackRecord;
