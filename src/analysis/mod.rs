@@ -2,6 +2,7 @@
 
 pub(crate) mod actions;
 mod closing;
+mod conversation;
 pub(crate) mod cost;
 mod description;
 mod diagnosis;
@@ -26,6 +27,7 @@ mod tables;
 mod unified_diff;
 
 pub(crate) use self::closing::close_session;
+pub(crate) use self::conversation::{Conversation, Ending, Said, SaidKind};
 pub(crate) use self::description::{SessionDescription, describe};
 pub(crate) use self::diagnosis::{Diagnosis, FindingTopic, diagnose};
 pub(crate) use self::diff::{Diff, DiffSide, diff};

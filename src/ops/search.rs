@@ -183,7 +183,7 @@ impl SearchResults {
         let found = finder.find(session)?;
         let mut matches = found.matches;
         if request.is_about_steps() && !matches.is_empty() {
-            let opened = OpenSession::of_history(store, session.history.clone())?;
+            let opened = OpenSession::open_among_many(store, session.history.clone())?;
             let wanted = |found| Ok(request.wants(&opened, &found)?.then_some(found));
             matches = matches
                 .into_iter()
@@ -242,7 +242,7 @@ fn describe_hits(
     let (mut content, mut hits) = (store.content(), BTreeMap::new());
     for (position, matches) in by_session {
         let description = sessions[position].description(&mut content)?;
-        let session = OpenSession::of_history(store, sessions[position].history.clone())?;
+        let session = OpenSession::open_among_many(store, sessions[position].history.clone())?;
         warnings::of_withdrawals(context.observer, &session, &session.pending().inheritance);
         let (graph, trust) = (&session.graph, session.trust()?);
         for (rank, found) in matches {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::folding::{fold_from, fold_history, fold_history_with_cache};
+use super::folding::{fold_from, fold_history, fold_history_saving_after, fold_history_with_cache};
 use super::pending::Pending;
 use crate::error::Result;
 use crate::event::{Event, EventHash, OwnedEvent, SessionId};
@@ -28,12 +28,17 @@ pub(crate) struct OpenSession {
 impl OpenSession {
     /// Opens a session, going on from its cached graph if that is sound.
     pub(crate) fn open(store: &Store, id: &SessionId) -> Result<Self> {
-        Self::of_history(store, store.history(id)?)
+        let history = store.history(id)?;
+        let (graph, cursor) = fold_history_with_cache(&history)?;
+        Self::settled(store, history, graph, cursor)
     }
 
-    /// Like [`OpenSession::open`], for a history that is open already.
-    pub(crate) fn of_history(store: &Store, history: History) -> Result<Self> {
-        let (graph, cursor) = fold_history_with_cache(&history)?;
+    /// Like [`OpenSession::open`], for a question that opens many sessions.
+    ///
+    /// It caches the graph of a short history too, since the time that each takes then adds up.
+    pub(crate) fn open_among_many(store: &Store, history: History) -> Result<Self> {
+        const SNAPSHOT_AFTER: Seq = 20;
+        let (graph, cursor) = fold_history_saving_after(&history, SNAPSHOT_AFTER)?;
         Self::settled(store, history, graph, cursor)
     }
 

@@ -53,7 +53,7 @@ fn importing_without_content_says_how_to_keep_it() {
     let (import, with_content) = (import_example(), import_example() + " --content");
     assert_snapshot!(Sandbox::new().transcript(&[
         &import,
-        "replay --until revenue@3",
+        "replay --until revenue@4",
         "show Read",
         "cat Read output",
         "why /srv/shop/total.py",
@@ -74,7 +74,7 @@ fn replay_filters_and_metrics() {
         "judge Bash suspect",
         "replay --agent writer --type tool_called,result_received",
         "replay --state suspect,tainted",
-        "replay --from revenue@4 --until revenue@5 --full",
+        "replay --from revenue@5 --until revenue@6 --full",
         "replay --agent writr --type tool_caled",
         "replay --from Edit --until Read",
         "metrics",

@@ -97,7 +97,7 @@ fn a_long_session_spills_over_the_window() {
         scratch.totals()["tools"],
         json!({ "total_calls": 60, "failed": 20, "by_tool": { "Bash": 60 } })
     );
-    assert_eq!(scratch.open("s").graph.live_downstream(1).len(), 120);
+    assert_eq!(scratch.open("s").graph.live_downstream(2).len(), 120);
 }
 
 #[test]
@@ -321,7 +321,7 @@ fn a_line_of_fifteen_megabytes_is_read_whole() {
     let script = Script::new(None, 0).prompt("ask", &"#".repeat(15 << 20)).say("m");
     let scratch = Scratch::new();
     assert_eq!(scratch.import(scratch.input("t.jsonl", script.text())).warning_count, 0);
-    assert_eq!(scratch.events("s")[1]["content"]["prompt"]["size"], 15 << 20);
+    assert_eq!(scratch.events("s")[2]["content"]["prompt"]["size"], 15 << 20);
     assert_eq!(scratch.outline("s"), "ask task_assigned <\nm llm_called < ask\n");
 }
 
@@ -357,6 +357,6 @@ fn content_is_kept_only_when_asked_and_secrets_never() {
     );
     assert_eq!(scratch.texts("s", "prompt"), ["NotKept"]);
     let imported = scratch.import(path).sessions.remove(0);
-    assert_eq!((imported.new_events, imported.content_added), (0, 3));
+    assert_eq!((imported.new_events, imported.content_added), (0, 4));
     assert_eq!(scratch.texts("s", "prompt"), ["privateword [masked:api-key]"]);
 }

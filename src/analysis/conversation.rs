@@ -1,0 +1,214 @@
+//! What people said to an agent in a session, what it said last, and how the session ends.
+
+use super::description::command_as_typed;
+use crate::error::Result;
+use crate::event::{ContentRef, Event, EventHash, Json, Kind, Outcome, Timestamp};
+use crate::fold::Seq;
+use crate::session::OpenSession;
+use crate::store::Content;
+
+/// The words of a session, without the steps that a fork dropped and the talk among its agents.
+#[derive(Default)]
+pub(crate) struct Conversation {
+    /// What people said, in order.
+    pub(crate) said: Vec<Said>,
+    /// The last thing that the main agent said.
+    pub(crate) last_reply: Option<Said>,
+    /// How the record ends, and the event that shows it.
+    pub(crate) ending: Option<(Ending, EventHash)>,
+}
+
+/// One thing that was said.
+pub(crate) struct Said {
+    pub(crate) hash: EventHash,
+    /// `None` if the source has no times.
+    pub(crate) time: Option<Timestamp>,
+    pub(crate) kind: SaidKind,
+    /// `None` if there were no words, or they cannot be read.
+    pub(crate) text: Option<String>,
+}
+
+/// On what occasion something was said.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum SaidKind {
+    Prompt,
+    /// A message that was typed while the agent worked.
+    WhileWorking,
+    /// Such a message, which the model never got.
+    Undelivered,
+    /// A command to the client, such as `/review`.
+    Command,
+    /// An answer to a question of the agent's.
+    Answer,
+    /// The reason for refusing a call.
+    ReasonForRefusal,
+    Interruption,
+    /// The agent's own words.
+    Reply,
+}
+
+/// What the last step of the main agent, or the last run, came to.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ending {
+    Replied,
+    PromptUnanswered,
+    Interrupted,
+    Error,
+    /// It is a call, and no reply follows.
+    InMidWork,
+    RunSucceeded,
+    RunFailed,
+    RunUnfinished,
+}
+
+impl Conversation {
+    /// Reads it from `session`, up to and with the events that `is_wanted`. Without `content`, it has no text.
+    pub(crate) fn of(
+        session: &OpenSession,
+        content: Option<&mut Content>,
+        is_wanted: impl Fn(Event<'_>) -> bool,
+    ) -> Result<Self> {
+        let mut reader = Reader { session, content, conversation: Self::default() };
+        let mut last_reply = None;
+        session.history.scan(|event| {
+            let seq = event.seq() as Seq;
+            if session.graph.is_dropped(seq) || !is_wanted(event) {
+                return Ok(());
+            }
+            let facts = event.facts();
+            let is_of_subagent = facts.agent_id.is_some() && facts.run_id.is_none();
+            if event.kind() == Kind::ToolCalled {
+                reader.read_answer(event)?;
+            }
+            if is_of_subagent || facts.is_in_call {
+                return Ok(());
+            }
+            let is_typed = reader.read_message(event)?;
+            if event.kind() == Kind::LlmCalled && reader.item(event, "text")?.is_some() {
+                last_reply = Some(event.to_owned());
+            }
+            let ending =
+                ending_at(event).filter(|ending| is_typed || *ending != Ending::PromptUnanswered);
+            reader.conversation.ending =
+                ending.map(|it| (it, event.hash())).or(reader.conversation.ending);
+            Ok(())
+        })?;
+        if let Some(reply) = last_reply {
+            let text = reader.text(reply.get(), "text")?;
+            reader.conversation.last_reply = Some(Said::new(reply.get(), SaidKind::Reply, text));
+        }
+        Ok(reader.conversation)
+    }
+}
+
+impl Said {
+    fn new(event: Event<'_>, kind: SaidKind, text: Option<String>) -> Self {
+        let time = (!event.facts().untimed).then(|| event.timestamp());
+        Self { hash: event.hash(), time, kind, text }
+    }
+}
+
+/// Gathers a conversation from one event after another.
+struct Reader<'a> {
+    session: &'a OpenSession,
+    content: Option<&'a mut Content>,
+    conversation: Conversation,
+}
+
+impl Reader<'_> {
+    /// Takes in `event` if a person typed it, and says whether one did.
+    fn read_message(&mut self, event: Event<'_>) -> Result<bool> {
+        let data = event.data();
+        let (kind, text) = match (event.kind(), data.get_str("context_type").as_deref()) {
+            _ if is_interruption(event) => (SaidKind::Interruption, None),
+            (_, Some("command")) => {
+                match self.text(event, "text")?.as_deref().and_then(command_as_typed) {
+                    Some(command) => (SaidKind::Command, Some(command)),
+                    None => return Ok(false),
+                }
+            }
+            (kind, _) if !kind.is_step() || event.content_named("prompt").is_none() => {
+                return Ok(false);
+            }
+            _ if self.was_injected(event)? => return Ok(false),
+            _ if event.type_name() == "message_queued" => {
+                (SaidKind::Undelivered, self.text(event, "prompt")?)
+            }
+            _ if data.get("mid_turn").is_some() => {
+                (SaidKind::WhileWorking, self.text(event, "prompt")?)
+            }
+            _ => (SaidKind::Prompt, self.text(event, "prompt")?),
+        };
+        self.conversation.said.push(Said::new(event, kind, text));
+        Ok(true)
+    }
+
+    /// Takes in what a person said in the result of `call`, in the words in which Claude Code passes that on.
+    fn read_answer(&mut self, call: Event<'_>) -> Result<()> {
+        let (graph, step) = (&self.session.graph, call.seq() as Seq);
+        if graph.is_refused(step) {
+            let output = self.text(call, "output")?.unwrap_or_default();
+            if let Some((_, reason)) = output.split_once("the user said:") {
+                self.conversation.said.push(Said::new(
+                    call,
+                    SaidKind::ReasonForRefusal,
+                    Some(reason.trim().into()),
+                ));
+            }
+        } else if graph.name(step) == "AskUserQuestion"
+            && graph.outcome(step) == Some(Outcome::Succeeded)
+        {
+            let answers = self.text(call, "output")?.map(|output| {
+                let answers = output.trim_start_matches("User has answered your questions:");
+                answers.split(" You can now continue").next().unwrap_or_default().trim().to_owned()
+            });
+            self.conversation.said.push(Said::new(call, SaidKind::Answer, answers));
+        }
+        Ok(())
+    }
+
+    /// Whether a later import found that nobody typed this prompt.
+    fn was_injected(&self, prompt: Event<'_>) -> Result<bool> {
+        let events = self.session.with_amendments(prompt.seq() as Seq)?;
+        Ok(events.iter().any(|event| event.get().data().get("injected").is_some_and(Json::is_true)))
+    }
+
+    /// The item `name` of a step, or of its latest amendment that has one.
+    fn item(&self, step: Event<'_>, name: &str) -> Result<Option<ContentRef>> {
+        let mut item = step.content_named(name);
+        for amendment in self.session.amendments_of(step.seq() as Seq) {
+            item = self.session.event(amendment)?.get().content_named(name).or(item);
+        }
+        Ok(item)
+    }
+
+    fn text(&mut self, step: Event<'_>, name: &str) -> Result<Option<String>> {
+        match (self.item(step, name)?, &mut self.content) {
+            (Some(item), Some(content)) => content.text(&item),
+            _ => Ok(None),
+        }
+    }
+}
+
+fn is_interruption(event: Event<'_>) -> bool {
+    let is =
+        |field: &str, value: &str| event.data().get_str(field).is_some_and(|text| text == value);
+    is("context_type", "interruption") || is("error_type", "turn_aborted")
+}
+
+/// How a record ends if `event` is the last thing in it. `None` if the event says nothing of that.
+fn ending_at(event: Event<'_>) -> Option<Ending> {
+    let facts = event.facts();
+    Some(match event.kind() {
+        Kind::RunStarted => Ending::RunUnfinished,
+        Kind::RunFinished if facts.outcome() == Some(Outcome::Succeeded) => Ending::RunSucceeded,
+        Kind::RunFinished => Ending::RunFailed,
+        _ if facts.run_id.is_some() => return None,
+        _ if is_interruption(event) => Ending::Interrupted,
+        Kind::TaskAssigned => Ending::PromptUnanswered,
+        Kind::ErrorOccurred => Ending::Error,
+        Kind::ToolCalled => Ending::InMidWork,
+        Kind::LlmCalled => Ending::Replied,
+        _ => return None,
+    })
+}
