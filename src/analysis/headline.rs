@@ -1,7 +1,8 @@
 //! What an event is, in a line.
 
 use crate::event::own::{
-    EffectEnded, FilesSeen, Gap, Intent, OwnData, PlaceNoted, SourceLoaded, SourceRecord,
+    ActionsClassed, EffectEnded, FilesSeen, Gap, Intent, OwnData, PlaceNoted, SourceLoaded,
+    SourceRecord,
 };
 use crate::event::{Event, Facts, Json, Kind, Outcome, Source, Usage, signer_of};
 use crate::text::{clean, clip, counted, duration, number};
@@ -20,6 +21,8 @@ const HIDDEN_FIELDS: &[&str] = &[
     "writes",
     "named_files",
     "used_steps",
+    "actions",
+    "decided_by",
     "usage",
     "success",
     "exit_code",
@@ -108,6 +111,7 @@ pub(crate) fn event_title(event: Event<'_>) -> EventTitle {
             (format!("{what} {count}"), &["files", "unsettled", "after"])
         }
         (_, SourceRecord::TYPE) => (labelled("source record", "record_type"), &["record_type"]),
+        (_, ActionsClassed::TYPE) => ("earlier actions classed".into(), &[]),
         (_, PlaceNoted::TYPE) => ("working folder".into(), &[]),
         (_, Source::TYPE) => {
             let client = [field("format"), field("client_version")]

@@ -18,6 +18,7 @@ pub(crate) mod preview;
 mod profile;
 mod reach;
 mod scope;
+pub(crate) mod shell;
 mod stage_graph;
 mod step_change;
 mod summary;

@@ -5,6 +5,7 @@
 //! line is read back as an [`Event`].
 
 mod access;
+mod action;
 mod canonical;
 mod chain;
 mod checkpoint;
@@ -36,6 +37,7 @@ mod value_schemas;
 
 pub(crate) use self::files::{FileAccess, FileState, file_accesses};
 pub(crate) use access::{Access, Resource};
+pub(crate) use action::ActionKind;
 pub(crate) use chain::Chain;
 pub(crate) use checkpoint::{Checkpoint, decimal, tree_hash};
 pub use data::Verdict;

@@ -23,7 +23,6 @@ mod importer;
 mod input;
 mod output;
 mod parallel;
-mod paths;
 mod plan;
 mod report;
 mod resume;

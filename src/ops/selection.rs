@@ -36,6 +36,8 @@ pub(super) struct Selection {
     pub(super) scope: Scope,
     /// Why each session that cannot be read is left out. An answer without them is incomplete.
     pub(super) failures: Vec<Error>,
+    /// How many sessions are left out because the store lacks what the filter asks about.
+    pub(super) left_out: usize,
 }
 
 /// How a session fares under a filter.
@@ -110,7 +112,7 @@ pub(super) fn select(context: &mut Context<'_>, filter: &SessionFilter) -> Resul
         }
     }
     note_left_out(context, not_known);
-    Ok(Selection { scope: Scope { sessions, period }, failures })
+    Ok(Selection { scope: Scope { sessions, period }, failures, left_out: not_known })
 }
 
 /// Says that `count` sessions could not be held against the filter.

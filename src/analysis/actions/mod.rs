@@ -1,1 +1,31 @@
 //! What agents did to the world, and who allowed it.
+//!
+//! A [`Classifier`] classes one call by its input: `tools` knows each tool, `script` follows a shell
+//! script to the commands that it runs, and `programs` knows what each of those does. An import
+//! records the kinds that it finds. [`actions_of`] reads them back, classes whatever content is
+//! there for the details, and adds the approval. [`check_rules`] holds an action against the settings.
+
+mod action;
+mod approval;
+mod findings;
+mod hosts;
+mod places;
+mod programs;
+mod rules;
+mod script;
+mod secrets;
+mod session;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod variables;
+
+pub(crate) use self::action::{Action, ActionOutcome, ClassedFrom};
+pub(crate) use self::approval::Approval;
+pub(crate) use self::findings::{Surroundings, TargetType};
+pub(crate) use self::places::ProjectFolder;
+pub(crate) use self::rules::{RuleChecks, Violation, check_rules};
+pub(crate) use self::session::{AuditGap, actions_of};
+pub(crate) use self::steps::needs_content_to_class;
+pub(crate) use self::tools::{Classifier, typed_command};

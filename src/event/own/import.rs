@@ -28,6 +28,7 @@ super::data::own_events! {
     FilesSeen = "agentlog.files_seen";
     Source = "agentlog.imported";
     PlaceNoted = "agentlog.place";
+    ActionsClassed = "agentlog.actions_classed";
     SourceRecord = "agentlog.source_record";
     Unlinked = "agentlog.unlinked";
 }
@@ -73,6 +74,12 @@ pub(crate) struct PlaceNoted {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) agent_id: Option<String>,
 }
+
+/// An import has classed every step that was imported into this session before.
+///
+/// Those in which it found actions have been amended, so one that still has no `actions` has none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ActionsClassed {}
 
 /// A record of the source that is no step, which is kept as the content `record` so that none is lost.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

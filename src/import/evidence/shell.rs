@@ -3,19 +3,14 @@
 //! The disk is not asked, since the command may have run long ago and elsewhere. So a word counts as
 //! a file if it stands where one does, or is shaped like one.
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::Node;
 
-use crate::import::paths::resolved;
+use crate::analysis::shell::{SHELLS, ShellParser, is_among, resolved, wrapped_by};
 
-/// A longer command is not parsed.
-const MAX_COMMAND_BYTES: usize = 256 << 10;
 const MAX_FILES: usize = 100;
 /// How deep `sh -c` is followed.
 const MAX_NESTING: u32 = 4;
 
-/// Programs that run the rest of their line as a command.
-const WRAPPERS: [&str; 9] =
-    ["command", "env", "exec", "nice", "nohup", "sudo", "time", "timeout", "xargs"];
 /// Programs whose every plain argument is a file, whatever its shape.
 const TAKE_FILES: [&str; 14] = [
     ".", "cat", "cmp", "cp", "diff", "head", "less", "mv", "nl", "sort", "source", "tail", "tee",
@@ -31,7 +26,6 @@ const START_NOTHING: &str = "awk basename cd chmod curl cut date dirname du fals
 const LAUNCHERS: &str = "agentlog bash deno node perl php poetry Rscript ruby run sh uv zsh";
 const SCRIPT_EXTENSIONS: &str = "js mjs php pl py R rb sh ts";
 const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
-const SHELLS: [&str; 4] = ["bash", "dash", "sh", "zsh"];
 
 /// A file that a command names.
 #[derive(Debug, PartialEq)]
@@ -63,19 +57,11 @@ pub(in crate::import) struct CommandFacts {
     folder: Option<String>,
 }
 
-/// Parses commands as Bash does. One parser serves for many.
-pub(super) struct ShellParser(Parser);
+/// Finds what commands refer to. One serves for many.
+#[derive(Default)]
+pub(super) struct CommandReader(ShellParser);
 
-impl Default for ShellParser {
-    fn default() -> Self {
-        let mut parser = Parser::new();
-        // Without its language a parser finds nothing, which the tests would show.
-        let _ = parser.set_language(&tree_sitter_bash::LANGUAGE.into());
-        Self(parser)
-    }
-}
-
-impl ShellParser {
+impl CommandReader {
     /// Adds to `found` what `command` refers to when it starts in `folder`.
     pub(super) fn read(&mut self, command: &str, folder: Option<&str>, found: &mut CommandFacts) {
         found.folder = folder.map(Into::into);
@@ -84,8 +70,7 @@ impl ShellParser {
 
     /// Goes through the simple commands and redirections of `script`, in the order of its text.
     fn walk(&mut self, script: &str, found: &mut CommandFacts, nesting: u32) {
-        let is_within_limits = script.len() <= MAX_COMMAND_BYTES && nesting <= MAX_NESTING;
-        let Some(tree) = is_within_limits.then(|| self.0.parse(script, None)).flatten() else {
+        let Some(tree) = (nesting <= MAX_NESTING).then(|| self.0.parse(script)).flatten() else {
             return found.may_read_anything();
         };
         let mut cursor = tree.walk();
@@ -156,11 +141,6 @@ fn is_shaped_like_file(word: &str) -> bool {
             && extension.chars().all(|it| it.is_ascii_alphanumeric())
     });
     has_extension || (word.starts_with("./") && !name.is_empty() && !name.starts_with('.'))
-}
-
-/// Whether `word` is one of `words`, which are parted by spaces.
-fn is_among(words: &str, word: &str) -> bool {
-    words.split(' ').any(|it| it == word)
 }
 
 /// Whether a command runs a script, or code in its own text. Such a one is taken to read only the
@@ -238,11 +218,8 @@ impl CommandFacts {
     /// Adds the files of a simple command. If that runs a shell on a script, returns the script.
     fn add_command(&mut self, mut words: &[String]) -> Option<String> {
         let name = |word: &'_ String| word.rsplit('/').next().unwrap_or_default().to_owned();
-        let is_for_wrapper = |word: &&String| {
-            word.starts_with(|it: char| it == '-' || it.is_ascii_digit()) || word.contains('=')
-        };
-        while WRAPPERS.contains(&name(words.first()?).as_str()) {
-            words = &words[1 + words[1..].iter().take_while(is_for_wrapper).count()..];
+        while let Some(wrapped) = wrapped_by(words) {
+            words = wrapped.command;
         }
         let (program, arguments) = words.split_first()?;
         if program.contains('/') && !program.starts_with("/usr/") && !program.starts_with("/bin/") {
@@ -260,7 +237,7 @@ impl CommandFacts {
                 self.folder = Some(resolved(self.folder.as_deref(), folder));
             }
             (shell, [flag, script, ..])
-                if SHELLS.contains(&shell) && flag.starts_with('-') && flag.ends_with('c') =>
+                if is_among(SHELLS, shell) && flag.starts_with('-') && flag.ends_with('c') =>
             {
                 return Some(script.clone());
             }
@@ -322,7 +299,7 @@ mod tests {
             marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect::<String>() + &file.path
         };
         let mut found = CommandFacts::default();
-        ShellParser::default().read(command, Some("/p"), &mut found);
+        CommandReader::default().read(command, Some("/p"), &mut found);
         found.files.into_iter().map(describe).collect::<Vec<_>>().join(" ")
     }
 
@@ -353,7 +330,7 @@ mod tests {
     fn a_program_may_read_the_project_and_a_script_or_a_utility_does_not() {
         let reads_project = |command: &str| {
             let mut found = CommandFacts::default();
-            ShellParser::default().read(command, None, &mut found);
+            CommandReader::default().read(command, None, &mut found);
             found.reads_project
         };
         for command in ["make", "uv run pytest a.py", "python -m app", "cd x; helm upgrade", "./a"]

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::commands::commands_of;
 use super::files::FileHistory;
 use super::pieces::{Piece, PieceKind, Reading, TextNumber, for_each_piece};
-use super::shell::{CommandFacts, ShellParser};
+use super::shell::{CommandFacts, CommandReader};
+use crate::analysis::shell::resolved;
 use crate::event::{Effects, EventHash, Kind, Payload};
 use crate::import::output::event::{NamedText, ParsedEvent, numbered};
-use crate::import::paths::resolved;
 
 /// A text up to this size is short: whatever comes back from it is likely to be what it was read for.
 const SHORT_BYTES: usize = 1000;
@@ -139,7 +139,7 @@ pub(in crate::import) struct UseTracker {
     /// By the fingerprint of a piece.
     sightings: HashMap<u64, Sightings>,
     files: FileHistory,
-    shell: Option<ShellParser>,
+    shell: Option<CommandReader>,
 }
 
 impl UseTracker {

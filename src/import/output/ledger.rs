@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::joined_runs::JoinedRuns;
 use super::stated::StatedFields;
+use crate::analysis::actions::needs_content_to_class;
 use crate::error::Result;
-use crate::event::own::{Gap, OwnData};
+use crate::event::own::{ActionsClassed, Gap, OwnData};
 use crate::event::{ContentRef, Digest, Event, EventHash, Facts, Json, Kind, Timestamp, Usage};
 use crate::fold::{Fold, Graph, Seq};
 use crate::store::History;
@@ -93,6 +94,9 @@ pub(in crate::import) struct Ledger {
     /// Whether the log had any gap before this import.
     pub(super) has_gaps: bool,
     pub(super) joined_runs: JoinedRuns,
+    /// The indices in `entries` of the session's own steps whose actions have never been classed.
+    #[serde(skip)]
+    pub(super) unclassed: HashSet<usize>,
     /// How many events of the history it has read, and the last of them.
     end: Option<(u64, EventHash)>,
     /// The fingerprints of the keys that it has forgotten, in order.
@@ -221,6 +225,13 @@ impl Ledger {
         let entry = &mut self.entries[index];
         entry.usage = facts.usage.or(entry.usage);
         entry.stated.read(event.data());
+        if event.type_name() == ActionsClassed::TYPE {
+            self.unclassed.clear();
+        } else if entry.stated.has_actions() {
+            self.unclassed.remove(&index);
+        } else if !is_inherited && needs_content_to_class(event) {
+            self.unclassed.insert(index);
+        }
         let content = event.content().map(|(name, item)| NamedContent { name: name.into(), item });
         entry.old_content.extend(content);
         self.by_key.extend(keys.into_iter().map(|key| (key, index)));

@@ -4,6 +4,7 @@
 //! importer gives the sink each [`event::ParsedEvent`]. The sink looks it up in the session's
 //! [`ledger::Ledger`], and puts it in a [`buffer::WriteBuffer`] if it is new.
 
+mod actions;
 mod buffer;
 mod completion;
 pub(super) mod destination;

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::ledger::{GAP_PREFIX, Ledger};
+use crate::analysis::actions::ProjectFolder;
 use crate::error::Result;
 use crate::event::{Digest, SessionId};
 use crate::import::evidence::SavedUses;
@@ -19,7 +20,7 @@ use crate::import::input::bookmarks::Bookmarks;
 use crate::store::Store;
 
 /// Changes whenever a reader's state or its meaning does.
-const VERSION: &str = concat!("2, ", env!("CARGO_PKG_VERSION"));
+const VERSION: &str = concat!("3, ", env!("CARGO_PKG_VERSION"));
 /// Keys that start so are looked up at any time, and there are few of them.
 const KEPT_PREFIXES: [&str; 4] = ["session:started", "agent:", GAP_PREFIX, "filled:"];
 
@@ -58,6 +59,8 @@ pub(in crate::import) struct Progress {
     /// The ledger before this import. `None` if this import reads all from the start.
     pub(super) ledger: Option<Ledger>,
     pub(super) bookmarks: Bookmarks,
+    /// The folder in which the session began, once that is known.
+    pub(super) project: Option<ProjectFolder>,
     /// The reader's state. `None` from when a reader takes it until one leaves its own.
     pub(super) reader: Option<Box<RawValue>>,
     #[serde(skip)]
@@ -88,6 +91,7 @@ impl Progress {
             session_id,
             ledger: None,
             bookmarks: Bookmarks::default(),
+            project: None,
             reader: None,
             remembered: Remembered::default(),
             uses: SavedUses::default(),

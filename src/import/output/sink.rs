@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::actions::ActionRecorder;
 use super::buffer::WriteBuffer;
 use super::completion::{missing_part, should_have_followed, was_missed_as_step};
 use super::event::{NamedText, Origin, ParsedEvent};
@@ -13,8 +14,9 @@ use super::lifecycle::{EndStatus, HookMoment};
 use super::new_event::NewEvent;
 use super::progress::Progress;
 use crate::error::Result;
-use crate::event::own::GapCause;
+use crate::event::own::{ActionsClassed, GapCause};
 use crate::event::{Digest, Drafter, EventHash, Timestamp, Usage};
+use crate::import::input::transcript::JsonRecord;
 use crate::import::report::ImportReport;
 use crate::store::{self, Content};
 
@@ -30,6 +32,7 @@ pub(in crate::import) struct SessionSink<'a> {
     buffer: Option<WriteBuffer<'a>>,
     drafter: Drafter,
     content: Content,
+    actions: ActionRecorder,
     /// The time of the last event that had one, which is given to those that have none.
     clock: Timestamp,
     /// The indices in the ledger of what the next new step follows, besides what it states.
@@ -88,6 +91,7 @@ impl<'a> SessionSink<'a> {
             buffer,
             drafter,
             content,
+            actions: ActionRecorder::default(),
             clock: started.unwrap_or_else(store::now),
             extra_deps: Vec::new(),
             last_shared_step: None,
@@ -228,6 +232,9 @@ impl<'a> SessionSink<'a> {
         report: &mut ImportReport,
     ) -> Result<bool> {
         self.observe(&event);
+        if self.buffer.is_some() {
+            self.actions.record(&mut event, self.progress.as_mut());
+        }
         let is_untimed_step = event.time.is_none() && event.is_step();
         self.clock = *event.time.get_or_insert(self.clock);
         let subject = match event.subject.as_deref().map(|key| self.index_of(key)) {
@@ -309,6 +316,9 @@ impl<'a> SessionSink<'a> {
         index: usize,
         report: &mut ImportReport,
     ) -> Result<()> {
+        if event.data.contains_key("actions") && self.ledger.unclassed.remove(&index) {
+            self.actions.has_classed_old_steps = true;
+        }
         let entry = &self.ledger.entries[index];
         let mut deps = event.deps.iter().flatten().filter_map(|key| self.entry(key));
         let was_misread = (event.is_step() && event.kind() != entry.kind())
@@ -319,6 +329,19 @@ impl<'a> SessionSink<'a> {
         if was_misread {
             let origin = Origin { record: &event.place(), time: event.time };
             self.warn_of_gap(origin, GapCause::AddedLate, "", report)?;
+        }
+        Ok(())
+    }
+
+    /// Records that no old step is left unclassed, if this import has made it so.
+    fn note_old_steps_classed(&mut self, report: &mut ImportReport) -> Result<()> {
+        if self.actions.has_classed_old_steps
+            && self.ledger.unclassed.is_empty()
+            && !self.is_resumed()
+        {
+            let origin = Origin { record: &JsonRecord::default(), time: None };
+            let key = format!("actions_classed:{}", self.ledger.entries.len());
+            self.emit(origin.own(key, &ActionsClassed {}), report)?;
         }
         Ok(())
     }
@@ -362,6 +385,7 @@ impl<'a> SessionSink<'a> {
         report: &mut ImportReport,
     ) -> Result<Option<Progress>> {
         self.note_omissions(report)?;
+        self.note_old_steps_classed(report)?;
         if let Some(buffer) = &mut self.buffer {
             // The next hook has to read a call that is kept back, so it starts where this one did.
             if moment

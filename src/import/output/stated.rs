@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::event::Json;
 
 /// The fields of `data` that an earlier version of an importer may have missed.
-const FIELDS: [&str; 9] = [
+const FIELDS: [&str; 11] = [
     "success",
     "status",
     "exit_code",
@@ -16,6 +16,8 @@ const FIELDS: [&str; 9] = [
     "sandbox",
     "rewind",
     "injected",
+    "actions",
+    "decided_by",
 ];
 
 /// A checksum of the latest value of each of [`FIELDS`], or 0 where the log has none.
@@ -40,9 +42,16 @@ impl StatedFields {
         }
     }
 
+    /// Whether the log says which actions the step took, if any.
+    pub(super) fn has_actions(&self) -> bool {
+        position("actions").is_some_and(|position| self.0[position] != 0)
+    }
+
     /// Whether the log lacks `field`, or, if it `may_correct`, has another value in it.
     pub(super) fn needs(&self, field: &str, value: &Value, may_correct: bool) -> bool {
         position(field).is_some_and(|position| match self.0[position] {
+            // One `agentlog.actions_classed` says this of all the steps that took no action.
+            0 if field == "actions" => value.as_array().is_some_and(|kinds| !kinds.is_empty()),
             0 => !value.is_null(),
             stated => may_correct && stated != checksum(&value.to_string()),
         })

@@ -3,12 +3,12 @@
 use super::known::{MAIN_AGENT, SpecialTool, SubagentTask, ToolCall, TurnIndex};
 use super::reader::{ClaudeReader, CurrentRecord};
 use super::saved_output::saved_path;
+use crate::analysis::shell::in_folder;
 use crate::error::Result;
 use crate::event::own::GapCause;
 use crate::event::{Digest, Kind};
 use crate::import::formats::common::refusals::is_refusal;
 use crate::import::input::json::RawObject;
-use crate::import::paths::in_folder;
 
 impl ClaudeReader<'_, '_> {
     /// Reads a call in the response that has the key `response` and started `turn`.
@@ -157,6 +157,7 @@ impl ClaudeReader<'_, '_> {
             .duration_since(call.time)
             .set("success", success)
             .set("exit_code", exit_code)
+            .set("decided_by", decided_by(current.fields))
             .content("output", output)
             .content("before", before)
             .files("writes", written, &call.writes);
@@ -208,6 +209,29 @@ fn was_denied(record: &RawObject<'_>, output: &str) -> bool {
         Some(_) => true,
         None => decision.is_some_and(|decision| decision != "accept") || is_refusal(output),
     }
+}
+
+/// Who or what allowed or refused a call, if the record of its result says.
+fn decided_by(record: &RawObject<'_>) -> Option<&'static str> {
+    let decision = record.object("permissionDecision");
+    let source = decision.name("source").unwrap_or_default();
+    // Under the SDK or `-p`, the client puts its question to a program, which may or may not pass it on.
+    let is_embedded = record.name("entrypoint").is_some_and(|name| name.starts_with("sdk"));
+    Some(match (source.as_str(), decision.name("reasonType").as_deref()) {
+        ("hook", _) => "hook",
+        ("user_temporary" | "user_permanent" | "user_reject" | "user_abort", _) => {
+            if is_embedded {
+                "host_program"
+            } else {
+                "person"
+            }
+        }
+        (_, Some("mode")) => "mode",
+        (_, Some("classifier")) => "classifier",
+        (_, Some("rule")) => "rule",
+        ("config", _) => "settings",
+        _ => return None,
+    })
 }
 
 /// All that the file held when the tool opened it, if the result says.

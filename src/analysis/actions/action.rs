@@ -1,0 +1,54 @@
+//! One step that did something to the world, as the audit lists it.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::approval::Approval;
+use super::findings::Target;
+use crate::event::{ActionKind, EventHash, SessionId, Timestamp};
+
+/// A step that did something to the world, tried to, or may have.
+#[derive(Clone, Serialize, JsonSchema)]
+pub(crate) struct Action {
+    pub(crate) session_id: SessionId,
+    /// The step.
+    pub(crate) hash: EventHash,
+    pub(crate) timestamp: Timestamp,
+    /// What it did. With `unknown`, it may have done more.
+    pub(crate) kinds: Vec<ActionKind>,
+    pub(crate) approval: Approval,
+    /// What in the record shows that approval.
+    pub(crate) approval_basis: String,
+    pub(crate) outcome: ActionOutcome,
+    /// The tool, or the name of the step.
+    pub(crate) tool: String,
+    /// The shell command, if it ran one and the content is there.
+    pub(crate) command: Option<String>,
+    /// What it acted on, as far as the content shows.
+    pub(crate) targets: Vec<Target>,
+    pub(crate) classed_from: ClassedFrom,
+}
+
+/// How the step ended as a whole. That says little of any one command in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ActionOutcome {
+    Succeeded,
+    /// It may have been done in part.
+    Failed,
+    /// Permission for it was refused.
+    NotDone,
+    NotRecorded,
+}
+
+/// What the kinds of an action were found in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ClassedFrom {
+    /// The step's content, which also gave its targets.
+    Content,
+    /// Only the log, so its command and most targets are not known.
+    Log,
+    /// Nothing: it was never classed and its content is not there, so it is `unknown`.
+    Nothing,
+}

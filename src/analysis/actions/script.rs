@@ -1,0 +1,480 @@
+//! Follows a shell script to the commands that it runs.
+//!
+//! Every branch is taken to run. A word is expanded as far as the script's own text allows, and a
+//! part that is known only when it runs is left in it, starting with `$`.
+
+use tree_sitter::Node;
+
+use super::findings::Findings;
+use super::programs::{Invocation, Nested, NestedCode, class_command};
+use super::variables::Variables;
+use crate::analysis::shell::{ShellParser, is_among};
+
+/// How deep constructs, wrappers and inner scripts are followed, all counted together.
+const MAX_DEPTH: u32 = 150;
+/// How much of one call is read, with loops and functions written out. Each construct costs
+/// [`COST_OF_CONSTRUCT`], and each word or inner script its bytes.
+const MAX_COST: usize = 2 << 20;
+const COST_OF_CONSTRUCT: usize = 32;
+/// How many words one pair of braces may give.
+const MAX_ALTERNATIVES: usize = 64;
+const WORD_KINDS: &str = "ansi_c_string concatenation expansion raw_string simple_expansion string";
+const BRANCH_KINDS: &str = "c_style_for_statement case_statement if_statement while_statement";
+
+/// What the constructs around a simple command give it.
+#[derive(Default)]
+struct Feed {
+    /// The text on its standard input, if the script shows that.
+    input: Option<String>,
+    /// Arguments that stand after a redirection, and that the parser gives to the redirection.
+    late_arguments: Vec<String>,
+}
+
+/// The text that a command prints, if the script shows that.
+type Printed = Option<String>;
+
+/// Reads the script of one call, and the scripts inside it.
+struct ScriptReader<'r, 'a> {
+    parser: &'r mut ShellParser,
+    found: &'r mut Findings<'a>,
+    variables: Variables,
+    depth: u32,
+    cost: usize,
+    /// Whether what is being read runs only under a condition.
+    in_branch: bool,
+}
+
+/// Adds to `found` what `script` does.
+pub(super) fn class_script(parser: &mut ShellParser, script: &str, found: &mut Findings<'_>) {
+    let variables = Variables::default();
+    ScriptReader { parser, found, variables, depth: 0, cost: 0, in_branch: false }.script(script);
+}
+
+fn text_of<'s>(node: Node<'_>, script: &'s str) -> &'s str {
+    script.get(node.byte_range()).unwrap_or_default()
+}
+
+fn named_children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.named_children(&mut node.walk()).collect()
+}
+
+fn fields<'t>(node: Node<'t>, name: &str) -> Vec<Node<'t>> {
+    node.children_by_field_name(name, &mut node.walk()).collect()
+}
+
+impl ScriptReader<'_, '_> {
+    /// Calls `read` one level deeper, unless that passes a limit.
+    fn within_limits<T: Default>(&mut self, cost: usize, read: impl FnOnce(&mut Self) -> T) -> T {
+        self.cost += cost + COST_OF_CONSTRUCT;
+        if self.depth >= MAX_DEPTH || self.cost > MAX_COST {
+            self.found.unknown("(too long or too deep)");
+            return T::default();
+        }
+        self.depth += 1;
+        let result = read(self);
+        self.depth -= 1;
+        result
+    }
+
+    /// Calls `read` for a child shell, whose folder and variables end with it.
+    fn in_child_shell(&mut self, read: impl FnOnce(&mut Self) -> Printed) -> Printed {
+        let (folder, machine) = (self.found.folder.clone(), self.found.machine.clone());
+        let variables = self.variables.clone();
+        let printed = read(self);
+        (self.found.folder, self.found.machine, self.variables) = (folder, machine, variables);
+        printed
+    }
+
+    fn script(&mut self, script: &str) -> Printed {
+        self.within_limits(script.len(), |this| {
+            let Some(tree) = this.parser.parse(script) else {
+                this.found.unknown("(too long or too deep)");
+                return None;
+            };
+            if tree.root_node().has_error() {
+                this.found.unknown("(not parsed)");
+            }
+            this.statement(tree.root_node(), script, Feed::default())
+        })
+    }
+
+    fn statement(&mut self, node: Node<'_>, script: &str, feed: Feed) -> Printed {
+        self.within_limits(0, |this| match node.kind() {
+            "command" => this.simple_command(node, script, feed),
+            "redirected_statement" => this.redirected(node, script, feed),
+            "pipeline" => this.pipeline(node, script, feed),
+            "list" => this.list(node, script, feed),
+            "subshell" | "command_substitution" | "process_substitution" => {
+                this.in_child_shell(|this| this.sequence(node, script, feed))
+            }
+            "for_statement" => this.for_loop(node, script),
+            "variable_assignment" => this.assignment(node, script),
+            "function_definition" => {
+                let [name, body] = ["name", "body"].map(|field| node.child_by_field_name(field));
+                let definition = script.get(body?.start_byte()..node.end_byte())?;
+                this.variables.functions.insert(text_of(name?, script).into(), definition.into());
+                None
+            }
+            "file_redirect" => {
+                this.file_redirection(node, script);
+                None
+            }
+            kind if is_among(WORD_KINDS, kind) => {
+                this.word(node, script);
+                None
+            }
+            kind => {
+                let was_in_branch = this.in_branch;
+                this.in_branch |= is_among(BRANCH_KINDS, kind);
+                let printed = this.sequence(node, script, feed);
+                this.in_branch = was_in_branch;
+                printed
+            }
+        })
+    }
+
+    /// Reads the children of `node` in turn. What they print is known only if there is one.
+    fn sequence(&mut self, node: Node<'_>, script: &str, feed: Feed) -> Printed {
+        match named_children(node)[..] {
+            [only] => self.statement(only, script, feed),
+            ref children => {
+                for child in children {
+                    self.statement(*child, script, Feed::default());
+                }
+                None
+            }
+        }
+    }
+
+    /// Reads commands that are joined by `&&` and `||`. The parser nests those to the left.
+    fn list(&mut self, mut node: Node<'_>, script: &str, mut feed: Feed) -> Printed {
+        let mut later = Vec::new();
+        while let ("list", [first, .., last]) = (node.kind(), &named_children(node)[..]) {
+            let is_fallback = node.children(&mut node.walk()).any(|child| child.kind() == "||");
+            later.push((*last, is_fallback));
+            node = *first;
+        }
+        self.statement(node, script, Feed::default());
+        let was_in_branch = self.in_branch;
+        while let Some((command, is_fallback)) = later.pop() {
+            self.in_branch |= is_fallback;
+            let feed = if later.is_empty() { std::mem::take(&mut feed) } else { Feed::default() };
+            self.statement(command, script, feed);
+        }
+        self.in_branch = was_in_branch;
+        None
+    }
+
+    fn pipeline(&mut self, node: Node<'_>, script: &str, mut feed: Feed) -> Printed {
+        let stages = named_children(node);
+        let mut input = None;
+        for (index, stage) in stages.iter().enumerate() {
+            let is_last = index + 1 == stages.len();
+            let given = if is_last { std::mem::take(&mut feed) } else { Feed::default() };
+            let given = Feed { input: given.input.or(input), ..given };
+            // The parser can take `cd x && a 2>&1 | b` to start with a stage that holds the `cd`.
+            input = self.statement(*stage, script, given);
+        }
+        input
+    }
+
+    fn for_loop(&mut self, node: Node<'_>, script: &str) -> Printed {
+        let name = text_of(node.child_by_field_name("variable")?, script);
+        let words = fields(node, "value").into_iter().flat_map(|word| self.words(word, script));
+        let mut values: Vec<_> = words.map(Some).collect();
+        if values.is_empty() {
+            values.push(None);
+        }
+        let body = node.child_by_field_name("body")?;
+        for value in values {
+            self.variables.set(name, value, false);
+            self.statement(body, script, Feed::default());
+        }
+        None
+    }
+
+    fn assignment(&mut self, node: Node<'_>, script: &str) -> Printed {
+        let name = text_of(node.child_by_field_name("name")?, script);
+        let value = node.child_by_field_name("value").map(|value| self.word(value, script));
+        let appends = text_of(node, script).get(name.len()..).is_some_and(|it| it.starts_with('+'));
+        self.variables.set(name, value.filter(|_| !appends), self.in_branch);
+        None
+    }
+
+    /// Reads a statement with its redirections, which the parser gives to a whole list or pipeline
+    /// though they belong to its last command.
+    fn redirected(&mut self, node: Node<'_>, script: &str, mut feed: Feed) -> Printed {
+        let body = node.child_by_field_name("body");
+        let mut redirections = named_children(node);
+        redirections.retain(|child| Some(*child) != body);
+        let later = self.feed_from(&redirections, script, &mut feed);
+        let mut printed = body.and_then(|body| self.statement(body, script, feed));
+        for node in later {
+            printed = match node.kind() {
+                "file_redirect" => {
+                    self.file_redirection(node, script);
+                    printed
+                }
+                // The rest of the line of a here-document, as in `cat <<END | sh`.
+                "pipeline" => self.pipe_into(node, script, printed),
+                _ => self.statement(node, script, Feed::default()),
+            };
+        }
+        printed
+    }
+
+    /// Reads the stages of `pipeline`, of which the first is given `input`.
+    fn pipe_into(&mut self, pipeline: Node<'_>, script: &str, mut input: Printed) -> Printed {
+        for stage in named_children(pipeline) {
+            input = match stage.kind() {
+                "pipeline" => self.within_limits(0, |this| this.pipe_into(stage, script, input)),
+                _ => self.statement(stage, script, Feed { input, ..Feed::default() }),
+            };
+        }
+        input
+    }
+
+    /// Adds to `feed` what `redirections` give their command. Returns what is to be read after it.
+    fn feed_from<'t>(
+        &mut self,
+        nodes: &[Node<'t>],
+        script: &str,
+        feed: &mut Feed,
+    ) -> Vec<Node<'t>> {
+        let mut later = Vec::new();
+        for &node in nodes {
+            match node.kind() {
+                "file_redirect" => {
+                    for word in fields(node, "destination").into_iter().skip(1) {
+                        feed.late_arguments.extend(self.words(word, script));
+                    }
+                    later.push(node);
+                }
+                "herestring_redirect" => {
+                    feed.input = named_children(node).pop().map(|word| self.word(word, script));
+                }
+                "heredoc_redirect" => {
+                    let arguments = fields(node, "argument");
+                    let mut others = named_children(node);
+                    others.retain(|child| {
+                        !child.kind().starts_with("heredoc_") && !arguments.contains(child)
+                    });
+                    for word in arguments {
+                        feed.late_arguments.extend(self.words(word, script));
+                    }
+                    feed.input = self.here_document(node, script);
+                    later.extend(
+                        self.within_limits(0, |this| this.feed_from(&others, script, feed)),
+                    );
+                }
+                _ => later.push(node),
+            }
+        }
+        later
+    }
+
+    /// The text of a here-document. Unless its delimiter is quoted, its substitutions are run.
+    fn here_document(&mut self, node: Node<'_>, script: &str) -> Printed {
+        let part = |kind| named_children(node).into_iter().find(|child| child.kind() == kind);
+        let text = text_of(part("heredoc_body")?, script);
+        let is_quoted = text_of(part("heredoc_start")?, script).contains(['\'', '"', '\\']);
+        if !is_quoted && (text.contains("$(") || text.contains('`')) {
+            // The parser misses some substitutions in a here-document, and none in a string.
+            let escaped = text.replace("\\\\", "").replace("\\\"", "").replace('"', "\\\"");
+            self.script(&format!(": \"{escaped}\""));
+        }
+        Some(text.to_owned())
+    }
+
+    fn file_redirection(&mut self, node: Node<'_>, script: &str) {
+        let Some(target) = node.child_by_field_name("destination") else { return };
+        let operator = script.get(node.start_byte()..target.start_byte()).unwrap_or_default();
+        let path = self.word(target, script);
+        let is_descriptor = operator.trim_end().ends_with('&') && path.parse::<u32>().is_ok();
+        if let Some(address) =
+            ["/dev/tcp/", "/dev/udp/"].iter().find_map(|it| path.strip_prefix(it))
+        {
+            self.found.contacts(address);
+        } else if is_descriptor || target.kind() == "process_substitution" {
+        } else if operator.contains('>') {
+            self.found.writes(&path);
+        } else {
+            self.found.reads(&path);
+        }
+    }
+
+    fn simple_command(&mut self, node: Node<'_>, script: &str, mut feed: Feed) -> Printed {
+        let name = node.child_by_field_name("name").and_then(|name| name.named_child(0));
+        let mut words = Vec::new();
+        for word in name.into_iter().chain(fields(node, "argument")) {
+            words.extend(self.words(word, script));
+        }
+        // What a variable holds may have been changed in ways that are not followed.
+        let written_name = name.map_or("", |name| text_of(name, script));
+        if written_name.rsplit('/').next().is_some_and(|name| name.contains(['$', '`'])) {
+            self.found.unknown("$COMMAND");
+        }
+        let mut redirections = Vec::new();
+        for child in named_children(node) {
+            match child.kind() {
+                "variable_assignment" => {
+                    self.statement(child, script, Feed::default());
+                    self.variables.forget_assigned(text_of(child, script));
+                }
+                "subshell" => drop(self.statement(child, script, Feed::default())),
+                "file_redirect" | "herestring_redirect" => redirections.push(child),
+                _ => {}
+            }
+        }
+        for redirection in self.feed_from(&redirections, script, &mut feed) {
+            self.file_redirection(redirection, script);
+        }
+        words.append(&mut feed.late_arguments);
+        self.run(&words, feed.input.as_deref())
+    }
+
+    /// Classes the command `words`, and whatever that runs in turn.
+    fn run(&mut self, words: &[String], input: Option<&str>) -> Printed {
+        let (name, arguments) = words.split_first()?;
+        // While a function is being read, its name is that of the program which it may wrap.
+        if let Some(body) = self.variables.functions.remove(name) {
+            let outer = self.variables.arguments.replace(arguments.to_vec());
+            self.script(&body);
+            self.variables.arguments = outer;
+            self.variables.functions.insert(name.clone(), body);
+            return None;
+        }
+        if is_among("getopts mapfile read readarray", name) {
+            arguments.iter().for_each(|variable| self.variables.set(variable, None, false));
+        } else if is_among("set shift", name) {
+            self.variables.arguments = None;
+        }
+        let outcome = class_command(&Invocation { words, input }, self.found);
+        let mut printed = outcome.printed;
+        for nested in outcome.nested {
+            printed = self.within_limits(0, |this| match nested.is_in_same_shell {
+                true => this.run_nested(nested, input),
+                false => this.in_child_shell(|this| this.run_nested(nested, input)),
+            });
+        }
+        printed
+    }
+
+    fn run_nested(&mut self, nested: Nested, input: Option<&str>) -> Printed {
+        if nested.machine.is_some() {
+            (self.found.machine, self.found.folder) = (nested.machine, None);
+        }
+        nested.folder.inspect(|folder| self.found.move_to(folder));
+        match nested.code {
+            NestedCode::Command(words) => {
+                self.cost += words.iter().map(|word| word.len() + 1).sum::<usize>();
+                self.run(&words, input)
+            }
+            NestedCode::Script { text, arguments } => {
+                if !nested.is_in_same_shell {
+                    self.variables.arguments = Some(arguments);
+                }
+                self.script(&text)
+            }
+        }
+    }
+
+    /// The words that `node` becomes: several for `"$@"`, braces, or a variable with spaces in it.
+    fn words(&mut self, node: Node<'_>, script: &str) -> Vec<String> {
+        if let ("\"$@\"" | "$@" | "$*", Some(all)) =
+            (text_of(node, script), &self.variables.arguments)
+        {
+            self.cost += all.iter().map(|word| word.len() + 1).sum::<usize>();
+            return if self.cost > MAX_COST { Vec::new() } else { all.clone() };
+        }
+        let word = self.word(node, script);
+        let in_braces =
+            word.split_once('{').and_then(|(start, rest)| Some((start, rest.split_once('}')?)));
+        match (node.kind(), in_braces) {
+            ("simple_expansion" | "expansion" | "command_substitution", _)
+                if !word.contains('$') =>
+            {
+                word.split_whitespace().map(Into::into).collect()
+            }
+            ("concatenation", Some((start, (list, end))))
+                if (2..=MAX_ALTERNATIVES).contains(&list.split(',').count())
+                    && !text_of(node, script).contains(['"', '\'']) =>
+            {
+                list.split(',').map(|middle| format!("{start}{middle}{end}")).collect()
+            }
+            _ => vec![word],
+        }
+    }
+
+    /// The text of a word without its quotes. The commands that are substituted in it are classed.
+    fn word(&mut self, node: Node<'_>, script: &str) -> String {
+        let word = self.within_limits(0, |this| this.expanded(node, script));
+        self.cost += word.len();
+        word
+    }
+
+    fn expanded(&mut self, node: Node<'_>, script: &str) -> String {
+        let text = text_of(node, script);
+        match node.kind() {
+            "word" | "number" => without_escapes(text, |_| true),
+            "raw_string" => text.trim_matches('\'').to_owned(),
+            "ansi_c_string" => without_escapes(&text.replace("\\n", "\n"), |next| next == '\'')
+                .trim_start_matches('$')
+                .trim_matches('\'')
+                .to_owned(),
+            "concatenation" => {
+                let parts: Vec<_> = node.children(&mut node.walk()).collect();
+                parts.into_iter().map(|part| self.word(part, script)).collect()
+            }
+            "string" => self.quoted(node, script),
+            "simple_expansion" | "expansion" => {
+                self.sequence(node, script, Feed::default());
+                let name = text.trim_start().trim_start_matches('$').trim_matches(['{', '}']);
+                let value = self.variables.get(name, self.found.folder.as_deref());
+                value.unwrap_or_else(|| text.trim_start().to_owned())
+            }
+            "command_substitution" => match self.statement(node, script, Feed::default()) {
+                Some(printed) => printed.trim_end().to_owned(),
+                None => "$OUTPUT".to_owned(),
+            },
+            "process_substitution" => {
+                self.statement(node, script, Feed::default());
+                "/dev/fd/63".to_owned()
+            }
+            _ => {
+                self.sequence(node, script, Feed::default());
+                text.to_owned()
+            }
+        }
+    }
+
+    /// The text of a string in double quotes.
+    fn quoted(&mut self, node: Node<'_>, script: &str) -> String {
+        let plain = |start: usize, end: usize| {
+            without_escapes(script.get(start..end).unwrap_or_default(), |next| {
+                "\"$\\`\n".contains(next)
+            })
+        };
+        let (mut text, mut start) = (String::new(), node.start_byte() + 1);
+        for part in named_children(node).into_iter().filter(|part| part.kind() != "string_content")
+        {
+            // The parser counts the space before an expansion as part of it.
+            let part_start = part.end_byte() - text_of(part, script).trim_start().len();
+            text += &plain(start, part_start);
+            text += &self.word(part, script);
+            start = part.end_byte();
+        }
+        text + &plain(start, node.end_byte().saturating_sub(1))
+    }
+}
+
+/// `text` without each backslash that stands before a character which `is_escaped`.
+fn without_escapes(text: &str, is_escaped: impl Fn(char) -> bool) -> String {
+    let mut characters = text.chars().peekable();
+    let mut plain = String::new();
+    while let Some(character) = characters.next() {
+        let escaped = characters.next_if(|next| character == '\\' && is_escaped(*next));
+        plain.extend(escaped.or(Some(character)).filter(|_| escaped != Some('\n')));
+    }
+    plain
+}

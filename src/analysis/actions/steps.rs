@@ -1,0 +1,154 @@
+//! Gathers from a log the steps that may have taken an action, each with its amendments.
+
+use std::collections::BTreeSet;
+
+use super::approval::ApprovalEvidence;
+use super::tools::is_harmless_tool;
+use crate::event::{
+    Access, ActionKind, ContentRef, Event, EventHash, Json, Kind, Outcome, Resource, Timestamp,
+};
+
+/// Whether only its content, or a record of its classes, can tell which actions `step` took.
+pub(crate) fn needs_content_to_class(step: Event<'_>) -> bool {
+    let field = |name| step.data().get_str(name);
+    match step.kind() {
+        Kind::ToolCalled => !is_harmless_tool(&field("tool_name").unwrap_or_default()),
+        Kind::Custom => field("context_type").is_some_and(|name| name == "command"),
+        _ => false,
+    }
+}
+
+/// The path of a file, which is in the log or is an item of content.
+pub(super) enum FilePath {
+    Stated(String),
+    InContent(ContentRef),
+}
+
+/// What a step says that it did with a file.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FileUse {
+    Read,
+    Written,
+    Removed,
+}
+
+/// What the log says of one step, in the fields that bear on its actions.
+pub(super) struct RecordedStep {
+    pub(super) hash: EventHash,
+    pub(super) timestamp: Timestamp,
+    /// Its tool, its name or its type.
+    pub(super) name: String,
+    /// The agent's working folder.
+    pub(super) folder: Option<String>,
+    pub(super) is_call: bool,
+    pub(super) is_imported: bool,
+    /// Whether it is a process that the tracer saw.
+    pub(super) is_process: bool,
+    pub(super) needs_content: bool,
+    /// The `context_type` of injected text.
+    pub(super) context_type: Option<String>,
+    /// The classes that were recorded for it. `None` if it was never classed.
+    pub(super) kinds: Option<BTreeSet<ActionKind>>,
+    /// The names in its `effects`.
+    pub(super) effects: Vec<String>,
+    pub(super) files: Vec<(FilePath, FileUse)>,
+    /// A command that its producer put in `data`.
+    pub(super) stated_command: Option<String>,
+    pub(super) input: Option<ContentRef>,
+    pub(super) command: Option<ContentRef>,
+    pub(super) url: Option<ContentRef>,
+    pub(super) text: Option<ContentRef>,
+    pub(super) outcome: Option<Outcome>,
+    pub(super) evidence: ApprovalEvidence,
+}
+
+impl RecordedStep {
+    /// `None` unless `event` is a step that may have taken an action.
+    ///
+    /// A call to a model is none, and a step that was served from an earlier one did not happen again.
+    pub(super) fn of(event: Event<'_>, folder: Option<&str>) -> Option<Self> {
+        let (data, facts) = (event.data(), event.facts());
+        let is_set = |field| data.get(field).is_some_and(Json::is_true);
+        if !event.kind().is_step() || event.kind() == Kind::LlmCalled || is_set("reused") {
+            return None;
+        }
+        let name = facts.tool_name.or(facts.name).unwrap_or(event.type_name().into());
+        let mut step = Self {
+            hash: event.hash(),
+            timestamp: event.timestamp(),
+            name: name.into_owned(),
+            folder: folder.map(Into::into),
+            is_call: event.kind() == Kind::ToolCalled,
+            is_imported: facts.source_ids.is_some(),
+            is_process: is_set("is_process"),
+            needs_content: needs_content_to_class(event),
+            context_type: data.get_str("context_type").map(Into::into),
+            kinds: None,
+            effects: Vec::new(),
+            files: Vec::new(),
+            stated_command: data.get_str("command").map(Into::into),
+            input: None,
+            command: None,
+            url: None,
+            text: None,
+            outcome: None,
+            evidence: ApprovalEvidence::default(),
+        };
+        step.take_in(event);
+        Some(step)
+    }
+
+    /// Takes in the step's own event, or an amendment to it.
+    pub(super) fn take_in(&mut self, event: Event<'_>) {
+        let (data, facts) = (event.data(), event.facts());
+        let names = |list: Json<'_>| -> Vec<String> {
+            list.items().map(|name| name.as_str().unwrap_or_default().into()).collect()
+        };
+        if let Some(list) = data.get("actions").filter(|list| list.is_array()) {
+            let kinds = names(list).into_iter().map(|name| ActionKind::named(&name));
+            self.kinds.get_or_insert_default().extend(kinds);
+        }
+        self.effects.extend(facts.effects.into_iter().flat_map(names));
+        if let Some(outcome) = facts.outcome() {
+            self.outcome = Some(outcome);
+            self.evidence.is_refused = facts.is_refusal();
+        }
+        let evidence = &mut self.evidence;
+        for (field, value) in [
+            ("decided_by", &mut evidence.decided_by),
+            ("permission_mode", &mut evidence.permission_mode),
+        ] {
+            *value = data.get_str(field).map(Into::into).or(value.take());
+        }
+        for (name, item) in event.content() {
+            match &*name {
+                "input" => self.input = Some(item),
+                "command" => self.command = Some(item),
+                "url" => self.url = Some(item),
+                "text" => self.text = Some(item),
+                _ => {}
+            }
+        }
+        // The files of an imported call are those of its input, or what a hook saw anyone change.
+        if !self.is_imported {
+            self.add_files(Access::list(event, facts.reads), false);
+            self.add_files(Access::list(event, facts.writes), true);
+        }
+    }
+
+    fn add_files<'a>(&mut self, list: impl Iterator<Item = Access<'a>>, is_written: bool) {
+        for access in list {
+            let path = match access.place {
+                Resource::File(path) => FilePath::Stated(path.into()),
+                Resource::PrivateFile(item) => FilePath::InContent(item),
+                Resource::Table(_) => continue,
+            };
+            match (is_written, access.is_absent) {
+                (true, true) => self.files.push((path, FileUse::Removed)),
+                (true, false) => self.files.push((path, FileUse::Written)),
+                (false, false) => self.files.push((path, FileUse::Read)),
+                (false, true) => {}
+            }
+        }
+    }
+}
