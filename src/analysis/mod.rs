@@ -20,6 +20,7 @@ mod profile;
 mod reach;
 mod scope;
 pub(crate) mod search;
+pub(crate) mod shell;
 mod stage_graph;
 mod step_change;
 mod summary;
