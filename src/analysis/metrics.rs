@@ -3,11 +3,12 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::cost::{CallCollector, Cost, HistoryCost, PriceList};
 use super::indicators::{Indicator, rate};
 use crate::error::Result;
 use crate::event::{Event, SessionId};
-use crate::fold::{Fold, Metrics, MetricsFold};
-use crate::session::{fold_from, fold_history};
+use crate::fold::{Fold, Metrics, MetricsFold, ModelCallsFold};
+use crate::session::{fold_from, fold_history, fold_history_with_cache};
 use crate::store::{Cursor, Store};
 
 /// The metrics of a session or a store, with the indicators that rate them. `metrics.json` holds
@@ -17,6 +18,8 @@ pub(crate) struct RatedMetrics {
     /// The figures of the whole history: work that a fork dropped was still done, and paid for.
     #[serde(flatten)]
     pub(crate) metrics: Metrics,
+    /// What those model calls cost.
+    pub(crate) cost: Cost,
     /// Only for a fork.
     #[serde(flatten)]
     pub(crate) fork: Option<ForkMetrics>,
@@ -35,6 +38,24 @@ pub(crate) struct ForkMetrics {
     pub(crate) own: Metrics,
     /// What it inherited, including the steps that it dropped.
     pub(crate) inherited: Metrics,
+    /// What its own model calls cost.
+    pub(crate) own_cost: Cost,
+    /// What the model calls that it inherited cost.
+    pub(crate) inherited_cost: Cost,
+}
+
+/// Runs a fold, and in the same pass lists the model calls.
+#[derive(Default)]
+struct WithCalls<F> {
+    fold: F,
+    calls: ModelCallsFold,
+}
+
+impl<F: Fold> Fold for WithCalls<F> {
+    fn step(&mut self, event: Event<'_>) -> Result<()> {
+        self.fold.step(event)?;
+        self.calls.step(event)
+    }
 }
 
 /// Counts a fork's history as a whole, and its two parts apart.
@@ -58,21 +79,31 @@ impl Fold for ForkFold {
 /// Counts the history of one session, and rates it against the store's bands.
 pub(crate) fn assess_session(store: &Store, session_id: &SessionId) -> Result<RatedMetrics> {
     let history = store.history(session_id)?;
-    let (whole, fork) = match &history.own().fork {
-        None => (fold_history::<MetricsFold>(&history)?.0, None),
+    let config = store.config()?;
+    let prices = PriceList::new(&config.prices)?;
+    let (whole, cost, fork) = match &history.own().fork {
+        None => {
+            let (WithCalls { fold, calls }, _) = fold_history::<WithCalls<MetricsFold>>(&history)?;
+            (fold, HistoryCost::of_calls(&history, &calls, &prices).whole, None)
+        }
         Some(forked) => {
-            let mut fold =
-                ForkFold { own_start: history.own().start.next_seq, ..ForkFold::default() };
-            fold_from(&history, &mut Cursor::default(), &mut fold)?;
-            let own = fold.own.finish(Some(session_id.clone()));
-            let inherited = fold.inherited.finish(Some(forked.parent.clone()));
-            (fold.whole, Some(ForkMetrics { own, inherited }))
+            let fold = ForkFold { own_start: history.own().start.next_seq, ..ForkFold::default() };
+            let mut both = WithCalls { fold, calls: ModelCallsFold::default() };
+            fold_from(&history, &mut Cursor::default(), &mut both)?;
+            let cost = HistoryCost::of_calls(&history, &both.calls, &prices);
+            let fork = ForkMetrics {
+                own: both.fold.own.finish(Some(session_id.clone())),
+                inherited: both.fold.inherited.finish(Some(forked.parent.clone())),
+                own_cost: cost.own,
+                inherited_cost: cost.inherited,
+            };
+            (both.fold.whole, cost.whole, Some(fork))
         }
     };
     let metrics = whole.finish(Some(session_id.clone()));
     let rated = fork.as_ref().map_or(&metrics, |fork| &fork.own);
-    let indicators = rate(rated, 1, &store.config()?.indicators);
-    Ok(RatedMetrics { metrics, fork, indicators, sessions: None })
+    let indicators = rate(rated, 1, &config.indicators);
+    Ok(RatedMetrics { metrics, cost, fork, indicators, sessions: None })
 }
 
 /// Counts every session of the store, and rates the average one. Each event counts once, however
@@ -83,17 +114,30 @@ pub(crate) fn assess_store(store: &Store) -> Result<RatedMetrics> {
         return Err(failure);
     }
     tracing::debug!(sessions = summaries.len(), "counting the whole store");
+    let config = store.config()?;
+    let prices = PriceList::new(&config.prices)?;
     let mut fold = MetricsFold::default();
+    let (mut collector, mut cost) = (CallCollector::default(), Cost::default());
     let mut histories = store.histories();
     for tree in Store::fork_trees(&summaries) {
         for (depth, summary) in tree {
             let history = histories.open(&summary.session_id)?;
-            let mut from = if depth == 0 { Cursor::default() } else { history.own_start() };
-            fold_from(&history, &mut from, &mut fold)?;
+            let (calls, first_seq) = if depth == 0 {
+                let mut both = WithCalls { fold, calls: ModelCallsFold::default() };
+                fold_from(&history, &mut Cursor::default(), &mut both)?;
+                fold = both.fold;
+                (both.calls, 0)
+            } else {
+                fold_from(&history, &mut history.own_start(), &mut fold)?;
+                (fold_history_with_cache(&history)?.0, history.own().start.next_seq)
+            };
+            collector.add(&calls, first_seq, ());
+            cost.add_gaps(&calls, first_seq);
         }
+        collector.end_tree().for_each(|counted| cost.add(&prices.charge(&counted.call)));
         fold.end_tree();
     }
     let metrics = fold.finish(None);
-    let indicators = rate(&metrics, summaries.len(), &store.config()?.indicators);
-    Ok(RatedMetrics { metrics, fork: None, indicators, sessions: Some(summaries.len()) })
+    let indicators = rate(&metrics, summaries.len(), &config.indicators);
+    Ok(RatedMetrics { metrics, cost, fork: None, indicators, sessions: Some(summaries.len()) })
 }

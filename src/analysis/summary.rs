@@ -1,5 +1,6 @@
 //! `summary.md`: a session on one page.
 
+use super::cost::Cost;
 use super::metrics::RatedMetrics;
 use super::profile::live_profile;
 use crate::error::Result;
@@ -25,9 +26,11 @@ pub(crate) fn summary_markdown(
         ("Iterations", iterations(&profile)),
     ];
     match &rated.fork {
-        None => sections.push(("Metrics", figures(&rated.metrics))),
-        Some(fork) => sections
-            .extend([("Metrics", figures(&fork.own)), ("Inherited", figures(&fork.inherited))]),
+        None => sections.push(("Metrics", figures(&rated.metrics, &rated.cost))),
+        Some(fork) => sections.extend([
+            ("Metrics", figures(&fork.own, &fork.own_cost)),
+            ("Inherited", figures(&fork.inherited, &fork.inherited_cost)),
+        ]),
     }
     let indicators = rated
         .indicators
@@ -110,7 +113,7 @@ fn omitted_rows(count: usize, noun: &str) -> Option<String> {
 }
 
 /// A line for each total.
-fn figures(metrics: &Metrics) -> Vec<String> {
+fn figures(metrics: &Metrics, cost: &Cost) -> Vec<String> {
     let Metrics { tools, tokens, .. } = metrics;
     let recorded = |count: Option<u64>| count.map_or(NOT_RECORDED.to_owned(), number);
     let aside = |count: Option<u64>, what: &str| {
@@ -131,6 +134,7 @@ fn figures(metrics: &Metrics) -> Vec<String> {
             recorded(tokens.total),
             aside(tokens.cache_read, "read from a cache")
         ),
+        format!("- Cost: {}", cost.text()),
         format!("- Checkpoints saved: {}", number(metrics.checkpoints)),
         format!("- Errors: {}", number(metrics.errors)),
     ]

@@ -310,7 +310,8 @@ data! {
     }
 }
 
-/// Tokens, in four buckets that do not overlap. Absent: not recorded.
+/// Tokens, in four buckets that do not overlap, and what else their price depends on. Absent: not
+/// recorded.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
 )]
@@ -330,6 +331,45 @@ pub(crate) struct Usage {
     /// Whether the figures are estimates.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) estimated: bool,
+    /// The part of `cache_write` that is kept for an hour, and not for five minutes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cache_write_1h: Option<u64>,
+    /// How many web searches the model's server ran. They are paid for apart from tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) web_searches: Option<u64>,
+    /// How it was served, if not in the standard way: `fast`, `priority`, `flex`, `batch` or `other`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub(crate) tier: Option<ServiceTier>,
+    /// Whether it had to be served within the United States, which costs more.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) us_only: bool,
+}
+
+/// A way to serve a model call that has prices of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ServiceTier {
+    Fast,
+    Priority,
+    Flex,
+    Batch,
+    #[serde(other)]
+    Other,
+}
+
+impl ServiceTier {
+    /// The tier that a vendor calls `name`. `None` for the standard one.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        match name {
+            "" | "standard" | "default" | "auto" | "on_demand" => None,
+            "fast" => Some(Self::Fast),
+            "priority" => Some(Self::Priority),
+            "flex" => Some(Self::Flex),
+            "batch" => Some(Self::Batch),
+            _ => Some(Self::Other),
+        }
+    }
 }
 
 impl Usage {
@@ -340,7 +380,39 @@ impl Usage {
 
     /// The inverse of [`Usage::buckets`], for figures that are not estimates.
     pub(crate) fn from_buckets([input, output, cache_read, cache_write]: [Option<u64>; 4]) -> Self {
-        Self { input, output, cache_read, cache_write, estimated: false }
+        Self { input, output, cache_read, cache_write, ..Self::default() }
+    }
+
+    /// Adds what else the price depends on, from the `usage` of one of Anthropic's replies.
+    ///
+    /// `count` reads a member of one of its objects, and `text` reads one of its own strings.
+    pub(crate) fn with_billing_details(
+        self,
+        count: impl Fn(&str, &str) -> Option<u64>,
+        text: impl Fn(&str) -> Option<String>,
+    ) -> Self {
+        let tier = |field| ServiceTier::named(&text(field)?);
+        let one_hour = count("cache_creation", "ephemeral_1h_input_tokens").or(count(
+            "cache_creation",
+            "ephemeral_5m_input_tokens",
+        )
+        .map(|_| 0));
+        Self {
+            cache_write_1h: one_hour.filter(|_| self.cache_write > Some(0)),
+            web_searches: count("server_tool_use", "web_search_requests")
+                .filter(|count| *count > 0),
+            tier: tier("speed").or_else(|| tier("service_tier")),
+            us_only: text("inference_geo").is_some_and(|region| region == "us"),
+            ..self
+        }
+    }
+
+    /// Whether it has the tokens of `other`, and says more of what their price depends on.
+    pub(crate) fn adds_billing_details_to(&self, other: &Self) -> bool {
+        let details = |usage: &Self| {
+            (usage.web_searches, usage.cache_write_1h, usage.tier.is_some(), usage.us_only)
+        };
+        self.buckets() == other.buckets() && details(self) > details(other)
     }
 
     /// Like [`Usage::from_buckets`], for a source whose `input` includes the cached tokens. `None`

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::data::Usage;
+use super::data::{ServiceTier, Usage};
 use super::ids::EventHash;
 use super::json::Json;
 
@@ -13,6 +13,7 @@ pub(crate) struct Facts<'a> {
     pub(crate) agent_type: Option<Cow<'a, str>>,
     pub(crate) name: Option<Cow<'a, str>>,
     pub(crate) tool_name: Option<Cow<'a, str>>,
+    pub(crate) model: Option<Cow<'a, str>>,
     pub(crate) run_id: Option<Cow<'a, str>>,
     pub(crate) status: Option<Cow<'a, str>>,
     pub(crate) subject: Option<EventHash>,
@@ -23,6 +24,10 @@ pub(crate) struct Facts<'a> {
     pub(crate) duration_ms: Option<f64>,
     pub(crate) usage: Option<Usage>,
     pub(crate) call_count: Option<u64>,
+    /// Whether `usage` is that of the whole run.
+    pub(crate) usage_of_run: bool,
+    /// Whether it was served from the log, and did not run.
+    pub(crate) reused: bool,
     pub(crate) glue: bool,
     /// Whether it is the work of a child process of its run.
     pub(crate) in_child_process: bool,
@@ -61,6 +66,7 @@ impl<'a> Facts<'a> {
                 "agent_type" => facts.agent_type = value.as_str(),
                 "name" => facts.name = value.as_str(),
                 "tool_name" => facts.tool_name = value.as_str(),
+                "model" => facts.model = value.as_str(),
                 "run_id" => facts.run_id = value.as_str(),
                 "status" => facts.status = value.as_str(),
                 "outcome" => facts.outcome_word = value.as_str(),
@@ -72,6 +78,8 @@ impl<'a> Facts<'a> {
                 "duration_ms" => facts.duration_ms = value.as_f64(),
                 "usage" => facts.usage = usage(value),
                 "call_count" => facts.call_count = value.as_u64(),
+                "usage_of_run" => facts.usage_of_run = value.is_true(),
+                "reused" => facts.reused = value.is_true(),
                 "glue" => facts.glue = value.is_true(),
                 "in_child_process" => facts.in_child_process = value.is_true(),
                 "started_by_call" => facts.is_in_call = true,
@@ -116,8 +124,20 @@ impl<'a> Facts<'a> {
 
 /// Reads `usage`. `None` unless it has at least one count.
 fn usage(value: Json<'_>) -> Option<Usage> {
-    let names = ["input", "output", "cache_read", "cache_write"];
-    let buckets = names.map(|name| value.get(name).and_then(Json::as_u64));
-    let estimated = value.get("estimated").is_some_and(Json::is_true);
-    buckets.iter().any(Option::is_some).then(|| Usage { estimated, ..Usage::from_buckets(buckets) })
+    let mut usage = Usage::default();
+    for (key, value) in value.members() {
+        match key {
+            "input" => usage.input = value.as_u64(),
+            "output" => usage.output = value.as_u64(),
+            "cache_read" => usage.cache_read = value.as_u64(),
+            "cache_write" => usage.cache_write = value.as_u64(),
+            "estimated" => usage.estimated = value.is_true(),
+            "cache_write_1h" => usage.cache_write_1h = value.as_u64(),
+            "web_searches" => usage.web_searches = value.as_u64(),
+            "tier" => usage.tier = value.as_str().and_then(|name| ServiceTier::named(&name)),
+            "us_only" => usage.us_only = value.is_true(),
+            _ => {}
+        }
+    }
+    usage.buckets().iter().any(Option::is_some).then_some(usage)
 }

@@ -39,7 +39,7 @@ pub(crate) use access::{Access, Resource};
 pub(crate) use chain::Chain;
 pub(crate) use checkpoint::{Checkpoint, decimal, tree_hash};
 pub use data::Verdict;
-pub(crate) use data::{SessionForked, Source, Usage};
+pub(crate) use data::{ServiceTier, SessionForked, Source, Usage};
 pub(crate) use draft::{Draft, Link, Payload, ResolvedLinks};
 pub(crate) use effect::Effects;
 pub(crate) use envelope::{ContentRef, Event, LineLayout, OwnedEvent};

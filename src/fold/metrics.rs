@@ -7,12 +7,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::repeats::RepeatDetector;
+use super::step_usage::{StepUsage, starts_import_with_low_output};
 use super::traits::Fold;
 use crate::error::Result;
-use crate::event::own::OwnData;
-use crate::event::{
-    Digest, Event, EventHash, Facts, Kind, Outcome, SessionId, Source, Timestamp, Usage,
-};
+use crate::event::{Digest, Event, EventHash, Facts, Kind, Outcome, SessionId, Timestamp, Usage};
 
 /// What a session, or a whole store, did and used. A figure that the log does not record is null,
 /// and never a zero.
@@ -81,9 +79,8 @@ struct CountedStep {
     kind: Kind,
     /// Whether the importer inferred the step, which its source does not record.
     inferred: bool,
-    call_count: u32,
     outcome: Option<Outcome>,
-    usage: Option<Box<Usage>>,
+    usage: StepUsage,
 }
 
 /// A session and its forks, whose steps are held until the tree ends.
@@ -129,15 +126,13 @@ impl Fold for MetricsFold {
             Kind::SessionForked => {
                 (self.metrics.ended_at, self.metrics.status) = (None, None);
             }
-            Kind::Own if event.type_name() == Source::TYPE => {
-                self.metrics.tokens.output_is_lower_bound |=
-                    event.data().get_str("format").is_some_and(|format| format == "claude-code");
+            Kind::Own => {
+                self.metrics.tokens.output_is_lower_bound |= starts_import_with_low_output(event);
             }
             Kind::StepAmended => {
                 if let Some(step) = facts.subject.and_then(|hash| self.tree.steps.get_mut(&hash)) {
                     step.outcome = facts.outcome().or(step.outcome);
-                    step.call_count = call_count(&facts).unwrap_or(step.call_count);
-                    step.usage = facts.usage.map(Box::new).or(step.usage.take());
+                    step.usage.amend(&facts);
                 }
             }
             _ if kind.is_step() && repeat_key.is_none_or(|key| self.imported.insert(key)) => {
@@ -181,9 +176,8 @@ impl MetricsFold {
         let counted = CountedStep {
             kind: event.kind(),
             inferred: facts.inferred,
-            call_count: call_count(facts).unwrap_or(1),
             outcome: facts.outcome(),
-            usage: facts.usage.map(Box::new),
+            usage: StepUsage::of(facts),
         };
         tree.steps.insert(event.hash(), counted);
     }
@@ -207,12 +201,12 @@ impl MetricsFold {
                     metrics.agents.finished += u64::from(step.outcome.is_some());
                     metrics.agents.succeeded += u64::from(step.outcome == Some(Outcome::Succeeded));
                 }
-                Kind::LlmCalled if !step.inferred || step.usage.is_some() => {
-                    add(&mut metrics.llm_calls, Some(step.call_count.into()));
+                Kind::LlmCalled if !step.inferred || step.usage.tokens.is_some() => {
+                    add(&mut metrics.llm_calls, Some(step.usage.call_count()));
                 }
                 _ => {}
             }
-            if let Some(usage) = step.usage {
+            if let Some(usage) = step.usage.tokens {
                 metrics.tokens.add(&usage);
             }
         }
@@ -254,11 +248,6 @@ impl TokenCounts {
             add(&mut self.total, count);
         }
     }
-}
-
-/// How many model calls a step says that it stands for.
-fn call_count(facts: &Facts<'_>) -> Option<u32> {
-    facts.call_count.map(|count| count.try_into().unwrap_or(u32::MAX))
 }
 
 /// Adds `count` to `total`, which stays `None` until some count is recorded.

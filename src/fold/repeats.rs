@@ -1,5 +1,7 @@
 //! Recognises an imported step that repeats one of another transcript.
 
+use serde::{Deserialize, Serialize};
+
 use crate::event::own::OwnData;
 use crate::event::{Digest, Event, Facts, Json, Kind, Source};
 
@@ -7,7 +9,7 @@ use crate::event::{Digest, Event, Facts, Json, Kind, Source};
 ///
 /// A fork shares its parent's events, but two transcripts that were imported apart each hold their
 /// own copy of a common history.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct RepeatDetector {
     /// Set while reading a transcript that may repeat another's history.
     family: Option<String>,

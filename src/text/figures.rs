@@ -38,6 +38,18 @@ pub(crate) fn duration(millis: f64) -> String {
     }
 }
 
+/// US dollars, as in `$1,234.50`. Less than ten cents has four places, and is never shown as nothing.
+pub(crate) fn dollars(usd: f64) -> String {
+    if usd > 0.0 && usd < 0.000_05 {
+        return "<$0.0001".to_owned();
+    }
+    if usd > 0.0 && usd < 0.1 {
+        return format!("${usd:.4}");
+    }
+    let cents = (usd * 100.0).round() as u64;
+    format!("${}.{:02}", number(cents / 100), cents % 100)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -45,6 +57,10 @@ mod tests {
     #[test]
     fn figures_read_well() {
         assert_eq!([0, 999, 1_234_567].map(number), ["0", "999", "1,234,567"]);
+        assert_eq!(
+            [0.0, 1e-6, 0.0045, 0.999, 1234.5].map(dollars),
+            ["$0.00", "<$0.0001", "$0.0045", "$1.00", "$1,234.50"]
+        );
         assert_eq!([999, 1_500, 999_999].map(size), ["999 B", "1.5 kB", "1.0 MB"]);
         assert_eq!(
             [12.0, 1500.0, 61e3, 3.9e6].map(duration),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::analysis::cost::Cost;
 use crate::analysis::{Indicator, RatedMetrics};
 use crate::cli::args::{JsonArg, SessionArg, one_of};
 use crate::cli::context::Context;
@@ -55,23 +56,23 @@ fn print(out: &mut Output, rated: &RatedMetrics) -> Result<()> {
     if let Some(fork) = &rated.fork {
         let (session, parent) = (session_of(&rated.metrics), session_of(&fork.inherited));
         print_row(out, "fork", &format!("{session}, its own work"))?;
-        print_metrics(out, &fork.own)?;
+        print_metrics(out, &fork.own, &fork.own_cost)?;
         print_row(out, "inherited", &format!("from {parent}, with the steps that were dropped"))?;
-        print_metrics(out, &fork.inherited)?;
+        print_metrics(out, &fork.inherited, &fork.inherited_cost)?;
         writeln!(out, "For the fork's own work:")?;
     } else if let Some(sessions) = rated.sessions {
         print_row(out, "store", &counted(sessions, "session"))?;
-        print_metrics(out, &rated.metrics)?;
+        print_metrics(out, &rated.metrics, &rated.cost)?;
         writeln!(out, "For the average session:")?;
     } else {
         print_row(out, "session", &session_of(&rated.metrics))?;
-        print_metrics(out, &rated.metrics)?;
+        print_metrics(out, &rated.metrics, &rated.cost)?;
     }
     rated.indicators.iter().try_for_each(|indicator| print_indicator(out, indicator))
 }
 
 /// Prints a row for each figure, and then an empty line.
-fn print_metrics(out: &mut Output, metrics: &Metrics) -> Result<()> {
+fn print_metrics(out: &mut Output, metrics: &Metrics, cost: &Cost) -> Result<()> {
     let recorded = |text: Option<String>| text.unwrap_or_else(|| NOT_RECORDED.to_owned());
     let rows = [
         ("started", recorded(metrics.started_at.map(|time| time.to_string()))),
@@ -84,6 +85,7 @@ fn print_metrics(out: &mut Output, metrics: &Metrics) -> Result<()> {
         ("", commonest_first(&metrics.tools.by_tool)),
         ("model calls", recorded(metrics.llm_calls.map(number))),
         ("tokens", recorded(tokens_text(&metrics.tokens))),
+        ("cost", cost.text()),
         ("iterations", number(metrics.iterations)),
         ("checkpoints", number(metrics.checkpoints)),
         ("errors", number(metrics.errors)),

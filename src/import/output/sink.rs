@@ -236,6 +236,14 @@ impl<'a> SessionSink<'a> {
         };
         let known = match subject {
             Some(step) if event.key.is_empty() => {
+                let usages = event.usage().zip(self.ledger.entries[step].usage);
+                if usages.is_some_and(|(new, old)| new.adds_billing_details_to(&old)) {
+                    // That is no new work, so it must not make a copy pass for a continuation.
+                    let had_new_steps = self.has_new_steps;
+                    self.take_new(event, subject, report)?;
+                    self.has_new_steps = had_new_steps;
+                    return Ok(false);
+                }
                 (!is_more(event.usage(), self.ledger.entries[step].usage)).then_some(step)
             }
             _ => self.index_of(&event.key),

@@ -53,7 +53,7 @@ impl Agent for Claude {
             output: tokens("output_tokens"),
             cache_read: tokens("cache_read_input_tokens"),
             cache_write: tokens("cache_creation_input_tokens"),
-            estimated: false,
+            ..Usage::default()
         });
         if let Some(problem) = why_stopped {
             return Err(AgentFailure::Stopped { problem: problem.into(), usage });

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::api::{Api, overwrite};
 use super::stream::{as_stream, events_in, is_last_event};
 use super::turn::{ToolCall, items, text};
-use crate::event::Usage;
+use crate::event::{ServiceTier, Usage};
 
 /// What a reply said.
 #[derive(Serialize)]
@@ -96,13 +96,23 @@ fn usage_of(reply: &Value) -> Option<Usage> {
         "/input_tokens_details/cached_tokens",
         "/cachedContentTokenCount",
     ]);
+    let written = count(&[
+        "/prompt_tokens_details/cache_write_tokens",
+        "/input_tokens_details/cache_write_tokens",
+    ]);
     let input = count(&["/prompt_tokens", "/input_tokens", "/promptTokenCount"]);
     let output = count(&["/completion_tokens", "/output_tokens", "/candidatesTokenCount"]);
     let buckets = [
-        input.map(|input| input.saturating_sub(cached.unwrap_or(0))),
+        input.map(|input| input.saturating_sub(cached.unwrap_or(0) + written.unwrap_or(0))),
         [output, count(&["/thoughtsTokenCount"])].into_iter().flatten().reduce(|a, b| a + b),
         cached.or(count(&["/cache_read_input_tokens"])),
-        count(&["/cache_creation_input_tokens"]),
+        written.or(count(&["/cache_creation_input_tokens"])),
     ];
-    buckets.iter().any(Option::is_some).then(|| Usage::from_buckets(buckets))
+    let tokens = buckets.iter().any(Option::is_some).then(|| Usage::from_buckets(buckets))?;
+    let usage = tokens.with_billing_details(
+        |object, name| count(&[&format!("/{object}/{name}")]),
+        |name| reported[name].as_str().map(Into::into),
+    );
+    // OpenAI gives the tier beside the usage.
+    Some(Usage { tier: usage.tier.or(ServiceTier::named(text(&reply["service_tier"]))), ..usage })
 }

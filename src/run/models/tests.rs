@@ -167,3 +167,29 @@ fn a_request_reads_the_same_after_any_other() {
         }
     }
 }
+
+#[test]
+fn a_reply_gives_what_its_price_depends_on() {
+    let usage_in = |api: &dyn super::api::Api, whole: Value| {
+        json!(Reply::read(api, reply_body(api, &whole, true).0.as_bytes()).usage)
+    };
+    let messages = json!({ "content": [], "usage": {
+        "input_tokens": 20, "output_tokens": 5, "cache_creation_input_tokens": 9,
+        "cache_creation": { "ephemeral_5m_input_tokens": 2, "ephemeral_1h_input_tokens": 7 },
+        "server_tool_use": { "web_search_requests": 3 },
+        "service_tier": "standard", "speed": "fast", "inference_geo": "us",
+    } });
+    assert_eq!(
+        usage_in(&super::anthropic::Messages, messages),
+        json!({ "input": 20, "output": 5, "cache_write": 9, "cache_write_1h": 7,
+            "web_searches": 3, "tier": "fast", "us_only": true })
+    );
+    let responses = json!({ "output": [], "service_tier": "flex", "usage": {
+        "input_tokens": 30, "output_tokens": 5,
+        "input_tokens_details": { "cached_tokens": 10, "cache_write_tokens": 4 },
+    } });
+    assert_eq!(
+        usage_in(&super::responses::Responses, responses),
+        json!({ "input": 16, "output": 5, "cache_read": 10, "cache_write": 4, "tier": "flex" })
+    );
+}

@@ -160,5 +160,7 @@ fn usage_of(usage: &RawObject<'_>) -> Option<Usage> {
     let names =
         ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
     let buckets = names.map(|name| usage.count(name));
-    buckets.iter().any(Option::is_some).then(|| Usage::from_buckets(buckets))
+    let count = |object: &str, name: &str| usage.object(object).count(name);
+    let tokens = buckets.iter().any(Option::is_some).then(|| Usage::from_buckets(buckets))?;
+    Some(tokens.with_billing_details(count, |name| usage.name(name)))
 }
