@@ -16,7 +16,7 @@ pub(super) struct WorkspaceChange {
     /// The step with which it is kept or dropped. `None` if it came before any.
     pub(super) step: Option<Seq>,
     /// The time of its snapshot, or else of its call.
-    millis: i64,
+    pub(super) millis: i64,
     pub(super) call: Option<ToolCall>,
     pub(super) snapshot: Option<Snapshot>,
 }

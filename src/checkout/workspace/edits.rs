@@ -10,7 +10,18 @@ pub(super) fn apply_edits(text: String, input: &Value) -> Option<String> {
     }
 }
 
+/// A text whose lines all end in CRLF is edited as one with LF, and keeps its line ends.
 fn apply_edit(text: &str, edit: &Value) -> Option<String> {
+    let line_ends = text.matches("\r\n").count();
+    let is_crlf = line_ends > 0 && line_ends == text.matches('\n').count();
+    let has_return = |field| edit[field].as_str().is_some_and(|part: &str| part.contains('\r'));
+    if is_crlf && !has_return("old_string") && !has_return("new_string") {
+        return Some(replace(&text.replace("\r\n", "\n"), edit)?.replace('\n', "\r\n"));
+    }
+    replace(text, edit)
+}
+
+fn replace(text: &str, edit: &Value) -> Option<String> {
     let mut old = edit["old_string"].as_str()?.to_owned();
     let new = edit["new_string"].as_str()?;
     // To delete the end of a line is to delete its line break too.
@@ -44,5 +55,7 @@ mod tests {
         assert_eq!(edit("a", "x", true).unwrap(), "x b\nx\nc\n");
         assert_eq!(edit("c", "", false).unwrap(), "a b\na\n");
         assert_eq!(edit("d", "x", false), None);
+        let across_lines = json!({ "old_string": "a\nb", "new_string": "x\ny" });
+        assert_eq!(apply_edits("a\r\nb\r\n".into(), &across_lines).unwrap(), "x\r\ny\r\n");
     }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::changes::{Snapshot, SnapshotState, ToolCall, WorkspaceChange};
 use super::edits::apply_edits;
+use super::names::PathNames;
 use super::patch::{FileAction, file_patches, patches_in};
 use crate::checkout::folder::CheckoutFolder;
 use crate::checkout::paths::common_ancestor;
@@ -17,7 +18,10 @@ use crate::event::ContentRef;
 use crate::store::Content;
 
 const SKIPPED: &str = "is a link, a file of secrets, ignored, too large or unreadable";
-const NOT_REPEATABLE: &str = "was changed in a way that cannot be repeated";
+pub(super) const NOT_REPEATABLE: &str = "was changed in a way that cannot be repeated";
+pub(super) const NO_EARLIER_TEXT: &str = "was changed, but what it held before was not stored";
+pub(super) const READ_IN_PART: &str = "was read, but not stored whole";
+pub(super) const NOT_TEXT: &str = "is not text";
 
 /// Text from the log, or made from such text.
 #[derive(Clone, Default)]
@@ -60,6 +64,10 @@ pub(super) struct Workspace {
     partly_patched: Vec<String>,
     /// Whether a command has run since the last snapshot.
     has_unobserved_command: bool,
+    /// What gives each file one name. Without it, paths stay as the log has them.
+    pub(super) names: Option<PathNames>,
+    /// The path from which a patch moved each file, by its new path.
+    pub(super) moved_from: BTreeMap<String, String>,
 }
 
 impl Workspace {
@@ -71,12 +79,19 @@ impl Workspace {
             watched: HashSet::default(),
             partly_patched: Vec::new(),
             has_unobserved_command: false,
+            names: None,
+            moved_from: BTreeMap::new(),
         }
     }
 
     /// The folder that the hooks list, if they have listed one.
     pub(super) fn listed_folder(&self) -> Option<&str> {
         self.listed_folder.as_deref()
+    }
+
+    /// Whether the hooks report each change to the file at `path`.
+    pub(super) fn is_watched(&self, path: &str) -> bool {
+        self.watched.contains(path)
     }
 
     /// Moves on to the moment after `change`.
@@ -124,11 +139,18 @@ impl Workspace {
         // A snapshot has the very bytes, where a tool reports only their text.
         let is_exact =
             |file: &WorkspaceFile| !file.is_doubtful && matches!(file.body, FileBody::Stored(_));
-        if let Some(before) = call.before
-            && !self.files.get(path).is_some_and(is_exact)
-        {
-            self.set(path, FileBody::Stored(before));
+        let Some(before) = call.before else { return };
+        if self.is_watched(path) && self.files.get(path).is_some_and(is_exact) {
+            return;
         }
+        // Claude Code reports a text with LF, whatever its lines end in.
+        let known = self.text_of_file(path).ok().filter(|known| {
+            known.text.contains("\r\n")
+                && self
+                    .read_text(before)
+                    .is_ok_and(|it| it.text == known.text.replace("\r\n", "\n"))
+        });
+        self.set(path, known.map_or(FileBody::Stored(before), FileBody::Computed));
     }
 
     /// Takes in a command after which no snapshot was taken, so that it may have changed any file.
@@ -161,7 +183,7 @@ impl Workspace {
         match call.tool.as_str() {
             "Read" | "NotebookRead" => {
                 if !self.files.contains_key(path) {
-                    self.set(path, FileBody::Unknown("was read, but not stored whole"));
+                    self.set(path, FileBody::Unknown(READ_IN_PART));
                 }
             }
             "Write" => {
@@ -192,8 +214,11 @@ impl Workspace {
     /// Applies the patches in a call's `input`. Any of its `paths` that none explains becomes unknown.
     fn apply_patches(&mut self, paths: &[String], input: &MaskedText) {
         // The importer has already worked out where each of the patch's own paths leads.
+        let names = self.names.clone();
         let full_path = |name: &str| {
-            let name = name.trim_start_matches("./");
+            let name =
+                names.as_ref().map_or_else(|| name.to_owned(), |names| names.canonical(name));
+            let name = name.trim_start_matches("./").trim_start_matches("../");
             paths
                 .iter()
                 .filter(|path| Path::new(path).ends_with(name))
@@ -283,7 +308,7 @@ impl Workspace {
     }
 
     /// Gives the file at `path` a new body, which is not in doubt. Its mode stays.
-    fn set(&mut self, path: &str, body: FileBody) {
+    pub(super) fn set(&mut self, path: &str, body: FileBody) {
         let executable = self.files.get(path).is_some_and(|file| file.executable);
         self.files.insert(path.to_owned(), WorkspaceFile { body, executable, is_doubtful: false });
     }
@@ -306,6 +331,9 @@ impl Workspace {
         self.set(from, FileBody::Absent);
         self.set(to, edited.map_or_else(FileBody::Unknown, FileBody::Computed));
         self.files.entry(to.to_owned()).and_modify(|file| file.is_doubtful = is_doubtful);
+        if from != to {
+            self.moved_from.insert(to.to_owned(), from.to_owned());
+        }
     }
 
     /// The text of the file at `path`, or why it is not known.
@@ -319,25 +347,24 @@ impl Workspace {
             Some(FileBody::Stored(item)) => self.read_text(item),
             Some(FileBody::Computed(text)) => Ok(text),
             Some(FileBody::Unknown(reason)) => Err(reason),
-            Some(FileBody::Absent) | None => {
-                Err("was changed, but what it held before was not stored")
-            }
+            Some(FileBody::Absent) | None => Err(NO_EARLIER_TEXT),
         }
     }
 
     /// The text of an item of content, or why it cannot be had.
-    fn read_text(&mut self, item: ContentRef) -> Result<MaskedText, &'static str> {
+    pub(super) fn read_text(&mut self, item: ContentRef) -> Result<MaskedText, &'static str> {
         let bytes = stored_bytes(&mut self.content, item).unwrap_or(Err("cannot be read"))?;
-        let text = String::from_utf8(bytes).map_err(|_| "is not text")?;
+        let text = String::from_utf8(bytes).map_err(|_| NOT_TEXT)?;
         Ok(MaskedText { text, is_masked: item.masked })
     }
 
     /// A path that is stored as an item of content, if it can be had.
     pub(super) fn read_path(&mut self, item: ContentRef) -> Option<String> {
-        self.read_text(item).ok().map(|path| path.text)
+        let path = self.read_text(item).ok()?.text;
+        Some(self.names.as_ref().map(|names| names.canonical(&path)).unwrap_or(path))
     }
 
-    fn paths_of(&mut self, call: &ToolCall) -> Vec<String> {
+    pub(super) fn paths_of(&mut self, call: &ToolCall) -> Vec<String> {
         call.paths.iter().filter_map(|path| self.read_path(*path)).collect()
     }
 

@@ -7,6 +7,8 @@ mod changes;
 mod edits;
 mod files;
 mod merge;
+mod names;
+pub(super) mod net;
 mod patch;
 
 use std::path::{Path, PathBuf};

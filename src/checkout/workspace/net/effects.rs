@@ -1,0 +1,158 @@
+//! Applies what a command did, or may have done, to the histories of files.
+
+use super::answer::Reason;
+use super::history::{FileHistories, SweepingStep};
+use super::programs::Sweep;
+use super::root::Root;
+use super::shell::FileEffect;
+use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT, WorkspaceFile};
+use crate::checkout::workspace::names::{file_name, is_absolute, relative_to};
+use crate::fold::Seq;
+
+/// Takes in the effects of one command.
+pub(super) struct CommandRun<'a> {
+    pub(super) files: &'a mut FileHistories,
+    pub(super) root: &'a Root,
+    pub(super) step: Seq,
+    /// Whether a snapshot followed it, so that only the files which the hooks ignore are in doubt.
+    pub(super) is_observed: bool,
+}
+
+impl CommandRun<'_> {
+    pub(super) fn apply(&mut self, effect: FileEffect) {
+        let names = self.files.workspace.names.clone().unwrap_or_default();
+        let name = |path: &str| names.canonical(path);
+        match effect {
+            FileEffect::Moved { from, to } if self.is_observed => {
+                self.files.note_move(&name(&from), &name(&to));
+                self.may_write(&name(&from));
+                self.may_write(&name(&to));
+            }
+            FileEffect::Moved { from, to } => self.rename(&name(&from), &name(&to)),
+            FileEffect::Removed(path) if !self.is_observed => self.remove(&name(&path)),
+            FileEffect::ModeSet { path, executable } if !self.is_observed => {
+                self.set_mode(&name(&path), executable);
+            }
+            FileEffect::Removed(path)
+            | FileEffect::ModeSet { path, .. }
+            | FileEffect::MayWrite(path) => {
+                self.may_write(&name(&path));
+            }
+            FileEffect::MayWriteMatching { folder, ending } => {
+                let folder = name(&folder);
+                self.suspect_each(&|path| {
+                    relative_to(&folder, path).is_some_and(|it| it.ends_with(&ending))
+                });
+                self.sweep(Sweep::Program);
+            }
+            FileEffect::MayWriteMentioned(text) => {
+                self.suspect_each(&|path| text.contains(file_name(path)))
+            }
+            FileEffect::Sweep { kind, folder } => {
+                let is_elsewhere =
+                    folder.is_some_and(|folder| self.is_apart_from_project(&name(&folder)));
+                self.sweep(if is_elsewhere { Sweep::Program } else { kind });
+            }
+        }
+    }
+
+    fn is_apart_from_project(&self, folder: &str) -> bool {
+        let is_apart =
+            |root: &String| relative_to(root, folder).or(relative_to(folder, root)).is_none();
+        is_absolute(folder) && self.root.folder.as_ref().is_some_and(is_apart)
+    }
+
+    fn sweep(&mut self, kind: Sweep) {
+        self.files.sweeps.push(SweepingStep { kind, step: self.step });
+    }
+
+    fn suspect_each(&mut self, is_affected: &dyn Fn(&str) -> bool) {
+        for (_, history) in self.files.by_path.iter_mut().filter(|(path, _)| is_affected(path)) {
+            history.suspect = Some(self.step);
+        }
+    }
+
+    /// The files that a step has named, and that lie in `folder`.
+    fn files_in(&self, folder: &str) -> Vec<String> {
+        let is_inside =
+            |path: &&String| relative_to(folder, path).is_some_and(|rest| !rest.is_empty());
+        self.files.by_path.keys().filter(is_inside).cloned().collect()
+    }
+
+    /// Whether the file at `path` belongs in the answer. A command's scratch files elsewhere do not.
+    fn is_followed(&self, path: &str) -> bool {
+        self.files.by_path.contains_key(path)
+            || (!self.is_observed && self.root.path_in_patch(path).is_some())
+    }
+
+    fn may_write(&mut self, path: &str) {
+        let is_folder =
+            !self.files_in(path).is_empty() || self.root.folder.as_deref() == Some(path);
+        if is_folder {
+            self.suspect_each(&|file| relative_to(path, file).is_some());
+            self.sweep(Sweep::Program);
+        } else if self.is_followed(path) {
+            let history = self.files.by_path.entry(path.to_owned()).or_default();
+            (history.suspect, history.was_named_by_command) = (Some(self.step), true);
+        }
+    }
+
+    fn remove(&mut self, path: &str) {
+        let mut paths = self.files_in(path);
+        if !paths.is_empty() {
+            // The folder may have held other files too.
+            self.sweep(Sweep::Program);
+        } else if self.is_followed(path) {
+            paths.push(path.to_owned());
+        }
+        for path in paths {
+            self.files.begin_change(&path, self.step, FileBody::Unknown(NO_EARLIER_TEXT));
+            self.files.workspace.set(&path, FileBody::Absent);
+            self.files.settle(&path);
+        }
+    }
+
+    fn set_mode(&mut self, path: &str, executable: bool) {
+        if self.files.body(path).is_none() {
+            return self.may_write(path);
+        }
+        // A file's earlier mode is not recorded, so it is known to change only if the file is new.
+        let history = self.files.of(path);
+        if !history.began_absent() {
+            history.doubt(Reason::ModeUnknown, self.step);
+        }
+        self.files.begin_change(path, self.step, FileBody::Unknown(NO_EARLIER_TEXT));
+        self.files
+            .workspace
+            .files
+            .entry(path.to_owned())
+            .and_modify(|file| file.executable = executable);
+    }
+
+    fn rename(&mut self, from: &str, to: &str) {
+        if from == to || !(self.is_followed(from) || self.is_followed(to)) {
+            return;
+        }
+        let unknown = FileBody::Unknown(NO_EARLIER_TEXT);
+        let file = match self.files.workspace.files.get(from) {
+            Some(file) if !matches!(file.body, FileBody::Absent) => file.clone(),
+            _ => WorkspaceFile { body: unknown.clone(), executable: false, is_doubtful: false },
+        };
+        let source = self.files.of(from);
+        let is_untouched = source.first.is_none() && source.suspect.is_none();
+        let is_unseen = matches!(file.body, FileBody::Unknown(_))
+            && (is_untouched || source.holds_unseen_original);
+        if is_unseen && is_untouched {
+            self.files.settle(from);
+        }
+        if self.files.body(to).is_none() {
+            self.files.of(to).doubt(Reason::AssumedNew, self.step);
+        }
+        self.files.begin_change(from, self.step, unknown);
+        self.files.begin_change(to, self.step, FileBody::Absent);
+        self.files.workspace.set(from, FileBody::Absent);
+        self.files.workspace.files.insert(to.to_owned(), file);
+        self.files.note_move(from, to);
+        self.files.of(to).holds_unseen_original = is_unseen;
+    }
+}

@@ -1,0 +1,360 @@
+//! Goes through a session's calls and snapshots, and builds the history of each file.
+
+use std::collections::BTreeMap;
+
+use super::answer::Reason;
+use super::effects::CommandRun;
+use super::history::{FileHistories, Likeness, SweepingStep};
+use super::listed::ListedStep;
+use super::programs::Sweep;
+use super::root::Root;
+use super::shell::{FileEffect, ScriptReader};
+use super::tools::CommandCall;
+use crate::checkout::workspace::changes::{Snapshot, SnapshotState, ToolCall, WorkspaceChange};
+use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT, Workspace};
+use crate::checkout::workspace::merge::KeptFiles;
+use crate::checkout::workspace::names::{FolderCopy, is_of_windows, plain, relative_to};
+use crate::checkout::written::NOT_STORED;
+use crate::error::Result;
+use crate::event::own::GapCause;
+use crate::event::{ContentRef, Effects, Event, Json};
+use crate::fold::Seq;
+use crate::session::OpenSession;
+
+/// How Claude Code's `Write` starts its result when there was no file, and when there was one.
+const FILE_CREATED: &str = "File created successfully";
+const FILE_UPDATED: &str = "The file ";
+/// What Codex says of a patch that it refused as a whole.
+const PATCH_REFUSED: &str = "verification failed";
+
+/// Builds the histories of a session's files.
+pub(super) struct Follower<'a> {
+    pub(super) files: FileHistories,
+    pub(super) steps_without_paths: Vec<Seq>,
+    /// The steps that may have changed unnamed files, and that no snapshot has followed.
+    pub(super) unobserved: Vec<Seq>,
+    /// Such steps that came before a listing, which shows how the files are and not what changed.
+    pub(super) unobserved_before_hooks: Vec<Seq>,
+    session: &'a OpenSession,
+    root: &'a Root,
+    /// The folder in which the session began, if that is known.
+    project: Option<&'a str>,
+    folder_of_step: &'a dyn Fn(Event<'_>) -> Option<String>,
+    scripts: ScriptReader,
+    kept_files: KeptFiles,
+    /// Whether the record lacks the steps of some subagent.
+    lacks_subagent: bool,
+}
+
+impl<'a> Follower<'a> {
+    pub(super) fn new(
+        session: &'a OpenSession,
+        workspace: Workspace,
+        root: &'a Root,
+        project: Option<&'a str>,
+        folder_of_step: &'a dyn Fn(Event<'_>) -> Option<String>,
+    ) -> Self {
+        let causes = [GapCause::SubagentNotFound.name(), GapCause::SubagentInPart.name()];
+        Self {
+            files: FileHistories { workspace, by_path: BTreeMap::new(), sweeps: Vec::new() },
+            steps_without_paths: Vec::new(),
+            unobserved: Vec::new(),
+            unobserved_before_hooks: Vec::new(),
+            session,
+            root,
+            project,
+            folder_of_step,
+            scripts: ScriptReader::new(),
+            kept_files: KeptFiles::default(),
+            lacks_subagent: session.graph.gaps().any(|(cause, _)| causes.contains(&cause)),
+        }
+    }
+
+    pub(super) fn take_listed(&mut self, listed: &ListedStep) {
+        listed.apply_to(&mut self.files);
+        self.steps_without_paths.retain(|step| *step != listed.step || listed.files.is_empty());
+        self.unobserved.extend(listed.has_unseen_process.then_some(listed.step));
+    }
+
+    /// Moves on to the moment after `change`.
+    pub(super) fn take(&mut self, change: &WorkspaceChange) -> Result<()> {
+        let step = change.step.unwrap_or_default();
+        let is_dropped = change.step.is_some_and(|step| self.session.graph.is_dropped(step));
+        let paths = change
+            .call
+            .as_ref()
+            .map(|call| self.files.workspace.paths_of(call))
+            .unwrap_or_default();
+        if let Some(call) = &change.call {
+            self.before_call(call, step, &paths)?;
+        }
+        if let Some(snapshot) = &change.snapshot {
+            self.before_snapshot(snapshot, change, &paths);
+        }
+        let is_listing = change.snapshot.as_ref().is_some_and(|snapshot| snapshot.folder.is_some());
+        let workspace = &mut self.files.workspace;
+        // A listing starts the workspace afresh, and lacks the files that the hooks ignore.
+        let changed =
+            self.files.by_path.iter().filter(|(_, history)| is_listing && history.first.is_some());
+        let earlier: Vec<_> = changed
+            .filter_map(|(path, _)| {
+                Some((path.clone(), workspace.files.get(path)?.clone(), workspace.is_watched(path)))
+            })
+            .collect();
+        match change.step {
+            Some(_) if is_dropped => self.kept_files.leave_out(workspace, change),
+            Some(step) => self.kept_files.keep(workspace, change, self.session.graph.hash(step)),
+            None => workspace.apply(change),
+        }
+        for (path, file, was_watched) in earlier {
+            if self.files.body(&path).is_none() {
+                self.files.workspace.files.insert(path.clone(), file);
+                if was_watched {
+                    self.files.observe(&path, FileBody::Absent, step);
+                }
+            }
+        }
+        for (to, from) in std::mem::take(&mut self.files.workspace.moved_from) {
+            self.files.note_move(&from, &to);
+        }
+        if let Some(call) = &change.call {
+            self.after_call(call, change, &paths, is_dropped)?;
+        }
+        if change.snapshot.is_some() {
+            self.after_snapshot(is_listing);
+        }
+        Ok(())
+    }
+
+    /// Takes in what `call` found in its files, and notes those that it is about to change.
+    fn before_call(&mut self, call: &ToolCall, step: Seq, paths: &[String]) -> Result<()> {
+        let is_read = call.tool.ends_with("Read");
+        if !call.succeeded || (is_read && self.files.workspace.listed_folder().is_some()) {
+            return Ok(());
+        }
+        let names_files =
+            Effects::of_tool(&call.tool).changes_named_files() || !call.paths.is_empty();
+        if !is_read && names_files && paths.len() < call.paths.len().max(1) {
+            self.steps_without_paths.push(step);
+        }
+        let output = if call.tool == "Write" && call.before.is_none() {
+            self.output_of(step)?
+        } else {
+            String::new()
+        };
+        let opened =
+            if is_read || paths.is_empty() { Vec::new() } else { self.files_opened_by(step)? };
+        for path in paths {
+            let is_unnamed = self.files.body(path).is_none();
+            // An edit that creates its file reports an empty text, as it does of an empty file.
+            let may_create = is_unnamed
+                && call.tool.ends_with("Edit")
+                && call.before.is_some_and(|it| it.size == 0);
+            match call.before.filter(|_| !may_create).map(FileBody::Stored) {
+                // The hooks have the very bytes, even of a file that is not text.
+                Some(seen)
+                    if self.files.workspace.is_watched(path)
+                        && self.files.compare(path, &seen) == Likeness::Unknown => {}
+                Some(seen) => self.files.observe(path, seen, step),
+                None if output.starts_with(FILE_CREATED) => {
+                    self.files.observe(path, FileBody::Absent, step)
+                }
+                None => {}
+            }
+            if is_read {
+                self.files.of(path);
+                continue;
+            }
+            let existed =
+                !may_create && (opened.contains(path) || output.starts_with(FILE_UPDATED));
+            if !existed && self.files.body(path).is_none() {
+                self.files.of(path).doubt(Reason::AssumedNew, step);
+            }
+            if call.paths.iter().any(|path| path.masked) {
+                self.files.of(path).doubt(Reason::MaskedChange, step);
+            }
+            if is_of_windows(path) && !self.files.workspace.is_watched(path) {
+                self.files.of(path).doubt(Reason::LineEndsUnknown, step);
+            }
+            let earlier =
+                if existed { FileBody::Unknown(NO_EARLIER_TEXT) } else { FileBody::Absent };
+            self.files.begin_change(path, step, earlier);
+        }
+        Ok(())
+    }
+
+    fn after_call(
+        &mut self,
+        call: &ToolCall,
+        change: &WorkspaceChange,
+        paths: &[String],
+        is_dropped: bool,
+    ) -> Result<()> {
+        let (graph, step) = (&self.session.graph, change.step.unwrap_or_default());
+        let is_read = call.tool.ends_with("Read");
+        if graph.is_refused(step) || is_read || (paths.is_empty() && !call.is_command) {
+            let is_delegation = graph.effects(step).names().any(|name| name == "agent");
+            if is_delegation && self.lacks_subagent {
+                self.files.sweeps.push(SweepingStep { kind: Sweep::Program, step });
+                self.unobserved.push(step);
+            }
+            return Ok(());
+        }
+        let input = call.input.and_then(|input| self.files.workspace.read_text(input).ok());
+        let mut effects = Vec::new();
+        if call.succeeded {
+            for path in paths {
+                if input.is_none()
+                    && !(change.snapshot.is_some() && self.files.workspace.is_watched(path))
+                {
+                    self.files.workspace.set(path, FileBody::Unknown(NOT_STORED));
+                } else if call.tool == "Write" || self.was_created_by(path, step) {
+                    self.files.settle(path);
+                }
+            }
+        } else {
+            // A patch can fail halfway, and a call with no result may have run.
+            let is_atomic =
+                ["Write", "Edit", "MultiEdit", "NotebookEdit"].contains(&call.tool.as_str());
+            let wrote_nothing = graph.has_failed(step)
+                && (is_atomic || self.output_of(step)?.contains(PATCH_REFUSED));
+            effects
+                .extend(paths.iter().filter(|_| !wrote_nothing).cloned().map(FileEffect::MayWrite));
+        }
+        if call.is_command {
+            let folder = (self.folder_of_step)(self.session.event(step)?.get());
+            let command = CommandCall {
+                tool: &call.tool,
+                input: input.as_ref().map(|input| input.text.as_str()),
+                // What a dropped command did is not undone here, so it only leaves its files in doubt.
+                succeeded: call.succeeded && !is_dropped && folder.is_some(),
+                folder: folder.or(self.root.folder.clone()).map(|folder| plain(&folder)),
+            };
+            effects.extend(command.effects(&mut self.scripts));
+        }
+        let (sweeps, is_observed) = (self.files.sweeps.len(), change.snapshot.is_some());
+        let mut run = CommandRun { files: &mut self.files, root: self.root, step, is_observed };
+        effects.into_iter().for_each(|effect| run.apply(effect));
+        self.unobserved.extend((self.files.sweeps.len() > sweeps).then_some(step));
+        Ok(())
+    }
+
+    /// Whether `step` made the file at `path` from nothing.
+    fn was_created_by(&mut self, path: &str, step: Seq) -> bool {
+        let history = self.files.of(path);
+        history.steps == [step] && history.began_absent() && history.moved_from.is_none()
+    }
+
+    /// Notes who changed each file that `snapshot` lists, other than the `named` files of its call.
+    fn before_snapshot(&mut self, snapshot: &Snapshot, change: &WorkspaceChange, named: &[String]) {
+        let step = change.step.unwrap_or_default();
+        let is_listing = snapshot.folder.is_some();
+        let command =
+            change.call.as_ref().filter(|call| call.is_command && !is_listing).map(|_| step);
+        // A command that had no snapshot of its own shows in the next one.
+        let earlier_command = self.unobserved.last().copied().filter(|_| !is_listing);
+        for file in &snapshot.files {
+            let Some(path) = self.files.workspace.read_path(file.path) else {
+                self.steps_without_paths.extend(command);
+                continue;
+            };
+            let seen = match file.state {
+                SnapshotState::Stored { bytes, .. } => FileBody::Stored(bytes),
+                SnapshotState::Absent => FileBody::Absent,
+                SnapshotState::Skipped | SnapshotState::Unsettled => FileBody::Unknown(NOT_STORED),
+            };
+            let suspect = self.files.by_path.get(&path).and_then(|history| history.suspect);
+            if named.contains(&path) && change.call.as_ref().is_some_and(|call| call.succeeded) {
+            } else if let Some(command) = command {
+                self.files.begin_change(&path, command, FileBody::Absent);
+            } else if let Some(command) = suspect.or(earlier_command).filter(|_| !is_listing) {
+                self.files.of(&path).suspect = None;
+                self.files.begin_change(&path, command, FileBody::Absent);
+                let reason = if suspect.is_some() {
+                    Reason::ChangedByCommand
+                } else {
+                    Reason::ChangedByOthers
+                };
+                self.files.of(&path).doubt(reason, command);
+            } else if change.call.is_some() && !is_listing {
+                // Calls that run side by side share a snapshot, so this may be the agent's work too.
+                if self.files.compare(&path, &seen) != Likeness::Same {
+                    self.files.begin_change(&path, step, FileBody::Absent);
+                    self.files.of(&path).doubt(Reason::ChangedByOthers, step);
+                }
+            } else if self.files.is_changed(&path) {
+                self.files.observe(&path, seen, step);
+            }
+            if file.path.masked && self.files.is_changed(&path) {
+                self.files.of(&path).doubt(Reason::MaskedChange, step);
+            }
+        }
+    }
+
+    /// Lifts the doubts that a snapshot answers: it would have listed any change to a watched file.
+    fn after_snapshot(&mut self, is_listing: bool) {
+        let FileHistories { workspace, by_path, sweeps } = &mut self.files;
+        for (_, history) in by_path.iter_mut().filter(|(path, _)| workspace.is_watched(path)) {
+            if is_listing {
+                history.was_watched_late |= history.first.is_some();
+            } else if !history.was_watched_late {
+                history.doubts.remove(&Reason::AssumedNew);
+                history.doubts.remove(&Reason::LineEndsUnknown);
+            }
+            (history.suspect, history.sweeps_before) = (None, sweeps.len());
+        }
+        if is_listing {
+            self.unobserved_before_hooks.append(&mut self.unobserved);
+        }
+        self.unobserved.clear();
+    }
+
+    /// Puts the files that a fork kept in the place of the real ones.
+    pub(super) fn leave_dropped_behind(&mut self) {
+        let graph = &self.session.graph;
+        for conflict in std::mem::take(&mut self.kept_files).replace_in(&mut self.files.workspace) {
+            let history = self.files.of(&conflict.path);
+            let step = history.steps.iter().find(|step| graph.hash(**step) == conflict.step);
+            history.doubt(Reason::ConflictWithDropped, step.copied().unwrap_or_default());
+        }
+    }
+
+    /// Notes where a fork went on, if that is in a checkout. `change` is its first.
+    pub(super) fn enter_fork(&mut self, change: &WorkspaceChange) -> Result<()> {
+        let workspace = &mut self.files.workspace;
+        let listed = change.snapshot.as_ref().and_then(|it| workspace.read_path(it.folder?));
+        let original = workspace.listed_folder().or(self.project).map(plain);
+        let Some((original, step)) = original.zip(change.step) else { return Ok(()) };
+        let is_elsewhere = |folder: &String| {
+            self.root.folder.as_ref().is_some_and(|root| relative_to(root, folder).is_none())
+        };
+        let folder =
+            (self.folder_of_step)(self.session.event(step)?.get()).map(|folder| plain(&folder));
+        let copy =
+            listed.filter(|_| workspace.listed_folder().is_some()).or(folder.filter(is_elsewhere));
+        if let Some(copy) = copy.filter(|copy| relative_to(copy, &original).is_none()) {
+            workspace.names.get_or_insert_default().copies.push(FolderCopy { copy, original });
+        }
+        Ok(())
+    }
+
+    /// The result of the call at `step`. It is empty if that cannot be had.
+    fn output_of(&mut self, step: Seq) -> Result<String> {
+        let events = self.session.with_amendments(step)?;
+        let output = events.iter().rev().find_map(|event| event.get().content_named("output"));
+        Ok(output
+            .and_then(|item| self.files.workspace.read_text(item).ok())
+            .unwrap_or_default()
+            .text)
+    }
+
+    /// The files that had to exist for the call at `step` to succeed.
+    fn files_opened_by(&mut self, step: Seq) -> Result<Vec<String>> {
+        let event = self.session.event(step)?;
+        let reads = event.get().data().get("reads").into_iter().flat_map(Json::items);
+        let items: Vec<ContentRef> = reads
+            .filter_map(|entry| event.get().content_named(&entry.get_str("path_in")?))
+            .collect();
+        Ok(items.into_iter().filter_map(|item| self.files.workspace.read_path(item)).collect())
+    }
+}

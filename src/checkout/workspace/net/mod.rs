@@ -1,0 +1,127 @@
+//! A session's net change: the first known text of each file against its last.
+//!
+//! A [`Follower`] drives the same [`Workspace`] as a checkout does, and keeps a history of each file
+//! beside it. Commands are read by [`shell`], which tells those that only look from those that may
+//! write. [`compare`] then turns the histories into a patch, and grades each file.
+
+mod answer;
+mod compare;
+mod effects;
+mod follow;
+mod git_patch;
+mod history;
+mod listed;
+mod programs;
+mod root;
+mod shell;
+mod tools;
+
+pub(crate) use self::answer::{Certainty, ChangeKind, ChangedFile, NetChange, RootSource};
+use self::follow::Follower;
+use self::listed::listed_steps;
+use self::root::Root;
+use super::changes::{WorkspaceChange, workspace_changes};
+use super::files::Workspace;
+use super::names::{PathNames, plain};
+use super::{forget_abandoned, fork_events};
+use crate::error::Result;
+use crate::event::Event;
+use crate::fold::{Graph, Seq};
+use crate::session::OpenSession;
+use crate::store::Store;
+
+/// Where a session worked.
+pub(crate) struct ProjectFolders<'a> {
+    /// The folder from which the patch's paths are to start, if the user chose one.
+    pub(crate) root: Option<&'a str>,
+    /// The folder in which the session began, if the record says.
+    pub(crate) project: Option<&'a str>,
+    /// The folder that an agent was in at a step, if the record says.
+    pub(crate) of_step: &'a dyn Fn(Event<'_>) -> Option<String>,
+}
+
+/// The net change of `session`, with what it inherits and without the steps that a fork dropped.
+pub(crate) fn net_change(
+    store: &Store,
+    session: &OpenSession,
+    folders: &ProjectFolders<'_>,
+) -> Result<NetChange> {
+    let graph = &session.graph;
+    let (mut changes, forks) = (workspace_changes(session)?, fork_events(session)?);
+    if forks.is_empty() {
+        interleave_agents(&mut changes, graph);
+    }
+    forget_abandoned(&mut changes, session, &forks);
+    let mut workspace = Workspace::new(store.content());
+    workspace.names = Some(PathNames::default());
+    let root = find_root(store, folders, &changes, &mut workspace);
+    let project = folders.project.or(root.folder.as_deref());
+    let listed = listed_steps(session, &mut store.content(), project.unwrap_or_default())?;
+
+    let mut follower = Follower::new(session, workspace, &root, project, folders.of_step);
+    let (mut listed, mut forks_passed) = (listed.iter().peekable(), 0);
+    for change in &changes {
+        while let Some(step) = listed.next_if(|listed| Some(listed.step) < change.step) {
+            follower.take_listed(step);
+        }
+        let forks_before = change.forks_before(&forks);
+        if std::mem::replace(&mut forks_passed, forks_before) != forks_before {
+            follower.leave_dropped_behind();
+            follower.enter_fork(change)?;
+        }
+        follower.take(change)?;
+    }
+    follower.leave_dropped_behind();
+    listed.for_each(|step| follower.take_listed(step));
+
+    let hashes = |mut steps: Vec<Seq>| {
+        steps.retain(|step| !graph.is_dropped(*step));
+        steps.sort_unstable();
+        steps.dedup();
+        steps.into_iter().map(|step| graph.hash(step)).collect()
+    };
+    let mut net = NetChange {
+        root: root.folder.clone(),
+        root_source: root.source,
+        patch: String::new(),
+        added: 0,
+        removed: 0,
+        files: Vec::new(),
+        changed_back: Vec::new(),
+        steps_without_paths: hashes(follower.steps_without_paths),
+        unobserved_steps: hashes([follower.unobserved_before_hooks, follower.unobserved].concat()),
+    };
+    compare::add_files(&mut net, follower.files, &root, graph);
+    Ok(net)
+}
+
+/// Puts the calls of subagents where their times say, since those may have been imported after the rest.
+///
+/// Each agent's calls keep their own order. With snapshots, the changes are in order of time already.
+fn interleave_agents(changes: &mut [WorkspaceChange], graph: &Graph) {
+    let mut latest = foldhash::HashMap::default();
+    for change in changes.iter_mut() {
+        let millis =
+            latest.entry(change.step.map_or("", |step| graph.agent(step))).or_insert(change.millis);
+        *millis = change.millis.max(*millis);
+        change.millis = *millis;
+    }
+    changes.sort_by_key(|change| change.millis);
+}
+
+fn find_root(
+    store: &Store,
+    folders: &ProjectFolders<'_>,
+    changes: &[WorkspaceChange],
+    workspace: &mut Workspace,
+) -> Root {
+    if let Some(root) = folders.root {
+        return Root { folder: Some(plain(root)), source: RootSource::Given };
+    }
+    if let Some(project) = folders.project {
+        return Root::of_project(project);
+    }
+    let calls = changes.iter().filter_map(|change| change.call.as_ref());
+    let paths: Vec<_> = calls.flat_map(|call| workspace.paths_of(call)).collect();
+    Root::guessed(&paths, store.project().ok().as_deref().and_then(|folder| folder.to_str()))
+}

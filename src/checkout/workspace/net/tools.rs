@@ -1,0 +1,97 @@
+//! What a call that is no file tool may have done to files, going by its tool and its input.
+
+use serde_json::Value;
+
+use super::programs::{Sweep, is_among};
+use super::shell::{FileEffect, Script, ScriptReader};
+use crate::checkout::workspace::names::joined;
+use crate::event::Effects;
+
+/// The clients' own tools that keep lists, look things up or wait, and so change none of the project's files.
+const CHANGE_NO_FILES: &str = "KillBash KillShell LSP ListMcpResourcesTool ReadMcpResourceTool SendMessage \
+    TaskCreate TaskGet TaskList TaskStop TaskUpdate close_agent request_user_input send_input wait_agent";
+
+/// A call that may change files which it does not list.
+pub(super) struct CommandCall<'a> {
+    pub(super) tool: &'a str,
+    /// `None` if it was not kept, or was erased.
+    pub(super) input: Option<&'a str>,
+    /// The agent's folder, if that is known.
+    pub(super) folder: Option<String>,
+    pub(super) succeeded: bool,
+}
+
+impl CommandCall<'_> {
+    pub(super) fn effects(&self, reader: &mut ScriptReader) -> Vec<FileEffect> {
+        let sweep = |kind| FileEffect::Sweep { kind, folder: None };
+        if is_among(CHANGE_NO_FILES, self.tool) {
+            return Vec::new();
+        }
+        let Some(input) = self.input else { return vec![sweep(Sweep::Writer)] };
+        match self.scripts(input) {
+            Some(scripts) => scripts.iter().flat_map(|script| reader.effects_of(script)).collect(),
+            None if is_named_as_reader(self.tool) => vec![sweep(Sweep::Program)],
+            None => vec![FileEffect::MayWriteMentioned(input.to_owned()), sweep(Sweep::Program)],
+        }
+    }
+
+    /// The Bash scripts in `input`. `None` if the call runs anything else, or they cannot all be found.
+    fn scripts(&self, input: &str) -> Option<Vec<Script>> {
+        if !Effects::of_tool(self.tool).runs_commands()
+            || self.tool.eq_ignore_ascii_case("powershell")
+        {
+            return None;
+        }
+        let script = |text| Script { text, folder: self.folder.clone(), succeeded: self.succeeded };
+        let Ok(Value::Object(arguments)) = serde_json::from_str(input) else {
+            return match self.tool {
+                "exec" => self.scripts_in_code(input),
+                _ => Some(vec![script(input.to_owned())]),
+            };
+        };
+        let mut script = script(match arguments.get("command").or(arguments.get("cmd"))? {
+            Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok()?,
+            command => command.as_str()?.to_owned(),
+        });
+        if let Some(folder) = arguments.get("workdir").and_then(Value::as_str) {
+            script.folder = Some(joined(self.folder.as_deref().unwrap_or_default(), folder));
+        }
+        script.succeeded &= arguments.get("run_in_background").is_none_or(|it| it != true);
+        Some(vec![script])
+    }
+
+    /// The scripts in code that calls Codex's tools, as in `tools.exec_command({cmd: "ls"})`.
+    fn scripts_in_code(&self, code: &str) -> Option<Vec<Script>> {
+        let mut scripts = Vec::new();
+        for call in code.split("tools.").skip(1) {
+            if call.starts_with("apply_patch(") || call.starts_with("update_plan(") {
+                continue;
+            }
+            let arguments = call.strip_prefix("exec_command(")?;
+            let folder = match arguments.contains("workdir") {
+                true => string_field(arguments, "workdir")
+                    .map(|folder| joined(self.folder.as_deref().unwrap_or_default(), &folder)),
+                false => self.folder.clone(),
+            };
+            // The code may not have reached the command.
+            scripts.push(Script {
+                text: string_field(arguments, "cmd")?,
+                folder,
+                succeeded: false,
+            });
+        }
+        Some(scripts)
+    }
+}
+
+/// The value of the field `name` in the code of an object, if that is a string as JSON writes it.
+fn string_field(code: &str, name: &str) -> Option<String> {
+    let value = code.split_once(name)?.1.trim_start_matches(['"', ' ']).strip_prefix(':')?;
+    serde_json::Deserializer::from_str(value).into_iter().next()?.ok()
+}
+
+/// Whether the name of a tool says that it only looks, as `mcp__files__read_text` does.
+fn is_named_as_reader(tool: &str) -> bool {
+    let action = tool.rsplit("__").next().unwrap_or(tool);
+    ["get", "list", "read", "search"].iter().any(|verb| action.starts_with(verb))
+}
