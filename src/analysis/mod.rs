@@ -18,6 +18,7 @@ pub(crate) mod preview;
 mod profile;
 mod reach;
 mod scope;
+pub(crate) mod signals;
 mod stage_graph;
 mod step_change;
 mod summary;
@@ -26,7 +27,7 @@ mod unified_diff;
 
 pub(crate) use self::closing::close_session;
 pub(crate) use self::description::{SessionDescription, describe};
-pub(crate) use self::diagnosis::{Diagnosis, FindingTopic, diagnose};
+pub(crate) use self::diagnosis::{Diagnosis, Finding, FindingTopic, diagnose};
 pub(crate) use self::diff::{Diff, DiffSide, diff};
 pub(crate) use self::gaps::gaps_of;
 pub(crate) use self::graph_data::add_shapes;

@@ -63,7 +63,7 @@ fn gate_failure(indicators: &[Indicator], band: Band) -> Option<Error> {
         .filter(|indicator| indicator.band >= Some(band))
         .map(|indicator| format!("{} is {}", indicator.name, indicator.text()))
         .collect();
-    let hint =
-        "`agentlog diagnose` looks for the cause; [indicators] in config.toml sets the bands";
+    let hint = "the default bands suit short, unattended tasks, and [indicators] in config.toml moves them; \
+        `agentlog diagnose --fail-on failing_check,unsupported_claim` gates on how the work went";
     (!failing.is_empty()).then(|| Error::refused(failing.join("; ")).hint(hint))
 }

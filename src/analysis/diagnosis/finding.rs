@@ -1,5 +1,6 @@
 //! One thing that a diagnosis found, with its evidence.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::event::EventHash;
@@ -11,7 +12,7 @@ const MAX_CITED: usize = 20;
 pub(super) const MAX_OF_A_KIND: usize = 5;
 
 /// The section of a diagnosis that a finding belongs in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum FindingTopic {
     /// Where the failures lie.
@@ -27,7 +28,7 @@ pub(crate) enum FindingTopic {
 }
 
 /// Something that stands out in a session.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Finding {
     pub(crate) topic: FindingTopic,
     /// Which check found it, such as `same_call`.
@@ -39,6 +40,18 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
+    /// Whether it is worth a reader's time in a conversation with an agent.
+    ///
+    /// The signals say more of its failures and refusals, and its size says little of how it went.
+    pub(crate) fn matters_in_conversation(&self) -> bool {
+        match self.topic {
+            FindingTopic::Errors | FindingTopic::Anomalies => false,
+            FindingTopic::Loops => self.kind == "same_call",
+            FindingTopic::Decisions => self.kind != "refusals",
+            FindingTopic::Data => true,
+        }
+    }
+
     /// A finding whose evidence is the first of `steps`.
     pub(super) fn new<'a>(
         topic: FindingTopic,

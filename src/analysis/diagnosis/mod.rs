@@ -1,4 +1,4 @@
-//! Why a session went wrong, as far as its structure and the shapes of its tables can tell.
+//! Why a session went wrong, as far as its structure, its signals and the shapes of its tables can tell.
 
 mod anomalies;
 mod data;
@@ -8,11 +8,13 @@ mod finding;
 mod grouping;
 mod review_first;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) use self::finding::{Finding, FindingTopic};
 use self::review_first::StepToReview;
 use super::profile::live_profile;
+use super::signals::{Signals, signals_of};
 use super::stage_graph::data_warnings;
 use super::tables::Dataflow;
 use crate::error::Result;
@@ -22,7 +24,7 @@ use crate::session::OpenSession;
 use crate::store::Store;
 
 /// What stands out among a session's live steps.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Diagnosis {
     pub(crate) session_id: SessionId,
     /// How the session says that it ended.
@@ -33,6 +35,8 @@ pub(crate) struct Diagnosis {
     pub(crate) failures: usize,
     /// How many other sessions it was compared with; 0 if there are too few.
     pub(crate) compared_with: usize,
+    /// What needs attention, and which failures do not.
+    pub(crate) signals: Signals,
     pub(crate) findings: Vec<Finding>,
     /// Null if no step stands out.
     pub(crate) review_first: Option<StepToReview>,
@@ -41,6 +45,7 @@ pub(crate) struct Diagnosis {
 /// Runs every check on the live steps of `session`, whose trust is `trust`.
 pub(crate) fn diagnose(store: &Store, session: &OpenSession, trust: &Trust) -> Result<Diagnosis> {
     let profile = live_profile(session)?;
+    let signals = signals_of(store, session)?;
     let peers = anomalies::PeerSessions::of(store, session)?;
     let findings: Vec<_> = [
         errors::clusters(&profile),
@@ -64,7 +69,8 @@ pub(crate) fn diagnose(store: &Store, session: &OpenSession, trust: &Trust) -> R
         steps: profile.steps.len(),
         failures: profile.steps.iter().filter(|step| step.is_failure()).count(),
         compared_with: peers.count(),
-        review_first: StepToReview::choose(&session.graph, trust, &profile, &findings),
+        review_first: StepToReview::choose(&session.graph, trust, &profile, &findings, &signals),
+        signals,
         findings,
     })
 }

@@ -1,7 +1,8 @@
 //! `agentlog diagnose`
 
-use crate::analysis::{Diagnosis, FindingTopic, SuccessPatterns};
-use crate::cli::args::{JsonArg, SessionArg};
+use crate::analysis::signals::{CorrectionBasis, ExpectedFailures, QuotedStep, SignalKind, Signals, UnresolvedFailure};
+use crate::analysis::{Finding, FindingTopic, SuccessPatterns};
+use crate::cli::args::{JsonArg, SessionArg, one_of};
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM, Output};
 use crate::error::Result;
@@ -9,6 +10,7 @@ use crate::ops::diagnose::{DiagnoseAnswer, DiagnoseRequest, diagnose, success_pa
 use crate::text::{clean, clip, counted, number};
 
 const MAX_CITED: usize = 5;
+const MAX_SIGNALS: usize = 5;
 const MAX_PATTERNS: usize = 15;
 
 #[derive(clap::Args)]
@@ -18,6 +20,12 @@ pub(in crate::cli) struct Args {
     /// Show which agents, ways of delegating and counts of iterations succeed, over the whole store
     #[arg(long, conflicts_with = "session")]
     all: bool,
+    /// Show every signal and finding, also those that seldom matter in a conversation
+    #[arg(long, conflicts_with_all = ["all", "json"])]
+    full: bool,
+    /// Exit with 1 if the session has a signal of one of these kinds, or lacks the content to tell
+    #[arg(long, value_name = "KIND", value_delimiter = ',', conflicts_with = "all", value_parser = one_of(&SignalKind::ALL, SignalKind::name))]
+    fail_on: Vec<SignalKind>,
     #[command(flatten)]
     format: JsonArg,
 }
@@ -28,20 +36,93 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         let out = &mut *context.out;
         return if args.format.json { out.json(&patterns) } else { print_patterns(out, &patterns) };
     }
-    let answer =
-        diagnose(&mut context.ops(), &DiagnoseRequest { session: args.session.choice()? })?;
-    if args.format.json {
-        return context.out.json(&answer);
-    }
-    print_findings(context.out, &answer.diagnosis)?;
-    print_step_to_review(context.out, &answer)
+    let request = DiagnoseRequest { session: args.session.choice()?, fail_on: args.fail_on.clone() };
+    let answer = diagnose(&mut context.ops(), &request)?;
+    let out = &mut *context.out;
+    let printed = if args.format.json { out.json(&answer) } else { print(out, &answer, args.full) };
+    // A closed pipe must not pass for a gate that held.
+    answer.gate_failure.map_or(printed, Err)
 }
 
-fn print_findings(out: &mut Output, diagnosis: &Diagnosis) -> Result<()> {
+fn print(out: &mut Output, answer: &DiagnoseAnswer, is_full: bool) -> Result<()> {
+    let diagnosis = &answer.diagnosis;
+    let signals = &diagnosis.signals;
     let steps = counted(diagnosis.steps, "live step");
-    let failures = counted(diagnosis.failures, "failure");
+    let summary = match signals.is_conversation {
+        true => signal_counts(signals),
+        false => counted(diagnosis.failures, "failure"),
+    };
     let ending = diagnosis.status.as_ref().map(|status| format!("; ended as {}", clip(status, 40)));
-    writeln!(out, "{}: {steps}, {failures}{}", diagnosis.session_id, ending.unwrap_or_default())?;
+    writeln!(out, "{}: {steps}, {summary}{}", diagnosis.session_id, ending.unwrap_or_default())?;
+    let is_brief = signals.is_conversation && !is_full;
+    print_signals(out, signals, if is_full { usize::MAX } else { MAX_SIGNALS })?;
+    let shown: Vec<_> =
+        diagnosis.findings.iter().filter(|it| !is_brief || it.matters_in_conversation()).collect();
+    print_findings(out, &shown)?;
+    let mut notes = Vec::new();
+    if signals.is_conversation && !signals.expected_failures.is_empty() {
+        let groups: Vec<_> = signals.expected_failures.iter().map(ExpectedFailures::text).collect();
+        notes.push(format!("Failures that need no attention: {}.", groups.join(", ")));
+    }
+    if let hidden @ 1.. = diagnosis.findings.len() - shown.len() {
+        notes.push(format!("--full adds {} on counts, times and tokens.", counted(hidden, "finding")));
+    }
+    if diagnosis.compared_with == 0 && !is_brief {
+        notes.push("It was not compared with other sessions: that takes five.".to_owned());
+    }
+    if !notes.is_empty() {
+        writeln!(out, "\n{}", out.paint.with(DIM, notes.join("\n")))?;
+    }
+    print_step_to_review(out, answer)?;
+    // The gaps, which follow in that list, have had their warning.
+    if let Some(limit) = signals.limits.first().filter(|_| signals.unread_steps > 0) {
+        out.warn(limit);
+    }
+    Ok(())
+}
+
+/// As in `1 unsupported claim, 2 corrections`.
+fn signal_counts(signals: &Signals) -> String {
+    let kinds = [SignalKind::UnsupportedClaim, SignalKind::UnresolvedFailure, SignalKind::Correction];
+    let found = kinds.into_iter().filter(|kind| signals.count(*kind) > 0);
+    let counts: Vec<_> = found.map(|kind| kind.counted(signals.count(kind))).collect();
+    if counts.is_empty() { "no unresolved failure found".to_owned() } else { counts.join(", ") }
+}
+
+/// Prints up to `limit` signals of each kind.
+fn print_signals(out: &mut Output, signals: &Signals, limit: usize) -> Result<()> {
+    let paint = out.paint;
+    let cited = |step: &QuotedStep| {
+        let quote = step.quote.as_ref().map(|quote| format!("  {}", clean(quote)));
+        format!("{}  {}{}", paint.hash(step.hash), clip(&step.name, 40), quote.unwrap_or_default())
+    };
+    let failed = |failure: &UnresolvedFailure, indent: &str| {
+        let error = failure.error.as_deref().map(|line| clean(line).into_owned());
+        let remarks = failure.remarks();
+        let remarks = (!remarks.is_empty()).then(|| paint.with(DIM, remarks.join("; ")));
+        let lines: Vec<_> = [Some(cited(&failure.call)), error, remarks].into_iter().flatten().collect();
+        lines.join(&format!("\n{indent}"))
+    };
+    let heading = |text| paint.with(BOLD, text);
+    let claims = signals.unsupported_claims.iter();
+    out.section(&heading("Claims of success after a failing check"), claims, limit, |it| {
+        Ok(format!("{}\n    after {}", cited(&it.claim), failed(&it.failure, "      ")))
+    })?;
+    let mut failures: Vec<_> = signals.unresolved_failures.iter().collect();
+    failures.sort_by_key(|failure| failure.check.is_none());
+    out.section(&heading("Unresolved failures"), failures.into_iter(), limit, |failure| {
+        Ok(failed(failure, "    "))
+    })?;
+    let mut corrections: Vec<_> = signals.corrections.iter().collect();
+    corrections.sort_by_key(|correction| correction.basis == CorrectionBasis::Stopped);
+    out.section(&heading("Corrections by a person"), corrections.into_iter(), limit, |it| {
+        let said = clean(it.said.quote.as_deref().unwrap_or_default());
+        let verb = if it.said.hash == it.corrected.hash { "refuses" } else { "corrects" };
+        Ok(format!("{}  \"{said}\"\n    {verb} {}", paint.hash(it.said.hash), cited(&it.corrected)))
+    })
+}
+
+fn print_findings(out: &mut Output, findings: &[&Finding]) -> Result<()> {
     let paint = out.paint;
     for (topic, heading) in [
         (FindingTopic::Errors, "Errors"),
@@ -50,7 +131,7 @@ fn print_findings(out: &mut Output, diagnosis: &Diagnosis) -> Result<()> {
         (FindingTopic::Decisions, "Decision path"),
         (FindingTopic::Anomalies, "Anomalies"),
     ] {
-        let findings = diagnosis.findings.iter().filter(|finding| finding.topic == topic);
+        let findings = findings.iter().filter(|finding| finding.topic == topic);
         out.section(&paint.with(BOLD, heading), findings, usize::MAX, |finding| {
             let cited = finding.evidence.iter().take(MAX_CITED).map(|hash| paint.hash(*hash));
             let more = finding.evidence.get(MAX_CITED).map(|_| "…".to_owned());
@@ -58,15 +139,11 @@ fn print_findings(out: &mut Output, diagnosis: &Diagnosis) -> Result<()> {
             Ok(format!("{}\n    {}", clean(&finding.text), cited.join(" ")))
         })?;
     }
-    if diagnosis.compared_with == 0 {
-        let note = "It was not compared with other sessions: that takes five.";
-        writeln!(out, "\n{}", paint.with(DIM, note))?;
-    }
     Ok(())
 }
 
 fn print_step_to_review(out: &mut Output, answer: &DiagnoseAnswer) -> Result<()> {
-    let DiagnoseAnswer { diagnosis, step_to_review } = answer;
+    let DiagnoseAnswer { diagnosis, step_to_review, .. } = answer;
     let (Some(first), Some(step)) = (&diagnosis.review_first, step_to_review) else {
         return writeln!(
             out,

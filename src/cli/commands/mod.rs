@@ -161,7 +161,7 @@ pub(super) enum Command {
     Hold(hold::Args),
     /// Count agents, tool calls, model calls and tokens, and rate them
     Metrics(metrics::Args),
-    /// Say where a session's errors cluster, what was unusual, and which step to review first
+    /// Show a session's unresolved failures, unsupported claims and corrections, and which step to review first
     Diagnose(diagnose::Args),
     /// Serve the HTTP API, an OTLP receiver and the viewer
     ///
