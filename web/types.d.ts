@@ -49,6 +49,7 @@ interface Item {
   is_value: boolean;
   size: number;
   masked: boolean;
+  copy: boolean;
   state: string;
   view: ItemView | null;
 }

@@ -202,12 +202,14 @@ impl DetailReader<'_> {
                     entry.and_then(|entry| entry.get("range")).into_iter().flat_map(Json::items);
                 let range: Vec<_> =
                     range.filter_map(|at| usize::try_from(at.as_u64()?).ok()).collect();
-                let (Some(bytes), &[start, end]) = (self.bytes(item_in("text_in"))?, &range[..])
+                let (Some(content), Some(item), &[start, end]) =
+                    (self.content.as_mut(), item_in("text_in"), &range[..])
                 else {
                     return Ok(None);
                 };
                 // A call's input is JSON, in which a phrase can run over the end of a line.
-                let quote = bytes.get(start..end).map(String::from_utf8_lossy);
+                let bytes = content.stretch(&item, start..end)?;
+                let quote = bytes.as_deref().map(String::from_utf8_lossy);
                 Ok(quote.map(|quote| {
                     quote.replace("\\n", " ").replace("\\t", " ").replace("\\\"", "\"")
                 }))

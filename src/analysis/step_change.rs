@@ -36,14 +36,14 @@ impl StepOutputs {
     /// Takes in the items of `event`, and the files that it wrote.
     fn add(&mut self, event: Event<'_>, content: &mut Content) -> Result<()> {
         for (name, item) in event.content().filter(|(name, _)| !name.starts_with("file:")) {
-            if let StoredItem::Present(bytes) = content.read(&item)? {
+            if let StoredItem::Present(bytes) = content.read_original(&item)? {
                 self.items.insert(name.into_owned(), bytes);
             }
         }
         for FileAccess { path, state, is_write } in file_accesses(event) {
             if is_write
                 && let FileState::Recorded(item) = state
-                && let StoredItem::Present(bytes) = content.read(&item)?
+                && let StoredItem::Present(bytes) = content.read_original(&item)?
             {
                 self.files.insert(path, bytes);
             }

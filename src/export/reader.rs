@@ -253,6 +253,7 @@ impl<'a> RecordReader<'a> {
             size: item.size,
             masked: item.masked,
             erased: self.content.is_erased(item.id)?,
+            copy: self.source.with_content && self.content.is_copy(item)?,
             text: None,
             base64: None,
         };

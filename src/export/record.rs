@@ -122,6 +122,9 @@ pub(super) struct ArtifactContent {
     pub(super) masked: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) erased: bool,
+    /// Whether `text` or `base64` is the erased item's copy, without the text that was erased.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) copy: bool,
     /// The bytes, if content is exported and they are UTF-8.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) text: Option<String>,

@@ -1,6 +1,7 @@
 //! What makes a record fit to rely on: verification, signatures, holds, erasure and retention.
 
 mod attribution;
+mod copy_check;
 mod erasure;
 mod gate;
 mod keys;
@@ -12,8 +13,8 @@ mod signed;
 mod verify;
 
 pub(crate) use self::erasure::{
-    ErasurePlan, ErasureScope, erase, finish_erasure, follow_erasure, items_of_event,
-    items_of_session, set_hold, share_hold,
+    ErasedText, ErasurePlan, ErasureScope, TextSearch, erase, erase_text, finish_erasure,
+    follow_erasure, items_of_event, items_of_session, set_hold, share_hold,
 };
 pub(crate) use self::gate::require_trusted;
 pub(crate) use self::keys::{

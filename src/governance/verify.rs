@@ -7,6 +7,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::copy_check::CopyCheck;
 use super::reference_check::ReferenceCheck;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, EventHash, SessionId};
@@ -29,6 +30,8 @@ pub(crate) struct Verification {
     pub(crate) content_not_kept: u64,
     /// How many were erased.
     pub(crate) content_erased: u64,
+    /// How many of those are read as a copy without the text that was erased.
+    pub(crate) content_copied: u64,
     /// How many events follow the expected one, if one was given and found.
     pub(crate) after_expected: Option<u64>,
     /// What is unusual but is no damage, such as the remains of an interrupted write.
@@ -105,10 +108,14 @@ fn verify_sessions(
 ) -> Result<Verification> {
     let mut verification = Verification::default();
     let mut content = ContentAudit::new(store);
+    let mut copies = CopyCheck::new(store)?;
     let mut histories = store.histories();
     for (session_index, session) in sessions.iter().enumerate() {
         let checked = histories.open(session).and_then(|history| {
-            let queue_content = |event: Event<'_>| content.queue(session_index, event);
+            let queue_content = |event: Event<'_>| {
+                copies.step(event);
+                content.queue(session_index, event)
+            };
             verification.check_history(&history, start(&history), expect, queue_content)
         });
         match checked {
@@ -121,6 +128,10 @@ fn verify_sessions(
     verification.content_present = content.check.present;
     verification.content_not_kept = content.check.not_kept;
     verification.content_erased = content.check.erased;
+    let copies = copies.finish(store)?;
+    verification.content_copied = copies.copies;
+    verification.warnings.extend(copies.warning);
+    verification.damage.extend(copies.damage);
     for (session_index, missing) in content.missing {
         let session = &sessions[session_index];
         verification.sessions.retain(|verified| verified.session_id != *session);

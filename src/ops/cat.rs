@@ -23,6 +23,8 @@ pub(crate) struct ItemBytes {
     pub(crate) size: u64,
     /// Whether a secret in it was masked, so that these are not the exact bytes.
     pub(crate) masked: bool,
+    /// Whether it was erased, and these are the bytes of its copy without the text. `id` and `size` are the original's.
+    pub(crate) copy: bool,
     #[serde(rename = "text", serialize_with = "as_text")]
     pub(crate) bytes: Vec<u8>,
 }
@@ -31,9 +33,11 @@ fn as_text<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error
     serializer.serialize_str(&String::from_utf8_lossy(bytes))
 }
 
-/// Reads an item of content. Refuses, saying why, if it was erased or not kept.
+/// Reads an item of content. Refuses, saying why, if it was erased with no copy, or not kept.
 pub(crate) fn cat(context: &mut Context<'_>, request: &CatRequest) -> Result<ItemBytes> {
-    read_item(context, request).map(|(item, bytes)| ItemBytes {
+    let (item, bytes) = read_item(context, request)?;
+    Ok(ItemBytes {
+        copy: context.store().content().is_copy(&item.reference)?,
         name: item.name,
         id: item.reference.id,
         size: item.reference.size,

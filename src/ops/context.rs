@@ -90,9 +90,7 @@ impl<'a> Context<'a> {
     pub(super) fn store_for_copying(&mut self) -> Result<&'a Store> {
         let store = self.store_for_erasing();
         finish_removal(store)?;
-        if store.is_erasing() {
-            finish_erasure(store)?.iter().flatten().for_each(|problem| self.observer.warn(problem));
-        }
+        finish_erasure(store)?.iter().flatten().for_each(|problem| self.observer.warn(problem));
         self.has_checked_erasure = true;
         Ok(store)
     }

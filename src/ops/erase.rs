@@ -3,12 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::context::Context;
 use crate::error::{Error, Result};
 use crate::event::{ContentId, SessionId};
-use crate::governance::{self, ErasurePlan, ErasureScope, items_of_event, items_of_session};
+pub(crate) use crate::governance::TextSearch;
+use crate::governance::{
+    self, ErasedText, ErasurePlan, ErasureScope, items_of_event, items_of_session,
+};
 use crate::import::file_waiting_traces;
 use crate::session::SessionChoice;
 use crate::store::Store;
@@ -34,6 +38,13 @@ pub(crate) enum EraseTarget {
     Items(Vec<ContentId>),
 }
 
+/// Which text to erase from the whole store, and on whose word.
+pub(crate) struct EraseMatchingRequest {
+    /// It is found in any letter case and however it is escaped, and is stored nowhere.
+    pub(crate) text: String,
+    pub(crate) mode: EraseMode,
+}
+
 /// Whether to carry the erasure out.
 pub(crate) enum EraseMode {
     /// Only work out what would go.
@@ -43,12 +54,15 @@ pub(crate) enum EraseMode {
 }
 
 /// What an erasure took, or in a dry run would take.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Erased {
     #[serde(flatten)]
     pub(crate) plan: ErasurePlan,
     /// False for a dry run.
     pub(crate) erased: bool,
+    /// For the erasure of a text: which items got copies, and where it remains.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) matching: Option<TextSearch>,
     /// What could not be done, here or in finishing an earlier erasure. A dry run that found
     /// something in the way lists the refusal that the erasure would meet.
     #[serde(skip)]
@@ -69,14 +83,7 @@ pub(crate) struct FinishedErasure {
 pub(crate) fn erase(context: &mut Context<'_>, request: &EraseRequest) -> Result<Erased> {
     let store = context.store_for_erasing();
     let is_dry_run = matches!(request.mode, EraseMode::DryRun);
-    let mut problems = Vec::new();
-    if !is_dry_run {
-        problems = finish_erasure(context)?.problems;
-        // Spans that are waiting may hold the content too, and only a log can have it erased.
-        for failure in &file_waiting_traces(store, Duration::ZERO)?.failures {
-            context.observer.warn(failure);
-        }
-    }
+    let mut problems = if is_dry_run { Vec::new() } else { settle_store(context)? };
     let scope = scope_of(context, store, request)?;
     let plan =
         context.reading("looking for the content", None, || ErasurePlan::of(store, &scope))?;
@@ -86,7 +93,44 @@ pub(crate) fn erase(context: &mut Context<'_>, request: &EraseRequest) -> Result
     } else if !plan.blockers.is_empty() {
         problems.push(Error::refused("this erasure would be refused"));
     }
-    Ok(Erased { plan, erased: !is_dry_run, problems })
+    Ok(Erased { plan, erased: !is_dry_run, matching: None, problems })
+}
+
+/// Like [`erase`], for every item that holds a text. Each gets a copy without it, where one can be made.
+pub(crate) fn erase_matching(
+    context: &mut Context<'_>,
+    request: &EraseMatchingRequest,
+) -> Result<Erased> {
+    let text = ErasedText::new(&request.text)?;
+    let store = context.store_for_erasing();
+    if !store.exists()? {
+        return Err(store.no_sessions());
+    }
+    let mut problems = Vec::new();
+    if let EraseMode::Erase { by, reason } = &request.mode {
+        text.require_absent_from(by, reason)?;
+        problems = settle_store(context)?;
+    }
+    let search = context.reading("looking for the text", None, || TextSearch::of(store, &text))?;
+    let plan = context.reading("planning", None, || ErasurePlan::of_text(store, &search))?;
+    if let EraseMode::Erase { by, reason } = &request.mode {
+        let erase = || governance::erase_text(store, &plan, &text, &search, by, reason);
+        problems.extend(context.reading("erasing", None, erase)?);
+    } else if !plan.blockers.is_empty() {
+        problems.push(Error::refused("this erasure would be refused"));
+    }
+    let erased = !matches!(request.mode, EraseMode::DryRun);
+    Ok(Erased { plan, erased, matching: Some(search), problems })
+}
+
+/// Finishes any earlier erasure, and returns its problems. Then it files the spans that are waiting,
+/// since they may hold the content too, and only a log can have it erased.
+fn settle_store(context: &mut Context<'_>) -> Result<Vec<Error>> {
+    let problems = finish_erasure(context)?.problems;
+    for failure in &file_waiting_traces(context.store_for_erasing(), Duration::ZERO)?.failures {
+        context.observer.warn(failure);
+    }
+    Ok(problems)
 }
 
 /// Finishes an erasure or a removal that was cut short, if there is one.

@@ -23,6 +23,8 @@ pub(crate) struct ItemSlice {
     pub(crate) next_start: Option<usize>,
     /// Whether a secret in the item was masked.
     pub(crate) masked: bool,
+    /// Whether the item was erased, and these rows are of its copy without the text.
+    pub(crate) copy: bool,
     /// If the item is a table, figures for each of its columns.
     pub(crate) summary: Option<Value>,
 }
@@ -58,6 +60,7 @@ pub(crate) fn slice(
         matching,
         next_start,
         masked: item.reference.masked,
+        copy: context.store().content().is_copy(&item.reference)?,
         summary: summary(&data),
     })
 }

@@ -55,6 +55,9 @@ pub(crate) struct ItemSummary {
     /// Whether a secret in it was masked.
     pub(crate) masked: bool,
     pub(crate) state: ItemState,
+    /// If it was erased for some text in it, the copy without that text, which is shown in its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) copy: Option<ContentRef>,
 }
 
 /// Whether the bytes of an item of content can be read.
@@ -69,7 +72,7 @@ pub(crate) enum ItemState {
     Missing,
 }
 
-/// An item of content, with its bytes if they are present.
+/// An item of content, with its bytes or those of its copy, if they are present.
 pub(crate) struct ShownItem {
     pub(crate) name: String,
     pub(crate) summary: ItemSummary,
@@ -129,13 +132,17 @@ impl ShownEvent {
     }
 
     fn read_item(&self, name: String, item: ContentRef) -> Result<ShownItem> {
-        let (state, bytes) = match self.source().content().read(&item)? {
+        let mut content = self.source().content();
+        let copy = content.copy_of(item.id)?;
+        let (state, bytes) = match content.read(&item)? {
+            StoredItem::Present(bytes) if copy.is_some() => (ItemState::Erased, Some(bytes)),
             StoredItem::Present(bytes) => (ItemState::Present, Some(bytes)),
             StoredItem::NotKept => (ItemState::NotKept, None),
             StoredItem::Erased => (ItemState::Erased, None),
             StoredItem::Missing => (ItemState::Missing, None),
         };
-        let summary = ItemSummary { id: item.id, size: item.size, masked: item.masked, state };
+        let summary =
+            ItemSummary { id: item.id, size: item.size, masked: item.masked, state, copy };
         Ok(ShownItem { name, summary, bytes })
     }
 }

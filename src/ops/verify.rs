@@ -83,6 +83,9 @@ pub(crate) struct ContentCounts {
     pub(crate) not_kept: u64,
     /// Their bytes were erased.
     pub(crate) erased: u64,
+    /// Those of the erased that a store gives as a copy without some text. Absent if there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) copied: Option<u64>,
 }
 
 /// A proof to check.
@@ -232,6 +235,7 @@ impl From<Verification> for Verified {
                 present: verification.content_present,
                 not_kept: verification.content_not_kept,
                 erased: verification.content_erased,
+                copied: Some(verification.content_copied).filter(|count| *count > 0),
             },
             events_after_expected: verification.after_expected,
             signed: None,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::layout::Remote;
 use super::objects::{PARTIAL_MARK, in_parallel};
 use crate::error::{Error, Result};
+use crate::event::own::{ContentCopied, CopyLink};
 use crate::event::{ContentId, ContentRef, Digest, Event, Kind, MAX_CONTENT_BYTES, Salt};
 use crate::store::{Content, History, PortableItem};
 
@@ -21,6 +22,8 @@ pub(super) struct ReferencedItems {
     pub(super) items: BTreeMap<ContentId, ContentRef>,
     /// Those of them that an event records as erased.
     pub(super) erased: BTreeSet<ContentId>,
+    /// The copies that an event gives erased items.
+    pub(super) links: Vec<CopyLink>,
 }
 
 impl ReferencedItems {
@@ -36,6 +39,7 @@ impl ReferencedItems {
 
     pub(super) fn add(&mut self, event: Event<'_>) {
         self.items.extend(event.content().map(|(_, item)| (item.id, item)));
+        self.links.extend(ContentCopied::links(event));
         if event.kind() == Kind::ContentErased {
             self.erased.extend(event.content().map(|(_, item)| item.id));
         }

@@ -197,10 +197,12 @@ impl Puller<'_> {
             }
             local => local?,
         };
-        if let Some((local, referenced)) = local {
+        if let Some((local, mut referenced)) = local {
             (size_before, events_before) = (local.own().size, local.own().events());
-            // An earlier pull or push may have left content out.
+            // An earlier pull or push may have left content out, or stopped before the links.
+            let links = std::mem::take(&mut referenced.links);
             self.receive_content(referenced, EventsAre::AlreadyHere)?;
+            self.content.link_copies(&links)?;
         }
         let mut size = size_before;
         while size < last.size {
@@ -309,12 +311,15 @@ impl Puller<'_> {
                 .map_err(|cause| remote.damaged_object(name, &cause).caused_by(cause))?;
             referenced.add(event.get());
         }
+        let links = std::mem::take(&mut referenced.links);
         self.items_unavailable += self.receive_content(referenced, EventsAre::New)?;
         let lines = &piece.lines[(from - piece.start) as usize..];
         let storage =
             if piece.header.prefix { SessionStorage::Prefix } else { SessionStorage::Live };
         let lines = CheckedLines { bytes: lines, end: Chain::after(last.get()) };
         self.store.append_lines(session, from, prev, lines, &storage)?;
+        // Links come after their events, so that the store never has one that no log has.
+        self.content.link_copies(&links)?;
         self.last_graph = Some(graph);
         Ok(())
     }

@@ -210,7 +210,7 @@ impl Journal<'_> {
 
     /// An item as it is stored. `None` if it was erased or not kept.
     pub(super) fn bytes(&self, item: &ContentRef) -> Result<Option<Vec<u8>>> {
-        Ok(match self.content().read(item)? {
+        Ok(match self.content().read_original(item)? {
             StoredItem::Present(bytes) => Some(bytes),
             _ => None,
         })

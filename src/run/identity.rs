@@ -82,7 +82,7 @@ impl Identity {
 
     /// Reads the item. `None` if there is none, or if it was erased or not kept.
     pub(super) fn read(item: Option<ContentRef>, content: &mut Content) -> Result<Option<Self>> {
-        Ok(match item.map(|item| content.read(&item)).transpose()? {
+        Ok(match item.map(|item| content.read_original(&item)).transpose()? {
             Some(StoredItem::Present(bytes)) => serde_json::from_slice(&bytes).ok(),
             _ => None,
         })

@@ -56,7 +56,8 @@ fn events_by_step(session: &OpenSession, steps: &[Seq]) -> Result<HashMap<Seq, V
 
 /// The record that the scanner made of a step, if there is one and it can be read.
 fn scanner_record(step: Event<'_>, content: &mut Content) -> Result<Option<Record>> {
-    let stored = step.content_named("record").map(|item| content.read(&item)).transpose()?;
+    let stored =
+        step.content_named("record").map(|item| content.read_original(&item)).transpose()?;
     Ok(match stored {
         Some(StoredItem::Present(bytes)) => serde_json::from_slice(&bytes).ok(),
         _ => None,

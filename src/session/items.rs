@@ -70,7 +70,7 @@ impl ContentItem {
         })
     }
 
-    /// Reads its bytes, or refuses and says why they are not there. `seq` is its event.
+    /// Reads its bytes or those of its copy, or refuses and says why they are not there. `seq` is its event.
     pub(crate) fn bytes(&self, store: &Store, session: &OpenSession, seq: Seq) -> Result<Vec<u8>> {
         let item = format!("`{}` of {}", self.name, session.graph.hash(seq).short());
         match store.content().read(&self.reference)? {

@@ -107,7 +107,7 @@ impl OpenSession {
             drafter.own(&json!({ "event": original.type_name(), "data": data }), store::now())?;
         let mut content = store.content();
         for (name, item) in original.content() {
-            if let StoredItem::Present(bytes) = content.read(&item)? {
+            if let StoredItem::Present(bytes) = content.read_original(&item)? {
                 draft.links_mut().content.push(Payload::new(&name, bytes, item.masked, true));
             }
         }

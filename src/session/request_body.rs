@@ -46,7 +46,9 @@ impl RequestBody {
             let event = event.get();
             let item = event.content_named(Self::ADDED).or(event.content_named("request"));
             let item = item.ok_or_else(|| lacking(at))?;
-            let StoredItem::Present(bytes) = content.read(&item)? else { return Err(lacking(at)) };
+            let StoredItem::Present(bytes) = content.read_original(&item)? else {
+                return Err(lacking(at));
+            };
             let Some(parts) = event.data().get("request_parts") else { break Self { bytes, item } };
             let parts: Vec<RequestPart> =
                 serde_json::from_str(parts.text()).map_err(|_| lacking(at))?;

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::content::Content;
+use super::content::{Content, StagedCopies};
 use super::disk::Lock;
 use super::root::Store;
 use crate::error::{Error, Result};
-use crate::event::{ContentId, SessionId};
+use crate::event::{ContentId, ContentRef, SessionId};
 
 /// An erasure that has begun, with all that is needed to finish it after a crash.
 #[derive(Serialize, Deserialize)]
@@ -20,6 +20,9 @@ pub(crate) struct PendingErasure {
     pub(crate) reason: String,
     /// The items to erase, each with its size.
     pub(crate) items: BTreeMap<ContentId, u64>,
+    /// The copy of each of those items that has one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) copies: BTreeMap<ContentId, ContentRef>,
     /// Sessions that get no event for it, since every machine that has them would write another.
     #[serde(default)]
     pub(crate) shared: BTreeSet<SessionId>,
@@ -28,6 +31,45 @@ pub(crate) struct PendingErasure {
 impl Store {
     fn erasure_path(&self) -> PathBuf {
         self.root.join("erasing.json")
+    }
+
+    fn staged_copies_path(&self) -> PathBuf {
+        self.root.join("erasing.pack")
+    }
+
+    /// Starts the file of copies for the erasure that is about to begin. Needs the lock.
+    pub(crate) fn stage_copies(&self) -> Result<StagedCopies> {
+        self.files.create(&self.staged_copies_path()).map(StagedCopies::new)
+    }
+
+    /// Whether there is a file of copies, which a crash may have left with no erasure.
+    pub(crate) fn has_staged_copies(&self) -> bool {
+        self.files.exists(&self.staged_copies_path()).unwrap_or(false)
+    }
+
+    /// Durably moves the copies of `erasure` from their file to the packs. It can be done twice.
+    pub(crate) fn store_copies(
+        &self,
+        content: &mut Content,
+        erasure: &PendingErasure,
+    ) -> Result<()> {
+        let wanted = erasure.copies.values().map(|copy| copy.id).collect();
+        content.add_staged(&self.staged_copies_path(), &wanted)?;
+        self.discard_staged_copies()
+    }
+
+    /// Durably removes the file of copies, if there is one. Needs the lock.
+    pub(crate) fn discard_staged_copies(&self) -> Result<()> {
+        if !self.has_staged_copies() {
+            return Ok(());
+        }
+        self.files.remove(&self.staged_copies_path())?;
+        self.files.sync_dir(&self.root)
+    }
+
+    /// Removes the whole cache, since any file of it could hold a text that is being erased.
+    pub(crate) fn forget_cache(&self) -> Result<()> {
+        self.files.remove(&self.root.join("cache"))
     }
 
     /// Waits until no other process is erasing.
@@ -97,6 +139,22 @@ impl Store {
         items: &BTreeMap<ContentId, u64>,
     ) -> Result<bool> {
         Ok(self.unpack(path)?.has_salt_of_any(items))
+    }
+
+    /// Passes on the bytes of each item in the archive at `path` that `is_wanted`.
+    pub(crate) fn each_archived_item(
+        &self,
+        path: &Path,
+        is_wanted: impl Fn(ContentId) -> bool,
+        mut each: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        let archive = self.unpack(path)?;
+        for item in archive.listed.values().filter(|item| is_wanted(item.id)) {
+            if let Some(offset) = archive.offsets.get(&item.id) {
+                each(&archive.spool.read(*offset, item.size as usize)?);
+            }
+        }
+        Ok(())
     }
 
     /// Writes the archive again if it holds any of `items`, which must have tombstones by now. A

@@ -13,6 +13,7 @@ use super::scan::Position;
 use super::sessions::SessionStorage;
 use super::summary::SessionSummary;
 use crate::error::{Error, Result};
+use crate::event::own::ContentCopied;
 use crate::event::{Chain, EventHash, SessionId};
 
 /// What a restore does to one session.
@@ -65,7 +66,20 @@ impl Store {
             });
             return Err(error);
         }
+        self.link_copies_in(archive)?;
         Ok(plan)
+    }
+
+    /// Leads from each erased item to the copy that the archive's history gives it.
+    ///
+    /// This comes after the events, so that the store never has a link that no log has.
+    fn link_copies_in(&self, archive: &UnpackedArchive) -> Result<()> {
+        let mut links = Vec::new();
+        archive.history()?.scan(|event| {
+            links.extend(ContentCopied::links(event));
+            Ok(())
+        })?;
+        self.content().link_copies(&links)
     }
 
     /// Carries out `plan`, and notes in `undo` how to take back each change that it has made.

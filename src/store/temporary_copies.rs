@@ -96,6 +96,16 @@ impl Store {
         Ok(())
     }
 
+    /// Removes the note of each temporary folder whose path `is_unwanted`. The folder stays.
+    pub(crate) fn forget_temporary_folders(
+        &self,
+        is_unwanted: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let mut noted = self.noted_temporary_copies()?;
+        noted.retain(|it| !it.is_half_written_file() && is_unwanted(&it.copy.to_string_lossy()));
+        noted.iter().try_for_each(|noted| self.files.remove(&noted.note))
+    }
+
     /// The folders in which recorded files were put back for a run, and that are still there.
     pub(crate) fn temporary_folders(&self) -> Result<Vec<String>> {
         let mut noted = self.noted_temporary_copies()?;

@@ -1,1 +1,217 @@
 //! `agentlog erase --matching`
+
+use std::io::Read;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::sandbox::Sandbox;
+use crate::transcript::Transcript;
+
+const ERASE: &str = "erase --matching zelphine --by dpo --reason 'request 41'";
+const COMMAND: &str = "tar -cf backup.tar /home/zelphine/reports /home/quillon";
+const COPIED_COMMAND: &str = "tar -cf backup.tar /home/_ERASED_/reports /home/quillon";
+
+fn transcript() -> Transcript {
+    let write = |name: &str, content: &str| json!({ "file_path": format!("/home/zelphine/app/{name}"), "content": content });
+    Transcript::new("s", "/home/zelphine/app")
+        .prompt("Tidy up for ZELPHINE")
+        .shell(COMMAND, "ok")
+        .call("Write", write("plain.txt", "nothing personal\n"), "written")
+        .call("Write", write("signed.txt", "by Zelphine\n"), "written")
+        .reply("Done.")
+}
+
+fn imported() -> Sandbox {
+    let sandbox = Sandbox::new();
+    transcript().import(&sandbox, "--content");
+    sandbox
+}
+
+/// The files under `folder` that hold `name` in any case, plainly or in any gzip or zstd data.
+fn files_with(name: &str, folder: &Path) -> Vec<String> {
+    let mut found = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap) {
+        let Ok(raw) = std::fs::read(entry.path()) else { continue };
+        let mut all = raw.clone();
+        let _ = flate2::read::GzDecoder::new(&raw[..]).read_to_end(&mut all);
+        for start in memchr::memmem::find_iter(&raw, b"\x28\xb5\x2f\xfd") {
+            let _ = zstd::Decoder::new(&raw[start..]).unwrap().single_frame().read_to_end(&mut all);
+        }
+        if memchr::memmem::find(&all.to_ascii_lowercase(), name.as_bytes()).is_some() {
+            found.push(entry.path().strip_prefix(folder).unwrap().display().to_string());
+        }
+    }
+    found
+}
+
+fn assert_gone(sandbox: &Sandbox, name: &str, folder: &str) {
+    assert_eq!(files_with(name, &sandbox.path(folder)), Vec::<String>::new());
+}
+
+/// The shell command as `store` gives it, and whether that is a copy.
+fn command_in(sandbox: &Sandbox, store: &str) -> (String, bool) {
+    let item = sandbox.json(&format!("--store {store} cat Bash input -s s"));
+    let input: Value = serde_json::from_str(item["text"].as_str().unwrap()).unwrap();
+    (input["command"].as_str().unwrap().to_owned(), item["copy"].as_bool().unwrap())
+}
+
+fn assert_has_copy(sandbox: &Sandbox, store: &str) {
+    assert_eq!(command_in(sandbox, store), (COPIED_COMMAND.to_owned(), true));
+    assert_gone(sandbox, "zelphine", store);
+    let verified = sandbox.json(&format!("--store {store} verify"));
+    assert_eq!((&verified["ok"], &verified["warnings"]), (&json!(true), &json!([])));
+}
+
+fn refusal(sandbox: &Sandbox, line: &str) -> String {
+    let output = sandbox.call(line, b"");
+    assert!(!output.status.success(), "{line}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+#[test]
+fn the_text_goes_and_each_reader_gives_a_labelled_copy() {
+    let sandbox = imported();
+    let planned = sandbox.json("erase --matching zelphine --dry-run");
+    assert_eq!(command_in(&sandbox, ".agentlog"), (COMMAND.to_owned(), false));
+    assert_eq!(files_with("zelphine", &sandbox.path(".agentlog")), ["content/000001.pack"]);
+
+    let output = sandbox.call("-vv erase --matching - --by dpo --reason r --json", b"Zelphine\n");
+    assert!(!String::from_utf8_lossy(&output.stderr).to_lowercase().contains("zelphine"));
+    let erased: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(erased["items"], planned["items"]);
+    assert_has_copy(&sandbox, ".agentlog");
+    let copied = erased["matching"]["copied"].as_array().unwrap().len();
+    assert_eq!(erased["items"].as_object().unwrap().len(), copied);
+    assert_eq!(sandbox.json("verify")["content"]["copied"], copied);
+
+    let replayed = sandbox.ok("replay --full");
+    assert!(replayed.contains(COPIED_COMMAND) && replayed.contains("input (copy, text erased)"));
+    assert!(sandbox.ok("show Bash").contains("erased; this is a copy without the text"));
+    let content = &sandbox.json("show Bash")["content"];
+    assert_eq!(content["input"]["state"], "erased");
+    assert!(content["input"]["copy"]["id"].is_string() && content["output"]["copy"].is_null());
+    let exported = sandbox.ok("export csv --content");
+    assert!(exported.contains(COPIED_COMMAND) && exported.contains(r#"""erased"":true"#));
+    assert!(exported.contains(r#"""copy"":true"#));
+    assert_eq!(sandbox.json(ERASE)["items"], json!({}));
+}
+
+#[test]
+fn a_checkout_is_exact_only_where_the_text_was_in_the_path_alone() {
+    let sandbox = imported();
+    sandbox.ok(ERASE);
+    sandbox.ok("fork Write --force --checkout out");
+    let read = |name: &str| std::fs::read_to_string(sandbox.path("out").join(name)).ok();
+    assert_eq!(read("plain.txt").as_deref(), Some("nothing personal\n"));
+    assert_eq!(read("signed.txt"), None);
+    assert_eq!(read("signed.txt.masked").as_deref(), Some("by _ERASED_\n"));
+}
+
+#[test]
+fn the_text_is_refused_where_it_would_be_stored_and_a_hold_blocks() {
+    let sandbox = imported();
+    for words in ["--by Zelphine --reason r", "--by dpo --reason 'for ZELPHINE'"] {
+        let message = refusal(&sandbox, &format!("erase --matching zelphine {words}"));
+        assert!(message.contains("must not hold the text"), "{message}");
+    }
+    assert!(refusal(&sandbox, &format!("{ERASE} -s s")).contains("cannot be used with"));
+    sandbox.ok("hold -s s --by court --reason case");
+    assert!(refusal(&sandbox, ERASE).contains("legal hold"));
+    assert_eq!(command_in(&sandbox, ".agentlog"), (COMMAND.to_owned(), false));
+}
+
+#[test]
+fn it_names_what_remains_and_cleans_its_own_notes() {
+    let sandbox = imported();
+    let line = json!({ "event": "tool_called", "data": { "tool_name": "ask_Zelphine" } });
+    let hash = sandbox.ok_with("append -s for-zelphine", &line.to_string());
+    sandbox.ok("archive -s s -o zelphine.tgz");
+    sandbox.ok("restore zelphine.tgz");
+    std::fs::write(sandbox.path(".agentlog/sessions/s/summary.md"), "# For Zelphine").unwrap();
+    std::fs::write(sandbox.path(".agentlog/sessions/s/torn-1.bin"), "Zelphine").unwrap();
+    let erased = sandbox.json(ERASE);
+    let matching = &erased["matching"];
+    assert_eq!(matching["remains_in_session_ids"], json!(["for-zelphine"]));
+    let event =
+        json!({ "session_id": "for-zelphine", "hash": hash.trim(), "fields": ["data.tool_name"] });
+    assert_eq!(matching["remains_in_events"], json!([event]));
+    assert!(matching["remains_in_files"][0].as_str().unwrap().ends_with("torn-1.bin"));
+    assert!(erased["out_of_reach"].to_string().contains("zelphine.tgz"));
+    let mut left = files_with("zelphine", &sandbox.path(".agentlog"));
+    left.retain(|path| path != "current");
+    left.sort();
+    assert_eq!(left, ["sessions/for-zelphine/events.jsonl", "sessions/s/torn-1.bin"]);
+    let summary = std::fs::read_to_string(sandbox.path(".agentlog/sessions/s/summary.md"));
+    assert_eq!(summary.unwrap(), "# For _ERASED_");
+}
+
+#[test]
+fn a_second_name_and_then_the_whole_item_can_be_erased() {
+    let sandbox = imported();
+    sandbox.ok(ERASE);
+    sandbox.ok("erase --matching quillon --by dpo --reason r");
+    let expected = COPIED_COMMAND.replace("quillon", "_ERASED_");
+    assert_eq!(command_in(&sandbox, ".agentlog"), (expected.clone(), true));
+    assert_gone(&sandbox, "quillon", ".agentlog");
+    sandbox.ok("archive -s s -o a.tgz");
+    sandbox.ok("--store other restore a.tgz");
+    assert_eq!(command_in(&sandbox, "other"), (expected, true));
+
+    sandbox.ok("erase Bash input --by dpo --reason r");
+    assert!(refusal(&sandbox, "cat Bash input").contains("was erased"));
+    assert_gone(&sandbox, "tar -cf", ".agentlog");
+    sandbox.ok("verify");
+    sandbox.ok("--store other remove -s s --by dpo --reason r");
+    assert_gone(&sandbox, "nothing personal", "other");
+}
+
+#[test]
+fn neither_an_import_nor_an_older_archive_brings_the_text_back() {
+    let sandbox = imported();
+    sandbox.ok("archive -s s -o old.tgz");
+    sandbox.ok(ERASE);
+    transcript().import(&sandbox, "--content");
+    sandbox.ok("restore old.tgz");
+    assert_has_copy(&sandbox, ".agentlog");
+}
+
+#[test]
+fn an_archived_session_gets_its_copies() {
+    let sandbox = imported();
+    sandbox.ok("archive --older-than 1d");
+    assert!(!sandbox.log("s").exists());
+    sandbox.ok(ERASE);
+    assert!(!sandbox.log("s").exists());
+    assert_has_copy(&sandbox, ".agentlog");
+}
+
+#[test]
+fn a_remote_and_other_stores_follow() {
+    let sandbox = imported();
+    sandbox.ok("push zelphine-remote --all");
+    sandbox.ok("--store had pull zelphine-remote");
+    sandbox.ok("--store had fork Bash -s s --force --name local");
+    sandbox.ok(ERASE);
+    sandbox.ok("push zelphine-remote --all");
+    assert_gone(&sandbox, "zelphine", "zelphine-remote");
+    for store in ["had", "fresh"] {
+        sandbox.ok(&format!("--store {store} pull zelphine-remote"));
+        assert_has_copy(&sandbox, store);
+    }
+    // A session that the remote lacks records the copies itself, so its archive has them.
+    sandbox.ok("--store had archive -s local -o local.tgz");
+    sandbox.ok("--store third restore local.tgz");
+    assert!(sandbox.ok("--store third cat Bash input -s local").contains(COPIED_COMMAND));
+}
+
+#[test]
+fn verify_finds_a_copy_that_no_log_records() {
+    let sandbox = imported();
+    let files =
+        ["events.jsonl", "head"].map(|name| sandbox.path(".agentlog/sessions/s").join(name));
+    let before = files.each_ref().map(|path| std::fs::read(path).unwrap());
+    sandbox.ok(ERASE);
+    files.iter().zip(before).for_each(|(path, bytes)| std::fs::write(path, bytes).unwrap());
+    assert!(refusal(&sandbox, "verify").contains("no log says so"));
+}

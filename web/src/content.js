@@ -84,7 +84,8 @@ export function drawView(view, name = "") {
 
 /** @param {Item} item @param {string} label */
 export function drawItem(item, label = item.file ?? item.name.replace(/^value:/, "")) {
-  const facts = `${bytes(item.size)}${item.masked ? ", secrets masked" : ""}`;
+  const copy = item.copy ? ", erased; this is a copy without the text" : "";
+  const facts = `${bytes(item.size)}${item.masked ? ", secrets masked" : ""}${copy}`;
   return h(
     "div",
     { class: "item" },

@@ -43,7 +43,7 @@ pub(super) fn changed_code(
 /// The text of a source file: empty if the side has no such file, and `None` if it is not stored.
 fn source_text(item: Option<&ContentRef>, content: &mut Content) -> Result<Option<String>> {
     let Some(item) = item else { return Ok(Some(String::new())) };
-    Ok(match content.read(item)? {
+    Ok(match content.read_original(item)? {
         StoredItem::Present(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
         _ => None,
     })

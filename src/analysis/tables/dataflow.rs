@@ -240,7 +240,8 @@ impl<'a> Dataflow<'a> {
 
     /// Decodes a value or a table's file. `None` if it was not kept, or has no plain form.
     pub(crate) fn datum(&self, value: &StepValue) -> Result<Option<Datum>> {
-        let stored = Self::item_of(value).map(|item| self.content.borrow_mut().read(&item));
+        let stored =
+            Self::item_of(value).map(|item| self.content.borrow_mut().read_original(&item));
         let Some(StoredItem::Present(bytes)) = stored.transpose()? else { return Ok(None) };
         let datum = if value.is_file {
             Datum::of_file(&value.name, &bytes)

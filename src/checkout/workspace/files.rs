@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::changes::{Snapshot, SnapshotState, ToolCall, WorkspaceChange};
 use super::edits::apply_edits;
@@ -14,6 +14,7 @@ use crate::checkout::paths::common_ancestor;
 use crate::checkout::written::{LeftOutFile, NOT_STORED, WrittenFiles, stored_bytes};
 use crate::error::Result;
 use crate::event::ContentRef;
+use crate::event::own::ContentCopied;
 use crate::store::Content;
 
 const SKIPPED: &str = "is a link, a file of secrets, ignored, too large or unreadable";
@@ -23,7 +24,7 @@ const NOT_REPEATABLE: &str = "was changed in a way that cannot be repeated";
 #[derive(Clone, Default)]
 pub(super) struct MaskedText {
     pub(super) text: String,
-    /// Whether a secret was masked in it.
+    /// Whether a secret was masked in it, or some text erased from it.
     pub(super) is_masked: bool,
 }
 
@@ -153,7 +154,7 @@ impl Workspace {
             return;
         }
         self.learn_text_before(call, path);
-        let input = call.input.and_then(|input| self.read_text(input).ok()).unwrap_or_default();
+        let input = call.input.and_then(|input| self.read_input(input)).unwrap_or_default();
         let arguments: Value = serde_json::from_str(&input.text).unwrap_or_default();
         let holding = |text: &str| {
             FileBody::Computed(MaskedText { text: text.into(), is_masked: input.is_masked })
@@ -327,9 +328,25 @@ impl Workspace {
 
     /// The text of an item of content, or why it cannot be had.
     fn read_text(&mut self, item: ContentRef) -> Result<MaskedText, &'static str> {
-        let bytes = stored_bytes(&mut self.content, item).unwrap_or(Err("cannot be read"))?;
+        let copy = self.content.copy_of(item.id).map_err(|_| "cannot be read")?;
+        let bytes = stored_bytes(&mut self.content, copy.unwrap_or(item));
+        let bytes = bytes.unwrap_or(Err("cannot be read"))?;
         let text = String::from_utf8(bytes).map_err(|_| "is not text")?;
-        Ok(MaskedText { text, is_masked: item.masked })
+        Ok(MaskedText { text, is_masked: item.masked || copy.is_some() })
+    }
+
+    /// The input of a call. A copy that has lost text only from the file's path still says exactly
+    /// what was written.
+    fn read_input(&mut self, item: ContentRef) -> Option<MaskedText> {
+        let mut input = self.read_text(item).ok()?;
+        if input.is_masked && !item.masked {
+            let without_path = serde_json::from_str(&input.text).map(|mut fields: Map<_, _>| {
+                fields.remove("file_path");
+                Value::Object(fields).to_string()
+            });
+            input.is_masked = without_path.map_or(true, |it| it.contains(ContentCopied::MARKER));
+        }
+        Some(input)
     }
 
     /// A path that is stored as an item of content, if it can be had.

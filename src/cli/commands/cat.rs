@@ -36,6 +36,9 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     } else {
         out.write_all(&item.bytes)?;
     }
+    if item.copy {
+        out.warn("it was erased, and this is its copy, with _ERASED_ in place of some text");
+    }
     if item.masked {
         out.warn("a secret in it was masked, so these are not the exact bytes");
     }

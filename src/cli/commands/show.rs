@@ -109,6 +109,9 @@ fn print_content(out: &mut Output, shown: &ShownEvent, full: bool) -> Result<()>
         let state = match summary.state {
             ItemState::Present => "present",
             ItemState::NotKept => "not kept",
+            ItemState::Erased if summary.copy.is_some() => {
+                "erased; this is a copy without the text"
+            }
             ItemState::Erased => "erased",
             ItemState::Missing => "missing",
         };

@@ -108,6 +108,9 @@ fn print_what_was_checked(out: &mut Output, content: ContentCounts) -> Result<()
     if content.erased > 0 {
         write!(out, ". Content erased: {}", counted(content.erased, "item"))?;
     }
+    if let Some(copied) = content.copied {
+        write!(out, ", {} with a copy", crate::text::number(copied))?;
+    }
     writeln!(out, ".")
 }
 

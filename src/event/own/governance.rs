@@ -1,9 +1,12 @@
-//! Policies, legal holds, contained faults, and verdicts that damage may have hidden.
+//! Policies, legal holds, copies of erased items, contained faults, and verdicts that damage may have hidden.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::event::ids::{EventHash, SessionId};
+use super::data::OwnData;
+use crate::event::envelope::{ContentRef, Event};
+use crate::event::ids::{ContentId, EventHash, SessionId};
+use crate::event::kind::Kind;
 
 /// Puts a policy in force from here on: whose verdicts can make a step trusted.
 // A field that this version does not know is a rule that it cannot apply, so it must not be ignored.
@@ -28,6 +31,60 @@ pub(crate) struct HoldChanged {
     pub(crate) by: String,
     /// Why.
     pub(crate) reason: String,
+}
+
+/// Says which copies stand for items that an erasure of some text took.
+///
+/// Its `content` has up to 1,000 pairs: the erased item `original:N`, and its copy `copy:N`.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ContentCopied {
+    /// What the copies have in place of the text.
+    pub(crate) marker: String,
+}
+
+/// An erased item, and the copy that stands for it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CopyLink {
+    pub(crate) original: ContentRef,
+    pub(crate) copy: ContentRef,
+}
+
+impl CopyLink {
+    /// The id of the original, and that of the copy.
+    pub(crate) fn ids(&self) -> (ContentId, ContentId) {
+        (self.original.id, self.copy.id)
+    }
+}
+
+impl ContentCopied {
+    /// It is one word to a shell, a URL and a programming language, so a command still parses as it did.
+    pub(crate) const MARKER: &str = "_ERASED_";
+
+    /// The links that `event` records; none if it is of another type.
+    pub(crate) fn links(event: Event<'_>) -> Vec<CopyLink> {
+        if event.type_name() != Self::TYPE {
+            return Vec::new();
+        }
+        let items: foldhash::HashMap<_, _> = event.content().collect();
+        let link = |(name, original): (std::borrow::Cow<'_, str>, ContentRef)| {
+            let copy = *items.get(format!("copy:{}", name.strip_prefix("original:")?).as_str())?;
+            Some(CopyLink { original, copy })
+        };
+        event.content().filter_map(link).collect()
+    }
+
+    /// The `content` of an event that records `links`.
+    pub(crate) fn named_items(links: &[CopyLink]) -> impl Iterator<Item = (String, ContentRef)> {
+        (1_usize..).zip(links).flat_map(|(number, link)| {
+            [(format!("original:{number}"), link.original), (format!("copy:{number}"), link.copy)]
+        })
+    }
+}
+
+/// Whether `event` records an erasure or its copies. It then names items that belong to other
+/// events, so whatever shows or searches content should pass over it.
+pub(crate) fn is_record_of_erasure(event: Event<'_>) -> bool {
+    event.kind() == Kind::ContentErased || event.type_name() == ContentCopied::TYPE
 }
 
 /// An ancestor is damaged after the part that this history inherits, so a verdict there may be lost.
@@ -70,4 +127,5 @@ super::data::own_events! {
     VerdictsLost = "agentlog.verdicts_lost";
     PolicyChanged = "agentlog.policy";
     HoldChanged = "agentlog.hold";
+    ContentCopied = "agentlog.content_copied";
 }

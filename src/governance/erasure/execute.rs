@@ -3,22 +3,21 @@
 //! An erasure is first written down in the store, and each of its steps can safely be taken twice.
 //! So after a crash, the next run takes them all again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::json;
-
+use super::matching::{ErasedText, Examined, TextSearch, examine};
 use super::mentions::Mention;
-use super::plan::{ErasurePlan, ErasureScope};
+use super::plan::ErasurePlan;
+use super::record::record_in_session;
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::event::{
-    ContentId, ContentRef, Draft, Drafter, Event, Kind, Masker, Payload, SessionId,
-};
+use crate::event::own::CopyLink;
+use crate::event::{ContentId, ContentRef, SessionId};
 use crate::governance::attribution::Attribution;
-use crate::store::{self, PendingErasure, SessionStorage, SharedScan, Store};
+use crate::store::{PendingErasure, SharedScan, Store, StoredItem};
 use crate::text::counted;
 
-/// The most items that one `content_erased` names, which keeps it well under an event's size limit.
-const MAX_ITEMS_PER_EVENT: usize = 2000;
+/// The copy of each item that has one.
+type Copies = BTreeMap<ContentId, ContentRef>;
 
 /// What came of following an erasure that was made elsewhere.
 #[derive(Default)]
@@ -38,7 +37,85 @@ pub(crate) fn erase(
     by: &str,
     reason: &str,
 ) -> Result<Vec<Error>> {
-    erase_and_record(store, plan, by, reason, BTreeSet::new())
+    erase_and_record(store, plan, by, reason, BTreeSet::new(), || Ok(Copies::new()))
+}
+
+/// Like [`erase`], for the items in which `search` found `text`. They get copies without it.
+///
+/// All that needs the text is done before the erasure begins, so that it is never written down.
+pub(crate) fn erase_text(
+    store: &Store,
+    plan: &ErasurePlan,
+    text: &ErasedText,
+    search: &TextSearch,
+    by: &str,
+    reason: &str,
+) -> Result<Vec<Error>> {
+    text.require_absent_from(by, reason)?;
+    erase_and_record(store, plan, by, reason, BTreeSet::new(), || {
+        let copies = stage_copies(store, plan, text, search);
+        let copies = copies.inspect_err(|_| drop(store.discard_staged_copies()))?;
+        for (path, copy) in &search.file_copies {
+            store.replace_side_file(path, copy.as_deref())?;
+        }
+        store.remove_half_written_copies()?;
+        store.forget_temporary_folders(|path| text.is_in(path))?;
+        store.forget_cache()?;
+        Ok(copies)
+    })
+}
+
+/// Makes the copies, and keeps them in the store's file for them.
+fn stage_copies(
+    store: &Store,
+    plan: &ErasurePlan,
+    text: &ErasedText,
+    search: &TextSearch,
+) -> Result<Copies> {
+    let mut copies = Copies::new();
+    if search.copied.is_empty() {
+        return Ok(copies);
+    }
+    let (mut content, mut staged) = (store.content(), store.stage_copies()?);
+    for (&id, &size) in plan.items.iter().filter(|(id, _)| search.copied.contains(id)) {
+        let item = content.read_original(&ContentRef { id, size, masked: false })?;
+        let StoredItem::Present(bytes) = item else {
+            return Err(Error::refused(
+                "nothing was erased: another erasure took some of the items",
+            )
+            .hint("give the command again"));
+        };
+        if let Examined::Copy { bytes, .. } = examine(text, &bytes) {
+            copies.insert(id, staged.add(&bytes)?);
+        }
+    }
+    staged.finish()?;
+    // The same bytes may have another id, under which they were not kept.
+    add_other_ids(store, plan, copies)
+}
+
+/// Gives each of `copies` also to the items of `plan` that are other ids for its original's bytes.
+fn add_other_ids(store: &Store, plan: &ErasurePlan, mut copies: Copies) -> Result<Copies> {
+    let mut content = store.content();
+    for (id, copy) in copies.clone() {
+        if let Some(digest) = content.metadata(id)?.and_then(|item| item.digest) {
+            for other in content.ids_of(digest)?.iter().filter(|id| plan.items.contains_key(id)) {
+                copies.entry(*other).or_insert(copy);
+            }
+        }
+    }
+    Ok(copies)
+}
+
+/// The copies that have come from another store for the items of `plan`.
+fn received_copies(store: &Store, plan: &ErasurePlan) -> Result<Copies> {
+    let (mut content, mut copies) = (store.content(), Copies::new());
+    for id in plan.items.keys() {
+        let mut remaining = content.remaining_copies(*id)?.into_iter();
+        copies
+            .extend(remaining.find(|copy| !plan.items.contains_key(&copy.id)).map(|it| (*id, it)));
+    }
+    add_other_ids(store, plan, copies)
 }
 
 /// Erases here the items that are erased in `source`, an archive or a remote.
@@ -56,14 +133,18 @@ pub(crate) fn follow_erasure(
     if not_yet_erased.is_empty() {
         return Ok(FollowedErasure::default());
     }
-    let plan = ErasurePlan::of(store, &ErasureScope::exactly(not_yet_erased))?;
+    let plan = ErasurePlan::keeping_copies(store, &not_yet_erased)?;
     if let Some(blocker) = plan.blockers.first() {
         let items = counted(plan.items.len(), "item");
         let warning = format!("{source} calls {items} erased, which this store keeps: {blocker}");
         return Ok(FollowedErasure { items_erased: 0, warnings: vec![warning] });
     }
-    let reason = format!("it is erased in {}", excerpt(source));
-    let problems = erase_and_record(store, &plan, by, &reason, shared)?;
+    let copies = received_copies(store, &plan)?;
+    // The source's address could hold the very text that the copies are without.
+    let place =
+        if copies.is_empty() { excerpt(source).to_string() } else { "another store".into() };
+    let reason = format!("it is erased in {place}");
+    let problems = erase_and_record(store, &plan, by, &reason, shared, || Ok(copies))?;
     Ok(FollowedErasure {
         items_erased: plan.items.len() as u64,
         warnings: problems.iter().map(Error::to_string).collect(),
@@ -72,12 +153,13 @@ pub(crate) fn follow_erasure(
 
 /// Finishes an erasure that was cut short. Returns its problems, or `None` if there was none.
 pub(crate) fn finish_erasure(store: &Store) -> Result<Option<Vec<Error>>> {
-    if !store.is_erasing() {
+    if !store.is_erasing() && !store.has_staged_copies() {
         return Ok(None);
     }
     let _lock = store.lock_erasures()?;
     // The erasure may have been running in another process, which has now finished it.
-    store.is_erasing().then(|| resume_unfinished(store)).transpose()
+    let was_erasing = store.is_erasing();
+    resume_unfinished(store).map(|problems| was_erasing.then_some(problems))
 }
 
 /// Those of `ids` that the store knows, and has not erased.
@@ -96,12 +178,15 @@ fn known_and_not_erased(
 }
 
 /// Like [`erase`], but records nothing in the sessions in `shared`.
+///
+/// `prepare` runs under the lock, just before the erasure begins, and gives the items' copies.
 fn erase_and_record(
     store: &Store,
     plan: &ErasurePlan,
     by: &str,
     reason: &str,
     shared: BTreeSet<SessionId>,
+    prepare: impl FnOnce() -> Result<Copies>,
 ) -> Result<Vec<Error>> {
     if let Some(blocker) = plan.blockers.first() {
         return Err(Error::refused(format!("nothing was erased: {blocker}"))
@@ -110,8 +195,9 @@ fn erase_and_record(
     let Attribution { by, reason } = Attribution::checked(store, by, reason)?;
     let _lock = store.lock_erasures()?;
     let mut problems = resume_unfinished(store)?;
+    let copies = prepare()?;
     if !plan.items.is_empty() {
-        let erasure = PendingErasure { by, reason, items: plan.items.clone(), shared };
+        let erasure = PendingErasure { by, reason, items: plan.items.clone(), copies, shared };
         store.begin_erasure(&erasure)?;
         problems.extend(complete(store, &erasure)?);
     }
@@ -122,12 +208,14 @@ fn erase_and_record(
 ///
 /// If a hold has been placed since it began, the items that have no tombstone yet are kept.
 fn resume_unfinished(store: &Store) -> Result<Vec<Error>> {
-    let Some(mut erasure) = store.unfinished_erasure()? else { return Ok(Vec::new()) };
+    let Some(mut erasure) = store.unfinished_erasure()? else {
+        return store.discard_staged_copies().map(|()| Vec::new());
+    };
     tracing::info!(items = erasure.items.len(), "finishing an erasure that was cut short");
-    let scope = ErasureScope::exactly(erasure.items.keys().copied().collect());
-    let remaining = ErasurePlan::of(store, &scope)?;
+    let remaining = ErasurePlan::keeping_copies(store, &erasure.items.keys().copied().collect())?;
     let Some(blocker) = remaining.blockers.first() else { return complete(store, &erasure) };
     erasure.items.retain(|id, _| !remaining.items.contains_key(id));
+    erasure.copies.retain(|id, _| erasure.items.contains_key(id));
     let mut problems = complete(store, &erasure)?;
     problems.push(Error::refused(format!("an erasure that was cut short is given up: {blocker}")));
     Ok(problems)
@@ -151,11 +239,15 @@ fn complete(store: &Store, erasure: &PendingErasure) -> Result<Vec<Error>> {
     // Writing to an archived session brings it back for a moment, which must not make it current.
     let mut keeping_current = store.reopen();
     keeping_current.keep_current();
-    let mut mentions = SharedScan::new(|event| Mention::in_event(event, &erasure.items));
+    let item_for = |id| erasure.items.contains_key(&id).then_some(id);
+    let mut mentions = SharedScan::new(|event| Mention::in_event(event, item_for));
+    let mut links = BTreeMap::new();
     for session in store.sessions()?.iter().filter(|session| !erasure.shared.contains(session)) {
         let recorded = record_in_session(&keeping_current, session, erasure, &mut mentions);
+        let recorded = recorded.map(|held| links.extend(held.iter().map(|it| (it.ids(), *it))));
         tolerate_damage(recorded, &format!("the erasure is not recorded in {session}"))?;
     }
+    link_copies(store, erasure, &links.into_values().collect::<Vec<_>>())?;
     for path in store.archive_files()? {
         let scrubbed = keeping_current.scrub_archive(&path, &erasure.items);
         tolerate_damage(scrubbed, "an archive may still hold the content")?;
@@ -166,51 +258,27 @@ fn complete(store: &Store, erasure: &PendingErasure) -> Result<Vec<Error>> {
     Ok(problems)
 }
 
-/// Writes a tombstone for each item, so that no restore or pull can add it again, and then removes
-/// its bytes and all that was derived from its digest.
+/// Lets readers find the copies, now that the logs hold `links`.
+///
+/// A copy that no log records is removed, since no later erasure of its original would reach it.
+fn link_copies(store: &Store, erasure: &PendingErasure, links: &[CopyLink]) -> Result<()> {
+    if erasure.copies.is_empty() {
+        return Ok(());
+    }
+    let mut content = store.content();
+    content.link_copies(links)?;
+    let linked: BTreeSet<_> = content.all_links()?.into_iter().map(|(_, copy)| copy).collect();
+    let unlinked = erasure.copies.values().filter(|copy| !linked.contains(&copy.id));
+    let unlinked: BTreeMap<_, _> = unlinked.map(|copy| (copy.id, copy.size)).collect();
+    if unlinked.is_empty() { Ok(()) } else { content.purge(&unlinked) }
+}
+
+/// Writes a tombstone for each item, so that no restore or pull can add it again, and stores the
+/// copies. Then it removes each item's bytes and all that was derived from its digest.
 fn remove_content(store: &Store, erasure: &PendingErasure) -> Result<()> {
     let mut content = store.content();
     content.write_tombstones(&erasure.items)?;
+    store.store_copies(&mut content, erasure)?;
     store.forget_derived(&mut content, &erasure.items)?;
     content.purge(&erasure.items)
-}
-
-/// Appends `content_erased` for the items that the session names and does not yet record as erased.
-fn record_in_session(
-    store: &Store,
-    session: &SessionId,
-    erasure: &PendingErasure,
-    mentions: &mut SharedScan<Mention, impl FnMut(Event<'_>) -> Option<Mention>>,
-) -> Result<()> {
-    let history = store.history(session)?;
-    let residence = store.require(session)?;
-    let (mut named, mut recorded) = (BTreeSet::<ContentId>::new(), BTreeSet::new());
-    mentions.scan(&history, |_, mention| match mention {
-        Mention::Use { ids, .. } => named.extend(ids),
-        Mention::Erasure(ids) => recorded.extend(ids),
-        Mention::Hold { .. } => {}
-    })?;
-    let unrecorded: Vec<_> = named.difference(&recorded).copied().collect();
-    // A prefix belongs to another store, and the fork that needs it gets the event.
-    if unrecorded.is_empty() || residence == SessionStorage::Prefix {
-        return Ok(());
-    }
-    history.require_head()?;
-    let drafts =
-        unrecorded.chunks(MAX_ITEMS_PER_EVENT).map(|ids| content_erased_event(erasure, ids));
-    store.append_even_if_archived(session, &drafts.collect::<Result<Vec<_>>>()?)
-}
-
-/// Drafts a `content_erased` that names `ids` as its items `1`, `2` and so on.
-fn content_erased_event(erasure: &PendingErasure, ids: &[ContentId]) -> Result<Draft> {
-    let data = json!({ "by": erasure.by, "reason": erasure.reason });
-    let line = json!({ "event": Kind::ContentErased.name(), "data": data });
-    // The store's own patterns were masked when the erasure began.
-    let mut draft = Drafter::new(Masker::default()).own(&line, store::now())?;
-    for (number, &id) in (1_usize..).zip(ids) {
-        let size = erasure.items.get(&id).copied().unwrap_or(0);
-        let item = ContentRef { id, size, masked: false };
-        draft.links_mut().content.push(Payload::naming(&number.to_string(), item));
-    }
-    Ok(draft)
 }

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::matching::TextSearch;
 use super::mentions::Mention;
 use super::quotes::{MAX_ITEMS, items_quoting};
 use crate::error::{ErrorKind, Result};
@@ -21,7 +23,7 @@ pub(crate) struct ErasureScope {
 }
 
 /// What an erasure would do. Making a plan changes nothing.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 pub(crate) struct ErasurePlan {
     /// The items to erase, each with its size. Those that are erased already are left out.
     pub(crate) items: BTreeMap<ContentId, u64>,
@@ -41,7 +43,7 @@ pub(crate) struct ErasurePlan {
 }
 
 /// A session whose history names items that are to be erased.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct AffectedSession {
     pub(crate) session_id: SessionId,
     /// How many of the items it names.
@@ -68,31 +70,50 @@ struct ItemUse {
     events: u64,
 }
 
-impl ErasureScope {
-    /// These items and no others, whoever uses them.
-    pub(super) fn exactly(ids: BTreeSet<ContentId>) -> Self {
-        Self { ids, with_quotes: false, only_of: None }
-    }
-}
-
 impl ErasurePlan {
-    /// Plans an erasure. It reads every session and every archive of the store.
+    /// Plans an erasure, which takes the items' copies too. It reads every session and every
+    /// archive of the store.
     pub(crate) fn of(store: &Store, scope: &ErasureScope) -> Result<Self> {
         let mut plan = Self::default();
         let mut content = store.content();
-        plan.add_items(&mut content, &scope.ids)?;
+        plan.add_items_and_copies(&mut content, &scope.ids)?;
         plan.quotes_not_searched = plan.items.len() > MAX_ITEMS;
         let mut quoting = BTreeSet::new();
         if !plan.quotes_not_searched {
             quoting = items_quoting(&mut content, &plan.items)?;
         }
         if scope.with_quotes {
-            plan.add_items(&mut content, &quoting)?;
+            plan.add_items_and_copies(&mut content, &quoting)?;
         } else {
             plan.quoted_in = quoting;
         }
+        Self::with_sessions(plan, store, scope.only_of.as_ref())
+    }
+
+    /// Plans the erasure of these items under any of their ids, whoever uses them. Their copies stay.
+    pub(super) fn keeping_copies(store: &Store, ids: &BTreeSet<ContentId>) -> Result<Self> {
+        let mut plan = Self::default();
+        plan.add_items(&mut store.content(), ids)?;
+        Self::with_sessions(plan, store, None)
+    }
+
+    /// Plans the erasure of the items that `search` found.
+    pub(crate) fn of_text(store: &Store, search: &TextSearch) -> Result<Self> {
+        let mut plan = Self::keeping_copies(store, &search.items())?;
+        // A copy that could not be recorded would be lost.
+        for AffectedSession { session_id, .. } in &plan.sessions {
+            let is_damaged = search.damaged_sessions.contains(session_id);
+            if !is_damaged && let Err(error) = store.history(session_id)?.require_head() {
+                plan.blockers.push(format!("session {session_id} cannot record it: {error}"));
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Completes a `plan` that has its items. With `only_of`, it spares what other sessions use.
+    fn with_sessions(mut plan: Self, store: &Store, only_of: Option<&SessionId>) -> Result<Self> {
         let uses = plan.find_uses(store)?;
-        if let Some(owner) = &scope.only_of {
+        if let Some(owner) = only_of {
             plan.spare_shared(&uses, owner);
         }
         let keep_for = store.config()?.keep_for;
@@ -135,13 +156,40 @@ impl ErasurePlan {
         Ok(())
     }
 
+    /// Like [`ErasurePlan::add_items`], and adds the copies that stand for them.
+    fn add_items_and_copies(
+        &mut self,
+        content: &mut Content,
+        ids: &BTreeSet<ContentId>,
+    ) -> Result<()> {
+        self.add_items(content, ids)?;
+        let mut copies = BTreeSet::new();
+        for id in ids.iter().chain(self.items.keys()) {
+            copies.extend(content.remaining_copies(*id)?.iter().map(|copy| copy.id));
+        }
+        self.add_items(content, &copies)
+    }
+
+    /// For each erased item whose copy is among the items, that copy. Whatever keeps the original
+    /// has to keep the copy.
+    fn copies_by_original(&self, store: &Store) -> Result<BTreeMap<ContentId, ContentId>> {
+        let (mut content, mut copies) = (store.content(), BTreeMap::new());
+        for (original, _) in content.all_links()? {
+            let copy = content.copy_of(original)?.filter(|copy| self.items.contains_key(&copy.id));
+            copies.extend(copy.map(|copy| (original, copy.id)));
+        }
+        Ok(copies)
+    }
+
     /// Reads how each session uses the items.
     ///
     /// A damaged session that names one blocks the erasure, since there may be a hold past the damage.
     fn find_uses(&mut self, store: &Store) -> Result<Vec<SessionUse>> {
         let mut uses = Vec::new();
         let mut histories = store.histories();
-        let mut mentions = SharedScan::new(|event| Mention::in_event(event, &self.items));
+        let copies = self.copies_by_original(store)?;
+        let item_for = |id| self.items.contains_key(&id).then_some(id).or(copies.get(&id).copied());
+        let mut mentions = SharedScan::new(|event| Mention::in_event(event, item_for));
         for session_id in store.sessions()? {
             let mut session = SessionUse::new(session_id);
             let history = histories.open(&session.session_id);
@@ -216,6 +264,12 @@ impl SessionUse {
                     let item = self.items.entry(*id).or_default();
                     item.last_named_at = item.last_named_at.max(Some(*time));
                     item.events += u64::from(position == 0);
+                }
+            }
+            // To be copied does not start a new period of retention.
+            Mention::Copies { ids, .. } => {
+                for id in ids {
+                    self.items.entry(*id).or_default();
                 }
             }
             Mention::Hold { .. } | Mention::Erasure(_) => {}

@@ -25,7 +25,8 @@ pub(super) fn items_quoting(
     let mut quoting = BTreeSet::new();
     let mut patterns = Vec::new();
     for (&id, &size) in items {
-        if let StoredItem::Present(bytes) = content.read(&ContentRef { id, size, masked: false })?
+        if let StoredItem::Present(bytes) =
+            content.read_original(&ContentRef { id, size, masked: false })?
             && let Some(text) = searchable_text(&bytes)
         {
             let json_string = serde_json::Value::from(text).to_string();

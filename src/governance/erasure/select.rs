@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::error::{Error, Result, excerpt};
 use crate::event::ContentId;
+use crate::event::own::is_record_of_erasure;
 use crate::fold::Seq;
 use crate::session::OpenSession;
 use crate::store::History;
@@ -33,7 +34,10 @@ pub(crate) fn items_of_event(
 pub(crate) fn items_of_session(history: &History) -> Result<BTreeSet<ContentId>> {
     let mut ids = BTreeSet::new();
     history.scan_from(&mut history.own_start(), |event| {
-        ids.extend(event.content().map(|(_, item)| item.id));
+        // In a fork, the record of an erasure also names inherited items.
+        if !is_record_of_erasure(event) {
+            ids.extend(event.content().map(|(_, item)| item.id));
+        }
         Ok(())
     })?;
     Ok(ids)

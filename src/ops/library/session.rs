@@ -248,7 +248,7 @@ impl Session {
     /// An item of an event's content, by its name or by the path of a file that the step read or wrote.
     ///
     /// A step's content includes that of its amendments. Refuses, saying why, if the item was erased
-    /// or not kept.
+    /// with no copy, or not kept.
     pub fn content(&self, event: Hash, name: &str) -> Result<Content> {
         let request = CatRequest {
             session: self.choice(),
@@ -256,7 +256,7 @@ impl Session {
             name: Some(name.into()),
         };
         let item = self.store.call_logging(|context| cat(context, &request))?;
-        Ok(Content { bytes: item.bytes, masked: item.masked })
+        Ok(Content { bytes: item.bytes, masked: item.masked, copy: item.copy })
     }
 
     /// Checks the history, and gives `each` its stored lines in order, dropped steps included.

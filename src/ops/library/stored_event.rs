@@ -108,6 +108,8 @@ pub struct Content {
     pub bytes: Vec<u8>,
     /// Whether a secret in it was masked, so that these are not the exact bytes.
     pub masked: bool,
+    /// Whether it was erased, and these are the bytes of its copy without the text.
+    pub copy: bool,
 }
 
 impl StoredEvent {

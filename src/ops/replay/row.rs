@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::filter::step_of;
 use crate::analysis::{details, event_title, outcome_text, preview};
 use crate::error::Result;
-use crate::event::own::OwnData;
+use crate::event::own::{ContentCopied, OwnData};
 use crate::event::{Event, EventHash, Facts, Json, Kind, Outcome, Source, Timestamp};
 use crate::fold::{Graph, Seq, State, Trust};
 use crate::store::{Content, StoredItem};
@@ -13,6 +13,8 @@ use crate::text::{clip, counted};
 
 /// The most files that are listed under a snapshot, unless content is wanted in full.
 const MAX_FILES_LISTED: usize = 5;
+/// Follows the name of an erased item whose copy is shown.
+const COPY_LABEL: &str = " (copy, text erased)";
 
 /// One event of a timeline. All its text but `agent` is safe to print.
 pub(crate) struct TimelineRow<'a> {
@@ -64,7 +66,7 @@ pub(crate) enum RowOutcome {
 pub(crate) struct RowContent {
     pub(crate) previews: Vec<ContentPreview>,
     pub(crate) not_kept: Vec<UnkeptItem>,
-    /// For the record of an erasure, how many items it erased.
+    /// For the record of an erasure, how many items it erased or copied.
     pub(crate) erased_items: Option<usize>,
 }
 
@@ -189,6 +191,9 @@ impl RowBuilder {
     fn content_of(&mut self, event: Event<'_>) -> Result<RowContent> {
         if event.kind() == Kind::ContentErased {
             Ok(RowContent { erased_items: Some(event.content().count()), ..RowContent::default() })
+        } else if event.type_name() == ContentCopied::TYPE {
+            let copies = ContentCopied::links(event).len();
+            Ok(RowContent { erased_items: Some(copies), ..RowContent::default() })
         } else if preview::is_snapshot(event) {
             Ok(RowContent { previews: self.snapshot_files(event)?, ..RowContent::default() })
         } else {
@@ -206,12 +211,13 @@ impl RowBuilder {
         let mut files = listed.into_iter().flat_map(Json::items);
         for file in files.by_ref().take(if self.full { usize::MAX } else { MAX_FILES_LISTED }) {
             let path = file.get_str("path_in").and_then(|name| event.content_named(&name));
-            if let Some(path) = path
-                && let StoredItem::Present(path) = self.content.read(&path)?
+            if let Some(item) = path
+                && let StoredItem::Present(path) = self.content.read(&item)?
             {
                 let label = if file.get("absent").is_some() { "deleted" } else { "file" };
                 let path = clip(&String::from_utf8_lossy(&path), 240);
-                previews.push(ContentPreview::one_line(label, path));
+                let note = if self.content.is_copy(&item)? { COPY_LABEL } else { "" };
+                previews.push(ContentPreview::one_line(&format!("{label}{note}"), path));
             }
         }
         if let more @ 1.. = files.count() {
@@ -251,6 +257,9 @@ impl RowBuilder {
                     self.omissions.shortened |= is_shortened;
                     if item.masked {
                         label.push_str(" (masked)");
+                    }
+                    if self.content.is_copy(&item)? {
+                        label.push_str(COPY_LABEL);
                     }
                     PreviewBody::Lines(lines)
                 }

@@ -7,6 +7,7 @@ use crate::analysis::{
     about, details, event_title, in_reading_order, is_bulk, outcome_text, state_name,
 };
 use crate::error::Result;
+use crate::event::own::is_record_of_erasure;
 use crate::event::{Event, EventHash, SessionId, signer_of};
 use crate::fold::Seq;
 use crate::ops::context::Context;
@@ -73,10 +74,8 @@ pub(crate) fn cards(
 
 /// Whether a person would want to see an item. The rest is the scanner's own, or what a review was given.
 pub(super) fn is_shown(event: Event<'_>, item: &ContentItem) -> bool {
-    item.is_value
-        || item.name.starts_with("file:")
-        || item.name == "source"
-        || !is_bulk(event, &item.name)
+    let is_wanted_bulk = item.is_value || item.name.starts_with("file:") || item.name == "source";
+    !is_record_of_erasure(event) && (is_wanted_bulk || !is_bulk(event, &item.name))
 }
 
 impl CardMaker {
@@ -134,6 +133,7 @@ impl CardMaker {
             "is_value": item.is_value,
             "size": reference.size,
             "masked": reference.masked,
+            "copy": !view.is_null() && self.content.is_copy(&reference)?,
             "state": state,
             "view": view,
         }))

@@ -168,7 +168,7 @@ impl Past {
         let mut inexact = HashMap::default();
         let read = |name: &'a String| {
             let Some(item) = one.item(name) else { return Vec::new() };
-            match self.content.read(&item) {
+            match self.content.read_original(&item) {
                 Ok(StoredItem::Present(bytes)) => {
                     inexact.extend(item.masked.then_some((name.as_str(), "had a secret masked")));
                     bytes

@@ -262,7 +262,7 @@ impl<'a> Reader<'a> {
 
     /// An item of `work`. One that it never had is empty.
     fn bytes(&mut self, work: &Work, name: &str) -> Result<Vec<u8>> {
-        match work.item(name).map(|item| self.content.read(&item)).transpose()? {
+        match work.item(name).map(|item| self.content.read_original(&item)).transpose()? {
             None => Ok(Vec::new()),
             Some(StoredItem::Present(bytes)) => Ok(bytes),
             Some(_) => Err(cannot_splice(work, "was erased, or is not stored")),

@@ -129,7 +129,7 @@ fn recorded_draws<'a>(
     let mut draws = Vec::new();
     for step in recorded {
         let item = session.event(step.step)?.get().content_named("draws");
-        let hex = match item.map(|item| content.read(&item)).transpose()? {
+        let hex = match item.map(|item| content.read_original(&item)).transpose()? {
             Some(StoredItem::Present(bytes)) => const_hex::encode(bytes),
             _ => String::new(),
         };

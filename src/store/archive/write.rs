@@ -99,7 +99,8 @@ pub(in crate::store) fn write_entries(
     }
     put(CONTENT_LIST, list.len() as u64, &mut list.as_slice())?;
     for &ContentListEntry { id, size, .. } in listed.iter().filter(|item| item.present) {
-        let StoredItem::Present(bytes) = content.read(&ContentRef { id, size, masked: false })?
+        let StoredItem::Present(bytes) =
+            content.read_original(&ContentRef { id, size, masked: false })?
         else {
             return Err(missing(&id.to_string()));
         };

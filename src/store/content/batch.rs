@@ -8,6 +8,7 @@ use zstd::bulk::Compressor;
 use super::catalog::{Content, PacksEnd, add_to_recent};
 use super::pack::{Location, PackRecord, RecordKind};
 use crate::error::{Error, Result};
+use crate::event::own::CopyLink;
 use crate::event::{ContentId, Digest, Payload, Salt};
 use crate::store::disk::{Lock, Mode};
 use crate::store::system::random_bytes;
@@ -157,6 +158,23 @@ impl ContentBatch<'_> {
         self.records.push((record, self.bytes.len() as u64));
         record.write_header(&mut self.bytes);
         self.bytes.extend_from_slice(&frame);
+        Ok(())
+    }
+
+    /// Adds the record that leads from an item to its copy, unless the store has that already.
+    ///
+    /// An item of which there is no record gets none, since it would then pass for not kept.
+    pub(super) fn put_link(&mut self, link: &CopyLink) -> Result<()> {
+        self.begin()?;
+        let (id, copy) = link.ids();
+        let old = self.content.records(id.key(), |old| old.id == id)?;
+        let Some((first, _)) = old.first() else { return Ok(()) };
+        self.known.entry(id).or_insert(RecordKind::IdOnly);
+        if old.iter().all(|(old, _)| old.linked_copy() != Some(copy)) {
+            let record = PackRecord::link(id, first.size, copy);
+            self.records.push((record, self.bytes.len() as u64));
+            record.write_header(&mut self.bytes);
+        }
         Ok(())
     }
 

@@ -12,14 +12,13 @@ use crate::event::{ContentId, ContentRef, Digest};
 use crate::store::cache::{self, Cache};
 use crate::store::disk::{Files, Mode, OpenFile};
 use crate::store::index::{Index, IndexEntry};
-use crate::text::decode_utf8;
 
 const INDEX: &str = "content/index";
 
 /// What the store has of an item.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum StoredItem {
-    /// Its bytes, which match its id.
+    /// Its bytes, which match its id; or from [`Content::read`], those of its copy.
     Present(Vec<u8>),
     /// It was recorded without its bytes.
     NotKept,
@@ -74,20 +73,12 @@ impl Content {
         }
     }
 
-    /// The item, checked against its id.
-    pub(crate) fn read(&mut self, item: &ContentRef) -> Result<StoredItem> {
+    /// The item itself, checked against its id. Unlike [`Content::read`], it never gives a copy.
+    pub(crate) fn read_original(&mut self, item: &ContentRef) -> Result<StoredItem> {
         self.read_with_record(item).map(|(stored, _)| stored)
     }
 
-    /// The item as text; `None` unless its bytes are present.
-    pub(crate) fn text(&mut self, item: &ContentRef) -> Result<Option<String>> {
-        Ok(match self.read(item)? {
-            StoredItem::Present(bytes) => Some(decode_utf8(&bytes).into_owned()),
-            _ => None,
-        })
-    }
-
-    /// Like [`Content::read`], with the record that says most of the item.
+    /// Like [`Content::read_original`], with the record that says most of the item.
     pub(in crate::store) fn read_with_record(
         &mut self,
         item: &ContentRef,
@@ -126,9 +117,9 @@ impl Content {
     }
 
     /// The bytes of `item` exactly as they were seen, or why they cannot be had: they are absent,
-    /// or masking changed them.
+    /// or masking changed them. An erased item's copy does not count.
     pub(crate) fn exact(&mut self, item: &ContentRef) -> Result<Result<Vec<u8>, &'static str>> {
-        Ok(match self.read(item)? {
+        Ok(match self.read_original(item)? {
             StoredItem::Present(_) if item.masked => Err("had a secret masked"),
             StoredItem::Present(bytes) => Ok(bytes),
             StoredItem::NotKept => Err("was not kept"),

@@ -6,10 +6,13 @@
 mod batch;
 mod catalog;
 mod check;
+mod copies;
 mod pack;
 mod purge;
+mod staging;
 
 pub(super) use self::batch::ContentBatch;
 pub(crate) use self::catalog::{Content, StoredItem};
 pub(crate) use self::check::ContentCheck;
 pub(super) use self::pack::PackRecord;
+pub(crate) use self::staging::StagedCopies;

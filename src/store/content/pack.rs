@@ -46,7 +46,7 @@ pub(in crate::store) enum RecordKind {
 }
 
 /// The header of a record in a pack. Without [`PackRecord::has_salt`], `salt` and `digest` are
-/// zeros.
+/// zeros, but for a [`PackRecord::link`].
 #[derive(Clone, Copy, Debug)]
 pub(in crate::store) struct PackRecord {
     pub(in crate::store) kind: RecordKind,
@@ -72,6 +72,18 @@ impl PackRecord {
 
     pub(in crate::store) fn tombstone(id: ContentId, size: u64) -> Self {
         Self { kind: RecordKind::Erased, ..Self::id_only(id, size) }
+    }
+
+    /// The record that leads from an item to its `copy`, whose id stands in the place of the salt.
+    /// To a version that knows no copies, it only repeats the item's id.
+    pub(super) fn link(id: ContentId, size: u64, copy: ContentId) -> Self {
+        Self { salt: Salt(copy.0), ..Self::id_only(id, size) }
+    }
+
+    /// The copy that this record leads to, if it is a [`PackRecord::link`].
+    pub(super) fn linked_copy(&self) -> Option<ContentId> {
+        (self.kind == RecordKind::IdOnly && self.salt.0 != [0; 32])
+            .then_some(ContentId(self.salt.0))
     }
 
     pub(in crate::store) fn has_salt(&self) -> bool {

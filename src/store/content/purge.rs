@@ -103,7 +103,7 @@ impl Content {
     }
 }
 
-/// The ranges of `pack` that hold tombstones or the records of other items than `erased`.
+/// The ranges of `pack` that hold tombstones, links to copies, or the records of other items than `erased`.
 ///
 /// `None` if that is all of it.
 fn ranges_to_keep(
@@ -112,7 +112,8 @@ fn ranges_to_keep(
 ) -> Result<Option<Vec<Range<u64>>>> {
     let mut kept = Vec::<Range<u64>>::new();
     let PackEnd { len, .. } = pack::walk(pack, 0, |record, offset| {
-        if record.kind == RecordKind::Erased || !erased.contains_key(&record.id) {
+        let outlasts_item = record.kind == RecordKind::Erased || record.linked_copy().is_some();
+        if outlasts_item || !erased.contains_key(&record.id) {
             let end = offset + pack::HEADER_BYTES as u64 + record.frame_len;
             match kept.last_mut() {
                 Some(last) if last.end == offset => last.end = end,

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::error::{ErrorKind, Result};
 use crate::event::{Digest, EventHash, Timestamp};
 use crate::governance::{
-    ErasurePlan, ErasureScope, erase, finish_erasure, items_of_session, verify_store,
+    ErasedText, ErasurePlan, ErasureScope, TextSearch, erase, erase_text, finish_erasure,
+    items_of_session, verify_store,
 };
 use crate::session::{ForkOptions, OpenSession, fork};
 use crate::store::archive::UnpackedArchive;
@@ -247,4 +248,38 @@ fn a_writer_and_a_reader_that_were_open_before_an_erasure_see_it() {
     let present = |text: &str| StoredItem::Present(text.into());
     assert_eq!(stored, [StoredItem::Erased, present("output of kept"), present("output of gone")]);
     assert_eq!(scratch.damage(), [""; 0]);
+}
+
+#[test]
+fn an_erasure_of_text_that_is_cut_short_is_finished_without_it_and_loses_no_copy() {
+    let erase_name = |store: &Store| {
+        let text = ErasedText::new("zelphine")?;
+        let search = TextSearch::of(store, &text)?;
+        erase_text(store, &ErasurePlan::of_text(store, &search)?, &text, &search, "dpo", "asked")
+    };
+    each_fault(|disk, crash| {
+        let scratch = Scratch::new();
+        scratch.append("s", &with_content("Zelphine")[9..10]);
+        let mut items = Vec::new();
+        let history = scratch.store.history(&id("s")).unwrap();
+        let gather = |event: crate::event::Event<'_>| {
+            items.extend(event.content().map(|(_, item)| item));
+            Ok(())
+        };
+        history.scan(gather).unwrap();
+        let has_ended = run(&scratch, disk, crash, erase_name).is_some();
+        let store = scratch.through(unsynced()).unwrap();
+        let was_under_way = finish_erasure(&store).unwrap().is_some();
+        let is_copy = store.content().is_copy(&items[0]).unwrap();
+        assert!(is_copy || !(has_ended || was_under_way));
+        let expected = if is_copy { "output of _ERASED_" } else { "output of Zelphine" };
+        assert_eq!(store.content().text(&items[0]).unwrap().as_deref(), Some(expected));
+        let mut stored = Vec::new();
+        store.content().each_present(|_, bytes| stored.push(bytes.to_vec())).unwrap();
+        stored.dedup();
+        assert_eq!(stored, [expected.as_bytes()]);
+        assert!(!store.has_staged_copies());
+        assert_eq!(scratch.damage(), Vec::<String>::new());
+        assert_eq!(scratch.events("s").len(), if is_copy { 3 } else { 1 });
+    });
 }
