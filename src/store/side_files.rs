@@ -38,7 +38,8 @@ impl Store {
             let Some(kind) = kind_of(&parts) else { continue };
             let path = self.root.join(parts.iter().collect::<PathBuf>());
             if !path.is_file() {
-                let below = self.files.list(&path)?.into_iter().map(|name| [&names[..], &[name]].concat());
+                let below =
+                    self.files.list(&path)?.into_iter().map(|name| [&names[..], &[name]].concat());
                 to_visit.extend(below.filter(|names| names.len() <= MAX_DEPTH));
             } else if let Some(file) = self.files.open_if_present(&path)? {
                 let bytes = file.read(0, (file.len()? as usize).min(MAX_CONTENT_BYTES))?;

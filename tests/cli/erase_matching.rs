@@ -179,7 +179,7 @@ fn neither_an_import_nor_an_older_archive_brings_the_text_back() {
 #[test]
 fn an_archived_session_gets_its_copies() {
     let sandbox = imported();
-    sandbox.ok("archive --older-than 1d");
+    sandbox.ok("archive --older-than 0s --unended");
     assert!(!sandbox.log("s").exists());
     sandbox.ok(ERASE);
     assert!(!sandbox.log("s").exists());

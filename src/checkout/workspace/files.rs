@@ -365,6 +365,15 @@ impl Workspace {
         Path::new("/").join(common_ancestor(folders).unwrap_or_default())
     }
 
+    /// `folder` as the files' paths have it, from which a name may have been erased.
+    pub(super) fn as_in_copies(&self, folder: &str) -> PathBuf {
+        let copied = self.files.keys().filter(|path| path.contains(ContentCopied::MARKER));
+        let folders = copied.flat_map(|path| Path::new(path).ancestors().skip(1));
+        let same =
+            folders.filter(|it| ContentCopied::could_stand_for(&it.to_string_lossy(), folder));
+        same.max_by_key(|it| it.as_os_str().len()).unwrap_or(Path::new(folder)).to_owned()
+    }
+
     /// Writes every file whose body is known into `checkout`.
     pub(super) fn write(mut self, checkout: &CheckoutFolder) -> Result<WrittenFiles> {
         let reason = "may have been changed by a patch that failed";

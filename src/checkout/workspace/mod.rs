@@ -65,7 +65,7 @@ pub(crate) fn check_out_workspace(
     conflicts.extend(kept_files.replace_in(&mut workspace));
 
     let project = match workspace.listed_folder().or(working_folder) {
-        Some(folder) => PathBuf::from(folder),
+        Some(folder) => workspace.as_in_copies(folder),
         None => workspace.common_folder(),
     };
     let written = workspace.write(&CheckoutFolder::for_project(path, &project)?)?;

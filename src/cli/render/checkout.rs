@@ -32,7 +32,7 @@ pub(in crate::cli) fn print_checkout(out: &mut Output, checkout: &CheckedOutFile
         Ok(format!("{}  {}", paint.hash(conflict.step), clean(&conflict.path)))
     })?;
     let shown = |path: &String| Ok(clean(path).into_owned());
-    let heading = "A secret was masked in these; put it back, and rename them:";
+    let heading = "A secret was masked or a text erased in these; put it back, and rename them:";
     out.section(heading, checkout.masked.iter(), MAX_LISTED, shown)?;
     let heading = "A command or a dropped step may have changed these unseen:";
     out.section(heading, checkout.doubtful.iter(), MAX_LISTED, shown)?;

@@ -60,6 +60,21 @@ impl ContentCopied {
     /// It is one word to a shell, a URL and a programming language, so a command still parses as it did.
     pub(crate) const MARKER: &str = "_ERASED_";
 
+    /// Whether `copy` is `original` but for what its markers replace.
+    ///
+    /// With it, a path in a copy can be compared with one from outside the store.
+    pub(crate) fn could_stand_for(copy: &str, original: &str) -> bool {
+        let Some((start, rest)) = copy.split_once(Self::MARKER) else { return copy == original };
+        let (middle, end) = rest.rsplit_once(Self::MARKER).unwrap_or(("", rest));
+        let between = original.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+        let after_parts = between.and_then(|between| {
+            middle
+                .split(Self::MARKER)
+                .try_fold(between, |rest, part| Some(rest.split_once(part)?.1))
+        });
+        after_parts.is_some_and(|last_replaced| !last_replaced.is_empty())
+    }
+
     /// The links that `event` records; none if it is of another type.
     pub(crate) fn links(event: Event<'_>) -> Vec<CopyLink> {
         if event.type_name() != Self::TYPE {
