@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::changes::{Snapshot, SnapshotState, ToolCall, WorkspaceChange};
 use super::edits::apply_edits;
@@ -15,6 +15,7 @@ use crate::checkout::paths::common_ancestor;
 use crate::checkout::written::{LeftOutFile, NOT_STORED, WrittenFiles, stored_bytes};
 use crate::error::Result;
 use crate::event::ContentRef;
+use crate::event::own::ContentCopied;
 use crate::store::Content;
 
 const SKIPPED: &str = "is a link, a file of secrets, ignored, too large or unreadable";
@@ -27,7 +28,7 @@ pub(super) const NOT_TEXT: &str = "is not text";
 #[derive(Clone, Default)]
 pub(super) struct MaskedText {
     pub(super) text: String,
-    /// Whether a secret was masked in it.
+    /// Whether a secret was masked in it, or some text erased from it.
     pub(super) is_masked: bool,
 }
 
@@ -175,7 +176,7 @@ impl Workspace {
             return;
         }
         self.learn_text_before(call, path);
-        let input = call.input.and_then(|input| self.read_text(input).ok()).unwrap_or_default();
+        let input = call.input.and_then(|input| self.read_input(input)).unwrap_or_default();
         let arguments: Value = serde_json::from_str(&input.text).unwrap_or_default();
         let holding = |text: &str| {
             FileBody::Computed(MaskedText { text: text.into(), is_masked: input.is_masked })
@@ -353,9 +354,25 @@ impl Workspace {
 
     /// The text of an item of content, or why it cannot be had.
     pub(super) fn read_text(&mut self, item: ContentRef) -> Result<MaskedText, &'static str> {
-        let bytes = stored_bytes(&mut self.content, item).unwrap_or(Err("cannot be read"))?;
+        let copy = self.content.copy_of(item.id).map_err(|_| "cannot be read")?;
+        let bytes = stored_bytes(&mut self.content, copy.unwrap_or(item));
+        let bytes = bytes.unwrap_or(Err("cannot be read"))?;
         let text = String::from_utf8(bytes).map_err(|_| NOT_TEXT)?;
-        Ok(MaskedText { text, is_masked: item.masked })
+        Ok(MaskedText { text, is_masked: item.masked || copy.is_some() })
+    }
+
+    /// The input of a call. A copy that has lost text only from the file's path still says exactly
+    /// what was written.
+    fn read_input(&mut self, item: ContentRef) -> Option<MaskedText> {
+        let mut input = self.read_text(item).ok()?;
+        if input.is_masked && !item.masked {
+            let without_path = serde_json::from_str(&input.text).map(|mut fields: Map<_, _>| {
+                fields.remove("file_path");
+                Value::Object(fields).to_string()
+            });
+            input.is_masked = without_path.map_or(true, |it| it.contains(ContentCopied::MARKER));
+        }
+        Some(input)
     }
 
     /// A path that is stored as an item of content, if it can be had.
@@ -373,6 +390,15 @@ impl Workspace {
         let folders =
             self.files.keys().filter_map(|path| Some(Path::new(path).parent()?.to_owned()));
         Path::new("/").join(common_ancestor(folders).unwrap_or_default())
+    }
+
+    /// `folder` as the files' paths have it, from which a name may have been erased.
+    pub(super) fn as_in_copies(&self, folder: &str) -> PathBuf {
+        let copied = self.files.keys().filter(|path| path.contains(ContentCopied::MARKER));
+        let folders = copied.flat_map(|path| Path::new(path).ancestors().skip(1));
+        let same =
+            folders.filter(|it| ContentCopied::could_stand_for(&it.to_string_lossy(), folder));
+        same.max_by_key(|it| it.as_os_str().len()).unwrap_or(Path::new(folder)).to_owned()
     }
 
     /// Writes every file whose body is known into `checkout`.
