@@ -62,10 +62,10 @@ pub(crate) enum Ending {
 }
 
 impl Conversation {
-    /// Reads it from `session`, up to and with the events that `is_wanted`. Without `content`, it has no text.
+    /// Reads it from those events of `session` that are wanted.
     pub(crate) fn of(
         session: &OpenSession,
-        content: Option<&mut Content>,
+        content: &mut Content,
         is_wanted: impl Fn(Event<'_>) -> bool,
     ) -> Result<Self> {
         let mut reader = Reader { session, content, conversation: Self::default() };
@@ -111,7 +111,7 @@ impl Said {
 /// Gathers a conversation from one event after another.
 struct Reader<'a> {
     session: &'a OpenSession,
-    content: Option<&'a mut Content>,
+    content: &'a mut Content,
     conversation: Conversation,
 }
 
@@ -183,10 +183,7 @@ impl Reader<'_> {
     }
 
     fn text(&mut self, step: Event<'_>, name: &str) -> Result<Option<String>> {
-        match (self.item(step, name)?, &mut self.content) {
-            (Some(item), Some(content)) => content.text(&item),
-            _ => Ok(None),
-        }
+        self.item(step, name)?.map_or(Ok(None), |item| self.content.text(&item))
     }
 }
 

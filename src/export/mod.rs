@@ -25,4 +25,5 @@ mod spool;
 pub(crate) use self::file::write_file_atomically;
 pub(crate) use self::fleet::{ParquetExported, export_fleet};
 pub(crate) use self::format::ExportFormat;
+pub(crate) use self::report::{Choice, SessionsReport};
 pub(crate) use self::source::ExportSource;

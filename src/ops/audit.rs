@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::context::Context;
 use super::selection::{SessionFilter, select};
@@ -16,10 +16,7 @@ use crate::store::audit_rules::AuditRules;
 use crate::text::counted;
 
 /// Which actions to list. The rules are applied to every action of the chosen sessions.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
 pub(crate) struct AuditRequest {
-    #[serde(flatten)]
     pub(crate) filter: SessionFilter,
     /// Only actions that have one of these kinds. With none, every kind.
     pub(crate) kinds: Vec<ActionKind>,

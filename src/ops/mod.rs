@@ -37,6 +37,7 @@ pub(crate) mod prove;
 pub(crate) mod proxy;
 pub(crate) mod remove;
 pub(crate) mod replay;
+pub(crate) mod report;
 pub(crate) mod rerun;
 pub(crate) mod restore;
 pub(crate) mod review;

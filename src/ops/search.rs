@@ -119,7 +119,7 @@ pub(crate) fn search(context: &mut Context<'_>, request: &SearchRequest) -> Resu
             .hint("give some text, or a tool, an outcome or a state"));
     }
     let pattern = Pattern::new(&request.text, request.options)?;
-    let Selection { scope, failures } = select(context, &request.sessions)?;
+    let Selection { scope, failures, .. } = select(context, &request.sessions)?;
     let store = context.store();
     let mut finder = Finder::new(store, &pattern, &request.parts, scope.period)?;
     let mut results = SearchResults { failures, ..SearchResults::default() };
@@ -200,10 +200,11 @@ impl SearchResults {
 
     /// Says where the text could be, and not have been found.
     fn warn_of_limits(&self, context: &mut Context<'_>) {
-        let NotSearched { not_kept, erased, missing, not_text } = self.not_searched;
+        let NotSearched { not_kept, erased, erased_in_part, missing, not_text } = self.not_searched;
         let reasons = [
             (not_kept, "not kept"),
             (erased, "erased"),
+            (erased_in_part, "erased in part"),
             (missing, "missing or corrupt"),
             (not_text, "binary"),
         ];

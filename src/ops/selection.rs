@@ -70,7 +70,7 @@ impl SessionFilter {
     }
 
     /// Whether it has a condition that only a session's description can settle.
-    pub(super) fn needs_description(&self) -> bool {
+    pub(crate) fn needs_description(&self) -> bool {
         let conditions = [&self.project, &self.branch, &self.agent, &self.since, &self.until];
         conditions.iter().any(|condition| condition.is_some())
     }

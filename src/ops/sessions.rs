@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::context::Context;
 use super::selection::{Fit, SessionFilter, note_left_out};
 pub(crate) use crate::analysis::SessionDescription;
-use crate::analysis::describe;
+use crate::analysis::cost::{Cost, HistoryCost, PriceList};
+use crate::analysis::{Period, describe};
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::session::SessionChoice;
@@ -22,6 +23,24 @@ pub(crate) struct SessionsRequest {
     pub(crate) filter: SessionFilter,
     /// Only those whose title holds this text, in any letter case.
     pub(crate) title: Option<String>,
+    /// Only those that cost at least this many dollars.
+    pub(crate) min_cost: Option<f64>,
+}
+
+impl SessionsRequest {
+    fn fit(&self, period: Period, description: &SessionDescription, cost: Option<Cost>) -> Fit {
+        let has_title = self.title.as_ref().map(|wanted| {
+            Fit::of(description.title.as_ref(), |title| {
+                title.to_lowercase().contains(&wanted.to_lowercase())
+            })
+        });
+        let has_cost = self.min_cost.map(|least| {
+            // Calls with no price could make up the difference.
+            let decisive = cost.filter(|cost| cost.usd >= least || cost.unpriced_calls == 0);
+            Fit::of(decisive, |cost| cost.usd >= least)
+        });
+        has_title.into_iter().chain(has_cost).fold(self.filter.fit(period, description), Fit::min)
+    }
 }
 
 /// The sessions of a store.
@@ -44,6 +63,8 @@ pub(crate) struct ListedSession {
     pub(crate) summary: SessionSummary,
     #[serde(flatten)]
     pub(crate) description: SessionDescription,
+    /// What its own model calls cost. Null if the log or the settings cannot be read.
+    pub(crate) cost: Option<Cost>,
     /// How many ancestors it has in the store.
     pub(crate) depth: usize,
     /// Whether commands use it when none is named.
@@ -65,6 +86,10 @@ pub(crate) fn sessions(
     summaries.sort_by_key(|summary| summary.first_at);
     let (current, mut histories, mut content) =
         (store.current()?, store.histories(), store.content());
+    let prices = store.config().and_then(|config| PriceList::new(&config.prices));
+    let prices = prices
+        .inspect_err(|error| context.observer.warn(&format_args!("no cost is given: {error}")))
+        .ok();
     let (mut sessions, mut not_known) = (Vec::new(), 0);
     for (depth, summary) in Store::fork_trees(&summaries).into_iter().flatten() {
         let id = &summary.session_id;
@@ -72,15 +97,14 @@ pub(crate) fn sessions(
             continue;
         }
         // A session that is damaged between its ends is still listed, so that it can be salvaged.
-        let description = histories.open(id).and_then(|history| describe(&history, &mut content));
-        let description =
-            description.inspect_err(|error| context.observer.warn_of(error)).unwrap_or_default();
-        let has_title = request.title.as_ref().map_or(Fit::Yes, |wanted| {
-            Fit::of(description.title.as_ref(), |title| {
-                title.to_lowercase().contains(&wanted.to_lowercase())
-            })
+        let read = histories.open(id).and_then(|history| {
+            let cost =
+                prices.as_ref().map(|prices| HistoryCost::of(&history, prices)).transpose()?;
+            Ok((describe(&history, &mut content)?, cost.map(|cost| cost.own)))
         });
-        let fit = request.filter.fit(period, &description).min(has_title);
+        let (description, cost) =
+            read.inspect_err(|error| context.observer.warn_of(error)).unwrap_or_default();
+        let fit = request.fit(period, &description, cost);
         not_known += usize::from(fit == Fit::NotKnown);
         if fit != Fit::Yes {
             continue;
@@ -95,6 +119,7 @@ pub(crate) fn sessions(
         sessions.push(ListedSession {
             summary: summary.clone(),
             description,
+            cost,
             depth,
             current: current.as_ref() == Some(id),
             prefix: residence == SessionStorage::Prefix,

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::questions::Question;
 use crate::error::Result;
 use crate::ops::{Context, Remarks, StoreHandle};
 
@@ -32,4 +33,14 @@ pub(super) fn call_quietly<T>(
     operation: impl FnOnce(&mut Context<'_>) -> Result<T>,
 ) -> Result<T> {
     call(store, operation).map(|called| called.answer)
+}
+
+/// Puts `question` to `store`.
+pub(super) fn ask<Q: Question>(
+    store: &StoreHandle,
+    question: Q,
+) -> Result<WithWarnings<Q::Answer>> {
+    let mut asked = call(store, |context| question.ask(context))?;
+    asked.warnings.extend(Q::failures(&asked.answer).iter().map(ToString::to_string));
+    Ok(asked)
 }

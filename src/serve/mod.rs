@@ -3,5 +3,6 @@
 mod answer;
 pub(crate) mod http;
 pub(crate) mod mcp;
+mod questions;
 pub(crate) mod viewer;
 mod workers;

@@ -167,6 +167,7 @@ fn sessions_are_listed_and_chosen_by_what_they_were() {
         ("--title TYPO", &["typo"][..]),
         ("--project /srv", &["billing", "typo"]),
         ("--project shop", &["billing"]),
+        ("--min-cost 0.01", &["billing"]),
         ("--branch main --since 2026-10-02", &["billing"]),
         ("--agent 'Claude Code' --until 2026/10/1", &["typo"]),
     ] {

@@ -149,6 +149,7 @@ impl Collector {
         let count = match kind {
             FieldKind::NotKept => &mut self.not_searched.not_kept,
             FieldKind::Erased => &mut self.not_searched.erased,
+            FieldKind::ErasedInPart => &mut self.not_searched.erased_in_part,
             FieldKind::Missing => &mut self.not_searched.missing,
             _ => &mut self.not_searched.not_text,
         };

@@ -13,7 +13,7 @@ use zstd::bulk::{Compressor, Decompressor};
 
 use super::fields::{Part, is_wrapped, paths_in_data, strings_in_data, text_of_item};
 use crate::error::{Error, Result};
-use crate::event::own::{Gap, GapFilled, OwnData};
+use crate::event::own::{ContentCopied, Gap, GapFilled, OwnData};
 use crate::event::{ContentId, ContentRef, Event, EventHash, Kind};
 use crate::store::{Content, StoredItem};
 
@@ -33,6 +33,8 @@ pub(crate) struct NotSearched {
     pub(crate) not_kept: u64,
     /// They were erased.
     pub(crate) erased: u64,
+    /// Some text was erased from them, and the rest was searched.
+    pub(crate) erased_in_part: u64,
     /// They are absent or corrupt.
     pub(crate) missing: u64,
     /// They are binary.
@@ -50,6 +52,7 @@ impl AddAssign for NotSearched {
     fn add_assign(&mut self, other: Self) {
         self.not_kept += other.not_kept;
         self.erased += other.erased;
+        self.erased_in_part += other.erased_in_part;
         self.missing += other.missing;
         self.not_text += other.not_text;
     }
@@ -91,13 +94,22 @@ pub(super) enum FieldKind {
     Repeat,
     NotKept,
     Erased,
+    /// The item is erased, and the next field has the text of its copy.
+    ErasedInPart,
     Missing,
     NotText,
 }
 
 impl FieldKind {
-    pub(super) const ALL: [Self; 6] =
-        [Self::Text, Self::Repeat, Self::NotKept, Self::Erased, Self::Missing, Self::NotText];
+    pub(super) const ALL: [Self; 7] = [
+        Self::Text,
+        Self::Repeat,
+        Self::NotKept,
+        Self::Erased,
+        Self::ErasedInPart,
+        Self::Missing,
+        Self::NotText,
+    ];
 }
 
 /// Adds blocks to an index, for one event after another.
@@ -126,8 +138,10 @@ impl<'a> IndexWriter<'a> {
             seq: event.seq(),
             ..FieldHeader::zeroed()
         };
-        // An erasure names what it erased, which is no content of its own.
-        for (name, item) in event.content().filter(|_| event.kind() != Kind::ContentErased) {
+        // An erasure names what it erased and copied, which is no content of its own.
+        let names_erased_items =
+            event.kind() == Kind::ContentErased || event.type_name() == ContentCopied::TYPE;
+        for (name, item) in event.content().filter(|_| !names_erased_items) {
             let part = Part::of_item(event, &name) as u16;
             self.add_item(FieldHeader { item: item.id, part, ..header }, &name, &item)?;
         }
@@ -147,7 +161,12 @@ impl<'a> IndexWriter<'a> {
         if !is_wrapped(name) && self.written.contains(&item.id) {
             return self.add_field(header, FieldKind::Repeat, "");
         }
-        let why_no_text = match self.content.read(item)? {
+        let mut stored = self.content.read_original(item)?;
+        if stored == StoredItem::Erased && self.content.is_copy(item)? {
+            self.add_field(header, FieldKind::ErasedInPart, "")?;
+            stored = self.content.read(item)?;
+        }
+        let why_no_text = match stored {
             StoredItem::Present(bytes) => match text_of_item(name, &bytes) {
                 // Under another name the same item has other text, so this text is not repeated.
                 Some(text) if is_wrapped(name) => {

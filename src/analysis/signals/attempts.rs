@@ -220,7 +220,8 @@ impl EndedCommand<'_> {
 
     /// Those of `checks` that may have failed. Empty if none did.
     fn suspects(&self, checks: &[Check], lines: &FailingLines<'_>) -> Vec<Check> {
-        let is_exit_code_of_check = matches!(self.line.purposes.last(), Some(Purpose::Check(_))) && checks.len() == 1;
+        let is_exit_code_of_check =
+            matches!(self.line.purposes.last(), Some(Purpose::Check(_))) && checks.len() == 1;
         if self.is_success && is_exit_code_of_check && !self.output.ends_in_test_failure() {
             return Vec::new();
         }
@@ -230,9 +231,8 @@ impl EndedCommand<'_> {
                 .filter(|found| !found.is_empty())
                 .unwrap_or_else(|| checks.to_vec())
         };
-        let may_be_another_command = self.is_malformed()
-            || self.is_search_without_match()
-            || self.line.ends_with_action();
+        let may_be_another_command =
+            self.is_malformed() || self.is_search_without_match() || self.line.ends_with_action();
         match lines {
             _ if !lines.of_tests.is_empty() => of_kind(true),
             _ if !lines.of_compilers.is_empty() => of_kind(false),

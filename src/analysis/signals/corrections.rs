@@ -32,7 +32,9 @@ pub(super) fn corrections(
             _ => {}
         }
         match step.role {
-            Role::Reply | Role::Call if has_turn_ended => (turn, has_turn_ended) = (at..at + 1, false),
+            Role::Reply | Role::Call if has_turn_ended => {
+                (turn, has_turn_ended) = (at..at + 1, false)
+            }
             Role::Reply | Role::Call | Role::Interruption if !has_turn_ended => turn.end = at + 1,
             _ => has_turn_ended |= step.starts_turn(),
         }

@@ -121,7 +121,8 @@ impl FailureTracker {
     pub(super) fn reach(&mut self, goal: &Goal) {
         if let Some(open) = self.by_goal.remove(goal) {
             let is_retry = *goal != Goal::Progress;
-            let reason = if is_retry { ExpectedReason::Retried } else { ExpectedReason::WorkedAround };
+            let reason =
+                if is_retry { ExpectedReason::Retried } else { ExpectedReason::WorkedAround };
             self.add_expected(reason, &open.steps);
         }
     }

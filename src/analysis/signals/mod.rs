@@ -17,8 +17,7 @@ mod steps;
 mod wording;
 
 pub(crate) use self::answer::{
-    CorrectionBasis, ExpectedFailures, QuotedStep, SignalKind, Signals,
-    UnresolvedFailure,
+    CorrectionBasis, ExpectedFailures, QuotedStep, SignalKind, Signals, UnresolvedFailure,
 };
 use self::answer::{ExpectedReason, QUOTE_WIDTH};
 use self::attempts::{Attempt, AttemptReader, Failure, Goal};
@@ -44,7 +43,8 @@ pub(crate) fn signals_of(store: &Store, session: &OpenSession) -> Result<Signals
     for prompt in steps.iter().filter(|step| step.role == Role::Prompt) {
         has_prompt |= reader.text(prompt)?.is_some();
     }
-    has_prompt |= reader.unread_count() == 0 && steps.iter().any(|it| it.role == Role::ClientPrompt);
+    has_prompt |=
+        reader.unread_count() == 0 && steps.iter().any(|it| it.role == Role::ClientPrompt);
     signals.is_conversation = has_prompt && steps.iter().any(|step| step.role == Role::Reply);
     signals.unread_steps = reader.unread_count();
     if signals.unread_steps > 0 {
@@ -63,7 +63,8 @@ fn follow_failures(steps: &[RecordedStep], reader: &mut StepReader<'_>) -> Resul
     let (mut failures, mut attempts) = (FailureTracker::default(), AttemptReader::default());
     let enclosing = graph.enclosing();
     let calls = || steps.iter().filter(|step| step.role == Role::Call);
-    let starts_agent = |call: &RecordedStep| graph.effects(call.seq).names().any(|it| it == "agent");
+    let starts_agent =
+        |call: &RecordedStep| graph.effects(call.seq).names().any(|it| it == "agent");
     let has_delegating_calls = calls().any(starts_agent);
     let has_subagent_calls = calls().any(|call| !graph.agent(call.seq).is_empty());
     for (at, step) in steps.iter().enumerate() {
@@ -114,7 +115,9 @@ fn failed_step(
 ) -> Result<Attempt> {
     let failure = match step.role {
         _ if is_handled => Failure::Expected(ExpectedReason::WorkedAround),
-        Role::Error { is_recoverable: Some(true) } => Failure::Expected(ExpectedReason::WorkedAround),
+        Role::Error { is_recoverable: Some(true) } => {
+            Failure::Expected(ExpectedReason::WorkedAround)
+        }
         Role::Error { is_recoverable: None } | Role::Reply => Failure::Missed(Goal::ModelAnswer),
         _ => Failure::Missed(Goal::Named(reader.graph.name(step.seq).to_owned())),
     };

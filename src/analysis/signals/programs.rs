@@ -135,11 +135,13 @@ impl Check {
         {
             return None;
         }
-        let kinds = || operands.iter().enumerate().filter_map(|(at, word)| {
-            let by_runner = || Self::of(&[word]).map(|check| check.kind);
-            let is_task = !word.starts_with('-') && !word.contains(['/', '.', '=']);
-            Some((at, is_task.then(|| kind_by_name(word).or_else(by_runner))??))
-        });
+        let kinds = || {
+            operands.iter().enumerate().filter_map(|(at, word)| {
+                let by_runner = || Self::of(&[word]).map(|check| check.kind);
+                let is_task = !word.starts_with('-') && !word.contains(['/', '.', '=']);
+                Some((at, is_task.then(|| kind_by_name(word).or_else(by_runner))??))
+            })
+        };
         match kinds().find(|(_, kind)| *kind == CheckKind::Test).or_else(|| kinds().next()) {
             Some((at, kind)) => Some(Self::limited_by(kind, &operands[at + 1..])),
             None if runner == "make" && matches!(operands, [] | ["all"]) => {
@@ -159,7 +161,8 @@ impl Check {
             if is_among(FILTER_FLAGS, flag) {
                 let names = value.split(|it: char| !it.is_alphanumeric() && it != '_');
                 check.filters.extend(names.filter(|name| name.len() > 3).map(str::to_owned));
-            } else if !word.starts_with('-') && !word.contains('=') && !is_among(VALUE_FLAGS, flag) {
+            } else if !word.starts_with('-') && !word.contains('=') && !is_among(VALUE_FLAGS, flag)
+            {
                 let target = word.trim_matches(['.', '/', '*']);
                 let limits_it = target.contains(char::is_alphabetic)
                     && !is_among("run, discover, test, tests, spec, src", target);

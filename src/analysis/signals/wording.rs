@@ -74,7 +74,10 @@ static REJECTION: Pattern = Pattern::new(
 /// A "no" that goes on to say more. It is an answer if the agent asked something.
 static OPENS_WITH_NO: Pattern = Pattern::new(
     r"(?i)^(?:(?:hm+|um+|uh+|oh|ah|wait|sorry|actually)[,. ]+)*",
-    &[r"(?:no+|nope|nah)(?:[,.!] *| (?:I|it|that|you|we|the|revert|don't)\b ?)\S", r"(?:do not|don'?t) \w"],
+    &[
+        r"(?:no+|nope|nah)(?:[,.!] *| (?:I|it|that|you|we|the|revert|don't)\b ?)\S",
+        r"(?:do not|don'?t) \w",
+    ],
 );
 static AGREES: Pattern = Pattern::words(&[
     r"(?:is|'s) (?:fine|ok|okay|good)\b",

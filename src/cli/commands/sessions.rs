@@ -19,10 +19,17 @@ pub(in crate::cli) struct Args {
     /// Only sessions whose title holds this text
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
+    /// Only sessions that cost at least this many dollars
+    #[arg(long, value_name = "USD", value_parser = |text: &str| text.trim_start_matches('$').parse::<f64>())]
+    min_cost: Option<f64>,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let request = SessionsRequest { filter: args.filter.filter()?, title: args.title.clone() };
+    let request = SessionsRequest {
+        filter: args.filter.filter()?,
+        title: args.title.clone(),
+        min_cost: args.min_cost,
+    };
     let list = {
         let ops = &mut context.ops();
         note_unfiled_traces(ops)?;
@@ -75,7 +82,7 @@ fn in_order_of_work(rows: &[ListedSession]) -> Vec<(usize, &ListedSession)> {
     trees.concat()
 }
 
-/// A row's second line: its dates, agent, project, branch and size, and how it is stored.
+/// A row's second line: its dates, agent, project, branch, cost and size, and how it is stored.
 fn details(row: &ListedSession, depth: usize) -> String {
     let (summary, description) = (&row.summary, &row.description);
     let fork = summary.parent.as_ref().map(|parent| {
@@ -92,6 +99,7 @@ fn details(row: &ListedSession, depth: usize) -> String {
         description.agent.clone(),
         description.project.as_deref().and_then(folder_name).map(|name| format!("in {name}")),
         description.branch.as_ref().map(|branch| format!("on {}", clip(branch, 40))),
+        row.cost.filter(|cost| cost.calls > 0).map(|cost| cost.short_text()),
         Some(counted(summary.events, "event")),
         fork,
         row.prefix.then(|| "read-only start of a session kept elsewhere".to_owned()),

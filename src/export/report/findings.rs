@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::lines::CappedLines;
 use super::wording::{
     containment_row, erasure_line, failure_line, fork_line, hold_line, policy_line, refusal_line,
     repair_line, rewind_line, step_label, verdict_row, withdrawal_line,
@@ -15,8 +16,7 @@ use crate::event::{ContentId, EventHash, Kind, Timestamp};
 use crate::export::reader::for_each_record;
 use crate::export::record::{EventRecord, Relation};
 use crate::export::source::ExportSource;
-use crate::fold::{Graph, Seq, State};
-use crate::text::number;
+use crate::fold::{Graph, Seq};
 
 /// All that the report says about the records.
 #[derive(Default)]
@@ -25,8 +25,6 @@ pub(super) struct Findings {
     pub(super) period: Option<Range<Timestamp>>,
     /// Where each exported step is in the graph.
     pub(super) steps: HashMap<EventHash, Seq>,
-    /// How many live steps are in each state.
-    pub(super) live_states: BTreeMap<State, u64>,
     /// For each agent, how many steps of each name it took.
     pub(super) work: BTreeMap<String, BTreeMap<String, u64>>,
     /// The items that are erased, although no event here records their erasure.
@@ -96,9 +94,6 @@ impl Findings {
             let period = self.period.get_or_insert(record.timestamp..record.timestamp);
             *period = period.start.min(record.timestamp)..period.end.max(record.end());
         }
-        if let Some(state) = record.state.filter(|_| record.is_live_step()) {
-            *self.live_states.entry(state).or_default() += 1;
-        }
         if !graph.is_statement(record.seq) {
             let name = if record.kind == Kind::LlmCalled { "model call" } else { &record.name };
             let counts = self.work.entry(record.agent.clone().unwrap_or_default()).or_default();
@@ -143,41 +138,5 @@ impl Findings {
     ) -> impl Iterator<Item = String> {
         let links = record.links.iter().filter(move |link| link.relation == relation);
         links.filter_map(|link| Some(step_label(graph, *self.steps.get(&link.hash)?)))
-    }
-}
-
-/// The lines of a list or a table. Past a limit they are only counted.
-#[derive(Default)]
-pub(super) struct CappedLines {
-    kept: Vec<String>,
-    left_out: u64,
-}
-
-impl CappedLines {
-    const MAX_KEPT: usize = 200;
-
-    pub(super) fn push(&mut self, line: String) {
-        if self.kept.len() < Self::MAX_KEPT {
-            self.kept.push(line);
-        } else {
-            self.left_out += 1;
-        }
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.kept.is_empty()
-    }
-
-    /// The lines after `heading`, or only `if_empty` if there are none.
-    pub(super) fn to_markdown(&self, heading: &str, if_empty: &str) -> String {
-        let lines = self.kept.join("\n");
-        match self.left_out {
-            _ if self.is_empty() => if_empty.to_owned(),
-            0 => format!("{heading}{lines}"),
-            more => format!(
-                "{heading}{lines}\n\nThere are {} more. `agentlog export csv` has them all.",
-                number(more)
-            ),
-        }
     }
 }

@@ -1,23 +1,32 @@
 //! The audit report: a history in Markdown, for a reader who is no engineer.
 //!
-//! `findings` sorts the records into lists, `wording` puts one record into words, and this file
-//! lays out the page.
+//! `brief` makes the first page, with `actions` and `cost`. `findings` sorts the records into lists,
+//! `wording` puts one record into words, and this file lays out the report on one session. `sessions`
+//! lays out that on many.
 
+mod actions;
+mod brief;
+mod cost;
 mod findings;
+mod lines;
+mod sessions;
 mod wording;
 
 use std::cmp::Reverse;
 
-use self::findings::{CappedLines, Findings};
-use self::wording::{policy_sentence, state_meaning, step_label, time_label};
+use self::actions::action_table;
+use self::brief::{Brief, verdict_sentences};
+use self::cost::{cost_by_session, cost_sentences};
+use self::findings::Findings;
+use self::lines::CappedLines;
+pub(crate) use self::sessions::{Choice, SessionsReport};
+use self::wording::{policy_sentence, step_label, time_label};
 use super::exporter::{ExportWriter, Exporter};
 use super::source::ExportSource;
-use crate::analysis::{FaultSpread, UNSEEN_USES, gaps_of};
+use crate::analysis::{FaultSpread, Period, Scope, ScopedSession, UNSEEN_USES, gaps_of};
 use crate::error::Result;
-use crate::fold::TrustSummary;
 use crate::text::{as_text, counted, number};
 
-const MAX_ROOT_CAUSES: usize = 10;
 const MAX_STEP_NAMES_PER_AGENT: usize = 12;
 
 /// The `report` format.
@@ -37,11 +46,27 @@ impl Exporter for AuditReport {
                 .push(format!("- By the settings of the store that this was read in: {rule}"));
         }
         let title = as_text(source.session().id().as_str());
-        writeln!(out, "# Audit report: {title}\n\n{}", summary(source, &findings))?;
+        writeln!(out, "# Audit report: {title}\n\n{}", coverage(source, &findings))?;
+
+        // A lineage is only some steps of a session, whose task, change and cost are not theirs.
+        let whole = source.lineage.is_none().then(|| whole_session(source)).transpose()?;
+        let first_page =
+            whole.as_ref().map_or_else(|| verdict_sentences(source), |(_, page)| page.clone());
+        let withdrawn = "\n\n**These figures count later judgements that are not in this record.** \
+                         A reading of this record alone will not show them.\n\n";
+        writeln!(out, "\n{first_page}{}", findings.withdrawals.to_markdown(withdrawn, ""))?;
 
         let mut section = |title: &str, text: String| writeln!(out, "\n## {title}\n\n{text}");
         if let Some(text) = spread_of_faults(source)? {
             section("What the fault reached", text)?;
+        }
+        if let Some((brief, _)) = &whole {
+            section(
+                "What was done to the world",
+                action_table(&brief.actions, source.with_content),
+            )?;
+            brief.file_table().map_or(Ok(()), |table| section("Which files changed", table))?;
+            brief.all_remarks().map_or(Ok(()), |list| section("All that people said", list))?;
         }
         section("What ran", work_table(&findings))?;
         section("Who approved what", approvals(&findings))?;
@@ -57,34 +82,26 @@ impl Exporter for AuditReport {
     }
 }
 
-/// The opening: what the report covers, how many steps are in each state, and any fault.
-fn summary(source: &ExportSource, findings: &Findings) -> String {
+/// What the report covers.
+fn coverage(source: &ExportSource, findings: &Findings) -> String {
     let period = findings.period.as_ref().map_or(String::new(), |period| {
         format!(", from {} to {}", time_label(period.start), time_label(period.end))
     });
-    let mut text = format!(
+    format!(
         "This report covers {}: {}{period}. A step is one thing that an agent or a program did. \
-         Times are in UTC, as their writer stated them.\n\nOf the {} that no fork or later run has replaced:\n",
+         Times are in UTC, as their writer stated them.",
         scope(source),
         counted(findings.steps.len(), "step"),
-        counted(findings.live_states.values().sum::<u64>(), "step"),
-    );
-    for (state, count) in &findings.live_states {
-        text += &format!("\n- {} {}", number(*count), state_meaning(*state));
-    }
-    let root_causes: Vec<_> =
-        (TrustSummary::of(source.graph(), &source.trust).root_causes.into_iter())
-            .filter(|step| source.includes(*step))
-            .take(MAX_ROOT_CAUSES)
-            .map(|step| step_label(source.graph(), step))
-            .collect();
-    if !root_causes.is_empty() {
-        let steps = root_causes.join(", ");
-        text += &format!("\n\n**The final work still holds a fault**, which starts at {steps}.");
-    }
-    let heading = "\n\n**These figures count later judgements that are not in this record.** \
-                   A reading of this record alone will not show them.\n\n";
-    text + &findings.withdrawals.to_markdown(heading, "")
+    )
+}
+
+/// What there is to say of the session as a whole, and its first page.
+fn whole_session(source: &ExportSource) -> Result<(Brief<'_>, String)> {
+    let session = ScopedSession::new(source.history().clone(), true);
+    let brief = Brief::of(source, &session, Period::default())?;
+    let scope = Scope { sessions: vec![session], period: Period::default() };
+    let page = brief.to_markdown(&cost_sentences(&cost_by_session(&source.store, &scope)?));
+    Ok((brief, page))
 }
 
 /// For each root cause, the steps that used it. `None` if there is none, or the log cannot tell.

@@ -14,20 +14,21 @@ use super::failure::{Failure, HttpResult, json_response};
 use super::openapi::{self, REFERENCE_HELP};
 use super::params::SessionPath;
 use super::route::{NoQuery, Route};
-use super::{events, traces};
+use super::{auditing, events, traces};
 use crate::error::{Error, Result};
 use crate::event::{SessionId, Verdict};
 use crate::ops::cat::CatRequest;
 use crate::ops::fork::{Fork, ForkPoint, ForkRequest};
 use crate::ops::judge::{JudgeRequest, Judged};
 use crate::ops::metrics::{MetricsAnswer, MetricsRequest, MetricsScope};
-use crate::ops::sessions::{SessionList, SessionSummary};
+use crate::ops::sessions::SessionSummary;
 use crate::ops::show::{ShowRequest, ShownEvent};
 use crate::ops::status::{Listing, Status, StatusRequest};
 use crate::ops::trust_run::{TrustRunRequest, TrustedRun};
 use crate::ops::verify::{Verified, VerifyRequest, VerifyTarget};
 use crate::ops::{self, Context, StoreHandle};
 use crate::serve::answer::{WithWarnings, call, call_quietly};
+use crate::serve::questions::SessionsQuestion;
 
 const MALFORMED: StatusCode = StatusCode::BAD_REQUEST;
 const NOT_FOUND: StatusCode = StatusCode::NOT_FOUND;
@@ -39,9 +40,9 @@ pub(super) fn routes() -> Vec<Route> {
         Route::get("/v1/openapi.json", description)
             .named("describe", "This description")
             .answer::<serde_json::Map<String, Value>>(),
-        Route::get("/v1/sessions", sessions)
+        Route::question::<SessionsQuestion>("/v1/sessions")
             .named("listSessions", "The sessions, each fork after its parent")
-            .answer::<WithWarnings<SessionList>>(),
+            .errors(&[MALFORMED]),
         Route::get_json("/v1/sessions/{session}", session)
             .named("getSession", "A session and its head")
             .errors(&[NOT_FOUND]),
@@ -81,22 +82,13 @@ pub(super) fn routes() -> Vec<Route> {
         traces::route(),
     ];
     routes.extend(events::routes());
+    routes.extend(auditing::routes());
     routes
 }
 
 async fn description() -> Response {
     static DOCUMENT: LazyLock<Value> = LazyLock::new(|| openapi::document(&routes()));
     json_response(&*DOCUMENT)
-}
-
-async fn sessions(State(app): AppState) -> HttpResult {
-    app.with_store(|store| {
-        let mut list =
-            call(store, |context| ops::sessions::sessions(context, &Default::default()))?;
-        list.warnings.extend(list.answer.failures.iter().map(Error::to_string));
-        Ok(json_response(&list))
-    })
-    .await
 }
 
 fn session(store: &StoreHandle, path: SessionPath, _: NoQuery) -> HttpResult<SessionSummary> {

@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod app;
+mod auditing;
 mod body;
 mod events;
 mod failure;

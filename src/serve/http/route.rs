@@ -16,6 +16,8 @@ use super::body::Body;
 use super::failure::{HttpResult, json_response};
 use super::params::{Query, SessionPath};
 use crate::ops::StoreHandle;
+use crate::serve::answer::{WithWarnings, ask};
+use crate::serve::questions::Question;
 
 /// Gives the schema of one type.
 type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
@@ -65,6 +67,14 @@ impl Route {
             app.with_store(move |store| Ok(json_response(&handler(store, path, query)?))).await
         };
         Self::get(path, handler).query::<Q>().answer::<A>()
+    }
+
+    /// A GET about the whole store, described by the types of its question.
+    pub(super) fn question<Q: Question>(path: &'static str) -> Self {
+        let handler = |State(app): AppState, Query(question): Query<Q>| async move {
+            app.with_store(move |store| Ok(json_response(&ask(store, question)?))).await
+        };
+        Self::get(path, handler).query::<Q>().answer::<WithWarnings<Q::Answer>>()
     }
 
     /// A POST under a session, described by the types of its handler.

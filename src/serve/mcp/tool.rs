@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::ops::{self, Context, SessionChoice, StoreHandle};
-use crate::serve::answer::call;
+use crate::serve::answer::{ask, call};
+use crate::serve::questions::Question;
 
 /// How an MCP server behaves.
 pub(crate) struct McpSettings {
@@ -60,10 +61,29 @@ impl OfferedTool {
         schema.entry("properties").or_insert(json!({}))["session"] =
             json!({ "type": "string", "description": "The session; by default, the current one." });
         tool.input_schema = schema.into();
-        let hints =
-            ToolAnnotations::new().read_only(!T::WRITES).destructive(false).open_world(false);
-        Self { description: tool.annotate(hints), writes: T::WRITES, call: call_tool::<T> }
+        Self {
+            description: tool.annotate(hints(T::WRITES)),
+            writes: T::WRITES,
+            call: call_tool::<T>,
+        }
     }
+
+    /// Offers a question about the whole store. Its `session`, if it has one, only narrows it.
+    pub(super) fn question<Q: Question>(name: &'static str, about: &'static str) -> Self {
+        let tool = model::Tool::new(name, about, JsonObject::new()).with_input_schema::<Q>();
+        let call = |store: &StoreHandle, _: &McpSettings, arguments: JsonObject| {
+            to_json(ask(store, serde_json::from_value::<Q>(arguments.into()).map_err(wrong)?)?)
+        };
+        Self { description: tool.annotate(hints(false)), writes: false, call }
+    }
+}
+
+fn hints(writes: bool) -> ToolAnnotations {
+    ToolAnnotations::new().read_only(!writes).destructive(false).open_world(false)
+}
+
+fn wrong(cause: serde_json::Error) -> Error {
+    Error::usage(format!("the arguments are wrong: {cause}")).caused_by(cause)
 }
 
 fn call_tool<T: Tool>(
@@ -71,9 +91,6 @@ fn call_tool<T: Tool>(
     settings: &McpSettings,
     mut arguments: JsonObject,
 ) -> Result<Value> {
-    let wrong = |cause: serde_json::Error| {
-        Error::usage(format!("the arguments are wrong: {cause}")).caused_by(cause)
-    };
     let named: Option<SessionId> =
         serde_json::from_value(arguments.remove("session").into()).map_err(wrong)?;
     let tool: T = serde_json::from_value(arguments.into()).map_err(wrong)?;

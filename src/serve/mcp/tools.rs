@@ -27,7 +27,7 @@ use crate::ops::{Context, SessionChoice};
 /// How many steps are listed at a time.
 const PAGE: usize = 50;
 
-/// Every tool.
+/// The tools about the graph of a session.
 pub(super) fn all() -> Vec<OfferedTool> {
     vec![
         OfferedTool::of::<HandOffTool>(),

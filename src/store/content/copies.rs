@@ -94,13 +94,7 @@ impl Content {
     pub(crate) fn link_copies(&mut self, links: &[CopyLink]) -> Result<()> {
         let mut batch = self.batch();
         links.iter().try_for_each(|link| batch.put_link(link))?;
-        let has_new_links = batch.pending_bytes() > 0;
-        batch.commit()?;
-        if has_new_links {
-            // An index that was made meanwhile has nothing for these items.
-            self.cache.remove("search");
-        }
-        Ok(())
+        batch.commit()
     }
 
     /// Every link in the packs, as the id of the original and that of the copy.

@@ -6,8 +6,8 @@
 mod batch;
 mod catalog;
 mod check;
-mod derived;
 mod copies;
+mod derived;
 mod pack;
 mod purge;
 mod staging;
