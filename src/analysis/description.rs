@@ -142,7 +142,7 @@ fn name_in_record(record: &str) -> Option<String> {
 }
 
 /// A command as it was typed, such as `/review 12`, from the tags in which Claude Code records it.
-fn command_as_typed(text: &str) -> Option<String> {
+pub(crate) fn command_as_typed(text: &str) -> Option<String> {
     let tagged = |tag: &str| {
         let rest = text.split_once(&format!("<{tag}>"))?.1;
         Some(rest.split_once(&format!("</{tag}>"))?.0)

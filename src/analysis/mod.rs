@@ -25,7 +25,7 @@ mod tables;
 mod unified_diff;
 
 pub(crate) use self::closing::close_session;
-pub(crate) use self::description::{SessionDescription, describe};
+pub(crate) use self::description::{SessionDescription, command_as_typed, describe};
 pub(crate) use self::diagnosis::{Diagnosis, FindingTopic, diagnose};
 pub(crate) use self::diff::{Diff, DiffSide, diff};
 pub(crate) use self::gaps::gaps_of;

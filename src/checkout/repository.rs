@@ -23,6 +23,11 @@ impl Repository {
         Some(Self { project: project.to_owned(), prefix })
     }
 
+    /// The top folder of the repository's working tree. `None` if it has none.
+    pub(super) fn top(&self) -> Option<PathBuf> {
+        Some(git(&self.project, ["rev-parse", "--show-toplevel"]).ok()?.stdout.into())
+    }
+
     /// The commit that was checked out at `time`. `None` if Git's reflog does not go back so far.
     pub(crate) fn commit_at(&self, time: Timestamp) -> Option<String> {
         let revision = format!("HEAD@{{{} +0000}}", time.as_str()[..19].replace('T', " "));
@@ -80,16 +85,26 @@ impl Repository {
 }
 
 /// What `git` printed, without the last line end.
-struct GitOutput {
-    stdout: String,
+pub(super) struct GitOutput {
+    pub(super) stdout: String,
     stderr: String,
 }
 
-fn git(folder: &Path, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<GitOutput> {
+/// The command `git`, as yet with no arguments, for the repository around `folder`.
+pub(super) fn git_command(folder: &Path) -> Command {
     let mut command = Command::new("git");
-    command.arg("-C").arg(folder).args(words).stdin(Stdio::null());
+    command.arg("-C").arg(folder).stdin(Stdio::null());
     // Inside a Git hook, these would point every command at another repository.
     command.env_remove("GIT_DIR").env_remove("GIT_INDEX_FILE").env_remove("GIT_WORK_TREE");
+    command
+}
+
+fn git(folder: &Path, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<GitOutput> {
+    output_of(git_command(folder).args(words))
+}
+
+/// Runs a [`git_command`], and refuses if it fails.
+pub(super) fn output_of(command: &mut Command) -> Result<GitOutput> {
     let output = command.output().map_err(|cause| Error::io("start", "git".as_ref(), cause))?;
     let [stdout, stderr] = [output.stdout, output.stderr]
         .map(|bytes| String::from_utf8_lossy(&bytes).trim_end_matches('\n').to_owned());

@@ -1,10 +1,12 @@
 //! The files that a step names, and what each one held.
 
+use serde::{Deserialize, Serialize};
+
 use super::envelope::{ContentRef, Event};
 use super::json::Json;
 
 /// What the log knows of a file at one moment.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum FileState {
     /// It held this item of content.
     Recorded(ContentRef),

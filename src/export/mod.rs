@@ -7,6 +7,7 @@
 //! Nothing here reads the clock, so one log always gives the same bytes. Records are written as
 //! they are read; only the graph is held in memory.
 
+mod agent_trace;
 mod csv;
 mod exporter;
 mod file;
@@ -22,6 +23,7 @@ mod report;
 mod source;
 mod spool;
 
+pub(crate) use self::agent_trace::{AgentTrace, TracedFile, TracedStep};
 pub(crate) use self::file::write_file_atomically;
 pub(crate) use self::fleet::{ParquetExported, export_fleet};
 pub(crate) use self::format::ExportFormat;

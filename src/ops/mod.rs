@@ -4,6 +4,7 @@
 //! the command's JSON, and holds all else that a front end needs in order to print it. Whatever is
 //! said on the way goes to the context's [`Observer`]. No operation prints.
 
+pub(crate) mod agent_trace;
 pub(crate) mod append;
 pub(crate) mod archive;
 pub(crate) mod audit;

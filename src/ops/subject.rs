@@ -1,6 +1,8 @@
 //! Finds what a question of lineage is about.
 
+use super::blame::SearchedSessions;
 use super::context::Context;
+use super::selection::SessionFilter;
 use crate::analysis::{Lineage, lineage};
 use crate::error::{Error, Result, excerpt};
 use crate::event::HashPrefix;
@@ -29,6 +31,94 @@ impl Subject {
         Self::at(&session, seq).map(|subject| (session, subject))
     }
 
+    /// Like [`Subject::find`], and looks for a file in the whole store. `None` if `text` names nothing.
+    ///
+    /// A session that was named has the first say on a file. The current one has it unless a session
+    /// outside its tree of forks wrote the file later.
+    pub(super) fn find_in_store(
+        context: &mut Context<'_>,
+        choice: &SessionChoice,
+        text: &str,
+    ) -> Result<Option<(OpenSession, Self)>> {
+        let store = context.store();
+        let has_session = choice.named().is_some() || store.current()?.is_some();
+        let session = has_session.then(|| context.open(choice)).transpose()?;
+        let own = match session {
+            Some(session) => Self::known_to(store, &session, text)?.map(|found| (session, found)),
+            None => None,
+        };
+        let is_settled = match &own {
+            Some((_, Self::File(_))) => choice.named().is_some(),
+            Some((_, Self::Step(_))) => true,
+            None => matches!(choice, SessionChoice::Only(_)),
+        };
+        if is_settled {
+            return Ok(own);
+        }
+        if own.is_none() && could_name_event(text) {
+            match context.resolve(choice, text) {
+                Ok((session, seq)) => return Self::at(&session, seq).map(|it| Some((session, it))),
+                Err(error) if error.is_not_found() || !has_session => {}
+                Err(error) => return Err(error),
+            }
+        }
+        match Self::written_elsewhere(context, own.as_ref(), text) {
+            Ok(Some(found)) => Ok(Some(found)),
+            Err(error) if own.is_none() => Err(error),
+            _ => Ok(own),
+        }
+    }
+
+    /// The file `text`, in the session that last wrote it, unless the answer `own` is as good.
+    fn written_elsewhere(
+        context: &mut Context<'_>,
+        own: Option<&(OpenSession, Self)>,
+        text: &str,
+    ) -> Result<Option<(OpenSession, Self)>> {
+        let (store, searched) =
+            (context.store(), SearchedSessions::open(context, &SessionFilter::default())?);
+        searched.failures.iter().for_each(|error| context.observer.warn_of(error));
+        let Some(last) = searched.last_write(text)? else { return Ok(None) };
+        let session = OpenSession::open(store, &last.session)?;
+        if let Some((current, Self::File(file))) = own {
+            let root = |it: &OpenSession| it.history.segments().next().map(|it| it.session.clone());
+            let time = current.event(file.producer)?.get().timestamp().millis();
+            if root(current) == root(&session) || time >= last.time {
+                return Ok(None);
+            }
+        }
+        let named = |name| lineage(&session.history, &session.graph, &mut store.content(), name);
+        // Under the name that was typed, the file on disk is compared too.
+        let as_typed = named(text).ok().flatten().filter(|file| last.path.ends_with(&file.name));
+        let Some(file) = as_typed.map_or_else(|| named(&last.path), |file| Ok(Some(file)))? else {
+            return Ok(None);
+        };
+        context.observer.note(&format_args!(
+            "{} was last written in session {}, so that session is used",
+            excerpt(text),
+            session.id()
+        ));
+        Ok(Some((session, Self::File(file))))
+    }
+
+    /// The error for a `text` that names nothing in the store.
+    pub(super) fn not_found(
+        context: &mut Context<'_>,
+        choice: &SessionChoice,
+        text: &str,
+    ) -> Error {
+        match context.open(choice) {
+            Ok(session) if could_name_event(text) || !could_name_file(text) => {
+                no_such_event(&session, text)
+            }
+            Ok(session) if matches!(choice, SessionChoice::Only(_)) => {
+                no_writer(&format!("session {}", session.id()), text)
+            }
+            Ok(_) => no_writer("any session", text),
+            Err(error) => error,
+        }
+    }
+
     /// The step of `session` that `text` names, or that produced the file which it names.
     pub(super) fn step_in(store: &Store, session: &OpenSession, text: &str) -> Result<Seq> {
         match Self::in_session(store, session, text)? {
@@ -37,22 +127,24 @@ impl Subject {
         }
     }
 
-    /// A step comes before a file. `None` if `text` could name an event of another session.
+    /// Like [`Subject::known_to`], but `None` only if `text` could name an event of another session.
     fn in_session(store: &Store, session: &OpenSession, text: &str) -> Result<Option<Self>> {
+        match Self::known_to(store, session, text)? {
+            None if could_name_event(text) => Ok(None),
+            None if could_name_file(text) => {
+                Err(no_writer(&format!("session {}", session.id()), text))
+            }
+            None => Err(no_such_event(session, text)),
+            found => Ok(found),
+        }
+    }
+
+    /// What `text` names in `session`. A step comes before a file.
+    fn known_to(store: &Store, session: &OpenSession, text: &str) -> Result<Option<Self>> {
         if let Some(seq) = session.find(text)? {
             return Self::at(session, seq).map(Some);
         }
-        match lineage(&session.history, &session.graph, &mut store.content(), text)? {
-            Some(lineage) => Ok(Some(Self::File(lineage))),
-            None if HashPrefix::parse(text).is_some() || text.contains('@') => Ok(None),
-            None if !text.contains(['/', '\\', '.']) => Err(no_such_event(session, text)),
-            None => Err(Error::refused(format!(
-                "no step of session {} is known to have written {}",
-                session.id(),
-                excerpt(text)
-            ))
-            .hint("`agentlog graph` shows what each step wrote; what an agent's shell command wrote is seen only by hooks that scan or keep content, and without content give the whole path as the agent saw it")),
-        }
+        Ok(lineage(&session.history, &session.graph, &mut store.content(), text)?.map(Self::File))
     }
 
     /// A verdict or an amendment stands for its step.
@@ -64,4 +156,18 @@ impl Subject {
                 .hint("`agentlog show` prints any event")
         })
     }
+}
+
+fn could_name_event(text: &str) -> bool {
+    HashPrefix::parse(text).is_some() || text.contains('@')
+}
+
+fn could_name_file(text: &str) -> bool {
+    text.contains(['/', '\\', '.'])
+}
+
+/// The error for a file that no step of `sessions` wrote.
+fn no_writer(sessions: &str, file: &str) -> Error {
+    Error::refused(format!("no step of {sessions} is known to have written {}", excerpt(file)))
+        .hint("`agentlog graph` shows what each step wrote; what an agent's shell command wrote is seen only by hooks that scan or keep content, and without content give the whole path as the agent saw it")
 }

@@ -1,18 +1,24 @@
-//! Why a step has its state, or which step produced a file.
+//! Why a step has its state, or which steps produced a file, a line or a commit.
 
 use std::cmp::Reverse;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::blame::{
+    Blame, BlameRequest, BlamedLine, CitedStep, CommitBlame, Limit, blame, blame_commit,
+    find_commit,
+};
 use super::context::Context;
+use super::selection::SessionFilter;
 use super::spread::Spread;
 use super::steps::{Link, RecordedVerdict, Step, StepList, StepSource, StepSummary};
 use super::subject::Subject;
 use super::warnings;
 use crate::analysis::{Lineage, LinkEvidence};
 use crate::error::Result;
-use crate::event::{EventHash, Verdict};
+use crate::event::{EventHash, HashPrefix, SessionId, Verdict};
 use crate::fold::{
     DiscountReason, DiscountedVerdict, EdgeKind, Evidence, Seq, StepLink, VerdictSource,
 };
@@ -23,7 +29,7 @@ const MAX_LINKS: usize = 20;
 /// What to ask of [`why`].
 pub(crate) struct WhyRequest {
     pub(crate) session: SessionChoice,
-    /// A REF, or a file or table that a step wrote.
+    /// A REF, a file or table that a step wrote, `FILE:LINE`, or a commit.
     pub(crate) subject: String,
 }
 
@@ -33,6 +39,8 @@ pub(crate) struct WhyRequest {
 pub(crate) enum Explanation {
     Step(StepExplanation),
     File(FileExplanation),
+    Line(Box<LineExplanation>),
+    Commit(Box<CommitBlame>),
 }
 
 /// Why a step has its state.
@@ -88,6 +96,8 @@ pub(crate) struct PathStep {
 pub(crate) struct FileExplanation {
     /// The name that the log has for it.
     pub(crate) file: String,
+    /// The session in which it was written.
+    pub(crate) session_id: SessionId,
     /// The last live step that wrote it; failing that, the last of all.
     pub(crate) producer: StepExplanation,
     /// Whether what that step did was to remove it.
@@ -109,15 +119,68 @@ pub(crate) struct FileRead {
     pub(crate) step: Step,
 }
 
-/// Explains a step's state, or names the step that produced a file and explains that one's.
+/// Which step wrote one line of a file.
+#[derive(Serialize)]
+pub(crate) struct LineExplanation {
+    /// The file's path from the top of its project.
+    pub(crate) file: String,
+    #[serde(flatten)]
+    pub(crate) line: BlamedLine,
+    /// The step, as `blame` gives it.
+    pub(crate) step: Option<CitedStep>,
+    /// Why that step has its state.
+    pub(crate) producer: Option<StepExplanation>,
+    pub(crate) limits: Vec<Limit>,
+}
+
+/// Explains a step's state, or names the steps behind a file, a line or a commit.
+///
+/// What the log has a name for comes before a line, and that before a commit.
 pub(crate) fn why(context: &mut Context<'_>, request: &WhyRequest) -> Result<Explanation> {
-    let (session, subject) = Subject::find(context, &request.session, &request.subject)?;
-    let source = StepSource::new(context.store(), session)?;
-    warnings::of_trust(context.observer, source.session());
-    match subject {
-        Subject::Step(step) => explain_step(&source, step).map(Explanation::Step),
-        Subject::File(lineage) => explain_file(&source, lineage).map(Explanation::File),
+    /// No event's hash starts with all of a commit's, so one this long needs no search of the store.
+    const COMMIT_DIGITS: usize = 40;
+    let (store, choice, text) = (context.store(), &request.session, request.subject.as_str());
+    let is_whole_hash = text.len() == COMMIT_DIGITS && HashPrefix::parse(text).is_some();
+    let commit = is_whole_hash.then(|| find_commit(store, text)).flatten();
+    if commit.is_none()
+        && let Some((session, subject)) = Subject::find_in_store(context, choice, text)?
+    {
+        let source = StepSource::new(store, session)?;
+        warnings::of_trust(context.observer, source.session());
+        return match subject {
+            Subject::Step(step) => explain_step(&source, step).map(Explanation::Step),
+            Subject::File(lineage) => explain_file(&source, lineage).map(Explanation::File),
+        };
     }
+    let session = choice.named().filter(|_| matches!(choice, SessionChoice::Only(_))).cloned();
+    let filter = SessionFilter { session, ..SessionFilter::default() };
+    if let Some((file, number)) = text.rsplit_once(':')
+        && !number.is_empty()
+        && number.bytes().all(|byte| byte.is_ascii_digit())
+        && (file.contains(['/', '.']) || Path::new(file).is_file())
+    {
+        let (lines, preferred) = (vec![number.parse()?], choice.named().cloned());
+        let request = BlameRequest { file: file.into(), lines, revision: None, filter, preferred };
+        return explain_line(blame(context, &request)?).map(|line| Explanation::Line(line.into()));
+    }
+    match commit.or_else(|| find_commit(store, text)) {
+        Some(project) => blame_commit(context, project, &filter, choice.named())
+            .map(|commit| Explanation::Commit(commit.into())),
+        None => Err(Subject::not_found(context, choice, text)),
+    }
+}
+
+/// Explains the only line of `found`.
+fn explain_line(mut found: Blame) -> Result<LineExplanation> {
+    let step = found.steps.pop();
+    let producer = step.as_ref().map(|cited| explain_step(&cited.step.source, cited.step.seq));
+    Ok(LineExplanation {
+        file: found.file,
+        line: found.lines.pop().unwrap_or_default(),
+        producer: producer.transpose()?,
+        step,
+        limits: found.limits,
+    })
 }
 
 fn explain_step(source: &StepSource, seq: Seq) -> Result<StepExplanation> {
@@ -172,6 +235,7 @@ fn explain_file(source: &StepSource, lineage: Lineage) -> Result<FileExplanation
     let read = |(step, name)| FileRead { name, step: source.step(step) };
     Ok(FileExplanation {
         file: lineage.name,
+        session_id: source.session().id().clone(),
         removed: lineage.is_removed,
         producer: explain_step(source, lineage.producer)?,
         upstream: source.step(lineage.producer).upstream(),

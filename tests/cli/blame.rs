@@ -1,1 +1,308 @@
-//! `agentlog blame`
+//! `blame`, `why FILE:LINE`, `why COMMIT` and `export agent-trace`.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::sandbox::Sandbox;
+use crate::transcript::Transcript;
+
+/// A scratch project, whose folder sessions work in.
+struct Project {
+    sandbox: Sandbox,
+    folder: String,
+}
+
+impl Project {
+    fn new() -> Self {
+        let sandbox = Sandbox::new();
+        let folder = sandbox.path("").canonicalize().unwrap().display().to_string();
+        Self { sandbox, folder }
+    }
+
+    /// A session in this folder, on that day of March 2026.
+    fn session(&self, id: &str, day: u32) -> Transcript {
+        Transcript::new(id, &self.folder).on(&format!("2026-03-{day:02}")).prompt(&format!("Task {id}"))
+    }
+
+    fn import(&self, session: Transcript) {
+        session.import(&self.sandbox, "--content");
+    }
+
+    fn save(&self, name: &str, text: &str) {
+        let path = self.sandbox.path(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+
+    fn git(&self, words: &[&str], time: &str) -> String {
+        let mut git = Command::new("git");
+        git.current_dir(&self.folder).args(["-c", "user.name=t", "-c", "user.email=t@example.com"]);
+        git.envs([("GIT_AUTHOR_DATE", time), ("GIT_COMMITTER_DATE", time)]);
+        let output = git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(words).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
+    /// Commits the file at noon on that day of March 2026, after any session of the day.
+    fn commit(&self, day: u32, name: &str, text: &str) -> String {
+        let time = format!("2026-03-{day:02}T12:00:00Z");
+        self.save(name, text);
+        self.git(&["init", "-q"], &time);
+        self.git(&["add", name], &time);
+        self.git(&["commit", "-qam", "Change it"], &time);
+        self.git(&["rev-parse", "HEAD"], &time)
+    }
+
+    /// The session of each line that `blame ARGUMENTS` gives, or `-`.
+    fn blame(&self, arguments: &str) -> String {
+        column(&self.sandbox.json(&format!("blame {arguments}"))["lines"], "session_id")
+    }
+}
+
+fn column(rows: &Value, field: &str) -> String {
+    let cells = rows.as_array().unwrap().iter().map(|row| row[field].as_str().unwrap_or("-"));
+    cells.collect::<Vec<_>>().join(" ")
+}
+
+/// The file tools, as Claude Code records them.
+trait FileTools {
+    fn create(self, file: &str, text: &str) -> Self;
+    fn overwrite(self, file: &str, before: Option<&str>, text: &str) -> Self;
+    fn edit(self, file: &str, before: Option<&str>, old: &str, new: &str) -> Self;
+}
+
+impl FileTools for Transcript {
+    fn create(self, file: &str, text: &str) -> Self {
+        self.call("Write", json!({ "file_path": file, "content": text }), "File created successfully")
+    }
+
+    fn overwrite(self, file: &str, before: Option<&str>, text: &str) -> Self {
+        let input = json!({ "file_path": file, "content": text });
+        let result = json!({ "content": "The file has been updated." });
+        self.call_with("Write", input, result, json!({ "originalFile": before }))
+    }
+
+    fn edit(self, file: &str, before: Option<&str>, old: &str, new: &str) -> Self {
+        let input = json!({ "file_path": file, "old_string": old, "new_string": new });
+        self.call_with("Edit", input, json!({ "content": "ok" }), json!({ "originalFile": before }))
+    }
+}
+
+#[test]
+fn each_line_gets_its_step_session_prompt_and_state() {
+    let project = Project::new();
+    project.import(project.session("a", 1).create("t.py", "def total(rows):\n  return sum(rows)\n"));
+    let second = project.session("b", 2).reply("Yes").prompt("Round it");
+    project.import(second.edit("t.py", None, "sum(rows)", "round(sum(rows))").prompt("Thanks"));
+    project.save("t.py", "# mine\r\ndef total(rows):\r\n\treturn  round(sum(rows))\r\n");
+    project.sandbox.ok("judge Edit failed -s b");
+
+    let lines = &project.sandbox.json("blame t.py")["lines"];
+    assert_eq!(column(lines, "session_id"), "- a b");
+    assert_eq!(column(lines, "state"), "- unreviewed failed");
+    assert_eq!(column(lines, "prompt"), "- Task a Round it");
+    assert_eq!(column(lines, "matched"), "- exact reformatted");
+    assert_eq!(lines[2]["hash"], project.sandbox.json("why Edit -s b")["hash"]);
+    assert_eq!(project.blame("t.py -L 1 -L 3,+5"), "- b");
+    assert_eq!(project.blame("t.py --since 2026-03-02"), "- - -");
+
+    let line = project.sandbox.json("why t.py:3");
+    assert_eq!((&line["hash"], &line["producer"]["verdict"]), (&lines[2]["hash"], &json!("failed")));
+    assert_eq!(project.sandbox.json("why t.py:1")["producer"], Value::Null);
+    for refused in ["blame t.py -L 4", "blame t.py -L 3,2", "why t.py:0", "blame .", "blame t.py --rev x"] {
+        assert!(!project.sandbox.call(refused, b"").status.success(), "{refused}");
+    }
+}
+
+#[test]
+fn a_step_gets_no_line_that_it_only_kept_moved_or_failed_to_write() {
+    let project = Project::new();
+    let failed = json!({ "content": "String not found", "is_error": true });
+    let input = json!({ "file_path": "f", "old_string": "one", "new_string": "one\ntried" });
+    let edits = json!([{ "old_string": "one", "new_string": "one\nnew" }, { "old_string": "added", "new_string": "more" }]);
+    let session = (project.session("a", 1))
+        .overwrite("f", Some("one\ntwo\nthree\n"), "three\none\ntwo\nadded\n")
+        .call("MultiEdit", json!({ "file_path": "f", "edits": edits }), "ok")
+        .call_with("Edit", input, failed, Value::Null)
+        .overwrite("g", None, "mine or not\n");
+    project.import(session);
+    project.save("f", "three\none\ntried\nnew\ntwo\nmore\n");
+    assert_eq!(project.blame("f"), "- - - a - a");
+
+    project.save("g", "mine or not\n");
+    assert_eq!(project.blame("g"), "-");
+    assert_eq!(column(&project.sandbox.json("blame g")["limits"], "kind"), "earlier_text_missing");
+}
+
+#[test]
+fn a_brace_or_a_blank_line_needs_its_neighbours() {
+    let project = Project::new();
+    project.import(project.session("a", 1).create("f.c", "f() {\n  a();\n}\n\ng() {\n  b();\n}\n\nh();\n"));
+    project.save("f.c", "f() {\n  a();\n}\n\nmine() {\n  c();\n}\n\nend();\n");
+    assert_eq!(project.blame("f.c"), "a a a a - - - - -");
+}
+
+#[test]
+fn a_line_that_a_person_put_back_is_theirs() {
+    let project = Project::new();
+    project.import(project.session("a", 1).create("f", "x = 1\ny = 1\n"));
+    project.import(project.session("b", 2).edit("f", None, "x = 1", "x = 2"));
+    project.save("f", "x = 1\ny = 1\n");
+    assert_eq!(project.blame("f"), "- a");
+
+    // Here only Git shows that it was gone.
+    project.import(project.session("c", 3).create("g", "x = 1\ny = 1\n"));
+    project.commit(3, "g", "x = 1\ny = 1\n");
+    project.commit(4, "g", "x = 2\ny = 1\n");
+    project.save("g", "x = 1\ny = 1\n");
+    assert_eq!(project.blame("g"), "- c");
+    project.commit(5, "g", "x = 1\ny = 1\n");
+    assert_eq!(project.blame("g"), "- c");
+    assert_eq!(project.blame("g --rev HEAD~2"), "c c");
+}
+
+#[test]
+fn a_commit_names_its_steps_and_its_call_and_no_later_edit() {
+    let project = Project::new();
+    let first = project.commit(1, "old", "alpha\nbeta\ngamma\n");
+    let second = project.commit(2, "old", "alpha\nbeta\ngamma\nagent\nperson\n");
+    let session = (project.session("a", 2))
+        .edit("old", Some("alpha\nbeta\ngamma\n"), "gamma", "gamma\nagent")
+        .shell("git log -1", &format!("[main {second:.7}] Change it"))
+        .prompt("Commit")
+        .shell("git commit -am 'Change it'", &format!("[main {second:.7}] Change it"));
+    project.import(session);
+    project.import(project.session("late", 3).create("old", "alpha\nbeta\ngamma\nagent\nperson\n"));
+    project.git(&["mv", "old", "new name"], "2026-03-04T12:00:00Z");
+    project.commit(4, "new name", "alpha\nbeta\ngamma\nagent\nperson\n");
+    assert_eq!(project.blame("'new name'"), "- - - a -");
+
+    let why = project.sandbox.json(&format!("why {second:.10}"));
+    assert_eq!((&why["added_lines"], &why["lines_without_step"]), (&json!(2), &json!(1)));
+    assert_eq!(why["sessions"], json!([{ "session_id": "a", "lines": 1 }]));
+    assert_eq!(why["steps"][0]["prompt"]["text"], "Task a");
+    assert_eq!(why["made_by"]["prompt"]["text"], "Commit");
+    let why = project.sandbox.json(&format!("why {first}"));
+    assert_eq!((&why["lines_without_step"], &why["made_by"]), (&json!(3), &Value::Null));
+
+    // An event's hash comes before a name that Git knows.
+    let step = project.sandbox.json("why Edit -s a")["hash"].as_str().unwrap()[..8].to_owned();
+    project.git(&["tag", &step], "2026-03-04T12:00:00Z");
+    assert_eq!(project.sandbox.json(&format!("why {step}"))["name"], "Edit");
+}
+
+#[test]
+fn a_copy_of_the_project_counts_and_another_project_does_not() {
+    let project = Project::new();
+    let before = "alpha\nbeta\ngamma\n";
+    let in_folder = |id, folder| Transcript::new(id, folder).prompt("Go");
+    project.import(in_folder("copy", r"C:\work\x").edit(r"src\f", Some(before), "beta", "beta\nours"));
+    project.import(in_folder("other", "/srv/other").create("src/f", "import os\nelse\nwhere\nfar\n"));
+    project.import(project.session("below", 3).create("vendor/src/f", "alpha\nbeta\nours\ngamma\n"));
+    project.save("src/f", "import os\nalpha\nbeta\nours\ngamma\n");
+    project.save("vendor/src/f", "alpha\nbeta\nours\ngamma\n");
+    assert_eq!(project.blame("src/f"), "- - - copy -");
+    assert_eq!(column(&project.sandbox.json("blame src/f")["limits"], "kind"), "other_folder");
+    assert_eq!(project.blame("src/f --project /srv/other"), "other - - - -");
+}
+
+#[test]
+fn a_forks_distrust_is_shown_and_its_dropped_steps_are_marked() {
+    let project = Project::new();
+    project.import(project.session("a", 1).create("f", "x = 1\ny = 1\n").edit("f", None, "y = 1", "y = 2"));
+    project.sandbox.ok("judge Write trusted --upstream -s a");
+    project.sandbox.ok("fork Write --name b -s a");
+    project.save("f", "x = 1\ny = 1\n");
+    assert_eq!(project.blame("f"), "a a");
+
+    project.save("f", "x = 1\ny = 2\n");
+    project.sandbox.ok("judge Write failed -s b");
+    let found = project.sandbox.json("blame f");
+    assert_eq!(column(&found["lines"], "session_id"), "b a");
+    assert_eq!(column(&found["lines"], "state"), "failed unreviewed");
+    assert_eq!(column(&found["steps"][0]["elsewhere"], "state"), "trusted");
+    assert_eq!(found["steps"][1]["elsewhere"][0]["live"], false);
+    assert_eq!(column(&project.sandbox.json("blame f -s a")["lines"], "state"), "trusted unreviewed");
+    assert_eq!(project.sandbox.json("blame f -s b")["steps"][1]["live"], false);
+}
+
+#[test]
+fn here_documents_and_patches_are_read() {
+    let project = Project::new();
+    let script = "mkdir d; cd d && cat > f <<E\none\n$HOME\nE\ncat >> f <<'E'\ntwo\nE";
+    project.import(project.session("a", 1).shell(script, ""));
+    let patch = "*** Begin Patch\n*** Update File: d/f\n@@\n two\n+three\n mine\n*** End Patch";
+    let records = [
+        ("session_meta", json!({ "id": "codex", "cwd": project.folder })),
+        ("response_item", json!({ "type": "custom_tool_call", "name": "apply_patch", "call_id": "c", "input": patch })),
+        ("response_item", json!({ "type": "custom_tool_call_output", "call_id": "c", "output": "Success. Updated" })),
+    ];
+    let line = |(kind, payload)| json!({ "timestamp": "2026-03-02T10:00:00Z", "type": kind, "payload": payload });
+    project.save("rollout.jsonl", &records.map(|record| format!("{}\n", line(record))).concat());
+    project.sandbox.ok("import rollout.jsonl --content");
+    project.save("d/f", "one\n$HOME\ntwo\nthree\nmine\n");
+    assert_eq!(project.blame("d/f"), "a - a codex -");
+}
+
+#[test]
+fn a_program_writes_what_it_did_not_find_there() {
+    let project = Project::new();
+    let step = |name: &str, before: Option<&str>, after: &str| {
+        let reads: Vec<_> = before.iter().map(|_| json!({ "path": "f", "content": "old" })).collect();
+        let data = json!({ "name": name, "reads": reads, "writes": [{ "path": "f", "content": "new" }] });
+        let content = json!({ "old": before.unwrap_or_default(), "new": after });
+        let event = json!({ "event": "step_captured", "data": data, "content": content });
+        project.sandbox.ok_with(&format!("append -s {name}"), &event.to_string());
+    };
+    step("make", None, "a,1\n");
+    step("extend", Some("a,1\nmine\n"), "a,1\nmine\nb,2\n");
+    project.save("f", "a,1\nmine\nb,2\n");
+    assert_eq!(project.blame("f"), "make - extend");
+}
+
+#[test]
+fn why_finds_the_last_writer_in_the_store() {
+    let project = Project::new();
+    project.import(project.session("late", 2).create("f.txt", "two\n"));
+    project.import(project.session("early", 1).create("f.txt", "one\n"));
+    assert_eq!(project.sandbox.json("why f.txt")["session_id"], "late");
+    assert_eq!(project.sandbox.json("why f.txt -s early")["session_id"], "early");
+    project.import(project.session("idle", 3).reply("Hello"));
+    assert_eq!(project.sandbox.json("why f.txt")["session_id"], "late");
+}
+
+#[test]
+fn without_content_the_answer_says_so() {
+    let project = Project::new();
+    project.session("a", 1).create("f", "one\n").import(&project.sandbox, "");
+    project.save("f", "one\n");
+    let found = project.sandbox.json("blame f");
+    assert_eq!(column(&found["lines"], "hash"), "-");
+    assert_eq!(column(&found["limits"], "kind"), "path_missing");
+}
+
+#[test]
+fn agent_trace_has_the_ranges_of_each_conversation() {
+    let project = Project::new();
+    project.import(project.session("a", 1).create("src/f", "one\ntwo\nthree\n"));
+    let commit = project.commit(1, "src/f", "one\ntwo\nmine\nthree\n");
+    let export = |subject: &str| -> Value {
+        serde_json::from_str(&project.sandbox.ok(&format!("export agent-trace {subject}"))).unwrap()
+    };
+    let trace = export("HEAD");
+    let step = project.sandbox.json("why Write")["hash"].as_str().unwrap().to_owned();
+    assert_eq!((&trace["version"], &trace["timestamp"]), (&json!("0.1.0"), &json!("2026-03-01T12:00:00.000Z")));
+    assert_eq!(trace["vcs"], json!({ "type": "git", "revision": commit }));
+    assert_eq!((trace["id"].as_str().unwrap().len(), &trace["files"][0]["path"]), (36, &json!("src/f")));
+    let conversation = &trace["files"][0]["conversations"][0];
+    assert_eq!(conversation["url"], "urn:agentlog:session:a");
+    assert_eq!(conversation["contributor"], json!({ "type": "ai", "model_id": "anthropic/claude-sonnet-4-5" }));
+    assert_eq!(conversation["ranges"], json!([{ "start_line": 1, "end_line": 2 }, { "start_line": 4, "end_line": 4 }]));
+    assert_eq!(conversation["related"][1], json!({ "type": "step", "url": format!("urn:agentlog:event:{step}") }));
+    assert_eq!(export("HEAD"), trace);
+
+    assert_eq!((&export("src/f")["files"], &export("src/f")["vcs"]), (&trace["files"], &trace["vcs"]));
+    project.save("src/f", "changed\n");
+    assert_eq!(export("src/f").get("vcs"), None);
+}

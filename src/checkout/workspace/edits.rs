@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// `text` after the call with this `input`. `None` if one of its edits does not match exactly.
-pub(super) fn apply_edits(text: String, input: &Value) -> Option<String> {
+pub(in crate::checkout) fn apply_edits(text: String, input: &Value) -> Option<String> {
     match input["edits"].as_array() {
         Some(edits) => edits.iter().try_fold(text, |text, edit| apply_edit(&text, edit)),
         None => apply_edit(&text, input),

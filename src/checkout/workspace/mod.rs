@@ -4,10 +4,10 @@
 //! again, and a file that a command may since have changed is marked as doubtful.
 
 mod changes;
-mod edits;
+pub(super) mod edits;
 mod files;
 mod merge;
-mod patch;
+pub(super) mod patch;
 
 use std::path::{Path, PathBuf};
 

@@ -6,25 +6,25 @@ const END_OF_FILE: &str = "*** End of File";
 
 /// One file's part of a patch.
 #[derive(Debug, PartialEq)]
-pub(super) struct FilePatch<'a> {
-    pub(super) action: FileAction,
+pub(in crate::checkout) struct FilePatch<'a> {
+    pub(in crate::checkout) action: FileAction,
     /// The file, as the patch names it.
-    pub(super) path: &'a str,
-    pub(super) moved_to: Option<&'a str>,
+    pub(in crate::checkout) path: &'a str,
+    pub(in crate::checkout) moved_to: Option<&'a str>,
     /// Its hunks, each but the first starting at a line of `@@`.
-    lines: Vec<&'a str>,
+    pub(in crate::checkout) lines: Vec<&'a str>,
 }
 
 /// What a patch does to a file.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum FileAction {
+pub(in crate::checkout) enum FileAction {
     Add,
     Update,
     Delete,
 }
 
 /// The patches in a call's input: bare, or as strings in its JSON arguments or its script.
-pub(super) fn patches_in(input: &str) -> Vec<String> {
+pub(in crate::checkout) fn patches_in(input: &str) -> Vec<String> {
     if input.contains(&format!("{OPENING}\n")) {
         return vec![input.to_owned()];
     }
@@ -36,7 +36,7 @@ pub(super) fn patches_in(input: &str) -> Vec<String> {
 }
 
 /// Splits a patch by file.
-pub(super) fn file_patches(patch: &str) -> Vec<FilePatch<'_>> {
+pub(in crate::checkout) fn file_patches(patch: &str) -> Vec<FilePatch<'_>> {
     let mut files = Vec::new();
     let mut is_in_file = false;
     for line in patch.lines() {
@@ -66,7 +66,7 @@ impl FilePatch<'_> {
     /// `text` with the hunks applied. `None` if one of them does not match exactly.
     ///
     /// An added file is its patch applied to an empty text.
-    pub(super) fn apply_to(&self, text: &str) -> Option<String> {
+    pub(in crate::checkout) fn apply_to(&self, text: &str) -> Option<String> {
         let mut lines: Vec<_> = text.split_terminator('\n').collect();
         // Each hunk is looked for after the one before it.
         let mut cursor = 0;
@@ -91,7 +91,7 @@ impl FilePatch<'_> {
 }
 
 /// The context of a hunk and its lines that start with `sign`, without their first characters.
-fn side_of<'a>(hunk: &[&'a str], sign: char) -> Vec<&'a str> {
+pub(in crate::checkout) fn side_of<'a>(hunk: &[&'a str], sign: char) -> Vec<&'a str> {
     let lines = hunk.iter().filter(|line| line.is_empty() || line.starts_with([' ', sign]));
     lines.map(|line| line.get(1..).unwrap_or_default()).collect()
 }

@@ -8,19 +8,22 @@ use clap::builder::PossibleValuesParser;
 use crate::cli::args::{KeyArg, SessionArg};
 use crate::cli::context::Context;
 use crate::error::{Error, Result};
+use crate::ops::SessionFilter;
+use crate::ops::agent_trace::{AgentTraceRequest, export_agent_trace};
 use crate::ops::export::{
     ExportDestination, ExportFormat, ExportParquetRequest, ExportRequest, export, export_parquet,
 };
 use crate::text::{clean_except, counted, decode};
 
 const PARQUET: &str = "parquet";
+const AGENT_TRACE: &str = "agent-trace";
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The format; `report` is an audit report in Markdown, and `parquet` is tables of the whole store
-    #[arg(value_parser = PossibleValuesParser::new(ExportFormat::all().map(ExportFormat::name).chain([PARQUET])))]
+    /// The format; `report` is an audit report in Markdown, `parquet` is tables of the whole store, and `agent-trace` says who wrote the lines of a file or a commit
+    #[arg(value_parser = PossibleValuesParser::new(ExportFormat::all().map(ExportFormat::name).chain([PARQUET, AGENT_TRACE])))]
     format: String,
-    /// Export only the lineage of this step, file or table
+    /// Export only the lineage of this step, file or table; for agent-trace, a file or a commit
     #[arg(value_name = "REF|FILE")]
     subject: Option<String>,
     #[command(flatten)]
@@ -38,6 +41,9 @@ pub(in crate::cli) struct Args {
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     if args.format == PARQUET {
         return run_parquet(args, context);
+    }
+    if args.format == AGENT_TRACE {
+        return run_agent_trace(args, context);
     }
     let request = ExportRequest {
         format: args.format.parse()?,
@@ -60,6 +66,24 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         export(&mut context.ops(), &request, ExportDestination::Writer(&mut stdout))?;
     }
     Ok(())
+}
+
+fn run_agent_trace(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let has_other_options = args.content || args.key.key.is_some();
+    let Some(subject) = args.subject.clone().filter(|_| !has_other_options) else {
+        return Err(Error::usage(
+            "agent-trace needs a FILE or a COMMIT, and takes no --content or --key",
+        ));
+    };
+    let filter =
+        SessionFilter { session: args.session.session.clone(), ..SessionFilter::default() };
+    let (request, mut bytes) = (AgentTraceRequest { subject, filter }, Vec::new());
+    let destination = match &args.output {
+        Some(path) => ExportDestination::File(path),
+        None => ExportDestination::Writer(&mut bytes),
+    };
+    export_agent_trace(&mut context.ops(), &request, destination)?;
+    decode(&bytes).lines().try_for_each(|line| context.out.json_line(line))
 }
 
 fn run_parquet(args: &Args, context: &mut Context<'_>) -> Result<()> {

@@ -3,22 +3,25 @@
 use crate::cli::args::{JsonArg, SessionArg};
 use crate::cli::context::Context;
 use crate::cli::output::{DIM, Output, Paint};
+use crate::cli::render::blame::{print_commit, print_context};
 use crate::cli::render::spread::print_spread;
 use crate::error::Result;
 use crate::fold::{DiscountReason, EdgeKind, Evidence, Reach, State, VerdictSource};
+use crate::ops::blame::LineMatch;
 use crate::ops::steps::Step;
 use crate::ops::why::{
-    Discounted, Explanation, FileExplanation, PathStep, StepExplanation, WhyRequest, why,
+    Discounted, Explanation, FileExplanation, LineExplanation, PathStep, StepExplanation,
+    WhyRequest, why,
 };
-use crate::text::{clean, counted};
+use crate::text::{clean, clip, counted};
 
 /// A longer path is shown by its two ends.
 const MAX_PATH: usize = 10;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// A step, or a file or table that a step wrote
-    #[arg(value_name = "REF|FILE")]
+    /// A step; a file or table that a step wrote; a line, as FILE:LINE; or a Git commit
+    #[arg(value_name = "REF|FILE|COMMIT")]
     subject: String,
     #[command(flatten)]
     session: SessionArg,
@@ -34,6 +37,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         _ if args.format.json => out.json(&explanation)?,
         Explanation::Step(step) => print_step(out, step)?,
         Explanation::File(file) => print_file(out, file)?,
+        Explanation::Line(line) => print_line(out, line)?,
+        Explanation::Commit(commit) => print_commit(out, commit)?,
     }
     remarks.pass_on(out);
     Ok(())
@@ -194,6 +199,23 @@ fn print_discounted(
         }
     };
     writeln!(out, "That verdict does not count: {reason}.")
+}
+
+fn print_line(out: &mut Output, explained: &LineExplanation) -> Result<()> {
+    let line = &explained.line;
+    writeln!(out, "{}:{}  {}\n", clean(&explained.file), line.line, clip(line.text.trim(), 200))?;
+    let (Some(step), Some(producer)) = (&explained.step, &explained.producer) else {
+        return writeln!(out, "No recorded step is known to have written it.");
+    };
+    print_context(out, step)?;
+    if line.matched == Some(LineMatch::Reformatted) {
+        writeln!(out, "Its indentation or alignment has changed since.")?;
+    }
+    if line.from_snapshot == Some(true) {
+        writeln!(out, "A hook found it there after the step, and not before.")?;
+    }
+    writeln!(out)?;
+    print_step(out, producer)
 }
 
 fn print_file(out: &mut Output, file: &FileExplanation) -> Result<()> {

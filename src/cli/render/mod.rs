@@ -1,5 +1,6 @@
 //! Events, steps and content as text for people.
 
+pub(super) mod blame;
 pub(super) mod change;
 pub(super) mod checkout;
 pub(super) mod graph;

@@ -154,7 +154,7 @@ impl Session {
         let request = WhyRequest { session: self.choice(), subject: step.to_string() };
         match self.ask_of_trust(|context| why::why(context, &request))? {
             (why::Explanation::Step(step), warnings) => Explanation::of(step, warnings),
-            (why::Explanation::File(_), _) => Err(Error::refused(format!("{step} is not a step"))),
+            _ => Err(Error::refused(format!("{step} is not a step"))),
         }
     }
 
@@ -166,6 +166,7 @@ impl Session {
             why::Explanation::Step(_) => {
                 Err(Error::refused(format!("`{}` names a step, and not a file", excerpt(file))))
             }
+            _ => Err(Error::refused(format!("`{}` is not a file", excerpt(file)))),
         }
     }
 

@@ -1,0 +1,228 @@
+//! What a call's shell command shows of files: its here-documents, and the programs that it runs.
+
+use serde_json::Value;
+use tree_sitter::{Node, Parser};
+
+use super::lines::UNKNOWN_LINE;
+
+/// A longer command is not parsed.
+const MAX_COMMAND_BYTES: usize = 1 << 20;
+/// Programs that put text in a file which someone else may have written.
+const COPYING_PROGRAMS: [&str; 14] = [
+    "cp", "curl", "gh", "git", "hg", "jj", "ln", "mv", "patch", "rsync", "svn", "tar", "unzip",
+    "wget",
+];
+/// The commands of Git that leave the files alone.
+const HARMLESS_GIT: [&str; 8] =
+    ["add", "branch", "commit", "diff", "log", "push", "show", "status"];
+/// Parts of a script that need not run, or that run in a folder of their own.
+const UNCERTAIN_PARTS: [&str; 7] = [
+    "case_statement",
+    "command_substitution",
+    "for_statement",
+    "function_definition",
+    "if_statement",
+    "subshell",
+    "while_statement",
+];
+
+/// A text that a command wrote to a file, as `cat > FILE <<EOF` does.
+#[derive(Debug, PartialEq)]
+pub(super) struct HereDocument {
+    /// The file, from the folder in which the command started.
+    pub(super) path: String,
+    /// A line that the shell would expand is given as unknown.
+    pub(super) text: String,
+    pub(super) is_appended: bool,
+}
+
+/// What one call's script does.
+#[derive(Default)]
+pub(super) struct Script {
+    pub(super) here_documents: Vec<HereDocument>,
+    /// The words of each simple command. One that is known only when it runs is empty.
+    commands: Vec<Vec<String>>,
+}
+
+impl Script {
+    /// Parses the command in a call's `input`. `None` if it has none, or one that is too long.
+    pub(super) fn in_input(input: &str) -> Option<Self> {
+        let arguments: Value = serde_json::from_str(input).ok()?;
+        let command = arguments.get("command").or(arguments.get("cmd"))?;
+        let text = match command.as_array().map(Vec::as_slice) {
+            Some([_shell, flag, script]) if flag == "-c" || flag == "-lc" => {
+                script.as_str()?.into()
+            }
+            Some(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok()?,
+            None => command.as_str()?.to_owned(),
+        };
+        Self::parse(&text, arguments["workdir"].as_str().unwrap_or("."))
+    }
+
+    fn parse(text: &str, start_folder: &str) -> Option<Self> {
+        let mut parser = Parser::new();
+        parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
+        let tree = (text.len() <= MAX_COMMAND_BYTES).then(|| parser.parse(text, None))??;
+        let (mut script, mut folder) = (Self::default(), Some(start_folder.to_owned()));
+        // Each node that is still to be read, and whether it is sure to run.
+        let mut pending = vec![(tree.root_node(), true)];
+        while let Some((node, is_sure)) = pending.pop() {
+            match node.kind() {
+                "command" => {
+                    let words = words_of(node, text);
+                    if matches!(words.first().map(String::as_str), Some("cd" | "pushd" | "popd")) {
+                        let to = words.get(1).filter(|to| is_sure && !to.starts_with('-'));
+                        folder = to.and_then(|to| joined(folder.as_deref(), to));
+                    }
+                    script.commands.push(words);
+                }
+                "heredoc_redirect" if is_sure => {
+                    script.here_documents.extend(here_document(node, text, folder.as_deref()));
+                }
+                _ => {}
+            }
+            let children: Vec<_> = node.children(&mut node.walk()).collect();
+            let is_sure = is_sure
+                && !UNCERTAIN_PARTS.contains(&node.kind())
+                && (node.kind() != "list" || children.iter().all(|child| child.kind() != "||"));
+            pending.extend(children.into_iter().rev().map(|child| (child, is_sure)));
+        }
+        Some(script)
+    }
+
+    /// Whether it may bring in text that it did not write, as a checkout or a copy does.
+    pub(super) fn may_copy(&self) -> bool {
+        self.commands.iter().any(|words| match &words[..] {
+            [git, action, ..] if git == "git" && HARMLESS_GIT.contains(&action.as_str()) => false,
+            _ => words.iter().any(|word| is_copying_program(word)),
+        })
+    }
+
+    /// Whether it runs Git with one of these commands.
+    pub(super) fn runs_git(&self, actions: &[&str]) -> bool {
+        self.commands.iter().any(|words| {
+            let mut from_git = words.iter().skip_while(|word| program_name(word) != "git");
+            from_git.any(|word| actions.contains(&word.as_str()))
+        })
+    }
+}
+
+/// Whether `program` may put text in a file which someone else wrote.
+pub(super) fn is_copying_program(program: &str) -> bool {
+    COPYING_PROGRAMS.contains(&program_name(program))
+}
+
+fn program_name(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
+/// The file and text of `redirect`, if it feeds a plain `cat` or `tee` that writes one file.
+fn here_document(redirect: Node<'_>, script: &str, folder: Option<&str>) -> Option<HereDocument> {
+    let statement = redirect.parent()?;
+    let mut command = statement.child_by_field_name("body")?;
+    // The grammar gives the redirections of `a && cat` to the whole list.
+    while command.kind() == "list" && child_of_kind(command, "||").is_none() {
+        command = command.named_children(&mut command.walk()).last()?;
+    }
+    let words = words_of(command, script);
+    let words: Vec<_> = words.iter().map(String::as_str).collect();
+    let (path, is_appended) = match words[..] {
+        ["tee", path] => (path.to_owned(), false),
+        ["tee", "-a", path] => (path.to_owned(), true),
+        ["cat"] => {
+            let output = [statement, redirect].map(|it| child_of_kind(it, "file_redirect"));
+            let output = output.into_iter().flatten().next()?;
+            let operator =
+                output.child(0).map(|it| it.kind()).filter(|it| [">", ">>"].contains(it));
+            (literal(output.child_by_field_name("destination")?, script)?, operator? == ">>")
+        }
+        _ => return None,
+    };
+    let delimiter = script.get(child_of_kind(redirect, "heredoc_start")?.byte_range())?;
+    let is_expanded = !delimiter.contains(['\'', '"', '\\']);
+    let strips_tabs = child_of_kind(redirect, "<<-").is_some();
+    // The grammar leaves the first line's indentation out of the body.
+    let body = child_of_kind(redirect, "heredoc_body")?.byte_range();
+    let start = script.get(..body.start)?.rfind('\n')? + 1;
+    let end = script.get(..child_of_kind(redirect, "heredoc_end")?.start_byte())?.rfind('\n')? + 1;
+    let mut text = String::new();
+    for line in script.get(start..end)?.lines() {
+        text += match line {
+            _ if is_expanded && line.contains(['$', '`', '\\']) => UNKNOWN_LINE,
+            _ if strips_tabs => line.trim_start_matches('\t'),
+            _ => line,
+        };
+        text.push('\n');
+    }
+    Some(HereDocument { path: joined(folder, &path)?, text, is_appended })
+}
+
+fn child_of_kind<'a>(node: Node<'a>, kind: &str) -> Option<Node<'a>> {
+    node.children(&mut node.walk()).find(|child| child.kind() == kind)
+}
+
+/// `path` as seen from `folder`. `None` if that is not known.
+fn joined(folder: Option<&str>, path: &str) -> Option<String> {
+    match path.chars().next()? {
+        '/' => Some(path.to_owned()),
+        '~' => None,
+        _ => Some(format!("{}/{path}", folder?)),
+    }
+}
+
+/// The name and arguments of a simple command.
+fn words_of(command: Node<'_>, script: &str) -> Vec<String> {
+    let mut words: Vec<_> = command.child_by_field_name("name").into_iter().collect();
+    words.extend(command.children_by_field_name("argument", &mut command.walk()));
+    words.into_iter().map(|word| literal(word, script).unwrap_or_default()).collect()
+}
+
+/// The value of a word without its quotes. `None` if the shell would expand something in it.
+fn literal(word: Node<'_>, script: &str) -> Option<String> {
+    let text = script.get(word.byte_range())?;
+    if word.kind() != "raw_string" && text.contains(['$', '`']) {
+        return None;
+    }
+    shlex::split(text).filter(|words| words.len() == 1)?.pop()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(script: &str) -> String {
+        let show = |it: &HereDocument| {
+            format!("{}{} {:?}", if it.is_appended { ">>" } else { ">" }, it.path, it.text)
+        };
+        Script::parse(script, ".").unwrap().here_documents.iter().map(show).collect()
+    }
+
+    #[test]
+    fn a_here_document_is_read_with_its_file() {
+        assert_eq!(written("cat > a <<'E'\n  $x\ny\nE"), r#">./a "  $x\ny\n""#);
+        assert_eq!(written("cat <<E >> /a\n$x\ny\nE\n"), r#">>/a "\0\ny\n""#);
+        assert_eq!(written("cd b && cat > 'a c' <<-E\n\tx\n\tE"), r#">./b/a c "x\n""#);
+        assert_eq!(written("tee -a a >/dev/null <<E\nx\nE"), r#">>./a "x\n""#);
+    }
+
+    #[test]
+    fn a_here_document_that_may_go_elsewhere_is_left_out() {
+        for script in [
+            "python > a <<E\nx\nE",
+            "cat 2> a <<E\nx\nE",
+            "cat <<E | sort > a\nx\nE",
+            "cd $D; cat > a <<E\nx\nE",
+            "test -f a || cat > a <<E\nx\nE",
+            "if b; then cat > a <<E\nx\nE\nfi",
+        ] {
+            assert_eq!(written(script), "", "{script}");
+        }
+    }
+
+    #[test]
+    fn a_checkout_or_a_copy_brings_in_the_text_of_others() {
+        let may_copy = |script| Script::parse(script, ".").unwrap().may_copy();
+        assert!(may_copy("make && git pull") && may_copy("ls | xargs /bin/cp -t ."));
+        assert!(!may_copy("sed -i s/a/b/ f && git commit -m 'cp it'"));
+    }
+}

@@ -1,1 +1,0 @@
-//! Give each line of a file its step, session, prompt and trust state.
