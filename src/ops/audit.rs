@@ -57,6 +57,8 @@ pub(crate) struct AuditLimits {
     pub(crate) unclassed_steps: u64,
     /// Steps whose content is not there, so that their commands and targets are not known.
     pub(crate) steps_without_content: u64,
+    /// Sessions whose project is not known, so that a write to a whole path is `unknown`.
+    pub(crate) sessions_without_project: u64,
     /// The gaps that may hide actions.
     pub(crate) gaps: Vec<AuditGap>,
     /// The error of each session that could not be read.
@@ -81,6 +83,7 @@ pub(crate) fn audit(context: &mut Context<'_>, request: &AuditRequest) -> Result
                 actions.extend(found.actions);
                 (sessions, calls) = (sessions + 1, calls + found.calls);
                 limits.steps_without_content += found.calls_without_content;
+                limits.sessions_without_project += u64::from(found.lacks_project);
                 limits.gaps.extend(found.gaps);
             }
             Err(error) => failures.push(error.at(session.id())),
@@ -143,6 +146,12 @@ fn warn_of_limits(context: &mut Context<'_>, limits: &AuditLimits) {
             &"importing a transcript again with --content adds those, unless they were erased",
         );
     }
+    if limits.sessions_without_project > 0 {
+        observer.warn(&format_args!(
+            "the project of {} is not known, so some writes are unknown that may be outside it",
+            counted(limits.sessions_without_project, "session")
+        ));
+    }
     if !limits.gaps.is_empty() {
         let mut by_cause = BTreeMap::<_, u64>::new();
         limits.gaps.iter().for_each(|gap| *by_cause.entry(&gap.cause).or_default() += 1);
@@ -158,11 +167,10 @@ fn warn_of_limits(context: &mut Context<'_>, limits: &AuditLimits) {
 
 /// Why the rules are not known to hold. `None` if they are.
 fn refusal(checks: &RuleChecks, limits: &AuditLimits, rules: &AuditRules) -> Option<Error> {
-    let has_rule_on_secrets =
-        rules.deny.iter().chain(&rules.require_approval).any(|kind| *kind == ActionKind::Secret);
-    let needs_paths = has_rule_on_secrets && !rules.secret_paths.is_empty();
+    let needs_paths =
+        rules.rule_about(ActionKind::Secret).is_some() && !rules.secret_paths.is_empty();
     let doubts = [
-        (checks.undecided.len() as u64, "action", "whose host is not known"),
+        (checks.undecided.len() as u64, "action", "whose target is not known"),
         (limits.unclassed_steps, "step", "with neither classes nor content"),
         (
             if needs_paths { limits.steps_without_content } else { 0 },

@@ -49,6 +49,12 @@ impl AuditRules {
         !self.deny.is_empty() || !self.require_approval.is_empty() || self.allowed_hosts.is_some()
     }
 
+    /// The name of the strictest setting that lists `kind`, if any does.
+    pub(crate) fn rule_about(&self, kind: ActionKind) -> Option<&'static str> {
+        let lists = [("deny", &self.deny), ("require_approval", &self.require_approval)];
+        lists.into_iter().find(|(_, kinds)| kinds.contains(&kind)).map(|(name, _)| name)
+    }
+
     /// Whether `allowed_hosts` has `name`, which is that of a host or a remote.
     pub(crate) fn allows_host(&self, name: &str) -> bool {
         let name = name.to_lowercase();

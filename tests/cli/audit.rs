@@ -120,9 +120,9 @@ fn rules_turn_actions_into_violations() {
             &["outside_write is denied"],
         ),
         ("deny = ['secret']\nsecret_paths = ['conf/*.txt']", &["secret is denied"]),
-        ("allowed_hosts = ['*.example.org', 'origin', 'git']", &[]),
+        ("allowed_hosts = ['*.example.org', 'origin', 'default-remote']", &[]),
         (
-            "allowed_hosts = ['example.org', 'origin', 'git']",
+            "allowed_hosts = ['example.org', 'origin', 'default-remote']",
             &["private.example.org is not in allowed_hosts"],
         ),
     ] {
@@ -154,7 +154,7 @@ fn a_gate_fails_where_it_cannot_decide() {
         assert_eq!((&answer["passed"], &answer["violations"]), (&json!(false), &json!([])));
     };
     assert_eq!(gate(&sandbox, "deny = ['sudo']", "").0, 0);
-    fails_with("allowed_hosts = []", "", "3 actions whose host is not known");
+    fails_with("allowed_hosts = []", "", "3 actions whose target is not known");
     fails_with("deny = ['secret']\nsecret_paths = ['x']", "", "to hold against secret_paths");
     fails_with("deny = ['sudo']", "--project shop", "1 session that the filter");
 
@@ -167,6 +167,9 @@ fn a_gate_fails_where_it_cannot_decide() {
 
     sandbox.ok_with("append -s bare", r#"{"event":"tool_called","data":{"tool_name":"Bash"}}"#);
     fails_with("deny = ['sudo']", "-s bare", "1 step with neither classes nor content");
+
+    Transcript::new("vague", "/p").shell("ls > $OUT", "").import(&sandbox, "--content");
+    fails_with("deny = ['outside_write']", "-s vague", "1 action whose target is not known");
 
     let log = std::fs::read_to_string(sandbox.log("s")).unwrap();
     std::fs::write(sandbox.log("s"), log.replace("force_push", "network___")).unwrap();

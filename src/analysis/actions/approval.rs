@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::shell::is_among;
 
-/// The permission modes in which a client asks nobody. `acceptEdits` is not one: it allows only
-/// edits inside the project, which are no actions.
+/// The permission modes in which a client asks nobody.
 const MODES_THAT_NEVER_ASK: &str = "bypassPermissions dontAsk never";
 
 /// Who or what let an action happen.

@@ -35,6 +35,13 @@ pub(crate) struct Target {
     pub(crate) name: String,
 }
 
+impl Target {
+    /// Whether it is a path that was written, and that may or may not be in the project.
+    pub(crate) fn is_unplaced_write(&self) -> bool {
+        self.kind == ActionKind::Unknown && self.target_type == TargetType::Path
+    }
+}
+
 /// What sort of thing a target is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

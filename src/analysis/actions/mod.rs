@@ -20,10 +20,11 @@ mod steps;
 mod tests;
 mod tools;
 mod variables;
+mod words;
 
 pub(crate) use self::action::{Action, ActionOutcome, ClassedFrom};
 pub(crate) use self::approval::Approval;
-pub(crate) use self::findings::{Surroundings, TargetType};
+pub(crate) use self::findings::{Surroundings, Target, TargetType};
 pub(crate) use self::places::ProjectFolder;
 pub(crate) use self::rules::{RuleChecks, Violation, check_rules};
 pub(crate) use self::session::{AuditGap, actions_of};

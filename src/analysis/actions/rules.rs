@@ -51,6 +51,15 @@ pub(crate) fn check_rules(action: &Action, rules: &AuditRules, checks: &mut Rule
             checks.violations.push(finding("require_approval", kind, message));
         }
     }
+    let kind = ActionKind::OutsideWrite;
+    let mut unplaced = action.targets.iter().filter(|target| target.is_unplaced_write());
+    if let Some(rule) = rules.rule_about(kind)
+        && (rule == "deny" || action.approval != Approval::Person)
+        && let Some(path) = unplaced.find(|path| !rules.allowed_paths.matches(&path.name))
+    {
+        let message = format!("it is not known whether {} is in the project", path.name);
+        checks.undecided.push(finding(rule, kind, message));
+    }
     let kind = ActionKind::Network;
     if rules.allowed_hosts.is_none() || !action.kinds.contains(&kind) {
         return;

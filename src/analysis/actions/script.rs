@@ -1,7 +1,6 @@
 //! Follows a shell script to the commands that it runs.
 //!
-//! Every branch is taken to run. A word is expanded as far as the script's own text allows, and a
-//! part that is known only when it runs is left in it, starting with `$`.
+//! Every branch is taken to run. `words` expands the words of each command.
 
 use tree_sitter::Node;
 
@@ -14,32 +13,41 @@ use crate::analysis::shell::{ShellParser, is_among};
 const MAX_DEPTH: u32 = 150;
 /// How much of one call is read, with loops and functions written out. Each construct costs
 /// [`COST_OF_CONSTRUCT`], and each word or inner script its bytes.
-const MAX_COST: usize = 2 << 20;
+pub(super) const MAX_COST: usize = 2 << 20;
 const COST_OF_CONSTRUCT: usize = 32;
-/// How many words one pair of braces may give.
-const MAX_ALTERNATIVES: usize = 64;
 const WORD_KINDS: &str = "ansi_c_string concatenation expansion raw_string simple_expansion string";
+/// Variables that make a program run code which its command does not name.
+const VARIABLES_THAT_RUN_CODE: &str =
+    "BASH_ENV DYLD_INSERT_LIBRARIES GIT_EXTERNAL_DIFF GIT_SSH GIT_SSH_COMMAND LD_PRELOAD";
 const BRANCH_KINDS: &str = "c_style_for_statement case_statement if_statement while_statement";
 
 /// What the constructs around a simple command give it.
 #[derive(Default)]
-struct Feed {
-    /// The text on its standard input, if the script shows that.
+pub(super) struct Feed {
+    /// The text that a pipe gives the first command, if the script shows that.
+    piped: Option<String>,
+    /// The text of a here-document, which is for the last command.
     input: Option<String>,
     /// Arguments that stand after a redirection, and that the parser gives to the redirection.
     late_arguments: Vec<String>,
+}
+
+impl Feed {
+    fn piped(text: Printed) -> Self {
+        Self { piped: text, ..Self::default() }
+    }
 }
 
 /// The text that a command prints, if the script shows that.
 type Printed = Option<String>;
 
 /// Reads the script of one call, and the scripts inside it.
-struct ScriptReader<'r, 'a> {
+pub(super) struct ScriptReader<'r, 'a> {
     parser: &'r mut ShellParser,
-    found: &'r mut Findings<'a>,
-    variables: Variables,
+    pub(super) found: &'r mut Findings<'a>,
+    pub(super) variables: Variables,
     depth: u32,
-    cost: usize,
+    pub(super) cost: usize,
     /// Whether what is being read runs only under a condition.
     in_branch: bool,
 }
@@ -50,11 +58,11 @@ pub(super) fn class_script(parser: &mut ShellParser, script: &str, found: &mut F
     ScriptReader { parser, found, variables, depth: 0, cost: 0, in_branch: false }.script(script);
 }
 
-fn text_of<'s>(node: Node<'_>, script: &'s str) -> &'s str {
+pub(super) fn text_of<'s>(node: Node<'_>, script: &'s str) -> &'s str {
     script.get(node.byte_range()).unwrap_or_default()
 }
 
-fn named_children(node: Node<'_>) -> Vec<Node<'_>> {
+pub(super) fn named_children(node: Node<'_>) -> Vec<Node<'_>> {
     node.named_children(&mut node.walk()).collect()
 }
 
@@ -64,7 +72,11 @@ fn fields<'t>(node: Node<'t>, name: &str) -> Vec<Node<'t>> {
 
 impl ScriptReader<'_, '_> {
     /// Calls `read` one level deeper, unless that passes a limit.
-    fn within_limits<T: Default>(&mut self, cost: usize, read: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn within_limits<T: Default>(
+        &mut self,
+        cost: usize,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         self.cost += cost + COST_OF_CONSTRUCT;
         if self.depth >= MAX_DEPTH || self.cost > MAX_COST {
             self.found.unknown("(too long or too deep)");
@@ -98,7 +110,7 @@ impl ScriptReader<'_, '_> {
         })
     }
 
-    fn statement(&mut self, node: Node<'_>, script: &str, feed: Feed) -> Printed {
+    pub(super) fn statement(&mut self, node: Node<'_>, script: &str, feed: Feed) -> Printed {
         self.within_limits(0, |this| match node.kind() {
             "command" => this.simple_command(node, script, feed),
             "redirected_statement" => this.redirected(node, script, feed),
@@ -134,7 +146,7 @@ impl ScriptReader<'_, '_> {
     }
 
     /// Reads the children of `node` in turn. What they print is known only if there is one.
-    fn sequence(&mut self, node: Node<'_>, script: &str, feed: Feed) -> Printed {
+    pub(super) fn sequence(&mut self, node: Node<'_>, script: &str, feed: Feed) -> Printed {
         match named_children(node)[..] {
             [only] => self.statement(only, script, feed),
             ref children => {
@@ -154,7 +166,7 @@ impl ScriptReader<'_, '_> {
             later.push((*last, is_fallback));
             node = *first;
         }
-        self.statement(node, script, Feed::default());
+        self.statement(node, script, Feed::piped(feed.piped.take()));
         let was_in_branch = self.in_branch;
         while let Some((command, is_fallback)) = later.pop() {
             self.in_branch |= is_fallback;
@@ -165,17 +177,15 @@ impl ScriptReader<'_, '_> {
         None
     }
 
+    /// Reads the stages of a pipeline. They are not taken for child shells, since the parser may
+    /// put the `cd` of `cd x && a 2>&1 | b` into the first.
     fn pipeline(&mut self, node: Node<'_>, script: &str, mut feed: Feed) -> Printed {
-        let stages = named_children(node);
-        let mut input = None;
-        for (index, stage) in stages.iter().enumerate() {
-            let is_last = index + 1 == stages.len();
-            let given = if is_last { std::mem::take(&mut feed) } else { Feed::default() };
-            let given = Feed { input: given.input.or(input), ..given };
-            // The parser can take `cd x && a 2>&1 | b` to start with a stage that holds the `cd`.
-            input = self.statement(*stage, script, given);
+        let mut stages = named_children(node);
+        let last = stages.pop()?;
+        for stage in stages {
+            feed.piped = self.statement(stage, script, Feed::piped(feed.piped.take()));
         }
-        input
+        self.statement(last, script, feed)
     }
 
     fn for_loop(&mut self, node: Node<'_>, script: &str) -> Printed {
@@ -195,6 +205,9 @@ impl ScriptReader<'_, '_> {
 
     fn assignment(&mut self, node: Node<'_>, script: &str) -> Printed {
         let name = text_of(node.child_by_field_name("name")?, script);
+        if is_among(VARIABLES_THAT_RUN_CODE, name) {
+            self.found.unknown(name);
+        }
         let value = node.child_by_field_name("value").map(|value| self.word(value, script));
         let appends = text_of(node, script).get(name.len()..).is_some_and(|it| it.starts_with('+'));
         self.variables.set(name, value.filter(|_| !appends), self.in_branch);
@@ -216,22 +229,11 @@ impl ScriptReader<'_, '_> {
                     printed
                 }
                 // The rest of the line of a here-document, as in `cat <<END | sh`.
-                "pipeline" => self.pipe_into(node, script, printed),
+                "pipeline" => self.statement(node, script, Feed::piped(printed)),
                 _ => self.statement(node, script, Feed::default()),
             };
         }
         printed
-    }
-
-    /// Reads the stages of `pipeline`, of which the first is given `input`.
-    fn pipe_into(&mut self, pipeline: Node<'_>, script: &str, mut input: Printed) -> Printed {
-        for stage in named_children(pipeline) {
-            input = match stage.kind() {
-                "pipeline" => self.within_limits(0, |this| this.pipe_into(stage, script, input)),
-                _ => self.statement(stage, script, Feed { input, ..Feed::default() }),
-            };
-        }
-        input
     }
 
     /// Adds to `feed` what `redirections` give their command. Returns what is to be read after it.
@@ -330,7 +332,7 @@ impl ScriptReader<'_, '_> {
             self.file_redirection(redirection, script);
         }
         words.append(&mut feed.late_arguments);
-        self.run(&words, feed.input.as_deref())
+        self.run(&words, feed.input.or(feed.piped).as_deref())
     }
 
     /// Classes the command `words`, and whatever that runs in turn.
@@ -378,103 +380,4 @@ impl ScriptReader<'_, '_> {
             }
         }
     }
-
-    /// The words that `node` becomes: several for `"$@"`, braces, or a variable with spaces in it.
-    fn words(&mut self, node: Node<'_>, script: &str) -> Vec<String> {
-        if let ("\"$@\"" | "$@" | "$*", Some(all)) =
-            (text_of(node, script), &self.variables.arguments)
-        {
-            self.cost += all.iter().map(|word| word.len() + 1).sum::<usize>();
-            return if self.cost > MAX_COST { Vec::new() } else { all.clone() };
-        }
-        let word = self.word(node, script);
-        let in_braces =
-            word.split_once('{').and_then(|(start, rest)| Some((start, rest.split_once('}')?)));
-        match (node.kind(), in_braces) {
-            ("simple_expansion" | "expansion" | "command_substitution", _)
-                if !word.contains('$') =>
-            {
-                word.split_whitespace().map(Into::into).collect()
-            }
-            ("concatenation", Some((start, (list, end))))
-                if (2..=MAX_ALTERNATIVES).contains(&list.split(',').count())
-                    && !text_of(node, script).contains(['"', '\'']) =>
-            {
-                list.split(',').map(|middle| format!("{start}{middle}{end}")).collect()
-            }
-            _ => vec![word],
-        }
-    }
-
-    /// The text of a word without its quotes. The commands that are substituted in it are classed.
-    fn word(&mut self, node: Node<'_>, script: &str) -> String {
-        let word = self.within_limits(0, |this| this.expanded(node, script));
-        self.cost += word.len();
-        word
-    }
-
-    fn expanded(&mut self, node: Node<'_>, script: &str) -> String {
-        let text = text_of(node, script);
-        match node.kind() {
-            "word" | "number" => without_escapes(text, |_| true),
-            "raw_string" => text.trim_matches('\'').to_owned(),
-            "ansi_c_string" => without_escapes(&text.replace("\\n", "\n"), |next| next == '\'')
-                .trim_start_matches('$')
-                .trim_matches('\'')
-                .to_owned(),
-            "concatenation" => {
-                let parts: Vec<_> = node.children(&mut node.walk()).collect();
-                parts.into_iter().map(|part| self.word(part, script)).collect()
-            }
-            "string" => self.quoted(node, script),
-            "simple_expansion" | "expansion" => {
-                self.sequence(node, script, Feed::default());
-                let name = text.trim_start().trim_start_matches('$').trim_matches(['{', '}']);
-                let value = self.variables.get(name, self.found.folder.as_deref());
-                value.unwrap_or_else(|| text.trim_start().to_owned())
-            }
-            "command_substitution" => match self.statement(node, script, Feed::default()) {
-                Some(printed) => printed.trim_end().to_owned(),
-                None => "$OUTPUT".to_owned(),
-            },
-            "process_substitution" => {
-                self.statement(node, script, Feed::default());
-                "/dev/fd/63".to_owned()
-            }
-            _ => {
-                self.sequence(node, script, Feed::default());
-                text.to_owned()
-            }
-        }
-    }
-
-    /// The text of a string in double quotes.
-    fn quoted(&mut self, node: Node<'_>, script: &str) -> String {
-        let plain = |start: usize, end: usize| {
-            without_escapes(script.get(start..end).unwrap_or_default(), |next| {
-                "\"$\\`\n".contains(next)
-            })
-        };
-        let (mut text, mut start) = (String::new(), node.start_byte() + 1);
-        for part in named_children(node).into_iter().filter(|part| part.kind() != "string_content")
-        {
-            // The parser counts the space before an expansion as part of it.
-            let part_start = part.end_byte() - text_of(part, script).trim_start().len();
-            text += &plain(start, part_start);
-            text += &self.word(part, script);
-            start = part.end_byte();
-        }
-        text + &plain(start, node.end_byte().saturating_sub(1))
-    }
-}
-
-/// `text` without each backslash that stands before a character which `is_escaped`.
-fn without_escapes(text: &str, is_escaped: impl Fn(char) -> bool) -> String {
-    let mut characters = text.chars().peekable();
-    let mut plain = String::new();
-    while let Some(character) = characters.next() {
-        let escaped = characters.next_if(|next| character == '\\' && is_escaped(*next));
-        plain.extend(escaped.or(Some(character)).filter(|_| escaped != Some('\n')));
-    }
-    plain
 }

@@ -36,6 +36,9 @@ const PUBLIC_IN_FOLDERS: &str = "authorized_keys config known_hosts";
 
 /// Whether the file at `path` usually holds secrets. A pattern that ends in `*` counts as its start.
 pub(super) fn is_secret(path: &str) -> bool {
+    let before_pattern = path.rsplit('/').next().and_then(|name| name.split_once(['*', '?', '[']));
+    let may_match_env =
+        before_pattern.is_some_and(|(start, _)| start.len() > 1 && ".env".starts_with(start));
     let path = format!("/{}", path.trim_end_matches(['*', '/']).to_lowercase());
     let name = path.rsplit('/').next().unwrap_or_default().trim_end_matches('.');
     if name.split(['.', '-', '_']).any(|part| is_among(PUBLIC_PARTS, part)) {
@@ -46,6 +49,7 @@ pub(super) fn is_secret(path: &str) -> bool {
     let is_in_secret_folder = FOLDERS.iter().any(|folder| format!("{path}/").contains(folder));
     is_among(NAMES, name)
         || name.starts_with(".env.")
+        || may_match_env
         || is_among(EXTENSIONS, extension)
         || (has_secret_stem && is_among(DATA_EXTENSIONS, extension))
         || ENDINGS.iter().any(|ending| path.ends_with(ending))

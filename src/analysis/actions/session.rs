@@ -1,12 +1,13 @@
 //! The actions of one session.
 
+use foldhash::HashMap;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::action::{Action, ActionOutcome, ClassedFrom};
-use super::findings::{Findings, Surroundings};
+use super::findings::{Findings, Surroundings, Target};
 use super::places::ProjectFolder;
 use super::programs::add_request;
 use super::steps::{FilePath, FileUse, RecordedStep};
@@ -14,8 +15,8 @@ use super::tools::{Classifier, typed_command};
 use crate::analysis::scope::{Period, ScopedSession};
 use crate::analysis::shell::is_among;
 use crate::error::Result;
-use crate::event::own::{ActionsClassed, Gap, GapFilled, OwnData, SourceRecord};
-use crate::event::{ActionKind, ContentRef, Event, EventHash, Kind, Outcome, SessionId};
+use crate::event::own::{ActionsClassed, CallStarted, Gap, GapFilled, OwnData, SourceRecord};
+use crate::event::{ActionKind, ContentRef, Event, EventHash, Json, Kind, Outcome, SessionId};
 use crate::store::Content;
 use crate::store::audit_rules::AuditRules;
 
@@ -33,6 +34,8 @@ pub(crate) struct SessionActions {
     pub(crate) calls: u64,
     /// How many of those could not be held against `secret_paths`, since their content is not there.
     pub(crate) calls_without_content: u64,
+    /// Whether a write could not be placed, because the session's project is not known.
+    pub(crate) lacks_project: bool,
     pub(crate) gaps: Vec<AuditGap>,
 }
 
@@ -51,6 +54,8 @@ struct Scanned {
     steps: IndexMap<EventHash, RecordedStep>,
     /// By their cause, and what they are about.
     gaps: IndexMap<(String, String), EventHash>,
+    /// The stand-in for each call that has no step yet, by the call's id.
+    open_calls: HashMap<String, EventHash>,
     source_records: Vec<ContentRef>,
     /// How many of `steps` came before the log that is being read. Those are an ancestor's.
     first_of_log: usize,
@@ -83,6 +88,7 @@ pub(crate) fn actions_of(
         actions: Vec::new(),
         calls: 0,
         calls_without_content: 0,
+        lacks_project: false,
         gaps: gaps.collect(),
     };
     let mut classifier = Classifier::default();
@@ -99,6 +105,8 @@ pub(crate) fn actions_of(
         found.calls += u64::from(step.is_call);
         found.calls_without_content +=
             u64::from(step.needs_content && classed_from != ClassedFrom::Content);
+        found.lacks_project |=
+            project.is_none() && findings.targets.iter().any(Target::is_unplaced_write);
         if !findings.kinds.is_empty() {
             found.actions.push(action_of(session_id, step, findings, classed_from));
         }
@@ -107,11 +115,24 @@ pub(crate) fn actions_of(
 }
 
 impl Scanned {
+    /// Lets an `agentlog.call_started` stand for its call, until the call's own step comes.
+    fn follow_open_calls(&mut self, event: Event<'_>) {
+        if let Some(call) = CallStarted::of(event) {
+            self.open_calls.insert(call.call_id, event.hash());
+        } else if !self.open_calls.is_empty() && event.kind() == Kind::ToolCalled {
+            let ids = event.facts().source_ids.into_iter().flat_map(Json::items);
+            for stand_in in ids.filter_map(|id| self.open_calls.remove(&*id.as_str()?)) {
+                self.steps.shift_remove(&stand_in);
+            }
+        }
+    }
+
     fn take_in(&mut self, event: Event<'_>, period: Period, folder: Option<&str>) {
         let gap_key = || {
             let field = |name| event.data().get_str(name).unwrap_or_default().into_owned();
             (field("cause"), field("about"))
         };
+        self.follow_open_calls(event);
         match (event.kind(), event.type_name()) {
             (Kind::StepAmended, _) => {
                 let subject = event.facts().subject;

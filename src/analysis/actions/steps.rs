@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::approval::ApprovalEvidence;
 use super::tools::is_harmless_tool;
+use crate::event::own::{CallStarted, OwnData};
 use crate::event::{
     Access, ActionKind, ContentRef, Event, EventHash, Json, Kind, Outcome, Resource, Timestamp,
 };
@@ -69,7 +70,9 @@ impl RecordedStep {
     pub(super) fn of(event: Event<'_>, folder: Option<&str>) -> Option<Self> {
         let (data, facts) = (event.data(), event.facts());
         let is_set = |field| data.get(field).is_some_and(Json::is_true);
-        if !event.kind().is_step() || event.kind() == Kind::LlmCalled || is_set("reused") {
+        let is_open_call = event.type_name() == CallStarted::TYPE;
+        let is_step = event.kind().is_step() || is_open_call;
+        if !is_step || event.kind() == Kind::LlmCalled || is_set("reused") {
             return None;
         }
         let name = facts.tool_name.or(facts.name).unwrap_or(event.type_name().into());
@@ -78,10 +81,10 @@ impl RecordedStep {
             timestamp: event.timestamp(),
             name: name.into_owned(),
             folder: folder.map(Into::into),
-            is_call: event.kind() == Kind::ToolCalled,
+            is_call: event.kind() == Kind::ToolCalled || is_open_call,
             is_imported: facts.source_ids.is_some(),
             is_process: is_set("is_process"),
-            needs_content: needs_content_to_class(event),
+            needs_content: needs_content_to_class(event) || is_open_call,
             context_type: data.get_str("context_type").map(Into::into),
             kinds: None,
             effects: Vec::new(),
@@ -95,6 +98,8 @@ impl RecordedStep {
             evidence: ApprovalEvidence::default(),
         };
         step.take_in(event);
+        // Its input has all the commands, and this item only the first.
+        step.command = step.command.filter(|_| !is_open_call);
         Some(step)
     }
 

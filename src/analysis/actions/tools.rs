@@ -124,7 +124,11 @@ impl Classifier {
             _ if is_among(WRITING_TOOLS, &name)
                 && let Some(path) = field(PATH_FIELDS) =>
             {
-                found.writes(&path)
+                // An edit shows the model the lines around it.
+                if name.contains("edit") {
+                    found.reads(&path);
+                }
+                found.writes(&path);
             }
             ("delete_file", _) if let Some(path) = field(PATH_FIELDS) => found.deletes(&path),
             _ => {

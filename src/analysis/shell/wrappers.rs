@@ -22,7 +22,8 @@ pub(crate) fn wrapped_by(words: &[String]) -> Option<Wrapped<'_>> {
     let (program, arguments) = words.split_first()?;
     let name = program_name(program);
     let options_with_value = match name {
-        "builtin" | "busybox" | "chronic" | "command" | "coproc" | "noglob" | "nohup"
+        // The parser takes the brace in `time { a; }` for a program.
+        "{" | "builtin" | "busybox" | "chronic" | "command" | "coproc" | "noglob" | "nohup"
         | "setsid" | "taskset" | "unbuffer" => "",
         "caffeinate" => "-t -w",
         "doas" | "pkexec" | "sudo" => {

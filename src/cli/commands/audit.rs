@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
+
 use crate::analysis::actions::{
-    Action, ActionOutcome, Approval, ClassedFrom, TargetType, Violation,
+    Action, ActionOutcome, Approval, ClassedFrom, Target, TargetType, Violation,
 };
 use crate::cli::args::{JsonArg, ScopeArgs, one_of};
 use crate::cli::context::Context;
@@ -135,9 +137,7 @@ fn print_unknown(out: &mut Output, answer: &AuditAnswer) -> Result<()> {
         answer.actions.iter().filter(|action| action.kinds.contains(&ActionKind::Unknown));
     let causes = unknown.map(|action| {
         match action.targets.iter().find(|target| target.kind == ActionKind::Unknown) {
-            Some(target) if target.target_type == TargetType::Path => {
-                "(a write to an unknown place)"
-            }
+            Some(target) if target.is_unplaced_write() => "(a write to an unknown place)",
             Some(target) => &target.name,
             None => &action.tool,
         }
@@ -202,19 +202,9 @@ fn print_action(out: &mut Output, action: &Action) -> Result<()> {
     )?;
     let line = |text: &str| clean(&one_line(text, COMMAND_WIDTH)).into_owned();
     let command = action.command.as_deref().map(line);
-    // Those that the command shows are not repeated.
-    let mut targets = Vec::<&str>::new();
-    for target in
-        action.targets.iter().filter(|it| it.kind != ActionKind::Unknown || is_only_unknown(action))
-    {
-        let is_shown = command.as_ref().unwrap_or(&action.tool).contains(&target.name);
-        if !is_shown && !targets.contains(&target.name.as_str()) && !target.name.starts_with('$') {
-            targets.push(&target.name);
-        }
-    }
-    let is_cut = command.as_ref().is_some_and(|command| command.ends_with('…'));
+    let targets = targets_to_show(action, command.as_deref());
     match (command, action.classed_from) {
-        (Some(command), _) if is_cut && !targets.is_empty() => {
+        (Some(command), _) if !targets.is_empty() => {
             writeln!(out, "      {command}\n      on {}", line(&targets.join(", ")))
         }
         (Some(command), _) => writeln!(out, "      {command}"),
@@ -226,6 +216,22 @@ fn print_action(out: &mut Output, action: &Action) -> Result<()> {
         }
         (None, _) => writeln!(out, "      {} {}", line(&action.tool), line(&targets.join(", "))),
     }
+}
+
+/// The names of the targets that a reader would not see in the tool's name or the printed `command`.
+fn targets_to_show<'a>(action: &'a Action, command: Option<&str>) -> Vec<&'a str> {
+    let is_evident = |target: &Target| match (command, target.target_type) {
+        (None, _) => target.name == action.tool,
+        (Some(_), _) if target.kind == ActionKind::Unknown => true,
+        (Some(text), TargetType::Path) => {
+            target.name.rsplit('/').next().is_some_and(|name| text.contains(name))
+        }
+        (Some(text), TargetType::Object | TargetType::Remote) if !text.ends_with('…') => true,
+        (Some(text), _) => text.contains(&target.name),
+    };
+    let hidden =
+        action.targets.iter().filter(|target| !is_evident(target) && !target.name.starts_with('$'));
+    hidden.map(|target| target.name.as_str()).collect::<IndexSet<_>>().into_iter().collect()
 }
 
 fn print_violations(

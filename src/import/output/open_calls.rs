@@ -68,7 +68,7 @@ fn make_stand_in(call: &mut NewEvent, keep_content: bool) {
         event.masked_content.push(Payload::new(&name, command.text.into(), false, keep_content));
     }
     event.type_name = CallStarted::TYPE.to_owned();
-    event.data.retain(|field, _| ["tool_name", "agent_id"].contains(&field.as_str()));
+    event.data.retain(|field, _| ["tool_name", "agent_id", "actions"].contains(&field.as_str()));
     event.data.insert("call_id".to_owned(), call.keys[0].clone().into());
     call.keys = vec![format!("{}:started", call.keys[0])];
 }

@@ -18,9 +18,10 @@ const CHANGE_REPOSITORY: &str = "add am apply cherry-pick commit commit-tree for
     mktree mv notes pack-refs read-tree repack rerere revert sparse-checkout symbolic-ref \
     update-index write-tree";
 /// Settings with which Git runs a command of the user's choosing.
-const RUNS_COMMAND: [&str; 4] = ["alias.", "core.fsmonitor", "core.sshcommand", "diff.external"];
+const RUNS_COMMAND: [&str; 5] =
+    ["alias.", "core.fsmonitor", "core.hookspath", "core.sshcommand", "diff.external"];
 /// What a remote is called when the command leaves the choice to Git.
-const DEFAULT_REMOTE: &str = "git";
+const DEFAULT_REMOTE: &str = "default-remote";
 
 pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Option<Outcome> {
     if command.name() != "git" {
@@ -28,8 +29,10 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
     }
     let with_value = "-C -c --config-env --git-dir --namespace --work-tree";
     let (global, rest) = Arguments::leading(command.arguments(), with_value);
-    let runs_command =
-        |setting: &str| RUNS_COMMAND.iter().any(|it| setting.to_lowercase().starts_with(it));
+    let runs_command = |setting: &str| {
+        setting.contains(' ') && !setting.starts_with("user.")
+            || RUNS_COMMAND.iter().any(|it| setting.to_lowercase().starts_with(it))
+    };
     if global.values("-c").any(runs_command) {
         found.unknown("git -c");
     }
@@ -48,6 +51,9 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
 fn subcommand(name: &str, words: &[String], found: &mut Findings<'_>) -> Outcome {
     let options = Arguments::of(words, "--output");
     options.values("--output").for_each(|path| found.writes(path));
+    if options.has("--receive-pack --upload-pack") {
+        found.unknown(&format!("git {name}"));
+    }
     match (name, options.operand(0)) {
         _ if is_among(ONLY_READ, name) => {}
         _ if is_among(SHOW_FILES, name) => {
@@ -103,7 +109,8 @@ fn change(name: &str, words: &[String], found: &mut Findings<'_>) {
     let operands = &options.operands;
     let mut delete = |names: &[&str]| found.add_all(ActionKind::Delete, TargetType::Object, names);
     match (name, options.operand(0)) {
-        ("clean" | "prune" | "rm", _) if options.has("-n --dry-run") => return,
+        _ if options.has("--dry-run") => return,
+        ("clean" | "prune" | "rm", _) if options.has("-n") => return,
         ("branch" | "tag" | "update-ref", _) if options.has("-D -d --delete") => delete(operands),
         ("branch" | "tag", first) if first.is_empty() || options.has(LISTING) => return,
         ("stash", "clear" | "drop") => delete(&["stash"]),
@@ -177,9 +184,17 @@ fn push(words: &[String], found: &mut Findings<'_>) {
     if options.has("-n --dry-run") {
         return;
     }
+    // A word that is known only when it runs may be `--force`.
+    if options.operands.iter().any(|word| word.starts_with('$')) {
+        found.unknown("git push");
+    }
     // An address may have a password in it.
     let name = if is_remote_address(remote) { host_of(remote) } else { remote.to_owned() };
-    found.add(ActionKind::Push, TargetType::Remote, &name);
+    found.add(
+        ActionKind::Push,
+        TargetType::Remote,
+        if name.is_empty() { DEFAULT_REMOTE } else { &name },
+    );
     if is_folder(remote) {
         found.writes(remote.trim_start_matches("file://"));
     }

@@ -20,11 +20,11 @@ use super::findings::Findings;
 use crate::analysis::shell::is_among;
 
 /// Programs that read no file's content, write none and start no other program.
-const HARMLESS: &str = ": [ [[ alias arch basename break cal clear continue date df dirname dirs \
+const HARMLESS: &str = ": [ [[ arch basename break cal clear continue date df dirname dirs \
     disown du exit expr false free getconf getopts groups hash help history hostname id jobs locale \
     ls lsof man mapfile nproc pgrep printenv ps read readarray readlink realpath return seq set \
     shift shopt sleep stat sw_vers test top tput tr tree true tty type ulimit umask unalias uname \
-    uptime wait whereis which whoami yes";
+    uptime uuidgen wait whereis which whoami yes";
 
 /// A function that classes a command, or returns `None` if its program is of another family.
 type Family = fn(&Invocation<'_>, &mut Findings<'_>) -> Option<Outcome>;

@@ -111,6 +111,8 @@ const MANAGERS: [Manager; 11] = [
     Manager { names: "flit twine", ..NONE },
 ];
 
+/// The managers that `python -m` can run.
+const PYTHON_MODULES: &str = "pip pipx poetry twine uv";
 /// Words before the real subcommand, as in `uv pip install` and `go mod tidy`.
 const GROUPS: &str = "component global mod pip plugin python target toolchain";
 
@@ -119,12 +121,12 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
     let arguments = command.arguments();
     match name {
         "python" | "py" => {
-            let (_, rest) = Arguments::leading(arguments, "-W -X -c");
-            let has_module =
-                arguments[..arguments.len() - rest.len()].iter().any(|word| word == "-m");
-            let is_known =
-                rest.first().is_some_and(|module| is_among("pip pipx poetry twine uv", module));
-            return (has_module && is_known).then(|| Nested::command(rest).into());
+            let (options, _) = Arguments::leading(arguments, "-W -X -c -m");
+            let module =
+                options.values("-m").next().filter(|module| is_among(PYTHON_MODULES, module))?;
+            let start = arguments.iter().position(|word| word.ends_with(module))?;
+            let words = [&[module.to_owned()], &arguments[start + 1..]].concat();
+            return Some(Nested::command(&words).into());
         }
         "bunx" | "npx" | "pnpx" | "uvx" => return Some(fetch_and_run(command, arguments, found)),
         "dpkg" | "pacman" | "rpm" => return by_flags(name, arguments, found),
@@ -155,7 +157,7 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
         }
         None => return Some(Outcome::default()),
     };
-    let (name, options) = (name, Arguments::of(words, &with_value));
+    let options = Arguments::of(words, &with_value);
     match verb {
         "dlx" => return Some(fetch_and_run(command, words, found)),
         "run" if is_tool || name == "pipx" => return Some(fetch_and_run(command, words, found)),
@@ -191,7 +193,7 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
         "clean" if is_among("cargo go", name) => {
             found.add(ActionKind::Delete, TargetType::Object, "build cache")
         }
-        _ if is_among(manager.harmless, verb) || is_among("help", verb) => {}
+        _ if is_among(manager.harmless, verb) || verb == "help" => {}
         _ => command.is_unknown(found, verb),
     }
     global.values(REGISTRY_OPTIONS).for_each(|address| found.contacts(address));
