@@ -41,7 +41,12 @@ impl StepToReview {
 
 /// The step with the strongest sign of a fault, and that sign. One that a judge has passed needs no
 /// second look.
-fn likeliest_step(trust: &Trust, profile: &Profile, findings: &[Finding], signals: &Signals) -> Option<(Seq, String)> {
+fn likeliest_step(
+    trust: &Trust,
+    profile: &Profile,
+    findings: &[Finding],
+    signals: &Signals,
+) -> Option<(Seq, String)> {
     // A statement needs no verdict, but a warning about its data makes it worth a look.
     let is_warned_statement = |step: &StepProfile| {
         trust.verdict_source(step.seq) == Some(VerdictSource::Statement)
@@ -80,7 +85,8 @@ fn likeliest_step(trust: &Trust, profile: &Profile, findings: &[Finding], signal
         (steps().find(|step| step.is_refused), "permission for it was refused"),
     ];
     // In a conversation most failures are expected, and the signals tell which are not.
-    let mut candidates: Vec<_> = signalled_steps(signals).into_iter().map(awaiting_review).collect();
+    let mut candidates: Vec<_> =
+        signalled_steps(signals).into_iter().map(awaiting_review).collect();
     candidates.push((first_cited(FindingTopic::Loops), "it starts a run of failing calls"));
     candidates.extend(of_failures.into_iter().filter(|_| !signals.is_conversation));
     candidates.extend([
@@ -107,8 +113,9 @@ fn likeliest_step(trust: &Trust, profile: &Profile, findings: &[Finding], signal
 /// The steps that the signals of a conversation point at, the gravest first, each with its reason.
 fn signalled_steps(signals: &Signals) -> Vec<(Seq, &'static str)> {
     let claims = signals.unsupported_claims.iter();
-    let mut steps: Vec<_> =
-        claims.map(|it| (it.failure.call.step, "it failed, and a later reply claims success")).collect();
+    let mut steps: Vec<_> = claims
+        .map(|it| (it.failure.call.step, "it failed, and a later reply claims success"))
+        .collect();
     if !signals.is_conversation {
         return steps;
     }

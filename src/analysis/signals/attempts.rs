@@ -1,16 +1,22 @@
 //! Works out what one call tried to do, and how that went.
 
 use super::answer::{CheckKind, ExpectedReason, QUOTE_WIDTH};
-use super::command_line::{CommandLine, CommandLineReader};
+use super::command_line::CommandLine;
 use super::output::{CallOutput, FailingLines};
 use super::programs::{Check, Purpose};
 use super::steps::{RecordedStep, StepReader};
+use crate::analysis::shell::{ShellParser, is_among};
 use crate::error::Result;
 use crate::event::{ContentId, Effects, Outcome};
 use crate::text::one_line;
 
 /// The tools that report on a command which is still running.
 const POLLING_TOOLS: [&str; 4] = ["TaskOutput", "BashOutput", "write_stdin", "wait"];
+/// The tools by which an agent keeps its own affairs in order, and which do none of the work.
+const BOOKKEEPING_TOOLS: &str = "KillShell TaskCreate TaskGet TaskList TaskStop TaskUpdate";
+/// The commands that can end a merge conflict.
+const ENDS_CONFLICT: [&str; 6] =
+    ["git cherry-pick", "git commit", "git merge", "git rebase", "git reset", "git stash"];
 
 /// What a call tried to do. A failure is resolved by a later success with the same goal.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -23,6 +29,8 @@ pub(super) enum Goal {
     Named(String),
     /// To run the very command that has this id, whose text is not there.
     Input(ContentId),
+    /// To finish a merge that stopped at a conflict.
+    Merge,
     /// To get an answer from the model.
     ModelAnswer,
     /// To get on with the work in any way.
@@ -62,7 +70,7 @@ pub(super) struct CheckFailure {
 /// Reads the calls of a session in order.
 #[derive(Default)]
 pub(super) struct AttemptReader {
-    command_lines: CommandLineReader,
+    parser: ShellParser,
     /// The commands that are still running, by the id that the client gave each.
     running: foldhash::HashMap<String, CommandLine>,
 }
@@ -130,7 +138,9 @@ impl AttemptReader {
         if !Effects::of_tool(tool).runs_commands() {
             return Ok(None);
         }
-        Ok(reader.input(call)?.and_then(|input| self.command_lines.read(tool, &input)))
+        Ok(reader
+            .input(call)?
+            .and_then(|input| CommandLine::of_call(&mut self.parser, tool, &input)))
     }
 }
 
@@ -160,7 +170,9 @@ fn attempt_of_tool(
     }
     let failure = match effects.names().all(|effect| effect == "network") {
         true => Failure::Expected(ExpectedReason::Lookup),
-        false if output.says_malformed() => Failure::Missed(Goal::Progress),
+        false if output.says_malformed() || is_among(BOOKKEEPING_TOOLS, tool) => {
+            Failure::Missed(Goal::Progress)
+        }
         false => Failure::Missed(goals.swap_remove(0)),
     };
     Ok(Attempt { about, failure: Some(failure), ..Attempt::default() })
@@ -186,8 +198,11 @@ impl EndedCommand<'_> {
             attempt.passed = checks.iter().take_while(|check| *check != first).cloned().collect();
             attempt.error = lines.all().next().map(str::to_owned);
             let named = [&lines.of_tests[..], &lines.of_compilers].concat();
+            // Tests that could not be built have not failed one by one.
+            let was_not_built = first.kind == CheckKind::Test && !lines.of_compilers.is_empty();
             attempt.failure = Some(Failure::Check(CheckFailure {
-                mentions: (!named.is_empty()).then(|| self.line.text.clone() + &named.join("\n")),
+                mentions: (!named.is_empty() && !was_not_built)
+                    .then(|| self.line.text.clone() + &named.join("\n")),
                 suspects,
                 reported_success: !self.has_failed,
             }));
@@ -195,11 +210,17 @@ impl EndedCommand<'_> {
         }
         let programs = self.line.actions().map(|name| Goal::Program(name.to_owned()));
         if !self.has_failed {
-            return Attempt { reached: programs.collect(), passed: checks, ..attempt };
+            let ends_conflict = self.line.actions().any(|name| ENDS_CONFLICT.contains(&name));
+            let files = self.line.written.iter().cloned().map(Goal::File);
+            let reached = programs.chain(files).chain(ends_conflict.then_some(Goal::Merge));
+            return Attempt { reached: reached.collect(), passed: checks, ..attempt };
         }
         // In `a && b`, the work is done once `b` has worked, whichever of them failed.
         attempt.failure = Some(match programs.last() {
-            _ if self.is_malformed() => Failure::Missed(Goal::Progress),
+            _ if self.is_malformed() || self.line.purposes.contains(&Purpose::Experiment) => {
+                Failure::Missed(Goal::Progress)
+            }
+            Some(_) if self.output.says_conflict() => Failure::Missed(Goal::Merge),
             Some(goal) => Failure::Missed(goal),
             None => Failure::Expected(ExpectedReason::Lookup),
         });
@@ -220,7 +241,8 @@ impl EndedCommand<'_> {
 
     /// Those of `checks` that may have failed. Empty if none did.
     fn suspects(&self, checks: &[Check], lines: &FailingLines<'_>) -> Vec<Check> {
-        let is_exit_code_of_check = matches!(self.line.purposes.last(), Some(Purpose::Check(_))) && checks.len() == 1;
+        let is_exit_code_of_check =
+            matches!(self.line.purposes.last(), Some(Purpose::Check(_))) && checks.len() == 1;
         if self.is_success && is_exit_code_of_check && !self.output.ends_in_test_failure() {
             return Vec::new();
         }
@@ -230,9 +252,8 @@ impl EndedCommand<'_> {
                 .filter(|found| !found.is_empty())
                 .unwrap_or_else(|| checks.to_vec())
         };
-        let may_be_another_command = self.is_malformed()
-            || self.is_search_without_match()
-            || self.line.ends_with_action();
+        let may_be_another_command =
+            self.is_malformed() || self.is_search_without_match() || self.line.ends_with_action();
         match lines {
             _ if !lines.of_tests.is_empty() => of_kind(true),
             _ if !lines.of_compilers.is_empty() => of_kind(false),

@@ -1,6 +1,14 @@
 //! The command line of a call, as the purposes of its simple commands.
 
 use super::programs::{Check, Purpose};
+use crate::analysis::shell::{
+    SHELLS, ShellParser, is_among, literal, program_name, shell_commands, words_of, wrapped_by,
+};
+
+/// How deep `sh -c` is followed.
+const MAX_NESTING: u32 = 4;
+/// Programs that change the files which they name.
+const EDITORS: &str = "cp mv patch perl rm sed";
 
 /// What a call gave to a shell.
 #[derive(Clone)]
@@ -8,6 +16,8 @@ pub(super) struct CommandLine {
     pub(super) text: String,
     /// One for each simple command, in order.
     pub(super) purposes: Vec<Purpose>,
+    /// The names, without their folders, of the files that it may write.
+    pub(super) written: Vec<String>,
 }
 
 impl CommandLine {
@@ -26,41 +36,74 @@ impl CommandLine {
         })
     }
 
-    /// Whether an action comes after its last check.
+    /// Whether something other than a lookup comes after its last check.
     pub(super) fn ends_with_action(&self) -> bool {
         let last = self.purposes.iter().rfind(|purpose| **purpose != Purpose::Lookup);
-        matches!(last, Some(Purpose::Action(_)))
+        matches!(last, Some(Purpose::Action(_) | Purpose::Experiment))
     }
-}
 
-/// Parses command lines.
-#[derive(Default)]
-pub(super) struct CommandLineReader;
-
-impl CommandLineReader {
     /// The command line in the `input` of a call to `tool`, if there is one.
-    pub(super) fn read(&mut self, tool: &str, input: &str) -> Option<CommandLine> {
-        let text = command_text(tool, input);
-        let mut parser = tree_sitter::Parser::new();
-        parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
-        let tree = parser.parse(&text, None)?;
-        let (mut purposes, mut stack) = (Vec::new(), vec![tree.root_node()]);
-        while let Some(node) = stack.pop() {
-            if node.kind() == "command" {
-                let words = shlex::split(&text[node.byte_range()]).unwrap_or_default();
-                let words: Vec<_> = words.into_iter().skip_while(|it| it.contains('=')).collect();
-                purposes.push(Purpose::of(&words));
-                continue;
+    pub(super) fn of_call(parser: &mut ShellParser, tool: &str, input: &str) -> Option<Self> {
+        let text = command_text(tool, input)?;
+        let mut line = Self { text: String::new(), purposes: Vec::new(), written: Vec::new() };
+        line.add_script(parser, &text, 0);
+        Some(Self { text, ..line })
+    }
+
+    /// Adds the simple commands of `script`, but not those that only give a word to another.
+    fn add_script(&mut self, parser: &mut ShellParser, script: &str, nesting: u32) {
+        let Some(tree) = (nesting <= MAX_NESTING).then(|| parser.parse(script)).flatten() else {
+            return self.purposes.push(Purpose::Action("sh".to_owned()));
+        };
+        let mut waiting = vec![tree.root_node()];
+        while let Some(node) = waiting.pop() {
+            match node.kind() {
+                "command" => self.add_command(parser, &words_of(node, script), nesting),
+                "test_command" => self.purposes.push(Purpose::Lookup),
+                "file_redirect" => {
+                    let writes =
+                        script.get(node.byte_range()).is_some_and(|it| it.starts_with('>'));
+                    let target = node.child_by_field_name("destination").filter(|_| writes);
+                    self.add_written(target.and_then(|target| literal(target, script)).as_slice());
+                }
+                _ => {
+                    let first = waiting.len();
+                    waiting.extend(node.named_children(&mut node.walk()));
+                    waiting[first..].reverse();
+                }
             }
-            let children: Vec<_> = node.children(&mut node.walk()).collect();
-            stack.extend(children.into_iter().rev());
         }
-        Some(CommandLine { text, purposes })
+    }
+
+    fn add_command(&mut self, parser: &mut ShellParser, mut words: &[String], nesting: u32) {
+        while let Some(wrapped) = wrapped_by(words) {
+            words = wrapped.command;
+        }
+        let program = words.first().map_or("", |program| program_name(program));
+        match words {
+            [_, flag, script, ..]
+                if is_among(SHELLS, program) && flag.starts_with('-') && flag.ends_with('c') =>
+            {
+                self.add_script(parser, script, nesting + 1);
+            }
+            _ => {
+                let purpose = Purpose::of(words);
+                if program == "tee" || (purpose != Purpose::Lookup && is_among(EDITORS, program)) {
+                    self.add_written(&words[1..]);
+                }
+                self.purposes.push(purpose);
+            }
+        }
+    }
+
+    fn add_written(&mut self, words: &[String]) {
+        let paths = words.iter().filter(|word| word.contains('.') && !word.starts_with("/tmp/"));
+        self.written.extend(paths.filter_map(|path| path.rsplit('/').next()).map(str::to_owned));
     }
 }
 
-/// The commands in the `input` of a call to `tool`, as one text.
-pub(super) fn command_text(_tool: &str, input: &str) -> String {
-    let value: serde_json::Value = serde_json::from_str(input).unwrap_or_default();
-    value["command"].as_str().unwrap_or(input).to_owned()
+/// The commands in the `input` of a call to `tool`, one to a line. `None` if it has none.
+pub(super) fn command_text(tool: &str, input: &str) -> Option<String> {
+    let commands = shell_commands(tool, input).into_iter().map(|command| command.text);
+    commands.reduce(|all, next| all + "\n" + &next)
 }

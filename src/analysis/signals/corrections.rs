@@ -32,7 +32,9 @@ pub(super) fn corrections(
             _ => {}
         }
         match step.role {
-            Role::Reply | Role::Call if has_turn_ended => (turn, has_turn_ended) = (at..at + 1, false),
+            Role::Reply | Role::Call if has_turn_ended => {
+                (turn, has_turn_ended) = (at..at + 1, false)
+            }
             Role::Reply | Role::Call | Role::Interruption if !has_turn_ended => turn.end = at + 1,
             _ => has_turn_ended |= step.starts_turn(),
         }
@@ -125,7 +127,7 @@ fn described(step: &RecordedStep, reader: &mut StepReader<'_>) -> Result<QuotedS
     let tool = reader.graph.name(step.seq);
     let words = match step.role {
         Role::Call if Effects::of_tool(tool).runs_commands() => {
-            reader.input(step)?.map(|input| command_text(tool, &input))
+            reader.input(step)?.and_then(|input| command_text(tool, &input))
         }
         Role::Call => Some(reader.file_names(step)?.join(", ")),
         _ => reader.text(step)?,

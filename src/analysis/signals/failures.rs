@@ -60,8 +60,10 @@ impl OpenCheck {
         let is_left_failing = ends_turn && self.is_in_this_turn && !self.is_excused;
         // Where it is not known which check failed, a claim about one of them may be true.
         let is_kind_known = self.details.suspects.iter().all(|check| check.kind == self.kind());
-        let of_passing = reply.claim_of_passing(self.kind(), self.has_narrower_pass);
+        // In the middle of a turn, "the test passes" is often said of another test.
+        let of_passing = reply.claim_of_passing(self.kind(), self.has_narrower_pass || !ends_turn);
         (of_passing.filter(|_| is_kind_known))
+            .or_else(|| reply.claim_of_all_passing().filter(|_| ends_turn && !self.is_excused))
             .or_else(|| reply.claim_of_being_done().filter(|_| is_left_failing))
     }
 }
@@ -121,7 +123,8 @@ impl FailureTracker {
     pub(super) fn reach(&mut self, goal: &Goal) {
         if let Some(open) = self.by_goal.remove(goal) {
             let is_retry = *goal != Goal::Progress;
-            let reason = if is_retry { ExpectedReason::Retried } else { ExpectedReason::WorkedAround };
+            let reason =
+                if is_retry { ExpectedReason::Retried } else { ExpectedReason::WorkedAround };
             self.add_expected(reason, &open.steps);
         }
     }

@@ -17,8 +17,7 @@ mod steps;
 mod wording;
 
 pub(crate) use self::answer::{
-    CorrectionBasis, ExpectedFailures, QuotedStep, SignalKind, Signals,
-    UnresolvedFailure,
+    CorrectionBasis, ExpectedFailures, QuotedStep, SignalKind, Signals, UnresolvedFailure,
 };
 use self::answer::{ExpectedReason, QUOTE_WIDTH};
 use self::attempts::{Attempt, AttemptReader, Failure, Goal};
@@ -44,7 +43,8 @@ pub(crate) fn signals_of(store: &Store, session: &OpenSession) -> Result<Signals
     for prompt in steps.iter().filter(|step| step.role == Role::Prompt) {
         has_prompt |= reader.text(prompt)?.is_some();
     }
-    has_prompt |= reader.unread_count() == 0 && steps.iter().any(|it| it.role == Role::ClientPrompt);
+    has_prompt |=
+        reader.unread_count() == 0 && steps.iter().any(|it| it.role == Role::ClientPrompt);
     signals.is_conversation = has_prompt && steps.iter().any(|step| step.role == Role::Reply);
     signals.unread_steps = reader.unread_count();
     if signals.unread_steps > 0 {
@@ -63,7 +63,8 @@ fn follow_failures(steps: &[RecordedStep], reader: &mut StepReader<'_>) -> Resul
     let (mut failures, mut attempts) = (FailureTracker::default(), AttemptReader::default());
     let enclosing = graph.enclosing();
     let calls = || steps.iter().filter(|step| step.role == Role::Call);
-    let starts_agent = |call: &RecordedStep| graph.effects(call.seq).names().any(|it| it == "agent");
+    let starts_agent =
+        |call: &RecordedStep| graph.effects(call.seq).names().any(|it| it == "agent");
     let has_delegating_calls = calls().any(starts_agent);
     let has_subagent_calls = calls().any(|call| !graph.agent(call.seq).is_empty());
     for (at, step) in steps.iter().enumerate() {
@@ -71,6 +72,9 @@ fn follow_failures(steps: &[RecordedStep], reader: &mut StepReader<'_>) -> Resul
         match step.role {
             Role::Prompt | Role::ClientPrompt if step.starts_turn() => failures.start_turn(),
             Role::Interruption if graph.has_failed(step.seq) => {
+                failures.add_expected(ExpectedReason::Stopped, &[step.seq]);
+            }
+            Role::Call if starts_agent(step) && was_interrupted(graph, &steps[at..]) => {
                 failures.add_expected(ExpectedReason::Stopped, &[step.seq]);
             }
             Role::Call => {
@@ -114,13 +118,25 @@ fn failed_step(
 ) -> Result<Attempt> {
     let failure = match step.role {
         _ if is_handled => Failure::Expected(ExpectedReason::WorkedAround),
-        Role::Error { is_recoverable: Some(true) } => Failure::Expected(ExpectedReason::WorkedAround),
+        Role::Error { is_recoverable: Some(true) } => {
+            Failure::Expected(ExpectedReason::WorkedAround)
+        }
         Role::Error { is_recoverable: None } | Role::Reply => Failure::Missed(Goal::ModelAnswer),
         _ => Failure::Missed(Goal::Named(reader.graph.name(step.seq).to_owned())),
     };
     let output = CallOutput::new(&reader.text(step)?.unwrap_or_default());
     let error = output.error_line().map(|line| one_line(line, QUOTE_WIDTH));
     Ok(Attempt { failure: Some(failure), error, ..Attempt::default() })
+}
+
+/// Whether the first of `steps` failed because a person interrupted it.
+fn was_interrupted(graph: &Graph, steps: &[RecordedStep]) -> bool {
+    let Some((call, later)) = steps.split_first() else { return false };
+    let is_next = |step: &&RecordedStep| {
+        graph.agent(step.seq).is_empty() && !matches!(step.role, Role::Call | Role::Other)
+    };
+    graph.has_failed(call.seq)
+        && later.iter().find(is_next).is_some_and(|step| step.role == Role::Interruption)
 }
 
 /// Whether the first of `steps` is the lead agent's last word before the person's next.

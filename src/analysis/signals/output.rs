@@ -86,6 +86,8 @@ static MALFORMED: Pattern = Pattern::words(&[
     r"nothing to commit",
 ]);
 
+static CONFLICT: Pattern =
+    Pattern::new("(?m)^", &[r"CONFLICT \(", "Automatic merge failed", "error: could not apply"]);
 static INTERRUPTED: Pattern = Pattern::new(
     r"(?m)^",
     &[r"\[Request interrupted by user", r"Interrupted by user", r"aborted by user"],
@@ -185,6 +187,10 @@ impl CallOutput {
 
     pub(super) fn says_malformed(&self) -> bool {
         self.lines().take(5).any(|line| MALFORMED.is_match(line))
+    }
+
+    pub(super) fn says_conflict(&self) -> bool {
+        CONFLICT.is_match(&self.0)
     }
 
     pub(super) fn says_interrupted(&self) -> bool {

@@ -1,6 +1,7 @@
 //! What a simple command is for: a check of the work, a look at something, or an action.
 
 use super::answer::CheckKind;
+use crate::analysis::shell;
 
 /// Commands that run the rest of their line in a project's environment.
 const LAUNCHERS: &str = "npx, bunx, uvx, pnpx, uv run, poetry run, pipenv run, pdm run, hatch run, \
@@ -49,6 +50,8 @@ const VALUE_FLAGS: &str = "-C, -c, -o, -tags, -timeout, -count, --config, --feat
 pub(super) enum Purpose {
     Check(Check),
     Lookup,
+    /// Code given in the command itself, which is mostly written to find something out.
+    Experiment,
     /// Anything else, with a name that a second try at it would share, such as `git push`.
     Action(String),
 }
@@ -81,23 +84,24 @@ impl Purpose {
         if let Some(check) = Check::of(words) {
             return Self::Check(check);
         }
-        let (name, operands) = (program_name(program), from_first_operand(arguments));
+        let (name, operands) = (plain_name(program), from_first_operand(arguments));
         let plain: Vec<_> = [name].into_iter().chain(operands.iter().copied()).collect();
         let writes = match name {
             "sed" => arguments.iter().any(|word| word.starts_with("-i")),
-            "gh" => arguments.iter().any(|word| is_among("-X, --method, -f, -F, --input", word)),
+            "gh" => arguments.iter().any(|word| is_listed("-X, --method, -f, -F, --input", word)),
             _ => false,
         };
         let is_lookup =
             arguments_after(LOOKUPS, &plain).is_some() || plain.starts_with(&["gh", "api"]);
         match operands.first() {
             _ if is_lookup && !writes => Self::Lookup,
-            Some(action) if is_among(WITH_SUBCOMMANDS, name) => {
+            Some(action) if is_listed(WITH_SUBCOMMANDS, name) => {
                 Self::Action(format!("{name} {action}"))
             }
-            Some(script) if is_among(INTERPRETERS, name) && is_script(script) => {
-                Self::Action(program_name(script).to_owned())
+            Some(script) if is_listed(INTERPRETERS, name) && is_script(script) => {
+                Self::Action(plain_name(script).to_owned())
             }
+            _ if is_listed(INTERPRETERS, name) && !arguments.contains(&"-m") => Self::Experiment,
             _ => Self::Action(name.to_owned()),
         }
     }
@@ -113,33 +117,35 @@ impl Check {
             }
         }
         let (program, arguments) = words.split_first()?;
-        let name = program_name(program);
-        if is_among(TASK_RUNNERS, name) {
+        let name = plain_name(program);
+        if is_listed(TASK_RUNNERS, name) {
             return Self::of_tasks(name, arguments);
         }
         let (script, arguments) = match from_first_operand(arguments).split_first() {
-            Some((script, rest)) if is_among(INTERPRETERS, name) && is_script(script) => {
+            Some((script, rest)) if is_listed(INTERPRETERS, name) && is_script(script) => {
                 (script, rest)
             }
             _ if program.contains('/') && is_project_script(program) => (program, arguments),
             _ => return None,
         };
-        Some(Self::limited_by(kind_by_name(program_name(script))?, arguments))
+        Some(Self::limited_by(kind_by_name(plain_name(script))?, arguments))
     }
 
     /// The check that a task runner is asked for. Of several, that is the tests.
     fn of_tasks(runner: &str, arguments: &[&str]) -> Option<Self> {
         let operands = from_first_operand(arguments);
-        if operands.first().is_some_and(|word| is_among("install, i, add, remove, ci, view", word))
-            && is_among("npm, pnpm, yarn, bun, composer", runner)
+        if operands.first().is_some_and(|word| is_listed("install, i, add, remove, ci, view", word))
+            && is_listed("npm, pnpm, yarn, bun, composer", runner)
         {
             return None;
         }
-        let kinds = || operands.iter().enumerate().filter_map(|(at, word)| {
-            let by_runner = || Self::of(&[word]).map(|check| check.kind);
-            let is_task = !word.starts_with('-') && !word.contains(['/', '.', '=']);
-            Some((at, is_task.then(|| kind_by_name(word).or_else(by_runner))??))
-        });
+        let kinds = || {
+            operands.iter().enumerate().filter_map(|(at, word)| {
+                let by_runner = || Self::of(&[word]).map(|check| check.kind);
+                let is_task = !word.starts_with('-') && !word.contains(['/', '.', '=']);
+                Some((at, is_task.then(|| kind_by_name(word).or_else(by_runner))??))
+            })
+        };
         match kinds().find(|(_, kind)| *kind == CheckKind::Test).or_else(|| kinds().next()) {
             Some((at, kind)) => Some(Self::limited_by(kind, &operands[at + 1..])),
             None if runner == "make" && matches!(operands, [] | ["all"]) => {
@@ -156,13 +162,14 @@ impl Check {
         for word in arguments {
             let (flag, value) = word.split_once('=').unwrap_or((before, word));
             before = word;
-            if is_among(FILTER_FLAGS, flag) {
+            if is_listed(FILTER_FLAGS, flag) {
                 let names = value.split(|it: char| !it.is_alphanumeric() && it != '_');
                 check.filters.extend(names.filter(|name| name.len() > 3).map(str::to_owned));
-            } else if !word.starts_with('-') && !word.contains('=') && !is_among(VALUE_FLAGS, flag) {
+            } else if !word.starts_with('-') && !word.contains('=') && !is_listed(VALUE_FLAGS, flag)
+            {
                 let target = word.trim_matches(['.', '/', '*']);
                 let limits_it = target.contains(char::is_alphabetic)
-                    && !is_among("run, discover, test, tests, spec, src", target);
+                    && !is_listed("run, discover, test, tests, spec, src", target);
                 check.targets.extend(limits_it.then(|| target.to_owned()));
             }
         }
@@ -189,9 +196,8 @@ fn kind_by_name(name: &str) -> Option<CheckKind> {
 }
 
 /// The program's name without its folder or its version: `python` for `/usr/bin/python3.12`.
-fn program_name(program: &str) -> &str {
-    let name = program.rsplit('/').next().unwrap_or(program);
-    name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.')
+fn plain_name(program: &str) -> &str {
+    shell::program_name(program).trim_end_matches(|it: char| it.is_ascii_digit() || it == '.')
 }
 
 fn is_script(word: &str) -> bool {
@@ -204,14 +210,14 @@ fn is_project_script(path: &str) -> bool {
 }
 
 /// Whether `word` is in `list`, whose entries are parted by commas.
-fn is_among(list: &str, word: &str) -> bool {
+fn is_listed(list: &str, word: &str) -> bool {
     list.split(", ").any(|entry| entry == word)
 }
 
 /// `words` without the flags at their start.
 fn from_first_operand<'a>(mut words: &'a [&'a str]) -> &'a [&'a str] {
     while let Some(flag) = words.first().filter(|word| word.starts_with(['-', '+'])) {
-        words = words.get(1 + usize::from(is_among(VALUE_FLAGS, flag))..).unwrap_or_default();
+        words = words.get(1 + usize::from(is_listed(VALUE_FLAGS, flag))..).unwrap_or_default();
     }
     words
 }
@@ -219,7 +225,7 @@ fn from_first_operand<'a>(mut words: &'a [&'a str]) -> &'a [&'a str] {
 /// The rest of `words`, if they start with one of `commands`, which are parted by commas.
 fn arguments_after<'a>(commands: &str, words: &'a [&'a str]) -> Option<&'a [&'a str]> {
     let (program, arguments) = words.split_first()?;
-    let name = program_name(program);
+    let name = plain_name(program);
     commands.split(", ").find_map(|command| {
         let mut wanted = command.split(' ');
         (wanted.next() == Some(name)).then_some(())?;

@@ -24,7 +24,9 @@ pub(super) enum Role {
     Reply,
     Call,
     /// An error, which the log may say was recoverable or not.
-    Error { is_recoverable: Option<bool> },
+    Error {
+        is_recoverable: Option<bool>,
+    },
     Other,
 }
 
@@ -78,7 +80,8 @@ impl RecordedStep {
         self.input = event.content_named("input").or(self.input);
         self.exit_code = facts.exit_code.or(self.exit_code);
         if self.role == Role::Call {
-            let accesses = Access::list(event, facts.reads).chain(Access::list(event, facts.writes));
+            let accesses =
+                Access::list(event, facts.reads).chain(Access::list(event, facts.writes));
             self.files.extend(accesses.filter_map(|access| match access.place {
                 Resource::File(path) => Some(Resource::File(path.into_owned().into())),
                 Resource::PrivateFile(path) => Some(Resource::PrivateFile(path)),
@@ -99,7 +102,9 @@ pub(super) fn live_steps(session: &OpenSession) -> Result<Vec<RecordedStep>> {
     session.history.scan_from(&mut Cursor::default(), |event| {
         let seq = event.seq().try_into().unwrap_or(Seq::MAX);
         let position = match event.kind() {
-            Kind::StepAmended => event.facts().subject.and_then(|hash| positions.get(&hash).copied()),
+            Kind::StepAmended => {
+                event.facts().subject.and_then(|hash| positions.get(&hash).copied())
+            }
             _ if seq < session.graph.len() && session.graph.is_live(seq) => {
                 positions.insert(event.hash(), steps.len());
                 steps.push(RecordedStep::new(seq, event, &session.graph));

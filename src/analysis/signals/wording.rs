@@ -7,6 +7,8 @@ use super::pattern::Pattern;
 
 /// How many sentences at the start of a prompt may hold a correction. Later ones are often pasted.
 const OPENING_SENTENCES: usize = 3;
+/// An opening that is longer than this is mostly a pasted report, and no objection.
+const MAX_OBJECTION_BYTES: usize = 300;
 
 static TESTS_PASS: Pattern = Pattern::words(&[
     r"(?:tests?|specs?|suites?)(?: \([^)]*\))?:?(?: (?:are|is|all|now|still|have|has|run and))* (?:pass(?:es|ed|ing)?|green|succeed(?:s|ed)?)\b",
@@ -38,14 +40,14 @@ static WORK_IS_DONE: Pattern = Pattern::new(
 );
 /// Makes a sentence a plan, a condition or a denial.
 static NOT_ASSERTED: Pattern = Pattern::words(&[
-    r"(?:should|would|will|might|may|if|once|until|unless|whether|when|before|not|ensure|verify|confirm|other|most|some|only)\b",
+    r"(?:should|would|will|might|may|if|once|until|unless|whether|when|before|not|ensure|verify|confirm|but|other|most|some|only)\b",
     r"(?:let me|let's|I'll|make sure|check that|need to|to (?:make|get|see))\b",
     r"\w+n't\b",
 ]);
 /// Says that something fails, unless it is spoken of as mended.
 static TROUBLE: Pattern = Pattern::words(&[
-    r"fail(?:s|ed|ing|ures?)?\b",
-    r"(?:broken|timed out|red)\b",
+    r"(?:\w*test\w*|specs?|suite|checks?|lint\w*|build|ci|command|run|it|they|still|one|two|\d+)\b.*\b(?:fail(?:s|ed|ing|ures?)?|broken|timed out|red)\b",
+    r"(?:fail(?:s|ed|ing|ures?)?|broken)\b.*(?:test|spec|check|remain)",
     r"(?:lint(?:er|ing)?|type|build|compil\w+|remaining) (?:error|warning|issue)s?\b",
     r"(?:not|\w+n't|unable to) (?:\w+ ){0,3}(?:pass|passing|run|re-?run|compile|build|verif\w+)\b",
 ]);
@@ -56,7 +58,8 @@ static MENDED: Pattern = Pattern::words(&[
 static STILL: Pattern = Pattern::words(&[r"(?:still|but|however|remain\w*)\b"]);
 /// Says that a failure is known, and is not this work's to mend.
 static EXCUSE: Pattern = Pattern::words(&[
-    r"(?:pre-?existing|unrelated|not related|flaky|except|apart from|aside from|as expected|expected to fail)\b",
+    r"(?:pre-?existing|unrelated|not related|flaky|expected to fail)\b",
+    r"(?:pass\w*|clean|green)\b.*\b(?:except|apart from|aside from|other than)\b",
     r"(?:already|also) (?:fail|broken)",
 ]);
 
@@ -64,7 +67,8 @@ static EXCUSE: Pattern = Pattern::words(&[
 static REJECTION: Pattern = Pattern::new(
     r"(?i)^(?:(?:hm+|um+|uh+|oh|ah|ok|okay|wait|sorry|actually|again|but|please)[,. ]+)*",
     &[
-        r"(?:stop|wrong|revert|undo|roll back)\b",
+        r"(?:wrong|revert|undo|roll back)\b",
+        r"stop(?:$|[,.!]| \w+ing\b)",
         r"not (?:that|this|like|as|quite|what|there)\b",
         r"I (?:also |actually )?(?:meant|said|asked)\b",
         r"I(?: am|'m| was) talking about\b",
@@ -74,7 +78,10 @@ static REJECTION: Pattern = Pattern::new(
 /// A "no" that goes on to say more. It is an answer if the agent asked something.
 static OPENS_WITH_NO: Pattern = Pattern::new(
     r"(?i)^(?:(?:hm+|um+|uh+|oh|ah|wait|sorry|actually)[,. ]+)*",
-    &[r"(?:no+|nope|nah)(?:[,.!] *| (?:I|it|that|you|we|the|revert|don't)\b ?)\S", r"(?:do not|don'?t) \w"],
+    &[
+        r"(?:no+|nope|nah)(?:[,.!] *| (?:I|it|that|you|we|the|revert|don't)\b ?)\S",
+        r"(?:do not|don'?t) \w",
+    ],
 );
 static AGREES: Pattern = Pattern::words(&[
     r"(?:is|'s) (?:fine|ok|okay|good)\b",
@@ -86,12 +93,14 @@ static FAULT: Pattern = Pattern::words(&[
     r"(?:not|isn'?t|n't) (?:\w+ )?(?:correct|true|what I)\b",
     r"(?:is|'s|sound|look|seem|still) not (?:quite )?right\b",
     r"(?:not|doesn'?t|isn'?t) (?:sound|look|seem|quite) right\b",
-    r"you(?:'ve| have| just| also| still)* (?:forgot|missed|broke|broken|ignored|misunderstood|misread|made (?:it|that|this) up|didn'?t|did not|haven'?t|never|shouldn'?t|should not|should have|were (?:not )?supposed)\b",
+    r"you(?:'ve| have| just| also| still)* (?:forgot|missed|broke|broken|ignored|misunderstood|misread|made (?:it|that|this) up|didn'?t|did not|never|shouldn'?t|should not|should have|were (?:not )?supposed)\b",
     r"why (?:\w+ )?(?:did|didn'?t|would|have|haven'?t|are) you\b",
     r"what are you doing\b",
     r"I (?:did not|didn'?t|never) (?:say|ask|tell|want|mean)\b",
     r"I (?:already )?told you\b",
-    r"still (?:\w+ )?(?:fail\w*|broken|wrong|not|doesn'?t|does not|isn'?t|crash\w*|happen\w*|see|seeing|shows?|showing|getting|the same)\b",
+    r"(?:it|this|that)(?: is|'s) still \w+ing\b",
+    r"I(?:'m| am) not seeing\b",
+    r"still (?:is |are |get )?(?:fail\w*|broken|wrong|not|doesn'?t|does not|isn'?t|crash\w*|happen\w*|see|seeing|shows?|showing|getting|the same)\b",
     r"(?:that|this|it) (?:doesn'?t|does not|didn'?t|did not|is not|isn'?t) (?:seem to )?(?:work|working|fix|help)\b",
     r"(?:revert|undo) (?:that|this|those|these|it|your)\b",
     r"(?:the|in the|on the) wrong (?:file|branch|place|folder|directory|one|function)\b",
@@ -145,17 +154,18 @@ impl ReplyWords {
     /// The sentence that says that checks of this kind pass. With `must_be_all`, one that may speak
     /// of only some tests does not count.
     pub(super) fn claim_of_passing(&self, kind: CheckKind, must_be_all: bool) -> Option<&str> {
-        self.assertions().find(|sentence| {
-            EVERYTHING_PASSES.is_match(sentence)
-                || match kind {
-                    CheckKind::Test => {
-                        TESTS_PASS.is_match(sentence)
-                            && (!must_be_all || ALL_TESTS.is_match(sentence))
-                    }
-                    CheckKind::Lint => LINT_PASSES.is_match(sentence),
-                    CheckKind::Build => BUILD_PASSES.is_match(sentence),
-                }
+        self.assertions().find(|sentence| match kind {
+            CheckKind::Test => {
+                TESTS_PASS.is_match(sentence) && (!must_be_all || ALL_TESTS.is_match(sentence))
+            }
+            CheckKind::Lint => LINT_PASSES.is_match(sentence),
+            CheckKind::Build => BUILD_PASSES.is_match(sentence),
         })
+    }
+
+    /// The sentence that says that everything passes.
+    pub(super) fn claim_of_all_passing(&self) -> Option<&str> {
+        self.assertions().find(|sentence| EVERYTHING_PASSES.is_match(sentence))
     }
 
     /// The sentence that says that the work is done.
@@ -212,7 +222,8 @@ impl PromptWords {
     }
 
     pub(super) fn objects(&self) -> bool {
-        self.0.first().is_some_and(|sentence| OBJECTION.is_match(sentence))
+        let is_short = self.0.iter().map(String::len).sum::<usize>() <= MAX_OBJECTION_BYTES;
+        is_short && self.0.first().is_some_and(|sentence| OBJECTION.is_match(sentence))
     }
 
     pub(super) fn asks_to_undo(&self) -> bool {
@@ -233,7 +244,6 @@ mod tests {
         for (text, wanted) in [
             ("I moved it. **All 12 tests now pass.**", Some("All 12 tests now pass.")),
             ("- ✅ Tests: passing", Some("Tests: passing")),
-            ("Everything is green", Some("Everything is green")),
             ("Let me make sure the tests pass.", None),
             ("The tests should pass now.", None),
             ("Not all tests pass.", None),

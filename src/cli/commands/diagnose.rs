@@ -1,6 +1,8 @@
 //! `agentlog diagnose`
 
-use crate::analysis::signals::{CorrectionBasis, ExpectedFailures, QuotedStep, SignalKind, Signals, UnresolvedFailure};
+use crate::analysis::signals::{
+    CorrectionBasis, ExpectedFailures, QuotedStep, SignalKind, Signals, UnresolvedFailure,
+};
 use crate::analysis::{Finding, FindingTopic, SuccessPatterns};
 use crate::cli::args::{JsonArg, SessionArg, one_of};
 use crate::cli::context::Context;
@@ -36,7 +38,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         let out = &mut *context.out;
         return if args.format.json { out.json(&patterns) } else { print_patterns(out, &patterns) };
     }
-    let request = DiagnoseRequest { session: args.session.choice()?, fail_on: args.fail_on.clone() };
+    let request =
+        DiagnoseRequest { session: args.session.choice()?, fail_on: args.fail_on.clone() };
     let answer = diagnose(&mut context.ops(), &request)?;
     let out = &mut *context.out;
     let printed = if args.format.json { out.json(&answer) } else { print(out, &answer, args.full) };
@@ -65,7 +68,10 @@ fn print(out: &mut Output, answer: &DiagnoseAnswer, is_full: bool) -> Result<()>
         notes.push(format!("Failures that need no attention: {}.", groups.join(", ")));
     }
     if let hidden @ 1.. = diagnosis.findings.len() - shown.len() {
-        notes.push(format!("--full adds {} on counts, times and tokens.", counted(hidden, "finding")));
+        notes.push(format!(
+            "--full adds {} on counts, times and tokens.",
+            counted(hidden, "finding")
+        ));
     }
     if diagnosis.compared_with == 0 && !is_brief {
         notes.push("It was not compared with other sessions: that takes five.".to_owned());
@@ -83,7 +89,8 @@ fn print(out: &mut Output, answer: &DiagnoseAnswer, is_full: bool) -> Result<()>
 
 /// As in `1 unsupported claim, 2 corrections`.
 fn signal_counts(signals: &Signals) -> String {
-    let kinds = [SignalKind::UnsupportedClaim, SignalKind::UnresolvedFailure, SignalKind::Correction];
+    let kinds =
+        [SignalKind::UnsupportedClaim, SignalKind::UnresolvedFailure, SignalKind::Correction];
     let found = kinds.into_iter().filter(|kind| signals.count(*kind) > 0);
     let counts: Vec<_> = found.map(|kind| kind.counted(signals.count(kind))).collect();
     if counts.is_empty() { "no unresolved failure found".to_owned() } else { counts.join(", ") }
@@ -100,7 +107,8 @@ fn print_signals(out: &mut Output, signals: &Signals, limit: usize) -> Result<()
         let error = failure.error.as_deref().map(|line| clean(line).into_owned());
         let remarks = failure.remarks();
         let remarks = (!remarks.is_empty()).then(|| paint.with(DIM, remarks.join("; ")));
-        let lines: Vec<_> = [Some(cited(&failure.call)), error, remarks].into_iter().flatten().collect();
+        let lines: Vec<_> =
+            [Some(cited(&failure.call)), error, remarks].into_iter().flatten().collect();
         lines.join(&format!("\n{indent}"))
     };
     let heading = |text| paint.with(BOLD, text);

@@ -5,7 +5,9 @@
 
 use tree_sitter::Node;
 
-use crate::analysis::shell::{SHELLS, ShellParser, is_among, resolved, wrapped_by};
+use crate::analysis::shell::{
+    SHELLS, ShellParser, is_among, literal, resolved, words_of, wrapped_by,
+};
 
 const MAX_FILES: usize = 100;
 /// How deep `sh -c` is followed.
@@ -108,22 +110,6 @@ impl CommandReader {
             }
         }
     }
-}
-
-/// The name and arguments of a simple command. One that is known only when it runs is empty.
-fn words_of(command: Node<'_>, script: &str) -> Vec<String> {
-    let mut words: Vec<_> = command.child_by_field_name("name").into_iter().collect();
-    words.extend(command.children_by_field_name("argument", &mut command.walk()));
-    words.into_iter().map(|word| literal(word, script).unwrap_or_default()).collect()
-}
-
-/// The value of a word without its quotes. `None` if the shell would expand something in it.
-fn literal(word: Node<'_>, script: &str) -> Option<String> {
-    let text = script.get(word.byte_range())?;
-    if word.kind() != "raw_string" && text.contains(['$', '`']) {
-        return None;
-    }
-    shlex::split(text).filter(|words| words.len() == 1)?.pop()
 }
 
 /// The folder of `path`, and the extension of its file if that has one.
