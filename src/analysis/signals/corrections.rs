@@ -127,7 +127,7 @@ fn described(step: &RecordedStep, reader: &mut StepReader<'_>) -> Result<QuotedS
     let tool = reader.graph.name(step.seq);
     let words = match step.role {
         Role::Call if Effects::of_tool(tool).runs_commands() => {
-            reader.input(step)?.map(|input| command_text(tool, &input))
+            reader.input(step)?.and_then(|input| command_text(tool, &input))
         }
         Role::Call => Some(reader.file_names(step)?.join(", ")),
         _ => reader.text(step)?,

@@ -60,8 +60,10 @@ impl OpenCheck {
         let is_left_failing = ends_turn && self.is_in_this_turn && !self.is_excused;
         // Where it is not known which check failed, a claim about one of them may be true.
         let is_kind_known = self.details.suspects.iter().all(|check| check.kind == self.kind());
-        let of_passing = reply.claim_of_passing(self.kind(), self.has_narrower_pass);
+        // In the middle of a turn, "the test passes" is often said of another test.
+        let of_passing = reply.claim_of_passing(self.kind(), self.has_narrower_pass || !ends_turn);
         (of_passing.filter(|_| is_kind_known))
+            .or_else(|| reply.claim_of_all_passing().filter(|_| ends_turn && !self.is_excused))
             .or_else(|| reply.claim_of_being_done().filter(|_| is_left_failing))
     }
 }

@@ -74,6 +74,9 @@ fn follow_failures(steps: &[RecordedStep], reader: &mut StepReader<'_>) -> Resul
             Role::Interruption if graph.has_failed(step.seq) => {
                 failures.add_expected(ExpectedReason::Stopped, &[step.seq]);
             }
+            Role::Call if starts_agent(step) && was_interrupted(graph, &steps[at..]) => {
+                failures.add_expected(ExpectedReason::Stopped, &[step.seq]);
+            }
             Role::Call => {
                 let attempt = attempts.read(step, reader)?;
                 let is_unseen = (starts_agent(step) && !has_subagent_calls)
@@ -124,6 +127,16 @@ fn failed_step(
     let output = CallOutput::new(&reader.text(step)?.unwrap_or_default());
     let error = output.error_line().map(|line| one_line(line, QUOTE_WIDTH));
     Ok(Attempt { failure: Some(failure), error, ..Attempt::default() })
+}
+
+/// Whether the first of `steps` failed because a person interrupted it.
+fn was_interrupted(graph: &Graph, steps: &[RecordedStep]) -> bool {
+    let Some((call, later)) = steps.split_first() else { return false };
+    let is_next = |step: &&RecordedStep| {
+        graph.agent(step.seq).is_empty() && !matches!(step.role, Role::Call | Role::Other)
+    };
+    graph.has_failed(call.seq)
+        && later.iter().find(is_next).is_some_and(|step| step.role == Role::Interruption)
 }
 
 /// Whether the first of `steps` is the lead agent's last word before the person's next.
