@@ -30,8 +30,8 @@ mod unified_diff;
 
 pub(crate) use self::closing::close_session;
 pub(crate) use self::conversation::{Conversation, Ending, Said, SaidKind};
-pub(crate) use self::diagnosis::{Diagnosis, Finding, FindingTopic, diagnose};
 pub(crate) use self::description::{SessionDescription, command_as_typed, describe};
+pub(crate) use self::diagnosis::{Diagnosis, Finding, FindingTopic, diagnose};
 pub(crate) use self::diff::{Diff, DiffSide, diff};
 pub(crate) use self::gaps::gaps_of;
 pub(crate) use self::graph_data::add_shapes;

@@ -18,6 +18,8 @@ pub(crate) struct StoreHandle {
     store: Store,
     /// How long an operation waits for hooks that are still recording.
     hook_wait: Duration,
+    /// Whether requests come from a server's clients, who may not ask about any file on the machine.
+    is_served: bool,
 }
 
 impl StoreHandle {
@@ -29,7 +31,7 @@ impl StoreHandle {
 
     /// A handle on a store that is already open.
     pub(crate) fn of(store: Store) -> Self {
-        Self { store, hook_wait: Duration::from_secs(30) }
+        Self { store, hook_wait: Duration::from_secs(30), is_served: false }
     }
 
     /// Opens the nearest `.agentlog` from the current folder upward, or else a new one here.
@@ -41,12 +43,12 @@ impl StoreHandle {
 
     /// A handle that remembers nothing which this one has read, and an erasure may since have removed.
     pub(crate) fn reopen(&self) -> Self {
-        Self { store: self.store.reopen(), hook_wait: self.hook_wait }
+        Self { store: self.store.reopen(), ..*self }
     }
 
     /// Like [`StoreHandle::reopen`], for one request to a server, which must not wait long for a hook.
     pub(crate) fn for_request(&self) -> Self {
-        Self { hook_wait: Duration::from_secs(5), ..self.reopen() }
+        Self { hook_wait: Duration::from_secs(5), is_served: true, ..self.reopen() }
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -125,6 +127,20 @@ impl<'a> Context<'a> {
                 &"`agentlog import TRANSCRIPT` adds what is missing, and notes the gap in the log",
             );
         }
+    }
+
+    /// Refuses if a server's client asks about a `file` outside the store's project and the current folder.
+    ///
+    /// The links in its path must have been followed.
+    pub(super) fn require_readable(&self, file: &Path) -> Result<()> {
+        let folders = [self.handle.store.project().ok(), Path::new(".").canonicalize().ok()];
+        if !self.handle.is_served || folders.iter().flatten().any(|folder| file.starts_with(folder))
+        {
+            return Ok(());
+        }
+        Err(Error::usage(
+            "a server reads only the files of its own folder and of the store's project",
+        ))
     }
 
     /// The id of the session that `choice` means.

@@ -7,17 +7,20 @@ use std::num::NonZeroUsize;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::analysis::actions::Approval;
 use crate::analysis::cost::{CostGrouping, CostReport};
 use crate::error::{Error, Result, excerpt};
-use crate::event::ActionKind;
+use crate::event::{ActionKind, SessionId};
 use crate::fold::State;
 use crate::ops::audit::{AuditAnswer, AuditRequest, audit};
+use crate::ops::blame::{Blame, BlameRequest, blame};
 use crate::ops::cost::{CostRequest, cost};
 use crate::ops::search::{CallOutcome, Part, PatternOptions, SearchRequest, SearchResults, search};
 use crate::ops::sessions::{SessionList, SessionsRequest, sessions};
-use crate::ops::{Context, SessionFilter};
+use crate::ops::why::{WhyRequest, why};
+use crate::ops::{Context, SessionChoice, SessionFilter};
 
 /// How many hits a search gives unless it is told, and the most that it gives.
 const DEFAULT_HITS: usize = 50;
@@ -152,5 +155,53 @@ impl Question for CostQuestion {
 
     fn failures(answer: &CostReport) -> &[Error] {
         &answer.failures
+    }
+}
+
+/// Which lines to ask about.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct BlameQuestion {
+    /// A file in the server's folder, or in the store's project.
+    file: String,
+    /// Only these lines: `5`, `5,9` or `5,+3`.
+    lines: Option<String>,
+    /// The commit to read the file from. By default, it is read from the disk.
+    revision: Option<String>,
+    #[serde(flatten)]
+    filter: SessionFilter,
+}
+
+impl Question for BlameQuestion {
+    type Answer = Blame;
+
+    fn ask(self, context: &mut Context<'_>) -> Result<Blame> {
+        let Self { file, lines, revision, filter } = self;
+        let lines = lines.iter().map(|range| range.parse()).collect::<Result<_>>()?;
+        blame(
+            context,
+            &BlameRequest { file: file.into(), lines, revision, filter, preferred: None },
+        )
+    }
+}
+
+/// What to explain.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WhyQuestion {
+    /// A file that a step wrote, `FILE:LINE`, a commit, or a step's hash.
+    subject: String,
+    /// Look only in this session. By default, the whole store is looked in.
+    session: Option<SessionId>,
+}
+
+impl Question for WhyQuestion {
+    /// What `agentlog why --json` prints, whose fields depend on the kind of subject.
+    type Answer = Map<String, Value>;
+
+    fn ask(self, context: &mut Context<'_>) -> Result<Self::Answer> {
+        let session = self.session.map_or(SessionChoice::Current, SessionChoice::Only);
+        let explanation = why(context, &WhyRequest { session, subject: self.subject })?;
+        serde_json::to_value(explanation).and_then(serde_json::from_value).map_err(Error::encoding)
     }
 }

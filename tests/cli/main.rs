@@ -5,6 +5,7 @@
 mod agreement;
 mod append;
 mod audit;
+mod auditor;
 mod blame;
 mod changes;
 mod compatibility;

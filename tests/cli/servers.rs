@@ -42,7 +42,11 @@ pub struct Http {
 
 impl Http {
     pub fn start(sandbox: &Sandbox) -> Self {
-        let mut server = Server::start(sandbox, "serve --listen 0 --json");
+        Self::start_with(sandbox, "")
+    }
+
+    pub fn start_with(sandbox: &Sandbox, flags: &str) -> Self {
+        let mut server = Server::start(sandbox, &format!("serve --listen 0 --json {flags}"));
         let started = server.read_json();
         let [url, token] = ["url", "token"].map(|key| started[key].as_str().unwrap().to_owned());
         let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
@@ -51,6 +55,12 @@ impl Http {
 
     pub fn get(&self, path: &str) -> Value {
         self.send(self.client.get(format!("{}{path}", self.url))).unwrap()
+    }
+
+    /// An answer that is no JSON.
+    pub fn text(&self, path: &str) -> String {
+        let request = self.client.get(format!("{}{path}", self.url)).bearer_auth(&self.token);
+        request.send().unwrap().error_for_status().unwrap().text().unwrap()
     }
 
     /// The answer, or the message of a refusal.

@@ -22,5 +22,5 @@ mod versions;
 
 pub(crate) use self::attribution::{AttributedFile, Attribution, LineMatch, Obstacles};
 pub(crate) use self::commit_call::CommitEvidence;
-pub(crate) use self::project::Project;
+pub(crate) use self::project::{Project, without_links};
 pub(crate) use self::record::{FileRecord, Places, SessionSteps, StepId};

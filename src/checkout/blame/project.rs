@@ -122,7 +122,7 @@ fn as_text(bytes: Vec<u8>) -> Option<String> {
 }
 
 /// The whole path of `file`, with the links followed in as much of it as exists.
-fn without_links(file: &Path) -> Result<PathBuf> {
+pub(crate) fn without_links(file: &Path) -> Result<PathBuf> {
     let whole = std::path::absolute(file).map_err(|cause| Error::io("find", file, cause))?;
     let resolved = whole.ancestors().find_map(|start| {
         let rest = whole.strip_prefix(start).ok()?;

@@ -5,17 +5,19 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 
-use crate::cli::args::{KeyArg, SessionArg};
+use crate::cli::args::{FilterArgs, KeyArg, SessionArg};
 use crate::cli::context::Context;
 use crate::error::{Error, Result};
-use crate::ops::SessionFilter;
 use crate::ops::agent_trace::{AgentTraceRequest, export_agent_trace};
 use crate::ops::export::{
     ExportDestination, ExportFormat, ExportParquetRequest, ExportRequest, export, export_parquet,
 };
+use crate::ops::report::{SessionsReportRequest, report_on_sessions};
+use crate::ops::{self, SessionFilter};
 use crate::text::{clean_except, counted, decode};
 
 const PARQUET: &str = "parquet";
+const REPORT: &str = "report";
 const AGENT_TRACE: &str = "agent-trace";
 
 #[derive(clap::Args)]
@@ -36,14 +38,29 @@ pub(in crate::cli) struct Args {
     content: bool,
     #[command(flatten)]
     key: KeyArg,
+    /// For report: cover every session, or all that the flags below leave
+    #[arg(long, conflicts_with_all = ["session", "subject", "key"])]
+    all: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
+    let filter = SessionFilter { session: args.session.session.clone(), ..args.filter.filter()? };
+    if args.format == AGENT_TRACE && !args.all {
+        return run_agent_trace(args, filter, context);
+    }
+    if args.all || filter.needs_description() {
+        if args.format != REPORT || args.subject.is_some() || args.key.key.is_some() {
+            return Err(Error::usage(
+                "only report covers many sessions, and it then takes no REF or --key",
+            ));
+        }
+        let request = SessionsReportRequest { filter, with_content: args.content };
+        return write_out(args, context, |ops, to| report_on_sessions(ops, &request, to));
+    }
     if args.format == PARQUET {
         return run_parquet(args, context);
-    }
-    if args.format == AGENT_TRACE {
-        return run_agent_trace(args, context);
     }
     let request = ExportRequest {
         format: args.format.parse()?,
@@ -52,31 +69,37 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         with_content: args.content,
         key_file: args.key.key.clone(),
     };
+    write_out(args, context, |ops, to| export(ops, &request, to).map(drop))
+}
+
+/// Has `write` write to the file that was named, or else to standard output.
+fn write_out(
+    args: &Args,
+    context: &mut Context<'_>,
+    write: impl FnOnce(&mut ops::Context<'_>, ExportDestination<'_>) -> Result<()>,
+) -> Result<()> {
     if let Some(path) = &args.output {
-        export(&mut context.ops(), &request, ExportDestination::File(path))?;
+        write(&mut context.ops(), ExportDestination::File(path))
     } else if context.out.is_terminal {
         // Recorded text may hold control characters, which a terminal would act on.
         let mut bytes = Vec::new();
-        export(&mut context.ops(), &request, ExportDestination::Writer(&mut bytes))?;
+        write(&mut context.ops(), ExportDestination::Writer(&mut bytes))?;
         let text = decode(&bytes).replace("\r\n", "\n");
-        write!(context.out, "{}", clean_except(&text, &['\n']))?;
+        write!(context.out, "{}", clean_except(&text, &['\n']))
     } else {
         // `context.out` is busy hearing the operation's remarks, so this has a buffer of its own.
         let mut stdout = BufWriter::with_capacity(64 << 10, io::stdout());
-        export(&mut context.ops(), &request, ExportDestination::Writer(&mut stdout))?;
+        write(&mut context.ops(), ExportDestination::Writer(&mut stdout))
     }
-    Ok(())
 }
 
-fn run_agent_trace(args: &Args, context: &mut Context<'_>) -> Result<()> {
+fn run_agent_trace(args: &Args, filter: SessionFilter, context: &mut Context<'_>) -> Result<()> {
     let has_other_options = args.content || args.key.key.is_some();
     let Some(subject) = args.subject.clone().filter(|_| !has_other_options) else {
         return Err(Error::usage(
             "agent-trace needs a FILE or a COMMIT, and takes no --content or --key",
         ));
     };
-    let filter =
-        SessionFilter { session: args.session.session.clone(), ..SessionFilter::default() };
     let (request, mut bytes) = (AgentTraceRequest { subject, filter }, Vec::new());
     let destination = match &args.output {
         Some(path) => ExportDestination::File(path),

@@ -28,6 +28,9 @@ pub(in crate::cli) struct Args {
     /// Answer to this host name too, as behind a proxy
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
+    /// Let the token that may write also erase text, which cannot be undone
+    #[arg(long)]
+    allow_erase: bool,
     /// Refuse a body that is larger, packed or unpacked; at most 128M
     #[arg(long, value_name = "SIZE", default_value = "16M", value_parser = parse_body_size)]
     max_body: usize,
@@ -97,6 +100,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         max_body: args.max_body,
         max_requests: args.max_requests.into(),
         trace_wait: Some(args.trace_wait),
+        may_erase: args.allow_erase,
         warn: output::warn,
     };
     http::serve(store, listener, settings, || {

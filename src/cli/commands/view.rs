@@ -51,6 +51,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         max_body: 1 << 20,
         max_requests: 256,
         trace_wait: None,
+        may_erase: false,
         warn: output::warn,
     };
     http::serve(store, listener, settings, || {

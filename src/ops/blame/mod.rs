@@ -21,7 +21,7 @@ use self::limits::limits_of;
 pub(super) use self::sessions::SearchedSessions;
 use super::context::Context;
 use super::selection::SessionFilter;
-use crate::checkout::blame::{Attribution, Project};
+use crate::checkout::blame::{Attribution, Project, without_links};
 use crate::error::{Error, Result, excerpt};
 use crate::event::{SessionId, Timestamp};
 use crate::store::Store;
@@ -71,6 +71,7 @@ impl FromStr for LineRange {
 
 /// Finds the step that wrote each line of a file, in all the sessions that the filter leaves.
 pub(crate) fn blame(context: &mut Context<'_>, request: &BlameRequest) -> Result<Blame> {
+    context.require_readable(&without_links(&request.file)?)?;
     let (store_project, revision) = (context.store().project().ok(), request.revision.as_deref());
     let (project, file) = Project::with_file(&request.file, revision, store_project)?;
     let length = file.text.lines().count();

@@ -27,7 +27,7 @@ pub(in crate::ops) struct SearchedSessions<'a> {
 impl<'a> SearchedSessions<'a> {
     pub(in crate::ops) fn open(context: &mut Context<'a>, filter: &SessionFilter) -> Result<Self> {
         let store = context.store();
-        let Selection { scope, mut failures } = select(context, filter)?;
+        let Selection { scope, mut failures, .. } = select(context, filter)?;
         let (mut sessions, mut steps) = (Vec::new(), Vec::new());
         for session in scope.sessions {
             match steps_of(store, &session) {

@@ -21,6 +21,8 @@ pub(crate) struct ServerSettings {
     pub(crate) max_requests: usize,
     /// How long a trace may be silent before it is filed as far as it goes. `None` takes no traces.
     pub(crate) trace_wait: Option<Duration>,
+    /// Whether the token that may write may also erase.
+    pub(crate) may_erase: bool,
     /// Gets what the operator should know.
     pub(crate) warn: fn(&str),
 }

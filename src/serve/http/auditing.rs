@@ -8,17 +8,21 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::app::AppState;
-use super::failure::HttpResult;
+use super::body::Body;
+use super::failure::{Failure, HttpResult, json_response};
 use super::params::{Query, SessionPath};
 use super::route::{NoQuery, Route};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ops::changes::{ChangesAnswer, ChangesRequest};
 use crate::ops::diagnose::{DiagnoseAnswer, DiagnoseRequest};
+use crate::ops::erase::{EraseMatchingRequest, EraseMode, Erased, erase_matching};
 use crate::ops::export::{ExportDestination, ExportRequest};
 use crate::ops::report::{SessionsReportRequest, report_on_sessions};
 use crate::ops::{self, Context, SessionChoice, SessionFilter, StoreHandle};
 use crate::serve::answer::{WithWarnings, call, call_quietly};
-use crate::serve::questions::{AuditQuestion, CostQuestion, SearchQuestion};
+use crate::serve::questions::{
+    AuditQuestion, BlameQuestion, CostQuestion, SearchQuestion, WhyQuestion,
+};
 
 const ERRORS: &[StatusCode] = &[StatusCode::BAD_REQUEST, StatusCode::NOT_FOUND];
 
@@ -29,6 +33,12 @@ pub(super) fn routes() -> Vec<Route> {
             .errors(ERRORS),
         Route::question::<AuditQuestion>("/v1/actions")
             .named("audit", "What agents did to the world, and who allowed it")
+            .errors(ERRORS),
+        Route::question::<BlameQuestion>("/v1/blame")
+            .named("blame", "The step, session, prompt and trust state of each line of a file")
+            .errors(ERRORS),
+        Route::question::<WhyQuestion>("/v1/why")
+            .named("why", "What `agentlog why --json` prints for a file, a line, a commit or a step")
             .errors(ERRORS),
         Route::question::<CostQuestion>("/v1/cost")
             .named("getCost", "What the model calls cost, by session, model, day or project")
@@ -47,6 +57,12 @@ pub(super) fn routes() -> Vec<Route> {
                 "description": "The report.",
                 "content": { "text/markdown": { "schema": { "type": "string" } } },
             } } })),
+        Route::post("/v1/erasures", erase)
+            .named("eraseMatching", "Erase a text from all content, and keep copies without it")
+            .body::<EraseBody>()
+            .answer::<WithWarnings<Erased>>()
+            .errors(&[StatusCode::UNPROCESSABLE_ENTITY])
+            .details(json!({ "description": "Without `serve --allow-erase`, only a dry run is allowed." })),
     ]
 }
 
@@ -104,4 +120,43 @@ fn write_report(context: &mut Context<'_>, query: ReportQuery, out: &mut Vec<u8>
     let (format, session) = ("report".parse()?, SessionChoice::Only(session));
     let request = ExportRequest { format, session, lineage_of: None, with_content, key_file: None };
     ops::export::export(context, &request, out).map(drop)
+}
+
+/// A text to erase.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct EraseBody {
+    /// The text, which is found in any letter case, and is stored nowhere.
+    matching: String,
+    /// Only say what would be erased.
+    #[serde(default)]
+    dry_run: bool,
+    /// Who erases. It is needed unless this is a dry run.
+    by: Option<String>,
+    /// Why. It is needed unless this is a dry run, and stays in the log.
+    reason: Option<String>,
+}
+
+async fn erase(State(app): AppState, body: Body) -> HttpResult {
+    let EraseBody { matching, dry_run, by, reason } = body.parse()?;
+    let is_given = |text: &String| !text.trim().is_empty();
+    let mode = match by.filter(is_given).zip(reason.filter(is_given)) {
+        _ if dry_run => EraseMode::DryRun,
+        // The token that may write is given to agents, which must not be able to destroy their record.
+        _ if !app.settings.may_erase => {
+            let error =
+                Error::refused("this server may not erase").hint("start it with --allow-erase");
+            return Err(Failure::new(StatusCode::FORBIDDEN, error));
+        }
+        Some((by, reason)) => EraseMode::Erase { by, reason },
+        None => return Err(Error::usage("an erasure needs `by` and `reason`").into()),
+    };
+    let request = EraseMatchingRequest { text: matching, mode };
+    app.with_store(move |store| {
+        let mut erased = call(store, |context| erase_matching(context, &request))
+            .map_err(Failure::refusal_as(StatusCode::UNPROCESSABLE_ENTITY))?;
+        erased.warnings.extend(erased.answer.problems.iter().map(ToString::to_string));
+        Ok(json_response(&erased))
+    })
+    .await
 }

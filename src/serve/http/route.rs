@@ -87,7 +87,7 @@ impl Route {
             let body = body.parse()?;
             app.with_store(move |store| Ok(json_response(&handler(store, path, body)?))).await
         };
-        Self { body: Some(B::json_schema), ..Self::post(path, handler).answer::<A>() }
+        Self::post(path, handler).body::<B>().answer::<A>()
     }
 
     fn new(path: &'static str, handler: MethodRouter<Arc<App>>) -> Self {
@@ -111,6 +111,10 @@ impl Route {
 
     pub(super) fn query<Q: JsonSchema>(self) -> Self {
         Self { query: Some(Q::json_schema), ..self }
+    }
+
+    pub(super) fn body<B: JsonSchema>(self) -> Self {
+        Self { body: Some(B::json_schema), ..self }
     }
 
     pub(super) fn answer<A: JsonSchema>(self) -> Self {

@@ -9,7 +9,9 @@ use crate::error::Result;
 use crate::ops::Context;
 use crate::ops::changes::{ChangesRequest, changes};
 use crate::ops::diagnose::{DiagnoseRequest, diagnose};
-use crate::serve::questions::{AuditQuestion, CostQuestion, SearchQuestion, SessionsQuestion};
+use crate::serve::questions::{
+    AuditQuestion, BlameQuestion, CostQuestion, SearchQuestion, SessionsQuestion, WhyQuestion,
+};
 
 pub(super) fn all() -> Vec<OfferedTool> {
     vec![
@@ -24,6 +26,14 @@ pub(super) fn all() -> Vec<OfferedTool> {
         OfferedTool::question::<AuditQuestion>(
             "audit",
             "Pushes, deletions, installs, network use, reads of secrets and the like, and who allowed each.",
+        ),
+        OfferedTool::question::<BlameQuestion>(
+            "blame",
+            "For each line of a file, the step that wrote it, with its session, prompt and trust state.",
+        ),
+        OfferedTool::question::<WhyQuestion>(
+            "why",
+            "The steps and prompts behind a file, one of its lines or a commit, in any session.",
         ),
         OfferedTool::question::<CostQuestion>(
             "cost",
