@@ -11,7 +11,13 @@ use crate::text::{clean, clip, counted};
 pub(in crate::cli) fn print_reproduction(out: &mut Output, run: &Reproduction) -> Result<()> {
     let id = out.paint.with(BOLD, clip(&run.run_id, 60));
     if run.reproduced {
-        writeln!(out, "{id}: every step reproduced ({} compared)", counted(run.compared, "step"))?;
+        // Where a value was not hashed, a difference in it could not have been seen.
+        let finding = if run.compared_roughly > 0 {
+            "no difference was found"
+        } else {
+            "every step reproduced"
+        };
+        writeln!(out, "{id}: {finding} ({} compared)", counted(run.compared, "step"))?;
         if run.compared_roughly > 0 {
             writeln!(
                 out,
