@@ -107,6 +107,7 @@ pub(crate) enum Reason {
     OutsideProject,
     ContentMissing,
     Binary,
+    TooLarge,
     MaskedChange,
     EarlierTextUnknown,
     EditNotApplied,
@@ -122,6 +123,9 @@ pub(crate) enum Reason {
     ChangedByCommand,
     ProgramBefore,
     PartlyFollowed,
+    FromNumberedLines,
+    MayBeRedacted,
+    RecordHasGap,
     AssumedNew,
     WithoutDropped,
     ModeUnknown,
@@ -143,6 +147,7 @@ impl Reason {
             Self::OutsideProject => "outside the project",
             Self::ContentMissing => "its content was not kept, or was erased",
             Self::Binary => "binary, or not UTF-8",
+            Self::TooLarge => "larger than 16 MiB",
             Self::MaskedChange => {
                 "masked or erased text is in its name, or in or beside the change"
             }
@@ -166,6 +171,13 @@ impl Reason {
                 "it changed after a program ran, before the agent first edited it"
             }
             Self::PartlyFollowed => "a text between its first and its last is unknown",
+            Self::FromNumberedLines => "its text was rebuilt from the numbered lines of a read",
+            Self::MayBeRedacted => {
+                "has the word REDACTED, so the source may have been altered before the import"
+            }
+            Self::RecordHasGap => {
+                "part of the source could not be read, and may hold another change"
+            }
             Self::AssumedNew => "taken to be new, though it may have replaced a file",
             Self::WithoutDropped => "worked out without a change that a fork dropped",
             Self::ModeUnknown => "its mode was set, and may have been the same before",

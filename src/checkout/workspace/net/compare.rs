@@ -11,10 +11,15 @@ use crate::checkout::workspace::files::{
     FileBody, MaskedText, NO_EARLIER_TEXT, NOT_REPEATABLE, NOT_TEXT, READ_IN_PART, WorkspaceFile,
 };
 use crate::event::ContentId;
+use crate::event::own::GapCause;
 use crate::fold::{Graph, Seq};
 
 /// How the text starts that stands for a secret, and for what an erasure took out.
-const MASKS: [&str; 2] = ["[masked:", "[erased"];
+const MASKS: [&str; 2] = ["[masked:", "_ERASED_"];
+/// What other tools commonly put in the place of a secret.
+const FOREIGN_MASK: &str = "REDACTED";
+/// A larger file is not compared.
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// A file from start to end, under one name or two.
 struct FileChange {
@@ -104,6 +109,11 @@ impl FileChange {
                 command.filter(|step| history.was_named_by_command && !graph.is_dropped(*step))?;
             doubts = BTreeMap::from([(Reason::ResultUnknown, command)]);
         } else {
+            let lost_records =
+                [GapCause::RecordSkipped, GapCause::SourceCutShort, GapCause::CallNotFound];
+            if graph.gaps().any(|(cause, _)| lost_records.iter().any(|lost| lost.name() == cause)) {
+                doubts.extend(steps.last().map(|step| (Reason::RecordHasGap, *step)));
+            }
             doubts.extend(dropped.first().map(|step| (Reason::WithoutDropped, *step)));
             doubts.extend(sweep.map(|sweep| match sweep.kind {
                 Sweep::Git | Sweep::Writer => (Reason::CommandAfter, sweep.step),
@@ -131,6 +141,13 @@ impl FileChange {
             _ if self.old_path != self.path => ChangeKind::Renamed,
             (true, true) => ChangeKind::Unknown,
             (true, false) => ChangeKind::Added,
+            // The command that wrote it first may have created it.
+            (false, _)
+                if self.doubts.contains_key(&Reason::CommandBefore)
+                    && matches!(self.first.body, FileBody::Unknown(_)) =>
+            {
+                ChangeKind::Unknown
+            }
             (false, true) => ChangeKind::Deleted,
             (false, false) => ChangeKind::Modified,
         }
@@ -149,6 +166,10 @@ impl FileChange {
         let mut text_of = |file: &WorkspaceFile, step: Seq| {
             let text = match &file.body {
                 FileBody::Absent => Ok(MaskedText::default()),
+                FileBody::Stored(item) if item.size > MAX_FILE_BYTES => {
+                    self.doubts.insert(Reason::TooLarge, step);
+                    return None;
+                }
                 body => files.workspace.text_of(Some(body.clone())),
             };
             let reason = match text {
@@ -164,6 +185,9 @@ impl FileChange {
         let first = text_of(&self.first, first_step);
         let (last, first) = (text_of(&self.last, self.lost_at.unwrap_or(last_step))?, first?);
         let hunks = Hunks::between(&first.text, &last.text);
+        if hunks.text.contains(FOREIGN_MASK) {
+            self.doubts.insert(Reason::MayBeRedacted, last_step);
+        }
         if first.is_masked || last.is_masked {
             let is_in_hunks = MASKS.iter().any(|mask| hunks.text.contains(mask));
             let reason = if is_in_hunks { Reason::MaskedChange } else { Reason::Masked };
@@ -199,8 +223,12 @@ impl FileChange {
             self.doubts.insert(Reason::ResultUnknown, step);
             change = ChangeKind::Unknown;
         }
+        let step = self.steps.first().or(self.doubts.values().next()).copied();
+        let is_masked = |path: &&str| MASKS.iter().any(|mask| path.contains(mask));
+        if [old_path, path].iter().flatten().any(is_masked) {
+            self.doubts.extend(step.map(|step| (Reason::MaskedChange, step)));
+        }
         if path.is_none() {
-            let step = self.steps.first().or(self.doubts.values().next()).copied();
             self.doubts = step.map(|step| (Reason::OutsideProject, step)).into_iter().collect();
         }
         let certainty = self.doubts.keys().next().map_or(Certainty::Exact, |it| it.certainty());

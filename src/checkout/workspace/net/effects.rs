@@ -29,11 +29,13 @@ impl CommandRun<'_> {
                 self.may_write(&name(&to));
             }
             FileEffect::Moved { from, to } => self.rename(&name(&from), &name(&to)),
-            FileEffect::Removed(path) if !self.is_observed => self.remove(&name(&path)),
+            FileEffect::Removed { path, is_forced } if !self.is_observed => {
+                self.remove(&name(&path), is_forced)
+            }
             FileEffect::ModeSet { path, executable } if !self.is_observed => {
                 self.set_mode(&name(&path), executable);
             }
-            FileEffect::Removed(path)
+            FileEffect::Removed { path, .. }
             | FileEffect::ModeSet { path, .. }
             | FileEffect::MayWrite(path) => {
                 self.may_write(&name(&path));
@@ -97,11 +99,13 @@ impl CommandRun<'_> {
         }
     }
 
-    fn remove(&mut self, path: &str) {
+    fn remove(&mut self, path: &str, is_forced: bool) {
         let mut paths = self.files_in(path);
         if !paths.is_empty() {
             // The folder may have held other files too.
             self.sweep(Sweep::Program);
+        } else if is_forced && self.files.body(path).is_none() {
+            self.may_write(path);
         } else if self.is_followed(path) {
             paths.push(path.to_owned());
         }

@@ -1,17 +1,16 @@
 //! Goes through a session's calls and snapshots, and builds the history of each file.
 
-use std::collections::BTreeMap;
-
 use super::answer::Reason;
 use super::effects::CommandRun;
 use super::history::{FileHistories, Likeness, SweepingStep};
 use super::listed::ListedStep;
+use super::numbered::text_of_whole_read;
 use super::programs::Sweep;
 use super::root::Root;
 use super::shell::{FileEffect, ScriptReader};
 use super::tools::CommandCall;
-use crate::checkout::workspace::changes::{Snapshot, SnapshotState, ToolCall, WorkspaceChange};
-use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT, Workspace};
+use crate::checkout::workspace::changes::{ToolCall, WorkspaceChange};
+use crate::checkout::workspace::files::{FileBody, MaskedText, NO_EARLIER_TEXT, Workspace};
 use crate::checkout::workspace::merge::KeptFiles;
 use crate::checkout::workspace::names::{FolderCopy, is_of_windows, plain, relative_to};
 use crate::checkout::written::NOT_STORED;
@@ -24,17 +23,14 @@ use crate::session::OpenSession;
 /// How Claude Code's `Write` starts its result when there was no file, and when there was one.
 const FILE_CREATED: &str = "File created successfully";
 const FILE_UPDATED: &str = "The file ";
+/// What Claude Code says when a person altered an edit, so that its input is not what was written.
+const USER_MODIFIED: &str = "user modified your proposed";
 /// What Codex says of a patch that it refused as a whole.
 const PATCH_REFUSED: &str = "verification failed";
 
 /// Builds the histories of a session's files.
 pub(super) struct Follower<'a> {
     pub(super) files: FileHistories,
-    pub(super) steps_without_paths: Vec<Seq>,
-    /// The steps that may have changed unnamed files, and that no snapshot has followed.
-    pub(super) unobserved: Vec<Seq>,
-    /// Such steps that came before a listing, which shows how the files are and not what changed.
-    pub(super) unobserved_before_hooks: Vec<Seq>,
     session: &'a OpenSession,
     root: &'a Root,
     /// The folder in which the session began, if that is known.
@@ -56,10 +52,7 @@ impl<'a> Follower<'a> {
     ) -> Self {
         let causes = [GapCause::SubagentNotFound.name(), GapCause::SubagentInPart.name()];
         Self {
-            files: FileHistories { workspace, by_path: BTreeMap::new(), sweeps: Vec::new() },
-            steps_without_paths: Vec::new(),
-            unobserved: Vec::new(),
-            unobserved_before_hooks: Vec::new(),
+            files: FileHistories::new(workspace),
             session,
             root,
             project,
@@ -72,8 +65,10 @@ impl<'a> Follower<'a> {
 
     pub(super) fn take_listed(&mut self, listed: &ListedStep) {
         listed.apply_to(&mut self.files);
-        self.steps_without_paths.retain(|step| *step != listed.step || listed.files.is_empty());
-        self.unobserved.extend(listed.has_unseen_process.then_some(listed.step));
+        self.files
+            .steps_without_paths
+            .retain(|step| *step != listed.step || listed.files.is_empty());
+        self.files.unobserved.extend(listed.has_unseen_process.then_some(listed.step));
     }
 
     /// Moves on to the moment after `change`.
@@ -89,7 +84,7 @@ impl<'a> Follower<'a> {
             self.before_call(call, step, &paths)?;
         }
         if let Some(snapshot) = &change.snapshot {
-            self.before_snapshot(snapshot, change, &paths);
+            self.files.before_snapshot(snapshot, change, &paths);
         }
         let is_listing = change.snapshot.as_ref().is_some_and(|snapshot| snapshot.folder.is_some());
         let workspace = &mut self.files.workspace;
@@ -121,7 +116,7 @@ impl<'a> Follower<'a> {
             self.after_call(call, change, &paths, is_dropped)?;
         }
         if change.snapshot.is_some() {
-            self.after_snapshot(is_listing);
+            self.files.after_snapshot(is_listing);
         }
         Ok(())
     }
@@ -135,10 +130,10 @@ impl<'a> Follower<'a> {
         let names_files =
             Effects::of_tool(&call.tool).changes_named_files() || !call.paths.is_empty();
         if !is_read && names_files && paths.len() < call.paths.len().max(1) {
-            self.steps_without_paths.push(step);
+            self.files.steps_without_paths.push(step);
         }
         let output = if call.tool == "Write" && call.before.is_none() {
-            self.output_of(step)?
+            self.output_of(step)?.text
         } else {
             String::new()
         };
@@ -162,7 +157,7 @@ impl<'a> Follower<'a> {
                 None => {}
             }
             if is_read {
-                self.files.of(path);
+                self.learn_from_numbered_lines(call, step, path)?;
                 continue;
             }
             let existed =
@@ -170,15 +165,31 @@ impl<'a> Follower<'a> {
             if !existed && self.files.body(path).is_none() {
                 self.files.of(path).doubt(Reason::AssumedNew, step);
             }
-            if call.paths.iter().any(|path| path.masked) {
-                self.files.of(path).doubt(Reason::MaskedChange, step);
-            }
+
             if is_of_windows(path) && !self.files.workspace.is_watched(path) {
                 self.files.of(path).doubt(Reason::LineEndsUnknown, step);
             }
             let earlier =
                 if existed { FileBody::Unknown(NO_EARLIER_TEXT) } else { FileBody::Absent };
             self.files.begin_change(path, step, earlier);
+        }
+        Ok(())
+    }
+
+    /// Takes the text of a file from the output of a read, if nothing better is known of it.
+    fn learn_from_numbered_lines(&mut self, read: &ToolCall, step: Seq, path: &str) -> Result<()> {
+        let is_untouched = self.files.of(path).first.is_none();
+        if !is_untouched || !matches!(self.files.body(path), None | Some(FileBody::Unknown(_))) {
+            return Ok(());
+        }
+        let input = read
+            .input
+            .and_then(|input| self.files.workspace.read_text(input).ok())
+            .unwrap_or_default();
+        let output = self.output_of(step)?;
+        if let Some(text) = text_of_whole_read(&input.text, &output.text) {
+            self.files.observe(path, FileBody::Computed(MaskedText { text, ..output }), step);
+            self.files.of(path).doubt(Reason::FromNumberedLines, step);
         }
         Ok(())
     }
@@ -196,14 +207,21 @@ impl<'a> Follower<'a> {
             let is_delegation = graph.effects(step).names().any(|name| name == "agent");
             if is_delegation && self.lacks_subagent {
                 self.files.sweeps.push(SweepingStep { kind: Sweep::Program, step });
-                self.unobserved.push(step);
+                self.files.unobserved.push(step);
             }
             return Ok(());
         }
         let input = call.input.and_then(|input| self.files.workspace.read_text(input).ok());
         let mut effects = Vec::new();
         if call.succeeded {
+            let output = if paths.is_empty() { String::new() } else { self.output_of(step)?.text };
+            let was_altered =
+                output.lines().next().is_some_and(|line| line.contains(USER_MODIFIED));
             for path in paths {
+                if was_altered {
+                    self.files.of(path).doubt(Reason::ChangedByOthers, step);
+                }
+
                 if input.is_none()
                     && !(change.snapshot.is_some() && self.files.workspace.is_watched(path))
                 {
@@ -217,7 +235,7 @@ impl<'a> Follower<'a> {
             let is_atomic =
                 ["Write", "Edit", "MultiEdit", "NotebookEdit"].contains(&call.tool.as_str());
             let wrote_nothing = graph.has_failed(step)
-                && (is_atomic || self.output_of(step)?.contains(PATCH_REFUSED));
+                && (is_atomic || self.output_of(step)?.text.contains(PATCH_REFUSED));
             effects
                 .extend(paths.iter().filter(|_| !wrote_nothing).cloned().map(FileEffect::MayWrite));
         }
@@ -235,7 +253,7 @@ impl<'a> Follower<'a> {
         let (sweeps, is_observed) = (self.files.sweeps.len(), change.snapshot.is_some());
         let mut run = CommandRun { files: &mut self.files, root: self.root, step, is_observed };
         effects.into_iter().for_each(|effect| run.apply(effect));
-        self.unobserved.extend((self.files.sweeps.len() > sweeps).then_some(step));
+        self.files.unobserved.extend((self.files.sweeps.len() > sweeps).then_some(step));
         Ok(())
     }
 
@@ -243,70 +261,6 @@ impl<'a> Follower<'a> {
     fn was_created_by(&mut self, path: &str, step: Seq) -> bool {
         let history = self.files.of(path);
         history.steps == [step] && history.began_absent() && history.moved_from.is_none()
-    }
-
-    /// Notes who changed each file that `snapshot` lists, other than the `named` files of its call.
-    fn before_snapshot(&mut self, snapshot: &Snapshot, change: &WorkspaceChange, named: &[String]) {
-        let step = change.step.unwrap_or_default();
-        let is_listing = snapshot.folder.is_some();
-        let command =
-            change.call.as_ref().filter(|call| call.is_command && !is_listing).map(|_| step);
-        // A command that had no snapshot of its own shows in the next one.
-        let earlier_command = self.unobserved.last().copied().filter(|_| !is_listing);
-        for file in &snapshot.files {
-            let Some(path) = self.files.workspace.read_path(file.path) else {
-                self.steps_without_paths.extend(command);
-                continue;
-            };
-            let seen = match file.state {
-                SnapshotState::Stored { bytes, .. } => FileBody::Stored(bytes),
-                SnapshotState::Absent => FileBody::Absent,
-                SnapshotState::Skipped | SnapshotState::Unsettled => FileBody::Unknown(NOT_STORED),
-            };
-            let suspect = self.files.by_path.get(&path).and_then(|history| history.suspect);
-            if named.contains(&path) && change.call.as_ref().is_some_and(|call| call.succeeded) {
-            } else if let Some(command) = command {
-                self.files.begin_change(&path, command, FileBody::Absent);
-            } else if let Some(command) = suspect.or(earlier_command).filter(|_| !is_listing) {
-                self.files.of(&path).suspect = None;
-                self.files.begin_change(&path, command, FileBody::Absent);
-                let reason = if suspect.is_some() {
-                    Reason::ChangedByCommand
-                } else {
-                    Reason::ChangedByOthers
-                };
-                self.files.of(&path).doubt(reason, command);
-            } else if change.call.is_some() && !is_listing {
-                // Calls that run side by side share a snapshot, so this may be the agent's work too.
-                if self.files.compare(&path, &seen) != Likeness::Same {
-                    self.files.begin_change(&path, step, FileBody::Absent);
-                    self.files.of(&path).doubt(Reason::ChangedByOthers, step);
-                }
-            } else if self.files.is_changed(&path) {
-                self.files.observe(&path, seen, step);
-            }
-            if file.path.masked && self.files.is_changed(&path) {
-                self.files.of(&path).doubt(Reason::MaskedChange, step);
-            }
-        }
-    }
-
-    /// Lifts the doubts that a snapshot answers: it would have listed any change to a watched file.
-    fn after_snapshot(&mut self, is_listing: bool) {
-        let FileHistories { workspace, by_path, sweeps } = &mut self.files;
-        for (_, history) in by_path.iter_mut().filter(|(path, _)| workspace.is_watched(path)) {
-            if is_listing {
-                history.was_watched_late |= history.first.is_some();
-            } else if !history.was_watched_late {
-                history.doubts.remove(&Reason::AssumedNew);
-                history.doubts.remove(&Reason::LineEndsUnknown);
-            }
-            (history.suspect, history.sweeps_before) = (None, sweeps.len());
-        }
-        if is_listing {
-            self.unobserved_before_hooks.append(&mut self.unobserved);
-        }
-        self.unobserved.clear();
     }
 
     /// Puts the files that a fork kept in the place of the real ones.
@@ -339,13 +293,10 @@ impl<'a> Follower<'a> {
     }
 
     /// The result of the call at `step`. It is empty if that cannot be had.
-    fn output_of(&mut self, step: Seq) -> Result<String> {
+    fn output_of(&mut self, step: Seq) -> Result<MaskedText> {
         let events = self.session.with_amendments(step)?;
         let output = events.iter().rev().find_map(|event| event.get().content_named("output"));
-        Ok(output
-            .and_then(|item| self.files.workspace.read_text(item).ok())
-            .unwrap_or_default()
-            .text)
+        Ok(output.and_then(|item| self.files.workspace.read_text(item).ok()).unwrap_or_default())
     }
 
     /// The files that had to exist for the call at `step` to succeed.

@@ -65,9 +65,26 @@ pub(super) struct FileHistories {
     pub(super) workspace: Workspace,
     pub(super) by_path: BTreeMap<String, FileHistory>,
     pub(super) sweeps: Vec<SweepingStep>,
+    /// The steps that wrote files whose names cannot be had.
+    pub(super) steps_without_paths: Vec<Seq>,
+    /// The steps that may have changed unnamed files, and that no snapshot has followed.
+    pub(super) unobserved: Vec<Seq>,
+    /// Such steps that came before a listing, which shows how the files are and not what changed.
+    pub(super) unobserved_before_hooks: Vec<Seq>,
 }
 
 impl FileHistories {
+    pub(super) fn new(workspace: Workspace) -> Self {
+        Self {
+            workspace,
+            by_path: BTreeMap::new(),
+            sweeps: Vec::new(),
+            steps_without_paths: Vec::new(),
+            unobserved: Vec::new(),
+            unobserved_before_hooks: Vec::new(),
+        }
+    }
+
     pub(super) fn of(&mut self, path: &str) -> &mut FileHistory {
         self.by_path.entry(path.to_owned()).or_default()
     }
@@ -119,6 +136,9 @@ impl FileHistories {
         let kind = sweep.map(|sweep| sweep.kind);
         let sweeping_step = sweep.map_or(step, |sweep| sweep.step);
         let history = self.of(path);
+        if !is_changed {
+            history.doubts.remove(&Reason::FromNumberedLines);
+        }
         match (&likeness, history.suspect) {
             (Likeness::Same, _) => return self.settle(path),
             (Likeness::Unknown, None) if history.holds_unseen_original => {

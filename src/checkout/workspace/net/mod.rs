@@ -11,9 +11,11 @@ mod follow;
 mod git_patch;
 mod history;
 mod listed;
+mod numbered;
 mod programs;
 mod root;
 mod shell;
+mod snapshots;
 mod tools;
 
 pub(crate) use self::answer::{Certainty, ChangeKind, ChangedFile, NetChange, RootSource};
@@ -74,6 +76,7 @@ pub(crate) fn net_change(
     follower.leave_dropped_behind();
     listed.for_each(|step| follower.take_listed(step));
 
+    let files = follower.files;
     let hashes = |mut steps: Vec<Seq>| {
         steps.retain(|step| !graph.is_dropped(*step));
         steps.sort_unstable();
@@ -88,10 +91,10 @@ pub(crate) fn net_change(
         removed: 0,
         files: Vec::new(),
         changed_back: Vec::new(),
-        steps_without_paths: hashes(follower.steps_without_paths),
-        unobserved_steps: hashes([follower.unobserved_before_hooks, follower.unobserved].concat()),
+        steps_without_paths: hashes(files.steps_without_paths.clone()),
+        unobserved_steps: hashes([&files.unobserved_before_hooks[..], &files.unobserved].concat()),
     };
-    compare::add_files(&mut net, follower.files, &root, graph);
+    compare::add_files(&mut net, files, &root, graph);
     Ok(net)
 }
 

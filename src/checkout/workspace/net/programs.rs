@@ -132,7 +132,7 @@ fn git_behaviour(words: &[String]) -> Behaviour<'_> {
         "restore" if has("--staged -S") && !has("--worktree -W") => Behaviour::Nothing,
         "restore" if !has("--source -s") => Behaviour::Writes(files),
         "reset" if !has("--hard --merge --keep") => Behaviour::Nothing,
-        "stash" | "worktree" if has("list show") => Behaviour::Nothing,
+        "stash" | "worktree" if has("clear drop list show") => Behaviour::Nothing,
         "apply" if has("--check") => Behaviour::Nothing,
         action if is_among(GIT_REPLACES_FILES, action) => Behaviour::Sweeps(Sweep::Git),
         // A commit runs the repository's hooks, and an alias may run anything.

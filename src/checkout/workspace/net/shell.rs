@@ -22,8 +22,8 @@ const UNKNOWN_WORD: &str = "$";
 /// Something that a command did to files, or may have done.
 #[derive(Debug, PartialEq)]
 pub(super) enum FileEffect {
-    /// It removed this file or folder.
-    Removed(String),
+    /// It removed this file or folder, which need not have been there if it was forced.
+    Removed { path: String, is_forced: bool },
     /// It gave a file another name.
     Moved { from: String, to: String },
     /// It set or cleared the executable bit of a file.
@@ -198,7 +198,13 @@ impl ScriptReader {
         let extension =
             |word: &str| std::path::Path::new(word).extension().is_some() && !word.ends_with('/');
         match (program, &words[..]) {
-            ("rm", _) => words.iter().map(|word| path(word).map(FileEffect::Removed)).collect(),
+            ("rm", _) => {
+                let is_forced = arguments.iter().any(|word| is_among("-f -rf -fr", word));
+                words
+                    .iter()
+                    .map(|word| Some(FileEffect::Removed { path: path(word)?, is_forced }))
+                    .collect()
+            }
             // A name with no extension may be that of a folder.
             ("mv", [from, to]) if extension(from) && extension(to) => {
                 Some(vec![FileEffect::Moved { from: path(from)?, to: path(to)? }])
@@ -288,7 +294,7 @@ mod tests {
     fn effects(text: &str) -> String {
         let script = Script { text: text.into(), folder: Some("/p".into()), succeeded: true };
         let describe = |effect: FileEffect| match effect {
-            FileEffect::Removed(path) => format!("-{path}"),
+            FileEffect::Removed { path, .. } => format!("-{path}"),
             FileEffect::Moved { from, to } => format!("{from}>{to}"),
             FileEffect::ModeSet { path, executable } => format!("{path}:{executable}"),
             FileEffect::MayWrite(path) => format!("?{path}"),

@@ -31,7 +31,15 @@ impl CommandCall<'_> {
         match self.scripts(input) {
             Some(scripts) => scripts.iter().flat_map(|script| reader.effects_of(script)).collect(),
             None if is_named_as_reader(self.tool) => vec![sweep(Sweep::Program)],
-            None => vec![FileEffect::MayWriteMentioned(input.to_owned()), sweep(Sweep::Program)],
+            None => {
+                let text = match serde_json::from_str(input) {
+                    Ok(arguments) if !Effects::of_tool(self.tool).runs_commands() => {
+                        paths_in(&arguments)
+                    }
+                    _ => input.to_owned(),
+                };
+                vec![FileEffect::MayWriteMentioned(text), sweep(Sweep::Program)]
+            }
         }
     }
 
@@ -88,6 +96,22 @@ impl CommandCall<'_> {
 fn string_field(code: &str, name: &str) -> Option<String> {
     let value = code.split_once(name)?.1.trim_start_matches(['"', ' ']).strip_prefix(':')?;
     serde_json::Deserializer::from_str(value).into_iter().next()?.ok()
+}
+
+/// The arguments of a tool that may be paths or code, one to a line. Prose that mentions a file is left out.
+fn paths_in(arguments: &Value) -> String {
+    let of_field = |(name, value): (&String, &Value)| match value.as_str() {
+        Some(text) if is_among("cmd code command script", name) || name.contains("path") => {
+            format!("{text}\n")
+        }
+        _ => paths_in(value),
+    };
+    match arguments {
+        Value::String(text) if !text.contains(char::is_whitespace) => format!("{text}\n"),
+        Value::Array(items) => items.iter().map(paths_in).collect(),
+        Value::Object(fields) => fields.iter().map(of_field).collect(),
+        _ => String::new(),
+    }
 }
 
 /// Whether the name of a tool says that it only looks, as `mcp__files__read_text` does.
