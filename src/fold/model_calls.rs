@@ -92,19 +92,27 @@ pub(crate) struct ModelCallsFold {
 }
 
 impl ModelCallsFold {
-    /// The calls in log order, without those whose tokens are in the total of a turn or a run.
-    pub(crate) fn calls(&self) -> impl Iterator<Item = (EventHash, &ModelCall)> {
-        let end_of_total = |call: &ModelCall| match call.extent {
-            UsageExtent::Call | UsageExtent::Step => None,
-            UsageExtent::Turn => Some(call.seq),
-            UsageExtent::Run => Some(Seq::MAX),
-        };
-        let totalled_until = self.calls.values().filter_map(end_of_total).max().unwrap_or(0);
-        let counts = move |call: &ModelCall| match call.usage.tokens {
-            Some(_) => call.usage.call_count() > 0,
-            None => call.extent.is_call() && call.seq >= totalled_until,
-        };
-        self.calls.iter().filter(move |(_, call)| counts(call)).map(|(hash, call)| (*hash, call))
+    /// The calls in log order. Those whose tokens are in the total of a turn or a run are left out,
+    /// and the step with that total stands for them.
+    pub(crate) fn calls(&self) -> impl Iterator<Item = (EventHash, ModelCall)> {
+        let of_extent = |extent| self.calls.values().filter(move |call| call.extent == extent);
+        let run_total = of_extent(UsageExtent::Run).next().map(|call| call.seq);
+        let last_turn = of_extent(UsageExtent::Turn).next_back().map(|call| call.seq);
+        let without_tokens =
+            of_extent(UsageExtent::Call).filter(|call| call.usage.tokens.is_none());
+        let calls_in_run = 1 + without_tokens.count() as u64;
+        self.calls.iter().filter_map(move |(hash, call)| {
+            let stated = call.usage.call_count();
+            let count = match &call.usage.tokens {
+                _ if Some(call.seq) == run_total => stated.max(calls_in_run),
+                Some(tokens) => stated.max(tokens.buckets().iter().any(|n| *n > Some(0)).into()),
+                None if run_total.is_some() || Some(call.seq) < last_turn => 0,
+                None if call.extent.is_call() => stated,
+                None => 0,
+            };
+            let counted = || ModelCall { usage: call.usage.with_call_count(count), ..call.clone() };
+            (count > 0).then(|| (*hash, counted()))
+        })
     }
 
     /// The causes of the open gaps that may hide calls, of those noted at `first` or later.

@@ -30,6 +30,11 @@ impl StepUsage {
         count.is_some() || amendment.usage.is_some()
     }
 
+    /// A copy that stands for `count` calls.
+    pub(super) fn with_call_count(&self, count: u64) -> Self {
+        Self { call_count: Some(count.try_into().unwrap_or(u32::MAX)), ..self.clone() }
+    }
+
     /// How many model calls it stands for.
     pub(crate) fn call_count(&self) -> u64 {
         self.call_count.unwrap_or(1).into()

@@ -106,6 +106,15 @@ fn the_tokens_of_a_turn_stand_for_its_responses_at_the_standard_rates() {
 }
 
 #[test]
+fn the_tokens_of_a_run_stand_for_all_its_calls() {
+    let sandbox = Sandbox::new();
+    let total = json!({ "model": HAIKU, "usage": { "input": 1_000_000 }, "usage_of_run": true });
+    append(&sandbox, "s", &[total, json!({}), json!({})].map(|data| call_on("2026-06-01", data)));
+    let rows = &sandbox.json("cost")["rows"];
+    assert_eq!(columns(rows, &["/usd", "/calls", "/unpriced_calls"]), json!([[1.0, 3, 0]]));
+}
+
+#[test]
 fn rows_are_sessions_models_days_or_projects() {
     let sandbox = Sandbox::new();
     let usage = |millions: u64| json!({ "input_tokens": millions * 1_000_000, "output_tokens": 0 });

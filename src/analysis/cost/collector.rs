@@ -37,10 +37,10 @@ impl<Owner: Copy> CallCollector<Owner> {
             let is_counted = call.seq >= first;
             if let Some(held) = self.held.get_mut(&hash) {
                 if is_counted || call.amended_at >= Some(first) {
-                    held.call.usage = call.usage.clone();
+                    held.call.usage = call.usage;
                 }
             } else if is_counted && call.repeat_key.is_none_or(|key| self.repeat_keys.insert(key)) {
-                self.held.insert(hash, CountedCall { hash, call: call.clone(), owner });
+                self.held.insert(hash, CountedCall { hash, call, owner });
             }
         }
     }

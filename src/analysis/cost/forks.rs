@@ -69,7 +69,7 @@ impl ForkCost {
                 // An earlier fork dropped it, or a later run did its work again.
                 _ => continue,
             };
-            total.add(&prices.charge(call));
+            total.add(&prices.charge(&call));
         }
         Ok(Some(fork))
     }

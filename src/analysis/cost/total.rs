@@ -13,7 +13,7 @@ pub(crate) struct Cost {
     /// US dollars, for the calls that have a price.
     #[serde(serialize_with = "rounded")]
     pub(crate) usd: f64,
-    /// How many calls there were. The tokens of a whole turn or run count as one.
+    /// How many calls there were. The tokens of a whole turn count as one.
     pub(crate) calls: u64,
     /// How many of them have no price. They are not in `usd`, and were not free.
     pub(crate) unpriced_calls: u64,
@@ -93,7 +93,7 @@ impl Cost {
             (self.estimated_calls, "the tokens are estimates"),
             (
                 self.undercounted_calls,
-                "a count of tokens is missing or may be too low; Claude Code can save a placeholder for output",
+                "the tokens may be too low: a count is missing, or is Claude Code's, which can save a placeholder for output",
             ),
             (
                 self.calls_without_cache_split,
