@@ -81,7 +81,24 @@ fn a_call_with_no_price_is_counted_until_the_settings_give_one() {
         json!({ "usage": usage }),
     ];
     append(&sandbox, "s", &events.map(|data| call_on("2026-03-02", data)));
-    insta::assert_snapshot!(sandbox.transcript(&["cost --by model"]), @"");
+    insta::assert_snapshot!(sandbox.transcript(&["cost --by model"]), @r"
+    $ agentlog cost --by model
+        cost  calls  unpriced  dearest call  model
+     ~$1.00+      3         2  #1__________  claude-haiku-4-5
+    unpriced      1         1                (not recorded)
+    unpriced      3         3                local\x1b
+
+    Total: about $1.00 or more, with 6 unpriced calls
+    7 calls at the list prices of nnnn-nn-nn
+
+    Unpriced:
+      3 calls of local\x1b: the model has no price (first #2__________ in s)
+      1 call: no model was recorded (first #3__________ in s)
+      1 call of claude-haiku-4-5: no tokens were recorded (first #4__________ in s)
+      1 call of claude-haiku-4-5: the price lacks a rate for its cache, searches, tier or region (first #5__________ in s)
+    ! note: for 1 call, the tokens are estimates
+    ! hint: [prices] in config.toml adds prices, aliases and an `unnamed_model`
+    ");
 
     let settings = "[prices]\nunnamed_model = 'gpt-4o'
         [[prices.models]]\nnames = [\"local\\u001b\"]\ninput = 10\noutput = 0";
