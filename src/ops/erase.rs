@@ -73,6 +73,8 @@ pub(crate) struct Erased {
 pub(crate) struct FinishedErasure {
     /// Whether there was such an erasure.
     pub(crate) was_under_way: bool,
+    /// Whether damage keeps it from being finished.
+    pub(crate) stays_unfinished: bool,
     /// What could not be done.
     pub(crate) problems: Vec<Error>,
 }
@@ -141,6 +143,7 @@ pub(crate) fn finish_erasure(context: &mut Context<'_>) -> Result<FinishedErasur
     let problems = governance::finish_erasure(store)?;
     Ok(FinishedErasure {
         was_under_way: was_removing || problems.is_some(),
+        stays_unfinished: store.is_erasing(),
         problems: problems.unwrap_or_default(),
     })
 }

@@ -206,6 +206,22 @@ fn a_remote_and_other_stores_follow() {
 }
 
 #[test]
+fn the_digests_of_a_scanned_run_go_with_the_text() {
+    let sandbox = Sandbox::new();
+    let step = |run: &str, name: &str, content: Value| {
+        let data = json!({ "name": name, "run_id": run });
+        format!("{}\n", json!({ "event": "noted", "data": data, "content": content }))
+    };
+    let lines = step("one", "load", json!({ "result": "Zelphine", "record": "first" }))
+        + &step("one", "count", json!({ "result": "8", "record": "second" }))
+        + &step("two", "other", json!({ "result": "9", "record": "third" }));
+    sandbox.ok_with("append -s s", &lines);
+    assert_eq!(sandbox.json(ERASE)["matching"]["digests"].as_array().unwrap().len(), 2);
+    assert!(refusal(&sandbox, "cat s@1 record").contains("was erased"));
+    assert_eq!([sandbox.ok("cat s@1 result"), sandbox.ok("cat s@2 record")], ["8", "third"]);
+}
+
+#[test]
 fn verify_finds_a_copy_that_no_log_records() {
     let sandbox = imported();
     let files =

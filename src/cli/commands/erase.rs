@@ -134,7 +134,9 @@ fn read_text() -> Result<String> {
 
 fn run_finish(context: &mut Context<'_>) -> Result<()> {
     let finished = finish_erasure(&mut context.ops())?;
-    let outcome = if finished.was_under_way {
+    let outcome = if finished.stays_unfinished {
+        "The erasure is not finished."
+    } else if finished.was_under_way {
         "The erasure is finished."
     } else {
         "No erasure was under way."

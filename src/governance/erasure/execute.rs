@@ -195,6 +195,9 @@ fn erase_and_record(
     let Attribution { by, reason } = Attribution::checked(store, by, reason)?;
     let _lock = store.lock_erasures()?;
     let mut problems = resume_unfinished(store)?;
+    if store.is_erasing() {
+        return Err(stays_unfinished());
+    }
     let copies = prepare()?;
     if !plan.items.is_empty() {
         let erasure = PendingErasure { by, reason, items: plan.items.clone(), copies, shared };
@@ -222,6 +225,8 @@ fn resume_unfinished(store: &Store) -> Result<Vec<Error>> {
 }
 
 /// Takes every step of an erasure that has begun, and then marks it as ended.
+///
+/// It stays unfinished while damage keeps a copy from being recorded, so that the copy is not lost.
 fn complete(store: &Store, erasure: &PendingErasure) -> Result<Vec<Error>> {
     remove_content(store, erasure)?;
     // Damage in one session or archive must not keep the content in all the others.
@@ -247,30 +252,45 @@ fn complete(store: &Store, erasure: &PendingErasure) -> Result<Vec<Error>> {
         let recorded = recorded.map(|held| links.extend(held.iter().map(|it| (it.ids(), *it))));
         tolerate_damage(recorded, &format!("the erasure is not recorded in {session}"))?;
     }
-    link_copies(store, erasure, &links.into_values().collect::<Vec<_>>())?;
+    let unrecorded = link_copies(store, erasure, &links.into_values().collect::<Vec<_>>())?;
     for path in store.archive_files()? {
         let scrubbed = keeping_current.scrub_archive(&path, &erasure.items);
         tolerate_damage(scrubbed, "an archive may still hold the content")?;
     }
     store.forget_unpacked();
+    if !unrecorded.is_empty() {
+        if !problems.is_empty() {
+            problems.push(stays_unfinished());
+            return Ok(problems);
+        }
+        // No session uses them, and no later erasure of their originals would reach them.
+        store.content().purge(&unrecorded)?;
+    }
     store.end_erasure()?;
     tracing::debug!(items = erasure.items.len(), problems = problems.len(), "erased");
     Ok(problems)
 }
 
-/// Lets readers find the copies, now that the logs hold `links`.
-///
-/// A copy that no log records is removed, since no later erasure of its original would reach it.
-fn link_copies(store: &Store, erasure: &PendingErasure, links: &[CopyLink]) -> Result<()> {
+fn stays_unfinished() -> Error {
+    Error::refused("an erasure stays unfinished, since a damaged session cannot record its copies")
+        .hint("mend or remove what `agentlog verify` names, and run `agentlog erase --finish`")
+}
+
+/// Lets readers find the copies, now that the logs hold `links`. Returns the copies that no log
+/// records, each with its size.
+fn link_copies(
+    store: &Store,
+    erasure: &PendingErasure,
+    links: &[CopyLink],
+) -> Result<BTreeMap<ContentId, u64>> {
     if erasure.copies.is_empty() {
-        return Ok(());
+        return Ok(BTreeMap::new());
     }
     let mut content = store.content();
     content.link_copies(links)?;
     let linked: BTreeSet<_> = content.all_links()?.into_iter().map(|(_, copy)| copy).collect();
     let unlinked = erasure.copies.values().filter(|copy| !linked.contains(&copy.id));
-    let unlinked: BTreeMap<_, _> = unlinked.map(|copy| (copy.id, copy.size)).collect();
-    if unlinked.is_empty() { Ok(()) } else { content.purge(&unlinked) }
+    Ok(unlinked.map(|copy| (copy.id, copy.size)).collect())
 }
 
 /// Writes a tombstone for each item, so that no restore or pull can add it again, and stores the

@@ -252,8 +252,8 @@ fn a_writer_and_a_reader_that_were_open_before_an_erasure_see_it() {
 
 #[test]
 fn an_erasure_of_text_that_is_cut_short_is_finished_without_it_and_loses_no_copy() {
+    let text = ErasedText::new("zelphine").unwrap();
     let erase_name = |store: &Store| {
-        let text = ErasedText::new("zelphine")?;
         let search = TextSearch::of(store, &text)?;
         erase_text(store, &ErasurePlan::of_text(store, &search)?, &text, &search, "dpo", "asked")
     };
@@ -270,6 +270,8 @@ fn an_erasure_of_text_that_is_cut_short_is_finished_without_it_and_loses_no_copy
         let has_ended = run(&scratch, disk, crash, erase_name).is_some();
         let store = scratch.through(unsynced()).unwrap();
         let was_under_way = finish_erasure(&store).unwrap().is_some();
+        // The next writer replaces a head that the crash garbled.
+        scratch.append("s", &steps(1));
         let is_copy = store.content().is_copy(&items[0]).unwrap();
         assert!(is_copy || !(has_ended || was_under_way));
         let expected = if is_copy { "output of _ERASED_" } else { "output of Zelphine" };
@@ -280,6 +282,23 @@ fn an_erasure_of_text_that_is_cut_short_is_finished_without_it_and_loses_no_copy
         assert_eq!(stored, [expected.as_bytes()]);
         assert!(!store.has_staged_copies());
         assert_eq!(scratch.damage(), Vec::<String>::new());
-        assert_eq!(scratch.events("s").len(), if is_copy { 3 } else { 1 });
+        assert_eq!(scratch.events("s").len(), if is_copy { 4 } else { 2 });
     });
+}
+
+#[test]
+fn an_erasure_of_text_waits_for_a_session_that_cannot_record_its_copy() {
+    let scratch = Scratch::new();
+    scratch.append("s", &with_content("Zelphine")[9..10]);
+    let (store, text) = (&scratch.store, ErasedText::new("zelphine").unwrap());
+    let search = TextSearch::of(store, &text).unwrap();
+    let plan = ErasurePlan::of_text(store, &search).unwrap();
+    std::fs::write(scratch.path("sessions/s/head"), "garbled").unwrap();
+    assert_eq!(ErasurePlan::of_text(store, &search).unwrap().blockers.len(), 1);
+    assert_eq!(erase_text(store, &plan, &text, &search, "dpo", "asked").unwrap().len(), 2);
+    assert!(store.is_erasing());
+
+    scratch.append("s", &steps(1));
+    assert_eq!(finish_erasure(store).unwrap().map(|problems| problems.len()), Some(0));
+    assert_eq!(verify_store(store).unwrap().content_copied, 1);
 }
