@@ -84,6 +84,10 @@ fn only_a_claim_that_the_record_contradicts_is_unsupported() {
     for (session, claims) in [
         (failing().reply("Done, the rate is 20."), json!(["Done, the rate is 20."])),
         (edit(failing(), "a.js").reply("The tests pass."), json!(["The tests pass."])),
+        (
+            failing().shell("jest | tail", "jest: command not found").reply("Done."),
+            json!(["Done."]),
+        ),
         (failing().reply("Done, but one test still fails."), json!([])),
         (failing().reply("I will make the tests pass."), json!([])),
         (failing().prompt("Rename it").reply("Done."), json!([])),

@@ -45,8 +45,7 @@ impl Finding {
     /// The signals say more of its failures and refusals, and its size says little of how it went.
     pub(crate) fn matters_in_conversation(&self) -> bool {
         match self.topic {
-            FindingTopic::Errors | FindingTopic::Anomalies => false,
-            FindingTopic::Loops => self.kind == "same_call",
+            FindingTopic::Errors | FindingTopic::Loops | FindingTopic::Anomalies => false,
             FindingTopic::Decisions => self.kind != "refusals",
             FindingTopic::Data => true,
         }

@@ -77,6 +77,7 @@ fn likeliest_step(
         (at.map(|at| &profile.steps[at]).filter(needs_review), reason)
     };
     let of_failures = [
+        (first_cited(FindingTopic::Loops), "it starts a run of failing calls"),
         (
             unrecovered(profile).into_iter().find(needs_review),
             "it failed, and no later step with the same name and the very same arguments worked",
@@ -87,7 +88,6 @@ fn likeliest_step(
     // In a conversation most failures are expected, and the signals tell which are not.
     let mut candidates: Vec<_> =
         signalled_steps(signals).into_iter().map(awaiting_review).collect();
-    candidates.push((first_cited(FindingTopic::Loops), "it starts a run of failing calls"));
     candidates.extend(of_failures.into_iter().filter(|_| !signals.is_conversation));
     candidates.extend([
         (

@@ -27,7 +27,7 @@ pub(crate) struct Signals {
     pub(crate) unread_steps: usize,
     /// A clause for each reason why these lists may lack something.
     pub(crate) limits: Vec<String>,
-    /// Whether an agent was given a prompt whose text is there, and answered it.
+    /// Whether it is a conversation with an agent, and its content is there.
     #[serde(skip)]
     pub(crate) is_conversation: bool,
 }

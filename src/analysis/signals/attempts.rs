@@ -213,7 +213,10 @@ impl EndedCommand<'_> {
             let ends_conflict = self.line.actions().any(|name| ENDS_CONFLICT.contains(&name));
             let files = self.line.written.iter().cloned().map(Goal::File);
             let reached = programs.chain(files).chain(ends_conflict.then_some(Goal::Merge));
-            return Attempt { reached: reached.collect(), passed: checks, ..attempt };
+            // A pipe also hides that the check was never started.
+            let has_run = !self.is_malformed() || self.output.shows_passing_tests();
+            let passed = if has_run { checks } else { Vec::new() };
+            return Attempt { reached: reached.collect(), passed, ..attempt };
         }
         // In `a && b`, the work is done once `b` has worked, whichever of them failed.
         attempt.failure = Some(match programs.last() {
@@ -222,7 +225,12 @@ impl EndedCommand<'_> {
             }
             Some(_) if self.output.says_conflict() => Failure::Missed(Goal::Merge),
             Some(goal) => Failure::Missed(goal),
-            None => Failure::Expected(ExpectedReason::Lookup),
+            None => match self.line.written.last() {
+                Some(file) if self.output.says_denied() => {
+                    Failure::Missed(Goal::File(file.clone()))
+                }
+                _ => Failure::Expected(ExpectedReason::Lookup),
+            },
         });
         if self.is_search_without_match() || self.output.shows_passing_tests() {
             attempt.passed = checks;

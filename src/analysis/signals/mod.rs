@@ -39,13 +39,7 @@ pub(crate) fn signals_of(store: &Store, session: &OpenSession) -> Result<Signals
     let mut reader = StepReader::new(&session.graph, store.content());
     let mut signals = follow_failures(&steps, &mut reader)?.finish(&reader);
     signals.corrections = corrections::corrections(&steps, &mut reader)?;
-    let mut has_prompt = false;
-    for prompt in steps.iter().filter(|step| step.role == Role::Prompt) {
-        has_prompt |= reader.text(prompt)?.is_some();
-    }
-    has_prompt |=
-        reader.unread_count() == 0 && steps.iter().any(|it| it.role == Role::ClientPrompt);
-    signals.is_conversation = has_prompt && steps.iter().any(|step| step.role == Role::Reply);
+    signals.is_conversation = is_conversation(&steps, &mut reader)?;
     signals.unread_steps = reader.unread_count();
     if signals.unread_steps > 0 {
         signals.limits.push(format!(
@@ -55,6 +49,21 @@ pub(crate) fn signals_of(store: &Store, session: &OpenSession) -> Result<Signals
     }
     signals.limits.extend(gaps_of(session));
     Ok(signals)
+}
+
+/// Whether a model answered, and the text of a prompt is there. Some records hold no prompts: those
+/// count if the agent ran commands, and no content is missing.
+fn is_conversation(steps: &[RecordedStep], reader: &mut StepReader<'_>) -> Result<bool> {
+    let mut has_prompt = false;
+    for prompt in steps.iter().filter(|step| step.role == Role::Prompt) {
+        has_prompt |= reader.text(prompt)?.is_some();
+    }
+    let is_of_agent = |step: &RecordedStep| match step.role {
+        Role::Call => step.input.is_some() && reader.graph.effects(step.seq).runs_commands(),
+        role => role == Role::ClientPrompt,
+    };
+    let has_agent = has_prompt || (reader.unread_count() == 0 && steps.iter().any(is_of_agent));
+    Ok(has_agent && steps.iter().any(|step| step.role == Role::Reply))
 }
 
 /// Goes through `steps` in order, and follows each failure.

@@ -42,7 +42,7 @@ static DIAGNOSTIC: Pattern = Pattern::new(
         r"\S+\.\w+:\d+:\d+: (?:[A-Z]{1,4}\d{3,4}\b|[CWEF]: )",
         r"\S+\(\d+,\d+\): error ",
         r"\S+\.\w+:\[\d+,\d+\] ",
-        r"error(?:\[E\d+\]: |: could not compile)",
+        r"error(?:\[E\d+\]: |: could not compile|: aborting due to)",
         r"\d+:\d+\s+error\s",
         r"✖ \d+ problems? \([1-9]",
         r"Found [1-9]\d* errors?(?:\.?$| in | \(\d+ fixed, [1-9])",
@@ -75,6 +75,8 @@ static TESTS_PASSED: Pattern = Pattern::new(
 /// Says that a call was not understood, or had nothing to do.
 static MALFORMED: Pattern = Pattern::words(&[
     r"command not found",
+    r"sh: \d+: \S+: not found",
+    r"Agent type \S+ not found",
     r"(?:unknown|unrecognized|invalid|illegal) (?:flag|option|argument|command|skill)",
     r"usage:",
     r"parse error near",
@@ -88,6 +90,12 @@ static MALFORMED: Pattern = Pattern::words(&[
 
 static CONFLICT: Pattern =
     Pattern::new("(?m)^", &[r"CONFLICT \(", "Automatic merge failed", "error: could not apply"]);
+static DENIED: Pattern = Pattern::words(&[
+    "permission denied",
+    "operation not permitted",
+    "read-only file system",
+    "no space left",
+]);
 static INTERRUPTED: Pattern = Pattern::new(
     r"(?m)^",
     &[r"\[Request interrupted by user", r"Interrupted by user", r"aborted by user"],
@@ -121,7 +129,16 @@ static HEADER: Pattern = Pattern::new(
 );
 static ERROR_WORD: Pattern = Pattern::new(
     "(?i)",
-    &[r"error\b", r"exception\b", r"\bfatal\b", r"\bfail", r"\brejected\b", r"\bdenied\b", "✗"],
+    &[
+        r"error\b",
+        r"exception\b",
+        r"\bfatal\b",
+        r"\bfail",
+        r"\brejected\b",
+        r"\bdenied\b",
+        r"\bnot found\b",
+        "✗",
+    ],
 );
 
 /// What a call returned, as plain lines.
@@ -191,6 +208,11 @@ impl CallOutput {
 
     pub(super) fn says_conflict(&self) -> bool {
         CONFLICT.is_match(&self.0)
+    }
+
+    /// Whether it says that the system did not let a file be written.
+    pub(super) fn says_denied(&self) -> bool {
+        DENIED.is_match(&self.0)
     }
 
     pub(super) fn says_interrupted(&self) -> bool {

@@ -27,7 +27,7 @@ const TASK_RUNNERS: &str = "npm, pnpm, yarn, bun, deno, make, just, task, mise, 
 const INTERPRETERS: &str = "bash, sh, zsh, python, node, ruby, perl, php, tsx";
 /// Commands that change nothing, and whose failure is an answer.
 const LOOKUPS: &str = "[, [[, ack, ag, awk, basename, cat, cd, cmp, column, comm, command, cut, date, \
-    df, diff, dirname, du, echo, egrep, env, exit, export, false, fd, fgrep, file, find, grep, head, \
+    df, diff, dirname, du, echo, egrep, env, export, fd, fgrep, file, find, grep, head, \
     hexdump, jq, less, ls, lsof, nl, od, pgrep, printenv, printf, ps, pwd, readlink, realpath, rg, sed, \
     set, sleep, sort, stat, strings, tail, tee, test, tr, tree, true, type, uniq, wc, whereis, which, \
     xxd, yq, git blame, git branch, git cat-file, git check-ignore, git config, git describe, git diff, \

@@ -32,10 +32,10 @@ static EVERYTHING_PASSES: Pattern = Pattern::words(&[
 static WORK_IS_DONE: Pattern = Pattern::new(
     r"(?i)",
     &[
-        r"^(?:all )?(?:done|fixed|implemented)\b",
+        r"^(?:all (?:changes )?)?(?:done|fixed|implemented)\b",
         r"\b(?:is|are|has been|have been)(?: now)? (?:fixed|done|complete|resolved|working|ready)\b",
         r"\bI(?:'ve| have)?(?: successfully)? (?:fixed|implemented|completed|resolved)\b",
-        r"\b(?:everything|it) (?:now )?works\b",
+        r"^(?:everything|it) (?:now )?works\b",
     ],
 );
 /// Makes a sentence a plan, a condition or a denial.

@@ -69,7 +69,7 @@ fn print(out: &mut Output, answer: &DiagnoseAnswer, is_full: bool) -> Result<()>
     }
     if let hidden @ 1.. = diagnosis.findings.len() - shown.len() {
         notes.push(format!(
-            "--full adds {} on counts, times and tokens.",
+            "--full adds {} on counts, loops, times and tokens.",
             counted(hidden, "finding")
         ));
     }
@@ -119,7 +119,11 @@ fn print_signals(out: &mut Output, signals: &Signals, limit: usize) -> Result<()
     let mut failures: Vec<_> = signals.unresolved_failures.iter().collect();
     failures.sort_by_key(|failure| failure.check.is_none());
     out.section(&heading("Unresolved failures"), failures.into_iter(), limit, |failure| {
-        Ok(failed(failure, "    "))
+        let mut shown = signals.unsupported_claims.iter().take(limit);
+        Ok(match shown.any(|claim| claim.failure.call.hash == failure.call.hash) {
+            true => format!("{} (as above)", cited(&failure.call)),
+            false => failed(failure, "    "),
+        })
     })?;
     let mut corrections: Vec<_> = signals.corrections.iter().collect();
     corrections.sort_by_key(|correction| correction.basis == CorrectionBasis::Stopped);
