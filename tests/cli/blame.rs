@@ -22,7 +22,9 @@ impl Project {
 
     /// A session in this folder, on that day of March 2026.
     fn session(&self, id: &str, day: u32) -> Transcript {
-        Transcript::new(id, &self.folder).on(&format!("2026-03-{day:02}")).prompt(&format!("Task {id}"))
+        Transcript::new(id, &self.folder)
+            .on(&format!("2026-03-{day:02}"))
+            .prompt(&format!("Task {id}"))
     }
 
     fn import(&self, session: Transcript) {
@@ -74,7 +76,11 @@ trait FileTools {
 
 impl FileTools for Transcript {
     fn create(self, file: &str, text: &str) -> Self {
-        self.call("Write", json!({ "file_path": file, "content": text }), "File created successfully")
+        self.call(
+            "Write",
+            json!({ "file_path": file, "content": text }),
+            "File created successfully",
+        )
     }
 
     fn overwrite(self, file: &str, before: Option<&str>, text: &str) -> Self {
@@ -92,7 +98,8 @@ impl FileTools for Transcript {
 #[test]
 fn each_line_gets_its_step_session_prompt_and_state() {
     let project = Project::new();
-    project.import(project.session("a", 1).create("t.py", "def total(rows):\n  return sum(rows)\n"));
+    project
+        .import(project.session("a", 1).create("t.py", "def total(rows):\n  return sum(rows)\n"));
     let second = project.session("b", 2).reply("Yes").prompt("Round it");
     project.import(second.edit("t.py", None, "sum(rows)", "round(sum(rows))").prompt("Thanks"));
     project.save("t.py", "# mine\r\ndef total(rows):\r\n\treturn  round(sum(rows))\r\n");
@@ -108,9 +115,14 @@ fn each_line_gets_its_step_session_prompt_and_state() {
     assert_eq!(project.blame("t.py --since 2026-03-02"), "- - -");
 
     let line = project.sandbox.json("why t.py:3");
-    assert_eq!((&line["hash"], &line["producer"]["verdict"]), (&lines[2]["hash"], &json!("failed")));
+    assert_eq!(
+        (&line["hash"], &line["producer"]["verdict"]),
+        (&lines[2]["hash"], &json!("failed"))
+    );
     assert_eq!(project.sandbox.json("why t.py:1")["producer"], Value::Null);
-    for refused in ["blame t.py -L 4", "blame t.py -L 3,2", "why t.py:0", "blame .", "blame t.py --rev x"] {
+    for refused in
+        ["blame t.py -L 4", "blame t.py -L 3,2", "why t.py:0", "blame .", "blame t.py --rev x"]
+    {
         assert!(!project.sandbox.call(refused, b"").status.success(), "{refused}");
     }
 }
@@ -138,7 +150,9 @@ fn a_step_gets_no_line_that_it_only_kept_moved_or_failed_to_write() {
 #[test]
 fn a_brace_or_a_blank_line_needs_its_neighbours() {
     let project = Project::new();
-    project.import(project.session("a", 1).create("f.c", "f() {\n  a();\n}\n\ng() {\n  b();\n}\n\nh();\n"));
+    project.import(
+        project.session("a", 1).create("f.c", "f() {\n  a();\n}\n\ng() {\n  b();\n}\n\nh();\n"),
+    );
     project.save("f.c", "f() {\n  a();\n}\n\nmine() {\n  c();\n}\n\nend();\n");
     assert_eq!(project.blame("f.c"), "a a a a - - - - -");
 }
@@ -197,9 +211,16 @@ fn a_copy_of_the_project_counts_and_another_project_does_not() {
     let project = Project::new();
     let before = "alpha\nbeta\ngamma\n";
     let in_folder = |id, folder| Transcript::new(id, folder).prompt("Go");
-    project.import(in_folder("copy", r"C:\work\x").edit(r"src\f", Some(before), "beta", "beta\nours"));
-    project.import(in_folder("other", "/srv/other").create("src/f", "import os\nelse\nwhere\nfar\n"));
-    project.import(project.session("below", 3).create("vendor/src/f", "alpha\nbeta\nours\ngamma\n"));
+    project.import(in_folder("copy", r"C:\work\x").edit(
+        r"src\f",
+        Some(before),
+        "beta",
+        "beta\nours",
+    ));
+    project
+        .import(in_folder("other", "/srv/other").create("src/f", "import os\nelse\nwhere\nfar\n"));
+    project
+        .import(project.session("below", 3).create("vendor/src/f", "alpha\nbeta\nours\ngamma\n"));
     project.save("src/f", "import os\nalpha\nbeta\nours\ngamma\n");
     project.save("vendor/src/f", "alpha\nbeta\nours\ngamma\n");
     assert_eq!(project.blame("src/f"), "- - - copy -");
@@ -210,7 +231,9 @@ fn a_copy_of_the_project_counts_and_another_project_does_not() {
 #[test]
 fn a_forks_distrust_is_shown_and_its_dropped_steps_are_marked() {
     let project = Project::new();
-    project.import(project.session("a", 1).create("f", "x = 1\ny = 1\n").edit("f", None, "y = 1", "y = 2"));
+    project.import(
+        project.session("a", 1).create("f", "x = 1\ny = 1\n").edit("f", None, "y = 1", "y = 2"),
+    );
     project.sandbox.ok("judge Write trusted --upstream -s a");
     project.sandbox.ok("fork Write --name b -s a");
     project.save("f", "x = 1\ny = 1\n");
@@ -223,7 +246,10 @@ fn a_forks_distrust_is_shown_and_its_dropped_steps_are_marked() {
     assert_eq!(column(&found["lines"], "state"), "failed unreviewed");
     assert_eq!(column(&found["steps"][0]["elsewhere"], "state"), "trusted");
     assert_eq!(found["steps"][1]["elsewhere"][0]["live"], false);
-    assert_eq!(column(&project.sandbox.json("blame f -s a")["lines"], "state"), "trusted unreviewed");
+    assert_eq!(
+        column(&project.sandbox.json("blame f -s a")["lines"], "state"),
+        "trusted unreviewed"
+    );
     assert_eq!(project.sandbox.json("blame f -s b")["steps"][1]["live"], false);
 }
 
@@ -235,8 +261,14 @@ fn here_documents_and_patches_are_read() {
     let patch = "*** Begin Patch\n*** Update File: d/f\n@@\n two\n+three\n mine\n*** End Patch";
     let records = [
         ("session_meta", json!({ "id": "codex", "cwd": project.folder })),
-        ("response_item", json!({ "type": "custom_tool_call", "name": "apply_patch", "call_id": "c", "input": patch })),
-        ("response_item", json!({ "type": "custom_tool_call_output", "call_id": "c", "output": "Success. Updated" })),
+        (
+            "response_item",
+            json!({ "type": "custom_tool_call", "name": "apply_patch", "call_id": "c", "input": patch }),
+        ),
+        (
+            "response_item",
+            json!({ "type": "custom_tool_call_output", "call_id": "c", "output": "Success. Updated" }),
+        ),
     ];
     let line = |(kind, payload)| json!({ "timestamp": "2026-03-02T10:00:00Z", "type": kind, "payload": payload });
     project.save("rollout.jsonl", &records.map(|record| format!("{}\n", line(record))).concat());
@@ -249,8 +281,10 @@ fn here_documents_and_patches_are_read() {
 fn a_program_writes_what_it_did_not_find_there() {
     let project = Project::new();
     let step = |name: &str, before: Option<&str>, after: &str| {
-        let reads: Vec<_> = before.iter().map(|_| json!({ "path": "f", "content": "old" })).collect();
-        let data = json!({ "name": name, "reads": reads, "writes": [{ "path": "f", "content": "new" }] });
+        let reads: Vec<_> =
+            before.iter().map(|_| json!({ "path": "f", "content": "old" })).collect();
+        let data =
+            json!({ "name": name, "reads": reads, "writes": [{ "path": "f", "content": "new" }] });
         let content = json!({ "old": before.unwrap_or_default(), "new": after });
         let event = json!({ "event": "step_captured", "data": data, "content": content });
         project.sandbox.ok_with(&format!("append -s {name}"), &event.to_string());
@@ -292,17 +326,35 @@ fn agent_trace_has_the_ranges_of_each_conversation() {
     };
     let trace = export("HEAD");
     let step = project.sandbox.json("why Write")["hash"].as_str().unwrap().to_owned();
-    assert_eq!((&trace["version"], &trace["timestamp"]), (&json!("0.1.0"), &json!("2026-03-01T12:00:00.000Z")));
+    assert_eq!(
+        (&trace["version"], &trace["timestamp"]),
+        (&json!("0.1.0"), &json!("2026-03-01T12:00:00.000Z"))
+    );
     assert_eq!(trace["vcs"], json!({ "type": "git", "revision": commit }));
-    assert_eq!((trace["id"].as_str().unwrap().len(), &trace["files"][0]["path"]), (36, &json!("src/f")));
+    assert_eq!(
+        (trace["id"].as_str().unwrap().len(), &trace["files"][0]["path"]),
+        (36, &json!("src/f"))
+    );
     let conversation = &trace["files"][0]["conversations"][0];
     assert_eq!(conversation["url"], "urn:agentlog:session:a");
-    assert_eq!(conversation["contributor"], json!({ "type": "ai", "model_id": "anthropic/claude-sonnet-4-5" }));
-    assert_eq!(conversation["ranges"], json!([{ "start_line": 1, "end_line": 2 }, { "start_line": 4, "end_line": 4 }]));
-    assert_eq!(conversation["related"][1], json!({ "type": "step", "url": format!("urn:agentlog:event:{step}") }));
+    assert_eq!(
+        conversation["contributor"],
+        json!({ "type": "ai", "model_id": "anthropic/claude-sonnet-4-5" })
+    );
+    assert_eq!(
+        conversation["ranges"],
+        json!([{ "start_line": 1, "end_line": 2 }, { "start_line": 4, "end_line": 4 }])
+    );
+    assert_eq!(
+        conversation["related"][1],
+        json!({ "type": "step", "url": format!("urn:agentlog:event:{step}") })
+    );
     assert_eq!(export("HEAD"), trace);
 
-    assert_eq!((&export("src/f")["files"], &export("src/f")["vcs"]), (&trace["files"], &trace["vcs"]));
+    assert_eq!(
+        (&export("src/f")["files"], &export("src/f")["vcs"]),
+        (&trace["files"], &trace["vcs"])
+    );
     project.save("src/f", "changed\n");
     assert_eq!(export("src/f").get("vcs"), None);
 }

@@ -7,7 +7,7 @@ use super::lines::{LineId, LineTable};
 use super::matching::Pairing;
 use super::record::FileRecord;
 use super::replay::SessionFile;
-use super::versions::{Origin, Version, Writer};
+use super::versions::{Lineage, Origin, Version, Writer};
 
 /// A file's text in a commit or on disk, and the lines of it that are asked about.
 pub(super) struct Question<'a> {
@@ -115,10 +115,11 @@ impl<'a> Claims<'a> {
 
     fn compare(&mut self, view: usize, version: usize) -> &Comparison {
         self.comparisons.entry((view, version)).or_insert_with(|| {
-            let Question { lines, is_wanted, .. } = self.question;
+            let Question { lines, is_wanted, commit } = self.question;
+            let lineage = if commit.is_some() { Lineage::InDoubt } else { Lineage::Known };
             let version = &self.views[view].versions.all[version];
             let (origins, pairing) =
-                version.origins_of(self.table, lines, |index| is_wanted[index]);
+                version.origins_of(self.table, lines, lineage, |index| is_wanted[index]);
             Comparison { origins, pairing }
         })
     }

@@ -15,6 +15,8 @@ use super::lines::{LineId, LineTable};
 
 /// The lengths of the groups of lines that are looked for, in turn.
 const ANCHOR_LENGTHS: [usize; 3] = [1, 2, 4];
+/// How many lines that occur once in each text must stand together to be known anywhere.
+const DISTINCTIVE_LINES: usize = 3;
 /// With more lines than this between the first change and the last, no shortest diff is sought.
 const MAX_DIFFED_LINES: usize = 20_000;
 
@@ -115,7 +117,7 @@ impl Pairing {
 
     /// The longest ranges of new lines that are paired, are neighbours in the old text too, and
     /// satisfy `is_wanted`, which is given their new and old indexes.
-    pub(super) fn stretches(&self, is_wanted: impl Fn(usize, usize) -> bool) -> Vec<Range<usize>> {
+    fn stretches(&self, is_wanted: impl Fn(usize, usize) -> bool) -> Vec<Range<usize>> {
         let mut stretches = Vec::<Range<usize>>::new();
         for (index, old_index) in self.old_index.iter().enumerate() {
             if !old_index.is_some_and(|at| is_wanted(index, at)) {
@@ -129,11 +131,59 @@ impl Pairing {
         stretches
     }
 
-    /// Whether a stretch is surely the same lines, and not others that look alike: one of them was
-    /// found by its own text, or it stands between the same two lines.
-    pub(super) fn is_sure(&self, stretch: &Range<usize>) -> bool {
-        self.is_anchor[stretch.clone()].contains(&true)
-            || (self.is_joined_at(stretch.start) && self.is_joined_at(stretch.end))
+    /// The [`Pairing::stretches`] that are surely the same lines as in `old`, and not others that
+    /// look alike.
+    ///
+    /// One of a stretch's lines was found by its own text, or it stands between the same two lines.
+    /// Code repeats itself, so one that is out of its order must also be part of a larger block.
+    pub(super) fn sure_stretches(
+        &self,
+        old: &[LineId],
+        is_wanted: impl Fn(usize, usize) -> bool,
+    ) -> Vec<Range<usize>> {
+        let mut is_placed = self.in_order(old);
+        for block in self.stretches(|_, _| true).into_iter().filter(|it| self.is_distinctive(it)) {
+            is_placed[block].fill(true);
+        }
+        let mut stretches = self.stretches(is_wanted);
+        stretches.retain(|stretch| {
+            let is_enclosed = self.is_joined_at(stretch.start) && self.is_joined_at(stretch.end);
+            is_placed[stretch.start] && (is_enclosed || self.anchors_in(stretch) > 0)
+        });
+        stretches
+    }
+
+    /// Whether so many of these new lines were found by their own text that it is no chance.
+    pub(super) fn is_distinctive(&self, lines: &Range<usize>) -> bool {
+        self.anchors_in(lines) >= DISTINCTIVE_LINES
+    }
+
+    fn anchors_in(&self, lines: &Range<usize>) -> usize {
+        self.is_anchor[lines.clone()].iter().filter(|is_anchor| **is_anchor).count()
+    }
+
+    /// For each new line, whether it is among the most pairs that keep their order. Where `old` is
+    /// known only in parts, each part has its own order.
+    fn in_order(&self, old: &[LineId]) -> Vec<bool> {
+        let breaks: Vec<_> = (0..old.len()).filter(|at| old[*at] == LineId::UNKNOWN).collect();
+        // For each part and each length, the pair that ends the lowest rising sequence of that length.
+        let mut ends = vec![Vec::<usize>::new(); breaks.len() + 1];
+        let mut previous = vec![None; self.old_index.len()];
+        for (index, at) in self.old_index.iter().enumerate() {
+            let Some(at) = *at else { continue };
+            let ends = &mut ends[breaks.partition_point(|start| *start < at)];
+            let length = ends.partition_point(|end| self.old_index[*end] < Some(at));
+            previous[index] = ends[..length].last().copied();
+            match ends.get_mut(length) {
+                Some(end) => *end = index,
+                None => ends.push(index),
+            }
+        }
+        let mut in_order = vec![false; self.old_index.len()];
+        for last in ends.iter().map(|ends| ends.last().copied()) {
+            std::iter::successors(last, |at| previous[*at]).for_each(|at| in_order[at] = true);
+        }
+        in_order
     }
 }
 
@@ -210,6 +260,12 @@ mod tests {
     fn moved_lines_are_found_and_a_copy_is_not() {
         assert_eq!(paired("a } b )", "b ) a }"), "2301");
         assert_eq!(paired("a b c", "x b y a b c"), "---012");
+    }
+
+    #[test]
+    fn a_line_out_of_its_order_is_sure_only_in_a_block() {
+        let (table, old, new) = texts("x a b c d e f g", "e f g a b c d x");
+        assert_eq!(Pairing::of(&table, &old, &new).sure_stretches(&old, |_, _| true), [0..3, 3..7]);
     }
 
     #[test]

@@ -4,6 +4,9 @@ use super::lines::{LineId, LineTable, UNKNOWN_LINE};
 use super::matching::{Pairing, kept_lines};
 use super::record::StepId;
 
+/// With fewer than one in so many of a session's lines kept, a stray one may match by chance.
+const KEPT_ONE_IN: usize = 4;
+
 /// A step's write, and when the lines were there at the earliest.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Writer {
@@ -46,6 +49,14 @@ pub(super) enum Layout {
     Ignored,
 }
 
+/// Whether a text is known to have come from a version.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lineage {
+    Known,
+    /// It is a commit's, and the version may be from a branch that never reached that commit.
+    InDoubt,
+}
+
 /// The versions of one file in one session, oldest first.
 #[derive(Default)]
 pub(super) struct Versions {
@@ -64,6 +75,7 @@ impl Version {
         &self,
         table: &LineTable,
         lines: &[LineId],
+        lineage: Lineage,
         wanted: impl Fn(usize) -> bool,
     ) -> (Vec<Option<Origin>>, Pairing) {
         let pairing = Pairing::of(table, &table.forms(&self.lines), &table.forms(lines));
@@ -71,8 +83,12 @@ impl Version {
         let unwritten = |at: &Option<usize>| at.filter(|at| !is_written(*at));
         let mut origins: Vec<_> =
             pairing.old_index.iter().map(|at| unwritten(at).map(|at| self.origins[at])).collect();
-        let stretches = pairing.stretches(|index, at| wanted(index) && is_written(at));
-        for index in stretches.into_iter().filter(|stretch| pairing.is_sure(stretch)).flatten() {
+        let mut stretches =
+            pairing.sure_stretches(&self.lines, |index, at| wanted(index) && is_written(at));
+        if lineage == Lineage::InDoubt && !self.is_work_kept(table, &pairing) {
+            stretches.retain(|stretch| pairing.is_distinctive(stretch));
+        }
+        for index in stretches.into_iter().flatten() {
             let Some(at) = pairing.old_index[index] else { continue };
             // A `}` at another depth, next to changed lines, may well close another block.
             let is_same = self.lines[at] == lines[index]
@@ -81,6 +97,15 @@ impl Version {
             origins[index] = is_same.then_some(self.origins[at]);
         }
         (origins, pairing)
+    }
+
+    /// Whether `pairing` finds enough of what the session wrote for its work to have gone there.
+    fn is_work_kept(&self, table: &LineTable, pairing: &Pairing) -> bool {
+        let is_own = |at: &usize| {
+            matches!(self.origins[*at], Origin::Written { .. }) && table.is_telling(self.lines[*at])
+        };
+        let kept = pairing.old_index.iter().flatten().copied().filter(is_own).count();
+        kept * KEPT_ONE_IN >= (0..self.lines.len()).filter(is_own).count()
     }
 }
 
@@ -109,7 +134,7 @@ impl Versions {
             last => {
                 let (lines, none) = (table.ids(text), Version::default());
                 let last = last.unwrap_or(&none);
-                let (origins, pairing) = last.origins_of(table, &lines, |_| true);
+                let (origins, pairing) = last.origins_of(table, &lines, Lineage::Known, |_| true);
                 let origin_of = |(origin, paired): (Option<Origin>, Option<usize>)| {
                     let is_new = paired.is_none() && last.is_whole;
                     origin.unwrap_or(if is_new {
@@ -153,7 +178,7 @@ impl Versions {
     ) {
         let last = self.all.last().cloned().unwrap_or_default();
         let old_lines = table.ids(old);
-        let (origins, pairing) = last.origins_of(table, &old_lines, |_| true);
+        let (origins, pairing) = last.origins_of(table, &old_lines, Lineage::Known, |_| true);
         let origins = origins.into_iter().map(|it| it.unwrap_or(Origin::Earlier)).collect();
         let part = Version { lines: old_lines, origins, ..Version::default() };
         let new_lines = table.ids(new);
@@ -164,7 +189,7 @@ impl Versions {
         // The part goes at the end, so what was known of it is taken out of the rest.
         let mut texts: Vec<_> = self.text.lines().collect();
         let mut next = Version { time: writer.time, is_whole: false, ..last };
-        for at in pairing.stretches(|_, _| true).into_iter().filter(|it| pairing.is_sure(it)) {
+        for at in pairing.sure_stretches(&next.lines, |_, _| true) {
             for at in pairing.old_index[at].iter().flatten() {
                 (texts[*at], next.lines[*at]) = (UNKNOWN_LINE, LineId::UNKNOWN);
             }
