@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::context::Context;
 use crate::analysis::{Period, Scope, ScopedSession, SessionDescription};
 use crate::error::{Error, Result, excerpt};
+use crate::event::own::ContentCopied;
 use crate::event::{SessionId, Timestamp};
 use crate::store::{self, Store};
 use crate::text::counted;
@@ -145,16 +146,19 @@ fn every_session(store: &Store) -> Result<(Vec<ScopedSession>, Vec<Error>)> {
     Ok((sessions, failures))
 }
 
-/// Whether `path` has the folders of `wanted` in a row, in any case. A whole path must be its start.
+/// Whether `path` has the folders of `wanted` in a row, in any case.
+///
+/// A whole path must be its start, and also fits where a name in `path` has been erased.
 fn has_folders(path: &str, wanted: &str) -> bool {
-    let folders = |path: &str| -> Vec<String> {
-        path.split(['/', '\\']).filter(|name| !name.is_empty()).map(str::to_lowercase).collect()
-    };
-    let (all, sought) = (folders(path), folders(wanted));
-    match wanted.starts_with(['/', '\\']) || sought.is_empty() {
-        true => all.starts_with(&sought),
-        false => all.windows(sought.len()).any(|row| row == sought),
+    let [all, sought] = [path, wanted]
+        .map(|path| path.split(['/', '\\']).filter(|name| !name.is_empty()).collect::<Vec<_>>());
+    let is_same = |(name, other): (&&str, &&str)| name.to_lowercase() == other.to_lowercase();
+    if wanted.starts_with(['/', '\\']) || sought.is_empty() {
+        let fits =
+            |pair: (&&str, &&str)| is_same(pair) || ContentCopied::could_stand_for(pair.0, pair.1);
+        return all.len() >= sought.len() && all.iter().zip(&sought).all(fits);
     }
+    all.windows(sought.len()).any(|row| row.iter().zip(&sought).all(is_same))
 }
 
 /// Whether `wanted` is the client's name or its first word: `claude` and `Claude Code` are `claude-code`.
@@ -228,5 +232,7 @@ mod tests {
             assert!(!has_folders("/srv/work/cli", other), "{other}");
         }
         assert!(has_folders(r"C:\work\cli", "work/cli"));
+        assert!(has_folders("/home/_ERASED_/cli", "/home/user/cli"));
+        assert!(!has_folders("/home/_ERASED_/cli", "shop"));
     }
 }

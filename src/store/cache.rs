@@ -121,6 +121,16 @@ impl Cache {
         Some(value)
     }
 
+    /// Removes what must not come back after a crash. This alone can fail.
+    pub(super) fn remove_durably(&self, name: &str) -> Result<(), Error> {
+        let path = self.dir.join(name);
+        if self.files.list(&self.dir)?.iter().any(|entry| entry == name) {
+            self.files.remove(&path)?;
+            self.files.sync_dir(&self.dir)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn remove(&self, name: &str) {
         let _ = self.files.remove(&self.dir.join(name));
     }

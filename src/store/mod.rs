@@ -57,7 +57,7 @@ mod user_files;
 mod writer;
 
 pub(crate) use config::{MAX_SETTINGS_BYTES, RunSettings, parse_size, parse_toml};
-pub(crate) use content::{Content, ContentCheck, StagedCopies, StoredItem};
+pub(crate) use content::{Content, ContentCheck, StoredItem};
 pub(crate) use erasure::PendingErasure;
 pub(crate) use histories::Histories;
 pub(crate) use history::{Cursor, History};

@@ -13,7 +13,7 @@ use zstd::bulk::{Compressor, Decompressor};
 
 use super::fields::{Part, is_wrapped, paths_in_data, strings_in_data, text_of_item};
 use crate::error::{Error, Result};
-use crate::event::own::{ContentCopied, Gap, GapFilled, OwnData};
+use crate::event::own::{Gap, GapFilled, OwnData, is_record_of_erasure};
 use crate::event::{ContentId, ContentRef, Event, EventHash, Kind};
 use crate::store::{Content, StoredItem};
 
@@ -138,10 +138,7 @@ impl<'a> IndexWriter<'a> {
             seq: event.seq(),
             ..FieldHeader::zeroed()
         };
-        // An erasure names what it erased and copied, which is no content of its own.
-        let names_erased_items =
-            event.kind() == Kind::ContentErased || event.type_name() == ContentCopied::TYPE;
-        for (name, item) in event.content().filter(|_| !names_erased_items) {
+        for (name, item) in event.content().filter(|_| !is_record_of_erasure(event)) {
             let part = Part::of_item(event, &name) as u16;
             self.add_item(FieldHeader { item: item.id, part, ..header }, &name, &item)?;
         }

@@ -11,7 +11,7 @@ mod names;
 pub(super) mod net;
 pub(super) mod patch;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use self::changes::{WorkspaceChange, workspace_changes};
 use self::files::Workspace;

@@ -178,7 +178,8 @@ fn approvals(findings: &Findings) -> String {
 
 fn erasures(findings: &Findings) -> String {
     let recorded = findings.erasures.to_markdown(
-        "Erasure removes text and files. The record of each step stays.\n\n",
+        "Erasure removes text and files. The record of each step stays. Where this report quotes \
+         `_ERASED_`, it quotes a copy from which a text was taken out.\n\n",
         "No erasure or legal hold is recorded.",
     );
     match findings.unexplained_erasures.len() {

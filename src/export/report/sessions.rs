@@ -190,6 +190,7 @@ impl SessionsReport {
 
 const HOW_TO_CHECK: &str = "\
 This report is only a reading of the records, which were intact when they were read. It has checked no signature. \
+Where it quotes `_ERASED_`, it quotes a copy from which a text was taken out. \
 For any session, ask for its archive and the signer's public key, and run the commands below. `LAST` is the hash \
 that its page ends with, and `show` prints any record that is cited.
 

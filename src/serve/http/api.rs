@@ -57,6 +57,9 @@ pub(super) fn routes() -> Vec<Route> {
                 "headers": { "Agentlog-Masked": {
                     "description": "Whether a secret in them was masked.",
                     "schema": { "type": "boolean" },
+                }, "Agentlog-Copy": {
+                    "description": "Whether they are the copy of an erased item, from which a text was taken out.",
+                    "schema": { "type": "boolean" },
                 } },
                 "content": { "application/octet-stream": {} },
             } } })),
@@ -113,6 +116,7 @@ async fn content(State(app): AppState, path: SessionPath) -> HttpResult {
             ("content-type", "application/octet-stream"),
             ("content-disposition", "attachment"),
             ("agentlog-masked", if item.masked { "true" } else { "false" }),
+            ("agentlog-copy", if item.copy { "true" } else { "false" }),
         ];
         Ok((headers, item.bytes).into_response())
     })

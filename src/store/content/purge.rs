@@ -95,8 +95,8 @@ impl Content {
             files.remove(&old.path)?;
             next += 1;
         }
-        // The index holds the start of each digest.
-        self.cache.remove("content");
+        // One index holds the start of each digest, and those of searches hold the text itself.
+        self.cache.remove_durably("content")?;
         files.sync_dir(&dir)?;
         self.forget_packs();
         Ok(())
