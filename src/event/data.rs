@@ -336,7 +336,7 @@ pub(crate) struct Usage {
     pub(crate) cache_write_1h: Option<u64>,
     /// How many web searches the model's server ran. They are paid for apart from tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) web_searches: Option<u64>,
+    pub(crate) web_searches: Option<u32>,
     /// How it was served, if not in the standard way: `fast`, `priority`, `flex`, `batch` or `other`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -392,6 +392,7 @@ impl Usage {
         text: impl Fn(&str) -> Option<String>,
     ) -> Self {
         let tier = |field| ServiceTier::named(&text(field)?);
+        let searches = count("server_tool_use", "web_search_requests").filter(|count| *count > 0);
         let one_hour = count("cache_creation", "ephemeral_1h_input_tokens").or(count(
             "cache_creation",
             "ephemeral_5m_input_tokens",
@@ -399,8 +400,7 @@ impl Usage {
         .map(|_| 0));
         Self {
             cache_write_1h: one_hour.filter(|_| self.cache_write > Some(0)),
-            web_searches: count("server_tool_use", "web_search_requests")
-                .filter(|count| *count > 0),
+            web_searches: searches.and_then(|count| count.try_into().ok()),
             tier: tier("speed").or_else(|| tier("service_tier")),
             us_only: text("inference_geo").is_some_and(|region| region == "us"),
             ..self

@@ -133,7 +133,7 @@ fn usage(value: Json<'_>) -> Option<Usage> {
             "cache_write" => usage.cache_write = value.as_u64(),
             "estimated" => usage.estimated = value.is_true(),
             "cache_write_1h" => usage.cache_write_1h = value.as_u64(),
-            "web_searches" => usage.web_searches = value.as_u64(),
+            "web_searches" => usage.web_searches = value.as_u64().and_then(|n| n.try_into().ok()),
             "tier" => usage.tier = value.as_str().and_then(|name| ServiceTier::named(&name)),
             "us_only" => usage.us_only = value.is_true(),
             _ => {}

@@ -181,7 +181,7 @@ fn apply(price: &ModelPrice, usage: &Usage, is_one_request: bool) -> Option<Pric
         + times(read, rates.cache_read)?
         + times(written - written_for_hour, rates.cache_write)?
         + times(written_for_hour, rates.cache_write_1h)?;
-    let searches = times(usage.web_searches.unwrap_or(0), price.web_search)? / 1e3;
+    let searches = times(usage.web_searches.unwrap_or(0).into(), price.web_search)? / 1e3;
     Some(PricedCall {
         usd: millionths * multiplier(price, usage)? / 1e6 + searches,
         lacks_cache_split: written > 0
