@@ -268,7 +268,8 @@ class Exchange(Leaf):
         event.add_text("response", reply.body)
         event.add_text("text", answer.get("text", ""))
         usage = answer.get("usage") or {}
-        tokens = sum(usage.get(kind, 0) for kind in ("input", "output", "cache_read", "cache_write"))
+        kinds = ("input", "output", "cache_read", "cache_write")
+        tokens = sum(usage.get(kind, 0) for kind in kinds)
         if self.served is not None:
             reuse.mark_reused(data, self.candidate, tokens)
         elif usage:
