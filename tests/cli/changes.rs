@@ -210,7 +210,7 @@ fn content_that_is_missing_is_never_taken_for_no_change() {
     assert_eq!(sandbox.json("changes")["steps_without_paths"], json!([last_call(&sandbox)]));
 
     transcript.import(&sandbox, "--content");
-    sandbox.ok(&format!("erase {} input --reason test", last_call(&sandbox)));
+    sandbox.ok(&format!("erase {} input --reason test --by tester", last_call(&sandbox)));
     assert_eq!(summary(&sandbox, ""), ["a added left_out content_missing"]);
     assert_eq!(sandbox.ok("changes"), "");
 }

@@ -38,7 +38,7 @@ pub(crate) enum RootSource {
     Project,
     /// The session began in a subfolder of this Git repository, which is on this machine.
     Repository,
-    /// The record does not say, so it is the deepest folder that holds the session's files.
+    /// The record does not say, so it is taken from the session's other records or from the paths of its files.
     Guessed,
 }
 

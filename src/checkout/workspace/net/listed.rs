@@ -75,6 +75,7 @@ impl ListedStep {
                 }
             };
             let is_known = files.body(path).is_some();
+            let tells_something = !is_known || *state != FileState::Unrecorded;
             if *is_write {
                 let is_removal = *state == FileState::Absent;
                 if !is_known && !is_removal {
@@ -86,7 +87,7 @@ impl ListedStep {
                 files.workspace.set(path, body);
                 files.settle(path);
             // A step is logged when it ends, so what it read may be older than a write inside it.
-            } else if !files.is_changed(path) && !(is_known && *state == FileState::Unrecorded) {
+            } else if !files.is_changed(path) && tells_something {
                 files.observe(path, body, self.step);
             }
         }

@@ -18,6 +18,8 @@ mod shell;
 mod snapshots;
 mod tools;
 
+use serde_json::Value;
+
 pub(crate) use self::answer::{Certainty, ChangeKind, ChangedFile, NetChange, RootSource};
 use self::follow::Follower;
 use self::listed::listed_steps;
@@ -28,6 +30,7 @@ use super::names::{PathNames, plain};
 use super::{forget_abandoned, fork_events};
 use crate::error::Result;
 use crate::event::Event;
+use crate::event::own::{OwnData, SourceRecord};
 use crate::fold::{Graph, Seq};
 use crate::session::OpenSession;
 use crate::store::Store;
@@ -56,7 +59,7 @@ pub(crate) fn net_change(
     forget_abandoned(&mut changes, session, &forks);
     let mut workspace = Workspace::new(store.content());
     workspace.names = Some(PathNames::default());
-    let root = find_root(store, folders, &changes, &mut workspace);
+    let root = find_root(store, session, folders, &changes, &mut workspace)?;
     let project = folders.project.or(root.folder.as_deref());
     let listed = listed_steps(session, &mut store.content(), project.unwrap_or_default())?;
 
@@ -114,17 +117,40 @@ fn interleave_agents(changes: &mut [WorkspaceChange], graph: &Graph) {
 
 fn find_root(
     store: &Store,
+    session: &OpenSession,
     folders: &ProjectFolders<'_>,
     changes: &[WorkspaceChange],
     workspace: &mut Workspace,
-) -> Root {
+) -> Result<Root> {
     if let Some(root) = folders.root {
-        return Root { folder: Some(plain(root)), source: RootSource::Given };
+        return Ok(Root { folder: Some(plain(root)), source: RootSource::Given });
     }
     if let Some(project) = folders.project {
-        return Root::of_project(project);
+        return Ok(Root::of_project(project));
+    }
+    if let Some(folder) = folder_in_source_records(session, workspace)? {
+        return Ok(Root { source: RootSource::Guessed, ..Root::of_project(&folder) });
     }
     let calls = changes.iter().filter_map(|change| change.call.as_ref());
     let paths: Vec<_> = calls.flat_map(|call| workspace.paths_of(call)).collect();
-    Root::guessed(&paths, store.project().ok().as_deref().and_then(|folder| folder.to_str()))
+    Ok(Root::guessed(&paths, store.project().ok().as_deref().and_then(|folder| folder.to_str())))
+}
+
+/// The outermost working folder that the first source records name. A log of an older version has no other.
+fn folder_in_source_records(
+    session: &OpenSession,
+    workspace: &mut Workspace,
+) -> Result<Option<String>> {
+    const MAX_RECORDS: usize = 200;
+    let mut records = Vec::new();
+    session.history.scan(|event| {
+        let is_wanted = event.type_name() == SourceRecord::TYPE && records.len() < MAX_RECORDS;
+        records.extend(event.content_named("record").filter(|_| is_wanted));
+        Ok(())
+    })?;
+    let folder_in = |item| {
+        let record: Value = serde_json::from_str(&workspace.read_text(item).ok()?.text).ok()?;
+        Some(record["cwd"].as_str().or(record["payload"]["cwd"].as_str())?.to_owned())
+    };
+    Ok(records.into_iter().filter_map(folder_in).min_by_key(String::len))
 }
