@@ -78,7 +78,7 @@ fn the_kinds_and_approvals_are_the_same_with_or_without_content() {
             sandbox.json("audit --kind network,delete --approval mode --approval refused");
         assert_eq!(rows(&narrowed["actions"], &["approval"]), ["refused", "mode"]);
         assert_eq!(
-            sandbox.json("audit --since 2026-03-02T10:00:14Z")["actions"].as_array().unwrap().len(),
+            sandbox.json("audit --since 2026-03-02T10:00:13Z")["actions"].as_array().unwrap().len(),
             2
         );
     }
@@ -212,6 +212,8 @@ fn importing_again_classes_an_older_store_once() {
     assert!(unclassed() > 0);
     sandbox.ok(&format!("import {fixture}/transcript"));
     assert_eq!(unclassed(), 0);
+    let timeline = String::from_utf8(sandbox.call("replay -s revenue", b"").stdout).unwrap();
+    assert!(timeline.contains("Bash") && !timeline.contains("classed"), "{timeline}");
     let log = std::fs::read_to_string(sandbox.log("revenue")).unwrap();
     assert_eq!(
         (log.matches("agentlog.actions_classed").count(), log.contains("\"actions\":[]")),
@@ -238,4 +240,31 @@ fn many_unknown_commands_do_not_bury_an_action() {
         "{printed}"
     );
     assert_eq!(sandbox.ok("audit --kind unknown").matches("make test").count(), 50);
+}
+
+#[test]
+fn an_early_codex_rollout_gives_its_project_and_the_commands_that_were_typed() {
+    let said = |text: &str| json!({ "type": "message", "role": "user", "content": [{ "type": "input_text", "text": text }] });
+    let call = |id: &str, script: &str| {
+        let arguments = json!({ "command": ["bash", "-lc", script] }).to_string();
+        json!({ "type": "function_call", "name": "shell", "call_id": id, "arguments": arguments })
+    };
+    let records = [
+        json!({ "id": "early", "timestamp": "2026-03-02T10:00:00Z", "instructions": "" }),
+        said("<environment_context>\n  <cwd>/srv/shop</cwd>\n</environment_context>"),
+        said("Tidy up"),
+        call("a", "touch /srv/shop/a"),
+        call("b", "touch ../b"),
+        said("<user_shell_command>\n<command>\nrm a\n</command>\n</user_shell_command>"),
+    ];
+    for flags in ["", " --content"] {
+        let sandbox = Sandbox::new();
+        let lines: String = records.iter().map(|record| format!("{record}\n")).collect();
+        std::fs::write(sandbox.path("rollout.jsonl"), lines).unwrap();
+        sandbox.ok(&format!("import rollout.jsonl{flags}"));
+        assert_eq!(
+            rows(&sandbox.json("audit")["actions"], &["kinds", "approval"]),
+            ["[outside_write] not_recorded", "[delete] person"]
+        );
+    }
 }

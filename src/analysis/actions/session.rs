@@ -11,7 +11,7 @@ use super::findings::{Findings, Surroundings, Target};
 use super::places::ProjectFolder;
 use super::programs::add_request;
 use super::steps::{FilePath, FileUse, RecordedStep};
-use super::tools::{Classifier, typed_command};
+use super::tools::{Classifier, folder_in_context, typed_command};
 use crate::analysis::scope::{Period, ScopedSession};
 use crate::analysis::shell::is_among;
 use crate::error::Result;
@@ -78,7 +78,7 @@ pub(crate) fn actions_of(
     })?;
     let project = match &description.project {
         Some(project) => Some(project.clone()),
-        None => project_in_records(&scanned.source_records, content)?,
+        None => scanned.project(content)?,
     };
     let session_id = session.id();
     let gaps = scanned.gaps.into_iter();
@@ -115,6 +115,27 @@ pub(crate) fn actions_of(
 }
 
 impl Scanned {
+    /// The project of a session whose log has no place, from the records and instructions that it kept.
+    ///
+    /// That is the first folder which they name, or the highest one above it.
+    fn project(&self, content: &mut Content) -> Result<Option<String>> {
+        let instructions =
+            self.steps.values().filter(|step| step.context_type.as_deref() == Some("instructions"));
+        let texts = instructions.filter_map(|step| step.text.as_ref()).take(MAX_SOURCE_RECORDS);
+        let mut project = None::<String>;
+        for item in self.source_records.iter().chain(texts) {
+            let text = content.text(item)?.unwrap_or_default();
+            let record: Value = serde_json::from_str(&text).unwrap_or_default();
+            let stated = record["cwd"].as_str().or(record["payload"]["cwd"].as_str());
+            if let Some(folder) = stated.or_else(|| folder_in_context(&text))
+                && project.as_ref().is_none_or(|known| known.starts_with(&format!("{folder}/")))
+            {
+                project = Some(folder.to_owned());
+            }
+        }
+        Ok(project)
+    }
+
     /// Lets an `agentlog.call_started` stand for its call, until the call's own step comes.
     fn follow_open_calls(&mut self, event: Event<'_>) {
         if let Some(call) = CallStarted::of(event) {
@@ -160,23 +181,6 @@ impl Scanned {
             _ => {}
         }
     }
-}
-
-/// The project of a session that an older version imported, from the records that it kept whole.
-///
-/// That is the first folder which they name, or the highest one above it.
-fn project_in_records(records: &[ContentRef], content: &mut Content) -> Result<Option<String>> {
-    let mut project = None::<String>;
-    for item in records {
-        let record: Value =
-            serde_json::from_str(&content.text(item)?.unwrap_or_default()).unwrap_or_default();
-        if let Some(folder) = record["cwd"].as_str().or(record["payload"]["cwd"].as_str())
-            && project.as_ref().is_none_or(|known| known.starts_with(&format!("{folder}/")))
-        {
-            project = Some(folder.to_owned());
-        }
-    }
-    Ok(project)
 }
 
 /// What `step` did: the classes that were recorded for it, and whatever its content and files show.

@@ -50,6 +50,12 @@ pub(crate) fn typed_command(context_type: &str, text: &str) -> Option<String> {
     Some(command.trim().to_owned())
 }
 
+/// The working folder in a step of injected `text`. Early versions of Codex state it only there.
+pub(crate) fn folder_in_context(text: &str) -> Option<&str> {
+    let context = text.trim_start().strip_prefix("<environment_context>")?;
+    Some(context.split_once("<cwd>")?.1.split_once("</cwd>")?.0)
+}
+
 impl Classifier {
     /// What the shell command `text` does.
     pub(crate) fn command<'a>(
@@ -107,7 +113,9 @@ impl Classifier {
                 }
             }
             // SWE-agent's calls are lines for a shell, and are named by their first word.
-            (_, Some(input)) if input.split_whitespace().next() == Some(tool) => {
+            (_, Some(input))
+                if input.trim_start().split([' ', '\n', '\t', ';']).next() == Some(tool) =>
+            {
                 self.add_line(&name, input, &mut found);
             }
             ("str_replace_editor" | "str_replace_based_edit_tool", _)

@@ -6,7 +6,9 @@ use serde_json::json;
 
 use super::event::ParsedEvent;
 use super::progress::Progress;
-use crate::analysis::actions::{Classifier, ProjectFolder, Surroundings, typed_command};
+use crate::analysis::actions::{
+    Classifier, ProjectFolder, Surroundings, folder_in_context, typed_command,
+};
 use crate::event::Kind;
 use crate::event::own::{OwnData, PlaceNoted};
 
@@ -29,6 +31,10 @@ impl ActionRecorder {
     pub(super) fn record(&mut self, event: &mut ParsedEvent, progress: Option<&mut Progress>) {
         if event.type_name == PlaceNoted::TYPE && event.string("agent_id").is_none() {
             self.folder = item(event, "folder").map(Cow::into_owned);
+        }
+        if self.folder.is_none() && event.string("context_type") == Some("instructions") {
+            self.folder =
+                item(event, "text").as_deref().and_then(folder_in_context).map(Into::into);
         }
         let folder = event.folder.as_deref().or(self.folder.as_deref());
         let project = progress.map_or(&mut self.project, |progress| &mut progress.project);

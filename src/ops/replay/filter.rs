@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::error::nearest;
-use crate::event::own::{Intent, OwnData, PlaceNoted, SourceRecord};
+use crate::event::own::{ActionsClassed, Intent, OwnData, PlaceNoted, SourceRecord};
 use crate::event::{Event, Kind};
 use crate::fold::{Graph, Seq, State, Trust};
 use crate::ops::observer::Observer;
@@ -24,13 +24,23 @@ pub(crate) struct EventFilter {
     pub(crate) states: Vec<State>,
 }
 
+/// Whether `event` is bookkeeping that would only crowd a timeline.
+fn is_detail(event: Event<'_>) -> bool {
+    let types = [SourceRecord::TYPE, PlaceNoted::TYPE, ActionsClassed::TYPE, Intent::TYPE];
+    let is_for_audit = |field| ["actions", "decided_by", "source_ids", "subject"].contains(&field);
+    let only_adds_actions = event.kind() == Kind::StepAmended
+        && event.data().get("actions").is_some()
+        && event.data().members().all(|(field, _)| is_for_audit(field))
+        && event.content().next().is_none();
+    types.contains(&event.type_name()) || only_adds_actions
+}
+
 impl EventFilter {
     /// Whether `event` gets a row. An amendment is shown or hidden together with its step.
     pub(super) fn shows_row(&self, graph: &Graph, trust: &Trust, event: Event<'_>) -> bool {
         let step = step_of(graph, event);
         let is_hidden = step.is_some_and(|step| graph.is_dropped(step))
-            || ([SourceRecord::TYPE, PlaceNoted::TYPE, Intent::TYPE].contains(&event.type_name())
-                && self.types.is_empty());
+            || (is_detail(event) && self.types.is_empty());
         let step_type = step.and_then(|step| graph.kind(step).name());
         (self.all || !is_hidden)
             && (self.wants_type(event.type_name())
