@@ -70,9 +70,15 @@ fn the_format_1_store_opens_and_takes_more() {
     );
     let job = lines(&sandbox, "job");
     assert_eq!(job.last().unwrap()["content"]["orders"], job[1]["content"]["orders"]);
-    let again =
-        sandbox.json(&format!("import '{}'", project_file(&format!("{FIXTURE}/transcript"))));
-    assert_eq!(again["sessions"][0]["new_events"], 0, "an importer's keys are part of the format");
+    let import = || {
+        let transcript = project_file(&format!("{FIXTURE}/transcript"));
+        sandbox.json(&format!("import '{transcript}'"))["sessions"][0].clone()
+    };
+    let again = import();
+    assert_eq!(again["new_steps"], 0, "an importer's keys are part of the format");
+    let last = lines(&sandbox, again["session_id"].as_str().unwrap()).pop().unwrap();
+    assert_eq!(last["event"], "agentlog.place", "what the release did not record is added");
+    assert_eq!(import()["new_events"], 0);
 }
 
 #[test]
