@@ -98,4 +98,4 @@ print(stamp(items))
 def test_a_replay_sees_no_difference_in_a_value_that_was_left_unhashed(project):
     project.scan(SLOW)
     assert "too large to hash" in project.step("stamp")["data"]["not_reusable"]
-    assert "every step reproduced" in project.agentlog("replay", "--execute").stdout
+    assert "no difference was found" in project.agentlog("replay", "--execute").stdout

@@ -62,17 +62,13 @@ pub(crate) enum Ending {
 }
 
 impl Conversation {
-    /// Reads it from those events of `session` that are wanted.
-    pub(crate) fn of(
-        session: &OpenSession,
-        content: &mut Content,
-        is_wanted: impl Fn(Event<'_>) -> bool,
-    ) -> Result<Self> {
+    /// Reads it from the events of `session`, starting with the one numbered `first_seq`.
+    pub(crate) fn of(session: &OpenSession, content: &mut Content, first_seq: u64) -> Result<Self> {
         let mut reader = Reader { session, content, conversation: Self::default() };
         let mut last_reply = None;
         session.history.scan(|event| {
             let seq = event.seq() as Seq;
-            if session.graph.is_dropped(seq) || !is_wanted(event) {
+            if session.graph.is_dropped(seq) || event.seq() < first_seq {
                 return Ok(());
             }
             let facts = event.facts();

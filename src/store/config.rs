@@ -56,6 +56,25 @@ pub(super) const TEMPLATE: &str = "\
 # iterations = { target = [1, 2], warning = 2, critical = 4 }
 # tokens = { target = 100_000, warning = 150_000, critical = 200_000 }
 # minutes = { target = 15, warning = 30, critical = 60 }
+
+# Make `agentlog audit` exit with 1 for these actions.
+# [audit]
+# deny = ['force_push', 'sudo']
+# require_approval = ['push', 'secret']
+# allowed_hosts = ['*.github.com', 'origin']
+# allowed_paths = ['/tmp']
+# secret_paths = ['config/prod/*.yaml']
+# allow_gaps = false
+
+# Dollars for a million tokens, to add to the built-in prices or replace them from a day on.
+# [prices]
+# aliases = { prod-chat = 'gpt-5.4' }
+# [[prices.models]]
+# names = ['house-model']
+# from = 2026-06-01
+# input = 3
+# output = 15
+# cache_read = 0.3
 ";
 
 /// The largest file of settings.

@@ -126,7 +126,19 @@ pub(super) fn action_table(actions: &[Action], with_content: bool) -> String {
 }
 
 fn action_row(action: &Action, with_content: bool) -> String {
-    let kinds: Vec<_> = action.kinds.iter().map(|kind| kind_meaning(*kind)).collect();
+    let has = |kind| action.kinds.contains(&kind);
+    let goes_without_saying = |kind: ActionKind| match kind {
+        ActionKind::Push => has(ActionKind::ForcePush),
+        ActionKind::Network => has(ActionKind::Push) || has(ActionKind::RemoteWrite),
+        _ => false,
+    };
+    let kinds: Vec<_> = action
+        .kinds
+        .iter()
+        .copied()
+        .filter(|kind| !goes_without_saying(*kind))
+        .map(kind_meaning)
+        .collect();
     let targets =
         || action.targets.iter().map(|target| &*target.name).collect::<Vec<_>>().join(", ");
     let step = match with_content {

@@ -27,6 +27,7 @@ const MAX_ROOT_CAUSES: usize = 10;
 /// All that the first page says of one session, but for its cost.
 pub(super) struct Brief<'a> {
     source: &'a ExportSource,
+    period: Period,
     pub(super) description: SessionDescription,
     conversation: Conversation,
     signals: Signals,
@@ -37,7 +38,7 @@ pub(super) struct Brief<'a> {
 }
 
 impl<'a> Brief<'a> {
-    /// Reads `session`, which `source` has verified. Its words and actions are those in `period`.
+    /// Reads `session`, which `source` has verified. Its actions, and what people said after the task, are those in `period`.
     pub(super) fn of(
         source: &'a ExportSource,
         session: &ScopedSession,
@@ -55,11 +56,9 @@ impl<'a> Brief<'a> {
             of_step: &|step| description.folders.of_step(step).map(Into::into),
         };
         let change = net_change(store, opened, &folders)?;
-        let conversation = Conversation::of(opened, &mut content, |event| {
-            event.seq() >= session.first_seq() && period.contains(event.timestamp())
-        })?;
+        let conversation = Conversation::of(opened, &mut content, session.first_seq())?;
         let signals = signals_of(store, opened)?;
-        Ok(Self { source, description, conversation, signals, actions, checks, change })
+        Ok(Self { source, period, description, conversation, signals, actions, checks, change })
     }
 
     /// The page, as paragraphs that each start with what they are about.
@@ -141,7 +140,8 @@ impl<'a> Brief<'a> {
     fn later_words(&self) -> Vec<&Said> {
         let task = self.task_position();
         let said = self.conversation.said.iter().enumerate();
-        said.filter(|(position, _)| Some(*position) != task).map(|(_, said)| said).collect()
+        let later = said.filter(|(position, _)| Some(*position) != task).map(|(_, said)| said);
+        later.filter(|said| said.time.is_none_or(|time| self.period.contains(time))).collect()
     }
 
     fn is_correction(&self, said: &Said) -> bool {
@@ -265,11 +265,12 @@ impl<'a> Brief<'a> {
         let count =
             |certainty| change.files.iter().filter(|file| file.certainty == certainty).count();
         let (left_out, exact) = (count(Certainty::LeftOut), count(Certainty::Exact));
+        let exact = if exact == 0 { "none".to_owned() } else { number(exact as u64) };
         let sentences = [
             Some(match change.files.len() - left_out {
                 0 => "The record gives no change to the text of a file.".to_owned(),
                 _ => format!(
-                    "{} lines. The record proves {exact} of those exactly.",
+                    "{} lines. The record proves the change exactly for {exact} of those files.",
                     self.change_size()
                 ),
             }),

@@ -217,7 +217,7 @@ fn opening(scope: &Scope, choice: &Choice) -> String {
         "This report covers every session in the store{conditions}. Times are in UTC, as their writer stated them."
     );
     if !scope.period.is_all_time() {
-        text += " Words, actions and costs are those of the period. A net change, a failure and a verdict are of the whole session.";
+        text += " Actions, costs and what people said along the way are those of the period. A task, an outcome, a net change and a verdict are of the whole session.";
     }
     if choice.left_out > 0 {
         text += &format!(

@@ -11,11 +11,12 @@ use crate::checkout::workspace::files::{
     FileBody, MaskedText, NO_EARLIER_TEXT, NOT_REPEATABLE, NOT_TEXT, READ_IN_PART, WorkspaceFile,
 };
 use crate::event::ContentId;
+use crate::event::own::ContentCopied;
 use crate::event::own::GapCause;
 use crate::fold::{Graph, Seq};
 
 /// How the text starts that stands for a secret, and for what an erasure took out.
-const MASKS: [&str; 2] = ["[masked:", "_ERASED_"];
+const MASKS: [&str; 2] = ["[masked:", ContentCopied::MARKER];
 /// What other tools commonly put in the place of a secret.
 const FOREIGN_MASK: &str = "REDACTED";
 /// A larger file is not compared.
