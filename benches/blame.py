@@ -2,10 +2,11 @@
 
     blame.py PROGRAM STORE REPOSITORY TIES [EVERY]
 
-STORE has sessions that were imported with --content, and REPOSITORY is what they worked on. A commit
-names its checkpoint in an `Entire-Checkpoint` trailer, and TIES is a JSON list of `{checkpoint,
-session}`. `agentlog why COMMIT` is told none of that. The control is the commits of the same period
-that no session in the store is tied to. With EVERY, only one in so many commits is asked about.
+STORE has sessions that were imported with --content, and REPOSITORY is what they worked on. A
+commit names its checkpoint in an `Entire-Checkpoint` trailer, and TIES is a JSON list of
+`{checkpoint, session}`. `agentlog why COMMIT` is told none of that. The control is the commits of
+the same period that no session in the store is tied to. With EVERY, only one in so many commits is
+asked about.
 """
 
 import json
@@ -61,6 +62,25 @@ def count(commit: Commit, answer: Any) -> Counter[str]:
     )
 
 
+def new_lines_with_step(repository: Path, answer: Any) -> int:
+    """How many lines have a step, and were not in their file before with any layout."""
+
+    def lines_in(name: str) -> list[str]:
+        shown = subprocess.run(
+            ["git", "show", name], cwd=repository, capture_output=True, check=False
+        )
+        return [" ".join(it.split()) for it in shown.stdout.decode(errors="replace").split("\n")]
+
+    total = 0
+    for file in answer["files"]:
+        numbers = [line["line"] for line in file["lines"] if line["hash"]]
+        if numbers:
+            after = lines_in(f"{answer['commit']}:{file['file']}")
+            before = set(lines_in(f"{answer['commit']}^:{file['file']}"))
+            total += sum(after[number - 1] not in before for number in numbers)
+    return total
+
+
 def share(part: int, whole: int) -> str:
     return f"{part:,} of {whole:,} ({part / max(whole, 1):.1%})"
 
@@ -88,15 +108,19 @@ def main(program: str, store: Path, repository: Path, ties: Path, every: int) ->
     print(f"  of those, reformatted: {share(total['reformatted'], total['with_step'])}")
     print(f"  commits whose call was found: {share(total['call'], len(counts))}")
 
-    found = {commit.hash: count(commit, ask("why", commit.hash)) for commit in control[::every]}
-    total = sum(found.values(), Counter())
-    print(f"{len(found)} commits of the control")
-    print(f"  added lines with a step: {share(total['with_step'], total['added'])}")
-    print("  A session may have written a commit that it is not tied to, so check these:")
-    for name, counted in sorted(found.items(), key=lambda it: -it[1]["with_step"]):
-        if counted["with_step"]:
+    total, to_check = Counter(), []
+    for commit in control[::every]:
+        answer = ask("why", commit.hash)
+        counted = count(commit, answer) + Counter(new=new_lines_with_step(repository, answer))
+        total += counted
+        if counted["new"]:
             call = ", and a recorded call made it" if counted["call"] else ""
-            print(f"    {name[:12]} {share(counted['with_step'], counted['added'])}{call}")
+            to_check.append(f"{commit.hash[:12]} {share(counted['new'], counted['added'])}{call}")
+    print(f"{len(control[::every])} commits of the control")
+    print(f"  added lines with a step: {share(total['with_step'], total['added'])}")
+    print(f"  without those that the file had before: {share(total['new'], total['added'])}")
+    print("  A session may have written a commit that it is not tied to, so check these:")
+    print("".join(f"    {line}\n" for line in to_check), end="")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 //!
 //! Paths and texts are mostly content, so the fold only says which items hold them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
 
 use foldhash::HashMap;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::seq::Seq;
 use super::traits::{Fold, ResumableFold, read_json, write_json};
 use crate::error::Result;
-use crate::event::own::{FilesSeen, OwnData};
+use crate::event::own::{FilesSeen, Gap, GapFilled, OwnData};
 use crate::event::{ContentRef, Effects, Event, EventHash, Facts, FileState, Json, Kind, Outcome};
 
 /// What a history says of files, in log order.
@@ -20,6 +20,8 @@ pub(crate) struct FileStepsFold {
     events: Seq,
     pub(crate) steps: Vec<FileStep>,
     pub(crate) prompts: Vec<Prompt>,
+    /// The cause and the subject of each gap in the record that has not been filled.
+    gaps: BTreeSet<[String; 2]>,
     /// The model that last answered each agent. The main agent has the empty id.
     models: BTreeMap<String, String>,
     /// The runs that have not finished, by their ids.
@@ -104,6 +106,11 @@ pub(crate) struct Prompt {
 }
 
 impl FileStepsFold {
+    /// Whether an import left something out, so that a step may be missing.
+    pub(crate) fn has_gaps(&self) -> bool {
+        !self.gaps.is_empty()
+    }
+
     fn add_step(&mut self, event: Event<'_>) {
         let facts = event.facts();
         self.add_prompt(event, &facts);
@@ -199,6 +206,8 @@ impl FileStep {
         }
         if Effects::of_tool(&self.name).may_change_files() && self.run.is_none() {
             self.input = event.content_named("input").or(self.input);
+        }
+        if self.run.is_none() {
             self.output = event.content_named("output").or(self.output);
         }
         self.before = event.content_named("before").or(self.before);
@@ -230,10 +239,14 @@ impl Fold for FileStepsFold {
     fn step(&mut self, event: Event<'_>) -> Result<()> {
         self.events += 1;
         let run_id = || event.data().get_str("run_id");
+        let gap =
+            || ["cause", "about"].map(|it| event.data().get_str(it).unwrap_or_default().into());
         match event.kind() {
             kind if kind.is_step() => self.add_step(event),
             Kind::StepAmended => self.add_amendment(event),
             Kind::Own if event.type_name() == FilesSeen::TYPE => self.add_listing(event),
+            Kind::Own if event.type_name() == Gap::TYPE => drop(self.gaps.insert(gap())),
+            Kind::Own if event.type_name() == GapFilled::TYPE => drop(self.gaps.remove(&gap())),
             Kind::RunStarted if let Some(id) = run_id() => {
                 let (seq, machine) = (event.seq() as Seq, event.content_named("machine"));
                 self.runs.insert(id.into(), StartedRun { seq, machine });

@@ -296,6 +296,43 @@ fn a_program_writes_what_it_did_not_find_there() {
 }
 
 #[test]
+fn a_read_shows_the_rest_of_a_line_that_an_edit_changed_in_part() {
+    let project = Project::new();
+    let read = "    10→first\n    11→x = f(a) + 1\n";
+    let session = project.session("a", 1).call("Read", json!({ "file_path": "f" }), read);
+    project.import(session.edit("f", None, "f(a)", "f(a, b)"));
+    project.save("f", "first\nx = f(a, b) + 1\n");
+    assert_eq!(project.blame("f"), "- a");
+}
+
+#[test]
+fn a_snapshot_credits_a_command_but_no_formatter_or_checkout() {
+    let project = Project::new();
+    let path = format!("{}/f", project.folder);
+    let call = |tool: &str, input: Value, after: &str| {
+        let data = json!({ "tool_name": tool, "success": true });
+        let call = json!({ "event": "tool_called", "mark": "call", "data": data, "content": { "input": input } });
+        let writes = json!([{ "path_in": "path", "content": "file" }]);
+        let data = json!({ "subject": "@call", "files_seen": true, "writes": writes });
+        let seen = json!({ "event": "step_amended", "data": data, "content": { "path": path, "file": after } });
+        let appended = project.sandbox.ok_with("append -s a", &format!("{call}\n{seen}\n"));
+        appended.lines().next().unwrap().to_owned()
+    };
+    let shell = |command: &str, after| call("Bash", json!({ "command": command }), after);
+    call("Grep", json!({}), "mine\n");
+    let script = shell("./generate", "mine\nmade\n");
+    shell("format f", " mine\n made\n");
+    shell("git pull", " mine\n made\ntheirs\n");
+    project.save("f", " mine\n made\ntheirs\n");
+    let lines = &project.sandbox.json("blame f")["lines"];
+    assert_eq!(column(lines, "hash"), format!("- {script} -"));
+    assert_eq!(
+        (&lines[1]["matched"], &lines[1]["from_snapshot"]),
+        (&json!("reformatted"), &json!(true))
+    );
+}
+
+#[test]
 fn why_finds_the_last_writer_in_the_store() {
     let project = Project::new();
     project.import(project.session("late", 2).create("f.txt", "two\n"));
@@ -314,6 +351,8 @@ fn without_content_the_answer_says_so() {
     let found = project.sandbox.json("blame f");
     assert_eq!(column(&found["lines"], "hash"), "-");
     assert_eq!(column(&found["limits"], "kind"), "path_missing");
+    project.session("idle", 2).reply("Hello").import(&project.sandbox, "");
+    assert_eq!(project.sandbox.json("why ./f")["session_id"], "a");
 }
 
 #[test]

@@ -13,7 +13,8 @@ use super::lines::{LineId, LineTable};
 use super::matching::Pairing;
 use super::project::{Project, ProjectFile};
 use super::record::{FileRecord, StepId};
-use super::replay::{Replay, SessionFile, UnclearWrites};
+use super::replay::{Replay, UnclearWrites};
+use super::session_file::SessionFile;
 use crate::error::{Error, Result};
 
 /// How many earlier commits of a file are searched for a line that was taken out and put back.
@@ -65,6 +66,8 @@ pub(crate) struct Obstacles {
     pub(crate) other_folders: BTreeSet<String>,
     /// Why Git could not say which commit added each line.
     pub(crate) git_error: Option<Error>,
+    /// The sessions with a gap in their record, of those that had begun in time.
+    pub(crate) sessions_with_gaps: Vec<usize>,
     /// The files of a commit that are too large, or are no text.
     pub(crate) unread_files: BTreeSet<String>,
 }
@@ -115,6 +118,9 @@ impl<'a> Attribution<'a> {
             let (commit, path) = (commit.cloned(), file.path.clone());
             vec![AddedLines { commit, path, old_path: None, lines: all.collect() }]
         });
+        if self.project.is_refused_by_git() {
+            self.obstacles.git_error = Some(Error::refused("git cannot read the repository"));
+        }
         self.record.read_commands(&names_in(&groups), self.until)?;
         self.attribute(file, groups)
     }
@@ -155,7 +161,12 @@ impl<'a> Attribution<'a> {
     pub(crate) fn into_obstacles(self) -> Obstacles {
         let is_in_time = |step: &StepId| self.record.step(*step).started <= self.until;
         let unplaced = self.record.unplaced.iter().copied().filter(is_in_time).collect();
-        Obstacles { unplaced, ..self.obstacles }
+        let may_lack_step = |session: &usize| {
+            let fold = &self.record.sessions[*session].fold;
+            fold.has_gaps() && fold.steps.first().is_none_or(|first| first.started <= self.until)
+        };
+        let sessions_with_gaps = (0..self.record.sessions.len()).filter(may_lack_step).collect();
+        Obstacles { unplaced, sessions_with_gaps, ..self.obstacles }
     }
 
     /// The lines of `file` that are in `groups`.

@@ -6,7 +6,7 @@ use super::git::Commit;
 use super::lines::{LineId, LineTable};
 use super::matching::Pairing;
 use super::record::FileRecord;
-use super::replay::SessionFile;
+use super::session_file::SessionFile;
 use super::versions::{Lineage, Origin, Version, Writer};
 
 /// A file's text in a commit or on disk, and the lines of it that are asked about.

@@ -17,6 +17,7 @@ mod paths;
 mod project;
 mod record;
 mod replay;
+mod session_file;
 mod shell;
 mod versions;
 

@@ -12,7 +12,7 @@ pub(super) fn normalised(folder: Option<&str>, path: &str) -> String {
             "." => {}
             "" if index > 0 => {}
             ".." if parts.last().is_some_and(|last| !["", ".."].contains(last)) => {
-                drop(parts.pop())
+                parts.pop();
             }
             _ => parts.push(part),
         }

@@ -77,6 +77,11 @@ impl Project {
         self.commit.as_ref()
     }
 
+    /// Whether it looks like a repository, and `git` is missing or will not read it.
+    pub(super) fn is_refused_by_git(&self) -> bool {
+        self.git.is_none() && self.root.join(".git").exists()
+    }
+
     pub(super) fn root(&self) -> &Path {
         &self.root
     }

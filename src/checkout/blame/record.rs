@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use super::paths::{is_absolute, last_part, normalised};
 use super::shell::{HereDocument, Script};
 use crate::error::Result;
-use crate::event::{ContentId, ContentRef, Effects, Machine};
-use crate::fold::{FileRole, FileStep, FileStepsFold, NotedPath, Seq};
+use crate::event::{ContentId, ContentRef, Digest, Effects, Machine};
+use crate::fold::{FileNote, FileRole, FileStep, FileStepsFold, NotedPath, Seq};
 use crate::store::{Content, Store};
 
 /// The steps of one session that bear on files.
@@ -52,6 +52,8 @@ pub(super) enum MentionKind {
     Note(usize),
     /// The entry with this index in [`FileRecord::here_documents`].
     HereDocument(usize),
+    /// The input of a file tool, in a format whose importer does not list what a call wrote.
+    Input,
 }
 
 /// All that some sessions say of files.
@@ -88,6 +90,7 @@ impl<'a> FileRecord<'a> {
         let mut texts = HashMap::default();
         for id in record.step_ids() {
             record.add_notes(id, store_project.as_deref(), &mut texts)?;
+            record.add_unlisted_write(id)?;
         }
         Ok(record)
     }
@@ -135,10 +138,12 @@ impl<'a> FileRecord<'a> {
     ) -> Result<()> {
         let step = self.step(id);
         let mut read = |item: ContentRef, parse: fn(String) -> Option<String>| -> Result<_> {
-            if !texts.contains_key(&item.id) {
-                texts.insert(item.id, self.content.text(&item)?.and_then(parse));
+            if let Some(text) = texts.get(&item.id) {
+                return Ok(text.clone());
             }
-            Ok(texts[&item.id].clone())
+            let text = self.content.text(&item)?.and_then(parse);
+            texts.insert(item.id, text.clone());
+            Ok(text)
         };
         let root_of = |text: String| Some(serde_json::from_str::<Machine>(&text).ok()?.root);
         let machine = step.run.and_then(|run| run.machine);
@@ -156,6 +161,38 @@ impl<'a> FileRecord<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Adds the file of a file tool that succeeded, if its step does not list one.
+    fn add_unlisted_write(&mut self, id: StepId) -> Result<()> {
+        let step = self.step(id);
+        let is_unlisted = step.succeeded == Some(true)
+            && step.run.is_none()
+            && Effects::of_tool(&step.name).changes_named_files()
+            && step.files.iter().all(|note| note.role != FileRole::Written);
+        if !is_unlisted {
+            return Ok(());
+        }
+        let input = self.text(step.input)?.unwrap_or_default();
+        let arguments: serde_json::Value = serde_json::from_str(&input).unwrap_or_default();
+        let mention = Mention { step: id, kind: MentionKind::Input };
+        match arguments["file_path"].as_str().filter(|path| is_absolute(path)) {
+            Some(path) => self.mentions.entry(normalised(None, path)).or_default().push(mention),
+            None => self.unplaced.push(id),
+        }
+        Ok(())
+    }
+
+    /// The steps that wrote a file whose path is `whole_path`, and was recorded but not kept.
+    pub(crate) fn writers_of_unkept(&mut self, whole_path: &str) -> Result<Vec<StepId>> {
+        let ids = self.content.ids_of(Digest::of(whole_path.as_bytes()))?;
+        let is_it = |note: &FileNote| {
+            note.role == FileRole::Written
+                && matches!(note.path, NotedPath::InContent(item) if ids.contains(&item.id))
+        };
+        let wrote_it =
+            |id: &StepId| !self.is_inherited(*id) && self.step(*id).files.iter().any(is_it);
+        Ok(self.unplaced.iter().copied().filter(wrote_it).collect())
     }
 
     fn step_ids(&self) -> impl Iterator<Item = StepId> + use<'a> {
@@ -184,7 +221,7 @@ impl<'a> FileRecord<'a> {
                 self.step(mention.step).files[index].role,
                 FileRole::Written | FileRole::ChangedAfter
             ),
-            MentionKind::HereDocument(_) => true,
+            MentionKind::HereDocument(_) | MentionKind::Input => true,
         }
     }
 

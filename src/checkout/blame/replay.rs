@@ -7,31 +7,16 @@ use serde_json::Value;
 use super::lines::{LineTable, UNKNOWN_LINE};
 use super::paths::{folder_above, normalised};
 use super::record::{FileRecord, Mention, MentionKind, StepId};
+use super::session_file::{SessionFile, index_of_view};
 use super::shell::{Script, is_copying_program};
-use super::versions::{Layout, Versions, Writer};
-use crate::checkout::workspace::edits::apply_edits;
-use crate::checkout::workspace::patch::{FileAction, FilePatch, file_patches, patches_in, side_of};
+use super::versions::{Layout, Writer};
+use crate::checkout::workspace::patch::{FilePatch, file_patches, patches_in};
 use crate::error::Result;
-use crate::event::{ContentRef, Effects, EventHash, FileState};
+use crate::event::{ContentRef, Effects, FileState};
 use crate::fold::{FileNote, FileRole, FileStep};
 
 /// A larger text is not compared.
 pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
-
-/// One session's view of the file at one path.
-pub(super) struct SessionFile {
-    pub(super) session: usize,
-    pub(super) path: String,
-    pub(super) versions: Versions,
-    /// The steps that it takes in, including those that it leaves out as dropped.
-    pub(super) steps: BTreeSet<EventHash>,
-    /// Whether it leaves out the steps that a fork dropped.
-    skips_dropped: bool,
-    /// The last step that read the file, if no write has come since.
-    last_reader: Option<StepId>,
-    /// Whether the file has changed since the last version, to a text that is not known.
-    is_outdated: bool,
-}
 
 /// What could not be worked out about the writes of a file.
 #[derive(Default)]
@@ -96,7 +81,7 @@ impl Replay<'_, '_> {
                 }
                 _ => step.started,
             },
-            MentionKind::HereDocument(_) => step.started,
+            MentionKind::HereDocument(_) | MentionKind::Input => step.started,
         }
     }
 
@@ -114,6 +99,7 @@ impl Replay<'_, '_> {
         let writer = Writer { step: mention.step, time, is_from_snapshot: false };
         let note = match mention.kind {
             MentionKind::Note(index) => &step.files[index],
+            MentionKind::Input => return self.apply_call(file, writer, elsewhere),
             MentionKind::HereDocument(index) => {
                 let document = &self.record.here_documents[index];
                 let (text, is_appended) = (document.text.clone(), document.is_appended);
@@ -129,7 +115,10 @@ impl Replay<'_, '_> {
                 let item =
                     if let FileState::Recorded(item) = state { Some(item) } else { step.before };
                 let text = self.text(item)?;
-                text.inspect(|text| file.find(self.table, text, time));
+                match text {
+                    Some(text) => file.find(self.table, &text, time),
+                    None => file.parts_read.extend(step.output.filter(|_| !is_file_tool)),
+                }
                 file.last_reader = Some(mention.step).filter(|_| state != FileState::Absent);
             }
             (FileRole::Read, _) => {}
@@ -174,7 +163,7 @@ impl Replay<'_, '_> {
                 is_seen &= file.versions.all.last().is_some_and(|last| last.is_whole);
                 let edits = arguments["edits"].as_array().map(Vec::as_slice);
                 for edit in edits.unwrap_or(std::slice::from_ref(&arguments)) {
-                    is_seen &= self.apply_edit(file, edit, writer, elsewhere, is_seen);
+                    is_seen &= self.apply_edit(file, edit, writer, elsewhere, is_seen)?;
                 }
             }
             _ => {
@@ -184,7 +173,7 @@ impl Replay<'_, '_> {
                 if own.is_empty() {
                     self.give_up(file, writer);
                 }
-                own.iter().for_each(|patch| self.apply_patch(file, patch, writer));
+                own.iter().for_each(|patch| file.patch(self.table, patch, writer));
             }
         }
         Ok(())
@@ -247,47 +236,26 @@ impl Replay<'_, '_> {
         writer: Writer,
         elsewhere: Option<&str>,
         is_seen: bool,
-    ) -> bool {
+    ) -> Result<bool> {
         let (Some(old), Some(new)) = (edit["old_string"].as_str(), edit["new_string"].as_str())
         else {
             self.give_up(file, writer);
-            return false;
+            return Ok(false);
         };
-        // The tool matches a file with CRLF as if it had LF.
-        let applied_to = |text: &str| {
-            apply_edits(text.to_owned(), edit).or_else(|| apply_edits(text.replace('\r', ""), edit))
-        };
-        let mut edited = applied_to(file.versions.text().unwrap_or_default());
-        if edited.is_none()
-            && let Some(earlier) = elsewhere.filter(|_| !is_seen)
-        {
-            edited = applied_to(earlier);
-            edited
-                .as_ref()
-                .inspect(|_| file.versions.find(self.table, earlier, writer.time, false));
+        if file.edit(self.table, edit, writer, elsewhere, is_seen) {
+            return Ok(true);
         }
-        let Some(text) = edited else {
-            file.versions.replace_part(self.table, old, new, writer);
-            return false;
-        };
-        file.versions.write(self.table, text, writer, Layout::Counts, is_seen);
-        true
-    }
-
-    fn apply_patch(&mut self, file: &mut SessionFile, patch: &FilePatch<'_>, writer: Writer) {
-        if patch.action != FileAction::Update {
-            file.find(self.table, "", writer.time);
+        // It may start or end inside a line, the rest of which only a read shows.
+        let mut around = None;
+        for output in file.parts_read.iter().rev() {
+            if around.is_none() {
+                around = self.text(Some(*output))?.and_then(|it| rest_of_lines(&it, old));
+            }
         }
-        let known = file.versions.text().filter(|_| file.is_known());
-        if let Some(text) = known.and_then(|text| patch.apply_to(text)) {
-            let is_whole = patch.action != FileAction::Update;
-            return file.versions.write(self.table, text, writer, Layout::Counts, is_whole);
-        }
-        for hunk in patch.lines.chunk_by(|_, next| !next.starts_with("@@")) {
-            let side = |sign| side_of(hunk, sign).iter().map(|line| format!("{line}\n")).collect();
-            let [old, new]: [String; 2] = ['-', '+'].map(side);
-            file.versions.replace_part(self.table, &old, &new, writer);
-        }
+        let [start, end] = around.unwrap_or_default();
+        let [old, new] = [old, new].map(|middle| format!("{start}{middle}{end}"));
+        file.versions.replace_part(self.table, &old, &new, writer);
+        Ok(false)
     }
 
     /// Applies the write of a step that recorded the whole file, as those of a scanned run do.
@@ -346,52 +314,6 @@ impl Replay<'_, '_> {
     }
 }
 
-impl SessionFile {
-    fn is_known(&self) -> bool {
-        !self.is_outdated && self.versions.is_known()
-    }
-
-    /// Whether the last version is from the step of `writer`, as after its here-document.
-    fn was_last_written_by(&self, writer: Writer) -> bool {
-        self.versions.all.last().is_some_and(|last| last.time == writer.time)
-    }
-
-    /// Notes that the file was seen to hold `text`.
-    fn find(&mut self, table: &mut LineTable, text: &str, time: i64) {
-        self.versions.find(table, text, time, true);
-        self.is_outdated = false;
-    }
-
-    /// Notes that a step left `text` as the whole of the file.
-    fn write(&mut self, table: &mut LineTable, text: String, writer: Writer, layout: Layout) {
-        let is_whole = !text.contains(UNKNOWN_LINE);
-        self.versions.write(table, text, writer, layout, is_whole);
-        self.is_outdated = false;
-    }
-}
-
-/// The index of a session's view among `files`, to which it is added if it is new.
-fn index_of_view(
-    files: &mut Vec<SessionFile>,
-    session: usize,
-    path: &str,
-    skips_dropped: bool,
-) -> usize {
-    let is_it = |file: &SessionFile| file.session == session && file.skips_dropped == skips_dropped;
-    files.iter().rposition(is_it).unwrap_or_else(|| {
-        files.push(SessionFile {
-            session,
-            path: path.to_owned(),
-            versions: Versions::default(),
-            steps: BTreeSet::new(),
-            skips_dropped,
-            last_reader: None,
-            is_outdated: false,
-        });
-        files.len() - 1
-    })
-}
-
 /// Keeps the patches that leave their text at `path`: those that name the most of it.
 fn keep_patches_of(path: &str, patches: &mut Vec<FilePatch<'_>>) {
     let length_named = |patch: &FilePatch<'_>| {
@@ -401,4 +323,16 @@ fn keep_patches_of(path: &str, patches: &mut Vec<FilePatch<'_>>) {
     };
     let longest = patches.iter().filter_map(length_named).max();
     patches.retain(|patch| longest.is_some() && length_named(patch) == longest);
+}
+
+/// What stands before and after `part` on its lines, if the numbered lines of a read have it once.
+fn rest_of_lines(output: &str, part: &str) -> Option<[String; 2]> {
+    let unnumbered = output.lines().filter_map(|line| {
+        let (number, text) = line.split_once(['→', '\t'])?;
+        number.trim().parse::<u64>().ok().map(|_| text)
+    });
+    let text = unnumbered.collect::<Vec<_>>().join("\n") + "\n";
+    let (before, after) = text.split_once(part).filter(|(_, after)| !after.contains(part))?;
+    let end = after.lines().next().filter(|_| !part.ends_with('\n'));
+    Some([before.rsplit('\n').next(), end].map(|rest| rest.unwrap_or_default().to_owned()))
 }

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use crate::cli::output::{BOLD, DIM, Output};
 use crate::error::Result;
-use crate::ops::blame::{CitedStep, CommitBlame, CommitEvidence};
+use crate::ops::blame::{CitedStep, CommitBlame, CommitEvidence, LineMatch};
 use crate::text::{clean, clip, counted, number};
 
 const PROMPT_WIDTH: usize = 100;
@@ -76,6 +76,10 @@ pub(in crate::cli) fn print_commit(out: &mut Output, found: &CommitBlame) -> Res
         number((found.added_lines - found.lines_without_step) as u64),
         number(found.lines_without_step as u64)
     )?;
+    let lines = found.files.iter().flat_map(|file| &file.lines);
+    if let count @ 1.. = lines.filter(|line| line.matched == Some(LineMatch::Reformatted)).count() {
+        writeln!(out, "The layout of {} changed after the step.", counted(count, "line"))?;
+    }
     print_steps(out, &found.steps)?;
     let without_step = found.files.iter().filter_map(|file| {
         let count = file.lines.iter().filter(|line| line.hash.is_none()).count();

@@ -139,7 +139,7 @@ pub(crate) struct Limit {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum LimitKind {
-    /// A step wrote a file whose path is not in the store.
+    /// A step wrote a file whose path is not known.
     PathMissing,
     /// A step wrote the file, and its text is not in the store or is not understood.
     TextMissing,
@@ -155,6 +155,6 @@ pub(crate) enum LimitKind {
     GitFailed,
     /// A session could not be read.
     SessionNotRead,
-    /// The record of a session that the answer names has a gap.
+    /// The record of a session has a gap.
     Gap,
 }

@@ -13,11 +13,12 @@ use crate::text::{counted, listed};
 const MAX_STEPS: usize = 20;
 const MAX_NAMES: usize = 5;
 
-/// The limits of an answer, apart from gaps. Each is also a warning.
+/// The limits of an answer, apart from the gaps of the sessions that it names. Each is also a warning.
 pub(super) fn limits_of(
     observer: &mut dyn Observer,
     searched: &SearchedSessions<'_>,
     obstacles: &Obstacles,
+    has_line_without_step: bool,
 ) -> Vec<Limit> {
     let of_steps = |kind, steps: &BTreeSet<StepId>, what: &str| {
         let hashes: IndexSet<_> = steps.iter().map(|step| searched.step(*step).hash).collect();
@@ -30,9 +31,16 @@ pub(super) fn limits_of(
         let text = format!("{what}: {}", listed(names.iter(), MAX_NAMES));
         (!names.is_empty()).then(|| plain(kind, text))
     };
-    let Obstacles { unclear, unplaced, other_folders, unread_files, git_error } = obstacles;
+    let Obstacles { unclear, unplaced, other_folders, unread_files, git_error, .. } = obstacles;
+    let with_gaps = &obstacles.sessions_with_gaps;
+    let of_gaps = with_gaps.last().filter(|_| has_line_without_step).map(|last| {
+        let (count, last) = (counted(with_gaps.len(), "session"), searched.sessions[*last].id());
+        let text =
+            format!("a step may be missing, since the record has gaps in {count}, such as {last}");
+        plain(LimitKind::Gap, text)
+    });
     let found = [
-        of_steps(LimitKind::PathMissing, unplaced, "wrote a file whose path is not in the store"),
+        of_steps(LimitKind::PathMissing, unplaced, "wrote a file whose path is not known"),
         of_steps(
             LimitKind::TextMissing,
             &unclear.without_text,
@@ -58,6 +66,7 @@ pub(super) fn limits_of(
             unread_files,
             "left out files that are too large or no text",
         ),
+        of_gaps,
         git_error.as_ref().map(|error| {
             plain(
                 LimitKind::GitFailed,

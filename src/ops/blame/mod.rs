@@ -89,7 +89,8 @@ pub(crate) fn blame(context: &mut Context<'_>, request: &BlameRequest) -> Result
     });
     let mut citations = Citations::new(&searched, request.preferred.as_ref());
     let lines = citations.lines(attributed)?;
-    let mut limits = limits_of(context.observer, &searched, &attribution.into_obstacles());
+    let (obstacles, is_partial) = (attribution.into_obstacles(), lines.iter().any(lacks_step));
+    let mut limits = limits_of(context.observer, &searched, &obstacles, is_partial);
     let steps = citations.finish(context.observer, &mut limits);
     Ok(Blame { file: file.path, commit, lines, steps, limits })
 }
@@ -124,21 +125,26 @@ pub(super) fn blame_commit(
         Some((step, evidence)) => citations.cite(step)?.map(|call| CommitCall { call, evidence }),
         None => None,
     };
-    let mut limits = limits_of(context.observer, &searched, &attribution.into_obstacles());
-    let steps = citations.finish(context.observer, &mut limits);
     let lines = || files.iter().flat_map(|file| &file.lines);
+    let (obstacles, is_partial) = (attribution.into_obstacles(), lines().any(lacks_step));
+    let mut limits = limits_of(context.observer, &searched, &obstacles, is_partial);
+    let steps = citations.finish(context.observer, &mut limits);
     Ok(CommitBlame {
         commit: commit.hash,
         subject: commit.subject,
         committed_at: Timestamp::from_millis(commit.committed - commit.committed.rem_euclid(1000)),
         added_lines: lines().count(),
-        lines_without_step: lines().filter(|line| line.hash.is_none()).count(),
+        lines_without_step: lines().filter(|line| lacks_step(line)).count(),
         sessions: shares_of(&steps),
         steps,
         files,
         made_by,
         limits,
     })
+}
+
+fn lacks_step(line: &BlamedLine) -> bool {
+    line.hash.is_none()
 }
 
 fn shares_of(steps: &[CitedStep]) -> Vec<SessionShare> {

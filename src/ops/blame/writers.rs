@@ -21,13 +21,16 @@ impl SearchedSessions<'_> {
     /// The last write of the file that `typed` names: by its whole path, as that file in any copy of
     /// its project, or if there is no such file here, by the end of a path.
     pub(in crate::ops) fn last_write(&self, typed: &str) -> Result<Option<LastWrite>> {
-        let record = self.record()?;
+        let mut record = self.record()?;
         let whole = std::path::absolute(typed).unwrap_or_else(|_| typed.into());
+        let whole_path = whole.to_string_lossy();
+        let unkept = record.writers_of_unkept(&whole_path)?;
         let last = |writes: Vec<(&str, StepId)>| {
-            let (path, id) =
-                writes.into_iter().max_by_key(|(_, id)| (self.step(*id).started, *id))?;
+            let listed = writes.into_iter().map(|(path, id)| (path.to_owned(), id));
+            let writes = listed.chain(unkept.iter().map(|id| (whole_path.to_string(), *id)));
+            let (path, id) = writes.max_by_key(|(_, id)| (self.step(*id).started, *id))?;
             let (session, time) = (self.sessions[id.session].id().clone(), self.step(id).started);
-            Some(LastWrite { session, time, path: path.to_owned() })
+            Some(LastWrite { session, time, path })
         };
         let is_exact = |path: &str| path == typed || Path::new(path) == whole;
         if let Ok((project, file)) = Project::with_file(&whole, None, self.store.project().ok()) {
@@ -38,7 +41,7 @@ impl SearchedSessions<'_> {
         }
         let ending = format!("/{}", typed.trim_start_matches("./"));
         let mut writes = record.last_writes(is_exact);
-        if writes.is_empty() && !whole.exists() {
+        if writes.is_empty() && unkept.is_empty() && !whole.exists() {
             writes = record.last_writes(|path| path.ends_with(&ending));
         }
         let paths: BTreeSet<_> = writes.iter().map(|(path, _)| *path).collect();
