@@ -52,7 +52,7 @@ pub(crate) fn signals_of(store: &Store, session: &OpenSession) -> Result<Signals
 }
 
 /// Whether a model answered, and the text of a prompt is there. Some records hold no prompts: those
-/// count if the agent ran commands, and no content is missing.
+/// count if the agent spoke and ran commands, and no content is missing.
 fn is_conversation(steps: &[RecordedStep], reader: &mut StepReader<'_>) -> Result<bool> {
     let mut has_prompt = false;
     for prompt in steps.iter().filter(|step| step.role == Role::Prompt) {
@@ -62,8 +62,9 @@ fn is_conversation(steps: &[RecordedStep], reader: &mut StepReader<'_>) -> Resul
         Role::Call => step.input.is_some() && reader.graph.effects(step.seq).runs_commands(),
         role => role == Role::ClientPrompt,
     };
-    let has_agent = has_prompt || (reader.unread_count() == 0 && steps.iter().any(is_of_agent));
-    Ok(has_agent && steps.iter().any(|step| step.role == Role::Reply))
+    let replies = || steps.iter().filter(|step| step.role == Role::Reply);
+    let has_words = replies().any(|reply| reply.text.is_some()) && reader.unread_count() == 0;
+    Ok((has_prompt && replies().next().is_some()) || (has_words && steps.iter().any(is_of_agent)))
 }
 
 /// Goes through `steps` in order, and follows each failure.
