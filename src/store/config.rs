@@ -50,7 +50,7 @@ pub(super) const TEMPLATE: &str = "\
 # tools_with_effects = ['refund']
 
 [indicators]
-# A value past a bound is in that band. A target may be a range.
+# A value past a bound is in that band. A target may be a range. These suit short, unattended runs.
 # agent_success_rate = { target = 90, warning = 80, critical = 60 }
 # tools_per_agent = { target = [10, 20], warning = 30, critical = 50 }
 # iterations = { target = [1, 2], warning = 2, critical = 4 }

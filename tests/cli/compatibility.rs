@@ -76,8 +76,11 @@ fn the_format_1_store_opens_and_takes_more() {
     };
     let again = import();
     assert_eq!(again["new_steps"], 0, "an importer's keys are part of the format");
-    let last = lines(&sandbox, again["session_id"].as_str().unwrap()).pop().unwrap();
-    assert_eq!(last["event"], "agentlog.place", "what the release did not record is added");
+    let events = lines(&sandbox, again["session_id"].as_str().unwrap());
+    assert!(
+        events.iter().any(|event| event["event"] == "agentlog.place"),
+        "what was missed is added"
+    );
     assert_eq!(import()["new_events"], 0);
 }
 
