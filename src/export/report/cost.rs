@@ -27,13 +27,11 @@ pub(super) fn cost_sentences(report: &CostReport) -> String {
     );
     if let [fork] = &report.forks[..] {
         let [kept, dropped] = [fork.saved, fork.wasted].map(|cost| match cost.calls {
-            0 => "nothing".to_owned(),
+            0 => "no model call".to_owned(),
             _ => as_text(&cost.text()),
         });
         let name = as_text(fork.session_id.as_str());
-        text += &format!(
-            " The fork {name} kept work that cost {kept}, and dropped work that cost {dropped}."
-        );
+        text += &format!(" What the fork {name} kept: {kept}. What it dropped: {dropped}.");
     }
     text
 }

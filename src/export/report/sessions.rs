@@ -156,7 +156,9 @@ impl SessionsReport {
     fn totals(&self) -> String {
         let mut counts = ActionCounts::default();
         counts.add(&self.actions);
-        let sessions = |count: u64| counted(count, "session");
+        let sessions = |count: u64| {
+            if count == 0 { "no session".to_owned() } else { counted(count, "session") }
+        };
         let paragraphs = [
             format!(
                 "**Outcome.** A failure that was not made good, or a claim of success after a failed check, is found in {}.",
