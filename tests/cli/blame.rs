@@ -229,6 +229,18 @@ fn a_copy_of_the_project_counts_and_another_project_does_not() {
 }
 
 #[test]
+fn a_session_with_no_recorded_folder_is_known_by_its_files() {
+    let project = Project::new();
+    let before = "alpha\nbeta\ngamma\n";
+    let session = Transcript::new("a", ".").prompt("Go");
+    project.import(session.edit("f", Some(before), "beta", "beta\nours"));
+    project.save("f", "alpha\nbeta\nours\ngamma\n");
+    assert_eq!(project.blame("f"), "- - a -");
+    project.save("f", "ours\nin\nanother\nproject\n");
+    assert_eq!(project.blame("f"), "- - - -");
+}
+
+#[test]
 fn a_forks_distrust_is_shown_and_its_dropped_steps_are_marked() {
     let project = Project::new();
     project.import(

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 
 use super::lines::LineTable;
-use super::paths::{folder_above, last_part, path_below};
+use super::paths::{folder_above, folder_in_words, last_part, path_below};
 use super::project::Project;
 use super::record::{FileRecord, Mention};
 use super::replay::{Replay, UnclearWrites};
@@ -93,7 +93,7 @@ impl Copies {
                     continue;
                 }
                 if !self.is_copy(&folder, name, record, project)? {
-                    others.insert(folder);
+                    others.insert(folder_in_words(&folder).to_owned());
                     continue;
                 }
             }

@@ -1,5 +1,8 @@
 //! The paths in a record. They may be of any system, so they are handled as text.
 
+/// Starts the name that stands for a working folder which a session did not record.
+const UNKNOWN_FOLDER: char = '?';
+
 /// `path` with forward slashes and without the parts `.` and `..`. A relative one starts in `folder`.
 pub(super) fn normalised(folder: Option<&str>, path: &str) -> String {
     let whole = match folder {
@@ -18,6 +21,22 @@ pub(super) fn normalised(folder: Option<&str>, path: &str) -> String {
         }
     }
     parts.join("/")
+}
+
+/// `path`, which a session recorded. If it is relative, it is put in a folder of that session's own.
+pub(super) fn placed(session: usize, path: String) -> String {
+    if is_absolute(&path) { path } else { format!("{UNKNOWN_FOLDER}{session}/{path}") }
+}
+
+/// The path that was [`placed`].
+pub(super) fn as_recorded(path: &str) -> &str {
+    let in_unknown_folder = path.strip_prefix(UNKNOWN_FOLDER).and_then(|rest| rest.split_once('/'));
+    in_unknown_folder.map_or(path, |(_, recorded)| recorded)
+}
+
+/// A folder of a [`placed`] path, in words for people.
+pub(super) fn folder_in_words(folder: &str) -> &str {
+    if folder.starts_with(UNKNOWN_FOLDER) { "one that was not recorded" } else { folder }
 }
 
 pub(super) fn is_absolute(path: &str) -> bool {

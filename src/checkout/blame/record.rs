@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::paths::{is_absolute, last_part, normalised};
+use super::paths::{as_recorded, is_absolute, last_part, normalised, placed};
 use super::shell::{HereDocument, Script};
 use crate::error::Result;
 use crate::event::{ContentId, ContentRef, Digest, Effects, Machine};
@@ -154,7 +154,7 @@ impl<'a> FileRecord<'a> {
                 NotedPath::InContent(item) => read(*item, |path| Some(normalised(None, &path)))?,
             };
             let mention = Mention { step: id, kind: MentionKind::Note(index) };
-            match path {
+            match path.map(|path| placed(id.session, path)) {
                 Some(path) => self.mentions.entry(path).or_default().push(mention),
                 None if note.role == FileRole::Written => self.unplaced.push(id),
                 None => {}
@@ -233,10 +233,12 @@ impl<'a> FileRecord<'a> {
     /// Each path that is `wanted` and that a step wrote, with the last such step of each session.
     pub(crate) fn last_writes(&self, wanted: impl Fn(&str) -> bool) -> Vec<(&str, StepId)> {
         let mut last = BTreeMap::new();
-        for (path, mentions) in self.mentions.iter().filter(|(path, _)| wanted(path)) {
+        for (path, mentions) in
+            self.mentions.iter().filter(|(path, _)| wanted(path) || wanted(as_recorded(path)))
+        {
             for write in mentions.iter().filter(|it| self.is_write(**it)) {
                 if !self.is_inherited(write.step) {
-                    last.insert((path.as_str(), write.step.session), write.step);
+                    last.insert((as_recorded(path), write.step.session), write.step);
                 }
             }
         }
