@@ -39,20 +39,22 @@ impl ExportSource {
         with_content: bool,
         signing_key: Option<PrivateKey>,
     ) -> Result<Self> {
+        // The session is opened before the check, so that it holds no event that was not checked.
         let history = store.history(session_id).map_err(refusal)?;
-        Self::of_history(store, history, with_content, signing_key)
+        verify_session(store, session_id, None)
+            .and_then(|found| found.require_intact())
+            .map_err(refusal)?;
+        Self::of_verified(store, history, with_content, signing_key)
     }
 
-    /// Like [`ExportSource::open`], for a history that is open already.
-    pub(super) fn of_history(
+    /// Like [`ExportSource::open`], for a history that has been verified since it was opened.
+    pub(super) fn of_verified(
         store: &Store,
         history: History,
         with_content: bool,
         signing_key: Option<PrivateKey>,
     ) -> Result<Self> {
-        // The session is opened before the check, so that it holds no event that was not checked.
         let session = OpenSession::open_uncached(store, history).map_err(refusal)?;
-        verify_session(store, session.id(), None)?.require_intact().map_err(refusal)?;
         session.require_settings()?;
         let trust = session.trust()?;
         Ok(Self { store: store.reopen(), session, trust, with_content, signing_key, lineage: None })
@@ -113,6 +115,6 @@ impl ExportSource {
     }
 }
 
-fn refusal(error: Error) -> Error {
+pub(super) fn refusal(error: Error) -> Error {
     error.at("nothing was exported")
 }

@@ -111,7 +111,7 @@ fn read_list<T: Pod>(input: &mut io::Take<impl Read>) -> Option<Vec<T>> {
     let length = u64::from_le_bytes(length);
     let length =
         usize::try_from(length).ok().filter(|_| length <= input.limit() / size_of::<T>() as u64)?;
-    let mut list = bytemuck::zeroed_vec(length + SPARE);
+    let mut list = bytemuck::zeroed_vec(length + length.min(SPARE));
     list.truncate(length);
     input.read_exact(bytemuck::cast_slice_mut(&mut list)).ok()?;
     Some(list)

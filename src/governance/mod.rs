@@ -32,5 +32,5 @@ pub(crate) use self::retention::{
 pub(crate) use self::signed::{SignedPrefix, check_signed, stored_checkpoint};
 pub(crate) use self::verify::{
     DEFAULT_MAX_ARCHIVE_BYTES, Verification, VerifiedSession, open_archive, verify_session,
-    verify_store,
+    verify_store, verify_together,
 };

@@ -62,6 +62,11 @@ pub(crate) fn verify_session(
     verify_sessions(store, std::slice::from_ref(session), expect, |_| Cursor::default())
 }
 
+/// Checks the whole history of each of `sessions`. Their content is checked together, which saves passes over the packs.
+pub(crate) fn verify_together(store: &Store, sessions: &[SessionId]) -> Result<Verification> {
+    verify_sessions(store, sessions, None, |_| Cursor::default())
+}
+
 /// Checks every session. Each event is read once, in the session that wrote it.
 pub(crate) fn verify_store(store: &Store) -> Result<Verification> {
     let sessions = store.sessions()?;

@@ -107,7 +107,12 @@ impl Subject {
         choice: &SessionChoice,
         text: &str,
     ) -> Error {
+        let could_be_commit =
+            (7..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
         match context.open(choice) {
+            Ok(session) if could_be_commit => no_such_event(&session, text).hint(format!(
+                "no repository here has such a commit either; `agentlog search {text}` finds the steps that name it"
+            )),
             Ok(session) if could_name_event(text) || !could_name_file(text) => {
                 no_such_event(&session, text)
             }

@@ -11,7 +11,8 @@ use crate::analysis::cost::Cost;
 use crate::analysis::{Scope, ScopedSession, gaps_of};
 use crate::error::Result;
 use crate::export::exporter::ExportWriter;
-use crate::export::source::ExportSource;
+use crate::export::source::{ExportSource, refusal};
+use crate::governance::verify_together;
 use crate::store::Store;
 use crate::text::{Progress, as_text, as_text_up_to, counted, number};
 
@@ -56,6 +57,8 @@ impl SessionsReport {
         with_content: bool,
         progress: Progress<'_>,
     ) -> Result<Self> {
+        let ids: Vec<_> = scope.sessions.iter().map(|session| session.id().clone()).collect();
+        verify_together(store, &ids)?.require_intact().map_err(refusal)?;
         let costs = cost_by_session(store, scope)?;
         let mut report = Self {
             with_content,
@@ -71,7 +74,7 @@ impl SessionsReport {
         for (done, (_, session)) in (0..).zip(sessions) {
             progress("reporting", done, scope.sessions.len() as u64);
             let source =
-                ExportSource::of_history(store, session.history.clone(), with_content, None)?;
+                ExportSource::of_verified(store, session.history.clone(), with_content, None)?;
             let row =
                 costs.rows.iter().find(|row| row.key.as_deref() == Some(session.id().as_str()));
             let brief = Brief::of(&source, session, scope.period)?;
