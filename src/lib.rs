@@ -44,6 +44,7 @@ mod review;
 mod run;
 mod serve;
 mod session;
+mod shell;
 mod store;
 #[cfg(test)]
 mod testing;

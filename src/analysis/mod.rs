@@ -20,7 +20,6 @@ mod profile;
 mod reach;
 mod scope;
 pub(crate) mod search;
-pub(crate) mod shell;
 pub(crate) mod signals;
 mod stage_graph;
 mod step_change;

@@ -12,7 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["error"],
     &["text"],
     &["event"],
-    &["value"],
+    &["shell", "value"],
     &["fold", "store"],
     &["session"],
     &["analysis", "checkout", "governance"],
@@ -34,7 +34,7 @@ struct Restriction {
 const RESTRICTIONS: [Restriction; 5] = [
     Restriction {
         patterns: &["std::fs", "std::env", "std::thread", "std::process", "std::net", "Instant"],
-        is_allowed_in: |folder| !["text", "event", "value", "fold"].contains(&folder),
+        is_allowed_in: |folder| !["text", "event", "shell", "value", "fold"].contains(&folder),
         reason: "this folder is pure",
     },
     Restriction {

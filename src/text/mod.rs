@@ -1,8 +1,10 @@
-//! Text for people: figures in words, and recorded text made safe for a terminal or a page. Pure.
+//! Text for people: figures in words, and recorded text made safe for a terminal or a page.
+//! Also recorded paths, which are handled as text. Pure.
 
 mod decode;
 mod figures;
 mod markdown;
+pub(crate) mod paths;
 mod terminal;
 
 pub(crate) use self::decode::{decode, decode_if_valid, decode_stream, decode_utf8};

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::shell::is_among;
+use crate::shell::is_among;
 
 /// The permission modes in which a client asks nobody.
 const MODES_THAT_NEVER_ASK: &str = "bypassPermissions dontAsk never";

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::shell::{is_among, resolved};
 use crate::event::Digest;
+use crate::shell::is_among;
+use crate::text::paths::{has_drive, is_absolute, joined, plain};
 
 /// Files that stand for a stream or for nothing, so that writing to one changes no file.
 const STREAMS: &str = "/dev/null /dev/stderr /dev/stdin /dev/stdout /dev/tty /dev/zero";
@@ -37,21 +38,19 @@ pub(super) enum Location {
 }
 
 /// The path that `word` names when it is given in `folder`. It stays relative if that is not known.
+///
+/// `folder` is itself such a path.
 pub(super) fn whole_path(folder: Option<&str>, word: &str) -> String {
-    let with_slashes = |path: &str| match has_drive(folder.unwrap_or(path)) {
-        true => path.replace('\\', "/"),
-        false => path.to_owned(),
-    };
-    let (folder, word) = (folder.map(with_slashes), with_slashes(word));
-    let home = folder.as_deref().and_then(home_around);
-    let path = match (word.strip_prefix('~'), home) {
+    let word =
+        if folder.is_some_and(has_drive) { word.replace('\\', "/") } else { word.to_owned() };
+    let path = match (word.strip_prefix('~'), folder.and_then(home_around)) {
         (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => {
-            resolved(None, &format!("{home}{rest}"))
+            plain(&format!("{home}{rest}"))
         }
-        _ => resolved(folder.as_deref().filter(|_| !word.starts_with('$')), &word),
+        _ => joined(folder.filter(|_| !word.starts_with('$')), &word),
     };
     match path.as_str() {
-        "" if folder.is_some() || word.starts_with('/') => "/".to_owned(),
+        "" if folder.is_some() => "/".to_owned(),
         "" => ".".to_owned(),
         // Nothing lies above the root.
         _ if path.starts_with("/../") => {
@@ -63,7 +62,7 @@ pub(super) fn whole_path(folder: Option<&str>, word: &str) -> String {
 
 /// Where `path` lies, which [`whole_path`] has made.
 pub(super) fn locate(path: &str, project: Option<ProjectFolder>) -> Location {
-    let is_whole = path.starts_with(['/', '~']) || has_drive(path);
+    let is_whole = is_absolute(path);
     match project {
         _ if path.starts_with('$') => Location::NotKnown,
         _ if !is_whole && path.starts_with("..") => Location::NotKnown,
@@ -77,10 +76,6 @@ pub(super) fn locate(path: &str, project: Option<ProjectFolder>) -> Location {
 
 pub(super) fn is_stream(word: &str) -> bool {
     is_among(STREAMS, word) || word.starts_with("/dev/fd/") || word == "-" || word.is_empty()
-}
-
-fn has_drive(path: &str) -> bool {
-    matches!(path.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic())
 }
 
 /// The user's home, if `folder` is in one of the usual places for that.

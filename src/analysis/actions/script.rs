@@ -7,7 +7,7 @@ use tree_sitter::Node;
 use super::findings::Findings;
 use super::programs::{Invocation, Nested, NestedCode, class_command};
 use super::variables::Variables;
-use crate::analysis::shell::{ShellParser, is_among};
+use crate::shell::{Redirection, ShellParser, is_among, text_of};
 
 /// How deep constructs, wrappers and inner scripts are followed, all counted together.
 const MAX_DEPTH: u32 = 150;
@@ -56,10 +56,6 @@ pub(super) struct ScriptReader<'r, 'a> {
 pub(super) fn class_script(parser: &mut ShellParser, script: &str, found: &mut Findings<'_>) {
     let variables = Variables::default();
     ScriptReader { parser, found, variables, depth: 0, cost: 0, in_branch: false }.script(script);
-}
-
-pub(super) fn text_of<'s>(node: Node<'_>, script: &'s str) -> &'s str {
-    script.get(node.byte_range()).unwrap_or_default()
 }
 
 pub(super) fn named_children(node: Node<'_>) -> Vec<Node<'_>> {
@@ -289,16 +285,15 @@ impl ScriptReader<'_, '_> {
     }
 
     fn file_redirection(&mut self, node: Node<'_>, script: &str) {
-        let Some(target) = node.child_by_field_name("destination") else { return };
-        let operator = script.get(node.start_byte()..target.start_byte()).unwrap_or_default();
-        let path = self.word(target, script);
-        let is_descriptor = operator.trim_end().ends_with('&') && path.parse::<u32>().is_ok();
+        let Some(redirection) = Redirection::of(node, script) else { return };
+        let path = self.word(redirection.target, script);
+        let is_descriptor = redirection.takes_descriptor() && path.parse::<u32>().is_ok();
         if let Some(address) =
             ["/dev/tcp/", "/dev/udp/"].iter().find_map(|it| path.strip_prefix(it))
         {
             self.found.contacts(address);
-        } else if is_descriptor || target.kind() == "process_substitution" {
-        } else if operator.contains('>') {
+        } else if is_descriptor || redirection.target.kind() == "process_substitution" {
+        } else if redirection.writes() {
             self.found.writes(&path);
         } else {
             self.found.reads(&path);

@@ -1,6 +1,6 @@
 //! The files that usually hold secrets, told by their names.
 
-use crate::analysis::shell::is_among;
+use crate::shell::is_among;
 
 const NAMES: &str = ".dev.vars .env .envrc .git-credentials .htpasswd .my.cnf .netrc .npmrc .pgpass \
     .pypirc .s3cfg .secrets .vault-token _netrc id_dsa id_ecdsa id_ed25519 id_rsa kubeconfig";

@@ -13,10 +13,10 @@ use super::programs::add_request;
 use super::steps::{FilePath, FileUse, RecordedStep};
 use super::tools::{Classifier, folder_in_context, typed_command};
 use crate::analysis::scope::{Period, ScopedSession};
-use crate::analysis::shell::is_among;
 use crate::error::Result;
 use crate::event::own::{ActionsClassed, CallStarted, Gap, GapFilled, OwnData, SourceRecord};
 use crate::event::{ActionKind, ContentRef, Event, EventHash, Json, Kind, Outcome, SessionId};
+use crate::shell::is_among;
 use crate::store::Content;
 use crate::store::audit_rules::AuditRules;
 

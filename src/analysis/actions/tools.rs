@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::findings::{Findings, Surroundings};
 use super::programs::add_patch;
 use super::script::class_script;
-use crate::analysis::shell::{CallInput, ShellParser, is_among, shell_commands};
+use crate::shell::{CallInput, ShellParser, is_among, shell_commands};
 
 /// The tools that act only on the conversation or on the client's own state, in lower case.
 ///

@@ -4,7 +4,8 @@
 
 use tree_sitter::Node;
 
-use super::script::{Feed, MAX_COST, ScriptReader, named_children, text_of};
+use super::script::{Feed, MAX_COST, ScriptReader, named_children};
+use crate::shell::text_of;
 
 /// How many words one pair of braces may give.
 const MAX_ALTERNATIVES: usize = 64;

@@ -5,9 +5,9 @@ use super::command_line::CommandLine;
 use super::output::{CallOutput, FailingLines};
 use super::programs::{Check, Purpose};
 use super::steps::{RecordedStep, StepReader};
-use crate::analysis::shell::{ShellParser, is_among};
 use crate::error::Result;
 use crate::event::{ContentId, Effects, Outcome};
+use crate::shell::{ShellParser, is_among};
 use crate::text::one_line;
 
 /// The tools that report on a command which is still running.

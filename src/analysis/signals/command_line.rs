@@ -1,9 +1,11 @@
 //! The command line of a call, as the purposes of its simple commands.
 
 use super::programs::{Check, Purpose};
-use crate::analysis::shell::{
-    SHELLS, ShellParser, is_among, literal, program_name, shell_commands, words_of, wrapped_by,
+use crate::shell::{
+    Redirection, ShellParser, is_among, literal, program_name, script_of_shell, shell_commands,
+    without_wrappers, words_of,
 };
+use crate::text::paths::last_part;
 
 /// How deep `sh -c` is followed.
 const MAX_NESTING: u32 = 4;
@@ -61,10 +63,9 @@ impl CommandLine {
                 "command" => self.add_command(parser, &words_of(node, script), nesting),
                 "test_command" => self.purposes.push(Purpose::Lookup),
                 "file_redirect" => {
-                    let writes =
-                        script.get(node.byte_range()).is_some_and(|it| it.starts_with('>'));
-                    let target = node.child_by_field_name("destination").filter(|_| writes);
-                    self.add_written(target.and_then(|target| literal(target, script)).as_slice());
+                    let output =
+                        Redirection::of(node, script).filter(|it| it.operator.starts_with('>'));
+                    self.add_written(output.and_then(|it| literal(it.target, script)).as_slice());
                 }
                 _ => {
                     let first = waiting.len();
@@ -75,30 +76,22 @@ impl CommandLine {
         }
     }
 
-    fn add_command(&mut self, parser: &mut ShellParser, mut words: &[String], nesting: u32) {
-        while let Some(wrapped) = wrapped_by(words) {
-            words = wrapped.command;
+    fn add_command(&mut self, parser: &mut ShellParser, words: &[String], nesting: u32) {
+        let words = without_wrappers(words);
+        if let Some(script) = script_of_shell(words) {
+            return self.add_script(parser, script, nesting + 1);
         }
         let program = words.first().map_or("", |program| program_name(program));
-        match words {
-            [_, flag, script, ..]
-                if is_among(SHELLS, program) && flag.starts_with('-') && flag.ends_with('c') =>
-            {
-                self.add_script(parser, script, nesting + 1);
-            }
-            _ => {
-                let purpose = Purpose::of(words);
-                if program == "tee" || (purpose != Purpose::Lookup && is_among(EDITORS, program)) {
-                    self.add_written(&words[1..]);
-                }
-                self.purposes.push(purpose);
-            }
+        let purpose = Purpose::of(words);
+        if program == "tee" || (purpose != Purpose::Lookup && is_among(EDITORS, program)) {
+            self.add_written(&words[1..]);
         }
+        self.purposes.push(purpose);
     }
 
     fn add_written(&mut self, words: &[String]) {
         let paths = words.iter().filter(|word| word.contains('.') && !word.starts_with("/tmp/"));
-        self.written.extend(paths.filter_map(|path| path.rsplit('/').next()).map(str::to_owned));
+        self.written.extend(paths.map(|path| last_part(path).to_owned()));
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a simple command is for: a check of the work, a look at something, or an action.
 
 use super::answer::CheckKind;
-use crate::analysis::shell;
+use crate::shell;
 
 /// Commands that run the rest of their line in a project's environment.
 const LAUNCHERS: &str = "npx, bunx, uvx, pnpx, uv run, poetry run, pipenv run, pdm run, hatch run, \

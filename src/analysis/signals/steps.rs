@@ -9,8 +9,10 @@ use crate::error::Result;
 use crate::event::{Access, ContentRef, Event, Json, Kind, Resource};
 use crate::fold::{Graph, Seq};
 use crate::session::OpenSession;
+use crate::shell::CallInput;
 use crate::store::{Content, Cursor};
 use crate::text::one_line;
+use crate::text::paths::last_part;
 
 /// The part that a step has in a conversation.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -161,11 +163,10 @@ impl<'a> StepReader<'a> {
         if step.files.is_empty() {
             // A write that failed lists no file.
             let input = self.input(step)?.unwrap_or_default();
-            let input: serde_json::Value = serde_json::from_str(&input).unwrap_or_default();
-            paths.extend(input["file_path"].as_str().map(str::to_owned));
+            paths.extend(CallInput::of(&input).and_then(|input| input.string("file_path")));
         }
-        let name = |path: &String| path.rsplit(['/', '\\']).next().map(str::to_owned);
-        Ok(paths.iter().filter_map(name).filter(|name| !name.is_empty()).collect())
+        let names = paths.iter().map(|path| last_part(path).to_owned());
+        Ok(names.filter(|name| !name.is_empty()).collect())
     }
 
     /// Whether a text of `step` was asked for, and is not there.

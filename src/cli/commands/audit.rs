@@ -13,6 +13,7 @@ use crate::cli::output::{BAD, BOLD, DIM, DOUBT, GOOD, HASH, Output};
 use crate::error::Result;
 use crate::event::ActionKind;
 use crate::ops::audit::{AuditAnswer, AuditRequest, audit};
+use crate::text::paths::last_part;
 use crate::text::{clean, clip, counted, number, one_line};
 
 /// Up to this many actions are listed one by one. More are summed up by kind, unless a flag asks for them.
@@ -223,9 +224,7 @@ fn targets_to_show<'a>(action: &'a Action, command: Option<&str>) -> Vec<&'a str
     let is_evident = |target: &Target| match (command, target.target_type) {
         (None, _) => target.name == action.tool,
         (Some(_), _) if target.kind == ActionKind::Unknown => true,
-        (Some(text), TargetType::Path) => {
-            target.name.rsplit('/').next().is_some_and(|name| text.contains(name))
-        }
+        (Some(text), TargetType::Path) => text.contains(last_part(&target.name)),
         (Some(text), TargetType::Object | TargetType::Remote) if !text.ends_with('…') => true,
         (Some(text), _) => text.contains(&target.name),
     };

@@ -5,6 +5,7 @@ use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM};
 use crate::error::Result;
 use crate::ops::sessions::{ListedSession, SessionsRequest, note_unfiled_traces, sessions};
+use crate::text::paths::{last_part, plain};
 use crate::text::{clean, clip, counted};
 
 /// Past this depth a fork names its parent and is indented no further.
@@ -91,9 +92,8 @@ fn details(row: &ListedSession, depth: usize) -> String {
         let at = summary.boundary.map_or(String::new(), |hash| format!(" at {}", hash.short()));
         format!("fork{of}{at}")
     });
-    let folder_name = |path: &str| {
-        path.rsplit(['/', '\\']).find(|name| !name.is_empty()).map(|name| clip(name, 40))
-    };
+    let folder_name =
+        |path: &str| Some(clip(last_part(&plain(path)), 40)).filter(|name| !name.is_empty());
     let details = [
         Some(dates(row)),
         description.agent.clone(),

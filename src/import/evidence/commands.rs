@@ -1,8 +1,8 @@
 //! The shell commands of a call that is being imported.
 
-use crate::analysis::shell::{ShellCommand, shell_commands};
 use crate::event::Payload;
 use crate::import::output::event::ParsedEvent;
+use crate::shell::{ShellCommand, shell_commands};
 
 /// The commands of `call`, whose masked content is `content`.
 pub(in crate::import) fn commands_of(call: &ParsedEvent, content: &[Payload]) -> Vec<ShellCommand> {

@@ -5,9 +5,11 @@
 
 use tree_sitter::Node;
 
-use crate::analysis::shell::{
-    SHELLS, ShellParser, is_among, literal, resolved, words_of, wrapped_by,
+use crate::shell::{
+    GLOB_MARKS, Redirection, ShellParser, is_among, literal, script_of_shell, text_of,
+    without_wrappers, words_of,
 };
+use crate::text::paths::{last_part, resolved};
 
 const MAX_FILES: usize = 100;
 /// How deep `sh -c` is followed.
@@ -27,7 +29,6 @@ const START_NOTHING: &str = "awk basename cd chmod curl cut date dirname du fals
 /// Words that come before the script or the program that a command is really about.
 const LAUNCHERS: &str = "agentlog bash deno node perl php poetry Rscript ruby run sh uv zsh";
 const SCRIPT_EXTENSIONS: &str = "js mjs php pl py R rb sh ts";
-const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
 
 /// A file that a command names.
 #[derive(Debug, PartialEq)]
@@ -89,11 +90,11 @@ impl CommandReader {
                 }
                 "command" => {
                     if let Some(inner) = found.add_command(&words_of(node, script)) {
-                        self.walk(&inner, found, nesting + 1);
+                        self.walk(inner, found, nesting + 1);
                     }
                 }
                 "file_redirect" => found.add_redirection(node, script),
-                "heredoc_body" => found.add_quoted_names(&script[node.byte_range()]),
+                "heredoc_body" => found.add_quoted_names(text_of(node, script)),
                 "for_statement" => {
                     for value in node.children_by_field_name("value", &mut node.walk()) {
                         found.add_if_file(&literal(value, script).unwrap_or_default());
@@ -133,7 +134,7 @@ fn is_shaped_like_file(word: &str) -> bool {
 /// files that it names, or every script would use all that came before it.
 fn runs_one_script(words: &[String]) -> bool {
     for word in words {
-        let name = word.rsplit('/').next().unwrap_or_default();
+        let name = last_part(word);
         match folder_and_extension(word).1 {
             Some(extension) if is_among(SCRIPT_EXTENSIONS, extension) => return true,
             _ if is_among("-c -e", word) => return true,
@@ -192,41 +193,39 @@ impl CommandFacts {
         between_quotes.filter(|text| !text.contains(' ')).for_each(|text| self.add_if_file(text));
     }
 
-    fn add_redirection(&mut self, redirection: Node<'_>, script: &str) {
-        let Some(target) = redirection.child_by_field_name("destination") else { return };
-        let operator = script[redirection.start_byte()..target.start_byte()].trim_end();
-        if let Some(word) = literal(target, script).filter(|_| !operator.ends_with('&')) {
-            let may_be_written = operator.contains('>');
-            self.add(&word, !may_be_written || operator.ends_with(">>"), may_be_written);
+    fn add_redirection(&mut self, node: Node<'_>, script: &str) {
+        let Some(redirection) = Redirection::of(node, script) else { return };
+        let word = literal(redirection.target, script).filter(|_| !redirection.takes_descriptor());
+        if let Some(word) = word {
+            let may_be_written = redirection.writes();
+            self.add(
+                &word,
+                !may_be_written || redirection.operator.ends_with(">>"),
+                may_be_written,
+            );
         }
     }
 
     /// Adds the files of a simple command. If that runs a shell on a script, returns the script.
-    fn add_command(&mut self, mut words: &[String]) -> Option<String> {
-        let name = |word: &'_ String| word.rsplit('/').next().unwrap_or_default().to_owned();
-        while let Some(wrapped) = wrapped_by(words) {
-            words = wrapped.command;
-        }
+    fn add_command<'w>(&mut self, words: &'w [String]) -> Option<&'w str> {
+        let words = without_wrappers(words);
         let (program, arguments) = words.split_first()?;
+        let name = last_part(program);
         if program.contains('/') && !program.starts_with("/usr/") && !program.starts_with("/bin/") {
             self.add(program, true, false);
         }
-        let is_utility = is_among(START_NOTHING, &name(program))
-            || TAKE_FILES.iter().chain(&READ_NO_FILES).any(|it| *it == name(program));
+        let is_utility = is_among(START_NOTHING, name)
+            || TAKE_FILES.iter().chain(&READ_NO_FILES).any(|it| *it == name);
         self.reads_project |= !is_utility && !runs_one_script(words);
         self.may_start_run |= program == "." || program == "source" || !is_utility;
         if program == "git" {
             self.add_git_command(arguments);
         }
-        match (name(program).as_str(), arguments) {
+        match (name, arguments) {
             ("cd", [folder, ..]) if !folder.is_empty() => {
                 self.folder = Some(resolved(self.folder.as_deref(), folder));
             }
-            (shell, [flag, script, ..])
-                if is_among(SHELLS, shell) && flag.starts_with('-') && flag.ends_with('c') =>
-            {
-                return Some(script.clone());
-            }
+            _ if let Some(script) = script_of_shell(words) => return Some(script),
             (program, _) if READ_NO_FILES.contains(&program) => {}
             (program, _) => self.add_arguments(program, arguments),
         }

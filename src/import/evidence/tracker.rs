@@ -12,9 +12,9 @@ use super::commands::commands_of;
 use super::files::FileHistory;
 use super::pieces::{Piece, PieceKind, Reading, TextNumber, for_each_piece};
 use super::shell::{CommandFacts, CommandReader};
-use crate::analysis::shell::resolved;
 use crate::event::{Effects, EventHash, Kind, Payload};
 use crate::import::output::event::{NamedText, ParsedEvent, numbered};
+use crate::text::paths::resolved;
 
 /// A text up to this size is short: whatever comes back from it is likely to be what it was read for.
 const SHORT_BYTES: usize = 1000;

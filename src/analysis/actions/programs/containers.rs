@@ -2,8 +2,8 @@
 
 use super::invocation::{Invocation, Nested, Outcome};
 use crate::analysis::actions::findings::{Findings, TargetType};
-use crate::analysis::shell::{Arguments, is_among};
 use crate::event::ActionKind;
+use crate::shell::{Arguments, is_among};
 
 const GLOBAL_WITH_VALUE: &str = "-H -c -f -l -p --config --context --env-file --file --host --log-level --profile --project-name";
 const RUN_WITH_VALUE: &str = "-e -h -l -m -p -u -v -w --add-host --cap-add --cpus --entrypoint --env \

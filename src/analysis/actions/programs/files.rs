@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::invocation::{Invocation, Outcome};
 use crate::analysis::actions::findings::Findings;
-use crate::analysis::shell::{Arguments, is_among};
+use crate::shell::{Arguments, is_among};
 
 /// Programs that read each operand, and write nothing.
 const READERS: &str = "b2sum base32 bat bzcat cat cksum cmp column comm cut diff expand file fmt fold \

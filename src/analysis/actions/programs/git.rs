@@ -3,8 +3,8 @@
 use super::invocation::{Invocation, Nested, Outcome};
 use crate::analysis::actions::findings::{Findings, TargetType};
 use crate::analysis::actions::hosts::{host_of, is_remote_address};
-use crate::analysis::shell::{Arguments, is_among};
 use crate::event::ActionKind;
+use crate::shell::{Arguments, GitCommand, is_among};
 
 /// Subcommands that change nothing.
 const ONLY_READ: &str = "check-attr check-ignore check-ref-format cherry count-objects describe \
@@ -27,18 +27,17 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
     if command.name() != "git" {
         return None;
     }
-    let with_value = "-C -c --config-env --git-dir --namespace --work-tree";
-    let (global, rest) = Arguments::leading(command.arguments(), with_value);
+    let git = GitCommand::of(command.arguments());
     let runs_command = |setting: &str| {
         setting.contains(' ') && !setting.starts_with("user.")
             || RUNS_COMMAND.iter().any(|it| setting.to_lowercase().starts_with(it))
     };
-    if global.values("-c").any(runs_command) {
+    if git.options.values("-c").any(runs_command) {
         found.unknown("git -c");
     }
     let outer_folder = found.folder.clone();
-    global.values("-C --work-tree").for_each(|folder| found.move_to(folder));
-    let outcome = match rest.split_first() {
+    git.folders().for_each(|folder| found.move_to(folder));
+    let outcome = match git.words.split_first() {
         Some((name, words)) if words.first().is_none_or(|word| !is_among("-h --help", word)) => {
             subcommand(name, words, found)
         }

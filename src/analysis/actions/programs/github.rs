@@ -2,8 +2,8 @@
 
 use super::invocation::{Invocation, Outcome};
 use crate::analysis::actions::findings::{Findings, TargetType};
-use crate::analysis::shell::{Arguments, is_among};
 use crate::event::ActionKind;
+use crate::shell::{Arguments, is_among};
 
 const WITH_VALUE: &str = "-F -H -R -X -b -f -q -t --body --body-file --field --header --hostname \
     --input --jq --json --method --raw-field --repo --template --title";

@@ -1,7 +1,7 @@
 //! A simple command, and what classing it gives besides its actions.
 
 use crate::analysis::actions::findings::Findings;
-use crate::analysis::shell::program_name;
+use crate::shell::program_name;
 
 /// A simple command, with its words expanded.
 pub(in crate::analysis::actions) struct Invocation<'a> {

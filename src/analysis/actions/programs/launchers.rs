@@ -2,8 +2,8 @@
 
 use super::invocation::{Invocation, Nested, Outcome};
 use crate::analysis::actions::findings::{Findings, TargetType};
-use crate::analysis::shell::{Arguments, SHELLS, Wrapped, is_among, wrapped_by};
 use crate::event::ActionKind;
+use crate::shell::{Arguments, SHELLS, Wrapped, is_among, shell_arguments, wrapped_by};
 
 /// Stands for the words that a command is given on its standard input, where those are not known.
 const INPUT: &str = "$INPUT";
@@ -85,7 +85,7 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
 }
 
 fn wrapper(command: &Invocation<'_>, wrapped: &Wrapped<'_>, found: &mut Findings<'_>) -> Outcome {
-    let Wrapped { options, command: words } = wrapped;
+    let Wrapped { options, command: words, folder } = wrapped;
     match command.name() {
         "xargs" if words.is_empty() => Outcome::default(),
         "xargs" => {
@@ -107,8 +107,7 @@ fn wrapper(command: &Invocation<'_>, wrapped: &Wrapped<'_>, found: &mut Findings
             Nested::command(&["sh".to_owned()]).into()
         }
         "builtin" | "command" | "time" => Nested::command(words).in_same_shell().into(),
-        "env" => Nested::command(words).in_folder(options.value("-C --chdir")).into(),
-        _ => Nested::command(words).in_folder(options.value("-D --chdir")).into(),
+        _ => Nested::command(words).in_folder(*folder).into(),
     }
 }
 
@@ -132,7 +131,7 @@ fn with_input(words: &[String], placeholder: Option<&str>, input: Option<&str>) 
 
 /// A shell runs the script after `-c`, a file, or else its standard input.
 fn shell(command: &Invocation<'_>, found: &mut Findings<'_>) -> Outcome {
-    let (options, operands) = Arguments::leading(command.arguments(), "-O -o --init-file --rcfile");
+    let (options, operands) = shell_arguments(command.arguments());
     match (operands, command.input) {
         _ if options.has("-n") => Outcome::default(),
         ([script, rest @ ..], _) if options.has("-c") => {

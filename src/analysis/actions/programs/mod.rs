@@ -17,7 +17,7 @@ use self::invocation::Outcome;
 pub(super) use self::invocation::{Invocation, Nested, NestedCode};
 pub(super) use self::network::add_request;
 use super::findings::Findings;
-use crate::analysis::shell::is_among;
+use crate::shell::is_among;
 
 /// Programs that read no file's content, write none and start no other program.
 const HARMLESS: &str = ": [ [[ arch basename break cal clear continue date df dirname dirs \

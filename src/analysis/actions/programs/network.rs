@@ -3,8 +3,8 @@
 use super::invocation::{Invocation, Nested, Outcome};
 use crate::analysis::actions::findings::{Findings, TargetType};
 use crate::analysis::actions::hosts::{host_of, is_remote_address};
-use crate::analysis::shell::{Arguments, is_among};
 use crate::event::ActionKind;
+use crate::shell::{Arguments, is_among};
 
 /// The options with which `curl` sends a body.
 const CURL_BODY: &str = "-F -T -d --data --data-ascii --data-binary --data-raw --data-urlencode --form \

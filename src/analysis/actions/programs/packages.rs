@@ -5,8 +5,8 @@
 
 use super::invocation::{Invocation, Nested, Outcome};
 use crate::analysis::actions::findings::{Findings, TargetType};
-use crate::analysis::shell::{Arguments, is_among};
 use crate::event::ActionKind;
+use crate::shell::{Arguments, is_among};
 
 /// The subcommands of some managers that are alike. Each list is parted by spaces.
 struct Manager {

@@ -6,8 +6,8 @@ use super::programs::Sweep;
 use super::root::Root;
 use super::shell::FileEffect;
 use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT, WorkspaceFile};
-use crate::checkout::workspace::names::{file_name, is_absolute, relative_to};
 use crate::fold::Seq;
+use crate::text::paths::{is_absolute, last_part, relative_to};
 
 /// Takes in the effects of one command.
 pub(super) struct CommandRun<'a> {
@@ -48,7 +48,7 @@ impl CommandRun<'_> {
                 self.sweep(Sweep::Program);
             }
             FileEffect::MayWriteMentioned(text) => {
-                self.suspect_each(&|path| text.contains(file_name(path)))
+                self.suspect_each(&|path| text.contains(last_part(path)))
             }
             FileEffect::Sweep { kind, folder } => {
                 let is_elsewhere =

@@ -12,13 +12,14 @@ use super::tools::CommandCall;
 use crate::checkout::workspace::changes::{ToolCall, WorkspaceChange};
 use crate::checkout::workspace::files::{FileBody, MaskedText, NO_EARLIER_TEXT, Workspace};
 use crate::checkout::workspace::merge::KeptFiles;
-use crate::checkout::workspace::names::{FolderCopy, is_of_windows, plain, relative_to};
+use crate::checkout::workspace::names::FolderCopy;
 use crate::checkout::written::NOT_STORED;
 use crate::error::Result;
 use crate::event::own::GapCause;
 use crate::event::{ContentRef, Effects, Event, Json};
 use crate::fold::Seq;
 use crate::session::OpenSession;
+use crate::text::paths::{has_drive, plain, relative_to};
 
 /// How Claude Code's `Write` starts its result when there was no file, and when there was one.
 const FILE_CREATED: &str = "File created successfully";
@@ -57,7 +58,7 @@ impl<'a> Follower<'a> {
             root,
             project,
             folder_of_step,
-            scripts: ScriptReader::new(),
+            scripts: ScriptReader::default(),
             kept_files: KeptFiles::default(),
             lacks_subagent: session.graph.gaps().any(|(cause, _)| causes.contains(&cause)),
         }
@@ -166,7 +167,7 @@ impl<'a> Follower<'a> {
                 self.files.of(path).doubt(Reason::AssumedNew, step);
             }
 
-            if is_of_windows(path) && !self.files.workspace.is_watched(path) {
+            if has_drive(path) && !self.files.workspace.is_watched(path) {
                 self.files.of(path).doubt(Reason::LineEndsUnknown, step);
             }
             let earlier =

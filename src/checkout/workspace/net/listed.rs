@@ -6,13 +6,13 @@ use super::answer::Reason;
 use super::history::{FileHistories, SweepingStep};
 use super::programs::Sweep;
 use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT};
-use crate::checkout::workspace::names::joined;
 use crate::checkout::written::NOT_STORED;
 use crate::error::Result;
 use crate::event::{FileAccess, FileState, Kind, file_accesses};
 use crate::fold::Seq;
 use crate::session::{OpenSession, Run};
 use crate::store::Content;
+use crate::text::paths::joined;
 
 /// A step with the files that it read and wrote.
 pub(super) struct ListedStep {
@@ -46,7 +46,7 @@ pub(super) fn listed_steps(
             None => project,
         };
         let mut files = file_accesses(event);
-        files.iter_mut().for_each(|file| file.path = joined(folder, &file.path));
+        files.iter_mut().for_each(|file| file.path = joined(Some(folder), &file.path));
         let is_traced =
             event.data().get("is_process").is_some() && event.data().get("unseen").is_none();
         let has_unseen_process = graph.kind(step) != Kind::ToolCalled

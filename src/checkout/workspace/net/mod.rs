@@ -26,7 +26,7 @@ use self::listed::listed_steps;
 use self::root::Root;
 use super::changes::{WorkspaceChange, workspace_changes};
 use super::files::Workspace;
-use super::names::{PathNames, plain};
+use super::names::PathNames;
 use super::{forget_abandoned, fork_events};
 use crate::error::Result;
 use crate::event::Event;
@@ -34,6 +34,7 @@ use crate::event::own::{OwnData, SourceRecord};
 use crate::fold::{Graph, Seq};
 use crate::session::OpenSession;
 use crate::store::Store;
+use crate::text::paths::plain;
 
 /// Where a session worked.
 pub(crate) struct ProjectFolders<'a> {

@@ -1,5 +1,7 @@
 //! What each well-known program may do to files, going by its name and arguments.
 
+use crate::shell::{Arguments, is_among};
+
 /// Programs that write no file, but for what the shell redirects.
 const WRITE_NOTHING: &str = ": [ apply_patch base64 basename break cat cmp column comm continue cut date \
     df diff dirname du echo egrep exit export false fgrep file fold grep head hexdump hostname id jq kill \
@@ -45,15 +47,12 @@ pub(super) enum Behaviour<'a> {
     Sweeps(Sweep),
 }
 
-pub(super) fn is_among(words: &str, word: &str) -> bool {
-    words.split(' ').any(|it| it == word)
-}
-
 /// The arguments that are no flags.
 pub(super) fn operands(arguments: &[String]) -> Vec<&str> {
-    let end_of_flags = arguments.iter().position(|word| word == "--").unwrap_or(arguments.len());
-    let before = arguments[..end_of_flags].iter().filter(|word| !word.starts_with('-'));
-    before.chain(arguments.iter().skip(end_of_flags + 1)).map(String::as_str).collect()
+    let mut operands = Arguments::of(arguments, "").operands;
+    // A lone dash stands for a stream.
+    operands.retain(|word| *word != "-");
+    operands
 }
 
 /// What `program` may do with these `arguments`. For Git, they start at its subcommand.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::answer::RootSource;
-use crate::checkout::workspace::names::{is_absolute, plain, relative_to};
+use crate::text::paths::{is_absolute, parent, plain, relative_to};
 
 /// Where clients keep their plans and scratch files, which say nothing of where the project is.
 const SCRATCH_FOLDERS: [&str; 4] = ["/.claude/", "/.codex/", "/tmp/", "/var/folders/"];
@@ -58,7 +58,6 @@ impl Root {
 
 /// The deepest folder that holds all of `paths`.
 fn common_folder<'a>(mut paths: impl Iterator<Item = &'a String>) -> Option<String> {
-    let parent = |path: &'a str| path.rsplit_once('/').map_or("", |(parent, _)| parent);
     let mut common = parent(paths.next()?);
     for path in paths {
         while !common.is_empty() && relative_to(common, path).is_none() {

@@ -1,21 +1,18 @@
 //! What a shell script did, or may have done, to files. It is found by parsing, with no look at the disk.
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::Node;
 
-use super::programs::{
-    Behaviour, Sweep, behaviour, behaviour_on_unknown_files, is_among, operands,
+use super::programs::{Behaviour, Sweep, behaviour, behaviour_on_unknown_files, operands};
+use crate::shell::{
+    GLOB_MARKS, GitCommand, Redirection, ShellParser, is_among, literal, program_name,
+    script_of_shell, word_nodes, wrapped_by,
 };
-use crate::checkout::workspace::names::{file_name, is_absolute, joined};
+use crate::text::paths::{is_absolute, joined, last_part, parent};
 
-/// A longer script is not parsed, and may have written anything.
-const MAX_SCRIPT_BYTES: usize = 256 << 10;
 /// How deep the syntax of a script is followed, with that of each `sh -c` in it.
 const MAX_DEPTH: u32 = 200;
 /// A command with more words may have written anything.
 const MAX_WORDS: usize = 1000;
-/// Programs that run the rest of their line as a command.
-const WRAPPERS: &str = "command env exec nice nohup sudo time timeout";
-const SHELLS: &str = "bash dash sh zsh";
 /// Stands for a word whose value is known only when the script runs.
 const UNKNOWN_WORD: &str = "$";
 
@@ -48,8 +45,9 @@ pub(super) struct Script {
 }
 
 /// Reads scripts as Bash does. One reader serves for many.
+#[derive(Default)]
 pub(super) struct ScriptReader {
-    parser: Parser,
+    parser: ShellParser,
     /// The folder that the script has moved to, if that is known.
     folder: Option<String>,
     effects: Vec<FileEffect>,
@@ -65,13 +63,6 @@ struct Position<'a> {
 }
 
 impl ScriptReader {
-    pub(super) fn new() -> Self {
-        let mut parser = Parser::new();
-        // Without its language a parser finds nothing, which the tests would show.
-        let _ = parser.set_language(&tree_sitter_bash::LANGUAGE.into());
-        Self { parser, folder: None, effects: Vec::new() }
-    }
-
     /// The effects of `script`, in the order of its text.
     pub(super) fn effects_of(&mut self, script: &Script) -> Vec<FileEffect> {
         self.folder.clone_from(&script.folder);
@@ -80,8 +71,7 @@ impl ScriptReader {
     }
 
     fn read_script(&mut self, at: Position<'_>) {
-        let is_short = at.script.len() <= MAX_SCRIPT_BYTES;
-        let Some(tree) = is_short.then(|| self.parser.parse(at.script, None)).flatten() else {
+        let Some(tree) = self.parser.parse(at.script) else {
             return self.sweep(Sweep::Writer);
         };
         let has_error = tree.root_node().has_error();
@@ -116,11 +106,8 @@ impl ScriptReader {
         match node.kind() {
             "subshell" | "command_substitution" => self.folder = outer_folder,
             "command" => {
-                let mut words: Vec<_> = node.child_by_field_name("name").into_iter().collect();
-                words.extend(node.children_by_field_name("argument", &mut node.walk()));
-                let words: Vec<_> =
-                    words.into_iter().map(|word| literal(word, at.script)).collect();
-                self.read_command(&words, at);
+                let words = word_nodes(node).into_iter().map(|word| value_of(word, at.script));
+                self.read_command(&words.collect::<Vec<_>>(), at);
             }
             "file_redirect" => self.read_redirection(node, at.script),
             _ => {}
@@ -128,10 +115,9 @@ impl ScriptReader {
     }
 
     fn read_redirection(&mut self, node: Node<'_>, script: &str) {
-        let Some(target) = node.child_by_field_name("destination") else { return };
-        let operator = script.get(node.start_byte()..target.start_byte()).unwrap_or_default();
-        let (word, is_to_stream) = (literal(target, script), operator.trim_end().ends_with('&'));
-        if !operator.contains('>') || is_to_stream || word.starts_with("/dev/") {
+        let Some(redirection) = Redirection::of(node, script) else { return };
+        let word = value_of(redirection.target, script);
+        if !redirection.writes() || redirection.takes_descriptor() || word.starts_with("/dev/") {
             return;
         }
         // Output that goes to a computed name is nearly always a log or a temporary file.
@@ -146,35 +132,40 @@ impl ScriptReader {
         if words.len() > MAX_WORDS {
             return self.sweep(Sweep::Writer);
         }
-        while words.first().is_some_and(|word| is_among(WRAPPERS, file_name(word))) {
-            words = after_wrapper(words);
-        }
-        let Some((program, mut arguments)) = words.split_first() else { return };
         let outer_folder = self.folder.clone();
+        let mut is_given_files = false;
+        while let Some(wrapped) = wrapped_by(words) {
+            match program_name(&words[0]) {
+                "xargs" => is_given_files = true,
+                "env" if wrapped.options.has("-S --split-string") => self.sweep(Sweep::Program),
+                _ => {}
+            }
+            if let Some(folder) = wrapped.folder {
+                self.folder = self.path_of(folder);
+            }
+            words = wrapped.command;
+        }
+        let Some((program, mut arguments)) = words.split_first() else {
+            self.folder = outer_folder;
+            return;
+        };
         let is_system_program =
             !program.contains('/') || program.starts_with("/usr/") || program.starts_with("/bin/");
-        let program = if is_system_program { file_name(program) } else { program };
-        match (program, arguments) {
-            ("cd" | "pushd" | "popd", _) => {
+        let program = if is_system_program { last_part(program) } else { program };
+        match program {
+            _ if is_given_files => self.add(behaviour_on_unknown_files(words), at),
+            "cd" | "pushd" | "popd" => {
                 self.folder = operands(arguments).first().and_then(|folder| self.path_of(folder));
                 return;
             }
-            (_, [flag, script, ..])
-                if is_among(SHELLS, program) && is_among("-c -lc -ec", flag) =>
-            {
+            _ if is_system_program && let Some(script) = script_of_shell(words) => {
                 self.read_script(Position { script, depth: at.depth + 1, ..at });
             }
-            ("xargs", _) => self.add(behaviour_on_unknown_files(after_wrapper(words)), at),
             _ => {
-                while program == "git"
-                    && let [flag, rest @ ..] = arguments
-                    && flag.starts_with('-')
-                {
-                    if flag == "-C" {
-                        self.folder = rest.first().and_then(|folder| self.path_of(folder));
-                    }
-                    arguments =
-                        rest.get(usize::from(is_among("-C -c", flag))..).unwrap_or_default();
+                if program == "git" {
+                    let git = GitCommand::of(arguments);
+                    git.folders().for_each(|folder| self.folder = self.path_of(folder));
+                    arguments = git.words;
                 }
                 match self.certain_effects(program, arguments).filter(|_| at.is_certain) {
                     Some(effects) => self.effects.extend(effects),
@@ -215,7 +206,7 @@ impl ScriptReader {
                 let moved = |from: &&str| {
                     Some(FileEffect::Moved {
                         from: path(from)?,
-                        to: joined(&path(folder)?, file_name(from)),
+                        to: joined(Some(&path(folder)?), last_part(from)),
                     })
                 };
                 sources.iter().map(moved).collect()
@@ -251,7 +242,7 @@ impl ScriptReader {
         self.effects.push(match glob {
             None => FileEffect::MayWrite(path),
             Some(start) => FileEffect::MayWriteMatching {
-                folder: path[..start].rsplit_once('/').unwrap_or_default().0.to_owned(),
+                folder: parent(&path[..start]).to_owned(),
                 ending: path.rsplit(['*', '?', ']', '}']).next().unwrap_or_default().to_owned(),
             },
         });
@@ -263,28 +254,15 @@ impl ScriptReader {
 
     /// The full path for `word`, if it and the folder that it starts from are known.
     fn path_of(&self, word: &str) -> Option<String> {
-        let folder = self.folder.as_deref().or(is_absolute(word).then_some(""))?;
-        (![UNKNOWN_WORD, "", "-"].contains(&word)).then(|| joined(folder, word))
+        let has_start = self.folder.is_some() || is_absolute(word);
+        let is_known = has_start && ![UNKNOWN_WORD, "", "-"].contains(&word);
+        is_known.then(|| joined(self.folder.as_deref(), word))
     }
 }
 
-const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
-
-/// The command that the wrapper at the start of `words` runs.
-fn after_wrapper(words: &[String]) -> &[String] {
-    let is_for_wrapper = |word: &&String| {
-        word.starts_with(|it: char| "-{".contains(it) || it.is_ascii_digit()) || word.contains('=')
-    };
-    let rest = words.get(1..).unwrap_or_default();
-    &rest[rest.iter().take_while(is_for_wrapper).count()..]
-}
-
 /// The value of a word without its quotes, or [`UNKNOWN_WORD`] if the shell would expand something in it.
-fn literal(word: Node<'_>, script: &str) -> String {
-    let text = script.get(word.byte_range()).unwrap_or_default();
-    let is_expanded = word.kind() != "raw_string" && text.contains(['$', '`']);
-    let words = shlex::split(text).filter(|words| words.len() == 1 && !is_expanded);
-    words.and_then(|mut words| words.pop()).unwrap_or_else(|| UNKNOWN_WORD.to_owned())
+fn value_of(word: Node<'_>, script: &str) -> String {
+    literal(word, script).unwrap_or_else(|| UNKNOWN_WORD.to_owned())
 }
 
 #[cfg(test)]
@@ -302,7 +280,7 @@ mod tests {
             FileEffect::MayWriteMentioned(_) => "mentioned".to_owned(),
             FileEffect::Sweep { kind, .. } => format!("{kind:?}"),
         };
-        ScriptReader::new()
+        ScriptReader::default()
             .effects_of(&script)
             .into_iter()
             .map(describe)
@@ -342,6 +320,7 @@ mod tests {
         for (script, wanted) in [
             ("cd sub && rm -f a && git mv b.c ../d.c", "-/p/sub/a /p/sub/b.c>/p/d.c"),
             ("ls; bash -c 'chmod +x a'", "/p/a:true"),
+            ("sudo -u me env -C sub rm a", "-/p/sub/a"),
             ("mv a.c lib/", "/p/a.c>/p/lib/a.c"),
             ("mv a.c lib", "?/p/a.c ?/p/lib"),
             ("rm a; ls", "?/p/a"),

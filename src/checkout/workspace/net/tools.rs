@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::programs::{Sweep, is_among};
+use super::programs::Sweep;
 use super::shell::{FileEffect, Script, ScriptReader};
-use crate::checkout::workspace::names::joined;
 use crate::event::Effects;
+use crate::shell::{CallInput, is_among, shell_commands};
+use crate::text::paths::joined;
 
 /// The clients' own tools that keep lists, look things up or wait, and so change none of the project's files.
 const CHANGE_NO_FILES: &str = "KillBash KillShell LSP ListMcpResourcesTool ReadMcpResourceTool SendMessage \
@@ -50,25 +51,23 @@ impl CommandCall<'_> {
         {
             return None;
         }
-        let script = |text| Script { text, folder: self.folder.clone(), succeeded: self.succeeded };
-        let Ok(Value::Object(arguments)) = serde_json::from_str(input) else {
-            return match self.tool {
-                "exec" => self.scripts_in_code(input),
-                _ => Some(vec![script(input.to_owned())]),
-            };
-        };
-        let mut script = script(match arguments.get("command").or(arguments.get("cmd"))? {
-            Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok()?,
-            command => command.as_str()?.to_owned(),
-        });
-        if let Some(folder) = arguments.get("workdir").and_then(Value::as_str) {
-            script.folder = Some(joined(self.folder.as_deref().unwrap_or_default(), folder));
+        let arguments = CallInput::of(input);
+        if self.tool == "exec" && arguments.is_none() {
+            return self.scripts_in_code(input);
         }
-        script.succeeded &= arguments.get("run_in_background").is_none_or(|it| it != true);
-        Some(vec![script])
+        let command = shell_commands(self.tool, input).pop()?;
+        let folder = command.folder.map(|folder| joined(self.folder.as_deref(), &folder));
+        let is_in_background = arguments.is_some_and(|it| it.is_true("run_in_background"));
+        Some(vec![Script {
+            text: command.text,
+            folder: folder.or(self.folder.clone()),
+            succeeded: self.succeeded && !is_in_background,
+        }])
     }
 
     /// The scripts in code that calls Codex's tools, as in `tools.exec_command({cmd: "ls"})`.
+    ///
+    /// [`shell_commands`] gives those that it can find. This gives all of them, or else `None`.
     fn scripts_in_code(&self, code: &str) -> Option<Vec<Script>> {
         let mut scripts = Vec::new();
         for call in code.split("tools.").skip(1) {
@@ -78,7 +77,7 @@ impl CommandCall<'_> {
             let arguments = call.strip_prefix("exec_command(")?;
             let folder = match arguments.contains("workdir") {
                 true => string_field(arguments, "workdir")
-                    .map(|folder| joined(self.folder.as_deref().unwrap_or_default(), &folder)),
+                    .map(|folder| joined(self.folder.as_deref(), &folder)),
                 false => self.folder.clone(),
             };
             // The code may not have reached the command.

@@ -3,12 +3,12 @@
 use super::known::{MAIN_AGENT, SpecialTool, SubagentTask, ToolCall, TurnIndex};
 use super::reader::{ClaudeReader, CurrentRecord};
 use super::saved_output::saved_path;
-use crate::analysis::shell::in_folder;
 use crate::error::Result;
 use crate::event::own::GapCause;
 use crate::event::{Digest, Kind};
 use crate::import::formats::common::refusals::is_refusal;
 use crate::import::input::json::RawObject;
+use crate::text::paths::in_folder;
 
 impl ClaudeReader<'_, '_> {
     /// Reads a call in the response that has the key `response` and started `turn`.

@@ -3,12 +3,12 @@
 use super::outcome::{Actions, ToolOutcome};
 use super::reader::{CodexReader, CurrentRecord};
 use super::thread::{CallProgress, EarlyOutput, ThreadIndex, ToolCall};
-use crate::analysis::shell::in_folder;
 use crate::error::Result;
 use crate::event::Kind;
 use crate::event::own::GapCause;
 use crate::import::input::json::RawObject;
 use crate::import::output::event::{Origin, ParsedEvent};
+use crate::text::paths::in_folder;
 
 /// The types of call that the model's server runs. No output follows them.
 const SERVER_CALLS: [&str; 5] = [

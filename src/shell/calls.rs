@@ -6,8 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::value::RawValue;
 
-use super::arguments::is_among;
-use super::wrappers::{SHELLS, program_name};
+use super::programs::script_of_shell;
 use crate::event::Effects;
 
 /// A shell command that a call ran.
@@ -45,6 +44,21 @@ impl<'a> CallInput<'a> {
             items.into_iter().map(lossy_string).collect()
         })
     }
+
+    /// Whether the field `name` is there and `true`.
+    pub(crate) fn is_true(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|value| value.get() == "true")
+    }
+
+    /// The command that these arguments give to a shell, as one string or as a list of words.
+    pub(crate) fn command(&self) -> Option<ShellCommand> {
+        let text = match self.strings("command cmd").as_deref() {
+            None => self.string("command cmd")?,
+            Some(words @ [_, _, _]) if let Some(script) = script_of_shell(words) => script.into(),
+            Some(words) => shlex::try_join(words.iter().map(String::as_str)).ok()?,
+        };
+        Some(ShellCommand { text, folder: self.string("workdir working_directory cwd") })
+    }
 }
 
 /// The text of a JSON string. One with half of a surrogate pair has all its surrogates replaced.
@@ -70,17 +84,7 @@ pub(crate) fn shell_commands(tool: &str, input: &str) -> Vec<ShellCommand> {
             false => vec![ShellCommand { text: input.to_owned(), folder: None }],
         };
     };
-    let text = match arguments.strings("command cmd").as_deref() {
-        None => arguments.string("command cmd"),
-        Some([shell, flag, script])
-            if is_among(SHELLS, program_name(shell)) && is_among("-c -lc", flag) =>
-        {
-            Some(script.clone())
-        }
-        Some(words) => shlex::try_join(words.iter().map(String::as_str)).ok(),
-    };
-    let folder = arguments.string("workdir working_directory cwd");
-    text.map(|text| ShellCommand { text, folder }).into_iter().collect()
+    arguments.command().into_iter().collect()
 }
 
 fn commands_in_script(script: &str) -> Vec<ShellCommand> {
