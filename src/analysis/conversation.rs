@@ -2,7 +2,7 @@
 
 use super::description::command_as_typed;
 use crate::error::Result;
-use crate::event::{ContentRef, Event, EventHash, Json, Kind, Outcome, Timestamp};
+use crate::event::{ContentRef, Event, EventHash, Kind, Outcome, Timestamp};
 use crate::fold::Seq;
 use crate::session::OpenSession;
 use crate::store::Content;
@@ -72,11 +72,10 @@ impl Conversation {
                 return Ok(());
             }
             let facts = event.facts();
-            let is_of_subagent = facts.agent_id.is_some() && facts.run_id.is_none();
             if event.kind() == Kind::ToolCalled {
                 reader.read_answer(event)?;
             }
-            if is_of_subagent || facts.is_in_call {
+            if facts.is_of_subagent() || facts.is_in_call {
                 return Ok(());
             }
             let is_typed = reader.read_message(event)?;
@@ -114,25 +113,22 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Takes in `event` if a person typed it, and says whether one did.
     fn read_message(&mut self, event: Event<'_>) -> Result<bool> {
-        let data = event.data();
-        let (kind, text) = match (event.kind(), data.get_str("context_type").as_deref()) {
-            _ if is_interruption(event) => (SaidKind::Interruption, None),
-            (_, Some("command")) => {
+        let (kind, text) = match event.kind() {
+            _ if event.is_interruption() => (SaidKind::Interruption, None),
+            _ if event.is_client_command() => {
                 match self.text(event, "text")?.as_deref().and_then(command_as_typed) {
                     Some(command) => (SaidKind::Command, Some(command)),
                     None => return Ok(false),
                 }
             }
-            (kind, _) if !kind.is_step() || event.content_named("prompt").is_none() => {
+            kind if !kind.is_step() || event.content_named("prompt").is_none() => {
                 return Ok(false);
             }
             _ if self.was_injected(event)? => return Ok(false),
             _ if event.type_name() == "message_queued" => {
                 (SaidKind::Undelivered, self.text(event, "prompt")?)
             }
-            _ if data.get("mid_turn").is_some() => {
-                (SaidKind::WhileWorking, self.text(event, "prompt")?)
-            }
+            _ if event.is_mid_turn() => (SaidKind::WhileWorking, self.text(event, "prompt")?),
             _ => (SaidKind::Prompt, self.text(event, "prompt")?),
         };
         self.conversation.said.push(Said::new(event, kind, text));
@@ -166,7 +162,7 @@ impl Reader<'_> {
     /// Whether a later import found that nobody typed this prompt.
     fn was_injected(&self, prompt: Event<'_>) -> Result<bool> {
         let events = self.session.with_amendments(prompt.seq() as Seq)?;
-        Ok(events.iter().any(|event| event.get().data().get("injected").is_some_and(Json::is_true)))
+        Ok(events.iter().any(|event| event.get().marks_prompt_as_injected()))
     }
 
     /// The item `name` of a step, or of its latest amendment that has one.
@@ -183,12 +179,6 @@ impl Reader<'_> {
     }
 }
 
-fn is_interruption(event: Event<'_>) -> bool {
-    let is =
-        |field: &str, value: &str| event.data().get_str(field).is_some_and(|text| text == value);
-    is("context_type", "interruption") || is("error_type", "turn_aborted")
-}
-
 /// How a record ends if `event` is the last thing in it. `None` if the event says nothing of that.
 fn ending_at(event: Event<'_>) -> Option<Ending> {
     let facts = event.facts();
@@ -197,7 +187,7 @@ fn ending_at(event: Event<'_>) -> Option<Ending> {
         Kind::RunFinished if facts.outcome() == Some(Outcome::Succeeded) => Ending::RunSucceeded,
         Kind::RunFinished => Ending::RunFailed,
         _ if facts.run_id.is_some() => return None,
-        _ if is_interruption(event) => Ending::Interrupted,
+        _ if event.is_interruption() => Ending::Interrupted,
         Kind::TaskAssigned => Ending::PromptUnanswered,
         Kind::ErrorOccurred => Ending::Error,
         Kind::ToolCalled => Ending::InMidWork,

@@ -105,6 +105,11 @@ impl<'a> Facts<'a> {
             && self.writes.is_none_or(|writes| writes.items().next().is_none())
     }
 
+    /// Whether a subagent took the step. A run's agent has an id too, and may be the only one.
+    pub(crate) fn is_of_subagent(&self) -> bool {
+        self.agent_id.is_some() && self.run_id.is_none()
+    }
+
     /// How the step ended: by `success`, else `exit_code`, else the word in `status` or `outcome`.
     pub(crate) fn outcome(&self) -> Option<Outcome> {
         let worked = self.success.or(self.exit_code.map(|code| code == 0.0));

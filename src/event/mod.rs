@@ -23,6 +23,7 @@ mod key;
 mod kind;
 mod limits;
 pub(crate) mod merkle;
+mod messages;
 pub(crate) mod own;
 mod policy;
 mod reseal;

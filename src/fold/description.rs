@@ -10,7 +10,7 @@ use super::seq::Seq;
 use super::traits::{Fold, ResumableFold, read_json, write_json};
 use crate::error::Result;
 use crate::event::own::{FilesSeen, OwnData, PlaceNoted, SourceRecord};
-use crate::event::{ContentRef, Event, EventHash, Json, Kind, Source, Timestamp};
+use crate::event::{ContentRef, Event, EventHash, Kind, Source, Timestamp};
 
 /// How many of the first prompts and commands are kept. A later one makes a poor title.
 const MAX_OPENINGS: usize = 4;
@@ -59,16 +59,14 @@ impl DescriptionFold {
             let (first, last) = self.step_times.unwrap_or((time, time));
             self.step_times = Some((first.min(time), last.max(time)));
         }
-        // A subagent's prompt was written by a model. A run's agent has an id, and may be the only one.
-        if facts.agent_id.is_some() && facts.run_id.is_none() {
+        // A subagent's prompt was written by a model.
+        if facts.is_of_subagent() {
             return;
         }
         if self.prompts.len() < MAX_OPENINGS {
             self.prompts.extend(event.content_named("prompt").map(|item| (event.hash(), item)));
         }
-        if self.commands.len() < MAX_OPENINGS
-            && event.data().get_str("context_type").is_some_and(|kind| kind == "command")
-        {
+        if self.commands.len() < MAX_OPENINGS && event.is_client_command() {
             self.commands.extend(event.content_named("text"));
         }
     }
@@ -108,7 +106,7 @@ impl Fold for DescriptionFold {
             kind if kind.is_step() => self.add_step(event),
             Kind::Own => self.add_own_event(event),
             Kind::SessionForked => self.step_times = None,
-            Kind::StepAmended if event.data().get("injected").is_some_and(Json::is_true) => {
+            Kind::StepAmended if event.marks_prompt_as_injected() => {
                 let subject = event.facts().subject;
                 self.prompts.retain(|(step, _)| Some(*step) != subject);
             }

@@ -134,11 +134,11 @@ impl FileStepsFold {
     }
 
     fn add_prompt(&mut self, event: Event<'_>, facts: &Facts<'_>) {
-        // A subagent's prompt was written by a model. A run's agent has an id, and may be the only one.
-        if facts.agent_id.is_some() && facts.run_id.is_none() {
+        // A subagent's prompt was written by a model.
+        if facts.is_of_subagent() {
             return;
         }
-        let is_command = event.data().get_str("context_type").is_some_and(|kind| kind == "command");
+        let is_command = event.is_client_command();
         if let Some(text) = event.content_named(if is_command { "text" } else { "prompt" }) {
             let (seq, hash) = (event.seq() as Seq, event.hash());
             self.prompts.push(Prompt { seq, hash, text, is_command });
@@ -148,7 +148,7 @@ impl FileStepsFold {
     fn add_amendment(&mut self, event: Event<'_>) {
         let (facts, data) = (event.facts(), event.data());
         let Some(subject) = facts.subject else { return };
-        if data.get("injected").is_some_and(Json::is_true) {
+        if event.marks_prompt_as_injected() {
             self.prompts.retain(|prompt| prompt.hash != subject);
         }
         if data.get("files_seen").is_some() {

@@ -49,28 +49,25 @@ pub(super) struct RecordedStep {
 impl RecordedStep {
     fn new(seq: Seq, event: Event<'_>, graph: &Graph) -> Self {
         let data = event.data();
-        let is = |field, value| data.get_str(field).is_some_and(|found| found == value);
         let role = match event.kind() {
             Kind::TaskAssigned if graph.agent(seq).is_empty() => Role::Prompt,
             Kind::LlmCalled => Role::Reply,
             Kind::ToolCalled => Role::Call,
-            _ if is("context_type", "interruption") || is("error_type", "turn_aborted") => {
-                Role::Interruption
-            }
-            _ if is("context_type", "command") => Role::ClientPrompt,
+            _ if event.is_interruption() => Role::Interruption,
+            _ if event.is_client_command() => Role::ClientPrompt,
             Kind::ErrorOccurred => {
                 Role::Error { is_recoverable: data.get("recoverable").and_then(Json::as_bool) }
             }
             _ => Role::Other,
         };
-        let is_mid_turn = data.get("mid_turn").is_some_and(Json::is_true);
+        let is_mid_turn = event.is_mid_turn();
         Self { seq, role, is_mid_turn, exit_code: None, input: None, text: None, files: Vec::new() }
     }
 
     /// Takes in the step's own event, or an amendment of it.
     fn add(&mut self, event: Event<'_>) {
         let facts = event.facts();
-        if self.role == Role::Prompt && event.data().get("injected").is_some_and(Json::is_true) {
+        if self.role == Role::Prompt && event.marks_prompt_as_injected() {
             self.role = Role::ClientPrompt;
         }
         let names: &[&str] = match self.role {
