@@ -23,7 +23,7 @@ const BRANCH_KINDS: &str = "c_style_for_statement case_statement if_statement wh
 
 /// What the constructs around a simple command give it.
 #[derive(Default)]
-pub(super) struct Feed {
+pub(super) struct CommandInputs {
     /// The text that a pipe gives the first command, if the script shows that.
     piped: Option<String>,
     /// The text of a here-document, which is for the last command.
@@ -32,7 +32,7 @@ pub(super) struct Feed {
     late_arguments: Vec<String>,
 }
 
-impl Feed {
+impl CommandInputs {
     fn piped(text: Printed) -> Self {
         Self { piped: text, ..Self::default() }
     }
@@ -102,18 +102,23 @@ impl ScriptReader<'_, '_> {
             if tree.root_node().has_error() {
                 this.found.unknown("(not parsed)");
             }
-            this.statement(tree.root_node(), script, Feed::default())
+            this.statement(tree.root_node(), script, CommandInputs::default())
         })
     }
 
-    pub(super) fn statement(&mut self, node: Node<'_>, script: &str, feed: Feed) -> Printed {
+    pub(super) fn statement(
+        &mut self,
+        node: Node<'_>,
+        script: &str,
+        inputs: CommandInputs,
+    ) -> Printed {
         self.within_limits(0, |this| match node.kind() {
-            "command" => this.simple_command(node, script, feed),
-            "redirected_statement" => this.redirected(node, script, feed),
-            "pipeline" => this.pipeline(node, script, feed),
-            "list" => this.list(node, script, feed),
+            "command" => this.simple_command(node, script, inputs),
+            "redirected_statement" => this.redirected(node, script, inputs),
+            "pipeline" => this.pipeline(node, script, inputs),
+            "list" => this.list(node, script, inputs),
             "subshell" | "command_substitution" | "process_substitution" => {
-                this.in_child_shell(|this| this.sequence(node, script, feed))
+                this.in_child_shell(|this| this.sequence(node, script, inputs))
             }
             "for_statement" => this.for_loop(node, script),
             "variable_assignment" => this.assignment(node, script),
@@ -134,7 +139,7 @@ impl ScriptReader<'_, '_> {
             kind => {
                 let was_in_branch = this.in_branch;
                 this.in_branch |= is_among(BRANCH_KINDS, kind);
-                let printed = this.sequence(node, script, feed);
+                let printed = this.sequence(node, script, inputs);
                 this.in_branch = was_in_branch;
                 printed
             }
@@ -142,12 +147,17 @@ impl ScriptReader<'_, '_> {
     }
 
     /// Reads the children of `node` in turn. What they print is known only if there is one.
-    pub(super) fn sequence(&mut self, node: Node<'_>, script: &str, feed: Feed) -> Printed {
+    pub(super) fn sequence(
+        &mut self,
+        node: Node<'_>,
+        script: &str,
+        inputs: CommandInputs,
+    ) -> Printed {
         match named_children(node)[..] {
-            [only] => self.statement(only, script, feed),
+            [only] => self.statement(only, script, inputs),
             ref children => {
                 for child in children {
-                    self.statement(*child, script, Feed::default());
+                    self.statement(*child, script, CommandInputs::default());
                 }
                 None
             }
@@ -155,19 +165,23 @@ impl ScriptReader<'_, '_> {
     }
 
     /// Reads commands that are joined by `&&` and `||`. The parser nests those to the left.
-    fn list(&mut self, mut node: Node<'_>, script: &str, mut feed: Feed) -> Printed {
+    fn list(&mut self, mut node: Node<'_>, script: &str, mut inputs: CommandInputs) -> Printed {
         let mut later = Vec::new();
         while let ("list", [first, .., last]) = (node.kind(), &named_children(node)[..]) {
             let is_fallback = node.children(&mut node.walk()).any(|child| child.kind() == "||");
             later.push((*last, is_fallback));
             node = *first;
         }
-        self.statement(node, script, Feed::piped(feed.piped.take()));
+        self.statement(node, script, CommandInputs::piped(inputs.piped.take()));
         let was_in_branch = self.in_branch;
         while let Some((command, is_fallback)) = later.pop() {
             self.in_branch |= is_fallback;
-            let feed = if later.is_empty() { std::mem::take(&mut feed) } else { Feed::default() };
-            self.statement(command, script, feed);
+            let inputs = if later.is_empty() {
+                std::mem::take(&mut inputs)
+            } else {
+                CommandInputs::default()
+            };
+            self.statement(command, script, inputs);
         }
         self.in_branch = was_in_branch;
         None
@@ -175,13 +189,13 @@ impl ScriptReader<'_, '_> {
 
     /// Reads the stages of a pipeline. They are not taken for child shells, since the parser may
     /// put the `cd` of `cd x && a 2>&1 | b` into the first.
-    fn pipeline(&mut self, node: Node<'_>, script: &str, mut feed: Feed) -> Printed {
+    fn pipeline(&mut self, node: Node<'_>, script: &str, mut inputs: CommandInputs) -> Printed {
         let mut stages = named_children(node);
         let last = stages.pop()?;
         for stage in stages {
-            feed.piped = self.statement(stage, script, Feed::piped(feed.piped.take()));
+            inputs.piped = self.statement(stage, script, CommandInputs::piped(inputs.piped.take()));
         }
-        self.statement(last, script, feed)
+        self.statement(last, script, inputs)
     }
 
     fn for_loop(&mut self, node: Node<'_>, script: &str) -> Printed {
@@ -194,7 +208,7 @@ impl ScriptReader<'_, '_> {
         let body = node.child_by_field_name("body")?;
         for value in values {
             self.variables.set(name, value, false);
-            self.statement(body, script, Feed::default());
+            self.statement(body, script, CommandInputs::default());
         }
         None
     }
@@ -212,12 +226,12 @@ impl ScriptReader<'_, '_> {
 
     /// Reads a statement with its redirections, which the parser gives to a whole list or pipeline
     /// though they belong to its last command.
-    fn redirected(&mut self, node: Node<'_>, script: &str, mut feed: Feed) -> Printed {
+    fn redirected(&mut self, node: Node<'_>, script: &str, mut inputs: CommandInputs) -> Printed {
         let body = node.child_by_field_name("body");
         let mut redirections = named_children(node);
         redirections.retain(|child| Some(*child) != body);
-        let later = self.feed_from(&redirections, script, &mut feed);
-        let mut printed = body.and_then(|body| self.statement(body, script, feed));
+        let later = self.inputs_from(&redirections, script, &mut inputs);
+        let mut printed = body.and_then(|body| self.statement(body, script, inputs));
         for node in later {
             printed = match node.kind() {
                 "file_redirect" => {
@@ -225,31 +239,31 @@ impl ScriptReader<'_, '_> {
                     printed
                 }
                 // The rest of the line of a here-document, as in `cat <<END | sh`.
-                "pipeline" => self.statement(node, script, Feed::piped(printed)),
-                _ => self.statement(node, script, Feed::default()),
+                "pipeline" => self.statement(node, script, CommandInputs::piped(printed)),
+                _ => self.statement(node, script, CommandInputs::default()),
             };
         }
         printed
     }
 
-    /// Adds to `feed` what `redirections` give their command. Returns what is to be read after it.
-    fn feed_from<'t>(
+    /// Adds to `inputs` what `redirections` give their command. Returns what is to be read after it.
+    fn inputs_from<'t>(
         &mut self,
         nodes: &[Node<'t>],
         script: &str,
-        feed: &mut Feed,
+        inputs: &mut CommandInputs,
     ) -> Vec<Node<'t>> {
         let mut later = Vec::new();
         for &node in nodes {
             match node.kind() {
                 "file_redirect" => {
                     for word in fields(node, "destination").into_iter().skip(1) {
-                        feed.late_arguments.extend(self.words(word, script));
+                        inputs.late_arguments.extend(self.words(word, script));
                     }
                     later.push(node);
                 }
                 "herestring_redirect" => {
-                    feed.input = named_children(node).pop().map(|word| self.word(word, script));
+                    inputs.input = named_children(node).pop().map(|word| self.word(word, script));
                 }
                 "heredoc_redirect" => {
                     let arguments = fields(node, "argument");
@@ -258,11 +272,11 @@ impl ScriptReader<'_, '_> {
                         !child.kind().starts_with("heredoc_") && !arguments.contains(child)
                     });
                     for word in arguments {
-                        feed.late_arguments.extend(self.words(word, script));
+                        inputs.late_arguments.extend(self.words(word, script));
                     }
-                    feed.input = self.here_document(node, script);
+                    inputs.input = self.here_document(node, script);
                     later.extend(
-                        self.within_limits(0, |this| this.feed_from(&others, script, feed)),
+                        self.within_limits(0, |this| this.inputs_from(&others, script, inputs)),
                     );
                 }
                 _ => later.push(node),
@@ -300,7 +314,12 @@ impl ScriptReader<'_, '_> {
         }
     }
 
-    fn simple_command(&mut self, node: Node<'_>, script: &str, mut feed: Feed) -> Printed {
+    fn simple_command(
+        &mut self,
+        node: Node<'_>,
+        script: &str,
+        mut inputs: CommandInputs,
+    ) -> Printed {
         let name = node.child_by_field_name("name").and_then(|name| name.named_child(0));
         let mut words = Vec::new();
         for word in name.into_iter().chain(fields(node, "argument")) {
@@ -315,19 +334,19 @@ impl ScriptReader<'_, '_> {
         for child in named_children(node) {
             match child.kind() {
                 "variable_assignment" => {
-                    self.statement(child, script, Feed::default());
+                    self.statement(child, script, CommandInputs::default());
                     self.variables.forget_assigned(text_of(child, script));
                 }
-                "subshell" => drop(self.statement(child, script, Feed::default())),
+                "subshell" => drop(self.statement(child, script, CommandInputs::default())),
                 "file_redirect" | "herestring_redirect" => redirections.push(child),
                 _ => {}
             }
         }
-        for redirection in self.feed_from(&redirections, script, &mut feed) {
+        for redirection in self.inputs_from(&redirections, script, &mut inputs) {
             self.file_redirection(redirection, script);
         }
-        words.append(&mut feed.late_arguments);
-        self.run(&words, feed.input.or(feed.piped).as_deref())
+        words.append(&mut inputs.late_arguments);
+        self.run(&words, inputs.input.or(inputs.piped).as_deref())
     }
 
     /// Classes the command `words`, and whatever that runs in turn.

@@ -4,7 +4,7 @@
 
 use tree_sitter::Node;
 
-use super::script::{Feed, MAX_COST, ScriptReader, named_children};
+use super::script::{CommandInputs, MAX_COST, ScriptReader, named_children};
 use crate::shell::text_of;
 
 /// How many words one pair of braces may give.
@@ -60,23 +60,25 @@ impl ScriptReader<'_, '_> {
             }
             "string" => self.quoted(node, script),
             "simple_expansion" | "expansion" => {
-                self.sequence(node, script, Feed::default());
+                self.sequence(node, script, CommandInputs::default());
                 let name = text.trim_start().trim_start_matches('$').trim_matches(['{', '}']);
                 // The default in `${NAME:-default}` does not count if the value is known.
                 let name = name.split(":-").next().unwrap_or_default();
                 let value = self.variables.get(name, self.found.folder.as_deref());
                 value.unwrap_or_else(|| text.trim_start().to_owned())
             }
-            "command_substitution" => match self.statement(node, script, Feed::default()) {
-                Some(printed) => printed.trim_end().to_owned(),
-                None => "$OUTPUT".to_owned(),
-            },
+            "command_substitution" => {
+                match self.statement(node, script, CommandInputs::default()) {
+                    Some(printed) => printed.trim_end().to_owned(),
+                    None => "$OUTPUT".to_owned(),
+                }
+            }
             "process_substitution" => {
-                self.statement(node, script, Feed::default());
+                self.statement(node, script, CommandInputs::default());
                 "/dev/fd/63".to_owned()
             }
             _ => {
-                self.sequence(node, script, Feed::default());
+                self.sequence(node, script, CommandInputs::default());
                 text.to_owned()
             }
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::answer::{Certainty, ChangeKind, ChangedFile, Doubt, NetChange, Reason};
 use super::git_patch::{Hunks, Side, file_patch};
 use super::history::{FileHistories, FileHistory};
-use super::programs::Sweep;
+use super::programs::UnnamedWrites;
 use super::root::Root;
 use crate::checkout::workspace::files::{
     FileBody, MaskedText, NO_EARLIER_TEXT, NOT_REPEATABLE, NOT_TEXT, READ_IN_PART, WorkspaceFile,
@@ -94,7 +94,7 @@ impl FileChange {
         files: &FileHistories,
         graph: &Graph,
     ) -> Option<Self> {
-        let sweep = files.worst_sweep_since(&history);
+        let writes = files.worst_unnamed_writes_since(&history);
         let unknown = WorkspaceFile {
             body: FileBody::Unknown(NO_EARLIER_TEXT),
             executable: false,
@@ -116,10 +116,14 @@ impl FileChange {
                 doubts.extend(steps.last().map(|step| (Reason::RecordHasGap, *step)));
             }
             doubts.extend(dropped.first().map(|step| (Reason::WithoutDropped, *step)));
-            doubts.extend(sweep.map(|sweep| match sweep.kind {
-                Sweep::Git | Sweep::Writer => (Reason::CommandAfter, sweep.step),
-                Sweep::Formatter if !is_absent(&last) => (Reason::FormatterAfter, sweep.step),
-                Sweep::Formatter | Sweep::Program => (Reason::ProgramAfter, sweep.step),
+            doubts.extend(writes.map(|writes| match writes.kind {
+                UnnamedWrites::Git | UnnamedWrites::Writer => (Reason::CommandAfter, writes.step),
+                UnnamedWrites::Formatter if !is_absent(&last) => {
+                    (Reason::FormatterAfter, writes.step)
+                }
+                UnnamedWrites::Formatter | UnnamedWrites::Program => {
+                    (Reason::ProgramAfter, writes.step)
+                }
             }));
             doubts.extend(history.suspect.map(|step| (Reason::CommandAfter, step)));
         }

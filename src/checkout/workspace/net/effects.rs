@@ -1,8 +1,8 @@
 //! Applies what a command did, or may have done, to the histories of files.
 
 use super::answer::Reason;
-use super::history::{FileHistories, SweepingStep};
-use super::programs::Sweep;
+use super::history::{FileHistories, StepWithUnnamedWrites};
+use super::programs::UnnamedWrites;
 use super::root::Root;
 use super::shell::FileEffect;
 use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT, WorkspaceFile};
@@ -45,15 +45,15 @@ impl CommandRun<'_> {
                 self.suspect_each(&|path| {
                     relative_to(&folder, path).is_some_and(|it| it.ends_with(&ending))
                 });
-                self.sweep(Sweep::Program);
+                self.may_write_any(UnnamedWrites::Program);
             }
             FileEffect::MayWriteMentioned(text) => {
                 self.suspect_each(&|path| text.contains(last_part(path)))
             }
-            FileEffect::Sweep { kind, folder } => {
+            FileEffect::MayWriteAny { kind, folder } => {
                 let is_elsewhere =
                     folder.is_some_and(|folder| self.is_apart_from_project(&name(&folder)));
-                self.sweep(if is_elsewhere { Sweep::Program } else { kind });
+                self.may_write_any(if is_elsewhere { UnnamedWrites::Program } else { kind });
             }
         }
     }
@@ -64,8 +64,8 @@ impl CommandRun<'_> {
         is_absolute(folder) && self.root.folder.as_ref().is_some_and(is_apart)
     }
 
-    fn sweep(&mut self, kind: Sweep) {
-        self.files.sweeps.push(SweepingStep { kind, step: self.step });
+    fn may_write_any(&mut self, kind: UnnamedWrites) {
+        self.files.unnamed_writes.push(StepWithUnnamedWrites { kind, step: self.step });
     }
 
     fn suspect_each(&mut self, is_affected: &dyn Fn(&str) -> bool) {
@@ -92,7 +92,7 @@ impl CommandRun<'_> {
             !self.files_in(path).is_empty() || self.root.folder.as_deref() == Some(path);
         if is_folder {
             self.suspect_each(&|file| relative_to(path, file).is_some());
-            self.sweep(Sweep::Program);
+            self.may_write_any(UnnamedWrites::Program);
         } else if self.is_followed(path) {
             let history = self.files.by_path.entry(path.to_owned()).or_default();
             (history.suspect, history.was_named_by_command) = (Some(self.step), true);
@@ -103,7 +103,7 @@ impl CommandRun<'_> {
         let mut paths = self.files_in(path);
         if !paths.is_empty() {
             // The folder may have held other files too.
-            self.sweep(Sweep::Program);
+            self.may_write_any(UnnamedWrites::Program);
         } else if is_forced && self.files.body(path).is_none() {
             self.may_write(path);
         } else if self.is_followed(path) {

@@ -2,10 +2,10 @@
 
 use super::answer::Reason;
 use super::effects::CommandRun;
-use super::history::{FileHistories, Likeness, SweepingStep};
+use super::history::{FileHistories, Likeness, StepWithUnnamedWrites};
 use super::listed::ListedStep;
 use super::numbered::text_of_whole_read;
-use super::programs::Sweep;
+use super::programs::UnnamedWrites;
 use super::root::Root;
 use super::shell::{FileEffect, ScriptReader};
 use super::tools::CommandCall;
@@ -30,7 +30,7 @@ const USER_MODIFIED: &str = "user modified your proposed";
 const PATCH_REFUSED: &str = "verification failed";
 
 /// Builds the histories of a session's files.
-pub(super) struct Follower<'a> {
+pub(super) struct HistoryBuilder<'a> {
     pub(super) files: FileHistories,
     session: &'a OpenSession,
     root: &'a Root,
@@ -43,7 +43,7 @@ pub(super) struct Follower<'a> {
     lacks_subagent: bool,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> HistoryBuilder<'a> {
     pub(super) fn new(
         session: &'a OpenSession,
         workspace: Workspace,
@@ -207,7 +207,9 @@ impl<'a> Follower<'a> {
         if graph.is_refused(step) || is_read || (paths.is_empty() && !call.is_command) {
             let is_delegation = graph.effects(step).names().any(|name| name == "agent");
             if is_delegation && self.lacks_subagent {
-                self.files.sweeps.push(SweepingStep { kind: Sweep::Program, step });
+                self.files
+                    .unnamed_writes
+                    .push(StepWithUnnamedWrites { kind: UnnamedWrites::Program, step });
                 self.files.unobserved.push(step);
             }
             return Ok(());
@@ -251,10 +253,10 @@ impl<'a> Follower<'a> {
             };
             effects.extend(command.effects(&mut self.scripts));
         }
-        let (sweeps, is_observed) = (self.files.sweeps.len(), change.snapshot.is_some());
+        let (count, is_observed) = (self.files.unnamed_writes.len(), change.snapshot.is_some());
         let mut run = CommandRun { files: &mut self.files, root: self.root, step, is_observed };
         effects.into_iter().for_each(|effect| run.apply(effect));
-        self.files.unobserved.extend((self.files.sweeps.len() > sweeps).then_some(step));
+        self.files.unobserved.extend((self.files.unnamed_writes.len() > count).then_some(step));
         Ok(())
     }
 

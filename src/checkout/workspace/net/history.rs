@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::answer::Reason;
-use super::programs::Sweep;
+use super::programs::UnnamedWrites;
 use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT, Workspace, WorkspaceFile};
 use crate::fold::Seq;
 use crate::text::decode_utf8;
@@ -28,8 +28,8 @@ pub(super) struct FileHistory {
     pub(super) was_named_by_command: bool,
     /// Whether it had been changed by the time that the hooks listed it.
     pub(super) was_watched_late: bool,
-    /// How many sweeps there had been when its text was last known.
-    pub(super) sweeps_before: usize,
+    /// How many steps with unnamed writes there had been when its text was last known.
+    pub(super) unnamed_writes_before: usize,
 }
 
 impl FileHistory {
@@ -45,8 +45,8 @@ impl FileHistory {
 
 /// A step that may have written files without naming them.
 #[derive(Clone, Copy)]
-pub(super) struct SweepingStep {
-    pub(super) kind: Sweep,
+pub(super) struct StepWithUnnamedWrites {
+    pub(super) kind: UnnamedWrites,
     pub(super) step: Seq,
 }
 
@@ -64,7 +64,7 @@ pub(super) enum Likeness {
 pub(super) struct FileHistories {
     pub(super) workspace: Workspace,
     pub(super) by_path: BTreeMap<String, FileHistory>,
-    pub(super) sweeps: Vec<SweepingStep>,
+    pub(super) unnamed_writes: Vec<StepWithUnnamedWrites>,
     /// The steps that wrote files whose names cannot be had.
     pub(super) steps_without_paths: Vec<Seq>,
     /// The steps that may have changed unnamed files, and that no snapshot has followed.
@@ -78,7 +78,7 @@ impl FileHistories {
         Self {
             workspace,
             by_path: BTreeMap::new(),
-            sweeps: Vec::new(),
+            unnamed_writes: Vec::new(),
             steps_without_paths: Vec::new(),
             unobserved: Vec::new(),
             unobserved_before_hooks: Vec::new(),
@@ -98,16 +98,23 @@ impl FileHistories {
         self.by_path.get(path).is_some_and(|history| history.first.is_some())
     }
 
-    /// Of the sweeps since the file's text was last known, the last of those most likely to change it.
-    pub(super) fn worst_sweep_since(&self, history: &FileHistory) -> Option<SweepingStep> {
-        self.sweeps.iter().skip(history.sweeps_before).max_by_key(|sweep| sweep.kind).copied()
+    /// Of the unnamed writes since the file's text was last known, the last of those most likely to change it.
+    pub(super) fn worst_unnamed_writes_since(
+        &self,
+        history: &FileHistory,
+    ) -> Option<StepWithUnnamedWrites> {
+        self.unnamed_writes
+            .iter()
+            .skip(history.unnamed_writes_before)
+            .max_by_key(|writes| writes.kind)
+            .copied()
     }
 
     /// Notes that the file at `path` is known as it is now, so that no earlier step leaves it in doubt.
     pub(super) fn settle(&mut self, path: &str) {
-        let sweeps = self.sweeps.len();
+        let count = self.unnamed_writes.len();
         let history = self.of(path);
-        (history.suspect, history.sweeps_before) = (None, sweeps);
+        (history.suspect, history.unnamed_writes_before) = (None, count);
     }
 
     /// Notes that `step` is about to change the file at `path`. `otherwise` is its body if no step has named it.
@@ -132,9 +139,10 @@ impl FileHistories {
     pub(super) fn observe(&mut self, path: &str, seen: FileBody, step: Seq) {
         let likeness = self.compare(path, &seen);
         let is_changed = self.is_changed(path);
-        let sweep = self.by_path.get(path).and_then(|history| self.worst_sweep_since(history));
-        let kind = sweep.map(|sweep| sweep.kind);
-        let sweeping_step = sweep.map_or(step, |sweep| sweep.step);
+        let writes =
+            self.by_path.get(path).and_then(|history| self.worst_unnamed_writes_since(history));
+        let kind = writes.map(|writes| writes.kind);
+        let writing_step = writes.map_or(step, |writes| writes.step);
         let history = self.of(path);
         if !is_changed {
             history.doubts.remove(&Reason::FromNumberedLines);
@@ -155,21 +163,23 @@ impl FileHistories {
             (_, Some(suspect)) => {
                 history.suspect = None;
                 history.doubt(Reason::ChangedByCommand, suspect);
-                if kind == Some(Sweep::Git) {
-                    history.doubt(Reason::ChangedByGit, sweeping_step);
+                if kind == Some(UnnamedWrites::Git) {
+                    history.doubt(Reason::ChangedByGit, writing_step);
                 }
                 self.begin_change(path, suspect, FileBody::Unknown(NO_EARLIER_TEXT));
             }
             // Until the agent changes a file, what others do to it only moves the start.
             _ if !is_changed => {
-                if kind.is_some_and(|kind| kind != Sweep::Git) {
-                    history.doubt(Reason::ProgramBefore, sweeping_step);
+                if kind.is_some_and(|kind| kind != UnnamedWrites::Git) {
+                    history.doubt(Reason::ProgramBefore, writing_step);
                 }
             }
-            (Likeness::SameButForSpace, _) if kind == Some(Sweep::Formatter) => {
-                history.doubt(Reason::ChangedByCommand, sweeping_step);
+            (Likeness::SameButForSpace, _) if kind == Some(UnnamedWrites::Formatter) => {
+                history.doubt(Reason::ChangedByCommand, writing_step);
             }
-            _ if kind == Some(Sweep::Git) => history.doubt(Reason::ChangedByGit, sweeping_step),
+            _ if kind == Some(UnnamedWrites::Git) => {
+                history.doubt(Reason::ChangedByGit, writing_step)
+            }
             _ => history.doubt(Reason::ChangedByOthers, step),
         }
         self.of(path).lost_at = Some(step);
@@ -209,11 +219,11 @@ impl FileHistories {
     pub(super) fn note_move(&mut self, from: &str, to: &str) {
         let original = self.of(from).moved_from.take().unwrap_or_else(|| from.to_owned());
         let source = self.of(from);
-        let (suspect, sweeps_before, doubts) =
-            (source.suspect, source.sweeps_before, source.doubts.clone());
+        let (suspect, unnamed_writes_before, doubts) =
+            (source.suspect, source.unnamed_writes_before, source.doubts.clone());
         let target = self.of(to);
         target.moved_from = Some(original).filter(|original| original != to);
-        (target.suspect, target.sweeps_before) = (suspect, sweeps_before);
+        (target.suspect, target.unnamed_writes_before) = (suspect, unnamed_writes_before);
         target.doubts.extend(doubts);
         self.settle(from);
     }

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 
 use super::answer::Reason;
-use super::history::{FileHistories, SweepingStep};
-use super::programs::Sweep;
+use super::history::{FileHistories, StepWithUnnamedWrites};
+use super::programs::UnnamedWrites;
 use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT};
 use crate::checkout::written::NOT_STORED;
 use crate::error::Result;
@@ -63,7 +63,9 @@ pub(super) fn listed_steps(
 impl ListedStep {
     pub(super) fn apply_to(&self, files: &mut FileHistories) {
         if self.has_unseen_process {
-            files.sweeps.push(SweepingStep { kind: Sweep::Program, step: self.step });
+            files
+                .unnamed_writes
+                .push(StepWithUnnamedWrites { kind: UnnamedWrites::Program, step: self.step });
         }
         for FileAccess { path, state, is_write } in &self.files {
             let path = &files.workspace.names.clone().unwrap_or_default().canonical(path);

@@ -1,6 +1,6 @@
 //! A session's net change: the first known text of each file against its last.
 //!
-//! A [`Follower`] drives the same [`Workspace`] as a checkout does, and keeps a history of each file
+//! A [`HistoryBuilder`] drives the same [`Workspace`] as a checkout does, and keeps a history of each file
 //! beside it. Commands are read by [`shell`], which tells those that only look from those that may
 //! write. [`compare`] then turns the histories into a patch, and grades each file.
 
@@ -21,7 +21,7 @@ mod tools;
 use serde_json::Value;
 
 pub(crate) use self::answer::{Certainty, ChangeKind, ChangedFile, NetChange, RootSource};
-use self::follow::Follower;
+use self::follow::HistoryBuilder;
 use self::listed::listed_steps;
 use self::root::Root;
 use super::changes::{WorkspaceChange, workspace_changes};
@@ -64,23 +64,23 @@ pub(crate) fn net_change(
     let project = folders.project.or(root.folder.as_deref());
     let listed = listed_steps(session, &mut store.content(), project.unwrap_or_default())?;
 
-    let mut follower = Follower::new(session, workspace, &root, project, folders.of_step);
+    let mut builder = HistoryBuilder::new(session, workspace, &root, project, folders.of_step);
     let (mut listed, mut forks_passed) = (listed.iter().peekable(), 0);
     for change in &changes {
         while let Some(step) = listed.next_if(|listed| Some(listed.step) < change.step) {
-            follower.take_listed(step);
+            builder.take_listed(step);
         }
         let forks_before = change.forks_before(&forks);
         if std::mem::replace(&mut forks_passed, forks_before) != forks_before {
-            follower.leave_dropped_behind();
-            follower.enter_fork(change)?;
+            builder.leave_dropped_behind();
+            builder.enter_fork(change)?;
         }
-        follower.take(change)?;
+        builder.take(change)?;
     }
-    follower.leave_dropped_behind();
-    listed.for_each(|step| follower.take_listed(step));
+    builder.leave_dropped_behind();
+    listed.for_each(|step| builder.take_listed(step));
 
-    let files = follower.files;
+    let files = builder.files;
     let hashes = |mut steps: Vec<Seq>| {
         steps.retain(|step| !graph.is_dropped(*step));
         steps.sort_unstable();

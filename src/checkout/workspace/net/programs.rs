@@ -25,7 +25,7 @@ const GIT_REPLACES_FILES: &str = "am apply bisect checkout cherry-pick clean mer
 
 /// What a command may do to files that it does not name, from the least likely to change one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Sweep {
+pub(super) enum UnnamedWrites {
     /// It runs code that could do anything, as a build or a test does.
     Program,
     /// It lays out or mends source code.
@@ -44,7 +44,7 @@ pub(super) enum Behaviour<'a> {
     Writes(Vec<&'a str>),
     /// It runs code in its own text, which may write any file that it mentions.
     InlineCode,
-    Sweeps(Sweep),
+    WritesUnnamed(UnnamedWrites),
 }
 
 /// The arguments that are no flags.
@@ -66,9 +66,9 @@ pub(super) fn behaviour<'a>(program: &str, arguments: &'a [String]) -> Behaviour
     match program {
         _ if is_among(WRITE_NOTHING, program) => Behaviour::Nothing,
         "git" => git_behaviour(arguments),
-        "gh" | "glab" if has("checkout") => Behaviour::Sweeps(Sweep::Git),
+        "gh" | "glab" if has("checkout") => Behaviour::WritesUnnamed(UnnamedWrites::Git),
         "gh" | "glab" if !has("clone download merge sync") => Behaviour::Nothing,
-        "find" if has("-delete") => Behaviour::Sweeps(Sweep::Writer),
+        "find" if has("-delete") => Behaviour::WritesUnnamed(UnnamedWrites::Writer),
         "find" => match arguments.iter().position(|word| is_among("-exec -execdir", word)) {
             Some(at) => behaviour_on_unknown_files(&arguments[at + 1..]),
             None => Behaviour::Nothing,
@@ -93,16 +93,16 @@ pub(super) fn behaviour<'a>(program: &str, arguments: &'a [String]) -> Behaviour
         }
         "chmod" => Behaviour::Writes(files.into_iter().filter(|word| !is_mode(word)).collect()),
         _ if is_among(WRITE_OPERANDS, program) => Behaviour::Writes(files),
-        _ if is_among(WRITE_ANYTHING, program) => Behaviour::Sweeps(Sweep::Writer),
+        _ if is_among(WRITE_ANYTHING, program) => Behaviour::WritesUnnamed(UnnamedWrites::Writer),
         _ if is_among(INTERPRETERS, program)
             && (program == "awk" || files.is_empty() || has("- -c -e")) =>
         {
             Behaviour::InlineCode
         }
         _ if is_formatter(program, arguments) && !has("--check --diff") => {
-            Behaviour::Sweeps(Sweep::Formatter)
+            Behaviour::WritesUnnamed(UnnamedWrites::Formatter)
         }
-        _ => Behaviour::Sweeps(Sweep::Program),
+        _ => Behaviour::WritesUnnamed(UnnamedWrites::Program),
     }
 }
 
@@ -110,7 +110,7 @@ pub(super) fn behaviour<'a>(program: &str, arguments: &'a [String]) -> Behaviour
 pub(super) fn behaviour_on_unknown_files(words: &[String]) -> Behaviour<'_> {
     let Some((program, arguments)) = words.split_first() else { return Behaviour::Nothing };
     match behaviour(program, arguments) {
-        Behaviour::Writes(_) => Behaviour::Sweeps(Sweep::Writer),
+        Behaviour::Writes(_) => Behaviour::WritesUnnamed(UnnamedWrites::Writer),
         other => other,
     }
 }
@@ -133,9 +133,11 @@ fn git_behaviour(words: &[String]) -> Behaviour<'_> {
         "reset" if !has("--hard --merge --keep") => Behaviour::Nothing,
         "stash" | "worktree" if has("clear drop list show") => Behaviour::Nothing,
         "apply" if has("--check") => Behaviour::Nothing,
-        action if is_among(GIT_REPLACES_FILES, action) => Behaviour::Sweeps(Sweep::Git),
+        action if is_among(GIT_REPLACES_FILES, action) => {
+            Behaviour::WritesUnnamed(UnnamedWrites::Git)
+        }
         // A commit runs the repository's hooks, and an alias may run anything.
-        _ => Behaviour::Sweeps(Sweep::Program),
+        _ => Behaviour::WritesUnnamed(UnnamedWrites::Program),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use tree_sitter::Node;
 
-use super::programs::{Behaviour, Sweep, behaviour, behaviour_on_unknown_files, operands};
+use super::programs::{Behaviour, UnnamedWrites, behaviour, behaviour_on_unknown_files, operands};
 use crate::shell::{
     GLOB_MARKS, GitCommand, Redirection, ShellParser, is_among, literal, program_name,
     script_of_shell, word_nodes, wrapped_by,
@@ -32,7 +32,7 @@ pub(super) enum FileEffect {
     /// It may have written any file whose name is in this text.
     MayWriteMentioned(String),
     /// It may have written any file. It ran in `folder`, if that is known.
-    Sweep { kind: Sweep, folder: Option<String> },
+    MayWriteAny { kind: UnnamedWrites, folder: Option<String> },
 }
 
 /// A script that a call ran.
@@ -72,7 +72,7 @@ impl ScriptReader {
 
     fn read_script(&mut self, at: Position<'_>) {
         let Some(tree) = self.parser.parse(at.script) else {
-            return self.sweep(Sweep::Writer);
+            return self.may_write_any(UnnamedWrites::Writer);
         };
         let has_error = tree.root_node().has_error();
         self.read_node(
@@ -80,13 +80,13 @@ impl ScriptReader {
             Position { is_certain: at.is_certain && !has_error, ..at },
         );
         if has_error {
-            self.sweep(Sweep::Program);
+            self.may_write_any(UnnamedWrites::Program);
         }
     }
 
     fn read_node(&mut self, node: Node<'_>, at: Position<'_>) {
         if at.depth > MAX_DEPTH {
-            return self.sweep(Sweep::Writer);
+            return self.may_write_any(UnnamedWrites::Writer);
         }
         let children: Vec<_> = node.children(&mut node.walk()).collect();
         let last_statement =
@@ -124,20 +124,22 @@ impl ScriptReader {
         if self.path_of(&word).is_some() {
             self.may_write(&word)
         } else {
-            self.sweep(Sweep::Program)
+            self.may_write_any(UnnamedWrites::Program)
         }
     }
 
     fn read_command(&mut self, mut words: &[String], at: Position<'_>) {
         if words.len() > MAX_WORDS {
-            return self.sweep(Sweep::Writer);
+            return self.may_write_any(UnnamedWrites::Writer);
         }
         let outer_folder = self.folder.clone();
         let mut is_given_files = false;
         while let Some(wrapped) = wrapped_by(words) {
             match program_name(&words[0]) {
                 "xargs" => is_given_files = true,
-                "env" if wrapped.options.has("-S --split-string") => self.sweep(Sweep::Program),
+                "env" if wrapped.options.has("-S --split-string") => {
+                    self.may_write_any(UnnamedWrites::Program)
+                }
                 _ => {}
             }
             if let Some(folder) = wrapped.folder {
@@ -230,14 +232,16 @@ impl ScriptReader {
                 if !self.effects.contains(&mention) {
                     self.effects.push(mention);
                 }
-                self.sweep(Sweep::Program);
+                self.may_write_any(UnnamedWrites::Program);
             }
-            Behaviour::Sweeps(kind) => self.sweep(kind),
+            Behaviour::WritesUnnamed(kind) => self.may_write_any(kind),
         }
     }
 
     fn may_write(&mut self, word: &str) {
-        let Some(path) = self.path_of(word) else { return self.sweep(Sweep::Writer) };
+        let Some(path) = self.path_of(word) else {
+            return self.may_write_any(UnnamedWrites::Writer);
+        };
         let glob = path.find(GLOB_MARKS).filter(|_| word.contains(GLOB_MARKS));
         self.effects.push(match glob {
             None => FileEffect::MayWrite(path),
@@ -248,8 +252,8 @@ impl ScriptReader {
         });
     }
 
-    fn sweep(&mut self, kind: Sweep) {
-        self.effects.push(FileEffect::Sweep { kind, folder: self.folder.clone() });
+    fn may_write_any(&mut self, kind: UnnamedWrites) {
+        self.effects.push(FileEffect::MayWriteAny { kind, folder: self.folder.clone() });
     }
 
     /// The full path for `word`, if it and the folder that it starts from are known.
@@ -278,7 +282,7 @@ mod tests {
             FileEffect::MayWrite(path) => format!("?{path}"),
             FileEffect::MayWriteMatching { folder, ending } => format!("?{folder}/*{ending}"),
             FileEffect::MayWriteMentioned(_) => "mentioned".to_owned(),
-            FileEffect::Sweep { kind, .. } => format!("{kind:?}"),
+            FileEffect::MayWriteAny { kind, .. } => format!("{kind:?}"),
         };
         ScriptReader::default()
             .effects_of(&script)

@@ -59,7 +59,7 @@ impl FileHistories {
 
     /// Lifts the doubts that a snapshot answers: it would have listed any change to a watched file.
     pub(super) fn after_snapshot(&mut self, is_listing: bool) {
-        let Self { workspace, by_path, sweeps, .. } = self;
+        let Self { workspace, by_path, unnamed_writes, .. } = self;
         for (_, history) in by_path.iter_mut().filter(|(path, _)| workspace.is_watched(path)) {
             if is_listing {
                 history.was_watched_late |= history.first.is_some();
@@ -67,7 +67,7 @@ impl FileHistories {
                 history.doubts.remove(&Reason::AssumedNew);
                 history.doubts.remove(&Reason::LineEndsUnknown);
             }
-            (history.suspect, history.sweeps_before) = (None, sweeps.len());
+            (history.suspect, history.unnamed_writes_before) = (None, unnamed_writes.len());
         }
         if is_listing {
             self.unobserved_before_hooks.append(&mut self.unobserved);

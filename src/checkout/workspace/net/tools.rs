@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::programs::Sweep;
+use super::programs::UnnamedWrites;
 use super::shell::{FileEffect, Script, ScriptReader};
 use crate::event::Effects;
 use crate::shell::{CallInput, is_among, shell_commands};
@@ -24,14 +24,14 @@ pub(super) struct CommandCall<'a> {
 
 impl CommandCall<'_> {
     pub(super) fn effects(&self, reader: &mut ScriptReader) -> Vec<FileEffect> {
-        let sweep = |kind| FileEffect::Sweep { kind, folder: None };
+        let may_write_any = |kind| FileEffect::MayWriteAny { kind, folder: None };
         if is_among(CHANGE_NO_FILES, self.tool) {
             return Vec::new();
         }
-        let Some(input) = self.input else { return vec![sweep(Sweep::Writer)] };
+        let Some(input) = self.input else { return vec![may_write_any(UnnamedWrites::Writer)] };
         match self.scripts(input) {
             Some(scripts) => scripts.iter().flat_map(|script| reader.effects_of(script)).collect(),
-            None if is_named_as_reader(self.tool) => vec![sweep(Sweep::Program)],
+            None if is_named_as_reader(self.tool) => vec![may_write_any(UnnamedWrites::Program)],
             None => {
                 let text = match serde_json::from_str(input) {
                     Ok(arguments) if !Effects::of_tool(self.tool).runs_commands() => {
@@ -39,7 +39,7 @@ impl CommandCall<'_> {
                     }
                     _ => input.to_owned(),
                 };
-                vec![FileEffect::MayWriteMentioned(text), sweep(Sweep::Program)]
+                vec![FileEffect::MayWriteMentioned(text), may_write_any(UnnamedWrites::Program)]
             }
         }
     }
