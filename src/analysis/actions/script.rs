@@ -26,8 +26,8 @@ const BRANCH_KINDS: &str = "c_style_for_statement case_statement if_statement wh
 pub(super) struct CommandInputs {
     /// The text that a pipe gives the first command, if the script shows that.
     piped: Option<String>,
-    /// The text of a here-document, which is for the last command.
-    input: Option<String>,
+    /// The text of a here-document or here-string, which is for the last command.
+    here_document: Option<String>,
     /// Arguments that stand after a redirection, and that the parser gives to the redirection.
     late_arguments: Vec<String>,
 }
@@ -263,7 +263,8 @@ impl ScriptReader<'_, '_> {
                     later.push(node);
                 }
                 "herestring_redirect" => {
-                    inputs.input = named_children(node).pop().map(|word| self.word(word, script));
+                    inputs.here_document =
+                        named_children(node).pop().map(|word| self.word(word, script));
                 }
                 "heredoc_redirect" => {
                     let arguments = fields(node, "argument");
@@ -274,7 +275,7 @@ impl ScriptReader<'_, '_> {
                     for word in arguments {
                         inputs.late_arguments.extend(self.words(word, script));
                     }
-                    inputs.input = self.here_document(node, script);
+                    inputs.here_document = self.here_document(node, script);
                     later.extend(
                         self.within_limits(0, |this| this.inputs_from(&others, script, inputs)),
                     );
@@ -346,7 +347,7 @@ impl ScriptReader<'_, '_> {
             self.file_redirection(redirection, script);
         }
         words.append(&mut inputs.late_arguments);
-        self.run(&words, inputs.input.or(inputs.piped).as_deref())
+        self.run(&words, inputs.here_document.or(inputs.piped).as_deref())
     }
 
     /// Classes the command `words`, and whatever that runs in turn.

@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 
 use super::lines::LineTable;
-use super::paths::{folder_above, folder_in_words, last_part, path_below};
+use super::paths::{folder_above, folder_in_words};
 use super::project::Project;
 use super::record::{FileRecord, Mention};
 use super::replay::{Replay, UnclearWrites};
 use super::versions::Origin;
 use crate::error::Result;
+use crate::text::paths::{last_part, relative_to};
 
 /// How many of a folder's files are compared at most.
 const MAX_COMPARED: usize = 8;
@@ -138,7 +139,7 @@ impl Copies {
         let mut files = Vec::new();
         let inside = record.mentions.range(format!("{folder}/")..);
         for (path, mentions) in
-            inside.map_while(|(path, all)| Some((path_below(path, folder)?, all)))
+            inside.map_while(|(path, all)| Some((relative_to(folder, path)?, all)))
         {
             let last = mentions.iter().rfind(|it| {
                 let step = record.step(it.step);

@@ -1,26 +1,16 @@
-//! The paths in a record. They may be of any system, so they are handled as text.
+//! The names under which the files in a record are looked up.
+
+use crate::text::paths::{is_absolute, joined};
 
 /// Starts the name that stands for a working folder which a session did not record.
 const UNKNOWN_FOLDER: char = '?';
 
-/// `path` with forward slashes and without the parts `.` and `..`. A relative one starts in `folder`.
+/// The plain form of `path`. A relative one starts in `folder`.
+///
+/// Every backslash is taken for a slash, since a relative path does not show what system it is of.
 pub(super) fn normalised(folder: Option<&str>, path: &str) -> String {
-    let whole = match folder {
-        Some(folder) if !is_absolute(path) => format!("{folder}/{path}"),
-        _ => path.to_owned(),
-    };
-    let mut parts = Vec::new();
-    for (index, part) in whole.split(['/', '\\']).enumerate() {
-        match part {
-            "." => {}
-            "" if index > 0 => {}
-            ".." if parts.last().is_some_and(|last| !["", ".."].contains(last)) => {
-                parts.pop();
-            }
-            _ => parts.push(part),
-        }
-    }
-    parts.join("/")
+    let with_slashes = |path: &str| path.replace('\\', "/");
+    joined(folder.map(with_slashes).as_deref(), &with_slashes(path))
 }
 
 /// `path`, which a session recorded. If it is relative, it is put in a folder of that session's own.
@@ -39,20 +29,7 @@ pub(super) fn folder_in_words(folder: &str) -> &str {
     if folder.starts_with(UNKNOWN_FOLDER) { "one that was not recorded" } else { folder }
 }
 
-pub(super) fn is_absolute(path: &str) -> bool {
-    path.starts_with(['/', '\\']) || path.get(1..2) == Some(":")
-}
-
 /// The folder from which `path` is `name`, if it ends so.
 pub(super) fn folder_above<'a>(path: &'a str, name: &str) -> Option<&'a str> {
     path.strip_suffix(name)?.strip_suffix('/')
-}
-
-/// The rest of `path` below `folder`, if it lies there.
-pub(super) fn path_below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
-    path.strip_prefix(folder)?.strip_prefix('/')
-}
-
-pub(super) fn last_part(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::git::{Commit, Git};
-use super::paths::{last_part, normalised};
+use super::paths::normalised;
 use super::replay::MAX_FILE_BYTES;
 use crate::error::{Error, Result, excerpt};
+use crate::text::paths::last_part;
 use crate::text::{decode_utf8, size};
 
 /// A project's files, on disk or in one commit.

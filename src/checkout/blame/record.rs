@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::paths::{as_recorded, is_absolute, last_part, normalised, placed};
+use super::paths::{as_recorded, normalised, placed};
 use super::shell::{HereDocument, Script};
 use crate::error::Result;
 use crate::event::{ContentId, ContentRef, Digest, Effects, Machine};
 use crate::fold::{FileNote, FileRole, FileStep, FileStepsFold, NotedPath, Seq};
+use crate::shell::CallInput;
 use crate::store::{Content, Store};
+use crate::text::paths::{is_absolute, last_part};
 
 /// The steps of one session that bear on files.
 pub(crate) struct SessionSteps {
@@ -174,10 +176,10 @@ impl<'a> FileRecord<'a> {
             return Ok(());
         }
         let input = self.text(step.input)?.unwrap_or_default();
-        let arguments: serde_json::Value = serde_json::from_str(&input).unwrap_or_default();
+        let path = CallInput::of(&input).and_then(|input| input.string("file_path"));
         let mention = Mention { step: id, kind: MentionKind::Input };
-        match arguments["file_path"].as_str().filter(|path| is_absolute(path)) {
-            Some(path) => self.mentions.entry(normalised(None, path)).or_default().push(mention),
+        match path.map(|path| normalised(None, &path)).filter(|path| is_absolute(path)) {
+            Some(path) => self.mentions.entry(path).or_default().push(mention),
             None => self.unplaced.push(id),
         }
         Ok(())

@@ -1,12 +1,13 @@
 //! What a call's shell command shows of files: its here-documents, and the programs that it runs.
 
-use serde_json::Value;
-use tree_sitter::{Node, Parser};
+use tree_sitter::Node;
 
 use super::lines::UNKNOWN_LINE;
+use crate::shell::{
+    CallInput, GitCommand, Redirection, ShellParser, literal, program_name, words_of,
+};
+use crate::text::paths::joined;
 
-/// A longer command is not parsed.
-const MAX_COMMAND_BYTES: usize = 1 << 20;
 /// Programs that put text in a file which someone else may have written.
 const COPYING_PROGRAMS: [&str; 14] = [
     "cp", "curl", "gh", "git", "hg", "jj", "ln", "mv", "patch", "rsync", "svn", "tar", "unzip",
@@ -47,22 +48,12 @@ pub(super) struct Script {
 impl Script {
     /// Parses the command in a call's `input`. `None` if it has none, or one that is too long.
     pub(super) fn in_input(input: &str) -> Option<Self> {
-        let arguments: Value = serde_json::from_str(input).ok()?;
-        let command = arguments.get("command").or(arguments.get("cmd"))?;
-        let text = match command.as_array().map(Vec::as_slice) {
-            Some([_shell, flag, script]) if flag == "-c" || flag == "-lc" => {
-                script.as_str()?.into()
-            }
-            Some(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok()?,
-            None => command.as_str()?.to_owned(),
-        };
-        Self::parse(&text, arguments["workdir"].as_str().unwrap_or("."))
+        let command = CallInput::of(input)?.command()?;
+        Self::parse(&command.text, command.folder.as_deref().unwrap_or("."))
     }
 
     fn parse(text: &str, start_folder: &str) -> Option<Self> {
-        let mut parser = Parser::new();
-        parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
-        let tree = (text.len() <= MAX_COMMAND_BYTES).then(|| parser.parse(text, None))??;
+        let tree = ShellParser::default().parse(text)?;
         let (mut script, mut folder) = (Self::default(), Some(start_folder.to_owned()));
         // Each node that is still to be read, and whether it is sure to run.
         let mut pending = vec![(tree.root_node(), true)];
@@ -72,7 +63,7 @@ impl Script {
                     let words = words_of(node, text);
                     if matches!(words.first().map(String::as_str), Some("cd" | "pushd" | "popd")) {
                         let to = words.get(1).filter(|to| is_sure && !to.starts_with('-'));
-                        folder = to.and_then(|to| joined(folder.as_deref(), to));
+                        folder = to.and_then(|to| known_path(folder.as_deref(), to));
                     }
                     script.commands.push(words);
                 }
@@ -93,7 +84,7 @@ impl Script {
     /// Whether it may bring in text that it did not write, as a checkout or a copy does.
     pub(super) fn may_copy(&self) -> bool {
         self.commands.iter().any(|words| match &words[..] {
-            [git, action, ..] if git == "git" && HARMLESS_GIT.contains(&action.as_str()) => false,
+            [git, arguments @ ..] if git == "git" && is_harmless_git(arguments) => false,
             _ => words.iter().any(|word| is_copying_program(word)),
         })
     }
@@ -112,8 +103,8 @@ pub(super) fn is_copying_program(program: &str) -> bool {
     COPYING_PROGRAMS.contains(&program_name(program))
 }
 
-fn program_name(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or(word)
+fn is_harmless_git(arguments: &[String]) -> bool {
+    GitCommand::of(arguments).words.first().is_some_and(|it| HARMLESS_GIT.contains(&it.as_str()))
 }
 
 /// The file and text of `redirect`, if it feeds a plain `cat` or `tee` that writes one file.
@@ -131,10 +122,9 @@ fn here_document(redirect: Node<'_>, script: &str, folder: Option<&str>) -> Opti
         ["tee", "-a", path] => (path.to_owned(), true),
         ["cat"] => {
             let output = [statement, redirect].map(|it| child_of_kind(it, "file_redirect"));
-            let output = output.into_iter().flatten().next()?;
-            let operator =
-                output.child(0).map(|it| it.kind()).filter(|it| [">", ">>"].contains(it));
-            (literal(output.child_by_field_name("destination")?, script)?, operator? == ">>")
+            let output = Redirection::of(output.into_iter().flatten().next()?, script)
+                .filter(|output| [">", ">>"].contains(&output.operator))?;
+            (literal(output.target, script)?, output.operator == ">>")
         }
         _ => return None,
     };
@@ -154,7 +144,7 @@ fn here_document(redirect: Node<'_>, script: &str, folder: Option<&str>) -> Opti
         };
         text.push('\n');
     }
-    Some(HereDocument { path: joined(folder, &path)?, text, is_appended })
+    Some(HereDocument { path: known_path(folder, &path)?, text, is_appended })
 }
 
 fn child_of_kind<'a>(node: Node<'a>, kind: &str) -> Option<Node<'a>> {
@@ -162,28 +152,12 @@ fn child_of_kind<'a>(node: Node<'a>, kind: &str) -> Option<Node<'a>> {
 }
 
 /// `path` as seen from `folder`. `None` if that is not known.
-fn joined(folder: Option<&str>, path: &str) -> Option<String> {
+fn known_path(folder: Option<&str>, path: &str) -> Option<String> {
     match path.chars().next()? {
         '/' => Some(path.to_owned()),
         '~' => None,
-        _ => Some(format!("{}/{path}", folder?)),
+        _ => Some(joined(Some(folder?), path)),
     }
-}
-
-/// The name and arguments of a simple command.
-fn words_of(command: Node<'_>, script: &str) -> Vec<String> {
-    let mut words: Vec<_> = command.child_by_field_name("name").into_iter().collect();
-    words.extend(command.children_by_field_name("argument", &mut command.walk()));
-    words.into_iter().map(|word| literal(word, script).unwrap_or_default()).collect()
-}
-
-/// The value of a word without its quotes. `None` if the shell would expand something in it.
-fn literal(word: Node<'_>, script: &str) -> Option<String> {
-    let text = script.get(word.byte_range())?;
-    if word.kind() != "raw_string" && text.contains(['$', '`']) {
-        return None;
-    }
-    shlex::split(text).filter(|words| words.len() == 1)?.pop()
 }
 
 #[cfg(test)]
@@ -199,10 +173,10 @@ mod tests {
 
     #[test]
     fn a_here_document_is_read_with_its_file() {
-        assert_eq!(written("cat > a <<'E'\n  $x\ny\nE"), r#">./a "  $x\ny\n""#);
+        assert_eq!(written("cat > a <<'E'\n  $x\ny\nE"), r#">a "  $x\ny\n""#);
         assert_eq!(written("cat <<E >> /a\n$x\ny\nE\n"), r#">>/a "\0\ny\n""#);
-        assert_eq!(written("cd b && cat > 'a c' <<-E\n\tx\n\tE"), r#">./b/a c "x\n""#);
-        assert_eq!(written("tee -a a >/dev/null <<E\nx\nE"), r#">>./a "x\n""#);
+        assert_eq!(written("cd b && cat > 'a c' <<-E\n\tx\n\tE"), r#">b/a c "x\n""#);
+        assert_eq!(written("tee -a a >/dev/null <<E\nx\nE"), r#">>a "x\n""#);
     }
 
     #[test]
