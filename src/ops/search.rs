@@ -44,14 +44,15 @@ pub(crate) enum CallOutcome {
     /// Permission for it was refused, so it did not run.
     Refused,
     /// It is a call, and the record does not say whether it worked.
-    Unknown,
+    NotRecorded,
 }
 
 impl CallOutcome {
-    pub(crate) const ALL: [Self; 4] = [Self::Succeeded, Self::Failed, Self::Refused, Self::Unknown];
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Succeeded, Self::Failed, Self::Refused, Self::NotRecorded];
 
     pub(crate) fn name(self) -> &'static str {
-        ["succeeded", "failed", "refused", "unknown"][self as usize]
+        ["succeeded", "failed", "refused", "not_recorded"][self as usize]
     }
 
     fn of(graph: &Graph, step: Seq) -> Option<Self> {
@@ -59,7 +60,7 @@ impl CallOutcome {
             _ if graph.is_refused(step) => Some(Self::Refused),
             Some(Outcome::Succeeded) => Some(Self::Succeeded),
             Some(Outcome::Failed) => Some(Self::Failed),
-            _ => (graph.kind(step) == Kind::ToolCalled).then_some(Self::Unknown),
+            _ => (graph.kind(step) == Kind::ToolCalled).then_some(Self::NotRecorded),
         }
     }
 }
@@ -137,6 +138,7 @@ pub(crate) fn search(context: &mut Context<'_>, request: &SearchRequest) -> Resu
     }
     keep_newest(&mut newest, request.limit);
     results.hits = describe_hits(context, &scope.sessions, newest)?;
+    results.not_searched = finder.not_searched();
     results.warn_of_limits(context);
     Ok(results)
 }
@@ -193,7 +195,6 @@ impl SearchResults {
         self.total += matches.len() as u64;
         self.sessions_with_hits += u64::from(!matches.is_empty());
         self.sessions_searched += 1;
-        self.not_searched += found.not_searched;
         self.sessions_with_gaps.extend(found.has_gaps.then(|| session.id().clone()));
         Ok(matches)
     }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::context::Context;
+use super::observer::Observer;
 use crate::analysis::{Period, Scope, ScopedSession, SessionDescription};
 use crate::error::{Error, Result, excerpt};
 use crate::event::own::ContentCopied;
@@ -42,11 +43,13 @@ pub(super) struct Selection {
 }
 
 /// How a session fares under a filter.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
     No,
     /// It is left out only because something that the filter asks about is not recorded.
     NotKnown,
+    /// It fits if an erased name in the path of its project is the one that the filter has there.
+    IfErasedNameFits,
     Yes,
 }
 
@@ -81,8 +84,7 @@ impl SessionFilter {
         let branches = Some(&session.branches).filter(|branches| !branches.is_empty());
         let times = session.started_at.zip(session.ended_at);
         let fits = [
-            (self.project.as_ref())
-                .map(|wanted| Fit::of(session.project.as_ref(), |path| has_folders(path, wanted))),
+            self.project.as_ref().map(|wanted| project_fit(session.project.as_deref(), wanted)),
             self.branch.as_ref().map(|wanted| Fit::of(branches, |all| all.contains(wanted))),
             (self.agent.as_ref())
                 .map(|wanted| Fit::of(session.agent.as_ref(), |name| is_client(name, wanted))),
@@ -100,32 +102,52 @@ pub(super) fn select(context: &mut Context<'_>, filter: &SessionFilter) -> Resul
         Some(session) => (vec![ScopedSession::new(store.history(session)?, true)], Vec::new()),
         None => every_session(store)?,
     };
-    let (mut sessions, mut not_known, mut content) = (Vec::new(), 0, store.content());
+    let (mut sessions, mut unsure, mut content) =
+        (Vec::new(), UnsureFits::default(), store.content());
     for session in candidates {
         let fit = match filter.needs_description() {
             true => session.description(&mut content).map(|found| filter.fit(period, found)),
             false => Ok(Fit::Yes),
         };
         match fit {
-            Ok(Fit::Yes) => sessions.push(session),
-            Ok(fit) => not_known += usize::from(fit == Fit::NotKnown),
+            Ok(fit) => sessions.extend(unsure.includes(fit).then_some(session)),
             Err(error) => failures.push(error),
         }
     }
-    note_left_out(context, not_known);
-    Ok(Selection { scope: Scope { sessions, period }, failures, left_out: not_known })
+    unsure.warn(context.observer);
+    Ok(Selection { scope: Scope { sessions, period }, failures, left_out: unsure.left_out })
 }
 
-/// Says that `count` sessions could not be held against the filter.
-pub(super) fn note_left_out(context: &mut Context<'_>, count: usize) {
-    if count > 0 {
-        context.observer.warn(&format_args!(
-            "left out {} for which the store does not have what the filter asks about",
-            counted(count, "session")
-        ));
-        context
-            .observer
-            .hint(&"importing a transcript again with --content adds its project and branch");
+/// Counts the sessions of which it is not sure that they fit a filter.
+#[derive(Default)]
+pub(super) struct UnsureFits {
+    left_out: usize,
+    included: usize,
+}
+
+impl UnsureFits {
+    /// Takes note of `fit`, and says whether its session is included.
+    pub(super) fn includes(&mut self, fit: Fit) -> bool {
+        self.left_out += usize::from(fit == Fit::NotKnown);
+        self.included += usize::from(fit == Fit::IfErasedNameFits);
+        fit >= Fit::IfErasedNameFits
+    }
+
+    pub(super) fn warn(&self, observer: &mut dyn Observer) {
+        if self.left_out > 0 {
+            observer.warn(&format_args!(
+                "left out {} for which the store does not have what the filter asks about",
+                counted(self.left_out, "session")
+            ));
+            observer
+                .hint(&"importing a transcript again with --content adds its project and branch");
+        }
+        if self.included > 0 {
+            observer.warn(&format_args!(
+                "included {} whose project has an erased name in its path, and so may be another",
+                counted(self.included, "session")
+            ));
+        }
     }
 }
 
@@ -144,6 +166,17 @@ fn every_session(store: &Store) -> Result<(Vec<ScopedSession>, Vec<Error>)> {
         }
     }
     Ok((sessions, failures))
+}
+
+fn project_fit(project: Option<&str>, wanted: &str) -> Fit {
+    let fits_as_it_stands =
+        |path: &str| has_folders(&path.replace(ContentCopied::MARKER, "\0"), wanted);
+    match project {
+        None => Fit::NotKnown,
+        Some(path) if !has_folders(path, wanted) => Fit::No,
+        Some(path) if fits_as_it_stands(path) || wanted.contains(ContentCopied::MARKER) => Fit::Yes,
+        Some(_) => Fit::IfErasedNameFits,
+    }
 }
 
 /// Whether `path` has the folders of `wanted` in a row, in any case.
@@ -232,7 +265,12 @@ mod tests {
             assert!(!has_folders("/srv/work/cli", other), "{other}");
         }
         assert!(has_folders(r"C:\work\cli", "work/cli"));
-        assert!(has_folders("/home/_ERASED_/cli", "/home/user/cli"));
-        assert!(!has_folders("/home/_ERASED_/cli", "shop"));
+    }
+
+    #[test]
+    fn an_erased_name_may_be_any() {
+        let fits = ["/home/user/cli", "cli", "shop"]
+            .map(|wanted| project_fit(Some("/home/_ERASED_/cli"), wanted));
+        assert_eq!(fits, [Fit::IfErasedNameFits, Fit::Yes, Fit::No]);
     }
 }

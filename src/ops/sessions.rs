@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::context::Context;
-use super::selection::{Fit, SessionFilter, note_left_out};
+use super::selection::{Fit, SessionFilter, UnsureFits};
 pub(crate) use crate::analysis::SessionDescription;
 use crate::analysis::cost::{Cost, HistoryCost, PriceList};
 use crate::analysis::{Period, describe};
@@ -90,7 +90,7 @@ pub(crate) fn sessions(
     let prices = prices
         .inspect_err(|error| context.observer.warn(&format_args!("no cost is given: {error}")))
         .ok();
-    let (mut sessions, mut not_known) = (Vec::new(), 0);
+    let (mut sessions, mut unsure) = (Vec::new(), UnsureFits::default());
     for (depth, summary) in Store::fork_trees(&summaries).into_iter().flatten() {
         let id = &summary.session_id;
         if request.filter.session.as_ref().is_some_and(|wanted| wanted != id) {
@@ -104,9 +104,7 @@ pub(crate) fn sessions(
         });
         let (description, cost) =
             read.inspect_err(|error| context.observer.warn_of(error)).unwrap_or_default();
-        let fit = request.fit(period, &description, cost);
-        not_known += usize::from(fit == Fit::NotKnown);
-        if fit != Fit::Yes {
+        if !unsure.includes(request.fit(period, &description, cost)) {
             continue;
         }
         let residence = store.require(id)?;
@@ -126,7 +124,7 @@ pub(crate) fn sessions(
             archive,
         });
     }
-    note_left_out(context, not_known);
+    unsure.warn(context.observer);
     Ok(SessionList { sessions, failures, if_empty })
 }
 

@@ -27,7 +27,8 @@ pub(crate) struct Match {
 pub(crate) struct Found {
     /// In log order.
     pub(crate) matches: Vec<Match>,
-    pub(crate) not_searched: NotSearched,
+    /// The items that it could not look in, each with the reason.
+    unread: HashMap<ContentId, FieldKind>,
     /// Whether its record is known to lack something.
     pub(crate) has_gaps: bool,
 }
@@ -38,6 +39,9 @@ pub(crate) struct Finder<'a> {
     cache: SearchCache,
     content: Content,
     reader: IndexReader,
+    not_searched: NotSearched,
+    /// The keys of the items that `not_searched` counts.
+    counted: HashSet<u64>,
 }
 
 /// What to look for, and where.
@@ -61,10 +65,25 @@ impl<'a> Finder<'a> {
             cache: store.search_cache(index::VERSION)?,
             content: store.content(),
             reader: IndexReader::default(),
+            not_searched: NotSearched::default(),
+            counted: HashSet::default(),
         })
     }
 
     pub(crate) fn find(&mut self, session: &ScopedSession) -> Result<Found> {
+        let found = self.find_with_current_index(session)?;
+        for (_, why) in found.unread.iter().filter(|(item, _)| self.counted.insert(item.key())) {
+            self.not_searched.count(*why);
+        }
+        Ok(found)
+    }
+
+    /// The items that it could not look in, in all the sessions so far.
+    pub(crate) fn not_searched(&self) -> NotSearched {
+        self.not_searched
+    }
+
+    fn find_with_current_index(&mut self, session: &ScopedSession) -> Result<Found> {
         let history = &session.history;
         if session.first_seq() < history.own().start.next_seq {
             // The cache has each log on its own, and an ancestor's may go on past the fork.
@@ -80,7 +99,7 @@ impl<'a> Finder<'a> {
             self.extend(history, &mut index, &mut end)?;
             let found = self.find_in(&index)?;
             // Content that was absent when the index was made may have been added since.
-            if !(cached.has_content_grown && found.not_searched.may_change()) {
+            if !(cached.has_content_grown && found.unread.values().any(|why| why.may_change())) {
                 if index.len() > cached_bytes {
                     self.cache.save(history, end, &index);
                 }
@@ -106,7 +125,7 @@ impl<'a> Finder<'a> {
             self.reader.read(index, |field, text| collector.add(&self.query, field, text))?;
         Ok(Found {
             matches: collector.matches.into_values().collect(),
-            not_searched: collector.not_searched,
+            unread: collector.unread,
             has_gaps: open_gaps > 0,
         })
     }
@@ -118,9 +137,7 @@ struct Collector {
     matches: IndexMap<EventHash, Match, foldhash::fast::RandomState>,
     /// The items that hold the pattern, for the fields that repeat them.
     matching_items: HashMap<ContentId, Excerpt>,
-    not_searched: NotSearched,
-    /// The items that `not_searched` counts.
-    counted: HashSet<ContentId>,
+    unread: HashMap<ContentId, FieldKind>,
 }
 
 impl Collector {
@@ -130,7 +147,10 @@ impl Collector {
                 self.matching_items.insert(field.item, excerpt.clone());
             }),
             Some(FieldKind::Repeat) => self.matching_items.get(&field.item).cloned(),
-            Some(kind) => return self.count_not_searched(*kind, field.item),
+            Some(why) => {
+                self.unread.insert(field.item, *why);
+                None
+            }
             None => None,
         };
         let Some(found) = excerpt.and_then(|excerpt| query.as_match(field, excerpt)) else {
@@ -143,17 +163,6 @@ impl Collector {
             Entry::Occupied(_) => {}
             Entry::Vacant(slot) => drop(slot.insert(found)),
         }
-    }
-
-    fn count_not_searched(&mut self, kind: FieldKind, item: ContentId) {
-        let count = match kind {
-            FieldKind::NotKept => &mut self.not_searched.not_kept,
-            FieldKind::Erased => &mut self.not_searched.erased,
-            FieldKind::ErasedInPart => &mut self.not_searched.erased_in_part,
-            FieldKind::Missing => &mut self.not_searched.missing,
-            _ => &mut self.not_searched.not_text,
-        };
-        *count += u64::from(self.counted.insert(item));
     }
 }
 

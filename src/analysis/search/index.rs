@@ -3,8 +3,6 @@
 //! An index is a row of blocks. Each is a [`BlockHeader`] and a zstd frame, which holds a
 //! [`FieldHeader`] and the text of each field. An index grows by adding blocks.
 
-use std::ops::AddAssign;
-
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashSet;
 use schemars::JsonSchema;
@@ -25,9 +23,8 @@ const BLOCK_BYTES: usize = if cfg!(test) { 256 } else { 2 << 20 };
 /// A level of zstd that is quick to unpack, which is most of the time that a search takes.
 const LEVEL: i32 = -1;
 
-/// The items of content that a search could not look in, counted once for each session.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable, Serialize, JsonSchema)]
-#[repr(C)]
+/// The items of content that a search could not look in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub(crate) struct NotSearched {
     /// They were recorded without their bytes.
     pub(crate) not_kept: u64,
@@ -42,19 +39,16 @@ pub(crate) struct NotSearched {
 }
 
 impl NotSearched {
-    /// Whether any of them could yet be added to the store.
-    pub(super) fn may_change(&self) -> bool {
-        self.not_kept + self.erased + self.missing > 0
-    }
-}
-
-impl AddAssign for NotSearched {
-    fn add_assign(&mut self, other: Self) {
-        self.not_kept += other.not_kept;
-        self.erased += other.erased;
-        self.erased_in_part += other.erased_in_part;
-        self.missing += other.missing;
-        self.not_text += other.not_text;
+    /// Counts one more item.
+    pub(super) fn count(&mut self, why: FieldKind) {
+        match why {
+            FieldKind::NotKept => self.not_kept += 1,
+            FieldKind::Erased => self.erased += 1,
+            FieldKind::ErasedInPart => self.erased_in_part += 1,
+            FieldKind::Missing => self.missing += 1,
+            FieldKind::NotText => self.not_text += 1,
+            FieldKind::Text | FieldKind::Repeat => {}
+        }
     }
 }
 
@@ -110,6 +104,11 @@ impl FieldKind {
         Self::Missing,
         Self::NotText,
     ];
+
+    /// Whether the store could yet gain text for such a field.
+    pub(super) fn may_change(self) -> bool {
+        matches!(self, Self::NotKept | Self::Erased | Self::Missing)
+    }
 }
 
 /// Adds blocks to an index, for one event after another.

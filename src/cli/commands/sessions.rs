@@ -92,12 +92,10 @@ fn details(row: &ListedSession, depth: usize) -> String {
         let at = summary.boundary.map_or(String::new(), |hash| format!(" at {}", hash.short()));
         format!("fork{of}{at}")
     });
-    let folder_name =
-        |path: &str| Some(clip(last_part(&plain(path)), 40)).filter(|name| !name.is_empty());
     let details = [
         Some(dates(row)),
         description.agent.clone(),
-        description.project.as_deref().and_then(folder_name).map(|name| format!("in {name}")),
+        description.project.as_deref().map(|path| format!("in {}", end_of_path(path))),
         description.branch.as_ref().map(|branch| format!("on {}", clip(branch, 40))),
         row.cost.filter(|cost| cost.calls > 0).map(|cost| cost.short_text()),
         Some(counted(summary.events, "event")),
@@ -116,5 +114,16 @@ fn dates(row: &ListedSession) -> String {
     match first.date() == last.date() {
         true => format!("{} {:.5} UTC", first.date(), first.time_of_day()),
         false => format!("{} to {}", first.date(), last.date()),
+    }
+}
+
+/// As many of the last folders of `path` as fit in a row. The very last says little if it is a worktree's.
+fn end_of_path(path: &str) -> String {
+    const WIDTH: usize = 30;
+    let starts = [0].into_iter().chain(path.match_indices(['/', '\\']).map(|(at, _)| at + 1));
+    match starts.map(|start| &path[start..]).find(|end| end.chars().count() <= WIDTH) {
+        Some(end) if end == path => end.to_owned(),
+        Some(end) if !end.is_empty() => format!("…/{end}"),
+        _ => clip(last_part(path), WIDTH),
     }
 }

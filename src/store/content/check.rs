@@ -2,7 +2,7 @@
 
 use std::io;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::catalog::{Content, new_decoder};
 use super::pack::RecordKind;
@@ -17,6 +17,8 @@ pub(crate) struct ContentCheck<T> {
     pub(crate) present: u64,
     pub(crate) not_kept: u64,
     pub(crate) erased: u64,
+    /// The keys of the erased items, so that one which comes in two batches counts once.
+    erased_keys: HashSet<u64>,
 }
 
 /// What the packs hold of an item. Where it has several records, a later state outranks an earlier
@@ -32,7 +34,13 @@ enum ItemState {
 
 impl<T: Copy + Ord> ContentCheck<T> {
     pub(crate) fn new() -> Self {
-        Self { wanted: HashMap::default(), present: 0, not_kept: 0, erased: 0 }
+        Self {
+            wanted: HashMap::default(),
+            present: 0,
+            not_kept: 0,
+            erased: 0,
+            erased_keys: HashSet::default(),
+        }
     }
 
     /// Adds `item` to those that are waiting. Only its first `referrer` is kept.
@@ -69,11 +77,11 @@ impl<T: Copy + Ord> ContentCheck<T> {
             Ok(())
         })?;
         let mut missing = Vec::new();
-        for (_, (state, referrer)) in self.wanted.drain() {
+        for ((id, _), (state, referrer)) in self.wanted.drain() {
             match state {
                 ItemState::Present => self.present += 1,
                 ItemState::NotKept => self.not_kept += 1,
-                ItemState::Erased => self.erased += 1,
+                ItemState::Erased => self.erased += u64::from(self.erased_keys.insert(id.key())),
                 ItemState::Absent | ItemState::Corrupt => {
                     missing.push((referrer, state == ItemState::Corrupt))
                 }
