@@ -5,7 +5,7 @@ use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM};
 use crate::error::Result;
 use crate::ops::sessions::{ListedSession, SessionsRequest, note_unfiled_traces, sessions};
-use crate::text::paths::{last_part, plain};
+use crate::text::paths::last_part;
 use crate::text::{clean, clip, counted};
 
 /// Past this depth a fork names its parent and is indented no further.
