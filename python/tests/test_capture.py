@@ -369,3 +369,20 @@ def test_without_content_nothing_is_kept_or_reused_but_verdicts_carry_over(proje
     assert project.states()["stage"] == "trusted"
     assert b"a-result" not in project.stored_bytes()
     assert b"def stage" not in project.stored_bytes()
+
+
+def test_a_missing_file_is_no_trouble_when_python_is_started_through_a_shim(project):
+    project.write("shim", f'#!/bin/bash\nexec {PYTHON} "$@"\n')
+    (project.folder / "shim").chmod(0o755)
+    project.write(
+        "main.py",
+        """
+        def settings():
+            try:
+                return open("absent.txt").read()
+            except OSError:
+                return "default"
+        print(settings())
+        """,
+    )
+    assert project.agentlog("run", "--python", "./shim", "main.py").stdout == "default\n"

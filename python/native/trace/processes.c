@@ -123,14 +123,26 @@ struct Start {
     const posix_spawnattr_t *attributes;
 };
 
-/* Starts the program with `preload` before any libraries that it was to preload anyway. */
+/* The length of the first of `libraries`, if that is the scanner's watcher, which is passed as a descriptor.
+ * It has to stay first: it tells Python's own calls by their caller, and behind us they would all be ours. */
+static int watcher_length(const char *libraries) {
+    static const char DESCRIPTOR[] = "/proc/self/fd/";
+    return libraries && !strncmp(libraries, DESCRIPTOR, strlen(DESCRIPTOR)) ? (int)strcspn(libraries, ": ") : 0;
+}
+
+/* Starts the program with `preload` before any libraries that it was to preload anyway, but for the watcher. */
 static int start_with(const char *preload, const struct Start *start) {
     const char *others = preload_in(start->variables);
     size_t count = 0, kept = 0;
     while (preload && start->variables && start->variables[count]) count++;
     char *added[count + 2], entry[sizeof PRELOAD + (preload ? strlen(preload) + 1 + strlen(others ?: "") : 0)];
     if (preload) {
-        snprintf(entry, sizeof entry, PRELOAD "%s%s%s", preload, others ? ":" : "", others ?: "");
+        int first = watcher_length(others);
+        if (first) {
+            snprintf(entry, sizeof entry, PRELOAD "%.*s:%s%s", first, others, preload, others + first);
+        } else {
+            snprintf(entry, sizeof entry, PRELOAD "%s%s%s", preload, others ? ":" : "", others ?: "");
+        }
         for (size_t at = 0; at < count; at++) {
             added[kept++] = start->variables[at] + strlen(PRELOAD) == others ? entry : start->variables[at];
         }
