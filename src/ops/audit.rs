@@ -94,7 +94,14 @@ pub(crate) fn audit(context: &mut Context<'_>, request: &AuditRequest) -> Result
     }
     limits.unreadable_sessions = failures.iter().map(ToString::to_string).collect();
     warn_of_limits(context, &limits);
-    let refusal = rules.has_any().then(|| refusal(&checks, &limits, &rules));
+    let refusal = rules.has_any().then(|| {
+        // A misspelt filter must not pass a gate.
+        let nothing_checked = || {
+            Error::refused("no session matches, so the audit rules were checked against nothing")
+                .hint("`agentlog sessions` lists them, with their projects and dates")
+        };
+        refusal(&checks, &limits, &rules).or_else(|| (sessions == 0).then(nothing_checked))
+    });
     actions.retain(|action| request.asks_for(action));
     Ok(AuditAnswer {
         counts: counts_of(&actions),

@@ -139,8 +139,9 @@ impl UnsureFits {
                 "left out {} for which the store does not have what the filter asks about",
                 counted(self.left_out, "session")
             ));
-            observer
-                .hint(&"importing a transcript again with --content adds its project and branch");
+            observer.hint(
+                &"for a title, a project or a branch, import the transcript again with --content",
+            );
         }
         if self.included > 0 {
             observer.warn(&format_args!(

@@ -40,7 +40,11 @@ pub(super) fn ask<Q: Question>(
     store: &StoreHandle,
     question: Q,
 ) -> Result<WithWarnings<Q::Answer>> {
+    let ignored = question.ignored();
     let mut asked = call(store, |context| question.ask(context))?;
+    asked
+        .warnings
+        .extend(ignored.iter().map(|name| format!("`{name}` is no filter, and was ignored")));
     asked.warnings.extend(Q::failures(&asked.answer).iter().map(ToString::to_string));
     Ok(asked)
 }

@@ -2,10 +2,11 @@
 //!
 //! The comments on their fields describe a route's parameters and a tool's arguments.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -30,8 +31,16 @@ const MAX_HITS: usize = 10_000;
 pub(super) trait Question: DeserializeOwned + JsonSchema + Send + 'static {
     type Answer: Serialize + JsonSchema + 'static;
 
+    /// The field of the answer that can be long, and that MCP gives a page at a time.
+    const LIST: &str;
+
     /// Calls the operation.
     fn ask(self, context: &mut Context<'_>) -> Result<Self::Answer>;
+
+    /// The parameters that it was given, and ignores.
+    fn ignored(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// The errors that leave `answer` incomplete, and that it does not list itself.
     fn failures(_answer: &Self::Answer) -> &[Error] {
@@ -49,13 +58,22 @@ pub(super) struct SessionsQuestion {
     min_cost: Option<f64>,
     #[serde(flatten)]
     filter: SessionFilter,
+    /// Any other parameter. It is not refused, since the route has always allowed one.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    others: BTreeMap<String, IgnoredAny>,
 }
 
 impl Question for SessionsQuestion {
     type Answer = SessionList;
+    const LIST: &str = "sessions";
+
+    fn ignored(&self) -> Vec<String> {
+        self.others.keys().map(|name| excerpt(name)).collect()
+    }
 
     fn ask(self, context: &mut Context<'_>) -> Result<SessionList> {
-        let Self { title, min_cost, filter } = self;
+        let Self { title, min_cost, filter, .. } = self;
         sessions(context, &SessionsRequest { filter, title, min_cost })
     }
 
@@ -92,6 +110,7 @@ pub(super) struct SearchQuestion {
 
 impl Question for SearchQuestion {
     type Answer = SearchResults;
+    const LIST: &str = "hits";
 
     fn ask(self, context: &mut Context<'_>) -> Result<SearchResults> {
         let named = |name: &String| {
@@ -129,6 +148,7 @@ pub(super) struct AuditQuestion {
 
 impl Question for AuditQuestion {
     type Answer = AuditAnswer;
+    const LIST: &str = "actions";
 
     fn ask(self, context: &mut Context<'_>) -> Result<AuditAnswer> {
         let (kinds, approvals) = (Vec::from_iter(self.kind), Vec::from_iter(self.approval));
@@ -148,6 +168,7 @@ pub(super) struct CostQuestion {
 
 impl Question for CostQuestion {
     type Answer = CostReport;
+    const LIST: &str = "rows";
 
     fn ask(self, context: &mut Context<'_>) -> Result<CostReport> {
         cost(context, &CostRequest { filter: self.filter, by: self.by })
@@ -174,6 +195,7 @@ pub(super) struct BlameQuestion {
 
 impl Question for BlameQuestion {
     type Answer = Blame;
+    const LIST: &str = "lines";
 
     fn ask(self, context: &mut Context<'_>) -> Result<Blame> {
         let Self { file, lines, revision, filter } = self;
@@ -198,6 +220,7 @@ pub(super) struct WhyQuestion {
 impl Question for WhyQuestion {
     /// What `agentlog why --json` prints, whose fields depend on the kind of subject.
     type Answer = Map<String, Value>;
+    const LIST: &str = "files";
 
     fn ask(self, context: &mut Context<'_>) -> Result<Self::Answer> {
         let session = self.session.map_or(SessionChoice::Current, SessionChoice::Only);

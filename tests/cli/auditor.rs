@@ -82,6 +82,7 @@ fn the_servers_answer_as_the_commands_do() {
     let (http, mut mcp) = (Http::start(&sandbox), Mcp::start(&sandbox, "reader"));
     let without_warnings = |mut answer: Value| {
         answer.as_object_mut().unwrap().remove("warnings").unwrap();
+        assert!(answer.as_object_mut().unwrap().remove("next_start").unwrap_or_default().is_null());
         answer
     };
     for (line, path, tool, arguments) in [
@@ -129,6 +130,35 @@ fn the_servers_answer_as_the_commands_do() {
             .unwrap_err()
             .contains("projcet")
     );
+}
+
+#[test]
+fn a_long_list_comes_a_page_at_a_time_and_an_unknown_filter_is_named() {
+    let sandbox = Sandbox::new();
+    let start = Transcript::new("s", "/srv").prompt("Tidy up");
+    (0..60)
+        .fold(start, |all, file| all.shell(&format!("rm {file}"), ""))
+        .import(&sandbox, "--content");
+    let mut mcp = Mcp::start(&sandbox, "reader");
+    let (mut actions, mut pages, mut start) = (Vec::new(), 0, json!(0));
+    while !start.is_null() {
+        let mut page = mcp.call("audit", &json!({ "start": start })).unwrap();
+        actions.append(page["actions"].as_array_mut().unwrap());
+        (pages, start) = (pages + 1, page["next_start"].take());
+    }
+    assert!(pages > 1);
+    assert_eq!(json!(actions), sandbox.json("audit")["actions"]);
+    let listed = mcp.call("sessions", &json!({ "projct": "x", "agent": "claude" })).unwrap();
+    assert_eq!(listed["warnings"], json!(["`projct` is no filter, and was ignored"]));
+}
+
+#[test]
+fn audit_rules_do_not_pass_over_no_sessions() {
+    let sandbox = store();
+    std::fs::write(sandbox.path(".agentlog/config.toml"), "[audit]\ndeny = ['force_push']")
+        .unwrap();
+    sandbox.ok("audit --project other");
+    assert_eq!(sandbox.call("audit --project ohter", b"").status.code(), Some(1));
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn hits_are_shown_in_context_under_their_sessions() {
     insta::assert_snapshot!(store().transcript(&[
         "search invoice",
         "search --force",
-        "search invoice -n 1",
+        "search invoice --limit 1",
         "search nowhere",
         "search -e 'a('",
         "search",

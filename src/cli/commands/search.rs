@@ -39,7 +39,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_delimiter = ',', value_parser = one_of(&State::ALL, State::name))]
     state: Vec<State>,
     /// Give only the newest N hits, or all for 0 [default: 50, or all with --json]
-    #[arg(short = 'n', long, value_name = "N")]
+    #[arg(long, value_name = "N")]
     limit: Option<usize>,
     #[command(flatten)]
     format: JsonArg,
@@ -59,6 +59,12 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         sessions: args.scope.filter()?,
         limit: limit.filter(|limit| *limit > 0),
     };
+    if request.text.starts_with('-') {
+        context.out.note(format_args!(
+            "`{}` is no flag, so it is the text to find",
+            clip(&request.text, 60)
+        ));
+    }
     let results = search(&mut context.ops(), &request)?;
     let out = &mut *context.out;
     if args.format.json {

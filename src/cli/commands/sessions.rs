@@ -3,7 +3,7 @@
 use crate::cli::args::{FilterArgs, JsonArg};
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ops::sessions::{ListedSession, SessionsRequest, note_unfiled_traces, sessions};
 use crate::text::paths::last_part;
 use crate::text::{clean, clip, counted};
@@ -21,8 +21,14 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     /// Only sessions that cost at least this many dollars
-    #[arg(long, value_name = "USD", value_parser = |text: &str| text.trim_start_matches('$').parse::<f64>())]
+    #[arg(long, value_name = "USD", value_parser = parse_dollars)]
     min_cost: Option<f64>,
+}
+
+fn parse_dollars(text: &str) -> Result<f64> {
+    let amount =
+        text.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite());
+    amount.ok_or_else(|| Error::usage("write an amount such as 2.50"))
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {

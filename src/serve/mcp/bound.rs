@@ -46,6 +46,23 @@ impl Trimmer {
     }
 }
 
+/// `answer` with one page of its `list`, from `start`, and with where the next page starts.
+pub(super) fn page_of(mut answer: Value, list: &str, start: usize) -> Value {
+    const PAGE_BYTES: usize = MAX_BYTES / 2;
+    let Some(items) = answer.get_mut(list).and_then(Value::as_array_mut) else { return answer };
+    items.drain(..start.min(items.len()));
+    let mut bytes = 0;
+    let fitting = items.iter().take_while(|item| {
+        bytes += item.to_string().len();
+        bytes <= PAGE_BYTES
+    });
+    let length = fitting.count().max(1);
+    let next_start = (length < items.len()).then(|| start + length);
+    items.truncate(length);
+    answer["next_start"] = next_start.into();
+    answer
+}
+
 /// The object `answer`, within the limit. If it has to shrink, `truncated` says where and by how much.
 pub(super) fn bounded(answer: &Value) -> Value {
     let (mut shrunk, mut limits) = (answer.clone(), (0..10).map(|halvings| 256 >> halvings));

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::bound::page_of;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::ops::{self, Context, SessionChoice, StoreHandle};
@@ -69,10 +70,18 @@ impl OfferedTool {
     }
 
     /// Offers a question about the whole store. Its `session`, if it has one, only narrows it.
+    ///
+    /// It also takes `start`, since its answer's list comes a page at a time.
     pub(super) fn question<Q: Question>(name: &'static str, about: &'static str) -> Self {
-        let tool = model::Tool::new(name, about, JsonObject::new()).with_input_schema::<Q>();
-        let call = |store: &StoreHandle, _: &McpSettings, arguments: JsonObject| {
-            to_json(ask(store, serde_json::from_value::<Q>(arguments.into()).map_err(wrong)?)?)
+        let mut tool = model::Tool::new(name, about, JsonObject::new()).with_input_schema::<Q>();
+        let mut schema = JsonObject::clone(&tool.input_schema);
+        schema.entry("properties").or_insert(json!({}))["start"] = json!({ "type": "integer", "minimum": 0, "description": "The `next_start` of the page before." });
+        tool.input_schema = schema.into();
+        let call = |store: &StoreHandle, _: &McpSettings, mut arguments: JsonObject| {
+            let start: Option<usize> =
+                serde_json::from_value(arguments.remove("start").into()).map_err(wrong)?;
+            let question: Q = serde_json::from_value(arguments.into()).map_err(wrong)?;
+            Ok(page_of(to_json(ask(store, question)?)?, Q::LIST, start.unwrap_or(0)))
         };
         Self { description: tool.annotate(hints(false)), writes: false, call }
     }
