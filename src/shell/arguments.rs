@@ -5,6 +5,21 @@ pub(crate) fn is_among(words: &str, word: &str) -> bool {
     words.split_ascii_whitespace().any(|listed| listed == word)
 }
 
+/// `words` with each long option written out that is the start of just one of `names`.
+pub(crate) fn with_whole_options(words: &[String], names: &str) -> Vec<String> {
+    let mut whole = words.to_vec();
+    for word in whole.iter_mut().take_while(|word| *word != "--") {
+        let end = word.find('=').unwrap_or(word.len());
+        let start = &word[..end];
+        let matching: Vec<_> =
+            names.split_whitespace().filter(|it| it.starts_with(start)).collect();
+        if let ([name], true) = (&matching[..], start.len() > 2) {
+            word.replace_range(..end, name);
+        }
+    }
+    whole
+}
+
 /// The arguments of one command.
 ///
 /// Each way of reading them is told the options that take a value, parted by spaces.

@@ -9,7 +9,7 @@ mod parser;
 mod programs;
 mod words;
 
-pub(crate) use self::arguments::{Arguments, is_among};
+pub(crate) use self::arguments::{Arguments, is_among, with_whole_options};
 pub(crate) use self::calls::{CallInput, ShellCommand, shell_commands};
 pub(crate) use self::parser::ShellParser;
 pub(crate) use self::programs::{

@@ -67,13 +67,18 @@ impl AuditRules {
 /// Patterns as in `.gitignore`. One that starts with neither `/` nor `~` matches at any depth.
 #[derive(Clone, Default, Deserialize)]
 #[serde(try_from = "Vec<String>")]
-pub(crate) struct PathPatterns(Option<Gitignore>);
+pub(crate) struct PathPatterns {
+    matcher: Option<Gitignore>,
+    /// The patterns that are not negated. Each starts with `/` or `**/`.
+    pub(crate) globs: Vec<String>,
+}
 
 impl TryFrom<Vec<String>> for PathPatterns {
     type Error = ignore::Error;
 
     fn try_from(patterns: Vec<String>) -> Result<Self, ignore::Error> {
         let mut builder = GitignoreBuilder::new(".");
+        let mut globs = Vec::new();
         for pattern in &patterns {
             let (negation, pattern) = pattern.split_at(usize::from(pattern.starts_with('!')));
             let pattern = pattern.trim_start_matches("./");
@@ -84,20 +89,21 @@ impl TryFrom<Vec<String>> for PathPatterns {
             };
             for line in lines {
                 builder.add_line(None, &format!("{negation}{line}"))?;
+                globs.extend(negation.is_empty().then_some(line));
             }
         }
-        Ok(Self(Some(builder.build()?).filter(|_| !patterns.is_empty())))
+        Ok(Self { matcher: Some(builder.build()?).filter(|_| !patterns.is_empty()), globs })
     }
 }
 
 impl PathPatterns {
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.matcher.is_none()
     }
 
     /// Whether `path`, or a folder that it is in, matches.
     pub(crate) fn matches(&self, path: &str) -> bool {
-        let Some(patterns) = &self.0 else { return false };
+        let Some(patterns) = &self.matcher else { return false };
         // The library wants a relative path. It may be that of a folder, which the log cannot tell.
         let relative = path.trim_start_matches('/');
         let mut ancestors = std::path::Path::new(relative).ancestors();

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::hosts::host_of;
 use super::places::{Location, ProjectFolder, is_stream, locate, whole_path};
-use super::secrets::is_secret;
+use super::secrets::{is_glob_among_secrets, is_secret, may_match_secret};
 use crate::event::ActionKind;
 use crate::store::audit_rules::PathPatterns;
 
@@ -67,6 +67,8 @@ pub(crate) struct Findings<'a> {
     pub(super) folder: Option<String>,
     /// The machine or container on which that command runs, if it is another.
     pub(super) machine: Option<String>,
+    /// The settings that the step has given Git so far, each as `key=value`.
+    pub(super) git_settings: Vec<String>,
     surroundings: Surroundings<'a>,
 }
 
@@ -78,6 +80,7 @@ impl<'a> Findings<'a> {
             command: None,
             folder: surroundings.folder.map(|folder| whole_path(None, folder)),
             machine: None,
+            git_settings: Vec::new(),
             surroundings,
         }
     }
@@ -136,6 +139,18 @@ impl<'a> Findings<'a> {
         let extra = self.surroundings.extra_secrets;
         if !is_stream(word) && (is_secret(&path) || extra.is_some_and(|all| all.matches(&path))) {
             self.add_path(ActionKind::Secret, &path);
+        } else {
+            self.reads_glob(&path);
+        }
+    }
+
+    /// Notes a read of the files that `path` matches, if it is a glob that may match a secret one.
+    fn reads_glob(&mut self, path: &str) {
+        let patterns = self.surroundings.extra_secrets.map_or(&[][..], |all| &all.globs[..]);
+        if is_glob_among_secrets(path, patterns) {
+            self.add_path(ActionKind::Secret, path);
+        } else if may_match_secret(path, patterns) {
+            self.unknown("(a glob that may match a secret file)");
         }
     }
 

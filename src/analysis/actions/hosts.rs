@@ -26,3 +26,10 @@ pub(super) fn is_remote_address(word: &str) -> bool {
         None => false,
     }
 }
+
+/// The host in the name of a repository as `gh` takes it: an address, or `[host/]owner/name`.
+pub(super) fn host_of_repository(repository: &str) -> Option<String> {
+    let parts: Vec<_> = repository.split('/').collect();
+    let starts_with_host = matches!(parts[..], [first, _, _, ..] if first.contains(['.', '$']));
+    (starts_with_host || is_remote_address(repository)).then(|| host_of(repository))
+}

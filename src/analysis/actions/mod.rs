@@ -8,6 +8,7 @@
 mod action;
 mod approval;
 mod findings;
+mod globs;
 mod hosts;
 mod places;
 mod programs;

@@ -2,10 +2,11 @@
 //!
 //! Every branch is taken to run. `words` expands the words of each command.
 
+use foldhash::HashSet;
 use tree_sitter::Node;
 
 use super::findings::Findings;
-use super::programs::{Invocation, Nested, NestedCode, class_command};
+use super::programs::{Invocation, Nested, NestedCode, class_command, set_in_environment};
 use super::variables::Variables;
 use crate::shell::{Redirection, ShellParser, is_among, text_of};
 
@@ -46,6 +47,8 @@ pub(super) struct ScriptReader<'r, 'a> {
     parser: &'r mut ShellParser,
     pub(super) found: &'r mut Findings<'a>,
     pub(super) variables: Variables,
+    /// The secret variables that have been expanded, and not just named in quoted text.
+    pub(super) expanded_secrets: HashSet<String>,
     depth: u32,
     pub(super) cost: usize,
     /// Whether what is being read runs only under a condition.
@@ -55,7 +58,16 @@ pub(super) struct ScriptReader<'r, 'a> {
 /// Adds to `found` what `script` does.
 pub(super) fn class_script(parser: &mut ShellParser, script: &str, found: &mut Findings<'_>) {
     let variables = Variables::default();
-    ScriptReader { parser, found, variables, depth: 0, cost: 0, in_branch: false }.script(script);
+    ScriptReader {
+        parser,
+        found,
+        variables,
+        expanded_secrets: HashSet::default(),
+        depth: 0,
+        cost: 0,
+        in_branch: false,
+    }
+    .script(script);
 }
 
 pub(super) fn named_children(node: Node<'_>) -> Vec<Node<'_>> {
@@ -219,6 +231,12 @@ impl ScriptReader<'_, '_> {
             self.found.unknown(name);
         }
         let value = node.child_by_field_name("value").map(|value| self.word(value, script));
+        set_in_environment(
+            &mut self.variables.environment,
+            name,
+            value.as_deref().unwrap_or_default(),
+            self.found,
+        );
         let appends = text_of(node, script).get(name.len()..).is_some_and(|it| it.starts_with('+'));
         self.variables.set(name, value.filter(|_| !appends), self.in_branch);
         None
@@ -332,9 +350,11 @@ impl ScriptReader<'_, '_> {
             self.found.unknown("$COMMAND");
         }
         let mut redirections = Vec::new();
+        let mut outer_environment = None;
         for child in named_children(node) {
             match child.kind() {
                 "variable_assignment" => {
+                    outer_environment.get_or_insert_with(|| self.variables.environment.clone());
                     self.statement(child, script, CommandInputs::default());
                     self.variables.forget_assigned(text_of(child, script));
                 }
@@ -347,7 +367,11 @@ impl ScriptReader<'_, '_> {
             self.file_redirection(redirection, script);
         }
         words.append(&mut inputs.late_arguments);
-        self.run(&words, inputs.here_document.or(inputs.piped).as_deref())
+        let printed = self.run(&words, inputs.here_document.or(inputs.piped).as_deref());
+        if let Some(outer) = outer_environment {
+            self.variables.environment = outer;
+        }
+        printed
     }
 
     /// Classes the command `words`, and whatever that runs in turn.
@@ -366,7 +390,9 @@ impl ScriptReader<'_, '_> {
         } else if is_among("set shift", name) {
             self.variables.arguments = None;
         }
-        let outcome = class_command(&Invocation { words, input }, self.found);
+        let (environment, expanded_secrets) = (&self.variables.environment, &self.expanded_secrets);
+        let outcome =
+            class_command(&Invocation { words, input, environment, expanded_secrets }, self.found);
         let mut printed = outcome.printed;
         for nested in outcome.nested {
             printed = self.within_limits(0, |this| match nested.is_in_same_shell {
@@ -382,6 +408,9 @@ impl ScriptReader<'_, '_> {
             (self.found.machine, self.found.folder) = (nested.machine, None);
         }
         nested.folder.inspect(|folder| self.found.move_to(folder));
+        for (name, value) in nested.assignments.iter().filter_map(|word| word.split_once('=')) {
+            set_in_environment(&mut self.variables.environment, name, value, self.found);
+        }
         match nested.code {
             NestedCode::Command(words) => {
                 self.cost += words.iter().map(|word| word.len() + 1).sum::<usize>();

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::findings::{Findings, Surroundings};
+use super::findings::{Findings, Surroundings, TargetType};
 use super::places::ProjectFolder;
 use super::tools::Classifier;
+use crate::store::audit_rules::PathPatterns;
 
 fn in_folder(folder: &str) -> Surroundings<'_> {
     Surroundings {
@@ -323,4 +324,128 @@ fn a_project_is_known_by_each_of_its_spellings() {
     assert_eq!(write(r"C:\Work\p", r"..\a"), "outside_write");
     assert_eq!(write("/private/tmp/p/", "/tmp/p/a"), "");
     assert_eq!(write("/", "/a"), "");
+}
+
+#[test]
+fn git_is_classed_by_shortened_options_and_by_its_settings() {
+    assert_kinds(
+        "push force_push network",
+        &[
+            "git push --force-with origin main",
+            "git push --mir",
+            "git -c remote.origin.mirror=true push",
+            "git config remote.origin.push +main; git push origin",
+        ],
+    );
+    assert_kinds(
+        "push network",
+        &[
+            "git -c remote.origin.mirror=false push",
+            "git -c remote.a.mirror push b",
+            "git -c remote.a.mirror status; git push a",
+        ],
+    );
+    assert_kinds("push delete network", &["git push --del origin x"]);
+    assert_kinds("delete", &["git branch --del x", "zip -m a.zip a", "zip -rm a.zip a"]);
+    assert_kinds(
+        "discard",
+        &[
+            "git reset --har",
+            "git switch --disc a",
+            "git checkout src/",
+            "git checkout ./a",
+            "git checkout -fb a",
+        ],
+    );
+    assert_kinds("discard network", &["gh pr checkout 3 --force", "gh pr checkout -f 3"]);
+    assert_kinds("", &["git checkout Makefile", "git checkout fix/a", "git reset -- --har"]);
+}
+
+#[test]
+fn printing_a_secret_variable() {
+    assert_kinds(
+        "secret",
+        &[
+            "printenv AWS_SECRET_ACCESS_KEY",
+            "echo $GITHUB_TOKEN",
+            "printf '%s' \"is ${API_KEY:-none}\"",
+            "a=$DB_PASSWORD; echo $a",
+        ],
+    );
+    assert_kinds(
+        "",
+        &[
+            "printenv PATH",
+            "echo '$GITHUB_TOKEN' $PWD $TOKEN_FILE",
+            "[ -n \"$GH_TOKEN\" ] && echo ${GH_TOKEN:+set} ${#GH_TOKEN}",
+        ],
+    );
+    assert_kinds("unknown", &["printenv", "env | grep A"]);
+}
+
+#[test]
+fn a_glob_that_may_match_a_secret_file() {
+    let patterns = PathPatterns::try_from(vec!["config/prod/*.yaml".to_owned()]).unwrap();
+    let surroundings = Surroundings { extra_secrets: Some(&patterns), ..in_folder("/home/u/p") };
+    for (command, wanted) in [
+        ("cat config/prod/*", "secret"),
+        ("cd config/prod; cat db.*", "secret"),
+        ("cat .env.*", "secret"),
+        ("cat ~/.aws/cred*", "secret"),
+        ("cat config/*/a.yaml", "unknown"),
+        ("cat .*", "unknown"),
+        ("cat config/prod/*.md config/dev/* src/*.rs", ""),
+    ] {
+        assert_eq!(
+            kinds(&Classifier::default().command(command, surroundings)),
+            wanted,
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn writes_to_a_place_that_an_option_or_the_folder_gives() {
+    assert_kinds(
+        "outside_write",
+        &[
+            "git format-patch -1 -o /opt",
+            "git --git-dir=/opt/r/.git commit -m x",
+            "GIT_DIR=/opt/r git tag a",
+            "tree -o /etc/a",
+        ],
+    );
+    assert_kinds(
+        "install outside_write network",
+        &["cd /opt/app && npm install", "pnpm -C /opt/app add a"],
+    );
+    assert_kinds("", &["git --git-dir=/opt/r/.git log", "git format-patch -1", "tree /etc"]);
+}
+
+#[test]
+fn hosts_in_variables_and_settings_are_named() {
+    for (command, wanted) in [
+        ("PIP_INDEX_URL=https://o.example/s python3 -m pip install x", "o.example"),
+        ("export npm_config_registry=https://o.example; npm ci", "o.example"),
+        ("env https_proxy=o.example:8 bash -c 'git pull'", "o.example"),
+        ("GOPROXY=https://o.example,direct go get a", "o.example"),
+        ("GH_HOST=o.example gh pr list", "o.example"),
+        ("GH_HOST=$A gh pr list", "$A"),
+        ("GH_HOST=o.example ls; gh pr list", ""),
+        ("export GH_HOST=o.example; git pull", ""),
+        ("gh pr view 1 -R o.example/a/b", "o.example"),
+        ("gh pr view 1 -R a/b", ""),
+        ("git remote set-url origin https://o.example/x && git push origin", "o.example"),
+        ("git remote add up https://o.example/x && git push origin", ""),
+        ("git -c url.https://o.example/.insteadOf=a fetch", "o.example"),
+        ("git fetch --multiple origin https://o.example/x", "o.example"),
+    ] {
+        let found = Classifier::default().command(command, in_folder("/home/u/p"));
+        let hosts = found.targets.iter().filter(|it| it.target_type == TargetType::Host);
+        assert_eq!(
+            hosts.map(|it| it.name.as_str()).collect::<Vec<_>>().join(" "),
+            wanted,
+            "{command}"
+        );
+    }
 }

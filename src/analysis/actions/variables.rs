@@ -1,15 +1,22 @@
 //! The variables and functions that a script has defined, as far as its text shows.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 /// A longer value counts as not known, so that repeated doubling cannot fill the memory.
 const MAX_VALUE_BYTES: usize = 16 << 10;
+
+/// The variables that tell a program where to go, by name. A part that is not known starts with `$`.
+pub(super) type Environment = BTreeMap<String, String>;
 
 /// What one shell knows.
 #[derive(Clone, Default)]
 pub(super) struct Variables {
     /// `None` for one that has been set to something which cannot be told.
     values: HashMap<String, Option<String>>,
+    /// Each is taken to be exported, since a profile may have done that.
+    pub(super) environment: Environment,
     /// The text of each function's body.
     pub(super) functions: HashMap<String, String>,
     /// `$1` and so on, if they are known.

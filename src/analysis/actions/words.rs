@@ -5,6 +5,7 @@
 use tree_sitter::Node;
 
 use super::script::{CommandInputs, MAX_COST, ScriptReader, named_children};
+use super::secrets::secret_variables_in;
 use crate::shell::text_of;
 
 /// How many words one pair of braces may give.
@@ -65,6 +66,9 @@ impl ScriptReader<'_, '_> {
                 // The default in `${NAME:-default}` does not count if the value is known.
                 let name = name.split(":-").next().unwrap_or_default();
                 let value = self.variables.get(name, self.found.folder.as_deref());
+                if value.is_none() {
+                    self.expanded_secrets.extend(secret_variables_in(text).map(String::from));
+                }
                 value.unwrap_or_else(|| text.trim_start().to_owned())
             }
             "command_substitution" => {

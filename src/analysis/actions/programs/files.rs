@@ -88,10 +88,15 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
         }
         "tar" => tar(command, found),
         "zip" => {
-            let options = parse("-x");
-            found.writes(options.operand(0));
+            let options = parse("-O -P -b -n -t -x --out --output-file");
+            found.writes(options.value("-O --out --output-file").unwrap_or(options.operand(0)));
             read_all(options.operands_after(1), found);
+            if options.has("-m --move") {
+                let input = options.has("-@").then_some(&"$INPUT");
+                options.operands_after(1).iter().chain(input).for_each(|path| found.deletes(path));
+            }
         }
+        "tree" => parse("-H -I -L -P -T -o").values("-o").for_each(|path| found.writes(path)),
         "unzip" => {
             let options = parse("-d");
             if !options.has("-l -p -t -v") {

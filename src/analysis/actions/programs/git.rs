@@ -1,10 +1,11 @@
 //! Git. The hooks of a repository are not known, and are taken to do nothing.
 
+use super::git_settings::{add_setting, addresses_of, forces_push};
 use super::invocation::{Invocation, Nested, Outcome};
 use crate::analysis::actions::findings::{Findings, TargetType};
 use crate::analysis::actions::hosts::{host_of, is_remote_address};
 use crate::event::ActionKind;
-use crate::shell::{Arguments, GitCommand, is_among};
+use crate::shell::{Arguments, GitCommand, is_among, with_whole_options};
 
 /// Subcommands that change nothing.
 const ONLY_READ: &str = "check-attr check-ignore check-ref-format cherry count-objects describe \
@@ -14,7 +15,7 @@ const ONLY_READ: &str = "check-attr check-ignore check-ref-format cherry count-o
 /// Subcommands that show the content of the files that they name.
 const SHOW_FILES: &str = "annotate blame cat-file diff hash-object show";
 /// Subcommands that change the repository, and lose nothing.
-const CHANGE_REPOSITORY: &str = "add am apply cherry-pick commit commit-tree format-patch gc merge \
+const CHANGE_REPOSITORY: &str = "add am apply cherry-pick commit commit-tree gc merge \
     mktree mv notes pack-refs read-tree repack rerere revert sparse-checkout symbolic-ref \
     update-index write-tree";
 /// Settings with which Git runs a command of the user's choosing.
@@ -32,22 +33,59 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
         setting.contains(' ') && !setting.starts_with("user.")
             || RUNS_COMMAND.iter().any(|it| setting.to_lowercase().starts_with(it))
     };
-    if git.options.values("-c").any(runs_command) {
+    if git.options.values("-c").any(runs_command) || git.options.has("--config-env") {
         found.unknown("git -c");
     }
     let outer_folder = found.folder.clone();
     git.folders().for_each(|folder| found.move_to(folder));
+    let variable = |name: &str| command.environment.get(name).map(String::as_str);
+    variable("GIT_WORK_TREE").inspect(|folder| found.move_to(folder));
+    let git_dir = git.options.value("--git-dir").or(variable("GIT_DIR")).unwrap_or(".");
+    let first_setting = found.git_settings.len();
+    git.options.values("-c").for_each(|setting| add_setting(setting.to_owned(), found));
+    let own_settings = first_setting..found.git_settings.len();
     let outcome = match git.words.split_first() {
         Some((name, words)) if words.first().is_none_or(|word| !is_among("-h --help", word)) => {
-            subcommand(name, words, found)
+            subcommand(name, &with_whole_options(words, long_options(name)), git_dir, found)
         }
         _ => Outcome::default(),
     };
+    found.git_settings.drain(own_settings);
     found.folder = outer_folder;
     Some(outcome)
 }
 
-fn subcommand(name: &str, words: &[String], found: &mut Findings<'_>) -> Outcome {
+/// The long options of a subcommand that bear on its class. Git also takes the start of one.
+fn long_options(subcommand: &str) -> &'static str {
+    match subcommand {
+        "push" => {
+            "--delete --dry-run --exec --force --force-with-lease --mirror --no-dry-run --prune \
+            --push-option --receive-pack --repo"
+        }
+        "reset" => "--hard",
+        "checkout" => "--force --orphan --ours --patch --pathspec-from-file --theirs",
+        "switch" => "--discard-changes --force",
+        "restore" => "--source --staged --worktree",
+        "branch" | "tag" => "--contains --delete --list --merged --message --points-at --remotes",
+        "clean" | "prune" | "rm" => "--cached --dry-run --exclude",
+        "rebase" => "--exec",
+        "config" => "--file --global --list --remove-section --system --unset --unset-all",
+        "clone" => {
+            "--branch --config --depth --filter --jobs --origin --separate-git-dir --upload-pack"
+        }
+        "fetch" | "ls-remote" | "pull" => "--depth --multiple --upload-pack",
+        "remote" => "--fetch --mirror",
+        _ => "",
+    }
+}
+
+/// Notes a change to the working folder, and to the repository in `git_dir`.
+fn write_repository(git_dir: &str, found: &mut Findings<'_>) {
+    found.writes(".");
+    found.writes(git_dir);
+}
+
+fn subcommand(name: &str, words: &[String], git_dir: &str, found: &mut Findings<'_>) -> Outcome {
     let options = Arguments::of(words, "--output");
     options.values("--output").for_each(|path| found.writes(path));
     if options.has("--receive-pack --upload-pack") {
@@ -71,9 +109,21 @@ fn subcommand(name: &str, words: &[String], found: &mut Findings<'_>) -> Outcome
             let start = words.iter().position(|word| word == "push").unwrap_or_default();
             push(&words[start + 1..], found);
         }
-        ("clone" | "fetch" | "ls-remote" | "pull", _) => fetch(name, words, found),
+        ("clone" | "fetch" | "ls-remote" | "pull", _) => fetch(name, words, git_dir, found),
+        ("format-patch", _) if options.has("--output --stdout") => {}
+        ("format-patch", _) => {
+            let names = "-o --output-directory";
+            found.writes(Arguments::of(words, names).value(names).unwrap_or("."));
+        }
+        ("remote", "add" | "set-url") => {
+            set_remote(words, found);
+            write_repository(git_dir, found);
+        }
+        ("remote", "prune" | "update") if options.operands.len() > 1 => {
+            options.operands_after(1).iter().for_each(|remote| contact(remote, found));
+        }
         ("remote", "prune" | "update") | ("submodule", "update") | ("lfs", "fetch" | "pull") => {
-            found.contacts_remote(DEFAULT_REMOTE);
+            contact("", found);
         }
         ("remote", "show") if options.operands.len() > 1 && !options.has("-n") => {
             contact(options.operand(1), found);
@@ -85,25 +135,25 @@ fn subcommand(name: &str, words: &[String], found: &mut Findings<'_>) -> Outcome
             return Nested::script(&inner.join(" "), &[]).into();
         }
         ("rebase", _) => {
-            found.writes(".");
+            write_repository(git_dir, found);
             let options = Arguments::of(words, "-x --exec");
             let nested = options.values("-x --exec").map(|script| Nested::script(script, &[]));
             return Outcome { nested: nested.collect(), printed: None };
         }
-        ("config", _) => config(words, found),
+        ("config", _) => config(words, git_dir, found),
         ("credential", "fill") => {
             found.add(ActionKind::Secret, TargetType::Program, "git credential")
         }
         ("init", folder) => {
-            found.writes(if options.has("-b") || folder.is_empty() { "." } else { folder })
+            found.writes(if options.has("-b") || folder.is_empty() { git_dir } else { folder })
         }
-        _ => change(name, words, found),
+        _ => change(name, words, git_dir, found),
     }
     Outcome::default()
 }
 
 /// The subcommands that may change the repository or its files.
-fn change(name: &str, words: &[String], found: &mut Findings<'_>) {
+fn change(name: &str, words: &[String], git_dir: &str, found: &mut Findings<'_>) {
     let options = Arguments::of(words, "-B -b -e -m -s --exclude --message --source");
     let operands = &options.operands;
     let mut delete = |names: &[&str]| found.add_all(ActionKind::Delete, TargetType::Object, names);
@@ -133,7 +183,7 @@ fn change(name: &str, words: &[String], found: &mut Findings<'_>) {
         _ if is_among(CHANGE_REPOSITORY, name) || is_among(CHANGE_WITHOUT_LOSS, name) => {}
         _ => return found.unknown(&format!("git {name}")),
     }
-    found.writes(".");
+    write_repository(git_dir, found);
 }
 
 /// The options with which `branch` and `tag` only list.
@@ -148,23 +198,53 @@ fn discards(name: &str, options: &Arguments<'_>) -> bool {
         "reset" => options.has("--hard"),
         "restore" => options.has("-W --worktree") || !options.has("-S --staged"),
         "switch" => options.has("-f --discard-changes --force"),
+        "checkout" if options.has("-f --force") => true,
         // Without `--`, only the disk can tell a file from a branch.
         "checkout" if !options.has("-B -b --orphan") => {
             let has_extension = |word: &str| {
                 let extension = word.rsplit_once('.').map_or("", |(_, extension)| extension);
                 extension.len() > 1 && extension.bytes().all(|byte| byte.is_ascii_alphabetic())
             };
-            options.has("-- -f --force --ours --theirs")
+            options.has("-- -p --ours --patch --pathspec-from-file --theirs")
                 || options.operands.len() > 1
-                || options.operand(0) == "."
+                || cannot_be_branch(options.operand(0))
                 || has_extension(options.operand(0))
         }
         _ => false,
     }
 }
 
+/// Whether Git allows no branch the name `word`, which must then be a path.
+fn cannot_be_branch(word: &str) -> bool {
+    let is_hidden = word.split('/').any(|part| part.starts_with('.') && !part.starts_with("..."));
+    is_hidden
+        || word.starts_with(['/', '~'])
+        || word.ends_with('/')
+        || word.contains(['*', '?', '[', ' '])
+}
+
+/// `git remote add` and `git remote set-url`.
+fn set_remote(words: &[String], found: &mut Findings<'_>) {
+    let options = Arguments::of(words, "-m -t --master --track");
+    let name = options.operand(1);
+    if !options.has("--delete") {
+        add_setting(format!("remote.{name}.url={}", options.operand(2)), found);
+    }
+    if options.has("--mirror") && options.value("--mirror") != Some("fetch") {
+        add_setting(format!("remote.{name}.mirror=true"), found);
+    }
+    if options.has("-f --fetch") {
+        contact(name, found);
+    }
+}
+
 /// Notes a use of `remote`, which is a name, an address, a folder, or empty for the usual one.
 fn contact(remote: &str, found: &mut Findings<'_>) {
+    for address in addresses_of(remote, &found.git_settings) {
+        if !address.is_empty() && !is_folder(&address) {
+            found.contacts(&address);
+        }
+    }
     if is_remote_address(remote) {
         found.contacts(remote);
     } else if !is_folder(remote) {
@@ -180,7 +260,7 @@ fn push(words: &[String], found: &mut Findings<'_>) {
     let options = Arguments::of(words, "-P -o --exec --prefix --push-option --receive-pack --repo");
     let remote = options.operands.first().copied().or(options.value("--repo")).unwrap_or_default();
     contact(remote, found);
-    if options.has("-n --dry-run") {
+    if options.has("-n --dry-run") && !options.has("--no-dry-run") {
         return;
     }
     // A word that is known only when it runs may be `--force`.
@@ -197,7 +277,8 @@ fn push(words: &[String], found: &mut Findings<'_>) {
     if is_folder(remote) {
         found.writes(remote.trim_start_matches("file://"));
     }
-    let is_forced = options.has("-f --force --force-with-lease --mirror");
+    let is_forced = options.has("-f --force --force-with-lease --mirror")
+        || forces_push(remote, &found.git_settings);
     if is_forced {
         found.kinds.insert(ActionKind::ForcePush);
     }
@@ -216,30 +297,37 @@ fn push(words: &[String], found: &mut Findings<'_>) {
     }
 }
 
-fn fetch(name: &str, words: &[String], found: &mut Findings<'_>) {
-    let with_value =
-        "-X -b -c -j -o -s --branch --config --depth --filter --jobs --origin --reference";
+fn fetch(name: &str, words: &[String], git_dir: &str, found: &mut Findings<'_>) {
+    let with_value = "-X -b -c -j -o -s --branch --config --depth --filter --jobs --origin --reference --separate-git-dir";
     let options =
         Arguments::of(words, if name == "clone" { with_value } else { "-X -j -s --depth" });
+    options.values("-c --config").for_each(|setting| add_setting(setting.to_owned(), found));
+    options.values("--separate-git-dir").for_each(|folder| found.writes(folder));
     contact(options.operand(0), found);
+    if name == "fetch" && options.has("-m --multiple") {
+        options.operands_after(1).iter().for_each(|remote| contact(remote, found));
+    }
     match (name, options.operand(1)) {
         ("ls-remote", _) => {}
         ("clone", folder) if !folder.is_empty() => found.writes(folder),
-        _ => found.writes("."),
+        _ => write_repository(git_dir, found),
     }
 }
 
-fn config(words: &[String], found: &mut Findings<'_>) {
+fn config(words: &[String], git_dir: &str, found: &mut Findings<'_>) {
     let options = Arguments::of(words, "-f --file");
     let only_reads = options.has("-l --get --get-all --get-regexp --list")
         || is_among("get list", options.operand(0))
         || (options.operands.len() < 2 && !options.has("--remove-section --unset --unset-all"));
     if !only_reads {
+        if let [.., key, value] = options.operands[..] {
+            add_setting(format!("{key}={value}"), found);
+        }
         found.writes(match options.value("-f --file") {
             Some(file) => file,
             None if options.has("--global") => "~/.gitconfig",
             None if options.has("--system") => "/etc/gitconfig",
-            None => ".",
+            None => git_dir,
         });
     }
 }

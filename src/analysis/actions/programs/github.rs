@@ -2,13 +2,13 @@
 
 use super::invocation::{Invocation, Outcome};
 use crate::analysis::actions::findings::{Findings, TargetType};
+use crate::analysis::actions::hosts::host_of_repository;
 use crate::event::ActionKind;
 use crate::shell::{Arguments, is_among};
 
-const WITH_VALUE: &str = "-F -H -R -X -b -f -q -t --body --body-file --field --header --hostname \
-    --input --jq --json --method --raw-field --repo --template --title";
-const READING_VERBS: &str =
-    "check checkout checks clone diff download get list ls status verify view watch";
+const WITH_VALUE: &str = "-D -F -H -O -R -X -b -f -q -t --body --body-file --dir --field --header --hostname \
+    --input --jq --json --method --output --raw-field --repo --template --title";
+const READING_VERBS: &str = "check checks clone diff get list ls status verify view watch";
 const WRITING_VERBS: &str = "add approve archive cancel close comment create disable edit enable fork \
     lock merge note pin ready rename reopen rerun review run set sync transfer unlock update \
     update-branch upload";
@@ -29,10 +29,15 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
         return Some(Outcome::default());
     }
     // Its server is that of the repository's remote, which need not be the public one.
-    let url = options.operands.iter().take(3).find(|operand| operand.starts_with("https://"));
-    match options.value("--hostname").or(url.copied()) {
-        Some(address) => found.contacts(address),
-        None => found.contacts_remote(name),
+    let is_url = |operand: &&str| operand.starts_with("https://") || operand.starts_with("http://");
+    let url = options.operands.iter().copied().take(3).find(is_url);
+    let operand = is_among("extension repo", group).then(|| options.operand(2));
+    let repositories = options.values("-R --repo").chain(operand);
+    let mut addresses: Vec<_> = repositories.filter_map(host_of_repository).collect();
+    addresses.extend(options.values("--hostname").chain(url).map(String::from));
+    addresses.iter().for_each(|address| found.contacts(address));
+    if addresses.is_empty() {
+        found.contacts_remote(name);
     }
     options.values("--body-file --input").for_each(|path| found.reads(path));
     match (group, verb) {
@@ -42,6 +47,13 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
             found.add_all(ActionKind::Install, TargetType::Package, options.operands_after(2));
         }
         ("repo", "clone") => found.writes(options.operands.get(3).unwrap_or(&".")),
+        (_, "checkout") => {
+            if options.has("-f --force") {
+                found.kinds.insert(ActionKind::Discard);
+            }
+            found.writes(".");
+        }
+        (_, "download") => found.writes(options.value("-D -O --dir --output").unwrap_or(".")),
         _ if is_among(READING_VERBS, verb) => {}
         (_, "delete" | "delete-asset" | "remove") => {
             found.changes_remotely(&what);
@@ -54,6 +66,14 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
             }
             if is_among("close merge", verb) && options.has("-d --delete-branch") {
                 found.add(ActionKind::Delete, TargetType::Object, "its branch");
+            }
+            if verb == "sync" && options.has("--force") {
+                let is_local = options.operand(2).is_empty();
+                found.kinds.insert(if is_local {
+                    ActionKind::Discard
+                } else {
+                    ActionKind::ForcePush
+                });
             }
             if group == "repo" && options.has("--push") {
                 found.add(ActionKind::Push, TargetType::Remote, name);

@@ -1,6 +1,9 @@
 //! A simple command, and what classing it gives besides its actions.
 
+use foldhash::HashSet;
+
 use crate::analysis::actions::findings::Findings;
+use crate::analysis::actions::variables::Environment;
 use crate::shell::program_name;
 
 /// A simple command, with its words expanded.
@@ -9,6 +12,9 @@ pub(in crate::analysis::actions) struct Invocation<'a> {
     pub(in crate::analysis::actions) words: &'a [String],
     /// The text on its standard input, if that is known.
     pub(in crate::analysis::actions) input: Option<&'a str>,
+    pub(in crate::analysis::actions) environment: &'a Environment,
+    /// The secret variables that the script has expanded so far.
+    pub(in crate::analysis::actions) expanded_secrets: &'a HashSet<String>,
 }
 
 impl<'a> Invocation<'a> {
@@ -74,6 +80,8 @@ pub(in crate::analysis::actions) struct Nested {
     pub(in crate::analysis::actions) folder: Option<String>,
     /// The machine or container on which it runs, if that is another.
     pub(in crate::analysis::actions) machine: Option<String>,
+    /// The variables that are set for it, each as `NAME=value`.
+    pub(in crate::analysis::actions) assignments: Vec<String>,
     /// Whether the folder and the variables that it leaves hold for the commands after it.
     pub(in crate::analysis::actions) is_in_same_shell: bool,
 }
@@ -86,7 +94,7 @@ pub(in crate::analysis::actions) enum NestedCode {
 
 impl Nested {
     fn new(code: NestedCode) -> Self {
-        Self { code, folder: None, machine: None, is_in_same_shell: false }
+        Self { code, folder: None, machine: None, assignments: Vec::new(), is_in_same_shell: false }
     }
 
     pub(super) fn command(words: &[String]) -> Self {

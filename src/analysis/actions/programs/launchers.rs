@@ -86,6 +86,9 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
 
 fn wrapper(command: &Invocation<'_>, wrapped: &Wrapped<'_>, found: &mut Findings<'_>) -> Outcome {
     let Wrapped { options, command: words, folder } = wrapped;
+    if is_among("strace time", command.name()) {
+        options.values("-o --output").for_each(|path| found.writes(path));
+    }
     match command.name() {
         "xargs" if words.is_empty() => Outcome::default(),
         "xargs" => {
@@ -107,7 +110,15 @@ fn wrapper(command: &Invocation<'_>, wrapped: &Wrapped<'_>, found: &mut Findings
             Nested::command(&["sh".to_owned()]).into()
         }
         "builtin" | "command" | "time" => Nested::command(words).in_same_shell().into(),
-        _ => Nested::command(words).in_folder(*folder).into(),
+        "env" if words.is_empty() => {
+            found.unknown("env");
+            Outcome::default()
+        }
+        _ => {
+            let own_words = &command.words[..command.words.len() - words.len()];
+            let assignments = own_words.iter().filter(|word| word.contains('=')).cloned().collect();
+            Nested { assignments, ..Nested::command(words).in_folder(*folder) }.into()
+        }
     }
 }
 

@@ -4,26 +4,30 @@
 //! program that its file does not list.
 
 mod containers;
+mod environment;
 mod files;
 mod git;
+mod git_settings;
 mod github;
 mod invocation;
 mod launchers;
 mod network;
 mod packages;
 
+pub(super) use self::environment::set_in_environment;
 pub(super) use self::files::add_patch;
 use self::invocation::Outcome;
 pub(super) use self::invocation::{Invocation, Nested, NestedCode};
 pub(super) use self::network::add_request;
 use super::findings::Findings;
+use crate::event::ActionKind;
 use crate::shell::is_among;
 
 /// Programs that read no file's content, write none and start no other program.
 const HARMLESS: &str = ": [ [[ arch basename break cal clear continue date df dirname dirs \
     disown du exit expr false free getconf getopts groups hash help history hostname id jobs locale \
     ls lsof man mapfile nproc pgrep printenv ps read readarray readlink realpath return seq set \
-    shift shopt sleep stat sw_vers test top tput tr tree true tty type ulimit umask unalias uname \
+    shift shopt sleep stat sw_vers test top tput tr true tty type ulimit umask unalias uname \
     uptime uuidgen wait whereis which whoami yes";
 
 /// A function that classes a command, or returns `None` if its program is of another family.
@@ -47,11 +51,17 @@ pub(super) fn class_command(command: &Invocation<'_>, found: &mut Findings<'_>) 
     }
     let only_describes_itself =
         matches!(command.arguments(), [only] if is_among("--help --version", only));
+    environment::add_printed_secrets(command, found);
     if is_among(HARMLESS, command.name()) || only_describes_itself {
         return Outcome::default();
     }
-    FAMILIES.iter().find_map(|class| class(command, found)).unwrap_or_else(|| {
+    // The kind is taken out meanwhile, to see whether this command adds it.
+    let used_network_before = found.kinds.remove(&ActionKind::Network);
+    let outcome = FAMILIES.iter().find_map(|class| class(command, found)).unwrap_or_else(|| {
         command.is_unknown(found, "");
         Outcome::default()
-    })
+    });
+    environment::add_hosts(command, found.kinds.contains(&ActionKind::Network), found);
+    found.kinds.extend(used_network_before.then_some(ActionKind::Network));
+    outcome
 }

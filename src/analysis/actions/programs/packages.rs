@@ -158,6 +158,14 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
         None => return Some(Outcome::default()),
     };
     let options = Arguments::of(words, &with_value);
+    let is_group_command =
+        is_tool || arguments.iter().any(|word| is_among("global pip python", word));
+    if changes_project(manager, name, verb) && !is_group_command {
+        let all = Arguments::of(arguments, &with_value);
+        if !all.has("-g --check --dry-run --global --help") {
+            found.writes(all.value("-C --cwd --dir --directory --prefix --project").unwrap_or("."));
+        }
+    }
     match verb {
         "dlx" => return Some(fetch_and_run(command, words, found)),
         "run" if is_tool || name == "pipx" => return Some(fetch_and_run(command, words, found)),
@@ -200,6 +208,20 @@ pub(super) fn class(command: &Invocation<'_>, found: &mut Findings<'_>) -> Optio
     Some(Outcome::default())
 }
 
+/// Whether `verb` writes to the project in the working folder, and not only to a place of the manager's.
+fn changes_project(manager: &Manager, name: &str, verb: &str) -> bool {
+    match name {
+        "cargo" => is_among("add fmt init remove update vendor", verb),
+        "go" => is_among("edit fmt get init tidy vendor", verb),
+        _ => {
+            is_among("bun bundle composer dotnet npm pdm pipenv pnpm poetry rye uv yarn", name)
+                && (is_among(manager.installs, verb)
+                    || is_among(manager.removes, verb)
+                    || verb == "lock")
+        }
+    }
+}
+
 /// Whether the words after `verb` are a command, and not the name of one of the project's tasks.
 fn runs_program(manager: &str, verb: &str) -> bool {
     match verb {
@@ -235,7 +257,7 @@ fn install(manager: &str, options: &Arguments<'_>, found: &mut Findings<'_>) {
 }
 
 fn contact_registry(manager: &str, options: &Arguments<'_>, found: &mut Findings<'_>) {
-    let names = format!("{REGISTRY_OPTIONS} -f -i --find-links --repository-url");
+    let names = format!("{REGISTRY_OPTIONS} -f -i --find-links --proxy --repository-url");
     options
         .values(&names)
         .filter(|value| value.contains("://"))
