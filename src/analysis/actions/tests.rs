@@ -276,6 +276,7 @@ fn targets_are_named() {
             "ssh -p 2 u@h.org 'cd /srv && rm a'",
             "network=h.org delete=h.org:/srv/a outside_write=h.org:/srv/a",
         ),
+        ("git fetch --multiple origin other", "network=origin network=other"),
         ("cd sub; rm -- -a \"b c\"", "delete=/home/u/p/sub/-a delete=/home/u/p/sub/b c"),
     ] {
         assert_eq!(targets(command), wanted, "{command}");
