@@ -9,8 +9,10 @@ use crate::error::Result;
 use crate::event::{Access, ContentRef, Event, Json, Kind, Resource};
 use crate::fold::{Graph, Seq};
 use crate::session::OpenSession;
+use crate::shell::CallInput;
 use crate::store::{Content, Cursor};
 use crate::text::one_line;
+use crate::text::paths::last_part;
 
 /// The part that a step has in a conversation.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,28 +49,25 @@ pub(super) struct RecordedStep {
 impl RecordedStep {
     fn new(seq: Seq, event: Event<'_>, graph: &Graph) -> Self {
         let data = event.data();
-        let is = |field, value| data.get_str(field).is_some_and(|found| found == value);
         let role = match event.kind() {
             Kind::TaskAssigned if graph.agent(seq).is_empty() => Role::Prompt,
             Kind::LlmCalled => Role::Reply,
             Kind::ToolCalled => Role::Call,
-            _ if is("context_type", "interruption") || is("error_type", "turn_aborted") => {
-                Role::Interruption
-            }
-            _ if is("context_type", "command") => Role::ClientPrompt,
+            _ if event.is_interruption() => Role::Interruption,
+            _ if event.is_client_command() => Role::ClientPrompt,
             Kind::ErrorOccurred => {
                 Role::Error { is_recoverable: data.get("recoverable").and_then(Json::as_bool) }
             }
             _ => Role::Other,
         };
-        let is_mid_turn = data.get("mid_turn").is_some_and(Json::is_true);
+        let is_mid_turn = event.is_mid_turn();
         Self { seq, role, is_mid_turn, exit_code: None, input: None, text: None, files: Vec::new() }
     }
 
     /// Takes in the step's own event, or an amendment of it.
     fn add(&mut self, event: Event<'_>) {
         let facts = event.facts();
-        if self.role == Role::Prompt && event.data().get("injected").is_some_and(Json::is_true) {
+        if self.role == Role::Prompt && event.marks_prompt_as_injected() {
             self.role = Role::ClientPrompt;
         }
         let names: &[&str] = match self.role {
@@ -161,11 +160,10 @@ impl<'a> StepReader<'a> {
         if step.files.is_empty() {
             // A write that failed lists no file.
             let input = self.input(step)?.unwrap_or_default();
-            let input: serde_json::Value = serde_json::from_str(&input).unwrap_or_default();
-            paths.extend(input["file_path"].as_str().map(str::to_owned));
+            paths.extend(CallInput::of(&input).and_then(|input| input.string("file_path")));
         }
-        let name = |path: &String| path.rsplit(['/', '\\']).next().map(str::to_owned);
-        Ok(paths.iter().filter_map(name).filter(|name| !name.is_empty()).collect())
+        let names = paths.iter().map(|path| last_part(path).to_owned());
+        Ok(names.filter(|name| !name.is_empty()).collect())
     }
 
     /// Whether a text of `step` was asked for, and is not there.
