@@ -3,6 +3,7 @@
 //! [`OpenSession::trust`] is the one source of trust, and [`SessionWriter`] the one way to append.
 
 mod comparable;
+mod erased_folder;
 mod folding;
 mod fork;
 mod items;
@@ -21,6 +22,7 @@ mod tests;
 mod writer;
 
 pub(crate) use self::comparable::comparable_steps;
+pub(crate) use self::erased_folder::ErasedFolder;
 pub(crate) use self::folding::{fold_from, fold_history, fold_history_with_cache};
 pub(crate) use self::fork::{
     ForkOptions, Forked, fork, free_name, require_boundary, salvage, steps_dropped_by_fork,

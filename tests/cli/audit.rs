@@ -268,3 +268,17 @@ fn an_early_codex_rollout_gives_its_project_and_the_commands_that_were_typed() {
         );
     }
 }
+
+#[test]
+fn a_write_in_the_project_stays_inside_after_its_name_is_erased() {
+    let write = |session: Transcript, path: &str| {
+        session.call("Write", json!({ "file_path": path, "content": "" }), "")
+    };
+    let sandbox = Sandbox::new();
+    let session = write(Transcript::new("s", "/home/velmora").prompt("Go"), "/home/velmora/a");
+    session.import(&sandbox, "--content");
+    sandbox.ok("erase --matching velmora --by tester --reason test");
+    let session = write(session, "/home/velmora/b").shell("echo > /home/velmora/c", "");
+    write(session, "/home/another/d").import(&sandbox, "--content");
+    assert_eq!(rows(&sandbox.json("audit")["actions"], &["kinds"]), ["[outside_write]"]);
+}

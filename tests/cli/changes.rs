@@ -280,6 +280,7 @@ fn the_patches_of_codex_are_followed_through_a_move() {
     fs::write(sandbox.path("rollout.jsonl"), rollout).unwrap();
     sandbox.ok("import rollout.jsonl --content");
     let wanted = [
+        "a unknown left_out may_be_deleted",
         "b added likely assumed_new",
         "old deleted left_out earlier_text_unknown",
         "unread modified left_out earlier_text_unknown",
@@ -364,4 +365,136 @@ fn the_snapshots_of_hooks_show_what_a_command_did() {
         fs::metadata(applied.path().join("run.sh")).unwrap().permissions().mode() & 0o100,
         0
     );
+}
+
+fn erase(sandbox: &Sandbox, name: &str) {
+    sandbox.ok(&format!("erase --matching {name} --by tester --reason test"));
+}
+
+#[test]
+fn a_transcript_that_grows_after_an_erasure_keeps_its_project() {
+    let transcript = Transcript::new("s", "/home/velmora")
+        .create("/home/velmora/a", "1\n")
+        .create("/home/another/x", "x\n");
+    let sandbox = imported(&transcript);
+    erase(&sandbox, "velmora");
+    transcript
+        .edit("/home/velmora/a", "1\n", "1", "2")
+        .create("/home/velmora/b", "new\n")
+        .create("/home/bob/x", "x\n")
+        .import(&sandbox, "--content");
+    let wanted = [
+        "/home/another/x added left_out outside_project",
+        "/home/bob/x added left_out outside_project",
+        "a added exact",
+        "b added exact",
+    ];
+    assert_eq!(summary(&sandbox, ""), wanted);
+    assert_eq!(summary(&sandbox, "--root /home/velmora"), wanted);
+    assert_applies(&sandbox, &[], &[("a", "2\n"), ("b", "new\n")]);
+}
+
+#[cfg(unix)]
+#[test]
+fn hooks_that_go_on_after_an_erasure_keep_their_project() {
+    let sandbox = Sandbox::new();
+    let folder = sandbox.path("").canonicalize().unwrap().join("velmora");
+    fs::create_dir(&folder).unwrap();
+    let write = |name: &str, text: &str| fs::write(folder.join(name), text).unwrap();
+    let hook = |event: &str, call: &str| {
+        let input = json!({
+            "session_id": "s", "hook_event_name": event, "cwd": folder, "prompt": "Go",
+            "tool_name": "Bash", "tool_use_id": call, "tool_input": { "command": "make" }, "tool_response": {},
+        });
+        let line = format!("hook record claude-code --content --project '{}'", folder.display());
+        sandbox.ok_with(&line, &input.to_string());
+        sandbox.ok("sessions");
+    };
+    let before = [("g", "1\n"), ("gone", "x\n"), ("owner", "velmora\n")];
+    before.iter().for_each(|(name, text)| write(name, text));
+    hook("UserPromptSubmit", "");
+    write("g", "1\na\n");
+    hook("PostToolUse", "one");
+    erase(&sandbox, "velmora");
+    write("g", "1\na\nb\n");
+    write("made", "new\n");
+    fs::remove_file(folder.join("gone")).unwrap();
+    hook("PostToolUse", "two");
+
+    let wanted = ["g modified exact", "gone deleted exact", "made added exact"];
+    assert_eq!(summary(&sandbox, "-s s"), wanted);
+}
+
+#[test]
+fn a_change_is_called_undone_only_if_the_record_shows_that() {
+    let write = json!({ "file_path": "a.txt", "content": "x\n" });
+    let sandbox = imported(
+        &session()
+            .call("Write", write, "ok")
+            .create("annika/n.txt", "x\n")
+            .shell("rm a.txt bertil/n.txt", ""),
+    );
+    erase(&sandbox, "annika");
+    erase(&sandbox, "bertil");
+    let wanted = [
+        "_ERASED_/n.txt unknown left_out masked_change result_unknown",
+        "a.txt unknown left_out may_be_deleted",
+    ];
+    assert_eq!(summary(&sandbox, ""), wanted);
+    assert_eq!(sandbox.json("changes")["changed_back"], json!([]));
+}
+
+#[test]
+fn numbered_lines_end_in_a_newline_unless_the_record_shows_otherwise() {
+    let edited = |transcript: Transcript, path: &str, lines: &str| {
+        let edit = json!({ "file_path": path, "old_string": "x", "new_string": "y" });
+        transcript.call("Read", json!({ "file_path": path }), lines).call("Edit", edit, "ok")
+    };
+    let transcript = edited(session(), "usual", "     1\tx");
+    let transcript = edited(transcript, "read again", "     1\tx").read("read again", "y");
+    let transcript = edited(edited(transcript, "shown", "1\tx\n2\t"), "not shown", "1\tx");
+    assert_applies(
+        &imported(&transcript),
+        &[("usual", "x\n"), ("read again", "x"), ("shown", "x\n"), ("not shown", "x")],
+        &[("usual", "y\n"), ("read again", "y"), ("shown", "y\n"), ("not shown", "y")],
+    );
+}
+
+#[test]
+fn the_paths_of_a_run_start_from_its_repository_wherever_the_store_is() {
+    for store in [".agentlog", "far/store"] {
+        let sandbox = Sandbox::new();
+        for folder in ["repo/.git", "repo/sub", "far"] {
+            fs::create_dir_all(sandbox.path(folder)).unwrap();
+        }
+        let script = "from pathlib import Path\nPath('out').write_text('x')\n";
+        fs::write(sandbox.path("repo/sub/job.py"), script).unwrap();
+        let call = |line| {
+            let mut command = sandbox.command(line);
+            command.env("AGENTLOG_STORE", sandbox.path(store));
+            command.current_dir(sandbox.path("repo/sub")).output().unwrap()
+        };
+        assert!(call("run job.py").status.success());
+        let answer: Value = serde_json::from_slice(&call("changes --json").stdout).unwrap();
+        assert_eq!(answer["files"][0]["path"], "sub/out", "{store}");
+    }
+}
+
+#[test]
+fn a_known_file_is_gone_once_it_is_moved_whatever_its_name() {
+    let sandbox = imported(
+        &session()
+            .create("m1", "1\n")
+            .create("n1", "2\n")
+            .create("o1", "3\n")
+            .create("lib/a", "4\n")
+            .shell("mv m1 m2 && mv n1 n.txt && mv o1 lib", ""),
+    );
+    let wanted = [
+        "lib/a added exact",
+        "lib/o1 added likely assumed_new",
+        "m2 unknown left_out result_unknown",
+        "n.txt added likely assumed_new",
+    ];
+    assert_eq!(summary(&sandbox, ""), wanted);
 }

@@ -9,6 +9,7 @@ use super::hosts::host_of;
 use super::places::{Location, ProjectFolder, is_stream, locate, whole_path};
 use super::secrets::is_secret;
 use crate::event::ActionKind;
+use crate::session::ErasedFolder;
 use crate::store::audit_rules::PathPatterns;
 
 /// A step lists at most this many targets of each kind. One more, `$MORE`, stands for the rest.
@@ -20,6 +21,8 @@ pub(crate) struct Surroundings<'a> {
     /// The agent's working folder.
     pub(crate) folder: Option<&'a str>,
     pub(crate) project: Option<ProjectFolder>,
+    /// The project, if a name was erased from its path before the step.
+    pub(crate) erased_project: Option<&'a ErasedFolder>,
     /// The files that the settings call secret.
     pub(crate) extra_secrets: Option<&'a PathPatterns>,
 }
@@ -145,7 +148,8 @@ impl<'a> Findings<'a> {
             return;
         }
         let path = self.path_of(word);
-        match locate(&path, self.surroundings.project) {
+        let as_copy = self.surroundings.erased_project.and_then(|it| it.copy_of_inner(&path));
+        match locate(as_copy.as_ref().unwrap_or(&path), self.surroundings.project) {
             _ if self.machine.is_some() => self.add_path(ActionKind::OutsideWrite, &path),
             Location::InProject => {}
             Location::Outside => self.add_path(ActionKind::OutsideWrite, &path),

@@ -16,6 +16,7 @@ use crate::analysis::scope::{Period, ScopedSession};
 use crate::error::Result;
 use crate::event::own::{ActionsClassed, CallStarted, Gap, GapFilled, OwnData, SourceRecord};
 use crate::event::{ActionKind, ContentRef, Event, EventHash, Json, Kind, Outcome, SessionId};
+use crate::session::ErasedFolder;
 use crate::shell::is_among;
 use crate::store::Content;
 use crate::store::audit_rules::AuditRules;
@@ -80,6 +81,10 @@ pub(crate) fn actions_of(
         Some(project) => Some(project.clone()),
         None => scanned.project(content)?,
     };
+    let mut erased_project = project.as_deref().and_then(ErasedFolder::new);
+    if let Some(erased) = &mut erased_project {
+        session.scan(|event| erased.take_in(event, content))?;
+    }
     let session_id = session.id();
     let gaps = scanned.gaps.into_iter();
     let gaps =
@@ -98,6 +103,7 @@ pub(crate) fn actions_of(
         let surroundings = Surroundings {
             folder: folder.as_deref().or(project.as_deref()),
             project: project_folder,
+            erased_project: erased_project.as_ref().filter(|it| it.was_erased_before(step.seq)),
             extra_secrets: Some(&rules.secret_paths),
         };
         let (findings, classed_from) =

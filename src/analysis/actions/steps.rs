@@ -36,6 +36,7 @@ pub(super) enum FileUse {
 /// What the log says of one step, in the fields that bear on its actions.
 pub(super) struct RecordedStep {
     pub(super) hash: EventHash,
+    pub(super) seq: u64,
     pub(super) timestamp: Timestamp,
     /// Its tool, its name or its type.
     pub(super) name: String,
@@ -78,6 +79,7 @@ impl RecordedStep {
         let name = facts.tool_name.or(facts.name).unwrap_or(event.type_name().into());
         let mut step = Self {
             hash: event.hash(),
+            seq: event.seq(),
             timestamp: event.timestamp(),
             name: name.into_owned(),
             folder: folder.map(Into::into),

@@ -10,7 +10,7 @@ fn in_folder(folder: &str) -> Surroundings<'_> {
     Surroundings {
         folder: Some(folder),
         project: Some(ProjectFolder::at(folder)),
-        extra_secrets: None,
+        ..Surroundings::default()
     }
 }
 

@@ -95,6 +95,12 @@ impl Workspace {
         self.watched.contains(path)
     }
 
+    /// Takes in that a listing lacks the file at `path`, which the hooks had watched.
+    pub(super) fn set_unlisted(&mut self, path: &str) {
+        self.set(path, FileBody::Absent);
+        self.watched.insert(path.to_owned());
+    }
+
     /// Moves on to the moment after `change`.
     pub(super) fn apply(&mut self, change: &WorkspaceChange) {
         let file_tool_call = change.call.as_ref().filter(|call| !call.is_command);

@@ -1,5 +1,6 @@
-//! Gives each file one name, also when forks went on in copies of its folder.
+//! Gives each file one name, also when forks went on in copies of its folder, or a name was erased from that.
 
+use crate::session::ErasedFolder;
 use crate::text::paths::{joined, plain, relative_to};
 
 /// Turns the paths of a log into the names of files.
@@ -7,6 +8,8 @@ use crate::text::paths::{joined, plain, relative_to};
 pub(super) struct PathNames {
     /// The checkouts in which forks went on.
     pub(super) copies: Vec<FolderCopy>,
+    /// The folders that had been erased by the step which is being read.
+    pub(super) erased: Vec<ErasedFolder>,
 }
 
 /// A folder that stands for another.
@@ -20,6 +23,7 @@ impl PathNames {
     /// `path` in its plain form, and in the original folder if it lies in a copy.
     pub(super) fn canonical(&self, path: &str) -> String {
         let path = plain(path);
+        let path = self.erased.iter().find_map(|it| it.copy_of_inner(&path)).unwrap_or(path);
         let in_original =
             |it: &FolderCopy| Some(joined(Some(&it.original), relative_to(&it.copy, &path)?));
         self.copies.iter().rev().find_map(in_original).unwrap_or(path)
@@ -33,7 +37,7 @@ mod tests {
     #[test]
     fn two_paths_of_one_file_give_one_name() {
         let copies = vec![FolderCopy { copy: "/try".into(), original: "/p".into() }];
-        let names = PathNames { copies };
+        let names = PathNames { copies, erased: Vec::new() };
         for path in ["/p/a/b", "/p//a/./b", "/p/x/../a/b", "/try/a/b"] {
             assert_eq!(names.canonical(path), "/p/a/b");
         }

@@ -39,7 +39,7 @@ impl ActionRecorder {
         let folder = event.folder.as_deref().or(self.folder.as_deref());
         let project = progress.map_or(&mut self.project, |progress| &mut progress.project);
         *project = project.or_else(|| folder.map(ProjectFolder::at));
-        let surroundings = Surroundings { folder, project: *project, extra_secrets: None };
+        let surroundings = Surroundings { folder, project: *project, ..Surroundings::default() };
         let kinds = if event.kind() == Kind::ToolCalled {
             let (tool, input) = (event.string("tool_name"), item(event, "input"));
             let found =

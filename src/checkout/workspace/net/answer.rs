@@ -111,6 +111,7 @@ pub(crate) enum Reason {
     MaskedChange,
     EarlierTextUnknown,
     EditNotApplied,
+    MayBeDeleted,
     ResultUnknown,
     ChangedByOthers,
     ChangedByGit,
@@ -153,6 +154,7 @@ impl Reason {
             }
             Self::EarlierTextUnknown => "its earlier text is unknown",
             Self::EditNotApplied => "an edit could not be applied to its known text",
+            Self::MayBeDeleted => "written and then removed, and it may have been there before",
             Self::ResultUnknown => "a step may have changed it, and the result was not recorded",
             Self::ChangedByOthers => {
                 "includes a change by someone else, or by an unobserved program"

@@ -213,7 +213,16 @@ impl FileChange {
             && (change == ChangeKind::Unknown
                 || (change == ChangeKind::Modified
                     && self.first.executable == self.last.executable));
+        let step = self.steps.first().or(self.doubts.values().next()).copied();
+        // Two files may have got one name, so even a change that seems undone may not be.
+        let is_masked = |path: &str| MASKS.iter().any(|mask| path.contains(mask));
+        if is_masked(&shown) || old_path.is_some_and(is_masked) {
+            self.doubts.extend(step.map(|step| (Reason::MaskedChange, step)));
+        }
         if is_unchanged {
+            if is_absent(&self.last) && self.doubts.contains_key(&Reason::AssumedNew) {
+                self.doubts.extend(self.steps.last().map(|step| (Reason::MayBeDeleted, *step)));
+            }
             let hides_change = |reason: &Reason| match reason {
                 Reason::CommandAfter
                 | Reason::CommandBefore
@@ -225,13 +234,10 @@ impl FileChange {
             let Some(step) = self.doubts.values().next().copied() else {
                 return net.changed_back.push(shown);
             };
-            self.doubts.insert(Reason::ResultUnknown, step);
+            if !self.doubts.contains_key(&Reason::MayBeDeleted) {
+                self.doubts.insert(Reason::ResultUnknown, step);
+            }
             change = ChangeKind::Unknown;
-        }
-        let step = self.steps.first().or(self.doubts.values().next()).copied();
-        let is_masked = |path: &&str| MASKS.iter().any(|mask| path.contains(mask));
-        if [old_path, path].iter().flatten().any(is_masked) {
-            self.doubts.extend(step.map(|step| (Reason::MaskedChange, step)));
         }
         if path.is_none() {
             self.doubts = step.map(|step| (Reason::OutsideProject, step)).into_iter().collect();

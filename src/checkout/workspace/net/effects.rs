@@ -7,7 +7,7 @@ use super::root::Root;
 use super::shell::FileEffect;
 use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT, WorkspaceFile};
 use crate::fold::Seq;
-use crate::text::paths::{is_absolute, last_part, relative_to};
+use crate::text::paths::{is_absolute, joined, last_part, relative_to};
 
 /// Takes in the effects of one command.
 pub(super) struct CommandRun<'a> {
@@ -29,6 +29,9 @@ impl CommandRun<'_> {
                 self.may_write(&name(&to));
             }
             FileEffect::Moved { from, to } => self.rename(&name(&from), &name(&to)),
+            FileEffect::MovedFileOrFolder { from, to, is_new_name } => {
+                self.move_file_or_folder(&name(&from), &name(&to), is_new_name);
+            }
             FileEffect::Removed { path, is_forced } if !self.is_observed => {
                 self.remove(&name(&path), is_forced)
             }
@@ -87,10 +90,31 @@ impl CommandRun<'_> {
             || (!self.is_observed && self.root.path_in_patch(path).is_some())
     }
 
+    fn is_folder(&self, path: &str) -> bool {
+        !self.files_in(path).is_empty() || self.root.folder.as_deref() == Some(path)
+    }
+
+    fn is_file(&self, path: &str) -> bool {
+        self.files.body(path).is_some_and(|body| !matches!(body, FileBody::Absent))
+    }
+
+    /// Follows a move as far as the record shows which of its paths are files.
+    fn move_file_or_folder(&mut self, from: &str, to: &str, is_new_name: bool) {
+        if self.is_observed || !self.is_file(from) {
+            self.may_write(from);
+            self.may_write(to);
+        } else if self.is_folder(to) {
+            self.rename(from, &joined(Some(to), last_part(from)));
+        } else if is_new_name || self.is_file(to) {
+            self.rename(from, to);
+        } else {
+            self.remove(from, false);
+            self.may_write(to);
+        }
+    }
+
     fn may_write(&mut self, path: &str) {
-        let is_folder =
-            !self.files_in(path).is_empty() || self.root.folder.as_deref() == Some(path);
-        if is_folder {
+        if self.is_folder(path) {
             self.suspect_each(&|file| relative_to(path, file).is_some());
             self.may_write_any(UnnamedWrites::Program);
         } else if self.is_followed(path) {

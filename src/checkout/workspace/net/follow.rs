@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::event::own::GapCause;
 use crate::event::{ContentRef, Effects, Event, Json};
 use crate::fold::Seq;
-use crate::session::OpenSession;
+use crate::session::{ErasedFolder, OpenSession};
 use crate::text::paths::{has_drive, plain, relative_to};
 
 /// How Claude Code's `Write` starts its result when there was no file, and when there was one.
@@ -32,6 +32,8 @@ const PATCH_REFUSED: &str = "verification failed";
 /// Builds the histories of a session's files.
 pub(super) struct HistoryBuilder<'a> {
     pub(super) files: FileHistories,
+    /// The folders of the session from whose paths a name was erased.
+    pub(super) erased_folders: Vec<ErasedFolder>,
     session: &'a OpenSession,
     root: &'a Root,
     /// The folder in which the session began, if that is known.
@@ -41,6 +43,10 @@ pub(super) struct HistoryBuilder<'a> {
     kept_files: KeptFiles,
     /// Whether the record lacks the steps of some subagent.
     lacks_subagent: bool,
+    /// Whether the next change is the first of a fork.
+    is_at_fork: bool,
+    /// Whether a read has shown that this client numbers the empty line after a final newline.
+    numbers_empty_last_line: bool,
 }
 
 impl<'a> HistoryBuilder<'a> {
@@ -54,6 +60,9 @@ impl<'a> HistoryBuilder<'a> {
         let causes = [GapCause::SubagentNotFound.name(), GapCause::SubagentInPart.name()];
         Self {
             files: FileHistories::new(workspace),
+            erased_folders: Vec::new(),
+            is_at_fork: false,
+            numbers_empty_last_line: false,
             session,
             root,
             project,
@@ -64,7 +73,21 @@ impl<'a> HistoryBuilder<'a> {
         }
     }
 
+    /// Lets the true path of each folder that was erased before `change` stand for its copy.
+    pub(super) fn name_paths_for(&mut self, change: &WorkspaceChange) {
+        self.name_paths(|folder| {
+            change.step.is_some_and(|step| folder.was_erased_before(step as u64))
+                || (change.snapshot.is_some() && folder.was_erased_by(change.millis))
+        });
+    }
+
+    fn name_paths(&mut self, was_erased: impl Fn(&ErasedFolder) -> bool) {
+        let erased = self.erased_folders.iter().filter(|folder| was_erased(folder));
+        self.files.workspace.names.get_or_insert_default().erased = erased.cloned().collect();
+    }
+
     pub(super) fn take_listed(&mut self, listed: &ListedStep) {
+        self.name_paths(|folder| folder.was_erased_before(listed.step as u64));
         listed.apply_to(&mut self.files);
         self.files
             .steps_without_paths
@@ -84,8 +107,14 @@ impl<'a> HistoryBuilder<'a> {
         if let Some(call) = &change.call {
             self.before_call(call, step, &paths)?;
         }
+        let is_at_fork = std::mem::take(&mut self.is_at_fork);
         if let Some(snapshot) = &change.snapshot {
-            self.files.before_snapshot(snapshot, change, &paths);
+            let is_command = change.call.as_ref().is_some_and(|call| call.is_command);
+            if is_command && !is_at_fork && self.files.is_listed_again(snapshot) {
+                self.files.before_second_listing(snapshot, step);
+            } else {
+                self.files.before_snapshot(snapshot, change, &paths);
+            }
         }
         let is_listing = change.snapshot.as_ref().is_some_and(|snapshot| snapshot.folder.is_some());
         let workspace = &mut self.files.workspace;
@@ -105,8 +134,17 @@ impl<'a> HistoryBuilder<'a> {
         for (path, file, was_watched) in earlier {
             if self.files.body(&path).is_none() {
                 self.files.workspace.files.insert(path.clone(), file);
-                if was_watched {
-                    self.files.observe(&path, FileBody::Absent, step);
+                let folder = self.files.workspace.listed_folder();
+                let is_listed = folder.is_some_and(|it| relative_to(it, &path).is_some());
+                let history = self.files.of(&path);
+                match was_watched {
+                    false => {}
+                    // A listing of another folder does not show that the file is gone.
+                    true if !is_listed => history.doubt(Reason::ResultUnknown, step),
+                    true if history.steps.last() == Some(&step) => {
+                        self.files.workspace.set_unlisted(&path);
+                    }
+                    true => self.files.observe(&path, FileBody::Absent, step),
                 }
             }
         }
@@ -188,7 +226,13 @@ impl<'a> HistoryBuilder<'a> {
             .and_then(|input| self.files.workspace.read_text(input).ok())
             .unwrap_or_default();
         let output = self.output_of(step)?;
-        if let Some(text) = text_of_whole_read(&input.text, &output.text) {
+        if let Some(mut text) = text_of_whole_read(&input.text, &output.text) {
+            if text.ends_with('\n') {
+                self.numbers_empty_last_line = true;
+            } else if !text.is_empty() && !self.numbers_empty_last_line {
+                // The lines do not show how the file ends, and nearly every file ends in a newline.
+                text.push('\n');
+            }
             self.files.observe(path, FileBody::Computed(MaskedText { text, ..output }), step);
             self.files.of(path).doubt(Reason::FromNumberedLines, step);
         }
@@ -278,6 +322,7 @@ impl<'a> HistoryBuilder<'a> {
 
     /// Notes where a fork went on, if that is in a checkout. `change` is its first.
     pub(super) fn enter_fork(&mut self, change: &WorkspaceChange) -> Result<()> {
+        self.is_at_fork = true;
         let workspace = &mut self.files.workspace;
         let listed = change.snapshot.as_ref().and_then(|it| workspace.read_path(it.folder?));
         let original = workspace.listed_folder().or(self.project).map(plain);
@@ -287,6 +332,9 @@ impl<'a> HistoryBuilder<'a> {
         };
         let folder =
             (self.folder_of_step)(self.session.event(step)?.get()).map(|folder| plain(&folder));
+        let erased = workspace.names.iter().flat_map(|names| &names.erased);
+        let as_copy = erased.filter_map(|it| it.copy_of_inner(folder.as_deref()?)).next();
+        let folder = as_copy.or(folder);
         let copy =
             listed.filter(|_| workspace.listed_folder().is_some()).or(folder.filter(is_elsewhere));
         if let Some(copy) = copy.filter(|copy| relative_to(copy, &original).is_none()) {

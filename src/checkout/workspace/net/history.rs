@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::answer::Reason;
 use super::programs::UnnamedWrites;
 use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT, Workspace, WorkspaceFile};
+use crate::event::own::ContentCopied;
 use crate::fold::Seq;
 use crate::text::decode_utf8;
 
@@ -55,9 +56,18 @@ pub(super) struct StepWithUnnamedWrites {
 pub(super) enum Likeness {
     Same,
     SameButForSpace,
+    /// One is a copy, and the other has what was erased from it.
+    SameButForErasure,
     Different,
     /// One of the two cannot be read.
     Unknown,
+}
+
+/// Whether `copy` is `original` but for what was erased from its lines.
+fn is_copy_of(copy: &str, original: &str) -> bool {
+    let (copy, original) = (copy.split('\n'), original.split('\n'));
+    copy.clone().count() == original.clone().count()
+        && copy.zip(original).all(|(copy, original)| ContentCopied::could_stand_for(copy, original))
 }
 
 /// An agent's files as they are, and how they came to be so.
@@ -137,6 +147,7 @@ impl FileHistories {
 
     /// Takes in that `step` found `seen` at `path`. If that is news, it says who may have made it so.
     pub(super) fn observe(&mut self, path: &str, seen: FileBody, step: Seq) {
+        self.correct_final_newline(path, &seen);
         let likeness = self.compare(path, &seen);
         let is_changed = self.is_changed(path);
         let writes =
@@ -149,6 +160,7 @@ impl FileHistories {
         }
         match (&likeness, history.suspect) {
             (Likeness::Same, _) => return self.settle(path),
+            (Likeness::SameButForErasure, _) => {}
             (Likeness::Unknown, None) if history.holds_unseen_original => {
                 history.holds_unseen_original = false;
                 let original = history.moved_from.clone().unwrap_or_default();
@@ -187,6 +199,24 @@ impl FileHistories {
         self.settle(path);
     }
 
+    /// Takes back the final newline that was assumed for numbered lines, if `seen` lacks only that.
+    fn correct_final_newline(&mut self, path: &str, seen: &FileBody) {
+        let Some(history) = self.by_path.get_mut(path) else { return };
+        let known = self.workspace.files.get(path).map(|file| file.body.clone());
+        let first = history.first.as_mut().map(|first| &mut first.body);
+        if history.doubts.contains_key(&Reason::FromNumberedLines)
+            && let (Some(FileBody::Computed(first)), Some(FileBody::Computed(known))) =
+                (first, known)
+            && let Ok(text) = self.workspace.text_of(Some(seen.clone()))
+            && !text.text.ends_with('\n')
+            && known.text.strip_suffix('\n') == Some(&text.text)
+            && first.text.ends_with('\n')
+        {
+            first.text.pop();
+            self.workspace.set(path, seen.clone());
+        }
+    }
+
     /// Compares `seen` with the file at `path`. A tool reports neither line ends nor a byte order mark.
     pub(super) fn compare(&mut self, path: &str, seen: &FileBody) -> Likeness {
         let known = self.body(path).cloned();
@@ -208,6 +238,8 @@ impl FileHistories {
         let without_space = |text: &str| text.split_whitespace().collect::<String>();
         if known == seen {
             Likeness::Same
+        } else if is_copy_of(&known, &seen) || is_copy_of(&seen, &known) {
+            Likeness::SameButForErasure
         } else if without_space(&known) == without_space(&seen) {
             Likeness::SameButForSpace
         } else {

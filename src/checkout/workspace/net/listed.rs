@@ -61,6 +61,10 @@ pub(super) fn listed_steps(
 }
 
 impl ListedStep {
+    pub(super) fn written_paths(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().filter(|file| file.is_write).map(|file| file.path.as_str())
+    }
+
     pub(super) fn apply_to(&self, files: &mut FileHistories) {
         if self.has_unseen_process {
             files

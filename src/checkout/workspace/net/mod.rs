@@ -22,17 +22,17 @@ use serde_json::Value;
 
 pub(crate) use self::answer::{Certainty, ChangeKind, ChangedFile, NetChange, RootSource};
 use self::follow::HistoryBuilder;
-use self::listed::listed_steps;
+use self::listed::{ListedStep, listed_steps};
 use self::root::Root;
 use super::changes::{WorkspaceChange, workspace_changes};
 use super::files::Workspace;
-use super::names::PathNames;
+use super::names::{FolderCopy, PathNames};
 use super::{forget_abandoned, fork_events};
 use crate::error::Result;
 use crate::event::Event;
 use crate::event::own::{OwnData, SourceRecord};
 use crate::fold::{Graph, Seq};
-use crate::session::OpenSession;
+use crate::session::{ErasedFolder, OpenSession};
 use crate::store::Store;
 use crate::text::paths::plain;
 
@@ -60,16 +60,26 @@ pub(crate) fn net_change(
     forget_abandoned(&mut changes, session, &forks);
     let mut workspace = Workspace::new(store.content());
     workspace.names = Some(PathNames::default());
-    let root = find_root(store, session, folders, &changes, &mut workspace)?;
-    let project = folders.project.or(root.folder.as_deref());
+    let erased = erased_folders(store, session, folders.project, &changes, &mut workspace)?;
+    let mut root = find_root(store, session, folders, &changes, &mut workspace)?;
+    if root.source == RootSource::Given {
+        name_as_in_copies(&mut root, &erased, &mut workspace);
+    }
+    let project = folders.project.map(str::to_owned).or(root.folder.clone());
+    let project = project.as_deref();
     let listed = listed_steps(session, &mut store.content(), project.unwrap_or_default())?;
+    if changes.is_empty() && root.source != RootSource::Given {
+        root = root.for_run(listed.iter().flat_map(ListedStep::written_paths));
+    }
 
     let mut builder = HistoryBuilder::new(session, workspace, &root, project, folders.of_step);
+    builder.erased_folders = erased;
     let (mut listed, mut forks_passed) = (listed.iter().peekable(), 0);
     for change in &changes {
         while let Some(step) = listed.next_if(|listed| Some(listed.step) < change.step) {
             builder.take_listed(step);
         }
+        builder.name_paths_for(change);
         let forks_before = change.forks_before(&forks);
         if std::mem::replace(&mut forks_passed, forks_before) != forks_before {
             builder.leave_dropped_behind();
@@ -114,6 +124,38 @@ fn interleave_agents(changes: &mut [WorkspaceChange], graph: &Graph) {
         change.millis = *millis;
     }
     changes.sort_by_key(|change| change.millis);
+}
+
+/// Those of the project and the folder that the hooks listed, from whose paths a name was erased.
+fn erased_folders(
+    store: &Store,
+    session: &OpenSession,
+    project: Option<&str>,
+    changes: &[WorkspaceChange],
+    workspace: &mut Workspace,
+) -> Result<Vec<ErasedFolder>> {
+    let listed = changes.iter().find_map(|change| change.snapshot.as_ref()?.folder);
+    let listed = listed.and_then(|folder| workspace.read_path(folder));
+    let folders = project.into_iter().chain(listed.as_deref().filter(|it| Some(*it) != project));
+    let mut erased: Vec<_> = folders.filter_map(ErasedFolder::new).collect();
+    if !erased.is_empty() {
+        let mut content = store.content();
+        session.history.scan(|event| {
+            erased.iter_mut().try_for_each(|folder| folder.take_in(event, &mut content))
+        })?;
+    }
+    Ok(erased)
+}
+
+/// Gives `root` the path that it has in the record, if a name was erased from that.
+fn name_as_in_copies(root: &mut Root, erased: &[ErasedFolder], workspace: &mut Workspace) {
+    let Some(given) = root.folder.clone() else { return };
+    let copy_in = |it: &ErasedFolder| it.copy_of_inner(&given).or(it.copy_of_outer(&given));
+    if let Some(recorded) = erased.iter().find_map(copy_in).filter(|it| *it != given) {
+        root.folder = Some(recorded.clone());
+        let names = workspace.names.get_or_insert_default();
+        names.copies.push(FolderCopy { copy: given, original: recorded });
+    }
 }
 
 fn find_root(

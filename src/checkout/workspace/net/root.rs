@@ -21,13 +21,30 @@ impl Root {
     /// skips the files outside. So if the project is on this machine, that top is looked for.
     pub(super) fn of_project(project: &str) -> Self {
         let project = plain(project);
-        let is_here = Path::new(&project).is_absolute() && Path::new(&project).is_dir();
-        let mut folders = Path::new(&project).ancestors().filter(|_| is_here);
-        match folders.find(|folder| folder.join(".git").exists()).and_then(Path::to_str) {
+        match repository_around(&project).filter(|_| Path::new(&project).is_dir()) {
             Some(top) if top != project => {
                 Self { folder: Some(top.into()), source: RootSource::Repository }
             }
             _ => Self { folder: Some(project), source: RootSource::Project },
+        }
+    }
+
+    /// The root for runs that wrote the files at `paths`.
+    ///
+    /// A run's project is the folder that holds the store, which may lie outside the repository.
+    pub(super) fn for_run<'a>(self, paths: impl Iterator<Item = &'a str>) -> Self {
+        let (inside, outside): (Vec<_>, Vec<_>) =
+            paths.partition(|path| self.path_in_patch(path).is_some());
+        let is_repository = self.folder.as_deref().and_then(repository_around).is_some();
+        let mut tops: Vec<_> = match inside[..] {
+            [] => outside.into_iter().filter_map(repository_around).map(Some).collect(),
+            _ if is_repository => return self,
+            _ => inside.into_iter().map(repository_around).collect(),
+        };
+        tops.dedup();
+        match tops[..] {
+            [Some(top)] => Self { folder: Some(top.into()), source: RootSource::Repository },
+            _ => self,
         }
     }
 
@@ -54,6 +71,12 @@ impl Root {
             |part: &str| ["", ".."].contains(&part) || part.eq_ignore_ascii_case(".git");
         (!relative.split('/').any(is_refused)).then_some(relative)
     }
+}
+
+/// The top of the Git repository on this machine in which `path` lies.
+fn repository_around(path: &str) -> Option<&str> {
+    let mut folders = Path::new(path).ancestors().filter(|folder| folder.is_absolute());
+    folders.find(|folder| folder.join(".git").exists())?.to_str()
 }
 
 /// The deepest folder that holds all of `paths`.

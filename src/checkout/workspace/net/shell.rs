@@ -23,6 +23,8 @@ pub(super) enum FileEffect {
     Removed { path: String, is_forced: bool },
     /// It gave a file another name.
     Moved { from: String, to: String },
+    /// It moved a file or a folder. Unless `is_new_name`, `to` may be the folder into which that went.
+    MovedFileOrFolder { from: String, to: String, is_new_name: bool },
     /// It set or cleared the executable bit of a file.
     ModeSet { path: String, executable: bool },
     /// It may have written or removed this file or folder.
@@ -213,6 +215,13 @@ impl ScriptReader {
                 };
                 sources.iter().map(moved).collect()
             }
+            ("mv", [from, to]) => {
+                let (from, is_folder) = (path(from)?, to.ends_with('/'));
+                let is_new_name = is_folder || extension(to);
+                let to = path(to)?;
+                let to = if is_folder { joined(Some(&to), last_part(&from)) } else { to };
+                Some(vec![FileEffect::MovedFileOrFolder { from, to, is_new_name }])
+            }
             ("chmod", [mode, files @ ..]) if words.len() == arguments.len() => {
                 let executable = is_among("+x u+x a+x ug+x 700 750 755 775 777 0755", mode);
                 let is_known = executable || is_among("u-x a-x 600 644 664 0644", mode);
@@ -278,6 +287,7 @@ mod tests {
         let describe = |effect: FileEffect| match effect {
             FileEffect::Removed { path, .. } => format!("-{path}"),
             FileEffect::Moved { from, to } => format!("{from}>{to}"),
+            FileEffect::MovedFileOrFolder { from, to, .. } => format!("{from}?>{to}"),
             FileEffect::ModeSet { path, executable } => format!("{path}:{executable}"),
             FileEffect::MayWrite(path) => format!("?{path}"),
             FileEffect::MayWriteMatching { folder, ending } => format!("?{folder}/*{ending}"),
@@ -326,7 +336,7 @@ mod tests {
             ("ls; bash -c 'chmod +x a'", "/p/a:true"),
             ("sudo -u me env -C sub rm a", "-/p/sub/a"),
             ("mv a.c lib/", "/p/a.c>/p/lib/a.c"),
-            ("mv a.c lib", "?/p/a.c ?/p/lib"),
+            ("mv a.c lib", "/p/a.c?>/p/lib"),
             ("rm a; ls", "?/p/a"),
             ("rm a || true", "?/p/a"),
             ("true || rm a", "?/p/a"),
