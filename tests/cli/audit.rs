@@ -282,3 +282,13 @@ fn a_write_in_the_project_stays_inside_after_its_name_is_erased() {
     write(session, "/home/another/d").import(&sandbox, "--content");
     assert_eq!(rows(&sandbox.json("audit")["actions"], &["kinds"]), ["[outside_write]"]);
 }
+
+#[test]
+fn an_action_whose_source_has_no_times_is_not_dated() {
+    let sandbox = Sandbox::new();
+    let data = json!({ "tool_name": "Bash", "untimed": true });
+    let call = json!({ "event": "tool_called", "data": data, "content": { "input": "git push" } });
+    sandbox.ok_with("append -s s", &call.to_string());
+    assert_eq!(rows(&sandbox.json("audit")["actions"], &["untimed"]), ["true"]);
+    assert!(sandbox.ok("audit").contains("no time recorded"));
+}

@@ -14,6 +14,8 @@ pub(crate) struct Action {
     /// The step.
     pub(crate) hash: EventHash,
     pub(crate) timestamp: Timestamp,
+    /// Whether its source gave no time, so that `timestamp` only keeps it in order.
+    pub(crate) untimed: bool,
     /// What it did. With `unknown`, it may have done more.
     pub(crate) kinds: Vec<ActionKind>,
     pub(crate) approval: Approval,

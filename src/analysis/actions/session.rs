@@ -277,6 +277,7 @@ fn action_of(
         session_id: session.clone(),
         hash: step.hash,
         timestamp: step.timestamp,
+        untimed: step.untimed,
         kinds: found.kinds.into_iter().collect(),
         approval,
         approval_basis,

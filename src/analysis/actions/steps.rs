@@ -38,6 +38,7 @@ pub(super) struct RecordedStep {
     pub(super) hash: EventHash,
     pub(super) seq: u64,
     pub(super) timestamp: Timestamp,
+    pub(super) untimed: bool,
     /// Its tool, its name or its type.
     pub(super) name: String,
     /// The agent's working folder.
@@ -81,6 +82,7 @@ impl RecordedStep {
             hash: event.hash(),
             seq: event.seq(),
             timestamp: event.timestamp(),
+            untimed: event.facts().untimed,
             name: name.into_owned(),
             folder: folder.map(Into::into),
             is_call: event.kind() == Kind::ToolCalled || is_open_call,

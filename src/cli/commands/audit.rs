@@ -191,11 +191,13 @@ fn print_action(out: &mut Output, action: &Action) -> Result<()> {
         Approval::NotRecorded => (DIM, "approval not recorded"),
     };
     let outcome = if action.outcome == ActionOutcome::Failed { "; failed" } else { "" };
+    let time = match action.untimed {
+        true => "no time recorded".to_owned(),
+        false => format!("{} {:.5}", action.timestamp.date(), action.timestamp.time_of_day()),
+    };
     writeln!(
         out,
-        "  {} {}  {}  {}  {}  {}{outcome}",
-        action.timestamp.date(),
-        &action.timestamp.time_of_day()[..5],
+        "  {time}  {}  {}  {}  {}{outcome}",
         action.session_id,
         out.paint.with(HASH, action.hash.short()),
         kinds.join(", "),

@@ -153,7 +153,7 @@ fn action_row(action: &Action, with_content: bool) -> String {
     };
     format!(
         "| {} | {} | {} | {} | {result} | `{}` |",
-        time_label(action.timestamp),
+        if action.untimed { "not recorded".to_owned() } else { time_label(action.timestamp) },
         kinds.join(", "),
         as_text_up_to(&one_line(&step, usize::MAX), COMMAND_WIDTH),
         approval_meaning(action.approval),
