@@ -3,16 +3,16 @@
 use foldhash::HashMap;
 
 use super::answer::Reason;
-use super::history::{FileHistories, SweepingStep};
-use super::programs::Sweep;
+use super::history::{FileHistories, StepWithUnnamedWrites};
+use super::programs::UnnamedWrites;
 use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT};
-use crate::checkout::workspace::names::joined;
 use crate::checkout::written::NOT_STORED;
 use crate::error::Result;
 use crate::event::{FileAccess, FileState, Kind, file_accesses};
 use crate::fold::Seq;
 use crate::session::{OpenSession, Run};
 use crate::store::Content;
+use crate::text::paths::joined;
 
 /// A step with the files that it read and wrote.
 pub(super) struct ListedStep {
@@ -46,7 +46,7 @@ pub(super) fn listed_steps(
             None => project,
         };
         let mut files = file_accesses(event);
-        files.iter_mut().for_each(|file| file.path = joined(folder, &file.path));
+        files.iter_mut().for_each(|file| file.path = joined(Some(folder), &file.path));
         let is_traced =
             event.data().get("is_process").is_some() && event.data().get("unseen").is_none();
         let has_unseen_process = graph.kind(step) != Kind::ToolCalled
@@ -63,7 +63,9 @@ pub(super) fn listed_steps(
 impl ListedStep {
     pub(super) fn apply_to(&self, files: &mut FileHistories) {
         if self.has_unseen_process {
-            files.sweeps.push(SweepingStep { kind: Sweep::Program, step: self.step });
+            files
+                .unnamed_writes
+                .push(StepWithUnnamedWrites { kind: UnnamedWrites::Program, step: self.step });
         }
         for FileAccess { path, state, is_write } in &self.files {
             let path = &files.workspace.names.clone().unwrap_or_default().canonical(path);
