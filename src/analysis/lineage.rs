@@ -1,14 +1,16 @@
 //! Which step produced a file or table, and from what.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::preview::is_snapshot;
 use crate::error::{Error, Result, excerpt};
-use crate::event::{Access, ContentId, ContentRef, Digest, MAX_CONTENT_BYTES, Resource};
+use crate::event::own::ContentCopied;
+use crate::event::{Access, ContentId, ContentRef, Digest, EventHash, MAX_CONTENT_BYTES, Resource};
 use crate::fold::{Graph, Seq};
 use crate::session::OpenSession;
 use crate::store::{Content, History, StoredItem};
+use crate::text::paths::{is_absolute, last_part, plain};
 
 /// Where a file or table came from.
 pub(crate) struct Lineage {
@@ -25,6 +27,18 @@ pub(crate) struct Lineage {
     /// Whether the file on disk is what the producer wrote, where both are known.
     pub(crate) matches_disk: Option<bool>,
 }
+
+/// What the whole store shows of a file that is on disk here.
+#[derive(Default)]
+pub(crate) struct FileInRecord {
+    /// Its paths in this checkout and in the copies of its project, in their plain form.
+    pub(crate) paths: Vec<String>,
+    /// The steps that wrote it and do not list it, as with a here-document, each with its path.
+    pub(crate) unlisted_writers: Vec<(EventHash, String)>,
+}
+
+/// A file or table that was written, under its name.
+type Written<'a> = (String, &'a PlaceUses);
 
 /// All that the steps of a history did with one file or table.
 struct PlaceUses {
@@ -119,34 +133,122 @@ pub(crate) fn lineage(
     content: &mut Content,
     typed: &str,
 ) -> Result<Option<Lineage>> {
+    let places = uses_by_place(history, graph)?;
+    let [relative, absolute] = spellings_of(typed);
+    let mut written = written_places(&places, content, typed)?;
+    keep_matching(&mut written, [&relative, &absolute])?;
+    lineage_of_writes(graph, content, typed, &places, &written)
+}
+
+/// Like [`lineage`], where `typed` is a file on disk here.
+///
+/// A whole path counts only if it is that file's, or failing that one of those in `file`. So a file
+/// of the same name in another folder does not.
+pub(crate) fn lineage_of_file(
+    session: &OpenSession,
+    content: &mut Content,
+    typed: &str,
+    file: &FileInRecord,
+) -> Result<Option<Lineage>> {
+    let mut places = uses_by_place(&session.history, &session.graph)?;
+    let writers: foldhash::HashMap<_, _> = file.unlisted_writers.iter().cloned().collect();
+    for step in 0..session.graph.len() {
+        if let Some(path) = writers.get(&session.graph.hash(step)) {
+            let write = StepWrite { step, content: None, is_removal: false, is_found_later: false };
+            let name = PlaceName::InLog(path.clone());
+            // First, so that what a hook found after the same step has the last word.
+            places.insert(0, PlaceUses { name, readers: Vec::new(), writes: vec![write] });
+        }
+    }
+    let [relative, absolute] = spellings_of(typed);
+    let on_disk = Path::new(typed).canonicalize().ok();
+    let is_here = |name: &str| {
+        name == absolute
+            || (last_part(name) == last_part(typed)
+                && Path::new(name).canonicalize().ok() == on_disk)
+    };
+    let is_copy = |name: &str| file.paths.contains(&plain(&name.replace('\\', "/")));
+    let (mut whole, mut written): (Vec<_>, Vec<_>) = written_places(&places, content, typed)?
+        .into_iter()
+        .partition(|(name, _)| is_absolute(name));
+    match whole.iter().any(|(name, _)| is_here(name)) {
+        true => whole.retain(|(name, _)| is_here(name)),
+        false => whole.retain(|(name, _)| is_copy(name)),
+    }
+    match whole.is_empty() {
+        true => keep_matching(&mut written, [&relative, &absolute])?,
+        false => written.retain(|(name, _)| name.trim_start_matches("./") == relative),
+    }
+    whole.extend(written);
+    lineage_of_writes(&session.graph, content, typed, &places, &whole)
+}
+
+/// `typed` without a leading `./`, and as an absolute path.
+fn spellings_of(typed: &str) -> [String; 2] {
     let absolute =
         std::path::absolute(typed).map_or(typed.to_owned(), |path| path.display().to_string());
-    let spellings = [typed.trim_start_matches("./"), &absolute];
-    let places = uses_by_place(history, graph)?;
+    [typed.trim_start_matches("./").to_owned(), absolute]
+}
+
+/// The `places` that were written and whose names are known.
+///
+/// A path whose folder was erased gets the one name that fits it, if that was first written later.
+fn written_places<'a>(
+    places: &'a [PlaceUses],
+    content: &mut Content,
+    typed: &str,
+) -> Result<Vec<Written<'a>>> {
+    let [relative, absolute] = spellings_of(typed);
     let mut written = Vec::new();
     for uses in places.iter().filter(|uses| !uses.writes.is_empty()) {
-        written.extend(uses.name(content, &spellings)?.map(|name| (name, uses)));
+        written.extend(uses.name(content, &[&relative, &absolute])?.map(|name| (name, uses)));
     }
-    keep_matching(&mut written, spellings)?;
+    for index in 0..written.len() {
+        let (copy, erased) = &written[index];
+        let PlaceName::InContent(item) = erased.name else { continue };
+        if !copy.contains(ContentCopied::MARKER) {
+            continue;
+        }
+        let fits = |(name, uses): &&Written<'_>| {
+            uses.writes[0].step > erased.writes[0].step
+                && ContentCopied::could_be_path(copy, item.size, name)
+        };
+        let names: BTreeSet<_> =
+            written.iter().filter(fits).map(|(name, _)| name.clone()).collect();
+        if let Ok([name]) = <[String; 1]>::try_from(Vec::from_iter(names)) {
+            written[index].0 = name;
+        }
+    }
+    Ok(written)
+}
+
+/// The lineage of the one file or table that all of `written` stand for.
+fn lineage_of_writes(
+    graph: &Graph,
+    content: &mut Content,
+    typed: &str,
+    places: &[PlaceUses],
+    written: &[Written<'_>],
+) -> Result<Option<Lineage>> {
+    let [relative, absolute] = spellings_of(typed);
     let mut writes: Vec<_> = written.iter().flat_map(|(_, uses)| &uses.writes).copied().collect();
     writes.sort_by_key(|write| write.step);
     writes.dedup_by(|later, earlier| {
         later.is_found_later && graph.all_parts(later.step).contains(&earlier.step)
     });
     let last = writes.iter().rfind(|write| graph.is_live(write.step)).or(writes.last());
-    let (Some(&StepWrite { step: producer, content: wrote, is_removal, .. }), Some((name, _))) =
-        (last, written.first())
-    else {
+    let Some(&StepWrite { step: producer, content: wrote, is_removal, .. }) = last else {
         return Ok(None);
     };
+    let place = written.iter().find(|(_, uses)| uses.writes.iter().any(|it| it.step == producer));
     let mut other_writers: Vec<_> =
         writes.iter().map(|write| write.step).filter(|step| *step != producer).collect();
     other_writers.dedup();
     let upstream = graph.with_upstream([producer].into_iter());
     let mut reads = Vec::new();
-    for uses in &places {
+    for uses in places {
         if let Some(reader) = uses.readers.iter().rfind(|step| upstream[**step as usize]) {
-            reads.push((*reader, uses.name(content, &spellings)?));
+            reads.push((*reader, uses.name(content, &[&relative, &absolute])?));
         }
     }
     reads.sort_by(|a, b| (b.0, &a.1).cmp(&(a.0, &b.1)));
@@ -154,7 +256,7 @@ pub(crate) fn lineage(
     let is_back = is_removal && Path::new(typed).exists();
     let matches_disk = if is_back { Some(false) } else { compared.transpose()?.flatten() };
     Ok(Some(Lineage {
-        name: name.clone(),
+        name: place.map(|(name, _)| name.clone()).unwrap_or_default(),
         producer,
         is_removed: is_removal,
         other_writers,

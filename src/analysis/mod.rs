@@ -36,7 +36,9 @@ pub(crate) use self::gaps::gaps_of;
 pub(crate) use self::graph_data::add_shapes;
 pub(crate) use self::headline::{details, event_title, outcome_text};
 pub(crate) use self::indicators::Indicator;
-pub(crate) use self::lineage::{Lineage, lineage, places_changed_by};
+pub(crate) use self::lineage::{
+    FileInRecord, Lineage, lineage, lineage_of_file, places_changed_by,
+};
 pub(crate) use self::metrics::{RatedMetrics, assess_session, assess_store};
 pub(crate) use self::path_graph::{PathEnds, path_graph};
 pub(crate) use self::patterns::{SuccessPatterns, success_patterns};

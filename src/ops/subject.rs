@@ -1,14 +1,17 @@
 //! Finds what a question of lineage is about.
 
-use super::blame::SearchedSessions;
+use std::path::Path;
+
+use super::blame::{FileWrites, SearchedSessions};
 use super::context::Context;
 use super::selection::SessionFilter;
-use crate::analysis::{Lineage, lineage};
+use crate::analysis::{Lineage, lineage, lineage_of_file};
 use crate::error::{Error, Result, excerpt};
 use crate::event::HashPrefix;
 use crate::fold::Seq;
 use crate::session::{OpenSession, SessionChoice, no_such_event};
 use crate::store::Store;
+use crate::text::clean;
 
 /// What a question of lineage is about.
 pub(crate) enum Subject {
@@ -34,7 +37,8 @@ impl Subject {
     /// Like [`Subject::find`], and looks for a file in the whole store. `None` if `text` names nothing.
     ///
     /// A session that was named has the first say on a file. The current one has it unless a session
-    /// outside its tree of forks wrote the file later.
+    /// outside its tree of forks wrote the file later. For a file on disk here, a path in another
+    /// folder counts only if `blame` would count it, or the question is put to that one session.
     pub(super) fn find_in_store(
         context: &mut Context<'_>,
         choice: &SessionChoice,
@@ -43,26 +47,53 @@ impl Subject {
         let store = context.store();
         let has_session = choice.named().is_some() || store.current()?.is_some();
         let session = has_session.then(|| context.open(choice)).transpose()?;
-        let own = match session {
-            Some(session) => Self::known_to(store, &session, text)?.map(|found| (session, found)),
-            None => None,
-        };
-        let is_settled = match &own {
-            Some((_, Self::File(_))) => choice.named().is_some(),
-            Some((_, Self::Step(_))) => true,
-            None => matches!(choice, SessionChoice::Only(_)),
-        };
-        if is_settled {
-            return Ok(own);
+        let found = session.as_ref().map(|session| session.find(text)).transpose()?.flatten();
+        if let Some(seq) = found {
+            return session.map(|it| Self::at(&it, seq).map(|step| (it, step))).transpose();
         }
-        if own.is_none() && could_name_event(text) {
+        let (is_here, is_only) =
+            (Path::new(text).is_file(), matches!(choice, SessionChoice::Only(_)));
+        let by_name =
+            |it: &OpenSession| lineage(&it.history, &it.graph, &mut store.content(), text);
+        let mut own = match session.as_ref().map(by_name).transpose() {
+            // Several paths may end in the name. Which of them is the file here is decided below.
+            Err(_) if is_here => None,
+            own => own?.flatten(),
+        };
+        if own.is_none() && !is_only && could_name_event(text) {
             match context.resolve(choice, text) {
                 Ok((session, seq)) => return Self::at(&session, seq).map(|it| Some((session, it))),
                 Err(error) if error.is_not_found() || !has_session => {}
                 Err(error) => return Err(error),
             }
         }
-        match Self::written_elsewhere(context, own.as_ref(), text) {
+        let is_settled =
+            |own: &Option<Lineage>| is_only || (own.is_some() && choice.named().is_some());
+        if !is_here && is_settled(&own) {
+            return Ok(session.zip(own.map(Self::File)));
+        }
+        let writes = search(context, choice).and_then(|searched| {
+            searched.failures.iter().for_each(|error| context.observer.warn_of(error));
+            searched.writes_of(text)
+        });
+        let writes = if own.is_some() { writes.unwrap_or_default() } else { writes? };
+        if let Some(session) = session.as_ref().filter(|_| is_here) {
+            let of_file = lineage_of_file(session, &mut store.content(), text, &writes.file)?;
+            match (&of_file, &own) {
+                (None, Some(other)) if is_only => context.observer.warn(&format_args!(
+                    "{} is not shown to be the file {} that is here",
+                    clean(&other.name),
+                    excerpt(text)
+                )),
+                _ => own = of_file,
+            }
+        }
+        let is_settled = is_settled(&own);
+        let own = session.zip(own.map(Self::File));
+        if is_settled {
+            return Ok(own);
+        }
+        match Self::written_elsewhere(context, own.as_ref(), text, &writes) {
             Ok(Some(found)) => Ok(Some(found)),
             Err(error) if own.is_none() => Err(error),
             _ => Ok(own),
@@ -74,11 +105,10 @@ impl Subject {
         context: &mut Context<'_>,
         own: Option<&(OpenSession, Self)>,
         text: &str,
+        writes: &FileWrites,
     ) -> Result<Option<(OpenSession, Self)>> {
-        let (store, searched) =
-            (context.store(), SearchedSessions::open(context, &SessionFilter::default())?);
-        searched.failures.iter().for_each(|error| context.observer.warn_of(error));
-        let Some(last) = searched.last_write(text)? else { return Ok(None) };
+        let store = context.store();
+        let Some(last) = &writes.last else { return Ok(None) };
         let session = OpenSession::open(store, &last.session)?;
         if let Some((current, Self::File(file))) = own {
             let root = |it: &OpenSession| it.history.segments().next().map(|it| it.session.clone());
@@ -89,7 +119,12 @@ impl Subject {
         }
         let named = |name| lineage(&session.history, &session.graph, &mut store.content(), name);
         // Under the name that was typed, the file on disk is compared too.
-        let as_typed = named(text).ok().flatten().filter(|file| last.path.ends_with(&file.name));
+        let as_typed = match Path::new(text).is_file() {
+            true => {
+                lineage_of_file(&session, &mut store.content(), text, &writes.file).ok().flatten()
+            }
+            false => named(text).ok().flatten().filter(|file| last.path.ends_with(&file.name)),
+        };
         let Some(file) = as_typed.map_or_else(|| named(&last.path), |file| Ok(Some(file)))? else {
             return Ok(None);
         };
@@ -113,6 +148,7 @@ impl Subject {
             Ok(session) if could_be_commit => no_such_event(&session, text).hint(format!(
                 "no repository here has such a commit either; `agentlog search {text}` finds the steps that name it"
             )),
+            Ok(_) if Path::new(text).is_file() => no_writer_of_file(context, choice, text),
             Ok(session) if could_name_event(text) || !could_name_file(text) => {
                 no_such_event(&session, text)
             }
@@ -169,6 +205,27 @@ fn could_name_event(text: &str) -> bool {
 
 fn could_name_file(text: &str) -> bool {
     text.contains(['/', '\\', '.'])
+}
+
+/// The sessions in which to look for a file: the whole store, unless `choice` allows only one.
+fn search<'a>(context: &mut Context<'a>, choice: &SessionChoice) -> Result<SearchedSessions<'a>> {
+    let session = choice.named().filter(|_| matches!(choice, SessionChoice::Only(_))).cloned();
+    SearchedSessions::open(context, &SessionFilter { session, ..SessionFilter::default() })
+}
+
+/// The error for a file on disk that no step wrote. Its hint names another file of that name.
+fn no_writer_of_file(context: &mut Context<'_>, choice: &SessionChoice, file: &str) -> Error {
+    let error = match choice {
+        SessionChoice::Only(session) => no_writer(&format!("session {session}"), file),
+        _ => no_writer("any session", file),
+    };
+    let writes = search(context, choice).and_then(|searched| searched.writes_of(file));
+    match writes.ok().and_then(|writes| writes.same_name).map(|path| clean(&path).to_string()) {
+        Some(path) => error.hint(format!(
+            "a step wrote {path}, which is not shown to be this file; give that path to ask about it"
+        )),
+        None => error,
+    }
 }
 
 /// The error for a file that no step of `sessions` wrote.

@@ -268,7 +268,7 @@ fn a_forks_distrust_is_shown_and_its_dropped_steps_are_marked() {
 #[test]
 fn here_documents_and_patches_are_read() {
     let project = Project::new();
-    let script = "mkdir d; cd d && cat > f <<E\none\n$HOME\nE\ncat >> f <<'E'\ntwo\nE";
+    let script = "mkdir d; cd d; cat > f <<E\none\n$HOME\nE\ncat >> f <<'E'\ntwo\nE";
     project.import(project.session("a", 1).shell(script, ""));
     let patch = "*** Begin Patch\n*** Update File: d/f\n@@\n two\n+three\n mine\n*** End Patch";
     let records = [
@@ -353,6 +353,89 @@ fn why_finds_the_last_writer_in_the_store() {
     assert_eq!(project.sandbox.json("why f.txt -s early")["session_id"], "early");
     project.import(project.session("idle", 3).reply("Hello"));
     assert_eq!(project.sandbox.json("why f.txt")["session_id"], "late");
+}
+
+#[test]
+fn why_does_not_take_a_file_of_another_project_for_the_one_here() {
+    let project = Project::new();
+    project.import(project.session("ours", 1).create("README.md", "Our shop\n"));
+    let other = Transcript::new("other", "/srv/other").prompt("Go").create("README.md", "Far\n");
+    project.import(other.create("NOTES", "Theirs\n").create("gone.md", "Gone\n"));
+    project.commit(1, "README.md", "Our shop\n");
+    project.save("NOTES", "Mine\n");
+    project.save("docs/README.md", "Mine\n");
+    for name in ["README.md", "./README.md", "docs/../README.md"] {
+        assert_eq!(project.sandbox.json(&format!("why {name}"))["session_id"], "ours", "{name}");
+    }
+    for (folder, name) in [("", "NOTES"), ("docs", "README.md")] {
+        let mut why = project.sandbox.command(&format!("why {name}"));
+        let output = why.current_dir(project.sandbox.path(folder)).output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(said.contains("error: no step of any session"), "{said}");
+        assert!(said.contains(&format!("a step wrote /srv/other/{name}")), "{said}");
+    }
+    for question in ["why gone.md", "why /srv/other/README.md", "why README.md -s other"] {
+        assert_eq!(project.sandbox.json(question)["session_id"], "other", "{question}");
+    }
+}
+
+#[test]
+fn why_and_blame_agree_on_a_here_document() {
+    let project = Project::new();
+    let session = (project.session("a", 1).create("g.txt", "first\n"))
+        .shell("cat > g.txt <<E\nsecond\nE\ncat > h.txt <<E\nsecond\nE", "")
+        .shell("false && cat > z.txt <<E\nsecond\nE\ntrue", "");
+    project.import(session);
+    for name in ["g.txt", "h.txt", "z.txt"] {
+        project.save(name, "second\n");
+    }
+    let step = project.sandbox.json("blame h.txt")["lines"][0]["hash"].take();
+    assert!(step.is_string());
+    for question in ["why g.txt", "why h.txt", "why h.txt -s a"] {
+        assert_eq!(project.sandbox.json(question)["producer"]["hash"], step, "{question}");
+    }
+    project.import(project.session("idle", 2).reply("Hello"));
+    assert_eq!(project.sandbox.json("why h.txt")["producer"]["hash"], step);
+    assert_eq!(project.blame("z.txt"), "-");
+    assert!(!project.sandbox.call("why z.txt", b"").status.success());
+}
+
+#[test]
+fn an_erased_word_in_a_line_or_a_files_name_is_a_limit() {
+    let project = Project::new();
+    let files = [("f", "by Velmora\nplain\n"), ("velmora.txt", "plain\n"), ("g", "plain\n")];
+    let mut session = project.session("a", 1);
+    for (name, text) in files {
+        session = session.create(name, text);
+        project.save(name, &format!("{text}mine\n"));
+    }
+    project.import(session);
+    project.sandbox.ok("erase --matching velmora --by dpo --reason asked");
+    assert_eq!(project.blame("f"), "- a -");
+    for (name, kinds) in [("f", "erased"), ("velmora.txt", "erased"), ("g", "")] {
+        let limits = &project.sandbox.json(&format!("blame {name}"))["limits"];
+        assert_eq!(column(limits, "kind"), kinds, "{name}");
+    }
+}
+
+#[test]
+fn a_session_keeps_its_file_when_its_folder_is_erased() {
+    let project = Project::new();
+    let path = format!("{}/velmora/g", project.folder);
+    let write = |name: &str, text: &str| {
+        let data = json!({ "name": name, "writes": [{ "path_in": "path", "content": "file" }] });
+        let content = json!({ "path": path, "file": text });
+        let event = json!({ "event": "step_captured", "data": data, "content": content });
+        project.sandbox.ok_with("append -s a", &event.to_string()).trim().to_owned()
+    };
+    write("before", "one\n");
+    project.sandbox.ok("erase --matching velmora --by dpo --reason asked");
+    let after = write("after", "two\n");
+    project.save("velmora/g", "two\n");
+    assert_eq!(column(&project.sandbox.json("blame velmora/g")["lines"], "hash"), after);
+    let why = project.sandbox.json("why velmora/g");
+    assert_eq!((&why["producer"]["hash"], &why["file"]), (&json!(after), &json!(path)));
+    assert_eq!(column(&why["other_writers"], "name"), "before");
 }
 
 #[test]

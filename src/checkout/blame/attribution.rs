@@ -15,6 +15,7 @@ use super::project::{Project, ProjectFile};
 use super::record::{FileRecord, StepId};
 use super::replay::{Replay, UnclearWrites};
 use super::session_file::SessionFile;
+use super::versions::Origin;
 use crate::error::{Error, Result};
 
 /// How many earlier commits of a file are searched for a line that was taken out and put back.
@@ -62,6 +63,9 @@ pub(crate) struct Obstacles {
     pub(crate) unclear: UnclearWrites,
     /// The steps that wrote some file whose path is not known.
     pub(crate) unplaced: BTreeSet<StepId>,
+    /// The steps that may have written a line which has no step, and from whose text or path a
+    /// text was erased.
+    pub(crate) erased: BTreeSet<StepId>,
     /// The folders in which a file of the same name was written, and which may be other projects.
     pub(crate) other_folders: BTreeSet<String>,
     /// Why Git could not say which commit added each line.
@@ -121,7 +125,7 @@ impl<'a> Attribution<'a> {
         if self.project.is_refused_by_git() {
             self.obstacles.git_error = Some(Error::refused("git cannot read the repository"));
         }
-        self.record.read_commands(&names_in(&groups), self.until)?;
+        self.read_commands(&names_in(&groups))?;
         self.attribute(file, groups)
     }
 
@@ -131,7 +135,7 @@ impl<'a> Attribution<'a> {
             return Ok(Vec::new());
         };
         let groups = git.added_lines(commit)?;
-        self.record.read_commands(&names_in(&groups), self.until)?;
+        self.read_commands(&names_in(&groups))?;
         let mut files = Vec::new();
         for added in groups {
             let path = added.path.clone();
@@ -146,6 +150,13 @@ impl<'a> Attribution<'a> {
     /// The call that made the project's commit. Ask for its lines first.
     pub(crate) fn commit_call(&mut self) -> Result<Option<(StepId, CommitEvidence)>> {
         self.project.commit().map_or(Ok(None), |commit| call_that_made(&mut self.record, commit))
+    }
+
+    /// Completes the record for the files with these `names`. Call it once, before asking for paths.
+    pub(crate) fn read_commands(&mut self, names: &[&str]) -> Result<()> {
+        self.record.read_commands(names, self.until)?;
+        self.record.join_erased_folders();
+        Ok(())
     }
 
     /// The paths in the record at which a step wrote the project's file `name`.
@@ -196,7 +207,25 @@ impl<'a> Attribution<'a> {
             }
         }
         lines.sort_by_key(|line| line.number);
+        if lines.iter().any(|line| line.source.is_none()) {
+            views.iter().for_each(|(name, views)| self.note_erasures(name, views));
+        }
         Ok(AttributedFile { path: file.path.clone(), lines })
+    }
+
+    /// Notes the steps whose lines of the file `name` cannot be matched since a text was erased.
+    fn note_erasures(&mut self, name: &str, views: &[SessionFile]) {
+        let versions = views.iter().flat_map(|view| &view.versions.all);
+        for origin in versions.flat_map(|version| &version.origins) {
+            if let Origin::Written { writer, text } = origin
+                && self.table.has_erased_text(*text)
+            {
+                self.obstacles.erased.insert(writer.step);
+            }
+        }
+        let writers = self.record.writers_of_erased_name(name).into_iter();
+        let in_time = writers.filter(|step| self.record.step(*step).started <= self.until);
+        self.obstacles.erased.extend(in_time);
     }
 
     /// Each session's view of the project's file `name`.

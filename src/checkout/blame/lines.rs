@@ -2,6 +2,8 @@
 
 use foldhash::HashMap;
 
+use crate::event::own::ContentCopied;
+
 /// Words that stand alone on lines of any program. A line with no other word tells nothing of who
 /// wrote it.
 const COMMON_WORDS: [&str; 32] = [
@@ -34,6 +36,7 @@ struct LineFacts {
     /// Equal for lines that differ only in indentation and alignment.
     form: LineId,
     is_telling: bool,
+    has_erased_text: bool,
 }
 
 impl Default for LineTable {
@@ -52,7 +55,8 @@ impl LineTable {
         }
         let id = LineId(self.facts.len() as u32);
         let form = *self.first_by_form.entry(without_layout(line)).or_insert(id);
-        self.facts.push(LineFacts { form, is_telling: has_uncommon_word(line) });
+        let has_erased_text = line.contains(ContentCopied::MARKER);
+        self.facts.push(LineFacts { form, is_telling: has_uncommon_word(line), has_erased_text });
         self.ids.insert(line.to_owned(), id);
         id
     }
@@ -68,6 +72,10 @@ impl LineTable {
 
     pub(super) fn forms(&self, lines: &[LineId]) -> Vec<LineId> {
         lines.iter().map(|line| self.form(*line)).collect()
+    }
+
+    pub(super) fn has_erased_text(&self, line: LineId) -> bool {
+        self.facts[line.0 as usize].has_erased_text
     }
 
     /// Whether the line says enough to be known again without its neighbours, as `}` does not.

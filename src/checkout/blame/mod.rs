@@ -10,6 +10,7 @@ mod attribution;
 mod claims;
 mod commit_call;
 mod copies;
+mod erased;
 mod git;
 mod lines;
 mod matching;

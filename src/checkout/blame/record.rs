@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::paths::{as_recorded, normalised, placed};
 use super::shell::{HereDocument, Script};
 use crate::error::Result;
+use crate::event::own::ContentCopied;
 use crate::event::{ContentId, ContentRef, Digest, Effects, Machine};
 use crate::fold::{FileNote, FileRole, FileStep, FileStepsFold, NotedPath, Seq};
 use crate::shell::CallInput;
@@ -110,7 +111,8 @@ impl<'a> FileRecord<'a> {
             }
             let may_write = step.succeeded == Some(true)
                 && input.contains("<<")
-                && names.iter().any(|name| input.contains(last_part(name)));
+                && (input.contains(ContentCopied::MARKER)
+                    || names.iter().any(|name| input.contains(last_part(name))));
             if let Some(script) = may_write.then(|| Script::in_input(&input)).flatten() {
                 self.add_here_documents(id, script.here_documents);
             }
@@ -230,6 +232,12 @@ impl<'a> FileRecord<'a> {
     /// The text of an item, if there is one and its bytes are in the store.
     pub(super) fn text(&mut self, item: Option<ContentRef>) -> Result<Option<String>> {
         item.map_or(Ok(None), |item| self.content.text(&item))
+    }
+
+    /// The steps that wrote the file at `path` and do not list it, as with a here-document.
+    pub(crate) fn unlisted_writers(&self, path: &str) -> impl Iterator<Item = StepId> {
+        let mentions = self.mentions.get(path).into_iter().flatten();
+        mentions.filter(|it| !matches!(it.kind, MentionKind::Note(_))).map(|it| it.step)
     }
 
     /// Each path that is `wanted` and that a step wrote, with the last such step of each session.

@@ -45,6 +45,54 @@ pub(super) struct Script {
     commands: Vec<Vec<String>>,
 }
 
+/// A node of a script, and what follows for it if the script succeeded.
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    node: Node<'a>,
+    /// Whether it surely ran.
+    is_sure: bool,
+    /// Whether it surely succeeded, because the script's status is its own.
+    has_succeeded: bool,
+}
+
+impl Part<'_> {
+    /// Its children in order. What follows `&&` surely ran only if the whole list succeeded.
+    fn children(self, script: &str) -> Vec<Self> {
+        let (node, kind) = (self.node, self.node.kind());
+        let children: Vec<_> = node.children(&mut node.walk()).collect();
+        let has_alternative = kind == "list" && child_of_kind(node, "||").is_some();
+        let is_sure = self.is_sure && !UNCERTAIN_PARTS.contains(&kind) && !has_alternative;
+        let has_succeeded = self.has_succeeded && !has_alternative && !hides_status(node, script);
+        let last = children
+            .iter()
+            .rfind(|child| child.kind() == "&" || (child.is_named() && child.kind() != "comment"));
+        let mut is_conditional = false;
+        let part_of = |child: &Node<'_>| {
+            let passes_status = match kind {
+                "list" | "redirected_statement" | "heredoc_redirect" => true,
+                "program" | "compound_statement" => last.is_some_and(|it| it.id() == child.id()),
+                _ => false,
+            };
+            let is_sure = is_sure && (has_succeeded || !is_conditional);
+            // The grammar puts the redirections of `a && cat` after the whole list.
+            is_conditional |= matches!(child.kind(), "&&" | "||")
+                || (kind == "redirected_statement" && child.kind() == "list");
+            (is_sure, has_succeeded && passes_status)
+        };
+        let parts = children.iter().zip(children.iter().map(part_of));
+        parts
+            .map(|(&node, (is_sure, has_succeeded))| Self { node, is_sure, has_succeeded })
+            .collect()
+    }
+}
+
+/// Whether the line goes on after the here-document of `statement` so that a failure may not show.
+fn hides_status(statement: Node<'_>, script: &str) -> bool {
+    let redirect = child_of_kind(statement, "heredoc_redirect");
+    let rest_of_line = redirect.and_then(|it| script.get(it.start_byte()..)?.lines().next());
+    rest_of_line.is_some_and(|rest| rest.contains(['|', ';']) || rest.trim_end().ends_with('&'))
+}
+
 impl Script {
     /// Parses the command in a call's `input`. `None` if it has none, or one that is too long.
     pub(super) fn in_input(input: &str) -> Option<Self> {
@@ -55,9 +103,10 @@ impl Script {
     fn parse(text: &str, start_folder: &str) -> Option<Self> {
         let tree = ShellParser::default().parse(text)?;
         let (mut script, mut folder) = (Self::default(), Some(start_folder.to_owned()));
-        // Each node that is still to be read, and whether it is sure to run.
-        let mut pending = vec![(tree.root_node(), true)];
-        while let Some((node, is_sure)) = pending.pop() {
+        let mut pending = vec![Part { node: tree.root_node(), is_sure: true, has_succeeded: true }];
+        let mut may_have_ended = false;
+        while let Some(part) = pending.pop() {
+            let (node, is_sure) = (part.node, part.is_sure && !may_have_ended);
             match node.kind() {
                 "command" => {
                     let words = words_of(node, text);
@@ -65,6 +114,7 @@ impl Script {
                         let to = words.get(1).filter(|to| is_sure && !to.starts_with('-'));
                         folder = to.and_then(|to| known_path(folder.as_deref(), to));
                     }
+                    may_have_ended |= words == ["exit", "0"];
                     script.commands.push(words);
                 }
                 "heredoc_redirect" if is_sure => {
@@ -72,11 +122,7 @@ impl Script {
                 }
                 _ => {}
             }
-            let children: Vec<_> = node.children(&mut node.walk()).collect();
-            let is_sure = is_sure
-                && !UNCERTAIN_PARTS.contains(&node.kind())
-                && (node.kind() != "list" || children.iter().all(|child| child.kind() != "||"));
-            pending.extend(children.into_iter().rev().map(|child| (child, is_sure)));
+            pending.extend(part.children(text).into_iter().rev());
         }
         Some(script)
     }
@@ -180,6 +226,18 @@ mod tests {
     }
 
     #[test]
+    fn a_here_document_counts_if_success_shows_that_it_ran() {
+        for script in [
+            "b; mkdir -p d && cd d && cat > a <<E\nx\nE\n# done\n",
+            "mkdir -p d && cat > d/a <<E && b\nx\nE",
+            "cat > d/a <<E && b\nx\nE\ntrue",
+            "cd d && b; c || exit 1; cat > a <<E\nx\nE\ntrue",
+        ] {
+            assert_eq!(written(script), r#">d/a "x\n""#, "{script}");
+        }
+    }
+
+    #[test]
     fn a_here_document_that_may_go_elsewhere_is_left_out() {
         for script in [
             "python > a <<E\nx\nE",
@@ -188,6 +246,13 @@ mod tests {
             "cd $D; cat > a <<E\nx\nE",
             "test -f a || cat > a <<E\nx\nE",
             "if b; then cat > a <<E\nx\nE\nfi",
+            "false && cat > a <<E\nx\nE\ntrue",
+            "false && tee a <<E\nx\nE\ntrue",
+            "false && cat > a <<E || true\nx\nE",
+            "false && cat > a <<E && b || true\nx\nE",
+            "false && { cat > a <<E\nx\nE\n}\ntrue",
+            "false && cd b; cat > a <<E\nx\nE",
+            "test -f a && exit 0\ncat > a <<E\nx\nE",
         ] {
             assert_eq!(written(script), "", "{script}");
         }

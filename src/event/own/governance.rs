@@ -7,6 +7,7 @@ use super::data::OwnData;
 use crate::event::envelope::{ContentRef, Event};
 use crate::event::ids::{ContentId, EventHash, SessionId};
 use crate::event::kind::Kind;
+use crate::text::paths::last_part;
 
 /// Puts a policy in force from here on: whose verdicts can make a step trusted.
 // A field that this version does not know is a rule that it cannot apply, so it must not be ignored.
@@ -73,6 +74,14 @@ impl ContentCopied {
                 .try_fold(between, |rest, part| Some(rest.split_once(part)?.1))
         });
         after_parts.is_some_and(|last_replaced| !last_replaced.is_empty())
+    }
+
+    /// Whether `copy`, of a path that had `size` bytes, could be `path` with part of a folder erased.
+    pub(crate) fn could_be_path(copy: &str, size: u64, path: &str) -> bool {
+        size == path.len() as u64
+            && !path.contains(Self::MARKER)
+            && last_part(copy) == last_part(path)
+            && Self::could_stand_for(copy, path)
     }
 
     /// The links that `event` records; none if it is of another type.

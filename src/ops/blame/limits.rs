@@ -56,6 +56,11 @@ pub(super) fn limits_of(
             &unclear.masked,
             "wrote a secret, whose line cannot be matched",
         ),
+        of_steps(
+            LimitKind::Erased,
+            &obstacles.erased,
+            "may have written lines that cannot be matched, since a text was erased from them or from the file's name",
+        ),
         of_names(
             LimitKind::OtherFolder,
             other_folders,

@@ -19,6 +19,7 @@ pub(crate) use self::answer::{
 use self::citations::Citations;
 use self::limits::limits_of;
 pub(super) use self::sessions::SearchedSessions;
+pub(super) use self::writers::FileWrites;
 use super::context::Context;
 use super::selection::SessionFilter;
 use crate::checkout::blame::{Attribution, Project, without_links};

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::sessions::SearchedSessions;
-use crate::checkout::blame::{Attribution, Project, StepId};
+use crate::analysis::FileInRecord;
+use crate::checkout::blame::{Attribution, FileRecord, Project, StepId};
 use crate::error::{Error, Result, excerpt};
 use crate::event::SessionId;
+use crate::text::paths::last_part;
 
 /// The last write of a file.
 pub(in crate::ops) struct LastWrite {
@@ -17,10 +19,20 @@ pub(in crate::ops) struct LastWrite {
     pub(in crate::ops) path: String,
 }
 
+/// What the sessions wrote under one name.
+#[derive(Default)]
+pub(in crate::ops) struct FileWrites {
+    pub(in crate::ops) last: Option<LastWrite>,
+    /// Empty unless the name is that of a text file on disk here.
+    pub(in crate::ops) file: FileInRecord,
+    /// The path of the last file that was written with that name, in whatever folder.
+    pub(in crate::ops) same_name: Option<String>,
+}
+
 impl SearchedSessions<'_> {
-    /// The last write of the file that `typed` names: by its whole path, as that file in any copy of
+    /// The writes of the file that `typed` names: by its whole path, as that file in any copy of
     /// its project, or if there is no such file here, by the end of a path.
-    pub(in crate::ops) fn last_write(&self, typed: &str) -> Result<Option<LastWrite>> {
+    pub(in crate::ops) fn writes_of(&self, typed: &str) -> Result<FileWrites> {
         let mut record = self.record()?;
         let whole = std::path::absolute(typed).unwrap_or_else(|_| typed.into());
         let whole_path = whole.to_string_lossy();
@@ -32,12 +44,26 @@ impl SearchedSessions<'_> {
             let (session, time) = (self.sessions[id.session].id().clone(), self.step(id).started);
             Some(LastWrite { session, time, path })
         };
+        let same_name = |record: &FileRecord<'_>| {
+            let writes = record.last_writes(|path| last_part(path) == last_part(typed));
+            last(writes).map(|write| write.path)
+        };
         let is_exact = |path: &str| path == typed || Path::new(path) == whole;
         if let Ok((project, file)) = Project::with_file(&whole, None, self.store.project().ok()) {
             let mut attribution = Attribution::new(record, project, false);
+            attribution.read_commands(&[&file.path])?;
             let paths = attribution.recorded_paths(&file.path)?;
+            let (record, mut unlisted_writers) = (attribution.record(), Vec::new());
+            for path in &paths {
+                let writers = record.unlisted_writers(path);
+                unlisted_writers.extend(writers.map(|id| (self.step(id).hash, path.clone())));
+            }
             let is_wanted = |path: &str| is_exact(path) || paths.iter().any(|it| it == path);
-            return Ok(last(attribution.record().last_writes(is_wanted)));
+            return Ok(FileWrites {
+                last: last(record.last_writes(is_wanted)),
+                file: FileInRecord { paths, unlisted_writers },
+                same_name: same_name(record),
+            });
         }
         let ending = format!("/{}", typed.trim_start_matches("./"));
         let mut writes = record.last_writes(is_exact);
@@ -52,6 +78,10 @@ impl SearchedSessions<'_> {
             ))
             .hint("give more of the path, or ask in a checkout that has the file"));
         }
-        Ok(last(writes))
+        Ok(FileWrites {
+            last: last(writes),
+            same_name: same_name(&record),
+            ..FileWrites::default()
+        })
     }
 }
