@@ -38,7 +38,7 @@ impl Subject {
     ///
     /// A session that was named has the first say on a file. The current one has it unless a session
     /// outside its tree of forks wrote the file later. For a file on disk here, a path in another
-    /// folder counts only if `blame` would count it, or the question is put to that one session.
+    /// folder counts only if `blame` would count it, or its session was named.
     pub(super) fn find_in_store(
         context: &mut Context<'_>,
         choice: &SessionChoice,
@@ -80,11 +80,13 @@ impl Subject {
         if let Some(session) = session.as_ref().filter(|_| is_here) {
             let of_file = lineage_of_file(session, &mut store.content(), text, &writes.file)?;
             match (&of_file, &own) {
-                (None, Some(other)) if is_only => context.observer.warn(&format_args!(
-                    "{} is not shown to be the file {} that is here",
-                    clean(&other.name),
-                    excerpt(text)
-                )),
+                (None, Some(other)) if choice.named().is_some() => {
+                    context.observer.warn(&format_args!(
+                        "{} is not shown to be the file {} that is here",
+                        clean(&other.name),
+                        excerpt(text)
+                    ))
+                }
                 _ => own = of_file,
             }
         }

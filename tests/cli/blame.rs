@@ -428,14 +428,43 @@ fn a_session_keeps_its_file_when_its_folder_is_erased() {
         let event = json!({ "event": "step_captured", "data": data, "content": content });
         project.sandbox.ok_with("append -s a", &event.to_string()).trim().to_owned()
     };
-    write("before", "one\n");
+    let before = write("before", "one\n");
     project.sandbox.ok("erase --matching velmora --by dpo --reason asked");
     let after = write("after", "two\n");
     project.save("velmora/g", "two\n");
     assert_eq!(column(&project.sandbox.json("blame velmora/g")["lines"], "hash"), after);
     let why = project.sandbox.json("why velmora/g");
     assert_eq!((&why["producer"]["hash"], &why["file"]), (&json!(after), &json!(path)));
-    assert_eq!(column(&why["other_writers"], "name"), "before");
+    assert_eq!(why["other_writers"], json!([before]));
+}
+
+#[test]
+fn the_first_command_after_a_folder_is_erased_is_named_as_a_limit() {
+    let project = Project::new();
+    let folder = format!("{}/velmora", project.folder);
+    let hook = |name: &str, call: &str| {
+        let event = json!({
+            "session_id": "live", "cwd": folder, "hook_event_name": name, "tool_name": "Bash",
+            "tool_use_id": call, "tool_input": { "command": call }, "tool_response": { "stdout": "" },
+        });
+        let record = format!("hook record claude-code --content --project {folder}");
+        project.sandbox.ok_with(&record, &event.to_string());
+        project.sandbox.ok("sessions");
+    };
+    let run = |command: &str, text: &str| {
+        hook("PreToolUse", command);
+        project.save("velmora/g", text);
+        hook("PostToolUse", command);
+    };
+    project.save("velmora/g", "mine\n");
+    hook("SessionStart", "");
+    run("first", "mine\none\n");
+    project.sandbox.ok("erase --matching velmora --by dpo --reason asked");
+    run("second", "mine\none\ntwo\n");
+    run("third", "mine\none\ntwo\nthree\n");
+    let found = project.sandbox.json("blame velmora/g");
+    assert_eq!(column(&found["lines"], "session_id"), "- live - live");
+    assert_eq!(found["limits"][0]["kind"], "erased");
 }
 
 #[test]

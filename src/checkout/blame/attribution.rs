@@ -63,9 +63,6 @@ pub(crate) struct Obstacles {
     pub(crate) unclear: UnclearWrites,
     /// The steps that wrote some file whose path is not known.
     pub(crate) unplaced: BTreeSet<StepId>,
-    /// The steps that may have written a line which has no step, and from whose text or path a
-    /// text was erased.
-    pub(crate) erased: BTreeSet<StepId>,
     /// The folders in which a file of the same name was written, and which may be other projects.
     pub(crate) other_folders: BTreeSet<String>,
     /// Why Git could not say which commit added each line.
@@ -220,12 +217,12 @@ impl<'a> Attribution<'a> {
             if let Origin::Written { writer, text } = origin
                 && self.table.has_erased_text(*text)
             {
-                self.obstacles.erased.insert(writer.step);
+                self.obstacles.unclear.erased.insert(writer.step);
             }
         }
         let writers = self.record.writers_of_erased_name(name).into_iter();
         let in_time = writers.filter(|step| self.record.step(*step).started <= self.until);
-        self.obstacles.erased.extend(in_time);
+        self.obstacles.unclear.erased.extend(in_time);
     }
 
     /// Each session's view of the project's file `name`.

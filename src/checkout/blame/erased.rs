@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::record::{FileRecord, Mention, MentionKind, StepId};
+use crate::error::Result;
+use crate::event::Effects;
 use crate::event::own::ContentCopied;
 use crate::fold::NotedPath;
 use crate::text::paths::{last_part, relative_to};
@@ -71,6 +73,26 @@ impl FileRecord<'_> {
             NotedPath::InContent(item) => Some(item.size),
             NotedPath::InLog(_) => None,
         }
+    }
+
+    /// The command just before `listing`, if that lists the project anew after a path was erased.
+    ///
+    /// A hook then has nothing to compare the files with, so it records no change as the command's.
+    pub(super) fn command_before_new_listing(&mut self, listing: StepId) -> Result<Option<StepId>> {
+        let earlier = &self.sessions[listing.session].fold.steps[..listing.index];
+        let follows_command =
+            earlier.last().is_some_and(|step| Effects::of_tool(&step.name).runs_commands());
+        if !follows_command || !self.step(listing).lists_project {
+            return Ok(None);
+        }
+        for note in earlier.iter().flat_map(|step| &step.files) {
+            if let NotedPath::InContent(item) = &note.path
+                && self.content.is_copy(item)?
+            {
+                return Ok(Some(StepId { index: listing.index - 1, ..listing }));
+            }
+        }
+        Ok(None)
     }
 
     /// The steps that wrote a file whose path within its project may be `name`, with a part erased.

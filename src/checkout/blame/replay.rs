@@ -27,6 +27,8 @@ pub(crate) struct UnclearWrites {
     pub(crate) over_unknown_text: BTreeSet<StepId>,
     /// The steps in whose text a secret was masked.
     pub(crate) masked: BTreeSet<StepId>,
+    /// The steps that may have written lines which an erasure keeps from being matched.
+    pub(crate) erased: BTreeSet<StepId>,
 }
 
 /// Applies the mentions of one path, in order of time.
@@ -130,6 +132,13 @@ impl Replay<'_, '_> {
             (_, FileState::Unrecorded) => file.is_outdated = true,
             (role, FileState::Recorded(item)) => match (role, self.text(Some(item))?) {
                 (FileRole::Listed, None) => file.is_outdated = true,
+                (FileRole::Listed, Some(text)) => {
+                    if file.versions.text().is_some_and(|known| known != text) {
+                        let command = self.record.command_before_new_listing(mention.step)?;
+                        self.unclear.erased.extend(command);
+                    }
+                    file.find(self.table, &text, note.time);
+                }
                 (_, None) => self.give_up(file, writer),
                 (FileRole::Written, Some(text)) => self.apply_program(file, text, writer),
                 (FileRole::ChangedAfter, Some(text)) if self.is_authored(step)? => {

@@ -147,7 +147,7 @@ pub(crate) enum LimitKind {
     EarlierTextMissing,
     /// A secret was masked in a step's text, so a line with it cannot be matched.
     Masked,
-    /// A text was erased from a step's lines or from its file's name, so they cannot be matched.
+    /// A text was erased from a step's lines or from its file's path, so they cannot be matched.
     Erased,
     /// A file of that name was written in a folder that is not shown to hold this project.
     OtherFolder,

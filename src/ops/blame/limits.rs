@@ -58,8 +58,8 @@ pub(super) fn limits_of(
         ),
         of_steps(
             LimitKind::Erased,
-            &obstacles.erased,
-            "may have written lines that cannot be matched, since a text was erased from them or from the file's name",
+            &unclear.erased,
+            "may have written lines that cannot be matched, since a text was erased from them or from the file's path",
         ),
         of_names(
             LimitKind::OtherFolder,
