@@ -444,8 +444,9 @@ fn the_first_command_after_a_folder_is_erased_is_named_as_a_limit() {
     let folder = format!("{}/velmora", project.folder);
     let hook = |name: &str, call: &str| {
         let event = json!({
-            "session_id": "live", "cwd": folder, "hook_event_name": name, "tool_name": "Bash",
-            "tool_use_id": call, "tool_input": { "command": call }, "tool_response": { "stdout": "" },
+            "session_id": "live", "cwd": folder, "hook_event_name": name, "prompt": "Go",
+            "tool_name": "Bash", "tool_use_id": call, "tool_input": { "command": call },
+            "tool_response": { "stdout": "" },
         });
         let record = format!("hook record claude-code --content --project {folder}");
         project.sandbox.ok_with(&record, &event.to_string());
@@ -458,6 +459,7 @@ fn the_first_command_after_a_folder_is_erased_is_named_as_a_limit() {
     };
     project.save("velmora/g", "mine\n");
     hook("SessionStart", "");
+    hook("UserPromptSubmit", "");
     run("first", "mine\none\n");
     project.sandbox.ok("erase --matching velmora --by dpo --reason asked");
     run("second", "mine\none\ntwo\n");
