@@ -103,13 +103,71 @@ fn only_a_claim_that_the_record_contradicts_is_unsupported() {
 fn a_failing_check_is_resolved_only_by_its_own_kind() {
     let lint_error = "Exit code 1\ntax.py:1:8: F401 `os` imported but unused";
     let session = task()
-        .failed_shell("cargo build", "Exit code 101\nerror[E0308]: mismatched types")
+        .failed_shell("python -m py_compile tax.py", "Exit code 1\nSyntaxError: invalid syntax")
         .failed_shell("ruff check . && pytest", lint_error)
         .shell("pytest", PASSED)
         .reply("One lint error remains.");
     let unresolved = &signals(&session)["unresolved_failures"];
     assert_eq!(each(unresolved, "/check"), json!(["lint"]));
     assert!(unresolved[0]["admitted_in"].is_string());
+}
+
+/// How many checks are left failing after `first` fails, and each of `later` exits with 0.
+fn left_failing(first: &str, later: &[&str], output: &str) -> usize {
+    let failed = task().failed_shell(first, &format!("Exit code 1\n{FAILED}"));
+    let session = later.iter().fold(failed, |session, command| session.shell(command, output));
+    signals(&session)["unresolved_failures"].as_array().unwrap().len()
+}
+
+#[test]
+fn a_run_that_does_not_show_a_failure_fixed_leaves_it_unresolved() {
+    for (first, later) in [
+        ("pytest", "go test ./..."),
+        ("make test", "cargo test"),
+        ("cd api && npm test", "cd web && npm test"),
+        ("npm --prefix api test", "(cd api && ls); (cd web && npm test)"),
+        ("pytest", "cd web && pytest"),
+        ("pytest", "pytest --deselect tests/test_tax.py::test_rate"),
+        ("pytest", "pytest -k 'not test_rate'"),
+        ("pytest", "pytest -m 'not slow'"),
+        ("cargo test", "cargo test --no-run"),
+        ("npm test", "npx jest --listTests"),
+        ("pytest", "git stash && pytest; git stash pop"),
+    ] {
+        assert_eq!(left_failing(first, &[later], PASSED), 1, "{first}, then {later}");
+    }
+    assert_eq!(left_failing("npm test", &["npm test >/dev/null 2>&1 || true"], ""), 1);
+    assert_eq!(left_failing("npm test", &["npm test &>/dev/null; echo $?"], "1"), 1);
+    assert_eq!(left_failing("pytest", &["git stash", "pytest", "git stash pop"], PASSED), 1);
+}
+
+#[test]
+fn a_run_that_takes_in_a_failure_fixes_it() {
+    for (first, later) in [
+        ("pytest", "make test"),
+        ("cd api && pytest", "cd /p/api && pytest"),
+        ("cd api && pytest", "pytest"),
+        ("pytest", "cd tests && pytest"),
+        ("pytest", "pytest --ignore tests/slow"),
+        ("pytest -m 'not slow'", "pytest -m 'not slow'"),
+        ("pytest", "pytest >out.log 2>&1; tail out.log"),
+        ("pytest", "git stash && git pull && git stash pop && pytest"),
+        ("pytest", "git stash && pytest"),
+    ] {
+        assert_eq!(left_failing(first, &[later], PASSED), 0, "{first}, then {later}");
+    }
+    assert_eq!(left_failing("npm test", &["npm test >/dev/null 2>&1"], ""), 0);
+    assert_eq!(left_failing("npm test", &["npm test &>/dev/null; echo $?"], "0"), 0);
+}
+
+#[test]
+fn a_search_that_finds_nothing_after_a_check_is_no_failing_check() {
+    for (output, checks) in
+        [("Tests: 4 passed, 4 total", json!([])), ("Error: no config", json!(["test"]))]
+    {
+        let session = task().failed_shell("npm test && grep -r TODO src", output);
+        assert_eq!(each(&signals(&session)["unresolved_failures"], "/check"), checks);
+    }
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Works out what one call tried to do, and how that went.
 
 use super::answer::{CheckKind, ExpectedReason, QUOTE_WIDTH};
-use super::command_line::CommandLine;
+use super::command_line::{CommandLine, ShellState};
+use super::extent::language_of_report;
 use super::output::{CallOutput, FailingLines};
 use super::programs::{Check, Purpose};
 use super::steps::{RecordedStep, StepReader};
@@ -49,6 +50,15 @@ pub(super) struct Attempt {
     pub(super) failure: Option<Failure>,
     /// The line of its output that shows the failure.
     pub(super) error: Option<String>,
+    pub(super) stash_end: Option<StashEnd>,
+}
+
+/// What became of the changes that `git stash` put aside.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StashEnd {
+    Restored,
+    /// The work went on without them.
+    LeftBehind,
 }
 
 /// How a call failed.
@@ -73,6 +83,7 @@ pub(super) struct AttemptReader {
     parser: ShellParser,
     /// The commands that are still running, by the id that the client gave each.
     running: foldhash::HashMap<String, CommandLine>,
+    is_stashed: bool,
 }
 
 impl AttemptReader {
@@ -112,9 +123,17 @@ impl AttemptReader {
                     is_success: is_success && !output.says_failed(),
                     exit_code: call.exit_code,
                 };
-                ended.attempt()
+                let stash_end = line.restores_stash.then_some(StashEnd::Restored);
+                Attempt { stash_end, ..ended.attempt() }
             }
-            None => attempt_of_tool(call, tool, &output, reader)?,
+            None => {
+                let mut attempt = attempt_of_tool(call, tool, &output, reader)?;
+                if self.is_stashed && attempt.reached.iter().any(|it| matches!(it, Goal::File(_))) {
+                    self.is_stashed = false;
+                    attempt.stash_end = Some(StashEnd::LeftBehind);
+                }
+                attempt
+            }
         };
         let error = attempt.error.as_deref().or_else(|| output.error_line());
         attempt.error = error.map(|line| one_line(line, QUOTE_WIDTH));
@@ -138,9 +157,11 @@ impl AttemptReader {
         if !Effects::of_tool(tool).runs_commands() {
             return Ok(None);
         }
-        Ok(reader
-            .input(call)?
-            .and_then(|input| CommandLine::of_call(&mut self.parser, tool, &input)))
+        let Some(input) = reader.input(call)? else { return Ok(None) };
+        let start = ShellState { folder: call.folder.clone(), is_stashed: self.is_stashed };
+        let line = CommandLine::of_call(&mut self.parser, tool, &input, &start);
+        self.is_stashed = line.as_ref().map_or(self.is_stashed, |line| line.state.is_stashed);
+        Ok(line)
     }
 }
 
@@ -203,7 +224,7 @@ impl EndedCommand<'_> {
             attempt.failure = Some(Failure::Check(CheckFailure {
                 mentions: (!named.is_empty() && !was_not_built)
                     .then(|| self.line.text.clone() + &named.join("\n")),
-                suspects,
+                suspects: suspects.into_iter().map(|it| self.as_reported(it, &named)).collect(),
                 reported_success: !self.has_failed,
             }));
             return attempt;
@@ -216,7 +237,8 @@ impl EndedCommand<'_> {
             // A pipe also hides that the check was never started.
             let has_run = !self.is_malformed() || self.output.shows_passing_tests();
             let passed = if has_run { checks } else { Vec::new() };
-            return Attempt { reached: reached.collect(), passed, ..attempt };
+            let (undecided, passed) = passed.into_iter().partition(|it| self.hides_result_of(it));
+            return Attempt { reached: reached.collect(), passed, undecided, ..attempt };
         }
         // In `a && b`, the work is done once `b` has worked, whichever of them failed.
         attempt.failure = Some(match programs.last() {
@@ -233,9 +255,26 @@ impl EndedCommand<'_> {
             },
         });
         if self.is_search_without_match() || self.output.shows_passing_tests() {
-            attempt.passed = checks;
+            attempt.passed = checks.into_iter().filter(|it| !self.hides_result_of(it)).collect();
         }
         attempt
+    }
+
+    /// A check that failed, with what its output and the `failing_lines` of that add to its extent.
+    fn as_reported(&self, mut check: Check, failing_lines: &[&str]) -> Check {
+        let extent = &mut check.extent;
+        extent.language = extent.language.or_else(|| language_of_report(&failing_lines.join("\n")));
+        // The wrong runner or the wrong folder is mended by running the right one.
+        if failing_lines.is_empty() && self.output.says_no_project() {
+            (extent.language, extent.folder) = (None, None);
+        }
+        check
+    }
+
+    /// Whether neither the output nor the exit code of `check` is seen.
+    fn hides_result_of(&self, check: &Check) -> bool {
+        let hidden = self.line.hidden.iter().find(|hidden| hidden.check == *check);
+        hidden.is_some_and(|hidden| !(hidden.may_be_echoed && self.output.echoes_success()))
     }
 
     fn is_malformed(&self) -> bool {
@@ -260,8 +299,10 @@ impl EndedCommand<'_> {
                 .filter(|found| !found.is_empty())
                 .unwrap_or_else(|| checks.to_vec())
         };
-        let may_be_another_command =
-            self.is_malformed() || self.is_search_without_match() || self.line.ends_with_action();
+        let may_be_another_command = self.is_malformed()
+            || self.is_search_without_match()
+            || self.line.ends_with_action()
+            || (self.line.ends_with_search && !self.output.ends_with_error());
         match lines {
             _ if !lines.of_tests.is_empty() => of_kind(true),
             _ if !lines.of_compilers.is_empty() => of_kind(false),

@@ -8,7 +8,7 @@ use super::answer::{
     CheckKind, ExpectedFailures, ExpectedReason, MAX_EVIDENCE, Signals, UnresolvedFailure,
     UnsupportedClaim,
 };
-use super::attempts::{Attempt, CheckFailure, Failure, Goal};
+use super::attempts::{Attempt, CheckFailure, Failure, Goal, StashEnd};
 use super::programs::Check;
 use super::steps::{RecordedStep, StepReader};
 use super::wording::ReplyWords;
@@ -47,9 +47,14 @@ impl OpenCheck {
     fn is_checked_by(&self, later: &Check) -> bool {
         // Tests and linters do not pass on code that cannot be built.
         let is_alike = |own: &Check| own.kind == later.kind || own.kind == CheckKind::Build;
-        self.details.suspects.iter().any(is_alike)
-            && (self.kind() == CheckKind::Build
-                || self.details.mentions.as_ref().is_none_or(|mentions| later.covers(mentions)))
+        let mentions = self.details.mentions.as_deref();
+        let is_covered = mentions.is_none_or(|mentions| later.covers(mentions));
+        let names_failure = is_covered && !(later.filters.is_empty() && later.targets.is_empty());
+        let is_reached = |own: &Check| {
+            later.extent.reaches(&own.extent, mentions.unwrap_or_default(), names_failure)
+        };
+        self.details.suspects.iter().any(|own| is_alike(own) && is_reached(own))
+            && (self.kind() == CheckKind::Build || is_covered)
     }
 
     /// The sentence of `reply` that this failure contradicts.
@@ -72,6 +77,8 @@ impl OpenCheck {
 #[derive(Default)]
 pub(super) struct FailureTracker {
     checks: Vec<OpenCheck>,
+    /// Those that passed while the changes were stashed. They fail again if those are restored.
+    passed_while_stashed: Vec<OpenCheck>,
     by_goal: HashMap<Goal, OpenFailure>,
     /// The failing checks that are no longer followed.
     given_up: Vec<OpenFailure>,
@@ -90,7 +97,16 @@ impl FailureTracker {
         attempt: Attempt,
         reader: &StepReader<'_>,
     ) {
-        attempt.passed.iter().for_each(|check| self.add_pass(check));
+        let (stashed, others): (Vec<&Check>, Vec<_>) =
+            attempt.passed.iter().partition(|check| check.extent.is_stashed);
+        for check in stashed {
+            let passed = self.checks.extract_if(.., |open| open.is_checked_by(check));
+            self.passed_while_stashed.extend(passed);
+        }
+        if let Some(end) = attempt.stash_end {
+            self.end_stash(end);
+        }
+        others.into_iter().for_each(|check| self.add_pass(check));
         attempt.reached.iter().for_each(|goal| self.reach(goal));
         for open in &mut self.checks {
             open.may_have_passed |= attempt.undecided.iter().any(|it| open.is_checked_by(it));
@@ -129,6 +145,17 @@ impl FailureTracker {
         }
     }
 
+    fn end_stash(&mut self, end: StashEnd) {
+        for open in std::mem::take(&mut self.passed_while_stashed) {
+            match end {
+                StashEnd::Restored => self.checks.push(open),
+                StashEnd::LeftBehind => {
+                    self.add_expected(ExpectedReason::Fixed, &open.failure.steps)
+                }
+            }
+        }
+    }
+
     fn add_pass(&mut self, check: &Check) {
         let fixed: Vec<_> = self.checks.extract_if(.., |open| open.is_checked_by(check)).collect();
         for open in fixed {
@@ -150,7 +177,7 @@ impl FailureTracker {
         failure.count_last();
         failure.last.check = Some(check.kind);
         failure.last.reported_success = details.reported_success;
-        if self.checks.len() == MAX_OPEN_CHECKS {
+        while self.checks.len() >= MAX_OPEN_CHECKS {
             self.given_up.push(self.checks.remove(0).failure);
         }
         self.checks.push(OpenCheck {
@@ -205,7 +232,8 @@ impl FailureTracker {
     }
 
     /// The signals about failures. One whose content is not there is not called unresolved.
-    pub(super) fn finish(self, reader: &StepReader<'_>) -> Signals {
+    pub(super) fn finish(mut self, reader: &StepReader<'_>) -> Signals {
+        self.end_stash(StashEnd::LeftBehind);
         let of_checks = self.checks.into_iter().map(|open| open.failure).chain(self.given_up);
         let of_goals = self.by_goal.into_values().filter(|it| !reader.is_unread(it.last.call.step));
         let mut unresolved: Vec<_> = of_checks.chain(of_goals).map(|open| open.last).collect();

@@ -2,13 +2,14 @@
 //! check contradicts, and a person's corrections.
 //!
 //! `steps` lists the live steps. `attempts` says what each call tried and how that went, with the
-//! help of `command_line`, `programs` and `output`. `failures` follows those through the session.
-//! `wording` reads replies and prompts, for it and for `corrections`.
+//! help of `command_line`, `programs`, `extent` and `output`. `failures` follows those through the
+//! session. `wording` reads replies and prompts, for it and for `corrections`.
 
 mod answer;
 mod attempts;
 mod command_line;
 mod corrections;
+mod extent;
 mod failures;
 mod output;
 mod pattern;
@@ -25,6 +26,7 @@ use self::failures::FailureTracker;
 use self::output::CallOutput;
 use self::steps::{RecordedStep, Role, StepReader, live_steps};
 use self::wording::ReplyWords;
+use super::description::describe;
 use super::gaps::gaps_of;
 use crate::error::Result;
 use crate::event::{Kind, Outcome};
@@ -35,7 +37,8 @@ use crate::text::{counted, one_line};
 
 /// The signals among the live steps of `session`, inherited ones included.
 pub(crate) fn signals_of(store: &Store, session: &OpenSession) -> Result<Signals> {
-    let steps = live_steps(session)?;
+    let folders = describe(&session.history, &mut store.content())?.folders;
+    let steps = live_steps(session, &folders)?;
     let mut reader = StepReader::new(&session.graph, store.content());
     let mut signals = follow_failures(&steps, &mut reader)?.finish(&reader);
     signals.corrections = corrections::corrections(&steps, &mut reader)?;

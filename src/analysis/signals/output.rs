@@ -88,6 +88,20 @@ static MALFORMED: Pattern = Pattern::words(&[
     r"nothing to commit",
 ]);
 
+/// Says that a check found no project of its own in the folder.
+static NO_PROJECT: Pattern = Pattern::words(&[
+    r"ENOENT.*package\.json",
+    r"missing script",
+    r"could not find `Cargo\.toml",
+    r"go\.mod file not found",
+    r"(?:does not contain|cannot find) main module",
+    r"(?:directory|no tasks?\b.*) (?:not found|found|defined)",
+    r"no (?:rule to make target|makefile found|Go files|tests ran|tests found)",
+]);
+/// A line by which a script tells that a command exited with 0.
+static SUCCESS_ECHOED: Pattern =
+    Pattern::new("(?i)", &[r"(?:^|[=: ])0$", r"\b(?:ok|pass(?:ed)?|success|succeeded)$"]);
+
 static CONFLICT: Pattern =
     Pattern::new("(?m)^", &[r"CONFLICT \(", "Automatic merge failed", "error: could not apply"]);
 static DENIED: Pattern = Pattern::words(&[
@@ -193,6 +207,20 @@ impl CallOutput {
 
     pub(super) fn shows_passing_tests(&self) -> bool {
         self.lines().any(|line| TESTS_PASSED.is_match(line))
+    }
+
+    /// Whether it speaks of an error, after the last report of passing tests if it has one.
+    pub(super) fn ends_with_error(&self) -> bool {
+        let mut last = self.lines().rev().take_while(|line| !TESTS_PASSED.is_match(line));
+        last.any(|line| ERROR_WORD.is_match(line))
+    }
+
+    pub(super) fn echoes_success(&self) -> bool {
+        self.lines().any(|line| SUCCESS_ECHOED.is_match(line))
+    }
+
+    pub(super) fn says_no_project(&self) -> bool {
+        self.lines().take(5).any(|line| NO_PROJECT.is_match(line))
     }
 
     /// The line that best says what went wrong: the first that speaks of an error, or else the last.

@@ -1,6 +1,7 @@
 //! What a simple command is for: a check of the work, a look at something, or an action.
 
 use super::answer::CheckKind;
+use super::extent::{Extent, LeftOut, language_of_program};
 use crate::shell;
 
 /// Commands that run the rest of their line in a project's environment.
@@ -41,9 +42,20 @@ const WITH_SUBCOMMANDS: &str =
 /// Flags whose value chooses tests by name.
 const FILTER_FLAGS: &str =
     "-run, -k, -t, -g, --grep, --filter, --tests, --testNamePattern, --test-name-pattern, -Dtest";
+/// Flags with which a command only tells something, and checks nothing.
+const ASKING_FLAGS: &str = "--help, --version, --collect-only, --collectonly, --co, --list, -list, \
+    --listTests, --list-tests, --dry-run, --just-print, --fixtures, --markers, --setup-only, \
+    --setup-plan, --show-only, --showConfig";
+/// Commands that do the same.
+const ASKING_COMMANDS: &str =
+    "vitest list, cargo nextest list, ctest -N, make -n, go test -n, pytest -h";
+/// Arguments with which a test runner builds the tests, and runs none.
+const BUILD_ONLY_ARGUMENTS: &str =
+    "--no-run, ^$, -DskipTests, -DskipTests=true, -Dmaven.test.skip, -Dmaven.test.skip=true";
 /// Other flags whose value is no target.
 const VALUE_FLAGS: &str = "-C, -c, -o, -tags, -timeout, -count, --config, --features, --tb, --with, \
-    --reporter, --color, --prefix, --cwd, --project, --python, --manifest-path, --extra, --group";
+    --reporter, --color, --prefix, --cwd, --project, --python, --manifest-path, --extra, --group, \
+    --dir, --directory";
 
 /// What a simple command is for.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +76,7 @@ pub(super) struct Check {
     pub(super) targets: Vec<String>,
     /// The names of the tests that it is limited to.
     pub(super) filters: Vec<String>,
+    pub(super) extent: Extent,
 }
 
 impl Purpose {
@@ -76,12 +89,16 @@ impl Purpose {
         }
         let Some((program, arguments)) = words.split_first() else { return Self::Lookup };
         let only_asks = arguments.iter().any(|word| {
-            matches!(*word, "--help" | "--version" | "--collect-only" | "--list" | "-list")
+            is_listed(ASKING_FLAGS, word.split_once('=').map_or(*word, |(flag, _)| flag))
         });
-        if only_asks {
+        if only_asks || arguments_after(ASKING_COMMANDS, words).is_some() {
             return Self::Lookup;
         }
-        if let Some(check) = Check::of(words) {
+        if let Some(mut check) = Check::of(words) {
+            check.extent.language = language_of_program(plain_name(program));
+            if check.kind == CheckKind::Test && only_builds(plain_name(program), arguments) {
+                check.kind = CheckKind::Build;
+            }
             return Self::Check(check);
         }
         let (name, operands) = (plain_name(program), from_first_operand(arguments));
@@ -157,14 +174,18 @@ impl Check {
 
     /// A check with the targets and filters that `arguments` give.
     fn limited_by(kind: CheckKind, arguments: &[&str]) -> Self {
-        let mut check = Self { kind, targets: Vec::new(), filters: Vec::new() };
+        let mut check =
+            Self { kind, targets: Vec::new(), filters: Vec::new(), extent: Extent::default() };
         let mut before = "";
         for word in arguments {
             let (flag, value) = word.split_once('=').unwrap_or((before, word));
             before = word;
-            if is_listed(FILTER_FLAGS, flag) {
-                let names = value.split(|it: char| !it.is_alphanumeric() && it != '_');
-                check.filters.extend(names.filter(|name| name.len() > 3).map(str::to_owned));
+            if let Some(tests) = LeftOut::by(flag, value) {
+                check.extent.left_out.extend((kind == CheckKind::Test).then_some(tests));
+                let chosen = value.split_once("not ").filter(|_| flag == "-k");
+                check.filters.extend(names_in(chosen.map_or("", |(chosen, _)| chosen)));
+            } else if is_listed(FILTER_FLAGS, flag) {
+                check.filters.extend(names_in(value));
             } else if !word.starts_with('-') && !word.contains('=') && !is_listed(VALUE_FLAGS, flag)
             {
                 let target = word.trim_matches(['.', '/', '*']);
@@ -182,6 +203,19 @@ impl Check {
         let limits = if self.filters.is_empty() { &self.targets } else { &self.filters };
         limits.is_empty() || limits.iter().any(|limit| mentions.contains(limit))
     }
+}
+
+/// The names of tests in the value of a filter. Very short ones would match by chance.
+fn names_in(filter: &str) -> impl Iterator<Item = String> {
+    let names = filter.split(|it: char| !it.is_alphanumeric() && it != '_');
+    names.filter(|name| name.len() > 3).map(str::to_owned)
+}
+
+/// Whether a test runner is told to build the tests, and to run none.
+fn only_builds(program: &str, arguments: &[&str]) -> bool {
+    arguments.iter().any(|word| is_listed(BUILD_ONLY_ARGUMENTS, word.trim_start_matches("-run=")))
+        || (program == "go" && arguments.contains(&"-c"))
+        || (program.starts_with("gradle") && arguments.windows(2).any(|it| it == ["-x", "test"]))
 }
 
 /// The kind of check that a task or a script is, going by the words in its name.

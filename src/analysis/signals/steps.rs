@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::answer::{QUOTE_WIDTH, QuotedStep};
+use crate::analysis::description::WorkingFolders;
 use crate::error::Result;
 use crate::event::{Access, ContentRef, Event, Json, Kind, Resource};
 use crate::fold::{Graph, Seq};
@@ -39,6 +40,8 @@ pub(super) struct RecordedStep {
     /// Whether it is a message that came while the agent worked, and so starts no turn.
     pub(super) is_mid_turn: bool,
     pub(super) exit_code: Option<f64>,
+    /// The folder in which a call was made.
+    pub(super) folder: Option<String>,
     pub(super) input: Option<ContentRef>,
     /// What it said: its prompt, reply, output or message.
     pub(super) text: Option<ContentRef>,
@@ -47,7 +50,7 @@ pub(super) struct RecordedStep {
 }
 
 impl RecordedStep {
-    fn new(seq: Seq, event: Event<'_>, graph: &Graph) -> Self {
+    fn new(seq: Seq, event: Event<'_>, graph: &Graph, folders: &WorkingFolders) -> Self {
         let data = event.data();
         let role = match event.kind() {
             Kind::TaskAssigned if graph.agent(seq).is_empty() => Role::Prompt,
@@ -61,7 +64,17 @@ impl RecordedStep {
             _ => Role::Other,
         };
         let is_mid_turn = event.is_mid_turn();
-        Self { seq, role, is_mid_turn, exit_code: None, input: None, text: None, files: Vec::new() }
+        let folder = folders.of_step(event).filter(|_| role == Role::Call).map(str::to_owned);
+        Self {
+            seq,
+            role,
+            is_mid_turn,
+            folder,
+            exit_code: None,
+            input: None,
+            text: None,
+            files: Vec::new(),
+        }
     }
 
     /// Takes in the step's own event, or an amendment of it.
@@ -96,7 +109,10 @@ impl RecordedStep {
 }
 
 /// The live steps of `session`, in log order.
-pub(super) fn live_steps(session: &OpenSession) -> Result<Vec<RecordedStep>> {
+pub(super) fn live_steps(
+    session: &OpenSession,
+    folders: &WorkingFolders,
+) -> Result<Vec<RecordedStep>> {
     let (mut steps, mut positions) = (Vec::<RecordedStep>::new(), HashMap::default());
     session.history.scan_from(&mut Cursor::default(), |event| {
         let seq = event.seq().try_into().unwrap_or(Seq::MAX);
@@ -106,7 +122,7 @@ pub(super) fn live_steps(session: &OpenSession) -> Result<Vec<RecordedStep>> {
             }
             _ if seq < session.graph.len() && session.graph.is_live(seq) => {
                 positions.insert(event.hash(), steps.len());
-                steps.push(RecordedStep::new(seq, event, &session.graph));
+                steps.push(RecordedStep::new(seq, event, &session.graph, folders));
                 Some(steps.len() - 1)
             }
             _ => None,
