@@ -275,10 +275,10 @@ fn a_write_in_the_project_stays_inside_after_its_name_is_erased() {
         session.call("Write", json!({ "file_path": path, "content": "" }), "")
     };
     let sandbox = Sandbox::new();
-    let session = write(Transcript::new("s", "/home/velmora").prompt("Go"), "/home/velmora/a");
+    let session = write(Transcript::new("s", "/home/otherxq").prompt("Go"), "/home/otherxq/a");
     session.import(&sandbox, "--content");
-    sandbox.ok("erase --matching velmora --by tester --reason test");
-    let session = write(session, "/home/velmora/b").shell("echo > /home/velmora/c", "");
+    sandbox.ok("erase --matching otherxq --by tester --reason test");
+    let session = write(session, "/home/otherxq/b").shell("echo > /home/otherxq/c", "");
     write(session, "/home/another/d").import(&sandbox, "--content");
     assert_eq!(rows(&sandbox.json("audit")["actions"], &["kinds"]), ["[outside_write]"]);
 }

@@ -403,16 +403,16 @@ fn why_and_blame_agree_on_a_here_document() {
 #[test]
 fn an_erased_word_in_a_line_or_a_files_name_is_a_limit() {
     let project = Project::new();
-    let files = [("f", "by Velmora\nplain\n"), ("velmora.txt", "plain\n"), ("g", "plain\n")];
+    let files = [("f", "by Otherxq\nplain\n"), ("otherxq.txt", "plain\n"), ("g", "plain\n")];
     let mut session = project.session("a", 1);
     for (name, text) in files {
         session = session.create(name, text);
         project.save(name, &format!("{text}mine\n"));
     }
     project.import(session);
-    project.sandbox.ok("erase --matching velmora --by dpo --reason asked");
+    project.sandbox.ok("erase --matching otherxq --by dpo --reason asked");
     assert_eq!(project.blame("f"), "- a -");
-    for (name, kinds) in [("f", "erased"), ("velmora.txt", "erased"), ("g", "")] {
+    for (name, kinds) in [("f", "erased"), ("otherxq.txt", "erased"), ("g", "")] {
         let limits = &project.sandbox.json(&format!("blame {name}"))["limits"];
         assert_eq!(column(limits, "kind"), kinds, "{name}");
     }
@@ -421,7 +421,7 @@ fn an_erased_word_in_a_line_or_a_files_name_is_a_limit() {
 #[test]
 fn a_session_keeps_its_file_when_its_folder_is_erased() {
     let project = Project::new();
-    let path = format!("{}/velmora/g", project.folder);
+    let path = format!("{}/otherxq/g", project.folder);
     let write = |name: &str, text: &str| {
         let data = json!({ "name": name, "writes": [{ "path_in": "path", "content": "file" }] });
         let content = json!({ "path": path, "file": text });
@@ -429,11 +429,11 @@ fn a_session_keeps_its_file_when_its_folder_is_erased() {
         project.sandbox.ok_with("append -s a", &event.to_string()).trim().to_owned()
     };
     let before = write("before", "one\n");
-    project.sandbox.ok("erase --matching velmora --by dpo --reason asked");
+    project.sandbox.ok("erase --matching otherxq --by dpo --reason asked");
     let after = write("after", "two\n");
-    project.save("velmora/g", "two\n");
-    assert_eq!(column(&project.sandbox.json("blame velmora/g")["lines"], "hash"), after);
-    let why = project.sandbox.json("why velmora/g");
+    project.save("otherxq/g", "two\n");
+    assert_eq!(column(&project.sandbox.json("blame otherxq/g")["lines"], "hash"), after);
+    let why = project.sandbox.json("why otherxq/g");
     assert_eq!((&why["producer"]["hash"], &why["file"]), (&json!(after), &json!(path)));
     assert_eq!(why["other_writers"], json!([before]));
 }
@@ -441,7 +441,7 @@ fn a_session_keeps_its_file_when_its_folder_is_erased() {
 #[test]
 fn the_first_command_after_a_folder_is_erased_is_named_as_a_limit() {
     let project = Project::new();
-    let folder = format!("{}/velmora", project.folder);
+    let folder = format!("{}/otherxq", project.folder);
     let hook = |name: &str, call: &str| {
         let event = json!({
             "session_id": "live", "cwd": folder, "hook_event_name": name, "prompt": "Go",
@@ -454,17 +454,17 @@ fn the_first_command_after_a_folder_is_erased_is_named_as_a_limit() {
     };
     let run = |command: &str, text: &str| {
         hook("PreToolUse", command);
-        project.save("velmora/g", text);
+        project.save("otherxq/g", text);
         hook("PostToolUse", command);
     };
-    project.save("velmora/g", "mine\n");
+    project.save("otherxq/g", "mine\n");
     hook("SessionStart", "");
     hook("UserPromptSubmit", "");
     run("first", "mine\none\n");
-    project.sandbox.ok("erase --matching velmora --by dpo --reason asked");
+    project.sandbox.ok("erase --matching otherxq --by dpo --reason asked");
     run("second", "mine\none\ntwo\n");
     run("third", "mine\none\ntwo\nthree\n");
-    let found = project.sandbox.json("blame velmora/g");
+    let found = project.sandbox.json("blame otherxq/g");
     assert_eq!(column(&found["lines"], "session_id"), "- live - live");
     assert_eq!(found["limits"][0]["kind"], "erased");
 }

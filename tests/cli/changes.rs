@@ -373,14 +373,14 @@ fn erase(sandbox: &Sandbox, name: &str) {
 
 #[test]
 fn a_transcript_that_grows_after_an_erasure_keeps_its_project() {
-    let transcript = Transcript::new("s", "/home/velmora")
-        .create("/home/velmora/a", "1\n")
+    let transcript = Transcript::new("s", "/home/otherxq")
+        .create("/home/otherxq/a", "1\n")
         .create("/home/another/x", "x\n");
     let sandbox = imported(&transcript);
-    erase(&sandbox, "velmora");
+    erase(&sandbox, "otherxq");
     transcript
-        .edit("/home/velmora/a", "1\n", "1", "2")
-        .create("/home/velmora/b", "new\n")
+        .edit("/home/otherxq/a", "1\n", "1", "2")
+        .create("/home/otherxq/b", "new\n")
         .create("/home/bob/x", "x\n")
         .import(&sandbox, "--content");
     let wanted = [
@@ -390,7 +390,7 @@ fn a_transcript_that_grows_after_an_erasure_keeps_its_project() {
         "b added exact",
     ];
     assert_eq!(summary(&sandbox, ""), wanted);
-    assert_eq!(summary(&sandbox, "--root /home/velmora"), wanted);
+    assert_eq!(summary(&sandbox, "--root /home/otherxq"), wanted);
     assert_applies(&sandbox, &[], &[("a", "2\n"), ("b", "new\n")]);
 }
 
@@ -398,7 +398,7 @@ fn a_transcript_that_grows_after_an_erasure_keeps_its_project() {
 #[test]
 fn hooks_that_go_on_after_an_erasure_keep_their_project() {
     let sandbox = Sandbox::new();
-    let folder = sandbox.path("").canonicalize().unwrap().join("velmora");
+    let folder = sandbox.path("").canonicalize().unwrap().join("otherxq");
     fs::create_dir(&folder).unwrap();
     let write = |name: &str, text: &str| fs::write(folder.join(name), text).unwrap();
     let hook = |event: &str, call: &str| {
@@ -410,12 +410,12 @@ fn hooks_that_go_on_after_an_erasure_keep_their_project() {
         sandbox.ok_with(&line, &input.to_string());
         sandbox.ok("sessions");
     };
-    let before = [("g", "1\n"), ("gone", "x\n"), ("owner", "velmora\n")];
+    let before = [("g", "1\n"), ("gone", "x\n"), ("owner", "otherxq\n")];
     before.iter().for_each(|(name, text)| write(name, text));
     hook("UserPromptSubmit", "");
     write("g", "1\na\n");
     hook("PostToolUse", "one");
-    erase(&sandbox, "velmora");
+    erase(&sandbox, "otherxq");
     write("g", "1\na\nb\n");
     write("made", "new\n");
     fs::remove_file(folder.join("gone")).unwrap();
@@ -431,11 +431,11 @@ fn a_change_is_called_undone_only_if_the_record_shows_that() {
     let sandbox = imported(
         &session()
             .call("Write", write, "ok")
-            .create("annika/n.txt", "x\n")
-            .shell("rm a.txt bertil/n.txt", ""),
+            .create("firstq/n.txt", "x\n")
+            .shell("rm a.txt otherq/n.txt", ""),
     );
-    erase(&sandbox, "annika");
-    erase(&sandbox, "bertil");
+    erase(&sandbox, "firstq");
+    erase(&sandbox, "otherq");
     let wanted = [
         "_ERASED_/n.txt unknown left_out masked_change result_unknown",
         "a.txt unknown left_out may_be_deleted",

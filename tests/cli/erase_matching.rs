@@ -8,17 +8,17 @@ use serde_json::{Value, json};
 use crate::sandbox::Sandbox;
 use crate::transcript::Transcript;
 
-const ERASE: &str = "erase --matching zelphine --by dpo --reason 'request 41'";
-const COMMAND: &str = "tar -cf backup.tar /home/zelphine/reports /home/quillon";
-const COPIED_COMMAND: &str = "tar -cf backup.tar /home/_ERASED_/reports /home/quillon";
+const ERASE: &str = "erase --matching personxq --by dpo --reason 'request 41'";
+const COMMAND: &str = "tar -cf backup.tar /home/personxq/reports /home/thirdxq";
+const COPIED_COMMAND: &str = "tar -cf backup.tar /home/_ERASED_/reports /home/thirdxq";
 
 fn transcript() -> Transcript {
-    let write = |name: &str, content: &str| json!({ "file_path": format!("/home/zelphine/app/{name}"), "content": content });
-    Transcript::new("s", "/home/zelphine/app")
-        .prompt("Tidy up for ZELPHINE")
+    let write = |name: &str, content: &str| json!({ "file_path": format!("/home/personxq/app/{name}"), "content": content });
+    Transcript::new("s", "/home/personxq/app")
+        .prompt("Tidy up for PERSONXQ")
         .shell(COMMAND, "ok")
         .call("Write", write("plain.txt", "nothing personal\n"), "written")
-        .call("Write", write("signed.txt", "by Zelphine\n"), "written")
+        .call("Write", write("signed.txt", "by Personxq\n"), "written")
         .reply("Done.")
 }
 
@@ -58,7 +58,7 @@ fn command_in(sandbox: &Sandbox, store: &str) -> (String, bool) {
 
 fn assert_has_copy(sandbox: &Sandbox, store: &str) {
     assert_eq!(command_in(sandbox, store), (COPIED_COMMAND.to_owned(), true));
-    assert_gone(sandbox, "zelphine", store);
+    assert_gone(sandbox, "personxq", store);
     let verified = sandbox.json(&format!("--store {store} verify"));
     assert_eq!((&verified["ok"], &verified["warnings"]), (&json!(true), &json!([])));
 }
@@ -72,12 +72,12 @@ fn refusal(sandbox: &Sandbox, line: &str) -> String {
 #[test]
 fn the_text_goes_and_each_reader_gives_a_labelled_copy() {
     let sandbox = imported();
-    let planned = sandbox.json("erase --matching zelphine --dry-run");
+    let planned = sandbox.json("erase --matching personxq --dry-run");
     assert_eq!(command_in(&sandbox, ".agentlog"), (COMMAND.to_owned(), false));
-    assert_eq!(files_with("zelphine", &sandbox.path(".agentlog")), ["content/000001.pack"]);
+    assert_eq!(files_with("personxq", &sandbox.path(".agentlog")), ["content/000001.pack"]);
 
-    let output = sandbox.call("-vv erase --matching - --by dpo --reason r --json", b"Zelphine\n");
-    assert!(!String::from_utf8_lossy(&output.stderr).to_lowercase().contains("zelphine"));
+    let output = sandbox.call("-vv erase --matching - --by dpo --reason r --json", b"Personxq\n");
+    assert!(!String::from_utf8_lossy(&output.stderr).to_lowercase().contains("personxq"));
     let erased: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(erased["items"], planned["items"]);
     assert_has_copy(&sandbox, ".agentlog");
@@ -111,8 +111,8 @@ fn a_checkout_is_exact_only_where_the_text_was_in_the_path_alone() {
 #[test]
 fn the_text_is_refused_where_it_would_be_stored_and_a_hold_blocks() {
     let sandbox = imported();
-    for words in ["--by Zelphine --reason r", "--by dpo --reason 'for ZELPHINE'"] {
-        let message = refusal(&sandbox, &format!("erase --matching zelphine {words}"));
+    for words in ["--by Personxq --reason r", "--by dpo --reason 'for PERSONXQ'"] {
+        let message = refusal(&sandbox, &format!("erase --matching personxq {words}"));
         assert!(message.contains("must not hold the text"), "{message}");
     }
     assert!(refusal(&sandbox, &format!("{ERASE} -s s")).contains("cannot be used with"));
@@ -124,24 +124,24 @@ fn the_text_is_refused_where_it_would_be_stored_and_a_hold_blocks() {
 #[test]
 fn it_names_what_remains_and_cleans_its_own_notes() {
     let sandbox = imported();
-    let line = json!({ "event": "tool_called", "data": { "tool_name": "ask_Zelphine" } });
-    let hash = sandbox.ok_with("append -s for-zelphine", &line.to_string());
-    sandbox.ok("archive -s s -o zelphine.tgz");
-    sandbox.ok("restore zelphine.tgz");
-    std::fs::write(sandbox.path(".agentlog/sessions/s/summary.md"), "# For Zelphine").unwrap();
-    std::fs::write(sandbox.path(".agentlog/sessions/s/torn-1.bin"), "Zelphine").unwrap();
+    let line = json!({ "event": "tool_called", "data": { "tool_name": "ask_Personxq" } });
+    let hash = sandbox.ok_with("append -s for-personxq", &line.to_string());
+    sandbox.ok("archive -s s -o personxq.tgz");
+    sandbox.ok("restore personxq.tgz");
+    std::fs::write(sandbox.path(".agentlog/sessions/s/summary.md"), "# For Personxq").unwrap();
+    std::fs::write(sandbox.path(".agentlog/sessions/s/torn-1.bin"), "Personxq").unwrap();
     let erased = sandbox.json(ERASE);
     let matching = &erased["matching"];
-    assert_eq!(matching["remains_in_session_ids"], json!(["for-zelphine"]));
+    assert_eq!(matching["remains_in_session_ids"], json!(["for-personxq"]));
     let event =
-        json!({ "session_id": "for-zelphine", "hash": hash.trim(), "fields": ["data.tool_name"] });
+        json!({ "session_id": "for-personxq", "hash": hash.trim(), "fields": ["data.tool_name"] });
     assert_eq!(matching["remains_in_events"], json!([event]));
     assert!(matching["remains_in_files"][0].as_str().unwrap().ends_with("torn-1.bin"));
-    assert!(erased["out_of_reach"].to_string().contains("zelphine.tgz"));
-    let mut left = files_with("zelphine", &sandbox.path(".agentlog"));
+    assert!(erased["out_of_reach"].to_string().contains("personxq.tgz"));
+    let mut left = files_with("personxq", &sandbox.path(".agentlog"));
     left.retain(|path| path != "current");
     left.sort();
-    assert_eq!(left, ["sessions/for-zelphine/events.jsonl", "sessions/s/torn-1.bin"]);
+    assert_eq!(left, ["sessions/for-personxq/events.jsonl", "sessions/s/torn-1.bin"]);
     let summary = std::fs::read_to_string(sandbox.path(".agentlog/sessions/s/summary.md"));
     assert_eq!(summary.unwrap(), "# For _ERASED_");
 }
@@ -150,10 +150,10 @@ fn it_names_what_remains_and_cleans_its_own_notes() {
 fn a_second_name_and_then_the_whole_item_can_be_erased() {
     let sandbox = imported();
     sandbox.ok(ERASE);
-    sandbox.ok("erase --matching quillon --by dpo --reason r");
-    let expected = COPIED_COMMAND.replace("quillon", "_ERASED_");
+    sandbox.ok("erase --matching thirdxq --by dpo --reason r");
+    let expected = COPIED_COMMAND.replace("thirdxq", "_ERASED_");
     assert_eq!(command_in(&sandbox, ".agentlog"), (expected.clone(), true));
-    assert_gone(&sandbox, "quillon", ".agentlog");
+    assert_gone(&sandbox, "thirdxq", ".agentlog");
     sandbox.ok("archive -s s -o a.tgz");
     sandbox.ok("--store other restore a.tgz");
     assert_eq!(command_in(&sandbox, "other"), (expected, true));
@@ -189,14 +189,14 @@ fn an_archived_session_gets_its_copies() {
 #[test]
 fn a_remote_and_other_stores_follow() {
     let sandbox = imported();
-    sandbox.ok("push zelphine-remote --all");
-    sandbox.ok("--store had pull zelphine-remote");
+    sandbox.ok("push personxq-remote --all");
+    sandbox.ok("--store had pull personxq-remote");
     sandbox.ok("--store had fork Bash -s s --force --name local");
     sandbox.ok(ERASE);
-    sandbox.ok("push zelphine-remote --all");
-    assert_gone(&sandbox, "zelphine", "zelphine-remote");
+    sandbox.ok("push personxq-remote --all");
+    assert_gone(&sandbox, "personxq", "personxq-remote");
     for store in ["had", "fresh"] {
-        sandbox.ok(&format!("--store {store} pull zelphine-remote"));
+        sandbox.ok(&format!("--store {store} pull personxq-remote"));
         assert_has_copy(&sandbox, store);
     }
     // A session that the remote lacks records the copies itself, so its archive has them.
@@ -212,7 +212,7 @@ fn the_digests_of_a_scanned_run_go_with_the_text() {
         let data = json!({ "name": name, "run_id": run });
         format!("{}\n", json!({ "event": "noted", "data": data, "content": content }))
     };
-    let lines = step("one", "load", json!({ "result": "Zelphine", "record": "first" }))
+    let lines = step("one", "load", json!({ "result": "Personxq", "record": "first" }))
         + &step("one", "count", json!({ "result": "8", "record": "second" }))
         + &step("two", "other", json!({ "result": "9", "record": "third" }));
     sandbox.ok_with("append -s s", &lines);

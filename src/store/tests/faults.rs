@@ -252,14 +252,14 @@ fn a_writer_and_a_reader_that_were_open_before_an_erasure_see_it() {
 
 #[test]
 fn an_erasure_of_text_that_is_cut_short_is_finished_without_it_and_loses_no_copy() {
-    let text = ErasedText::new("zelphine").unwrap();
+    let text = ErasedText::new("personxq").unwrap();
     let erase_name = |store: &Store| {
         let search = TextSearch::of(store, &text)?;
         erase_text(store, &ErasurePlan::of_text(store, &search)?, &text, &search, "dpo", "asked")
     };
     each_fault(|disk, crash| {
         let scratch = Scratch::new();
-        scratch.append("s", &with_content("Zelphine")[9..10]);
+        scratch.append("s", &with_content("Personxq")[9..10]);
         let mut items = Vec::new();
         let history = scratch.store.history(&id("s")).unwrap();
         let gather = |event: crate::event::Event<'_>| {
@@ -274,7 +274,7 @@ fn an_erasure_of_text_that_is_cut_short_is_finished_without_it_and_loses_no_copy
         scratch.append("s", &steps(1));
         let is_copy = store.content().is_copy(&items[0]).unwrap();
         assert!(is_copy || !(has_ended || was_under_way));
-        let expected = if is_copy { "output of _ERASED_" } else { "output of Zelphine" };
+        let expected = if is_copy { "output of _ERASED_" } else { "output of Personxq" };
         assert_eq!(store.content().text(&items[0]).unwrap().as_deref(), Some(expected));
         let mut stored = Vec::new();
         store.content().each_present(|_, bytes| stored.push(bytes.to_vec())).unwrap();
@@ -289,8 +289,8 @@ fn an_erasure_of_text_that_is_cut_short_is_finished_without_it_and_loses_no_copy
 #[test]
 fn an_erasure_of_text_waits_for_a_session_that_cannot_record_its_copy() {
     let scratch = Scratch::new();
-    scratch.append("s", &with_content("Zelphine")[9..10]);
-    let (store, text) = (&scratch.store, ErasedText::new("zelphine").unwrap());
+    scratch.append("s", &with_content("Personxq")[9..10]);
+    let (store, text) = (&scratch.store, ErasedText::new("personxq").unwrap());
     let search = TextSearch::of(store, &text).unwrap();
     let plan = ErasurePlan::of_text(store, &search).unwrap();
     std::fs::write(scratch.path("sessions/s/head"), "garbled").unwrap();

@@ -221,7 +221,7 @@ mod tests {
     #[test]
     fn every_spelling_gives_way_to_the_marker() {
         for (text, item, expected) in [
-            ("zelphine", "/home/Zelphine/a ZELPHINE", "/home/#/a #"),
+            ("personxq", "/home/Personxq/a PERSONXQ", "/home/#/a #"),
             ("Zoë", "ZOË zoe\u{308} zoe", "# # zoe"),
             ("zoe\u{308}", r#"["Zo\u00EB","\u005ao\u00cb","zoe\u0308"]"#, r##"["#","#","#"]"##),
             ("zoë", r#"{"a":"{\"b\":\"zo\\u00eb\"}"}"#, r##"{"a":"{\"b\":\"#\"}"}"##),
@@ -237,7 +237,7 @@ mod tests {
             ("555123", r#"{"n":-15551234.5,"s":"555123"}"#, r##"{"n":"#","s":"#"}"##),
             ("555123", "555123", "#"),
             ("ann", "{\"a\":\"annann\"}\n{\"b\":\"ann\"}", "{\"a\":\"##\"}\n{\"b\":\"#\"}"),
-            ("zelphine", r#"["x\naGVsbG8gemVscGhpbmUh y"]"#, r#"["x\n# y"]"#),
+            ("personxq", r#"["x\naGVsbG8gcGVyc29ueHEh y"]"#, r#"["x\n# y"]"#),
         ] {
             let expected = expected.replace('#', ContentCopied::MARKER);
             assert_eq!(examined(text, item.as_bytes()), copy(expected), "{item}");
