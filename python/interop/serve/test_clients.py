@@ -70,7 +70,15 @@ def test_every_route_answers_as_the_description_says(demo):
         "trustRun": {"run": "segment.py", "except": ["define_segments"]},
         "fork": {"boundary": "load_accounts"},
         "receiveTraces": {"resourceSpans": []},
+        "eraseMatching": {"matching": "A004", "dry_run": True},
     }
+    queries = {
+        "getStatus": "?steps=true",
+        "search": "?text=headcount",
+        "blame": "?file=notes.txt",
+        "why": "?subject=out/segments.json",
+    }
+    demo.write("notes.txt", "typed by a person")
     with Serving(demo) as api:
         description = api.ok("/v1/openapi.json")
         openapi_spec_validator.validate(description)
@@ -85,9 +93,9 @@ def test_every_route_answers_as_the_description_says(demo):
             path = route.format(session="market", reference="size_accounts", name="code")
             for operation in (operations[it] for it in ("get", "post") if it in operations):
                 body = bodies.get(operation["operationId"])
-                response = api.open(path + "?steps=true" * route.endswith("status"), body)
+                response = api.open(path + queries.get(operation["operationId"], ""), body)
                 content = operation["responses"][str(response.status)]["content"]
-                assert response.headers["Content-Type"] in content
+                assert response.headers["Content-Type"].split(";")[0] in content
                 if response.headers["Content-Type"] == "application/json":
                     check(json.load(response), content)
                 if body:
@@ -136,6 +144,15 @@ def test_every_tool_from_the_official_mcp_client(demo):
             "headcount",
         )
         assert "result" in (await call("inspect", step="size_accounts"))["content"]
+        assert (await call("sessions"))["sessions"][0]["session_id"] == "market"
+        assert (await call("search", text="def headcount"))["hits"]
+        assert (await call("audit"))["passed"] is None
+        blamed = await call("blame", file=str(demo.folder / "notes.txt"), lines="1")
+        assert blamed["lines"][0]["hash"] is None
+        assert (await call("why", subject="out/segments.json"))["file"] == "out/segments.json"
+        assert (await call("cost"))["total"]["usd"] == 0
+        assert (await call("changes"))["session_id"] == "market"
+        assert (await call("diagnose"))["review_first"]["name"] == "size_accounts"
         rows = await call(
             "inspect",
             step="load_accounts",
@@ -167,6 +184,7 @@ def test_every_tool_from_the_official_mcp_client(demo):
             result = await client.call_tool(tool, arguments)
             assert result.is_error and words in result.content[0].text
 
+    demo.write("notes.txt", "typed by a person")
     with_client(demo, ["-s", "market", "--agent", "scout"], use)
 
 
