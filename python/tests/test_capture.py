@@ -386,3 +386,33 @@ def test_a_missing_file_is_no_trouble_when_python_is_started_through_a_shim(proj
         """,
     )
     assert project.agentlog("run", "--python", "./shim", "main.py").stdout == "default\n"
+
+
+def test_a_run_ends_when_a_shim_preloads_a_library_that_looks_at_files(project):
+    """Behind that library, the scanner's own look at a file is logged as native code's."""
+    project.write(
+        "wrap.c",
+        """
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #define WRAP(name) int name(const char *path, void *found) { \\
+            int (*next)(const char *, void *) = dlsym(RTLD_NEXT, #name); \\
+            return next(path, found) ? -1 : 0; }
+        WRAP(stat) WRAP(stat64)
+        """,
+    )
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "wrap.c", "-o", "wrap.so"], cwd=project.folder, check=True
+    )
+    project.write("shim", f'#!/bin/bash\nLD_PRELOAD=./wrap.so:$LD_PRELOAD exec {PYTHON} "$@"\n')
+    (project.folder / "shim").chmod(0o755)
+    project.write(
+        "main.py",
+        """
+        import os
+        def has_settings():
+            return os.path.exists("absent.txt")
+        print(has_settings())
+        """,
+    )
+    assert project.agentlog("run", "--python", "./shim", "main.py").stdout == "False\n"

@@ -16,6 +16,8 @@ NATIVE_IO = re.compile(
     r"(read|scan|write|sink|to)_(parquet|feather|orc|hdf|ipc)|pyarrow|polars|duckdb"
 )
 
+CHUNK_BYTES = 1 << 16
+
 log = -1
 _offset = 0
 
@@ -36,7 +38,7 @@ def start(descriptor: int) -> None:
 def drain() -> None:
     """Call before the running steps change, and before anything else is noted of a file."""
     global _offset
-    while log >= 0 and (chunk := os.pread(log, 1 << 16, _offset)):
+    while log >= 0 and (chunk := os.pread(log, CHUNK_BYTES, _offset)):
         *records, rest = chunk.split(b"\0")
         if not records:
             break
@@ -52,6 +54,10 @@ def drain() -> None:
             else:
                 for step in suspects:
                     _note(step.chain(), action, given, int(size), int(changed), len(suspects) == 1)
+        # That was the end of the log. Behind another preloaded library, noting a record can log a
+        # new one, so reading until nothing is left would never end.
+        if len(chunk) < CHUNK_BYTES:
+            break
     native_variables.update_running_steps()
 
 
