@@ -1,6 +1,7 @@
 //! Questions about what a session did: lineage, differences, metrics and diagnosis.
 
 pub(crate) mod actions;
+mod call_outcome;
 mod closing;
 mod conversation;
 pub(crate) mod cost;
@@ -27,6 +28,7 @@ mod summary;
 mod tables;
 mod unified_diff;
 
+pub(crate) use self::call_outcome::CallOutcome;
 pub(crate) use self::closing::close_session;
 pub(crate) use self::conversation::{Conversation, Ending, Said, SaidKind};
 pub(crate) use self::description::{SessionDescription, command_as_typed, describe};

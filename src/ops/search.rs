@@ -4,16 +4,17 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::context::Context;
 use super::selection::{Selection, SessionFilter, select};
 use super::warnings;
+pub(crate) use crate::analysis::CallOutcome;
 pub(crate) use crate::analysis::search::{Excerpt, NotSearched, Part, PatternOptions};
 use crate::analysis::search::{Finder, Match, Pattern};
 use crate::analysis::{ScopedSession, event_title};
 use crate::error::{Error, Result};
-use crate::event::{EventHash, Kind, Outcome, SessionId, Timestamp};
+use crate::event::{EventHash, SessionId, Timestamp};
 use crate::fold::{Graph, Seq, State};
 use crate::session::{HOW_TO_KEEP, OpenSession};
 use crate::store::Store;
@@ -33,36 +34,6 @@ pub(crate) struct SearchRequest {
     pub(crate) sessions: SessionFilter,
     /// The most hits to give.
     pub(crate) limit: Option<usize>,
-}
-
-/// How a step ended.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum CallOutcome {
-    Succeeded,
-    Failed,
-    /// Permission for it was refused, so it did not run.
-    Refused,
-    /// It is a call, and the record does not say whether it worked.
-    NotRecorded,
-}
-
-impl CallOutcome {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::Succeeded, Self::Failed, Self::Refused, Self::NotRecorded];
-
-    pub(crate) fn name(self) -> &'static str {
-        ["succeeded", "failed", "refused", "not_recorded"][self as usize]
-    }
-
-    fn of(graph: &Graph, step: Seq) -> Option<Self> {
-        match graph.outcome(step) {
-            _ if graph.is_refused(step) => Some(Self::Refused),
-            Some(Outcome::Succeeded) => Some(Self::Succeeded),
-            Some(Outcome::Failed) => Some(Self::Failed),
-            _ => (graph.kind(step) == Kind::ToolCalled).then_some(Self::NotRecorded),
-        }
-    }
 }
 
 /// What a search found.

@@ -60,7 +60,7 @@ fn the_kinds_and_approvals_are_the_same_with_or_without_content() {
             rows(&answer["actions"], &["kinds", "approval", "outcome"]),
             [
                 "[outside_write,network] not_recorded succeeded",
-                "[delete] refused not_done",
+                "[delete] refused refused",
                 "[network] person not_recorded",
                 "[push,force_push,network] mode failed",
                 "[unknown] mode succeeded",

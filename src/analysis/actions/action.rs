@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::approval::Approval;
 use super::findings::Target;
+use crate::analysis::CallOutcome;
 use crate::event::{ActionKind, EventHash, SessionId, Timestamp};
 
 /// A step that did something to the world, tried to, or may have.
@@ -21,7 +22,7 @@ pub(crate) struct Action {
     pub(crate) approval: Approval,
     /// What in the record shows that approval.
     pub(crate) approval_basis: String,
-    pub(crate) outcome: ActionOutcome,
+    pub(crate) outcome: CallOutcome,
     /// The tool, or the name of the step.
     pub(crate) tool: String,
     /// The shell command, if it ran one and the content is there.
@@ -29,18 +30,6 @@ pub(crate) struct Action {
     /// What it acted on, as far as the content shows.
     pub(crate) targets: Vec<Target>,
     pub(crate) classed_from: ClassedFrom,
-}
-
-/// How the step ended as a whole. That says little of any one command in it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum ActionOutcome {
-    Succeeded,
-    /// It may have been done in part.
-    Failed,
-    /// Permission for it was refused.
-    NotDone,
-    NotRecorded,
 }
 
 /// What the kinds of an action were found in.

@@ -23,7 +23,7 @@ mod tools;
 mod variables;
 mod words;
 
-pub(crate) use self::action::{Action, ActionOutcome, ClassedFrom};
+pub(crate) use self::action::{Action, ClassedFrom};
 pub(crate) use self::approval::Approval;
 pub(crate) use self::findings::{Surroundings, Target, TargetType};
 pub(crate) use self::places::ProjectFolder;

@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::action::{Action, ActionOutcome, ClassedFrom};
+use super::action::{Action, ClassedFrom};
 use super::approval::Approval;
 use super::findings::Target;
+use crate::analysis::CallOutcome;
 use crate::event::{ActionKind, EventHash, SessionId};
 use crate::store::audit_rules::AuditRules;
 
@@ -32,7 +33,7 @@ pub(crate) struct RuleChecks {
 
 /// Adds to `checks` what `rules` make of `action`. One that was refused breaks none.
 pub(crate) fn check_rules(action: &Action, rules: &AuditRules, checks: &mut RuleChecks) {
-    if action.outcome == ActionOutcome::NotDone {
+    if action.outcome == CallOutcome::Refused {
         return;
     }
     let finding = |rule, kind, message| Violation {

@@ -6,16 +6,17 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::action::{Action, ActionOutcome, ClassedFrom};
+use super::action::{Action, ClassedFrom};
 use super::findings::{Findings, Surroundings, Target};
 use super::places::ProjectFolder;
 use super::programs::add_request;
 use super::steps::{FilePath, FileUse, RecordedStep};
 use super::tools::{Classifier, folder_in_context, typed_command};
+use crate::analysis::CallOutcome;
 use crate::analysis::scope::{Period, ScopedSession};
 use crate::error::Result;
 use crate::event::own::{ActionsClassed, CallStarted, Gap, GapFilled, OwnData, SourceRecord};
-use crate::event::{ActionKind, ContentRef, Event, EventHash, Json, Kind, Outcome, SessionId};
+use crate::event::{ActionKind, ContentRef, Event, EventHash, Json, Kind, SessionId};
 use crate::session::ErasedFolder;
 use crate::shell::is_among;
 use crate::store::Content;
@@ -281,12 +282,7 @@ fn action_of(
         kinds: found.kinds.into_iter().collect(),
         approval,
         approval_basis,
-        outcome: match step.outcome {
-            _ if step.evidence.is_refused => ActionOutcome::NotDone,
-            Some(Outcome::Succeeded) => ActionOutcome::Succeeded,
-            Some(Outcome::Failed) => ActionOutcome::Failed,
-            Some(Outcome::Other) | None => ActionOutcome::NotRecorded,
-        },
+        outcome: CallOutcome::new(step.outcome, step.evidence.is_refused),
         tool: if step.evidence.is_typed { "typed command".to_owned() } else { step.name },
         command: found.command,
         targets: found.targets,

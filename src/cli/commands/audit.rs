@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 
-use crate::analysis::actions::{
-    Action, ActionOutcome, Approval, ClassedFrom, Target, TargetType, Violation,
-};
+use crate::analysis::CallOutcome;
+use crate::analysis::actions::{Action, Approval, ClassedFrom, Target, TargetType, Violation};
 use crate::cli::args::{JsonArg, ScopeArgs, one_of};
 use crate::cli::context::Context;
 use crate::cli::output::{BAD, BOLD, DIM, DOUBT, GOOD, HASH, Output};
@@ -190,7 +189,7 @@ fn print_action(out: &mut Output, action: &Action) -> Result<()> {
         Approval::Refused => (BAD, "refused, not done"),
         Approval::NotRecorded => (DIM, "approval not recorded"),
     };
-    let outcome = if action.outcome == ActionOutcome::Failed { "; failed" } else { "" };
+    let outcome = if action.outcome == CallOutcome::Failed { "; failed" } else { "" };
     let time = match action.untimed {
         true => "no time recorded".to_owned(),
         false => format!("{} {:.5}", action.timestamp.date(), action.timestamp.time_of_day()),

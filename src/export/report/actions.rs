@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::lines::CappedLines;
 use super::wording::time_label;
-use crate::analysis::actions::{Action, ActionOutcome, Approval};
+use crate::analysis::CallOutcome;
+use crate::analysis::actions::{Action, Approval};
 use crate::event::ActionKind;
 use crate::text::{as_text_up_to, counted, number, one_line};
 
@@ -59,7 +60,7 @@ impl ActionCounts {
             if is_classed(action) {
                 *self.by_approval.entry(action.approval).or_default() += 1;
             }
-            for kind in action.kinds.iter().filter(|_| action.outcome != ActionOutcome::NotDone) {
+            for kind in action.kinds.iter().filter(|_| action.outcome != CallOutcome::Refused) {
                 match kind {
                     ActionKind::Unknown => self.unknown += 1,
                     kind => *self.by_kind.entry(*kind).or_default() += 1,
@@ -146,10 +147,10 @@ fn action_row(action: &Action, with_content: bool) -> String {
         false => action.tool.clone(),
     };
     let result = match action.outcome {
-        ActionOutcome::Succeeded => "worked",
-        ActionOutcome::Failed => "failed, and may be done in part",
-        ActionOutcome::NotDone => "not done",
-        ActionOutcome::NotRecorded => "not recorded",
+        CallOutcome::Succeeded => "worked",
+        CallOutcome::Failed => "failed, and may be done in part",
+        CallOutcome::Refused => "not done",
+        CallOutcome::NotRecorded => "not recorded",
     };
     format!(
         "| {} | {} | {} | {} | {result} | `{}` |",
