@@ -10,7 +10,7 @@ use super::blame::{BlameRequest, BlamedLine, CitedStep, Limit, blame, blame_comm
 use super::context::Context;
 use super::export::ExportDestination;
 use super::selection::SessionFilter;
-use crate::checkout::blame::Project;
+use crate::checkout::blame::{Project, without_links};
 use crate::error::{Error, Result, excerpt};
 use crate::event::Timestamp;
 use crate::export::{AgentTrace, TracedFile, TracedStep, write_file_atomically};
@@ -29,7 +29,9 @@ pub(crate) fn export_agent_trace(
     request: &AgentTraceRequest,
     destination: ExportDestination<'_>,
 ) -> Result<()> {
-    let (store, subject) = (context.store_for_copying()?, Path::new(&request.subject));
+    let subject = Path::new(&request.subject);
+    context.require_readable(&without_links(subject)?)?;
+    let store = context.store_for_copying()?;
     let write = |trace: AgentTrace<'_>| match destination {
         ExportDestination::Writer(out) => trace.write(out),
         ExportDestination::File(path) => write_file_atomically(store, path, |out| trace.write(out)),

@@ -124,6 +124,10 @@ fn the_servers_answer_as_the_commands_do() {
         http.text("/v1/report?session=total&content=true"),
         sandbox.ok("export report -s total --content")
     );
+    assert_eq!(
+        http.text("/v1/agent-trace?subject=total.py"),
+        sandbox.ok("export agent-trace total.py")
+    );
     assert_eq!(http.text("/v1/report?project=other"), sandbox.ok("export report --project other"));
     assert!(
         mcp.call("search", &json!({ "text": "x", "projcet": "y" }))
@@ -173,6 +177,11 @@ fn a_server_reads_no_file_outside_its_project() {
             mcp.call(tool, &arguments).unwrap_err().starts_with("a server reads only"),
             "{tool}"
         );
+    }
+    let http = Http::start(&sandbox);
+    for file in [file, elsewhere.path("absent.txt")] {
+        let refusal = http.try_get(&format!("/v1/agent-trace?subject={}", file.display()));
+        assert!(refusal.unwrap_err().starts_with("a server reads only"));
     }
 }
 

@@ -54,7 +54,12 @@ impl Http {
     }
 
     pub fn get(&self, path: &str) -> Value {
-        self.send(self.client.get(format!("{}{path}", self.url))).unwrap()
+        self.try_get(path).unwrap()
+    }
+
+    /// The answer, or the message of a refusal.
+    pub fn try_get(&self, path: &str) -> Result<Value, String> {
+        self.send(self.client.get(format!("{}{path}", self.url)))
     }
 
     /// An answer that is no JSON.

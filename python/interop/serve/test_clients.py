@@ -76,6 +76,7 @@ def test_every_route_answers_as_the_description_says(demo):
         "getStatus": "?steps=true",
         "search": "?text=headcount",
         "blame": "?file=notes.txt",
+        "getAgentTrace": "?subject=notes.txt",
         "why": "?subject=out/segments.json",
     }
     demo.write("notes.txt", "typed by a person")

@@ -13,6 +13,7 @@ use super::failure::{Failure, HttpResult, json_response};
 use super::params::{Query, SessionPath};
 use super::route::{NoQuery, Route};
 use crate::error::{Error, Result};
+use crate::ops::agent_trace::{AgentTraceRequest, export_agent_trace};
 use crate::ops::changes::{ChangesAnswer, ChangesRequest};
 use crate::ops::diagnose::{DiagnoseAnswer, DiagnoseRequest};
 use crate::ops::erase::{EraseMatchingRequest, EraseMode, Erased, erase_matching};
@@ -40,6 +41,14 @@ pub(super) fn routes() -> Vec<Route> {
         Route::question::<WhyQuestion>("/v1/why")
             .named("why", "What `agentlog why --json` prints for a file, a line, a commit or a step")
             .errors(ERRORS),
+        Route::get("/v1/agent-trace", agent_trace)
+            .named("getAgentTrace", "The steps that wrote a file or a commit, as Agent Trace")
+            .query::<AgentTraceQuery>()
+            .errors(ERRORS)
+            .details(json!({ "responses": { "200": {
+                "description": "One trace record.",
+                "content": { "application/json": { "schema": { "type": "object" } } },
+            } } })),
         Route::question::<CostQuestion>("/v1/cost")
             .named("getCost", "What the model calls cost, by session, model, day or project")
             .errors(ERRORS),
@@ -90,6 +99,27 @@ fn diagnosis(
 ) -> HttpResult<WithWarnings<DiagnoseAnswer>> {
     let request = DiagnoseRequest { session: path.choice(), fail_on: Vec::new() };
     Ok(call(store, |context| ops::diagnose::diagnose(context, &request))?)
+}
+
+/// Which lines to trace.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct AgentTraceQuery {
+    /// A file in the server's folder or the store's project, or a commit.
+    subject: String,
+    #[serde(flatten)]
+    filter: SessionFilter,
+}
+
+async fn agent_trace(State(app): AppState, Query(query): Query<AgentTraceQuery>) -> HttpResult {
+    let request = AgentTraceRequest { subject: query.subject, filter: query.filter };
+    app.with_store(move |store| {
+        let mut record = Vec::new();
+        let out = ExportDestination::Writer(&mut record);
+        call_quietly(store, |context| export_agent_trace(context, &request, out))?;
+        Ok(([("content-type", "application/json")], record).into_response())
+    })
+    .await
 }
 
 /// What to report on.
