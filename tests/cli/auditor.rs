@@ -186,6 +186,15 @@ fn a_server_reads_no_file_outside_its_project() {
 }
 
 #[test]
+fn an_empty_file_name_is_the_mistake_of_the_caller() {
+    let sandbox = store();
+    let http = Http::start(&sandbox);
+    for path in ["/v1/blame?file=", "/v1/agent-trace?subject="] {
+        assert_eq!(http.try_get(path).unwrap_err(), "the file's name is empty");
+    }
+}
+
+#[test]
 fn a_server_erases_only_if_it_was_started_to() {
     let sandbox = store();
     let erasure = json!({ "matching": "Hello", "by": "dpo", "reason": "request" });

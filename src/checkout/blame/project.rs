@@ -129,6 +129,9 @@ fn as_text(bytes: Vec<u8>) -> Option<String> {
 
 /// The whole path of `file`, with the links followed in as much of it as exists.
 pub(crate) fn without_links(file: &Path) -> Result<PathBuf> {
+    if file.as_os_str().is_empty() {
+        return Err(Error::usage("the file's name is empty").hint("give its path"));
+    }
     let whole = std::path::absolute(file).map_err(|cause| Error::io("find", file, cause))?;
     let resolved = whole.ancestors().find_map(|start| {
         let rest = whole.strip_prefix(start).ok()?;
