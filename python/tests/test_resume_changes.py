@@ -2,7 +2,7 @@
 
 import pytest
 
-from twice import REUSED, Case, check
+from twice import REUSED, Case, check, compare
 
 CASES = {
     "self": Case(REUSED, """
@@ -111,10 +111,10 @@ CASES = {
             frame.index.name = "row"
             del frame["b"]
         frame = pd.DataFrame({"a": [1, 2, 3], "b": ["x", "y", None]})
-        alias, column = frame, frame["a"]
+        alias = frame
         stage(frame)
-        print(alias, column, alias.dtypes)"""),
-    "a frame whose memory an array views": Case("an array shares memory", """
+        print(alias, alias.dtypes)"""),
+    "a frame whose memory an array views": Case("an array or a table shares memory", """
         import pandas as pd
         def stage(frame): frame.loc[0, "a"] = 7.0
         frame = pd.DataFrame({"a": [1.0, 2.0]})
@@ -135,6 +135,35 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_a_change_in_place_is_made_again_or_the_call_runs(name, tmp_path):
     check(CASES[name], tmp_path)
+
+
+# Before pandas 3, a change to `table` shows in each `other` of these.
+RELATED_TABLES = [
+    'table = frame; other = frame["a"]',
+    "table = frame; other = frame[:2]",
+    "table = frame; other = frame.copy(deep=False)",
+    "table = frame; other = pd.DataFrame(frame)",
+    "table = frame; other = frame.values",
+    "table = frame; other = frame.iloc[:, 0].array",
+    "table = frame.iloc[:, 0]; other = frame",
+    "table = frame.a.copy(); other = pd.Series(table)",
+    'table = frame.astype("Float64"); other = table.iloc[:, 0]',
+    'table = frame.astype("category"); other = table[:2]',
+    "table = pd.Series(pd.interval_range(0, 3)); other = table[:2]",
+]
+
+
+@pytest.mark.parametrize("related", RELATED_TABLES)
+def test_a_change_in_place_reaches_the_tables_that_it_would_in_a_plain_run(related, tmp_path):
+    script = f"""
+        import pandas as pd
+        def load(): return pd.DataFrame({{"a": [1.0, 2.0, 3.0], "b": [4.0, 5.0, 6.0]}})
+        def stage(table): table.iloc[0] = table.iloc[1]
+        frame = load()
+        {related}
+        stage(table)
+        print(table, other)"""
+    compare(Case(REUSED, script), tmp_path)
 
 
 def test_a_continue_does_not_serve_a_reused_call_without_its_changes(project):

@@ -56,7 +56,10 @@ print(spread.rvs(3, random_state=1))
 
 def test_models_are_reused_and_from_another_store_only_those_that_can_be_checked(project, tmp_path):
     found = resumed(project, MODELS)
-    assert len(found) == 13 and ran_again(found) == {}
+    # Where the losses of gradient boosting do not name their package, they cannot be vouched for.
+    module = project.python("-c", "from sklearn._loss import _loss; print(_loss.CyLossFunction)")
+    never_reused = set() if "sklearn" in module.stdout else {"boosted", "binned"}
+    assert len(found) == 13 and ran_again(found).keys() == never_reused
 
     other = Project(tmp_path / "copied")
     shutil.copytree(project.folder / ".agentlog", other.folder / ".agentlog")
@@ -72,7 +75,7 @@ def test_models_are_reused_and_from_another_store_only_those_that_can_be_checked
         "piped",
         "words",
     }
-    assert all("came from another store" in why for why in refused.values())
+    assert all("came from another store" in refused[it] for it in refused.keys() - never_reused)
 
 
 # Changes stored models as a hostile store could, and prints what the reader says to each.

@@ -142,7 +142,7 @@ def made_again(
     changed = {id(it) for label, _ in plan["inputs"] for it in objects_of(label)}
     pairs = [(old, copy) for old, copy in reader.replaced if id(old) in changed]
     if any(overwrite.is_viewed(old) for old, _ in pairs):
-        raise CannotRestore("an array shares memory with a frame that it changes")
+        raise CannotRestore("an array or a table shares memory with a frame that it changes")
     variables = dict(zip(map(Variable._make, plan["assigned"]), values, strict=True))
     variables |= dict.fromkeys(map(Variable._make, plan["deleted"]), Missing)
     with ExitStack() as undo:

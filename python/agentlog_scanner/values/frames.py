@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from . import arrays, blocks, views
+from . import arrays, blocks, safe, views
 from .encode import codec
 from .walker import Node, Walker, members
 
@@ -17,10 +17,6 @@ pd: Any = sys.modules["pandas"]
 np: Any = arrays.np
 # What holds the memory of some columns, by id.
 Owners = dict[int, object]
-
-
-def _views_share_writes() -> bool:
-    return int(pd.__version__.partition(".")[0]) < 3 and not pd.options.mode.copy_on_write
 
 
 def encode(walker: Walker, value: Any) -> Node | None:
@@ -58,7 +54,7 @@ def _table(walker: Walker, table: Any) -> Node:
         ]
     else:
         data = [_column(walker, table._values, owners)]
-    if _views_share_writes():
+    if safe.pandas_views_share_writes():
         for owner in owners.values():
             walker.uses_memory(owner)
     else:
@@ -129,7 +125,7 @@ def _column(walker: Walker, column: Any, owners: Owners | None) -> Node:
     def cells(array: Any, shown: Any = None) -> Node:
         if owners is not None and array.size:
             owner = views.owners(array)[1]
-            if type(owner).__name__ == "mmap" and _views_share_writes():
+            if type(owner).__name__ == "mmap" and safe.pandas_views_share_writes():
                 return walker.opaque(owner)
             owners[id(owner)] = owner
         return arrays.cells(walker, array if shown is None else shown)

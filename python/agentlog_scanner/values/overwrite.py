@@ -7,7 +7,8 @@ the caller has to check the outcome against a digest.
 from __future__ import annotations
 
 import sys
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Iterable
 from typing import Any
 
 from . import generators, safe
@@ -112,11 +113,13 @@ def _exchange_pandas(first: Any, second: Any) -> None:
 def is_viewed(table: Any) -> bool:
     """Whether `table` is a frame or series whose memory something else can see or change.
 
-    An exchange gives it other memory, so an array that views the old would miss the change.
+    An exchange gives it other memory, so whatever views the old would miss the change.
     """
     kind = type(table)
     if not kind.__module__.startswith("pandas") or not hasattr(kind, "_get_block_manager_axis"):
         return False
+    if safe.pandas_views_share_writes():
+        return _shares_a_part(table)
     arrays, known_references = _arrays_of(table)
     # An array that nothing else refers to shows how many references the counting itself adds.
     arrays.append(safe.find("numpy:empty")(0))
@@ -127,23 +130,58 @@ def is_viewed(table: Any) -> bool:
     )
 
 
-def _arrays_of(table: Any) -> tuple[list[Any], dict[int, int]]:
+def _shares_a_part(table: Any) -> bool:
+    """Whether anything but `table` refers to its block manager, its blocks or their arrays."""
+    parts, own_references = _parts_of(table)
+    # An extension array whose memory is not among the parts could have views that are not counted.
+    extension_array = safe.find("pandas:api.extensions.ExtensionArray")
+    if any(isinstance(it, extension_array) and not _inner_arrays(it) for it in parts):
+        return True
+    parts.append(object())
+    *counts, unused = [sys.getrefcount(it) for it in parts]
+    return any(
+        count - unused > own_references[id(part)]
+        for part, count in zip(parts[:-1], counts, strict=True)
+    )
+
+
+def _parts_of(table: Any) -> tuple[list[Any], Counter[int]]:
+    """The block manager, blocks and arrays of `table`, and by id how often it refers to each."""
+    parts = [table._mgr, *table._mgr.blocks]
+    arrays, references = _arrays_behind(table._mgr.blocks)
+    references.update(map(id, parts))
+    return parts + arrays, references
+
+
+def _arrays_of(table: Any) -> tuple[list[Any], Counter[int]]:
     """The arrays behind `table`, and by id how many of the references to each are pandas' own.
 
-    Other frames that use its memory do not count: pandas copies before it changes any of them.
+    Other frames that use its memory do not count: pandas 3 copies before it changes any of them.
     """
     blocks = {id(block): block for block in table._mgr.blocks}
     for block in table._mgr.blocks:
         others = (it() for it in getattr(getattr(block, "refs", None), "referenced_blocks", ()))
         blocks |= {id(it): it for it in others if hasattr(it, "mgr_locs")}
-    ndarray, seen, references = safe.find("numpy:ndarray"), {}, dict[int, int]()
-    pending = [block.values for block in blocks.values()]
+    arrays, references = _arrays_behind(blocks.values())
+    return [it for it in arrays if type(it) is safe.find("numpy:ndarray")], references
+
+
+def _arrays_behind(blocks: Iterable[Any]) -> tuple[list[Any], Counter[int]]:
+    """The arrays and extension arrays of `blocks`, and by id how often they refer to each."""
+    seen, references = {}, Counter[int]()
+    pending = [block.values for block in blocks]
     while pending:
         data = pending.pop()
-        references[id(data)] = references.get(id(data), 0) + 1
+        references[id(data)] += 1
         if id(data) not in seen:
             seen[id(data)] = data
-            fields = ("base",) if type(data) is ndarray else ("_ndarray", "_data", "_mask")
-            inner = (getattr(data, field, None) for field in fields)
-            pending += (it for it in inner if type(it) is ndarray)
-    return [it for it in seen.values() if type(it) is ndarray], references
+            pending += _inner_arrays(data)
+    return list(seen.values()), references
+
+
+def _inner_arrays(data: Any) -> list[Any]:
+    """The arrays that hold the memory of an array or an extension array."""
+    ndarray = safe.find("numpy:ndarray")
+    fields = ("base",) if type(data) is ndarray else ("_ndarray", "_data", "_mask")
+    inner = (getattr(data, field, None) for field in fields)
+    return [it for it in inner if type(it) is ndarray]

@@ -61,6 +61,12 @@ def namespace() -> Any:
     return find("argparse:Namespace")
 
 
+def pandas_views_share_writes() -> bool:
+    """Whether the loaded pandas changes a table without copying it for the others that view it."""
+    pd = sys.modules["pandas"]
+    return int(pd.__version__.partition(".")[0]) < 3 and pd.options.mode.copy_on_write is not True
+
+
 def has_plain_fields(kind: type) -> bool:
     """The user's own classes, dataclasses and pydantic models, but no estimator of a library."""
     bases = (base for base in kind.__mro__ if not libraries.is_user_name(base.__module__))
