@@ -34,8 +34,10 @@ def encode(walker: Walker, value: Any) -> Node | None:
 def _tree(walker: Walker, tree: Any) -> Node:
     walker.remember(tree)
     walker.uses_memory(tree)
-    _, (features, classes, outputs), state = tree.__reduce__()
+    _, (features, classes, outputs, *categories), state = tree.__reduce__()
     return {
+        # From scikit-learn 1.10 on, a tree also has the number of categories of each feature.
+        **({"categories": [it.tolist() for it in categories]} if categories else {}),
         "$": "sklearn.tree",
         "features": features,
         "classes": classes.tolist(),
@@ -53,7 +55,9 @@ def _read_tree(reader: Reader, node: Node) -> Any:
     classes = arrays.np.array(node["classes"], arrays.np.intp)
     if not reader.local:
         _check_tree(node, state, classes)
-    tree = import_module("sklearn.tree._tree").Tree(node["features"], classes, node["outputs"])
+    categories = [arrays.np.array(it, arrays.np.intp) for it in node.get("categories", ())]
+    kind = import_module("sklearn.tree._tree").Tree
+    tree = kind(node["features"], classes, node["outputs"], *categories)
     tree.__setstate__(state)
     return tree
 
@@ -65,6 +69,8 @@ def _check_tree(node: Node, state: dict[str, Any], classes: Any) -> None:
     is_split = left != _NO_CHILD
     is_sound = (
         state.keys() == {"nodes", "values", "max_depth", "node_count"}
+        # A split on categories needs no check: it looks up one byte in a set of 256 bits.
+        and all(np.shape(it) == (node["features"],) for it in node.get("categories", ()))
         and nodes.shape == (state["node_count"],) != (0,)
         and classes.shape == (node["outputs"],)
         and (classes > 0).all()
