@@ -139,10 +139,12 @@ CASES = {
         def stage(template): return template.strings, [it.expression for it in template.interpolations]
         print(stage(t"{time.time() > 0} rows"))"""),
     "a global in a template": Case("`SIZE`", "SIZE = ‹1|2›\ndef stage(): return t'{SIZE}'.values\nprint(stage())"),
-    "a part that only its argument holds": Case("changed its argument", """
+    "a part that only its argument holds": Case(REUSED, """
         def stage(rows): rows[0] = [1]
         rows = [[1]]
-        stage(rows)"""),
+        old = id(rows[0])
+        stage(rows)
+        print(rows, id(rows[0]) == old)"""),
     "return in finally": Case(REUSED, """
         import warnings
         with warnings.catch_warnings(record=True) as caught:
@@ -208,7 +210,7 @@ CASES = {
         from pathlib import Path
         def stage(): return Path("new").info.exists()
         print(stage())""", between="open('new', 'w')"),
-    "Path.info of a listed link": Case("Path.info", """
+    "Path.info of a listed link": Case("the listing of in changed", """
         from pathlib import Path
         def stage(): return [it.info.is_symlink() for it in Path("in").iterdir()]
         print(stage())""", files={"in/a": ""},
