@@ -29,6 +29,9 @@ RESUMES = {
     "an annotated assignment": Case(REUSED, """
         total: int = sum([1, 2])  # stage
         print(total, __annotations__)"""),
+    "an assignment of the annotations themselves": Case(REUSED, """
+        __annotations__ = dict(total=int)  # stage
+        print(__annotations__)"""),
     "a loop that prints, past the limit of rounds": Case(REUSED, """
         total, squares = 0, []
         for n in range(500):  # stage

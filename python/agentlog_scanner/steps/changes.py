@@ -81,9 +81,6 @@ class Changes:
 
     def add_variable(self, namespace: dict[str, Any], name: str, now: Snapshot) -> bool:
         """Returns whether it is a global of the user's code."""
-        # Python 3.14 sets this when it is first read, from code that is no input of the step.
-        if name == "__annotations__":
-            return False
         module = next((it.name for it in sources.values() if it.namespace is namespace), None)
         if module is not None and (module, name) not in self.variables:
             self.variables[Variable(module, name)] = namespace.get(name, Missing)

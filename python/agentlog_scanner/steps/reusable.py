@@ -195,6 +195,8 @@ class Reusable(Step):
         for old in watched.held:
             if Resolved(watched.namespace, watched.chain).value is not old:
                 can_restore &= self.changes.add_variable(watched.home, watched.name, now)
+                # Python 3.14 sets this at its first read, from code that is no input of the step.
+                can_restore &= watched.name != "__annotations__"
                 now = snapshots.take(old) if watched.before.order else watched.before
             if now.differs_from(watched.before):
                 can_restore &= self.changes.add_input(f"global {name}", old, watched.before, now)
