@@ -120,14 +120,16 @@ def is_viewed(table: Any) -> bool:
         return False
     if safe.pandas_views_share_writes():
         return _shares_a_part(table)
-    arrays, known_references = _arrays_of(table)
-    # An array that nothing else refers to shows how many references the counting itself adds.
-    arrays.append(safe.find("numpy:empty")(0))
-    *counts, unused = [sys.getrefcount(it) for it in arrays]
-    return any(
-        array.base is None and count - unused > known_references[id(array)]
-        for array, count in zip(arrays[:-1], counts, strict=True)
-    )
+    return any(array.base is None for array in _held_elsewhere(*_arrays_of(table)))
+
+
+def _held_elsewhere(parts: list[Any], known_references: Counter[int]) -> list[Any]:
+    """Those of `parts` that have more references than the known ones and that of this list."""
+    # An object that nothing else refers to shows how many references the counting itself adds.
+    parts.append(object())
+    *counts, unused = [sys.getrefcount(it) for it in parts]
+    counted = zip(parts[:-1], counts, strict=True)
+    return [part for part, count in counted if count - unused > known_references[id(part)]]
 
 
 def _shares_a_part(table: Any) -> bool:
@@ -137,12 +139,7 @@ def _shares_a_part(table: Any) -> bool:
     extension_array = safe.find("pandas:api.extensions.ExtensionArray")
     if any(isinstance(it, extension_array) and not _inner_arrays(it) for it in parts):
         return True
-    parts.append(object())
-    *counts, unused = [sys.getrefcount(it) for it in parts]
-    return any(
-        count - unused > own_references[id(part)]
-        for part, count in zip(parts[:-1], counts, strict=True)
-    )
+    return bool(_held_elsewhere(parts, own_references))
 
 
 def _parts_of(table: Any) -> tuple[list[Any], Counter[int]]:
