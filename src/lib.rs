@@ -49,6 +49,7 @@ mod store;
 #[cfg(test)]
 mod testing;
 mod text;
+mod unified_diff;
 mod value;
 
 pub use crate::ops::library::{

@@ -1,38 +1,68 @@
 //! The lines that differ between two texts, in the unified format.
 
+use std::hash::Hash;
 use std::time::{Duration, Instant};
 
 use similar::algorithms::{Capture, Compact, Replace, myers};
 use similar::udiff::UnifiedHunkHeader;
-use similar::{DiffOp, DiffableStr, group_diff_ops};
+use similar::{ChangeTag, DiffOp, DiffableStr, group_diff_ops};
 
-/// How many unchanged lines are shown around a change.
+/// How many unchanged lines are shown around a change, and how many Git shows.
 const CONTEXT_LINES: usize = 2;
+const GIT_CONTEXT_LINES: usize = 3;
 /// After this long the search settles for a diff that is correct, but longer than it need be.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 
 /// A unified diff without its header. It is empty if the texts are the same.
 pub(crate) fn hunks(before: &str, after: &str) -> String {
     let (before, after) = (before.tokenize_lines(), after.tokenize_lines());
-    let mut patch = String::new();
-    for hunk in group_diff_ops(edits(&before, &after), CONTEXT_LINES) {
-        patch += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
-        for line in hunk.iter().flat_map(|edit| edit.iter_changes(&before, &after)) {
-            patch += &format!("{}{}", line.tag(), line.value());
-            if !line.value().ends_with_newline() {
-                patch += "\n\\ No newline at end of file\n";
-            }
-        }
-    }
-    patch
+    Hunks::of_lines(&before, &after, CONTEXT_LINES, &['\n', '\r']).text
 }
 
-/// The edits that turn `before` into `after`.
+/// A unified diff without its header, and how many lines it adds and removes.
+#[derive(Default)]
+pub(crate) struct Hunks {
+    pub(crate) text: String,
+    pub(crate) added: u64,
+    pub(crate) removed: u64,
+}
+
+impl Hunks {
+    /// The hunks as Git writes them. To Git, only LF ends a line.
+    pub(crate) fn for_git(before: &str, after: &str) -> Self {
+        let [before, after]: [Vec<_>; 2] =
+            [before, after].map(|text| text.split_inclusive('\n').collect());
+        Self::of_lines(&before, &after, GIT_CONTEXT_LINES, &['\n'])
+    }
+
+    /// Each line has one of the `line_ends`, but for a last line that has none.
+    fn of_lines(before: &[&str], after: &[&str], context_lines: usize, line_ends: &[char]) -> Self {
+        let edits = edits(before, after, Some(Instant::now() + TIME_LIMIT));
+        let mut hunks = Self::default();
+        for hunk in group_diff_ops(edits, context_lines) {
+            hunks.text += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
+            for line in hunk.iter().flat_map(|edit| edit.iter_changes(before, after)) {
+                hunks.added += u64::from(line.tag() == ChangeTag::Insert);
+                hunks.removed += u64::from(line.tag() == ChangeTag::Delete);
+                hunks.text += &format!("{}{}", line.tag(), line.value());
+                if !line.value().ends_with(line_ends) {
+                    hunks.text += "\n\\ No newline at end of file\n";
+                }
+            }
+        }
+        hunks
+    }
+}
+
+/// The edits that turn `before` into `after`. They are the fewest, unless the `deadline` passes.
 ///
 /// It names one algorithm, since `similar::TextDiff` has the compiler build each of six, many times.
-fn edits(before: &[&str], after: &[&str]) -> Vec<DiffOp> {
+pub(crate) fn edits<T: Hash + Eq>(
+    before: &[T],
+    after: &[T],
+    deadline: Option<Instant>,
+) -> Vec<DiffOp> {
     let mut edits = Compact::new(Replace::new(Capture::new()), before, after);
-    let deadline = Some(Instant::now() + TIME_LIMIT);
     let Ok(()) =
         myers::diff_deadline(&mut edits, before, 0..before.len(), after, 0..after.len(), deadline);
     edits.into_inner().into_inner().into_ops()

@@ -26,7 +26,6 @@ mod stage_graph;
 mod step_change;
 mod summary;
 mod tables;
-mod unified_diff;
 
 pub(crate) use self::call_outcome::CallOutcome;
 pub(crate) use self::closing::close_session;
@@ -53,4 +52,3 @@ pub(crate) use self::summary::summary_markdown;
 pub(crate) use self::tables::{
     CellKey, DataWarning, DataWarningKind, Dataflow, StepInputs, StepValue, has_word,
 };
-pub(crate) use self::unified_diff::hunks;

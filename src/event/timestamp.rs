@@ -69,6 +69,11 @@ impl Timestamp {
         &self.as_str()[11..19]
     }
 
+    /// The date and the time to the minute, as in `2026-01-04 12:00`.
+    pub(crate) fn to_the_minute(self) -> String {
+        format!("{} {:.5}", self.date(), self.time_of_day())
+    }
+
     fn date_time(&self) -> Option<NaiveDateTime> {
         let number = |from: usize, to: usize| {
             self.0[from..to].iter().fold(0, |sum, digit| sum * 10 + u32::from(digit - b'0'))

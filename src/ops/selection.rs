@@ -12,6 +12,7 @@ use crate::analysis::{Period, Scope, ScopedSession, SessionDescription};
 use crate::error::{Error, Result, excerpt};
 use crate::event::own::ContentCopied;
 use crate::event::{SessionId, Timestamp};
+use crate::session::SessionChoice;
 use crate::store::{self, Store};
 use crate::text::counted;
 
@@ -60,6 +61,12 @@ impl Fit {
 }
 
 impl SessionFilter {
+    /// The whole store, unless `choice` allows only one session.
+    pub(super) fn allowed_by(choice: &SessionChoice) -> Self {
+        let session = choice.named().filter(|_| matches!(choice, SessionChoice::Only(_))).cloned();
+        Self { session, ..Self::default() }
+    }
+
     /// The period from `since` to `until`.
     pub(super) fn period(&self) -> Result<Period> {
         let now = store::now();

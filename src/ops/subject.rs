@@ -211,8 +211,7 @@ fn could_name_file(text: &str) -> bool {
 
 /// The sessions in which to look for a file: the whole store, unless `choice` allows only one.
 fn search<'a>(context: &mut Context<'a>, choice: &SessionChoice) -> Result<SearchedSessions<'a>> {
-    let session = choice.named().filter(|_| matches!(choice, SessionChoice::Only(_))).cloned();
-    SearchedSessions::open(context, &SessionFilter { session, ..SessionFilter::default() })
+    SearchedSessions::open(context, &SessionFilter::allowed_by(choice))
 }
 
 /// The error for a file on disk that no step wrote. Its hint names another file of that name.

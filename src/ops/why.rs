@@ -152,8 +152,7 @@ pub(crate) fn why(context: &mut Context<'_>, request: &WhyRequest) -> Result<Exp
             Subject::File(lineage) => explain_file(&source, lineage).map(Explanation::File),
         };
     }
-    let session = choice.named().filter(|_| matches!(choice, SessionChoice::Only(_))).cloned();
-    let filter = SessionFilter { session, ..SessionFilter::default() };
+    let filter = SessionFilter::allowed_by(choice);
     if let Some((file, number)) = text.rsplit_once(':')
         && !number.is_empty()
         && number.bytes().all(|byte| byte.is_ascii_digit())

@@ -10,7 +10,7 @@ use regex::Regex;
 /// From the bottom up. A folder may import those in earlier rows, and no other of its own row.
 const LAYERS: &[&[&str]] = &[
     &["error"],
-    &["text"],
+    &["text", "unified_diff"],
     &["event"],
     &["shell", "value"],
     &["fold", "store"],

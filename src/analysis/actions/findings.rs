@@ -110,6 +110,11 @@ impl<'a> Findings<'a> {
         self.add(ActionKind::Unknown, TargetType::Program, program);
     }
 
+    /// Notes that part of the step was not read, since it is past a limit.
+    pub(super) fn past_limit(&mut self) {
+        self.unknown("(too long or too deep)");
+    }
+
     /// Notes a use of the host in `address`.
     pub(super) fn contacts(&mut self, address: &str) {
         let host = host_of(address);

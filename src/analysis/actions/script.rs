@@ -87,7 +87,7 @@ impl ScriptReader<'_, '_> {
     ) -> T {
         self.cost += cost + COST_OF_CONSTRUCT;
         if self.depth >= MAX_DEPTH || self.cost > MAX_COST {
-            self.found.unknown("(too long or too deep)");
+            self.found.past_limit();
             return T::default();
         }
         self.depth += 1;
@@ -108,7 +108,7 @@ impl ScriptReader<'_, '_> {
     fn script(&mut self, script: &str) -> Printed {
         self.within_limits(script.len(), |this| {
             let Some(tree) = this.parser.parse(script) else {
-                this.found.unknown("(too long or too deep)");
+                this.found.past_limit();
                 return None;
             };
             if tree.root_node().has_error() {

@@ -4,7 +4,6 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::action::{Action, ClassedFrom};
 use super::findings::{Findings, Surroundings, Target};
@@ -132,9 +131,8 @@ impl Scanned {
         let mut project = None::<String>;
         for item in self.source_records.iter().chain(texts) {
             let text = content.text(item)?.unwrap_or_default();
-            let record: Value = serde_json::from_str(&text).unwrap_or_default();
-            let stated = record["cwd"].as_str().or(record["payload"]["cwd"].as_str());
-            if let Some(folder) = stated.or_else(|| folder_in_context(&text))
+            let stated = SourceRecord::folder_in(&text);
+            if let Some(folder) = stated.as_deref().or_else(|| folder_in_context(&text))
                 && project.as_ref().is_none_or(|known| known.starts_with(&format!("{folder}/")))
             {
                 project = Some(folder.to_owned());

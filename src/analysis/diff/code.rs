@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::side::DiffSide;
-use crate::analysis::unified_diff::hunks;
 use crate::error::Result;
 use crate::event::ContentRef;
 use crate::store::{Content, StoredItem};
+use crate::unified_diff::hunks;
 
 /// A source file that differs between the sides, or that only one of them loaded.
 #[derive(Serialize)]

@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use similar::DiffOp;
-use similar::algorithms::{Capture, Compact, Replace, myers};
 
 use super::lines::{LineId, LineTable};
+use crate::unified_diff::edits;
 
 /// The lengths of the groups of lines that are looked for, in turn.
 const ANCHOR_LENGTHS: [usize; 3] = [1, 2, 4];
@@ -209,7 +209,7 @@ pub(super) fn kept_lines(
         return None;
     }
     let (mut removed, mut added) = (old_part.to_vec(), new_part.to_vec());
-    for edit in shortest_diff(old_part, new_part) {
+    for edit in edits(old_part, new_part, None) {
         let DiffOp::Equal { old_index, new_index, len } = edit else { continue };
         for offset in 0..len {
             kept[start + new_index + offset] = Some(start + old_index + offset);
@@ -222,12 +222,6 @@ pub(super) fn kept_lines(
         *kept = kept.or(moved_from.map(|index| start + index));
     }
     Some(kept)
-}
-
-fn shortest_diff(old: &[LineId], new: &[LineId]) -> Vec<DiffOp> {
-    let mut edits = Compact::new(Replace::new(Capture::new()), old, new);
-    let Ok(()) = myers::diff(&mut edits, old, 0..old.len(), new, 0..new.len());
-    edits.into_inner().into_inner().into_ops()
 }
 
 #[cfg(test)]

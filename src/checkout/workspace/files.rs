@@ -384,7 +384,12 @@ impl Workspace {
     /// A path that is stored as an item of content, if it can be had.
     pub(super) fn read_path(&mut self, item: ContentRef) -> Option<String> {
         let path = self.read_text(item).ok()?.text;
-        Some(self.names.as_ref().map(|names| names.canonical(&path)).unwrap_or(path))
+        Some(self.name_of(&path))
+    }
+
+    /// The one name of the file at a recorded `path`.
+    pub(super) fn name_of(&self, path: &str) -> String {
+        self.names.as_ref().map_or_else(|| path.to_owned(), |names| names.canonical(path))
     }
 
     pub(super) fn paths_of(&mut self, call: &ToolCall) -> Vec<String> {

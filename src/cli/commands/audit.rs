@@ -192,7 +192,7 @@ fn print_action(out: &mut Output, action: &Action) -> Result<()> {
     let outcome = if action.outcome == CallOutcome::Failed { "; failed" } else { "" };
     let time = match action.untimed {
         true => "no time recorded".to_owned(),
-        false => format!("{} {:.5}", action.timestamp.date(), action.timestamp.time_of_day()),
+        false => action.timestamp.to_the_minute(),
     };
     writeln!(
         out,

@@ -77,7 +77,7 @@ fn print_table(out: &mut Output, net: &NetChange) -> Result<()> {
         let (certainty, path) = (in_words(file.certainty), format!("{from}{}", file.path));
         writeln!(out, "{change} {added:>7} {removed:>7}  {certainty:<8}  {}{why}", clean(&path))?;
     }
-    let in_patch = net.files.iter().filter(|file| file.certainty != Certainty::LeftOut).count();
+    let in_patch = net.files_in_patch();
     let (added, removed) = (number(net.added), number(net.removed));
     writeln!(out, "{} in the patch, +{added} -{removed}", counted(in_patch, "file"))
 }

@@ -119,7 +119,7 @@ fn print(out: &mut Output, results: &SearchResults) -> Result<()> {
 
 /// A hit's hash, time and name, with its outcome and state if those are out of the ordinary.
 fn heading(paint: Paint, hit: &Hit) -> String {
-    let time = format!("{} {:.5}", hit.timestamp.date(), hit.timestamp.time_of_day());
+    let time = hit.timestamp.to_the_minute();
     let outcome = hit.outcome.filter(|it| matches!(it, CallOutcome::Failed | CallOutcome::Refused));
     let state = hit.state.filter(|state| *state != State::Unreviewed);
     let words = [

@@ -118,7 +118,7 @@ fn dates(row: &ListedSession) -> String {
         return format!("recorded {}", row.summary.first_at.date());
     };
     match first.date() == last.date() {
-        true => format!("{} {:.5} UTC", first.date(), first.time_of_day()),
+        true => format!("{} UTC", first.to_the_minute()),
         false => format!("{} to {}", first.date(), last.date()),
     }
 }

@@ -96,6 +96,12 @@ pub(crate) struct SourceRecord {
 }
 
 impl SourceRecord {
+    /// The working folder that the `text` of such a record states, as Claude Code and Codex do.
+    pub(crate) fn folder_in(text: &str) -> Option<String> {
+        let record: serde_json::Value = serde_json::from_str(text).ok()?;
+        Some(record["cwd"].as_str().or(record["payload"]["cwd"].as_str())?.to_owned())
+    }
+
     /// A record of which only the type is known.
     pub(crate) fn of_type(record_type: &str) -> Self {
         let record_type = Some(record_type.to_owned()).filter(|name| !name.is_empty());

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::lines::CappedLines;
-use super::wording::time_label;
 use crate::analysis::CallOutcome;
 use crate::analysis::actions::{Action, Approval};
 use crate::event::ActionKind;
@@ -154,7 +153,7 @@ fn action_row(action: &Action, with_content: bool) -> String {
     };
     format!(
         "| {} | {} | {} | {} | {result} | `{}` |",
-        if action.untimed { "not recorded".to_owned() } else { time_label(action.timestamp) },
+        if action.untimed { "not recorded".to_owned() } else { action.timestamp.to_the_minute() },
         kinds.join(", "),
         as_text_up_to(&one_line(&step, usize::MAX), COMMAND_WIDTH),
         approval_meaning(action.approval),

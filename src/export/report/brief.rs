@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::actions::ActionCounts;
 use super::lines::CappedLines;
-use super::wording::{state_meaning, step_label, time_label};
+use super::wording::{state_meaning, step_label};
 use crate::analysis::actions::{Action, RuleChecks, actions_of, check_rules};
 use crate::analysis::signals::{QuotedStep, Signals, signals_of};
 use crate::analysis::{
@@ -12,6 +12,7 @@ use crate::analysis::{
 };
 use crate::checkout::{Certainty, ChangedFile, NetChange, ProjectFolders, net_change};
 use crate::error::Result;
+use crate::event::Timestamp;
 use crate::export::source::ExportSource;
 use crate::fold::TrustSummary;
 use crate::text::{as_text, as_text_up_to, counted, number, one_line};
@@ -130,7 +131,7 @@ impl<'a> Brief<'a> {
                 .and_then(|folder| private(format!("in {}", as_text(folder)))),
             private(format!("on {}", as_text(&branches))).filter(|_| !branches.is_empty()),
             times.map(|(first, last)| {
-                format!("from {} to {} UTC", time_label(first), time_label(last))
+                format!("from {} to {} UTC", first.to_the_minute(), last.to_the_minute())
             }),
         ];
         clauses.into_iter().flatten().collect::<Vec<_>>().join(", ") + "."
@@ -181,7 +182,7 @@ impl<'a> Brief<'a> {
             _ => None,
         };
         let correction = self.is_correction(said).then_some("**seems a correction**");
-        let time = said.time.map(time_label);
+        let time = said.time.map(Timestamp::to_the_minute);
         let heading: Vec<_> =
             [time.as_deref(), occasion, correction].into_iter().flatten().collect();
         let words = match said.kind {
@@ -256,7 +257,7 @@ impl<'a> Brief<'a> {
     /// The size of the patch, as in `3 files, +10 −2`.
     pub(super) fn change_size(&self) -> String {
         let change = &self.change;
-        let files = change.files.iter().filter(|file| file.certainty != Certainty::LeftOut).count();
+        let files = change.files_in_patch();
         format!("{}, +{} −{}", counted(files, "file"), number(change.added), number(change.removed))
     }
 

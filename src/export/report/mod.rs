@@ -20,7 +20,7 @@ use self::cost::{cost_by_session, cost_sentences};
 use self::findings::Findings;
 use self::lines::CappedLines;
 pub(crate) use self::sessions::{Choice, SessionsReport};
-use self::wording::{policy_sentence, step_label, time_label};
+use self::wording::{policy_sentence, step_label};
 use super::exporter::{ExportWriter, Exporter};
 use super::source::ExportSource;
 use crate::analysis::{FaultSpread, Period, Scope, ScopedSession, UNSEEN_USES, gaps_of};
@@ -85,7 +85,7 @@ impl Exporter for AuditReport {
 /// What the report covers.
 fn coverage(source: &ExportSource, findings: &Findings) -> String {
     let period = findings.period.as_ref().map_or(String::new(), |period| {
-        format!(", from {} to {}", time_label(period.start), time_label(period.end))
+        format!(", from {} to {}", period.start.to_the_minute(), period.end.to_the_minute())
     });
     format!(
         "This report covers {}: {}{period}. A step is one thing that an agent or a program did. \

@@ -5,11 +5,11 @@ use std::io::Write;
 use super::actions::{ActionCounts, action_table};
 use super::brief::{Brief, root_causes, violations_sentence};
 use super::cost::{cost_by_session, cost_sentences};
-use super::wording::time_label;
 use crate::analysis::actions::{Action, RuleChecks};
 use crate::analysis::cost::Cost;
 use crate::analysis::{Scope, ScopedSession, gaps_of};
 use crate::error::Result;
+use crate::event::Timestamp;
 use crate::export::exporter::ExportWriter;
 use crate::export::source::{ExportSource, refusal};
 use crate::governance::verify_together;
@@ -66,9 +66,9 @@ impl SessionsReport {
             cost: cost_sentences(&costs),
             ..Self::default()
         };
-        let mut sessions = Vec::new();
+        let (mut sessions, mut content) = (Vec::new(), store.content());
         for session in &scope.sessions {
-            sessions.push((session.description(&mut store.content())?.started_at, session));
+            sessions.push((session.description(&mut content)?.started_at, session));
         }
         sessions.sort_by_key(|(started, _)| *started);
         for (done, (_, session)) in (0..).zip(sessions) {
@@ -104,7 +104,10 @@ impl SessionsReport {
         };
         self.rows.push(format!(
             "| {} | {id}{title} | {}{problems} | {} | {} | {} |",
-            brief.description.started_at.map_or("not recorded".to_owned(), time_label),
+            brief
+                .description
+                .started_at
+                .map_or("not recorded".to_owned(), Timestamp::to_the_minute),
             brief.ending(),
             counts.kinds(),
             brief.change_size(),
@@ -210,7 +213,7 @@ agentlog show RECORD
 fn opening(scope: &Scope, choice: &Choice) -> String {
     let period = [(scope.period.since, "from"), (scope.period.until, "up to")]
         .into_iter()
-        .filter_map(|(time, word)| Some(format!("{word} {}", time_label(time?))));
+        .filter_map(|(time, word)| Some(format!("{word} {}", time?.to_the_minute())));
     let conditions: String = choice
         .conditions
         .iter()

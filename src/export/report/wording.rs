@@ -1,17 +1,12 @@
 //! Puts one record into plain words, as a line of Markdown. All recorded text in it is escaped.
 
+use crate::event::Policy;
 use crate::event::own::PolicyChanged;
-use crate::event::{Policy, Timestamp};
 use crate::export::record::{EventRecord, OutsideWithdrawal};
 use crate::fold::{Graph, Seq, State};
 use crate::text::{as_text, counted};
 
 const MAX_CITED_STEPS: usize = 5;
-
-/// A date and a time, to the minute.
-pub(super) fn time_label(time: Timestamp) -> String {
-    format!("{} {}", time.date(), &time.as_str()[11..16])
-}
 
 /// A step's name and short hash.
 pub(super) fn step_label(graph: &Graph, step: Seq) -> String {
@@ -73,7 +68,7 @@ fn judgement_row(
         if record.admitted == Some(false) { ". **The rules do not let this count**" } else { "" };
     format!(
         "| {} | {}, {signature} | {judged}{barred} | {subject} | {} | `{}` |",
-        time_label(record.timestamp),
+        record.timestamp.to_the_minute(),
         actor(record),
         evidence_cell(record, cited_steps),
         record.hash.short()
@@ -122,7 +117,7 @@ pub(super) fn failure_line(graph: &Graph, record: &EventRecord) -> Option<String
     };
     let dropped =
         if record.is_live_step() { "" } else { " A fork or a later run has replaced it." };
-    let (time, step) = (time_label(record.timestamp), step_label(graph, record.seq));
+    let (time, step) = (record.timestamp.to_the_minute(), step_label(graph, record.seq));
     Some(format!("- {time}: {step} {failure}.{dropped}"))
 }
 
@@ -163,7 +158,7 @@ pub(super) fn hold_line(record: &EventRecord) -> String {
 }
 
 pub(super) fn refusal_line(graph: &Graph, record: &EventRecord) -> String {
-    let (time, step) = (time_label(record.timestamp), step_label(graph, record.seq));
+    let (time, step) = (record.timestamp.to_the_minute(), step_label(graph, record.seq));
     format!("- {time}: permission for {step} was refused.")
 }
 
@@ -176,7 +171,7 @@ pub(super) fn rewind_line(record: &EventRecord) -> String {
 
 pub(super) fn policy_line(record: &EventRecord) -> String {
     let policy = record.data_as::<PolicyChanged>().map(Policy::from).unwrap_or_default();
-    let (time, id) = (time_label(record.timestamp), record.hash.short());
+    let (time, id) = (record.timestamp.to_the_minute(), record.hash.short());
     format!("- From {time}: {} Record `{id}`.", policy_sentence(&policy))
 }
 
@@ -198,14 +193,14 @@ pub(super) fn policy_sentence(policy: &Policy) -> String {
 
 /// A list item with the record's time, `sentence`, and the record's hash.
 fn event_line(record: &EventRecord, sentence: &str) -> String {
-    format!("- {}: {sentence} Record `{}`.", time_label(record.timestamp), record.hash.short())
+    format!("- {}: {sentence} Record `{}`.", record.timestamp.to_the_minute(), record.hash.short())
 }
 
 /// A list item that says when someone took `action`, and the reason that they gave.
 fn decision_line(record: &EventRecord, action: &str) -> String {
     let reason = record.text("reason").map(as_text);
     let reason = reason.map_or(String::new(), |reason| format!(" The reason given: {reason}"));
-    let (time, id) = (time_label(record.timestamp), record.hash.short());
+    let (time, id) = (record.timestamp.to_the_minute(), record.hash.short());
     format!("- {time}: {} {action} (record `{id}`).{reason}", actor(record))
 }
 

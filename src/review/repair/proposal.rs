@@ -8,7 +8,6 @@ use serde_json::json;
 use super::python::syntax_problem;
 use super::runner::recorded_launch;
 use super::target::RepairTarget;
-use crate::analysis::hunks;
 use crate::error::Result;
 use crate::event::Command;
 use crate::event::own::RepairPlanned;
@@ -21,6 +20,7 @@ use crate::review::plan::Plan;
 use crate::review::survey::Survey;
 use crate::run::interpreter;
 use crate::session::free_name;
+use crate::unified_diff::hunks;
 
 /// A target, with all that is needed to propose a repair for it.
 pub(in crate::review) struct RepairSite<'a> {

@@ -47,7 +47,7 @@ pub(in crate::analysis::actions) fn set_in_environment(
     if is_wanted && environment.len() < MAX_VARIABLES && value.len() <= MAX_VALUE_BYTES {
         environment.insert(name.to_owned(), value.to_owned());
     } else if is_wanted {
-        found.unknown("(too long or too deep)");
+        found.past_limit();
     }
 }
 

@@ -10,7 +10,7 @@ const MAX_SETTINGS: usize = 64;
 pub(super) fn add_setting(setting: String, found: &mut Findings<'_>) {
     match found.git_settings.len() < MAX_SETTINGS {
         true => found.git_settings.push(setting),
-        false => found.unknown("(too long or too deep)"),
+        false => found.past_limit(),
     }
 }
 

@@ -28,6 +28,13 @@ pub(crate) struct NetChange {
     pub(crate) unobserved_steps: Vec<EventHash>,
 }
 
+impl NetChange {
+    /// How many of its files are in the patch.
+    pub(crate) fn files_in_patch(&self) -> usize {
+        self.files.iter().filter(|file| file.certainty != Certainty::LeftOut).count()
+    }
+}
+
 /// How the folder from which the paths start was found.
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

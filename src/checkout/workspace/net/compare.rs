@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::answer::{Certainty, ChangeKind, ChangedFile, Doubt, NetChange, Reason};
-use super::git_patch::{Hunks, Side, file_patch};
+use super::git_patch::{Side, file_patch};
 use super::history::{FileHistories, FileHistory};
 use super::programs::UnnamedWrites;
 use super::root::Root;
@@ -14,6 +14,7 @@ use crate::event::ContentId;
 use crate::event::own::ContentCopied;
 use crate::event::own::GapCause;
 use crate::fold::{Graph, Seq};
+use crate::unified_diff::Hunks;
 
 /// How the text starts that stands for a secret, and for what an erasure took out.
 const MASKS: [&str; 2] = ["[masked:", ContentCopied::MARKER];
@@ -189,7 +190,7 @@ impl FileChange {
         };
         let first = text_of(&self.first, first_step);
         let (last, first) = (text_of(&self.last, self.lost_at.unwrap_or(last_step))?, first?);
-        let hunks = Hunks::between(&first.text, &last.text);
+        let hunks = Hunks::for_git(&first.text, &last.text);
         if hunks.text.contains(FOREIGN_MASK) {
             self.doubts.insert(Reason::MayBeRedacted, last_step);
         }

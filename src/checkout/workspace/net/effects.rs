@@ -1,7 +1,7 @@
 //! Applies what a command did, or may have done, to the histories of files.
 
 use super::answer::Reason;
-use super::history::{FileHistories, StepWithUnnamedWrites};
+use super::history::FileHistories;
 use super::programs::UnnamedWrites;
 use super::root::Root;
 use super::shell::FileEffect;
@@ -68,7 +68,7 @@ impl CommandRun<'_> {
     }
 
     fn may_write_any(&mut self, kind: UnnamedWrites) {
-        self.files.unnamed_writes.push(StepWithUnnamedWrites { kind, step: self.step });
+        self.files.note_unnamed_writes(kind, self.step);
     }
 
     fn suspect_each(&mut self, is_affected: &dyn Fn(&str) -> bool) {

@@ -2,7 +2,7 @@
 
 use super::answer::Reason;
 use super::effects::CommandRun;
-use super::history::{FileHistories, Likeness, StepWithUnnamedWrites};
+use super::history::{FileHistories, Likeness};
 use super::listed::ListedStep;
 use super::numbered::text_of_whole_read;
 use super::programs::UnnamedWrites;
@@ -251,9 +251,7 @@ impl<'a> HistoryBuilder<'a> {
         if graph.is_refused(step) || is_read || (paths.is_empty() && !call.is_command) {
             let is_delegation = graph.effects(step).names().any(|name| name == "agent");
             if is_delegation && self.lacks_subagent {
-                self.files
-                    .unnamed_writes
-                    .push(StepWithUnnamedWrites { kind: UnnamedWrites::Program, step });
+                self.files.note_unnamed_writes(UnnamedWrites::Program, step);
                 self.files.unobserved.push(step);
             }
             return Ok(());

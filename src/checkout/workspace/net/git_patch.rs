@@ -1,54 +1,12 @@
 //! Writes one file's change in the form that `git apply` takes.
 
-use std::time::{Duration, Instant};
-
-use similar::algorithms::{Capture, Compact, Replace, myers};
-use similar::udiff::UnifiedHunkHeader;
-use similar::{ChangeTag, group_diff_ops};
-
-/// How many unchanged lines are shown around a change, as Git does.
-const CONTEXT_LINES: usize = 3;
-/// After this long the search settles for a diff that is correct, but longer than it need be.
-const TIME_LIMIT: Duration = Duration::from_secs(2);
+use crate::unified_diff::Hunks;
 
 /// A file before or after a change.
 #[derive(Clone, Copy)]
 pub(super) struct Side<'a> {
     pub(super) path: &'a str,
     pub(super) executable: bool,
-}
-
-/// The lines that differ between two texts.
-#[derive(Default)]
-pub(super) struct Hunks {
-    pub(super) text: String,
-    pub(super) added: u64,
-    pub(super) removed: u64,
-}
-
-impl Hunks {
-    pub(super) fn between(before: &str, after: &str) -> Self {
-        // To Git, only LF ends a line.
-        let [before, after]: [Vec<_>; 2] =
-            [before, after].map(|text| text.split_inclusive('\n').collect());
-        let mut edits = Compact::new(Replace::new(Capture::new()), &before, &after);
-        let (old, new, deadline) = (0..before.len(), 0..after.len(), Instant::now() + TIME_LIMIT);
-        let Ok(()) = myers::diff_deadline(&mut edits, &before, old, &after, new, Some(deadline));
-
-        let mut hunks = Self::default();
-        for hunk in group_diff_ops(edits.into_inner().into_inner().into_ops(), CONTEXT_LINES) {
-            hunks.text += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
-            for line in hunk.iter().flat_map(|edit| edit.iter_changes(&before, &after)) {
-                hunks.added += u64::from(line.tag() == ChangeTag::Insert);
-                hunks.removed += u64::from(line.tag() == ChangeTag::Delete);
-                hunks.text += &format!("{}{}", line.tag(), line.value());
-                if !line.value().ends_with('\n') {
-                    hunks.text += "\n\\ No newline at end of file\n";
-                }
-            }
-        }
-        hunks
-    }
 }
 
 /// The patch of one file. A side is `None` where the file does not exist.
@@ -107,7 +65,7 @@ mod tests {
                 lines.collect::<String>() + *rng.pick(&["", "end"])
             };
             let (before, after) = (text(), text());
-            let patch = format!("--- a\n+++ b\n{}", Hunks::between(&before, &after).text);
+            let patch = format!("--- a\n+++ b\n{}", Hunks::for_git(&before, &after).text);
             let parsed = diffy::Patch::from_str(&patch).unwrap();
             assert_eq!(diffy::apply(&before, &parsed).unwrap(), after, "{patch}");
             assert_eq!(diffy::apply(&after, &parsed.reverse()).unwrap(), before, "{patch}");

@@ -108,6 +108,10 @@ impl FileHistories {
         self.by_path.get(path).is_some_and(|history| history.first.is_some())
     }
 
+    pub(super) fn note_unnamed_writes(&mut self, kind: UnnamedWrites, step: Seq) {
+        self.unnamed_writes.push(StepWithUnnamedWrites { kind, step });
+    }
+
     /// Of the unnamed writes since the file's text was last known, the last of those most likely to change it.
     pub(super) fn worst_unnamed_writes_since(
         &self,

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::answer::Reason;
-use super::history::{FileHistories, StepWithUnnamedWrites};
+use super::history::FileHistories;
 use super::programs::UnnamedWrites;
 use crate::checkout::workspace::files::{FileBody, NO_EARLIER_TEXT};
 use crate::checkout::written::NOT_STORED;
@@ -67,12 +67,10 @@ impl ListedStep {
 
     pub(super) fn apply_to(&self, files: &mut FileHistories) {
         if self.has_unseen_process {
-            files
-                .unnamed_writes
-                .push(StepWithUnnamedWrites { kind: UnnamedWrites::Program, step: self.step });
+            files.note_unnamed_writes(UnnamedWrites::Program, self.step);
         }
         for FileAccess { path, state, is_write } in &self.files {
-            let path = &files.workspace.names.clone().unwrap_or_default().canonical(path);
+            let path = &files.workspace.name_of(path);
             let body = match *state {
                 FileState::Recorded(item) => FileBody::Stored(item),
                 FileState::Absent => FileBody::Absent,

@@ -18,8 +18,6 @@ mod shell;
 mod snapshots;
 mod tools;
 
-use serde_json::Value;
-
 pub(crate) use self::answer::{Certainty, ChangeKind, ChangedFile, NetChange, RootSource};
 use self::follow::HistoryBuilder;
 use self::listed::{ListedStep, listed_steps};
@@ -191,9 +189,6 @@ fn folder_in_source_records(
         records.extend(event.content_named("record").filter(|_| is_wanted));
         Ok(())
     })?;
-    let folder_in = |item| {
-        let record: Value = serde_json::from_str(&workspace.read_text(item).ok()?.text).ok()?;
-        Some(record["cwd"].as_str().or(record["payload"]["cwd"].as_str())?.to_owned())
-    };
+    let folder_in = |item| SourceRecord::folder_in(&workspace.read_text(item).ok()?.text);
     Ok(records.into_iter().filter_map(folder_in).min_by_key(String::len))
 }
