@@ -1,4 +1,4 @@
-"""A scripted model on loopback, in the streaming forms that Codex and Claude Code ask for."""
+"""A scripted model on loopback, in the streaming forms that agents' clients ask for."""
 
 import itertools
 import json
@@ -7,6 +7,9 @@ import time
 from http.server import ThreadingHTTPServer
 
 from server import Handler
+
+#: What each reply is said to take, in every form.
+TOKENS = {"input": 90, "cache_read": 10, "output": 20}
 
 
 def responses(reply, number):
@@ -73,12 +76,33 @@ def messages(reply, number):
     ]
 
 
+def completions(reply, number):
+    if "tool" in reply:
+        function = {"name": reply["tool"], "arguments": json.dumps(reply["input"])}
+        call = {"index": 0, "id": f"call_{number}", "type": "function", "function": function}
+        delta, stop = {"role": "assistant", "tool_calls": [call]}, "tool_calls"
+    else:
+        delta, stop = {"role": "assistant", "content": reply["text"]}, "stop"
+    head = {"id": f"chat_{number}", "object": "chat.completion.chunk", "model": "scripted"}
+    head["created"] = 1
+    usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
+    usage["prompt_tokens_details"] = {"cached_tokens": 10}
+    return [
+        head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+        head | {"choices": [{"index": 0, "delta": {}, "finish_reason": stop}]},
+        head | {"choices": [], "usage": usage},
+        "[DONE]",
+    ]
+
+
+#: The forms, by the last part of their paths.
+FORMS = {"responses": responses, "messages": messages, "completions": completions}
+
+
 class ModelHandler(Handler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        form = {"responses": responses, "messages": messages}.get(
-            self.path.partition("?")[0].rpartition("/")[2]
-        )
+        form = FORMS.get(self.path.partition("?")[0].rpartition("/")[2])
         if form is None or not body:
             return self.whole(b"{}", 404, {})
         self.server.requests.append(request := json.loads(body))
