@@ -23,6 +23,8 @@ const HIDDEN_FIELDS: &[&str] = &[
     "used_steps",
     "actions",
     "decided_by",
+    "acts_as",
+    "created_file",
     "usage",
     "success",
     "exit_code",

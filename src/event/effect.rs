@@ -27,9 +27,7 @@ impl Effects {
                 let names = stated.items().filter_map(Json::as_str);
                 names.fold(Self::default(), |all, name| all.with(Self::named(&name)))
             }
-            (None, Kind::ToolCalled) => {
-                Self::of_tool(facts.tool_name.as_deref().unwrap_or_default())
-            }
+            (None, Kind::ToolCalled) => Self::of_tool(facts.standard_tool()),
             (None, Kind::AgentSpawned) => Self::named("agent"),
             (None, _) => Self::default(),
         };

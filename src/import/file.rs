@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::input::json::RawObject;
 use super::input::records::open_input;
 use super::input::transcript::TranscriptReader;
+use super::location::ProjectHint;
 use super::report::ImportReport;
 use crate::error::Result;
 use crate::event::{Digest, Masker, SessionId, Source, Timestamp};
@@ -62,9 +63,13 @@ pub(super) struct TranscriptFile {
     /// The Git commit that the project was at when the session started.
     pub(super) commit: Option<String>,
     pub(super) started: Option<Timestamp>,
+    /// What it says of the project in which the session ran.
+    pub(super) project: Option<ProjectHint>,
+    /// In a file that holds several sessions, a value that changes whenever this one does.
+    pub(super) revision: Option<String>,
     /// Whether a later record could describe the file better.
     pub(super) is_tentative: bool,
-    /// The files that are read as parts of this one.
+    /// The files that are read as parts of this one, whether or not they exist.
     pub(super) refers_to: Vec<PathBuf>,
     /// Whether it is a bare list of messages, in a format that may also wrap them in a document.
     pub(super) is_bare_list: bool,
@@ -94,6 +99,11 @@ impl TranscriptFile {
         session: Option<String>,
         record: &RawObject<'_>,
     ) -> Self {
+        Self { started: record.time(), ..Self::at(path, format, session) }
+    }
+
+    /// A file of which only the session is known. With no `session`, the file's name stands in.
+    pub(super) fn at(path: &Path, format: &'static Format, session: Option<String>) -> Self {
         Self {
             path: path.to_owned(),
             format,
@@ -105,7 +115,9 @@ impl TranscriptFile {
             family: None,
             client_version: None,
             commit: None,
-            started: record.time(),
+            started: None,
+            project: None,
+            revision: None,
             is_tentative: false,
             refers_to: Vec::new(),
             is_bare_list: false,

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::file::{FileGroup, Format, TranscriptFile};
 use super::input::json::RawObject;
+use super::location::{Location, UserFolders};
 use super::output::destination::Destination;
 use super::report::ImportReport;
 use crate::error::Result;
@@ -15,6 +16,18 @@ pub(super) trait Importer: Sync {
 
     /// Describes the file at `path`, if `record`, which is one of its first, is in this format.
     fn detect(&self, path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile>;
+
+    /// Describes each session in the file at `path`, if that is in this format and is not JSON.
+    ///
+    /// `start` is its first bytes, decompressed and as UTF-8 if they are text.
+    fn detect_file(&self, _path: &Path, _start: &[u8]) -> Option<Result<Vec<TranscriptFile>>> {
+        None
+    }
+
+    /// Where its client keeps transcripts for the user with these folders.
+    fn locations(&self, _folders: &UserFolders) -> Vec<Location> {
+        Vec::new()
+    }
 
     /// Settles which files belong together, before they are grouped by session.
     ///

@@ -21,6 +21,7 @@ mod formats;
 pub(crate) mod hook;
 mod importer;
 mod input;
+mod location;
 mod output;
 mod parallel;
 mod plan;

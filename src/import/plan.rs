@@ -49,7 +49,9 @@ pub(super) fn plan_import(
         }
     }
     let mut seen = HashSet::new();
-    found.retain(|file| seen.insert(file.path.clone()));
+    found.retain(|file| {
+        seen.insert((file.path.clone(), file.session.clone(), file.revision.clone()))
+    });
     let jobs = jobs_for(found, report);
     tracing::debug!(jobs = jobs.len(), skipped = report.skipped_files.len(), "planned the import");
     Ok(jobs)
@@ -82,17 +84,16 @@ fn find_transcripts(
 ) {
     let candidates = list_files(path, store_folder, report);
     let largest = candidates.iter().map(|candidate| candidate.size).max().unwrap_or(0);
-    let identify = |_, candidate: &Candidate| formats::identify(&candidate.path);
+    let identify = |_, candidate: &Candidate| formats::sessions_in(&candidate.path);
     in_parallel(&candidates, largest, identify, |candidate, identified| {
         let files = (found.len() + report.skipped_files.len()) as u64;
         progress(ImportProgress::Searching { files });
         match identified {
-            Ok(Some(file)) => {
-                tracing::trace!(file = %file.path.display(), format = file.format.name, "found");
-                found.push(file);
+            Ok(files) if files.is_empty() && path.is_dir() => skip_file(&candidate.path, report),
+            Ok(files) => {
+                tracing::trace!(file = %candidate.path.display(), sessions = files.len(), "found");
+                found.extend(files);
             }
-            Ok(None) if path.is_dir() => skip_file(&candidate.path, report),
-            Ok(None) => {}
             Err(error) => report.failures.push(error),
         }
     });

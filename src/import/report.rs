@@ -1,5 +1,6 @@
 //! What an import did: the sessions that it wrote to, its warnings, and the files that failed.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -34,6 +35,8 @@ pub(crate) struct ImportReport {
     pub(crate) skipped_files: Vec<PathBuf>,
     /// How many lines, records or spans were left out as unreadable. Each also gave a warning.
     pub(crate) skipped_lines: u64,
+    /// How many records of each type were read and kept, but not understood.
+    pub(crate) unknown_records: BTreeMap<String, u64>,
     /// Why some files could not be imported, or only in part.
     #[serde(skip)]
     pub(crate) failures: Vec<Error>,
@@ -136,6 +139,9 @@ impl ImportReport {
         self.warning_count += part.warning_count;
         self.skipped_files.extend(part.skipped_files);
         self.skipped_lines += part.skipped_lines;
+        for (record_type, count) in part.unknown_records {
+            *self.unknown_records.entry(record_type).or_default() += count;
+        }
         self.failures.extend(part.failures);
     }
 

@@ -41,6 +41,7 @@ pub(crate) fn typed_command(context_type: &str, text: &str) -> Option<String> {
     let text = text.trim_start();
     let command = match context_type {
         "command" => text.strip_prefix("<bash-input>")?.rsplit_once("</bash-input>")?.0,
+        "shell_command" => text,
         "instructions" => {
             let rest = text.strip_prefix("<user_shell_command>")?.trim_start();
             rest.strip_prefix("<command>")?.split_once("</command>")?.0

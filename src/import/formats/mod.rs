@@ -7,6 +7,7 @@ pub(super) mod claude;
 pub(super) mod codex;
 mod codex_exec;
 mod common;
+mod conversation;
 mod mini_swe_agent;
 pub(super) mod otlp;
 mod swe_agent;
@@ -17,6 +18,7 @@ use std::path::Path;
 pub(super) use self::common::refusals::is_refusal;
 use super::file::TranscriptFile;
 use super::importer::Importer;
+use super::input::records::read_start;
 use crate::error::Result;
 
 /// Every importer. A record is in the format of the first that detects it, and files are imported
@@ -36,7 +38,16 @@ pub(super) const IMPORTERS: &[&dyn Importer] = &[
 pub(super) const KNOWN_FORMATS: &str =
     "Claude Code, Codex, OTLP/JSON, ATIF, SWE-agent, mini-swe-agent and events.jsonl";
 
-/// Tells a file's format from its first records. `None` if it is in no known format.
+/// Describes each session in the file at `path`. Empty if it is in no known format.
+pub(super) fn sessions_in(path: &Path) -> Result<Vec<TranscriptFile>> {
+    let start = read_start(path)?;
+    match IMPORTERS.iter().find_map(|importer| importer.detect_file(path, &start)) {
+        Some(sessions) => sessions,
+        None => Ok(Vec::from_iter(identify(path)?)),
+    }
+}
+
+/// Tells the format of a file of JSON from its first records. `None` if it is in no known format.
 pub(super) fn identify(path: &Path) -> Result<Option<TranscriptFile>> {
     TranscriptFile::identify(path, |path, record| {
         IMPORTERS.iter().find_map(|importer| importer.detect(path, record))

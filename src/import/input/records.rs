@@ -12,7 +12,7 @@ use flate2::read::MultiGzDecoder;
 use super::skim;
 use crate::error::{Error, Result};
 use crate::event::MAX_CONTENT_BYTES;
-use crate::text::decode_stream;
+use crate::text::{decode_stream, decode_utf8};
 
 /// Any source of bytes.
 type Input = Box<dyn Read + Send>;
@@ -27,6 +27,33 @@ pub(crate) fn open_input(path: &Path) -> Result<File> {
         }
         Err(cause) => Err(Error::io("open", path, cause)),
     }
+}
+
+/// The first 4 KiB of a file, decompressed and as UTF-8. Fewer if the rest cannot be read.
+pub(in crate::import) fn read_start(path: &Path) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    if let Ok(input) = decompress_and_decode(Box::new(open_input(path)?)) {
+        // Whatever goes on to read the file reports the cause.
+        let _ = input.take(4 << 10).read_to_end(&mut start);
+    }
+    Ok(start)
+}
+
+/// All the text of a file, however it was saved. It may be at most 128 MiB.
+pub(in crate::import) fn read_text(path: &Path) -> Result<String> {
+    let cannot_read = |cause| Error::refused(format!("cannot read {}: {cause}", path.display()));
+    // Opening a pipe would block.
+    if !path.is_file() {
+        return Err(Error::refused(format!("there is no file {}", path.display())));
+    }
+    let input = File::open(path).and_then(|file| decompress_and_decode(Box::new(file)));
+    let mut bytes = Vec::new();
+    let limit = MAX_CONTENT_BYTES as u64 + 1;
+    input.and_then(|input| input.take(limit).read_to_end(&mut bytes)).map_err(cannot_read)?;
+    if bytes.len() > MAX_CONTENT_BYTES {
+        return Err(Error::refused(format!("{} is past the limit of 128 MiB", path.display())));
+    }
+    Ok(decode_utf8(&bytes).into_owned())
 }
 
 /// Whether `bytes` start as gzip or zstd does.

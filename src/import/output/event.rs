@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::event::own::{OwnData, PlaceNoted, SourceRecord};
-use crate::event::{Kind, Payload, Timestamp, Usage};
+use crate::event::{Kind, Payload, Timestamp, Usage, standard_tool_name};
 use crate::import::input::transcript::JsonRecord;
 
 /// The type of a step for text that the client put before the model, and that nobody typed.
@@ -159,6 +159,11 @@ impl ParsedEvent {
     /// A field of `data`, if it is a string.
     pub(in crate::import) fn string(&self, field: &str) -> Option<&str> {
         self.data.get(field)?.as_str()
+    }
+
+    /// For a call, the tool that it [acts as](standard_tool_name).
+    pub(in crate::import) fn standard_tool(&self) -> &str {
+        standard_tool_name(self.string("tool_name"), self.string("acts_as"))
     }
 
     /// The tokens that it reports.

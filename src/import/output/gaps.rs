@@ -25,7 +25,8 @@ impl SessionSink<'_> {
         self.emit(origin.own(key_of(&gap), &gap), report)
     }
 
-    /// Like [`SessionSink::note_gap`], with a warning the first time.
+    /// Like [`SessionSink::note_gap`], with a warning the first time. An unknown record is counted
+    /// each time.
     pub(in crate::import) fn warn_of_gap(
         &mut self,
         origin: Origin<'_>,
@@ -33,6 +34,9 @@ impl SessionSink<'_> {
         about: &str,
         report: &mut ImportReport,
     ) -> Result<()> {
+        if cause == GapCause::RecordNotUnderstood {
+            *report.unknown_records.entry(about.to_owned()).or_default() += 1;
+        }
         if self.note_gap(origin, cause, about, report)? {
             let about = if about.is_empty() { String::new() } else { format!(" ({about})") };
             let message = format!("{}{about}", GapCause::meaning(cause.name()));
@@ -90,7 +94,10 @@ impl SessionSink<'_> {
     }
 
     /// Fills the gap of each line that was incomplete at an earlier import, and is no longer.
-    pub(super) fn fill_completed_lines(&mut self, report: &mut ImportReport) -> Result<()> {
+    pub(in crate::import) fn fill_completed_lines(
+        &mut self,
+        report: &mut ImportReport,
+    ) -> Result<()> {
         self.fill_gaps_not_met_again(GapCause::SourceCutShort, report)
     }
 

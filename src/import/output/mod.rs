@@ -6,6 +6,7 @@
 
 mod actions;
 mod buffer;
+pub(super) mod comparison;
 mod completion;
 pub(super) mod destination;
 pub(super) mod event;

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::actions::ActionRecorder;
 use super::buffer::WriteBuffer;
 use super::completion::{missing_part, should_have_followed, was_missed_as_step};
-use super::event::{NamedText, Origin, ParsedEvent};
+use super::event::{Origin, ParsedEvent};
 use super::ledger::{Ledger, LedgerEntry};
 use super::lifecycle::{EndStatus, HookMoment};
 use super::new_event::NewEvent;
@@ -27,11 +27,11 @@ const MAX_KEY_BYTES: usize = 200;
 ///
 /// In a *dry run* it writes nothing, and only compares the events with the session.
 pub(in crate::import) struct SessionSink<'a> {
-    ledger: Ledger,
+    pub(super) ledger: Ledger,
     /// `None` in a dry run.
-    buffer: Option<WriteBuffer<'a>>,
-    drafter: Drafter,
-    content: Content,
+    pub(super) buffer: Option<WriteBuffer<'a>>,
+    pub(super) drafter: Drafter,
+    pub(super) content: Content,
     actions: ActionRecorder,
     /// The time of the last event that had one, which is given to those that have none.
     clock: Timestamp,
@@ -120,12 +120,12 @@ impl<'a> SessionSink<'a> {
         self.entry(key).is_some_and(|entry| entry.is_old)
     }
 
-    fn index_of(&self, key: &str) -> Option<usize> {
+    pub(super) fn index_of(&self, key: &str) -> Option<usize> {
         self.ledger.index_of(&self.stored_key(key))
     }
 
     /// A key as the log stores it. One that is long, or that masking would change, is hashed.
-    pub(super) fn stored_key(&self, key: &str) -> String {
+    pub(in crate::import) fn stored_key(&self, key: &str) -> String {
         if key.len() > MAX_KEY_BYTES || self.drafter.masker().mask(key).is_some() {
             Digest::of(key.as_bytes()).to_string()
         } else {
@@ -146,47 +146,6 @@ impl<'a> SessionSink<'a> {
     pub(in crate::import) fn key_from_data(&mut self, event: &ParsedEvent) -> Result<String> {
         let draft = self.drafter.own(&event.to_line(), event.time.unwrap_or(Timestamp::EPOCH))?;
         Ok(draft.fingerprint().hex().as_str()[..24].to_owned())
-    }
-
-    /// Whether the session has `key` with the same content as `event`, as far as can be told.
-    pub(in crate::import) fn holds_same(&mut self, key: &str, event: &ParsedEvent) -> Result<bool> {
-        let Some(index) = self.index_of(key) else {
-            return Ok(false);
-        };
-        let entry = &self.ledger.entries[index];
-        // A dry run takes no digests of the events that it adds.
-        let has_no_digests = !entry.is_old && self.buffer.is_none();
-        for NamedText { name, text } in &event.content {
-            let payload = self.drafter.payload(name, text.clone(), false)?;
-            let is_same = match entry.old_content(name) {
-                // What was masked depends on the rules of the day, so it cannot be compared.
-                Some(old) if old.masked || payload.masked => true,
-                Some(old) => self.content.names(old.id, payload.digest)?.unwrap_or(true),
-                None => has_no_digests || entry.new_digests.contains(&payload.digest),
-            };
-            if !is_same {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// `key`, or a numbered variant of it if the session has other content under it.
-    ///
-    /// A key that is only a position can be taken: by another file's line, or after a bad line has
-    /// been mended.
-    pub(in crate::import) fn available_key(
-        &mut self,
-        key: &str,
-        event: &ParsedEvent,
-    ) -> Result<String> {
-        let mut candidate = key.to_owned();
-        let mut number = 1;
-        while self.entry(&candidate).is_some() && !self.holds_same(&candidate, event)? {
-            number += 1;
-            candidate = format!("{key}/{number}");
-        }
-        Ok(candidate)
     }
 
     /// The last old step that the input repeated, or else the last before the ordinal `forked_at`.

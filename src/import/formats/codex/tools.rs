@@ -6,9 +6,9 @@ use super::thread::{CallProgress, EarlyOutput, ThreadIndex, ToolCall};
 use crate::error::Result;
 use crate::event::Kind;
 use crate::event::own::GapCause;
+use crate::import::formats::common::patches::PatchedFiles;
 use crate::import::input::json::RawObject;
 use crate::import::output::event::{Origin, ParsedEvent};
-use crate::text::paths::in_folder;
 
 /// The types of call that the model's server runs. No output follows them.
 const SERVER_CALLS: [&str; 5] = [
@@ -215,53 +215,4 @@ fn with_outcome(result: ParsedEvent, outcome: &ToolOutcome) -> ParsedEvent {
         .set("success", outcome.success)
         .set("exit_code", outcome.exit_code)
         .set("status", outcome.status)
-}
-
-/// The files that a patch in a call's input names.
-#[derive(Default)]
-struct PatchedFiles {
-    all: Vec<String>,
-    /// Those that it updates or deletes, and so reads.
-    existing: Vec<String>,
-    /// Those that it deletes, or moves to another name.
-    removed: Vec<String>,
-}
-
-impl PatchedFiles {
-    /// Finds the patch in `input`, if it has one. Relative paths are taken to lie in `folder`.
-    fn of(input: &str, folder: Option<&str>) -> Self {
-        const MAX_FILES: usize = 1000;
-        let mut files = Self::default();
-        if !input.contains("*** Begin Patch") {
-            return files;
-        }
-        let arguments = RawObject::in_text(input);
-        let workdir = arguments.string("workdir").map(|workdir| in_folder(folder, &workdir));
-        let patch = ["command", "cmd", "input"].iter().find_map(|field| arguments.text(field));
-        // In a script, the patch is a string with its newlines escaped.
-        let lines = patch.as_deref().unwrap_or(input).lines().flat_map(|line| {
-            line.split_terminator(if line.contains("*** Begin Patch\\n") { "\\n" } else { "\n" })
-        });
-        for (action, path) in lines.filter_map(|line| line.strip_prefix("*** ")?.split_once(": ")) {
-            let must_exist = match action {
-                "Update File" | "Delete File" => true,
-                "Add File" | "Move to" => false,
-                _ => continue,
-            };
-            let path = in_folder(workdir.as_deref().or(folder), path.trim());
-            files.removed.retain(|removed| *removed != path);
-            if files.all.len() < MAX_FILES && !files.all.contains(&path) {
-                match action {
-                    "Delete File" => files.removed.push(path.clone()),
-                    "Move to" => files.removed.extend(files.all.last().cloned()),
-                    _ => {}
-                }
-                if must_exist {
-                    files.existing.push(path.clone());
-                }
-                files.all.push(path);
-            }
-        }
-        files
-    }
 }

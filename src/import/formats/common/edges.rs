@@ -31,8 +31,9 @@ impl SiblingCalls {
         self.last_writer.take_if(|writer| writer.response != response);
         let mut deps = vec![response.to_owned()];
         deps.extend(self.last_writer.as_ref().map(|writer| writer.call.clone()));
-        let tool = call.string("tool_name").unwrap_or_default();
-        if Effects::of_tool(tool).may_change_files() || call.data.contains_key("run_by_server") {
+        if Effects::of_tool(call.standard_tool()).may_change_files()
+            || call.data.contains_key("run_by_server")
+        {
             let response = response.to_owned();
             self.last_writer = Some(WritingCall { call: call.key.clone(), response });
         }

@@ -2,5 +2,6 @@
 
 pub(super) mod counter;
 pub(super) mod edges;
+pub(super) mod patches;
 pub(super) mod refusals;
 pub(super) mod trajectory;

@@ -48,37 +48,46 @@ pub(in crate::import::formats) fn import_documents(
 }
 
 /// Imports the events of one run.
-///
-/// If the session with its id holds a different run, the id is given a suffix until that is not so.
 pub(in crate::import::formats) fn import_run(
     destination: &Destination<'_>,
-    mut file: TranscriptFile,
+    file: TranscriptFile,
     events: Vec<ParsedEvent>,
     report: &mut ImportReport,
 ) -> Result<()> {
+    let goes_on = |sink: &mut SessionSink<'_>| continues_session(sink, &events);
+    let mut sink = open_session_of_run(destination, file, &events, goes_on, report)?;
+    let outcome = sink.emit_all(events, report).and_then(|()| sink.fill_found_parts(report));
+    outcome.and(sink.finish(report))
+}
+
+/// Opens a sink on a session that has no steps, or that the run with these `events` `goes_on` from.
+///
+/// If the session with the run's id holds a different run, the id is given a suffix until that is not so.
+pub(in crate::import::formats) fn open_session_of_run<'a>(
+    destination: &Destination<'a>,
+    mut file: TranscriptFile,
+    events: &[ParsedEvent],
+    goes_on: impl Fn(&mut SessionSink<'_>) -> Result<bool>,
+    report: &mut ImportReport,
+) -> Result<SessionSink<'a>> {
     file.started = events.iter().find_map(|event| event.time);
     let own_id = file.session.clone();
     let mut attempts = 0;
     loop {
         let mut sink = destination.open_sink(&file, report)?;
-        if continues_session(&mut sink, &events)? {
-            let outcome =
-                sink.emit_all(events, report).and_then(|()| sink.fill_found_parts(report));
-            return outcome.and(sink.finish(report));
+        if !sink.ledger().entries.iter().any(|entry| entry.is_step) || goes_on(&mut sink)? {
+            return Ok(sink);
         }
         attempts += 1;
         file.session = match attempts {
-            1 => format!("{own_id}-{}", digest_of_start(&events)),
-            _ => format!("{own_id}-{}-{attempts}", digest_of_start(&events)),
+            1 => format!("{own_id}-{}", digest_of_start(events)),
+            _ => format!("{own_id}-{}-{attempts}", digest_of_start(events)),
         };
     }
 }
 
-/// Whether the session has no steps, or shares a step with `events` and contradicts none of them.
+/// Whether the session shares a step with `events` and contradicts none of them.
 fn continues_session(sink: &mut SessionSink<'_>, events: &[ParsedEvent]) -> Result<bool> {
-    if !sink.ledger().entries.iter().any(|entry| entry.is_step) {
-        return Ok(true);
-    }
     let mut shares_a_step = false;
     for event in events.iter().filter(|event| event.is_step_or_amendment()) {
         if sink.entry(&event.key).is_some() {

@@ -1,0 +1,207 @@
+//! Turns an agent's conversation into steps, whichever client wrote it down.
+//!
+//! An importer reads its own format, and tells a [`Conversation`] what happened, in order. That works
+//! out the edges, joins results to calls and subagents to their parents, and describes each call as a
+//! [`ToolAction`], so that nothing after the import has to know the client's tools.
+//!
+//! [`messages`], [`calls`] and [`subagents`] each add the methods for one kind of step. [`merge`]
+//! adds the finished conversation to a session, which may hold an earlier state of it.
+
+mod action;
+mod calls;
+mod merge;
+mod messages;
+mod subagents;
+
+use foldhash::{HashMap, HashSet};
+
+pub(super) use self::action::{Replacement, ToolAction};
+use self::calls::OpenCall;
+pub(super) use self::calls::{Call, CallEnd, CallResult, Decider};
+pub(super) use self::merge::Rewriting;
+pub(super) use self::messages::{Prompt, Response};
+use self::subagents::Delegation;
+pub(super) use self::subagents::Subagent;
+use super::common::edges::SiblingCalls;
+use crate::event::own::GapCause;
+use crate::event::{Kind, Timestamp};
+use crate::import::input::transcript::JsonRecord;
+use crate::import::output::event::{Origin, ParsedEvent};
+
+/// The id of the agent that a person talks to.
+pub(super) const MAIN_AGENT: &str = "";
+
+/// The record that a step comes from, its time, and whose step it is.
+#[derive(Clone, Copy)]
+pub(super) struct AgentRecord<'a> {
+    pub(super) origin: Origin<'a>,
+    pub(super) agent: &'a str,
+}
+
+impl<'a> AgentRecord<'a> {
+    pub(super) fn new(record: &'a JsonRecord, time: Option<Timestamp>, agent: &'a str) -> Self {
+        Self { origin: Origin { record, time }, agent }
+    }
+}
+
+/// The events of one session, as far as they have been read.
+///
+/// Each method takes a `key`, which must name the same thing at every import, and nothing else in
+/// the session. A step whose key has been used is left out, since clients repeat records.
+#[derive(Default)]
+pub(super) struct Conversation {
+    events: Vec<ParsedEvent>,
+    /// The position in `events` of each event that has a key.
+    positions: HashMap<String, usize>,
+    agents: HashMap<String, Agent>,
+    /// The calls with each of the source's ids. Some models give every call the same one.
+    calls: HashMap<String, Vec<OpenCall>>,
+    /// The subagents that have been given work and have not finished it, by their ids.
+    delegations: Vec<Delegation>,
+    gaps: Vec<NotedGap>,
+    /// The subagents that have steps of their own.
+    found_subagents: HashSet<String>,
+    permission_mode: Option<String>,
+    rewriting: Rewriting,
+}
+
+/// Where one agent has got to.
+#[derive(Default)]
+struct Agent {
+    /// The keys of the steps that its next step follows.
+    frontier: Vec<String>,
+    /// The key of the response that its next call belongs to.
+    response: Option<String>,
+    siblings: SiblingCalls,
+    folder: Option<String>,
+    branch: Option<String>,
+    /// Whether it has gone back to an earlier point since its last prompt.
+    has_gone_back: bool,
+}
+
+/// Something that the source lacks, or that was not understood.
+struct NotedGap {
+    place: JsonRecord,
+    time: Option<Timestamp>,
+    cause: GapCause,
+    about: String,
+}
+
+/// A point in an agent's conversation, to which it can [go back](Conversation::go_back).
+#[derive(Clone, Default)]
+pub(super) struct Point(Vec<String>);
+
+impl Conversation {
+    /// An empty conversation, of a client that changes its files in this way.
+    pub(super) fn new(rewriting: Rewriting) -> Self {
+        Self { rewriting, ..Self::default() }
+    }
+
+    /// Whether an event with this key has been added.
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.positions.contains_key(key)
+    }
+
+    /// Adds any step, after all that its agent has done.
+    pub(super) fn step(&mut self, at: AgentRecord<'_>, step: ParsedEvent) {
+        if self.has(&step.key) {
+            return;
+        }
+        let mut deps = self.take_steps_of_subagents(at);
+        let agent = self.agent(at.agent);
+        let is_rewind =
+            step.kind() == Kind::TaskAssigned && std::mem::take(&mut agent.has_gone_back);
+        deps.extend(std::mem::replace(&mut agent.frontier, vec![step.key.clone()]));
+        self.push_step(at, step.after(deps).set("rewind", is_rewind.then_some(true)));
+    }
+
+    /// Notes where the agent works from now on, unless it is known to be there.
+    pub(super) fn place(
+        &mut self,
+        at: AgentRecord<'_>,
+        key: &str,
+        folder: String,
+        branch: Option<String>,
+    ) {
+        let is_known = self.placed_agent(at.agent).is_some_and(|agent| {
+            agent.folder.as_ref() == Some(&folder) && (branch.is_none() || branch == agent.branch)
+        });
+        if !is_known {
+            let agent = self.agent(at.agent);
+            (agent.folder, agent.branch) = (Some(folder.clone()), branch.clone());
+            self.push(at.origin.working_in(key, at.agent, folder, branch));
+        }
+    }
+
+    /// Notes the client's setting for what may run without asking, which later calls are given.
+    pub(super) fn set_permission_mode(&mut self, mode: Option<String>) {
+        self.permission_mode = mode;
+    }
+
+    /// The point that `agent` has reached.
+    pub(super) fn point(&self, agent: &str) -> Point {
+        Point(self.agents.get(agent).map(|agent| agent.frontier.clone()).unwrap_or_default())
+    }
+
+    /// Makes `agent` go on from `point`. Its next prompt is a rewind, if that abandons any step.
+    pub(super) fn go_back(&mut self, agent: &str, point: &Point) {
+        let agent = self.agent(agent);
+        if agent.frontier != point.0 {
+            agent.frontier.clone_from(&point.0);
+            (agent.response, agent.has_gone_back) = (None, true);
+        }
+    }
+
+    /// Makes the next step of `agent` follow `point` as well, as a summary of abandoned steps does.
+    pub(super) fn also_follow(&mut self, agent: &str, point: &Point) {
+        self.agent(agent).frontier.extend(point.0.iter().cloned());
+    }
+
+    /// Keeps the whole record, which is of a known type and is no step.
+    pub(super) fn keep(&mut self, at: AgentRecord<'_>, key: &str, record_type: &str) {
+        self.push(at.origin.source_record(record_type, key));
+    }
+
+    /// Keeps the whole record, which is of a type that the importer does not know, and counts it.
+    pub(super) fn keep_unknown(&mut self, at: AgentRecord<'_>, key: &str, record_type: &str) {
+        if !self.has(key) {
+            self.keep(at, key, record_type);
+            self.gap(at, GapCause::RecordNotUnderstood, record_type);
+        }
+    }
+
+    /// Notes that something is missing. `about` goes into the log itself, so it must be no content.
+    pub(super) fn gap(&mut self, at: AgentRecord<'_>, cause: GapCause, about: &str) {
+        let JsonRecord { file, line, .. } = at.origin.record;
+        let place = JsonRecord { file: file.clone(), line: *line, json: String::new() };
+        self.gaps.push(NotedGap { place, time: at.origin.time, cause, about: about.to_owned() });
+    }
+
+    /// The agent with this id, which is added if it is not known.
+    fn agent(&mut self, id: &str) -> &mut Agent {
+        self.agents.entry(id.to_owned()).or_default()
+    }
+
+    /// The agent `id` if its folder is known, or else the main agent, whose folder it shares.
+    fn placed_agent(&self, id: &str) -> Option<&Agent> {
+        let own = self.agents.get(id).filter(|agent| agent.folder.is_some());
+        own.or_else(|| self.agents.get(MAIN_AGENT))
+    }
+
+    /// Adds a step that has its edges, once its agent's frontier has been moved past it.
+    fn push_step(&mut self, at: AgentRecord<'_>, step: ParsedEvent) {
+        self.note_progress(at, step.kind());
+        self.push(step.set("agent_id", at.agent));
+    }
+
+    /// Adds an event, unless its key has been used.
+    fn push(&mut self, event: ParsedEvent) {
+        if !event.key.is_empty() {
+            if self.has(&event.key) {
+                return;
+            }
+            self.positions.insert(event.key.clone(), self.events.len());
+        }
+        self.events.push(event);
+    }
+}
