@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::error::Result;
 use crate::event::own::{FilesSeen, OwnData};
-use crate::event::{ContentRef, Event, Kind};
+use crate::event::{ContentRef, Event, Kind, NORMALIZED_INPUT};
 use crate::session::RequestBody;
 use crate::store::{Content, StoredItem};
 use crate::text::{clean_except, clip, counted};
@@ -49,6 +49,7 @@ pub(crate) fn is_bulk(event: Event<'_>, name: &str) -> bool {
         "record", "restore", "identity", "outcome", "draws", "head", "result", "machine", "source",
     ];
     let is_named = NAMES.contains(&name)
+        || name == NORMALIZED_INPUT
         || ["file:", "value:", "path:"].iter().any(|prefix| name.starts_with(prefix));
     const REVIEW_ITEMS: [&str; 8] =
         ["instructions", "schema", "package", "plan", "scope", "given", "before", "after"];

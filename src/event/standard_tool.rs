@@ -57,4 +57,9 @@ impl Event<'_> {
     pub(crate) fn standard_input(self) -> Option<ContentRef> {
         self.content_named(NORMALIZED_INPUT).or_else(|| self.content_named("input"))
     }
+
+    /// For the result of a write, whether it made a new file, if its data says.
+    pub(crate) fn created_file(self) -> Option<bool> {
+        self.data().get("created_file")?.as_bool()
+    }
 }

@@ -41,8 +41,11 @@ pub(crate) struct FileStep {
     pub(crate) started: i64,
     /// When its result came, if that is known, and otherwise `started`.
     pub(crate) ended: i64,
-    /// The name of its tool, function or program.
+    /// The name of its function or program, or of the [tool that it acts as](Facts::standard_tool).
     pub(crate) name: String,
+    /// For a write, whether it made a new file, if the log says so apart from its output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) created_file: Option<bool>,
     /// `None` if it has no outcome yet, or one that is neither.
     pub(crate) succeeded: Option<bool>,
     /// The model that asked for the call.
@@ -121,7 +124,8 @@ impl FileStepsFold {
             self.models.insert(agent.to_owned(), model.into());
         }
         let is_call = event.kind() == Kind::ToolCalled;
-        let name = facts.tool_name.as_deref().or(facts.name.as_deref()).unwrap_or_default();
+        let tool = facts.tool_name.is_some().then(|| facts.standard_tool());
+        let name = tool.or(facts.name.as_deref()).unwrap_or_default();
         let names_files = facts.reads.or(facts.writes).is_some();
         if !(names_files || (is_call && Effects::of_tool(name).may_change_files())) {
             return;
@@ -179,6 +183,7 @@ impl FileStepsFold {
                 started: time,
                 ended: time,
                 name: String::new(),
+                created_file: None,
                 succeeded: None,
                 model: None,
                 input: None,
@@ -205,11 +210,12 @@ impl FileStep {
             self.ended = self.started.saturating_add(duration.max(0.0) as i64);
         }
         if Effects::of_tool(&self.name).may_change_files() && self.run.is_none() {
-            self.input = event.content_named("input").or(self.input);
+            self.input = event.standard_input().or(self.input);
         }
         if self.run.is_none() {
             self.output = event.content_named("output").or(self.output);
         }
+        self.created_file = event.created_file().or(self.created_file);
         self.before = event.content_named("before").or(self.before);
         self.add_files(event, facts.reads, FileRole::Read);
         self.add_files(event, facts.writes, FileRole::Written);

@@ -84,7 +84,7 @@ impl AgentCall {
                 let mut amended = calls.iter_mut().filter(|call| call.step == facts.subject);
                 amended.next().into_iter().for_each(|call| call.is_open = false);
             } else if event.kind() == Kind::ToolCalled
-                && Effects::of_tool(facts.tool_name.as_deref().unwrap_or_default()).runs_commands()
+                && Effects::of_tool(facts.standard_tool()).runs_commands()
                 && let Some(id) = facts.source_ids.and_then(|ids| ids.items().next()?.as_str())
             {
                 let stand_in = calls.extract_if(.., |call| call.id == id).last();

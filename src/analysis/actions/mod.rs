@@ -30,4 +30,4 @@ pub(crate) use self::places::ProjectFolder;
 pub(crate) use self::rules::{RuleChecks, Violation, check_rules};
 pub(crate) use self::session::{AuditGap, actions_of};
 pub(crate) use self::steps::needs_content_to_class;
-pub(crate) use self::tools::{Classifier, folder_in_context, typed_command};
+pub(crate) use self::tools::{Classifier, folder_in_context, may_hold_command, typed_command};

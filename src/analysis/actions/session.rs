@@ -15,7 +15,9 @@ use crate::analysis::CallOutcome;
 use crate::analysis::scope::{Period, ScopedSession};
 use crate::error::Result;
 use crate::event::own::{ActionsClassed, CallStarted, Gap, GapFilled, OwnData, SourceRecord};
-use crate::event::{ActionKind, ContentRef, Event, EventHash, Json, Kind, SessionId};
+use crate::event::{
+    ActionKind, ContentRef, Event, EventHash, Json, Kind, SessionId, standard_tool_name,
+};
 use crate::session::ErasedFolder;
 use crate::shell::is_among;
 use crate::store::Content;
@@ -209,7 +211,8 @@ fn class_step<'a>(
         has_content = text.is_some();
     } else if step.is_call && step.needs_content && command.is_none() && url.is_none() {
         let input = text_of(step.input)?;
-        found = classifier.call(&step.name, input.as_deref(), surroundings);
+        let tool = standard_tool_name(Some(&step.name), step.acts_as.as_deref());
+        found = classifier.call(tool, input.as_deref(), surroundings);
         has_content = input.is_some();
     }
     let is_classed = found.is_some() || step.kinds.is_some();

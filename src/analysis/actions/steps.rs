@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::approval::ApprovalEvidence;
-use super::tools::is_harmless_tool;
+use super::tools::{is_harmless_tool, may_hold_command};
 use crate::event::own::{CallStarted, OwnData};
 use crate::event::{
     Access, ActionKind, ContentRef, Event, EventHash, Json, Kind, Outcome, Resource, Timestamp,
@@ -11,10 +11,9 @@ use crate::event::{
 
 /// Whether only its content, or a record of its classes, can tell which actions `step` took.
 pub(crate) fn needs_content_to_class(step: Event<'_>) -> bool {
-    let field = |name| step.data().get_str(name);
     match step.kind() {
-        Kind::ToolCalled => !is_harmless_tool(&field("tool_name").unwrap_or_default()),
-        Kind::Custom => field("context_type").is_some_and(|name| name == "command"),
+        Kind::ToolCalled => !is_harmless_tool(step.facts().standard_tool()),
+        Kind::Custom => step.data().get_str("context_type").is_some_and(|it| may_hold_command(&it)),
         _ => false,
     }
 }
@@ -41,6 +40,8 @@ pub(super) struct RecordedStep {
     pub(super) untimed: bool,
     /// Its tool, its name or its type.
     pub(super) name: String,
+    /// The tool that it acts as, if that is not its own.
+    pub(super) acts_as: Option<String>,
     /// The agent's working folder.
     pub(super) folder: Option<String>,
     pub(super) is_call: bool,
@@ -84,6 +85,7 @@ impl RecordedStep {
             timestamp: event.timestamp(),
             untimed: event.facts().untimed,
             name: name.into_owned(),
+            acts_as: data.get_str("acts_as").map(Into::into),
             folder: folder.map(Into::into),
             is_call: event.kind() == Kind::ToolCalled || is_open_call,
             is_imported: facts.source_ids.is_some(),
@@ -129,9 +131,9 @@ impl RecordedStep {
         ] {
             *value = data.get_str(field).map(Into::into).or(value.take());
         }
+        self.input = event.standard_input().or(self.input);
         for (name, item) in event.content() {
             match &*name {
-                "input" => self.input = Some(item),
                 "command" => self.command = Some(item),
                 "url" => self.url = Some(item),
                 "text" => self.text = Some(item),

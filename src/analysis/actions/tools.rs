@@ -36,6 +36,11 @@ pub(super) fn is_harmless_tool(tool: &str) -> bool {
     is_among(HARMLESS_TOOLS, &tool.to_ascii_lowercase())
 }
 
+/// Whether injected text of this type is, or may be, a shell command that a person typed.
+pub(crate) fn may_hold_command(context_type: &str) -> bool {
+    ["command", "shell_command"].contains(&context_type)
+}
+
 /// The shell command in a step of injected `text`, if a person typed one into the client.
 pub(crate) fn typed_command(context_type: &str, text: &str) -> Option<String> {
     let text = text.trim_start();
@@ -92,10 +97,15 @@ impl Classifier {
         let mut found = Findings::new(surroundings);
         let arguments = input.and_then(CallInput::of);
         let field = |names| arguments.as_ref()?.string(names);
+        let list = |names| arguments.as_ref()?.strings(names);
         match (name.as_str(), input) {
             _ if is_harmless_tool(tool) => return None,
             ("websearch" | "web_search", _) => found.contacts_remote("web-search"),
-            ("webfetch" | "web_fetch", _) => found.contacts(&field("url").unwrap_or_default()),
+            ("webfetch" | "web_fetch", _) => {
+                let urls = list("urls").filter(|urls| !urls.is_empty());
+                let urls = urls.unwrap_or_else(|| vec![field("url").unwrap_or_default()]);
+                urls.iter().for_each(|url| found.contacts(url));
+            }
             (_, None) if name.starts_with("mcp__") => found.unknown(tool),
             (_, None) => return None,
             ("apply_patch", Some(input)) => {
@@ -126,7 +136,7 @@ impl Classifier {
             }
             _ if is_among(READING_TOOLS, &name) && arguments.is_some() => {
                 let paths = [field(PATH_FIELDS), field("glob include")].into_iter().flatten();
-                paths
+                (paths.chain(list("file_paths").unwrap_or_default()))
                     .filter(|path| name != "ls" && !path.starts_with('!'))
                     .for_each(|path| found.reads(&path));
             }

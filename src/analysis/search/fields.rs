@@ -73,8 +73,9 @@ impl Part {
     }
 }
 
-/// The fields of `data` that hold only ids, in which a short number would often be found by chance.
-const ID_FIELDS: [&str; 10] = [
+/// The fields of `data` that hold only ids and labels, in which a short text would often be found by chance.
+const ID_FIELDS: [&str; 11] = [
+    "acts_as",
     "source_ids",
     "record_id",
     "used_steps",

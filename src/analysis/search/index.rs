@@ -12,7 +12,7 @@ use zstd::bulk::{Compressor, Decompressor};
 use super::fields::{Part, is_wrapped, paths_in_data, strings_in_data, text_of_item};
 use crate::error::{Error, Result};
 use crate::event::own::{Gap, GapFilled, OwnData, is_record_of_erasure};
-use crate::event::{ContentId, ContentRef, Event, EventHash, Kind};
+use crate::event::{ContentId, ContentRef, Event, EventHash, Kind, NORMALIZED_INPUT};
 use crate::store::{Content, StoredItem};
 
 /// Has to change whenever the layout does, or the text that is made of an event.
@@ -137,7 +137,9 @@ impl<'a> IndexWriter<'a> {
             seq: event.seq(),
             ..FieldHeader::zeroed()
         };
-        for (name, item) in event.content().filter(|_| !is_record_of_erasure(event)) {
+        // The normalized input only repeats the input.
+        let items = event.content().filter(|(name, _)| name != NORMALIZED_INPUT);
+        for (name, item) in items.filter(|_| !is_record_of_erasure(event)) {
             let part = Part::of_item(event, &name) as u16;
             self.add_item(FieldHeader { item: item.id, part, ..header }, &name, &item)?;
         }

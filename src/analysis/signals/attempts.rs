@@ -96,7 +96,7 @@ impl AttemptReader {
         if graph.is_refused(call.seq) {
             return Ok(Attempt::expected(ExpectedReason::Stopped));
         }
-        let (tool, has_failed) = (graph.name(call.seq), graph.has_failed(call.seq));
+        let has_failed = graph.has_failed(call.seq);
         let line = self.command_line_of(call, reader)?;
         let is_success = graph.outcome(call.seq) == Some(Outcome::Succeeded);
         let may_hide_failure = |line: &CommandLine| !is_success || line.checks().next().is_some();
@@ -127,7 +127,7 @@ impl AttemptReader {
                 Attempt { stash_end, ..ended.attempt() }
             }
             None => {
-                let mut attempt = attempt_of_tool(call, tool, &output, reader)?;
+                let mut attempt = attempt_of_tool(call, &output, reader)?;
                 if self.is_stashed && attempt.reached.iter().any(|it| matches!(it, Goal::File(_))) {
                     self.is_stashed = false;
                     attempt.stash_end = Some(StashEnd::LeftBehind);
@@ -146,7 +146,7 @@ impl AttemptReader {
         call: &RecordedStep,
         reader: &mut StepReader<'_>,
     ) -> Result<Option<CommandLine>> {
-        let tool = reader.graph.name(call.seq);
+        let tool = call.tool.as_str();
         if POLLING_TOOLS.contains(&tool) {
             let input = reader.input(call)?.unwrap_or_default();
             let input: serde_json::Value = serde_json::from_str(&input).unwrap_or_default();
@@ -174,11 +174,10 @@ impl Attempt {
 /// The attempt of a call that runs no command, or none whose text is there.
 fn attempt_of_tool(
     call: &RecordedStep,
-    tool: &str,
     output: &CallOutput,
     reader: &mut StepReader<'_>,
 ) -> Result<Attempt> {
-    let effects = Effects::of_tool(tool);
+    let (tool, effects) = (reader.graph.name(call.seq), Effects::of_tool(&call.tool));
     let files = if effects.changes_named_files() { reader.file_names(call)? } else { Vec::new() };
     let mut goals: Vec<_> = files.iter().cloned().map(Goal::File).collect();
     goals.push(match call.input {
@@ -191,7 +190,7 @@ fn attempt_of_tool(
     }
     let failure = match effects.names().all(|effect| effect == "network") {
         true => Failure::Expected(ExpectedReason::Lookup),
-        false if output.says_malformed() || is_among(BOOKKEEPING_TOOLS, tool) => {
+        false if output.says_malformed() || is_among(BOOKKEEPING_TOOLS, &call.tool) => {
             Failure::Missed(Goal::Progress)
         }
         false => Failure::Missed(goals.swap_remove(0)),

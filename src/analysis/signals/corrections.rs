@@ -124,7 +124,7 @@ fn edit_meant<'a>(
 
 /// `step`, quoted by its command, its files or its words.
 fn described(step: &RecordedStep, reader: &mut StepReader<'_>) -> Result<QuotedStep> {
-    let tool = reader.graph.name(step.seq);
+    let tool = step.tool.as_str();
     let words = match step.role {
         Role::Call if Effects::of_tool(tool).runs_commands() => {
             reader.input(step)?.and_then(|input| command_text(tool, &input))

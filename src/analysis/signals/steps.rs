@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::answer::{QUOTE_WIDTH, QuotedStep};
 use crate::analysis::description::WorkingFolders;
 use crate::error::Result;
-use crate::event::{Access, ContentRef, Event, Json, Kind, Resource};
+use crate::event::{Access, ContentRef, Event, Json, Kind, Resource, standard_tool_name};
 use crate::fold::{Graph, Seq};
 use crate::session::OpenSession;
 use crate::shell::CallInput;
@@ -40,6 +40,8 @@ pub(super) struct RecordedStep {
     /// Whether it is a message that came while the agent worked, and so starts no turn.
     pub(super) is_mid_turn: bool,
     pub(super) exit_code: Option<f64>,
+    /// For a call, the name of the tool that it acts as.
+    pub(super) tool: String,
     /// The folder in which a call was made.
     pub(super) folder: Option<String>,
     pub(super) input: Option<ContentRef>,
@@ -63,12 +65,14 @@ impl RecordedStep {
             }
             _ => Role::Other,
         };
+        let acts_as = data.get_str("acts_as");
         let is_mid_turn = event.is_mid_turn();
         let folder = folders.of_step(event).filter(|_| role == Role::Call).map(str::to_owned);
         Self {
             seq,
             role,
             is_mid_turn,
+            tool: standard_tool_name(Some(graph.name(seq)), acts_as.as_deref()).to_owned(),
             folder,
             exit_code: None,
             input: None,
@@ -89,7 +93,7 @@ impl RecordedStep {
             _ => &["full_output", "error", "output", "message", "stderr"],
         };
         self.text = names.iter().find_map(|name| event.content_named(name)).or(self.text);
-        self.input = event.content_named("input").or(self.input);
+        self.input = event.standard_input().or(self.input);
         self.exit_code = facts.exit_code.or(self.exit_code);
         if self.role == Role::Call {
             let accesses =

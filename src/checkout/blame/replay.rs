@@ -10,6 +10,7 @@ use super::record::{FileRecord, Mention, MentionKind, StepId};
 use super::session_file::{SessionFile, index_of_view};
 use super::shell::{Script, is_copying_program};
 use super::versions::{Layout, Writer};
+use crate::checkout::workspace::edits::creates_file;
 use crate::checkout::workspace::patch::{FilePatch, file_patches, patches_in};
 use crate::error::Result;
 use crate::event::{ContentRef, Effects, FileState};
@@ -197,11 +198,12 @@ impl Replay<'_, '_> {
     ) -> Result<()> {
         let step = self.record.step(writer.step);
         let output = self.text(step.output)?.unwrap_or_default();
+        let is_new_file = step.created_file.or_else(|| creates_file(&output));
         match self.text(step.before)? {
             Some(before) => file.find(self.table, &before, writer.time),
-            None if output.starts_with("File created") => file.find(self.table, "", writer.time),
+            None if is_new_file == Some(true) => file.find(self.table, "", writer.time),
             // The tool must have read the file since it last changed, so a text from before is no use.
-            None if output.contains("has been updated") || file.last_reader.is_some() => {
+            None if is_new_file == Some(false) || file.last_reader.is_some() => {
                 let was_read_in_part = file
                     .last_reader
                     .is_some_and(|reader| self.record.step(reader).before.is_none());

@@ -6,7 +6,9 @@ use foldhash::HashMap;
 
 use crate::error::Result;
 use crate::event::own::{FilesSeen, OwnData};
-use crate::event::{ContentRef, Effects, Event, EventHash, Json, Kind, Outcome};
+use crate::event::{
+    ContentRef, Effects, Event, EventHash, Json, Kind, Outcome, standard_tool_name,
+};
 use crate::fold::{Graph, Seq};
 use crate::session::OpenSession;
 
@@ -31,8 +33,14 @@ impl WorkspaceChange {
 /// What is known of one tool call.
 #[derive(Default)]
 pub(super) struct ToolCall {
+    /// The name of the tool that it acts as.
     pub(super) tool: String,
+    /// Whether that is its own tool, so that its output is worded as that tool words it.
+    pub(super) is_own_tool: bool,
+    /// Its arguments, as that tool takes them.
     pub(super) input: Option<ContentRef>,
+    /// For a write, whether it made a new file, if the log says so apart from its output.
+    pub(super) created_file: Option<bool>,
     /// The text of its file before the call, if the transcript gave it.
     pub(super) before: Option<ContentRef>,
     /// The full paths of the files that it names.
@@ -103,7 +111,7 @@ impl ChangeReader {
         if event.kind() == Kind::TaskAssigned && graph.agent(seq).is_empty() {
             self.prompts.push(Prompt { step: seq, millis });
         } else if event.kind() == Kind::ToolCalled {
-            let call = Some(ToolCall::at(graph, seq));
+            let call = Some(ToolCall::at(graph, seq, event));
             self.calls
                 .insert(seq, WorkspaceChange { step: Some(seq), millis, call, snapshot: None });
             self.steps_of_calls.insert(event.hash(), seq);
@@ -156,10 +164,12 @@ impl ChangeReader {
 
 impl ToolCall {
     /// The call at `step`, without its content yet.
-    fn at(graph: &Graph, step: Seq) -> Self {
-        let tool = graph.name(step);
+    fn at(graph: &Graph, step: Seq, event: Event<'_>) -> Self {
+        let acts_as = event.data().get_str("acts_as");
+        let tool = standard_tool_name(Some(graph.name(step)), acts_as.as_deref());
         Self {
             tool: tool.to_owned(),
+            is_own_tool: acts_as.is_none(),
             succeeded: graph.outcome(step) == Some(Outcome::Succeeded),
             is_command: Effects::of_tool(tool).may_change_unnamed_files(),
             ..Self::default()
@@ -167,7 +177,8 @@ impl ToolCall {
     }
 
     fn add_content(&mut self, event: Event<'_>) {
-        self.input = event.content_named("input").or(self.input);
+        self.input = event.standard_input().or(self.input);
+        self.created_file = event.created_file().or(self.created_file);
         self.before = event.content_named("before").or(self.before);
         for (name, item) in event.content() {
             if name.starts_with("path") && !self.paths.contains(&item) {

@@ -1,6 +1,12 @@
-//! What Claude Code's `Edit` and `MultiEdit` do to a text.
+//! What Claude Code's file tools, and those that act as them, do to a text.
 
 use serde_json::Value;
+
+/// Whether a `Write` made a new file, if its `output` says so in Claude Code's words.
+pub(in crate::checkout) fn creates_file(output: &str) -> Option<bool> {
+    let is_update = output.starts_with("The file ") || output.contains("has been updated");
+    if output.starts_with("File created") { Some(true) } else { is_update.then_some(false) }
+}
 
 /// `text` after the call with this `input`. `None` if one of its edits does not match exactly.
 pub(in crate::checkout) fn apply_edits(text: String, input: &Value) -> Option<String> {
@@ -24,6 +30,14 @@ fn apply_edit(text: &str, edit: &Value) -> Option<String> {
 fn replace(text: &str, edit: &Value) -> Option<String> {
     let mut old = edit["old_string"].as_str()?.to_owned();
     let new = edit["new_string"].as_str()?;
+    // Another client's edit does just what it says. Which of several matches it took is not known.
+    if edit["literal"] == true && !old.is_empty() {
+        let is_clear = match text.matches(&old).take(2).count() {
+            0 => false,
+            count => count == 1 || edit["replace_all"] == true,
+        };
+        return is_clear.then(|| text.replace(&old, new));
+    }
     // To delete the end of a line is to delete its line break too.
     if new.is_empty() && !old.ends_with('\n') && text.contains(&format!("{old}\n")) {
         old.push('\n');
@@ -57,5 +71,17 @@ mod tests {
         assert_eq!(edit("d", "x", false), None);
         let across_lines = json!({ "old_string": "a\nb", "new_string": "x\ny" });
         assert_eq!(apply_edits("a\r\nb\r\n".into(), &across_lines).unwrap(), "x\r\ny\r\n");
+    }
+
+    #[test]
+    fn a_literal_edit_keeps_the_line_break_and_needs_one_match() {
+        let edit = |old, all| {
+            let input =
+                json!({ "old_string": old, "new_string": "", "replace_all": all, "literal": true });
+            apply_edits("a b\na\nc\n".into(), &input)
+        };
+        assert_eq!(edit("c", false).unwrap(), "a b\na\n\n");
+        assert_eq!(edit("a", true).unwrap(), " b\n\nc\n");
+        assert_eq!(edit("a", false), None);
     }
 }

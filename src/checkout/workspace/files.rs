@@ -129,8 +129,8 @@ impl Workspace {
         let snapshot = change.snapshot.iter().filter(|snapshot| snapshot.folder.is_none());
         paths
             .extend(snapshot.flat_map(|it| &it.files).filter_map(|seen| self.read_path(seen.path)));
-        let is_new_unless_known =
-            self.listed_folder.is_some() || call.is_some_and(|call| call.tool == "Write");
+        let may_create = |call: &ToolCall| call.created_file.unwrap_or(call.tool == "Write");
+        let is_new_unless_known = self.listed_folder.is_some() || call.is_some_and(may_create);
         let body =
             if is_new_unless_known { FileBody::Absent } else { FileBody::Unknown(NOT_STORED) };
         let unknown = WorkspaceFile { body, executable: false, is_doubtful: false };
@@ -189,8 +189,10 @@ impl Workspace {
         };
         match call.tool.as_str() {
             "Read" | "NotebookRead" => {
-                if !self.files.contains_key(path) {
-                    self.set(path, FileBody::Unknown(READ_IN_PART));
+                for path in &paths {
+                    if !self.files.contains_key(path) {
+                        self.set(path, FileBody::Unknown(READ_IN_PART));
+                    }
                 }
             }
             "Write" => {
@@ -199,7 +201,7 @@ impl Workspace {
             }
             "Edit" | "MultiEdit" => {
                 // An edit of nothing creates its file.
-                if arguments["old_string"] == "" {
+                if arguments["old_string"] == "" || call.created_file == Some(true) {
                     self.set(path, holding(""));
                 }
                 self.rewrite(path, path, input.is_masked, &|text| apply_edits(text, &arguments));

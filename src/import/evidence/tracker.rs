@@ -380,7 +380,7 @@ impl UseTracker {
 
 /// Whether `call` writes or edits the files that it is given. A patch can be inside a script.
 fn changes_files(call: &ParsedEvent) -> bool {
-    let effects = Effects::of_tool(call.string("tool_name").unwrap_or_default());
+    let effects = Effects::of_tool(call.standard_tool());
     effects.changes_named_files() || !call.changed_files.is_empty()
 }
 

@@ -7,10 +7,10 @@ use serde_json::json;
 use super::event::ParsedEvent;
 use super::progress::Progress;
 use crate::analysis::actions::{
-    Classifier, ProjectFolder, Surroundings, folder_in_context, typed_command,
+    Classifier, ProjectFolder, Surroundings, folder_in_context, may_hold_command, typed_command,
 };
-use crate::event::Kind;
 use crate::event::own::{OwnData, PlaceNoted};
+use crate::event::{Kind, NORMALIZED_INPUT};
 
 /// Is given the events of one session in order, and classes the calls among them.
 #[derive(Default)]
@@ -41,15 +41,14 @@ impl ActionRecorder {
         *project = project.or_else(|| folder.map(ProjectFolder::at));
         let surroundings = Surroundings { folder, project: *project, ..Surroundings::default() };
         let kinds = if event.kind() == Kind::ToolCalled {
-            let (tool, input) = (event.string("tool_name"), item(event, "input"));
-            let found =
-                (self.classifier).call(tool.unwrap_or_default(), input.as_deref(), surroundings);
+            let input = item(event, NORMALIZED_INPUT).or_else(|| item(event, "input"));
+            let found = self.classifier.call(event.standard_tool(), input.as_deref(), surroundings);
             found.map(|found| found.kinds)
         } else if let Some(context_type) = event.string("context_type") {
             let text = item(event, "text").unwrap_or_default();
             match typed_command(context_type, &text) {
                 Some(command) => Some(self.classifier.command(&command, surroundings).kinds),
-                None => (context_type == "command").then(Default::default),
+                None => may_hold_command(context_type).then(Default::default),
             }
         } else {
             None

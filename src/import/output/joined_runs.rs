@@ -97,8 +97,7 @@ impl JoinedRuns {
     ) -> RunLinks {
         let mut links = RunLinks { uses_deps: event.kind() == Kind::ToolCalled, ..<_>::default() };
         let shows_output = self.is_shown_by(event);
-        let runs_commands =
-            Effects::of_tool(event.string("tool_name").unwrap_or_default()).runs_commands();
+        let runs_commands = Effects::of_tool(event.standard_tool()).runs_commands();
         for run in &mut self.0 {
             // It began before the client had written its call down, so that is the next command.
             if run.call_id.is_empty() && runs_commands {

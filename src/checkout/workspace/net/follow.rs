@@ -10,6 +10,7 @@ use super::root::Root;
 use super::shell::{FileEffect, ScriptReader};
 use super::tools::CommandCall;
 use crate::checkout::workspace::changes::{ToolCall, WorkspaceChange};
+use crate::checkout::workspace::edits::creates_file;
 use crate::checkout::workspace::files::{FileBody, MaskedText, NO_EARLIER_TEXT, Workspace};
 use crate::checkout::workspace::merge::KeptFiles;
 use crate::checkout::workspace::names::FolderCopy;
@@ -21,9 +22,6 @@ use crate::fold::Seq;
 use crate::session::{ErasedFolder, OpenSession};
 use crate::text::paths::{has_drive, plain, relative_to};
 
-/// How Claude Code's `Write` starts its result when there was no file, and when there was one.
-const FILE_CREATED: &str = "File created successfully";
-const FILE_UPDATED: &str = "The file ";
 /// What Claude Code says when a person altered an edit, so that its input is not what was written.
 const USER_MODIFIED: &str = "user modified your proposed";
 /// What Codex says of a patch that it refused as a whole.
@@ -171,10 +169,11 @@ impl<'a> HistoryBuilder<'a> {
         if !is_read && names_files && paths.len() < call.paths.len().max(1) {
             self.files.steps_without_paths.push(step);
         }
-        let output = if call.tool == "Write" && call.before.is_none() {
-            self.output_of(step)?.text
-        } else {
-            String::new()
+        let is_new_file = match call.created_file {
+            None if call.tool == "Write" && call.before.is_none() => {
+                creates_file(&self.output_of(step)?.text)
+            }
+            stated => stated,
         };
         let opened =
             if is_read || paths.is_empty() { Vec::new() } else { self.files_opened_by(step)? };
@@ -184,13 +183,14 @@ impl<'a> HistoryBuilder<'a> {
             let may_create = is_unnamed
                 && call.tool.ends_with("Edit")
                 && call.before.is_some_and(|it| it.size == 0);
-            match call.before.filter(|_| !may_create).map(FileBody::Stored) {
+            let before = call.before.filter(|_| !may_create && is_new_file != Some(true));
+            match before.map(FileBody::Stored) {
                 // The hooks have the very bytes, even of a file that is not text.
                 Some(seen)
                     if self.files.workspace.is_watched(path)
                         && self.files.compare(path, &seen) == Likeness::Unknown => {}
                 Some(seen) => self.files.observe(path, seen, step),
-                None if output.starts_with(FILE_CREATED) => {
+                None if is_new_file == Some(true) => {
                     self.files.observe(path, FileBody::Absent, step)
                 }
                 None => {}
@@ -200,7 +200,7 @@ impl<'a> HistoryBuilder<'a> {
                 continue;
             }
             let existed =
-                !may_create && (opened.contains(path) || output.starts_with(FILE_UPDATED));
+                !may_create && is_new_file.map_or(opened.contains(path), |is_new| !is_new);
             if !existed && self.files.body(path).is_none() {
                 self.files.of(path).doubt(Reason::AssumedNew, step);
             }
@@ -218,7 +218,8 @@ impl<'a> HistoryBuilder<'a> {
     /// Takes the text of a file from the output of a read, if nothing better is known of it.
     fn learn_from_numbered_lines(&mut self, read: &ToolCall, step: Seq, path: &str) -> Result<()> {
         let is_untouched = self.files.of(path).first.is_none();
-        if !is_untouched || !matches!(self.files.body(path), None | Some(FileBody::Unknown(_))) {
+        let is_unknown = matches!(self.files.body(path), None | Some(FileBody::Unknown(_)));
+        if !(read.is_own_tool && is_untouched && is_unknown) {
             return Ok(());
         }
         let input = read
