@@ -10,7 +10,7 @@ pub(super) const GROUPS: [(&str, &[(&str, &str)]); 8] = [
     ("Record", &[
         ("run", "Run and record a script or an agent, or continue one"),
         ("proxy", "Record the model calls of a program that you start"),
-        ("import", "Import transcripts and traces"),
+        ("import", "Find and import agents' transcripts and traces"),
         ("hook", "Record Claude Code or Codex as it runs"),
         ("append", "Append events of your own"),
     ]),

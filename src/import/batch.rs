@@ -19,21 +19,35 @@ pub(crate) fn import_paths(
     keep_content: bool,
     progress: &mut dyn FnMut(ImportProgress),
 ) -> Result<ImportReport> {
-    let config = store.config()?;
-    let content_kept = keep_content || config.content;
+    let content_kept = keep_content || store.config()?.content;
     let mut report = ImportReport { content_kept, ..ImportReport::default() };
     let jobs = plan_import(paths, store.root(), &mut report, progress)?;
+    import_jobs(store, &jobs, true, &mut report, progress, &mut |_, _| {})?;
+    Ok(report)
+}
+
+/// Runs `jobs`, and gives `after_job` the report of each. They keep content if `report` says so.
+///
+/// If it `sets_current`, the last session that it creates becomes the current one.
+pub(super) fn import_jobs(
+    store: &Store,
+    jobs: &[ImportJob],
+    sets_current: bool,
+    report: &mut ImportReport,
+    progress: &mut dyn FnMut(ImportProgress),
+    after_job: &mut dyn FnMut(&ImportJob, &ImportReport),
+) -> Result<()> {
     if jobs.is_empty() {
-        return Ok(report);
+        return Ok(());
     }
     let _lock = store.lock_imports()?;
     // Each new session would otherwise become the current one, at the cost of two syncs.
     let mut batch_store = store.reopen();
     batch_store.keep_current();
-    let destination = Destination::new(&batch_store, config.masker, content_kept);
-    run_jobs(&destination, &jobs, &mut report, progress);
+    let destination = Destination::new(&batch_store, store.config()?.masker, report.content_kept);
+    run_jobs(&destination, jobs, report, progress, after_job);
     report.merge_repeated_sessions();
-    if let Some(last) = report.sessions.iter().rfind(|session| session.created)
+    if let Some(last) = report.sessions.iter().rfind(|session| session.created && sets_current)
         && let Err(error) = store.set_current(&last.session_id)
     {
         report.failures.push(error);
@@ -44,7 +58,7 @@ pub(crate) fn import_paths(
         failures = report.failures.len(),
         "imported"
     );
-    Ok(report)
+    Ok(())
 }
 
 /// Runs the jobs in parallel, with the outcome that running them in order would have.
@@ -55,27 +69,32 @@ fn run_jobs(
     jobs: &[ImportJob],
     report: &mut ImportReport,
     progress: &mut dyn FnMut(ImportProgress),
+    after_job: &mut dyn FnMut(&ImportJob, &ImportReport),
 ) {
     let queue = ClaimQueue::default();
     let has_store_failed = AtomicBool::new(false);
     let run_job = |number, job: &ImportJob| {
-        let destination = destination.for_job(queue.place(number));
-        let mut part = ImportReport::default();
+        let mut destination = destination.for_job(queue.place(number));
+        destination.is_agent_at_work = job.is_agent_at_work;
         if has_store_failed.load(Ordering::Relaxed) {
-            return part;
+            return None;
         }
+        let mut part = ImportReport::default();
         if let Err(error) = job.importer.import(&destination, &job.files, &mut part) {
             has_store_failed.fetch_or(error.kind() == ErrorKind::Io, Ordering::Relaxed);
             let path = &job.files.first().path;
             part.failures.push(error.at(path.display()));
         }
-        part
+        Some(part)
     };
     let total = jobs.iter().map(|job| job.files.count()).sum();
     let largest = jobs.iter().map(|job| job.files.size_on_disk()).max().unwrap_or(0);
     let mut done = 0;
     in_parallel(jobs, largest, run_job, |job, part| {
-        report.append(part);
+        if let Some(part) = part {
+            after_job(job, &part);
+            report.append(part);
+        }
         done += job.files.count();
         progress(ImportProgress::Importing { done, total });
     });

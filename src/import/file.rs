@@ -237,6 +237,11 @@ impl FileGroup {
         self.files.iter().filter_map(|file| Some(file.path.metadata().ok()?.len())).sum()
     }
 
+    /// Its files, with the main agent's first.
+    pub(super) fn all(&self) -> impl Iterator<Item = &TranscriptFile> {
+        self.files.iter()
+    }
+
     /// The main agent's files.
     pub(super) fn transcripts(&self) -> impl Iterator<Item = &TranscriptFile> {
         self.files.iter().filter(|file| file.subagent.is_none())

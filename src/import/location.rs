@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+use crate::error::{Error, Result};
 use crate::text::paths::{plain, relative_to};
 
 /// The folders of the user whose transcripts are looked for.
@@ -18,6 +19,13 @@ pub(crate) struct UserFolders {
 }
 
 impl UserFolders {
+    /// Those of the user who runs this process.
+    pub(crate) fn of_this_user() -> Result<Self> {
+        let home = std::env::home_dir()
+            .ok_or_else(|| Error::refused("your home folder is not known").hint("set HOME"))?;
+        Ok(Self { home, projects: Vec::new(), variables: std::env::vars_os().collect() })
+    }
+
     /// The path in the variable `name`, unless that is unset or empty. A leading `~` is the home.
     pub(super) fn variable(&self, name: &str) -> Option<PathBuf> {
         let (_, value) =

@@ -10,11 +10,13 @@
 //!    each with the [`evidence`] of what it used.
 //!
 //! So nothing but the log remembers what was imported, and a file that grew adds only its new part.
-//! [`batch`] runs these stages for `agentlog import`, and [`hook`] for an agent that is still running.
+//! [`batch`] runs these stages for `agentlog import`, [`discovery`] for the files that it finds in the
+//! clients' folders, and [`hook`] for an agent that is still running.
 //! [`resume`] goes the other way, from a fork to a transcript that the agent can go on from.
 
 mod batch;
 mod client;
+mod discovery;
 mod evidence;
 mod file;
 mod formats;
@@ -32,8 +34,10 @@ mod tests;
 
 pub(crate) use self::batch::import_paths;
 pub(crate) use self::client::Client;
+pub(crate) use self::discovery::{Discovery, Round, SearchScope};
 pub(crate) use self::formats::otlp::{TraceFiling, file_waiting_traces, receive_traces};
 pub(crate) use self::input::records::{Records, is_compressed, open_input};
+pub(crate) use self::location::UserFolders;
 pub(crate) use self::plan::ImportProgress;
-pub(crate) use self::report::{ImportReport, ImportedSession};
+pub(crate) use self::report::{DiscoverySummary, ImportReport, ImportedSession};
 pub(crate) use self::resume::{CutTranscript, Handover, client_of, cut_transcript, hand_over};

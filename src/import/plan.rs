@@ -26,6 +26,8 @@ pub(crate) enum ImportProgress {
 pub(super) struct ImportJob {
     pub(super) importer: &'static dyn Importer,
     pub(super) files: FileGroup,
+    /// Whether the files are being written, so that one may be ahead of another.
+    pub(super) is_agent_at_work: bool,
 }
 
 /// The jobs that import all that is at `paths`, apart from the store itself.
@@ -37,13 +39,13 @@ pub(super) fn plan_import(
     report: &mut ImportReport,
     progress: &mut dyn FnMut(ImportProgress),
 ) -> Result<Vec<ImportJob>> {
-    if let Some(absent) = paths.iter().find(|path| !path.exists()) {
-        return Err(Error::refused(format!("there is no file or folder {}", absent.display())));
-    }
+    require_paths(paths)?;
     let mut found = Vec::new();
     for path in paths {
         let outcomes_before = found.len() + report.failures.len();
-        find_transcripts(path, store_folder, &mut found, report, progress);
+        let candidates = list_files(path, store_folder, report);
+        let identified = identify_all(&candidates, path.is_dir(), report, progress);
+        found.extend(identified.into_iter().flatten().flatten());
         if found.len() + report.failures.len() == outcomes_before {
             report.failures.push(no_transcript_at(path));
         }
@@ -55,6 +57,16 @@ pub(super) fn plan_import(
     let jobs = jobs_for(found, report);
     tracing::debug!(jobs = jobs.len(), skipped = report.skipped_files.len(), "planned the import");
     Ok(jobs)
+}
+
+/// Refuses if one of `paths` does not exist.
+pub(super) fn require_paths(paths: &[PathBuf]) -> Result<()> {
+    match paths.iter().find(|path| !path.exists()) {
+        Some(absent) => {
+            Err(Error::refused(format!("there is no file or folder {}", absent.display())))
+        }
+        None => Ok(()),
+    }
 }
 
 /// The jobs that import `files` and the files related to them, one format after another.
@@ -69,44 +81,53 @@ pub(super) fn jobs_for(
     for &importer in IMPORTERS {
         let in_format = files.extract_if(.., |file| file.format == importer.format()).collect();
         let groups = FileGroup::by_session(in_format);
-        jobs.extend(groups.into_iter().map(|files| ImportJob { importer, files }));
+        jobs.extend(groups.into_iter().map(|files| ImportJob {
+            importer,
+            files,
+            is_agent_at_work: false,
+        }));
     }
     jobs
 }
 
-/// Adds to `found` each file at or under `path` that is in a known format.
-fn find_transcripts(
-    path: &Path,
-    store_folder: &Path,
-    found: &mut Vec<TranscriptFile>,
+/// The sessions in each of `candidates`, or `None` for one that cannot be read, which is a failure.
+///
+/// If they `are_in_folder`, one that is in no known format is listed as passed over.
+pub(super) fn identify_all(
+    candidates: &[Candidate],
+    are_in_folder: bool,
     report: &mut ImportReport,
     progress: &mut dyn FnMut(ImportProgress),
-) {
-    let candidates = list_files(path, store_folder, report);
+) -> Vec<Option<Vec<TranscriptFile>>> {
     let largest = candidates.iter().map(|candidate| candidate.size).max().unwrap_or(0);
     let identify = |_, candidate: &Candidate| formats::sessions_in(&candidate.path);
-    in_parallel(&candidates, largest, identify, |candidate, identified| {
-        let files = (found.len() + report.skipped_files.len()) as u64;
-        progress(ImportProgress::Searching { files });
-        match identified {
-            Ok(files) if files.is_empty() && path.is_dir() => skip_file(&candidate.path, report),
+    let mut all = Vec::new();
+    in_parallel(candidates, largest, identify, |candidate, identified| {
+        progress(ImportProgress::Searching { files: all.len() as u64 });
+        match &identified {
+            Ok(files) if files.is_empty() && are_in_folder => skip_file(&candidate.path, report),
             Ok(files) => {
                 tracing::trace!(file = %candidate.path.display(), sessions = files.len(), "found");
-                found.extend(files);
             }
-            Err(error) => report.failures.push(error),
+            Err(error) => report.failures.push(error.clone()),
         }
+        all.push(identified.ok());
     });
+    all
 }
 
 /// A regular file whose format is not yet known.
-struct Candidate {
-    path: PathBuf,
-    size: u64,
+pub(super) struct Candidate {
+    pub(super) path: PathBuf,
+    pub(super) size: u64,
 }
 
 /// The regular files at or under `path`, by name. Stores and `.git` folders are not searched.
-fn list_files(path: &Path, store_folder: &Path, report: &mut ImportReport) -> Vec<Candidate> {
+pub(super) fn list_files(
+    path: &Path,
+    store_folder: &Path,
+    report: &mut ImportReport,
+) -> Vec<Candidate> {
     let store_folder = store_folder.canonicalize().ok();
     let is_excluded = |entry: &DirEntry| {
         entry.depth() > 0

@@ -1,6 +1,6 @@
 //! What an import did: the sessions that it wrote to, its warnings, and the files that failed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -37,6 +37,9 @@ pub(crate) struct ImportReport {
     pub(crate) skipped_lines: u64,
     /// How many records of each type were read and kept, but not understood.
     pub(crate) unknown_records: BTreeMap<String, u64>,
+    /// What a search of the clients' folders found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) discovered: Option<DiscoverySummary>,
     /// Why some files could not be imported, or only in part.
     #[serde(skip)]
     pub(crate) failures: Vec<Error>,
@@ -68,6 +71,31 @@ pub(crate) struct ImportedSession {
     pub(crate) new_steps: u64,
     /// How many items of content were stored for events that were imported earlier without them.
     pub(crate) content_added: u64,
+}
+
+/// The sessions that a search of the clients' folders found.
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct DiscoverySummary {
+    /// The project that was searched for, or `None` if all were.
+    pub(crate) project: Option<String>,
+    /// Each agent that has sessions there.
+    pub(crate) agents: Vec<FoundAgent>,
+    /// How many sessions were left out because they began in another project.
+    pub(crate) in_other_projects: u64,
+    /// How many were left out because they do not say where they began.
+    pub(crate) in_unknown_projects: u64,
+    /// How many were left out because they have been removed from the store.
+    pub(crate) removed: u64,
+}
+
+/// The sessions of one agent.
+#[derive(Debug, Serialize)]
+pub(crate) struct FoundAgent {
+    /// The name of its format.
+    pub(crate) format: String,
+    pub(crate) sessions: u64,
+    /// The folders or files in which they were found.
+    pub(crate) locations: BTreeSet<String>,
 }
 
 /// Something that the user should know about a file, and that did not stop its import.
@@ -166,6 +194,11 @@ impl ImportReport {
 }
 
 impl ImportedSession {
+    /// Whether the import added any event or content to it.
+    pub(crate) fn has_gained(&self) -> bool {
+        self.new_events > 0 || self.content_added > 0
+    }
+
     /// The entry for a session that has gained nothing so far.
     pub(super) fn unchanged(session_id: SessionId, format: &'static str) -> Self {
         Self {

@@ -107,8 +107,9 @@ impl Store {
         content: &mut Content,
         items: &BTreeMap<ContentId, u64>,
     ) -> Result<()> {
-        self.files.remove(&self.root.join("cache").join("listings"))?;
-        self.files.remove(&self.root.join("cache").join(super::hook_progress::FOLDER))?;
+        for folder in ["listings", super::hook_progress::FOLDER, super::seen_files::FOLDER] {
+            self.files.remove(&self.root.join("cache").join(folder))?;
+        }
         for id in items.keys() {
             if let Some(digest) = content.metadata(*id)?.and_then(|item| item.digest) {
                 self.files.remove(&self.local_marker_path(&digest.0)?)?;

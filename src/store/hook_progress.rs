@@ -41,6 +41,11 @@ impl Store {
         });
     }
 
+    /// Whether hooks have read part of the transcript of `session`, and have not seen it end.
+    pub(crate) fn has_hook_progress(&self, session: &SessionId) -> bool {
+        self.cache().open(&format!("{FOLDER}/{session}/transcript")).is_some()
+    }
+
     pub(crate) fn forget_hook_progress(&self, session: &SessionId) {
         self.cache().remove(&format!("{FOLDER}/{session}"));
     }

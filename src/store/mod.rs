@@ -40,6 +40,7 @@ mod salvage;
 mod scan;
 mod sealer;
 mod search_cache;
+mod seen_files;
 mod segment;
 mod sessions;
 mod shared_scan;

@@ -1,21 +1,34 @@
 //! `agentlog import`
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use crate::cli::args::JsonArg;
 use crate::cli::context::Context;
 use crate::cli::output::Output;
 use crate::error::Result;
-use crate::ops::import::{ImportReport, ImportRequest, ImportedSession, import};
-use crate::text::counted;
+use crate::ops::import::{
+    DiscoverySummary, ImportReport, ImportRequest, ImportSource, ImportWatch, ImportedSession,
+    import,
+};
+use crate::text::{clean, counted};
 
 const MAX_PRINTED_WARNINGS: usize = 20;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     /// Files, or folders to search
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(required_unless_present = "discover", value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Find this project's transcripts wherever each known agent keeps them
+    #[arg(long, conflicts_with = "paths")]
+    discover: bool,
+    /// With --discover, find those of all your projects
+    #[arg(long, requires = "discover", conflicts_with = "paths")]
+    all: bool,
+    /// Keep importing as the transcripts grow, until stopped
+    #[arg(long)]
+    watch: bool,
     /// Keep prompts, arguments and outputs, with secrets masked; this also fills in an earlier import
     #[arg(long)]
     content: bool,
@@ -24,16 +37,106 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let request = ImportRequest { paths: args.paths.clone(), keep_content: args.content };
-    let report = import(&mut context.ops(), &request)?;
-    let out = &mut *context.out;
-    print_warnings(out, &report);
-    if args.format.json {
-        out.json(&report)?;
-    } else {
-        print_sessions(out, &report)?;
+    let source = match (args.discover, args.all) {
+        (true, true) => ImportSource::User,
+        (true, false) => ImportSource::Project,
+        (false, _) => ImportSource::Paths(args.paths.clone()),
+    };
+    let request = ImportRequest { source, keep_content: args.content };
+    if args.watch {
+        return watch(args, &request, context);
     }
-    out.fail_with(report.failures)
+    let report = import(&mut context.ops(), &request)?;
+    print_report(args, context.out, &report)?;
+    context.out.fail_with(report.failures)
+}
+
+/// Prints what the first search finds, and from then on only what is new.
+fn watch(args: &Args, request: &ImportRequest, context: &mut Context<'_>) -> Result<()> {
+    let mut watch = ImportWatch::default();
+    // A file is read from its start whenever it grows, and gives the same remarks again.
+    let mut remarks = HashSet::new();
+    let mut is_first = true;
+    loop {
+        let mut report = watch.next(&mut context.ops(), request)?;
+        let out = &mut *context.out;
+        report.failures.retain(|failure| remarks.insert(failure.to_string()));
+        report.failures.iter().for_each(|failure| out.error(failure));
+        let count = report.warnings.len();
+        report.warnings.retain(|warning| remarks.insert(format!("{warning:?}")));
+        report.warning_count -= (count - report.warnings.len()) as u64;
+        if std::mem::take(&mut is_first) {
+            print_report(args, out, &report)?;
+            out.note("watching for more; Ctrl-C stops");
+        } else {
+            report.sessions.retain(ImportedSession::has_gained);
+            print_warnings(out, &report);
+            match args.format.json {
+                true if report.sessions.is_empty() && report.warnings.is_empty() => {}
+                true => out.json(&report)?,
+                false => {
+                    report.sessions.iter().try_for_each(|session| print_session(out, session))?
+                }
+            }
+        }
+        out.flush()?;
+    }
+}
+
+fn print_report(args: &Args, out: &mut Output, report: &ImportReport) -> Result<()> {
+    print_warnings(out, report);
+    if args.format.json {
+        return out.json(report);
+    }
+    match &report.discovered {
+        Some(found) => print_discovered(out, found, &report.sessions)?,
+        None => report.sessions.iter().try_for_each(|session| print_session(out, session))?,
+    }
+    print_notes(out, report);
+    Ok(())
+}
+
+/// Prints a line for each agent that was found, and says what was left out.
+fn print_discovered(
+    out: &mut Output,
+    found: &DiscoverySummary,
+    sessions: &[ImportedSession],
+) -> Result<()> {
+    let width = found.agents.iter().map(|agent| agent.format.len()).max().unwrap_or(0);
+    for agent in &found.agents {
+        let gained = sessions.iter().filter(|it| it.format == agent.format && it.has_gained());
+        let (new, grown): (Vec<_>, Vec<_>) = gained.partition(|session| session.created);
+        let news = match (new.len(), grown.len()) {
+            (0, 0) => "nothing new".to_owned(),
+            (new, 0) => format!("{new} new"),
+            (0, grown) => format!("{grown} added to"),
+            (new, grown) => format!("{new} new, {grown} added to"),
+        };
+        let mut place =
+            agent.locations.first().map(|first| clean(first).into_owned()).unwrap_or_default();
+        if let more @ 1.. = agent.locations.len().saturating_sub(1) {
+            place += &format!(" and {}", counted(more, "more place"));
+        }
+        let count = counted(agent.sessions, "session");
+        writeln!(out, "{:width$}  {count} in {place}: {news}", agent.format)?;
+    }
+    match &found.project {
+        Some(project) if found.agents.is_empty() => {
+            out.note(format_args!("found no session that began in {project}"));
+        }
+        None if found.agents.is_empty() => out.note("found no session of any known agent"),
+        _ => {}
+    }
+    for (count, which) in [
+        (found.in_other_projects, "of other projects; --all imports those too"),
+        (found.in_unknown_projects, "of no known project; --all imports those too"),
+        (found.removed, "removed from this store; to bring one back, name its file"),
+    ] {
+        if count > 0 {
+            out.note(format_args!("left out {} {which}", counted(count, "session")));
+        }
+    }
+    Ok(())
 }
 
 fn print_warnings(out: &mut Output, report: &ImportReport) {
@@ -47,10 +150,12 @@ fn print_warnings(out: &mut Output, report: &ImportReport) {
     }
 }
 
-fn print_sessions(out: &mut Output, report: &ImportReport) -> Result<()> {
-    for session in &report.sessions {
-        writeln!(out, "{}  {}  {}", session.session_id, session.format, summary(session))?;
-    }
+fn print_session(out: &mut Output, session: &ImportedSession) -> Result<()> {
+    writeln!(out, "{}  {}  {}", session.session_id, session.format, summary(session))
+}
+
+/// Says what was passed over or not kept, and what to do next.
+fn print_notes(out: &mut Output, report: &ImportReport) {
     if let Some(first) = report.skipped_files.first() {
         out.note(format_args!(
             "passed over {} in no known format, such as {}; --json lists them",
@@ -68,9 +173,9 @@ fn print_sessions(out: &mut Output, report: &ImportReport) -> Result<()> {
         [only] => {
             out.hint(format_args!("`agentlog replay -s {}` shows what happened", only.session_id));
         }
+        _ if report.discovered.is_some() => out.hint("`agentlog sessions` lists them"),
         _ => out.hint("`agentlog replay -s SESSION` shows what happened in one"),
     }
-    Ok(())
 }
 
 /// What a session gained, in a few words.

@@ -52,9 +52,9 @@ use crate::error::Result;
 // Every command. Clap would show a doc comment here, or on any `Args`, as help.
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// Import transcripts and traces: Claude Code, Codex, OTLP, ATIF, SWE-agent, events.jsonl
+    /// Import agents' transcripts and traces
     ///
-    /// The format is told from the bytes. A Claude Code transcript brings the subagent files that lie beside it. Importing again adds only what is new. A bad line is reported and skipped.
+    /// The format is told from the bytes: Claude Code, Codex, Copilot CLI, Gemini CLI, OpenCode, Pi, Cline, Aider, Cursor, SWE-agent, mini-swe-agent, ATIF, OTLP, events.jsonl, or a list of OpenAI or Anthropic messages. A transcript brings the subagent files that lie beside it. Importing again adds only what is new. A bad line is reported and skipped.
     Import(import::Args),
     /// Record Claude Code or Codex as it runs
     ///

@@ -41,6 +41,8 @@ pub(in crate::import) struct Destination<'a> {
     queue_place: Option<QueuePlace<'a>>,
     /// Set where a hook is importing.
     pub(in crate::import) hook_moment: Option<HookMoment>,
+    /// Set where a watch has found the files being written.
+    pub(in crate::import) is_agent_at_work: bool,
 }
 
 /// How much of a transcript the store's sessions hold already.
@@ -58,7 +60,15 @@ enum Overlap {
 impl<'a> Destination<'a> {
     pub(in crate::import) fn new(store: &'a Store, masker: Masker, keep_content: bool) -> Self {
         let relatives = Arc::default();
-        Self { store, masker, keep_content, relatives, queue_place: None, hook_moment: None }
+        Self {
+            store,
+            masker,
+            keep_content,
+            relatives,
+            queue_place: None,
+            hook_moment: None,
+            is_agent_at_work: false,
+        }
     }
 
     /// The same destination, for one of several jobs that run at once.
@@ -121,7 +131,7 @@ impl<'a> Destination<'a> {
             }
         }
         let mut sink = self.sink_for(added, &file)?;
-        if sink.is_running && group.transcripts().count() == 1 {
+        if sink.is_running && self.hook_moment.is_some() && group.transcripts().count() == 1 {
             let source = self.hook_source(&file.session, Some(&file.path));
             sink.progress = Some(Progress::at_start(source, session_id.clone()));
         }
@@ -288,8 +298,9 @@ impl<'a> Destination<'a> {
     ) -> SessionSink<'a> {
         let mut sink =
             SessionSink::new(ledger, buffer, self.drafter(), self.store.content(), started);
-        sink.is_mid_turn = self.hook_moment.as_ref().is_some_and(|moment| !moment.is_idle);
-        sink.is_running = self.hook_moment.as_ref().is_some_and(|moment| !moment.is_end);
+        let moment = self.hook_moment.as_ref();
+        sink.is_mid_turn = moment.map_or(self.is_agent_at_work, |moment| !moment.is_idle);
+        sink.is_running = moment.map_or(self.is_agent_at_work, |moment| !moment.is_end);
         sink
     }
 

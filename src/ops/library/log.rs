@@ -8,7 +8,7 @@ use super::store::SharedStore;
 use super::transfer::{ImportOptions, Imported, ImportedSession, RestoreOptions, Restored};
 use crate::error::Result;
 use crate::ops::context::StoreHandle;
-use crate::ops::import::{ImportRequest, import};
+use crate::ops::import::{ImportRequest, ImportSource, import};
 use crate::ops::restore::{RestoreRequest, restore};
 use crate::ops::sessions;
 
@@ -48,8 +48,10 @@ impl Log {
     /// # Ok::<_, agentlog::Error>(())
     /// ```
     pub fn import(&self, path: impl AsRef<Path>, options: &ImportOptions) -> Result<Imported> {
-        let request =
-            ImportRequest { paths: vec![path.as_ref().into()], keep_content: options.content };
+        let request = ImportRequest {
+            source: ImportSource::Paths(vec![path.as_ref().into()]),
+            keep_content: options.content,
+        };
         let (report, mut warnings) = self.0.call(|context| import(context, &request))?;
         if let Some(failure) = report.failures.into_iter().next() {
             return Err(failure);

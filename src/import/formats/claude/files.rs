@@ -11,6 +11,7 @@ use crate::event::Digest;
 use crate::import::file::{Format, SubagentFile, TranscriptFile, stem};
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::TranscriptReader;
+use crate::import::location::{Location, ProjectHint, UserFolders};
 use crate::import::report::ImportReport;
 use crate::text::decode;
 
@@ -21,6 +22,18 @@ pub(in crate::import) static FORMAT: Format = Format {
     ..Format::named("claude-code")
 };
 
+/// Where Claude Code keeps transcripts. Some of its versions used the second of its usual folders.
+pub(super) fn locations(folders: &UserFolders) -> Vec<Location> {
+    let usual = || [".claude", ".config/claude"].map(|name| folders.home.join(name)).to_vec();
+    let roots = folders.variable("CLAUDE_CONFIG_DIR").map_or_else(usual, |root| vec![root]);
+    let is_transcript = |path: &Path| {
+        path.extension().is_some_and(|it| it == "jsonl") && !path.ends_with("journal.jsonl")
+    };
+    let location =
+        |root: PathBuf| Location { path: root.join("projects"), max_depth: 7, is_transcript };
+    roots.into_iter().map(location).collect()
+}
+
 /// Describes the file at `path`, if `record` is one of Claude Code's.
 pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
     let kind = record.kind();
@@ -30,6 +43,7 @@ pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFi
     }
     let mut file = TranscriptFile::new(path, &FORMAT, session, record);
     file.client_version = record.name("version");
+    file.project = record.string("cwd").map(ProjectHint::Folder);
     // Only the first record of the conversation itself says whose it is.
     file.is_tentative = !matches!(kind.as_str(), "user" | "assistant");
     if file.is_tentative {

@@ -27,6 +27,7 @@ use crate::error::Result;
 use crate::import::file::{FileGroup, Format, TranscriptFile};
 use crate::import::importer::Importer;
 use crate::import::input::json::RawObject;
+use crate::import::location::{Location, UserFolders};
 use crate::import::output::destination::Destination;
 use crate::import::output::sink::SessionSink;
 use crate::import::report::ImportReport;
@@ -41,6 +42,10 @@ impl Importer for ClaudeCode {
 
     fn detect(&self, path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
         files::detect(path, record)
+    }
+
+    fn locations(&self, folders: &UserFolders) -> Vec<Location> {
+        files::locations(folders)
     }
 
     fn resolve_related_files(&self, files: &mut Vec<TranscriptFile>, report: &mut ImportReport) {

@@ -6,8 +6,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use walkdir::{DirEntry, WalkDir};
 
-use crate::import::file::{Format, SubagentFile, TranscriptFile};
+use crate::import::file::{Format, SubagentFile, TranscriptFile, stem};
 use crate::import::input::json::RawObject;
+use crate::import::location::{Location, ProjectHint, UserFolders};
 
 /// A fork always names its parent. Comparing it with its siblings could match positions by chance.
 pub(in crate::import) static FORMAT: Format = Format {
@@ -16,6 +17,14 @@ pub(in crate::import) static FORMAT: Format = Format {
     has_all_text: true,
     ..Format::named("codex")
 };
+
+/// Where Codex keeps rollouts.
+pub(super) fn locations(folders: &UserFolders) -> Vec<Location> {
+    let root = folders.variable_or("CODEX_HOME", ".codex");
+    let is_transcript = |path: &Path| stem(path).starts_with("rollout-");
+    let location = |name| Location { path: root.join(name), max_depth: 4, is_transcript };
+    ["sessions", "archived_sessions"].map(location).into()
+}
 
 /// Describes the file at `path`, if `record` is one of a rollout's.
 pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
@@ -36,6 +45,7 @@ pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFi
     let mut file = TranscriptFile::new(path, &FORMAT, header.name("id"), record);
     file.client_version = header.name("cli_version");
     file.commit = header.object("git").name("commit_hash");
+    file.project = header.string("cwd").map(ProjectHint::Folder);
     let source = header.object("source");
     let spawn = source.object("subagent").object("thread_spawn");
     if let Some(parent) = spawn.name("parent_thread_id").or_else(|| header.name("parent_thread_id"))

@@ -1,0 +1,225 @@
+//! Finds the transcripts of every known agent, and imports those that are new or have changed.
+//!
+//! [`search`] lists the files. [`seen`] remembers the size and time of each, so that a file which is as
+//! it was is not even opened. A [`Discovery`] can go through them again and again, as they grow.
+
+mod search;
+mod seen;
+mod summary;
+
+use std::time::{Duration, SystemTime};
+
+use foldhash::{HashMap, HashSet};
+
+use self::search::FoundFile;
+pub(crate) use self::search::SearchScope;
+use self::seen::{SeenFile, SeenFiles, SeenSession, Standing};
+use super::batch::import_jobs;
+use super::file::{TranscriptFile, session_id_for};
+use super::plan::{ImportJob, ImportProgress, identify_all, jobs_for};
+use super::report::{DiscoverySummary, ImportReport};
+use crate::error::Result;
+use crate::event::SessionId;
+use crate::store::Store;
+
+/// A file that changed less long ago is taken to be of an agent at work.
+const QUIET_AFTER: Duration = Duration::from_secs(3);
+
+/// A search for transcripts, which can be made many times.
+pub(crate) struct Discovery {
+    scope: SearchScope,
+    keep_content: bool,
+}
+
+/// Which of a series of searches this is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Round {
+    Only,
+    First,
+    /// A later one. Unless it `retries`, it leaves alone the files that failed and have not changed.
+    Later {
+        retries: bool,
+    },
+}
+
+/// One search, from the listing of the files to the import of the changed ones.
+struct Search<'a> {
+    store: &'a Store,
+    scope: &'a SearchScope,
+    round: Round,
+    files: Vec<FoundFile>,
+    seen: SeenFiles,
+    /// The sessions that the store holds, and those that were removed from it and not imported again.
+    stored: HashSet<SessionId>,
+    removed: HashSet<SessionId>,
+    report: ImportReport,
+}
+
+impl Discovery {
+    pub(crate) fn new(scope: SearchScope, keep_content: bool) -> Self {
+        Self { scope, keep_content }
+    }
+
+    /// Imports what is new, and says what was found. It writes to nothing but the store.
+    pub(crate) fn import_changes(
+        &self,
+        store: &Store,
+        round: Round,
+        progress: &mut dyn FnMut(ImportProgress),
+    ) -> Result<ImportReport> {
+        let content_kept = self.keep_content || store.config()?.content;
+        let mut report = ImportReport { content_kept, ..ImportReport::default() };
+        let files = self.scope.list_files(store.root(), &mut report)?;
+        let stored: HashSet<_> = store.sessions()?.into_iter().collect();
+        let removed = store.removals()?.into_iter().map(|record| record.session_id);
+        let mut search = Search {
+            store,
+            scope: &self.scope,
+            round,
+            seen: SeenFiles::load(store, self.scope.cache_name(content_kept), &files),
+            files,
+            removed: removed.filter(|session| !stored.contains(session)).collect(),
+            stored,
+            report,
+        };
+        let transcripts = search.read_changed_files(progress);
+        search.import(transcripts, progress)?;
+        search.report.discovered = DiscoverySummary::of(&self.scope, &search.files, &search.seen);
+        search.seen.save(store);
+        Ok(search.report)
+    }
+}
+
+impl Search<'_> {
+    /// Whether nothing more has to be done for a session whose files are as they were.
+    fn is_settled(&self, session: &SeenSession) -> bool {
+        match &session.standing {
+            Standing::Imported(ids) => {
+                ids.iter().all(|id| self.stored.contains(id) || self.removed.contains(id))
+            }
+            Standing::OfOtherProject | Standing::OfUnknownProject | Standing::Removed => true,
+            Standing::Failed => self.round == Round::Later { retries: false },
+            Standing::Unfinished => false,
+        }
+    }
+
+    fn is_unchanged(&self, file: &FoundFile) -> bool {
+        self.seen.get(&file.path).is_some_and(|seen| {
+            seen.is_as_it_was(file)
+                && (!seen.is_unreadable || self.round == Round::Later { retries: false })
+                && seen.sessions.iter().all(|session| self.is_settled(session))
+        })
+    }
+
+    /// Describes the sessions that have changed, each with all of its files.
+    fn read_changed_files(
+        &mut self,
+        progress: &mut dyn FnMut(ImportProgress),
+    ) -> Vec<TranscriptFile> {
+        let (mut unchanged, mut to_read): (Vec<_>, Vec<_>) =
+            self.files.iter().cloned().partition(|file| self.is_unchanged(file));
+        let mut transcripts = Vec::new();
+        while !to_read.is_empty() {
+            transcripts.extend(self.identify(&to_read, progress));
+            let seen_of = |file: &FoundFile| self.seen.get(&file.path);
+            let ids: HashSet<_> =
+                to_read.iter().filter_map(seen_of).flat_map(SeenFile::agent_ids).collect();
+            let is_related = |file: &mut FoundFile| {
+                seen_of(file).is_some_and(|seen| seen.agent_ids().any(|id| ids.contains(&id)))
+            };
+            to_read = unchanged.extract_if(.., is_related).collect();
+        }
+        transcripts.sort_by(|a, b| a.path.cmp(&b.path));
+        transcripts
+    }
+
+    /// Describes the sessions in `files`, apart from those in a database that are as they were.
+    fn identify(
+        &mut self,
+        files: &[FoundFile],
+        progress: &mut dyn FnMut(ImportProgress),
+    ) -> Vec<TranscriptFile> {
+        let mut changed = Vec::new();
+        let paths: Vec<_> = files.iter().map(FoundFile::candidate).collect();
+        for (file, transcripts) in
+            files.iter().zip(identify_all(&paths, true, &mut self.report, progress))
+        {
+            let earlier =
+                self.seen.remove(&file.path).map(|seen| seen.sessions).unwrap_or_default();
+            let mut settled: HashMap<_, _> = (earlier.into_iter())
+                .filter(|session| self.is_settled(session))
+                .filter_map(|session| Some((session.revision?, session)))
+                .collect();
+            let mut seen = SeenFile::new(file, transcripts.as_deref());
+            for transcript in transcripts.into_iter().flatten() {
+                let session = SeenSession::of(&transcript);
+                let same = session.revision.and_then(|revision| settled.remove(&revision));
+                changed.extend(same.is_none().then_some(transcript));
+                seen.sessions.push(same.unwrap_or(session));
+            }
+            self.seen.insert(&file.path, seen);
+        }
+        changed
+    }
+
+    /// Imports those of `transcripts` that are wanted, and notes how each went.
+    fn import(
+        &mut self,
+        transcripts: Vec<TranscriptFile>,
+        progress: &mut dyn FnMut(ImportProgress),
+    ) -> Result<()> {
+        // A file that an importer goes on to leave out is read as part of another.
+        for transcript in &transcripts {
+            self.seen.set_standing(transcript, &Standing::Imported(Vec::new()));
+        }
+        let mut jobs = Vec::new();
+        for mut job in jobs_for(transcripts, &mut self.report) {
+            job.is_agent_at_work = self.round != Round::Only && is_being_written(&job);
+            let reason = self.reason_to_skip(&job);
+            // A job does not even start once the store has failed.
+            self.seen.set_standing_of_job(&job, reason.as_ref().unwrap_or(&Standing::Failed));
+            jobs.extend(reason.is_none().then_some(job));
+        }
+        let mut note_outcome = |job: &ImportJob, part: &ImportReport| {
+            let ids = part.sessions.iter().map(|session| session.session_id.clone());
+            let standing = match part.failures.is_empty() {
+                false => Standing::Failed,
+                true if job.is_agent_at_work => Standing::Unfinished,
+                true => Standing::Imported(ids.collect()),
+            };
+            self.seen.set_standing_of_job(job, &standing);
+        };
+        // A watch runs beside other commands, and must not change the session that they mean.
+        let sets_current = !matches!(self.round, Round::Later { .. });
+        import_jobs(self.store, &jobs, sets_current, &mut self.report, progress, &mut note_outcome)
+    }
+
+    /// Why the session of `job` is not to be imported now, if it is not.
+    fn reason_to_skip(&self, job: &ImportJob) -> Option<Standing> {
+        if let Some(project) = self.scope.project() {
+            match job.files.all().find_map(|file| file.project.as_ref()) {
+                None => return Some(Standing::OfUnknownProject),
+                Some(hint) if !hint.is_in(project) => return Some(Standing::OfOtherProject),
+                Some(_) => {}
+            }
+        }
+        let session = session_id_for(&job.files.first().session);
+        if self.removed.contains(&session) {
+            return Some(Standing::Removed);
+        }
+        // The hooks keep back the step of an open call, so that the runs which it starts are its parts.
+        let is_left_to_hooks =
+            matches!(self.round, Round::Later { .. }) && self.store.has_hook_progress(&session);
+        is_left_to_hooks.then_some(Standing::Unfinished)
+    }
+}
+
+/// Whether a file of `job` has only just changed. A database always holds a whole state, so it does
+/// not count.
+fn is_being_written(job: &ImportJob) -> bool {
+    let age = |file: &TranscriptFile| {
+        SystemTime::now().duration_since(file.path.metadata().ok()?.modified().ok()?).ok()
+    };
+    let files = job.files.all().filter(|file| file.revision.is_none());
+    files.filter_map(age).any(|age| age < QUIET_AFTER)
+}

@@ -1,0 +1,143 @@
+//! Lists the files that may be transcripts, without opening any.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use foldhash::HashSet;
+use walkdir::{DirEntry, WalkDir};
+
+use super::seen::Stamp;
+use crate::error::{Error, Result};
+use crate::event::Digest;
+use crate::import::formats::IMPORTERS;
+use crate::import::location::{Location, UserFolders};
+use crate::import::plan::{Candidate, list_files, require_paths};
+use crate::import::report::ImportReport;
+
+/// How many folders below the home a project can lie, and still be searched for files of its own.
+const MAX_PROJECT_DEPTH: usize = 3;
+/// Folders below the home that hold no projects, and can be very large. Nor do hidden ones.
+const NO_PROJECTS: [&str; 8] =
+    ["AppData", "Library", "Movies", "Music", "Pictures", "node_modules", "target", "venv"];
+
+/// Which transcripts to look for.
+#[derive(Clone)]
+pub(crate) enum SearchScope {
+    /// Those of the sessions that began in this folder, or below it.
+    Project(UserFolders, PathBuf),
+    /// All of the user's. The folder is that of the present project, which may lie outside the home.
+    User(UserFolders, PathBuf),
+    /// Those in these files and folders.
+    Paths(Vec<PathBuf>),
+}
+
+/// A file that may be a transcript, as it was when it was listed.
+#[derive(Clone)]
+pub(super) struct FoundFile {
+    pub(super) path: PathBuf,
+    pub(super) stamp: Stamp,
+    pub(super) listed_at: SystemTime,
+    /// The client's folder in which it was found.
+    pub(super) location: PathBuf,
+}
+
+impl FoundFile {
+    pub(super) fn candidate(&self) -> Candidate {
+        Candidate { path: self.path.clone(), size: self.stamp.size }
+    }
+}
+
+impl SearchScope {
+    /// The project whose sessions alone are wanted.
+    pub(super) fn project(&self) -> Option<&Path> {
+        match self {
+            Self::Project(_, project) => Some(project),
+            Self::User(..) | Self::Paths(_) => None,
+        }
+    }
+
+    /// The name under which the store remembers what this search has seen.
+    pub(super) fn cache_name(&self, keeps_content: bool) -> String {
+        let scope = match self {
+            Self::Project(_, project) => format!("project {project:?}"),
+            Self::User(..) => "user".to_owned(),
+            Self::Paths(paths) => format!("paths {paths:?}"),
+        };
+        Digest::of(format!("{scope} {keeps_content}").as_bytes()).to_string()
+    }
+
+    /// Each file that is not empty and may be a transcript, once.
+    pub(super) fn list_files(
+        &self,
+        store_folder: &Path,
+        report: &mut ImportReport,
+    ) -> Result<Vec<FoundFile>> {
+        let mut files = Vec::new();
+        let folders = match self {
+            Self::Project(folders, project) => {
+                UserFolders { projects: folders_below(project).collect(), ..folders.clone() }
+            }
+            Self::User(folders, project) => {
+                let projects = folders_below(&folders.home).chain(folders_below(project));
+                UserFolders { projects: projects.collect(), ..folders.clone() }
+            }
+            Self::Paths(paths) => {
+                require_paths(paths)?;
+                for location in paths {
+                    let candidates = list_files(location, store_folder, report);
+                    files.extend(candidates.into_iter().filter_map(|it| found(it.path, location)));
+                }
+                return Ok(without_repeats(files));
+            }
+        };
+        let mut searched = HashSet::default();
+        for location in IMPORTERS.iter().flat_map(|importer| importer.locations(&folders)) {
+            // One of a client's folders can be a link to another.
+            if location.path.canonicalize().is_ok_and(|real| searched.insert(real)) {
+                list_location(&location, &mut files, report);
+            }
+        }
+        Ok(without_repeats(files))
+    }
+}
+
+fn without_repeats(mut files: Vec<FoundFile>) -> Vec<FoundFile> {
+    let mut paths = HashSet::default();
+    files.retain(|file| paths.insert(file.path.clone()));
+    files
+}
+
+/// `None` unless `path` is a regular file with something in it.
+fn found(path: PathBuf, location: &Path) -> Option<FoundFile> {
+    let stamp = Stamp::of(&path).filter(|stamp| stamp.size > 0)?;
+    Some(FoundFile { path, stamp, listed_at: SystemTime::now(), location: location.to_owned() })
+}
+
+fn list_location(location: &Location, files: &mut Vec<FoundFile>, report: &mut ImportReport) {
+    let walk = WalkDir::new(&location.path).max_depth(location.max_depth).follow_links(true);
+    for entry in walk.sort_by_file_name() {
+        match entry {
+            Ok(entry) if (location.is_transcript)(entry.path()) => {
+                files.extend(found(entry.into_path(), &location.path));
+            }
+            Ok(_) => {}
+            // A client may delete a file at any time, and a link may lead nowhere or in a circle.
+            Err(cause)
+                if cause.io_error().is_none_or(|it| it.kind() == std::io::ErrorKind::NotFound) => {}
+            Err(cause) => report.failures.push(Error::refused(cause.to_string()).caused_by(cause)),
+        }
+    }
+}
+
+/// `root`, and the folders a few levels below it in which an agent may have been started.
+fn folders_below(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let may_be_project = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0
+            || (entry.file_type().is_dir()
+                && !name.starts_with('.')
+                && !NO_PROJECTS.contains(&&*name))
+    };
+    let walk = WalkDir::new(root).max_depth(MAX_PROJECT_DEPTH).into_iter();
+    walk.filter_entry(may_be_project).flatten().map(DirEntry::into_path)
+}

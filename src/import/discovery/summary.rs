@@ -1,0 +1,45 @@
+//! What a search found, whether or not any of it was new.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashSet;
+
+use super::search::{FoundFile, SearchScope};
+use super::seen::{SeenFiles, Standing};
+use crate::import::report::{DiscoverySummary, FoundAgent};
+
+impl DiscoverySummary {
+    /// `None` if the user named the paths.
+    pub(super) fn of(scope: &SearchScope, files: &[FoundFile], seen: &SeenFiles) -> Option<Self> {
+        if matches!(scope, SearchScope::Paths(_)) {
+            return None;
+        }
+        let project = scope.project().map(|project| project.display().to_string());
+        let mut summary = Self { project, ..Self::default() };
+        let (mut agents, mut counted) = (BTreeMap::new(), HashSet::default());
+        for file in files {
+            let sessions = seen.get(&file.path).into_iter().flat_map(|seen| &seen.sessions);
+            for session in sessions.filter(|session| session.subagent.is_none()) {
+                if !counted.insert((session.id, session.revision)) {
+                    continue;
+                }
+                match session.standing {
+                    Standing::OfOtherProject => summary.in_other_projects += 1,
+                    Standing::OfUnknownProject => summary.in_unknown_projects += 1,
+                    Standing::Removed => summary.removed += 1,
+                    Standing::Imported(_) | Standing::Unfinished | Standing::Failed => {
+                        let agent = agents.entry(&session.format).or_insert_with(|| FoundAgent {
+                            format: session.format.clone(),
+                            sessions: 0,
+                            locations: BTreeSet::new(),
+                        });
+                        agent.sessions += 1;
+                        agent.locations.insert(file.location.display().to_string());
+                    }
+                }
+            }
+        }
+        summary.agents = agents.into_values().collect();
+        Some(summary)
+    }
+}
