@@ -11,6 +11,7 @@ mod changes;
 mod compatibility;
 mod cost;
 mod diagnostics;
+mod discover;
 mod erase_matching;
 mod governance;
 mod graph;

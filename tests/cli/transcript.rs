@@ -89,11 +89,15 @@ impl Transcript {
         self.call_with("Bash", json!({ "command": command }), result, Value::Null)
     }
 
+    /// The text of its file.
+    pub fn lines(&self) -> String {
+        self.records.iter().map(|record| format!("{record}\n")).collect()
+    }
+
     /// Imports it, with these further flags.
     pub fn import(&self, sandbox: &Sandbox, flags: &str) {
-        let lines: String = self.records.iter().map(|record| format!("{record}\n")).collect();
         let file = format!("{}.jsonl", self.id);
-        std::fs::write(sandbox.path(&file), lines).unwrap();
+        std::fs::write(sandbox.path(&file), self.lines()).unwrap();
         sandbox.ok(format!("import {file} {flags}").trim_end());
     }
 }

@@ -84,7 +84,8 @@ impl Discovery {
         };
         let transcripts = search.read_changed_files(progress);
         search.import(transcripts, progress)?;
-        search.report.discovered = DiscoverySummary::of(&self.scope, &search.files, &search.seen);
+        search.report.discovered =
+            DiscoverySummary::of(&self.scope, &search.files, &search.seen, &search.removed);
         search.seen.save(store);
         Ok(search.report)
     }

@@ -6,11 +6,17 @@ use foldhash::HashSet;
 
 use super::search::{FoundFile, SearchScope};
 use super::seen::{SeenFiles, Standing};
+use crate::event::SessionId;
 use crate::import::report::{DiscoverySummary, FoundAgent};
 
 impl DiscoverySummary {
     /// `None` if the user named the paths.
-    pub(super) fn of(scope: &SearchScope, files: &[FoundFile], seen: &SeenFiles) -> Option<Self> {
+    pub(super) fn of(
+        scope: &SearchScope,
+        files: &[FoundFile],
+        seen: &SeenFiles,
+        removed: &HashSet<SessionId>,
+    ) -> Option<Self> {
         if matches!(scope, SearchScope::Paths(_)) {
             return None;
         }
@@ -23,7 +29,10 @@ impl DiscoverySummary {
                 if !counted.insert((session.id, session.revision)) {
                     continue;
                 }
-                match session.standing {
+                match &session.standing {
+                    Standing::Imported(ids) if ids.iter().any(|id| removed.contains(id)) => {
+                        summary.removed += 1;
+                    }
                     Standing::OfOtherProject => summary.in_other_projects += 1,
                     Standing::OfUnknownProject => summary.in_unknown_projects += 1,
                     Standing::Removed => summary.removed += 1,
