@@ -106,7 +106,7 @@ impl ToolAction {
     /// The files that it names, by their whole paths if the agent's `folder` is known.
     pub(super) fn files(&self, folder: Option<&str>) -> NamedFiles {
         const MAX_FILES: usize = 1000;
-        let whole = |path: &String| in_folder(folder, path);
+        let whole = |path: &String| in_folder(folder.filter(|_| !path.starts_with('~')), path);
         let of_patch = |patch: &str| {
             let PatchedFiles { all, existing, removed } = PatchedFiles::of(patch, folder);
             NamedFiles { written: all.clone(), all, read: existing, removed }

@@ -61,6 +61,7 @@ pub(super) struct Conversation {
     gaps: Vec<NotedGap>,
     /// The subagents that have steps of their own.
     found_subagents: HashSet<String>,
+    step_count: usize,
     permission_mode: Option<String>,
     rewriting: Rewriting,
 }
@@ -100,6 +101,11 @@ impl Conversation {
     /// Whether an event with this key has been added.
     pub(super) fn has(&self, key: &str) -> bool {
         self.positions.contains_key(key)
+    }
+
+    /// How many steps have been added.
+    pub(super) fn step_count(&self) -> usize {
+        self.step_count
     }
 
     /// Adds any step, after all that its agent has done.
@@ -152,6 +158,11 @@ impl Conversation {
         }
     }
 
+    /// Makes the next prompt of `agent` a rewind, where the source has deleted the abandoned steps.
+    pub(super) fn note_rewind(&mut self, agent: &str) {
+        self.agent(agent).has_gone_back = true;
+    }
+
     /// Makes the next step of `agent` follow `point` as well, as a summary of abandoned steps does.
     pub(super) fn also_follow(&mut self, agent: &str, point: &Point) {
         self.agent(agent).frontier.extend(point.0.iter().cloned());
@@ -190,6 +201,7 @@ impl Conversation {
 
     /// Adds a step that has its edges, once its agent's frontier has been moved past it.
     fn push_step(&mut self, at: AgentRecord<'_>, step: ParsedEvent) {
+        self.step_count += 1;
         self.note_progress(at, step.kind());
         self.push(step.set("agent_id", at.agent));
     }
