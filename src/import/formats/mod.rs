@@ -8,8 +8,10 @@ pub(super) mod codex;
 mod codex_exec;
 mod common;
 mod conversation;
+mod copilot;
 mod mini_swe_agent;
 pub(super) mod otlp;
+mod pi;
 mod swe_agent;
 mod trace_events;
 
@@ -24,6 +26,8 @@ use crate::error::Result;
 /// Every importer. A record is in the format of the first that detects it, and files are imported
 /// in this order, so a format that can make another's file redundant comes before that other.
 pub(super) const IMPORTERS: &[&dyn Importer] = &[
+    &copilot::CopilotCli,
+    &pi::Pi,
     &claude::ClaudeCode,
     &codex::Codex,
     &codex_exec::CodexExec,

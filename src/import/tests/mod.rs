@@ -3,9 +3,11 @@
 mod claude;
 mod claude_details;
 mod codex;
+mod copilot;
 mod documents;
 mod others;
 mod otlp;
+mod pi;
 mod script;
 
 use std::fs;

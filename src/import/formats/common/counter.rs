@@ -13,4 +13,12 @@ impl Counter {
         *count += 1;
         *count
     }
+
+    /// Counts `name` once more, and returns it, with its count if it has come up before.
+    pub(in crate::import::formats) fn unique(&mut self, name: &str) -> String {
+        match self.next(name) {
+            1 => name.to_owned(),
+            count => format!("{name}/{count}"),
+        }
+    }
 }

@@ -4,4 +4,5 @@ pub(super) mod counter;
 pub(super) mod edges;
 pub(super) mod patches;
 pub(super) mod refusals;
+pub(super) mod session_records;
 pub(super) mod trajectory;

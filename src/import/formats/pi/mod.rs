@@ -1,0 +1,64 @@
+//! The sessions of Pi, and of the agents that are built on it.
+//!
+//! A file is a header and then entries, which form a tree through `parentId`. [`files`] recognises
+//! it, [`reader`] follows the tree, [`messages`] makes steps of the messages in it, and [`tools`]
+//! says what Pi's tools do.
+
+mod files;
+mod messages;
+mod reader;
+mod tools;
+
+use std::path::Path;
+
+use self::files::{FORMAT, HEADERS};
+use self::reader::PiReader;
+use crate::error::Result;
+use crate::import::file::{FileGroup, Format, TranscriptFile};
+use crate::import::importer::Importer;
+use crate::import::input::json::RawObject;
+use crate::import::location::{Location, UserFolders};
+use crate::import::output::destination::Destination;
+use crate::import::output::sink::SessionSink;
+use crate::import::report::ImportReport;
+
+/// The importer of Pi's sessions.
+pub(super) struct Pi;
+
+impl Importer for Pi {
+    fn format(&self) -> &'static Format {
+        &FORMAT
+    }
+
+    fn detect(&self, path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
+        files::detect(path, record)
+    }
+
+    fn locations(&self, folders: &UserFolders) -> Vec<Location> {
+        files::locations(folders)
+    }
+
+    fn resolve_related_files(&self, files: &mut Vec<TranscriptFile>, _: &mut ImportReport) {
+        HEADERS.add_later_sessions(files);
+    }
+
+    fn import(
+        &self,
+        destination: &Destination<'_>,
+        group: &FileGroup,
+        report: &mut ImportReport,
+    ) -> Result<()> {
+        destination.import_session(group, read, report)
+    }
+}
+
+/// Gives `sink` the events of a session.
+fn read(group: &FileGroup, sink: &mut SessionSink<'_>, report: &mut ImportReport) -> Result<()> {
+    for file in group.transcripts() {
+        let mut records = HEADERS.open(file)?;
+        let mut reader = PiReader::default();
+        let outcome = records.read_each(report, |record| reader.read(record));
+        reader.conversation.write_to(sink, report).and(outcome)?;
+    }
+    Ok(())
+}
