@@ -20,9 +20,9 @@ const KEPT: [&str; 45] = [
     "tool_search.activated",
 ];
 
-/// How the types of further such events start.
-const KEPT_PREFIXES: [&str; 4] =
-    ["permission.", "session.canvas.", "session.fusion_", "session.schedule_"];
+/// How the types of further such events start. Those in `model.` repeat the call of a compaction.
+const KEPT_PREFIXES: [&str; 5] =
+    ["model.", "permission.", "session.canvas.", "session.fusion_", "session.schedule_"];
 
 /// Whether events of this type are known, and kept as source records.
 pub(super) fn is_kept(kind: &str) -> bool {
