@@ -88,9 +88,6 @@ pub(super) struct SubagentFile {
     pub(super) workflow: Option<String>,
 }
 
-/// Describes a file by one of its records, if the record is in a format that it knows.
-type Detect = fn(&Path, &RawObject<'_>) -> Option<TranscriptFile>;
-
 impl TranscriptFile {
     /// A file that starts at the time of `record`. With no `session`, the file's name stands in.
     pub(super) fn new(
@@ -125,7 +122,10 @@ impl TranscriptFile {
     }
 
     /// Reads the start of a file until `detect` is sure of it. `None` if it knows no record there.
-    pub(super) fn identify(path: &Path, detect: Detect) -> Result<Option<Self>> {
+    pub(super) fn identify(
+        path: &Path,
+        detect: impl Fn(&Path, &RawObject<'_>) -> Option<Self>,
+    ) -> Result<Option<Self>> {
         const MAX_LINES: usize = 2000;
         const MAX_BAD_LINES: u64 = 20;
         let Ok(mut reader) = TranscriptReader::open(path) else {

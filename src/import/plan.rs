@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::file::{FileGroup, TranscriptFile};
-use super::formats::{self, IMPORTERS, KNOWN_FORMATS};
+use super::formats::{self, IMPORTERS, KNOWN_FORMATS, unsupported_format};
 use super::importer::Importer;
 use super::input::transcript::TranscriptReader;
 use super::parallel::in_parallel;
@@ -157,8 +157,11 @@ pub(super) fn list_files(
     files
 }
 
-/// Lists a file that is in no known format, with a warning if it looks like a broken transcript.
+/// Lists a file that no importer reads, with a warning if it looks like a broken transcript.
 fn skip_file(file: &Path, report: &mut ImportReport) {
+    if let Some(format) = unsupported_format(file) {
+        return report.add_unsupported(format, file.to_owned());
+    }
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     if (name.contains(".json") || name.contains(".traj"))
         && let FirstLine::Flawed(flaw) = first_line(file)
@@ -170,8 +173,13 @@ fn skip_file(file: &Path, report: &mut ImportReport) {
 
 /// The error for a path that the user named, and at which no transcript was found.
 fn no_transcript_at(path: &Path) -> Error {
+    if let Some(format) = unsupported_format(path) {
+        let message = format!("{} is {}, which is not supported", path.display(), format.name);
+        let hint = format.hint.map_or_else(|| format!("import reads {KNOWN_FORMATS}"), Into::into);
+        return Error::refused(message).hint(hint);
+    }
     let why = match first_line(path) {
-        _ if path.is_dir() => "holds no transcript in a known format".to_owned(),
+        _ if path.is_dir() => "holds no transcript in a supported format".to_owned(),
         FirstLine::Missing => "is empty".to_owned(),
         FirstLine::Flawed(flaw) => format!("is not a transcript, or is cut short ({flaw})"),
         FirstLine::Other => "is not a transcript in a known format".to_owned(),

@@ -33,6 +33,9 @@ pub(crate) struct ImportReport {
     /// The files in a folder that are in no known format.
     #[serde(rename = "skipped", serialize_with = "paths_as_text")]
     pub(crate) skipped_files: Vec<PathBuf>,
+    /// The files in a folder whose format is known and not supported, by format.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unsupported: Vec<UnsupportedFiles>,
     /// How many lines, records or spans were left out as unreadable. Each also gave a warning.
     pub(crate) skipped_lines: u64,
     /// How many records of each type were read and kept, but not understood.
@@ -46,6 +49,25 @@ pub(crate) struct ImportReport {
     /// What has been left out since a session last took these, to note them as gaps.
     #[serde(skip)]
     pub(super) omissions: Vec<Omission>,
+}
+
+/// A format that is known, and that no importer reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct UnsupportedFormat {
+    /// What a file in it is, such as `a transcript of Kiro CLI`.
+    pub(crate) name: &'static str,
+    /// Another way to import the same sessions, if there is one.
+    pub(crate) hint: Option<&'static str>,
+}
+
+/// The files that were found in one such format.
+#[derive(Debug, Serialize)]
+pub(crate) struct UnsupportedFiles {
+    #[serde(flatten)]
+    pub(crate) format: UnsupportedFormat,
+    /// Never empty.
+    #[serde(serialize_with = "paths_as_text")]
+    pub(crate) files: Vec<PathBuf>,
 }
 
 /// A part of the input that was left out, and the warning that was given.
@@ -157,6 +179,14 @@ impl ImportReport {
     pub(super) fn omit_silently(&mut self, cause: GapCause, about: &str, error: &Error) {
         let gap = Gap { cause, about: about.to_owned() };
         self.omissions.push(Omission { gap, message: error.to_string() });
+    }
+
+    /// Lists `file` among those in `format`.
+    pub(super) fn add_unsupported(&mut self, format: UnsupportedFormat, file: PathBuf) {
+        match self.unsupported.iter_mut().find(|listed| listed.format == format) {
+            Some(listed) => listed.files.push(file),
+            None => self.unsupported.push(UnsupportedFiles { format, files: vec![file] }),
+        }
     }
 
     /// Adds the report of a later part of the same import.

@@ -1,5 +1,6 @@
 //! `agentlog import`
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
@@ -14,6 +15,7 @@ use crate::ops::import::{
 use crate::text::{clean, counted};
 
 const MAX_PRINTED_WARNINGS: usize = 20;
+const MAX_PRINTED_TYPES: usize = 5;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -163,6 +165,17 @@ fn print_notes(out: &mut Output, report: &ImportReport) {
             first.display()
         ));
     }
+    for listed in &report.unsupported {
+        let Some(first) = listed.files.first() else { continue };
+        out.note(format_args!(
+            "passed over {}, such as {}: {} is not supported{}",
+            counted(listed.files.len(), "file"),
+            first.display(),
+            listed.format.name,
+            listed.format.hint.map_or(String::new(), |hint| format!("; {hint}")),
+        ));
+    }
+    print_unknown_records(out, report);
     if report.sessions.iter().any(|session| session.new_events > 0) && !report.content_kept {
         out.note(
             "prompts, arguments and outputs were not kept; import again with --content to add them",
@@ -175,6 +188,22 @@ fn print_notes(out: &mut Output, report: &ImportReport) {
         }
         _ if report.discovered.is_some() => out.hint("`agentlog sessions` lists them"),
         _ => out.hint("`agentlog replay -s SESSION` shows what happened in one"),
+    }
+}
+
+/// Says how many records were not understood, and names the commonest of their types.
+fn print_unknown_records(out: &mut Output, report: &ImportReport) {
+    let mut types: Vec<_> = report.unknown_records.iter().collect();
+    types.sort_by_key(|(_, count)| Reverse(**count));
+    let named = types.iter().take(MAX_PRINTED_TYPES);
+    let mut list: Vec<_> =
+        named.map(|(name, count)| format!("{} ({count})", clean(name))).collect();
+    if let more @ 1.. = types.len().saturating_sub(MAX_PRINTED_TYPES) {
+        list.push(format!("and {}", counted(more, "more type")));
+    }
+    if let total @ 1.. = report.unknown_records.values().sum::<u64>() {
+        let records = counted(total, "record");
+        out.note(format_args!("kept {records} of unknown type: {}", list.join(", ")));
     }
 }
 

@@ -14,10 +14,13 @@ pub(super) mod otlp;
 mod pi;
 mod swe_agent;
 mod trace_events;
+mod unsupported;
 
+use std::cell::Cell;
 use std::path::Path;
 
 pub(super) use self::common::refusals::is_refusal;
+pub(super) use self::unsupported::unsupported_format;
 use super::file::TranscriptFile;
 use super::importer::Importer;
 use super::input::records::read_start;
@@ -53,7 +56,10 @@ pub(super) fn sessions_in(path: &Path) -> Result<Vec<TranscriptFile>> {
 
 /// Tells the format of a file of JSON from its first records. `None` if it is in no known format.
 pub(super) fn identify(path: &Path) -> Result<Option<TranscriptFile>> {
-    TranscriptFile::identify(path, |path, record| {
+    let is_lookalike = Cell::new(false);
+    let file = TranscriptFile::identify(path, |path, record| {
+        is_lookalike.set(is_lookalike.get() || unsupported::is_lookalike(record));
         IMPORTERS.iter().find_map(|importer| importer.detect(path, record))
-    })
+    })?;
+    Ok(file.filter(|_| !is_lookalike.get()))
 }

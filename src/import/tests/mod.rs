@@ -9,6 +9,7 @@ mod others;
 mod otlp;
 mod pi;
 mod script;
+mod unsupported;
 
 use std::fs;
 use std::path::PathBuf;

@@ -62,6 +62,10 @@ impl Log {
         }));
         let skipped = report.skipped_files.iter();
         warnings.extend(skipped.map(|file| format!("{} is in no known format", file.display())));
+        for listed in &report.unsupported {
+            let what = format!("is {}, which is not supported", listed.format.name);
+            warnings.extend(listed.files.iter().map(|file| format!("{} {what}", file.display())));
+        }
         let sessions = report.sessions.into_iter().map(|session| ImportedSession {
             session_id: session.session_id.to_string(),
             format: session.format.to_owned(),
