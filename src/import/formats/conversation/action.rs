@@ -43,6 +43,12 @@ pub(in crate::import::formats) enum ToolAction {
     Delete {
         path: String,
     },
+    /// It is one of Claude Code's own tools for a file, which are known by their names.
+    Native {
+        path: String,
+        reads: bool,
+        writes: bool,
+    },
     /// It requests these URLs.
     Fetch {
         urls: Vec<String>,
@@ -96,7 +102,7 @@ impl ToolAction {
             Self::WebSearch => (StandardTool::WebSearch, json!({})),
             Self::Delegate => (StandardTool::Delegate, json!({})),
             Self::Internal => (StandardTool::Internal, json!({})),
-            Self::Unknown => return None,
+            Self::Native { .. } | Self::Unknown => return None,
         };
         let Value::Object(mut arguments) = arguments else { return None };
         arguments.retain(|_, value| !value.is_null());
@@ -116,6 +122,10 @@ impl ToolAction {
             Self::Write { path, .. } => (Vec::new(), vec![whole(path)]),
             Self::Edit { path, .. } | Self::Change { path } => {
                 (vec![whole(path)], vec![whole(path)])
+            }
+            Self::Native { path, reads, writes } => {
+                let listed = |is_so: &bool| Vec::from_iter(is_so.then(|| whole(path)));
+                (listed(reads), listed(writes))
             }
             Self::Patch { patch } => return of_patch(patch),
             Self::Delete { path } => return of_patch(&deleting_patch(path)),

@@ -44,6 +44,12 @@ pub(in crate::import::formats) enum Decider {
     Mode,
     Rule,
     Hook,
+    /// The program that runs the client, which may or may not have asked a person.
+    HostProgram,
+    /// A model that judges calls.
+    Classifier,
+    /// The client's settings, where the source does not say which.
+    Settings,
 }
 
 /// What a call returned.
