@@ -17,6 +17,11 @@ pub(super) trait Importer: Sync {
     /// Describes the file at `path`, if `record`, which is one of its first, is in this format.
     fn detect(&self, path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile>;
 
+    /// Whether only a file's very first record can show this format.
+    fn is_told_by_first_record(&self) -> bool {
+        false
+    }
+
     /// Describes each session in the file at `path`, if that is in this format and is not JSON.
     ///
     /// `start` is its first bytes, decompressed and as UTF-8 if they are text.

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::path::Path;
 
 use super::common::edges::StepChain;
+use super::common::openai::usage_of;
 use super::common::refusals::is_refusal;
 use super::common::trajectory::{import_documents, import_run};
 use super::swe_agent::{opening_message, with_run_summary};
 use crate::error::Result;
-use crate::event::{Kind, Timestamp, Usage};
+use crate::event::{Kind, Timestamp};
 use crate::import::file::{FileGroup, Format, TranscriptFile};
 use crate::import::importer::Importer;
 use crate::import::input::json::{RawJson, RawObject};
@@ -149,14 +150,4 @@ fn exit_code(message: &RawObject<'_>) -> Option<i64> {
         let text = message.text("content")?;
         text.trim_start().strip_prefix("<returncode>")?.split_once('<')?.0.parse().ok()
     })
-}
-
-fn usage_of(usage: &RawObject<'_>) -> Option<Usage> {
-    let cached = |details| usage.object(details).count("cached_tokens");
-    Usage::from_gross_input([
-        usage.count("prompt_tokens").or(usage.count("input_tokens")),
-        usage.count("completion_tokens").or(usage.count("output_tokens")),
-        cached("prompt_tokens_details").or(cached("input_tokens_details")),
-        usage.count("cache_creation_input_tokens"),
-    ])
 }

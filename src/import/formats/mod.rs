@@ -9,6 +9,7 @@ mod codex_exec;
 mod common;
 mod conversation;
 mod copilot;
+mod messages;
 mod mini_swe_agent;
 pub(super) mod otlp;
 mod pi;
@@ -32,6 +33,7 @@ pub(super) const IMPORTERS: &[&dyn Importer] = &[
     &copilot::CopilotCli,
     &pi::Pi,
     &claude::ClaudeCode,
+    &claude::ClaudeStream,
     &codex::Codex,
     &codex_exec::CodexExec,
     &trace_events::TraceEvents,
@@ -39,6 +41,7 @@ pub(super) const IMPORTERS: &[&dyn Importer] = &[
     &atif::Atif,
     &swe_agent::SweAgent,
     &mini_swe_agent::MiniSweAgent,
+    &messages::Messages,
 ];
 
 /// The formats as users know them, for a hint.
@@ -56,10 +59,12 @@ pub(super) fn sessions_in(path: &Path) -> Result<Vec<TranscriptFile>> {
 
 /// Tells the format of a file of JSON from its first records. `None` if it is in no known format.
 pub(super) fn identify(path: &Path) -> Result<Option<TranscriptFile>> {
-    let is_lookalike = Cell::new(false);
+    let (is_lookalike, is_past_first) = (Cell::new(false), Cell::new(false));
     let file = TranscriptFile::identify(path, |path, record| {
         is_lookalike.set(is_lookalike.get() || unsupported::is_lookalike(record));
-        IMPORTERS.iter().find_map(|importer| importer.detect(path, record))
+        let is_first = !is_past_first.replace(true);
+        let mut importers = IMPORTERS.iter().filter(|it| is_first || !it.is_told_by_first_record());
+        importers.find_map(|importer| importer.detect(path, record))
     })?;
     Ok(file.filter(|_| !is_lookalike.get()))
 }

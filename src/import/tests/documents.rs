@@ -217,7 +217,8 @@ fn mini_swe_agent_is_read_bare_or_wrapped() {
         "chat.json",
         json!([say("user", "hi"), say("assistant", "```bash\nls\n```")]).to_string(),
     );
-    assert_eq!(scratch.import_all().skipped_files.len(), 1);
+    let formats: Vec<_> = scratch.import_all().sessions.iter().map(|it| it.format).collect();
+    assert_eq!(formats, ["mini-swe-agent", "mini-swe-agent", "messages"]);
     assert_snapshot!(scratch.outline("bare") + &scratch.outline("new"), @"
     message1 task_assigned <
     message2 llm_called < message1
@@ -228,7 +229,7 @@ fn mini_swe_agent_is_read_bare_or_wrapped() {
     ");
     assert_eq!(scratch.texts("bare", "input"), ["cat x"]);
     assert_eq!(scratch.events("new")[1]["timestamp"], "2026-01-04T12:00:00.500Z");
-    assert_eq!(counts(&scratch), json!([2, 5, 4, 2]));
+    assert_eq!(counts(&scratch), json!([3, 5, 4, 2]));
 }
 
 #[test]

@@ -2,9 +2,11 @@
 
 mod claude;
 mod claude_details;
+mod claude_stream;
 mod codex;
 mod copilot;
 mod documents;
+mod messages;
 mod others;
 mod otlp;
 mod pi;

@@ -4,8 +4,10 @@
 //! `parentUuid`, and each belongs to a [`known::Turn`] that says what a step after it follows.
 //!
 //! [`known`] holds what the records so far have said. [`reader`] forms turns, and each of the other
-//! files adds the methods for one kind of record.
+//! files adds the methods for one kind of record. [`stream`] reads what the client prints, which
+//! is a format of its own.
 
+mod call_details;
 mod early_results;
 mod files;
 mod known;
@@ -15,6 +17,7 @@ mod reader;
 mod record_types;
 mod responses;
 mod saved_output;
+mod stream;
 mod subagents;
 mod tools;
 mod workflows;
@@ -23,6 +26,7 @@ use std::path::Path;
 
 pub(in crate::import) use self::files::FORMAT;
 use self::reader::ClaudeReader;
+pub(super) use self::stream::ClaudeStream;
 use crate::error::Result;
 use crate::import::file::{FileGroup, Format, TranscriptFile};
 use crate::import::importer::Importer;

@@ -4,14 +4,11 @@ use super::known::{MAIN_AGENT, Response, TurnIndex};
 use super::reader::{ClaudeReader, CurrentRecord};
 use crate::error::Result;
 use crate::event::own::GapCause;
-use crate::event::{Digest, Kind, Usage};
+use crate::event::{Digest, Kind};
+use crate::import::formats::common::anthropic::{OPAQUE_BLOCKS, block_text, usage_of};
 use crate::import::formats::common::counter::Counter;
 use crate::import::input::json::{RawJson, RawObject};
 use crate::import::output::event::numbered;
-
-/// Blocks that are neither text nor a call, and are kept as JSON.
-const OPAQUE_BLOCKS: [&str; 5] =
-    ["redacted_thinking", "image", "document", "container_upload", "compaction"];
 
 impl ClaudeReader<'_, '_> {
     /// Reads an `assistant` record, which is all or part of a response. Returns its turn.
@@ -149,18 +146,4 @@ impl ClaudeReader<'_, '_> {
         response.seen_blocks.push(digest);
         Some(numbered(name, response.blocks.next(name)))
     }
-}
-
-/// The text of a block of a message, or its JSON if it is not text.
-pub(super) fn block_text(block: RawJson<'_>) -> String {
-    block.object().get("text").unwrap_or(block).text()
-}
-
-fn usage_of(usage: &RawObject<'_>) -> Option<Usage> {
-    let names =
-        ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
-    let buckets = names.map(|name| usage.count(name));
-    let count = |object: &str, name: &str| usage.object(object).count(name);
-    let tokens = buckets.iter().any(Option::is_some).then(|| Usage::from_buckets(buckets))?;
-    Some(tokens.with_billing_details(count, |name| usage.name(name)))
 }

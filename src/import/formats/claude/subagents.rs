@@ -2,6 +2,7 @@
 //!
 //! The edges run: call → `agent_spawned` → its steps → `result_received` → the parent's next step.
 
+use super::call_details::is_launch_in_background;
 use super::files::prompt_digest;
 use super::known::{Agent, Caller, MAIN_AGENT, TurnIndex};
 use super::reader::{ClaudeReader, CurrentRecord};
@@ -251,9 +252,7 @@ impl ClaudeReader<'_, '_> {
         };
         self.assign(&id, call_key)?;
         self.read_subagents_before(current)?;
-        if details.is_true("isAsync")
-            || details.name("status").is_some_and(|status| status == "async_launched")
-        {
+        if is_launch_in_background(&details) {
             self.run_in_background(&id);
             // Its file may be about to appear.
             if !self.sink.is_running {

@@ -1,12 +1,16 @@
 //! Reads tool calls, and their results.
 
+use super::call_details::{
+    Permission, exit_code, named_file, reads_file, starts_subagent, text_before, writes_file,
+};
 use super::known::{MAIN_AGENT, SpecialTool, SubagentTask, ToolCall, TurnIndex};
 use super::reader::{ClaudeReader, CurrentRecord};
 use super::saved_output::saved_path;
 use crate::error::Result;
 use crate::event::own::GapCause;
 use crate::event::{Digest, Kind};
-use crate::import::formats::common::refusals::is_refusal;
+use crate::import::formats::common::anthropic::server_result;
+use crate::import::formats::conversation::{CallEnd, CallResult};
 use crate::import::input::json::RawObject;
 use crate::text::paths::in_folder;
 
@@ -26,15 +30,10 @@ impl ClaudeReader<'_, '_> {
         let tool = block.name("name").unwrap_or_default();
         let input = block.object("input");
         let folder = current.fields.string("cwd");
-        let path = input.string("file_path").or_else(|| input.string("notebook_path"));
-        let path = path.map(|path| in_folder(folder.as_deref(), &path));
+        let path = named_file(&input).map(|path| in_folder(folder.as_deref(), &path));
         let paths = path.as_slice();
-        let (reads, writes): (&[String], &[String]) = match tool.as_str() {
-            "Read" | "NotebookRead" => (paths, &[]),
-            "Edit" | "MultiEdit" | "NotebookEdit" => (paths, paths),
-            "Write" => (&[], paths),
-            _ => (&[], &[]),
-        };
+        let [reads, writes] =
+            [reads_file(&tool), writes_file(&tool)].map(|is_so| if is_so { paths } else { &[] });
         let step = current
             .step(Kind::ToolCalled, &key)
             .set("tool_name", &tool)
@@ -50,7 +49,7 @@ impl ClaudeReader<'_, '_> {
         frontier.retain(|step| step != response);
         frontier.push(key.clone());
 
-        let task = matches!(tool.as_str(), "Task" | "Agent").then(|| SubagentTask {
+        let task = starts_subagent(&tool).then(|| SubagentTask {
             agent_type: input.name("subagent_type"),
             model: input.name("model"),
             subagent: None,
@@ -96,17 +95,13 @@ impl ClaudeReader<'_, '_> {
         block: &RawObject<'_>,
     ) -> Result<()> {
         let key = block.name("tool_use_id").unwrap_or_default();
-        let content = block.object("content");
-        let exit_code = content.integer("return_code");
-        let has_failed = block.is_true("is_error")
-            || content.kind().ends_with("_error")
-            || exit_code.is_some_and(|code| code != 0);
+        let CallResult { end, exit_code, output, .. } = server_result(block);
         let result = current
             .origin
             .amendment(&key, format!("{key}:result"))
-            .set("success", !has_failed)
+            .set("success", end == CallEnd::Succeeded)
             .set("exit_code", exit_code)
-            .content("output", block.text("content"));
+            .content("output", output);
         self.emit(result)
     }
 
@@ -139,7 +134,8 @@ impl ClaudeReader<'_, '_> {
         let success = !block.is_true("is_error");
         let text = output.as_deref().unwrap_or_default();
         let exit_code = if success { None } else { exit_code(text) };
-        let is_denied = !success && was_denied(current.fields, text);
+        let permission = Permission::in_transcript(current.fields);
+        let is_denied = !success && permission.end_of_failed_call(text) == CallEnd::Refused;
         let saved_at = saved_path(text).map(str::to_owned);
         if let Some(tool) = call.special.filter(|_| success) {
             self.follow_special_tool(current, &key, tool, text)?;
@@ -149,7 +145,7 @@ impl ClaudeReader<'_, '_> {
         if call.task.is_some() || details.name("status").is_some_and(|status| status == "forked") {
             self.read_task_result(current, &key, success, &mut output)?;
         }
-        let before = if call.names_file { text_before(current.fields) } else { None };
+        let before = if call.names_file { text_before(&details) } else { None };
         let written = if success { &call.writes[..] } else { &[] };
         let result = current
             .origin
@@ -157,7 +153,7 @@ impl ClaudeReader<'_, '_> {
             .duration_since(call.time)
             .set("success", success)
             .set("exit_code", exit_code)
-            .set("decided_by", decided_by(current.fields))
+            .set("decided_by", permission.decider())
             .content("output", output)
             .content("before", before)
             .files("writes", written, &call.writes);
@@ -198,52 +194,4 @@ impl ClaudeReader<'_, '_> {
         };
         Ok(())
     }
-}
-
-/// Whether a call failed because permission for it was refused.
-fn was_denied(record: &RawObject<'_>, output: &str) -> bool {
-    let decision = record.object("permissionDecision").name("decision");
-    match record.name("toolDenialKind").as_deref() {
-        // It may have been running by then.
-        Some("interrupted" | "cancelled") => false,
-        Some(_) => true,
-        None => decision.is_some_and(|decision| decision != "accept") || is_refusal(output),
-    }
-}
-
-/// Who or what allowed or refused a call, if the record of its result says.
-fn decided_by(record: &RawObject<'_>) -> Option<&'static str> {
-    let decision = record.object("permissionDecision");
-    let source = decision.name("source").unwrap_or_default();
-    // Under the SDK or `-p`, the client puts its question to a program, which may or may not pass it on.
-    let is_embedded = record.name("entrypoint").is_some_and(|name| name.starts_with("sdk"));
-    Some(match (source.as_str(), decision.name("reasonType").as_deref()) {
-        ("hook", _) => "hook",
-        ("user_temporary" | "user_permanent" | "user_reject" | "user_abort", _) => {
-            if is_embedded {
-                "host_program"
-            } else {
-                "person"
-            }
-        }
-        (_, Some("mode")) => "mode",
-        (_, Some("classifier")) => "classifier",
-        (_, Some("rule")) => "rule",
-        ("config", _) => "settings",
-        _ => return None,
-    })
-}
-
-/// All that the file held when the tool opened it, if the result says.
-fn text_before(record: &RawObject<'_>) -> Option<String> {
-    let details = record.object("toolUseResult");
-    let file = details.object("file");
-    let is_whole =
-        file.count("startLine") == Some(1) && file.count("numLines") == file.count("totalLines");
-    details.get("originalFile").or(file.get("content").filter(|_| is_whole))?.as_string()
-}
-
-/// The exit code that a failed command's output starts with.
-fn exit_code(output: &str) -> Option<i32> {
-    output.lines().next()?.strip_prefix("Exit code ")?.trim().parse().ok()
 }

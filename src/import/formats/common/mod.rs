@@ -1,7 +1,9 @@
 //! Parts that several formats use.
 
+pub(super) mod anthropic;
 pub(super) mod counter;
 pub(super) mod edges;
+pub(super) mod openai;
 pub(super) mod patches;
 pub(super) mod refusals;
 pub(super) mod session_records;
