@@ -14,5 +14,5 @@ mod volume;
 
 pub(crate) use self::events::{drafts, id, step, steps, verdict};
 pub(crate) use self::generated::check_generated;
-pub(crate) use self::random::{SeededRng, seeded};
+pub(crate) use self::random::{SeededRng, env_number, seeded};
 pub(crate) use self::scratch::Scratch;

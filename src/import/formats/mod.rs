@@ -11,6 +11,7 @@ mod conversation;
 mod copilot;
 mod messages;
 mod mini_swe_agent;
+mod opencode;
 pub(super) mod otlp;
 mod pi;
 mod swe_agent;
@@ -36,6 +37,7 @@ pub(super) const IMPORTERS: &[&dyn Importer] = &[
     &claude::ClaudeStream,
     &codex::Codex,
     &codex_exec::CodexExec,
+    &opencode::OpenCode,
     &trace_events::TraceEvents,
     &otlp::Otlp,
     &atif::Atif,

@@ -7,6 +7,8 @@ mod codex;
 mod copilot;
 mod documents;
 mod messages;
+mod opencode;
+mod opencode_database;
 mod others;
 mod otlp;
 mod pi;

@@ -7,4 +7,5 @@ pub(super) mod openai;
 pub(super) mod patches;
 pub(super) mod refusals;
 pub(super) mod session_records;
+pub(super) mod sqlite;
 pub(super) mod trajectory;
