@@ -1,7 +1,8 @@
 //! Reads the parts of a message in the form of Anthropic's API.
 
 use crate::event::Usage;
-use crate::import::formats::conversation::{CallEnd, CallResult};
+use crate::event::own::GapCause;
+use crate::import::formats::conversation::{AgentRecord, CallEnd, CallResult, Conversation};
 use crate::import::input::json::{RawJson, RawObject};
 
 /// Blocks that are neither text nor a call, and are kept as JSON.
@@ -17,6 +18,22 @@ pub(in crate::import::formats) fn blocks_of<'a>(message: &RawObject<'a>) -> Vec<
 /// The text of a block of a message, or its JSON if it is not text.
 pub(in crate::import::formats) fn block_text(block: RawJson<'_>) -> String {
     block.object().get("text").unwrap_or(block).text()
+}
+
+/// Keeps the message with this `key` whole, for a block of the type `kind` that is no text or call.
+pub(in crate::import::formats) fn keep_other_block(
+    conversation: &mut Conversation,
+    at: AgentRecord<'_>,
+    key: &str,
+    kind: &str,
+) {
+    let (key, record_type) = (format!("{key}:record"), format!("assistant/{kind}"));
+    if !conversation.has(&key) {
+        conversation.keep(at, &key, &record_type);
+    }
+    if !OPAQUE_BLOCKS.contains(&kind) {
+        conversation.gap(at, GapCause::RecordNotUnderstood, &record_type);
+    }
 }
 
 /// The tokens in a reply's `usage`.

@@ -6,10 +6,9 @@ use foldhash::HashMap;
 
 use super::HEADER_ROLE;
 use super::tools::action_of;
-use crate::event::own::GapCause;
 use crate::event::{Timestamp, Usage};
 use crate::import::formats::common::anthropic::{
-    self, OPAQUE_BLOCKS, block_text, blocks_of, server_result,
+    self, block_text, blocks_of, keep_other_block, server_result,
 };
 use crate::import::formats::common::openai;
 use crate::import::formats::common::refusals::is_refusal;
@@ -72,16 +71,10 @@ impl MessageReader {
         }
         let reply = document.get("response").filter(|reply| is_reply(&reply.object()));
         for message in messages.into_iter().chain(reply) {
-            self.read_part(record, message);
+            let message = part_of(record, message);
+            self.read(&message, &message.fields());
         }
         self.conversation
-    }
-
-    /// Reads a message that lies within `record`, as a record of its own.
-    fn read_part(&mut self, record: &JsonRecord, part: RawJson<'_>) {
-        let json = part.json().to_owned();
-        let part = JsonRecord { file: record.file.clone(), line: record.line, json };
-        self.read(&part, &part.fields());
     }
 
     /// Reads a message, an item, or a whole reply of one of the APIs.
@@ -97,7 +90,8 @@ impl MessageReader {
         self.add_to_response(at, &key, Response { model, usage, ..Response::default() });
         let choice = fields.items("choices").first().and_then(|it| it.object().get("message"));
         for part in choice.into_iter().chain(fields.items("output")) {
-            self.read_message(at, &part.object());
+            let part = part_of(record, part);
+            self.read_message(AgentRecord::new(&part, at.origin.time, MAIN_AGENT), &part.fields());
         }
         self.response = None;
     }
@@ -168,8 +162,9 @@ impl MessageReader {
             let function = call.get("function").or(call.get("custom")).map(RawJson::object);
             self.add_function_call(at, call.name("id"), function.as_ref().unwrap_or(&call));
         }
-        if message.object("function_call").has("name") {
-            self.add_function_call(at, None, &message.object("function_call"));
+        let function = message.object("function_call");
+        if function.first_value().is_some() {
+            self.add_function_call(at, None, &function);
         }
     }
 
@@ -191,11 +186,8 @@ impl MessageReader {
             "refusal" => part.text = fields.string("refusal"),
             "" | "text" | "output_text" | "input_text" => part.text = Some(block_text(block)),
             kind => {
-                let record_type = format!("assistant/{kind}");
-                self.conversation.keep(at, &format!("{}:record", self.key()), &record_type);
-                if !OPAQUE_BLOCKS.contains(&kind) {
-                    self.conversation.gap(at, GapCause::RecordNotUnderstood, &record_type);
-                }
+                let message = self.key();
+                keep_other_block(&mut self.conversation, at, &message, kind);
             }
         }
         self.add_to_response(at, key, part);
@@ -287,6 +279,11 @@ impl MessageReader {
         );
         self.conversation.result(at, &call, result);
     }
+}
+
+/// A message that lies within `record`, as a record of its own.
+fn part_of(record: &JsonRecord, part: RawJson<'_>) -> JsonRecord {
+    JsonRecord { file: record.file.clone(), line: record.line, json: part.json().to_owned() }
 }
 
 /// Whether `record` is a whole reply of one of the APIs.

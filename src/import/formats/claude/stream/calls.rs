@@ -89,18 +89,32 @@ impl StreamReader<'_> {
         self.conversation.call(at, Call { id, name, input, action, is_run_by_server });
     }
 
-    /// Reads a `tool_result` block of the record with these `fields`.
-    pub(super) fn read_tool_result(
+    /// Reads the `tool_result` blocks of the record with these `fields`.
+    pub(super) fn read_tool_results(
         &mut self,
         at: AgentRecord<'_>,
         fields: &RawObject<'_>,
+        blocks: &[RawJson<'_>],
+    ) {
+        // The details do not say which of several results they are of.
+        let details = fields.get("tool_use_result").filter(|_| blocks.len() == 1);
+        let details = details.map(RawJson::object).unwrap_or_default();
+        let metas = fields.items("tool_result_meta").into_iter().map(RawJson::object);
+        let mut metas: HashMap<_, _> = metas.map(|meta| (meta.name("id"), meta)).collect();
+        for block in blocks.iter().map(|block| block.object()) {
+            let meta = metas.remove(&block.name("tool_use_id")).unwrap_or_default();
+            self.read_tool_result(at, &block, &details, &Permission::in_stream(&meta));
+        }
+    }
+
+    fn read_tool_result(
+        &mut self,
+        at: AgentRecord<'_>,
         block: &RawObject<'_>,
+        details: &RawObject<'_>,
+        permission: &Permission,
     ) {
         let id = block.name("tool_use_id").unwrap_or_default();
-        let details = fields.object("tool_use_result");
-        let mut metas = fields.items("tool_result_meta").into_iter().map(RawJson::object);
-        let meta = metas.find(|meta| meta.name("id").as_ref() == Some(&id));
-        let permission = Permission::in_stream(&meta.unwrap_or_default());
         let output = block.text("content");
         let text = output.as_deref().unwrap_or_default();
         let end = match permission.end_of_failed_call(text) {
@@ -117,7 +131,7 @@ impl StreamReader<'_> {
         let result = CallResult {
             end,
             exit_code: exit_code(text).filter(|_| end == CallEnd::Failed).map(i64::from),
-            before: text_before(&details),
+            before: text_before(details),
             is_new_file: match details.kind().as_str() {
                 "create" => Some(true),
                 "update" => Some(false),

@@ -6,10 +6,9 @@ use super::calls::Calls;
 use super::record_type;
 use super::totals::Totals;
 use crate::event::Timestamp;
-use crate::event::own::GapCause;
 use crate::import::formats::claude::record_types::{injected_type, split_leading_context};
 use crate::import::formats::common::anthropic::{
-    OPAQUE_BLOCKS, block_text, blocks_of, server_result,
+    block_text, blocks_of, keep_other_block, server_result,
 };
 use crate::import::formats::conversation::{
     AgentRecord, Conversation, MAIN_AGENT, Prompt, Response,
@@ -145,9 +144,7 @@ impl<'r> StreamReader<'r> {
         let (results, others): (Vec<_>, Vec<_>) = (blocks_of(&fields.object("message"))
             .into_iter())
         .partition(|block| block.object().kind() == "tool_result");
-        for result in &results {
-            self.read_tool_result(at, fields, &result.object());
-        }
+        self.read_tool_results(at, fields, &results);
         if others.is_empty() && !results.is_empty() {
             return;
         }
@@ -202,13 +199,7 @@ impl<'r> StreamReader<'r> {
                 ("thinking", _) => part.thinking = fields.string("thinking"),
                 ("text" | "", _) => part.text = Some(block_text(block)),
                 (_, Some(id)) => self.conversation.result(at, &id, server_result(&fields)),
-                (kind, None) => {
-                    let record_type = format!("assistant/{kind}");
-                    self.conversation.keep(at, &format!("{record_key}:record"), &record_type);
-                    if !OPAQUE_BLOCKS.contains(&kind) {
-                        self.conversation.gap(at, GapCause::RecordNotUnderstood, &record_type);
-                    }
-                }
+                (kind, None) => keep_other_block(&mut self.conversation, at, record_key, kind),
             }
             self.conversation.response(at, &key, part);
         }
