@@ -53,9 +53,10 @@ impl Conversation {
         }
         for NotedGap { place, time, cause, about } in &self.gaps {
             let origin = Origin { record: place, time: *time };
-            // The log can have steps of a subagent whose file has since been deleted.
+            // A subagent's steps can come after its end, or be in the log from a file since deleted.
             let is_in_log = *cause == GapCause::SubagentNotFound
-                && sink.is_old(&format!("call:{about}:returned"));
+                && (self.found_subagents.contains(about)
+                    || sink.is_old(&format!("call:{about}:returned")));
             if !is_in_log {
                 sink.warn_of_gap(origin, *cause, about, report)?;
             }
