@@ -35,6 +35,7 @@ impl Conversation {
         sink: &mut SessionSink<'_>,
         report: &mut ImportReport,
     ) -> Result<()> {
+        let now_with_calls = self.keep_keys_of_subagents(sink);
         if self.rewriting.has_positional_keys {
             self.rename_replaced_steps(sink)?;
         }
@@ -50,6 +51,9 @@ impl Conversation {
         found.sort();
         for id in found {
             sink.fill_gap(GapCause::SubagentNotFound, id, report)?;
+        }
+        for id in now_with_calls {
+            sink.fill_gap(GapCause::SubagentWithoutCall, &id, report)?;
         }
         for NotedGap { place, time, cause, about } in &self.gaps {
             let origin = Origin { record: place, time: *time };
@@ -127,6 +131,26 @@ impl Conversation {
         let outcome =
             self.write_to(&mut sink, report).and_then(|()| sink.fill_completed_lines(report));
         outcome.and(sink.finish(report))
+    }
+
+    /// Gives its old key to the start of each subagent that the log has without its call, since some
+    /// clients write a call only when it ends. Returns the ids of those subagents.
+    fn keep_keys_of_subagents(&mut self, sink: &SessionSink<'_>) -> Vec<String> {
+        let (mut ids, mut renamed) = (Vec::new(), HashMap::default());
+        for (position, event) in self.events.iter_mut().enumerate() {
+            for key in event.deps.iter_mut().flatten() {
+                *key = renamed.get(key).unwrap_or(key).clone();
+            }
+            let id = event.string("agent_id").filter(|_| event.kind() == Kind::AgentSpawned);
+            let Some(id) = id.map(str::to_owned) else { continue };
+            let old_key = format!("agent:{id}");
+            if event.key != old_key && sink.is_old(&old_key) {
+                self.positions.insert(old_key.clone(), position);
+                renamed.insert(std::mem::replace(&mut event.key, old_key.clone()), old_key);
+                ids.push(id);
+            }
+        }
+        ids
     }
 
     /// The position of the first event from `start` on for whose key the session has something else.
