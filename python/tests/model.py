@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import threading
 import time
 from http.server import ThreadingHTTPServer
@@ -95,14 +96,31 @@ def completions(reply, number):
     ]
 
 
+def gemini(reply, number):
+    if "tool" in reply:
+        part = {"functionCall": {"name": reply["tool"], "args": reply["input"]}}
+    else:
+        part = {"text": reply["text"]}
+    usage = {"promptTokenCount": 100, "cachedContentTokenCount": 10, "totalTokenCount": 120}
+    usage |= {"candidatesTokenCount": 15, "thoughtsTokenCount": 5}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    return [{"responseId": f"resp_{number}", "candidates": [candidate], "usageMetadata": usage}]
+
+
 #: The forms, by the last part of their paths.
-FORMS = {"responses": responses, "messages": messages, "completions": completions}
+FORMS = {
+    "responses": responses,
+    "messages": messages,
+    "completions": completions,
+    "streamGenerateContent": gemini,
+    "generateContent": gemini,
+}
 
 
 class ModelHandler(Handler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        form = FORMS.get(self.path.partition("?")[0].rpartition("/")[2])
+        form = FORMS.get(re.split("[/:]", self.path.partition("?")[0])[-1])
         if form is None or not body:
             return self.whole(b"{}", 404, {})
         self.server.requests.append(request := json.loads(body))
@@ -116,9 +134,11 @@ class ModelHandler(Handler):
             return self.whole(
                 json.dumps(error).encode(), reply["status"], {"Content-Type": "application/json"}
             )
-        return self.chunked(
-            map(self.event, form(reply, next(self.server.numbers))), "text/event-stream"
-        )
+        events = form(reply, next(self.server.numbers))
+        # Gemini CLI asks for the summary of a conversation in one piece.
+        if ":generateContent" in self.path:
+            return self.whole(json.dumps(*events).encode(), 200, {})
+        return self.chunked(map(self.event, events), "text/event-stream")
 
     do_GET = do_POST
 

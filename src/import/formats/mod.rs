@@ -9,6 +9,8 @@ mod codex_exec;
 mod common;
 mod conversation;
 mod copilot;
+mod cursor;
+mod gemini_cli;
 mod messages;
 mod mini_swe_agent;
 mod opencode;
@@ -38,6 +40,8 @@ pub(super) const IMPORTERS: &[&dyn Importer] = &[
     &codex::Codex,
     &codex_exec::CodexExec,
     &opencode::OpenCode,
+    &gemini_cli::GeminiCli,
+    &cursor::Cursor,
     &trace_events::TraceEvents,
     &otlp::Otlp,
     &atif::Atif,

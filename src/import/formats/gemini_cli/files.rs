@@ -1,0 +1,112 @@
+//! Recognises Gemini CLI's chats, and finds the other files of a session.
+//!
+//! A project's folder holds `.project_root`, `chats/session-<time>-<start of id>.jsonl`, and
+//! `chats/<id>/<subagent's id>.jsonl`.
+
+use std::path::Path;
+
+use crate::event::Timestamp;
+use crate::import::file::{Format, SubagentFile, TranscriptFile, stem};
+use crate::import::formats::common::related::{
+    add_files_of_sessions, files_in, folder_of, is_uuid,
+};
+use crate::import::input::json::RawObject;
+use crate::import::input::records::read_text;
+use crate::import::location::{Location, ProjectHint, UserFolders};
+use crate::import::report::ImportReport;
+
+pub(super) static FORMAT: Format = Format { has_all_text: true, ..Format::named("gemini-cli") };
+
+/// The id of every chat of the server through which editors use the client.
+const ID_OF_SERVER: &str = "a2a-server";
+/// How the tasks of the built-in subagents start. Nothing else marks their chats in older versions.
+const TASKS: [&str; 2] = [
+    "Your task is to do a deep investigation of the codebase",
+    "Your task is to answer the following question about Gemini CLI",
+];
+
+pub(super) fn locations(folders: &UserFolders) -> Vec<Location> {
+    let home = folders.variable("GEMINI_CLI_HOME").unwrap_or_else(|| folders.home.clone());
+    let location = |folder| Location { path: home.join(folder), max_depth: 4, is_transcript };
+    // The second is used under the sandbox of macOS.
+    [".gemini/tmp", ".cache/.gemini/tmp"].map(location).into()
+}
+
+fn is_transcript(path: &Path) -> bool {
+    is_json(path) && path.ancestors().skip(1).take(2).any(|folder| folder.ends_with("chats"))
+}
+
+fn is_json(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "json" || extension == "jsonl")
+}
+
+/// Describes the file at `path`, if `record` is the head of a chat, or one of the model's messages.
+pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
+    if record.kind() == "gemini" && record.has("id") && record.has("content") {
+        return Some(TranscriptFile::new(path, &FORMAT, None, record));
+    }
+    let (id, hash) = (record.name("sessionId")?, record.name("projectHash")?);
+    // Qwen Code began as a copy of Gemini CLI, and its early chats differ only in this.
+    let messages = record.items("messages");
+    if messages.iter().any(|message| message.object().kind() == "qwen") {
+        return None;
+    }
+    let mut file = TranscriptFile::at(path, &FORMAT, Some(id));
+    file.started = record.string("startTime").and_then(|time| Timestamp::parse(&time));
+    file.project = Some(project_root(path).map_or(ProjectHint::Sha256(hash), ProjectHint::Folder));
+    let start = file.started.map_or(0, |time| time.millis());
+    let first_text = messages.first().and_then(|message| message.object().text("content"));
+    let is_subagent = match record.string("kind") {
+        Some(kind) => kind == "subagent",
+        None => first_text.is_some_and(|text| TASKS.iter().any(|task| text.starts_with(task))),
+    };
+    if file.session == ID_OF_SERVER {
+        file.session = format!("{ID_OF_SERVER}-{start}");
+    } else if is_subagent {
+        let id = match parent_session(path) {
+            Some(parent) => std::mem::replace(&mut file.session, parent),
+            // Some versions give a subagent its parent's id, and a file beside its parent's.
+            None => start.to_string(),
+        };
+        file.subagent = Some(SubagentFile { id, ..SubagentFile::default() });
+    }
+    Some(file)
+}
+
+/// The session whose folder of subagents holds the file at `path`.
+fn parent_session(path: &Path) -> Option<String> {
+    let folder = folder_of(path)?;
+    let name = folder.file_name()?.to_str()?;
+    (is_uuid(name) || folder.parent()?.ends_with("chats")).then(|| name.to_owned())
+}
+
+/// The path that the client noted for the project whose chat is at `path`.
+fn project_root(path: &Path) -> Option<String> {
+    let folder = folder_of(path)?;
+    let chats = folder.ancestors().take(2).find(|folder| folder.ends_with("chats"))?;
+    let text = read_text(&chats.with_file_name(".project_root")).ok()?;
+    text.lines().next().filter(|root| !root.is_empty()).map(str::to_owned)
+}
+
+/// Adds each chat's subagents to `files`, and the other chats of its session.
+///
+/// A session has several if an older version compressed it, or a newer one resumed its document.
+pub(super) fn add_related(files: &mut Vec<TranscriptFile>, report: &mut ImportReport) {
+    let mut listings = std::collections::HashMap::new();
+    let candidates = |file: &TranscriptFile| {
+        let Some(folder) = folder_of(&file.path) else { return Vec::new() };
+        let beside = listings.entry(folder.clone()).or_insert_with(|| {
+            let paths = files_in(&folder).into_iter();
+            paths.map(|path| (stem(&path), path)).collect::<Vec<_>>()
+        });
+        let ending = format!("-{}", &file.session[..file.session.floor_char_boundary(8)]);
+        let beside = beside.iter().filter(|(name, _)| name.ends_with(&ending));
+        let mut paths: Vec<_> = beside.map(|(_, path)| path.clone()).collect();
+        if file.session.chars().all(|it| it.is_ascii_alphanumeric() || "-_".contains(it)) {
+            paths.extend(files_in(&folder.join(&file.session)));
+        }
+        paths.retain(|path| is_json(path));
+        paths
+    };
+    add_files_of_sessions(files, &FORMAT, candidates, detect, report);
+}
