@@ -165,7 +165,8 @@ impl Conversation {
             };
             let step = event.subject.as_ref().unwrap_or(&event.key);
             let mut is_replaced = event.is_step() && entry.kind() != event.kind();
-            for item in &event.content {
+            // A path starts from the project's folder, which may have been moved or copied.
+            for item in event.content.iter().filter(|item| !item.name.starts_with("path")) {
                 is_replaced |= match sink.compare_text(&event.key, item)? {
                     TextMatch::Same | TextMatch::NotInLog => false,
                     TextMatch::Grown => !can_grow(item),
