@@ -2,8 +2,10 @@
 //!
 //! To add a format, implement [`Importer`] in a file of its own, and list it in [`IMPORTERS`].
 
+mod aider;
 mod atif;
 pub(super) mod claude;
+mod cline;
 pub(super) mod codex;
 mod codex_exec;
 mod common;
@@ -42,6 +44,8 @@ pub(super) const IMPORTERS: &[&dyn Importer] = &[
     &opencode::OpenCode,
     &gemini_cli::GeminiCli,
     &cursor::Cursor,
+    &cline::Cline,
+    &aider::Aider,
     &trace_events::TraceEvents,
     &otlp::Otlp,
     &atif::Atif,
@@ -52,7 +56,7 @@ pub(super) const IMPORTERS: &[&dyn Importer] = &[
 
 /// The formats as users know them, for a hint.
 pub(super) const KNOWN_FORMATS: &str =
-    "Claude Code, Codex, OTLP/JSON, ATIF, SWE-agent, mini-swe-agent and events.jsonl";
+    "Claude Code, Codex, Cline, Aider, OTLP/JSON, ATIF, SWE-agent, mini-swe-agent and events.jsonl";
 
 /// Describes each session in the file at `path`. Empty if it is in no known format.
 pub(super) fn sessions_in(path: &Path) -> Result<Vec<TranscriptFile>> {

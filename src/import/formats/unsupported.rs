@@ -41,6 +41,8 @@ const FORMATS: &[(Sign, UnsupportedFormat)] = &[
     (Record(|it| it.kind() == "metadata" && has_all(it, &["protocol_version", "created_at"])), named("a transcript of Kimi Code")),
     (Record(|it| has_all(it, &["sessionId", "workspaceDirectory", "history"])), named("a transcript of Continue")),
     (Record(|it| it.kind() == "user_input" && it.object("user_input").has("user_response")), named("a transcript of Windsurf")),
+    (Record(|it| it.has("say") && it.string("text").is_some_and(|text| text.contains("\"apiProtocol\""))),
+        named("a task of Roo Code or Kilo Code")),
     (Record(is_copilot_chat), named("a transcript of Copilot Chat in VS Code")),
     (Record(is_chatgpt_export), named("an export of ChatGPT")),
     (Record(|it| has_all(it, &["uuid", "chat_messages"])), named("an export of Claude.ai")),

@@ -1,8 +1,11 @@
 //! The importers, on small transcripts written for these tests.
 
+mod aider;
 mod claude;
 mod claude_details;
 mod claude_stream;
+mod cline;
+mod cline_tasks;
 mod codex;
 mod copilot;
 mod cursor;

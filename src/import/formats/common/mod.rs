@@ -8,6 +8,7 @@ pub(super) mod openai;
 pub(super) mod patches;
 pub(super) mod refusals;
 pub(super) mod related;
+pub(super) mod search_replace;
 pub(super) mod session_records;
 pub(super) mod sqlite;
 pub(super) mod trajectory;

@@ -1,0 +1,272 @@
+//! Makes calls of the edits and shell commands that Aider says it applied, ran or left out.
+//!
+//! An edit that no notice mentions is no call: Aider ignores those of `/ask`, and those of a reply
+//! that made it add a file and ask again.
+
+use foldhash::{HashMap, HashSet};
+use serde_json::json;
+
+use super::edits::{BLOCKS, Change, Edit, EditedFile, edits_in};
+use super::entries::{Author, Entry};
+use super::questions::Question;
+use super::reader::Reader;
+use crate::import::formats::conversation::{
+    AgentRecord, Call, CallEnd, CallResult, Decider, ToolAction,
+};
+use crate::text::paths::last_part;
+
+/// The edits of the last reply, and what is known of those before.
+#[derive(Default)]
+pub(super) struct Workspace {
+    /// Those that no notice has mentioned yet.
+    edits: Vec<Edit>,
+    /// The files that Aider has made, and that are still empty.
+    empty_files: HashSet<String>,
+    /// Who answered the question about each file of the last reply, where that is known.
+    deciders: HashMap<String, Option<Decider>>,
+    /// Set while the shell commands that were last asked about may run.
+    shell_consent: Option<Option<Decider>>,
+    /// The files that were edited since the last reply or commit.
+    uncommitted: Vec<EditedFile>,
+    /// The files of each commit, by its short hash.
+    commits: HashMap<String, Vec<EditedFile>>,
+}
+
+impl Workspace {
+    pub(super) fn start_reply(&mut self, reply: &str, format: &str) {
+        (self.edits, self.shell_consent) = (edits_in(reply, format), None);
+        self.deciders.clear();
+        self.uncommitted.clear();
+    }
+
+    /// Takes the edits of the file that was left alone, whose name is as the model wrote it.
+    fn take_skipped(&mut self, path: &str) -> EditedFile {
+        let edits = self.edits.extract_if(.., |edit| edit.name == path);
+        let changes = edits.map(|edit| edit.change).collect();
+        EditedFile { path: path.to_owned(), changes, is_certain: true }
+    }
+
+    /// Takes all the edits, and shares them among the files that they were applied to.
+    fn take_applied(&mut self, paths: &[&str]) -> Vec<EditedFile> {
+        let file = |path: &&str| EditedFile {
+            path: (*path).to_owned(),
+            changes: Vec::new(),
+            is_certain: true,
+        };
+        let mut files: Vec<_> = paths.iter().map(file).collect();
+        let by_path: HashMap<_, _> =
+            paths.iter().map(|it| it.replace('\\', "/")).zip(0..).collect();
+        let (is_lone, mut has_strays) = (self.edits.len() == 1, false);
+        for Edit { name, change } in self.edits.drain(..) {
+            let name = name.replace('\\', "/");
+            let is_listing = !matches!(change, Change::Replace { .. });
+            // Aider tries a block on every file in the chat, whatever name it has.
+            let only_file = (files.len() == 1 && (is_lone || !is_listing)).then_some(0);
+            let named = by_path.get(&name).or_else(|| by_path.get(last_part(&name)));
+            match named.copied().or(only_file) {
+                Some(index) => files[index].changes.push(change),
+                None => has_strays |= !is_listing,
+            }
+        }
+        files.into_iter().map(|file| EditedFile { is_certain: !has_strays, ..file }).collect()
+    }
+}
+
+impl Reader<'_> {
+    /// Notes the answer to the question in `entry`, if that is one, and what it allowed or refused.
+    pub(super) fn read_question<'e>(
+        &mut self,
+        at: AgentRecord<'_>,
+        entry: &'e Entry,
+    ) -> Option<Question<'e>> {
+        let question = Question::in_notice(&entry.text)?;
+        let decided_by = self.permissions.decider(&question);
+        let entries = self.entries;
+        let earlier = entries[..self.next - 1].iter().rev().take(2);
+        let subject = earlier.filter(|it| it.author == Author::Aider).map(|it| &*it.text).next();
+        let about = |opening| subject.filter(|_| question.text.starts_with(opening));
+        let to_create = about("Create new file?")
+            .or_else(|| question.between("Allow creation of new file ", "?"));
+        let to_edit = about("Allow edits to file that ")
+            .or_else(|| question.between("Allow edits to ", " which was not"));
+        let to_add = about("Add file to the chat?").or_else(|| {
+            question.between("Add ", " to the chat?").filter(|it| Some(*it) == subject)
+        });
+        if let Some(path) = to_create.or(to_edit) {
+            self.workspace.deciders.insert(path.to_owned(), decided_by);
+        }
+        if let Some(commands) = about("Run shell command") {
+            self.workspace.shell_consent = question.is_accepted().then_some(decided_by);
+            if !question.is_accepted() {
+                let lines: Vec<_> = commands.lines().map(str::trim_end).collect();
+                self.add_shell_call(at, entry, &lines.join("\n"), CallEnd::Refused, decided_by);
+            }
+        }
+        if question.is_accepted() {
+            self.workspace.empty_files.extend(to_create.map(str::to_owned));
+            if let Some(name) = to_add {
+                self.add_file(at, entry, name);
+            }
+        }
+        Some(question)
+    }
+
+    /// Adds the steps that a notice gives the outcome of. False if it is no such notice.
+    pub(super) fn read_outcome(&mut self, at: AgentRecord<'_>, entry: &Entry) -> bool {
+        let text = entry.text.as_str();
+        let skipped = text.strip_prefix("Skipping edits to ").map(|rest| {
+            let ignored = rest.strip_suffix(" that matches gitignore spec.");
+            ignored.map_or((rest, None), |path| (path, Some(Decider::Rule)))
+        });
+        let dry_run = text.strip_prefix("Did not apply edit to ");
+        let dry_run =
+            dry_run.map(|rest| (rest.trim_end_matches(" (--dry-run)"), Some(Decider::Mode)));
+        if text.starts_with("Applied edit to ") {
+            self.add_applied_edits(at, entry);
+        } else if let Some((path, decided_by)) = skipped.or(dry_run) {
+            let file = self.workspace.take_skipped(path);
+            let output = Some(text.to_owned());
+            let result =
+                CallResult { end: CallEnd::Refused, output, decided_by, ..CallResult::default() };
+            self.add_edit(at, entry.line.to_string(), file, result);
+        } else if text.starts_with("The LLM did not conform ") || text.starts_with("Malformed resp")
+        {
+            self.add_failed_edits(at, entry);
+        } else if let Some(command) = text.strip_prefix("Running ")
+            && let Some(decided_by) = self.workspace.shell_consent
+        {
+            self.add_shell_call(at, entry, command, CallEnd::NotRecorded, decided_by);
+        } else if let Some(hash) = hash_after("Commit ", text) {
+            let files = std::mem::take(&mut self.workspace.uncommitted);
+            self.workspace.commits.insert(hash.to_owned(), files);
+            let key = format!("line:{}", entry.line);
+            self.conversation.context(at, &key, "commit", Some(text.to_owned()));
+        } else if let Some(files) = hash_after("Removed: ", text)
+            .and_then(|hash| self.workspace.commits.remove(hash))
+            .filter(|files| !files.is_empty())
+        {
+            self.add_undo(at, entry, &files);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn add_call(&mut self, at: AgentRecord<'_>, call: Call, result: CallResult) {
+        let id = call.id.clone();
+        self.conversation.call(at, call);
+        self.conversation.result(at, &id, result);
+    }
+
+    /// Adds a shell command. Neither its output nor its exit code is recorded.
+    fn add_shell_call(
+        &mut self,
+        at: AgentRecord<'_>,
+        entry: &Entry,
+        command: &str,
+        end: CallEnd,
+        decided_by: Option<Decider>,
+    ) {
+        let call = Call {
+            id: entry.line.to_string(),
+            name: "shell".to_owned(),
+            input: Some(json!({ "command": command }).to_string()),
+            action: ToolAction::Shell { command: command.to_owned(), folder: None },
+            ..Call::default()
+        };
+        self.add_call(at, call, CallResult { end, decided_by, ..CallResult::default() });
+    }
+
+    fn add_edit(&mut self, at: AgentRecord<'_>, id: String, file: EditedFile, result: CallResult) {
+        let workspace = &mut self.workspace;
+        let is_applied = matches!(result.end, CallEnd::Succeeded | CallEnd::NotRecorded);
+        let is_new = is_applied && workspace.empty_files.remove(&file.path);
+        let decided_by = result.decided_by.or(workspace.deciders.remove(&file.path).flatten());
+        let call = file.to_call(id, is_new);
+        workspace.uncommitted.extend(is_applied.then_some(file));
+        let is_new_file = is_new.then_some(true);
+        self.add_call(at, call, CallResult { is_new_file, decided_by, ..result });
+    }
+
+    /// Adds a call for `first`, and for each like notice straight after it.
+    fn add_applied_edits(&mut self, at: AgentRecord<'_>, first: &Entry) {
+        let entries = self.entries;
+        let notices = entries[self.next - 1..].iter().take_while(|it| it.author == Author::Aider);
+        let paths: Vec<_> =
+            notices.map_while(|it| it.text.strip_prefix("Applied edit to ")).collect();
+        self.next += paths.len() - 1;
+        for (line, file) in (first.line..).zip(self.workspace.take_applied(&paths)) {
+            let output = Some(format!("Applied edit to {}", file.path));
+            let result = CallResult { end: CallEnd::Succeeded, output, ..CallResult::default() };
+            self.add_edit(at, line.to_string(), file, result);
+        }
+    }
+
+    /// Adds one failed call for a reply that Aider could not apply, after a call for each file that
+    /// it changed all the same.
+    fn add_failed_edits(&mut self, at: AgentRecord<'_>, entry: &Entry) {
+        let report = self.take_rest_of_report();
+        let lines: Vec<_> = report.lines().collect();
+        let words = |text: &str| text.split_whitespace().collect::<String>();
+        let failed: HashSet<_> = BLOCKS.blocks(&lines).iter().map(|it| words(&it.old)).collect();
+        let is_failed = |edit: &mut Edit| matches!(&edit.change, Change::Replace { old, .. } if failed.contains(&words(old)));
+        let mut failed: Vec<_> = self.workspace.edits.extract_if(.., is_failed).collect();
+        let failed_hunks = lines.iter().filter(|line| line.starts_with("UnifiedDiffNo")).count();
+        // Aider applies the hunks that match, and does not say which those were.
+        let has_other_hunks = (1..self.workspace.edits.len()).contains(&failed_hunks);
+        let has_other_blocks = lines.iter().any(|line| line.starts_with("# The other "));
+        if has_other_blocks || has_other_hunks {
+            let mut names: Vec<_> = self.workspace.edits.iter().map(|it| it.name.clone()).collect();
+            names.sort();
+            names.dedup();
+            let paths: Vec<_> =
+                names.iter().map(String::as_str).filter(|it| !it.is_empty()).collect();
+            for (number, file) in (1..).zip(self.workspace.take_applied(&paths)) {
+                let end = if has_other_blocks { CallEnd::Succeeded } else { CallEnd::NotRecorded };
+                let file = EditedFile { is_certain: file.is_certain && has_other_blocks, ..file };
+                let result = CallResult { end, ..CallResult::default() };
+                self.add_edit(at, format!("{}.{number}", entry.line), file, result);
+            }
+        }
+        failed.append(&mut self.workspace.edits);
+        let path = failed.first().map(|edit| edit.name.clone()).unwrap_or_default();
+        let changes = failed.into_iter().filter(|it| it.name == path).map(|it| it.change).collect();
+        let file = EditedFile { path, changes, is_certain: true };
+        let mut call = file.to_call(entry.line.to_string(), false);
+        if file.path.is_empty() {
+            (call.input, call.action) = (None, ToolAction::Internal);
+        }
+        let output = Some(format!("{}\n{report}", entry.text));
+        self.add_call(
+            at,
+            call,
+            CallResult { end: CallEnd::Failed, output, ..CallResult::default() },
+        );
+    }
+
+    /// Adds a call for each file that `/undo` put back. The chat itself stays as it was.
+    fn add_undo(&mut self, at: AgentRecord<'_>, entry: &Entry, files: &[EditedFile]) {
+        for (number, file) in (1..).zip(files.iter().rev()) {
+            let call = Call {
+                id: format!("{}.{number}", entry.line),
+                name: "undo".to_owned(),
+                input: Some(json!({ "file_path": file.path }).to_string()),
+                action: file.undoing(),
+                ..Call::default()
+            };
+            let result = CallResult {
+                end: CallEnd::Succeeded,
+                output: Some(entry.text.clone()),
+                decided_by: Some(Decider::Person),
+                ..CallResult::default()
+            };
+            self.add_call(at, call, result);
+        }
+    }
+}
+
+/// The hash of the commit that `notice` names after `opening`.
+fn hash_after<'a>(opening: &str, notice: &'a str) -> Option<&'a str> {
+    let hash = notice.strip_prefix(opening)?.split_whitespace().next()?;
+    (hash.len() >= 7 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(hash)
+}
