@@ -176,10 +176,12 @@ fn transcripts_and_traces() {
         tempfile::tempdir().unwrap(),
     );
     fuzz(&files(&["tests/fixtures/seeds/imports", &more]), 10, |input| {
-        let (store, path) = (in_memory().1, folder.path().join("input"));
+        // The sessions of one file are imported side by side, and a disk in memory has no locks.
+        let scratch = Scratch::new();
+        let (store, path) = (&scratch.store, folder.path().join("input"));
         fs::write(&path, input).unwrap();
         let again =
-            [(); 2].map(|()| import_paths(&store, std::slice::from_ref(&path), true, &mut drop));
+            [(); 2].map(|()| import_paths(store, std::slice::from_ref(&path), true, &mut drop));
         assert!(
             again[1]
                 .iter()
@@ -188,9 +190,9 @@ fn transcripts_and_traces() {
         );
         let first_line =
             String::from_utf8_lossy(input).lines().next().unwrap_or_default().to_owned();
-        let _ = receive_traces(&store, &first_line);
-        file_waiting_traces(&store, std::time::Duration::ZERO).unwrap();
-        assert_sound(&store);
+        let _ = receive_traces(store, &first_line);
+        file_waiting_traces(store, std::time::Duration::ZERO).unwrap();
+        assert_sound(store);
     });
 }
 
