@@ -62,7 +62,7 @@ end:m5 context_added < m5
 
 #[test]
 fn text_is_parted_only_at_its_own_headings() {
-    for text in [TEXT.to_owned(), TEXT.replace('\n', "\r\n")] {
+    for text in [TEXT.to_owned(), TEXT.replace('\n', "\r\n"), TEXT.replacen(':', ": ", 1)] {
         let scratch = Scratch::new();
         scratch.import(scratch.input("s.txt", text));
         let expected = "\

@@ -78,8 +78,8 @@ pub(super) fn detect_text(path: &Path, start: &[u8]) -> Option<TranscriptFile> {
 
 /// Whether a transcript that starts with these bytes is text, and not JSON.
 pub(super) fn is_text_form(start: &[u8]) -> bool {
-    let rest = start.trim_ascii_start().strip_prefix(b"user:");
-    rest.and_then(<[u8]>::first).is_some_and(|next| b"\r\n".contains(next))
+    let first_line = start.trim_ascii_start().split(|byte| *byte == b'\n').next();
+    first_line.is_some_and(|line| line.trim_ascii_end() == b"user:")
 }
 
 fn describe(path: &Path, first_message: &str) -> TranscriptFile {

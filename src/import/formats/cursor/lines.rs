@@ -29,24 +29,27 @@ pub(super) fn read(path: &Path, report: &mut ImportReport) -> Result<Vec<Entry>>
 
 fn bodies_of(record: &RawObject<'_>) -> Vec<Body> {
     let content = record.object("message").get("content");
-    let blocks = content.map_or(Vec::new(), |it| if it.is_array() { it.items() } else { vec![it] });
-    let (results, blocks): (Vec<_>, Vec<_>) =
-        blocks.into_iter().partition(|block| block.object().kind() == "tool_result");
-    let results = results.into_iter().map(|block| result_of(&block.object()));
+    let all = content.map_or(Vec::new(), |it| if it.is_array() { it.items() } else { vec![it] });
+    let (mut bodies, mut blocks, mut unknown) = (Vec::new(), Vec::new(), None);
+    for block in all {
+        match block.object().kind().as_str() {
+            "" | "text" | "thinking" | "tool_use" => blocks.push(block),
+            "tool_result" => bodies.push(result_of(&block.object())),
+            other => unknown = Some(Body::Unknown { record_type: other.to_owned() }),
+        }
+    }
     let message = match record.name("role").or_else(|| record.name("type")).as_deref() {
-        Some("user" | "tool") if blocks.is_empty() && results.len() > 0 => None,
+        Some("user" | "tool") if blocks.is_empty() && (!bodies.is_empty() || unknown.is_some()) => {
+            None
+        }
         Some("user") => {
             let texts: Vec<_> = blocks.into_iter().map(text_of).collect();
             Some(Body::User(UserMessage::of(&texts.join("\n"))))
         }
         Some("assistant") => {
-            const KNOWN: [&str; 4] = ["", "text", "thinking", "tool_use"];
-            let is_known = |block: &RawJson<'_>| KNOWN.contains(&block.object().kind().as_str());
-            let (blocks, others): (Vec<_>, Vec<_>) = blocks.into_iter().partition(is_known);
-            let unknown =
-                others.first().map(|it| Body::Unknown { record_type: it.object().kind() });
-            let message = Body::Assistant(assistant_message(blocks));
-            return [message].into_iter().chain(unknown).chain(results).collect();
+            // Any results are of its own calls.
+            bodies.insert(0, Body::Assistant(assistant_message(blocks)));
+            None
         }
         Some("turn_ended") => {
             let status = record.string("status").filter(|status| status != "success");
@@ -57,7 +60,8 @@ fn bodies_of(record: &RawObject<'_>) -> Vec<Body> {
         }
         other => Some(Body::Unknown { record_type: other.unwrap_or("untyped").to_owned() }),
     };
-    results.chain(message).collect()
+    bodies.extend(message.into_iter().chain(unknown));
+    bodies
 }
 
 /// The text of a block. One that is not text stays, as its JSON.

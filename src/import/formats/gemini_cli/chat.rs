@@ -3,6 +3,7 @@
 //! The client's own list of messages is what the model is to see next. Messages leave it at a rewind
 //! or a compression, and some come back under new ids. Here nothing leaves, and copies are marked.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
@@ -38,7 +39,7 @@ pub(super) struct Chat {
     /// The position in `entries` of each message.
     positions: HashMap<String, usize>,
     /// The positions of the messages that are in the client's list.
-    listed: std::collections::BTreeSet<usize>,
+    listed: BTreeSet<usize>,
     /// How many of those a model wrote.
     listed_responses: usize,
     /// How many entries there were when the list was last replaced.

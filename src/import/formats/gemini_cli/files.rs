@@ -3,7 +3,8 @@
 //! A project's folder holds `.project_root`, `chats/session-<time>-<start of id>.jsonl`, and
 //! `chats/<id>/<subagent's id>.jsonl`.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use crate::event::Timestamp;
 use crate::import::file::{Format, SubagentFile, TranscriptFile, stem};
@@ -92,16 +93,20 @@ fn project_root(path: &Path) -> Option<String> {
 ///
 /// A session has several if an older version compressed it, or a newer one resumed its document.
 pub(super) fn add_related(files: &mut Vec<TranscriptFile>, report: &mut ImportReport) {
-    let mut listings = std::collections::HashMap::new();
+    let mut listings = HashMap::new();
     let candidates = |file: &TranscriptFile| {
         let Some(folder) = folder_of(&file.path) else { return Vec::new() };
         let beside = listings.entry(folder.clone()).or_insert_with(|| {
-            let paths = files_in(&folder).into_iter();
-            paths.map(|path| (stem(&path), path)).collect::<Vec<_>>()
+            let mut by_ending = HashMap::<String, Vec<PathBuf>>::new();
+            for path in files_in(&folder) {
+                by_ending.entry(last_word(&stem(&path)).to_owned()).or_default().push(path);
+            }
+            by_ending
         });
-        let ending = format!("-{}", &file.session[..file.session.floor_char_boundary(8)]);
-        let beside = beside.iter().filter(|(name, _)| name.ends_with(&ending));
-        let mut paths: Vec<_> = beside.map(|(_, path)| path.clone()).collect();
+        let start_of_id = &file.session[..file.session.floor_char_boundary(8)];
+        let is_one_of_many = file.session.starts_with(ID_OF_SERVER);
+        let beside = beside.get(last_word(start_of_id)).filter(|_| !is_one_of_many);
+        let mut paths = beside.cloned().unwrap_or_default();
         if file.session.chars().all(|it| it.is_ascii_alphanumeric() || "-_".contains(it)) {
             paths.extend(files_in(&folder.join(&file.session)));
         }
@@ -109,4 +114,8 @@ pub(super) fn add_related(files: &mut Vec<TranscriptFile>, report: &mut ImportRe
         paths
     };
     add_files_of_sessions(files, &FORMAT, candidates, detect, report);
+}
+
+fn last_word(name: &str) -> &str {
+    name.rsplit('-').next().unwrap_or(name)
 }

@@ -3,6 +3,7 @@
 use super::messages::parts_of;
 use crate::import::formats::conversation::{CallEnd, CallResult, Decider, Replacement, ToolAction};
 use crate::import::input::json::{RawJson, RawObject};
+use crate::text::paths::is_absolute;
 
 /// Whether the record of a call has its result.
 pub(super) fn has_ended(call: &RawObject<'_>) -> bool {
@@ -103,7 +104,7 @@ fn gives(replacement: &Replacement, before: &str, after: &str) -> bool {
 fn files_read(call: &RawObject<'_>) -> Vec<String> {
     let output = output_of(&parts_of(call, "result")).unwrap_or_default();
     let headings = output.lines().filter_map(|it| it.strip_prefix("--- ")?.strip_suffix(" ---"));
-    let shown = headings.filter(|path| crate::text::paths::is_absolute(path));
+    let shown = headings.filter(|path| is_absolute(path));
     let shown: Vec<_> = shown.map(str::to_owned).collect();
     if !shown.is_empty() {
         return shown;
