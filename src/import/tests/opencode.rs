@@ -436,3 +436,13 @@ fn an_earlier_export_adds_what_was_reverted_and_takes_no_later_child() {
     assert_eq!(scratch.gaps("ses_a"), [""; 0]);
     assert_eq!(scratch.import_all().sessions[0].new_events, 0);
 }
+
+#[test]
+fn a_repeated_message_counts_once_and_another_with_its_id_counts_too() {
+    let scratch = Scratch::new();
+    let messages = [20, 20, 30].map(|time| answer("a", time, &[bash("c", failed("no"))]));
+    scratch.import_export(&messages);
+    assert_eq!(scratch.import_export(&messages).sessions[0].new_events, 0);
+    assert_eq!(scratch.token_counts(), json!([180, 40, 20]));
+    assert_eq!(scratch.totals()["tools"]["total_calls"], 2);
+}

@@ -32,7 +32,7 @@ pub(super) fn read_export(record: &JsonRecord) -> Option<Session> {
     for (number, item) in (1..).zip(export.items("messages")) {
         let fields = item.object();
         let info = fields.get("info").unwrap_or(item);
-        let id = info.object().name("id").unwrap_or_else(|| format!("message{number}"));
+        let id = info.object().name("id").unwrap_or_else(|| format!("{}-{number}", session.id));
         let info = record_in(record, info.json());
         session.messages.push(if fields.has("type") && !fields.has("parts") {
             flat_messages::with_parts(&id, &fields.kind(), &info)

@@ -96,6 +96,7 @@ fn read(group: &FileGroup, sink: &mut SessionSink<'_>, report: &mut ImportReport
             Err(error) => report.failures.push(error.at(file.path.display())),
         }
     }
+    sessions.iter_mut().for_each(Session::make_ids_unique);
     sessions.sort_by_cached_key(|session| (session.is_partial, session.progress()));
     let id = &group.first().session;
     let (states, others): (Vec<_>, Vec<_>) = sessions.into_iter().partition(|it| it.id == *id);

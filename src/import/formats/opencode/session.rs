@@ -1,6 +1,9 @@
 //! A session as OpenCode keeps it, whichever form it was read from.
 
+use std::collections::BTreeSet;
+
 use crate::event::{Digest, Timestamp};
+use crate::import::formats::common::counter::Counter;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::JsonRecord;
 
@@ -44,6 +47,17 @@ impl Session {
         let last = self.messages.last();
         let size = |last: &Message| last.parts.iter().map(|part| part.json.len()).sum::<usize>();
         (last.map(|last| (last.created, last.completed(), size(last))), self.messages.len())
+    }
+
+    /// Leaves out each message that repeats another, and numbers any other whose id has been used.
+    pub(super) fn make_ids_unique(&mut self) {
+        let (mut seen, mut uses) = (BTreeSet::new(), Counter::default());
+        self.messages.retain(|message| seen.insert((message.id.clone(), message.created)));
+        for message in &mut self.messages {
+            if let number @ 2.. = uses.next(&message.id) {
+                message.id = format!("{}/{number}", message.id);
+            }
+        }
     }
 
     /// The latest time at which any of its messages began or ended.
@@ -99,10 +113,10 @@ pub(super) fn joined(texts: impl IntoIterator<Item = String>) -> Option<String> 
     texts.into_iter().reduce(|all, text| all + "\n\n" + &text)
 }
 
-/// `id`, or its hash if it is long or has more than letters, digits, dashes and underscores.
+/// `id`, or its hash if it is empty, long, or has more than letters, digits, dashes and underscores.
 pub(super) fn plain_id(id: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-    if id.len() <= 64 && id.bytes().all(is_plain) {
+    if (1..=64).contains(&id.len()) && id.bytes().all(is_plain) {
         id.to_owned()
     } else {
         Digest::of(id.as_bytes()).to_string()[..24].to_owned()
