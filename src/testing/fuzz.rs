@@ -178,6 +178,7 @@ fn transcripts_and_traces() {
     fuzz(&files(&["tests/fixtures/seeds/imports", &more]), 10, |input| {
         // The sessions of one file are imported side by side, and a disk in memory has no locks.
         let scratch = Scratch::new();
+        scratch.store.create().unwrap();
         let (store, path) = (&scratch.store, folder.path().join("input"));
         fs::write(&path, input).unwrap();
         let again =
