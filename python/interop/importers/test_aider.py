@@ -60,9 +60,7 @@ def test_edits_commands_and_errors(machine, aider):
     # While it streams, Aider counts tokens by itself, so only its own figures can be compared.
     lines = machine.project.read(HISTORY).splitlines()
     received = [int(it.split()[4]) for it in lines if it.startswith("> Tokens: ")]
-    assert metrics["tokens"]["output"] + (metrics["tokens"]["estimated_output"] or 0) == sum(
-        received
-    )
+    assert [it["data"]["usage"]["output"] for it in machine.steps("llm_called")] == received
 
 
 def test_an_architect_and_its_editor(machine, aider):

@@ -35,6 +35,12 @@ pub(super) struct Workspace {
 impl Workspace {
     pub(super) fn start_reply(&mut self, reply: &str, format: &str) {
         (self.edits, self.shell_consent) = (edits_in(reply, format), None);
+        // The bound keeps the notices about them from taking quadratic time. Past it, each file is
+        // only known to have changed.
+        const MAX_EDITS: usize = 2000;
+        if self.edits.len() > MAX_EDITS {
+            self.edits.clear();
+        }
         self.deciders.clear();
         self.uncommitted.clear();
     }
@@ -214,16 +220,19 @@ impl Reader<'_> {
         let failed_hunks = lines.iter().filter(|line| line.starts_with("UnifiedDiffNo")).count();
         // Aider applies the hunks that match, and does not say which those were.
         let has_other_hunks = (1..self.workspace.edits.len()).contains(&failed_hunks);
-        let has_other_blocks = lines.iter().any(|line| line.starts_with("# The other "));
-        if has_other_blocks || has_other_hunks {
+        let applied_blocks = lines.iter().find_map(|line| {
+            line.strip_prefix("# The other ")?.split(' ').next()?.parse::<usize>().ok()
+        });
+        let is_accounted_for = applied_blocks == Some(self.workspace.edits.len());
+        if applied_blocks.is_some() || has_other_hunks {
             let mut names: Vec<_> = self.workspace.edits.iter().map(|it| it.name.clone()).collect();
             names.sort();
             names.dedup();
             let paths: Vec<_> =
                 names.iter().map(String::as_str).filter(|it| !it.is_empty()).collect();
             for (number, file) in (1..).zip(self.workspace.take_applied(&paths)) {
-                let end = if has_other_blocks { CallEnd::Succeeded } else { CallEnd::NotRecorded };
-                let file = EditedFile { is_certain: file.is_certain && has_other_blocks, ..file };
+                let end = if is_accounted_for { CallEnd::Succeeded } else { CallEnd::NotRecorded };
+                let file = EditedFile { is_certain: file.is_certain && is_accounted_for, ..file };
                 let result = CallResult { end, ..CallResult::default() };
                 self.add_edit(at, format!("{}.{number}", entry.line), file, result);
             }
