@@ -18,15 +18,16 @@ const MAX_PRINTED_WARNINGS: usize = 20;
 const MAX_PRINTED_TYPES: usize = 5;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("source").args(["paths", "discover"]).required(true))]
 pub(in crate::cli) struct Args {
     /// Files, or folders to search
-    #[arg(required_unless_present = "discover", value_name = "PATH")]
+    #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Find this project's transcripts wherever each known agent keeps them
-    #[arg(long, conflicts_with = "paths")]
+    #[arg(long)]
     discover: bool,
     /// With --discover, find those of all your projects
-    #[arg(long, requires = "discover", conflicts_with = "paths")]
+    #[arg(long, conflicts_with = "paths")]
     all: bool,
     /// Keep importing as the transcripts grow, until stopped
     #[arg(long)]
