@@ -46,6 +46,9 @@ pub(crate) struct ModelCall {
     pub(crate) repeat_key: Option<Digest>,
     /// Whether its count of output may be too low.
     pub(crate) output_is_lower_bound: bool,
+    /// Whether it is a call whose input is in a later total, or is such a total.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_split: bool,
 }
 
 /// What the tokens of a step are the tokens of.
@@ -105,13 +108,14 @@ impl ModelCallsFold {
             let stated = call.usage.call_count();
             let count = match &call.usage.tokens {
                 _ if Some(call.seq) == run_total => stated.max(calls_in_run),
+                Some(_) if call.is_split => stated,
                 Some(tokens) => stated.max(tokens.buckets().iter().any(|n| *n > Some(0)).into()),
                 None if run_total.is_some() || Some(call.seq) < last_turn => 0,
                 None if call.extent.is_call() => stated,
                 None => 0,
             };
             let counted = || ModelCall { usage: call.usage.with_call_count(count), ..call.clone() };
-            (count > 0).then(|| (*hash, counted()))
+            (count > 0 || call.is_split).then(|| (*hash, counted()))
         })
     }
 
@@ -133,8 +137,24 @@ impl ModelCallsFold {
             _ if event.type_name() == "turn_completed" => UsageExtent::Turn,
             _ => UsageExtent::Step,
         };
-        let call = ModelCall { extent, repeat_key, ..self.new_call(event, facts) };
+        let mut call = ModelCall { extent, repeat_key, ..self.new_call(event, facts) };
+        if extent == UsageExtent::Turn
+            && let Some(count) = event.data().get("completed_calls")
+        {
+            self.complete_calls(&mut call, count.text().parse().unwrap_or(0));
+        }
         self.calls.insert(event.hash(), call);
+    }
+
+    /// Notes that `total` has the input of the last `count` calls that have only their output.
+    fn complete_calls(&mut self, total: &mut ModelCall, count: usize) {
+        let lacks_input = |call: &&mut ModelCall| {
+            let has_only_output = call.usage.tokens.as_ref().is_some_and(|it| it.input.is_none());
+            call.extent.is_call() && !call.is_split && has_only_output
+        };
+        for call in self.calls.values_mut().rev().filter(lacks_input).take(count) {
+            (call.is_split, total.is_split) = (true, true);
+        }
     }
 
     fn amend(&mut self, event: Event<'_>, facts: &Facts<'_>) {
@@ -167,6 +187,7 @@ impl ModelCallsFold {
             extent: UsageExtent::Step,
             amended_at: None,
             repeat_key: None,
+            is_split: false,
             output_is_lower_bound: self.output_is_lower_bound && facts.source_ids.is_some(),
         }
     }

@@ -41,7 +41,7 @@ impl Cost {
             return;
         };
         let count_if = |is_so: bool| if is_so { count } else { 0 };
-        let lacks_count = usage.input.is_none() || usage.output.is_none();
+        let lacks_count = (usage.input.is_none() && !call.is_split) || usage.output.is_none();
         self.usd += priced.usd;
         self.estimated_calls += count_if(usage.estimated);
         self.calls_without_cache_split += count_if(priced.lacks_cache_split);

@@ -119,6 +119,19 @@ fn totals_that_go_on_count_each_token_once() {
 }
 
 #[test]
+fn a_cost_is_exact_once_a_total_has_the_input_of_each_call() {
+    let cost = |parts: &[Vec<Value>]| {
+        let scratch = Scratch::new();
+        scratch.import(scratch.input("t.jsonl", file("s", parts)));
+        let cost = &json!(crate::analysis::assess_store(&scratch.store).unwrap())["cost"];
+        json!([cost["calls"], cost["undercounted_calls"]])
+    };
+    assert_eq!(cost(&[exchange("a"), exchange("b")]), json!([2, 2]));
+    assert_eq!(cost(&[exchange("a"), exchange("b"), shutdown("x", 1)]), json!([2, 1]));
+    assert_eq!(cost(&[exchange("a"), exchange("b"), shutdown("x", 2)]), json!([2, 0]));
+}
+
+#[test]
 fn a_rewind_deletes_events_and_their_part_of_the_totals() {
     let scratch = Scratch::new();
     scratch.import(scratch.input("t.jsonl", file("s", &[exchange("a"), exchange("b")])));
