@@ -49,7 +49,6 @@ pub(crate) fn is_bulk(event: Event<'_>, name: &str) -> bool {
         "record", "restore", "identity", "outcome", "draws", "head", "result", "machine", "source",
     ];
     let is_named = NAMES.contains(&name)
-        || name == NORMALIZED_INPUT
         || ["file:", "value:", "path:"].iter().any(|prefix| name.starts_with(prefix));
     const REVIEW_ITEMS: [&str; 8] =
         ["instructions", "schema", "package", "plan", "scope", "given", "before", "after"];
@@ -57,7 +56,7 @@ pub(crate) fn is_bulk(event: Event<'_>, name: &str) -> bool {
         && name.split(':').next().is_some_and(|prefix| REVIEW_ITEMS.contains(&prefix));
     let is_of_agents_files = (is_snapshot(event)
         && (name.starts_with("file_") || name == "folder"))
-        || ((name == "before" || name.starts_with("named"))
+        || ((["before", NORMALIZED_INPUT].contains(&name) || name.starts_with("named"))
             && event.data().get("source_ids").is_some());
     let is_of_run = event.data().get("run_id").is_some();
     is_of_review || is_of_agents_files || (is_of_run && (is_named || is_model_traffic(event, name)))

@@ -131,7 +131,7 @@ impl Fold for MetricsFold {
             }
             Kind::StepAmended => {
                 if let Some(step) = facts.subject.and_then(|hash| self.tree.steps.get_mut(&hash)) {
-                    step.outcome = facts.outcome().or(step.outcome);
+                    step.outcome = known_outcome(step.kind, &facts).or(step.outcome);
                     step.usage.amend(&facts);
                 }
             }
@@ -142,6 +142,12 @@ impl Fold for MetricsFold {
         }
         Ok(())
     }
+}
+
+/// How a step of this kind ended. Of a call that only `returned`, that is not recorded.
+fn known_outcome(kind: Kind, facts: &Facts<'_>) -> Option<Outcome> {
+    let only_returned = kind == Kind::ToolCalled && facts.status.as_deref() == Some("returned");
+    facts.outcome().filter(|outcome| *outcome != Outcome::Other || !only_returned)
 }
 
 impl MetricsFold {
@@ -176,7 +182,7 @@ impl MetricsFold {
         let counted = CountedStep {
             kind: event.kind(),
             inferred: facts.inferred,
-            outcome: facts.outcome(),
+            outcome: known_outcome(event.kind(), facts),
             usage: StepUsage::of(facts),
         };
         tree.steps.insert(event.hash(), counted);

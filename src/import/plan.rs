@@ -45,7 +45,7 @@ pub(super) fn plan_import(
         let outcomes_before = found.len() + report.failures.len();
         let candidates = list_files(path, store_folder, report);
         let identified = identify_all(&candidates, path.is_dir(), report, progress);
-        found.extend(identified.into_iter().flatten().flatten());
+        found.extend(identified.into_iter().flat_map(Identified::into_sessions));
         if found.len() + report.failures.len() == outcomes_before {
             report.failures.push(no_transcript_at(path));
         }
@@ -90,7 +90,24 @@ pub(super) fn jobs_for(
     jobs
 }
 
-/// The sessions in each of `candidates`, or `None` for one that cannot be read, which is a failure.
+/// What a file turned out to hold.
+pub(super) enum Identified {
+    /// It is in a known format. A database may have no session yet.
+    Sessions(Vec<TranscriptFile>),
+    UnknownFormat,
+    Unreadable,
+}
+
+impl Identified {
+    pub(super) fn into_sessions(self) -> Vec<TranscriptFile> {
+        match self {
+            Self::Sessions(sessions) => sessions,
+            Self::UnknownFormat | Self::Unreadable => Vec::new(),
+        }
+    }
+}
+
+/// What each of `candidates` holds. One that cannot be read is a failure in `report`.
 ///
 /// If they `are_in_folder`, one that is in no known format is listed as passed over.
 pub(super) fn identify_all(
@@ -98,21 +115,33 @@ pub(super) fn identify_all(
     are_in_folder: bool,
     report: &mut ImportReport,
     progress: &mut dyn FnMut(ImportProgress),
-) -> Vec<Option<Vec<TranscriptFile>>> {
+) -> Vec<Identified> {
     let largest = candidates.iter().map(|candidate| candidate.size).max().unwrap_or(0);
     let identify = |_, candidate: &Candidate| formats::sessions_in(&candidate.path);
-    let mut all = Vec::new();
-    in_parallel(candidates, largest, identify, |candidate, identified| {
+    let (mut all, mut side_files, mut unknown) = (Vec::new(), HashSet::new(), Vec::new());
+    in_parallel(candidates, largest, identify, |candidate, sessions| {
         progress(ImportProgress::Searching { files: all.len() as u64 });
-        match &identified {
-            Ok(files) if files.is_empty() && are_in_folder => skip_file(&candidate.path, report),
-            Ok(files) => {
+        all.push(match sessions {
+            Ok(Some(files)) => {
                 tracing::trace!(file = %candidate.path.display(), sessions = files.len(), "found");
+                side_files.extend(files.iter().flat_map(|file| file.refers_to.iter().cloned()));
+                Identified::Sessions(files)
             }
-            Err(error) => report.failures.push(error.clone()),
-        }
-        all.push(identified.ok());
+            Ok(None) => {
+                unknown.extend(are_in_folder.then(|| candidate.path.clone()));
+                Identified::UnknownFormat
+            }
+            Err(error) => {
+                report.failures.push(error);
+                Identified::Unreadable
+            }
+        });
     });
+    // SQLite keeps an index of its write-ahead log in a file of shared memory.
+    let is_side_file = |path: &PathBuf| {
+        side_files.contains(path) || path.extension().is_some_and(|it| it == "db-shm")
+    };
+    unknown.iter().filter(|path| !is_side_file(path)).for_each(|path| skip_file(path, report));
     all
 }
 
@@ -173,6 +202,9 @@ fn skip_file(file: &Path, report: &mut ImportReport) {
 
 /// The error for a path that the user named, and at which no transcript was found.
 fn no_transcript_at(path: &Path) -> Error {
+    if path.is_file() && matches!(formats::sessions_in(path), Ok(Some(_))) {
+        return Error::refused(format!("{} holds no session yet", path.display()));
+    }
     if let Some(format) = unsupported_format(path) {
         let message = format!("{} is {}, which is not supported", path.display(), format.name);
         let hint = format.hint.map_or_else(|| format!("import reads {KNOWN_FORMATS}"), Into::into);

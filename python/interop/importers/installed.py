@@ -47,6 +47,30 @@ class Machine:
         assert not any(it["new_events"] for it in again["sessions"])
         return self.project.json("metrics")
 
+    def check_discovery(self, agent):
+        """A search of the home finds the sessions of `agent` that have been imported, and no more."""
+        report = self.project.json("import", "--discover", "--content")
+        assert [it["format"] for it in report["discovered"]["agents"]] == [agent]
+        assert (report["problems"], report["skipped"]) == ([], [])
+        assert report["sessions"]
+        assert not any(it["new_events"] for it in report["sessions"])
+
+    def check_questions(self, name):
+        """Search, blame, the net change and a checkout all know the file that the agent made.
+
+        The checkout's fork becomes the current session.
+        """
+        project, text = self.project, self.project.read(name)
+        assert project.json("search", name, "--in", "path")["hits"]
+        assert all(it["hash"] for it in project.json("blame", name)["lines"])
+        patch = project.json("changes")["patch"].splitlines()
+        added = [it[1:] for it in patch if it.startswith("+") and not it.startswith("+++")]
+        assert added == text.splitlines()
+        last = self.steps("llm_called")[-1]["hash"]
+        project.agentlog("fork", last, "--force", "--checkout", str(self.home / "again"))
+        [copy] = (self.home / "again").rglob(name)
+        assert copy.read_text() == text
+
     def steps(self, kind):
         return [it for it in self.project.events() if it["event"] == kind]
 

@@ -74,3 +74,5 @@ def test_an_architect_and_its_editor(machine, aider):
     models = [it["data"]["model"] for it in machine.steps("llm_called")]
     assert models == ["openai/scripted", "openai/editor"]
     assert metrics["tools"]["by_tool"] == {"write": 1}
+    machine.check_discovery("aider")
+    assert machine.project.json("blame", "README")["lines"][0]["hash"]

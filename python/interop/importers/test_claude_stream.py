@@ -68,6 +68,7 @@ def test_a_run_has_its_calls_its_subagent_and_the_cost_that_it_states(machine):
     assert_tokens_are_exact(machine, metrics)
     stated = json.loads(stream.read_text().splitlines()[-1])["total_cost_usd"]
     assert machine.project.json("cost")["total"]["usd"] == pytest.approx(stated)
+    machine.check_questions("a.txt")
 
 
 @pytest.mark.parametrize("form", ["stream-json", "json"])

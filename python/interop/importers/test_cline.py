@@ -50,6 +50,8 @@ def test_files_and_commands(machine, cline):
     assert tools[:5] == ["write", "edit", "edit", "read", "shell"]
     assert results(machine, "success") == [True, True, False, True, False, True]
     assert results(machine, "exit_code") == [3]
+    machine.check_discovery("cline")
+    machine.check_questions("a.txt")
 
 
 def test_a_refusal_and_an_error(machine, cline):

@@ -65,3 +65,5 @@ def test_a_session_that_is_resumed(machine, copilot):
     assert [it["data"]["status"] for it in machine.steps("result_received")] == ["completed"]
     assert [it["data"]["error_type"] for it in machine.steps("error_occurred")] == ["api_error"]
     assert machine.steps("agentlog.gap") == []
+    machine.check_discovery("copilot-cli")
+    machine.check_questions("a.txt")

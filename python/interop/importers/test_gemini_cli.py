@@ -83,6 +83,8 @@ def test_files_commands_and_a_resumed_session(machine, gemini):
         ("read_file", False),
         ("run_shell_command", True),
     ]
+    machine.check_discovery("gemini-cli")
+    machine.check_questions("a.txt")
 
 
 def test_a_refusal_and_an_error_of_the_api(machine, gemini):

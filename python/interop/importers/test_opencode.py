@@ -112,6 +112,8 @@ def test_a_session_counts_once_in_all_its_forms(machine, opencode):
     for text in [exported.stderr + exported.stdout, printed]:
         (machine.home / "saved.json").write_text(text)
         assert machine.import_all(machine.home / "saved.json") == metrics
+    machine.check_discovery("opencode")
+    machine.check_questions("a.txt")
 
 
 def test_a_running_client_is_followed_through_a_revert_a_compaction_and_a_fork(machine, opencode):

@@ -81,6 +81,8 @@ def test_a_session_that_is_resumed(machine, pi):
     assert [it["data"]["agent_type"] for it in machine.steps("agent_spawned")] == ["reader"]
     assert [it["data"]["error_type"] for it in machine.steps("error_occurred")] == ["api_error"]
     assert machine.steps("agentlog.gap") == []
+    machine.check_discovery("pi")
+    machine.check_questions("a.txt")
 
 
 def test_a_rewind_and_a_fork(machine, pi):

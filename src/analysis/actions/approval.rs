@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::shell::is_among;
 
 /// The permission modes in which a client asks nobody.
-const MODES_THAT_NEVER_ASK: &str = "bypassPermissions dontAsk never";
+const MODES_THAT_NEVER_ASK: &str = "allow-all bypassPermissions dontAsk never yolo";
 
 /// Who or what let an action happen.
 #[derive(

@@ -45,7 +45,10 @@ pub(super) struct ToolCall {
     pub(super) before: Option<ContentRef>,
     /// The full paths of the files that it names.
     pub(super) paths: Vec<ContentRef>,
+    /// Whether it succeeded, or `is_assumed` to have.
     pub(super) succeeded: bool,
+    /// Whether it is a change to a file that came back, and whose client does not record how.
+    pub(super) is_assumed: bool,
     /// Whether it could change files that it does not name.
     pub(super) is_command: bool,
 }
@@ -167,10 +170,14 @@ impl ToolCall {
     fn at(graph: &Graph, step: Seq, event: Event<'_>) -> Self {
         let acts_as = event.data().get_str("acts_as");
         let tool = standard_tool_name(Some(graph.name(step)), acts_as.as_deref());
+        let is_assumed = acts_as.is_some()
+            && Effects::of_tool(tool).changes_named_files()
+            && graph.outcome(step) == Some(Outcome::Other);
         Self {
             tool: tool.to_owned(),
             is_own_tool: acts_as.is_none(),
-            succeeded: graph.outcome(step) == Some(Outcome::Succeeded),
+            succeeded: is_assumed || graph.outcome(step) == Some(Outcome::Succeeded),
+            is_assumed,
             is_command: Effects::of_tool(tool).may_change_unnamed_files(),
             ..Self::default()
         }

@@ -208,6 +208,9 @@ impl Workspace {
             }
             _ => self.apply_patches(&paths, &input),
         }
+        for path in paths.into_iter().filter(|_| call.is_assumed) {
+            self.files.entry(path).and_modify(|file| file.is_doubtful = true);
+        }
     }
 
     /// Notes the files of a patch that failed. It can fail halfway, and the client then calls no hook.

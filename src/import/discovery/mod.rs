@@ -142,7 +142,7 @@ impl Search<'_> {
     ) -> Vec<TranscriptFile> {
         let mut changed = Vec::new();
         let paths: Vec<_> = files.iter().map(FoundFile::candidate).collect();
-        for (file, transcripts) in
+        for (file, identified) in
             files.iter().zip(identify_all(&paths, true, &mut self.report, progress))
         {
             let earlier =
@@ -151,8 +151,8 @@ impl Search<'_> {
                 .filter(|session| self.is_settled(session))
                 .filter_map(|session| Some((session.revision?, session)))
                 .collect();
-            let mut seen = SeenFile::new(file, transcripts.as_deref());
-            for transcript in transcripts.into_iter().flatten() {
+            let mut seen = SeenFile::new(file, &identified);
+            for transcript in identified.into_sessions() {
                 let session = SeenSession::of(&transcript);
                 let same = session.revision.and_then(|revision| settled.remove(&revision));
                 changed.extend(same.is_none().then_some(transcript));

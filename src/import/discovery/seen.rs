@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::search::FoundFile;
 use crate::event::{Digest, SessionId};
 use crate::import::file::TranscriptFile;
-use crate::import::plan::ImportJob;
+use crate::import::plan::{Identified, ImportJob};
 use crate::store::Store;
 
 /// How far the time of a file can lag behind the clock.
@@ -140,11 +140,15 @@ impl SeenFiles {
 }
 
 impl SeenFile {
-    /// `file`, which holds these `transcripts`, or else could not be read. It has no sessions yet.
-    pub(super) fn new(file: &FoundFile, transcripts: Option<&[TranscriptFile]>) -> Self {
+    /// `file`, as it was `identified`. Its sessions are still to be added.
+    pub(super) fn new(file: &FoundFile, identified: &Identified) -> Self {
         let folder = file.path.parent().unwrap_or(&file.path);
-        let sides: HashSet<_> =
-            transcripts.into_iter().flatten().flat_map(|it| &it.refers_to).collect();
+        let sides: Option<HashSet<_>> = match identified {
+            // No session names the files that go with it, to which the first may be written.
+            Identified::Sessions(sessions) if sessions.is_empty() => None,
+            Identified::Sessions(all) => Some(all.iter().flat_map(|it| &it.refers_to).collect()),
+            Identified::UnknownFormat | Identified::Unreadable => Some(HashSet::default()),
+        };
         let describe = |side: &PathBuf| {
             let stamp = Stamp::of(side);
             let name = side.strip_prefix(folder).ok().filter(|name| name.to_str().is_some())?;
@@ -155,8 +159,8 @@ impl SeenFile {
         };
         Self {
             stamp: file.stamp,
-            side_files: sides.into_iter().map(describe).collect(),
-            is_unreadable: transcripts.is_none(),
+            side_files: sides.and_then(|sides| sides.into_iter().map(describe).collect()),
+            is_unreadable: matches!(identified, Identified::Unreadable),
             sessions: Vec::new(),
         }
     }

@@ -55,15 +55,16 @@ pub(super) const IMPORTERS: &[&dyn Importer] = &[
 ];
 
 /// The formats as users know them, for a hint.
-pub(super) const KNOWN_FORMATS: &str =
-    "Claude Code, Codex, Cline, Aider, OTLP/JSON, ATIF, SWE-agent, mini-swe-agent and events.jsonl";
+pub(super) const KNOWN_FORMATS: &str = "Claude Code, Codex, Copilot CLI, Gemini CLI, OpenCode, Pi, \
+    Cline, Aider, Cursor, SWE-agent, mini-swe-agent, ATIF, OTLP/JSON, events.jsonl, and lists of \
+    OpenAI or Anthropic messages";
 
-/// Describes each session in the file at `path`. Empty if it is in no known format.
-pub(super) fn sessions_in(path: &Path) -> Result<Vec<TranscriptFile>> {
+/// Describes each session in the file at `path`. `None` if it is in no known format.
+pub(super) fn sessions_in(path: &Path) -> Result<Option<Vec<TranscriptFile>>> {
     let start = read_start(path)?;
     match IMPORTERS.iter().find_map(|importer| importer.detect_file(path, &start)) {
-        Some(sessions) => sessions,
-        None => Ok(Vec::from_iter(identify(path)?)),
+        Some(sessions) => sessions.map(Some),
+        None => Ok(identify(path)?.map(|file| vec![file])),
     }
 }
 

@@ -44,6 +44,7 @@ const FORMATS: &[(Sign, UnsupportedFormat)] = &[
     (Record(|it| it.has("say") && it.string("text").is_some_and(|text| text.contains("\"apiProtocol\""))),
         named("a task of Roo Code or Kilo Code")),
     (Record(is_copilot_chat), named("a transcript of Copilot Chat in VS Code")),
+    (Record(|it| has_all(it, &["sessionId", "chatMessages", "timeline"])), named("a transcript in Copilot CLI's first format")),
     (Record(is_chatgpt_export), named("an export of ChatGPT")),
     (Record(|it| has_all(it, &["uuid", "chat_messages"])), named("an export of Claude.ai")),
     (Schema(&["TABLE cursorDiskKV"]),
@@ -56,6 +57,7 @@ const FORMATS: &[(Sign, UnsupportedFormat)] = &[
     (Schema(&["TABLE sessions", "working_dir TEXT", "content_json TEXT"]), named("a database of Goose")),
     (Schema(&["TABLE sessions", "model_config TEXT", "end_reason TEXT"]),
         named("a database of Hermes").hint("import what `hermes sessions export` writes")),
+    (Schema(&["TABLE sessions", "parent_session_id TEXT", "completion_tokens"]), named("a database of Crush, or of OpenCode's first client")),
     (Schema(&[]), named("an SQLite database of an unknown program")),
 ];
 

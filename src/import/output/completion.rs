@@ -53,11 +53,11 @@ pub(super) fn missing_part(event: &ParsedEvent, entry: &LedgerEntry) -> Option<P
     })
 }
 
-/// Whether an earlier import kept only as a source record what `event` shows to be a step.
+/// Whether the session has only as a source record what `event` shows to be a step.
 pub(super) fn was_missed_as_step(event: &ParsedEvent, entry: &LedgerEntry) -> bool {
     let is_sure = matches!(event.kind(), Kind::ToolCalled | Kind::TaskAssigned)
         || (event.is_step() && event.data.contains_key("usage"));
-    entry.is_old && !entry.is_inherited && entry.kind() == Kind::Own && is_sure
+    !entry.is_inherited && entry.kind() == Kind::Own && is_sure
 }
 
 /// Whether the old step that `event` repeats should follow `dep`, which the log did not have.

@@ -122,9 +122,9 @@ line:94 context_added < line:92
     );
     let kinds = ["command", "file_added", "commit", "command", "shell_command", "interruption"];
     assert_eq!(scratch.fields(SESSION, "context_type"), json!(kinds));
-    let exact = json!({ "input": 100, "output": 20 });
+    let small = json!({ "input": 100, "output": 20, "estimated": true });
     let rounded = json!({ "input": 2300, "output": 20, "estimated": true });
-    assert_eq!(scratch.fields(SESSION, "usage"), json!([exact, exact, rounded]));
+    assert_eq!(scratch.fields(SESSION, "usage"), json!([small, small, rounded]));
     assert_eq!(
         scratch.fields(SESSION, "acts_as"),
         json!(["write", "shell", "edit", "edit", "edit", "edit"])

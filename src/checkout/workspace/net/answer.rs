@@ -120,6 +120,7 @@ pub(crate) enum Reason {
     EditNotApplied,
     MayBeDeleted,
     ResultUnknown,
+    OutcomeUnknown,
     ChangedByOthers,
     ChangedByGit,
     CommandBefore,
@@ -163,6 +164,7 @@ impl Reason {
             Self::EditNotApplied => "an edit could not be applied to its known text",
             Self::MayBeDeleted => "written and then removed, and it may have been there before",
             Self::ResultUnknown => "a step may have changed it, and the result was not recorded",
+            Self::OutcomeUnknown => "a change is taken to have worked, which was not recorded",
             Self::ChangedByOthers => {
                 "includes a change by someone else, or by an unobserved program"
             }

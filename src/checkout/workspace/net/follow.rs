@@ -275,6 +275,9 @@ impl<'a> HistoryBuilder<'a> {
                 } else if call.tool == "Write" || self.was_created_by(path, step) {
                     self.files.settle(path);
                 }
+                if call.is_assumed {
+                    self.files.of(path).doubt(Reason::OutcomeUnknown, step);
+                }
             }
         } else {
             // A patch can fail halfway, and a call with no result may have run.

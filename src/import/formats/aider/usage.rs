@@ -3,12 +3,13 @@
 use crate::event::Usage;
 
 /// The tokens in a notice such as `Tokens: 2.3k sent, 1.1k cache hit, 41 received. Cost: …`.
+///
+/// They are estimates. Large figures are rounded, and while it streams, Aider counts by itself.
 pub(super) fn usage_in(notice: &str) -> Option<Usage> {
     let (figures, _) = notice.strip_prefix("Tokens: ")?.split_once(" received")?;
-    let mut usage = Usage::default();
+    let mut usage = Usage { estimated: true, ..Usage::default() };
     for figure in figures.split(", ") {
         let (count, name) = figure.split_once(' ').unwrap_or((figure, "received"));
-        usage.estimated |= count.ends_with('k');
         let bucket = match name {
             "sent" => &mut usage.input,
             "received" => &mut usage.output,
@@ -20,7 +21,6 @@ pub(super) fn usage_in(notice: &str) -> Option<Usage> {
     }
     let cached = usage.cache_read.unwrap_or(0) + usage.cache_write.unwrap_or(0);
     // Whether `sent` includes a cache's tokens once, twice or not at all depends on the version.
-    usage.estimated |= cached > 0;
     usage.input = usage.input.map(|sent| sent.checked_sub(cached).unwrap_or(sent));
     Some(usage)
 }
