@@ -27,6 +27,8 @@ pub(super) struct Format {
     /// Whether it holds the input and output of every call. Only then does a lack of evidence show
     /// that one step did not use another.
     pub(super) has_all_text: bool,
+    /// Whether its calls say what they wrote to which file, so that a fork can be checked out.
+    pub(super) has_file_tools: bool,
 }
 
 impl Format {
@@ -38,7 +40,13 @@ impl Format {
             is_resumable: false,
             has_unmarked_copies: false,
             has_all_text: false,
+            has_file_tools: false,
         }
+    }
+
+    /// A format whose only special property is that it [has file tools](Format::has_file_tools).
+    pub(super) const fn with_file_tools(name: &'static str) -> Self {
+        Self { has_file_tools: true, ..Self::named(name) }
     }
 }
 

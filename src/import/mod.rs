@@ -40,4 +40,6 @@ pub(crate) use self::input::records::{Records, is_compressed, open_input};
 pub(crate) use self::location::UserFolders;
 pub(crate) use self::plan::ImportProgress;
 pub(crate) use self::report::{DiscoverySummary, ImportReport, ImportedSession};
-pub(crate) use self::resume::{CutTranscript, Handover, client_of, cut_transcript, hand_over};
+pub(crate) use self::resume::{
+    CutTranscript, Handover, client_of, cut_transcript, hand_over, has_file_tools,
+};

@@ -66,7 +66,7 @@ class Machine:
         patch = project.json("changes")["patch"].splitlines()
         added = [it[1:] for it in patch if it.startswith("+") and not it.startswith("+++")]
         assert added == text.splitlines()
-        last = self.steps("llm_called")[-1]["hash"]
+        last = project.json("status", "--steps")["steps"][-1]["hash"]
         project.agentlog("fork", last, "--force", "--checkout", str(self.home / "again"))
         [copy] = (self.home / "again").rglob(name)
         assert copy.read_text() == text

@@ -63,6 +63,14 @@ def test_edits_commands_and_errors(machine, aider):
     assert [it["data"]["usage"]["output"] for it in machine.steps("llm_called")] == received
 
 
+def test_a_new_file_and_an_edit_can_be_questioned(machine, aider):
+    play(machine, {"text": block("a.txt", "", "one\n")}, {"text": block("a.txt", "one\n", "two\n")})
+    aider("--edit-format", "diff", "--yes-always", stdin="make it\nchange it\n/exit\n")
+    assert machine.project.read("a.txt") == "two\n"
+    machine.import_all(HISTORY)
+    machine.check_questions("a.txt")
+
+
 def test_an_architect_and_its_editor(machine, aider):
     play(machine, {"text": "Say hello.\n\nBriefly."}, {"text": "README\n```\nhello\n```\n"})
     editor = ["--editor-model", "openai/editor", "--editor-edit-format", "editor-whole"]
@@ -75,4 +83,3 @@ def test_an_architect_and_its_editor(machine, aider):
     assert models == ["openai/scripted", "openai/editor"]
     assert metrics["tools"]["by_tool"] == {"write": 1}
     machine.check_discovery("aider")
-    assert machine.project.json("blame", "README")["lines"][0]["hash"]

@@ -18,8 +18,8 @@ def gemini(machine):
         "privacy": {"usageStatisticsEnabled": False},
         "general": {"enableAutoUpdate": False},
     }
+    machine.project.env["GEMINI_CLI_HOME"] = str(folder.parent)
     env = {
-        "GEMINI_CLI_HOME": str(folder.parent),
         "GEMINI_CLI_TRUST_WORKSPACE": "true",
         "GEMINI_API_KEY": "dummy",
         "GOOGLE_GEMINI_BASE_URL": machine.model.url,

@@ -7,20 +7,20 @@ mod search;
 mod seen;
 mod summary;
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
 use self::search::FoundFile;
 pub(crate) use self::search::SearchScope;
-use self::seen::{SeenFile, SeenFiles, SeenSession, Standing};
+use self::seen::{SeenFile, SeenFiles, SeenSession, Stamp, Standing};
 use super::batch::import_jobs;
 use super::file::{TranscriptFile, session_id_for};
 use super::plan::{ImportJob, ImportProgress, identify_all, jobs_for};
 use super::report::{DiscoverySummary, ImportReport};
 use crate::error::Result;
-use crate::event::SessionId;
-use crate::store::Store;
+use crate::event::{SessionId, Timestamp};
+use crate::store::{self, Store};
 
 /// A file that changed less long ago is taken to be of an agent at work.
 const QUIET_AFTER: Duration = Duration::from_secs(3);
@@ -218,9 +218,9 @@ impl Search<'_> {
 /// Whether a file of `job` has only just changed. A database always holds a whole state, so it does
 /// not count.
 fn is_being_written(job: &ImportJob) -> bool {
-    let age = |file: &TranscriptFile| {
-        SystemTime::now().duration_since(file.path.metadata().ok()?.modified().ok()?).ok()
-    };
+    // The clock is cut to the millisecond, so a file that was written just now can seem to be later.
+    let soon = Timestamp::from_millis(store::now().millis() + 1);
+    let age = |file: &TranscriptFile| Stamp::of(&file.path)?.age_at(soon?);
     let files = job.files.all().filter(|file| file.revision.is_none());
     files.filter_map(age).any(|age| age < QUIET_AFTER)
 }

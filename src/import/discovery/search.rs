@@ -1,18 +1,18 @@
 //! Lists the files that may be transcripts, without opening any.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use foldhash::HashSet;
 use walkdir::{DirEntry, WalkDir};
 
 use super::seen::Stamp;
 use crate::error::{Error, Result};
-use crate::event::Digest;
+use crate::event::{Digest, Timestamp};
 use crate::import::formats::IMPORTERS;
 use crate::import::location::{Location, UserFolders};
 use crate::import::plan::{Candidate, list_files, require_paths};
 use crate::import::report::ImportReport;
+use crate::store;
 
 /// How many folders below the home a project can lie, and still be searched for files of its own.
 const MAX_PROJECT_DEPTH: usize = 3;
@@ -36,7 +36,7 @@ pub(crate) enum SearchScope {
 pub(super) struct FoundFile {
     pub(super) path: PathBuf,
     pub(super) stamp: Stamp,
-    pub(super) listed_at: SystemTime,
+    pub(super) listed_at: Timestamp,
     /// The client's folder in which it was found.
     pub(super) location: PathBuf,
 }
@@ -110,7 +110,7 @@ fn without_repeats(mut files: Vec<FoundFile>) -> Vec<FoundFile> {
 /// `None` unless `path` is a regular file with something in it.
 fn found(path: PathBuf, location: &Path) -> Option<FoundFile> {
     let stamp = Stamp::of(&path).filter(|stamp| stamp.size > 0)?;
-    Some(FoundFile { path, stamp, listed_at: SystemTime::now(), location: location.to_owned() })
+    Some(FoundFile { path, stamp, listed_at: store::now(), location: location.to_owned() })
 }
 
 fn list_location(location: &Location, files: &mut Vec<FoundFile>, report: &mut ImportReport) {

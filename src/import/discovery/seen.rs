@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::search::FoundFile;
-use crate::event::{Digest, SessionId};
+use crate::event::{Digest, SessionId, Timestamp};
 use crate::import::file::TranscriptFile;
 use crate::import::plan::{Identified, ImportJob};
 use crate::store::Store;
@@ -32,6 +32,12 @@ impl Stamp {
         // An earlier time cannot be saved.
         let modified = metadata.modified().ok().filter(|time| *time >= SystemTime::UNIX_EPOCH);
         Some(Self { size: metadata.len(), modified })
+    }
+
+    /// How long before `time` the file was written. `None` if that is not known, or it was later.
+    pub(super) fn age_at(self, time: Timestamp) -> Option<Duration> {
+        let since_epoch = Duration::from_millis(time.millis().try_into().ok()?);
+        since_epoch.checked_sub(self.modified?.duration_since(SystemTime::UNIX_EPOCH).ok()?)
     }
 }
 
@@ -153,8 +159,7 @@ impl SeenFile {
             let stamp = Stamp::of(side);
             let name = side.strip_prefix(folder).ok().filter(|name| name.to_str().is_some())?;
             // If it has changed since the listing, it may have changed since it was read too.
-            let is_known =
-                stamp.is_none_or(|it| it.modified < file.listed_at.checked_sub(CLOCK_TICK));
+            let is_known = stamp.is_none_or(|it| it.age_at(file.listed_at) > Some(CLOCK_TICK));
             is_known.then(|| (name.to_owned(), stamp))
         };
         Self {

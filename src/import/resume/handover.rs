@@ -10,6 +10,8 @@ use super::cut::CutTranscript;
 use crate::error::{Error, Result};
 use crate::event::{Drafter, SessionId, Timestamp};
 use crate::import::client::Client;
+use crate::import::file::Format;
+use crate::import::formats::IMPORTERS;
 use crate::import::hook::{self, HookConfig};
 use crate::session::{OpenSession, SessionWriter};
 use crate::store::{self, Store};
@@ -27,11 +29,21 @@ pub(crate) struct Handover {
     pub(crate) command: Vec<String>,
 }
 
-/// The client whose transcript the session or its nearest imported ancestor came from, if any.
-pub(crate) fn client_of(store: &Store, session: &OpenSession) -> Option<Client> {
+/// The format that the session or its nearest imported ancestor came from, if any.
+fn format_of(store: &Store, session: &OpenSession) -> Option<&'static Format> {
     let mut own_log_first = session.history.segments().rev();
     let source = own_log_first.find_map(|segment| store.summary(&segment.session).ok()?.source)?;
-    Client::named(&source.format)
+    IMPORTERS.iter().map(|importer| importer.format()).find(|format| format.name == source.format)
+}
+
+/// The client that can resume the session, if any.
+pub(crate) fn client_of(store: &Store, session: &OpenSession) -> Option<Client> {
+    Client::named(format_of(store, session)?.name)
+}
+
+/// Whether the session is that of an agent whose calls say what they did to its files.
+pub(crate) fn has_file_tools(store: &Store, session: &OpenSession) -> bool {
+    format_of(store, session).is_some_and(|format| format.has_file_tools)
 }
 
 /// Writes `cut` where its client looks for transcripts, and installs hooks in the folder `checkout`

@@ -8,4 +8,4 @@ mod handover;
 mod rewrite;
 
 pub(crate) use self::cut::{CutTranscript, cut_transcript};
-pub(crate) use self::handover::{Handover, client_of, hand_over};
+pub(crate) use self::handover::{Handover, client_of, hand_over, has_file_tools};

@@ -132,7 +132,8 @@ fn only_what_a_writer_has_committed_is_read() {
 fn a_revision_changes_with_its_session_or_a_child() {
     let scratch = Scratch::new();
     let (path, writer) = database(&scratch);
-    let revisions = || sessions_in(&path).unwrap().into_iter().map(|file| file.revision.unwrap());
+    let revisions =
+        || sessions_in(&path).unwrap().unwrap().into_iter().map(|file| file.revision.unwrap());
     for change in [
         "UPDATE part SET data = data || ' ' WHERE id = 'b2_1'",
         "UPDATE message SET time_updated = 99 WHERE id = 'a2'",
@@ -238,7 +239,7 @@ fn a_view_is_not_run_and_a_broken_file_is_named() {
         SELECT id, 'ses_a' session_id, 1 time_created, 1 time_updated, '{}' data FROM n";
     writer.execute_batch(view).unwrap();
     drop(writer);
-    assert!(sessions_in(&path).unwrap().is_empty());
+    assert!(sessions_in(&path).unwrap().unwrap().is_empty());
     fs::write(&path, &fs::read(&path).unwrap()[..200]).unwrap();
     let error = sessions_in(&path).unwrap_err().to_string();
     assert!(error.contains("opencode.db: cannot read the database"), "{error}");

@@ -74,6 +74,7 @@ impl StartingPoint {
         let recorded = sources.find_map(|source| source?.commit);
         let first_step = (0..parent.graph.len()).find(|seq| parent.graph.is_step(*seq));
         let started = first_step.map(|step| parent.event(step)).transpose()?;
+        let started = started.filter(|step| !step.get().facts().untimed);
         let commit =
             recorded.or_else(|| repository.as_ref()?.commit_at(started?.get().timestamp()));
         Ok(Self { commit, repository })

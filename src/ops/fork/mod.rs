@@ -18,10 +18,11 @@ use super::continuing::ContinueRequest;
 use super::rerun::{ReportProgress, RerunOptions, rerun};
 use super::run::{ConfirmForeign, require_local_or_confirmed};
 use super::warnings;
+use crate::analysis::describe;
 use crate::checkout::{CheckoutFolder, check_out_runs, check_out_workspace};
 use crate::error::{Error, Result};
 use crate::fold::Seq;
-use crate::import::{client_of, hand_over};
+use crate::import::{client_of, hand_over, has_file_tools};
 use crate::session::{self, ForkOptions, Forked, OpenSession, salvage};
 use crate::store::Store;
 
@@ -41,8 +42,16 @@ pub(crate) fn fork(context: &mut Context<'_>, request: &ForkRequest) -> Result<F
     };
 
     let cut = cut_agent_transcript(context, &parent, &options, checkout.transcript.as_deref())?;
-    let working_folder = cut.as_ref().and_then(|cut| cut.folder.as_deref());
-    let is_agents = client_of(store, &parent).is_some();
+    let is_agents = has_file_tools(store, &parent);
+    let is_resumable = client_of(store, &parent).is_some();
+    let working_folder = match &cut {
+        Some(cut) => cut.folder.clone(),
+        None if is_agents && !is_resumable => {
+            describe(&parent.history, &mut store.content())?.project
+        }
+        None => None,
+    };
+    let working_folder = working_folder.as_deref();
     let start = is_agents.then(|| StartingPoint::of(store, &parent, working_folder));
     let start = start.transpose()?.unwrap_or_default();
     let worktree = checkout.worktree.then(|| start.for_worktree()).transpose()?;
@@ -67,9 +76,14 @@ pub(crate) fn fork(context: &mut Context<'_>, request: &ForkRequest) -> Result<F
     }
     let resume = cut
         .as_ref()
-        .filter(|_| is_agents)
+        .filter(|_| is_resumable)
         .map(|cut| hand_over(store, &forked.session, cut, folder));
     let resume = resume.transpose().map_err(failed)?;
+    if is_agents && !is_resumable {
+        context.observer.note(
+            &"only Claude Code and Codex can be resumed; start this agent afresh in the checkout",
+        );
+    }
     store.note_copy(&forked.session, folder);
     let mut fork = Fork::new(store, parent, forked)?;
     let files = CheckedOutFiles::new(folder, written);

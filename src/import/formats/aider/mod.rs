@@ -22,7 +22,7 @@ use crate::import::location::{Location, UserFolders};
 use crate::import::output::destination::Destination;
 use crate::import::report::ImportReport;
 
-static FORMAT: Format = Format { is_one_run_per_file: true, ..Format::named("aider") };
+static FORMAT: Format = Format { is_one_run_per_file: true, ..Format::with_file_tools("aider") };
 
 /// The importer of Aider's chat histories.
 pub(super) struct Aider;

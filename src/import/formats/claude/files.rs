@@ -19,7 +19,7 @@ pub(in crate::import) static FORMAT: Format = Format {
     is_resumable: true,
     has_unmarked_copies: true,
     has_all_text: true,
-    ..Format::named("claude-code")
+    ..Format::with_file_tools("claude-code")
 };
 
 /// Where Claude Code keeps transcripts. Some of its versions used the second of its usual folders.

@@ -20,7 +20,7 @@ use crate::import::output::destination::Destination;
 use crate::import::report::ImportReport;
 
 static FORMAT: Format =
-    Format { has_unmarked_copies: true, has_all_text: true, ..Format::named("cline") };
+    Format { has_unmarked_copies: true, has_all_text: true, ..Format::with_file_tools("cline") };
 
 /// The folders of the editors that run the extension, in the user's folder of settings.
 const EDITORS: [&str; 8] = [

@@ -15,7 +15,7 @@ pub(in crate::import) static FORMAT: Format = Format {
     is_resumable: true,
     has_unmarked_copies: false,
     has_all_text: true,
-    ..Format::named("codex")
+    ..Format::with_file_tools("codex")
 };
 
 /// Where Codex keeps rollouts.

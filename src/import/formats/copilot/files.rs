@@ -8,8 +8,11 @@ use crate::import::formats::common::session_records::Headers;
 use crate::import::input::json::RawObject;
 use crate::import::location::{Location, ProjectHint, UserFolders};
 
-pub(super) static FORMAT: Format =
-    Format { has_unmarked_copies: true, has_all_text: true, ..Format::named("copilot-cli") };
+pub(super) static FORMAT: Format = Format {
+    has_unmarked_copies: true,
+    has_all_text: true,
+    ..Format::with_file_tools("copilot-cli")
+};
 
 pub(super) static HEADERS: Headers =
     Headers { format: &FORMAT, marker: "\"session.start\"", session_of, describe };

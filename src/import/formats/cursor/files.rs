@@ -14,7 +14,7 @@ use crate::import::input::json::RawObject;
 use crate::import::location::{Location, ProjectHint, UserFolders};
 use crate::import::report::ImportReport;
 
-pub(super) static FORMAT: Format = Format::named("cursor");
+pub(super) static FORMAT: Format = Format::with_file_tools("cursor");
 
 const TRANSCRIPTS: &str = "agent-transcripts";
 

@@ -16,7 +16,8 @@ use crate::import::input::records::read_text;
 use crate::import::location::{Location, ProjectHint, UserFolders};
 use crate::import::report::ImportReport;
 
-pub(super) static FORMAT: Format = Format { has_all_text: true, ..Format::named("gemini-cli") };
+pub(super) static FORMAT: Format =
+    Format { has_all_text: true, ..Format::with_file_tools("gemini-cli") };
 
 /// The id of every chat of the server through which editors use the client.
 const ID_OF_SERVER: &str = "a2a-server";

@@ -22,7 +22,7 @@ use crate::import::output::destination::Destination;
 use crate::import::report::ImportReport;
 
 static FORMAT: Format =
-    Format { is_one_run_per_file: true, has_all_text: true, ..Format::named("messages") };
+    Format { is_one_run_per_file: true, has_all_text: true, ..Format::with_file_tools("messages") };
 
 /// The names under which a document has its messages.
 const LISTS: [&str; 6] =

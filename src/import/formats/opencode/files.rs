@@ -17,7 +17,7 @@ use crate::import::location::{Location, ProjectHint, UserFolders};
 use crate::import::report::ImportReport;
 
 pub(super) static FORMAT: Format =
-    Format { has_unmarked_copies: true, has_all_text: true, ..Format::named("opencode") };
+    Format { has_unmarked_copies: true, has_all_text: true, ..Format::with_file_tools("opencode") };
 
 /// How many subagents deep a session is followed.
 pub(super) const MAX_DEPTH: usize = 32;

@@ -9,7 +9,7 @@ use crate::import::location::{Location, ProjectHint, UserFolders};
 use crate::import::report::ImportReport;
 
 pub(super) static FORMAT: Format =
-    Format { has_unmarked_copies: true, has_all_text: true, ..Format::named("pi") };
+    Format { has_unmarked_copies: true, has_all_text: true, ..Format::with_file_tools("pi") };
 
 pub(super) static HEADERS: Headers =
     Headers { format: &FORMAT, marker: "\"session\"", session_of, describe };

@@ -24,7 +24,7 @@ use crate::import::location::ProjectHint;
 use crate::import::output::destination::Destination;
 use crate::import::report::{ImportReport, Omission};
 
-static FORMAT: Format = Format { has_all_text: true, ..Format::named("claude-stream") };
+static FORMAT: Format = Format { has_all_text: true, ..Format::with_file_tools("claude-stream") };
 
 /// The importer of what `claude -p` prints.
 pub(in crate::import::formats) struct ClaudeStream;
