@@ -134,10 +134,10 @@ fn title(found: &DescriptionFold, content: &mut Content) -> Result<Option<String
     Ok(found.run_name.clone())
 }
 
-/// The session's name in a source record of Claude Code or Codex.
+/// The session's name in a source record of Claude Code, Codex or Pi.
 fn name_in_record(record: &str) -> Option<String> {
     let record: Value = serde_json::from_str(record).ok()?;
-    let fields = ["/customTitle", "/aiTitle", "/payload/thread_name"];
+    let fields = ["/customTitle", "/aiTitle", "/payload/thread_name", "/name"];
     fields.iter().find_map(|field| record.pointer(field)?.as_str()).map(Into::into)
 }
 

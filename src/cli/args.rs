@@ -39,7 +39,7 @@ pub(super) struct FilterArgs {
     /// Only sessions that were on this Git branch
     #[arg(long)]
     branch: Option<String>,
-    /// Only sessions of this client, such as claude-code or codex
+    /// Only sessions of this client, such as claude-code, codex or gemini-cli
     #[arg(long, value_name = "CLIENT")]
     agent: Option<String>,
     /// Only from this time on: 2026-01-31, 2026-01, a time, or an age such as 7d; no zone means UTC

@@ -88,7 +88,7 @@ impl DescriptionFold {
                 });
             }
             SourceRecord::TYPE => match data.get_str("record_type").as_deref() {
-                Some("custom-title" | "event_msg/thread_name_updated") => {
+                Some("custom-title" | "event_msg/thread_name_updated" | "session_info") => {
                     self.given_title = event.content_named("record");
                 }
                 Some("ai-title") => self.generated_title = event.content_named("record"),

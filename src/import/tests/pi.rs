@@ -123,3 +123,13 @@ fn a_lost_entry_breaks_no_edge_and_unknown_ones_are_kept() {
     assert_eq!(scratch.gaps("named"), gaps);
     assert_eq!(scratch.totals()["tokens"]["total"], Value::Null);
 }
+
+#[test]
+fn a_given_name_is_the_title() {
+    let scratch = Scratch::new();
+    let name = json!({ "type": "session_info", "id": "n", "parentId": "a3", "name": "Refunds" });
+    scratch.import(scratch.input("t.jsonl", jsonl(&[&records(TREE)[..5], &[name]].concat())));
+    let history = scratch.open("s").history;
+    let description = crate::analysis::describe(&history, &mut scratch.store.content()).unwrap();
+    assert_eq!(description.title.unwrap(), "Refunds");
+}

@@ -5,13 +5,15 @@
 //! [`ToolAction`], so that nothing after the import has to know the client's tools.
 //!
 //! [`messages`], [`calls`] and [`subagents`] each add the methods for one kind of step. [`merge`]
-//! adds the finished conversation to a session, which may hold an earlier state of it.
+//! adds the finished conversation to a session, which may hold an earlier state of it, and
+//! [`without_id`] chooses that session if the source does not name it.
 
 mod action;
 mod calls;
 mod merge;
 mod messages;
 mod subagents;
+mod without_id;
 
 use foldhash::{HashMap, HashSet};
 
