@@ -201,3 +201,41 @@ fn a_stream_can_be_cut_anywhere() {
     records[1]["timestamp"] = "2026-01-04T12:00:00Z".into();
     check_growth("s", &jsonl(&records));
 }
+
+#[test]
+fn an_old_result_may_have_the_tokens_of_only_the_last_response() {
+    for (calls, expected) in [(1, [30, 20]), (3, [30, 60])] {
+        let replies = ["a", "b", "c"].map(|id| reply(id, None, json!("ok")));
+        let usage = json!({ "input_tokens": 10 * calls, "output_tokens": 20 * calls });
+        let result = json!({ "type": "result", "usage": usage });
+        let scratch = Scratch::new();
+        let records = [&[init("s", "i")], &replies[..], &[result]].concat();
+        scratch.import(scratch.input("t.jsonl", jsonl(&records)));
+        assert_eq!(tokens(&scratch), json!(expected));
+    }
+}
+
+#[test]
+fn the_parts_of_a_response_may_share_a_uuid() {
+    let part = |id| reply("m", None, json!({ "type": "tool_use", "id": id, "name": "LS" }));
+    let text = jsonl(&[init("s", "i"), part("a"), part("a"), part("b"), part("c")]);
+    let scratch = Scratch::new();
+    scratch.input("t.jsonl", &text);
+    scratch.input("copy.jsonl", &text);
+    scratch.import_all();
+    assert_eq!(scratch.fields("s", "tool_name"), json!(["LS", "LS", "LS"]));
+    assert_eq!(tokens(&scratch), json!([10, null]));
+}
+
+#[test]
+fn the_zeros_of_a_gateway_are_not_recorded() {
+    let zeros = json!({ "input_tokens": 0, "output_tokens": 0 });
+    let event = |event| json!({ "type": "stream_event", "event": event });
+    let [start, mut reply, mut result] = run("m", 0);
+    (reply["message"]["usage"], result["usage"]) = (zeros.clone(), zeros.clone());
+    let first = event(json!({ "type": "message_start", "message": { "id": "m" } }));
+    let last = event(json!({ "type": "message_delta", "usage": zeros }));
+    let scratch = Scratch::new();
+    scratch.import(scratch.input("t.jsonl", jsonl(&[start, first, reply, last, result])));
+    assert_eq!(tokens(&scratch), json!([null, null]));
+}

@@ -239,7 +239,7 @@ impl<'r> StreamReader<'r> {
     }
 }
 
-/// Gives records their keys. Old versions give them no `uuid`.
+/// Gives records their keys. Old versions give them no `uuid`, or one for all parts of a message.
 #[derive(Default)]
 struct RecordKeys<'r> {
     last_record: Option<&'r JsonRecord>,
@@ -250,10 +250,12 @@ struct RecordKeys<'r> {
 
 impl<'r> RecordKeys<'r> {
     fn next(&mut self, record: &'r JsonRecord, fields: &RawObject<'_>) -> String {
-        if self.last_record.replace(record).is_some_and(|last| last.file != record.file) {
+        let last_record = self.last_record.replace(record);
+        if last_record.is_some_and(|last| last.file != record.file) {
             (self.last_id, self.records_since) = (String::new(), 0);
         }
-        if let Some(uuid) = fields.name("uuid") {
+        let is_repeat = last_record.is_some_and(|last| last.json == record.json);
+        if let Some(uuid) = fields.name("uuid").filter(|uuid| is_repeat || *uuid != self.last_id) {
             (self.last_id, self.records_since) = (uuid.clone(), 0);
             return uuid;
         }

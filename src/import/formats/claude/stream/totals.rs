@@ -93,9 +93,7 @@ impl<'r> Totals<'r> {
         message: &RawObject<'_>,
     ) {
         let is_final = message.get("stop_reason").is_some();
-        // Some gateways start a response with zeros for all its counts.
-        let usage = usage_of(&message.object("usage"))
-            .filter(|usage| size(usage) > 0)
+        let usage = stated_usage(message)
             .map(|usage| Usage { output: usage.output.filter(|_| is_final), ..usage });
         self.has_subagent |= at.agent != MAIN_AGENT;
         let response = self.open.entry(key.to_owned()).or_insert_with(|| OpenResponse {
@@ -113,7 +111,7 @@ impl<'r> Totals<'r> {
         let (event, call) = (record.object("event"), record.name("parent_tool_use_id"));
         if let Some(id) = event.object("message").name("id") {
             self.streaming.insert(call, id);
-        } else if let Some(last) = usage_of(&event.object("usage"))
+        } else if let Some(last) = stated_usage(&event)
             && let Some(response) = self.streaming.get(&call).and_then(|id| self.open.get_mut(id))
         {
             let first = response.usage.unwrap_or_default();
@@ -187,6 +185,11 @@ impl<'r> Totals<'r> {
         } else {
             // The oldest versions have a total only for the main agent.
             self.count_alone_where(conversation, |_, response| response.agent != MAIN_AGENT);
+            // In some of them it has the tokens of only the last response.
+            if !covers(&main_loop, &self.open_tokens(self.open_before_start)) {
+                let count = self.open.len();
+                self.count_alone_where(conversation, |position, _| position + 1 < count);
+            }
             let model = self.main_model();
             ByModel::from_iter((size(&main_loop) > 0).then_some((model, main_loop)))
         };
@@ -280,6 +283,11 @@ impl<'r> Totals<'r> {
         let last = self.open.values().rfind(|response| response.agent == MAIN_AGENT);
         last.map(|response| response.model.clone()).unwrap_or_default()
     }
+}
+
+/// The `usage` of `object`. `None` if all its counts are 0, as from a gateway that has none.
+fn stated_usage(object: &RawObject<'_>) -> Option<Usage> {
+    usage_of(&object.object("usage")).filter(|usage| size(usage) > 0)
 }
 
 /// Reads an object such as `modelUsage`.
