@@ -117,6 +117,8 @@ pub(crate) struct Records {
     /// The last line was too long, and its rest is still to be skipped.
     is_in_long_line: bool,
     has_ended: bool,
+    /// How many arrays of records have begun.
+    array_count: u64,
 }
 
 /// Finds where a JSON value ends without parsing it.
@@ -164,12 +166,18 @@ impl Records {
             record: Vec::new(),
             is_in_long_line: false,
             has_ended: false,
+            array_count: 0,
         })
     }
 
     /// Counts lines from `line`, for input that is the later part of a file.
     pub(in crate::import) fn starting_at(self, line: u64) -> Self {
         Self { line, ..self }
+    }
+
+    /// How many arrays of records have begun so far.
+    pub(in crate::import) fn array_count(&self) -> u64 {
+        self.array_count
     }
 
     /// The next record. `idle` is called before each read that might wait for more input.
@@ -230,7 +238,10 @@ impl Records {
                 (b'\n', _) => self.line += 1,
                 // The last three are a BOM, which files joined by `cat` have in the middle.
                 (b' ' | b'\t' | b'\r' | 0xef | 0xbb | 0xbf, _) | (b',', Layout::Array) => {}
-                (b'[', Layout::Unknown) => self.layout = Layout::Array,
+                (b'[', Layout::Unknown) => {
+                    self.layout = Layout::Array;
+                    self.array_count += 1;
+                }
                 (b']', Layout::Array) => self.layout = Layout::Unknown,
                 _ => return Ok(true),
             }

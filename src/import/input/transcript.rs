@@ -49,6 +49,8 @@ pub(in crate::import) struct TranscriptReader {
     lines: Records,
     /// The records that have been read and not yet taken.
     ready: VecDeque<JsonRecord>,
+    /// How many arrays of records have stood where one record was expected.
+    inner_array_count: u64,
 }
 
 impl TranscriptReader {
@@ -63,7 +65,7 @@ impl TranscriptReader {
         first_line: u64,
     ) -> Result<Self> {
         let lines = Records::new(part, BUFFER_BYTES).map_err(as_refusal)?.starting_at(first_line);
-        Ok(Self { file: path.into(), lines, ready: VecDeque::new() })
+        Ok(Self { file: path.into(), lines, ready: VecDeque::new(), inner_array_count: 0 })
     }
 
     /// Takes the next record. `None` at the end.
@@ -88,7 +90,12 @@ impl TranscriptReader {
     pub(in crate::import) fn read_line(&mut self, report: &mut ImportReport) -> Result<bool> {
         match self.lines.next(&mut || {}) {
             Ok(Some(line)) => {
-                if let Some(flaw) = split_line(&line, &self.file, &mut self.ready) {
+                if let Some(objects) = objects_in_array(line.bytes) {
+                    self.inner_array_count += 1;
+                    let record =
+                        |json| JsonRecord { file: self.file.clone(), line: line.line, json };
+                    self.ready.extend(objects.into_iter().map(record));
+                } else if let Some(flaw) = split_line(&line, &self.file, &mut self.ready) {
                     flaw.report(&self.file, line.line, report);
                 }
             }
@@ -99,6 +106,11 @@ impl TranscriptReader {
             Err(error) => return Err(as_refusal(error)),
         }
         Ok(true)
+    }
+
+    /// A number that is the same for the records of one array, and changes with the next array.
+    pub(in crate::import) fn array_number(&self) -> u64 {
+        self.lines.array_count() + self.inner_array_count
     }
 
     /// Takes the records that [`TranscriptReader::read_line`] has found.
@@ -146,6 +158,14 @@ impl LineFlaw {
             }
         }
     }
+}
+
+/// The JSON of each item, if `bytes` are an array of nothing but objects.
+fn objects_in_array(bytes: &[u8]) -> Option<Vec<String>> {
+    let text = bytes.starts_with(b"[").then(|| str::from_utf8(bytes))?.ok()?;
+    serde_json::from_str::<IgnoredAny>(text).ok()?;
+    let items = skim::inner_values(text).map(|json| json.starts_with('{').then(|| json.to_owned()));
+    items.collect::<Option<Vec<_>>>().filter(|objects| !objects.is_empty())
 }
 
 /// Adds each JSON object of `line` to `records`, and returns the last flaw that it found.

@@ -132,3 +132,30 @@ fn messages_in_a_client_s_own_wrapping_are_not_claimed() {
         assert!(report.sessions.is_empty() && report.failures.len() == 1, "{record}");
     }
 }
+
+#[test]
+fn each_array_of_messages_is_a_session() {
+    let runs = ["a", "b", "c"].map(|text| json!([say("user", text), say("assistant", "ok")]));
+    let document = json!({ "history": runs[0] });
+    for text in [
+        jsonl(&runs),
+        format!("{:#}", json!(runs)),
+        jsonl(&[document, runs[1].clone(), runs[2].clone()]),
+    ] {
+        let scratch = Scratch::new();
+        let report = scratch.import(scratch.input("t.json", &text));
+        assert_eq!((report.sessions.len(), report.warning_count), (3, 0), "{text}");
+        let prompts = ["t", "t-2", "t-3"].map(|session| scratch.texts(session, "prompt"));
+        assert_eq!(prompts, [["a"], ["b"], ["c"]]);
+        assert!(scratch.import_all().sessions.iter().all(|session| session.new_events == 0));
+    }
+}
+
+#[test]
+fn tokens_that_are_all_zero_are_not_recorded() {
+    let mut reply = say("assistant", "ok");
+    reply["usage"] = json!({ "prompt_tokens": 0, "completion_tokens": 0 });
+    let scratch = Scratch::new();
+    scratch.import(scratch.input("t.jsonl", jsonl(&[reply])));
+    assert_eq!(scratch.fields("t", "usage"), json!([]));
+}

@@ -1,7 +1,7 @@
 //! A plain list of messages, in the form of OpenAI's or Anthropic's API.
 //!
-//! The messages are the file's own records, or lie in documents, each of which is a session. They
-//! have no ids, so keys are positions.
+//! The messages are the file's own records, or lie in arrays or documents, each of which is a
+//! session. They have no ids, so keys are positions.
 //!
 //! [`reader`] tells a conversation what the messages say, [`items`] adds the items of the Responses
 //! API, and [`tools`] describes the tools that those vendors define.
@@ -10,9 +10,11 @@ mod items;
 mod reader;
 mod tools;
 
+use std::mem::{replace, take};
 use std::path::Path;
 
 use self::reader::MessageReader;
+use super::conversation::Conversation;
 use crate::error::Result;
 use crate::import::file::{FileGroup, Format, TranscriptFile, stem};
 use crate::import::importer::Importer;
@@ -25,8 +27,10 @@ static FORMAT: Format =
     Format { is_one_run_per_file: true, has_all_text: true, ..Format::with_file_tools("messages") };
 
 /// The names under which a document has its messages.
-const LISTS: [&str; 6] =
-    ["messages", "input", "conversation", "conversations", "traj", "trajectory"];
+#[rustfmt::skip]
+const LISTS: [&str; 9] = [
+    "messages", "input", "items", "conversation", "conversations", "history", "chat_history", "traj", "trajectory",
+];
 const ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "tool", "function"];
 /// The role of the record with which Hermes describes a session.
 const HEADER_ROLE: &str = "session_meta";
@@ -65,37 +69,43 @@ impl Importer for Messages {
         let mut reader = TranscriptReader::open(&file.path)?;
         // A name with a number or a suffix may be that of another file.
         destination.claim_every_session();
+        let mut run_count = 0;
+        let mut import_run = |run: Conversation, name: Option<String>, report: &mut _| {
+            run_count += 1;
+            let session = name.unwrap_or_else(|| match run_count {
+                1 => stem(&file.path),
+                _ => format!("{}-{run_count}", stem(&file.path)),
+            });
+            run.import_append_only(destination, TranscriptFile { session, ..file.clone() }, report)
+        };
         let mut bare_list = MessageReader::default();
-        let mut documents = 0;
+        let (mut array, mut last_document) = (0, None);
         let outcome = loop {
             let record = match reader.next(report) {
                 Ok(Some(record)) => record,
                 // What was read before a failure is kept.
                 end => break end.map(drop),
             };
+            if replace(&mut array, reader.array_number()) != array && bare_list.has_messages() {
+                import_run(take(&mut bare_list).conversation, None, report)?;
+            }
             let fields = record.fields();
-            let Some(messages) = messages_in(&fields).filter(|_| !bare_list.has_messages()) else {
-                if documents == 0 {
-                    bare_list.read(&record, &fields);
-                } else {
+            match messages_in(&fields).filter(|_| !bare_list.has_messages()) {
+                Some(messages) => {
+                    last_document = Some(array);
+                    // It also takes any records that came before it.
+                    let run = take(&mut bare_list).read_document(&record, &fields, messages);
+                    let name = fields.name("session_id").or_else(|| fields.name("instance_id"));
+                    import_run(run, name, report)?;
+                }
+                None if last_document == Some(array) => {
                     report.skip(&file.path, Some(record.line), "skipped: it holds no messages");
                 }
-                continue;
-            };
-            documents += 1;
-            let name = fields.name("session_id").or_else(|| fields.name("instance_id"));
-            let session = name.unwrap_or_else(|| match documents {
-                1 => stem(&file.path),
-                _ => format!("{}-{documents}", stem(&file.path)),
-            });
-            // The first also takes any records that came before it.
-            let conversation =
-                std::mem::take(&mut bare_list).read_document(&record, &fields, messages);
-            let file = TranscriptFile { session, ..file.clone() };
-            conversation.import_append_only(destination, file, report)?;
+                None => bare_list.read(&record, &fields),
+            }
         };
-        if documents == 0 {
-            bare_list.conversation.import_append_only(destination, file.clone(), report)?;
+        if !bare_list.is_empty() {
+            import_run(bare_list.conversation, None, report)?;
         }
         outcome
     }

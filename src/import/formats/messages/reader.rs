@@ -55,6 +55,11 @@ impl MessageReader {
         self.has_messages
     }
 
+    /// Whether it has read no record.
+    pub(super) fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     /// Reads a document, such as the body of a request, that holds these `messages`.
     pub(super) fn read_document(
         mut self,
@@ -299,13 +304,16 @@ fn time_of(message: &RawObject<'_>) -> Option<Timestamp> {
 }
 
 /// The tokens of a reply. Only Anthropic's count of input leaves out what was cached.
+///
+/// `None` if all are 0, as from a gateway that has no counts.
 fn usage_of(reply: &RawObject<'_>) -> Option<Usage> {
     let usage = reply.object("usage");
-    if usage.has("prompt_tokens") || usage.has("input_tokens_details") {
+    let tokens = if usage.has("prompt_tokens") || usage.has("input_tokens_details") {
         openai::usage_of(&usage)
     } else {
         anthropic::usage_of(&usage)
-    }
+    };
+    tokens.filter(|tokens| tokens.buckets().into_iter().any(|count| count > Some(0)))
 }
 
 /// The arguments of a call, which OpenAI gives as a string and Anthropic as an object.
