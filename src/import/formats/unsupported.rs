@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::import::input::json::RawObject;
-use crate::import::input::transcript::TranscriptReader;
+use crate::import::input::transcript::{JsonRecord, TranscriptReader};
 use crate::import::report::{ImportReport, UnsupportedFormat};
 
 /// How a format is told.
@@ -14,11 +14,13 @@ enum Sign {
     Record(fn(&RawObject<'_>) -> bool),
     /// Likewise, for a format that an importer would otherwise take for its own.
     Lookalike(fn(&RawObject<'_>) -> bool),
+    /// All of the file's first records pass this test.
+    Only(fn(&RawObject<'_>) -> bool),
     /// It is an SQLite database whose schema has all these words.
     Schema(&'static [&'static str]),
 }
 
-use Sign::{Lookalike, Record, Schema};
+use Sign::{Lookalike, Only, Record, Schema};
 
 /// Each format, as its sign and what a file in it is. The first that fits counts.
 #[rustfmt::skip]
@@ -27,11 +29,11 @@ const FORMATS: &[(Sign, UnsupportedFormat)] = &[
     (Lookalike(|it| it.has("qwen_code_version")), named("the stream-json output of Qwen Code")),
     (Lookalike(is_amp_thread), named("a transcript of Amp")),
     (Lookalike(|it| is_init(it) && is_amp_id(it, "session_id")), named("the stream-json output of Amp")),
-    (Lookalike(|it| it.kind() == "init" && has_all(it, &["session_id", "model", "timestamp"])),
+    (Record(is_start_of_gemini_stream),
         named("the stream-json output of Gemini CLI").hint("import the session that it saved under ~/.gemini/tmp")),
-    (Record(|it| is_init(it) && it.has("apiKeySource") && !it.has("tools")),
+    (Record(is_start_of_cursor_stream),
         named("the stream-json output of Cursor").hint("import the transcript that it saved under ~/.cursor/projects")),
-    (Record(|it| it.kind() == "result" && has_all(it, &["session_id", "num_turns", "total_cost_usd"])),
+    (Only(|it| it.kind() == "result" && has_all(it, &["session_id", "num_turns", "total_cost_usd"])),
         named("the bare result of `claude -p`").hint("it has no steps; add --verbose, or import the transcript under ~/.claude/projects")),
     (Record(|it| has_all(it, &["display", "pastedContents", "project"])),
         named("Claude Code's history of prompts").hint("the transcripts are under ~/.claude/projects")),
@@ -85,15 +87,14 @@ pub(in crate::import) fn unsupported_format(path: &Path) -> Option<UnsupportedFo
     let mut reader = TranscriptReader::open(path).ok()?;
     for _ in 0..MAX_LINES {
         reader.read_line(&mut ImportReport::default()).ok()?;
-        let format = reader.take_ready().find_map(|record| {
-            let fields = record.fields();
-            first_format(|sign| matches!(sign, Record(test) | Lookalike(test) if test(&fields)))
-        });
-        if format.is_some() {
-            return format;
-        }
     }
-    None
+    let records: Vec<_> = reader.take_ready().collect();
+    let records: Vec<_> = records.iter().map(JsonRecord::fields).collect();
+    first_format(|sign| match sign {
+        Record(test) | Lookalike(test) => records.iter().any(test),
+        Only(test) => !records.is_empty() && records.iter().all(test),
+        Schema(_) => false,
+    })
 }
 
 /// Whether `record` shows that its file only resembles a format that is supported.
@@ -120,6 +121,21 @@ fn has_all(record: &RawObject<'_>, fields: &[&str]) -> bool {
 
 fn is_init(record: &RawObject<'_>) -> bool {
     record.name("subtype").is_some_and(|subtype| subtype == "init") && record.has("session_id")
+}
+
+/// The clients that were built from it print the same record, with their own models.
+fn is_start_of_gemini_stream(record: &RawObject<'_>) -> bool {
+    let is_its_model = |model: String| model == "auto" || model.contains("gemini");
+    record.kind() == "init"
+        && has_all(record, &["session_id", "timestamp"])
+        && record.name("model").is_some_and(is_its_model)
+}
+
+/// Claude Code prints the same record, with its tools and other names for the source of a key.
+fn is_start_of_cursor_stream(record: &RawObject<'_>) -> bool {
+    is_init(record)
+        && !record.has("tools")
+        && matches!(record.name("apiKeySource").as_deref(), Some("env" | "flag" | "login"))
 }
 
 /// Its records are linked as Claude Code's are, but hold messages in Gemini's form.

@@ -32,7 +32,7 @@ fn a_file_in_a_known_format_that_is_not_supported_is_named() {
         (
             "the stream-json output of Gemini CLI",
             jsonl(&[
-                json!({ "type": "init", "session_id": "s", "model": "m", "timestamp": "" }),
+                json!({ "type": "init", "session_id": "s", "model": "gemini-x", "timestamp": "" }),
                 json!({ "type": "message", "role": "user", "content": "hi" }),
             ]),
         ),
@@ -83,4 +83,19 @@ fn such_files_in_a_folder_are_listed_by_format() {
         json!([{ "name": "a transcript of Kiro CLI", "hint": null, "files": files }])
     );
     assert_eq!(report.skipped_files.len(), 1);
+}
+
+#[test]
+fn a_file_that_only_resembles_such_a_format_is_not_named() {
+    let result =
+        json!({ "type": "result", "session_id": "s", "num_turns": 1, "total_cost_usd": 0 });
+    let scratch = Scratch::new();
+    for records in [
+        json!([{ "type": "assistant", "session_id": "s" }, result]),
+        json!([{ "type": "system", "subtype": "init", "session_id": "s", "apiKeySource": "none" }]),
+        json!([{ "type": "init", "session_id": "s", "model": "other", "timestamp": "" }]),
+    ] {
+        let path = scratch.input("file", records.to_string());
+        assert!(crate::import::formats::unsupported_format(&path).is_none(), "{records}");
+    }
 }
