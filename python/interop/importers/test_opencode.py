@@ -144,3 +144,51 @@ def test_a_running_client_is_followed_through_a_revert_a_compaction_and_a_fork(m
     parents = {it["session_id"]: it.get("parent") for it in report["sessions"]}
     assert parents == {session: None, fork: session}
     assert tokens(project.json("metrics", "--all")) == tokens_of(len(machine.model.requests))
+
+
+def test_version_2_goes_on_with_a_session_of_version_1_and_forks_it(machine, opencode):
+    project = machine.project
+    machine.play(call("bash", command="uname"))
+    printed = opencode.run("run", "--format", "json", "begin").stdout
+    session = json.loads(printed.splitlines()[0])["sessionID"]
+    machine.import_all(opencode.database)
+
+    [opencode.program, *_] = sorted(machine.package("@opencode").glob("cli-*/bin/opencode"))
+    machine.play(
+        call("write", path="a.txt", content="one\n"),
+        call("edit", path="a.txt", oldString="one", newString="two"),
+        call("shell", command="cat absent.txt"),
+        call("shell", command="rm a.txt"),
+        call("subagent", description="look", prompt="Read a.txt.", agent="general"),
+        call("read", path="a.txt"),
+        {"text": "It says two."},
+        call("execute", code="throw new Error('no')"),
+    )
+    # Without --standalone it would leave a service running.
+    again = ["run", "--standalone", "--session", session]
+    printed = opencode.run(*again, "--format", "json", "again").stdout
+    metrics = machine.import_all(opencode.database)
+    assert tokens(metrics) == tokens_of(len(machine.model.requests))
+    assert metrics["agents"]["succeeded"] == 1
+    calls = [it["data"] for it in machine.steps("tool_called")]
+    assert [(it["tool_name"], it["success"], it.get("decided_by")) for it in calls] == [
+        ("bash", True, None),
+        ("write", True, None),
+        ("edit", True, None),
+        ("shell", False, None),
+        ("shell", False, "rule"),
+        ("subagent", True, None),
+        ("read", True, None),
+        ("execute", False, None),
+    ]
+    for text in [opencode.run("session", "export", "--standalone", session).stdout, printed]:
+        (machine.home / "saved.json").write_text(text)
+        assert machine.import_all(machine.home / "saved.json") == metrics
+    machine.check_discovery("opencode")
+    machine.check_questions("a.txt")
+
+    opencode.run(*again, "--fork", "elsewhere")
+    report = project.json("import", "--content", opencode.database)
+    assert report["problems"] == []
+    assert {it.get("parent") for it in report["sessions"]} == {None, session}
+    assert tokens(project.json("metrics", "--all")) == tokens_of(len(machine.model.requests))

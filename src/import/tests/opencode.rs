@@ -446,3 +446,63 @@ fn a_repeated_message_counts_once_and_another_with_its_id_counts_too() {
     assert_eq!(scratch.token_counts(), json!([180, 40, 20]));
     assert_eq!(scratch.totals()["tools"]["total_calls"], 2);
 }
+
+#[test]
+fn what_a_run_of_version_2_printed_has_its_outcomes_and_its_reasoning() {
+    let mut created = done(json!({}));
+    created["output"] = "Created file successfully: a".into();
+    let calls = [
+        ("write", created),
+        ("shell", done(json!({ "exit": 1 }))),
+        ("execute", done(json!({ "error": true }))),
+        ("shell", failed("Permission denied: shell")),
+        ("shell", failed("Permission denied: /root")),
+        ("shell", failed("The user declined this tool call")),
+        ("shell", failed("This non-interactive run cannot ask the user for permission, so")),
+    ];
+    let event = |kind, mut part: Value| {
+        part["messageID"] = "a".into();
+        json!({ "type": kind, "timestamp": 20, "sessionID": "ses_a", "part": part })
+    };
+    let mut events = vec![event("step_start", json!({ "type": "step-start" }))];
+    for (number, (name, mut state)) in calls.into_iter().enumerate() {
+        state["metadata"] = json!({ "metadata": state["metadata"], "providerCall": {} });
+        let id = format!("c{number}");
+        let part = json!({ "type": "tool", "partID": "p", "id": id, "tool": name, "state": state });
+        events.push(event("tool_use", part));
+    }
+    events.push(event("step_finish", finish(json!({ "input": 1, "output": 5, "reasoning": 2 }))));
+    let scratch = Scratch::new();
+    scratch.import(scratch.input("run.jsonl", jsonl(&events)));
+    assert!(scratch.outline("ses_a").contains("call:a:c1 shell Failed"));
+    assert_eq!(scratch.totals()["tools"]["failed"], 6);
+    assert_eq!(scratch.fields("ses_a", "created_file"), json!([true]));
+    assert_eq!(scratch.fields("ses_a", "status"), json!(["denied", "denied", "denied"]));
+    assert_eq!(scratch.fields("ses_a", "decided_by"), json!(["rule", "person"]));
+    assert_eq!(scratch.token_counts(), json!([1, 7, null]));
+}
+
+#[test]
+fn a_failed_turn_has_one_error_with_or_without_an_answer() {
+    let flat = |kind, time: u32| {
+        let (id, error) = (format!("m{time}"), json!({ "message": "no model" }));
+        json!({ "id": id, "type": kind, "time": { "created": time }, "error": error })
+    };
+    let scratch = Scratch::new();
+    let answered = [user("u", 10, "go"), flat("assistant", 11), flat("idle", 12)];
+    scratch.import_export(&[&answered[..], &[user("v", 20, "go"), flat("idle", 21)]].concat());
+    assert_eq!(scratch.fields("ses_a", "error_type"), json!(["api_error", "api_error"]));
+}
+
+#[test]
+fn a_session_has_its_title_once_it_is_named() {
+    let scratch = Scratch::new();
+    let mut session = export("ses_a", &[user("u", 10, "go")]);
+    for (title, expected) in [("New session - 2026", "go"), ("Refunds", "Refunds")] {
+        session["info"]["title"] = title.into();
+        scratch.import(scratch.input("a.json", session.to_string()));
+        let history = scratch.open("ses_a").history;
+        let description = crate::analysis::describe(&history, &mut scratch.store.content());
+        assert_eq!(description.unwrap().title.unwrap(), expected);
+    }
+}

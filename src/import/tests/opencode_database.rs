@@ -179,6 +179,7 @@ fn a_session_goes_on_in_the_newer_tables() {
     ];
     let messages = [
         ("c2", 40, "assistant", json!({ "tokens": tokens })),
+        ("notice", 45, "system", json!({ "text": "the tools have changed" })),
         ("c3", 50, "user", json!({ "text": "more" })),
         (
             "c4",
@@ -205,7 +206,8 @@ fn a_session_goes_on_in_the_newer_tables() {
     assert_snapshot!(scratch.outline("ses_c"), @r"
     c1.u30 task_assigned <
     c2.a40 llm_called < c1.u30
-    c3.u50 task_assigned < c2.a40
+    notice.u45 context_added < c2.a40
+    c3.u50 task_assigned < notice.u45
     c4.a60 llm_called < c3.u50
     call:c4.a60:x shell Failed < c4.a60
     call:c4.a60:y shell Failed < c4.a60 call:c4.a60:x
@@ -239,7 +241,7 @@ fn a_view_is_not_run_and_a_broken_file_is_named() {
         SELECT id, 'ses_a' session_id, 1 time_created, 1 time_updated, '{}' data FROM n";
     writer.execute_batch(view).unwrap();
     drop(writer);
-    assert!(sessions_in(&path).unwrap().unwrap().is_empty());
+    assert!(sessions_in(&path).unwrap().is_none());
     fs::write(&path, &fs::read(&path).unwrap()[..200]).unwrap();
     let error = sessions_in(&path).unwrap_err().to_string();
     assert!(error.contains("opencode.db: cannot read the database"), "{error}");

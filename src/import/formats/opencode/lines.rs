@@ -26,23 +26,31 @@ pub(super) fn is_row(record: &RawObject<'_>) -> bool {
     ["type", "_role", "_ts"].iter().all(|name| record.has(name))
 }
 
+/// OpenCode 2 has no parts, so it makes up their ids, and prints that of a call under another name.
+fn is_of_version_2(part: &RawObject<'_>) -> bool {
+    part.has("partID") || part.name("id").is_some_and(|id| id.ends_with("_step-finish"))
+}
+
 /// A session, as far as its events have been read.
 pub(super) struct PrintedSession {
     session: Session,
     /// The position of each message, by its id.
     positions: HashMap<String, usize>,
+    /// Whether a part has shown that OpenCode 2 printed it.
+    is_version_2: bool,
 }
 
 impl PrintedSession {
     pub(super) fn new(id: &str) -> Self {
         let session = Session { id: id.to_owned(), is_partial: true, ..Session::default() };
-        Self { session, positions: HashMap::default() }
+        Self { session, positions: HashMap::default(), is_version_2: false }
     }
 
     pub(super) fn add(&mut self, record: &JsonRecord) {
         let event = record.fields();
         let time = json_of(&event, "timestamp");
         let error = json_of(&event, "error").filter(|_| event.kind() == "error");
+        self.is_version_2 |= is_of_version_2(&event.object("part"));
         let messages = &mut self.session.messages;
         let named = event.object("part").name("messageID");
         let unnamed = || format!("event{}", event.integer("timestamp").unwrap_or(0));
@@ -64,7 +72,11 @@ impl PrintedSession {
     }
 
     /// `None` if there was no event.
-    pub(super) fn finish(self) -> Option<Session> {
+    pub(super) fn finish(mut self) -> Option<Session> {
+        for message in self.session.messages.iter_mut().filter(|_| self.is_version_2) {
+            // Its tokens are those of a flat message.
+            message.info.json.insert_str(1, r#""flat":true,"#);
+        }
         Some(self.session).filter(|session| !session.messages.is_empty())
     }
 }

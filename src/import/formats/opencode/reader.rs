@@ -1,9 +1,10 @@
 //! Makes the steps of a session's messages, apart from the answers of a model.
 
 use foldhash::HashMap;
+use serde_json::json;
 
 use super::keys::MessageKeys;
-use super::session::{Message, Session, joined, time_at, time_in};
+use super::session::{Message, Session, joined, plain_id, record_in, time_at, time_in};
 use super::subagents::Children;
 use crate::event::Timestamp;
 use crate::import::formats::conversation::{
@@ -32,6 +33,7 @@ pub(super) fn read_conversation(
     let mut agent = Agent::new(MAIN_AGENT, session, keys);
     while reader.read_next(&mut agent) {}
     reader.read_children_until(&agent, None);
+    reader.keep_title(&agent.session);
     reader.conversation
 }
 
@@ -92,6 +94,12 @@ impl Agent {
         Self { id, session, keys, next: 0, depth: 0, last_answer, busy_until: None, request }
     }
 
+    /// Whether the message before the next ended in an error.
+    fn is_after_error(&self) -> bool {
+        let last = self.session.messages[..self.next].last();
+        last.is_some_and(|last| last.info.fields().get("error").is_some())
+    }
+
     /// Whether the next message is waiting for an answer to end, whose later steps it has to follow.
     fn is_next_queued(&self) -> bool {
         let answer = self.last_answer.filter(|answer| *answer < self.next);
@@ -148,6 +156,15 @@ impl Reader {
         true
     }
 
+    /// Keeps the first title that `session` is seen with, other than the one that it starts with.
+    fn keep_title(&mut self, session: &Session) {
+        let title = session.title.as_ref().filter(|title| !title.starts_with("New session - "));
+        let Some((title, last)) = title.zip(session.messages.last()) else { return };
+        let record = record_in(&last.info, json!({ "name": title }).to_string());
+        let at = AgentRecord::new(&record, session.end(), MAIN_AGENT);
+        self.conversation.keep(at, &format!("title:{}", plain_id(&session.id)), "session_info");
+    }
+
     /// Reads a message in the user's name, which the client may have written.
     fn read_request(&mut self, current: Current<'_>) -> Request {
         let Current { message, key, .. } = current;
@@ -196,6 +213,10 @@ impl Reader {
             }
             "compaction" if info.name("status").as_deref() == Some("running") => {}
             "compaction" => self.read_flat_compaction(current, info),
+            // A turn can fail before any answer begins, as when its model is not known.
+            "idle" if info.get("error").is_some() && !current.agent.is_after_error() => {
+                self.read_error(current, info);
+            }
             "agent-switched" | "model-switched" | "location-switched" | "idle" => {
                 self.conversation.keep(at, &format!("{key}:record"), role);
             }

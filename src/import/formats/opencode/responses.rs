@@ -102,7 +102,7 @@ impl Reader {
                 matches!(state.name("status").as_deref(), Some("pending" | "streaming"));
             if !is_pending || current.is_past {
                 // Some models use the same ids in every answer.
-                let id = plain_id(&part.string("callID").unwrap_or_default());
+                let id = plain_id(&tools::call_id(&part).unwrap_or_default());
                 let id = format!("{}:{id}", current.key);
                 let at = current.at(record, time_in(&state, "start"));
                 self.conversation.call(at, tools::call(id.clone(), &part));
@@ -144,7 +144,7 @@ impl Reader {
     }
 
     /// Adds the error or the interruption that ended a message. False if it has neither.
-    fn read_error(&mut self, current: Current<'_>, info: &RawObject<'_>) -> bool {
+    pub(super) fn read_error(&mut self, current: Current<'_>, info: &RawObject<'_>) -> bool {
         let Some(whole) = info.get("error") else { return false };
         let error = whole.object();
         let name = error.name("name").or_else(|| error.name("type"));

@@ -12,6 +12,7 @@ use crate::import::input::transcript::JsonRecord;
 pub(super) struct Session {
     pub(super) id: String,
     pub(super) parent: Option<String>,
+    pub(super) title: Option<String>,
     pub(super) folder: Option<String>,
     pub(super) version: Option<String>,
     pub(super) created: Option<Timestamp>,
@@ -35,6 +36,7 @@ impl Session {
         Some(Self {
             id: info.name("id")?,
             parent: info.name("parentID"),
+            title: info.string("title"),
             folder: info.string("directory").or(info.object("location").string("directory")),
             version: info.name("version"),
             created: time_in(info, "created"),

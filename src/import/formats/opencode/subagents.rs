@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::files::MAX_DEPTH;
 use super::reader::{Agent, Current, Reader};
 use super::session::{Session, plain_id, time_in};
+use super::tools::metadata_of;
 use crate::event::own::GapCause;
 use crate::event::{Digest, Timestamp};
 use crate::import::formats::conversation::{AgentRecord, Subagent};
@@ -75,7 +76,7 @@ impl Reader {
         id: &str,
         state: &RawObject<'_>,
     ) {
-        let (input, metadata) = (state.object("input"), state.object("metadata"));
+        let (input, metadata) = (state.object("input"), metadata_of(state));
         let named = metadata.name("sessionId").or_else(|| metadata.name("sessionID"));
         // Older versions drop the child's id from a call that fails.
         let child = named.as_deref().map(plain_id);

@@ -6,6 +6,17 @@ use crate::import::formats::conversation::{
 };
 use crate::import::input::json::RawObject;
 
+/// The model's id for the call in `part`. `opencode run` of OpenCode 2 prints it as `id`.
+pub(super) fn call_id(part: &RawObject<'_>) -> Option<String> {
+    part.string("callID").or_else(|| part.string("id"))
+}
+
+/// What a tool said of a call in this `state`. `opencode run` of OpenCode 2 prints it a level down.
+pub(super) fn metadata_of<'a>(state: &RawObject<'a>) -> RawObject<'a> {
+    let metadata = state.object("metadata");
+    if metadata.has("providerCall") { metadata.object("metadata") } else { metadata }
+}
+
 /// The call that a `part` of the type `tool` records.
 pub(super) fn call(id: String, part: &RawObject<'_>) -> Call {
     let (name, state) = (part.name("tool").unwrap_or_default(), part.object("state"));
@@ -98,7 +109,7 @@ pub(super) fn result(part: &RawObject<'_>) -> Option<CallResult> {
     let state = part.object("state");
     match state.name("status")?.as_str() {
         "completed" => Some(completion(&part.name("tool").unwrap_or_default(), &state)),
-        "error" => Some(failure(&state)),
+        "error" => Some(failure(&part.name("tool").unwrap_or_default(), &state)),
         "pending" | "streaming" | "running" => None,
         _ => Some(CallResult { output: state.text("output"), ..CallResult::default() }),
     }
@@ -106,7 +117,7 @@ pub(super) fn result(part: &RawObject<'_>) -> Option<CallResult> {
 
 /// The result of a call that OpenCode calls completed, which a failed command is too.
 fn completion(tool: &str, state: &RawObject<'_>) -> CallResult {
-    let (metadata, output) = (state.object("metadata"), state.text("output"));
+    let (metadata, output) = (metadata_of(state), state.text("output"));
     let is_shell = matches!(tool, "bash" | "shell");
     let exit_code = metadata.integer("exit").filter(|_| is_shell);
     let was_aborted = || {
@@ -116,13 +127,20 @@ fn completion(tool: &str, state: &RawObject<'_>) -> CallResult {
     let end = match tool {
         // This tool stands in for a call whose name or arguments were wrong.
         "invalid" => CallEnd::Failed,
+        "execute" if metadata.is_true("error") => CallEnd::Failed,
         _ if !is_shell || exit_code.is_some() => CallEnd::Succeeded,
         _ if was_aborted() => CallEnd::Interrupted,
         // A command that was killed has a null for its code.
         _ if metadata.has("exit") || metadata.is_true("timeout") => CallEnd::Failed,
         _ => CallEnd::NotRecorded,
     };
-    let existed = metadata.flag("exists").or(metadata.flag("existed"));
+    // OpenCode 2 says only in its words whether the file was there.
+    let existed_by_words = || match output.as_deref()?.split_once(" file successfully: ")?.0 {
+        "Created" => Some(false),
+        "Wrote" => Some(true),
+        _ => None,
+    };
+    let existed = metadata.flag("exists").or(metadata.flag("existed")).or_else(existed_by_words);
     CallResult {
         end,
         exit_code,
@@ -133,11 +151,13 @@ fn completion(tool: &str, state: &RawObject<'_>) -> CallResult {
     }
 }
 
-fn failure(state: &RawObject<'_>) -> CallResult {
+fn failure(tool: &str, state: &RawObject<'_>) -> CallResult {
     const REJECTED: &str = "The user rejected permission to use this specific tool call";
-    let (error, metadata) = (state.object("error"), state.object("metadata"));
+    let (error, metadata) = (state.object("error"), metadata_of(state));
     let text = error.string("message").or_else(|| state.text("error")).unwrap_or_default();
     let reason = text.trim_start_matches("Error: ");
+    // The same words before a path are the system's.
+    let is_permission = |name: &str| [tool, "edit", "external_directory"].contains(&name);
     let is_interrupted = metadata.is_true("interrupted")
         || error.kind() == "aborted"
         || ["Tool execution aborted", "Tool execution interrupted", "Cancelled"].contains(&reason);
@@ -145,9 +165,15 @@ fn failure(state: &RawObject<'_>) -> CallResult {
         // `opencode run` rejects in the same words without asking anyone, but gives no feedback.
         let has_feedback = rest.starts_with(" with the following feedback");
         (CallEnd::Refused, has_feedback.then_some(Decider::Person))
-    } else if reason.starts_with("The user has specified a rule which prevents you") {
+    } else if reason == "The user declined this tool call" {
+        (CallEnd::Refused, Some(Decider::Person))
+    } else if reason.starts_with("The user has specified a rule which prevents you")
+        || reason.strip_prefix("Permission denied: ").is_some_and(is_permission)
+    {
         (CallEnd::Refused, Some(Decider::Rule))
-    } else if error.kind() == "permission.rejected" {
+    } else if error.kind() == "permission.rejected"
+        || reason.starts_with("This non-interactive run cannot ask the user for permission")
+    {
         (CallEnd::Refused, None)
     } else if is_interrupted {
         (CallEnd::Interrupted, None)

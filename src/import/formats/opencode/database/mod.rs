@@ -27,7 +27,8 @@ use crate::import::input::transcript::JsonRecord;
 use crate::import::report::ImportReport;
 
 /// The columns that make a [`Session`].
-const SESSION_COLUMNS: [&str; 5] = ["id", "parent_id", "directory", "version", "time_created"];
+const SESSION_COLUMNS: [&str; 6] =
+    ["id", "parent_id", "directory", "version", "time_created", "title"];
 
 /// Reads the session that `file` describes, and all its descendants.
 pub(super) fn read_sessions(
@@ -134,6 +135,7 @@ impl<'a> Database<'a> {
                     folder: text(row, 2),
                     version: text(row, 3).map(|version| version.chars().take(50).collect()),
                     created: time(row, 4),
+                    title: text(row, 5),
                     ..Session::default()
                 })
             });
@@ -164,16 +166,18 @@ impl<'a> Database<'a> {
         let Some(order) = self.flat_order else { return messages };
         let query =
             format!("SELECT id, data, type, {order} FROM session_message WHERE session_id = ?1");
+        let end = messages.iter().map(Message::latest_time).max();
         let mut flat = self.rows("session_message", &query, [id], |database, row| {
             let (id, record) = database.record("session_message", row)?;
-            let message = flat_messages::with_parts(&id, &text(row, 2)?, &record);
-            Some((row.get::<_, i64>(3).ok(), message))
+            let message_type = text(row, 2)?;
+            let message = flat_messages::with_parts(&id, &message_type, &record);
+            // The earlier ones are copies of the messages with parts, and say less. After them,
+            // OpenCode 2 puts a notice of its own, which it gives the time of the last.
+            let is_new = end.is_none_or(|end| message.created > end) || message_type == "system";
+            is_new.then_some((row.get::<_, i64>(3).ok(), message))
         });
         flat.sort_by(|a, b| (a.0, &a.1.id).cmp(&(b.0, &b.1.id)));
-        // The earlier ones are copies of the messages with parts, and say less.
-        let end = messages.iter().map(Message::latest_time).max();
-        let is_new = |message: &Message| end.is_none_or(|end| message.created > end);
-        messages.extend(flat.into_iter().map(|(_, message)| message).filter(is_new));
+        messages.extend(flat.into_iter().map(|(_, message)| message));
         messages
     }
 
