@@ -43,8 +43,7 @@ const FORMATS: &[(Sign, UnsupportedFormat)] = &[
     (Record(|it| it.kind() == "metadata" && has_all(it, &["protocol_version", "created_at"])), named("a transcript of Kimi Code")),
     (Record(|it| has_all(it, &["sessionId", "workspaceDirectory", "history"])), named("a transcript of Continue")),
     (Record(|it| it.kind() == "user_input" && it.object("user_input").has("user_response")), named("a transcript of Windsurf")),
-    (Record(|it| it.has("say") && it.string("text").is_some_and(|text| text.contains("\"apiProtocol\""))),
-        named("a task of Roo Code or Kilo Code")),
+    (Lookalike(is_roo_request), named("a task of Roo Code or Kilo Code")),
     (Record(is_copilot_chat), named("a transcript of Copilot Chat in VS Code")),
     (Record(|it| has_all(it, &["sessionId", "chatMessages", "timeline"])), named("a transcript in Copilot CLI's first format")),
     (Record(is_chatgpt_export), named("an export of ChatGPT")),
@@ -142,6 +141,17 @@ fn is_start_of_cursor_stream(record: &RawObject<'_>) -> bool {
 fn is_qwen_transcript(record: &RawObject<'_>) -> bool {
     has_all(record, &["parentUuid", "sessionId"])
         && (record.has("systemPayload") || record.object("message").has("parts"))
+}
+
+/// Whether `record` is a request to the model, in either file of a task. These are as Cline's, but
+/// give their mode as XML, and in later versions their protocol.
+pub(super) fn is_roo_request(record: &RawObject<'_>) -> bool {
+    let shown = record.get("say").and_then(|_| record.string("text")).unwrap_or_default();
+    let shown = RawObject::in_text(&shown);
+    let sent = || record.get("role").and_then(|_| record.text("content"));
+    let request = shown.string("request").or_else(sent).unwrap_or_default();
+    let details = request.rsplit_once("<environment_details>").map_or("", |(_, details)| details);
+    shown.has("apiProtocol") || details.contains("\n# Current Mode\n<slug>")
 }
 
 fn is_amp_id(record: &RawObject<'_>, field: &str) -> bool {

@@ -209,3 +209,37 @@ fn a_task_of_roo_code_is_not_claimed() {
     let report = import_paths(&scratch.store, &[path], true, &mut drop).unwrap();
     assert_eq!((report.sessions.len(), report.failures.len()), (0, 1));
 }
+
+#[test]
+fn an_early_task_of_roo_code_is_told_by_its_mode() {
+    let details =
+        "<environment_details>\n# Current Mode\n<slug>code</slug>\n</environment_details>";
+    let request = format!("<task>\ngo\n</task>\n\n{details}");
+    let mut task = Task::default();
+    task.show("say", "text", "go");
+    task.show("say", "api_req_started", json!({ "request": request }));
+    task.history.push(json!({ "role": "user", "content": request }));
+    for has_shown in [true, false] {
+        let scratch = Scratch::new();
+        let name = if has_shown { "ui_messages" } else { "api_conversation_history" };
+        let messages = if has_shown { &task.shown } else { &task.history };
+        let path = scratch.input(&format!("{name}.json"), json!(messages).to_string());
+        let report = import_paths(&scratch.store, &[path], true, &mut drop).unwrap();
+        assert_eq!((report.sessions.len(), report.failures.len()), (0, 1));
+    }
+}
+
+#[test]
+fn a_call_whose_element_is_not_closed_counts_if_it_was_run() {
+    let reply = "<thinking>\nWhy not.\n</thinking>\n<execute_command>\n<command>git push</command>";
+    let imported = |next: &str| {
+        let mut task = Task::default();
+        task.request(&["<task>\ngo\n</task>"], json!(reply));
+        task.request(&[next], json!("Done."));
+        task.imported(false, true)
+    };
+    let run = imported("[execute_command for 'git push'] Result:\nCommand executed.");
+    assert_eq!(run.texts(SESSION, "input"), [r#"{"command":"git push"}"#]);
+    assert_eq!(run.texts(SESSION, "thinking"), ["Why not."]);
+    assert!(imported("[TASK RESUMPTION] Go on.").texts(SESSION, "input").is_empty());
+}

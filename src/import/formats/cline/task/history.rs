@@ -13,6 +13,9 @@ pub(super) struct Reply {
     pub(super) texts: Vec<String>,
     pub(super) thoughts: Vec<String>,
     pub(super) calls: Vec<ToolUse>,
+    /// The call at the end of its text whose element is not closed. Cline runs that too, unless the
+    /// reply was cut off.
+    pub(super) unclosed_call: Option<ToolUse>,
 }
 
 impl Reply {
@@ -43,9 +46,11 @@ impl Reply {
 
     /// Adds the complete calls that `text` has as XML, and the text around them.
     fn add_text(&mut self, mut text: &str) {
-        while let Some((before, name, rest)) = next_element(text, is_tool)
-            && let Some((body, after)) = rest.split_once(&format!("</{name}>"))
-        {
+        while let Some((before, name, rest)) = next_element(text, is_tool) {
+            let Some((body, after)) = rest.split_once(&format!("</{name}>")) else {
+                self.unclosed_call = Some(ToolUse::new(name, arguments_in(rest)));
+                break;
+            };
             self.add_prose(before);
             self.calls.push(ToolUse::new(name, arguments_in(body)));
             text = after;
@@ -55,8 +60,14 @@ impl Reply {
 
     fn add_prose(&mut self, text: &str) {
         // Cline puts these in place of a reply, or of its end.
-        let text =
+        let mut text =
             text.rsplit_once("[Response interrupted by ").map_or(text, |(text, _)| text).trim();
+        if let Some((thought, rest)) =
+            text.strip_prefix("<thinking>").and_then(|it| it.split_once("</thinking>"))
+        {
+            self.thoughts.push(thought.trim().to_owned());
+            text = rest.trim();
+        }
         if !text.is_empty() && text != "Failure: I did not provide a response." {
             self.texts.push(text.to_owned());
         }

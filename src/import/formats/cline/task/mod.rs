@@ -19,6 +19,7 @@ use super::{FORMAT, read_details, time_of};
 use crate::error::Result;
 use crate::import::file::{FileGroup, TranscriptFile};
 use crate::import::formats::conversation::Conversation;
+use crate::import::formats::unsupported::is_roo_request;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::{JsonRecord, TranscriptReader};
 use crate::import::location::ProjectHint;
@@ -117,10 +118,7 @@ fn is_of_other_extension(path: &Path, start: &[JsonRecord]) -> bool {
         let name = part.to_string_lossy().to_lowercase();
         name.starts_with("rooveterinaryinc.") || name.starts_with("kilocode.")
     };
-    let names_protocol = |record: &JsonRecord| {
-        record.fields().string("text").is_some_and(|it| RawObject::in_text(&it).has("apiProtocol"))
-    };
-    path.iter().any(is_their_folder) || start.iter().any(names_protocol)
+    path.iter().any(is_their_folder) || start.iter().any(|record| is_roo_request(&record.fields()))
 }
 
 /// The name of `folder`, if that is a task's id: the time at which it began, in milliseconds.

@@ -11,7 +11,7 @@ use super::history::Reply;
 use super::requests::{
     Request, TOKEN_FIELDS, key_of, record_at, requests_in_history, shown_requests,
 };
-use super::results::{Part, outcome_of, pair, working_folder};
+use super::results::{Part, count_results, outcome_of, pair, working_folder};
 use super::shown::{Shown, reply_in};
 use super::tools::ToolUse;
 use crate::event::Timestamp;
@@ -114,6 +114,14 @@ impl<'a> TaskReader<'a, '_> {
         self.read_context(request, context);
         let shown_reply = reply_in(request.shown);
         let mut reply = request.answer.as_ref().map_or_else(|| shown_reply.clone(), Reply::of);
+        let parts = next.map(|next| next.parts.clone()).unwrap_or_default();
+        if let Some(call) = reply.unclosed_call.take() {
+            let count = |calls: &[ToolUse]| calls.iter().filter(|it| it.name == call.name).count();
+            let times_run = count(&shown_reply.calls).max(count_results(&parts, &call.name));
+            if times_run > count(&reply.calls) {
+                reply.calls.push(call);
+            }
+        }
         if request.answer.is_some() {
             add_shown_details(&mut reply.calls, shown_reply.calls);
         } else if self.has_history && next.is_none() {
@@ -128,7 +136,6 @@ impl<'a> TaskReader<'a, '_> {
             let response = Response { model, usage, text, thinking, ..Response::default() };
             self.conversation.response(at, key, response);
         }
-        let parts = next.map(|next| next.parts.clone()).unwrap_or_default();
         let may_be_short = is_answered && request.answer.is_none();
         let (results, context) = pair(&mut reply.calls, parts, may_be_short);
         let is_resumed = context.iter().any(|part| part.text.starts_with("[TASK RESUMPTION]"));

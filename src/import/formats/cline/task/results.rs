@@ -62,6 +62,11 @@ fn heading_of(text: &str) -> Option<Heading<'_>> {
     Some(Heading { tool, subject, rest: rest.strip_prefix([' ', '\n']).unwrap_or(rest) })
 }
 
+/// How many of `parts` are results of the tool `name`.
+pub(super) fn count_results(parts: &[Part], name: &str) -> usize {
+    parts.iter().filter_map(|part| heading_of(&part.text)).filter(|it| it.tool == name).count()
+}
+
 fn starts_with_any(text: &str, openings: &[&str]) -> bool {
     openings.iter().any(|opening| text.trim_start().starts_with(opening))
 }

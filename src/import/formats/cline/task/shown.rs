@@ -195,5 +195,5 @@ pub(super) fn reply_in(messages: &[Shown<'_>]) -> Reply {
     let result = messages.iter().position(|message| message.kind == "completion_result");
     let end = result.filter(|_| !is_run).map_or(messages.len(), |position| position + 1);
     let calls = messages[..end].iter().filter_map(Shown::call).collect();
-    Reply { texts: texts("text"), thoughts: texts("reasoning"), calls }
+    Reply { texts: texts("text"), thoughts: texts("reasoning"), calls, unclosed_call: None }
 }
