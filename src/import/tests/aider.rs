@@ -280,3 +280,38 @@ fn a_history_that_a_formatter_has_spread_out_keeps_its_prompts() {
     assert_eq!(scratch.fields(SESSION, "usage"), json!([{ "input": 1200, "output": 5 }]));
     assert_eq!(scratch.totals()["llm_calls"], 1);
 }
+
+#[test]
+fn a_mistyped_answer_is_not_the_command_that_was_asked_about() {
+    let scratch = imported(&[
+        start("", "diff"),
+        typed("go"),
+        reply("Run it."),
+        tokens(),
+        notice("git push"),
+        notice("Please answer with one of: yes, no"),
+        notice("Run shell command? (Y)es/(N)o [Yes]: n"),
+    ]);
+    assert_eq!(scratch.texts(SESSION, "input"), [r#"{"command":"git push"}"#]);
+}
+
+#[test]
+fn the_pages_that_help_adds_are_no_part_of_the_prompt() {
+    let asked = typed("# Question: how?\n\n# Relevant docs:\n/ask why\nSo.");
+    let text = [start("", "diff"), typed("/help how?"), asked].concat();
+    let spread_out = text.replace("  \n#", "\n\n#").replace("  \n", "\n");
+    for text in [text, spread_out] {
+        assert_eq!(imported(&[text]).texts(SESSION, "prompt"), ["how?"]);
+    }
+}
+
+#[test]
+fn a_file_has_one_path_whichever_slashes_name_it() {
+    let edit = |name: &str| {
+        let applied = notice(&format!("Applied edit to {name}"));
+        [typed("go"), reply(&block(name, "x\n", "y\n")), tokens(), applied].concat()
+    };
+    let scratch = imported(&[start("", "diff"), edit("src\\a.py"), edit("src/a.py")]);
+    let paths: Vec<_> = normalized(&scratch).iter().map(|it| it["file_path"].clone()).collect();
+    assert_eq!(paths, ["src/a.py", "src/a.py"]);
+}

@@ -6,7 +6,7 @@
 use foldhash::{HashMap, HashSet};
 use serde_json::json;
 
-use super::edits::{BLOCKS, Change, Edit, EditedFile, edits_in};
+use super::edits::{BLOCKS, Change, Edit, EditedFile, edits_in, with_slashes};
 use super::entries::{Author, Entry};
 use super::questions::Question;
 use super::reader::Reader;
@@ -60,11 +60,10 @@ impl Workspace {
             is_certain: true,
         };
         let mut files: Vec<_> = paths.iter().map(file).collect();
-        let by_path: HashMap<_, _> =
-            paths.iter().map(|it| it.replace('\\', "/")).zip(0..).collect();
+        let by_path: HashMap<_, _> = paths.iter().map(|it| with_slashes(it)).zip(0..).collect();
         let (is_lone, mut has_strays) = (self.edits.len() == 1, false);
         for Edit { name, change } in self.edits.drain(..) {
-            let name = name.replace('\\', "/");
+            let name = with_slashes(&name);
             let is_listing = !matches!(change, Change::Replace { .. });
             // Aider tries a block on every file in the chat, whatever name it has.
             let only_file = (files.len() == 1 && (is_lone || !is_listing)).then_some(0);
@@ -88,7 +87,8 @@ impl Reader<'_> {
         let question = Question::in_notice(&entry.text)?;
         let decided_by = self.permissions.decider(&question);
         let entries = self.entries;
-        let earlier = entries[..self.next - 1].iter().rev().take(2);
+        let is_about_typing = |it: &&Entry| it.text.starts_with("Please answer with one of");
+        let earlier = entries[..self.next - 1].iter().rev().skip_while(is_about_typing).take(2);
         let subject = earlier.filter(|it| it.author == Author::Aider).map(|it| &*it.text).next();
         let about = |opening| subject.filter(|_| question.text.starts_with(opening));
         let to_create = about("Create new file?")

@@ -48,7 +48,7 @@ impl EditedFile {
     }
 
     pub(super) fn to_call(&self, id: String, is_empty: bool) -> Call {
-        let path = self.path.clone();
+        let path = with_slashes(&self.path);
         let (name, action) = match &self.changes[..] {
             // Of several listings of one file, Aider takes the first.
             [Change::Whole(text), ..] => ("write", ToolAction::Write { path, text: text.clone() }),
@@ -82,7 +82,7 @@ impl EditedFile {
 
     /// What taking its changes back does.
     pub(super) fn undoing(&self) -> ToolAction {
-        let path = self.path.clone();
+        let path = with_slashes(&self.path);
         let reversed = self.changes.iter().rev().map(|change| match change {
             Change::Replace { old, new } => Change::Replace { old: new.clone(), new: old.clone() },
             other => other.clone(),
@@ -92,6 +92,11 @@ impl EditedFile {
             None => ToolAction::Change { path },
         }
     }
+}
+
+/// `path` with forward slashes. On Windows, Aider names one file in both ways.
+pub(super) fn with_slashes(path: &str) -> String {
+    path.replace('\\', "/")
 }
 
 /// The edits in `reply`, which was asked for in the edit format `format`.

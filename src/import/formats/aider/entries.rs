@@ -4,6 +4,8 @@
 //! has taken those off. A reply is written as it came, between blank lines, so it may hold headings
 //! and quotations that look the same.
 
+use super::reader::HELP_QUESTION;
+
 /// How the notices start that can follow a reply, apart from its tokens.
 const AFTER_REPLY: [&str; 10] = [
     "Applied edit to ",
@@ -108,7 +110,10 @@ impl Lines<'_> {
 
     /// Where the typed text at `start` ends. A formatter puts a blank line between its lines.
     fn end_of_typed(&self, start: usize) -> usize {
-        let is_command = |at: usize| self.lines[at].starts_with("#### /");
+        // Aider's pages of help have commands as examples.
+        let is_help =
+            self.lines[start].strip_prefix("#### ").is_some_and(|it| it.starts_with(HELP_QUESTION));
+        let is_command = |at: usize| !is_help && self.lines[at].starts_with("#### /");
         let joins_lines = |at: usize| {
             !self.has_end_marks
                 && self.lines[at].is_empty()

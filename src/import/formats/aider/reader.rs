@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 
 use super::calls::Workspace;
+use super::edits::with_slashes;
 use super::entries::{Author, Entry, entries};
 use super::history::SessionText;
 use super::questions::Permissions;
@@ -18,6 +19,9 @@ use crate::text::paths::in_folder;
 
 /// How the linter's report starts. After `/lint`, Aider logs it as if it had been typed.
 const LINT_REPORT: &str = "# Fix any errors below";
+/// What stands before the question of a `/help`, and before the pages that Aider adds to it.
+pub(super) const HELP_QUESTION: &str = "# Question: ";
+const HELP_PAGES: &str = "\n# Relevant docs:";
 
 /// The state of the reading of one session.
 #[derive(Default)]
@@ -62,7 +66,9 @@ pub(super) fn read(file: &TranscriptFile, session: &SessionText) -> Conversation
     record.line = session.first_line;
     record.json = session.text.lines().next().unwrap_or_default().to_owned();
     let start = AgentRecord::new(&record, file.started, MAIN_AGENT);
-    reader.conversation.keep(start, "heading", "heading");
+    if file.started.is_some() {
+        reader.conversation.keep(start, "heading", "heading");
+    }
     if let Some(ProjectHint::Folder(folder)) = &file.project {
         reader.conversation.place(start, "place", folder.clone(), None);
         reader.folder = Some(folder.clone());
@@ -129,8 +135,14 @@ impl Reader<'_> {
         if text.starts_with(LINT_REPORT) {
             self.conversation.context(at, &key, "notification", Some(text.to_owned()));
         } else if self.is_waiting {
-            let prompt = Prompt { text: Some(text.to_owned()), ..Prompt::default() };
+            let help = text.strip_prefix(HELP_QUESTION).and_then(|it| it.split_once(HELP_PAGES));
+            let typed = help.map_or(text, |(question, _)| question.trim());
+            let prompt = Prompt { text: Some(typed.to_owned()), ..Prompt::default() };
             self.conversation.prompt(at, &key, prompt);
+            if let Some((_, pages)) = help {
+                let pages = Some(pages.trim().to_owned());
+                self.conversation.context(at, &format!("{key}:help"), "reminder", pages);
+            }
         } else if let Some(command) = shell_command_in(text) {
             self.conversation.typed_command(at, &key, command, None);
         } else {
@@ -222,7 +234,7 @@ impl Reader<'_> {
     /// Notes that the model is shown the file `name` from now on. Its text is not recorded.
     pub(super) fn add_file(&mut self, at: AgentRecord<'_>, entry: &Entry, name: &str) {
         if self.files_in_chat.insert(name.to_owned()) {
-            let path = [in_folder(self.folder.as_deref(), name)];
+            let path = [in_folder(self.folder.as_deref(), &with_slashes(name))];
             let step = at.origin.context(key_of(entry), "file_added", Some(name.to_owned()));
             self.conversation.step(at, step.files("reads", &path, &path));
         }
