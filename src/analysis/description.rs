@@ -81,7 +81,7 @@ pub(crate) fn describe(history: &History, content: &mut Content) -> Result<Sessi
     let mut description = SessionDescription {
         title: title(&found, content)?,
         agent: found.format.clone().or(found.run_name.as_ref().map(|_| "run".to_owned())),
-        started_at: found.step_times.map(|(first, _)| first),
+        started_at: found.step_times.map(|(first, _)| first).or(found.heading_time),
         ended_at: found.step_times.map(|(_, last)| last),
         ..SessionDescription::default()
     };

@@ -15,6 +15,11 @@ impl Event<'_> {
         self.has_string("context_type", "command")
     }
 
+    /// Whether it is the client's notice of a Git commit that it has made, as `Commit HASH SUBJECT`.
+    pub(crate) fn is_commit_notice(self) -> bool {
+        self.has_string("context_type", "commit")
+    }
+
     /// Whether it says that nobody typed its prompt, or the prompt of the step that it amends.
     pub(crate) fn marks_prompt_as_injected(self) -> bool {
         self.data().get("injected").is_some_and(Json::is_true)

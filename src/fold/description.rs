@@ -39,6 +39,8 @@ pub(crate) struct DescriptionFold {
     pub(crate) places: Vec<NotedPlace>,
     /// The times of the first and the last step since the latest fork, of those with real times.
     pub(crate) step_times: Option<(Timestamp, Timestamp)>,
+    /// When it began, if its source says so in a heading. Aider gives no other time.
+    pub(crate) heading_time: Option<Timestamp>,
 }
 
 /// An `agentlog.place`.
@@ -91,6 +93,7 @@ impl DescriptionFold {
                 Some("custom-title" | "event_msg/thread_name_updated" | "session_info") => {
                     self.given_title = event.content_named("record");
                 }
+                Some("heading") => self.heading_time = Some(event.timestamp()),
                 Some("ai-title") => self.generated_title = event.content_named("record"),
                 _ => {}
             },
@@ -105,7 +108,7 @@ impl Fold for DescriptionFold {
         match event.kind() {
             kind if kind.is_step() => self.add_step(event),
             Kind::Own => self.add_own_event(event),
-            Kind::SessionForked => self.step_times = None,
+            Kind::SessionForked => (self.step_times, self.heading_time) = (None, None),
             Kind::StepAmended if event.marks_prompt_as_injected() => {
                 let subject = event.facts().subject;
                 self.prompts.retain(|(step, _)| Some(*step) != subject);
@@ -123,7 +126,7 @@ impl Fold for DescriptionFold {
 
 impl ResumableFold for DescriptionFold {
     const SNAPSHOT_NAME: &str = "description";
-    const SNAPSHOT_VERSION: &str = "1";
+    const SNAPSHOT_VERSION: &str = "2";
     // The snapshot is small, and a list of sessions needs one for each.
     const SNAPSHOT_AFTER: Seq = 20;
 

@@ -20,6 +20,9 @@ pub(crate) struct FileStepsFold {
     events: Seq,
     pub(crate) steps: Vec<FileStep>,
     pub(crate) prompts: Vec<Prompt>,
+    pub(crate) commit_notices: Vec<CommitNotice>,
+    /// How many of `steps` came before the latest step that is no tool call.
+    steps_before_calls: usize,
     /// The cause and the subject of each gap in the record that has not been filled.
     gaps: BTreeSet<[String; 2]>,
     /// The model that last answered each agent. The main agent has the empty id.
@@ -98,6 +101,15 @@ pub(crate) enum FileRole {
     Listed,
 }
 
+/// A step with no time, in which the client says that it has made a Git commit.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CommitNotice {
+    /// Its index among the steps. Its text is that step's `output`.
+    pub(crate) step: usize,
+    /// The index of the first of the calls that came straight before it.
+    pub(crate) first_call: usize,
+}
+
 /// What a person typed to the main agent.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Prompt {
@@ -135,6 +147,19 @@ impl FileStepsFold {
         let step = self.step_with(event.hash(), event);
         (step.name, step.model, step.run) = (name.to_owned(), model, run);
         step.add_event(event, &facts);
+    }
+
+    /// Adds a step that is a [`CommitNotice`], or notes that the calls before it belong to none.
+    fn note_commit(&mut self, event: Event<'_>) {
+        if event.kind() == Kind::ToolCalled {
+            return;
+        }
+        if event.is_commit_notice() && event.facts().untimed {
+            let (step, first_call) = (self.steps.len(), self.steps_before_calls);
+            self.step_with(event.hash(), event).output = event.content_named("text");
+            self.commit_notices.push(CommitNotice { step, first_call });
+        }
+        self.steps_before_calls = self.steps.len();
     }
 
     fn add_prompt(&mut self, event: Event<'_>, facts: &Facts<'_>) {
@@ -199,6 +224,12 @@ impl FileStepsFold {
 }
 
 impl FileStep {
+    /// Gives it another time, in place of a stand-in.
+    pub(crate) fn set_time(&mut self, time: i64) {
+        (self.started, self.ended) = (time, time);
+        self.files.iter_mut().for_each(|note| note.time = time);
+    }
+
     /// Takes in the step's own event, or an amendment of it.
     fn add_event(&mut self, event: Event<'_>, facts: &Facts<'_>) {
         match facts.outcome() {
@@ -248,7 +279,10 @@ impl Fold for FileStepsFold {
         let gap =
             || ["cause", "about"].map(|it| event.data().get_str(it).unwrap_or_default().into());
         match event.kind() {
-            kind if kind.is_step() => self.add_step(event),
+            kind if kind.is_step() => {
+                self.note_commit(event);
+                self.add_step(event);
+            }
             Kind::StepAmended => self.add_amendment(event),
             Kind::Own if event.type_name() == FilesSeen::TYPE => self.add_listing(event),
             Kind::Own if event.type_name() == Gap::TYPE => drop(self.gaps.insert(gap())),
@@ -266,7 +300,7 @@ impl Fold for FileStepsFold {
 
 impl ResumableFold for FileStepsFold {
     const SNAPSHOT_NAME: &str = "file-steps";
-    const SNAPSHOT_VERSION: &str = "1";
+    const SNAPSHOT_VERSION: &str = "2";
     // A question about one file needs this fold of every session.
     const SNAPSHOT_AFTER: Seq = 20;
 

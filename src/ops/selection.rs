@@ -89,7 +89,7 @@ impl SessionFilter {
     /// How a session fares under all the conditions but `session`.
     pub(super) fn fit(&self, period: Period, session: &SessionDescription) -> Fit {
         let branches = Some(&session.branches).filter(|branches| !branches.is_empty());
-        let times = session.started_at.zip(session.ended_at);
+        let times = session.started_at.zip(session.ended_at.or(session.started_at));
         let fits = [
             self.project.as_ref().map(|wanted| project_fit(session.project.as_deref(), wanted)),
             self.branch.as_ref().map(|wanted| Fit::of(branches, |all| all.contains(wanted))),

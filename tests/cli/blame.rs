@@ -523,3 +523,35 @@ fn agent_trace_has_the_ranges_of_each_conversation() {
     project.save("src/f", "changed\n");
     assert_eq!(export("src/f").get("vcs"), None);
 }
+
+#[test]
+fn aiders_steps_are_dated_by_its_commits_in_any_zone() {
+    let project = Project::new();
+    let versions = ["let first = 1;\n", "let second = 2;\n", "let first = 1;\n"];
+    let mut history = "# aider chat started at 2026-03-01 20:00:00\n\n\
+        > Model: gpt-4o with whole edit format  \n> a.rs  \n"
+        .to_owned();
+    let mut commits = Vec::new();
+    for (day, text) in (1..).zip(versions) {
+        let hash = project.commit(day, "a.rs", text);
+        history += &format!(
+            "\n#### Task {day}  \n\na.rs\n```\n{text}```\n\n> Tokens: 9 sent, 2 received.  \n\
+             > Applied edit to a.rs  \n> Commit {hash:.7} Change it  \n"
+        );
+        commits.push(hash);
+    }
+    history += "> Commit 0000000 One that is gone  \n";
+    project.save(".aider.chat.history.md", &history);
+    // West of UTC, the session seems to begin after its first commit.
+    let mut import = project.sandbox.command("import --content .aider.chat.history.md");
+    assert!(import.env("TZ", "WEST+6").output().unwrap().status.success());
+    for (day, hash) in (1..).zip(&commits) {
+        let told = project.sandbox.ok(&format!("why {hash}"));
+        assert_eq!(told.matches(&format!("Task {day}")).count(), 2, "{told}");
+        assert!(told.contains("1 by recorded steps") && told.contains("has its hash"), "{told}");
+    }
+    if cfg!(unix) {
+        assert!(project.sandbox.ok("sessions --since 2026-03-02").contains("2026-03-02 02:00 UTC"));
+        assert!(project.sandbox.ok("cost --by day").contains("2026-03-02"));
+    }
+}

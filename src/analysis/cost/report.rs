@@ -155,6 +155,8 @@ struct AddedSession {
     id: SessionId,
     /// The key of its row, if rows are sessions or projects.
     row_key: Option<String>,
+    /// Whether the time at which it began is known, and that of no step. Its calls then bear that time.
+    has_only_start: bool,
 }
 
 /// What the figures of a report leave out, besides unpriced calls.
@@ -164,6 +166,7 @@ struct Omissions {
     gaps: BTreeMap<String, u64>,
     reviewed_sessions: u64,
     untimed_calls: u64,
+    calls_dated_by_session: u64,
 }
 
 /// A report that is being made.
@@ -189,13 +192,17 @@ impl ReportBuilder<'_> {
         let fork = ForkCost::of(history, &calls, self.prices)?;
         let first = as_seq(session.first_seq());
         let gap_causes = calls.gap_causes(first);
+        let has_only_start = calls.calls().any(|(_, call)| call.untimed) && {
+            let description = session.description(content)?;
+            description.started_at.is_some() && description.ended_at.is_none()
+        };
         let row_key = self.start_row(session, &gap_causes, content)?;
 
         if history.ancestors().is_empty() {
             self.end_tree();
         }
         self.collector.add(&calls, session.first_seq(), self.sessions.len());
-        self.sessions.push(AddedSession { id: session.id().clone(), row_key });
+        self.sessions.push(AddedSession { id: session.id().clone(), row_key, has_only_start });
         self.forks.extend(fork);
         self.total.has_gaps |= !gap_causes.is_empty();
         for cause in gap_causes {
@@ -237,12 +244,18 @@ impl ReportBuilder<'_> {
         let key = match self.by {
             CostGrouping::Session | CostGrouping::Project => session.row_key.clone(),
             CostGrouping::Model => call.model.clone(),
-            CostGrouping::Day => (!call.untimed).then(|| call.time.date().to_owned()),
+            CostGrouping::Day => {
+                (!call.untimed || session.has_only_start).then(|| call.time.date().to_owned())
+            }
         };
         self.total.add(&charge);
         self.rows.entry(key).or_default().add(&charge, &session.id, *hash);
         let count = call.usage.call_count();
+        if session.has_only_start {
+            self.omissions.calls_dated_by_session += count;
+        }
         match charge.priced {
+            Ok(_) if session.has_only_start => {}
             Ok(_) if call.untimed => self.omissions.untimed_calls += count,
             Ok(_) => {}
             Err(reason) => {
@@ -331,6 +344,12 @@ impl Omissions {
             caveats.push(format!(
                 "for {}, no time was recorded, so the prices are those of the day in the log, which may be that of the import",
                 counted(self.untimed_calls, "call")
+            ));
+        }
+        if self.calls_dated_by_session > 0 {
+            caveats.push(format!(
+                "for {}, no time was recorded, so the day is that on which the session began",
+                counted(self.calls_dated_by_session, "call")
             ));
         }
         for (cause, sessions) in &self.gaps {

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::commit_notices::{MIN_DIGITS, NamedCommit};
 use super::git::Commit;
 use super::record::{FileRecord, StepId};
 use super::shell::Script;
@@ -10,14 +11,12 @@ use crate::error::Result;
 
 /// The commands of Git that make a commit.
 const COMMITTING: [&str; 6] = ["am", "cherry-pick", "commit", "merge", "rebase", "revert"];
-/// Git abbreviates a hash to no fewer digits, unless it is told to.
-const MIN_DIGITS: usize = 7;
 
 /// What shows that a call made a commit.
 #[derive(Clone, Copy, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum CommitEvidence {
-    /// Git answered the call with the commit's hash.
+    /// Git answered the call with the commit's hash, or the client gave it in a notice.
     Hash,
     /// The call ran `git commit` with the commit's subject, in the second of the commit.
     TimeAndSubject,
@@ -28,6 +27,15 @@ pub(super) fn call_that_made(
     record: &mut FileRecord<'_>,
     commit: &Commit,
 ) -> Result<Option<(StepId, CommitEvidence)>> {
+    for (session, steps) in record.sessions.iter().enumerate() {
+        for notice in &steps.fold.commit_notices {
+            let id = StepId { session, index: notice.step };
+            let named = NamedCommit::in_notice(record.step(id), &mut record.content)?;
+            if !record.is_inherited(id) && named.is_some_and(|named| named.is(commit)) {
+                return Ok(Some((id, CommitEvidence::Hash)));
+            }
+        }
+    }
     let mut by_time = None;
     for id in record.git_commands.clone() {
         let step = record.step(id);

@@ -97,6 +97,28 @@ impl Git {
         })
     }
 
+    /// Those of the commits with these abbreviated hashes that it has, without their parents.
+    pub(super) fn commits(&self, hashes: &[&str]) -> Vec<Commit> {
+        const MAX_ARGUMENTS: usize = 1000;
+        let parse = |line: &str| {
+            let mut facts = line.splitn(4, '\t');
+            Some(Commit {
+                hash: facts.next()?.to_owned(),
+                authored: end_of_second(facts.next()?)?,
+                committed: end_of_second(facts.next()?)?,
+                subject: facts.next().unwrap_or_default().to_owned(),
+                parents: Vec::new(),
+            })
+        };
+        let words = "log --no-walk --ignore-missing --format=%H%x09%at%x09%ct%x09%s";
+        let mut commits = Vec::new();
+        for some in hashes.chunks(MAX_ARGUMENTS) {
+            let listed = self.ask(words, some.iter().copied().chain(["--"])).unwrap_or_default();
+            commits.extend(listed.lines().filter_map(parse));
+        }
+        commits
+    }
+
     /// The folder of each working tree of the repository.
     pub(super) fn working_trees(&self) -> Vec<String> {
         let listed = self.ask("worktree list --porcelain", []).unwrap_or_default();

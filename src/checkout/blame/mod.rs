@@ -9,6 +9,7 @@
 mod attribution;
 mod claims;
 mod commit_call;
+mod commit_notices;
 mod copies;
 mod erased;
 mod git;
@@ -24,5 +25,6 @@ mod versions;
 
 pub(crate) use self::attribution::{AttributedFile, Attribution, LineMatch, Obstacles};
 pub(crate) use self::commit_call::CommitEvidence;
+pub(crate) use self::commit_notices::date_by_commits;
 pub(crate) use self::project::{Project, without_links};
 pub(crate) use self::record::{FileRecord, Places, SessionSteps, StepId};

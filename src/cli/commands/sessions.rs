@@ -114,9 +114,10 @@ fn details(row: &ListedSession, depth: usize) -> String {
 
 /// When its work began and ended, in UTC, or else when it was recorded.
 fn dates(row: &ListedSession) -> String {
-    let Some((first, last)) = row.description.started_at.zip(row.description.ended_at) else {
+    let Some(first) = row.description.started_at else {
         return format!("recorded {}", row.summary.first_at.date());
     };
+    let last = row.description.ended_at.unwrap_or(first);
     match first.date() == last.date() {
         true => format!("{} UTC", first.to_the_minute()),
         false => format!("{} to {}", first.date(), last.date()),

@@ -122,7 +122,7 @@ impl<'a> Brief<'a> {
         let description = &self.description;
         let private = |text: String| self.source.with_content.then_some(text);
         let branches = description.branches.join(", then ");
-        let times = description.started_at.zip(description.ended_at);
+        let times = description.started_at.map(|first| (first, description.ended_at));
         let clauses = [
             Some(description.agent.as_deref().map_or("Not named".to_owned(), as_text)),
             description
@@ -131,7 +131,8 @@ impl<'a> Brief<'a> {
                 .and_then(|folder| private(format!("in {}", as_text(folder)))),
             private(format!("on {}", as_text(&branches))).filter(|_| !branches.is_empty()),
             times.map(|(first, last)| {
-                format!("from {} to {} UTC", first.to_the_minute(), last.to_the_minute())
+                let end = last.map(|last| format!(" to {}", last.to_the_minute()));
+                format!("from {}{} UTC", first.to_the_minute(), end.unwrap_or_default())
             }),
         ];
         clauses.into_iter().flatten().collect::<Vec<_>>().join(", ") + "."

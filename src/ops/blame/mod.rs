@@ -81,7 +81,7 @@ pub(crate) fn blame(context: &mut Context<'_>, request: &BlameRequest) -> Result
         return Err(Error::refused(format!("{} has only {lines}", request.file.display())));
     }
     let commit = project.commit().map(|commit| commit.hash.clone());
-    let searched = SearchedSessions::open(context, &request.filter)?;
+    let searched = SearchedSessions::open(context, &request.filter)?.dated_by(&project)?;
     let is_vouched_for = request.filter.project.is_some();
     let mut attribution = Attribution::new(searched.record()?, project, is_vouched_for);
     let mut attributed = attribution.of_file(&file)?;
@@ -113,7 +113,7 @@ pub(super) fn blame_commit(
     preferred: Option<&SessionId>,
 ) -> Result<CommitBlame> {
     let commit = project.commit().cloned().unwrap_or_default();
-    let searched = SearchedSessions::open(context, filter)?;
+    let searched = SearchedSessions::open(context, filter)?.dated_by(&project)?;
     let mut attribution = Attribution::new(searched.record()?, project, filter.project.is_some());
     let mut citations = Citations::new(&searched, preferred);
     let mut files = Vec::new();

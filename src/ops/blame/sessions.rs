@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use crate::analysis::{Period, ScopedSession, SessionDescription};
-use crate::checkout::blame::{FileRecord, Places, SessionSteps, StepId};
+use crate::checkout::blame::{FileRecord, Places, Project, SessionSteps, StepId, date_by_commits};
 use crate::error::{Error, Result};
 use crate::fold::{FileStep, FileStepsFold, Seq};
 use crate::ops::context::Context;
@@ -40,6 +40,12 @@ impl<'a> SearchedSessions<'a> {
         }
         let content = store.content().into();
         Ok(Self { store, sessions, steps, period: scope.period, failures, content })
+    }
+
+    /// Dates the steps that have no times by the commits of `project`, where that can be done.
+    pub(super) fn dated_by(mut self, project: &Project) -> Result<Self> {
+        date_by_commits(&mut self.steps, project, self.content.get_mut())?;
+        Ok(self)
     }
 
     pub(super) fn record(&self) -> Result<FileRecord<'_>> {

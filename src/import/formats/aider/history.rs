@@ -79,7 +79,7 @@ pub(super) fn detect(path: &Path, start: &[u8]) -> Option<Result<Vec<TranscriptF
     Some(sessions).filter(|sessions| !sessions.as_ref().is_ok_and(Vec::is_empty))
 }
 
-/// The time in `line`, if that is a heading. It is a local time, and is read as if it were UTC.
+/// The time in `line`, if that is a heading. It is a local time, and gives no zone.
 fn time_in_heading(line: &str) -> Option<Timestamp> {
     Timestamp::parse(line.strip_prefix(HEADING)?)
 }
@@ -109,7 +109,7 @@ fn describe_sessions(path: &Path, whole: &str) -> Vec<TranscriptFile> {
         let digest = Digest::of(text.as_bytes()).to_string();
         let extent = Extent { first_line, offset, length: text.len(), digest };
         files.push(TranscriptFile {
-            started,
+            started: started.map(|time| time.read_as_local().unwrap_or(time)),
             client_version: version_in(text),
             project: folder_of(path, text).map(ProjectHint::Folder),
             revision: Some(extent.to_revision()),
