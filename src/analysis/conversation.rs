@@ -2,7 +2,8 @@
 
 use super::description::command_as_typed;
 use crate::error::Result;
-use crate::event::{ContentRef, Event, EventHash, Kind, Outcome, Timestamp};
+use crate::event::own::OwnData;
+use crate::event::{ContentRef, Event, EventHash, Kind, Outcome, Source, Timestamp};
 use crate::fold::Seq;
 use crate::session::OpenSession;
 use crate::store::Content;
@@ -65,9 +66,12 @@ impl Conversation {
     /// Reads it from the events of `session`, starting with the one numbered `first_seq`.
     pub(crate) fn of(session: &OpenSession, content: &mut Content, first_seq: u64) -> Result<Self> {
         let mut reader = Reader { session, content, conversation: Self::default() };
-        let mut last_reply = None;
+        let (mut last_reply, mut is_aider) = (None, false);
         session.history.scan(|event| {
             let seq = event.seq() as Seq;
+            if event.type_name() == Source::TYPE {
+                is_aider = event.data().get_str("format").is_some_and(|format| format == "aider");
+            }
             if session.graph.is_dropped(seq) || event.seq() < first_seq {
                 return Ok(());
             }
@@ -82,8 +86,8 @@ impl Conversation {
             if event.kind() == Kind::LlmCalled && reader.item(event, "text")?.is_some() {
                 last_reply = Some(event.to_owned());
             }
-            let ending =
-                ending_at(event).filter(|ending| is_typed || *ending != Ending::PromptUnanswered);
+            let ending = ending_at(event, is_aider)
+                .filter(|ending| is_typed || *ending != Ending::PromptUnanswered);
             reader.conversation.ending =
                 ending.map(|it| (it, event.hash())).or(reader.conversation.ending);
             Ok(())
@@ -180,8 +184,11 @@ impl Reader<'_> {
 }
 
 /// How a record ends if `event` is the last thing in it. `None` if the event says nothing of that.
-fn ending_at(event: Event<'_>) -> Option<Ending> {
+fn ending_at(event: Event<'_>, is_aider: bool) -> Option<Ending> {
+    /// The tools with which Cline gives its last words.
+    const REPLYING: [&str; 3] = ["attempt_completion", "plan_mode_respond", "submit_and_exit"];
     let facts = event.facts();
+    let has_failed = facts.outcome() == Some(Outcome::Failed);
     Some(match event.kind() {
         Kind::RunStarted => Ending::RunUnfinished,
         Kind::RunFinished if facts.outcome() == Some(Outcome::Succeeded) => Ending::RunSucceeded,
@@ -190,6 +197,14 @@ fn ending_at(event: Event<'_>) -> Option<Ending> {
         _ if event.is_interruption() => Ending::Interrupted,
         Kind::TaskAssigned => Ending::PromptUnanswered,
         Kind::ErrorOccurred => Ending::Error,
+        // Aider carries out a reply, and asks the model again only if that fails.
+        Kind::ToolCalled if is_aider && !has_failed => return None,
+        Kind::ToolCalled
+            if !has_failed
+                && facts.tool_name.as_deref().is_some_and(|it| REPLYING.contains(&it)) =>
+        {
+            Ending::Replied
+        }
         Kind::ToolCalled => Ending::InMidWork,
         Kind::LlmCalled => Ending::Replied,
         _ => return None,

@@ -185,3 +185,17 @@ fn other_sessions_show_what_is_unusual_and_what_works() {
     record(&sandbox, "odd", 60, &events);
     assert_snapshot!(sandbox.transcript(&["diagnose", "diagnose --all"]));
 }
+
+#[test]
+fn a_turn_that_ends_in_a_call_by_design_is_not_unfinished() {
+    let aider = "# aider chat started at 2026-03-01 20:00:00\n\n#### go  \n\na\n```\nx\n```\n\n\
+        > Tokens: 9 sent, 2 received.  \n> Applied edit to a  \n";
+    let cline = r#"[{"role": "user", "content": "<task>\ngo\n</task>"}, {"role": "assistant",
+        "content": "<attempt_completion><result>Done.</result></attempt_completion>"}]"#;
+    for (name, text) in [("chat.md", aider), ("api_conversation_history.json", cline)] {
+        let sandbox = Sandbox::new();
+        std::fs::write(sandbox.path(name), text).unwrap();
+        sandbox.ok(&format!("import --content {name}"));
+        assert!(sandbox.ok("export report").contains("ends with the agent's reply"), "{name}");
+    }
+}

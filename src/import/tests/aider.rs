@@ -277,7 +277,10 @@ fn a_history_that_a_formatter_has_spread_out_keeps_its_prompts() {
         > Tokens: 1,200 sent, 5 received.\n\n#### more\n";
     let scratch = imported(&[text.to_owned()]);
     assert_eq!(scratch.texts(SESSION, "prompt"), ["two\nlines", "more"]);
-    assert_eq!(scratch.fields(SESSION, "usage"), json!([{ "input": 1200, "output": 5 }]));
+    assert_eq!(
+        scratch.fields(SESSION, "usage"),
+        json!([{ "input": 1200, "output": 5, "estimated": true }])
+    );
     assert_eq!(scratch.totals()["llm_calls"], 1);
 }
 
