@@ -35,7 +35,7 @@ pub(super) fn import_jobs(
     sets_current: bool,
     report: &mut ImportReport,
     progress: &mut dyn FnMut(ImportProgress),
-    after_job: &mut dyn FnMut(&ImportJob, &ImportReport),
+    after_job: &mut dyn FnMut(&ImportJob, &mut ImportReport),
 ) -> Result<()> {
     if jobs.is_empty() {
         return Ok(());
@@ -69,13 +69,13 @@ fn run_jobs(
     jobs: &[ImportJob],
     report: &mut ImportReport,
     progress: &mut dyn FnMut(ImportProgress),
-    after_job: &mut dyn FnMut(&ImportJob, &ImportReport),
+    after_job: &mut dyn FnMut(&ImportJob, &mut ImportReport),
 ) {
     let queue = ClaimQueue::default();
     let has_store_failed = AtomicBool::new(false);
     let run_job = |number, job: &ImportJob| {
         let mut destination = destination.for_job(queue.place(number));
-        destination.is_agent_at_work = job.is_agent_at_work;
+        destination.is_agent_at_work = job.at_work_until.is_some();
         if has_store_failed.load(Ordering::Relaxed) {
             return None;
         }
@@ -91,8 +91,8 @@ fn run_jobs(
     let largest = jobs.iter().map(|job| job.files.size_on_disk()).max().unwrap_or(0);
     let mut done = 0;
     in_parallel(jobs, largest, run_job, |job, part| {
-        if let Some(part) = part {
-            after_job(job, &part);
+        if let Some(mut part) = part {
+            after_job(job, &mut part);
             report.append(part);
         }
         done += job.files.count();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::input::json::RawObject;
 use super::input::records::open_input;
@@ -29,6 +30,8 @@ pub(super) struct Format {
     pub(super) has_all_text: bool,
     /// Whether its calls say what they wrote to which file, so that a fork can be checked out.
     pub(super) has_file_tools: bool,
+    /// How long after a file's last change a watch takes its agent to be still at work.
+    pub(super) quiet_after: Duration,
 }
 
 impl Format {
@@ -41,6 +44,7 @@ impl Format {
             has_unmarked_copies: false,
             has_all_text: false,
             has_file_tools: false,
+            quiet_after: Duration::from_secs(3),
         }
     }
 
@@ -243,6 +247,11 @@ impl FileGroup {
     /// The sum of its files' sizes, in bytes.
     pub(super) fn size_on_disk(&self) -> u64 {
         self.files.iter().filter_map(|file| Some(file.path.metadata().ok()?.len())).sum()
+    }
+
+    /// Whether one of its files has been deleted since it was found.
+    pub(super) fn has_lost_file(&self) -> bool {
+        self.files.iter().any(|file| matches!(file.path.try_exists(), Ok(false)))
     }
 
     /// Its files, with the main agent's first.

@@ -64,15 +64,22 @@ pub(super) enum ProjectHint {
 impl ProjectHint {
     /// Whether the session began in `project`. Only a path can show that it began in a folder below.
     pub(super) fn is_in(&self, project: &Path) -> bool {
-        let project = project.to_string_lossy();
-        let words = |path: &str| -> Vec<String> {
-            let words = path.split(|it: char| !it.is_ascii_alphanumeric());
-            words.filter(|word| !word.is_empty()).map(str::to_ascii_lowercase).collect()
-        };
+        let text = project.to_string_lossy();
         match self {
-            Self::Folder(folder) => relative_to(&plain(&project), &plain(folder)).is_some(),
-            Self::Sha256(hex) => const_hex::encode(Sha256::digest(project.as_bytes())) == *hex,
-            Self::Dashed(name) => words(name) == words(&project),
+            Self::Folder(folder) => relative_to(&plain(&text), &plain(folder)).is_some(),
+            Self::Sha256(hex) => sha256_of_path(project) == *hex,
+            Self::Dashed(name) => words_of(name) == words_of(&text),
         }
     }
+}
+
+/// What a [`ProjectHint::Sha256`] holds for the folder at `path`.
+pub(super) fn sha256_of_path(path: &Path) -> String {
+    const_hex::encode(Sha256::digest(path.to_string_lossy().as_bytes()))
+}
+
+/// What a [`ProjectHint::Dashed`] keeps of `path`: its runs of ASCII letters and digits, in lower case.
+pub(super) fn words_of(path: &str) -> Vec<String> {
+    let words = path.split(|it: char| !it.is_ascii_alphanumeric());
+    words.filter(|word| !word.is_empty()).map(str::to_ascii_lowercase).collect()
 }

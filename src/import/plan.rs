@@ -26,8 +26,9 @@ pub(crate) enum ImportProgress {
 pub(super) struct ImportJob {
     pub(super) importer: &'static dyn Importer,
     pub(super) files: FileGroup,
-    /// Whether the files are being written, so that one may be ahead of another.
-    pub(super) is_agent_at_work: bool,
+    /// Set if the files are being written, so that one may be ahead of another: the time until
+    /// which that is assumed, in milliseconds since 1970.
+    pub(super) at_work_until: Option<i64>,
 }
 
 /// The jobs that import all that is at `paths`, apart from the store itself.
@@ -84,7 +85,7 @@ pub(super) fn jobs_for(
         jobs.extend(groups.into_iter().map(|files| ImportJob {
             importer,
             files,
-            is_agent_at_work: false,
+            at_work_until: None,
         }));
     }
     jobs
@@ -132,7 +133,9 @@ pub(super) fn identify_all(
                 Identified::UnknownFormat
             }
             Err(error) => {
-                report.failures.push(error);
+                // A client may delete a file at any time.
+                let is_gone = are_in_folder && matches!(candidate.path.try_exists(), Ok(false));
+                report.failures.extend((!is_gone).then_some(error));
                 Identified::Unreadable
             }
         });
@@ -170,7 +173,7 @@ pub(super) fn list_files(
         let entry = match entry {
             Ok(entry) => entry,
             Err(cause) => {
-                report.failures.push(Error::refused(cause.to_string()).caused_by(cause));
+                report.failures.push(cannot_list(cause));
                 continue;
             }
         };
@@ -184,6 +187,15 @@ pub(super) fn list_files(
         }
     }
     files
+}
+
+/// The error for a folder that a walk could not read.
+pub(super) fn cannot_list(cause: walkdir::Error) -> Error {
+    let message = match (cause.path(), cause.io_error()) {
+        (Some(path), Some(why)) => format!("cannot list {}: {why}", path.display()),
+        _ => cause.to_string(),
+    };
+    Error::refused(message).caused_by(cause)
 }
 
 /// Lists a file that no importer reads, with a warning if it looks like a broken transcript.

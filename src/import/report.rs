@@ -116,6 +116,8 @@ pub(crate) struct FoundAgent {
     /// The name of its format.
     pub(crate) format: String,
     pub(crate) sessions: u64,
+    /// How many of them could not be imported, or not in full.
+    pub(crate) failed: u64,
     /// The folders or files in which they were found.
     pub(crate) locations: BTreeSet<String>,
 }
@@ -135,7 +137,8 @@ impl ImportReport {
     pub(super) fn warn(&mut self, file: &Path, line: Option<u64>, message: impl fmt::Display) {
         self.warning_count += 1;
         if self.warnings.len() < MAX_WARNINGS {
-            let message = message.to_string();
+            // A row of a database is at no line.
+            let (message, line) = (message.to_string(), line.filter(|line| *line > 0));
             self.warnings.push(ImportWarning { file: file.to_owned(), line, message });
         }
     }

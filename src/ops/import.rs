@@ -111,7 +111,7 @@ fn discovery(store: &Store, request: &ImportRequest) -> Result<Discovery> {
 
 /// The folder of the project that the current folder is in.
 ///
-/// That is the top of its Git repository, or else the folder that holds the store, or else itself.
+/// That is the top of its Git repository, or else the folder whose `.agentlog` is the store, or else itself.
 /// The `home` folder can be a repository or hold a store, and is no project for that.
 fn present_project(store: &Store, home: &Path) -> Result<PathBuf> {
     let here = std::env::current_dir()
@@ -119,7 +119,7 @@ fn present_project(store: &Store, home: &Path) -> Result<PathBuf> {
     let home = home.canonicalize().unwrap_or_default();
     let outward = || here.ancestors().take_while(|folder| *folder != home);
     let repository = outward().find(|folder| folder.join(".git").exists());
-    let of_store = store.project().ok();
+    let of_store = store.project().ok().filter(|_| store.has_usual_name());
     let project =
         repository.or_else(|| outward().find(|folder| Some(*folder) == of_store.as_deref()));
     Ok(project.unwrap_or(&here).to_owned())

@@ -83,6 +83,11 @@ impl Store {
         root.map_err(|cause| Error::io("find", &self.root, cause))
     }
 
+    /// Whether it is a project's `.agentlog`. A store that was given another name can lie anywhere.
+    pub(crate) fn has_usual_name(&self) -> bool {
+        self.root.ends_with(FOLDER)
+    }
+
     pub(crate) fn exists(&self) -> Result<bool> {
         self.files.exists(&self.root.join("format"))
     }

@@ -1,11 +1,12 @@
 //! `import --discover` and `--watch`, in a scratch home folder.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Lines};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, ChildStdout, Command};
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::sandbox::Sandbox;
 use crate::transcript::Transcript;
@@ -38,6 +39,16 @@ impl User {
         let turn = |session: Transcript, _| session.prompt("go on").reply("done");
         let session = (0..prompts).fold(Transcript::new(id, folder), turn);
         self.save(&format!(".claude/projects/p/{id}.jsonl"), session.lines())
+    }
+
+    /// Puts `text` in place of the file `name` at one stroke, so that a watch sees all of it or none.
+    fn replace(&self, name: &str, text: String) {
+        fs::rename(self.save("new", text), self.home.path().join(name)).unwrap();
+    }
+
+    fn watch(&self, source: &str) -> Watch {
+        let mut child = self.command(&format!("import {source} --watch --json")).spawn().unwrap();
+        Watch { reports: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
 
     fn command(&self, line: &str) -> Command {
@@ -132,16 +143,183 @@ fn with_nothing_to_find_it_says_so_and_makes_no_store() {
     assert_eq!(fs::read_dir(user.project.path(".agentlog")).unwrap().count(), 0);
 }
 
+/// A file that holds one prompt, in a session that began in `folder`. `name` is its agent's, or `cline-task`.
+fn small_session(name: &str, folder: &str) -> Vec<u8> {
+    let time = "2026-03-02T10:00:00Z";
+    let text = match name {
+        "claude-code" => Transcript::new(name, folder).prompt("hi").lines(),
+        "codex" => rollout(json!({ "id": name, "cwd": folder }), 1),
+        "copilot-cli" => lines([
+            json!({ "type": "session.start", "id": "a", "data": { "sessionId": name, "context": { "cwd": folder } } }),
+            json!({ "type": "user.message", "id": "b", "data": { "content": "hi" } }),
+        ]),
+        "pi" => lines([
+            json!({ "type": "session", "version": 3, "id": name, "timestamp": time, "cwd": folder }),
+            json!({ "type": "message", "id": "a", "parentId": null, "message": { "role": "user", "content": "hi", "timestamp": 1 } }),
+        ]),
+        "gemini-cli" => gemini_chat(name, folder),
+        "cursor" => lines([
+            json!({ "role": "user", "message": { "content": [{ "type": "text", "text": "hi" }] } }),
+        ]),
+        "cline" => lines([json!({
+            "version": 1, "updated_at": time, "agent": "lead", "sessionId": name,
+            "messages": [{ "id": "a", "role": "user", "content": "hi", "ts": 1 }],
+        })]),
+        "cline-task" => {
+            let details = format!(
+                "<environment_details>\n# Current Working Directory ({folder}) Files\n</environment_details>"
+            );
+            let parts = ["<task>\nhi\n</task>", &details]
+                .map(|text| json!({ "type": "text", "text": text }));
+            lines([json!([{ "role": "user", "content": parts }])])
+        }
+        "aider" => format!(
+            "# aider chat started at 2026-03-02 10:00:00\n\n> Git working dir: {folder}\n\n#### hi\n"
+        ),
+        "opencode" => return opencode_database(folder),
+        _ => panic!("no session of {name}"),
+    };
+    text.into_bytes()
+}
+
+fn lines<const N: usize>(records: [Value; N]) -> String {
+    records.map(|record| format!("{record}\n")).concat()
+}
+
+fn gemini_chat(id: &str, folder: &str) -> String {
+    lines([
+        json!({ "sessionId": id, "projectHash": const_hex::encode(Sha256::digest(folder)) }),
+        json!({ "id": "a", "type": "user", "content": "hi" }),
+    ])
+}
+
+fn opencode_database(folder: &str) -> Vec<u8> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let script = format!(
+        r#"
+        CREATE TABLE session (id, parent_id, directory, version, time_created);
+        CREATE TABLE message (id, session_id, time_created, time_updated, data);
+        CREATE TABLE part (id, message_id, session_id, time_created, time_updated, data);
+        INSERT INTO session VALUES ('ses_a', NULL, '{folder}', '1.2.0', 1);
+        INSERT INTO message VALUES ('msg_a', 'ses_a', 1, 1, '{{"role": "user", "time": {{"created": 1}}}}');
+        INSERT INTO part VALUES ('prt_a', 'msg_a', 'ses_a', 1, 1, '{{"type": "text", "text": "hi"}}');
+        "#
+    );
+    rusqlite::Connection::open(file.path()).unwrap().execute_batch(&script).unwrap();
+    fs::read(file.path()).unwrap()
+}
+
+fn dashed(folder: &str) -> String {
+    folder.replace(|it: char| !it.is_ascii_alphanumeric(), "-")
+}
+
 #[test]
-fn a_clients_variable_moves_its_folder() {
+fn each_agent_is_found_in_its_usual_place_and_where_its_variables_say() {
+    // Each row has a variable, the path that it stands for, and the rest of a transcript's path.
+    #[rustfmt::skip]
+    let mut places = vec![
+        ("aider", "AIDER_CHAT_HISTORY_FILE", "PROJECT/.aider.chat.history.md", ""),
+        ("claude-code", "CLAUDE_CONFIG_DIR", ".claude", "/projects/p/s.jsonl"),
+        ("cline", "CLINE_DIR", ".cline", "/data/sessions/s/s.messages.json"),
+        ("cline", "CLINE_DATA_DIR", ".cline/data", "/sessions/s/s.messages.json"),
+        ("cline", "CLINE_SESSION_DATA_DIR", ".cline/data/sessions", "/s/s.messages.json"),
+        ("cline-task", "CLINE_DIR", ".cline", "/data/tasks/1/api_conversation_history.json"),
+        ("codex", "CODEX_HOME", ".codex", "/sessions/2026/03/02/rollout-s.jsonl"),
+        ("copilot-cli", "COPILOT_HOME", ".copilot", "/session-state/s/events.jsonl"),
+        ("cursor", "CURSOR_DATA_DIR", ".cursor", "/projects/DASHED/agent-transcripts/s/s.jsonl"),
+        ("gemini-cli", "GEMINI_CLI_HOME", ".", "/.gemini/tmp/p/chats/session-s.jsonl"),
+        ("opencode", "XDG_DATA_HOME", ".local/share", "/opencode/opencode.db"),
+        ("opencode", "OPENCODE_DB", ".local/share/opencode/opencode.db", ""),
+        ("pi", "PI_CODING_AGENT_DIR", ".pi/agent", "/sessions/p/s.jsonl"),
+        ("pi", "PI_CODING_AGENT_SESSION_DIR", ".pi/agent/sessions/p", "/s.jsonl"),
+    ];
+    if cfg!(target_os = "linux") {
+        let task =
+            "/Code/User/globalStorage/saoudrizwan.claude-dev/tasks/1/api_conversation_history.json";
+        places.push(("cline-task", "XDG_CONFIG_HOME", ".config", task));
+    }
+    for (name, variable, usual, rest) in places {
+        for is_moved in [false, true] {
+            let mut user = User::new();
+            let folder = user.folder();
+            let path = format!("{}{rest}", if is_moved { "moved" } else { usual });
+            let path = path.replace("PROJECT", &folder).replace("DASHED", &dashed(&folder));
+            user.save(&path, small_session(name, &folder));
+            if name == "cline" {
+                user.save(&path.replace(".messages", ""), lines([json!({ "cwd": folder })]));
+            }
+            user.variables.extend(is_moved.then(|| (variable, user.home.path().join("moved"))));
+            let printed = user.printed("");
+            let found = format!("{}  1 session in ", name.trim_end_matches("-task"));
+            assert!(
+                printed.starts_with(&found) && printed.contains(": 1 new\n"),
+                "{path}: {printed}"
+            );
+            assert!(user.project.ok("replay --json").contains("task_assigned"), "{path}");
+        }
+    }
+}
+
+#[test]
+fn a_variable_hides_the_usual_place_and_may_start_with_a_tilde() {
     let mut user = User::new();
-    let folder = user.folder();
-    user.save_claude("usual", &folder, 1);
-    user.save("c/projects/p/moved.jsonl", Transcript::new("moved", &folder).prompt("hi").lines());
-    user.save("x/sessions/rollout-a.jsonl", rollout(json!({ "id": "a", "cwd": folder }), 1));
-    user.variables =
-        vec![("CLAUDE_CONFIG_DIR", user.home.path().join("c")), ("CODEX_HOME", "~/x".into())];
-    assert_eq!(user.discover(""), json!({ "moved": 1, "a": 1 }));
+    user.save_claude("usual", &user.folder(), 1);
+    user.save(
+        "c/projects/p/s.jsonl",
+        Transcript::new("moved", &user.folder()).prompt("hi").lines(),
+    );
+    user.variables = vec![("CLAUDE_CONFIG_DIR", "~/c".into())];
+    assert_eq!(user.discover(""), json!({ "moved": 1 }));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_project_is_known_through_a_link_a_digest_or_dashes() {
+    let user = User::new();
+    // The names of the usual scratch folders start with a dot, which hides them.
+    let outer = tempfile::Builder::new().prefix("code").tempdir().unwrap();
+    let outer = outer.path().canonicalize().unwrap();
+    for name in ["my app/.git", "my app/src", "my app/old", "my-app-old", "my-app-new"] {
+        fs::create_dir_all(outer.join(name)).unwrap();
+    }
+    std::os::unix::fs::symlink("my app", outer.join("link")).unwrap();
+    let path = |name: &str| outer.join(name).display().to_string();
+    user.save_claude("linked", &path("link/src/"), 1);
+    for (id, name) in [("below", "my app/src"), ("beside", "my-app-new")] {
+        user.save(&format!(".gemini/tmp/p/chats/{id}.jsonl"), gemini_chat(id, &path(name)));
+    }
+    for (id, name) in [("in", "my app/src"), ("out", "my-app-new"), ("either", "my-app-old")] {
+        let file = format!(".cursor/projects/{}/agent-transcripts/{id}.jsonl", dashed(&path(name)));
+        user.save(&file, small_session("cursor", ""));
+    }
+    let mut command = user.command("import --discover --json");
+    command.current_dir(path("my app")).env("AGENTLOG_STORE", user.project.path(".agentlog"));
+    let report: Value = serde_json::from_slice(&command.output().unwrap().stdout).unwrap();
+    assert_eq!(gains(&report), json!({ "linked": 2, "below": 1, "in": 1 }));
+    let left_out = ["in_other_projects", "in_unknown_projects"].map(|it| &report["discovered"][it]);
+    assert_eq!(left_out, [2, 1]);
+}
+
+#[test]
+fn a_store_with_another_name_does_not_make_its_folder_the_project() {
+    let user = User::new();
+    fs::create_dir(user.project.path("app")).unwrap();
+    user.save_claude("here", &format!("{}/app", user.folder()), 1);
+    user.save_claude("beside", &format!("{}/other", user.folder()), 1);
+    let mut command = user.command("--store ../logs import --discover --json");
+    let output = command.current_dir(user.project.path("app")).output().unwrap();
+    assert_eq!(gains(&serde_json::from_slice(&output.stdout).unwrap()), json!({ "here": 2 }));
+}
+
+#[test]
+fn a_session_that_the_store_did_not_take_is_not_called_old() {
+    let user = User::new();
+    user.save_claude("one", &user.folder(), 1);
+    user.discover("");
+    user.save_claude("one", &user.folder(), 2);
+    fs::write(user.project.path(".agentlog/sessions/one/events.jsonl"), "damaged\n").unwrap();
+    let printed = user.printed("");
+    assert!(printed.contains("1 session in ~/.claude/projects: 1 not imported\n"), "{printed}");
 }
 
 #[test]
@@ -210,12 +388,22 @@ fn a_damaged_file_does_not_stop_the_others() {
 }
 
 /// Ends a watch, even if its test fails.
-struct Watch(Child);
+struct Watch {
+    child: Child,
+    reports: Lines<BufReader<ChildStdout>>,
+}
+
+impl Watch {
+    /// The sessions in its next report, each with how many steps it gained.
+    fn next(&mut self) -> Value {
+        gains(&serde_json::from_str(&self.reports.next().unwrap().unwrap()).unwrap())
+    }
+}
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
     }
 }
 
@@ -229,24 +417,56 @@ fn a_watch_adds_each_change_and_leaves_the_current_session_alone() {
         } else {
             "--discover".into()
         };
-        let mut watch =
-            Watch(user.command(&format!("import {source} --watch --json")).spawn().unwrap());
-        let mut lines = BufReader::new(watch.0.stdout.take().unwrap()).lines();
-        let mut next = || gains(&serde_json::from_str(&lines.next().unwrap().unwrap()).unwrap());
-        assert_eq!(next(), json!({ "one": 2 }));
+        let mut watch = user.watch(&source);
+        assert_eq!(watch.next(), json!({ "one": 2 }));
         // The client is in the middle of a line.
         let grown =
             Transcript::new("one", &user.folder()).prompt("go on").reply("done").prompt("more");
-        let replace = |text: String| fs::rename(user.save("new", text), &path).unwrap();
+        let replace = |text| user.replace(".claude/projects/p/one.jsonl", text);
         replace(grown.lines() + "{\"type\":");
-        assert_eq!(next(), json!({ "one": 1 }));
+        assert_eq!(watch.next(), json!({ "one": 1 }));
         replace(grown.reply("done").lines());
-        assert_eq!(next(), json!({ "one": 1 }));
-        let two = user.save("new", Transcript::new("two", &user.folder()).prompt("hi").lines());
-        fs::rename(two, path.with_file_name("two.jsonl")).unwrap();
-        assert_eq!(next(), json!({ "two": 1 }));
+        assert_eq!(watch.next(), json!({ "one": 1 }));
+        let two = Transcript::new("two", &user.folder()).prompt("hi");
+        user.replace(".claude/projects/p/two.jsonl", two.lines());
+        assert_eq!(watch.next(), json!({ "two": 1 }));
         drop(watch);
         assert_eq!(user.project.json("status")["session_id"], "one");
         assert_eq!(user.project.json("verify")["ok"], true);
     }
+}
+
+#[test]
+fn a_watch_outlasts_a_file_that_is_gone() {
+    let user = User::new();
+    let [one, two] = ["one", "two"].map(|id| user.save_claude(id, &user.folder(), 1));
+    let mut watch = user.watch(&format!("{} {}", one.display(), two.display()));
+    assert_eq!(watch.next(), json!({ "one": 2, "two": 2 }));
+    fs::remove_file(one).unwrap();
+    let grown = Transcript::new("two", &user.folder()).prompt("go on").reply("done").prompt("more");
+    user.replace(".claude/projects/p/two.jsonl", grown.lines());
+    assert_eq!(watch.next(), json!({ "two": 1 }));
+}
+
+#[test]
+fn a_watch_waits_for_what_an_edit_of_gemini_cli_did() {
+    const CHAT: &str = ".gemini/tmp/p/chats/session-s.jsonl";
+    let user = User::new();
+    let chat_with = |status: &str, display: Value| {
+        let arguments = json!({ "file_path": "a.txt", "content": "asked" });
+        let call = json!({ "id": "c", "name": "write_file", "args": arguments, "status": status, "resultDisplay": display });
+        let response =
+            json!({ "id": "b", "type": "gemini", "content": "Yes.", "toolCalls": [call] });
+        gemini_chat("s", &user.folder()) + &lines([response])
+    };
+    let path = user.save(CHAT, chat_with("scheduled", Value::Null));
+    // A person has been asked, and has not answered for a minute.
+    let asked =
+        fs::metadata(&path).unwrap().modified().unwrap() - std::time::Duration::from_secs(60);
+    fs::File::options().write(true).open(path).unwrap().set_modified(asked).unwrap();
+    let mut watch = user.watch("--discover --content");
+    assert_eq!(watch.next(), json!({ "s": 2 }));
+    user.replace(CHAT, chat_with("success", json!({ "newContent": "as changed by the person" })));
+    assert_eq!(watch.next(), json!({ "s": 1 }));
+    assert!(user.project.ok("changes").contains("+as changed by the person"));
 }

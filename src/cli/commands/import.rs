@@ -12,7 +12,7 @@ use crate::ops::import::{
     DiscoverySummary, ImportReport, ImportRequest, ImportSource, ImportWatch, ImportedSession,
     import,
 };
-use crate::text::{clean, counted};
+use crate::text::{clean, counted, number};
 
 const MAX_PRINTED_WARNINGS: usize = 20;
 const MAX_PRINTED_TYPES: usize = 5;
@@ -109,12 +109,14 @@ fn print_discovered(
     for agent in &found.agents {
         let gained = sessions.iter().filter(|it| it.format == agent.format && it.has_gained());
         let (new, grown): (Vec<_>, Vec<_>) = gained.partition(|session| session.created);
-        let news = match (new.len(), grown.len()) {
-            (0, 0) => "nothing new".to_owned(),
-            (new, 0) => format!("{new} new"),
-            (0, grown) => format!("{grown} added to"),
-            (new, grown) => format!("{new} new, {grown} added to"),
-        };
+        let counts = [
+            (new.len() as u64, "new"),
+            (grown.len() as u64, "added to"),
+            (agent.failed, "not imported"),
+        ];
+        let news = counts.iter().filter(|(count, _)| *count > 0);
+        let news: Vec<_> = news.map(|(count, what)| format!("{} {what}", number(*count))).collect();
+        let news = if news.is_empty() { "nothing new".to_owned() } else { news.join(", ") };
         let mut place =
             agent.locations.first().map(|first| clean(first).into_owned()).unwrap_or_default();
         if let more @ 1.. = agent.locations.len().saturating_sub(1) {

@@ -3,27 +3,25 @@
 //! [`search`] lists the files. [`seen`] remembers the size and time of each, so that a file which is as
 //! it was is not even opened. A [`Discovery`] can go through them again and again, as they grow.
 
+mod project;
 mod search;
 mod seen;
 mod summary;
 
-use std::time::Duration;
-
 use foldhash::{HashMap, HashSet};
 
+use self::project::test_of_project;
 use self::search::FoundFile;
 pub(crate) use self::search::SearchScope;
 use self::seen::{SeenFile, SeenFiles, SeenSession, Stamp, Standing};
 use super::batch::import_jobs;
 use super::file::{TranscriptFile, session_id_for};
+use super::location::ProjectHint;
 use super::plan::{ImportJob, ImportProgress, identify_all, jobs_for};
 use super::report::{DiscoverySummary, ImportReport};
 use crate::error::Result;
 use crate::event::{SessionId, Timestamp};
 use crate::store::{self, Store};
-
-/// A file that changed less long ago is taken to be of an agent at work.
-const QUIET_AFTER: Duration = Duration::from_secs(3);
 
 /// A search for transcripts, which can be made many times.
 pub(crate) struct Discovery {
@@ -40,6 +38,12 @@ pub(crate) enum Round {
     Later {
         retries: bool,
     },
+}
+
+impl Round {
+    fn is_later(self) -> bool {
+        matches!(self, Self::Later { .. })
+    }
 }
 
 /// One search, from the listing of the files to the import of the changed ones.
@@ -69,7 +73,7 @@ impl Discovery {
     ) -> Result<ImportReport> {
         let content_kept = self.keep_content || store.config()?.content;
         let mut report = ImportReport { content_kept, ..ImportReport::default() };
-        let files = self.scope.list_files(store.root(), &mut report)?;
+        let files = self.scope.list_files(store.root(), round, &mut report)?;
         let stored: HashSet<_> = store.sessions()?.into_iter().collect();
         let removed = store.removals()?.into_iter().map(|record| record.session_id);
         let mut search = Search {
@@ -100,6 +104,7 @@ impl Search<'_> {
             }
             Standing::OfOtherProject | Standing::OfUnknownProject | Standing::Removed => true,
             Standing::Failed => self.round == Round::Later { retries: false },
+            Standing::AtWork { until } => self.round.is_later() && store::now().millis() < *until,
             Standing::Unfinished => false,
         }
     }
@@ -173,54 +178,68 @@ impl Search<'_> {
         for transcript in &transcripts {
             self.seen.set_standing(transcript, &Standing::Imported(Vec::new()));
         }
+        let mut is_in_project = self.scope.project().map(test_of_project);
         let mut jobs = Vec::new();
         for mut job in jobs_for(transcripts, &mut self.report) {
-            job.is_agent_at_work = self.round != Round::Only && is_being_written(&job);
-            let reason = self.reason_to_skip(&job);
+            job.at_work_until = at_work_until(&job).filter(|_| self.round != Round::Only);
+            let reason = (is_in_project.as_mut())
+                .and_then(|is_in_project| standing_outside_project(&job, is_in_project))
+                .or_else(|| self.reason_to_skip(&job));
             // A job does not even start once the store has failed.
             self.seen.set_standing_of_job(&job, reason.as_ref().unwrap_or(&Standing::Failed));
             jobs.extend(reason.is_none().then_some(job));
         }
-        let mut note_outcome = |job: &ImportJob, part: &ImportReport| {
+        let mut note_outcome = |job: &ImportJob, part: &mut ImportReport| {
             let ids = part.sessions.iter().map(|session| session.session_id.clone());
-            let standing = match part.failures.is_empty() {
-                false => Standing::Failed,
-                true if job.is_agent_at_work => Standing::Unfinished,
-                true => Standing::Imported(ids.collect()),
+            let standing = match job.at_work_until {
+                Some(until) if part.failures.is_empty() => Standing::AtWork { until },
+                None if part.failures.is_empty() => Standing::Imported(ids.collect()),
+                // The next search reads the files that are left.
+                _ if self.round != Round::Only && job.files.has_lost_file() => {
+                    part.failures.clear();
+                    Standing::Unfinished
+                }
+                _ => Standing::Failed,
             };
             self.seen.set_standing_of_job(job, &standing);
         };
         // A watch runs beside other commands, and must not change the session that they mean.
-        let sets_current = !matches!(self.round, Round::Later { .. });
+        let sets_current = !self.round.is_later();
         import_jobs(self.store, &jobs, sets_current, &mut self.report, progress, &mut note_outcome)
     }
 
     /// Why the session of `job` is not to be imported now, if it is not.
     fn reason_to_skip(&self, job: &ImportJob) -> Option<Standing> {
-        if let Some(project) = self.scope.project() {
-            match job.files.all().find_map(|file| file.project.as_ref()) {
-                None => return Some(Standing::OfUnknownProject),
-                Some(hint) if !hint.is_in(project) => return Some(Standing::OfOtherProject),
-                Some(_) => {}
-            }
-        }
         let session = session_id_for(&job.files.first().session);
         if self.removed.contains(&session) {
             return Some(Standing::Removed);
         }
         // The hooks keep back the step of an open call, so that the runs which it starts are its parts.
-        let is_left_to_hooks =
-            matches!(self.round, Round::Later { .. }) && self.store.has_hook_progress(&session);
+        let is_left_to_hooks = self.round.is_later() && self.store.has_hook_progress(&session);
         is_left_to_hooks.then_some(Standing::Unfinished)
     }
 }
 
-/// Whether a file of `job` has only just changed. A database always holds a whole state, so it does
-/// not count.
-fn is_being_written(job: &ImportJob) -> bool {
+/// The standing of the session of `job`, unless it is known to have begun in the project.
+fn standing_outside_project(
+    job: &ImportJob,
+    is_in_project: &mut impl FnMut(&ProjectHint) -> Option<bool>,
+) -> Option<Standing> {
+    match job.files.all().find_map(|file| file.project.as_ref()).and_then(is_in_project) {
+        Some(true) => None,
+        Some(false) => Some(Standing::OfOtherProject),
+        None => Some(Standing::OfUnknownProject),
+    }
+}
+
+/// If a file of `job` has only just changed, the time until which its agent is taken to be at work.
+///
+/// A file of several sessions always holds a whole state, so it does not count.
+fn at_work_until(job: &ImportJob) -> Option<i64> {
     // The clock is cut to the millisecond, so a file that was written just now can seem to be later.
-    let soon = Timestamp::from_millis(store::now().millis() + 1);
-    let age = |file: &TranscriptFile| Stamp::of(&file.path)?.age_at(soon?);
+    let soon = Timestamp::from_millis(store::now().millis() + 1)?;
     let files = job.files.all().filter(|file| file.revision.is_none());
-    files.filter_map(age).any(|age| age < QUIET_AFTER)
+    let age = files.filter_map(|file| Stamp::of(&file.path)?.age_at(soon)).min()?;
+    let rest = job.importer.format().quiet_after.checked_sub(age)?;
+    Some(soon.millis() + i64::try_from(rest.as_millis()).ok()?)
 }

@@ -1,16 +1,18 @@
 //! Lists the files that may be transcripts, without opening any.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use walkdir::{DirEntry, WalkDir};
 
+use super::Round;
 use super::seen::Stamp;
 use crate::error::{Error, Result};
 use crate::event::{Digest, Timestamp};
 use crate::import::formats::IMPORTERS;
 use crate::import::location::{Location, UserFolders};
-use crate::import::plan::{Candidate, list_files, require_paths};
+use crate::import::plan::{Candidate, cannot_list, list_files, require_paths};
 use crate::import::report::ImportReport;
 use crate::store;
 
@@ -70,6 +72,7 @@ impl SearchScope {
     pub(super) fn list_files(
         &self,
         store_folder: &Path,
+        round: Round,
         report: &mut ImportReport,
     ) -> Result<Vec<FoundFile>> {
         let mut files = Vec::new();
@@ -82,8 +85,11 @@ impl SearchScope {
                 UserFolders { projects: projects.collect(), ..folders.clone() }
             }
             Self::Paths(paths) => {
-                require_paths(paths)?;
-                for location in paths {
+                // A client that rewrites a file may first delete it, which must not end a watch.
+                if !round.is_later() {
+                    require_paths(paths)?;
+                }
+                for location in paths.iter().filter(|path| path.exists()) {
                     let candidates = list_files(location, store_folder, report);
                     files.extend(candidates.into_iter().filter_map(|it| found(it.path, location)));
                 }
@@ -92,9 +98,20 @@ impl SearchScope {
         };
         let mut searched = HashSet::default();
         for location in IMPORTERS.iter().flat_map(|importer| importer.locations(&folders)) {
-            // One of a client's folders can be a link to another.
-            if location.path.canonicalize().is_ok_and(|real| searched.insert(real)) {
-                list_location(&location, &mut files, report);
+            // Most do not exist, which this tells much sooner than to resolve each part of the path.
+            match location.path.metadata().and_then(|_| location.path.canonicalize()) {
+                // One of a client's folders can be a link to another.
+                Ok(real) if searched.insert(real.clone()) => {
+                    list_location(&location, &mut files, report);
+                }
+                // A single file is looked for in any folder, which may be someone else's.
+                Err(cause)
+                    if cause.kind() == ErrorKind::PermissionDenied && location.max_depth > 0 =>
+                {
+                    let message = format!("cannot list {}: {cause}", location.path.display());
+                    report.failures.push(Error::refused(message).caused_by(cause));
+                }
+                Ok(_) | Err(_) => {}
             }
         }
         Ok(without_repeats(files))
@@ -122,15 +139,14 @@ fn list_location(location: &Location, files: &mut Vec<FoundFile>, report: &mut I
             }
             Ok(_) => {}
             // A client may delete a file at any time, and a link may lead nowhere or in a circle.
-            Err(cause)
-                if cause.io_error().is_none_or(|it| it.kind() == std::io::ErrorKind::NotFound) => {}
-            Err(cause) => report.failures.push(Error::refused(cause.to_string()).caused_by(cause)),
+            Err(cause) if cause.io_error().is_none_or(|it| it.kind() == ErrorKind::NotFound) => {}
+            Err(cause) => report.failures.push(cannot_list(cause)),
         }
     }
 }
 
 /// `root`, and the folders a few levels below it in which an agent may have been started.
-fn folders_below(root: &Path) -> impl Iterator<Item = PathBuf> {
+pub(super) fn folders_below(root: &Path) -> impl Iterator<Item = PathBuf> {
     let may_be_project = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0

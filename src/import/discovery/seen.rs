@@ -82,6 +82,11 @@ pub(super) struct SeenSession {
 pub(super) enum Standing {
     /// All of it is in these sessions of the store.
     Imported(Vec<SessionId>),
+    /// Its agent was at work, so a part may have been kept back. It has to be read again from this
+    /// time on, in milliseconds since 1970, even if it does not change.
+    AtWork {
+        until: i64,
+    },
     /// It has to be read again, even if it does not change.
     Unfinished,
     Failed,

@@ -36,13 +36,15 @@ impl DiscoverySummary {
                     Standing::OfOtherProject => summary.in_other_projects += 1,
                     Standing::OfUnknownProject => summary.in_unknown_projects += 1,
                     Standing::Removed => summary.removed += 1,
-                    Standing::Imported(_) | Standing::Unfinished | Standing::Failed => {
+                    standing => {
                         let agent = agents.entry(&session.format).or_insert_with(|| FoundAgent {
                             format: session.format.clone(),
                             sessions: 0,
+                            failed: 0,
                             locations: BTreeSet::new(),
                         });
                         agent.sessions += 1;
+                        agent.failed += u64::from(matches!(standing, Standing::Failed));
                         agent.locations.insert(file.location.display().to_string());
                     }
                 }

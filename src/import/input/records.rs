@@ -17,13 +17,16 @@ use crate::text::{decode_stream, decode_utf8};
 /// Any source of bytes.
 type Input = Box<dyn Read + Send>;
 
-/// Opens a file that the user named. A missing file is a refusal, since the mistake is theirs.
+/// Opens a file that the user named. A missing or forbidden one is a refusal, since the mistake is theirs.
 pub(crate) fn open_input(path: &Path) -> Result<File> {
     match File::open(path) {
         Ok(_) if path.is_dir() => Err(Error::refused(format!("{} is a folder", path.display()))),
         Ok(file) => Ok(file),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
             Err(Error::refused(format!("there is no file {}", path.display())).caused_by(cause))
+        }
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+            Err(Error::refused(format!("cannot open {}: {cause}", path.display())).caused_by(cause))
         }
         Err(cause) => Err(Error::io("open", path, cause)),
     }

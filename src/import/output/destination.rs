@@ -169,6 +169,8 @@ impl<'a> Destination<'a> {
             Ok(()) if group.first().subagent.is_none() => sink.fill_completed_lines(report)?,
             Ok(()) => {}
             Err(_) if sink.ledger().is_too_short.get() => return outcome,
+            // The source is whole without it, as a later import will find it.
+            Err(_) if self.hook_moment.is_none() && group.has_lost_file() => {}
             Err(error) => {
                 report.omit_silently(GapCause::RecordSkipped, "the rest of a file", error)
             }

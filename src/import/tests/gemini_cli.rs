@@ -182,6 +182,22 @@ fn an_edit_that_the_client_mended_is_what_it_did() {
 }
 
 #[test]
+fn a_file_that_the_client_deletes_during_the_import_leaves_no_gap() {
+    let scratch = import(&[user("u", 1, "Go.")]);
+    let reopened = scratch.input("app/chats/session-2-s.jsonl", jsonl(&[head("s", "main", 5)]));
+    let folder = reopened.parent().unwrap().to_owned();
+    // Both files have been looked at by the time that the second is counted.
+    let mut delete = |progress| {
+        if matches!(progress, crate::import::ImportProgress::Searching { files: 1 }) {
+            std::fs::remove_file(&reopened).unwrap();
+        }
+    };
+    let report = crate::import::import_paths(&scratch.store, &[folder], true, &mut delete).unwrap();
+    assert_eq!(report.failures.len(), 1);
+    assert_eq!(scratch.gaps("s"), [""; 0]);
+}
+
+#[test]
 fn a_subagent_starts_once_whenever_its_call_is_written() {
     let task = json!({ "agent_name": "generalist", "prompt": "look" });
     let mut ended = call("d", "invoke_agent", task.clone(), "success", "found");

@@ -16,9 +16,9 @@ const BOOKKEEPING: [&str; 30] = [
 
 /// Notices that the client showed its user. An `api_error` here is one that it went on to retry.
 #[rustfmt::skip]
-const SYSTEM_NOTICES: [&str; 10] = [
+const SYSTEM_NOTICES: [&str; 11] = [
     "api_error", "away_summary", "bridge_status", "informational", "init", "local_command",
-    "memory_saved", "microcompact_boundary", "stop_hook_summary", "turn_duration",
+    "memory_saved", "microcompact_boundary", "model_fallback", "stop_hook_summary", "turn_duration",
 ];
 
 /// Context that the client attaches for the model: listings, reminders, settings and open files.

@@ -9,6 +9,7 @@ use std::path::Path;
 use foldhash::{HashMap, HashSet};
 
 use super::messages::{Message, Role};
+use super::tools::awaits_details;
 use crate::error::Result;
 use crate::import::input::json::{RawJson, RawObject};
 use crate::import::input::transcript::{JsonRecord, TranscriptReader};
@@ -66,6 +67,18 @@ impl Chat {
             }
         }
         Ok(())
+    }
+
+    /// Leaves out the last message's calls, from the first that [awaits details](awaits_details).
+    ///
+    /// This is for a client at work. What a step in the log says that it did cannot be changed.
+    pub(super) fn keep_back_open_calls(&mut self) {
+        if let Some(Entry::Message(last)) =
+            self.entries.iter_mut().rfind(|it| matches!(it, Entry::Message(_)))
+            && let Some(first) = last.calls.iter().position(|call| awaits_details(&call.fields()))
+        {
+            last.calls.truncate(first);
+        }
     }
 
     pub(super) fn messages(&self) -> impl Iterator<Item = &Message> {

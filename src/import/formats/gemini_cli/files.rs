@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::event::Timestamp;
 use crate::import::file::{Format, SubagentFile, TranscriptFile, stem};
@@ -16,8 +17,12 @@ use crate::import::input::records::read_text;
 use crate::import::location::{Location, ProjectHint, UserFolders};
 use crate::import::report::ImportReport;
 
-pub(super) static FORMAT: Format =
-    Format { has_all_text: true, ..Format::with_file_tools("gemini-cli") };
+pub(super) static FORMAT: Format = Format {
+    has_all_text: true,
+    // An edit is kept back until it has run, and may wait this long for a person to allow it.
+    quiet_after: Duration::from_secs(3600),
+    ..Format::with_file_tools("gemini-cli")
+};
 
 /// The id of every chat of the server through which editors use the client.
 const ID_OF_SERVER: &str = "a2a-server";

@@ -34,6 +34,11 @@ pub(super) fn read(
     for file in files {
         chat.read(&file.path, report)?;
     }
+    let mut subagents = SubagentChats::read(group, report)?;
+    if sink.is_mid_turn {
+        chat.keep_back_open_calls();
+        subagents.keep_back_open_calls();
+    }
     // If its start is new, this is another file of the session, and no rewritten one.
     let first = chat.messages().next();
     let deletes_abandoned_steps = first.is_some_and(|message| sink.is_old(&message.id));
@@ -43,7 +48,6 @@ pub(super) fn read(
         let at = AgentRecord::new(&first.record, first.time, MAIN_AGENT);
         conversation.place(at, "place", folder, None);
     }
-    let mut subagents = SubagentChats::read(group, report)?;
     let mut reader = Reader::new(&mut conversation, &mut subagents, MAIN_AGENT);
     reader.read(&chat);
     reader.add_unnamed_subagents(None);

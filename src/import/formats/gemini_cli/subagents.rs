@@ -49,6 +49,11 @@ impl SubagentChats {
         Ok(all)
     }
 
+    /// Does [`Chat::keep_back_open_calls`] for each.
+    pub(super) fn keep_back_open_calls(&mut self) {
+        self.chats.values_mut().for_each(|subagent| subagent.chat.keep_back_open_calls());
+    }
+
     /// The subagent of `call`, which had started by the time `end`.
     fn find(&self, call: &RawObject<'_>, end: Option<Timestamp>) -> Option<Start> {
         // No response starts more than this at once. The bound keeps the search from being quadratic.

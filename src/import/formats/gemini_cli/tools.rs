@@ -11,6 +11,12 @@ pub(super) fn has_ended(call: &RawObject<'_>) -> bool {
     ["success", "error", "cancelled"].contains(&status.as_str()) || call.get("result").is_some()
 }
 
+/// Whether a call has not ended, and only its result will say exactly what it wrote or read.
+pub(super) fn awaits_details(call: &RawObject<'_>) -> bool {
+    let name = call.string("name").unwrap_or_default();
+    !has_ended(call) && ["write_file", "replace", "read_many_files"].contains(&name.as_str())
+}
+
 /// The file or folder that a call names, by its whole path if the record has that.
 pub(super) fn path_of(call: &RawObject<'_>) -> Option<String> {
     let names = ["file_path", "absolute_path", "dir_path", "path"];
