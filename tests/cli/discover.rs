@@ -470,3 +470,21 @@ fn a_watch_waits_for_what_an_edit_of_gemini_cli_did() {
     assert_eq!(watch.next(), json!({ "s": 1 }));
     assert!(user.project.ok("changes").contains("+as changed by the person"));
 }
+
+#[test]
+fn a_watch_waits_while_cline_rewrites_a_document() {
+    let user = User::new();
+    let lead =
+        user.save(".cline/data/sessions/cline/cline.messages.json", small_session("cline", ""));
+    let mut watch = user.watch("--discover --all");
+    assert_eq!(watch.next(), json!({ "cline": 1 }));
+    user.save(".cline/data/sessions/cline/agent.messages.json", "");
+    let mut document: Value = serde_json::from_slice(&fs::read(lead).unwrap()).unwrap();
+    let reply = json!({ "id": "b", "role": "assistant", "content": "done", "ts": 2 });
+    document["messages"].as_array_mut().unwrap().push(reply);
+    let written = std::time::Instant::now();
+    user.replace(".cline/data/sessions/cline/cline.messages.json", lines([document]));
+    // A document that stays empty holds nothing up once the agent is idle.
+    assert_eq!(watch.next(), json!({ "cline": 1 }));
+    assert!(written.elapsed().as_secs() >= 2);
+}

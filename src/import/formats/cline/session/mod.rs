@@ -108,7 +108,9 @@ pub(super) fn read(
     let (mut leads, mut subagents): (Vec<JsonRecord>, _) = (Vec::new(), Vec::new());
     for path in paths_of(group) {
         let mut records = TranscriptReader::open(&path)?;
+        let mut is_whole = false;
         while let Some(document) = records.next(report)? {
+            is_whole = true;
             match ids_of(&document.fields()) {
                 (Some(session), _) if session != group.first().session => {
                     report.skip(&path, Some(document.line), "skipped: it is of another session");
@@ -116,6 +118,10 @@ pub(super) fn read(
                 (_, Some(id)) => subagents.push((id, document)),
                 (_, None) => leads.push(document),
             }
+        }
+        // The client empties a document to write it again. Without it, the others would be misread.
+        if !is_whole && sink.is_running {
+            return Ok(());
         }
     }
     leads.sort_by_cached_key(|document| document.fields().string("updated_at"));
