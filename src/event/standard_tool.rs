@@ -17,6 +17,8 @@ pub(crate) const NORMALIZED_INPUT: &str = "input_normalized";
 #[serde(rename_all = "snake_case")]
 pub(crate) enum StandardTool {
     Shell,
+    #[serde(rename = "powershell")]
+    PowerShell,
     Read,
     Search,
     Write,
@@ -32,6 +34,7 @@ pub(crate) enum StandardTool {
 pub(crate) fn standard_tool_name<'a>(tool_name: Option<&'a str>, acts_as: Option<&str>) -> &'a str {
     match acts_as.unwrap_or_default() {
         "shell" => "Bash",
+        "powershell" => "PowerShell",
         "read" => "Read",
         "search" => "Grep",
         "write" => "Write",

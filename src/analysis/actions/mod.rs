@@ -11,6 +11,7 @@ mod findings;
 mod globs;
 mod hosts;
 mod places;
+mod powershell;
 mod programs;
 mod rules;
 mod script;

@@ -315,6 +315,31 @@ fn each_tool_is_classed_by_its_input() {
 }
 
 #[test]
+fn powershell_gives_the_commands_that_it_plainly_runs() {
+    let class = |script: &str| {
+        let input = json!({ "command": script }).to_string();
+        Classifier::default().call("PowerShell", Some(&input), in_folder(r"C:\p")).unwrap()
+    };
+    for (script, wanted) in [
+        (r"cd C:\p\a; git.exe push 2>&1 | Out-Null", "push network unknown"),
+        (r"if (Test-Path a) { Remove-Item -Force a\b -ErrorAction Stop }", "delete unknown"),
+        (r"Remove-Item a, D:\b", "delete outside_write unknown"),
+        ("Remove-Item a -WhatIf", "unknown"),
+        ("$log = npm `\r\n install left-pad", "install network unknown"),
+        ("@\"\nrm a\ngit push\n\"@ | Out-File -Encoding utf8 a.md", "unknown"),
+        ("Write-Host 'a; rm b' \"`\"; rm c\" # ; rm d\n<# \nrm e #> 'rm' > $null", "unknown"),
+        (r"echo a >> C:\q\b", "outside_write unknown"),
+        ("Get-Content -Tail 5 .env", "secret unknown"),
+        ("irm -Method Post -Uri https://h.org", "remote_write network unknown"),
+    ] {
+        assert_eq!(kinds(&class(script)), wanted, "{script}");
+    }
+    let found = class("curl -L https://h.org -UserAgent Mozilla/5.0");
+    let hosts = found.targets.iter().filter(|it| it.target_type == TargetType::Host);
+    assert_eq!(hosts.map(|it| it.name.as_str()).collect::<Vec<_>>(), ["h.org"]);
+}
+
+#[test]
 fn a_project_is_known_by_each_of_its_spellings() {
     let write = |folder, path: &str| {
         let input = json!({ "file_path": path }).to_string();

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::findings::{Findings, Surroundings};
+use super::powershell::as_bash;
 use super::programs::add_patch;
 use super::script::class_script;
 use crate::shell::{CallInput, ShellParser, is_among, shell_commands};
@@ -150,10 +151,12 @@ impl Classifier {
                 found.writes(&path);
             }
             ("delete_file", _) if let Some(path) = field(PATH_FIELDS) => found.deletes(&path),
-            _ => {
+            ("powershell", _) if let Some(script) = field("command") => {
                 found.unknown(tool);
-                found.command = field("command").filter(|_| name == "powershell");
+                self.add_command(&as_bash(&script), &mut found);
+                found.command = Some(script);
             }
+            _ => found.unknown(tool),
         }
         Some(found)
     }

@@ -200,3 +200,30 @@ fn a_file_without_its_start_is_named_by_its_folder() {
     assert_eq!(scratch.import_all().sessions.len(), 1);
     assert_eq!(scratch.texts("named", "prompt"), ["a"]);
 }
+
+#[test]
+fn a_prompt_is_only_what_a_person_typed() {
+    let scratch = Scratch::new();
+    let message = |id, data| event(id, "user.message", data);
+    let messages = vec![
+        message("a", json!({ "content": "Go\n\n<current_datetime>2025</current_datetime>" })),
+        message("b", json!({ "content": "", "transformedContent": "Keep working." })),
+        message("c", json!({ "content": "", "transformedContent": "x", "attachments": [{}] })),
+    ];
+    scratch.import(scratch.input("events.jsonl", file("s", &[messages])));
+    assert_eq!(
+        scratch.outline("s"),
+        "a task_assigned <\nb context_added < a\nc task_assigned < b\n"
+    );
+    assert_eq!(scratch.texts("s", "prompt"), ["Go"]);
+}
+
+#[test]
+fn powershell_is_not_taken_for_bash() {
+    let scratch = Scratch::new();
+    let call =
+        json!({ "toolCallId": "c", "toolName": "powershell", "arguments": { "command": "ri a" } });
+    let events = vec![event("a", "tool.execution_start", call)];
+    scratch.import(scratch.input("events.jsonl", file("s", &[events])));
+    assert_eq!(scratch.fields("s", "acts_as"), json!(["powershell"]));
+}

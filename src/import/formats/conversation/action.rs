@@ -14,6 +14,10 @@ pub(in crate::import::formats) enum ToolAction {
         command: String,
         folder: Option<String>,
     },
+    /// It runs a PowerShell script.
+    PowerShell {
+        command: String,
+    },
     /// It shows these files, whole or in part.
     Read {
         paths: Vec<String>,
@@ -77,6 +81,9 @@ impl ToolAction {
         let (tool, arguments) = match self {
             Self::Shell { command, folder } => {
                 (StandardTool::Shell, json!({ "command": command, "workdir": folder }))
+            }
+            Self::PowerShell { command } => {
+                (StandardTool::PowerShell, json!({ "command": command }))
             }
             Self::Read { paths } => match &paths[..] {
                 [path] => (StandardTool::Read, json!({ "file_path": path })),

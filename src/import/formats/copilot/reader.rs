@@ -159,18 +159,22 @@ impl CopilotReader {
 
     fn read_user_message(&mut self, SourceEvent { at, key, data }: &SourceEvent<'_>) {
         self.state(at.agent).response = None;
-        let (text, sent) = (data.text("content"), data.string("transformedContent"));
+        let text = data.text("content").map(|text| without_time_at_end(&text).to_owned());
+        let sent = data.string("transformedContent");
+        let attachments = data.items("attachments");
+        // Before it marked autopilot's messages, the client wrote them as prompts with nothing typed.
+        let is_untyped = text.is_none() && attachments.is_empty() && sent.is_some();
         let is_task = match data.name("source") {
             Some(source) if source.starts_with("agent-") => at.agent != MAIN_AGENT,
             Some(source) => source == "user" || source.starts_with("command-"),
             None => true,
         };
         self.follow_sender(at.agent);
-        if !is_task || data.is_true("isAutopilotContinuation") {
+        if !is_task || is_untyped || data.is_true("isAutopilotContinuation") {
             return self.conversation.context(*at, key, "reminder", sent.or(text));
         }
         let added = sent.map(|sent| added_text(&sent, text.as_deref().unwrap_or_default()));
-        let attachments = data.items("attachments").into_iter().map(|it| it.json().to_owned());
+        let attachments = attachments.into_iter().map(|it| it.json().to_owned());
         let context: Vec<_> =
             added.into_iter().filter(|it| !it.is_empty()).chain(attachments).collect();
         let prompt = Prompt {
@@ -189,6 +193,12 @@ impl CopilotReader {
             self.conversation.context(*at, key, "instructions", text);
         }
     }
+}
+
+/// `prompt` without the time, which early versions add to what was typed.
+fn without_time_at_end(prompt: &str) -> &str {
+    let start = prompt.strip_suffix("</current_datetime>");
+    start.and_then(|it| it.rsplit_once("\n\n<current_datetime>")).map_or(prompt, |(typed, _)| typed)
 }
 
 /// What the client added to `prompt` when it `sent` it, apart from the time.

@@ -5,11 +5,11 @@ use crate::import::input::json::{RawJson, RawObject};
 
 /// The tools that list names, or act only on the conversation and on the client's own state.
 #[rustfmt::skip]
-const INTERNAL_TOOLS: [&str; 20] = [
+const INTERNAL_TOOLS: [&str; 21] = [
     "ask_user", "exit_plan_mode", "fetch_copilot_cli_documentation", "glob", "list_agents",
     "list_bash", "list_powershell", "read_agent", "read_bash", "read_powershell", "report_intent",
     "session_store_sql", "skill", "sql", "stop_bash", "stop_powershell", "task_complete",
-    "tool_search_tool", "update_todo", "write_agent",
+    "think", "tool_search_tool", "update_todo", "write_agent",
 ];
 
 /// What a call of `tool` asks for. `arguments` are the members of `input`, if that is an object.
@@ -17,12 +17,15 @@ pub(super) fn action_of(tool: &str, input: &str, arguments: &RawObject<'_>) -> T
     let path = arguments.string("path");
     let text = |field| arguments.get(field).and_then(RawJson::as_string);
     let shell = |field| text(field).map(|command| ToolAction::Shell { command, folder: None });
+    let powershell = |field| text(field).map(|command| ToolAction::PowerShell { command });
     // Older versions have one tool for files, whose `command` says what it does.
     let command = arguments.name("command").filter(|_| tool == "str_replace_editor");
     let action = match command.as_deref().unwrap_or(tool) {
-        "bash" | "powershell" | "local_shell" => shell("command"),
+        "bash" | "local_shell" => shell("command"),
+        "powershell" => powershell("command"),
         // What is typed into a running shell can be any command.
-        "write_bash" | "write_powershell" => shell("input"),
+        "write_bash" => shell("input"),
+        "write_powershell" => powershell("input"),
         "view" | "show_file" => path.map(|path| ToolAction::Read { paths: vec![path] }),
         "create" => path.map(|path| match text("file_text") {
             Some(text) => ToolAction::Write { path, text },

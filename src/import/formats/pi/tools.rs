@@ -10,7 +10,10 @@ pub(super) fn action_of(name: &str, arguments: &RawObject<'_>) -> ToolAction {
     let path = path.map(|path| path.strip_prefix('@').unwrap_or(&path).to_owned());
     let has_task = || ["task", "tasks", "chain"].iter().any(|field| arguments.has(field));
     let action = match name {
-        "bash" | "powershell" | "exec" => arguments.string("command").map(|command| {
+        "powershell" => {
+            arguments.string("command").map(|command| ToolAction::PowerShell { command })
+        }
+        "bash" | "exec" => arguments.string("command").map(|command| {
             let folder = arguments.string("workdir").or_else(|| arguments.string("cwd"));
             ToolAction::Shell { command, folder }
         }),
