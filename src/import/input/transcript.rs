@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 use std::rc::Rc;
 
+use memchr::memmem::Finder;
 use serde::de::IgnoredAny;
 
 use super::json::RawObject;
@@ -111,6 +112,23 @@ impl TranscriptReader {
     /// A number that is the same for the records of one array, and changes with the next array.
     pub(in crate::import) fn array_number(&self) -> u64 {
         self.lines.array_count() + self.inner_array_count
+    }
+
+    /// Takes the next record of a line that has `marker`, and passes over other lines unparsed.
+    ///
+    /// `None` at the end, or at a failure. Nothing is reported.
+    pub(in crate::import) fn next_marked(&mut self, marker: &Finder<'_>) -> Option<JsonRecord> {
+        while self.ready.is_empty() {
+            match self.lines.next(&mut || {}) {
+                Ok(Some(line)) if marker.find(line.bytes).is_some() => {
+                    split_line(&line, &self.file, &mut self.ready);
+                }
+                Ok(Some(_)) => {}
+                Err(error) if error.kind() == ErrorKind::Refused => {}
+                Ok(None) | Err(_) => break,
+            }
+        }
+        self.ready.pop_front()
     }
 
     /// Takes the records that [`TranscriptReader::read_line`] has found.

@@ -263,3 +263,57 @@ fn a_restored_history_follows_what_a_rewind_abandoned() {
     ]);
     assert_eq!(scratch.outline("s").lines().last(), Some("u3 context_added < g1 g2"));
 }
+
+#[test]
+fn sessions_that_were_joined_in_one_file_stay_apart() {
+    let document = |id: &str| {
+        let mut document = head(id, "main", 0);
+        document["messages"] = json!([user("u", 1, id)]);
+        document
+    };
+    let lines = |id| jsonl(&[head(id, "main", 0), user("u", 1, id)]);
+    for text in [
+        lines("a") + &lines("b"),
+        format!("{}{}", document("a"), document("b")),
+        format!("{:#}{:#}", document("a"), document("b")),
+    ] {
+        let scratch = Scratch::new();
+        scratch.import(scratch.input("all.json", text));
+        assert_eq!([scratch.texts("a", "prompt"), scratch.texts("b", "prompt")], [["a"], ["b"]]);
+    }
+}
+
+#[test]
+fn calls_that_a_notice_parted_from_their_response_are_no_model_call() {
+    let notice = json!({ "id": "i", "type": "info", "content": "Request cancelled." });
+    let stopped = call("c", "run_shell_command", json!({ "command": "ls" }), "cancelled", "");
+    let calls = json!({ "id": "h", "type": "gemini", "content": "", "toolCalls": [stopped] });
+    let scratch = import(&[user("u", 1, "Go"), model("g", 2, &[]), notice, calls]);
+    let expected = "\
+u task_assigned <
+g llm_called < u
+i context_added < g
+call:c run_shell_command Failed < g i
+";
+    assert_eq!(scratch.outline("s"), expected);
+}
+
+#[test]
+fn copies_are_no_prompts_while_they_are_being_written() {
+    let copies =
+        [user("e", 9, "<session_context>"), user("v", 9, "Go"), in_place_of_model("h", "")];
+    let mut records = vec![head("s", "main", 0), user("u", 1, "Go"), model("g", 2, &[])];
+    for copy in &copies {
+        records.extend([copy.clone(), json!({ "$set": { "lastUpdated": time(9) } })]);
+    }
+    records.extend([json!({ "$set": { "messages": copies } }), user("w", 20, "More")]);
+    assert_eq!(import(&records[1..]).texts("s", "prompt"), ["Go", "More"]);
+    check_growth("s", &jsonl(&records));
+}
+
+#[test]
+fn what_an_editor_adds_to_a_prompt_is_its_context() {
+    let scratch = import(&[user("u", 1, "Go\nCurrent File Path:\n```css\na.css\n```")]);
+    assert_eq!(scratch.texts("s", "prompt"), ["Go"]);
+    assert_eq!(scratch.texts("s", "context"), ["Current File Path:\n```css\na.css\n```"]);
+}

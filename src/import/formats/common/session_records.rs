@@ -10,7 +10,6 @@ use foldhash::HashSet;
 use crate::error::Result;
 use crate::import::file::{Format, TranscriptFile};
 use crate::import::input::json::RawObject;
-use crate::import::input::records::{Records, open_input};
 use crate::import::input::transcript::{JsonRecord, TranscriptReader};
 use crate::import::report::ImportReport;
 
@@ -32,27 +31,26 @@ impl Headers {
     /// Adds to `files` the sessions that follow the first in any file of this format.
     pub(in crate::import::formats) fn add_later_sessions(&self, files: &mut Vec<TranscriptFile>) {
         let own: Vec<_> = files.iter().filter(|file| file.format == self.format).collect();
-        let mut known: HashSet<_> =
-            own.iter().map(|file| (file.path.clone(), file.session.clone())).collect();
+        let identity = |file: &TranscriptFile| {
+            let subagent = file.subagent.as_ref().map(|subagent| subagent.id.clone());
+            (file.path.clone(), file.session.clone(), subagent)
+        };
+        let mut known: HashSet<_> = own.iter().map(|file| identity(file)).collect();
         let mut found: Vec<_> = own.iter().flat_map(|file| self.later_sessions(file)).collect();
-        found.retain(|file| known.insert((file.path.clone(), file.session.clone())));
+        found.retain(|file| known.insert(identity(file)));
         files.extend(found);
     }
 
     /// The other sessions in `file`. The import itself reports a file that cannot be read.
     fn later_sessions(&self, file: &TranscriptFile) -> Vec<TranscriptFile> {
         let mut found = Vec::new();
-        let Ok(mut lines) = open_input(&file.path).and_then(|input| Records::new(input, 64 << 10))
-        else {
-            return found;
-        };
+        let Ok(mut reader) = TranscriptReader::open(&file.path) else { return found };
         let marker = memchr::memmem::Finder::new(self.marker);
         let mut sessions = HashSet::default();
         while sessions.len() < MAX_SESSIONS
-            && let Ok(Some(line)) = lines.next(&mut || {})
+            && let Some(record) = reader.next_marked(&marker)
         {
-            let text = marker.find(line.bytes).and_then(|_| str::from_utf8(line.bytes).ok());
-            let header = RawObject::in_text(text.unwrap_or_default());
+            let header = record.fields();
             if (self.session_of)(&header)
                 .is_some_and(|id| sessions.insert(id.clone()) && id != file.session)
             {
@@ -67,10 +65,19 @@ impl Headers {
         &'static self,
         file: &TranscriptFile,
     ) -> Result<SessionRecords> {
+        self.open_session(&file.path, &file.session)
+    }
+
+    /// Opens the records in the file at `path` whose header gives the id `session`.
+    pub(in crate::import::formats) fn open_session(
+        &'static self,
+        path: &Path,
+        session: &str,
+    ) -> Result<SessionRecords> {
         Ok(SessionRecords {
-            reader: TranscriptReader::open(&file.path)?,
+            reader: TranscriptReader::open(path)?,
             headers: self,
-            session: file.session.clone(),
+            session: session.to_owned(),
             is_in_session: true,
             sessions: HashSet::default(),
             checksums: HashSet::default(),

@@ -4,15 +4,16 @@
 //! or a compression, and some come back under new ids. Here nothing leaves, and copies are marked.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 
+use super::files;
 use super::messages::{Message, Role};
 use super::tools::awaits_details;
 use crate::error::Result;
+use crate::import::file::TranscriptFile;
 use crate::import::input::json::{RawJson, RawObject};
-use crate::import::input::transcript::{JsonRecord, TranscriptReader};
+use crate::import::input::transcript::JsonRecord;
 use crate::import::report::ImportReport;
 
 /// One thing that a chat records.
@@ -50,14 +51,11 @@ pub(super) struct Chat {
 }
 
 impl Chat {
-    /// Adds what the file at `path` has, and the chat lacks.
-    pub(super) fn read(&mut self, path: &Path, report: &mut ImportReport) -> Result<()> {
-        let mut reader = TranscriptReader::open(path)?;
-        while let Some(record) = reader.next(report)? {
-            self.add_record(&record);
-        }
+    /// Adds what `file` has, and the chat lacks.
+    pub(super) fn read(&mut self, file: &TranscriptFile, report: &mut ImportReport) -> Result<()> {
+        files::open(file)?.read_each(report, |record| self.add_record(record))?;
         // A compression writes its copies first, and then the order that shows them to be copies.
-        if let Some(count) = self.reopened_at.take() {
+        if let Some(count) = self.reopened_at.take().or_else(|| self.start_of_burst()) {
             let is_possible_copy =
                 |entry: &Entry| matches!(entry, Entry::Message(it) if it.may_be_copy());
             if self.entries[count..].iter().all(is_possible_copy) {
@@ -79,6 +77,20 @@ impl Chat {
         {
             last.calls.truncate(first);
         }
+    }
+
+    /// Where the last entries begin, if they are the session's context again and what was written with
+    /// it. Some versions start their copies so, and do not reopen the chat first.
+    fn start_of_burst(&self) -> Option<usize> {
+        const MAX_MILLIS: i64 = 1000;
+        let messages = self.entries.iter().enumerate().skip(self.settled).rev();
+        let mut messages = messages.map_while(|(position, entry)| match entry {
+            Entry::Message(it) if it.may_be_copy() => Some((position, it, it.time?.millis())),
+            _ => None,
+        });
+        let (.., end) = messages.clone().next()?;
+        let (position, _, start) = messages.find(|(_, it, _)| it.is_session_context())?;
+        (self.listed_responses > 0 && end - start <= MAX_MILLIS).then_some(position)
     }
 
     pub(super) fn messages(&self) -> impl Iterator<Item = &Message> {

@@ -7,11 +7,13 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::error::Result;
 use crate::event::Timestamp;
 use crate::import::file::{Format, SubagentFile, TranscriptFile, stem};
 use crate::import::formats::common::related::{
     add_files_of_sessions, files_in, folder_of, is_uuid,
 };
+use crate::import::formats::common::session_records::{Headers, SessionRecords};
 use crate::import::input::json::RawObject;
 use crate::import::input::records::read_text;
 use crate::import::location::{Location, ProjectHint, UserFolders};
@@ -23,6 +25,9 @@ pub(super) static FORMAT: Format = Format {
     quiet_after: Duration::from_secs(3600),
     ..Format::with_file_tools("gemini-cli")
 };
+
+static HEADERS: Headers =
+    Headers { format: &FORMAT, marker: "\"projectHash\"", session_of, describe };
 
 /// The id of every chat of the server through which editors use the client.
 const ID_OF_SERVER: &str = "a2a-server";
@@ -52,14 +57,35 @@ pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFi
     if record.kind() == "gemini" && record.has("id") && record.has("content") {
         return Some(TranscriptFile::new(path, &FORMAT, None, record));
     }
-    let (id, hash) = (record.name("sessionId")?, record.name("projectHash")?);
+    describe(path, record)
+}
+
+/// The id of the chat that `record` starts, if it is a head.
+fn session_of(record: &RawObject<'_>) -> Option<String> {
+    let id = record.name("sessionId").filter(|_| record.name("projectHash").is_some())?;
+    let start = || start_of(record).map_or(0, |time| time.millis());
+    Some(if id == ID_OF_SERVER { format!("{id}-{}", start()) } else { id })
+}
+
+fn start_of(head: &RawObject<'_>) -> Option<Timestamp> {
+    Timestamp::parse(&head.string("startTime")?)
+}
+
+/// Opens the records of the chat that `file` stands for, and none of another that was joined to it.
+pub(super) fn open(file: &TranscriptFile) -> Result<SessionRecords> {
+    let with_own_id = file.subagent.as_ref().filter(|_| parent_session(&file.path).is_some());
+    HEADERS.open_session(&file.path, with_own_id.map_or(&file.session, |subagent| &subagent.id))
+}
+
+fn describe(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
+    let (id, hash) = (session_of(record)?, record.name("projectHash")?);
     // Qwen Code began as a copy of Gemini CLI, and its early chats differ only in this.
     let messages = record.items("messages");
     if messages.iter().any(|message| message.object().kind() == "qwen") {
         return None;
     }
     let mut file = TranscriptFile::at(path, &FORMAT, Some(id));
-    file.started = record.string("startTime").and_then(|time| Timestamp::parse(&time));
+    file.started = start_of(record);
     file.project = Some(project_root(path).map_or(ProjectHint::Sha256(hash), ProjectHint::Folder));
     let start = file.started.map_or(0, |time| time.millis());
     let first_text = messages.first().and_then(|message| message.object().text("content"));
@@ -67,9 +93,7 @@ pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFi
         Some(kind) => kind == "subagent",
         None => first_text.is_some_and(|text| TASKS.iter().any(|task| text.starts_with(task))),
     };
-    if file.session == ID_OF_SERVER {
-        file.session = format!("{ID_OF_SERVER}-{start}");
-    } else if is_subagent {
+    if is_subagent && !file.session.starts_with(ID_OF_SERVER) {
         let id = match parent_session(path) {
             Some(parent) => std::mem::replace(&mut file.session, parent),
             // Some versions give a subagent its parent's id, and a file beside its parent's.
@@ -95,10 +119,11 @@ fn project_root(path: &Path) -> Option<String> {
     text.lines().next().filter(|root| !root.is_empty()).map(str::to_owned)
 }
 
-/// Adds each chat's subagents to `files`, and the other chats of its session.
+/// Adds each chat's subagents to `files`, the other chats of its session, and any joined to its file.
 ///
 /// A session has several if an older version compressed it, or a newer one resumed its document.
 pub(super) fn add_related(files: &mut Vec<TranscriptFile>, report: &mut ImportReport) {
+    HEADERS.add_later_sessions(files);
     let mut listings = HashMap::new();
     let candidates = |file: &TranscriptFile| {
         let Some(folder) = folder_of(&file.path) else { return Vec::new() };

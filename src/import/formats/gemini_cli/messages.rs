@@ -209,8 +209,14 @@ fn injected_type(text: &str) -> Option<&'static str> {
 
 /// `text` up to the first thing that the client adds to a prompt.
 fn typed_start(text: &str) -> &str {
-    const ADDITIONS: [&str; 3] =
-        ["\n--- Content from referenced ", "<hook_context>", "\n<system_note>"];
+    const ADDITIONS: [&str; 5] = [
+        "\n--- Content from referenced ",
+        "<hook_context>",
+        "\n<system_note>",
+        // Gemini Code Assist adds these.
+        "\nCurrent File Path:\n```",
+        "\n\nUser Selected Files:\n- ",
+    ];
     let end = ADDITIONS.iter().filter_map(|addition| text.find(addition)).min();
     &text[..end.unwrap_or(text.len())]
 }

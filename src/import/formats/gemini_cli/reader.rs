@@ -32,7 +32,7 @@ pub(super) fn read(
     files.sort_by_key(|file| (file.started, &file.path));
     let mut chat = Chat::default();
     for file in files {
-        chat.read(&file.path, report)?;
+        chat.read(file, report)?;
     }
     let mut subagents = SubagentChats::read(group, report)?;
     if sink.is_mid_turn {
@@ -79,6 +79,8 @@ pub(super) struct Reader<'a> {
     abandoned: Vec<Point>,
     /// How many responses have called no tool, and so ended a turn.
     answers: usize,
+    /// Whether the last response has called no tool, and only notices have followed it.
+    is_after_answer: bool,
     /// The calls that have no result.
     open_calls: HashSet<String>,
     /// Those of them that give work to a subagent, each with its id.
@@ -109,6 +111,7 @@ impl<'a> Reader<'a> {
             turns: HashMap::default(),
             abandoned: Vec::new(),
             answers: 0,
+            is_after_answer: false,
             open_calls: HashSet::default(),
             open_delegations: Vec::new(),
             is_just_compressed: false,
@@ -196,6 +199,7 @@ impl<'a> Reader<'a> {
     }
 
     fn add_user_message(&mut self, at: AgentRecord<'_>, key: &str, message: &Message) {
+        self.is_after_answer = false;
         self.add_late_results(at, message);
         match message.user_text() {
             // Nobody types to a subagent.
@@ -250,8 +254,15 @@ impl<'a> Reader<'a> {
         // of one response are stamped together, when the last of them ends.
         const MAX_SPREAD_MILLIS: i64 = 100;
         self.is_just_compressed = false;
-        self.answers += usize::from(message.calls.is_empty());
-        self.conversation.response(at, key, message.response());
+        let response = message.response();
+        // If a notice comes before a response's calls end, the client puts them in a new message.
+        if self.is_after_answer && response.is_inferred {
+            self.answers -= usize::from(!message.calls.is_empty());
+        } else {
+            self.answers += usize::from(message.calls.is_empty());
+            self.conversation.response(at, key, response);
+        }
+        self.is_after_answer = message.calls.is_empty();
         let millis = |call: &JsonRecord| call.fields().time().map(|time| time.millis());
         let are_together = |a: &JsonRecord, b: &JsonRecord| {
             millis(a).zip(millis(b)).is_none_or(|(a, b)| b - a <= MAX_SPREAD_MILLIS)

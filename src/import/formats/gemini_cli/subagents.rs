@@ -43,7 +43,7 @@ impl SubagentChats {
             let Some(id) = file.subagent.as_ref().map(|it| it.id.clone()) else { continue };
             let time = *all.times.entry(id.clone()).or_insert(file.started);
             let SubagentChat { chat, task } = all.chats.entry((time, id)).or_default();
-            chat.read(&file.path, report)?;
+            chat.read(file, report)?;
             *task = chat.messages().find(|it| is_task(it)).map(|it| it.text()).unwrap_or_default();
         }
         Ok(all)
