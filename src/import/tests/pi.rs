@@ -133,3 +133,59 @@ fn a_given_name_is_the_title() {
     let description = crate::analysis::describe(&history, &mut scratch.store.content()).unwrap();
     assert_eq!(description.title.unwrap(), "Refunds");
 }
+
+fn header(id: &str, second: u32) -> Value {
+    json!({ "type": "session", "version": 3, "id": id, "timestamp": time(second), "cwd": "/p" })
+}
+
+#[test]
+fn a_subagent_with_a_file_of_its_own_is_joined_to_its_call() {
+    const PARENT: &str = "2026-01-04T12-00-00-000Z_s";
+    let said = |role, text| json!({ "role": role, "content": text, "usage": { "output": 1 } });
+    let call = |id, task| {
+        let arguments = json!({ "agent": task, "task": task });
+        json!({ "type": "toolCall", "id": id, "name": "subagent", "arguments": arguments })
+    };
+    let calls = json!({ "role": "assistant", "content": [call("a", "scout"), call("b", "fix")] });
+    let result = json!({ "role": "toolResult", "toolCallId": "b", "isError": false });
+    let parent = [
+        header("s", 0),
+        entry("1", "0", 1, calls),
+        entry("2", "1", 5, result),
+        entry("3", "2", 6, said("assistant", "Done")),
+    ];
+    let mut task = entry("1", "0", 3, said("user", "Task: fix"));
+    task["parentId"] = Value::Null;
+    let child = jsonl(&[header("k", 2), task, entry("2", "1", 4, said("assistant", "Fixed"))]);
+    for lengths in [&[4][..], &[2, 3, 4]] {
+        let scratch = Scratch::new();
+        scratch.input(&format!("{PARENT}/r/run-0/session.jsonl"), &child);
+        for length in lengths {
+            scratch.import(scratch.input(&format!("{PARENT}.jsonl"), jsonl(&parent[..*length])));
+        }
+        let expected = "\
+assistant:01000 llm_called <
+call:a:01000 subagent < assistant:01000
+call:b:01000 subagent Succeeded < assistant:01000
+call:b:01000:agent fix < call:b:01000
+user:03000/k task_assigned < call:b:01000:agent
+assistant:04000/k llm_called < user:03000/k
+call:b:01000:returned result_received Succeeded < assistant:04000/k
+assistant:06000 llm_called < call:a:01000 call:b:01000 call:b:01000:returned
+";
+        assert_eq!(scratch.outline("s").replace("17675280", ""), expected);
+        assert_eq!(scratch.totals()["tokens"]["output"], 2);
+        assert_eq!(scratch.gaps("s"), [""; 0]);
+        assert_eq!(scratch.import_all().sessions.len(), 1);
+    }
+}
+
+#[test]
+fn the_text_of_a_skill_is_the_context_of_its_command() {
+    let scratch = Scratch::new();
+    let skill = "<skill name=\"tidy\" location=\"/s\">\nBe neat.\n</skill>";
+    let prompt = json!({ "role": "user", "content": format!("{skill}\n\nthe docs") });
+    scratch.import(scratch.input("t.jsonl", jsonl(&[header("s", 0), entry("1", "0", 1, prompt)])));
+    assert_eq!(scratch.texts("s", "prompt"), ["/skill:tidy the docs"]);
+    assert_eq!(scratch.texts("s", "context"), [skill]);
+}

@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use crate::import::file::{Format, TranscriptFile};
+use walkdir::WalkDir;
+
+use crate::import::file::{Format, SubagentFile, TranscriptFile};
+use crate::import::formats::common::related::{add_files_of_sessions, folder_of};
 use crate::import::formats::common::session_records::Headers;
 use crate::import::input::json::RawObject;
 use crate::import::location::{Location, ProjectHint, UserFolders};
@@ -13,6 +16,8 @@ pub(super) static FORMAT: Format =
 
 pub(super) static HEADERS: Headers =
     Headers { format: &FORMAT, marker: "\"session\"", session_of, describe };
+
+const SUBAGENT_FILE: &str = "session.jsonl";
 
 pub(super) fn locations(folders: &UserFolders) -> Vec<Location> {
     let usual = folders.variable_or("PI_CODING_AGENT_DIR", ".pi/agent").join("sessions");
@@ -44,8 +49,33 @@ fn describe(path: &Path, header: &RawObject<'_>) -> Option<TranscriptFile> {
     file.forked_from = parent.map(|parent| session_in_name(&parent));
     file.is_copy = file.forked_from.is_some();
     file.project = header.string("cwd").map(ProjectHint::Folder);
-    file.family = family_of(&file);
+    // A subagent that starts with a copy of its parent's history is a fork, like any such copy.
+    match parent_session(path).filter(|_| !file.is_copy) {
+        Some(parent) => {
+            let id = std::mem::replace(&mut file.session, parent);
+            file.subagent = Some(SubagentFile { id, ..SubagentFile::default() });
+        }
+        None => file.family = family_of(&file),
+    }
     Some(file)
+}
+
+/// The session that has the file at `path` as a subagent's: `<time>_<id>/<run>/run-0/session.jsonl`.
+fn parent_session(path: &Path) -> Option<String> {
+    let folder = folder_of(path).filter(|_| path.ends_with(SUBAGENT_FILE))?;
+    let name = folder.ancestors().nth(2)?.file_name()?.to_str()?;
+    name.split_once("Z_").map(|(_, id)| id.to_owned())
+}
+
+/// Adds to `files` the subagents in the folder that has each session's name.
+pub(super) fn add_subagents(files: &mut Vec<TranscriptFile>, report: &mut ImportReport) {
+    let candidates = |file: &TranscriptFile| {
+        let folder = WalkDir::new(file.path.with_extension("")).min_depth(3).max_depth(3);
+        let entries = folder.sort_by_file_name().into_iter().flatten();
+        let own = entries.filter(|it| it.file_type().is_file() && it.file_name() == SUBAGENT_FILE);
+        own.map(walkdir::DirEntry::into_path).collect()
+    };
+    add_files_of_sessions(files, &FORMAT, candidates, describe, report);
 }
 
 /// The id in a path that ends in `<time>_<id>.jsonl`. The path may be another system's.

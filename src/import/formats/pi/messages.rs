@@ -5,7 +5,7 @@ use super::tools::{action_of, result_of};
 use crate::event::Usage;
 use crate::event::own::GapCause;
 use crate::import::formats::conversation::{
-    AgentRecord, Call, CallEnd, CallResult, MAIN_AGENT, Prompt, Response, Subagent,
+    AgentRecord, Call, CallEnd, CallResult, Prompt, Response, Subagent, ToolAction,
 };
 use crate::import::input::json::{RawJson, RawObject};
 
@@ -14,13 +14,13 @@ impl PiReader {
         let text = || message.text("content");
         match message.name("role").unwrap_or_default().as_str() {
             "user" => {
-                let times = message.time().zip(self.result_time).filter(|_| at.agent == MAIN_AGENT);
+                let times = message.time().zip(self.result_time).filter(|_| at.agent == self.agent);
                 let is_mid_turn = times.is_some_and(|(typed, result)| typed < result);
-                self.conversation.prompt(
-                    at,
-                    key,
-                    Prompt { text: text(), context: None, is_mid_turn },
-                );
+                let (text, context) = match text().as_deref().and_then(skill_command) {
+                    Some((command, skill)) => (Some(command), Some(skill)),
+                    None => (text(), None),
+                };
+                self.conversation.prompt(at, key, Prompt { text, context, is_mid_turn });
             }
             "assistant" => self.read_response(at, key, message),
             "toolResult" => self.read_result(at, key, message),
@@ -57,7 +57,8 @@ impl PiReader {
             thinking: texts("thinking"),
             ..Response::default()
         };
-        if at.agent == MAIN_AGENT {
+        if at.agent == self.agent {
+            self.subagents.note_response();
             self.model = response.model.clone().or(self.model.take());
         }
         let stop_reason = message.name("stopReason").unwrap_or_default();
@@ -90,6 +91,9 @@ impl PiReader {
         let id = format!("{short_id}:{}", key.split_once(':').map_or(key, |(_, time)| time));
         let name = call.name("name").unwrap_or_default();
         let action = action_of(&name, &call.object("arguments"));
+        if matches!(action, ToolAction::Delegate) && at.agent == self.agent {
+            self.subagents.note_call(&id, &call.object("arguments"));
+        }
         let input = call.get("arguments").map(|arguments| arguments.json().to_owned());
         self.conversation.call(at, Call { id: id.clone(), name, input, action, ..Call::default() });
         self.calls.insert(source_id, id.clone());
@@ -100,7 +104,8 @@ impl PiReader {
         let source_id = message.name("toolCallId").unwrap_or_default();
         let id = self.calls.get(&source_id).cloned().unwrap_or(source_id);
         self.read_nested_calls(at, key, &message.object("nestedCalls"));
-        let has_subagents = at.agent == MAIN_AGENT && self.read_subagents(at, &id, message);
+        let has_subagents = at.agent == self.agent
+            && (self.subagents.note_result(&id) || self.read_subagents(at, &id, message));
         self.conversation.result(at, &id, result_of(message));
         // The tokens of a tool that ran subagents are the sum of theirs.
         if !has_subagents {
@@ -160,6 +165,15 @@ impl PiReader {
         }
         previous.is_some()
     }
+}
+
+/// The `/skill:` command that Pi turned into `prompt`, and the text of that skill.
+fn skill_command(prompt: &str) -> Option<(String, String)> {
+    const END: &str = "\n</skill>";
+    let (name, _) = prompt.strip_prefix("<skill name=\"")?.split_once("\" location=\"")?;
+    let (skill, arguments) = prompt.split_at(prompt.find(END)? + END.len());
+    let command = format!("/skill:{name} {}", arguments.trim());
+    Some((command.trim_end().to_owned(), skill.to_owned()))
 }
 
 /// The tokens in the `usage` of `owner`. Where a server reported none, Pi writes zeros.

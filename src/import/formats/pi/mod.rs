@@ -2,17 +2,19 @@
 //!
 //! A file is a header and then entries, which form a tree through `parentId`. [`files`] recognises
 //! it, [`reader`] follows the tree, [`messages`] makes steps of the messages in it, and [`tools`]
-//! says what Pi's tools do.
+//! says what Pi's tools do. [`subagents`] adds the subagents that have files of their own.
 
 mod files;
 mod messages;
 mod reader;
+mod subagents;
 mod tools;
 
 use std::path::Path;
 
 use self::files::{FORMAT, HEADERS};
 use self::reader::PiReader;
+use self::subagents::SubagentFiles;
 use crate::error::Result;
 use crate::import::file::{FileGroup, Format, TranscriptFile};
 use crate::import::importer::Importer;
@@ -38,8 +40,9 @@ impl Importer for Pi {
         files::locations(folders)
     }
 
-    fn resolve_related_files(&self, files: &mut Vec<TranscriptFile>, _: &mut ImportReport) {
+    fn resolve_related_files(&self, files: &mut Vec<TranscriptFile>, report: &mut ImportReport) {
         HEADERS.add_later_sessions(files);
+        files::add_subagents(files, report);
     }
 
     fn import(
@@ -54,10 +57,14 @@ impl Importer for Pi {
 
 /// Gives `sink` the events of a session.
 fn read(group: &FileGroup, sink: &mut SessionSink<'_>, report: &mut ImportReport) -> Result<()> {
-    for file in group.transcripts() {
-        let mut records = HEADERS.open(file)?;
-        let mut reader = PiReader::default();
-        let outcome = records.read_each(report, |record| reader.read(record));
+    // The subagents' files may have been given without their parent's.
+    let lacks_transcript = group.transcripts().next().is_none();
+    for file in group.transcripts().map(Some).chain(lacks_transcript.then_some(None)) {
+        let mut reader = PiReader::new(SubagentFiles::read(group, report)?);
+        let outcome = file.map_or(Ok(()), |file| {
+            HEADERS.open(file)?.read_each(report, |record| reader.read(record))
+        });
+        reader.add_subagent_files(None);
         reader.conversation.write_to(sink, report).and(outcome)?;
     }
     Ok(())

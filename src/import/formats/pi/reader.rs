@@ -5,6 +5,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::messages::usage_of;
+use super::subagents::SubagentFiles;
 use crate::event::Timestamp;
 use crate::import::formats::common::counter::Counter;
 use crate::import::formats::conversation::{
@@ -32,6 +33,9 @@ const PROGRESS_PREFIXES: [&str; 11] = [
 #[derive(Default)]
 pub(super) struct PiReader {
     pub(super) conversation: Conversation,
+    pub(super) subagents: SubagentFiles,
+    /// The agent whose file it is.
+    pub(super) agent: String,
     /// The id in the conversation of the latest call with each of the source's ids.
     pub(super) calls: HashMap<String, String>,
     /// The model that was last chosen, or that last answered.
@@ -43,10 +47,22 @@ pub(super) struct PiReader {
     points: HashMap<String, Rc<Point>>,
     /// Where it stands. Entries that add no step share one, since it can list very many calls.
     point: Rc<Point>,
+    /// Where it stood before the first entry.
+    start: Rc<Point>,
     last_id: Option<String>,
 }
 
 impl PiReader {
+    pub(super) fn new(subagents: SubagentFiles) -> Self {
+        Self { subagents, agent: MAIN_AGENT.to_owned(), ..Self::default() }
+    }
+
+    /// A reader of the file of the subagent `id`, which `conversation` has started.
+    pub(super) fn of_subagent(id: &str, conversation: Conversation) -> Self {
+        let point = Rc::new(conversation.point(id));
+        Self { conversation, agent: id.to_owned(), start: point.clone(), point, ..Self::default() }
+    }
+
     pub(super) fn read(&mut self, record: &JsonRecord) {
         let entry = record.fields();
         let kind = entry.kind();
@@ -54,7 +70,11 @@ impl PiReader {
             return;
         }
         let message = entry.object("message");
-        let at = AgentRecord::new(record, entry.time().or_else(|| message.time()), MAIN_AGENT);
+        let agent = self.agent.clone();
+        let at = AgentRecord::new(record, entry.time().or_else(|| message.time()), &agent);
+        if at.origin.time.is_some() {
+            self.add_subagent_files(at.origin.time);
+        }
         let key = self.key(&entry, &message);
         let left = self.point.clone();
         let steps_before = self.conversation.step_count();
@@ -65,7 +85,7 @@ impl PiReader {
                 // Older versions give as `fromId` the entry that they went back to.
                 let named = entry.name("fromId").and_then(|id| self.points.get(&id));
                 for abandoned in named.into_iter().chain([&left]) {
-                    self.conversation.also_follow(MAIN_AGENT, abandoned);
+                    self.conversation.also_follow(&agent, abandoned);
                 }
                 self.summary_call(at, &key, &entry, "branch_summary");
                 self.conversation.context(at, &key, "branch_summary", entry.text("summary"));
@@ -73,7 +93,7 @@ impl PiReader {
             _ => self.read_other_entry(at, &key, &entry),
         }
         if self.conversation.step_count() > steps_before {
-            self.point = Rc::new(self.conversation.point(MAIN_AGENT));
+            self.point = Rc::new(self.conversation.point(&agent));
         }
         let is_result = message.name("role").is_some_and(|role| role == "toolResult");
         self.result_time = at.origin.time.filter(|_| is_result);
@@ -85,15 +105,18 @@ impl PiReader {
 
     /// An entry's key, which is made of its kind and its time.
     ///
-    /// Its id only tells apart those of one time: version 1 has none, and Pi writes random ones into such a file when it
-    /// resumes it. A message's own time is also in what `--mode json` prints.
+    /// Its id only tells apart those of one time: version 1 has none, and Pi writes random ones into
+    /// such a file when it resumes it. A message's own time is also in what `--mode json` prints.
     fn key(&mut self, entry: &RawObject<'_>, message: &RawObject<'_>) -> String {
         let kind = match message.name("role") {
             Some(role) if role == "hookMessage" => "custom".to_owned(),
             role => role.unwrap_or_else(|| entry.kind()),
         };
         let time = message.time().or_else(|| entry.time()).map(|time| time.millis().to_string());
-        let key = format!("{kind}:{}", time.unwrap_or_default());
+        let mut key = format!("{kind}:{}", time.unwrap_or_default());
+        if self.agent != MAIN_AGENT {
+            key.extend(["/", &self.agent]);
+        }
         // A mere count could name another entry in a fork.
         match (self.keys.next(&key), entry.name("id")) {
             (1, _) => key,
@@ -108,10 +131,10 @@ impl PiReader {
         let point = match entry.name("parentId") {
             parent if parent == self.last_id || !entry.has("parentId") => None,
             Some(parent) => self.points.get(&parent).cloned(),
-            None => Some(Rc::default()),
+            None => Some(self.start.clone()),
         };
         if let Some(point) = point.filter(|point| !Rc::ptr_eq(point, &self.point)) {
-            self.conversation.go_back(MAIN_AGENT, &point);
+            self.conversation.go_back(&self.agent, &point);
             (self.point, self.result_time) = (point, None);
         }
     }
