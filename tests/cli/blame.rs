@@ -555,3 +555,31 @@ fn aiders_steps_are_dated_by_its_commits_in_any_zone() {
         assert!(project.sandbox.ok("cost --by day").contains("2026-03-02"));
     }
 }
+
+#[test]
+fn calls_with_no_outcome_give_lines_and_a_doubtful_change() {
+    let project = Project::new();
+    let path = format!("{}/t.py", project.folder);
+    let message = |role, block| json!({ "role": role, "message": { "content": [block] } });
+    let text = |role, text| message(role, json!({ "type": "text", "text": text }));
+    let call = |name, input| {
+        message("assistant", json!({ "type": "tool_use", "name": name, "input": input }))
+    };
+    let records = [
+        text("user", "<user_query>Sum them</user_query>"),
+        call("Write", json!({ "path": path, "contents": "def total(rows):\n  return 0\n" })),
+        call("StrReplace", json!({ "path": path, "old_string": "0", "new_string": "sum(rows)" })),
+        text("assistant", "Done"),
+    ];
+    project.save("cursor.jsonl", &records.map(|record| format!("{record}\n")).concat());
+    project.sandbox.ok("import --content cursor.jsonl");
+    project.save("t.py", "def total(rows):\n  return sum(rows)\n");
+
+    let lines = &project.sandbox.json("blame t.py")["lines"];
+    assert_eq!(lines[0]["hash"], project.sandbox.json("why Write")["hash"]);
+    assert_eq!(lines[1]["hash"], project.sandbox.json("why StrReplace")["hash"]);
+    let file = &project.sandbox.json("changes")["files"][0];
+    assert_eq!([&file["path"], &file["certainty"]], ["t.py", "doubtful"]);
+    assert_eq!(file["doubts"][0]["reason"], "outcome_unknown");
+    assert!(project.sandbox.ok("changes").contains("+  return sum(rows)\n"));
+}

@@ -114,6 +114,9 @@ fn print_indicator(out: &mut Output, indicator: &Indicator) -> Result<()> {
 fn agents_text(agents: &AgentCounts) -> String {
     let [spawned, succeeded, failed] =
         [agents.spawned, agents.succeeded, agents.failed].map(number);
+    if agents.spawned > 0 && agents.finished == 0 {
+        return format!("{spawned} spawned, outcomes not recorded");
+    }
     format!("{spawned} spawned, {succeeded} succeeded, {failed} failed")
 }
 

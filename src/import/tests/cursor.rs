@@ -148,3 +148,21 @@ fn copies_of_one_name_stay_apart_and_unknown_records_are_kept() {
     assert_eq!((report.sessions.len(), report.unknown_records.len()), (2, 2));
     assert_eq!(scratch.gaps("full"), ["record_not_understood mode"]);
 }
+
+#[test]
+fn text_gives_what_was_written_with_its_last_line_end() {
+    let scratch = Scratch::new();
+    let write = "[Tool call] Write\n  path: /a\n  contents: x\n\n";
+    let edit = "[Tool call] StrReplace\n  path: /a\n  old_string: x\n\n  new_string: y\n  replace_all: true\n";
+    let calls = format!("{write}{edit}{write}\n[Tool result] Write");
+    scratch.import(
+        scratch
+            .input("s.txt", format!("user:\n<user_query>Go</user_query>\n\nassistant:\n{calls}")),
+    );
+    let inputs = scratch.texts("s", "input_normalized");
+    let inputs: Vec<Value> = inputs.iter().map(|it| serde_json::from_str(it).unwrap()).collect();
+    assert_eq!([&inputs[0]["content"], &inputs[2]["content"]], ["x\n", "x\n"]);
+    let edit =
+        json!({ "old_string": "x\n", "new_string": "y", "replace_all": true, "literal": true });
+    assert_eq!(inputs[1]["edits"], json!([edit]));
+}

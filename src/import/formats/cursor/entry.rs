@@ -47,8 +47,6 @@ pub(super) struct ToolCall {
     pub(super) name: String,
     /// The JSON of its arguments.
     pub(super) input: String,
-    /// Whether its arguments are known to the byte.
-    pub(super) is_exact: bool,
 }
 
 /// That a call returned.

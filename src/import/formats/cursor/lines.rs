@@ -78,7 +78,6 @@ fn assistant_message(blocks: Vec<RawJson<'_>>) -> AssistantMessage {
                 id: fields.name("id"),
                 name: fields.name("name").unwrap_or_default(),
                 input: fields.get("input").map_or("{}", RawJson::json).to_owned(),
-                is_exact: true,
             }),
             "thinking" => thoughts.extend(fields.text("thinking").or_else(|| fields.text("text"))),
             _ => {

@@ -77,8 +77,8 @@ fn fullest<'a>(
     }
     all.sort_by_cached_key(|(file, entries)| {
         let prompts = entries.iter().filter(|entry| prompt_of(entry).is_some()).count();
-        let exact_calls = calls_in(entries).filter(|call| call.is_exact).count();
-        (prompts, calls_in(entries).count(), exact_calls, entries.len(), file.path.clone())
+        let is_json = file.path.extension().is_none_or(|extension| extension != "txt");
+        (prompts, calls_in(entries).count(), is_json, entries.len(), file.path.clone())
     });
     let fullest = all.pop();
     for (file, _) in all {

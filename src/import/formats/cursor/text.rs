@@ -44,7 +44,14 @@ struct Section<'a> {
 pub(super) fn read(path: &Path) -> Result<Vec<Entry>> {
     let (text, file) = (read_text(path)?, JsonRecord::placeholder(path));
     let mut entries: Vec<Entry> = Vec::new();
-    for Section { heading, line, lines } in sections_of(&text) {
+    let mut sections = sections_of(&text).into_iter().peekable();
+    while let Some(Section { heading, line, mut lines }) = sections.next() {
+        // An empty line follows the last call of a message. Any other belongs to an argument.
+        let is_call =
+            |next: &Section<'_>| matches!(next.heading, Heading::Call(_) | Heading::Patch(_));
+        if !sections.peek().is_some_and(is_call) {
+            lines.pop_if(|last| last.is_empty());
+        }
         let text = lines.join("\n");
         let body = match heading {
             Heading::User => Body::User(UserMessage::of(&text)),
@@ -53,9 +60,9 @@ pub(super) fn read(path: &Path) -> Result<Vec<Entry>> {
                 let input = if matches!(heading, Heading::Patch(_)) {
                     Value::from(format!("{START_OF_PATCH}\n{}\n", text.trim_end())).to_string()
                 } else {
-                    arguments_of(text.trim_end())
+                    arguments_of(&text)
                 };
-                let call = ToolCall { id: None, name: name.to_owned(), input, is_exact: false };
+                let call = ToolCall { id: None, name: name.to_owned(), input };
                 if let Some(Entry { body: Body::Assistant(message), .. }) = entries.last_mut() {
                     message.calls.push(call);
                     continue;
@@ -126,7 +133,7 @@ fn assistant_message(text: &str) -> AssistantMessage {
 /// The JSON of a call's arguments, each of which starts a line as `  name: value`.
 fn arguments_of(text: &str) -> String {
     let mut arguments: Vec<(&str, String)> = Vec::new();
-    for line in text.lines() {
+    for line in text.split('\n') {
         let named = line.strip_prefix("  ").and_then(|rest| rest.split_once(':'));
         let named = named.filter(|(name, _)| starts_argument(name, &arguments));
         match (named, arguments.last_mut()) {
@@ -137,7 +144,11 @@ fn arguments_of(text: &str) -> String {
             (None, None) => return Value::from(text.trim()).to_string(),
         }
     }
-    let members = arguments.into_iter().map(|(name, value)| (name.to_owned(), value.into()));
+    // Only in a file's text does white space at the end matter, and elsewhere it would spoil a path.
+    let members = arguments.into_iter().map(|(name, value)| {
+        let is_of_file = ["contents", "old_string", "new_string"].contains(&name);
+        (name.to_owned(), if is_of_file { &value } else { value.trim_end() }.into())
+    });
     Value::Object(members.collect::<Map<_, _>>()).to_string()
 }
 

@@ -63,10 +63,10 @@ impl ToolCall {
         })
     }
 
-    /// The write or the edit, if the arguments give its text to the byte.
+    /// The write or the edit, if the arguments give all of its text.
     fn exact_change(&self, path: String) -> Option<ToolAction> {
         let arguments = self.arguments();
-        if !self.is_exact || arguments.has("target_notebook") {
+        if arguments.has("target_notebook") {
             return None;
         }
         if let Some(contents) = arguments.get("contents").or_else(|| arguments.get("content")) {
@@ -76,10 +76,11 @@ impl ToolCall {
             Some(Replacement {
                 old: edit.string("old_string")?,
                 new: edit.get("new_string")?.as_string()?,
-                is_for_all: edit.is_true("replace_all"),
+                is_for_all: edit.text("replace_all").is_some_and(|it| it == "true"),
             })
         };
         let replacements = match arguments.get("edits") {
+            Some(edits) if !edits.is_array() => None,
             Some(edits) => edits.items().into_iter().map(|it| replacement(it.object())).collect(),
             None => replacement(arguments).map(|only| vec![only]),
         };
