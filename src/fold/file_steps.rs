@@ -17,6 +17,7 @@ use crate::event::{ContentRef, Effects, Event, EventHash, Facts, FileState, Json
 /// What a history says of files, in log order.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct FileStepsFold {
+    has_timed_step: bool,
     events: Seq,
     pub(crate) steps: Vec<FileStep>,
     pub(crate) prompts: Vec<Prompt>,
@@ -42,6 +43,8 @@ pub(crate) struct FileStep {
     pub(crate) seq: Seq,
     /// When it began, in Unix milliseconds.
     pub(crate) started: i64,
+    /// Whether the source gave no time up to here, so that it may have begun long before `started`.
+    pub(crate) is_undated: bool,
     /// When its result came, if that is known, and otherwise `started`.
     pub(crate) ended: i64,
     /// The name of its function or program, or of the [tool that it acts as](Facts::standard_tool).
@@ -128,6 +131,7 @@ impl FileStepsFold {
 
     fn add_step(&mut self, event: Event<'_>) {
         let facts = event.facts();
+        self.has_timed_step |= !facts.untimed;
         self.add_prompt(event, &facts);
         let agent = facts.agent_id.as_deref().unwrap_or_default();
         if event.kind() == Kind::LlmCalled
@@ -206,6 +210,7 @@ impl FileStepsFold {
                 hash,
                 seq: event.seq() as Seq,
                 started: time,
+                is_undated: !self.has_timed_step,
                 ended: time,
                 name: String::new(),
                 created_file: None,
@@ -226,6 +231,7 @@ impl FileStepsFold {
 impl FileStep {
     /// Gives it another time, in place of a stand-in.
     pub(crate) fn set_time(&mut self, time: i64) {
+        self.is_undated = false;
         (self.started, self.ended) = (time, time);
         self.files.iter_mut().for_each(|note| note.time = time);
     }
@@ -300,7 +306,7 @@ impl Fold for FileStepsFold {
 
 impl ResumableFold for FileStepsFold {
     const SNAPSHOT_NAME: &str = "file-steps";
-    const SNAPSHOT_VERSION: &str = "2";
+    const SNAPSHOT_VERSION: &str = "3";
     // A question about one file needs this fold of every session.
     const SNAPSHOT_AFTER: Seq = 20;
 

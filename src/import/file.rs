@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::input::json::RawObject;
 use super::input::records::open_input;
@@ -11,6 +11,7 @@ use super::location::ProjectHint;
 use super::report::ImportReport;
 use crate::error::Result;
 use crate::event::{Digest, Masker, SessionId, Source, Timestamp};
+use crate::store;
 
 /// A format's name, and what the code that all formats share has to know about it.
 #[derive(Debug, PartialEq, Eq)]
@@ -158,6 +159,13 @@ impl TranscriptFile {
             }
         }
         Ok(tentative)
+    }
+
+    /// When the file was last written, which none of its steps can be later than.
+    pub(super) fn last_written(&self) -> Option<Timestamp> {
+        let since_epoch = self.path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH);
+        let time = Timestamp::from_millis(since_epoch.ok()?.as_millis().try_into().ok()?)?;
+        Some(time.min(store::now()))
     }
 
     /// The data of the event that says where the file's session came from.

@@ -556,9 +556,8 @@ fn aiders_steps_are_dated_by_its_commits_in_any_zone() {
     }
 }
 
-#[test]
-fn calls_with_no_outcome_give_lines_and_a_doubtful_change() {
-    let project = Project::new();
+/// Saves as `cursor.jsonl` a transcript with no times or outcomes, which leaves `t.py` as [`TOTAL`].
+fn save_cursor_transcript(project: &Project) {
     let path = format!("{}/t.py", project.folder);
     let message = |role, block| json!({ "role": role, "message": { "content": [block] } });
     let text = |role, text| message(role, json!({ "type": "text", "text": text }));
@@ -572,8 +571,16 @@ fn calls_with_no_outcome_give_lines_and_a_doubtful_change() {
         text("assistant", "Done"),
     ];
     project.save("cursor.jsonl", &records.map(|record| format!("{record}\n")).concat());
+}
+
+const TOTAL: &str = "def total(rows):\n  return sum(rows)\n";
+
+#[test]
+fn calls_with_no_outcome_give_lines_and_a_doubtful_change() {
+    let project = Project::new();
+    save_cursor_transcript(&project);
     project.sandbox.ok("import --content cursor.jsonl");
-    project.save("t.py", "def total(rows):\n  return sum(rows)\n");
+    project.save("t.py", TOTAL);
 
     let lines = &project.sandbox.json("blame t.py")["lines"];
     assert_eq!(lines[0]["hash"], project.sandbox.json("why Write")["hash"]);
@@ -582,4 +589,23 @@ fn calls_with_no_outcome_give_lines_and_a_doubtful_change() {
     assert_eq!([&file["path"], &file["certainty"]], ["t.py", "doubtful"]);
     assert_eq!(file["doubts"][0]["reason"], "outcome_unknown");
     assert!(project.sandbox.ok("changes").contains("+  return sum(rows)\n"));
+}
+
+#[test]
+fn a_step_with_no_time_is_before_a_commit_only_if_its_transcript_is() {
+    // 2026-03-01 and 2026-03-03.
+    for (seconds, sessions, limit) in [
+        (1_772_323_200, "cursor cursor", Value::Null),
+        (1_772_496_000, "- -", json!("time_missing")),
+    ] {
+        let project = Project::new();
+        save_cursor_transcript(&project);
+        let file = std::fs::File::options().append(true).open(project.sandbox.path("cursor.jsonl"));
+        let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+        file.unwrap().set_modified(time).unwrap();
+        project.sandbox.ok("import --content cursor.jsonl");
+        project.commit(2, "t.py", TOTAL);
+        assert_eq!(project.blame("t.py"), sessions);
+        assert_eq!(project.sandbox.json("blame t.py")["limits"][0]["kind"], limit);
+    }
 }

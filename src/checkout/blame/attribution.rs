@@ -63,6 +63,8 @@ pub(crate) struct Obstacles {
     pub(crate) unclear: UnclearWrites,
     /// The steps that wrote some file whose path is not known.
     pub(crate) unplaced: BTreeSet<StepId>,
+    /// The steps with no time that wrote the file, and may or may not be earlier than its commits.
+    pub(crate) undated: BTreeSet<StepId>,
     /// The folders in which a file of the same name was written, and which may be other projects.
     pub(crate) other_folders: BTreeSet<String>,
     /// Why Git could not say which commit added each line.
@@ -192,9 +194,14 @@ impl<'a> Attribution<'a> {
 
         let texts: Vec<_> = file.text.lines().collect();
         let mut lines = Vec::new();
+        // When the earliest commit was made that has a line with no step.
+        let mut earliest_unclaimed = i64::MAX;
         for ClaimedLines { added, claims, .. } in claimed {
             for line in added.lines.iter().filter(|line| line.now < now.len()) {
                 let claim = claims.get(line.then).copied().flatten();
+                if let (None, Some(commit)) = (claim, &added.commit) {
+                    earliest_unclaimed = earliest_unclaimed.min(commit.committed);
+                }
                 lines.push(AttributedLine {
                     number: line.now + 1,
                     text: texts[line.now].to_owned(),
@@ -206,6 +213,9 @@ impl<'a> Attribution<'a> {
         lines.sort_by_key(|line| line.number);
         if lines.iter().any(|line| line.source.is_none()) {
             views.iter().for_each(|(name, views)| self.note_erasures(name, views));
+            for name in views.keys() {
+                self.note_undated_writers(name, earliest_unclaimed)?;
+            }
         }
         Ok(AttributedFile { path: file.path.clone(), lines })
     }
@@ -223,6 +233,19 @@ impl<'a> Attribution<'a> {
         let writers = self.record.writers_of_erased_name(name).into_iter();
         let in_time = writers.filter(|step| self.record.step(*step).started <= self.until);
         self.obstacles.unclear.erased.extend(in_time);
+    }
+
+    /// Notes the steps that wrote the file `name`, and are later than `time` only by a stand-in.
+    fn note_undated_writers(&mut self, name: &str, time: i64) -> Result<()> {
+        for path in self.recorded_paths(name)? {
+            let record = &self.record;
+            let mentions = record.mentions.get(&path).into_iter().flatten();
+            let writers = mentions.filter(|it| record.is_write(**it)).map(|it| it.step);
+            let is_in_doubt =
+                |id: &StepId| record.step(*id).is_undated && record.step(*id).started > time;
+            self.obstacles.undated.extend(writers.filter(is_in_doubt));
+        }
+        Ok(())
     }
 
     /// Each session's view of the project's file `name`.

@@ -121,7 +121,12 @@ impl TranscriptReader {
         while self.ready.is_empty() {
             match self.lines.next(&mut || {}) {
                 Ok(Some(line)) if marker.find(line.bytes).is_some() => {
-                    split_line(&line, &self.file, &mut self.ready);
+                    let record =
+                        |json| JsonRecord { file: self.file.clone(), line: line.line, json };
+                    match objects_in_array(line.bytes) {
+                        Some(objects) => self.ready.extend(objects.into_iter().map(record)),
+                        None => _ = split_line(&line, &self.file, &mut self.ready),
+                    }
                 }
                 Ok(Some(_)) => {}
                 Err(error) if error.kind() == ErrorKind::Refused => {}

@@ -280,7 +280,8 @@ impl<'a> Destination<'a> {
             source.commit = source.commit.take().or_else(|| moment.commit_at_start(file.started));
         }
         let uses = file.format.has_all_text.then(UseTracker::default);
-        Ok(self.sink(ledger, Some(self.buffer(source, added, uses)), file.started))
+        let started = file.started.or_else(|| file.last_written());
+        Ok(self.sink(ledger, Some(self.buffer(source, added, uses)), started))
     }
 
     fn buffer(

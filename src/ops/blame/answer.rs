@@ -149,6 +149,8 @@ pub(crate) enum LimitKind {
     Masked,
     /// A text was erased from a step's lines or from its file's path, so they cannot be matched.
     Erased,
+    /// A step that wrote the file has no time, so it is not known to be earlier than a commit.
+    TimeMissing,
     /// A file of that name was written in a folder that is not shown to hold this project.
     OtherFolder,
     /// A commit's file is too large, or is no text.

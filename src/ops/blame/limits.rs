@@ -61,6 +61,11 @@ pub(super) fn limits_of(
             &unclear.erased,
             "may have written lines that cannot be matched, since a text was erased from them or from the file's path",
         ),
+        of_steps(
+            LimitKind::TimeMissing,
+            &obstacles.undated,
+            "wrote the file at a time that was not recorded, and cannot be shown to be before its commit",
+        ),
         of_names(
             LimitKind::OtherFolder,
             other_folders,
