@@ -189,7 +189,7 @@ fn a_swe_agent_step_is_two_calls_and_the_runs_tokens_count_once() {
     step3:call edit Other < step3
     ");
     assert_eq!(counts(&scratch), json!([3, 80, null, 0]));
-    assert_eq!(scratch.totals()["tools"]["failed"], 0);
+    assert_eq!(scratch.totals()["tools"]["failed"], json!(null));
     let summary = std::fs::read_to_string(scratch.path("sessions/s/summary.md")).unwrap();
     assert!(summary.contains("- Status: PARTIAL") && summary.contains("- Tokens: 80"), "{summary}");
 }
