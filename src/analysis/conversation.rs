@@ -2,8 +2,7 @@
 
 use super::description::command_as_typed;
 use crate::error::Result;
-use crate::event::own::OwnData;
-use crate::event::{ContentRef, Event, EventHash, Kind, Outcome, Source, Timestamp};
+use crate::event::{ContentRef, Event, EventHash, Kind, Outcome, Timestamp};
 use crate::fold::Seq;
 use crate::session::OpenSession;
 use crate::store::Content;
@@ -66,12 +65,9 @@ impl Conversation {
     /// Reads it from the events of `session`, starting with the one numbered `first_seq`.
     pub(crate) fn of(session: &OpenSession, content: &mut Content, first_seq: u64) -> Result<Self> {
         let mut reader = Reader { session, content, conversation: Self::default() };
-        let (mut last_reply, mut is_aider) = (None, false);
+        let mut last_reply = None;
         session.history.scan(|event| {
             let seq = event.seq() as Seq;
-            if event.type_name() == Source::TYPE {
-                is_aider = event.data().get_str("format").is_some_and(|format| format == "aider");
-            }
             if session.graph.is_dropped(seq) || event.seq() < first_seq {
                 return Ok(());
             }
@@ -86,8 +82,8 @@ impl Conversation {
             if event.kind() == Kind::LlmCalled && reader.item(event, "text")?.is_some() {
                 last_reply = Some(event.to_owned());
             }
-            let ending = ending_at(event, is_aider)
-                .filter(|ending| is_typed || *ending != Ending::PromptUnanswered);
+            let ending =
+                ending_at(event).filter(|ending| is_typed || *ending != Ending::PromptUnanswered);
             reader.conversation.ending =
                 ending.map(|it| (it, event.hash())).or(reader.conversation.ending);
             Ok(())
@@ -184,11 +180,8 @@ impl Reader<'_> {
 }
 
 /// How a record ends if `event` is the last thing in it. `None` if the event says nothing of that.
-fn ending_at(event: Event<'_>, is_aider: bool) -> Option<Ending> {
-    /// The tools with which Cline gives its last words.
-    const REPLYING: [&str; 3] = ["attempt_completion", "plan_mode_respond", "submit_and_exit"];
+fn ending_at(event: Event<'_>) -> Option<Ending> {
     let facts = event.facts();
-    let has_failed = facts.outcome() == Some(Outcome::Failed);
     Some(match event.kind() {
         Kind::RunStarted => Ending::RunUnfinished,
         Kind::RunFinished if facts.outcome() == Some(Outcome::Succeeded) => Ending::RunSucceeded,
@@ -197,11 +190,9 @@ fn ending_at(event: Event<'_>, is_aider: bool) -> Option<Ending> {
         _ if event.is_interruption() => Ending::Interrupted,
         Kind::TaskAssigned => Ending::PromptUnanswered,
         Kind::ErrorOccurred => Ending::Error,
-        // Aider carries out a reply, and asks the model again only if that fails.
-        Kind::ToolCalled if is_aider && !has_failed => return None,
         Kind::ToolCalled
-            if !has_failed
-                && facts.tool_name.as_deref().is_some_and(|it| REPLYING.contains(&it)) =>
+            if event.data().get("ends_turn").is_some()
+                && facts.outcome() != Some(Outcome::Failed) =>
         {
             Ending::Replied
         }

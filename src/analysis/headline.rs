@@ -25,6 +25,7 @@ const HIDDEN_FIELDS: &[&str] = &[
     "decided_by",
     "acts_as",
     "created_file",
+    "ends_turn",
     "usage",
     "success",
     "exit_code",

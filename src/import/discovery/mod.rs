@@ -12,10 +12,11 @@ use foldhash::{HashMap, HashSet};
 
 use self::project::test_of_project;
 use self::search::FoundFile;
-pub(crate) use self::search::SearchScope;
-use self::seen::{SeenFile, SeenFiles, SeenSession, Stamp, Standing};
+pub(crate) use self::search::{Round, SearchScope};
+use self::seen::{SeenFile, SeenFiles, SeenSession, Standing};
 use super::batch::import_jobs;
 use super::file::{TranscriptFile, session_id_for};
+use super::input::stamp::Stamp;
 use super::location::ProjectHint;
 use super::plan::{ImportJob, ImportProgress, identify_all, jobs_for};
 use super::report::{DiscoverySummary, ImportReport};
@@ -27,23 +28,6 @@ use crate::store::{self, Store};
 pub(crate) struct Discovery {
     scope: SearchScope,
     keep_content: bool,
-}
-
-/// Which of a series of searches this is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Round {
-    Only,
-    First,
-    /// A later one. Unless it `retries`, it leaves alone the files that failed and have not changed.
-    Later {
-        retries: bool,
-    },
-}
-
-impl Round {
-    fn is_later(self) -> bool {
-        matches!(self, Self::Later { .. })
-    }
 }
 
 /// One search, from the listing of the files to the import of the changed ones.

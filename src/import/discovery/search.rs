@@ -6,15 +6,31 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 use walkdir::{DirEntry, WalkDir};
 
-use super::Round;
-use super::seen::Stamp;
 use crate::error::{Error, Result};
 use crate::event::{Digest, Timestamp};
 use crate::import::formats::IMPORTERS;
+use crate::import::input::stamp::Stamp;
 use crate::import::location::{Location, UserFolders};
 use crate::import::plan::{Candidate, cannot_list, list_files, require_paths};
 use crate::import::report::ImportReport;
 use crate::store;
+
+/// Which of a series of searches this is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Round {
+    Only,
+    First,
+    /// A later one. Unless it `retries`, it leaves alone the files that failed and have not changed.
+    Later {
+        retries: bool,
+    },
+}
+
+impl Round {
+    pub(super) fn is_later(self) -> bool {
+        matches!(self, Self::Later { .. })
+    }
+}
 
 /// How many folders below the home a project can lie, and still be searched for files of its own.
 const MAX_PROJECT_DEPTH: usize = 3;

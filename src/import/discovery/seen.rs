@@ -4,42 +4,20 @@
 //! project, so it holds only digests of paths.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::search::FoundFile;
-use crate::event::{Digest, SessionId, Timestamp};
+use crate::event::{Digest, SessionId};
 use crate::import::file::TranscriptFile;
+use crate::import::input::stamp::Stamp;
 use crate::import::plan::{Identified, ImportJob};
 use crate::store::Store;
 
 /// How far the time of a file can lag behind the clock.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
-
-/// What changes whenever a file is written.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Stamp {
-    pub(super) size: u64,
-    modified: Option<SystemTime>,
-}
-
-impl Stamp {
-    /// `None` unless `path` leads to a regular file.
-    pub(super) fn of(path: &Path) -> Option<Self> {
-        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
-        // An earlier time cannot be saved.
-        let modified = metadata.modified().ok().filter(|time| *time >= SystemTime::UNIX_EPOCH);
-        Some(Self { size: metadata.len(), modified })
-    }
-
-    /// How long before `time` the file was written. `None` if that is not known, or it was later.
-    pub(super) fn age_at(self, time: Timestamp) -> Option<Duration> {
-        let since_epoch = Duration::from_millis(time.millis().try_into().ok()?);
-        since_epoch.checked_sub(self.modified?.duration_since(SystemTime::UNIX_EPOCH).ok()?)
-    }
-}
 
 /// The files that a search has seen.
 #[derive(Default, Serialize, Deserialize)]

@@ -8,4 +8,5 @@ pub(super) mod json;
 pub(super) mod merged;
 pub(super) mod records;
 mod skim;
+pub(super) mod stamp;
 pub(super) mod transcript;

@@ -4,7 +4,8 @@
 //! has taken those off. A reply is written as it came, between blank lines, so it may hold headings
 //! and quotations that look the same.
 
-use super::reader::HELP_QUESTION;
+/// What stands before the question of a `/help`.
+pub(super) const HELP_QUESTION: &str = "# Question: ";
 
 /// How the notices start that can follow a reply, apart from its tokens.
 const AFTER_REPLY: [&str; 10] = [

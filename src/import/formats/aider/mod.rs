@@ -11,6 +11,7 @@ mod history;
 mod questions;
 mod reader;
 mod usage;
+mod workspace;
 
 use std::path::Path;
 

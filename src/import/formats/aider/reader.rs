@@ -2,12 +2,12 @@
 
 use foldhash::HashSet;
 
-use super::calls::Workspace;
 use super::edits::with_slashes;
-use super::entries::{Author, Entry, entries};
+use super::entries::{Author, Entry, HELP_QUESTION, entries};
 use super::history::SessionText;
 use super::questions::Permissions;
 use super::usage::{usage_before_reply, usage_in};
+use super::workspace::Workspace;
 use crate::event::Usage;
 use crate::import::file::TranscriptFile;
 use crate::import::formats::conversation::{
@@ -19,8 +19,7 @@ use crate::text::paths::in_folder;
 
 /// How the linter's report starts. After `/lint`, Aider logs it as if it had been typed.
 const LINT_REPORT: &str = "# Fix any errors below";
-/// What stands before the question of a `/help`, and before the pages that Aider adds to it.
-pub(super) const HELP_QUESTION: &str = "# Question: ";
+/// What stands before the pages that Aider adds to the question of a `/help`.
 const HELP_PAGES: &str = "\n# Relevant docs:";
 
 /// The state of the reading of one session.

@@ -6,12 +6,13 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use crate::error::{Error, Result};
+use crate::import::input::stamp::Stamp;
 
 /// How long a writer may keep the database from being read.
 const MAX_WAIT: Duration = Duration::from_secs(5);
@@ -93,21 +94,11 @@ struct Files {
     has_index: bool,
 }
 
-#[derive(PartialEq)]
-struct Stamp {
-    size: u64,
-    modified: Option<SystemTime>,
-}
-
 impl Files {
     fn of(path: &Path) -> Self {
-        let stamp = |path: &Path| {
-            let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
-            Some(Stamp { size: metadata.len(), modified: metadata.modified().ok() })
-        };
         Self {
-            database: stamp(path),
-            wal: stamp(&wal_path(path)),
+            database: Stamp::of(path),
+            wal: Stamp::of(&wal_path(path)),
             has_index: side_file(path, "-shm").is_file(),
         }
     }

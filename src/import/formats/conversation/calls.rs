@@ -3,10 +3,10 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::action::{NamedFiles, ToolAction};
-use super::{AgentRecord, Conversation};
+use super::action::ToolAction;
+use super::state::{AgentRecord, Conversation, OpenCall};
 use crate::event::own::GapCause;
-use crate::event::{Kind, NORMALIZED_INPUT, Timestamp};
+use crate::event::{Kind, NORMALIZED_INPUT};
 
 /// A call of a tool.
 #[derive(Default)]
@@ -66,17 +66,6 @@ pub(in crate::import::formats) struct CallResult {
     pub(in crate::import::formats) decided_by: Option<Decider>,
 }
 
-/// A call that has been added, as its result needs it.
-pub(super) struct OpenCall {
-    pub(super) key: String,
-    pub(super) agent: String,
-    pub(super) time: Option<Timestamp>,
-    files: NamedFiles,
-    /// Whether it gives work to a subagent that has not been named.
-    pub(super) lacks_subagent: bool,
-    is_answered: bool,
-}
-
 impl Conversation {
     /// Adds a call that the agent's last response made. Each call is to be added once.
     pub(in crate::import::formats) fn call(&mut self, at: AgentRecord<'_>, call: Call) {
@@ -122,6 +111,14 @@ impl Conversation {
             lacks_subagent: matches!(call.action, ToolAction::Delegate),
             is_answered: false,
         });
+    }
+
+    /// Notes that the model is not asked again after the latest call with this id, unless it fails.
+    pub(in crate::import::formats) fn end_turn_with(&mut self, id: &str) {
+        let call = self.calls.get(id).and_then(|calls| calls.last());
+        if let Some(position) = call.and_then(|call| self.positions.get(&call.key)) {
+            self.events[*position].data.insert("ends_turn".to_owned(), true.into());
+        }
     }
 
     /// Whether a call with this id has been added.

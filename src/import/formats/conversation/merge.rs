@@ -6,7 +6,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Conversation, MAIN_AGENT, NotedGap};
+use super::state::{Conversation, MAIN_AGENT, NotedGap};
 use crate::error::Result;
 use crate::event::Kind;
 use crate::event::own::GapCause;
@@ -14,16 +14,6 @@ use crate::import::output::comparison::TextMatch;
 use crate::import::output::event::{NamedText, Origin, ParsedEvent};
 use crate::import::output::sink::SessionSink;
 use crate::import::report::ImportReport;
-
-/// How a client changes what it has already written.
-#[derive(Clone, Copy, Default)]
-pub(in crate::import::formats) struct Rewriting {
-    /// Whether it deletes the steps that a rewind abandons. Otherwise, a step that has gone from the
-    /// source may live on in a summary, so that new steps still follow it.
-    pub(in crate::import::formats) deletes_abandoned_steps: bool,
-    /// Whether its keys are only positions, so that one can come to name another step.
-    pub(in crate::import::formats) has_positional_keys: bool,
-}
 
 impl Conversation {
     /// Gives `sink` the events, and notes the gaps.

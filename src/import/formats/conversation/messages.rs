@@ -1,6 +1,6 @@
 //! What people, clients and models said: prompts, injected text, responses, errors and compactions.
 
-use super::{AgentRecord, Conversation};
+use super::state::{AgentRecord, Conversation};
 use crate::event::{Kind, Usage};
 use crate::import::output::event::numbered;
 

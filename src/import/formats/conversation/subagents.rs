@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use super::{AgentRecord, Conversation};
+use super::state::{AgentRecord, Conversation, Delegation};
 use crate::event::own::GapCause;
 use crate::event::{Kind, Timestamp};
 
@@ -18,17 +18,6 @@ pub(in crate::import::formats) struct Subagent {
     pub(in crate::import::formats) model: Option<String>,
     /// Whether it goes on after that call has returned.
     pub(in crate::import::formats) is_in_background: bool,
-}
-
-/// A piece of work that a subagent has not finished.
-pub(super) struct Delegation {
-    agent: String,
-    parent: String,
-    /// The key of the call that gave it.
-    call: Option<String>,
-    is_in_background: bool,
-    /// Its steps that no step of its parent follows yet, each with its time.
-    unfollowed: VecDeque<(Option<Timestamp>, String)>,
 }
 
 impl Conversation {

@@ -1,6 +1,6 @@
 //! Chooses the session for a conversation that has no id of its own, by what the session holds.
 
-use super::Conversation;
+use super::state::Conversation;
 use crate::error::Result;
 use crate::import::file::TranscriptFile;
 use crate::import::formats::common::trajectory::open_session_of_run;

@@ -13,6 +13,7 @@ mod tools;
 use std::mem::{replace, take};
 use std::path::Path;
 
+use self::reader::HEADER_ROLE;
 use self::reader::MessageReader;
 use super::conversation::Conversation;
 use crate::error::Result;
@@ -32,8 +33,6 @@ const LISTS: [&str; 9] = [
     "messages", "input", "items", "conversation", "conversations", "history", "chat_history", "traj", "trajectory",
 ];
 const ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "tool", "function"];
-/// The role of the record with which Hermes describes a session.
-const HEADER_ROLE: &str = "session_meta";
 
 /// The importer of lists of messages.
 pub(super) struct Messages;

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::HEADER_ROLE;
 use super::tools::action_of;
 use crate::event::{Timestamp, Usage};
 use crate::import::formats::common::anthropic::{
@@ -17,6 +16,9 @@ use crate::import::formats::conversation::{
 };
 use crate::import::input::json::{RawJson, RawObject};
 use crate::import::input::transcript::JsonRecord;
+
+/// The role of the record with which Hermes describes a session.
+pub(super) const HEADER_ROLE: &str = "session_meta";
 
 /// Tells a conversation what one list of messages says.
 #[derive(Default)]

@@ -4,6 +4,8 @@
 //! of the older folder `storage`, and the [`lines`] that `opencode run` prints. [`reader`] makes the
 //! steps, under [`keys`] that let a session count once, in whichever forms it comes.
 
+mod agent;
+mod children;
 mod database;
 mod documents;
 mod files;

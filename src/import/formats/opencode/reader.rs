@@ -3,9 +3,10 @@
 use foldhash::HashMap;
 use serde_json::json;
 
+use super::agent::{Agent, Request};
+use super::children::Children;
 use super::keys::MessageKeys;
 use super::session::{Message, Session, joined, plain_id, record_in, time_at, time_in};
-use super::subagents::Children;
 use crate::event::Timestamp;
 use crate::import::formats::conversation::{
     AgentRecord, Conversation, MAIN_AGENT, Prompt, Rewriting,
@@ -45,38 +46,6 @@ pub(super) struct Reader {
     pub(super) last_calls: HashMap<String, String>,
 }
 
-/// A session, and how far it has been read.
-pub(super) struct Agent {
-    pub(super) id: String,
-    pub(super) session: Session,
-    /// The key of each message.
-    keys: Vec<String>,
-    /// The position of the next message.
-    pub(super) next: usize,
-    /// How many agents it works below.
-    pub(super) depth: usize,
-    /// The position of the last answer.
-    last_answer: Option<usize>,
-    /// When the last answer that has been read was completed.
-    busy_until: Option<Timestamp>,
-    /// What the next answer answers.
-    request: Request,
-}
-
-/// What a user's message asks for.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Request {
-    #[default]
-    Reply,
-    /// The client runs a shell command, with no model.
-    TypedCommand,
-    /// The client starts a subagent, with no model.
-    Subtask,
-    Compaction {
-        trigger: &'static str,
-    },
-}
-
 /// A message that is being read.
 #[derive(Clone, Copy)]
 pub(super) struct Current<'a> {
@@ -85,27 +54,6 @@ pub(super) struct Current<'a> {
     pub(super) key: &'a str,
     /// Whether a later answer has begun, so that this can change no more.
     pub(super) is_past: bool,
-}
-
-impl Agent {
-    pub(super) fn new(id: &str, session: Session, keys: Vec<String>) -> Self {
-        let last_answer = session.messages.iter().rposition(|it| it.role() == "assistant");
-        let (id, request) = (id.to_owned(), Request::Reply);
-        Self { id, session, keys, next: 0, depth: 0, last_answer, busy_until: None, request }
-    }
-
-    /// Whether the message before the next ended in an error.
-    fn is_after_error(&self) -> bool {
-        let last = self.session.messages[..self.next].last();
-        last.is_some_and(|last| last.info.fields().get("error").is_some())
-    }
-
-    /// Whether the next message is waiting for an answer to end, whose later steps it has to follow.
-    fn is_next_queued(&self) -> bool {
-        let answer = self.last_answer.filter(|answer| *answer < self.next);
-        !self.session.is_partial
-            && answer.is_some_and(|answer| self.session.messages[answer].completed().is_none())
-    }
 }
 
 impl<'a> Current<'a> {

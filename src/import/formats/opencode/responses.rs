@@ -1,6 +1,7 @@
 //! Reads an answer: the calls of a model, their tokens, the tools that they called, and any error.
 
-use super::reader::{Current, Reader, Request};
+use super::agent::Request;
+use super::reader::{Current, Reader};
 use super::session::{joined, plain_id, time_in};
 use super::tools;
 use crate::event::Usage;

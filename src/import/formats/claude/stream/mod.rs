@@ -7,7 +7,9 @@
 //! and [`totals`] the tokens.
 
 mod calls;
+mod known_calls;
 mod reader;
+mod record_types;
 mod totals;
 
 use std::path::Path;
@@ -15,6 +17,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use self::reader::StreamReader;
+use self::record_types::{is_progress, record_type};
 use crate::error::Result;
 use crate::import::file::{FileGroup, Format, TranscriptFile, session_id_for};
 use crate::import::importer::Importer;
@@ -72,25 +75,6 @@ impl Importer for ClaudeStream {
         destination.claim(sessions.keys());
         sessions.into_values().try_for_each(|it| import_session(destination, it, report))?;
         outcome
-    }
-}
-
-/// A record's type, with its subtype if it is a notice of the client.
-fn record_type(record: &RawObject<'_>) -> String {
-    match (record.kind(), record.name("subtype")) {
-        (kind, Some(subtype)) if kind == "system" => format!("{kind}/{subtype}"),
-        (kind, _) => kind,
-    }
-}
-
-/// Whether a record only reports progress, or a part of a response that a later record has whole.
-fn is_progress(record: &RawObject<'_>) -> bool {
-    match record_type(record).as_str() {
-        "stream_event" => record.object("event").kind().starts_with("content_block_"),
-        "system/status" => record.name("status").is_some_and(|status| status == "requesting"),
-        "keep_alive" | "tool_progress" => true,
-        "system/hook_progress" | "system/task_progress" | "system/thinking_tokens" => true,
-        _ => false,
     }
 }
 

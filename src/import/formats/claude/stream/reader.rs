@@ -2,8 +2,8 @@
 
 use foldhash::HashSet;
 
-use super::calls::Calls;
-use super::record_type;
+use super::known_calls::Calls;
+use super::record_types::{BOOKKEEPING, NOTICES, record_type};
 use super::totals::Totals;
 use crate::event::Timestamp;
 use crate::import::formats::claude::record_types::{injected_type, split_leading_context};
@@ -17,24 +17,6 @@ use crate::import::input::json::RawObject;
 use crate::import::input::transcript::JsonRecord;
 use crate::import::output::sink::SessionSink;
 use crate::import::report::ImportReport;
-
-/// The records that hold no step, apart from the client's notices.
-#[rustfmt::skip]
-const BOOKKEEPING: [&str; 10] = [
-    "active_goal", "auth_status", "command_lifecycle", "control_cancel_request", "control_request",
-    "control_response", "conversation_reset", "prompt_suggestion", "rate_limit_event", "tool_use_summary",
-];
-
-/// The subtypes of the client's notices that hold no step. An `api_retry` is an error that it got over.
-#[rustfmt::skip]
-const NOTICES: [&str; 27] = [
-    "api_retry", "background_tasks_changed", "commands_changed", "control_request_progress",
-    "elicitation_complete", "files_persisted", "hook_response", "hook_started", "informational", "init",
-    "local_command_output", "memory_recall", "mirror_error", "model_fallback", "model_refusal_fallback",
-    "model_refusal_no_fallback", "notification", "permission_denied", "plugin_install", "post_turn_summary",
-    "session_state_changed", "session_writes_lost", "status", "task_notification", "task_started",
-    "task_updated", "worker_shutting_down",
-];
 
 /// Tells a conversation what the records of one session say.
 pub(super) struct StreamReader<'r> {

@@ -296,7 +296,11 @@ impl<'a> SessionReader<'a> {
             action = ToolAction::Delegate;
         }
         let input = input.map(|input| input.as_string().unwrap_or_else(|| input.json().to_owned()));
+        let ends_turn = ["submit_and_exit", "attempt_completion"].contains(&name.as_str());
         self.conversation.call(at, Call { id: id.clone(), name, input, action, ..Call::default() });
+        if ends_turn {
+            self.conversation.end_turn_with(&id);
+        }
         if let Some(document) = document {
             let is_in_background = is_in_background(&arguments);
             let work = Subagent { call: Some(id), is_in_background, ..Subagent::default() };

@@ -194,6 +194,9 @@ impl<'a> TaskReader<'a, '_> {
         let ends_turn = ["attempt_completion", "plan_mode_respond", "plan_mode_response"]
             .contains(&&*call.name)
             && call.argument("result").or_else(|| call.argument("response")).is_some();
+        if ends_turn {
+            self.conversation.end_turn_with(id);
+        }
         let bare = |end| CallResult { end, ..CallResult::default() };
         let result = match ending.result {
             _ if ends_turn => bare(CallEnd::Succeeded),

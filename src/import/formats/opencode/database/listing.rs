@@ -4,7 +4,7 @@ use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Database, text, time};
+use super::tables::{Database, text, time};
 use crate::error::Result;
 use crate::event::{Digest, Timestamp};
 use crate::import::file::{TranscriptFile, stem};
