@@ -6,9 +6,12 @@
 
 mod calls;
 mod files;
+mod known_subagents;
+mod pending_calls;
 mod reader;
 mod record_types;
 mod responses;
+mod shutdown;
 mod subagents;
 mod tools;
 mod totals;

@@ -2,10 +2,9 @@
 
 use foldhash::HashMap;
 
-use super::calls::PendingCalls;
+use super::known_subagents::Subagents;
+use super::pending_calls::PendingCalls;
 use super::record_types::is_kept;
-use super::responses::CurrentResponse;
-use super::subagents::Subagents;
 use super::totals::Totals;
 use crate::import::formats::common::counter::Counter;
 use crate::import::formats::conversation::{
@@ -13,6 +12,15 @@ use crate::import::formats::conversation::{
 };
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::JsonRecord;
+
+/// An agent's latest call of a model, to which further events of its turn may belong.
+pub(super) struct CurrentResponse {
+    pub(super) key: String,
+    /// The server's id for it.
+    pub(super) id: Option<String>,
+    pub(super) has_message: bool,
+    pub(super) has_usage: bool,
+}
 
 /// The values of `errorType` that come from the model's server.
 const API_ERRORS: [&str; 6] =

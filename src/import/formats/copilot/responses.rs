@@ -3,20 +3,11 @@
 //! Recent versions write a `session.usage_record` for each call, just before its message. Earlier ones
 //! give a message only its output tokens, and leave the rest to the [totals](super::totals).
 
-use super::reader::{CopilotReader, SourceEvent};
+use super::reader::{CopilotReader, CurrentResponse, SourceEvent};
 use super::totals::Tokens;
 use crate::event::Usage;
 use crate::import::formats::conversation::{AgentRecord, Response};
 use crate::import::input::json::{RawJson, RawObject};
-
-/// An agent's latest call of a model, to which further events of its turn may belong.
-pub(super) struct CurrentResponse {
-    key: String,
-    /// The server's id for it.
-    id: Option<String>,
-    has_message: bool,
-    has_usage: bool,
-}
 
 impl CopilotReader {
     /// Reads a message, which may be one of several that one call gave.

@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use indexmap::IndexMap;
 
-use super::reader::{CopilotReader, SourceEvent};
 use crate::event::Usage;
 use crate::import::input::json::RawObject;
 
@@ -45,9 +44,9 @@ impl Tokens {
 
 /// Some calls of one model.
 #[derive(Clone, Copy, Default)]
-struct Sum {
-    calls: u64,
-    tokens: Tokens,
+pub(super) struct Sum {
+    pub(super) calls: u64,
+    pub(super) tokens: Tokens,
 }
 
 impl Sum {
@@ -81,10 +80,10 @@ pub(super) struct Totals {
 }
 
 /// What a total adds to the steps before it.
-struct Remainder {
-    sum: Sum,
+pub(super) struct Remainder {
+    pub(super) sum: Sum,
     /// How many of those steps are calls whose input is in `sum`.
-    completed_calls: u64,
+    pub(super) completed_calls: u64,
 }
 
 impl Totals {
@@ -112,7 +111,10 @@ impl Totals {
     }
 
     /// What each total in the data of a `session.shutdown` adds, by its model.
-    fn take_remainders(&mut self, shutdown: &RawObject<'_>) -> BTreeMap<String, Remainder> {
+    pub(super) fn take_remainders(
+        &mut self,
+        shutdown: &RawObject<'_>,
+    ) -> BTreeMap<String, Remainder> {
         // The bound keeps the search for a total with room for a call from taking quadratic time.
         const MAX_MODELS: usize = 100;
         let metrics = shutdown.object("modelMetrics").members().take(MAX_MODELS);
@@ -166,22 +168,5 @@ impl Totals {
             }
         }
         remainders
-    }
-}
-
-impl CopilotReader {
-    /// Adds a step for each total that has tokens beyond those of the calls before it.
-    pub(super) fn read_totals(&mut self, SourceEvent { at, key, data }: &SourceEvent<'_>) {
-        for (number, (model, remainder)) in (1..).zip(self.totals.take_remainders(data)) {
-            let Some(usage) = remainder.sum.tokens.usage() else { continue };
-            let step = at
-                .origin
-                .custom("turn_completed", format!("{key}:total{number}"))
-                .set("model", model)
-                .set("usage", usage)
-                .set("call_count", remainder.sum.calls)
-                .set("completed_calls", Some(remainder.completed_calls).filter(|it| *it > 0));
-            self.conversation.step(*at, step);
-        }
     }
 }

@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::files;
 use super::messages::{Message, Role};
+use super::parts::part_of;
 use super::tools::awaits_details;
 use crate::error::Result;
 use crate::import::file::TranscriptFile;
@@ -220,9 +221,4 @@ impl Chat {
     fn is_response(&self, position: usize) -> bool {
         matches!(self.entries.get(position), Some(Entry::Message(it)) if it.role == Role::Model)
     }
-}
-
-/// A value inside `record`, as a record of its own.
-pub(super) fn part_of(record: &JsonRecord, part: RawJson<'_>) -> JsonRecord {
-    JsonRecord { file: record.file.clone(), line: record.line, json: part.json().to_owned() }
 }

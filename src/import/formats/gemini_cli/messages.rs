@@ -1,6 +1,6 @@
 //! One message of a chat, and what its text is.
 
-use super::chat::part_of;
+use super::parts::{part_of, parts_of};
 use super::tools::has_ended;
 use crate::event::{Timestamp, Usage};
 use crate::import::formats::conversation::{Prompt, Response};
@@ -166,11 +166,6 @@ impl Message {
         let context = Some(context).filter(|context| !context.is_empty());
         Some(UserText::Prompt(Prompt { text: Some(typed), context, is_mid_turn: false }))
     }
-}
-
-/// The parts in `field`, which may hold a list of them or only one.
-pub(super) fn parts_of<'a>(fields: &RawObject<'a>, field: &str) -> Vec<RawJson<'a>> {
-    fields.get(field).map_or(Vec::new(), |it| if it.is_array() { it.items() } else { vec![it] })
 }
 
 fn text_of(part: RawJson<'_>) -> Option<String> {

@@ -3,8 +3,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::chat::{Chat, Entry};
-use super::messages::{Message, Role, UserText, parts_of};
-use super::subagents::SubagentChats;
+use super::messages::{Message, Role, UserText};
+use super::parts::parts_of;
+use super::subagent_chats::SubagentChats;
 use super::tools::{action_of, has_ended, output_of, path_of, result_of};
 use crate::error::Result;
 use crate::event::Timestamp;

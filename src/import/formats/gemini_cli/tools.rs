@@ -1,6 +1,6 @@
 //! What Gemini CLI's tools do, and how their calls ended.
 
-use super::messages::parts_of;
+use super::parts::parts_of;
 use crate::import::formats::conversation::{CallEnd, CallResult, Decider, Replacement, ToolAction};
 use crate::import::input::json::{RawJson, RawObject};
 use crate::text::paths::is_absolute;

@@ -2,7 +2,7 @@
 
 use super::reader::PiReader;
 use super::tools::{action_of, result_of};
-use crate::event::Usage;
+use super::usage::usage_of;
 use crate::event::own::GapCause;
 use crate::import::formats::conversation::{
     AgentRecord, Call, CallEnd, CallResult, Prompt, Response, Subagent, ToolAction,
@@ -174,20 +174,6 @@ fn skill_command(prompt: &str) -> Option<(String, String)> {
     let (skill, arguments) = prompt.split_at(prompt.find(END)? + END.len());
     let command = format!("/skill:{name} {}", arguments.trim());
     Some((command.trim_end().to_owned(), skill.to_owned()))
-}
-
-/// The tokens in the `usage` of `owner`. Where a server reported none, Pi writes zeros.
-pub(super) fn usage_of(owner: &RawObject<'_>) -> Option<Usage> {
-    let counts = owner.object("usage");
-    let usage = Usage {
-        input: counts.count("input"),
-        output: counts.count("output"),
-        cache_read: counts.count("cacheRead"),
-        cache_write: counts.count("cacheWrite"),
-        cache_write_1h: counts.count("cacheWrite1h"),
-        ..Usage::default()
-    };
-    usage.buckets().iter().any(|count| *count > Some(0)).then_some(usage)
 }
 
 /// `texts` with an empty line between each two, if there are any.

@@ -7,14 +7,16 @@
 mod files;
 mod messages;
 mod reader;
+mod subagent_files;
 mod subagents;
 mod tools;
+mod usage;
 
 use std::path::Path;
 
 use self::files::{FORMAT, HEADERS};
 use self::reader::PiReader;
-use self::subagents::SubagentFiles;
+use self::subagent_files::SubagentFiles;
 use crate::error::Result;
 use crate::import::file::{FileGroup, Format, TranscriptFile};
 use crate::import::importer::Importer;

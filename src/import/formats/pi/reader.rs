@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::messages::usage_of;
-use super::subagents::SubagentFiles;
+use super::subagent_files::SubagentFiles;
+use super::usage::usage_of;
 use crate::event::Timestamp;
 use crate::import::formats::common::counter::Counter;
 use crate::import::formats::conversation::{
