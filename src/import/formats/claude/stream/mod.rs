@@ -128,7 +128,7 @@ fn import_session(
 ) -> Result<()> {
     let SessionRecords { mut file, records, omissions } = session;
     // A stream and its session's transcript record the same calls, which would count twice.
-    if destination.has_imported(&file.session, &super::FORMAT) {
+    if destination.has_imported(&file.session, &super::files::FORMAT) {
         let transcript = session_id_for(&file.session);
         let message =
             format!("passed over: its transcript, which records more, is session {transcript}");
