@@ -177,7 +177,7 @@ fn small_session(name: &str, folder: &str) -> Vec<u8> {
             "# aider chat started at 2026-03-02 10:00:00\n\n> Git working dir: {folder}\n\n#### hi\n"
         ),
         "opencode" => return opencode_database(folder),
-        _ => panic!("no session of {name}"),
+        _ => unreachable!("no session of {name}"),
     };
     text.into_bytes()
 }
