@@ -32,6 +32,11 @@ impl JsonRecord {
         Self { file: file.into(), line: 0, json: String::new() }
     }
 
+    /// A record at the same file and line, for valid `json` that is part of this one or made from it.
+    pub(in crate::import) fn with_json(&self, json: impl Into<String>) -> Self {
+        Self { file: self.file.clone(), line: self.line, json: json.into() }
+    }
+
     /// Finds its top-level fields.
     pub(in crate::import) fn fields(&self) -> RawObject<'_> {
         RawObject::parse(&self.json)

@@ -159,3 +159,11 @@ fn tokens_that_are_all_zero_are_not_recorded() {
     scratch.import(scratch.input("t.jsonl", jsonl(&[reply])));
     assert_eq!(scratch.fields("t", "usage"), json!([]));
 }
+
+#[test]
+fn a_role_may_be_written_in_any_case() {
+    let scratch = Scratch::new();
+    scratch
+        .import(scratch.input("t.jsonl", jsonl(&[say("User", "hi"), say("ASSISTANT ", "hello")])));
+    assert_eq!(scratch.outline("t"), "message1 task_assigned <\nmessage2 llm_called < message1\n");
+}

@@ -110,7 +110,7 @@ impl Reader<'_> {
         let notices: Vec<_> = self.other_notices.drain(..).map(|at| &self.entries[at]).collect();
         let Some((first, last)) = notices.first().zip(notices.last()) else { return };
         let texts: Vec<_> = notices.iter().map(|notice| notice.text.as_str()).collect();
-        let record = JsonRecord { json: texts.join("\n"), ..at.origin.record.clone() };
+        let record = at.origin.record.with_json(texts.join("\n"));
         let key = format!("notices:{}-{}", first.line, last.line);
         self.conversation.keep(AgentRecord::new(&record, None, MAIN_AGENT), &key, "notices");
     }

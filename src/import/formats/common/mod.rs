@@ -11,4 +11,5 @@ pub(super) mod related;
 pub(super) mod search_replace;
 pub(super) mod session_records;
 pub(super) mod sqlite;
+pub(super) mod texts;
 pub(super) mod trajectory;

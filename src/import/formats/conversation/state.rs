@@ -217,8 +217,7 @@ impl Conversation {
         cause: GapCause,
         about: &str,
     ) {
-        let JsonRecord { file, line, .. } = at.origin.record;
-        let place = JsonRecord { file: file.clone(), line: *line, json: String::new() };
+        let place = at.origin.record.with_json("");
         self.gaps.push(NotedGap { place, time: at.origin.time, cause, about: about.to_owned() });
     }
 

@@ -9,7 +9,6 @@ use foldhash::{HashMap, HashSet};
 
 use super::files;
 use super::messages::{Message, Role};
-use super::parts::part_of;
 use super::tools::awaits_details;
 use crate::error::Result;
 use crate::import::file::TranscriptFile;
@@ -122,7 +121,7 @@ impl Chat {
         } else if fields.has("sessionId") {
             self.project_hash = self.project_hash.take().or(fields.name("projectHash"));
             for message in fields.items("messages") {
-                self.add_message(part_of(record, message));
+                self.add_message(record.with_json(message.json()));
             }
         } else {
             let order = fields.members().map(|(name, _)| name).find(|name| {
@@ -174,7 +173,8 @@ impl Chat {
 
     fn replace_list(&mut self, record: &JsonRecord, messages: Vec<RawJson<'_>>) {
         let first_new = self.entries.len();
-        let added = messages.into_iter().filter_map(|it| self.add_message(part_of(record, it)));
+        let added =
+            messages.into_iter().filter_map(|it| self.add_message(record.with_json(it.json())));
         let kept: HashSet<_> = added.collect();
         // What a person types has a line of its own, unless the list brings a whole conversation.
         if !(first_new..self.entries.len()).any(|position| self.is_response(position)) {

@@ -1,6 +1,6 @@
 //! One message of a chat, and what its text is.
 
-use super::parts::{part_of, parts_of};
+use super::parts::parts_of;
 use super::tools::has_ended;
 use crate::event::{Timestamp, Usage};
 use crate::import::formats::conversation::{Prompt, Response};
@@ -90,8 +90,8 @@ impl Message {
             self.has_scheduled_calls |= !has_ended(&call.object());
             match self.calls.get_mut(position) {
                 Some(known) if has_ended(&known.fields()) => {}
-                Some(known) => *known = part_of(state, call),
-                None => self.calls.push(part_of(state, call)),
+                Some(known) => *known = state.with_json(call.json()),
+                None => self.calls.push(state.with_json(call.json())),
             }
         }
     }

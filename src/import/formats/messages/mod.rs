@@ -13,8 +13,7 @@ mod tools;
 use std::mem::{replace, take};
 use std::path::Path;
 
-use self::reader::HEADER_ROLE;
-use self::reader::MessageReader;
+use self::reader::{HEADER_ROLE, MessageReader, role_of};
 use super::conversation::Conversation;
 use crate::error::Result;
 use crate::import::file::{FileGroup, Format, TranscriptFile, stem};
@@ -44,7 +43,7 @@ impl Importer for Messages {
 
     fn detect(&self, path: &Path, record: &RawObject<'_>) -> Option<TranscriptFile> {
         let is_start = is_message(record)
-            || record.name("role").is_some_and(|role| role == HEADER_ROLE)
+            || role_of(record) == HEADER_ROLE
             || (record.kind().is_empty() && messages_in(record).is_some());
         // Other formats start with such messages, and show what they are only further on.
         is_start.then(|| TranscriptFile {
@@ -112,7 +111,7 @@ impl Importer for Messages {
 
 /// Whether `record` is a message with a known role, and not one wrapped in some client's own fields.
 fn is_message(record: &RawObject<'_>) -> bool {
-    record.name("role").is_some_and(|role| ROLES.contains(&role.as_str()))
+    ROLES.contains(&role_of(record).as_str())
         && ["content", "tool_calls", "function_call"].iter().any(|field| record.has(field))
         && matches!(record.kind().as_str(), "" | "message")
         && !record.has("message")

@@ -78,7 +78,7 @@ impl MessageReader {
         }
         let reply = document.get("response").filter(|reply| is_reply(&reply.object()));
         for message in messages.into_iter().chain(reply) {
-            let message = part_of(record, message);
+            let message = record.with_json(message.json());
             self.read(&message, &message.fields());
         }
         self.conversation
@@ -97,7 +97,7 @@ impl MessageReader {
         self.add_to_response(at, &key, Response { model, usage, ..Response::default() });
         let choice = fields.items("choices").first().and_then(|it| it.object().get("message"));
         for part in choice.into_iter().chain(fields.items("output")) {
-            let part = part_of(record, part);
+            let part = record.with_json(part.json());
             self.read_message(AgentRecord::new(&part, at.origin.time, MAIN_AGENT), &part.fields());
         }
         self.response = None;
@@ -105,7 +105,7 @@ impl MessageReader {
 
     fn read_message(&mut self, at: AgentRecord<'_>, message: &RawObject<'_>) {
         self.count += 1;
-        let (key, role) = (self.key(), message.name("role").unwrap_or_default());
+        let (key, role) = (self.key(), role_of(message));
         match role.as_str() {
             "" => return self.read_item(at, message),
             "assistant" => self.read_response(at, message),
@@ -288,16 +288,16 @@ impl MessageReader {
     }
 }
 
-/// A message that lies within `record`, as a record of its own.
-fn part_of(record: &JsonRecord, part: RawJson<'_>) -> JsonRecord {
-    JsonRecord { file: record.file.clone(), line: record.line, json: part.json().to_owned() }
+/// The role of `message` in lower case, since a list may have been written by hand. Empty if it has none.
+pub(super) fn role_of(message: &RawObject<'_>) -> String {
+    message.name("role").unwrap_or_default().trim().to_ascii_lowercase()
 }
 
 /// Whether `record` is a whole reply of one of the APIs.
 fn is_reply(record: &RawObject<'_>) -> bool {
     record.has("choices")
         || record.name("object").is_some_and(|object| object == "response")
-        || record.name("role").is_some_and(|role| role == "assistant")
+        || role_of(record) == "assistant"
 }
 
 fn time_of(message: &RawObject<'_>) -> Option<Timestamp> {

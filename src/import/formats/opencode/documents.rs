@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::de::IgnoredAny;
 
 use super::flat_messages;
-use super::session::{Message, Session, plain_id, record_in, time_in};
+use super::session::{Message, Session, plain_id, time_in};
 use crate::event::Timestamp;
 use crate::event::own::{Gap, GapCause};
 use crate::import::file::stem;
@@ -33,11 +33,11 @@ pub(super) fn read_export(record: &JsonRecord) -> Option<Session> {
         let fields = item.object();
         let info = fields.get("info").unwrap_or(item);
         let id = info.object().name("id").unwrap_or_else(|| format!("{}-{number}", session.id));
-        let info = record_in(record, info.json());
+        let info = record.with_json(info.json());
         session.messages.push(if fields.has("type") && !fields.has("parts") {
             flat_messages::with_parts(&id, &fields.kind(), &info)
         } else {
-            let parts = fields.items("parts").into_iter().map(|it| record_in(record, it.json()));
+            let parts = fields.items("parts").into_iter().map(|it| record.with_json(it.json()));
             Message { parts: parts.collect(), ..Message::new(&id, info) }
         });
     }
@@ -68,7 +68,7 @@ pub(super) fn read_stored(
 ) -> Option<Session> {
     let mut session = Session::described_by(info)?;
     for path in json_files(&storage.join("message").join(plain_id(&session.id))) {
-        let empty = || record_in(&JsonRecord::placeholder(&path), "{}");
+        let empty = || JsonRecord::placeholder(&path).with_json("{}");
         let mut message =
             Message::new(&stem(&path), read_object(&path, report).unwrap_or_else(empty));
         message.created = message.created.or(session.messages.last().and_then(|it| it.created));

@@ -4,7 +4,8 @@
 
 use serde_json::json;
 
-use super::session::{Message, joined, json_of, object_of, record_in};
+use super::session::{Message, json_of, object_of};
+use crate::import::formats::common::texts::as_paragraphs;
 use crate::import::input::json::{RawJson, RawObject};
 use crate::import::input::transcript::JsonRecord;
 
@@ -37,8 +38,8 @@ pub(super) fn with_parts(id: &str, message_type: &str, record: &JsonRecord) -> M
         info.extend(["time", "tokens", "error"].map(|name| (name, json_of(&fields, name))));
         json = object_of(&info);
     }
-    let parts = parts.into_iter().map(|part| record_in(record, part)).collect();
-    Message { parts, ..Message::new(id, record_in(record, json)) }
+    let parts = parts.into_iter().map(|part| record.with_json(part)).collect();
+    Message { parts, ..Message::new(id, record.with_json(json)) }
 }
 
 fn file_part(file: &RawObject<'_>) -> String {
@@ -60,7 +61,8 @@ fn part(item: RawJson<'_>) -> String {
     let metadata = json_of(&state, "metadata").or(json_of(&state, "structured"));
     let texts = state.items("content").into_iter().filter_map(|item| item.object().string("text"));
     // A result with no text is shown to the model as JSON.
-    let output = joined(texts).or(metadata.map(str::to_owned)).map(|it| json!(it).to_string());
+    let output =
+        as_paragraphs(texts).or(metadata.map(str::to_owned)).map(|it| json!(it).to_string());
     let start = json_of(&times, "ran").or(json_of(&times, "created"));
     let time = object_of(&[("start", start), ("end", json_of(&times, "completed"))]);
     let state = object_of(&[

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use super::session::{Message, Session, json_of, object_of, record_in};
+use super::session::{Message, Session, json_of, object_of};
 use crate::error::Result;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::{JsonRecord, TranscriptReader};
@@ -58,7 +58,7 @@ impl PrintedSession {
         let id = named.or_else(|| last.map(|last| last.id.clone())).unwrap_or_else(unnamed);
         let position = *self.positions.entry(id.clone()).or_insert_with(|| {
             let info = [("role", Some(r#""assistant""#)), ("_ts", time), ("error", error)];
-            messages.push(Message::new(&id, record_in(record, object_of(&info))));
+            messages.push(Message::new(&id, record.with_json(object_of(&info))));
             messages.len() - 1
         });
         let part = match json_of(&event, "part").and_then(|part| part.strip_suffix('}')) {
@@ -68,7 +68,7 @@ impl PrintedSession {
             _ if error.is_some() => return,
             _ => record.json.clone(),
         };
-        messages[position].parts.push(record_in(record, part));
+        messages[position].parts.push(record.with_json(part));
     }
 
     /// `None` if there was no event.
@@ -107,7 +107,7 @@ pub(super) fn read_rows(path: &Path, report: &mut ImportReport) -> Result<Sessio
                 ("_ts", json_of(&row, "_ts")),
             ]);
             let id = format!("{start}-{}", session.messages.len() + 1);
-            session.messages.push(Message::new(&id, record_in(&record, info)));
+            session.messages.push(Message::new(&id, record.with_json(info)));
         }
         last_role = role;
         session.messages.last_mut().into_iter().for_each(|it| it.parts.push(record.clone()));

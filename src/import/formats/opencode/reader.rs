@@ -6,8 +6,9 @@ use serde_json::json;
 use super::agent::{Agent, Request};
 use super::children::Children;
 use super::keys::MessageKeys;
-use super::session::{Message, Session, joined, plain_id, record_in, time_at, time_in};
+use super::session::{Message, Session, plain_id, time_at, time_in};
 use crate::event::Timestamp;
+use crate::import::formats::common::texts::as_paragraphs;
 use crate::import::formats::conversation::{
     AgentRecord, Conversation, MAIN_AGENT, Prompt, Rewriting,
 };
@@ -108,7 +109,7 @@ impl Reader {
     fn keep_title(&mut self, session: &Session) {
         let title = session.title.as_ref().filter(|title| !title.starts_with("New session - "));
         let Some((title, last)) = title.zip(session.messages.last()) else { return };
-        let record = record_in(&last.info, json!({ "name": title }).to_string());
+        let record = last.info.with_json(json!({ "name": title }).to_string());
         let at = AgentRecord::new(&record, session.end(), MAIN_AGENT);
         self.conversation.keep(at, &format!("title:{}", plain_id(&session.id)), "session_info");
     }
@@ -135,7 +136,7 @@ impl Reader {
                 _ => self.keep_part(current, number, record),
             }
         }
-        let (at, text, context) = (current.start(), message.typed_text(), joined(added));
+        let (at, text, context) = (current.start(), message.typed_text(), as_paragraphs(added));
         if text.is_some() || has_file {
             let is_mid_turn =
                 message.created.is_some() && message.created < current.agent.busy_until;

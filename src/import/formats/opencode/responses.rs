@@ -2,9 +2,10 @@
 
 use super::agent::Request;
 use super::reader::{Current, Reader};
-use super::session::{joined, plain_id, time_in};
+use super::session::{plain_id, time_in};
 use super::tools;
 use crate::event::Usage;
+use crate::import::formats::common::texts::as_paragraphs;
 use crate::import::formats::conversation::{AgentRecord, Response};
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::JsonRecord;
@@ -41,8 +42,8 @@ impl Reader {
                 let response = Response {
                     model: finish.name("_model").or_else(|| info.name("modelID")),
                     usage: usage_of(&finish, &info).or(own_usage.filter(|_| number == steps.len())),
-                    text: joined(step.texts.iter().cloned()),
-                    thinking: joined(step.thoughts.iter().cloned()),
+                    text: as_paragraphs(step.texts.iter().cloned()),
+                    thinking: as_paragraphs(step.thoughts.iter().cloned()),
                     purpose: is_summary.then_some("compaction"),
                     ..Response::default()
                 };
@@ -58,7 +59,7 @@ impl Reader {
                 Request::Compaction { trigger } => Some(trigger),
                 _ => None,
             };
-            let summary = joined(steps.into_iter().flat_map(|step| step.texts));
+            let summary = as_paragraphs(steps.into_iter().flat_map(|step| step.texts));
             let key = format!("{key}:compaction");
             self.conversation.compaction(end_of(current), &key, trigger, summary);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::event::{Digest, Timestamp};
 use crate::import::formats::common::counter::Counter;
+use crate::import::formats::common::texts::as_paragraphs;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::JsonRecord;
 
@@ -106,13 +107,8 @@ impl Message {
                 _ => None,
             }
         });
-        joined(typed)
+        as_paragraphs(typed)
     }
-}
-
-/// `texts` with an empty line between each two. `None` if there are none.
-pub(super) fn joined(texts: impl IntoIterator<Item = String>) -> Option<String> {
-    texts.into_iter().reduce(|all, text| all + "\n\n" + &text)
 }
 
 /// `id`, or its hash if it is empty, long, or has more than letters, digits, dashes and underscores.
@@ -133,11 +129,6 @@ pub(super) fn time_in(object: &RawObject<'_>, name: &str) -> Option<Timestamp> {
 /// The time in the member `name`, which counts milliseconds.
 pub(super) fn time_at(object: &RawObject<'_>, name: &str) -> Option<Timestamp> {
     Timestamp::from_millis(object.integer(name).filter(|millis| *millis > 0)?)
-}
-
-/// The record for `json`, which is valid and is made from what `source` holds.
-pub(super) fn record_in(source: &JsonRecord, json: impl Into<String>) -> JsonRecord {
-    JsonRecord { file: source.file.clone(), line: source.line, json: json.into() }
 }
 
 /// The JSON of an object, from the JSON of those of its `members` that have a value.

@@ -4,6 +4,7 @@ use super::reader::PiReader;
 use super::tools::{action_of, result_of};
 use super::usage::usage_of;
 use crate::event::own::GapCause;
+use crate::import::formats::common::texts::as_paragraphs;
 use crate::import::formats::conversation::{
     AgentRecord, Call, CallEnd, CallResult, Prompt, Response, Subagent, ToolAction,
 };
@@ -27,7 +28,7 @@ impl PiReader {
             "system" | "developer" => {
                 let sections = message.object("sections").members();
                 let sections = sections.filter_map(|(_, section)| section.as_string());
-                let text = joined(text().into_iter().chain(sections));
+                let text = as_paragraphs(text().into_iter().chain(sections));
                 self.conversation.context(at, key, "instructions", text);
             }
             "bashExecution" => {
@@ -48,7 +49,7 @@ impl PiReader {
 
     fn read_response(&mut self, at: AgentRecord<'_>, key: &str, message: &RawObject<'_>) {
         let blocks: Vec<_> = message.items("content").into_iter().map(RawJson::object).collect();
-        let texts = |field| joined(blocks.iter().filter_map(|block| block.string(field)));
+        let texts = |field| as_paragraphs(blocks.iter().filter_map(|block| block.string(field)));
         let calls: Vec<_> = blocks.iter().filter(|block| block.kind() == "toolCall").collect();
         let response = Response {
             model: message.name("responseModel").or_else(|| message.name("model")),
@@ -174,9 +175,4 @@ fn skill_command(prompt: &str) -> Option<(String, String)> {
     let (skill, arguments) = prompt.split_at(prompt.find(END)? + END.len());
     let command = format!("/skill:{name} {}", arguments.trim());
     Some((command.trim_end().to_owned(), skill.to_owned()))
-}
-
-/// `texts` with an empty line between each two, if there are any.
-fn joined(texts: impl Iterator<Item = String>) -> Option<String> {
-    Some(texts.collect::<Vec<_>>().join("\n\n")).filter(|text| !text.is_empty())
 }

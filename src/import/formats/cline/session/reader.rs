@@ -77,8 +77,7 @@ fn keep(
     json: &str,
     is_known: bool,
 ) {
-    let JsonRecord { file, line, .. } = at.origin.record;
-    let record = JsonRecord { file: file.clone(), line: *line, json: json.to_owned() };
+    let record = at.origin.record.with_json(json);
     let at = AgentRecord::new(&record, at.origin.time, at.agent);
     if is_known { steps.keep(at, key, kind) } else { steps.keep_unknown(at, key, kind) }
 }
