@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from model import Model
 
+from model import Model
 from project import BINARY, PYTHON
 
 CODEX_SETTINGS = """

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from model import texts
 
 from agents import CLEAN, capture, states
+from model import texts
 
 NO_REQUESTS = {
     "expand_helper_prefixes": [],
