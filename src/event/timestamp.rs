@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use chrono::{DateTime, Datelike, Local, NaiveDate, NaiveDateTime, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 
 /// A UTC time to the millisecond, held as `2026-01-04T12:00:00.000Z`, which sorts as time does.
@@ -37,12 +37,6 @@ impl Timestamp {
                 .or_else(|| parse_iso_like(text))?;
             Self::from_millis(time.timestamp_millis())
         })
-    }
-
-    /// The time at which this machine's clock showed this date and time of day.
-    pub(crate) fn read_as_local(self) -> Option<Self> {
-        let time = self.date_time()?.and_local_timezone(Local).earliest()?;
-        Self::from_millis(time.timestamp_millis())
     }
 
     /// The time that is `millis` after the Unix epoch; `None` outside the years 0 to 9999.

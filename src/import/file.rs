@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use super::input::json::RawObject;
 use super::input::records::open_input;
+use super::input::stamp::Stamp;
 use super::input::transcript::TranscriptReader;
 use super::location::ProjectHint;
 use super::report::ImportReport;
@@ -163,9 +164,7 @@ impl TranscriptFile {
 
     /// When the file was last written, which none of its steps can be later than.
     pub(super) fn last_written(&self) -> Option<Timestamp> {
-        let since_epoch = self.path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH);
-        let time = Timestamp::from_millis(since_epoch.ok()?.as_millis().try_into().ok()?)?;
-        Some(time.min(store::now()))
+        Some(Stamp::of(&self.path)?.written_at()?.min(store::now()))
     }
 
     /// The data of the event that says where the file's session came from.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use super::common::sqlite::is_database;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::{JsonRecord, TranscriptReader};
 use crate::import::report::{ImportReport, UnsupportedFormat};
@@ -111,7 +112,7 @@ fn first_format(fits: impl Fn(&Sign) -> bool) -> Option<UnsupportedFormat> {
 fn start_of_database(path: &Path) -> Option<Vec<u8>> {
     let mut start = Vec::new();
     File::open(path).ok()?.take(256 << 10).read_to_end(&mut start).ok()?;
-    start.starts_with(b"SQLite format 3\0").then_some(start)
+    is_database(&start).then_some(start)
 }
 
 fn has_all(record: &RawObject<'_>, fields: &[&str]) -> bool {

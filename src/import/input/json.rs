@@ -182,6 +182,11 @@ impl<'a> RawObject<'a> {
         self.get(key).map(RawJson::items).unwrap_or_default()
     }
 
+    /// Like [`RawObject::items`], where a value that is no array counts as the only item.
+    pub(in crate::import) fn one_or_many(&self, key: &str) -> Vec<RawJson<'a>> {
+        self.get(key).map_or_else(Vec::new, |it| if it.is_array() { it.items() } else { vec![it] })
+    }
+
     /// The record's `timestamp`.
     pub(in crate::import) fn time(&self) -> Option<Timestamp> {
         Timestamp::parse(self.get("timestamp")?.json().trim_matches('"'))

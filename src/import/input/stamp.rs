@@ -23,6 +23,12 @@ impl Stamp {
         Some(Self { size: metadata.len(), modified })
     }
 
+    /// When the file was written, to the millisecond.
+    pub(in crate::import) fn written_at(self) -> Option<Timestamp> {
+        let since_epoch = self.modified?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
+        Timestamp::from_millis(since_epoch.as_millis().try_into().ok()?)
+    }
+
     /// How long before `time` the file was written. `None` if that is not known, or it was later.
     pub(in crate::import) fn age_at(self, time: Timestamp) -> Option<Duration> {
         let since_epoch = Duration::from_millis(time.millis().try_into().ok()?);

@@ -5,6 +5,8 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use chrono::{DateTime, Local};
+
 use super::FORMAT;
 use crate::error::{Error, Result};
 use crate::event::{Digest, Timestamp};
@@ -109,7 +111,7 @@ fn describe_sessions(path: &Path, whole: &str) -> Vec<TranscriptFile> {
         let digest = Digest::of(text.as_bytes()).to_string();
         let extent = Extent { first_line, offset, length: text.len(), digest };
         files.push(TranscriptFile {
-            started: started.map(|time| time.read_as_local().unwrap_or(time)),
+            started: started.map(|time| read_as_local(time).unwrap_or(time)),
             client_version: version_in(text),
             project: folder_of(path, text).map(ProjectHint::Folder),
             revision: Some(extent.to_revision()),
@@ -172,4 +174,10 @@ pub(super) fn read_session(file: &TranscriptFile) -> Result<SessionText> {
         }
     }
     Ok(SessionText { first_line: extent.first_line, text: text.ok_or_else(changed)? })
+}
+
+/// The time at which this machine's clock showed the date and the time of day in `shown`.
+fn read_as_local(shown: Timestamp) -> Option<Timestamp> {
+    let shown = DateTime::from_timestamp_millis(shown.millis())?.naive_utc();
+    Timestamp::from_millis(shown.and_local_timezone(Local).earliest()?.timestamp_millis())
 }

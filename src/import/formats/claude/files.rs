@@ -9,6 +9,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::event::Digest;
 use crate::import::file::{Format, SubagentFile, TranscriptFile, stem};
+use crate::import::formats::common::related::folder_of;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::TranscriptReader;
 use crate::import::location::{Location, ProjectHint, UserFolders};
@@ -86,7 +87,7 @@ fn subagent_of(path: &Path, first: &RawObject<'_>) -> Option<SubagentFile> {
 
 /// The run that an agent's file belongs to, if it lies in `workflows/<run>/`.
 fn workflow_of(path: &Path) -> Option<String> {
-    let folder = std::path::absolute(path).ok()?.parent()?.to_owned();
+    let folder = folder_of(path)?;
     folder.parent()?.ends_with("workflows").then(|| stem(&folder))
 }
 

@@ -11,8 +11,7 @@ pub(in crate::import::formats) const OPAQUE_BLOCKS: [&str; 5] =
 
 /// The blocks of a message. Content that is a string is one block.
 pub(in crate::import::formats) fn blocks_of<'a>(message: &RawObject<'a>) -> Vec<RawJson<'a>> {
-    let content = message.get("content");
-    content.map_or_else(Vec::new, |it| if it.is_array() { it.items() } else { vec![it] })
+    message.one_or_many("content")
 }
 
 /// The text of a block of a message, or its JSON if it is not text.

@@ -48,6 +48,5 @@ pub(in crate::import::formats) fn files_in(folder: &Path) -> Vec<PathBuf> {
 
 /// Whether `name` has the form of a UUID.
 pub(in crate::import::formats) fn is_uuid(name: &str) -> bool {
-    name.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-        && name.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
+    name.parse::<uuid::fmt::Hyphenated>().is_ok()
 }

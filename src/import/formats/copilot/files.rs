@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::event::Timestamp;
 use crate::import::file::{Format, TranscriptFile, stem};
+use crate::import::formats::common::related::folder_of;
 use crate::import::formats::common::session_records::Headers;
 use crate::import::input::json::RawObject;
 use crate::import::location::{Location, ProjectHint, UserFolders};
@@ -38,7 +39,7 @@ pub(super) fn detect(path: &Path, record: &RawObject<'_>) -> Option<TranscriptFi
         if !is_prompt || stem(path) != "events" {
             return None;
         }
-        let session = stem(std::path::absolute(path).ok()?.parent()?);
+        let session = stem(&folder_of(path)?);
         let file = TranscriptFile::new(path, &FORMAT, Some(session), record);
         Some(TranscriptFile { is_tentative: true, ..file })
     })

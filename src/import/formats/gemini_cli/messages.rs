@@ -1,6 +1,5 @@
 //! One message of a chat, and what its text is.
 
-use super::parts::parts_of;
 use super::tools::has_ended;
 use crate::event::{Timestamp, Usage};
 use crate::import::formats::conversation::{Prompt, Response};
@@ -113,7 +112,7 @@ impl Message {
 
     /// Its parts that are text, joined.
     pub(super) fn text(&self) -> String {
-        parts_of(&self.record.fields(), "content").into_iter().filter_map(text_of).collect()
+        self.record.fields().one_or_many("content").into_iter().filter_map(text_of).collect()
     }
 
     pub(super) fn response(&self) -> Response {
@@ -138,7 +137,8 @@ impl Message {
     /// Tells what a person typed from what the client added. `None` if it has only results of calls.
     pub(super) fn user_text(&self) -> Option<UserText> {
         let fields = self.record.fields();
-        let (results, parts): (Vec<_>, Vec<_>) = parts_of(&fields, "content")
+        let (results, parts): (Vec<_>, Vec<_>) = fields
+            .one_or_many("content")
             .into_iter()
             .partition(|part| part.object().has("functionResponse"));
         let whole = |part: RawJson<'_>| text_of(part).unwrap_or_else(|| part.json().to_owned());
@@ -160,7 +160,7 @@ impl Message {
             return Some(command);
         }
         let shown: String =
-            parts_of(&fields, "displayContent").into_iter().filter_map(text_of).collect();
+            fields.one_or_many("displayContent").into_iter().filter_map(text_of).collect();
         let typed = if shown.is_empty() { typed_start(&self.text()).to_owned() } else { shown };
         let context = text.strip_prefix(&typed).unwrap_or(&text).trim_start().to_owned();
         let context = Some(context).filter(|context| !context.is_empty());

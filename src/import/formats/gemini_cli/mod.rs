@@ -7,7 +7,6 @@
 mod chat;
 mod files;
 mod messages;
-mod parts;
 mod reader;
 mod subagent_chats;
 mod subagents;

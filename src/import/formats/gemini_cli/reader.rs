@@ -4,7 +4,6 @@ use foldhash::{HashMap, HashSet};
 
 use super::chat::{Chat, Entry};
 use super::messages::{Message, Role, UserText};
-use super::parts::parts_of;
 use super::subagent_chats::SubagentChats;
 use super::tools::{action_of, has_ended, output_of, path_of, result_of};
 use crate::error::Result;
@@ -229,7 +228,7 @@ impl<'a> Reader<'a> {
 
     /// Adds the results in `message` that their calls' own records lack. Most only repeat those.
     fn add_late_results(&mut self, at: AgentRecord<'_>, message: &Message) {
-        for part in parts_of(&message.record.fields(), "content") {
+        for part in message.record.fields().one_or_many("content") {
             let response = part.object().object("functionResponse");
             let Some(id) = response.name("id").map(|id| self.key(&id)) else { continue };
             if !self.conversation.has_call(&id) {

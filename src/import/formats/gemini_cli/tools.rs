@@ -1,6 +1,5 @@
 //! What Gemini CLI's tools do, and how their calls ended.
 
-use super::parts::parts_of;
 use crate::import::formats::conversation::{CallEnd, CallResult, Decider, Replacement, ToolAction};
 use crate::import::input::json::{RawJson, RawObject};
 use crate::text::paths::is_absolute;
@@ -108,7 +107,7 @@ fn gives(replacement: &Replacement, before: &str, after: &str) -> bool {
 
 /// The files that `read_many_files` showed, or else the patterns that are plain paths.
 fn files_read(call: &RawObject<'_>) -> Vec<String> {
-    let output = output_of(&parts_of(call, "result")).unwrap_or_default();
+    let output = output_of(&call.one_or_many("result")).unwrap_or_default();
     let headings = output.lines().filter_map(|it| it.strip_prefix("--- ")?.strip_suffix(" ---"));
     let shown = headings.filter(|path| is_absolute(path));
     let shown: Vec<_> = shown.map(str::to_owned).collect();
@@ -141,7 +140,7 @@ pub(super) fn output_of(parts: &[RawJson<'_>]) -> Option<String> {
 
 /// The result of a call that [has ended](has_ended).
 pub(super) fn result_of(call: &RawObject<'_>) -> CallResult {
-    let mut parts = parts_of(call, "result");
+    let mut parts = call.one_or_many("result");
     // When the client shortens one result, it gives each call of the response all of theirs.
     let id_of = |part: &RawJson<'_>| part.object().object("functionResponse").string("id");
     let id = call.string("id");

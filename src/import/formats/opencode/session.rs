@@ -57,9 +57,7 @@ impl Session {
         let (mut seen, mut uses) = (BTreeSet::new(), Counter::default());
         self.messages.retain(|message| seen.insert((message.id.clone(), message.created)));
         for message in &mut self.messages {
-            if let number @ 2.. = uses.next(&message.id) {
-                message.id = format!("{}/{number}", message.id);
-            }
+            message.id = uses.unique(&message.id);
         }
     }
 
