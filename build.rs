@@ -1,5 +1,6 @@
 //! Bundles the Python scanner and the viewer, and compiles the two preloaded libraries, to embed them.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -65,7 +66,14 @@ fn bundle() -> Result<String, Box<dyn Error>> {
 fn web_files(folder: &str) -> Result<Vec<String>, Box<dyn Error>> {
     println!("cargo::rerun-if-changed={WEB}/{folder}");
     let files = walkdir::WalkDir::new(Path::new(WEB).join(folder)).min_depth(1).sort_by_file_name();
-    files.into_iter().map(|it| Ok(fs::read_to_string(it?.path())?.replace("\r\n", "\n"))).collect()
+    let mut texts = Vec::new();
+    for entry in files {
+        let path = entry?.into_path();
+        if path.is_file() {
+            texts.push(fs::read_to_string(path)?.replace("\r\n", "\n"));
+        }
+    }
+    Ok(texts)
 }
 
 /// The modules become one scope, so their top-level names must differ, and none may act until `start`.
@@ -73,16 +81,30 @@ fn viewer_script() -> Result<String, Box<dyn Error>> {
     // The layout library and its licence. Its source map is not shipped.
     let mut script = web_files("vendor")?.concat().replace("//# sourceMappingURL=", "// ");
     script += "(() => {\n\"use strict\";\n";
+    let mut names = BTreeSet::new();
     for module in web_files("src")? {
         let mut is_import = false;
         for line in module.lines() {
             is_import |= line.starts_with("import ");
             if !is_import {
-                script += line.strip_prefix("export ").unwrap_or(line);
+                let line = line.strip_prefix("export ").unwrap_or(line);
+                if let Some(name) =
+                    declared_name(line).filter(|name| !names.insert((*name).to_owned()))
+                {
+                    return Err(format!("two modules of the viewer declare `{name}`").into());
+                }
+                script += line;
                 script.push('\n');
             }
             is_import &= !line.ends_with(';');
         }
     }
     Ok(script + "start();\n})();\n")
+}
+
+/// The name that a line of JavaScript declares at the top level, if it declares one.
+fn declared_name(line: &str) -> Option<&str> {
+    let keywords = ["function ", "async function ", "class ", "const ", "let "];
+    let rest = keywords.iter().find_map(|keyword| line.strip_prefix(keyword))?;
+    rest.split([' ', '(', ';']).next()
 }

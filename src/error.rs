@@ -25,6 +25,21 @@ pub enum ErrorKind {
     OutputClosed,
 }
 
+/// Why a verdict or a fork was refused, for a front end that says so in words of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    /// Another session has the name.
+    NameTaken,
+    /// The session is archived, or is only the start of one in another store.
+    ReadOnlySession,
+    /// The step is not trusted, or is no longer live.
+    NotABoundary,
+    /// The policy does not let this judge raise trust.
+    JudgeNotAdmitted,
+    /// The policy does not let a judge trust its own work.
+    SelfTrust,
+}
+
 /// What failed, and often what to do about it.
 ///
 /// The message is complete in itself. Where the system or a parser reported the failure, its own
@@ -41,6 +56,7 @@ struct Details {
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
     /// Whether the request named a session, an event or an item that does not exist.
     is_not_found: bool,
+    obstacle: Option<Obstacle>,
 }
 
 // An error is never changed once it is returned, so a panic cannot leave it half-made. The compiler
@@ -50,7 +66,8 @@ impl RefUnwindSafe for Error {}
 
 impl Error {
     fn new(kind: ErrorKind, message: String) -> Self {
-        Self(Box::new(Details { kind, message, hint: None, source: None, is_not_found: false }))
+        let (hint, source, obstacle) = (None, None, None);
+        Self(Box::new(Details { kind, message, hint, source, is_not_found: false, obstacle }))
     }
 
     /// A refusal of a request that names something which does not exist.
@@ -62,6 +79,13 @@ impl Error {
 
     pub(crate) fn refused(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Refused, message.into())
+    }
+
+    /// A refusal because of `obstacle`.
+    pub(crate) fn refused_by(obstacle: Obstacle, message: impl Into<String>) -> Self {
+        let mut error = Self::refused(message);
+        error.0.obstacle = Some(obstacle);
+        error
     }
 
     pub(crate) fn damaged(message: impl Into<String>) -> Self {
@@ -126,6 +150,10 @@ impl Error {
 
     pub(crate) fn is_not_found(&self) -> bool {
         self.0.is_not_found
+    }
+
+    pub(crate) fn obstacle(&self) -> Option<Obstacle> {
+        self.0.obstacle
     }
 
     /// What the caller should do next.

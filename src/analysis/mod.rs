@@ -32,7 +32,7 @@ pub(crate) use self::closing::close_session;
 pub(crate) use self::conversation::{Conversation, Ending, Said, SaidKind};
 pub(crate) use self::description::{SessionDescription, command_as_typed, describe};
 pub(crate) use self::diagnosis::{Diagnosis, Finding, FindingTopic, diagnose};
-pub(crate) use self::diff::{Diff, DiffSide, diff};
+pub(crate) use self::diff::{Diff, DiffSide, Fates, Positions, RowChanges, diff};
 pub(crate) use self::gaps::gaps_of;
 pub(crate) use self::graph_data::add_shapes;
 pub(crate) use self::headline::{details, event_title, outcome_text};

@@ -147,6 +147,11 @@ impl LinkEvidence {
         Ok(Self { evidence: link.evidence, detail, is_unnamed: reader.is_unnamed })
     }
 
+    /// The kind of evidence for `link`, for which nothing has to be read.
+    pub(crate) fn without_detail(link: StepLink) -> Self {
+        Self { evidence: link.evidence, detail: None, is_unnamed: false }
+    }
+
     /// The evidence in a few words that are safe to print. `None` where the edge itself says as much.
     pub(crate) fn phrase(&self) -> Option<String> {
         let detail = self.detail.as_deref().map(|detail| clip(detail, MAX_QUOTE_CHARS));

@@ -21,6 +21,7 @@ pub(crate) use self::placeholders::create_placeholder_files;
 pub(crate) use self::repository::Repository;
 pub(crate) use self::runs::check_out_runs;
 pub(crate) use self::tree::FileTree;
+pub(crate) use self::workspace::edit_patch::patch_of_call;
 pub(crate) use self::workspace::net::{
     Certainty, ChangeKind, ChangedFile, NetChange, ProjectFolders, RootSource, net_change,
 };

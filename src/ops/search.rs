@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -10,11 +11,12 @@ use super::context::Context;
 use super::selection::{Selection, SessionFilter, select};
 use super::warnings;
 pub(crate) use crate::analysis::CallOutcome;
+use crate::analysis::actions::actions_of;
 pub(crate) use crate::analysis::search::{Excerpt, NotSearched, Part, PatternOptions};
 use crate::analysis::search::{Finder, Match, Pattern};
-use crate::analysis::{ScopedSession, event_title};
+use crate::analysis::{Period, ScopedSession, event_title};
 use crate::error::{Error, Result};
-use crate::event::{EventHash, SessionId, Timestamp};
+use crate::event::{ActionKind, EventHash, SessionId, Timestamp};
 use crate::fold::{Graph, Seq, State};
 use crate::session::{HOW_TO_KEEP, OpenSession};
 use crate::store::Store;
@@ -31,6 +33,8 @@ pub(crate) struct SearchRequest {
     pub(crate) tools: Vec<String>,
     pub(crate) outcomes: Vec<CallOutcome>,
     pub(crate) states: Vec<State>,
+    /// Kinds of action, as `audit` lists them.
+    pub(crate) actions: Vec<ActionKind>,
     pub(crate) sessions: SessionFilter,
     /// The most hits to give.
     pub(crate) limit: Option<usize>,
@@ -68,6 +72,8 @@ pub(crate) struct Hit {
     pub(crate) project: Option<String>,
     pub(crate) hash: EventHash,
     pub(crate) timestamp: Timestamp,
+    /// Whether its source gave no time, so that `timestamp` only keeps it in order.
+    pub(crate) untimed: bool,
     /// The name of the step or its tool, or what other event it is.
     pub(crate) name: String,
     pub(crate) outcome: Option<CallOutcome>,
@@ -88,7 +94,7 @@ struct Candidate {
 pub(crate) fn search(context: &mut Context<'_>, request: &SearchRequest) -> Result<SearchResults> {
     if request.text.is_empty() && !request.is_about_steps() {
         return Err(Error::usage("there is nothing to search for")
-            .hint("give some text, or a tool, an outcome or a state"));
+            .hint("give some text, or a tool, an outcome, a state or an action"));
     }
     let pattern = Pattern::new(&request.text, request.options)?;
     let Selection { scope, failures, .. } = select(context, &request.sessions)?;
@@ -123,10 +129,29 @@ fn keep_newest(candidates: &mut Vec<Candidate>, limit: Option<usize>) {
 impl SearchRequest {
     /// Whether it has a condition that only a step can meet.
     fn is_about_steps(&self) -> bool {
-        !(self.tools.is_empty() && self.outcomes.is_empty() && self.states.is_empty())
+        !(self.tools.is_empty()
+            && self.outcomes.is_empty()
+            && self.states.is_empty()
+            && self.actions.is_empty())
     }
 
-    /// Whether the step of `found` meets those conditions.
+    /// Drops those of `matches` whose step took none of the wanted actions.
+    fn keep_actions(
+        &self,
+        store: &Store,
+        session: &ScopedSession,
+        matches: &mut Vec<Match>,
+    ) -> Result<()> {
+        let rules = store.config()?.audit;
+        let mut taken =
+            actions_of(session, Period::default(), &rules, &mut store.content())?.actions;
+        taken.retain(|action| action.kinds.iter().any(|kind| self.actions.contains(kind)));
+        let steps: HashSet<_> = taken.iter().map(|action| action.hash).collect();
+        matches.retain(|found| steps.contains(&found.hash));
+        Ok(())
+    }
+
+    /// Whether the step of `found` has a wanted tool, outcome and state.
     fn wants(&self, session: &OpenSession, found: &Match) -> Result<bool> {
         let graph = &session.graph;
         let Some(step) = step_of(graph, found) else { return Ok(false) };
@@ -155,6 +180,9 @@ impl SearchResults {
     ) -> Result<Vec<Match>> {
         let found = finder.find(session)?;
         let mut matches = found.matches;
+        if !request.actions.is_empty() && !matches.is_empty() {
+            request.keep_actions(store, session, &mut matches)?;
+        }
         if request.is_about_steps() && !matches.is_empty() {
             let opened = OpenSession::open_among_many(store, session.history.clone())?;
             let wanted = |found| Ok(request.wants(&opened, &found)?.then_some(found));
@@ -220,9 +248,10 @@ fn describe_hits(
         let (graph, trust) = (&session.graph, session.trust()?);
         for (rank, found) in matches {
             let step = step_of(graph, &found);
+            let event = session.event(step.unwrap_or(found.seq as Seq))?;
             let name = match step {
                 Some(step) => graph.name(step).to_owned(),
-                None => event_title(session.event(found.seq as Seq)?.get()).text,
+                None => event_title(event.get()).text,
             };
             let hit = Hit {
                 session_id: session.id().clone(),
@@ -230,6 +259,7 @@ fn describe_hits(
                 project: description.project.clone(),
                 hash: found.hash,
                 timestamp: found.time,
+                untimed: event.get().facts().untimed,
                 name,
                 outcome: step.and_then(|step| CallOutcome::of(graph, step)),
                 state: step.map(|step| trust.state(step)),

@@ -86,7 +86,7 @@ impl Question for SessionsQuestion {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct SearchQuestion {
-    /// The text to find, in any letter case. Without it, every step with the given tool, outcome or state.
+    /// The text to find, in any letter case. Without it, every step with the given tool, outcome, state or action.
     text: String,
     /// Read `text` as a regular expression.
     regex: bool,
@@ -102,6 +102,8 @@ pub(super) struct SearchQuestion {
     /// Only steps in this trust state.
     #[schemars(with = "Option<State>")]
     state: Option<String>,
+    /// Only steps that took this kind of action.
+    action: Option<ActionKind>,
     /// How many of the newest hits to give: by default 50, and at most 10,000.
     limit: Option<NonZeroUsize>,
     #[serde(flatten)]
@@ -127,6 +129,7 @@ impl Question for SearchQuestion {
             tools: Vec::from_iter(self.tool),
             outcomes: Vec::from_iter(self.outcome),
             states: self.state.iter().map(named).collect::<Result<_>>()?,
+            actions: Vec::from_iter(self.action),
             sessions: self.filter,
             limit: Some(self.limit.map_or(DEFAULT_HITS, NonZeroUsize::get).min(MAX_HITS)),
         };

@@ -2,7 +2,7 @@
 
 use super::open::OpenSession;
 use super::pending::Inheritance;
-use crate::error::{Error, Result};
+use crate::error::{Error, Obstacle, Result};
 use crate::event::own::VerdictsLost;
 use crate::event::{Draft, SessionForked, SessionId, Verdict};
 use crate::fold::{Fold, Graph, Seq, State, Trust};
@@ -66,6 +66,9 @@ pub(crate) fn fork(
 ) -> Result<Forked> {
     let session = options.name.clone().map_or_else(|| free_name(store, parent.id(), "fork"), Ok)?;
     parent.require_settings()?;
+    // These are checked again under the lock. Checking now keeps a refusal from changing the parent.
+    store.require_free(&session)?;
+    require_boundary(parent, options)?;
     // A read-only parent cannot record what is pending, so that goes into the fork instead.
     let inherited = match store.require(parent.id())? {
         SessionStorage::Live => parent.record_pending(store)?,
@@ -77,10 +80,7 @@ pub(crate) fn fork(
         let (graph, trust) = (&parent.graph, parent.trust()?);
         let boundary = options.at.map(|at| step_meant(parent, at)).transpose()?;
         let forced = match boundary.and_then(|at| objection(parent, &trust, at)) {
-            Some(error) if !options.force && inherited.withdrawn.is_empty() => return Err(error),
-            Some(error) if !options.force => {
-                return Err(error.at("an ancestor has withdrawn trust"));
-            }
+            Some(error) if !options.force => return Err(error),
             objection => objection.is_some(),
         };
         let is_fault = |step: &Seq| {
@@ -109,7 +109,11 @@ pub(crate) fn require_boundary(parent: &OpenSession, options: &ForkOptions) -> R
     let (boundary, trust) =
         (options.at.map(|at| step_meant(parent, at)).transpose()?, parent.trust()?);
     let objection = boundary.and_then(|step| objection(parent, &trust, step));
-    objection.filter(|_| !options.force).map_or(Ok(()), Err)
+    match objection.filter(|_| !options.force) {
+        None => Ok(()),
+        Some(error) if parent.pending().inheritance.withdrawn.is_empty() => Err(error),
+        Some(error) => Err(error.at("an ancestor has withdrawn trust")),
+    }
 }
 
 /// The steps that a fork of `parent` at the step `boundary` would drop, if it were made now.
@@ -210,7 +214,8 @@ fn objection(session: &OpenSession, trust: &Trust, step: Seq) -> Option<Error> {
             "no step before it is fit to be a boundary; `agentlog fork --restart -s {session}` keeps none"
         ),
     };
-    let error = Error::refused(format!("{} is not a trusted boundary: {reason}", named(step)));
+    let message = format!("{} is not a trusted boundary: {reason}", named(step));
+    let error = Error::refused_by(Obstacle::NotABoundary, message);
     Some(error.hint(format!("{way_on}. With --force, it forks here anyway and records that")))
 }
 

@@ -94,4 +94,9 @@ impl ContentItem {
             None => Datum::of_file("", bytes),
         }
     }
+
+    /// Like [`ContentItem::datum`], and a frame keeps its index.
+    pub(crate) fn datum_with_index(&self, bytes: &[u8]) -> Datum {
+        if self.is_value { Datum::of_value_with_index(bytes) } else { self.datum(bytes) }
+    }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::open::OpenSession;
 use super::pending::Inheritance;
 use super::writer::SessionWriter;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Obstacle, Result};
 use crate::event::own::{FaultContained, OwnData};
 use crate::event::{Drafter, EventHash, Kind, PrivateKey, Verdict, sign_containment, sign_verdict};
 use crate::fold::{Reach, Seq, Spread, State};
@@ -78,9 +78,10 @@ pub(crate) fn judge(
         .hint("`agentlog status --steps` lists the steps"));
     }
     let (before, known) = (session.trust()?, session.hashes().len() as Seq);
+    // The graph applies any pending policy already, so a refusal need not record it.
+    require_admitted(session, subject, judgement)?;
     let inherited = record_pending(store, session)?;
     let by = judgement.judge();
-    require_admitted(session, subject, judgement)?;
     let line = judgement.event_on(hash);
     let key = judgement.key.as_ref();
     let sign = |key: &_, prev| sign_verdict(key, prev, hash, judgement.verdict, judgement.upstream);
@@ -234,14 +235,18 @@ fn require_admitted(session: &OpenSession, subject: Seq, judgement: &Judgement) 
     let signer = judgement.key.as_ref().map(|key| key.public.to_string()).unwrap_or_default();
     if !policy.admits(by, &signer) {
         let what = if judgement.contained { "--contained" } else { judgement.verdict.name() };
-        return Err(Error::refused(format!("the policy does not admit `{what}` from this judge"))
-            .hint(
-                "sign with --key, or say who judges with --by, as [policy] in config.toml asks",
-            ));
+        return Err(Error::refused_by(
+            Obstacle::JudgeNotAdmitted,
+            format!("the policy does not admit `{what}` from this judge"),
+        )
+        .hint("sign with --key, or say who judges with --by, as [policy] in config.toml asks"));
     }
     if policy.forbid_self_trust && session.graph.is_work_of(subject, by) {
-        return Err(Error::refused(format!("the policy forbids {by} to vouch for its own work"))
-            .hint("have someone else judge it"));
+        return Err(Error::refused_by(
+            Obstacle::SelfTrust,
+            format!("the policy forbids {by} to vouch for its own work"),
+        )
+        .hint("have someone else judge it"));
     }
     Ok(())
 }

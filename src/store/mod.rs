@@ -19,6 +19,7 @@ mod config;
 mod content;
 pub(crate) mod disk;
 mod erasure;
+mod file_versions;
 mod forking;
 mod histories;
 mod history;

@@ -13,7 +13,7 @@ use crate::event::{Policy, SessionId};
 
 const FORMAT: &str = "1";
 const FOLDER: &str = ".agentlog";
-const CONFIG: &str = "config.toml";
+pub(super) const CONFIG: &str = "config.toml";
 
 /// The folders of a new store.
 const FOLDERS: [&str; 3] = ["sessions", "content", "locks"];

@@ -9,7 +9,7 @@ use super::log::{self, Log};
 use super::root::Store;
 use super::segment::Segment;
 use super::summary::SessionSummary;
-use crate::error::{Error, Result, excerpt, nearest};
+use crate::error::{Error, Obstacle, Result, excerpt, nearest};
 use crate::event::{EventHash, SessionId};
 
 /// How a store holds a session.
@@ -87,25 +87,32 @@ impl Store {
     }
 
     /// Refuses a name that a session has already.
-    pub(super) fn require_free(&self, session: &SessionId) -> Result<()> {
+    pub(crate) fn require_free(&self, session: &SessionId) -> Result<()> {
         match self.storage_of(session)? {
             None => Ok(()),
-            Some(_) => Err(Error::refused(format!("there is already a session {session}"))
-                .hint("choose another --name, or leave it out")),
+            Some(_) => Err(Error::refused_by(
+                Obstacle::NameTaken,
+                format!("there is already a session {session}"),
+            )
+            .hint("choose another --name, or leave it out")),
         }
     }
 
     /// Like [`Store::storage_of`], but refuses a session that is read-only.
     pub(super) fn require_writable(&self, session: &SessionId) -> Result<Option<SessionStorage>> {
         match self.storage_of(session)? {
-            Some(SessionStorage::Prefix) => Err(Error::refused(format!(
-                "session {session} is read-only: it is the start of a session in another store"
-            ))
+            Some(SessionStorage::Prefix) => Err(Error::refused_by(
+                Obstacle::ReadOnlySession,
+                format!(
+                    "session {session} is read-only: it is the start of a session in another store"
+                ),
+            )
             .hint("write to a fork of it, or restore the whole session's archive")),
-            Some(SessionStorage::Archived(path)) => {
-                Err(Error::refused(format!("session {session} is archived, and so read-only"))
-                    .hint(format!("`agentlog restore {}` brings it back", path.display())))
-            }
+            Some(SessionStorage::Archived(path)) => Err(Error::refused_by(
+                Obstacle::ReadOnlySession,
+                format!("session {session} is archived, and so read-only"),
+            )
+            .hint(format!("`agentlog restore {}` brings it back", path.display()))),
             storage => Ok(storage),
         }
     }

@@ -35,6 +35,9 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    /// The name of a column that holds a level of a frame's index, if the level has none of its own.
+    pub(crate) const INDEX: &str = "(index)";
+
     pub(crate) fn column(&self, name: &str) -> Option<&[Datum]> {
         self.columns.iter().find(|(column, _)| **column == *name).map(|(_, cells)| &cells[..])
     }

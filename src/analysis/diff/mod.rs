@@ -1,20 +1,24 @@
 //! What differs between two runs, sessions or forks.
 
 mod code;
+mod fates;
+mod paired;
+mod rows;
 mod side;
 
 use std::collections::BTreeSet;
 
-use foldhash::HashSet;
 use serde::Serialize;
 
 use self::code::{ChangedCode, changed_code};
+pub(crate) use self::fates::Fates;
+use self::paired::PairedSides;
+pub(crate) use self::rows::{Positions, RowChanges};
 pub(crate) use self::side::DiffSide;
 use super::step_change::{ChangedStep, StepOutputs, UnpairedStep};
 use crate::error::Result;
 use crate::event::EventHash;
-use crate::fold::{ComparableStep, Comparison, Graph, ObservationKey, Seq, State, StepPair};
-use crate::session::comparable_steps;
+use crate::fold::{ObservationKey, State, StepPair};
 use crate::store::{Content, Store};
 
 /// Only so many changed steps have their data read and compared; the rest are only named.
@@ -80,54 +84,22 @@ pub(crate) fn diff(store: &Store, a: &DiffSide, b: &DiffSide) -> Result<Diff> {
         false => Ok(paired.named(pair)),
     });
     let data = data.collect::<Result<Vec<_>>>()?;
-    let hashes = a.session.hashes();
-    let shared_events = hashes.iter().zip(b.session.hashes()).take_while(|(a, b)| a == b).count();
+    let shared_events = paired.shared_events();
     Ok(Diff {
         shared_events,
-        shared_head: hashes[..shared_events].last().copied(),
+        shared_head: a.session.hashes()[..shared_events].last().copied(),
         unchanged: paired.comparison.pairs.len() - data.len(),
         first_divergence,
         trust: paired.changed_trust()?,
         code: changed_code(a, b, content)?,
         functions: paired.edited_functions(),
         data,
-        only_a: paired.only_a(),
-        only_b: paired.only_b(),
+        only_a: paired.only_a().into_iter().map(UnpairedStep::of).collect(),
+        only_b: paired.only_b().into_iter().map(UnpairedStep::of).collect(),
     })
 }
 
-/// The steps of two sides, and how they correspond.
-struct PairedSides<'a> {
-    a: &'a DiffSide,
-    b: &'a DiffSide,
-    steps_a: Vec<ComparableStep>,
-    steps_b: Vec<ComparableStep>,
-    comparison: Comparison,
-}
-
-impl<'a> PairedSides<'a> {
-    fn read(a: &'a DiffSide, b: &'a DiffSide, content: &mut Content) -> Result<Self> {
-        let steps_a = comparable_steps(&a.session, content, &a.steps())?;
-        let steps_b = comparable_steps(&b.session, content, &b.steps())?;
-        let comparison = Comparison::of(&steps_a, &steps_b);
-        tracing::debug!(
-            a = steps_a.len(),
-            b = steps_b.len(),
-            pairs = comparison.pairs.len(),
-            "paired the steps"
-        );
-        Ok(Self { a, b, steps_a, steps_b, comparison })
-    }
-
-    /// The step of side A in `pair`, and that of side B.
-    fn steps_of(&self, pair: &StepPair) -> (&ComparableStep, &ComparableStep) {
-        (&self.steps_a[pair.before], &self.steps_b[pair.after])
-    }
-
-    fn pairs(&self) -> impl Iterator<Item = (&ComparableStep, &ComparableStep)> {
-        self.comparison.pairs.iter().map(|pair| self.steps_of(pair))
-    }
-
+impl PairedSides<'_> {
     /// Reads the outputs of both steps of `pair`, and says how they differ.
     fn detailed(&self, pair: &StepPair, content: &mut Content) -> Result<ChangedStep> {
         let (old, new) = self.steps_of(pair);
@@ -171,40 +143,4 @@ impl<'a> PairedSides<'a> {
         }
         functions
     }
-
-    fn only_a(&self) -> Vec<UnpairedStep> {
-        let reused = self.b.reused_steps();
-        let partners =
-            self.pairs().filter(|(_, new)| reused.contains(&new.step)).map(|(old, _)| old.step);
-        let alone = self.comparison.only_before.iter().map(|position| &self.steps_a[*position]);
-        unpaired(&self.a.session.graph, alone, &partners.collect())
-    }
-
-    fn only_b(&self) -> Vec<UnpairedStep> {
-        let reused = self.a.reused_steps();
-        let partners =
-            self.pairs().filter(|(old, _)| reused.contains(&old.step)).map(|(_, new)| new.step);
-        let alone = self.comparison.only_after.iter().map(|position| &self.steps_b[*position]);
-        unpaired(&self.b.session.graph, alone, &partners.collect())
-    }
-}
-
-/// Those of `alone`, one side's steps with no partner, that count as a difference.
-///
-/// A statement does not. Nor does a step inside one of `partners_of_reused`, since a reused step has
-/// no parts to pair it with.
-fn unpaired<'a>(
-    graph: &Graph,
-    alone: impl Iterator<Item = &'a ComparableStep>,
-    partners_of_reused: &HashSet<Seq>,
-) -> Vec<UnpairedStep> {
-    let enclosing = graph.enclosing();
-    let is_explained = |step: Seq| {
-        std::iter::successors(enclosing[step as usize], |outer| enclosing[*outer as usize])
-            .any(|outer| partners_of_reused.contains(&outer))
-    };
-    alone
-        .filter(|step| !graph.is_statement(step.step) && !is_explained(step.step))
-        .map(UnpairedStep::of)
-        .collect()
 }

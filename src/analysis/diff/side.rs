@@ -21,7 +21,7 @@ pub(crate) struct DiffSide {
 
 impl DiffSide {
     /// The whole of `session`.
-    fn whole(session: OpenSession) -> Result<Self> {
+    pub(crate) fn whole(session: OpenSession) -> Result<Self> {
         Ok(Self { runs: Run::all(&session)?, session, run: None })
     }
 

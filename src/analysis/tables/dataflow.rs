@@ -161,6 +161,24 @@ impl<'a> Dataflow<'a> {
         Ok(inputs)
     }
 
+    /// Each argument of a call, with the value of an earlier step that is equal to it, if one with rows is.
+    ///
+    /// For a statement or a cell, these are the variables that it took from earlier steps.
+    pub(crate) fn arguments(&self, step: Seq) -> Result<Vec<(StepValue, Option<StepValue>)>> {
+        let own = self.step(step)?;
+        if own.is_statement {
+            let variables = self.inputs(step)?.values.into_iter().filter(|value| !value.is_file);
+            return Ok(variables.map(|value| (value.clone(), Some(value))).collect());
+        }
+        let offered = self.values_offered(step, &self.with_parts(step)?)?;
+        let with_source = |argument: &StepValue| {
+            let is_known = argument.rows().is_some() && !argument.digest.is_empty();
+            let source = offered.iter().find(|value| is_known && value.digest == argument.digest);
+            (argument.clone(), source.cloned())
+        };
+        Ok(own.arguments.iter().map(with_source).collect())
+    }
+
     /// The values of the steps that `step` depends on, the latest first. Of a variable, only the
     /// latest is given, and only if the edge or the code names it.
     fn values_offered(&self, step: Seq, inside: &BTreeSet<Seq>) -> Result<Vec<StepValue>> {

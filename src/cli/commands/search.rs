@@ -6,6 +6,7 @@ use crate::cli::args::{JsonArg, ScopeArgs, one_of};
 use crate::cli::context::Context;
 use crate::cli::output::{BAD, BOLD, DIM, DOUBT, HASH, Output, Paint};
 use crate::error::Result;
+use crate::event::ActionKind;
 use crate::fold::State;
 use crate::ops::search::{
     CallOutcome, Excerpt, Hit, Part, PatternOptions, SearchRequest, SearchResults, search,
@@ -38,6 +39,9 @@ pub(in crate::cli) struct Args {
     /// Only steps in these trust states
     #[arg(long, value_delimiter = ',', value_parser = one_of(&State::ALL, State::name))]
     state: Vec<State>,
+    /// Only steps that took these kinds of action, as `audit` lists them
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = one_of(&ActionKind::ALL, ActionKind::name))]
+    action: Vec<ActionKind>,
     /// Give only the newest N hits, or all for 0 [default: 50, or all with --json]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -56,6 +60,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         tools: args.tool.clone(),
         outcomes: args.outcome.clone(),
         states: args.state.clone(),
+        actions: args.action.clone(),
         sessions: args.scope.filter()?,
         limit: limit.filter(|limit| *limit > 0),
     };
@@ -119,12 +124,12 @@ fn print(out: &mut Output, results: &SearchResults) -> Result<()> {
 
 /// A hit's hash, time and name, with its outcome and state if those are out of the ordinary.
 fn heading(paint: Paint, hit: &Hit) -> String {
-    let time = hit.timestamp.to_the_minute();
+    let time = (!hit.untimed).then(|| hit.timestamp.to_the_minute());
     let outcome = hit.outcome.filter(|it| matches!(it, CallOutcome::Failed | CallOutcome::Refused));
     let state = hit.state.filter(|state| *state != State::Unreviewed);
     let words = [
         Some(paint.with(HASH, hit.hash.short())),
-        Some(paint.with(DIM, time)),
+        time.map(|time| paint.with(DIM, time)),
         Some(clip(&hit.name, 60)),
         outcome.map(|outcome| paint.with(BAD, outcome.name())),
         state.map(|state| paint.state(state, format_args!("[{state}]"))),

@@ -101,6 +101,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         max_requests: args.max_requests.into(),
         trace_wait: Some(args.trace_wait),
         may_erase: args.allow_erase,
+        shows_project_files: false,
         warn: output::warn,
     };
     http::serve(store, listener, settings, || {

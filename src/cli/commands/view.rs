@@ -8,19 +8,23 @@ use crate::cli::args::SessionArg;
 use crate::cli::context::Context;
 use crate::cli::output;
 use crate::error::Result;
-use crate::ops::viewer::{ViewerFileRequest, first_session, write_file};
+use crate::ops::viewer::{FileContents, ViewerFileRequest, first_session, write_file};
 use crate::serve::http::{self, Access, ServerSettings, Token};
 use crate::serve::viewer::write_part;
+use crate::text::{counted, number};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     session: SessionArg,
+    /// Start at the list of all sessions, and not at the current one
+    #[arg(long, conflicts_with_all = ["output", "session"])]
+    all: bool,
     /// Write the session to one HTML file, which opens with no server
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["listen", "no_open", "read_only"])]
     output: Option<PathBuf>,
     /// With -o: include prompts, code, outputs and all other content
-    #[arg(long, requires = "output")]
+    #[arg(long)]
     content: bool,
     /// Listen on this address, or on this port of loopback [default: any free port]
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
@@ -37,7 +41,12 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     if let Some(path) = &args.output {
         return export(args, path, context);
     }
-    let session = first_session(&mut context.ops(), &args.session.choice()?)?;
+    if args.content {
+        output::warn(
+            "--content does nothing without -o: the page shows all the content that the store has",
+        );
+    }
+    let session = first_session(&mut context.ops(), &args.session.choice()?)?.filter(|_| !args.all);
     let Context { handle: store, out, .. } = context;
     let address = args.listen.map_or_else(|| parse_address("0"), Ok)?;
     let (listener, secret) = (http::listen(address)?, Token::fresh()?);
@@ -52,6 +61,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         max_requests: 256,
         trace_wait: None,
         may_erase: false,
+        // Any other link may be meant for someone who should see the store, and no more.
+        shows_project_files: address.ip().is_loopback() && !args.read_only,
         warn: output::warn,
     };
     http::serve(store, listener, settings, || {
@@ -71,9 +82,32 @@ fn export(args: &Args, path: &Path, context: &mut Context<'_>) -> Result<()> {
         path: path.to_owned(),
         with_content: args.content,
     };
-    let session = write_file(&mut context.ops(), &request, write_part)?;
-    let holds =
-        if args.content { "with its content" } else { "without content; --content adds it" };
+    let (session, contents) = write_file(&mut context.ops(), &request, write_part)?;
+    let holds = content_held(&contents, args.content);
     context.out.note(format_args!("wrote {session} to {}, {holds}", path.display()));
+    if contents.included == 0 && !contents.text_fields.is_empty() {
+        let fields: Vec<_> = contents.text_fields.iter().map(String::as_str).collect();
+        let more = if contents.has_more_text_fields { ", and more" } else { "" };
+        context.out.note(format_args!(
+            "it still has the log's own text, such as names and paths, in the fields {}{more}",
+            fields.join(", ")
+        ));
+    }
     Ok(())
+}
+
+/// Says how much content the file holds.
+fn content_held(contents: &FileContents, was_asked_for: bool) -> String {
+    let FileContents { included, shortened, absent, .. } = *contents;
+    match included {
+        0 if was_asked_for => "without content, since the store has none for it".to_owned(),
+        0 => "without content; --content adds what the store has".to_owned(),
+        _ if shortened + absent == 0 => "with its content".to_owned(),
+        _ => format!(
+            "with some of its content: {} whole, {} in part, and {} not at all",
+            counted(included - shortened, "item"),
+            number(shortened),
+            number(absent)
+        ),
+    }
 }

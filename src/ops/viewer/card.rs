@@ -1,37 +1,35 @@
-//! One event as the page's panel shows it, with the start of each item of its content.
+//! One event as the page shows it: in a row, in the conversation, or in the panel.
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::analysis::{
-    about, details, event_title, in_reading_order, is_bulk, outcome_text, state_name,
-};
+use super::item::{Limits, Shortener, ShownItem, View, items_to_show};
+use super::markdown;
+use crate::analysis::{Dataflow, about, details, event_title, outcome_text};
+use crate::checkout::patch_of_call;
 use crate::error::Result;
-use crate::event::own::is_record_of_erasure;
-use crate::event::{Event, EventHash, SessionId, signer_of};
+use crate::event::{ContentRef, Event, EventHash, Kind, SessionId, signer_of};
 use crate::fold::Seq;
 use crate::ops::context::Context;
-use crate::session::ContentItem;
-use crate::store::{Content, Store, StoredItem};
-use crate::value::{Datum, Table};
+use crate::session::OpenSession;
+use crate::store::{Content, Store};
+use crate::text::{clip, one_line};
 
-const MAX_ITEMS: usize = 40;
-const MAX_ITEM_BYTES: u64 = 8 << 20;
-const MAX_ROWS: usize = 50;
-const MAX_COLUMNS: usize = 40;
-const MAX_CELL: usize = 300;
-/// For all the text of one item.
-const MAX_TEXT: usize = 20_000;
+/// The most characters of a path, and of the preview of an argument, in a row.
+const MAX_PATH: usize = 1000;
+const MAX_PREVIEW: usize = 200;
 
 /// How much a card holds.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) enum CardDetail {
     /// Enough for a row of a list.
     Brief,
     /// With its data, and only the names of its content.
     WithoutContent,
-    /// With the start of each item of its content too.
-    Full,
+    /// With as much of each item of its content as these limits allow.
+    Full(Limits),
 }
 
 /// One event, as the page shows it.
@@ -39,7 +37,6 @@ pub(crate) enum CardDetail {
 pub(crate) struct Card {
     seq: u64,
     hash: EventHash,
-    about: Option<String>,
     outcome: Option<String>,
     details: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,40 +44,96 @@ pub(crate) struct Card {
     #[serde(skip_serializing_if = "Value::is_null")]
     data: Value,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    items: Vec<Value>,
+    pub(super) items: Vec<ShownItem>,
+    #[serde(flatten)]
+    summary: Option<Summary>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    arguments: Vec<Argument>,
+    /// What a call of a file tool asked to change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    edit: Option<Edit>,
+    /// A model's words, parsed as Markdown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reply: Option<Vec<markdown::Node>>,
+}
+
+/// What a row says of an event's content.
+#[derive(Serialize)]
+struct Summary {
+    /// What it was about, in a few words.
+    about: Option<String>,
+    /// The file that a call was about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<String>,
+    /// The name and the start of each argument of a function, by which its calls are told apart.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    previews: Vec<(String, String)>,
+}
+
+/// An argument of a scanned call, or a variable that a statement took.
+#[derive(Serialize)]
+struct Argument {
+    name: String,
+    #[serde(rename = "type")]
+    type_name: String,
+    shape: Vec<u64>,
+    preview: Option<String>,
+    /// The step that gave this very value, and its name there. That step's card has it whole.
+    source: Option<(Seq, String)>,
+}
+
+#[derive(Serialize)]
+struct Edit {
+    patch: String,
+    cut: bool,
+    /// Whether the call wrote a whole file whose earlier text is not known, so that all counts as added.
+    lacks_earlier_text: bool,
 }
 
 /// Makes cards, reading content as it needs to.
-pub(super) struct CardMaker {
+pub(super) struct CardMaker<'a> {
+    store: &'a Store,
     content: Content,
     detail: CardDetail,
+    /// Needed for the arguments on a full card.
+    session: Option<&'a OpenSession>,
 }
 
 /// The cards of the events at `events` in a session's history. A number past its end gets none.
 pub(crate) fn cards(
     context: &mut Context<'_>,
-    session: &SessionId,
+    id: &SessionId,
     events: &[Seq],
     detail: CardDetail,
 ) -> Result<Vec<Card>> {
     let store = context.store_at_once();
-    let (history, mut maker) = (store.history(session)?, CardMaker::new(store, detail));
-    let mut cards = Vec::new();
+    let (history, mut found) = (store.history(id)?, Vec::new());
     for seq in events.iter().copied().map(u64::from) {
-        history.scan_range(seq..seq + 1, |event| maker.card(event).map(|card| cards.push(card)))?;
+        history.scan_range(seq..seq + 1, |event| {
+            found.push(event.to_owned());
+            Ok(())
+        })?;
     }
-    Ok(cards)
+    let needs_graph = matches!(detail, CardDetail::Full(_))
+        && found.iter().any(|event| takes_values(event.get()));
+    let session = needs_graph.then(|| OpenSession::open(store, id)).transpose()?;
+    let mut maker = CardMaker::new(store, detail, session.as_ref());
+    found.iter().map(|event| maker.card(event.get())).collect()
 }
 
-/// Whether a person would want to see an item. The rest is the scanner's own, or what a review was given.
-pub(super) fn is_shown(event: Event<'_>, item: &ContentItem) -> bool {
-    let is_wanted_bulk = item.is_value || item.name.starts_with("file:") || item.name == "source";
-    !is_record_of_erasure(event) && (is_wanted_bulk || !is_bulk(event, &item.name))
+/// Whether `event` is a scanned call with arguments, or a statement or a cell.
+fn takes_values(event: Event<'_>) -> bool {
+    let has = |field| event.data().get(field).is_some();
+    event.kind().is_step() && has("run_id") && (has("inputs") || event.is_statement_or_cell())
 }
 
-impl CardMaker {
-    pub(super) fn new(store: &Store, detail: CardDetail) -> Self {
-        Self { content: store.content(), detail }
+impl<'a> CardMaker<'a> {
+    pub(super) fn new(
+        store: &'a Store,
+        detail: CardDetail,
+        session: Option<&'a OpenSession>,
+    ) -> Self {
+        Self { store, content: store.content(), detail, session }
     }
 
     pub(super) fn card(&mut self, event: Event<'_>) -> Result<Card> {
@@ -90,98 +143,89 @@ impl CardMaker {
         let mut card = Card {
             seq: event.seq(),
             hash: event.hash(),
-            about: None,
             outcome: facts.outcome().map(|outcome| outcome_text(outcome, &facts)),
             details: details(event, &facts, event_title(event).fields_used),
             signer: event.verdict().and_then(|_| signer_of(event)).map(|key| key.label()),
             data: Value::Null,
             items: Vec::new(),
+            summary: None,
+            arguments: Vec::new(),
+            edit: None,
+            reply: None,
         };
-        if self.detail != CardDetail::WithoutContent {
-            card.about = about(event, &mut self.content)?;
-        }
-        if self.detail != CardDetail::Brief {
-            let (order, mut items) = (in_reading_order(event), ContentItem::all(event));
-            items.retain(|item| is_shown(event, item));
-            items.truncate(MAX_ITEMS);
-            items.sort_by_cached_key(|item| order.iter().position(|(name, _)| *name == item.name));
-            card.items = items.iter().map(|item| self.item(item)).collect::<Result<_>>()?;
-            card.data = event.data().to_value();
+        match self.detail {
+            CardDetail::Brief => card.summary = Some(self.summary(event)?),
+            CardDetail::WithoutContent => {
+                card.data = event.data().to_value();
+                card.items = items_to_show(event).iter().map(ShownItem::left_out).collect();
+            }
+            CardDetail::Full(limits) => {
+                card.data = event.data().to_value();
+                card.summary = Some(self.summary(event)?);
+                for item in items_to_show(event) {
+                    card.items.push(ShownItem::read(&item, &mut self.content, limits)?);
+                }
+                card.arguments = self.arguments(event)?;
+                card.edit = self.edit(event, limits)?;
+                card.reply = reply_in(event, &card.items);
+            }
         }
         Ok(card)
     }
 
-    fn item(&mut self, item: &ContentItem) -> Result<Value> {
-        let reference = item.reference;
-        let (state, view) = match self.detail {
-            CardDetail::WithoutContent => ("left_out", Value::Null),
-            _ if reference.size > MAX_ITEM_BYTES => ("too_large", Value::Null),
-            _ => match self.content.read(&reference)? {
-                StoredItem::Present(bytes)
-                    if ["code", "patch", "source"].contains(&&*item.name) =>
-                {
-                    ("present", text(&String::from_utf8_lossy(&bytes), MAX_TEXT))
-                }
-                StoredItem::Present(bytes) => ("present", view(&item.datum(&bytes), 2, MAX_TEXT)),
-                absent => (state_name(&absent), Value::Null),
-            },
+    fn text(&mut self, item: Option<ContentRef>) -> Result<Option<String>> {
+        let item = item.filter(|item| item.size <= Limits::START.item);
+        item.map_or(Ok(None), |item| self.content.text(&item))
+    }
+
+    fn summary(&mut self, event: Event<'_>) -> Result<Summary> {
+        let previews = self.text(event.content_named("input").filter(|_| takes_values(event)))?;
+        let previews: BTreeMap<String, String> =
+            previews.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+        let previews =
+            previews.into_iter().map(|(name, text)| (name, one_line(&text, MAX_PREVIEW)));
+        Ok(Summary {
+            about: about(event, &mut self.content)?,
+            path: self.text(event.content_named("path"))?.map(|path| clip(&path, MAX_PATH)),
+            previews: previews.collect(),
+        })
+    }
+
+    fn arguments(&self, event: Event<'_>) -> Result<Vec<Argument>> {
+        let Some(session) = self.session.filter(|_| takes_values(event)) else {
+            return Ok(Vec::new());
         };
-        Ok(json!({
-            "name": item.name,
-            "file": item.file.as_ref().map(|file| &file.path),
-            "written": item.file.as_ref().is_some_and(|file| file.is_write),
-            "is_value": item.is_value,
-            "size": reference.size,
-            "masked": reference.masked,
-            "copy": !view.is_null() && self.content.is_copy(&reference)?,
-            "state": state,
-            "view": view,
-        }))
+        // A new one for each step, since it keeps all that it has read.
+        let (dataflow, step) = (Dataflow::new(self.store, session), event.seq() as Seq);
+        let mut previews = dataflow.argument_previews(step)?;
+        let arguments = dataflow.arguments(step)?.into_iter().map(|(argument, source)| Argument {
+            preview: previews.remove(&argument.name),
+            source: source.and_then(|source| Some((source.producer?, source.name))),
+            name: argument.name,
+            type_name: argument.type_name,
+            shape: argument.lengths,
+        });
+        Ok(arguments.collect())
+    }
+
+    fn edit(&mut self, event: Event<'_>, limits: Limits) -> Result<Option<Edit>> {
+        let input = event.standard_input().filter(|_| event.kind() == Kind::ToolCalled);
+        let Some(input) = self.text(input)? else { return Ok(None) };
+        let (facts, before) = (event.facts(), self.text(event.content_named("before"))?);
+        let tool = facts.standard_tool();
+        let Some(patch) = patch_of_call(tool, &input, before.as_deref()) else { return Ok(None) };
+        let mut shortener = Shortener::new(limits);
+        let patch = shortener.text(&patch);
+        let lacks_earlier_text = tool == "Write" && before.is_none();
+        Ok(Some(Edit { patch, cut: shortener.has_cut, lacks_earlier_text }))
     }
 }
 
-fn start(text: &str, limit: usize) -> &str {
-    &text[..text.floor_char_boundary(limit)]
-}
-
-fn text(text: &str, limit: usize) -> Value {
-    json!({ "text": start(text, limit), "cut": text.len() > limit })
-}
-
-fn cell(text: &str) -> String {
-    if text.len() > MAX_CELL { format!("{}…", start(text, MAX_CELL)) } else { text.to_owned() }
-}
-
-fn table(table: &Table) -> Value {
-    let columns = || table.columns.iter().take(MAX_COLUMNS);
-    // Numbers go as text too, since a browser would round the long ones.
-    let spelt = |datum: &Datum| (*datum != Datum::Null).then(|| cell(&datum.spelt()));
-    let row = |row: usize| columns().map(|(_, cells)| spelt(&cells[row])).collect::<Vec<_>>();
-    json!({
-        "columns": columns().map(|(name, _)| cell(name)).collect::<Vec<_>>(),
-        "rows": (0..table.rows.min(MAX_ROWS)).map(row).collect::<Vec<_>>(),
-        "shape": [table.rows, table.columns.len()],
-    })
-}
-
-/// How the page shows `data`, in about `room` bytes: as a table, as the fields of an object down to `depth`, or else as text.
-fn view(data: &Datum, depth: u8, room: usize) -> Value {
-    let is_rows =
-        !data.items().is_empty() && data.items().iter().all(|item| matches!(item, Datum::Map(_)));
-    match data {
-        _ if (is_rows || matches!(data, Datum::Table(_)))
-            && let Some(rows) = data.table() =>
-        {
-            table(&rows)
-        }
-        Datum::Map(members) if depth > 0 && (1..=MAX_ROWS).contains(&members.len()) => {
-            let share = (room / members.len()).max(MAX_CELL);
-            let field = |(key, value): &(std::rc::Rc<str>, Datum)| {
-                json!([cell(key), view(value, depth - 1, share)])
-            };
-            json!({ "fields": members.iter().map(field).collect::<Vec<_>>() })
-        }
-        Datum::Unreadable(kind) => json!({ "unreadable": &**kind }),
-        _ => text(&data.spelt(), room),
+/// The item `text` of a model call, or of an amendment, which may be to one.
+fn reply_in(event: Event<'_>, items: &[ShownItem]) -> Option<Vec<markdown::Node>> {
+    let is_models = matches!(event.kind(), Kind::LlmCalled | Kind::StepAmended);
+    match &items.iter().find(|item| is_models && item.name == "text")?.view {
+        Some(View::Text { text }) => markdown::parse(text),
+        _ => None,
     }
 }

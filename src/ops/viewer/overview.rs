@@ -1,9 +1,9 @@
-//! A session's row in the viewer's list, and which session the viewer opens with.
+//! How sessions stand, in brief, and which session the viewer opens with.
 
 use serde::Serialize;
 
-use crate::analysis::assess_session;
-use crate::error::Result;
+use crate::analysis::{assess_session, gaps_of};
+use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::fold::TrustSummary;
 use crate::ops::context::Context;
@@ -11,42 +11,57 @@ use crate::ops::status::StateCounts;
 use crate::session::{OpenSession, SessionChoice};
 use crate::store::Band;
 
-/// How a session stands, in brief.
+/// A session's trust, for its row in a list.
 #[derive(Serialize)]
-pub(crate) struct Overview {
-    counts: StateCounts,
-    /// The name of the first one.
-    root_cause: Option<String>,
-    indicators: Vec<ShownIndicator>,
+#[serde(untagged)]
+pub(crate) enum Standing {
+    Known {
+        counts: StateCounts,
+        /// The name of the first one.
+        root_cause: Option<String>,
+        has_gaps: bool,
+    },
+    Unknown {
+        error: String,
+    },
 }
 
 /// An indicator, in words for the page.
 #[derive(Serialize)]
-struct ShownIndicator {
+pub(crate) struct ShownIndicator {
     label: &'static str,
     value: Option<String>,
     band: Option<Band>,
     text: String,
 }
 
-/// Counts a session's steps by state, and rates it.
-pub(crate) fn overview(context: &mut Context<'_>, id: &SessionId) -> Result<Overview> {
+/// How each of `sessions` stands. One that cannot be read does not keep out the others.
+pub(crate) fn standings(context: &mut Context<'_>, sessions: &[SessionId]) -> Vec<Standing> {
     let store = context.store_at_once();
-    let session = OpenSession::open(store, id)?;
-    let (graph, trust) = (&session.graph, session.trust()?);
-    let root_causes = TrustSummary::of(graph, &trust).root_causes;
-    let indicators =
-        assess_session(store, id)?.indicators.into_iter().map(|indicator| ShownIndicator {
-            label: indicator.label,
-            value: indicator.value_text(),
-            band: indicator.band,
-            text: indicator.text(),
-        });
-    Ok(Overview {
-        counts: StateCounts::of(graph, &trust),
-        root_cause: root_causes.first().map(|step| graph.name(*step).to_owned()),
-        indicators: indicators.collect(),
-    })
+    let standing = |id: &SessionId| {
+        let session = OpenSession::open_among_many(store, store.history(id)?)?;
+        let (graph, trust) = (&session.graph, session.trust()?);
+        let root_causes = TrustSummary::of(graph, &trust).root_causes;
+        Ok(Standing::Known {
+            counts: StateCounts::of(graph, &trust),
+            root_cause: root_causes.first().map(|step| graph.name(*step).to_owned()),
+            has_gaps: !gaps_of(&session).is_empty(),
+        })
+    };
+    let unknown = |error: Error| Standing::Unknown { error: error.to_string() };
+    sessions.iter().map(|id| standing(id).unwrap_or_else(unknown)).collect()
+}
+
+/// Rates a session.
+pub(crate) fn indicators(context: &mut Context<'_>, id: &SessionId) -> Result<Vec<ShownIndicator>> {
+    let rated = assess_session(context.store_at_once(), id)?.indicators.into_iter();
+    let shown = rated.map(|indicator| ShownIndicator {
+        label: indicator.label,
+        value: indicator.value_text(),
+        band: indicator.band,
+        text: indicator.text(),
+    });
+    Ok(shown.collect())
 }
 
 /// Readies the store to be viewed, and names the session to show first. `None` shows the list.

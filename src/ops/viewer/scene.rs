@@ -2,36 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use crate::analysis::event_title;
+use super::files::{FileVersion, FileVersions};
+use super::flags::{self, AMENDABLE, ENTRY, STATEMENT, STEP, UNTIMED};
+use crate::analysis::{describe, event_title, gaps_of};
 use crate::error::{Error, Result};
-use crate::event::{Digest, Event, EventHash, Json, Kind, Outcome, SessionId};
+use crate::event::{Command, ContentRef, Digest, Event, EventHash, Kind, SessionId};
 use crate::fold::{Frame, Graph, Seq, State, TrustSummary};
 use crate::ops::context::Context;
 use crate::ops::observer::Remarks;
 use crate::ops::warnings;
 use crate::session::{OpenSession, trust_inputs_digest};
-use crate::store::{History, Store};
+use crate::store::{Content, History, Store};
 use crate::text::{clip, number};
 
 const MAX_EVENTS: u64 = 1_000_000;
 /// With more, a step could end past the last date that a browser has.
 const MAX_DURATION_MS: f64 = 1e12;
 const HASH_DIGITS: usize = 16;
-
-const STEP: u8 = 1;
-const STATEMENT: u8 = 2;
-const REUSED: u8 = 4;
-const FAILED: u8 = 8;
-/// A function such as `main`, which only holds the stages.
-const ENTRY: u8 = 16;
-const TOUCHES_FILES: u8 = 32;
-const UNTIMED: u8 = 64;
-/// The scanner records a step when it ends; a transcript, when it starts.
-const TIMED_AT_END: u8 = 128;
 
 /// One entry for each event, in each column. Text is a position in `texts`, and an event is its `seq`, or -1 for none.
 #[derive(Default, Serialize)]
@@ -46,7 +37,7 @@ struct Columns {
     /// Milliseconds since the event before.
     gaps: Vec<i64>,
     durations: Vec<f32>,
-    flags: Vec<u8>,
+    flags: Vec<u16>,
     parents: Vec<i64>,
     /// The step that a verdict, amendment, check or repair is about, or that a fork starts from.
     subjects: Vec<i64>,
@@ -59,12 +50,23 @@ struct Columns {
     last_time: i64,
     #[serde(skip)]
     named_subjects: Vec<(Seq, EventHash)>,
+    /// The times that stand in for those which a source did not give.
+    #[serde(skip)]
+    untimed: HashSet<i64>,
+    /// The item `command` of each `run_started`.
+    #[serde(skip)]
+    commands: Vec<(Seq, ContentRef)>,
+    #[serde(skip)]
+    files: FileVersions,
 }
 
 /// A whole history, with the frames that replay it.
 #[derive(Serialize)]
 pub(crate) struct Scene {
     session_id: SessionId,
+    /// Like `project`, it is content.
+    title: Option<String>,
+    project: Option<String>,
     head: EventHash,
     /// What [`heads`] gave when it was made.
     heads: Digest,
@@ -75,6 +77,10 @@ pub(crate) struct Scene {
     frames: Vec<Frame>,
     resume_from: Option<Seq>,
     boundary_candidate: Option<Seq>,
+    files: Vec<FileVersion>,
+    /// What the record is known to lack.
+    pub(super) record_gaps: Vec<String>,
+    /// The other reasons to doubt the states.
     pub(super) warnings: Vec<String>,
     #[serde(flatten)]
     columns: Columns,
@@ -87,7 +93,9 @@ pub(crate) fn scene(
     at: Option<Seq>,
 ) -> Result<Scene> {
     let store = context.store_at_once();
-    Scene::of(store, store.history(session)?, at)
+    let (mut scene, opened) = Scene::of(store, store.history(session)?, at)?;
+    scene.add_content(&opened.history, &mut store.content())?;
+    Ok(scene)
 }
 
 /// A digest that changes whenever the session's scene may have, for the page to poll.
@@ -102,7 +110,12 @@ fn inputs_digest(store: &Store, history: &History) -> Digest {
 }
 
 impl Scene {
-    pub(super) fn of(store: &Store, history: History, at: Option<Seq>) -> Result<Self> {
+    /// The scene as far as the log alone gives it, and the session that was opened to make it.
+    pub(super) fn of(
+        store: &Store,
+        history: History,
+        at: Option<Seq>,
+    ) -> Result<(Self, OpenSession)> {
         if history.len() > MAX_EVENTS {
             return Err(Error::refused(format!(
                 "the history of {} is past the viewer's limit of {} events",
@@ -123,8 +136,12 @@ impl Scene {
         let ground = |seq| trust.deciding_verdict(graph, seq);
         columns.grounds =
             (0..length).map(|seq| or_none(ground(seq).filter(|at| *at < length))).collect();
-        Ok(Self {
+        let (record_gaps, mut warnings) = (gaps_of(&session), remarks.into_lines());
+        warnings.retain(|warning| !record_gaps.contains(warning));
+        let scene = Self {
             session_id: session.id().clone(),
+            title: None,
+            project: None,
             head: session.history.head(),
             heads,
             segments: session
@@ -136,9 +153,28 @@ impl Scene {
             frames,
             resume_from: standing.resume_from,
             boundary_candidate: standing.candidate,
-            warnings: remarks.into_lines(),
+            files: std::mem::take(&mut columns.files).finish(graph),
+            record_gaps,
+            warnings,
             columns,
-        })
+        };
+        Ok((scene, session))
+    }
+
+    /// Adds the session's title and project, and to the name of each run its arguments.
+    pub(super) fn add_content(&mut self, history: &History, content: &mut Content) -> Result<()> {
+        let description = describe(history, content)?;
+        (self.title, self.project) = (description.title, description.project);
+        let columns = &mut self.columns;
+        for (seq, item) in std::mem::take(&mut columns.commands) {
+            let command = content.text(&item)?.and_then(|json| serde_json::from_str(&json).ok());
+            if let Some(Command { args, .. }) = command {
+                let name = &columns.texts[columns.titles[seq as usize] as usize];
+                let title = clip(format!("{name} {}", args.join(" ")).trim_end(), 300);
+                columns.titles[seq as usize] = columns.text(&title);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -169,20 +205,13 @@ impl Columns {
         let time = event.timestamp().millis();
         self.gaps.push(time - std::mem::replace(&mut self.last_time, time));
         self.durations.push(facts.duration_ms.unwrap_or(0.0).clamp(0.0, MAX_DURATION_MS) as f32);
-        let is_scanned = facts.run_id.is_some() && data.get("stack").is_some();
-        let flags = [
-            (STEP, event.kind().is_step()),
-            (STATEMENT, facts.glue),
-            (REUSED, is_scanned && data.get("reused").is_some_and(Json::is_true)),
-            (TOUCHES_FILES, facts.reads.or(facts.writes).is_some()),
-            (UNTIMED, facts.untimed),
-            (
-                TIMED_AT_END,
-                is_scanned || matches!(event.kind(), Kind::ResultReceived | Kind::RunFinished),
-            ),
-        ];
-        self.flags
-            .push(flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).sum());
+        self.flags.push(flags::of_event(event, &facts));
+        self.untimed.extend(facts.untimed.then_some(time));
+        self.files.add(event, &facts);
+        if event.kind() == Kind::RunStarted {
+            self.commands
+                .extend(event.content_named("command").map(|item| (event.seq() as Seq, item)));
+        }
         let subject = match event.kind() {
             Kind::SessionForked => event.fork().and_then(|fork| fork.boundary),
             Kind::Own => data.get_str("step").and_then(|hash| EventHash::from_hex(&hash)),
@@ -195,13 +224,21 @@ impl Columns {
     fn link(&mut self, graph: &Graph, length: Seq) {
         let mut enclosing = graph.enclosing();
         enclosing.truncate(length as usize);
-        let mut tops = BTreeMap::<_, Vec<_>>::new();
+        let (mut tops, mut time) = (BTreeMap::<_, Vec<_>>::new(), 0);
         for seq in 0..length {
             let (at, known) = (seq as usize, self.edges.len());
             let edge = |(upstream, kind)| u64::from(seq - upstream) * 8 + kind as u64;
             self.edges.extend(graph.upstream(seq).map(edge));
             self.degrees.push((self.edges.len() - known) as u32);
-            self.flags[at] |= if graph.outcome(seq) == Some(Outcome::Failed) { FAILED } else { 0 };
+            self.flags[at] |= flags::of_outcome(graph, seq);
+            if let Some(step) = graph.amended_at(seq) {
+                self.flags[step as usize] |= self.flags[at] & AMENDABLE;
+            }
+            // An import marks only its steps as having no time, and gives its other events the same one.
+            time += self.gaps[at];
+            if !graph.is_step(seq) && self.untimed.contains(&time) {
+                self.flags[at] |= UNTIMED;
+            }
             if self.flags[at] & (STEP | STATEMENT) == STEP
                 && self.runs[at] > 0
                 && enclosing[at].is_none()

@@ -4,11 +4,10 @@ use foldhash::HashMap;
 use regex::bytes::RegexBuilder;
 use serde::Serialize;
 
-use super::card::is_shown;
+use super::item::items_to_show;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
 use crate::ops::context::Context;
-use crate::session::ContentItem;
 use crate::store::StoredItem;
 
 const MAX_QUERY: usize = 200;
@@ -50,9 +49,7 @@ pub(crate) fn search(
             || [event.type_name(), event.data().text()]
                 .iter()
                 .any(|text| pattern.is_match(text.as_bytes()));
-        for item in
-            ContentItem::all(event).iter().filter(|item| is_shown(event, item)).map(|item| item.reference)
-        {
+        for item in items_to_show(event).iter().map(|item| item.reference) {
             if !is_match && !seen.contains_key(&item.id) {
                 let Some(left) = room.checked_sub(item.size) else {
                     found.complete = false;

@@ -164,7 +164,7 @@ fn metrics(
 /// A verdict to record.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct JudgeBody {
+pub(super) struct JudgeBody {
     #[schemars(description = REFERENCE_HELP)]
     subject: String,
     verdict: Verdict,
@@ -180,7 +180,7 @@ struct JudgeBody {
     reason: Option<String>,
 }
 
-fn judge(
+pub(super) fn judge(
     store: &StoreHandle,
     path: SessionPath,
     body: JudgeBody,
@@ -227,7 +227,7 @@ fn trust_run(
 /// Where and how to fork.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct ForkBody {
+pub(super) struct ForkBody {
     #[schemars(description = REFERENCE_HELP)]
     boundary: Option<String>,
     /// In place of `boundary`: keep no step.
@@ -240,7 +240,11 @@ struct ForkBody {
     force: bool,
 }
 
-fn fork(store: &StoreHandle, path: SessionPath, body: ForkBody) -> HttpResult<WithWarnings<Fork>> {
+pub(super) fn fork(
+    store: &StoreHandle,
+    path: SessionPath,
+    body: ForkBody,
+) -> HttpResult<WithWarnings<Fork>> {
     let ForkBody { boundary, restart, name, keep_trusted, force } = body;
     let at = match (boundary, restart) {
         (Some(reference), false) => ForkPoint::Boundary(reference),

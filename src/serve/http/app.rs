@@ -23,6 +23,8 @@ pub(crate) struct ServerSettings {
     pub(crate) trace_wait: Option<Duration>,
     /// Whether the token that may write may also erase.
     pub(crate) may_erase: bool,
+    /// Whether the viewer's blame also shows the lines of a file that no step wrote.
+    pub(crate) shows_project_files: bool,
     /// Gets what the operator should know.
     pub(crate) warn: fn(&str),
 }

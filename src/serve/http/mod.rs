@@ -5,6 +5,7 @@ mod api;
 mod app;
 mod auditing;
 mod body;
+mod dialogs;
 mod events;
 mod failure;
 mod openapi;

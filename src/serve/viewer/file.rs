@@ -13,6 +13,7 @@ pub(crate) fn write_part(out: &mut dyn Write, part: FilePart<'_>) -> Result<()> 
     let html = match part {
         FilePart::Bundle(bundle) => document(&data_element("bundle", bundle)?, "'none'"),
         FilePart::Cards { block, cards } => data_element(&format!("cards-{block}"), &cards)?,
+        FilePart::Appendix(appendix) => data_element("appendix", appendix)?,
     };
     out.write_all(html.as_bytes()).map_err(Error::output)
 }

@@ -16,11 +16,22 @@ impl Datum {
     /// Decodes a value that the scanner stored. Whatever has no plain form becomes
     /// [`Datum::Unreadable`].
     pub(crate) fn of_value(bytes: &[u8]) -> Self {
+        Self::decode(bytes, false)
+    }
+
+    /// Like [`Datum::of_value`], for a person to look at: a frame's index is kept even if it has no
+    /// name, as first columns that are called [`Table::INDEX`]. One that only counts the rows is not.
+    pub(crate) fn of_value_with_index(bytes: &[u8]) -> Self {
+        Self::decode(bytes, true)
+    }
+
+    fn decode(bytes: &[u8], keeps_unnamed_index: bool) -> Self {
         let Some((tree, buffers)) = split::<Self>(bytes) else {
             return Self::Unreadable("a value that was masked or is too deep".into());
         };
         Decoder {
             buffers,
+            keeps_unnamed_index,
             numbered: Vec::new(),
             numbering_lost: false,
             allowance: MAX_SHARED_NODES,
@@ -47,6 +58,8 @@ impl Datum {
 /// Walks the tree of one stored value.
 struct Decoder<'a> {
     buffers: Vec<&'a [u8]>,
+    /// See [`Datum::of_value_with_index`].
+    keeps_unnamed_index: bool,
     /// The mutable objects, by the numbers that a `ref` uses. `None` while one is being read.
     numbered: Vec<Option<Datum>>,
     /// Whether something was passed over that may have held such objects, so that later numbers are
@@ -63,6 +76,12 @@ fn text<'n>(node: &'n Datum, field: &str) -> Option<&'n str> {
 fn count(node: &Datum) -> Option<usize> {
     let Datum::Number(number) = node else { return None };
     number.as_u64()?.try_into().ok()
+}
+
+/// Whether the node of an index stands for 0, 1, 2 and so on.
+fn counts_rows(index: &Datum) -> bool {
+    let range = index.get("range").map_or(&[][..], Datum::items);
+    matches!(range, [start, _, step] if count(start) == Some(0) && count(step) == Some(1))
 }
 
 impl<'a> Decoder<'a> {
@@ -236,7 +255,9 @@ impl<'a> Decoder<'a> {
                 index.get("levels").map(Datum::items).zip(index.get("codes").map(Datum::items));
             for (at, name) in index.get("names")?.items().iter().enumerate().rev() {
                 let is_new = |name: &&str| columns.iter().all(|(column, _)| **column != **name);
-                let Some(name) = name.as_str().filter(is_new) else { continue };
+                let unnamed =
+                    (self.keeps_unnamed_index && !counts_rows(index)).then_some(Table::INDEX);
+                let Some(name) = name.as_str().filter(is_new).or(unnamed) else { continue };
                 let cells = match levels {
                     Some((levels, codes)) => self.categorical(levels.get(at)?, codes.get(at)?),
                     None => self.cells(index),

@@ -1,0 +1,100 @@
+//! What became of each step in a fork: whether it was kept, served from the log, or done again.
+
+use foldhash::HashSet;
+use serde::Serialize;
+
+use super::code::{ChangedCode, changed_code};
+use super::paired::PairedSides;
+use super::side::DiffSide;
+use crate::error::Result;
+use crate::fold::Seq;
+use crate::store::Store;
+
+/// What became of a step, on the way from an earlier session to a later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fate {
+    /// The later session inherits it.
+    Kept,
+    /// The later session took its result from the log, and did not run it.
+    Served,
+    /// Each session has a step of its own for it.
+    Redone,
+    /// Only the later session has it.
+    Added,
+    /// Only the earlier session has it.
+    Dropped,
+}
+
+/// A step of either session, with its partner in the other.
+#[derive(Serialize)]
+pub(crate) struct StepFate {
+    pub(crate) fate: Fate,
+    /// Its `seq` in the earlier session.
+    pub(crate) before: Option<Seq>,
+    /// Its `seq` in the later one.
+    pub(crate) after: Option<Seq>,
+    /// Whether the two gave other outputs.
+    pub(crate) is_changed: bool,
+    /// Whether they were given the same, so that such a change starts here.
+    has_equal_inputs: bool,
+}
+
+/// How a later session stands to an earlier one of its fork tree.
+#[derive(Serialize)]
+pub(crate) struct Fates {
+    shared_events: Seq,
+    pub(crate) code: Vec<ChangedCode>,
+    /// A statement between stages is listed only if its output changed.
+    pub(crate) steps: Vec<StepFate>,
+}
+
+impl Fates {
+    pub(crate) fn of(store: &Store, earlier: &DiffSide, later: &DiffSide) -> Result<Self> {
+        let content = &mut store.content();
+        let paired = PairedSides::read(earlier, later, content)?;
+        let shared_events = paired.shared_events() as Seq;
+        let (graph, served) = (&later.session.graph, later.reused_steps());
+        let fate_in_later = |step: Seq, otherwise: Fate| match step {
+            _ if step < shared_events => Fate::Kept,
+            _ if served.contains(&step) => Fate::Served,
+            _ => otherwise,
+        };
+        let mut steps = Vec::new();
+        for pair in &paired.comparison.pairs {
+            let (old, new) = paired.steps_of(pair);
+            let is_changed = !pair.outputs.is_empty();
+            steps.extend((is_changed || !graph.is_statement(new.step)).then(|| StepFate {
+                is_changed,
+                has_equal_inputs: pair.has_equal_inputs,
+                ..StepFate::new(
+                    fate_in_later(new.step, Fate::Redone),
+                    Some(old.step),
+                    Some(new.step),
+                )
+            }));
+        }
+        for step in paired.only_b().iter().map(|new| new.step) {
+            steps.push(StepFate::new(fate_in_later(step, Fate::Added), None, Some(step)));
+        }
+        let is_inherited = |step: &Seq| *step < shared_events && !graph.is_dropped(*step);
+        for step in paired.only_a().iter().map(|old| old.step).filter(|step| !is_inherited(step)) {
+            steps.push(StepFate::new(Fate::Dropped, Some(step), None));
+        }
+        // A run in the fork retires the steps that the fork kept, so those have no partner.
+        let listed: HashSet<_> = steps.iter().filter_map(|step| step.after).collect();
+        for step in earlier.session.graph.live().filter(is_inherited) {
+            if !listed.contains(&step) && !graph.is_statement(step) {
+                steps.push(StepFate::new(Fate::Kept, Some(step), Some(step)));
+            }
+        }
+        steps.sort_by_key(|step| step.after.or(step.before));
+        Ok(Self { shared_events, code: changed_code(earlier, later, content)?, steps })
+    }
+}
+
+impl StepFate {
+    fn new(fate: Fate, before: Option<Seq>, after: Option<Seq>) -> Self {
+        Self { fate, before, after, is_changed: false, has_equal_inputs: false }
+    }
+}

@@ -1,0 +1,80 @@
+//! What one call of a file tool asked to change, as a patch for a person to read.
+
+use serde_json::Value;
+
+use super::edits::apply_edits;
+use super::patch::patches_in;
+use crate::unified_diff::hunks;
+
+/// The patch for a call of the [standard tool](crate::event::Facts::standard_tool) `tool`. `None` if
+/// it is no edit.
+///
+/// `before` is the file's text before the call, if the client recorded it. Without that, no hunk
+/// has line numbers, and all of a written file counts as added.
+pub(crate) fn patch_of_call(tool: &str, input: &str, before: Option<&str>) -> Option<String> {
+    let arguments = || serde_json::from_str::<Value>(input).ok();
+    let patch = match tool {
+        "Write" => {
+            let arguments = arguments()?;
+            let written = arguments["content"].as_str()?;
+            before.map_or_else(|| unnumbered_hunks("", written), |before| hunks(before, written))
+        }
+        "Edit" | "MultiEdit" => patch_of_edits(&arguments()?, before)?,
+        "apply_patch" => patches_in(input).join("\n"),
+        _ => return None,
+    };
+    (!patch.is_empty()).then_some(patch)
+}
+
+fn patch_of_edits(arguments: &Value, before: Option<&str>) -> Option<String> {
+    if let Some(before) = before
+        && let Some(after) = apply_edits(before.to_owned(), arguments)
+    {
+        return Some(hunks(before, &after));
+    }
+    let edits =
+        arguments["edits"].as_array().map_or(std::slice::from_ref(arguments), Vec::as_slice);
+    let of_edit = |edit: &Value| {
+        Some(unnumbered_hunks(edit["old_string"].as_str()?, edit["new_string"].as_str()?))
+    };
+    edits.iter().map(of_edit).collect()
+}
+
+/// The hunks between two pieces of a file, whose place in it is not known.
+fn unnumbered_hunks(old: &str, new: &str) -> String {
+    // A piece need not end its line, which says nothing of how the file ends.
+    let is_ended = |piece: &str| piece.is_empty() || piece.ends_with('\n');
+    let line_end = if is_ended(old) && is_ended(new) { "" } else { "\n" };
+    let [old, new] = [old, new]
+        .map(|piece| if piece.is_empty() { String::new() } else { format!("{piece}{line_end}") });
+    let numbered = hunks(&old, &new);
+    let lines = numbered.split_inclusive('\n');
+    lines.map(|line| if line.starts_with("@@ ") { "@@\n" } else { line }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_edit_has_line_numbers_only_where_the_file_is_known_and_matches() {
+        let edit = json!({ "old_string": "b", "new_string": "x" }).to_string();
+        let patch = |before| patch_of_call("Edit", &edit, before).unwrap();
+        assert_eq!(patch(Some("a\nb\n")), "@@ -1,2 +1,2 @@\n a\n-b\n+x\n");
+        assert_eq!([patch(None), patch(Some("c\n"))], ["@@\n-b\n+x\n"; 2]);
+    }
+
+    #[test]
+    fn writes_and_patches_are_edits_and_other_calls_are_not() {
+        let write = json!({ "content": "a\nc\n" }).to_string();
+        assert_eq!(patch_of_call("Write", &write, None).unwrap(), "@@\n+a\n+c\n");
+        assert_eq!(patch_of_call("Write", &write, Some("a\n")).unwrap(), "@@ -1 +1,2 @@\n a\n+c\n");
+        let patch = "*** Begin Patch\n*** Add File: a\n+b\n*** End Patch";
+        let input = json!({ "input": patch }).to_string();
+        assert_eq!(patch_of_call("apply_patch", &input, None).unwrap(), patch);
+        assert_eq!(patch_of_call("Bash", &write, None), None);
+        assert_eq!(patch_of_call("Edit", "not JSON", None), None);
+    }
+}

@@ -1,0 +1,46 @@
+// A view that asks the server one question, and draws the answer.
+
+import { Latest, fill, h } from "./dom.js";
+import { problem } from "./words.js";
+
+/** @template Answer */
+export class AnswerView {
+  element = h("div", { class: "answer" }, h("p", { class: "quiet lead" }, "Loading…"));
+  latest = new Latest();
+  /** The question, and the version of the files, that were last asked about. */
+  asked = { question: "", version: "" };
+  /** What is drawn. */
+  drawn = "";
+
+  /** @param {(place: Address) => Promise<Answer>} ask @param {(answer: Answer, place: Address) => Child} draw */
+  constructor(ask, draw) {
+    this.ask = ask;
+    this.draw = draw;
+  }
+
+  /** Asks again if `place` or the files have changed. An equal answer leaves the page alone. @param {Address} place @param {string} version */
+  async show(place, version) {
+    const [question, before] = [JSON.stringify(place), this.asked];
+    if (question === before.question && version === before.version) return;
+    this.asked = { question, version };
+    const isLatest = this.latest.ask();
+    if (question !== before.question) this.element.setAttribute("aria-busy", "true");
+    try {
+      const answer = await this.ask(place);
+      const drawn = question + JSON.stringify(answer);
+      if (!isLatest()) return;
+      if (drawn !== this.drawn) fill(this.element, this.draw(answer, place));
+      this.drawn = drawn;
+    } catch (error) {
+      if (!isLatest()) return;
+      fill(this.element, problem(error));
+      this.drawn = "";
+    }
+    this.element.removeAttribute("aria-busy");
+  }
+
+  /** Has the next `show` ask again, as it should once a lost server is back. */
+  forget() {
+    this.asked = { ...this.asked, version: "lost" };
+  }
+}

@@ -1,0 +1,82 @@
+// A prompt, a reply, or a note such as that of a gap in the record.
+
+import { h } from "../common/dom.js";
+import { flag } from "../common/parts.js";
+import { drawWords } from "../content/item.js";
+import { itemOf } from "../content/step.js";
+import { gistOf, timeOf } from "../history/marks.js";
+import { CLIENT_COMMAND, INTERRUPTION, REPLY } from "../history/scene.js";
+import { detailsButton, marksFor } from "./entry.js";
+
+/** Who spoke, and on what occasion. @param {import("../history/scene.js").Scene} scene @param {Card} card @param {boolean} isReply */
+function speakerOf(scene, { seq, data = {} }, isReply) {
+  const name = isReply
+    ? String(data.model ?? "Model")
+    : scene.has(seq, CLIENT_COMMAND)
+      ? "Command"
+      : "Prompt";
+  return [
+    h("strong", {}, name),
+    scene.agent(seq) && flag(scene.agentLabel(scene.agent(seq))),
+    scene.type(seq) === "message_queued" && flag("never reached the model", "error"),
+    data.mid_turn === true && flag("sent while it worked"),
+  ];
+}
+
+/** @param {Reading} reading @param {Card} card With its amendments. @returns {Entry} */
+export function messageEntry({ cards, moment: { scene } }, card) {
+  const { seq } = card;
+  const element = h("div", { class: "exchange", "data-seq": seq });
+  const marks = marksFor(element, seq);
+  const [text, thinking] = [itemOf(card, "text"), itemOf(card, "thinking")];
+  // A recorded model call has both what was newly said to the model, and its reply.
+  const prompt = itemOf(card, "prompt") ?? (scene.has(seq, CLIENT_COMMAND) ? text : undefined);
+  const reply = scene.has(seq, REPLY) ? text : undefined;
+  const message = (/** @type {Item} */ item, /** @type {boolean} */ isReply) => {
+    const isLast = isReply || !reply;
+    const tools = [
+      isLast && marks.element,
+      h("span", { class: "end" }, timeOf(scene, seq), isLast && detailsButton(scene, seq)),
+    ];
+    return h(
+      "article",
+      { class: `message ${isReply ? "reply" : "prompt"}` },
+      h("div", { class: "row" }, speakerOf(scene, card, isReply), tools),
+      isReply &&
+        thinking?.view &&
+        h(
+          "details",
+          { class: "thinking" },
+          h("summary", {}, "Thinking"),
+          drawWords(cards, thinking),
+        ),
+      drawWords(cards, item, isReply ? card.reply : undefined),
+    );
+  };
+  element.append(
+    ...(prompt ? [message(prompt, false)] : []),
+    ...(reply ? [message(reply, true)] : []),
+  );
+  return { element, update: marks.update };
+}
+
+/** @param {Reading} reading @param {Card} card @returns {Entry} */
+export function noteEntry({ moment: { scene } }, card) {
+  const { seq } = card;
+  const element = h("div", { class: "row note", "data-seq": seq });
+  const marks = marksFor(element, seq);
+  const isInterruption = scene.has(seq, INTERRUPTION);
+  const title = h(
+    "strong",
+    {},
+    isInterruption ? "A person interrupted the agent" : scene.describe(seq),
+  );
+  const gist = h("span", { class: "quiet" }, !isInterruption && gistOf(scene, card));
+  element.append(
+    title,
+    gist,
+    marks.element,
+    h("span", { class: "end" }, timeOf(scene, seq), detailsButton(scene, seq)),
+  );
+  return { element, update: marks.update };
+}

@@ -1,0 +1,196 @@
+// What a fork kept, served and redid, and what came out differently.
+
+import { stepLink } from "../common/address.js";
+import { fill, h } from "../common/dom.js";
+import { flag, longList, quiet, section } from "../common/parts.js";
+import { badge, counted, figure, problem } from "../common/words.js";
+import { expandable } from "../content/long.js";
+import { drawPatch } from "../content/patch.js";
+import { gistsOf } from "../history/marks.js";
+import { drawDifference } from "./difference.js";
+
+const FIRST_GROUPS = 12;
+const FIRST_CHANGED = 20;
+/** So many changed steps are opened from the start. */
+const OPENED_CHANGES = 3;
+
+/** Each fate's heading, and what it means. @param {string[]} sessions The earlier and the later. */
+function meaningsOf([earlier, later]) {
+  return {
+    kept: ["Kept", `inherited from ${earlier}`],
+    served: ["Served", "taken from the log, and not run"],
+    redone: ["Redone", "run again"],
+    added: ["New", `only in ${later}`],
+    dropped: ["Dropped", `only in ${earlier}`],
+  };
+}
+
+/** The side that has the step, preferring the later, and its `seq` there. @param {Reading[]} sides @param {StepFate} step @returns {[Reading, number]} */
+function homeOf(sides, { before, after }) {
+  return after === null ? [sides[0], before ?? 0] : [sides[1], after];
+}
+
+/** @param {Reading} side @param {number} seq */
+function linkToStep({ moment: { scene } }, seq) {
+  return stepLink(scene.session, scene.hash(seq), scene.title(seq));
+}
+
+/** The calls of one function become one entry, with their number. @param {Reading[]} sides @param {StepFate[]} steps @param {(step: StepFate) => Child} remark */
+function fateList(sides, steps, remark) {
+  const keyOf = (/** @type {StepFate} */ step) => {
+    const [{ moment }, seq] = homeOf(sides, step);
+    return `${moment.scene.run(seq) ? moment.scene.title(seq) : seq} ${h("span", {}, remark(step)).textContent}`;
+  };
+  return longList("fate-list", [...Map.groupBy(steps, keyOf).values()], FIRST_GROUPS, (groups) => {
+    const homes = groups.map(([first]) => homeOf(sides, first));
+    const gists = gistsOf(
+      homes[0]?.[0] ?? sides[1],
+      homes.map(([, seq]) => seq),
+    );
+    return groups.map((group, at) => {
+      const [side, seq] = homes[at];
+      const about =
+        group.length > 1
+          ? quiet(`× ${figure(group.length)}`)
+          : !side.moment.scene.run(seq) && gists[at];
+      return h("span", { class: "line-of-step" }, linkToStep(side, seq), about, remark(group[0]));
+    });
+  });
+}
+
+/** @param {Reading[]} sides @param {StepFate} step @param {HTMLElement} gist @param {boolean} isOpen */
+function drawChangedStep(sides, step, gist, isOpen) {
+  const [earlier, later] = sides.map((side) => side.moment.scene);
+  const [before, after, body] = [step.before ?? 0, step.after ?? 0, h("div")];
+  const load = async (/** @type {Extent} */ extent) => {
+    const difference = await sides[1].cards.source.difference(
+      earlier.session,
+      later.session,
+      before,
+      after,
+      extent,
+    );
+    const absent = {
+      body: h("p", { class: "quiet" }, "This file does not hold the data."),
+      isLong: false,
+      isCut: false,
+    };
+    return difference ? drawDifference(difference) : absent;
+  };
+  const links = [
+    stepLink(earlier.session, earlier.hash(before), `Open in ${earlier.session}`),
+    stepLink(later.session, later.hash(after), `Open in ${later.session}`),
+  ];
+  const ontoggle = () => {
+    if (body.hasChildNodes()) return;
+    fill(body, quiet("Loading…"));
+    load("start").then(
+      (start) =>
+        fill(
+          body,
+          expandable(
+            start,
+            () => load("all"),
+            () => "That is not all of it.",
+          ),
+          h("p", { class: "row small" }, links),
+        ),
+      (error) => fill(body, problem(error)),
+    );
+  };
+  const origin = step.has_equal_inputs && flag("same inputs, other output", "tainted");
+  return h(
+    "details",
+    { class: "changed-file", open: isOpen, ontoggle },
+    h("summary", {}, h("strong", {}, later.title(after)), gist, origin),
+    body,
+  );
+}
+
+/** @param {Reading[]} sides @param {StepFate[]} changed */
+function changedData(sides, changed) {
+  const { moment } = sides[1];
+  // The stages come before the helpers inside them, which can be many.
+  const ordered = [true, false].flatMap((isMain) =>
+    changed.filter((step) => moment.isMain(step.after ?? 0) === isMain),
+  );
+  return longList("files", ordered, FIRST_CHANGED, (some) => {
+    const gists = gistsOf(
+      sides[1],
+      some.map((step) => step.after ?? 0),
+    );
+    return some.map((step, at) =>
+      drawChangedStep(sides, step, gists[at], ordered.indexOf(step) < OPENED_CHANGES),
+    );
+  });
+}
+
+/** @param {Fates["code"]} code */
+function changedCode(code) {
+  const files = code.map(({ path, patch }) => {
+    const isOneSided = /^@@ (-0,0 |\S+ \+0,0 )/.test(patch ?? "");
+    const summary = h(
+      "summary",
+      {},
+      h("strong", {}, path),
+      isOneSided && quiet("ran on one side only"),
+    );
+    const body =
+      patch === null ? h("p", { class: "quiet" }, "Its text is not here.") : drawPatch(patch);
+    return h("details", { class: "changed-file", open: !isOneSided }, summary, body);
+  });
+  return [files.filter((it) => it.open), files.filter((it) => !it.open)];
+}
+
+/** @param {Fates} fates @param {Reading[]} sides The earlier and the later. */
+export function drawFates({ shared_events: shared, code, steps: all }, sides) {
+  const moments = sides.map((side) => side.moment);
+  // Either session may have grown since its history was loaded.
+  const steps = all.filter(
+    ({ before, after }) => (before ?? 0) <= moments[0].at && (after ?? 0) <= moments[1].at,
+  );
+  const columns = Object.entries(meaningsOf(moments.map(({ scene }) => scene.session))).map(
+    ([fate, [heading, meaning]]) => {
+      const own = steps.filter((step) => step.fate === fate);
+      const remark = (/** @type {StepFate} */ step) =>
+        step.is_changed
+          ? flag("other output", "tainted")
+          : fate === "redone" && flag("same output");
+      const isShown = own.length > 0 || ["kept", "served", "redone"].includes(fate);
+      return (
+        isShown &&
+        section(
+          `${heading}: ${figure(own.length)}`,
+          h("p", { class: "quiet small" }, meaning),
+          fateList(sides, own, remark),
+        )
+      );
+    },
+  );
+  const statesOf = (/** @type {StepFate} */ { before, after }) =>
+    before === null || after === null ? [] : [moments[0].state(before), moments[1].state(after)];
+  const trustChange = (/** @type {StepFate} */ step) => [
+    badge(statesOf(step)[0]),
+    " → ",
+    badge(statesOf(step)[1]),
+  ];
+  const changed = steps.filter((step) => step.is_changed);
+  return [
+    h(
+      "p",
+      { class: "lead" },
+      `They share ${counted(shared, "event")}. ${counted(changed.length, "step")} gave another output.`,
+    ),
+    h("div", { class: "columns" }, columns),
+    section("Changed code", changedCode(code)),
+    section("Changed data", changedData(sides, changed)),
+    section(
+      "Changed trust",
+      fateList(
+        sides,
+        steps.filter((step) => new Set(statesOf(step)).size > 1),
+        trustChange,
+      ),
+    ),
+  ];
+}

@@ -1,0 +1,26 @@
+// A view of one session that is the answer to one question.
+
+import { address } from "../common/address.js";
+import { AnswerView } from "../common/answer_view.js";
+import { h } from "../common/dom.js";
+
+/** @template Answer */
+export class QuestionView {
+  /** @type {Reading | undefined} */
+  reading;
+  /** Counts the histories that it has been shown with. */
+  loads = 0;
+
+  /** @param {() => Promise<Answer>} ask @param {(answer: Answer, place: Address) => Child} draw */
+  constructor(ask, draw) {
+    this.answer = new AnswerView(ask, draw);
+    this.element = h("div", { class: "store scroll" }, this.answer.element);
+  }
+
+  /** @param {Reading} reading */
+  show(reading) {
+    this.loads += Number(reading.moment.scene !== this.reading?.moment.scene);
+    this.reading = reading;
+    return this.answer.show(address(), String(this.loads));
+  }
+}
