@@ -2,8 +2,10 @@
 
 import argparse
 import itertools
+import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -12,6 +14,17 @@ def binary_argument(description: str | None) -> Path:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("binary", type=Path)
     return Path(parser.parse_args().binary).resolve()
+
+
+@contextmanager
+def started(*command: object) -> Iterator[str]:
+    """Runs a server, and gives the first line that it prints."""
+    words = list(map(str, command))
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process.stdout.readline().decode() if process.stdout else ""
+        finally:
+            process.terminate()
 
 
 def race(rounds: int, *contenders: Callable[[], object]) -> list[float]:

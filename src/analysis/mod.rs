@@ -43,7 +43,7 @@ pub(crate) use self::lineage::{
 pub(crate) use self::metrics::{RatedMetrics, assess_session, assess_store};
 pub(crate) use self::path_graph::{PathEnds, path_graph};
 pub(crate) use self::patterns::{SuccessPatterns, success_patterns};
-pub(crate) use self::preview::{about, in_reading_order, is_bulk, state_name};
+pub(crate) use self::preview::{about, about_up_to, in_reading_order, is_bulk, state_name};
 pub(crate) use self::reach::{FaultSpread, LinkEvidence, UNSEEN_USES};
 pub(crate) use self::scope::{Period, Scope, ScopedSession};
 pub(crate) use self::stage_graph::{StageEdge, StageGraph, StageNode, data_warnings, stage_graph};

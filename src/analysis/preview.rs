@@ -178,6 +178,15 @@ impl PreviewLines {
 /// What an event was about, in a few words: from its path, prompt, input or the like, whichever the
 /// store kept first.
 pub(crate) fn about(event: Event<'_>, content: &mut Content) -> Result<Option<String>> {
+    about_up_to(event, content, 70)
+}
+
+/// Like [`about`], in about `width` characters.
+pub(crate) fn about_up_to(
+    event: Event<'_>,
+    content: &mut Content,
+    width: usize,
+) -> Result<Option<String>> {
     let names: &[&str] = match event.is_statement_or_cell() {
         true => &["code", "command"],
         false if event.data().get("is_process").is_some() => &["command"],
@@ -192,10 +201,10 @@ pub(crate) fn about(event: Event<'_>, content: &mut Content) -> Result<Option<St
                 gist.drain(..=program.rfind('/').unwrap_or_default());
             }
             // The end of a path says more than its start.
-            let tail = gist.char_indices().rev().nth(69).filter(|_| name == "path");
+            let tail = gist.char_indices().rev().nth(width - 1).filter(|_| name == "path");
             return Ok(Some(tail.map_or_else(
-                || clip(&gist, 70),
-                |(start, _)| format!("…{}", clip(&gist[start..], 70)),
+                || clip(&gist, width),
+                |(start, _)| format!("…{}", clip(&gist[start..], width)),
             )));
         }
     }

@@ -54,6 +54,13 @@ interface Box extends Point {
   height: number;
 }
 
+/** The outline around an agent, a run or an opened step. */
+interface Group extends Box {
+  kind: string;
+  label: string;
+  inner: (Box | Group)[];
+}
+
 /** Where a camera is. */
 interface CameraPosition extends Point {
   scale: number;
@@ -62,7 +69,7 @@ interface CameraPosition extends Point {
 interface Layout {
   bounds: Box;
   boxes: Map<number, Box>;
-  groups: (Box & { kind: string; label: string })[];
+  groups: Group[];
   lines: { from: number; to: number; path: string }[];
   isDownward: boolean;
 }

@@ -16,7 +16,7 @@ use crate::store::Store;
 pub(crate) enum Fate {
     /// The later session inherits it.
     Kept,
-    /// The later session took its result from the log, and did not run it.
+    /// The later session took its result from a step that both share, and did not run it.
     Served,
     /// Each session has a step of its own for it.
     Redone,
@@ -55,9 +55,14 @@ impl Fates {
         let paired = PairedSides::read(earlier, later, content)?;
         let shared_events = paired.shared_events() as Seq;
         let (graph, served) = (&later.session.graph, later.reused_steps());
+        // A later run of a fork is also served what an earlier run of that fork did anew.
+        let is_from_shared = |step: Seq| {
+            let served_from = |step: &Seq| graph.same_as(*step).filter(|_| served.contains(step));
+            std::iter::successors(Some(step), served_from).any(|origin| origin < shared_events)
+        };
         let fate_in_later = |step: Seq, otherwise: Fate| match step {
             _ if step < shared_events => Fate::Kept,
-            _ if served.contains(&step) => Fate::Served,
+            _ if is_from_shared(step) => Fate::Served,
             _ => otherwise,
         };
         let mut steps = Vec::new();

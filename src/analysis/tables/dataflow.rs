@@ -20,6 +20,8 @@ use crate::value::{Datum, Table};
 const MAX_PROFILED_BYTES: u64 = 256 << 20;
 /// How many of a step's parts are searched for the files and variables that it used.
 const MAX_PARTS: usize = 1000;
+/// How many earlier steps are searched for the value of an argument.
+const MAX_GIVERS: usize = 64;
 /// The files that may hold a table.
 const TABLE_EXTENSIONS: [&str; 7] = ["csv", "tsv", "json", "jsonl", "ndjson", "parquet", "pq"];
 
@@ -63,6 +65,11 @@ impl<'a> Dataflow<'a> {
             profiled_bytes: Cell::new(0),
             has_skipped: Cell::new(false),
         }
+    }
+
+    /// Drops what it has read of each step.
+    pub(crate) fn forget_steps(&self) {
+        self.steps.take();
     }
 
     fn graph(&self) -> &Graph {
@@ -170,13 +177,28 @@ impl<'a> Dataflow<'a> {
             let variables = self.inputs(step)?.values.into_iter().filter(|value| !value.is_file);
             return Ok(variables.map(|value| (value.clone(), Some(value))).collect());
         }
-        let offered = self.values_offered(step, &self.with_parts(step)?)?;
-        let with_source = |argument: &StepValue| {
-            let is_known = argument.rows().is_some() && !argument.digest.is_empty();
-            let source = offered.iter().find(|value| is_known && value.digest == argument.digest);
-            (argument.clone(), source.cloned())
-        };
-        Ok(own.arguments.iter().map(with_source).collect())
+        let with_source =
+            |argument: &StepValue| Ok((argument.clone(), self.source_of(step, argument)?));
+        own.arguments.iter().map(with_source).collect()
+    }
+
+    /// The stored value that is equal to an `argument` of `step`, among the nearest steps upstream.
+    fn source_of(&self, step: Seq, argument: &StepValue) -> Result<Option<StepValue>> {
+        if argument.rows().is_none() || argument.digest.is_empty() {
+            return Ok(None);
+        }
+        let before = |step| self.graph().upstream(step).filter(|(_, edge)| *edge != EdgeKind::Part);
+        let mut waiting: BTreeSet<_> = before(step).map(|(earlier, _)| earlier).collect();
+        for _ in 0..MAX_GIVERS {
+            let Some(giver) = waiting.pop_last() else { break };
+            let is_equal =
+                |value: &&StepValue| value.item.is_some() && value.digest == argument.digest;
+            if let Some(value) = self.step(giver)?.outputs.iter().find(is_equal) {
+                return Ok(Some(value.clone()));
+            }
+            waiting.extend(before(giver).map(|(earlier, _)| earlier));
+        }
+        Ok(None)
     }
 
     /// The values of the steps that `step` depends on, the latest first. Of a variable, only the

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::flags::may_hold_reply;
 use super::item::{Limits, Shortener, ShownItem, View, items_to_show};
 use super::markdown;
-use crate::analysis::{Dataflow, about, details, event_title, outcome_text};
+use crate::analysis::{Dataflow, about_up_to, details, event_title, outcome_text};
 use crate::checkout::patch_of_call;
 use crate::error::Result;
 use crate::event::{ContentRef, Event, EventHash, Kind, SessionId, signer_of};
@@ -17,7 +18,7 @@ use crate::session::OpenSession;
 use crate::store::{Content, Store};
 use crate::text::{clip, one_line};
 
-/// The most characters of a path, and of the preview of an argument, in a row.
+/// The most characters of a path, and of any other text, in a row.
 const MAX_PATH: usize = 1000;
 const MAX_PREVIEW: usize = 200;
 
@@ -92,11 +93,10 @@ struct Edit {
 
 /// Makes cards, reading content as it needs to.
 pub(super) struct CardMaker<'a> {
-    store: &'a Store,
     content: Content,
     detail: CardDetail,
     /// Needed for the arguments on a full card.
-    session: Option<&'a OpenSession>,
+    dataflow: Option<Dataflow<'a>>,
 }
 
 /// The cards of the events at `events` in a session's history. A number past its end gets none.
@@ -128,12 +128,14 @@ fn takes_values(event: Event<'_>) -> bool {
 }
 
 impl<'a> CardMaker<'a> {
-    pub(super) fn new(
-        store: &'a Store,
-        detail: CardDetail,
-        session: Option<&'a OpenSession>,
-    ) -> Self {
-        Self { store, content: store.content(), detail, session }
+    pub(super) fn new(store: &Store, detail: CardDetail, session: Option<&'a OpenSession>) -> Self {
+        let dataflow = session.map(|session| Dataflow::new(store, session));
+        Self { content: store.content(), detail, dataflow }
+    }
+
+    /// Drops what it remembers of earlier steps, so that a long history takes no more memory.
+    pub(super) fn forget_steps(&mut self) {
+        self.dataflow.iter().for_each(Dataflow::forget_steps);
     }
 
     pub(super) fn card(&mut self, event: Event<'_>) -> Result<Card> {
@@ -167,7 +169,7 @@ impl<'a> CardMaker<'a> {
                 }
                 card.arguments = self.arguments(event)?;
                 card.edit = self.edit(event, limits)?;
-                card.reply = reply_in(event, &card.items);
+                card.reply = may_hold_reply(event, &facts).then(|| reply_in(&card.items)).flatten();
             }
         }
         Ok(card)
@@ -185,18 +187,17 @@ impl<'a> CardMaker<'a> {
         let previews =
             previews.into_iter().map(|(name, text)| (name, one_line(&text, MAX_PREVIEW)));
         Ok(Summary {
-            about: about(event, &mut self.content)?,
+            about: about_up_to(event, &mut self.content, MAX_PREVIEW)?,
             path: self.text(event.content_named("path"))?.map(|path| clip(&path, MAX_PATH)),
             previews: previews.collect(),
         })
     }
 
     fn arguments(&self, event: Event<'_>) -> Result<Vec<Argument>> {
-        let Some(session) = self.session.filter(|_| takes_values(event)) else {
+        let Some(dataflow) = self.dataflow.as_ref().filter(|_| takes_values(event)) else {
             return Ok(Vec::new());
         };
-        // A new one for each step, since it keeps all that it has read.
-        let (dataflow, step) = (Dataflow::new(self.store, session), event.seq() as Seq);
+        let step = event.seq() as Seq;
         let mut previews = dataflow.argument_previews(step)?;
         let arguments = dataflow.arguments(step)?.into_iter().map(|(argument, source)| Argument {
             preview: previews.remove(&argument.name),
@@ -221,10 +222,8 @@ impl<'a> CardMaker<'a> {
     }
 }
 
-/// The item `text` of a model call, or of an amendment, which may be to one.
-fn reply_in(event: Event<'_>, items: &[ShownItem]) -> Option<Vec<markdown::Node>> {
-    let is_models = matches!(event.kind(), Kind::LlmCalled | Kind::StepAmended);
-    match &items.iter().find(|item| is_models && item.name == "text")?.view {
+fn reply_in(items: &[ShownItem]) -> Option<Vec<markdown::Node>> {
+    match &items.iter().find(|item| item.name == "text")?.view {
         Some(View::Text { text }) => markdown::parse(text),
         _ => None,
     }

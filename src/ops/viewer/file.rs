@@ -148,6 +148,7 @@ fn write_cards(
             let block = event.seq() / CARDS_A_BLOCK as u64;
             write_part(out, FilePart::Cards { block, cards: &cards })?;
             cards.clear();
+            maker.forget_steps();
         }
         Ok(())
     })?;

@@ -35,6 +35,12 @@ fn combined<const N: usize>(flags: [(u16, bool); N]) -> u16 {
     flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).sum()
 }
 
+/// Whether the item `text` of `event` is a model's words. A model call that was served is a plain step.
+pub(super) fn may_hold_reply(event: Event<'_>, facts: &Facts<'_>) -> bool {
+    matches!(event.kind(), Kind::LlmCalled | Kind::StepAmended)
+        || (facts.reused && facts.model.is_some())
+}
+
 /// The flags that `event` itself shows.
 pub(super) fn of_event(event: Event<'_>, facts: &Facts<'_>) -> u16 {
     let (kind, has) = (event.kind(), |name| event.content_named(name).is_some());
@@ -48,7 +54,7 @@ pub(super) fn of_event(event: Event<'_>, facts: &Facts<'_>) -> u16 {
         (UNTIMED, facts.untimed),
         (TIMED_AT_END, is_scanned || matches!(kind, Kind::ResultReceived | Kind::RunFinished)),
         (PROMPT, kind.is_step() && has("prompt")),
-        (REPLY, matches!(kind, Kind::LlmCalled | Kind::StepAmended) && has("text")),
+        (REPLY, may_hold_reply(event, facts) && has("text")),
         (
             INJECTED,
             matches!(kind, Kind::TaskAssigned | Kind::StepAmended)

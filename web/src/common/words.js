@@ -143,9 +143,9 @@ export function problem(error) {
   );
 }
 
-/** @param {string[]} warnings */
+/** One box for them all. Nothing, if there are none. @param {string[]} warnings */
 export function notices(warnings, heading = "Warning") {
-  return warnings.map((text) =>
-    h("div", { class: "notice" }, h("strong", {}, `${heading}: `), sentence(text)),
-  );
+  const line = (/** @type {string} */ text) =>
+    h("p", {}, h("strong", {}, `${heading}: `), sentence(text));
+  return warnings.length > 0 && h("div", { class: "notice" }, warnings.map(line));
 }

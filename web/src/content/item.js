@@ -88,8 +88,14 @@ function alterationsOf({ masked, copy }) {
 
 /** @param {ItemCards} cards @param {Item} item @param {Child} label */
 export function drawItem(cards, item, label = item.file ?? item.name.replace(/^value:/, "")) {
-  const draw = (/** @type {ItemView} */ view) =>
-    item.name === "patch" && "text" in view ? drawPatch(view.text) : drawView(view);
+  const draw = (/** @type {ItemView} */ view) => {
+    if (!("text" in view) || !["patch", "code", "source"].includes(item.name))
+      return drawView(view);
+    // Code scrolls sideways, since a wrapped line would misstate its indentation.
+    return item.name === "patch"
+      ? drawPatch(view.text)
+      : h("pre", { class: "code", tabindex: 0 }, view.text);
+  };
   return labelled(
     label,
     [bytes(item.size), ...alterationsOf(item)].join(", "),

@@ -3,12 +3,24 @@
 import { button, fill, h, takeFocus } from "../common/dom.js";
 import { problem } from "../common/words.js";
 
-/** Text with more than this is shown in part at first. */
-const SHORT = { lines: 14, characters: 1500 };
+/** Text with more than this may be too high to show whole at first. */
+const SHORT = { lines: 14, characters: 1200 };
+/** Nothing is hidden to save less height than this. */
+const SPARE_PIXELS = 60;
 
 /** @param {string} text */
 export function isLongText(text) {
   return text.length > SHORT.characters || text.split("\n", SHORT.lines + 1).length > SHORT.lines;
+}
+
+/** Content that the page has whole. @param {Child} body @param {string} text What it holds. */
+export function shortened(body, text) {
+  const drawn = { body, isLong: isLongText(text), isCut: false };
+  return expandable(
+    drawn,
+    async () => drawn,
+    () => null,
+  );
 }
 
 /**
@@ -32,5 +44,14 @@ export function expandable(start, loadAll, beyond) {
   };
   const showAll = button("Show all", expand, { class: "link" });
   const more = h("div", { class: "more" }, showAll);
+  // Whether it is too high is known only once it is laid out.
+  const measurer = new ResizeObserver(() => {
+    if (!body.clientHeight) return;
+    measurer.disconnect();
+    if (body.scrollHeight > body.clientHeight + SPARE_PIXELS) return;
+    body.classList.remove("clamped");
+    if (!start.isCut) more.remove();
+  });
+  measurer.observe(body);
   return [body, more];
 }

@@ -1,15 +1,7 @@
 // Sorts the events of a moment into what was said, and the calls between.
 
 import { isBad } from "../common/words.js";
-import {
-  CLIENT_COMMAND,
-  FAILED,
-  INJECTED,
-  INTERRUPTION,
-  PROMPT,
-  REPLY,
-  STEP,
-} from "../history/scene.js";
+import { CLIENT_COMMAND, FAILED, INTERRUPTION, PROMPT, REPLY, STEP } from "../history/scene.js";
 
 /** More calls in a row go on in another block. */
 const CALLS_A_BLOCK = 100;
@@ -27,7 +19,7 @@ function kindOf(moment, seq) {
   // The code that an agent's call ran is a part of that call.
   if (!moment.isLive(seq) || (scene.run(seq) && moment.holders(seq).some((up) => !scene.run(up))))
     return null;
-  const hasWords = scene.has(seq, PROMPT | REPLY | CLIENT_COMMAND) && !scene.has(seq, INJECTED);
+  const hasWords = scene.has(seq, PROMPT | REPLY | CLIENT_COMMAND);
   if (scene.has(seq, INTERRUPTION)) return "note";
   if (hasWords) return scene.isOfSubagent(seq) || type === "tool_called" ? "calls" : "message";
   // A response with no words shows in the calls that it made.

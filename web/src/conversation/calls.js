@@ -2,7 +2,7 @@
 
 import { button, fill, h, icon } from "../common/dom.js";
 import { flag } from "../common/parts.js";
-import { counted, figure, problem, tally } from "../common/words.js";
+import { clippedInMiddle, counted, figure, problem, tally } from "../common/words.js";
 import { inputsAndOutputs } from "../content/step.js";
 import { gistsOf, timeOf } from "../history/marks.js";
 import { FAILED, REFUSED, STEP } from "../history/scene.js";
@@ -55,7 +55,7 @@ function callEntry(first, seq, gist, folds) {
     );
   };
   const label = [
-    scene.isOfSubagent(seq) && flag(scene.agentLabel(scene.agent(seq))),
+    scene.isOfSubagent(seq) && flag(clippedInMiddle(scene.agentLabel(scene.agent(seq)), 20)),
     h("strong", {}, scene.describe(seq)),
     gist,
   ];

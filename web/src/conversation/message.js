@@ -5,7 +5,7 @@ import { flag } from "../common/parts.js";
 import { drawWords } from "../content/item.js";
 import { itemOf } from "../content/step.js";
 import { gistOf, timeOf } from "../history/marks.js";
-import { CLIENT_COMMAND, INTERRUPTION, REPLY } from "../history/scene.js";
+import { CLIENT_COMMAND, INJECTED, INTERRUPTION, REPLY } from "../history/scene.js";
 import { detailsButton, marksFor } from "./entry.js";
 
 /** Who spoke, and on what occasion. @param {import("../history/scene.js").Scene} scene @param {Card} card @param {boolean} isReply */
@@ -19,6 +19,7 @@ function speakerOf(scene, { seq, data = {} }, isReply) {
     h("strong", {}, name),
     scene.agent(seq) && flag(scene.agentLabel(scene.agent(seq))),
     scene.type(seq) === "message_queued" && flag("never reached the model", "error"),
+    !isReply && scene.has(seq, INJECTED) && flag("not typed by a person"),
     data.mid_turn === true && flag("sent while it worked"),
   ];
 }

@@ -7,6 +7,7 @@ import { badge, counted, figure, problem } from "../common/words.js";
 import { expandable } from "../content/long.js";
 import { drawPatch } from "../content/patch.js";
 import { gistsOf } from "../history/marks.js";
+import { ENTRY, STATEMENT } from "../history/scene.js";
 import { drawDifference } from "./difference.js";
 
 const FIRST_GROUPS = 12;
@@ -18,7 +19,7 @@ const OPENED_CHANGES = 3;
 function meaningsOf([earlier, later]) {
   return {
     kept: ["Kept", `inherited from ${earlier}`],
-    served: ["Served", "taken from the log, and not run"],
+    served: ["Served", `taken from the log of ${earlier}, and not run`],
     redone: ["Redone", "run again"],
     added: ["New", `only in ${later}`],
     dropped: ["Dropped", `only in ${earlier}`],
@@ -28,6 +29,12 @@ function meaningsOf([earlier, later]) {
 /** The side that has the step, preferring the later, and its `seq` there. @param {Reading[]} sides @param {StepFate} step @returns {[Reading, number]} */
 function homeOf(sides, { before, after }) {
   return after === null ? [sides[0], before ?? 0] : [sides[1], after];
+}
+
+/** Whether it is a statement, or a function such as `main`. @param {Reading[]} sides @param {StepFate} step */
+function isBetweenStages(sides, step) {
+  const [{ moment }, seq] = homeOf(sides, step);
+  return moment.scene.has(seq, STATEMENT | ENTRY);
 }
 
 /** @param {Reading} side @param {number} seq */
@@ -58,7 +65,7 @@ function fateList(sides, steps, remark) {
   });
 }
 
-/** @param {Reading[]} sides @param {StepFate} step @param {HTMLElement} gist @param {boolean} isOpen */
+/** @param {Reading[]} sides @param {StepFate} step @param {Child} gist @param {boolean} isOpen */
 function drawChangedStep(sides, step, gist, isOpen) {
   const [earlier, later] = sides.map((side) => side.moment.scene);
   const [before, after, body] = [step.before ?? 0, step.after ?? 0, h("div")];
@@ -120,7 +127,12 @@ function changedData(sides, changed) {
       some.map((step) => step.after ?? 0),
     );
     return some.map((step, at) =>
-      drawChangedStep(sides, step, gists[at], ordered.indexOf(step) < OPENED_CHANGES),
+      drawChangedStep(
+        sides,
+        step,
+        !moment.scene.run(step.after ?? 0) || !moment.isMain(step.after ?? 0) ? gists[at] : null,
+        ordered.indexOf(step) < OPENED_CHANGES,
+      ),
     );
   });
 }
@@ -149,9 +161,10 @@ export function drawFates({ shared_events: shared, code, steps: all }, sides) {
   const steps = all.filter(
     ({ before, after }) => (before ?? 0) <= moments[0].at && (after ?? 0) <= moments[1].at,
   );
+  const work = steps.filter((step) => !isBetweenStages(sides, step));
   const columns = Object.entries(meaningsOf(moments.map(({ scene }) => scene.session))).map(
     ([fate, [heading, meaning]]) => {
-      const own = steps.filter((step) => step.fate === fate);
+      const own = work.filter((step) => step.fate === fate);
       const remark = (/** @type {StepFate} */ step) =>
         step.is_changed
           ? flag("other output", "tainted")
@@ -179,7 +192,7 @@ export function drawFates({ shared_events: shared, code, steps: all }, sides) {
     h(
       "p",
       { class: "lead" },
-      `They share ${counted(shared, "event")}. ${counted(changed.length, "step")} gave another output.`,
+      `They share ${counted(shared, "event")}. ${counted(work.filter((step) => step.is_changed).length, "step")} gave another output.`,
     ),
     h("div", { class: "columns" }, columns),
     section("Changed code", changedCode(code)),
@@ -188,7 +201,7 @@ export function drawFates({ shared_events: shared, code, steps: all }, sides) {
       "Changed trust",
       fateList(
         sides,
-        steps.filter((step) => new Set(statesOf(step)).size > 1),
+        work.filter((step) => new Set(statesOf(step)).size > 1),
         trustChange,
       ),
     ),

@@ -41,8 +41,16 @@ function drawTree({ sessions }, session, pair) {
   return h("ul", { class: "tree", "aria-label": "Fork tree" }, sessions.map(entry));
 }
 
-/** @param {Reading[]} sides */
-function drawGraphs(sides) {
+/** Each side's step at which the two part: the first that changed, or else the last that they share. @param {Fates | null} fates */
+function partingSteps(fates) {
+  const steps = fates?.steps ?? [];
+  const pair =
+    steps.find((step) => step.is_changed) ?? steps.findLast((step) => step.fate === "kept");
+  return [pair?.before ?? 0, pair?.after ?? 0];
+}
+
+/** @param {Reading[]} sides @param {number[]} focuses */
+function drawGraphs(sides, focuses) {
   const open = (
     /** @type {import("../history/scene.js").Scene} */ scene,
     /** @type {number} */ step,
@@ -51,12 +59,9 @@ function drawGraphs(sides) {
   };
   const graphs = sides.map(() => new GraphView(open, true));
   graphs[0].camera.link(graphs[1].camera);
-  const [earlier, later] = sides.map(({ moment }) => moment.scene);
-  let shared = 0;
-  while (shared < earlier.length && earlier.hash(shared) === later.hash(shared)) shared++;
   const parts = sides.map((side, at) => {
     const { scene } = side.moment;
-    graphs[at].showComparison(side, shared - 1, later);
+    graphs[at].showComparison(side, focuses[at]);
     const heading = h(
       "div",
       { class: "row" },
@@ -132,7 +137,7 @@ export class ForksView {
     };
     const [sides, fates] = await Promise.all([
       Promise.all(pair.map(sideOf)),
-      other && source.fates(pair[0], pair[1]),
+      other ? source.fates(pair[0], pair[1]) : null,
     ]);
     if (!isLatest()) return;
     this.seen.drawn = drawn;
@@ -148,7 +153,7 @@ export class ForksView {
       this.element,
       drawTree(tree, scene.session, pair),
       [unknown, none].map((text) => text && h("p", { class: "lead" }, text)),
-      other && drawGraphs(sides),
+      other && drawGraphs(sides, partingSteps(fates)),
       fates
         ? drawFates(fates, sides)
         : other &&

@@ -26,7 +26,7 @@ function notesOf({ moment, fault }, { step, members }) {
     scene.has(step, STATEMENT) && state === "not_pipeline_step" ? "statement" : wordOf(state),
     moment.rootCauses.includes(step) ? "root cause" : fault?.phrase(step),
     isSingle && scene.has(step, PROCESS) && "process",
-    isSingle && scene.has(step, REUSED) && "served",
+    isSingle && scene.has(step, REUSED) && "reused",
     isSingle && (scene.has(step, REFUSED) ? "refused" : scene.has(step, FAILED) && "error"),
   ];
   return notes.filter(Boolean).join(" · ");
@@ -34,7 +34,7 @@ function notesOf({ moment, fault }, { step, members }) {
 
 /** It does not depend on the state, so that a verdict moves nothing. @param {import("../history/scene.js").Scene} scene @param {OutlineNode} node @param {boolean} isDownward */
 export function boxSize(scene, node, isDownward) {
-  const least = isDownward ? 270 : hasGist(scene, node) ? 200 : 164;
+  const least = isDownward ? (scene.run(node.step) ? 230 : 330) : hasGist(scene, node) ? 200 : 164;
   const width = Math.max(
     least,
     44 + [...clippedInMiddle(scene.title(node.step), 30)].length * NAME_LETTER,
@@ -76,6 +76,14 @@ export function drawBox(reading, node, box, { light, isTabStop, gist }) {
   const [title, notes, tab] = [scene.title(node.step), notesOf(reading, node), tabOf(scene, node)];
   const [state, tabWidth] = [reading.moment.state(node.step), 14 + tab.length * 5.8];
   const relation = { up: "upstream", down: "downstream" }[light];
+  const lines = {
+    name: clippedInMiddle(title, 30),
+    notes: (notes.includes("the file ") ? clippedInMiddle : clipped)(
+      notes,
+      Math.floor((width - 14) / NOTE_LETTER),
+    ),
+    gist: gist && fitted(gist, Math.floor((width - 20) / GIST_LETTER)),
+  };
   return svg(
     "g",
     {
@@ -84,7 +92,8 @@ export function drawBox(reading, node, box, { light, isTabStop, gist }) {
       role: "button",
       tabindex: isTabStop ? 0 : -1,
       "data-key": node.step,
-      "aria-label": [title, notes, tab, gist?.text, relation].filter(Boolean).join(", "),
+      // The name is the text that can be seen, for those who speak it. The title has it whole.
+      "aria-label": [lines.name, lines.notes, lines.gist, tab, relation].filter(Boolean).join(", "),
       "aria-pressed": String(light === "selected"),
       "aria-expanded": tab ? String(node.isOpen) : null,
     },
@@ -94,22 +103,13 @@ export function drawBox(reading, node, box, { light, isTabStop, gist }) {
     svg("rect", { class: "body", width, height, rx: 9 }),
     svg("circle", { class: "disc", cx: 18, cy: 16, r: 8.5 }),
     svg("text", { class: "sign", x: 18, y: 19.8 }, signOf(state)),
-    svg("text", { class: "name", x: 32, y: 20.5 }, clippedInMiddle(title, 30)),
-    gist &&
-      svg(
-        "text",
-        { class: "gist", x: 11, y: 36.5 },
-        fitted(gist, Math.floor((width - 20) / GIST_LETTER)),
-      ),
-    svg(
-      "text",
-      { class: "notes", x: 11, y: height - 9 },
-      clipped(notes, Math.floor((width - 14) / NOTE_LETTER)),
-    ),
+    svg("text", { class: "name", x: 32, y: 20.5 }, `${lines.name} `),
+    svg("text", { class: "notes", x: 11, y: height - 9 }, `${lines.notes} `),
+    lines.gist && svg("text", { class: "gist", x: 11, y: 36.5 }, `${lines.gist} `),
     tab &&
       svg(
         "g",
-        { class: "tab", transform: `translate(${width - tabWidth - 6} -9)` },
+        { class: "tab", transform: `translate(${width - tabWidth - 6} -11)` },
         svg("rect", { width: tabWidth, height: 18, rx: 9 }),
         svg("text", { x: tabWidth / 2, y: 12.5 }, tab),
       ),

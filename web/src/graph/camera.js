@@ -167,10 +167,14 @@ export class Camera {
     );
     const whole = Math.min(1.1, ...fits);
     const scale = focus && whole < READABLE ? 0.85 : whole;
+    // Linked cameras each have their focus in the middle, so that the two can be compared.
+    const isCentred = focus && this.all.length > 1 && whole < READABLE;
     const along = (/** @type {number[]} */ [room, start, size, middle]) =>
-      size * scale <= room + 1
-        ? room / 2 - (start + size / 2) * scale
-        : between(room / 2 - middle * scale, -start * scale, room - (start + size) * scale);
+      isCentred
+        ? room / 2 - middle * scale
+        : size * scale <= room + 1
+          ? room / 2 - (start + size / 2) * scale
+          : between(room / 2 - middle * scale, -start * scale, room - (start + size) * scale);
     const [x, y] = focus ? [focus.x + focus.width / 2, focus.y + focus.height / 2] : [0, 0];
     return {
       x: along([width, bounds.x, bounds.width, x]),

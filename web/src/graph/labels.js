@@ -36,10 +36,12 @@ export async function gistsOfBoxes({ cards, moment: { scene } }, nodes) {
   const namesakes = Map.groupBy(all, nameOf);
   const gists = all.map((card, at) => {
     const { ordinal } = described[at];
-    const isCall = ordinal && !scene.has(card.seq, PROCESS);
+    const isCall = ordinal && card.previews;
     const text = isCall
       ? differingArguments(card, namesakes.get(nameOf(card)) ?? []).join(", ")
-      : gistOf(scene, card);
+      : ordinal && !card.about
+        ? ""
+        : gistOf(scene, card);
     return /** @type {const} */ ([
       card.seq,
       { text: ordinal ? `#${ordinal} ${text}` : text, isPath: Boolean(card.path) },

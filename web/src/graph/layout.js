@@ -44,7 +44,30 @@ function groupsOf(scene, node, nodes) {
   return groups.slice(0, MAX_NESTING + 2);
 }
 
-/** Numbers the runs that would have the same label. @param {Layout["groups"]} groups */
+/** Sets each group around what it holds. @param {Map<string, Group>} groups The outer ones first. */
+function fitGroups(groups) {
+  for (const group of [...groups.values()].reverse()) Object.assign(group, around(group.inner));
+}
+
+/**
+ * Moves all that follows downward, wherever the label of a group would touch what lies above it.
+ * @param {Map<string, Group>} groups @param {Box[]} boxes @param {Point[]} bends
+ */
+function makeRoomForLabels(groups, boxes, bends) {
+  /** @type {(box: Box | Group) => number} */
+  const firstRow = (box) => ("inner" in box ? Math.min(...box.inner.map(firstRow)) : box.y);
+  for (const group of [...groups.values()].sort((a, b) => firstRow(a) - firstRow(b))) {
+    const top = firstRow(group);
+    const above = [...boxes, ...groups.values()].filter(({ y, height }) => y + height <= top);
+    const overlap = Math.max(...above.map(({ y, height }) => y + height)) + 10 - group.y;
+    if (!(overlap > 0)) continue;
+    for (const point of bends) if (point.y > top - 8) point.y += overlap;
+    for (const box of boxes) if (box.y + box.height > top) box.y += overlap;
+    fitGroups(groups);
+  }
+}
+
+/** Numbers the runs that would have the same label. @param {Group[]} groups */
 function numberNamesakes(groups) {
   for (const all of Map.groupBy(
     groups.filter(({ kind }) => kind === "run"),
@@ -96,7 +119,7 @@ export function arcBetween(from, to, isDownward) {
 /** @param {import("../history/scene.js").Scene} scene @param {Outline} outline @param {boolean} isDownward @returns {Layout} */
 export function layOut(scene, outline, isDownward) {
   const graph = new dagre.graphlib.Graph({ compound: true });
-  const spacing = isDownward ? { rankdir: "TB", ranksep: 22 } : { rankdir: "LR", ranksep: 30 };
+  const spacing = isDownward ? { rankdir: "TB", ranksep: 26 } : { rankdir: "LR", ranksep: 30 };
   graph.setGraph({ ...spacing, nodesep: 24, edgesep: 24 });
   const nodes = new Map(outline.nodes.map((node) => [node.step, node]));
   const [groups, homes] = [new Map(), new Map()];
@@ -115,7 +138,8 @@ export function layOut(scene, outline, isDownward) {
       if (!groups.has(key)) {
         graph.setNode(key, {});
         if (outer) graph.setParent(key, outer);
-        groups.set(key, { kind, label, outer, inner: [] });
+        groups.set(key, { kind, label, inner: [] });
+        groups.get(outer)?.inner.push(groups.get(key));
       }
       outer = key;
     }
@@ -131,14 +155,14 @@ export function layOut(scene, outline, isDownward) {
     boxes.set(id, { x: x - width / 2, y: y - height / 2, width, height });
     groups.get(home)?.inner.push(boxes.get(id));
   }
-  for (const group of [...groups.values()].reverse()) {
-    groups.get(group.outer)?.inner.push(group);
-    Object.assign(group, around(group.inner));
-  }
+  const bends = outline.edges.map(([from, to]) =>
+    graph.edge(`n${from}`, `n${to}`).points.slice(1, -1),
+  );
+  fitGroups(groups);
+  if (isDownward) makeRoomForLabels(groups, [...boxes.values()], bends.flat());
   numberNamesakes([...groups.values()]);
-  const lines = outline.edges.map(([from, to]) => {
-    const bends = graph.edge(`n${from}`, `n${to}`).points.slice(1, -1);
-    return { from, to, path: lineBetween(boxes.get(from), boxes.get(to), bends, isDownward) };
+  const lines = outline.edges.map(([from, to], at) => {
+    return { from, to, path: lineBetween(boxes.get(from), boxes.get(to), bends[at], isDownward) };
   });
   const { x, y, width, height } = boxes.size
     ? around([...boxes.values(), ...groups.values()])

@@ -54,7 +54,7 @@ function shownSteps({ moment, selected }, opened, standIn) {
 }
 
 /** For each box that used the chosen fault, the box through which it did. @param {Reading} reading @param {OutlineNode[]} nodes @param {Int32Array} standIn @param {(step: number) => number | undefined} boxOf */
-function usesOf({ fault }, nodes, standIn, boxOf) {
+function usesOf({ moment, fault }, nodes, standIn, boxOf) {
   /** @type {[number, number][]} */
   const uses = [];
   for (const { step } of nodes) {
@@ -63,7 +63,8 @@ function usesOf({ fault }, nodes, standIn, boxOf) {
     while (through !== undefined && (standIn[through] < 0 || boxOf(through) === step))
       through = fault?.users.get(through)?.through;
     const from = through === undefined ? undefined : boxOf(through);
-    if (from !== undefined) uses.push([from, step]);
+    // A step uses all that ran inside it, which its outline shows.
+    if (from !== undefined && !moment.holders(from).includes(step)) uses.push([from, step]);
   }
   return uses;
 }

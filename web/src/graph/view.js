@@ -4,7 +4,7 @@ import { NotedSteps } from "../common/address.js";
 import { Latest, button, fill, focusKey, h, iconButton, svg } from "../common/dom.js";
 import { figure } from "../common/words.js";
 import { Whereabouts } from "../history/place.js";
-import { STEP } from "../history/scene.js";
+import { ENTRY, STATEMENT, STEP } from "../history/scene.js";
 import { tabOf } from "./box.js";
 import { Camera } from "./camera.js";
 import { drawGraph } from "./drawing.js";
@@ -93,20 +93,21 @@ export class GraphView {
     const isFirst = !this.whereabouts.last;
     const target = this.whereabouts.target(reading);
     for (const steps of [this.opened, this.spread]) steps.read(moment.scene);
-    const holders =
-      reading.selected !== this.shown?.reading.selected && reading.selected >= 0
-        ? moment.holders(reading.selected)
-        : [];
-    if (holders.length) this.opened.set(moment.scene, holders, true);
+    if (reading.selected >= 0 && reading.selected !== this.shown?.reading.selected) {
+      const stages = moment
+        .holders(reading.selected)
+        .filter((step) => !moment.scene.has(step, STATEMENT | ENTRY));
+      this.opened.set(moment.scene, stages, true);
+    }
     if (target) this.focus = target.seq;
     if (isFirst || target?.isPlace) this.camera.isFree = false;
     this.isDownward = flowsDownward(moment.scene);
     this.arrange(reading, Boolean(target) || isFirst);
   }
 
-  /** Shows one side of a comparison. @param {Reading} reading @param {number} focus @param {import("../history/scene.js").Scene} later It decides the direction of both sides. */
-  showComparison(reading, focus, later) {
-    [this.focus, this.isDownward] = [focus, flowsDownward(later)];
+  /** Shows one side of a comparison, downward, so that steps stand beside their partners. @param {Reading} reading @param {number} focus */
+  showComparison(reading, focus) {
+    [this.focus, this.isDownward] = [focus, true];
     this.arrange(reading, true);
   }
 
@@ -165,11 +166,11 @@ export class GraphView {
       this.pager,
       !outline.nodes.length && h("span", { class: "quiet" }, "No step is live at this moment."),
       before > 0 &&
-        button(`← ${figure(before)} earlier`, () => this.turnTo(earlier), {
+        button(`${figure(before)} earlier`, () => this.turnTo(earlier), {
           "data-key": "earlier",
         }),
       after > 0 &&
-        button(`${figure(after)} later →`, () => this.turnTo(later), { "data-key": "later" }),
+        button(`${figure(after)} later`, () => this.turnTo(later), { "data-key": "later" }),
       this.opened.steps.size + this.spread.steps.size > 0 && button("Close all", closeAll),
     );
   }

@@ -8,7 +8,9 @@ export class FaultReach {
   constructor(moment, fault, users) {
     this.fault = fault;
     this.sides = moment.sidesOf(fault);
-    for (const [step, through, evidence] of users) {
+    for (const [step, through, phrase] of users) {
+      const evidence =
+        phrase?.replace(/(?<=^the file ).*/, (path) => moment.scene.shortPath(path)) ?? null;
       if (step <= moment.at) this.users.set(step, { through, evidence });
     }
   }

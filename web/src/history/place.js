@@ -87,7 +87,7 @@ export class ListPlace {
   goTo(entry, { isPlace }) {
     if (!entry) return;
     const [room, box] = [this.scroller.getBoundingClientRect(), entry.getBoundingClientRect()];
-    const isInSight = box.bottom > room.top + 48 && box.top < room.bottom - 24;
+    const isInSight = box.bottom > room.top + 64 && box.top < room.bottom - 24;
     if (isPlace || !isInSight)
       entry.scrollIntoView({ block: isPlace || box.height > room.height ? "start" : "center" });
   }

@@ -121,13 +121,13 @@ export async function evidenceOf(reading) {
     : latest.filter((it) => scene.type(it.seq) === "verdict_recorded").reverse();
   const { inputs, outputs } = await inputsAndOutputs(reading, card);
   const { data = {} } = card;
+  const judged = section(
+    "Verdicts",
+    verdicts.map((verdict) => drawVerdict(reading, verdict, latest)),
+    remarks.length > MAX_REMARKS &&
+      h("p", { class: "quiet small" }, "Only the latest are shown. The timeline has them all."),
+  );
   const sections = [
-    section(
-      "Verdicts",
-      verdicts.map((verdict) => drawVerdict(reading, verdict, latest)),
-      remarks.length > MAX_REMARKS &&
-        h("p", { class: "quiet small" }, "Only the latest are shown. The timeline has them all."),
-    ),
     section(
       "Repairs",
       repairs.map((repair) => drawRepair(reading, repair)),
@@ -142,5 +142,5 @@ export async function evidenceOf(reading) {
     h("summary", {}, "Recorded data"),
     h("pre", {}, `${card.hash}\n${JSON.stringify(data, null, 2)}`),
   );
-  return { sections, record, card };
+  return { judged, sections, record, card };
 }

@@ -120,13 +120,13 @@ export class Panel {
       scene.data.durations[seq],
       scene.data.subjects[seq],
     ];
-    const [{ sections, record, card }, reasons] = await Promise.all([
+    const [{ judged, sections, record, card }, reasons] = await Promise.all([
       evidenceOf(reading),
       isStep && reasonsOf(reading),
     ]);
     const flags = [
       moment.rootCauses.includes(seq) && flag("root cause"),
-      scene.has(seq, REUSED) && flag("served from the log"),
+      scene.has(seq, REUSED) && flag("reused"),
       !moment.isLive(seq) && flag("no longer live"),
     ];
     return [
@@ -150,6 +150,7 @@ export class Panel {
         ["Details", card.details.join(", ")],
       ]),
       subject >= 0 && section("About", stepList(reading, [subject])),
+      judged,
       reasons,
       sections,
       isStep && neighboursOf(reading),

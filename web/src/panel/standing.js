@@ -5,7 +5,7 @@ import { button, h } from "../common/dom.js";
 import { facts, flag, longList, section } from "../common/parts.js";
 import { badge, dayOf } from "../common/words.js";
 import { dateAndTimeOf, gistsOf, timeOf } from "../history/marks.js";
-import { INJECTED, PROMPT, STEP, UNTIMED } from "../history/scene.js";
+import { PROMPT, STEP, UNTIMED } from "../history/scene.js";
 import { stepList } from "./step_list.js";
 
 const FIRST_ENTRIES = 8;
@@ -48,12 +48,12 @@ function turningPoints({ scene, at }) {
   return longList("steps", events, FIRST_ENTRIES, (some) => some.map(entry));
 }
 
-/** What people asked. Each leads to its place in the conversation. @param {Reading} reading */
+/** What the agent was asked. Each leads to its place in the conversation. @param {Reading} reading */
 function promptList(reading) {
   const [{ moment }, { scene }, prompts] = [reading, reading.moment, /** @type {number[]} */ ([])];
   for (let seq = 0; seq <= moment.at; seq++) {
-    const isTyped = scene.has(seq, PROMPT) && !scene.has(seq, INJECTED) && !scene.isOfSubagent(seq);
-    if (isTyped && moment.isLive(seq) && scene.type(seq) === "task_assigned") prompts.push(seq);
+    const isPrompt = scene.has(seq, PROMPT) && !scene.isOfSubagent(seq);
+    if (isPrompt && moment.isLive(seq) && scene.type(seq) === "task_assigned") prompts.push(seq);
   }
   return longList("steps prompts", prompts, FIRST_PROMPTS, (some) => {
     const gists = gistsOf(reading, some);

@@ -6,7 +6,7 @@ import { longList } from "../common/parts.js";
 import { badge } from "../common/words.js";
 import { gistsOf } from "../history/marks.js";
 
-const FIRST_STEPS = 8;
+const FIRST_STEPS = 6;
 
 /** @param {Reading} reading @param {number[]} steps @param {(step: number) => Child} [remark] Gives a second line. */
 export function stepList(reading, steps, remark) {

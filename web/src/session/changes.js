@@ -4,6 +4,7 @@ import { linkTo, stepLink } from "../common/address.js";
 import { button, download, h } from "../common/dom.js";
 import { flag, longList, quiet } from "../common/parts.js";
 import { asSentence, counted, drawPath, figure, inWords, notices } from "../common/words.js";
+import { shortened } from "../content/long.js";
 import { drawPatch } from "../content/patch.js";
 
 const FIRST_FILES = 100;
@@ -67,7 +68,7 @@ function drawChangedFile(file, patch, session, isOpen) {
         stepLink(session, doubt.step, "See the step"),
       ),
     ),
-    patch && drawPatch(hunks),
+    patch && shortened(drawPatch(hunks), hunks),
   );
 }
 

@@ -1,7 +1,7 @@
 // A lane for each agent, with a bar for each of its steps.
 
 import { h, svg } from "../common/dom.js";
-import { clockOf, counted, dayOf, span, utc } from "../common/words.js";
+import { clippedInMiddle, clockOf, counted, dayOf, span, utc } from "../common/words.js";
 import { FAILED, UNTIMED } from "../history/scene.js";
 
 const LANE_WIDTH = 1000;
@@ -91,7 +91,7 @@ export function drawLanes(moment, all, selected, select) {
       },
       paths,
     );
-    return [h("span", { title: name }, name), track];
+    return [h("span", { title: name }, clippedInMiddle(name, 20)), track];
   };
   const [first, last] = [times[0], times[times.length - 1]];
   const scale = `${span(last - first)}${isCut ? ", long pauses shortened" : ""}`;

@@ -3,7 +3,7 @@
 import { address, go, slide } from "../common/address.js";
 import { Latest, button, fill, h } from "../common/dom.js";
 import { poll } from "../common/poll.js";
-import { badge, isBad, notices, problem, tally } from "../common/words.js";
+import { badge, clippedInMiddle, isBad, notices, problem, tally } from "../common/words.js";
 import { Cards } from "../history/cards.js";
 import { FaultReach } from "../history/fault.js";
 import { STEP } from "../history/scene.js";
@@ -59,14 +59,20 @@ export class SessionPage {
     });
     this.tools = this.query;
     this.setTitle(session);
-    const top = h("div", { class: "session-heading" }, this.heading, this.integrity.element);
-    const notes = h("div", { class: "notes" }, this.fileNote, this.warnings);
+    const top = h(
+      "div",
+      { class: "session-heading" },
+      this.heading,
+      this.panel.toggle,
+      this.integrity.element,
+    );
+    const cautions = h("div", { class: "cautions" }, this.fileNote, this.warnings);
     this.element = h(
       "div",
       { class: "session" },
       top,
       this.bar,
-      notes,
+      cautions,
       this.stage,
       this.panel.element,
       this.slider.element,
@@ -79,7 +85,11 @@ export class SessionPage {
 
   /** @param {string} title */
   setTitle(title) {
-    this.heading.textContent = this.heading.title = title;
+    // A fork has the title of its parent.
+    const id =
+      title !== this.session &&
+      h("span", { class: "quiet small" }, clippedInMiddle(this.session, 20));
+    fill(this.heading, h("span", { class: "one-line", title }, title), " ", id);
     document.title = `${title} · agentlog`;
   }
 
@@ -182,14 +192,13 @@ export class SessionPage {
         button(tab, open, { class: "tab", "aria-current": name === this.view && "page" })
       );
     });
-    const counts = !this.views[this.view].isWide && [
+    const counts =
+      !this.views[this.view].isWide &&
       h(
         "div",
         { class: "row end tally", role: "group", "aria-label": "Live steps" },
         tally(moment.counts()),
-      ),
-      this.panel.toggle,
-    ];
+      );
     fill(this.bar, h("div", { class: "tabs" }, tabs), counts);
   }
 

@@ -1,7 +1,7 @@
 // Events as the rows of a table, for the timeline and for what a search found.
 
 import { button, h } from "../common/dom.js";
-import { badge, dayOf, span } from "../common/words.js";
+import { badge, clippedInMiddle, dayOf, span } from "../common/words.js";
 import { flagsOf, gistsOf, timeOf } from "../history/marks.js";
 import { STEP } from "../history/scene.js";
 
@@ -41,7 +41,7 @@ export function eventTable(reading, events, select) {
       h(
         "td",
         { class: "quiet" },
-        (isStep || scene.agent(seq)) && scene.agentLabel(scene.agent(seq)),
+        (isStep || scene.agent(seq)) && clippedInMiddle(scene.agentLabel(scene.agent(seq)), 16),
       ),
       h("td", {}, isStep && badge(moment.state(seq))),
       h("td", {}, h("div", { class: "line-of-step" }, name, gists[at], flagsOf(reading, seq))),

@@ -4,7 +4,7 @@ import { linkTo, stepLink } from "../common/address.js";
 import { h } from "../common/dom.js";
 import { flag, longList, quiet, recordTable, wideTable } from "../common/parts.js";
 import { counted, figure, inWords, notices, sentence, toTheMinute } from "../common/words.js";
-import { expandable, isLongText } from "../content/long.js";
+import { shortened } from "../content/long.js";
 import { chosenSessions, moreRows, rowLimit } from "./filters.js";
 import { sessionLinks, unreadableNotices } from "./sessions.js";
 
@@ -87,7 +87,6 @@ function drawRules({ passed, violations, undecided }) {
 function actionRow(action, link) {
   const { session_id: session, command, targets, outcome } = action;
   const names = [...new Set(targets.map((target) => target.name))].join(", ");
-  const drawn = { body: h("pre", {}, command), isLong: isLongText(command ?? ""), isCut: false };
   return h(
     "tr",
     {},
@@ -111,12 +110,7 @@ function actionRow(action, link) {
         (outcome === "failed" || outcome === "refused") && flag(outcome, "error"),
         quiet(names),
       ),
-      command &&
-        expandable(
-          drawn,
-          async () => drawn,
-          () => null,
-        ),
+      command && shortened(h("pre", {}, command), command),
     ),
     h("td", { title: action.approval_basis, "data-label": "Approval" }, inWords(action.approval)),
     link && h("td", {}, link(session)),
@@ -129,7 +123,10 @@ export function drawActions(audit, place, link) {
   const isWanted = (/** @type {Action} */ it) =>
     (kind ? it.kinds.includes(kind) : it.kinds.join() !== "unknown") &&
     (!approval || it.approval === approval);
-  const wanted = audit.actions.filter(isWanted).reverse();
+  const wanted = audit.actions
+    .filter(isWanted)
+    .reverse()
+    .sort((a, b) => Number(a.untimed) - Number(b.untimed));
   const shown = wanted.slice(0, rowLimit(place));
   const unknown = audit.actions.filter((it) => it.kinds.join() === "unknown").length;
   const headings = ["When (UTC)", "Action", "Call", "Approval", ...(link ? ["Session"] : [])];

@@ -44,7 +44,7 @@ function drawBlame({ file, lines, texts, steps, limits, warnings }, listing, pla
         ? drawWriter(step, line, link)
         : h("span", { class: "quiet small" }, "No recorded step");
       stretches.push([
-        h("div", { class: `writer ${step?.state ?? "nobody"}` }, writer),
+        h("div", { class: `writer ${step?.state ?? "nobody"}` }, h("div", {}, writer)),
         h("div", { class: "lines" }),
       ]);
     }

@@ -4,6 +4,7 @@ import { h } from "../common/dom.js";
 import { dayOf } from "../common/words.js";
 
 const MAX_BARS = 100;
+const MAX_AXIS_LABELS = 4;
 const A_DAY = 86_400_000;
 
 /** The spans that a bar can stand for, the shortest first. `days` is the fewest that one has, and `of` names the one that holds a day. */
@@ -55,14 +56,17 @@ export function drawChart(lines) {
   const labels = bars.map(([name, costs], at) => {
     const has = (/** @type {RegExp} */ sign) => costs.some((cost) => sign.test(cost.short));
     const amount = `${has(/~/) ? "about " : ""}${dollars(sums[at])}${has(/\+|unpriced/) ? " or more" : ""}`;
-    return `${noun === "week" ? "week of " : ""}${name}: ${costs.length ? amount : "no calls"}`;
+    return `${noun === "week" ? "week of " : ""}${name}: ${costs.length > 1 ? amount : (costs[0]?.text ?? "no calls")}`;
   });
   const columns = bars.map(([, costs], at) => {
     const bar = h("div", { class: costs.length > 0 && (sums[at] > 0 ? "priced" : "unpriced") });
     bar.style.height = `${(sums[at] / top) * 100}%`;
     return h("div", { title: labels[at] }, bar);
   });
-  const ends = [...new Set([0, bars.length - 1])].map((at) => h("span", {}, bars[at][0]));
+  const stride = Math.ceil(bars.length / MAX_AXIS_LABELS);
+  const axis = bars.map(([name], at) =>
+    h("div", {}, at % stride === Math.floor(stride / 2) && h("span", {}, name)),
+  );
   const summary = `Cost by ${noun}. The dearest is ${labels[sums.indexOf(Math.max(...sums))]}.`;
   return h(
     "figure",
@@ -74,6 +78,6 @@ export function drawChart(lines) {
       [top, top / 2, 0].map((usd) => h("span", {}, dollars(usd))),
     ),
     h("div", { class: "bars", role: "img", "aria-label": summary }, columns),
-    h("div", { class: "axis quiet small", "aria-hidden": "true" }, ends),
+    h("div", { class: "axis quiet small", "aria-hidden": "true" }, axis),
   );
 }

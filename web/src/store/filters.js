@@ -50,6 +50,8 @@ export class FilterForm {
   controls = new Map();
   /** The suggestions for a field, by its key. @type {Map<string, HTMLDataListElement>} */
   lists = new Map();
+  /** @type {Address} */
+  shown = {};
 
   /** @param {Filter | undefined} main The wide field, if there is one. @param {Filter[]} others */
   constructor(main, others) {
@@ -116,7 +118,11 @@ export class FilterForm {
 
   /** @param {Address} place */
   show(place) {
-    for (const [{ key }, control] of this.controls) control.value = place[key] ?? "";
+    for (const [{ key }, control] of this.controls) {
+      // The reader may be typing in one field while the change of another arrives.
+      if (place[key] !== this.shown[key]) control.value = place[key] ?? "";
+    }
+    this.shown = place;
     this.clear.hidden = !this.others.some(({ key }) => place[key]);
   }
 

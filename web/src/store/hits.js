@@ -8,6 +8,8 @@ import { moreRows } from "./filters.js";
 import { sessionLinks, unreadableNotices } from "./sessions.js";
 
 const FIRST_TITLES = 5;
+/** A step with no name of its own goes by its type. */
+const STEP_NAMES = new Map([["llm_called", "model"], ["task_assigned", "prompt"], ["context_added", "context"], ["result_received", "agent finished"]]);
 
 /** @param {Hit} hit */
 function drawHit({
@@ -28,7 +30,7 @@ function drawHit({
     h(
       "div",
       { class: "row" },
-      stepLink(session, hash, name),
+      stepLink(session, hash, STEP_NAMES.get(name) ?? name),
       (outcome === "failed" || outcome === "refused") && flag(outcome, "error"),
       state && state !== "unreviewed" && badge(state),
       quiet(`in ${part}`),

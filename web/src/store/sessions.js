@@ -59,7 +59,7 @@ function drawDates({ started_at: first, ended_at: last, forked_at: forked }) {
   if (!start) return quiet("no times recorded");
   const end =
     last &&
-    last !== first &&
+    toTheMinute(last) !== toTheMinute(start) &&
     (dayOf(last) === dayOf(start) ? toTheMinute(last).slice(11) : toTheMinute(last));
   return [toTheMinute(start), end && h("div", { class: "quiet small" }, `to ${end}`)];
 }

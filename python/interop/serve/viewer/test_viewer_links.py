@@ -1,0 +1,86 @@
+"""Links that work in another tab, and hold no token."""
+
+import re
+
+from playwright.sync_api import expect
+from viewer_page import box, part, press, search, viewing
+from viewer_sessions import import_long_chat
+
+
+def copied(page, subject):
+    """Presses a "Copy link" button, and reads the clipboard by pasting it."""
+    page.bring_to_front()
+    button = page.get_by_role("button", name=f"Copy link to this {subject}")
+    button.click()
+    expect(button).to_have_text("Copied")
+    page.evaluate(
+        "() => document.body.append(Object.assign(document.createElement('textarea'), { id: 'pasted' }))"
+    )
+    page.locator("#pasted").press("ControlOrMeta+V")
+    expect(page.locator("#pasted")).to_have_value(re.compile("^http"))
+    return page.locator("#pasted").evaluate("it => (it.remove(), it.value)")
+
+
+def opened(page, link):
+    assert "token" not in link
+    tab = page.context.new_page()
+    tab.goto(link)
+    return tab
+
+
+def test_a_view_a_step_and_a_moment_open_alike_in_another_tab(shop, page):
+    with viewing(shop) as link:
+        page.goto(link)
+        press(page, "Graph")
+        assert "token" not in page.url
+        box(page, "Bash").locator(".tab").click()
+        expect(box(opened(page, copied(page, "view")), "clean")).to_be_in_viewport()
+
+        page.bring_to_front()
+        box(page, "clean").click()
+        expect(part(opened(page, copied(page, "step")), "Code")).to_contain_text("def clean")
+
+        moment = copied(page, "moment")
+        shop.agentlog("judge", "clean", "failed")
+        expect(box(page, "clean, failed")).to_be_visible()
+        expect(box(opened(page, moment), "clean, unreviewed")).to_be_visible()
+
+
+def test_a_link_keeps_the_place_what_is_unfolded_and_the_filters(project, page):
+    import_long_chat(project, 80)
+    with viewing(project) as link:
+        page.goto(link)
+        press(page, "Go to the end")
+        page.locator(".call", has_text="echo 78").locator(".fold").click()
+        tab = opened(page, copied(page, "view"))
+        expect(tab.locator(".call", has_text="echo 78").get_by_text("done")).to_be_in_viewport()
+
+        page.bring_to_front()
+        page.get_by_role("link", name="Sessions").click()
+        page.get_by_label("Look in").select_option("reply")
+        search(page, "79")
+        expect(opened(page, copied(page, "view")).locator(".excerpt")).to_have_text(["Answer 79"])
+
+
+def test_only_a_signed_in_browser_gets_in_and_a_wrong_token_signs_nobody_out(refunds, page):
+    with viewing(refunds) as link:
+        plain = re.sub("token=[0-9a-f]+&", "", link)
+        page.goto(plain)
+        expect(page.get_by_role("alert")).to_contain_text("This browser is not signed in")
+        page.context.new_page().goto(link)
+        page.bring_to_front()
+        expect(page.get_by_text("Now the tests.")).to_be_visible()
+        assert page.context.cookies() == []
+
+        page.goto(f"{plain}&token={'0' * 40}")
+        expect(page).not_to_have_url(re.compile("token"))
+        page.reload()
+        expect(page.get_by_text("Now the tests.")).to_be_visible()
+
+        # The same server by another name is another origin, which has no token.
+        other = opened(page, plain.replace("127.0.0.1", "localhost"))
+        expect(other.get_by_role("alert")).to_contain_text("This browser is not signed in")
+
+        page.bring_to_front()
+        press(page, "Sign out of this browser")
+        expect(page.get_by_role("alert")).to_contain_text("This browser is not signed in")
