@@ -76,7 +76,14 @@ impl WorkingFolders {
 
 /// Describes a history. Of its content, it reads only a few small items.
 pub(crate) fn describe(history: &History, content: &mut Content) -> Result<SessionDescription> {
-    let (mut found, _) = fold_history_with_cache::<DescriptionFold>(history)?;
+    describe_folded(fold_history_with_cache(history)?.0, content)
+}
+
+/// Like [`describe`], for a caller that has folded the history.
+pub(crate) fn describe_folded(
+    mut found: DescriptionFold,
+    content: &mut Content,
+) -> Result<SessionDescription> {
     found.places.sort_by_key(|place| (place.time, place.seq));
     let mut description = SessionDescription {
         title: title(&found, content)?,

@@ -241,7 +241,13 @@ impl Graph {
             let used = hash.and_then(|hash| self.referenced_step(&hash).ok());
             if let Some(used) = used.filter(|used| *used < step) {
                 let record = UseRecord { step, used, evidence: Evidence::in_entry(entry) as u32 };
-                self.uses.insert(self.uses.partition_point(|old| old.step <= step), record);
+                // It belongs at the end, unless an amendment adds it to an earlier step.
+                match self.uses.last() {
+                    Some(last) if last.step > step => {
+                        self.uses.insert(self.uses.partition_point(|old| old.step <= step), record);
+                    }
+                    _ => self.uses.push(record),
+                }
             }
         }
     }

@@ -9,12 +9,13 @@ use super::context::Context;
 use super::selection::{Fit, SessionFilter, UnsureFits};
 pub(crate) use crate::analysis::SessionDescription;
 use crate::analysis::cost::{Cost, HistoryCost, PriceList};
-use crate::analysis::{Period, describe};
+use crate::analysis::{Period, describe_folded};
 use crate::error::{Error, Result};
 use crate::event::SessionId;
-use crate::session::SessionChoice;
+use crate::fold::DescriptionFold;
+use crate::session::{SessionChoice, fold_pair_with_cache};
 pub(crate) use crate::store::SessionSummary;
-use crate::store::{SessionStorage, Store};
+use crate::store::{SessionStorage, Store, in_parallel};
 use crate::text::counted;
 
 /// Which sessions to list.
@@ -84,24 +85,22 @@ pub(crate) fn sessions(
     let (mut summaries, failures) = store.summaries()?;
     let if_empty = (summaries.is_empty() && failures.is_empty()).then(|| store.no_sessions());
     summaries.sort_by_key(|summary| summary.first_at);
-    let (current, mut histories, mut content) =
-        (store.current()?, store.histories(), store.content());
+    let (current, mut content) = (store.current()?, store.content());
     let prices = store.config().and_then(|config| PriceList::new(&config.prices));
     let prices = prices
         .inspect_err(|error| context.observer.warn(&format_args!("no cost is given: {error}")))
         .ok();
+    let mut listed: Vec<_> = Store::fork_trees(&summaries).into_iter().flatten().collect();
+    let wanted = request.filter.session.as_ref();
+    listed.retain(|(_, summary)| wanted.is_none_or(|wanted| *wanted == summary.session_id));
+    let ids: Vec<_> = listed.iter().map(|(_, summary)| &summary.session_id).collect();
+    let folded = fold_sessions(store, &ids, prices.as_ref());
     let (mut sessions, mut unsure) = (Vec::new(), UnsureFits::default());
-    for (depth, summary) in Store::fork_trees(&summaries).into_iter().flatten() {
+    for ((depth, summary), folded) in listed.into_iter().zip(folded) {
         let id = &summary.session_id;
-        if request.filter.session.as_ref().is_some_and(|wanted| wanted != id) {
-            continue;
-        }
         // A session that is damaged between its ends is still listed, so that it can be salvaged.
-        let read = histories.open(id).and_then(|history| {
-            let cost =
-                prices.as_ref().map(|prices| HistoryCost::of(&history, prices)).transpose()?;
-            Ok((describe(&history, &mut content)?, cost.map(|cost| cost.own)))
-        });
+        let read =
+            folded.and_then(|(found, cost)| Ok((describe_folded(found, &mut content)?, cost)));
         let (description, cost) =
             read.inspect_err(|error| context.observer.warn_of(error)).unwrap_or_default();
         if !unsure.includes(request.fit(period, &description, cost)) {
@@ -126,6 +125,32 @@ pub(crate) fn sessions(
     }
     unsure.warn(context.observer);
     Ok(SessionList { sessions, failures, if_empty })
+}
+
+/// What the log of each session says of it, and what its own calls cost.
+///
+/// It uses all cores, since the first list after an import has to read every log.
+fn fold_sessions(
+    store: &Store,
+    ids: &[&SessionId],
+    prices: Option<&PriceList>,
+) -> Vec<Result<(DescriptionFold, Option<Cost>)>> {
+    // An archived session stays unpacked for as long as its history is open.
+    const OPEN_AT_ONCE: usize = 64;
+    let (mut histories, mut folded) = (store.histories(), Vec::new());
+    for ids in ids.chunks(OPEN_AT_ONCE) {
+        let opened: Vec<_> = ids.iter().map(|id| histories.open(id)).collect();
+        let fold = |index: u64| {
+            let history = opened[index as usize].as_ref().map_err(Error::clone)?;
+            let (description, calls) = fold_pair_with_cache(history)?;
+            Ok((
+                description,
+                prices.map(|prices| HistoryCost::of_calls(history, &calls, prices).own),
+            ))
+        };
+        in_parallel(opened.len() as u64, fold, |results| folded.extend(results));
+    }
+    folded
 }
 
 /// Notes if spans have arrived that are in no session yet, and so in no list.

@@ -33,14 +33,56 @@ pub(super) fn fold_history_saving_after<F: ResumableFold>(
     history: &History,
     new_events: Seq,
 ) -> Result<(F, Cursor)> {
-    let kind = SnapshotKind { name: F::SNAPSHOT_NAME, version: F::SNAPSHOT_VERSION };
-    let (mut fold, mut cursor) = history.read_snapshot(kind, F::read_snapshot).unwrap_or_default();
-    let cached = fold.events_folded();
-    fold_from(history, &mut cursor, &mut fold)?;
-    let folded = fold.events_folded() - cached;
-    tracing::debug!(session = %history.session(), fold = F::SNAPSHOT_NAME, cached, folded, "folded");
-    if folded >= new_events {
-        history.write_snapshot(kind, cursor, |out| fold.write_snapshot(out));
+    let mut resumed = ResumedFold::<F>::read(history);
+    fold_from(history, &mut resumed.cursor, &mut resumed.fold)?;
+    resumed.save_after(history, new_events);
+    Ok((resumed.fold, resumed.cursor))
+}
+
+/// Like [`fold_history_with_cache`] for two folds, which share one pass over the events that both lack.
+pub(crate) fn fold_pair_with_cache<A: ResumableFold, B: ResumableFold>(
+    history: &History,
+) -> Result<(A, B)> {
+    let (mut first, mut second) =
+        (ResumedFold::<A>::read(history), ResumedFold::<B>::read(history));
+    if first.cursor == second.cursor {
+        history.scan_from(&mut first.cursor, |event| {
+            first.fold.step(event).and_then(|()| second.fold.step(event))
+        })?;
+        second.cursor = first.cursor;
+    } else {
+        fold_from(history, &mut first.cursor, &mut first.fold)?;
+        fold_from(history, &mut second.cursor, &mut second.fold)?;
     }
-    Ok((fold, cursor))
+    first.save_after(history, A::SNAPSHOT_AFTER);
+    second.save_after(history, B::SNAPSHOT_AFTER);
+    Ok((first.fold, second.fold))
+}
+
+/// A fold that started from its cached snapshot, if there was a sound one.
+struct ResumedFold<F> {
+    fold: F,
+    cursor: Cursor,
+    /// How many events the snapshot had.
+    cached: Seq,
+}
+
+impl<F: ResumableFold> ResumedFold<F> {
+    const KIND: SnapshotKind =
+        SnapshotKind { name: F::SNAPSHOT_NAME, version: F::SNAPSHOT_VERSION };
+
+    fn read(history: &History) -> Self {
+        let (fold, cursor) =
+            history.read_snapshot(Self::KIND, F::read_snapshot).unwrap_or_default();
+        Self { cached: fold.events_folded(), fold, cursor }
+    }
+
+    /// Saves a snapshot, if it has folded this many `new_events`.
+    fn save_after(&self, history: &History, new_events: Seq) {
+        let (cached, folded) = (self.cached, self.fold.events_folded() - self.cached);
+        tracing::debug!(session = %history.session(), fold = F::SNAPSHOT_NAME, cached, folded, "folded");
+        if folded >= new_events {
+            history.write_snapshot(Self::KIND, self.cursor, |out| self.fold.write_snapshot(out));
+        }
+    }
 }

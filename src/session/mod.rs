@@ -23,7 +23,9 @@ mod writer;
 
 pub(crate) use self::comparable::comparable_steps;
 pub(crate) use self::erased_folder::ErasedFolder;
-pub(crate) use self::folding::{fold_from, fold_history, fold_history_with_cache};
+pub(crate) use self::folding::{
+    fold_from, fold_history, fold_history_with_cache, fold_pair_with_cache,
+};
 pub(crate) use self::fork::{
     ForkOptions, Forked, fork, free_name, require_boundary, salvage, steps_dropped_by_fork,
 };

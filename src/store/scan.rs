@@ -1,20 +1,17 @@
 //! Reads the lines of one log file. Lines check independently, so all cores share that work.
 
 use std::ops::Range;
-use std::sync::mpsc;
-use std::thread;
 
 use memchr::{memchr, memchr_iter, memrchr};
 
 use super::disk::OpenFile;
+use super::parallel::in_parallel;
 use crate::error::{Error, Result};
 use crate::event::{Chain, Event, EventHash, LineLayout, MAX_EVENT_BYTES, OwnedEvent, SessionId};
 
 /// How much of a file a worker takes at a time. It is small enough to stay in a core's cache
 /// between being read and being hashed.
 const BLOCK: u64 = if cfg!(test) { 2 << 10 } else { 256 << 10 };
-/// The most threads that read one log. With short queues, this bounds memory whatever the machine.
-const MAX_WORKERS: usize = 8;
 /// Few lines are shorter than this, so it tells how many to make room for.
 const SHORT_LINE_BYTES: usize = 300;
 const NO_END: &str = "the line has no end, or is longer than 1 MiB";
@@ -68,32 +65,6 @@ pub(super) fn scan(
     };
     let damage = in_parallel(blocks, check, run)?;
     Ok(damage.or_else(|| (at.offset < end).then(|| "the file ends too soon".to_owned())))
-}
-
-/// Gives `consume` the results of `work` on `0..count`, in order.
-fn in_parallel<T: Send, R>(
-    count: u64,
-    work: impl Fn(u64) -> T + Sync,
-    consume: impl FnOnce(&mut dyn Iterator<Item = T>) -> R,
-) -> R {
-    if count < 4 {
-        return consume(&mut (0..count).map(work));
-    }
-    let workers = thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
-    thread::scope(|scope| {
-        let work = &work;
-        let spawn = |first: usize| {
-            let (sender, receiver) = mpsc::sync_channel((8 / workers).max(1));
-            let mut numbers = (first as u64..count).step_by(workers);
-            let job = move || numbers.try_for_each(|number| sender.send(work(number)).ok());
-            // If no thread can be had, the receiver is closed and this thread does that share.
-            let _ = thread::Builder::new().spawn_scoped(scope, job);
-            receiver
-        };
-        let receivers: Vec<_> = (0..workers).map(spawn).collect();
-        let turns = (0..count).zip(receivers.iter().cycle());
-        consume(&mut turns.map(|(number, from)| from.recv().unwrap_or_else(|_| work(number))))
-    })
 }
 
 /// The lines that start within one stretch of the file, up to the first bad one.

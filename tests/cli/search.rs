@@ -73,6 +73,8 @@ fn each_filter_narrows_the_hits() {
         ("invoice --outcome failed", &[test]),
         ("--outcome failed", &["billing Bash command"]),
         ("-e '^git push'", &[push]),
+        ("--action force_push", &[push]),
+        ("rename --action delete,install", &[]),
         ("'-k \"billing\"'", &["billing Bash command"]),
         ("shop/src/billing.py", &["billing Read path"]),
         ("FAILED --case-sensitive", &[test]),

@@ -3,9 +3,7 @@
 use super::collector::CallCollector;
 use super::price_list::PriceList;
 use super::total::{Cost, as_seq};
-use crate::error::Result;
 use crate::fold::ModelCallsFold;
-use crate::session::fold_history_with_cache;
 use crate::store::History;
 
 /// What a history cost, as a whole and in its two parts. Only a fork has an inherited part.
@@ -18,17 +16,8 @@ pub(crate) struct HistoryCost {
 }
 
 impl HistoryCost {
-    /// Prices a history. It reads no content, and only the events that the cache has not seen.
-    pub(crate) fn of(history: &History, prices: &PriceList) -> Result<Self> {
-        Ok(Self::of_calls(history, &fold_history_with_cache(history)?.0, prices))
-    }
-
-    /// Like [`HistoryCost::of`], for a caller that has listed the `calls` of the history.
-    pub(in crate::analysis) fn of_calls(
-        history: &History,
-        calls: &ModelCallsFold,
-        prices: &PriceList,
-    ) -> Self {
+    /// Prices a history, whose `calls` have been listed.
+    pub(crate) fn of_calls(history: &History, calls: &ModelCallsFold, prices: &PriceList) -> Self {
         let own_start = history.own().start.next_seq;
         let (mut cost, mut collector) = (Self::default(), CallCollector::default());
         collector.add(calls, 0, ());

@@ -38,6 +38,10 @@ impl FileVersions {
             return;
         }
         let step = event.seq() as Seq;
+        // Most transcripts have no run, and so no file to draw.
+        let may_read_listed = facts.run_id.is_some() || !self.versions.is_empty();
+        let [reads, named] =
+            [facts.reads, facts.named_files].map(|list| list.filter(|_| may_read_listed));
         let name_in_run = |access: &Access<'_>| match &access.place {
             Resource::File(name) | Resource::Table(name)
                 if facts.run_id.is_some() && !access.is_absent =>
@@ -46,11 +50,9 @@ impl FileVersions {
             }
             _ => None,
         };
-        let reads = Access::list(event, facts.reads).map(|read| (name_in_run(&read), read));
+        let reads = Access::list(event, reads).map(|read| (name_in_run(&read), read));
         // A function names its source file, which is not drawn.
-        for (name, read) in
-            reads.chain(Access::list(event, facts.named_files).map(|read| (None, read)))
-        {
+        for (name, read) in reads.chain(Access::list(event, named).map(|read| (None, read))) {
             let writer = match read.keys().find_map(|key| self.latest.get(&key).copied()) {
                 Some(Latest::Listed(position)) => {
                     self.versions[position].readers.push(step);

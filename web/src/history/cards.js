@@ -9,6 +9,8 @@ const CARDS_A_REQUEST = 200;
 export class Cards {
   /** @type {Map<number, Promise<Card>>} */
   briefs = new Map();
+  /** @type {{ wanted: number[], cards: Promise<Card[]> } | undefined} */
+  batch;
 
   /** The last that were asked for. @type {{ key: string, users: Promise<FaultUser[] | null> } | undefined} */
   lastFault;
@@ -35,18 +37,29 @@ export class Cards {
     return cards;
   }
 
-  /** Enough of each event for a row. Each is asked for once. @param {number[]} events */
+  /** Enough of each event for a row. Each is asked for once, and all that one drawing needs together. @param {number[]} events */
   brief(events) {
-    const unknown = events.filter((seq) => !this.briefs.has(seq));
-    const fetched = this.fetch(unknown);
-    fetched.catch(() => unknown.forEach((seq) => this.briefs.delete(seq)));
-    unknown.forEach((seq, at) =>
+    for (const seq of events.filter((it) => !this.briefs.has(it))) {
+      const { wanted, cards } = (this.batch ??= this.nextBatch());
+      const at = wanted.push(seq) - 1;
       this.briefs.set(
         seq,
-        fetched.then((cards) => cards[at]),
-      ),
-    );
+        cards.then((all) => all[at]),
+      );
+    }
     return Promise.all(events.map((seq) => /** @type {Promise<Card>} */ (this.briefs.get(seq))));
+  }
+
+  /** A request that is sent once the running code is done. */
+  nextBatch() {
+    /** @type {number[]} */
+    const wanted = [];
+    const cards = Promise.resolve().then(() => {
+      this.batch = undefined;
+      return this.fetch(wanted);
+    });
+    cards.catch(() => wanted.forEach((seq) => this.briefs.delete(seq)));
+    return { wanted, cards };
   }
 
   /** The steps that used a fault. Null if an exported file lacks them. @param {import("./scene.js").Scene} scene @param {number} fault */

@@ -9,7 +9,12 @@ import { sessionLinks, unreadableNotices } from "./sessions.js";
 
 const FIRST_TITLES = 5;
 /** A step with no name of its own goes by its type. */
-const STEP_NAMES = new Map([["llm_called", "model"], ["task_assigned", "prompt"], ["context_added", "context"], ["result_received", "agent finished"]]);
+const STEP_NAMES = new Map([
+  ["llm_called", "model"],
+  ["task_assigned", "prompt"],
+  ["context_added", "context"],
+  ["result_received", "agent finished"],
+]);
 
 /** @param {Hit} hit */
 function drawHit({
