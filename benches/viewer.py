@@ -32,6 +32,8 @@ def first_screen(
             page.wait_for_function(f"() => document.querySelector('{sign}') !== null")
             page.evaluate("new Promise((it) => requestAnimationFrame(() => setTimeout(it)))")
             times.append(time.perf_counter() - start)
+            # The server would still be verifying during the next round.
+            page.get_by_text("Checking the log").wait_for(state="hidden")
     return f"{statistics.median(times):.2f} s"
 
 

@@ -31,11 +31,12 @@ pub(crate) enum Evidence {
 impl Evidence {
     /// The evidence in an entry of `used_steps`.
     pub(super) fn in_entry(entry: Json<'_>) -> Self {
-        match (entry.get("path_in").or(entry.get("unnamed_files")), entry.get("text_in")) {
-            (Some(_), _) => Self::File,
-            (_, Some(_)) => Self::Text,
-            _ => Self::Value,
-        }
+        let named = entry.members().filter_map(|(field, _)| match field {
+            "path_in" | "unnamed_files" => Some(Self::File),
+            "text_in" => Some(Self::Text),
+            _ => None,
+        });
+        named.min().unwrap_or(Self::Value)
     }
 
     fn numbered(number: u32) -> Self {

@@ -1,5 +1,6 @@
 //! The sessions that a store holds.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -26,6 +27,8 @@ pub(crate) struct SessionsRequest {
     pub(crate) title: Option<String>,
     /// Only those that cost at least this many dollars.
     pub(crate) min_cost: Option<f64>,
+    /// Only look at this many, with their forks: those that were last written to.
+    pub(crate) latest: Option<usize>,
 }
 
 impl SessionsRequest {
@@ -49,6 +52,9 @@ impl SessionsRequest {
 pub(crate) struct SessionList {
     /// Oldest first, and each fork after its parent.
     pub(crate) sessions: Vec<ListedSession>,
+    /// How many were not looked at, as they are not among the latest.
+    #[serde(skip)]
+    pub(crate) older: usize,
     /// Why each of the other sessions cannot be read.
     #[serde(skip)]
     pub(crate) failures: Vec<Error>,
@@ -90,7 +96,13 @@ pub(crate) fn sessions(
     let prices = prices
         .inspect_err(|error| context.observer.warn(&format_args!("no cost is given: {error}")))
         .ok();
-    let mut listed: Vec<_> = Store::fork_trees(&summaries).into_iter().flatten().collect();
+    let mut trees = Store::fork_trees(&summaries);
+    if let Some(count) = request.latest {
+        trees.sort_by_key(|tree| Reverse(tree.iter().map(|(_, summary)| summary.last_at).max()));
+        trees.truncate(count);
+    }
+    let mut listed: Vec<_> = trees.into_iter().flatten().collect();
+    let older = summaries.len() - listed.len();
     let wanted = request.filter.session.as_ref();
     listed.retain(|(_, summary)| wanted.is_none_or(|wanted| *wanted == summary.session_id));
     let ids: Vec<_> = listed.iter().map(|(_, summary)| &summary.session_id).collect();
@@ -124,7 +136,7 @@ pub(crate) fn sessions(
         });
     }
     unsure.warn(context.observer);
-    Ok(SessionList { sessions, failures, if_empty })
+    Ok(SessionList { sessions, older, failures, if_empty })
 }
 
 /// What the log of each session says of it, and what its own calls cost.

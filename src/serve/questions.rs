@@ -74,7 +74,7 @@ impl Question for SessionsQuestion {
 
     fn ask(self, context: &mut Context<'_>) -> Result<SessionList> {
         let Self { title, min_cost, filter, .. } = self;
-        sessions(context, &SessionsRequest { filter, title, min_cost })
+        sessions(context, &SessionsRequest { filter, title, min_cost, latest: None })
     }
 
     fn failures(answer: &SessionList) -> &[Error] {

@@ -25,6 +25,7 @@ interface SessionRow {
 
 interface SessionRows {
   sessions: SessionRow[];
+  older: number;
   unreadable: string[];
   warnings: string[];
 }

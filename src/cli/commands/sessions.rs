@@ -33,6 +33,7 @@ fn parse_dollars(text: &str) -> Result<f64> {
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let request = SessionsRequest {
+        latest: None,
         filter: args.filter.filter()?,
         title: args.title.clone(),
         min_cost: args.min_cost,

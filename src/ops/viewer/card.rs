@@ -18,6 +18,7 @@ use crate::session::OpenSession;
 use crate::store::{Content, Store};
 use crate::text::{clip, one_line};
 
+const MAX_ITEMS: usize = 40;
 /// The most characters of a path, and of any other text, in a row.
 const MAX_PATH: usize = 1000;
 const MAX_PREVIEW: usize = 200;
@@ -159,13 +160,21 @@ impl<'a> CardMaker<'a> {
             CardDetail::Brief => card.summary = Some(self.summary(event)?),
             CardDetail::WithoutContent => {
                 card.data = event.data().to_value();
-                card.items = items_to_show(event).iter().map(ShownItem::left_out).collect();
+                card.items = items_to_show(event)
+                    .iter()
+                    .map(|item| ShownItem::unread(item, "left_out"))
+                    .collect();
             }
             CardDetail::Full(limits) => {
                 card.data = event.data().to_value();
                 card.summary = Some(self.summary(event)?);
                 for item in items_to_show(event) {
-                    card.items.push(ShownItem::read(&item, &mut self.content, limits)?);
+                    // Of a step that touched many files, only the first are read.
+                    let is_surplus = item.file.is_some() && card.items.len() >= MAX_ITEMS;
+                    card.items.push(match is_surplus {
+                        true => ShownItem::unread(&item, "too_many"),
+                        false => ShownItem::read(&item, &mut self.content, limits)?,
+                    });
                 }
                 card.arguments = self.arguments(event)?;
                 card.edit = self.edit(event, limits)?;

@@ -113,8 +113,8 @@ pub(super) fn read_data(
 }
 
 impl ShownItem {
-    /// Only what the log itself says of `item`.
-    pub(super) fn left_out(item: &ContentItem) -> Self {
+    /// Only what the log itself says of `item`, and in `state`, why that is all.
+    pub(super) fn unread(item: &ContentItem, state: &'static str) -> Self {
         Self {
             name: item.name.clone(),
             file: item.file.as_ref().map(|file| file.path.clone()),
@@ -123,7 +123,7 @@ impl ShownItem {
             size: item.reference.size,
             masked: item.reference.masked,
             copy: false,
-            state: "left_out",
+            state,
             view: None,
             cut: false,
         }
@@ -132,12 +132,12 @@ impl ShownItem {
     pub(super) fn read(item: &ContentItem, content: &mut Content, limits: Limits) -> Result<Self> {
         let data = match read_data(item, content, limits)? {
             Ok(data) => data,
-            Err(state) => return Ok(Self { state, ..Self::left_out(item) }),
+            Err(state) => return Ok(Self::unread(item, state)),
         };
         let mut shortener = Shortener::new(limits);
         let view = Some(shortener.view(&data, FIELD_DEPTH, limits.text));
         let copy = content.is_copy(&item.reference)?;
-        Ok(Self { state: "present", view, cut: shortener.has_cut, copy, ..Self::left_out(item) })
+        Ok(Self { view, cut: shortener.has_cut, copy, ..Self::unread(item, "present") })
     }
 }
 

@@ -43,6 +43,8 @@ impl ShownCost {
 #[derive(Serialize)]
 pub(crate) struct SessionRows {
     sessions: Vec<SessionRow>,
+    /// How many are left out, as they are not among the latest.
+    older: usize,
     /// The error of each session that cannot be read.
     unreadable: Vec<String>,
 }
@@ -66,13 +68,16 @@ struct SessionRow {
 }
 
 /// The sessions that `filter` leaves, each fork after its parent.
+///
+/// With `latest`, it reads the logs of only so many, and the first screen need not wait for the rest.
 pub(crate) fn session_rows(
     context: &mut Context<'_>,
     filter: SessionFilter,
+    latest: Option<usize>,
 ) -> Result<SessionRows> {
     let list = ops::sessions::sessions(
         context,
-        &SessionsRequest { filter, ..SessionsRequest::default() },
+        &SessionsRequest { filter, latest, ..SessionsRequest::default() },
     )?;
     let rows = list.sessions.into_iter().map(|listed| SessionRow {
         forked_at: listed.summary.parent.as_ref().map(|_| listed.summary.first_at),
@@ -89,7 +94,11 @@ pub(crate) fn session_rows(
         cost: listed.cost.as_ref().map(ShownCost::of),
         is_archived: listed.archive.is_some(),
     });
-    Ok(SessionRows { sessions: rows.collect(), unreadable: messages(&list.failures) })
+    Ok(SessionRows {
+        sessions: rows.collect(),
+        older: list.older,
+        unreadable: messages(&list.failures),
+    })
 }
 
 fn messages(errors: &[Error]) -> Vec<String> {

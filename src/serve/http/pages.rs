@@ -214,8 +214,19 @@ async fn store_version(State(app): AppState) -> HttpResult {
     answer(&app, |context| viewer::files_version(context, None)).await
 }
 
-async fn sessions(State(app): AppState, Query(filter): Query<SessionFilter>) -> HttpResult {
-    answer_with_warnings(&app, |context| viewer::session_rows(context, filter)).await
+/// Which sessions to list.
+#[derive(Deserialize)]
+struct SessionsQuery {
+    latest: Option<usize>,
+    #[serde(flatten)]
+    filter: SessionFilter,
+}
+
+async fn sessions(State(app): AppState, Query(query): Query<SessionsQuery>) -> HttpResult {
+    answer_with_warnings(&app, move |context| {
+        viewer::session_rows(context, query.filter, query.latest)
+    })
+    .await
 }
 
 /// Which sessions to sum up.

@@ -29,7 +29,7 @@ export function slide(changes) {
 
 /** Puts in the address what the page shows already, so that nothing is drawn again. @param {Address} changes */
 export function note(changes) {
-  history.replaceState(null, "", fragment({ ...address(), ...changes }));
+  history.replaceState(history.state, "", fragment({ ...address(), ...changes }));
 }
 
 /** @param {Address} place @param {Child} label @param {import("./dom.js").Attributes} attributes */

@@ -1,19 +1,22 @@
 // A view that asks the server one question, and draws the answer.
 
-import { Latest, fill, h } from "./dom.js";
+import { Latest, fill, h, onScrolled } from "./dom.js";
 import { problem } from "./words.js";
 
 /** @template Answer */
 export class AnswerView {
-  element = h("div", { class: "answer" }, h("p", { class: "quiet lead" }, "Loading…"));
+  body = h("div", { class: "answer" }, h("p", { class: "quiet lead" }, "Loading…"));
   latest = new Latest();
   /** The question, and the version of the files, that were last asked about. */
   asked = { question: "", version: "" };
   /** What is drawn. */
   drawn = "";
 
-  /** @param {(place: Address) => Promise<Answer>} ask @param {(answer: Answer, place: Address) => Child} draw */
-  constructor(ask, draw) {
+  /** @param {(place: Address) => Promise<Answer>} ask @param {(answer: Answer, place: Address) => Child} draw @param {Child} heading */
+  constructor(ask, draw, heading) {
+    this.element = h("div", { class: "store scroll" }, h("div", {}, heading, this.body));
+    // The browser's history keeps the place, for the reader who follows a link and comes back.
+    onScrolled(this.element, () => history.replaceState({ top: this.element.scrollTop }, ""));
     this.ask = ask;
     this.draw = draw;
   }
@@ -24,19 +27,21 @@ export class AnswerView {
     if (question === before.question && version === before.version) return;
     this.asked = { question, version };
     const isLatest = this.latest.ask();
-    if (question !== before.question) this.element.setAttribute("aria-busy", "true");
+    if (question !== before.question) this.body.setAttribute("aria-busy", "true");
     try {
       const answer = await this.ask(place);
       const drawn = question + JSON.stringify(answer);
       if (!isLatest()) return;
-      if (drawn !== this.drawn) fill(this.element, this.draw(answer, place));
+      if (drawn !== this.drawn) fill(this.body, this.draw(answer, place));
+      if (question !== before.question || !this.drawn)
+        this.element.scrollTop = history.state?.top ?? this.element.scrollTop;
       this.drawn = drawn;
     } catch (error) {
       if (!isLatest()) return;
-      fill(this.element, problem(error));
+      fill(this.body, problem(error));
       this.drawn = "";
     }
-    this.element.removeAttribute("aria-busy");
+    this.body.removeAttribute("aria-busy");
   }
 
   /** Has the next `show` ask again, as it should once a lost server is back. */

@@ -63,6 +63,16 @@ export function takeFocus(element) {
   element.focus({ preventScroll: true });
 }
 
+/** Calls `action` whenever `scroller` has come to rest, and is still in the page. @param {HTMLElement} scroller @param {() => void} action */
+export function onScrolled(scroller, action) {
+  const SETTLE_MS = 120;
+  let timer = 0;
+  scroller.addEventListener("scroll", () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => scroller.isConnected && action(), SETTLE_MS);
+  });
+}
+
 /** Offers `data` as a file. @param {Blob} data @param {string} name */
 export function download(data, name) {
   const href = URL.createObjectURL(data);

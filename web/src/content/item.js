@@ -17,6 +17,7 @@ export const ABSENCES = {
   erased: "Erased.",
   missing: "Missing or corrupt.",
   too_large: "Too large to show here.",
+  too_many: "Not shown, as this step has many files.",
 };
 
 /** @typedef {import("../history/cards.js").Cards} ItemCards */
@@ -66,7 +67,10 @@ export function wholeItemOffer(cards, item) {
  */
 function drawBody(cards, item, draw) {
   if (!item.view) {
-    const offer = item.state === "too_large" && [" ", wholeItemOffer(cards, item)];
+    const offer = ["too_large", "too_many"].includes(item.state) && [
+      " ",
+      wholeItemOffer(cards, item),
+    ];
     return h("p", { class: "quiet" }, ABSENCES[item.state], offer);
   }
   const loadAll = async () => {

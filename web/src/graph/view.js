@@ -1,6 +1,6 @@
 // The execution graph: what is opened, where the camera looks, and the keyboard.
 
-import { NotedSteps } from "../common/address.js";
+import { NotedSteps, address } from "../common/address.js";
 import { Latest, button, fill, focusKey, h, iconButton, svg } from "../common/dom.js";
 import { figure } from "../common/words.js";
 import { Whereabouts } from "../history/place.js";
@@ -100,6 +100,8 @@ export class GraphView {
       this.opened.set(moment.scene, stages, true);
     }
     if (target) this.focus = target.seq;
+    // A place in the address would take a link elsewhere.
+    if (target && address().from) this.whereabouts.note(target.seq);
     if (isFirst || target?.isPlace) this.camera.isFree = false;
     this.isDownward = flowsDownward(moment.scene);
     this.arrange(reading, Boolean(target) || isFirst);

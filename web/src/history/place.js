@@ -1,8 +1,7 @@
 // The reader's place in a view. It is kept in the address, for links and for going back.
 
 import { address, note } from "../common/address.js";
-
-const SETTLE_MS = 120;
+import { onScrolled } from "../common/dom.js";
 
 /** Tells a view when to move, and where to. Closing the panel, or a history that grows, moves nothing. */
 export class Whereabouts {
@@ -44,11 +43,7 @@ export class ListPlace {
   /** @param {HTMLElement} scroller Its entries have their event in `data-seq`. */
   constructor(scroller) {
     this.scroller = scroller;
-    let timer = 0;
-    scroller.addEventListener("scroll", () => {
-      clearTimeout(timer);
-      timer = setTimeout(() => this.save(), SETTLE_MS);
-    });
+    onScrolled(scroller, () => this.save());
   }
 
   /** The first entry in sight, below any heading that stays at the top. */
@@ -61,7 +56,7 @@ export class ListPlace {
   }
 
   save() {
-    const seq = this.scroller.isConnected && this.first()?.getAttribute("data-seq");
+    const seq = this.first()?.getAttribute("data-seq");
     if (seq) this.whereabouts.note(Number(seq));
   }
 

@@ -2,7 +2,6 @@
 
 import { address } from "../common/address.js";
 import { AnswerView } from "../common/answer_view.js";
-import { h } from "../common/dom.js";
 
 /** @template Answer */
 export class QuestionView {
@@ -13,8 +12,8 @@ export class QuestionView {
 
   /** @param {() => Promise<Answer>} ask @param {(answer: Answer, place: Address) => Child} draw */
   constructor(ask, draw) {
-    this.answer = new AnswerView(ask, draw);
-    this.element = h("div", { class: "store scroll" }, this.answer.element);
+    this.answer = new AnswerView(ask, draw, null);
+    this.element = this.answer.element;
   }
 
   /** @param {Reading} reading */

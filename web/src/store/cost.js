@@ -73,18 +73,11 @@ function drawCost(
   ];
 }
 
-/** @param {Store} store @param {() => Promise<SessionRows>} everySession @returns {Question<CostPage>} */
-export function costQuestion(store, everySession) {
+/** @param {Store} store @returns {Question<CostPage>} */
+export function costQuestion(store) {
   return {
     filters: [],
-    async ask(place) {
-      // The list gives the filters their suggestions.
-      const [page] = await Promise.all([
-        store.cost({ ...chosenSessions(place), by: groupingIn(place) }),
-        everySession(),
-      ]);
-      return page;
-    },
+    ask: (place) => store.cost({ ...chosenSessions(place), by: groupingIn(place) }),
     draw: drawCost,
   };
 }

@@ -64,8 +64,8 @@ export function homeQuestion(store, everySession) {
         chosenSessions(place),
         valuesOf(filters, place),
       ];
-      const [all, limit] = [everySession(), rowLimit(place)];
-      const listed = Object.keys(chosen).length ? all.then(() => store.sessions(chosen)) : all;
+      const [isFiltered, limit] = [Object.keys(chosen).length > 0, rowLimit(place)];
+      const list = () => (isFiltered ? store.sessions(chosen) : everySession());
       if (place.find || Object.keys(conditions).length) {
         const query = {
           ...chosen,
@@ -74,10 +74,10 @@ export function homeQuestion(store, everySession) {
           text: place.find,
           limit: Math.min(limit, MAX_HITS),
         };
-        const [listing, found] = await Promise.all([listed, store.searchStore(query)]);
+        const [listing, found] = await Promise.all([list(), store.searchStore(query)]);
         return { listing, found };
       }
-      const listing = await listed;
+      const listing = await (isFiltered || place.sort ? list() : store.sessions({ latest: limit }));
       return {
         listing,
         standings: await standingsOf(store, inOrder(listing.sessions, place).slice(0, limit)),

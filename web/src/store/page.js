@@ -29,12 +29,10 @@ export class StorePage {
     const { main, filters, ask, draw } = question(store, () => this.everySession());
     this.store = store;
     this.form = new FilterForm(main, [...filters, ...SESSION_FILTERS]);
-    this.answer = new AnswerView(ask, draw);
-    this.element = h(
-      "div",
-      { class: "store scroll" },
-      h("div", {}, h("h1", {}, label), this.form.element, this.answer.element),
-    );
+    this.answer = new AnswerView(ask, draw, [h("h1", {}, label), this.form.element]);
+    this.element = this.answer.element;
+    // The list gives the fields their suggestions. If it cannot be had, the answer says why.
+    this.form.element.addEventListener("focusin", () => this.everySession().catch(() => {}));
     this.form.show(address());
     document.title = `${label} · agentlog`;
   }

@@ -116,7 +116,7 @@ function sessionRow(row, standing, isIndented) {
 }
 
 /** @param {SessionRows} listing @param {Standing[]} standings One for each row to show. @param {Address} place */
-export function drawSessions({ sessions, unreadable, warnings }, standings, place) {
+export function drawSessions({ sessions, older, unreadable, warnings }, standings, place) {
   const rows = inOrder(sessions, place).slice(0, standings.length);
   const order = (/** @type {string} */ label, /** @type {string | undefined} */ sort) =>
     linkTo({ ...place, sort }, label, {
@@ -130,7 +130,7 @@ export function drawSessions({ sessions, unreadable, warnings }, standings, plac
     h(
       "div",
       { class: "row lead" },
-      h("h2", {}, counted(sessions.length, "session")),
+      h("h2", {}, counted(sessions.length + older, "session")),
       h("span", { class: "end" }, order("Latest first", undefined), order("Dearest first", "cost")),
     ),
     rows.length > 0 &&
@@ -139,7 +139,7 @@ export function drawSessions({ sessions, unreadable, warnings }, standings, plac
         headings,
         rows.map((row, at) => sessionRow(row, standings[at], place.sort !== "cost")),
       ),
-    moreRows(rows.length, sessions.length),
+    moreRows(rows.length, sessions.length + older),
     rows.some((row) => /[~+]/.test(row.cost?.short ?? "")) &&
       h(
         "p",

@@ -1,9 +1,10 @@
 """The pages about a whole store, and a session's net change."""
 
+import json
 import re
 
 from playwright.sync_api import expect
-from viewer_page import follow, press, search, viewing
+from viewer_page import call, follow, press, search, viewing
 from viewer_sessions import import_long_chat, import_untimed
 
 
@@ -66,6 +67,29 @@ def test_one_search_covers_every_session_and_has_filters(refunds, page):
         expect(page.locator(".call.selected")).to_be_in_viewport()
         page.go_back()
         expect(page.locator("mark")).to_have_text("very last line")
+
+
+def test_a_long_list_comes_in_parts_and_keeps_the_place_of_a_reader_who_comes_back(project, page):
+    lines = (
+        call("one", session_id=f"job-{it}", timestamp=f"2026-01-01T10:{it:02}:00Z")
+        for it in range(60)
+    )
+    project.agentlog("append", input="\n".join(map(json.dumps, lines)))
+    with viewing(project, "--all") as link:
+        page.goto(link)
+        expect(page.get_by_role("heading", name="60 sessions")).to_be_visible()
+        expect(page.locator(".sessions .title")).to_have_text(
+            [f"job-{it}" for it in range(59, 9, -1)]
+        )
+        press(page, "Show more")
+        oldest = page.get_by_role("link", name="job-0", exact=True)
+        oldest.scroll_into_view_if_needed()
+        page.wait_for_function("() => history.state?.top > 0")
+        page.wait_for_timeout(300)
+        oldest.click()
+        expect(page.locator(".box")).to_have_count(1)
+        page.go_back()
+        expect(oldest).to_be_in_viewport()
 
 
 def test_the_action_list_counts_filters_and_applies_the_rules(refunds, page):
