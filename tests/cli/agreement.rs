@@ -327,6 +327,24 @@ fn a_verdict_in_a_fork_comes_after_what_its_ancestor_withdrew() {
 }
 
 #[test]
+fn a_refused_fork_or_verdict_records_nothing_that_is_pending() {
+    let ends = FrontEnds::with_fork();
+    ends.cli.ok("judge load failed -s job");
+    ends.configure(ONLY_THE_AUDITOR);
+    let before = fs::read(ends.cli.log("next")).unwrap();
+    for refused in
+        ["fork clean", "fork clean --force --name job", "judge clean trusted --by intern"]
+    {
+        assert_eq!(
+            ends.cli.call(&format!("{refused} -s next"), b"").status.code(),
+            Some(1),
+            "{refused}"
+        );
+        assert_eq!(fs::read(ends.cli.log("next")).unwrap(), before, "{refused}");
+    }
+}
+
+#[test]
 fn the_content_of_an_ancestors_later_amendment_is_no_part_of_a_fork() {
     let ends = FrontEnds::with_fork();
     let job = ends.session("job");

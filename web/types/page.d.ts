@@ -2,9 +2,14 @@
 
 declare const dagre: typeof import("@dagrejs/dagre");
 
+type Scene = import("../src/history/scene.js").Scene;
+type Moment = import("../src/history/scene.js").Moment;
+type Cards = import("../src/history/cards.js").Cards;
+type FaultReach = import("../src/history/fault.js").FaultReach;
+
 type Child = Node | string | false | null | undefined | Child[];
 
-/** What the address bar names. `docs/viewer.md` describes each part. */
+/** What the address bar names. */
 type Address = {
   [
     key in
@@ -67,12 +72,12 @@ interface Question<Answer> {
 
 /** What the reader is looking at in one session. */
 interface Reading {
-  moment: import("../src/history/scene.js").Moment;
+  moment: Moment;
   /** An event, or -1. */
   selected: number;
-  cards: import("../src/history/cards.js").Cards;
+  cards: Cards;
   /** How far the selected step spread, if it is a fault. */
-  fault: import("../src/history/fault.js").FaultReach | null;
+  fault: FaultReach | null;
 }
 
 interface SessionView {
@@ -80,7 +85,7 @@ interface SessionView {
   isWide?: boolean;
   view: {
     element: HTMLElement;
-    whereabouts?: import("../src/history/place.js").Whereabouts;
+    placeTracker?: import("../src/history/place.js").PlaceTracker;
     show(reading: Reading): unknown;
     refresh?(): Promise<void>;
   };

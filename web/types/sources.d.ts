@@ -7,7 +7,7 @@ interface Histories {
   canWrite(): Promise<boolean>;
   /** Differs after any write to the files of a session, or of the store. */
   version(session?: string): Promise<string>;
-  scene(session: string, at?: string): Promise<import("../src/history/scene.js").Scene>;
+  scene(session: string, at?: string): Promise<Scene>;
   heads(session: string): Promise<string>;
   indicators(session: string): Promise<Indicator[]>;
   verification(session: string): Promise<Verification>;

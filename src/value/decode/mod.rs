@@ -449,6 +449,19 @@ mod tests {
     }
 
     #[test]
+    fn an_index_with_no_name_is_kept_for_a_reader_unless_it_only_counts_the_rows() {
+        let frame = |range: &str| {
+            let index = format!(r#"{{"$":"pandas.index","names":[null],"range":{range}}}"#);
+            format!(
+                r#"{{"$":"pandas.frame","rows":2,"names":["a"],"data":[{{"items":[5,6]}}],"index":{index}}}"#
+            )
+        };
+        let shown = |range| Datum::of_value_with_index(frame(range).as_bytes()).to_string();
+        assert_eq!(shown("[7,9,1]"), r#"[{"(index)":7,"a":5},{"(index)":8,"a":6}]"#);
+        assert_eq!([shown("[0,2,1]"), plain(&frame("[7,9,1]"))], [r#"[{"a":5},{"a":6}]"#; 2]);
+    }
+
+    #[test]
     fn a_shared_object_stands_wherever_it_is_named_and_a_cycle_is_cut() {
         assert_eq!(
             plain(

@@ -27,7 +27,10 @@ export function slide(changes) {
   location.replace(fragment({ ...address(), ...changes }));
 }
 
-/** Puts in the address what the page shows already, so that nothing is drawn again. @param {Address} changes */
+/**
+ * Puts in the address what the page shows already, so that nothing is drawn again.
+ * @param {Address} changes
+ */
 export function note(changes) {
   history.replaceState(history.state, "", fragment({ ...address(), ...changes }));
 }
@@ -38,7 +41,10 @@ export function linkTo(place, label, attributes = {}) {
   return h("a", { href, "data-key": href, ...attributes }, label);
 }
 
-/** A link to a step, from outside its session. @param {string} session @param {string} hash @param {Child} label */
+/**
+ * A link to a step, from outside its session.
+ * @param {string} session @param {string} hash @param {Child} label
+ */
 export function stepLink(session, hash, label) {
   return linkTo({ session, step: hash.slice(0, 16) }, label);
 }
@@ -49,12 +55,15 @@ export class NotedSteps {
   steps = new Set();
   text = "";
 
-  /** @param {"open" | "spread" | "unfold" | "calls" | undefined} key Without one, the address is left alone. */
+  /**
+   * @param {"open" | "spread" | "unfold" | "calls" | undefined} key Without one, the address is
+   *   left alone.
+   */
   constructor(key) {
     this.key = key;
   }
 
-  /** Takes the steps from the address, if it has changed. @param {import("../history/scene.js").Scene} scene */
+  /** Takes the steps from the address, if it has changed. @param {Scene} scene */
   read(scene) {
     const text = this.key ? (address()[this.key] ?? "") : this.text;
     if (text === this.text) return;
@@ -63,7 +72,7 @@ export class NotedSteps {
     this.steps = new Set(listed.map((digits) => scene.find(digits)).filter((seq) => seq >= 0));
   }
 
-  /** @param {import("../history/scene.js").Scene} scene @param {number[]} steps @param {boolean} isIn */
+  /** @param {Scene} scene @param {number[]} steps @param {boolean} isIn */
   set(scene, steps, isIn) {
     for (const step of steps) this.steps[isIn ? "add" : "delete"](step);
     const listed = [...this.steps].slice(-MAX_LISTED);

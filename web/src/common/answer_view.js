@@ -12,7 +12,10 @@ export class AnswerView {
   /** What is drawn. */
   drawn = "";
 
-  /** @param {(place: Address) => Promise<Answer>} ask @param {(answer: Answer, place: Address) => Child} draw @param {Child} heading */
+  /**
+   * @param {(place: Address) => Promise<Answer>} ask
+   * @param {(answer: Answer, place: Address) => Child} draw @param {Child} heading
+   */
   constructor(ask, draw, heading) {
     this.element = h("div", { class: "store scroll" }, h("div", {}, heading, this.body));
     // The browser's history keeps the place, for the reader who follows a link and comes back.
@@ -21,7 +24,10 @@ export class AnswerView {
     this.draw = draw;
   }
 
-  /** Asks again if `place` or the files have changed. An equal answer leaves the page alone. @param {Address} place @param {string} version */
+  /**
+   * Asks again if `place` or the files have changed. An equal answer leaves the page alone.
+   * @param {Address} place @param {string} version
+   */
   async show(place, version) {
     const [question, before] = [JSON.stringify(place), this.asked];
     if (question === before.question && version === before.version) return;

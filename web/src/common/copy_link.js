@@ -6,7 +6,10 @@ import { button, fill, h, icon } from "./dom.js";
 
 const CONFIRMATION_MS = 2000;
 
-/** Where the browser keeps the clipboard from the page, as it does on plain HTTP beyond loopback. @param {string} link */
+/**
+ * Where the browser keeps the clipboard from the page, as it does on plain HTTP beyond loopback.
+ * @param {string} link
+ */
 function showLink(link) {
   const text = h("input", { readonly: true, value: link });
   const close = button("Close", () => dialog.close());

@@ -12,7 +12,8 @@ export function openDialog(title, ...parts) {
 }
 
 /**
- * A dialog with a form. If `submit` throws, the error is shown and the form stays as it was filled in.
+ * A dialog with a form. If `submit` throws, the error is shown and the form stays as it was filled
+ * in.
  * @param {string} title @param {Child} fields @param {string} verb
  * @param {(form: FormData, dialog: HTMLDialogElement) => Promise<void>} submit
  */

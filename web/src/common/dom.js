@@ -1,6 +1,9 @@
 // Builds elements. A string only ever becomes a text node or an attribute's value.
 
-/** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => void)>} Attributes */
+/**
+ * @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => void)>}
+ *   Attributes
+ */
 
 /** @param {Child[]} children @returns {(Node | string)[]} */
 function present(children) {
@@ -57,13 +60,19 @@ export function focusKey(parent, key) {
     found.focus({ preventScroll: true });
 }
 
-/** Moves the keyboard to an element that is no control, so that Tab goes on from there. @param {HTMLElement} element */
+/**
+ * Moves the keyboard to an element that is no control, so that Tab goes on from there.
+ * @param {HTMLElement} element
+ */
 export function takeFocus(element) {
   element.tabIndex = -1;
   element.focus({ preventScroll: true });
 }
 
-/** Calls `action` whenever `scroller` has come to rest, and is still in the page. @param {HTMLElement} scroller @param {() => void} action */
+/**
+ * Calls `action` whenever `scroller` has come to rest, and is still in the page.
+ * @param {HTMLElement} scroller @param {() => void} action
+ */
 export function onScrolled(scroller, action) {
   const SETTLE_MS = 120;
   let timer = 0;

@@ -6,7 +6,10 @@ import { figure } from "./words.js";
 /** How many more entries of a list one click shows. */
 const ENTRIES_A_CLICK = 500;
 
-/** Nothing, if there is nothing to put under the heading. @param {string} heading @param {Child[]} parts */
+/**
+ * Nothing, if there is nothing to put under the heading.
+ * @param {string} heading @param {Child[]} parts
+ */
 export function section(heading, ...parts) {
   const element = h("section", {}, h("h3", {}, heading), parts);
   return element.childNodes.length > 1 && element;
@@ -42,16 +45,21 @@ export function recordTable(name, headings, rows) {
   );
 }
 
-/** A wide table, which scrolls by itself and so takes the keyboard. @param {string} label @param {Child} head @param {Child} rows */
+/**
+ * A wide table, which scrolls by itself and so takes the keyboard.
+ * @param {string} label @param {Child} head @param {Child} rows
+ */
 export function wideTable(label, head, rows) {
   const table = h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, rows));
   return h("div", { class: "data", tabindex: 0, role: "group", "aria-label": label }, table);
 }
 
 /**
- * A list that starts with its `first` entries, and has a button for the rest. Nothing, if it is empty.
+ * A list that starts with its `first` entries, and has a button for the rest. Nothing, if it is
+ * empty.
  * @template T
- * @param {string} name Its class. @param {T[]} entries @param {number} first
+ * @param {string} name Its class.
+ * @param {T[]} entries @param {number} first
  * @param {(entries: T[]) => Child[]} draw Gives what the item of each entry holds.
  */
 export function longList(name, entries, first, draw) {

@@ -2,7 +2,9 @@
 
 import { h } from "./dom.js";
 
-/** Each state has a sign and a word of its own, so that colour is never all that tells them apart. */
+/**
+ * Each state has a sign and a word of its own, so that colour is never all that tells them apart.
+ */
 const STATE_SIGNS = new Map([
   ["failed", "✕"],
   ["suspect", "?"],
@@ -95,7 +97,10 @@ export function inWords(name) {
   return name.replaceAll("_", " ");
 }
 
-/** Like `clipped`, and cuts the middle: the end of a path or a command often tells it from others. @param {string} text @param {number} width */
+/**
+ * Like `clipped`, and cuts the middle: the end of a path or a command often tells it from others.
+ * @param {string} text @param {number} width
+ */
 export function clippedInMiddle(text, width) {
   const [letters, kept] = [[...text], Math.floor(width / 3)];
   if (letters.length <= width) return text;
@@ -108,7 +113,10 @@ export function folderAndName(path) {
   return [path.slice(0, start), path.slice(start)];
 }
 
-/** A path whose folder gives way where there is no room, and whose file's name stays. @param {string} path */
+/**
+ * A path whose folder gives way where there is no room, and whose file's name stays.
+ * @param {string} path
+ */
 export function drawPath(path) {
   const [folder, name] = folderAndName(path);
   return h("span", { class: "path", title: path }, h("span", {}, folder), h("span", {}, name));
@@ -125,7 +133,10 @@ export function sentence(text) {
   return text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
 }
 
-/** A message of the server starts in lower case and has no full stop, as a command prints it. @param {string} text */
+/**
+ * A message of the server starts in lower case and has no full stop, as a command prints it.
+ * @param {string} text
+ */
 export function asSentence(text) {
   const started = /^[a-z]+[ ,]/.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
   return sentence(/[.?]$/.test(started) ? started : `${started}.`);

@@ -20,8 +20,6 @@ export const ABSENCES = {
   too_many: "Not shown, as this step has many files.",
 };
 
-/** @typedef {import("../history/cards.js").Cards} ItemCards */
-
 /** @param {ItemView} view @returns {Child} */
 function drawView(view) {
   if ("rows" in view) return drawTable(view);
@@ -40,7 +38,11 @@ function isLongView(view) {
   return "text" in view && isLongText(view.text);
 }
 
-/** Says where to get an item that the page cannot show whole. @param {ItemCards} cards @param {Item} item @returns {Child} */
+/**
+ * Says where to get an item that the page cannot show whole.
+ * @param {Cards} cards @param {Item} item
+ * @returns {Child}
+ */
 export function wholeItemOffer(cards, item) {
   const { source, session } = cards;
   if (source.file)
@@ -62,7 +64,7 @@ export function wholeItemOffer(cards, item) {
 
 /**
  * An item's own text or data, or why it is not there.
- * @param {ItemCards} cards @param {Item} item
+ * @param {Cards} cards @param {Item} item
  * @param {(view: ItemView, card?: Card) => Child} draw Gets the card once all has been loaded.
  */
 function drawBody(cards, item, draw) {
@@ -90,7 +92,7 @@ function alterationsOf({ masked, copy }) {
   );
 }
 
-/** @param {ItemCards} cards @param {Item} item @param {Child} label */
+/** @param {Cards} cards @param {Item} item @param {Child} label */
 export function drawItem(cards, item, label = item.file ?? item.name.replace(/^value:/, "")) {
   const draw = (/** @type {ItemView} */ view) => {
     if (!("text" in view) || !["patch", "code", "source"].includes(item.name))
@@ -117,7 +119,8 @@ export function labelled(label, aside, body) {
 
 /**
  * An item that somebody said or wrote, set as text.
- * @param {ItemCards} cards @param {Item} item @param {MarkdownNode[]} [reply] Its Markdown, if a model said it.
+ * @param {Cards} cards @param {Item} item
+ * @param {MarkdownNode[]} [reply] Its Markdown, if a model said it.
  */
 export function drawWords(cards, item, reply) {
   const draw = (/** @type {ItemView} */ view, /** @type {Card | undefined} */ whole) => {

@@ -7,7 +7,8 @@ export function drawPatch(patch) {
   /** Lines in a row that look alike. @type {{ look: string, text: string }[]} */
   const stretches = [];
   const lines = patch.replace(/\n$/, "").split("\n");
-  // A removed line can start with `---` too, so a header is known by the two lines and the hunk after it.
+  // A removed line can start with `---` too, so a header is known by the two lines and the hunk
+  // after it.
   const isHeader = (/** @type {number} */ at) =>
     lines[at]?.startsWith("--- ") &&
     lines[at + 1]?.startsWith("+++ ") &&

@@ -14,7 +14,10 @@ export function itemOf(card, name) {
   return card?.items?.find((item) => item.name === name);
 }
 
-/** What a call of a file tool asked to change. @param {Reading} reading @param {Card} card @param {Edit} edit */
+/**
+ * What a call of a file tool asked to change.
+ * @param {Reading} reading @param {Card} card @param {Edit} edit
+ */
 function drawEdit({ cards, moment: { scene } }, card, edit) {
   const drawn = (/** @type {Edit} */ { patch, cut }) => ({
     body: drawPatch(patch),
@@ -40,7 +43,10 @@ function drawEdit({ cards, moment: { scene } }, card, edit) {
   );
 }
 
-/** Each argument: whole where an earlier step gave that very value, and else its preview. @param {Reading} reading @param {Argument[]} all */
+/**
+ * Each argument: whole where an earlier step gave that very value, and else its preview.
+ * @param {Reading} reading @param {Argument[]} all
+ */
 async function drawArguments({ cards, moment }, all) {
   const { scene } = moment;
   const givers = [...new Set(all.flatMap(({ source }) => (source ? [source[0]] : [])))];

@@ -6,7 +6,11 @@ import { CLIENT_COMMAND, FAILED, INTERRUPTION, PROMPT, REPLY, STEP } from "../hi
 /** More calls in a row go on in another block. */
 const CALLS_A_BLOCK = 100;
 
-/** How the conversation shows an event, if it does. @param {import("../history/scene.js").Moment} moment @param {number} seq @returns {Block["kind"] | null} */
+/**
+ * How the conversation shows an event, if it does.
+ * @param {Moment} moment @param {number} seq
+ * @returns {Block["kind"] | null}
+ */
 function kindOf(moment, seq) {
   const [{ scene }, type] = [moment, moment.scene.type(seq)];
   if (!scene.has(seq, STEP)) {
@@ -28,7 +32,7 @@ function kindOf(moment, seq) {
   return !scene.run(seq) || type === "tool_called" || moment.isMain(seq) ? "calls" : null;
 }
 
-/** @param {import("../history/scene.js").Moment} moment @returns {Block[]} */
+/** @param {Moment} moment @returns {Block[]} */
 export function blocksOf(moment) {
   /** @type {Block[]} */
   const blocks = [];

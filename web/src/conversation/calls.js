@@ -15,7 +15,8 @@ const MAX_NAMES = 4;
 /**
  * A button that shows and hides `body`, which `fillBody` fills when it is first shown.
  * @param {Child} label @param {HTMLElement} body @param {() => void} fillBody
- * @param {import("../common/address.js").NotedSteps} opened @param {import("../history/scene.js").Scene} scene @param {number} seq
+ * @param {import("../common/address.js").NotedSteps} opened @param {Scene} scene
+ * @param {number} seq
  */
 function folder(label, body, fillBody, opened, scene, seq) {
   let isFilled = false;
@@ -37,7 +38,10 @@ function folder(label, body, fillBody, opened, scene, seq) {
   return { toggle, update };
 }
 
-/** @param {Reading} first @param {number} seq @param {HTMLElement} gist @param {Folds} folds @returns {Entry} */
+/**
+ * @param {Reading} first @param {number} seq @param {HTMLElement} gist @param {Folds} folds
+ * @returns {Entry}
+ */
 function callEntry(first, seq, gist, folds) {
   let reading = first;
   const [{ scene }, body] = [first.moment, h("div", { class: "call-body" })];
@@ -80,7 +84,7 @@ function callEntry(first, seq, gist, folds) {
   return { element, update };
 }
 
-/** Such as "7 steps: Read × 4, Edit × 2, Bash". @param {import("../history/scene.js").Scene} scene @param {Block} block */
+/** Such as "7 steps: Read × 4, Edit × 2, Bash". @param {Scene} scene @param {Block} block */
 function summaryOf(scene, { events, isOfSubagents }) {
   const names = [...Map.groupBy(events, (seq) => scene.describe(seq))].sort(
     ([, a], [, b]) => b.length - a.length,
@@ -105,7 +109,10 @@ function summaryOf(scene, { events, isOfSubagents }) {
   ];
 }
 
-/** What a reader must not miss among folded calls. @param {Reading} reading @param {number[]} events */
+/**
+ * What a reader must not miss among folded calls.
+ * @param {Reading} reading @param {number[]} events
+ */
 function alertsAmong({ moment, fault }, events) {
   const { scene } = moment;
   const count = (

@@ -6,7 +6,7 @@ import { badge } from "../common/words.js";
 import { flagsOf } from "../history/marks.js";
 import { STEP } from "../history/scene.js";
 
-/** @param {import("../history/scene.js").Scene} scene @param {number} seq */
+/** @param {Scene} scene @param {number} seq */
 export function detailsButton(scene, seq) {
   const label = `Details of ${scene.describe(seq)}, event ${seq}`;
   return button("Details", () => go({ step: scene.hash(seq) }), {
@@ -15,7 +15,11 @@ export function detailsButton(scene, seq) {
   });
 }
 
-/** An element for an event's state and flags, and the function that brings it and `entry` up to date. @param {HTMLElement} entry @param {number} seq */
+/**
+ * An element for an event's state and flags, and the function that brings it and `entry` up to
+ * date.
+ * @param {HTMLElement} entry @param {number} seq
+ */
 export function marksFor(entry, seq) {
   const element = h("span", { class: "marks-of-step" });
   const update = (/** @type {Reading} */ reading) => {

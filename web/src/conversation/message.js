@@ -8,7 +8,10 @@ import { gistOf, timeOf } from "../history/marks.js";
 import { CLIENT_COMMAND, INJECTED, INTERRUPTION, REPLY } from "../history/scene.js";
 import { detailsButton, marksFor } from "./entry.js";
 
-/** Who spoke, and on what occasion. @param {import("../history/scene.js").Scene} scene @param {Card} card @param {boolean} isReply */
+/**
+ * Who spoke, and on what occasion.
+ * @param {Scene} scene @param {Card} card @param {boolean} isReply
+ */
 function speakerOf(scene, { seq, data = {} }, isReply) {
   const name = isReply
     ? String(data.model ?? "Model")

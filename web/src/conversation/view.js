@@ -1,4 +1,5 @@
-// A session as a conversation. It draws a stretch of it, and more as the reader comes to either end.
+// A session as a conversation. It draws a stretch of it, and more as the reader comes to either
+// end.
 
 import { NotedSteps } from "../common/address.js";
 import { Latest, fill, h, iconButton, takeFocus } from "../common/dom.js";
@@ -24,14 +25,17 @@ export class ConversationView {
   );
   element = h("div", { class: "conversation" }, this.jumps, this.scroller);
   place = new ListPlace(this.scroller);
-  whereabouts = this.place.whereabouts;
+  placeTracker = this.place.placeTracker;
   folds = { blocks: new NotedSteps("unfold"), calls: new NotedSteps("calls") };
   latest = new Latest();
   /** @type {Block[]} */
   blocks = [];
   /** The blocks that are drawn: from `start`, up to `end`. */
   range = { start: 0, end: STRETCH };
-  /** What has been drawn, so that it keeps what the reader opened in it. @type {Map<string, Entry>} */
+  /**
+   * What has been drawn, so that it keeps what the reader opened in it.
+   * @type {Map<string, Entry>}
+   */
   entries = new Map();
   /** @type {Reading | undefined} */
   reading;
@@ -55,12 +59,15 @@ export class ConversationView {
     if (moment !== this.reading?.moment) this.blocks = blocksOf(moment);
     this.reading = reading;
     for (const fold of Object.values(this.folds)) fold.read(moment.scene);
-    const target = this.whereabouts.target(reading);
+    const target = this.placeTracker.target(reading);
     if (target) this.aimAt(target);
     await this.draw();
   }
 
-  /** Sees to it that the next drawing has the target, or what is shown in its place. @param {Target} target */
+  /**
+   * Sees to it that the next drawing has the target, or what is shown in its place.
+   * @param {Target} target
+   */
   aimAt({ seq, isPlace }) {
     const { blocks, range, reading } = this;
     if (!reading || !blocks.length) return;
@@ -80,7 +87,10 @@ export class ConversationView {
     if (isInside) this.folds.blocks.set(reading.moment.scene, [events[0]], true);
   }
 
-  /** Draws `count` more blocks after those that are drawn, or if it is negative, before them. @param {number} count */
+  /**
+   * Draws `count` more blocks after those that are drawn, or if it is negative, before them.
+   * @param {number} count
+   */
   async extend(count) {
     const { start, end } = this.range;
     if (count < 0 ? start === 0 : end >= this.blocks.length) return;
@@ -97,13 +107,19 @@ export class ConversationView {
     this.place.save();
   }
 
-  /** Differs whenever the block would be drawn otherwise. @param {import("../history/scene.js").Moment} moment @param {Block} block */
+  /**
+   * Differs whenever the block would be drawn otherwise.
+   * @param {Moment} moment @param {Block} block
+   */
   keyOf(moment, { events, kind }) {
     const isAmendment = (/** @type {number} */ seq) => moment.scene.type(seq) === "step_amended";
     return `${kind} ${events} ${events.flatMap((seq) => moment.remarksOn(seq).filter(isAmendment))}`;
   }
 
-  /** The entry of each block, which is made if it is new. @param {Reading} reading @param {Block[]} blocks */
+  /**
+   * The entry of each block, which is made if it is new.
+   * @param {Reading} reading @param {Block[]} blocks
+   */
   async entriesOf(reading, blocks) {
     const keys = blocks.map((block) => this.keyOf(reading.moment, block));
     const known = keys.map((key) => this.entries.get(key));
@@ -151,7 +167,7 @@ export class ConversationView {
     for (const end of [this.earlier, this.later]) this.ends.observe(end);
   }
 
-  /** @param {import("../history/scene.js").Scene} scene @param {Block[]} shown */
+  /** @param {Scene} scene @param {Block[]} shown */
   drawBlocks(scene, shown) {
     const day = (/** @type {Block} */ { startsDay, events }) =>
       startsDay && h("p", { class: "day" }, `${dayOf(scene.times[events[0]])} (UTC)`);

@@ -26,12 +26,19 @@ function meaningsOf([earlier, later]) {
   };
 }
 
-/** The side that has the step, preferring the later, and its `seq` there. @param {Reading[]} sides @param {StepFate} step @returns {[Reading, number]} */
+/**
+ * The side that has the step, preferring the later, and its `seq` there.
+ * @param {Reading[]} sides @param {StepFate} step
+ * @returns {[Reading, number]}
+ */
 function homeOf(sides, { before, after }) {
   return after === null ? [sides[0], before ?? 0] : [sides[1], after];
 }
 
-/** Whether it is a statement, or a function such as `main`. @param {Reading[]} sides @param {StepFate} step */
+/**
+ * Whether it is a statement, or a function such as `main`.
+ * @param {Reading[]} sides @param {StepFate} step
+ */
 function isBetweenStages(sides, step) {
   const [{ moment }, seq] = homeOf(sides, step);
   return moment.scene.has(seq, STATEMENT | ENTRY);
@@ -42,7 +49,10 @@ function linkToStep({ moment: { scene } }, seq) {
   return stepLink(scene.session, scene.hash(seq), scene.title(seq));
 }
 
-/** The calls of one function become one entry, with their number. @param {Reading[]} sides @param {StepFate[]} steps @param {(step: StepFate) => Child} remark */
+/**
+ * The calls of one function become one entry, with their number.
+ * @param {Reading[]} sides @param {StepFate[]} steps @param {(step: StepFate) => Child} remark
+ */
 function fateList(sides, steps, remark) {
   const keyOf = (/** @type {StepFate} */ step) => {
     const [{ moment }, seq] = homeOf(sides, step);

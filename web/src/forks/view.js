@@ -10,7 +10,10 @@ import { drawFates } from "./fates.js";
 
 const MAX_TREE_INDENT = 8;
 
-/** The session to compare `session` with: its parent, or else its latest fork. @param {ForkTree} tree @param {string} session */
+/**
+ * The session to compare `session` with: its parent, or else its latest fork.
+ * @param {ForkTree} tree @param {string} session
+ */
 function usualPartner({ sessions }, session) {
   const parent = sessions.find((row) => row.session_id === session)?.parent;
   const isThere = sessions.some((row) => row.session_id === parent);
@@ -41,7 +44,10 @@ function drawTree({ sessions }, session, pair) {
   return h("ul", { class: "tree", "aria-label": "Fork tree" }, sessions.map(entry));
 }
 
-/** Each side's step at which the two part: the first that changed, or else the last that they share. @param {Fates | null} fates */
+/**
+ * Each side's step at which the two part: the first that changed, or else the last that they share.
+ * @param {Fates | null} fates
+ */
 function partingSteps(fates) {
   const steps = fates?.steps ?? [];
   const pair =
@@ -51,10 +57,7 @@ function partingSteps(fates) {
 
 /** @param {Reading[]} sides @param {number[]} focuses */
 function drawGraphs(sides, focuses) {
-  const open = (
-    /** @type {import("../history/scene.js").Scene} */ scene,
-    /** @type {number} */ step,
-  ) => {
+  const open = (/** @type {Scene} */ scene, /** @type {number} */ step) => {
     location.hash = fragment({ session: scene.session, step: scene.hash(step), view: "graph" });
   };
   const graphs = sides.map(() => new GraphView(open, true));

@@ -32,7 +32,10 @@ function notesOf({ moment, fault }, { step, members }) {
   return notes.filter(Boolean).join(" · ");
 }
 
-/** It does not depend on the state, so that a verdict moves nothing. @param {import("../history/scene.js").Scene} scene @param {OutlineNode} node @param {boolean} isDownward */
+/**
+ * It does not depend on the state, so that a verdict moves nothing.
+ * @param {Scene} scene @param {OutlineNode} node @param {boolean} isDownward
+ */
 export function boxSize(scene, node, isDownward) {
   const least = isDownward ? (scene.run(node.step) ? 230 : 330) : hasGist(scene, node) ? 200 : 164;
   const width = Math.max(
@@ -50,7 +53,10 @@ export function fileSize({ name }) {
   };
 }
 
-/** What the box's tab says, if it can be opened or closed. @param {import("../history/scene.js").Scene} scene @param {OutlineNode} node */
+/**
+ * What the box's tab says, if it can be opened or closed.
+ * @param {Scene} scene @param {OutlineNode} node
+ */
 export function tabOf(scene, { step, members, isOpen, helpers }) {
   if (members.length > 1) return `× ${figure(members.length)}`;
   if (isOpen || !helpers) return isOpen ? "− close" : "";
@@ -59,7 +65,11 @@ export function tabOf(scene, { step, members, isOpen, helpers }) {
     : `+ ${figure(helpers)} inside`;
 }
 
-/** A path loses its start, so that the file's name stays. @param {Gist} gist @param {number} width In characters. */
+/**
+ * A path loses its start, so that the file's name stays.
+ * @param {Gist} gist
+ * @param {number} width In characters.
+ */
 function fitted({ text, isPath }, width) {
   const letters = [...text];
   return isPath && letters.length > width

@@ -1,11 +1,16 @@
 // Panning and zooming. However the camera is moved, some box stays in sight.
 
-/** Smaller than this, a label cannot be read, so a large graph starts on its focus and not whole. */
+/**
+ * Smaller than this, a label cannot be read, so a large graph starts on its focus and not whole.
+ */
 const READABLE = 0.66;
 /** So many pixels of the nearest box stay in sight. */
 const GLIMPSE = 48;
 
-/** `value`, held to the range between two ends, in whichever order they come. @param {number} value @param {number} a @param {number} b */
+/**
+ * `value`, held to the range between two ends, in whichever order they come.
+ * @param {number} value @param {number} a @param {number} b
+ */
 function between(value, a, b) {
   return Math.max(Math.min(a, b), Math.min(Math.max(a, b), value));
 }
@@ -57,7 +62,11 @@ export class Camera {
     this.move((camera) => camera.scrolled(isLow ? deltaX + deltaY : deltaX, isLow ? 0 : deltaY));
   }
 
-  /** Where it would be after scrolling, which stops at the edge of the graph. @param {number} dx @param {number} dy @returns {CameraPosition} */
+  /**
+   * Where it would be after scrolling, which stops at the edge of the graph.
+   * @param {number} dx @param {number} dy
+   * @returns {CameraPosition}
+   */
   scrolled(dx, dy) {
     const { x, y, width, height } = this.layout?.bounds ?? { x: 0, y: 0, width: 0, height: 0 };
     const along = (/** @type {number[]} */ [at, delta, start, size, room]) => {
@@ -104,7 +113,10 @@ export class Camera {
     }));
   }
 
-  /** Moves each of the linked cameras, at the user's wish. @param {(camera: Camera, at: number) => CameraPosition} to */
+  /**
+   * Moves each of the linked cameras, at the user's wish.
+   * @param {(camera: Camera, at: number) => CameraPosition} to
+   */
   move(to) {
     this.all.forEach((camera, at) => {
       camera.isFree = true;
@@ -115,7 +127,10 @@ export class Camera {
     this.onMoved();
   }
 
-  /** The box that needs the least move for `depth` pixels of it to be in sight, and that move. @param {number} depth */
+  /**
+   * The box that needs the least move for `depth` pixels of it to be in sight, and that move.
+   * @param {number} depth
+   */
   nearest(depth) {
     const { clientWidth, clientHeight } = this.canvas;
     let nearest = { id: -1, dx: 0, dy: 0, distance: Infinity };
@@ -155,7 +170,11 @@ export class Camera {
     this.place({ x: this.x + dx, y: this.y + dy, scale: this.scale });
   }
 
-  /** Where it shows the whole graph, or with a `focus`, as much around that as can be read. @param {Box} [focus] @returns {CameraPosition} */
+  /**
+   * Where it shows the whole graph, or with a `focus`, as much around that as can be read.
+   * @param {Box} [focus]
+   * @returns {CameraPosition}
+   */
   framing(focus) {
     const [{ clientWidth: width, clientHeight: height }, bounds] = [
       this.canvas,

@@ -6,9 +6,10 @@ import { drawBox, drawFileBox } from "./box.js";
 import { arcBetween } from "./layout.js";
 
 /**
- * How each box is lit. For a fault: `used`, `seen`, or `dim` for the rest. For any other step: `up`,
- * `down` or `dim`. With no step selected, none is.
- * @param {Reading} reading @param {Outline} outline @returns {Map<number, string>}
+ * How each box is lit. For a fault: `used`, `seen`, or `dim` for the rest. For any other step:
+ * `up`, `down` or `dim`. With no step selected, none is.
+ * @param {Reading} reading @param {Outline} outline
+ * @returns {Map<number, string>}
  */
 function lightsOf({ moment, selected, fault }, { nodes, files }) {
   const sides = nodes.some((node) => node.step === selected) && moment.sidesOf(selected);
@@ -46,7 +47,10 @@ function drawLine(path, look) {
   return svg("path", { class: `line ${look}`, d: path, "marker-end": "url(#arrow)" });
 }
 
-/** @param {Reading} reading @param {Outline} outline @param {Layout} layout @param {Map<number, string>} lights */
+/**
+ * @param {Reading} reading @param {Outline} outline @param {Layout} layout
+ * @param {Map<number, string>} lights
+ */
 function drawLines({ fault }, outline, { lines, boxes, isDownward }, lights) {
   // A use that is also an edge, or two edges by way of a file, is drawn along those.
   const unshown = new Map(outline.uses.map((ends) => [ends.join(), ends]));
@@ -81,7 +85,10 @@ function drawLines({ fault }, outline, { lines, boxes, isDownward }, lights) {
   ];
 }
 
-/** @param {Reading} reading @param {Outline} outline @param {Layout} layout @param {Map<number, Gist>} gists */
+/**
+ * @param {Reading} reading @param {Outline} outline @param {Layout} layout
+ * @param {Map<number, Gist>} gists
+ */
 export function drawGraph(reading, outline, layout, gists) {
   const lights = lightsOf(reading, outline);
   const boxOf = (/** @type {number} */ id) => /** @type {Box} */ (layout.boxes.get(id));

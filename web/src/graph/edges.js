@@ -5,7 +5,7 @@ const MAX_PASSED = 16;
 
 /**
  * For each box, the boxes that lead to it.
- * @param {import("../history/scene.js").Moment} moment @param {OutlineNode[]} nodes
+ * @param {Moment} moment @param {OutlineNode[]} nodes
  * @param {Int32Array} standIn @param {(step: number) => number | undefined} boxOf
  */
 function sourcesOf(moment, nodes, standIn, boxOf) {
@@ -28,7 +28,8 @@ function sourcesOf(moment, nodes, standIn, boxOf) {
 }
 
 /**
- * Leaves out each edge that a longer path implies. Among stacks, an edge can also lead `back` to an earlier box.
+ * Leaves out each edge that a longer path implies. Among stacks, an edge can also lead `back` to an
+ * earlier box.
  * @param {Parameters<typeof sourcesOf>} given
  */
 export function edgesOf(...given) {

@@ -8,16 +8,19 @@ const MAX_FILE_BOXES = 60;
 const MAX_READERS = 8;
 
 /**
- * The files of the runs that are drawn. Those inside an agent's call appear when the call is opened.
- * Each has a negative `id`, to tell it from a step.
- * @param {import("../history/scene.js").Moment} moment @param {(step: number) => number | undefined} boxOf
+ * The files of the runs that are drawn. Those inside an agent's call appear when the call is
+ * opened. Each has a negative `id`, to tell it from a step.
+ * @param {Moment} moment @param {(step: number) => number | undefined} boxOf
  * @returns {FileBox[]}
  */
 export function fileBoxesOf(moment, boxOf) {
   const { scene } = moment;
   const liveBox = (/** @type {number | null} */ step) =>
     step !== null && moment.isLive(step) ? boxOf(step) : undefined;
-  /** By the box that they are drawn beside, and then by name. @type {Map<string, Map<string, FileBox>>} */
+  /**
+   * By the box that they are drawn beside, and then by name.
+   * @type {Map<string, Map<string, FileBox>>}
+   */
   const homes = new Map();
   scene.data.files.forEach((file, index) => {
     const writer = liveBox(file.writer);
@@ -53,7 +56,11 @@ export function fileBoxesOf(moment, boxOf) {
   return boxes.slice(0, MAX_FILE_BOXES);
 }
 
-/** `edges`, with each that a file explains led through that file. @param {[number, number][]} edges @param {FileBox[]} files @returns {[number, number][]} */
+/**
+ * `edges`, with each that a file explains led through that file.
+ * @param {[number, number][]} edges @param {FileBox[]} files
+ * @returns {[number, number][]}
+ */
 export function throughFiles(edges, files) {
   const explained = new Set(
     files.flatMap(({ writer, readers }) => readers.map((reader) => `${writer} ${reader}`)),

@@ -6,19 +6,29 @@ import { PROCESS } from "../history/scene.js";
 /** So many characters of a start that all siblings share are kept. */
 const KEPT_OF_COMMON_START = 8;
 
-/** Whether a box has such a line: an agent's call or a process has, and one of several calls of a function. @param {import("../history/scene.js").Scene} scene @param {OutlineNode} node */
+/**
+ * Whether a box has such a line: an agent's call or a process has, and one of several calls of a
+ * function.
+ * @param {Scene} scene @param {OutlineNode} node
+ */
 export function hasGist(scene, { step, members, ordinal }) {
   return members.length === 1 && (!scene.run(step) || scene.has(step, PROCESS) || Boolean(ordinal));
 }
 
-/** `text`, without most of the start that it shares with `others`. @param {string} text @param {string[]} others */
+/**
+ * `text`, without most of the start that it shares with `others`.
+ * @param {string} text @param {string[]} others
+ */
 function distinctPart(text, others) {
   let common = 0;
   while (common < text.length && others.every((other) => other[common] === text[common])) common++;
   return common > 2 * KEPT_OF_COMMON_START ? `…${text.slice(common - KEPT_OF_COMMON_START)}` : text;
 }
 
-/** The arguments in which a call differs from its siblings. @param {Card} card @param {Card[]} siblings */
+/**
+ * The arguments in which a call differs from its siblings.
+ * @param {Card} card @param {Card[]} siblings
+ */
 function differingArguments({ previews = [] }, siblings) {
   return previews.flatMap(([name, text]) => {
     const others = siblings.map(

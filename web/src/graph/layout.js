@@ -19,7 +19,7 @@ function around(boxes) {
 
 /**
  * From the outside in. Each is a key, a kind and a label.
- * @param {import("../history/scene.js").Scene} scene @param {OutlineNode} node @param {Map<number, OutlineNode>} nodes
+ * @param {Scene} scene @param {OutlineNode} node @param {Map<number, OutlineNode>} nodes
  */
 function groupsOf(scene, node, nodes) {
   const steps = [node.step];
@@ -44,7 +44,10 @@ function groupsOf(scene, node, nodes) {
   return groups.slice(0, MAX_NESTING + 2);
 }
 
-/** Sets each group around what it holds. @param {Map<string, Group>} groups The outer ones first. */
+/**
+ * Sets each group around what it holds.
+ * @param {Map<string, Group>} groups The outer ones first.
+ */
 function fitGroups(groups) {
   for (const group of [...groups.values()].reverse()) Object.assign(group, around(group.inner));
 }
@@ -77,7 +80,10 @@ function numberNamesakes(groups) {
   }
 }
 
-/** A curve from one box to the next, through the `bends` between them. @param {Box} from @param {Box} to @param {Point[]} bends @param {boolean} isDownward */
+/**
+ * A curve from one box to the next, through the `bends` between them.
+ * @param {Box} from @param {Box} to @param {Point[]} bends @param {boolean} isDownward
+ */
 function lineBetween(from, to, bends, isDownward) {
   const [first, end] = isDownward
     ? [
@@ -104,7 +110,10 @@ function lineBetween(from, to, bends, isDownward) {
   return path;
 }
 
-/** An arc that passes beside the boxes, for a link that has no place in the layout. @param {Box} from @param {Box} to @param {boolean} isDownward */
+/**
+ * An arc that passes beside the boxes, for a link that has no place in the layout.
+ * @param {Box} from @param {Box} to @param {boolean} isDownward
+ */
 export function arcBetween(from, to, isDownward) {
   const [a, b] = [from, to].map(({ x, y, width, height }) =>
     isDownward ? { x: x - 2, y: y + height / 2 } : { x: x + width / 2, y: y + height + 2 },
@@ -116,7 +125,7 @@ export function arcBetween(from, to, isDownward) {
   return `M${a.x} ${a.y}C${handles.join(" ")} ${b.x} ${b.y}`;
 }
 
-/** @param {import("../history/scene.js").Scene} scene @param {Outline} outline @param {boolean} isDownward @returns {Layout} */
+/** @param {Scene} scene @param {Outline} outline @param {boolean} isDownward @returns {Layout} */
 export function layOut(scene, outline, isDownward) {
   const graph = new dagre.graphlib.Graph({ compound: true });
   const spacing = isDownward ? { rankdir: "TB", ranksep: 26 } : { rankdir: "LR", ranksep: 30 };

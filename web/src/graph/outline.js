@@ -8,14 +8,15 @@ import { stacked } from "./stacks.js";
 
 const MAX_BOXES = 120;
 
-/** @typedef {import("../history/scene.js").Moment} OutlineMoment */
-
-/** A statement, a function such as `main`, or a response that its calls stand for. @param {import("../history/scene.js").Scene} scene @param {number} step */
+/**
+ * A statement, a function such as `main`, or a response that its calls stand for.
+ * @param {Scene} scene @param {number} step
+ */
 function isMinorStep(scene, step) {
   return scene.has(step, STATEMENT | ENTRY) || scene.callers.has(step);
 }
 
-/** A minor step is drawn only if it matters. @param {OutlineMoment} moment @param {number} step */
+/** A minor step is drawn only if it matters. @param {Moment} moment @param {number} step */
 function isNotable(moment, step) {
   const { scene } = moment;
   if (step > moment.at) return false;
@@ -24,7 +25,10 @@ function isNotable(moment, step) {
   return isFirstToFail || scene.has(step, TOUCHES_FILES) || isBad(moment.state(step));
 }
 
-/** Sets `standIn` to the step whose box stands for each. @param {Reading} reading @param {Set<number>} opened @param {Int32Array} standIn */
+/**
+ * Sets `standIn` to the step whose box stands for each.
+ * @param {Reading} reading @param {Set<number>} opened @param {Int32Array} standIn
+ */
 function shownSteps({ moment, selected }, opened, standIn) {
   const { scene } = moment;
   const within = new Int32Array(scene.length).fill(-1);
@@ -53,7 +57,11 @@ function shownSteps({ moment, selected }, opened, standIn) {
   return [...nodes.values()].filter(({ step }) => step <= moment.at || begun.has(step)).reverse();
 }
 
-/** For each box that used the chosen fault, the box through which it did. @param {Reading} reading @param {OutlineNode[]} nodes @param {Int32Array} standIn @param {(step: number) => number | undefined} boxOf */
+/**
+ * For each box that used the chosen fault, the box through which it did.
+ * @param {Reading} reading @param {OutlineNode[]} nodes @param {Int32Array} standIn
+ * @param {(step: number) => number | undefined} boxOf
+ */
 function usesOf({ moment, fault }, nodes, standIn, boxOf) {
   /** @type {[number, number][]} */
   const uses = [];
@@ -69,7 +77,12 @@ function usesOf({ moment, fault }, nodes, standIn, boxOf) {
   return uses;
 }
 
-/** The boxes around the step `focus`. @param {Reading} reading @param {{ opened: Set<number>, spread: Set<number>, focus: number }} choices @returns {Outline} */
+/**
+ * The boxes around the step `focus`.
+ * @param {Reading} reading
+ * @param {{ opened: Set<number>, spread: Set<number>, focus: number }} choices
+ * @returns {Outline}
+ */
 export function outlineOf(reading, { opened, spread, focus }) {
   const { moment } = reading;
   const standIn = new Int32Array(moment.scene.length).fill(-1);

@@ -36,7 +36,11 @@ function alikeGroups({ moment, fault }, nodes) {
   return groups;
 }
 
-/** @param {Reading} reading @param {OutlineNode[]} nodes In log order. @param {Set<number>} spread The first step of each stack that was taken apart. */
+/**
+ * @param {Reading} reading
+ * @param {OutlineNode[]} nodes In log order.
+ * @param {Set<number>} spread The first step of each stack that was taken apart.
+ */
 export function stacked(reading, nodes, spread) {
   const boxes = [];
   for (const group of alikeGroups(reading, nodes)) {

@@ -3,7 +3,7 @@
 import { NotedSteps, address } from "../common/address.js";
 import { Latest, button, fill, focusKey, h, iconButton, svg } from "../common/dom.js";
 import { figure } from "../common/words.js";
-import { Whereabouts } from "../history/place.js";
+import { PlaceTracker } from "../history/place.js";
 import { ENTRY, STATEMENT, STEP } from "../history/scene.js";
 import { tabOf } from "./box.js";
 import { Camera } from "./camera.js";
@@ -16,13 +16,16 @@ import { outlineOf } from "./outline.js";
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const CAMERA_SETTLE_MS = 150;
 
-/** An agent's long chain of calls reads best downward, and so does anything on a narrow screen. @param {import("../history/scene.js").Scene} scene */
+/**
+ * An agent's long chain of calls reads best downward, and so does anything on a narrow screen.
+ * @param {Scene} scene
+ */
 function flowsDownward(scene) {
   return scene.hasModelCalls || matchMedia("(width < 820px)").matches;
 }
 
 export class GraphView {
-  whereabouts = new Whereabouts();
+  placeTracker = new PlaceTracker();
   /** The step that the drawn boxes lie around, or -1 until the reader has chosen one. */
   focus = -1;
   /** @type {Map<number, Gist>} */
@@ -34,8 +37,9 @@ export class GraphView {
   timer = 0;
 
   /**
-   * @param {(scene: import("../history/scene.js").Scene, step: number) => void} select
-   * @param {boolean} isInset Whether it is one part of a page that scrolls, and has no part in the address.
+   * @param {(scene: Scene, step: number) => void} select
+   * @param {boolean} isInset Whether it is one part of a page that scrolls, and has no part in the
+   *   address.
    */
   constructor(select, isInset) {
     this.select = select;
@@ -90,8 +94,8 @@ export class GraphView {
       ...given,
       selected: given.selected >= 0 && moment.scene.has(given.selected, STEP) ? given.selected : -1,
     };
-    const isFirst = !this.whereabouts.last;
-    const target = this.whereabouts.target(reading);
+    const isFirst = !this.placeTracker.last;
+    const target = this.placeTracker.target(reading);
     for (const steps of [this.opened, this.spread]) steps.read(moment.scene);
     if (reading.selected >= 0 && reading.selected !== this.shown?.reading.selected) {
       const stages = moment
@@ -101,19 +105,26 @@ export class GraphView {
     }
     if (target) this.focus = target.seq;
     // A place in the address would take a link elsewhere.
-    if (target && address().from) this.whereabouts.note(target.seq);
+    if (target && address().from) this.placeTracker.note(target.seq);
     if (isFirst || target?.isPlace) this.camera.isFree = false;
     this.isDownward = flowsDownward(moment.scene);
     this.arrange(reading, Boolean(target) || isFirst);
   }
 
-  /** Shows one side of a comparison, downward, so that steps stand beside their partners. @param {Reading} reading @param {number} focus */
+  /**
+   * Shows one side of a comparison, downward, so that steps stand beside their partners.
+   * @param {Reading} reading @param {number} focus
+   */
   showComparison(reading, focus) {
     [this.focus, this.isDownward] = [focus, true];
     this.arrange(reading, true);
   }
 
-  /** Lays the graph out again if its shape has changed. @param {Reading} reading @param {boolean} seeksFocus Otherwise, what is in the middle of the canvas stays there. */
+  /**
+   * Lays the graph out again if its shape has changed.
+   * @param {Reading} reading
+   * @param {boolean} seeksFocus Otherwise, what is in the middle of the canvas stays there.
+   */
   arrange(reading, seeksFocus) {
     const [{ moment }, { camera, shown: before }] = [reading, this];
     const usual = moment.rootCauses.find((step) => moment.isLive(step)) ?? 0;
@@ -132,10 +143,12 @@ export class GraphView {
     const layout =
       before?.shape === shape ? before.layout : layOut(moment.scene, outline, this.isDownward);
     const anchor = seeksFocus ? outline.focus : camera.middleStep();
-    const [from, to] = [before?.layout.boxes.get(anchor), layout.boxes.get(anchor)];
     if (reading.cards !== before?.reading.cards) this.gists = new Map();
     [this.shown, camera.layout] = [{ reading, outline, layout, shape }, layout];
     this.draw();
+    this.loadGists(reading, outline);
+
+    const [from, to] = [before?.layout.boxes.get(anchor), layout.boxes.get(anchor)];
     if (from && to && (camera.isFree || layout === before?.layout)) {
       camera.shift((from.x - to.x) * camera.scale, (from.y - to.y) * camera.scale);
       if (seeksFocus && (camera.isFree || anchor === reading.selected)) camera.reveal(to);
@@ -144,13 +157,16 @@ export class GraphView {
       camera.isFree = false;
       this.aim();
     }
+  }
+
+  /** @param {Reading} reading @param {Outline} outline */
+  async loadGists(reading, outline) {
     const isLatest = this.latest.ask();
-    const onGists = (/** @type {Map<number, Gist>} */ gists) => {
-      if (!isLatest() || JSON.stringify([...gists]) === JSON.stringify([...this.gists])) return;
-      this.gists = gists;
-      this.draw();
-    };
-    gistsOfBoxes(reading, outline.nodes).then(onGists, () => {});
+    // The page says elsewhere that the log cannot be read.
+    const gists = await gistsOfBoxes(reading, outline.nodes).catch(() => this.gists);
+    if (!isLatest() || JSON.stringify([...gists]) === JSON.stringify([...this.gists])) return;
+    this.gists = gists;
+    this.draw();
   }
 
   draw() {
@@ -177,6 +193,7 @@ export class GraphView {
     );
   }
 
+  /** Frames the graph, or if the reader has moved the camera, sees that a box is in sight. */
   aim() {
     const { camera, shown } = this;
     if (shown && !camera.isFree)
@@ -194,7 +211,7 @@ export class GraphView {
     const save = () =>
       this.element.isConnected &&
       this.camera.middleStep() >= 0 &&
-      this.whereabouts.note(this.camera.middleStep());
+      this.placeTracker.note(this.camera.middleStep());
     this.timer = setTimeout(save, CAMERA_SETTLE_MS);
   }
 
@@ -208,7 +225,7 @@ export class GraphView {
   turnTo(step) {
     this.focus = step;
     if (this.shown) this.arrange(this.shown.reading, true);
-    this.whereabouts.note(step);
+    this.placeTracker.note(step);
   }
 
   /** @param {Event} event */

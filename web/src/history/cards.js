@@ -12,7 +12,10 @@ export class Cards {
   /** @type {{ wanted: number[], cards: Promise<Card[]> } | undefined} */
   batch;
 
-  /** The last that were asked for. @type {{ key: string, users: Promise<FaultUser[] | null> } | undefined} */
+  /**
+   * The last that were asked for.
+   * @type {{ key: string, users: Promise<FaultUser[] | null> } | undefined}
+   */
   lastFault;
 
   /** @param {Source} source @param {string} session */
@@ -37,7 +40,11 @@ export class Cards {
     return cards;
   }
 
-  /** Enough of each event for a row. Each is asked for once, and all that one drawing needs together. @param {number[]} events */
+  /**
+   * Enough of each event for a row. Each is asked for once, and all that one drawing needs
+   * together.
+   * @param {number[]} events
+   */
   brief(events) {
     for (const seq of events.filter((it) => !this.briefs.has(it))) {
       const { wanted, cards } = (this.batch ??= this.nextBatch());
@@ -62,7 +69,10 @@ export class Cards {
     return { wanted, cards };
   }
 
-  /** The steps that used a fault. Null if an exported file lacks them. @param {import("./scene.js").Scene} scene @param {number} fault */
+  /**
+   * The steps that used a fault. Null if an exported file lacks them.
+   * @param {Scene} scene @param {number} fault
+   */
   faultUsers(scene, fault) {
     const key = `${scene.length} ${fault}`;
     if (this.lastFault?.key !== key)
@@ -72,7 +82,7 @@ export class Cards {
 
   /**
    * The full card of each event, with what amendments had added to it by `moment`.
-   * @param {import("./scene.js").Moment} moment @param {number[]} events @param {Extent} extent
+   * @param {Moment} moment @param {number[]} events @param {Extent} extent
    * @returns {Promise<Card[]>}
    */
   async amended(moment, events, extent = "start") {

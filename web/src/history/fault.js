@@ -1,10 +1,13 @@
 // How far one fault had spread at a moment: which steps used it, and which only saw it.
 
 export class FaultReach {
-  /** By step: the step that it used, and the evidence. @type {Map<number, { through: number, evidence: string | null }>} */
+  /**
+   * By step: the step that it used, and the evidence.
+   * @type {Map<number, { through: number, evidence: string | null }>}
+   */
   users = new Map();
 
-  /** @param {import("./scene.js").Moment} moment @param {number} fault @param {FaultUser[]} users */
+  /** @param {Moment} moment @param {number} fault @param {FaultUser[]} users */
   constructor(moment, fault, users) {
     this.fault = fault;
     this.sides = moment.sidesOf(fault);

@@ -3,12 +3,22 @@
 import { address, note } from "../common/address.js";
 import { onScrolled } from "../common/dom.js";
 
-/** Tells a view when to move, and where to. Closing the panel, or a history that grows, moves nothing. */
-export class Whereabouts {
-  /** What the view last showed, and what the address then said of the place. @type {{ reading: Reading, from?: string } | undefined} */
+/**
+ * Tells a view when to move, and where to. Closing the panel, or a history that grows, moves
+ * nothing.
+ */
+export class PlaceTracker {
+  /**
+   * What the view last showed, and what the address then said of the place.
+   * @type {{ reading: Reading, from?: string } | undefined}
+   */
   last;
 
-  /** Where the view should go to show `reading`. Null if it should stay. @param {Reading} reading @returns {Target | null} */
+  /**
+   * Where the view should go to show `reading`. Null if it should stay.
+   * @param {Reading} reading
+   * @returns {Target | null}
+   */
   target(reading) {
     const [{ last }, { from }, { moment, selected }] = [this, address(), reading];
     this.last = { reading, from };
@@ -38,7 +48,7 @@ export class Whereabouts {
 
 /** The place in a list that scrolls. */
 export class ListPlace {
-  whereabouts = new Whereabouts();
+  placeTracker = new PlaceTracker();
 
   /** @param {HTMLElement} scroller Its entries have their event in `data-seq`. */
   constructor(scroller) {
@@ -57,10 +67,13 @@ export class ListPlace {
 
   save() {
     const seq = this.first()?.getAttribute("data-seq");
-    if (seq) this.whereabouts.note(Number(seq));
+    if (seq) this.placeTracker.note(Number(seq));
   }
 
-  /** Lets `change` alter the list, and keeps the first entry in sight where it was. @param {() => void} change */
+  /**
+   * Lets `change` alter the list, and keeps the first entry in sight where it was.
+   * @param {() => void} change
+   */
   keepWhile(change) {
     const first = this.first();
     const [seq, top] = [
@@ -78,7 +91,10 @@ export class ListPlace {
     return this.scroller.querySelector(`[data-seq="${seq}"]`);
   }
 
-  /** Puts a place at the top. Anything else is brought into sight, unless it is there. @param {Element | null} entry @param {Target} target */
+  /**
+   * Puts a place at the top. Anything else is brought into sight, unless it is there.
+   * @param {Element | null} entry @param {Target} target
+   */
   goTo(entry, { isPlace }) {
     if (!entry) return;
     const [room, box] = [this.scroller.getBoundingClientRect(), entry.getBoundingClientRect()];

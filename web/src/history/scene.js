@@ -45,7 +45,10 @@ export class Scene {
   /** @type {Moment | undefined} */
   last;
 
-  /** @param {SceneData} data @param {string} session An ancestor's history ends where it was forked. */
+  /**
+   * @param {SceneData} data
+   * @param {string} session An ancestor's history ends where it was forked.
+   */
   constructor(data, session = data.session_id) {
     /** @type {SceneData} */
     this.data = data;
@@ -267,7 +270,10 @@ export class Moment {
     return counts;
   }
 
-  /** For each event: -1 if it is upstream of `step`, 1 if downstream, else 0. @param {number} step */
+  /**
+   * For each event: -1 if it is upstream of `step`, 1 if downstream, else 0.
+   * @param {number} step
+   */
   sidesOf(step) {
     const sides = new Int8Array(this.scene.length);
     for (let seq = step; seq >= 0; seq--) {

@@ -11,7 +11,10 @@ import { STEP } from "../history/scene.js";
 const MAX_REMARKS = 40;
 const REPAIRS = ["repair_applied", "agentlog.repair_planned"];
 
-/** A check's rules, each with how it did. @param {Reading} reading @param {Item | undefined} item */
+/**
+ * A check's rules, each with how it did.
+ * @param {Reading} reading @param {Item | undefined} item
+ */
 function findings({ cards }, item) {
   const table = item?.view && "fields" in item.view && new Map(item.view.fields).get("findings");
   if (!table || !("rows" in table) || item.cut) return item && drawItem(cards, item);
@@ -86,7 +89,10 @@ function drawRepair({ cards, moment: { scene }, selected: step }, card) {
   );
 }
 
-/** The repairs of the step itself, and the last of an earlier step that it took the place of. @param {import("../history/scene.js").Moment} moment @param {number} step */
+/**
+ * The repairs of the step itself, and the last of an earlier step that it took the place of.
+ * @param {Moment} moment @param {number} step
+ */
 function repairsOf(moment, step) {
   const { scene } = moment;
   const own = REPAIRS.map((type) =>

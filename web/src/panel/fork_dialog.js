@@ -9,7 +9,10 @@ import { counted, inWords, notices, sentence, wordOf } from "../common/words.js"
 const FIRST_EFFECTS = 8;
 const SESSION_NAME = /^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$/;
 
-/** Why a step in each state is no place to go on from. @type {Record<string, string | undefined>} */
+/**
+ * Why a step in each state is no place to go on from.
+ * @type {Record<string, string | undefined>}
+ */
 const DOUBTS = {
   unreviewed: "Nobody has judged this step yet.",
   provisional:
@@ -59,7 +62,10 @@ function showFork({ session_id: session, kept, redo, effects, warnings }, dialog
   open.focus();
 }
 
-/** Says why `step` is no boundary, and leads to the nearest one. @param {import("../history/scene.js").Moment} moment @param {number} step @param {() => void} close */
+/**
+ * Says why `step` is no boundary, and leads to the nearest one.
+ * @param {Moment} moment @param {number} step @param {() => void} close
+ */
 function drawDoubt(moment, step, close) {
   const [{ scene }, state] = [moment, moment.state(step)];
   let nearest = step;
@@ -85,7 +91,7 @@ function drawDoubt(moment, step, close) {
   );
 }
 
-/** @param {Store} store @param {import("../history/scene.js").Moment} moment @param {number} step */
+/** @param {Store} store @param {Moment} moment @param {number} step */
 export function forkDialog(store, moment, step) {
   const [{ scene }, isTrusted] = [moment, moment.state(step) === "trusted"];
   const fields = [

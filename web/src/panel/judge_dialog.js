@@ -15,7 +15,10 @@ const VERDICTS = {
 };
 const MAX_REASON = 100_000;
 
-/** @param {Store} store @param {import("../history/scene.js").Scene} scene @param {number} step @param {() => Promise<void>} reload */
+/**
+ * @param {Store} store @param {Scene} scene @param {number} step
+ * @param {() => Promise<void>} reload
+ */
 export function judgeDialog(store, scene, step, reload) {
   const upstream = checkbox("upstream", "Also trust every step that led to it and has no verdict");
   const contained = checkbox(

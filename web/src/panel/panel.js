@@ -31,9 +31,12 @@ export class Panel {
   canWrite = false;
   /** What is drawn. @type {{ reading: Reading, text: string | null } | undefined} */
   drawn;
-  /** The control that selected the step, to which the keyboard goes back. @type {string | null | undefined} */
+  /**
+   * The control that selected the step, to which the keyboard goes back.
+   * @type {string | null | undefined}
+   */
   opener;
-  /** @type {{ scene: import("../history/scene.js").Scene, indicators: Indicator[] } | undefined} */
+  /** @type {{ scene: Scene, indicators: Indicator[] } | undefined} */
   rated;
 
   /** @param {Source} source @param {() => Promise<void>} reload */
@@ -48,7 +51,11 @@ export class Panel {
     this.toggle.setAttribute("aria-expanded", String(isOpen));
   }
 
-  /** @param {Reading} reading @param {boolean} takesKeyboard Whether a newly selected step moves the keyboard here, as it should from a long list. */
+  /**
+   * @param {Reading} reading
+   * @param {boolean} takesKeyboard Whether a newly selected step moves the keyboard here, as it
+   *   should from a long list.
+   */
   async show(reading, takesKeyboard) {
     const [{ selected, cards }, before, isLatest] = [reading, this.drawn, this.latest.ask()];
     const isNew = selected !== before?.reading.selected;

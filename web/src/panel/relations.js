@@ -10,7 +10,10 @@ import { stepList } from "./step_list.js";
 const UNSEEN_USES =
   "A use that repeats no text and names no file, such as a decision or a paraphrase, leaves no sign.";
 
-/** What shows that `step` used a fault, and from which step. @param {import("../history/scene.js").Scene} scene @param {FaultReach} fault @param {number} step */
+/**
+ * What shows that `step` used a fault, and from which step.
+ * @param {Scene} scene @param {FaultReach} fault @param {number} step
+ */
 function evidenceFor(scene, fault, step) {
   const user = fault.users.get(step);
   if (!user) return "it only saw this fault, with no sign of use";
@@ -20,7 +23,11 @@ function evidenceFor(scene, fault, step) {
     : `follows ${through}; the log has no evidence either way`;
 }
 
-/** The steps that a fault reached. @param {Reading} reading @param {number[]} downstream The live ones. */
+/**
+ * The steps that a fault reached.
+ * @param {Reading} reading
+ * @param {number[]} downstream The live ones.
+ */
 function spreadOf(reading, downstream) {
   const { moment, fault } = reading;
   const { scene } = moment;

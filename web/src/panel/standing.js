@@ -17,14 +17,14 @@ function drawIndicator({ value, band, text }) {
   return h("span", { title: text }, value && look ? badge(look, value) : value);
 }
 
-/** Its time, after its day if the session has several. @param {import("../history/scene.js").Scene} scene @param {number} seq */
+/** Its time, after its day if the session has several. @param {Scene} scene @param {number} seq */
 function whenOf(scene, seq) {
   const hasDay =
     !scene.has(seq, UNTIMED) && (scene.days.size > 1 || !scene.days.has(scene.day(seq)));
   return h("span", { class: "quiet end" }, hasDay && dayOf(scene.times[seq]), timeOf(scene, seq));
 }
 
-/** The latest first. Each leads to its own moment. @param {import("../history/scene.js").Moment} moment */
+/** The latest first. Each leads to its own moment. @param {Moment} moment */
 function turningPoints({ scene, at }) {
   const events = [];
   for (let seq = at; seq >= 0; seq--) {
@@ -48,7 +48,10 @@ function turningPoints({ scene, at }) {
   return longList("steps", events, FIRST_ENTRIES, (some) => some.map(entry));
 }
 
-/** What the agent was asked. Each leads to its place in the conversation. @param {Reading} reading */
+/**
+ * What the agent was asked. Each leads to its place in the conversation.
+ * @param {Reading} reading
+ */
 function promptList(reading) {
   const [{ moment }, { scene }, prompts] = [reading, reading.moment, /** @type {number[]} */ ([])];
   for (let seq = 0; seq <= moment.at; seq++) {
@@ -72,7 +75,7 @@ function promptList(reading) {
   });
 }
 
-/** @param {import("../history/scene.js").Scene} scene */
+/** @param {Scene} scene */
 function sessionFacts(scene) {
   const { flags, project, segments } = scene.data;
   const isTimedStep = (/** @type {number} */ own, /** @type {number} */ seq) =>

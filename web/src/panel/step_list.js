@@ -8,7 +8,10 @@ import { gistsOf } from "../history/marks.js";
 
 const FIRST_STEPS = 6;
 
-/** @param {Reading} reading @param {number[]} steps @param {(step: number) => Child} [remark] Gives a second line. */
+/**
+ * @param {Reading} reading @param {number[]} steps
+ * @param {(step: number) => Child} [remark] Gives a second line.
+ */
 export function stepList(reading, steps, remark) {
   const { moment } = reading;
   const { scene } = moment;

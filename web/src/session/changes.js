@@ -24,7 +24,9 @@ function lineCounts(added, removed) {
   );
 }
 
-/** @param {ChangedFile} file @param {string} patch @param {string} session @param {boolean} isOpen */
+/**
+ * @param {ChangedFile} file @param {string} patch @param {string} session @param {boolean} isOpen
+ */
 function drawChangedFile(file, patch, session, isOpen) {
   const { path, change, certainty, doubts, steps } = file;
   const look = { exact: "trusted", likely: "provisional", doubtful: "tainted" }[certainty] ?? "";

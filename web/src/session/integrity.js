@@ -5,7 +5,9 @@ import { badge, clockOf, counted, utc } from "../common/words.js";
 
 /** A result stands only this long after the files were last found unchanged. */
 const FRESH_MS = 4000;
-/** Bytes can change with no write. So all are checked again this often, or less if that takes long. */
+/**
+ * Bytes can change with no write. So all are checked again this often, or less if that takes long.
+ */
 const RECHECK_MS = 15_000;
 const RECHECK_FACTOR = 20;
 
@@ -22,7 +24,10 @@ export class Integrity {
   due = 0;
   expiry = 0;
 
-  /** @param {Source} source @param {string} session @param {(before: Verification | undefined) => void} onResult */
+  /**
+   * @param {Source} source @param {string} session
+   * @param {(before: Verification | undefined) => void} onResult
+   */
   constructor(source, session, onResult) {
     this.source = source;
     this.session = session;
@@ -46,7 +51,9 @@ export class Integrity {
     }
   }
 
-  /** @param {string} version It was read first, so that a write during the check leads to another. */
+  /**
+   * @param {string} version It was read first, so that a write during the check leads to another.
+   */
   async verify(version) {
     const [before, startedAt, started] = [
       this.result,

@@ -9,7 +9,10 @@ const MAX_LANES = 10;
 /** A longer time in which no step starts or ends is drawn as this long. */
 const MAX_PAUSE = 30e3;
 
-/** @param {number[]} times @returns {{ place: (time: number) => number, times: Float64Array, isCut: boolean }} */
+/**
+ * @param {number[]} times
+ * @returns {{ place: (time: number) => number, times: Float64Array, isCut: boolean }}
+ */
 function timeScale(times) {
   const sorted = Float64Array.from(times).sort();
   const places = new Map();
@@ -27,7 +30,7 @@ function timeScale(times) {
 }
 
 /**
- * @param {import("../history/scene.js").Moment} moment @param {number[]} all
+ * @param {Moment} moment @param {number[]} all
  * @param {number} selected @param {(seq: number) => void} select
  */
 export function drawLanes(moment, all, selected, select) {

@@ -3,28 +3,29 @@
 import { address, go, slide } from "../common/address.js";
 import { Latest, button, fill, h } from "../common/dom.js";
 import { poll } from "../common/poll.js";
-import { badge, clippedInMiddle, isBad, notices, problem, tally } from "../common/words.js";
+import { badge, clippedInMiddle, isBad, tally } from "../common/words.js";
 import { Cards } from "../history/cards.js";
 import { FaultReach } from "../history/fault.js";
 import { STEP } from "../history/scene.js";
 import { Panel } from "../panel/panel.js";
-import { drawFileNote } from "./file_note.js";
+import { Cautions } from "./cautions.js";
 import { Integrity } from "./integrity.js";
 import { Slider } from "./slider.js";
 import { hasConversation, usualView, viewsOf } from "./views.js";
 
-/** What decides whether content that was read before may still be shown. @param {Verification} verification */
+/**
+ * What decides whether content that was read before may still be shown.
+ * @param {Verification} verification
+ */
 function contentState({ ok, content }) {
   return [ok, content.erased, content.copied].join();
 }
 
 export class SessionPage {
-  /** @type {import("../history/scene.js").Scene | undefined} */
+  /** @type {Scene | undefined} */
   scene;
   /** Whether to load the history again even if it has the same head. */
   isStale = false;
-  /** The last event that the page has seen, if the log has since lost it. @type {{ seq: number, hash: string } | undefined} */
-  lost;
   /** Why the history cannot be loaded. The frame shows that. */
   failure = "";
   view = "";
@@ -35,8 +36,6 @@ export class SessionPage {
   drawing = new Latest();
   heading = h("h1");
   bar = h("nav", { "aria-label": "Views" });
-  warnings = h("div", { class: "warnings" });
-  fileNote = h("div");
   stage = h("div", { class: "stage" });
   slider = new Slider();
 
@@ -45,6 +44,7 @@ export class SessionPage {
     this.source = source;
     this.session = session;
     this.cards = new Cards(source, session);
+    this.cautions = new Cautions(source);
     this.views = viewsOf(source, session);
     this.panel = new Panel(source, () => this.load());
     this.integrity = new Integrity(source, session, (before) => this.onVerified(before));
@@ -66,20 +66,15 @@ export class SessionPage {
       this.panel.toggle,
       this.integrity.element,
     );
-    const cautions = h("div", { class: "cautions" }, this.fileNote, this.warnings);
     this.element = h(
       "div",
       { class: "session" },
       top,
       this.bar,
-      cautions,
+      this.cautions.element,
       this.stage,
       this.panel.element,
       this.slider.element,
-    );
-    source.file?.contents().then(
-      (contents) => fill(this.fileNote, drawFileNote(contents)),
-      (error) => fill(this.fileNote, problem(error)),
     );
   }
 
@@ -121,15 +116,10 @@ export class SessionPage {
       source.canWrite(),
     ]);
     if (!isLatest() || !this.element.isConnected) return;
-    const seen =
-      this.lost ?? (before && { seq: before.length - 1, hash: before.hash(before.length - 1) });
-    this.lost = seen && scene.hash(seen.seq) !== seen.hash ? seen : undefined;
-    if (this.lost) this.cards = new Cards(source, session);
-    [this.scene, this.panel.canWrite, this.usualView] = [
-      scene,
-      canWrite,
-      this.usualView || usualView(scene),
-    ];
+    this.cautions.follow(scene);
+    if (this.cautions.lost) this.cards = new Cards(source, session);
+    [this.scene, this.panel.canWrite] = [scene, canWrite];
+    this.usualView ||= usualView(scene);
     this.setTitle((scene.isWhole && scene.data.title) || session);
     await this.show();
   }
@@ -144,26 +134,9 @@ export class SessionPage {
   }
 
   drawWarnings() {
-    const { damage = [], warnings = [] } = this.integrity.result ?? {};
-    const { record_gaps: gaps = [], warnings: doubts = [] } = this.scene?.isWhole
-      ? this.scene.data
-      : {};
-    const cause = this.scene && "Nothing that this page shows is vouched for until that is mended.";
-    const rewritten =
-      this.lost &&
-      `The log was cut short or rewritten while this page was open: it no longer holds the event ${this.lost.hash}.`;
-    const fresh = h(
-      "div",
-      {},
-      damage
-        .filter((text) => text !== this.failure)
-        .map((text) => problem(new Error(text, { cause }))),
-      rewritten && problem(rewritten),
-      notices(gaps, "Gap in the record"),
-      notices([...new Set([...doubts, ...warnings])]),
-    );
-    if (fresh.textContent !== this.warnings.textContent) fill(this.warnings, fresh);
-    fill(this.integrity.gaps, gaps.length > 0 && badge("tainted", "Record has gaps"));
+    const { cautions, integrity } = this;
+    cautions.draw(integrity.result, this.failure);
+    fill(integrity.gaps, cautions.gaps.length > 0 && badge("tainted", "Record has gaps"));
   }
 
   /** What a link to this view needs, besides the address. */
@@ -171,7 +144,7 @@ export class SessionPage {
     return this.view === "found" ? {} : { view: this.view };
   }
 
-  /** @param {import("../history/scene.js").Moment} moment @param {number} selected */
+  /** @param {Moment} moment @param {number} selected */
   async faultAt(moment, selected) {
     const { scene } = moment;
     if (selected < 0 || !scene.has(selected, STEP) || !isBad(moment.state(selected))) return null;
@@ -179,7 +152,7 @@ export class SessionPage {
     return users && new FaultReach(moment, selected, users);
   }
 
-  /** @param {import("../history/scene.js").Moment} moment */
+  /** @param {Moment} moment */
   drawBar(moment) {
     const tabs = Object.entries(this.views).map(([name, { tab }]) => {
       // With a step selected, the other view opens at that step, and else at the reader's place.
@@ -216,7 +189,7 @@ export class SessionPage {
     Object.assign(this.element.dataset, { view: this.view, width: isWide ? "wide" : "shared" });
     if (this.stage.firstChild !== view.element) {
       fill(this.stage, view.element);
-      view.whereabouts?.forget();
+      view.placeTracker?.forget();
     }
     const reading = { moment, selected, cards: this.cards, fault };
     if (!isWide) {

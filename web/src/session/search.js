@@ -5,7 +5,10 @@ import { Latest, fill, h } from "../common/dom.js";
 import { counted, figure, notices, problem } from "../common/words.js";
 import { eventTable } from "./rows.js";
 
-/** Says how a search in an exported file falls short of the server's. @param {FileContents} contents */
+/**
+ * Says how a search in an exported file falls short of the server's.
+ * @param {FileContents} contents
+ */
 function limitsOfFile({ included, shortened, absent }) {
   const read = included
     ? `only what this file shows, which lacks ${counted(absent, "item")} of content and the end of ${figure(shortened)}`

@@ -11,7 +11,10 @@ const BEAT = 450;
 const MAX_BEATS = 120;
 const MARK_PLACES = 90;
 
-/** The sign and look of an event that is marked on the track. @param {import("../history/scene.js").Scene} scene @param {number} seq */
+/**
+ * The sign and look of an event that is marked on the track.
+ * @param {Scene} scene @param {number} seq
+ */
 function markOf(scene, seq) {
   const [type, title] = [scene.type(seq), scene.title(seq)];
   if (type === "session_forked") return { sign: "↳", look: "fork", rank: 3 };
@@ -23,7 +26,7 @@ function markOf(scene, seq) {
 export class Slider {
   /** The moments worth stopping at. @type {number[]} */
   stops = [];
-  /** @type {import("../history/scene.js").Moment | undefined} */
+  /** @type {Moment | undefined} */
   moment;
   timer = 0;
 
@@ -48,7 +51,7 @@ export class Slider {
     );
   }
 
-  /** @param {import("../history/scene.js").Moment} moment */
+  /** @param {Moment} moment */
   show(moment) {
     const { scene, at, isHead } = moment;
     if (scene !== this.moment?.scene) this.survey(scene);
@@ -82,7 +85,7 @@ export class Slider {
     );
   }
 
-  /** @param {import("../history/scene.js").Scene} scene */
+  /** @param {Scene} scene */
   survey(scene) {
     const [head, places] = [scene.moment(), new Map()];
     this.stops = [];

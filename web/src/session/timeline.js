@@ -16,7 +16,7 @@ export class TimelineView {
   pages = h("div", { class: "pages" });
   element = h("div", { class: "timeline" }, this.lanes, this.list, this.pages);
   place = new ListPlace(this.list);
-  whereabouts = this.place.whereabouts;
+  placeTracker = this.place.placeTracker;
   page = 0;
 
   /** @param {Reading} reading */
@@ -30,7 +30,7 @@ export class TimelineView {
         : scene.isTold(seq);
       if (isListed || seq === selected) events.push(seq);
     }
-    const target = this.whereabouts.target(reading);
+    const target = this.placeTracker.target(reading);
     const found = target ? events.findIndex((seq) => seq >= target.seq) : -1;
     const row = found < 0 ? events.length - 1 : found;
     if (target) this.page = Math.floor(row / EVENTS_A_PAGE);

@@ -11,12 +11,14 @@ import { QuestionView } from "./question_view.js";
 import { SearchView } from "./search.js";
 import { TimelineView } from "./timeline.js";
 
-/** `tab` is its label, if it has a tab. One that `isWide` has no panel and no slider. @param {Source} source @param {string} session @returns {Record<string, SessionView>} */
+/**
+ * `tab` is its label, if it has a tab. One that `isWide` has no panel and no slider.
+ * @param {Source} source @param {string} session
+ * @returns {Record<string, SessionView>}
+ */
 export function viewsOf(source, session) {
-  const select = (
-    /** @type {import("../history/scene.js").Scene} */ scene,
-    /** @type {number} */ seq,
-  ) => go({ step: scene.hash(seq) });
+  const select = (/** @type {Scene} */ scene, /** @type {number} */ seq) =>
+    go({ step: scene.hash(seq) });
   return {
     conversation: { tab: "Conversation", view: new ConversationView() },
     graph: { tab: "Graph", view: new GraphView(select, false) },
@@ -41,12 +43,12 @@ export function viewsOf(source, session) {
   };
 }
 
-/** @param {import("../history/scene.js").Scene} scene */
+/** @param {Scene} scene */
 export function hasConversation(scene) {
   return scene.data.flags.some((flags) => flags & (PROMPT | REPLY));
 }
 
-/** The view that a session opens with. @param {import("../history/scene.js").Scene} scene */
+/** The view that a session opens with. @param {Scene} scene */
 export function usualView(scene) {
   const isTranscript = scene.data.flags.some(
     (flags, seq) => flags & (PROMPT | REPLY) && !scene.run(seq),

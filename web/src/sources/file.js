@@ -4,7 +4,11 @@ import { Scene } from "../history/scene.js";
 
 const MAX_FOUND_IN_FILE = 200;
 
-/** The JSON in an element that comes after the script, so that the first screen does not wait for it. @param {string} id */
+/**
+ * The JSON in an element that comes after the script, so that the first screen does not wait for
+ * it.
+ * @param {string} id
+ */
 async function laterPart(id) {
   if (document.readyState === "loading") {
     await new Promise((loaded) => addEventListener("DOMContentLoaded", loaded));

@@ -3,7 +3,10 @@
 import { Scene } from "../history/scene.js";
 import { authorization } from "./sign_in.js";
 
-/** What to say in place of the API's words, by the status of the answer. @type {Record<number, string[] | undefined>} */
+/**
+ * What to say in place of the API's words, by the status of the answer.
+ * @type {Record<number, string[] | undefined>}
+ */
 const REFUSALS = {
   401: [
     "This browser is not signed in.",
@@ -30,7 +33,10 @@ async function send(path, body) {
   throw new Error(message, { cause });
 }
 
-/** @param {string} path @param {Record<string, string | number | undefined>} query Empty values are left out. */
+/**
+ * @param {string} path
+ * @param {Record<string, string | number | undefined>} query Empty values are left out.
+ */
 async function get(path, query = {}) {
   const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== "");
   const parameters = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));

@@ -8,7 +8,9 @@ export function authorization(token = remembered("token")) {
   return { Authorization: `Bearer ${token}` };
 }
 
-/** Takes a token out of the address. It replaces the one that is kept only if the server accepts it. */
+/**
+ * Takes a token out of the address. It replaces the one that is kept only if the server accepts it.
+ */
 export async function signIn() {
   const given = new URLSearchParams(location.hash.slice(1));
   const token = given.get("token");

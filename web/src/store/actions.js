@@ -15,7 +15,10 @@ export const ACTION_KINDS = [
 const APPROVALS = ["person", "mode", "rule", "refused", "not_recorded"];
 const FIRST_VIOLATIONS = 5;
 
-/** How many actions of each kind have each approval. Each count leads to its actions. @param {Audit} audit @param {Address} place */
+/**
+ * How many actions of each kind have each approval. Each count leads to its actions.
+ * @param {Audit} audit @param {Address} place
+ */
 function drawCounts({ counts }, place) {
   const approvals = APPROVALS.filter((approval) =>
     Object.values(counts).some((row) => row[approval]),
@@ -117,7 +120,10 @@ function actionRow(action, link) {
   );
 }
 
-/** @param {Audit} audit @param {Address} place @param {((session: string) => Child) | null} link Null within one session. */
+/**
+ * @param {Audit} audit @param {Address} place
+ * @param {((session: string) => Child) | null} link Null within one session.
+ */
 export function drawActions(audit, place, link) {
   const { action: kind, approval } = place;
   const isWanted = (/** @type {Action} */ it) =>
@@ -163,7 +169,10 @@ export function drawActions(audit, place, link) {
   ];
 }
 
-/** @param {Store} store @param {() => Promise<SessionRows>} everySession @returns {Question<[Audit, SessionRows]>} */
+/**
+ * @param {Store} store @param {() => Promise<SessionRows>} everySession
+ * @returns {Question<[Audit, SessionRows]>}
+ */
 export function actionsQuestion(store, everySession) {
   return {
     filters: [

@@ -9,7 +9,10 @@ import { sessionLinks } from "./sessions.js";
 
 const LINES_A_PAGE = 2000;
 
-/** Who wrote some lines. @param {CitedStep} step @param {BlamedLine} line @param {(session: string) => Child} link */
+/**
+ * Who wrote some lines.
+ * @param {CitedStep} step @param {BlamedLine} line @param {(session: string) => Child} link
+ */
 function drawWriter(step, line, link) {
   const prompt = step.prompt?.text;
   return [
@@ -78,7 +81,10 @@ function drawBlame({ file, lines, texts, steps, limits, warnings }, listing, pla
   ];
 }
 
-/** @param {Store} store @param {() => Promise<SessionRows>} everySession @returns {Question<[BlamePage | null, SessionRows]>} */
+/**
+ * @param {Store} store @param {() => Promise<SessionRows>} everySession
+ * @returns {Question<[BlamePage | null, SessionRows]>}
+ */
 export function blameQuestion(store, everySession) {
   const introduction =
     "Name a file of this project, to see which step wrote each of its lines, in which session, and after which prompt.";

@@ -7,7 +7,10 @@ const MAX_BARS = 100;
 const MAX_AXIS_LABELS = 4;
 const A_DAY = 86_400_000;
 
-/** The spans that a bar can stand for, the shortest first. `days` is the fewest that one has, and `of` names the one that holds a day. */
+/**
+ * The spans that a bar can stand for, the shortest first. `days` is the fewest that one has, and
+ * `of` names the one that holds a day.
+ */
 const SPANS = [
   { noun: "day", days: 1, of: (/** @type {Date} */ day) => dayOf(+day) },
   {
@@ -25,7 +28,10 @@ function dollars(usd) {
   return usd.toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
 }
 
-/** The costs of the days in each span, from the first day to the last. @param {CostLine[]} days In order. */
+/**
+ * The costs of the days in each span, from the first day to the last.
+ * @param {CostLine[]} days In order.
+ */
 function barsOf(days) {
   const [first, last] = [days[0], days[days.length - 1]].map((line) => Date.parse(line.key ?? ""));
   const span = SPANS.find((it) => last - first < MAX_BARS * it.days * A_DAY) ?? SPANS[3];

@@ -17,7 +17,10 @@ function groupingIn(place) {
   );
 }
 
-/** What a row stands for, as a link to its sessions where there is such a page. @param {CostLine} line @param {Address} place */
+/**
+ * What a row stands for, as a link to its sessions where there is such a page.
+ * @param {CostLine} line @param {Address} place
+ */
 function drawCostKey({ key, title }, place) {
   if (!key) return quiet("not recorded");
   const chosen = chosenSessions(place);

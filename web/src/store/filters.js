@@ -15,7 +15,11 @@ export const SESSION_FILTERS = [
   { key: "until", label: "Until", hint: "now" },
 ];
 
-/** The parts of `place` that `filters` stand for. @param {Filter[]} filters @param {Address} place @returns {Address} */
+/**
+ * The parts of `place` that `filters` stand for.
+ * @param {Filter[]} filters @param {Address} place
+ * @returns {Address}
+ */
 export function valuesOf(filters, place) {
   return Object.fromEntries(
     filters.filter(({ key }) => place[key]).map(({ key }) => [key, place[key]]),

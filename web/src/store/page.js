@@ -9,7 +9,10 @@ import { costQuestion } from "./cost.js";
 import { FilterForm, SESSION_FILTERS } from "./filters.js";
 import { homeQuestion } from "./home.js";
 
-/** By their names in the address. @type {Record<string, { label: string, question: (store: Store, everySession: () => Promise<SessionRows>) => Question<any> }>} */
+/**
+ * By their names in the address.
+ * @type {Record<string, { label: string, question: (store: Store, everySession: () => Promise<SessionRows>) => Question<any> }>}
+ */
 export const STORE_PAGES = {
   "": { label: "Sessions", question: homeQuestion },
   actions: { label: "Actions", question: actionsQuestion },

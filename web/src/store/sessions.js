@@ -22,7 +22,10 @@ function lastTime(row) {
   return row.ended_at ?? row.started_at ?? row.forked_at ?? "";
 }
 
-/** Each root with its forks, the latest first, or each session by its cost. @param {SessionRow[]} rows @param {Address} place */
+/**
+ * Each root with its forks, the latest first, or each session by its cost.
+ * @param {SessionRow[]} rows @param {Address} place
+ */
 export function inOrder(rows, place) {
   if (place.sort === "cost")
     return rows.toSorted((a, b) => (b.cost?.usd ?? 0) - (a.cost?.usd ?? 0));
@@ -39,7 +42,10 @@ export function inOrder(rows, place) {
   return trees.sort((a, b) => b.last.localeCompare(a.last)).flatMap((tree) => tree.rows);
 }
 
-/** Gives a link to a session by its title, or by its id if it has none. @param {SessionRows} listing */
+/**
+ * Gives a link to a session by its title, or by its id if it has none.
+ * @param {SessionRows} listing
+ */
 export function sessionLinks({ sessions }) {
   const titles = new Map(sessions.map((row) => [row.session_id, row.title]));
   return (/** @type {string} */ session) =>
@@ -115,7 +121,11 @@ function sessionRow(row, standing, isIndented) {
   );
 }
 
-/** @param {SessionRows} listing @param {Standing[]} standings One for each row to show. @param {Address} place */
+/**
+ * @param {SessionRows} listing
+ * @param {Standing[]} standings One for each row to show.
+ * @param {Address} place
+ */
 export function drawSessions({ sessions, older, unreadable, warnings }, standings, place) {
   const rows = inOrder(sessions, place).slice(0, standings.length);
   const order = (/** @type {string} */ label, /** @type {string | undefined} */ sort) =>
