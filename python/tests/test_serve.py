@@ -96,7 +96,14 @@ def test_only_a_known_token_host_and_origin_get_in(api):
         for token in [None, "Bearer " + "x" * 40, api.token, "Bearer "]:
             assert api.ask(path, Authorization=token).status == 401
     assert api.ask(f"{JOB}/status", Authorization=reader).status == 200
-    for path in [f"{JOB}/events", f"{JOB}/verdicts", f"{JOB}/forks", "/v1/traces", "/viewer/job/verdicts", "/viewer/job/forks"]:
+    for path in [
+        f"{JOB}/events",
+        f"{JOB}/verdicts",
+        f"{JOB}/forks",
+        "/v1/traces",
+        "/viewer/job/verdicts",
+        "/viewer/job/forks",
+    ]:
         assert api.ask(path, {}, Authorization=reader).status == 403
     for host in ["example.com", "localhost.example.com", "example.com@localhost", ""]:
         assert api.ask("/", Host=host).status == 403

@@ -140,20 +140,17 @@ impl Reader<'_> {
         let (graph, step) = (&self.session.graph, call.seq() as Seq);
         if graph.is_refused(step) {
             let output = self.text(call, "output")?.unwrap_or_default();
-            if let Some((_, reason)) = output.split_once("the user said:") {
+            if let Some(reason) = reason_for_refusal(&output) {
                 self.conversation.said.push(Said::new(
                     call,
                     SaidKind::ReasonForRefusal,
-                    Some(reason.trim().into()),
+                    Some(reason.into()),
                 ));
             }
         } else if graph.name(step) == "AskUserQuestion"
             && graph.outcome(step) == Some(Outcome::Succeeded)
         {
-            let answers = self.text(call, "output")?.map(|output| {
-                let answers = output.trim_start_matches("User has answered your questions:");
-                answers.split(" You can now continue").next().unwrap_or_default().trim().to_owned()
-            });
+            let answers = self.text(call, "output")?.map(|output| answers_in(&output).to_owned());
             self.conversation.said.push(Said::new(call, SaidKind::Answer, answers));
         }
         Ok(())
@@ -177,6 +174,17 @@ impl Reader<'_> {
     fn text(&mut self, step: Event<'_>, name: &str) -> Result<Option<String>> {
         self.item(step, name)?.map_or(Ok(None), |item| self.content.text(&item))
     }
+}
+
+/// What a person said on refusing a call, from its `output` in Claude Code's words.
+pub(crate) fn reason_for_refusal(output: &str) -> Option<&str> {
+    Some(output.split_once("the user said:")?.1.trim())
+}
+
+/// What a person answered, from the `output` of Claude Code's `AskUserQuestion`.
+pub(crate) fn answers_in(output: &str) -> &str {
+    let answers = output.trim_start_matches("User has answered your questions:");
+    answers.split(" You can now continue").next().unwrap_or_default().trim()
 }
 
 /// How a record ends if `event` is the last thing in it. `None` if the event says nothing of that.

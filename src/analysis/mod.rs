@@ -29,12 +29,14 @@ mod tables;
 
 pub(crate) use self::call_outcome::CallOutcome;
 pub(crate) use self::closing::close_session;
-pub(crate) use self::conversation::{Conversation, Ending, Said, SaidKind};
+pub(crate) use self::conversation::{
+    Conversation, Ending, Said, SaidKind, answers_in, reason_for_refusal,
+};
 pub(crate) use self::description::{
     SessionDescription, command_as_typed, describe, describe_folded,
 };
 pub(crate) use self::diagnosis::{Diagnosis, Finding, FindingTopic, diagnose};
-pub(crate) use self::diff::{Diff, DiffSide, Fates, Positions, RowChanges, diff};
+pub(crate) use self::diff::{Diff, DiffSide, Fates, OutputChange, Positions, RowChanges, diff};
 pub(crate) use self::gaps::gaps_of;
 pub(crate) use self::graph_data::add_shapes;
 pub(crate) use self::headline::{details, event_title, outcome_text};

@@ -30,6 +30,8 @@ pub(crate) struct ComparableStep {
     pub(crate) is_top: bool,
     /// Whether its record lists all that it read. If not, what is upstream counts as input too.
     lists_all_inputs: bool,
+    /// Whether what it gave is recorded, so that it can be said to have given the same.
+    pub(crate) has_known_outputs: bool,
     /// The steps directly upstream of it.
     pub(crate) upstream: Vec<Seq>,
 }
@@ -55,6 +57,7 @@ impl ComparableStep {
             is_statement,
             is_top: stack.len() <= usize::from(!is_statement),
             lists_all_inputs: !is_statement,
+            has_known_outputs: true,
             upstream: Vec::new(),
         }
     }
@@ -62,11 +65,20 @@ impl ComparableStep {
     /// Any other step, from its event and its amendments.
     pub(crate) fn from_events(step: Seq, name: &str, agent: &str, events: &[Event<'_>]) -> Self {
         let is_statement = events.first().is_some_and(|event| event.facts().glue);
+        let record = record_of(events);
+        let is_given = |output: &Observation| output.kind == "content" && output.name != "command";
         Self {
             call_site: format!("{agent} {name}"),
             lists_all_inputs: false,
-            ..Self::scanned(step, name, &[], is_statement, record_of(events))
+            has_known_outputs: record.outputs.iter().any(is_given),
+            ..Self::scanned(step, name, &[], is_statement, record)
         }
+    }
+
+    /// For each argument: where the call was made, the argument's name, and its digest.
+    fn argument_keys(&self) -> impl Iterator<Item = [&str; 3]> {
+        let arguments = self.record.inputs.iter().filter(|input| input.kind == "argument");
+        arguments.map(|argument| [&*self.call_site, &argument.name, &argument.digest])
     }
 
     /// Whether it ran the code of the function `name`.
@@ -100,7 +112,11 @@ fn record_of(events: &[Event<'_>]) -> Record {
         }
     }
     record.outputs.sort();
-    record.key = format!("{:?}", record.inputs);
+    // A process is known by its command, and its end from its start by having parts.
+    let command = events.first().and_then(|event| {
+        Some((event.content_named("command")?.id, event.parts().next().is_some()))
+    });
+    record.key = format!("{:?} {command:?}", record.inputs);
     record
 }
 
@@ -179,16 +195,20 @@ impl Comparison {
 /// The keys on which steps are paired, from the surest to the loosest.
 ///
 /// Threads end in any order, so equal arguments count for more than the order of calls.
-const PAIRING_KEYS: [fn(&ComparableStep) -> Option<String>; 4] = [
+const SURE_KEYS: [PairingKey; 2] = [
     // The very same event.
     |step| step.hash.map(|hash| hash.to_string()),
     // The same call, with the same arguments.
     |step| Some(format!("{} {}", step.call_site, step.record.key)),
+];
+const LOOSE_KEYS: [PairingKey; 2] = [
     // The same call.
     |step| Some(step.call_site.clone()),
     // An edited statement on the same line.
     |step| (step.is_statement && step.name.contains(':')).then(|| step.name.clone()),
 ];
+
+type PairingKey = fn(&ComparableStep) -> Option<String>;
 
 /// Which step of the first side goes with each step of the second.
 struct Pairing {
@@ -199,30 +219,62 @@ struct Pairing {
 }
 
 impl Pairing {
-    /// Tries each key in turn on the steps that are left. Steps with equal keys are paired in order.
+    /// Tries each way in turn on the steps that are left.
     fn of(before: &[ComparableStep], after: &[ComparableStep]) -> Self {
-        let mut partners = vec![None; after.len()];
-        let mut is_taken = vec![false; before.len()];
-        for key_of in PAIRING_KEYS {
-            let mut waiting = HashMap::<_, VecDeque<_>>::default();
-            for (position, step) in before.iter().enumerate() {
-                if !is_taken[position]
-                    && let Some(key) = key_of(step)
-                {
-                    waiting.entry(key).or_default().push_back(position);
-                }
-            }
-            for (step, partner) in after.iter().zip(&mut partners) {
-                if partner.is_none()
-                    && let Some(position) =
-                        key_of(step).and_then(|key| waiting.get_mut(&key)?.pop_front())
-                {
-                    *partner = Some(position);
-                    is_taken[position] = true;
-                }
+        let mut pairing =
+            Self { partners: vec![None; after.len()], is_taken: vec![false; before.len()] };
+        SURE_KEYS.into_iter().for_each(|key| pairing.pair_by_key(before, after, key));
+        pairing.pair_by_one_argument(before, after);
+        LOOSE_KEYS.into_iter().for_each(|key| pairing.pair_by_key(before, after, key));
+        pairing
+    }
+
+    /// Steps with equal keys are paired in order.
+    fn pair_by_key(
+        &mut self,
+        before: &[ComparableStep],
+        after: &[ComparableStep],
+        key_of: PairingKey,
+    ) {
+        let mut waiting = HashMap::<_, VecDeque<_>>::default();
+        for (position, step) in before.iter().enumerate() {
+            if !self.is_taken[position]
+                && let Some(key) = key_of(step)
+            {
+                waiting.entry(key).or_default().push_back(position);
             }
         }
-        Self { partners, is_taken }
+        for (step, partner) in after.iter().zip(&mut self.partners) {
+            if partner.is_none()
+                && let Some(position) =
+                    key_of(step).and_then(|key| waiting.get_mut(&key)?.pop_front())
+            {
+                *partner = Some(position);
+                self.is_taken[position] = true;
+            }
+        }
+    }
+
+    /// Pairs two calls that have an argument which no other call from that place has, as the items of a fan-out do.
+    fn pair_by_one_argument(&mut self, before: &[ComparableStep], after: &[ComparableStep]) {
+        let mut calls = HashMap::<_, [Vec<usize>; 2]>::default();
+        for (side, steps) in [before, after].into_iter().enumerate() {
+            for (position, step) in steps.iter().enumerate() {
+                step.argument_keys()
+                    .for_each(|key| calls.entry(key).or_default()[side].push(position));
+            }
+        }
+        for (step, partner) in
+            after.iter().zip(&mut self.partners).filter(|(_, partner)| partner.is_none())
+        {
+            *partner = step.argument_keys().find_map(|key| {
+                match calls[&key].each_ref().map(Vec::as_slice) {
+                    [[old], [_]] if !self.is_taken[*old] => Some(*old),
+                    _ => None,
+                }
+            });
+            partner.iter().for_each(|position| self.is_taken[*position] = true);
+        }
     }
 }
 

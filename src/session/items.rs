@@ -95,8 +95,8 @@ impl ContentItem {
         }
     }
 
-    /// Like [`ContentItem::datum`], and a frame keeps its index.
-    pub(crate) fn datum_with_index(&self, bytes: &[u8]) -> Datum {
-        if self.is_value { Datum::of_value_with_index(bytes) } else { self.datum(bytes) }
+    /// Like [`ContentItem::datum`], with a value [as a person needs it](Datum::of_value_for_reader).
+    pub(crate) fn datum_for_reader(&self, bytes: &[u8]) -> Datum {
+        if self.is_value { Datum::of_value_for_reader(bytes) } else { self.datum(bytes) }
     }
 }

@@ -46,6 +46,18 @@ fn next_message<'a>(stream: &mut &'a [u8]) -> Option<(MessageHeaderRef<'a>, &'a 
     Some((message.header().ok()??, body))
 }
 
+/// Whether the column in `stream` is of times that have a zone. [`cells`] gives those in UTC.
+pub(super) fn has_zone(mut stream: &[u8]) -> bool {
+    let mut zone = || {
+        let (MessageHeaderRef::Schema(schema), _) = next_message(&mut stream)? else { return None };
+        match schema.fields().ok()??.get(0)?.ok()?.type_().ok()?? {
+            TypeRef::Timestamp(timestamp) => timestamp.timezone().ok()?,
+            _ => None,
+        }
+    };
+    zone().is_some_and(|zone| !zone.is_empty())
+}
+
 fn buffer<'a>(batch: RecordBatchRef<'_>, body: &'a [u8], index: usize) -> Option<&'a [u8]> {
     let place = batch.buffers().ok()??.get(index)?;
     body.get(usize::try_from(place.offset()).ok()?..)?.get(..usize::try_from(place.length()).ok()?)

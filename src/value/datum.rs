@@ -35,8 +35,13 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// The name of a column that holds a level of a frame's index, if the level has none of its own.
+    /// How the name of a column ends if it holds a level of a frame's index.
     pub(crate) const INDEX: &str = "(index)";
+
+    /// How many of the first columns hold a frame's index.
+    pub(crate) fn index_columns(&self) -> usize {
+        self.columns.iter().take_while(|(name, _)| name.ends_with(Self::INDEX)).count()
+    }
 
     pub(crate) fn column(&self, name: &str) -> Option<&[Datum]> {
         self.columns.iter().find(|(column, _)| **column == *name).map(|(_, cells)| &cells[..])
@@ -84,6 +89,19 @@ impl Datum {
             }
             _ => here.get(key).cloned(),
         })
+    }
+
+    /// Whether it, or any part of it, has no plain form.
+    pub(crate) fn has_unreadable(&self) -> bool {
+        match self {
+            Self::Unreadable(_) => true,
+            Self::List(items) => items.iter().any(Self::has_unreadable),
+            Self::Map(members) => members.iter().any(|(_, member)| member.has_unreadable()),
+            Self::Table(table) => {
+                table.columns.iter().flat_map(|(_, cells)| cells).any(Self::has_unreadable)
+            }
+            _ => false,
+        }
     }
 
     pub(crate) fn as_str(&self) -> Option<&str> {

@@ -93,6 +93,8 @@ interface Card {
   items?: Item[];
   arguments?: Argument[];
   edit?: Edit;
+  said?: string;
+  written?: string[];
   reply?: MarkdownNode[];
 }
 
@@ -123,7 +125,7 @@ interface StepFate {
   fate: string;
   before: number | null;
   after: number | null;
-  is_changed: boolean;
+  output: "same" | "changed" | "changed_inside" | "unknown";
   has_equal_inputs: boolean;
 }
 
@@ -135,7 +137,8 @@ interface Fates {
 
 interface CellDifference {
   columns: [string, [boolean, boolean]][];
-  key: string | null;
+  other_columns: number;
+  key: string[];
   rows: { positions: (number | null)[]; cells: (string | null)[][] }[];
   counts: number[];
   is_reordered: boolean;

@@ -86,6 +86,8 @@ interface SessionView {
   view: {
     element: HTMLElement;
     placeTracker?: import("../src/history/place.js").PlaceTracker;
+    /** Is called when it has been put into the page, which undoes its scrolling. */
+    onAttached?(): void;
     show(reading: Reading): unknown;
     refresh?(): Promise<void>;
   };
@@ -106,7 +108,7 @@ interface Drawn {
 
 /** A part of the conversation. Only one of calls has several events. */
 interface Block {
-  kind: "message" | "note" | "calls";
+  kind: "message" | "note" | "answered" | "calls";
   events: number[];
   startsDay: boolean;
   isOfSubagents: boolean;

@@ -34,10 +34,21 @@ pub(crate) struct StepFate {
     pub(crate) before: Option<Seq>,
     /// Its `seq` in the later one.
     pub(crate) after: Option<Seq>,
-    /// Whether the two gave other outputs.
-    pub(crate) is_changed: bool,
-    /// Whether they were given the same, so that such a change starts here.
+    pub(crate) output: OutputChange,
+    /// Whether they were given the same, so that a change starts here.
     has_equal_inputs: bool,
+}
+
+/// How the outputs of two paired steps compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OutputChange {
+    Same,
+    Changed,
+    /// They are cells or loops, and a statement inside them gave another output.
+    ChangedInside,
+    /// The step has no partner, or what it gave was not recorded.
+    Unknown,
 }
 
 /// How a later session stands to an earlier one of its fork tree.
@@ -45,7 +56,7 @@ pub(crate) struct StepFate {
 pub(crate) struct Fates {
     shared_events: Seq,
     pub(crate) code: Vec<ChangedCode>,
-    /// A statement between stages is listed only if its output changed.
+    /// A statement between stages is listed only if it was served, or its output changed.
     pub(crate) steps: Vec<StepFate>,
 }
 
@@ -65,19 +76,35 @@ impl Fates {
             _ if is_from_shared(step) => Fate::Served,
             _ => otherwise,
         };
-        let mut steps = Vec::new();
+        let (enclosing, mut steps) = (graph.enclosing(), Vec::new());
+        let around = |step: &Seq| enclosing[*step as usize];
+        let changed = paired.comparison.changed().map(|pair| paired.steps_of(pair).1.step);
+        let holds_change: HashSet<_> =
+            changed.flat_map(|step| std::iter::successors(around(&step), around)).collect();
         for pair in &paired.comparison.pairs {
             let (old, new) = paired.steps_of(pair);
-            let is_changed = !pair.outputs.is_empty();
-            steps.extend((is_changed || !graph.is_statement(new.step)).then(|| StepFate {
-                is_changed,
-                has_equal_inputs: pair.has_equal_inputs,
-                ..StepFate::new(
-                    fate_in_later(new.step, Fate::Redone),
-                    Some(old.step),
-                    Some(new.step),
-                )
-            }));
+            let fate = fate_in_later(new.step, Fate::Redone);
+            let output = match new {
+                _ if !pair.outputs.is_empty() => OutputChange::Changed,
+                new if new.is_statement && holds_change.contains(&new.step) => {
+                    OutputChange::ChangedInside
+                }
+                new if new.has_known_outputs => OutputChange::Same,
+                _ => OutputChange::Unknown,
+            };
+            if output == OutputChange::Changed
+                || fate == Fate::Served
+                || !graph.is_statement(new.step)
+            {
+                let has_equal_inputs = pair.has_equal_inputs && new.has_known_outputs;
+                steps.push(StepFate {
+                    fate,
+                    before: Some(old.step),
+                    after: Some(new.step),
+                    output,
+                    has_equal_inputs,
+                });
+            }
         }
         for step in paired.only_b().iter().map(|new| new.step) {
             steps.push(StepFate::new(fate_in_later(step, Fate::Added), None, Some(step)));
@@ -100,6 +127,6 @@ impl Fates {
 
 impl StepFate {
     fn new(fate: Fate, before: Option<Seq>, after: Option<Seq>) -> Self {
-        Self { fate, before, after, is_changed: false, has_equal_inputs: false }
+        Self { fate, before, after, output: OutputChange::Unknown, has_equal_inputs: false }
     }
 }

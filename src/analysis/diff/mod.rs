@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use self::code::{ChangedCode, changed_code};
-pub(crate) use self::fates::Fates;
+pub(crate) use self::fates::{Fates, OutputChange};
 use self::paired::PairedSides;
 pub(crate) use self::rows::{Positions, RowChanges};
 pub(crate) use self::side::DiffSide;

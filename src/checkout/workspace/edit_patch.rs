@@ -21,9 +21,28 @@ pub(crate) fn patch_of_call(tool: &str, input: &str, before: Option<&str>) -> Op
         }
         "Edit" | "MultiEdit" => patch_of_edits(&arguments()?, before)?,
         "apply_patch" => patches_in(input).join("\n"),
-        _ => return None,
+        _ => patch_by_shape(&arguments()?)?,
     };
     (!patch.is_empty()).then_some(patch)
+}
+
+/// For any other tool: the patch that its arguments spell, in the forms that editing tools share.
+fn patch_by_shape(arguments: &Value) -> Option<String> {
+    if let Some(changes) = arguments.as_array() {
+        let of_file = |change: &Value| {
+            Some(format!(
+                "File {}\n{}\n",
+                change["path"].as_str()?,
+                change["diff"].as_str()?.trim_end()
+            ))
+        };
+        return changes.iter().map(of_file).collect();
+    }
+    let pairs = [["old_string", "new_string"], ["old_str", "new_str"], ["oldText", "newText"]];
+    let (old, new) =
+        pairs.iter().find_map(|[old, new]| arguments[old].as_str().zip(arguments[new].as_str()))?;
+    let path = arguments["path"].as_str().map_or(String::new(), |path| format!("File {path}\n"));
+    Some(path + &unnumbered_hunks(old, new))
 }
 
 fn patch_of_edits(arguments: &Value, before: Option<&str>) -> Option<String> {
@@ -74,6 +93,11 @@ mod tests {
         let patch = "*** Begin Patch\n*** Add File: a\n+b\n*** End Patch";
         let input = json!({ "input": patch }).to_string();
         assert_eq!(patch_of_call("apply_patch", &input, None).unwrap(), patch);
+        let replace = json!({ "path": "a", "old_str": "b", "new_str": "c" }).to_string();
+        let changes = json!([{ "path": "a", "diff": "@@\n-b\n+c" }]).to_string();
+        for input in [replace, changes] {
+            assert_eq!(patch_of_call("other", &input, None).unwrap(), "File a\n@@\n-b\n+c\n");
+        }
         assert_eq!(patch_of_call("Bash", &write, None), None);
         assert_eq!(patch_of_call("Edit", "not JSON", None), None);
     }

@@ -8,10 +8,14 @@ use serde_json::Value;
 use super::flags::may_hold_reply;
 use super::item::{Limits, Shortener, ShownItem, View, items_to_show};
 use super::markdown;
-use crate::analysis::{Dataflow, about_up_to, details, event_title, outcome_text};
+use crate::analysis::{
+    Dataflow, about_up_to, answers_in, details, event_title, outcome_text, reason_for_refusal,
+};
 use crate::checkout::patch_of_call;
 use crate::error::Result;
-use crate::event::{ContentRef, Event, EventHash, Kind, SessionId, signer_of};
+use crate::event::{
+    Access, ContentRef, Event, EventHash, Facts, Kind, Outcome, Resource, SessionId, signer_of,
+};
 use crate::fold::Seq;
 use crate::ops::context::Context;
 use crate::session::OpenSession;
@@ -54,6 +58,12 @@ pub(crate) struct Card {
     /// What a call of a file tool asked to change.
     #[serde(skip_serializing_if = "Option::is_none")]
     edit: Option<Edit>,
+    /// The files that an agent's call wrote or removed, as the client or a hook saw it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    written: Vec<String>,
+    /// What a person said in the call's result: why it was refused, or the answer to its question.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    said: Option<String>,
     /// A model's words, parsed as Markdown.
     #[serde(skip_serializing_if = "Option::is_none")]
     reply: Option<Vec<markdown::Node>>,
@@ -154,6 +164,8 @@ impl<'a> CardMaker<'a> {
             summary: None,
             arguments: Vec::new(),
             edit: None,
+            written: Vec::new(),
+            said: None,
             reply: None,
         };
         match self.detail {
@@ -178,7 +190,10 @@ impl<'a> CardMaker<'a> {
                 }
                 card.arguments = self.arguments(event)?;
                 card.edit = self.edit(event, limits)?;
-                card.reply = may_hold_reply(event, &facts).then(|| reply_in(&card.items)).flatten();
+                card.written = self.written(event, &facts)?;
+                card.said = said_in(&facts, &card.items).map(Into::into);
+                let reply = text_in(&card.items, "text").filter(|_| may_hold_reply(event, &facts));
+                card.reply = reply.and_then(markdown::parse);
             }
         }
         Ok(card)
@@ -218,6 +233,16 @@ impl<'a> CardMaker<'a> {
         Ok(arguments.collect())
     }
 
+    fn written(&mut self, event: Event<'_>, facts: &Facts<'_>) -> Result<Vec<String>> {
+        let mut paths = Vec::new();
+        for write in Access::list(event, facts.writes) {
+            if let Resource::PrivateFile(item) = write.place {
+                paths.extend(self.text(Some(item))?.map(|path| clip(&path, MAX_PATH)));
+            }
+        }
+        Ok(paths)
+    }
+
     fn edit(&mut self, event: Event<'_>, limits: Limits) -> Result<Option<Edit>> {
         let input = event.standard_input().filter(|_| event.kind() == Kind::ToolCalled);
         let Some(input) = self.text(input)? else { return Ok(None) };
@@ -231,9 +256,19 @@ impl<'a> CardMaker<'a> {
     }
 }
 
-fn reply_in(items: &[ShownItem]) -> Option<Vec<markdown::Node>> {
-    match &items.iter().find(|item| item.name == "text")?.view {
-        Some(View::Text { text }) => markdown::parse(text),
+/// As much of the item `name` as is shown, if it is text.
+fn text_in<'a>(items: &'a [ShownItem], name: &str) -> Option<&'a str> {
+    match &items.iter().find(|item| item.name == name)?.view {
+        Some(View::Text { text }) => Some(text),
         _ => None,
     }
+}
+
+fn said_in<'a>(facts: &Facts<'_>, items: &'a [ShownItem]) -> Option<&'a str> {
+    let output = text_in(items, "output")?;
+    if facts.is_refusal() {
+        return reason_for_refusal(output);
+    }
+    let is_question = facts.tool_name.as_deref() == Some("AskUserQuestion");
+    (is_question && facts.outcome() == Some(Outcome::Succeeded)).then(|| answers_in(output))
 }

@@ -3,9 +3,10 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::cells::{CellDifference, differing_texts};
 use super::item::{Limits, Shortener, items_to_show, read_data};
-use crate::analysis::{Positions, RowChanges};
 use crate::error::Result;
+use crate::event::Event;
 use crate::fold::Seq;
 use crate::session::{ContentItem, OpenSession};
 use crate::store::Content;
@@ -35,30 +36,10 @@ enum Difference {
     Values {
         values: [Option<String>; 2],
     },
-    /// Why it cannot be compared, as an item's `state`, or `binary`.
+    /// Why it cannot be compared, or not wholly: an item's `state`, `binary`, `in_part` or `hidden`.
     Unknown {
         unknown: &'static str,
     },
-}
-
-/// The rows of a table that differ.
-#[derive(Serialize)]
-struct CellDifference {
-    /// Each one's name, and whether each side has it.
-    columns: Vec<(String, [bool; 2])>,
-    /// The column by which rows were matched. Null if it was by their order.
-    key: Option<String>,
-    rows: Vec<ChangedRow>,
-    /// How many rows were changed, added and removed, and how many are the same.
-    counts: [usize; 4],
-    is_reordered: bool,
-}
-
-#[derive(Serialize)]
-struct ChangedRow {
-    positions: Positions,
-    /// Each cell on either side. Null where that side lacks the row or the column.
-    cells: Vec<[Option<String>; 2]>,
 }
 
 impl StepDifference {
@@ -72,7 +53,7 @@ impl StepDifference {
         for (side, (session, step)) in steps.into_iter().enumerate() {
             for event in session.with_amendments(step)? {
                 for item in items_to_show(event.get()) {
-                    let label = label_of(&item);
+                    let label = label_of(event.get(), &item);
                     sides.entry(label).or_default()[side] = Some(item);
                 }
             }
@@ -83,7 +64,7 @@ impl StepDifference {
             .values()
             .any(|items| items.iter().all(|item| item.as_ref().is_some_and(|item| item.is_value)))
         {
-            sides.shift_remove("output");
+            sides.shift_remove("preview of output");
         }
         let mut comparer = Comparer { shortener: Shortener::new(limits), parts: Vec::new() };
         for (label, items) in sides {
@@ -95,7 +76,7 @@ impl StepDifference {
             let [old, new] =
                 items.map(|item| item.map(|item| read_data(&item, content, limits)).transpose());
             match (old?.transpose(), new?.transpose()) {
-                (Ok(old), Ok(new)) => comparer.add(&label, [old.as_ref(), new.as_ref()], MAX_DEPTH),
+                (Ok(old), Ok(new)) => comparer.add_item(label, [old.as_ref(), new.as_ref()]),
                 (Err(unknown), _) | (_, Err(unknown)) => {
                     comparer.parts.push((label, Difference::Unknown { unknown }))
                 }
@@ -105,11 +86,14 @@ impl StepDifference {
     }
 }
 
-fn label_of(item: &ContentItem) -> String {
+fn label_of(event: Event<'_>, item: &ContentItem) -> String {
+    let is_preview =
+        event.data().get("stack").is_some() && ["input", "output"].contains(&&*item.name);
     match &item.file {
         Some(file) => {
             format!("{}, as {}", file.path, if file.is_write { "written" } else { "read" })
         }
+        None if is_preview => format!("preview of {}", item.name),
         None => item.name.trim_start_matches("value:").to_owned(),
     }
 }
@@ -121,10 +105,23 @@ struct Comparer {
 }
 
 impl Comparer {
+    /// Adds how two items differ, whose bytes do. What it cannot show of that, it says.
+    fn add_item(&mut self, label: String, sides: [Option<&Datum>; 2]) {
+        let count = self.parts.len();
+        self.add(&label, sides, MAX_DEPTH);
+        let unknown = match &self.parts[count..] {
+            [] if sides.iter().any(|side| matches!(side, Some(Datum::Unreadable(_)))) => "binary",
+            [] => "hidden",
+            [(_, Difference::Unknown { .. })] => return,
+            _ if sides.into_iter().flatten().any(Datum::has_unreadable) => "in_part",
+            _ => return,
+        };
+        self.parts.push((label, Difference::Unknown { unknown }));
+    }
+
     /// Adds how `sides` differ, unless they are equal. Their members are compared apart, down to `depth`.
     fn add(&mut self, label: &str, sides: [Option<&Datum>; 2], depth: u8) {
-        let is_binary = sides.iter().any(|side| matches!(side, Some(Datum::Unreadable(_))));
-        if sides[0] == sides[1] && !(is_binary && depth == MAX_DEPTH) {
+        if sides[0] == sides[1] {
             return;
         }
         if let Some(depth) = depth.checked_sub(1)
@@ -140,65 +137,23 @@ impl Comparer {
             }
             return;
         }
+        let is_binary = sides.iter().any(|side| matches!(side, Some(Datum::Unreadable(_))));
         let texts = sides.map(|side| side.map(Datum::spelt));
         let difference = match sides.map(|side| side.and_then(rows_of)) {
             _ if is_binary => Difference::Unknown { unknown: "binary" },
-            [Some(old), Some(new)] => Difference::Cells(self.cells([&old, &new])),
+            [Some(old), Some(new)] => {
+                Difference::Cells(CellDifference::between([&old, &new], &mut self.shortener))
+            }
             _ if texts.iter().flatten().any(|text| text.contains('\n')) => {
-                let [old, new] = texts.map(Option::unwrap_or_default);
+                // How the texts end is worth a remark only if it differs.
+                let end =
+                    if texts.iter().flatten().any(|text| text.ends_with('\n')) { "" } else { "\n" };
+                let [old, new] = texts.map(|text| text.map_or(String::new(), |text| text + end));
                 Difference::Lines { patch: self.shortener.text(&hunks(&old, &new)) }
             }
-            _ => Difference::Values { values: self.spelt(sides) },
+            _ => Difference::Values { values: differing_texts(sides, &mut self.shortener) },
         };
         self.parts.push((self.shortener.cell(label), difference));
-    }
-
-    /// Each side as text. Where two that differ would look alike, as `1` and `"1"` do, as JSON.
-    fn spelt(&mut self, sides: [Option<&Datum>; 2]) -> [Option<String>; 2] {
-        let mut texts = sides.map(|side| side.map(Datum::spelt));
-        if texts[0] == texts[1] && sides[0] != sides[1] {
-            texts = sides.map(|side| side.map(Datum::to_string));
-        }
-        texts.map(|text| text.map(|text| self.shortener.cell(&text)))
-    }
-
-    fn cells(&mut self, tables: [&Table; 2]) -> CellDifference {
-        let changes = RowChanges::between(tables[0], tables[1]);
-        let column =
-            |side: usize, positions: &Positions| Some(&tables[side].columns[positions[side]?]);
-        let columns = self.shortener.columns(&changes.columns);
-        // Where only the columns differ, the rows show what is in them.
-        let has_other_columns = changes.columns.iter().any(|positions| positions.contains(&None));
-        let shown = if changes.changed.is_empty() && has_other_columns {
-            &changes.unchanged
-        } else {
-            &changes.changed
-        };
-        let mut rows = Vec::new();
-        for &positions in self.shortener.rows(shown) {
-            let cell = |side: usize, of: &Positions| Some(&column(side, of)?.1[positions[side]?]);
-            let cells = columns.iter().map(|of| self.spelt([cell(0, of), cell(1, of)])).collect();
-            rows.push(ChangedRow { positions, cells });
-        }
-        let heading = |positions: &Positions| {
-            let name = column(1, positions).or(column(0, positions)).map_or("", |(name, _)| name);
-            (self.shortener.cell(name), positions.map(|position| position.is_some()))
-        };
-        let count = |sides| {
-            changes.changed.iter().filter(|row| row.map(|at| at.is_some()) == sides).count()
-        };
-        CellDifference {
-            columns: columns.iter().map(heading).collect(),
-            key: changes.key.map(|key| tables[1].columns[key].0.to_string()),
-            rows,
-            counts: [
-                count([true, true]),
-                count([false, true]),
-                count([true, false]),
-                changes.unchanged.len(),
-            ],
-            is_reordered: changes.is_reordered(),
-        }
     }
 }
 

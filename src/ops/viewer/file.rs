@@ -14,7 +14,7 @@ use super::item::Limits;
 use super::overview::{ShownIndicator, indicators};
 use super::scene::Scene;
 use super::spread::FaultUsers;
-use crate::analysis::{DiffSide, Fates};
+use crate::analysis::{DiffSide, Fates, OutputChange};
 use crate::error::Result;
 use crate::event::{SessionId, Timestamp};
 use crate::export::write_file_atomically;
@@ -183,7 +183,7 @@ fn compare_with_parent(
         fates.code.iter_mut().for_each(|file| file.patch = None);
         return Ok(Some(Comparison { fates, differences }));
     }
-    let changed = fates.steps.iter().filter(|step| step.is_changed);
+    let changed = fates.steps.iter().filter(|step| step.output == OutputChange::Changed);
     let mut content = store.content();
     for (before, after) in
         changed.filter_map(|step| step.before.zip(step.after)).rev().take(MAX_DIFFERENCES)

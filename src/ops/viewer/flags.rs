@@ -27,9 +27,11 @@ const INTERRUPTION: u16 = 1 << 12;
 const CLIENT_COMMAND: u16 = 1 << 13;
 /// A process that the tracer saw.
 const PROCESS: u16 = 1 << 14;
+/// It has a model's reasoning.
+const THINKING: u16 = 1 << 15;
 
 /// The flags that an amendment passes on to its step.
-pub(super) const AMENDABLE: u16 = REPLY | INJECTED;
+pub(super) const AMENDABLE: u16 = REPLY | THINKING | INJECTED;
 
 fn combined<const N: usize>(flags: [(u16, bool); N]) -> u16 {
     flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).sum()
@@ -60,6 +62,7 @@ pub(super) fn of_event(event: Event<'_>, facts: &Facts<'_>) -> u16 {
             matches!(kind, Kind::TaskAssigned | Kind::StepAmended)
                 && event.marks_prompt_as_injected(),
         ),
+        (THINKING, may_hold_reply(event, facts) && has("thinking")),
         (INTERRUPTION, (is_context || kind == Kind::ErrorOccurred) && event.is_interruption()),
         (CLIENT_COMMAND, is_context && event.is_client_command()),
         (PROCESS, facts.run_id.is_some() && event.data().get("is_process").is_some()),

@@ -86,7 +86,10 @@ pub(super) fn items_to_show(event: Event<'_>) -> Vec<ContentItem> {
     let is_shown = |item: &ContentItem| {
         let is_wanted_bulk =
             item.is_value || item.name.starts_with("file:") || item.name == "source";
-        !is_record_of_erasure(event) && (is_wanted_bulk || !is_bulk(event, &item.name))
+        let is_plan_of_scanner = item.name == "changes" && event.data().get("stack").is_some();
+        !is_record_of_erasure(event)
+            && !is_plan_of_scanner
+            && (is_wanted_bulk || !is_bulk(event, &item.name))
     };
     let (order, mut items) = (in_reading_order(event), ContentItem::all(event));
     items.retain(is_shown);
@@ -107,9 +110,14 @@ pub(super) fn read_data(
         StoredItem::Present(bytes) if TEXT_ITEMS.contains(&&*item.name) => {
             Ok(Datum::Text(String::from_utf8_lossy(&bytes).into()))
         }
-        StoredItem::Present(bytes) => Ok(item.datum_with_index(&bytes)),
+        StoredItem::Present(bytes) => Ok(item.datum_for_reader(&bytes)),
         absent => Err(state_name(&absent)),
     })
+}
+
+/// A cell of a table, as text.
+pub(super) fn cell_text(cell: &Datum) -> String {
+    if matches!(cell, Datum::Unreadable(_)) { "(no plain form)".to_owned() } else { cell.spelt() }
 }
 
 impl ShownItem {
@@ -167,6 +175,10 @@ impl Shortener {
         self.start(text, self.limits.cell)
     }
 
+    pub(super) fn fits_cell(&self, text: &str) -> bool {
+        text.len() <= self.limits.cell
+    }
+
     /// The first of `rows`.
     pub(super) fn rows<'a, T>(&mut self, rows: &'a [T]) -> &'a [T] {
         self.first(rows, self.limits.rows)
@@ -184,12 +196,12 @@ impl Shortener {
 
     fn table(&mut self, table: &Table) -> View {
         let columns = self.columns(&table.columns);
-        let index_columns = columns.iter().take_while(|(name, _)| **name == *Table::INDEX).count();
+        let index_columns = table.index_columns().min(columns.len());
         self.has_cut |= table.rows > self.limits.rows;
         let mut rows = vec![Vec::new(); table.rows.min(self.limits.rows)];
         for (_, cells) in columns {
             for (row, cell) in rows.iter_mut().zip(cells) {
-                row.push((*cell != Datum::Null).then(|| self.cell(&cell.spelt())));
+                row.push((*cell != Datum::Null).then(|| self.cell(&cell_text(cell))));
             }
         }
         View::Table {

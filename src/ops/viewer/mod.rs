@@ -3,6 +3,7 @@
 //! These answers change with the page, and are no part of the API.
 
 mod card;
+mod cells;
 mod difference;
 mod file;
 mod file_contents;

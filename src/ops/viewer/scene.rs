@@ -10,7 +10,8 @@ use super::files::{FileVersion, FileVersions};
 use super::flags::{self, AMENDABLE, ENTRY, STATEMENT, STEP, UNTIMED};
 use crate::analysis::{describe, event_title, gaps_of};
 use crate::error::{Error, Result};
-use crate::event::{Command, ContentRef, Digest, Event, EventHash, Kind, SessionId};
+use crate::event::own::OwnData;
+use crate::event::{Command, ContentRef, Digest, Event, EventHash, Kind, SessionId, Source};
 use crate::fold::{Frame, Graph, Seq, State, TrustSummary};
 use crate::ops::context::Context;
 use crate::ops::observer::Remarks;
@@ -48,6 +49,8 @@ struct Columns {
     edges: Vec<u64>,
     #[serde(skip)]
     last_time: i64,
+    #[serde(skip)]
+    last_kind: Option<Kind>,
     #[serde(skip)]
     named_subjects: Vec<(Seq, EventHash)>,
     /// The times that stand in for those which a source did not give.
@@ -205,6 +208,14 @@ impl Columns {
         let time = event.timestamp().millis();
         self.gaps.push(time - std::mem::replace(&mut self.last_time, time));
         self.durations.push(facts.duration_ms.unwrap_or(0.0).clamp(0.0, MAX_DURATION_MS) as f32);
+        // A fork that an import made bears the time of that import, whose own event comes next.
+        if event.type_name() == Source::TYPE
+            && self.last_kind == Some(Kind::SessionForked)
+            && let Some(fork) = self.flags.last_mut()
+        {
+            *fork |= UNTIMED;
+        }
+        self.last_kind = Some(event.kind());
         self.flags.push(flags::of_event(event, &facts));
         self.untimed.extend(facts.untimed.then_some(time));
         self.files.add(event, &facts);

@@ -60,7 +60,7 @@ struct SessionRow {
     agent: Option<String>,
     started_at: Option<Timestamp>,
     ended_at: Option<Timestamp>,
-    /// For a fork, when it was made.
+    /// For a fork that no import made, when it was made.
     forked_at: Option<Timestamp>,
     events: u64,
     cost: Option<ShownCost>,
@@ -80,7 +80,8 @@ pub(crate) fn session_rows(
         &SessionsRequest { filter, latest, ..SessionsRequest::default() },
     )?;
     let rows = list.sessions.into_iter().map(|listed| SessionRow {
-        forked_at: listed.summary.parent.as_ref().map(|_| listed.summary.first_at),
+        forked_at: (listed.summary.parent.is_some() && listed.summary.source.is_none())
+            .then_some(listed.summary.first_at),
         session_id: listed.summary.session_id,
         parent: listed.summary.parent,
         depth: listed.depth,

@@ -18,7 +18,17 @@ impl Decoder<'_> {
             "mixed" => self.mixed(node),
             "leaves" => {
                 let kind = text(node, "of")?;
-                Some(node.get("items")?.items().iter().map(|item| leaf(kind, item)).collect())
+                let items = node.get("items")?.items();
+                // A timestamp is its ticks, their unit, and any zone.
+                let has_zone =
+                    |item: &Datum| item.as_str().is_some_and(|text| text.split(' ').count() > 2);
+                let are_zoned = kind == "pandas:Timestamp" && items.iter().all(has_zone);
+                Some(
+                    self.marked_as_utc(
+                        items.iter().map(|item| leaf(kind, item)).collect(),
+                        are_zoned,
+                    ),
+                )
             }
             "refs" => node.get("to")?.items().iter().map(|to| self.shared(to)).collect(),
             "repeat" => {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::datum::{Datum, Table};
 use super::stored::split;
+use super::{arrow_ipc, scalars};
 
 /// How much a value may grow by decoding. A shared part is spelt out wherever it stands, so a small
 /// value could stand for a vast one.
@@ -19,19 +20,20 @@ impl Datum {
         Self::decode(bytes, false)
     }
 
-    /// Like [`Datum::of_value`], for a person to look at: a frame's index is kept even if it has no
-    /// name, as first columns that are called [`Table::INDEX`]. One that only counts the rows is not.
-    pub(crate) fn of_value_with_index(bytes: &[u8]) -> Self {
+    /// Like [`Datum::of_value`], for a person to look at. The levels of a frame's index are its first
+    /// columns, whose names end in [`Table::INDEX`]. A time that had a zone ends in `UTC`, which it
+    /// is given in, and a duration is given in seconds.
+    pub(crate) fn of_value_for_reader(bytes: &[u8]) -> Self {
         Self::decode(bytes, true)
     }
 
-    fn decode(bytes: &[u8], keeps_unnamed_index: bool) -> Self {
+    fn decode(bytes: &[u8], is_for_reader: bool) -> Self {
         let Some((tree, buffers)) = split::<Self>(bytes) else {
             return Self::Unreadable("a value that was masked or is too deep".into());
         };
         Decoder {
             buffers,
-            keeps_unnamed_index,
+            is_for_reader,
             numbered: Vec::new(),
             numbering_lost: false,
             allowance: MAX_SHARED_NODES,
@@ -58,8 +60,8 @@ impl Datum {
 /// Walks the tree of one stored value.
 struct Decoder<'a> {
     buffers: Vec<&'a [u8]>,
-    /// See [`Datum::of_value_with_index`].
-    keeps_unnamed_index: bool,
+    /// See [`Datum::of_value_for_reader`].
+    is_for_reader: bool,
     /// The mutable objects, by the numbers that a `ref` uses. `None` while one is being read.
     numbered: Vec<Option<Datum>>,
     /// Whether something was passed over that may have held such objects, so that later numbers are
@@ -76,12 +78,6 @@ fn text<'n>(node: &'n Datum, field: &str) -> Option<&'n str> {
 fn count(node: &Datum) -> Option<usize> {
     let Datum::Number(number) = node else { return None };
     number.as_u64()?.try_into().ok()
-}
-
-/// Whether the node of an index stands for 0, 1, 2 and so on.
-fn counts_rows(index: &Datum) -> bool {
-    let range = index.get("range").map_or(&[][..], Datum::items);
-    matches!(range, [start, _, step] if count(start) == Some(0) && count(step) == Some(1))
 }
 
 impl<'a> Decoder<'a> {
@@ -255,9 +251,14 @@ impl<'a> Decoder<'a> {
                 index.get("levels").map(Datum::items).zip(index.get("codes").map(Datum::items));
             for (at, name) in index.get("names")?.items().iter().enumerate().rev() {
                 let is_new = |name: &&str| columns.iter().all(|(column, _)| **column != **name);
-                let unnamed =
-                    (self.keeps_unnamed_index && !counts_rows(index)).then_some(Table::INDEX);
-                let Some(name) = name.as_str().filter(is_new).or(unnamed) else { continue };
+                let name = match name.as_str() {
+                    name if self.is_for_reader => {
+                        format!("{} {}", name.unwrap_or_default(), Table::INDEX)
+                    }
+                    Some(name) if is_new(&name) => name.to_owned(),
+                    _ => continue,
+                };
+                let name = if self.is_for_reader { name.trim_start() } else { &name };
                 let cells = match levels {
                     Some((levels, codes)) => self.categorical(levels.get(at)?, codes.get(at)?),
                     None => self.cells(index),
@@ -280,6 +281,16 @@ impl<'a> Decoder<'a> {
             .then(|| Datum::Table(Rc::new(Table { rows, columns: filled })))
     }
 
+    /// Says of each of `times` that it is in UTC, if they had a zone and are for a reader.
+    fn marked_as_utc(&self, mut times: Vec<Datum>, has_zone: bool) -> Vec<Datum> {
+        for time in times.iter_mut().filter(|_| has_zone && self.is_for_reader) {
+            if let Datum::Text(text) = time {
+                *text = format!("{text} UTC").into();
+            }
+        }
+        times
+    }
+
     /// Decodes a column whose `codes` are positions in its `levels`.
     fn categorical(&mut self, levels: &Datum, codes: &Datum) -> Option<Vec<Datum>> {
         let levels = self.cells(levels)?;
@@ -295,7 +306,10 @@ impl<'a> Decoder<'a> {
             return self.field(node, "items");
         }
         if matches!(text(node, "$"), Some("pyarrow.ipc" | "polars.ipc")) {
-            return crate::value::arrow_ipc::cells(self.buffer(node, "buffer")?);
+            let stream = self.buffer(node, "buffer")?;
+            return Some(
+                self.marked_as_utc(arrow_ipc::cells(stream)?, arrow_ipc::has_zone(stream)),
+            );
         }
         if let Some(lengths) = self.buffer(node, "lengths") {
             let mut rest = self.buffer(node, "buffer")?;
@@ -308,7 +322,9 @@ impl<'a> Decoder<'a> {
             return lengths.as_chunks().0.iter().map(next).collect();
         }
         if let Some(bytes) = self.buffer(node, "buffer") {
-            return numbers(text(node, "dtype")?, bytes);
+            let dtype = text(node, "dtype")?;
+            return numbers(dtype, bytes)
+                .or_else(|| durations(dtype, bytes).filter(|_| self.is_for_reader));
         }
         if let Some([start, stop, step]) = node.get("range").map(Datum::items) {
             let [start, stop, step] = [start.as_f64()?, stop.as_f64()?, step.as_f64()?];
@@ -342,6 +358,13 @@ impl<'a> Decoder<'a> {
                 )
             }
             "periods" => None,
+            "times" => {
+                let cells = self.cells(node.get("data")?)?;
+                Some(self.marked_as_utc(
+                    cells,
+                    node.get("zone").is_some_and(|zone| *zone != Datum::Null),
+                ))
+            }
             _ => self.cells(node.get("data")?),
         }
     }
@@ -427,6 +450,17 @@ fn numbers(dtype: &str, bytes: &[u8]) -> Option<Vec<Datum>> {
     })
 }
 
+/// Decodes numpy's `timedelta64`, as text such as `1.5 s`.
+fn durations(dtype: &str, bytes: &[u8]) -> Option<Vec<Datum>> {
+    let units = ["<m8[s]", "<m8[ms]", "<m8[us]", "<m8[ns]"];
+    let decimals = 3 * units.iter().position(|unit| *unit == dtype)? as i32;
+    let duration = |bytes: &[u8; 8]| match i64::from_le_bytes(*bytes) {
+        i64::MIN => Datum::Null,
+        ticks => Datum::Text(format!("{} s", scalars::decimal(ticks.into(), decimals)).into()),
+    };
+    Some(bytes.as_chunks().0.iter().map(duration).collect())
+}
+
 /// A NumPy time as ISO 8601 text. Its least value, `NaT`, is a missing one.
 fn iso_time(ticks: i128, nanos_in_tick: i128) -> Datum {
     let nanos = ticks * nanos_in_tick;
@@ -449,16 +483,25 @@ mod tests {
     }
 
     #[test]
-    fn an_index_with_no_name_is_kept_for_a_reader_unless_it_only_counts_the_rows() {
-        let frame = |range: &str| {
-            let index = format!(r#"{{"$":"pandas.index","names":[null],"range":{range}}}"#);
-            format!(
-                r#"{{"$":"pandas.frame","rows":2,"names":["a"],"data":[{{"items":[5,6]}}],"index":{index}}}"#
-            )
-        };
-        let shown = |range| Datum::of_value_with_index(frame(range).as_bytes()).to_string();
-        assert_eq!(shown("[7,9,1]"), r#"[{"(index)":7,"a":5},{"(index)":8,"a":6}]"#);
-        assert_eq!([shown("[0,2,1]"), plain(&frame("[7,9,1]"))], [r#"[{"a":5},{"a":6}]"#; 2]);
+    fn a_reader_gets_the_index_the_zone_and_durations_and_a_check_does_not() {
+        let mut stored = concat!(
+            r#"{"$":"pandas.frame","rows":1,"names":["at","lag"],"#,
+            r#""data":[{"$":"times","zone":"Europe/Paris","data":{"dtype":"<M8[ms]","buffer":0}},"#,
+            r#"{"$":"times","zone":null,"data":{"dtype":"<m8[ms]","buffer":0}}],"#,
+            r#""index":{"$":"pandas.index","names":[null],"range":[7,8,1]}}"#,
+            "\n[8]\n"
+        )
+        .as_bytes()
+        .to_vec();
+        stored.extend(61_000_i64.to_le_bytes());
+        assert_eq!(
+            Datum::of_value_for_reader(&stored).to_string(),
+            r#"[{"(index)":7,"at":"1970-01-01T00:01:01 UTC","lag":"61.0 s"}]"#
+        );
+        assert_eq!(
+            Datum::of_value(&stored).to_string(),
+            r#"[{"at":"1970-01-01T00:01:01","lag":{"$unreadable":"a column of this type"}}]"#
+        );
     }
 
     #[test]

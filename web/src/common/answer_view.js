@@ -1,6 +1,6 @@
 // A view that asks the server one question, and draws the answer.
 
-import { Latest, fill, h, onScrolled } from "./dom.js";
+import { Latest, fill, h, keepScrolling } from "./dom.js";
 import { problem } from "./words.js";
 
 /** @template Answer */
@@ -18,8 +18,7 @@ export class AnswerView {
    */
   constructor(ask, draw, heading) {
     this.element = h("div", { class: "store scroll" }, h("div", {}, heading, this.body));
-    // The browser's history keeps the place, for the reader who follows a link and comes back.
-    onScrolled(this.element, () => history.replaceState({ top: this.element.scrollTop }, ""));
+    this.restoreScrolling = keepScrolling(this.element);
     this.ask = ask;
     this.draw = draw;
   }
@@ -39,8 +38,7 @@ export class AnswerView {
       const drawn = question + JSON.stringify(answer);
       if (!isLatest()) return;
       if (drawn !== this.drawn) fill(this.body, this.draw(answer, place));
-      if (question !== before.question || !this.drawn)
-        this.element.scrollTop = history.state?.top ?? this.element.scrollTop;
+      if (question !== before.question || !this.drawn) this.restoreScrolling();
       this.drawn = drawn;
     } catch (error) {
       if (!isLatest()) return;

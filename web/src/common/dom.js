@@ -82,6 +82,22 @@ export function onScrolled(scroller, action) {
   });
 }
 
+/**
+ * Has the browser's history keep how far `scroller` is scrolled, for the reader who follows a link
+ * and comes back.
+ * @param {HTMLElement} scroller
+ * @returns {() => void} Scrolls it to that place, if there is one.
+ */
+export function keepScrolling(scroller) {
+  onScrolled(scroller, () => history.replaceState({ top: scroller.scrollTop }, ""));
+  return () => void (scroller.scrollTop = history.state?.top ?? scroller.scrollTop);
+}
+
+/** Whether the page is laid out for a phone. The styles have the same width. */
+export function isNarrow() {
+  return matchMedia("(width < 820px)").matches;
+}
+
 /** Offers `data` as a file. @param {Blob} data @param {string} name */
 export function download(data, name) {
   const href = URL.createObjectURL(data);

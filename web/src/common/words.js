@@ -1,6 +1,9 @@
 // Figures, states and errors as people read them.
 
-import { h } from "./dom.js";
+import { h, isNarrow } from "./dom.js";
+
+/** Notices of more characters would crowd out what they are about. */
+const SHORT_NOTICES = 400;
 
 /**
  * Each state has a sign and a word of its own, so that colour is never all that tells them apart.
@@ -154,9 +157,26 @@ export function problem(error) {
   );
 }
 
-/** One box for them all. Nothing, if there are none. @param {string[]} warnings */
+/**
+ * One box for them all, which starts as one line if they are long. Nothing, if there are none.
+ * @param {string[]} warnings
+ */
 export function notices(warnings, heading = "Warning") {
   const line = (/** @type {string} */ text) =>
     h("p", {}, h("strong", {}, `${heading}: `), sentence(text));
-  return warnings.length > 0 && h("div", { class: "notice" }, warnings.map(line));
+  if (warnings.join().length <= (isNarrow() ? SHORT_NOTICES / 4 : SHORT_NOTICES))
+    return warnings.length > 0 && h("div", { class: "notice" }, warnings.map(line));
+  const count = warnings.length > 1 ? ` (${warnings.length})` : "";
+  const summary = h(
+    "summary",
+    { class: "one-line" },
+    h("strong", {}, `${heading}${count}: `),
+    h("span", {}, warnings[0]),
+  );
+  return h(
+    "details",
+    { class: "notice" },
+    summary,
+    warnings.map((text) => h("p", {}, sentence(text))),
+  );
 }

@@ -2,11 +2,14 @@
 
 import { go } from "../common/address.js";
 import { button, h } from "../common/dom.js";
+import { longList } from "../common/parts.js";
+import { drawPath } from "../common/words.js";
 import { FAILED, REFUSED } from "../history/scene.js";
 import { drawItem, labelled, wholeItemOffer } from "./item.js";
 import { expandable, isLongText } from "./long.js";
 import { drawPatch } from "./patch.js";
 
+const FIRST_PATHS = 8;
 const GIVEN = /^(prompt|input|request|url|path|command)/;
 
 /** @param {Card | undefined} card @param {string} name */
@@ -86,6 +89,9 @@ export async function inputsAndOutputs(reading, card) {
   const isGiven = (/** @type {Item} */ item) =>
     GIVEN.test(item.name) || (item.file !== null && !item.written);
   const draw = (/** @type {Item} */ item) => drawItem(reading.cards, item);
+  const written = (card.written ?? [])
+    .filter((path) => path !== card.path)
+    .map((path) => reading.moment.scene.shortPath(path));
   const given = rest.filter(isGiven).map(draw);
   return {
     inputs: [
@@ -97,6 +103,14 @@ export async function inputsAndOutputs(reading, card) {
           ]
         : given,
     ],
-    outputs: rest.filter((item) => !isGiven(item)).map(draw),
+    outputs: [
+      rest.filter((item) => !isGiven(item)).map(draw),
+      written.length > 0 &&
+        labelled(
+          "Files that it changed",
+          "",
+          longList("titles", written, FIRST_PATHS, (some) => some.map(drawPath)),
+        ),
+    ],
   };
 }

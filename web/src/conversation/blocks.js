@@ -1,7 +1,16 @@
 // Sorts the events of a moment into what was said, and the calls between.
 
 import { isBad } from "../common/words.js";
-import { CLIENT_COMMAND, FAILED, INTERRUPTION, PROMPT, REPLY, STEP } from "../history/scene.js";
+import {
+  CLIENT_COMMAND,
+  FAILED,
+  INTERRUPTION,
+  PROMPT,
+  REFUSED,
+  REPLY,
+  STEP,
+  THINKING,
+} from "../history/scene.js";
 
 /** More calls in a row go on in another block. */
 const CALLS_A_BLOCK = 100;
@@ -24,11 +33,14 @@ function kindOf(moment, seq) {
   if (!moment.isLive(seq) || (scene.run(seq) && moment.holders(seq).some((up) => !scene.run(up))))
     return null;
   const hasWords = scene.has(seq, PROMPT | REPLY | CLIENT_COMMAND);
-  if (scene.has(seq, INTERRUPTION)) return "note";
+  if (scene.has(seq, INTERRUPTION) || (type === "error_occurred" && !scene.isOfSubagent(seq)))
+    return "note";
+  // A person may have said something in the result of these.
+  if (scene.has(seq, REFUSED) || scene.title(seq) === "AskUserQuestion") return "answered";
   if (hasWords) return scene.isOfSubagent(seq) || type === "tool_called" ? "calls" : "message";
   // A response with no words shows in the calls that it made.
   if (scene.callers.has(seq))
-    return scene.has(seq, FAILED) || isBad(moment.state(seq)) ? "calls" : null;
+    return scene.has(seq, FAILED | THINKING) || isBad(moment.state(seq)) ? "calls" : null;
   return !scene.run(seq) || type === "tool_called" || moment.isMain(seq) ? "calls" : null;
 }
 

@@ -5,12 +5,17 @@ import { flag } from "../common/parts.js";
 import { clippedInMiddle, counted, figure, problem, tally } from "../common/words.js";
 import { inputsAndOutputs } from "../content/step.js";
 import { gistsOf, timeOf } from "../history/marks.js";
-import { FAILED, REFUSED, STEP } from "../history/scene.js";
+import { FAILED, REPLY, STEP, THINKING } from "../history/scene.js";
 import { detailsButton, marksFor } from "./entry.js";
 
 /** So many calls are shown as rows from the start. */
 const FEW_CALLS = 3;
 const MAX_NAMES = 4;
+
+/** @param {Scene} scene @param {number} seq */
+function nameOfRow(scene, seq) {
+  return scene.has(seq, THINKING) && !scene.has(seq, REPLY) ? "Thinking" : scene.describe(seq);
+}
 
 /**
  * A button that shows and hides `body`, which `fillBody` fills when it is first shown.
@@ -60,7 +65,7 @@ function callEntry(first, seq, gist, folds) {
   };
   const label = [
     scene.isOfSubagent(seq) && flag(clippedInMiddle(scene.agentLabel(scene.agent(seq)), 20)),
-    h("strong", {}, scene.describe(seq)),
+    h("strong", {}, nameOfRow(scene, seq)),
     gist,
   ];
   const fillBody = () => void load().catch((error) => fill(body, problem(error)));
@@ -86,7 +91,7 @@ function callEntry(first, seq, gist, folds) {
 
 /** Such as "7 steps: Read × 4, Edit × 2, Bash". @param {Scene} scene @param {Block} block */
 function summaryOf(scene, { events, isOfSubagents }) {
-  const names = [...Map.groupBy(events, (seq) => scene.describe(seq))].sort(
+  const names = [...Map.groupBy(events, (seq) => nameOfRow(scene, seq))].sort(
     ([, a], [, b]) => b.length - a.length,
   );
   const listed = names
@@ -132,8 +137,11 @@ function alertsAmong({ moment, fault }, events) {
     state === "unreviewed" ? 0 : all?.length,
   ]);
   return [
-    count((seq) => scene.has(seq, FAILED) && !scene.has(seq, REFUSED), "with an error", "error"),
-    count((seq) => scene.has(seq, REFUSED), "refused", "error"),
+    count(
+      (seq) => scene.has(seq, FAILED) || scene.type(seq) === "error_occurred",
+      "with an error",
+      "error",
+    ),
     count((seq) => fault?.of(seq) === "used", "used the fault", "tainted"),
     tally(Object.fromEntries(counts)),
   ];

@@ -2,7 +2,7 @@
 
 import { h } from "../common/dom.js";
 import { flag } from "../common/parts.js";
-import { drawWords } from "../content/item.js";
+import { drawItem, drawWords } from "../content/item.js";
 import { itemOf } from "../content/step.js";
 import { gistOf, timeOf } from "../history/marks.js";
 import { CLIENT_COMMAND, INJECTED, INTERRUPTION, REPLY } from "../history/scene.js";
@@ -32,7 +32,7 @@ export function messageEntry({ cards, moment: { scene } }, card) {
   const { seq } = card;
   const element = h("div", { class: "exchange", "data-seq": seq });
   const marks = marksFor(element, seq);
-  const [text, thinking] = [itemOf(card, "text"), itemOf(card, "thinking")];
+  const [text, thinking, input] = ["text", "thinking", "input"].map((name) => itemOf(card, name));
   // A recorded model call has both what was newly said to the model, and its reply.
   const prompt = itemOf(card, "prompt") ?? (scene.has(seq, CLIENT_COMMAND) ? text : undefined);
   const reply = scene.has(seq, REPLY) ? text : undefined;
@@ -54,6 +54,15 @@ export function messageEntry({ cards, moment: { scene } }, card) {
           h("summary", {}, "Thinking"),
           drawWords(cards, thinking),
         ),
+      isReply &&
+        !prompt &&
+        input &&
+        h(
+          "details",
+          { class: "thinking" },
+          h("summary", {}, "What it was sent"),
+          drawItem(cards, input, ""),
+        ),
       drawWords(cards, item, isReply ? card.reply : undefined),
     );
   };
@@ -67,9 +76,10 @@ export function messageEntry({ cards, moment: { scene } }, card) {
 /** @param {Reading} reading @param {Card} card @returns {Entry} */
 export function noteEntry({ moment: { scene } }, card) {
   const { seq } = card;
-  const element = h("div", { class: "row note", "data-seq": seq });
-  const marks = marksFor(element, seq);
   const isInterruption = scene.has(seq, INTERRUPTION);
+  const look = scene.type(seq) === "error_occurred" && !isInterruption ? "error" : "tainted";
+  const element = h("div", { class: `row note ${look}`, "data-seq": seq });
+  const marks = marksFor(element, seq);
   const title = h(
     "strong",
     {},
@@ -83,4 +93,25 @@ export function noteEntry({ moment: { scene } }, card) {
     h("span", { class: "end" }, timeOf(scene, seq), detailsButton(scene, seq)),
   );
   return { element, update: marks.update };
+}
+
+/**
+ * A call, and after it any words that a person gave as its result.
+ * @param {Entry} call @param {Card} card
+ * @returns {Entry}
+ */
+export function answeredEntry(call, { said, outcome }) {
+  const speaker = h(
+    "div",
+    { class: "row" },
+    h("strong", {}, outcome === "ok" ? "Answer" : "Reason for refusing"),
+  );
+  const words =
+    said &&
+    h(
+      "div",
+      { class: "exchange" },
+      h("article", { class: "message prompt" }, speaker, h("p", { class: "prose" }, said)),
+    );
+  return { element: h("div", {}, call.element, words), update: call.update };
 }

@@ -7,7 +7,7 @@ import { dayOf, problem } from "../common/words.js";
 import { ListPlace } from "../history/place.js";
 import { blocksOf } from "./blocks.js";
 import { callsEntry } from "./calls.js";
-import { messageEntry, noteEntry } from "./message.js";
+import { answeredEntry, messageEntry, noteEntry } from "./message.js";
 
 /** How many blocks are drawn on each side of the reader's place, and added at a time. */
 const STRETCH = 30;
@@ -129,10 +129,10 @@ export class ConversationView {
     const cards = await reading.cards.amended(reading.moment, said);
     const make = (/** @type {Block} */ block) => {
       if (block.kind === "calls") return callsEntry(reading, block, this.folds);
-      return (block.kind === "note" ? noteEntry : messageEntry)(
-        reading,
-        cards[said.indexOf(block.events[0])],
-      );
+      const card = cards[said.indexOf(block.events[0])];
+      if (block.kind === "answered")
+        return answeredEntry(callsEntry(reading, block, this.folds), card);
+      return block.kind === "note" ? noteEntry(reading, card) : messageEntry(reading, card);
     };
     return new Map(blocks.map((block, at) => [keys[at], known[at] ?? make(block)]));
   }
@@ -169,8 +169,10 @@ export class ConversationView {
 
   /** @param {Scene} scene @param {Block[]} shown */
   drawBlocks(scene, shown) {
-    const day = (/** @type {Block} */ { startsDay, events }) =>
-      startsDay && h("p", { class: "day" }, `${dayOf(scene.times[events[0]])} (UTC)`);
+    const firstTimed = shown.find(({ events }) => !Number.isNaN(scene.day(events[0])));
+    const day = (/** @type {Block} */ block) =>
+      (block.startsDay || block === firstTimed) &&
+      h("p", { class: "day" }, `${dayOf(scene.times[block.events[0]])} (UTC)`);
     const parts = [...this.entries.values()].map(({ element }, at) => [day(shown[at]), element]);
     fill(
       this.list,

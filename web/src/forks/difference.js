@@ -6,6 +6,17 @@ import { counted, figure } from "../common/words.js";
 import { ABSENCES, labelled } from "../content/item.js";
 import { drawPatch } from "../content/patch.js";
 
+/**
+ * What to say of content that is there, and cannot be compared.
+ * @type {Record<string, string | undefined>}
+ */
+const UNCOMPARED = {
+  binary: "It differs, and has no plain form in which to compare it.",
+  in_part: "Parts of it have no plain form, and were not compared. They may differ too.",
+  hidden:
+    "It differs, though not in what can be shown here: perhaps in a type, a time zone, or a part with no plain form.",
+};
+
 /** @param {(string | null)[]} sides Null where a side has nothing. @returns {Child} */
 function drawSides([before, after]) {
   if (before === after) return before;
@@ -18,14 +29,22 @@ function drawSides([before, after]) {
 }
 
 /** @param {CellDifference} difference */
-function drawCells({ columns, key, rows, counts, is_reordered: isReordered }) {
+function drawCells({
+  columns,
+  other_columns: otherColumns,
+  key,
+  rows,
+  counts,
+  is_reordered: isReordered,
+}) {
   const [changed, added, removed, same] = counts;
   const summary = [
     `${counted(changed, "row")} changed, ${figure(added)} added, ${figure(removed)} removed, ${figure(same)} the same`,
     isReordered && ", in another order",
-    key === null
-      ? ". Rows are matched by their order."
-      : [". Rows are matched by ", h("code", {}, key), "."],
+    key.length
+      ? [". Rows are matched by ", h("code", {}, key.join(", ")), "."]
+      : ". Rows are matched by their order.",
+    otherColumns > 0 && ` ${counted(otherColumns, "more column")} left out.`,
     rows.length < changed + added + removed && ` The first ${figure(rows.length)} are shown.`,
   ];
   const head = columns.map(([name, [isBefore, isAfter]]) =>
@@ -56,8 +75,10 @@ function drawPart(difference) {
   if ("rows" in difference) return drawCells(difference);
   if ("patch" in difference) return drawPatch(difference.patch);
   if ("values" in difference) return h("p", { class: "values" }, drawSides(difference.values));
-  const why = ABSENCES[difference.unknown] ?? "It has no plain form.";
-  return h("p", { class: "quiet" }, `It differs, and cannot be compared. ${why}`);
+  const why =
+    UNCOMPARED[difference.unknown] ??
+    `It differs, and cannot be compared. ${ABSENCES[difference.unknown]}`;
+  return h("p", { class: "quiet" }, why);
 }
 
 /** @param {StepDifference} difference @returns {Drawn} */

@@ -108,7 +108,7 @@ function drawChangedStep(sides, step, gist, isOpen) {
           expandable(
             start,
             () => load("all"),
-            () => "That is not all of it.",
+            () => "That is not all of it. Each step’s panel offers its whole data.",
           ),
           h("p", { class: "row small" }, links),
         ),
@@ -127,10 +127,15 @@ function drawChangedStep(sides, step, gist, isOpen) {
 /** @param {Reading[]} sides @param {StepFate[]} changed */
 function changedData(sides, changed) {
   const { moment } = sides[1];
-  // The stages come before the helpers inside them, which can be many.
-  const ordered = [true, false].flatMap((isMain) =>
-    changed.filter((step) => moment.isMain(step.after ?? 0) === isMain),
-  );
+  // The stages come first, then the statements between them, and then what ran inside, which can be
+  // much.
+  const rankOf = (/** @type {StepFate} */ step) => {
+    const depth = moment
+      .holders(step.after ?? 0)
+      .filter((up) => !moment.scene.has(up, STATEMENT | ENTRY)).length;
+    return 2 * depth + Number(isBetweenStages(sides, step));
+  };
+  const ordered = changed.toSorted((a, b) => rankOf(a) - rankOf(b));
   return longList("files", ordered, FIRST_CHANGED, (some) => {
     const gists = gistsOf(
       sides[1],
@@ -164,56 +169,66 @@ function changedCode(code) {
   return [files.filter((it) => it.open), files.filter((it) => !it.open)];
 }
 
-/** @param {Fates} fates @param {Reading[]} sides The earlier and the later. */
-export function drawFates({ shared_events: shared, code, steps: all }, sides) {
-  const moments = sides.map((side) => side.moment);
-  // Either session may have grown since its history was loaded.
-  const steps = all.filter(
-    ({ before, after }) => (before ?? 0) <= moments[0].at && (after ?? 0) <= moments[1].at,
+/** A list of steps for each fate. @param {Reading[]} sides @param {StepFate[]} steps */
+function fateColumns(sides, steps) {
+  const sessions = sides.map(({ moment }) => moment.scene.session);
+  /** What a run in the fork did with each step of the parent. */
+  const sequels = new Map(
+    steps.filter(({ fate }) => fate !== "kept").map(({ before, fate }) => [before, fate]),
   );
-  const work = steps.filter((step) => !isBetweenStages(sides, step));
-  const columns = Object.entries(meaningsOf(moments.map(({ scene }) => scene.session))).map(
-    ([fate, [heading, meaning]]) => {
-      const own = work.filter((step) => step.fate === fate);
-      const remark = (/** @type {StepFate} */ step) =>
-        step.is_changed
-          ? flag("other output", "tainted")
-          : fate === "redone" && flag("same output");
-      const isShown = own.length > 0 || ["kept", "served", "redone"].includes(fate);
-      return (
-        isShown &&
-        section(
-          `${heading}: ${figure(own.length)}`,
-          h("p", { class: "quiet small" }, meaning),
-          fateList(sides, own, remark),
-        )
-      );
-    },
-  );
+  const remark = (/** @type {StepFate} */ { fate, before, output }) => {
+    if (output.startsWith("changed")) return flag("differs", "tainted");
+    if (fate === "kept") return sequels.has(before) && quiet(`then ${sequels.get(before)}`);
+    return fate === "redone" && flag(output === "same" ? "same output" : "output not recorded");
+  };
+  return Object.entries(meaningsOf(sessions)).map(([fate, [heading, meaning]]) => {
+    const own = steps.filter(
+      (step) => step.fate === fate && (fate === "served" || !isBetweenStages(sides, step)),
+    );
+    const isShown = own.length > 0 || ["kept", "served", "redone"].includes(fate);
+    return (
+      isShown &&
+      section(
+        `${heading}: ${figure(own.length)}`,
+        h("p", { class: "quiet small" }, meaning),
+        fateList(sides, own, remark),
+      )
+    );
+  });
+}
+
+/** @param {Reading[]} sides @param {StepFate[]} steps */
+function changedTrust(sides, steps) {
   const statesOf = (/** @type {StepFate} */ { before, after }) =>
-    before === null || after === null ? [] : [moments[0].state(before), moments[1].state(after)];
-  const trustChange = (/** @type {StepFate} */ step) => [
+    before === null || after === null
+      ? []
+      : [sides[0].moment.state(before), sides[1].moment.state(after)];
+  const changed = steps.filter(
+    (step) => new Set(statesOf(step)).size > 1 && !isBetweenStages(sides, step),
+  );
+  return fateList(sides, changed, (step) => [
     badge(statesOf(step)[0]),
     " → ",
     badge(statesOf(step)[1]),
-  ];
-  const changed = steps.filter((step) => step.is_changed);
+  ]);
+}
+
+/** @param {Fates} fates @param {Reading[]} sides The earlier and the later. */
+export function drawFates({ shared_events: shared, code, steps: all }, sides) {
+  // Either session may have grown since its history was loaded.
+  const steps = all.filter(
+    ({ before, after }) =>
+      (before ?? 0) <= sides[0].moment.at && (after ?? 0) <= sides[1].moment.at,
+  );
+  const changed = steps.filter((step) => step.output === "changed");
+  const outcome = changed.length
+    ? `The data of ${counted(changed.length, "step")} differs.`
+    : "No recorded output differs.";
   return [
-    h(
-      "p",
-      { class: "lead" },
-      `They share ${counted(shared, "event")}. ${counted(work.filter((step) => step.is_changed).length, "step")} gave another output.`,
-    ),
-    h("div", { class: "columns" }, columns),
+    h("p", { class: "lead" }, `They share ${counted(shared, "event")}. ${outcome}`),
+    h("div", { class: "columns" }, fateColumns(sides, steps)),
     section("Changed code", changedCode(code)),
     section("Changed data", changedData(sides, changed)),
-    section(
-      "Changed trust",
-      fateList(
-        sides,
-        work.filter((step) => new Set(statesOf(step)).size > 1),
-        trustChange,
-      ),
-    ),
+    section("Changed trust", changedTrust(sides, steps)),
   ];
 }

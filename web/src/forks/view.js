@@ -1,7 +1,7 @@
 // The fork tree, and two of its sessions side by side: the earlier on the left, whichever is open.
 
 import { address, fragment, go, linkTo } from "../common/address.js";
-import { Latest, button, fill, h } from "../common/dom.js";
+import { Latest, button, fill, h, keepScrolling } from "../common/dom.js";
 import { flag, quiet } from "../common/parts.js";
 import { counted, notices, problem, tally } from "../common/words.js";
 import { GraphView } from "../graph/view.js";
@@ -51,7 +51,8 @@ function drawTree({ sessions }, session, pair) {
 function partingSteps(fates) {
   const steps = fates?.steps ?? [];
   const pair =
-    steps.find((step) => step.is_changed) ?? steps.findLast((step) => step.fate === "kept");
+    steps.find((step) => step.output === "changed") ??
+    steps.findLast((step) => step.fate === "kept");
   return [pair?.before ?? 0, pair?.after ?? 0];
 }
 
@@ -86,6 +87,7 @@ function drawGraphs(sides, focuses) {
 
 export class ForksView {
   element = h("div", { class: "forks scroll" });
+  onAttached = keepScrolling(this.element);
   latest = new Latest();
   /** @type {Reading | undefined} */
   reading;

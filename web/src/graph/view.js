@@ -1,7 +1,7 @@
 // The execution graph: what is opened, where the camera looks, and the keyboard.
 
 import { NotedSteps, address } from "../common/address.js";
-import { Latest, button, fill, focusKey, h, iconButton, svg } from "../common/dom.js";
+import { Latest, button, fill, focusKey, h, iconButton, isNarrow, svg } from "../common/dom.js";
 import { figure } from "../common/words.js";
 import { PlaceTracker } from "../history/place.js";
 import { ENTRY, STATEMENT, STEP } from "../history/scene.js";
@@ -21,7 +21,7 @@ const CAMERA_SETTLE_MS = 150;
  * @param {Scene} scene
  */
 function flowsDownward(scene) {
-  return scene.hasModelCalls || matchMedia("(width < 820px)").matches;
+  return scene.hasModelCalls || isNarrow();
 }
 
 export class GraphView {

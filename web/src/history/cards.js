@@ -96,6 +96,8 @@ export class Cards {
         ...own[0],
         data: Object.assign({}, ...own.map((card) => card.data)),
         items: [...new Map(items.map((item) => [item.name, item])).values()],
+        said: own.findLast((card) => card.said)?.said,
+        written: [...new Set(own.flatMap((card) => card.written ?? []))],
         details: own.flatMap((card) => card.details),
         outcome: own.findLast((card) => card.outcome)?.outcome ?? null,
         reply: own.findLast((card) => card.items?.some((item) => item.name === "text"))?.reply,

@@ -30,7 +30,9 @@ export class PlaceTracker {
     const isNewMoment = before
       ? moment.at !== before.at && !(moment.isHead && before.isHead)
       : !moment.isHead;
-    return isNewMoment ? { seq: moment.at, isPlace: false } : null;
+    if (isNewMoment) return { seq: moment.at, isPlace: false };
+    // The reader has gone back to before the first move.
+    return last?.from && !from ? { seq: 0, isPlace: true } : null;
   }
 
   /** Puts in the address that the reader is at the event `seq`. @param {number} seq */

@@ -16,6 +16,7 @@ export const INJECTED = 1 << 11;
 export const INTERRUPTION = 1 << 12;
 export const CLIENT_COMMAND = 1 << 13;
 export const PROCESS = 1 << 14;
+export const THINKING = 1 << 15;
 
 export const PART_EDGE = 0;
 const HASH_DIGITS = 16;

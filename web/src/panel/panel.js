@@ -59,7 +59,7 @@ export class Panel {
   async show(reading, takesKeyboard) {
     const [{ selected, cards }, before, isLatest] = [reading, this.drawn, this.latest.ask()];
     const isNew = selected !== before?.reading.selected;
-    if (isNew) this.setOpen(selected >= 0);
+    if (isNew) this.setOpen(Boolean(address().step));
     const parts = await (selected < 0 ? this.standing(reading) : this.details(reading)).catch(
       problem,
     );

@@ -35,9 +35,10 @@ function spreadOf(reading, downstream) {
     const tainted = downstream.filter((step) => moment.state(step) === "tainted");
     return section(`Taints ${counted(tainted.length, "step")}`, stepList(reading, tainted));
   }
-  const steps = downstream.filter(
-    (step) => !scene.has(step, STATEMENT) || moment.state(step) === "tainted",
-  );
+  const isUncounted = (/** @type {number} */ step) =>
+    scene.has(step, STATEMENT) && moment.state(step) !== "tainted";
+  const steps = downstream.filter((step) => !isUncounted(step));
+  const statements = downstream.filter((step) => isUncounted(step) && fault.of(step) === "used");
   const [used, seen] = ["used", "seen"].map((reach) =>
     steps.filter((step) => fault.of(step) === reach),
   );
@@ -45,6 +46,11 @@ function spreadOf(reading, downstream) {
     section(
       `Used by ${counted(used.length, "step")}`,
       stepList(reading, used, (step) => evidenceFor(scene, fault, step)),
+    ),
+    // They need no verdict, and are so not counted.
+    section(
+      "Statements that used it",
+      stepList(reading, statements, (step) => evidenceFor(scene, fault, step)),
     ),
     seen.length > 0 &&
       section(

@@ -75,11 +75,11 @@ function promptList(reading) {
   });
 }
 
-/** @param {Scene} scene */
-function sessionFacts(scene) {
+/** @param {Moment} moment */
+function sessionFacts({ scene, at }) {
   const { flags, project, segments } = scene.data;
   const isTimedStep = (/** @type {number} */ own, /** @type {number} */ seq) =>
-    seq < scene.length && (own & (STEP | UNTIMED)) === STEP;
+    seq <= at && (own & (STEP | UNTIMED)) === STEP;
   const [first, last] = [flags.findIndex(isTimedStep), flags.findLastIndex(isTimedStep)];
   const [parent] = segments[segments.findIndex(([session]) => session === scene.session) - 1] ?? [];
   return facts([
@@ -103,7 +103,7 @@ export function drawStandingOfSession(reading, indicators) {
   return [
     h("h2", {}, moment.isHead ? "Where it stands" : "Where it stood"),
     h("p", { class: "quiet" }, lead),
-    sessionFacts(moment.scene),
+    sessionFacts(moment),
     section(
       moment.rootCauses.length > 1 ? "Root causes" : "Root cause",
       stepList(reading, moment.rootCauses),

@@ -91,6 +91,8 @@ export function drawChanges(changes) {
     changes.steps_without_paths.length,
   ];
   const doubts = [
+    !files.length &&
+      "only the file tools of the coding agents are followed, so any other tool may have changed files",
     unobserved > 0 &&
       `${counted(unobserved, "command")} may have changed files that the record does not show`,
     pathless > 0 && `${counted(pathless, "step")} wrote files whose paths were not kept`,
@@ -104,7 +106,7 @@ export function drawChanges(changes) {
         {},
         files.length
           ? `${counted(files.length, "file")} changed`
-          : "No change to a file is recorded",
+          : "No change to a file could be worked out",
       ),
       files.length > 0 && [lineCounts(changes.added, changes.removed), root && quiet(`in ${root}`)],
       patch && h("span", { class: "end" }, button("Download the patch", save)),

@@ -190,6 +190,7 @@ export class SessionPage {
     if (this.stage.firstChild !== view.element) {
       fill(this.stage, view.element);
       view.placeTracker?.forget();
+      view.onAttached?.();
     }
     const reading = { moment, selected, cards: this.cards, fault };
     if (!isWide) {

@@ -16,6 +16,10 @@ export class QuestionView {
     this.element = this.answer.element;
   }
 
+  onAttached() {
+    this.answer.restoreScrolling();
+  }
+
   /** @param {Reading} reading */
   show(reading) {
     this.loads += Number(reading.moment.scene !== this.reading?.moment.scene);

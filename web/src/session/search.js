@@ -2,7 +2,7 @@
 
 import { address, go, linkTo } from "../common/address.js";
 import { Latest, fill, h } from "../common/dom.js";
-import { counted, figure, notices, problem } from "../common/words.js";
+import { counted, notices, problem } from "../common/words.js";
 import { eventTable } from "./rows.js";
 
 /**
@@ -10,8 +10,13 @@ import { eventTable } from "./rows.js";
  * @param {FileContents} contents
  */
 function limitsOfFile({ included, shortened, absent }) {
+  const lacks = [
+    absent > 0 && `lacks ${counted(absent, "item")} of content`,
+    shortened > 0 && `has only the start of ${counted(shortened, "item")}`,
+  ];
+  const because = lacks.filter(Boolean).join(" and ");
   const read = included
-    ? `only what this file shows, which lacks ${counted(absent, "item")} of content and the end of ${figure(shortened)}`
+    ? `only the text that this file shows${because && `, and the file ${because}`}`
     : "only the log's own text, since this file has no content";
   return notices(
     [`it reads ${read}. \`agentlog search\` reads the whole record`],

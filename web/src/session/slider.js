@@ -1,6 +1,6 @@
 // Replays the log.
 
-import { slide } from "../common/address.js";
+import { go, slide } from "../common/address.js";
 import { copyLinkButton } from "../common/copy_link.js";
 import { button, fill, h, iconButton } from "../common/dom.js";
 import { figure, signOf } from "../common/words.js";
@@ -123,7 +123,12 @@ export class Slider {
     if (!this.moment) return;
     const { scene, at } = this.moment;
     const to = scene.snap(wanted, wanted < at);
-    slide({ at: to === scene.length - 1 ? undefined : String(to), from: undefined });
+    if (to === at) return;
+    // Only the move away from the latest moment is one to go back from.
+    (this.moment.isHead ? go : slide)({
+      at: to === scene.length - 1 ? undefined : String(to),
+      from: undefined,
+    });
   }
 
   /** @param {number} count */

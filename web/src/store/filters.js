@@ -2,7 +2,7 @@
 
 import { address, go, slide } from "../common/address.js";
 import { field } from "../common/dialog.js";
-import { button, fill, h } from "../common/dom.js";
+import { button, fill, h, isNarrow } from "../common/dom.js";
 import { figure, inWords } from "../common/words.js";
 
 const ROWS_A_PAGE = 50;
@@ -11,7 +11,7 @@ const ROWS_A_PAGE = 50;
 export const SESSION_FILTERS = [
   { key: "project", label: "Project", hint: "any" },
   { key: "agent", label: "Agent", hint: "any" },
-  { key: "since", label: "Since", hint: "2026-01-31 or 7d" },
+  { key: "since", label: "Since", hint: "7d, or 2026-01" },
   { key: "until", label: "Until", hint: "now" },
 ];
 
@@ -63,8 +63,7 @@ export class FilterForm {
     this.clear = button("Clear filters", clear, { class: "link" });
     const fields = others.map((filter) => field(filter.label, this.control(filter, "text")));
     // On a phone the filters would fill the first screen.
-    const isOpen =
-      !matchMedia("(width < 820px)").matches || others.some(({ key }) => address()[key]);
+    const isOpen = !isNarrow() || others.some(({ key }) => address()[key]);
     const onsubmit = (/** @type {Event} */ event) => {
       event.preventDefault();
       this.apply();

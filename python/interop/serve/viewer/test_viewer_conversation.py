@@ -35,7 +35,10 @@ def test_words_read_as_text_with_the_calls_folded_between(refunds, page):
         )
         folded = page.locator(".summary", has_text="Bash × 4")
         expect(folded).to_contain_text("1 with an error")
-        expect(folded).to_contain_text("1 refused")
+        expect(row(page, "rm -r build")).to_contain_text("refused")
+        expect(page.locator(".prompt", has_text="Reason for refusing")).to_contain_text(
+            "Keep the build."
+        )
         expect(row(page, "make test")).to_have_count(0)
         folded.get_by_role("button").click()
         row(page, "make test").locator(".fold").click()
@@ -86,6 +89,7 @@ def test_the_reader_keeps_the_place_through_the_panel_new_events_and_going_back(
         expect(prompt).to_be_in_viewport()
         press(page, "Go to the end")
         expect(page.locator(".prompt", has_text="One more")).to_be_in_viewport()
+        expect(page.locator(".conversation .day")).to_have_text("2026-03-02 (UTC)")
         press(page, "Go to the start")
         expect(page.locator(".prompt", has_text="Question 0")).to_be_in_viewport()
         page.mouse.move(400, 400)
@@ -93,6 +97,39 @@ def test_the_reader_keeps_the_place_through_the_panel_new_events_and_going_back(
             page.mouse.wheel(0, 600)
             page.wait_for_timeout(100)
         expect(page.locator(".prompt", has_text="Question 25")).to_have_count(1)
+
+
+def test_going_back_undoes_a_jump_and_a_move_of_the_slider(project, page):
+    import_long_chat(project, 40)
+    with viewing(project) as link:
+        page.goto(link)
+        part(page, "Prompts").get_by_role("button", name="Question 11").click()
+        prompt = page.locator(".prompt", has_text="Question 11")
+        expect(prompt).to_be_in_viewport()
+        for moment in ["9", "8"]:
+            page.get_by_role("slider").fill(moment)
+            expect(page).to_have_url(re.compile(f"at={moment}"))
+            expect(prompt).to_have_count(0)
+        page.go_back()
+        expect(prompt).to_be_in_viewport()
+        page.go_back()
+        expect(page.locator(".prompt", has_text="Question 0")).to_be_in_viewport()
+
+
+def test_thinking_is_labelled_and_an_error_is_not_folded_away(project, page):
+    append(
+        project,
+        {"event": "task_assigned", "content": {"prompt": "Build it"}},
+        {"event": "llm_called", "content": {"thinking": "Perhaps make"}},
+        call("make"),
+        {"event": "llm_called", "content": {"text": "It builds."}},
+        *[call("check")] * 4,
+        {"event": "error_occurred", "content": {"message": "npm is missing"}},
+    )
+    with viewing(project) as link:
+        page.goto(link)
+        expect(row(page, "Perhaps make").locator("strong")).to_have_text("Thinking")
+        expect(page.locator(".note.error")).to_contain_text("npm is missing")
 
 
 def test_closing_the_panel_keeps_the_page_of_the_timeline(project, page):

@@ -46,6 +46,7 @@ def test_from_either_side_it_shows_what_was_kept_served_and_redone(repaired, pag
             expect(part(page, heading).get_by_role("link")).to_have_text(names)
         expect(part(page, "Changed code").locator(".added")).to_contain_text("amount * 10")
         expect(part(page, "Changed trust")).to_contain_text("failed → ○unreviewed")
+        expect(part(page, "Kept: 1")).to_contain_text("then served")
         clean, total = (part(page, "Changed data").locator("details").nth(at) for at in (0, 1))
         expect(clean).to_contain_text(
             "60 rows changed, 0 added, 0 removed, 0 the same. Rows are matched by order."
@@ -56,6 +57,37 @@ def test_from_either_side_it_shows_what_was_kept_served_and_redone(repaired, pag
         expect(clean.locator("tbody tr")).to_have_count(60)
         expect(total.locator(".item", has_text="result › sum")).to_contain_text("420 → 2200")
         expect(total).not_to_contain_text("currency")
+
+
+def test_cells_fan_outs_and_columns_with_no_plain_form_are_compared_truly(project, page):
+    project.env["AGENTLOG_SESSION"] = "first"
+    project.scan("""
+        import pandas as pd
+
+        def label(region, factor):
+            return f"{region} {factor}"
+
+        # %%
+        start = 1
+
+        # %%
+        factor, regions = 2, ["north", "south"]
+        labels = [label(region, factor) for region in regions]
+        months = pd.DataFrame({"month": pd.period_range("2026-01", periods=2, freq="M") + factor})
+    """)
+    project.agentlog("fork", "--restart", "--name", "second")
+    project.edit("main.py", '2, ["north", "south"]', '3, ["south", "north"]')
+    project.env["AGENTLOG_SESSION"] = "second"
+    project.run()
+    with viewing(project) as link:
+        page.goto(f"{link}&view=forks")
+        expect(page.locator(".fate-list li", has_text="cell").last).to_contain_text("differs")
+        for summary in (
+            part(page, "Changed data").locator("details:not([open]) > summary").element_handles()
+        ):
+            summary.click()
+        expect(part(page, "Changed data")).to_contain_text("south 2 → south 3")
+        expect(part(page, "Changed data")).to_contain_text("a part with no plain form")
 
 
 def test_no_list_is_cut_short(project, page):

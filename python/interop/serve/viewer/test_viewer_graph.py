@@ -24,6 +24,11 @@ def test_a_call_opens_to_its_processes_functions_and_files(project, page):
             expect(box(page, name)).to_have_count(1)
         for name in ["total.json", "copy.json"]:
             expect(page.get_by_role("img", name=f"file {name}")).to_have_count(1)
+        box(page, "Bash").click()
+        expect(
+            part(page, "Outputs").locator(".item", has_text="Files that it changed")
+        ).to_contain_text("copy.json")
+        press(page, "Close the details")
         press(page, "Close all")
         expect(box(page, "clean")).to_have_count(0)
 

@@ -7,7 +7,7 @@ import os
 from claude import Claude
 from project import PYTHON
 
-REFUSAL = "The user doesn't want to proceed with this tool use. The tool use was rejected."
+REFUSAL = "The user doesn't want to proceed with this tool use. The tool use was rejected. To tell you how to proceed, the user said:\nKeep the build."
 LONG_FOLDER = "/".join(["services", *["a-rather-long-folder-name"] * 8])
 BEFORE = "def refund(quantity, price):\n    return quantity + price\n"
 
@@ -69,8 +69,8 @@ def import_refunds(project):
     agent.say("Now the tests.")
     log = "".join(f"case {number} passed\n" for number in range(3000))
     agent.use("Bash", {"command": "make test"}, f"{log}the very last line")
+    agent.use("Bash", {"command": "git status"})
     agent.use("Bash", {"command": "git push origin main"})
-    agent.use("Bash", {"command": "rm -r build"}, REFUSAL, is_error=True)
     agent.use("Bash", {"command": "make lint"}, "Exit code 2\nno rule", is_error=True)
     agent.use(
         "Task",
@@ -78,6 +78,7 @@ def import_refunds(project):
         "It is fine",
         {"agentId": "a17", "status": "completed"},
     )
+    agent.use("Bash", {"command": "rm -r build"}, REFUSAL, is_error=True)
     agent.say("The refunds are right now.")
     agent.import_it()
 
