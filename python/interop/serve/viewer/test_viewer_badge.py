@@ -118,10 +118,10 @@ def test_gaps_are_shown_beside_the_badge_and_where_they_lie(refunds, page):
 def test_erased_text_leaves_an_open_page(refunds, page):
     with viewing(refunds) as link:
         page.goto(link)
-        page.locator(".prompt").get_by_role("button", name="Details").click()
+        page.locator(".prompt").first.get_by_role("button", name="Details").click()
         expect(part(page, "Inputs")).to_contain_text("Mend the refunds")
         refunds.agentlog("erase", "--matching", "Mend the", "--by", "dpo", "--reason", "asked")
-        expect(page.locator(".prompt")).to_contain_text("_ERASED_ refunds")
+        expect(page.locator(".prompt").first).to_contain_text("_ERASED_ refunds")
         expect(page.locator("body")).not_to_contain_text("Mend the")
         press(page, "Graph")
         expect(box(page, "prompt")).to_contain_text("_ERASED_")

@@ -98,12 +98,15 @@ def test_helpers_that_alternate_stack_and_each_call_has_its_own_label(project, p
             site = "https://a-site-with-a-long-name.example/catalogue/page"
             return [parse(fetch("client", f"{site}/{number}")) for number in range(6)]
 
-        crawl()
+        def total(sizes):
+            return sum(sizes)
+
+        total(crawl())
     """)
     with viewing(project) as link:
         page.goto(link)
         box(page, "crawl").locator(".tab").click()
-        expect(page.locator(".box .name")).to_have_text(["fetch", "parse", "crawl"])
+        expect(page.locator(".box .name")).to_have_text(["fetch", "parse", "crawl", "total"])
         box(page, "fetch.*× 6").click()
         labels = [re.compile(rf"#{number + 1} url=….*page/{number}'") for number in range(6)]
         expect(page.locator(".box", has_text="fetch").locator(".gist")).to_have_text(labels)

@@ -16,12 +16,12 @@ def test_the_home_page_lists_titles_projects_dates_and_costs(refunds, page):
         titles = page.locator(".sessions .title")
         expect(titles).to_have_text(["Mend the refunds", "Question 0", "Where is my parcel?"])
         row = page.get_by_role("row", name="Mend the refunds")
-        costs = {it["session_id"]: it["cost"]["usd"] for it in refunds.json("sessions")["sessions"]}
+        cost = re.search(r"\$[\d.]+", refunds.agentlog("cost", "-s", "refunds").stdout)[0]
         for text in [
             "project",
             "2026-03-09 23:54",
             "to 2026-03-10",
-            f"${costs['refunds']:.2f}",
+            cost,
             "gaps",
         ]:
             expect(row).to_contain_text(text)
@@ -60,13 +60,13 @@ def test_one_search_covers_every_session_and_has_filters(refunds, page):
         expect(page.locator(".hits h3")).to_have_count(1)
         press(page, "Clear filters")
         search(page, "ANSWER 1")
-        expect(page.locator("mark")).to_have_text("Answer 1")
+        expect(page.locator("mark")).to_have_text(["Answer 1"])
         search(page, "very last line")
         follow(page, "Bash")
         expect(page.locator(".call.selected")).to_contain_text("make test")
         expect(page.locator(".call.selected")).to_be_in_viewport()
         page.go_back()
-        expect(page.locator("mark")).to_have_text("very last line")
+        expect(page.locator("mark")).to_have_text(["very last line"])
 
 
 def test_a_long_list_comes_in_parts_and_keeps_the_place_of_a_reader_who_comes_back(project, page):
