@@ -1,5 +1,7 @@
 // Builds elements. A string only ever becomes a text node or an attribute's value.
 
+import { withControlsSpelt } from "./control_characters.js";
+
 /**
  * @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => void)>}
  *   Attributes
@@ -7,9 +9,11 @@
 
 /** @param {Child[]} children @returns {(Node | string)[]} */
 function present(children) {
-  return children.flatMap((child) =>
-    Array.isArray(child) ? present(child) : child ? [child] : [],
-  );
+  return children.flatMap((child) => {
+    if (Array.isArray(child)) return present(child);
+    if (!child) return [];
+    return typeof child === "string" ? withControlsSpelt(child) : child;
+  });
 }
 
 /**

@@ -1,5 +1,6 @@
 // Items of content: tables as tables, patches as patches, and words as words.
 
+import { withoutColours } from "../common/control_characters.js";
 import { button, download, fill, h } from "../common/dom.js";
 import { bytes, folderAndName, problem, sentence } from "../common/words.js";
 import { expandable, isLongText } from "./long.js";
@@ -25,7 +26,7 @@ function drawView(view) {
   if ("rows" in view) return drawTable(view);
   if ("unreadable" in view)
     return h("p", { class: "quiet" }, `It has no plain form (${view.unreadable}).`);
-  if ("text" in view) return h("pre", {}, view.text);
+  if ("text" in view) return h("pre", {}, withoutColours(view.text));
   const fields = view.fields.map(([key, it]) => [h("dt", {}, key), h("dd", {}, drawView(it))]);
   return h("dl", { class: "fields" }, fields);
 }
@@ -126,7 +127,9 @@ export function drawWords(cards, item, reply) {
   const draw = (/** @type {ItemView} */ view, /** @type {Card | undefined} */ whole) => {
     const markdown = whole ? whole.reply : reply;
     if (reply && markdown) return h("div", { class: "prose markdown" }, markdown.map(drawMarkdown));
-    return "text" in view ? h("p", { class: "prose" }, view.text.trim()) : drawView(view);
+    return "text" in view
+      ? h("p", { class: "prose" }, withoutColours(view.text).trim())
+      : drawView(view);
   };
   const alterations = alterationsOf(item).join(", ");
   return [

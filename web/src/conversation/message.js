@@ -27,6 +27,20 @@ function speakerOf(scene, { seq, data = {} }, isReply) {
   ];
 }
 
+/**
+ * A command to the client, or its output, without the tags in which Claude Code records it. The
+ * panel has it as it was recorded.
+ * @param {Item | undefined} item
+ */
+function withoutTags(item) {
+  if (!item?.view || !("text" in item.view)) return item;
+  const text = item.view.text
+    .replace(/<command-message>[^<]*<\/command-message>/, "")
+    .replace(/\s*<command-args>/, " ")
+    .replace(/<\/?(?:command|local-command|bash)-[a-z]+>/g, "");
+  return { ...item, view: { text } };
+}
+
 /** @param {Reading} reading @param {Card} card With its amendments. @returns {Entry} */
 export function messageEntry({ cards, moment: { scene } }, card) {
   const { seq } = card;
@@ -34,7 +48,8 @@ export function messageEntry({ cards, moment: { scene } }, card) {
   const marks = marksFor(element, seq);
   const [text, thinking, input] = ["text", "thinking", "input"].map((name) => itemOf(card, name));
   // A recorded model call has both what was newly said to the model, and its reply.
-  const prompt = itemOf(card, "prompt") ?? (scene.has(seq, CLIENT_COMMAND) ? text : undefined);
+  const prompt =
+    itemOf(card, "prompt") ?? (scene.has(seq, CLIENT_COMMAND) ? withoutTags(text) : undefined);
   const reply = scene.has(seq, REPLY) ? text : undefined;
   const message = (/** @type {Item} */ item, /** @type {boolean} */ isReply) => {
     const isLast = isReply || !reply;

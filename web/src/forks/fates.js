@@ -221,8 +221,14 @@ export function drawFates({ shared_events: shared, code, steps: all }, sides) {
       (before ?? 0) <= sides[0].moment.at && (after ?? 0) <= sides[1].moment.at,
   );
   const changed = steps.filter((step) => step.output === "changed");
+  // The lists of fates leave these out, so they are counted apart.
+  const between = changed.filter((step) => isBetweenStages(sides, step)).length;
+  const counts = [
+    changed.length > between && counted(changed.length - between, "step"),
+    between > 0 && counted(between, "statement"),
+  ];
   const outcome = changed.length
-    ? `The data of ${counted(changed.length, "step")} differs.`
+    ? `The data of ${counts.filter(Boolean).join(" and ")} differs.`
     : "No recorded output differs.";
   return [
     h("p", { class: "lead" }, `They share ${counted(shared, "event")}. ${outcome}`),

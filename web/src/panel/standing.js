@@ -78,16 +78,20 @@ function promptList(reading) {
 /** @param {Moment} moment */
 function sessionFacts({ scene, at }) {
   const { flags, project, segments } = scene.data;
-  const isTimedStep = (/** @type {number} */ own, /** @type {number} */ seq) =>
-    seq <= at && (own & (STEP | UNTIMED)) === STEP;
-  const [first, last] = [flags.findIndex(isTimedStep), flags.findLastIndex(isTimedStep)];
+  // A log is not always in the order of time, as when it was imported from several files.
+  let [first, last] = [-1, -1];
+  for (let seq = 0; seq <= at; seq++) {
+    if ((flags[seq] & (STEP | UNTIMED)) !== STEP) continue;
+    if (first < 0 || scene.times[seq] < scene.times[first]) first = seq;
+    if (last < 0 || scene.times[seq] >= scene.times[last]) last = seq;
+  }
   const [parent] = segments[segments.findIndex(([session]) => session === scene.session) - 1] ?? [];
   return facts([
     ["Session", scene.session],
     ["Fork of", parent && linkTo({ session: parent }, parent)],
     ["Project", project],
     ["First step", first < 0 ? "no time recorded" : dateAndTimeOf(scene, first)],
-    ["Last step", last > first && dateAndTimeOf(scene, last)],
+    ["Last step", last !== first && dateAndTimeOf(scene, last)],
   ]);
 }
 

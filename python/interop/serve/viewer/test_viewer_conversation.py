@@ -132,6 +132,36 @@ def test_thinking_is_labelled_and_an_error_is_not_folded_away(project, page):
         expect(page.locator(".note.error")).to_contain_text("npm is missing")
 
 
+def test_commands_read_as_typed_and_no_character_hides_or_reorders_text(project, page):
+    def command(text):
+        data = {"context_type": "command"}
+        return {"event": "context_added", "data": data, "content": {"text": text}}
+
+    append(
+        project,
+        {"event": "task_assigned", "content": {"prompt": "Open \u202etxt.exe\x07"}},
+        command(
+            "<command-name>/review</command-name>\n  <command-message>review</command-message>\n"
+            "  <command-args>12</command-args>"
+        ),
+        command("<local-command-stdout>\x1b[2mReviewed\x1b[22m</local-command-stdout>"),
+    )
+    with viewing(project) as link:
+        page.goto(link)
+        texts = [r"Open \u{202e}txt.exe\x07", "/review 12", "Reviewed"]
+        expect(page.locator(".prompt .prose")).to_have_text(texts)
+
+
+def test_the_first_and_last_step_go_by_time_and_not_by_the_order_of_the_log(project, page):
+    append(
+        project, *(call("make", timestamp=f"2026-01-{day}T10:00:00Z") for day in [21, 20, 23, 22])
+    )
+    with viewing(project) as link:
+        page.goto(link)
+        span = re.compile(r"First step\s*2026-01-20.*Last step\s*2026-01-23")
+        expect(page.locator("aside")).to_contain_text(span)
+
+
 def test_closing_the_panel_keeps_the_page_of_the_timeline(project, page):
     append(project, *(call(f"call {number}") for number in range(300)))
     with viewing(project) as link:
