@@ -70,6 +70,13 @@ pub(crate) struct Observation {
     pub(crate) digest: String,
 }
 
+impl Observation {
+    /// Whether the scanner had no time to hash the value. Its digest then equals no other.
+    pub(crate) fn is_unhashed(&self) -> bool {
+        self.digest.starts_with("unhashed")
+    }
+}
+
 impl Serialize for Observation {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         [&self.kind, &self.name, &self.digest].serialize(serializer)

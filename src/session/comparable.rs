@@ -34,11 +34,17 @@ pub(crate) fn comparable_steps(
             }
             None => ComparableStep::from_events(step, name, graph.agent(step), &events),
         };
+        comparable.has_known_outputs &= !has_unseen_result(events[0]);
         comparable.hash = Some(graph.hash(step));
         comparable.upstream = graph.upstream(step).map(|(upstream, _)| upstream).collect();
         Ok(comparable)
     };
     steps.iter().map(read_step).collect()
+}
+
+/// Whether the scanner says that it could not see all of the step's result, such as a generator.
+fn has_unseen_result(step: Event<'_>) -> bool {
+    step.data().get_str("not_reusable").is_some_and(|reason| reason.starts_with("it returned "))
 }
 
 /// For each of `steps`, its own event and then its amendments.

@@ -7,7 +7,7 @@ use super::code::{ChangedCode, changed_code};
 use super::paired::PairedSides;
 use super::side::DiffSide;
 use crate::error::Result;
-use crate::fold::Seq;
+use crate::fold::{ComparableStep, ObservationKey, Seq};
 use crate::store::Store;
 
 /// What became of a step, on the way from an earlier session to a later one.
@@ -47,7 +47,7 @@ pub(crate) enum OutputChange {
     Changed,
     /// They are cells or loops, and a statement inside them gave another output.
     ChangedInside,
-    /// The step has no partner, or what it gave was not recorded.
+    /// The step has no partner, or what it gave is not known well enough to compare.
     Unknown,
 }
 
@@ -85,11 +85,13 @@ impl Fates {
             let (old, new) = paired.steps_of(pair);
             let fate = fate_in_later(new.step, Fate::Redone);
             let output = match new {
-                _ if !pair.outputs.is_empty() => OutputChange::Changed,
+                _ if pair.outputs.iter().any(|key| !is_unhashed([old, new], key)) => {
+                    OutputChange::Changed
+                }
                 new if new.is_statement && holds_change.contains(&new.step) => {
                     OutputChange::ChangedInside
                 }
-                new if new.has_known_outputs => OutputChange::Same,
+                new if new.has_known_outputs && pair.outputs.is_empty() => OutputChange::Same,
                 _ => OutputChange::Unknown,
             };
             if output == OutputChange::Changed
@@ -123,6 +125,12 @@ impl Fates {
         steps.sort_by_key(|step| step.after.or(step.before));
         Ok(Self { shared_events, code: changed_code(earlier, later, content)?, steps })
     }
+}
+
+/// Whether either step left the output `key` unhashed, so that its digest says nothing.
+fn is_unhashed(steps: [&ComparableStep; 2], key: &ObservationKey) -> bool {
+    let mut outputs = steps.into_iter().flat_map(|step| &step.record.outputs);
+    outputs.any(|output| output.kind == key.kind && output.name == key.name && output.is_unhashed())
 }
 
 impl StepFate {

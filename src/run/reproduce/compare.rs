@@ -90,7 +90,7 @@ impl<'a> RunComparison<'a> {
     ) -> Self {
         Self {
             is_current,
-            has_unhashed: recorded.iter().flat_map(observations).any(is_unhashed),
+            has_unhashed: recorded.iter().flat_map(observations).any(Observation::is_unhashed),
             run,
             recorded,
             pairing: Comparison::of(recorded, &replayed.steps),
@@ -197,7 +197,8 @@ impl<'a> RunComparison<'a> {
             });
             // An unhashed value counts as changed by each step that reads it.
             let is_change = ["argument", "global", "value"].contains(&&*key.kind);
-            recorded.is_some_and(is_unhashed) || (is_change && recorded.xor(replayed).is_some())
+            recorded.is_some_and(Observation::is_unhashed)
+                || (is_change && recorded.xor(replayed).is_some())
         };
         // A statement can stand for the rest of a loop, which then starts at another round.
         let is_shifted = || {
@@ -239,13 +240,6 @@ fn shows(difference: &OutputDifference) -> bool {
     let previews = difference.before.as_ref().zip(difference.after.as_ref());
     previews.is_some_and(|(before, after)| before != after)
         || difference.data.as_ref().is_some_and(DataChange::is_of_size)
-}
-
-/// What the digest of a value starts with, if the scanner had no time to hash it.
-const UNHASHED: &str = "unhashed";
-
-pub(super) fn is_unhashed(observation: &Observation) -> bool {
-    observation.digest.starts_with(UNHASHED)
 }
 
 fn observations(step: &ComparableStep) -> impl Iterator<Item = &Observation> {

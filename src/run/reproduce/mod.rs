@@ -9,8 +9,8 @@ use std::path::Path;
 use foldhash::HashSet;
 
 use self::collector::StepCollector;
+use self::compare::RunComparison;
 pub(crate) use self::compare::{ExitCodes, Reproduction};
-use self::compare::{RunComparison, is_unhashed};
 use self::scratch::{ScratchFolder, scratch_error};
 use super::environment::with_environment_secrets;
 use super::launch::{Launcher, RecordedDraws, ScannerOptions, ServedInputs};
@@ -135,7 +135,7 @@ fn recorded_draws<'a>(
         };
         // A key is made of digests. Without it, the steps with one code are matched in their order.
         let may_have_other_key =
-            run.has_other_digests || step.record.inputs.iter().any(is_unhashed);
+            run.has_other_digests || step.record.inputs.iter().any(|input| input.is_unhashed());
         let code_key = may_have_other_key
             .then(|| format!("code {}", step.record.statement_code().unwrap_or_default()));
         if !hex.is_empty() || code_key.is_some() {

@@ -179,7 +179,7 @@ function fateColumns(sides, steps) {
   const remark = (/** @type {StepFate} */ { fate, before, output }) => {
     if (output.startsWith("changed")) return flag("differs", "tainted");
     if (fate === "kept") return sequels.has(before) && quiet(`then ${sequels.get(before)}`);
-    return fate === "redone" && flag(output === "same" ? "same output" : "output not recorded");
+    return fate === "redone" && flag(output === "same" ? "same output" : "output not compared");
   };
   return Object.entries(meaningsOf(sessions)).map(([fate, [heading, meaning]]) => {
     const own = steps.filter(

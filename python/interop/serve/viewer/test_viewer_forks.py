@@ -90,6 +90,36 @@ def test_cells_fan_outs_and_columns_with_no_plain_form_are_compared_truly(projec
         expect(part(page, "Changed data")).to_contain_text("a part with no plain form")
 
 
+def test_an_output_that_the_scanner_could_not_see_is_neither_the_same_nor_different(project, page):
+    project.env["AGENTLOG_SESSION"] = "first"
+    project.scan("""
+        import sys
+
+        # The run's time for hashing is used up at once.
+        sys.modules["agentlog_scanner.values.allowance"].add_saved(-1e6)
+
+        def lazy():
+            return (number * 2 for number in range(3))
+
+        def vast():
+            return [0] * 1_000_000
+
+        def plain():
+            return 1
+
+        lazy(), vast(), plain()
+    """)
+    project.agentlog("fork", "--restart", "--name", "second")
+    project.edit("main.py", "number * 2", "number * 3")
+    project.env["AGENTLOG_SESSION"] = "second"
+    project.run()
+    with viewing(project) as link:
+        page.goto(f"{link}&view=forks")
+        expect(part(page, "Redone: 3").get_by_role("listitem")).to_have_text(
+            ["lazyoutput not compared", "vastoutput not compared", "plainsame output"]
+        )
+
+
 def test_no_list_is_cut_short(project, page):
     [first, *_] = append(project, *(call(f"call {number}") for number in range(40)))
     project.agentlog("fork", first, "--force", "--name", "again")
