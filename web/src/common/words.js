@@ -2,6 +2,7 @@
 
 import { h, isNarrow } from "./dom.js";
 
+export const DAY_MS = 86_400_000;
 /** Notices of more characters would crowd out what they are about. */
 const SHORT_NOTICES = 400;
 

@@ -112,8 +112,7 @@ export class ConversationView {
    * @param {Moment} moment @param {Block} block
    */
   keyOf(moment, { events, kind }) {
-    const isAmendment = (/** @type {number} */ seq) => moment.scene.type(seq) === "step_amended";
-    return `${kind} ${events} ${events.flatMap((seq) => moment.remarksOn(seq).filter(isAmendment))}`;
+    return `${kind} ${events} ${events.flatMap((seq) => moment.amendmentsOf(seq))}`;
   }
 
   /**

@@ -86,8 +86,7 @@ export class Cards {
    * @returns {Promise<Card[]>}
    */
   async amended(moment, events, extent = "start") {
-    const isAmendment = (/** @type {number} */ seq) => moment.scene.type(seq) === "step_amended";
-    const groups = events.map((seq) => [seq, ...moment.remarksOn(seq).filter(isAmendment)]);
+    const groups = events.map((seq) => [seq, ...moment.amendmentsOf(seq)]);
     const cards = await this.fetch(groups.flat(), extent);
     return groups.map((group) => {
       const own = cards.splice(0, group.length);

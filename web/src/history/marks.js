@@ -1,6 +1,6 @@
 // What a row says of a step besides its name: what it was about, how it ended, and when.
 
-import { h } from "../common/dom.js";
+import { fill, h } from "../common/dom.js";
 import { flag } from "../common/parts.js";
 import { clockOf, drawPath, utc } from "../common/words.js";
 import { FAILED, REFUSED, STEP, UNTIMED } from "./scene.js";
@@ -17,7 +17,7 @@ export function gistOf(scene, card) {
 export function gistsOf({ cards, moment: { scene } }, events) {
   const gists = events.map(() => h("span", { class: "gist" }));
   const draw = (/** @type {Card} */ card, /** @type {number} */ at) =>
-    gists[at].append(card.path ? drawPath(gistOf(scene, card)) : gistOf(scene, card));
+    fill(gists[at], card.path ? drawPath(gistOf(scene, card)) : gistOf(scene, card));
   // The page says elsewhere that the log cannot be read.
   cards.brief(events).then(
     (all) => all.forEach(draw),

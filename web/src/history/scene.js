@@ -1,5 +1,7 @@
 // A history, and one moment of it. The states are the server's: nothing here works one out.
 
+import { DAY_MS } from "../common/words.js";
+
 // The flags of an event, which `src/ops/viewer/flags.rs` describes.
 export const STEP = 1;
 export const STATEMENT = 1 << 1;
@@ -28,7 +30,6 @@ const TOLD = [
   "content_erased",
   "agentlog.gap",
 ];
-const DAY_MS = 86_400_000;
 
 export class Scene {
   /** @type {Map<number, number[]>} */
@@ -260,6 +261,11 @@ export class Moment {
   /** The verdicts, amendments, checks and repairs so far. @param {number} step */
   remarksOn(step) {
     return (this.scene.remarks.get(step) ?? []).filter((seq) => seq <= this.at);
+  }
+
+  /** Those of its remarks that amend it. @param {number} step */
+  amendmentsOf(step) {
+    return this.remarksOn(step).filter((seq) => this.scene.type(seq) === "step_amended");
   }
 
   counts() {

@@ -1,11 +1,10 @@
 // Cost over time, as bars.
 
 import { h } from "../common/dom.js";
-import { dayOf } from "../common/words.js";
+import { DAY_MS, dayOf } from "../common/words.js";
 
 const MAX_BARS = 100;
 const MAX_AXIS_LABELS = 4;
-const A_DAY = 86_400_000;
 
 /**
  * The spans that a bar can stand for, the shortest first. `days` is the fewest that one has, and
@@ -16,7 +15,7 @@ const SPANS = [
   {
     noun: "week",
     days: 7,
-    of: (/** @type {Date} */ day) => dayOf(+day - ((day.getUTCDay() + 6) % 7) * A_DAY),
+    of: (/** @type {Date} */ day) => dayOf(+day - ((day.getUTCDay() + 6) % 7) * DAY_MS),
   },
   { noun: "month", days: 28, of: (/** @type {Date} */ day) => dayOf(+day).slice(0, 7) },
   { noun: "year", days: 365, of: (/** @type {Date} */ day) => dayOf(+day).slice(0, 4) },
@@ -34,10 +33,10 @@ function dollars(usd) {
  */
 function barsOf(days) {
   const [first, last] = [days[0], days[days.length - 1]].map((line) => Date.parse(line.key ?? ""));
-  const span = SPANS.find((it) => last - first < MAX_BARS * it.days * A_DAY) ?? SPANS[3];
+  const span = SPANS.find((it) => last - first < MAX_BARS * it.days * DAY_MS) ?? SPANS[3];
   /** @type {Map<string, ShownCost[]>} */
   const bars = new Map();
-  for (let time = first; time < last; time += span.days * A_DAY)
+  for (let time = first; time < last; time += span.days * DAY_MS)
     bars.set(span.of(new Date(time)), []);
   for (const { key, cost } of days) {
     const name = span.of(new Date(key ?? ""));

@@ -5,8 +5,9 @@ import { chosenSessions, rowLimit, valuesOf } from "./filters.js";
 import { drawHits } from "./hits.js";
 import { drawSessions, inOrder } from "./sessions.js";
 
-/** The most that the server gives at a time. */
+/** The ids go in the address of the request, which must stay short. */
 const STANDINGS_A_REQUEST = 50;
+/** The most that the server gives. */
 const MAX_HITS = 10_000;
 
 /** @returns {Filter[]} */

@@ -20,6 +20,13 @@ SCRIPT = """
 """
 
 
+def edit_and_run_in_a_new_fork(project, old, new):
+    project.agentlog("fork", "--restart", "--name", "second")
+    project.edit("main.py", old, new)
+    project.env["AGENTLOG_SESSION"] = "second"
+    project.run()
+
+
 @pytest.fixture
 def repaired(project):
     project.env["AGENTLOG_SESSION"] = "first"
@@ -75,10 +82,7 @@ def test_cells_fan_outs_and_columns_with_no_plain_form_are_compared_truly(projec
         labels = [label(region, factor) for region in regions]
         months = pd.DataFrame({"month": pd.period_range("2026-01", periods=2, freq="M") + factor})
     """)
-    project.agentlog("fork", "--restart", "--name", "second")
-    project.edit("main.py", '2, ["north", "south"]', '3, ["south", "north"]')
-    project.env["AGENTLOG_SESSION"] = "second"
-    project.run()
+    edit_and_run_in_a_new_fork(project, '2, ["north", "south"]', '3, ["south", "north"]')
     with viewing(project) as link:
         page.goto(f"{link}&view=forks")
         expect(page.locator(".fate-list li", has_text="cell").last).to_contain_text("differs")
@@ -109,10 +113,7 @@ def test_an_output_that_the_scanner_could_not_see_is_neither_the_same_nor_differ
 
         lazy(), vast(), plain()
     """)
-    project.agentlog("fork", "--restart", "--name", "second")
-    project.edit("main.py", "number * 2", "number * 3")
-    project.env["AGENTLOG_SESSION"] = "second"
-    project.run()
+    edit_and_run_in_a_new_fork(project, "number * 2", "number * 3")
     with viewing(project) as link:
         page.goto(f"{link}&view=forks")
         expect(part(page, "Redone: 3").get_by_role("listitem")).to_have_text(
