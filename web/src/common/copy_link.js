@@ -28,6 +28,7 @@ function showLink(link) {
 export function copyLinkButton(subject, changes) {
   const label = h("span", { class: "label" }, "Copy link");
   const confirmation = h("span", { class: "unseen", role: "status" });
+  let timer = 0;
   const say = (/** @type {boolean} */ isCopied) => {
     fill(element, icon(isCopied ? "check" : "link"), label);
     fill(label, isCopied ? "Copied" : "Copy link");
@@ -41,7 +42,8 @@ export function copyLinkButton(subject, changes) {
       return showLink(link);
     }
     say(true);
-    setTimeout(() => say(false), CONFIRMATION_MS);
+    clearTimeout(timer);
+    timer = setTimeout(() => say(false), CONFIRMATION_MS);
   };
   const name = `Copy link to ${subject}`;
   const element = button([icon("link"), label], copy, {

@@ -6,13 +6,30 @@ from playwright.sync_api import expect
 from viewer_page import box, part, press, search, viewing
 from viewer_sessions import import_long_chat
 
+# A button says "Copied" only for a moment, which a busy machine can miss. So the page notes it.
+NOTE_CONFIRMATION = """button => {
+    delete document.body.dataset.confirmed;
+    const note = () => button.textContent === "Copied" && (document.body.dataset.confirmed = "yes");
+    new MutationObserver(note).observe(button, { childList: true, subtree: true });
+}"""
+
+# The page's timers of two seconds wait in `window.timers`, for the test to run them.
+HOLD_TIMERS = """() => {
+    const [set, clear] = [setTimeout, clearTimeout];
+    let id = 0;
+    window.timers = new Map();
+    window.setTimeout = (run, ms) => (ms === 2000 ? (timers.set(--id, run), id) : set(run, ms));
+    window.clearTimeout = (id) => timers.delete(id) || clear(id);
+}"""
+
 
 def copied(page, subject):
     """Presses a "Copy link" button, and reads the clipboard by pasting it."""
     page.bring_to_front()
     button = page.get_by_role("button", name=f"Copy link to this {subject}")
+    button.evaluate(NOTE_CONFIRMATION)
     button.click()
-    expect(button).to_have_text("Copied")
+    expect(page.locator("body")).to_have_attribute("data-confirmed", "yes")
     page.evaluate(
         "() => document.body.append(Object.assign(document.createElement('textarea'), { id: 'pasted' }))"
     )
@@ -60,6 +77,20 @@ def test_a_link_keeps_the_place_what_is_unfolded_and_the_filters(project, page):
         page.get_by_label("Look in").select_option("reply")
         search(page, "79")
         expect(opened(page, copied(page, "view")).locator(".excerpt")).to_have_text(["Answer 79"])
+
+
+def test_a_second_copy_is_confirmed_for_as_long_as_the_first(refunds, page):
+    with viewing(refunds) as link:
+        page.goto(link)
+        page.evaluate(HOLD_TIMERS)
+        button = page.get_by_role("button", name="Copy link to this view")
+        copied(page, "view")
+        [first] = page.evaluate("() => [...timers.keys()]")
+        copied(page, "view")
+        page.evaluate("id => timers.get(id)?.()", first)
+        expect(button).to_have_text("Copied")
+        page.evaluate("() => timers.forEach((run) => run())")
+        expect(button).to_have_text("Copy link")
 
 
 def test_only_a_signed_in_browser_gets_in_and_a_wrong_token_signs_nobody_out(refunds, page):
