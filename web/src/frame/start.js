@@ -3,6 +3,7 @@
 import { address, go, note } from "../common/address.js";
 import { fileSource } from "../sources/file.js";
 import { serverSource } from "../sources/server.js";
+import { keepClicksAcrossRedraws } from "./clicks.js";
 import { Shell } from "./shell.js";
 import { applyTheme } from "./theme.js";
 
@@ -26,5 +27,6 @@ export function start() {
   if (shell.source.file && !address().session) note({ session: shell.source.file.session });
   addEventListener("hashchange", () => shell.route());
   addEventListener("keydown", shortcut);
+  keepClicksAcrossRedraws();
   shell.route();
 }

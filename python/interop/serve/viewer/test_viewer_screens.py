@@ -131,3 +131,25 @@ def test_the_graph_and_the_slider_take_the_keyboard_and_follow_the_log(project, 
         tab_to(page, page.get_by_role("slider"))
         page.keyboard.press("ArrowLeft")
         expect(box(page, "three")).to_have_count(0)
+
+
+def test_a_click_counts_though_the_session_grows_while_the_button_is_down(project, page):
+    append(project, call("first"), call("second"))
+
+    def click_across_growth(target, name):
+        target.hover()
+        pressed = target.element_handle()
+        page.mouse.down()
+        append(project, call(name))
+        page.wait_for_function("it => !it.isConnected", arg=pressed)
+        page.mouse.up()
+
+    with viewing(project) as link:
+        page.goto(link)
+        click_across_growth(page.get_by_role("button", name="Timeline"), "third")
+        expect(page.locator(".events")).to_be_visible()
+        click_across_growth(page.locator(".events tr", has_text="first").locator("td").first, "x")
+        expect(page.locator(".panel-heading")).to_contain_text("first")
+        press(page, "Graph")
+        click_across_growth(box(page, "second"), "fifth")
+        expect(page.locator(".panel-heading")).to_contain_text("second")
