@@ -19,6 +19,8 @@ type Address = {
       | "step"
       | "at"
       | "from"
+      | "top"
+      | "whole"
       | "with"
       | "find"
       | "open"
@@ -88,6 +90,8 @@ interface SessionView {
     placeTracker?: import("../src/history/place.js").PlaceTracker;
     /** Is called when it has been put into the page, which undoes its scrolling. */
     onAttached?(): void;
+    /** What a link to it needs, besides the address. */
+    placeForLink?(): Address;
     show(reading: Reading): unknown;
     refresh?(): Promise<void>;
   };

@@ -1,6 +1,7 @@
 // A view that asks the server one question, and draws the answer.
 
-import { Latest, fill, h, keepScrolling } from "./dom.js";
+import { Latest, fill, h } from "./dom.js";
+import { PagePlace } from "./scrolling.js";
 import { problem } from "./words.js";
 
 /** @template Answer */
@@ -18,16 +19,18 @@ export class AnswerView {
    */
   constructor(ask, draw, heading) {
     this.element = h("div", { class: "store scroll" }, h("div", {}, heading, this.body));
-    this.restoreScrolling = keepScrolling(this.element);
+    this.place = new PagePlace(this.element);
     this.ask = ask;
     this.draw = draw;
   }
 
   /**
-   * Asks again if `place` or the files have changed. An equal answer leaves the page alone.
-   * @param {Address} place @param {string} version
+   * Asks again if `address` or the files have changed. An equal answer leaves the page alone.
+   * @param {Address} address @param {string} version
    */
-  async show(place, version) {
+  async show(address, version) {
+    // Where the reader is, and what is opened, does not change the answer.
+    const place = { ...address, top: undefined, whole: undefined };
     const [question, before] = [JSON.stringify(place), this.asked];
     if (question === before.question && version === before.version) return;
     this.asked = { question, version };
@@ -38,7 +41,7 @@ export class AnswerView {
       const drawn = question + JSON.stringify(answer);
       if (!isLatest()) return;
       if (drawn !== this.drawn) fill(this.body, this.draw(answer, place));
-      if (question !== before.question || !this.drawn) this.restoreScrolling();
+      if (question !== before.question || !this.drawn) this.place.restore();
       this.drawn = drawn;
     } catch (error) {
       if (!isLatest()) return;

@@ -73,30 +73,6 @@ export function takeFocus(element) {
   element.focus({ preventScroll: true });
 }
 
-/**
- * Calls `action` whenever `scroller` has come to rest, and is still in the page.
- * @param {HTMLElement} scroller @param {() => void} action
- */
-export function onScrolled(scroller, action) {
-  const SETTLE_MS = 120;
-  let timer = 0;
-  scroller.addEventListener("scroll", () => {
-    clearTimeout(timer);
-    timer = setTimeout(() => scroller.isConnected && action(), SETTLE_MS);
-  });
-}
-
-/**
- * Has the browser's history keep how far `scroller` is scrolled, for the reader who follows a link
- * and comes back.
- * @param {HTMLElement} scroller
- * @returns {() => void} Scrolls it to that place, if there is one.
- */
-export function keepScrolling(scroller) {
-  onScrolled(scroller, () => history.replaceState({ top: scroller.scrollTop }, ""));
-  return () => void (scroller.scrollTop = history.state?.top ?? scroller.scrollTop);
-}
-
 /** Whether the page is laid out for a phone. The styles have the same width. */
 export function isNarrow() {
   return matchMedia("(width < 820px)").matches;

@@ -83,7 +83,8 @@ function drawBody(cards, item, draw) {
     return { body: draw(all.view, card), isLong: true, isCut: all.cut };
   };
   const start = { body: draw(item.view), isLong: isLongView(item.view), isCut: item.cut };
-  return expandable(start, loadAll, () => ["That is not all of it. ", wholeItemOffer(cards, item)]);
+  const beyond = () => ["That is not all of it. ", wholeItemOffer(cards, item)];
+  return expandable(`item ${item.seq} ${item.name}`, start, loadAll, beyond);
 }
 
 /** What was done to an item's bytes, if anything. @param {Item} item */

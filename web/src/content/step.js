@@ -42,7 +42,7 @@ function drawEdit({ cards, moment: { scene } }, card, edit) {
   return labelled(
     label,
     notes.filter(Boolean).join(", "),
-    expandable(drawn(edit), loadAll, beyond),
+    expandable(`edit ${card.seq}`, drawn(edit), loadAll, beyond),
   );
 }
 

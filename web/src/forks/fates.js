@@ -4,6 +4,7 @@ import { stepLink } from "../common/address.js";
 import { fill, h } from "../common/dom.js";
 import { flag, longList, quiet, section } from "../common/parts.js";
 import { badge, counted, figure, problem } from "../common/words.js";
+import { changeDetails } from "../common/opened.js";
 import { expandable } from "../content/long.js";
 import { drawPatch } from "../content/patch.js";
 import { gistsOf } from "../history/marks.js";
@@ -98,6 +99,7 @@ function drawChangedStep(sides, step, gist, isOpen) {
     stepLink(earlier.session, earlier.hash(before), `Open in ${earlier.session}`),
     stepLink(later.session, later.hash(after), `Open in ${later.session}`),
   ];
+  const name = later.hash(after).slice(0, 12);
   const ontoggle = () => {
     if (body.hasChildNodes()) return;
     fill(body, quiet("Loading…"));
@@ -106,6 +108,7 @@ function drawChangedStep(sides, step, gist, isOpen) {
         fill(
           body,
           expandable(
+            name,
             start,
             () => load("all"),
             () => "That is not all of it. Each step’s panel offers its whole data.",
@@ -116,12 +119,10 @@ function drawChangedStep(sides, step, gist, isOpen) {
     );
   };
   const origin = step.has_equal_inputs && flag("same inputs, other output", "tainted");
-  return h(
-    "details",
-    { class: "changed-file", open: isOpen, ontoggle },
-    h("summary", {}, h("strong", {}, later.title(after)), gist, origin),
-    body,
-  );
+  const summary = h("summary", {}, h("strong", {}, later.title(after)), gist, origin);
+  const details = changeDetails(name, isOpen, summary, body);
+  details.addEventListener("toggle", ontoggle);
+  return details;
 }
 
 /** @param {Reading[]} sides @param {StepFate[]} changed */
@@ -164,7 +165,7 @@ function changedCode(code) {
     );
     const body =
       patch === null ? h("p", { class: "quiet" }, "Its text is not here.") : drawPatch(patch);
-    return h("details", { class: "changed-file", open: !isOneSided }, summary, body);
+    return changeDetails(path, !isOneSided, summary, body);
   });
   return [files.filter((it) => it.open), files.filter((it) => !it.open)];
 }

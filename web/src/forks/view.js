@@ -1,7 +1,8 @@
 // The fork tree, and two of its sessions side by side: the earlier on the left, whichever is open.
 
 import { address, fragment, go, linkTo } from "../common/address.js";
-import { Latest, button, fill, h, keepScrolling } from "../common/dom.js";
+import { Latest, button, fill, h } from "../common/dom.js";
+import { PagePlace } from "../common/scrolling.js";
 import { flag, quiet } from "../common/parts.js";
 import { counted, notices, problem, tally } from "../common/words.js";
 import { GraphView } from "../graph/view.js";
@@ -87,7 +88,7 @@ function drawGraphs(sides, focuses) {
 
 export class ForksView {
   element = h("div", { class: "forks scroll" });
-  onAttached = keepScrolling(this.element);
+  pagePlace = new PagePlace(this.element);
   latest = new Latest();
   /** @type {Reading | undefined} */
   reading;
@@ -97,6 +98,14 @@ export class ForksView {
   /** @param {Source} source */
   constructor(source) {
     this.source = source;
+  }
+
+  onAttached() {
+    this.pagePlace.restore();
+  }
+
+  placeForLink() {
+    return this.pagePlace.forLink();
   }
 
   /** A fork can be made, and the other side can change, while this session stays as it is. */
@@ -164,5 +173,6 @@ export class ForksView {
         : other &&
             h("p", { class: "lead" }, "This file compares only its own session with the parent."),
     );
+    if (address().top) this.pagePlace.restore();
   }
 }

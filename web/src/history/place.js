@@ -1,7 +1,7 @@
 // The reader's place in a view. It is kept in the address, for links and for going back.
 
 import { address, note } from "../common/address.js";
-import { onScrolled } from "../common/dom.js";
+import { firstInSight, onScrolled } from "../common/scrolling.js";
 
 /**
  * Tells a view when to move, and where to. Closing the panel, or a history that grows, moves
@@ -58,13 +58,8 @@ export class ListPlace {
     onScrolled(scroller, () => this.save());
   }
 
-  /** The first entry in sight, below any heading that stays at the top. */
   first() {
-    const padding = parseInt(getComputedStyle(this.scroller).scrollPaddingTop) || 0;
-    const top = this.scroller.getBoundingClientRect().top + padding;
-    return [...this.scroller.querySelectorAll("[data-seq]")].find(
-      (entry) => entry.getBoundingClientRect().bottom > top + 8,
-    );
+    return firstInSight(this.scroller, "[data-seq]");
   }
 
   save() {

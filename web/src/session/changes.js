@@ -1,7 +1,8 @@
 // A session's net change: each file's first known text against its last.
 
-import { linkTo, stepLink } from "../common/address.js";
+import { address, linkTo, stepLink } from "../common/address.js";
 import { button, download, h } from "../common/dom.js";
+import { changeDetails } from "../common/opened.js";
 import { flag, longList, quiet } from "../common/parts.js";
 import { asSentence, counted, drawPath, figure, inWords, notices } from "../common/words.js";
 import { shortened } from "../content/long.js";
@@ -48,9 +49,9 @@ function drawChangedFile(file, patch, session, isOpen) {
     .slice(0, MAX_STEP_LINKS)
     .map((hash, at) => stepLink(session, hash, `step ${at + 1}`));
   const hunks = patch.slice(Math.max(0, patch.search(/^@@/m)));
-  return h(
-    "details",
-    { class: "changed-file", open: isOpen },
+  return changeDetails(
+    path,
+    isOpen,
     summary,
     h(
       "p",
@@ -70,7 +71,7 @@ function drawChangedFile(file, patch, session, isOpen) {
         stepLink(session, doubt.step, "See the step"),
       ),
     ),
-    patch && shortened(drawPatch(hunks), hunks),
+    patch && shortened(path, drawPatch(hunks), hunks),
   );
 }
 
@@ -85,6 +86,14 @@ export function drawChanges(changes) {
     unclaimed.delete(own);
     return { file, own, isOpen: (characters += own.length) < OPENED_CHARACTERS };
   });
+  // The file that a link leads to must be among those shown.
+  const { top } = address();
+  const shown =
+    FIRST_FILES +
+    Math.max(
+      0,
+      files.findIndex((file) => file.path === top),
+    );
   const save = () => download(new Blob([patch]), `${session}.patch`);
   const [unobserved, pathless] = [
     changes.unobserved_steps.length,
@@ -115,7 +124,7 @@ export function drawChanges(changes) {
       doubts.filter((text) => text !== false),
       "Note",
     ),
-    longList("files", parts, FIRST_FILES, (some) =>
+    longList("files", parts, shown, (some) =>
       some.map(({ file, own, isOpen }) => drawChangedFile(file, own, session, isOpen)),
     ),
     // Git quotes a path that has unusual characters, and then its header is not the one looked for.

@@ -141,7 +141,9 @@ export class SessionPage {
 
   /** What a link to this view needs, besides the address. */
   place() {
-    return this.view === "found" ? {} : { view: this.view };
+    return this.view === "found"
+      ? {}
+      : { view: this.view, ...this.views[this.view]?.view.placeForLink?.() };
   }
 
   /** @param {Moment} moment @param {number} selected */

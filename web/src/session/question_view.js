@@ -17,7 +17,11 @@ export class QuestionView {
   }
 
   onAttached() {
-    this.answer.restoreScrolling();
+    this.answer.place.restore();
+  }
+
+  placeForLink() {
+    return this.answer.place.forLink();
   }
 
   /** @param {Reading} reading */

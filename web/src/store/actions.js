@@ -89,10 +89,11 @@ function drawRules({ passed, violations, undecided }) {
 /** @param {Action} action @param {((session: string) => Child) | null} link */
 function actionRow(action, link) {
   const { session_id: session, command, targets, outcome } = action;
+  const name = action.hash.slice(0, 12);
   const names = [...new Set(targets.map((target) => target.name))].join(", ");
   return h(
     "tr",
-    {},
+    { "data-place": name },
     h("td", { class: "time" }, action.untimed ? quiet("no time") : toTheMinute(action.timestamp)),
     h(
       "td",
@@ -113,7 +114,7 @@ function actionRow(action, link) {
         (outcome === "failed" || outcome === "refused") && flag(outcome, "error"),
         quiet(names),
       ),
-      command && shortened(h("pre", {}, command), command),
+      command && shortened(name, h("pre", {}, command), command),
     ),
     h("td", { title: action.approval_basis, "data-label": "Approval" }, inWords(action.approval)),
     link && h("td", {}, link(session)),

@@ -54,7 +54,7 @@ function drawBlame({ file, lines, texts, steps, limits, warnings }, listing, pla
     const text =
       texts[at] === null ? h("code", { class: "quiet" }, "(withheld)") : h("code", {}, texts[at]);
     stretches[stretches.length - 1][1].append(
-      h("span", { class: "quiet number" }, String(line.line)),
+      h("span", { class: "quiet number", "data-place": line.line }, String(line.line)),
       text,
     );
   });

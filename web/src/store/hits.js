@@ -31,7 +31,7 @@ function drawHit({
   const { before, matched, after } = excerpt;
   return h(
     "li",
-    {},
+    { "data-place": hash.slice(0, 12) },
     h(
       "div",
       { class: "row" },

@@ -70,6 +70,6 @@ export class StorePage {
   }
 
   place() {
-    return {};
+    return this.answer.place.forLink();
   }
 }

@@ -102,7 +102,7 @@ function sessionRow(row, standing, isIndented) {
   name.style.paddingLeft = `${isIndented ? Math.min(row.depth, MAX_INDENT) * 14 : 0}px`;
   return h(
     "tr",
-    {},
+    { "data-place": row.session_id },
     h("th", { scope: "row" }, name),
     h(
       "td",

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 from viewer_page import box, part, press, search, viewing
-from viewer_sessions import import_long_chat
+from viewer_sessions import Transcript, import_long_chat
 
 # A button says "Copied" only for a moment, which a busy machine can miss. So the page notes it.
 NOTE_CONFIRMATION = """button => {
@@ -77,6 +77,51 @@ def test_a_link_keeps_the_place_what_is_unfolded_and_the_filters(project, page):
         page.get_by_label("Look in").select_option("reply")
         search(page, "79")
         expect(opened(page, copied(page, "view")).locator(".excerpt")).to_have_text(["Answer 79"])
+
+
+def test_a_link_keeps_what_is_shown_whole(refunds, page):
+    with viewing(refunds) as link:
+        page.goto(link)
+        page.locator(".summary", has_text="Bash × 4").get_by_role("button").click()
+        row = page.locator(".call", has_text="make test")
+        row.locator(".fold").click()
+        row.get_by_role("button", name="Show all").click()
+        expect(row).to_contain_text("the very last line")
+        tab = opened(page, copied(page, "view"))
+        expect(tab.locator(".call", has_text="make test")).to_contain_text("the very last line")
+
+
+def test_a_link_keeps_the_place_on_the_pages_of_changes_blame_and_actions(project, page):
+    agent, text = Transcript(project, "files", 1), "".join(f"line {it}\n" for it in range(300))
+    agent.write("user", "Write the files")
+    for number in range(45):
+        project.write(f"file{number:02}.txt", text)
+        given = {"file_path": f"{project.folder}/file{number:02}.txt", "content": text}
+        agent.use("Write", given, details={"type": "create"})
+        agent.use("Bash", {"command": f"git push origin branch{number:02}"})
+    agent.import_it()
+
+    def opened_at(selector, text):
+        """The entry in a new tab, from a link that was copied with it at the top."""
+        page.locator(selector, has_text=text).evaluate("it => it.scrollIntoView()")
+        entry = opened(page, copied(page, "view")).locator(selector, has_text=text)
+        expect(entry).to_be_in_viewport()
+        page.bring_to_front()
+        return entry
+
+    with viewing(project) as link:
+        page.goto(f"{link}&view=actions")
+        opened_at(".actions tr", "branch15")
+        press(page, "Changes")
+        # So late a file starts closed.
+        file = page.locator(".changed-file", has_text="file40.txt")
+        file.locator("summary").click()
+        file.get_by_role("button", name="Show all").click()
+        there = opened_at(".changed-file", "file40.txt")
+        expect(there.locator(".patch")).to_be_visible()
+        expect(there.locator(".clamped")).to_have_count(0)
+        file.get_by_role("link", name="Blame today's file").click()
+        opened_at(".lines code", "line 200")
 
 
 def test_a_second_copy_is_confirmed_for_as_long_as_the_first(refunds, page):
