@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::edit_command::EditCommand;
 use super::edits::apply_edits;
 use super::patch::patches_in;
 use crate::unified_diff::hunks;
@@ -21,7 +22,14 @@ pub(crate) fn patch_of_call(tool: &str, input: &str, before: Option<&str>) -> Op
         }
         "Edit" | "MultiEdit" => patch_of_edits(&arguments()?, before)?,
         "apply_patch" => patches_in(input).join("\n"),
-        _ => patch_by_shape(&arguments()?)?,
+        _ => match arguments() {
+            Some(arguments) => patch_by_shape(&arguments)?,
+            None => {
+                let EditCommand { heading, old, new } = EditCommand::parse(tool, input)?;
+                heading.map_or(String::new(), |heading| heading + "\n")
+                    + &unnumbered_hunks(&old, &new)
+            }
+        },
     };
     (!patch.is_empty()).then_some(patch)
 }
@@ -83,6 +91,28 @@ mod tests {
         let patch = |before| patch_of_call("Edit", &edit, before).unwrap();
         assert_eq!(patch(Some("a\nb\n")), "@@ -1,2 +1,2 @@\n a\n-b\n+x\n");
         assert_eq!([patch(None), patch(Some("c\n"))], ["@@\n-b\n+x\n"; 2]);
+    }
+
+    #[test]
+    fn an_edit_that_is_a_command_line_has_a_patch() {
+        let patch =
+            |command: &str| patch_of_call(command.split([' ', '\n']).next()?, command, None);
+        let lines = "In place of lines 3 to 5, whose text the call does not give\n";
+        for (command, expected) in [
+            ("edit 3:5\n  it's\n\nend_of_edit\n", format!("{lines}@@\n+  it's\n+\n").as_str()),
+            ("edit 3:5\nend_of_edit", lines),
+            ("edit 'a b' 'c\nd' False", "@@\n-a b\n+c\n+d\n"),
+            ("insert 'a' 7", "After line 7\n@@\n+a\n"),
+            ("str_replace_editor create /a --file_text 'b\n'", "File /a\n@@\n+b\n"),
+            ("str_replace_editor str_replace /a --old_str b --new_str ''", "File /a\n@@\n-b\n"),
+        ] {
+            assert_eq!(patch(command).as_deref(), Some(expected), "{command}");
+        }
+        for command in
+            ["str_replace_editor view /a", "edit 'a", "edit 3:5\nx = 1", "cp a b", "edit"]
+        {
+            assert_eq!(patch(command), None, "{command}");
+        }
     }
 
     #[test]

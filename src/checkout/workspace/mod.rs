@@ -4,6 +4,7 @@
 //! again, and a file that a command may since have changed is marked as doubtful.
 
 mod changes;
+mod edit_command;
 pub(super) mod edit_patch;
 pub(super) mod edits;
 mod files;
