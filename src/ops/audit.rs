@@ -12,6 +12,7 @@ use crate::analysis::actions::{
 };
 use crate::error::{Error, Result};
 use crate::event::ActionKind;
+use crate::event::own::GapCause;
 use crate::store::audit_rules::AuditRules;
 use crate::text::counted;
 
@@ -156,16 +157,11 @@ fn warn_of_limits(context: &mut Context<'_>, limits: &AuditLimits) {
             counted(limits.sessions_without_project, "session")
         ));
     }
-    if !limits.gaps.is_empty() {
-        let mut by_cause = BTreeMap::<_, u64>::new();
-        limits.gaps.iter().for_each(|gap| *by_cause.entry(&gap.cause).or_default() += 1);
-        let causes: Vec<_> =
-            by_cause.iter().map(|(cause, count)| format!("{cause} {count}")).collect();
-        observer.warn(&format_args!(
-            "{} may hide actions: {}",
-            counted(limits.gaps.len(), "gap"),
-            causes.join(", ")
-        ));
+    let mut by_cause = BTreeMap::<_, usize>::new();
+    limits.gaps.iter().for_each(|gap| *by_cause.entry(&gap.cause).or_default() += 1);
+    for (cause, count) in by_cause {
+        let (gaps, meaning) = (counted(count, "gap"), GapCause::meaning(cause));
+        observer.warn(&format_args!("{gaps} may hide actions: {meaning}"));
     }
 }
 
