@@ -341,6 +341,24 @@ def test_a_diff_of_a_fork_has_its_history_code_data_and_trust(project):
     )
 
 
+def test_a_diff_does_not_call_an_output_the_same_that_it_could_not_see(project):
+    project.write("main.py", """
+        import os
+        def numbers(): return (os.getpid() for _ in range(3))
+        def yielded(): yield os.getpid()
+        def limit(): return 3
+        numbers(), list(yielded()), limit()""")  # fmt: skip
+    project.run()
+    project.run()
+    diff = project.json("diff")
+    # The statement is the other unchanged step.
+    assert (diff["unchanged"], diff["not_compared"], diff["data"]) == (2, 2, [])
+    assert (
+        "Not compared, for want of a whole recorded output: 2 steps"
+        in project.agentlog("diff").stdout
+    )
+
+
 def test_a_diff_of_two_runs_finds_the_step_that_is_not_repeatable(project):
     project.write("main.py", """
         import os, pandas as pd, polars as pl, pyarrow as pa

@@ -99,3 +99,11 @@ def test_a_replay_sees_no_difference_in_a_value_that_was_left_unhashed(project):
     project.scan(SLOW)
     assert "too large to hash" in project.step("stamp")["data"]["not_reusable"]
     assert "no difference was found" in project.agentlog("replay", "--execute").stdout
+
+
+def test_a_diff_does_not_compare_a_value_that_was_left_unhashed(project):
+    project.scan(SLOW)
+    project.run()
+    diff = project.json("diff")
+    assert "load" not in [step["name"] for step in diff["data"]]
+    assert diff["not_compared"] > 0

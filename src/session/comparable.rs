@@ -44,7 +44,12 @@ pub(crate) fn comparable_steps(
 
 /// Whether the scanner says that it could not see all of the step's result, such as a generator.
 fn has_unseen_result(step: Event<'_>) -> bool {
-    step.data().get_str("not_reusable").is_some_and(|reason| reason.starts_with("it returned "))
+    // A step of an earlier version has no such field, and says so only if that was its first reason.
+    const REASONS: [&str; 3] =
+        ["it returned ", "it is a generator", "its result cannot be restored: it holds "];
+    let reason = step.data().get_str("not_reusable").unwrap_or_default();
+    step.data().get("result_unseen").is_some_and(Json::is_true)
+        || REASONS.iter().any(|start| reason.starts_with(start))
 }
 
 /// For each of `steps`, its own event and then its amendments.

@@ -351,6 +351,8 @@ class Call(Reusable):
         event.data["success"] = True
         event.describe("output", "result", self.value)
         event.add_value("result", result)
+        if result.unseen:
+            event.data["result_unseen"] = True
         self.unseen = self.unseen or (result.unseen and f"it returned {result.unseen}")
         if not self.blocked and not self.unseen and not self.changes:
             shared = sharing.find(self.value, result, self.snapshots(), self.objects_of)

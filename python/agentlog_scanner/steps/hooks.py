@@ -92,6 +92,7 @@ def _enter(hook: FunctionHook, frame: FrameType, is_generator: bool) -> Call | N
         hook.cost += call.cost
         if is_generator:
             call.unseen = call.not_served = "it is a generator"
+            call.event.data["result_unseen"] = True
         elif past.is_served():
             serving.attempt(call)
         elif context.options.reuse:

@@ -7,7 +7,7 @@ use super::code::{ChangedCode, changed_code};
 use super::paired::PairedSides;
 use super::side::DiffSide;
 use crate::error::Result;
-use crate::fold::{ComparableStep, ObservationKey, Seq};
+use crate::fold::Seq;
 use crate::store::Store;
 
 /// What became of a step, on the way from an earlier session to a later one.
@@ -78,21 +78,19 @@ impl Fates {
         };
         let (enclosing, mut steps) = (graph.enclosing(), Vec::new());
         let around = |step: &Seq| enclosing[*step as usize];
-        let changed = paired.comparison.changed().map(|pair| paired.steps_of(pair).1.step);
+        let changed = paired.changed().map(|pair| paired.steps_of(pair).1.step);
         let holds_change: HashSet<_> =
             changed.flat_map(|step| std::iter::successors(around(&step), around)).collect();
         for pair in &paired.comparison.pairs {
             let (old, new) = paired.steps_of(pair);
             let fate = fate_in_later(new.step, Fate::Redone);
-            let output = match new {
-                _ if pair.outputs.iter().any(|key| !is_unhashed([old, new], key)) => {
-                    OutputChange::Changed
-                }
-                new if new.is_statement && holds_change.contains(&new.step) => {
+            let output = match paired.has_same_output(pair) {
+                Some(false) => OutputChange::Changed,
+                _ if new.is_statement && holds_change.contains(&new.step) => {
                     OutputChange::ChangedInside
                 }
-                new if new.has_known_outputs && pair.outputs.is_empty() => OutputChange::Same,
-                _ => OutputChange::Unknown,
+                Some(true) => OutputChange::Same,
+                None => OutputChange::Unknown,
             };
             if output == OutputChange::Changed
                 || fate == Fate::Served
@@ -125,12 +123,6 @@ impl Fates {
         steps.sort_by_key(|step| step.after.or(step.before));
         Ok(Self { shared_events, code: changed_code(earlier, later, content)?, steps })
     }
-}
-
-/// Whether either step left the output `key` unhashed, so that its digest says nothing.
-fn is_unhashed(steps: [&ComparableStep; 2], key: &ObservationKey) -> bool {
-    let mut outputs = steps.into_iter().flat_map(|step| &step.record.outputs);
-    outputs.any(|output| output.kind == key.kind && output.name == key.name && output.is_unhashed())
 }
 
 impl StepFate {

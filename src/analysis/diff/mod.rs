@@ -33,6 +33,8 @@ pub(crate) struct Diff {
     pub(crate) shared_head: Option<EventHash>,
     /// How many paired steps gave the same output.
     pub(crate) unchanged: usize,
+    /// How many have an output that was not recorded, such as a generator, and so may differ.
+    pub(crate) not_compared: usize,
     /// The first step whose inputs were equal and whose output differs.
     pub(crate) first_divergence: Option<ChangedStep>,
     /// The source files that differ.
@@ -75,7 +77,7 @@ pub(crate) struct ChangedTrust {
 pub(crate) fn diff(store: &Store, a: &DiffSide, b: &DiffSide) -> Result<Diff> {
     let content = &mut store.content();
     let paired = PairedSides::read(a, b, content)?;
-    let changed = paired.comparison.changed();
+    let changed = paired.changed();
     let first_divergence = changed.clone().find(|pair| pair.has_equal_inputs);
     let first_divergence =
         first_divergence.map(|pair| paired.detailed(pair, content)).transpose()?;
@@ -85,10 +87,13 @@ pub(crate) fn diff(store: &Store, a: &DiffSide, b: &DiffSide) -> Result<Diff> {
     });
     let data = data.collect::<Result<Vec<_>>>()?;
     let shared_events = paired.shared_events();
+    let pairs = &paired.comparison.pairs;
+    let not_compared = pairs.iter().filter(|pair| paired.has_same_output(pair).is_none()).count();
     Ok(Diff {
         shared_events,
         shared_head: a.session.hashes()[..shared_events].last().copied(),
-        unchanged: paired.comparison.pairs.len() - data.len(),
+        unchanged: pairs.len() - data.len() - not_compared,
+        not_compared,
         first_divergence,
         trust: paired.changed_trust()?,
         code: changed_code(a, b, content)?,

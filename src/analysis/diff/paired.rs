@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::side::DiffSide;
 use crate::error::Result;
-use crate::fold::{ComparableStep, Comparison, Graph, Seq, StepPair};
+use crate::fold::{ComparableStep, Comparison, Graph, ObservationKey, Seq, StepPair};
 use crate::session::comparable_steps;
 use crate::store::Content;
 
@@ -38,6 +38,21 @@ impl<'a> PairedSides<'a> {
 
     pub(super) fn pairs(&self) -> impl Iterator<Item = (&ComparableStep, &ComparableStep)> {
         self.comparison.pairs.iter().map(|pair| self.steps_of(pair))
+    }
+
+    /// Whether the steps of `pair` gave the same output. `None` if the record cannot tell.
+    pub(super) fn has_same_output(&self, pair: &StepPair) -> Option<bool> {
+        let (old, new) = self.steps_of(pair);
+        if pair.outputs.iter().any(|key| !is_unhashed([old, new], key)) {
+            return Some(false);
+        }
+        let is_known = old.hash == new.hash || (old.has_known_outputs && new.has_known_outputs);
+        (is_known && pair.outputs.is_empty()).then_some(true)
+    }
+
+    /// The pairs whose steps are known to have given different outputs.
+    pub(super) fn changed(&self) -> impl Iterator<Item = &StepPair> + Clone {
+        self.comparison.changed().filter(|pair| self.has_same_output(pair) == Some(false))
     }
 
     /// How many events the two histories start with alike.
@@ -80,4 +95,10 @@ fn unpaired<'a>(
             .any(|outer| partners_of_reused.contains(&outer))
     };
     alone.filter(|step| !graph.is_statement(step.step) && !is_explained(step.step)).collect()
+}
+
+/// Whether either step left the output `key` unhashed, so that its digest says nothing.
+fn is_unhashed(steps: [&ComparableStep; 2], key: &ObservationKey) -> bool {
+    let mut outputs = steps.into_iter().flat_map(|step| &step.record.outputs);
+    outputs.any(|output| output.kind == key.kind && output.name == key.name && output.is_unhashed())
 }

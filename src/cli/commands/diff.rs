@@ -64,7 +64,15 @@ fn print_heading(out: &mut Output, DiffAnswer { a, b, diff }: &DiffAnswer) -> Re
     };
     writeln!(out, "Shared history: {shared}")?;
     let (unchanged, changed) = (counted(diff.unchanged, "step"), number(diff.data.len() as u64));
-    writeln!(out, "{unchanged} gave the same output, and {changed} another")
+    writeln!(out, "{unchanged} gave the same output, and {changed} another")?;
+    match diff.not_compared {
+        0 => Ok(()),
+        count => writeln!(
+            out,
+            "Not compared, for want of a whole recorded output: {}",
+            counted(count, "step")
+        ),
+    }
 }
 
 fn print_first_divergence(out: &mut Output, diff: &Diff) -> Result<()> {
