@@ -46,7 +46,12 @@ fn patch_by_shape(arguments: &Value) -> Option<String> {
         };
         return changes.iter().map(of_file).collect();
     }
-    let pairs = [["old_string", "new_string"], ["old_str", "new_str"], ["oldText", "newText"]];
+    let pairs = [
+        ["old_string", "new_string"],
+        ["old_str", "new_str"],
+        ["oldText", "newText"],
+        ["search", "replace"],
+    ];
     let (old, new) =
         pairs.iter().find_map(|[old, new]| arguments[old].as_str().zip(arguments[new].as_str()))?;
     let path = arguments["path"].as_str().map_or(String::new(), |path| format!("File {path}\n"));
@@ -125,7 +130,8 @@ mod tests {
         assert_eq!(patch_of_call("apply_patch", &input, None).unwrap(), patch);
         let replace = json!({ "path": "a", "old_str": "b", "new_str": "c" }).to_string();
         let changes = json!([{ "path": "a", "diff": "@@\n-b\n+c" }]).to_string();
-        for input in [replace, changes] {
+        let search = json!({ "path": "a", "search": "b", "replace": "c" }).to_string();
+        for input in [replace, changes, search] {
             assert_eq!(patch_of_call("other", &input, None).unwrap(), "File a\n@@\n-b\n+c\n");
         }
         assert_eq!(patch_of_call("Bash", &write, None), None);
