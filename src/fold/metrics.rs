@@ -91,8 +91,6 @@ struct ForkTree {
     last_results: HashMap<String, EventHash>,
     /// The times of the first and the last step.
     span: Option<(Timestamp, Timestamp)>,
-    /// Whether more than one event has a time. One alone says nothing of how long the work took.
-    has_two_times: bool,
     repeats: RepeatDetector,
 }
 
@@ -116,7 +114,6 @@ impl Fold for MetricsFold {
         let timed = kind.is_step() || matches!(kind, Kind::SessionStarted | Kind::SessionEnded);
         if timed && !facts.untimed {
             let time = event.timestamp();
-            self.tree.has_two_times = self.tree.span.is_some();
             let (first, last) = self.tree.span.unwrap_or((time, time));
             self.tree.span = Some((first.min(time), last.max(time)));
         }
@@ -197,10 +194,8 @@ impl MetricsFold {
         let metrics = &mut self.metrics;
         if let Some((first, last)) = tree.span {
             metrics.started_at = Some(metrics.started_at.map_or(first, |known| known.min(first)));
-            if tree.has_two_times {
-                let duration = metrics.duration_ms.get_or_insert(0);
-                *duration = duration.saturating_add(last.millis() - first.millis());
-            }
+            let duration = metrics.duration_ms.get_or_insert(0);
+            *duration = duration.saturating_add(last.millis() - first.millis());
         }
         // Only sums are taken, so the map's order does not matter.
         for step in tree.steps.into_values() {

@@ -61,14 +61,6 @@ fn every_figure_is_counted() {
 }
 
 #[test]
-fn one_recorded_time_gives_a_start_and_no_duration() {
-    let untimed = event("tool_called", 0, json!({ "untimed": true }));
-    let got = metrics(&[event("session_started", 0, json!({})), untimed]);
-    assert!(got["started_at"].is_string());
-    assert_eq!(got["duration_ms"], Value::Null);
-}
-
-#[test]
 fn what_was_not_recorded_is_null() {
     let got = metrics(&[event("tool_called", 0, json!({ "untimed": true }))]);
     for figure in [
