@@ -59,7 +59,7 @@ export class FilterForm {
 
   /** @param {Filter | undefined} main The wide field, if there is one. @param {Filter[]} others */
   constructor(main, others) {
-    const clear = () => go(Object.fromEntries(others.map(({ key }) => [key, undefined])));
+    const clear = () => this.change(Object.fromEntries(others.map(({ key }) => [key, undefined])));
     this.clear = button("Clear filters", clear, { class: "link" });
     const fields = others.map((filter) => field(filter.label, this.control(filter, "text")));
     // On a phone the filters would fill the first screen.
@@ -116,7 +116,17 @@ export class FilterForm {
 
   apply() {
     const values = [...this.controls].map(([{ key }, { value }]) => [key, value.trim()]);
-    go({ ...Object.fromEntries(values), rows: undefined });
+    this.change({ ...Object.fromEntries(values), rows: undefined });
+  }
+
+  /**
+   * Changes the address, and the fields with it. The browser tells of a new address only later, and
+   * by then the reader may have typed or searched again.
+   * @param {Address} changes
+   */
+  change(changes) {
+    go(changes);
+    this.show(address());
   }
 
   /** @param {Address} place */

@@ -69,6 +69,26 @@ def test_one_search_covers_every_session_and_has_filters(refunds, page):
         expect(page.locator("mark")).to_have_text(["very last line"])
 
 
+# All in one turn of the page, so before it hears of any change of its address.
+CLEAR_SEARCH_AND_TYPE = """(form) => {
+    const box = form.querySelector("input[type=search]");
+    form.querySelector("button.link").click();
+    box.value = "Answer 1";
+    form.requestSubmit();
+    box.value = "the next search";
+}"""
+
+
+def test_a_quick_reader_gets_no_cleared_filter_back_and_loses_nothing_typed(project, page):
+    import_long_chat(project, 2)
+    with viewing(project, "--all") as link:
+        page.goto(f"{link}&tool=bash")
+        expect(page.locator(".hits .excerpt")).to_have_count(2)
+        page.locator("form.filters").evaluate(CLEAR_SEARCH_AND_TYPE)
+        expect(page.locator("mark")).to_have_text(["Answer 1"])
+        expect(page.get_by_label("Search all sessions")).to_have_value("the next search")
+
+
 def test_a_long_list_comes_in_parts_and_keeps_the_place_of_a_reader_who_comes_back(project, page):
     lines = (
         call("one", session_id=f"job-{it}", timestamp=f"2026-01-01T10:{it:02}:00Z")
