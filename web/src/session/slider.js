@@ -1,6 +1,6 @@
 // Replays the log.
 
-import { go, slide } from "../common/address.js";
+import { address, go, slide } from "../common/address.js";
 import { copyLinkButton } from "../common/copy_link.js";
 import { button, fill, h, iconButton } from "../common/dom.js";
 import { figure, signOf } from "../common/words.js";
@@ -124,8 +124,9 @@ export class Slider {
     const { scene, at } = this.moment;
     const to = scene.snap(wanted, wanted < at);
     if (to === at) return;
-    // Only the move away from the latest moment is one to go back from.
-    (this.moment.isHead ? go : slide)({
+    // Only the move away from the latest moment is one to go back from. The address knows of a move
+    // before it is drawn.
+    (address().at ? slide : go)({
       at: to === scene.length - 1 ? undefined : String(to),
       from: undefined,
     });

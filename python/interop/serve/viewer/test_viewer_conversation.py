@@ -106,10 +106,12 @@ def test_going_back_undoes_a_jump_and_a_move_of_the_slider(project, page):
         part(page, "Prompts").get_by_role("button", name="Question 11").click()
         prompt = page.locator(".prompt", has_text="Question 11")
         expect(prompt).to_be_in_viewport()
-        for moment in ["9", "8"]:
-            page.get_by_role("slider").fill(moment)
-            expect(page).to_have_url(re.compile(f"at={moment}"))
-            expect(prompt).to_have_count(0)
+        # Both moves come before the first is drawn, as in a quick drag.
+        page.get_by_role("slider").evaluate(
+            "it => [9, 8].forEach((at) => { it.value = at; it.dispatchEvent(new Event('input')); })"
+        )
+        expect(page).to_have_url(re.compile("at=8"))
+        expect(prompt).to_have_count(0)
         page.go_back()
         expect(prompt).to_be_in_viewport()
         page.go_back()

@@ -185,6 +185,7 @@ def test_both_sides_pan_together_and_nothing_blanks_a_graph(demo, page):
 
         press(page, "Graph")
         graph = page.locator(".graph")
+        expect(graph).to_have_count(1)
         expect(box(page, "load_accounts")).to_be_in_viewport()
         drag(page, graph, 900, 600)
         assert boxes_in_sight(graph)
