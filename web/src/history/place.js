@@ -10,7 +10,7 @@ import { firstInSight, onScrolled } from "../common/scrolling.js";
 export class PlaceTracker {
   /**
    * What the view last showed, and what the address then said of the place.
-   * @type {{ reading: Reading, from?: string } | undefined}
+   * @type {{ reading: Reading, from?: string, at?: string } | undefined}
    */
   last;
 
@@ -20,8 +20,8 @@ export class PlaceTracker {
    * @returns {Target | null}
    */
   target(reading) {
-    const [{ last }, { from }, { moment, selected }] = [this, address(), reading];
-    this.last = { reading, from };
+    const [{ last }, { from, at }, { moment, selected }] = [this, address(), reading];
+    this.last = { reading, from, at };
     const placed = from === last?.from ? -1 : moment.scene.find(from);
     const isNewStep = selected >= 0 && selected !== last?.reading.selected;
     if (placed >= 0) return { seq: placed, isPlace: true };
@@ -37,7 +37,8 @@ export class PlaceTracker {
 
   /** Puts in the address that the reader is at the event `seq`. @param {number} seq */
   note(seq) {
-    if (!this.last) return;
+    // Just after a move of the slider the view still shows the moment before, whose place this is.
+    if (!this.last || this.last.at !== address().at || seq > this.last.reading.moment.at) return;
     this.last.from = this.last.reading.moment.scene.hash(seq);
     note({ from: this.last.from });
   }

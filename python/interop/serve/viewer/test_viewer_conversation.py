@@ -188,6 +188,7 @@ def test_a_source_with_no_times_is_not_shown_at_the_time_of_its_import(project, 
             for area in [".stage", "aside", ".slider"]:
                 expect(page.locator(area)).not_to_contain_text(a_time)
         follow(page, "Sessions")
+        expect(page.get_by_label("Search all sessions")).to_be_visible()
         search(page, "transit")
         expect(page.locator(".hits li")).to_have_count(2)
         expect(page.locator(".hits")).not_to_contain_text(a_time)
