@@ -267,7 +267,7 @@ def test_a_command_keeps_its_terminal_and_its_interrupt(project):
     )
     child, terminal = pty.fork()
     if child == 0:
-        # Takes interrupts as a terminal's command does: a background job inherits them ignored.
+        # Lets Ctrl-C work. If the tests run as a background job, they start with SIGINT ignored.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.chdir(project.folder)
         os.execve(BINARY, [BINARY, "run", "--", "env", "python3", "ask.py"], project.env)
