@@ -2,6 +2,8 @@
 //!
 //! Every page has its own checksum, so a look-up reads a few pages and can still trust a miss.
 
+use std::io;
+
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 
@@ -20,10 +22,12 @@ pub(super) struct IndexEntry {
 }
 
 const PAGE_ENTRIES: usize = 256;
+/// The most pages of a file that are kept in memory: 16 MiB.
+const MAX_KEPT_PAGES: usize = 4096;
 const PAGE_BYTES: usize = PAGE_ENTRIES * size_of::<IndexEntry>() + CHECKSUM_BYTES;
 
 /// The start of an index file.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct IndexHeader {
     /// The generation of the files that are indexed.
@@ -57,27 +61,70 @@ impl Index {
         Some(index)
     }
 
-    /// Makes an index of `entries` in memory, and saves it if it can.
-    pub(super) fn build(
+    /// An index of all that this one has and of `added`, which is saved if it can be.
+    ///
+    /// `None` if this one's file is damaged.
+    pub(super) fn extended(
+        mut self,
         cache: &Cache,
         name: &str,
         generation: Digest,
         covered: u64,
-        mut entries: Vec<IndexEntry>,
-    ) -> Self {
-        // All but the last few are in order already, which this sort takes advantage of.
-        entries.sort();
-        let header = IndexHeader { generation, covered, count: entries.len() as u64 };
-        let pages = || (0..).zip(entries.chunks(PAGE_ENTRIES));
+        mut added: Vec<IndexEntry>,
+    ) -> Option<Self> {
+        added.sort_unstable();
+        let count = self.header.count.checked_add(added.len() as u64)?;
+        let header = IndexHeader { generation, covered, count };
         cache.save(name, |out| {
             out.write_all(bytemuck::bytes_of(&header))?;
-            pages().try_for_each(|(number, page)| {
-                out.write_all(bytemuck::cast_slice(page))?;
-                out.write_all(&checksum(&header, number, bytemuck::cast_slice(page)))
-            })
+            let written = self.merge(&added, &mut |number, page| {
+                let entries = bytemuck::cast_slice(page);
+                out.write_all(entries).ok()?;
+                out.write_all(&checksum(&header, number, entries)).ok()
+            });
+            written.ok_or_else(|| io::Error::other("cannot read the old index, or write the new"))
         });
-        let pages = pages().map(|(number, page)| (number, page.to_vec())).collect();
-        Self { header, file: None, pages }
+        if let Some(saved) = Self::open(cache, name).filter(|saved| saved.header == header) {
+            return Some(saved);
+        }
+        let mut pages = HashMap::default();
+        self.merge(&added, &mut |number, page| {
+            pages.insert(number, page.to_vec());
+            Some(())
+        })?;
+        Some(Self { header, file: None, pages })
+    }
+
+    /// Gives `take` each page, with its number, of this index merged with the sorted entries `added`.
+    ///
+    /// `None` if the file is damaged, or `take` fails.
+    fn merge(
+        &mut self,
+        mut added: &[IndexEntry],
+        take: &mut dyn FnMut(u64, &[IndexEntry]) -> Option<()>,
+    ) -> Option<()> {
+        let (mut merged, mut taken) = (Vec::new(), 0);
+        for number in 0..self.page_count() {
+            let mut old = self.page(number)?;
+            let last = *old.last()?;
+            while let Some((new, rest)) = added.split_first().filter(|(new, _)| **new < last) {
+                let (before, after) = old.split_at(old.partition_point(|entry| entry < new));
+                merged.extend_from_slice(before);
+                merged.push(*new);
+                (old, added) = (after, rest);
+            }
+            merged.extend_from_slice(old);
+            let (pages, rest) = merged.as_chunks::<PAGE_ENTRIES>();
+            for page in pages {
+                take(taken, page)?;
+                taken += 1;
+            }
+            merged.drain(..merged.len() - rest.len());
+        }
+        let (fill, rest) = added.split_at(added.len().min(PAGE_ENTRIES - merged.len()));
+        merged.extend_from_slice(fill);
+        let pages = merged.chunks(PAGE_ENTRIES).chain(rest.chunks(PAGE_ENTRIES));
+        (taken..).zip(pages).try_for_each(|(number, page)| take(number, page))
     }
 
     fn page_count(&self) -> u64 {
@@ -93,6 +140,9 @@ impl Index {
             if *stored != checksum(&self.header, number, entries) {
                 return None;
             }
+            if self.pages.len() >= MAX_KEPT_PAGES {
+                self.pages.clear();
+            }
             self.pages.insert(number, bytemuck::pod_collect_to_vec(entries));
         }
         self.pages.get(&number).map(Vec::as_slice)
@@ -101,8 +151,13 @@ impl Index {
     /// The locations under `key`, in order; `None` if the file is damaged.
     pub(super) fn get(&mut self, key: u64) -> Option<Vec<u64>> {
         let (mut low, mut high) = (0, self.page_count());
+        // Keys are spread evenly, so the key's own size says within a page or two where it is.
+        let mut guess = ((u128::from(key) * u128::from(high)) >> 64) as u64;
+        let mut guesses_left = 4_u32;
         while low < high {
-            let middle = low.midpoint(high);
+            let middle =
+                if guesses_left > 0 { guess.clamp(low, high - 1) } else { low.midpoint(high) };
+            (guess, guesses_left) = (middle, guesses_left.saturating_sub(1));
             if self.page(middle)?.last()?.key < key { low = middle + 1 } else { high = middle }
         }
         let mut locations = Vec::new();
@@ -118,16 +173,6 @@ impl Index {
         }
         Some(locations)
     }
-
-    /// Every entry, in order; `None` if the file is damaged.
-    pub(super) fn into_entries(mut self) -> Option<Vec<IndexEntry>> {
-        let mut entries = Vec::new();
-        for number in 0..self.page_count() {
-            entries.extend_from_slice(self.page(number)?);
-            self.pages.remove(&number);
-        }
-        Some(entries)
-    }
 }
 
 /// The checksum of a page, which also covers the header and the page's number.
@@ -137,4 +182,31 @@ fn checksum(header: &IndexHeader, number: u64, page: &[u8]) -> [u8; CHECKSUM_BYT
         sum.update(bytes);
     }
     sum.finalize().to_le_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Scratch, SeededRng};
+
+    #[test]
+    fn an_index_that_grew_in_steps_finds_every_entry() {
+        let (scratch, mut rng) = (Scratch::new(), SeededRng(0));
+        let (cache, mut index) = (scratch.store.cache(), Index::empty());
+        let mut all = Vec::<IndexEntry>::new();
+        for count in [0, 1, 255, 256, 3, 2000, 0, 700] {
+            // Some keys are spread as hashes are, and the rest crowd together and repeat.
+            let entry = |location| {
+                let key = rng.below(3000) as u64;
+                IndexEntry { key: if key < 1500 { key / 400 } else { key << 52 }, location }
+            };
+            let added: Vec<_> = (all.len() as u64..).take(count).map(entry).collect();
+            all.extend(&added);
+            index = index.extended(&cache, "index", Digest::zeroed(), 0, added).unwrap();
+            for key in (0..5).chain((1490..3001).step_by(7).map(|key| key << 52)) {
+                let wanted = all.iter().filter(|entry| entry.key == key);
+                assert_eq!(index.get(key), Some(wanted.map(|entry| entry.location).collect()));
+            }
+        }
+    }
 }

@@ -21,6 +21,7 @@ pub(crate) mod disk;
 mod erasure;
 mod file_versions;
 mod forking;
+mod format;
 mod histories;
 mod history;
 mod hook_jobs;

@@ -249,16 +249,20 @@ impl ReferenceLookup {
         if covered.saturating_add(MAX_UNINDEXED) >= segment.size {
             return Ok(old);
         }
-        let (mut entries, from) = old.into_entries().map_or((Vec::new(), 0), |old| (old, covered));
-        tracing::debug!(session = %segment.session, from, to = segment.size, "indexing the log");
+        let mut entries = Vec::new();
+        tracing::debug!(session = %segment.session, from = covered, to = segment.size, "indexing the log");
         self.history.scan_segment(
             segment,
-            &mut self.position_in(number, from)?,
+            &mut self.position_in(number, covered)?,
             |event, offset| {
                 entries.push(IndexEntry { key: event.hash().key(), location: offset });
                 Ok(())
             },
         )?;
-        Ok(Index::build(cache, &name, generation, segment.size, entries))
+        match old.extended(cache, &name, generation, segment.size, entries) {
+            Some(index) => Ok(index),
+            None if rebuild => Ok(Index::empty()),
+            None => self.load_index(number, true),
+        }
     }
 }

@@ -8,10 +8,10 @@ use super::cache::Cache;
 use super::config::{self, Config};
 use super::content::Content;
 use super::disk::{Files, Lock, parent_of};
-use crate::error::{Error, Result, excerpt};
+use super::format;
+use crate::error::{Error, Result};
 use crate::event::{Policy, SessionId};
 
-const FORMAT: &str = "1";
 const FOLDER: &str = ".agentlog";
 pub(super) const CONFIG: &str = "config.toml";
 
@@ -45,17 +45,8 @@ impl Store {
     /// Opens the store at `root` without writing to it. Refuses a format that this version cannot
     /// read.
     pub(crate) fn open(root: PathBuf, files: Files) -> Result<Self> {
-        let store = Self { root, files, unpacked: Mutex::default(), keeps_current: false };
-        let format = store.files.read_small(&store.root.join("format"), 64)?;
-        match format.as_deref().map(String::from_utf8_lossy) {
-            Some(format) if format.trim() != FORMAT => Err(Error::refused(format!(
-                "the store at {} has format `{}`, and this version reads format {FORMAT}",
-                store.root.display(),
-                excerpt(format.trim())
-            ))
-            .hint("upgrade agentlog")),
-            _ => Ok(store),
-        }
+        format::require_readable(&files, &root)?;
+        Ok(Self { root, files, unpacked: Mutex::default(), keeps_current: false })
     }
 
     /// Another handle on the same store, which shares nothing that this one has read.
@@ -89,7 +80,7 @@ impl Store {
     }
 
     pub(crate) fn exists(&self) -> Result<bool> {
-        self.files.exists(&self.root.join("format"))
+        self.files.exists(&self.root.join(format::FILE))
     }
 
     /// Makes the store if it is not there. Several processes may do so at once.
@@ -99,7 +90,7 @@ impl Store {
         }
         let names = self.files.list(&self.root)?;
         let own = FOLDERS.into_iter().chain(FIRST_FILES.map(|(name, _)| name));
-        let own = own.chain(["format", "lost+found"]);
+        let own = own.chain([format::FILE, "lost+found"]);
         let foreign = names.iter().find(|name| !own.clone().any(|own| name.starts_with(own)));
         // Another process may have made the store, and begun to use it, since the check above.
         let exists_now = self.exists()?;
@@ -119,7 +110,7 @@ impl Store {
             self.files.create_dir(&self.root.join(folder))?;
         }
         self.files.create(&self.removal_lock_path())?;
-        for (name, text) in FIRST_FILES.into_iter().chain([("format", FORMAT)]) {
+        for (name, text) in FIRST_FILES.into_iter().chain([(format::FILE, format::FIRST)]) {
             if !self.files.exists(&self.root.join(name))? {
                 self.files.replace_durably(&self.root.join(name), text.as_bytes())?;
             }

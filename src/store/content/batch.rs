@@ -1,16 +1,15 @@
 //! Adds content: many items, one sync.
 
-use std::io;
+use foldhash::{HashMap, HashSet};
 
-use foldhash::HashMap;
-use zstd::bulk::Compressor;
-
-use super::catalog::{Content, PacksEnd, add_to_recent};
+use super::catalog::{Content, PacksEnd};
 use super::pack::{Location, PackRecord, RecordKind};
-use crate::error::{Error, Result};
+use super::pack_writer::{PackBytes, PackWriter};
+use crate::error::Result;
 use crate::event::own::CopyLink;
 use crate::event::{ContentId, Digest, Payload, Salt};
-use crate::store::disk::{Lock, Mode};
+use crate::store::disk::{Lock, Mode, parent_of};
+use crate::store::format;
 use crate::store::system::random_bytes;
 
 const MAX_PACK_BYTES: u64 = if cfg!(test) { 4 << 10 } else { 256 << 20 };
@@ -20,15 +19,15 @@ const MAX_PACK_BYTES: u64 = if cfg!(test) { 4 << 10 } else { 256 << 20 };
 pub(in crate::store) struct ContentBatch<'a> {
     content: &'a mut Content,
     lock: Option<Lock>,
-    compressor: Option<Compressor<'static>>,
     /// The salt chosen for each item that has been identified.
     salts: HashMap<Digest, Salt>,
     /// What the store will know of each item in this batch once it is committed.
     known: HashMap<ContentId, RecordKind>,
-    /// The new records, as they will stand in the pack.
-    bytes: Vec<u8>,
-    /// The records in `bytes`, with their offsets.
-    records: Vec<(PackRecord, u64)>,
+    /// The blocks of old items that have been found intact.
+    intact_blocks: HashSet<Location>,
+    new_records: PackWriter,
+    /// How many records it has been given.
+    added: u64,
 }
 
 /// What came of giving the store the bytes of items that events already name.
@@ -44,11 +43,11 @@ impl Content {
         ContentBatch {
             content: self,
             lock: None,
-            compressor: None,
             salts: HashMap::default(),
             known: HashMap::default(),
-            bytes: Vec::new(),
-            records: Vec::new(),
+            intact_blocks: HashSet::default(),
+            new_records: PackWriter::default(),
+            added: 0,
         }
     }
 
@@ -73,7 +72,7 @@ impl Content {
                 batch.put(*record, Some(&payload.bytes))?;
             }
         }
-        let added = batch.records.len() as u64;
+        let added = batch.added;
         batch.commit()?;
         Ok(FilledIn { added, lost })
     }
@@ -147,18 +146,28 @@ impl ContentBatch<'_> {
         for (old, at) in self.content.records(record.id.key(), |old| old.id == record.id)? {
             let enough = old.kind >= record.kind && old.size == record.size;
             if old.kind == RecordKind::Erased
-                || enough && (bytes.is_none() || self.content.unpack(&old, at, &mut io::sink())?)
+                || enough && (bytes.is_none() || self.is_intact(&old, at)?)
             {
                 return Ok(());
             }
         }
-        let frame = bytes.map_or(Ok(Vec::new()), |bytes| self.compress(bytes));
-        let frame = frame.map_err(|cause| Error::io("compress", &self.content.dir, cause))?;
-        record.frame_len = frame.len() as u64;
-        self.records.push((record, self.bytes.len() as u64));
-        record.write_header(&mut self.bytes);
-        self.bytes.extend_from_slice(&frame);
-        Ok(())
+        self.added += 1;
+        let Some(bytes) = bytes.filter(|_| record.kind == RecordKind::Bytes) else {
+            self.new_records.add_header(record);
+            return Ok(());
+        };
+        self.new_records.add(record, bytes).map_err(|cause| self.content.cannot_compress(cause))
+    }
+
+    /// Whether an old record has its bytes. Each block is checked once.
+    fn is_intact(&mut self, record: &PackRecord, at: Location) -> Result<bool> {
+        let block = record.block_location(at);
+        if block.is_some_and(|block| self.intact_blocks.contains(&block)) {
+            return Ok(true);
+        }
+        let is_intact = self.content.is_intact(record, at)?;
+        self.intact_blocks.extend(block.filter(|_| is_intact));
+        Ok(is_intact)
     }
 
     /// Adds the record that leads from an item to its copy, unless the store has that already.
@@ -171,22 +180,9 @@ impl ContentBatch<'_> {
         let Some((first, _)) = old.first() else { return Ok(()) };
         self.known.entry(id).or_insert(RecordKind::IdOnly);
         if old.iter().all(|(old, _)| old.linked_copy() != Some(copy)) {
-            let record = PackRecord::link(id, first.size, copy);
-            self.records.push((record, self.bytes.len() as u64));
-            record.write_header(&mut self.bytes);
+            self.new_records.add_header(PackRecord::link(id, first.size, copy));
         }
         Ok(())
-    }
-
-    fn compress(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>> {
-        // A large item is mostly numbers, on which a higher level gains little for twice the time.
-        let level = if bytes.len() > 1 << 20 { 1 } else { zstd::DEFAULT_COMPRESSION_LEVEL };
-        let compressor = match &mut self.compressor {
-            Some(compressor) => compressor,
-            slot => slot.insert(Compressor::new(level)?),
-        };
-        compressor.set_compression_level(level)?;
-        compressor.compress(bytes)
     }
 
     /// Whether no item has been put in it, not even one that the store had.
@@ -196,7 +192,7 @@ impl ContentBatch<'_> {
 
     /// How many bytes a commit would write.
     pub(in crate::store) fn pending_bytes(&self) -> usize {
-        self.bytes.len()
+        self.new_records.len()
     }
 
     /// Makes every item of the batch durable, or stores none.
@@ -206,7 +202,12 @@ impl ContentBatch<'_> {
         if self.is_empty() {
             return Ok(());
         }
-        let Self { content, bytes, records, .. } = self;
+        let Self { content, mut new_records, .. } = self;
+        let finished = new_records.finish().map_err(|cause| content.cannot_compress(cause));
+        let PackBytes { bytes, records, has_blocks } = finished?;
+        if has_blocks {
+            format::allow_blocks(&content.files, parent_of(&content.dir))?;
+        }
         let open =
             |number| content.files.open(&content.dir.join(Content::pack_name(number)), Mode::Write);
         let PacksEnd { mut at, is_clean } = content.end;
@@ -228,7 +229,7 @@ impl ContentBatch<'_> {
         written.inspect_err(|_| drop(pack.set_len(at.offset())))?;
         content.cache.record_append(&generation_name, generation, &pack);
         for (record, offset) in &records {
-            add_to_recent(&mut content.recent, record, Location(at.0 + offset));
+            content.recent.add(record, Location(at.0 + offset));
         }
         content.end = PacksEnd { at: Location(at.0 + bytes.len() as u64), is_clean: true };
         tracing::debug!(
@@ -240,6 +241,7 @@ impl ContentBatch<'_> {
         if content.numbers.last() != Some(&at.pack()) {
             content.numbers.push(at.pack());
         }
+        content.note_commit(records.len() as u64);
         Ok(())
     }
 }

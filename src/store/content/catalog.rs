@@ -1,19 +1,23 @@
 //! Finds and reads the records of an item, by the index and the records written since.
 
 use std::collections::hash_map::Entry;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
-use zstd::zstd_safe::{DCtx, DParameter};
 
 use super::pack::{self, Location, PackRecord, RecordKind};
-use crate::error::Result;
+use super::pack_reader::PackReader;
+use super::recent::RecentRecords;
+use crate::error::{Error, Result};
 use crate::event::{ContentId, ContentRef, Digest};
 use crate::store::cache::{self, Cache};
 use crate::store::disk::{Files, Mode, OpenFile};
-use crate::store::index::{Index, IndexEntry};
+use crate::store::index::Index;
 
 const INDEX: &str = "content/index";
+/// Fewer recent keys than this are quicker to read again than to save.
+const MIN_KEYS_TO_SAVE: u64 = if cfg!(test) { 8 } else { 1024 };
 
 /// What the store has of an item.
 #[derive(Debug, PartialEq, Eq)]
@@ -35,17 +39,36 @@ pub(crate) struct Content {
     pub(super) dir: PathBuf,
     /// The lock file that guards the packs.
     pub(super) lock: PathBuf,
-    /// The packs that are open, by number.
-    packs: HashMap<u32, OpenFile>,
-    decoder: Option<DCtx<'static>>,
+    packs: OpenPacks,
+    reader: PackReader,
     /// `None` until the first look-up.
     index: Option<Index>,
-    /// The records that the index does not cover, under the keys of their ids and digests.
-    pub(super) recent: HashMap<u64, Vec<Location>>,
+    pub(super) recent: RecentRecords,
+    /// How many records it has committed.
+    committed: u64,
     /// The numbers of the packs at the last look. If one has gone, an erasure has moved its
     /// records.
     pub(super) numbers: Vec<u32>,
     pub(super) end: PacksEnd,
+}
+
+/// The packs that are open to read, by number.
+#[derive(Default)]
+struct OpenPacks(HashMap<u32, OpenFile>);
+
+impl OpenPacks {
+    fn get(&mut self, files: &Files, dir: &Path, number: u32) -> Result<&OpenFile> {
+        const MAX_OPEN: usize = 64;
+        if self.0.len() >= MAX_OPEN && !self.0.contains_key(&number) {
+            self.0.clear();
+        }
+        Ok(match self.0.entry(number) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(slot) => {
+                slot.insert(files.open(&dir.join(Content::pack_name(number)), Mode::Read)?)
+            }
+        })
+    }
 }
 
 /// How far the packs have been read.
@@ -64,10 +87,11 @@ impl Content {
             cache,
             dir,
             lock,
-            packs: HashMap::default(),
-            decoder: None,
+            packs: OpenPacks::default(),
+            reader: PackReader::default(),
             index: None,
-            recent: HashMap::default(),
+            recent: RecentRecords::default(),
+            committed: 0,
             numbers: Vec::new(),
             end: PacksEnd::default(),
         }
@@ -96,7 +120,8 @@ impl Content {
         }
         for (record, at) in records {
             let mut bytes = Vec::new();
-            if self.unpack(&record, at, &mut bytes)? {
+            let pack = self.packs.get(&self.files, &self.dir, at.pack())?;
+            if self.reader.unpack(pack, &record, at, &mut bytes)? {
                 return Ok((StoredItem::Present(bytes), best));
             }
         }
@@ -157,10 +182,11 @@ impl Content {
         if indexed.is_none() {
             self.discard_damaged_index()?;
         }
-        let mut locations: Vec<_> = indexed.into_iter().flatten().map(Location).collect();
-        locations.extend(self.recent.get(&key).into_iter().flatten());
+        let mut locations = indexed.unwrap_or_default();
+        locations.extend(self.recent.get(key));
+        locations.sort_unstable();
         let mut records = Vec::new();
-        for at in locations {
+        for at in locations.into_iter().map(Location) {
             let record = PackRecord::read(self.pack(at.pack())?, at.offset())?;
             records.extend(
                 record
@@ -171,20 +197,13 @@ impl Content {
         Ok(records)
     }
 
-    /// Writes the bytes of a record to `out`, and says whether it has any and they are intact.
-    pub(super) fn unpack(
-        &mut self,
-        record: &PackRecord,
-        at: Location,
-        out: &mut impl std::io::Write,
-    ) -> Result<bool> {
-        if record.kind != RecordKind::Bytes {
-            return Ok(false);
-        }
-        let mut decoder = self.decoder.take().unwrap_or_else(new_decoder);
-        let intact = record.unpack(self.pack(at.pack())?, at.offset(), &mut decoder, out);
-        self.decoder = Some(decoder);
-        intact
+    /// Whether a record has its bytes, and they are intact.
+    pub(super) fn is_intact(&mut self, record: &PackRecord, at: Location) -> Result<bool> {
+        self.reader.is_intact(self.packs.get(&self.files, &self.dir, at.pack())?, record, at)
+    }
+
+    pub(super) fn cannot_compress(&self, cause: io::Error) -> Error {
+        Error::io("compress", &self.dir, cause)
     }
 
     pub(super) fn pack_name(number: u32) -> String {
@@ -202,16 +221,7 @@ impl Content {
 
     /// The pack with this number, opened to read.
     pub(super) fn pack(&mut self, number: u32) -> Result<&OpenFile> {
-        const MAX_OPEN: usize = 64;
-        if self.packs.len() >= MAX_OPEN && !self.packs.contains_key(&number) {
-            self.packs.clear();
-        }
-        Ok(match self.packs.entry(number) {
-            Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(slot) => {
-                slot.insert(self.files.open(&self.dir.join(Self::pack_name(number)), Mode::Read)?)
-            }
-        })
+        self.packs.get(&self.files, &self.dir, number)
     }
 
     /// The name under which the cache keeps the generation of a pack.
@@ -241,7 +251,7 @@ impl Content {
     fn start_from(&mut self, index: Index) {
         self.end = PacksEnd { at: Location(index.header.covered), is_clean: true };
         self.index = Some(index);
-        self.recent.clear();
+        self.recent = RecentRecords::default();
     }
 
     /// Reads the records that are new, and at first the index too. Needs the lock, shared or not.
@@ -258,22 +268,23 @@ impl Content {
         }
         self.start_from(index);
         self.walk_new()?;
-        self.save_index_if_due()
+        self.save_index_past(self.many_recent_keys())
     }
 
     /// Drops all that has been read, so that the next look-up starts again.
     pub(super) fn forget_packs(&mut self) {
-        self.packs.clear();
-        self.recent.clear();
+        self.packs = OpenPacks::default();
+        self.reader.forget_blocks();
+        self.recent = RecentRecords::default();
         self.numbers.clear();
         self.index = None;
     }
 
-    /// Passes on every record with its pack and offset, without the index. It needs no lock, since
+    /// Passes on every record with its pack and location, without the index. It needs no lock, since
     /// an erasure moves records only to later packs.
     pub(super) fn walk_all(
         &self,
-        mut each: impl FnMut(&OpenFile, PackRecord, u64) -> Result<()>,
+        mut each: impl FnMut(&OpenFile, PackRecord, Location) -> Result<()>,
     ) -> Result<()> {
         let mut last = None;
         while let Some(number) =
@@ -282,7 +293,9 @@ impl Content {
             if let Some(file) =
                 self.files.open_if_present(&self.dir.join(Self::pack_name(number)))?
             {
-                pack::walk(&file, 0, |record, offset| each(&file, record, offset))?;
+                pack::walk(&file, 0, |record, offset| {
+                    each(&file, record, Location::new(number, offset))
+                })?;
             }
             last = Some(number);
         }
@@ -305,7 +318,7 @@ impl Content {
             let is_resumed = number == start.at.pack();
             let from = if is_resumed { start.at.offset() } else { 0 };
             let end = pack::walk(self.pack(number)?, from, |record, offset| {
-                add_to_recent(&mut recent, &record, Location::new(number, offset));
+                recent.add(&record, Location::new(number, offset));
                 Ok(())
             })?;
             let is_clean = end.is_clean && (start.is_clean || !is_resumed);
@@ -316,25 +329,43 @@ impl Content {
         walked
     }
 
-    /// Adds the recent records to the index, if there are enough of them. Needs the lock.
+    /// Counts the records of a commit, and keeps the recent ones within bounds. Needs the lock.
+    pub(super) fn note_commit(&mut self, records: u64) {
+        self.committed += records;
+        // The commit stands, whatever becomes of the index.
+        let _ = self.save_index_past(self.many_recent_keys().max(1 << 18));
+    }
+
+    fn indexed_keys(&self) -> u64 {
+        self.index.as_ref().map_or(0, |index| index.header.count)
+    }
+
+    /// So many recent keys that their writers have failed to save the index, or are still at work.
+    fn many_recent_keys(&self) -> u64 {
+        (self.indexed_keys() / 8).max(MIN_KEYS_TO_SAVE)
+    }
+
+    /// How many recent keys are worth a save when this handle is dropped.
     ///
-    /// Every process reads the records past the index, and a save rewrites all of it. Saving once
-    /// they number about the square root of the whole keeps both costs small.
-    fn save_index_if_due(&mut self) -> Result<()> {
-        let indexed = self.index.as_ref().map_or(0, |index| index.header.count);
-        let due = if cfg!(test) { 8 } else { (4 * indexed.isqrt()).max(1024) };
+    /// Every handle reads the records past the index, and a save rewrites all of it. If each handle adds
+    /// `k` records to `n`, the two costs together are least with a save at about the square root of `k * n`.
+    fn keys_worth_saving(&self) -> u64 {
+        (self.indexed_keys().saturating_mul(self.committed.max(16)).isqrt()).max(MIN_KEYS_TO_SAVE)
+    }
+
+    /// Adds the recent records to the index, if they have at least `keys` keys. Needs the lock.
+    fn save_index_past(&mut self, keys: u64) -> Result<()> {
         let PacksEnd { at: end, is_clean } = self.end;
-        if (self.recent.len() as u64) < due || !is_clean {
+        if self.recent.len() < keys || !is_clean {
             return Ok(());
         }
         let generation = self.generation_through(end.pack())?;
-        let Some(mut entries) = self.index.take().and_then(Index::into_entries) else {
-            return self.discard_damaged_index();
-        };
-        for (&key, locations) in &self.recent {
-            entries.extend(locations.iter().map(|at| IndexEntry { key, location: at.0 }));
+        let extend =
+            |old: Index| old.extended(&self.cache, INDEX, generation, end.0, self.recent.entries());
+        match self.index.take().and_then(extend) {
+            Some(index) => self.start_from(index),
+            None => self.discard_damaged_index()?,
         }
-        self.start_from(Index::build(&self.cache, INDEX, generation, end.0, entries));
         Ok(())
     }
 }
@@ -342,30 +373,15 @@ impl Content {
 impl Drop for Content {
     /// Saves the index if that is due, so that a small write after a bulk one stays quick.
     fn drop(&mut self) {
-        if !self.recent.is_empty()
+        let due = match self.committed {
+            0 => self.many_recent_keys(),
+            _ => self.keys_worth_saving(),
+        };
+        if self.recent.len() >= due
             && let Ok(_lock) = self.files.lock_shared(&self.lock)
         {
             // Without another look, it could put back the index that an erasure removed.
-            let _ = self.walk_new().and_then(|()| self.save_index_if_due());
+            let _ = self.walk_new().and_then(|()| self.save_index_past(due));
         }
     }
-}
-
-/// Files a record's location under its id, and under its digest if it has one.
-pub(super) fn add_to_recent(
-    recent: &mut HashMap<u64, Vec<Location>>,
-    record: &PackRecord,
-    at: Location,
-) {
-    recent.entry(record.id.key()).or_default().push(at);
-    if record.has_salt() {
-        recent.entry(record.digest.key()).or_default().push(at);
-    }
-}
-
-/// A decoder that refuses a frame which asks for more than 8 MiB of memory.
-pub(super) fn new_decoder() -> DCtx<'static> {
-    let mut decoder = DCtx::create();
-    let _ = decoder.set_parameter(DParameter::WindowLogMax(23));
-    decoder
 }

@@ -4,8 +4,9 @@ use std::io;
 
 use foldhash::{HashMap, HashSet};
 
-use super::catalog::{Content, new_decoder};
+use super::catalog::Content;
 use super::pack::RecordKind;
+use super::pack_reader::PackReader;
 use crate::error::Result;
 use crate::event::{ContentId, ContentRef};
 
@@ -59,14 +60,12 @@ impl<T: Copy + Ord> ContentCheck<T> {
         if self.wanted.is_empty() {
             return Ok(Vec::new());
         }
-        let mut decoder = new_decoder();
-        content.walk_all(|file, record, offset| {
+        let mut reader = PackReader::default();
+        content.walk_all(|file, record, at| {
             let entry = self.wanted.get_mut(&(record.id, record.size));
             if let Some((state, _)) = entry.filter(|_| record.is_genuine()) {
                 *state = (*state).max(match record.kind {
-                    RecordKind::Bytes
-                        if record.unpack(file, offset, &mut decoder, &mut io::sink())? =>
-                    {
+                    RecordKind::Bytes if reader.unpack(file, &record, at, &mut io::sink())? => {
                         ItemState::Present
                     }
                     RecordKind::Bytes => ItemState::Corrupt,

@@ -9,7 +9,11 @@ mod check;
 mod copies;
 mod derived;
 mod pack;
+mod pack_reader;
+mod pack_writer;
 mod purge;
+mod recent;
+mod rewrite;
 mod staging;
 
 pub(super) use self::batch::ContentBatch;

@@ -1,7 +1,5 @@
 //! A pack file: records of content, end to end. `docs/format.md` gives the layout.
 
-use std::io::{Read, Write};
-
 use memchr::memmem;
 
 use crate::error::Result;
@@ -10,10 +8,15 @@ use crate::store::disk::OpenFile;
 
 const MAGIC: &[u8; 4] = b"ALC1";
 pub(super) const HEADER_BYTES: usize = 124;
+/// In a header, what stands in the place of a [`RecordKind`] for a block, and for an item in one.
+const BLOCK: u32 = 4;
+const IN_BLOCK: u32 = 5;
+/// The most bytes that a block may unpack to, or take as a frame.
+const MAX_BLOCK_BYTES: u64 = 4 << 20;
 
 /// Where a record starts: a pack's number and an offset in it, packed so that locations sort in the
 /// order that they were written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Location(pub(super) u64);
 
 impl Location {
@@ -39,7 +42,7 @@ pub(in crate::store) enum RecordKind {
     IdOnly,
     /// Also its salt and digest, by which equal bytes are known again.
     DigestOnly,
-    /// Also its bytes, which follow the header.
+    /// Also its bytes.
     Bytes,
     /// A tombstone. It outranks all else, so that no copy brings the item back.
     Erased,
@@ -55,15 +58,43 @@ pub(in crate::store) struct PackRecord {
     pub(in crate::store) digest: Digest,
     /// The length of the item itself.
     pub(in crate::store) size: u64,
-    /// The length of the zstd frame after the header.
-    pub(in crate::store) frame_len: u64,
+    pub(super) place: BytesPlace,
+}
+
+/// Where the bytes of an item are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum BytesPlace {
+    /// In a zstd frame of this length, right after the header.
+    OwnFrame { len: u64 },
+    /// From `start` on in the block whose header is `distance` bytes before the item's own.
+    InBlock { distance: u32, start: u32 },
+}
+
+impl BytesPlace {
+    pub(super) const NOWHERE: Self = Self::OwnFrame { len: 0 };
+}
+
+/// The header of a block: one zstd frame with the bytes of several items, whose records follow it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Block {
+    /// The length of those items together.
+    pub(super) size: u64,
+    pub(super) frame_len: u64,
+    pub(super) frame_digest: Digest,
+}
+
+/// Any header in a pack.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Header {
+    Item(PackRecord),
+    Block(Block),
 }
 
 impl PackRecord {
     /// The record of an item whose salt and digest are known, without its bytes.
     pub(in crate::store) fn of(salt: Salt, digest: Digest, size: u64) -> Self {
         let id = ContentId::of(&salt, &digest);
-        Self { kind: RecordKind::DigestOnly, id, salt, digest, size, frame_len: 0 }
+        Self { kind: RecordKind::DigestOnly, id, salt, digest, size, place: BytesPlace::NOWHERE }
     }
 
     pub(in crate::store) fn id_only(id: ContentId, size: u64) -> Self {
@@ -91,35 +122,21 @@ impl PackRecord {
     }
 
     pub(super) fn write_header(&self, out: &mut Vec<u8>) {
-        let start = out.len();
-        out.extend_from_slice(MAGIC);
-        out.extend_from_slice(&(self.kind as u32).to_le_bytes());
-        out.extend_from_slice([self.id.0, self.salt.0, self.digest.0].as_flattened());
-        out.extend_from_slice([self.size, self.frame_len].map(u64::to_le_bytes).as_flattened());
-        out.extend_from_slice(&crc32fast::hash(&out[start..]).to_le_bytes());
-    }
-
-    fn parse(bytes: &[u8]) -> Option<Self> {
-        let (fields, checksum) = bytes.get(..HEADER_BYTES)?.split_last_chunk()?;
-        if !fields.starts_with(MAGIC) || crc32fast::hash(fields).to_le_bytes() != *checksum {
-            return None;
-        }
-        let levels =
-            [RecordKind::IdOnly, RecordKind::DigestOnly, RecordKind::Bytes, RecordKind::Erased];
-        let record = Self {
-            kind: *levels.get(u32::from_le_bytes(*fields[4..].first_chunk()?) as usize)?,
-            id: ContentId(*fields[8..].first_chunk()?),
-            salt: Salt(*fields[40..].first_chunk()?),
-            digest: Digest(*fields[72..].first_chunk()?),
-            size: u64::from_le_bytes(*fields[104..].first_chunk()?),
-            frame_len: u64::from_le_bytes(*fields[112..].first_chunk()?),
+        let (kind, place) = match self.place {
+            BytesPlace::OwnFrame { len } => (self.kind as u32, len),
+            BytesPlace::InBlock { distance, start } => {
+                (IN_BLOCK, u64::from(start) << 32 | u64::from(distance))
+            }
         };
-        (record.size.max(record.frame_len / 2) <= MAX_CONTENT_BYTES as u64).then_some(record)
+        write_fields(kind, [self.id.0, self.salt.0, self.digest.0], [self.size, place], out);
     }
 
-    /// The header at `offset`; `None` if it is damaged.
+    /// The record at `offset`; `None` if it is damaged.
     pub(super) fn read(pack: &OpenFile, offset: u64) -> Result<Option<Self>> {
-        Ok(Self::parse(&pack.read(offset, HEADER_BYTES)?))
+        Ok(match Header::parse(&pack.read(offset, HEADER_BYTES)?) {
+            Some(Header::Item(record)) => Some(record),
+            _ => None,
+        })
     }
 
     /// Whether the id really comes from this salt and digest.
@@ -127,33 +144,82 @@ impl PackRecord {
         !self.has_salt() || ContentId::of(&self.salt, &self.digest) == self.id
     }
 
-    /// Streams the bytes of the record at `offset` to `out`, and says whether they are intact.
-    pub(super) fn unpack(
-        &self,
-        pack: &OpenFile,
-        offset: u64,
-        decoder: &mut zstd::zstd_safe::DCtx<'static>,
-        out: &mut impl Write,
-    ) -> Result<bool> {
-        const SMALL: u64 = 1 << 20;
-        let start = offset + HEADER_BYTES as u64;
-        // Reading the start here lets a failing disk show as such, not as damage.
-        let first = pack.read(start, self.frame_len.min(SMALL) as usize)?;
-        let rest = pack.stream(start + SMALL).take(self.frame_len.saturating_sub(SMALL));
-        let frame = first.as_slice().chain(std::io::BufReader::new(rest));
-        let _ = decoder.reset(zstd::zstd_safe::ResetDirective::SessionOnly);
-        let mut bytes = zstd::Decoder::with_context(frame, decoder).take(self.size + 1);
-        let (mut hasher, mut buffer) = (blake3::Hasher::new(), [0; 16 << 10]);
-        loop {
-            match bytes.read(&mut buffer) {
-                Ok(0) => break,
-                Ok(count) if out.write_all(&buffer[..count]).is_ok() => {
-                    hasher.update(&buffer[..count])
-                }
-                _ => return Ok(false),
-            };
+    pub(super) fn is_in_block(&self) -> bool {
+        matches!(self.place, BytesPlace::InBlock { .. })
+    }
+
+    /// Where the block of this record is, given that the record is at `at`; `None` if it has none.
+    pub(super) fn block_location(&self, at: Location) -> Option<Location> {
+        let BytesPlace::InBlock { distance, .. } = self.place else { return None };
+        Some(Location::new(at.pack(), at.offset().checked_sub(distance.into())?))
+    }
+}
+
+impl Block {
+    pub(super) fn write_header(&self, out: &mut Vec<u8>) {
+        let hashes = [[0; 32], [0; 32], self.frame_digest.0];
+        write_fields(BLOCK, hashes, [self.size, self.frame_len], out);
+    }
+
+    /// The block at `offset`; `None` if its header is damaged.
+    pub(super) fn read(pack: &OpenFile, offset: u64) -> Result<Option<Self>> {
+        Ok(match Header::parse(&pack.read(offset, HEADER_BYTES)?) {
+            Some(Header::Block(block)) => Some(block),
+            _ => None,
+        })
+    }
+}
+
+/// Writes a header from its fields, and adds their checksum.
+fn write_fields(kind: u32, hashes: [[u8; 32]; 3], numbers: [u64; 2], out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend_from_slice(MAGIC);
+    out.extend_from_slice(&kind.to_le_bytes());
+    out.extend_from_slice(hashes.as_flattened());
+    out.extend_from_slice(numbers.map(u64::to_le_bytes).as_flattened());
+    out.extend_from_slice(&crc32fast::hash(&out[start..]).to_le_bytes());
+}
+
+impl Header {
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let (fields, checksum) = bytes.get(..HEADER_BYTES)?.split_last_chunk()?;
+        if !fields.starts_with(MAGIC) || crc32fast::hash(fields).to_le_bytes() != *checksum {
+            return None;
         }
-        Ok(hasher.count() == self.size && hasher.finalize() == self.digest.0)
+        let digest = Digest(*fields[72..].first_chunk()?);
+        let size = u64::from_le_bytes(*fields[104..].first_chunk()?);
+        let last = u64::from_le_bytes(*fields[112..].first_chunk()?);
+        let kinds =
+            [RecordKind::IdOnly, RecordKind::DigestOnly, RecordKind::Bytes, RecordKind::Erased];
+        let (kind, place) = match u32::from_le_bytes(*fields[4..].first_chunk()?) {
+            BLOCK => {
+                let block = Block { size, frame_len: last, frame_digest: digest };
+                return (size.max(last) <= MAX_BLOCK_BYTES).then_some(Self::Block(block));
+            }
+            IN_BLOCK => {
+                let (distance, start) = (last as u32, (last >> 32) as u32);
+                (RecordKind::Bytes, BytesPlace::InBlock { distance, start })
+            }
+            kind => (*kinds.get(kind as usize)?, BytesPlace::OwnFrame { len: last }),
+        };
+        let id = ContentId(*fields[8..].first_chunk()?);
+        let salt = Salt(*fields[40..].first_chunk()?);
+        let header = Self::Item(PackRecord { kind, id, salt, digest, size, place });
+        (size.max(header.frame_len() / 2) <= MAX_CONTENT_BYTES as u64).then_some(header)
+    }
+
+    /// The length of the frame that follows this header, which is 0 if none does.
+    fn frame_len(&self) -> u64 {
+        match *self {
+            Self::Item(PackRecord { place: BytesPlace::OwnFrame { len }, .. }) => len,
+            Self::Item(_) => 0,
+            Self::Block(block) => block.frame_len,
+        }
+    }
+
+    /// The length of the header and its frame.
+    pub(super) fn record_len(&self) -> u64 {
+        HEADER_BYTES as u64 + self.frame_len()
     }
 }
 
@@ -164,13 +230,25 @@ pub(super) struct PackEnd {
     pub(super) is_clean: bool,
 }
 
-/// Passes each record from `offset` on to `each`, with its offset, and steps over damage.
+/// Passes the record of each item from `offset` on to `each`, with its offset, and steps over damage.
 pub(super) fn walk(
     pack: &OpenFile,
-    mut offset: u64,
+    offset: u64,
     mut each: impl FnMut(PackRecord, u64) -> Result<()>,
 ) -> Result<PackEnd> {
-    const WINDOW: usize = 32 << 10;
+    walk_headers(pack, offset, &mut |header, offset| match header {
+        Header::Item(record) => each(record, offset),
+        Header::Block(_) => Ok(()),
+    })
+}
+
+/// Like [`walk`], and passes on the blocks too.
+pub(super) fn walk_headers(
+    pack: &OpenFile,
+    mut offset: u64,
+    each: &mut dyn FnMut(Header, u64) -> Result<()>,
+) -> Result<PackEnd> {
+    const WINDOW: usize = 16 << 10;
     let len = pack.len()?;
     let mut window = Vec::new();
     let mut window_start = offset;
@@ -181,13 +259,13 @@ pub(super) fn walk(
             window_start = offset;
         }
         let ahead = &window[(offset - window_start) as usize..];
-        let record = PackRecord::parse(ahead);
-        let length = record.map(|record| HEADER_BYTES as u64 + record.frame_len);
+        let header = Header::parse(ahead);
+        let length = header.map(|header| header.record_len());
         is_clean = length.is_some_and(|length| offset + length <= len);
-        if let Some(record) = record
+        if let Some(header) = header
             && is_clean
         {
-            each(record, offset)?;
+            each(header, offset)?;
         }
         if ahead.len() < HEADER_BYTES {
             break;

@@ -4,13 +4,13 @@
 //! has to hold goes to a new pack, and then it is removed, which tells them to look again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
-use super::catalog::{Content, new_decoder};
-use super::pack::{self, PackEnd, PackRecord, RecordKind};
+use super::catalog::Content;
+use super::pack::{PackRecord, RecordKind};
+use super::pack_reader::PackReader;
+use super::rewrite::PackRewrite;
 use crate::error::Result;
 use crate::event::{ContentId, Digest};
-use crate::store::disk::OpenFile;
 
 /// What the store knows of an item besides its bytes.
 pub(crate) struct ItemMetadata {
@@ -61,13 +61,11 @@ impl Content {
 
     /// Passes on the bytes of every item that is present.
     pub(crate) fn each_present(&mut self, mut each: impl FnMut(ContentId, &[u8])) -> Result<()> {
-        let mut decoder = new_decoder();
+        let mut reader = PackReader::default();
         let mut bytes = Vec::new();
-        self.walk_all(|file, record, offset| {
+        self.walk_all(|file, record, at| {
             bytes.clear();
-            if record.kind == RecordKind::Bytes
-                && record.unpack(file, offset, &mut decoder, &mut bytes)?
-            {
+            if reader.unpack(file, &record, at, &mut bytes)? {
                 each(record.id, &bytes);
             }
             Ok(())
@@ -88,9 +86,12 @@ impl Content {
         let mut next = numbers.last().map_or(1, |last| last + 1);
         for number in numbers {
             let old = self.pack(number)?;
-            let Some(kept) = ranges_to_keep(old, items)? else { continue };
+            let rewrite = PackRewrite { old, erased: items };
+            if !rewrite.is_needed()? {
+                continue;
+            }
             tracing::debug!(old = number, new = next, "rewriting a pack without the erased items");
-            files.replace(&dir.join(Self::pack_name(next)), |new| copy_ranges(old, &kept, new))?;
+            files.replace(&dir.join(Self::pack_name(next)), |new| rewrite.write_to(new))?;
             files.sync_dir(&dir)?;
             files.remove(&old.path)?;
             next += 1;
@@ -101,37 +102,4 @@ impl Content {
         self.forget_packs();
         Ok(())
     }
-}
-
-/// The ranges of `pack` that hold tombstones, links to copies, or the records of other items than `erased`.
-///
-/// `None` if that is all of it.
-fn ranges_to_keep(
-    pack: &OpenFile,
-    erased: &BTreeMap<ContentId, u64>,
-) -> Result<Option<Vec<Range<u64>>>> {
-    let mut kept = Vec::<Range<u64>>::new();
-    let PackEnd { len, .. } = pack::walk(pack, 0, |record, offset| {
-        let outlasts_item = record.kind == RecordKind::Erased || record.linked_copy().is_some();
-        if outlasts_item || !erased.contains_key(&record.id) {
-            let end = offset + pack::HEADER_BYTES as u64 + record.frame_len;
-            match kept.last_mut() {
-                Some(last) if last.end == offset => last.end = end,
-                _ => kept.push(offset..end),
-            }
-        }
-        Ok(())
-    })?;
-    let keeps_all = len == 0 || kept.first() == Some(&(0..len));
-    Ok((!keeps_all).then_some(kept))
-}
-
-/// Writes the `ranges` of one file end to end in another, and syncs it.
-fn copy_ranges(from: &OpenFile, ranges: &[Range<u64>], to: &OpenFile) -> Result<()> {
-    let mut written = 0;
-    for &Range { start, end } in ranges {
-        from.blocks(start, end, |at, block| to.write_at(written + at - start, block))?;
-        written += end - start;
-    }
-    to.sync()
 }

@@ -4,10 +4,13 @@
 //! before anything is erased. If the erasure does not begin, the file goes and the packs are as they were.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::Path;
 
-use super::catalog::{Content, new_decoder};
-use super::pack::{self, PackRecord, RecordKind};
+use super::catalog::Content;
+use super::pack::{self, Location, PackRecord, RecordKind};
+use super::pack_reader::PackReader;
+use super::pack_writer::PackWriter;
 use crate::error::{Error, Result};
 use crate::event::{ContentId, ContentRef, Digest, Salt};
 use crate::store::disk::OpenFile;
@@ -20,25 +23,23 @@ const BATCH_BYTES: usize = 16 << 20;
 pub(crate) struct StagedCopies {
     file: OpenFile,
     written: u64,
-    unwritten: Vec<u8>,
+    unwritten: PackWriter,
 }
 
 impl StagedCopies {
     pub(in crate::store) fn new(file: OpenFile) -> Self {
-        Self { file, written: 0, unwritten: Vec::new() }
+        Self { file, written: 0, unwritten: PackWriter::default() }
     }
 
     /// Adds a copy, under an id of its own.
     pub(crate) fn add(&mut self, bytes: &[u8]) -> Result<ContentRef> {
-        let frame = zstd::bulk::compress(bytes, 1)
-            .map_err(|cause| Error::io("compress", &self.file.path, cause))?;
         let record = PackRecord {
             kind: RecordKind::Bytes,
-            frame_len: frame.len() as u64,
             ..PackRecord::of(Salt(random_bytes()?), Digest::of(bytes), bytes.len() as u64)
         };
-        record.write_header(&mut self.unwritten);
-        self.unwritten.extend(frame);
+        // With no blocks, a store in format 1 stays so if the erasure does not begin.
+        let added = self.unwritten.add_with_own_frame(record, bytes);
+        added.map_err(|cause| self.cannot_compress(cause))?;
         if self.unwritten.len() > BATCH_BYTES {
             self.write()?;
         }
@@ -52,10 +53,14 @@ impl StagedCopies {
     }
 
     fn write(&mut self) -> Result<()> {
-        self.file.write_at(self.written, &self.unwritten)?;
-        self.written += self.unwritten.len() as u64;
-        self.unwritten.clear();
+        let bytes = self.unwritten.finish().map_err(|cause| self.cannot_compress(cause))?.bytes;
+        self.file.write_at(self.written, &bytes)?;
+        self.written += bytes.len() as u64;
         Ok(())
+    }
+
+    fn cannot_compress(&self, cause: io::Error) -> Error {
+        Error::io("compress", &self.file.path, cause)
     }
 }
 
@@ -69,13 +74,14 @@ impl Content {
         let Some(file) = self.files.open_if_present(path)? else { return Ok(()) };
         let mut records = Vec::new();
         pack::walk(&file, 0, |record, offset| {
-            records.extend(wanted.contains(&record.id).then_some((record, offset)));
+            records
+                .extend(wanted.contains(&record.id).then_some((record, Location::new(0, offset))));
             Ok(())
         })?;
-        let (mut decoder, mut batch) = (new_decoder(), self.batch());
-        for (record, offset) in records {
+        let (mut reader, mut batch) = (PackReader::default(), self.batch());
+        for (record, at) in records {
             let mut bytes = Vec::new();
-            if record.is_genuine() && record.unpack(&file, offset, &mut decoder, &mut bytes)? {
+            if record.is_genuine() && reader.unpack(&file, &record, at, &mut bytes)? {
                 batch.put(record, Some(&bytes))?;
             }
             if batch.pending_bytes() > BATCH_BYTES {

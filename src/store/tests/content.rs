@@ -144,3 +144,127 @@ fn a_torn_pack_is_left_and_a_new_one_begun() {
         fs::remove_dir_all(scratch.path("sessions/t")).unwrap();
     }
 }
+
+/// Texts of both size classes, of which each is found in no other.
+fn many_texts() -> Vec<String> {
+    (0..12).map(|number| format!("<item {number}>").repeat(1 + number % 2 * 12)).collect()
+}
+
+fn append_texts(scratch: &Scratch, session: &str, texts: &[String]) {
+    scratch.append(session, &texts.iter().map(|text| holding(text.as_str())).collect::<Vec<_>>());
+}
+
+fn purge(scratch: &Scratch, item: &ContentRef) {
+    let (mut content, erased) = (scratch.store.content(), [(item.id, item.size)].into());
+    content.write_tombstones(&erased).unwrap();
+    content.purge(&erased).unwrap();
+}
+
+/// What every zstd frame in the packs unpacks to, whether or not a record leads to it.
+fn unpacked_frames(scratch: &Scratch) -> String {
+    let packs = packed(scratch);
+    let mut all = Vec::new();
+    for start in memchr::memmem::find_iter(&packs, &[0x28, 0xb5, 0x2f, 0xfd]) {
+        let mut frame = zstd::Decoder::new(&packs[start..]).unwrap().single_frame();
+        let _ = std::io::Read::read_to_end(&mut frame, &mut all);
+    }
+    String::from_utf8_lossy(&all).into_owned()
+}
+
+#[test]
+fn a_store_stays_in_format_1_until_its_first_block() {
+    let scratch = Scratch::new();
+    let format = || fs::read_to_string(scratch.path("format")).unwrap();
+    scratch.append("t", &["one", "two", "three"].map(holding));
+    assert_eq!(format(), "1");
+    let texts = many_texts();
+    append_texts(&scratch, "s", &texts);
+    assert_eq!((format(), scratch.damage()), ("2".into(), vec![]));
+    for (item, text) in items(&scratch).iter().zip(texts) {
+        assert_eq!(read(&scratch, item), StoredItem::Present(text.into()));
+    }
+}
+
+#[test]
+fn items_that_repeat_each_other_are_stored_about_once() {
+    let scratch = Scratch::new();
+    let file: String = (0..7_u8).map(|line| Digest::of(&[line]).to_string()).collect();
+    let versions: Vec<_> = (0..4).map(|edit| format!("{file}{edit}")).collect();
+    append_texts(&scratch, "s", &versions);
+    let headers = 124 * (versions.len() + 1);
+    assert!(packed(&scratch).len() - headers < file.len());
+}
+
+#[test]
+fn damage_to_any_byte_of_a_block_gives_no_wrong_item_and_heals() {
+    let (scratch, texts) = (Scratch::new(), &many_texts()[..8]);
+    append_texts(&scratch, "s", texts);
+    let (items, pack) = (items(&scratch), scratch.files("content").remove(0));
+    let whole = fs::read(&pack).unwrap();
+    for at in 0..whole.len() {
+        let mut flipped = whole.clone();
+        flipped[at] ^= 0x41;
+        fs::write(&pack, flipped).unwrap();
+        let mut content = scratch.store.content();
+        let mut lost = 0;
+        for (item, text) in items.iter().zip(texts) {
+            let found = content.read(item).unwrap();
+            lost += usize::from(found == StoredItem::Missing);
+            assert!(
+                [StoredItem::Missing, StoredItem::Present(text.clone().into())].contains(&found)
+            );
+        }
+        assert!(lost <= texts.len() / 2, "a flip at {at} reached both blocks");
+        assert_eq!(scratch.damage().is_empty(), lost == 0, "flip at {at}");
+    }
+    let mut in_first_frame = whole;
+    in_first_frame[124] ^= 0x41;
+    fs::write(&pack, in_first_frame).unwrap();
+    assert_eq!(scratch.damage().len(), 1);
+    append_texts(&scratch, "s", texts);
+    assert_eq!(scratch.damage(), [""; 0]);
+}
+
+#[test]
+fn an_erasure_takes_an_item_out_of_its_block_and_keeps_the_others() {
+    let (scratch, texts) = (Scratch::new(), many_texts());
+    append_texts(&scratch, "s", &texts);
+    let items = items(&scratch);
+    for (erased, item) in items.iter().enumerate() {
+        assert!(unpacked_frames(&scratch).contains(&texts[erased]));
+        purge(&scratch, item);
+        assert!(!unpacked_frames(&scratch).contains(&format!("<item {erased}>")));
+        for (item, text) in items.iter().zip(&texts).skip(erased + 1) {
+            assert_eq!(read(&scratch, item), StoredItem::Present(text.clone().into()));
+        }
+    }
+}
+
+#[test]
+fn an_erasure_finds_an_item_whose_record_was_torn_off_its_block() {
+    let texts: Vec<_> = (0..5).map(|number| format!("<item {number}>")).collect();
+    for torn_bytes in [1, 124, 125, 5 * 124] {
+        let scratch = Scratch::new();
+        append_texts(&scratch, "lost", &texts);
+        let pack = scratch.files("content").remove(0);
+        let whole = fs::read(&pack).unwrap();
+        fs::write(&pack, &whole[..whole.len() - torn_bytes]).unwrap();
+        append_texts(&scratch, "s", &texts[4..]);
+        purge(&scratch, &items(&scratch)[0]);
+        assert!(!unpacked_frames(&scratch).contains(&texts[4]), "{torn_bytes} bytes were torn");
+    }
+}
+
+#[test]
+fn an_erasure_leaves_a_corrupt_item_of_the_same_block_corrupt_and_mendable() {
+    let (scratch, texts) = (Scratch::new(), many_texts());
+    append_texts(&scratch, "s", &texts);
+    let (items, pack) = (items(&scratch), scratch.files("content").remove(0));
+    let mut flipped = fs::read(&pack).unwrap();
+    flipped[124] ^= 0x41;
+    fs::write(&pack, flipped).unwrap();
+    purge(&scratch, &items[0]);
+    assert_eq!(read(&scratch, &items[2]), StoredItem::Missing);
+    append_texts(&scratch, "t", &texts[2..3]);
+    assert_eq!(read(&scratch, &items[2]), StoredItem::Present(texts[2].clone().into()));
+}
