@@ -1,12 +1,15 @@
 """A scripted model in the format of OpenAI's Chat Completions, so that the example needs no key.
 
-It asks for one tool after another, and then tells the customer the last result.
+It asks for one tool after another, and then tells the customer the last result. It listens on the
+port that you give it, or else on that of `SCRIPTED_MODEL`, the address that the agent calls.
 """
 
 import json
+import os
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
+from urllib.parse import urlsplit
 
 PLAN = [
     ("open_ticket", {"customer": "c-17", "subject": "Broken mugs"}),
@@ -43,6 +46,7 @@ class Model(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    server = HTTPServer(("127.0.0.1", int(sys.argv[1]) if sys.argv[1:] else 8765), Model)
+    usual_port = urlsplit(os.environ.get("SCRIPTED_MODEL", "")).port or 8765
+    server = HTTPServer(("127.0.0.1", int(sys.argv[1]) if sys.argv[1:] else usual_port), Model)
     print(f"http://127.0.0.1:{server.server_port}/v1", flush=True)
     server.serve_forever()
