@@ -1,4 +1,4 @@
-"""The example that leads the README."""
+"""The support agent of the tutorial, beyond the commands that `test_manual.py` follows."""
 
 import shutil
 import subprocess
