@@ -65,6 +65,9 @@ def test_fixing_the_last_tool_costs_one_model_call_and_no_effect(project, desk):
 
     plan = project.agentlog("fork", boundary, "--continue", "--dry-run").stdout
     assert "  m ×4\n" in plan and "Paid for: 1 model call" in plan and "no effect" in plan
+    [planned] = project.json("fork", boundary, "--continue", "--dry-run")["runs"]
+    assert {"name": "m", "count": 4} in planned["served"] and planned["repeats"] == []
+    assert planned["paid_again"] == [{"name": "m", "count": 1}]
     assert len(project.json("sessions")["sessions"]) == 1 and not desk.requests
 
     done = project.agentlog("fork", boundary, "--continue")
@@ -74,10 +77,21 @@ def test_fixing_the_last_tool_costs_one_model_call_and_no_effect(project, desk):
     assert "the result of refund and the system prompt differ" in done.stderr
     assert project.json("why", "send_mail")["verdict"] == "trusted"
     assert project.json("metrics")["llm_calls"] == 6
+    assert project.agentlog("replay").stdout.count("model m · ok · reused") == 4
 
     # What was served under other code must never stand in for that code.
     project.trust_all()
     assert project.run().stdout == "Refund: 3\n"
+
+
+def test_status_offers_to_continue_a_run_that_ended_in_a_failure(project, desk):
+    desk.failures[2] = 500
+    project.scan(AGENT, code=1)
+    assert "agentlog run --continue -s " in project.agentlog("status").stdout
+    [planned] = project.json("run", "--continue", "--dry-run")["runs"]
+    assert {"name": "send_mail", "count": 1} in planned["served"]
+    project.agentlog("run", "--continue")
+    assert "--continue" not in project.agentlog("status").stdout
 
 
 def test_running_again_first_names_the_kept_effects(project, desk):
@@ -94,6 +108,8 @@ def test_a_dropped_effect_needs_leave_or_a_result(project, desk):
     fork = ("fork", boundary, "-s", parent, "--continue")
     assert "--allow-repeat send_mail" in project.agentlog(*fork, code=1).stderr
     assert "only with --allow-repeat: send_mail" in project.agentlog(*fork, "--dry-run").stdout
+    [repeat] = project.json(*fork, "--dry-run")["runs"][0]["repeats"]
+    assert (repeat["name"], repeat["allowed"]) == ("send_mail", False)
     assert len(project.json("sessions")["sessions"]) == 1
 
     project.write("sent.json", '"mail 9"')

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import subprocess
 import time
 
@@ -35,3 +36,42 @@ def test_a_slow_append_shows_progress_only_on_a_terminal(project, connect, is_sh
     assert append.returncode == 0, shown
     assert len(hashes.split()) == EVENTS
     assert (b"appending events: " in shown) if is_shown else (shown == b".")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "audit",
+        "blame notes.txt",
+        "cost --json",
+        "diagnose --all",
+        "export csv",
+        "search load",
+        "sessions",
+        "status",
+        "why notes.txt",
+    ],
+)
+def test_a_command_that_waits_for_the_store_shows_that_it_is_at_work(project, words):
+    project.write("notes.txt", "mine")
+    project.agentlog("append", "-s", "job", input=json.dumps({"event": "noted"}))
+    # Opening a named pipe waits for a writer, which stands in for a slow disk.
+    log = project.folder / ".agentlog/sessions/job/events.jsonl"
+    log.unlink()
+    os.mkfifo(log)
+    screen, stderr = pty.openpty()
+    shown = b""
+    with subprocess.Popen(
+        [BINARY, *words.split()],
+        cwd=project.folder,
+        env=project.env | {"TERM": "xterm"},
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+    ) as command:
+        while b"reading the store" not in shown and select.select([screen], [], [], 30)[0]:
+            shown += os.read(screen, 1 << 16)
+        command.kill()
+        printed = command.stdout.read()
+    os.close(screen)
+    os.close(stderr)
+    assert b"reading the store" in shown and printed == b""

@@ -31,6 +31,7 @@ pub(crate) struct SessionDescription {
     /// Every branch that it was on, in order.
     pub(crate) branches: Vec<String>,
     /// The client that it was imported from, or `run` for a recorded program.
+    #[serde(rename = "client")]
     pub(crate) agent: Option<String>,
     /// The time of its first step. For a fork, that is its first own step.
     pub(crate) started_at: Option<Timestamp>,

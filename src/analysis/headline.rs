@@ -130,10 +130,20 @@ pub(crate) fn event_title(event: Event<'_>) -> EventTitle {
             fork_title(event),
             &["boundary", "forced", "keep_trusted", "parent", "parent_size", "salvage", "moved"],
         ),
+        (kind, _) if kind.is_step() && is_served_model_call(event) => {
+            (labelled("model", "model"), &["model", "name"])
+        }
         (kind, _) if kind.is_step() => (field("name").unwrap_or_else(type_name), &["name"]),
         _ => (type_name(), &[]),
     };
     EventTitle { text, fields_used }
+}
+
+/// Whether `event` is a model call that was served from the log. Its type is not `llm_called`,
+/// since no model was called.
+fn is_served_model_call(event: Event<'_>) -> bool {
+    let data = event.data();
+    data.get("reused").is_some_and(Json::is_true) && data.get_str("model").is_some()
 }
 
 /// Says which session a `session_forked` left, where, and on what terms.

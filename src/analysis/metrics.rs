@@ -1,5 +1,7 @@
 //! Feeds the metrics fold from a session or from a whole store, and rates what it gives.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -106,21 +108,27 @@ pub(crate) fn assess_session(store: &Store, session_id: &SessionId) -> Result<Ra
     Ok(RatedMetrics { metrics, cost, fork, indicators, sessions: None })
 }
 
-/// Counts every session of the store, and rates the average one. Each event counts once, however
-/// many forks share it.
+/// [`assess_sessions`] on the whole store.
+#[cfg(test)]
 pub(crate) fn assess_store(store: &Store) -> Result<RatedMetrics> {
+    assess_sessions(store, &store.sessions()?.into_iter().collect())
+}
+
+/// Counts the `chosen` sessions, and rates the average one. Each event counts once, for the session
+/// that wrote it.
+pub(crate) fn assess_sessions(store: &Store, chosen: &BTreeSet<SessionId>) -> Result<RatedMetrics> {
     let (summaries, mut failures) = store.summaries()?;
     if let Some(failure) = failures.pop() {
         return Err(failure);
     }
-    tracing::debug!(sessions = summaries.len(), "counting the whole store");
+    tracing::debug!(sessions = chosen.len(), "counting the whole store");
     let config = store.config()?;
     let prices = PriceList::new(&config.prices)?;
     let mut fold = MetricsFold::default();
     let (mut collector, mut cost) = (CallCollector::default(), Cost::default());
     let mut histories = store.histories();
     for tree in Store::fork_trees(&summaries) {
-        for (depth, summary) in tree {
+        for (depth, summary) in tree.into_iter().filter(|(_, it)| chosen.contains(&it.session_id)) {
             let history = histories.open(&summary.session_id)?;
             let (calls, first_seq) = if depth == 0 {
                 let mut both = WithCalls { fold, calls: ModelCallsFold::default() };
@@ -138,6 +146,6 @@ pub(crate) fn assess_store(store: &Store) -> Result<RatedMetrics> {
         fold.end_tree();
     }
     let metrics = fold.finish(None);
-    let indicators = rate(&metrics, summaries.len(), &config.indicators);
-    Ok(RatedMetrics { metrics, cost, fork: None, indicators, sessions: Some(summaries.len()) })
+    let indicators = rate(&metrics, chosen.len(), &config.indicators);
+    Ok(RatedMetrics { metrics, cost, fork: None, indicators, sessions: Some(chosen.len()) })
 }

@@ -44,7 +44,9 @@ pub(crate) use self::indicators::Indicator;
 pub(crate) use self::lineage::{
     FileInRecord, Lineage, lineage, lineage_of_file, places_changed_by,
 };
-pub(crate) use self::metrics::{RatedMetrics, assess_session, assess_store};
+#[cfg(test)]
+pub(crate) use self::metrics::assess_store;
+pub(crate) use self::metrics::{RatedMetrics, assess_session, assess_sessions};
 pub(crate) use self::path_graph::{PathEnds, path_graph};
 pub(crate) use self::patterns::{SuccessPatterns, success_patterns};
 pub(crate) use self::preview::{about, about_up_to, in_reading_order, is_bulk, state_name};

@@ -43,11 +43,14 @@ pub(crate) struct SuccessPatterns {
     pub(crate) iterations: Vec<SuccessPattern>,
 }
 
-/// Groups the store's sessions by how they worked, and counts the successes in each group.
-pub(crate) fn success_patterns(store: &Store) -> Result<SuccessPatterns> {
+/// Groups `sessions` by how they worked, and counts the successes in each group.
+pub(crate) fn success_patterns(
+    store: &Store,
+    sessions: impl IntoIterator<Item = SessionId>,
+) -> Result<SuccessPatterns> {
     let mut patterns = SuccessPatterns::default();
     let [mut by_agents, mut by_delegation, mut by_rounds] = <[PatternTable; 3]>::default();
-    for session_id in store.sessions()? {
+    for session_id in sessions {
         let session = OpenSession::open(store, &session_id)?;
         let profile = live_profile(&session)?;
         patterns.sessions += 1;

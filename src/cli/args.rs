@@ -1,6 +1,7 @@
 //! The flags and parsers that several commands share.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -34,14 +35,14 @@ impl SessionArg {
 #[command(next_help_heading = "Which sessions")]
 pub(super) struct FilterArgs {
     /// Only sessions that began in this folder or below it: `.`, a whole path, or a part such as its name
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "DIR")]
     project: Option<String>,
     /// Only sessions that were on this Git branch
     #[arg(long)]
     branch: Option<String>,
     /// Only sessions of this client, such as claude-code, codex or gemini-cli
-    #[arg(long, value_name = "CLIENT")]
-    agent: Option<String>,
+    #[arg(long)]
+    client: Option<String>,
     /// Only from this time on: 2026-01-31, 2026-01, a time, or an age such as 7d; no zone means UTC
     #[arg(long, value_name = "DATE")]
     since: Option<String>,
@@ -51,19 +52,28 @@ pub(super) struct FilterArgs {
 }
 
 impl FilterArgs {
+    /// The ids of its flags, for a flag that cannot go with any of them.
+    pub(super) const IDS: [&str; 5] = ["project", "branch", "client", "since", "until"];
+
     pub(super) fn filter(&self) -> Result<SessionFilter> {
         // A bare name is never a folder here, since the project may be on another machine.
-        let project = |folder: &String| match folder.split('/').next() {
+        let project = |folder: &String| {
+            match folder.split('/').next() {
             Some("." | "..") => (std::fs::canonicalize(folder)
                 .map(|path| path.display().to_string()))
-            .map_err(|cause| Error::io("find", folder.as_ref(), cause)),
+            .map_err(|cause| {
+                Error::refused(format!("cannot find {folder}: {cause}"))
+                    .hint("for a project that is not on this machine, give its name or its whole path")
+                    .caused_by(cause)
+            }),
             _ => Ok(folder.clone()),
+        }
         };
         Ok(SessionFilter {
             session: None,
             project: self.project.as_ref().map(project).transpose()?,
             branch: self.branch.clone(),
-            agent: self.agent.clone(),
+            client: self.client.clone(),
             since: self.since.clone(),
             until: self.until.clone(),
         })
@@ -102,6 +112,13 @@ pub(super) fn one_of<T: Copy + Send + Sync + 'static>(
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(values.iter().map(|value| name(*value))).try_map(move |text| {
         values.iter().copied().find(|value| name(*value) == text).ok_or("unknown value")
+    })
+}
+
+/// Parses a length of time, such as `7d`.
+pub(super) fn parse_duration(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text).map_err(|cause| {
+        Error::usage("write a length of time, such as 5m, 12h or 7d").caused_by(cause)
     })
 }
 

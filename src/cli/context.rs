@@ -1,5 +1,6 @@
 //! What every command is given, and the ways in which it calls an operation.
 
+use super::held_remarks::HeldRemarks;
 use super::output::Output;
 use super::shared_output::SharedOutput;
 use crate::error::Result;
@@ -16,6 +17,12 @@ pub(super) struct Context<'a> {
 impl Context<'_> {
     /// The context for an operation whose remarks and progress are shown as they come.
     pub(super) fn ops(&mut self) -> ops::Context<'_> {
+        self.handle.context(self.out).showing_reads()
+    }
+
+    /// Like [`Context::ops`], for an operation that spends its time on other programs and not on
+    /// the store. A line of progress would mislead, and get in the way of their output.
+    pub(super) fn ops_for_programs(&mut self) -> ops::Context<'_> {
         self.handle.context(self.out)
     }
 
@@ -25,7 +32,9 @@ impl Context<'_> {
         operation: impl FnOnce(&mut ops::Context<'_>) -> Result<T>,
     ) -> Result<(T, Remarks)> {
         let mut remarks = Remarks::default();
-        match operation(&mut self.handle.context(&mut remarks)) {
+        let observer = &mut HeldRemarks { out: self.out, remarks: &mut remarks };
+        let outcome = operation(&mut self.handle.context(observer).showing_reads());
+        match outcome {
             Ok(answer) => Ok((answer, remarks)),
             Err(error) => {
                 remarks.pass_on(self.out);
@@ -35,12 +44,22 @@ impl Context<'_> {
     }
 
     /// Calls an operation that hands over results as it goes, which `operation` prints to the
-    /// same output that shows its remarks.
+    /// same output that shows its remarks. As with [`Context::ops_for_programs`], only the
+    /// operation's own progress is shown.
     pub(super) fn call_printing<T>(
         &mut self,
         operation: impl FnOnce(&mut ops::Context<'_>, &SharedOutput<'_>) -> Result<T>,
     ) -> Result<T> {
         let out = SharedOutput::new(self.out);
         operation(&mut self.handle.context(&mut &out), &out)
+    }
+
+    /// Like [`Context::call_printing`], and shows the reading of the store up to the first result.
+    pub(super) fn call_reading_then_printing<T>(
+        &mut self,
+        operation: impl FnOnce(&mut ops::Context<'_>, &SharedOutput<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let out = SharedOutput::new(self.out);
+        operation(&mut self.handle.context(&mut &out).showing_reads(), &out)
     }
 }

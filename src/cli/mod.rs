@@ -4,7 +4,11 @@ mod args;
 mod commands;
 mod confirm;
 mod context;
+#[cfg(test)]
+mod conventions;
 mod diagnostics;
+mod examples;
+mod held_remarks;
 mod help;
 mod meter;
 mod output;
@@ -13,6 +17,7 @@ mod parser;
 mod reference;
 mod render;
 mod shared_output;
+mod tips;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -37,7 +42,10 @@ fn run(cli: Cli, out: &mut Output) -> Result<()> {
 
 /// Runs the `agentlog` command with the arguments of this process.
 pub fn main() -> ExitCode {
-    let cli = Cli::from_arg_matches(&parser().get_matches()).unwrap_or_else(|error| error.exit());
+    let (mut parser, words) = (parser(), std::env::args_os().collect::<Vec<_>>());
+    let matches = parser.try_get_matches_from_mut(&words);
+    let matches = matches.unwrap_or_else(|error| tips::add(error, &parser, &words).exit());
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let mut out = Output::new(cli.store.as_deref());
     let outcome = run(cli, &mut out);
     let flushed = out.flush();
@@ -45,11 +53,16 @@ pub fn main() -> ExitCode {
         return ExitCode::from(out.exit_code);
     };
     let code = match error.kind() {
-        ErrorKind::OutputClosed => return ExitCode::SUCCESS,
+        ErrorKind::OutputClosed => return ExitCode::from(out.exit_code),
         ErrorKind::Refused | ErrorKind::Damaged => 1,
         ErrorKind::Usage => 2,
         ErrorKind::Io => 3,
     };
     out.error(&error);
+    if let (ErrorKind::Usage, None, Some(command)) =
+        (error.kind(), error.advice(), matches.subcommand_name())
+    {
+        out.hint(format_args!("`agentlog {command} --help` says what it takes"));
+    }
     ExitCode::from(code)
 }

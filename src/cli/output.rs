@@ -9,8 +9,8 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use super::meter::{Meter, ReadMeter};
-use crate::error::{Error, Result};
+use super::meter::Meter;
+use crate::error::{Error, ErrorKind, Result};
 use crate::fold::State;
 use crate::ops::Observer;
 use crate::text::{clean, is_unsafe, number, shell_word};
@@ -25,13 +25,13 @@ pub(super) const HASH: Style = AnsiColor::Cyan.on_default();
 /// The standard output and error of a command.
 pub(super) struct Output {
     stdout: BufWriter<Stdout>,
-    /// Shows an operation's progress, until anything else is printed.
+    /// Shows an operation's progress, until its results are printed.
     meter: Meter,
     pub(super) paint: Paint,
     pub(super) is_terminal: bool,
     /// How to start a command that is printed for the user to run.
     program: String,
-    /// The exit code if nothing fails: that of a script, for a command that ran one.
+    /// The exit code if there is no error: that of a script, or 1 for a check that did not pass.
     pub(super) exit_code: u8,
 }
 
@@ -79,8 +79,11 @@ impl Output {
         self.paint.with(BOLD, format_args!("{} {arguments}", clean(&self.program)))
     }
 
-    /// Takes the progress bar off the screen, if stdout is about to print there.
+    /// Takes the progress off the screen before results are printed.
+    ///
+    /// A reading ends even if they go to a pipe, since a pager may be showing them.
     fn make_way(&mut self) {
+        self.meter.end_readings();
         if self.is_terminal {
             self.meter.clear();
         }
@@ -100,6 +103,7 @@ impl Output {
 
     /// Stdout as a plain writer, for a library that prints by itself.
     pub(super) fn stream(&mut self) -> &mut dyn Write {
+        self.make_way();
         &mut self.stdout
     }
 
@@ -166,17 +170,20 @@ impl Output {
         self.list("  ", items, limit, line)
     }
 
-    fn remark(&mut self, label: &str, style: Style, text: impl Display) {
-        // Flushing first keeps the two streams in order where they share a screen.
-        let _ = self.flush();
+    /// Prepares for a line on stderr. The flush keeps the two streams in order on one screen.
+    fn make_way_on_stderr(&mut self) {
         self.meter.clear();
+        let _ = self.stdout.flush();
+    }
+
+    fn remark(&mut self, label: &str, style: Style, text: impl Display) {
+        self.make_way_on_stderr();
         remark(label, style, &text.to_string());
     }
 
     /// A line of a report that cannot go to stdout.
     pub(super) fn aside(&mut self, text: impl Display) {
-        let _ = self.flush();
-        self.meter.clear();
+        self.make_way_on_stderr();
         let _ = writeln!(io::stderr(), "{}", clean(&text.to_string()));
     }
 
@@ -198,12 +205,26 @@ impl Output {
         error.advice().into_iter().for_each(|advice| self.hint(advice));
     }
 
-    /// Reports every error but the last, which it returns for the exit code.
-    pub(super) fn fail_with(&mut self, mut errors: Vec<Error>) -> Result<()> {
-        let last = errors.pop();
-        errors.iter().for_each(|error| self.error(error));
-        last.map_or(Ok(()), Err)
+    /// The outcome of a command that has printed its answer, and met `failures` on the way to it.
+    ///
+    /// It reports all but the last, which it returns. A failure comes before an error in printing,
+    /// so that a closed pipe never passes for success.
+    pub(super) fn conclude(
+        &mut self,
+        printed: Result<()>,
+        failures: impl IntoIterator<Item = Error>,
+    ) -> Result<()> {
+        let mut failures: Vec<_> = failures.into_iter().collect();
+        let last = failures.pop();
+        failures.iter().for_each(|failure| self.error(failure));
+        last.map_or(printed, Err)
     }
+}
+
+/// Drops the error of a closed pipe, for work that must go on whether or not anybody is reading.
+pub(super) fn ignore_closed_pipe(printed: Result<()>) -> Result<()> {
+    printed
+        .or_else(|error| if error.kind() == ErrorKind::OutputClosed { Ok(()) } else { Err(error) })
 }
 
 fn remark(label: &str, style: Style, text: &str) {
@@ -237,7 +258,6 @@ impl Observer for Output {
     }
 
     fn reading(&mut self, doing: &str, total: Option<u64>) -> Box<dyn Any> {
-        self.meter.clear();
-        Box::new(ReadMeter::start(doing, total))
+        Box::new(self.meter.reading(doing, total))
     }
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::{RefCell, RefMut};
 use std::fmt::Display;
+use std::io::{self, Write};
 
 use super::output::Output;
 use crate::ops::Observer;
@@ -18,6 +19,16 @@ impl<'a> SharedOutput<'a> {
     /// The output, which a callback must let go of before it returns.
     pub(super) fn get(&self) -> RefMut<'_, Output> {
         RefMut::map(self.0.borrow_mut(), |out| &mut **out)
+    }
+}
+
+impl Write for &SharedOutput<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.get().stream().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.get().stream().flush()
     }
 }
 

@@ -81,8 +81,12 @@ pub(crate) fn archive_old(
         unended: request.include_unended,
         with_content: !request.without_content,
     };
+    context.note_if_empty()?;
+    let mut moved = 0;
     archive_old_sessions(store, &rule, &mut |session, copied| {
         warnings::of_copied(context.observer, session, copied);
+        context.observer.progress("archiving sessions", moved, None);
+        moved += 1;
     })
 }
 
@@ -130,6 +134,9 @@ fn check_destination(store: &Store, path: &Path) -> Result<()> {
 }
 
 /// Serialises a path as it is displayed, where serde would refuse one that is not UTF-8.
-fn serialize_lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn serialize_lossy<S: Serializer>(
+    path: &Path,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())
 }

@@ -1,5 +1,6 @@
 //! What every operation is given: the store, behind the checks that come before any use of it.
 
+use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -57,7 +58,13 @@ impl StoreHandle {
 
     /// The context for one operation, which reports to `observer`.
     pub(crate) fn context<'a>(&'a self, observer: &'a mut dyn Observer) -> Context<'a> {
-        Context { handle: self, observer, has_awaited_hooks: false, has_checked_erasure: false }
+        Context {
+            handle: self,
+            observer,
+            has_awaited_hooks: false,
+            has_checked_erasure: false,
+            _reading: None,
+        }
     }
 }
 
@@ -67,9 +74,18 @@ pub(crate) struct Context<'a> {
     pub(super) observer: &'a mut dyn Observer,
     has_awaited_hooks: bool,
     has_checked_erasure: bool,
+    /// Keeps the observer showing progress until the operation is over.
+    _reading: Option<Box<dyn Any>>,
 }
 
 impl<'a> Context<'a> {
+    /// Has the observer show how much of the store is read, wherever the operation reports no
+    /// progress of its own.
+    #[must_use]
+    pub(crate) fn showing_reads(self) -> Self {
+        Self { _reading: Some(self.observer.reading("reading the store", None)), ..self }
+    }
+
     /// The store, once the hooks have finished. Warns of an unfinished erasure or removal.
     pub(super) fn store(&mut self) -> &'a Store {
         let store = self.store_for_erasing();
@@ -118,7 +134,8 @@ impl<'a> Context<'a> {
             return;
         }
         tracing::debug!(hooks = jobs.len(), "waiting for hooks");
-        if !store.wait_for_hook_jobs(&jobs, self.handle.hook_wait) {
+        let limit = self.handle.hook_wait;
+        if !self.reading("waiting for hooks", None, || store.wait_for_hook_jobs(&jobs, limit)) {
             self.observer.warn(&"a hook is still recording, so the latest events may be missing");
         }
         if let Some(failed) = store.failed_hook_jobs().first() {
@@ -141,6 +158,17 @@ impl<'a> Context<'a> {
         Err(Error::usage(
             "a server reads only the files of its own folder and of the store's project",
         ))
+    }
+
+    /// Notes if the store has no session, for an operation that then has an empty answer.
+    pub(super) fn note_if_empty(&mut self) -> Result<()> {
+        let store = self.store();
+        if store.sessions()?.is_empty() {
+            let none = store.no_sessions();
+            self.observer.note(&none);
+            none.advice().into_iter().for_each(|advice| self.observer.hint(&advice));
+        }
+        Ok(())
     }
 
     /// The id of the session that `choice` means.

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::context::Context;
+use super::selection::{SessionFilter, select_whole};
 use super::steps::{Step, StepSource};
 use super::warnings;
 use crate::analysis::signals::{SignalKind, Signals};
@@ -63,8 +64,12 @@ fn gate_failure(signals: &Signals, forbidden: &[SignalKind]) -> Option<Error> {
     })
 }
 
-/// Ranks the store's combinations of agents, ways of delegating and counts of iterations by how
-/// often they succeeded.
-pub(crate) fn success_patterns(context: &mut Context<'_>) -> Result<SuccessPatterns> {
-    analysis::success_patterns(context.store())
+/// Ranks combinations of agents, ways of delegating and counts of iterations by how often they
+/// succeeded, in the sessions that `filter` leaves.
+pub(crate) fn success_patterns(
+    context: &mut Context<'_>,
+    filter: &SessionFilter,
+) -> Result<SuccessPatterns> {
+    let chosen = select_whole(context, filter)?;
+    analysis::success_patterns(context.store(), chosen)
 }

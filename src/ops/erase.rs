@@ -70,12 +70,14 @@ pub(crate) struct Erased {
 }
 
 /// The outcome of finishing an erasure that was cut short.
+#[derive(Serialize)]
 pub(crate) struct FinishedErasure {
     /// Whether there was such an erasure.
     pub(crate) was_under_way: bool,
     /// Whether damage keeps it from being finished.
     pub(crate) stays_unfinished: bool,
     /// What could not be done.
+    #[serde(skip)]
     pub(crate) problems: Vec<Error>,
 }
 

@@ -1,5 +1,7 @@
 //! Places and lifts legal holds.
 
+use serde::Serialize;
+
 use super::context::Context;
 use crate::error::Result;
 use crate::event::{EventHash, SessionId};
@@ -18,14 +20,17 @@ pub(crate) struct HoldRequest {
 }
 
 /// The event that records the decision.
+#[derive(Serialize)]
 pub(crate) struct RecordedHold {
     pub(crate) session_id: SessionId,
     pub(crate) hash: EventHash,
+    /// Whether the session is now under a hold.
+    pub(crate) held: bool,
 }
 
 /// Records that a session is under a legal hold, or no longer is.
 pub(crate) fn hold(context: &mut Context<'_>, request: &HoldRequest) -> Result<RecordedHold> {
     let session_id = context.session_id(&request.session)?;
     let hash = set_hold(context.store(), &session_id, request.held, &request.by, &request.reason)?;
-    Ok(RecordedHold { session_id, hash })
+    Ok(RecordedHold { session_id, hash, held: request.held })
 }

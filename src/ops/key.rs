@@ -2,8 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+
+use super::archive::serialize_lossy;
 use crate::error::Result;
-use crate::event::{PrivateKey, PublicKey};
+use crate::event::PrivateKey;
 use crate::governance::write_private_key;
 use crate::store::{random_bytes, read_key};
 
@@ -15,23 +18,25 @@ pub(crate) struct NewKeyRequest {
     pub(crate) path: Option<PathBuf>,
 }
 
-/// A key that has been made.
-pub(crate) struct NewKey {
-    pub(crate) public: PublicKey,
-    /// The file that holds the private key.
+/// The file of a private key, and its public key.
+#[derive(Serialize)]
+pub(crate) struct KeyFile {
+    /// The line to hand out, as `verify` takes it.
+    pub(crate) public_key: String,
+    #[serde(serialize_with = "serialize_lossy")]
     pub(crate) path: PathBuf,
 }
 
 /// Makes a key pair, and writes the private key to a new file.
-pub(crate) fn new_key(request: &NewKeyRequest) -> Result<NewKey> {
+pub(crate) fn new_key(request: &NewKeyRequest) -> Result<KeyFile> {
     let key = PrivateKey::new(&request.name, &random_bytes()?)?;
     let default_path = || format!("{}.key", request.name.replace(['/', '\\'], "-")).into();
     let path = request.path.clone().unwrap_or_else(default_path);
     write_private_key(&path, &key)?;
-    Ok(NewKey { public: key.public, path })
+    Ok(KeyFile { public_key: key.public.to_string(), path })
 }
 
-/// The public key of the private key in `key_file`.
-pub(crate) fn public_key(key_file: &Path) -> Result<PublicKey> {
-    Ok(read_key(key_file)?.public)
+/// The public key of the private key in `path`.
+pub(crate) fn show_key(path: &Path) -> Result<KeyFile> {
+    Ok(KeyFile { public_key: read_key(path)?.public.to_string(), path: path.to_owned() })
 }

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::context::Context;
-use crate::analysis::{Indicator, RatedMetrics, assess_session, assess_store, summary_markdown};
+use super::selection::{SessionFilter, select_whole};
+use crate::analysis::{Indicator, RatedMetrics, assess_session, assess_sessions, summary_markdown};
 use crate::error::{Error, Result};
 use crate::session::SessionChoice;
 pub(crate) use crate::store::Band;
@@ -20,8 +21,8 @@ pub(crate) struct MetricsRequest {
 pub(crate) enum MetricsScope {
     /// One session's whole history. `with_summary` also asks for the text of its `summary.md`.
     Session { session: SessionChoice, with_summary: bool },
-    /// Every session, counting shared history once.
-    Store,
+    /// Every session that the filter leaves, counting shared history once.
+    Store(SessionFilter),
 }
 
 /// The metrics of a session or of a store.
@@ -50,7 +51,15 @@ pub(crate) fn metrics(
             let summary = with_summary.then(|| summary_markdown(store, &session_id, &rated));
             (rated, summary.transpose()?)
         }
-        MetricsScope::Store => (context.reading("counting", None, || assess_store(store))?, None),
+        MetricsScope::Store(filter) => {
+            let chosen = select_whole(context, filter)?;
+            if chosen.is_empty() && filter.needs_description() && request.fail_on.is_some() {
+                // A misspelt filter must not pass a gate.
+                return Err(Error::refused("there is no session to hold against --fail-on")
+                    .hint("`agentlog sessions` lists them, with their projects and dates"));
+            }
+            (context.reading("counting", None, || assess_sessions(store, &chosen))?, None)
+        }
     };
     let gate_failure = request.fail_on.and_then(|band| gate_failure(&rated.indicators, band));
     Ok(MetricsAnswer { rated, summary, gate_failure })

@@ -13,6 +13,7 @@ pub(crate) mod cat;
 pub(crate) mod changes;
 pub(crate) mod checkpoint;
 mod context;
+pub(crate) mod continue_plan;
 pub(crate) mod continuing;
 pub(crate) mod cost;
 pub(crate) mod diagnose;

@@ -29,7 +29,7 @@ pub(crate) trait Observer {
     fn progress(&mut self, _doing: &str, _done: u64, _total: Option<u64>) {}
 
     /// A long read of the store begins, of `total` bytes if that is known. It has ended once the
-    /// returned value is dropped, and there must be no remark before that.
+    /// returned value is dropped. One read may begin inside another.
     fn reading(&mut self, _doing: &str, _total: Option<u64>) -> Box<dyn Any> {
         Box::new(())
     }

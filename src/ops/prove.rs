@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+
 use super::context::Context;
 use crate::error::Result;
-use crate::event::Checkpoint;
+use crate::event::{Checkpoint, SessionId};
 use crate::governance::{prove_event, prove_growth, read_checkpoint, stored_checkpoint};
 use crate::session::SessionChoice;
 use crate::store::{History, Store};
@@ -27,8 +29,11 @@ pub(crate) enum Claim {
     Extends(PathBuf),
 }
 
-/// A proof, as the text to hand over.
+/// A proof about one session's log.
+#[derive(Serialize)]
 pub(crate) struct Proof {
+    session_id: SessionId,
+    /// The proof, as the text to hand over.
     pub(crate) text: String,
 }
 
@@ -36,11 +41,12 @@ pub(crate) struct Proof {
 pub(crate) fn prove(context: &mut Context<'_>, request: &ProveRequest) -> Result<Proof> {
     let store = context.store();
     let checkpoint_of = |history| checkpoint_to_use(store, history, request.checkpoint.as_deref());
-    let text = match &request.claim {
+    let (session_id, text) = match &request.claim {
         Claim::Includes(reference) => {
             let (session, seq) = context.resolve(&request.session, reference)?;
             let event = session.event(seq)?;
-            prove_event(&session.history, &event, &checkpoint_of(&session.history)?)?
+            let text = prove_event(&session.history, &event, &checkpoint_of(&session.history)?)?;
+            (session.id().clone(), text)
         }
         Claim::Extends(file) => {
             let earlier = read_checkpoint(file)?;
@@ -49,10 +55,10 @@ pub(crate) fn prove(context: &mut Context<'_>, request: &ProveRequest) -> Result
                 None => context.session_id(&request.session)?,
             };
             let history = store.history(&session_id)?;
-            prove_growth(&history, &earlier, &checkpoint_of(&history)?)?
+            (session_id, prove_growth(&history, &earlier, &checkpoint_of(&history)?)?)
         }
     };
-    Ok(Proof { text })
+    Ok(Proof { session_id, text })
 }
 
 fn checkpoint_to_use(store: &Store, history: &History, file: Option<&Path>) -> Result<Checkpoint> {

@@ -35,6 +35,10 @@ pub(crate) fn remove(context: &mut Context<'_>, request: &RemoveRequest) -> Resu
     let is_dry_run = request.by_and_reason.is_none();
     let store = if is_dry_run { context.store() } else { context.store_for_copying()? };
     let scope = &request.scope;
+    if matches!(scope.sessions, SessionsToRemove::OlderThan(_)) && store.sessions()?.is_empty() {
+        context.note_if_empty()?;
+        return Ok(Removed { removed: !is_dry_run, plan: Default::default(), refusal: None });
+    }
     if !store.exists()? {
         return Err(store.no_sessions());
     }

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::context::Context;
 use super::export::ExportDestination;
-use super::selection::{SessionFilter, select};
+use super::selection::{SessionFilter, select_without_note};
 use crate::error::{Error, Result};
 use crate::export::{Choice, SessionsReport, write_file_atomically};
 
@@ -23,7 +23,7 @@ pub(crate) fn report_on_sessions(
     destination: ExportDestination<'_>,
 ) -> Result<()> {
     let store = context.store_for_copying()?;
-    let mut selection = select(context, &request.filter)?;
+    let mut selection = select_without_note(context, &request.filter)?;
     if let Some(failure) = selection.failures.pop() {
         return Err(failure.at("nothing was exported"));
     }
@@ -55,7 +55,7 @@ fn conditions(filter: &SessionFilter) -> Vec<String> {
         ("named", &session),
         ("of the project", &filter.project),
         ("on the branch", &filter.branch),
-        ("by the agent", &filter.agent),
+        ("by the agent", &filter.client),
     ];
     conditions
         .into_iter()

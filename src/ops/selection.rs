@@ -1,5 +1,6 @@
 //! Which sessions a question about the whole store is put to.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use chrono::{Months, NaiveDate};
@@ -27,7 +28,7 @@ pub(crate) struct SessionFilter {
     /// Only sessions that were on this Git branch.
     pub(crate) branch: Option<String>,
     /// Only sessions of this client, such as `claude-code` or `codex`.
-    pub(crate) agent: Option<String>,
+    pub(crate) client: Option<String>,
     /// Only from this time on: a date, a month, a time, or an age such as `7d`. No zone means UTC.
     pub(crate) since: Option<String>,
     /// Only up to this time. A date or a month counts to its end.
@@ -82,7 +83,7 @@ impl SessionFilter {
 
     /// Whether it has a condition that only a session's description can settle.
     pub(crate) fn needs_description(&self) -> bool {
-        let conditions = [&self.project, &self.branch, &self.agent, &self.since, &self.until];
+        let conditions = [&self.project, &self.branch, &self.client, &self.since, &self.until];
         conditions.iter().any(|condition| condition.is_some())
     }
 
@@ -93,7 +94,7 @@ impl SessionFilter {
         let fits = [
             self.project.as_ref().map(|wanted| project_fit(session.project.as_deref(), wanted)),
             self.branch.as_ref().map(|wanted| Fit::of(branches, |all| all.contains(wanted))),
-            (self.agent.as_ref())
+            (self.client.as_ref())
                 .map(|wanted| Fit::of(session.agent.as_ref(), |name| is_client(name, wanted))),
             (!period.is_all_time())
                 .then(|| Fit::of(times, |(first, last)| period.overlaps(first, last))),
@@ -103,7 +104,21 @@ impl SessionFilter {
 }
 
 /// Opens the sessions that `filter` leaves. One that cannot be read does not keep out the others.
+///
+/// It notes if there are none, since an empty answer would not tell a misspelt filter from a quiet store.
 pub(super) fn select(context: &mut Context<'_>, filter: &SessionFilter) -> Result<Selection> {
+    let selection = select_without_note(context, filter)?;
+    if selection.scope.sessions.is_empty() && selection.failures.is_empty() {
+        context.observer.note(&"no session matches");
+    }
+    Ok(selection)
+}
+
+/// Like [`select`], for an operation that refuses if there are none.
+pub(super) fn select_without_note(
+    context: &mut Context<'_>,
+    filter: &SessionFilter,
+) -> Result<Selection> {
     let (store, period) = (context.store(), filter.period()?);
     let (candidates, mut failures) = match &filter.session {
         Some(session) => (vec![ScopedSession::new(store.history(session)?, true)], Vec::new()),
@@ -123,6 +138,27 @@ pub(super) fn select(context: &mut Context<'_>, filter: &SessionFilter) -> Resul
     }
     unsure.warn(context.observer);
     Ok(Selection { scope: Scope { sessions, period }, failures, left_out: unsure.left_out })
+}
+
+/// The sessions that `filter` leaves, for a question that takes each of them whole.
+///
+/// Refuses if one cannot be read, since it may belong among them.
+pub(super) fn select_whole(
+    context: &mut Context<'_>,
+    filter: &SessionFilter,
+) -> Result<BTreeSet<SessionId>> {
+    let all = context.store().sessions()?;
+    if all.is_empty() || (filter.session.is_none() && !filter.needs_description()) {
+        context.note_if_empty()?;
+        return Ok(all.into_iter().collect());
+    }
+    let Selection { scope, mut failures, .. } = select(context, filter)?;
+    if !scope.period.is_all_time() && !scope.sessions.is_empty() {
+        context.observer.note(&"a session that is partly in the period is counted whole");
+    }
+    failures
+        .pop()
+        .map_or_else(|| Ok(scope.sessions.iter().map(|it| it.id().clone()).collect()), Err)
 }
 
 /// Counts the sessions of which it is not sure that they fit a filter.

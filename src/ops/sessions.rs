@@ -64,6 +64,9 @@ pub(crate) struct SessionList {
 }
 
 /// A session in a list.
+///
+/// `started_at` and `ended_at` say when its work was done. `first_at` and `last_at` are the times of
+/// the two ends of its log; an import's first event is dated by the import, so it can be the later.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct ListedSession {
     #[serde(flatten)]
@@ -88,6 +91,9 @@ pub(crate) fn sessions(
     request: &SessionsRequest,
 ) -> Result<SessionList> {
     let (store, period) = (context.store(), request.filter.period()?);
+    if let Some(session) = &request.filter.session {
+        store.require(session)?;
+    }
     let (mut summaries, failures) = store.summaries()?;
     let if_empty = (summaries.is_empty() && failures.is_empty()).then(|| store.no_sessions());
     summaries.sort_by_key(|summary| summary.first_at);

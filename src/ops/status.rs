@@ -182,10 +182,27 @@ impl Status {
 
     /// Whether the first root cause is a model call or tool call that `agentlog run` recorded.
     pub(crate) fn has_fault_in_agents_run(&self) -> Result<bool> {
+        self.root_causes.steps.first().map_or(Ok(false), |root| self.is_call_in_agents_run(*root))
+    }
+
+    /// Whether the work ends in a failure, in a run of an agent that `agentlog run` recorded.
+    pub(crate) fn ends_in_failed_agents_run(&self) -> Result<bool> {
+        let (source, Some(origin)) = (self.source(), self.origin_of_last_failure()) else {
+            return Ok(false);
+        };
+        let graph = source.graph();
+        let is_call = |step: &Seq| matches!(graph.kind(*step), Kind::ToolCalled | Kind::LlmCalled);
+        let Some(call) = graph.live().rfind(is_call) else { return Ok(false) };
+        let run_of = |step: Seq| -> Result<_> {
+            Ok(source.session().event(step)?.get().data().get_str("run_id").map(String::from))
+        };
+        Ok(self.is_call_in_agents_run(call)? && run_of(call)? == run_of(origin.seq)?)
+    }
+
+    fn is_call_in_agents_run(&self, step: Seq) -> Result<bool> {
         let source = self.source();
-        let Some(&root) = self.root_causes.steps.first() else { return Ok(false) };
-        Ok(matches!(source.graph().kind(root), Kind::ToolCalled | Kind::LlmCalled)
-            && source.session().event(root)?.get().content_named("identity").is_some())
+        Ok(matches!(source.graph().kind(step), Kind::ToolCalled | Kind::LlmCalled)
+            && source.session().event(step)?.get().content_named("identity").is_some())
     }
 
     /// Whether `step` is a model's response that asked for a tool call which is a root cause.

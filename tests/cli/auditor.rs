@@ -152,7 +152,7 @@ fn a_long_list_comes_a_page_at_a_time_and_an_unknown_filter_is_named() {
     }
     assert!(pages > 1);
     assert_eq!(json!(actions), sandbox.json("audit")["actions"]);
-    let listed = mcp.call("sessions", &json!({ "projct": "x", "agent": "claude" })).unwrap();
+    let listed = mcp.call("sessions", &json!({ "projct": "x", "client": "claude" })).unwrap();
     assert_eq!(listed["warnings"], json!(["`projct` is no filter, and was ignored"]));
 }
 

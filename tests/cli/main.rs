@@ -9,6 +9,7 @@ mod auditor;
 mod blame;
 mod changes;
 mod compatibility;
+mod conventions;
 mod cost;
 mod diagnostics;
 mod discover;

@@ -52,7 +52,7 @@ fn listed(sandbox: &Sandbox, arguments: &str) -> Vec<String> {
 fn hits_are_shown_in_context_under_their_sessions() {
     insta::assert_snapshot!(store().transcript(&[
         "search invoice",
-        "search --force",
+        "search -- --force",
         "search invoice --limit 1",
         "search nowhere",
         "search -e 'a('",
@@ -75,11 +75,11 @@ fn each_filter_narrows_the_hits() {
         ("-e '^git push'", &[push]),
         ("--action force_push", &[push]),
         ("rename --action delete,install", &[]),
-        ("'-k \"billing\"'", &["billing Bash command"]),
+        ("'t -k \"billing\"'", &["billing Bash command"]),
         ("shop/src/billing.py", &["billing Read path"]),
         ("FAILED --case-sensitive", &[test]),
         ("Failed --case-sensitive", &[]),
-        ("invoice --agent codex", &[]),
+        ("invoice --client codex", &[]),
         ("invoice -s typo", &[]),
     ] {
         assert_eq!(hits(&sandbox, arguments), expected, "{arguments}");
@@ -153,7 +153,7 @@ fn sessions_are_listed_and_chosen_by_what_they_were() {
     let sandbox = store();
     let row = &sandbox.json("sessions")["sessions"][0];
     let described =
-        ["title", "project", "branch", "branches", "agent", "started_at"].map(|field| &row[field]);
+        ["title", "project", "branch", "branches", "client", "started_at"].map(|field| &row[field]);
     assert_eq!(
         json!(described),
         json!([
@@ -171,7 +171,7 @@ fn sessions_are_listed_and_chosen_by_what_they_were() {
         ("--project shop", &["billing"]),
         ("--min-cost 0.01", &["billing"]),
         ("--branch main --since 2026-10-02", &["billing"]),
-        ("--agent 'Claude Code' --until 2026/10/1", &["typo"]),
+        ("--client 'Claude Code' --until 2026/10/1", &["typo"]),
     ] {
         assert_eq!(listed(&sandbox, arguments), expected, "{arguments}");
     }

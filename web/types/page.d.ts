@@ -28,7 +28,7 @@ type Address = {
       | "unfold"
       | "calls"
       | "project"
-      | "agent"
+      | "client"
       | "since"
       | "until"
       | "outcome"

@@ -14,7 +14,7 @@ interface SessionRow {
   title: string | null;
   project: string | null;
   branch: string | null;
-  agent: string | null;
+  client: string | null;
   started_at: string | null;
   ended_at: string | null;
   forked_at: string | null;

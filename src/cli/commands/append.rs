@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use crate::cli::args::SessionArg;
 use crate::cli::context::Context;
-use crate::cli::output::Output;
-use crate::error::{ErrorKind, Result};
+use crate::cli::output::{Output, ignore_closed_pipe};
+use crate::error::Result;
 use crate::event::EventHash;
 use crate::ops::append::{AppendInput, AppendRequest, ExpectedHead, append};
 
@@ -46,8 +46,5 @@ fn acknowledge(out: &mut Output, hashes: &[EventHash]) -> Result<()> {
         }
         out.flush()
     };
-    match print() {
-        Err(error) if error.kind() == ErrorKind::OutputClosed => Ok(()),
-        printed => printed,
-    }
+    ignore_closed_pipe(print())
 }

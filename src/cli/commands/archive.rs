@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::cli::args::{JsonArg, SessionArg};
+use crate::cli::args::{JsonArg, SessionArg, parse_duration};
 use crate::cli::context::Context;
 use crate::cli::output::Output;
 use crate::error::Result;
@@ -22,7 +22,7 @@ pub(in crate::cli) struct Args {
     #[arg(long)]
     no_content: bool,
     /// Move every ended session whose last event is this old, such as 7d, to the store's archive
-    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration, conflicts_with_all = ["session", "output"])]
+    #[arg(long, value_name = "AGE", value_parser = parse_duration, conflicts_with_all = ["session", "output"])]
     older_than: Option<Duration>,
     /// With --older-than, also move sessions that never recorded their end, as transcripts do not
     #[arg(long, requires = "older_than")]
@@ -69,12 +69,11 @@ fn run_on_old_sessions(args: &Args, age: Duration, context: &mut Context<'_>) ->
         without_content: args.no_content,
     };
     let outcome = archive_old(&mut context.ops(), &request)?;
-    if args.format.json {
-        context.out.json(&outcome)?;
-    } else {
-        print_old_sessions(context.out, &outcome.sessions, &request)?;
-    }
-    context.out.fail_with(outcome.failures)
+    let printed = match args.format.json {
+        true => context.out.json(&outcome),
+        false => print_old_sessions(context.out, &outcome.sessions, &request),
+    };
+    context.out.conclude(printed, outcome.failures)
 }
 
 fn print_old_sessions(

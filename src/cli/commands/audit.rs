@@ -50,8 +50,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let out = &mut *context.out;
     let printed = if args.format.json { out.json(&answer) } else { print(out, &answer, args) };
     remarks.pass_on(out);
-    // A closed pipe must not pass for rules that held.
-    out.fail_with(answer.failures).and(printed)
+    out.conclude(printed, answer.failures)
 }
 
 fn is_only_unknown(action: &Action) -> bool {

@@ -21,7 +21,7 @@ pub(in crate::cli) struct Args {
     #[arg(long)]
     stat: bool,
     /// Start the paths from this folder of the session's machine [default: the project]
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "DIR")]
     root: Option<String>,
     #[command(flatten)]
     format: JsonArg,

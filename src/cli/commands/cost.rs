@@ -18,17 +18,27 @@ pub(in crate::cli) struct Args {
         value_parser = one_of(&CostGrouping::ALL, CostGrouping::name))]
     by: CostGrouping,
     #[command(flatten)]
-    scope: ScopeArgs,
-    #[command(flatten)]
     format: JsonArg,
+    #[command(flatten)]
+    scope: ScopeArgs,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let request = CostRequest { filter: args.scope.filter()?, by: args.by };
     let report = cost(&mut context.ops(), &request)?;
     let out = &mut *context.out;
-    if args.format.json { out.json(&report) } else { print(out, &report) }?;
-    out.fail_with(report.failures)
+    let printed = if args.format.json { print_json(out, &report) } else { print(out, &report) };
+    out.conclude(printed, report.failures)
+}
+
+/// Warns of unpriced calls too, since whoever picks `usd` out of the JSON would take them as free.
+fn print_json(out: &mut Output, report: &CostReport) -> Result<()> {
+    out.json(report)?;
+    if let count @ 1.. = report.total.unpriced_calls {
+        let calls = counted(count, "unpriced call");
+        out.warn(format_args!("`usd` leaves out {calls}; `unpriced` says why"));
+    }
+    Ok(())
 }
 
 fn print(out: &mut Output, report: &CostReport) -> Result<()> {

@@ -4,7 +4,7 @@ use crate::analysis::signals::{
     CorrectionBasis, ExpectedFailures, QuotedStep, SignalKind, Signals, UnresolvedFailure,
 };
 use crate::analysis::{Finding, FindingTopic, SuccessPatterns};
-use crate::cli::args::{JsonArg, SessionArg, one_of};
+use crate::cli::args::{FilterArgs, JsonArg, SessionArg, one_of};
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM, Output};
 use crate::error::Result;
@@ -16,25 +16,29 @@ const MAX_SIGNALS: usize = 5;
 const MAX_PATTERNS: usize = 15;
 
 #[derive(clap::Args)]
+#[command(mut_arg("session", |arg| arg.conflicts_with_all(FilterArgs::IDS)))]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     session: SessionArg,
-    /// Show which agents, ways of delegating and counts of iterations succeed, over the whole store
+    /// Show which agents, ways of delegating and counts of iterations succeed, over every session or all that the flags below leave
     #[arg(long, conflicts_with = "session")]
     all: bool,
     /// Show every signal and finding, also those that seldom matter in a conversation
-    #[arg(long, conflicts_with_all = ["all", "json"])]
+    #[arg(long, conflicts_with = "all", conflicts_with_all = FilterArgs::IDS)]
     full: bool,
     /// Exit with 1 if the session has a signal of one of these kinds, or lacks the content to tell
-    #[arg(long, value_name = "KIND", value_delimiter = ',', conflicts_with = "all", value_parser = one_of(&SignalKind::ALL, SignalKind::name))]
+    #[arg(long, value_name = "KIND", value_delimiter = ',', conflicts_with = "all", conflicts_with_all = FilterArgs::IDS, value_parser = one_of(&SignalKind::ALL, SignalKind::name))]
     fail_on: Vec<SignalKind>,
     #[command(flatten)]
     format: JsonArg,
+    #[command(flatten)]
+    filter: FilterArgs,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    if args.all {
-        let patterns = success_patterns(&mut context.ops())?;
+    let filter = args.filter.filter()?;
+    if args.all || filter.needs_description() {
+        let patterns = success_patterns(&mut context.ops(), &filter)?;
         let out = &mut *context.out;
         return if args.format.json { out.json(&patterns) } else { print_patterns(out, &patterns) };
     }
@@ -43,8 +47,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let answer = diagnose(&mut context.ops(), &request)?;
     let out = &mut *context.out;
     let printed = if args.format.json { out.json(&answer) } else { print(out, &answer, args.full) };
-    // A closed pipe must not pass for a gate that held.
-    answer.gate_failure.map_or(printed, Err)
+    out.conclude(printed, answer.gate_failure)
 }
 
 fn print(out: &mut Output, answer: &DiagnoseAnswer, is_full: bool) -> Result<()> {

@@ -39,7 +39,7 @@ pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
         execution: args.agent.execution(),
         repair: args.repair.into_options(),
     };
-    let report = drive(&mut context.ops(), &request)?;
+    let report = drive(&mut context.ops_for_programs(), &request)?;
     let out = &mut *context.out;
     print_report(out, &report, args.format.json, request.repair.is_requested())
 }

@@ -36,11 +36,11 @@ pub(in crate::cli) struct Args {
     /// Erase this text, in any letter case, from every item of the store, and keep copies without it; `-` reads it from standard input
     #[arg(long, value_name = "TEXT", group = "what", conflicts_with_all = ["session", "with_quotes", "keep_shared"])]
     matching: Option<String>,
-    /// With --matching on a terminal, do not ask first
-    #[arg(long, short, requires = "matching")]
+    /// With --matching: do not ask first on a terminal
+    #[arg(long, requires = "matching")]
     yes: bool,
     /// Only finish an erasure or a removal that was cut short
-    #[arg(long, group = "what", conflicts_with_all = ["dry_run", "json"])]
+    #[arg(long, group = "what", conflicts_with = "dry_run")]
     finish: bool,
     #[command(flatten)]
     session: SessionArg,
@@ -93,7 +93,7 @@ impl Args {
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     if args.finish {
-        return run_finish(context);
+        return run_finish(args, context);
     }
     let erased = match &args.matching {
         Some(text) => run_matching(args, text, context)?,
@@ -101,8 +101,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     };
     let out = &mut *context.out;
     let printed = if args.format.json { out.json(&erased) } else { print(out, &erased) };
-    // A problem decides the exit code even if nobody is reading the output.
-    out.fail_with(erased.problems).and(printed)
+    out.conclude(printed, erased.problems)
 }
 
 /// Erases a text. On a terminal it first shows what would go, and asks.
@@ -132,7 +131,7 @@ fn read_text() -> Result<String> {
     Ok(line.trim_end_matches(['\r', '\n']).to_owned())
 }
 
-fn run_finish(context: &mut Context<'_>) -> Result<()> {
+fn run_finish(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let finished = finish_erasure(&mut context.ops())?;
     let outcome = if finished.stays_unfinished {
         "The erasure is not finished."
@@ -141,8 +140,9 @@ fn run_finish(context: &mut Context<'_>) -> Result<()> {
     } else {
         "No erasure was under way."
     };
-    writeln!(context.out, "{outcome}")?;
-    context.out.fail_with(finished.problems)
+    let out = &mut *context.out;
+    let printed = if args.format.json { out.json(&finished) } else { writeln!(out, "{outcome}") };
+    out.conclude(printed, finished.problems)
 }
 
 fn print(out: &mut Output, answer: &Erased) -> Result<()> {

@@ -44,7 +44,7 @@ pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
         overrides: args.agent.overrides()?,
         execution: args.agent.execution(),
     };
-    let results = experiment(&mut context.ops(), &request)?;
+    let results = experiment(&mut context.ops_for_programs(), &request)?;
     let out = &mut *context.out;
     if args.format.json {
         return out.json(&results);

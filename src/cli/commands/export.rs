@@ -1,6 +1,6 @@
 //! `agentlog export`
 
-use std::io::{self, BufWriter};
+use std::io::BufWriter;
 use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
@@ -79,7 +79,9 @@ fn write_out(
     write: impl FnOnce(&mut ops::Context<'_>, ExportDestination<'_>) -> Result<()>,
 ) -> Result<()> {
     if let Some(path) = &args.output {
-        write(&mut context.ops(), ExportDestination::File(path))
+        write(&mut context.ops(), ExportDestination::File(path))?;
+        context.out.note(format_args!("wrote {}", path.display()));
+        Ok(())
     } else if context.out.is_terminal {
         // Recorded text may hold control characters, which a terminal would act on.
         let mut bytes = Vec::new();
@@ -87,9 +89,10 @@ fn write_out(
         let text = decode(&bytes).replace("\r\n", "\n");
         write!(context.out, "{}", clean_except(&text, &['\n']))
     } else {
-        // `context.out` is busy hearing the operation's remarks, so this has a buffer of its own.
-        let mut stdout = BufWriter::with_capacity(64 << 10, io::stdout());
-        write(&mut context.ops(), ExportDestination::Writer(&mut stdout))
+        context.call_reading_then_printing(|ops, out| {
+            // An exporter writes many small pieces, and each use of the shared output has a cost.
+            write(ops, ExportDestination::Writer(&mut BufWriter::with_capacity(64 << 10, out)))
+        })
     }
 }
 
@@ -106,22 +109,25 @@ fn run_agent_trace(args: &Args, filter: SessionFilter, context: &mut Context<'_>
         None => ExportDestination::Writer(&mut bytes),
     };
     export_agent_trace(&mut context.ops(), &request, destination)?;
+    if let Some(path) = &args.output {
+        context.out.note(format_args!("wrote {}", path.display()));
+    }
     decode(&bytes).lines().try_for_each(|line| context.out.json_line(line))
 }
 
 fn run_parquet(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let has_other_options = args.subject.is_some() || args.content || args.key.key.is_some();
     let Some(folder) = args.output.clone().filter(|_| !has_other_options) else {
-        return Err(Error::usage("parquet needs -o FOLDER, and takes no REF, --content or --key"));
+        return Err(Error::usage("parquet needs -o DIR, and takes no REF, --content or --key"));
     };
     let request = ExportParquetRequest { session: args.session.choice()?.named().cloned(), folder };
     let exported = export_parquet(&mut context.ops(), &request)?;
-    writeln!(
+    let printed = writeln!(
         context.out,
         "Exported {}; {} of {} had changed",
         counted(exported.new_events, "new event"),
         exported.changed_sessions,
         counted(exported.sessions, "session")
-    )?;
-    context.out.fail_with(exported.failures)
+    );
+    context.out.conclude(printed, exported.failures)
 }

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use super::continuing::ContinueArgs;
-use super::run::{PythonArgs, own_exit_code};
+use super::run::PythonArgs;
 use crate::cli::args::{JsonArg, SessionArg};
 use crate::cli::confirm::ask_to_execute;
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DOUBT, Output};
 use crate::cli::render::checkout::{print_checkout, print_handover};
-use crate::cli::render::progress::print_progress;
+use crate::cli::render::progress::ProgressPrinter;
 use crate::cli::render::spread::print_spread;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
@@ -22,7 +22,7 @@ const MAX_EFFECTS: usize = 15;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("place").required(true))]
-#[command(group = clap::ArgGroup::new("start").args(["run", "continue"]).conflicts_with_all(["json", "salvage"]))]
+#[command(group = clap::ArgGroup::new("start").args(["run", "continue"]).conflicts_with("salvage"))]
 pub(in crate::cli) struct Args {
     /// The boundary: a live trusted step, or the verdict that made it so
     #[arg(value_name = "REF", group = "place")]
@@ -124,7 +124,13 @@ fn fork_and_start(
     context: &mut Context<'_>,
 ) -> Result<()> {
     let (request, options) = (args.request()?, args.python.rerun_options());
-    let is_dry_run = continuing.is_some_and(|request| request.dry_run);
+    if args.format.json && !continuing.is_some_and(|request| request.dry_run) {
+        return Err(Error::usage(
+            "--json cannot go with --run or --continue, since the output is the program's",
+        )
+        .hint("--continue --dry-run takes it"));
+    }
+    let mut printer = ProgressPrinter::new(continuing, args.format.json);
     let exit_code = context.call_printing(|ops, out| {
         fork_and_run(
             ops,
@@ -132,11 +138,10 @@ fn fork_and_start(
             (&options, continuing),
             &mut |danger| Ok(args.yes || ask_to_execute(danger)?),
             &mut |fork| print(&mut out.get(), fork),
-            &mut |progress| print_progress(&mut out.get(), progress, is_dry_run),
+            &mut |progress| printer.print(&mut out.get(), progress),
         )
     })?;
-    context.out.exit_code = own_exit_code(exit_code);
-    Ok(())
+    printer.finish(context.out, exit_code)
 }
 
 fn print(out: &mut Output, fork: &Fork) -> Result<()> {

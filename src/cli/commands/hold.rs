@@ -1,6 +1,6 @@
 //! `agentlog hold`
 
-use crate::cli::args::SessionArg;
+use crate::cli::args::{JsonArg, SessionArg};
 use crate::cli::context::Context;
 use crate::error::Result;
 use crate::ops::hold::{HoldRequest, hold};
@@ -18,6 +18,8 @@ pub(in crate::cli) struct Args {
     /// Why; it goes into the log itself, and cannot be erased
     #[arg(long, value_name = "TEXT")]
     reason: String,
+    #[command(flatten)]
+    format: JsonArg,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
@@ -28,7 +30,10 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         reason: args.reason.clone(),
     };
     let recorded = hold(&mut context.ops(), &request)?;
-    let state = if request.held {
+    if args.format.json {
+        return context.out.json(&recorded);
+    }
+    let state = if recorded.held {
         "is under a legal hold, so none of its content can be erased"
     } else {
         "is under no hold"

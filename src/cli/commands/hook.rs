@@ -88,14 +88,21 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             print_edit(context.out, done, &edit)
         }
         Args::Record(recording) => {
-            match record_hook_call(&mut context.ops(), &recording.request(), &mut io::stdin()) {
+            match record_hook_call(
+                &mut context.ops_for_programs(),
+                &recording.request(),
+                &mut io::stdin(),
+            ) {
                 Some(reply) => context.out.json(&reply),
                 None => Ok(()),
             }
         }
-        Args::Work { recording, job } => {
-            run_hook_worker(&mut context.ops(), &recording.request(), job, &mut io::stdin())
-        }
+        Args::Work { recording, job } => run_hook_worker(
+            &mut context.ops_for_programs(),
+            &recording.request(),
+            job,
+            &mut io::stdin(),
+        ),
         Args::Scan { recording, process, words } => context.call_printing(|ops, out| {
             scan_python(ops, &recording.request(), (*process, words), |library| {
                 let mut out = out.get();

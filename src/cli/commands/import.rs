@@ -50,8 +50,8 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         return watch(args, &request, context);
     }
     let report = import(&mut context.ops(), &request)?;
-    print_report(args, context.out, &report)?;
-    context.out.fail_with(report.failures)
+    let printed = print_report(args, context.out, &report);
+    context.out.conclude(printed, report.failures)
 }
 
 /// Prints what the first search finds, and from then on only what is new.
@@ -61,7 +61,10 @@ fn watch(args: &Args, request: &ImportRequest, context: &mut Context<'_>) -> Res
     let mut remarks = HashSet::new();
     let mut is_first = true;
     loop {
-        let mut report = watch.next(&mut context.ops(), request)?;
+        let mut report = match is_first {
+            true => watch.next(&mut context.ops(), request)?,
+            false => watch.next(&mut context.ops_for_programs(), request)?,
+        };
         let out = &mut *context.out;
         report.failures.retain(|failure| remarks.insert(failure.to_string()));
         report.failures.iter().for_each(|failure| out.error(failure));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::cost::Cost;
 use crate::analysis::{Indicator, RatedMetrics};
-use crate::cli::args::{JsonArg, SessionArg, one_of};
+use crate::cli::args::{FilterArgs, JsonArg, SessionArg, one_of};
 use crate::cli::context::Context;
 use crate::cli::output::{BAD, DIM, DOUBT, GOOD, Output};
 use crate::error::Result;
@@ -15,25 +15,29 @@ use crate::text::{clip, counted, duration, number};
 const NOT_RECORDED: &str = "not recorded";
 
 #[derive(clap::Args)]
+#[command(mut_arg("session", |arg| arg.conflicts_with_all(FilterArgs::IDS)))]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     session: SessionArg,
-    /// Total the whole store, counting shared history once
+    /// Total every session, or all that the flags below leave, counting shared history once
     #[arg(long, conflicts_with = "session")]
     all: bool,
     /// Print the session's summary.md
-    #[arg(long, conflicts_with_all = ["all", "json"])]
+    #[arg(long, conflicts_with_all = ["all", "json"], conflicts_with_all = FilterArgs::IDS)]
     summary: bool,
     /// Exit with 1 if an indicator is in this band or a worse one
     #[arg(long, value_name = "BAND", value_parser = one_of(&[Band::Warning, Band::Critical], Band::name))]
     fail_on: Option<Band>,
     #[command(flatten)]
     format: JsonArg,
+    #[command(flatten)]
+    filter: FilterArgs,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
-    let scope = match args.all {
-        true => MetricsScope::Store,
+    let filter = args.filter.filter()?;
+    let scope = match args.all || filter.needs_description() {
+        true => MetricsScope::Store(filter),
         false => {
             MetricsScope::Session { session: args.session.choice()?, with_summary: args.summary }
         }
@@ -45,8 +49,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         None if args.format.json => out.json(&answer),
         None => print(out, &answer.rated),
     };
-    // A closed pipe must not pass for a gate that held.
-    answer.gate_failure.map_or(printed, Err)
+    out.conclude(printed, answer.gate_failure)
 }
 
 fn print(out: &mut Output, rated: &RatedMetrics) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::cli::args::SessionArg;
+use crate::cli::args::{JsonArg, SessionArg};
 use crate::cli::context::Context;
 use crate::error::Result;
 use crate::ops::prove::{Claim, ProveRequest, prove};
@@ -21,6 +21,8 @@ pub(in crate::cli) struct Args {
     checkpoint: Option<PathBuf>,
     #[command(flatten)]
     session: SessionArg,
+    #[command(flatten)]
+    format: JsonArg,
 }
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
@@ -35,5 +37,5 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         checkpoint: args.checkpoint.clone(),
     };
     let proof = prove(&mut context.ops(), &request)?;
-    write!(context.out, "{}", proof.text)
+    if args.format.json { context.out.json(&proof) } else { write!(context.out, "{}", proof.text) }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::cli::args::JsonArg;
+use crate::cli::args::{JsonArg, parse_duration};
 use crate::cli::context::Context;
 use crate::cli::output::Output;
 use crate::error::{Error, Result};
@@ -18,10 +18,10 @@ const MAX_LISTED: usize = 20;
 #[command(group = clap::ArgGroup::new("what").required(true))]
 pub(in crate::cli) struct Args {
     /// Remove this session
-    #[arg(short, long, value_name = "ID", group = "what")]
+    #[arg(short, long, value_name = "SESSION", group = "what")]
     session: Option<SessionId>,
     /// Remove every session whose last event is this old, such as 180d, unless it has to stay
-    #[arg(long, value_name = "AGE", group = "what", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "AGE", group = "what", value_parser = parse_duration)]
     older_than: Option<Duration>,
     /// List the sessions that were removed, with who did it and why
     #[arg(long, group = "what", conflicts_with_all = ["by", "reason", "dry_run", "force"])]
@@ -71,7 +71,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let removed = remove(&mut context.ops(), &args.request()?)?;
     let out = &mut *context.out;
     let printed = if args.format.json { out.json(&removed) } else { print(out, &removed) };
-    removed.refusal.map_or(printed, Err)
+    out.conclude(printed, removed.refusal)
 }
 
 fn print(out: &mut Output, answer: &Removed) -> Result<()> {

@@ -125,7 +125,7 @@ pub(super) fn run(args: Args, context: &mut Context<'_>) -> Result<()> {
         repair: args.repair.into_options(),
         again: args.again,
     };
-    let report = review(&mut context.ops(), &request)?;
+    let report = review(&mut context.ops_for_programs(), &request)?;
     let out = &mut *context.out;
     print_report(out, &report, args.format.json, request.repair.is_requested())
 }

@@ -7,7 +7,7 @@ use crate::cli::args::{SessionArg, variable};
 use crate::cli::confirm::ask_to_execute;
 use crate::cli::context::Context;
 use crate::cli::output;
-use crate::cli::render::progress::print_progress;
+use crate::cli::render::progress::ProgressPrinter;
 use crate::error::{Error, Result};
 use crate::event::Target;
 use crate::ops::continuing::{continue_command, continue_last_run};
@@ -32,6 +32,9 @@ pub(in crate::cli) struct Args {
     /// With --continue: do not ask before running a command that came from another store
     #[arg(long, requires = "continue")]
     yes: bool,
+    /// With --dry-run: print JSON
+    #[arg(long, requires = "dry_run")]
+    json: bool,
     /// Run a module, as `python -m` does
     #[arg(short = 'm', value_name = "MODULE", num_args = 1.., allow_hyphen_values = true, conflicts_with = "script")]
     module: Vec<String>,
@@ -121,13 +124,13 @@ impl Args {
 
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let (request, continuing) = (args.request()?, args.continuing.request());
-    let is_dry_run = continuing.as_ref().is_some_and(|request| request.dry_run);
+    let mut printer = ProgressPrinter::new(continuing.as_ref(), args.json);
     let session = args.recording.session.choice()?;
     let exit_code = context.call_printing(|ops, out| {
         let report = &mut |progress: RerunProgress<'_>| match progress {
             // Standard output is the program's alone.
             RerunProgress::Starting(_) => Ok(()),
-            progress => print_progress(&mut out.get(), progress, is_dry_run),
+            progress => printer.print(&mut out.get(), progress),
         };
         match (&request, &continuing) {
             (Some(request), None) => {
@@ -148,11 +151,5 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
             (None, None) => Err(Error::usage("name a script")),
         }
     })?;
-    context.out.exit_code = own_exit_code(exit_code);
-    Ok(())
-}
-
-/// The exit code of a command whose script ended with `script_code`: the same, if it fits.
-pub(super) fn own_exit_code(script_code: i32) -> u8 {
-    u8::try_from(script_code).unwrap_or(1)
+    printer.finish(context.out, exit_code)
 }

@@ -19,7 +19,8 @@ const DEFAULT_LIMIT: usize = 50;
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     /// The text to find, in any letter case; without it, every step that fits the other flags
-    #[arg(allow_hyphen_values = true)]
+    ///
+    /// Text that starts with a hyphen goes last, after `--`.
     text: Option<String>,
     /// Read TEXT as a regular expression, in which ^ and $ match at each line
     #[arg(short = 'e', long)]
@@ -64,20 +65,10 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         sessions: args.scope.filter()?,
         limit: limit.filter(|limit| *limit > 0),
     };
-    if request.text.starts_with('-') {
-        context.out.note(format_args!(
-            "`{}` is no flag, so it is the text to find",
-            clip(&request.text, 60)
-        ));
-    }
     let results = search(&mut context.ops(), &request)?;
     let out = &mut *context.out;
-    if args.format.json {
-        out.json(&results)?
-    } else {
-        print(out, &results)?
-    }
-    out.fail_with(results.failures)
+    let printed = if args.format.json { out.json(&results) } else { print(out, &results) };
+    out.conclude(printed, results.failures)
 }
 
 /// Prints the hits under their sessions, and then how many there are.

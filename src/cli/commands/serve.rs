@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::cli::args::{JsonArg, variable};
+use crate::cli::args::{JsonArg, parse_duration, variable};
 use crate::cli::context::Context;
 use crate::cli::output;
 use crate::error::{Error, Result};
@@ -38,7 +38,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "N", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
     max_requests: u16,
     /// File an unfinished trace once it has been silent this long
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = parse_duration)]
     trace_wait: Duration,
     #[command(flatten)]
     format: JsonArg,

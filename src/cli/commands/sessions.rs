@@ -1,8 +1,8 @@
 //! `agentlog sessions`
 
-use crate::cli::args::{FilterArgs, JsonArg};
+use crate::cli::args::{JsonArg, ScopeArgs};
 use crate::cli::context::Context;
-use crate::cli::output::{BOLD, DIM};
+use crate::cli::output::{BOLD, DIM, Output};
 use crate::error::{Error, Result};
 use crate::ops::sessions::{ListedSession, SessionsRequest, note_unfiled_traces, sessions};
 use crate::text::paths::last_part;
@@ -12,11 +12,12 @@ use crate::text::{clean, clip, counted};
 const MAX_INDENT: usize = 8;
 
 #[derive(clap::Args)]
+#[command(mut_arg("session", |arg| arg.help("Only this session [default: the whole store]")))]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     format: JsonArg,
     #[command(flatten)]
-    filter: FilterArgs,
+    scope: ScopeArgs,
     /// Only sessions whose title holds this text
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
@@ -34,7 +35,7 @@ fn parse_dollars(text: &str) -> Result<f64> {
 pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let request = SessionsRequest {
         latest: None,
-        filter: args.filter.filter()?,
+        filter: args.scope.filter()?,
         title: args.title.clone(),
         min_cost: args.min_cost,
     };
@@ -44,18 +45,19 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         sessions(ops, &request)?
     };
     let out = &mut *context.out;
-    if args.format.json {
-        out.json(&list)?;
-        return out.fail_with(list.failures);
-    }
     if let Some(none) = &list.if_empty {
         out.note(none);
         out.hint(none.advice().unwrap_or_default());
     } else if list.sessions.is_empty() {
         out.note("no session matches");
     }
+    let printed = if args.format.json { out.json(&list) } else { print(out, &list.sessions) };
+    out.conclude(printed, list.failures)
+}
+
+fn print(out: &mut Output, rows: &[ListedSession]) -> Result<()> {
     let paint = out.paint;
-    for (depth, row) in in_order_of_work(&list.sessions) {
+    for (depth, row) in in_order_of_work(rows) {
         let indent = "  ".repeat(depth.min(MAX_INDENT));
         let line_to_parent = indent.get(2..).map_or(String::new(), |rest| format!("{rest}└ "));
         let name = paint.with(BOLD, &row.summary.session_id);
@@ -67,7 +69,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         writeln!(out, "{} {line_to_parent}{name}{title}", if row.current { '*' } else { ' ' })?;
         writeln!(out, "    {indent}{}", paint.with(DIM, details(row, depth)))?;
     }
-    out.fail_with(list.failures)
+    Ok(())
 }
 
 /// The rows by the time of their work, which for an import is not when their log began.
@@ -90,7 +92,7 @@ fn in_order_of_work(rows: &[ListedSession]) -> Vec<(usize, &ListedSession)> {
     trees.concat()
 }
 
-/// A row's second line: its dates, agent, project, branch, cost and size, and how it is stored.
+/// A row's second line: its dates, client, project, branch, cost and size, and how it is stored.
 fn details(row: &ListedSession, depth: usize) -> String {
     let (summary, description) = (&row.summary, &row.description);
     let fork = summary.parent.as_ref().map(|parent| {

@@ -40,8 +40,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
     let out = &mut *context.out;
     let printed = if args.format.json { out.json(&status) } else { print(out, &status) };
     remarks.pass_on(out);
-    // A closed pipe must not pass for a gate that held.
-    status.gate_failure.map_or(printed, Err)
+    out.conclude(printed, status.gate_failure)
 }
 
 fn print(out: &mut Output, status: &Status) -> Result<()> {
@@ -59,15 +58,15 @@ fn print(out: &mut Output, status: &Status) -> Result<()> {
     }
     print_causes(out, status)?;
     print_way_on(out, status)?;
-    if status.has_fault_in_agents_run()? {
-        writeln!(out, "\nOr mend it, and go on from all that nobody distrusts:")?;
-        writeln!(
-            out,
-            "  {}",
-            out.command(format_args!("run --continue -s {}", status.session_id))
-        )?;
-    }
-    Ok(())
+    let lead = if status.has_fault_in_agents_run()? {
+        "Or mend it, and go on from all that nobody distrusts:"
+    } else if status.root_causes.is_empty() && status.ends_in_failed_agents_run()? {
+        "To go on from the failure, with nothing paid or done twice:"
+    } else {
+        return Ok(());
+    };
+    let command = out.command(format_args!("run --continue -s {}", status.session_id));
+    writeln!(out, "\n{lead}\n  {command}")
 }
 
 fn print_heading(out: &mut Output, status: &Status) -> Result<()> {

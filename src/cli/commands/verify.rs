@@ -72,8 +72,7 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         out.warn(warning);
     }
     let printed = if args.format.json { out.json(&verified) } else { print(out, &verified) };
-    // Damage decides the exit code even if nobody is reading the output.
-    out.fail_with(verified.damage).and(printed)
+    out.conclude(printed, verified.damage)
 }
 
 fn print(out: &mut Output, verified: &Verified) -> Result<()> {

@@ -3,16 +3,46 @@
 use super::tally::{group_lines, print_outcome};
 use crate::cli::output::{BOLD, Output};
 use crate::error::Result;
+use crate::ops::continue_plan::ContinuePlans;
+use crate::ops::continuing::ContinueRequest;
 use crate::ops::rerun::RerunProgress;
 use crate::run::ContinuePlan;
 use crate::text::{clean, clip, counted, number};
 
-/// Prints one piece of progress. A plan is the whole answer of a dry run, and otherwise an aside.
-pub(in crate::cli) fn print_progress(
-    out: &mut Output,
-    progress: RerunProgress<'_>,
+/// Prints the progress of the commands that are run again or continued.
+pub(in crate::cli) struct ProgressPrinter {
     is_dry_run: bool,
-) -> Result<()> {
+    /// For a dry run in JSON, the plans so far, which are printed as one object at the end.
+    plans: Option<ContinuePlans>,
+}
+
+impl ProgressPrinter {
+    pub(in crate::cli) fn new(continuing: Option<&ContinueRequest>, as_json: bool) -> Self {
+        let is_dry_run = continuing.is_some_and(|request| request.dry_run);
+        Self { is_dry_run, plans: (is_dry_run && as_json).then(ContinuePlans::default) }
+    }
+
+    pub(in crate::cli) fn print(
+        &mut self,
+        out: &mut Output,
+        progress: RerunProgress<'_>,
+    ) -> Result<()> {
+        match (&mut self.plans, progress) {
+            (Some(plans), RerunProgress::Planned(plan)) => plans.add(plan),
+            (_, progress) => print_progress(out, progress, self.is_dry_run)?,
+        }
+        Ok(())
+    }
+
+    /// Prints what was kept for the end, and makes `script_code` the exit code if it fits one.
+    pub(in crate::cli) fn finish(self, out: &mut Output, script_code: i32) -> Result<()> {
+        out.exit_code = u8::try_from(script_code).unwrap_or(1);
+        self.plans.map_or(Ok(()), |plans| out.json(&plans))
+    }
+}
+
+/// Prints one piece of progress. A plan is the whole answer of a dry run, and otherwise an aside.
+fn print_progress(out: &mut Output, progress: RerunProgress<'_>, is_dry_run: bool) -> Result<()> {
     match progress {
         RerunProgress::Planned(plan) if is_dry_run => {
             writeln!(out, "A continue of {} would go as follows.", clip(&plan.run_id, 60))?;

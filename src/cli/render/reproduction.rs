@@ -1,14 +1,20 @@
 //! Whether a run that `replay --execute` executed gave the recorded results.
 
 use super::change;
-use crate::cli::output::{BOLD, Output};
+use crate::cli::output::{BOLD, Output, ignore_closed_pipe};
 use crate::error::Result;
 use crate::event::EventHash;
 use crate::run::{ExitCodes, Reproduction};
 use crate::text::{clean, clip, counted};
 
 /// Says that the run reproduced, or else the first way in which it did not.
+///
+/// A closed pipe is no error, since the runs that are left still decide the exit code.
 pub(in crate::cli) fn print_reproduction(out: &mut Output, run: &Reproduction) -> Result<()> {
+    ignore_closed_pipe(print(out, run))
+}
+
+fn print(out: &mut Output, run: &Reproduction) -> Result<()> {
     let id = out.paint.with(BOLD, clip(&run.run_id, 60));
     if run.reproduced {
         // Where a value was not hashed, a difference in it could not have been seen.

@@ -26,8 +26,7 @@ pub(in crate::cli) fn print(
         out.warn(warning);
     }
     let printed = if format.json { out.json(&report) } else { print_text(out, &report, direction) };
-    // A failure decides the exit code even if nobody is reading the output.
-    out.fail_with(report.failures).and(printed)
+    out.conclude(printed, report.failures)
 }
 
 fn print_text(out: &mut Output, report: &TransferReport, direction: Direction) -> Result<()> {

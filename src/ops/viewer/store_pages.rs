@@ -57,7 +57,7 @@ struct SessionRow {
     title: Option<String>,
     project: Option<String>,
     branch: Option<String>,
-    agent: Option<String>,
+    client: Option<String>,
     started_at: Option<Timestamp>,
     ended_at: Option<Timestamp>,
     /// For a fork that no import made, when it was made.
@@ -88,7 +88,7 @@ pub(crate) fn session_rows(
         title: listed.description.title,
         project: listed.description.project,
         branch: listed.description.branch,
-        agent: listed.description.agent,
+        client: listed.description.agent,
         started_at: listed.description.started_at,
         ended_at: listed.description.ended_at,
         events: listed.summary.events,

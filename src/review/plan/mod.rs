@@ -60,6 +60,9 @@ impl Plan {
     /// Reads and validates the plan at `path`. With no path, it is a plan that declares nothing.
     pub(crate) fn load(store: &Store, path: Option<&Path>) -> Result<Self> {
         let mut plan = match path {
+            Some(path) if !path.exists() => {
+                return Err(Error::refused(format!("there is no file {}", path.display())));
+            }
             Some(path) => Self::read(path).map_err(|error| error.at(path.display()))?,
             None => Self::default(),
         };

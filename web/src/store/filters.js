@@ -10,7 +10,7 @@ const ROWS_A_PAGE = 50;
 /** What chooses sessions, on every page. @type {Filter[]} */
 export const SESSION_FILTERS = [
   { key: "project", label: "Project", hint: "any" },
-  { key: "agent", label: "Agent", hint: "any" },
+  { key: "client", label: "Client", hint: "any" },
   { key: "since", label: "Since", hint: "7d, or 2026-01" },
   { key: "until", label: "Until", hint: "now" },
 ];

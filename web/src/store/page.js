@@ -43,7 +43,7 @@ export class StorePage {
   /** For titles and suggestions. It is asked for once, until the store changes. */
   everySession() {
     this.listing ??= this.store.sessions({}).then((listing) => {
-      for (const key of /** @type {const} */ (["project", "agent"])) {
+      for (const key of /** @type {const} */ (["project", "client"])) {
         this.form.suggest(
           key,
           listing.sessions.map((row) => row[key]),

@@ -89,7 +89,7 @@ function sessionRow(row, standing, isIndented) {
   const { session_id: session, title, project, cost } = row;
   const notes = [
     title && session,
-    row.agent,
+    row.client,
     row.parent && `fork of ${row.parent}`,
     row.is_archived && "archived",
   ];
