@@ -12,7 +12,7 @@ use crate::event::own::{FilesSeen, OwnData};
 use crate::event::{ContentRef, Event, Kind, NORMALIZED_INPUT};
 use crate::session::RequestBody;
 use crate::store::{Content, StoredItem};
-use crate::text::{clean_except, clip, counted};
+use crate::text::{clean_except, clip, counted, decode_utf8};
 
 const MAX_LINES: usize = 6;
 const MAX_FIELD_LINES: usize = 3;
@@ -120,7 +120,7 @@ fn call_fields(name: &str, text: &str) -> Option<Vec<Field>> {
 /// The item `name` as lines that are safe to print, and whether anything was left out. With `full`,
 /// nothing is.
 pub(crate) fn lines(name: &str, bytes: &[u8], full: bool) -> (Vec<String>, bool) {
-    let text = String::from_utf8_lossy(bytes);
+    let text = decode_utf8(bytes);
     let mut preview = PreviewLines { lines: Vec::new(), is_cut: false, full };
     match call_fields(name, &text) {
         None => preview.add(&text, "", MAX_LINES),
@@ -148,20 +148,19 @@ impl PreviewLines {
     /// Adds up to `limit` lines of `text`, all but the first after `indent`.
     fn add(&mut self, text: &str, indent: &str, limit: usize) {
         let full = self.full;
-        let lines = || text.lines().filter(|line| full || !line.trim().is_empty());
+        let lines = || text.lines().filter(|line| full || !line.trim_end().is_empty());
         let total = lines().count();
         // A note that one line is hidden would take as much room as the line.
         let limit = if self.full || total == limit + 1 { total } else { limit };
         for (index, line) in lines().take(limit).enumerate() {
-            let end = line.char_indices().nth(MAX_WIDTH).filter(|_| !self.full).map(|(end, _)| end);
+            let may_be_too_wide = !self.full && line.len() > MAX_WIDTH;
+            let end = may_be_too_wide.then(|| line.char_indices().nth(MAX_WIDTH)).flatten();
+            let end = end.map(|(end, _)| end);
             let kept =
                 clean_except(&line[..end.unwrap_or(line.len())], &['\t']).replace('\t', "    ");
             self.is_cut |= end.is_some();
-            self.lines.push(format!(
-                "{}{kept}{}",
-                if index == 0 { "" } else { indent },
-                end.map_or("", |_| "…")
-            ));
+            let indent = if index == 0 { "" } else { indent };
+            self.lines.push([indent, &kept, end.map_or("", |_| "…")].concat());
         }
         self.note_omitted(total.saturating_sub(limit), indent, "more line");
     }
@@ -214,7 +213,7 @@ pub(crate) fn about_up_to(
 /// The few words that best say what an item is about. They are not yet cleaned.
 pub(crate) fn gist(name: &str, bytes: &[u8]) -> String {
     const KEY_ARGUMENTS: [&str; 6] = ["command", "cmd", "description", "pattern", "url", "query"];
-    let text = String::from_utf8_lossy(bytes);
+    let text = decode_utf8(bytes);
     let fields = call_fields(name, &text).unwrap_or_default();
     let key_argument =
         KEY_ARGUMENTS.iter().find_map(|wanted| fields.iter().find(|field| field.name == *wanted));

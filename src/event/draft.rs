@@ -143,8 +143,10 @@ impl Draft {
                 in_data: vec![Some(any); links.in_data.len()],
                 content: vec![ContentId(any.0); links.content.len()],
             });
-        let mut chain = Chain { next_seq: u32::MAX.into(), head: Some(any) };
-        self.seal(session, &resolved, &mut chain, &mut Vec::new()).map(drop)
+        let chain = Chain { next_seq: u32::MAX.into(), head: Some(any) };
+        let mut fields = Vec::with_capacity(self.text.len() + 1024);
+        self.write_fields(session, &resolved, chain, &mut fields);
+        check_length(HASH_PREFIX + fields.len())
     }
 
     /// A digest that is equal for drafts with the same type, task, data and time, after masking.
@@ -166,15 +168,8 @@ impl Draft {
         // The last byte of the prefix holds `{` while the event is hashed in place.
         out.extend_from_slice(&[b'{'; HASH_PREFIX]);
         self.write_fields(session, resolved, *chain, out);
+        check_length(out.len() - start).inspect_err(|_| out.truncate(start))?;
         let line = &mut out[start..];
-        if line.len() > MAX_EVENT_BYTES {
-            let length = line.len();
-            out.truncate(start);
-            return Err(Error::refused(format!(
-                "the event would take {length} bytes, past the limit of 1 MiB"
-            ))
-            .hint("move large values from `data` to `content`"));
-        }
         let hash = EventHash(blake3::hash(&line[HASH_PREFIX - 1..]).into());
         line[..HASH_DIGITS.start].copy_from_slice(b"{\"hash\":\"");
         line[HASH_DIGITS].copy_from_slice(hash.hex().as_bytes());
@@ -195,7 +190,7 @@ impl Draft {
         let links = self.links.as_deref();
         let mut put = |text: &str| out.extend_from_slice(text.as_bytes());
         if let Some(links) = links.filter(|links| !links.content.is_empty()) {
-            put(&content_field(&links.content, &resolved.content));
+            put_content(&links.content, &resolved.content, &mut put);
         }
         if self.data_end > 0 {
             put("\"data\":");
@@ -243,6 +238,15 @@ impl Draft {
     }
 }
 
+/// Refuses a line of this `length` if it is too long.
+fn check_length(length: usize) -> Result<()> {
+    if length <= MAX_EVENT_BYTES {
+        return Ok(());
+    }
+    Err(Error::refused(format!("the event would take {length} bytes, past the limit of 1 MiB"))
+        .hint("move large values from `data` to `content`"))
+}
+
 /// Writes `opening`, the `hashes` as strings, and `],`.
 fn put_hashes(opening: &str, hashes: &[EventHash], put: &mut impl FnMut(&str)) {
     put(opening);
@@ -254,19 +258,23 @@ fn put_hashes(opening: &str, hashes: &[EventHash], put: &mut impl FnMut(&str)) {
     put("],");
 }
 
-/// The `content` field and its comma, with the entries in canonical order.
-fn content_field(payloads: &[Payload], ids: &[ContentId]) -> String {
+/// Writes the `content` field and its comma, with the entries in canonical order.
+fn put_content(payloads: &[Payload], ids: &[ContentId], put: &mut impl FnMut(&str)) {
     let mut entries = Vec::with_capacity(payloads.len());
     for (payload, id) in payloads.iter().zip(ids) {
-        let mut key = String::new();
+        let mut key = String::with_capacity(payload.name.len() + 2);
         push_string(&mut key, &payload.name);
         entries.push((key, payload, id));
     }
     entries.sort_by(|(left, ..), (right, ..)| compare_keys(left.as_bytes(), right.as_bytes()));
-    let member = |(key, payload, id): (String, &Payload, &ContentId)| {
-        let masked = if payload.masked { "\"masked\":true," } else { "" };
-        format!("{key}:{{\"id\":\"{id}\",{masked}\"size\":{}}}", payload.size)
-    };
-    let members: Vec<_> = entries.into_iter().map(member).collect();
-    format!("\"content\":{{{}}},", members.join(","))
+    for (index, (key, payload, id)) in entries.into_iter().enumerate() {
+        put(if index == 0 { "\"content\":{" } else { "," });
+        put(&key);
+        put(":{\"id\":\"");
+        put(id.hex().as_str());
+        put(if payload.masked { "\",\"masked\":true,\"size\":" } else { "\",\"size\":" });
+        put(itoa::Buffer::new().format(payload.size));
+        put("}");
+    }
+    put("},");
 }

@@ -277,8 +277,10 @@ impl<'a> Event<'a> {
 
     /// Whether it is a statement between stages, or a statement or a cell that is itself a stage.
     pub(crate) fn is_statement_or_cell(self) -> bool {
-        let stage = self.data().get("run_id").and_then(|_| self.data().get_str("stage"));
-        self.facts().glue || stage.is_some_and(|stage| ["statement", "cell"].contains(&&*stage))
+        let data = self.data();
+        let stage = data.get("run_id").and_then(|_| data.get_str("stage"));
+        data.get("glue").is_some_and(Json::is_true)
+            || stage.is_some_and(|stage| ["statement", "cell"].contains(&&*stage))
     }
 
     /// Whether `deps` is stated; `[]` counts.
@@ -313,7 +315,10 @@ impl<'a> Event<'a> {
     }
 
     pub(crate) fn content_named(self, wanted: &str) -> Option<ContentRef> {
-        self.content().find(|(name, _)| name == wanted).map(|(_, item)| item)
+        let mut entries = Json(self.text(self.layout.content)).entries();
+        let (_, entry) =
+            entries.find(|(name, _)| name.as_str().is_some_and(|name| name == wanted))?;
+        content_ref(entry)
     }
 
     /// Whether it is a verdict or an amendment without a field that a fold needs.

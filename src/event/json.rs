@@ -113,9 +113,22 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// The value of the member `name`, found by a walk of the object.
+    /// The value of the member `name`, found by a walk of the object as far as its place in the order.
     pub(crate) fn get(self, name: &str) -> Option<Json<'a>> {
-        self.members().find(|(key, _)| *key == name).map(|(_, value)| value)
+        let mut rest = self.inside(b'{');
+        loop {
+            let key = take_value(&mut rest)?.0.as_bytes();
+            let key = key.get(1..key.len() - 1)?;
+            if key.first().is_some_and(u8::is_ascii_lowercase)
+                && key.first() > name.as_bytes().first()
+            {
+                return None;
+            }
+            let value = take_value(&mut rest)?;
+            if key == name.as_bytes() {
+                return Some(value);
+            }
+        }
     }
 
     pub(crate) fn get_str(self, name: &str) -> Option<Cow<'a, str>> {

@@ -32,6 +32,7 @@ mod scanned;
 mod schema;
 mod secret;
 mod secret_rules;
+mod secret_triggers;
 mod standard_tool;
 mod timestamp;
 mod validate;

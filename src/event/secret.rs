@@ -4,22 +4,17 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use memchr::{memchr, memrchr};
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::ids::EventHash;
-use super::secret_rules::{RULES, SECRET_FIELD, is_false_alarm};
+use super::secret_rules::{RULES, SECRET_FIELD, Scope};
+use super::secret_triggers::any_trigger;
 use crate::error::{Error, Result};
 
 /// The mask for a value that is secret because of its name or position.
 pub(super) const CREDENTIAL: &str = "[masked:credential]";
-
-/// The searcher for all triggers. Without one, every rule is tried on every text.
-static TRIGGERS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-    let words = RULES.iter().flat_map(|rule| rule.triggers);
-    AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(words).ok()
-});
 
 /// The pattern of each rule, compiled when one of its triggers is first met.
 static PATTERNS: [OnceLock<Regex>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];
@@ -87,15 +82,8 @@ impl Masker {
 
     /// A quick test that is true of any text, or canonical JSON, that masking would change.
     pub(crate) fn may_hold_secret(&self, text: &str) -> bool {
-        let mut rest = text.as_bytes();
-        while let Some(found) = TRIGGERS.as_ref().and_then(|all| all.find(rest)) {
-            if !is_false_alarm(rest, found.start()) {
-                return true;
-            }
-            rest = &rest[found.start() + 1..];
-        }
-        !self.custom_patterns.is_empty()
-            || TRIGGERS.is_none()
+        any_trigger(text.as_bytes(), &mut |_, _| true)
+            || !self.custom_patterns.is_empty()
             || self.secret_values.iter().any(|secret| text.contains(secret))
     }
 
@@ -116,24 +104,35 @@ impl Masker {
 
     /// Where each secret in `text` is, and its kind. They may overlap.
     fn find(&self, text: &str) -> Vec<(Range<usize>, &'static str)> {
-        let mut triggered = [TRIGGERS.is_none(); RULES.len()];
-        let mut rest = text.as_bytes();
-        // Triggers can overlap, and rules share some, so each place is tried for every rule.
-        while let Some(found) = TRIGGERS.as_ref().and_then(|all| all.find(rest)) {
-            rest = &rest[found.start()..];
-            for (rule, triggered) in RULES.iter().zip(&mut triggered) {
-                *triggered = *triggered
-                    || rule.triggers.iter().any(|word| rest.starts_with(word.as_bytes()));
+        let bytes = text.as_bytes();
+        // For each rule, how far the text has been searched.
+        let mut searched = [0; RULES.len()];
+        let mut found = Vec::new();
+        any_trigger(bytes, &mut |at, index| {
+            if at >= searched[index] {
+                let rule = &RULES[index];
+                let range = match rule.scope {
+                    Scope::WholeText => 0..bytes.len(),
+                    Scope::Line => line_around(bytes, at),
+                };
+                searched[index] = range.end;
+                let pattern = PATTERNS[index].get_or_init(|| compile_built_in(rule.pattern));
+                let part = &bytes[range.clone()];
+                // Captures cost several times as much, and most triggers lead to no match.
+                let matches = pattern.is_match(part).then(|| pattern.captures_iter(part));
+                for groups in matches.into_iter().flatten() {
+                    let secret = groups.iter().skip(1).flatten().next();
+                    found.extend(
+                        secret.map(|it| (index, range.start + it.start()..range.start + it.end())),
+                    );
+                }
             }
-            rest = &rest[1..];
-        }
-        let mut secrets = Vec::new();
-        for (at, rule) in RULES.iter().enumerate().filter(|(at, _)| triggered[*at]) {
-            let pattern = PATTERNS[at].get_or_init(|| compile_built_in(rule.pattern));
-            let found = pattern.captures_iter(text.as_bytes());
-            let found = found.filter_map(|groups| groups.iter().skip(1).flatten().next());
-            secrets.extend(found.map(|secret| (secret.range(), rule.kind)));
-        }
+            false
+        });
+        // Where two rules find the same secret, the earlier one names it.
+        found.sort_by_key(|(index, _)| *index);
+        let mut secrets: Vec<_> =
+            found.into_iter().map(|(index, range)| (range, RULES[index].kind)).collect();
         let custom = self.custom_patterns.iter().flat_map(|pattern| pattern.find_iter(text));
         secrets.extend(
             custom.filter(|found| !found.is_empty()).map(|secret| (secret.range(), "custom")),
@@ -213,6 +212,12 @@ impl Masker {
         }
         changed
     }
+}
+
+/// The line of `text` that has the byte at `at`, with its newline.
+fn line_around(text: &[u8], at: usize) -> Range<usize> {
+    let start = memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
+    start..memchr(b'\n', &text[at..]).map_or(text.len(), |newline| at + newline + 1)
 }
 
 /// Whether a value under a secret's name is long enough to be one, and not masked already.

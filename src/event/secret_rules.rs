@@ -4,11 +4,19 @@
 pub(super) struct Rule {
     /// What the mask calls the secret.
     pub(super) kind: &'static str,
-    /// Words of which every match holds one. The pattern is compiled and run only where one is
-    /// found.
+    pub(super) scope: Scope,
+    /// Words of three bytes or more, of which every match holds one. The pattern is compiled and run
+    /// only where one is found.
     pub(super) triggers: &'static [&'static str],
     /// A regular expression. The first group that takes part in a match is the secret.
     pub(super) pattern: &'static str,
+}
+
+/// Where a rule's pattern is run, once one of its triggers is found.
+pub(super) enum Scope {
+    WholeText,
+    /// On the trigger's own line. It is for a pattern that spans no lines, and whose triggers are common.
+    Line,
 }
 
 /// Captures a pattern at the start of a word, or after an escape as in the JSON text `\nghp_...`.
@@ -75,6 +83,7 @@ pub(super) const SECRET_FIELD: &str =
 pub(super) const RULES: &[Rule] = &[
     Rule {
         kind: "private-key",
+        scope: Scope::WholeText,
         triggers: &["PRIVATE KEY"],
         // A key that was cut short lacks its END or its BEGIN line; then mask what looks like its body.
         pattern: concat!(
@@ -95,16 +104,19 @@ pub(super) const RULES: &[Rule] = &[
     },
     Rule {
         kind: "private-key",
+        scope: Scope::WholeText,
         triggers: &["PRIVATE+KEY+"],
         pattern: r"(PRIVATE\+KEY\+[^\s+]+\+[0-9a-f]{8}\+[A-Za-z0-9+/]{44})",
     },
     Rule {
         kind: "github-token",
+        scope: Scope::WholeText,
         triggers: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"],
         pattern: r"(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{22,})",
     },
     Rule {
         kind: "api-key",
+        scope: Scope::WholeText,
         triggers: &["sk-", "k_live_", "k_test_", "whsec_", "gsk_", "xai-", "AIza", "ya29."],
         pattern: token!(
             "sk-(?:ant|proj|svcacct|admin|or)-[A-Za-z0-9_-]{20,}|(?:sk-|gsk_|xai-)[A-Za-z0-9]{20,}\
@@ -113,11 +125,13 @@ pub(super) const RULES: &[Rule] = &[
     },
     Rule {
         kind: "aws-key",
+        scope: Scope::WholeText,
         triggers: &["AKIA", "ASIA"],
         pattern: token!(r"A[KS]IA[A-Z0-9]{16}\b"),
     },
     Rule {
         kind: "token",
+        scope: Scope::WholeText,
         triggers: &["xox", "xapp-", "glpat-", "hf_", "npm_", "pypi-", "SG.", "dop_v1_"],
         pattern: token!(
             "(?:xox[abeprs]|xapp)-[A-Za-z0-9-]{10,}|glpat-[A-Za-z0-9_-]{20,}\
@@ -127,11 +141,13 @@ pub(super) const RULES: &[Rule] = &[
     },
     Rule {
         kind: "jwt",
+        scope: Scope::WholeText,
         triggers: &["eyJ"],
         pattern: r"(eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)",
     },
     Rule {
         kind: "credential",
+        scope: Scope::WholeText,
         triggers: &["://"],
         pattern: concat!(
             r#"://[^\s/:@"']*:([^\s/"'$\{\[][^\s/"']*|[A-Za-z][^\s"'@]*)@[A-Za-z0-9\[]"#,
@@ -142,6 +158,7 @@ pub(super) const RULES: &[Rule] = &[
     },
     Rule {
         kind: "credential",
+        scope: Scope::WholeText,
         triggers: &["earer", "EARER", "uthoriz", "UTHORIZ", "ookie"],
         pattern: concat!(
             r#"(?i:authorization)\\?["']?\s*[:=]\s*\\?["']?(?i:bearer|basic|token)\s+"#,
@@ -152,6 +169,7 @@ pub(super) const RULES: &[Rule] = &[
     // A password in a connection string: ODBC and ADO.NET, a query, Oracle, or Go's MySQL driver.
     Rule {
         kind: "credential",
+        scope: Scope::WholeText,
         triggers: &["PWD=", "Pwd=", "pwd=", "assword=", "ASSWORD=", "oracle:", "sqlplus ", "@tcp("],
         pattern: concat!(
             r#"; ?(?i:pwd|password)=(?:(\{(?:[^}\n]|\}\})+\})[;"'\\\s]|'([^'\n\[$][^'\n]*)'"#,
@@ -165,6 +183,7 @@ pub(super) const RULES: &[Rule] = &[
     // An entry of a `.netrc` file. Prose has these words too, so the password alone is not enough.
     Rule {
         kind: "credential",
+        scope: Scope::WholeText,
         triggers: &["assword"],
         pattern: concat!(
             "(?:(?:machine",
@@ -191,13 +210,20 @@ pub(super) const RULES: &[Rule] = &[
     // A `.pgpass` line looks like much else, so it needs a port of PostgreSQL's, or the file's name.
     Rule {
         kind: "credential",
+        scope: Scope::WholeText,
         triggers: &[":543", ":1543", ":6432:", ":6543:", ":25060:", ":26257:", ":*:"],
         pattern: pgpass_line!(r"1?543[0-9]{1,2}|6432|6543|25060|26257|\*"),
     },
-    Rule { kind: "credential", triggers: &["pgpass"], pattern: pgpass_line!("[0-9]{4,5}") },
+    Rule {
+        kind: "credential",
+        scope: Scope::WholeText,
+        triggers: &["pgpass"],
+        pattern: pgpass_line!("[0-9]{4,5}"),
+    },
     // A password on the command line of a common client.
     Rule {
         kind: "credential",
+        scope: Scope::WholeText,
         triggers: &["curl ", "mysql"],
         pattern: concat!(
             r#"curl [^\n]{0,200}?(?:-u|--user) +\\?["']?[^\s:"']+:([^\s"'\\$\[][^\s"'\\]+)"#,
@@ -207,6 +233,7 @@ pub(super) const RULES: &[Rule] = &[
     // An environment variable named like a secret, whatever its value.
     Rule {
         kind: "credential",
+        scope: Scope::Line,
         triggers: &["PASS", "_PWD", "ECRET", "OKEN", "KEY"],
         pattern: concat!(
             r"(?:(?:\b|_)PASS|PASS(?:WORD|WD|PHRASE)|_PWD|TOKEN|_KEY|SECRET[A-Z_]*)=",
@@ -218,9 +245,10 @@ pub(super) const RULES: &[Rule] = &[
     // survive, so a value without quotes needs a digit, or to stand alone after a bare `=`.
     Rule {
         kind: "credential",
+        scope: Scope::Line,
         triggers: &[
-            "assw", "ASSW", "assW", "assph", "ASSPH", "ecret", "ECRET", "oken", "OKEN", "key",
-            "Key", "KEY",
+            "assw", "ASSW", "assW", "assph", "assPh", "ASSPH", "ecret", "ECRET", "oken", "OKEN",
+            "key", "Key", "KEY",
         ],
         pattern: concat!(
             secret_name!(),

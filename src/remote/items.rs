@@ -1,6 +1,8 @@
 //! Content on a remote: an object for each item, so that an erasure is a deletion.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
 
 use super::layout::Remote;
 use super::objects::{PARTIAL_MARK, in_parallel};
@@ -19,7 +21,8 @@ const ZSTD_LEVEL: i32 = 3;
 /// The items of content that some events refer to.
 #[derive(Default)]
 pub(super) struct ReferencedItems {
-    pub(super) items: BTreeMap<ContentId, ContentRef>,
+    /// In the order of the events, since items that are stored in that order share their blocks.
+    pub(super) items: IndexMap<ContentId, ContentRef>,
     /// Those of them that an event records as erased.
     pub(super) erased: BTreeSet<ContentId>,
     /// The copies that an event gives erased items.
@@ -127,7 +130,7 @@ impl<'a> RemoteContent<'a> {
     pub(super) fn send(
         &mut self,
         content: &mut Content,
-        items: &BTreeMap<ContentId, ContentRef>,
+        items: &IndexMap<ContentId, ContentRef>,
         mut on_sent: impl FnMut(u64),
     ) -> Result<()> {
         let is_lacking = |id| !self.with_bytes.contains(&id) && !self.erased.contains(&id);

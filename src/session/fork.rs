@@ -152,7 +152,14 @@ pub(crate) fn salvage(
     let later: Vec<_> = prefix.history.segments().cloned().chain(found.cut_off).collect();
     // Past a rule that this version does not know, withdrawals could be missed.
     prefix.trust()?;
-    let inherited = Inheritance::after(store, &later, |_| false, prefix.recorded_graph(), None)?;
+    let inherited = Inheritance::after(
+        store,
+        &later,
+        |_| false,
+        prefix.recorded_graph(),
+        None,
+        &mut <_>::default(),
+    )?;
     let session = name.map_or_else(|| free_name(store, damaged, "salvage"), Ok)?;
     let data = SessionForked { salvage: true, ..prefix.history.fork_data(None) };
     store.fork_prefix(&session, &prefix.history, &Draft::fork(&data, store::now())?)?;

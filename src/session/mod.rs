@@ -9,6 +9,7 @@ mod fork;
 mod items;
 mod judge;
 mod open;
+mod pass;
 mod pending;
 mod record;
 mod recorded;
@@ -32,6 +33,7 @@ pub(crate) use self::fork::{
 pub(crate) use self::items::{ContentItem, HOW_TO_KEEP};
 pub(crate) use self::judge::{Judgement, judge, judge_all};
 pub(crate) use self::open::OpenSession;
+pub(crate) use self::pass::SessionPass;
 pub(crate) use self::pending::{Inheritance, trust_inputs_digest};
 pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
 pub(crate) use self::reference::{SessionChoice, no_such_event};

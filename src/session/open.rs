@@ -70,6 +70,16 @@ impl OpenSession {
 
     fn settled(store: &Store, history: History, graph: Graph, cursor: Cursor) -> Result<Self> {
         let pending = Pending::find(store, &history, &graph)?;
+        Self::with_pending(history, graph, cursor, pending)
+    }
+
+    /// The session whose `history`, which ends at `cursor`, has this `graph` and lacks what is `pending`.
+    pub(super) fn with_pending(
+        history: History,
+        graph: Graph,
+        cursor: Cursor,
+        pending: Pending,
+    ) -> Result<Self> {
         let mut session =
             Self { history, graph, recorded: None, pending, trust: OnceLock::new(), cursor };
         session.apply_pending().map(|()| session)

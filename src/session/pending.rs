@@ -4,12 +4,17 @@
 use std::borrow::Cow;
 use std::cell::LazyCell;
 
+use foldhash::HashSet;
+
 use super::folding::fold_from;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::own::VerdictsLost;
-use crate::event::{Digest, Policy};
+use crate::event::{Digest, Event, EventHash, Policy, SessionId};
 use crate::fold::{Graph, Trust, Withdrawal, Withdrawals};
 use crate::store::{History, Segment, Store};
+
+/// The last events of the ancestors that are known to have recorded nothing since they were forked.
+pub(super) type QuietAncestors = HashSet<Option<EventHash>>;
 
 /// What a session's log lacks. Reading applies it, and the next judge, fork, run or archive records it.
 #[derive(Default)]
@@ -33,17 +38,27 @@ pub(crate) struct Inheritance {
 impl Pending {
     /// Reads the settings, and what the ancestors of `history` have recorded since.
     pub(super) fn find(store: &Store, history: &History, recorded: &Graph) -> Result<Self> {
+        Self::find_unless_quiet(store, history, recorded, &mut QuietAncestors::default())
+    }
+
+    /// Like [`Pending::find`], without reading the ancestors in `quiet`, to which it adds.
+    pub(super) fn find_unless_quiet(
+        store: &Store,
+        history: &History,
+        recorded: &Graph,
+        quiet: &mut QuietAncestors,
+    ) -> Result<Self> {
         let (policy, settings_error) = match store.policy() {
             Ok(policy) => (unless_recorded(policy, recorded), None),
             Err(error) => (None, Some(error)),
         };
-        let was_salvaged = |ancestor: &Segment| {
-            let mut forks = history.segments().filter_map(|segment| segment.fork.as_ref());
-            forks.any(|fork| fork.salvage && !fork.moved && fork.parent == ancestor.session)
-        };
+        let forks = history.segments().filter_map(|segment| segment.fork.as_ref());
+        let salvages: Vec<_> = forks.filter(|fork| fork.salvage && !fork.moved).collect();
+        let was_salvaged =
+            |ancestor: &Segment| salvages.iter().any(|fork| fork.parent == ancestor.session);
         let ancestors = history.ancestors();
         let inheritance =
-            Inheritance::after(store, ancestors, was_salvaged, recorded, policy.as_ref())?;
+            Inheritance::after(store, ancestors, was_salvaged, recorded, policy.as_ref(), quiet)?;
         Ok(Self { policy, settings_error, inheritance })
     }
 
@@ -83,6 +98,7 @@ impl Inheritance {
         was_salvaged: impl Fn(&Segment) -> bool,
         recorded: &Graph,
         policy: Option<&Policy>,
+        quiet: &mut QuietAncestors,
     ) -> Result<Self> {
         // Most ancestors say nothing more, so trust is worked out only once one does.
         let before = LazyCell::new(|| {
@@ -94,14 +110,21 @@ impl Inheritance {
         let (mut withdrawals, mut lost) = (None, Vec::new());
         for ancestor in segments {
             let mut has_later_events = false;
-            let is_whole = store.events_after(ancestor, |event| {
+            let take_in = |event: Event<'_>| {
                 has_later_events = true;
                 if let Some((graph, trust)) = &*before {
                     withdrawals
                         .get_or_insert_with(|| Withdrawals::new(graph, trust))
                         .take_in(event);
                 }
-            });
+            };
+            let is_whole = match quiet.contains(&ancestor.end.head) {
+                true => Ok(true),
+                false => store.events_after(ancestor, take_in),
+            };
+            if matches!(is_whole, Ok(true)) && !has_later_events {
+                quiet.insert(ancestor.end.head);
+            }
             match is_whole {
                 Ok(true) if has_later_events || !was_salvaged(ancestor) => {}
                 Err(error) if error.kind() == ErrorKind::Io => return Err(error),
@@ -139,9 +162,17 @@ pub(crate) fn trust_inputs_digest(
     history: &History,
     policy: Option<&Policy>,
 ) -> Digest {
+    digest_of_heads(history, policy, |session| Some(store.summary(session).ok()?.head))
+}
+
+/// Like [`trust_inputs_digest`], where `head_of` gives the last event of a session.
+pub(super) fn digest_of_heads(
+    history: &History,
+    policy: Option<&Policy>,
+    mut head_of: impl FnMut(&SessionId) -> Option<EventHash>,
+) -> Digest {
     let ancestors = history.ancestors().iter();
-    let summaries = ancestors.filter_map(|ancestor| store.summary(&ancestor.session).ok());
-    let heads = summaries.map(|summary| summary.head).chain([history.head()]);
+    let heads = ancestors.filter_map(|ancestor| head_of(&ancestor.session)).chain([history.head()]);
     let heads = Digest::of(&heads.flat_map(|head| head.0).collect::<Vec<_>>());
     Digest::of(serde_json::json!([heads, policy]).to_string().as_bytes())
 }

@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
-use super::archive::{Manifest, UnpackedArchive, list_content, peek_manifest, write_entries};
+use super::archive::{ContentList, Manifest, UnpackedArchive, peek_manifest, write_entries};
 use super::disk::parent_of;
 use super::history::History;
 use super::log::{self, CHECKPOINT, Log};
@@ -29,24 +29,23 @@ impl Store {
         // One that was signed after this history was opened may cover more.
         let checkpoint =
             signed.or(history.checkpoint()?).filter(|signed| signed.size <= history.len());
-        let mut content = self.content();
-        let listed = list_content(history, &mut content, with_content)?;
+        let list = ContentList::of(history, self.content(), with_content)?;
         let summaries =
             history.segments().map(|segment| SessionSummary::of(&history.open(segment)?, segment));
         let manifest = Manifest {
             format: Manifest::FORMAT,
             session_id: history.session().clone(),
             sessions: summaries.collect::<Result<_>>()?,
-            content_items: listed.len() as u64,
-            content_present: listed.iter().filter(|item| item.present).count() as u64,
+            content_items: list.len(),
+            content_present: list.present,
         };
         // The note has to outlast the temporary file, which `replace` renames or removes.
         let mut note = None;
         self.files.replace(path, |file| {
             note = with_content.then(|| self.note_temporary_copy(&file.path));
-            write_entries(file, history, &manifest, checkpoint.as_ref(), &listed, &mut content)?;
+            write_entries(file, history, &manifest, checkpoint.as_ref(), list)?;
             file.sync()?;
-            UnpackedArchive::read(&self.files, &file.path, u64::MAX)
+            UnpackedArchive::check(&self.files, &file.path)
         })?;
         self.files.sync_dir(parent_of(path))?;
         Ok(manifest)

@@ -150,10 +150,8 @@ impl Store {
         mut each: impl FnMut(&[u8]),
     ) -> Result<()> {
         let archive = self.unpack(path)?;
-        for item in archive.listed.values().filter(|item| is_wanted(item.id)) {
-            if let Some(offset) = archive.offsets.get(&item.id) {
-                each(&archive.spool.read(*offset, item.size as usize)?);
-            }
+        for id in archive.items().filter(|id| is_wanted(*id)) {
+            archive.bytes_of(id)?.inspect(|bytes| each(bytes));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytemuck::Zeroable;
 use tempfile::TempDir;
@@ -15,6 +15,9 @@ use super::scan::{self, Position};
 use super::segment::{CheckedAncestors, Segment};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Chain, Event, EventHash, OwnedEvent, SessionForked, SessionId};
+
+/// An event that is fewer lines than this after the last one found is reached by counting lines.
+const MAX_LINES_AHEAD: u64 = 64;
 
 /// A position between two events of a history. The default is its start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,6 +41,8 @@ pub(crate) struct History {
     pub(crate) tail: UncleanTail,
     /// The temporary folder of an unpacked archive, held for as long as its logs may be read.
     pub(super) archive_dir: Option<Arc<TempDir>>,
+    /// The `seq` and the offset of the event that was last looked up. The next is often just after it.
+    last_found: Arc<Mutex<Option<(u64, u64)>>>,
 }
 
 impl History {
@@ -56,6 +61,7 @@ impl History {
             own,
             tail: UncleanTail::default(),
             archive_dir: None,
+            last_found: Arc::default(),
         }
     }
 
@@ -247,6 +253,13 @@ impl History {
         Some(Self { own, cache: None, tail: UncleanTail::default(), ..self })
     }
 
+    /// The history of its parent, as it was forked. `None` unless it is a fork.
+    pub(crate) fn inherited(&self) -> Option<Self> {
+        let parent = self.ancestors.last()?;
+        let at = Position { offset: parent.size, chain: parent.end };
+        self.clone().cut_at(Cursor { segment: self.ancestors.len() - 1, at })
+    }
+
     fn segment_index(&self, seq: u64) -> usize {
         self.ancestors.partition_point(|segment| segment.end.next_seq <= seq)
     }
@@ -290,13 +303,24 @@ impl History {
     fn locate(&self, seq: u64, hash: Option<EventHash>) -> Result<(OwnedEvent, Cursor)> {
         let segment = self.segment_of(seq);
         let file = self.open(segment)?;
+        let last_found = || self.last_found.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_near = |(last, _): &(u64, u64)| {
+            *last >= segment.start.next_seq && (*last..last + MAX_LINES_AHEAD).contains(&seq)
+        };
+        let near = last_found().filter(is_near);
+        let guess = near.map(|(last, offset)| scan::skip_lines(&file, offset, seq - last));
+        let mut guess = guess.transpose()?.flatten().filter(|start| *start < segment.size);
         let (mut low, mut high) = (0, segment.size);
         while low < high {
-            let start = scan::line_start(&file, low.midpoint(high))?.max(low);
+            let start = match guess.take() {
+                Some(start) => start,
+                None => scan::line_start(&file, low.midpoint(high))?.max(low),
+            };
             let event = scan::require_event_at(&file, &segment.session, start)?;
             let at = Position::after(event.get(), start);
             match event.get().seq().cmp(&seq) {
                 Ordering::Equal if hash.is_none_or(|hash| event.get().hash() == hash) => {
+                    *last_found() = Some((seq, start));
                     return Ok((event, Cursor { segment: self.segment_index(seq), at }));
                 }
                 Ordering::Equal => break,

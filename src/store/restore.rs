@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::archive::{ContentListEntry, UnpackedArchive};
-use super::content::PackRecord;
+use super::archive::UnpackedArchive;
 use super::disk::OpenFile;
 use super::log::{self, CHECKPOINT, Log};
 use super::root::Store;
@@ -176,19 +176,18 @@ impl Store {
             known.extend(content.metadata(id)?.map(|_| id));
         }
         let mut batch = content.batch();
-        let is_wanted = |item: &&ContentListEntry| {
-            let is_accounted_for = item.salt.is_some() || item.erased;
-            !known.contains(&item.id) && (is_accounted_for || !of_old_events.contains(&item.id))
-        };
-        for item in archive.listed.values().filter(is_wanted) {
-            let record = match item.salt.zip(item.digest) {
-                _ if item.erased => PackRecord::tombstone(item.id, item.size),
-                Some((salt, digest)) => PackRecord::of(salt, digest, item.size),
-                None => PackRecord::id_only(item.id, item.size),
-            };
-            let bytes =
-                archive.offsets.get(&item.id).map(|at| archive.spool.read(*at, item.size as usize));
-            batch.put(record, bytes.transpose()?.as_deref())?;
+        // In the order of the events, items that repeat each other come to share their blocks.
+        let mut ids = IndexSet::new();
+        history.scan(|event| {
+            ids.extend(event.content().map(|(_, item)| item.id));
+            Ok(())
+        })?;
+        for (id, item) in ids.into_iter().filter_map(|id| Some((id, archive.item(id)?))) {
+            let is_accounted_for = item.has_salt || item.is_erased;
+            if known.contains(&id) || (!is_accounted_for && of_old_events.contains(&id)) {
+                continue;
+            }
+            batch.put(item.to_record(id), archive.bytes_of(id)?.as_deref())?;
             if batch.pending_bytes() > BATCH_BYTES {
                 batch.commit()?;
                 batch = content.batch();

@@ -138,6 +138,20 @@ fn read_line(file: &OpenFile, offset: u64) -> Result<Option<Vec<u8>>> {
     Ok(None)
 }
 
+/// Where the line starts that is `count` lines after the one at `offset`; `None` if that is far off.
+pub(super) fn skip_lines(file: &OpenFile, mut offset: u64, mut count: u64) -> Result<Option<u64>> {
+    for _ in 0..8 {
+        if count == 0 {
+            return Ok(Some(offset));
+        }
+        let bytes = file.read(offset, (count as usize + 1) << 10)?;
+        let newlines = memchr_iter(b'\n', &bytes).take(count as usize);
+        let Some((skipped, last)) = (1..).zip(newlines).last() else { break };
+        (offset, count) = (offset + last as u64 + 1, count - skipped);
+    }
+    Ok(None)
+}
+
 /// The event on the line at `offset`, or what is wrong with it.
 pub(super) fn event_at(file: &OpenFile, offset: u64) -> Result<Result<OwnedEvent, &'static str>> {
     Ok(read_line(file, offset)?.ok_or(NO_END).and_then(OwnedEvent::check))

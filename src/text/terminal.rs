@@ -20,7 +20,9 @@ pub(crate) fn clean(text: &str) -> Cow<'_, str> {
 /// Like [`clean`], but leaves the `allowed` characters as they are.
 pub(crate) fn clean_except<'a>(text: &'a str, allowed: &[char]) -> Cow<'a, str> {
     let must_escape = |character: char| is_unsafe(character) && !allowed.contains(&character);
-    if !text.contains(must_escape) {
+    // A fold has no branch, so it checks many bytes at once.
+    let is_plain_ascii = text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte));
+    if is_plain_ascii || !text.contains(must_escape) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::new();

@@ -94,7 +94,7 @@ fn show_timeline(args: &Args, context: &mut Context<'_>) -> Result<()> {
             TimelineFormat::Rows { full: args.full }
         },
     };
-    context.call_printing(|ops, out| {
+    context.call_reading_then_printing(|ops, out| {
         replay(ops, &request, &mut |update| print_update(&mut out.get(), update))
     })
 }

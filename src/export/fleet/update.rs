@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use indexmap::IndexSet;
+
 use super::folder::{APPENDED_TABLES, AppendedPart, ExportFolder, SessionNote};
 use super::outcome::ParquetExported;
 use super::rows;
@@ -10,7 +12,7 @@ use crate::error::{ErrorKind, Result};
 use crate::event::Digest;
 use crate::event::SessionId;
 use crate::fold::RepeatDetector;
-use crate::session::{OpenSession, trust_inputs_digest};
+use crate::session::{OpenSession, SessionPass};
 use crate::store::{History, Store};
 use crate::text::Progress;
 
@@ -27,19 +29,21 @@ pub(crate) fn export_fleet(
 ) -> Result<ParquetExported> {
     let sessions = match only {
         Some(id) => store.history(id)?.segments().map(|segment| segment.session.clone()).collect(),
-        None => store.sessions()?,
+        None => parents_first(store)?,
     };
     if sessions.is_empty() {
         return Err(store.no_sessions());
     }
     let folder = ExportFolder::open(folder)?;
-    let mut histories = store.histories();
+    let (mut histories, mut pass) = (store.histories(), SessionPass::new(store));
     let mut exported = ParquetExported::default();
     for session_id in &sessions {
         progress("exporting sessions", exported.sessions, sessions.len() as u64);
         exported.sessions += 1;
         let history = histories.open(session_id);
-        match history.and_then(|history| update_session(store, history, &folder, progress)) {
+        match history
+            .and_then(|history| update_session(store, &mut pass, history, &folder, progress))
+        {
             Ok(None) => {}
             Ok(Some(new_events)) => {
                 tracing::debug!(session = %session_id, new_events, "exported as Parquet");
@@ -53,17 +57,27 @@ pub(crate) fn export_fleet(
     Ok(exported)
 }
 
+/// Every session, each fork after its parent. Those that cannot be read come last.
+fn parents_first(store: &Store) -> Result<Vec<SessionId>> {
+    let (summaries, _) = store.summaries()?;
+    let readable = Store::fork_trees(&summaries).into_iter().flatten();
+    let mut sessions: IndexSet<_> = readable.map(|(_, it)| it.session_id.clone()).collect();
+    sessions.extend(store.sessions()?);
+    Ok(sessions.into_iter().collect())
+}
+
 /// Writes what the folder lacks of one session.
 ///
 /// Returns how many events it added, or `None` if neither the events nor the states had changed.
 fn update_session(
     store: &Store,
+    pass: &mut SessionPass<'_>,
     history: History,
     folder: &ExportFolder<'_>,
     progress: Progress<'_>,
 ) -> Result<Option<u64>> {
     let session_id = &history.session().clone();
-    let trust_inputs = trust_inputs_digest(store, &history, store.policy()?.as_ref());
+    let trust_inputs = pass.trust_inputs_digest(&history, store.policy()?.as_ref());
     // All the files of a table need the same columns, so a further column has each written anew.
     let fingerprint =
         Digest::of(format!("{trust_inputs} {}", rows::STATES.columns.len()).as_bytes());
@@ -73,7 +87,7 @@ fn update_session(
         return Ok(None);
     }
     history.require_head()?;
-    let session = OpenSession::open_uncached(store, history)?;
+    let session = pass.open(history)?;
     let summary = store.summary(session_id)?;
     let (first_seq, mut parts) = match earlier {
         Some(note) if is_complete && continues(&session, &note) => (note.length, note.parts),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 
 use crate::error::Result;
 use crate::event::{ContentId, ContentRef};
@@ -34,8 +34,10 @@ pub(super) fn items_quoting(
             patterns.extend([text.to_owned(), escaped.to_owned()]);
         }
     }
+    // Only with a leftmost kind of match does the searcher use SIMD.
     if !patterns.is_empty()
-        && let Ok(searcher) = AhoCorasick::new(&patterns)
+        && let Ok(searcher) =
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(&patterns)
     {
         content.each_present(|id, bytes| {
             if !items.contains_key(&id) && searcher.is_match(bytes) {

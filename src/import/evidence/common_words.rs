@@ -31,7 +31,7 @@ without working works would write written wrong wrote";
 static COMMON: LazyLock<HashSet<&[u8]>> =
     LazyLock::new(|| WORDS.split(' ').map(str::as_bytes).collect());
 
-/// Whether `word` is one of them, in any letter case.
+/// Whether `word`, which is in lower case, is one of them.
 pub(super) fn is_common(word: &[u8]) -> bool {
-    COMMON.contains(&word.to_ascii_lowercase()[..])
+    COMMON.contains(word)
 }

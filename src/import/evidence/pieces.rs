@@ -12,6 +12,8 @@ use super::common_words::is_common;
 
 /// How many words in a row make a phrase.
 const PHRASE_WORDS: usize = 6;
+/// How many of the last words are kept. A power of two makes the ring quick.
+const RING_WORDS: usize = PHRASE_WORDS.next_power_of_two();
 /// How many make one in a short text, where there is less to choose from.
 const SHORT_PHRASE_WORDS: usize = 4;
 /// One phrase in this many is a piece. A copy of some length is still likely to hold one.
@@ -20,8 +22,40 @@ const PHRASE_SAMPLING: u64 = 4;
 const MAX_WORD_BYTES: usize = 200;
 /// A hash is often cut to this many digits.
 const SHORT_HASH_DIGITS: usize = 7;
-/// Words that stand either side of one of these, as in `pay-7.internal:48213`, make one name.
-const JOINERS: &[u8] = b".-:@";
+
+/// Flags for the kinds of byte. Those of a word's bytes, joined, say which tests it can be spared.
+const LOWER: u8 = 1;
+const UPPER: u8 = 2;
+const DIGIT: u8 = 4;
+const UNDERSCORE: u8 = 8;
+/// Words that stand either side of one, as in `pay-7.internal:48213`, make one name. A comma joins
+/// only thousands.
+const JOINER: u8 = 16;
+const NOT_ASCII: u8 = 32;
+const BACKSLASH: u8 = 64;
+const ASCII_WORD: u8 = LOWER | UPPER | DIGIT | UNDERSCORE;
+
+/// The flag of `byte`, or 0.
+#[inline(always)]
+fn kind_of(byte: u8) -> u8 {
+    const KINDS: [u8; 256] = {
+        let (mut kinds, mut byte) = ([NOT_ASCII; 256], 0_u8);
+        while byte < 128 {
+            kinds[byte as usize] = match byte {
+                b'a'..=b'z' => LOWER,
+                b'A'..=b'Z' => UPPER,
+                b'0'..=b'9' => DIGIT,
+                b'_' => UNDERSCORE,
+                b'.' | b'-' | b':' | b'@' | b',' => JOINER,
+                b'\\' => BACKSLASH,
+                _ => 0,
+            };
+            byte += 1;
+        }
+        kinds
+    };
+    KINDS[usize::from(byte)]
+}
 
 /// Numbers the texts from 1, in the order that they were given.
 pub(super) type TextNumber = u32;
@@ -75,6 +109,7 @@ pub(super) struct Reading {
 }
 
 /// The fingerprint of `text` as a whole.
+#[inline]
 pub(super) fn fingerprint(text: &[u8]) -> u64 {
     FixedState::default().hash_one(text)
 }
@@ -90,7 +125,9 @@ pub(super) fn for_each_piece(text: &[u8], reading: Reading, take: impl FnMut(Pie
         last_folder: usize::MAX / 2..usize::MAX / 2,
     };
     let mut at = 0;
-    while at < text.len() {
+    let may_matter = |byte: &u8| kind_of(*byte) & !JOINER != 0;
+    while let Some(skipped) = text.get(at..).and_then(|rest| rest.iter().position(may_matter)) {
+        at += skipped;
         at = match text[at] {
             // In JSON, the letter after a backslash stands for a space.
             b'\\' if matches!(text.get(at + 1), Some(b'n' | b't' | b'r' | b'\\')) => at + 2,
@@ -101,10 +138,11 @@ pub(super) fn for_each_piece(text: &[u8], reading: Reading, take: impl FnMut(Pie
 }
 
 /// Whether the byte at `at` is part of a word. Arrows, dashes and box drawing are not.
+#[inline(always)]
 fn is_word_at(text: &[u8], at: usize) -> bool {
     const SYMBOLS_START: u8 = 0xe2;
     match text.get(at) {
-        Some(byte) if byte.is_ascii() => byte.is_ascii_alphanumeric() || *byte == b'_',
+        Some(byte) if byte.is_ascii() => kind_of(*byte) & ASCII_WORD != 0,
         Some(_) => !text[at.saturating_sub(2)..=at].contains(&SYMBOLS_START),
         None => false,
     }
@@ -118,7 +156,8 @@ fn is_proper_name(words: &[u8]) -> bool {
         })
     };
     let mut words = words.split(|byte| *byte == b' ');
-    words.clone().all(is_capitalized) && words.any(|word| word.len() >= 5 && !is_common(word))
+    words.clone().all(is_capitalized)
+        && words.any(|word| word.len() >= 5 && !is_common(&word.to_ascii_lowercase()))
 }
 
 /// Goes through one text.
@@ -127,13 +166,14 @@ struct PieceReader<'a, F> {
     reading: Reading,
     take: F,
     /// The fingerprint and the start of each of the last words, as a ring.
-    recent_words: [(u64, usize); PHRASE_WORDS],
+    recent_words: [(u64, usize); RING_WORDS],
     word_count: usize,
     /// The last word that had a slash after it.
     last_folder: Range<usize>,
 }
 
 impl<F: FnMut(Piece)> PieceReader<'_, F> {
+    #[inline]
     fn give(&mut self, kind: PieceKind, fingerprint: u64, range: Range<usize>) {
         if self.reading.weak_pieces || !kind.is_weak() {
             (self.take)(Piece { fingerprint, kind, range });
@@ -149,10 +189,17 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
                 && is_digit_at(at - 1)
                 && (1..=4).all(|n| is_digit_at(at + n) == (n < 4))
         };
-        let mut end = start;
-        while is_word_at(text, end)
-            || (is_word_at(text, end + 1) && (JOINERS.contains(&text[end]) || is_thousands_at(end)))
+        let goes_on_at = |at: usize| {
+            is_word_at(text, at)
+                || (is_word_at(text, at + 1)
+                    && (text[at] != b',' || is_thousands_at(at))
+                    && text[at].is_ascii())
+        };
+        let (mut end, mut kinds) = (start, 0);
+        while let Some(kind) = text.get(end).copied().map(kind_of)
+            && (kind & ASCII_WORD != 0 || (kind & (JOINER | NOT_ASCII) != 0 && goes_on_at(end)))
         {
+            kinds |= kind;
             end += 1;
         }
         let (run, rest) = (&text[start..end], &text[end..]);
@@ -160,8 +207,8 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
         // The folders of a path are much the same in every call. An address or a number is no folder.
         let is_folder = rest.starts_with(b"/")
             && !run.iter().any(|byte| b".:".contains(byte))
-            && !run.iter().all(u8::is_ascii_digit);
-        if !run.is_ascii() {
+            && kinds != DIGIT;
+        if kinds & NOT_ASCII != 0 {
             self.read_unspaced_script(start..end);
         }
         if !is_folder && self.last_folder.end + 1 == start {
@@ -174,11 +221,13 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
             || run.starts_with(b"masked:")
             || is_argument_name
             || is_folder
-            || self.is_line_number(start..end)
+            || (kinds == DIGIT && self.is_line_number(start..end))
         {
             return end;
         }
-        if !self.read_number(start..end) {
+        if kinds & JOINER == 0 && kinds != DIGIT {
+            self.read_word(start..end, kinds);
+        } else if !self.read_number(start..end) {
             self.read_joined_words(start..end);
         }
         end
@@ -187,7 +236,9 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
     /// Gives the last two parts of a path such as `api/me`, unless the file's name will do.
     fn read_path_end(&mut self, range: Range<usize>) {
         let path = &self.text[range.clone()];
-        if path.len() >= 6 && !path.contains(&b'.') && !path.split(|it| *it == b'/').all(is_common)
+        if path.len() >= 6
+            && !path.contains(&b'.')
+            && !path.to_ascii_lowercase().split(|it| *it == b'/').all(is_common)
         {
             self.give(PieceKind::Name, fingerprint(path), range);
         }
@@ -209,11 +260,10 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
         }
     }
 
-    /// Whether it is the number that a tool has put before a line of a file.
+    /// Whether these digits are the number that a tool has put before a line of a file.
     fn is_line_number(&self, run: Range<usize>) -> bool {
         let after = &self.text[run.end..];
         (after.starts_with(b"\t") || after.starts_with("→".as_bytes()))
-            && self.text[run.clone()].iter().all(u8::is_ascii_digit)
             && self.text[..run.start]
                 .iter()
                 .rfind(|byte| **byte != b' ')
@@ -223,11 +273,12 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
     fn read_joined_words(&mut self, run: Range<usize>) {
         let whole = &self.text[run.clone()];
         let mut start = run.start;
-        for word in whole.split(|byte| JOINERS.contains(byte) || *byte == b',') {
+        for word in whole.split(|byte| kind_of(*byte) == JOINER) {
             // The short numbers in a date or a version mean nothing by themselves.
-            let is_fragment = word.len() < 4 && whole.iter().any(|byte| b".-".contains(byte));
-            if is_fragment || !self.read_number(start..start + word.len()) {
-                self.read_word(start..start + word.len());
+            let is_fragment = || word.len() < 4 && whole.iter().any(|byte| b".-".contains(byte));
+            let kinds = word.iter().fold(0, |kinds, byte| kinds | kind_of(*byte));
+            if kinds != DIGIT || is_fragment() || !self.read_number(start..start + word.len()) {
+                self.read_word(start..start + word.len(), kinds);
             }
             start += word.len() + 1;
         }
@@ -244,35 +295,46 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
 
     fn give_joined_name(&mut self, range: Range<usize>) {
         let name = &self.text[range.clone()];
-        if name.len() >= 5 && name.iter().any(|byte| JOINERS.contains(byte)) {
+        if name.len() >= 5 && name.iter().any(|byte| kind_of(*byte) == JOINER && *byte != b',') {
             self.give(PieceKind::Name, fingerprint(name), range);
         }
     }
 
-    fn read_word(&mut self, range: Range<usize>) {
+    /// Reads one word, whose bytes are of these `kinds`.
+    fn read_word(&mut self, range: Range<usize>, kinds: u8) {
         let word = &self.text[range.clone()];
-        let mut lower = [0; MAX_WORD_BYTES];
-        let lower = &mut lower[..word.len()];
-        lower.copy_from_slice(word);
-        lower.make_ascii_lowercase();
+        let mut lowered;
+        let lower = if kinds & UPPER == 0 {
+            word
+        } else {
+            lowered = [0; MAX_WORD_BYTES];
+            lowered.iter_mut().zip(word).for_each(|(to, from)| *to = from.to_ascii_lowercase());
+            &lowered[..word.len()]
+        };
         let print = fingerprint(lower);
-        let has_inner_capital =
-            || word.array_windows().any(|[a, b]| a.is_ascii_lowercase() && b.is_ascii_uppercase());
+        let has_inner_capital = || {
+            kinds & UPPER != 0
+                && word
+                    .array_windows()
+                    .any(|[a, b]| a.is_ascii_lowercase() && b.is_ascii_uppercase())
+        };
         if word.len() > SHORT_HASH_DIGITS && word.iter().all(u8::is_ascii_hexdigit) {
             let start = range.start..range.start + SHORT_HASH_DIGITS;
             self.give(PieceKind::Name, fingerprint(&lower[..SHORT_HASH_DIGITS]), start);
         }
         if word.len() >= 5 {
-            if word.iter().any(|byte| byte.is_ascii_digit() || *byte == b'_') || has_inner_capital()
-            {
+            if kinds & (DIGIT | UNDERSCORE) != 0 || has_inner_capital() {
                 self.give(PieceKind::Name, print, range.clone());
-            } else if self.reading.weak_pieces && !is_common(word) {
+            } else if self.reading.weak_pieces && !is_common(lower) {
                 self.give(PieceKind::Word, print, range.clone());
             }
         }
-        self.recent_words[self.word_count % PHRASE_WORDS] = (print, range.start);
+        self.recent_words[self.word_count % RING_WORDS] = (print, range.start);
         self.word_count += 1;
-        if let Some((print, start)) = self.last_words(2)
+        if kinds == UPPER | LOWER
+            && word.len() >= 4
+            && word[0].is_ascii_uppercase()
+            && let Some((print, start)) = self.last_words(2)
             && is_proper_name(&self.text[start..range.end])
         {
             self.give(PieceKind::Name, print, start..range.end);
@@ -290,11 +352,12 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
     }
 
     /// The fingerprint of the last `count` words, and where they start.
+    #[inline(always)]
     fn last_words(&self, count: usize) -> Option<(u64, usize)> {
         let first = self.word_count.checked_sub(count)?;
-        let words = (first..self.word_count).map(|index| self.recent_words[index % PHRASE_WORDS].0);
+        let words = (0..count).map(|index| self.recent_words[(first + index) % RING_WORDS].0);
         let print = words.fold(0, |print: u64, word| print.rotate_left(7) ^ word);
-        Some((print, self.recent_words[first % PHRASE_WORDS].1))
+        Some((print, self.recent_words[first % RING_WORDS].1))
     }
 
     /// Reads the text in `range` if it is a number, and says whether it was.
@@ -305,8 +368,10 @@ impl<F: FnMut(Piece)> PieceReader<'_, F> {
         {
             return false;
         }
-        let plain: String =
-            written.iter().filter(|byte| **byte != b',').map(|it| char::from(*it)).collect();
+        let mut plain = String::from_utf8_lossy(written);
+        if written.contains(&b',') {
+            plain.to_mut().retain(|character| character != ',');
+        }
         self.give_number(&plain, range.clone());
         if self.reading.roundings
             && plain.contains('.')

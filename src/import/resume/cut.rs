@@ -3,12 +3,14 @@
 //! A dry run of the import tells which lines belong to which steps.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::json;
 
 use super::rewrite::{with_field, with_folder_moved, without_calls};
+use super::spool::RecordSpool;
 use crate::error::{Error, Result};
 use crate::event::{EventHash, Source};
 use crate::fold::Seq;
@@ -30,7 +32,30 @@ pub(crate) struct CutTranscript {
     pub(crate) folder: Option<String>,
     /// Where the original transcript is from.
     source: Source,
-    records: Vec<String>,
+    spool: RecordSpool<RecordRole>,
+    /// The working folders that Codex's records state, as JSON strings.
+    stated_folders: BTreeSet<String>,
+}
+
+/// How a record bears on where a client can resume from.
+#[derive(Clone, Copy)]
+enum RecordRole {
+    Reasoning,
+    Compaction,
+    Turn,
+    Other,
+}
+
+impl RecordRole {
+    fn of(record: &RawObject<'_>) -> Self {
+        let is_compaction = || record.name("subtype").is_some_and(|it| it == "compact_boundary");
+        match record.kind().as_str() {
+            "response_item" if record.object("payload").kind() == "reasoning" => Self::Reasoning,
+            "system" if is_compaction() => Self::Compaction,
+            "response_item" | "user" | "assistant" => Self::Turn,
+            _ => Self::Other,
+        }
+    }
 }
 
 /// What becomes of the steps that one line of the transcript gave.
@@ -70,19 +95,24 @@ pub(crate) fn cut_transcript(
             path.display()
         )));
     };
-    let mut cut =
-        CutTranscript { client, folder: None, source: file.source(), records: Vec::new() };
+    let spool = RecordSpool::new().map_err(cannot_spool)?;
+    let (source, stated_folders) = (file.source(), BTreeSet::new());
+    let mut cut = CutTranscript { client, folder: None, source, spool, stated_folders };
     let kept = kept.iter().map(|step| parent.graph.hash(*step)).collect();
     cut.copy_records(path, &steps_by_line(store, &parent.history, client, file, &kept)?)?;
     cut.drop_unfinished_end();
-    if cut.records.is_empty() {
+    if cut.spool.records.is_empty() {
         return Err(Error::refused(format!(
             "{} holds none of the steps that are kept",
             path.display()
         )));
     }
-    tracing::debug!(file = %path.display(), records = cut.records.len(), "cut the transcript");
+    tracing::debug!(file = %path.display(), records = cut.spool.records.len(), "cut the transcript");
     Ok(cut)
+}
+
+fn cannot_spool(cause: io::Error) -> Error {
+    Error::io("write in", &std::env::temp_dir(), cause)
 }
 
 /// For each line of `file` that gives steps of `history`, which of them are among the `kept`.
@@ -150,12 +180,14 @@ impl CutTranscript {
                 if self.folder.is_none() {
                     self.folder = fields.string("cwd").or(payload.string("cwd"));
                 }
-                self.records.push(with_field(&copy, "parentUuid", old_parent, &parent));
+                self.stated_folders.extend(stated_folder(&payload).map(Into::into));
+                let copy = with_field(&copy, "parentUuid", old_parent, &parent);
+                self.spool.push(&copy, RecordRole::of(&fields)).map_err(cannot_spool)?;
             } else if let Some(uuid) = fields.get("uuid") {
                 substitute_parents.insert(uuid.json().to_owned(), parent);
             }
         }
-        Ok(())
+        self.spool.finish().map_err(cannot_spool)
     }
 
     /// Drops the records at the end that a client cannot resume from.
@@ -163,17 +195,13 @@ impl CutTranscript {
     /// The API refuses reasoning that leads to nothing, and a compaction without its summary hides
     /// all that came before it.
     fn drop_unfinished_end(&mut self) {
-        for index in (0..self.records.len()).rev() {
-            let record = RawObject::parse(&self.records[index]);
-            let is_compaction =
-                record.name("subtype").is_some_and(|subtype| subtype == "compact_boundary");
-            match record.kind().as_str() {
-                "response_item" if record.object("payload").kind() == "reasoning" => {
-                    self.records.remove(index);
-                }
-                "system" if is_compaction => self.records.truncate(index),
-                "response_item" | "user" | "assistant" => break,
-                _ => {}
+        let records = &mut self.spool.records;
+        for index in (0..records.len()).rev() {
+            match records[index].note {
+                RecordRole::Reasoning => drop(records.remove(index)),
+                RecordRole::Compaction => records.truncate(index),
+                RecordRole::Turn => break,
+                RecordRole::Other => {}
             }
         }
     }
@@ -183,28 +211,26 @@ impl CutTranscript {
         Source { session_id: id.to_owned(), ..self.source.clone() }
     }
 
-    /// The text of the transcript, as that of the client's session `id`, working in `folder`.
-    pub(super) fn text_as(&self, id: &str, folder: &Path) -> String {
+    /// Writes the transcript to `out`, as that of the client's session `id`, working in `folder`.
+    pub(super) fn write_as(&self, id: &str, folder: &Path, out: &mut dyn Write) -> io::Result<()> {
         let folder = json!(folder.to_string_lossy()).to_string();
-        let old_folders: BTreeSet<_> =
-            self.records.iter().filter_map(|record| stated_folder(record)).collect();
         let mut next_ordinal = None;
-        let mut text = String::new();
-        for original in &self.records {
+        self.spool.for_each(|original| {
             let record = RawObject::parse(original);
             let mut line = match (self.client, record.get("sessionId")) {
                 (Client::Codex, _) => original.replace(&self.source.session_id, id),
                 (Client::ClaudeCode, Some(old)) => {
                     with_field(original, "sessionId", old.json(), &json!(id).to_string())
                 }
-                (Client::ClaudeCode, None) => original.clone(),
+                (Client::ClaudeCode, None) => original.to_owned(),
             };
             if let Some(old) = record.get("cwd") {
                 line = with_field(&line, "cwd", old.json(), &folder);
             }
             // Codex takes its folder and its sandbox's roots from these, wherever it is started.
             if ["session_meta", "turn_context", "event_msg"].contains(&record.kind().as_str()) {
-                line = old_folders
+                line = self
+                    .stated_folders
                     .iter()
                     .fold(line, |line, old| with_folder_moved(&line, old, &folder));
             }
@@ -213,9 +239,8 @@ impl CutTranscript {
                 line = with_field(&line, "ordinal", &old.to_string(), &ordinal.to_string());
                 next_ordinal = Some(ordinal + 1);
             }
-            text.extend([&line, "\n"]);
-        }
-        text
+            writeln!(out, "{line}")
+        })
     }
 }
 
@@ -224,8 +249,7 @@ fn call_id(payload: &RawObject<'_>) -> Option<String> {
     payload.name("call_id").or_else(|| payload.object("item").name("id"))
 }
 
-/// The working folder that one of Codex's records states, as a JSON string.
-fn stated_folder(record: &str) -> Option<&str> {
-    let payload = RawObject::parse(record).object("payload");
+/// The working folder that the payload of one of Codex's records states, as a JSON string.
+fn stated_folder<'a>(payload: &RawObject<'a>) -> Option<&'a str> {
     Some(payload.get("cwd").or_else(|| payload.object("thread_settings").get("cwd"))?.json())
 }

@@ -1,7 +1,7 @@
 //! Gives a fork to the client that ran its parent, as a transcript that the client can resume.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -64,7 +64,7 @@ pub(crate) fn hand_over(
     // By this event, an import knows that the client's new id means the fork.
     let imported = Drafter::new(store.config()?.masker).own_event(&cut.source_as(id), now)?;
     SessionWriter::new(store, fork).append(&[imported])?.all()?;
-    write_private(transcript, &cut.text_as(id, &project))
+    write_private(transcript, |out| cut.write_as(id, &project, out))
         .map_err(|cause| Error::io("write", transcript, cause))?;
     store.remember_transcript(fork, transcript)?;
     hook::install(
@@ -122,11 +122,14 @@ fn client_home(variable: &str, default: &str) -> Result<PathBuf> {
 }
 
 /// Creates a file that only its owner may read, since a transcript holds secrets.
-fn write_private(path: &Path, text: &str) -> io::Result<()> {
+fn write_private(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     let folder = path.parent().unwrap_or(".".as_ref());
     fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.persist_noclobber(path)?;
+    let mut file = BufWriter::with_capacity(256 << 10, tempfile::NamedTempFile::new_in(folder)?);
+    fill(&mut file)?;
+    file.into_inner()?.persist_noclobber(path)?;
     Ok(())
 }

@@ -6,6 +6,7 @@
 mod cut;
 mod handover;
 mod rewrite;
+mod spool;
 
 pub(crate) use self::cut::{CutTranscript, cut_transcript};
 pub(crate) use self::handover::{Handover, client_of, hand_over, has_file_tools};

@@ -3,14 +3,16 @@
 //! Where it can, it changes the text itself and leaves the rest byte for byte, since a model checks
 //! the signature on what it wrote.
 
+use memchr::memmem;
 use serde_json::Value;
 
 /// `record` with the first `field` that has the JSON value `old` set to the JSON value `new`.
 pub(super) fn with_field(record: &str, field: &str, old: &str, new: &str) -> String {
     for colon in [":", ": "] {
         let member = format!("\"{field}\"{colon}{old}");
-        if record.contains(&member) {
-            return record.replacen(&member, &format!("\"{field}\"{colon}{new}"), 1);
+        if let Some(start) = memmem::find(record.as_bytes(), member.as_bytes()) {
+            let end = start + member.len();
+            return [&record[..end - old.len()], new, &record[end..]].concat();
         }
     }
     record.to_owned()

@@ -48,16 +48,17 @@ pub(crate) enum TimelineUpdate<'a> {
     Waiting,
 }
 
-/// Checks every byte of a session's history, and gives `each` the events that match, in order.
+/// Gives `each` the events of a session's history that match, in order.
 ///
-/// After the last of them, it fails if content that a row should have shown is damaged.
+/// The states come from the cached graph, so that the first rows need not wait for the whole log.
+/// Every byte of the log is checked on the way, and damage ends the timeline. After the last of them, it fails if content that a row should have shown is damaged.
 pub(crate) fn replay(
     context: &mut Context<'_>,
     request: &ReplayRequest,
     each: &mut dyn FnMut(TimelineUpdate<'_>) -> Result<()>,
 ) -> Result<()> {
     let store = context.store();
-    let mut session = context.open_uncached(&request.session)?;
+    let mut session = context.open(&request.session)?;
     let range = requested_range(&session, request)?;
     if session.history.tail.torn_bytes > 0 {
         context

@@ -173,9 +173,7 @@ fn compare_with_parent(
     fork: OpenSession,
     with_content: bool,
 ) -> Result<Option<Comparison>> {
-    let Some(inherited) = fork.history.first(fork.history.own().start.next_seq)? else {
-        return Ok(None);
-    };
+    let Some(inherited) = fork.history.inherited() else { return Ok(None) };
     let (parent, fork) =
         (DiffSide::whole(OpenSession::open_uncached(store, inherited)?)?, DiffSide::whole(fork)?);
     let (mut fates, mut differences) = (Fates::of(store, &parent, &fork)?, BTreeMap::new());

@@ -3,7 +3,7 @@
 //! No name from the archive is used as a path until it has parsed as one of the expected entries.
 
 use std::cell::Cell;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 
 use flate2::read::MultiGzDecoder;
 use foldhash::HashSet;
@@ -15,8 +15,6 @@ use crate::store::disk::OpenFile;
 use crate::store::log::{self, CHECKPOINT};
 
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
-
-pub(super) const MAX_SESSIONS: usize = 20_000;
 
 /// What tar may read between two entries: padding, a header, and any long name.
 const MAX_HEADER_BYTES: u64 = 64 << 10;
@@ -75,6 +73,10 @@ pub(super) fn unreadable(cause: io::Error) -> Error {
         .caused_by(cause)
 }
 
+pub(super) fn repeated_entry(path: &str) -> Error {
+    Error::refused(format!("entry `{}` is repeated", excerpt(path)))
+}
+
 /// A reader that fails once its allowance is spent. It stops tar from reading a header of any size
 /// into memory.
 struct BoundedReader<'a, R> {
@@ -101,7 +103,7 @@ pub(super) fn for_each_entry(
 ) -> Result<()> {
     let allowance = Cell::new(MAX_HEADER_BYTES);
     let mut tar = tar::Archive::new(BoundedReader {
-        inner: MultiGzDecoder::new(file.stream(0)),
+        inner: BufReader::with_capacity(256 << 10, MultiGzDecoder::new(file.stream(0))),
         allowance: &allowance,
     });
     let mut seen = HashSet::default();
@@ -118,11 +120,7 @@ pub(super) fn for_each_entry(
             ))
             .hint("if you expect that size, raise the limit with --max-size"));
         }
-        if kind.is_dir()
-            && entry.size() == 0
-            && is_expected_folder(&path)
-            && seen.len() < MAX_SESSIONS
-        {
+        if kind.is_dir() && entry.size() == 0 && is_expected_folder(&path) {
             allowance.set(MAX_HEADER_BYTES);
             continue;
         }
@@ -133,7 +131,9 @@ pub(super) fn for_each_entry(
             Some(name) if entry.size() > name.max_bytes() => {
                 return refuse("is past its size limit");
             }
-            Some(name) if !seen.insert(name.clone()) => return refuse("is repeated"),
+            // The caller has a table of the items anyway, and finds their repeats.
+            Some(name @ EntryName::Content(_)) => name,
+            Some(name) if !seen.insert(name.clone()) => return Err(repeated_entry(&path)),
             Some(name) => name,
         };
         allowance.set(entry.size().saturating_add(MAX_HEADER_BYTES));

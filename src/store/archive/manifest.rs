@@ -28,17 +28,17 @@ pub(crate) struct Manifest {
 
 /// A line of `content.jsonl`. An archive without content has neither salts nor digests.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(in crate::store) struct ContentListEntry {
-    pub(in crate::store) id: ContentId,
-    pub(in crate::store) size: u64,
+pub(super) struct ContentListEntry {
+    pub(super) id: ContentId,
+    pub(super) size: u64,
     /// Whether the archive has its bytes.
-    pub(in crate::store) present: bool,
+    pub(super) present: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(in crate::store) erased: bool,
+    pub(super) erased: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(in crate::store) salt: Option<Salt>,
+    pub(super) salt: Option<Salt>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(in crate::store) digest: Option<Digest>,
+    pub(super) digest: Option<Digest>,
 }
 
 impl Manifest {

@@ -1,33 +1,34 @@
 //! Unpacks an archive from anywhere and checks it, trusting nothing in it.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashSet;
 use tempfile::TempDir;
 
-use super::entries::{EntryName, MAX_SESSIONS, for_each_entry, unreadable};
-use super::manifest::{CONTENT_LIST, ContentListEntry, MANIFEST, Manifest};
+use super::entries::{EntryName, for_each_entry, unreadable};
+use super::items::{ArchivedItem, ArchivedItems};
+use super::manifest::{MANIFEST, Manifest};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::event::merkle::{self, Tree};
-use crate::event::{ContentId, Digest, Kind, MAX_CONTENT_BYTES, MAX_EVENT_BYTES, SessionId};
+use crate::event::{ContentId, Kind, MAX_EVENT_BYTES, SessionId};
 use crate::store::disk::{Files, Mode, OpenFile};
 use crate::store::history::History;
 use crate::store::log::{CHECKPOINT, Log};
 use crate::store::segment::CheckedAncestors;
 use crate::store::summary::SessionSummary;
 
+const MAX_SESSIONS: usize = 20_000;
+
 /// An archive that has passed every check, in a private temporary folder.
 pub(crate) struct UnpackedArchive {
     pub(crate) manifest: Manifest,
-    /// The lines of its `content.jsonl`.
-    pub(in crate::store) listed: BTreeMap<ContentId, ContentListEntry>,
-    /// The offset of each present item in `spool`.
-    pub(in crate::store) offsets: BTreeMap<ContentId, u64>,
-    /// A nameless temporary file with the bytes of every present item, end to end.
-    pub(in crate::store) spool: OpenFile,
+    items: ArchivedItems,
+    /// A nameless temporary file with the bytes of every present item, end to end. An archive that is
+    /// only being checked has none.
+    spool: Option<OpenFile>,
     /// How many items its list called erased with no event to say so. They count as left out.
     pub(crate) unexplained: usize,
     files: Files,
@@ -93,17 +94,9 @@ pub(in crate::store) fn peek_manifest(files: &Files, path: &Path) -> Result<Mani
 struct UncheckedContents {
     manifest: Option<Manifest>,
     sessions: HashSet<SessionId>,
-    listed: BTreeMap<ContentId, ContentListEntry>,
-    items: BTreeMap<ContentId, SpooledItem>,
+    items: ArchivedItems,
     /// The length of the spool so far.
     spooled: u64,
-}
-
-/// An item whose bytes have been copied to the spool.
-struct SpooledItem {
-    offset: u64,
-    size: u64,
-    digest: Digest,
 }
 
 impl UncheckedContents {
@@ -114,11 +107,11 @@ impl UncheckedContents {
         entry: &mut dyn Read,
         files: &Files,
         dir: &Path,
-        spool: &OpenFile,
+        spool: Option<&OpenFile>,
     ) -> Result<()> {
         match name {
             EntryName::Manifest => self.manifest = Some(parse_manifest(entry)?),
-            EntryName::ContentList => self.add_content_list(entry)?,
+            EntryName::ContentList => self.items.add_list(entry)?,
             EntryName::SessionFile(session, file) => {
                 let folder = dir.join("sessions").join(session.as_str());
                 self.sessions.insert(session);
@@ -133,55 +126,12 @@ impl UncheckedContents {
             EntryName::Content(id) => {
                 let mut bytes = Vec::new();
                 entry.read_to_end(&mut bytes).map_err(unreadable)?;
-                spool.write_at(self.spooled, &bytes)?;
-                let size = bytes.len() as u64;
-                self.items.insert(
-                    id,
-                    SpooledItem { offset: self.spooled, size, digest: Digest::of(&bytes) },
-                );
-                self.spooled += size;
+                self.items.add_bytes(id, &bytes, self.spooled)?;
+                spool.map_or(Ok(()), |spool| spool.write_at(self.spooled, &bytes))?;
+                self.spooled += bytes.len() as u64;
             }
         }
         Ok(())
-    }
-
-    fn add_content_list(&mut self, entry: &mut dyn Read) -> Result<()> {
-        let (mut lines, mut line) = (BufReader::new(entry), Vec::new());
-        while lines.by_ref().take(1024).read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
-            let item = serde_json::from_slice::<ContentListEntry>(&line).ok();
-            let number = self.listed.len() + 1;
-            if item.is_none_or(|item| self.listed.insert(item.id, item).is_some()) {
-                return Err(Error::damaged(format!(
-                    "{CONTENT_LIST}: line {number} is invalid or repeated"
-                )));
-            }
-            line.clear();
-        }
-        Ok(())
-    }
-
-    /// Checks that the items are exactly those listed as present, and that each matches its id.
-    fn check_content(&self) -> Result<()> {
-        let stray =
-            self.items.keys().find(|id| !self.listed.get(id).is_some_and(|item| item.present));
-        let is_sound = |item: &ContentListEntry| {
-            let held = self.items.get(&item.id).map(|held| (held.size, held.digest));
-            item.size <= MAX_CONTENT_BYTES as u64
-                && match item.salt.zip(item.digest) {
-                    None => !item.present,
-                    Some(_) if item.erased => false,
-                    Some((salt, digest)) => {
-                        ContentId::of(&salt, &digest) == item.id
-                            && (!item.present || held == Some((item.size, digest)))
-                    }
-                }
-        };
-        match stray.or(self.listed.values().find(|item| !is_sound(item)).map(|item| &item.id)) {
-            Some(id) => {
-                Err(Error::damaged(format!("content/{id} is missing, changed or unlisted")))
-            }
-            None => Ok(()),
-        }
     }
 }
 
@@ -205,32 +155,46 @@ fn copy_lines(entry: &mut dyn Read, to: &OpenFile) -> Result<()> {
 impl UnpackedArchive {
     /// Unpacks and checks every byte of the archive at `path`.
     pub(crate) fn read(files: &Files, path: &Path, max_bytes: u64) -> Result<Self> {
+        Self::open(files, path, max_bytes, true)
+    }
+
+    /// Checks every byte of the archive at `path`, and keeps nothing.
+    pub(in crate::store) fn check(files: &Files, path: &Path) -> Result<()> {
+        Self::open(files, path, u64::MAX, false).map(drop)
+    }
+
+    fn open(files: &Files, path: &Path, max_bytes: u64, keeps_bytes: bool) -> Result<Self> {
         let file = files.open_if_present(path)?;
         let file =
             file.ok_or_else(|| Error::refused(format!("there is no file {}", path.display())))?;
         let dir = tempfile::tempdir()
             .map_err(|cause| Error::io("write in", &std::env::temp_dir(), cause))?;
         let folder = dir.path().to_owned();
-        Self::fill(files, &file, dir, max_bytes).map_err(|error| in_archive(error, path, &folder))
+        Self::fill(files, &file, dir, max_bytes, keeps_bytes)
+            .map_err(|error| in_archive(error, path, &folder))
     }
 
-    fn fill(files: &Files, file: &OpenFile, dir: TempDir, max_bytes: u64) -> Result<Self> {
+    fn fill(
+        files: &Files,
+        file: &OpenFile,
+        dir: TempDir,
+        max_bytes: u64,
+        keeps_bytes: bool,
+    ) -> Result<Self> {
         files.create_dir(dir.path())?;
-        let spool = files.create(&dir.path().join("spool"))?;
+        let spool = keeps_bytes.then(|| files.create(&dir.path().join("spool"))).transpose()?;
         // With no name, the plain content goes with this process, however that ends.
-        files.remove(&spool.path)?;
+        spool.iter().try_for_each(|spool| files.remove(&spool.path))?;
         let mut contents = UncheckedContents::default();
         for_each_entry(file, max_bytes, |name, entry| {
-            contents.add_entry(name, entry, files, dir.path(), &spool).map(|()| true)
+            contents.add_entry(name, entry, files, dir.path(), spool.as_ref()).map(|()| true)
         })?;
         let manifest = contents.manifest.take().ok_or_else(no_manifest)?;
-        contents.check_content()?;
-        let offsets = contents.items.iter().map(|(id, item)| (*id, item.offset)).collect();
+        contents.items.require_complete()?;
         let mut unpacked = Self {
             unexplained: 0,
             manifest,
-            listed: contents.listed,
-            offsets,
+            items: contents.items,
             spool,
             files: files.clone(),
             path: file.path.clone(),
@@ -238,7 +202,7 @@ impl UnpackedArchive {
         };
         unpacked.check_history(contents.sessions.len())?;
         unpacked.ignore_unrecorded_erasures()?;
-        let (sessions, items) = (unpacked.manifest.sessions.len(), unpacked.listed.len());
+        let (sessions, items) = (unpacked.manifest.sessions.len(), unpacked.items.0.len());
         tracing::debug!(path = %file.path.display(), sessions, items, "unpacked an archive");
         Ok(unpacked)
     }
@@ -257,26 +221,24 @@ impl UnpackedArchive {
                 Ok(())
             })?;
         }
-        self.listed.values_mut().for_each(|item| item.erased &= !claimed.contains(&item.id));
+        self.items.0.iter_mut().for_each(|(id, item)| item.is_erased &= !claimed.contains(id));
         self.unexplained = claimed.len();
         Ok(())
     }
 
     /// Checks every event, and that the checkpoint, the list of content and the manifest describe
     /// exactly this history.
-    fn check_history(&self, sessions_held: usize) -> Result<()> {
+    fn check_history(&mut self, sessions_held: usize) -> Result<()> {
         let history = self.history()?;
         let checkpoint = history.checkpoint()?;
-        let mut used = HashSet::default();
         let mut tree = Tree::default();
         history.scan(|event| {
             if checkpoint.as_ref().is_some_and(|signed| event.seq() < signed.size) {
                 tree.push(merkle::leaf(event.hash()));
             }
-            used.extend(event.content().map(|(_, item)| item.id));
-            event.content().try_for_each(|(name, item)| match self.listed.get(&item.id) {
-                Some(listed) if listed.size == item.size => Ok(()),
-                _ => Err(Error::damaged(format!("content `{name}` is missing"))),
+            event.content().try_for_each(|(name, item)| match self.items.mark_used(item) {
+                true => Ok(()),
+                false => Err(Error::damaged(format!("content `{name}` is missing"))),
             })
         })?;
         if checkpoint.is_some_and(|signed| signed.tree() != tree.head()) {
@@ -293,13 +255,14 @@ impl UnpackedArchive {
             }
             sessions.push(SessionSummary::of(&log.file, segment)?);
         }
-        let (content_items, content_present) = (used.len() as u64, self.offsets.len() as u64);
+        let (content_items, content_present) =
+            (self.items.0.len() as u64, self.items.count_present());
         let has_stray = history
             .ancestors()
             .iter()
             .any(|ancestor| self.folder(&ancestor.session).join(CHECKPOINT).exists());
         let nothing_else =
-            !has_stray && sessions.len() == sessions_held && used.len() == self.listed.len();
+            !has_stray && sessions.len() == sessions_held && self.items.are_all_used();
         let found = Manifest { sessions, content_items, content_present, ..self.manifest.clone() };
         match nothing_else && found == self.manifest {
             true => Ok(()),
@@ -311,22 +274,32 @@ impl UnpackedArchive {
 
     /// Every item of content that its history refers to.
     pub(crate) fn items(&self) -> impl Iterator<Item = ContentId> {
-        self.listed.keys().copied()
+        self.items.0.keys().copied()
+    }
+
+    pub(in crate::store) fn item(&self, id: ContentId) -> Option<ArchivedItem> {
+        self.items.0.get(&id).copied()
+    }
+
+    /// The bytes of an item, if the archive has them.
+    pub(in crate::store) fn bytes_of(&self, id: ContentId) -> Result<Option<Vec<u8>>> {
+        let place = self.item(id).and_then(|item| item.place_in_spool()).zip(self.spool.as_ref());
+        place.map(|((offset, len), spool)| spool.read(offset, len)).transpose()
     }
 
     /// The items that its history has erased.
     pub(crate) fn erased(&self) -> impl Iterator<Item = ContentId> {
-        self.listed.values().filter(|item| item.erased).map(|item| item.id)
+        self.items.0.iter().filter(|(_, item)| item.is_erased).map(|(id, _)| *id)
     }
 
     /// Whether it was made with content.
     pub(in crate::store) fn has_content(&self) -> bool {
-        self.listed.values().any(|item| item.salt.is_some())
+        self.items.0.values().any(|item| item.has_salt)
     }
 
     /// Whether it has the salt, and perhaps the bytes, of any of `items`.
     pub(in crate::store) fn has_salt_of_any(&self, items: &BTreeMap<ContentId, u64>) -> bool {
-        self.listed.values().any(|item| item.salt.is_some() && items.contains_key(&item.id))
+        items.keys().any(|id| self.item(*id).is_some_and(|item| item.has_salt))
     }
 
     /// Rewords an error from reading its history, so that it names the archive.

@@ -44,6 +44,9 @@ pub(crate) struct Content {
     /// `None` until the first look-up.
     index: Option<Index>,
     pub(super) recent: RecentRecords,
+    /// The records of the items that were looked up since the packs were last read. To show an item
+    /// takes several look-ups, and a path is named by many steps.
+    looked_up: HashMap<ContentId, Vec<(PackRecord, Location)>>,
     /// How many records it has committed.
     committed: u64,
     /// The numbers of the packs at the last look. If one has gone, an erasure has moved its
@@ -91,6 +94,7 @@ impl Content {
             reader: PackReader::default(),
             index: None,
             recent: RecentRecords::default(),
+            looked_up: HashMap::default(),
             committed: 0,
             numbers: Vec::new(),
             end: PacksEnd::default(),
@@ -107,18 +111,17 @@ impl Content {
         &mut self,
         item: &ContentRef,
     ) -> Result<(StoredItem, Option<PackRecord>)> {
-        let mut records = self.records_of(item.id)?;
-        if let Some((tombstone, _)) =
-            records.iter().find(|(record, _)| record.kind == RecordKind::Erased)
+        let best = self.best_record(item.id, item.size)?;
+        match best.map(|best| best.kind) {
+            Some(RecordKind::Erased) => return Ok((StoredItem::Erased, best)),
+            Some(RecordKind::IdOnly | RecordKind::DigestOnly) => {
+                return Ok((StoredItem::NotKept, best));
+            }
+            Some(RecordKind::Bytes) | None => {}
+        }
+        for (record, at) in
+            self.records_of(item.id)?.into_iter().filter(|(it, _)| it.size == item.size)
         {
-            return Ok((StoredItem::Erased, Some(*tombstone)));
-        }
-        records.retain(|(record, _)| record.size == item.size);
-        let best = records.iter().map(|(record, _)| *record).max_by_key(|record| record.kind);
-        if best.is_some_and(|best| best.kind < RecordKind::Bytes) {
-            return Ok((StoredItem::NotKept, best));
-        }
-        for (record, at) in records {
             let mut bytes = Vec::new();
             let pack = self.packs.get(&self.files, &self.dir, at.pack())?;
             if self.reader.unpack(pack, &record, at, &mut bytes)? {
@@ -126,6 +129,17 @@ impl Content {
             }
         }
         Ok((StoredItem::Missing, None))
+    }
+
+    /// The record that says most of the item with this `id` and `size`. Its bytes are not checked.
+    pub(in crate::store) fn best_record(
+        &mut self,
+        id: ContentId,
+        size: u64,
+    ) -> Result<Option<PackRecord>> {
+        let records = self.records_of(id)?.into_iter().map(|(record, _)| record);
+        let records = records.filter(|record| record.is_tombstone() || record.size == size);
+        Ok(records.max_by_key(|record| record.kind))
     }
 
     /// Whether `id` names the bytes with this digest; `None` if the store lacks its salt.
@@ -157,8 +171,22 @@ impl Content {
     /// it looks once more.
     pub(super) fn records_of(&mut self, id: ContentId) -> Result<Vec<(PackRecord, Location)>> {
         self.load()?;
-        let look = |content: &mut Self| content.records(id.key(), |record| record.id == id);
-        look(self).or_else(|_| self.refresh().and_then(|()| look(self)))
+        self.look_up(id).or_else(|_| self.refresh().and_then(|()| self.look_up(id)))
+    }
+
+    /// The records of `id`, whose packs it leaves open.
+    fn look_up(&mut self, id: ContentId) -> Result<Vec<(PackRecord, Location)>> {
+        const MAX_REMEMBERED: usize = 2048;
+        if let Some(records) = self.looked_up.get(&id).cloned() {
+            records.iter().try_for_each(|(_, at)| self.pack(at.pack()).map(drop))?;
+            return Ok(records);
+        }
+        let records = self.records(id.key(), |record| record.id == id)?;
+        if self.looked_up.len() >= MAX_REMEMBERED {
+            self.looked_up.clear();
+        }
+        self.looked_up.insert(id, records.clone());
+        Ok(records)
     }
 
     /// Takes in what other processes have added since the first look-up.
@@ -304,6 +332,7 @@ impl Content {
 
     /// Reads the headers of the records past `end` into `recent`.
     fn walk_new(&mut self) -> Result<()> {
+        self.looked_up.clear();
         let numbers = self.pack_numbers()?;
         if !numbers.starts_with(&self.numbers) {
             tracing::debug!("a pack has been removed, so all of them are read again");
@@ -332,6 +361,7 @@ impl Content {
     /// Counts the records of a commit, and keeps the recent ones within bounds. Needs the lock.
     pub(super) fn note_commit(&mut self, records: u64) {
         self.committed += records;
+        self.looked_up.clear();
         // The commit stands, whatever becomes of the index.
         let _ = self.save_index_past(self.many_recent_keys().max(1 << 18));
     }

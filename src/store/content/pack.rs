@@ -117,6 +117,14 @@ impl PackRecord {
             .then_some(ContentId(self.salt.0))
     }
 
+    pub(in crate::store) fn is_tombstone(&self) -> bool {
+        self.kind == RecordKind::Erased
+    }
+
+    pub(in crate::store) fn has_bytes(&self) -> bool {
+        self.kind == RecordKind::Bytes
+    }
+
     pub(in crate::store) fn has_salt(&self) -> bool {
         matches!(self.kind, RecordKind::DigestOnly | RecordKind::Bytes)
     }

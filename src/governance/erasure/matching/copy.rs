@@ -89,10 +89,13 @@ fn examine_binary(text: &ErasedText, bytes: &[u8]) -> Examined {
 fn examine_text(text: &ErasedText, bytes: &[u8]) -> Examined {
     let mut places = text.places_in(bytes);
     let mut is_partly_readable = false;
+    let mut decoded = Vec::new();
     for run in base64_runs(bytes) {
-        let decoded = BASE64_STANDARD_NO_PAD.decode(&bytes[run.clone()]).ok();
-        match decoded.and_then(|decoded| String::from_utf8(decoded).ok()) {
-            Some(decoded) => places.extend(text.is_in(&decoded).then_some(run)),
+        decoded.clear();
+        let is_base64 =
+            BASE64_STANDARD_NO_PAD.decode_vec(&bytes[run.clone()], &mut decoded).is_ok();
+        match is_base64.then(|| str::from_utf8(&decoded).ok()).flatten() {
+            Some(decoded) => places.extend(text.is_in(decoded).then_some(run)),
             None => is_partly_readable |= run.len() >= MIN_ENCODED_FILE_LETTERS,
         }
     }
@@ -116,19 +119,27 @@ fn examine_text(text: &ErasedText, bytes: &[u8]) -> Examined {
 
 /// The stretches of `bytes` that could be base64, without their padding.
 fn base64_runs(bytes: &[u8]) -> Vec<Range<usize>> {
-    let (mut runs, mut at) = (Vec::new(), 0);
-    while at < bytes.len() {
-        let start = at;
-        while at < bytes.len()
-            && matches!(bytes[at], b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'+' | b'/')
-        {
-            at += 1;
+    const IS_LETTER: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0_u8);
+        while byte < 128 {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/';
+            byte += 1;
         }
-        if at - start >= MIN_BASE64_LETTERS {
-            runs.push(start..at);
+        table
+    };
+    let is_letter = |byte: &u8| IS_LETTER[usize::from(*byte)];
+    let (mut runs, mut start) = (Vec::new(), 0);
+    // No run starts before the last other byte of a window, so most bytes are skipped.
+    while let Some(window) = bytes.get(start..start + MIN_BASE64_LETTERS) {
+        if let Some(other) = window.iter().rposition(|byte| !is_letter(byte)) {
+            start += other + 1;
+            continue;
         }
+        let end = start + bytes[start..].iter().take_while(|byte| is_letter(byte)).count();
         // The letter after a backslash belongs to an escape such as `\n`.
-        at += if at < bytes.len() && bytes[at] == b'\\' { 2 } else { 1 };
+        start += bytes[..start].iter().rev().take_while(|byte| **byte == b'\\').count() % 2;
+        runs.extend((end - start >= MIN_BASE64_LETTERS).then_some(start..end));
+        start = end;
     }
     runs
 }
