@@ -5,18 +5,13 @@ import itertools
 import json
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
-from timing import race, row
+from timing import race, row, usage_of
 from transcripts import FORMATS, write_folder
-
-PEAK = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"""
 
 
 class Bench:
@@ -97,9 +92,8 @@ class Bench:
         result = f"{long / short:.1f} ({long:.0f} ms / {short:.0f} ms)"
         row("recording a call after 30,000 calls / after 100", result, "no growth")
 
-    def importing(self, runs: Path, *before: str) -> str:
-        words = [*before, str(self.binary), "--store", str(self.fresh()), "import", str(runs)]
-        return subprocess.run(words, capture_output=True, text=True, check=True).stderr
+    def importing(self, runs: Path) -> list[str]:
+        return [str(self.binary), "--store", str(self.fresh()), "import", str(runs)]
 
     def speed(self, form: str, files: int, turns: int) -> None:
         size = write_folder(runs := self.fresh(), form, files, turns)
@@ -109,8 +103,9 @@ class Bench:
                 for record in [text] if text.startswith("{\n") else text.splitlines():
                     json.loads(record)
 
-        subprocess.run(["sync"], check=True)
-        ours, theirs = race(3, lambda: self.importing(runs), parse)
+        run = partial(subprocess.run, capture_output=True, check=True)
+        run(["sync"])
+        ours, theirs = race(3, lambda: run(self.importing(runs)), parse)
         what = f"`import` / only parsing: {form}, {files:,} files of {size // files // 1000:,} kB"
         row(what, f"{ours / theirs:.1f} ({size / ours / 1e6:.0f} MB/s)", "at least 100 MB/s")
 
@@ -118,8 +113,8 @@ class Bench:
         peaks = []
         for files in (500, 5000):
             write_folder(runs := self.fresh(), "Claude Code", files, turns=10)
-            kilobytes = int(self.importing(runs, sys.executable, "-c", PEAK).splitlines()[-1])
-            peaks.append(f"{kilobytes // 1024} MiB for {files:,} files")
+            peak = usage_of(self.importing(runs)).peak_mib
+            peaks.append(f"{peak:.0f} MiB for {files:,} files")
         row("memory of `import`", ", ".join(peaks), "no growth")
 
 

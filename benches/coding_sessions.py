@@ -27,7 +27,7 @@ COMMANDS = (
     'python -m pytest {path} -k "{word}" -x 2>&1 | tail -{count}',
     "cd {project} && ruff format {path} && ruff check {path} && python -m pytest -q -k {word}",
     'grep -rn "{word}" {project}/src --include="*.py" | head -{count}',
-    'git add {path} && git commit -m "$(cat <<\'EOF\'\n{prose}\nEOF\n)"',
+    "git add {path} && git commit -m \"$(cat <<'EOF'\n{prose}\nEOF\n)\"",
 )
 
 
@@ -155,7 +155,10 @@ class Session:
             "input_tokens": self.chance.randrange(12),
             "cache_creation_input_tokens": written,
             "cache_read_input_tokens": self.chance.randrange(20_000, 150_000),
-            "cache_creation": {"ephemeral_5m_input_tokens": written, "ephemeral_1h_input_tokens": 0},
+            "cache_creation": {
+                "ephemeral_5m_input_tokens": written,
+                "ephemeral_1h_input_tokens": 0,
+            },
             "output_tokens": self.chance.randrange(900),
             "service_tier": "standard",
         }

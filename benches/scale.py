@@ -5,24 +5,15 @@ import itertools
 import json
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from timing import row
+from timing import Usage, row, usage_of
 from workloads import tool_calls, write_lines
 
 # The cap counts address space, and the allocator reserves that a gibibyte at a time.
 CAP_BYTES = 3 << 30
-# A child starts with its parent's peak memory, so a small fresh process does the measuring.
-MEASURE = f"""
-import resource, subprocess, sys, time
-resource.setrlimit(resource.RLIMIT_DATA, ({CAP_BYTES}, {CAP_BYTES}))
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
-"""
 
 #: Takes a label and a command's words.
 Measure = Callable[..., None]
@@ -70,7 +61,7 @@ def whole_store(measure: Measure) -> None:
 
 def figures(
     binary: Path, case: Callable[[Path, int, Measure], None], count: int
-) -> dict[str, list[float]]:
+) -> dict[str, Usage]:
     folder, found = Path(tempfile.mkdtemp()), {}
 
     def measure(label: str, *words: object) -> None:
@@ -78,10 +69,7 @@ def figures(
         if not label:
             subprocess.run(command, cwd=folder, capture_output=True, check=True)
             return
-        printed = subprocess.check_output(
-            [sys.executable, "-S", "-c", MEASURE, *command], cwd=folder
-        )
-        found[label] = [float(it) for it in printed.split()]
+        found[label] = usage_of(command, folder, CAP_BYTES)
 
     try:
         (folder / ".agentlog").mkdir()
@@ -108,11 +96,11 @@ def main() -> None:
         small, large = (
             figures(arguments.binary.resolve(), case, it) for it in (count // 10, count)
         )
-        for label, (seconds, peak) in large.items():
+        for label, (seconds, _, peak) in large.items():
             row(
                 f"{count:,} {name}: `{label}`",
-                f"{seconds:.2f} s, ×{seconds / small[label][0]:.0f}",
-                f"{peak:,.0f} MiB, ×{peak / small[label][1]:.1f}",
+                f"{seconds:.2f} s, ×{seconds / small[label].seconds:.0f}",
+                f"{peak:,.0f} MiB, ×{peak / small[label].peak_mib:.1f}",
             )
 
 

@@ -5,23 +5,14 @@ import itertools
 import shutil
 import sqlite3
 import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 
-from timing import race, ratio, row
+from timing import race, ratio, row, usage_of
 from workloads import tool_calls, transcript, write_lines
-
-# A child starts with its parent's peak memory, so a small fresh process does the measuring.
-MEASURE_PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(peak / (1 << 20 if sys.platform == "darwin" else 1 << 10))
-"""
 
 
 @dataclass
@@ -38,8 +29,7 @@ class Bench:
         subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
 
     def peak(self, what: str, target: str, *words: object) -> None:
-        measure = [sys.executable, "-S", "-c", MEASURE_PEAK, *self.command(*words)]
-        row(what, f"{float(subprocess.check_output(measure)):.0f} MiB", target)
+        row(what, f"{usage_of(self.command(*words)).peak_mib:.0f} MiB", target)
 
     @property
     def log(self) -> Path:

@@ -3,10 +3,36 @@
 import argparse
 import itertools
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
+
+# A child starts with its parent's peak memory, so a small fresh process does the measuring.
+MEASURE = """
+import resource, subprocess, sys, time
+if cap := int(sys.argv[1]):
+    resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+start = time.perf_counter()
+subprocess.run(sys.argv[2:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+seconds, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+unit = 1 << 20 if sys.platform == "darwin" else 1 << 10
+print(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / unit)
+"""
+
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu: float
+    peak_mib: float
+
+
+def usage_of(command: Iterable[object], cwd: Path | None = None, cap_bytes: int = 0) -> Usage:
+    """Runs a command, under any cap on its data, and discards what it prints."""
+    words = [sys.executable, "-S", "-c", MEASURE, str(cap_bytes), *map(str, command)]
+    return Usage(*map(float, subprocess.check_output(words, cwd=cwd).split()))
 
 
 def binary_argument(description: str | None) -> Path:
