@@ -220,11 +220,10 @@ def everything_in(store):
         found += [str(path.relative_to(store)).encode(), rest := path.read_bytes()]
         while path.suffix == ".pack" and rest:
             size, stored = (int.from_bytes(rest[at : at + 8], "little") for at in (104, 112))
-            found += (
-                [pyarrow.decompress(rest[124 : 124 + stored], size, "zstd", asbytes=True)]
-                if stored
-                else []
-            )
+            # An item in a block has its place in that block where others have a frame's length.
+            stored *= rest[4] != 5
+            if stored:
+                found += [pyarrow.decompress(rest[124 : 124 + stored], size, "zstd", asbytes=True)]
             rest = rest[124 + stored :]
     return b"\n".join(found)
 

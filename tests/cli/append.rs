@@ -141,8 +141,8 @@ fn the_store_is_private_and_found_from_below() {
         Some(1),
         "it is no store"
     );
-    fs::write(sandbox.path(".agentlog/format"), "2").unwrap();
-    assert!(sandbox.transcript(&["sessions"]).contains("has format `2`"));
+    fs::write(sandbox.path(".agentlog/format"), "3").unwrap();
+    assert!(sandbox.transcript(&["sessions"]).contains("has format `3`"));
 }
 
 #[test]

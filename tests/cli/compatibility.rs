@@ -1,4 +1,4 @@
-//! What format 1 stored must open, whole, in every version. Never change `tests/fixtures/format-1`.
+//! What a release stored must open, whole, in every version. Never change `tests/fixtures/format-*`.
 
 use std::fs;
 use std::path::Path;
@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, project_file};
 
-const FIXTURE: &str = "tests/fixtures/format-1";
+const FORMAT_1: &str = "tests/fixtures/format-1";
+pub const FORMAT_2: &str = "tests/fixtures/format-2";
 
-fn copy_of_store() -> Sandbox {
-    let (sandbox, store) = (Sandbox::new(), project_file(&format!("{FIXTURE}/store")));
+pub fn copy_of_store(fixture: &str) -> Sandbox {
+    let (sandbox, store) = (Sandbox::new(), project_file(&format!("{fixture}/store")));
     for entry in walkdir::WalkDir::new(&store).into_iter().map(Result::unwrap) {
         let to = sandbox.path(".agentlog").join(entry.path().strip_prefix(&store).unwrap());
         if entry.file_type().is_dir() {
@@ -54,15 +55,21 @@ fn answers(sandbox: &Sandbox, session: &str) -> Value {
     })
 }
 
-#[test]
-fn the_format_1_store_opens_and_takes_more() {
-    let sandbox = copy_of_store();
-    let expected = read_json(&format!("{FIXTURE}/expected.json"));
+/// A copy of the fixture's store, in which every session has given its expected answers.
+fn opened(fixture: &str) -> Sandbox {
+    let sandbox = copy_of_store(fixture);
+    let expected = read_json(&format!("{fixture}/expected.json"));
     let expected = expected.as_object().unwrap();
     assert_eq!(sandbox.json("verify")["sessions"].as_array().unwrap().len(), expected.len());
     for (session, answer) in expected {
         assert_eq!(answers(&sandbox, session), *answer, "{session}");
     }
+    sandbox
+}
+
+#[test]
+fn the_format_1_store_opens_and_takes_more() {
+    let sandbox = opened(FORMAT_1);
     assert_eq!(sandbox.ok("cat job@1 orders"), "order,amount\n1,20\n2,-5\n");
     sandbox.ok_with(
         "append -s job",
@@ -71,7 +78,7 @@ fn the_format_1_store_opens_and_takes_more() {
     let job = lines(&sandbox, "job");
     assert_eq!(job.last().unwrap()["content"]["orders"], job[1]["content"]["orders"]);
     let import = || {
-        let transcript = project_file(&format!("{FIXTURE}/transcript"));
+        let transcript = project_file(&format!("{FORMAT_1}/transcript"));
         sandbox.json(&format!("import '{transcript}'"))["sessions"][0].clone()
     };
     let again = import();
@@ -86,15 +93,49 @@ fn the_format_1_store_opens_and_takes_more() {
 
 #[test]
 fn the_format_1_archive_restores() {
-    let (sandbox, archive) = (Sandbox::new(), project_file(&format!("{FIXTURE}/kept.tar.gz")));
+    let (sandbox, archive) = (Sandbox::new(), project_file(&format!("{FORMAT_1}/kept.tar.gz")));
     sandbox.ok(&format!("verify '{archive}'"));
     sandbox.ok(&format!("restore '{archive}'"));
-    assert_eq!(answers(&sandbox, "kept"), read_json(&format!("{FIXTURE}/expected.json"))["kept"]);
+    assert_eq!(answers(&sandbox, "kept"), read_json(&format!("{FORMAT_1}/expected.json"))["kept"]);
+}
+
+#[test]
+fn a_format_1_store_becomes_format_2_only_with_its_first_block() {
+    let sandbox = copy_of_store(FORMAT_1);
+    let format = || fs::read_to_string(sandbox.path(".agentlog/format")).unwrap();
+    sandbox.ok_with("append -s new", r#"{"event":"x","content":{"a":"1","b":"2"}}"#);
+    assert_eq!(format(), "1");
+    sandbox
+        .ok_with("append -s new", r#"{"event":"x","content":{"a":"3","b":"4","c":"5","d":"6"}}"#);
+    assert_eq!(format(), "2");
+    for (session, answer) in read_json(&format!("{FORMAT_1}/expected.json")).as_object().unwrap() {
+        assert_eq!(answers(&sandbox, session), *answer, "{session}");
+    }
+}
+
+#[test]
+fn the_format_2_store_opens_with_its_copies_holds_signatures_and_removals() {
+    let sandbox = opened(FORMAT_2);
+    assert!(sandbox.ok("search 'must be a _ERASED_'").contains("1 hit"));
+    let erasure = sandbox.transcript(&["erase --all -s revenue --by dpo --reason asked"]);
+    assert!(erasure.contains("legal hold") && erasure.contains("exit status: 1"), "{erasure}");
+    let key = project_file(&format!("{FORMAT_2}/support-team.pub"));
+    assert!(sandbox.ok(&format!("verify -s support --public-key '{key}'")).contains("Proved"));
+    assert!(sandbox.ok("remove --list").contains("by dpo: too old"));
+    assert_eq!(sandbox.ok("cat compute_refund result -s support"), "36");
+}
+
+#[test]
+fn the_format_2_archive_restores() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(&format!("restore '{}'", project_file(&format!("{FORMAT_2}/imported.tar.gz"))));
+    let expected = read_json(&format!("{FORMAT_2}/expected.json"));
+    assert_eq!(answers(&sandbox, "revenue"), expected["revenue"]);
 }
 
 #[test]
 fn plain_tar_opens_an_archive() {
-    let sandbox = copy_of_store();
+    let sandbox = copy_of_store(FORMAT_1);
     sandbox.ok("archive -s kept");
     let tar = std::process::Command::new("tar")
         .arg("-xzf")
@@ -114,9 +155,11 @@ fn plain_tar_opens_an_archive() {
 /// Follows `docs/format.md`, with none of the product's code.
 #[test]
 fn stored_events_fit_the_documented_format_and_the_schemas() {
-    let sandbox = copy_of_store();
     let envelope = jsonschema::validator_for(&read_json("schemas/event.json")).unwrap();
-    for session in ["kept", "revenue", "shelved"] {
+    let (first, second) = (copy_of_store(FORMAT_1), copy_of_store(FORMAT_2));
+    let old = ["kept", "revenue", "shelved"].map(|session| (&first, session));
+    let new = ["hooked", "revenue", "staff-fork-1", "traced"].map(|session| (&second, session));
+    for (sandbox, session) in old.into_iter().chain(new) {
         let mut prev = Value::Null;
         for (seq, line) in
             sandbox.ok(&format!("replay --all --json -s {session}")).lines().enumerate()
@@ -145,7 +188,7 @@ fn stored_events_fit_the_documented_format_and_the_schemas() {
 /// Tests may run as root, whom permissions do not stop, so this blocks the cache with a file.
 #[test]
 fn reading_needs_no_write() {
-    let sandbox = copy_of_store();
+    let sandbox = copy_of_store(FORMAT_1);
     fs::write(sandbox.path(".agentlog/cache"), "").unwrap();
     let files = || {
         let entries = walkdir::WalkDir::new(sandbox.path(".agentlog"))
