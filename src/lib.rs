@@ -29,6 +29,9 @@
 //! command, which is [`main`], does the rest. Every call blocks until its work is durable, and no call
 //! but `main` prints. Diagnostics go through [`tracing`], under the target `agentlog`.
 
+// Under `scripts/fuzz`, libFuzzer brings the `main` of the test binary.
+#![cfg_attr(all(test, fuzzing), no_main)]
+
 mod analysis;
 mod checkout;
 mod cli;

@@ -7,6 +7,8 @@
 
 pub(crate) mod blame;
 mod folder;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod paths;
 mod placeholders;
 mod repository;

@@ -35,6 +35,8 @@ mod tests;
 pub(crate) use self::batch::import_paths;
 pub(crate) use self::client::Client;
 pub(crate) use self::discovery::{Discovery, Round, SearchScope};
+#[cfg(test)]
+pub(crate) use self::evidence::fuzz;
 pub(crate) use self::formats::otlp::{TraceFiling, file_waiting_traces, receive_traces};
 pub(crate) use self::input::records::{Records, is_compressed, open_input};
 pub(crate) use self::location::UserFolders;

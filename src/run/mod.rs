@@ -22,6 +22,8 @@ mod earlier_requests;
 mod environment;
 mod equivalent;
 mod exit;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod identity;
 mod launch;
 mod message;

@@ -70,7 +70,8 @@ fn modules() -> BTreeMap<ModulePath, String> {
         let path = file.path().strip_prefix(&root).unwrap().with_extension("");
         let mut module: ModulePath = path.iter().map(|name| name.display().to_string()).collect();
         module.pop_if(|name| name == "mod");
-        let is_left_out = |name: &String| ["lib", "main", "testing", "tests"].contains(&&**name);
+        let is_left_out =
+            |name: &String| ["fuzz", "lib", "main", "testing", "tests"].contains(&&**name);
         if file.path().is_file() && !module.iter().any(is_left_out) {
             let text = std::fs::read_to_string(file.path()).unwrap();
             let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();

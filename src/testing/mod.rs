@@ -2,7 +2,7 @@
 
 pub(crate) mod disk;
 mod events;
-mod fuzz;
+pub(crate) mod fuzz;
 mod generated;
 mod layers;
 mod memory;

@@ -11,6 +11,8 @@ mod command_line;
 mod corrections;
 mod extent;
 mod failures;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod output;
 mod pattern;
 mod programs;

@@ -20,7 +20,7 @@ mod project;
 mod record;
 mod replay;
 mod session_file;
-mod shell;
+pub(super) mod shell;
 mod versions;
 
 pub(crate) use self::attribution::{AttributedFile, Attribution, LineMatch, Obstacles};

@@ -39,7 +39,7 @@ pub(super) struct HereDocument {
 
 /// What one call's script does.
 #[derive(Default)]
-pub(super) struct Script {
+pub(in crate::checkout) struct Script {
     pub(super) here_documents: Vec<HereDocument>,
     /// The words of each simple command. One that is known only when it runs is empty.
     commands: Vec<Vec<String>>,
@@ -95,7 +95,7 @@ fn hides_status(statement: Node<'_>, script: &str) -> bool {
 
 impl Script {
     /// Parses the command in a call's `input`. `None` if it has none, or one that is too long.
-    pub(super) fn in_input(input: &str) -> Option<Self> {
+    pub(in crate::checkout) fn in_input(input: &str) -> Option<Self> {
         let command = CallInput::of(input)?.command()?;
         Self::parse(&command.text, command.folder.as_deref().unwrap_or("."))
     }
@@ -128,7 +128,7 @@ impl Script {
     }
 
     /// Whether it may bring in text that it did not write, as a checkout or a copy does.
-    pub(super) fn may_copy(&self) -> bool {
+    pub(in crate::checkout) fn may_copy(&self) -> bool {
         self.commands.iter().any(|words| match &words[..] {
             [git, arguments @ ..] if git == "git" && is_harmless_git(arguments) => false,
             _ => words.iter().any(|word| is_copying_program(word)),

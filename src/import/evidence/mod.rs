@@ -8,6 +8,8 @@
 mod commands;
 mod common_words;
 mod files;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod pieces;
 mod shell;
 mod tracker;

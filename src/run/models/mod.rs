@@ -12,7 +12,7 @@ mod request;
 mod responses;
 mod stream;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod turn;
 
 pub(super) use self::api::Api;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::*;
 
 /// The address of each format, and a reply that says something and calls two tools.
-fn samples() -> [(&'static str, Value); 4] {
+pub(in crate::run) fn samples() -> [(&'static str, Value); 4] {
     let arguments = |n: u8| json!({ "n": n });
     let chat_call = |id, name, n| json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments(n).to_string() } });
     let item = |id, name, n| json!({ "type": "function_call", "id": id, "call_id": id, "name": name, "arguments": arguments(n).to_string() });

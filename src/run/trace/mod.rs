@@ -10,6 +10,8 @@
 //! whose step is therefore marked.
 
 mod folder;
+#[cfg(test)]
+pub(super) mod fuzz;
 mod interpreter;
 mod lineage;
 mod places;

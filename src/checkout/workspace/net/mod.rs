@@ -11,10 +11,10 @@ mod follow;
 mod git_patch;
 mod history;
 mod listed;
-mod numbered;
+pub(in crate::checkout) mod numbered;
 mod programs;
 mod root;
-mod shell;
+pub(in crate::checkout) mod shell;
 mod snapshots;
 mod tools;
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 const READ_LIMIT: usize = 2000;
 
 /// The text that a `Read` with this `input` gave as `output`. `None` if that may not be all of it.
-pub(super) fn text_of_whole_read(input: &str, output: &str) -> Option<String> {
+pub(in crate::checkout) fn text_of_whole_read(input: &str, output: &str) -> Option<String> {
     let input: Value = serde_json::from_str(input).ok()?;
     if !input["offset"].is_null() || !input["limit"].is_null() {
         return None;

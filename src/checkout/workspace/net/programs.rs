@@ -25,7 +25,7 @@ const GIT_REPLACES_FILES: &str = "am apply bisect checkout cherry-pick clean mer
 
 /// What a command may do to files that it does not name, from the least likely to change one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum UnnamedWrites {
+pub(in crate::checkout) enum UnnamedWrites {
     /// It runs code that could do anything, as a build or a test does.
     Program,
     /// It lays out or mends source code.

@@ -18,7 +18,7 @@ const UNKNOWN_WORD: &str = "$";
 
 /// Something that a command did to files, or may have done.
 #[derive(Debug, PartialEq)]
-pub(super) enum FileEffect {
+pub(in crate::checkout) enum FileEffect {
     /// It removed this file or folder, which need not have been there if it was forced.
     Removed { path: String, is_forced: bool },
     /// It gave a file another name.
@@ -38,17 +38,17 @@ pub(super) enum FileEffect {
 }
 
 /// A script that a call ran.
-pub(super) struct Script {
-    pub(super) text: String,
+pub(in crate::checkout) struct Script {
+    pub(in crate::checkout) text: String,
     /// The folder in which it started, if that is known.
-    pub(super) folder: Option<String>,
+    pub(in crate::checkout) folder: Option<String>,
     /// Whether it ended with the exit code 0.
-    pub(super) succeeded: bool,
+    pub(in crate::checkout) succeeded: bool,
 }
 
 /// Reads scripts as Bash does. One reader serves for many.
 #[derive(Default)]
-pub(super) struct ScriptReader {
+pub(in crate::checkout) struct ScriptReader {
     parser: ShellParser,
     /// The folder that the script has moved to, if that is known.
     folder: Option<String>,
@@ -66,7 +66,7 @@ struct Position<'a> {
 
 impl ScriptReader {
     /// The effects of `script`, in the order of its text.
-    pub(super) fn effects_of(&mut self, script: &Script) -> Vec<FileEffect> {
+    pub(in crate::checkout) fn effects_of(&mut self, script: &Script) -> Vec<FileEffect> {
         self.folder.clone_from(&script.folder);
         self.read_script(Position { script: &script.text, depth: 0, is_certain: script.succeeded });
         std::mem::take(&mut self.effects)
