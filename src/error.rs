@@ -96,6 +96,15 @@ impl Error {
         Self::new(ErrorKind::Usage, message.into())
     }
 
+    /// A path that the user gave, at which there is no file.
+    pub(crate) fn no_such_file(path: &Path) -> Self {
+        let hint = match path.is_relative() {
+            true => "check the path, which starts from the current folder",
+            false => "check the path",
+        };
+        Self::refused(format!("there is no file {}", path.display())).hint(hint)
+    }
+
     /// A failure to `action` (a verb) the file at `path`.
     pub(crate) fn io(action: &str, path: &Path, cause: io::Error) -> Self {
         let error =

@@ -1,8 +1,10 @@
 //! What people said to an agent in a session, what it said last, and how the session ends.
 
+use foldhash::HashSet;
+
 use super::description::command_as_typed;
 use crate::error::Result;
-use crate::event::{ContentRef, Event, EventHash, Kind, Outcome, Timestamp};
+use crate::event::{ContentId, ContentRef, Event, EventHash, Kind, Outcome, Timestamp};
 use crate::fold::Seq;
 use crate::session::OpenSession;
 use crate::store::Content;
@@ -64,7 +66,12 @@ pub(crate) enum Ending {
 impl Conversation {
     /// Reads it from the events of `session`, starting with the one numbered `first_seq`.
     pub(crate) fn of(session: &OpenSession, content: &mut Content, first_seq: u64) -> Result<Self> {
-        let mut reader = Reader { session, content, conversation: Self::default() };
+        let mut reader = Reader {
+            session,
+            content,
+            conversation: Self::default(),
+            run_prompts: RunPrompts::default(),
+        };
         let mut last_reply = None;
         session.history.scan(|event| {
             let seq = event.seq() as Seq;
@@ -108,6 +115,29 @@ struct Reader<'a> {
     session: &'a OpenSession,
     content: &'a mut Content,
     conversation: Conversation,
+    run_prompts: RunPrompts,
+}
+
+/// The prompts that runs have sent to models.
+#[derive(Default)]
+struct RunPrompts {
+    all: HashSet<ContentId>,
+    /// The first of them, and the run that sent it.
+    opening: Option<(ContentId, String)>,
+}
+
+impl RunPrompts {
+    /// Takes in the prompt of `step`, and says whether it is only an earlier one again: that of a
+    /// served call, or the opening, sent by a later run.
+    fn is_repeated_by(&mut self, step: Event<'_>) -> bool {
+        let facts = step.facts();
+        let Some((prompt, run)) = step.content_named("prompt").zip(facts.run_id) else {
+            return false;
+        };
+        let is_known = !self.all.insert(prompt.id);
+        let (opening, first_run) = self.opening.get_or_insert_with(|| (prompt.id, run.to_string()));
+        is_known && (facts.reused || (*opening == prompt.id && *first_run != run))
+    }
 }
 
 impl Reader<'_> {
@@ -125,6 +155,7 @@ impl Reader<'_> {
                 return Ok(false);
             }
             _ if self.was_injected(event)? => return Ok(false),
+            _ if self.run_prompts.is_repeated_by(event) => return Ok(false),
             _ if event.type_name() == "message_queued" => {
                 (SaidKind::Undelivered, self.text(event, "prompt")?)
             }

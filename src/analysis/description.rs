@@ -1,4 +1,4 @@
-//! A session as a person would know it again: its title, project, branch, agent and dates.
+//! A session as a person would know it again: its title, project, branch, client and dates.
 
 use foldhash::HashMap;
 use schemars::JsonSchema;
@@ -31,8 +31,7 @@ pub(crate) struct SessionDescription {
     /// Every branch that it was on, in order.
     pub(crate) branches: Vec<String>,
     /// The client that it was imported from, or `run` for a recorded program.
-    #[serde(rename = "client")]
-    pub(crate) agent: Option<String>,
+    pub(crate) client: Option<String>,
     /// The time of its first step. For a fork, that is its first own step.
     pub(crate) started_at: Option<Timestamp>,
     /// The time of its last step.
@@ -88,7 +87,7 @@ pub(crate) fn describe_folded(
     found.places.sort_by_key(|place| (place.time, place.seq));
     let mut description = SessionDescription {
         title: title(&found, content)?,
-        agent: found.format.clone().or(found.run_name.as_ref().map(|_| "run".to_owned())),
+        client: found.format.clone().or(found.run_name.as_ref().map(|_| "run".to_owned())),
         started_at: found.step_times.map(|(first, _)| first).or(found.heading_time),
         ended_at: found.step_times.map(|(_, last)| last),
         ..SessionDescription::default()

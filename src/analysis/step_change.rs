@@ -171,6 +171,8 @@ fn input_label(ObservationKey { kind, name }: &ObservationKey) -> String {
         "code" | "global" => {
             label(kind, &name.trim_start_matches("__main__:").replace([':', ' '], "."))
         }
+        // Whether a path is a file, a folder or absent.
+        "kind" => label("file type of", name),
         _ => label(kind, name),
     }
 }

@@ -27,6 +27,10 @@ pub(crate) enum ActionKind {
     Sudo,
     /// Asked a server to change something, other than by a push.
     RemoteWrite,
+    /// Changed a database.
+    DatabaseWrite,
+    /// Added to the end of a file, from a scanned script.
+    Append,
     /// Used the network.
     Network,
     /// Ran something whose effect cannot be told.
@@ -34,7 +38,7 @@ pub(crate) enum ActionKind {
 }
 
 impl ActionKind {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::Push,
         Self::ForcePush,
         Self::Delete,
@@ -44,6 +48,8 @@ impl ActionKind {
         Self::OutsideWrite,
         Self::Sudo,
         Self::RemoteWrite,
+        Self::DatabaseWrite,
+        Self::Append,
         Self::Network,
         Self::Unknown,
     ];
@@ -60,6 +66,8 @@ impl ActionKind {
             Self::OutsideWrite => "outside_write",
             Self::Sudo => "sudo",
             Self::RemoteWrite => "remote_write",
+            Self::DatabaseWrite => "database_write",
+            Self::Append => "append",
             Self::Network => "network",
             Self::Unknown => "unknown",
         }

@@ -56,7 +56,7 @@ pub(crate) use key::{PrivateKey, PublicKey};
 pub(crate) use kind::Kind;
 pub(crate) use limits::{MAX_CONTENT_BYTES, MAX_EVENT_BYTES};
 pub(crate) use policy::{Policy, sign_containment, sign_verdict, signer_of};
-pub(crate) use scanned::{Command, Machine, Observation, Record, Target};
+pub(crate) use scanned::{Command, Machine, Observation, Record, SCANNERS_OWN_ITEMS, Target};
 pub(crate) use secret::Masker;
 pub(crate) use standard_tool::{NORMALIZED_INPUT, StandardTool, standard_tool_name};
 pub(crate) use timestamp::Timestamp;

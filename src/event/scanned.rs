@@ -2,6 +2,25 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::envelope::Event;
+use super::kind::Kind;
+
+/// The items in which the scanner keeps its own digests and plans, and nothing that a program gave.
+pub(crate) const SCANNERS_OWN_ITEMS: [&str; 4] = ["record", "restore", "identity", "draws"];
+
+impl Event<'_> {
+    /// Whether it is a call of a tool whose function the scanner watched, so that the log has what
+    /// it did, whatever the tool's name suggests.
+    pub(crate) fn is_scanned_tool_call(self) -> bool {
+        let has = |field| self.data().get(field).is_some();
+        let not_reusable = self.data().get_str("not_reusable").unwrap_or_default();
+        self.kind() == Kind::ToolCalled
+            && ["run_id", "line", "effects"].into_iter().all(has)
+            && !has("degraded")
+            && !not_reusable.starts_with("native code cannot be watched")
+    }
+}
+
 /// What a run executed: the item `command` of a `run_started`.
 ///
 /// Runs with equal commands retire one another.

@@ -63,9 +63,7 @@ pub(super) fn plan_import(
 /// Refuses if one of `paths` does not exist.
 pub(super) fn require_paths(paths: &[PathBuf]) -> Result<()> {
     match paths.iter().find(|path| !path.exists()) {
-        Some(absent) => {
-            Err(Error::refused(format!("there is no file or folder {}", absent.display())))
-        }
+        Some(absent) => Err(Error::no_such_file(absent)),
         None => Ok(()),
     }
 }

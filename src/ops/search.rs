@@ -92,7 +92,7 @@ struct Candidate {
 
 /// Searches the chosen sessions. Each event is found once, however many forks share it.
 pub(crate) fn search(context: &mut Context<'_>, request: &SearchRequest) -> Result<SearchResults> {
-    if request.text.is_empty() && !request.is_about_steps() {
+    if request.text.is_empty() && request.actions.is_empty() && !request.is_about_steps() {
         return Err(Error::usage("there is nothing to search for")
             .hint("give some text, or a tool, an outcome, a state or an action"));
     }
@@ -127,12 +127,9 @@ fn keep_newest(candidates: &mut Vec<Candidate>, limit: Option<usize>) {
 }
 
 impl SearchRequest {
-    /// Whether it has a condition that only a step can meet.
+    /// Whether it has a condition that only a step can meet. An action can also be an intent.
     fn is_about_steps(&self) -> bool {
-        !(self.tools.is_empty()
-            && self.outcomes.is_empty()
-            && self.states.is_empty()
-            && self.actions.is_empty())
+        !(self.tools.is_empty() && self.outcomes.is_empty() && self.states.is_empty())
     }
 
     /// Drops those of `matches` whose step took none of the wanted actions.
@@ -206,7 +203,8 @@ impl SearchResults {
             (erased, "erased"),
             (erased_in_part, "erased in part"),
             (missing, "missing or corrupt"),
-            (not_text, "binary"),
+            // Binary content is usual and holds little text, so it matters only if nothing is found.
+            (if self.total == 0 { not_text } else { 0 }, "binary"),
         ];
         let clauses: Vec<_> = (reasons.into_iter().filter(|(count, _)| *count > 0))
             .map(|(count, reason)| format!("{} {reason}", counted(count, "item")))

@@ -95,7 +95,7 @@ impl SessionFilter {
             self.project.as_ref().map(|wanted| project_fit(session.project.as_deref(), wanted)),
             self.branch.as_ref().map(|wanted| Fit::of(branches, |all| all.contains(wanted))),
             (self.client.as_ref())
-                .map(|wanted| Fit::of(session.agent.as_ref(), |name| is_client(name, wanted))),
+                .map(|wanted| Fit::of(session.client.as_ref(), |name| is_client(name, wanted))),
             (!period.is_all_time())
                 .then(|| Fit::of(times, |(first, last)| period.overlaps(first, last))),
         ];

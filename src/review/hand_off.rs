@@ -14,6 +14,7 @@ use super::package::{Preview, cut, preview};
 use super::plan::Plan;
 use super::problems::{outdated_input, pipeline_problems};
 use super::report::StepReport;
+use super::served_files::{ServedFile, served_files};
 use super::survey::Survey;
 use crate::analysis::{FaultSpread, about};
 use crate::error::Result;
@@ -107,7 +108,8 @@ impl HandOff {
         let (evidence, graph) = (Evidence::new(journal, survey), journal.graph());
         let overlay = Overlay::of(journal, plan, &survey.runs)?;
         let changed = ChangedFiles::by_pipeline(journal, survey, plan, &overlay)?;
-        let mut artifacts = trusted_artifacts(&evidence)?;
+        let served = served_files(&evidence, plan, &overlay)?;
+        let mut artifacts = trusted_artifacts(&evidence, &served)?;
         drop_outdated(&mut artifacts, survey, &changed);
         let abandoned = journal.ledger.abandoned_attempts().rev();
         let mut hand_off = Self {
@@ -117,7 +119,7 @@ impl HandOff {
                 .resume_from
                 .map(|step| graph.hash(step)),
             trusted_outputs: Vec::new(),
-            open_problems: open_problems(journal, survey, &changed)?,
+            open_problems: open_problems(journal, survey, &changed, &served)?,
             failed_attempts: abandoned
                 .map(|attempt| FailedAttempt::of(journal, attempt))
                 .collect::<Result<_>>()?,
@@ -205,7 +207,7 @@ fn can_be_built_on(journal: &Journal<'_>, step: Seq) -> bool {
 
 /// The files that trusted work last wrote, then the results that no trusted stage has used; in each
 /// of the two, the latest first.
-fn trusted_artifacts(evidence: &Evidence<'_>) -> Result<Vec<Artifact>> {
+fn trusted_artifacts(evidence: &Evidence<'_>, served: &[ServedFile]) -> Result<Vec<Artifact>> {
     let (journal, survey) = (evidence.journal, evidence.survey);
     let mut current_steps = Vec::new();
     for (index, pipeline) in survey.pipelines.iter().enumerate() {
@@ -217,6 +219,8 @@ fn trusted_artifacts(evidence: &Evidence<'_>) -> Result<Vec<Artifact>> {
     }
     current_steps.sort_unstable();
     let mut artifacts = evidence.files_written(&current_steps)?;
+    artifacts.retain(|file| served.iter().all(|later| later.artifact.name != file.name));
+    artifacts.extend(served.iter().filter(|it| !it.has_changed).map(|it| it.artifact.clone()));
     artifacts.retain(|file| !journal.is_lost(file.step) && can_be_built_on(journal, file.step));
     artifacts.sort_by_key(|file| Reverse(file.step));
 
@@ -259,6 +263,7 @@ fn open_problems(
     journal: &Journal<'_>,
     survey: &Survey<'_>,
     changed: &[ChangedFiles],
+    served: &[ServedFile],
 ) -> Result<Vec<String>> {
     let mut problems = Vec::new();
     for step in survey.root_causes(journal) {
@@ -278,6 +283,12 @@ fn open_problems(
         let change = changed.describe(&survey.pipelines[pipeline].label());
         let of_pipeline = pipeline_problems(journal, survey, pipeline)?.into_iter().chain(change);
         problems.extend(of_pipeline.map(|problem| cut(&problem, 500)));
+    }
+    for Artifact { name, step, .. } in
+        served.iter().filter(|it| it.has_changed).map(|it| &it.artifact)
+    {
+        let writer = journal.graph().name(*step);
+        problems.push(cut(&format!("{name} has changed since {writer} wrote it"), 500));
     }
     for state in
         [State::Failed, State::Superseded, State::Tainted, State::Unreviewed, State::Provisional]

@@ -39,6 +39,7 @@ mod review_loop;
 mod reviewer;
 #[cfg(test)]
 mod schemas;
+mod served_files;
 mod strategy;
 mod survey;
 #[cfg(test)]

@@ -268,7 +268,7 @@ impl<'a> Recorder<'a> {
         let reported = step.deps.len();
         step.deps.retain(|dependency| self.recorded.contains(&dependency.step));
         if step.deps.len() < reported {
-            step.data.insert("degraded".into(), "a step that it used was not captured".into());
+            step.data.insert("degraded".into(), "a step that it used was not recorded".into());
             step.comparable = false;
         }
     }

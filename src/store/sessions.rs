@@ -82,7 +82,7 @@ impl Store {
     /// The error for a command that needs a session, in a store that has none.
     pub(crate) fn no_sessions(&self) -> Error {
         Error::not_found(format!("there are no sessions in {}", self.root.display())).hint(
-            "start with `agentlog import PATH` or `agentlog append`, or name a store with --store",
+            "start with `agentlog run SCRIPT`, `agentlog import --discover` or `agentlog demo`, or name a store with --store",
         )
     }
 

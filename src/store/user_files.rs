@@ -10,8 +10,7 @@ use crate::event::PrivateKey;
 /// result has LF line ends, no space around it, and one final newline.
 pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
     let bytes = Files::os().read_small(path, limit + 1)?;
-    let bytes =
-        bytes.ok_or_else(|| Error::refused(format!("there is no file {}", path.display())))?;
+    let bytes = bytes.ok_or_else(|| Error::no_such_file(path))?;
     if bytes.len() > limit {
         return Err(Error::refused(format!(
             "{} is past the limit of {} KiB",

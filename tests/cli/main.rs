@@ -9,6 +9,7 @@ mod auditor;
 mod blame;
 mod changes;
 mod compatibility;
+mod continued;
 mod conventions;
 mod cost;
 mod diagnostics;

@@ -291,7 +291,7 @@ class Call(Reusable):
         inputs, result = self.snapshots().values(), self.result
         harmless = {"connection", "framework"} if self.is_tool_call else {"connection"}
         if self.not_served or self.degraded:
-            return self.not_served or "its capture is degraded"
+            return self.not_served or "its recording is degraded"
         if self.leaves_state or any(it.hidden_state - harmless for it in inputs):
             return "what follows it may need more than its result"
         if result is None:

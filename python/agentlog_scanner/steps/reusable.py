@@ -259,7 +259,7 @@ class Reusable(Step):
         event.items["restore"] = [channel.to_json(plan)]
 
     def reason_not_reusable(self) -> str | None:
-        return (self.degraded and "its capture is degraded") or self.unseen or self.blocked
+        return (self.degraded and "its recording is degraded") or self.unseen or self.blocked
 
     def pass_on_turn(self) -> None:
         for around in self.chain()[1:] if self.recordings else ():

@@ -12,7 +12,7 @@ use crate::event::{ActionKind, EventHash, SessionId, Timestamp};
 #[derive(Clone, Serialize, JsonSchema)]
 pub(crate) struct Action {
     pub(crate) session_id: SessionId,
-    /// The step.
+    /// The step, or the `agentlog.intent` of an effect that has no step of its own.
     pub(crate) hash: EventHash,
     pub(crate) timestamp: Timestamp,
     /// Whether its source gave no time, so that `timestamp` only keeps it in order.

@@ -10,6 +10,7 @@ mod approval;
 mod findings;
 mod globs;
 mod hosts;
+mod intents;
 mod places;
 mod powershell;
 mod programs;

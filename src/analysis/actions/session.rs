@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::action::{Action, ClassedFrom};
-use super::findings::{Findings, Surroundings, Target};
+use super::findings::{Findings, Surroundings, Target, TargetType};
+use super::intents::{OpenIntents, add_intent};
 use super::places::ProjectFolder;
 use super::programs::add_request;
 use super::steps::{FilePath, FileUse, RecordedStep};
@@ -59,6 +60,7 @@ struct Scanned {
     gaps: IndexMap<(String, String), EventHash>,
     /// The stand-in for each call that has no step yet, by the call's id.
     open_calls: HashMap<String, EventHash>,
+    open_intents: OpenIntents,
     source_records: Vec<ContentRef>,
     /// How many of `steps` came before the log that is being read. Those are an ancestor's.
     first_of_log: usize,
@@ -187,6 +189,7 @@ impl Scanned {
             }
             _ => {}
         }
+        self.open_intents.follow(event, &mut self.steps);
     }
 }
 
@@ -201,7 +204,11 @@ fn class_step<'a>(
     let (mut found, mut has_content) = (None, false);
     let command = text_of(step.command)?.or(step.stated_command.take());
     let url = text_of(step.url)?;
-    if let Some(context_type) = &step.context_type {
+    if let Some((name, about)) = &step.intent {
+        let about = text_of(*about)?;
+        add_intent(name, about.as_deref(), found.insert(Findings::new(surroundings)));
+        has_content = about.is_some();
+    } else if let Some(context_type) = &step.context_type {
         let text = text_of(step.text)?;
         let typed = text.as_deref().and_then(|text| typed_command(context_type, text));
         // Of injected text, only a typed command is classed at an import.
@@ -256,6 +263,10 @@ fn add_stated_effects(
             FileUse::Removed if !(step.is_process && step.name == "mv") => found.deletes(&path),
             FileUse::Removed | FileUse::Written => found.writes(&path),
         }
+    }
+    if step.has_written_database {
+        let tables: Vec<_> = step.tables.iter().map(String::as_str).collect();
+        found.add_all(ActionKind::DatabaseWrite, TargetType::Object, &tables);
     }
     let has_effect = |name: &str| step.effects.iter().any(|effect| effect == name);
     if (has_effect("network") || step.url.is_some()) && !found.kinds.contains(&ActionKind::Network)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::approval::ApprovalEvidence;
 use super::tools::{is_harmless_tool, may_hold_command};
-use crate::event::own::{CallStarted, OwnData};
+use crate::event::own::{CallStarted, Intent, OwnData};
 use crate::event::{
     Access, ActionKind, ContentRef, Event, EventHash, Json, Kind, Outcome, Resource, Timestamp,
 };
@@ -12,6 +12,7 @@ use crate::event::{
 /// Whether only its content, or a record of its classes, can tell which actions `step` took.
 pub(crate) fn needs_content_to_class(step: Event<'_>) -> bool {
     match step.kind() {
+        Kind::ToolCalled if step.is_scanned_tool_call() => false,
         Kind::ToolCalled => !is_harmless_tool(step.facts().standard_tool()),
         Kind::Custom => step.data().get_str("context_type").is_some_and(|it| may_hold_command(&it)),
         _ => false,
@@ -56,6 +57,12 @@ pub(super) struct RecordedStep {
     /// The names in its `effects`.
     pub(super) effects: Vec<String>,
     pub(super) files: Vec<(FilePath, FileUse)>,
+    /// Whether it changed a database, and no intent says so.
+    pub(super) has_written_database: bool,
+    /// The tables that it wrote.
+    pub(super) tables: Vec<String>,
+    /// If it is an intent and no step: its name, and its item `about`.
+    pub(super) intent: Option<(String, Option<ContentRef>)>,
     /// A command that its producer put in `data`.
     pub(super) stated_command: Option<String>,
     pub(super) input: Option<ContentRef>,
@@ -67,18 +74,21 @@ pub(super) struct RecordedStep {
 }
 
 impl RecordedStep {
-    /// `None` unless `event` is a step that may have taken an action.
+    /// `None` unless `event` is a step that may have taken an action, or the intent to take one.
     ///
     /// A call to a model is none, and a step that was served from an earlier one did not happen again.
     pub(super) fn of(event: Event<'_>, folder: Option<&str>) -> Option<Self> {
         let (data, facts) = (event.data(), event.facts());
         let is_set = |field| data.get(field).is_some_and(Json::is_true);
         let is_open_call = event.type_name() == CallStarted::TYPE;
-        let is_step = event.kind().is_step() || is_open_call;
+        let intent = Intent::of(event);
+        let is_step = event.kind().is_step() || is_open_call || intent.is_some();
         if !is_step || event.kind() == Kind::LlmCalled || is_set("reused") {
             return None;
         }
-        let name = facts.tool_name.or(facts.name).unwrap_or(event.type_name().into());
+        let caller = intent.as_ref().and_then(|intent| intent.stack.last().cloned());
+        let name = caller.map(Into::into).or(facts.tool_name).or(facts.name);
+        let name = name.unwrap_or(event.type_name().into());
         let mut step = Self {
             hash: event.hash(),
             seq: event.seq(),
@@ -95,6 +105,9 @@ impl RecordedStep {
             kinds: None,
             effects: Vec::new(),
             files: Vec::new(),
+            has_written_database: false,
+            tables: Vec::new(),
+            intent: intent.map(|intent| (intent.name, event.content_named("about"))),
             stated_command: data.get_str("command").map(Into::into),
             input: None,
             command: None,
@@ -145,6 +158,15 @@ impl RecordedStep {
             self.add_files(Access::list(event, facts.reads), false);
             self.add_files(Access::list(event, facts.writes), true);
         }
+        let has_effect = self.effects.iter().any(|effect| effect == "database");
+        let has_tables = !self.tables.is_empty();
+        self.has_written_database |= match facts.run_id {
+            // The effects of a tool include those of the steps inside it, which are listed too.
+            Some(_) if event.is_scanned_tool_call() => has_effect && has_tables,
+            // A run's tables without that effect are those of a private database in memory.
+            Some(_) => has_effect,
+            None => has_effect || has_tables,
+        };
     }
 
     fn add_files<'a>(&mut self, list: impl Iterator<Item = Access<'a>>, is_written: bool) {
@@ -152,7 +174,10 @@ impl RecordedStep {
             let path = match access.place {
                 Resource::File(path) => FilePath::Stated(path.into()),
                 Resource::PrivateFile(item) => FilePath::InContent(item),
-                Resource::Table(_) => continue,
+                Resource::Table(name) => {
+                    self.tables.extend(is_written.then(|| name.into()));
+                    continue;
+                }
             };
             match (is_written, access.is_absent) {
                 (true, true) => self.files.push((path, FileUse::Removed)),

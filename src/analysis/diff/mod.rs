@@ -4,6 +4,7 @@ mod code;
 mod fates;
 mod paired;
 mod rows;
+mod served;
 mod side;
 
 use std::collections::BTreeSet;
@@ -123,7 +124,16 @@ impl PairedSides<'_> {
         let (trust_a, trust_b) = (self.a.session.trust()?, self.b.session.trust()?);
         let changed = self.pairs().filter_map(|(old, new)| {
             let (from, to) = (trust_a.state(old.step), trust_b.state(new.step));
-            (from != to).then(|| ChangedTrust {
+            // A statement needs no verdict, so it is no news that only one of two was trusted.
+            let is_sound = |state| {
+                matches!(state, State::Trusted | State::Provisional | State::NotPipelineStep)
+            };
+            let is_same_in_effect = old.hash != new.hash
+                && self.a.session.graph.is_statement(old.step)
+                && self.b.session.graph.is_statement(new.step)
+                && is_sound(from)
+                && is_sound(to);
+            (from != to && !is_same_in_effect).then(|| ChangedTrust {
                 name: new.name.clone(),
                 a: old.hash,
                 b: new.hash,

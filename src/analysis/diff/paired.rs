@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::served::ignore_inputs_of_served_work;
 use super::side::DiffSide;
 use crate::error::Result;
 use crate::fold::{ComparableStep, Comparison, Graph, ObservationKey, Seq, StepPair};
@@ -21,7 +22,8 @@ impl<'a> PairedSides<'a> {
     pub(super) fn read(a: &'a DiffSide, b: &'a DiffSide, content: &mut Content) -> Result<Self> {
         let steps_a = comparable_steps(&a.session, content, &a.steps())?;
         let steps_b = comparable_steps(&b.session, content, &b.steps())?;
-        let comparison = Comparison::of(&steps_a, &steps_b);
+        let mut comparison = Comparison::of(&steps_a, &steps_b);
+        ignore_inputs_of_served_work(&mut comparison.pairs, [(a, &steps_a), (b, &steps_b)]);
         tracing::debug!(
             a = steps_a.len(),
             b = steps_b.len(),

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::event::{Effects, Event, Json, Kind};
+use crate::event::{Effects, Event, Json, Kind, NORMALIZED_INPUT, SCANNERS_OWN_ITEMS};
 use crate::text::{decode_if_valid, decode_utf8};
 
 /// What a piece of text is. Of the pieces of one step that match, a hit shows the first in this order.
@@ -88,6 +88,17 @@ const ID_FIELDS: [&str; 11] = [
     "named_files",
 ];
 
+/// The fields that only tie a run's events together, and would make each of them a hit.
+const LINK_FIELDS_OF_RUNS: [&str; 4] = ["run_id", "stack", "via", "request_parts"];
+
+/// Whether the item `name` of `event` holds anything that a person would search for.
+///
+/// The normalized input only repeats the input, and the scanner's own items are mostly digests.
+pub(super) fn is_searched(event: Event<'_>, name: &str) -> bool {
+    name != NORMALIZED_INPUT
+        && !(SCANNERS_OWN_ITEMS.contains(&name) && event.data().get("run_id").is_some())
+}
+
 /// The paths and tables that `event` names in the log itself, a line each.
 pub(super) fn paths_in_data(event: Event<'_>) -> String {
     let lists =
@@ -103,9 +114,12 @@ pub(super) fn paths_in_data(event: Event<'_>) -> String {
 /// The other strings in the `data` of `event`, a line each.
 pub(super) fn strings_in_data(event: Event<'_>) -> String {
     let mut text = String::new();
+    let is_in_run = event.kind() != Kind::RunStarted && event.data().get("run_id").is_some();
     for (field, value) in event.data().members() {
         let has_strings = value.text().contains('"');
-        if has_strings && !ID_FIELDS.contains(&field) && !["reads", "writes"].contains(&field) {
+        let is_id =
+            ID_FIELDS.contains(&field) || (is_in_run && LINK_FIELDS_OF_RUNS.contains(&field));
+        if has_strings && !is_id && !["reads", "writes"].contains(&field) {
             write_values(field, &value.to_value(), &mut text);
         }
     }

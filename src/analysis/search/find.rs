@@ -27,8 +27,10 @@ pub(crate) struct Match {
 pub(crate) struct Found {
     /// In log order.
     pub(crate) matches: Vec<Match>,
-    /// The items that it could not look in, each with the reason.
+    /// The items of the wanted parts and period that it could not look in, each with the reason.
     unread: HashMap<ContentId, FieldKind>,
+    /// Whether the index lacks text that the store could yet gain, in any part.
+    may_gain_text: bool,
     /// Whether its record is known to lack something.
     pub(crate) has_gaps: bool,
 }
@@ -99,7 +101,7 @@ impl<'a> Finder<'a> {
             self.extend(history, &mut index, &mut end)?;
             let found = self.find_in(&index)?;
             // Content that was absent when the index was made may have been added since.
-            if !(cached.has_content_grown && found.unread.values().any(|why| why.may_change())) {
+            if !(cached.has_content_grown && found.may_gain_text) {
                 if index.len() > cached_bytes {
                     self.cache.save(history, end, &index);
                 }
@@ -126,6 +128,7 @@ impl<'a> Finder<'a> {
         Ok(Found {
             matches: collector.matches.into_values().collect(),
             unread: collector.unread,
+            may_gain_text: collector.may_gain_text,
             has_gaps: open_gaps > 0,
         })
     }
@@ -138,6 +141,7 @@ struct Collector {
     /// The items that hold the pattern, for the fields that repeat them.
     matching_items: HashMap<ContentId, Excerpt>,
     unread: HashMap<ContentId, FieldKind>,
+    may_gain_text: bool,
 }
 
 impl Collector {
@@ -148,7 +152,8 @@ impl Collector {
             }),
             Some(FieldKind::Repeat) => self.matching_items.get(&field.item).cloned(),
             Some(why) => {
-                self.unread.insert(field.item, *why);
+                self.may_gain_text |= why.may_change();
+                self.unread.extend(query.place_if_wanted(field).map(|_| (field.item, *why)));
                 None
             }
             None => None,
@@ -169,10 +174,16 @@ impl Collector {
 impl Query<'_> {
     /// The match that `excerpt` of `field` is, unless the field is of another part or time.
     fn as_match(&self, field: &FieldHeader, excerpt: Excerpt) -> Option<Match> {
+        let (part, time) = self.place_if_wanted(field)?;
+        Some(Match { hash: field.hash, seq: field.seq, time, part, excerpt })
+    }
+
+    /// The part and the time of `field`, if the query asks about both.
+    fn place_if_wanted(&self, field: &FieldHeader) -> Option<(Part, Timestamp)> {
         let part = *Part::ALL.get(usize::from(field.part))?;
         let time = Timestamp::from_stored(str::from_utf8(&field.time).ok()?)?;
         let is_wanted =
             (self.parts.is_empty() || self.parts.contains(&part)) && self.period.contains(time);
-        is_wanted.then_some(Match { hash: field.hash, seq: field.seq, time, part, excerpt })
+        is_wanted.then_some((part, time))
     }
 }

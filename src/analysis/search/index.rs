@@ -9,14 +9,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use zstd::bulk::{Compressor, Decompressor};
 
-use super::fields::{Part, is_wrapped, paths_in_data, strings_in_data, text_of_item};
+use super::fields::{Part, is_searched, is_wrapped, paths_in_data, strings_in_data, text_of_item};
 use crate::error::{Error, Result};
 use crate::event::own::{Gap, GapFilled, OwnData, is_record_of_erasure};
-use crate::event::{ContentId, ContentRef, Event, EventHash, Kind, NORMALIZED_INPUT};
+use crate::event::{ContentId, ContentRef, Event, EventHash, Kind};
 use crate::store::{Content, StoredItem};
 
 /// Has to change whenever the layout does, or the text that is made of an event.
-pub(super) const VERSION: &str = "1";
+pub(super) const VERSION: &str = "2";
 
 /// A block ends once it has this much text. A larger one compresses better, and needs more memory.
 const BLOCK_BYTES: usize = if cfg!(test) { 256 } else { 2 << 20 };
@@ -137,8 +137,7 @@ impl<'a> IndexWriter<'a> {
             seq: event.seq(),
             ..FieldHeader::zeroed()
         };
-        // The normalized input only repeats the input.
-        let items = event.content().filter(|(name, _)| name != NORMALIZED_INPUT);
+        let items = event.content().filter(|(name, _)| is_searched(event, name));
         for (name, item) in items.filter(|_| !is_record_of_erasure(event)) {
             let part = Part::of_item(event, &name) as u16;
             self.add_item(FieldHeader { item: item.id, part, ..header }, &name, &item)?;

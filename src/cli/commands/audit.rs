@@ -99,11 +99,11 @@ fn print_counts(out: &mut Output, answer: &AuditAnswer) -> Result<()> {
     let cell =
         |approval: Approval, text: &str| format!("  {text:>0$}", approval.name().len().max(6));
     let headings: String = Approval::ALL.map(|approval| cell(approval, approval.name())).concat();
-    writeln!(out, "\n{}", out.paint.with(DIM, format_args!("{:13} {:>7}{headings}", "", "total")))?;
+    writeln!(out, "\n{}", out.paint.with(DIM, format_args!("{:14} {:>7}{headings}", "", "total")))?;
     for (kind, counts) in &answer.counts {
         let count = |approval| counts.get(&approval).map_or("-".to_owned(), |count| number(*count));
         let cells = Approval::ALL.map(|approval| cell(approval, &count(approval))).concat();
-        writeln!(out, "{:13} {:>7}{cells}", kind.name(), number(counts.values().sum()))?;
+        writeln!(out, "{:14} {:>7}{cells}", kind.name(), number(counts.values().sum()))?;
     }
     Ok(())
 }

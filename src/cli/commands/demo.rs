@@ -66,7 +66,7 @@ impl Demo<'_> {
     fn play(&mut self) -> Result<()> {
         self.explain("Four jobs do market research: segment, market demand, coverage and synthesis. They and\ntheir data were made for this demo. Every command below is really run, and no model is used.")?;
         self.show_expecting_exit(&["drive", "jobs.toml", "-s", "market"], 1)?;
-        self.explain("The script ended well, and its output looks plausible. A check found the fault before\nany other job could build on it. This is what was captured:")?;
+        self.explain("The script ended well, and its output looks plausible. A check found the fault before\nany other job could build on it. This is what was recorded:")?;
         self.show(&["graph"])?;
         self.explain("An agent could write the repair. Here it is a patch that ships with the demo. It is tried\nin a fork, on a copy, and the work before the fault is reused.")?;
         self.show(&["drive", "jobs.toml", "--patch", "fix.patch", "--apply"])?;

@@ -92,7 +92,7 @@ fn print_footnotes(out: &mut Output, results: &ExperimentResults, repeat: u32) -
         .map_or("an unknown number of units".into(), |count| counted(count, "unit"));
     writeln!(
         out,
-        "\nMean ± standard deviation over {}. The judge, {}, did not trust {at_start} in the capture.",
+        "\nMean ± standard deviation over {}. The judge, {}, did not trust {at_start} at the start.",
         counted(repeat, "round"),
         clean(&results.judge)
     )?;

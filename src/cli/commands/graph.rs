@@ -65,7 +65,7 @@ fn print_text(out: &mut Output, graph: &StageGraph, depth: NonZeroU32) -> Result
     if graph.nodes.is_empty() {
         out.note("there is no live step to show, besides any statements");
     } else if graph.is_path && graph.nodes.len() == 1 {
-        out.note("no other step is linked to it, besides any statements and responses of a model");
+        out.note("no other step is linked to it, besides any statements and replies of a model");
         out.hint("--statements shows those too");
     } else if graph.nodes.iter().any(|node| node.folded > 0) {
         out.hint(format_args!("--depth {} opens the folded steps", depth.saturating_add(1)));

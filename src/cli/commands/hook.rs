@@ -42,7 +42,7 @@ pub(in crate::cli) enum Args {
 // Which agent, in which project.
 #[derive(clap::Args)]
 pub(in crate::cli) struct ProjectArgs {
-    /// The agent to record
+    /// The client to record
     #[arg(value_parser = one_of(&Client::ALL, Client::name))]
     client: Client,
     /// The project's folder

@@ -117,7 +117,7 @@ pub(super) enum Command {
     Drive(drive::Args),
     /// Print a hand-off for the next agent: trusted outputs, open problems and failed attempts
     Context(context::Args),
-    /// Compare ways of showing a run to a reviewer, in forks of one capture, with a blind judge
+    /// Compare ways of showing a run to a reviewer, in forks of one session, with a blind judge
     Experiment(experiment::Args),
     /// List what agents did to the world, and who allowed it
     Audit(audit::Args),
@@ -174,7 +174,7 @@ pub(super) enum Command {
     Serve(serve::Args),
     /// Give an agent its own graph as MCP tools, on standard input and output
     Mcp(mcp::Args),
-    /// Run the whole job on an example: capture, review, repair, resume, archive, verify
+    /// Run the whole job on an example: record, review, repair, run again, archive, verify
     Demo(demo::Args),
     /// Print completions for a shell
     ///

@@ -103,7 +103,7 @@ fn details(row: &ListedSession, depth: usize) -> String {
     });
     let details = [
         Some(dates(row)),
-        description.agent.clone(),
+        description.client.clone(),
         description.project.as_deref().map(|path| format!("in {}", end_of_path(path))),
         description.branch.as_ref().map(|branch| format!("on {}", clip(branch, 40))),
         row.cost.filter(|cost| cost.calls > 0).map(|cost| cost.short_text()),

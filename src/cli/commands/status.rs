@@ -59,9 +59,9 @@ fn print(out: &mut Output, status: &Status) -> Result<()> {
     print_causes(out, status)?;
     print_way_on(out, status)?;
     let lead = if status.has_fault_in_agents_run()? {
-        "Or mend it, and go on from all that nobody distrusts:"
+        "Or fix the cause, and continue from all that nobody distrusts:"
     } else if status.root_causes.is_empty() && status.ends_in_failed_agents_run()? {
-        "To go on from the failure, with nothing paid or done twice:"
+        "To continue from the failure, with nothing paid or done twice:"
     } else {
         return Ok(());
     };
@@ -134,7 +134,7 @@ fn fork_command(out: &Output, status: &Status, boundary: Option<&Step>) -> Strin
 fn print_way_on(out: &mut Output, status: &Status) -> Result<()> {
     let has_fault = !status.root_causes.is_empty();
     if let Some(boundary) = &status.resume_from {
-        let label = if has_fault { "Resume from" } else { "Last trusted step" };
+        let label = if has_fault { "Fork from" } else { "Last trusted step" };
         writeln!(out, "\n{label}: {}", out.paint.step(boundary)?)?;
         writeln!(out, "  {}", fork_command(out, status, Some(boundary)))?;
     }
@@ -166,7 +166,7 @@ fn print_candidate(out: &mut Output, status: &Status, step: &Step) -> Result<()>
     if status.asked_for_root_cause(step) {
         writeln!(
             out,
-            "That response asked for the bad call. If asking was the mistake, judge it failed too."
+            "That reply asked for the bad call. If asking was the mistake, judge it failed too."
         )?;
     }
     let and_fork = if has_fault { " and fork there" } else { "" };

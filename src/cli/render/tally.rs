@@ -9,7 +9,7 @@ const MAX_GROUPS_LISTED: usize = 12;
 const MAX_CAPPED_LISTED: usize = 5;
 const MAX_FAULTS_LISTED: usize = 3;
 
-/// Says how a run ended, what it reused and ran again, and what was not captured.
+/// Says how a run ended, what it reused and ran again, and what was not recorded.
 pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
     let tally = &outcome.tally;
     let ending = match (outcome.exit_code, &tally.failed_in) {
@@ -34,6 +34,9 @@ pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
     out.aside(format_args!("agentlog: {run} {ending}: {counts} in session {session}"));
     print_reuse(out, tally, outcome.is_continued);
     print_gaps(out, tally);
+    if let Some(hint) = how_to_apply_changes(&tally.changed) {
+        out.hint(hint);
+    }
     if let Some(reason) = &outcome.stopped {
         out.error(&Error::refused(format!("the continue was stopped: {reason}")));
     } else if outcome.is_proxied
@@ -56,6 +59,20 @@ pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
     if !outcome.watched && !outcome.is_proxied && tally.faults.is_empty() {
         out.note("native code cannot be watched here, so steps that may read files through it are not reused");
     }
+}
+
+/// Says how to have a step run that was served in spite of a change. `None` if there is none.
+fn how_to_apply_changes(changed: &StepGroups) -> Option<String> {
+    let is_one_word = |name: &str| name.chars().all(|it| it.is_alphanumeric() || "_.".contains(it));
+    let step = match changed.groups() {
+        [] => return None,
+        // A name refers to the last step that has it, so it will do only for a single call.
+        [only] if only.count == 1 && is_one_word(&only.name) => &only.name,
+        _ => "REF",
+    };
+    Some(format!(
+        "a served step keeps its old result; if that is wrong, run `agentlog judge {step} failed` and continue again"
+    ))
 }
 
 /// Lists the calls that were reused, and those that had an earlier step and ran anyway.
@@ -103,7 +120,7 @@ fn print_reuse(out: &mut Output, tally: &Tally, is_continued: bool) {
     }
 }
 
-/// Says what the log lacks: calls past their limit, and faults in the capture.
+/// Says what the log lacks: calls past their limit, and faults in the recording.
 fn print_gaps(out: &mut Output, tally: &Tally) {
     if !tally.capped.is_empty() {
         let names = tally.capped.iter().take(MAX_CAPPED_LISTED).map(|name| clip(name, 60));
@@ -115,7 +132,7 @@ fn print_gaps(out: &mut Output, tally: &Tally) {
         print_groups(out, &tally.unseen, str::to_owned);
     }
     for fault in tally.faults.iter().take(MAX_FAULTS_LISTED) {
-        out.warn(format_args!("the capture is degraded: {fault}"));
+        out.warn(format_args!("the recording is degraded: {fault}"));
     }
 }
 

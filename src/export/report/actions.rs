@@ -10,6 +10,8 @@ use crate::text::{as_text_up_to, counted, number, one_line};
 
 /// The most characters of a command that a row shows.
 const COMMAND_WIDTH: usize = 200;
+/// Names what was looked for, since a change to the project's own files is no action.
+const NONE_KNOWN: &str = "No push, deletion, install or the like is known.";
 
 /// A kind of action, as a noun.
 fn kind_meaning(kind: ActionKind) -> &'static str {
@@ -23,6 +25,8 @@ fn kind_meaning(kind: ActionKind) -> &'static str {
         ActionKind::OutsideWrite => "write outside the project",
         ActionKind::Sudo => "use of sudo",
         ActionKind::RemoteWrite => "change on a server",
+        ActionKind::DatabaseWrite => "write to a database",
+        ActionKind::Append => "addition to a file",
         ActionKind::Network => "use of the network",
         ActionKind::Unknown => "effect not known",
     }
@@ -86,20 +90,20 @@ impl ActionCounts {
             .collect();
         let sentences = [
             Some(match self.kinds() {
-                kinds if kinds.is_empty() => {
-                    "No push, deletion, install or the like is known.".to_owned()
-                }
+                kinds if kinds.is_empty() => NONE_KNOWN.to_owned(),
                 kinds => format!("Done or tried: {kinds}."),
             }),
             (!approvals.is_empty()).then(|| format!("Permission: {}.", approvals.join(", "))),
-            (self.unknown > 0).then(|| {
-                format!(
-                    "For {}, the record does not show all that was done.",
-                    counted(self.unknown, "step")
-                )
-            }),
+            self.unknown_sentence(),
         ];
         sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    /// Says how many steps may have done more than is known. `None` if there is no such step.
+    fn unknown_sentence(&self) -> Option<String> {
+        let steps = counted(self.unknown, "step");
+        (self.unknown > 0)
+            .then(|| format!("For {steps}, the record does not show all that was done."))
     }
 }
 
@@ -118,11 +122,14 @@ pub(super) fn action_table(actions: &[Action], with_content: bool) -> String {
     listed[..shown].sort_by_key(|action| action.timestamp);
     let rows: CappedLines =
         listed.into_iter().map(|action| action_row(action, with_content)).collect();
-    rows.to_markdown_naming(
+    let table = rows.to_markdown_naming(
         "audit",
         "| When | Action | Step | Permission | Result | Record |\n|---|---|---|---|---|---|\n",
-        "None is known.",
-    )
+        NONE_KNOWN,
+    );
+    let mut totals = ActionCounts::default();
+    totals.add(actions);
+    [table].into_iter().chain(totals.unknown_sentence()).collect::<Vec<_>>().join("\n\n")
 }
 
 fn action_row(action: &Action, with_content: bool) -> String {

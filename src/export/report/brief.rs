@@ -124,7 +124,7 @@ impl<'a> Brief<'a> {
         let branches = description.branches.join(", then ");
         let times = description.started_at.map(|first| (first, description.ended_at));
         let clauses = [
-            Some(description.agent.as_deref().map_or("Not named".to_owned(), as_text)),
+            Some(description.client.as_deref().map_or("Not named".to_owned(), as_text)),
             description
                 .project
                 .as_ref()

@@ -27,6 +27,8 @@ pub(super) struct Findings {
     pub(super) steps: HashMap<EventHash, Seq>,
     /// For each agent, how many steps of each name it took.
     pub(super) work: BTreeMap<String, BTreeMap<String, u64>>,
+    /// How many steps of each name did not run, since their results were taken from the log.
+    pub(super) reused: BTreeMap<String, u64>,
     /// The items that are erased, although no event here records their erasure.
     pub(super) unexplained_erasures: BTreeSet<ContentId>,
     pub(super) verdicts: CappedLines,
@@ -95,8 +97,15 @@ impl Findings {
             *period = period.start.min(record.timestamp)..period.end.max(record.end());
         }
         if !graph.is_statement(record.seq) {
-            let name = if record.kind == Kind::LlmCalled { "model call" } else { &record.name };
-            let counts = self.work.entry(record.agent.clone().unwrap_or_default()).or_default();
+            let is_reused = record.flag("reused");
+            // A served model call has another type, since no model was called.
+            let is_model_call =
+                record.kind == Kind::LlmCalled || (is_reused && record.text("model").is_some());
+            let name = if is_model_call { "model call" } else { &record.name };
+            let counts = match is_reused {
+                true => &mut self.reused,
+                false => self.work.entry(record.agent.clone().unwrap_or_default()).or_default(),
+            };
             *counts.entry(name.to_owned()).or_default() += 1;
         }
         if let Some(line) = failure_line(graph, record) {

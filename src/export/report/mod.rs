@@ -13,6 +13,7 @@ mod sessions;
 mod wording;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use self::actions::action_table;
 use self::brief::{Brief, verdict_sentences};
@@ -145,20 +146,34 @@ fn scope(source: &ExportSource) -> String {
     }
 }
 
-/// A row for each agent, with the steps that it took most often.
+/// A row for each agent, with the steps that it took most often, and then the steps that did not run.
 fn work_table(findings: &Findings) -> String {
     let mut rows = CappedLines::default();
     for (agent, counts) in &findings.work {
-        let mut by_frequency: Vec<_> = counts.iter().collect();
-        by_frequency.sort_by_key(|(_, count)| Reverse(**count));
-        let listed: Vec<_> = (by_frequency.iter().take(MAX_STEP_NAMES_PER_AGENT))
-            .map(|(name, count)| format!("{} ({})", as_text(name), number(**count)))
-            .collect();
-        let more = if counts.len() > listed.len() { ", and others" } else { "" };
         let total = number(counts.values().sum());
-        rows.push(format!("| {} | {total} | {}{more} |", as_text(agent), listed.join(", ")));
+        rows.push(format!("| {} | {total} | {} |", as_text(agent), commonest_names(counts)));
     }
-    rows.to_markdown("| Agent | Steps | What they were |\n|---|---|---|\n", "No step is recorded.")
+    let heading = "| Agent | Steps | What they were |\n|---|---|---|\n";
+    let table = rows.to_markdown(heading, "No step is recorded.");
+    if findings.reused.is_empty() {
+        return table;
+    }
+    format!(
+        "{table}\n\nFor {} more, an earlier result was taken from the record, and the work was not done again: {}.",
+        counted(findings.reused.values().sum::<u64>(), "step"),
+        commonest_names(&findings.reused)
+    )
+}
+
+/// The names of steps with their counts, as in `model call (6), clean (2)`.
+fn commonest_names(counts: &BTreeMap<String, u64>) -> String {
+    let mut by_frequency: Vec<_> = counts.iter().collect();
+    by_frequency.sort_by_key(|(_, count)| Reverse(**count));
+    let listed: Vec<_> = (by_frequency.iter().take(MAX_STEP_NAMES_PER_AGENT))
+        .map(|(name, count)| format!("{} ({})", as_text(name), number(**count)))
+        .collect();
+    let more = if counts.len() > listed.len() { ", and others" } else { "" };
+    listed.join(", ") + more
 }
 
 fn approvals(findings: &Findings) -> String {

@@ -23,7 +23,7 @@ pub(crate) fn open_input(path: &Path) -> Result<File> {
         Ok(_) if path.is_dir() => Err(Error::refused(format!("{} is a folder", path.display()))),
         Ok(file) => Ok(file),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-            Err(Error::refused(format!("there is no file {}", path.display())).caused_by(cause))
+            Err(Error::no_such_file(path).caused_by(cause))
         }
         Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
             Err(Error::refused(format!("cannot open {}: {cause}", path.display())).caused_by(cause))
@@ -47,7 +47,7 @@ pub(in crate::import) fn read_text(path: &Path) -> Result<String> {
     let cannot_read = |cause| Error::refused(format!("cannot read {}: {cause}", path.display()));
     // Opening a pipe would block.
     if !path.is_file() {
-        return Err(Error::refused(format!("there is no file {}", path.display())));
+        return Err(Error::no_such_file(path));
     }
     let input = File::open(path).and_then(|file| decompress_and_decode(Box::new(file)));
     let mut bytes = Vec::new();

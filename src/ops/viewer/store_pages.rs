@@ -88,7 +88,7 @@ pub(crate) fn session_rows(
         title: listed.description.title,
         project: listed.description.project,
         branch: listed.description.branch,
-        client: listed.description.agent,
+        client: listed.description.client,
         started_at: listed.description.started_at,
         ended_at: listed.description.ended_at,
         events: listed.summary.events,

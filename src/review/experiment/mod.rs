@@ -107,14 +107,14 @@ impl Experiment {
         if survey.pipelines.iter().any(|pipeline| pipeline.run.is_none())
             || survey.stages.is_empty()
         {
-            return Err(Error::refused(format!("{capture} is not a capture of pipelines alone"))
+            return Err(Error::refused(format!("{capture} is not a session of pipelines alone"))
                 .hint("record one with `agentlog run --new`"));
         }
         if journal.has_verdicts() {
             return Err(Error::refused(format!(
                 "{capture} has verdicts, which the arms would inherit unequally"
             ))
-            .hint("record a capture that nobody has judged, with `agentlog run --new`"));
+            .hint("record a session that nobody has judged, with `agentlog run --new`"));
         }
         Ok(())
     }

@@ -74,7 +74,7 @@ impl Overlay {
     }
 
     /// Whether the next run would find `expected` in the file `name`.
-    pub(super) fn would_find(
+    pub(in crate::review) fn would_find(
         &self,
         journal: &Journal<'_>,
         plan: &Plan,

@@ -61,7 +61,7 @@ impl Plan {
     pub(crate) fn load(store: &Store, path: Option<&Path>) -> Result<Self> {
         let mut plan = match path {
             Some(path) if !path.exists() => {
-                return Err(Error::refused(format!("there is no file {}", path.display())));
+                return Err(Error::no_such_file(path));
             }
             Some(path) => Self::read(path).map_err(|error| error.at(path.display()))?,
             None => Self::default(),

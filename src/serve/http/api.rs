@@ -64,7 +64,7 @@ pub(super) fn routes() -> Vec<Route> {
                 "content": { "application/octet-stream": {} },
             } } })),
         Route::get_json("/v1/sessions/{session}/status", status)
-            .named("getStatus", "The states, the root causes, and where to resume")
+            .named("getStatus", "The states, the root causes, and where to fork")
             .errors(&[MALFORMED, NOT_FOUND, REFUSED]),
         Route::get_json("/v1/sessions/{session}/verification", verification)
             .named("verify", "Check every byte of the history and its content")

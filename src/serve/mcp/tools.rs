@@ -80,7 +80,7 @@ struct StatusTool {
 
 impl Tool for StatusTool {
     const NAME: &str = "status";
-    const ABOUT: &str = "How many steps are in each trust state, the root causes and what used them, and the trusted step to resume from.";
+    const ABOUT: &str = "How many steps are in each trust state, the root causes and what used them, and the trusted step to fork from.";
 
     fn answer(self, context: &mut Context<'_>, caller: &Caller<'_>) -> Result<Value> {
         let listing = self.start.map(|_| Listing::Live);

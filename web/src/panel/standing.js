@@ -114,7 +114,7 @@ export function drawStandingOfSession(reading, indicators) {
     ),
     isNow &&
       boundary !== null &&
-      section(hasFault ? "Resume from" : "Last trusted step", stepList(reading, [boundary])),
+      section(hasFault ? "Fork from" : "Last trusted step", stepList(reading, [boundary])),
     isNow &&
       hasFault &&
       candidate !== null &&

@@ -10,7 +10,7 @@ import { sessionLinks, unreadableNotices } from "./sessions.js";
 
 export const ACTION_KINDS = [
   ...["push", "force_push", "delete", "discard", "install", "secret", "outside_write", "sudo"],
-  ...["remote_write", "network", "unknown"],
+  ...["remote_write", "database_write", "append", "network", "unknown"],
 ];
 const APPROVALS = ["person", "mode", "rule", "refused", "not_recorded"];
 const FIRST_VIOLATIONS = 5;

@@ -288,8 +288,12 @@ impl<'a> HistoryBuilder<'a> {
             effects
                 .extend(paths.iter().filter(|_| !wrote_nothing).cloned().map(FileEffect::MayWrite));
         }
-        if call.is_command {
-            let folder = (self.folder_of_step)(self.session.event(step)?.get());
+        let event = self.session.event(step)?;
+        // A scanned tool lists its files, unless it started a process.
+        let lists_its_files =
+            event.get().is_scanned_tool_call() && !graph.effects(step).runs_commands();
+        if call.is_command && !lists_its_files {
+            let folder = (self.folder_of_step)(event.get());
             let command = CommandCall {
                 tool: &call.tool,
                 input: input.as_ref().map(|input| input.text.as_str()),
