@@ -8,11 +8,12 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from coding_sessions import write_long_session, write_sessions
 from timing import Usage, ratio, row, usage_of
-from workloads import write_lines
+from workloads import Record, write_lines
 
 ROUNDS = 3
 
@@ -93,7 +94,9 @@ class Bench:
 
     def million_items(self) -> None:
         shutil.rmtree(self.store)
-        events = ({"event": "note", "content": {"text": f"item {at}"}} for at in range(1_000_000))
+        events: Iterator[Record] = (
+            {"event": "note", "content": {"text": f"item {at}"}} for at in range(1_000_000)
+        )
         self.run("append", "-s", "items", write_lines(self.folder / "input", events))
         peak = f"{self.run('archive').peak_mib:.0f} MiB"
         row("`archive` of a million items, peak memory", peak, "at most 256 MiB")

@@ -113,6 +113,11 @@ impl Digest {
     pub(crate) fn of(bytes: &[u8]) -> Self {
         Self(blake3::hash(bytes).into())
     }
+
+    /// The digest of all that `bytes` gives, which need not fit in memory.
+    pub(crate) fn of_stream(bytes: impl std::io::Read) -> std::io::Result<Self> {
+        Ok(Self(blake3::Hasher::new().update_reader(bytes)?.finalize().into()))
+    }
 }
 
 impl ContentId {

@@ -109,6 +109,6 @@ fn warn_of_inexact_replay(observer: &mut dyn Observer, result: &Reproduction) {
         ));
     }
     for fault in &result.faults {
-        observer.warn(&format_args!("the capture is degraded: {fault}"));
+        observer.warn(&format_args!("the recording is degraded: {fault}"));
     }
 }

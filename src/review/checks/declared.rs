@@ -1,6 +1,7 @@
 //! Runs one of the user's checks on one stage.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::time::Duration;
 
@@ -31,8 +32,8 @@ pub(super) fn digest_of_checks(checks: &[&Check], plan: &Plan) -> String {
     let words =
         checks.iter().filter_map(|check| check.command.as_ref()).flat_map(CommandLine::words);
     let files = words.map(|word| plan.folder.join(word)).filter(|path| path.is_file());
-    let file_keys: Vec<_> =
-        files.map(|path| Digest::of(&std::fs::read(path).unwrap_or_default()).key()).collect();
+    let digests = files.map(|path| File::open(path).and_then(Digest::of_stream));
+    let file_keys: Vec<_> = digests.map(|digest| digest.unwrap_or(Digest::of(b"")).key()).collect();
     format!(
         "{:016x}",
         Digest::of(serde_json::json!([checks, file_keys]).to_string().as_bytes()).key()

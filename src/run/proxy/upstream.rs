@@ -1,6 +1,8 @@
 //! Where the proxy forwards to: the address that the user had set, or else the vendor's.
 
 use std::env;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -8,6 +10,8 @@ use reqwest::{Client, Url};
 
 use crate::error::{Error, Result};
 use crate::text::decode;
+
+const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
 
 /// A maker of models, and how its libraries are told where to send their calls.
 struct Vendor {
@@ -54,7 +58,13 @@ impl Upstreams {
     /// A program that loads that file leaves alone a variable that is set. So without this, the
     /// proxy's own would hide the user's, and calls for a private server would go to the vendor.
     pub(super) fn of_environment(folder: &Path) -> Result<Self> {
-        let file = std::fs::read(folder.join(".env")).unwrap_or_default();
+        let mut file = Vec::new();
+        let _ = File::open(folder.join(".env"))
+            .and_then(|opened| opened.take(MAX_ENV_FILE_BYTES + 1).read_to_end(&mut file));
+        if file.len() as u64 > MAX_ENV_FILE_BYTES {
+            return Err(Error::refused(".env is past the limit of 1 MiB")
+                .hint("the proxy reads that file to learn where model calls go; make it shorter"));
+        }
         let file = decode(&file);
         Self::of(|name| env::var(name).ok(), |name| value_in(&file, name))
     }

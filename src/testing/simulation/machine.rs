@@ -192,7 +192,7 @@ impl Machine {
         for (session, hashes) in &self.model.histories {
             let open = OpenSession::open(store, session).unwrap();
             assert!(open.graph.hashes().starts_with(hashes), "{session} lost events");
-            assert_eq!(open.recorded_graph().hashes().last(), Some(&open.history.head()));
+            assert_eq!(open.hashes().last(), Some(&open.history.head()));
             let is_in_line = |judge: &SessionId| {
                 judge == session || open.history.ancestors().iter().any(|it| it.session == *judge)
             };
