@@ -98,8 +98,10 @@ def test_a_file_that_a_dropped_step_left_behind_carries_its_verdict(project):
 def test_a_damaged_result_is_not_reused(project):
     project.scan("def stage(): return 'a-' + 'result'\nprint(stage())")
     project.trust_all()
+    # The item may be compressed with others, so its header is spoilt, and not its bytes.
+    result = bytes.fromhex(project.step("stage")["content"]["result"]["id"])
     pack = project.folder / ".agentlog/content/000001.pack"
-    pack.write_bytes(pack.read_bytes().replace(b'"a-result"', b'"a-resolt"'))
+    pack.write_bytes(pack.read_bytes().replace(result, result[::-1]))
     assert project.run().stdout == "a-result\n"
     assert "its result is missing or corrupt" in project.step("stage")["data"]["ran_again"]
 

@@ -5,6 +5,7 @@
 use std::path::Path;
 
 use super::disk::Files;
+use super::identity;
 use crate::error::{Error, Result, excerpt};
 
 pub(super) const FILE: &str = "format";
@@ -39,7 +40,10 @@ fn check(root: &Path, format: Option<&str>) -> Result<()> {
 /// Durably raises the format to one that has blocks. It must come before the first block is written.
 pub(super) fn allow_blocks(files: &Files, root: &Path) -> Result<()> {
     match read(files, root)?.as_deref() {
-        Some(FIRST) => files.replace_durably(&root.join(FILE), WITH_BLOCKS.as_bytes()),
+        Some(FIRST) => {
+            identity::keep(files, root, &root.join(FILE))?;
+            files.replace_durably(&root.join(FILE), WITH_BLOCKS.as_bytes())
+        }
         other => check(root, other),
     }
 }

@@ -2,22 +2,22 @@
 //! made in it, and where this machine keeps transcripts and other copies of content.
 //!
 //! Only a local run's code is executed without asking, and only its results are unpickled. The name
-//! of the file that marks one depends on the identity on disk of the store's `format` file, so
+//! of the file that marks one depends on the store's [`identity`], so
 //! nothing that is restored, pulled or copied counts as local.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::disk::Mode;
 use super::root::Store;
+use super::{format, identity};
 use crate::error::Result;
 use crate::event::{Digest, SessionId};
 
 impl Store {
     /// The file whose existence says that `hash` is local.
     pub(super) fn local_marker_path(&self, hash: &[u8; 32]) -> Result<PathBuf> {
-        let here = self.files.open(&self.root.join("format"), Mode::Read)?.stat()?.version;
-        let name = Digest::of(&[hash, bytemuck::bytes_of(&here)].concat());
+        let here = identity::read(&self.files, &self.root, &self.root.join(format::FILE))?;
+        let name = Digest::of(&[hash.as_slice(), &here].concat());
         Ok(self.root.join("local").join(name.to_string()))
     }
 

@@ -26,6 +26,7 @@ mod histories;
 mod history;
 mod hook_jobs;
 mod hook_progress;
+mod identity;
 mod incoming;
 mod index;
 mod listings;

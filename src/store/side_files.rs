@@ -69,6 +69,7 @@ fn kind_of(path: &[&str]) -> Option<SideFileKind> {
         ["content" | "cache" | "current" | "erasing.json" | "erasing.pack"] => return None,
         ["sessions", _, log::EVENTS | log::HEAD] => return None,
         ["archive", _, name] if name.ends_with(".tar.gz") => return None,
+        ["local", name] if name.ends_with("identity") => return None,
         // The note of a half-written file is needed to remove that file, and goes with it.
         ["local", name] if name.ends_with(".temporary") => return None,
         ["sessions" | "archive" | "moved", _, name] if is_report(name) => SideFileKind::Rewritable,

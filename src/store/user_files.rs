@@ -5,6 +5,7 @@ use std::path::Path;
 use super::disk::Files;
 use crate::error::{Error, Result};
 use crate::event::PrivateKey;
+use crate::text::{decode, size_limit};
 
 /// Reads a text file of at most `limit` bytes. It undoes what mail or an editor may have done: the
 /// result has LF line ends, no space around it, and one final newline.
@@ -13,12 +14,12 @@ pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
     let bytes = bytes.ok_or_else(|| Error::no_such_file(path))?;
     if bytes.len() > limit {
         return Err(Error::refused(format!(
-            "{} is past the limit of {} KiB",
+            "{} is past the limit of {}",
             path.display(),
-            limit >> 10
+            size_limit(limit as u64)
         )));
     }
-    Ok(crate::text::decode(&bytes).replace("\r\n", "\n").trim().to_owned() + "\n")
+    Ok(decode(&bytes).replace("\r\n", "\n").trim().to_owned() + "\n")
 }
 
 /// Reads the file of a private key.

@@ -3,6 +3,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::event::{ContentRef, Digest};
+use crate::store::RecorderState;
 use crate::store::content::StoredItem;
 use crate::testing::{Scratch, drafts, id};
 
@@ -183,6 +184,26 @@ fn a_store_stays_in_format_1_until_its_first_block() {
     for (item, text) in items(&scratch).iter().zip(texts) {
         assert_eq!(read(&scratch, item), StoredItem::Present(text.into()));
     }
+}
+
+#[test]
+fn what_is_local_stays_so_in_format_2_and_in_no_copy() {
+    let scratch = Scratch::new();
+    scratch.append("t", &[holding("one")]);
+    scratch.store.mark_local(&[1; 32]).unwrap();
+    let _recording = scratch.store.mark_recording("run").unwrap();
+    append_texts(&scratch, "s", &many_texts());
+    assert_eq!(fs::read_to_string(scratch.path("format")).unwrap(), "2");
+    assert!(scratch.store.is_local(&[1; 32]).unwrap());
+    assert_eq!(scratch.store.recorder_of("run").unwrap(), RecorderState::Running);
+
+    let copy = Scratch::new();
+    fs::create_dir_all(copy.path("local")).unwrap();
+    fs::copy(scratch.path("format"), copy.path("format")).unwrap();
+    for file in fs::read_dir(scratch.path("local")).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), copy.path("local").join(file.file_name())).unwrap();
+    }
+    assert!(!copy.store.is_local(&[1; 32]).unwrap());
 }
 
 #[test]
