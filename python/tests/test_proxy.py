@@ -166,11 +166,11 @@ def test_the_agent_goes_on_if_the_store_fails_and_a_continue_then_stops(project,
 
 
 @contextmanager
-def proxy(project, *flags):
+def proxy(project, *flags, **options):
     """Runs `agentlog proxy`, and gives the variables that it prints."""
     words = [BINARY, "proxy", *flags]
     with subprocess.Popen(
-        words, cwd=project.folder, env=project.env, stdout=subprocess.PIPE, text=True
+        words, cwd=project.folder, env=project.env, stdout=subprocess.PIPE, text=True, **options
     ) as process:
         try:
             yield dict(process.stdout.readline().split()[1].split("=") for _ in range(5))

@@ -142,7 +142,7 @@ impl TranscriptFile {
     ) -> Result<Option<Self>> {
         const MAX_LINES: usize = 2000;
         const MAX_BAD_LINES: u64 = 20;
-        let Ok(mut reader) = TranscriptReader::open(path) else {
+        let Ok(mut reader) = TranscriptReader::open_start(path) else {
             // A file that opens, and cannot be decompressed, is merely in no known format.
             return open_input(path).map(|_| None);
         };

@@ -241,7 +241,8 @@ enum FirstLine {
 
 fn first_line(path: &Path) -> FirstLine {
     let mut flaws = ImportReport::default();
-    let has_line = TranscriptReader::open(path).and_then(|mut reader| reader.read_line(&mut flaws));
+    let has_line =
+        TranscriptReader::open_start(path).and_then(|mut reader| reader.read_line(&mut flaws));
     match (has_line, flaws.warnings.into_iter().next()) {
         (Ok(false), _) => FirstLine::Missing,
         (Ok(true), Some(warning)) => FirstLine::Flawed(warning.message),

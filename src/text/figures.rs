@@ -28,6 +28,11 @@ pub(crate) fn size(bytes: u64) -> String {
     }
 }
 
+/// A limit that is a whole number of kibibytes, as in `64 KiB` or `16 MiB`.
+pub(crate) fn size_limit(bytes: u64) -> String {
+    if bytes < 1 << 20 { format!("{} KiB", bytes >> 10) } else { format!("{} MiB", bytes >> 20) }
+}
+
 /// A length of time, as in `12 ms` or `1 h 5 min`.
 pub(crate) fn duration(millis: f64) -> String {
     match (millis / 1000.0) as u64 {

@@ -7,7 +7,7 @@ use super::paths::normalised;
 use super::replay::MAX_FILE_BYTES;
 use crate::error::{Error, Result, excerpt};
 use crate::text::paths::last_part;
-use crate::text::{decode_utf8, size};
+use crate::text::{decode_utf8, size_limit};
 
 /// A project's files, on disk or in one commit.
 pub(crate) struct Project {
@@ -56,7 +56,7 @@ impl Project {
         let Some(text) = project.text_of(&path)? else {
             let place =
                 revision.map_or("on disk".to_owned(), |name| format!("in {}", excerpt(name)));
-            let limit = size(MAX_FILE_BYTES);
+            let limit = size_limit(MAX_FILE_BYTES);
             return Err(Error::not_found(format!(
                 "there is no text file {} {place}",
                 file.display()

@@ -84,7 +84,7 @@ pub(in crate::import) fn unsupported_format(path: &Path) -> Option<UnsupportedFo
         let has = |word: &&str| memchr::memmem::find(&start, word.as_bytes()).is_some();
         return first_format(|sign| matches!(sign, Schema(words) if words.iter().all(has)));
     }
-    let mut reader = TranscriptReader::open(path).ok()?;
+    let mut reader = TranscriptReader::open_start(path).ok()?;
     for _ in 0..MAX_LINES {
         reader.read_line(&mut ImportReport::default()).ok()?;
     }

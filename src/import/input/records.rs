@@ -178,6 +178,13 @@ impl Records {
         Self { line, ..self }
     }
 
+    /// Takes the input to end after `limit` bytes of text.
+    pub(in crate::import) fn ending_after(self, limit: u64) -> Self {
+        let buffer_bytes = self.input.capacity();
+        let input: Input = Box::new(self.input.take(limit));
+        Self { input: BufReader::with_capacity(buffer_bytes, input), ..self }
+    }
+
     /// How many arrays of records have begun so far.
     pub(in crate::import) fn array_count(&self) -> u64 {
         self.array_count

@@ -64,6 +64,12 @@ impl TranscriptReader {
         Self::of_part(path, open_input(path).map_err(as_refusal)?, 1)
     }
 
+    /// Reads only the first 256 MiB of text, so that a huge file of no known format is soon refused.
+    pub(in crate::import) fn open_start(path: &Path) -> Result<Self> {
+        let whole = Self::open(path)?;
+        Ok(Self { lines: whole.lines.ending_after(256 << 20), ..whole })
+    }
+
     /// Reads `part`, which is the file at `path` from the start of its line `first_line`.
     pub(in crate::import) fn of_part(
         path: &Path,
