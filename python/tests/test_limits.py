@@ -67,8 +67,8 @@ def refusal(project, words, **options):
         ("key show huge", "1 KiB"),
         ("checkpoint --key huge", "1 KiB"),
         ("verify --public-key huge", "1 KiB"),
-        ("verify --checkpoint huge", "64 KiB"),
-        ("verify --proof huge", "2 MiB"),
+        ("verify --public-key own.pub --checkpoint huge", "64 KiB"),
+        ("verify --public-key own.pub --proof huge", "2 MiB"),
         ("prove --since huge", "64 KiB"),
         ("serve --listen 0 --token-file huge", "1 KiB"),
         ("verify huge", "archive"),
@@ -76,6 +76,7 @@ def refusal(project, words, **options):
     ],
 )
 def test_a_huge_file_is_refused(recorded, command, limit):
+    recorded.write("own.pub", recorded.agentlog("key", "new", "own").stdout)
     assert limit in refusal(recorded, command.split())
 
 
