@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::event::own::{OwnData, PlaceNoted, SourceRecord};
@@ -166,9 +166,10 @@ impl ParsedEvent {
         standard_tool_name(self.string("tool_name"), self.string("acts_as"))
     }
 
-    /// The tokens that it reports.
+    /// The tokens that it reports. `None` unless it has a count, as when it is read back from the log.
     pub(super) fn usage(&self) -> Option<Usage> {
-        serde_json::from_value(self.data.get("usage")?.clone()).ok()
+        let usage = Usage::deserialize(self.data.get("usage")?).ok()?;
+        usage.buckets().iter().any(Option::is_some).then_some(usage)
     }
 
     /// Its type, task and data, as a line of input to a drafter.

@@ -318,3 +318,10 @@ fn a_file_has_one_path_whichever_slashes_name_it() {
     let paths: Vec<_> = normalized(&scratch).iter().map(|it| it["file_path"].clone()).collect();
     assert_eq!(paths, ["src/a.py", "src/a.py"]);
 }
+
+#[test]
+fn a_notice_of_tokens_that_has_no_count_is_not_imported_again() {
+    let no_count = notice("Tokens: some sentences received.");
+    let scratch = imported(&[start("", "diff"), typed("first"), reply("Done."), no_count]);
+    assert_eq!(scratch.import_all().sessions[0].new_events, 0);
+}
