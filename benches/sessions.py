@@ -74,7 +74,8 @@ class Bench:
         for command, words in {
             "replay": ["replay"],
             "export report": ["export", "report", "--content"],
-            "view -o": ["view", "--content", "-o", "page.html"],
+            "view -o": ["view", "-o", "page.html"],
+            "view --content -o": ["view", "--content", "-o", "page.html"],
         }.items():
             ratio(f"`{command}` / `verify`", self.best(*words), verify, "at most 2")
         row("the first screen of `replay`", f"{self.first_screen() * 1000:.0f} ms", "at once")

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use foldhash::HashSet;
+use memchr::memchr;
 use memchr::memmem::Finder;
 use serde_json::Value;
 
@@ -43,16 +44,15 @@ impl Drafter {
     pub(crate) fn input<'t>(&mut self, text: &'t str, now: Timestamp) -> Result<(Draft, &'t str)> {
         let (line, rest) = self.canonicalizer.members(text)?;
         let line = InputLine::of(line)?;
-        if let Some(name) =
-            line.event.and_then(Json::as_str).filter(|name| Kind::of(name).is_reserved())
-        {
+        let (name, kind) = line.event_type()?;
+        if kind.is_reserved() {
             return Err(Error::refused(format!(
                 "only agentlog itself writes {} events",
                 excerpt(&name)
             ))
             .hint("choose another type; to make a fork, run `agentlog fork`"));
         }
-        let draft = line.draft(&self.masker, now)?;
+        let draft = line.draft(kind, &self.masker, now)?;
         line.refuse_unnamed_content(draft.kind)?;
         Ok((draft, rest))
     }
@@ -60,7 +60,8 @@ impl Drafter {
     /// Drafts an event that agentlog made itself, in the shape of an input line.
     pub(crate) fn own(&mut self, line: &Value, now: Timestamp) -> Result<Draft> {
         let text = line.to_string();
-        InputLine::of(self.canonicalizer.members(&text)?.0)?.draft(&self.masker, now)
+        let line = InputLine::of(self.canonicalizer.members(&text)?.0)?;
+        line.draft(line.event_type()?.1, &self.masker, now)
     }
 
     /// Drafts one of agentlog's own `agentlog.*` events. Content can then be added to its links.
@@ -120,7 +121,8 @@ struct DraftText {
 
 impl DraftText {
     fn join([data, event, task]: [&str; 3]) -> Self {
-        let text = [data, event, task].concat();
+        let mut text = String::with_capacity(data.len() + event.len() + task.len());
+        text.extend([data, event, task]);
         Self { text, data_end: data.len(), event_end: data.len() + event.len() }
     }
 }
@@ -154,17 +156,25 @@ impl<'a> InputLine<'a> {
         Ok(Self { event, timestamp, session_id, task_id, data, deps, parts, content, mark })
     }
 
-    fn draft(&self, masker: &Masker, now: Timestamp) -> Result<Draft> {
+    /// The name of its type, and that type's kind.
+    fn event_type(&self) -> Result<(Cow<'a, str>, Kind)> {
         let event = self.event.ok_or_else(|| {
             Error::refused("the line has no `event`")
                 .hint(r#"name its type, as in {"event":"tool_called"}"#)
         })?;
-        let kind = Kind::of(&name("event", event)?);
+        let name = name("event", event)?;
+        let kind = Kind::of(&name);
+        Ok((name, kind))
+    }
+
+    fn draft(&self, kind: Kind, masker: &Masker, now: Timestamp) -> Result<Draft> {
         if self.data.is_some_and(|data| !data.is_object()) {
             return Err(wrong_type("data", "an object"));
         }
-        self.task_id.map(|task| string("task_id", task)).transpose()?;
-        let DraftText { text, data_end, event_end } = self.masked_text(event, masker)?;
+        if self.task_id.is_some_and(|task| !task.text().starts_with('"')) {
+            return Err(wrong_type("task_id", "a string"));
+        }
+        let DraftText { text, data_end, event_end } = self.masked_text(masker)?;
         let data = Json(if data_end == 0 { "{}" } else { &text[..data_end] });
         validate(kind, data)?;
         let links = self.links(kind, data, masker)?;
@@ -174,9 +184,9 @@ impl<'a> InputLine<'a> {
     }
 
     /// The fields that are stored as text, with their secrets masked.
-    fn masked_text(&self, event: Json<'_>, masker: &Masker) -> Result<DraftText> {
+    fn masked_text(&self, masker: &Masker) -> Result<DraftText> {
         let fields =
-            [self.data, Some(event), self.task_id].map(|field| field.map_or("", Json::text));
+            [self.data, self.event, self.task_id].map(|field| field.map_or("", Json::text));
         let unmasked = DraftText::join(fields);
         if !masker.may_hold_secret(&unmasked.text) {
             return Ok(unmasked);
@@ -188,8 +198,8 @@ impl<'a> InputLine<'a> {
     /// Refuses an entry of `reads` or `writes` that names content which the event lacks. It would
     /// silently lose its edge.
     fn refuse_unnamed_content(&self, kind: Kind) -> Result<()> {
-        let Some(data) = self.data.filter(|data| kind != Kind::Custom && data.0.contains('['))
-        else {
+        let has_list = |data: &Json<'_>| memchr(b'[', data.0.as_bytes()).is_some();
+        let Some(data) = self.data.filter(|data| kind != Kind::Custom && has_list(data)) else {
             return Ok(());
         };
         let accesses = ["reads", "writes"].into_iter().filter_map(|key| data.get(key));

@@ -14,7 +14,7 @@ use crate::store::disk::{OpenFile, Stream};
 use crate::store::history::History;
 use crate::store::log::{self, CHECKPOINT};
 
-/// Gzip's level. Its default takes half as long again, for a file that is a few per cent smaller.
+/// Gzip's level. It is below the default, since compressing is much of the time of an archive.
 const COMPRESSION_LEVEL: u32 = 3;
 
 /// The items that a history refers to, in the order of its events, which is the quickest to read.
