@@ -29,6 +29,7 @@ fn a_served_step_does_not_differ_in_the_files_that_it_did_not_open() {
     let diff = copy_of_store(FORMAT_2).ok("diff -s support");
     assert!(diff.contains("its inputs differ: code compute_refund\n"), "{diff}");
     assert!(!diff.contains("outbox.txt") && !diff.contains("not_pipeline_step"), "{diff}");
+    assert!(copy_of_store(FORMAT_2).ok("diff -s support --json").contains("not_pipeline_step"));
 }
 
 #[test]

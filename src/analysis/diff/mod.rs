@@ -72,6 +72,10 @@ pub(crate) struct ChangedTrust {
     pub(crate) from: State,
     /// Its state on side B.
     pub(crate) to: State,
+    /// Whether both are statements, and neither is at fault. A statement needs no verdict, so it is
+    /// no news that only one of the two was trusted.
+    #[serde(skip)]
+    pub(crate) is_same_in_effect: bool,
 }
 
 /// Pairs the steps of two sides, and compares their code, data and trust.
@@ -124,7 +128,6 @@ impl PairedSides<'_> {
         let (trust_a, trust_b) = (self.a.session.trust()?, self.b.session.trust()?);
         let changed = self.pairs().filter_map(|(old, new)| {
             let (from, to) = (trust_a.state(old.step), trust_b.state(new.step));
-            // A statement needs no verdict, so it is no news that only one of two was trusted.
             let is_sound = |state| {
                 matches!(state, State::Trusted | State::Provisional | State::NotPipelineStep)
             };
@@ -133,12 +136,13 @@ impl PairedSides<'_> {
                 && self.b.session.graph.is_statement(new.step)
                 && is_sound(from)
                 && is_sound(to);
-            (from != to && !is_same_in_effect).then(|| ChangedTrust {
+            (from != to).then(|| ChangedTrust {
                 name: new.name.clone(),
                 a: old.hash,
                 b: new.hash,
                 from,
                 to,
+                is_same_in_effect,
             })
         });
         Ok(changed.collect())

@@ -125,7 +125,8 @@ fn print_data(out: &mut Output, diff: &Diff) -> Result<()> {
 
 fn print_trust(out: &mut Output, diff: &Diff) -> Result<()> {
     let paint = out.paint;
-    out.section("Changed trust:", diff.trust.iter(), MAX_STEPS, |step| {
+    let changed = diff.trust.iter().filter(|step| !step.is_same_in_effect);
+    out.section("Changed trust:", changed, MAX_STEPS, |step| {
         let [from, to] = [step.from, step.to].map(|state| paint.state(state, state));
         Ok(format!("{}  {from} → {to}  {}", clip(&step.name, 60), hashes(paint, &[step.a, step.b])))
     })
