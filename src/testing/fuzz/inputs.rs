@@ -46,10 +46,17 @@ pub(super) fn transcripts() -> Target {
         scratch.store.create().unwrap();
         let (store, path) = (&scratch.store, folder.path().join("input"));
         fs::write(&path, input).unwrap();
-        let [_, again] =
-            [(); 2].map(|()| import_paths(store, std::slice::from_ref(&path), true, &mut drop));
-        let mut sessions = again.iter().flat_map(|report| &report.sessions);
-        assert!(sessions.all(|session| session.new_events == 0));
+        let import = || {
+            let report = import_paths(store, std::slice::from_ref(&path), true, &mut drop);
+            report.map(|report| report.sessions).unwrap_or_default()
+        };
+        import();
+        // A result that stands before its call is a gap, which the second import fills.
+        let again = import();
+        assert!(again.iter().all(|session| session.new_steps == 0));
+        if again.iter().any(|session| session.new_events > 0) {
+            assert!(import().iter().all(|session| session.new_events == 0));
+        }
         let text = String::from_utf8_lossy(input);
         let _ = receive_traces(store, text.lines().next().unwrap_or_default());
         file_waiting_traces(store, Duration::ZERO).unwrap();
