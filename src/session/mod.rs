@@ -9,6 +9,7 @@ mod fork;
 mod items;
 mod judge;
 mod open;
+#[cfg_attr(not(feature = "parquet"), allow(dead_code, reason = "only that export needs it"))]
 mod pass;
 mod pending;
 mod record;
@@ -33,6 +34,7 @@ pub(crate) use self::fork::{
 pub(crate) use self::items::{ContentItem, HOW_TO_KEEP};
 pub(crate) use self::judge::{Judgement, judge, judge_all};
 pub(crate) use self::open::OpenSession;
+#[cfg(feature = "parquet")]
 pub(crate) use self::pass::SessionPass;
 pub(crate) use self::pending::{Inheritance, trust_inputs_digest};
 pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
