@@ -185,7 +185,7 @@ pub(crate) fn outcome_text(outcome: Outcome, facts: &Facts<'_>) -> String {
 pub(crate) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]) -> Vec<String> {
     let mut phrases: Vec<_> = facts.duration_ms.map(duration).into_iter().collect();
     phrases.extend(facts.usage.map(usage_text));
-    if event.data().get("signature").is_some() && event.kind() == Kind::VerdictRecorded {
+    if event.kind() == Kind::VerdictRecorded && event.data().get("signature").is_some() {
         phrases.push(
             if signer_of(event).is_some() { "signed" } else { "its signature is invalid" }
                 .to_owned(),
@@ -194,7 +194,7 @@ pub(crate) fn details(event: Event<'_>, facts: &Facts<'_>, used: &[&str]) -> Vec
     phrases.extend(facts.same_as.map(|hash| format!("same as {}", hash.short())));
     phrases.extend(facts.copied_from.map(|hash| format!("copied from {}", hash.short())));
     phrases.extend(event.task_id().map(|task| format!("task {}", clip(&task, 40))));
-    let is_scanned = event.data().get("stack").is_some() && facts.run_id.is_some();
+    let is_scanned = facts.run_id.is_some() && event.data().get("stack").is_some();
     let hidden = if is_scanned { HIDDEN_FIELDS_OF_SCANNED } else { &[] };
     if is_scanned && event.data().get("reused").is_some_and(Json::is_true) {
         phrases.insert(0, "reused".to_owned());

@@ -54,12 +54,13 @@ pub(crate) fn is_bulk(event: Event<'_>, name: &str) -> bool {
         ["instructions", "schema", "package", "plan", "scope", "given", "before", "after"];
     let is_of_review = event.kind() == Kind::Own
         && name.split(':').next().is_some_and(|prefix| REVIEW_ITEMS.contains(&prefix));
-    let is_of_agents_files = (is_snapshot(event)
-        && (name.starts_with("file_") || name == "folder"))
+    let is_of_agents_files = ((name.starts_with("file_") || name == "folder")
+        && is_snapshot(event))
         || ((["before", NORMALIZED_INPUT].contains(&name) || name.starts_with("named"))
             && event.data().get("source_ids").is_some());
-    let is_of_run = event.data().get("run_id").is_some();
-    is_of_review || is_of_agents_files || (is_of_run && (is_named || is_model_traffic(event, name)))
+    let is_of_run =
+        (is_named || is_model_traffic(event, name)) && event.data().get("run_id").is_some();
+    is_of_review || is_of_agents_files || is_of_run
 }
 
 /// Whether the item `name` is what went to a model or came back, when what was said has been read.

@@ -378,6 +378,11 @@ impl Usage {
         [self.input, self.output, self.cache_read, self.cache_write]
     }
 
+    /// Whether it counts tokens of any kind.
+    pub(crate) fn has_count(&self) -> bool {
+        self.input.or(self.output).or(self.cache_read).or(self.cache_write).is_some()
+    }
+
     /// The inverse of [`Usage::buckets`], for figures that are not estimates.
     pub(crate) fn from_buckets([input, output, cache_read, cache_write]: [Option<u64>; 4]) -> Self {
         Self { input, output, cache_read, cache_write, ..Self::default() }

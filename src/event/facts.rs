@@ -146,5 +146,5 @@ fn usage(value: Json<'_>) -> Option<Usage> {
             _ => {}
         }
     }
-    usage.buckets().iter().any(Option::is_some).then_some(usage)
+    usage.has_count().then_some(usage)
 }

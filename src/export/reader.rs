@@ -31,12 +31,17 @@ const INPUT_PREFIXES: [&str; 6] = ["prompt", "input", "code", "request", "url", 
 /// Gives `take` each record of the export, in log order.
 pub(super) fn for_each_record(
     source: &ExportSource,
-    mut take: impl FnMut(EventRecord) -> Result<()>,
+    take: impl FnMut(EventRecord) -> Result<()>,
 ) -> Result<()> {
-    let mut reader = RecordReader::new(source);
-    source
-        .history()
-        .scan(|event| if is_exported(source, event) { take(reader.read(event)?) } else { Ok(()) })
+    RecordReader::new(source, source.with_content).read_all(take)
+}
+
+/// Like [`for_each_record`], without reading the content of steps, which is most of a session.
+pub(super) fn for_each_record_without_step_content(
+    source: &ExportSource,
+    take: impl FnMut(EventRecord) -> Result<()>,
+) -> Result<()> {
+    RecordReader::new(source, false).read_all(take)
 }
 
 /// Whether `event` gets a record. An amendment does not: it goes into its step's.
@@ -53,6 +58,8 @@ fn is_exported(source: &ExportSource, event: Event<'_>) -> bool {
 struct RecordReader<'a> {
     source: &'a ExportSource,
     content: Content,
+    /// Whether the records of steps get the bytes of their content.
+    with_step_content: bool,
     /// The amendments of each step that is still to come.
     amendments: BTreeMap<Seq, Vec<Seq>>,
     /// The withdrawals to list with each step that is still to come.
@@ -73,7 +80,7 @@ struct LastWrite {
 }
 
 impl<'a> RecordReader<'a> {
-    fn new(source: &'a ExportSource) -> Self {
+    fn new(source: &'a ExportSource, with_step_content: bool) -> Self {
         let graph = source.graph();
         let mut amendments = BTreeMap::<_, Vec<_>>::new();
         // An amendment past the history is an ancestor's, and its content has not been verified.
@@ -85,12 +92,20 @@ impl<'a> RecordReader<'a> {
         Self {
             source,
             content: source.store.content(),
+            with_step_content,
             amendments,
             withdrawals: outside_withdrawals(source),
             barred_verdicts: graph.barred_verdicts(),
             exported: HashSet::default(),
             last_writes: HashMap::default(),
         }
+    }
+
+    fn read_all(mut self, mut take: impl FnMut(EventRecord) -> Result<()>) -> Result<()> {
+        let source = self.source;
+        source
+            .history()
+            .scan(|event| if is_exported(source, event) { take(self.read(event)?) } else { Ok(()) })
     }
 
     fn read(&mut self, event: Event<'_>) -> Result<EventRecord> {
@@ -173,13 +188,16 @@ impl<'a> RecordReader<'a> {
             }
         }
 
+        let with_bytes =
+            if record.kind.is_step() { self.with_step_content } else { self.source.with_content };
         let facts = event.facts();
         let items: Vec<_> = event.content().collect();
         let items_by_id: HashMap<_, _> = items.iter().map(|(_, item)| (item.id, item)).collect();
         for (list, is_output) in [(facts.reads, false), (facts.writes, true)] {
             for access in Access::list(event, list) {
                 let item = access.content.and_then(|id| items_by_id.get(&id).copied());
-                record.artifacts.push(self.accessed_artifact(event, &access, is_output, item)?);
+                let content = item.map(|item| self.content_of(item, with_bytes)).transpose()?;
+                record.artifacts.push(self.accessed_artifact(event, &access, is_output, content)?);
             }
         }
 
@@ -198,30 +216,30 @@ impl<'a> RecordReader<'a> {
                 name: name.to_string(),
                 is_output: !is_input && record.kind != Kind::ContentErased,
                 removed: false,
-                content: Some(self.content_of(item)?),
+                content: Some(self.content_of(item, with_bytes)?),
             });
         }
         Ok(())
     }
 
-    /// The artifact for a file or a table that `event` read or wrote. `item` holds its bytes.
+    /// The artifact for a file or a table that `event` read or wrote. `content` is what it held.
     fn accessed_artifact(
         &mut self,
         event: Event<'_>,
         access: &Access<'_>,
         is_output: bool,
-        item: Option<&ContentRef>,
+        content: Option<ArtifactContent>,
     ) -> Result<Artifact> {
         let (kind, name) = match &access.place {
             Resource::File(path) => (ArtifactKind::File, path.to_string()),
             Resource::Table(name) => (ArtifactKind::Table, name.to_string()),
             Resource::PrivateFile(path) => {
                 let placeholder = || format!("private-{}", &path.id.to_string()[..12]);
-                (ArtifactKind::File, self.content_of(path)?.text.unwrap_or_else(placeholder))
+                let path = self.content_of(path, self.source.with_content)?.text;
+                (ArtifactKind::File, path.unwrap_or_else(placeholder))
             }
         };
         let id = if is_output { self.id_of_write(event, access) } else { self.id_of_read(access) };
-        let content = item.map(|item| self.content_of(item)).transpose()?;
         Ok(Artifact { id, kind, name, is_output, removed: is_output && access.is_absent, content })
     }
 
@@ -246,20 +264,18 @@ impl<'a> RecordReader<'a> {
         }
     }
 
-    /// Describes an item, with its bytes if content is exported and the store has them.
-    fn content_of(&mut self, item: &ContentRef) -> Result<ArtifactContent> {
+    /// Describes an item, `with_bytes` if the store has them.
+    fn content_of(&mut self, item: &ContentRef, with_bytes: bool) -> Result<ArtifactContent> {
         let mut content = ArtifactContent {
             id: item.id,
             size: item.size,
             masked: item.masked,
             erased: self.content.is_erased(item.id)?,
-            copy: self.source.with_content && self.content.is_copy(item)?,
+            copy: with_bytes && self.content.is_copy(item)?,
             text: None,
             base64: None,
         };
-        if self.source.with_content
-            && let StoredItem::Present(bytes) = self.content.read(item)?
-        {
+        if with_bytes && let StoredItem::Present(bytes) = self.content.read(item)? {
             match String::from_utf8(bytes) {
                 Ok(text) => content.text = Some(text),
                 Err(binary) => content.base64 = Some(BASE64_STANDARD.encode(binary.as_bytes())),

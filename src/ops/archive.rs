@@ -1,7 +1,5 @@
 //! Writes a session to an archive file, or moves old sessions to the store's own archive.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,7 +12,7 @@ use crate::event::{EventHash, SessionId};
 use crate::governance::{RetentionOutcome, RetentionRule, archive_old_sessions};
 use crate::session::{OpenSession, SessionChoice};
 use crate::store::archive::Manifest;
-use crate::store::{self, History, Store};
+use crate::store::{self, History, Store, read_start};
 
 /// The first two bytes of a gzip file, and so of an archive.
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -124,8 +122,7 @@ fn check_destination(store: &Store, path: &Path) -> Result<()> {
         _ => false,
     };
     // A file that cannot be opened leaves this empty, as one that is not there does.
-    let mut start = Vec::new();
-    let _ = File::open(path).and_then(|file| file.take(2).read_to_end(&mut start));
+    let start = read_start(path, 2).unwrap_or_default();
     if is_file_of_store || !(start.is_empty() || start == GZIP_MAGIC) {
         let message = format!("{} exists, and is not an archive to replace", path.display());
         return Err(Error::refused(message).hint("give -o another name"));

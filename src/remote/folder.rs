@@ -1,7 +1,7 @@
 //! A remote in a folder, on any file system that can rename a file.
 
 use std::fs;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use super::objects::{Objects, PARTIAL_MARK};
 use crate::error::{Error, Result};
-use crate::store::random_bytes;
+use crate::store::{random_bytes, read_start};
 
 /// What a folder remote asks of a file system. The crash simulation puts a faulty one in its place.
 pub(crate) trait Volume: Sync {
@@ -133,9 +133,7 @@ impl Volume for OsVolume {
     }
 
     fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        fs::File::open(path)?.take(limit as u64).read_to_end(&mut bytes)?;
-        Ok(bytes)
+        read_start(path, limit as u64)
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -1,13 +1,12 @@
 //! A repair that the user wrote, as a unified diff.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use diffy::patch_set::{FileOperation, ParseOptions, PatchSet};
 
 use crate::error::{Error, Result};
+use crate::store::read_start;
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -37,9 +36,7 @@ impl Patch {
                 .at(path.display())
                 .hint("give a unified diff, as `git diff` or `diff -u` prints")
         };
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        let bytes = read_start(path, MAX_BYTES + 1)
             .map_err(|cause| refused(cause.to_string()).caused_by(cause))?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(refused("the file is past the limit of 4 MiB".into()));

@@ -1,11 +1,10 @@
 //! Tells what the words after `agentlog run` start: a Python script, or any other program.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::environment::is_program;
 use crate::event::Target;
+use crate::store::read_start;
 
 /// Python's flags that take no value, and that leave the scanner able to start.
 const PLAIN_FLAGS: [&str; 9] = ["-u", "-B", "-O", "-OO", "-b", "-bb", "-q", "-s", "-P"];
@@ -57,10 +56,7 @@ fn is_interpreter(program: &str) -> bool {
 
 /// Whether `path` is for Python to run. Any file is, unless it starts as another program does.
 fn is_python_code(path: &Path) -> bool {
-    let mut start = Vec::new();
-    if File::open(path).and_then(|file| file.take(200).read_to_end(&mut start)).is_err() {
-        return path.join("__main__.py").is_file();
-    }
+    let Ok(start) = read_start(path, 200) else { return path.join("__main__.py").is_file() };
     let first_line = start.split(|byte| *byte == b'\n').next().unwrap_or_default();
     let names_python = memchr::memmem::find(first_line, b"python").is_some();
     let is_compiled = start.contains(&0) && !start.starts_with(b"PK");

@@ -7,7 +7,7 @@ use super::pending::Pending;
 use crate::error::Result;
 use crate::event::{Event, EventHash, OwnedEvent, SessionId};
 use crate::fold::{Fold, Frame, Graph, Playback, Seq, State, Trust};
-use crate::store::{Cursor, History, Store};
+use crate::store::{Cursor, EventFinder, History, Store};
 
 /// A session as it stood when it was opened or last refreshed. Opening one writes nothing.
 ///
@@ -23,6 +23,7 @@ pub(crate) struct OpenSession {
     trust: OnceLock<Result<Arc<Trust>>>,
     /// Where in the history the graph ends.
     cursor: Cursor,
+    finder: EventFinder,
 }
 
 impl OpenSession {
@@ -62,8 +63,7 @@ impl OpenSession {
         let pending = Pending::find(store, &history, playback.graph())?;
         let settled = pending.applied_to(playback.graph())?;
         let (graph, frames) = playback.finish(settled.as_ref())?;
-        let mut session =
-            Self { history, graph, recorded: None, pending, trust: OnceLock::new(), cursor };
+        let mut session = Self::unsettled(history, graph, cursor, pending);
         session.use_graph(settled);
         Ok((session, frames))
     }
@@ -80,9 +80,14 @@ impl OpenSession {
         cursor: Cursor,
         pending: Pending,
     ) -> Result<Self> {
-        let mut session =
-            Self { history, graph, recorded: None, pending, trust: OnceLock::new(), cursor };
+        let mut session = Self::unsettled(history, graph, cursor, pending);
         session.apply_pending().map(|()| session)
+    }
+
+    /// The session before what is `pending` has been applied to its `graph`.
+    fn unsettled(history: History, graph: Graph, cursor: Cursor, pending: Pending) -> Self {
+        let (trust, finder) = (OnceLock::new(), EventFinder::default());
+        Self { history, graph, recorded: None, pending, trust, cursor, finder }
     }
 
     /// Takes in what the session, its ancestors and the settings have gained.
@@ -173,7 +178,7 @@ impl OpenSession {
         let past_head = (seq as usize).checked_sub(self.hashes().len());
         match past_head.and_then(|index| self.pending.inheritance.withdrawn.get(index)) {
             Some(withdrawal) => Ok(withdrawal.event.clone()),
-            None => self.history.event(seq.into(), self.graph.hash(seq)),
+            None => self.finder.event(&self.history, seq.into(), self.graph.hash(seq)),
         }
     }
 

@@ -2,7 +2,8 @@
 
 /// Whether `word` is one of `words`, which are parted by spaces.
 pub(crate) fn is_among(words: &str, word: &str) -> bool {
-    words.split_ascii_whitespace().any(|listed| listed == word)
+    // Most words are in no list, and `contains` tells that far sooner than splitting does.
+    words.contains(word) && words.split_ascii_whitespace().any(|listed| listed == word)
 }
 
 /// `words` with each long option written out that is the start of just one of `names`.

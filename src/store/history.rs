@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use tempfile::TempDir;
@@ -15,9 +15,6 @@ use super::scan::{self, Position};
 use super::segment::{CheckedAncestors, Segment};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Chain, Event, EventHash, OwnedEvent, SessionForked, SessionId};
-
-/// An event that is fewer lines than this after the last one found is reached by counting lines.
-const MAX_LINES_AHEAD: u64 = 64;
 
 /// A position between two events of a history. The default is its start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,8 +38,6 @@ pub(crate) struct History {
     pub(crate) tail: UncleanTail,
     /// The temporary folder of an unpacked archive, held for as long as its logs may be read.
     pub(super) archive_dir: Option<Arc<TempDir>>,
-    /// The `seq` and the offset of the event that was last looked up. The next is often just after it.
-    last_found: Arc<Mutex<Option<(u64, u64)>>>,
 }
 
 impl History {
@@ -61,7 +56,6 @@ impl History {
             own,
             tail: UncleanTail::default(),
             archive_dir: None,
-            last_found: Arc::default(),
         }
     }
 
@@ -264,7 +258,7 @@ impl History {
         self.ancestors.partition_point(|segment| segment.end.next_seq <= seq)
     }
 
-    fn segment_of(&self, seq: u64) -> &Segment {
+    pub(super) fn segment_of(&self, seq: u64) -> &Segment {
         self.ancestors.get(self.segment_index(seq)).unwrap_or(&self.own)
     }
 
@@ -277,7 +271,7 @@ impl History {
 
     /// The event numbered `seq`, found by bisecting its file. It must have this `hash`.
     pub(crate) fn event(&self, seq: u64, hash: EventHash) -> Result<OwnedEvent> {
-        self.locate(seq, Some(hash)).map(|(event, _)| event)
+        self.locate(seq, Some(hash), None).map(|(event, _)| event)
     }
 
     /// Like [`History::scan`], for the events whose numbers are in `range`.
@@ -289,27 +283,28 @@ impl History {
         let Some(start) = self.first(range.end)?.filter(|start| range.start < start.len()) else {
             return Ok(());
         };
-        let after = range.start.checked_sub(1).map(|seq| self.locate(seq, None)).transpose()?;
+        let after =
+            range.start.checked_sub(1).map(|seq| self.locate(seq, None, None)).transpose()?;
         start.scan_from(&mut after.map(|(_, after)| after).unwrap_or_default(), each)
     }
 
     /// The history of its first `count` events, or of all if it has fewer.
     pub(crate) fn first(&self, count: u64) -> Result<Option<Self>> {
         let Some(last) = count.min(self.len()).checked_sub(1) else { return Ok(None) };
-        Ok(self.clone().cut_at(self.locate(last, None)?.1))
+        Ok(self.clone().cut_at(self.locate(last, None, None)?.1))
     }
 
-    /// Finds an event by bisecting its file. Returns it with the position just after it.
-    fn locate(&self, seq: u64, hash: Option<EventHash>) -> Result<(OwnedEvent, Cursor)> {
+    /// Finds an event by bisecting its file, starting with the line at the offset `guess`. Returns it
+    /// with the position just after it.
+    pub(super) fn locate(
+        &self,
+        seq: u64,
+        hash: Option<EventHash>,
+        guess: Option<u64>,
+    ) -> Result<(OwnedEvent, Cursor)> {
         let segment = self.segment_of(seq);
         let file = self.open(segment)?;
-        let last_found = || self.last_found.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_near = |(last, _): &(u64, u64)| {
-            *last >= segment.start.next_seq && (*last..last + MAX_LINES_AHEAD).contains(&seq)
-        };
-        let near = last_found().filter(is_near);
-        let guess = near.map(|(last, offset)| scan::skip_lines(&file, offset, seq - last));
-        let mut guess = guess.transpose()?.flatten().filter(|start| *start < segment.size);
+        let mut guess = guess.filter(|start| *start < segment.size);
         let (mut low, mut high) = (0, segment.size);
         while low < high {
             let start = match guess.take() {
@@ -320,7 +315,6 @@ impl History {
             let at = Position::after(event.get(), start);
             match event.get().seq().cmp(&seq) {
                 Ordering::Equal if hash.is_none_or(|hash| event.get().hash() == hash) => {
-                    *last_found() = Some((seq, start));
                     return Ok((event, Cursor { segment: self.segment_index(seq), at }));
                 }
                 Ordering::Equal => break,

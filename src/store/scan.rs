@@ -14,6 +14,8 @@ use crate::event::{Chain, Event, EventHash, LineLayout, MAX_EVENT_BYTES, OwnedEv
 const BLOCK: u64 = if cfg!(test) { 2 << 10 } else { 256 << 10 };
 /// Few lines are shorter than this, so it tells how many to make room for.
 const SHORT_LINE_BYTES: usize = 300;
+/// How much is read to find the end of a line, at each try. Most lines are short.
+const LINE_READS: [usize; 3] = [4 << 10, 32 << 10, MAX_EVENT_BYTES + 1];
 const NO_END: &str = "the line has no end, or is longer than 1 MiB";
 
 /// A position between two lines of a log.
@@ -128,26 +130,12 @@ impl Block {
 
 /// The bytes from `offset` up to the next newline, if there is one within a line's length.
 fn read_line(file: &OpenFile, offset: u64) -> Result<Option<Vec<u8>>> {
-    for len in [2 << 10, MAX_EVENT_BYTES + 1] {
+    for len in LINE_READS {
         let mut bytes = file.read(offset, len)?;
         if let Some(newline) = memchr(b'\n', &bytes) {
             bytes.truncate(newline);
             return Ok(Some(bytes));
         }
-    }
-    Ok(None)
-}
-
-/// Where the line starts that is `count` lines after the one at `offset`; `None` if that is far off.
-pub(super) fn skip_lines(file: &OpenFile, mut offset: u64, mut count: u64) -> Result<Option<u64>> {
-    for _ in 0..8 {
-        if count == 0 {
-            return Ok(Some(offset));
-        }
-        let bytes = file.read(offset, (count as usize + 1) << 10)?;
-        let newlines = memchr_iter(b'\n', &bytes).take(count as usize);
-        let Some((skipped, last)) = (1..).zip(newlines).last() else { break };
-        (offset, count) = (offset + last as u64 + 1, count - skipped);
     }
     Ok(None)
 }
@@ -169,8 +157,8 @@ pub(super) fn require_event_at(
 /// The start of the line that holds the byte at `offset`, or as far back as a line can reach.
 pub(super) fn line_start(file: &OpenFile, offset: u64) -> Result<u64> {
     let mut from = offset;
-    for reach in [2 << 10, MAX_EVENT_BYTES as u64 + 1] {
-        from = offset.saturating_sub(reach);
+    for reach in LINE_READS {
+        from = offset.saturating_sub(reach as u64);
         if let Some(newline) = memrchr(b'\n', &file.read(from, (offset - from) as usize)?) {
             return Ok(from + newline as u64 + 1);
         }

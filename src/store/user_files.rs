@@ -1,11 +1,20 @@
-//! Reads the small files that a user names: keys, checkpoints and proofs.
+//! Reads the small files that a user names, such as keys, checkpoints and proofs.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use super::disk::Files;
 use crate::error::{Error, Result};
 use crate::event::PrivateKey;
 use crate::text::{decode, size_limit};
+
+/// The first `limit` bytes of a file or a pipe, or all of a shorter one.
+pub(crate) fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
 
 /// Reads a text file of at most `limit` bytes. It undoes what mail or an editor may have done: the
 /// result has LF line ends, no space around it, and one final newline.

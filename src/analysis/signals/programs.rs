@@ -245,7 +245,7 @@ fn is_project_script(path: &str) -> bool {
 
 /// Whether `word` is in `list`, whose entries are parted by commas.
 fn is_listed(list: &str, word: &str) -> bool {
-    list.split(", ").any(|entry| entry == word)
+    list.contains(word) && list.split(", ").any(|entry| entry == word)
 }
 
 /// `words` without the flags at their start.
@@ -259,7 +259,7 @@ fn from_first_operand<'a>(mut words: &'a [&'a str]) -> &'a [&'a str] {
 /// The rest of `words`, if they start with one of `commands`, which are parted by commas.
 fn arguments_after<'a>(commands: &str, words: &'a [&'a str]) -> Option<&'a [&'a str]> {
     let (program, arguments) = words.split_first()?;
-    let name = plain_name(program);
+    let name = Some(plain_name(program)).filter(|name| commands.contains(name))?;
     commands.split(", ").find_map(|command| {
         let mut wanted = command.split(' ');
         (wanted.next() == Some(name)).then_some(())?;

@@ -1,5 +1,6 @@
 //! What Claude Code's file tools, and those that act as them, do to a text.
 
+use memchr::{memchr_iter, memmem};
 use serde_json::Value;
 
 /// Whether a `Write` made a new file, if its `output` says so in Claude Code's words.
@@ -18,8 +19,8 @@ pub(in crate::checkout) fn apply_edits(text: String, input: &Value) -> Option<St
 
 /// A text whose lines all end in CRLF is edited as one with LF, and keeps its line ends.
 fn apply_edit(text: &str, edit: &Value) -> Option<String> {
-    let line_ends = text.matches("\r\n").count();
-    let is_crlf = line_ends > 0 && line_ends == text.matches('\n').count();
+    let line_ends = memmem::find_iter(text.as_bytes(), "\r\n").count();
+    let is_crlf = line_ends > 0 && line_ends == memchr_iter(b'\n', text.as_bytes()).count();
     let has_return = |field| edit[field].as_str().is_some_and(|part: &str| part.contains('\r'));
     if is_crlf && !has_return("old_string") && !has_return("new_string") {
         return Some(replace(&text.replace("\r\n", "\n"), edit)?.replace('\n', "\r\n"));
@@ -43,13 +44,13 @@ fn replace(text: &str, edit: &Value) -> Option<String> {
         old.push('\n');
     }
     if old.is_empty() {
-        Some(new.to_owned())
-    } else if !text.contains(&old) {
-        None
-    } else if edit["replace_all"] == true {
+        return Some(new.to_owned());
+    }
+    let start = memmem::find(text.as_bytes(), old.as_bytes())?;
+    if edit["replace_all"] == true {
         Some(text.replace(&old, new))
     } else {
-        Some(text.replacen(&old, new, 1))
+        Some([&text[..start], new, &text[start + old.len()..]].concat())
     }
 }
 

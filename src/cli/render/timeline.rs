@@ -30,13 +30,15 @@ pub(in crate::cli) fn print_row(out: &mut Output, row: &TimelineRow<'_>) -> Resu
     let indent = paint.with(DIM, "│ ".repeat(row.depth.min(MAX_DEPTH)));
     writeln!(out, "{}  {time}  {state}  {indent}{}", paint.hash(row.hash), headline(paint, row))?;
 
+    let rule = paint.with(DIM, '┆');
     for preview in &row.content.previews {
         let mut label = preview.label.as_str();
         // Only the first line stands under the label.
         let mut print_line = |line: &str| {
             let label = std::mem::take(&mut label);
-            let label = paint.with(DIM, format_args!("{label:>0$}", MARGIN - 1));
-            writeln!(out, "{label} {indent}{} {line}", paint.with(DIM, '┆'))
+            let padding = " ".repeat((MARGIN - 1).saturating_sub(label.chars().count()));
+            let label = paint.with(DIM, padding + label);
+            writeln!(out, "{label} {indent}{rule} {line}")
         };
         match &preview.body {
             PreviewBody::Lines(lines) => lines.iter().try_for_each(|line| print_line(line))?,

@@ -13,7 +13,7 @@ use super::wording::{
 use crate::error::Result;
 use crate::event::own::{FaultContained, HoldChanged, OwnData, PolicyChanged};
 use crate::event::{ContentId, EventHash, Kind, Timestamp};
-use crate::export::reader::for_each_record;
+use crate::export::reader::for_each_record_without_step_content;
 use crate::export::record::{EventRecord, Relation};
 use crate::export::source::ExportSource;
 use crate::fold::{Graph, Seq};
@@ -48,7 +48,7 @@ pub(super) struct Findings {
 impl Findings {
     pub(super) fn of(source: &ExportSource) -> Result<Self> {
         let mut findings = Self::default();
-        for_each_record(source, |record| {
+        for_each_record_without_step_content(source, |record| {
             findings.add(source.graph(), &record);
             Ok(())
         })?;

@@ -1,13 +1,12 @@
 //! Names the formats that are known, and that no importer reads.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use super::common::sqlite::is_database;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::{JsonRecord, TranscriptReader};
 use crate::import::report::{ImportReport, UnsupportedFormat};
+use crate::store::read_start;
 
 /// How a format is told.
 enum Sign {
@@ -110,9 +109,7 @@ fn first_format(fits: impl Fn(&Sign) -> bool) -> Option<UnsupportedFormat> {
 ///
 /// They are read as bytes, since to open the database could disturb the program that owns it.
 fn start_of_database(path: &Path) -> Option<Vec<u8>> {
-    let mut start = Vec::new();
-    File::open(path).ok()?.take(256 << 10).read_to_end(&mut start).ok()?;
-    is_database(&start).then_some(start)
+    read_start(path, 256 << 10).ok().filter(|start| is_database(start))
 }
 
 fn has_all(record: &RawObject<'_>, fields: &[&str]) -> bool {

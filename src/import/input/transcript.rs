@@ -17,6 +17,7 @@ use crate::import::report::ImportReport;
 use crate::text::decode_utf8;
 
 const BUFFER_BYTES: usize = 64 << 10;
+const MAX_BYTES_TO_IDENTIFY: u64 = 256 << 20;
 
 /// One JSON object of a transcript, which is known to be valid, and where it is.
 #[derive(Clone)]
@@ -67,7 +68,7 @@ impl TranscriptReader {
     /// Reads only the first 256 MiB of text, so that a huge file of no known format is soon refused.
     pub(in crate::import) fn open_start(path: &Path) -> Result<Self> {
         let whole = Self::open(path)?;
-        Ok(Self { lines: whole.lines.ending_after(256 << 20), ..whole })
+        Ok(Self { lines: whole.lines.ending_after(MAX_BYTES_TO_IDENTIFY), ..whole })
     }
 
     /// Reads `part`, which is the file at `path` from the start of its line `first_line`.

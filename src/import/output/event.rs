@@ -169,7 +169,7 @@ impl ParsedEvent {
     /// The tokens that it reports. `None` unless it has a count, as when it is read back from the log.
     pub(super) fn usage(&self) -> Option<Usage> {
         let usage = Usage::deserialize(self.data.get("usage")?).ok()?;
-        usage.buckets().iter().any(Option::is_some).then_some(usage)
+        usage.has_count().then_some(usage)
     }
 
     /// Its type, task and data, as a line of input to a drafter.

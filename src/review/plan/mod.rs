@@ -6,8 +6,6 @@ mod job;
 mod limits;
 mod values;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
@@ -21,7 +19,7 @@ pub(super) use self::values::{CommandLine, Timeout};
 use crate::checkout::without_root;
 use crate::error::{Error, Result};
 use crate::event::Command;
-use crate::store::{MAX_SETTINGS_BYTES, Store, parse_toml};
+use crate::store::{MAX_SETTINGS_BYTES, Store, parse_toml, read_start};
 
 /// A user's `review.toml` or `jobs.toml`.
 ///
@@ -74,9 +72,7 @@ impl Plan {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_SETTINGS_BYTES as u64 + 1).read_to_end(&mut bytes))
+        let bytes = read_start(path, MAX_SETTINGS_BYTES as u64 + 1)
             .map_err(|cause| Error::refused(cause.to_string()).caused_by(cause))?;
         let mut plan: Self = parse_toml(&bytes)
             .map_err(|error| error.hint("docs/review.md and docs/jobs.md list the keys"))?;

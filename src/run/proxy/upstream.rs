@@ -1,14 +1,13 @@
 //! Where the proxy forwards to: the address that the user had set, or else the vendor's.
 
 use std::env;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use reqwest::{Client, Url};
 
 use crate::error::{Error, Result};
+use crate::store::read_start;
 use crate::text::decode;
 
 const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
@@ -58,9 +57,7 @@ impl Upstreams {
     /// A program that loads that file leaves alone a variable that is set. So without this, the
     /// proxy's own would hide the user's, and calls for a private server would go to the vendor.
     pub(super) fn of_environment(folder: &Path) -> Result<Self> {
-        let mut file = Vec::new();
-        let _ = File::open(folder.join(".env"))
-            .and_then(|opened| opened.take(MAX_ENV_FILE_BYTES + 1).read_to_end(&mut file));
+        let file = read_start(&folder.join(".env"), MAX_ENV_FILE_BYTES + 1).unwrap_or_default();
         if file.len() as u64 > MAX_ENV_FILE_BYTES {
             return Err(Error::refused(".env is past the limit of 1 MiB")
                 .hint("the proxy reads that file to learn where model calls go; make it shorter"));

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::error::ErrorKind;
 use crate::event::MAX_EVENT_BYTES;
+use crate::store::EventFinder;
 use crate::testing::{Scratch, drafts, id, step, steps};
 
 fn line_count(bytes: &[u8]) -> usize {
@@ -180,6 +181,25 @@ fn an_event_may_be_exactly_as_long_as_the_limit() {
         assert_eq!(history.event(seq, *hash).unwrap().get().seq(), seq);
     }
     assert_eq!(hashes.len(), 5);
+}
+
+#[test]
+fn events_are_found_in_any_order_while_a_fork_grows() {
+    let scratch = Scratch::new();
+    scratch.append("parent", &steps(60));
+    scratch.fork("parent", 39, "fork");
+    let finder = EventFinder::default();
+    for added in [0, 1, 50] {
+        scratch.append("fork", &steps(added));
+        let history = scratch.store.history(&id("fork")).unwrap();
+        let hashes = scratch.hashes("fork").unwrap();
+        // Twice round, so that each event is also found from the list of lines.
+        for seq in (0..2 * hashes.len()).map(|turn| turn * 101 % hashes.len()) {
+            let event = finder.event(&history, seq as u64, hashes[seq]).unwrap();
+            assert_eq!(event.get().hash(), hashes[seq]);
+        }
+        assert!(finder.event(&history, 5, hashes[6]).is_err());
+    }
 }
 
 #[test]

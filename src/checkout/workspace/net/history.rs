@@ -237,6 +237,9 @@ impl FileHistories {
         }
         let texts = [known, Some(seen.clone())].map(|body| self.workspace.text_of(body));
         let [Ok(known), Ok(seen)] = texts else { return Likeness::Unknown };
+        if known.text == seen.text {
+            return Likeness::Same;
+        }
         let [known, seen] =
             [known, seen].map(|it| decode_utf8(it.text.as_bytes()).replace("\r\n", "\n"));
         let without_space = |text: &str| text.split_whitespace().collect::<String>();

@@ -1,8 +1,6 @@
 //! Recognises Claude Code's files, and finds the subagents that lie beside a transcript.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
@@ -14,6 +12,7 @@ use crate::import::input::json::RawObject;
 use crate::import::input::transcript::TranscriptReader;
 use crate::import::location::{Location, ProjectHint, UserFolders};
 use crate::import::report::ImportReport;
+use crate::store::read_start;
 use crate::text::decode;
 
 pub(in crate::import) static FORMAT: Format = Format {
@@ -103,9 +102,7 @@ fn read_meta(path: &Path) -> Option<String> {
     if !path.is_file() {
         return None;
     }
-    let mut bytes = Vec::new();
-    File::open(path).ok()?.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(decode(&bytes).into_owned())
+    Some(decode(&read_start(path, MAX_BYTES).ok()?).into_owned())
 }
 
 fn has_record_of_session(path: &Path, session: &str) -> bool {
