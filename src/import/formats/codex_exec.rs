@@ -97,7 +97,7 @@ fn read(group: &FileGroup, sink: &mut SessionSink<'_>, report: &mut ImportReport
 /// The sum of the tokens of all the session's steps.
 fn total_usage(ledger: &Ledger) -> Usage {
     Usage::from_buckets(std::array::from_fn(|bucket| {
-        let counts = ledger.entries.iter().filter_map(|entry| entry.usage?.buckets()[bucket]);
+        let counts = ledger.entries.iter().filter_map(|entry| entry.usage()?.buckets()[bucket]);
         counts.reduce(u64::saturating_add)
     }))
 }

@@ -14,7 +14,7 @@ pub(super) fn missing_part(event: &ParsedEvent, entry: &LedgerEntry) -> Option<P
     for (field, value) in &event.data {
         let may_correct = event.corrects.contains(&field.as_str());
         let is_needed = match field.as_str() {
-            "usage" => may_correct && event.usage() != entry.usage,
+            "usage" => may_correct && event.usage() != entry.usage(),
             _ => entry.stated.needs(field, value, may_correct),
         };
         if is_needed {

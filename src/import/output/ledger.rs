@@ -19,7 +19,8 @@ use crate::store::History;
 /// How the key of every gap starts.
 pub(in crate::import) const GAP_PREFIX: &str = "gap:";
 
-/// An imported event, with whatever its amendments added.
+/// An imported event, with whatever its amendments added. A long session has very many, so it is
+/// kept small.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(in crate::import) struct LedgerEntry {
     /// `None` until it has been written.
@@ -37,13 +38,13 @@ pub(in crate::import) struct LedgerEntry {
     pub(in crate::import) is_inherited: bool,
     /// Its record's position in the transcript, where the source numbers them.
     pub(super) ordinal: Option<u64>,
-    pub(in crate::import) usage: Option<Usage>,
+    usage: Option<Box<Usage>>,
     /// The id of its span's parent, where the source is a trace.
     pub(in crate::import) parent_span: Option<Box<str>>,
     /// Whether a later step in the log states an edge to it.
     pub(super) is_followed: bool,
     /// The content that the log had for it before this import.
-    old_content: Vec<NamedContent>,
+    old_content: Box<[NamedContent]>,
     /// The digests of the content that this import gave it.
     pub(super) new_digests: Vec<Digest>,
 }
@@ -51,7 +52,7 @@ pub(in crate::import) struct LedgerEntry {
 /// An item of an event's content, with its name.
 #[derive(Clone, Serialize, Deserialize)]
 struct NamedContent {
-    name: String,
+    name: Box<str>,
     item: ContentRef,
 }
 
@@ -65,13 +66,24 @@ impl LedgerEntry {
         Kind::from_number(self.kind)
     }
 
+    /// The tokens that were last reported for it.
+    pub(in crate::import) fn usage(&self) -> Option<Usage> {
+        self.usage.as_deref().copied()
+    }
+
+    /// Takes the `usage` that the step or an amendment reports, if it reports any.
+    pub(super) fn update_usage(&mut self, usage: Option<Usage>) {
+        self.usage = usage.map(Box::new).or(self.usage.take());
+    }
+
     /// The latest item called `name` that the log had for it before this import.
     ///
     /// A message is a `prompt` or a `text` according to who wrote it, which importers have judged
     /// differently. So either name finds it.
     pub(super) fn old_content(&self, name: &str) -> Option<ContentRef> {
-        let named =
-            |name| self.old_content.iter().rfind(|old| old.name == name).map(|old| old.item);
+        let named = |name: &str| {
+            self.old_content.iter().rfind(|old| *old.name == *name).map(|old| old.item)
+        };
         named(name).or_else(|| match name {
             "prompt" => named("text"),
             "text" => named("prompt"),
@@ -223,7 +235,7 @@ impl Ledger {
             self.push_entry(event, &facts, keys.first(), is_inherited)
         };
         let entry = &mut self.entries[index];
-        entry.usage = facts.usage.or(entry.usage);
+        entry.update_usage(facts.usage);
         entry.stated.read(event.data());
         if event.type_name() == ActionsClassed::TYPE {
             self.unclassed.clear();
@@ -233,7 +245,8 @@ impl Ledger {
             self.unclassed.insert(index);
         }
         let content = event.content().map(|(name, item)| NamedContent { name: name.into(), item });
-        entry.old_content.extend(content);
+        entry.old_content =
+            std::mem::take(&mut entry.old_content).into_iter().chain(content).collect();
         self.by_key.extend(keys.into_iter().map(|key| (key, index)));
     }
 

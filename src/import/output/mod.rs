@@ -21,3 +21,4 @@ mod relatives;
 mod resuming;
 pub(super) mod sink;
 mod stated;
+pub(super) mod step_lines;

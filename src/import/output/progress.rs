@@ -20,7 +20,7 @@ use crate::import::input::bookmarks::Bookmarks;
 use crate::store::Store;
 
 /// Changes whenever a reader's state or its meaning does.
-const VERSION: &str = concat!("3, ", env!("CARGO_PKG_VERSION"));
+const VERSION: &str = concat!("4, ", env!("CARGO_PKG_VERSION"));
 /// Keys that start so are looked up at any time, and there are few of them.
 const KEPT_PREFIXES: [&str; 4] = ["session:started", "agent:", GAP_PREFIX, "filled:"];
 

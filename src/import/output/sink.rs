@@ -1,8 +1,5 @@
 //! Takes an importer's events for one session, and passes on those that the session lacks.
 
-use std::path::Path;
-use std::rc::Rc;
-
 use foldhash::{HashMap, HashSet};
 
 use super::actions::ActionRecorder;
@@ -13,6 +10,7 @@ use super::ledger::{Ledger, LedgerEntry};
 use super::lifecycle::{EndStatus, HookMoment};
 use super::new_event::NewEvent;
 use super::progress::Progress;
+use super::step_lines::StepLines;
 use crate::error::Result;
 use crate::event::own::{ActionsClassed, GapCause};
 use crate::event::{Digest, Drafter, EventHash, Timestamp, Usage};
@@ -50,22 +48,12 @@ pub(in crate::import) struct SessionSink<'a> {
     pub(super) progress: Option<Progress>,
     /// How the session ends, if it ends after the events so far.
     pub(super) end_status: Option<EndStatus>,
-    /// If this is set, each step or amendment is listed here with its line.
-    pub(in crate::import) step_lines: Option<Vec<StepLine>>,
+    /// If this is set, the line of each step or amendment is noted in it.
+    pub(in crate::import) step_lines: Option<StepLines<'a>>,
     /// Whether the agent is at work, so that one of its files may be ahead of another.
     pub(in crate::import) is_mid_turn: bool,
     /// Whether the client is known to be running, so that its files will grow.
     pub(in crate::import) is_running: bool,
-}
-
-/// A line of input that gave a step, or an amendment to one.
-pub(in crate::import) struct StepLine {
-    pub(in crate::import) file: Rc<Path>,
-    pub(in crate::import) line: u64,
-    /// The step's key.
-    pub(in crate::import) key: String,
-    /// `None` if the log does not hold the step.
-    pub(in crate::import) step: Option<EventHash>,
 }
 
 /// The last step that an input has in common with a session.
@@ -202,7 +190,7 @@ impl<'a> SessionSink<'a> {
         };
         let known = match subject {
             Some(step) if event.key.is_empty() => {
-                let usages = event.usage().zip(self.ledger.entries[step].usage);
+                let usages = event.usage().zip(self.ledger.entries[step].usage());
                 if usages.is_some_and(|(new, old)| new.adds_billing_details_to(&old)) {
                     // That is no new work, so it must not make a copy pass for a continuation.
                     let had_new_steps = self.has_new_steps;
@@ -210,7 +198,7 @@ impl<'a> SessionSink<'a> {
                     self.has_new_steps = had_new_steps;
                     return Ok(false);
                 }
-                (!is_more(event.usage(), self.ledger.entries[step].usage)).then_some(step)
+                (!is_more(event.usage(), self.ledger.entries[step].usage())).then_some(step)
             }
             _ => self.index_of(&event.key),
         };
@@ -245,10 +233,11 @@ impl<'a> SessionSink<'a> {
             buffer.observe(event);
         }
         if self.step_lines.is_some() && event.is_step_or_amendment() {
-            let key = event.subject.as_ref().unwrap_or(&event.key).clone();
-            let step = self.entry(&key).and_then(|entry| entry.hash);
-            let line = StepLine { file: event.file.clone(), line: event.line, key, step };
-            self.step_lines.get_or_insert_default().push(line);
+            let key = event.subject.as_ref().unwrap_or(&event.key);
+            let hash = self.entry(key).and_then(|entry| entry.hash);
+            if let Some(lines) = &mut self.step_lines {
+                lines.note(event, key, hash);
+            }
         }
     }
 
@@ -323,7 +312,7 @@ impl<'a> SessionSink<'a> {
             entry.new_agent = event.string("agent_id").map(Into::into);
         }
         let entry = &mut self.ledger.entries[index];
-        entry.usage = event.usage().or(entry.usage);
+        entry.update_usage(event.usage());
         let deps = event.deps.take().map(|keys| {
             let mut deps: Vec<_> = keys.iter().filter_map(|key| self.index_of(key)).collect();
             deps.append(&mut self.extra_deps);

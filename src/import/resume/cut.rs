@@ -20,6 +20,7 @@ use crate::import::formats;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::TranscriptReader;
 use crate::import::output::destination::Destination;
+use crate::import::output::step_lines::{LineSteps, StepLines};
 use crate::import::plan::jobs_for;
 use crate::import::report::ImportReport;
 use crate::session::OpenSession;
@@ -56,14 +57,6 @@ impl RecordRole {
             _ => Self::Other,
         }
     }
-}
-
-/// What becomes of the steps that one line of the transcript gave.
-#[derive(Default)]
-struct LineSteps {
-    has_kept_step: bool,
-    /// The keys of those that the fork drops.
-    dropped: Vec<String>,
 }
 
 /// Cuts the transcript of `parent` down to the steps in `kept`, which are in log order.
@@ -126,21 +119,14 @@ fn steps_by_line(
     let path = file.path.clone();
     let destination = Destination::new(store, store.config()?.masker, false);
     let mut ignored = ImportReport::default();
-    let mut lines = BTreeMap::<u64, LineSteps>::new();
+    let mut lines = Some(StepLines { file: &path, kept, by_number: BTreeMap::new() });
     for job in jobs_for(vec![file], &mut ignored) {
         let mut sink = destination.dry_run(history)?;
-        sink.step_lines = Some(Vec::new());
+        sink.step_lines = lines;
         client.reader()(&job.files, &mut sink, &mut ignored)?;
-        for given in sink.step_lines.into_iter().flatten().filter(|given| *given.file == *path) {
-            let line = lines.entry(given.line).or_default();
-            if given.step.is_some_and(|step| kept.contains(&step)) {
-                line.has_kept_step = true;
-            } else {
-                line.dropped.push(given.key);
-            }
-        }
+        lines = sink.step_lines;
     }
-    Ok(lines)
+    Ok(lines.map(|lines| lines.by_number).unwrap_or_default())
 }
 
 impl CutTranscript {

@@ -55,10 +55,16 @@ pub(super) struct Turn {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Response {
     pub(super) turn: TurnIndex,
-    /// Numbers its blocks of each type.
-    pub(super) blocks: Counter,
-    /// The digests of its blocks so far, since a later record can repeat one.
-    pub(super) seen_blocks: Vec<Digest>,
+    /// Its blocks so far, since a later record can repeat one.
+    pub(super) seen_blocks: Vec<SeenBlock>,
+}
+
+/// A block of a response.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct SeenBlock {
+    /// The name of its content, before that is numbered.
+    pub(super) name: Box<str>,
+    pub(super) text: Digest,
 }
 
 /// What a tool call's result has to know about the call.
@@ -76,7 +82,7 @@ pub(super) struct ToolCall {
     pub(super) special: Option<SpecialTool>,
     pub(super) names_file: bool,
     /// Set for a call that starts a subagent.
-    pub(super) task: Option<SubagentTask>,
+    pub(super) task: Option<Box<SubagentTask>>,
 }
 
 /// What a call says about the subagent that it starts.

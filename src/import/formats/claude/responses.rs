@@ -1,12 +1,11 @@
 //! Reads the model's responses: their blocks, and the tokens that they took.
 
-use super::known::{MAIN_AGENT, Response, TurnIndex};
+use super::known::{MAIN_AGENT, Response, SeenBlock, TurnIndex};
 use super::reader::{ClaudeReader, CurrentRecord};
 use crate::error::Result;
 use crate::event::own::GapCause;
 use crate::event::{Digest, Kind};
 use crate::import::formats::common::anthropic::{OPAQUE_BLOCKS, block_text, usage_of};
-use crate::import::formats::common::counter::Counter;
 use crate::import::input::json::{RawJson, RawObject};
 use crate::import::output::event::numbered;
 
@@ -27,9 +26,9 @@ impl ClaudeReader<'_, '_> {
                 }
                 let turn = self
                     .start_turn(current, current.step(Kind::LlmCalled, &key).set("model", model))?;
-                let response =
-                    Response { turn, blocks: Counter::default(), seen_blocks: Vec::new() };
-                self.known.responses.insert(key.clone(), response);
+                self.known
+                    .responses
+                    .insert(key.clone(), Response { turn, seen_blocks: Vec::new() });
                 turn
             }
         };
@@ -138,12 +137,14 @@ impl ClaudeReader<'_, '_> {
 
     /// The numbered `name` for a block of the response `key`. `None` if it has had this block.
     fn name_new_block(&mut self, key: &str, name: &str, text: &str) -> Option<String> {
-        let response = self.known.responses.get_mut(key)?;
-        let digest = Digest::of([name, text].concat().as_bytes());
-        if response.seen_blocks.contains(&digest) {
+        let seen = &mut self.known.responses.get_mut(key)?.seen_blocks;
+        let block = SeenBlock { name: name.into(), text: Digest::of(text.as_bytes()) };
+        if seen.contains(&block) {
             return None;
         }
-        response.seen_blocks.push(digest);
-        Some(numbered(name, response.blocks.next(name)))
+        // Most responses have one or two, and all are remembered.
+        seen.reserve_exact(1);
+        seen.push(block);
+        Some(numbered(name, seen.iter().filter(|block| *block.name == *name).count()))
     }
 }

@@ -68,7 +68,7 @@ impl ClaudeReader<'_, '_> {
                 _ => None,
             },
             names_file: path.is_some(),
-            task,
+            task: task.map(Box::new),
         };
         self.known.calls.insert(key.clone(), call);
         let addressed = input.name("resume").or_else(|| input.name("to"));

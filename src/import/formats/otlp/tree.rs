@@ -60,7 +60,7 @@ impl SpanTree {
         let mut overcounted: Vec<_> = above_usage
             .iter()
             .flat_map(|key| [key.clone(), format!("{key}:usage")])
-            .filter(|key| ledger.get(key).is_some_and(|entry| entry.usage.is_some()))
+            .filter(|key| ledger.get(key).is_some_and(|entry| entry.usage().is_some()))
             .collect();
         overcounted.sort();
         Self { nodes, overcounted }
@@ -113,7 +113,7 @@ fn ancestors_of_usage(nodes: &[SpanNode], ledger: &Ledger) -> HashSet<String> {
             let trace = key.split(':').next().unwrap_or_default();
             parent_of.insert(key, format!("{trace}:{parent}"));
         }
-        if entry.usage.is_some() {
+        if entry.usage().is_some() {
             with_usage.push(key);
         }
     }

@@ -57,7 +57,7 @@ impl<'r> Totals<'r> {
     pub(super) fn new(sink: &'r SessionSink<'r>) -> Self {
         let (mut counted, mut of_responses) = (ByModel::new(), Usage::default());
         for (key, entry) in sink.ledger().by_key() {
-            match (key.split_once(TOTAL), entry.usage) {
+            match (key.split_once(TOTAL), entry.usage()) {
                 (Some((_, model)), Some(usage)) => add_to(&mut counted, model, &usage),
                 // A step is also listed under the longer keys of its amendments.
                 (None, Some(usage)) if !key.contains(':') => {
@@ -139,7 +139,7 @@ impl<'r> Totals<'r> {
                 continue;
             };
             // An import in the middle of the turn has given it tokens of its own.
-            if let Some(own) = self.sink.entry(&key).and_then(|entry| entry.usage) {
+            if let Some(own) = self.sink.entry(&key).and_then(|entry| entry.usage()) {
                 turn.entry(model).and_modify(|total| *total = difference(total, &own));
                 self.count_alone(conversation, &key, &response);
                 continue;
@@ -268,7 +268,7 @@ impl<'r> Totals<'r> {
 
     fn count_alone(&self, conversation: &mut Conversation, key: &str, response: &OpenResponse<'_>) {
         // Its total takes off what the log has, so that must stay as it is.
-        let usage = self.sink.entry(key).and_then(|entry| entry.usage).or(response.usage);
+        let usage = self.sink.entry(key).and_then(|entry| entry.usage()).or(response.usage);
         let at = AgentRecord::new(response.record, response.time, &response.agent);
         conversation.response(at, key, Response { usage, ..Response::default() });
     }
