@@ -9,6 +9,7 @@ use crate::sandbox::{Sandbox, project_file};
 
 const FORMAT_1: &str = "tests/fixtures/format-1";
 pub const FORMAT_2: &str = "tests/fixtures/format-2";
+const RARE_EVENTS: &str = "tests/fixtures/format-2/rare-events";
 
 pub fn copy_of_store(fixture: &str) -> Sandbox {
     let (sandbox, store) = (Sandbox::new(), project_file(&format!("{fixture}/store")));
@@ -123,6 +124,26 @@ fn the_format_2_store_opens_with_its_copies_holds_signatures_and_removals() {
     assert!(sandbox.ok(&format!("verify -s support --public-key '{key}'")).contains("Proved"));
     assert!(sandbox.ok("remove --list").contains("by dpo: too old"));
     assert_eq!(sandbox.ok("cat compute_refund result -s support"), "36");
+}
+
+#[test]
+fn the_store_of_rare_events_opens_and_still_warns_of_them() {
+    let sandbox = opened(RARE_EVENTS);
+    let status = sandbox.transcript(&["status -s apart", "status -s damaged-salvage-1"]);
+    assert!(status.contains("apart from") && status.contains("may be lost"), "{status}");
+    assert_eq!(sandbox.json("audit -s revenue")["limits"]["unclassed_steps"], 0);
+}
+
+#[test]
+fn each_type_of_event_that_only_agentlog_writes_is_in_a_fixture() {
+    let files = walkdir::WalkDir::new(project_file("tests/fixtures")).into_iter();
+    let logs = files.map(Result::unwrap).filter(|file| file.file_name() == "events.jsonl");
+    let stored: String = logs.map(|log| fs::read_to_string(log.path()).unwrap()).collect();
+    for schema in fs::read_dir(project_file("schemas/data")).unwrap() {
+        let name = schema.unwrap().path().file_stem().unwrap().display().to_string();
+        let is_stored = stored.contains(&format!(r#""event":"{name}""#));
+        assert!(is_stored || !name.starts_with("agentlog."), "no fixture has {name}");
+    }
 }
 
 #[test]
