@@ -12,6 +12,12 @@ const MAX_NAMED: usize = 5;
 pub(crate) fn gaps_of(session: &OpenSession) -> Vec<String> {
     let graph = &session.graph;
     let mut clauses = lost_verdicts(session);
+    if session.pending().is_prefix {
+        clauses.push(format!(
+            "this is only the start of session {}; a verdict in the rest of it may have withdrawn trust from these steps",
+            session.id()
+        ));
+    }
     let mut by_cause = BTreeMap::<_, Vec<_>>::new();
     for (cause, about) in graph.gaps() {
         by_cause.entry(cause).or_default().extend(Some(about).filter(|about| !about.is_empty()));

@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::event::own::VerdictsLost;
 use crate::event::{Digest, Event, EventHash, Policy, SessionId};
 use crate::fold::{Graph, Trust, Withdrawal, Withdrawals};
-use crate::store::{History, Segment, Store};
+use crate::store::{History, Segment, SessionStorage, Store};
 
 /// The last events of the ancestors that are known to have recorded nothing since they were forked.
 pub(super) type QuietAncestors = HashSet<Option<EventHash>>;
@@ -24,6 +24,8 @@ pub(crate) struct Pending {
     /// Why the settings could not be read, so that any policy in them is not applied.
     pub(crate) settings_error: Option<Error>,
     pub(crate) inheritance: Inheritance,
+    /// Whether the store has only the start of the session, so that its later verdicts are unknown.
+    pub(crate) is_prefix: bool,
 }
 
 /// What a fork's ancestors said of its inherited steps, after it left them.
@@ -59,7 +61,8 @@ impl Pending {
         let ancestors = history.ancestors();
         let inheritance =
             Inheritance::after(store, ancestors, was_salvaged, recorded, policy.as_ref(), quiet)?;
-        Ok(Self { policy, settings_error, inheritance })
+        let is_prefix = store.storage_of(history.session())? == Some(SessionStorage::Prefix);
+        Ok(Self { policy, settings_error, inheritance, is_prefix })
     }
 
     /// Forgets what the log has gained since this was found.

@@ -135,6 +135,14 @@ fn the_store_of_rare_events_opens_and_still_warns_of_them() {
 }
 
 #[test]
+fn the_states_of_a_prefix_come_with_a_warning_and_those_of_its_fork_do_not() {
+    let sandbox = copy_of_store(RARE_EVENTS);
+    let warns = |line| sandbox.transcript(&[line]).contains("only the start of session damaged");
+    assert!(warns("status -s damaged") && warns("export report -s damaged"));
+    assert!(!warns("status -s damaged-salvage-1"));
+}
+
+#[test]
 fn each_type_of_event_that_only_agentlog_writes_is_in_a_fixture() {
     let files = walkdir::WalkDir::new(project_file("tests/fixtures")).into_iter();
     let logs = files.map(Result::unwrap).filter(|file| file.file_name() == "events.jsonl");
