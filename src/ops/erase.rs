@@ -1,6 +1,6 @@
 //! Erases content from the whole store, or shows what an erasure would take.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -176,13 +176,12 @@ fn scope_of(
     })
 }
 
-/// `ids` as a set. Refuses if the store knows nothing of one of them.
-fn require_known(store: &Store, ids: &[ContentId]) -> Result<BTreeSet<ContentId>> {
+/// The size of each of `ids`. Refuses if the store knows nothing of one of them.
+fn require_known(store: &Store, ids: &[ContentId]) -> Result<BTreeMap<ContentId, u64>> {
     let mut content = store.content();
-    for id in ids {
-        if content.metadata(*id)?.is_none() {
-            return Err(Error::not_found(format!("the store has no content {id}")));
-        }
-    }
-    Ok(ids.iter().copied().collect())
+    let with_size = |id: &ContentId| match content.metadata(*id)? {
+        Some(item) => Ok((*id, item.size)),
+        None => Err(Error::not_found(format!("the store has no content {id}"))),
+    };
+    ids.iter().map(with_size).collect()
 }

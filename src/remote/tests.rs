@@ -53,7 +53,8 @@ fn text_at(scratch: &Scratch, session: &str, seq: u32) -> StoredItem {
 }
 
 fn plan_on_hello(scratch: &Scratch) -> ErasurePlan {
-    let ids = [scratch.open("s").event(0).unwrap().get().content_named("text").unwrap().id].into();
+    let item = scratch.open("s").event(0).unwrap().get().content_named("text").unwrap();
+    let ids = [(item.id, item.size)].into();
     ErasurePlan::of(&scratch.store, &ErasureScope { ids, with_quotes: false, only_of: None })
         .unwrap()
 }

@@ -110,6 +110,8 @@ impl Store {
             self.files.create_dir(&self.root.join(folder))?;
         }
         self.files.create(&self.removal_lock_path())?;
+        // Without this, another process could raise the format just before it is written here.
+        let _lock = self.files.lock(&self.content_lock_path())?;
         for (name, text) in FIRST_FILES.into_iter().chain([(format::FILE, format::FIRST)]) {
             if !self.files.exists(&self.root.join(name))? {
                 self.files.replace_durably(&self.root.join(name), text.as_bytes())?;
@@ -130,8 +132,16 @@ impl Store {
 
     /// A new handle on the store's content.
     pub(crate) fn content(&self) -> Content {
-        let lock = self.root.join("locks").join("content");
-        Content::new(self.files.clone(), self.cache(), self.root.join("content"), lock)
+        Content::new(
+            self.files.clone(),
+            self.cache(),
+            self.root.join("content"),
+            self.content_lock_path(),
+        )
+    }
+
+    fn content_lock_path(&self) -> PathBuf {
+        self.root.join("locks").join("content")
     }
 
     pub(super) fn cache(&self) -> Cache {

@@ -231,3 +231,53 @@ fn verify_finds_a_copy_that_no_log_records() {
     files.iter().zip(before).for_each(|(path, bytes)| std::fs::write(path, bytes).unwrap());
     assert!(refusal(&sandbox, "verify").contains("no log says so"));
 }
+
+/// The path and the bytes of the first pack.
+fn first_pack(sandbox: &Sandbox) -> (std::path::PathBuf, Vec<u8>) {
+    let path = sandbox.path(".agentlog/content/000001.pack");
+    let bytes = std::fs::read(&path).unwrap();
+    (path, bytes)
+}
+
+/// Enough items for a block, of which the first has the name.
+const ITEMS: &str = r#"{"event":"x","content":{"a":"for personxq","b":"2","c":"3","d":"4"}}"#;
+
+#[test]
+fn the_text_goes_from_a_block_whose_records_were_never_written() {
+    let (sandbox, other) = (Sandbox::new(), Sandbox::new());
+    sandbox.ok_with("append -s s", r#"{"event":"x","content":{"a":"stays"}}"#);
+    other.ok_with("append -s s", ITEMS);
+    let ((path, pack), (_, block)) = (first_pack(&sandbox), first_pack(&other));
+    let first_record = memchr::memmem::find_iter(&block, b"ALC1").nth(1).unwrap();
+    std::fs::write(path, [&pack, &block[..first_record]].concat()).unwrap();
+    assert_eq!(files_with("personxq", &sandbox.path(".agentlog")).len(), 1);
+    sandbox.ok(ERASE);
+    assert_gone(&sandbox, "personxq", ".agentlog");
+    assert_eq!(sandbox.ok("cat s@0 a"), "stays");
+}
+
+#[test]
+fn an_item_whose_record_is_damaged_is_erased_all_the_same() {
+    let sandbox = Sandbox::new();
+    sandbox.ok_with("append -s s", ITEMS);
+    sandbox.ok("archive -o before.tar.gz");
+    let (path, mut pack) = first_pack(&sandbox);
+    let first_record = memchr::memmem::find_iter(&pack, b"ALC1").nth(1).unwrap();
+    pack[first_record + 10] ^= 1;
+    std::fs::write(path, pack).unwrap();
+    assert!(sandbox.ok("erase s@0 a --by dpo --reason asked").starts_with("Erased 1 item"));
+    sandbox.ok("restore before.tar.gz");
+    assert_gone(&sandbox, "personxq", ".agentlog");
+    assert_eq!(sandbox.ok("cat s@0 b"), "2");
+    sandbox.ok("verify");
+}
+
+#[test]
+fn an_item_whose_pack_is_lost_is_erased_from_the_stores_archives() {
+    let sandbox = Sandbox::new();
+    sandbox.ok_with("append -s s", ITEMS);
+    sandbox.ok("archive --older-than 0s --unended");
+    std::fs::remove_file(first_pack(&sandbox).0).unwrap();
+    sandbox.ok("erase --all -s s --by dpo --reason asked");
+    assert_gone(&sandbox, "personxq", ".agentlog");
+}

@@ -61,6 +61,11 @@ pub(crate) fn erase_text(
         store.remove_half_written_copies()?;
         store.forget_temporary_folders(|path| text.is_in(path))?;
         store.forget_cache()?;
+        // A torn write leaves bytes that are in no item, and so were not searched. The erasure of
+        // any item takes those too.
+        if plan.items.is_empty() {
+            store.content().purge(&plan.items)?;
+        }
         Ok(copies)
     })
 }
@@ -190,7 +195,7 @@ fn erase_and_record(
 ) -> Result<Vec<Error>> {
     if let Some(blocker) = plan.blockers.first() {
         return Err(Error::refused(format!("nothing was erased: {blocker}"))
-            .hint("--dry-run lists all that stands in the way, and --keep-shared spares what other sessions use"));
+            .hint("--dry-run lists all that stands in the way; `agentlog hold --release` lifts a hold, and with a REF or --all, --keep-shared spares what other sessions use"));
     }
     let Attribution { by, reason } = Attribution::checked(store, by, reason)?;
     let _lock = store.lock_erasures()?;

@@ -15,7 +15,8 @@ use crate::store::{self, Content, History, SharedScan, Store};
 
 /// The items of content that an erasure is asked to take.
 pub(crate) struct ErasureScope {
-    pub(crate) ids: BTreeSet<ContentId>,
+    /// Each with its size, for an item whose record in the packs is lost.
+    pub(crate) ids: BTreeMap<ContentId, u64>,
     /// Whether to also take the items that repeat the text of one of them.
     pub(crate) with_quotes: bool,
     /// If set, an item is spared if any session names it other than this one and its forks.
@@ -76,7 +77,13 @@ impl ErasurePlan {
     pub(crate) fn of(store: &Store, scope: &ErasureScope) -> Result<Self> {
         let mut plan = Self::default();
         let mut content = store.content();
-        plan.add_items_and_copies(&mut content, &scope.ids)?;
+        plan.add_items_and_copies(&mut content, &scope.ids.keys().copied().collect())?;
+        // An item whose record is lost can still be in a block or an archive, and can be restored.
+        for (&id, &size) in &scope.ids {
+            if content.metadata(id)?.is_none() {
+                plan.items.insert(id, size);
+            }
+        }
         plan.quotes_not_searched = plan.items.len() > MAX_ITEMS;
         let mut quoting = BTreeSet::new();
         if !plan.quotes_not_searched {

@@ -1,6 +1,6 @@
-//! Finds the items of content that belong to an event or to a session.
+//! Finds the items of content that belong to an event or to a session, each with its size.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use crate::error::{Error, Result, excerpt};
 use crate::event::ContentId;
@@ -14,11 +14,11 @@ pub(crate) fn items_of_event(
     session: &OpenSession,
     seq: Seq,
     name: Option<&str>,
-) -> Result<BTreeSet<ContentId>> {
+) -> Result<BTreeMap<ContentId, u64>> {
     let events = session.with_amendments(seq)?;
-    let ids: BTreeSet<_> = (events.iter().flat_map(|event| event.get().content()))
+    let ids: BTreeMap<_, _> = (events.iter().flat_map(|event| event.get().content()))
         .filter(|(item_name, _)| name.is_none_or(|name| item_name == name))
-        .map(|(_, item)| item.id)
+        .map(|(_, item)| (item.id, item.size))
         .collect();
     if ids.is_empty() {
         let short = session.graph.hash(seq).short();
@@ -31,12 +31,12 @@ pub(crate) fn items_of_event(
 }
 
 /// The items of a session's own events. What it inherits belongs to its ancestors.
-pub(crate) fn items_of_session(history: &History) -> Result<BTreeSet<ContentId>> {
-    let mut ids = BTreeSet::new();
+pub(crate) fn items_of_session(history: &History) -> Result<BTreeMap<ContentId, u64>> {
+    let mut ids = BTreeMap::new();
     history.scan_from(&mut history.own_start(), |event| {
         // In a fork, the record of an erasure also names inherited items.
         if !is_record_of_erasure(event) {
-            ids.extend(event.content().map(|(_, item)| item.id));
+            ids.extend(event.content().map(|(_, item)| (item.id, item.size)));
         }
         Ok(())
     })?;

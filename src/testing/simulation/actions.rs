@@ -230,7 +230,8 @@ impl<'a> Turn<'a> {
 
     fn erase(mut self) -> Acknowledged {
         let Some((item, bytes)) = self.item_to_erase() else { return Ok(Vec::new()) };
-        let scope = ErasureScope { ids: [item.id].into(), with_quotes: false, only_of: None };
+        let scope =
+            ErasureScope { ids: [(item.id, item.size)].into(), with_quotes: false, only_of: None };
         let plan = ErasurePlan::of(&self.store, &scope)?;
         erase(&self.store, &plan, "dpo", "asked")?.pop().map_or(Ok(()), Err)?;
         if plan.items.contains_key(&item.id) && is_note(&bytes) {
