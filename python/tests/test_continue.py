@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import signal
 import subprocess
 
@@ -92,6 +93,32 @@ def test_status_offers_to_continue_a_run_that_ended_in_a_failure(project, desk):
     assert {"name": "send_mail", "count": 1} in planned["served"]
     project.agentlog("run", "--continue")
     assert "--continue" not in project.agentlog("status").stdout
+
+
+def test_a_run_without_content_is_not_offered_to_be_continued(project, desk):
+    desk.failures[2] = 500
+    project.write("main.py", AGENT)
+    failed = project.run("--no-content", "main.py", code=1)
+    assert "--continue" not in failed.stderr + project.agentlog("status").stdout
+
+
+def test_continue_after_the_script_is_questioned_before_an_effect_is_repeated(project, desk):
+    desk.failures[2] = 500
+    project.scan(AGENT, code=1)
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"n\n")
+    line = [BINARY, "run", "--python", PYTHON, "main.py", "--continue"]
+    declined = subprocess.run(
+        line, cwd=project.folder, env=project.env, stdin=terminal, stderr=terminal, timeout=60
+    )
+    shown = os.read(keyboard, 1 << 16)
+    os.close(keyboard)
+    os.close(terminal)
+    assert b"goes to the program" in shown and (declined.returncode, len(desk.mails)) == (1, 1)
+
+    # With nobody to ask, the flag is the script's, which may really have one of that name.
+    assert "goes to the program" in project.run("main.py", "--continue").stderr
+    assert "goes to the program" not in project.run("main.py", "--continue").stderr
 
 
 def test_running_again_first_names_the_kept_effects(project, desk):

@@ -12,7 +12,8 @@ use crate::error::{Error, Result};
 
 /// The byte that names the algorithm, which comes before a key's own.
 const ED25519: u8 = 1;
-const PRIVATE_PREFIX: &str = "PRIVATE+KEY+";
+/// How the file of a private key starts.
+pub(crate) const PRIVATE_KEY_PREFIX: &str = "PRIVATE+KEY+";
 
 /// A named key that checks signatures. It prints and parses as `name+id+key`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,14 +72,14 @@ impl FromStr for PublicKey {
         let key = parse_fields(text).and_then(|(name, bytes)| {
             Some(Self { name, key: VerifyingKey::from_bytes(&bytes).ok()? })
         });
-        let what = if text.starts_with(PRIVATE_PREFIX) {
+        let what = if text.starts_with(PRIVATE_KEY_PREFIX) {
             "is a private key, which must stay with its owner"
         } else {
             "is no public key, or is not whole"
         };
         key.filter(|key| key.to_string() == text).ok_or_else(|| {
             Error::refused(format!("that {what}"))
-                .hint("a public key is the line NAME+ID+KEY that `agentlog key` prints")
+                .hint("a public key is the line NAME+ID+KEY that `agentlog key show FILE` prints")
         })
     }
 }
@@ -103,7 +104,7 @@ impl PrivateKey {
     /// Parses what [`PrivateKey::secret_text`] wrote.
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let key = text
-            .strip_prefix(PRIVATE_PREFIX)
+            .strip_prefix(PRIVATE_KEY_PREFIX)
             .and_then(parse_fields)
             .and_then(|(name, seed)| Self::new(&name, &seed).ok());
         key.filter(|key| key.secret_text() == text).ok_or_else(|| {
@@ -114,7 +115,7 @@ impl PrivateKey {
 
     /// The key as its file holds it: `PRIVATE+KEY+name+id+seed`.
     pub(crate) fn secret_text(&self) -> String {
-        format!("{PRIVATE_PREFIX}{}", self.public.encode(self.key.as_bytes()))
+        format!("{PRIVATE_KEY_PREFIX}{}", self.public.encode(self.key.as_bytes()))
     }
 
     pub(crate) fn sign(&self, message: &[u8]) -> [u8; 64] {

@@ -52,7 +52,7 @@ pub(crate) use facts::{Facts, Outcome};
 pub(crate) use ids::{ContentId, Digest, EventHash, HashPrefix, Salt, SessionId};
 pub(crate) use input::Drafter;
 pub(crate) use json::Json;
-pub(crate) use key::{PrivateKey, PublicKey};
+pub(crate) use key::{PRIVATE_KEY_PREFIX, PrivateKey, PublicKey};
 pub(crate) use kind::Kind;
 pub(crate) use limits::{MAX_CONTENT_BYTES, MAX_EVENT_BYTES};
 pub(crate) use policy::{Policy, sign_containment, sign_verdict, signer_of};

@@ -4,12 +4,13 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::store::Store;
+use crate::event::PRIVATE_KEY_PREFIX;
+use crate::store::{Store, read_start};
 
 /// Puts what `fill` writes at `path`. After any failure, `path` is as it was.
 ///
 /// If a write fails, the error names `path`, whatever `fill` made of that failure. Refuses a path
-/// inside the store, and one that is taken by anything but a regular file.
+/// inside the store, and one that is taken by a private key or by anything but a regular file.
 pub(crate) fn write_file_atomically(
     store: &Store,
     path: &Path,
@@ -37,6 +38,11 @@ fn checked_folder_of<'a>(store: &Store, path: &'a Path) -> Result<&'a Path> {
     if is_in_store || is_taken_by_non_file || !folder.is_dir() {
         return Err(Error::refused(format!("cannot export to {}", path.display()))
             .hint("give -o the name of a file, in a folder outside the store"));
+    }
+    let start = read_start(path, PRIVATE_KEY_PREFIX.len() as u64);
+    if start.is_ok_and(|start| start == PRIVATE_KEY_PREFIX.as_bytes()) {
+        let message = format!("{} is a private key, which would be lost", path.display());
+        return Err(Error::refused(message).hint("give -o another name"));
     }
     Ok(folder)
 }

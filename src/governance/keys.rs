@@ -51,6 +51,8 @@ pub(crate) fn read_public_key(key_or_file: &str) -> Result<PublicKey> {
             let line = read_text(file, MAX_PUBLIC_KEY_BYTES)?;
             line.trim().parse().map_err(|error: Error| error.at(key_or_file))
         }
+        // Every key has a `+` in it.
+        Err(_) if !key_or_file.contains('+') => Err(Error::no_such_file(file).at("--public-key")),
         Err(error) => Err(error.at("--public-key")),
     }
 }

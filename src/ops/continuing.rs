@@ -11,7 +11,9 @@ use super::run::{ConfirmForeign, RunRequest, record_script, require_local_or_con
 use super::warnings;
 use crate::error::{Error, Result};
 use crate::event::SessionId;
-use crate::run::{Continuation, ContinueOptions, GivenResult, RecordedCommand, command_in};
+use crate::run::{
+    CommandLine, Continuation, ContinueOptions, GivenResult, RecordedCommand, command_in,
+};
 use crate::session::{OpenSession, Run, SessionChoice};
 use crate::store::{Store, read_text};
 
@@ -134,7 +136,8 @@ pub(crate) fn continue_command(
 ) -> Result<i32> {
     let store = context.store_for_copying()?;
     let script = run.in_session(run.session.id(store)?);
-    let is_same = |earlier: &Run| is_run_of(store, earlier, run).unwrap_or(false);
+    let is_same =
+        |earlier: &Run| is_run_of(store, earlier, &run.command, &run.command.args).unwrap_or(false);
     let prepared = request.prepare(context, &script.session, is_same, report)?;
     if prepared.is_none() {
         request.require_no_earlier_run_needed(&script.session)?;
@@ -149,10 +152,29 @@ pub(crate) fn continue_command(
     Ok(outcome.exit_code)
 }
 
-fn is_run_of(store: &Store, earlier: &Run, request: &RunRequest) -> Result<bool> {
+/// Whether `request` is the session's last run, which failed, with `--continue` among the program's
+/// own arguments. It would then start from the top, which the user may well not mean.
+pub(crate) fn has_misplaced_continue(
+    context: &mut Context<'_>,
+    request: &RunRequest,
+) -> Result<bool> {
+    let args = &request.command.args;
+    let Some(flag) = args.iter().position(|arg| arg == "--continue") else { return Ok(false) };
+    let store = context.store();
+    let session_id = request.session.id(store)?;
+    if !store.exists()? || store.storage_of(&session_id)?.is_none() {
+        return Ok(false);
+    }
+    let last = Run::all(&OpenSession::open(store, &session_id)?)?.pop();
+    let is_same = |run: &Run| is_run_of(store, run, &request.command, &args[..flag]);
+    Ok(last.is_some_and(|run| !run.succeeded && is_same(&run).unwrap_or(false)))
+}
+
+/// Whether `earlier` ran the program of `command` with `args`, in the current folder.
+fn is_run_of(store: &Store, earlier: &Run, command: &CommandLine, args: &[String]) -> Result<bool> {
     let here =
         std::fs::canonicalize(".").map_err(|cause| Error::io("find", ".".as_ref(), cause))?;
-    let (target, args) = (request.command.target.clone(), request.command.args.clone());
+    let (target, args) = (command.target.clone(), args.to_vec());
     Ok(earlier.command(&mut store.content())?
         == command_in(&store.project()?, &here, target, args)?)
 }

@@ -55,7 +55,7 @@ fn conditions(filter: &SessionFilter) -> Vec<String> {
         ("named", &session),
         ("of the project", &filter.project),
         ("on the branch", &filter.branch),
-        ("by the agent", &filter.client),
+        ("of the client", &filter.client),
     ];
     conditions
         .into_iter()

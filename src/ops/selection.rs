@@ -183,7 +183,7 @@ impl UnsureFits {
                 counted(self.left_out, "session")
             ));
             observer.hint(
-                &"for a title, a project or a branch, import the transcript again with --content",
+                &"`agentlog sessions` shows what is known of each; only an import with --content keeps a title, a project and a branch",
             );
         }
         if self.included > 0 {

@@ -199,10 +199,14 @@ impl Status {
         Ok(self.is_call_in_agents_run(call)? && run_of(call)? == run_of(origin.seq)?)
     }
 
+    /// Whether `step` is a call that a continue could serve or make again.
     fn is_call_in_agents_run(&self, step: Seq) -> Result<bool> {
         let source = self.source();
-        Ok(matches!(source.graph().kind(step), Kind::ToolCalled | Kind::LlmCalled)
-            && source.session().event(step)?.get().content_named("identity").is_some())
+        if !matches!(source.graph().kind(step), Kind::ToolCalled | Kind::LlmCalled) {
+            return Ok(false);
+        }
+        let identity = source.session().event(step)?.get().content_named("identity");
+        identity.map_or(Ok(false), |item| source.content().has_bytes(item.id))
     }
 
     /// Whether `step` is a model's response that asked for a tool call which is a root cause.

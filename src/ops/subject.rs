@@ -9,7 +9,7 @@ use crate::analysis::{Lineage, lineage, lineage_of_file};
 use crate::error::{Error, Result, excerpt};
 use crate::event::HashPrefix;
 use crate::fold::Seq;
-use crate::session::{OpenSession, SessionChoice, no_such_event};
+use crate::session::{OpenSession, SessionChoice, no_such_event, not_in_this_session};
 use crate::store::Store;
 use crate::text::clean;
 
@@ -166,7 +166,7 @@ impl Subject {
     pub(super) fn step_in(store: &Store, session: &OpenSession, text: &str) -> Result<Seq> {
         match Self::in_session(store, session, text)? {
             Some(Self::Step(step) | Self::File(Lineage { producer: step, .. })) => Ok(step),
-            None => Err(no_such_event(session, text)),
+            None => Err(not_in_this_session(session, text)),
         }
     }
 
@@ -175,7 +175,9 @@ impl Subject {
         match Self::known_to(store, session, text)? {
             None if could_name_event(text) => Ok(None),
             None if could_name_file(text) => {
-                Err(no_writer(&format!("session {}", session.id()), text))
+                Err(no_writer(&format!("session {}", session.id()), text).hint(
+                    "`agentlog why FILE` looks in every session; then choose that session with -s",
+                ))
             }
             None => Err(no_such_event(session, text)),
             found => Ok(found),

@@ -28,6 +28,8 @@ pub(crate) struct RunOutcome {
     pub(crate) is_proxied: bool,
     /// Whether it continued an earlier run.
     pub(crate) is_continued: bool,
+    /// Whether it kept content, without which it cannot be continued.
+    pub(crate) has_content: bool,
     /// Whether native code was watched.
     pub(crate) watched: bool,
     /// Whether a signal asked for it to stop.
@@ -122,6 +124,7 @@ impl<'a> Recording<'a> {
             tally: Tally::default(),
             is_proxied,
             is_continued: continuation.is_some(),
+            has_content: !options.no_content,
             watched: false,
             interrupted: false,
             stopped: None,

@@ -38,7 +38,7 @@ pub(crate) use self::open::OpenSession;
 pub(crate) use self::pass::SessionPass;
 pub(crate) use self::pending::{Inheritance, trust_inputs_digest};
 pub(crate) use self::recorded::{recorded_graph, recorded_graph_uncached};
-pub(crate) use self::reference::{SessionChoice, no_such_event};
+pub(crate) use self::reference::{SessionChoice, no_such_event, not_in_this_session};
 pub(crate) use self::request_body::{RequestBody, RequestPart};
 pub(crate) use self::requests::{RecordedRequest, failure_inside};
 pub(crate) use self::run_verdicts::{RunVerdicts, WhyLeft};

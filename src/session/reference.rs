@@ -70,7 +70,7 @@ fn session_and_seq(text: &str) -> Option<(&str, Seq)> {
 impl OpenSession {
     /// Like [`OpenSession::find`], for an event that has to be in this very history.
     pub(crate) fn require(&self, text: &str) -> Result<Seq> {
-        self.find(text)?.ok_or_else(|| no_such_event(self, text))
+        self.find(text)?.ok_or_else(|| not_in_this_session(self, text))
     }
 
     /// The event that `text` names in this history. Refuses if it could be more than one.
@@ -137,6 +137,18 @@ fn writer_of(store: &Store, searched: &OpenSession, text: &str) -> Result<Option
         .hint("give more digits, or choose the session with -s")),
         _ => Ok(writers.pop()),
     }
+}
+
+/// Like [`no_such_event`], where no other session was searched.
+pub(crate) fn not_in_this_session(session: &OpenSession, text: &str) -> Error {
+    let error = no_such_event(session, text);
+    let is_far = |typed: HashPrefix| !session.hashes().iter().any(|hash| typed.resembles(hash));
+    if text.len() >= 12 && HashPrefix::parse(text).is_some_and(is_far) {
+        return error.hint(format!(
+            "`agentlog show {text}` looks in every session; then choose that session with -s"
+        ));
+    }
+    error
 }
 
 /// The error for a REF that names nothing, with the nearest that does.

@@ -126,7 +126,7 @@ fn agents_text(agents: &AgentCounts) -> String {
 fn tools_text(tools: &ToolCounts) -> String {
     let total = number(tools.total_calls);
     match tools.failed {
-        Some(failed) => format!("{total}, {} failed", number(failed)),
+        Some(failed) => format!("{total}, {} failed or refused", number(failed)),
         None => format!("{total}, outcomes not recorded"),
     }
 }

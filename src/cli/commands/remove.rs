@@ -20,7 +20,7 @@ pub(in crate::cli) struct Args {
     /// Remove this session
     #[arg(short, long, value_name = "SESSION", group = "what")]
     session: Option<SessionId>,
-    /// Remove every session whose last event is this old, such as 180d, unless it has to stay
+    /// Remove every session in which nothing was recorded for this long, such as 180d, unless it has to stay
     #[arg(long, value_name = "AGE", group = "what", value_parser = parse_duration)]
     older_than: Option<Duration>,
     /// List the sessions that were removed, with who did it and why
@@ -83,7 +83,10 @@ fn print(out: &mut Output, answer: &Removed) -> Result<()> {
         writeln!(out, "{verb} {sessions}, and {items} of content, {}", size(plan.bytes))?;
         out.list("  ", plan.sessions.iter(), MAX_LISTED, |session| Ok(session.to_string()))?;
     } else if plan.kept.is_empty() {
-        writeln!(out, "No session is that old.")?;
+        writeln!(
+            out,
+            "No session is that old. The age of an imported one counts from its import."
+        )?;
     }
     if plan.shared_items > 0 {
         writeln!(

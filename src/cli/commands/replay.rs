@@ -22,7 +22,7 @@ pub(in crate::cli) struct Args {
     /// Show the whole history: steps that a fork dropped, the statements between an agent's calls, the intent before each effect, and a transcript's other records
     #[arg(long)]
     all: bool,
-    /// Show only steps of this agent; `main` is the one with no id
+    /// Show only steps of this agent; `lead` is the one with no id
     #[arg(long, value_name = "ID")]
     agent: Vec<String>,
     /// Show only events of this type, such as tool_called

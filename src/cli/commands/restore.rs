@@ -56,7 +56,8 @@ fn print(out: &mut Output, restored: &Restored) -> Result<()> {
             writeln!(out, "Content that was erased here stays erased.")?;
         }
         RestoredContent::LeftOut { items } => {
-            writeln!(out, "The archive leaves out {} of content.", counted(items, "item"))?;
+            let items = counted(items, "item");
+            writeln!(out, "The archive lacks {items} of content: erased, not kept, or left out.")?;
         }
     }
     out.hint(format_args!("`agentlog replay -s {}` shows it", restored.session_id));

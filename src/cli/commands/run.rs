@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use super::continuing::ContinueArgs;
 use crate::cli::args::{SessionArg, variable};
-use crate::cli::confirm::ask_to_execute;
+use crate::cli::confirm::{ask, ask_to_execute, can_ask};
 use crate::cli::context::Context;
 use crate::cli::output;
 use crate::cli::render::progress::ProgressPrinter;
 use crate::error::{Error, Result};
 use crate::event::Target;
-use crate::ops::continuing::{continue_command, continue_last_run};
+use crate::ops::continuing::{continue_command, continue_last_run, has_misplaced_continue};
 use crate::ops::rerun::{RerunOptions, RerunProgress};
 use crate::ops::run::{self, RunRequest, RunSession};
 use crate::run::{CommandLine, RunOptions};
@@ -134,6 +134,9 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         };
         match (&request, &continuing) {
             (Some(request), None) => {
+                if has_misplaced_continue(ops, request)? {
+                    confirm_start_from_top()?;
+                }
                 let outcome = run::run(ops, request)?;
                 report(RerunProgress::Finished(&outcome)).map(|()| outcome.exit_code)
             }
@@ -152,4 +155,17 @@ pub(super) fn run(args: &Args, context: &mut Context<'_>) -> Result<()> {
         }
     })?;
     printer.finish(context.out, exit_code)
+}
+
+/// Warns that `--continue` goes to the program, and on a terminal asks whether that is meant. It does
+/// not refuse by itself, since a program may have such a flag.
+fn confirm_start_from_top() -> Result<()> {
+    output::warn(
+        "--continue stands after the program, so it goes to the program, which starts from the top and repeats its effects",
+    );
+    if can_ask() && !ask("Start from the top?")? {
+        return Err(Error::refused("nothing was run")
+            .hint("`agentlog run --continue` goes on from the failure"));
+    }
+    Ok(())
 }

@@ -45,7 +45,10 @@ pub(in crate::cli) fn print_outcome(out: &mut Output, outcome: &RunOutcome) {
         && (tally.has_used_network || tally.processes == 0)
     {
         out.note("no model call came through the proxy; a program has to take its model's address from OPENAI_BASE_URL or the like");
-    } else if outcome.exit_code != 0 && (outcome.is_continued || tally.model_calls > 0) {
+    } else if outcome.exit_code != 0
+        && outcome.has_content
+        && (outcome.is_continued || tally.model_calls > 0)
+    {
         out.hint("`agentlog run --continue` goes on from here, with nothing paid or done twice");
     } else if outcome.is_continued || (outcome.is_proxied && tally.model_calls > 0) {
         out.hint("`agentlog replay` shows the steps");

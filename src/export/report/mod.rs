@@ -238,10 +238,11 @@ fn how_to_check(source: &ExportSource) -> Result<String> {
          1. Ask for the record as an archive, and get the signer's public key by another route.\n\
          2. Run the first command below, adding `--checkpoint FILE` if you kept a checkpoint. It fails if the record was changed.\n\
          3. Run the others. They make this report again, and `show` prints any record cited in it.\n\n\
-         ```sh\nagentlog verify ARCHIVE --public-key KEY --expect {}\nagentlog restore ARCHIVE\nagentlog export report{} -s {}\nagentlog show RECORD\n```",
+         ```sh\nagentlog verify ARCHIVE --public-key KEY --expect {}\nagentlog restore ARCHIVE\nagentlog export report{}{} -s {}\nagentlog show RECORD\n```",
         counted(history.len(), "event"),
         history.head(),
         source.lineage_of().map_or(String::new(), |step| format!(" {}", step.short())),
+        if source.with_content { " --content" } else { "" },
         history.session(),
     ))
 }

@@ -155,7 +155,7 @@ impl SessionsReport {
         section("Sessions", format!("{heading}\n{}", self.rows.join("\n")))?;
         section("What was done to the world", action_table(&self.actions, self.with_content))?;
         section("Each session", self.pages.join("\n\n"))?;
-        section("How to check this", HOW_TO_CHECK.to_owned())?;
+        section("How to check this", how_to_check(self.with_content))?;
         out.flush()
     }
 
@@ -196,7 +196,9 @@ impl SessionsReport {
     }
 }
 
-const HOW_TO_CHECK: &str = "\
+fn how_to_check(with_content: bool) -> String {
+    let flag = if with_content { " --content" } else { "" };
+    format!("\
 This report is only a reading of the records, which were intact when they were read. It has checked no signature. \
 Where it quotes `_ERASED_`, it quotes a copy from which a text was taken out. \
 For any session, ask for its archive and the signer's public key, and run the commands below. `LAST` is the hash \
@@ -205,25 +207,23 @@ that its page ends with, and `show` prints any record that is cited.
 ```sh
 agentlog verify ARCHIVE --public-key KEY --expect LAST
 agentlog restore ARCHIVE
-agentlog export report -s SESSION
+agentlog export report{flag} -s SESSION
 agentlog show RECORD
-```";
+```")
+}
 
 /// What the report covers.
 fn opening(scope: &Scope, choice: &Choice) -> String {
     let period = [(scope.period.since, "from"), (scope.period.until, "up to")]
         .into_iter()
         .filter_map(|(time, word)| Some(format!("{word} {}", time?.to_the_minute())));
-    let conditions: String = choice
-        .conditions
-        .iter()
-        .map(|it| as_text(it))
-        .chain(period)
-        .map(|it| format!(", {it}"))
-        .collect();
-    let mut text = format!(
-        "This report covers every session in the store{conditions}. Times are in UTC, as their writer stated them."
-    );
+    let conditions: Vec<_> = choice.conditions.iter().map(|it| as_text(it)).chain(period).collect();
+    let covered = match conditions.is_empty() {
+        true => "every session in the store".to_owned(),
+        false => format!("only the sessions {}", conditions.join(", ")),
+    };
+    let mut text =
+        format!("This report covers {covered}. Times are in UTC, as their writer stated them.");
     if !scope.period.is_all_time() {
         text += " Actions, costs and what people said along the way are those of the period. A task, an outcome, a net change and a verdict are of the whole session.";
     }

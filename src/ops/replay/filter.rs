@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::error::nearest;
 use crate::event::own::{ActionsClassed, Intent, OwnData, PlaceNoted, SourceRecord};
-use crate::event::{Event, Kind};
+use crate::event::{Event, Kind, Policy};
 use crate::fold::{Graph, Seq, State, Trust};
 use crate::ops::observer::Observer;
 
-/// What to call the agent of steps that have no `agent_id`.
+/// Another name that `--agent` takes for the lead, which is the agent with no `agent_id`.
 const MAIN_AGENT: &str = "main";
 const MAX_AGENTS_LISTED: usize = 20;
 
@@ -17,7 +17,7 @@ const MAX_AGENTS_LISTED: usize = 20;
 pub(crate) struct EventFilter {
     /// Whether to include the steps that a fork dropped, an agent's statements, intents, and a transcript's other records.
     pub(crate) all: bool,
-    /// Agents' ids. `main` is the agent that has none.
+    /// Agents' ids. `lead`, or `main`, is the agent that has none.
     pub(crate) agents: Vec<String>,
     /// Types of event, such as `tool_called`.
     pub(crate) types: Vec<String>,
@@ -72,8 +72,7 @@ impl EventFilter {
 
     /// Whether `step` has a wanted agent and state. An event that belongs to no step has neither.
     fn wants_step(&self, graph: &Graph, trust: Option<&Trust>, step: Option<Seq>) -> bool {
-        let has_agent =
-            |wanted: &String| step.is_some_and(|step| agent_name(graph, step) == wanted);
+        let has_agent = |wanted: &String| step.is_some_and(|step| is_of_agent(graph, step, wanted));
         let has_state = |wanted: &State| {
             step.zip(trust).is_some_and(|(step, trust)| trust.state(step) == *wanted)
         };
@@ -136,9 +135,13 @@ pub(super) fn step_of(graph: &Graph, event: Event<'_>) -> Option<Seq> {
     if graph.is_step(seq) { Some(seq) } else { graph.amended_at(seq) }
 }
 
+fn is_of_agent(graph: &Graph, step: Seq, name: &str) -> bool {
+    agent_name(graph, step) == name || (name == MAIN_AGENT && graph.agent(step).is_empty())
+}
+
 fn agent_name(graph: &Graph, step: Seq) -> &str {
     match graph.agent(step) {
-        "" => MAIN_AGENT,
+        "" => Policy::LEAD,
         agent => agent,
     }
 }
