@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use foldhash::HashSet;
-use memchr::memchr;
 use memchr::memmem::Finder;
 use serde_json::Value;
 
@@ -121,8 +120,7 @@ struct DraftText {
 
 impl DraftText {
     fn join([data, event, task]: [&str; 3]) -> Self {
-        let mut text = String::with_capacity(data.len() + event.len() + task.len());
-        text.extend([data, event, task]);
+        let text = [data, event, task].concat();
         Self { text, data_end: data.len(), event_end: data.len() + event.len() }
     }
 }
@@ -171,9 +169,7 @@ impl<'a> InputLine<'a> {
         if self.data.is_some_and(|data| !data.is_object()) {
             return Err(wrong_type("data", "an object"));
         }
-        if self.task_id.is_some_and(|task| !task.text().starts_with('"')) {
-            return Err(wrong_type("task_id", "a string"));
-        }
+        self.task_id.map(|task| string("task_id", task)).transpose()?;
         let DraftText { text, data_end, event_end } = self.masked_text(masker)?;
         let data = Json(if data_end == 0 { "{}" } else { &text[..data_end] });
         validate(kind, data)?;
@@ -198,8 +194,8 @@ impl<'a> InputLine<'a> {
     /// Refuses an entry of `reads` or `writes` that names content which the event lacks. It would
     /// silently lose its edge.
     fn refuse_unnamed_content(&self, kind: Kind) -> Result<()> {
-        let has_list = |data: &Json<'_>| memchr(b'[', data.0.as_bytes()).is_some();
-        let Some(data) = self.data.filter(|data| kind != Kind::Custom && has_list(data)) else {
+        let Some(data) = self.data.filter(|data| kind != Kind::Custom && data.0.contains('['))
+        else {
             return Ok(());
         };
         let accesses = ["reads", "writes"].into_iter().filter_map(|key| data.get(key));
