@@ -58,9 +58,9 @@ pub(crate) fn is_bulk(event: Event<'_>, name: &str) -> bool {
         && is_snapshot(event))
         || ((["before", NORMALIZED_INPUT].contains(&name) || name.starts_with("named"))
             && event.data().get("source_ids").is_some());
-    let is_of_run =
+    let is_bulk_of_run =
         (is_named || is_model_traffic(event, name)) && event.data().get("run_id").is_some();
-    is_of_review || is_of_agents_files || is_of_run
+    is_of_review || is_of_agents_files || is_bulk_of_run
 }
 
 /// Whether the item `name` is what went to a model or came back, when what was said has been read.

@@ -380,7 +380,7 @@ impl Usage {
 
     /// Whether it counts tokens of any kind.
     pub(crate) fn has_count(&self) -> bool {
-        self.input.or(self.output).or(self.cache_read).or(self.cache_write).is_some()
+        self.buckets().iter().any(Option::is_some)
     }
 
     /// The inverse of [`Usage::buckets`], for figures that are not estimates.

@@ -10,10 +10,8 @@ use super::rerun::{ReportProgress, RerunOptions, RerunProgress, rerun};
 use super::run::{ConfirmForeign, RunRequest, record_script, require_local_or_confirmed};
 use super::warnings;
 use crate::error::{Error, Result};
-use crate::event::SessionId;
-use crate::run::{
-    CommandLine, Continuation, ContinueOptions, GivenResult, RecordedCommand, command_in,
-};
+use crate::event::{SessionId, Target};
+use crate::run::{Continuation, ContinueOptions, GivenResult, RecordedCommand, command_in};
 use crate::session::{OpenSession, Run, SessionChoice};
 use crate::store::{Store, read_text};
 
@@ -76,10 +74,7 @@ impl ContinueRequest {
         report: ReportProgress<'_>,
     ) -> Result<Option<(OpenSession, Continuation)>> {
         let store = context.store_for_copying()?;
-        if !store.exists()? || store.storage_of(session_id)?.is_none() {
-            return Ok(None);
-        }
-        let session = OpenSession::open(store, session_id)?;
+        let Some(session) = open_if_present(store, session_id)? else { return Ok(None) };
         warnings::of_trust(context.observer, &session);
         let continuation =
             Continuation::prepare((store, &session), is_candidate, None, &self.options()?)?;
@@ -96,6 +91,12 @@ impl ContinueRequest {
             Err(nothing_to_continue(session_id))
         }
     }
+}
+
+/// Opens a session, unless it or the store has not been created yet.
+fn open_if_present(store: &Store, session_id: &SessionId) -> Result<Option<OpenSession>> {
+    let is_present = store.exists()? && store.storage_of(session_id)?.is_some();
+    is_present.then(|| OpenSession::open(store, session_id)).transpose()
 }
 
 fn nothing_to_continue(session_id: &SessionId) -> Error {
@@ -136,8 +137,9 @@ pub(crate) fn continue_command(
 ) -> Result<i32> {
     let store = context.store_for_copying()?;
     let script = run.in_session(run.session.id(store)?);
-    let is_same =
-        |earlier: &Run| is_run_of(store, earlier, &run.command, &run.command.args).unwrap_or(false);
+    let is_same = |earlier: &Run| {
+        is_run_of(store, earlier, &run.command.target, &run.command.args).unwrap_or(false)
+    };
     let prepared = request.prepare(context, &script.session, is_same, report)?;
     if prepared.is_none() {
         request.require_no_earlier_run_needed(&script.session)?;
@@ -161,20 +163,18 @@ pub(crate) fn has_misplaced_continue(
     let args = &request.command.args;
     let Some(flag) = args.iter().position(|arg| arg == "--continue") else { return Ok(false) };
     let store = context.store();
-    let session_id = request.session.id(store)?;
-    if !store.exists()? || store.storage_of(&session_id)?.is_none() {
+    let Some(session) = open_if_present(store, &request.session.id(store)?)? else {
         return Ok(false);
-    }
-    let last = Run::all(&OpenSession::open(store, &session_id)?)?.pop();
-    let is_same = |run: &Run| is_run_of(store, run, &request.command, &args[..flag]);
+    };
+    let last = Run::all(&session)?.pop();
+    let is_same = |run: &Run| is_run_of(store, run, &request.command.target, &args[..flag]);
     Ok(last.is_some_and(|run| !run.succeeded && is_same(&run).unwrap_or(false)))
 }
 
-/// Whether `earlier` ran the program of `command` with `args`, in the current folder.
-fn is_run_of(store: &Store, earlier: &Run, command: &CommandLine, args: &[String]) -> Result<bool> {
+/// Whether `earlier` ran `target` with `args`, in the current folder.
+fn is_run_of(store: &Store, earlier: &Run, target: &Target, args: &[String]) -> Result<bool> {
     let here =
         std::fs::canonicalize(".").map_err(|cause| Error::io("find", ".".as_ref(), cause))?;
-    let (target, args) = (command.target.clone(), args.to_vec());
     Ok(earlier.command(&mut store.content())?
-        == command_in(&store.project()?, &here, target, args)?)
+        == command_in(&store.project()?, &here, target.clone(), args.to_vec())?)
 }

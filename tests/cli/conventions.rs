@@ -239,3 +239,50 @@ fn cost_in_json_warns_of_calls_that_are_not_in_the_sum() {
     let (_, _, stderr) = outcome(&sandbox, "cost --json");
     assert_eq!(stderr, "warning: `usd` leaves out 1 unpriced call; `unpriced` says why\n");
 }
+
+const STEP: &str = r#"{"event":"tool_called","data":{"tool_name":"load"},"content":{"input":"a"}}"#;
+
+#[test]
+fn no_output_replaces_a_private_key() {
+    let sandbox = Sandbox::new();
+    sandbox.ok_with("append -s a", STEP);
+    sandbox.ok("key new acme");
+    let key = std::fs::read(sandbox.path("acme.key")).unwrap();
+    for command in ["archive", "export report", "export csv", "view"] {
+        assert_eq!(sandbox.call(&format!("{command} -o acme.key"), b"").status.code(), Some(1));
+        assert_eq!(std::fs::read(sandbox.path("acme.key")).unwrap(), key, "{command}");
+    }
+    let mistyped = sandbox.transcript(&["verify --public-key acne.pub"]);
+    assert!(mistyped.contains("there is no file acne.pub"), "{mistyped}");
+}
+
+#[test]
+fn the_command_in_a_report_makes_that_report_again() {
+    let sandbox = Sandbox::new();
+    sandbox.ok_with("append -s a", STEP);
+    for line in ["export report", "export report --content"] {
+        let report = sandbox.ok(line);
+        let command = report.lines().find(|line| line.starts_with("agentlog export report"));
+        assert_eq!(sandbox.ok(&command.unwrap()["agentlog ".len()..]), report);
+    }
+}
+
+#[test]
+fn a_command_that_stays_in_one_session_says_how_to_find_a_hash_of_another() {
+    let sandbox = Sandbox::new();
+    let hash = sandbox.ok_with("append -s a", STEP);
+    sandbox.ok_with("append -s b", STEP);
+    for command in ["status --require-trusted", "graph --to", "replay --from"] {
+        let refusal = sandbox.transcript(&[&format!("{command} {}", &hash[..12])]);
+        assert!(refusal.contains("looks in every session"), "{refusal}");
+    }
+}
+
+#[test]
+fn the_agent_with_no_id_is_lead_or_main() {
+    let sandbox = Sandbox::new();
+    sandbox.ok_with("append -s a", STEP);
+    for name in ["lead", "main"] {
+        assert!(sandbox.ok(&format!("replay --agent {name}")).contains("load"));
+    }
+}

@@ -245,6 +245,7 @@ fn is_project_script(path: &str) -> bool {
 
 /// Whether `word` is in `list`, whose entries are parted by commas.
 fn is_listed(list: &str, word: &str) -> bool {
+    // As in `is_among`, `contains` rules out most words sooner than splitting does.
     list.contains(word) && list.split(", ").any(|entry| entry == word)
 }
 
@@ -259,7 +260,11 @@ fn from_first_operand<'a>(mut words: &'a [&'a str]) -> &'a [&'a str] {
 /// The rest of `words`, if they start with one of `commands`, which are parted by commas.
 fn arguments_after<'a>(commands: &str, words: &'a [&'a str]) -> Option<&'a [&'a str]> {
     let (program, arguments) = words.split_first()?;
-    let name = Some(plain_name(program)).filter(|name| commands.contains(name))?;
+    let name = plain_name(program);
+    // Most programs are in no list, and this tells so without splitting it.
+    if !commands.contains(name) {
+        return None;
+    }
     commands.split(", ").find_map(|command| {
         let mut wanted = command.split(' ');
         (wanted.next() == Some(name)).then_some(())?;

@@ -21,7 +21,7 @@ use self::cost::{cost_by_session, cost_sentences};
 use self::findings::Findings;
 use self::lines::CappedLines;
 pub(crate) use self::sessions::{Choice, SessionsReport};
-use self::wording::{policy_sentence, step_label};
+use self::wording::{content_flag, policy_sentence, step_label};
 use super::exporter::{ExportWriter, Exporter};
 use super::source::ExportSource;
 use crate::analysis::{FaultSpread, Period, Scope, ScopedSession, UNSEEN_USES, gaps_of};
@@ -242,7 +242,7 @@ fn how_to_check(source: &ExportSource) -> Result<String> {
         counted(history.len(), "event"),
         history.head(),
         source.lineage_of().map_or(String::new(), |step| format!(" {}", step.short())),
-        if source.with_content { " --content" } else { "" },
+        content_flag(source.with_content),
         history.session(),
     ))
 }

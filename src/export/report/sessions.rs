@@ -5,6 +5,7 @@ use std::io::Write;
 use super::actions::{ActionCounts, action_table};
 use super::brief::{Brief, root_causes, violations_sentence};
 use super::cost::{cost_by_session, cost_sentences};
+use super::wording::content_flag;
 use crate::analysis::actions::{Action, RuleChecks};
 use crate::analysis::cost::Cost;
 use crate::analysis::{Scope, ScopedSession, gaps_of};
@@ -197,7 +198,7 @@ impl SessionsReport {
 }
 
 fn how_to_check(with_content: bool) -> String {
-    let flag = if with_content { " --content" } else { "" };
+    let flag = content_flag(with_content);
     format!("\
 This report is only a reading of the records, which were intact when they were read. It has checked no signature. \
 Where it quotes `_ERASED_`, it quotes a copy from which a text was taken out. \

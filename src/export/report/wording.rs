@@ -8,6 +8,11 @@ use crate::text::{as_text, counted};
 
 const MAX_CITED_STEPS: usize = 5;
 
+/// The flag, with a space before it, that a printed `export report` needs to make the same report.
+pub(super) fn content_flag(with_content: bool) -> &'static str {
+    if with_content { " --content" } else { "" }
+}
+
 /// A step's name and short hash.
 pub(super) fn step_label(graph: &Graph, step: Seq) -> String {
     format!("{} (`{}`)", as_text(graph.name(step)), graph.hash(step).short())

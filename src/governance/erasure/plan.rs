@@ -80,7 +80,7 @@ impl ErasurePlan {
         plan.add_items_and_copies(&mut content, &scope.ids.keys().copied().collect())?;
         // An item whose record is lost can still be in a block or an archive, and can be restored.
         for (&id, &size) in &scope.ids {
-            if content.metadata(id)?.is_none() {
+            if !plan.items.contains_key(&id) && content.metadata(id)?.is_none() {
                 plan.items.insert(id, size);
             }
         }

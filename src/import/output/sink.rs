@@ -10,7 +10,7 @@ use super::ledger::{Ledger, LedgerEntry};
 use super::lifecycle::{EndStatus, HookMoment};
 use super::new_event::NewEvent;
 use super::progress::Progress;
-use super::step_lines::StepLines;
+use super::step_lines::StepsByLine;
 use crate::error::Result;
 use crate::event::own::{ActionsClassed, GapCause};
 use crate::event::{Digest, Drafter, EventHash, Timestamp, Usage};
@@ -49,7 +49,7 @@ pub(in crate::import) struct SessionSink<'a> {
     /// How the session ends, if it ends after the events so far.
     pub(super) end_status: Option<EndStatus>,
     /// If this is set, the line of each step or amendment is noted in it.
-    pub(in crate::import) step_lines: Option<StepLines<'a>>,
+    pub(in crate::import) step_lines: Option<StepsByLine<'a>>,
     /// Whether the agent is at work, so that one of its files may be ahead of another.
     pub(in crate::import) is_mid_turn: bool,
     /// Whether the client is known to be running, so that its files will grow.

@@ -17,13 +17,13 @@ pub(in crate::import) struct LineSteps {
 }
 
 /// The lines of one `file` that have given a step, or an amendment to one.
-pub(in crate::import) struct StepLines<'a> {
+pub(in crate::import) struct StepsByLine<'a> {
     pub(in crate::import) file: &'a Path,
     pub(in crate::import) kept: &'a HashSet<EventHash>,
     pub(in crate::import) by_number: BTreeMap<u64, LineSteps>,
 }
 
-impl StepLines<'_> {
+impl StepsByLine<'_> {
     /// Notes that `event` is about the step with this `key`, which has a `hash` if the log holds it.
     pub(super) fn note(&mut self, event: &ParsedEvent, key: &str, hash: Option<EventHash>) {
         if *event.file == *self.file {

@@ -20,7 +20,7 @@ use crate::import::formats;
 use crate::import::input::json::RawObject;
 use crate::import::input::transcript::TranscriptReader;
 use crate::import::output::destination::Destination;
-use crate::import::output::step_lines::{LineSteps, StepLines};
+use crate::import::output::step_lines::{LineSteps, StepsByLine};
 use crate::import::plan::jobs_for;
 use crate::import::report::ImportReport;
 use crate::session::OpenSession;
@@ -119,7 +119,7 @@ fn steps_by_line(
     let path = file.path.clone();
     let destination = Destination::new(store, store.config()?.masker, false);
     let mut ignored = ImportReport::default();
-    let mut lines = Some(StepLines { file: &path, kept, by_number: BTreeMap::new() });
+    let mut lines = Some(StepsByLine { file: &path, kept, by_number: BTreeMap::new() });
     for job in jobs_for(vec![file], &mut ignored) {
         let mut sink = destination.dry_run(history)?;
         sink.step_lines = lines;

@@ -64,7 +64,7 @@ pub(super) struct Response {
 pub(super) struct SeenBlock {
     /// The name of its content, before that is numbered.
     pub(super) name: Box<str>,
-    pub(super) text: Digest,
+    pub(super) text_digest: Digest,
 }
 
 /// What a tool call's result has to know about the call.

@@ -138,7 +138,7 @@ impl ClaudeReader<'_, '_> {
     /// The numbered `name` for a block of the response `key`. `None` if it has had this block.
     fn name_new_block(&mut self, key: &str, name: &str, text: &str) -> Option<String> {
         let seen = &mut self.known.responses.get_mut(key)?.seen_blocks;
-        let block = SeenBlock { name: name.into(), text: Digest::of(text.as_bytes()) };
+        let block = SeenBlock { name: name.into(), text_digest: Digest::of(text.as_bytes()) };
         if seen.contains(&block) {
             return None;
         }
